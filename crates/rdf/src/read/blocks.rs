@@ -99,7 +99,7 @@ impl Pipeline<'_, '_> {
         let Some(block) = lock(&self.cutter).cut(text) else { return false };
         let assumed = Arc::clone(&lock(&self.context));
         let mut parsed = self.parse(text, block, &assumed, local);
-        let lines = memchr::memchr_iter(b'\n', text).count() as u64;
+        let lines = self.count_lines(text);
 
         let waiting = self.turn.wait_while(lock(&self.merger), |merger| merger.next != block);
         let mut merger = waiting.unwrap_or_else(PoisonError::into_inner);
@@ -126,6 +126,14 @@ impl Pipeline<'_, '_> {
         merger.next += 1;
         self.turn.notify_all();
         true
+    }
+
+    /// As the parsers count them: only the line-based ones take a lone carriage return for a line's end.
+    fn count_lines(&self, text: &[u8]) -> u64 {
+        let line_based = matches!(self.format, Format::NTriples | Format::NQuads);
+        let returns = memchr::memchr_iter(b'\r', if line_based { text } else { &[] });
+        let lone = returns.filter(|&at| text.get(at + 1) != Some(&b'\n')).count();
+        (memchr::memchr_iter(b'\n', text).count() + lone) as u64
     }
 
     fn parse(
