@@ -1,0 +1,89 @@
+//! A misspelt `sh:` term would switch a constraint off in silence, so each one is looked at.
+
+use plimsoll_rdf::{Term, TermId, Triple};
+
+use super::Reader;
+use crate::error::Result;
+use crate::vocab::{self, SH, UNSUPPORTED};
+use crate::{Diagnostic, Error};
+
+/// Refuses a term that is nearly a known one, or that cannot be evaluated. Other unknown terms get a warning.
+pub(super) fn check(reader: &Reader<'_>) -> Result<Vec<Diagnostic>> {
+    let is_known = |name: &str| {
+        name.is_empty() || name.contains("ConstraintComponent") || vocab::terms().any(|term| term == name)
+    };
+    let unknown = reader.sh.iter().filter(|(name, _)| !is_known(name));
+    let mut uses: Vec<_> = unknown.filter_map(|(&name, &id)| Some((first_use(reader, id)?, name))).collect();
+    uses.sort_by_key(|&(triple, name)| (reader.source.place(triple), name));
+    let mut warnings = Vec::new();
+    for (triple, name) in uses {
+        let say = |message| reader.source.diagnostic(triple, message);
+        if UNSUPPORTED.contains(&name) {
+            return Err(Error::Shapes(Box::new(say(format!(
+                "sh:{name} is not supported, so it cannot be evaluated"
+            )))));
+        }
+        match nearest(name) {
+            Some(near) => {
+                return Err(Error::Shapes(Box::new(say(format!(
+                    "sh:{name} is not a SHACL term; did you mean sh:{near}?"
+                )))));
+            }
+            None => warnings.push(say(format!("sh:{name} is not a SHACL term, and has no effect"))),
+        }
+    }
+    if let Some(triple) = reader.uses("entailment").into_iter().next() {
+        return Err(reader
+            .ill_formed(triple, &format!("asks for {}, which is not supported", reader.show(triple[2]))));
+    }
+    check_namespace(reader)?;
+    Ok(warnings)
+}
+
+/// With `https` or without its `#`, the namespace would make every shape vanish.
+fn check_namespace(reader: &Reader<'_>) -> Result<()> {
+    let terms = reader.graph.dictionary();
+    for id in terms.ids() {
+        if let Term::Iri(iri) = terms.term(id)
+            && !iri.starts_with(SH)
+            && let Some((_, rest)) = iri.split_once("w3.org/ns/shacl")
+            && vocab::terms().any(|term| term == rest.trim_start_matches(['#', '/']))
+            && let Some(triple) = first_use(reader, id)
+        {
+            let message = format!("<{iri}> is not a SHACL term: the namespace is <{SH}>");
+            return Err(Error::Shapes(Box::new(reader.source.diagnostic(triple, message))));
+        }
+    }
+    Ok(())
+}
+
+/// A term that the graph itself describes is an extension, not a slip.
+fn first_use(reader: &Reader<'_>, id: TermId) -> Option<Triple> {
+    let is_unsupported = reader.local(id).is_some_and(|name| UNSUPPORTED.contains(&name));
+    if !is_unsupported && !reader.graph.triples([Some(id), None, None]).is_empty() {
+        return None;
+    }
+    let mut uses = reader.graph.triples([None, Some(id), None]);
+    if !is_unsupported {
+        uses.extend(reader.graph.triples([None, None, Some(id)]));
+    }
+    uses.into_iter().min_by_key(|&triple| reader.source.place(triple))
+}
+
+fn nearest(name: &str) -> Option<&'static str> {
+    // `sh:shape` is an early draft's name for `sh:node`. Published shapes still carry it.
+    if name == "shape" {
+        return None;
+    }
+    let distances = vocab::terms().map(|term| {
+        (
+            strsim::damerau_levenshtein(&name.to_lowercase(), &term.to_lowercase()),
+            strsim::damerau_levenshtein(name, term),
+            term,
+        )
+    });
+    distances
+        .min()
+        .filter(|&(distance, ..)| distance <= if name.len() > 5 { 2 } else { 1 })
+        .map(|(.., term)| term)
+}

@@ -1,0 +1,82 @@
+//! Which nodes a shape validates: all of them at once, or asked of one node.
+
+use plimsoll_rdf::{Pattern, TermId};
+
+use super::{Evaluator, sorted};
+use crate::error::Result;
+use crate::model::{ShapeId, Target};
+
+impl Evaluator<'_> {
+    /// The shape's focus nodes, sorted.
+    pub(crate) fn focus_nodes(&mut self, shape: ShapeId) -> Result<Vec<TermId>> {
+        let mut nodes = Vec::new();
+        for target in &self.shapes.shape(shape).targets {
+            match *target {
+                Target::Nodes(set) => nodes.extend(self.data.set(set).iter()),
+                Target::Class(class) => {
+                    let class = self.data.id(class);
+                    for &class in self.data.subclasses(class).iter() {
+                        nodes.extend(self.selected([None, Some(self.data.rdf_type), Some(class)], 0));
+                    }
+                }
+                Target::SubjectsOf(predicate) | Target::ObjectsOf(predicate) => {
+                    let pattern = [None, Some(self.data.id(predicate)), None];
+                    nodes.extend(
+                        self.selected(pattern, if matches!(target, Target::SubjectsOf(_)) { 0 } else { 2 }),
+                    );
+                }
+                Target::Where(condition) => {
+                    for node in
+                        sorted(self.selected([None; 3], 0).chain(self.selected([None; 3], 2)).collect())
+                    {
+                        if self.conforms(condition, node)? {
+                            nodes.push(node);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(sorted(nodes))
+    }
+
+    pub(crate) fn is_target(&mut self, shape: ShapeId, node: TermId) -> Result<bool> {
+        for target in &self.shapes.shape(shape).targets {
+            let selected = match *target {
+                Target::Nodes(set) => self.data.set(set).binary_search(&node).is_ok(),
+                Target::Class(class) => {
+                    let class = self.data.id(class);
+                    let below = self.data.subclasses(class);
+                    self.selected([Some(node), Some(self.data.rdf_type), None], 2)
+                        .any(|own| below.binary_search(&own).is_ok())
+                }
+                Target::SubjectsOf(predicate) => {
+                    let predicate = self.data.id(predicate);
+                    self.any([Some(node), Some(predicate), None])
+                }
+                Target::ObjectsOf(predicate) => {
+                    let predicate = self.data.id(predicate);
+                    self.any([None, Some(predicate), Some(node)])
+                }
+                Target::Where(condition) => self.is_in_data(node) && self.conforms(condition, node)?,
+            };
+            if selected {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn is_in_data(&self, node: TermId) -> bool {
+        self.any([Some(node), None, None]) || self.any([None, None, Some(node)])
+    }
+
+    fn any(&self, pattern: Pattern) -> bool {
+        self.selected(pattern, 0).next().is_some()
+    }
+
+    /// One position of each matching triple that is not background.
+    fn selected(&self, pattern: Pattern, position: usize) -> impl Iterator<Item = TermId> {
+        let triples = self.data.triples(pattern).into_iter();
+        triples.filter(|&triple| !self.data.graph.is_background(triple)).map(move |triple| triple[position])
+    }
+}

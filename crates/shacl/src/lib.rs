@@ -1,0 +1,27 @@
+#![doc = include_str!("../README.md")]
+
+mod compile;
+mod error;
+mod eval;
+mod load;
+mod model;
+mod nodes;
+mod path;
+mod pattern;
+mod prefixes;
+mod reach;
+mod report;
+mod turtle;
+mod validate;
+mod vocab;
+
+pub use error::{Diagnostic, Error};
+pub use load::ShapesBuilder;
+pub use model::Shapes;
+pub use nodes::{NodeValidation, NodeValidator};
+pub use path::Path;
+pub use plimsoll_rdf as rdf;
+pub use prefixes::Prefixes;
+pub use reach::Reach;
+pub use report::{Report, Rule, Severity, ValidationResult};
+pub use validate::Options;

@@ -1,0 +1,107 @@
+//! Gathers the documents of a shapes graph.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use plimsoll_rdf::vocab::{rdf, xsd};
+use plimsoll_rdf::{GraphBuilder, MemoryGraph, Source, Triple};
+
+use crate::vocab::SH;
+use crate::{Diagnostic, Error, Prefixes, Shapes, compile};
+
+/// Compiles several documents into one set of [`Shapes`].
+#[derive(Debug, Default)]
+pub struct ShapesBuilder {
+    graph: GraphBuilder,
+    documents: Vec<Document>,
+    places: HashMap<Triple, Place>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Document {
+    name: String,
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) prefixes: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    document: usize,
+    line: u32,
+}
+
+impl ShapesBuilder {
+    /// A builder with no documents.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a document. A file that was added before is skipped.
+    ///
+    /// # Errors
+    /// If it cannot be read or parsed.
+    pub fn read(&mut self, source: Source<'_>) -> Result<&mut Self, Error> {
+        let (name, path) =
+            (source.name().to_owned(), source.path().and_then(|path| path.canonicalize().ok()));
+        if path.is_some() && self.documents.iter().any(|document| document.path == path) {
+            return Ok(self);
+        }
+        let (document, start) = (self.documents.len(), self.graph.triples().len());
+        let read = self.graph.read(source.with_lines().with_blank_scope(document + 1))?;
+        for (&triple, &line) in self.graph.triples()[start..].iter().zip(&read.lines) {
+            self.places.entry(triple).or_insert(Place { document, line });
+        }
+        self.documents.push(Document { name, path, prefixes: read.prefixes });
+        Ok(self)
+    }
+
+    /// Compiles the shapes.
+    ///
+    /// # Errors
+    /// If one is ill-formed, or asks for something that is not supported.
+    pub fn build(self) -> Result<Shapes, Error> {
+        let mut prefixes = Prefixes::default();
+        for (prefix, namespace) in self.documents.iter().flat_map(|document| &document.prefixes) {
+            prefixes.declare(prefix, namespace);
+        }
+        for (prefix, namespace) in [("sh", SH), ("xsd", xsd::NAMESPACE), ("rdf", rdf::NAMESPACE)] {
+            prefixes.declare(prefix, namespace);
+        }
+        compile::compile(ShapesGraph {
+            graph: self.graph.build(),
+            documents: self.documents,
+            places: self.places,
+            prefixes,
+        })
+    }
+}
+
+/// The shapes as written, and where each triple stands.
+#[derive(Debug)]
+pub(crate) struct ShapesGraph {
+    pub(crate) graph: MemoryGraph,
+    pub(crate) documents: Vec<Document>,
+    pub(crate) prefixes: Prefixes,
+    places: HashMap<Triple, Place>,
+}
+
+impl ShapesGraph {
+    pub(crate) fn document_at(&self, path: &Path) -> Option<usize> {
+        let path = path.canonicalize().ok()?;
+        self.documents.iter().position(|document| document.path.as_ref() == Some(&path))
+    }
+
+    pub(crate) fn place(&self, triple: Triple) -> Option<Place> {
+        self.places.get(&triple).copied()
+    }
+
+    pub(crate) fn diagnostic(&self, triple: Triple, message: String) -> Diagnostic {
+        let place = self.place(triple);
+        Diagnostic {
+            file: place.map(|place| self.documents[place.document].name.clone()).unwrap_or_default(),
+            line: place.map(|place| place.line).filter(|&line| line > 0),
+            message,
+        }
+    }
+}

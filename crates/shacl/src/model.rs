@@ -1,0 +1,224 @@
+//! Shapes as compiled: nothing is looked up in the shapes graph while validating.
+
+use std::cmp::Ordering;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use plimsoll_rdf::{Dictionary, MemoryGraph, Source, Term, TermId, TermRef, Triple};
+
+use crate::load::ShapesGraph;
+use crate::path::Route;
+use crate::pattern::Pattern;
+use crate::{Diagnostic, Error, Prefixes, Rule, ShapesBuilder};
+
+/// Compiled shapes. Compile them once, and validate any number of graphs from any number of threads.
+#[derive(Debug)]
+pub struct Shapes {
+    pub(crate) source: ShapesGraph,
+    pub(crate) constants: Constants,
+    pub(crate) shapes: Vec<Shape>,
+    /// The shapes that have targets.
+    pub(crate) roots: Vec<ShapeId>,
+    /// For `sh:closed sh:ByTypes`: the properties that each class allows.
+    pub(crate) properties_by_class: HashMap<Const, Vec<Const>>,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl Shapes {
+    /// Compiles one document. A [`ShapesBuilder`] takes several, and options.
+    ///
+    /// # Errors
+    /// If it cannot be read, or a shape is ill-formed.
+    pub fn read(source: Source<'_>) -> Result<Self, Error> {
+        let mut builder = ShapesBuilder::new();
+        builder.read(source)?;
+        builder.build()
+    }
+
+    /// What looks wrong in the shapes, yet leaves their meaning clear.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// The prefixes that the documents declare.
+    pub fn prefixes(&self) -> &Prefixes {
+        &self.source.prefixes
+    }
+
+    /// The shapes graph.
+    pub fn graph(&self) -> &MemoryGraph {
+        &self.source.graph
+    }
+
+    /// The files that were read, imports included.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.source.documents.iter().filter_map(|document| document.path.as_ref())
+    }
+
+    /// A file as a source of data. If the shapes came from it too, both will agree on its blank nodes.
+    pub fn data_source(&self, path: impl AsRef<std::path::Path>) -> Source<'static> {
+        match self.source.document_at(path.as_ref()) {
+            Some(index) => Source::file(path).with_blank_scope(index + 1),
+            None => Source::file(path),
+        }
+    }
+
+    pub(crate) fn shape(&self, id: ShapeId) -> &Shape {
+        &self.shapes[id.0]
+    }
+}
+
+/// A term that the shapes name. Each evaluator finds its id in the data once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Const(pub(crate) TermId);
+
+#[derive(Debug, Default)]
+pub(crate) struct Constants {
+    pub(crate) terms: Dictionary,
+    pub(crate) sets: Vec<Vec<Const>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SetId(pub(crate) usize);
+
+impl Constants {
+    pub(crate) fn add(&mut self, term: TermRef<'_>) -> Const {
+        Const(self.terms.intern(term))
+    }
+
+    pub(crate) fn iri(&mut self, iri: &str) -> Const {
+        self.add(Term::Iri(iri))
+    }
+
+    pub(crate) fn set(&mut self, members: Vec<Const>) -> SetId {
+        self.sets.push(members);
+        SetId(self.sets.len() - 1)
+    }
+
+    pub(crate) fn term(&self, constant: Const) -> TermRef<'_> {
+        self.terms.term(constant.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ShapeId(pub(crate) usize);
+
+#[derive(Debug)]
+pub(crate) struct Shape {
+    pub(crate) node: Arc<Term>,
+    pub(crate) route: Option<Route>,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) constraints: Vec<Constraint>,
+    pub(crate) properties: Vec<ShapeId>,
+    pub(crate) nesting: Nesting,
+}
+
+/// How a shape refers to others, which decides how conformance to it is worked out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Nesting {
+    /// It names no shape.
+    Leaf,
+    /// It names shapes, none of which leads back to it.
+    Branch,
+    /// It is one of a group that name each other.
+    Recursive { group: usize, negated: bool },
+}
+
+#[derive(Debug)]
+pub(crate) enum Target {
+    Nodes(SetId),
+    Class(Const),
+    SubjectsOf(Const),
+    ObjectsOf(Const),
+    Where(ShapeId),
+}
+
+#[derive(Debug)]
+pub(crate) struct Constraint {
+    pub(crate) test: Test,
+    pub(crate) rule: Arc<Rule>,
+    /// The triple that declares it.
+    pub(crate) origin: Triple,
+}
+
+#[derive(Debug)]
+pub(crate) enum Test {
+    /// Each value must pass.
+    Each(ValueTest),
+    MinCount(usize),
+    MaxCount(usize),
+    UniqueLang,
+    HasValue(Const),
+    Equals(Route),
+    Disjoint(Route),
+    LessThan {
+        other: Route,
+        or_equal: bool,
+    },
+    Qualified {
+        shape: ShapeId,
+        siblings: Vec<ShapeId>,
+        min: usize,
+        max: Option<usize>,
+    },
+    Closed {
+        allowed: SetId,
+        by_types: bool,
+    },
+    UniqueValuesFor(Vec<Const>),
+    Reifier {
+        predicate: Const,
+        shape: Option<ShapeId>,
+        required: bool,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) enum ValueTest {
+    Class(Vec<Const>),
+    RootClass(Vec<Const>),
+    Datatype(Vec<String>),
+    NodeKind {
+        iri: bool,
+        blank: bool,
+        literal: bool,
+    },
+    /// The value must be on this side of the bound.
+    Range {
+        bound: Const,
+        side: Ordering,
+        inclusive: bool,
+    },
+    MinLength(usize),
+    MaxLength(usize),
+    Pattern(Pattern),
+    SingleLine,
+    LanguageIn(Vec<String>),
+    In(SetId),
+    Not(ShapeId),
+    And(Vec<ShapeId>),
+    Or(Vec<ShapeId>),
+    Xone(Vec<ShapeId>),
+    Members(ShapeId),
+}
+
+impl Test {
+    /// The shapes that it names, each with whether conforming to it can make this test fail.
+    pub(crate) fn references(&self) -> Vec<(ShapeId, bool)> {
+        let all =
+            |shapes: &[ShapeId], negated| shapes.iter().map(|&shape| (shape, negated)).collect::<Vec<_>>();
+        match self {
+            Test::Each(ValueTest::And(shapes) | ValueTest::Or(shapes)) => all(shapes, false),
+            Test::Each(ValueTest::Xone(shapes)) => all(shapes, true),
+            Test::Each(ValueTest::Not(shape)) => vec![(*shape, true)],
+            Test::Each(ValueTest::Members(shape)) | Test::Reifier { shape: Some(shape), .. } => {
+                vec![(*shape, false)]
+            }
+            Test::Qualified { shape, siblings, max, .. } => {
+                [vec![(*shape, max.is_some())], all(siblings, true)].concat()
+            }
+            _ => Vec::new(),
+        }
+    }
+}

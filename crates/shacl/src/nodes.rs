@@ -1,0 +1,77 @@
+//! Validation one node at a time, for graphs that are not in memory.
+
+use plimsoll_rdf::{Graph, TermId};
+
+use crate::error::Result;
+use crate::eval::{Evaluator, sorted};
+use crate::model::Target;
+use crate::{Error, Shapes, ValidationResult};
+
+/// One validation of data that does not change meanwhile. Threads share it, each with its own [`Graph`].
+pub struct NodeValidation<'s> {
+    shapes: &'s Shapes,
+}
+
+impl<'s> NodeValidation<'s> {
+    /// Starts a validation.
+    pub fn new(shapes: &'s Shapes) -> Self {
+        Self { shapes }
+    }
+
+    /// A validator for one thread.
+    pub fn on<'a>(&'a self, graph: &'a dyn Graph) -> NodeValidator<'a> {
+        NodeValidator { evaluator: Evaluator::new(self.shapes, graph) }
+    }
+}
+
+/// One thread's part in a [`NodeValidation`].
+pub struct NodeValidator<'a> {
+    evaluator: Evaluator<'a>,
+}
+
+impl NodeValidator<'_> {
+    /// Validates a node against each shape that targets it. `None` if no shape does.
+    ///
+    /// The node answers for those of its own values that `sh:targetObjectsOf` selects, too, unless
+    /// `is_validated_apart` says that they have a turn of their own.
+    ///
+    /// # Errors
+    /// If a constraint cannot be evaluated, or the graph has a [fault](Graph::fault).
+    pub fn validate(
+        &mut self,
+        node: TermId,
+        is_validated_apart: impl Fn(TermId) -> bool,
+    ) -> Result<Option<Vec<ValidationResult>>, Error> {
+        let outcome = self.results(node, &is_validated_apart);
+        self.evaluator.unless_faulted(outcome)
+    }
+
+    fn results(
+        &mut self,
+        node: TermId,
+        is_validated_apart: &dyn Fn(TermId) -> bool,
+    ) -> Result<Option<Vec<ValidationResult>>> {
+        let evaluator = &mut self.evaluator;
+        let (shapes, mut results) = (evaluator.shapes, None);
+        for &shape in &shapes.roots {
+            let mut nodes = evaluator.data.buffer();
+            for target in &shapes.shape(shape).targets {
+                if let Target::ObjectsOf(predicate) = target {
+                    let predicate = evaluator.data.id(*predicate);
+                    evaluator.data.graph.objects(node, predicate, &mut nodes);
+                }
+            }
+            nodes.retain(|&value| !is_validated_apart(value));
+            if evaluator.is_target(shape, node)? {
+                nodes.push(node);
+            }
+            let nodes = sorted(nodes);
+            for &focus in &nodes {
+                evaluator.validate(shape, focus, results.get_or_insert_default())?;
+            }
+            evaluator.data.recycle(nodes);
+        }
+        results.iter_mut().for_each(|results: &mut Vec<_>| results.sort_unstable_by(ValidationResult::order));
+        Ok(results)
+    }
+}
