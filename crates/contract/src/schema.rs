@@ -1,0 +1,67 @@
+use serde::{Deserialize, Serialize};
+
+/// What a dataset's rows mean.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Schema {
+    /// The class of its entities, as a name in the project's namespace.
+    pub class: Option<String>,
+    /// Its columns. A column keeps its place for good, so that old rows stay readable.
+    pub columns: Vec<Column>,
+}
+
+impl Schema {
+    /// A schema of these columns.
+    pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
+        Self { class, columns }
+    }
+
+    /// The columns in use, each with its place in a row.
+    pub fn current_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
+    }
+}
+
+/// One column of a dataset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Column {
+    /// Its name.
+    pub name: String,
+    /// Its type. `None` until one is declared, or it has had a value to infer one from.
+    pub kind: Option<ColumnType>,
+    /// Whether the source no longer has it.
+    pub dropped: bool,
+}
+
+impl Column {
+    /// A column in use.
+    pub fn new(name: impl Into<String>, kind: Option<ColumnType>) -> Self {
+        Self { name: name.into(), kind, dropped: false }
+    }
+}
+
+/// How a column's text is to be understood. A cell that does not fit is kept, for a check to report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ColumnType {
+    /// Any text.
+    Text,
+    /// A whole number of any size.
+    Integer,
+    /// An exact number.
+    Decimal,
+    /// A double-precision number.
+    Float,
+    /// True or false.
+    Boolean,
+    /// A calendar date.
+    Date,
+    /// A date and time, with or without a zone.
+    Timestamp,
+    /// A JSON document.
+    Json,
+    /// A key of the named dataset, whether or not it has that key.
+    Ref(String),
+}

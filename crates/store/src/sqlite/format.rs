@@ -1,0 +1,74 @@
+//! Opens the file, and brings it to the current format.
+
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::{Fault, Result};
+use crate::StoreError;
+
+/// "PLIM".
+const APPLICATION_ID: u32 = 0x504C_494D;
+/// Each makes the next format from the one before. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+/// A write holds the lock for one batch, so a longer wait means that its process has stopped.
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) fn connect(path: &Path) -> Result<Connection> {
+    let flags =
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
+    connection.busy_timeout(LOCK_WAIT)?;
+    connection.pragma_update(None, "cache_size", -32 * 1024)?;
+    Ok(connection)
+}
+
+pub(super) fn open(path: &Path) -> Result<Connection> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let mut connection = connect(path)?;
+    if format_version(&connection, path)? < MIGRATIONS.len() {
+        use_write_ahead_log(&connection)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        // Another process may have got there first.
+        for migration in &MIGRATIONS[format_version(&transaction, path)?..] {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.commit()?;
+    }
+    Ok(connection)
+}
+
+/// 0 for an empty database.
+fn format_version(connection: &Connection, path: &Path) -> Result<usize> {
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let supported = MIGRATIONS.len() as u32;
+    match connection.query_row(sql, [], |row| <(u32, u32, u32)>::try_from(row))? {
+        (0, 0, 0) => Ok(0),
+        (APPLICATION_ID, found, _) if found <= supported => Ok(found as usize),
+        (APPLICATION_ID, found, _) => {
+            Err(StoreError::NewerFormat { store: path.display().to_string(), found, supported }.into())
+        }
+        _ => Err(Fault::Other("it is some other program's database".into())),
+    }
+}
+
+/// SQLite does not wait for the lock that this needs, and two first runs may race for it.
+fn use_write_ahead_log(connection: &Connection) -> Result<()> {
+    const PAUSE: Duration = Duration::from_millis(10);
+    let mut waited = Duration::ZERO;
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && waited < LOCK_WAIT =>
+            {
+                thread::sleep(PAUSE)
+            }
+            other => return Ok(other?),
+        }
+        waited += PAUSE;
+    }
+}

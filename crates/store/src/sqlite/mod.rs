@@ -1,0 +1,202 @@
+//! The store on embedded SQLite. Any number of processes on one machine may share it.
+
+mod entities;
+mod format;
+mod holders;
+mod jobs;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use plimsoll_contract::{
+    Change, Clock, Entity, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version,
+};
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::{Dataset, NodeRecord, Position, Store, StoreError};
+use holders::Holders;
+
+/// A [`Store`] in one SQLite file.
+pub struct SqliteStore {
+    path: PathBuf,
+    account: String,
+    clock: Arc<dyn Clock>,
+    writer: Mutex<Connection>,
+    idle_readers: Mutex<Vec<Connection>>,
+    holders: Holders,
+}
+
+/// One transaction of one account.
+struct Transaction<'a> {
+    db: &'a Connection,
+    store: &'a SqliteStore,
+}
+
+/// A [`StoreError`] that may not name its store yet.
+enum Fault {
+    Named(StoreError),
+    Other(String),
+}
+
+type Result<T, E = Fault> = std::result::Result<T, E>;
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Named(error)
+    }
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Other(format!("a record is damaged: {error}"))
+    }
+}
+
+impl Fault {
+    fn in_store(self, path: &Path) -> StoreError {
+        match self {
+            Self::Named(error) => error,
+            Self::Other(cause) => StoreError::Database(format!("the store {}: {cause}", path.display())),
+        }
+    }
+}
+
+impl SqliteStore {
+    /// Opens one account of a store. The file and its folder are made if they are missing.
+    ///
+    /// # Errors
+    /// If the file is not a store, or has a newer format.
+    pub fn open(path: impl AsRef<Path>, account: &str, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
+        let open = |path: &Path| {
+            let writer = Mutex::new(format::open(path)?);
+            // Processes that reach the file by different links must find the same lock files.
+            let holders = Holders::beside(&path.canonicalize()?);
+            Ok(Self {
+                path: path.into(),
+                account: account.into(),
+                clock,
+                writer,
+                idle_readers: Mutex::default(),
+                holders,
+            })
+        };
+        open(path.as_ref()).map_err(|fault: Fault| fault.in_store(path.as_ref()))
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T, StoreError> {
+        let idle = lock(&self.idle_readers).pop();
+        let outcome = idle.map_or_else(|| format::connect(&self.path), Ok).and_then(|mut connection| {
+            let value = work(&Transaction { db: &*connection.transaction()?, store: self })?;
+            lock(&self.idle_readers).push(connection);
+            Ok(value)
+        });
+        outcome.map_err(|fault| fault.in_store(&self.path))
+    }
+
+    /// Only a `durable` change waits for the disk, which makes all before it durable too.
+    fn change<T>(
+        &self,
+        durable: bool,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T>,
+    ) -> Result<T, StoreError> {
+        let change = |connection: &mut Connection| {
+            connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let value = work(&Transaction { db: &transaction, store: self })?;
+            transaction.commit()?;
+            Ok(value)
+        };
+        change(&mut lock(&self.writer)).map_err(|fault: Fault| fault.in_store(&self.path))
+    }
+}
+
+impl Store for SqliteStore {
+    fn nodes(&self) -> Result<HashMap<String, NodeRecord>, StoreError> {
+        self.read(|transaction| transaction.nodes())
+    }
+
+    fn start(&self, spec: &JobSpec, after: Option<(JobId, JobStatus)>) -> Result<Option<Job>, StoreError> {
+        let started = self.change(false, |transaction| transaction.start(spec, after))?;
+        Ok(started.map(|(job, lock)| {
+            self.holders.keep(job.id, lock);
+            job
+        }))
+    }
+
+    fn renew(&self, job: JobId) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.renew(job).map(drop))
+    }
+
+    fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.write(&transaction.renew(job)?, changes))
+    }
+
+    fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError> {
+        self.change(true, |transaction| transaction.commit(job, outcome))
+            .inspect(|_| self.holders.release(job))
+    }
+
+    fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError> {
+        let failed = self.change(false, |transaction| transaction.fail(job, error));
+        // Even if the failure could not be stored, others need not wait for this job.
+        self.holders.release(job);
+        failed
+    }
+
+    fn job(&self, job: JobId) -> Result<Job, StoreError> {
+        self.read(|transaction| Ok(transaction.job(job)?.job))
+    }
+
+    fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError> {
+        self.read(|transaction| transaction.cursor(node))
+    }
+
+    fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError> {
+        self.read(|transaction| transaction.dataset(transaction.published(name, version)?, version))
+    }
+
+    fn scan(
+        &self,
+        name: &str,
+        version: Version,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError> {
+        self.read(|transaction| {
+            transaction.scan(transaction.published(name, version)?, version, after, limit)
+        })
+    }
+
+    fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError> {
+        self.read(|transaction| transaction.get(transaction.published(name, version)?, version, keys))
+    }
+
+    fn changes(
+        &self,
+        name: &str,
+        version: Version,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError> {
+        self.read(|transaction| {
+            transaction.changes(transaction.published(name, version)?, version, after, limit)
+        })
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

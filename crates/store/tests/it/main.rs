@@ -1,0 +1,157 @@
+//! The store's behaviour, on real SQLite files.
+#![cfg(test)]
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use plimsoll_contract::{
+    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Row, Timestamp, Version,
+};
+use plimsoll_store::{LEASE, Position, SqliteStore, Store, StoreError};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+fn open(folder: &Path, account: &str) -> Result<SqliteStore, StoreError> {
+    SqliteStore::open(folder.join("state.db"), account, Arc::new(|| Timestamp::UNIX_EPOCH))
+}
+
+fn spec() -> JobSpec {
+    JobSpec::new("orders", Digest::default(), [].into(), "test")
+}
+
+fn start(store: &SqliteStore) -> Option<Job> {
+    let last = store.nodes().unwrap().remove("orders").and_then(|node| node.last);
+    store.start(&spec(), last.map(|job| (job.id, job.status))).unwrap()
+}
+
+fn change(key: &str, value: Option<&str>) -> Change {
+    Change::new(key, value.map(|value| Row::from_iter([Some(value)])))
+}
+
+fn contents(store: &SqliteStore, version: Version) -> BTreeMap<String, Row> {
+    let mut all = BTreeMap::<String, Row>::new();
+    loop {
+        let page = store.scan("orders", version, all.keys().next_back().cloned(), 2).unwrap();
+        if page.is_empty() {
+            return all;
+        }
+        all.extend(page.into_iter().map(|entity| (entity.key, entity.row)));
+    }
+}
+
+fn apply(rows: &mut BTreeMap<String, Row>, change: Change) {
+    match change.row {
+        Some(row) => rows.insert(change.key, row),
+        None => rows.remove(&change.key),
+    };
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// Each job commits, fails, or dies with its process.
+    #[test]
+    fn every_version_and_its_feed_hold_just_what_was_committed(
+        jobs in prop::collection::vec((prop::collection::vec(("[a-d]?", prop::option::of("[xy]")), 0..8), 0..5), 1..10),
+    ) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut store = open(folder.path(), "shop").unwrap();
+        let mut history = vec![BTreeMap::new()];
+        for (changes, ending) in jobs {
+            let (job, mut rows) = (start(&store).unwrap(), history.last().unwrap().clone());
+            let changes: Vec<_> = changes.iter().map(|(key, value)| change(key, value.as_deref())).collect();
+            changes.chunks(3).for_each(|batch| store.write(job.id, batch).unwrap());
+            changes.into_iter().for_each(|change| apply(&mut rows, change));
+            prop_assert!(store.scan("orders", Version(job.base.0 + 1), None, 1).is_err());
+            match ending {
+                0 => drop(store.fail(job.id, JobError::permanent("test")).unwrap()),
+                1 => store = open(folder.path(), "shop").unwrap(),
+                _ => {
+                    let written = store.commit(job.id, Outcome::default()).unwrap().outcome.written;
+                    prop_assert_eq!(written > 0, Some(&rows) != history.last());
+                    history.extend((written > 0).then_some(rows));
+                }
+            }
+        }
+        prop_assert_eq!(store.nodes().unwrap()["orders"].version.0 as usize, history.len() - 1);
+        let mut replayed = BTreeMap::new();
+        for (version, rows) in (0..).map(Version).zip(&history) {
+            let mut position = Position::default();
+            while let Some((next, change)) = store.changes("orders", version, position, 1).unwrap().pop() {
+                position = next;
+                apply(&mut replayed, change);
+            }
+            prop_assert_eq!((&contents(&store, version), &replayed), (rows, rows));
+            prop_assert_eq!(store.dataset("orders", version).unwrap().len as usize, rows.len());
+            prop_assert_eq!(store.get("orders", version, &["a".into()]).unwrap(), [rows.get("a").cloned()]);
+        }
+    }
+}
+
+#[test]
+fn a_holder_whose_lease_has_lapsed_can_commit_nothing() {
+    let (folder, seconds) = (tempfile::tempdir().unwrap(), Arc::new(AtomicI64::new(0)));
+    let time = Arc::clone(&seconds);
+    let clock = Arc::new(move || Timestamp::from_second(time.load(Ordering::SeqCst)).unwrap());
+    let [paused, other] =
+        [(); 2].map(|()| SqliteStore::open(folder.path().join("state.db"), "shop", clock.clone()).unwrap());
+    let stale = start(&paused).unwrap();
+    paused.write(stale.id, &[change("stale", Some("1"))]).unwrap();
+    assert_eq!(start(&other), None);
+
+    seconds.store(LEASE.as_secs().cast_signed() + 1, Ordering::SeqCst);
+    assert!(matches!(paused.commit(stale.id, Outcome::default()), Err(StoreError::LeaseLost(_))));
+    let fresh = start(&other).unwrap();
+    other.write(fresh.id, &[change("fresh", Some("1"))]).unwrap();
+    assert!(matches!(paused.write(stale.id, &[change("late", Some("1"))]), Err(StoreError::LeaseLost(_))));
+    assert_eq!(paused.fail(stale.id, JobError::temporary("late")).unwrap().status, JobStatus::Failed);
+    other.commit(fresh.id, Outcome::default()).unwrap();
+    assert_eq!(Vec::from_iter(contents(&other, Version(1)).into_keys()), ["fresh"]);
+}
+
+#[test]
+fn a_plan_made_before_another_job_ended_starts_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path(), "shop").unwrap();
+    let job = start(&store).unwrap();
+    store.commit(job.id, Outcome::default()).unwrap();
+    for seen in [None, Some((job.id, JobStatus::Running))] {
+        assert_eq!(store.start(&spec(), seen).unwrap(), None);
+    }
+}
+
+#[test]
+fn a_cursor_moves_only_with_a_commit_and_accounts_share_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let [shop, other] = ["shop", "other"].map(|account| open(folder.path(), account).unwrap());
+    let (job, mut outcome) = (start(&shop).unwrap(), Outcome::default());
+    outcome.cursor = Some("page 2".into());
+    shop.write(job.id, &[change("a", Some("1"))]).unwrap();
+    assert!(other.commit(job.id, outcome.clone()).is_err());
+    assert_eq!(shop.cursor("orders").unwrap(), None);
+    shop.commit(job.id, outcome).unwrap();
+    shop.commit(start(&shop).unwrap().id, Outcome::default()).unwrap();
+    assert_eq!(shop.cursor("orders").unwrap(), Some("page 2".into()));
+
+    assert!(other.nodes().unwrap().is_empty() && other.cursor("orders").unwrap().is_none());
+    assert!(matches!(other.scan("orders", Version(1), None, 1), Err(StoreError::NoSuchVersion(..))));
+}
+
+#[test]
+fn a_newer_format_and_a_foreign_database_are_refused_untouched() {
+    for (ours, sql, expected) in [
+        (true, "PRAGMA user_version = 99", "format version 99"),
+        (false, "CREATE TABLE t (c)", "other program's"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.db");
+        drop(ours.then(|| open(folder.path(), "shop").unwrap()));
+        rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+        let before = std::fs::read(&path).unwrap();
+        let error = open(folder.path(), "shop").err().unwrap().to_string();
+        assert!(error.contains(expected) && error.contains("state.db"), "{error}");
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
