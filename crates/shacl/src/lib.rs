@@ -24,4 +24,4 @@ pub use plimsoll_rdf as rdf;
 pub use prefixes::Prefixes;
 pub use reach::Reach;
 pub use report::{Report, Rule, Severity, ValidationResult};
-pub use validate::Options;
+pub use validate::{Options, STACK_BYTES};

@@ -13,8 +13,8 @@ use crate::{Diagnostic, Error, Report, Shapes, ValidationResult};
 
 /// Focus nodes are handed out this many at a time. Fewer in all are not worth a second thread.
 const CHUNK: usize = 1024;
-/// Room for the deepest shapes and queries that compile.
-pub(crate) const STACK_BYTES: usize = 64 << 20;
+/// A thread with this much stack has room for the deepest shapes and queries within the limits.
+pub const STACK_BYTES: usize = 64 << 20;
 
 /// What to validate, where not everything.
 #[derive(Clone, Debug, Default)]

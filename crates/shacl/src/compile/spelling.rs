@@ -23,7 +23,7 @@ pub(super) fn check(reader: &Reader<'_>) -> Result<Vec<Diagnostic>> {
                 "sh:{name} is not supported, so it cannot be evaluated"
             )))));
         }
-        match nearest(name) {
+        match nearest(name, reader.local(triple[1]) == Some(name)) {
             Some(near) => {
                 return Err(Error::Shapes(Box::new(say(format!(
                     "sh:{name} is not a SHACL term; did you mean sh:{near}?"
@@ -70,12 +70,10 @@ fn first_use(reader: &Reader<'_>, id: TermId) -> Option<Triple> {
     uses.into_iter().min_by_key(|&triple| reader.source.place(triple))
 }
 
-fn nearest(name: &str) -> Option<&'static str> {
-    // `sh:shape` is an early draft's name for `sh:node`. Published shapes still carry it.
-    if name == "shape" {
-        return None;
-    }
-    let distances = vocab::terms().map(|term| {
+/// A property is compared only with properties.
+fn nearest(name: &str, is_property: bool) -> Option<&'static str> {
+    let candidates = vocab::terms().filter(|term| !is_property || term.starts_with(char::is_lowercase));
+    let distances = candidates.map(|term| {
         (
             strsim::damerau_levenshtein(&name.to_lowercase(), &term.to_lowercase()),
             strsim::damerau_levenshtein(name, term),
