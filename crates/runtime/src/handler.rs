@@ -1,0 +1,111 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use plimsoll_contract::{Digest, JobError, Outcome};
+
+use crate::JobContext;
+
+/// What a node does: a source, a check, a destination, or anything of your own.
+#[async_trait]
+pub trait Handler: Send + Sync + 'static {
+    /// What it reads and makes. The graph's edges follow from this.
+    fn describe(&self) -> Description;
+
+    /// Further datasets that it can use, given the project's tables by name. It gets those that are not
+    /// downstream of it.
+    fn context(&self, _tables: &BTreeMap<String, Table>) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether it would read this file, were it there. A project in which another node writes it is refused.
+    fn reads_file(&self, _path: &Path) -> bool {
+        false
+    }
+
+    /// Looks at the outside world, and changes nothing. The node is due if the digest differs from the
+    /// [`Outcome::observed`] of its last success. `cursor` is the one last committed.
+    ///
+    /// # Errors
+    /// If it cannot tell. The node is then due, so that a job reports what is wrong.
+    async fn observe(
+        self: Arc<Self>,
+        _cursor: Option<serde_json::Value>,
+    ) -> Result<Option<Digest>, JobError> {
+        Ok(None)
+    }
+
+    /// Does one job. Whatever it writes is committed if it succeeds, and dropped if not.
+    ///
+    /// # Errors
+    /// If the job fails.
+    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError>;
+}
+
+/// What a handler reads and makes.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    pub(crate) reads: Vec<String>,
+    pub(crate) product: Product,
+    pub(crate) logic: Digest,
+    pub(crate) writes_file: Option<PathBuf>,
+}
+
+impl Description {
+    /// A handler that reads and makes no dataset.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// It needs this dataset.
+    pub fn reads(mut self, dataset: &str) -> Self {
+        self.reads.push(dataset.into());
+        self
+    }
+
+    /// Its own dataset holds this.
+    pub fn makes(self, product: Product) -> Self {
+        Self { product, ..self }
+    }
+
+    /// Its result depends on this as well as on its options, so it runs again when this changes.
+    pub fn with_logic(self, logic: Digest) -> Self {
+        Self { logic, ..self }
+    }
+
+    /// It replaces this file.
+    pub fn writes_file(self, path: PathBuf) -> Self {
+        Self { writes_file: Some(path), ..self }
+    }
+}
+
+/// What a node's own dataset holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Product {
+    /// Nothing: the node's effects are outside the store.
+    #[default]
+    Nothing,
+    /// Rows that other nodes may read.
+    Table(Table),
+    /// A verdict for each entity of the named dataset that has findings. Gates may use these.
+    Verdicts(String),
+}
+
+/// What is known about a dataset of rows before it is loaded.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Table {
+    /// The class of its entities.
+    pub class: Option<String>,
+    /// For each column that holds keys, the dataset that they are keys of.
+    pub references: BTreeMap<String, String>,
+}
+
+impl Table {
+    /// A table.
+    pub fn new(class: Option<String>, references: BTreeMap<String, String>) -> Self {
+        Self { class, references }
+    }
+}

@@ -1,0 +1,86 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use plimsoll_contract::{Job, JobError};
+use plimsoll_store::{LEASE, Store};
+use tokio::task::spawn_blocking;
+
+use crate::{JobContext, Project};
+
+/// Gets a job done somewhere.
+#[async_trait]
+pub trait Launcher: Send + Sync {
+    /// Returns when the job has been committed.
+    ///
+    /// # Errors
+    /// If it has not. The caller then fails it.
+    async fn launch(&self, job: Job) -> Result<(), JobError>;
+}
+
+/// Follows a run, to show it.
+pub trait Observer: Send + Sync {
+    /// A job has started.
+    fn started(&self, _job: &Job) {}
+
+    /// A job has done `done` of `total`, in a unit of its own.
+    fn progressed(&self, _job: &Job, _done: u64, _total: u64) {}
+
+    /// A job has succeeded or failed.
+    fn ended(&self, _job: &Job) {}
+
+    /// The run has to wait for a job that another process holds.
+    fn waits_for(&self, _job: &Job) {}
+}
+
+/// An [`Observer`] that shows nothing.
+pub struct Silent;
+
+impl Observer for Silent {}
+
+/// Runs jobs in this process.
+pub struct InProcess {
+    project: Arc<Project>,
+    store: Arc<dyn Store>,
+    observer: Arc<dyn Observer>,
+}
+
+impl InProcess {
+    /// A launcher for a project's jobs.
+    pub fn new(project: Arc<Project>, store: Arc<dyn Store>, observer: Arc<dyn Observer>) -> Self {
+        Self { project, store, observer }
+    }
+
+    async fn work(&self, job: Job) -> Result<(), JobError> {
+        let (id, name) = (job.id, &job.spec.node);
+        let node = self.project.dag().node(name).filter(|node| node.logic == job.spec.logic).cloned();
+        let (node, handler) = node.zip(self.project.handler(name)).ok_or_else(|| {
+            JobError::temporary(format!("{name} was planned from another version of the project"))
+        })?;
+        let (store, observer) = (Arc::clone(&self.store), Arc::clone(&self.observer));
+        let context = spawn_blocking(move || JobContext::open(job, &node, store, observer))
+            .await
+            .map_err(JobError::permanent)??;
+        let mut outcome = handler.run(context.clone()).await?;
+        context.account_for_gates(&mut outcome);
+        let store = Arc::clone(&self.store);
+        context.blocking(move |_| Ok(store.commit(id, outcome).map(drop)?)).await
+    }
+}
+
+#[async_trait]
+impl Launcher for InProcess {
+    async fn launch(&self, job: Job) -> Result<(), JobError> {
+        let id = job.id;
+        let mut work = std::pin::pin!(self.work(job));
+        loop {
+            if let Ok(outcome) = tokio::time::timeout(LEASE / 4, &mut work).await {
+                return outcome;
+            }
+            let store = Arc::clone(&self.store);
+            // A lost lease needs no handling here: the job's next write or its commit fails.
+            if let Ok(Err(error)) = spawn_blocking(move || store.renew(id)).await {
+                tracing::warn!(job = %id, %error, "lease not renewed");
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use crate::yaml::Yaml;
+use crate::{Handler, ProjectError};
+
+type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
+
+/// The kinds of handler that a project file may use, each under its key.
+#[derive(Clone, Default)]
+pub struct Registry {
+    pub(crate) factories: BTreeMap<String, Arc<Factory>>,
+}
+
+impl Registry {
+    /// A registry with no handlers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes a handler with `factory` for each node that has the key `kind`. It replaces any before it.
+    pub fn register<H: Handler>(
+        &mut self,
+        kind: &str,
+        factory: impl Fn(&Setup<'_>) -> Result<H, ProjectError> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.factories.insert(kind.into(), Arc::new(move |setup| Ok(Arc::new(factory(setup)?))));
+        self
+    }
+}
+
+/// What a handler is made from.
+pub struct Setup<'a> {
+    pub(crate) file: &'a Path,
+    pub(crate) folder: &'a Path,
+    pub(crate) namespace: &'a str,
+    pub(crate) options: &'a Yaml,
+}
+
+impl Setup<'_> {
+    /// The node's options. With `#[serde(deny_unknown_fields)]`, an unknown key names the nearest known one.
+    ///
+    /// # Errors
+    /// If they do not fit `T`.
+    pub fn options<T: DeserializeOwned>(&self) -> Result<T, ProjectError> {
+        self.options.read().map_err(|fault| fault.in_file(self.file))
+    }
+
+    /// The project's namespace.
+    pub fn namespace(&self) -> &str {
+        self.namespace
+    }
+
+    /// A path in the project file, which is relative to that file.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(path)
+    }
+
+    /// An error at the line of one of the node's options.
+    pub fn error(&self, option: &str, cause: impl ToString) -> ProjectError {
+        self.options.fault_at(&[option], cause.to_string()).in_file(self.file)
+    }
+}

@@ -1,0 +1,228 @@
+//! Runs what is due until nothing is.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_contract::{Clock, Digest, Job, JobError, JobId, JobSpec, JobStatus};
+use plimsoll_graph::{Action, Decision, NodeState, State, plan};
+use plimsoll_store::{Store, StoreError};
+use tokio::task::{JoinError, JoinSet, spawn_blocking};
+
+use crate::{InProcess, Launcher, Observer, Project, Silent};
+
+/// How often to look again at a job that another process holds.
+const POLL: Duration = Duration::from_millis(50);
+/// Two processes with different project files would undo each other's work for ever.
+const MAX_JOBS_PER_NODE: usize = 10;
+
+/// Why a run could not go on. A job that fails is not one of these: see [`RunReport`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The node was due again after each of many jobs.
+    #[error("{0} keeps falling due; is another process running a different project file on this store?")]
+    Unsettled(String),
+    /// A task panicked, or the async runtime is shutting down.
+    #[error("the run was cut short: {0}")]
+    Aborted(String),
+}
+
+impl From<JoinError> for RunError {
+    fn from(error: JoinError) -> Self {
+        Self::Aborted(error.to_string())
+    }
+}
+
+/// What a run did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RunReport {
+    /// The jobs that it started, in that order.
+    pub jobs: Vec<Job>,
+    /// The nodes that it left failed, blocked or waiting. It is empty if all is up to date.
+    pub unsettled: Vec<Decision>,
+}
+
+/// Runs a project.
+pub struct Runner {
+    project: Arc<Project>,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    observer: Arc<dyn Observer>,
+    launcher: Option<Arc<dyn Launcher>>,
+}
+
+/// A node's latest job, and how far it had come.
+type Mark = Option<(JobId, JobStatus)>;
+
+fn mark(job: Option<&Job>) -> Mark {
+    job.map(|job| (job.id, job.status))
+}
+
+/// What one run remembers between plans.
+#[derive(Default)]
+struct Memory {
+    /// Each look at the outside world holds until the node has another job.
+    observed: HashMap<String, (Mark, Option<Digest>)>,
+    /// Those that had failed before the run are tried again, once.
+    old_failures: Option<HashSet<JobId>>,
+}
+
+impl Runner {
+    /// A runner that does its jobs in this process.
+    pub fn new(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
+        Self { project, store, clock, observer: Arc::new(Silent), launcher: None }
+    }
+
+    /// Tells `observer` how the run goes.
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// Starts jobs through `launcher`.
+    pub fn with_launcher(self, launcher: Arc<dyn Launcher>) -> Self {
+        Self { launcher: Some(launcher), ..self }
+    }
+
+    /// What a run would start with, and the state that says so. It changes nothing.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn plan(&self) -> Result<(Vec<Decision>, State), RunError> {
+        let state = self.state(&mut Memory::default()).await?;
+        Ok((plan(self.project.dag(), &state, self.clock.now()), state))
+    }
+
+    /// Looks at every source, and runs what is due until nothing is. It waits for jobs that other processes hold.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn run(&self) -> Result<RunReport, RunError> {
+        let in_process =
+            || Arc::new(InProcess::new(self.project.clone(), self.store.clone(), self.observer.clone())) as _;
+        let launcher = self.launcher.clone().unwrap_or_else(in_process);
+        let capacity = std::thread::available_parallelism().map_or(1, usize::from);
+        let (mut memory, mut jobs, mut tasks) = (Memory::default(), Vec::<Job>::new(), JoinSet::new());
+        let (mut own, mut announced, mut starts) =
+            (HashSet::new(), HashSet::new(), HashMap::<String, usize>::new());
+        loop {
+            let state = self.state(&mut memory).await?;
+            let mut decisions = plan(self.project.dag(), &state, self.clock.now());
+            let mut elsewhere = false;
+            for decision in
+                decisions.iter().filter(|decision| !own.contains(&decision.node)).cloned().collect::<Vec<_>>()
+            {
+                let last = state.get(&decision.node).and_then(|node| node.last.as_ref());
+                match decision.action {
+                    Action::Run(spec) if tasks.len() < capacity => {
+                        match self.start(spec, mark(last), &mut starts).await? {
+                            Some(job) => {
+                                own.insert(decision.node);
+                                self.observer.started(&job);
+                                tasks.spawn(see_through(job, launcher.clone(), self.store.clone()));
+                            }
+                            None => elsewhere = true,
+                        }
+                    }
+                    Action::Running => {
+                        elsewhere = true;
+                        last.filter(|job| announced.insert(job.id))
+                            .inspect(|job| self.observer.waits_for(job));
+                    }
+                    _ => {}
+                }
+            }
+            if tasks.is_empty() && !elsewhere {
+                decisions.retain(|decision| decision.action != Action::UpToDate);
+                jobs.sort_by_key(|job| job.id);
+                return Ok(RunReport { jobs, unsettled: decisions });
+            }
+            let ended = tokio::select! {
+                Some(ended) = tasks.join_next() => ended??,
+                () = tokio::time::sleep(POLL), if elsewhere => continue,
+            };
+            tracing::debug!(node = ended.spec.node, job = %ended.id, status = %ended.status, "job ended");
+            self.observer.ended(&ended);
+            own.remove(&ended.spec.node);
+            memory.observed.insert(ended.spec.node.clone(), (mark(Some(&ended)), None));
+            jobs.push(ended);
+        }
+    }
+
+    /// `None` if another process got there first.
+    async fn start(
+        &self,
+        spec: JobSpec,
+        after: Mark,
+        starts: &mut HashMap<String, usize>,
+    ) -> Result<Option<Job>, RunError> {
+        let count = starts.entry(spec.node.clone()).or_default();
+        if *count == MAX_JOBS_PER_NODE {
+            return Err(RunError::Unsettled(spec.node));
+        }
+        let job = on_store(&self.store, move |store| store.start(&spec, after)).await?;
+        *count += usize::from(job.is_some());
+        Ok(job)
+    }
+
+    async fn state(&self, memory: &mut Memory) -> Result<State, RunError> {
+        let records = on_store(&self.store, |store| store.nodes()).await?;
+        let failures = records
+            .values()
+            .filter_map(|record| record.last.as_ref())
+            .filter(|job| job.status == JobStatus::Failed);
+        let old_failures = memory.old_failures.get_or_insert_with(|| failures.map(|job| job.id).collect());
+        let mut state = State::new();
+        for (name, record) in records {
+            let mut node = NodeState::default();
+            let latest = mark(record.last.as_ref());
+            if latest.is_some_and(|(_, status)| status.is_success()) {
+                if memory.observed.get(&name).is_none_or(|(seen_at, _)| *seen_at != latest) {
+                    memory.observed.insert(name.clone(), (latest, self.observe(&name).await?));
+                }
+                node.observed = memory.observed.get(&name).and_then(|(_, digest)| digest.clone());
+            }
+            node.retry = latest.is_some_and(|(id, _)| old_failures.contains(&id));
+            (node.version, node.lease_until) = (record.version, record.lease_until);
+            (node.last, node.last_success) = (record.last, record.last_success);
+            state.insert(name, node);
+        }
+        Ok(state)
+    }
+
+    async fn observe(&self, node: &str) -> Result<Option<Digest>, RunError> {
+        let Some(handler) = self.project.handler(node) else { return Ok(None) };
+        let name = node.to_owned();
+        let cursor = on_store(&self.store, move |store| store.cursor(&name)).await?;
+        // No success has observed the empty digest, so the node falls due and its job says what is wrong.
+        Ok(tokio::spawn(handler.observe(cursor))
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or(Some(Digest::default())))
+    }
+}
+
+/// Launches a job, and makes sure that it has ended whatever happens to it.
+async fn see_through(job: Job, launcher: Arc<dyn Launcher>, store: Arc<dyn Store>) -> Result<Job, RunError> {
+    let id = job.id;
+    let error = match tokio::spawn(async move { launcher.launch(job).await }).await {
+        Ok(Ok(())) => JobError::permanent("the launcher returned without committing the job"),
+        Ok(Err(error)) => error,
+        Err(panic) => JobError::permanent(panic),
+    };
+    // A job that was committed stays as it is.
+    on_store(&store, move |store| store.fail(id, error)).await
+}
+
+async fn on_store<T: Send + 'static>(
+    store: &Arc<dyn Store>,
+    work: impl FnOnce(&dyn Store) -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, RunError> {
+    let store = Arc::clone(store);
+    Ok(spawn_blocking(move || work(&*store)).await??)
+}
