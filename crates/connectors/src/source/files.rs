@@ -1,0 +1,109 @@
+//! Which files a source has, and which of them it has applied.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use plimsoll_contract::{Digest, JobError};
+use plimsoll_runtime::resolve;
+use serde::{Deserialize, Serialize};
+
+use crate::streams::{about, digest_of};
+
+/// Hidden files are editors' and uploaders' drafts.
+const MATCHING: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+pub(super) struct Files {
+    /// The folder above the pattern's first wildcard. Names are relative to it, so a project can be moved.
+    folder: PathBuf,
+    pattern: String,
+    is_glob: bool,
+}
+
+impl Files {
+    pub(super) fn new(project: PathBuf, file: &str) -> Result<Self, String> {
+        if file.contains("://") {
+            return Err("a source's file must be a path".into());
+        }
+        // A file may really have brackets in its name.
+        let wildcard = file.find(['*', '?', '[']).filter(|_| !project.join(file).exists());
+        let split = file[..wildcard.unwrap_or(file.len())].rfind('/').map_or(0, |slash| slash + 1);
+        let (folder, pattern) = file.split_at(split);
+        if wildcard.is_some() {
+            Pattern::new(pattern).map_err(|error| format!("the pattern is not valid: {}", error.msg))?;
+        }
+        Ok(Self { folder: project.join(folder), pattern: pattern.into(), is_glob: wildcard.is_some() })
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    pub(super) fn digest(&self, name: &str) -> Result<Digest, JobError> {
+        digest_of(&self.path(name))
+    }
+
+    /// `path` is resolved.
+    pub(super) fn would_match(&self, path: &Path) -> bool {
+        if !self.is_glob {
+            return resolve(&self.path(&self.pattern)) == path;
+        }
+        let name = path.strip_prefix(resolve(&self.folder.join(".")));
+        name.is_ok_and(|name| {
+            Pattern::new(&self.pattern).is_ok_and(|pattern| pattern.matches_path_with(name, MATCHING))
+        })
+    }
+
+    /// The names, in byte order.
+    pub(super) fn list(&self, may_be_none: bool) -> Result<Vec<String>, JobError> {
+        if !self.is_glob {
+            return Ok(vec![self.pattern.clone()]);
+        }
+        let (whole, folder) = (self.path(&self.pattern), resolve(&self.folder.join(".")));
+        // A folder that has gone is not a folder with nothing new.
+        std::fs::read_dir(&folder).map_err(about(&whole))?;
+        let pattern = format!("{}/{}", Pattern::escape(&folder.to_string_lossy()), self.pattern);
+        let mut names = Vec::new();
+        for path in glob::glob_with(&pattern, MATCHING).map_err(about(&whole))? {
+            let path = path.map_err(about(&whole))?;
+            if !path.is_dir() {
+                names.push(path.strip_prefix(&folder).unwrap_or(&path).to_string_lossy().into_owned());
+            }
+        }
+        names.sort_unstable();
+        if names.is_empty() && !may_be_none { Err(about(&whole)("no file matches")) } else { Ok(names) }
+    }
+}
+
+/// A source's cursor.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Applied {
+    /// The options that decide what a file's rows become.
+    pub(super) reading: Digest,
+    /// By name: its turn, and its content then.
+    pub(super) files: BTreeMap<String, (u64, Digest)>,
+    turns: u64,
+}
+
+impl Applied {
+    /// Another handler's cursor counts as none.
+    pub(super) fn from_cursor(cursor: Option<serde_json::Value>) -> Self {
+        cursor.and_then(|cursor| serde_json::from_value(cursor).ok()).unwrap_or_default()
+    }
+
+    pub(super) fn has(&self, name: &str, digest: &Digest) -> bool {
+        self.files.get(name).is_some_and(|(_, own)| own == digest)
+    }
+
+    pub(super) fn note_if_new(&mut self, name: &str, digest: Digest) {
+        if !self.has(name, &digest) {
+            self.turns += 1;
+            self.files.insert(name.into(), (self.turns, digest));
+        }
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        Digest::of(self.files.iter().flat_map(|(name, (_, digest))| [name.as_str(), digest.as_str()]))
+    }
+}

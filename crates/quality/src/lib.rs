@@ -1,0 +1,14 @@
+#![doc = include_str!("../README.md")]
+
+mod check;
+mod findings;
+mod scan;
+mod tables;
+mod window;
+
+use plimsoll_runtime::Registry;
+
+/// Registers the handler `check`.
+pub fn register(registry: &mut Registry) {
+    registry.register("check", check::Check::new);
+}
