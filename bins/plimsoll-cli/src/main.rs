@@ -1,0 +1,97 @@
+//! The `plimsoll` command.
+
+mod output;
+mod project;
+mod validate;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use plimsoll::contract::{Clock, Timestamp};
+
+use output::Format;
+use project::Opened;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Keeps a current SHACL verdict on every row of your data, and lets only checked data move downstream.
+#[derive(Parser)]
+#[command(
+    name = "plimsoll",
+    version,
+    after_help = "Exit status: 0 fine; 1 results found, a job failed or a gate blocked; 2 could not do it."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The project's folder, or its file
+    #[arg(long, global = true, default_value = ".", value_name = "PATH", display_order = 100)]
+    project: PathBuf,
+    /// How to print results
+    #[arg(long, global = true, default_value = "text", display_order = 101)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run whatever is due: load, check, gate and export
+    Run(project::run::Args),
+    /// List a check's standing findings, for every row
+    Violations(project::violations::Args),
+    /// List the rows that a node's gates held back, with their reasons
+    Quarantine(project::quarantine::Args),
+    /// Show each node's state
+    Status,
+    /// Validate RDF files against SHACL shapes, without a project
+    Validate(validate::Args),
+}
+
+/// How a command that did its work ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Fine,
+    /// It found results, a job failed or a gate blocked.
+    Found,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = std::env::var("PLIMSOLL_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(tracing::Level::WARN);
+    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).init();
+    #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
+    let clock = Arc::new(Timestamp::now);
+    let worker =
+        thread::Builder::new().stack_size(plimsoll::shacl::STACK_BYTES).spawn(move || execute(cli, clock));
+    match worker.map(thread::JoinHandle::join) {
+        Ok(Ok(Ok(Exit::Fine))) => return ExitCode::SUCCESS,
+        Ok(Ok(Ok(Exit::Found))) => return ExitCode::from(1),
+        Ok(Ok(Err(error))) => output::say(format_args!("error: {error:#}")),
+        Err(error) => output::say(format_args!("error: {error}")),
+        // The panic has been printed.
+        Ok(Err(_)) => {}
+    }
+    ExitCode::from(2)
+}
+
+fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
+    let (format, out) = (cli.format, &mut output::stdout());
+    let open = |formats| format.require(formats).and_then(|()| Opened::new(&cli.project, clock));
+    let exit = match &cli.command {
+        Command::Run(args) => project::run::run(&open(&[])?, args, format, out),
+        Command::Violations(args) => project::violations::list(&open(&[Format::Csv])?, args, format, out),
+        Command::Quarantine(args) => project::quarantine::list(&open(&[Format::Csv])?, args, format, out),
+        Command::Status => project::status::show(&open(&[])?, format, out),
+        Command::Validate(args) => validate::validate(args, format, out),
+    }?;
+    out.flush()?;
+    Ok(exit)
+}

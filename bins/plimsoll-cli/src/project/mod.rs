@@ -1,0 +1,97 @@
+//! The commands that work on a project.
+
+mod progress;
+pub(crate) mod quarantine;
+pub(crate) mod run;
+pub(crate) mod status;
+pub(crate) mod violations;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use plimsoll::contract::{Clock, Job, Tally};
+use plimsoll::graph::{Action, Decision, State};
+use plimsoll::runtime::{Project, Runner};
+use plimsoll::store::Store;
+
+use crate::output::{counted, say};
+
+pub(crate) struct Opened {
+    project: Arc<Project>,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    tokio: tokio::runtime::Runtime,
+}
+
+impl Opened {
+    pub(crate) fn new(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
+        let project = Arc::new(Project::load(path, &plimsoll::registry())?);
+        let store = project.open_store(Arc::clone(&clock))?;
+        Ok(Self {
+            project,
+            store,
+            clock,
+            tokio: tokio::runtime::Builder::new_current_thread().enable_time().build()?,
+        })
+    }
+
+    fn runner(&self) -> Runner {
+        Runner::new(Arc::clone(&self.project), Arc::clone(&self.store), Arc::clone(&self.clock))
+    }
+
+    fn plan(&self) -> Result<(Vec<Decision>, State)> {
+        Ok(self.tokio.block_on(self.runner().plan())?)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.project.dag().nodes().iter().map(|node| node.name.as_str())
+    }
+
+    /// The node's last success and the state around it. It says so if that is no longer current.
+    fn last_success(&self, node: &str) -> Result<(Job, State)> {
+        let (decisions, state) = self.plan()?;
+        let success = state.get(node).and_then(|state| state.last_success.clone());
+        let success = success.with_context(|| format!("{node} has not succeeded yet; try `plimsoll run`"))?;
+        if let Some(decision) =
+            decisions.iter().find(|decision| decision.node == node && decision.action != Action::UpToDate)
+        {
+            say(format_args!(
+                "warning: this is from job {}, and {node} is not up to date: {}",
+                success.id, decision.reason
+            ));
+        }
+        Ok((success, state))
+    }
+}
+
+/// One word for where a node stands.
+fn standing(action: &Action) -> &'static str {
+    match action {
+        Action::UpToDate => "current",
+        Action::Run(_) => "due",
+        Action::Running => "running",
+        Action::Blocked => "blocked",
+        Action::Failed => "failed",
+        _ => "waiting",
+    }
+}
+
+/// What a successful job found or held back, in words.
+fn highlights(job: &Job) -> String {
+    let findings = |tally: &Tally| {
+        let mut counts: Vec<_> = tally.by_severity.iter().collect();
+        counts.sort_by_key(|(severity, _)| (*severity != "Violation", *severity != "Warning"));
+        let words = counts.into_iter().map(|(severity, &count)| match severity.as_str() {
+            "Violation" => format!("{} in {}", counted(count, "violation"), counted(tally.failing, "row")),
+            "Warning" => counted(count, "warning"),
+            other => counted(count, &format!("{other} finding")),
+        });
+        Some(words.collect::<Vec<_>>().join(", "))
+            .filter(|words| !words.is_empty())
+            .unwrap_or_else(|| "no findings".into())
+    };
+    let held = (job.outcome.quarantined > 0)
+        .then(|| format!("{} quarantined", counted(job.outcome.quarantined, "row")));
+    job.outcome.tally.as_ref().map(findings).into_iter().chain(held).collect::<Vec<_>>().join(", ")
+}

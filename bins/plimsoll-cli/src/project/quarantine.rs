@@ -1,0 +1,90 @@
+//! `quarantine`.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use plimsoll::contract::{Finding, Verdict};
+use plimsoll::graph::OnFailure;
+use plimsoll::runtime::{InputReader, suggestion};
+use serde_json::{Map, json};
+
+use super::Opened;
+use super::violations::FindingJson;
+use crate::Exit;
+use crate::output::{Format, Listing, Out};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The node that has the gate
+    node: String,
+}
+
+/// As of the node's last success, so that these rows and its output make up its input.
+pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
+    let name = args.node.as_str();
+    let node = opened
+        .project
+        .dag()
+        .node(name)
+        .with_context(|| format!("there is no node `{name}`; {}", suggestion(name, opened.names())))?;
+    let gates = node.inputs.iter().filter_map(|input| Some((&input.dataset, input.gate.as_ref()?)));
+    let gates: Vec<_> = gates.filter(|(_, gate)| gate.on_failure == OnFailure::Quarantine).collect();
+    ensure!(!gates.is_empty(), "{name} has no gate with `on_failure: quarantine`");
+    let (job, _) = opened.last_success(name)?;
+    let open = |dataset: &String| -> Result<InputReader> {
+        let version = job
+            .spec
+            .inputs
+            .get(dataset)
+            .with_context(|| format!("{name} has not run with this gate yet; try `plimsoll run`"))?;
+        Ok(InputReader::open(Arc::clone(&opened.store), dataset, *version)?)
+    };
+    let inputs = gates
+        .iter()
+        .map(|(dataset, gate)| Ok((open(dataset)?, open(&gate.check)?)))
+        .collect::<Result<Vec<_>>>()?;
+
+    // A CSV file is for fixing the rows, so it has their cells too.
+    let mut columns: Vec<&str> = Vec::new();
+    for (_, column) in
+        inputs.iter().flat_map(|(rows, _)| rows.schema().current_columns()).filter(|_| format == Format::Csv)
+    {
+        columns.extend((!columns.contains(&column.name.as_str())).then_some(column.name.as_str()));
+    }
+    let header =
+        if format == Format::Csv { ["_dataset", "_key", "_reasons"] } else { ["dataset", "key", "reasons"] };
+    let mut listing = Listing::new(out, format, "rows", &[&header, &columns[..]].concat())?;
+    for (rows, verdicts) in &inputs {
+        for page in verdicts.pages() {
+            let failing: Vec<_> =
+                page?.into_iter().filter(|verdict| Verdict::row_fails(&verdict.row)).collect();
+            let keys: Vec<_> = failing.iter().map(|verdict| verdict.key.clone()).collect();
+            for (verdict, row) in failing.iter().zip(rows.get(&keys)?) {
+                let (row, mut findings) =
+                    (row.unwrap_or_default(), Verdict::from_row(&verdict.row)?.findings);
+                findings.retain(|finding| finding.holds_back);
+                let values: Map<_, _> = rows
+                    .schema()
+                    .current_columns()
+                    .map(|(place, column)| (column.name.clone(), row.cell(place).into()))
+                    .collect();
+                let reasons = findings.iter().map(reason).collect::<Vec<_>>().join("; ");
+                let own = columns
+                    .iter()
+                    .map(|&column| values.get(column).and_then(|value| value.as_str()).unwrap_or_default());
+                let cells: Vec<_> = [rows.name(), &verdict.key, &reasons].into_iter().chain(own).collect();
+                let findings: Vec<_> = findings
+                    .iter()
+                    .map(|finding| FindingJson::new(rows.name(), &verdict.key, finding))
+                    .collect();
+                listing.row(&cells, &json!({ "dataset": rows.name(), "key": verdict.key, "values": values, "reasons": findings }))?;
+            }
+        }
+    }
+    listing.finish().map(|()| Exit::Fine)
+}
+
+fn reason(finding: &Finding) -> String {
+    let value = finding.value_text.as_ref().map(|value| format!(" (found {value})")).unwrap_or_default();
+    format!("{}: {}{value}", finding.rule, finding.message)
+}

@@ -1,0 +1,197 @@
+//! Plimsoll against other engines: whole processes, one after another, with every result count checked.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::measure::{Measured, measure};
+use crate::real_world::items;
+use crate::succeed;
+
+/// Plimsoll's figure is the median of this many runs. A peer runs once, since some take minutes.
+const RUNS: usize = 3;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder with estate.py, peer.py, requirements.txt and the shapes
+    folder: PathBuf,
+    /// Only the workloads whose names contain this
+    #[arg(long, default_value = "")]
+    only: String,
+    /// The engines to compare with
+    #[arg(long, value_delimiter = ',', default_value = "shacl,shacl_rust,shifty,rudof,pyshacl")]
+    peers: Vec<String>,
+    /// Stop a peer after this many seconds
+    #[arg(long, default_value_t = 120)]
+    limit: u32,
+    /// The size of the large estate. The targets are set for the default
+    #[arg(long, default_value_t = 1_000_000)]
+    instances: u64,
+}
+
+struct Workload {
+    shapes: PathBuf,
+    data: PathBuf,
+    results: u64,
+}
+
+/// Plimsoll must be `speed` times as fast as the fastest peer that is right.
+struct Target {
+    speed: f64,
+}
+
+struct Bench<'a> {
+    args: &'a Args,
+    plimsoll: PathBuf,
+    scratch: PathBuf,
+    missed: usize,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let mut bench = Bench {
+        args,
+        plimsoll: crate::build_plimsoll()?,
+        scratch: crate::target_folder()?.join("bench"),
+        missed: 0,
+    };
+    println!(
+        "{} cores; whole processes; Plimsoll's median of {RUNS} runs, one run of each peer",
+        std::thread::available_parallelism()?
+    );
+    if bench.begins("core, Turtle") {
+        bench.compare(&bench.estate(args.instances, "core", "data.ttl")?, &Target { speed: 3.0 })?;
+    }
+    ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
+    Ok(())
+}
+
+impl Bench<'_> {
+    fn begins(&self, name: &str) -> bool {
+        let chosen = name.contains(&self.args.only);
+        if chosen {
+            println!("\n{name}");
+        }
+        chosen
+    }
+
+    /// Generates the estate, unless an earlier run has.
+    fn estate(&self, instances: u64, shapes: &str, data: &str) -> Result<Workload> {
+        let folder = self.scratch.join(format!("estate-{instances}"));
+        if !folder.join("expected.json").exists() {
+            let script = self.args.folder.join("estate.py");
+            succeed(
+                Command::new("python3")
+                    .arg(script)
+                    .args(["--instances", &instances.to_string(), "--out"])
+                    .arg(&folder),
+            )?;
+        }
+        let expected = crate::read_json(&folder.join("expected.json"))?;
+        let results = expected[shapes]
+            .as_object()
+            .context("no expected counts")?
+            .values()
+            .filter_map(|count| count.as_u64())
+            .sum();
+        Ok(Workload {
+            shapes: self.args.folder.join(format!("{shapes}.ttl")),
+            data: folder.join(data),
+            results,
+        })
+    }
+
+    /// A Python with the peers installed.
+    fn python(&self) -> Result<PathBuf> {
+        let (venv, requirements) = (self.scratch.join("venv"), self.args.folder.join("requirements.txt"));
+        let (python, installed) = (venv.join("bin/python"), venv.join("requirements.txt"));
+        let wanted = std::fs::read(&requirements).with_context(|| requirements.display().to_string())?;
+        if std::fs::read(&installed).ok().as_ref() != Some(&wanted) {
+            succeed(Command::new("python3").args(["-m", "venv"]).arg(&venv))?;
+            succeed(
+                Command::new(&python)
+                    .args(["-m", "pip", "install", "--quiet", "--requirement"])
+                    .arg(&requirements),
+            )?;
+            std::fs::write(installed, wanted)?;
+        }
+        Ok(python)
+    }
+
+    fn time_plimsoll(&self, work: &Workload) -> Result<Measured> {
+        let command = words(&[
+            &self.plimsoll,
+            &"validate",
+            &work.data,
+            &"--shapes",
+            &work.shapes,
+            &"--format",
+            &"json",
+        ]);
+        let mut runs = Vec::new();
+        for _ in 0..RUNS {
+            let run = measure(&command, 3600, 1)?.context("plimsoll ran for an hour")?;
+            let found =
+                items(&serde_json::from_str::<serde_json::Value>(&run.stdout)?["results"]).len() as u64;
+            ensure!(
+                found == work.results,
+                "plimsoll found {found} results, and should find {}",
+                work.results
+            );
+            runs.push(run);
+        }
+        runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let median = runs.swap_remove(RUNS / 2);
+        println!(
+            "  {:<11}{:>8.2} s{:>7.0} MB{:>7} results",
+            "plimsoll", median.seconds, median.megabytes, work.results
+        );
+        Ok(median)
+    }
+
+    fn compare(&mut self, work: &Workload, target: &Target) -> Result<()> {
+        let (python, script) = (self.python()?, self.args.folder.join("peer.py"));
+        let own = self.time_plimsoll(work)?;
+        let mut right = Vec::new();
+        for peer in &self.args.peers {
+            match measure(&words(&[&python, &script, peer, &work.shapes, &work.data]), self.args.limit, 0) {
+                Ok(Some(run)) => {
+                    let found = run.stdout.lines().last().unwrap_or_default().to_owned();
+                    let is_right = found.parse() == Ok(work.results);
+                    let ratios = format!(
+                        "{:.1}x the time, {:.1}x the memory",
+                        run.seconds / own.seconds,
+                        run.megabytes / own.megabytes
+                    );
+                    let remark = if is_right { &ratios } else { "wrong count, so not compared" };
+                    println!(
+                        "  {peer:<11}{:>8.2} s{:>7.0} MB{found:>7} results   {remark}",
+                        run.seconds, run.megabytes
+                    );
+                    right.extend(is_right.then_some(run));
+                }
+                Ok(None) => println!("  {peer:<11}stopped after {} s", self.args.limit),
+                Err(error) => println!("  {peer:<11}failed: {error:#}"),
+            }
+        }
+        let least = |figure: fn(&Measured) -> f64| {
+            right.iter().map(figure).reduce(f64::min).context("no peer gave the right count")
+        };
+        let speed = least(|run| run.seconds)? / own.seconds;
+        self.judge(
+            &format!("{speed:.1} times the fastest peer's speed (at least {})", target.speed),
+            speed >= target.speed,
+        );
+        Ok(())
+    }
+
+    fn judge(&mut self, figure: &str, is_met: bool) {
+        self.missed += usize::from(!is_met);
+        println!("  {}: {figure}", if is_met { "met" } else { "MISSED" });
+    }
+}
+
+fn words(parts: &[&dyn AsRef<Path>]) -> Vec<OsString> {
+    parts.iter().map(|part| part.as_ref().into()).collect()
+}
