@@ -11,6 +11,9 @@ use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
 use crate::tables::Tables;
 
+/// A row, and its table.
+type Loaded = Rc<(usize, Row)>;
+
 pub(crate) struct Window<'a> {
     tables: &'a Tables<'a>,
     terms: TermPool<'static>,
@@ -20,7 +23,7 @@ pub(crate) struct Window<'a> {
     /// By table, then column.
     predicates: Vec<Vec<TermId>>,
     /// `None` for a node that is known to be no row.
-    rows: RefCell<HashMap<TermId, Option<Rc<(usize, Row)>>>>,
+    rows: RefCell<HashMap<TermId, Option<Loaded>>>,
     fault: OnceCell<String>,
 }
 
@@ -85,7 +88,7 @@ impl<'a> Window<'a> {
         node
     }
 
-    fn row(&self, node: TermId) -> Option<Rc<(usize, Row)>> {
+    fn row(&self, node: TermId) -> Option<Loaded> {
         let fetch = || {
             let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
             let table = self.tables.position(dataset)?;

@@ -1,0 +1,68 @@
+//! Real processes that are killed, or that race.
+
+use std::fs;
+use std::path::Path;
+use std::time::Instant;
+
+use crate::{command, plimsoll, shop};
+
+/// Writes the orders of one generation, and returns the export that they should give.
+fn deliver(folder: &Path, generation: u32, rows: u32) -> String {
+    let header = "id,customer,total,placed,shipped,status\n";
+    let is_bad = |n: &u32| (n + generation).is_multiple_of(97);
+    let row =
+        |n| format!("o{n:06},c{},{},2026-01-01,,open\n", if is_bad(&n) { 9 } else { 1 }, generation + 1);
+    fs::write(folder.join("orders.csv"), (0..rows).map(row).fold(header.to_owned(), |text, row| text + &row))
+        .unwrap();
+    (0..rows).filter(|n| !is_bad(n)).map(row).fold(header.to_owned(), |text, row| text + &row)
+}
+
+#[test]
+fn a_run_killed_at_any_moment_leaves_a_whole_export_and_the_next_carries_on() {
+    const ROUNDS: u32 = 10;
+    let copy = shop();
+    let (folder, export) = (copy.path(), copy.path().join("out/orders.csv"));
+    let mut last = deliver(folder, 0, 8000);
+    let start = Instant::now();
+    assert_eq!(plimsoll(folder, "run").status, 0);
+    // Only to spread the kills over a run, however fast the machine is.
+    let (length, mut interrupted) = (start.elapsed(), 0);
+    for round in 1..=ROUNDS {
+        let next = deliver(folder, round, 8000);
+        let mut child = command(folder, "run").spawn().unwrap();
+        std::thread::sleep(length * round / ROUNDS);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!([&last, &next].contains(&&fs::read_to_string(&export).unwrap()), "round {round}");
+
+        let run = plimsoll(folder, "run --format json");
+        assert_eq!((run.status, run.err.as_str()), (0, ""));
+        interrupted += run.out.matches("was interrupted").count();
+        assert!(fs::read_to_string(&export).unwrap() == next, "round {round}");
+        assert_eq!(fs::read_dir(folder.join("out")).unwrap().count(), 1);
+        last = next;
+    }
+    assert!(interrupted > 0, "no kill landed inside a job");
+}
+
+#[test]
+fn runs_that_start_together_do_each_job_once_and_all_wait_for_the_end() {
+    let copy = shop();
+    let expected = deliver(copy.path(), 0, 8000);
+    let racers = [(); 3].map(|()| {
+        let folder = copy.path().to_owned();
+        std::thread::spawn(move || {
+            (
+                plimsoll(&folder, "run --format json"),
+                fs::read_to_string(folder.join("out/orders.csv")).unwrap(),
+            )
+        })
+    });
+    let mut jobs = Vec::new();
+    for (run, exported) in racers.map(|racer| racer.join().unwrap()) {
+        assert!(run.status == 0 && exported == expected, "{}", run.err);
+        jobs.extend(run.fields("jobs", &["node"]));
+    }
+    jobs.sort();
+    assert_eq!(jobs, ["clean_orders", "customers", "order_quality", "orders"]);
+}

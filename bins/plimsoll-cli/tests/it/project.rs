@@ -1,0 +1,105 @@
+use std::fs;
+
+use crate::{edit, plimsoll, shop};
+
+#[test]
+fn the_example_loads_checks_gates_and_exports() {
+    let copy = shop();
+    let ask = |args| plimsoll(copy.path(), args);
+    assert_eq!(
+        ask("violations order_quality").err,
+        "error: order_quality has not succeeded yet; try `plimsoll run`\n"
+    );
+    assert_eq!(
+        ask("run --plan --format json").fields("runs", &["node", "reason"]),
+        ["customers first run", "orders first run"]
+    );
+
+    let run = ask("run --format json");
+    let jobs = [
+        "customers completed 3 3",
+        "orders completed 8 8",
+        "order_quality warning 8 4",
+        "clean_orders completed 8 5",
+    ];
+    assert_eq!(
+        (run.status, run.fields("jobs", &["node", "status", "read", "written"])),
+        (0, jobs.map(String::from).into())
+    );
+    let exported = fs::read_to_string(copy.path().join("out/orders.csv")).unwrap();
+    assert_eq!(Vec::from_iter(exported.lines().map(|line| &line[..2])), ["id", "o1", "o2", "o6", "o7", "o8"]);
+    assert_eq!(ask("run").out, "Nothing to do: every node is up to date.\n");
+
+    let results = ask("violations order_quality --format json")
+        .fields("results", &["dataset", "key", "component", "severity", "value"]);
+    assert_eq!(
+        (results.len(), results[0].as_str()),
+        (4, "orders o3 ClassConstraintComponent Violation <http://example.org/shop/customers/c9>")
+    );
+    let csv = ask("violations order_quality --format csv --severity warning").out;
+    assert!(
+        csv.starts_with("key,rule,value,severity,first_seen,message\no6,Usual size,12500.00,Warning,")
+            && csv.lines().count() == 2,
+        "{csv}"
+    );
+    assert_eq!(ask("quarantine clean_orders --format json").fields("rows", &["key"]), ["o3", "o4", "o5"]);
+    assert!(
+        ask("quarantine clean_orders --format csv")
+            .out
+            .contains("orders,o4,Positive total: must be greater than 0 (found -40.00),o4,c3,-40.00,")
+    );
+    assert_eq!(
+        ask("status --format json").fields("nodes", &["state", "rows"]),
+        ["current 3", "current 8", "current 8", "current 5"]
+    );
+}
+
+#[test]
+fn stale_findings_say_so_and_users_text_stays_text() {
+    let copy = shop();
+    let ask = |args| plimsoll(copy.path(), args);
+    edit(&copy.path().join("orders.csv"), "cancelled", "=cmd\x1b[2J");
+    assert!(ask("run").out.contains("4 violations in 4 rows, 1 warning"));
+    assert!(ask("violations order_quality --format csv").out.contains(",'=cmd"));
+    edit(&copy.path().join("orders.csv"), "c9", "c1");
+    let stale = ask("violations order_quality");
+    assert!(stale.out.contains("=cmd\\u{1b}[2J"), "{}", stale.out);
+    assert_eq!(
+        stale.err,
+        "warning: this is from job 3, and order_quality is not up to date: waits for orders\n"
+    );
+}
+
+#[test]
+fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
+    let copy = shop();
+    let ask = |args| plimsoll(copy.path(), args);
+    edit(&copy.path().join("plimsoll.yaml"), "quarantine", "block");
+    for _ in 0..2 {
+        let run = ask("run --format json");
+        assert_eq!(
+            (run.status, run.fields("waiting", &["state", "reason"])),
+            (1, vec!["blocked order_quality fails 3 rows of orders".into()])
+        );
+    }
+    edit(&copy.path().join("orders.csv"), "o8", "o1");
+    let run = ask("run");
+    assert_eq!(
+        (run.status, run.err.as_str()),
+        (1, "error: orders: orders.csv:9: the key `o1` is repeated; it is on line 2 too\n")
+    );
+    assert_eq!(
+        ask("status --format json").fields("nodes", &["state"]),
+        ["current", "failed", "waiting", "waiting"]
+    );
+
+    edit(&copy.path().join("rules.ttl"), "sh:minExclusive", "sh:minExclusiv");
+    let run = ask("run");
+    assert_eq!(run.status, 2);
+    assert!(
+        run.err.starts_with("error: plimsoll.yaml:15: rules.ttl:9: sh:minExclusiv is not a SHACL term"),
+        "{}",
+        run.err
+    );
+    assert_eq!(ask("run --project nowhere").status, 2);
+}

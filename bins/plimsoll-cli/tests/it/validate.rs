@@ -1,0 +1,94 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{command, fixtures, pipe, plimsoll};
+
+const PREFIXES: &str = "@prefix : <urn:> . @prefix sh: <http://www.w3.org/ns/shacl#> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . \
+    @prefix owl: <http://www.w3.org/2002/07/owl#> .\n";
+const RATED: &str = ":Rated sh:targetClass :Pump ; sh:property :Rating . :Rating sh:path :rating ; sh:maxInclusive 10 ; sh:name 'Rating' .";
+
+fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    files
+        .iter()
+        .for_each(|(name, text)| fs::write(folder.path().join(name), format!("{PREFIXES}{text}")).unwrap());
+    folder
+}
+
+#[test]
+fn the_cases_that_other_engines_got_wrong() {
+    let cases: Vec<_> =
+        fs::read_dir(fixtures().join("cases")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!cases.is_empty());
+    for case in cases {
+        let expected: Value = serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
+        let ran = plimsoll(&case, "validate data.ttl --shapes shapes.ttl --format json");
+        let pair =
+            |result: &Value| format!("{} {}", result[0].as_str().unwrap(), result[1].as_str().unwrap());
+        let mut results = [
+            ran.fields("results", &["focus_node", "component"]),
+            expected["results"].as_array().unwrap().iter().map(pair).collect(),
+        ];
+        results.iter_mut().for_each(|results| results.sort());
+        assert_eq!(
+            (&ran.json()["conforms"], &results[0]),
+            (&expected["conforms"], &results[1]),
+            "{}",
+            case.display()
+        );
+    }
+}
+
+#[test]
+fn each_format_tells_the_same_result() {
+    let folder = folder(&[
+        ("s.ttl", RATED),
+        ("a.ttl", ":p1 a :Pump . :p2 a :Pump ; :rating 3 ."),
+        ("b.trig", ":g { :p1 :rating 12 }"),
+    ]);
+    let ask =
+        |format: &str| plimsoll(folder.path(), &format!("validate a.ttl b.trig --shapes s.ttl {format}"));
+    let text = ask("");
+    let summary = "Violation: Rating: :rating must be at most 10 (MaxInclusive, 1 result)\n    :p1  12\n\n\
+        Does not conform: 1 result under 1 rule. Checked 2 focus nodes in 4 triples.\n";
+    assert_eq!((text.status, text.out.as_str(), text.err.as_str()), (1, summary, ""));
+    let result = json!({
+        "focus_node": "<urn:p1>", "component": "MaxInclusiveConstraintComponent", "severity": "Violation", "path": "<urn:rating>",
+        "value": "\"12\"^^<http://www.w3.org/2001/XMLSchema#integer>", "shape": "<urn:Rating>", "message": "must be at most 10",
+    });
+    assert_eq!(ask("--format json").json(), json!({ "conforms": false, "results": [result] }));
+
+    // The W3C report is data too.
+    fs::write(folder.path().join("r.ttl"), format!("{PREFIXES} [] sh:targetClass sh:ValidationReport ; sh:path (sh:result sh:value) ; sh:hasValue 12 .")).unwrap();
+    let again = pipe(folder.path(), "validate --shapes r.ttl", ask("--format turtle").out.as_bytes());
+    assert_eq!((again.status, again.err.as_str()), (0, ""));
+}
+
+#[test]
+fn what_cannot_be_validated_is_status_2_with_file_and_line() {
+    let folder =
+        folder(&[("s.ttl", RATED), ("bad.ttl", ":a :b :c .\n:a :b ."), ("other.ttl", ":a a :Valve .")]);
+    let cases = [
+        ("bad.ttl -s s.ttl", 2, "error: bad.ttl:3: unexpected character '.'"),
+        ("other.ttl -s bad.ttl", 2, "error: bad.ttl:3: "),
+        ("absent.ttl -s s.ttl", 2, "error: absent.ttl: "),
+        ("other.ttl -s s.ttl --data-format ntriples", 2, "error: other.ttl:1: "),
+        ("other.ttl -s s.ttl --format csv", 2, "error: the formats of this command are"),
+        ("other.ttl -s s.ttl", 0, "warning: no shape targets any node of the data"),
+    ];
+    for (args, status, expected) in cases {
+        let ran = plimsoll(folder.path(), &format!("validate {args}"));
+        assert!(ran.status == status && ran.err.starts_with(expected), "{args}: {}", ran.err);
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
+    let data: String = (0..2000).map(|n| format!(":p{n} a :Pump ; :rating 11 .\n")).collect();
+    let folder = folder(&[("s.ttl", RATED), ("d.ttl", &data)]);
+    let mut child = command(folder.path(), "validate d.ttl -s s.ttl --format json").spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(1), &b""[..]));
+}

@@ -1,0 +1,159 @@
+use std::collections::BTreeMap;
+
+use plimsoll::rdf::{MemoryGraph, Source};
+use plimsoll::shacl::Shapes;
+use proptest::prelude::*;
+use proptest::sample::subsequence;
+use proptest::test_runner::RngSeed;
+
+use crate::{PREFIXES, Scratch, shop};
+
+const ONE_TABLE: &str = "rows: { source: { file: in.csv, key: id, class: Row } }\nquality: { check: { dataset: rows, shapes: rules.ttl } }";
+
+#[test]
+fn an_inferred_type_stays_and_a_cell_that_does_not_fit_is_a_finding() {
+    let scratch = Scratch::new(ONE_TABLE);
+    scratch.rules(
+        "[] sh:targetClass :Row ; sh:property [ sh:path :unit%20count ; sh:datatype xsd:integer ], [ sh:path :zip ; sh:datatype xsd:string ],
+         [ sh:path :at ; sh:datatype xsd:dateTime ], [ sh:path :ok ; sh:hasValue true ] .",
+    );
+    let header = "id,unit count,zip,at,ok\n";
+    assert_eq!(
+        scratch.write("in.csv", format!("{header}a 1,1,0150,2026-01-01 10:00,TRUE\n")).run(),
+        ["quality completed", "rows completed"]
+    );
+    scratch.write("in.csv", format!("{header}a 1,many,5003,2026-01-01 25:00,true\n")).run();
+    assert_eq!(
+        scratch.brief("quality"),
+        ["a 1 unit count Datatype many", "a 1 at Datatype 2026-01-01 25:00"]
+    );
+    assert_eq!(scratch.findings("quality")[0].1.focus_node, "<urn:t:rows/a%201>");
+}
+
+#[test]
+fn a_finding_keeps_its_first_seen_while_it_stands() {
+    let shop = shop("warn");
+    shop.run();
+    shop.write("orders.csv", "id,customer,total\no1,c7,1\no2,c2,5\n").run();
+    let seen: Vec<_> = shop
+        .findings("quality")
+        .into_iter()
+        .map(|(key, finding)| (key, finding.first_seen.as_second()))
+        .collect();
+    assert_eq!(seen, [("o1".into(), 120), ("o2".into(), 60)]);
+}
+
+#[test]
+fn rules_that_could_pass_rows_by_accident_get_a_warning() {
+    let scratch = Scratch::new(ONE_TABLE);
+    scratch.write("in.csv", "id,total\na,1\nb,\n");
+    scratch.rules("[] sh:targetSubjectsOf :total ; sh:property [ sh:path :totl ; sh:maxCount 0 ] ; sh:in () ; sh:severity :Critical .");
+    let expected = [
+        "no shape targets 1 of the rows of rows",
+        "the shapes name `totl`, which is no column; did you mean `total`?",
+        "findings of severity Critical hold no row back; only sh:Violation does",
+    ];
+    assert_eq!(scratch.report().jobs[1].outcome.warnings, expected);
+}
+
+#[test]
+fn a_row_answers_for_the_values_that_target_objects_of_selects() {
+    let shop = shop("quarantine");
+    shop.rules("[] sh:targetObjectsOf :customer ; sh:class :Customer ; sh:name 'known' .").run();
+    assert_eq!(shop.brief("quality"), ["o2 known c2"]);
+}
+
+#[test]
+fn context_is_what_the_shapes_can_reach() {
+    let shop = shop("warn");
+    let inputs = |rules: &str| {
+        Vec::from_iter(
+            shop.rules(rules)
+                .open()
+                .0
+                .dag()
+                .node("quality")
+                .unwrap()
+                .upstream()
+                .into_iter()
+                .map(String::from),
+        )
+    };
+    assert_eq!(
+        inputs("[] sh:targetClass :Order ; sh:path :total . [] sh:targetClass :Other ; sh:path :customer ."),
+        ["orders"]
+    );
+    assert_eq!(inputs("[] sh:targetClass :Order ; sh:node [ sh:path :customer ] ."), ["customers", "orders"]);
+    assert_eq!(
+        inputs("[] sh:targetClass :Order ; sh:path (:total [ sh:inversePath :limit ]) ."),
+        ["customers", "orders"]
+    );
+}
+
+const CONSTRAINTS: &[&str] = &[
+    "sh:property [ sh:path :owner ; sh:class :B ]",
+    "sh:property [ sh:path (:owner :n) ; sh:minCount 1 ; sh:lessThan :n ]",
+    "sh:property [ sh:path [ sh:inversePath :item ] ; sh:maxCount 1 ]",
+    "sh:property [ sh:path [ sh:inversePath :parent ] ; sh:minCount 1 ]",
+    "sh:property [ sh:path ([ sh:oneOrMorePath :parent ] :n) ; sh:maxInclusive 1 ]",
+    "sh:property [ sh:path (:n [ sh:inversePath :n ]) ; sh:class :A ]",
+    "sh:property [ sh:path :parent ; sh:node :S ]",
+    "sh:closed true ; sh:ignoredProperties (:id :n)",
+    "sh:uniqueValuesFor :n",
+];
+
+/// By key: two references, and a number.
+type Rows = BTreeMap<u8, [Option<u8>; 3]>;
+
+fn rows() -> impl Strategy<Value = Rows> {
+    prop::collection::btree_map(0..5_u8, prop::array::uniform3(prop::option::of(0..4_u8)), 0..5)
+}
+
+/// Writes the CSV file, and returns the same as Turtle.
+fn write_table(scratch: &Scratch, name: &str, references: [(&str, &str); 2], rows: &Rows) -> String {
+    let (mut csv, mut turtle) = (format!("id,{},{},n\n", references[0].0, references[1].0), String::new());
+    for (key, cells) in rows {
+        csv += &format!(
+            "k{key},{}\n",
+            [0, 1, 2]
+                .map(|at| cells[at]
+                    .map(|n| format!("{}{n}", if at < 2 { "k" } else { "" }))
+                    .unwrap_or_default())
+                .join(",")
+        );
+        let links = references
+            .iter()
+            .zip(cells)
+            .filter_map(|((column, to), cell)| Some(format!("; :{column} <urn:t:{to}/k{}>", (*cell)?)));
+        let values: String = links.chain(cells[2].map(|n| format!("; :n {n}"))).collect();
+        turtle += &format!("<urn:t:{name}/k{key}> a :{} ; :id 'k{key}' {values} .\n", name.to_uppercase());
+    }
+    scratch.write(&format!("{name}.csv"), csv);
+    turtle
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn standing_findings_are_those_of_a_fresh_validation_of_the_same_triples(
+        constraints in subsequence(CONSTRAINTS, 1..4),
+        states in prop::collection::vec((rows(), rows()), 3),
+    ) {
+        let scratch = Scratch::new(
+            "a: { source: { file: a.csv, key: id, class: A, columns: { owner: { ref: b }, parent: { ref: a }, n: integer } } }
+             b: { source: { file: b.csv, key: id, class: B, columns: { item: { ref: a }, peer: { ref: b }, n: integer } } }
+             quality: { check: { dataset: a, shapes: rules.ttl } }",
+        );
+        scratch.rules(&format!(":S sh:targetClass :A ; {} .", constraints.join(" ; ")));
+        let shapes = Shapes::read(Source::file(scratch.path("rules.ttl"))).unwrap();
+        for (a, b) in &states {
+            let turtle = write_table(&scratch, "a", [("owner", "b"), ("parent", "a")], a) + &write_table(&scratch, "b", [("item", "a"), ("peer", "b")], b);
+            prop_assert!(scratch.report().unsettled.is_empty());
+            let report = shapes.validate(&MemoryGraph::read(Source::turtle("rows", &format!("{PREFIXES}{turtle}"))).unwrap()).unwrap();
+            let fresh = report.results().iter().map(|r| (r.focus_node().to_string(), r.rule().component_name().to_owned(), r.value().map(|v| v.to_string())));
+            let standing = scratch.findings("quality").into_iter().map(|(_, finding)| (finding.focus_node, finding.component, finding.value));
+            prop_assert_eq!(Vec::from_iter(standing), Vec::from_iter(fresh));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+use std::path::Path;
+
+use plimsoll::runtime::Project;
+
+use crate::shop;
+
+fn parse(text: &str) -> Result<Project, String> {
+    let variables = |name: &str| (name == "SECRET").then(|| "postgres://me:hunter2@db/x".to_owned());
+    Project::parse(Path::new("p.yaml"), text, &plimsoll::registry(), &variables)
+        .map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    let bomb = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect::<String>();
+    let cases = [
+        ("name: x\nnode: {}", "p.yaml:2: unknown key `node`; did you mean `nodes`?"),
+        ("nodes: {}", "p.yaml:1: the key `name` is missing"),
+        ("name: x\nnodes: [\n", "p.yaml:3: "),
+        ("name: x\nname: y", "p.yaml:2: the key `name` is repeated"),
+        ("name: x\nnodes:\n  a:\n    sorce: {}", "p.yaml:4: unknown key `sorce`; did you mean `source`?"),
+        (
+            "name: x\nnodes:\n  a:\n    source:\n      file: f\n      kye: id",
+            "p.yaml:6: unknown key `kye`; did you mean `key`?",
+        ),
+        (
+            "name: x\nnodes:\n  a:\n    source: { file: f, key: k,\n      columns: { c: integr } }",
+            "p.yaml:5: unknown value `integr`; did you mean `integer`?",
+        ),
+        ("name: x\nnodes:\n  a b: {}", "p.yaml:3: `a b` cannot name a node"),
+        ("name: x\nnodes:\n  a: {}", "p.yaml:3: `a` needs one of `check`, `destination`, `source`"),
+        (
+            "name: x\nnamespace: http://e.org/x\nnodes:",
+            "p.yaml:2: the namespace must be an IRI that ends with",
+        ),
+        ("name: ${UNSET}\nnodes:", "p.yaml:1: the environment variable UNSET is not set"),
+        ("name: x\nstore: ${SECRET}\nnodes:", "p.yaml:2: the store must be the path of a SQLite file"),
+        (
+            "name: x\nnodes:\n  a: { source: { file: f, key: k, mode: ${SECRET} } }",
+            "p.yaml:3: unknown value `${SECRET}`",
+        ),
+        (&format!("a0: &a0 x\n{bomb}"), "aliases expand past"),
+        (&"[".repeat(100), "p.yaml:1: "),
+    ];
+    for (text, expected) in cases {
+        let error = parse(text).err().unwrap();
+        assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn scalars_stay_as_written_and_anchors_and_defaults_expand() {
+    let text = "name: ${UNSET:-007}\nnodes:\n  no: { source: &s { file: ${UNSET:-f.csv}, key: 1, nulls: [null] } }\n  b: { source: { <<: *s, key: k } }";
+    let project = parse(text).unwrap();
+    assert_eq!(
+        (project.name(), project.kind("no"), project.kind("b")),
+        ("007", Some("source"), Some("source"))
+    );
+}
+
+#[test]
+fn wiring_that_could_pass_bad_rows_or_lose_data_is_refused() {
+    let export = |inputs: &str| {
+        format!("x: {{ destination: {{ dataset: orders, file: o.csv }}, inputs: {{ {inputs} }} }}")
+    };
+    let cases = [
+        (export("order: {}"), "there is no dataset `order`; did you mean `orders`?"),
+        (export("orders: { gate: { check: qualty } }"), "there is no check `qualty`; did you mean `quality`?"),
+        (export("orders: { gate: }"), "the key `check` is missing"),
+        (export("quality: {}"), "`quality` is a check, not a dataset of rows"),
+        (export("customers: { gate: { check: quality } }"), "`quality` judges `orders`, so it cannot gate `customers`"),
+        (export("orders: { gate: { check: quality, on_failure: quarantine } }").replace("dataset: orders", "dataset: customers"), "would hold nothing back"),
+        (export("").replace("o.csv", "sub/../orders.csv"), "`x` would replace a file that `orders` reads"),
+        (export("").replace("o.csv", "out.csv"), "`x` would replace a file that `export` writes too"),
+        ("x: { source: { file: 'o*.csv', key: id } }".into(), "`export` would replace a file that `x` reads"),
+        ("x: { source: { file: x.csv, key: id }, inputs: { x: {} } }".into(), "these nodes depend on each other: x"),
+        ("x: { source: { file: x.csv, key: id, columns: { c: { ref: nope } } } }".into(), "there is no dataset `nope`"),
+        ("x: { check: { dataset: orders, shapes: rules.ttl }, inputs: { orders: { gate: { check: quality, on_failure: quarantine } } } }".into(), "must judge every row"),
+        ("x: { check: { dataset: orders, shapes: orders.csv } }".into(), "orders.csv:1: "),
+    ];
+    let shop = shop("warn");
+    let good = shop.read("plimsoll.yaml");
+    for (node, expected) in cases {
+        shop.write("plimsoll.yaml", format!("{good}  {node}\n"));
+        let error = Project::load(shop.path(""), &plimsoll::registry()).err().unwrap();
+        assert!(error.cause.contains(expected) && error.line >= Some(7), "{error}");
+    }
+}
