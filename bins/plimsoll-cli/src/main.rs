@@ -50,6 +50,8 @@ enum Command {
     Status,
     /// Validate RDF files against SHACL shapes, without a project
     Validate(validate::Args),
+    /// Print the triples that the rules in SHACL shapes infer
+    Infer(validate::InferArgs),
 }
 
 /// How a command that did its work ends.
@@ -84,13 +86,19 @@ fn main() -> ExitCode {
 
 fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
     let (format, out) = (cli.format, &mut output::stdout());
+    let clock = match cli.command {
+        Command::Run(project::run::Args { now: Some(now), .. }) => Arc::new(move || now),
+        _ => clock,
+    };
+    let now = clock.now();
     let open = |formats| format.require(formats).and_then(|()| Opened::new(&cli.project, clock));
     let exit = match &cli.command {
         Command::Run(args) => project::run::run(&open(&[])?, args, format, out),
         Command::Violations(args) => project::violations::list(&open(&[Format::Csv])?, args, format, out),
         Command::Quarantine(args) => project::quarantine::list(&open(&[Format::Csv])?, args, format, out),
         Command::Status => project::status::show(&open(&[])?, format, out),
-        Command::Validate(args) => validate::validate(args, format, out),
+        Command::Validate(args) => validate::validate(args, now, format, out),
+        Command::Infer(args) => validate::infer(args, now, format, out),
     }?;
     out.flush()?;
     Ok(exit)

@@ -17,9 +17,14 @@ pub(crate) enum Format {
     Json,
     /// For `violations` and `quarantine`
     Csv,
-    /// For `validate`: the W3C report
+    /// For `validate`, the W3C report; for `infer`, the triples
     #[value(alias = "ttl")]
     Turtle,
+    /// For `validate`: a JUnit XML report
+    Junit,
+    /// For `infer`, whose text it is
+    #[value(alias = "nt")]
+    Ntriples,
 }
 
 impl Format {

@@ -30,6 +30,8 @@ pub struct Column {
     pub name: String,
     /// Its type. `None` until one is declared, or it has had a value to infer one from.
     pub kind: Option<ColumnType>,
+    /// Whether the type was inferred, not declared.
+    pub inferred: bool,
     /// Whether the source no longer has it.
     pub dropped: bool,
 }
@@ -37,7 +39,7 @@ pub struct Column {
 impl Column {
     /// A column in use.
     pub fn new(name: impl Into<String>, kind: Option<ColumnType>) -> Self {
-        Self { name: name.into(), kind, dropped: false }
+        Self { name: name.into(), kind, inferred: false, dropped: false }
     }
 }
 

@@ -72,13 +72,7 @@ impl Handler for Check {
             .flat_map(|(from, table)| table.references.iter().map(move |(column, to)| (from, column, to)));
         let references: Vec<_> =
             references.map(|(from, column, to)| (from, self.namespace.iri(column), to)).collect();
-        // Any dataset may turn out to have a column that nobody declared.
-        if reach.anything
-            || reach
-                .backward
-                .iter()
-                .any(|predicate| references.iter().all(|(_, column, _)| column != predicate))
-        {
+        if reach.anything {
             return tables.keys().cloned().collect();
         }
         let (mut reached, mut waiting) = (BTreeSet::new(), vec![&self.dataset]);

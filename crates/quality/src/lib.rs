@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod check;
+mod doubts;
 mod findings;
 mod scan;
 mod tables;

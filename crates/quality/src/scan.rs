@@ -6,11 +6,12 @@ use std::thread;
 
 use foldhash::HashSet;
 use plimsoll_contract::{Entity, JobError, Outcome, Tally};
-use plimsoll_rdf::{Graph, Term};
-use plimsoll_runtime::{JobContext, Output, suggestion};
+use plimsoll_rdf::{Graph, Term, TermId};
+use plimsoll_runtime::{JobContext, Output};
 use plimsoll_shacl::{NodeValidation, NodeValidator};
 
 use crate::check::Check;
+use crate::doubts::doubts;
 use crate::tables::Tables;
 use crate::window::Window;
 
@@ -24,15 +25,17 @@ pub(crate) fn scan(check: &Check, job: &JobContext) -> Result<Outcome, JobError>
     let own = tables
         .position(&check.dataset)
         .ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-    let followed = check.shapes.reach(tables.all[own].class.as_deref()).forward;
+    let reach = check.shapes.reach(tables.all[own].class.as_deref());
+    let mut outcome = Outcome::default();
+    outcome.warnings = doubts(check, job, &tables, &tables.all[own], &reach)?;
     let totals = job.write(|output| {
         let scan = Scan {
             check,
             job,
             tables: &tables,
             own,
-            followed: &followed,
-            validation: NodeValidation::new(&check.shapes),
+            followed: &reach.forward,
+            validation: NodeValidation::new(&check.shapes).now(job.started_at()),
             pages: Mutex::new(Box::new(input.pages())),
             totals: Mutex::default(),
         };
@@ -50,27 +53,11 @@ pub(crate) fn scan(check: &Check, job: &JobContext) -> Result<Outcome, JobError>
                 .into_iter()
                 .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
+        scan.validate_absent(&shared)?;
         let totals = std::mem::take(&mut *lock(&scan.totals));
         output.retain(|key| totals.with_findings.contains(key)).map(|()| totals)
     })?;
 
-    let mut outcome = Outcome::default();
-    outcome.warnings.extend(check.shapes.warnings().iter().map(ToString::to_string));
-    let dataset = &check.dataset;
-    if totals.targeted == 0 && totals.scanned > 0 {
-        let class =
-            tables.all[own].class.as_deref().map(|class| format!("they are of class {}", Term::Iri(class)));
-        let hint = class.unwrap_or_else(|| "its source gives them no `class`".into());
-        return Err(JobError::permanent(format!(
-            "no shape targets the rows of {dataset}, so nothing was checked; {hint}"
-        )));
-    }
-    if totals.targeted < totals.scanned {
-        outcome
-            .warnings
-            .push(format!("no shape targets {} of the rows of {dataset}", totals.scanned - totals.targeted));
-    }
-    outcome.warnings.extend(unknown_columns(&tables, &followed));
     let custom = totals
         .tally
         .by_severity
@@ -79,32 +66,8 @@ pub(crate) fn scan(check: &Check, job: &JobContext) -> Result<Outcome, JobError>
     outcome.warnings.extend(
         custom.map(|name| format!("findings of severity {name} hold no row back; only sh:Violation does")),
     );
-    (outcome.read, outcome.tally) = (totals.targeted, Some(totals.tally));
+    (outcome.read, outcome.tally) = (totals.validated, Some(totals.tally));
     Ok(outcome)
-}
-
-/// A misspelt path has no values, and so passes almost any constraint.
-fn unknown_columns(tables: &Tables<'_>, followed: &BTreeSet<String>) -> Vec<String> {
-    let columns = || tables.all.iter().flat_map(|table| &table.columns);
-    let unknown = followed.iter().filter(|&predicate| columns().all(|column| column.predicate != *predicate));
-    let names = || {
-        tables
-            .all
-            .iter()
-            .flat_map(|table| table.input.schema().current_columns())
-            .map(|(_, column)| column.name.as_str())
-    };
-    let warn = |predicate: &String| {
-        let name = tables.namespace.text(Term::Iri(predicate));
-        format!("the shapes name `{name}`, which is no column; {}", suggestion(&name, names()))
-    };
-    unknown
-        .filter(|&predicate| {
-            predicate != plimsoll_rdf::vocab::rdf::TYPE
-                && predicate != plimsoll_rdf::vocab::rdfs::SUB_CLASS_OF
-        })
-        .map(warn)
-        .collect()
 }
 
 struct Scan<'a> {
@@ -121,8 +84,7 @@ struct Scan<'a> {
 
 #[derive(Default)]
 struct Totals {
-    scanned: u64,
-    targeted: u64,
+    validated: u64,
     tally: Tally,
     with_findings: HashSet<String>,
 }
@@ -134,29 +96,57 @@ impl Scan<'_> {
             let mut validator = self.validation.on(&window);
             while window.terms().added() < WINDOW_TERMS {
                 let Some(page) = lock(&self.pages).next() else { return Ok(()) };
-                let outcome = page.and_then(|page| self.validate(page, &window, &mut validator, output));
+                let outcome = page.and_then(|page| {
+                    let nodes = window.admit(self.own, &page, self.followed)?;
+                    self.validate(
+                        page.into_iter().map(|entity| entity.key).zip(nodes),
+                        &window,
+                        &mut validator,
+                        output,
+                    )
+                });
                 // The job has failed, so the other threads can stop.
                 outcome.inspect_err(|_| *lock(&self.pages) = Box::new(std::iter::empty()))?;
             }
         }
     }
 
+    /// A `sh:targetNode` may name a key that the dataset lacks, which is often the very thing to find.
+    fn validate_absent(&self, output: &Mutex<&mut Output<'_>>) -> Result<(), JobError> {
+        let window = Window::new(self.tables);
+        let named = self.check.shapes.target_nodes().filter_map(|node| {
+            let (dataset, key) = self.check.namespace.parse_entity(node)?;
+            (dataset == self.check.dataset).then(|| (key.into_owned(), window.terms().intern(node)))
+        });
+        let absent: BTreeSet<_> = named.filter(|(_, node)| window.table_of(*node).is_none()).collect();
+        self.validate(absent.into_iter(), &window, &mut self.validation.on(&window), output)
+    }
+
+    fn untargeted(&self, key: &str) -> JobError {
+        let hint = match &self.tables.all[self.own].class {
+            Some(class) => format!("a shape with `sh:targetClass {}` covers them all", Term::Iri(class)),
+            None => "give its source a `class` for a shape to target".into(),
+        };
+        JobError::permanent(format!(
+            "{} has rows that no shape targets, such as `{key}`; {hint}",
+            self.check.dataset
+        ))
+    }
+
     fn validate(
         &self,
-        page: Vec<Entity>,
+        rows: impl Iterator<Item = (String, TermId)>,
         window: &Window<'_>,
         validator: &mut NodeValidator<'_>,
         output: &Mutex<&mut Output<'_>>,
     ) -> Result<(), JobError> {
-        let nodes = window.admit(self.own, &page, self.followed)?;
-        let (scanned, mut targeted, mut keys, mut found) = (page.len() as u64, 0, Vec::new(), Vec::new());
-        for (entity, node) in page.into_iter().zip(nodes) {
-            let results = validator
-                .validate(node, |value| window.table_of(value) == Some(self.own))
-                .map_err(JobError::permanent)?;
-            targeted += u64::from(results.is_some());
-            if let Some(results) = results.filter(|results| !results.is_empty()) {
-                keys.push(entity.key);
+        let (mut validated, mut keys, mut found) = (0, Vec::new(), Vec::new());
+        for (key, node) in rows {
+            let results = validator.validate(node, |value| window.table_of(value) == Some(self.own));
+            let results = results.map_err(JobError::permanent)?.ok_or_else(|| self.untargeted(&key))?;
+            validated += 1;
+            if !results.is_empty() {
+                keys.push(key);
                 found.push(results);
             }
         }
@@ -171,10 +161,10 @@ impl Scan<'_> {
             lock(output).put(key.clone(), Some(row))?;
         }
         let totals = &mut *lock(&self.totals);
-        (totals.scanned, totals.targeted) = (totals.scanned + scanned, totals.targeted + targeted);
+        totals.validated += validated;
         verdicts.iter().for_each(|verdict| totals.tally.add(verdict));
         totals.with_findings.extend(keys);
-        self.job.progress(totals.scanned, self.tables.all[self.own].input.size());
+        self.job.progress(totals.validated, self.tables.all[self.own].input.size());
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use plimsoll_contract::{ColumnType, Entity, JobError, Row};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
-use crate::tables::Tables;
+use crate::tables::{Table, Tables};
 
 /// A row, and its table.
 type Loaded = Rc<(usize, Row)>;
@@ -190,6 +190,23 @@ impl Graph for Window<'_> {
 
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
         out.extend(self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)));
+    }
+
+    fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
+        let count = |(table, predicates): (&Table<'_>, &Vec<TermId>)| {
+            let column = &table.columns[predicates.iter().position(|&own| own == predicate)?];
+            self.or_fault(self.tables.keys_with(table, column, self.terms.term(object).text()))
+                .map(<[_]>::len)
+        };
+        if predicate == self.rdf_type {
+            usize::MAX
+        } else {
+            self.tables.all.iter().zip(&self.predicates).filter_map(count).sum()
+        }
+    }
+
+    fn contains(&self, [subject, predicate, object]: Triple) -> bool {
+        self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)) == Some(object)
     }
 
     fn fault(&self) -> Option<String> {

@@ -30,6 +30,20 @@ pub trait Graph {
         out.extend(triples.iter().map(|triple| triple[0]));
     }
 
+    /// How many subjects [`subjects`](Self::subjects) would give. An estimate will do: it only chooses among lookups.
+    fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
+        let mut subjects = Vec::new();
+        self.subjects(predicate, object, &mut subjects);
+        subjects.len()
+    }
+
+    /// Whether it has the triple.
+    fn contains(&self, triple: Triple) -> bool {
+        let mut triples = Vec::new();
+        self.triples(triple.map(Some), &mut triples);
+        !triples.is_empty()
+    }
+
     /// Whether the triple is there only as background, such as an ontology: it is read, but selects no target.
     fn is_background(&self, _triple: Triple) -> bool {
         false

@@ -13,5 +13,5 @@ pub use dictionary::{Dictionary, TermId};
 pub use graph::{Graph, Pattern, Triple};
 pub use memory::{GraphBuilder, GraphView, MemoryGraph};
 pub use pool::TermPool;
-pub use read::{Document, Format, ReadError, Source, annotation_node, file_iri};
+pub use read::{Document, Format, Imports, ReadError, Source, annotation_node, decode, file_iri};
 pub use term::{Term, TermRef};

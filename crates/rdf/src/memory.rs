@@ -208,6 +208,25 @@ impl MemoryGraph {
         Some(triple)
     }
 
+    /// Adds a triple as [background](Graph::is_background), and returns it if it is new.
+    pub fn insert_background(&mut self, triple: [TermRef<'_>; 3]) -> Option<Triple> {
+        self.insert(triple).inspect(|&new| self.background.extend([new]))
+    }
+
+    /// Whether the node is the subject of background triples, and of no others.
+    pub fn is_only_background(&self, subject: TermId) -> bool {
+        let built = self.outgoing(subject).iter().map(|&[predicate, object]| [subject, predicate, object]);
+        let mut all =
+            built.chain(self.added_matching([Some(subject), None, None]).iter().copied()).peekable();
+        all.peek().is_some() && all.all(|triple| self.background.contains(&triple))
+    }
+
+    /// Whether it has the triple.
+    pub fn contains(&self, triple: Triple) -> bool {
+        let [subject, predicate, object] = triple;
+        self.outgoing(subject).binary_search(&[predicate, object]).is_ok() || self.added.all.contains(&triple)
+    }
+
     /// The objects of a subject and predicate.
     #[inline]
     pub fn objects(&self, subject: TermId, predicate: TermId) -> impl Iterator<Item = TermId> {
@@ -236,11 +255,7 @@ impl MemoryGraph {
 
     fn append_triples(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         match pattern {
-            [Some(s), Some(p), Some(o)] => {
-                if self.outgoing(s).binary_search(&[p, o]).is_ok() || self.added.all.contains(&[s, p, o]) {
-                    out.push([s, p, o]);
-                }
-            }
+            [Some(s), Some(p), Some(o)] => out.extend(self.contains([s, p, o]).then_some([s, p, o])),
             [Some(s), Some(p), None] => out.extend(self.objects(s, p).map(|o| [s, p, o])),
             [None, Some(p), Some(o)] => out.extend(self.subjects(p, o).map(|s| [s, p, o])),
             [Some(s), None, object] => {
@@ -294,7 +309,12 @@ impl MemoryGraph {
 #[inline]
 fn starting_with(sorted: &[Pair], first: TermId) -> &[Pair] {
     let rest = &sorted[sorted.partition_point(|pair| pair[0] < first)..];
-    &rest[..rest.iter().take_while(|pair| pair[0] == first).count()]
+    // Most runs are short, and a few are most of the slice.
+    let mut bound = 1;
+    while rest.get(bound).is_some_and(|pair| pair[0] == first) {
+        bound *= 2;
+    }
+    &rest[..rest[..bound.min(rest.len())].partition_point(|pair| pair[0] == first)]
 }
 
 /// One thread's access to a [`MemoryGraph`].
@@ -318,6 +338,14 @@ impl Graph for GraphView<'_> {
 
     fn subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
         self.graph.subjects(predicate, object).for_each(|subject| out.push(subject));
+    }
+
+    fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
+        self.graph.subjects(predicate, object).size_hint().0
+    }
+
+    fn contains(&self, triple: Triple) -> bool {
+        self.graph.contains(triple)
     }
 
     fn is_background(&self, triple: Triple) -> bool {

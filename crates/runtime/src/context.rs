@@ -8,7 +8,7 @@ use plimsoll_contract::{Change, Entity, Job, JobError, Outcome, Row, Schema, Tim
 use plimsoll_graph::{Gate, Node, OnFailure};
 use plimsoll_store::{Dataset, Store};
 
-use crate::Observer;
+use crate::{Observer, Table};
 
 const PAGE: u32 = 4096;
 /// A batch holds the store's write lock, so it is bounded in rows and in bytes.
@@ -23,6 +23,7 @@ struct Inner {
     job: Job,
     store: Arc<dyn Store>,
     observer: Arc<dyn Observer>,
+    tables: Arc<BTreeMap<String, Table>>,
     inputs: BTreeMap<String, InputReader>,
     previous: InputReader,
 }
@@ -31,6 +32,7 @@ impl JobContext {
     pub(crate) fn open(
         job: Job,
         node: &Node,
+        tables: Arc<BTreeMap<String, Table>>,
         store: Arc<dyn Store>,
         observer: Arc<dyn Observer>,
     ) -> Result<Self, JobError> {
@@ -50,7 +52,7 @@ impl JobContext {
             inputs.insert(input.dataset.clone(), reader);
         }
         let previous = InputReader::open(Arc::clone(&store), &node.name, job.base)?;
-        Ok(Self(Arc::new(Inner { job, store, observer, inputs, previous })))
+        Ok(Self(Arc::new(Inner { job, store, observer, tables, inputs, previous })))
     }
 
     /// Runs `work` on a thread where it may block.
@@ -78,6 +80,11 @@ impl JobContext {
         self.0.inputs.get(dataset).ok_or_else(|| {
             JobError::permanent(format!("{dataset} is not an input of {}", self.0.job.spec.node))
         })
+    }
+
+    /// Every table of the project, by name, whether or not it is an input.
+    pub fn tables(&self) -> &BTreeMap<String, Table> {
+        &self.0.tables
     }
 
     /// All of the node's inputs.

@@ -57,7 +57,8 @@ impl InProcess {
             JobError::temporary(format!("{name} was planned from another version of the project"))
         })?;
         let (store, observer) = (Arc::clone(&self.store), Arc::clone(&self.observer));
-        let context = spawn_blocking(move || JobContext::open(job, &node, store, observer))
+        let tables = Arc::clone(&self.project.tables);
+        let context = spawn_blocking(move || JobContext::open(job, &node, tables, store, observer))
             .await
             .map_err(JobError::permanent)??;
         let mut outcome = handler.run(context.clone()).await?;

@@ -15,7 +15,7 @@ use serde::de::IgnoredAny;
 
 use crate::wiring::{self, Declared};
 use crate::yaml::{Variables, Yaml};
-use crate::{Handler, Product, Registry, Setup, suggestion};
+use crate::{Handler, Product, Registry, Setup, Table, suggestion};
 
 const FILE_NAME: &str = "plimsoll.yaml";
 const MAX_BYTES: u64 = 16 << 20;
@@ -46,6 +46,7 @@ pub struct Project {
     store: PathBuf,
     dag: Dag,
     nodes: HashMap<String, Declared>,
+    pub(crate) tables: Arc<BTreeMap<String, Table>>,
 }
 
 #[derive(Deserialize)]
@@ -147,13 +148,14 @@ impl Project {
                 registry,
             )?);
         }
-        let dag = wiring::connect(&declared).map_err(|fault| {
+        let tables = Arc::new(wiring::tables(&declared));
+        let dag = wiring::connect(&declared, &tables).map_err(|fault| {
             let keys: Vec<_> = ["nodes"].into_iter().chain(fault.keys.iter().map(String::as_str)).collect();
             error(&keys, fault.cause)
         })?;
         let nodes = declared.into_iter().map(|node| (node.name.clone(), node)).collect();
         let account = header.account.unwrap_or_else(|| header.name.clone());
-        Ok(Self { name: header.name, account, store: folder.join(store), dag, nodes })
+        Ok(Self { name: header.name, account, store: folder.join(store), dag, nodes, tables })
     }
 
     /// Its name.
@@ -174,6 +176,11 @@ impl Project {
     /// What a node's dataset holds.
     pub fn product(&self, node: &str) -> Option<&Product> {
         Some(&self.nodes.get(node)?.description.product)
+    }
+
+    /// Whether its store has been made.
+    pub fn has_store(&self) -> bool {
+        self.store.exists()
     }
 
     /// Opens the project's account in its store, which is made if it is missing.
@@ -241,8 +248,11 @@ fn read_text(file: &Path) -> Result<String, ProjectError> {
         return Err(error(None, format!("a project file is at most {} MiB", MAX_BYTES >> 20)));
     }
     let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&Vec::from_iter(bytes.as_chunks().0.iter().map(|&pair| unit(pair))))
-            .map_err(|cause| error(None, cause.to_string()))
+        let (pairs, odd) = bytes.as_chunks();
+        let text = String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| unit(pair))))
+            .ok()
+            .filter(|_| odd.is_empty());
+        text.ok_or_else(|| error(None, "the UTF-16 text is damaged or cut off".into()))
     };
     let text = match bytes[..] {
         [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,

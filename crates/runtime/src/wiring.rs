@@ -29,16 +29,24 @@ fn miswired<T>(keys: &[&str], cause: String) -> Result<T, Miswired> {
     Err(Miswired { keys: keys.iter().map(|&key| key.into()).collect(), cause })
 }
 
-pub(crate) fn connect(declared: &[Declared]) -> Result<Dag, Miswired> {
+pub(crate) fn tables(declared: &[Declared]) -> BTreeMap<String, Table> {
+    let table = |node: &Declared| {
+        if let Product::Table(table) = &node.description.product {
+            Some((node.name.clone(), table.clone()))
+        } else {
+            None
+        }
+    };
+    declared.iter().filter_map(table).collect()
+}
+
+pub(crate) fn connect(declared: &[Declared], tables: &BTreeMap<String, Table>) -> Result<Dag, Miswired> {
     let products: BTreeMap<&str, &Product> =
         declared.iter().map(|node| (node.name.as_str(), &node.description.product)).collect();
-    let table = |(&name, &product): (&&str, &&Product)| {
-        if let Product::Table(table) = product { Some((name.into(), table.clone())) } else { None }
-    };
-    let tables: BTreeMap<String, Table> = products.iter().filter_map(table).collect();
+
     let mut nodes = Vec::new();
     for node in declared {
-        check_names(node, &products, &tables)?;
+        check_names(node, &products, tables)?;
         let mut inputs = node.inputs.clone();
         for dataset in &node.description.reads {
             inputs.entry(dataset.clone()).or_default();
@@ -47,7 +55,7 @@ pub(crate) fn connect(declared: &[Declared]) -> Result<Dag, Miswired> {
         nodes.push(Node::new(&node.name, node.logic.clone(), inputs));
     }
     check_files(declared)?;
-    add_context(declared, &tables, &mut nodes);
+    add_context(declared, tables, &mut nodes);
     for node in &mut nodes {
         let datasets = node.inputs.iter().map(|input| input.dataset.as_str());
         node.logic = Digest::of([node.logic.as_str()].into_iter().chain(datasets));

@@ -3,6 +3,7 @@
 mod compile;
 mod error;
 mod eval;
+mod infer;
 mod load;
 mod model;
 mod nodes;
@@ -11,6 +12,7 @@ mod pattern;
 mod prefixes;
 mod reach;
 mod report;
+mod sparql;
 mod turtle;
 mod validate;
 mod vocab;

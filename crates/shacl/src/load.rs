@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use plimsoll_rdf::vocab::{rdf, xsd};
-use plimsoll_rdf::{GraphBuilder, MemoryGraph, Source, Triple};
+use plimsoll_rdf::{GraphBuilder, Imports, MemoryGraph, Source, Term, TermRef, Triple};
 
+use crate::sparql::NativeFunction;
 use crate::vocab::SH;
 use crate::{Diagnostic, Error, Prefixes, Shapes, compile};
 
@@ -16,6 +18,8 @@ pub struct ShapesBuilder {
     graph: GraphBuilder,
     documents: Vec<Document>,
     places: HashMap<Triple, Place>,
+    imports: Imports,
+    functions: HashMap<String, NativeFunction>,
 }
 
 #[derive(Debug)]
@@ -52,15 +56,43 @@ impl ShapesBuilder {
         for (&triple, &line) in self.graph.triples()[start..].iter().zip(&read.lines) {
             self.places.entry(triple).or_insert(Place { document, line });
         }
+        self.imports.note(&name, path.as_deref(), &read);
         self.documents.push(Document { name, path, prefixes: read.prefixes });
         Ok(self)
     }
 
-    /// Compiles the shapes.
+    /// Looks for `owl:imports` in this folder, as well as beside the file that imports them.
+    pub fn search(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.imports.search(folder);
+        self
+    }
+
+    /// Lets queries and node expressions call `function` by an IRI.
+    ///
+    /// It returns `Ok(None)` where its arguments give no value, which makes a filter false, and `Err` to end the
+    /// validation with an error. It is not called with an unbound argument.
+    pub fn function(
+        &mut self,
+        iri: &str,
+        function: impl Fn(&[TermRef<'_>]) -> Result<Option<Term>, String> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.functions.insert(iri.into(), NativeFunction(Arc::new(function)));
+        self
+    }
+
+    /// Reads the imports that local files have, and compiles the shapes.
     ///
     /// # Errors
     /// If one is ill-formed, or asks for something that is not supported.
-    pub fn build(self) -> Result<Shapes, Error> {
+    pub fn build(mut self) -> Result<Shapes, Error> {
+        while let Some(file) = self.imports.next_file()? {
+            self.read(Source::file(file))?;
+        }
+        let missing = self
+            .imports
+            .missing()
+            .map(|(file, message)| Diagnostic { file: file.into(), line: None, message })
+            .collect();
         let mut prefixes = Prefixes::default();
         for (prefix, namespace) in self.documents.iter().flat_map(|document| &document.prefixes) {
             prefixes.declare(prefix, namespace);
@@ -68,12 +100,16 @@ impl ShapesBuilder {
         for (prefix, namespace) in [("sh", SH), ("xsd", xsd::NAMESPACE), ("rdf", rdf::NAMESPACE)] {
             prefixes.declare(prefix, namespace);
         }
-        compile::compile(ShapesGraph {
-            graph: self.graph.build(),
-            documents: self.documents,
-            places: self.places,
-            prefixes,
-        })
+        compile::compile(
+            ShapesGraph {
+                graph: self.graph.build(),
+                documents: self.documents,
+                places: self.places,
+                prefixes,
+            },
+            &self.functions,
+            missing,
+        )
     }
 }
 
@@ -90,6 +126,10 @@ impl ShapesGraph {
     pub(crate) fn document_at(&self, path: &Path) -> Option<usize> {
         let path = path.canonicalize().ok()?;
         self.documents.iter().position(|document| document.path.as_ref() == Some(&path))
+    }
+
+    pub(crate) fn document_of(&self, triple: Triple) -> Option<&Document> {
+        self.place(triple).map(|place| &self.documents[place.document])
     }
 
     pub(crate) fn place(&self, triple: Triple) -> Option<Place> {

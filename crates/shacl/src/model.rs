@@ -10,6 +10,7 @@ use plimsoll_rdf::{Dictionary, MemoryGraph, Source, Term, TermId, TermRef, Tripl
 use crate::load::ShapesGraph;
 use crate::path::Route;
 use crate::pattern::Pattern;
+use crate::sparql::{Callee, Function, Query};
 use crate::{Diagnostic, Error, Prefixes, Rule, ShapesBuilder};
 
 /// Compiled shapes. Compile them once, and validate any number of graphs from any number of threads.
@@ -22,6 +23,10 @@ pub struct Shapes {
     pub(crate) roots: Vec<ShapeId>,
     /// For `sh:closed sh:ByTypes`: the properties that each class allows.
     pub(crate) properties_by_class: HashMap<Const, Vec<Const>>,
+    pub(crate) functions: Vec<Function>,
+    pub(crate) query_targets: usize,
+    /// An ill-formed rule is an error only for those who infer.
+    pub(crate) rules: Result<Vec<InferenceRule>, Box<Diagnostic>>,
     pub(crate) warnings: Vec<Diagnostic>,
 }
 
@@ -77,6 +82,8 @@ pub(crate) struct Const(pub(crate) TermId);
 pub(crate) struct Constants {
     pub(crate) terms: Dictionary,
     pub(crate) sets: Vec<Vec<Const>>,
+    /// How many tables the queries have.
+    pub(crate) tables: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -132,6 +139,17 @@ pub(crate) enum Target {
     SubjectsOf(Const),
     ObjectsOf(Const),
     Where(ShapeId),
+    Query(Box<QueryTarget>),
+}
+
+#[derive(Debug)]
+pub(crate) struct QueryTarget {
+    pub(crate) number: usize,
+    pub(crate) query: Query,
+    /// Where a solution has the node.
+    pub(crate) this: usize,
+    pub(crate) constants: Vec<Const>,
+    pub(crate) origin: Triple,
 }
 
 #[derive(Debug)]
@@ -172,6 +190,68 @@ pub(crate) enum Test {
         shape: Option<ShapeId>,
         required: bool,
     },
+    Query(Box<QueryTest>),
+    /// For each value, the expression must give just `true`.
+    Expression(NodeExpression),
+}
+
+#[derive(Debug)]
+pub(crate) struct QueryTest {
+    pub(crate) query: Query,
+    /// An `ASK` judges each value, and a `SELECT` returns the failures.
+    pub(crate) is_ask: bool,
+    /// The pre-bound values that follow `$this` and, for an `ASK`, `$value`.
+    pub(crate) constants: Vec<Const>,
+    /// Where a solution has `?failure`.
+    pub(crate) failure: Option<usize>,
+    pub(crate) annotations: Vec<Annotation>,
+}
+
+/// A `sh:resultAnnotation`.
+#[derive(Debug)]
+pub(crate) struct Annotation {
+    pub(crate) property: String,
+    pub(crate) variable: String,
+    pub(crate) defaults: Vec<Term>,
+}
+
+#[derive(Debug)]
+pub(crate) enum NodeExpression {
+    Focus,
+    Constant(Const),
+    Path(Route, Box<NodeExpression>),
+    Filter(ShapeId, Box<NodeExpression>),
+    Union(Vec<NodeExpression>),
+    Intersection(Vec<NodeExpression>),
+    Call(Callee, Vec<NodeExpression>),
+}
+
+impl NodeExpression {
+    fn shapes(&self) -> Vec<ShapeId> {
+        match self {
+            Self::Focus | Self::Constant(_) => Vec::new(),
+            Self::Path(_, input) => input.shapes(),
+            Self::Filter(shape, input) => [vec![*shape], input.shapes()].concat(),
+            Self::Union(parts) | Self::Intersection(parts) | Self::Call(_, parts) => {
+                parts.iter().flat_map(Self::shapes).collect()
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct InferenceRule {
+    pub(crate) shape: ShapeId,
+    pub(crate) conditions: Vec<ShapeId>,
+    pub(crate) body: Inference,
+    pub(crate) origin: Triple,
+}
+
+#[derive(Debug)]
+pub(crate) enum Inference {
+    Triple([NodeExpression; 3]),
+    /// With the values of `$shapesGraph` and `$currentShape`.
+    Construct(Query, [Const; 2]),
 }
 
 #[derive(Debug)]
@@ -218,6 +298,7 @@ impl Test {
             Test::Qualified { shape, siblings, max, .. } => {
                 [vec![(*shape, max.is_some())], all(siblings, true)].concat()
             }
+            Test::Expression(expression) => all(&expression.shapes(), true),
             _ => Vec::new(),
         }
     }

@@ -1,26 +1,38 @@
 //! Validation one node at a time, for graphs that are not in memory.
 
+use std::sync::Arc;
+
 use plimsoll_rdf::{Graph, TermId};
 
 use crate::error::Result;
-use crate::eval::{Evaluator, sorted};
+use crate::eval::{Evaluator, Selection, Settings, sorted};
 use crate::model::Target;
 use crate::{Error, Shapes, ValidationResult};
 
 /// One validation of data that does not change meanwhile. Threads share it, each with its own [`Graph`].
 pub struct NodeValidation<'s> {
     shapes: &'s Shapes,
+    now: Option<String>,
+    selections: Arc<[Selection]>,
 }
 
 impl<'s> NodeValidation<'s> {
     /// Starts a validation.
     pub fn new(shapes: &'s Shapes) -> Self {
-        Self { shapes }
+        Self { shapes, now: None, selections: shapes.new_selections() }
+    }
+
+    /// Gives `NOW()` this `xsd:dateTime`. Without one, a query that asks the time is an error.
+    pub fn now(self, now: impl ToString) -> Self {
+        Self { now: Some(now.to_string()), ..self }
     }
 
     /// A validator for one thread.
     pub fn on<'a>(&'a self, graph: &'a dyn Graph) -> NodeValidator<'a> {
-        NodeValidator { evaluator: Evaluator::new(self.shapes, graph) }
+        let mut evaluator =
+            Evaluator::new(self.shapes, graph, Settings { now: self.now.as_deref(), ..Settings::default() });
+        evaluator.selections = Arc::clone(&self.selections);
+        NodeValidator { evaluator }
     }
 }
 

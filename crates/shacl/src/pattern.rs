@@ -74,6 +74,37 @@ impl Pattern {
     pub(crate) fn is_match(&self, text: &str) -> Result<bool, String> {
         self.0.is_match(text).map_err(gave_up)
     }
+
+    /// Replaces every match, as XPath does: `$1` is a group, and `\` escapes. It stops once past `max_bytes`.
+    pub(crate) fn replace(&self, text: &str, replacement: &str, max_bytes: usize) -> Result<String, String> {
+        let (mut out, mut end) = (String::new(), 0);
+        for groups in self.0.captures_iter(text) {
+            let groups = groups.map_err(gave_up)?;
+            let Some(whole) = groups.get(0).filter(|_| out.len() <= max_bytes) else { break };
+            out += &text[std::mem::replace(&mut end, whole.end())..whole.start()];
+            let mut chars = replacement.chars().peekable();
+            while let Some(c) = chars.next().filter(|_| out.len() <= max_bytes) {
+                match (c, chars.peek().and_then(|next| next.to_digit(10))) {
+                    ('\\', _) => out.extend(chars.next()),
+                    ('$', Some(_)) => {
+                        let mut number = None;
+                        let longer = |number: Option<usize>, digit: &char| {
+                            Some(number.unwrap_or(0) * 10 + digit.to_digit(10)? as usize)
+                        };
+                        while let Some(digit) = chars.next_if(|digit| {
+                            longer(number, digit).is_some_and(|n| number.is_none() || n < groups.len())
+                        }) {
+                            number = longer(number, &digit);
+                        }
+                        out +=
+                            number.and_then(|number| groups.get(number)).map_or("", |group| group.as_str());
+                    }
+                    _ => out.push(c),
+                }
+            }
+        }
+        Ok(out + &text[end..])
+    }
 }
 
 fn gave_up(_: fancy_regex::Error) -> String {

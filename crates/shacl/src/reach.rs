@@ -1,78 +1,161 @@
+//! What can be told about a validation from the shapes alone.
+
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
+use plimsoll_rdf::TermRef;
 
-use crate::Shapes;
+use crate::compile::Reader;
 use crate::model::{Const, Shape, ShapeId, Target, Test};
 use crate::path::{Route, Step};
+use crate::{Diagnostic, Shapes};
 
-/// How far validation may read from a focus node. It errs on the side of more.
+/// How far validation may read from a focus node that is not a literal. It errs on the side of more.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reach {
     /// The predicates that it may follow from subject to object.
     pub forward: BTreeSet<String>,
-    /// The predicates that it may follow from object to subject.
+    /// Those of them that it reads from the focus node itself.
+    pub direct: BTreeSet<String>,
+    /// Those of them whose values it compares with other values.
+    pub compared: BTreeSet<String>,
+    /// The predicates that it may follow from object to subject, where the object is no literal.
     pub backward: BTreeSet<String>,
-    /// Whether it may read anything at all, as a query can.
+    /// Whether it may read anything at all: through a query, or backwards from what may be a literal.
     pub anything: bool,
+}
+
+/// What a shape is applied to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject {
+    Focus,
+    /// The subject of some triple, and so no literal.
+    Resource,
+    Any,
 }
 
 impl Shapes {
     /// How far validation may read from a node whose only class is `class`, in data without subclasses.
     /// `None` stands for a node of any class.
     pub fn reach(&self, class: Option<&str>) -> Reach {
-        let may_select = |target: &Target| match target {
-            Target::Class(own) => class.is_none_or(|class| self.constants.term(*own).text() == class),
-            _ => true,
-        };
-        let mut waiting: Vec<ShapeId> =
-            self.roots.iter().copied().filter(|&id| self.shape(id).targets.iter().any(may_select)).collect();
-        let (mut reach, mut seen) = (Reach::default(), HashSet::default());
-        while let Some(id) = waiting.pop() {
-            if seen.insert(id) {
-                self.add_reach(self.shape(id), &mut reach, &mut waiting);
+        let (mut reach, mut seen, mut waiting) = (Reach::default(), HashSet::default(), Vec::new());
+        for (root, target) in self.targets() {
+            match target {
+                Target::Class(own) if class.is_some_and(|class| self.iri(own) != class) => continue,
+                Target::ObjectsOf(predicate) => {
+                    reach.forward.insert(self.iri(predicate));
+                    reach.backward.insert(self.iri(predicate));
+                    waiting.push((root, Subject::Any));
+                    continue;
+                }
+                Target::Query(_) => reach.anything = true,
+                Target::Where(condition) => waiting.push((*condition, Subject::Focus)),
+                Target::Nodes(_) | Target::Class(_) | Target::SubjectsOf(_) => {}
+            }
+            waiting.push((root, Subject::Focus));
+        }
+        while let Some((id, subject)) = waiting.pop() {
+            if seen.insert((id, subject)) {
+                self.add_shape(self.shape(id), subject, &mut reach, &mut waiting);
             }
         }
         reach
     }
 
-    fn add_reach(&self, shape: &Shape, reach: &mut Reach, named: &mut Vec<ShapeId>) {
-        let iri = |constant: &Const| self.constants.term(*constant).text().to_owned();
-        let mut routes = Vec::from_iter(&shape.route);
-        named.extend(&shape.properties);
-        for target in &shape.targets {
-            match target {
-                Target::ObjectsOf(predicate) => {
-                    reach.forward.insert(iri(predicate));
-                    reach.backward.insert(iri(predicate));
-                }
-                Target::Where(condition) => named.push(*condition),
-                Target::Nodes(_) | Target::Class(_) | Target::SubjectsOf(_) => {}
-            }
-        }
-        for constraint in &shape.constraints {
-            named.extend(constraint.test.references().into_iter().map(|(other, _)| other));
-            match &constraint.test {
+    /// The nodes that `sh:targetNode` names.
+    pub fn target_nodes(&self) -> impl Iterator<Item = TermRef<'_>> {
+        let sets = self.targets().filter_map(|(_, target)| {
+            if let Target::Nodes(set) = target { Some(&self.constants.sets[set.0]) } else { None }
+        });
+        sets.flatten().map(|&node| self.constants.term(node))
+    }
+
+    /// A warning for each shape that can never apply, in data that has only these classes.
+    pub fn idle(&self, classes: &BTreeSet<String>) -> Vec<Diagnostic> {
+        let reader = Reader::new(&self.source);
+        let absent = reader
+            .uses("targetClass")
+            .into_iter()
+            .filter(|triple| !classes.contains(reader.term(triple[2]).text()));
+        let absent = absent.map(|triple| {
+            reader
+                .remark(triple, &format!("names {}, which nothing is an instance of", reader.show(triple[2])))
+        });
+        let declared = ["NodeShape", "PropertyShape"].into_iter().flat_map(|class| reader.instances(class));
+        let targeted: HashSet<_> =
+            self.roots.iter().map(|&root| self.shape(root).node.as_ref().as_ref()).collect();
+        let unused = declared.filter(|&[node, ..]| {
+            let is_named = !reader.graph.triples([None, None, Some(node)]).is_empty();
+            !is_named
+                && !targeted.contains(&reader.term(node))
+                && !reader.flag(node, "deactivated").unwrap_or(false)
+        });
+        let unused = unused.map(|triple| {
+            self.source.diagnostic(
+                triple,
+                format!("{} has no target, and no shape names it", reader.show(triple[0])),
+            )
+        });
+        absent.chain(unused).collect()
+    }
+
+    fn targets(&self) -> impl Iterator<Item = (ShapeId, &Target)> {
+        self.roots.iter().flat_map(|&root| self.shape(root).targets.iter().map(move |target| (root, target)))
+    }
+
+    fn iri(&self, constant: &Const) -> String {
+        self.constants.term(*constant).text().into()
+    }
+
+    fn add_shape(
+        &self,
+        shape: &Shape,
+        subject: Subject,
+        reach: &mut Reach,
+        named: &mut Vec<(ShapeId, Subject)>,
+    ) {
+        let values = shape.route.as_ref().map_or(subject, |route| self.add_route(route, subject, reach));
+        named.extend(shape.properties.iter().map(|&property| (property, values)));
+        for test in shape.constraints.iter().map(|constraint| &constraint.test) {
+            named.extend(test.references().into_iter().map(|(other, _)| (other, values)));
+            match test {
                 Test::Equals(other) | Test::Disjoint(other) | Test::LessThan { other, .. } => {
-                    routes.push(other)
+                    self.add_route(other, subject, reach);
                 }
-                Test::UniqueValuesFor(properties) => reach.backward.extend(properties.iter().map(iri)),
+                Test::UniqueValuesFor(_) | Test::Query(_) | Test::Expression(_) => reach.anything = true,
                 _ => {}
             }
+            if let (Test::LessThan { .. }, Some(Route::Step(Step::Forward(predicate)))) = (test, &shape.route)
+            {
+                reach.compared.insert(self.iri(predicate));
+            }
         }
-        let steps = routes.into_iter().flat_map(|route| match route {
+    }
+
+    /// Returns what the route leads to.
+    fn add_route(&self, route: &Route, from: Subject, reach: &mut Reach) -> Subject {
+        let steps = match route {
             Route::Step(step) => vec![step],
             Route::Automaton(states) => {
                 states.iter().flatten().filter_map(|(step, _)| step.as_ref()).collect()
             }
-        });
+        };
+        let meets_no_literal =
+            from != Subject::Any && steps.iter().all(|step| matches!(step, Step::Backward(_)));
         for step in steps {
             match step {
-                Step::Forward(predicate) => reach.forward.extend([iri(predicate)]),
-                Step::Backward(predicate) => reach.backward.extend([iri(predicate)]),
-                Step::Except { .. } => reach.anything = true,
+                Step::Forward(predicate) => {
+                    reach.forward.insert(self.iri(predicate));
+                    reach.direct.extend(
+                        (from == Subject::Focus && matches!(route, Route::Step(_)))
+                            .then(|| self.iri(predicate)),
+                    );
+                }
+                Step::Backward(predicate) if meets_no_literal => reach.backward.extend([self.iri(predicate)]),
+                Step::Backward(_) | Step::Except { .. } => reach.anything = true,
             }
         }
+        if meets_no_literal { Subject::Resource } else { Subject::Any }
     }
 }

@@ -52,6 +52,7 @@ pub struct ValidationResult {
 pub(crate) struct Particulars {
     pub(crate) path: Option<Path>,
     pub(crate) messages: Vec<Term>,
+    pub(crate) annotations: Vec<(String, Term)>,
     pub(crate) details: Vec<ValidationResult>,
 }
 
@@ -100,11 +101,21 @@ impl ValidationResult {
         self.own.as_ref().map_or(&[], |own| &own.details)
     }
 
+    /// The properties and values that a `sh:resultAnnotation` adds.
+    pub fn annotations(&self) -> &[(String, Term)] {
+        self.own.as_ref().map_or(&[], |own| &own.annotations)
+    }
+
     pub(crate) fn order(&self, other: &Self) -> Ordering {
         (&self.focus_node, self.rule.number, &self.value)
             .cmp(&(&other.focus_node, other.rule.number, &other.value))
             .then_with(|| {
-                (self.path(), self.messages(), &self.root).cmp(&(other.path(), other.messages(), &other.root))
+                (self.path(), self.messages(), self.annotations(), &self.root).cmp(&(
+                    other.path(),
+                    other.messages(),
+                    other.annotations(),
+                    &other.root,
+                ))
             })
     }
 }

@@ -47,6 +47,9 @@ fn write_result(
             write!(out, " ;\n{indent}sh:{name} {value}")?;
         }
     }
+    for (property, value) in result.annotations() {
+        write!(out, " ;\n{indent}{} {value}", iri(property))?;
+    }
     for detail in result.details() {
         write_result(out, "sh:detail", detail, &indent)?;
     }

@@ -7,21 +7,23 @@ use std::thread;
 use plimsoll_rdf::{Graph, MemoryGraph, Term, TermId};
 
 use crate::error::Result;
-use crate::eval::{Evaluator, sorted};
+use crate::eval::{Evaluator, Settings, sorted};
 use crate::model::ShapeId;
 use crate::{Diagnostic, Error, Report, Shapes, ValidationResult};
 
 /// Focus nodes are handed out this many at a time. Fewer in all are not worth a second thread.
-const CHUNK: usize = 1024;
+pub(crate) const CHUNK: usize = 1024;
 /// A thread with this much stack has room for the deepest shapes and queries within the limits.
 pub const STACK_BYTES: usize = 64 << 20;
 
-/// What to validate, where not everything.
+/// How to validate or infer.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     focus_nodes: Vec<Term>,
     shapes: Vec<Term>,
     threads: Option<NonZeroUsize>,
+    now: Option<String>,
+    pub(crate) passes: Option<NonZeroUsize>,
 }
 
 impl Options {
@@ -48,6 +50,20 @@ impl Options {
         Self { threads: Some(threads), ..self }
     }
 
+    /// Gives `NOW()` this `xsd:dateTime`. Without one, a query that asks the time is an error.
+    pub fn now(self, now: impl ToString) -> Self {
+        Self { now: Some(now.to_string()), ..self }
+    }
+
+    /// Runs the rules again until they infer nothing new. If that takes more than `passes`, it is an error.
+    pub fn iterate(self, passes: NonZeroUsize) -> Self {
+        Self { passes: Some(passes), ..self }
+    }
+
+    pub(crate) fn time(&self) -> Option<&str> {
+        self.now.as_deref()
+    }
+
     pub(crate) fn thread_count(&self) -> usize {
         self.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from)
     }
@@ -68,7 +84,8 @@ impl Shapes {
     /// If a constraint cannot be evaluated, or the options name a shape that does not exist.
     pub fn validate_with(&self, data: &MemoryGraph, options: &Options) -> Result<Report, Error> {
         let view = data.view();
-        let mut evaluator = Evaluator::new(self, &view);
+        let mut evaluator =
+            Evaluator::new(self, &view, Settings { now: options.time(), ..Settings::default() });
         let chosen =
             sorted(options.focus_nodes.iter().map(|node| view.terms().intern(node.as_ref())).collect());
         let (mut report, mut work) = (Report::default(), Vec::new());
@@ -124,9 +141,9 @@ impl Shapes {
         own: &mut Evaluator<'_>,
         tasks: &[T],
         threads: usize,
-        run: impl Fn(&mut Evaluator<'_>, &T) -> Result<R> + Sync,
+        run: impl for<'e> Fn(&mut Evaluator<'e>, &T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let next = AtomicUsize::new(0);
+        let (next, settings) = (AtomicUsize::new(0), own.settings);
         let work = |evaluator: &mut Evaluator<'_>| {
             let mut done = Vec::new();
             loop {
@@ -140,7 +157,7 @@ impl Shapes {
             }
         };
         let mut done = thread::scope(|scope| {
-            let helper = || work(&mut Evaluator::new(self, &data.view()));
+            let helper = || work(&mut Evaluator::new(self, &data.view(), settings));
             // If no thread can be had, the others do its share.
             let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, helper).ok();
             let helpers: Vec<_> = (1..threads.min(tasks.len())).filter_map(spawn).collect();

@@ -6,12 +6,13 @@ pub(crate) mod run;
 pub(crate) mod status;
 pub(crate) mod violations;
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use plimsoll::contract::{Clock, Job, Tally};
-use plimsoll::graph::{Action, Decision, State};
+use plimsoll::graph::{Action, Decision, State, plan};
 use plimsoll::runtime::{Project, Runner};
 use plimsoll::store::Store;
 
@@ -19,7 +20,7 @@ use crate::output::{counted, say};
 
 pub(crate) struct Opened {
     project: Arc<Project>,
-    store: Arc<dyn Store>,
+    store: OnceCell<Arc<dyn Store>>,
     clock: Arc<dyn Clock>,
     tokio: tokio::runtime::Runtime,
 }
@@ -27,21 +28,31 @@ pub(crate) struct Opened {
 impl Opened {
     pub(crate) fn new(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let project = Arc::new(Project::load(path, &plimsoll::registry())?);
-        let store = project.open_store(Arc::clone(&clock))?;
+
         Ok(Self {
             project,
-            store,
+            store: OnceCell::new(),
             clock,
             tokio: tokio::runtime::Builder::new_current_thread().enable_time().build()?,
         })
     }
 
-    fn runner(&self) -> Runner {
-        Runner::new(Arc::clone(&self.project), Arc::clone(&self.store), Arc::clone(&self.clock))
+    /// Opened when it is first needed, so that a command that only looks makes none.
+    fn store(&self) -> Result<Arc<dyn Store>> {
+        let store =
+            self.store.get().cloned().map_or_else(|| self.project.open_store(Arc::clone(&self.clock)), Ok)?;
+        Ok(Arc::clone(self.store.get_or_init(|| store)))
+    }
+
+    fn runner(&self) -> Result<Runner> {
+        Ok(Runner::new(Arc::clone(&self.project), self.store()?, Arc::clone(&self.clock)))
     }
 
     fn plan(&self) -> Result<(Vec<Decision>, State)> {
-        Ok(self.tokio.block_on(self.runner().plan())?)
+        if !self.project.has_store() {
+            return Ok((plan(self.project.dag(), &State::new(), self.clock.now()), State::new()));
+        }
+        Ok(self.tokio.block_on(self.runner()?.plan())?)
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {

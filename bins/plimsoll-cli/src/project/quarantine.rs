@@ -1,7 +1,5 @@
 //! `quarantine`.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
 use plimsoll::contract::{Finding, Verdict};
 use plimsoll::graph::OnFailure;
@@ -37,7 +35,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
             .inputs
             .get(dataset)
             .with_context(|| format!("{name} has not run with this gate yet; try `plimsoll run`"))?;
-        Ok(InputReader::open(Arc::clone(&opened.store), dataset, *version)?)
+        Ok(InputReader::open(opened.store()?, dataset, *version)?)
     };
     let inputs = gates
         .iter()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use plimsoll::contract::Job;
+use plimsoll::contract::{Job, Timestamp};
 use plimsoll::graph::{Action, Decision};
 use plimsoll::runtime::RunReport;
 use serde_json::{Value, json};
@@ -20,13 +20,16 @@ pub(crate) struct Args {
     /// Show what is due and what waits, and why; run nothing
     #[arg(long)]
     plan: bool,
+    /// Plan as if it were this time, such as 2026-03-29T08:00:00Z
+    #[arg(long, requires = "plan", value_name = "TIME")]
+    pub(crate) now: Option<Timestamp>,
 }
 
 pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     if args.plan {
         return show_plan(opened, format, out).map(|()| Exit::Fine);
     }
-    let report = opened.tokio.block_on(opened.runner().with_observer(Arc::new(Bars::default())).run())?;
+    let report = opened.tokio.block_on(opened.runner()?.with_observer(Arc::new(Bars::default())).run())?;
     if format == Format::Json {
         let jobs = Vec::from_iter(report.jobs.iter().map(job_json));
         output::json(

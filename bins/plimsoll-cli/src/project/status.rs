@@ -19,7 +19,7 @@ pub(crate) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<Exi
         let (kind, success) = (opened.project.kind(name).unwrap_or_default(), node.last_success.as_ref());
         let rows = match (success, opened.project.product(name)) {
             (None, _) => None,
-            (_, Some(Product::Table(_))) => Some(opened.store.dataset(name, node.version)?.len),
+            (_, Some(Product::Table(_))) => Some(opened.store()?.dataset(name, node.version)?.len),
             (Some(job), Some(Product::Verdicts(_))) => Some(job.outcome.read),
             (Some(job), _) => Some(job.outcome.written),
         };

@@ -1,7 +1,5 @@
 //! `violations`.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail};
 use plimsoll::contract::{Finding, Timestamp, Verdict};
 use plimsoll::runtime::{InputReader, Product, suggestion};
@@ -65,7 +63,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         bail!("there is no check `{check}`; {}", suggestion(check, checks));
     };
     let (_, state) = opened.last_success(check)?;
-    let verdicts = InputReader::open(Arc::clone(&opened.store), check, state[check].version)?;
+    let verdicts = InputReader::open(opened.store()?, check, state[check].version)?;
     let mut listing =
         Listing::new(out, format, "results", &["key", "rule", "value", "severity", "first_seen", "message"])?;
     for page in verdicts.pages() {

@@ -1,10 +1,10 @@
-//! The files that `validate` reads.
+//! The files that `validate` and `infer` read.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use plimsoll::rdf::{Format, GraphBuilder, MemoryGraph, Source, file_iri};
+use plimsoll::rdf::{Format, GraphBuilder, Imports, MemoryGraph, Source, file_iri};
 use plimsoll::shacl::{Prefixes, Shapes, ShapesBuilder};
 
 use crate::output::say;
@@ -17,6 +17,12 @@ pub(crate) struct Inputs {
     /// A file of shapes; give it once for each
     #[arg(long, short, required = true, value_name = "FILE")]
     shapes: Vec<PathBuf>,
+    /// A file that is read with the data, and whose own nodes are not validated
+    #[arg(long, value_name = "FILE")]
+    ontology: Vec<PathBuf>,
+    /// A folder in which to look for owl:imports, as well as beside the file that has them
+    #[arg(long, value_name = "FOLDER")]
+    imports: Vec<PathBuf>,
     /// The data's format, where neither its extension nor its first lines tell it
     #[arg(long, value_name = "FORMAT", value_parser = parse_format)]
     data_format: Option<Format>,
@@ -38,7 +44,8 @@ impl Inputs {
     /// The prefixes are those of the shapes, then of the data.
     pub(super) fn load(&self) -> Result<(Shapes, MemoryGraph, Prefixes)> {
         ensure!(
-            self.data.iter().chain(&self.shapes).filter(|path| is_stdin(path)).count() < 2,
+            self.data.iter().chain(&self.shapes).chain(&self.ontology).filter(|path| is_stdin(path)).count()
+                < 2,
             "standard input can be read only once"
         );
         ensure!(
@@ -49,6 +56,9 @@ impl Inputs {
         for path in &self.shapes {
             builder.read(if is_stdin(path) { stdin() } else { Source::file(path) })?;
         }
+        for folder in &self.imports {
+            builder.search(folder);
+        }
         let shapes = builder.build()?;
         shapes.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
 
@@ -58,6 +68,24 @@ impl Inputs {
             let document = data.read(self.data_format.into_iter().fold(source, Source::with_format))?;
             document.prefixes.iter().for_each(|(prefix, namespace)| prefixes.declare(prefix, namespace));
         }
+        self.read_ontologies(&shapes, &mut data)?;
         Ok((shapes, data.build(), prefixes))
+    }
+
+    fn read_ontologies(&self, shapes: &Shapes, data: &mut GraphBuilder) -> Result<()> {
+        let (mut imports, mut named) = (Imports::default(), self.ontology.iter().cloned());
+        self.imports.iter().for_each(|folder| imports.search(folder));
+        while let Some(path) = named.next().map_or_else(|| imports.next_file(), |path| Ok(Some(path)))? {
+            let source = if is_stdin(&path) { stdin() } else { shapes.data_source(&path) };
+            let name = source.name().to_owned();
+            imports.note(&name, Some(&path), &data.read(source.as_background())?);
+        }
+        let is_new =
+            |(_, warning): &(&str, String)| shapes.warnings().iter().all(|said| said.message != *warning);
+        imports
+            .missing()
+            .filter(is_new)
+            .for_each(|(file, warning)| say(format_args!("warning: {file}: {warning}")));
+        Ok(())
     }
 }

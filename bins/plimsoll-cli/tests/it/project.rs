@@ -15,6 +15,8 @@ fn the_example_loads_checks_gates_and_exports() {
         ["customers first run", "orders first run"]
     );
 
+    assert!(!copy.path().join(".plimsoll").exists());
+
     let run = ask("run --format json");
     let jobs = [
         "customers completed 3 3",

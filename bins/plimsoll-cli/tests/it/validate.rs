@@ -23,7 +23,7 @@ fn the_cases_that_other_engines_got_wrong() {
     assert!(!cases.is_empty());
     for case in cases {
         let expected: Value = serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
-        let ran = plimsoll(&case, "validate data.ttl --shapes shapes.ttl --format json");
+        let ran = plimsoll(&case, "validate data.ttl --shapes shapes.ttl --rules --format json");
         let pair =
             |result: &Value| format!("{} {}", result[0].as_str().unwrap(), result[1].as_str().unwrap());
         let mut results = [
@@ -91,4 +91,67 @@ fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(1), &b""[..]));
+}
+
+#[test]
+fn flags_choose_what_is_validated_and_what_fails() {
+    let named = ":Named sh:targetClass :Pump ; sh:path :name ; sh:minCount 1 ; sh:severity sh:Warning .";
+    let ontology = ":Booster rdfs:subClassOf :Pump . :sample a :Pump ; :rating 99 .";
+    let folder = folder(&[
+        ("s.ttl", RATED),
+        ("t.ttl", named),
+        ("o.ttl", ontology),
+        ("d.ttl", ":a a :Booster ; :rating 11 . :b a :Pump ."),
+    ]);
+    let cases: &[(&str, i32, &[&str])] = &[
+        ("", 1, &["<urn:b> Warning"]),
+        ("--fail-on violation", 0, &["<urn:b> Warning"]),
+        (
+            "--ontology o.ttl --fail-on violation",
+            1,
+            &["<urn:a> Warning", "<urn:a> Violation", "<urn:b> Warning"],
+        ),
+        ("--ontology o.ttl --only-shape :Rated", 1, &["<urn:a> Violation"]),
+        ("--ontology o.ttl --focus urn:b", 1, &["<urn:b> Warning"]),
+    ];
+    for (flags, status, expected) in cases {
+        let ran = plimsoll(folder.path(), &format!("validate d.ttl -s s.ttl -s t.ttl --format json {flags}"));
+        assert_eq!(ran.fields("results", &["focus_node", "severity"]), *expected, "{flags}");
+        assert_eq!(ran.status, *status, "{flags}");
+    }
+}
+
+#[test]
+fn junit_has_a_case_for_each_shape_and_keeps_text_as_text() {
+    let folder = folder(&[
+        ("s.ttl", &format!("{RATED} :Fine sh:targetClass :Pump .")),
+        ("d.ttl", ":a a :Pump ; :rating '</failure>&' ."),
+    ]);
+    let expected = r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites tests="2" failures="1" errors="0">
+  <testsuite name="SHACL" tests="2" failures="1" errors="0">
+    <testcase classname="SHACL" name=":Rated">
+      <failure message="1 result">
+Violation: :rating must be at most 10: :a  &quot;&lt;/failure&gt;&amp;&quot;
+      </failure>
+    </testcase>
+    <testcase classname="SHACL" name=":Fine">
+    </testcase>
+  </testsuite>
+</testsuites>
+"#;
+    assert_eq!(plimsoll(folder.path(), "validate d.ttl -s s.ttl --format junit").out, expected);
+}
+
+#[test]
+fn infer_prints_only_what_is_new() {
+    let rule = "[] sh:targetSubjectsOf :in ; sh:rule [ sh:subject sh:this ; sh:predicate :in ; sh:object [ sh:path (:in :in) ] ] .";
+    let folder = folder(&[("s.ttl", rule), ("d.ttl", ":a :in :b . :b :in :c . :c :in :d .")]);
+    let once = "<urn:a> <urn:in> <urn:c> .\n<urn:b> <urn:in> <urn:d> .\n";
+    assert_eq!(plimsoll(folder.path(), "infer d.ttl -s s.ttl").out, once);
+    assert_eq!(
+        plimsoll(folder.path(), "infer d.ttl -s s.ttl --iterate").out,
+        format!("{once}<urn:a> <urn:in> <urn:d> .\n")
+    );
+    assert_eq!(plimsoll(folder.path(), "infer d.ttl -s s.ttl --iterate --max-passes 2").status, 2);
 }

@@ -82,6 +82,7 @@ impl<'a> Columns<'a> {
 
     pub(super) fn finish(mut self, class: Option<String>) -> Schema {
         for (column, guess) in self.columns.iter_mut().zip(self.guesses) {
+            column.inferred = !self.declared.contains_key(&column.name);
             if let Some(fits) = guess.0 {
                 column.kind = Some(
                     fits.iter().position(|&fits| fits).map_or(ColumnType::Text, |at| INFERABLE[at].0.clone()),

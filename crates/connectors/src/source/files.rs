@@ -83,6 +83,8 @@ pub(super) struct Applied {
     pub(super) reading: Digest,
     /// By name: its turn, and its content then.
     pub(super) files: BTreeMap<String, (u64, Digest)>,
+    /// A file whose applied content was replaced, so that the files no longer add up to the dataset.
+    pub(super) overwritten: Option<String>,
     turns: u64,
 }
 
@@ -96,10 +98,17 @@ impl Applied {
         self.files.get(name).is_some_and(|(_, own)| own == digest)
     }
 
+    /// Whether the file has been applied, and others after it.
+    pub(super) fn has_successors(&self, name: &str) -> bool {
+        self.files.get(name).is_some_and(|(turn, _)| *turn < self.turns)
+    }
+
     pub(super) fn note_if_new(&mut self, name: &str, digest: Digest) {
         if !self.has(name, &digest) {
             self.turns += 1;
-            self.files.insert(name.into(), (self.turns, digest));
+            if self.files.insert(name.into(), (self.turns, digest)).is_some() {
+                self.overwritten = Some(name.into());
+            }
         }
     }
 

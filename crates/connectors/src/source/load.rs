@@ -24,7 +24,7 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
     let replaces = options.mode == Mode::Snapshot || applied.reading != reading;
     let names = choose_files(source, &applied, replaces)?;
     if replaces {
-        (applied.reading, applied.files) = (reading, [].into());
+        (applied.reading, applied.files, applied.overwritten) = (reading, [].into(), None);
     }
     let sizes = names.iter().filter_map(|name| source.files.path(name).metadata().ok());
     let mut load = Load {
@@ -35,6 +35,12 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
         seen: Seen::default(),
         outcome: Outcome::default(),
     };
+    let edited = names.iter().filter(|name| applied.has_successors(name));
+    load.outcome.warnings.extend(
+        edited.map(|name| {
+            format!("{name} was edited, so it is applied again, over the files that came after it")
+        }),
+    );
     job.write(|output| {
         for (file, name) in names.iter().enumerate() {
             applied.note_if_new(name, load.file(file, output)?);
@@ -76,12 +82,9 @@ fn choose_files(source: &CsvSource, applied: &Applied, replaces: bool) -> Result
     if !replaces {
         return Ok(new);
     }
-    if let Some(gone) = applied
-        .files
-        .keys()
-        .find(|&name| old.binary_search(name).is_err() && new.binary_search(name).is_err())
-    {
-        let cause = "`key` or `nulls` changed, so every file must be read again, and this one is gone; restore it, or rename the node to start afresh";
+    let gone = applied.files.keys().find(|&name| old.binary_search(name).is_err());
+    if let Some(gone) = gone.or(applied.overwritten.as_ref()) {
+        let cause = "`key` or `nulls` changed, so every file must be read again, and what this one held is gone; undo the change, or rename the node to start afresh";
         return Err(about(&source.files.path(gone))(cause));
     }
     old.sort_by_key(|name| applied.files.get(name).map(|(turn, _)| *turn));
@@ -125,6 +128,11 @@ impl Load<'_> {
                 };
                 layout.cells.iter().enumerate().map(value).collect()
             });
+            if row.is_none() && self.source.options.mode == Mode::Snapshot {
+                return Err(
+                    table.error(format!("this row is marked `{DELETED}`, which needs `mode: changes`"))
+                );
+            }
             has_rows |= row.is_some();
             self.outcome.read += 1;
             output.put(key, row)?;
@@ -156,7 +164,7 @@ impl Load<'_> {
         if options.mode == Mode::Snapshot {
             options.columns.keys().try_for_each(|name| require(name).map(drop))?;
         }
-        let deleted = find(DELETED).filter(|_| options.mode == Mode::Changes);
+        let deleted = find(DELETED);
         let (named, unnamed): (Vec<_>, Vec<_>) = (0..header.len())
             .filter(|&cell| Some(cell) != deleted)
             .partition(|&cell| !header[cell].is_empty());

@@ -1,11 +1,9 @@
 //! One CSV file's header and rows, however it was saved.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use csv::{ByteRecord, StringRecord};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
 use plimsoll_contract::JobError;
 
 use super::quoting::{Malformed, Strict};
@@ -26,7 +24,7 @@ impl<'a> TableReader<'a> {
     /// Returns the header too. The delimiter is the one under which the header has a column named `key`.
     pub(super) fn open(
         path: &'a Path,
-        bytes: impl Read + 'a,
+        bytes: impl Read + Send + 'a,
         key: &str,
     ) -> Result<(Self, Vec<String>), JobError> {
         let (text, head) = decode(bytes).map_err(|error| io_error(path, &error))?;
@@ -114,14 +112,8 @@ fn is_blank(record: &ByteRecord) -> bool {
 }
 
 /// The text as UTF-8, and a copy of its start.
-fn decode<'a>(bytes: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, Vec<u8>)> {
-    let mut bytes = BufReader::with_capacity(BUFFER, bytes);
-    let plain: Box<dyn Read> = if bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-        Box::new(MultiGzDecoder::new(bytes))
-    } else {
-        Box::new(bytes)
-    };
-    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+fn decode<'a>(bytes: impl Read + Send + 'a) -> io::Result<(Box<dyn Read + 'a>, Vec<u8>)> {
+    let mut text = plimsoll_rdf::decode(bytes)?;
     let mut head = Vec::new();
     text.by_ref().take(BUFFER as u64).read_to_end(&mut head)?;
     Ok((Box::new(Cursor::new(head.clone()).chain(text)), head))
@@ -130,7 +122,6 @@ fn decode<'a>(bytes: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, Vec<u8>)
 fn io_error(path: &Path, error: &io::Error) -> JobError {
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(Malformed(line, cause)) => JobError::permanent(format!("{}:{line}: {cause}", path.display())),
-        None if error.kind() == io::ErrorKind::UnexpectedEof => about(path)("the compressed file is cut off"),
         None => about(path)(error),
     }
 }

@@ -45,15 +45,70 @@ fn a_finding_keeps_its_first_seen_while_it_stands() {
 
 #[test]
 fn rules_that_could_pass_rows_by_accident_get_a_warning() {
-    let scratch = Scratch::new(ONE_TABLE);
-    scratch.write("in.csv", "id,total\na,1\nb,\n");
-    scratch.rules("[] sh:targetSubjectsOf :total ; sh:property [ sh:path :totl ; sh:maxCount 0 ] ; sh:in () ; sh:severity :Critical .");
-    let expected = [
-        "no shape targets 1 of the rows of rows",
-        "the shapes name `totl`, which is no column; did you mean `total`?",
-        "findings of severity Critical hold no row back; only sh:Violation does",
+    let cases = [
+        (
+            "[] sh:targetClass :Ordre .",
+            "rules.ttl:3: sh:targetClass names :Ordre, which nothing is an instance of",
+        ),
+        (":U a sh:NodeShape .", "rules.ttl:3: :U has no target, and no shape names it"),
+        (":S :minCount 1 .", "rules.ttl:3: :minCount of :S has no effect; did you mean sh:minCount?"),
+        (
+            ":S sh:property [ sh:path :postcode ] .",
+            "the shapes name `postcode`, which is no column of orders",
+        ),
+        (
+            ":S sh:property [ sh:path :low ; sh:lessThan :total ] .",
+            "`low` was inferred to be text, so its values are compared as text; declare its type",
+        ),
+        (
+            ":S sh:in () ; sh:severity :Critical .",
+            "findings of severity Critical hold no row back; only sh:Violation does",
+        ),
     ];
-    assert_eq!(scratch.report().jobs[1].outcome.warnings, expected);
+    let shop = shop("warn");
+    shop.write("customers.csv", "id,postcode\nc1,0150\n")
+        .write("orders.csv", "id,customer,low,total\no1,c1,NA,NB\n");
+    for (rule, expected) in cases {
+        let report = shop
+            .rules(&format!(":S sh:targetClass :Order ; sh:property [ sh:path :customer ] .\n{rule}"))
+            .report();
+        let warnings = &report.jobs.iter().find(|job| job.spec.node == "quality").unwrap().outcome.warnings;
+        assert!(warnings.len() == 1 && warnings[0].ends_with(expected), "{warnings:?}");
+    }
+}
+
+#[test]
+fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
+    let scratch = Scratch::new(ONE_TABLE);
+    scratch.write("in.csv", "id,Status\na,open\nb,\n");
+    assert!(
+        scratch
+            .rules("[] sh:targetSubjectsOf :Status .")
+            .error()
+            .starts_with("rows has rows that no shape targets, such as `b`")
+    );
+    let error = scratch.rules("[] sh:targetClass :Row ; sh:path :status ; sh:in () .").error();
+    assert_eq!(error, "the shapes name `status`, which is no column of rows; did you mean `Status`?");
+}
+
+#[test]
+fn a_target_node_that_is_missing_is_validated_too() {
+    let shop = shop("block");
+    shop.rules("[] sh:targetClass :Order . [] sh:targetNode <urn:t:orders/o1>, <urn:t:orders/o9> ; sh:class :Order ; sh:name 'exists' .").run();
+    assert_eq!(shop.brief("quality"), ["o9 exists o9"]);
+    assert!(!shop.path("out.csv").exists());
+}
+
+#[test]
+fn going_back_from_a_value_reaches_every_dataset_whatever_others_declare() {
+    let scratch = Scratch::new(&format!(
+        "{ONE_TABLE}
+         banned: {{ source: {{ file: banned.csv, key: email }} }}
+         notes: {{ source: {{ file: in.csv, key: id, columns: {{ email: {{ ref: banned }} }} }} }}"
+    ));
+    scratch.write("in.csv", "id,email\na,bad\nb,good\n").write("banned.csv", "email\nbad\n");
+    scratch.rules("[] sh:targetClass :Row ; sh:path (:email [ sh:inversePath :email ]) ; sh:maxCount 1 ; sh:name 'banned' .").run();
+    assert_eq!(scratch.brief("quality"), ["a banned"]);
 }
 
 #[test]
@@ -100,6 +155,10 @@ const CONSTRAINTS: &[&str] = &[
     "sh:property [ sh:path :parent ; sh:node :S ]",
     "sh:closed true ; sh:ignoredProperties (:id :n)",
     "sh:uniqueValuesFor :n",
+    "sh:sparql [ sh:select 'SELECT $this ?value { $this :n ?n ; :owner ?o . ?value :n ?n ; :owner ?o . FILTER (?value != $this) }' ]",
+    "sh:sparql [ sh:select 'SELECT $this ?value { $this :n ?n . ?value a :B ; :n ?m . FILTER (?m = ?n + 1) }' ]",
+    "sh:sparql [ sh:select 'SELECT $this { ?other ?p $this } GROUP BY $this HAVING (COUNT(*) > 1)' ]",
+    "sh:nodeKind sh:IRI . [] sh:target [ sh:select 'SELECT ?this { ?this a :A ; :owner/:peer [] }' ] ; sh:class :B",
 ];
 
 /// By key: two references, and a number.

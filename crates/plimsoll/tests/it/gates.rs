@@ -50,7 +50,7 @@ fn no_gate_opens_on_a_check_that_failed() {
         shop.write("orders.csv", ALL_ORDERS).rules(&SHOP_RULES.replace(":Order", ":Ordre"));
         assert_eq!(
             shop.error(),
-            "no shape targets the rows of orders, so nothing was checked; they are of class <urn:t:Order>"
+            "orders has rows that no shape targets, such as `o1`; a shape with `sh:targetClass <urn:t:Order>` covers them all"
         );
         assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
     }

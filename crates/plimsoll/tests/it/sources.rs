@@ -69,6 +69,11 @@ fn a_bad_file_is_named_with_its_line_and_changes_nothing() {
         ),
         (b"id,name,n,\na,x,1,2\n", "in.csv:2: column 4 has a value here, and no name in the header"),
         (b"id,name,n\na,\xe9,1\n", "in.csv:2: this row is not UTF-8"),
+        (
+            b"id,n,_deleted\na,1,true\n",
+            "in.csv:2: this row is marked `_deleted`, which needs `mode: changes`",
+        ),
+        (b"\xff\xfei\0d\0,\0n", "in.csv: the UTF-16 text is damaged or cut off"),
         (&whole[..whole.len() / 2], "in.csv: the compressed file is cut off"),
         (&whole[..whole.len() - 1], "in.csv: the compressed file is cut off"),
     ];
@@ -127,6 +132,24 @@ fn changes_apply_once_each_in_the_order_they_arrive() {
             .error()
             .starts_with("in.csv: `key` or `nulls` changed")
     );
+}
+
+#[test]
+fn rows_from_a_file_that_was_overwritten_are_not_lost_to_a_change_of_options() {
+    let scratch = copying("file: 'in*.csv', mode: changes, key: id");
+    copy(scratch.write("in.csv", "id\na\n").write("in_2.csv", "id\nb\n"));
+    let report = scratch.write("in.csv", "id\nc\n").report();
+    assert_eq!(
+        report.jobs[0].outcome.warnings,
+        ["in.csv was edited, so it is applied again, over the files that came after it"]
+    );
+    assert!(
+        scratch
+            .nodes(&nodes("file: 'in*.csv', mode: changes, key: id, nulls: NA"))
+            .error()
+            .starts_with("in.csv: `key` or `nulls` changed")
+    );
+    assert_eq!(scratch.read("out/copy.csv"), "id\na\nb\nc\n");
 }
 
 #[test]

@@ -1,16 +1,21 @@
 //! Reads RDF documents into a [`Batch`].
 
 mod blocks;
+mod imports;
 mod plain;
 mod source;
+mod text;
 mod tree;
 mod turtle;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use imports::Imports;
 pub use source::{Format, Source, file_iri};
+pub use text::decode;
 
+use crate::vocab::{owl, rdf};
 use crate::{Dictionary, Term, TermRef, Triple};
 
 /// The most terms, and the most triples, in one graph. It leaves ids for the terms that queries compute.
@@ -25,6 +30,10 @@ pub struct Document {
     /// The line of each triple, in the order read, if the source asked [`with_lines`](Source::with_lines).
     /// It is 0 where the format cannot tell.
     pub lines: Vec<u32>,
+    /// The ontologies that it declares, and their version IRIs.
+    pub ontologies: Vec<String>,
+    /// The IRIs of its `owl:imports`.
+    pub imports: Vec<String>,
 }
 
 /// A document that could not be read.
@@ -63,10 +72,7 @@ impl Fault {
 
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
-        match error.kind() {
-            std::io::ErrorKind::UnexpectedEof => Self::new("the compressed file is cut off"),
-            _ => Self::new(error),
-        }
+        Self::new(error)
     }
 }
 
@@ -145,5 +151,24 @@ pub(crate) fn read(source: Source<'_>, number: usize, batch: &mut Batch) -> Resu
     let prefixes = prefixes.map_err(|Fault { line, cause }| ReadError { name, line, cause })?;
     let mut lines = std::mem::take(&mut batch.lines);
     lines.resize(if with_lines { batch.triples.len() - start } else { 0 }, 0);
-    Ok(Document { prefixes, lines })
+    let mut document = Document { prefixes, lines, ..Document::default() };
+    note_ontologies(&batch.dictionary, &batch.triples[start..], &mut document);
+    Ok(document)
+}
+
+fn note_ontologies(terms: &Dictionary, triples: &[Triple], document: &mut Document) {
+    let [a, ontology, version, imports] =
+        [rdf::TYPE, owl::ONTOLOGY, owl::VERSION_IRI, owl::IMPORTS].map(|iri| terms.get(Term::Iri(iri)));
+    if ontology.or(imports).is_none() {
+        return;
+    }
+    let iri = |id| Some(terms.term(id)).filter(Term::is_iri).map(|term| term.text().to_owned());
+    for &[subject, predicate, object] in triples {
+        match Some(predicate) {
+            found if found == a && Some(object) == ontology => document.ontologies.extend(iri(subject)),
+            found if found == version => document.ontologies.extend(iri(object)),
+            found if found == imports => document.imports.extend(iri(object)),
+            _ => {}
+        }
+    }
 }

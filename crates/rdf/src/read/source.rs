@@ -1,11 +1,9 @@
 use std::fmt::Write;
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
-
+use super::text::{CUT_OFF, decode, peek};
 use super::{Fault, Labels};
 
 /// An RDF syntax.
@@ -162,16 +160,16 @@ impl<'a> Source<'a> {
 
     pub(super) fn open(self, number: usize) -> Result<Opened<'a>, Fault> {
         let mut reader = match self.input {
-            Input::File(path) => Box::new(File::open(path)?),
-            Input::Reader(reader) => reader,
+            Input::File(path)
+                if path.extension().is_some_and(|extension| extension == "gz")
+                    && path.metadata()?.len() < 2
+                    && path.is_file() =>
+            {
+                return Err(Fault::new(CUT_OFF));
+            }
+            Input::File(path) => decode(File::open(path)?)?,
+            Input::Reader(reader) => decode(reader)?,
         };
-        if peek(&mut reader, 2)? == [0x1f, 0x8b] {
-            reader = Box::new(MultiGzDecoder::new(reader));
-        }
-        if matches!(peek(&mut reader, 2)?[..], [0xef, 0xbb] | [0xff, 0xfe] | [0xfe, 0xff]) {
-            reader =
-                Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader));
-        }
         let format = match self.format {
             Some(format) => format,
             None => Format::sniff(&peek(&mut reader, 1 << 16)?),
@@ -185,14 +183,6 @@ impl<'a> Source<'a> {
             lines: self.lines,
         })
     }
-}
-
-fn peek<'a>(reader: &mut Box<dyn Read + Send + 'a>, len: u64) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    reader.take(len).read_to_end(&mut head)?;
-    let rest = std::mem::replace(reader, Box::new(io::empty()));
-    *reader = Box::new(Cursor::new(head.clone()).chain(rest));
-    Ok(head)
 }
 
 /// The `file:` IRI of a path.

@@ -7,6 +7,7 @@ mod temporal;
 
 use std::cmp::Ordering;
 
+use crate::dictionary::hash_of;
 use crate::vocab::{rdf, xsd};
 use crate::{Term, TermRef};
 use number::Decimal;
@@ -52,6 +53,60 @@ impl<'a> Value<'a> {
             (Repr::Double(_), _) | (_, Repr::Double(_)) => self.double()?.partial_cmp(&other.double()?),
             _ => self.float()?.partial_cmp(&other.float()?),
         }
+    }
+
+    /// Whether its datatype has an order that [`compare`](Self::compare) knows.
+    pub fn is_ordered(&self) -> bool {
+        !matches!(self.0, Repr::Other)
+    }
+
+    /// Whether it is a number.
+    pub fn is_numeric(&self) -> bool {
+        matches!(self.0, Repr::Decimal(_) | Repr::Float(_) | Repr::Double(_))
+    }
+
+    /// SPARQL's effective boolean value.
+    pub fn truth(&self) -> Option<bool> {
+        match self.0 {
+            Repr::Boolean(truth) => Some(truth),
+            Repr::String(text) => Some(!text.is_empty()),
+            Repr::Decimal(decimal) => Some(!decimal.is_zero()),
+            _ => self.double().map(|number| number != 0.0 && !number.is_nan()),
+        }
+    }
+
+    /// An order of all values, for sorting. It agrees with [`compare`](Self::compare), up to rounding.
+    pub fn total_order(&self, other: &Value<'_>) -> Ordering {
+        let kind = |value: &Value<'_>| match value.0 {
+            Repr::Decimal(_) => 0,
+            Repr::Float(_) | Repr::Double(_) => 1,
+            Repr::Boolean(_) => 2,
+            Repr::String(_) => 3,
+            Repr::Moment(_) => 4,
+            Repr::Duration(_) => 5,
+            Repr::Other => 6,
+        };
+        match (self.0, other.0) {
+            (Repr::Decimal(a), Repr::Decimal(b)) => a.compare(&b),
+            (Repr::Moment(a), Repr::Moment(b)) => a.key().cmp(&b.key()),
+            (Repr::Duration(a), Repr::Duration(b)) => a.key().cmp(&b.key()),
+            _ => match (self.double(), other.double()) {
+                (Some(a), Some(b)) => (a + 0.0).total_cmp(&(b + 0.0)).then(kind(self).cmp(&kind(other))),
+                _ => self.compare(other).unwrap_or_else(|| kind(self).cmp(&kind(other))),
+            },
+        }
+    }
+
+    /// A hash that equal values share. An `xsd:float` has none, since it equals numbers that differ from each other.
+    pub fn equality_hash(&self) -> Option<u64> {
+        Some(u64::from(match self.0 {
+            Repr::Decimal(_) | Repr::Double(_) => hash_of((self.double()? + 0.0).to_bits()),
+            Repr::Boolean(truth) => hash_of(truth),
+            Repr::String(text) => hash_of(text),
+            Repr::Moment(moment) => hash_of(moment.key()),
+            Repr::Duration(duration) => hash_of(duration.key()),
+            Repr::Float(_) | Repr::Other => return None,
+        }))
     }
 
     fn double(&self) -> Option<f64> {

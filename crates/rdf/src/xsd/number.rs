@@ -34,6 +34,10 @@ impl<'a> Decimal<'a> {
         (min.is_none_or(|min| value >= min) && max.is_none_or(|max| value <= max)).then_some(decimal)
     }
 
+    pub(super) fn is_zero(&self) -> bool {
+        self.whole.is_empty() && self.fraction.is_empty()
+    }
+
     pub(super) fn compare(&self, other: &Decimal<'_>) -> Ordering {
         let size = (self.whole.len(), self.whole, self.fraction).cmp(&(
             other.whole.len(),

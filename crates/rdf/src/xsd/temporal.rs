@@ -3,8 +3,8 @@ use std::cmp::Ordering;
 use super::number::all_digits;
 
 /// Which fields a type has. Only moments with the same fields compare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Fields {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Fields {
     year: bool,
     month: bool,
     day: bool,
@@ -58,6 +58,11 @@ impl<'a> Moment<'a> {
             fraction,
             zoned,
         })
+    }
+
+    /// For sorting and hashing. A missing zone counts as UTC.
+    pub(super) fn key(&self) -> (Fields, i128, &'a str) {
+        (self.fields, self.seconds, self.fraction)
     }
 
     pub(super) fn compare(&self, other: &Moment<'_>) -> Option<Ordering> {
@@ -206,6 +211,11 @@ impl Duration {
         let orders = [(1696, 9), (1697, 2), (1903, 3), (1903, 7)]
             .map(|start| self.after(start).cmp(&other.after(start)));
         orders.iter().all(|&order| order == orders[0]).then_some(orders[0])
+    }
+
+    /// For sorting and hashing.
+    pub(super) fn key(&self) -> i128 {
+        self.after((1696, 9))
     }
 
     fn after(&self, (year, month): (i64, i64)) -> i128 {

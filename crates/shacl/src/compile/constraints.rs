@@ -121,8 +121,8 @@ impl Compiler<'_, '_> {
                     "must have conforming annotations".into(),
                 )
             }
-            "sparql" | "expression" => {
-                return Err(reader.ill_formed(triple, "cannot be evaluated: only SHACL Core is supported"));
+            "expression" => {
+                (Test::Expression(self.node_expression(triple)?), "must make its expression true".into())
             }
             _ => self
                 .value_test(parameter, triple)

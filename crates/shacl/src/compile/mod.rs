@@ -1,7 +1,10 @@
 //! Turns a shapes graph into [`Shapes`].
 
+mod advanced;
+mod components;
 mod constraints;
 mod nesting;
+mod queries;
 mod reader;
 mod spelling;
 
@@ -18,14 +21,20 @@ use crate::load::ShapesGraph;
 use crate::model::{Const, Constants, Constraint, Nesting, Shape, ShapeId, Target, Test};
 use crate::path::Route;
 use crate::report::preferred;
+use crate::sparql::NativeFunction;
 use crate::vocab::SH;
-use crate::{Diagnostic, Path, Rule, Severity, Shapes};
+use crate::{Diagnostic, Error, Path, Rule, Severity, Shapes};
 
 const TARGETS: [&str; 6] =
     ["targetNode", "targetClass", "targetSubjectsOf", "targetObjectsOf", "targetWhere", "target"];
 
-pub(crate) fn compile(source: ShapesGraph) -> Result<Shapes> {
+pub(crate) fn compile(
+    source: ShapesGraph,
+    natives: &HashMap<String, NativeFunction>,
+    mut warnings: Vec<Diagnostic>,
+) -> Result<Shapes> {
     let reader = &Reader::new(&source);
+    warnings.extend(spelling::check(reader)?);
     let class_types = [rdfs::CLASS, owl::CLASS, "ShapeClass"];
     let mut compiler = Compiler {
         reader,
@@ -39,20 +48,43 @@ pub(crate) fn compile(source: ShapesGraph) -> Result<Shapes> {
         mentions: Vec::new(),
         rules: 0,
         properties_by_class: HashMap::default(),
-        warnings: spelling::check(reader)?,
+        components: Vec::new(),
+        natives,
+        functions: Vec::new(),
+        query_targets: 0,
+        warnings,
     };
+    compiler.components = compiler.find_components()?;
     for triple in compiler.declarations() {
         compiler.mention(triple[0], triple)?;
     }
-    let mut shapes = Vec::new();
+    let rules = match compiler.inference_rules() {
+        Err(Error::Shapes(ill_formed)) => Err(ill_formed),
+        other => Ok(other?),
+    };
+    compiler.warnings.extend(rules.as_ref().err().map(|ill_formed| Diagnostic::clone(ill_formed)));
+    let (mut shapes, mut functions) = (Vec::new(), Vec::new());
     while let Some(&(node, _)) = compiler.mentions.get(shapes.len()) {
         shapes.push(compiler.shape(node)?);
+    }
+    while let Some(&typing) = compiler.functions.get(functions.len()) {
+        functions.push(compiler.declared_function(typing)?);
     }
     nesting::classify(&mut shapes)
         .map_err(|(id, complaint)| reader.ill_formed(compiler.mentions[id.0].1, &complaint))?;
     let roots = (0..shapes.len()).filter(|&id| !shapes[id].targets.is_empty()).map(ShapeId).collect();
-    let Compiler { constants, properties_by_class, warnings, .. } = compiler;
-    Ok(Shapes { source, constants, shapes, roots, properties_by_class, warnings })
+    let Compiler { constants, properties_by_class, query_targets, warnings, .. } = compiler;
+    Ok(Shapes {
+        source,
+        constants,
+        shapes,
+        roots,
+        properties_by_class,
+        functions,
+        query_targets,
+        rules,
+        warnings,
+    })
 }
 
 pub(crate) struct Compiler<'r, 'g> {
@@ -65,6 +97,11 @@ pub(crate) struct Compiler<'r, 'g> {
     mentions: Vec<(TermId, Triple)>,
     rules: usize,
     properties_by_class: HashMap<Const, Vec<Const>>,
+    components: Vec<components::Component<'g>>,
+    natives: &'r HashMap<String, NativeFunction>,
+    /// The typing triple of each declared function that has been called. Only those are compiled.
+    functions: Vec<Triple>,
+    query_targets: usize,
     pub(crate) warnings: Vec<Diagnostic>,
 }
 
@@ -85,7 +122,13 @@ impl Compiler<'_, '_> {
         let targeted = TARGETS.into_iter().flat_map(|target| reader.uses(target));
         let mut triples: Vec<_> = typed.chain(targeted).collect();
         // A class with constraints is a shape, whether or not it says so.
-        let constraining = constraints::PARAMETERS.iter().flat_map(|parameter| reader.uses(parameter));
+        let custom = self
+            .components
+            .iter()
+            .flat_map(|component| &component.parameters)
+            .map(|parameter| &parameter.property);
+        let constraining =
+            constraints::PARAMETERS.iter().chain(custom).flat_map(|parameter| reader.uses(parameter));
         triples.extend(constraining.filter(|triple| self.classes.contains(&triple[0])));
         triples.sort_by_cached_key(|&triple| (reader.source.place(triple), triple));
         triples
@@ -135,6 +178,7 @@ impl Compiler<'_, '_> {
         shape.targets = self.targets(node)?;
         let mut draft = Draft { node, path, constraints: Vec::new() };
         for triple in reader.graph.triples([Some(node), None, None]) {
+            self.warnings.extend(spelling::wrong_prefix(reader, triple));
             let Some(parameter) =
                 reader.local(triple[1]).filter(|name| constraints::PARAMETERS.contains(name))
             else {
@@ -145,10 +189,15 @@ impl Compiler<'_, '_> {
             }
             if parameter == "property" {
                 shape.properties.push(self.property(triple)?);
+            } else if parameter == "sparql" {
+                self.sparql_constraint(&mut draft, triple)?;
             } else if let Some((test, description)) = self.core_test(parameter, triple, &draft)? {
                 let rule = self.rule(&draft, triple, component(parameter), description)?;
                 draft.constraints.push(Constraint { test, rule: Arc::new(rule), origin: triple });
             }
+        }
+        for component in self.components.clone() {
+            self.custom_constraints(&mut draft, &component)?;
         }
         shape.constraints = draft.constraints;
         Ok(shape)
@@ -175,17 +224,21 @@ impl Compiler<'_, '_> {
         }
         for &kind in &TARGETS[1..] {
             for triple in reader.all(node, kind) {
-                targets.push(match kind {
+                let target = match kind {
                     "targetClass" => Target::Class(self.constants.iri(reader.iri(triple)?)),
                     "targetSubjectsOf" => Target::SubjectsOf(self.constants.iri(reader.iri(triple)?)),
                     "targetObjectsOf" => Target::ObjectsOf(self.constants.iri(reader.iri(triple)?)),
                     "targetWhere" => Target::Where(self.mention(triple[2], triple)?),
                     _ => {
-                        return Err(
-                            reader.ill_formed(triple, "cannot be evaluated: only SHACL Core is supported")
+                        targets.extend(
+                            self.query_targets(triple)?
+                                .into_iter()
+                                .map(|target| Target::Query(Box::new(target))),
                         );
+                        continue;
                     }
-                });
+                };
+                targets.push(target);
             }
         }
         Ok(targets)
@@ -201,8 +254,14 @@ impl Compiler<'_, '_> {
     ) -> Result<Rule> {
         let reader = self.reader;
         let notes = reader.annotations(triple);
-        let holder =
-            |property| notes.filter(|&notes| !reader.all(notes, property).is_empty()).unwrap_or(draft.node);
+        let expression = (reader.local(triple[1]) == Some("expression")).then_some(triple[2]);
+        let holder = |property| {
+            notes
+                .into_iter()
+                .chain(expression)
+                .find(|&node| !reader.all(node, property).is_empty())
+                .unwrap_or(draft.node)
+        };
         let severity =
             reader.optional(holder("severity"), "severity")?.map(|triple| reader.iri(triple)).transpose()?;
         self.rules += 1;
@@ -211,7 +270,7 @@ impl Compiler<'_, '_> {
             shape: reader.term(draft.node).into_owned(),
             name: preferred(&reader.texts(draft.node, "name")).map(String::from),
             component,
-            constraint: (reader.local(triple[1]) == Some("nodeByExpression"))
+            constraint: matches!(reader.local(triple[1]), Some("nodeByExpression" | "expression"))
                 .then(|| reader.term(triple[2]).into_owned()),
             path: draft.path.clone(),
             severity: severity.map_or(Severity::Violation, Severity::from_iri),

@@ -113,6 +113,12 @@ impl<'g> Reader<'g> {
         Ok(digits.parse().unwrap_or(usize::MAX))
     }
 
+    /// The node's `sh:order`, which is 0 by default.
+    pub(crate) fn order(&self, node: TermId) -> Result<f64> {
+        let Some(triple) = self.optional(node, "order")? else { return Ok(0.0) };
+        self.string(triple)?.parse().map_err(|_| self.must_be(triple, "a number"))
+    }
+
     pub(crate) fn string(&self, triple: Triple) -> Result<&'g str> {
         Some(self.term(triple[2]))
             .filter(Term::is_literal)

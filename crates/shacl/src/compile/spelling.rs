@@ -3,7 +3,9 @@
 use plimsoll_rdf::{Term, TermId, Triple};
 
 use super::Reader;
+use super::constraints::PARAMETERS;
 use crate::error::Result;
+use crate::report::local_name;
 use crate::vocab::{self, SH, UNSUPPORTED};
 use crate::{Diagnostic, Error};
 
@@ -38,6 +40,16 @@ pub(super) fn check(reader: &Reader<'_>) -> Result<Vec<Diagnostic>> {
     }
     check_namespace(reader)?;
     Ok(warnings)
+}
+
+/// A warning if a shape has, say, `ex:minCount`, which nothing in the graph describes.
+pub(super) fn wrong_prefix(reader: &Reader<'_>, triple: Triple) -> Option<Diagnostic> {
+    let name = local_name(reader.term(triple[1]).text());
+    let is_slip = reader.local(triple[1]).is_none()
+        && PARAMETERS.contains(&name)
+        && reader.subjects("path", triple[1]).is_empty();
+    (is_slip && reader.graph.triples([Some(triple[1]), None, None]).is_empty())
+        .then(|| reader.remark(triple, &format!("has no effect; did you mean sh:{name}?")))
 }
 
 /// With `https` or without its `#`, the namespace would make every shape vanish.

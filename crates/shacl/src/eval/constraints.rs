@@ -12,9 +12,9 @@ use crate::model::{Const, SetId, ShapeId, Test};
 use crate::path::Route;
 use crate::report::Particulars;
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
     #[inline]
-    pub(super) fn check(&mut self, check: Check<'_>, values: &[TermId], sink: &mut Sink<'_>) -> Result<()> {
+    pub(super) fn check(&mut self, check: Check<'a>, values: &[TermId], sink: &mut Sink<'_>) -> Result<()> {
         match &check.constraint.test {
             Test::Each(test) => {
                 for &value in values {
@@ -47,6 +47,14 @@ impl Evaluator<'_> {
             Test::UniqueValuesFor(properties) => {
                 for &value in values {
                     self.check_unique(check, properties, value, sink)?;
+                }
+            }
+            Test::Query(test) => self.check_query(check, test, values, sink)?,
+            Test::Expression(expression) => {
+                for &value in values {
+                    if self.nodes(expression, value, check.constraint.origin)? != [self.boolean(true)] {
+                        self.fail(check, Some(value), sink);
+                    }
                 }
             }
             Test::Reifier { predicate, shape, required } => {
@@ -172,11 +180,13 @@ impl Evaluator<'_> {
             Vec::from_iter(properties.iter().map(|&p| sorted(this.data.objects(node, p))))
         };
         let own = key(self, node);
-        let sharing = properties
-            .iter()
-            .zip(&own)
-            .filter_map(|(&p, values)| Some(self.data.triples([None, Some(p), Some(*values.first()?)])));
-        for [other, ..] in sharing.min_by_key(Vec::len).unwrap_or_default() {
+        let shared = properties.iter().zip(&own).filter_map(|(&p, values)| Some((p, *values.first()?)));
+        let Some((property, value)) =
+            shared.min_by_key(|&(p, value)| self.data.graph.count_subjects(p, value))
+        else {
+            return Ok(());
+        };
+        for other in self.data.subjects(property, value) {
             if other != node && key(self, other) == own && self.is_target(check.shape, other)? {
                 self.fail(check, Some(other), sink);
             }

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_rdf::vocab::{rdf, rdfs};
-use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, TermRef, Triple};
+use plimsoll_rdf::{Graph, MemoryGraph, Pattern, Term, TermId, TermPool, TermRef, Triple};
 
+use crate::Shapes;
 use crate::compile::closure;
 use crate::model::{Const, Constants, SetId};
 use crate::path::{Route, Step};
@@ -14,6 +15,9 @@ pub(crate) struct Data<'a> {
     pub(crate) graph: &'a dyn Graph,
     pub(crate) terms: &'a TermPool<'a>,
     pub(crate) rdf_type: TermId,
+    /// Whether lookups go to the shapes graph, as inside `GRAPH $shapesGraph`.
+    pub(crate) in_shapes: bool,
+    shapes: &'a MemoryGraph,
     constants: &'a Constants,
     ids: Vec<Option<TermId>>,
     sets: Vec<Option<Rc<[TermId]>>>,
@@ -22,12 +26,14 @@ pub(crate) struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
-    pub(crate) fn new(constants: &'a Constants, graph: &'a dyn Graph) -> Self {
-        let terms = graph.terms();
+    pub(crate) fn new(shapes: &'a Shapes, graph: &'a dyn Graph) -> Self {
+        let (constants, terms) = (&shapes.constants, graph.terms());
         Self {
             graph,
             terms,
             rdf_type: terms.iri(rdf::TYPE),
+            in_shapes: false,
+            shapes: shapes.graph(),
             constants,
             ids: vec![None; constants.terms.len()],
             sets: vec![None; constants.sets.len()],
@@ -68,14 +74,67 @@ impl<'a> Data<'a> {
     }
 
     pub(crate) fn triples(&self, pattern: Pattern) -> Vec<Triple> {
+        if self.in_shapes {
+            return self.shapes_triples(pattern);
+        }
         let mut triples = Vec::new();
         self.graph.triples(pattern, &mut triples);
         triples
     }
 
+    /// The shapes graph has ids of its own, so terms are translated on the way in and out.
+    #[cold]
+    fn shapes_triples(&self, pattern: Pattern) -> Vec<Triple> {
+        let dictionary = self.shapes.dictionary();
+        let own = pattern.map(|id| id.map(|id| dictionary.get(self.term(id))));
+        if own.contains(&Some(None)) {
+            return Vec::new();
+        }
+        self.shapes
+            .triples(own.map(Option::flatten))
+            .into_iter()
+            .map(|triple| triple.map(|id| self.terms.intern(dictionary.term(id))))
+            .collect()
+    }
+
+    pub(crate) fn contains(&self, triple: Triple) -> bool {
+        if self.in_shapes {
+            !self.shapes_triples(triple.map(Some)).is_empty()
+        } else {
+            self.graph.contains(triple)
+        }
+    }
+
+    #[inline]
+    fn append_objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
+        if self.in_shapes {
+            out.extend(
+                self.shapes_triples([Some(subject), Some(predicate), None]).iter().map(|triple| triple[2]),
+            );
+        } else {
+            self.graph.objects(subject, predicate, out);
+        }
+    }
+
+    fn append_subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
+        if self.in_shapes {
+            out.extend(
+                self.shapes_triples([None, Some(predicate), Some(object)]).iter().map(|triple| triple[0]),
+            );
+        } else {
+            self.graph.subjects(predicate, object, out);
+        }
+    }
+
+    pub(crate) fn subjects(&mut self, predicate: TermId, object: TermId) -> Vec<TermId> {
+        let mut subjects = self.buffer();
+        self.append_subjects(predicate, object, &mut subjects);
+        subjects
+    }
+
     pub(crate) fn objects(&mut self, subject: TermId, predicate: TermId) -> Vec<TermId> {
         let mut objects = self.buffer();
-        self.graph.objects(subject, predicate, &mut objects);
+        self.append_objects(subject, predicate, &mut objects);
         objects
     }
 
@@ -109,8 +168,14 @@ impl<'a> Data<'a> {
     #[inline]
     pub(crate) fn step(&mut self, step: &Step, from: TermId, out: &mut Vec<TermId>) {
         match step {
-            Step::Forward(predicate) => self.graph.objects(from, self.id(*predicate), out),
-            Step::Backward(predicate) => self.graph.subjects(self.id(*predicate), from, out),
+            Step::Forward(predicate) => {
+                let predicate = self.id(*predicate);
+                self.append_objects(from, predicate, out);
+            }
+            Step::Backward(predicate) => {
+                let predicate = self.id(*predicate);
+                self.append_subjects(predicate, from, out);
+            }
             Step::Except { predicates, forward } => {
                 let excluded: Vec<_> = predicates.iter().map(|&predicate| self.id(predicate)).collect();
                 let triples =

@@ -2,14 +2,16 @@
 
 mod constraints;
 mod data;
+mod expressions;
+mod queries;
 mod recursion;
 mod targets;
 mod values;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_rdf::{Graph, TermId, Triple};
+use plimsoll_rdf::{Graph, Term, TermId, Triple};
 
 pub(crate) use data::{Data, sorted};
 use recursion::Solver;
@@ -17,6 +19,7 @@ use recursion::Solver;
 use crate::error::Result;
 use crate::model::{Constraint, Nesting, ShapeId};
 use crate::report::Particulars;
+use crate::sparql::QueryState;
 use crate::{Error, Shapes, ValidationResult};
 
 /// Details explain a result; they are not the verdict. So they are cut short, or recursion would multiply them.
@@ -31,10 +34,27 @@ type Goal = (ShapeId, TermId);
 pub(crate) struct Evaluator<'a> {
     pub(crate) shapes: &'a Shapes,
     pub(crate) data: Data<'a>,
+    pub(crate) settings: Settings<'a>,
+    pub(crate) queries: QueryState<'a>,
+    /// By number, the nodes that each query target selects. Evaluators of the same data may share them.
+    pub(crate) selections: Arc<[Selection]>,
+    /// How many triples its rules have given.
+    pub(crate) emitted: usize,
     remembered: HashMap<Goal, bool>,
     solver: Solver,
     /// How many more details the current result may have.
     details_left: usize,
+}
+
+pub(crate) type Selection = OnceLock<Result<Vec<Term>, String>>;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Settings<'a> {
+    /// What `NOW()` gives.
+    pub(crate) now: Option<&'a str>,
+    /// Sets new blank nodes apart from those of other rounds.
+    pub(crate) round: usize,
+    pub(crate) targets_background: bool,
 }
 
 /// Where failures go.
@@ -61,9 +81,18 @@ pub(crate) struct Check<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(crate) fn new(shapes: &'a Shapes, graph: &'a dyn Graph) -> Self {
-        let data = Data::new(&shapes.constants, graph);
-        Self { shapes, data, remembered: HashMap::default(), solver: Solver::default(), details_left: 0 }
+    pub(crate) fn new(shapes: &'a Shapes, graph: &'a dyn Graph, settings: Settings<'a>) -> Self {
+        Self {
+            shapes,
+            data: Data::new(shapes, graph),
+            settings,
+            queries: QueryState::default(),
+            selections: shapes.new_selections(),
+            emitted: 0,
+            remembered: HashMap::default(),
+            solver: Solver::default(),
+            details_left: 0,
+        }
     }
 
     /// Appends the results of validating a focus node against a shape.
@@ -239,5 +268,11 @@ impl<'a> Evaluator<'a> {
     /// Withholds an outcome that rests on a lookup that failed.
     pub(crate) fn unless_faulted<T>(&self, outcome: Result<T>) -> Result<T> {
         self.data.graph.fault().map_or(outcome, |fault| Err(Error::Graph(fault)))
+    }
+}
+
+impl Shapes {
+    pub(crate) fn new_selections(&self) -> Arc<[Selection]> {
+        (0..self.query_targets).map(|_| Selection::new()).collect()
     }
 }

@@ -1,12 +1,14 @@
 //! Which nodes a shape validates: all of them at once, or asked of one node.
 
-use plimsoll_rdf::{Pattern, TermId};
+use std::sync::Arc;
+
+use plimsoll_rdf::{Pattern, TermId, Triple};
 
 use super::{Evaluator, sorted};
 use crate::error::Result;
-use crate::model::{ShapeId, Target};
+use crate::model::{QueryTarget, ShapeId, Target};
 
-impl Evaluator<'_> {
+impl<'a> Evaluator<'a> {
     /// The shape's focus nodes, sorted.
     pub(crate) fn focus_nodes(&mut self, shape: ShapeId) -> Result<Vec<TermId>> {
         let mut nodes = Vec::new();
@@ -24,6 +26,12 @@ impl Evaluator<'_> {
                     nodes.extend(
                         self.selected(pattern, if matches!(target, Target::SubjectsOf(_)) { 0 } else { 2 }),
                     );
+                }
+                Target::Query(ref target) => {
+                    let selected = self
+                        .select_nodes(target)
+                        .map_err(|cause| self.cannot_evaluate(target.origin, None, &cause))?;
+                    nodes.extend(selected);
                 }
                 Target::Where(condition) => {
                     for node in
@@ -57,6 +65,23 @@ impl Evaluator<'_> {
                     let predicate = self.data.id(predicate);
                     self.any([None, Some(predicate), Some(node)])
                 }
+                Target::Query(ref target) => {
+                    let selections = Arc::clone(&self.selections);
+                    let selected = selections[target.number].get_or_init(|| {
+                        let mut terms: Vec<_> = self
+                            .select_nodes(target)?
+                            .into_iter()
+                            .map(|id| self.data.term(id).into_owned())
+                            .collect();
+                        terms.sort_unstable();
+                        // Other threads rely on this answer, and cannot see this one's faults.
+                        self.data.graph.fault().map_or(Ok(terms), Err)
+                    });
+                    let selected = selected
+                        .as_ref()
+                        .map_err(|cause| self.cannot_evaluate(target.origin, None, cause))?;
+                    selected.binary_search_by(|term| term.as_ref().cmp(&self.data.term(node))).is_ok()
+                }
                 Target::Where(condition) => self.is_in_data(node) && self.conforms(condition, node)?,
             };
             if selected {
@@ -64,6 +89,28 @@ impl Evaluator<'_> {
             }
         }
         Ok(false)
+    }
+
+    /// A node that only the background describes is left out.
+    fn select_nodes(&mut self, target: &'a QueryTarget) -> Result<Vec<TermId>, String> {
+        let (pre_bound, mut nodes) = (
+            Vec::from_iter(target.constants.iter().map(|&constant| Some(self.data.id(constant)))),
+            Vec::new(),
+        );
+        self.query(&target.query, &pre_bound, &mut |_, row| {
+            nodes.extend(row[target.this]);
+            Ok(())
+        })?;
+        let mut nodes = sorted(nodes);
+        nodes.retain(|&node| {
+            let own = self.data.triples([Some(node), None, None]);
+            own.is_empty() || own.into_iter().any(|triple| self.selects(triple))
+        });
+        Ok(nodes)
+    }
+
+    fn selects(&self, triple: Triple) -> bool {
+        self.settings.targets_background || !self.data.graph.is_background(triple)
     }
 
     fn is_in_data(&self, node: TermId) -> bool {
@@ -77,6 +124,6 @@ impl Evaluator<'_> {
     /// One position of each matching triple that is not background.
     fn selected(&self, pattern: Pattern, position: usize) -> impl Iterator<Item = TermId> {
         let triples = self.data.triples(pattern).into_iter();
-        triples.filter(|&triple| !self.data.graph.is_background(triple)).map(move |triple| triple[position])
+        triples.filter(|&triple| self.selects(triple)).map(move |triple| triple[position])
     }
 }

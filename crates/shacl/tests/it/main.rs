@@ -1,10 +1,14 @@
 //! Tests of the public API.
 #![cfg(test)]
 
+mod advanced;
 mod core;
 mod ill_formed;
+mod imports;
+mod oracle;
 mod plain;
 mod recursion;
+mod sparql;
 
 use plimsoll_shacl::rdf::{MemoryGraph, Source};
 use plimsoll_shacl::{Error, Report, Shapes};

@@ -1,0 +1,121 @@
+//! SPARQL, compiled once into a plan over term ids.
+//!
+//! A query is parsed ([`text`]), given numbered variables ([`lower`]), planned ([`plan`]) and then run any number of
+//! times ([`run`]). A pre-bound variable is a constant for the whole query, however deep it stands.
+
+mod algebra;
+mod calls;
+mod expression;
+mod lower;
+mod plan;
+mod run;
+mod tables;
+mod text;
+
+use spargebra::SparqlParser;
+
+pub(crate) use algebra::At;
+pub(crate) use calls::{Callee, Function, NativeFunction};
+pub(crate) use lower::Environment;
+pub(crate) use run::{QueryState, Row, Stop};
+pub(crate) use text::with_path;
+
+use plan::Op;
+
+/// The name by which `$shapesGraph` knows the shapes.
+pub(crate) const SHAPES_GRAPH: &str = "urn:x-shacl:shapesGraph";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Select,
+    Ask,
+    Construct,
+}
+
+#[derive(Debug)]
+pub(crate) struct Query {
+    root: Op,
+    exists: Vec<Op>,
+    /// How many variables a row has. The pre-bound ones come first, in the order given.
+    width: usize,
+    /// The pre-bound variables, then those that it returns.
+    variables: Vec<(String, usize)>,
+    pre_bound: usize,
+    pub(crate) template: Vec<[Template; 3]>,
+    /// Whether the first pre-bound variable makes any difference.
+    pub(crate) uses_first: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Template {
+    Term(At),
+    /// The template's nth blank node, which is new for each solution.
+    Blank(usize),
+}
+
+/// What to compile.
+pub(crate) struct Request<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) form: Form,
+    /// Later ones win, and the query's own win over all.
+    pub(crate) prefixes: &'a [(&'a str, &'a str)],
+    pub(crate) pre_bound: &'a [&'a str],
+    /// Whether to refuse the forms that SHACL forbids in constraints.
+    pub(crate) is_constraint: bool,
+}
+
+/// Why a query does not compile.
+pub(crate) struct Refusal {
+    /// In the query's text, from 1.
+    pub(crate) line: Option<usize>,
+    pub(crate) cause: String,
+}
+
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(cause: T) -> Self {
+        Self { line: None, cause: cause.into() }
+    }
+}
+
+impl Query {
+    pub(crate) fn compile(request: &Request<'_>, environment: &mut dyn Environment) -> Result<Self, Refusal> {
+        text::check_size(request.text)?;
+        let mut parser = SparqlParser::new();
+        // Checking a namespace is slow, and real files declare dozens.
+        for (prefix, namespace) in
+            request.prefixes.iter().filter(|(prefix, _)| request.text.contains(&format!("{prefix}:")))
+        {
+            parser = parser
+                .with_prefix(*prefix, *namespace)
+                .map_err(|error| format!("the namespace of `{prefix}:` is not an IRI: {error}"))?;
+        }
+        let parsed = parser
+            .parse_query(request.text)
+            .map_err(|error| text::explain(request.text, &error.to_string()))?;
+        let lowered = lower::lower(&parsed, request, environment)?;
+        let in_template =
+            lowered.template.iter().flatten().any(|part| matches!(part, Template::Term(At::Var(0))));
+        let uses_first = in_template || lowered.pattern.used(&lowered.exists).contains(&0);
+        let (root, exists) =
+            plan::plan(&lowered.pattern, &lowered.exists, request.pre_bound.len(), environment.constants());
+        Ok(Self {
+            root,
+            exists,
+            width: lowered.width,
+            variables: lowered.variables,
+            pre_bound: request.pre_bound.len(),
+            template: lowered.template,
+            uses_first,
+        })
+    }
+
+    /// Where a solution has the variable, if it is pre-bound or returned.
+    pub(crate) fn slot(&self, name: &str) -> Option<usize> {
+        self.variables.iter().find(|(own, _)| own == name).map(|&(_, slot)| slot)
+    }
+
+    /// Where a solution has each variable that the query returns.
+    pub(crate) fn returned(&self) -> impl Iterator<Item = usize> {
+        self.variables[self.pre_bound..].iter().map(|&(_, slot)| slot)
+    }
+}
