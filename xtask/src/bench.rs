@@ -11,7 +11,7 @@ use crate::real_world::items;
 use crate::succeed;
 
 /// Plimsoll's figure is the median of this many runs. A peer runs once, since some take minutes.
-const RUNS: usize = 3;
+const RUNS: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,17 +29,25 @@ pub(crate) struct Args {
     /// The size of the large estate. The targets are set for the default
     #[arg(long, default_value_t = 1_000_000)]
     instances: u64,
+    /// The folder with the Brick shapes and model [default: FOLDER/../real-world/brick-medium-office]
+    #[arg(long)]
+    brick: Option<PathBuf>,
 }
 
 struct Workload {
     shapes: PathBuf,
     data: PathBuf,
+    /// If the shapes are the ontology too: a file of both, for the peers.
+    merged: Option<PathBuf>,
+    rules: bool,
     results: u64,
 }
 
-/// Plimsoll must be `speed` times as fast as the fastest peer that is right.
+/// Plimsoll must be `speed` times as fast as the fastest peer that is right, and use at most
+/// the share `memory` of what the leanest does.
 struct Target {
     speed: f64,
+    memory: Option<f64>,
 }
 
 struct Bench<'a> {
@@ -60,8 +68,34 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "{} cores; whole processes; Plimsoll's median of {RUNS} runs, one run of each peer",
         std::thread::available_parallelism()?
     );
-    if bench.begins("core, Turtle") {
-        bench.compare(&bench.estate(args.instances, "core", "data.ttl")?, &Target { speed: 3.0 })?;
+    for (name, data) in [("core, Turtle", "data.ttl"), ("core, N-Triples", "data.nt")] {
+        if bench.begins(name) {
+            bench.compare(
+                &bench.estate(args.instances, "core", data)?,
+                &Target { speed: 5.0, memory: Some(0.5) },
+            )?;
+        }
+    }
+    if bench.begins("sparql, a fifth of the estate") {
+        bench.compare(
+            &bench.estate(args.instances / 5, "sparql", "data.ttl")?,
+            &Target { speed: 20.0, memory: None },
+        )?;
+    }
+    for (name, rules, speed) in
+        [("brick, with its ontology", false, 3.0), ("brick, with its rules too", true, 50.0)]
+    {
+        if bench.begins(name) {
+            bench.compare(&bench.brick(rules)?, &Target { speed, memory: None })?;
+        }
+    }
+    for shapes in ["core", "sparql"] {
+        if bench.begins(&format!("growth of {shapes}, from a tenth of the estate to all of it")) {
+            let small = bench.time_plimsoll(&bench.estate(args.instances / 10, shapes, "data.ttl")?)?;
+            let growth = bench.time_plimsoll(&bench.estate(args.instances, shapes, "data.ttl")?)?.seconds
+                / small.seconds;
+            bench.judge(&format!("{growth:.1} times the time (at most 12)"), growth <= 12.0);
+        }
     }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())
@@ -98,8 +132,26 @@ impl Bench<'_> {
         Ok(Workload {
             shapes: self.args.folder.join(format!("{shapes}.ttl")),
             data: folder.join(data),
+            merged: None,
+            rules: false,
             results,
         })
+    }
+
+    fn brick(&self, rules: bool) -> Result<Workload> {
+        let folder = self
+            .args
+            .brick
+            .clone()
+            .unwrap_or_else(|| self.args.folder.join("../real-world/brick-medium-office"));
+        let expected = crate::read_json(&folder.join("expected.json"))?;
+        let run = items(&expected["runs"]).iter().find(|run| run["shacl_af"] == rules);
+        let results = run.and_then(|run| run["result_count"].as_u64()).context("no expected count")?;
+        let (shapes, data, merged) =
+            (folder.join("shapes.ttl"), folder.join("data.ttl"), self.scratch.join("brick.ttl"));
+        std::fs::create_dir_all(&self.scratch)?;
+        std::fs::write(&merged, [std::fs::read(&data)?, std::fs::read(&shapes)?].join(&b'\n'))?;
+        Ok(Workload { shapes, data, merged: Some(merged), rules, results })
     }
 
     /// A Python with the peers installed.
@@ -120,7 +172,7 @@ impl Bench<'_> {
     }
 
     fn time_plimsoll(&self, work: &Workload) -> Result<Measured> {
-        let command = words(&[
+        let mut command = words(&[
             &self.plimsoll,
             &"validate",
             &work.data,
@@ -129,6 +181,8 @@ impl Bench<'_> {
             &"--format",
             &"json",
         ]);
+        command.extend(work.merged.iter().flat_map(|_| words(&[&"--ontology", &work.shapes])));
+        command.extend(work.rules.then(|| "--rules".into()));
         let mut runs = Vec::new();
         for _ in 0..RUNS {
             let run = measure(&command, 3600, 1)?.context("plimsoll ran for an hour")?;
@@ -154,10 +208,31 @@ impl Bench<'_> {
         let (python, script) = (self.python()?, self.args.folder.join("peer.py"));
         let own = self.time_plimsoll(work)?;
         let mut right = Vec::new();
-        for peer in &self.args.peers {
-            match measure(&words(&[&python, &script, peer, &work.shapes, &work.data]), self.args.limit, 0) {
+        let data = work.merged.as_ref().unwrap_or(&work.data);
+        // The runner leaves rules out, so for those pySHACL is run by its own command.
+        let with_rules = words(&[
+            &python,
+            &"-m",
+            &"pyshacl",
+            &"--advanced",
+            &"--max-depth",
+            &"100",
+            &"--shacl",
+            &work.shapes,
+            data,
+        ]);
+        let mut peers = Vec::from_iter(work.rules.then_some(("pyshacl", with_rules, self.args.limit * 5)));
+        for peer in self.args.peers.iter().filter(|_| !work.rules) {
+            peers.push((peer, words(&[&python, &script, peer, &work.shapes, data]), self.args.limit));
+        }
+        for (peer, command, limit) in peers {
+            match measure(&command, limit, i32::from(work.rules)) {
                 Ok(Some(run)) => {
-                    let found = run.stdout.lines().last().unwrap_or_default().to_owned();
+                    let in_report = run
+                        .stdout
+                        .lines()
+                        .find_map(|line| line.strip_prefix("Results (")?.strip_suffix("):"));
+                    let found = in_report.or(run.stdout.lines().last()).unwrap_or_default().to_owned();
                     let is_right = found.parse() == Ok(work.results);
                     let ratios = format!(
                         "{:.1}x the time, {:.1}x the memory",
@@ -171,7 +246,7 @@ impl Bench<'_> {
                     );
                     right.extend(is_right.then_some(run));
                 }
-                Ok(None) => println!("  {peer:<11}stopped after {} s", self.args.limit),
+                Ok(None) => println!("  {peer:<11}stopped after {limit} s"),
                 Err(error) => println!("  {peer:<11}failed: {error:#}"),
             }
         }
@@ -183,6 +258,10 @@ impl Bench<'_> {
             &format!("{speed:.1} times the fastest peer's speed (at least {})", target.speed),
             speed >= target.speed,
         );
+        if let Some(most) = target.memory {
+            let share = own.megabytes / least(|run| run.megabytes)?;
+            self.judge(&format!("{share:.2} of the leanest peer's memory (at most {most})"), share <= most);
+        }
         Ok(())
     }
 

@@ -19,8 +19,32 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let plimsoll = crate::build_plimsoll()?;
     for folder in &args.folders {
         let expected = crate::read_json(&folder.join("expected.json"))?;
-        check_project(&plimsoll, folder, &expected).with_context(|| folder.display().to_string())?;
+        let check = if folder.join("plimsoll.yaml").exists() { check_project } else { check_graphs };
+        check(&plimsoll, folder, &expected).with_context(|| folder.display().to_string())?;
         println!("{}: as expected", folder.display());
+    }
+    Ok(())
+}
+
+/// Each run names its files. A file of shapes that is among the data is the ontology.
+fn check_graphs(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()> {
+    ensure!(!items(&expected["runs"]).is_empty(), "it expects no runs");
+    for run in items(&expected["runs"]) {
+        let (mut command, shapes) = (Command::new(plimsoll), items(&run["shapes_graph"]));
+        command.current_dir(folder).arg("validate").args((run["shacl_af"] == true).then_some("--rules"));
+        for file in shapes {
+            command.arg("--shapes").args(file.as_str());
+        }
+        for file in items(&run["data_graph"]) {
+            command.args(shapes.contains(file).then_some("--ontology")).args(file.as_str());
+        }
+        let report = ask(&mut command)?;
+        let results = items(&report["results"]);
+        let [by_component, by_severity] = ["component", "severity"].map(|field| count_by(results, field));
+        agree(
+            &json!({ "conforms": report["conforms"], "by_component": by_component, "by_severity": by_severity }),
+            run,
+        )?;
     }
     Ok(())
 }
