@@ -37,8 +37,7 @@ pub(crate) struct Args {
 struct Workload {
     shapes: PathBuf,
     data: PathBuf,
-    /// If the shapes are the ontology too: a file of both, for the peers.
-    merged: Option<PathBuf>,
+
     rules: bool,
     results: u64,
 }
@@ -132,7 +131,7 @@ impl Bench<'_> {
         Ok(Workload {
             shapes: self.args.folder.join(format!("{shapes}.ttl")),
             data: folder.join(data),
-            merged: None,
+
             rules: false,
             results,
         })
@@ -149,9 +148,10 @@ impl Bench<'_> {
         let results = run.and_then(|run| run["result_count"].as_u64()).context("no expected count")?;
         let (shapes, data, merged) =
             (folder.join("shapes.ttl"), folder.join("data.ttl"), self.scratch.join("brick.ttl"));
+        // The shapes are the ontology too, and the peers take one file of data.
         std::fs::create_dir_all(&self.scratch)?;
         std::fs::write(&merged, [std::fs::read(&data)?, std::fs::read(&shapes)?].join(&b'\n'))?;
-        Ok(Workload { shapes, data, merged: Some(merged), rules, results })
+        Ok(Workload { shapes, data: merged, rules, results })
     }
 
     /// A Python with the peers installed.
@@ -181,7 +181,6 @@ impl Bench<'_> {
             &"--format",
             &"json",
         ]);
-        command.extend(work.merged.iter().flat_map(|_| words(&[&"--ontology", &work.shapes])));
         command.extend(work.rules.then(|| "--rules".into()));
         let mut runs = Vec::new();
         for _ in 0..RUNS {
@@ -208,7 +207,7 @@ impl Bench<'_> {
         let (python, script) = (self.python()?, self.args.folder.join("peer.py"));
         let own = self.time_plimsoll(work)?;
         let mut right = Vec::new();
-        let data = work.merged.as_ref().unwrap_or(&work.data);
+        let data = &work.data;
         // The runner leaves rules out, so for those pySHACL is run by its own command.
         let with_rules = words(&[
             &python,

@@ -26,18 +26,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Each run names its files. A file of shapes that is among the data is the ontology.
+/// Each run names the files of its shapes graph and of its data graph.
 fn check_graphs(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()> {
     ensure!(!items(&expected["runs"]).is_empty(), "it expects no runs");
     for run in items(&expected["runs"]) {
-        let (mut command, shapes) = (Command::new(plimsoll), items(&run["shapes_graph"]));
+        let mut command = Command::new(plimsoll);
         command.current_dir(folder).arg("validate").args((run["shacl_af"] == true).then_some("--rules"));
-        for file in shapes {
+        for file in items(&run["shapes_graph"]) {
             command.arg("--shapes").args(file.as_str());
         }
-        for file in items(&run["data_graph"]) {
-            command.args(shapes.contains(file).then_some("--ontology")).args(file.as_str());
-        }
+        command.args(items(&run["data_graph"]).iter().filter_map(Value::as_str));
         let report = ask(&mut command)?;
         let results = items(&report["results"]);
         let [by_component, by_severity] = ["component", "severity"].map(|field| count_by(results, field));
