@@ -1,9 +1,6 @@
-use std::hash::BuildHasher;
-use std::sync::LazyLock;
+use std::hint::black_box;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-
+use crate::table::{Table, hash_of};
 use crate::vocab::xsd;
 use crate::{Term, TermRef};
 
@@ -22,12 +19,19 @@ impl TermId {
 #[derive(Clone, Debug)]
 pub struct Dictionary {
     text: String,
-    /// Where each term's text starts, and then where the last one ends.
-    bounds: Vec<usize>,
-    kind_of: Vec<KindId>,
+    /// One before the first term, and then one for each.
+    entries: Vec<Entry>,
     table: Table,
     kinds: Vec<Kind>,
     kind_table: Table,
+}
+
+/// A term's text runs from the end of the one before.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
+struct Entry {
+    end: usize,
+    kind: KindId,
 }
 
 /// What a term has besides its text. There are few, so terms share them.
@@ -50,8 +54,7 @@ impl Default for Dictionary {
     fn default() -> Self {
         let mut dictionary = Self {
             text: String::new(),
-            bounds: vec![0],
-            kind_of: Vec::new(),
+            entries: vec![Entry { end: 0, kind: KindId::IRI }],
             table: Table::default(),
             kinds: Vec::new(),
             kind_table: Table::default(),
@@ -66,12 +69,12 @@ impl Default for Dictionary {
 impl Dictionary {
     /// The number of terms.
     pub fn len(&self) -> usize {
-        self.kind_of.len()
+        self.entries.len() - 1
     }
 
     /// Whether there are no terms.
     pub fn is_empty(&self) -> bool {
-        self.kind_of.is_empty()
+        self.len() == 0
     }
 
     /// The term's id, which is new if the term is.
@@ -92,7 +95,8 @@ impl Dictionary {
     /// If the id is not from this dictionary.
     #[inline]
     pub fn term(&self, id: TermId) -> TermRef<'_> {
-        with_text(self.kinds[self.kind_of[id.index()].0 as usize].template.as_ref(), self.text_of(id))
+        let (text, kind) = self.parts(id);
+        with_text(self.kinds[kind.0 as usize].template.as_ref(), text)
     }
 
     /// Every id, in the order given out.
@@ -106,37 +110,67 @@ impl Dictionary {
 
     #[inline]
     pub(crate) fn intern_text(&mut self, text: &str, kind: KindId) -> TermId {
-        let hash = self.hash(text, kind);
+        self.intern_hashed(text, kind, self.hash(text, kind))
+    }
+
+    #[inline]
+    fn intern_hashed(&mut self, text: &str, kind: KindId, hash: u32) -> TermId {
         self.find(text, kind, hash).unwrap_or_else(|| {
             let id = self.len() as u32;
             self.text.push_str(text);
-            self.bounds.push(self.text.len());
-            self.kind_of.push(kind);
+            self.entries.push(Entry { end: self.text.len(), kind });
             self.table.insert(hash, id);
             TermId(id)
         })
     }
 
-    /// Interns all of `other`, and returns the id here of each id there.
-    pub(crate) fn absorb(&mut self, other: &Dictionary) -> Vec<TermId> {
+    /// Each term's hash, which is the same in every dictionary.
+    pub(crate) fn hashes(&self) -> Vec<u32> {
+        self.ids().map(|id| self.parts(id)).map(|(text, kind)| self.hash(text, kind)).collect()
+    }
+
+    /// Interns all of `other`, given its [`hashes`](Self::hashes), and returns the id here of each id there.
+    pub(crate) fn absorb(&mut self, other: &Dictionary, hashes: &[u32]) -> Vec<TermId> {
+        const BATCH: usize = 128;
         let kinds: Vec<_> = other.kinds.iter().map(|kind| self.intern_kind(kind.template.as_ref())).collect();
-        other
-            .ids()
-            .map(|id| self.intern_text(other.text_of(id), kinds[other.kind_of[id.index()].0 as usize]))
-            .collect()
+        let mut ids = Vec::with_capacity(hashes.len());
+        for batch in hashes.chunks(BATCH) {
+            self.warm(batch);
+            for &hash in batch {
+                let (text, kind) = other.parts(TermId(ids.len() as u32));
+                ids.push(self.intern_hashed(text, kinds[kind.0 as usize], hash));
+            }
+        }
+        ids
+    }
+
+    /// Reads what these lookups will, one level at a time, so that their cache misses overlap.
+    fn warm(&self, hashes: &[u32]) {
+        black_box(hashes.iter().fold(0, |sum, &hash| sum ^ self.table.touch(hash)));
+        let likely: Vec<_> = hashes.iter().filter_map(|&hash| self.table.find(hash, |_| true)).collect();
+        let starts: Vec<_> = likely.iter().map(|&id| self.entries[id as usize].end).collect();
+        black_box(
+            starts.iter().fold(0, |sum, &start| sum ^ self.text.as_bytes().get(start).copied().unwrap_or(0)),
+        );
+    }
+
+    /// Makes room for `factor` times as much as it holds, if the system allows. Room that stays unused costs nothing.
+    pub(crate) fn expect(&mut self, factor: usize) {
+        let _ = self.text.try_reserve(self.text.len().saturating_mul(factor));
+        let _ = self.entries.try_reserve(self.entries.len().saturating_mul(factor));
     }
 
     /// Forgets the terms and keeps the memory.
     pub(crate) fn clear(&mut self) {
         self.text.clear();
-        self.bounds.truncate(1);
-        self.kind_of.clear();
-        self.table.0.clear();
+        self.entries.truncate(1);
+        self.table.clear();
     }
 
     #[inline]
-    fn text_of(&self, id: TermId) -> &str {
-        &self.text[self.bounds[id.index()]..self.bounds[id.index() + 1]]
+    fn parts(&self, id: TermId) -> (&str, KindId) {
+        let (before, own) = (self.entries[id.index()], self.entries[id.index() + 1]);
+        (&self.text[before.end..own.end], own.kind)
     }
 
     #[inline]
@@ -146,9 +180,7 @@ impl Dictionary {
 
     #[inline]
     fn find(&self, text: &str, kind: KindId, hash: u32) -> Option<TermId> {
-        self.table
-            .find(hash, |id| self.kind_of[id as usize] == kind && self.text_of(TermId(id)) == text)
-            .map(TermId)
+        self.table.find(hash, |id| self.parts(TermId(id)) == (text, kind)).map(TermId)
     }
 
     fn find_kind(&self, term: TermRef<'_>) -> Option<KindId> {
@@ -191,32 +223,4 @@ pub(crate) fn boxed(term: TermRef<'_>) -> Term<Box<str>> {
             language: language.map(Into::into),
         },
     }
-}
-
-#[inline]
-pub(crate) fn hash_of(value: impl std::hash::Hash) -> u32 {
-    static STATE: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-    (STATE.hash_one(value) >> 32) as u32
-}
-
-/// Numbers by hash. Each keeps its hash beside it, so that growing never reads a term's text.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Table(HashTable<(u32, u32)>);
-
-impl Table {
-    #[inline]
-    pub(crate) fn find(&self, hash: u32, is_match: impl Fn(u32) -> bool) -> Option<u32> {
-        self.0.find(spread(hash), |&(other, id)| other == hash && is_match(id)).map(|&(_, id)| id)
-    }
-
-    #[inline]
-    pub(crate) fn insert(&mut self, hash: u32, id: u32) {
-        self.0.insert_unique(spread(hash), (hash, id), |&(hash, _)| spread(hash));
-    }
-}
-
-/// The table takes its buckets from the low bits and its tags from the high ones.
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }

@@ -5,6 +5,7 @@ mod graph;
 mod memory;
 mod pool;
 mod read;
+mod table;
 mod term;
 pub mod vocab;
 pub mod xsd;

@@ -2,7 +2,8 @@ use std::cell::RefCell;
 
 use elsa::FrozenVec;
 
-use crate::dictionary::{Table, boxed, hash_of, with_text};
+use crate::dictionary::{boxed, with_text};
+use crate::table::{Table, hash_of};
 use crate::{Dictionary, Term, TermId, TermRef};
 
 /// One thread's terms: those of a shared [`Dictionary`], and any that the thread adds.

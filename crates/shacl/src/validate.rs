@@ -1,6 +1,7 @@
 //! Validation of a whole graph, on every core.
 
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -65,7 +66,9 @@ impl Options {
     }
 
     pub(crate) fn thread_count(&self) -> usize {
-        self.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, usize::from)
+        // Asking reads several files, which would outweigh a small validation.
+        static CORES: LazyLock<Option<NonZeroUsize>> = LazyLock::new(|| thread::available_parallelism().ok());
+        self.threads.or_else(|| *CORES).map_or(1, usize::from)
     }
 }
 

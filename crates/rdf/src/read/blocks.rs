@@ -27,7 +27,7 @@ fn read_in_blocks(
     sizes: [usize; 2],
     batch: &mut Batch,
 ) -> Result<BTreeMap<String, String>, Fault> {
-    let Opened { mut reader, format, base, labels, lines } = opened;
+    let Opened { mut reader, format, base, labels, lines, size } = opened;
     let context = Arc::new(Context { base, prefixes: BTreeMap::new() });
     if lines {
         let mut text = Vec::new();
@@ -35,8 +35,11 @@ fn read_in_blocks(
         let stretch = Stretch { format, labels: &labels, context: &context, block: 0 };
         return Ok(stretch.parse_with_lines(&text, batch)?.prefixes);
     }
+    // One block is a fair sample of the rest, if the batch holds nothing else.
+    let expected_blocks = if batch.triples.is_empty() { size as usize / BLOCK } else { 0 };
     let pipeline = Pipeline {
         format,
+        expected_blocks,
         labels: &labels,
         cutter: Mutex::new(Cutter {
             reader,
@@ -75,6 +78,7 @@ fn read_in_blocks(
 
 struct Pipeline<'a, 'r> {
     format: Format,
+    expected_blocks: usize,
     labels: &'a Labels,
     cutter: Mutex<Cutter<'r>>,
     /// What the merged blocks have declared.
@@ -99,7 +103,7 @@ impl Pipeline<'_, '_> {
         let Some(block) = lock(&self.cutter).cut(text) else { return false };
         let assumed = Arc::clone(&lock(&self.context));
         let mut parsed = self.parse(text, block, &assumed, local);
-        let lines = self.count_lines(text);
+        let (lines, mut hashes) = (self.count_lines(text), local.dictionary.hashes());
 
         let waiting = self.turn.wait_while(lock(&self.merger), |merger| merger.next != block);
         let mut merger = waiting.unwrap_or_else(PoisonError::into_inner);
@@ -108,12 +112,16 @@ impl Pipeline<'_, '_> {
             parsed = None;
         } else if actual != assumed {
             parsed = self.parse(text, block, &actual, local);
+            hashes = local.dictionary.hashes();
         }
         match parsed {
             Some(after) => {
                 *lock(&self.context) = after;
                 merger.lines += lines;
-                merger.fault = merger.fault.take().or_else(|| merger.batch.absorb(local).err());
+                merger.fault = merger.fault.take().or_else(|| merger.batch.absorb(local, &hashes).err());
+                if block == 1 {
+                    merger.batch.expect(self.expected_blocks + self.expected_blocks / 4);
+                }
             }
             None => {
                 merger.first_unparsed.get_or_insert(block);

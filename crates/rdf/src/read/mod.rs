@@ -91,10 +91,16 @@ impl Batch {
         self.lines.clear();
     }
 
-    fn absorb(&mut self, other: &Batch) -> Result<(), Fault> {
-        let ids = self.dictionary.absorb(&other.dictionary);
+    fn absorb(&mut self, other: &Batch, hashes: &[u32]) -> Result<(), Fault> {
+        let ids = self.dictionary.absorb(&other.dictionary, hashes);
         self.triples.extend(other.triples.iter().map(|triple| triple.map(|id| ids[id.index()])));
         self.check_size()
+    }
+
+    /// Growing by doubling would copy a large graph several times, and hold it twice at the last.
+    fn expect(&mut self, factor: usize) {
+        self.dictionary.expect(factor);
+        let _ = self.triples.try_reserve(self.triples.len().saturating_mul(factor));
     }
 
     fn check_size(&self) -> Result<(), Fault> {

@@ -23,7 +23,9 @@ pub(super) fn scan(block: &[u8], stretch: Stretch<'_>, batch: &mut Batch) -> usi
         buffer: String::new(),
         datatype: String::new(),
         namespace: None,
-        kinds: Vec::new(),
+        kinds: Recent::default(),
+        subjects: Recent::default(),
+        predicates: Recent::default(),
     };
     loop {
         scanner.skip_lines();
@@ -45,13 +47,53 @@ struct Scanner<'a> {
     datatype: String,
     /// The prefix used last, and its namespace.
     namespace: Option<(&'a str, &'a str)>,
-    /// The first few datatypes, as written.
-    kinds: Vec<(&'a str, KindId)>,
+    kinds: Recent<'a, KindId, 16>,
+    subjects: Recent<'a, TermId, 1>,
+    predicates: Recent<'a, TermId, 16>,
+}
+
+/// The last few tokens of one position, as written. Bulk data repeats them in the same order, so the search
+/// starts after the last one found, and mostly ends there.
+struct Recent<'a, T, const N: usize> {
+    tokens: [Option<(&'a [u8], T)>; N],
+    len: usize,
+    last: usize,
+}
+
+impl<T: Copy, const N: usize> Default for Recent<'_, T, N> {
+    fn default() -> Self {
+        Self { tokens: [None; N], len: 0, last: 0 }
+    }
+}
+
+impl<'a, T: Copy, const N: usize> Recent<'a, T, N> {
+    /// The meaning of the token at `at`, if it is one of them. It moves `at` past it.
+    #[inline]
+    fn take(&mut self, text: &str, at: &mut usize) -> Option<T> {
+        let (rest, len) = (&text.as_bytes()[*at..], self.len.min(N));
+        for _ in 0..len {
+            self.last = if self.last + 1 < len { self.last + 1 } else { 0 };
+            if let Some((written, meaning)) = self.tokens[self.last]
+                && rest.get(written.len()..).is_some_and(is_token_end)
+                && rest.starts_with(written)
+            {
+                *at += written.len();
+                return Some(meaning);
+            }
+        }
+        None
+    }
+
+    fn note(&mut self, written: &'a str, meaning: T) {
+        self.last = self.len % N;
+        self.tokens[self.last] = Some((written.as_bytes(), meaning));
+        self.len += 1;
+    }
 }
 
 impl<'a> Scanner<'a> {
     fn statement(&mut self) -> Option<()> {
-        let subject = self.resource()?;
+        let subject = self.subject()?;
         let mut predicate = self.predicate()?;
         loop {
             let object = self.object()?;
@@ -81,13 +123,23 @@ impl<'a> Scanner<'a> {
         matches!(self.peek(), b'\n' | b'\r' | b'#').then_some(())
     }
 
+    fn subject(&mut self) -> Option<TermId> {
+        let start = self.at;
+        self.subjects
+            .take(self.text, &mut self.at)
+            .or_else(|| self.resource().inspect(|&id| self.subjects.note(&self.text[start..self.at], id)))
+    }
+
     fn predicate(&mut self) -> Option<TermId> {
         self.skip_space();
         if self.turtle && self.rest().starts_with(b"a ") {
             self.at += 1;
             return Some(self.batch.dictionary.intern_text(rdf::TYPE, KindId::IRI));
         }
-        self.iri()
+        let start = self.at;
+        self.predicates
+            .take(self.text, &mut self.at)
+            .or_else(|| self.iri().inspect(|&id| self.predicates.note(&self.text[start..self.at], id)))
     }
 
     fn resource(&mut self) -> Option<TermId> {
@@ -164,11 +216,8 @@ impl<'a> Scanner<'a> {
         if !matches!(self.peek(), b'@' | b'^') {
             return Some(KindId::STRING);
         }
-        for &(written, kind) in &self.kinds {
-            if self.rest().starts_with(written.as_bytes()) && is_token_end(&self.rest()[written.len()..]) {
-                self.at += written.len();
-                return Some(kind);
-            }
+        if let Some(kind) = self.kinds.take(self.text, &mut self.at) {
+            return Some(kind);
         }
         let kind = if self.eat(b'@') {
             let tag = self.name()?.to_ascii_lowercase();
@@ -187,9 +236,7 @@ impl<'a> Scanner<'a> {
             self.batch.dictionary.term(datatype).text().clone_into(&mut self.datatype);
             self.batch.dictionary.intern_kind(Term::typed("", &self.datatype))
         };
-        if self.kinds.len() < 16 {
-            self.kinds.push((&self.text[start..self.at], kind));
-        }
+        self.kinds.note(&self.text[start..self.at], kind);
         Some(kind)
     }
 

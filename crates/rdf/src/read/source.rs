@@ -87,6 +87,8 @@ pub(super) struct Opened<'a> {
     pub(super) base: String,
     pub(super) labels: Labels,
     pub(super) lines: bool,
+    /// The size of its file, or 0.
+    pub(super) size: u64,
 }
 
 impl<'a> Source<'a> {
@@ -159,10 +161,11 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn open(self, number: usize) -> Result<Opened<'a>, Fault> {
+        let size = self.path().and_then(|path| path.metadata().ok()).map_or(0, |metadata| metadata.len());
         let mut reader = match self.input {
             Input::File(path)
                 if path.extension().is_some_and(|extension| extension == "gz")
-                    && path.metadata()?.len() < 2
+                    && size < 2
                     && path.is_file() =>
             {
                 return Err(Fault::new(CUT_OFF));
@@ -181,6 +184,7 @@ impl<'a> Source<'a> {
             base: self.base.unwrap_or_else(|| "file:///".into()),
             labels,
             lines: self.lines,
+            size,
         })
     }
 }

@@ -7,7 +7,7 @@ mod temporal;
 
 use std::cmp::Ordering;
 
-use crate::dictionary::hash_of;
+use crate::table::hash_of;
 use crate::vocab::{rdf, xsd};
 use crate::{Term, TermRef};
 use number::Decimal;
