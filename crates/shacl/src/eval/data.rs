@@ -22,7 +22,16 @@ pub(crate) struct Data<'a> {
     ids: Vec<Option<TermId>>,
     sets: Vec<Option<Rc<[TermId]>>>,
     subclasses: HashMap<TermId, Rc<[TermId]>>,
+    /// By constant.
+    classes: Vec<Membership>,
     buffers: Vec<Vec<TermId>>,
+}
+
+/// Asking for a node's types misses the cache, so a class that is asked about often becomes a bit for each term.
+#[derive(Clone)]
+enum Membership {
+    Asked(usize),
+    Known(Rc<[u64]>),
 }
 
 impl<'a> Data<'a> {
@@ -38,6 +47,7 @@ impl<'a> Data<'a> {
             ids: vec![None; constants.terms.len()],
             sets: vec![None; constants.sets.len()],
             subclasses: HashMap::default(),
+            classes: Vec::new(),
             buffers: Vec::new(),
         }
     }
@@ -205,6 +215,43 @@ impl<'a> Data<'a> {
     }
 
     pub(crate) fn is_instance(&mut self, node: TermId, class: Const) -> bool {
+        const OFTEN: usize = 64;
+        let at = class.0.index();
+        if self.classes.len() <= at {
+            self.classes.resize(at + 1, Membership::Asked(0));
+        }
+        match &mut self.classes[at] {
+            Membership::Known(bits) => {
+                return bits.get(node.index() / 64).is_some_and(|word| word >> (node.index() % 64) & 1 == 1);
+            }
+            Membership::Asked(times) => {
+                *times += 1;
+                if *times >= OFTEN && times.is_power_of_two() {
+                    let times = *times;
+                    self.classes[at] =
+                        self.instances(class, times).map_or(Membership::Asked(times), Membership::Known);
+                }
+            }
+        }
+        self.has_type(node, class)
+    }
+
+    /// The bits of the class's instances, unless they would cost more than the questions so far.
+    fn instances(&mut self, class: Const, asked: usize) -> Option<Rc<[u64]>> {
+        let (class, budget) = (self.id(class), asked * 16);
+        let classes = self.subclasses(class);
+        let count = classes
+            .iter()
+            .fold(0_usize, |sum, &class| sum.saturating_add(self.graph.count_subjects(self.rdf_type, class)));
+        let mut nodes = (count <= budget).then(Vec::new)?;
+        classes.iter().for_each(|&class| self.graph.subjects(self.rdf_type, class, &mut nodes));
+        let words = nodes.iter().max().map_or(0, |last| last.index() / 64 + 1);
+        let mut bits = (words <= budget).then(|| vec![0; words])?;
+        nodes.iter().for_each(|node| bits[node.index() / 64] |= 1 << (node.index() % 64));
+        Some(bits.into())
+    }
+
+    fn has_type(&mut self, node: TermId, class: Const) -> bool {
         let (class, types) = (self.id(class), self.objects(node, self.rdf_type));
         let found = types.contains(&class)
             || !types.is_empty() && {

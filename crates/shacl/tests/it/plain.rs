@@ -183,3 +183,17 @@ proptest! {
         prop_assert_eq!(Vec::from_iter((0..NODES).filter(|n| has_results(n))), failing);
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    /// Enough nodes that the engine turns from asking for types to a set of instances.
+    #[test]
+    fn class_membership_is_the_same_however_often_it_is_asked(types in prop::collection::vec(0..5_usize, 300), parents in [0..5_usize, 0..5, 0..5, 0..5, 0..5]) {
+        let typings = types.iter().enumerate().map(|(n, class)| format!(":n{n:03} a :C{class} .\n"));
+        let triples: String = typings.chain(parents.iter().enumerate().map(|(class, parent)| format!(":C{class} rdfs:subClassOf :C{parent} .\n"))).collect();
+        let is_instance = |class: usize| std::iter::successors(Some(class), |&class| Some(parents[class])).take(5).any(|class| class == 0);
+        let failing = (0..types.len()).filter(|&n| !is_instance(types[n])).map(|n| format!(":n{n:03} Class :n{n:03}"));
+        prop_assert_eq!(validate("[] sh:targetSubjectsOf rdf:type ; sh:class :C0 .", &triples).unwrap(), Vec::from_iter(failing));
+    }
+}
