@@ -58,7 +58,7 @@ impl Pattern {
         if flags.contains('q') {
             out.extend(pattern.chars().map(literal));
         } else {
-            let mut translator = Translator { chars: pattern.chars().peekable(), out };
+            let mut translator = Translator { chars: pattern.chars().peekable(), out, groups: 0 };
             translator.translate(flags.contains('s'), flags.contains('x'))?;
             out = translator.out;
         }
@@ -114,6 +114,7 @@ fn gave_up(_: fancy_regex::Error) -> String {
 struct Translator<'a> {
     chars: Peekable<Chars<'a>>,
     out: String,
+    groups: usize,
 }
 
 enum Escape {
@@ -129,11 +130,17 @@ impl Translator<'_> {
                 '.' if dot_matches_all => "(?s:.)".into(),
                 '.' => r"[^\n\r]".into(),
                 '[' => self.class(0)?,
+                '(' => {
+                    self.groups += usize::from(self.chars.peek() != Some(&'?'));
+                    "(".into()
+                }
                 '\\' => match self.chars.next_if(|c| matches!(c, '1'..='9' | 'b' | 'B')) {
+                    Some(digit @ '1'..='9') => self.back_reference(digit),
                     Some(kept) => format!("\\{kept}"),
                     None => match self.escape()? {
                         Escape::Char(c) => literal(c),
-                        Escape::Class(class) => class,
+                        // The flag `i` leaves categories as they are.
+                        Escape::Class(class) => format!("(?-i:{class})"),
                     },
                 },
                 other => other.into(),
@@ -141,6 +148,17 @@ impl Translator<'_> {
             self.out += &piece;
         }
         Ok(())
+    }
+
+    /// It takes as many digits as name a group. A group that took no part counts as empty.
+    fn back_reference(&mut self, first: char) -> String {
+        let mut number = first.to_string();
+        while let Some(digit) = self.chars.next_if(|digit| {
+            format!("{number}{digit}").parse().is_ok_and(|longer: usize| longer <= self.groups)
+        }) {
+            number.push(digit);
+        }
+        format!("(?({number})\\{number})")
     }
 
     /// From after the `[`.
@@ -244,6 +262,9 @@ mod tests {
             (r"^\i\c*$", "", "a-1", "1a"),
             (r"^\p{IsBasicLatin}\P{Lu}$", "", "aé", "éa"),
             (r"^(a|b)\1$", "", "aa", "ab"),
+            (r"^(a)?\1b$", "", "b", "ab"),
+            (r"^(a)\10$", "", "aa0", "a"),
+            (r"^\p{Lu}$", "i", "A", "a"),
             (r"^(?!x)[^\/]+\/\w{1,255}$", "", "a/b", "x/b"),
         ];
         for (pattern, flags, yes, no) in cases {

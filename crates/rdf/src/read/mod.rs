@@ -1,6 +1,7 @@
 //! Reads RDF documents into a [`Batch`].
 
 mod blocks;
+mod guards;
 mod imports;
 mod plain;
 mod source;

@@ -8,13 +8,10 @@ use foldhash::HashMap;
 use oxjsonld::{JsonLdParser, JsonLdRemoteDocument};
 use oxrdfxml::RdfXmlParser;
 
+use super::guards::{check_json, check_xml, fault_at, newlines};
 use super::source::{Opened, path_of};
 use super::{Batch, Fault, Format, Labels};
 use crate::{Term, TermId};
-
-const MAX_ATTRIBUTES: usize = 1000;
-const MAX_ENTITY_BYTES: usize = 4096;
-const MAX_JSON_DEPTH: usize = 128;
 
 pub(super) fn read(mut opened: Opened<'_>, batch: &mut Batch) -> Result<BTreeMap<String, String>, Fault> {
     let mut text = Vec::new();
@@ -22,8 +19,9 @@ pub(super) fn read(mut opened: Opened<'_>, batch: &mut Batch) -> Result<BTreeMap
     let mut sink = Sink { batch, labels: &opened.labels, blanks: HashMap::default() };
     let own = |(prefix, iri): (&str, &str)| (prefix.to_owned(), iri.to_owned());
     if opened.format == Format::JsonLd {
-        check_json(&text)?;
-        let parser = JsonLdParser::new().with_base_iri(opened.base).map_err(Fault::new)?;
+        check_json(&text, false)?;
+        // Left to itself, the parser drops what has a bad IRI or language, and a validator must not.
+        let parser = JsonLdParser::new().lenient().with_base_iri(opened.base).map_err(Fault::new)?;
         let mut parser = parser.for_slice(&text).with_load_document_callback(|iri, _| local_context(iri));
         let mut prefixes = BTreeMap::new();
         while let Some(quad) = parser.next() {
@@ -31,7 +29,7 @@ pub(super) fn read(mut opened: Opened<'_>, batch: &mut Batch) -> Result<BTreeMap
                 line: e.location().map(|at| at.start.line + 1),
                 cause: e.to_string(),
             })?;
-            sink.add(quad.into())?;
+            sink.add(checked(quad.into())?)?;
             if prefixes.is_empty() {
                 prefixes.extend(parser.prefixes().map(own));
             }
@@ -81,36 +79,39 @@ impl Sink<'_> {
             oxrdf::Term::Literal(literal) => dictionary.intern(Term::Literal {
                 lexical: literal.value(),
                 datatype: literal.datatype().as_str(),
-                language: literal.language(),
+                language: literal.language().map(str::to_ascii_lowercase).as_deref(),
             }),
         }
     }
+}
+
+fn checked(triple: oxrdf::Triple) -> Result<oxrdf::Triple, Fault> {
+    let check_iri = |iri: &str| {
+        oxiri::Iri::parse(iri)
+            .map(drop)
+            .map_err(|error| Fault::new(format!("{iri:?} is not a valid IRI: {error}")))
+    };
+    for term in [triple.subject.as_ref().into(), triple.predicate.as_ref().into(), triple.object.as_ref()] {
+        match term {
+            oxrdf::TermRef::NamedNode(node) => check_iri(node.as_str())?,
+            oxrdf::TermRef::BlankNode(_) => {}
+            oxrdf::TermRef::Literal(literal) => match literal.language() {
+                Some(tag) => oxilangtag::LanguageTag::parse(tag)
+                    .map(drop)
+                    .map_err(|_| Fault::new(format!("{tag:?} is not a valid language tag")))?,
+                None => check_iri(literal.datatype().as_str())?,
+            },
+        }
+    }
+    Ok(triple)
 }
 
 fn local_context(iri: &str) -> Result<JsonLdRemoteDocument, Box<dyn Error + Send + Sync>> {
     let refusal =
         "contexts are never fetched: put it in the document, or name a local copy by a relative path";
     let document = std::fs::read(path_of(iri).ok_or(refusal)?)?;
-    check_json(&document).map_err(|fault| fault.cause)?;
+    check_json(&document, true).map_err(|fault| fault.cause)?;
     Ok(JsonLdRemoteDocument { document, document_url: iri.into() })
-}
-
-fn check_json(text: &[u8]) -> Result<(), Fault> {
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
-    for (at, &byte) in text.iter().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > MAX_JSON_DEPTH {
-            return Err(fault_at(text, at, format!("JSON is nested more than {MAX_JSON_DEPTH} deep")));
-        }
-    }
-    Ok(())
 }
 
 /// Decodes Latin-1 where it is declared, and drops the declaration, since the parser reads only UTF-8.
@@ -125,47 +126,4 @@ fn as_utf8(mut text: Vec<u8>) -> Result<String, Fault> {
     String::from_utf8(text).map_err(|error| {
         fault_at(error.as_bytes(), error.utf8_error().valid_up_to(), "the text is not UTF-8".into())
     })
-}
-
-/// Refuses what the XML parser would take too long over, and a cut-off file, which it would accept.
-fn check_xml(text: &str) -> Result<(), Fault> {
-    let mut entities: HashMap<&str, usize> = HashMap::default();
-    let (mut at, mut root) = (0, None);
-    for markup in text.split('<') {
-        let refuse = |cause: String| Err(fault_at(text.as_bytes(), at, cause));
-        if let Some((name, value)) =
-            markup.strip_prefix("!ENTITY").and_then(|rest| rest.trim_start().split_once(char::is_whitespace))
-        {
-            let used =
-                value.split('&').skip(1).filter_map(|reference| entities.get(reference.split(';').next()?));
-            let size = value.trim().len() + used.sum::<usize>();
-            if size > MAX_ENTITY_BYTES {
-                return refuse(format!("the entity {name} expands to more than {MAX_ENTITY_BYTES} bytes"));
-            }
-            entities.insert(name, size);
-        } else if markup.split('=').skip(1).filter(|rest| rest.trim_start().starts_with(['"', '\''])).count()
-            > MAX_ATTRIBUTES
-        {
-            return refuse(format!("an element has more than {MAX_ATTRIBUTES} attributes"));
-        }
-        if root.is_none() && at > 0 && markup.contains("xmlns") && markup.starts_with(char::is_alphabetic) {
-            root =
-                markup.split_whitespace().next().filter(|_| !markup.trim_end().ends_with("/>")).or(Some(""));
-        }
-        at += markup.len() + 1;
-    }
-    match root {
-        Some(root) if !root.is_empty() && text.matches(&format!("</{root}")).next().is_none() => Err(
-            fault_at(text.as_bytes(), text.len(), format!("the file is cut off: <{root}> is never closed")),
-        ),
-        _ => Ok(()),
-    }
-}
-
-fn fault_at(text: &[u8], at: usize, cause: String) -> Fault {
-    Fault { line: Some(1 + newlines(&text[..at])), cause }
-}
-
-fn newlines(text: &[u8]) -> u64 {
-    memchr::memchr_iter(b'\n', text).count() as u64
 }

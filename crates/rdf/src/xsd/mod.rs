@@ -42,7 +42,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Orders two values as SPARQL's `<` does. `None` where they cannot be compared, or the order is unknown.
+    /// Orders two values as XML Schema does. `None` where they cannot be compared, or the order is unknown.
     pub fn compare(&self, other: &Value<'_>) -> Option<Ordering> {
         match (self.0, other.0) {
             (Repr::Decimal(a), Repr::Decimal(b)) => Some(a.compare(&b)),
@@ -52,6 +52,14 @@ impl<'a> Value<'a> {
             (Repr::Duration(a), Repr::Duration(b)) => a.compare(&b),
             (Repr::Double(_), _) | (_, Repr::Double(_)) => self.double()?.partial_cmp(&other.double()?),
             _ => self.float()?.partial_cmp(&other.float()?),
+        }
+    }
+
+    /// As [`compare`](Self::compare), but a time without a zone is in UTC, as SPARQL's implicit zone allows.
+    pub fn compare_in_utc(&self, other: &Value<'_>) -> Option<Ordering> {
+        match (self.0, other.0) {
+            (Repr::Moment(a), Repr::Moment(b)) => (a.key().0 == b.key().0).then(|| a.key().cmp(&b.key())),
+            _ => self.compare(other),
         }
     }
 

@@ -31,6 +31,7 @@ fn every_format_and_encoding_gives_the_same_triple() {
         "<urn:g> { <urn:a> <urn:p> \"\\u00e9\" }",
         "<urn:a> <urn:p> \"é\" .\n<urn:a> <urn:p> \"é\" <urn:g> .",
         XML,
+        &format!("<!-- like <a xmlns='x'> -->{XML}"),
         r#"{"@context": {"p": "urn:p"}, "@id": "urn:a", "p": "é"}"#,
     ];
     for text in documents {
@@ -68,7 +69,16 @@ fn bad_input_is_refused_with_its_cause() {
     let bomb = format!("<!DOCTYPE x [<!ENTITY e0 \"ha\">{entities}]>{XML}");
     let crowded = XML
         .replace("rdf:about", &((0..2000).map(|n| format!("e:a{n}='1' ")).collect::<String>() + "rdf:about"));
+    let chain: String = (0..30_000).map(|n| format!("\"t{n}\": \"t{}:x\", ", n + 1)).collect();
+    let chain = format!(r#"{{"@context": {{ {chain} "z": "urn:z" }} }}"#);
+    let (marked_bomb, commented) =
+        (bomb.replace("ENTITY", "ENTITY %"), format!("<!-- <a xmlns='x'></a> -->{}", &XML[..XML.len() - 10]));
     let cases: &[(&[u8], &str)] = &[
+        (chain.as_bytes(), "a context has more than 20000 keys"),
+        (marked_bomb.as_bytes(), "expands to more than 4096 bytes"),
+        (commented.as_bytes(), "<rdf:RDF> is never closed"),
+        (br#"{"@id": "http://e.org/a b", "urn:p": 1}"#, "is not a valid IRI"),
+        (br#"{"urn:p": {"@value": "x", "@language": "en_US"}}"#, "is not a valid language tag"),
         (&whole[..whole.len() - 4], "in: the compressed file is cut off"),
         (b"<urn:a> <urn:p> 1 .\n<urn:a> <urn:p>", "in:2: premature end of file"),
         (b"<urn:a> <urn:p> \"\xe9t\" .", "in:1: "),
@@ -95,6 +105,10 @@ fn a_json_ld_context_may_be_a_local_file() {
         triples(&MemoryGraph::read(Source::file(dir.path().join("a.jsonld"))).unwrap()),
         ["<urn:a> <urn:p> \"x\""]
     );
+
+    std::fs::write(dir.path().join("context.json"), r#"{"@context": [{}, "context.json"]}"#).unwrap();
+    let error = MemoryGraph::read(Source::file(dir.path().join("a.jsonld"))).unwrap_err();
+    assert!(error.cause.contains("a context file may not name another"), "{error}");
 }
 
 #[test]

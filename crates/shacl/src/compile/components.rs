@@ -43,6 +43,14 @@ impl<'g> Compiler<'_, 'g> {
                     "makes it a component, which needs a sh:parameter that is not optional",
                 ));
             }
+            if let Some(parameter) =
+                parameters.iter().find(|parameter| ["value", "path"].contains(&parameter.name))
+            {
+                return Err(reader.ill_formed(
+                    typing,
+                    &format!("makes it a component, which may not name a parameter ${}", parameter.name),
+                ));
+            }
             if components.iter().all(|other| other.node != typing[0]) {
                 components.push(Component { node: typing[0], parameters });
             }

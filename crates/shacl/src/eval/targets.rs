@@ -91,7 +91,7 @@ impl<'a> Evaluator<'a> {
         Ok(false)
     }
 
-    /// A node that only the background describes is left out.
+    /// A node that only the background mentions is left out.
     fn select_nodes(&mut self, target: &'a QueryTarget) -> Result<Vec<TermId>, String> {
         let (pre_bound, mut nodes) = (
             Vec::from_iter(target.constants.iter().map(|&constant| Some(self.data.id(constant)))),
@@ -102,10 +102,7 @@ impl<'a> Evaluator<'a> {
             Ok(())
         })?;
         let mut nodes = sorted(nodes);
-        nodes.retain(|&node| {
-            let own = self.data.triples([Some(node), None, None]);
-            own.is_empty() || own.into_iter().any(|triple| self.selects(triple))
-        });
+        nodes.retain(|&node| self.is_in_data(node) || self.data.triples([Some(node), None, None]).is_empty());
         Ok(nodes)
     }
 

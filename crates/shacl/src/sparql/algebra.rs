@@ -84,9 +84,14 @@ pub(super) enum Operator {
     Equal,
     SameTerm,
     In,
-    Compare { side: Ordering, inclusive: bool },
+    Compare {
+        side: Ordering,
+        inclusive: bool,
+    },
     If,
     Coalesce,
+    /// Its first operand, which differs each time. The second is `$this`, so that no plan keeps it for another node.
+    Afresh,
     Call(Callee),
 }
 

@@ -19,6 +19,8 @@ use crate::eval::Evaluator;
 use crate::pattern::Pattern;
 
 const MAX_TEXT_BYTES: usize = 16 << 20;
+/// As many as `spareval` keeps.
+const DECIMAL_PLACES: usize = 18;
 /// A call costs about as much as this many triples.
 const CALL_STEPS: usize = 20;
 
@@ -71,6 +73,10 @@ pub(crate) enum Callee {
     Arithmetic(Arithmetic),
     /// A call whose arguments are [`parameter`]s.
     Library(Arc<Expression>),
+    /// As a library call, for a datatype whose forms may have spaces around them.
+    Cast(Arc<Expression>),
+    /// With the query's base.
+    Iri(Option<Arc<oxiri::Iri<String>>>),
     /// By its place in the shapes' functions.
     Declared(usize),
     Native(NativeFunction),
@@ -94,7 +100,10 @@ impl Callee {
     pub(crate) fn cast(iri: &str, arguments: usize) -> Option<Self> {
         let is_cast =
             arguments == 1 && iri.strip_prefix(xsd::NAMESPACE).is_some_and(|name| CASTS.contains(&name));
-        is_cast.then(|| Self::standard(&Standard::Custom(NamedNode::new_unchecked(iri)), 1))
+        is_cast.then(|| match Self::standard(&Standard::Custom(NamedNode::new_unchecked(iri)), 1) {
+            Self::Library(call) if iri != xsd::STRING => Self::Cast(call),
+            other => other,
+        })
     }
 }
 
@@ -110,10 +119,37 @@ fn library(call: &Expression, arguments: &[TermRef<'_>]) -> Option<Term> {
     Some(from_oxrdf(result.as_ref()).into_owned())
 }
 
+/// A number too large for the library would be an error that makes a filter false, and so hide a result.
+fn within_range(call: &Expression, arguments: &[TermRef<'_>], reads_text: bool) -> Flow<Option<Term>> {
+    let is_huge = |term: &&TermRef<'_>| {
+        let digits = term.text().split('.').next().unwrap_or_default().trim_start_matches(['+', '-', '0']);
+        digits.len() > 18
+            && digits.bytes().all(|byte| byte.is_ascii_digit())
+            && (reads_text || Value::of(**term).is_some_and(|value| value.is_numeric()))
+    };
+    match (library(call, arguments), arguments.iter().find(is_huge)) {
+        (None, Some(huge)) => Err(out_of_range(&[*huge])),
+        (result, _) => Ok(result),
+    }
+}
+
+fn out_of_range(numbers: &[TermRef<'_>]) -> Stop {
+    Stop::Failed(format!(
+        "{} is beyond the range of exact arithmetic",
+        Vec::from_iter(numbers.iter().map(|term| term.text())).join(" with ")
+    ))
+}
+
 fn to_oxrdf(term: TermRef<'_>) -> oxrdf::Term {
     match term {
         Term::Literal { lexical, language: Some(language), .. } => {
             Literal::new_language_tagged_literal_unchecked(lexical, language).into()
+        }
+        Term::Literal { lexical, datatype: xsd::DECIMAL, .. } if Value::of(term).is_some() => {
+            let end = lexical
+                .find('.')
+                .map_or(lexical.len(), |point| lexical.len().min(point + 1 + DECIMAL_PLACES));
+            Literal::new_typed_literal(&lexical[..end], oxrdf::vocab::xsd::DECIMAL).into()
         }
         Term::Literal { lexical, datatype, .. } => {
             Literal::new_typed_literal(lexical, NamedNode::new_unchecked(datatype)).into()
@@ -185,18 +221,15 @@ impl Arithmetic {
                 )
                 .into_owned(),
             )),
-            None => Err(Stop::Failed(format!(
-                "{} is beyond the range of exact arithmetic",
-                Vec::from_iter(arguments.iter().map(|term| term.text())).join(" with ")
-            ))),
+            None => Err(out_of_range(arguments)),
         }
     }
 }
 
 impl<'a> Evaluator<'a> {
     pub(crate) fn call(&mut self, callee: &Callee, arguments: &Row) -> Flow<Option<TermId>> {
-        self.spend(CALL_STEPS)?;
         let terms = arguments.iter().map(|id| id.map(|id| self.data.term(id))).collect::<Option<Vec<_>>>();
+        self.spend(CALL_STEPS + terms.iter().flatten().map(|term| term.text().len() / 16).sum::<usize>())?;
         let result = match (callee, terms) {
             (Callee::Declared(index), _) => {
                 return self.call_declared(&self.shapes.functions[*index], arguments);
@@ -204,7 +237,23 @@ impl<'a> Evaluator<'a> {
             (_, None) => None,
             (Callee::Own(function), Some(terms)) => return self.call_own(function, arguments, &terms),
             (Callee::Arithmetic(operation), Some(terms)) => operation.apply(&terms)?,
-            (Callee::Library(call), Some(terms)) => library(call, &terms),
+            (Callee::Library(call), Some(terms)) => within_range(call, &terms, false)?,
+            (Callee::Cast(call), Some(terms)) => match terms[..] {
+                [Term::Literal { lexical, datatype: xsd::STRING, .. }] => {
+                    within_range(call, &[Term::string(lexical.trim_ascii())], true)?
+                }
+                _ => within_range(call, &terms, false)?,
+            },
+            (Callee::Iri(base), Some(terms)) => match terms[..] {
+                [Term::Iri(_)] => return Ok(arguments[0]),
+                [Term::Literal { lexical, datatype: xsd::STRING, .. }] => {
+                    let iri = base
+                        .as_ref()
+                        .map_or_else(|| oxiri::Iri::parse(lexical.to_owned()), |base| base.resolve(lexical));
+                    iri.ok().map(|iri| Term::Iri(iri.into_inner()))
+                }
+                _ => None,
+            },
             (Callee::Native(function), Some(terms)) => function.0(&terms).map_err(Stop::Failed)?,
         };
         result
@@ -281,9 +330,15 @@ impl<'a> Evaluator<'a> {
             (Standard::Replace, [Term::Literal { lexical, datatype, language }, _, with, ..])
                 if arguments.iter().all(is_text) =>
             {
+                let is_literal = arguments.get(3).is_some_and(|flags| flags.text().contains('q'));
+                let with = if is_literal {
+                    with.text().replace('\\', "\\\\").replace('$', "\\$")
+                } else {
+                    with.text().into()
+                };
                 let replaced = self
                     .pattern(ids[1], ids.get(3))?
-                    .replace(lexical, with.text(), MAX_TEXT_BYTES)
+                    .replace(lexical, &with, MAX_TEXT_BYTES)
                     .map_err(Stop::Failed)?;
                 self.check_length(replaced.len())?;
                 Some(terms.intern(Term::Literal { lexical: &replaced, datatype, language: *language }))

@@ -2,7 +2,7 @@
 
 use plimsoll_rdf::vocab::xsd;
 use plimsoll_rdf::xsd::Value;
-use plimsoll_rdf::{Term, TermId};
+use plimsoll_rdf::{Term, TermId, TermRef};
 
 use super::algebra::{Expr, Operator};
 use super::run::{Flow, Row, Stop};
@@ -17,6 +17,7 @@ impl<'a> Evaluator<'a> {
                 Some(condition) => self.value(&parts[if condition { 1 } else { 2 }], row),
                 None => Ok(None),
             },
+            Expr::Apply(Operator::Afresh, parts) => self.value(&parts[0], row),
             Expr::Apply(Operator::Coalesce, parts) => {
                 parts.iter().find_map(|part| self.value(part, row).transpose()).transpose()
             }
@@ -58,14 +59,15 @@ impl<'a> Evaluator<'a> {
             Expr::Apply(Operator::Compare { side, inclusive }, parts) => {
                 let [a, b] = [self.value(&parts[0], row)?, self.value(&parts[1], row)?]
                     .map(|id| Value::of(self.data.term(id?)));
-                a.zip(b).and_then(|(a, b)| match a.compare(&b) {
+                a.zip(b).and_then(|(a, b)| match a.compare_in_utc(&b) {
                     Some(order) => Some(order == *side || *inclusive && order.is_eq()),
                     // Not a number is less than nothing, and that is no error.
                     None => (a.is_numeric() && b.is_numeric()).then_some(false),
                 })
             }
-            Expr::Term(_) | Expr::Apply(Operator::If | Operator::Coalesce | Operator::Call(_), _) => {
-                self.value(expression, row)?.and_then(|id| Value::of(self.data.term(id))?.truth())
+            Expr::Term(_)
+            | Expr::Apply(Operator::If | Operator::Afresh | Operator::Coalesce | Operator::Call(_), _) => {
+                self.value(expression, row)?.and_then(|id| effective_truth(self.data.term(id)))
             }
         })
     }
@@ -76,10 +78,25 @@ impl<'a> Evaluator<'a> {
             return Some(a == b);
         }
         match terms.map(|term| Value::of(term).filter(Value::is_ordered)) {
-            [Some(x), Some(y)] => Some(x.compare(&y).is_some_and(|order| order.is_eq())),
+            [Some(x), Some(y)] => Some(x.compare_in_utc(&y).is_some_and(|order| order.is_eq())),
             // Different forms of an unknown datatype may be the same value.
             _ => (a == b).then_some(true),
         }
+    }
+}
+
+fn effective_truth(term: TermRef<'_>) -> Option<bool> {
+    let Term::Literal { lexical, datatype, language } = term else { return None };
+    // An ill-typed number or boolean is false, where any other ill-typed literal is an error.
+    let has_truth = || {
+        ["1", "-1"].into_iter().any(|sample| {
+            Value::of(Term::typed(sample, datatype)).is_some_and(|value| value.truth().is_some())
+        })
+    };
+    if language.is_some() {
+        Some(!lexical.is_empty())
+    } else {
+        Value::of(term).map_or_else(|| has_truth().then_some(false), |value| value.truth())
     }
 }
 

@@ -13,6 +13,7 @@ use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 use super::algebra::{Aggregate, Algebra, At, Expr, Modifiers, Operator};
 use super::calls::{Arithmetic, from_oxrdf};
+use super::text::RESPELT;
 use super::{Callee, Form, Refusal, Request, Template};
 use crate::Path;
 use crate::model::{Const, Constants};
@@ -62,6 +63,7 @@ pub(super) fn lower(
     let mut lowering = Lowering {
         request,
         environment,
+        base: query.base_iri(),
         names,
         width: variables.len(),
         exists: Vec::new(),
@@ -117,6 +119,7 @@ fn split_select(
 struct Lowering<'a> {
     request: &'a Request<'a>,
     environment: &'a mut dyn Environment,
+    base: Option<&'a oxiri::Iri<String>>,
     /// The variables in scope. A blank node is one whose name starts with `_:`.
     names: HashMap<String, usize>,
     width: usize,
@@ -373,15 +376,45 @@ impl Lowering<'_> {
         if self.depth > MAX_DEPTH {
             return Err(format!("an expression is more than {MAX_DEPTH} operators deep").into());
         }
-        let arguments =
-            arguments.into_iter().map(|argument| self.expression(argument)).collect::<Result<_>>()?;
+        // Language tags are kept in lower case, so one that is compared with them must be too.
+        let is_language =
+            |argument: &&Expression| matches!(argument, Expression::FunctionCall(Function::Lang, _));
+        let compares_language =
+            matches!(operator, Operator::Equal | Operator::In) && arguments.iter().any(is_language);
+        let lowered = arguments.into_iter().map(|argument| match argument {
+            Expression::Literal(tag) if compares_language => {
+                self.expression(&oxrdf::Literal::from(tag.value().to_ascii_lowercase()).into())
+            }
+            _ => self.expression(argument),
+        });
+        let applied = Expr::Apply(operator, lowered.collect::<Result<_>>()?);
         self.depth -= 1;
-        Ok(Expr::Apply(operator, arguments))
+        let is_volatile = matches!(
+            expression,
+            Expression::FunctionCall(
+                Function::BNode | Function::Rand | Function::Uuid | Function::StrUuid,
+                _
+            )
+        );
+        Ok(if is_volatile && !self.request.pre_bound.is_empty() {
+            Expr::Apply(Operator::Afresh, vec![applied, Expr::Term(At::Var(0))])
+        } else {
+            applied
+        })
     }
 
     fn callee(&mut self, function: &Function, arguments: &[Expression]) -> Result<Callee> {
         let flags_at = match function {
-            Function::Custom(iri) => return Ok(self.environment.function(iri.as_str(), arguments.len())?),
+            Function::Custom(iri) => {
+                return match (iri.as_str().strip_prefix(RESPELT), arguments.len()) {
+                    (Some("REGEX"), 2 | 3) => self.callee(&Function::Regex, arguments),
+                    (Some("REPLACE"), 3 | 4) => self.callee(&Function::Replace, arguments),
+                    (Some("SUBSTR"), 2 | 3) => self.callee(&Function::SubStr, arguments),
+                    (Some(name), count) => Err(format!("{name} does not take {count} arguments").into()),
+                    (None, count) => Ok(self.environment.function(iri.as_str(), count)?),
+                };
+            }
+            Function::Iri => return Ok(Callee::Iri(self.base.cloned().map(Arc::new))),
             Function::Regex => 2,
             Function::Replace => 3,
             _ => return Ok(Callee::standard(function, arguments.len())),

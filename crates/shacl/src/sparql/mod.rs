@@ -90,11 +90,14 @@ impl Query {
                 .map_err(|error| format!("the namespace of `{prefix}:` is not an IRI: {error}"))?;
         }
         let parsed = parser
-            .parse_query(request.text)
+            .parse_query(&text::respell(request.text))
             .map_err(|error| text::explain(request.text, &error.to_string()))?;
         let lowered = lower::lower(&parsed, request, environment)?;
-        let in_template =
-            lowered.template.iter().flatten().any(|part| matches!(part, Template::Term(At::Var(0))));
+        let in_template = lowered
+            .template
+            .iter()
+            .flatten()
+            .any(|part| matches!(part, Template::Term(At::Var(0)) | Template::Blank(_)));
         let uses_first = in_template || lowered.pattern.used(&lowered.exists).contains(&0);
         let (root, exists) =
             plan::plan(&lowered.pattern, &lowered.exists, request.pre_bound.len(), environment.constants());

@@ -118,10 +118,25 @@ fn rules_run_once_in_order_or_until_nothing_is_new() {
 }
 
 #[test]
-fn a_rule_that_never_mentions_this_runs_once() {
-    let rule =
-        "[] sh:targetSubjectsOf :p ; sh:rule [ sh:construct 'CONSTRUCT { [] :about ?s } { ?s :p 1 }' ] .";
-    assert_eq!(infer(rule, ":a :p 1 . :b :p 1 . :c :p 2 .", &Options::new()).unwrap().len(), 2);
+fn a_rule_that_never_mentions_this_runs_once_unless_it_makes_something_new_each_time() {
+    let count = |query: &str, nodes: usize| {
+        let triples: String = (0..nodes).map(|n| format!(":n{n} :p 1 .")).collect();
+        infer(
+            &format!("[] sh:targetSubjectsOf :p ; sh:rule [ sh:construct '{query}' ] ."),
+            &triples,
+            &Options::new(),
+        )
+        .unwrap()
+        .len()
+    };
+    assert_eq!(count("CONSTRUCT { ?s :q 1 } { ?s :p 1 }", 20_000), 20_000);
+    for query in [
+        "CONSTRUCT { [] :q 1 } {}",
+        "CONSTRUCT { ?u :q 1 } { BIND (UUID() AS ?u) }",
+        "CONSTRUCT { ?u :q 1 } { BIND (BNODE() AS ?u) $this :p 1 }",
+    ] {
+        assert_eq!(count(query, 3000), 3000, "{query}");
+    }
 }
 
 #[test]

@@ -10,6 +10,12 @@ fn constraint(query: &str) -> String {
 #[test]
 fn expressions_see_literals_as_written_and_patterns_as_xpath() {
     let cases = [
+        ("'2020-01-01T05:00:00'^^xsd:dateTime < '2020-01-01T10:00:00Z'^^xsd:dateTime", "true"),
+        ("'x'@en && !'x'^^xsd:boolean && TRUE && LANG('x'@en-US) = 'en-US'", "true"),
+        ("ROUND(5.1234567890123456789) + xsd:integer(' 5 ') = 10", "true"),
+        ("REPLACE('abc', 'b', '$0', 'q')", "\"a$0c\""),
+        (":v1.2-b.3", ":v1.2-b.3"),
+        (&format!("{}'a'{}", "REPLACE(".repeat(28), ", 'a', 'b')".repeat(28)), "\"b\""),
         ("STR(007)", "\"007\""),
         ("DATATYPE('1'^^xsd:int)", "xsd:int"),
         ("99999999999999999999 > 99999999999999999998", "true"),
@@ -53,6 +59,10 @@ fn forbidden_forms_are_found_in_the_parsed_query_not_its_text() {
         ("SELECT $this { BIND (1 AS $this) }", "?this is pre-bound"),
         ("SELECT $this FROM <urn:g> {}", "FROM is not supported"),
         ("SELECT $this { GRAPH ?g { $this :p 1 } }", "GRAPH may name only $shapesGraph"),
+        (
+            "SELECT $this { FILTER (xsd:integer('12345678901234567890') > 0) }",
+            "beyond the range of exact arithmetic",
+        ),
         ("ASK {}", "must be of the form SELECT"),
         ("SELECT $this { $this $PATH ?o }", "has $PATH, and its shape has no sh:path"),
         ("SELECT $this { FILTER (:unknown($this)) }", "the function :unknown is not defined"),
@@ -78,6 +88,11 @@ fn declared_prefixes_win_over_the_files_and_the_querys_own_over_both() {
             "{declared} [] sh:targetNode :a ; sh:sparql [ sh:prefixes :A ; sh:select '{head} SELECT (xsd:x AS ?value) {{}}' ] ."
         )
     };
+    check(
+        &constraint("BASE <http://e.org/> SELECT (IRI('x') AS ?value) {}"),
+        "",
+        &[":a SPARQL <http://e.org/x>"],
+    );
     check(&shape(""), "", &[":a SPARQL <urn:declared:x>"]);
     check(&shape("PREFIX xsd: <urn:own:>"), "", &[":a SPARQL <urn:own:x>"]);
     check_error(
@@ -107,6 +122,12 @@ fn custom_components_take_parameters_and_any_path() {
     check(&shape(":below 5 ; :except 9"), graph, &[":a Below 5"]);
     check(&shape(":lacks 1, 9 ; :except 1"), graph, &[":a Lacks 1", ":a Lacks 9"]);
     check_error(&shape(":bare true"), graph, ":bare cannot be evaluated: :Bare has no SPARQL validator");
+
+    check_error(
+        ":C a sh:ConstraintComponent ; sh:parameter [ sh:path :value ] .",
+        "",
+        "may not name a parameter $value",
+    );
 
     let report = shapes(&shape(":below 9 ; :lacks 9")).unwrap().validate(&data(graph)).unwrap();
     assert_eq!(report.results()[0].message(), "9 is not below 9 {?other}");
@@ -146,6 +167,10 @@ fn a_runaway_query_ends_in_an_error() {
     let doubling: String = (0..40).map(|n| format!("BIND (CONCAT(?v{n}, ?v{n}) AS ?v{}) ", n + 1)).collect();
     let cases = [
         (format!("SELECT $this {{ BIND ('ab' AS ?v0) {doubling} }}"), "a text of more than 16 MiB"),
+        (
+            format!("SELECT $this {{ FILTER ({}1{}) }}", "!(".repeat(28), ")".repeat(28)),
+            "`!` is nested more than 10 deep",
+        ),
         (
             format!("SELECT $this {{ FILTER {}1{} }}", "(".repeat(10_000), ")".repeat(10_000)),
             "nested more than 32 deep",
