@@ -184,7 +184,8 @@ impl Bench<'_> {
         command.extend(work.rules.then(|| "--rules".into()));
         let mut runs = Vec::new();
         for _ in 0..RUNS {
-            let run = measure(&command, 3600, 1)?.context("plimsoll ran for an hour")?;
+            let run = measure(&command, 3600, 1)?;
+            ensure!(!run.stopped, "plimsoll ran for an hour");
             let found =
                 items(&serde_json::from_str::<serde_json::Value>(&run.stdout)?["results"]).len() as u64;
             ensure!(
@@ -226,7 +227,10 @@ impl Bench<'_> {
         }
         for (peer, command, limit) in peers {
             match measure(&command, limit, i32::from(work.rules)) {
-                Ok(Some(run)) => {
+                Ok(run) if run.stopped => {
+                    println!("  {peer:<11}stopped after {limit} s, at {:.0} MB", run.megabytes)
+                }
+                Ok(run) => {
                     let in_report = run
                         .stdout
                         .lines()
@@ -245,7 +249,6 @@ impl Bench<'_> {
                     );
                     right.extend(is_right.then_some(run));
                 }
-                Ok(None) => println!("  {peer:<11}stopped after {limit} s"),
                 Err(error) => println!("  {peer:<11}failed: {error:#}"),
             }
         }

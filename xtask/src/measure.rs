@@ -11,14 +11,12 @@ pub(crate) struct Measured {
     pub(crate) seconds: f64,
     pub(crate) megabytes: f64,
     pub(crate) stdout: String,
+    /// Whether it ran past the limit. The other figures are then those at that point.
+    pub(crate) stopped: bool,
 }
 
-/// `None` if it ran past the limit. An exit status above `highest_status` is an error.
-pub(crate) fn measure(
-    command: &[OsString],
-    limit_seconds: u32,
-    highest_status: i32,
-) -> Result<Option<Measured>> {
+///  An exit status above `highest_status` is an error.
+pub(crate) fn measure(command: &[OsString], limit_seconds: u32, highest_status: i32) -> Result<Measured> {
     const TIMED_OUT: i32 = 124;
     let folder = tempfile::tempdir()?;
     let [memory, stdout] = ["memory", "stdout"].map(|name| folder.path().join(name));
@@ -33,8 +31,7 @@ pub(crate) fn measure(
         timed.stdout(File::create(&stdout)?).output().context("cannot start GNU time; is it installed?")?;
     let seconds = start.elapsed().as_secs_f64();
     match output.status.code() {
-        Some(TIMED_OUT) => return Ok(None),
-        Some(status) if status <= highest_status => {}
+        Some(status) if status <= highest_status || status == TIMED_OUT => {}
         _ => bail!(
             "{}: {}",
             output.status,
@@ -42,5 +39,10 @@ pub(crate) fn measure(
         ),
     }
     let megabytes = fs::read_to_string(memory)?.trim().parse::<f64>()? * 1024.0 / 1e6;
-    Ok(Some(Measured { seconds, megabytes, stdout: fs::read_to_string(stdout)? }))
+    Ok(Measured {
+        seconds,
+        megabytes,
+        stdout: fs::read_to_string(stdout)?,
+        stopped: output.status.code() == Some(TIMED_OUT),
+    })
 }

@@ -10,6 +10,9 @@ use crate::model::QueryTest;
 use crate::report::Particulars;
 use crate::sparql::{Row, Stop};
 
+/// Each is kept until the report is written.
+const MAX_RESULTS: usize = 1_000_000;
+
 impl<'a> Evaluator<'a> {
     pub(super) fn check_query(
         &mut self,
@@ -32,7 +35,14 @@ impl<'a> Evaluator<'a> {
                 Ok(())
             })
         } else {
+            let mut count = 0;
             self.query(&test.query, &pre_bound, &mut |this, row| {
+                count += 1;
+                if count > MAX_RESULTS {
+                    return Err(Stop::Failed(format!(
+                        "the query has more than {MAX_RESULTS} results for one node"
+                    )));
+                }
                 if test.failure.and_then(|slot| Value::of(this.data.term(row[slot]?))?.truth()) == Some(true)
                 {
                     return Err(Stop::Failed("the query reported a ?failure".into()));
