@@ -96,6 +96,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             bench.judge(&format!("{growth:.1} times the time (at most 12)"), growth <= 12.0);
         }
     }
+    if bench.begins("project, first run and after 100 rows change") {
+        bench.project()?;
+    }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())
 }
@@ -204,9 +207,9 @@ impl Bench<'_> {
         Ok(median)
     }
 
-    fn compare(&mut self, work: &Workload, target: &Target) -> Result<()> {
+    /// The least time and the least memory of the peers that give the right count.
+    fn time_peers(&self, work: &Workload, own: &Measured) -> Result<(f64, f64)> {
         let (python, script) = (self.python()?, self.args.folder.join("peer.py"));
-        let own = self.time_plimsoll(work)?;
         let mut right = Vec::new();
         let data = &work.data;
         // The runner leaves rules out, so for those pySHACL is run by its own command.
@@ -255,13 +258,49 @@ impl Bench<'_> {
         let least = |figure: fn(&Measured) -> f64| {
             right.iter().map(figure).reduce(f64::min).context("no peer gave the right count")
         };
-        let speed = least(|run| run.seconds)? / own.seconds;
+        Ok((least(|run| run.seconds)?, least(|run| run.megabytes)?))
+    }
+
+    fn project(&mut self) -> Result<()> {
+        let (large, small) = (
+            self.estate(self.args.instances, "core", "data.ttl")?,
+            self.estate(self.args.instances / 10, "core", "data.ttl")?,
+        );
+        let (_, small_change) = time_project(&self.plimsoll, &self.args.folder, &small)?;
+        let (first, change) = time_project(&self.plimsoll, &self.args.folder, &large)?;
+        let (peer, _) = self.time_peers(&large, &first)?;
+        self.judge(
+            &format!(
+                "the first run takes {:.2} of the fastest peer's time (at most 1)",
+                first.seconds / peer
+            ),
+            first.seconds <= peer,
+        );
+        self.judge(&format!("it uses {:.0} MB (at most 512)", first.megabytes), first.megabytes <= 512.0);
+        self.judge(
+            &format!("a change takes 1/{:.0} of the peer's time (at most 1/100)", peer / change),
+            change * 100.0 <= peer,
+        );
+        self.judge(
+            &format!(
+                "and {:.1} times what it does on a tenth of the rows (at most 2)",
+                change / small_change
+            ),
+            change <= 2.0 * small_change,
+        );
+        Ok(())
+    }
+
+    fn compare(&mut self, work: &Workload, target: &Target) -> Result<()> {
+        let own = self.time_plimsoll(work)?;
+        let (seconds, megabytes) = self.time_peers(work, &own)?;
+        let speed = seconds / own.seconds;
         self.judge(
             &format!("{speed:.1} times the fastest peer's speed (at least {})", target.speed),
             speed >= target.speed,
         );
         if let Some(most) = target.memory {
-            let share = own.megabytes / least(|run| run.megabytes)?;
+            let share = own.megabytes / megabytes;
             self.judge(&format!("{share:.2} of the leanest peer's memory (at most {most})"), share <= most);
         }
         Ok(())
@@ -271,6 +310,57 @@ impl Bench<'_> {
         self.missed += usize::from(!is_met);
         println!("  {}: {figure}", if is_met { "met" } else { "MISSED" });
     }
+}
+
+/// Runs the estate as a project, with jobs in process. Returns the first run, and the median time of a run after
+/// 50 assets and 50 work orders change.
+fn time_project(plimsoll: &Path, folder: &Path, work: &Workload) -> Result<(Measured, f64)> {
+    let (project, tables) = (tempfile::tempdir()?, ["Asset", "WorkOrder"]);
+    let sources = tables.map(|table| work.data.with_file_name(format!("{table}.csv")));
+    for file in [folder.join("plimsoll.yaml"), work.shapes.clone()].iter().chain(&sources) {
+        std::fs::copy(file, project.path().join(file.file_name().unwrap_or_default()))?;
+    }
+    let command = |name: &[&str]| {
+        [
+            words(&[&plimsoll, &"--project", &project.path(), &"--format", &"json"]),
+            name.iter().map(Into::into).collect(),
+        ]
+        .concat()
+    };
+    let first = measure(&command(&["run"]), 3600, 0)?;
+    let jobs: serde_json::Value = serde_json::from_str(&first.stdout)?;
+    let found: u64 =
+        items(&jobs["jobs"]).iter().filter_map(|job| job["findings"]["Violation"].as_u64()).sum();
+    ensure!(found == work.results, "the checks found {found} results, and should find {}", work.results);
+    let mut times = Vec::new();
+    for round in 0..RUNS {
+        for (table, source) in tables.iter().zip(&sources) {
+            let text = std::fs::read_to_string(source)?;
+            // The second cell is free text in both tables.
+            let edited = text
+                .lines()
+                .skip(1 + round)
+                .step_by(text.lines().count() / 51)
+                .take(50)
+                .map(|line| line.replacen(',', ",edited ", 1));
+            let lines: Vec<_> = text.lines().take(1).map(String::from).chain(edited).collect();
+            std::fs::write(project.path().join(format!("{table}_{round}.csv")), lines.join("\n"))?;
+        }
+        times.push(measure(&command(&["run"]), 3600, 0)?.seconds);
+    }
+    for check in ["asset_quality", "order_quality"] {
+        measure(&command(&["verify", check]), 3600, 0)
+            .with_context(|| format!("{check} differs from a fresh validation"))?;
+    }
+    times.sort_by(f64::total_cmp);
+    println!(
+        "  {:<11}{:>8.2} s{:>7.0} MB{found:>7} results, then {:.3} s for a change",
+        "plimsoll",
+        first.seconds,
+        first.megabytes,
+        times[RUNS / 2]
+    );
+    Ok((first, times[RUNS / 2]))
 }
 
 fn words(parts: &[&dyn AsRef<Path>]) -> Vec<OsString> {

@@ -75,6 +75,31 @@ fn check_project(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()>
     });
     agree(&actual, expected)?;
     ensure!(ask(&["run"])?["jobs"] == json!([]), "a second run did work");
+
+    let mut held = Command::new(plimsoll);
+    held.current_dir(copy.path()).args(["quarantine", "clean_flights", "--format", "csv"]);
+    let flights =
+        fs::read_to_string(copy.path().join("out/flights.csv"))? + &String::from_utf8(held.output()?.stdout)?;
+    // One plane goes, and one airport comes.
+    for (file, key, added) in
+        [("planes.csv", "N14228", None), ("airports.csv", "BQN", Some("BQN,NA,NA,NA,NA,NA,NA,NA"))]
+    {
+        let text = fs::read_to_string(copy.path().join(file))?;
+        let lines: Vec<_> = text.lines().filter(|line| !line.starts_with(key)).chain(added).collect();
+        fs::write(copy.path().join(file), lines.join("\n"))?;
+        let (run, naming) =
+            (ask(&["run"])?, flights.lines().filter(|line| line.contains(&format!(",{key},"))).count());
+        let validated =
+            items(&run["jobs"]).iter().find(|job| job["node"] == "flight_quality").map(|job| &job["read"]);
+        ensure!(
+            naming > 0 && validated == Some(&json!(naming)),
+            "{naming} flights name {key}, and {validated:?} were validated again"
+        );
+    }
+    ensure!(
+        ask(&["verify", "flight_quality"])? == json!({ "missing": 0, "extra": 0 }),
+        "the verdicts are not those of a fresh validation"
+    );
     Ok(())
 }
 

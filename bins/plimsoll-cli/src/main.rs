@@ -46,6 +46,10 @@ enum Command {
     Violations(project::violations::Args),
     /// List the rows that a node's gates held back, with their reasons
     Quarantine(project::quarantine::Args),
+    /// Compare a check's standing findings with a fresh validation of every row
+    Verify(project::compare::Args),
+    /// Show what a check's shapes, as they are now, would newly find or clear
+    Preview(project::compare::Args),
     /// Show each node's state
     Status,
     /// Validate RDF files against SHACL shapes, without a project
@@ -96,6 +100,8 @@ fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
         Command::Run(args) => project::run::run(&open(&[])?, args, format, out),
         Command::Violations(args) => project::violations::list(&open(&[Format::Csv])?, args, format, out),
         Command::Quarantine(args) => project::quarantine::list(&open(&[Format::Csv])?, args, format, out),
+        Command::Verify(args) => project::compare::verify(&open(&[])?, args, format, out),
+        Command::Preview(args) => project::compare::preview(&open(&[])?, args, format, out),
         Command::Status => project::status::show(&open(&[])?, format, out),
         Command::Validate(args) => validate::validate(args, now, format, out),
         Command::Infer(args) => validate::infer(args, now, format, out),

@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Schema, Tally, Timestamp, Version};
+use crate::{Digest, Outdated, Schema, Tally, Timestamp, Version};
 
 /// Identifies a job in its store. Later jobs have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -135,6 +135,9 @@ pub struct Outcome {
     /// Where the node's next job should carry on, if the job moves that. It is stored with the node.
     #[serde(skip)]
     pub cursor: Option<serde_json::Value>,
+    /// The noted reads that no longer hold.
+    #[serde(skip)]
+    pub outdated: Outdated,
 }
 
 impl Outcome {

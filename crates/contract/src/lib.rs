@@ -3,12 +3,14 @@
 mod cell;
 mod digest;
 mod entity;
+mod fact;
 mod job;
 mod schema;
 mod verdict;
 
 pub use digest::{Digest, Digester};
 pub use entity::{Change, Entity, Row, Version, join_key};
+pub use fact::{Fact, Outdated};
 pub use jiff::Timestamp;
 pub use job::{Job, JobError, JobId, JobSpec, JobStatus, Outcome};
 pub use schema::{Column, ColumnType, Schema};

@@ -81,6 +81,15 @@ pub struct Finding {
     pub first_seen: Timestamp,
 }
 
+impl Finding {
+    /// Whether both are the same fault, seen at different times. A blank shape's label changes when its file is
+    /// edited, so it is no part of that.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.rule, &self.focus_node, &self.component, &self.path, &self.value)
+            == (&other.rule, &other.focus_node, &other.component, &other.path, &other.value)
+    }
+}
+
 /// A check's findings, counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -92,6 +101,17 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Takes back a verdict that was counted.
+    pub fn remove(&mut self, verdict: &Verdict) {
+        self.failing = self.failing.saturating_sub(verdict.fails().into());
+        for finding in &verdict.findings {
+            self.by_severity
+                .entry(finding.severity.clone())
+                .and_modify(|count| *count = count.saturating_sub(1));
+        }
+        self.by_severity.retain(|_, count| *count > 0);
+    }
+
     /// Counts one entity's verdict.
     pub fn add(&mut self, verdict: &Verdict) {
         self.failing += u64::from(verdict.fails());

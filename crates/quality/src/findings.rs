@@ -18,7 +18,7 @@ impl Check {
         let before = before.and_then(|row| Verdict::from_row(row).ok()).unwrap_or_default();
         let findings = results.iter().map(|result| {
             let mut finding = self.finding(result);
-            let earlier = before.findings.iter().find(|earlier| is_same(earlier, &finding));
+            let earlier = before.findings.iter().find(|earlier| earlier.is_same(&finding));
             finding.first_seen = earlier.map_or(now, |earlier| earlier.first_seen);
             finding
         });
@@ -49,10 +49,4 @@ impl Check {
         finding.message = result.message().into();
         finding
     }
-}
-
-/// A blank shape's label changes when its file is edited, so it is no part of a finding's identity.
-fn is_same(a: &Finding, b: &Finding) -> bool {
-    (&a.rule, &a.focus_node, &a.component, &a.path, &a.value)
-        == (&b.rule, &b.focus_node, &b.component, &b.path, &b.value)
 }

@@ -3,7 +3,9 @@
 mod check;
 mod doubts;
 mod findings;
+mod reads;
 mod scan;
+mod sync;
 mod tables;
 mod window;
 

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use plimsoll_contract::{ColumnType, Entity, JobError, Row};
+use plimsoll_contract::{ColumnType, Entity, Fact, JobError, Row};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
+use crate::reads;
 use crate::tables::{Table, Tables};
 
 /// A row, and its table.
@@ -25,6 +26,17 @@ pub(crate) struct Window<'a> {
     /// `None` for a node that is known to be no row.
     rows: RefCell<HashMap<TermId, Option<Loaded>>>,
     fault: OnceCell<String>,
+    /// `None` while nothing is noted, and once a whole table has been read.
+    notes: RefCell<Option<Notes>>,
+}
+
+/// What has been asked for one focus node.
+struct Notes {
+    focus: TermId,
+    rows: Vec<TermId>,
+    values: Vec<Fact>,
+    /// How many referrers the values led to.
+    found: usize,
 }
 
 impl<'a> Window<'a> {
@@ -45,6 +57,7 @@ impl<'a> Window<'a> {
             predicates,
             rows: RefCell::default(),
             fault: OnceCell::new(),
+            notes: RefCell::default(),
         }
     }
 
@@ -78,7 +91,30 @@ impl<'a> Window<'a> {
         self.row(node).map(|row| row.0)
     }
 
-    fn node(&self, table: usize, key: &str) -> TermId {
+    /// Notes from now on what is asked beyond the focus node's own row, or with `None` notes nothing.
+    pub(crate) fn start_noting(&self, focus: Option<TermId>) {
+        self.notes.replace(focus.map(|focus| Notes {
+            focus,
+            rows: Vec::new(),
+            values: Vec::new(),
+            found: 0,
+        }));
+    }
+
+    /// The facts asked about since, unless they were not noted, or cost more than is left of the allowance.
+    pub(crate) fn noted(&self, allowance: &mut u64) -> Option<Vec<Fact>> {
+        let Notes { mut rows, values: mut facts, found, .. } = self.notes.take()?;
+        rows.sort_unstable();
+        rows.dedup();
+        *allowance = allowance.checked_sub((rows.len() + facts.len() + found) as u64)?;
+        facts.extend(rows.into_iter().filter_map(|node| {
+            let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
+            Some(reads::row(&self.tables.all[self.tables.position(dataset)?], &key))
+        }));
+        Some(facts)
+    }
+
+    pub(crate) fn node(&self, table: usize, key: &str) -> TermId {
         self.terms.iri(&self.tables.namespace.entity(self.tables.all[table].input.name(), key))
     }
 
@@ -89,6 +125,14 @@ impl<'a> Window<'a> {
     }
 
     fn row(&self, node: TermId) -> Option<Loaded> {
+        if let Some(notes) = self
+            .notes
+            .borrow_mut()
+            .as_mut()
+            .filter(|notes| notes.focus != node && notes.rows.last() != Some(&node))
+        {
+            notes.rows.push(node);
+        }
         let fetch = || {
             let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
             let table = self.tables.position(dataset)?;
@@ -135,6 +179,7 @@ impl<'a> Window<'a> {
     }
 
     fn scan(&self, table: usize, pattern: Pattern, out: &mut Vec<Triple>) {
+        self.notes.take();
         for page in self.tables.all[table].input.pages() {
             for entity in self.or_fault(page).unwrap_or_default() {
                 self.row_triples(self.node(table, &entity.key), table, &entity.row, pattern, out);
@@ -159,6 +204,10 @@ impl<'a> Window<'a> {
             }
         };
         if could_hold && let Some(keys) = self.or_fault(self.tables.keys_with(own, column, term.text())) {
+            if let Some(notes) = self.notes.borrow_mut().as_mut() {
+                notes.values.push(reads::value(own, column, term.text()));
+                notes.found += keys.len();
+            }
             out.extend(keys.iter().map(|key| [self.node(table, key), predicate, object]));
         }
     }

@@ -1,12 +1,14 @@
 //! What a running job can reach: its pinned inputs behind their gates, and its own dataset.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use plimsoll_contract::{Change, Entity, Job, JobError, Outcome, Row, Schema, Timestamp, Verdict, Version};
+use plimsoll_contract::{
+    Change, Digest, Entity, Fact, Job, JobError, Outcome, Row, Schema, Timestamp, Verdict, Version,
+};
 use plimsoll_graph::{Gate, Node, OnFailure};
-use plimsoll_store::{Dataset, Store};
+use plimsoll_store::{Dataset, Position, Store};
 
 use crate::{Observer, Table};
 
@@ -14,6 +16,8 @@ const PAGE: u32 = 4096;
 /// A batch holds the store's write lock, so it is bounded in rows and in bytes.
 const BATCH_ROWS: usize = 50_000;
 const BATCH_BYTES: usize = 16 << 20;
+/// Reads land all over their index, so a larger batch rewrites fewer pages.
+const BATCH_READS: usize = 250_000;
 
 /// A running job. Apart from [`blocking`](Self::blocking), its methods block: call them inside that.
 #[derive(Clone)]
@@ -26,6 +30,8 @@ struct Inner {
     tables: Arc<BTreeMap<String, Table>>,
     inputs: BTreeMap<String, InputReader>,
     previous: InputReader,
+    /// In a rehearsal, what would have been written. The job then has no lease, cursor or earlier dataset.
+    rehearsed: Option<Mutex<Vec<Change>>>,
 }
 
 impl JobContext {
@@ -35,6 +41,7 @@ impl JobContext {
         tables: Arc<BTreeMap<String, Table>>,
         store: Arc<dyn Store>,
         observer: Arc<dyn Observer>,
+        is_rehearsal: bool,
     ) -> Result<Self, JobError> {
         let pinned = |name: &String| {
             job.spec
@@ -52,7 +59,15 @@ impl JobContext {
             inputs.insert(input.dataset.clone(), reader);
         }
         let previous = InputReader::open(Arc::clone(&store), &node.name, job.base)?;
-        Ok(Self(Arc::new(Inner { job, store, observer, tables, inputs, previous })))
+        Ok(Self(Arc::new(Inner {
+            job,
+            store,
+            observer,
+            tables,
+            inputs,
+            previous,
+            rehearsed: is_rehearsal.then(Mutex::default),
+        })))
     }
 
     /// Runs `work` on a thread where it may block.
@@ -102,7 +117,25 @@ impl JobContext {
     /// # Errors
     /// If the store fails.
     pub fn cursor(&self) -> Result<Option<serde_json::Value>, JobError> {
-        Ok(self.0.store.cursor(&self.0.job.spec.node)?)
+        Ok(if self.0.rehearsed.is_some() { None } else { self.0.store.cursor(&self.0.job.spec.node)? })
+    }
+
+    /// The node's options and rules. A cursor that was made under others may not hold.
+    pub fn logic(&self) -> &Digest {
+        &self.0.job.spec.logic
+    }
+
+    /// At least those keys of the node's dataset that were [noted](Output::note_reads) to rest on any of the facts.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn readers(&self, facts: &[Fact]) -> Result<Vec<String>, JobError> {
+        Ok(self.0.store.readers(&self.0.job.spec.node, facts)?)
+    }
+
+    /// Adds to, and takes, what a rehearsal has written. `None` if this is no rehearsal.
+    pub(crate) fn rehearsed(&self) -> Option<MutexGuard<'_, Vec<Change>>> {
+        Some(self.0.rehearsed.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// Writes the node's own dataset through `work`. Keys that it does not mention stay as they are.
@@ -110,8 +143,9 @@ impl JobContext {
     /// # Errors
     /// If `work` or the store fails, or the job's lease has lapsed.
     pub fn write<T>(&self, work: impl FnOnce(&mut Output<'_>) -> Result<T, JobError>) -> Result<T, JobError> {
-        let mut output = Output { context: self, batch: Vec::new(), bytes: 0 };
+        let mut output = Output { context: self, batch: Vec::new(), bytes: 0, reads: Vec::new() };
         let value = work(&mut output)?;
+        output.flush_reads()?;
         output.flush().map(|()| value)
     }
 
@@ -169,6 +203,44 @@ impl InputReader {
     /// The dataset's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The version that it reads.
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The dataset at an earlier version. `None` behind a gate that judges rows one by one, since the feed does
+    /// not tell when a verdict flips.
+    ///
+    /// # Errors
+    /// If the store fails, or has no such version.
+    pub fn earlier(&self, version: Version) -> Result<Option<Self>, JobError> {
+        let is_in_feed = version <= self.version
+            && self.gate.as_ref().is_none_or(|(gate, _)| gate.on_failure == OnFailure::Block);
+        is_in_feed.then(|| Self::open(Arc::clone(&self.store), &self.name, version)).transpose()
+    }
+
+    /// The keys that changed after a version, a page at a time. A key comes once for each version that changed it.
+    pub fn keys_changed_since(
+        &self,
+        earlier: Version,
+    ) -> impl Iterator<Item = Result<Vec<String>, JobError>> {
+        (earlier.0 + 1..=self.version.0).flat_map(move |version| {
+            let mut after = Some(Position::default());
+            std::iter::from_fn(move || {
+                let page = self.store.changes(&self.name, Version(version), after.take()?, PAGE);
+                after = page
+                    .as_ref()
+                    .ok()
+                    .and_then(|page| page.get(PAGE as usize - 1))
+                    .map(|(position, _)| *position);
+                Some(
+                    page.map(|page| page.into_iter().map(|(_, change)| change.key).collect())
+                        .map_err(JobError::from),
+                )
+            })
+        })
     }
 
     /// What its rows mean.
@@ -237,6 +309,7 @@ pub struct Output<'a> {
     context: &'a JobContext,
     batch: Vec<Change>,
     bytes: usize,
+    reads: Vec<(Fact, String)>,
 }
 
 impl Output<'_> {
@@ -264,10 +337,31 @@ impl Output<'_> {
         Ok(())
     }
 
+    /// Notes that each key rests on a fact, for later jobs to find through [`JobContext::readers`].
+    ///
+    /// # Errors
+    /// If the store fails, or the job's lease has lapsed.
+    pub fn note_reads(&mut self, reads: Vec<(Fact, String)>) -> Result<(), JobError> {
+        self.reads.extend(reads);
+        if self.reads.len() < BATCH_READS { Ok(()) } else { self.flush_reads() }
+    }
+
+    fn flush_reads(&mut self) -> Result<(), JobError> {
+        let mut reads = std::mem::take(&mut self.reads);
+        if reads.is_empty() || self.context.0.rehearsed.is_some() {
+            return Ok(());
+        }
+        reads.sort_unstable();
+        Ok(self.context.0.store.note_reads(self.context.0.job.id, &reads)?)
+    }
+
     fn flush(&mut self) -> Result<(), JobError> {
         // Key order spares the index, and the sort is stable, so a key's last change stays last.
         self.batch.sort_by(|a, b| a.key.cmp(&b.key));
-        self.context.0.store.write(self.context.0.job.id, &self.batch)?;
+        match self.context.rehearsed() {
+            Some(mut rehearsed) => rehearsed.append(&mut self.batch),
+            None => self.context.0.store.write(self.context.0.job.id, &self.batch)?,
+        }
         self.batch.clear();
         self.bytes = 0;
         Ok(())

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Job, JobError};
+use plimsoll_contract::{Job, JobError, Outcome};
 use plimsoll_store::{LEASE, Store};
 use tokio::task::spawn_blocking;
 
@@ -50,19 +50,31 @@ impl InProcess {
         Self { project, store, observer }
     }
 
-    async fn work(&self, job: Job) -> Result<(), JobError> {
-        let (id, name) = (job.id, &job.spec.node);
+    /// Runs the job's handler, and commits nothing.
+    pub(crate) async fn perform(
+        &self,
+        job: Job,
+        is_rehearsal: bool,
+    ) -> Result<(JobContext, Outcome), JobError> {
+        let name = &job.spec.node;
         let node = self.project.dag().node(name).filter(|node| node.logic == job.spec.logic).cloned();
         let (node, handler) = node.zip(self.project.handler(name)).ok_or_else(|| {
             JobError::temporary(format!("{name} was planned from another version of the project"))
         })?;
         let (store, observer) = (Arc::clone(&self.store), Arc::clone(&self.observer));
         let tables = Arc::clone(&self.project.tables);
-        let context = spawn_blocking(move || JobContext::open(job, &node, tables, store, observer))
-            .await
-            .map_err(JobError::permanent)??;
+        let context =
+            spawn_blocking(move || JobContext::open(job, &node, tables, store, observer, is_rehearsal))
+                .await
+                .map_err(JobError::permanent)??;
         let mut outcome = handler.run(context.clone()).await?;
         context.account_for_gates(&mut outcome);
+        Ok((context, outcome))
+    }
+
+    async fn work(&self, job: Job) -> Result<(), JobError> {
+        let id = job.id;
+        let (context, outcome) = self.perform(job, false).await?;
         let store = Arc::clone(&self.store);
         context.blocking(move |_| Ok(store.commit(id, outcome).map(drop)?)).await
     }

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_contract::{Clock, Digest, Job, JobError, JobId, JobSpec, JobStatus};
+use plimsoll_contract::{Change, Clock, Digest, Job, JobError, JobId, JobSpec, JobStatus, Version};
 use plimsoll_graph::{Action, Decision, NodeState, State, plan};
 use plimsoll_store::{Store, StoreError};
 use tokio::task::{JoinError, JoinSet, spawn_blocking};
 
-use crate::{InProcess, Launcher, Observer, Project, Silent};
+use crate::{InProcess, Launcher, Observer, Product, Project, Silent};
 
 /// How often to look again at a job that another process holds.
 const POLL: Duration = Duration::from_millis(50);
@@ -95,6 +95,21 @@ impl Runner {
     pub async fn plan(&self) -> Result<(Vec<Decision>, State), RunError> {
         let state = self.state(&mut Memory::default()).await?;
         Ok((plan(self.project.dag(), &state, self.clock.now()), state))
+    }
+
+    /// What a check would write for these input versions if it had never run. It changes nothing.
+    ///
+    /// # Errors
+    /// If the node is no check, or its job would fail.
+    pub async fn rehearse(&self, spec: JobSpec) -> Result<Vec<Change>, JobError> {
+        // Any other node may have effects outside the store.
+        if !matches!(self.project.product(&spec.node), Some(Product::Verdicts(_))) {
+            return Err(JobError::permanent(format!("{} is not a check", spec.node)));
+        }
+        let launcher = InProcess::new(self.project.clone(), self.store.clone(), self.observer.clone());
+        let (context, _) =
+            launcher.perform(Job::start(JobId(0), spec, Version(0), self.clock.now()), true).await?;
+        Ok(context.rehearsed().map(|mut changes| std::mem::take(&mut *changes)).unwrap_or_default())
     }
 
     /// Looks at every source, and runs what is due until nothing is. It waits for jobs that other processes hold.

@@ -84,6 +84,8 @@ pub(crate) struct Constants {
     pub(crate) sets: Vec<Vec<Const>>,
     /// How many tables the queries have.
     pub(crate) tables: usize,
+    /// Whether a query asks for the time or a random value, and so may answer differently on the same data.
+    pub(crate) is_volatile: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -185,6 +187,8 @@ pub(crate) enum Test {
         by_types: bool,
     },
     UniqueValuesFor(Vec<Const>),
+    /// No other target of the shape may have any of the node's values for this predicate.
+    Unique(Const),
     Reifier {
         predicate: Const,
         shape: Option<ShapeId>,

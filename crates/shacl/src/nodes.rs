@@ -42,6 +42,17 @@ pub struct NodeValidator<'a> {
 }
 
 impl NodeValidator<'_> {
+    /// Forgets what it has learnt about the data, so that the next verdict asks the graph for all that it rests on.
+    /// Returns false, and forgets nothing, if that cannot be had: a query target is run once for all nodes, and
+    /// `NOW()` rests on more than the graph.
+    pub fn forget(&mut self) -> bool {
+        let can = self.evaluator.selections.is_empty() && !self.evaluator.shapes.constants.is_volatile;
+        if can {
+            self.evaluator.forget();
+        }
+        can
+    }
+
     /// Validates a node against each shape that targets it. `None` if no shape does.
     ///
     /// The node answers for those of its own values that `sh:targetObjectsOf` selects, too, unless

@@ -123,7 +123,9 @@ impl Shapes {
                 Test::Equals(other) | Test::Disjoint(other) | Test::LessThan { other, .. } => {
                     self.add_route(other, subject, reach);
                 }
-                Test::UniqueValuesFor(_) | Test::Query(_) | Test::Expression(_) => reach.anything = true,
+                Test::UniqueValuesFor(properties) => self.add_unique(properties, reach),
+                Test::Unique(property) => self.add_unique(&[*property], reach),
+                Test::Query(_) | Test::Expression(_) => reach.anything = true,
                 _ => {}
             }
             if let (Test::LessThan { .. }, Some(Route::Step(Step::Forward(predicate)))) = (test, &shape.route)
@@ -131,6 +133,11 @@ impl Shapes {
                 reach.compared.insert(self.iri(predicate));
             }
         }
+    }
+
+    fn add_unique(&self, properties: &[Const], reach: &mut Reach) {
+        reach.forward.extend(properties.iter().map(|property| self.iri(property)));
+        reach.anything = true;
     }
 
     /// Returns what the route leads to.

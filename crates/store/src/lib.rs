@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use plimsoll_contract::{
-    Change, Entity, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Schema, Timestamp, Version,
+    Change, Entity, Fact, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Schema, Timestamp, Version,
 };
 pub use sqlite::SqliteStore;
 
@@ -29,6 +29,12 @@ pub trait Store: Send + Sync {
 
     /// Applies changes, in order, to the job's dataset, unseen until the commit. Unchanged content is no change.
     fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError>;
+
+    /// Notes that each key of the job's dataset rests on a fact, until a commit says that it is outdated.
+    fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError>;
+
+    /// At least those keys of a node's dataset that rest on any of the facts, perhaps with repeats.
+    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
 
     /// Publishes the job's rows, schema and cursor, and ends it. If nothing changed, there is no new version.
     fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError>;

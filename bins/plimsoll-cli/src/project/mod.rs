@@ -1,5 +1,6 @@
 //! The commands that work on a project.
 
+pub(crate) mod compare;
 mod progress;
 pub(crate) mod quarantine;
 pub(crate) mod run;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use plimsoll::contract::{Clock, Job, Tally};
 use plimsoll::graph::{Action, Decision, State, plan};
-use plimsoll::runtime::{Project, Runner};
+use plimsoll::runtime::{Product, Project, Runner, suggestion};
 use plimsoll::store::Store;
 
 use crate::output::{counted, say};
@@ -57,6 +58,23 @@ impl Opened {
 
     fn names(&self) -> impl Iterator<Item = &str> {
         self.project.dag().nodes().iter().map(|node| node.name.as_str())
+    }
+
+    /// The dataset that a check judges.
+    fn judged_by(&self, check: &str) -> Result<&str> {
+        let judged = |name: &str| {
+            if let Some(Product::Verdicts(dataset)) = self.project.product(name) {
+                Some(dataset.as_str())
+            } else {
+                None
+            }
+        };
+        judged(check).with_context(|| {
+            format!(
+                "there is no check `{check}`; {}",
+                suggestion(check, self.names().filter(|name| judged(name).is_some()))
+            )
+        })
     }
 
     /// The node's last success and the state around it. It says so if that is no longer current.

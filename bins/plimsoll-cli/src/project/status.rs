@@ -20,7 +20,12 @@ pub(crate) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<Exi
         let rows = match (success, opened.project.product(name)) {
             (None, _) => None,
             (_, Some(Product::Table(_))) => Some(opened.store()?.dataset(name, node.version)?.len),
-            (Some(job), Some(Product::Verdicts(_))) => Some(job.outcome.read),
+            (Some(job), Some(Product::Verdicts(judged))) => job
+                .spec
+                .inputs
+                .get(judged)
+                .map(|&version| anyhow::Ok(opened.store()?.dataset(judged, version)?.len))
+                .transpose()?,
             (Some(job), _) => Some(job.outcome.written),
         };
         let error = node.last.as_ref().and_then(|job| job.error.as_ref());

@@ -1,8 +1,8 @@
 //! `violations`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use plimsoll::contract::{Finding, Timestamp, Verdict};
-use plimsoll::runtime::{InputReader, Product, suggestion};
+use plimsoll::runtime::InputReader;
 use serde::Serialize;
 
 use super::Opened;
@@ -57,11 +57,7 @@ impl<'a> FindingJson<'a> {
 
 pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     let check = args.check.as_str();
-    let Some(Product::Verdicts(dataset)) = opened.project.product(check) else {
-        let checks =
-            opened.names().filter(|name| matches!(opened.project.product(name), Some(Product::Verdicts(_))));
-        bail!("there is no check `{check}`; {}", suggestion(check, checks));
-    };
+    let dataset = opened.judged_by(check)?;
     let (_, state) = opened.last_success(check)?;
     let verdicts = InputReader::open(opened.store()?, check, state[check].version)?;
     let mut listing =

@@ -105,3 +105,31 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
     );
     assert_eq!(ask("run --project nowhere").status, 2);
 }
+
+#[test]
+fn preview_changes_nothing_and_verify_finds_a_wrong_verdict() {
+    let copy = shop();
+    let ask = |args| plimsoll(copy.path(), args);
+    ask("run");
+    edit(&copy.path().join("rules.ttl"), "sh:minExclusive 0", "sh:maxExclusive 300");
+    let preview = ask("preview order_quality --format json");
+    assert_eq!(
+        [preview.fields("new", &["key"]), preview.fields("cleared", &["key"])],
+        [&["o5", "o6"][..], &["o4"]]
+    );
+    assert_eq!(
+        (
+            ask("verify order_quality").status,
+            ask("violations order_quality --format json").fields("results", &["key"]).len()
+        ),
+        (2, 4)
+    );
+
+    ask("run");
+    let verified = ask("verify order_quality --format json");
+    assert_eq!((verified.status, verified.out.trim()), (0, r#"{"extra":0,"missing":0}"#));
+    let store = rusqlite::Connection::open(copy.path().join(".plimsoll/state.db")).unwrap();
+    store.execute("UPDATE entities SET key = 'o1' WHERE key = 'o3' AND node = (SELECT id FROM nodes WHERE name = 'order_quality')", []).unwrap();
+    let verified = ask("verify order_quality --format json");
+    assert_eq!((verified.status, verified.out.trim()), (1, r#"{"extra":1,"missing":1}"#));
+}

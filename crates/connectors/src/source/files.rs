@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
-use plimsoll_contract::{Digest, JobError};
+use plimsoll_contract::{Digest, JobError, Timestamp};
 use plimsoll_runtime::resolve;
 use serde::{Deserialize, Serialize};
 
@@ -40,8 +40,38 @@ impl Files {
         self.folder.join(name)
     }
 
-    pub(super) fn digest(&self, name: &str) -> Result<Digest, JobError> {
-        digest_of(&self.path(name))
+    /// It is not read if the file system vouches that it is as it was when applied.
+    pub(super) fn digest(&self, name: &str, applied: &Applied) -> Result<Digest, JobError> {
+        let is_untouched = applied.stamps.get(name).is_some_and(|&stamp| self.stamp(name) == Some(stamp));
+        applied
+            .files
+            .get(name)
+            .filter(|_| is_untouched)
+            .map_or_else(|| digest_of(&self.path(name)), |(_, digest)| Ok(digest.clone()))
+    }
+
+    /// The stamps of the files that last changed well before `now`. A later write could share a newer stamp.
+    pub(super) fn settled_stamps(&self, names: &[String], now: Timestamp) -> BTreeMap<String, Stamp> {
+        const COARSEST_TICK_SECONDS: i64 = 2;
+        let stamps = names.iter().filter_map(|name| Some((name.clone(), self.stamp(name)?)));
+        stamps.filter(|(_, stamp)| stamp.changed.0 + COARSEST_TICK_SECONDS < now.as_second()).collect()
+    }
+
+    #[cfg(unix)]
+    fn stamp(&self, name: &str) -> Option<Stamp> {
+        use std::os::unix::fs::MetadataExt;
+        // Opening it makes a network file system ask its server.
+        let file = std::fs::File::open(self.path(name)).and_then(|file| file.metadata()).ok()?;
+        Some(Stamp {
+            inode: (file.dev(), file.ino()),
+            size: file.size(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
+    }
+
+    #[cfg(not(unix))]
+    fn stamp(&self, _name: &str) -> Option<Stamp> {
+        None
     }
 
     /// `path` is resolved.
@@ -76,6 +106,14 @@ impl Files {
     }
 }
 
+/// Differs after any write to a file. Unlike the time of modification, the time of change cannot be set back.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    inode: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
 /// A source's cursor.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Applied {
@@ -85,6 +123,8 @@ pub(super) struct Applied {
     pub(super) files: BTreeMap<String, (u64, Digest)>,
     /// A file whose applied content was replaced, so that the files no longer add up to the dataset.
     pub(super) overwritten: Option<String>,
+    /// Taken before the files were read.
+    pub(super) stamps: BTreeMap<String, Stamp>,
     turns: u64,
 }
 

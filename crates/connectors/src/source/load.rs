@@ -22,7 +22,11 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
     let reading =
         Digest::of([&options.key, &options.nulls].map(|list| Digest::of(&list.0).as_str().to_owned()));
     let replaces = options.mode == Mode::Snapshot || applied.reading != reading;
-    let names = choose_files(source, &applied, replaces)?;
+    let has_history = options.mode == Mode::Changes && !applied.files.is_empty();
+    let present = source.files.list(has_history)?;
+    let stamps = source.files.settled_stamps(&present, job.started_at());
+    let names = if has_history { choose_files(source, present, &applied, replaces)? } else { present };
+    applied.stamps = stamps;
     if replaces {
         (applied.reading, applied.files, applied.overwritten) = (reading, [].into(), None);
     }
@@ -68,16 +72,17 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
     Ok(outcome)
 }
 
-/// The files to read, in order.
-fn choose_files(source: &CsvSource, applied: &Applied, replaces: bool) -> Result<Vec<String>, JobError> {
-    let has_history = source.options.mode == Mode::Changes && !applied.files.is_empty();
-    let present = source.files.list(has_history)?;
-    if !has_history {
-        return Ok(present);
-    }
+/// The files that a `changes` source reads, in order.
+fn choose_files(
+    source: &CsvSource,
+    present: Vec<String>,
+    applied: &Applied,
+    replaces: bool,
+) -> Result<Vec<String>, JobError> {
     let (mut old, mut new) = (Vec::new(), Vec::new());
     for name in present {
-        if applied.has(&name, &source.files.digest(&name)?) { &mut old } else { &mut new }.push(name);
+        if applied.has(&name, &source.files.digest(&name, applied)?) { &mut old } else { &mut new }
+            .push(name);
     }
     if !replaces {
         return Ok(new);

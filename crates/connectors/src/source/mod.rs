@@ -76,11 +76,10 @@ impl Handler for CsvSource {
         let look = move || {
             let mut applied = Applied::from_cursor(cursor);
             let may_be_none = self.options.mode == Mode::Changes;
-            if !may_be_none {
-                applied.files.clear();
-            }
-            for name in self.files.list(may_be_none)? {
-                applied.note_if_new(&name, self.files.digest(&name)?);
+            let present = self.files.list(may_be_none)?;
+            applied.files.retain(|name, _| may_be_none || present.binary_search(name).is_ok());
+            for name in present {
+                applied.note_if_new(&name, self.files.digest(&name, &applied)?);
             }
             Ok(Some(applied.digest()))
         };

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll::rdf::{MemoryGraph, Source};
 use plimsoll::shacl::Shapes;
@@ -119,6 +119,58 @@ fn a_row_answers_for_the_values_that_target_objects_of_selects() {
 }
 
 #[test]
+fn a_change_revalidates_only_the_rows_that_asked_about_it() {
+    let shop = shop("quarantine");
+    let validated = |name: &str, content: &str| {
+        let jobs = shop.write(name, content).report().jobs;
+        jobs.iter().find(|job| job.spec.node == "quality").unwrap().outcome.read
+    };
+    assert_eq!(validated("customers.csv", "id\nc1\n"), 3);
+    assert_eq!(validated("customers.csv", "id\nc1\nc2\n"), 1);
+    assert_eq!(validated("customers.csv", "id\nc1\nc2\nc3\n"), 0);
+    assert_eq!(validated("customers.csv", "id\nc2\nc3\n"), 2);
+    assert_eq!(validated("orders.csv", "id,customer,total\no1,c3,1.50\no2,c2,2\n"), 1);
+    assert!(shop.brief("quality").is_empty());
+    // A new column may be one that the shapes name.
+    assert_eq!(validated("customers.csv", "id,kind\nc2,\nc3,\n"), 2);
+}
+
+#[test]
+fn a_verdict_that_flips_behind_a_quarantine_reaches_a_check_that_reads_through_it() {
+    let shop = shop("warn");
+    let vetted = "\n  vetting: { check: { dataset: customers, shapes: vetting.ttl } }\n  export:";
+    let gated =
+        "shapes: rules.ttl }, inputs: { customers: { gate: { check: vetting, on_failure: quarantine } } }";
+    shop.write(
+        "plimsoll.yaml",
+        shop.read("plimsoll.yaml").replace("\n  export:", vetted).replace("shapes: rules.ttl }", gated),
+    );
+    shop.write("vetting.ttl", format!("{PREFIXES} [] sh:targetClass :Customer .")).run();
+    assert_eq!(shop.brief("quality").len(), 2);
+    shop.write("vetting.ttl", format!("{PREFIXES} [] sh:targetClass :Customer ; sh:in () .")).run();
+    assert_eq!(shop.brief("quality").len(), 4);
+}
+
+#[test]
+fn fixing_one_duplicate_clears_its_twin_and_touches_no_other_row() {
+    let scratch = Scratch::new(ONE_TABLE);
+    scratch.rules("@prefix dqs: <http://purl.org/cognite/dqs#> . [] sh:targetClass :Row ; dqs:uniquenessConstraint [ dqs:property :tag ] .");
+    scratch.write("in.csv", "id,tag\na,x\nb,x\nc,y\n").run();
+    assert_eq!(scratch.brief("quality"), ["a unique_tag x", "b unique_tag x"]);
+    assert_eq!(scratch.write("in.csv", "id,tag\na,x\nb,z\nc,y\n").report().jobs[1].outcome.read, 2);
+    assert!(scratch.brief("quality").is_empty());
+}
+
+#[test]
+fn shapes_that_ask_the_time_judge_every_row_at_one_time() {
+    let scratch = Scratch::new(ONE_TABLE);
+    scratch.rules("[] sh:targetClass :Row ; sh:name 'late' ; sh:sparql [ sh:select 'SELECT $this { $this :due ?due FILTER (MINUTES(NOW()) > ?due) }' ] .");
+    scratch.write("in.csv", "id,due\na,1\n").run();
+    scratch.write("in.csv", "id,due\na,1\nb,9\n").run();
+    assert_eq!(scratch.brief("quality"), ["a late a"]);
+}
+
+#[test]
 fn context_is_what_the_shapes_can_reach() {
     let shop = shop("warn");
     let inputs = |rules: &str| {
@@ -155,6 +207,9 @@ const CONSTRAINTS: &[&str] = &[
     "sh:property [ sh:path :parent ; sh:node :S ]",
     "sh:closed true ; sh:ignoredProperties (:id :n)",
     "sh:uniqueValuesFor :n",
+    "<http://purl.org/cognite/dqs#unique> [ <http://purl.org/cognite/dqs#property> :n ]",
+    "sh:property [ sh:path :owner ; sh:node [ sh:not [ sh:path (:peer :n) ; sh:hasValue 1 ] ] ]",
+    "sh:sparql [ sh:select 'SELECT $this { $this :n 2 . FILTER EXISTS { ?any :n 1 ; :peer ?peer } }' ]",
     "sh:sparql [ sh:select 'SELECT $this ?value { $this :n ?n ; :owner ?o . ?value :n ?n ; :owner ?o . FILTER (?value != $this) }' ]",
     "sh:sparql [ sh:select 'SELECT $this ?value { $this :n ?n . ?value a :B ; :n ?m . FILTER (?m = ?n + 1) }' ]",
     "sh:sparql [ sh:select 'SELECT $this { ?other ?p $this } GROUP BY $this HAVING (COUNT(*) > 1)' ]",
@@ -165,7 +220,11 @@ const CONSTRAINTS: &[&str] = &[
 type Rows = BTreeMap<u8, [Option<u8>; 3]>;
 
 fn rows() -> impl Strategy<Value = Rows> {
-    prop::collection::btree_map(0..5_u8, prop::array::uniform3(prop::option::of(0..4_u8)), 0..5)
+    prop::collection::btree_map(0..5_u8, cells(), 0..6)
+}
+
+fn cells() -> impl Strategy<Value = [Option<u8>; 3]> {
+    prop::array::uniform3(prop::option::weighted(0.8, 0..4_u8))
 }
 
 /// Writes the CSV file, and returns the same as Turtle.
@@ -192,12 +251,14 @@ fn write_table(scratch: &Scratch, name: &str, references: [(&str, &str); 2], row
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn standing_findings_are_those_of_a_fresh_validation_of_the_same_triples(
-        constraints in subsequence(CONSTRAINTS, 1..4),
-        states in prop::collection::vec((rows(), rows()), 3),
+        constraints in subsequence(CONSTRAINTS, 1..3),
+        mut tables in [rows(), rows()],
+        // In each round: a few rows set or deleted, and whether the check is left out of the run.
+        rounds in prop::collection::vec((prop::collection::vec((0..2_usize, 0..5_u8, prop::option::weighted(0.7, cells())), 1..3), prop::bool::weighted(0.2)), 8),
     ) {
         let scratch = Scratch::new(
             "a: { source: { file: a.csv, key: id, class: A, columns: { owner: { ref: b }, parent: { ref: a }, n: integer } } }
@@ -206,13 +267,26 @@ proptest! {
         );
         scratch.rules(&format!(":S sh:targetClass :A ; {} .", constraints.join(" ; ")));
         let shapes = Shapes::read(Source::file(scratch.path("rules.ttl"))).unwrap();
-        for (a, b) in &states {
+        let whole = scratch.read("plimsoll.yaml");
+        for (edits, lags) in rounds {
+            for (table, key, cells) in edits {
+                tables[table].remove(&key);
+                tables[table].extend(cells.map(|cells| (key, cells)));
+            }
+            let [a, b] = &tables;
             let turtle = write_table(&scratch, "a", [("owner", "b"), ("parent", "a")], a) + &write_table(&scratch, "b", [("item", "a"), ("peer", "b")], b);
-            prop_assert!(scratch.report().unsettled.is_empty());
+            let run = scratch.write("plimsoll.yaml", if lags { whole.split("  quality").next().unwrap() } else { &whole }).report();
+            prop_assert!(run.unsettled.is_empty());
+            if lags {
+                continue;
+            }
             let report = shapes.validate(&MemoryGraph::read(Source::turtle("rows", &format!("{PREFIXES}{turtle}"))).unwrap()).unwrap();
             let fresh = report.results().iter().map(|r| (r.focus_node().to_string(), r.rule().component_name().to_owned(), r.value().map(|v| v.to_string())));
             let standing = scratch.findings("quality").into_iter().map(|(_, finding)| (finding.focus_node, finding.component, finding.value));
             prop_assert_eq!(Vec::from_iter(standing), Vec::from_iter(fresh));
+            let tally = scratch.open().1.nodes().unwrap().remove("quality").unwrap().last_success.unwrap().outcome.tally.unwrap();
+            let failing: BTreeSet<_> = report.results().iter().map(|result| result.focus_node()).collect();
+            prop_assert_eq!((tally.failing, tally.by_severity.values().sum()), (failing.len() as u64, report.results().len() as u64));
         }
     }
 }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use plimsoll::contract::{Change, Entity, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version};
+use plimsoll::contract::{
+    Change, Entity, Fact, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version,
+};
 use plimsoll::runtime::{Description, Handler, JobContext, Launcher, Project, Runner, async_trait};
 use plimsoll::store::{Dataset, NodeRecord, Position, Store, StoreError};
 
@@ -17,6 +19,8 @@ mockall::mock! {
         fn start(&self, spec: &JobSpec, after: Option<(JobId, JobStatus)>) -> Result<Option<Job>, StoreError>;
         fn renew(&self, job: JobId) -> Result<(), StoreError>;
         fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError>;
+        fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError>;
+        fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
         fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError>;
         fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError>;
         fn job(&self, job: JobId) -> Result<Job, StoreError>;
@@ -50,6 +54,7 @@ fn flaky(real: &Arc<dyn Store>, calls: &Arc<AtomicUsize>, failing: usize) -> Moc
     pass! {
         expect_nodes nodes() expect_start start(a, b) expect_renew renew(a) expect_write write(a, b) expect_commit commit(a, b)
         expect_fail fail(a, b) expect_cursor cursor(a) expect_dataset dataset(a, b) expect_scan scan(a, b, c, d) expect_get get(a, b, c)
+        expect_note_reads note_reads(a, b) expect_readers readers(a, b) expect_changes changes(a, b, c, d)
     }
     mock
 }

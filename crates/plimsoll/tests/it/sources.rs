@@ -166,3 +166,21 @@ fn an_export_may_be_gzipped_or_made_safe_for_a_spreadsheet() {
     assert_eq!(std::io::read_to_string(flate2::read::GzDecoder::new(zipped)).unwrap(), text);
     assert!(scratch.run().is_empty());
 }
+
+#[test]
+fn an_edit_is_seen_even_if_it_keeps_the_size_and_the_time_of_modification() {
+    let scratch = copying("file: in.csv, key: id");
+    // Far enough ahead that the file counts as settled, and its stamp is trusted.
+    scratch.minutes.store(100 * 365 * 24 * 60, std::sync::atomic::Ordering::SeqCst);
+    copy(scratch.write("in.csv", "id\na\n"));
+    assert!(scratch.run().is_empty());
+    let modified = scratch.path("in.csv").metadata().unwrap().modified().unwrap();
+    scratch.write("in.csv", "id\nb\n");
+    std::fs::File::options()
+        .write(true)
+        .open(scratch.path("in.csv"))
+        .unwrap()
+        .set_modified(modified)
+        .unwrap();
+    assert_eq!(copy(&scratch), "id\nb\n");
+}

@@ -3,6 +3,7 @@
 mod advanced;
 mod components;
 mod constraints;
+mod dqs;
 mod nesting;
 mod queries;
 mod reader;
@@ -179,6 +180,7 @@ impl Compiler<'_, '_> {
         let mut draft = Draft { node, path, constraints: Vec::new() };
         for triple in reader.graph.triples([Some(node), None, None]) {
             self.warnings.extend(spelling::wrong_prefix(reader, triple));
+            self.dqs_constraint(&mut draft, triple)?;
             let Some(parameter) =
                 reader.local(triple[1]).filter(|name| constraints::PARAMETERS.contains(name))
             else {

@@ -49,6 +49,14 @@ impl<'a> Evaluator<'a> {
                     self.check_unique(check, properties, value, sink)?;
                 }
             }
+            Test::Unique(property) => {
+                let property = self.data.id(*property);
+                for value in self.data.objects(check.focus, property) {
+                    if self.is_shared(check.shape, property, value)? {
+                        self.fail(check, Some(value), sink);
+                    }
+                }
+            }
             Test::Query(test) => self.check_query(check, test, values, sink)?,
             Test::Expression(expression) => {
                 for &value in values {
@@ -192,6 +200,20 @@ impl<'a> Evaluator<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether several targets of the shape have the value. Those that are get remembered, or many twins would be quadratic.
+    fn is_shared(&mut self, shape: ShapeId, property: TermId, value: TermId) -> Result<bool> {
+        if self.shared.contains(&(shape, property, value)) {
+            return Ok(true);
+        }
+        let (holders, mut count) = (self.data.subjects(property, value), 0);
+        for &holder in &holders {
+            count += usize::from(holders.len() > 1 && count < 2 && self.is_target(shape, holder)?);
+        }
+        self.data.recycle(holders);
+        self.shared.extend((count > 1).then_some((shape, property, value)));
+        Ok(count > 1)
     }
 
     fn check_annotations(

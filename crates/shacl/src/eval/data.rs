@@ -62,6 +62,11 @@ impl<'a> Data<'a> {
         *self.ids[constant.0.index()].get_or_insert_with(|| self.terms.intern(self.constants.term(constant)))
     }
 
+    pub(crate) fn forget(&mut self) {
+        self.subclasses.clear();
+        self.classes.clear();
+    }
+
     /// The members, sorted.
     pub(crate) fn set(&mut self, set: SetId) -> Rc<[TermId]> {
         if let Some(members) = &self.sets[set.0] {

@@ -41,6 +41,8 @@ pub(crate) struct Evaluator<'a> {
     /// How many triples its rules have given.
     pub(crate) emitted: usize,
     remembered: HashMap<Goal, bool>,
+    /// The values that are known not to be unique, with their shape and property.
+    shared: HashSet<(ShapeId, TermId, TermId)>,
     solver: Solver,
     /// How many more details the current result may have.
     details_left: usize,
@@ -90,6 +92,7 @@ impl<'a> Evaluator<'a> {
             selections: shapes.new_selections(),
             emitted: 0,
             remembered: HashMap::default(),
+            shared: HashSet::default(),
             solver: Solver::default(),
             details_left: 0,
         }
@@ -109,6 +112,15 @@ impl<'a> Evaluator<'a> {
             (shape, focus),
             &mut Sink { results: Some(results), root: shape, depth: 0, failed: false },
         )
+    }
+
+    /// Drops every cache that rests on the data.
+    pub(crate) fn forget(&mut self) {
+        self.remembered = HashMap::default();
+        self.solver = Solver::default();
+        self.shared.clear();
+        self.queries.forget();
+        self.data.forget();
     }
 
     /// Whether the node conforms to the shape.

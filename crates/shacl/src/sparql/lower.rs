@@ -396,6 +396,8 @@ impl Lowering<'_> {
                 _
             )
         );
+        self.environment.constants().is_volatile |=
+            is_volatile || matches!(expression, Expression::FunctionCall(Function::Now, _));
         Ok(if is_volatile && !self.request.pre_bound.is_empty() {
             Expr::Apply(Operator::Afresh, vec![applied, Expr::Term(At::Var(0))])
         } else {

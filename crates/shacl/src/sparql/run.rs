@@ -43,6 +43,10 @@ pub(crate) struct QueryState<'a> {
 }
 
 impl QueryState<'_> {
+    pub(crate) fn forget(&mut self) {
+        self.tables.clear();
+    }
+
     /// Gives the work that follows a limit of its own, unless it is part of a query.
     pub(crate) fn start_afresh(&mut self) {
         if self.running.is_empty() {

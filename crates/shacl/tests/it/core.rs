@@ -152,3 +152,21 @@ fn a_graph_that_fails_to_answer_gives_no_verdict() {
     let outcome = NodeValidation::new(&shapes).on(&graph).validate(graph.0.iri("urn:a"), |_| false);
     assert!(matches!(outcome, Err(Error::Graph(cause)) if cause == "disk gone"));
 }
+
+#[test]
+fn uniqueness_finds_every_twin_among_the_targets() {
+    let shape =
+        |body: &str| format!("@prefix dqs: <http://purl.org/cognite/dqs#> . [] sh:targetClass :C ; {body} .");
+    let graph = ":a a :C ; :tag 1, 2 . :b a :C ; :tag 1 . :other :tag 2 .";
+    for property in [":tag", "'tag'"] {
+        check(
+            &shape(&format!("dqs:uniquenessConstraint [ dqs:property {property} ]")),
+            graph,
+            &[":a UniquenessConstraint 1", ":b UniquenessConstraint 1"],
+        );
+    }
+    let twins: String = (0..30_000).map(|n| format!(":n{n} a :C ; :tag 1 .")).collect();
+    assert_eq!(crate::validate(&shape("dqs:unique [ dqs:property :tag ]"), &twins).unwrap().len(), 30_000);
+    check_error(&shape("dqs:unique [ dqs:ruleId 'x' ]"), graph, "needs a dqs:property");
+    check_error(&shape("dqs:edgeExistenceConstraint []"), graph, "cannot be evaluated");
+}

@@ -38,3 +38,12 @@ CREATE TABLE jobs (
     growth      INTEGER NOT NULL DEFAULT 0, -- entities that it adds, less those that it deletes
     record      TEXT NOT NULL
 ) STRICT;
+
+-- The entity `reader` of a node was made, by `job`, after asking about `fact`.
+CREATE TABLE reads (
+    node   INTEGER NOT NULL,
+    fact   INTEGER NOT NULL,
+    reader TEXT NOT NULL,
+    job    INTEGER NOT NULL,
+    PRIMARY KEY (node, fact, reader)
+) STRICT, WITHOUT ROWID;

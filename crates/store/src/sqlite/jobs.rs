@@ -138,6 +138,7 @@ impl Transaction<'_> {
             )?;
             self.db.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
         }
+        self.drop_reads(&stored, &std::mem::take(&mut outcome.outdated))?;
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
         self.db.execute(
             "UPDATE nodes SET last_success = ?, cursor = coalesce(?, cursor) WHERE id = ?",

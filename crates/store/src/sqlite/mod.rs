@@ -4,13 +4,14 @@ mod entities;
 mod format;
 mod holders;
 mod jobs;
+mod reads;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_contract::{
-    Change, Clock, Entity, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version,
+    Change, Clock, Entity, Fact, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version,
 };
 use rusqlite::{Connection, TransactionBehavior};
 
@@ -142,6 +143,14 @@ impl Store for SqliteStore {
 
     fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError> {
         self.change(false, |transaction| transaction.write(&transaction.renew(job)?, changes))
+    }
+
+    fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.note_reads(&transaction.renew(job)?, reads))
+    }
+
+    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError> {
+        self.read(|transaction| transaction.readers(node, facts))
     }
 
     fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError> {

@@ -1,0 +1,35 @@
+/// Stands for something that a node asked about while it made one of its entities.
+///
+/// It is a hash, and the same in every release. Two questions that share one cost some needless work, and no more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Fact(pub i64);
+
+impl Fact {
+    /// The fact that these parts name.
+    pub fn of(parts: &[&str]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            // The byte is in no text.
+            hasher.update(part.as_bytes()).update(&[0xFF]);
+        }
+        Self(i64::from_le_bytes(hasher.finalize().as_bytes().first_chunk().copied().unwrap_or_default()))
+    }
+}
+
+/// Which of the reads that earlier jobs noted a commit drops, since its own job has noted those that still hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outdated {
+    /// None of them.
+    #[default]
+    Nothing,
+    /// Those of these facts.
+    ReadsOf(Vec<Fact>),
+    /// All of them.
+    AllReads,
+}
+
+#[test]
+fn stored_facts_keep_their_meaning() {
+    assert_eq!(Fact::of(&["orders", "o1"]), Fact(-10_912_560_177_088_051));
+}
