@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::measure::{Measured, measure};
+use crate::project::{Timed, time_project};
 use crate::real_world::items;
 use crate::succeed;
 
@@ -266,8 +267,11 @@ impl Bench<'_> {
             self.estate(self.args.instances, "core", "data.ttl")?,
             self.estate(self.args.instances / 10, "core", "data.ttl")?,
         );
-        let (_, small_change) = time_project(&self.plimsoll, &self.args.folder, &small)?;
-        let (first, change) = time_project(&self.plimsoll, &self.args.folder, &large)?;
+        let time = |work: &Workload, rounds| {
+            time_project(&self.plimsoll, &self.args.folder, &work.data, work.results, rounds)
+        };
+        let (Timed { change: small_change, growth, .. }, Timed { first, change, .. }) =
+            (time(&small, 100)?, time(&large, RUNS)?);
         let (peer, _) = self.time_peers(&large, &first)?;
         self.judge(
             &format!(
@@ -287,6 +291,10 @@ impl Bench<'_> {
                 change / small_change
             ),
             change <= 2.0 * small_change,
+        );
+        self.judge(
+            &format!("from round 50 to 100 the smaller store grows {:.1}% (at most 10)", growth * 100.0),
+            growth <= 0.1,
         );
         Ok(())
     }
@@ -312,57 +320,6 @@ impl Bench<'_> {
     }
 }
 
-/// Runs the estate as a project, with jobs in process. Returns the first run, and the median time of a run after
-/// 50 assets and 50 work orders change.
-fn time_project(plimsoll: &Path, folder: &Path, work: &Workload) -> Result<(Measured, f64)> {
-    let (project, tables) = (tempfile::tempdir()?, ["Asset", "WorkOrder"]);
-    let sources = tables.map(|table| work.data.with_file_name(format!("{table}.csv")));
-    for file in [folder.join("plimsoll.yaml"), work.shapes.clone()].iter().chain(&sources) {
-        std::fs::copy(file, project.path().join(file.file_name().unwrap_or_default()))?;
-    }
-    let command = |name: &[&str]| {
-        [
-            words(&[&plimsoll, &"--project", &project.path(), &"--format", &"json"]),
-            name.iter().map(Into::into).collect(),
-        ]
-        .concat()
-    };
-    let first = measure(&command(&["run"]), 3600, 0)?;
-    let jobs: serde_json::Value = serde_json::from_str(&first.stdout)?;
-    let found: u64 =
-        items(&jobs["jobs"]).iter().filter_map(|job| job["findings"]["Violation"].as_u64()).sum();
-    ensure!(found == work.results, "the checks found {found} results, and should find {}", work.results);
-    let mut times = Vec::new();
-    for round in 0..RUNS {
-        for (table, source) in tables.iter().zip(&sources) {
-            let text = std::fs::read_to_string(source)?;
-            // The second cell is free text in both tables.
-            let edited = text
-                .lines()
-                .skip(1 + round)
-                .step_by(text.lines().count() / 51)
-                .take(50)
-                .map(|line| line.replacen(',', ",edited ", 1));
-            let lines: Vec<_> = text.lines().take(1).map(String::from).chain(edited).collect();
-            std::fs::write(project.path().join(format!("{table}_{round}.csv")), lines.join("\n"))?;
-        }
-        times.push(measure(&command(&["run"]), 3600, 0)?.seconds);
-    }
-    for check in ["asset_quality", "order_quality"] {
-        measure(&command(&["verify", check]), 3600, 0)
-            .with_context(|| format!("{check} differs from a fresh validation"))?;
-    }
-    times.sort_by(f64::total_cmp);
-    println!(
-        "  {:<11}{:>8.2} s{:>7.0} MB{found:>7} results, then {:.3} s for a change",
-        "plimsoll",
-        first.seconds,
-        first.megabytes,
-        times[RUNS / 2]
-    );
-    Ok((first, times[RUNS / 2]))
-}
-
-fn words(parts: &[&dyn AsRef<Path>]) -> Vec<OsString> {
+pub(crate) fn words(parts: &[&dyn AsRef<Path>]) -> Vec<OsString> {
     parts.iter().map(|part| part.as_ref().into()).collect()
 }

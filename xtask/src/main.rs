@@ -4,6 +4,7 @@
 mod bench;
 mod conformance;
 mod measure;
+mod project;
 mod real_world;
 
 use std::path::{Path, PathBuf};

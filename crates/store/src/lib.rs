@@ -120,7 +120,7 @@ pub enum StoreError {
     /// The job's lease has lapsed, or the job has ended.
     #[error("job {0} no longer holds its lease")]
     LeaseLost(JobId),
-    /// The dataset has not been published at that version.
+    /// The dataset has not been published at that version, or that version has been pruned.
     #[error("{0} has no version {1}")]
     NoSuchVersion(String, Version),
     /// The database failed, or holds something that is not a store's.

@@ -10,16 +10,26 @@ use crate::{Dataset, Position, StoreError};
 const LATEST: &str = "SELECT version, row FROM entities WHERE node = ? AND key = ? AND version <= ? ORDER BY version DESC LIMIT 1";
 
 impl Transaction<'_> {
-    /// The node's id, if it has published that version. No read may see further.
+    /// The node's id, if it has published that version and not pruned it. No read may see further.
     pub(super) fn published(&self, name: &str, version: Version) -> Result<i64> {
         let mut query =
-            self.db.prepare_cached("SELECT id FROM nodes WHERE account = ? AND name = ? AND version >= ?")?;
+            self.db.prepare_cached("SELECT id FROM nodes WHERE account = ? AND name = ? AND (?3 = 0 OR ?3 BETWEEN oldest AND version)")?;
         let id =
             query.query_row(params![self.store.account, name, version.0], |row| row.get(0)).optional()?;
         // No node has the id 0, and every dataset is empty at version 0.
         Ok(id
             .or((version == Version(0)).then_some(0))
             .ok_or_else(|| StoreError::NoSuchVersion(name.into(), version))?)
+    }
+
+    /// As [`published`](Self::published), if the version's changes are whole too.
+    pub(super) fn with_feed(&self, name: &str, version: Version) -> Result<i64> {
+        let node = self.published(name, version)?;
+        let is_pruned = self
+            .db
+            .prepare_cached("SELECT 1 FROM nodes WHERE id = ? AND ? BETWEEN 1 AND oldest")?
+            .exists(params![node, version.0])?;
+        if is_pruned { Err(StoreError::NoSuchVersion(name.into(), version).into()) } else { Ok(node) }
     }
 
     pub(super) fn dataset(&self, node: i64, version: Version) -> Result<Dataset> {

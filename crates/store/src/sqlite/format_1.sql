@@ -3,6 +3,7 @@ CREATE TABLE nodes (
     account      TEXT NOT NULL,
     name         TEXT NOT NULL,
     version      INTEGER NOT NULL DEFAULT 0, -- rows of a higher version are a running job's, and unseen
+    oldest       INTEGER NOT NULL DEFAULT 0, -- lower versions have been pruned, and so has this one's feed
     cursor       TEXT,
     last_job     INTEGER,
     last_success INTEGER,
@@ -38,6 +39,16 @@ CREATE TABLE jobs (
     growth      INTEGER NOT NULL DEFAULT 0, -- entities that it adds, less those that it deletes
     record      TEXT NOT NULL
 ) STRICT;
+CREATE INDEX jobs_by_node ON jobs (node);
+
+-- The versions that a running job, or a node's last success, reads. They and all later ones are kept.
+CREATE TABLE pins (
+    job     INTEGER NOT NULL,
+    dataset INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (job, dataset)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX pins_by_dataset ON pins (dataset, version);
 
 -- The entity `reader` of a node was made, by `job`, after asking about `fact`.
 CREATE TABLE reads (

@@ -103,6 +103,7 @@ impl Transaction<'_> {
         let job = Job::start(JobId(self.db.last_insert_rowid()), spec.clone(), Version(version), now);
         self.save(&job, Some(lease_from(now)))?;
         self.db.execute("UPDATE nodes SET last_job = ? WHERE id = ?", [job.id.0, node])?;
+        self.pin(&job)?;
         let file = self.store.holders.acquire(job.id)?;
         Ok(Some((job, file)))
     }
@@ -138,6 +139,8 @@ impl Transaction<'_> {
             )?;
             self.db.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
         }
+        self.db
+            .execute("DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)", [node])?;
         self.drop_reads(&stored, &std::mem::take(&mut outcome.outdated))?;
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
         self.db.execute(
@@ -159,6 +162,7 @@ impl Transaction<'_> {
             "DELETE FROM entities WHERE node = ? AND version = ?",
             params![stored.node, stored.pending().0],
         )?;
+        self.unpin(id)?;
         let mut job = stored.job;
         (job.status, job.error) = (JobStatus::Failed, Some(error));
         self.end(job)

@@ -4,6 +4,7 @@ mod entities;
 mod format;
 mod holders;
 mod jobs;
+mod pruning;
 mod reads;
 
 use std::collections::HashMap;
@@ -107,6 +108,11 @@ impl SqliteStore {
         outcome.map_err(|fault| fault.in_store(&self.path))
     }
 
+    /// A version at a time, to keep the lock short. If it fails, the node's next job tries again.
+    fn prune(&self, node: &str) {
+        while self.change(false, |transaction| transaction.prune(node)).unwrap_or(false) {}
+    }
+
     /// Only a `durable` change waits for the disk, which makes all before it durable too.
     fn change<T>(
         &self,
@@ -154,15 +160,17 @@ impl Store for SqliteStore {
     }
 
     fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError> {
-        self.change(true, |transaction| transaction.commit(job, outcome))
-            .inspect(|_| self.holders.release(job))
+        self.change(true, |transaction| transaction.commit(job, outcome)).inspect(|ended| {
+            self.holders.release(job);
+            self.prune(&ended.spec.node);
+        })
     }
 
     fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError> {
         let failed = self.change(false, |transaction| transaction.fail(job, error));
         // Even if the failure could not be stored, others need not wait for this job.
         self.holders.release(job);
-        failed
+        failed.inspect(|ended| self.prune(&ended.spec.node))
     }
 
     fn job(&self, job: JobId) -> Result<Job, StoreError> {
@@ -201,7 +209,7 @@ impl Store for SqliteStore {
         limit: u32,
     ) -> Result<Vec<(Position, Change)>, StoreError> {
         self.read(|transaction| {
-            transaction.changes(transaction.published(name, version)?, version, after, limit)
+            transaction.changes(transaction.with_feed(name, version)?, version, after, limit)
         })
     }
 }

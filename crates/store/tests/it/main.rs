@@ -155,3 +155,55 @@ fn a_newer_format_and_a_foreign_database_are_refused_untouched() {
         assert_eq!(std::fs::read(&path).unwrap(), before);
     }
 }
+
+#[test]
+fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path(), "shop").unwrap();
+    let mut history = vec![BTreeMap::new()];
+    let mut advance = |rounds: usize| {
+        for _ in 0..rounds {
+            let (n, job, mut rows) = (history.len(), start(&store).unwrap(), history.last().unwrap().clone());
+            let changes = [
+                change("same", Some("1")),
+                change("edited", Some(&n.to_string())),
+                change(&format!("k{n}"), Some("1")),
+                change(&format!("k{}", n - 1), None),
+            ];
+            store.write(job.id, &changes).unwrap();
+            store.commit(job.id, Outcome::default()).unwrap();
+            changes.into_iter().for_each(|change| apply(&mut rows, change));
+            history.push(rows);
+        }
+        history.clone()
+    };
+    let read = |version| {
+        let last = store.nodes().unwrap().remove("reader").and_then(|node| node.last);
+        let spec =
+            JobSpec::new("reader", Digest::default(), [("orders".into(), Version(version))].into(), "test");
+        store
+            .commit(
+                store.start(&spec, last.map(|job| (job.id, job.status))).unwrap().unwrap().id,
+                Outcome::default(),
+            )
+            .unwrap();
+    };
+    let check_oldest = |oldest: u32, history: &[BTreeMap<String, Row>]| {
+        (oldest..history.len() as u32)
+            .for_each(|version| assert_eq!(contents(&store, Version(version)), history[version as usize]));
+        assert!(store.scan("orders", Version(oldest - 1), None, 1).is_err());
+        assert!(store.changes("orders", Version(oldest), Position::default(), 9).is_err());
+        assert_eq!(store.changes("orders", Version(oldest + 1), Position::default(), 9).unwrap().len(), 3);
+    };
+    advance(3);
+    read(3);
+    check_oldest(3, &advance(27));
+    read(30);
+    check_oldest(22, &advance(1));
+
+    let db = rusqlite::Connection::open(folder.path().join("state.db")).unwrap();
+    let count = |table: &str| {
+        db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0)).unwrap()
+    };
+    assert_eq!((count("entities"), count("versions"), count("jobs")), (3 + 9 * 3, 10, 10 + 2));
+}
