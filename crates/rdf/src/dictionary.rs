@@ -198,7 +198,7 @@ impl Dictionary {
 
     fn add_kind(&mut self, template: TermRef<'_>) -> KindId {
         let (id, hash) = (self.kinds.len() as u32, hash_of(template));
-        self.kinds.push(Kind { template: boxed(template), hash });
+        self.kinds.push(Kind { template: template.copied(), hash });
         self.kind_table.insert(hash, id);
         KindId(id)
     }
@@ -210,17 +210,5 @@ pub(crate) fn with_text<'a>(template: TermRef<'a>, text: &'a str) -> TermRef<'a>
         Term::Iri(_) => Term::Iri(text),
         Term::Blank(_) => Term::Blank(text),
         Term::Literal { datatype, language, .. } => Term::Literal { lexical: text, datatype, language },
-    }
-}
-
-pub(crate) fn boxed(term: TermRef<'_>) -> Term<Box<str>> {
-    match term {
-        Term::Iri(iri) => Term::Iri(iri.into()),
-        Term::Blank(label) => Term::Blank(label.into()),
-        Term::Literal { lexical, datatype, language } => Term::Literal {
-            lexical: lexical.into(),
-            datatype: datatype.into(),
-            language: language.map(Into::into),
-        },
     }
 }

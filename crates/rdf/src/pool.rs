@@ -2,7 +2,7 @@ use std::cell::RefCell;
 
 use elsa::FrozenVec;
 
-use crate::dictionary::{boxed, with_text};
+use crate::dictionary::with_text;
 use crate::table::{Table, hash_of};
 use crate::{Dictionary, Term, TermId, TermRef};
 
@@ -81,7 +81,7 @@ impl<'d> TermPool<'d> {
         let hash = hash_of(template);
         table.find(hash, |n| self.templates[n as usize].as_ref() == template).unwrap_or_else(|| {
             let n = self.templates.len() as u32;
-            self.templates.push(Box::new(boxed(template)));
+            self.templates.push(Box::new(template.copied()));
             table.insert(hash, n);
             n
         })

@@ -51,6 +51,10 @@ impl<'a> TermRef<'a> {
 
     /// Copies the term's text.
     pub fn into_owned(self) -> Term {
+        self.copied()
+    }
+
+    pub(crate) fn copied<S: From<&'a str>>(self) -> Term<S> {
         match self {
             Term::Iri(iri) => Term::Iri(iri.into()),
             Term::Blank(label) => Term::Blank(label.into()),

@@ -29,16 +29,18 @@ pub(super) struct Columns<'a> {
 struct Guess(Option<[bool; INFERABLE.len()]>);
 
 impl<'a> Columns<'a> {
-    /// If the job `replaces` every row, a column that no file has is dropped.
-    pub(super) fn new(before: &Schema, declared: &'a BTreeMap<String, ColumnType>, replaces: bool) -> Self {
+    /// If the job `replaces` every row, a column that no file has is dropped. If it `rereads` them under other
+    /// options, what was inferred before no longer holds.
+    pub(super) fn new(
+        before: &Schema,
+        declared: &'a BTreeMap<String, ColumnType>,
+        replaces: bool,
+        rereads: bool,
+    ) -> Self {
         let mut columns = before.columns.clone();
         for column in &mut columns {
             column.dropped |= replaces;
-            // A reference is never inferred, so one that is no longer declared is just its keys.
-            let kept = column
-                .kind
-                .take()
-                .map(|kind| if matches!(kind, ColumnType::Ref(_)) { ColumnType::Text } else { kind });
+            let kept = column.kind.take().filter(|_| column.inferred && !rereads);
             column.kind = declared.get(&column.name).cloned().or(kept);
         }
         let places = columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect();
@@ -110,7 +112,7 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
     ];
     for (cells, expected) in cases {
         let declared = BTreeMap::new();
-        let mut columns = Columns::new(&Schema::default(), &declared, true);
+        let mut columns = Columns::new(&Schema::default(), &declared, true, false);
         let place = columns.place("c");
         cells.iter().for_each(|cell| columns.notice(place, cell));
         assert_eq!(&columns.finish(None).columns[0].kind, expected, "{cells:?}");

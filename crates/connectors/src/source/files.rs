@@ -119,6 +119,8 @@ pub(super) struct Stamp {
 pub(super) struct Applied {
     /// The options that decide what a file's rows become.
     pub(super) reading: Digest,
+    /// Of the option `file`.
+    pub(super) pattern: Digest,
     /// By name: its turn, and its content then.
     pub(super) files: BTreeMap<String, (u64, Digest)>,
     /// A file whose applied content was replaced, so that the files no longer add up to the dataset.

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use foldhash::HashMap;
 use plimsoll_contract::{Digest, JobError, Outcome, join_key};
-use plimsoll_runtime::{JobContext, Output, suggestion};
+use plimsoll_runtime::{InputReader, JobContext, Output, suggestion};
 
 use super::columns::Columns;
 use super::files::Applied;
@@ -21,7 +21,9 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
     let mut applied = Applied::from_cursor(job.cursor()?);
     let reading =
         Digest::of([&options.key, &options.nulls].map(|list| Digest::of(&list.0).as_str().to_owned()));
-    let replaces = options.mode == Mode::Snapshot || applied.reading != reading;
+    let pattern = Digest::of([&options.file]);
+    let rereads = applied.reading != reading;
+    let replaces = options.mode == Mode::Snapshot || rereads;
     let has_history = options.mode == Mode::Changes && !applied.files.is_empty();
     let present = source.files.list(has_history)?;
     let stamps = source.files.settled_stamps(&present, job.started_at());
@@ -35,10 +37,20 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
         source,
         names: &names,
         progress: Progress { job, done: 0, total: sizes.map(|metadata| metadata.len()).sum() },
-        columns: Columns::new(job.previous().schema(), &options.columns, replaces),
+        columns: Columns::new(job.previous().schema(), &options.columns, replaces, rereads),
         seen: Seen::default(),
         outcome: Outcome::default(),
     };
+    if !replaces {
+        load.notice_stored_rows(job.previous())?;
+        if applied.pattern != pattern {
+            load.outcome.warnings.push(
+                "`file` changed, and the rows of the earlier files stay; rename the node to start afresh"
+                    .into(),
+            );
+        }
+    }
+    applied.pattern = pattern;
     let edited = names.iter().filter(|name| applied.has_successors(name));
     load.outcome.warnings.extend(
         edited.map(|name| {
@@ -118,6 +130,21 @@ struct Layout {
 }
 
 impl Load<'_> {
+    /// A column whose type is no longer declared gets one from the rows that stay, as well as from the new ones.
+    fn notice_stored_rows(&mut self, stored: &InputReader) -> Result<(), JobError> {
+        let mut pairs = stored.schema().columns.iter().zip(self.columns.all());
+        if pairs.any(|(before, now)| before.kind.is_some() && now.kind.is_none()) {
+            for page in stored.pages() {
+                for entity in page? {
+                    let cells =
+                        entity.row.cells().enumerate().filter_map(|(place, cell)| Some((place, cell?)));
+                    cells.for_each(|(place, cell)| self.columns.notice(place, cell));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the digest of what it read.
     fn file(&mut self, file: usize, output: &mut Output<'_>) -> Result<Digest, JobError> {
         let path = self.source.files.path(&self.names[file]);

@@ -31,6 +31,22 @@ fn an_inferred_type_stays_and_a_cell_that_does_not_fit_is_a_finding() {
 }
 
 #[test]
+fn a_type_is_inferred_again_when_its_declaration_goes_or_nulls_change() {
+    for mode in ["snapshot", "changes"] {
+        let nodes =
+            |options: &str| ONE_TABLE.replace("key: id", &format!("key: id, mode: {mode}, {options}"));
+        for (before, after) in [("nulls: NA, columns: { v: text }", "nulls: NA"), ("nulls: []", "nulls: NA")]
+        {
+            let scratch = Scratch::new(&nodes(before));
+            scratch.rules("[] sh:targetClass :Row ; sh:name 'sign' ; sh:sparql [ sh:select 'SELECT $this { $this :v ?v FILTER (?v < 0) }' ] .");
+            scratch.write("in.csv", "id,v\na,NA\nb,-5\n").run();
+            scratch.nodes(&nodes(after)).run();
+            assert_eq!(scratch.brief("quality"), ["b sign b"], "{mode}, from {before}");
+        }
+    }
+}
+
+#[test]
 fn a_finding_keeps_its_first_seen_while_it_stands() {
     let shop = shop("warn");
     shop.run();

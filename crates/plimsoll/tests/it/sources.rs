@@ -153,6 +153,18 @@ fn rows_from_a_file_that_was_overwritten_are_not_lost_to_a_change_of_options() {
 }
 
 #[test]
+fn pointing_a_changes_source_at_other_files_says_that_the_old_rows_stay() {
+    let scratch = copying("file: a.csv, mode: changes, key: id");
+    copy(scratch.write("a.csv", "id\na\n").write("b.csv", "id\nb\n"));
+    let report = scratch.nodes(&nodes("file: b.csv, mode: changes, key: id")).report();
+    assert!(
+        report.jobs[0].outcome.warnings[0]
+            .starts_with("`file` changed, and the rows of the earlier files stay")
+    );
+    assert_eq!(scratch.read("out/copy.csv"), "id\na\nb\n");
+}
+
+#[test]
 fn an_export_may_be_gzipped_or_made_safe_for_a_spreadsheet() {
     let scratch = Scratch::new(
         "rows: { source: { file: in.csv, key: id } }
