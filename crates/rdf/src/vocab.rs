@@ -16,10 +16,9 @@ macro_rules! vocabulary {
 
 vocabulary!(rdf = "http://www.w3.org/1999/02/22-rdf-syntax-ns#" {
     TYPE = "type", FIRST = "first", REST = "rest", NIL = "nil", LANG_STRING = "langString", JSON = "JSON",
-    SUBJECT = "subject", PREDICATE = "predicate", OBJECT = "object",
 });
 vocabulary!(rdfs = "http://www.w3.org/2000/01/rdf-schema#" {
-    CLASS = "Class", SUB_CLASS_OF = "subClassOf", LABEL = "label",
+    CLASS = "Class", SUB_CLASS_OF = "subClassOf",
 });
 vocabulary!(owl = "http://www.w3.org/2002/07/owl#" {
     CLASS = "Class", IMPORTS = "imports", ONTOLOGY = "Ontology", VERSION_IRI = "versionIRI",

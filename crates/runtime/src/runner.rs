@@ -106,9 +106,9 @@ impl Runner {
         if !matches!(self.project.product(&spec.node), Some(Product::Verdicts(_))) {
             return Err(JobError::permanent(format!("{} is not a check", spec.node)));
         }
-        let launcher = InProcess::new(self.project.clone(), self.store.clone(), self.observer.clone());
+
         let (context, _) =
-            launcher.perform(Job::start(JobId(0), spec, Version(0), self.clock.now()), true).await?;
+            self.in_process().perform(Job::start(JobId(0), spec, Version(0), self.clock.now()), true).await?;
         Ok(context.rehearsed().map(|mut changes| std::mem::take(&mut *changes)).unwrap_or_default())
     }
 
@@ -117,9 +117,7 @@ impl Runner {
     /// # Errors
     /// If the store fails.
     pub async fn run(&self) -> Result<RunReport, RunError> {
-        let in_process =
-            || Arc::new(InProcess::new(self.project.clone(), self.store.clone(), self.observer.clone())) as _;
-        let launcher = self.launcher.clone().unwrap_or_else(in_process);
+        let launcher = self.launcher.clone().unwrap_or_else(|| Arc::new(self.in_process()));
         let capacity = std::thread::available_parallelism().map_or(1, usize::from);
         let (mut memory, mut jobs, mut tasks) = (Memory::default(), Vec::<Job>::new(), JoinSet::new());
         let (mut own, mut announced, mut starts) =
@@ -128,15 +126,16 @@ impl Runner {
             let state = self.state(&mut memory).await?;
             let mut decisions = plan(self.project.dag(), &state, self.clock.now());
             let mut elsewhere = false;
-            for decision in
-                decisions.iter().filter(|decision| !own.contains(&decision.node)).cloned().collect::<Vec<_>>()
-            {
+            for decision in &decisions {
+                if own.contains(&decision.node) {
+                    continue;
+                }
                 let last = state.get(&decision.node).and_then(|node| node.last.as_ref());
-                match decision.action {
+                match &decision.action {
                     Action::Run(spec) if tasks.len() < capacity => {
-                        match self.start(spec, mark(last), &mut starts).await? {
+                        match self.start(spec.clone(), mark(last), &mut starts).await? {
                             Some(job) => {
-                                own.insert(decision.node);
+                                own.insert(decision.node.clone());
                                 self.observer.started(&job);
                                 tasks.spawn(see_through(job, launcher.clone(), self.store.clone()));
                             }
@@ -166,6 +165,10 @@ impl Runner {
             memory.observed.insert(ended.spec.node.clone(), (mark(Some(&ended)), None));
             jobs.push(ended);
         }
+    }
+
+    fn in_process(&self) -> InProcess {
+        InProcess::new(self.project.clone(), self.store.clone(), self.observer.clone())
     }
 
     /// `None` if another process got there first.

@@ -42,9 +42,6 @@ pub trait Store: Send + Sync {
     /// Ends a job and drops what it wrote. A job that has ended already is returned as it is.
     fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError>;
 
-    /// A job as it stands.
-    fn job(&self, job: JobId) -> Result<Job, StoreError>;
-
     /// The cursor that the node last committed.
     fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;
 

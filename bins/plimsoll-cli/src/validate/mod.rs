@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use plimsoll::contract::Timestamp;
-use plimsoll::rdf::{MemoryGraph, Term};
+use plimsoll::rdf::Term;
 use plimsoll::shacl::{Options, Prefixes, Severity};
 
 use crate::Exit;
@@ -103,7 +103,7 @@ pub(crate) fn infer(args: &InferArgs, now: Timestamp, format: Format, out: &mut 
     format.require(&[Format::Ntriples, Format::Turtle])?;
     let (shapes, mut data, _) = args.inputs.load()?;
     let inferred = shapes.infer(&mut data, &args.options(now))?;
-    let data: &MemoryGraph = &data;
+
     let triples = inferred.into_iter().map(|triple| triple.map(|id| data.dictionary().term(id)));
     if format == Format::Json {
         let mut listing = Listing::new(out, format, "triples", &[])?;

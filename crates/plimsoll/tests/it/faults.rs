@@ -23,7 +23,6 @@ mockall::mock! {
         fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
         fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError>;
         fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError>;
-        fn job(&self, job: JobId) -> Result<Job, StoreError>;
         fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;
         fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError>;
         fn scan(&self, name: &str, version: Version, after: Option<String>, limit: u32) -> Result<Vec<Entity>, StoreError>;

@@ -173,10 +173,6 @@ impl Store for SqliteStore {
         failed.inspect(|ended| self.prune(&ended.spec.node))
     }
 
-    fn job(&self, job: JobId) -> Result<Job, StoreError> {
-        self.read(|transaction| Ok(transaction.job(job)?.job))
-    }
-
     fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError> {
         self.read(|transaction| transaction.cursor(node))
     }
