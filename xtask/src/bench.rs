@@ -273,6 +273,8 @@ impl Bench<'_> {
         let (Timed { change: small_change, growth, .. }, Timed { first, change, .. }) =
             (time(&small, 100)?, time(&large, RUNS)?);
         let (peer, _) = self.time_peers(&large, &first)?;
+        let Timed { first: thrice, .. } =
+            time(&self.estate(self.args.instances * 3, "core", "data.ttl")?, 2)?;
         self.judge(
             &format!(
                 "the first run takes {:.2} of the fastest peer's time (at most 1)",
@@ -281,6 +283,10 @@ impl Bench<'_> {
             first.seconds <= peer,
         );
         self.judge(&format!("it uses {:.0} MB (at most 512)", first.megabytes), first.megabytes <= 512.0);
+        self.judge(
+            &format!("and {:.0} MB on three times the rows (at most 512)", thrice.megabytes),
+            thrice.megabytes <= 512.0,
+        );
         self.judge(
             &format!("a change takes 1/{:.0} of the peer's time (at most 1/100)", peer / change),
             change * 100.0 <= peer,

@@ -26,9 +26,9 @@ pub(crate) fn time_project(
     rounds: usize,
 ) -> Result<Timed> {
     let (project, mut tables) = (tempfile::tempdir()?, Vec::new());
-    for name in ["plimsoll.yaml", "core.ttl"] {
-        fs::copy(folder.join(name), project.path().join(name))?;
-    }
+    fs::copy(folder.join("core.ttl"), project.path().join("core.ttl"))?;
+    let nodes = fs::read_to_string(folder.join("plimsoll.yaml"))?;
+    fs::write(project.path().join("plimsoll.yaml"), nodes + "\nretention: { runs: 10, time: 0 seconds }\n")?;
     for table in ["Asset", "WorkOrder"] {
         let text = fs::read_to_string(data.with_file_name(format!("{table}.csv")))?;
         fs::write(project.path().join(format!("{table}.csv")), &text)?;
@@ -49,13 +49,15 @@ pub(crate) fn time_project(
     let (mut times, mut sizes) = (Vec::new(), Vec::new());
     for round in 0..rounds {
         for (table, text) in &tables {
-            // The second cell is free text in both tables.
-            let spread = text.lines().skip(1 + round).step_by(text.lines().count() / 51).take(50);
-            let lines = text
-                .lines()
-                .take(1)
-                .map(String::from)
-                .chain(spread.map(|line| line.replacen(',', ",edited ", 1)));
+            let spread =
+                |round: usize| text.lines().skip(1 + round).step_by(text.lines().count() / 26).take(25);
+            // The second cell is required in both tables. Some rows lose it, and those of the round before get it back.
+            let broken = spread(round + 1).filter_map(|line| {
+                let (key, rest) = line.split_once(',')?;
+                Some(format!("{key},,{}", rest.split_once(',')?.1))
+            });
+            let mended = spread(round).map(|line| line.replacen(',', ",edited ", 1));
+            let lines = text.lines().take(1).map(String::from).chain(broken).chain(mended);
             fs::write(
                 project.path().join(format!("{table}_{round}.csv")),
                 lines.collect::<Vec<_>>().join("\n"),

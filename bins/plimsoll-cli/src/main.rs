@@ -50,8 +50,17 @@ enum Command {
     Verify(project::compare::Args),
     /// Show what a check's shapes, as they are now, would newly find or clear
     Preview(project::compare::Args),
-    /// Show each node's state
-    Status,
+    /// Take a check's standing violations as a baseline, so that gates stop only new ones
+    Accept(project::accept::Args),
+    /// List validation records
+    Records(Box<project::records::Args>),
+    /// List, queue or run the scans that validate every row of a check
+    Historic(project::historic::Args),
+    /// Deploy data products
+    #[command(subcommand)]
+    Products(project::historic::Products),
+    /// Show each node's state, and each check's pass rates, sync and scan
+    Status(project::status::Args),
     /// Validate RDF files against SHACL shapes, without a project
     Validate(validate::Args),
     /// Print the triples that the rules in SHACL shapes infer
@@ -102,7 +111,11 @@ fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
         Command::Quarantine(args) => project::quarantine::list(&open(&[Format::Csv])?, args, format, out),
         Command::Verify(args) => project::compare::verify(&open(&[])?, args, format, out),
         Command::Preview(args) => project::compare::preview(&open(&[])?, args, format, out),
-        Command::Status => project::status::show(&open(&[])?, format, out),
+        Command::Accept(args) => project::accept::accept(&open(&[])?, args, format, out),
+        Command::Records(args) => project::records::list(&open(&[Format::Csv])?, args, format, out),
+        Command::Historic(args) => project::historic::historic(&open(&[])?, args, format, out),
+        Command::Products(args) => project::historic::products(&open(&[])?, args, format, out),
+        Command::Status(args) => project::status::show(&open(&[])?, args, format, out),
         Command::Validate(args) => validate::validate(args, now, format, out),
         Command::Infer(args) => validate::infer(args, now, format, out),
     }?;

@@ -15,7 +15,7 @@ pub(crate) enum Format {
     Text,
     /// For programs
     Json,
-    /// For `violations` and `quarantine`
+    /// For `violations`, `quarantine` and `records`
     Csv,
     /// For `validate`, the W3C report; for `infer`, the triples
     #[value(alias = "ttl")]

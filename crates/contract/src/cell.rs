@@ -26,6 +26,13 @@ impl ColumnType {
             _ => cell.into(),
         }
     }
+
+    /// A spelling that two cells share if any type gives them the same [standard form](Self::standard_form).
+    pub fn common_form(cell: &str) -> Cow<'_, str> {
+        let mut forms =
+            [Self::Boolean, Self::Float, Self::Timestamp].into_iter().map(|kind| kind.standard_form(cell));
+        forms.find(|form| form != cell).unwrap_or(cell.into())
+    }
 }
 
 /// `None` if there is nothing to change, or it is no timestamp.
@@ -67,5 +74,6 @@ fn common_spellings_become_standard_and_others_stay() {
     ];
     for (kind, cell, expected) in cases {
         assert_eq!(kind.standard_form(cell), expected);
+        assert_eq!(ColumnType::common_form(cell), ColumnType::common_form(expected));
     }
 }

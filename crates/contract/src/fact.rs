@@ -23,10 +23,17 @@ pub enum Outdated {
     /// None of them.
     #[default]
     Nothing,
-    /// Those of these facts.
-    ReadsOf(Vec<Fact>),
-    /// All of them.
-    AllReads,
+    /// Those of some facts, and those of some keys.
+    Reads {
+        /// The facts.
+        facts: Vec<Fact>,
+        /// The keys. Their reads are scattered, so they stay until a commit sweeps.
+        readers: Vec<String>,
+        /// Whether to go through all of the node's reads now.
+        sweep: bool,
+    },
+    /// All that jobs before this one noted.
+    ReadsBefore(crate::JobId),
 }
 
 #[test]

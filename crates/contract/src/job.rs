@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Outdated, Schema, Tally, Timestamp, Version};
+use crate::{Digest, Outdated, ScanId, Schema, Tally, Timestamp, Version};
 
 /// Identifies a job in its store. Later jobs have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,6 +27,22 @@ pub struct JobSpec {
     pub inputs: BTreeMap<String, Version>,
     /// Why it runs.
     pub reason: String,
+    /// What it is to do.
+    pub task: Task,
+}
+
+/// What a job is to do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Task {
+    /// Bring the node's dataset up to date.
+    #[default]
+    Update,
+    /// Work on this historic scan, beside the node's other jobs.
+    Scan(ScanId),
+    /// Carry out an order that only the node's handler understands.
+    Order(serde_json::Value),
 }
 
 impl JobSpec {
@@ -37,7 +53,7 @@ impl JobSpec {
         inputs: BTreeMap<String, Version>,
         reason: impl Into<String>,
     ) -> Self {
-        Self { node: node.into(), logic, inputs, reason: reason.into() }
+        Self { node: node.into(), logic, inputs, reason: reason.into(), task: Task::Update }
     }
 }
 
@@ -92,6 +108,8 @@ pub enum JobStatus {
     Warning,
     /// It changed nothing.
     Failed,
+    /// It was stopped, and changed nothing.
+    Canceled,
 }
 
 impl JobStatus {
@@ -103,12 +121,7 @@ impl JobStatus {
 
 impl fmt::Display for JobStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Running => "running",
-            Self::Completed => "completed",
-            Self::Warning => "warning",
-            Self::Failed => "failed",
-        })
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -129,6 +142,8 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     /// The state of the outside world that it read or left. The node is due when that is seen to differ.
     pub observed: Option<Digest>,
+    /// When the result stops holding. The node is then due, though nothing else has changed.
+    pub expires_at: Option<Timestamp>,
     /// The dataset's schema, if the job sets one. It is stored with the dataset.
     #[serde(skip)]
     pub schema: Option<Schema>,

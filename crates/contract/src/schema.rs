@@ -8,12 +8,51 @@ pub struct Schema {
     pub class: Option<String>,
     /// Its columns. A column keeps its place for good, so that old rows stay readable.
     pub columns: Vec<Column>,
+    /// The column that holds each entity's instance space. Without one, that is the dataset's name.
+    pub space: Option<String>,
+    /// Set if its entities are edges.
+    pub edges: Option<Edges>,
+}
+
+/// How a dataset's rows are edges.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Edges {
+    /// Their type.
+    pub kind: EdgeType,
+    /// The column that refers to the node where an edge starts.
+    pub start: String,
+    /// The column that refers to the node where it ends.
+    pub end: String,
+}
+
+impl Edges {
+    /// Edges between the nodes of two columns.
+    pub fn new(kind: EdgeType, start: String, end: String) -> Self {
+        Self { kind, start, end }
+    }
+}
+
+/// Where an edge's type comes from. A type is written `space/externalId`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum EdgeType {
+    /// Every edge has this one.
+    Fixed(String),
+    /// This column holds it.
+    Column(String),
 }
 
 impl Schema {
     /// A schema of these columns.
     pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
-        Self { class, columns }
+        Self { class, columns, space: None, edges: None }
+    }
+
+    /// The place in a row of the column in use that has this name.
+    pub fn place(&self, name: &str) -> Option<usize> {
+        self.current_columns().find(|(_, column)| column.name == name).map(|(place, _)| place)
     }
 
     /// The columns in use, each with its place in a row.

@@ -1,35 +1,83 @@
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{JobError, Row, Timestamp};
 
 /// What a check found wrong with one entity.
 ///
-/// A check's dataset holds one for each entity with findings, under that entity's key.
+/// A check's dataset holds one, under the entity's key, for each entity that has findings or was not checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verdict {
     /// The findings, in a stable order.
     pub findings: Vec<Finding>,
+    /// Whether the entity is outside the check's instance spaces.
+    pub unchecked: bool,
+    /// Where its records go.
+    pub filing: Filing,
 }
 
-const PASSES: &str = "passes";
+/// What the ids of an entity's records are made from, beside its key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Filing {
+    /// The rule set's id.
+    pub rule_set: String,
+    /// The entity's instance space.
+    pub space: String,
+}
+
+impl Filing {
+    /// The filing of an entity in a space, under a rule set.
+    pub fn new(rule_set: impl Into<String>, space: impl Into<String>) -> Self {
+        Self { rule_set: rule_set.into(), space: space.into() }
+    }
+}
+
+/// What a verdict means to a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Standing {
+    /// Nothing holds the entity back.
+    Passes,
+    /// It has a violation that nobody has accepted.
+    Fails,
+    /// Nothing is known about it, so no gate lets it through.
+    Unchecked,
+}
+
+impl Standing {
+    /// Of the verdict stored as `row`, without reading its findings.
+    pub fn of(row: &Row) -> Self {
+        [Self::Passes, Self::Fails]
+            .into_iter()
+            .find(|own| row.cell(0) == Some(own.word()))
+            .unwrap_or(Self::Unchecked)
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Passes => "passes",
+            Self::Fails => "fails",
+            Self::Unchecked => "unchecked",
+        }
+    }
+}
 
 impl Verdict {
     /// A verdict of these findings.
-    pub fn new(findings: Vec<Finding>) -> Self {
-        Self { findings }
+    pub fn new(findings: Vec<Finding>, filing: Filing) -> Self {
+        Self { findings, unchecked: false, filing }
     }
 
-    /// Whether a gate holds the entity back.
-    pub fn fails(&self) -> bool {
-        self.findings.iter().any(|finding| finding.holds_back)
-    }
-
-    /// Whether the verdict stored as `row` fails, without reading its findings. Anything but a stored pass does.
-    pub fn row_fails(row: &Row) -> bool {
-        row.cell(0) != Some(PASSES)
+    /// What it means to a gate.
+    pub fn standing(&self) -> Standing {
+        if self.unchecked {
+            Standing::Unchecked
+        } else if self.findings.iter().any(Finding::holds_back) {
+            Standing::Fails
+        } else {
+            Standing::Passes
+        }
     }
 
     /// The stored form.
@@ -38,7 +86,10 @@ impl Verdict {
     /// If a finding cannot be serialised.
     pub fn to_row(&self) -> Result<Row, JobError> {
         let findings = serde_json::to_string(&self.findings).map_err(JobError::permanent)?;
-        Ok([Some(if self.fails() { "fails" } else { PASSES }), Some(findings.as_str())].into_iter().collect())
+        Ok([self.standing().word(), &findings, &self.filing.rule_set, &self.filing.space]
+            .map(Some)
+            .into_iter()
+            .collect())
     }
 
     /// Reads the stored form.
@@ -46,10 +97,31 @@ impl Verdict {
     /// # Errors
     /// If the row is not a verdict.
     pub fn from_row(row: &Row) -> Result<Self, JobError> {
-        let findings = serde_json::from_str(row.cell(1).unwrap_or_default());
-        findings
-            .map(Self::new)
-            .map_err(|error| JobError::permanent(format!("a stored verdict is damaged: {error}")))
+        let [findings, rule_set, space] = [1, 2, 3].map(|cell| row.cell(cell).unwrap_or_default());
+        let findings = serde_json::from_str(findings)
+            .map_err(|error| JobError::permanent(format!("a stored verdict is damaged: {error}")))?;
+        Ok(Self {
+            findings,
+            unchecked: Standing::of(row) == Standing::Unchecked,
+            filing: Filing::new(rule_set, space),
+        })
+    }
+}
+
+/// Someone's decision to live with a violation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Acceptance {
+    /// Why.
+    pub reason: String,
+    /// When it stops counting.
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Acceptance {
+    /// An acceptance.
+    pub fn new(reason: impl Into<String>, expires_at: Option<Timestamp>) -> Self {
+        Self { reason: reason.into(), expires_at }
     }
 }
 
@@ -61,12 +133,14 @@ pub struct Finding {
     pub rule: String,
     /// The node that does not conform: the entity, or one of its values.
     pub focus_node: String,
-    /// The local name of the constraint component.
+    /// The rule's `dq:dimension`.
+    pub dimension: Option<String>,
+    /// The IRI of the constraint component.
     pub component: String,
     /// The local name of the severity.
     pub severity: String,
-    /// Whether it is severe enough for a gate to hold the entity back.
-    pub holds_back: bool,
+    /// Whether the severity is `sh:Violation`.
+    pub is_violation: bool,
     /// The path to the value.
     pub path: Option<String>,
     /// The value at fault.
@@ -75,48 +149,33 @@ pub struct Finding {
     pub value_text: Option<String>,
     /// The shape that declares the rule.
     pub shape: String,
+    /// That shape's IRI, or if it is blank that of the shape whose target led to it.
+    pub named_shape: Option<String>,
     /// What is wrong.
     pub message: String,
     /// When the job that first found it started.
     pub first_seen: Timestamp,
+    /// Set while it is part of a baseline.
+    pub accepted: Option<Acceptance>,
 }
 
 impl Finding {
-    /// Whether both are the same fault, seen at different times. A blank shape's label changes when its file is
-    /// edited, so it is no part of that.
-    pub fn is_same(&self, other: &Self) -> bool {
-        (&self.rule, &self.focus_node, &self.component, &self.path, &self.value)
-            == (&other.rule, &other.focus_node, &other.component, &other.path, &other.value)
-    }
-}
-
-/// A check's findings, counted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Tally {
-    /// The entities that a gate holds back.
-    pub failing: u64,
-    /// The findings of each severity.
-    pub by_severity: BTreeMap<String, u64>,
-}
-
-impl Tally {
-    /// Takes back a verdict that was counted.
-    pub fn remove(&mut self, verdict: &Verdict) {
-        self.failing = self.failing.saturating_sub(verdict.fails().into());
-        for finding in &verdict.findings {
-            self.by_severity
-                .entry(finding.severity.clone())
-                .and_modify(|count| *count = count.saturating_sub(1));
-        }
-        self.by_severity.retain(|_, count| *count > 0);
+    /// Whether a gate holds the entity back for it.
+    pub fn holds_back(&self) -> bool {
+        self.is_violation && self.accepted.is_none()
     }
 
-    /// Counts one entity's verdict.
-    pub fn add(&mut self, verdict: &Verdict) {
-        self.failing += u64::from(verdict.fails());
-        for finding in &verdict.findings {
-            *self.by_severity.entry(finding.severity.clone()).or_default() += 1;
-        }
+    /// The local name of the constraint component.
+    pub fn component_name(&self) -> &str {
+        let name = self.component.rsplit(['#', '/', ':']).next();
+        name.filter(|name| !name.is_empty()).unwrap_or(&self.component)
+    }
+
+    /// What is equal for the same fault at different times. A blank shape's label changes when its file is edited,
+    /// so it is no part of that.
+    pub fn identity(&self) -> [Option<&str>; 6] {
+        let [rule, focus, component, severity] =
+            [&self.rule, &self.focus_node, &self.component, &self.severity].map(|text| Some(text.as_str()));
+        [rule, focus, component, severity, self.path.as_deref(), self.value.as_deref()]
     }
 }

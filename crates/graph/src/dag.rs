@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap};
 use petgraph::Direction;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
-use plimsoll_contract::Digest;
+use plimsoll_contract::{Deployment, Digest};
+
+use crate::Gate;
 
 /// Reads datasets, and writes the one of its own name.
 #[derive(Clone, Debug)]
@@ -16,12 +18,38 @@ pub struct Node {
     pub logic: Digest,
     /// What it reads.
     pub inputs: Vec<Input>,
+    /// Set if it scans its inputs once for each version of its rules, and then follows their changes.
+    pub scans: Option<Scans>,
+}
+
+/// When a node needs a historic scan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scans {
+    /// Whether new logic needs one. If not, what was made under the older logic counts.
+    pub reprocess_on_update: bool,
+    /// The published rules that it runs. Their content may not change under one version, unless that is forced.
+    pub release: Option<Deployment>,
+}
+
+impl Scans {
+    /// A policy.
+    pub fn new(reprocess_on_update: bool, release: Option<Deployment>) -> Self {
+        Self { reprocess_on_update, release }
+    }
 }
 
 impl Node {
     /// A node.
     pub fn new(name: impl Into<String>, logic: Digest, inputs: Vec<Input>) -> Self {
-        Self { name: name.into(), logic, inputs }
+        Self { name: name.into(), logic, inputs, scans: None }
+    }
+
+    /// The name of its rules' version: that of their release, or else the start of its logic's digest.
+    pub fn version(&self) -> &str {
+        let release = self.scans.as_ref().and_then(|scans| scans.release.as_ref());
+        let digest = self.logic.as_str();
+        release.map_or(digest.get(..8).unwrap_or(digest), |release| &release.version)
     }
 
     /// The nodes that it depends on. A gate is an input on its check.
@@ -46,35 +74,6 @@ impl Input {
     pub fn new(dataset: impl Into<String>, gate: Option<Gate>) -> Self {
         Self { dataset: dataset.into(), gate }
     }
-}
-
-/// Lets a dataset through only on a check's current verdicts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Gate {
-    /// The check.
-    pub check: String,
-    /// What happens when entities fail it.
-    pub on_failure: OnFailure,
-}
-
-impl Gate {
-    /// A gate.
-    pub fn new(check: impl Into<String>, on_failure: OnFailure) -> Self {
-        Self { check: check.into(), on_failure }
-    }
-}
-
-/// What a gate does when entities fail its check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnFailure {
-    /// The reader does not run.
-    Block,
-    /// The reader sees only the others.
-    Quarantine,
-    /// The reader sees them all, and ends with a warning.
-    Warn,
 }
 
 /// Why nodes do not make a graph.
@@ -130,15 +129,32 @@ impl Dag {
                 cycle.iter().map(|index| nodes[index.index()].name.clone()).collect(),
             ));
         }
-        let nodes: Vec<_> =
-            stable_order(&graph).into_iter().map(|index| nodes[index.index()].clone()).collect();
-        let places = nodes.iter().enumerate().map(|(place, node)| (node.name.clone(), place)).collect();
-        Ok(Self { nodes, places })
+        Ok(Self::in_order(
+            stable_order(&graph).into_iter().map(|index| nodes[index.index()].clone()).collect(),
+        ))
     }
 
     /// The nodes, each after its inputs.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    /// The named nodes, and all that they depend on.
+    pub fn leading_to<'a>(&'a self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        let (mut wanted, mut nodes) = (BTreeSet::from_iter(names), Vec::new());
+        for node in self.nodes.iter().rev() {
+            if wanted.contains(node.name.as_str()) {
+                wanted.extend(node.upstream());
+                nodes.push(node.clone());
+            }
+        }
+        nodes.reverse();
+        Self::in_order(nodes)
+    }
+
+    fn in_order(nodes: Vec<Node>) -> Self {
+        let places = nodes.iter().enumerate().map(|(place, node)| (node.name.clone(), place)).collect();
+        Self { nodes, places }
     }
 
     /// The node of that name.

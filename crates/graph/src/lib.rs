@@ -1,7 +1,12 @@
 #![doc = include_str!("../README.md")]
 
 mod dag;
+mod gate;
 mod plan;
+mod scans;
+mod state;
 
-pub use dag::{Dag, DagError, Gate, Input, Node, OnFailure};
-pub use plan::{Action, Decision, NodeState, State, plan};
+pub use dag::{Dag, DagError, Input, Node, Scans};
+pub use gate::{Gate, OnFailure, Tolerance};
+pub use plan::plan;
+pub use state::{Action, Decision, NodeState, State};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_contract::{Deployment, Digest, JobError, Outcome, Period, Task};
+use plimsoll_graph::Scans;
 use plimsoll_rdf::Source;
 use plimsoll_runtime::{
     Description, Handler, JobContext, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
@@ -12,77 +13,162 @@ use plimsoll_runtime::{
 use plimsoll_shacl::{Shapes, ShapesBuilder};
 use serde::Deserialize;
 
-use crate::scan;
+use crate::products::Membership;
 use crate::tables::Namespace;
+use crate::{historic, orders, sync};
+
+const MAX_PARTITIONS: u32 = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Options {
-    dataset: String,
-    shapes: OneOrMany<PathBuf>,
+pub(crate) struct Options {
+    pub(crate) dataset: String,
+    shapes: Option<OneOrMany<PathBuf>>,
+    data_product: Option<String>,
+    pub(crate) view: Option<String>,
+    used_for: Option<UsedFor>,
+    #[serde(alias = "instance_space")]
+    instance_spaces: Option<OneOrMany<String>>,
+    historic_reprocess_on_update: Option<bool>,
+    pub(crate) partitions: Option<u32>,
+    pub(crate) max_retries: Option<u32>,
+    pub(crate) stall_after: Option<Period>,
+    #[serde(default)]
+    pub(crate) records: Recording,
+    pub(crate) rule_set_id: Option<String>,
+    pub(crate) rule_set_version: Option<String>,
+    pub(crate) stream_id: Option<String>,
+    pub(crate) records_space: Option<String>,
+    #[serde(default)]
+    pub(crate) use_instance_space: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum UsedFor {
+    Node,
+    Edge,
+}
+
+/// Which validations leave a record.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Recording {
+    #[default]
+    Changes,
+    All,
 }
 
 pub(crate) struct Check {
-    pub(crate) dataset: String,
+    pub(crate) options: Options,
     pub(crate) namespace: Namespace,
-    pub(crate) shapes: Shapes,
+    pub(crate) shapes: Arc<Shapes>,
+    pub(crate) product: Option<Membership>,
 }
 
 impl Check {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
         let options: Options = setup.options()?;
+        if options.partitions.is_some_and(|count| !(1..=MAX_PARTITIONS).contains(&count)) {
+            return Err(setup.error("partitions", format!("a scan has 1 to {MAX_PARTITIONS} partitions")));
+        }
+        if options.stall_after.is_some_and(|period| period < Period::seconds(1)) {
+            return Err(setup.error("stall_after", "a partition must be given at least 1 second"));
+        }
+        if options.instance_spaces.as_ref().is_some_and(|spaces| spaces.0.is_empty()) {
+            return Err(setup
+                .error("instance_spaces", "name at least one instance space, or leave the key out for all"));
+        }
+        let (option, files, product) = match (&options.shapes, &options.data_product) {
+            (Some(files), None) => ("shapes", files.0.iter().map(|file| setup.path(file)).collect(), None),
+            (None, Some(id)) => {
+                let product =
+                    Membership::of(setup, id).map_err(|cause| setup.error("data_product", cause))?;
+                ("data_product", product.files.clone(), Some(product))
+            }
+            _ => return Err(setup.error("shapes", "a check needs either `shapes` or a `data_product`")),
+        };
         let mut builder = ShapesBuilder::new();
-        let read = options
-            .shapes
-            .0
-            .iter()
-            .try_for_each(|file| builder.read(Source::file(setup.path(file))).map(drop));
-        let shapes = read.and_then(|()| builder.build()).map_err(|error| setup.error("shapes", error))?;
-        Ok(Self { dataset: options.dataset, namespace: Namespace(setup.namespace().into()), shapes })
+        let read = files.iter().try_for_each(|file: &PathBuf| builder.read(Source::file(file)).map(drop));
+        let shapes = read.and_then(|()| builder.build()).map_err(|error| setup.error(option, error))?;
+        Ok(Self {
+            options,
+            namespace: Namespace(setup.namespace().into()),
+            shapes: Arc::new(shapes),
+            product,
+        })
     }
 
-    /// Of the shapes as parsed, so that editing a comment reruns nothing. Another release may judge differently.
-    fn logic(&self) -> Digest {
+    /// The instance spaces that a scan starting now would cover, or `None` for all.
+    pub(crate) fn scope(&self) -> Option<Vec<String>> {
+        let own = self.options.instance_spaces.as_ref().map(|spaces| spaces.0.clone());
+        own.or_else(|| self.product.as_ref()?.instance_spaces.clone())
+    }
+
+    /// The name of the class that it checks, without the namespace.
+    pub(crate) fn class<'t>(&self, tables: &'t BTreeMap<String, Table>) -> Option<&'t str> {
+        tables.get(&self.options.dataset)?.class.as_deref()
+    }
+
+    pub(crate) fn view<'a>(&'a self, tables: &'a BTreeMap<String, Table>) -> &'a str {
+        self.options.view.as_deref().or(self.class(tables)).unwrap_or(&self.options.dataset)
+    }
+
+    /// Of the shapes as parsed, so that editing a comment reruns nothing.
+    fn rules(&self) -> Digest {
         let graph = self.shapes.graph();
         let terms =
             graph.triples([None; 3]).into_iter().flatten().map(|id| graph.dictionary().term(id).to_string());
         let prefixes =
             self.shapes.prefixes().iter().map(|(prefix, namespace)| format!("{prefix}: {namespace}"));
-        Digest::of(terms.chain(prefixes).chain([env!("CARGO_PKG_VERSION").into()]))
+        Digest::of(terms.chain(prefixes).chain(self.product.iter().flat_map(Membership::rule_set_names)))
     }
 }
 
 #[async_trait]
 impl Handler for Check {
     fn describe(&self) -> Description {
+        let (rules, version) = (self.rules(), self.product.as_ref().map(|product| product.version.as_str()));
+        // Another release of Plimsoll may judge differently.
+        let logic = Digest::of([rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]);
+        let release = version.map(|version| Deployment::new(version, rules));
         Description::new()
-            .reads(&self.dataset)
-            .makes(Product::Verdicts(self.dataset.clone()))
-            .with_logic(self.logic())
+            .reads(&self.options.dataset)
+            .makes(Product::Verdicts(self.options.dataset.clone()))
+            .with_logic(logic)
+            .tuned_by(&["partitions", "max_retries", "stall_after"])
+            .scans(Scans::new(self.options.historic_reprocess_on_update.unwrap_or(true), release))
     }
 
     fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
-        let class = tables
-            .get(&self.dataset)
-            .and_then(|table| table.class.as_deref())
-            .map(|class| self.namespace.iri(class));
-        let reach = self.shapes.reach(class.as_deref());
+        let reach = self.shapes.reach(self.class(tables).map(|class| self.namespace.iri(class)).as_deref());
+        if reach.anything {
+            return tables.keys().cloned().collect();
+        }
         let references = tables
             .iter()
             .flat_map(|(from, table)| table.references.iter().map(move |(column, to)| (from, column, to)));
         let references: Vec<_> =
             references.map(|(from, column, to)| (from, self.namespace.iri(column), to)).collect();
-        if reach.anything {
-            return tables.keys().cloned().collect();
-        }
-        let (mut reached, mut waiting) = (BTreeSet::new(), vec![&self.dataset]);
+        let (mut reached, mut waiting) = (BTreeSet::new(), vec![&self.options.dataset]);
         while let Some(dataset) = waiting.pop() {
             for (from, column, to) in if reached.insert(dataset) { &references[..] } else { &[] } {
                 waiting.extend((*from == dataset && reach.forward.contains(column)).then_some(*to));
                 waiting.extend((*to == dataset && reach.backward.contains(column)).then_some(*from));
             }
         }
-        reached.into_iter().cloned().collect()
+        let edges = tables.iter().filter(|(_, table)| table.edges.is_some() && !reach.edge_types.is_empty());
+        reached.into_iter().chain(edges.map(|(name, _)| name)).cloned().collect()
+    }
+
+    fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
+        let dataset = &self.options.dataset;
+        let cause = match (self.options.used_for?, tables.get(dataset)?.edges.is_some()) {
+            (UsedFor::Edge, false) => format!("`{dataset}` holds no edges; its source needs `edge`"),
+            (UsedFor::Node, true) => format!("`{dataset}` holds edges, not nodes"),
+            _ => return None,
+        };
+        Some(("used_for", cause))
     }
 
     fn reads_file(&self, path: &Path) -> bool {
@@ -90,6 +176,11 @@ impl Handler for Check {
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| scan::scan(&self, job)).await
+        job.blocking(move |job| match job.task() {
+            Task::Scan(_) => historic::run(&self, job),
+            Task::Order(order) => orders::carry_out(&self, job, order),
+            _ => sync::run(&self, job),
+        })
+        .await
     }
 }

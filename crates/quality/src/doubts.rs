@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use plimsoll_contract::{ColumnType, JobError};
 use plimsoll_rdf::Term;
 use plimsoll_rdf::vocab::{rdf, rdfs};
-use plimsoll_runtime::JobContext;
-use plimsoll_shacl::Reach;
+use plimsoll_runtime::{JobContext, suggestion};
 
 use crate::check::Check;
 use crate::tables::{Table, Tables};
@@ -14,13 +13,9 @@ use crate::tables::{Table, Tables};
 const MAX_WARNINGS: usize = 20;
 
 /// Warnings, or an error where a rule has clearly lost its column.
-pub(crate) fn doubts(
-    check: &Check,
-    job: &JobContext,
-    tables: &Tables<'_>,
-    own: &Table<'_>,
-    reach: &Reach,
-) -> Result<Vec<String>, JobError> {
+pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Result<Vec<String>, JobError> {
+    let own = tables.checked();
+    let reach = check.shapes.reach(own.class.as_deref());
     let classes: BTreeSet<_> = job
         .tables()
         .values()
@@ -60,9 +55,35 @@ pub(crate) fn doubts(
             ));
         }
     }
+    for edge_type in &reach.edge_types {
+        warnings.extend(edges_of_type(tables, edge_type)?);
+    }
     let more = warnings.split_off(warnings.len().min(MAX_WARNINGS)).len();
     warnings.extend((more > 0).then(|| format!("and {more} more warnings about the shapes")));
     Ok(warnings)
+}
+
+/// A warning if no edge has the type, and an error if none can.
+fn edges_of_type(tables: &Tables<'_>, wanted: &str) -> Result<Option<String>, JobError> {
+    let fixed: Vec<_> = tables.all.iter().filter_map(Table::fixed_edge_type).collect();
+    let (mut may_come, mut is_there) = (false, fixed.contains(&wanted));
+    for table in &tables.all {
+        if let Some(column) =
+            table.columns.iter().find(|column| Some(column.place) == table.edge_type_place())
+        {
+            may_come = true;
+            is_there = is_there || !tables.holders(table, column, &[wanted.into()], 1)?.concat().is_empty();
+        }
+    }
+    if is_there || may_come {
+        return Ok(
+            (!is_there).then(|| format!("the shapes count edges of type `{wanted}`, and there are none"))
+        );
+    }
+    Err(JobError::permanent(format!(
+        "the shapes count edges of type `{wanted}`, which no source's `edge` has; {}",
+        suggestion(wanted, fixed)
+    )))
 }
 
 /// The same but for letter case, separators, or one letter of a longer name. Numbered columns are not slips.

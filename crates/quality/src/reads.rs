@@ -7,16 +7,22 @@ use std::collections::BTreeSet;
 
 use plimsoll_contract::{Fact, Row};
 
-use crate::tables::{Column, Table, Tables};
+use crate::tables::{Table, Tables};
 
 /// Whether a table has this key, and with what cells.
 pub(crate) fn row(table: &Table<'_>, key: &str) -> Fact {
     Fact::of(&[table.input.name(), key])
 }
 
-/// Which rows of a table have a term of this text in the column.
-pub(crate) fn value(table: &Table<'_>, column: &Column<'_>, text: &str) -> Fact {
-    Fact::of(&[table.input.name(), &column.predicate, text])
+/// Which rows have a term of this text, for one predicate or for any. It names no table, so it holds for a column
+/// that is added later.
+pub(crate) fn value(predicate: Option<&str>, text: &str) -> Fact {
+    Fact::of(&[predicate.unwrap_or_default(), text])
+}
+
+/// Whether any row has a value for the predicate.
+pub(crate) fn any_value(predicate: &str) -> Fact {
+    Fact::of(&[predicate])
 }
 
 /// Adds the facts that differ between two states of one row.
@@ -31,7 +37,10 @@ pub(crate) fn add_changed(
     for column in &table.columns {
         let [old, new] = rows.map(|row| row?.cell(column.place));
         for cell in [old, new].into_iter().flatten().filter(|_| old != new) {
-            facts.insert(tables.with_term(column.kind, cell, |term| value(table, column, term.text())));
+            let asked = tables.with_term(column.kind, cell, |term| {
+                [Some(column.predicate.as_str()), None].map(|predicate| value(predicate, term.text()))
+            });
+            facts.extend(asked.into_iter().chain([any_value(&column.predicate)]));
         }
     }
 }

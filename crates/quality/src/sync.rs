@@ -1,73 +1,108 @@
-//! Works out what a check must validate again, from its cursor and its inputs' change feeds.
+//! The sync: forward from the scan's cutoff, it validates only what each change affects.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use plimsoll_contract::{Digest, Fact, JobError, Tally, Version};
+use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Version};
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
-use crate::reads;
+use crate::check::Check;
+use crate::doubts::doubts;
+use crate::judge::Judge;
+use crate::ledger::{Ledger, drop_expired};
+use crate::records::Recorder;
+use crate::revalidate::{Affected, affected, revalidate};
 use crate::tables::Tables;
+
+/// Outdated reads are swept when this share of the rows has been validated again, so the cost for each stays fixed.
+const SWEEP_AT_ONE_IN: u64 = 10;
+const SWEEP_AT_LEAST: u64 = 1000;
 
 /// How far a check's verdicts have come. It is committed with them.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Cursor {
-    logic: Digest,
-    inputs: BTreeMap<String, Version>,
-    tally: Tally,
+    pub(crate) job_run_id: Option<JobRunId>,
+    pub(crate) inputs: BTreeMap<String, Version>,
+    /// The rows that the sync has validated since its scan.
+    pub(crate) processed_count: u64,
     /// Whether every verdict's reads are noted.
-    tracked: bool,
+    pub(crate) tracked: bool,
+    /// What the verdicts are about. Older rules may count, but never verdicts on something else.
+    subject: Digest,
+    /// The keys settled since their outdated reads were last swept.
+    unswept: u64,
 }
 
 impl Cursor {
-    pub(crate) fn at(job: &JobContext, tally: Tally, tracked: bool) -> Self {
-        let inputs = job.inputs().map(|input| (input.name().into(), input.version())).collect();
-        Self { logic: job.logic().clone(), inputs, tally, tracked }
+    pub(crate) fn new(
+        check: &Check,
+        job_run_id: Option<JobRunId>,
+        inputs: &BTreeMap<String, Version>,
+    ) -> Self {
+        let subject = Digest::of([&check.options.dataset, &check.namespace.0]);
+        Self { job_run_id, inputs: inputs.clone(), processed_count: 0, tracked: true, subject, unswept: 0 }
+    }
+
+    pub(crate) fn read(stored: Option<serde_json::Value>) -> Result<Option<Self>, JobError> {
+        stored.map(serde_json::from_value).transpose().map_err(|error| {
+            JobError::permanent(format!(
+                "the sync's cursor cannot be read ({error}); `plimsoll historic run` resets it"
+            ))
+        })
+    }
+
+    pub(crate) fn stored(&self) -> Result<Option<serde_json::Value>, JobError> {
+        serde_json::to_value(self).map(Some).map_err(JobError::permanent)
     }
 }
 
-/// What the changes since the cursor affect.
-pub(crate) struct Affected {
-    /// The keys whose verdicts may differ, deleted ones included.
-    pub(crate) keys: BTreeSet<String>,
-    pub(crate) facts: Vec<Fact>,
-    /// Of the standing verdicts.
-    pub(crate) tally: Tally,
-}
+pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
+    let state = job.state()?;
+    let payload = state.history.current_sync().ok_or_else(|| JobError::temporary("the check has no sync"))?;
+    // Beside a scan this only gives early news. The scan catches up for itself, on the reads that it has noted.
+    let is_beside_scan = state.history.completed().is_none();
+    let before = Cursor::read(job.cursor()?)?
+        .unwrap_or_else(|| Cursor::new(check, None, &payload.initial_sync_cutoff));
+    let job_run_id = JobRunId::for_sync(before.job_run_id.as_ref(), payload.job_run_id.as_ref())?;
+    let mut cursor = Cursor::new(check, Some(job_run_id.clone()), job.versions());
 
-/// `None` if every row must be validated, or if that is the lesser work.
-pub(crate) fn affected(
-    job: &JobContext,
-    tables: &Tables<'_>,
-    own: usize,
-) -> Result<Option<Affected>, JobError> {
-    // Another handler's cursor counts as none.
-    let cursor = job.cursor()?.and_then(|cursor| serde_json::from_value::<Cursor>(cursor).ok());
-    let Some(cursor) = cursor.filter(|cursor| cursor.tracked && cursor.logic == *job.logic()) else {
-        return Ok(None);
-    };
-    let mut allowance = tables.all[own].input.size().max(10_000);
-    let (mut keys, mut facts) = (BTreeSet::new(), BTreeSet::new());
-    for (place, table) in tables.all.iter().enumerate() {
-        let earlier =
-            cursor.inputs.get(table.input.name()).map(|&version| table.input.earlier(version)).transpose()?;
-        let Some(earlier) = earlier.flatten().filter(|earlier| earlier.schema() == table.input.schema())
-        else {
-            return Ok(None);
-        };
-        for changed in table.input.keys_changed_since(earlier.version()) {
-            let changed = changed?;
-            let Some(left) = allowance.checked_sub(changed.len() as u64) else { return Ok(None) };
-            allowance = left;
-            for ((key, old), new) in
-                changed.iter().zip(earlier.get(&changed)?).zip(table.input.get(&changed)?)
-            {
-                reads::add_changed(tables, table, key, [old.as_ref(), new.as_ref()], &mut facts);
-            }
-            keys.extend(changed.into_iter().filter(|_| place == own));
+    let pulse = AtomicU64::new(0);
+    let tables = Tables::new(check, job, payload.instance_spaces.as_deref(), &pulse)?;
+    let warnings = doubts(check, job, &tables)?;
+    let can_follow = before.subject == cursor.subject
+        && (before.tracked || is_beside_scan || before.inputs == cursor.inputs);
+    let changes = if can_follow { affected(job, &tables, &before.inputs)? } else { None };
+    let changes = changes.or_else(|| is_beside_scan.then(Affected::default));
+    let (standing, keys) = (
+        state.last_success.and_then(|job| job.outcome.tally),
+        changes.as_ref().map(|changes| &changes.keys[..]),
+    );
+    let (judge, now) = (Judge::new(check, job, job.started_at()), job.started_at());
+    let has_expired = standing.as_ref().is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
+    let mut outcome = job.write(|output| {
+        let recorder = Recorder::new(check, job, &tables, &job_run_id);
+        let mut ledger = Ledger::new(job, &tables, output, Some(recorder), keys.and(standing));
+        revalidate(job, &judge, &tables, keys, &mut ledger)?;
+        if let Some(keys) = keys.filter(|_| has_expired) {
+            ledger.amend(keys, |_, finding| drop_expired(finding, now))?;
         }
-    }
-    let facts = Vec::from_iter(facts);
-    keys.extend(job.readers(&facts)?);
-    Ok(Some(Affected { keys, facts, tally: cursor.tally }))
+        Ok(ledger.close(warnings))
+    })?;
+
+    cursor.processed_count = before.processed_count + outcome.read;
+    cursor.tracked = judge.is_tracked() && (before.tracked || changes.is_none());
+    outcome.outdated = match changes {
+        _ if is_beside_scan => Outdated::Nothing,
+        None => Outdated::ReadsBefore(job.id()),
+        Some(Affected { keys, facts }) => {
+            let unswept = before.unswept + keys.len() as u64;
+            let sweep = unswept >= (tables.checked().input.size() / SWEEP_AT_ONE_IN).max(SWEEP_AT_LEAST);
+            cursor.unswept = if sweep { 0 } else { unswept };
+            Outdated::Reads { facts, readers: keys, sweep }
+        }
+    };
+    outcome.cursor = cursor.stored()?;
+    Ok(outcome)
 }

@@ -1,15 +1,16 @@
 //! How rows become triples: a row is `{ns}{dataset}/{key}`, of class `{ns}{Class}`, with a `{ns}{column}` for each cell.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use foldhash::HashMap;
 use percent_encoding::percent_decode_str;
-use plimsoll_contract::{ColumnType, JobError};
+use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row};
 use plimsoll_rdf::vocab::{rdf, xsd};
 use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{Term, TermRef};
-use plimsoll_runtime::InputReader;
+use plimsoll_runtime::{InputReader, JobContext};
+
+use crate::check::Check;
 
 pub(crate) struct Namespace(pub(crate) String);
 
@@ -58,42 +59,99 @@ fn escape(text: &str) -> Cow<'_, str> {
     text.chars().map(encode).collect::<String>().into()
 }
 
-/// The datasets of one job, shared by its threads.
+/// The datasets of one job.
 pub(crate) struct Tables<'a> {
     pub(crate) namespace: &'a Namespace,
     pub(crate) all: Vec<Table<'a>>,
+    /// The checked dataset's place among them.
+    pub(crate) own: usize,
+    /// The instance spaces that are checked, or `None` for all.
+    pub(crate) scope: Option<&'a [String]>,
+    /// Grows while work goes on.
+    pub(crate) pulse: &'a AtomicU64,
 }
 
 pub(crate) struct Table<'a> {
     pub(crate) input: &'a InputReader,
     pub(crate) class: Option<String>,
     pub(crate) columns: Vec<Column<'a>>,
+    /// The place of the column that holds each row's instance space.
+    space: Option<usize>,
 }
 
 pub(crate) struct Column<'a> {
     pub(crate) place: usize,
     pub(crate) predicate: String,
     pub(crate) kind: &'a ColumnType,
-    /// The keys that have each value, by the value's text. It is built only if a shape goes backwards here.
-    keys: OnceLock<Result<HashMap<String, Vec<String>>, JobError>>,
+    is_indexed: AtomicBool,
+}
+
+impl Table<'_> {
+    /// Empty if the row has no value for it.
+    pub(crate) fn space<'r>(&'r self, row: &'r Row) -> &'r str {
+        self.space.map_or(self.input.name(), |place| row.cell(place).unwrap_or_default())
+    }
+
+    /// The column, by its order among the table's, where its edges start or end.
+    pub(crate) fn edge_column(&self, inwards: bool) -> Option<usize> {
+        let schema = self.input.schema();
+        let place = schema
+            .place(schema.edges.as_ref().map(|edges| if inwards { &edges.end } else { &edges.start })?)?;
+        self.columns.iter().position(|column| column.place == place)
+    }
+
+    /// The type of all its edges, unless a column holds each one's.
+    pub(crate) fn fixed_edge_type(&self) -> Option<&str> {
+        if let EdgeType::Fixed(name) = &self.input.schema().edges.as_ref()?.kind { Some(name) } else { None }
+    }
+
+    /// The place of the column that holds each edge's type.
+    pub(crate) fn edge_type_place(&self) -> Option<usize> {
+        let schema = self.input.schema();
+        if let EdgeType::Column(name) = &schema.edges.as_ref()?.kind { schema.place(name) } else { None }
+    }
 }
 
 impl<'a> Tables<'a> {
-    pub(crate) fn new(namespace: &'a Namespace, inputs: impl Iterator<Item = &'a InputReader>) -> Self {
+    pub(crate) fn new(
+        check: &'a Check,
+        job: &'a JobContext,
+        scope: Option<&'a [String]>,
+        pulse: &'a AtomicU64,
+    ) -> Result<Self, JobError> {
+        let namespace = &check.namespace;
         let table = |input: &'a InputReader| {
-            let columns = input.schema().current_columns().map(|(place, column)| Column {
+            let schema = input.schema();
+            let columns = schema.current_columns().map(|(place, column)| Column {
                 place,
                 predicate: namespace.iri(&column.name),
                 kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
-                keys: OnceLock::new(),
+                is_indexed: AtomicBool::new(false),
             });
             Table {
                 input,
-                class: input.schema().class.as_deref().map(|class| namespace.iri(class)),
+                class: schema.class.as_deref().map(|class| namespace.iri(class)),
                 columns: columns.collect(),
+                space: schema.space.as_deref().and_then(|name| schema.place(name)),
             }
         };
-        Self { namespace, all: inputs.map(table).collect() }
+        let own = job.inputs().position(|input| input.name() == check.options.dataset);
+        let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
+        Ok(Self { namespace, all: job.inputs().map(table).collect(), own, scope, pulse })
+    }
+
+    /// The checked dataset.
+    pub(crate) fn checked(&self) -> &Table<'a> {
+        &self.all[self.own]
+    }
+
+    /// Of a row of the checked dataset.
+    pub(crate) fn is_in_scope(&self, row: &Row) -> bool {
+        self.scope.is_none_or(|spaces| spaces.iter().any(|space| space == self.checked().space(row)))
+    }
+
+    pub(crate) fn beat(&self) {
+        self.pulse.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(crate) fn position(&self, dataset: &str) -> Option<usize> {
@@ -124,27 +182,47 @@ impl<'a> Tables<'a> {
         read(Term::typed(if is_better { &standard } else { cell }, datatype))
     }
 
-    /// The keys of the rows in which the column's term has this text.
-    pub(crate) fn keys_with<'t>(
+    /// Has the store index the column, if it has not.
+    pub(crate) fn index(&self, table: &Table<'_>, column: &Column<'_>) -> Result<(), JobError> {
+        while !column.is_indexed.load(Ordering::Relaxed) {
+            column.is_indexed.fetch_or(table.input.index(column.place)?, Ordering::Relaxed);
+            self.beat();
+        }
+        Ok(())
+    }
+
+    /// The cell that stands for a term in the column, if any can.
+    pub(crate) fn cell_for<'t>(&self, column: &Column<'_>, term: TermRef<'t>) -> Option<Cow<'t, str>> {
+        let cell = match (column.kind, term) {
+            (ColumnType::Ref(_), _) => self.namespace.parse_entity(term)?.1,
+            (_, Term::Literal { lexical, .. }) => lexical.into(),
+            _ => return None,
+        };
+        self.with_term(column.kind, &cell, |own| own == term).then_some(cell)
+    }
+
+    /// For each cell, the rows whose cell in the column is the same term: at least `enough` of them, or else all.
+    pub(crate) fn holders(
         &self,
         table: &Table<'_>,
-        column: &'t Column<'_>,
-        text: &str,
-    ) -> Result<&'t [String], JobError> {
-        let index = column.keys.get_or_init(|| {
-            let mut index: HashMap<String, Vec<String>> = HashMap::default();
-            for page in table.input.pages() {
-                for entity in page? {
-                    if let Some(cell) = entity.row.cell(column.place) {
-                        index
-                            .entry(self.with_term(column.kind, cell, |term| term.text().into()))
-                            .or_default()
-                            .push(entity.key);
-                    }
-                }
+        column: &Column<'_>,
+        cells: &[String],
+        enough: usize,
+    ) -> Result<Vec<Vec<Entity>>, JobError> {
+        self.index(table, column)?;
+        self.beat();
+        let mut found = table.input.find(column.place, cells, enough)?;
+        for (cell, entities) in cells.iter().zip(&mut found) {
+            let is_same = |own: &str| {
+                own == cell
+                    || self.with_term(column.kind, own, |a| self.with_term(column.kind, cell, |b| a == b))
+            };
+            let may_be_more = entities.len() >= enough;
+            entities.retain(|entity| entity.row.cell(column.place).is_some_and(is_same));
+            if may_be_more && entities.len() < enough {
+                *entities = self.holders(table, column, std::slice::from_ref(cell), usize::MAX)?.concat();
             }
-            Ok(index)
-        });
-        Ok(index.as_ref().map_err(Clone::clone)?.get(text).map_or(&[], Vec::as_slice))
+        }
+        Ok(found)
     }
 }

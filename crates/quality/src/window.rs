@@ -7,13 +7,18 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use plimsoll_contract::{ColumnType, Entity, Fact, JobError, Row};
 use plimsoll_rdf::vocab::rdf;
-use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
+use plimsoll_rdf::{Graph, Pattern, TermId, TermPool, Triple};
 
 use crate::reads;
-use crate::tables::{Table, Tables};
+use crate::tables::Tables;
 
 /// A row, and its table.
 type Loaded = Rc<(usize, Row)>;
+
+type Holders = (Rc<[TermId]>, bool);
+
+/// A count that only chooses among lookups stops here.
+const MANY: usize = 64;
 
 pub(crate) struct Window<'a> {
     tables: &'a Tables<'a>,
@@ -25,7 +30,9 @@ pub(crate) struct Window<'a> {
     predicates: Vec<Vec<TermId>>,
     /// `None` for a node that is known to be no row.
     rows: RefCell<HashMap<TermId, Option<Loaded>>>,
-    fault: OnceCell<String>,
+    /// By table, column and value: the rows that have it, and whether those are all.
+    holders: RefCell<HashMap<(usize, usize, TermId), Holders>>,
+    fault: OnceCell<JobError>,
     /// `None` while nothing is noted, and once a whole table has been read.
     notes: RefCell<Option<Notes>>,
 }
@@ -56,6 +63,7 @@ impl<'a> Window<'a> {
             classes,
             predicates,
             rows: RefCell::default(),
+            holders: RefCell::default(),
             fault: OnceCell::new(),
             notes: RefCell::default(),
         }
@@ -101,17 +109,34 @@ impl<'a> Window<'a> {
         }));
     }
 
-    /// The facts asked about since, unless they were not noted, or cost more than is left of the allowance.
-    pub(crate) fn noted(&self, allowance: &mut u64) -> Option<Vec<Fact>> {
+    /// The facts asked about since and what that cost, unless they were not noted.
+    pub(crate) fn noted(&self) -> Option<(Vec<Fact>, u64)> {
         let Notes { mut rows, values: mut facts, found, .. } = self.notes.take()?;
         rows.sort_unstable();
         rows.dedup();
-        *allowance = allowance.checked_sub((rows.len() + facts.len() + found) as u64)?;
+        let cost = (rows.len() + facts.len() + found) as u64;
         facts.extend(rows.into_iter().filter_map(|node| {
             let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
             Some(reads::row(&self.tables.all[self.tables.position(dataset)?], &key))
         }));
-        Some(facts)
+        Some((facts, cost))
+    }
+
+    /// The first lookup that failed.
+    pub(crate) fn failure(&self) -> Option<JobError> {
+        self.fault.get().cloned()
+    }
+
+    fn note(&self, fact: impl FnOnce() -> Fact, found: usize) {
+        if let Some(notes) = self.notes.borrow_mut().as_mut() {
+            notes.values.push(fact());
+            notes.found += found;
+        }
+    }
+
+    /// Whether it is, or could become, the predicate of a column.
+    fn could_be_column(&self, predicate: TermId) -> bool {
+        self.terms.term(predicate).text().starts_with(&self.tables.namespace.0)
     }
 
     pub(crate) fn node(&self, table: usize, key: &str) -> TermId {
@@ -136,6 +161,7 @@ impl<'a> Window<'a> {
         let fetch = || {
             let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
             let table = self.tables.position(dataset)?;
+            self.tables.beat();
             let row = self.or_fault(self.tables.all[table].input.get(&[key.into()]))?.pop()??;
             Some(Rc::new((table, row)))
         };
@@ -143,7 +169,7 @@ impl<'a> Window<'a> {
     }
 
     fn or_fault<T>(&self, outcome: Result<T, JobError>) -> Option<T> {
-        outcome.inspect_err(|error| drop(self.fault.set(error.to_string()))).ok()
+        outcome.inspect_err(|error| drop(self.fault.set(error.clone()))).ok()
     }
 
     fn value(&self, table: usize, row: &Row, predicate: TermId) -> Option<TermId> {
@@ -181,34 +207,61 @@ impl<'a> Window<'a> {
     fn scan(&self, table: usize, pattern: Pattern, out: &mut Vec<Triple>) {
         self.notes.take();
         for page in self.tables.all[table].input.pages() {
+            self.tables.beat();
             for entity in self.or_fault(page).unwrap_or_default() {
                 self.row_triples(self.node(table, &entity.key), table, &entity.row, pattern, out);
             }
         }
     }
 
-    fn referrers(&self, table: usize, predicate: TermId, object: TermId, out: &mut Vec<Triple>) {
-        let Some(column) = self.predicates[table].iter().position(|&own| own == predicate) else {
-            if self.classes[table] == Some(object) {
-                self.scan(table, [None, Some(predicate), None], out);
-            }
-            return;
+    /// At least `enough` of the rows that have the value in a column, or else all. Nothing is noted.
+    fn holders(&self, table: usize, column: usize, value: TermId, enough: usize) -> Rc<[TermId]> {
+        let known = self.holders.borrow().get(&(table, column, value)).cloned();
+        if let Some((nodes, _)) = known.filter(|(nodes, are_all)| *are_all || nodes.len() >= enough) {
+            return nodes;
+        }
+        let own = &self.tables.all[table];
+        let Some(cell) = self.tables.cell_for(&own.columns[column], self.terms.term(value)) else {
+            return Rc::default();
         };
-        let (own, term) = (&self.tables.all[table], self.terms.term(object));
-        let column = &own.columns[column];
-        // The index goes by text, so first make sure that the column could hold such a term at all.
-        let could_hold = match column.kind {
-            ColumnType::Ref(_) => term.is_iri(),
-            kind => {
-                matches!(term, Term::Literal { lexical, .. } if self.tables.with_term(kind, lexical, |own| own == term))
+        let found = self.or_fault(self.tables.holders(own, &own.columns[column], &[cell.into()], enough));
+        let nodes: Rc<[_]> = found
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entity| self.keep(table, &entity.key, Some(entity.row)))
+            .collect();
+        self.holders.borrow_mut().insert((table, column, value), (Rc::clone(&nodes), nodes.len() < enough));
+        nodes
+    }
+
+    /// Each column of that predicate, or of any, with its table and its own predicate.
+    fn columns_of(&self, wanted: Option<TermId>) -> impl Iterator<Item = (usize, usize, TermId)> {
+        let tables = self.predicates.iter().enumerate();
+        let all = tables.flat_map(|(table, own)| {
+            own.iter().enumerate().map(move |(column, &predicate)| (table, column, predicate))
+        });
+        all.filter(move |&(.., own)| wanted.is_none_or(|wanted| wanted == own))
+    }
+
+    fn referrers(&self, predicate: Option<TermId>, object: TermId, enough: usize, out: &mut Vec<Triple>) {
+        if predicate.is_none_or(|predicate| predicate == self.rdf_type) {
+            for table in (0..self.classes.len()).filter(|&table| self.classes[table] == Some(object)) {
+                self.scan(table, [None, Some(self.rdf_type), None], out);
             }
-        };
-        if could_hold && let Some(keys) = self.or_fault(self.tables.keys_with(own, column, term.text())) {
-            if let Some(notes) = self.notes.borrow_mut().as_mut() {
-                notes.values.push(reads::value(own, column, term.text()));
-                notes.found += keys.len();
+        }
+        if predicate.is_none_or(|predicate| self.could_be_column(predicate)) {
+            let before = out.len();
+            for (table, column, own) in self.columns_of(predicate) {
+                out.extend(
+                    self.holders(table, column, object, enough)
+                        .iter()
+                        .take(enough)
+                        .map(|&node| [node, own, object]),
+                );
             }
-            out.extend(keys.iter().map(|key| [self.node(table, key), predicate, object]));
+            let text = |id| self.terms.term(id).text();
+            self.note(|| reads::value(predicate.map(text), text(object)), out.len() - before);
         }
     }
 }
@@ -224,16 +277,16 @@ impl Graph for Window<'_> {
             self.row(subject).inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
             return;
         }
-        for table in 0..self.tables.all.len() {
-            match object {
-                Some(object) => self
-                    .predicates_of(table, predicate)
-                    .for_each(|own| self.referrers(table, own, object, out)),
-                None if self.predicates_of(table, predicate).next().is_some() => {
-                    self.scan(table, pattern, out)
-                }
-                None => {}
-            }
+        if let Some(object) = object {
+            return self.referrers(predicate, object, usize::MAX, out);
+        }
+        if let Some(predicate) = predicate.filter(|&predicate| self.could_be_column(predicate)) {
+            self.note(|| reads::any_value(self.terms.term(predicate).text()), 0);
+        }
+        for table in
+            (0..self.tables.all.len()).filter(|&table| self.predicates_of(table, predicate).next().is_some())
+        {
+            self.scan(table, pattern, out);
         }
     }
 
@@ -241,17 +294,47 @@ impl Graph for Window<'_> {
         out.extend(self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)));
     }
 
+    fn some_subjects(&self, predicate: TermId, object: TermId, enough: usize, out: &mut Vec<TermId>) {
+        let mut triples = Vec::new();
+        self.referrers(Some(predicate), object, enough, &mut triples);
+        out.extend(triples.iter().map(|triple| triple[0]));
+    }
+
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
-        let count = |(table, predicates): (&Table<'_>, &Vec<TermId>)| {
-            let column = &table.columns[predicates.iter().position(|&own| own == predicate)?];
-            self.or_fault(self.tables.keys_with(table, column, self.terms.term(object).text()))
-                .map(<[_]>::len)
-        };
         if predicate == self.rdf_type {
-            usize::MAX
-        } else {
-            self.tables.all.iter().zip(&self.predicates).filter_map(count).sum()
+            return usize::MAX;
         }
+        self.columns_of(Some(predicate))
+            .map(|(table, column, _)| self.holders(table, column, object, MANY).len())
+            .sum()
+    }
+
+    fn count_edges(&self, node: TermId, edge_type: &str, inwards: bool) -> Option<usize> {
+        let mut count = None;
+        for (place, table) in self.tables.all.iter().enumerate() {
+            let Some(column) = table.edge_column(inwards) else { continue };
+            let edges = self.holders(place, column, node, usize::MAX);
+            self.note(
+                || reads::value(Some(&table.columns[column].predicate), self.terms.term(node).text()),
+                edges.len(),
+            );
+            let is_wanted = |&&edge: &&TermId| match table.fixed_edge_type() {
+                Some(own) => own == edge_type,
+                None => self.row(edge).is_some_and(|row| {
+                    table.edge_type_place().and_then(|place| row.1.cell(place)) == Some(edge_type)
+                }),
+            };
+            *count.get_or_insert(0) += edges.iter().filter(is_wanted).count();
+        }
+        count
+    }
+
+    /// A row outside the instance spaces can be read, and is no target: it is nobody's twin.
+    fn is_background(&self, [subject, ..]: Triple) -> bool {
+        self.tables.scope.is_some()
+            && self
+                .row(subject)
+                .is_some_and(|row| row.0 == self.tables.own && !self.tables.is_in_scope(&row.1))
     }
 
     fn contains(&self, [subject, predicate, object]: Triple) -> bool {
@@ -259,6 +342,6 @@ impl Graph for Window<'_> {
     }
 
     fn fault(&self) -> Option<String> {
-        self.fault.get().cloned()
+        self.fault.get().map(JobError::to_string)
     }
 }

@@ -30,6 +30,17 @@ pub trait Graph {
         out.extend(triples.iter().map(|triple| triple[0]));
     }
 
+    /// At least `enough` of the subjects of a predicate and object, or else all of them.
+    fn some_subjects(&self, predicate: TermId, object: TermId, _enough: usize, out: &mut Vec<TermId>) {
+        self.subjects(predicate, object, out);
+    }
+
+    /// How many edges of a type start at a node, or with `inwards` end there. An edge is an entity of its own, and
+    /// no triple. `None` if the data has no such things.
+    fn count_edges(&self, _node: TermId, _edge_type: &str, _inwards: bool) -> Option<usize> {
+        None
+    }
+
     /// How many subjects [`subjects`](Self::subjects) would give. An estimate will do: it only chooses among lookups.
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
         let mut subjects = Vec::new();

@@ -1,15 +1,17 @@
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_contract::{Digest, Edges, JobError, Outcome};
+use plimsoll_graph::Scans;
 
 use crate::JobContext;
 
 /// What a node does: a source, a check, a destination, or anything of your own.
 #[async_trait]
-pub trait Handler: Send + Sync + 'static {
+pub trait Handler: Any + Send + Sync {
     /// What it reads and makes. The graph's edges follow from this.
     fn describe(&self) -> Description;
 
@@ -17,6 +19,11 @@ pub trait Handler: Send + Sync + 'static {
     /// downstream of it.
     fn context(&self, _tables: &BTreeMap<String, Table>) -> Vec<String> {
         Vec::new()
+    }
+
+    /// Objects to one of its options, by name, in the light of the project's tables.
+    fn objection(&self, _tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
+        None
     }
 
     /// Whether it would read this file, were it there. A project in which another node writes it is refused.
@@ -49,6 +56,8 @@ pub struct Description {
     pub(crate) reads: Vec<String>,
     pub(crate) product: Product,
     pub(crate) logic: Digest,
+    pub(crate) tuning: Vec<String>,
+    pub(crate) scans: Option<Scans>,
     pub(crate) writes_file: Option<PathBuf>,
 }
 
@@ -72,6 +81,17 @@ impl Description {
     /// Its result depends on this as well as on its options, so it runs again when this changes.
     pub fn with_logic(self, logic: Digest) -> Self {
         Self { logic, ..self }
+    }
+
+    /// These options change how it works and not its result, so changing them runs nothing again.
+    pub fn tuned_by(self, options: &[&str]) -> Self {
+        Self { tuning: options.iter().map(|&option| option.into()).collect(), ..self }
+    }
+
+    /// It gets a [scan](plimsoll_contract::Task::Scan) for each version of its rules, and other jobs only once that
+    /// has set up its sync.
+    pub fn scans(self, scans: Scans) -> Self {
+        Self { scans: Some(scans), ..self }
     }
 
     /// It replaces this file.
@@ -101,11 +121,13 @@ pub struct Table {
     pub class: Option<String>,
     /// For each column that holds keys, the dataset that they are keys of.
     pub references: BTreeMap<String, String>,
+    /// Set if its entities are edges.
+    pub edges: Option<Edges>,
 }
 
 impl Table {
     /// A table.
     pub fn new(class: Option<String>, references: BTreeMap<String, String>) -> Self {
-        Self { class, references }
+        Self { class, references, edges: None }
     }
 }

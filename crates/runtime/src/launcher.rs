@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Job, JobError, Outcome};
+use plimsoll_contract::{Clock, Job, JobError, Outcome};
 use plimsoll_store::{LEASE, Store};
 use tokio::task::spawn_blocking;
 
+use crate::context::Surroundings;
 use crate::{JobContext, Project};
 
 /// Gets a job done somewhere.
@@ -38,16 +39,17 @@ pub struct Silent;
 impl Observer for Silent {}
 
 /// Runs jobs in this process.
-pub struct InProcess {
-    project: Arc<Project>,
-    store: Arc<dyn Store>,
-    observer: Arc<dyn Observer>,
-}
+pub struct InProcess(pub(crate) Surroundings);
 
 impl InProcess {
     /// A launcher for a project's jobs.
-    pub fn new(project: Arc<Project>, store: Arc<dyn Store>, observer: Arc<dyn Observer>) -> Self {
-        Self { project, store, observer }
+    pub fn new(
+        project: Arc<Project>,
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
+        Self(Surroundings { project, store, clock, observer })
     }
 
     /// Runs the job's handler, and commits nothing.
@@ -56,17 +58,11 @@ impl InProcess {
         job: Job,
         is_rehearsal: bool,
     ) -> Result<(JobContext, Outcome), JobError> {
-        let name = &job.spec.node;
-        let node = self.project.dag().node(name).filter(|node| node.logic == job.spec.logic).cloned();
-        let (node, handler) = node.zip(self.project.handler(name)).ok_or_else(|| {
-            JobError::temporary(format!("{name} was planned from another version of the project"))
-        })?;
-        let (store, observer) = (Arc::clone(&self.store), Arc::clone(&self.observer));
-        let tables = Arc::clone(&self.project.tables);
-        let context =
-            spawn_blocking(move || JobContext::open(job, &node, tables, store, observer, is_rehearsal))
-                .await
-                .map_err(JobError::permanent)??;
+        let (handler, around) = (self.0.project.handler(&job.spec.node), self.0.clone());
+        let context = spawn_blocking(move || JobContext::open(job, around, is_rehearsal))
+            .await
+            .map_err(JobError::permanent)??;
+        let handler = handler.ok_or_else(|| JobError::permanent("the node has no handler"))?;
         let mut outcome = handler.run(context.clone()).await?;
         context.account_for_gates(&mut outcome);
         Ok((context, outcome))
@@ -75,8 +71,7 @@ impl InProcess {
     async fn work(&self, job: Job) -> Result<(), JobError> {
         let id = job.id;
         let (context, outcome) = self.perform(job, false).await?;
-        let store = Arc::clone(&self.store);
-        context.blocking(move |_| Ok(store.commit(id, outcome).map(drop)?)).await
+        context.blocking(move |job| Ok(job.store().commit(id, outcome).map(drop)?)).await
     }
 }
 
@@ -89,7 +84,7 @@ impl Launcher for InProcess {
             if let Ok(outcome) = tokio::time::timeout(LEASE / 4, &mut work).await {
                 return outcome;
             }
-            let store = Arc::clone(&self.store);
+            let store = Arc::clone(&self.0.store);
             // A lost lease needs no handling here: the job's next write or its commit fails.
             if let Ok(Err(error)) = spawn_blocking(move || store.renew(id)).await {
                 tracing::warn!(job = %id, %error, "lease not renewed");

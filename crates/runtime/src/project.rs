@@ -1,5 +1,6 @@
 //! Reads `plimsoll.yaml`.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Read;
@@ -7,14 +8,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt};
 
-use plimsoll_contract::{Clock, Digest};
-use plimsoll_graph::{Dag, Gate, OnFailure};
-use plimsoll_store::{SqliteStore, Store, StoreError};
+use plimsoll_contract::{Clock, Digest, Parsed};
+use plimsoll_graph::{Dag, Gate, OnFailure, Tolerance};
+use plimsoll_store::{Retention, SqliteStore, Store, StoreError};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::registry::Section;
 use crate::wiring::{self, Declared};
-use crate::yaml::{Variables, Yaml};
+use crate::yaml::{Fault, Variables, Yaml};
 use crate::{Handler, Product, Registry, Setup, Table, suggestion};
 
 const FILE_NAME: &str = "plimsoll.yaml";
@@ -46,16 +48,21 @@ pub struct Project {
     store: PathBuf,
     dag: Dag,
     nodes: HashMap<String, Declared>,
-    pub(crate) tables: Arc<BTreeMap<String, Table>>,
+    tables: BTreeMap<String, Table>,
+    sections: BTreeMap<String, Section>,
+    retention: Retention,
 }
 
+const HEADER_KEYS: [&str; 6] = ["name", "account", "namespace", "store", "retention", "nodes"];
+
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Header {
     name: String,
     account: Option<String>,
     namespace: Option<String>,
     store: Option<String>,
+    #[serde(default)]
+    retention: Retention,
     #[serde(rename = "nodes")]
     _nodes: IgnoredAny,
 }
@@ -78,6 +85,20 @@ struct GateOptions {
     check: String,
     #[serde(default)]
     on_failure: Mode,
+    tolerate: Option<Parsed<Tolerance>>,
+}
+
+impl GateOptions {
+    fn into_gate(self) -> Result<Gate, String> {
+        let mut gate = match (self.on_failure, self.tolerate) {
+            (Mode::Block, _) => Gate::new(self.check, OnFailure::Block),
+            (_, Some(_)) => return Err("only a gate with `on_failure: block` can tolerate failures".into()),
+            (Mode::Quarantine, _) => Gate::new(self.check, OnFailure::Quarantine),
+            (Mode::Warn, _) => Gate::new(self.check, OnFailure::Warn),
+        };
+        gate.tolerance = self.tolerate.map_or(gate.tolerance, |tolerance| tolerance.0);
+        Ok(gate)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -112,6 +133,7 @@ impl Project {
         variables: Variables<'_>,
     ) -> Result<Self, ProjectError> {
         let root = Yaml::parse(text, variables).map_err(|fault| fault.in_file(file))?;
+        let sections = read_sections(&root, registry).map_err(|fault| fault.in_file(file))?;
         let header: Header = root.read().map_err(|fault| fault.in_file(file))?;
         let error = |keys: &[&str], cause: String| root.fault_at(keys, cause).in_file(file);
         let folder = file.parent().unwrap_or(Path::new(""));
@@ -144,18 +166,27 @@ impl Project {
             }
             declared.push(declare(
                 name,
-                Setup { file, folder, namespace: &namespace, options: node },
+                Setup { file, folder, namespace: &namespace, sections: &sections, options: node },
                 registry,
             )?);
         }
-        let tables = Arc::new(wiring::tables(&declared));
+        let tables = wiring::tables(&declared);
         let dag = wiring::connect(&declared, &tables).map_err(|fault| {
             let keys: Vec<_> = ["nodes"].into_iter().chain(fault.keys.iter().map(String::as_str)).collect();
             error(&keys, fault.cause)
         })?;
         let nodes = declared.into_iter().map(|node| (node.name.clone(), node)).collect();
         let account = header.account.unwrap_or_else(|| header.name.clone());
-        Ok(Self { name: header.name, account, store: folder.join(store), dag, nodes, tables })
+        Ok(Self {
+            name: header.name,
+            account,
+            store: folder.join(store),
+            dag,
+            nodes,
+            tables,
+            sections,
+            retention: header.retention,
+        })
     }
 
     /// Its name.
@@ -178,6 +209,21 @@ impl Project {
         Some(&self.nodes.get(node)?.description.product)
     }
 
+    /// Its tables, by name.
+    pub fn tables(&self) -> &BTreeMap<String, Table> {
+        &self.tables
+    }
+
+    /// A node's handler, if it is of this type.
+    pub fn handler_as<H: Handler>(&self, node: &str) -> Option<&H> {
+        (&*self.nodes.get(node)?.handler as &dyn Any).downcast_ref()
+    }
+
+    /// A [registered](Registry::register_section) section, if the file has it.
+    pub fn section<T: Any>(&self, name: &str) -> Option<&T> {
+        self.sections.get(name)?.downcast_ref()
+    }
+
     /// Whether its store has been made.
     pub fn has_store(&self) -> bool {
         self.store.exists()
@@ -188,12 +234,27 @@ impl Project {
     /// # Errors
     /// If the store cannot be opened.
     pub fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, StoreError> {
-        Ok(Arc::new(SqliteStore::open(&self.store, &self.account, clock)?))
+        Ok(Arc::new(SqliteStore::open(&self.store, &self.account, clock)?.with_retention(self.retention)))
     }
 
     pub(crate) fn handler(&self, node: &str) -> Option<Arc<dyn Handler>> {
         Some(Arc::clone(&self.nodes.get(node)?.handler))
     }
+}
+
+/// Refuses unknown top-level keys too.
+fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Section>, Fault> {
+    let mut sections = BTreeMap::new();
+    for (key, section) in root.entries()? {
+        let key = key.text().unwrap_or_default();
+        if let Some(read) = registry.sections.get(key) {
+            sections.insert(key.into(), read(section)?);
+        } else if !HEADER_KEYS.contains(&key) {
+            let known = HEADER_KEYS.into_iter().chain(registry.sections.keys().map(String::as_str));
+            return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known))));
+        }
+    }
+    Ok(sections)
 }
 
 /// `setup.options` is the whole node.
@@ -220,18 +281,26 @@ fn declare(name: &str, setup: Setup<'_>, registry: &Registry) -> Result<Declared
         .get("inputs")
         .map_or(Ok(BTreeMap::new()), Yaml::read)
         .map_err(|fault| fault.in_file(setup.file))?;
-    let gate = |options: GateOptions| match options.on_failure {
-        Mode::Block => Gate::new(options.check, OnFailure::Block),
-        Mode::Quarantine => Gate::new(options.check, OnFailure::Quarantine),
-        Mode::Warn => Gate::new(options.check, OnFailure::Warn),
-    };
+    let mut gates = BTreeMap::new();
+    for (dataset, options) in inputs {
+        let fault =
+            |cause| node.fault_at(&["inputs", &dataset, "gate", "tolerate"], cause).in_file(setup.file);
+        let gate = options.gate.map(GateOptions::into_gate).transpose().map_err(fault)?;
+        gates.insert(dataset, gate);
+    }
     let handler = factory(&Setup { options, ..setup })?;
     let description = handler.describe();
     Ok(Declared {
         name: name.into(),
         kind: kind.into(),
-        logic: Digest::of([setup.namespace, &node.canonical(), description.logic.as_str()]),
-        inputs: inputs.into_iter().map(|(dataset, options)| (dataset, options.gate.map(gate))).collect(),
+        logic: Digest::of([
+            setup.namespace,
+            kind,
+            &options.canonical_without(&description.tuning),
+            &node.get("inputs").map(Yaml::canonical).unwrap_or_default(),
+            description.logic.as_str(),
+        ]),
+        inputs: gates,
         handler,
         description,
     })

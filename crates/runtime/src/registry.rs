@@ -1,18 +1,23 @@
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use crate::yaml::Yaml;
+use crate::yaml::{Fault, Yaml};
 use crate::{Handler, ProjectError};
 
 type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
+
+type Reader = fn(&Yaml) -> Result<Section, Fault>;
+pub(crate) type Section = Box<dyn Any + Send + Sync>;
 
 /// The kinds of handler that a project file may use, each under its key.
 #[derive(Clone, Default)]
 pub struct Registry {
     pub(crate) factories: BTreeMap<String, Arc<Factory>>,
+    pub(crate) sections: BTreeMap<String, Reader>,
 }
 
 impl Registry {
@@ -30,6 +35,12 @@ impl Registry {
         self.factories.insert(kind.into(), Arc::new(move |setup| Ok(Arc::new(factory(setup)?))));
         self
     }
+
+    /// Lets a project file have the top-level key `name`, read as `T`, for handlers to [share](Setup::section).
+    pub fn register_section<T: DeserializeOwned + Any + Send + Sync>(&mut self, name: &str) -> &mut Self {
+        self.sections.insert(name.into(), |yaml| Ok(Box::new(yaml.read::<T>()?)));
+        self
+    }
 }
 
 /// What a handler is made from.
@@ -37,6 +48,7 @@ pub struct Setup<'a> {
     pub(crate) file: &'a Path,
     pub(crate) folder: &'a Path,
     pub(crate) namespace: &'a str,
+    pub(crate) sections: &'a BTreeMap<String, Section>,
     pub(crate) options: &'a Yaml,
 }
 
@@ -47,6 +59,11 @@ impl Setup<'_> {
     /// If they do not fit `T`.
     pub fn options<T: DeserializeOwned>(&self) -> Result<T, ProjectError> {
         self.options.read().map_err(|fault| fault.in_file(self.file))
+    }
+
+    /// A [registered](Registry::register_section) section of the project file, if it has it.
+    pub fn section<T: Any>(&self, name: &str) -> Option<&T> {
+        self.sections.get(name)?.downcast_ref()
     }
 
     /// The project's namespace.

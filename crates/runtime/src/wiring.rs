@@ -47,12 +47,17 @@ pub(crate) fn connect(declared: &[Declared], tables: &BTreeMap<String, Table>) -
     let mut nodes = Vec::new();
     for node in declared {
         check_names(node, &products, tables)?;
+        if let Some((option, cause)) = node.handler.objection(tables) {
+            return miswired(&[&node.name, &node.kind, option], cause);
+        }
         let mut inputs = node.inputs.clone();
         for dataset in &node.description.reads {
             inputs.entry(dataset.clone()).or_default();
         }
         let inputs = inputs.into_iter().map(|(dataset, gate)| Input::new(dataset, gate)).collect();
-        nodes.push(Node::new(&node.name, node.logic.clone(), inputs));
+        let mut wired = Node::new(&node.name, node.logic.clone(), inputs);
+        wired.scans.clone_from(&node.description.scans);
+        nodes.push(wired);
     }
     check_files(declared)?;
     add_context(declared, tables, &mut nodes);

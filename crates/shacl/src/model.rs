@@ -189,6 +189,12 @@ pub(crate) enum Test {
     UniqueValuesFor(Vec<Const>),
     /// No other target of the shape may have any of the node's values for this predicate.
     Unique(Const),
+    /// The node must have so many edges of a type.
+    Edges {
+        edge_type: String,
+        inwards: bool,
+        count: std::ops::RangeInclusive<usize>,
+    },
     Reifier {
         predicate: Const,
         shape: Option<ShapeId>,

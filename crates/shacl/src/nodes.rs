@@ -1,5 +1,6 @@
 //! Validation one node at a time, for graphs that are not in memory.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use plimsoll_rdf::{Graph, TermId};
@@ -10,16 +11,18 @@ use crate::model::Target;
 use crate::{Error, Shapes, ValidationResult};
 
 /// One validation of data that does not change meanwhile. Threads share it, each with its own [`Graph`].
-pub struct NodeValidation<'s> {
-    shapes: &'s Shapes,
+///
+/// It holds its [`Shapes`] by reference, or by any smart pointer.
+pub struct NodeValidation<S> {
+    shapes: S,
     now: Option<String>,
     selections: Arc<[Selection]>,
 }
 
-impl<'s> NodeValidation<'s> {
+impl<S: Deref<Target = Shapes>> NodeValidation<S> {
     /// Starts a validation.
-    pub fn new(shapes: &'s Shapes) -> Self {
-        Self { shapes, now: None, selections: shapes.new_selections() }
+    pub fn new(shapes: S) -> Self {
+        Self { selections: shapes.new_selections(), shapes, now: None }
     }
 
     /// Gives `NOW()` this `xsd:dateTime`. Without one, a query that asks the time is an error.
@@ -30,7 +33,7 @@ impl<'s> NodeValidation<'s> {
     /// A validator for one thread.
     pub fn on<'a>(&'a self, graph: &'a dyn Graph) -> NodeValidator<'a> {
         let mut evaluator =
-            Evaluator::new(self.shapes, graph, Settings { now: self.now.as_deref(), ..Settings::default() });
+            Evaluator::new(&self.shapes, graph, Settings { now: self.now.as_deref(), ..Settings::default() });
         evaluator.selections = Arc::clone(&self.selections);
         NodeValidator { evaluator }
     }

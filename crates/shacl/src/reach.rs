@@ -8,7 +8,7 @@ use plimsoll_rdf::TermRef;
 use crate::compile::Reader;
 use crate::model::{Const, Shape, ShapeId, Target, Test};
 use crate::path::{Route, Step};
-use crate::{Diagnostic, Shapes};
+use crate::{Diagnostic, Rule, Shapes};
 
 /// How far validation may read from a focus node that is not a literal. It errs on the side of more.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Reach {
     pub compared: BTreeSet<String>,
     /// The predicates that it may follow from object to subject, where the object is no literal.
     pub backward: BTreeSet<String>,
+    /// The types of the edges that it may count.
+    pub edge_types: BTreeSet<String>,
     /// Whether it may read anything at all: through a query, or backwards from what may be a literal.
     pub anything: bool,
 }
@@ -61,6 +63,22 @@ impl Shapes {
             }
         }
         reach
+    }
+
+    /// The rules that a node of `class` may be reported for, as [`reach`](Self::reach) understands `class`.
+    pub fn rules_for(&self, class: Option<&str>) -> Vec<&Rule> {
+        let applies = |target: &Target| !matches!(target, Target::Class(own) if class.is_some_and(|class| self.iri(own) != class));
+        let mut waiting: Vec<_> =
+            self.targets().filter(|(_, target)| applies(target)).map(|(root, _)| root).collect();
+        let (mut rules, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(id) = waiting.pop() {
+            if seen.insert(id) {
+                rules.extend(self.shape(id).constraints.iter().map(|constraint| &*constraint.rule));
+                waiting.extend(&self.shape(id).properties);
+            }
+        }
+        rules.sort_by_key(|rule| rule.number);
+        rules
     }
 
     /// The nodes that `sh:targetNode` names.
@@ -125,6 +143,7 @@ impl Shapes {
                 }
                 Test::UniqueValuesFor(properties) => self.add_unique(properties, reach),
                 Test::Unique(property) => self.add_unique(&[*property], reach),
+                Test::Edges { edge_type, .. } => reach.edge_types.extend([edge_type.clone()]),
                 Test::Query(_) | Test::Expression(_) => reach.anything = true,
                 _ => {}
             }

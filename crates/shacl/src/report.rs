@@ -137,6 +137,7 @@ pub struct Rule {
     pub(crate) number: usize,
     pub(crate) shape: Term,
     pub(crate) name: Option<String>,
+    pub(crate) dimension: Option<String>,
     pub(crate) component: String,
     pub(crate) constraint: Option<Term>,
     pub(crate) path: Option<Path>,
@@ -159,6 +160,11 @@ impl Rule {
     /// The shape's `sh:name`.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    /// The `dq:dimension` of the constraint, or else of its shape, or else of the one shape that has it as a property.
+    pub fn dimension(&self) -> Option<&str> {
+        self.dimension.as_deref()
     }
 
     /// The IRI of its constraint component.

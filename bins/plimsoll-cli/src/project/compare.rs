@@ -1,18 +1,19 @@
 //! `verify` and `preview`: a check's standing findings against a fresh validation, which changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use plimsoll::contract::{Finding, JobSpec, Verdict, Version};
+use plimsoll::contract::{Finding, JobSpec, Row, Task, Verdict, Version};
 use plimsoll::graph::State;
+use plimsoll::quality::Order;
 use plimsoll::runtime::InputReader;
 use serde_json::json;
 
 use super::Opened;
 use super::violations::FindingJson;
 use crate::Exit;
-use crate::output::{self, Format, Listing, Out, counted};
+use crate::output::{self, Format, Listing, Out, counted, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -39,7 +40,12 @@ pub(crate) fn verify(opened: &Opened, args: &Args, format: Format, out: &mut Out
         is_current,
         "the rules of {check} have changed since it ran; try `plimsoll preview {check}`, or run it first"
     );
-    let difference = compare(opened, job.spec, &state)?;
+    if state[check].history.completed().is_some_and(|scan| scan.logic != job.spec.logic) {
+        say(format_args!(
+            "warning: verdicts under older rules stand in {check}; `plimsoll historic run {check}` renews them"
+        ));
+    }
+    let difference = compare(opened, job.spec, &Order::Verify, &state)?;
     let [missing, extra] = [&difference.fresh, &difference.standing].map(Vec::len);
     if format == Format::Json {
         output::json(out, &json!({ "missing": missing, "extra": extra }))?;
@@ -69,7 +75,8 @@ pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Ou
         ))
     };
     let inputs = node.upstream().into_iter().map(pin).collect::<Result<_>>()?;
-    let difference = compare(opened, JobSpec::new(check, node.logic.clone(), inputs, "preview"), &state)?;
+    let difference =
+        compare(opened, JobSpec::new(check, node.logic.clone(), inputs, "preview"), &Order::Preview, &state)?;
     if format == Format::Json {
         let [new, cleared] = [&difference.fresh, &difference.standing].map(|all| {
             Vec::from_iter(all.iter().map(|(key, finding)| FindingJson::new(dataset, key, finding)))
@@ -87,40 +94,42 @@ pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Ou
     Ok(Exit::Fine)
 }
 
-fn compare(opened: &Opened, spec: JobSpec, state: &State) -> Result<Difference> {
+fn compare(opened: &Opened, mut spec: JobSpec, order: &Order, state: &State) -> Result<Difference> {
     let version = state.get(&spec.node).map_or(Version(0), |state| state.version);
     let standing = InputReader::open(opened.store()?, &spec.node, version)?;
+    spec.task = Task::Order(serde_json::to_value(order)?);
     let changes = opened.tokio.block_on(opened.runner()?.rehearse(spec))?;
     let mut fresh: BTreeMap<_, _> =
         changes.into_iter().filter_map(|change| Some((change.key, change.row?))).collect();
     let mut difference = Difference::default();
     for page in standing.pages() {
         for entity in page? {
-            let mut others = fresh
-                .remove(&entity.key)
-                .map(|row| Verdict::from_row(&row))
-                .transpose()?
-                .unwrap_or_default()
-                .findings;
-            for finding in Verdict::from_row(&entity.row)?.findings {
-                match others
-                    .iter()
-                    .position(|other| other.is_same(&finding) && other.severity == finding.severity)
-                {
-                    Some(at) => drop(others.remove(at)),
-                    None => difference.standing.push((entity.key.clone(), finding)),
-                }
-            }
-            difference.fresh.extend(others.into_iter().map(|finding| (entity.key.clone(), finding)));
+            difference.add(&entity.key, fresh.remove(&entity.key).as_ref(), Some(&entity.row))?;
         }
     }
-    for (key, row) in fresh {
-        difference
-            .fresh
-            .extend(Verdict::from_row(&row)?.findings.into_iter().map(|finding| (key.clone(), finding)));
-    }
+    fresh.iter().try_for_each(|(key, row)| difference.add(key, Some(row), None))?;
     difference.fresh.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(difference)
+}
+
+impl Difference {
+    fn add(&mut self, key: &str, fresh: Option<&Row>, standing: Option<&Row>) -> Result<()> {
+        let [fresh, standing] = [fresh, standing].map(|row| row.map(Verdict::from_row).transpose());
+        let (fresh, standing) = (fresh?.unwrap_or_default().findings, standing?.unwrap_or_default().findings);
+        for (only, own, others) in
+            [(&mut self.fresh, &fresh, &standing), (&mut self.standing, &standing, &fresh)]
+        {
+            let mut unmatched = HashMap::<_, usize>::new();
+            others.iter().for_each(|other| *unmatched.entry(other.identity()).or_default() += 1);
+            for finding in own {
+                match unmatched.get_mut(&finding.identity()) {
+                    Some(count @ 1..) => *count -= 1,
+                    _ => only.push((key.into(), finding.clone())),
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 fn list(out: &mut Out, difference: &Difference, labels: [&str; 2]) -> Result<()> {

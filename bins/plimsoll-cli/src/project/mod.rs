@@ -1,8 +1,12 @@
 //! The commands that work on a project.
 
+pub(crate) mod accept;
+mod checklist;
 pub(crate) mod compare;
+pub(crate) mod historic;
 mod progress;
 pub(crate) mod quarantine;
+pub(crate) mod records;
 pub(crate) mod run;
 pub(crate) mod status;
 pub(crate) mod violations;
@@ -12,8 +16,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use indicatif::HumanCount;
 use plimsoll::contract::{Clock, Job, Tally};
-use plimsoll::graph::{Action, Decision, State, plan};
+use plimsoll::graph::{Action, Decision, Node, State, plan};
 use plimsoll::runtime::{Product, Project, Runner, suggestion};
 use plimsoll::store::Store;
 
@@ -60,6 +65,21 @@ impl Opened {
         self.project.dag().nodes().iter().map(|node| node.name.as_str())
     }
 
+    fn node(&self, name: &str) -> Result<&Node> {
+        self.project
+            .dag()
+            .node(name)
+            .with_context(|| format!("there is no node `{name}`; {}", suggestion(name, self.names())))
+    }
+
+    /// The named checks, or with none named all of them.
+    fn checks(&self, named: &[String]) -> Result<Vec<String>> {
+        named.iter().try_for_each(|check| self.judged_by(check).map(drop))?;
+        let all =
+            || self.names().filter(|name| matches!(self.project.product(name), Some(Product::Verdicts(_))));
+        Ok(if named.is_empty() { all().map(String::from).collect() } else { named.to_vec() })
+    }
+
     /// The dataset that a check judges.
     fn judged_by(&self, check: &str) -> Result<&str> {
         let judged = |name: &str| {
@@ -98,7 +118,7 @@ impl Opened {
 fn standing(action: &Action) -> &'static str {
     match action {
         Action::UpToDate => "current",
-        Action::Run(_) => "due",
+        Action::Run(_) | Action::Deploy(_) | Action::Enqueue => "due",
         Action::Running => "running",
         Action::Blocked => "blocked",
         Action::Failed => "failed",
@@ -112,11 +132,24 @@ fn highlights(job: &Job) -> String {
         let mut counts: Vec<_> = tally.by_severity.iter().collect();
         counts.sort_by_key(|(severity, _)| (*severity != "Violation", *severity != "Warning"));
         let words = counts.into_iter().map(|(severity, &count)| match severity.as_str() {
-            "Violation" => format!("{} in {}", counted(count, "violation"), counted(tally.failing, "row")),
+            "Violation" if count == tally.accepted => {
+                format!("{}, all accepted", counted(count, "violation"))
+            }
+            "Violation" => {
+                let accepted = if tally.accepted > 0 {
+                    format!(" ({} more accepted)", HumanCount(tally.accepted))
+                } else {
+                    String::new()
+                };
+                let new = counted(count.saturating_sub(tally.accepted), "violation");
+                format!("{new} in {}{accepted}", counted(tally.failing, "row"))
+            }
             "Warning" => counted(count, "warning"),
             other => counted(count, &format!("{other} finding")),
         });
-        Some(words.collect::<Vec<_>>().join(", "))
+        let unchecked =
+            (tally.unchecked > 0).then(|| format!("{} not checked", counted(tally.unchecked, "row")));
+        Some(words.chain(unchecked).collect::<Vec<_>>().join(", "))
             .filter(|words| !words.is_empty())
             .unwrap_or_else(|| "no findings".into())
     };

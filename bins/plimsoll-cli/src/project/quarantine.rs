@@ -1,9 +1,9 @@
 //! `quarantine`.
 
 use anyhow::{Context, Result, ensure};
-use plimsoll::contract::{Finding, Verdict};
+use plimsoll::contract::{Finding, Standing, Verdict};
 use plimsoll::graph::OnFailure;
-use plimsoll::runtime::{InputReader, suggestion};
+use plimsoll::runtime::InputReader;
 use serde_json::{Map, json};
 
 use super::Opened;
@@ -20,11 +20,7 @@ pub(crate) struct Args {
 /// As of the node's last success, so that these rows and its output make up its input.
 pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     let name = args.node.as_str();
-    let node = opened
-        .project
-        .dag()
-        .node(name)
-        .with_context(|| format!("there is no node `{name}`; {}", suggestion(name, opened.names())))?;
+    let node = opened.node(name)?;
     let gates = node.inputs.iter().filter_map(|input| Some((&input.dataset, input.gate.as_ref()?)));
     let gates: Vec<_> = gates.filter(|(_, gate)| gate.on_failure == OnFailure::Quarantine).collect();
     ensure!(!gates.is_empty(), "{name} has no gate with `on_failure: quarantine`");
@@ -55,18 +51,23 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     for (rows, verdicts) in &inputs {
         for page in verdicts.pages() {
             let failing: Vec<_> =
-                page?.into_iter().filter(|verdict| Verdict::row_fails(&verdict.row)).collect();
+                page?.into_iter().filter(|verdict| Standing::of(&verdict.row) != Standing::Passes).collect();
             let keys: Vec<_> = failing.iter().map(|verdict| verdict.key.clone()).collect();
             for (verdict, row) in failing.iter().zip(rows.get(&keys)?) {
                 let (row, mut findings) =
                     (row.unwrap_or_default(), Verdict::from_row(&verdict.row)?.findings);
-                findings.retain(|finding| finding.holds_back);
+                findings.retain(Finding::holds_back);
                 let values: Map<_, _> = rows
                     .schema()
                     .current_columns()
                     .map(|(place, column)| (column.name.clone(), row.cell(place).into()))
                     .collect();
-                let reasons = findings.iter().map(reason).collect::<Vec<_>>().join("; ");
+                let is_checked = Standing::of(&verdict.row) != Standing::Unchecked;
+                let reasons = if is_checked {
+                    findings.iter().map(reason).collect::<Vec<_>>().join("; ")
+                } else {
+                    "outside the check's instance spaces".into()
+                };
                 let own = columns
                     .iter()
                     .map(|&column| values.get(column).and_then(|value| value.as_str()).unwrap_or_default());
@@ -75,7 +76,14 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                     .iter()
                     .map(|finding| FindingJson::new(rows.name(), &verdict.key, finding))
                     .collect();
-                listing.row(&cells, &json!({ "dataset": rows.name(), "key": verdict.key, "values": values, "reasons": findings }))?;
+                let as_json = json!({
+                    "dataset": rows.name(),
+                    "key": verdict.key,
+                    "values": values,
+                    "checked": is_checked,
+                    "reasons": findings,
+                });
+                listing.row(&cells, &as_json)?;
             }
         }
     }

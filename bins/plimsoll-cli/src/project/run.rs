@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use plimsoll::contract::{Job, Timestamp};
 use plimsoll::graph::{Action, Decision};
-use plimsoll::runtime::RunReport;
+use plimsoll::runtime::{RunReport, Runner};
 use serde_json::{Value, json};
 
 use super::progress::Bars;
@@ -29,7 +29,12 @@ pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     if args.plan {
         return show_plan(opened, format, out).map(|()| Exit::Fine);
     }
-    let report = opened.tokio.block_on(opened.runner()?.with_observer(Arc::new(Bars::default())).run())?;
+    execute(opened, opened.runner()?, format, out)
+}
+
+/// Runs until nothing is due, and reports.
+pub(super) fn execute(opened: &Opened, runner: Runner, format: Format, out: &mut Out) -> Result<Exit> {
+    let report = opened.tokio.block_on(runner.with_observer(Arc::new(Bars::default())).run())?;
     if format == Format::Json {
         let jobs = Vec::from_iter(report.jobs.iter().map(job_json));
         output::json(
@@ -98,8 +103,7 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
 
 fn show_plan(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
     let pending = opened.plan()?.0.into_iter().filter(|decision| decision.action != Action::UpToDate);
-    let (runs, waiting): (Vec<_>, Vec<_>) =
-        pending.partition(|decision| matches!(decision.action, Action::Run(_)));
+    let (runs, waiting): (Vec<_>, Vec<_>) = pending.partition(|decision| standing(&decision.action) == "due");
     if format == Format::Json {
         let [runs, waiting] =
             [runs, waiting].map(|decisions| Vec::from_iter(decisions.iter().map(decision_json)));

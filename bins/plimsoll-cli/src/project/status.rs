@@ -3,34 +3,40 @@
 use anyhow::Result;
 use indicatif::HumanCount;
 use plimsoll::graph::{Action, NodeState};
+use plimsoll::quality;
 use plimsoll::runtime::Product;
 use serde_json::json;
 
 use super::run::job_json;
-use super::{Opened, highlights, standing};
+use super::{Opened, checklist, highlights, standing};
 use crate::Exit;
 use crate::output::{Format, Listing, Out};
 
-pub(crate) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<Exit> {
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only this node, and in full
+    node: Option<String>,
+}
+
+pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
+    args.node.as_deref().map(|name| opened.node(name)).transpose()?;
+    let (store, mut checks) = (opened.project.has_store().then(|| opened.store()).transpose()?, Vec::new());
     let ((decisions, state), never_run) = (opened.plan()?, NodeState::default());
     let mut table = Listing::new(out, format, "nodes", &["node", "kind", "state", "rows", "last success"])?;
-    for decision in &decisions {
+    for decision in
+        decisions.iter().filter(|decision| args.node.as_ref().is_none_or(|name| *name == decision.node))
+    {
         let (name, node) = (decision.node.as_str(), state.get(&decision.node).unwrap_or(&never_run));
         let (kind, success) = (opened.project.kind(name).unwrap_or_default(), node.last_success.as_ref());
         let rows = match (success, opened.project.product(name)) {
             (None, _) => None,
             (_, Some(Product::Table(_))) => Some(opened.store()?.dataset(name, node.version)?.len),
-            (Some(job), Some(Product::Verdicts(judged))) => job
-                .spec
-                .inputs
-                .get(judged)
-                .map(|&version| anyhow::Ok(opened.store()?.dataset(judged, version)?.len))
-                .transpose()?,
+            (Some(job), Some(Product::Verdicts(_))) => job.outcome.tally.as_ref().map(|tally| tally.rows),
             (Some(job), _) => Some(job.outcome.written),
         };
-        let error = node.last.as_ref().and_then(|job| job.error.as_ref());
+        let error = node.latest().and_then(|job| job.error.as_ref());
         let (word, remark) = match (&decision.action, error) {
-            (Action::Run(_), Some(error)) => ("failed", error.to_string()),
+            (Action::Run(_) | Action::Enqueue, Some(error)) => ("failed", error.to_string()),
             (Action::UpToDate, _) => {
                 let remarks = success
                     .into_iter()
@@ -44,6 +50,7 @@ pub(crate) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<Exi
         };
         let when = success.and_then(|job| job.ended_at).map_or("never".into(), |time| format!("{time:.0}"));
         let count = rows.map(|rows| HumanCount(rows).to_string()).unwrap_or_default();
+        let check = quality::status::of(&opened.project, store.as_deref(), name)?;
         let as_json = json!({
             "node": name,
             "kind": kind,
@@ -51,10 +58,16 @@ pub(crate) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<Exi
             "reason": decision.reason,
             "version": node.version,
             "rows": rows,
-            "last_job": node.last.as_ref().map(job_json),
+            "last_job": node.latest().map(job_json),
             "last_success": success.map(job_json),
+            "check": check,
         });
         table.row(&[name, kind, word, &count, &when, &remark], &as_json)?;
+        checks.extend(check.filter(|_| format == Format::Text).map(|check| (name, check)));
     }
-    table.finish().map(|()| Exit::Fine)
+    table.finish()?;
+    checks
+        .iter()
+        .try_for_each(|(name, check)| checklist::show(name, check, args.node.is_some(), out))
+        .map(|()| Exit::Fine)
 }

@@ -40,8 +40,9 @@ fn the_example_loads_checks_gates_and_exports() {
     );
     let csv = ask("violations order_quality --format csv --severity warning").out;
     assert!(
-        csv.starts_with("key,rule,value,severity,first_seen,message\no6,Usual size,12500.00,Warning,")
-            && csv.lines().count() == 2,
+        csv.starts_with(
+            "key,rule,value,severity,first_seen,message,accepted\no6,Usual size,12500.00,Warning,"
+        ) && csv.lines().count() == 2,
         "{csv}"
     );
     assert_eq!(ask("quarantine clean_orders --format json").fields("rows", &["key"]), ["o3", "o4", "o5"]);
@@ -132,4 +133,77 @@ fn preview_changes_nothing_and_verify_finds_a_wrong_verdict() {
     store.execute("UPDATE entities SET key = 'o1' WHERE key = 'o3' AND node = (SELECT id FROM nodes WHERE name = 'order_quality')", []).unwrap();
     let verified = ask("verify order_quality --format json");
     assert_eq!((verified.status, verified.out.trim()), (1, r#"{"extra":1,"missing":1}"#));
+}
+
+#[test]
+fn historic_queues_lists_and_runs_scans_and_status_has_the_checklist() {
+    let copy = shop();
+    let ask = |args| plimsoll(copy.path(), args);
+    assert!(ask("status").out.contains("note        it has no sync"));
+    assert!(ask("historic enqueue").out.ends_with(": queued\n"));
+    assert_eq!(
+        ask("historic enqueue --format json").fields("scans", &["check", "skipped"]),
+        ["order_quality already_queued"]
+    );
+    for jobs in [&["customers 3", "orders 8", "order_quality 8"][..], &["order_quality 8"]] {
+        assert_eq!(ask("historic run order_quality --format json").fields("jobs", &["node", "read"]), jobs);
+    }
+    assert!(!copy.path().join("out").exists());
+    let scans = ask("historic --format json");
+    assert_eq!(scans.fields("scans", &["status"]), ["completed"; 2]);
+    assert!(scans.fields("scans", &["id"])[0].starts_with("hq_Order_"));
+    let status = ask("status order_quality").out;
+    for line in [
+        "cursor      customers v1, orders v1",
+        "8 of 8 completed, 8 of 8 rows",
+        "62.50% of 8 rows",
+        "0 rows processed",
+    ] {
+        assert!(status.contains(line), "{status}");
+    }
+    assert_eq!(ask("historic run orders").status, 2);
+}
+
+#[test]
+fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
+    let copy = shop();
+    let ask = |args| plimsoll(copy.path(), args);
+    edit(&copy.path().join("plimsoll.yaml"), "quarantine", "block");
+    assert_eq!(ask("run").status, 1);
+    for refused in [
+        "accept order_quality",
+        "accept order_quality --reason x --expires 2001-01-01",
+        "accept order_quality --reason x --rule y",
+    ] {
+        assert_eq!(ask(refused).status, 2, "{refused}");
+    }
+    assert!(
+        ask("accept order_quality --reason legacy --expires P30D")
+            .out
+            .starts_with("Accepted 3 violations until 2")
+    );
+    assert_eq!((ask("run").status, ask("verify order_quality").status), (0, 0));
+    assert_eq!(ask("violations order_quality --new --format json").fields("results", &["key"]), ["o6"]);
+
+    edit(&copy.path().join("orders.csv"), "c9", "c1");
+    ask("run");
+    assert_eq!(
+        ask("violations order_quality --resolved --format json").fields("results", &["key", "rule"]),
+        ["o3 Known customer"]
+    );
+    assert_eq!(
+        ask("records --failed --format json").fields("items", &["externalId"]),
+        ["dq_Order_orders_o4", "dq_Order_orders_o5"]
+    );
+    assert_eq!(
+        ask("records --history --focus-node-instance orders:o3 --format json")
+            .fields("items", &["externalId"])
+            .len(),
+        2
+    );
+    let legacy = ask("records --rule-set-id Order --job-run-id hq_Order_1 --format json");
+    assert!(
+        legacy.fields("items", &[]).is_empty()
+            && legacy.err.ends_with("--job-run-id ruled out the last of them\n")
+    );
 }

@@ -64,9 +64,11 @@ pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobE
         if replaces { output.retain(|key| load.seen.has(key)) } else { Ok(()) }
     })?;
 
-    let (mut outcome, schema) = (load.outcome, load.columns.finish(options.class.clone()));
-    if let Some(name) =
-        options.columns.keys().find(|&name| !schema.current_columns().any(|(_, column)| column.name == *name))
+    let (mut outcome, mut schema) = (load.outcome, load.columns.finish(options.class.clone()));
+    (schema.space, schema.edges) = (options.space_column.clone(), source.edges.clone());
+    if let Some(name) = options
+        .named_columns()
+        .find(|&name| !schema.current_columns().any(|(_, column)| column.name == *name))
     {
         let known = schema.current_columns().map(|(_, column)| column.name.as_str());
         return Err(JobError::permanent(format!(
@@ -194,7 +196,7 @@ impl Load<'_> {
         };
         let key = options.key.0.iter().map(require).collect::<Result<_, _>>()?;
         if options.mode == Mode::Snapshot {
-            options.columns.keys().try_for_each(|name| require(name).map(drop))?;
+            options.named_columns().try_for_each(|name| require(name).map(drop))?;
         }
         let deleted = find(DELETED);
         let (named, unnamed): (Vec<_>, Vec<_>) = (0..header.len())

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use plimsoll_contract::{ColumnType, Digest, JobError, Outcome};
+use plimsoll_contract::{ColumnType, Digest, EdgeType, Edges, JobError, Outcome};
 use plimsoll_runtime::{
     Description, Handler, JobContext, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
 };
@@ -30,6 +30,49 @@ struct Options {
     nulls: OneOrMany<String>,
     #[serde(default)]
     columns: BTreeMap<String, ColumnType>,
+    space_column: Option<String>,
+    edge: Option<EdgeOptions>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EdgeOptions {
+    r#type: Option<String>,
+    type_column: Option<String>,
+    start: String,
+    end: String,
+}
+
+impl EdgeOptions {
+    fn resolve(&self, columns: &BTreeMap<String, ColumnType>) -> Result<Edges, String> {
+        if let Some(column) = [&self.start, &self.end]
+            .into_iter()
+            .find(|&name| !matches!(columns.get(name), Some(ColumnType::Ref(_))))
+        {
+            return Err(format!(
+                "an edge joins two rows, so `columns` must declare `{column}` as `{{ ref: DATASET }}`"
+            ));
+        }
+        let kind = match (&self.r#type, &self.type_column) {
+            (Some(name), None) if name.contains('/') => EdgeType::Fixed(name.clone()),
+            (Some(name), None) => {
+                return Err(format!("the type `{name}` must be written `space/externalId`"));
+            }
+            (None, Some(column)) => EdgeType::Column(column.clone()),
+            _ => return Err("an edge needs either `type` or `type_column`".into()),
+        };
+        Ok(Edges::new(kind, self.start.clone(), self.end.clone()))
+    }
+}
+
+impl Options {
+    /// The columns that options other than the key name.
+    fn named_columns(&self) -> impl Iterator<Item = &String> {
+        self.columns
+            .keys()
+            .chain(&self.space_column)
+            .chain(self.edge.iter().flat_map(|edge| &edge.type_column))
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -45,6 +88,7 @@ enum Mode {
 pub(crate) struct CsvSource {
     options: Options,
     files: Files,
+    edges: Option<Edges>,
 }
 
 impl CsvSource {
@@ -54,7 +98,8 @@ impl CsvSource {
             return Err(setup.error("key", "the key must name at least one column"));
         }
         let files = Files::new(setup.path(""), &options.file).map_err(|cause| setup.error("file", cause))?;
-        Ok(Self { options, files })
+        let edges = options.edge.as_ref().map(|edge| edge.resolve(&options.columns)).transpose();
+        Ok(Self { edges: edges.map_err(|cause| setup.error("edge", cause))?, options, files })
     }
 }
 
@@ -65,7 +110,9 @@ impl Handler for CsvSource {
             ColumnType::Ref(dataset) => Some((column.clone(), dataset.clone())),
             _ => None,
         });
-        Description::new().makes(Product::Table(Table::new(self.options.class.clone(), references.collect())))
+        let mut table = Table::new(self.options.class.clone(), references.collect());
+        table.edges.clone_from(&self.edges);
+        Description::new().makes(Product::Table(table))
     }
 
     fn reads_file(&self, path: &Path) -> bool {

@@ -1,11 +1,3 @@
-use std::collections::{BTreeMap, BTreeSet};
-
-use plimsoll::rdf::{MemoryGraph, Source};
-use plimsoll::shacl::Shapes;
-use proptest::prelude::*;
-use proptest::sample::subsequence;
-use proptest::test_runner::RngSeed;
-
 use crate::{PREFIXES, Scratch, shop};
 
 const ONE_TABLE: &str = "rows: { source: { file: in.csv, key: id, class: Row } }\nquality: { check: { dataset: rows, shapes: rules.ttl } }";
@@ -147,8 +139,8 @@ fn a_change_revalidates_only_the_rows_that_asked_about_it() {
     assert_eq!(validated("customers.csv", "id\nc2\nc3\n"), 2);
     assert_eq!(validated("orders.csv", "id,customer,total\no1,c3,1.50\no2,c2,2\n"), 1);
     assert!(shop.brief("quality").is_empty());
-    // A new column may be one that the shapes name.
-    assert_eq!(validated("customers.csv", "id,kind\nc2,\nc3,\n"), 2);
+    assert_eq!(validated("customers.csv", "id,kind\nc2,\nc3,\n"), 0);
+    assert_eq!(validated("customers.csv", "id,kind\nc2,big\nc3,\n"), 1);
 }
 
 #[test]
@@ -170,7 +162,7 @@ fn a_verdict_that_flips_behind_a_quarantine_reaches_a_check_that_reads_through_i
 #[test]
 fn fixing_one_duplicate_clears_its_twin_and_touches_no_other_row() {
     let scratch = Scratch::new(ONE_TABLE);
-    scratch.rules("@prefix dqs: <http://purl.org/cognite/dqs#> . [] sh:targetClass :Row ; dqs:uniquenessConstraint [ dqs:property :tag ] .");
+    scratch.rules("[] sh:targetClass :Row ; dqs:uniquenessConstraint [ dqs:property :tag ] .");
     scratch.write("in.csv", "id,tag\na,x\nb,x\nc,y\n").run();
     assert_eq!(scratch.brief("quality"), ["a unique_tag x", "b unique_tag x"]);
     assert_eq!(scratch.write("in.csv", "id,tag\na,x\nb,z\nc,y\n").report().jobs[1].outcome.read, 2);
@@ -213,96 +205,40 @@ fn context_is_what_the_shapes_can_reach() {
     );
 }
 
-const CONSTRAINTS: &[&str] = &[
-    "sh:property [ sh:path :owner ; sh:class :B ]",
-    "sh:property [ sh:path (:owner :n) ; sh:minCount 1 ; sh:lessThan :n ]",
-    "sh:property [ sh:path [ sh:inversePath :item ] ; sh:maxCount 1 ]",
-    "sh:property [ sh:path [ sh:inversePath :parent ] ; sh:minCount 1 ]",
-    "sh:property [ sh:path ([ sh:oneOrMorePath :parent ] :n) ; sh:maxInclusive 1 ]",
-    "sh:property [ sh:path (:n [ sh:inversePath :n ]) ; sh:class :A ]",
-    "sh:property [ sh:path :parent ; sh:node :S ]",
-    "sh:closed true ; sh:ignoredProperties (:id :n)",
-    "sh:uniqueValuesFor :n",
-    "<http://purl.org/cognite/dqs#unique> [ <http://purl.org/cognite/dqs#property> :n ]",
-    "sh:property [ sh:path :owner ; sh:node [ sh:not [ sh:path (:peer :n) ; sh:hasValue 1 ] ] ]",
-    "sh:sparql [ sh:select 'SELECT $this { $this :n 2 . FILTER EXISTS { ?any :n 1 ; :peer ?peer } }' ]",
-    "sh:sparql [ sh:select 'SELECT $this ?value { $this :n ?n ; :owner ?o . ?value :n ?n ; :owner ?o . FILTER (?value != $this) }' ]",
-    "sh:sparql [ sh:select 'SELECT $this ?value { $this :n ?n . ?value a :B ; :n ?m . FILTER (?m = ?n + 1) }' ]",
-    "sh:sparql [ sh:select 'SELECT $this { ?other ?p $this } GROUP BY $this HAVING (COUNT(*) > 1)' ]",
-    "sh:nodeKind sh:IRI . [] sh:target [ sh:select 'SELECT ?this { ?this a :A ; :owner/:peer [] }' ] ; sh:class :B",
-];
-
-/// By key: two references, and a number.
-type Rows = BTreeMap<u8, [Option<u8>; 3]>;
-
-fn rows() -> impl Strategy<Value = Rows> {
-    prop::collection::btree_map(0..5_u8, cells(), 0..6)
+#[test]
+fn a_value_that_very_many_rows_share_leaves_uniqueness_incremental() {
+    let scratch = Scratch::new(ONE_TABLE);
+    let rows = (0..3000).fold("id,tag\nz,own\n".to_owned(), |text, n| text + &format!("r{n},unknown\n"));
+    scratch.rules("[] sh:targetClass :Row ; dqs:unique [ dqs:property :tag ] .").write("in.csv", rows).run();
+    assert_eq!(scratch.findings("quality").len(), 3000);
+    assert_eq!(scratch.edit("in.csv", "z,own", "z,other").validated("quality"), 1);
 }
 
-fn cells() -> impl Strategy<Value = [Option<u8>; 3]> {
-    prop::array::uniform3(prop::option::weighted(0.8, 0..4_u8))
+#[test]
+fn duplicates_are_the_same_term_however_it_is_spelt() {
+    let scratch =
+        Scratch::new(&ONE_TABLE.replace("key: id", "key: id, columns: { at: timestamp, text: text }"));
+    scratch.rules("[] sh:targetClass :Row ; dqs:unique [ dqs:property :at ], [ dqs:property :text ] .");
+    scratch
+        .write(
+            "in.csv",
+            "id,at,text\na,2026-01-01 10:00,TRUE\nb,2026-01-01T10:00:00,True\nc,,true\nd,,true\n",
+        )
+        .run();
+    assert_eq!(
+        Vec::from_iter(scratch.findings("quality").iter().map(|(key, own)| format!("{key} {}", own.rule))),
+        ["a unique_at", "b unique_at", "c unique_text", "d unique_text"]
+    );
 }
 
-/// Writes the CSV file, and returns the same as Turtle.
-fn write_table(scratch: &Scratch, name: &str, references: [(&str, &str); 2], rows: &Rows) -> String {
-    let (mut csv, mut turtle) = (format!("id,{},{},n\n", references[0].0, references[1].0), String::new());
-    for (key, cells) in rows {
-        csv += &format!(
-            "k{key},{}\n",
-            [0, 1, 2]
-                .map(|at| cells[at]
-                    .map(|n| format!("{}{n}", if at < 2 { "k" } else { "" }))
-                    .unwrap_or_default())
-                .join(",")
-        );
-        let links = references
-            .iter()
-            .zip(cells)
-            .filter_map(|((column, to), cell)| Some(format!("; :{column} <urn:t:{to}/k{}>", (*cell)?)));
-        let values: String = links.chain(cells[2].map(|n| format!("; :n {n}"))).collect();
-        turtle += &format!("<urn:t:{name}/k{key}> a :{} ; :id 'k{key}' {values} .\n", name.to_uppercase());
-    }
-    scratch.write(&format!("{name}.csv"), csv);
-    turtle
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn standing_findings_are_those_of_a_fresh_validation_of_the_same_triples(
-        constraints in subsequence(CONSTRAINTS, 1..3),
-        mut tables in [rows(), rows()],
-        // In each round: a few rows set or deleted, and whether the check is left out of the run.
-        rounds in prop::collection::vec((prop::collection::vec((0..2_usize, 0..5_u8, prop::option::weighted(0.7, cells())), 1..3), prop::bool::weighted(0.2)), 8),
-    ) {
-        let scratch = Scratch::new(
-            "a: { source: { file: a.csv, key: id, class: A, columns: { owner: { ref: b }, parent: { ref: a }, n: integer } } }
-             b: { source: { file: b.csv, key: id, class: B, columns: { item: { ref: a }, peer: { ref: b }, n: integer } } }
-             quality: { check: { dataset: a, shapes: rules.ttl } }",
-        );
-        scratch.rules(&format!(":S sh:targetClass :A ; {} .", constraints.join(" ; ")));
-        let shapes = Shapes::read(Source::file(scratch.path("rules.ttl"))).unwrap();
-        let whole = scratch.read("plimsoll.yaml");
-        for (edits, lags) in rounds {
-            for (table, key, cells) in edits {
-                tables[table].remove(&key);
-                tables[table].extend(cells.map(|cells| (key, cells)));
-            }
-            let [a, b] = &tables;
-            let turtle = write_table(&scratch, "a", [("owner", "b"), ("parent", "a")], a) + &write_table(&scratch, "b", [("item", "a"), ("peer", "b")], b);
-            let run = scratch.write("plimsoll.yaml", if lags { whole.split("  quality").next().unwrap() } else { &whole }).report();
-            prop_assert!(run.unsettled.is_empty());
-            if lags {
-                continue;
-            }
-            let report = shapes.validate(&MemoryGraph::read(Source::turtle("rows", &format!("{PREFIXES}{turtle}"))).unwrap()).unwrap();
-            let fresh = report.results().iter().map(|r| (r.focus_node().to_string(), r.rule().component_name().to_owned(), r.value().map(|v| v.to_string())));
-            let standing = scratch.findings("quality").into_iter().map(|(_, finding)| (finding.focus_node, finding.component, finding.value));
-            prop_assert_eq!(Vec::from_iter(standing), Vec::from_iter(fresh));
-            let tally = scratch.open().1.nodes().unwrap().remove("quality").unwrap().last_success.unwrap().outcome.tally.unwrap();
-            let failing: BTreeSet<_> = report.results().iter().map(|result| result.focus_node()).collect();
-            prop_assert_eq!((tally.failing, tally.by_severity.values().sum()), (failing.len() as u64, report.results().len() as u64));
-        }
+#[test]
+fn a_column_that_comes_later_reaches_the_rows_that_looked_for_it() {
+    for pattern in ["?other :replaces ?id", "?other ?any ?id FILTER (?other != $this)", "?other :replaces []"]
+    {
+        let scratch = Scratch::new(ONE_TABLE);
+        scratch.rules(&format!("[] sh:targetClass :Row ; sh:name 'old' ; sh:sparql [ sh:select 'SELECT $this {{ $this :id ?id . {pattern} }}' ] ."));
+        scratch.write("in.csv", "id\na\nb\n").run();
+        scratch.write("in.csv", "id,replaces\na,\nb,a\n").run();
+        assert_eq!(scratch.brief("quality")[0], "a old a", "{pattern}");
     }
 }

@@ -1,35 +1,12 @@
 //! Faults injected at the store, the launcher and a handler.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use plimsoll::contract::{
-    Change, Entity, Fact, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version,
-};
+use plimsoll::contract::{Job, JobError, JobStatus, Outcome, Row, Version};
 use plimsoll::runtime::{Description, Handler, JobContext, Launcher, Project, Runner, async_trait};
-use plimsoll::store::{Dataset, NodeRecord, Position, Store, StoreError};
 
 use crate::{ALL_ORDERS, GOOD_ORDERS, block_on, shop};
-
-mockall::mock! {
-    Disk {}
-    impl Store for Disk {
-        fn nodes(&self) -> Result<HashMap<String, NodeRecord>, StoreError>;
-        fn start(&self, spec: &JobSpec, after: Option<(JobId, JobStatus)>) -> Result<Option<Job>, StoreError>;
-        fn renew(&self, job: JobId) -> Result<(), StoreError>;
-        fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError>;
-        fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError>;
-        fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
-        fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError>;
-        fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError>;
-        fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;
-        fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError>;
-        fn scan(&self, name: &str, version: Version, after: Option<String>, limit: u32) -> Result<Vec<Entity>, StoreError>;
-        fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError>;
-        fn changes(&self, name: &str, version: Version, after: Position, limit: u32) -> Result<Vec<(Position, Change)>, StoreError>;
-    }
-}
 
 mockall::mock! {
     Cluster {}
@@ -39,46 +16,32 @@ mockall::mock! {
     }
 }
 
-/// The real store, except that the call numbered `failing` fails.
-fn flaky(real: &Arc<dyn Store>, calls: &Arc<AtomicUsize>, failing: usize) -> MockDisk {
-    let mut mock = MockDisk::new();
-    macro_rules! pass {
-        ($($expect:ident $method:ident($($argument:ident),*))*) => {$(
-            let (store, count) = (Arc::clone(real), Arc::clone(calls));
-            mock.$expect().returning(move |$($argument),*| {
-                if count.fetch_add(1, Ordering::SeqCst) == failing { Err(StoreError::Database("injected".into())) } else { store.$method($($argument),*) }
-            });
-        )*};
-    }
-    pass! {
-        expect_nodes nodes() expect_start start(a, b) expect_renew renew(a) expect_write write(a, b) expect_commit commit(a, b)
-        expect_fail fail(a, b) expect_cursor cursor(a) expect_dataset dataset(a, b) expect_scan scan(a, b, c, d) expect_get get(a, b, c)
-        expect_note_reads note_reads(a, b) expect_readers readers(a, b) expect_changes changes(a, b, c, d)
-    }
-    mock
-}
-
 #[test]
 fn whichever_call_to_the_store_fails_no_bad_row_goes_out_and_the_next_run_finishes() {
     const BEFORE: &str = "id,customer,total\no1,c1,1\n";
-    for failing in 0.. {
-        let shop = shop("quarantine");
-        // With `sh:not`, a lookup that fails in silence would look like a pass.
-        shop.rules("[] sh:targetClass :Order ; sh:not [ sh:path (:customer [ sh:inversePath :customer ] :total) ; sh:hasValue 2 ] .");
-        shop.write("orders.csv", BEFORE).run();
-        shop.write("orders.csv", ALL_ORDERS).write("customers.csv", "id\nc1\nc3\n");
-        let ((project, store, clock), calls) = (shop.open(), Arc::default());
-        let outcome = block_on(Runner::new(project, Arc::new(flaky(&store, &calls, failing)), clock).run());
-        drop(store);
+    // With `sh:not`, a lookup that fails in silence would look like a pass.
+    const RULES: &str = "[] sh:targetClass :Order ; sh:not [ sh:path (:customer [ sh:inversePath :customer ] :total) ; sh:hasValue 2 ] .";
+    for (work, earlier_rules) in [("sync", RULES), ("scan", "[] sh:targetClass :Order .")] {
+        for failing in 0.. {
+            let shop = shop("quarantine");
+            shop.rules(earlier_rules).write("orders.csv", BEFORE).run();
+            shop.rules(RULES).write("orders.csv", ALL_ORDERS).write("customers.csv", "id\nc1\nc3\n");
+            let calls = Arc::new(AtomicUsize::new(0));
+            let count = Arc::clone(&calls);
+            let outcome = shop.watched(move |_| count.fetch_add(1, Ordering::SeqCst) != failing);
 
-        let exported = shop.read("out.csv");
-        let is_green = outcome.is_ok_and(|report| report.unsettled.is_empty());
-        assert!(exported == GOOD_ORDERS || exported == BEFORE && !is_green, "call {failing}: {exported}");
-        assert!(shop.report().unsettled.is_empty());
-        assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
-        if calls.load(Ordering::SeqCst) <= failing {
-            assert!(is_green && failing > 20);
-            break;
+            let exported = shop.read("out.csv");
+            let is_green = outcome.is_ok_and(|report| report.unsettled.is_empty());
+            assert!(
+                exported == GOOD_ORDERS || exported == BEFORE && !is_green,
+                "{work}, call {failing}: {exported}"
+            );
+            assert!(shop.report().unsettled.is_empty(), "{work}, call {failing}");
+            assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
+            if calls.load(Ordering::SeqCst) <= failing {
+                assert!(is_green && failing > 20);
+                break;
+            }
         }
     }
 }

@@ -1,10 +1,17 @@
 //! Whole projects, run in process on real files and a real store.
 #![cfg(test)]
 
+mod baselines;
 mod checks;
+mod continuity;
+mod disk;
+mod edges;
 mod faults;
 mod gates;
+mod historic;
+mod products;
 mod project_file;
+mod records;
 mod sources;
 
 use std::fs;
@@ -12,23 +19,26 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use plimsoll::contract::{Clock, Finding, Timestamp, Verdict};
-use plimsoll::runtime::{InputReader, Project, RunReport, Runner};
-use plimsoll::store::Store;
+use plimsoll::contract::{Clock, Finding, Job, Record, Task, Timestamp, Verdict};
+use plimsoll::graph::{Action, Decision};
+use plimsoll::quality::status::{self, CheckStatus};
+use plimsoll::runtime::{InProcess, InputReader, Launcher, Project, RunError, RunReport, Runner, Silent};
+use plimsoll::store::{RecordQuery, Store};
 
-const PREFIXES: &str = "@prefix : <urn:t:> . @prefix sh: <http://www.w3.org/ns/shacl#> . @prefix xsd: <http://www.w3.org/2001/XMLSchema#> .\n";
+const PREFIXES: &str = "@prefix : <urn:t:> . @prefix sh: <http://www.w3.org/ns/shacl#> . @prefix xsd: <http://www.w3.org/2001/XMLSchema#> . \
+    @prefix dqs: <http://purl.org/cognite/dqs#> . @prefix dq: <http://purl.org/cognite/cdf_dq/DataQuality/> .\n";
 
 /// A project in a scratch folder. Each run is a minute after the last.
 struct Scratch {
     folder: tempfile::TempDir,
-    minutes: AtomicI64,
+    seconds: Arc<AtomicI64>,
 }
 
 impl Scratch {
     fn new(nodes: &str) -> Self {
         let scratch = Self {
             folder: tempfile::Builder::new().prefix("a [project]").tempdir().unwrap(),
-            minutes: AtomicI64::new(0),
+            seconds: Arc::default(),
         };
         scratch.nodes(nodes);
         scratch
@@ -58,15 +68,79 @@ impl Scratch {
     }
 
     fn open(&self) -> (Arc<Project>, Arc<dyn Store>, Arc<dyn Clock>) {
-        let now = Timestamp::from_second(self.minutes.load(Ordering::SeqCst) * 60).unwrap();
-        let clock = Arc::new(move || now);
+        let seconds = Arc::clone(&self.seconds);
+        let clock = Arc::new(move || Timestamp::from_second(seconds.load(Ordering::SeqCst)).unwrap());
         let project = Project::load(self.folder.path(), &plimsoll::registry()).unwrap();
         let store = project.open_store(clock.clone()).unwrap();
         (Arc::new(project), store, clock)
     }
 
+    fn wait(&self, seconds: i64) -> &Self {
+        self.seconds.fetch_add(seconds, Ordering::SeqCst);
+        self
+    }
+
+    fn edit(&self, name: &str, from: &str, to: &str) -> &Self {
+        let text = self.read(name);
+        assert!(text.contains(from), "{name} has no `{from}`");
+        self.write(name, text.replace(from, to))
+    }
+
+    /// A run on a store that [asks](disk::watched) before each call.
+    fn watched(&self, before: impl Fn(&str) -> bool + Send + Sync + 'static) -> Result<RunReport, RunError> {
+        let (project, store, clock) = self.wait(60).open();
+        block_on(Runner::new(project, disk::watched(store, before), clock).run())
+    }
+
+    /// As another process would, does the jobs that are due, other than scans and those of `except`. It waits for none.
+    fn step(&self, except: &str) -> Vec<Job> {
+        let work = async || {
+            let ((project, store, clock), mut jobs) = (self.open(), Vec::new());
+            let launcher = InProcess::new(project.clone(), store.clone(), clock.clone(), Arc::new(Silent));
+            let runner = Runner::new(project, store.clone(), clock);
+            let due = |decision: Decision| match decision.action {
+                Action::Run(spec) if spec.task == Task::Update && spec.node != except => Some(spec),
+                _ => None,
+            };
+            while let Some(spec) = runner.plan().await.unwrap().0.into_iter().find_map(due) {
+                let job = store.start(&spec, store.node(&spec.node).unwrap().revision).unwrap().unwrap();
+                launcher.launch(job).await.unwrap();
+                jobs.extend(store.node(&spec.node).unwrap().last_success);
+            }
+            jobs
+        };
+        std::thread::scope(|scope| scope.spawn(|| block_on(work())).join().unwrap())
+    }
+
+    fn status(&self, check: &str) -> CheckStatus {
+        let (project, store, _) = self.open();
+        status::of(&project, Some(&*store), check).unwrap().unwrap()
+    }
+
+    fn records(&self, history: bool) -> Vec<Record> {
+        let mut query = RecordQuery::default();
+        query.history = history;
+        self.open().1.records(&query).unwrap().into_iter().map(|stored| stored.record).collect()
+    }
+
+    /// Each entry of the historic queue as `check status`.
+    fn scans(&self) -> Vec<String> {
+        self.open()
+            .1
+            .scans()
+            .unwrap()
+            .iter()
+            .map(|(check, scan)| format!("{check} {}", scan.status))
+            .collect()
+    }
+
+    /// Runs, and returns how many rows the check validated.
+    fn validated(&self, check: &str) -> u64 {
+        self.report().jobs.iter().filter(|job| job.spec.node == check).map(|job| job.outcome.read).sum()
+    }
+
     fn report(&self) -> RunReport {
-        self.minutes.fetch_add(1, Ordering::SeqCst);
+        self.wait(60);
         let (project, store, clock) = self.open();
         block_on(Runner::new(project, store, clock).run()).unwrap()
     }

@@ -183,7 +183,7 @@ fn an_export_may_be_gzipped_or_made_safe_for_a_spreadsheet() {
 fn an_edit_is_seen_even_if_it_keeps_the_size_and_the_time_of_modification() {
     let scratch = copying("file: in.csv, key: id");
     // Far enough ahead that the file counts as settled, and its stamp is trusted.
-    scratch.minutes.store(100 * 365 * 24 * 60, std::sync::atomic::Ordering::SeqCst);
+    scratch.wait(100 * 365 * 24 * 3600);
     copy(scratch.write("in.csv", "id\na\n"));
     assert!(scratch.run().is_empty());
     let modified = scratch.path("in.csv").metadata().unwrap().modified().unwrap();

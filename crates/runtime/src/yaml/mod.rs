@@ -189,6 +189,14 @@ impl Yaml {
         }
     }
 
+    /// As [`canonical`](Self::canonical), less some of its keys.
+    pub(crate) fn canonical_without(&self, keys: &[String]) -> String {
+        let Value::Map(entries) = &self.value else { return self.canonical() };
+        let kept =
+            entries.iter().filter(|(key, _)| !keys.iter().any(|left_out| key.text() == Some(left_out)));
+        Self { line: self.line, value: Value::Map(kept.cloned().collect()) }.canonical()
+    }
+
     /// How many values it holds, and how deep.
     fn extent(&self) -> (usize, usize) {
         let add = |(size, depth): (usize, usize), inner: &Yaml| {

@@ -271,6 +271,7 @@ impl Compiler<'_, '_> {
             number: self.rules,
             shape: reader.term(draft.node).into_owned(),
             name: preferred(&reader.texts(draft.node, "name")).map(String::from),
+            dimension: self.dimension(draft, triple),
             component,
             constraint: matches!(reader.local(triple[1]), Some("nodeByExpression" | "expression"))
                 .then(|| reader.term(triple[2]).into_owned()),

@@ -57,6 +57,14 @@ impl<'a> Evaluator<'a> {
                     }
                 }
             }
+            Test::Edges { edge_type, inwards, count } => {
+                let edges =
+                    self.data.graph.count_edges(check.focus, edge_type, *inwards).ok_or_else(|| {
+                        let cause = "only a project's source with `edge` holds edges, and the data has none";
+                        self.cannot_evaluate(check.constraint.origin, None, cause)
+                    })?;
+                self.require(count.contains(&edges), check, sink);
+            }
             Test::Query(test) => self.check_query(check, test, values, sink)?,
             Test::Expression(expression) => {
                 for &value in values {
@@ -207,11 +215,21 @@ impl<'a> Evaluator<'a> {
         if self.shared.contains(&(shape, property, value)) {
             return Ok(true);
         }
-        let (holders, mut count) = (self.data.subjects(property, value), 0);
-        for &holder in &holders {
-            count += usize::from(holders.len() > 1 && count < 2 && self.is_target(shape, holder)?);
+        let mut count = 0;
+        // A few nearly always settle it, however many twins there are.
+        for enough in [2, 64, usize::MAX] {
+            let mut holders = self.data.buffer();
+            self.data.graph.some_subjects(property, value, enough, &mut holders);
+            count = 0;
+            for &holder in &holders {
+                count += usize::from(holders.len() > 1 && count < 2 && self.is_target(shape, holder)?);
+            }
+            let is_settled = count > 1 || holders.len() < enough;
+            self.data.recycle(holders);
+            if is_settled {
+                break;
+            }
         }
-        self.data.recycle(holders);
         self.shared.extend((count > 1).then_some((shape, property, value)));
         Ok(count > 1)
     }

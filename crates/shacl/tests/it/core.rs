@@ -168,5 +168,7 @@ fn uniqueness_finds_every_twin_among_the_targets() {
     let twins: String = (0..30_000).map(|n| format!(":n{n} a :C ; :tag 1 .")).collect();
     assert_eq!(crate::validate(&shape("dqs:unique [ dqs:property :tag ]"), &twins).unwrap().len(), 30_000);
     check_error(&shape("dqs:unique [ dqs:ruleId 'x' ]"), graph, "needs a dqs:property");
-    check_error(&shape("dqs:edgeExistenceConstraint []"), graph, "cannot be evaluated");
+    let edges =
+        "dqs:edgeExistenceConstraint [ dqs:connectionProperty :p ; dqs:edgeType 'a/b' ; dqs:maxCount 1 ]";
+    check_error(&shape(edges), graph, "cannot be evaluated");
 }

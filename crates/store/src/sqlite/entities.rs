@@ -68,6 +68,32 @@ impl Transaction<'_> {
         Ok(entities)
     }
 
+    pub(super) fn skip(
+        &self,
+        node: i64,
+        version: Version,
+        after: Option<String>,
+        count: u32,
+    ) -> Result<Option<String>> {
+        // A first version has no tombstones, so its keys can be counted in the index alone.
+        let mut query = self.db.prepare_cached(
+            "SELECT key, iif(version > 1, (SELECT row IS NULL FROM entities WHERE id = own.id), 0)
+             FROM entities AS own INDEXED BY entities_by_key WHERE node = ? AND key >= ? AND version <= ? ORDER BY key, version DESC",
+        )?;
+        let mut rows = query.query(params![node, after.as_deref().unwrap_or_default(), version.0])?;
+        let (mut left, mut last) = (count, after);
+        while left > 0
+            && let Some(row) = rows.next()?
+        {
+            let key = row.get_ref(0)?.as_str().map_err(|error| Fault::Other(error.to_string()))?;
+            if last.as_deref() != Some(key) {
+                key.clone_into(last.get_or_insert_default());
+                left -= u32::from(!row.get::<_, bool>(1)?);
+            }
+        }
+        Ok(last.filter(|_| left == 0))
+    }
+
     pub(super) fn get(&self, node: i64, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>> {
         let mut query = self.db.prepare_cached(LATEST)?;
         keys.iter()
@@ -137,7 +163,7 @@ impl Transaction<'_> {
     }
 }
 
-fn decode(bytes: Option<Vec<u8>>) -> Result<Option<Row>> {
+pub(super) fn decode(bytes: Option<Vec<u8>>) -> Result<Option<Row>> {
     bytes
         .map(|bytes| Row::from_bytes(bytes).ok_or_else(|| Fault::Other("a row is damaged".into())))
         .transpose()

@@ -1,12 +1,18 @@
+-- Times are in milliseconds since 1970.
+
 CREATE TABLE nodes (
     id           INTEGER PRIMARY KEY,
     account      TEXT NOT NULL,
     name         TEXT NOT NULL,
+    revision     INTEGER NOT NULL DEFAULT 0, -- grows with every change that a plan could rest on
     version      INTEGER NOT NULL DEFAULT 0, -- rows of a higher version are a running job's, and unseen
     oldest       INTEGER NOT NULL DEFAULT 0, -- lower versions have been pruned, and so has this one's feed
     cursor       TEXT,
-    last_job     INTEGER,
+    last_job     INTEGER,                    -- while it runs, it holds the node's lock
     last_success INTEGER,
+    scan_job     INTEGER,                    -- the last job of a scan, until it takes the lock
+    sync         TEXT,
+    deployed     TEXT,
     UNIQUE (account, name)
 ) STRICT;
 
@@ -14,7 +20,7 @@ CREATE TABLE versions (
     node    INTEGER NOT NULL,
     version INTEGER NOT NULL,
     job     INTEGER NOT NULL,
-    as_of   INTEGER NOT NULL, -- when that job started, in milliseconds since 1970
+    as_of   INTEGER NOT NULL, -- when that job started
     len     INTEGER NOT NULL,
     schema  TEXT NOT NULL,
     PRIMARY KEY (node, version)
@@ -31,17 +37,35 @@ CREATE TABLE entities (
 CREATE UNIQUE INDEX entities_by_key ON entities (node, key, version DESC);
 CREATE INDEX entities_by_version ON entities (node, version);
 
+-- A column that is searched by value. Its postings cover the versions below `version`, and that one up to `entity`.
+CREATE TABLE indexes (
+    id      INTEGER PRIMARY KEY,
+    node    INTEGER NOT NULL,
+    place   INTEGER NOT NULL,
+    version INTEGER NOT NULL DEFAULT 1,
+    entity  INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (node, place)
+) STRICT;
+
+CREATE TABLE postings (
+    idx    INTEGER NOT NULL,
+    value  INTEGER NOT NULL, -- a hash
+    entity INTEGER NOT NULL,
+    PRIMARY KEY (idx, value, entity)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE jobs (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     node        INTEGER NOT NULL,
     lease_until INTEGER,                    -- NULL once it has ended
+    ended_at    INTEGER,
     changed     INTEGER NOT NULL DEFAULT 0, -- its rows in `entities`
     growth      INTEGER NOT NULL DEFAULT 0, -- entities that it adds, less those that it deletes
     record      TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_node ON jobs (node);
 
--- The versions that a running job, or a node's last success, reads. They and all later ones are kept.
+-- The versions that a running job, an unfinished scan or a node's last success reads. They and all later ones are kept.
 CREATE TABLE pins (
     job     INTEGER NOT NULL,
     dataset INTEGER NOT NULL,
@@ -58,3 +82,56 @@ CREATE TABLE reads (
     job    INTEGER NOT NULL,
     PRIMARY KEY (node, fact, reader)
 ) STRICT, WITHOUT ROWID;
+
+-- The reads that `reader` made before `job` no longer hold, and wait to be swept.
+CREATE TABLE rereads (
+    node   INTEGER NOT NULL,
+    reader TEXT NOT NULL,
+    job    INTEGER NOT NULL,
+    PRIMARY KEY (node, reader)
+) STRICT, WITHOUT ROWID;
+
+-- The historic queue. Only a node's newest scan may be active.
+CREATE TABLE scans (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    node    INTEGER NOT NULL,
+    job     INTEGER, -- its latest
+    running INTEGER NOT NULL DEFAULT 0,
+    waiting INTEGER NOT NULL DEFAULT 0, -- that job waits for the node's lock
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX scans_by_node ON scans (node);
+CREATE INDEX scans_running ON scans (node) WHERE running;
+
+-- What an active scan has made so far.
+CREATE TABLE staged (
+    scan INTEGER NOT NULL,
+    key  TEXT NOT NULL,
+    row  BLOB NOT NULL,
+    PRIMARY KEY (scan, key)
+) STRICT;
+
+-- A job's records are unseen until it has a batch. Batches are in the order of their commits.
+CREATE TABLE batches (
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
+    node      INTEGER NOT NULL,
+    job       INTEGER NOT NULL UNIQUE,
+    at        INTEGER NOT NULL,
+    compacted INTEGER NOT NULL DEFAULT 0 -- the earlier versions of its records have been pruned
+) STRICT;
+CREATE INDEX batches_to_compact ON batches (node) WHERE NOT compacted;
+
+CREATE TABLE records (
+    id          INTEGER PRIMARY KEY,
+    node        INTEGER NOT NULL,
+    job         INTEGER NOT NULL,
+    subject     TEXT NOT NULL,
+    stream      TEXT NOT NULL,
+    space       TEXT NOT NULL,
+    external_id TEXT NOT NULL,
+    container   TEXT NOT NULL,
+    closes      INTEGER NOT NULL,
+    properties  TEXT NOT NULL
+) STRICT;
+CREATE INDEX records_by_job ON records (job);
+CREATE INDEX records_by_subject ON records (node, subject);

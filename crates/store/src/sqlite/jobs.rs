@@ -1,19 +1,19 @@
 //! Jobs, their leases and their commits.
 
-use std::collections::HashMap;
 use std::fs::File;
 
-use plimsoll_contract::{Job, JobError, JobId, JobSpec, JobStatus, Outcome, Timestamp, Version};
+use plimsoll_contract::{Job, JobError, JobId, JobSpec, JobStatus, Outcome, Task, Timestamp, Version};
 use rusqlite::{OptionalExtension, params};
 
 use super::{Fault, Result, Transaction};
-use crate::{LEASE, NodeRecord, StoreError};
+use crate::{LEASE, Revision, StoreError};
 
 /// A job's row.
 pub(super) struct Stored {
     pub(super) job: Job,
     pub(super) node: i64,
     lease_until: Option<i64>,
+    holds_lock: bool,
     changed: i64,
     growth: i64,
 }
@@ -26,107 +26,87 @@ impl Stored {
 }
 
 impl Transaction<'_> {
-    pub(super) fn nodes(&self) -> Result<HashMap<String, NodeRecord>> {
-        let mut query = self.db.prepare_cached(
-            "SELECT name, version, coalesce(len, 0), last_job, last_success
-             FROM nodes LEFT JOIN (SELECT node AS id, version, len FROM versions) USING (id, version) WHERE account = ?",
-        )?;
-        let mut nodes = HashMap::new();
-        for row in query.query_map([&self.store.account], |row| {
-            <(String, u32, i64, Option<i64>, Option<i64>)>::try_from(row)
-        })? {
-            let (name, version, len, last, last_success) = row?;
-            let [last, last_success] =
-                [last, last_success].map(|id| id.map(|id| self.job(JobId(id))).transpose());
-            let (last, last_success) = (last?, last_success?.map(|stored| stored.job));
-            let lease_until = last.as_ref().and_then(|stored| self.live_lease(stored));
-            let last = last.map(|stored| stored.job);
-            nodes.insert(
-                name,
-                NodeRecord {
-                    version: Version(version),
-                    len: len.unsigned_abs(),
-                    last,
-                    last_success,
-                    lease_until,
-                },
-            );
-        }
-        Ok(nodes)
-    }
-
-    pub(super) fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>> {
-        let sql = "SELECT cursor FROM nodes WHERE account = ? AND name = ? AND cursor IS NOT NULL";
-        let cursor: Option<String> =
-            self.db.query_row(sql, [&self.store.account, node], |row| row.get(0)).optional()?;
-        Ok(cursor.as_deref().map(serde_json::from_str).transpose()?)
-    }
-
     pub(super) fn job(&self, id: JobId) -> Result<Stored> {
         let mut query = self.db.prepare_cached(
-            "SELECT record, node, lease_until, changed, growth FROM jobs JOIN nodes ON nodes.id = node WHERE jobs.id = ? AND account = ?",
+            "SELECT record, node, lease_until, last_job IS jobs.id, changed, growth
+             FROM jobs JOIN nodes ON nodes.id = node WHERE jobs.id = ? AND account = ?",
         )?;
         let row = query
-            .query_row(params![id.0, self.store.account], |row| <(String, _, _, _, _)>::try_from(row))
+            .query_row(params![id.0, self.store.account], |row| <(String, _, _, _, _, _)>::try_from(row))
             .optional()?;
-        let (record, node, lease_until, changed, growth) =
+        let (record, node, lease_until, holds_lock, changed, growth) =
             row.ok_or_else(|| Fault::Other(format!("there is no job {id}")))?;
-        Ok(Stored { job: serde_json::from_str(&record)?, node, lease_until, changed, growth })
+        Ok(Stored { job: serde_json::from_str(&record)?, node, lease_until, holds_lock, changed, growth })
     }
 
     /// The file shows that the holder is alive. It is locked before anyone can see the job.
-    pub(super) fn start(
-        &self,
-        spec: &JobSpec,
-        after: Option<(JobId, JobStatus)>,
-    ) -> Result<Option<(Job, File)>> {
-        let (node, version, last): (i64, u32, Option<i64>) = self.db.query_row(
-            "INSERT INTO nodes (account, name) VALUES (?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id, version, last_job",
-            [&self.store.account, &spec.node],
-            |row| row.try_into(),
-        )?;
-        let (last, now) = (last.map(|id| self.job(JobId(id))).transpose()?, self.store.clock.now());
-        if last.as_ref().map(|last| (last.job.id, last.job.status)) != after {
+    pub(super) fn start(&self, spec: &JobSpec, seen: Revision) -> Result<Option<(Job, File)>> {
+        let node = self.node_named(&spec.node)?;
+        if node.revision != seen || self.is_alive(node.last_job)? {
             return Ok(None);
         }
-        if let Some(running) = last.filter(|last| last.lease_until.is_some()) {
-            if self.live_lease(&running).is_some_and(|until| until >= now) {
-                return Ok(None);
-            }
-            self.fail(
-                running.job.id,
-                JobError::temporary("interrupted: its process ended, or its lease lapsed"),
-            )?;
-            self.store.holders.release(running.job.id);
+        let is_free = match spec.task {
+            Task::Scan(_) => self.is_queue_free()?,
+            _ => !self.scan_wants_lock(&node)?,
+        };
+        if !is_free {
+            return Ok(None);
         }
-        self.db.execute("INSERT INTO jobs (node, record) VALUES (?, '')", [node])?;
-        let job = Job::start(JobId(self.db.last_insert_rowid()), spec.clone(), Version(version), now);
-        self.save(&job, Some(lease_from(now)))?;
-        self.db.execute("UPDATE nodes SET last_job = ? WHERE id = ?", [job.id.0, node])?;
+        self.execute("INSERT INTO jobs (node, record) VALUES (?, '')", [node.id])?;
+        let id = JobId(self.db.last_insert_rowid());
+        let job = Job::start(id, spec.clone(), node.version, self.store.clock.now());
+        self.save(&job)?;
+        self.extend_lease(id)?;
         self.pin(&job)?;
-        let file = self.store.holders.acquire(job.id)?;
-        Ok(Some((job, file)))
+        match spec.task {
+            Task::Scan(scan) => self.start_scan(node.id, scan, &job)?,
+            _ => self.execute("UPDATE nodes SET last_job = ? WHERE id = ?", [id.0, node.id])?,
+        }
+        self.touch(node.id)?;
+        Ok(Some((job, self.store.holders.acquire(id)?)))
+    }
+
+    /// Whether the job is running under a lease. One that has lost its lease is failed.
+    pub(super) fn is_alive(&self, job: Option<JobId>) -> Result<bool> {
+        let Some(running) = job.map(|id| self.job(id)).transpose()?.filter(|job| job.lease_until.is_some())
+        else {
+            return Ok(false);
+        };
+        if self.live_lease(&running).is_some_and(|until| until >= self.store.clock.now()) {
+            return Ok(true);
+        }
+        let error = JobError::temporary("interrupted: its process ended, or its lease lapsed");
+        self.abandon(running.job.id, JobStatus::Failed, error)?;
+        self.store.holders.release(running.job.id);
+        Ok(false)
     }
 
     /// The fence: every write and commit passes here first.
     pub(super) fn renew(&self, id: JobId) -> Result<Stored> {
-        let (stored, now) = (self.job(id)?, self.store.clock.now());
-        if stored.lease_until.is_none_or(|until| until < now.as_millisecond()) {
+        let stored = self.job(id)?;
+        if stored.lease_until.is_none_or(|until| until < self.store.clock.now().as_millisecond()) {
             return Err(StoreError::LeaseLost(id).into());
         }
-        self.db
-            .prepare_cached("UPDATE jobs SET lease_until = ? WHERE id = ?")?
-            .execute([lease_from(now), id.0])?;
-        Ok(stored)
+        self.extend_lease(id).map(|()| stored)
+    }
+
+    /// As [`renew`](Self::renew), for what needs the node's lock too.
+    pub(super) fn locked(&self, id: JobId) -> Result<Stored> {
+        Ok(Some(self.renew(id)?).filter(|stored| stored.holds_lock).ok_or(StoreError::NotLocked(id))?)
+    }
+
+    fn extend_lease(&self, id: JobId) -> Result<()> {
+        let until = self.store.clock.now().as_millisecond() + LEASE.as_millis() as i64;
+        self.execute("UPDATE jobs SET lease_until = ? WHERE id = ?", [until, id.0])
     }
 
     pub(super) fn commit(&self, id: JobId, mut outcome: Outcome) -> Result<Job> {
-        let stored = self.renew(id)?;
+        let stored = self.locked(id)?;
         let (node, before) = (stored.node, self.dataset(stored.node, stored.job.base)?);
         let schema = outcome.schema.take().unwrap_or_else(|| before.schema.clone());
         if stored.changed > 0 || schema != before.schema {
             let (version, len) = (stored.pending().0, before.len.cast_signed() + stored.growth);
-            self.db.execute(
+            self.execute(
                 "INSERT INTO versions (node, version, job, as_of, len, schema) VALUES (?, ?, ?, ?, ?, ?)",
                 params![
                     node,
@@ -137,59 +117,67 @@ impl Transaction<'_> {
                     serde_json::to_string(&schema)?
                 ],
             )?;
-            self.db.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
+            self.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
         }
-        self.db
-            .execute("DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)", [node])?;
+        self.publish_records(&stored)?;
+        self.execute("DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)", [node])?;
         self.drop_reads(&stored, &std::mem::take(&mut outcome.outdated))?;
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
-        self.db.execute(
+        self.execute(
             "UPDATE nodes SET last_success = ?, cursor = coalesce(?, cursor) WHERE id = ?",
             params![id.0, cursor, node],
         )?;
         outcome.written += stored.changed.unsigned_abs();
         let mut job = stored.job;
         (job.status, job.outcome) = (outcome.status(), outcome);
-        self.end(job)
+        self.end(node, job)
     }
 
-    pub(super) fn fail(&self, id: JobId, error: JobError) -> Result<Job> {
+    /// Ends a job without success.
+    pub(super) fn abandon(&self, id: JobId, status: JobStatus, error: JobError) -> Result<Job> {
         let stored = self.job(id)?;
         if stored.lease_until.is_none() {
             return Ok(stored.job);
         }
-        self.db.execute(
-            "DELETE FROM entities WHERE node = ? AND version = ?",
-            params![stored.node, stored.pending().0],
-        )?;
-        self.unpin(id)?;
+        // The pending version is the lock holder's.
+        if stored.holds_lock {
+            self.execute(
+                "DELETE FROM entities WHERE node = ? AND version = ?",
+                params![stored.node, stored.pending().0],
+            )?;
+            self.execute("DELETE FROM records WHERE job = ?", [id.0])?;
+        }
         let mut job = stored.job;
-        (job.status, job.error) = (JobStatus::Failed, Some(error));
-        self.end(job)
+        if !matches!(job.spec.task, Task::Scan(_)) {
+            self.unpin(id)?;
+        }
+        (job.status, job.error) = (status, Some(error));
+        self.end(stored.node, job)
     }
 
-    fn end(&self, mut job: Job) -> Result<Job> {
-        job.ended_at = Some(self.store.clock.now());
-        self.save(&job, None).map(|()| job)
-    }
-
-    fn save(&self, job: &Job, lease_until: Option<i64>) -> Result<()> {
-        let record = serde_json::to_string(job)?;
-        self.db.execute(
-            "UPDATE jobs SET record = ?, lease_until = ? WHERE id = ?",
-            params![record, lease_until, job.id.0],
+    fn end(&self, node: i64, mut job: Job) -> Result<Job> {
+        let now = self.store.clock.now();
+        job.ended_at = Some(now);
+        self.save(&job)?;
+        self.execute(
+            "UPDATE jobs SET lease_until = NULL, ended_at = ? WHERE id = ?",
+            [now.as_millisecond(), job.id.0],
         )?;
-        Ok(())
+        if let Task::Scan(_) = job.spec.task {
+            self.end_scan(&job)?;
+        }
+        self.touch(node).map(|()| job)
     }
 
-    fn live_lease(&self, stored: &Stored) -> Option<Timestamp> {
-        Timestamp::from_millisecond(
-            stored.lease_until.filter(|_| !self.store.holders.is_gone(stored.job.id))?,
+    pub(super) fn save(&self, job: &Job) -> Result<()> {
+        self.execute(
+            "UPDATE jobs SET record = ? WHERE id = ?",
+            params![serde_json::to_string(job)?, job.id.0],
         )
-        .ok()
     }
-}
 
-fn lease_from(now: Timestamp) -> i64 {
-    now.as_millisecond() + LEASE.as_millis() as i64
+    pub(super) fn live_lease(&self, stored: &Stored) -> Option<Timestamp> {
+        let until = stored.lease_until.filter(|_| !self.store.holders.is_gone(stored.job.id))?;
+        Timestamp::from_millisecond(until).ok()
+    }
 }

@@ -1,25 +1,27 @@
 //! The store on embedded SQLite. Any number of processes on one machine may share it.
 
+mod calls;
 mod entities;
 mod format;
 mod holders;
+mod indexes;
 mod jobs;
+mod nodes;
 mod pruning;
 mod reads;
+mod records;
+mod scans;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use plimsoll_contract::{
-    Change, Clock, Entity, Fact, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Row, Version,
-};
-use rusqlite::{Connection, TransactionBehavior};
+use plimsoll_contract::Clock;
+use rusqlite::{Connection, Params, TransactionBehavior};
 
-use crate::{Dataset, NodeRecord, Position, Store, StoreError};
+use crate::{Retention, StoreError};
 use holders::Holders;
 
-/// A [`Store`] in one SQLite file.
+/// A [`Store`](crate::Store) in one SQLite file.
 pub struct SqliteStore {
     path: PathBuf,
     account: String,
@@ -27,6 +29,7 @@ pub struct SqliteStore {
     writer: Mutex<Connection>,
     idle_readers: Mutex<Vec<Connection>>,
     holders: Holders,
+    retention: Retention,
 }
 
 /// One transaction of one account.
@@ -93,9 +96,15 @@ impl SqliteStore {
                 writer,
                 idle_readers: Mutex::default(),
                 holders,
+                retention: Retention::default(),
             })
         };
         open(path.as_ref()).map_err(|fault: Fault| fault.in_store(path.as_ref()))
+    }
+
+    /// Keeps this much of each node's past.
+    pub fn with_retention(self, retention: Retention) -> Self {
+        Self { retention, ..self }
     }
 
     fn read<T>(&self, work: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T, StoreError> {
@@ -130,83 +139,9 @@ impl SqliteStore {
     }
 }
 
-impl Store for SqliteStore {
-    fn nodes(&self) -> Result<HashMap<String, NodeRecord>, StoreError> {
-        self.read(|transaction| transaction.nodes())
-    }
-
-    fn start(&self, spec: &JobSpec, after: Option<(JobId, JobStatus)>) -> Result<Option<Job>, StoreError> {
-        let started = self.change(false, |transaction| transaction.start(spec, after))?;
-        Ok(started.map(|(job, lock)| {
-            self.holders.keep(job.id, lock);
-            job
-        }))
-    }
-
-    fn renew(&self, job: JobId) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.renew(job).map(drop))
-    }
-
-    fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.write(&transaction.renew(job)?, changes))
-    }
-
-    fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.note_reads(&transaction.renew(job)?, reads))
-    }
-
-    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError> {
-        self.read(|transaction| transaction.readers(node, facts))
-    }
-
-    fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError> {
-        self.change(true, |transaction| transaction.commit(job, outcome)).inspect(|ended| {
-            self.holders.release(job);
-            self.prune(&ended.spec.node);
-        })
-    }
-
-    fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError> {
-        let failed = self.change(false, |transaction| transaction.fail(job, error));
-        // Even if the failure could not be stored, others need not wait for this job.
-        self.holders.release(job);
-        failed.inspect(|ended| self.prune(&ended.spec.node))
-    }
-
-    fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError> {
-        self.read(|transaction| transaction.cursor(node))
-    }
-
-    fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError> {
-        self.read(|transaction| transaction.dataset(transaction.published(name, version)?, version))
-    }
-
-    fn scan(
-        &self,
-        name: &str,
-        version: Version,
-        after: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<Entity>, StoreError> {
-        self.read(|transaction| {
-            transaction.scan(transaction.published(name, version)?, version, after, limit)
-        })
-    }
-
-    fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError> {
-        self.read(|transaction| transaction.get(transaction.published(name, version)?, version, keys))
-    }
-
-    fn changes(
-        &self,
-        name: &str,
-        version: Version,
-        after: Position,
-        limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError> {
-        self.read(|transaction| {
-            transaction.changes(transaction.with_feed(name, version)?, version, after, limit)
-        })
+impl Transaction<'_> {
+    fn execute(&self, sql: &str, values: impl Params) -> Result<()> {
+        Ok(self.db.prepare_cached(sql)?.execute(values).map(drop)?)
     }
 }
 

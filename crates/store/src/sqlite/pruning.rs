@@ -1,12 +1,13 @@
-//! Drops the old versions and jobs that nothing needs.
+//! Drops the old versions, jobs and records that nothing needs.
 
 use plimsoll_contract::{Job, JobId};
 use rusqlite::params;
 
+use super::entities::decode;
 use super::{Result, Transaction};
 
-/// How many of a node's versions, and of its jobs, are kept in any case.
-const KEPT: u32 = 10;
+/// However young they are, a node keeps no more jobs than this, unless its retention counts more.
+const MOST_JOBS: u16 = 1000;
 
 impl Transaction<'_> {
     /// Keeps the versions that the job reads, while it runs and while it is its node's last success.
@@ -24,36 +25,56 @@ impl Transaction<'_> {
     }
 
     pub(super) fn unpin(&self, job: JobId) -> Result<()> {
-        Ok(self.db.execute("DELETE FROM pins WHERE job = ?", [job.0]).map(drop)?)
+        self.execute("DELETE FROM pins WHERE job = ?", [job.0])
     }
 
-    /// Drops the node's old jobs, and its oldest version if that can go. Returns whether it did the latter.
+    /// Drops the node's old jobs and scans, and one version and one batch of records. Returns whether more may be left.
     pub(super) fn prune(&self, name: &str) -> Result<bool> {
-        let (node, oldest, needed): (i64, i64, i64) = self.db.query_row(
-            "SELECT id, oldest, min(version - ? + 1, coalesce((SELECT min(version) FROM pins WHERE dataset = id), version))
-             FROM nodes WHERE account = ? AND name = ?",
-            params![KEPT, self.store.account, name],
-            |row| row.try_into(),
+        let (node, retention) = (self.node_named(name)?.id, self.store.retention);
+        let (runs, before) =
+            (retention.runs.get(), retention.time.before(self.store.clock.now()).as_millisecond());
+        self.execute(
+            "DELETE FROM jobs WHERE node = ?1 AND ended_at NOT NULL
+             AND id <= (SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
+             AND id < coalesce((SELECT id FROM jobs WHERE node = ?1 AND ended_at > ?3
+                 AND id > coalesce((SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?4), 0)
+                 ORDER BY id LIMIT 1), id + 1)
+             AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?1 AND jobs.id IN (last_job, last_success, scan_job))",
+            params![node, runs, before, MOST_JOBS],
         )?;
-        self.db.execute(
-            "DELETE FROM jobs WHERE node = ?1 AND id IS NOT (SELECT last_success FROM nodes WHERE id = ?1)
-             AND id <= (SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
-            params![node, KEPT],
+        self.execute(
+            "DELETE FROM scans WHERE node = ?1 AND id <= (SELECT id FROM scans WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
+             AND id IS NOT (SELECT max(id) FROM scans WHERE node = ?1 AND job NOT NULL)",
+            params![node, runs],
         )?;
-        if oldest >= needed {
+        Ok(self.compact(node, runs, before)? | self.prune_version(node, runs)?)
+    }
+
+    fn prune_version(&self, node: i64, runs: u16) -> Result<bool> {
+        let mut bounds = self.db.prepare_cached(
+            "SELECT oldest + 1, min(version - ? + 1, coalesce((SELECT min(version) FROM pins WHERE dataset = id), version))
+             FROM nodes WHERE id = ?",
+        )?;
+        let (next, needed): (i64, i64) = bounds.query_row(params![runs, node], |row| row.try_into())?;
+        if next > needed {
             return Ok(false);
         }
-        for sql in [
+        let indexes = self.indexes(node)?;
+        let mut delete = self.db.prepare_cached(
             "DELETE FROM entities WHERE id IN (
                  SELECT old.id FROM entities AS new INDEXED BY entities_by_version
                  CROSS JOIN entities AS old INDEXED BY entities_by_key
                  WHERE new.node = ?1 AND new.version = ?2 AND ?2 > 1
-                 AND old.node = ?1 AND old.key = new.key AND (old.version < ?2 OR old.id = new.id AND new.row IS NULL))",
-            "DELETE FROM versions WHERE node = ?1 AND version < ?2",
-            "UPDATE nodes SET oldest = ?2 WHERE id = ?1",
-        ] {
-            self.db.execute(sql, [node, oldest + 1])?;
+                 AND old.node = ?1 AND old.key = new.key AND (old.version < ?2 OR old.id = new.id AND new.row IS NULL))
+             RETURNING id, iif(?3, row, NULL)",
+        )?;
+        let mut dropped = delete.query(params![node, next, !indexes.is_empty()])?;
+        while let Some(entity) = dropped.next()? {
+            if let Some(row) = decode(entity.get(1)?)? {
+                self.drop_postings(&indexes, entity.get(0)?, &row)?;
+            }
         }
-        Ok(true)
+        self.execute("DELETE FROM versions WHERE node = ? AND version < ?", [node, next])?;
+        self.execute("UPDATE nodes SET oldest = ?2 WHERE id = ?1", [node, next]).map(|()| true)
     }
 }

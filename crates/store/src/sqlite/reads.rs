@@ -31,15 +31,35 @@ impl Transaction<'_> {
     }
 
     pub(super) fn drop_reads(&self, stored: &Stored, outdated: &Outdated) -> Result<()> {
-        let mut delete = self
-            .db
-            .prepare_cached("DELETE FROM reads WHERE node = ? AND fact BETWEEN ? AND ? AND job < ?")?;
-        let mut between =
-            |first: i64, last: i64| delete.execute([stored.node, first, last, stored.job.id.0]).map(drop);
-        Ok(match outdated {
-            Outdated::ReadsOf(facts) => facts.iter().try_for_each(|fact| between(fact.0, fact.0)),
-            Outdated::AllReads => between(i64::MIN, i64::MAX),
-            _ => Ok(()),
-        }?)
+        let (node, job) = (stored.node, stored.job.id.0);
+        match outdated {
+            Outdated::Reads { facts, readers, sweep } => {
+                for fact in facts {
+                    self.execute(
+                        "DELETE FROM reads WHERE node = ? AND fact = ? AND job < ?",
+                        [node, fact.0, job],
+                    )?;
+                }
+                for reader in readers {
+                    self.execute(
+                        "INSERT OR REPLACE INTO rereads (node, reader, job) VALUES (?, ?, ?)",
+                        params![node, reader, job],
+                    )?;
+                }
+                if !sweep {
+                    return Ok(());
+                }
+                self.execute(
+                    "DELETE FROM reads WHERE node = ?1
+                     AND job < (SELECT job FROM rereads WHERE node = ?1 AND reader = reads.reader)",
+                    [node],
+                )?;
+            }
+            Outdated::ReadsBefore(first) => {
+                self.execute("DELETE FROM reads WHERE node = ? AND job < ?", [node, first.0])?
+            }
+            _ => return Ok(()),
+        }
+        self.execute("DELETE FROM rereads WHERE node = ?", [node])
     }
 }

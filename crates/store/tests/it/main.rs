@@ -1,20 +1,26 @@
 //! The store's behaviour, on real SQLite files.
 #![cfg(test)]
 
+mod records;
+mod scans;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use plimsoll_contract::{
-    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Row, Timestamp, Version,
+    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Period, Row, Timestamp, Version,
 };
-use plimsoll_store::{LEASE, Position, SqliteStore, Store, StoreError};
+use plimsoll_store::{LEASE, Position, Retention, Revision, SqliteStore, Store, StoreError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn open(folder: &Path, account: &str) -> Result<SqliteStore, StoreError> {
-    SqliteStore::open(folder.join("state.db"), account, Arc::new(|| Timestamp::UNIX_EPOCH))
+    let mut retention = Retention::default();
+    retention.time = Period::default();
+    Ok(SqliteStore::open(folder.join("state.db"), account, Arc::new(|| Timestamp::UNIX_EPOCH))?
+        .with_retention(retention))
 }
 
 fn spec() -> JobSpec {
@@ -22,8 +28,7 @@ fn spec() -> JobSpec {
 }
 
 fn start(store: &SqliteStore) -> Option<Job> {
-    let last = store.nodes().unwrap().remove("orders").and_then(|node| node.last);
-    store.start(&spec(), last.map(|job| (job.id, job.status))).unwrap()
+    store.start(&spec(), store.node("orders").unwrap().revision).unwrap()
 }
 
 fn change(key: &str, value: Option<&str>) -> Change {
@@ -39,6 +44,18 @@ fn contents(store: &SqliteStore, version: Version) -> BTreeMap<String, Row> {
         }
         all.extend(page.into_iter().map(|entity| (entity.key, entity.row)));
     }
+}
+
+fn holders(store: &SqliteStore, version: Version, value: &str) -> Vec<String> {
+    while version > Version(0) && !store.index("orders", version, 0).unwrap() {}
+    let found = if version > Version(0) {
+        store.find("orders", version, 0, &[value.into()], 9).unwrap()
+    } else {
+        Vec::new()
+    };
+    let mut keys: Vec<_> = found.concat().into_iter().map(|entity| entity.key).collect();
+    keys.sort();
+    keys
 }
 
 fn apply(rows: &mut BTreeMap<String, Row>, change: Change) {
@@ -86,6 +103,8 @@ proptest! {
             prop_assert_eq!((&contents(&store, version), &replayed), (rows, rows));
             prop_assert_eq!(store.dataset("orders", version).unwrap().len as usize, rows.len());
             prop_assert_eq!(store.get("orders", version, &["a".into()]).unwrap(), [rows.get("a").cloned()]);
+            prop_assert_eq!(store.skip("orders", version, None, 2).unwrap(), rows.keys().nth(1).cloned());
+            prop_assert_eq!(holders(&store, version, "x"), Vec::from_iter(rows.iter().filter(|(_, row)| row.cell(0) == Some("x")).map(|(key, _)| key.clone())));
         }
     }
 }
@@ -116,8 +135,9 @@ fn a_plan_made_before_another_job_ended_starts_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let store = open(folder.path(), "shop").unwrap();
     let job = start(&store).unwrap();
+    let running = store.node("orders").unwrap().revision;
     store.commit(job.id, Outcome::default()).unwrap();
-    for seen in [None, Some((job.id, JobStatus::Running))] {
+    for seen in [Revision::default(), running] {
         assert_eq!(store.start(&spec(), seen).unwrap(), None);
     }
 }
@@ -174,19 +194,15 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
             store.commit(job.id, Outcome::default()).unwrap();
             changes.into_iter().for_each(|change| apply(&mut rows, change));
             history.push(rows);
+            assert_eq!(holders(&store, Version(n as u32), "1").len(), 2 + usize::from(n == 1));
         }
         history.clone()
     };
     let read = |version| {
-        let last = store.nodes().unwrap().remove("reader").and_then(|node| node.last);
+        let seen = store.node("reader").unwrap().revision;
         let spec =
             JobSpec::new("reader", Digest::default(), [("orders".into(), Version(version))].into(), "test");
-        store
-            .commit(
-                store.start(&spec, last.map(|job| (job.id, job.status))).unwrap().unwrap().id,
-                Outcome::default(),
-            )
-            .unwrap();
+        store.commit(store.start(&spec, seen).unwrap().unwrap().id, Outcome::default()).unwrap();
     };
     let check_oldest = |oldest: u32, history: &[BTreeMap<String, Row>]| {
         (oldest..history.len() as u32)
@@ -206,4 +222,5 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
         db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0)).unwrap()
     };
     assert_eq!((count("entities"), count("versions"), count("jobs")), (3 + 9 * 3, 10, 10 + 2));
+    assert_eq!(count("postings"), 3 + 9 * 2);
 }

@@ -1,0 +1,70 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Standing, Timestamp, Verdict};
+
+/// A check's standing verdicts, counted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Tally {
+    /// The entities of the dataset that it judges.
+    pub rows: u64,
+    /// Those that a gate holds back for a violation.
+    pub failing: u64,
+    /// Those outside its instance spaces.
+    pub unchecked: u64,
+    /// The findings of each severity.
+    pub by_severity: BTreeMap<String, u64>,
+    /// The entities with a finding of each rule.
+    pub by_rule: BTreeMap<String, u64>,
+    /// The entities with a finding in each dimension.
+    pub by_dimension: BTreeMap<String, u64>,
+    /// The violations that are accepted.
+    pub accepted: u64,
+    /// How many of those stop being so at each time.
+    pub expiring: BTreeMap<Timestamp, u64>,
+}
+
+impl Tally {
+    /// Counts one entity's verdict.
+    pub fn add(&mut self, verdict: &Verdict) {
+        self.count(verdict, 1);
+    }
+
+    /// Takes back a verdict that was counted.
+    pub fn remove(&mut self, verdict: &Verdict) {
+        self.count(verdict, -1);
+    }
+
+    fn count(&mut self, verdict: &Verdict, step: i64) {
+        match verdict.standing() {
+            Standing::Fails => self.failing = self.failing.saturating_add_signed(step),
+            Standing::Unchecked => self.unchecked = self.unchecked.saturating_add_signed(step),
+            Standing::Passes => {}
+        }
+        let findings = || verdict.findings.iter();
+        shift(&mut self.by_severity, findings().map(|finding| &finding.severity), step);
+        shift(&mut self.by_rule, BTreeSet::from_iter(findings().map(|finding| &finding.rule)), step);
+        let dimensions = findings().filter_map(|finding| finding.dimension.as_ref());
+        shift(&mut self.by_dimension, BTreeSet::from_iter(dimensions), step);
+        for acceptance in findings().filter_map(|finding| finding.accepted.as_ref()) {
+            self.accepted = self.accepted.saturating_add_signed(step);
+            shift(&mut self.expiring, &acceptance.expires_at, step);
+        }
+    }
+}
+
+fn shift<'a, K: Ord + Clone + 'a>(
+    counts: &mut BTreeMap<K, u64>,
+    keys: impl IntoIterator<Item = &'a K>,
+    step: i64,
+) {
+    for key in keys {
+        match counts.get(key).copied().unwrap_or_default().saturating_add_signed(step) {
+            0 => counts.remove(key),
+            count => counts.insert(key.clone(), count),
+        };
+    }
+}

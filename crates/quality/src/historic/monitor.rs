@@ -1,0 +1,259 @@
+//! Runs a scan's parts side by side, keeps their cursors, and restarts those that stall.
+//!
+//! A thread cannot be stopped, so a stalled attempt is disowned: whatever it still sends is dropped.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread;
+use std::time::Duration;
+
+use plimsoll_contract::{Fact, JobError, Period, Row, Timestamp};
+use plimsoll_runtime::JobContext;
+
+use super::Progress;
+use crate::judge::{Batch, Judge, Judged};
+use crate::tables::Tables;
+
+const STALL_AFTER: Period = Period::seconds(300);
+const MAX_RETRIES: u32 = 3;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// A checkpoint is due after this long, or this much. Reads land all over their index, so large batches pay.
+const SAVE_EVERY: Period = Period::seconds(5);
+const SAVE_READS: usize = 250_000;
+const SAVE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy)]
+enum Part {
+    Baseline,
+    Partition(usize),
+}
+
+enum News {
+    Page(Page),
+    Ended(Result<(), JobError>),
+}
+
+/// Some rows of a partition, judged.
+struct Page {
+    verdicts: Vec<(String, Row)>,
+    reads: Vec<(Fact, String)>,
+    last_key: Option<String>,
+    rows: u64,
+    validated: u64,
+}
+
+struct Attempt {
+    part: Part,
+    /// Restarts since the part last got further.
+    failures: u32,
+    pulse: Arc<AtomicU64>,
+    /// The pulse, and since when it has stood there.
+    seen: (u64, Timestamp),
+}
+
+struct Monitor<'a> {
+    job: &'a JobContext,
+    judge: &'a Arc<Judge>,
+    progress: &'a mut Progress,
+    waiting: VecDeque<(Part, u32)>,
+    attempts: BTreeMap<u64, Attempt>,
+    verdicts: Vec<(String, Row)>,
+    reads: Vec<(Fact, String)>,
+    bytes: usize,
+    saved_at: Timestamp,
+    validated: u64,
+}
+
+/// Returns how many rows it validated, once every part is complete.
+pub(super) fn run_parts(
+    job: &JobContext,
+    judge: &Arc<Judge>,
+    progress: &mut Progress,
+) -> Result<u64, JobError> {
+    let baseline = progress.baseline.iter().filter(|baseline| !baseline.completed).map(|_| Part::Baseline);
+    let partitions = progress.partitions.iter().enumerate().filter(|(_, partition)| !partition.completed);
+    let waiting =
+        baseline.chain(partitions.map(|(number, _)| Part::Partition(number))).map(|part| (part, 0)).collect();
+    let mut monitor = Monitor {
+        job,
+        judge,
+        progress,
+        waiting,
+        attempts: BTreeMap::new(),
+        verdicts: Vec::new(),
+        reads: Vec::new(),
+        bytes: 0,
+        saved_at: job.now(),
+        validated: 0,
+    };
+    monitor.run().map(|()| monitor.validated)
+}
+
+impl Monitor<'_> {
+    fn run(&mut self) -> Result<(), JobError> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        // Deep enough that the threads work on while a checkpoint is written.
+        let (sender, news) = sync_channel(16 * cores);
+        let mut ids = 0..;
+        while !self.waiting.is_empty() || !self.attempts.is_empty() {
+            while self.attempts.len() < cores
+                && let Some((part, failures)) = self.waiting.pop_front()
+            {
+                self.launch(ids.next().unwrap_or_default(), part, failures, sender.clone())?;
+            }
+            match news.recv_timeout(LOOK_EVERY) {
+                Ok((id, News::Page(page))) => self.take(id, page),
+                Ok((id, News::Ended(outcome))) => self.end(id, outcome)?,
+                Err(_) => {}
+            }
+            self.look_for_stalls()?;
+            if self.reads.len() >= SAVE_READS
+                || self.bytes >= SAVE_BYTES
+                || SAVE_EVERY.after(self.saved_at) <= self.job.now()
+            {
+                self.save()?;
+            }
+        }
+        self.save()
+    }
+
+    fn launch(
+        &mut self,
+        id: u64,
+        part: Part,
+        failures: u32,
+        sender: SyncSender<(u64, News)>,
+    ) -> Result<(), JobError> {
+        let (job, judge, pulse) = (self.job.clone(), Arc::clone(self.judge), Arc::new(AtomicU64::new(0)));
+        self.attempts.insert(id, Attempt { part, failures, pulse: Arc::clone(&pulse), seen: (0, job.now()) });
+        let scope = self.progress.instance_spaces.clone();
+        let range = match part {
+            Part::Baseline => None,
+            Part::Partition(number) => {
+                self.progress.partitions.get(number).map(|own| (own.cursor.clone(), own.through.clone()))
+            }
+        };
+        let attempt = move || {
+            let work = || {
+                let tables = Tables::new(&judge.check, &job, scope.as_deref(), &pulse)?;
+                let Some((after, through)) = range else { return index_edges(&tables) };
+                let pages = tables.checked().input.pages_between(after, through);
+                judge.work(
+                    &tables,
+                    pages.map(|page| Ok(Batch { rows: page?, absent: Vec::new() })),
+                    |judged| {
+                        let is_wanted = Arc::strong_count(&pulse) > 1
+                            && sender.send((id, News::Page(Page::of(judged)?))).is_ok();
+                        is_wanted.then_some(()).ok_or_else(|| JobError::temporary("the attempt was disowned"))
+                    },
+                )
+            };
+            let outcome = catch_unwind(AssertUnwindSafe(work))
+                .unwrap_or_else(|_| Err(JobError::permanent("a partition panicked")));
+            // The store is free as soon as the job has ended.
+            drop((job, judge));
+            // Nobody listens once the job has failed.
+            let _ = sender.send((id, News::Ended(outcome)));
+        };
+        thread::Builder::new()
+            .stack_size(plimsoll_shacl::STACK_BYTES)
+            .spawn(attempt)
+            .map(drop)
+            .map_err(JobError::temporary)
+    }
+
+    fn take(&mut self, id: u64, page: Page) {
+        let Some(Attempt { part: Part::Partition(number), failures, .. }) = self.attempts.get_mut(&id) else {
+            return;
+        };
+        let partition = &mut self.progress.partitions[*number];
+        if page.last_key.is_some() {
+            (partition.cursor, *failures) = (page.last_key, 0);
+        }
+        partition.processed_count += page.rows;
+        self.validated += page.validated;
+        self.bytes +=
+            page.verdicts.iter().map(|(key, row)| key.len() + row.as_bytes().len() + 64).sum::<usize>();
+        self.verdicts.extend(page.verdicts);
+        self.reads.extend(page.reads);
+        let (done, total) = self.progress.rows();
+        self.job.progress(done, total);
+    }
+
+    fn end(&mut self, id: u64, outcome: Result<(), JobError>) -> Result<(), JobError> {
+        let Some(Attempt { part, failures, .. }) = self.attempts.remove(&id) else { return Ok(()) };
+        let (name, completed, restarts) = match part {
+            Part::Baseline => {
+                let own = self.progress.baseline.get_or_insert_default();
+                ("the baseline".into(), &mut own.completed, &mut own.restarts)
+            }
+            Part::Partition(number) => {
+                let own = &mut self.progress.partitions[number];
+                (format!("partition {}", number + 1), &mut own.completed, &mut own.restarts)
+            }
+        };
+        match outcome {
+            Ok(()) => *completed = true,
+            Err(error) if !error.is_temporary() => return Err(error),
+            Err(error) if failures < self.judge.check.options.max_retries.unwrap_or(MAX_RETRIES) => {
+                tracing::warn!(check = self.job.node(), %error, "{name} restarts from its cursor");
+                *restarts += 1;
+                self.waiting.push_back((part, failures + 1));
+            }
+            Err(error) => {
+                self.save()?;
+                return Err(JobError::temporary(format!(
+                    "{name}: {error}; the next run carries on from there"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn look_for_stalls(&mut self) -> Result<(), JobError> {
+        let (now, patience) = (self.job.now(), self.judge.check.options.stall_after.unwrap_or(STALL_AFTER));
+        let mut stalled = Vec::new();
+        for (&id, attempt) in &mut self.attempts {
+            match attempt.pulse.load(Ordering::Relaxed) {
+                pulse if pulse != attempt.seen.0 => attempt.seen = (pulse, now),
+                _ => stalled.extend((patience.after(attempt.seen.1) <= now).then_some(id)),
+            }
+        }
+        stalled.into_iter().try_for_each(|id| {
+            self.end(id, Err(JobError::temporary(format!("it made no progress for {patience}"))))
+        })
+    }
+
+    fn save(&mut self) -> Result<(), JobError> {
+        self.progress.tracked &= self.judge.is_tracked();
+        self.job.stage(
+            std::mem::take(&mut self.verdicts),
+            std::mem::take(&mut self.reads),
+            &self.progress.stored()?,
+        )?;
+        (self.bytes, self.saved_at) = (0, self.job.now());
+        Ok(())
+    }
+}
+
+impl Page {
+    fn of(judged: Judged) -> Result<Self, JobError> {
+        let Judged { verdicts, reads, validated } = judged;
+        let (rows, last_key) = (verdicts.len() as u64, verdicts.last().map(|(key, _)| key.clone()));
+        let kept =
+            verdicts.into_iter().filter_map(|(key, verdict)| Some(verdict?.to_row().map(|row| (key, row))));
+        Ok(Self { verdicts: kept.collect::<Result<_, _>>()?, reads, last_key, rows, validated })
+    }
+}
+
+fn index_edges(tables: &Tables<'_>) -> Result<(), JobError> {
+    for table in &tables.all {
+        for column in [false, true].into_iter().filter_map(|inwards| table.edge_column(inwards)) {
+            tables.index(table, &table.columns[column])?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! The job of a historic scan.
+//!
+//! Its partitions read the inputs as of the cutoff, and stage their verdicts. The sync starts from that same cutoff, so
+//! no change falls between them. At the end the job takes the lock, validates again whatever the changes since the
+//! cutoff affect, and publishes the staged verdicts of the rest. So a later verdict always wins, even where a partition
+//! noted its reads after the sync had passed the change.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use plimsoll_contract::{JobError, JobRunId, Outcome, Outdated, ScanId, ScanStart, SyncPayload, Verdict};
+use plimsoll_runtime::JobContext;
+
+use super::monitor::run_parts;
+use super::progress::discover;
+use super::{Baseline, Progress};
+use crate::check::Check;
+use crate::doubts::doubts;
+use crate::judge::Judge;
+use crate::ledger::Ledger;
+use crate::records::Recorder;
+use crate::revalidate::{Affected, affected, batch_of, revalidate};
+use crate::sync::Cursor;
+use crate::tables::Tables;
+
+const PARTITIONS: u32 = 10;
+
+pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
+    let history = job.state()?.history;
+    let scan = history.latest.as_ref().and_then(|scan| Some((scan, scan.start.as_ref()?)));
+    let (scan, start) = scan.ok_or_else(|| JobError::permanent("the job has lost its scan"))?;
+    let mut progress = Progress::of(scan).map_or_else(|| begin(check, job, start), Ok)?;
+    if history.current_sync().is_none() {
+        set_up_sync(job, scan.id, start, &mut progress)?;
+    }
+    let validated = run_parts(job, &Arc::new(Judge::new(check, job, start.at)), &mut progress)?;
+
+    let job = &job.take_lock()?;
+    if progress.sync_trigger_error.is_some() {
+        set_up_sync(job, scan.id, start, &mut progress)?;
+    }
+    let mut outcome = publish(check, job, start, &progress)?;
+    outcome.read += validated;
+    outcome.warnings.extend(progress.sync_trigger_error.map(|error| {
+        format!(
+            "the sync could not be set up: {error}; gates stay closed until `plimsoll historic run {}`",
+            job.node()
+        )
+    }));
+    Ok(outcome)
+}
+
+fn begin(check: &Check, job: &JobContext, start: &ScanStart) -> Result<Progress, JobError> {
+    let pulse = AtomicU64::new(0);
+    let tables = Tables::new(check, job, None, &pulse)?;
+    // Shapes that have lost their data need not wait for the end to fail.
+    doubts(check, job, &tables)?;
+    let counts_edges = !check.shapes.reach(tables.checked().class.as_deref()).edge_types.is_empty();
+    let edges = job.inputs().filter(|input| input.schema().edges.is_some()).map(|input| input.size()).sum();
+    let progress = Progress {
+        job_run_id: JobRunId::new(check.view(job.tables()), start.at),
+        instance_spaces: check.scope(),
+        partitions: discover(tables.checked().input, check.options.partitions.unwrap_or(PARTITIONS))?,
+        baseline: counts_edges.then(|| Baseline { edges, ..Baseline::default() }),
+        sync_trigger_error: None,
+        tracked: true,
+    };
+    job.stage(Vec::new(), Vec::new(), &progress.stored()?).map(|()| progress)
+}
+
+/// A failure is kept in the checkpoint, and the scan goes on.
+fn set_up_sync(
+    job: &JobContext,
+    scan: ScanId,
+    start: &ScanStart,
+    progress: &mut Progress,
+) -> Result<(), JobError> {
+    let mut payload = SyncPayload::new(scan, progress.job_run_id.clone(), start.inputs.clone());
+    payload.instance_spaces.clone_from(&progress.instance_spaces);
+    let error = job.set_up_sync(&payload).err().map(|error| error.to_string());
+    if let Some(error) = &error {
+        tracing::warn!(check = job.node(), error, "the sync could not be set up; the partitions go on");
+    }
+    if progress.sync_trigger_error == error {
+        return Ok(());
+    }
+    progress.sync_trigger_error = error;
+    job.stage(Vec::new(), Vec::new(), &progress.stored()?)
+}
+
+/// `job` holds the lock, and reads the versions that the sync has reached.
+fn publish(
+    check: &Arc<Check>,
+    job: &JobContext,
+    start: &ScanStart,
+    progress: &Progress,
+) -> Result<Outcome, JobError> {
+    let pulse = AtomicU64::new(0);
+    let tables = Tables::new(check, job, progress.instance_spaces.as_deref(), &pulse)?;
+    let (warnings, judge) = (doubts(check, job, &tables)?, Judge::new(check, job, start.at));
+    let changes = match (*job.versions() == start.inputs, progress.tracked) {
+        (true, _) => Some(Affected::default()),
+        (false, true) => affected(job, &tables, &start.inputs)?,
+        (false, false) => None,
+    };
+    let missing = batch_of(tables.checked().input, &Vec::from_iter(judge.named.iter().cloned()))?.absent;
+    let keys = changes.map(|Affected { mut keys, .. }| {
+        keys.extend(missing);
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    });
+    let mut outcome = job.write(|output| {
+        let recorder = Recorder::new(check, job, &tables, &progress.job_run_id);
+        let mut ledger = Ledger::new(job, &tables, output, Some(recorder), None);
+        revalidate(job, &judge, &tables, keys.as_deref(), &mut ledger)?;
+        keys.as_ref().map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
+        Ok(ledger.close(warnings))
+    })?;
+    let mut cursor = Cursor::new(check, Some(progress.job_run_id.clone()), job.versions());
+    cursor.tracked = judge.is_tracked() && (progress.tracked || keys.is_none());
+    let beside = Cursor::read(job.cursor()?).ok().flatten().filter(|_| *job.versions() != start.inputs);
+    cursor.processed_count = beside.map_or(0, |sync| sync.processed_count);
+    (outcome.cursor, outcome.outdated) = (cursor.stored()?, Outdated::ReadsBefore(start.job));
+    Ok(outcome)
+}
+
+/// The staged verdicts replace all the standing ones, other than those of the sorted keys `except`.
+fn settle_staged(job: &JobContext, except: &[String], ledger: &mut Ledger<'_, '_>) -> Result<(), JobError> {
+    let is_due = |key: &String| except.binary_search(key).is_err();
+    let mut after = None;
+    loop {
+        let staged = job.staged(after.clone())?;
+        let through = staged.last().map(|(key, _)| key.clone());
+        let is_cleared =
+            |key: &String| staged.binary_search_by(|(own, _)| own.cmp(key)).is_err() && is_due(key);
+        for standing in job.previous().pages_between(after, through.clone()) {
+            ledger.settle(
+                standing?
+                    .into_iter()
+                    .map(|entity| entity.key)
+                    .filter(is_cleared)
+                    .map(|key| (key, None))
+                    .collect(),
+            )?;
+        }
+        let verdicts = staged
+            .into_iter()
+            .filter(|(key, _)| is_due(key))
+            .map(|(key, row)| Ok((key, Some(Verdict::from_row(&row)?))));
+        ledger.settle(verdicts.collect::<Result<_, JobError>>()?)?;
+        if through.is_none() {
+            return Ok(());
+        }
+        after = through;
+    }
+}

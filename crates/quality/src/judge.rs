@@ -1,0 +1,174 @@
+//! Validates rows, a batch at a time, and notes what each verdict rests on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use plimsoll_contract::{Entity, Fact, Filing, JobError, Timestamp, Verdict};
+use plimsoll_rdf::{Graph, Term, TermId};
+use plimsoll_runtime::JobContext;
+use plimsoll_shacl::{NodeValidation, NodeValidator, Shapes};
+
+use crate::check::{Check, Recording};
+use crate::tables::Tables;
+use crate::window::Window;
+
+/// A thread starts a new window past this many terms, which bounds its memory.
+const WINDOW_TERMS: usize = 400_000;
+/// To note a row's reads, nothing may be remembered from the row before. A job that reads more than this for each row
+/// of its inputs stops noting, so that shapes which lean on that memory stay linear.
+const READS_PER_ROW: u64 = 32;
+
+/// What the threads of one job share.
+pub(crate) struct Judge {
+    pub(crate) check: Arc<Check>,
+    validation: NodeValidation<Arc<Shapes>>,
+    now: Timestamp,
+    rule_set: String,
+    followed: BTreeSet<String>,
+    /// The keys that a `sh:targetNode` names. That one is missing is often the very thing to find.
+    pub(crate) named: BTreeSet<String>,
+    tracked: AtomicBool,
+    spent: AtomicU64,
+    allowance: u64,
+}
+
+/// Keys to judge.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) rows: Vec<Entity>,
+    /// Those without a row.
+    pub(crate) absent: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Judged {
+    /// For each key of the batch, in order, the verdict if there is one to keep.
+    pub(crate) verdicts: Vec<(String, Option<Verdict>)>,
+    pub(crate) reads: Vec<(Fact, String)>,
+    pub(crate) validated: u64,
+}
+
+impl Judge {
+    /// `now` is the time for queries and new findings.
+    pub(crate) fn new(check: &Arc<Check>, job: &JobContext, now: Timestamp) -> Self {
+        let class = check.class(job.tables()).map(|class| check.namespace.iri(class));
+        let named = check.shapes.target_nodes().filter_map(|node| check.namespace.parse_entity(node));
+        Self {
+            check: Arc::clone(check),
+            validation: NodeValidation::new(Arc::clone(&check.shapes)).now(now),
+            now,
+            rule_set: check.rule_set(job.tables()).0.into(),
+            followed: check.shapes.reach(class.as_deref()).forward,
+            named: named
+                .filter(|(dataset, _)| *dataset == check.options.dataset)
+                .map(|(_, key)| key.into())
+                .collect(),
+            tracked: AtomicBool::new(true),
+            spent: AtomicU64::new(0),
+            allowance: READS_PER_ROW * job.inputs().map(|input| input.size()).sum::<u64>().max(10_000),
+        }
+    }
+
+    /// Whether the reads of every row so far are noted.
+    pub(crate) fn is_tracked(&self) -> bool {
+        self.tracked.load(Ordering::Relaxed)
+    }
+
+    /// Judges batches on this thread, which needs the stack that the engine asks for.
+    pub(crate) fn work(
+        &self,
+        tables: &Tables<'_>,
+        mut batches: impl Iterator<Item = Result<Batch, JobError>>,
+        mut deliver: impl FnMut(Judged) -> Result<(), JobError>,
+    ) -> Result<(), JobError> {
+        loop {
+            let window = &Window::new(tables);
+            let mut turn =
+                Turn { judge: self, tables, window, validator: self.validation.on(window), spent: 0 };
+            while window.terms().added() < WINDOW_TERMS {
+                let Some(batch) = batches.next() else { return Ok(()) };
+                let judged = turn.batch(batch?);
+                // A lookup that failed is the cause of whatever followed.
+                deliver(window.failure().map_or(judged, Err)?)?;
+            }
+        }
+    }
+}
+
+/// One thread's tools, for as long as its window lasts.
+struct Turn<'a> {
+    judge: &'a Judge,
+    tables: &'a Tables<'a>,
+    window: &'a Window<'a>,
+    validator: NodeValidator<'a>,
+    /// Reads not yet added to the job's.
+    spent: u64,
+}
+
+impl Turn<'_> {
+    fn batch(&mut self, batch: Batch) -> Result<Judged, JobError> {
+        let (tables, mut judged) = (self.tables, Judged::default());
+        let nodes = self.window.admit(tables.own, &batch.rows, &self.judge.followed)?;
+        for (node, Entity { key, row, .. }) in nodes.into_iter().zip(batch.rows) {
+            let verdict = if tables.is_in_scope(&row) {
+                self.validate(node, &key, tables.checked().space(&row), &mut judged)?
+            } else {
+                let mut verdict = Verdict::default();
+                verdict.unchecked = true;
+                Some(verdict)
+            };
+            judged.verdicts.push((key, verdict));
+        }
+        for key in batch.absent {
+            let node = self.judge.named.contains(&key).then(|| self.window.node(tables.own, &key));
+            let verdict = node
+                .map(|node| self.validate(node, &key, tables.checked().input.name(), &mut judged))
+                .transpose()?;
+            judged.verdicts.push((key, verdict.flatten()));
+        }
+        Ok(judged)
+    }
+
+    fn validate(
+        &mut self,
+        node: TermId,
+        key: &str,
+        space: &str,
+        judged: &mut Judged,
+    ) -> Result<Option<Verdict>, JobError> {
+        let Self { judge, tables, window, .. } = *self;
+        tables.beat();
+        window.start_noting((judge.is_tracked() && self.validator.forget()).then_some(node));
+        let results = self.validator.validate(node, |value| window.table_of(value) == Some(tables.own));
+        let results = results.map_err(JobError::permanent)?.ok_or_else(|| self.untargeted(key))?;
+        match window.noted().filter(|(_, cost)| self.can_afford(*cost)) {
+            Some((facts, _)) => judged.reads.extend(facts.into_iter().map(|fact| (fact, key.into()))),
+            None => judge.tracked.store(false, Ordering::Relaxed),
+        }
+        judged.validated += 1;
+        let findings: Vec<_> = results.iter().map(|result| judge.check.finding(result, judge.now)).collect();
+        let is_kept = !findings.is_empty() || judge.check.options.records == Recording::All;
+        Ok(is_kept.then(|| Verdict::new(findings, Filing::new(&judge.rule_set, space))))
+    }
+
+    fn can_afford(&mut self, cost: u64) -> bool {
+        self.spent += cost;
+        self.spent < 4096 || {
+            let spent = std::mem::take(&mut self.spent);
+            self.judge.spent.fetch_add(spent, Ordering::Relaxed) + spent <= self.judge.allowance
+        }
+    }
+
+    fn untargeted(&self, key: &str) -> JobError {
+        let own = self.tables.checked();
+        let hint = match &own.class {
+            Some(class) => format!("a shape with `sh:targetClass {}` covers them all", Term::Iri(class)),
+            None => "give its source a `class` for a shape to target".into(),
+        };
+        JobError::permanent(format!(
+            "{} has rows that no shape targets, such as `{key}`; {hint}",
+            own.input.name()
+        ))
+    }
+}

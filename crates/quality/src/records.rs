@@ -1,0 +1,287 @@
+//! `DataQualityValidationRecord`s, with the ids and fields of Cognite's container of that name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+use plimsoll_contract::{Filing, Finding, JobError, JobRunId, Record, Timestamp, Verdict};
+use plimsoll_rdf::Term;
+use plimsoll_runtime::{JobContext, Table};
+use plimsoll_shacl::Path;
+use serde_json::{Map, Value, json};
+
+use crate::check::{Check, Recording};
+use crate::tables::Tables;
+
+/// The container of a check's records.
+pub const CONTAINER: &str = "DataQualityValidationRecord";
+const UNIQUENESS: &str = "http://purl.org/cognite/dqs#UniquenessConstraint";
+const EDGES: &str = "http://purl.org/cognite/dqs#EdgeExistenceConstraint";
+
+impl Check {
+    /// The id and version that its records name.
+    pub(crate) fn rule_set<'a>(&'a self, tables: &'a BTreeMap<String, Table>) -> (&'a str, &'a str) {
+        let class = self.class(tables).map(|class| self.namespace.iri(class));
+        let bound = self.product.as_ref().and_then(|product| product.rule_set(class.as_deref()));
+        (
+            self.options
+                .rule_set_id
+                .as_deref()
+                .or(bound.map(|set| set.id.as_str()))
+                .unwrap_or(self.view(tables)),
+            self.options
+                .rule_set_version
+                .as_deref()
+                .or(bound.map(|set| set.version.as_str()))
+                .unwrap_or("1.0"),
+        )
+    }
+}
+
+/// One key's verdict, before and after a job.
+pub(crate) struct Transition<'a> {
+    pub(crate) key: &'a str,
+    pub(crate) before: Option<&'a Verdict>,
+    pub(crate) after: Option<&'a Verdict>,
+    pub(crate) is_deleted: bool,
+}
+
+/// Which of an entity's records: its rule set, its space, and the connection property of an edge rule.
+type Slot<'a> = (&'a str, &'a str, Option<String>);
+
+pub(crate) struct Recorder<'a> {
+    check: &'a Check,
+    tables: &'a Tables<'a>,
+    job_run_id: &'a JobRunId,
+    version: &'a str,
+    now: Timestamp,
+    /// The connection properties of the edge rules.
+    connections: Vec<String>,
+    /// By predicate and value.
+    duplicates: HashMap<(String, String), usize>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(crate) fn new(
+        check: &'a Check,
+        job: &'a JobContext,
+        tables: &'a Tables<'a>,
+        job_run_id: &'a JobRunId,
+    ) -> Self {
+        let rules = check.shapes.rules_for(tables.checked().class.as_deref()).into_iter();
+        let paths = rules
+            .filter(|rule| rule.component() == EDGES)
+            .filter_map(|rule| rule.path().map(Path::to_string));
+        let connections = paths.map(|path| property_name(check, &path)).collect();
+        let version = check.rule_set(job.tables()).1;
+        Self {
+            check,
+            tables,
+            job_run_id,
+            version,
+            now: job.started_at(),
+            connections,
+            duplicates: HashMap::default(),
+        }
+    }
+
+    /// One for each of the entity's records whose findings changed, or with `records: all` for each that it has.
+    pub(crate) fn records(&mut self, change: &Transition<'_>) -> Result<Vec<Record>, JobError> {
+        let [before, after] = [change.before, change.after].map(|verdict| self.slots(verdict));
+        let mut records = Vec::new();
+        for slot in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+            let [old, new] = [&before, &after].map(|slots| slots.get(slot).map_or(&[][..], Vec::as_slice));
+            let [earlier, standing] =
+                [old, new].map(|all| HashSet::from_iter(all.iter().map(|finding| finding.identity())));
+            let resolved: Vec<_> =
+                old.iter().copied().filter(|finding| !standing.contains(&finding.identity())).collect();
+            let is_same = old.len() == new.len() && earlier == standing;
+            if !is_same || self.check.options.records == Recording::All {
+                records.push(self.record(change, slot, after.get(slot).map(Vec::as_slice), &resolved)?);
+            }
+        }
+        Ok(records)
+    }
+
+    fn slots<'v>(&self, verdict: Option<&'v Verdict>) -> BTreeMap<Slot<'v>, Vec<&'v Finding>> {
+        let Some(Verdict { findings, filing: Filing { rule_set, space, .. }, unchecked: false, .. }) =
+            verdict
+        else {
+            return BTreeMap::new();
+        };
+        let slot = |connection| (rule_set.as_str(), space.as_str(), connection);
+        let mut slots = BTreeMap::<_, Vec<_>>::new();
+        if self.check.options.records == Recording::All {
+            slots.extend(
+                self.connections.iter().cloned().map(Some).chain([None]).map(|own| (slot(own), Vec::new())),
+            );
+        }
+        for finding in findings {
+            slots
+                .entry(slot((finding.component == EDGES).then(|| self.property(finding))))
+                .or_default()
+                .push(finding);
+        }
+        slots
+    }
+
+    /// `findings` is `None` if the record no longer applies.
+    fn record(
+        &mut self,
+        change: &Transition<'_>,
+        slot: &Slot<'_>,
+        findings: Option<&[&Finding]>,
+        resolved: &[&Finding],
+    ) -> Result<Record, JobError> {
+        let ((rule_set, space, connection), key, options) = (slot, change.key, &self.check.options);
+        let mut record = Record::default();
+        record.stream = options.stream_id.as_deref().unwrap_or("dq_validation_stream").into();
+        record.space = if options.use_instance_space {
+            space
+        } else {
+            options.records_space.as_deref().unwrap_or("dataQuality")
+        }
+        .into();
+        let kind = connection.as_ref().map(|property| format!("edge_{property}_")).unwrap_or_default();
+        record.external_id = format!("dq_{rule_set}_{kind}{space}_{key}");
+        (record.subject, record.container, record.closes) =
+            (key.into(), CONTAINER.into(), findings.is_none());
+
+        let is_unchecked = change.after.is_some_and(|verdict| verdict.unchecked);
+        // Nothing is claimed for a row that was not validated, unless its deletion resolves something.
+        let is_judged = findings.is_some() || !is_unchecked && !resolved.is_empty();
+        let findings = findings.unwrap_or_default();
+        let summary = match findings.len() {
+            0 if change.is_deleted => "Deleted".into(),
+            0 if !is_judged => "Not checked".into(),
+            0 => "Passed all constraints".into(),
+            count => format!("{count} violation(s)"),
+        };
+        let violations =
+            findings.iter().map(|finding| self.violation(finding)).collect::<Result<Vec<_>, _>>()?;
+        let resolved = resolved.iter().map(|finding| {
+            let mut described = describe(finding);
+            described.insert("resolvedAt".into(), json!(self.now));
+            described
+        });
+        let resolved = Some(Vec::from_iter(resolved)).filter(|all| !all.is_empty());
+        let distinct = |field: &dyn Fn(&Finding) -> Option<String>| {
+            Vec::from_iter(BTreeSet::from_iter(findings.iter().filter_map(|finding| field(finding))))
+        };
+        let own = self.tables.checked().input;
+        let special =
+            findings.iter().find(|finding| [UNIQUENESS, EDGES].contains(&finding.component.as_str()));
+        record.properties = present(json!({
+            "ruleSetId": rule_set,
+            "ruleSetVersion": self.version,
+            "jobRunId": self.job_run_id,
+            "dataDomainExternalId": self.check.product.as_ref().map(|product| &product.id),
+            "validationType": "single_violation",
+            "ruleId": special.map(|finding| finding.rule.clone()).or(connection.as_ref().map(|property| format!("edge_exists_{property}"))),
+            "focusNode": self.check.namespace.entity(own.name(), key),
+            "focusNodeInstance": own.schema().edges.is_none().then(|| json!({ "space": space, "externalId": key })),
+            "passedValidation": is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)),
+            "resultSeverity": Vec::from_iter(findings.iter().map(|finding| &finding.severity)),
+            "failedConstraints": Vec::from_iter(findings.iter().map(|finding| self.token(finding).unwrap_or_else(|| constraint(finding)))),
+            "failedConstraintNames": distinct(&|finding| self.token(finding).or(Some(finding.rule.clone()))),
+            "sourceShape": Some(distinct(&|finding| finding.named_shape.clone())).filter(|all| !all.is_empty()),
+            "dimensions": Some(distinct(&|finding| finding.dimension.clone())).filter(|all| !all.is_empty()),
+            "validationReport": present(json!({
+                "violationCount": findings.len(),
+                "violations": violations,
+                "summary": summary,
+                "resolved": resolved,
+            })),
+        }));
+        Ok(record)
+    }
+
+    fn violation(&mut self, finding: &Finding) -> Result<Map<String, Value>, JobError> {
+        let mut described = describe(finding);
+        if let (UNIQUENESS, Some(path), Some(value)) =
+            (finding.component.as_str(), &finding.path, &finding.value_text)
+        {
+            described.extend(present(json!({
+                "propertyName": self.property(finding),
+                "duplicateValue": value,
+                "duplicateCount": self.count_duplicates(bare(path), value)?,
+                "ruleId": finding.rule,
+            })));
+        }
+        Ok(described)
+    }
+
+    /// Among the rows of the dataset that are checked.
+    fn count_duplicates(&mut self, predicate: &str, cell: &str) -> Result<Option<usize>, JobError> {
+        let (tables, asked) = (self.tables, (predicate.to_owned(), cell.to_owned()));
+        let Some(column) = tables.checked().columns.iter().find(|column| column.predicate == predicate)
+        else {
+            return Ok(None);
+        };
+        if let Some(&count) = self.duplicates.get(&asked) {
+            return Ok(Some(count));
+        }
+        let holders = tables.holders(tables.checked(), column, &[cell.into()], usize::MAX)?;
+        let count = holders.iter().flatten().filter(|entity| tables.is_in_scope(&entity.row)).count();
+        // Counting a small group again costs less than remembering every one.
+        self.duplicates.extend((count > 8).then_some((asked, count)));
+        Ok(Some(count))
+    }
+
+    fn property(&self, finding: &Finding) -> String {
+        property_name(self.check, finding.path.as_deref().unwrap_or_default())
+    }
+
+    /// What stands for a `dqs:` constraint, as its name too.
+    fn token(&self, finding: &Finding) -> Option<String> {
+        match finding.component.as_str() {
+            UNIQUENESS => Some(format!("dqs:UniquenessConstraint::{}", self.property(finding))),
+            EDGES => Some(format!("dqs:edge_existence::{}", self.property(finding))),
+            _ => None,
+        }
+    }
+}
+
+fn property_name(check: &Check, path: &str) -> String {
+    let iri = bare(path);
+    if iri.starts_with(&check.namespace.0) {
+        check.namespace.text(Term::Iri(iri)).into()
+    } else {
+        iri.rsplit(['#', '/', ':']).next().unwrap_or(iri).into()
+    }
+}
+
+/// A path that is one IRI, without its brackets.
+fn bare(path: &str) -> &str {
+    path.strip_prefix('<')
+        .and_then(|rest| rest.strip_suffix('>'))
+        .filter(|iri| !iri.contains('<'))
+        .unwrap_or(path)
+}
+
+fn constraint(finding: &Finding) -> String {
+    finding
+        .path
+        .as_deref()
+        .map_or(finding.component.clone(), |path| format!("{}::{}", finding.component, bare(path)))
+}
+
+fn describe(finding: &Finding) -> Map<String, Value> {
+    present(json!({
+        "sourceConstraintComponent": finding.component,
+        "resultMessage": finding.message,
+        "resultSeverity": finding.severity,
+        "resultPath": finding.path.as_deref().map(bare),
+        "value": finding.value_text,
+        "dimension": finding.dimension,
+        "shaclName": finding.rule,
+        "sourceShape": finding.named_shape,
+        "firstSeen": finding.first_seen,
+    }))
+}
+
+/// An object's fields that are not null.
+fn present(object: Value) -> Map<String, Value> {
+    let Value::Object(mut fields) = object else { return Map::new() };
+    fields.retain(|_, value| !value.is_null());
+    fields
+}

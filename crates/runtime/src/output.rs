@@ -1,0 +1,95 @@
+use plimsoll_contract::{Change, Fact, JobError, Record, Row};
+
+use crate::JobContext;
+
+/// A batch holds the store's write lock, so it is bounded in rows and in bytes.
+const BATCH_ROWS: usize = 50_000;
+const BATCH_BYTES: usize = 16 << 20;
+/// Reads land all over their index, so a larger batch rewrites fewer pages.
+const BATCH_READS: usize = 250_000;
+const BATCH_RECORDS: usize = 2000;
+
+/// Writes a job's own dataset, and its records. Nobody sees them until the job has succeeded.
+pub struct Output<'a> {
+    context: &'a JobContext,
+    rows: Vec<Change>,
+    bytes: usize,
+    reads: Vec<(Fact, String)>,
+    records: Vec<Record>,
+}
+
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails if the store does, or if the job's lease has lapsed"
+)]
+impl<'a> Output<'a> {
+    pub(crate) fn new(context: &'a JobContext) -> Self {
+        Self { context, rows: Vec::new(), bytes: 0, reads: Vec::new(), records: Vec::new() }
+    }
+
+    /// Sets a key's row, or with `None` deletes it.
+    pub fn put(&mut self, key: String, row: Option<Row>) -> Result<(), JobError> {
+        self.bytes += key.len() + row.as_ref().map_or(0, |row| row.as_bytes().len());
+        self.rows.push(Change::new(key, row));
+        if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush_rows() }
+    }
+
+    /// Deletes each key that the dataset had before this job, unless `keep` says otherwise.
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) -> Result<(), JobError> {
+        for page in self.context.previous().pages() {
+            page?
+                .into_iter()
+                .filter(|entity| !keep(&entity.key))
+                .try_for_each(|entity| self.put(entity.key, None))?;
+        }
+        Ok(())
+    }
+
+    /// Adds a record to its stream.
+    pub fn append(&mut self, record: Record) -> Result<(), JobError> {
+        self.records.push(record);
+        if self.records.len() < BATCH_RECORDS { Ok(()) } else { self.flush_records() }
+    }
+
+    /// Notes that each key rests on a fact, for later jobs to find through [`JobContext::readers`].
+    pub fn note_reads(&mut self, reads: Vec<(Fact, String)>) -> Result<(), JobError> {
+        self.reads.extend(reads);
+        if self.reads.len() < BATCH_READS { Ok(()) } else { self.flush_reads() }
+    }
+
+    pub(crate) fn finish(mut self) -> Result<(), JobError> {
+        self.flush_reads()?;
+        self.flush_records()?;
+        self.flush_rows()
+    }
+
+    fn flush_reads(&mut self) -> Result<(), JobError> {
+        let mut reads = std::mem::take(&mut self.reads);
+        if reads.is_empty() || self.context.rehearsed().is_some() {
+            return Ok(());
+        }
+        reads.sort_unstable();
+        Ok(self.context.store().note_reads(self.context.id(), &reads)?)
+    }
+
+    fn flush_records(&mut self) -> Result<(), JobError> {
+        let records = std::mem::take(&mut self.records);
+        if records.is_empty() || self.context.rehearsed().is_some() {
+            return Ok(());
+        }
+        Ok(self.context.store().append(self.context.id(), &records)?)
+    }
+
+    fn flush_rows(&mut self) -> Result<(), JobError> {
+        // Key order spares the index, and the sort is stable, so a key's last change stays last.
+        self.rows.sort_by(|a, b| a.key.cmp(&b.key));
+        match self.context.rehearsed() {
+            Some(mut rehearsed) => rehearsed.append(&mut self.rows),
+            None if self.rows.is_empty() => {}
+            None => self.context.store().write(self.context.id(), &self.rows)?,
+        }
+        self.rows.clear();
+        self.bytes = 0;
+        Ok(())
+    }
+}

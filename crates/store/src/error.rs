@@ -1,0 +1,38 @@
+use plimsoll_contract::{JobError, JobId, Version};
+
+/// Why the store could not do something.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// A later release of Plimsoll wrote the store.
+    #[error("{store} has format version {found}, and this release reads up to {supported}: upgrade Plimsoll")]
+    NewerFormat {
+        /// Where the store is.
+        store: String,
+        /// Its format version.
+        found: u32,
+        /// The newest that this release reads.
+        supported: u32,
+    },
+    /// The job's lease has lapsed, or the job has ended.
+    #[error("job {0} no longer holds its lease")]
+    LeaseLost(JobId),
+    /// A scan's job tried to change its node's dataset before it had the lock.
+    #[error("job {0} does not hold its node's lock")]
+    NotLocked(JobId),
+    /// The dataset has not been published at that version, or that version has been pruned.
+    #[error("{0} has no version {1}")]
+    NoSuchVersion(String, Version),
+    /// The database failed, or holds something that is not a store's.
+    #[error("{0}")]
+    Database(String),
+}
+
+impl From<StoreError> for JobError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::LeaseLost(_) | StoreError::Database(_) => Self::temporary(error),
+            _ => Self::permanent(error),
+        }
+    }
+}

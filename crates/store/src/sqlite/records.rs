@@ -1,0 +1,105 @@
+//! Streams of records. They are logs, compacted in time to the latest version of each record.
+
+use std::collections::BTreeSet;
+
+use plimsoll_contract::{Record, Timestamp};
+use rusqlite::{OptionalExtension, params};
+
+use super::jobs::Stored;
+use super::{Fault, Result, Transaction};
+use crate::{RecordPosition, RecordQuery, StoredRecord};
+
+/// Joins the versions `old` and `new` of one record.
+const SAME: &str = "old.node = new.node AND old.subject = new.subject AND old.id < new.id
+    AND (old.stream, old.space, old.external_id) = (new.stream, new.space, new.external_id)";
+
+impl Transaction<'_> {
+    pub(super) fn append(&self, stored: &Stored, records: &[Record]) -> Result<()> {
+        let mut insert = self.db.prepare_cached(
+            "INSERT INTO records (node, job, subject, stream, space, external_id, container, closes, properties)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        for Record { subject, stream, space, external_id, container, closes, properties, .. } in records {
+            let properties = serde_json::to_string(properties)?;
+            insert.execute(params![
+                stored.node,
+                stored.job.id.0,
+                subject,
+                stream,
+                space,
+                external_id,
+                container,
+                closes,
+                properties
+            ])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn publish_records(&self, stored: &Stored) -> Result<()> {
+        self.execute(
+            "INSERT INTO batches (node, job, at) SELECT ?1, ?2, ?3 WHERE EXISTS (SELECT 1 FROM records WHERE job = ?2)",
+            [stored.node, stored.job.id.0, self.store.clock.now().as_millisecond()],
+        )
+    }
+
+    pub(super) fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>> {
+        let mut select = self.db.prepare_cached(&format!(
+            "SELECT batches.id, old.id, name, at, subject, stream, space, external_id, container, closes, properties
+             FROM batches CROSS JOIN nodes ON nodes.id = batches.node
+             CROSS JOIN records AS old INDEXED BY records_by_job ON old.job = batches.job AND old.id > iif(batches.id = ?1, ?2, 0)
+             WHERE batches.id >= ?1 AND account = ?3 AND name = coalesce(?4, name) AND (?5 OR NOT EXISTS (
+                 SELECT 1 FROM records AS new INDEXED BY records_by_subject CROSS JOIN batches AS seen ON seen.job = new.job
+                 WHERE {SAME}))
+             ORDER BY batches.id, old.id LIMIT ?6"
+        ))?;
+        let RecordQuery { after, limit, node, history } = query;
+        let rows = select.query_and_then(
+            params![after.0, after.1, self.store.account, node, history, limit],
+            |row| {
+                let mut record = Record::default();
+                (record.subject, record.stream, record.space) = (row.get(4)?, row.get(5)?, row.get(6)?);
+                (record.external_id, record.container, record.closes) =
+                    (row.get(7)?, row.get(8)?, row.get(9)?);
+                record.properties = serde_json::from_str(&row.get::<_, String>(10)?)?;
+                let at = Timestamp::from_millisecond(row.get(3)?)
+                    .map_err(|error| Fault::Other(error.to_string()))?;
+                Ok(StoredRecord {
+                    position: RecordPosition(row.get(0)?, row.get(1)?),
+                    node: row.get(2)?,
+                    at,
+                    record,
+                })
+            },
+        )?;
+        rows.collect()
+    }
+
+    /// Drops what the node's oldest batch past the retention has made needless. Returns whether there was one.
+    pub(super) fn compact(&self, node: i64, runs: u16, before: i64) -> Result<bool> {
+        let mut oldest = self.db.prepare_cached(
+            "SELECT job FROM (SELECT job, at FROM batches WHERE node = ?1 AND NOT compacted ORDER BY id LIMIT 1)
+             WHERE at <= ?3 AND EXISTS (SELECT 1 FROM batches WHERE node = ?1 AND NOT compacted LIMIT 1 OFFSET ?2)",
+        )?;
+        let Some(job) =
+            oldest.query_row(params![node, runs, before], |row| row.get::<_, i64>(0)).optional()?
+        else {
+            return Ok(false);
+        };
+        let mut delete = self.db.prepare_cached(&format!(
+            "DELETE FROM records WHERE id IN (
+                 SELECT old.id FROM records AS new INDEXED BY records_by_job
+                 CROSS JOIN records AS old INDEXED BY records_by_subject WHERE new.job = ?1 AND {SAME}
+                 UNION ALL SELECT id FROM records WHERE job = ?1 AND closes)
+             RETURNING job"
+        ))?;
+        let thinned: BTreeSet<i64> = delete.query_map([job], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        for job in thinned {
+            self.execute(
+                "DELETE FROM batches WHERE job = ?1 AND NOT EXISTS (SELECT 1 FROM records WHERE job = ?1)",
+                [job],
+            )?;
+        }
+        self.execute("UPDATE batches SET compacted = 1 WHERE job = ?", [job]).map(|()| true)
+    }
+}
