@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::measure::{Measured, measure};
 use crate::project::{Timed, time_project};
 use crate::real_world::items;
-use crate::succeed;
+use crate::{orchestration, succeed};
 
 /// Plimsoll's figure is the median of this many runs. A peer runs once, since some take minutes.
 const RUNS: usize = 5;
@@ -99,6 +99,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     if bench.begins("project, first run and after 100 rows change") {
         bench.project()?;
+    }
+    if bench.begins("orchestration: the plan") {
+        orchestration::planning()?.iter().for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+    }
+    if bench.begins("orchestration: a server, with jobs in pooled children") {
+        orchestration::serving(&bench.plimsoll)?
+            .iter()
+            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
     }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())

@@ -4,6 +4,7 @@
 mod bench;
 mod conformance;
 mod measure;
+mod orchestration;
 mod project;
 mod real_world;
 

@@ -4,15 +4,16 @@ mod output;
 mod project;
 mod validate;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use plimsoll::contract::{Clock, Timestamp};
+use plimsoll::runtime::service::{self, Role};
 
 use output::Format;
 use project::Opened;
@@ -30,9 +31,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The project's folder, or its file
+    /// The project's folder, or its file. `serve` takes several
     #[arg(long, global = true, default_value = ".", value_name = "PATH", display_order = 100)]
-    project: PathBuf,
+    project: Vec<PathBuf>,
     /// How to print results
     #[arg(long, global = true, default_value = "text", display_order = 101)]
     format: Format,
@@ -42,6 +43,26 @@ struct Cli {
 enum Command {
     /// Run whatever is due: load, check, gate and export
     Run(project::run::Args),
+    /// Keep running: watch the sources, follow the triggers, and do the jobs
+    Serve {
+        /// Only queue jobs, or only do them
+        #[arg(long, value_parser = ["orchestrator", "worker"], value_name = "ROLE")]
+        only: Option<String>,
+    },
+    /// Run a node now, and then what follows from it
+    Sync(project::orders::SyncArgs),
+    /// Load a range of the past, a part at a time
+    Backfill(project::orders::BackfillArgs),
+    /// Find the root cause of a node's being late
+    Why(project::why::Args),
+    /// List jobs, or show one with its log
+    Jobs(project::jobs::Args),
+    /// Stop a job
+    Cancel(project::jobs::CancelArgs),
+    /// Let a node, and those below it, start no job
+    Pause(project::orders::PauseArgs),
+    /// Undo a pause, and reactivate the node's stopped streams
+    Resume(project::orders::ResumeArgs),
     /// List a check's standing findings, for every row
     Violations(project::violations::Args),
     /// List the rows that a node's gates held back, with their reasons
@@ -65,6 +86,8 @@ enum Command {
     Validate(validate::Args),
     /// Print the triples that the rules in SHACL shapes infer
     Infer(validate::InferArgs),
+    #[command(name = service::CHILD_COMMAND, hide = true)]
+    Child,
 }
 
 /// How a command that did its work ends.
@@ -77,11 +100,7 @@ enum Exit {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    let level = std::env::var("PLIMSOLL_LOG")
-        .ok()
-        .and_then(|level| level.parse().ok())
-        .unwrap_or(tracing::Level::WARN);
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).init();
+    service::log_to_stderr(matches!(cli.command, Command::Serve { .. }));
     #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
     let clock = Arc::new(Timestamp::now);
     let worker =
@@ -98,13 +117,26 @@ fn main() -> ExitCode {
 }
 
 fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
+    match &cli.command {
+        Command::Child => return Ok(service::do_jobs(&plimsoll::registry(), &clock).map(|()| Exit::Fine)?),
+        Command::Serve { only } => {
+            let role = only
+                .as_deref()
+                .map_or(Role::Both, |role| if role == "worker" { Role::Worker } else { Role::Orchestrator });
+            return Ok(
+                service::serve(&cli.project, &plimsoll::registry(), &clock, role).map(|()| Exit::Fine)?
+            );
+        }
+        _ => {}
+    }
+    let [project] = &cli.project[..] else { bail!("only `serve` takes more than one --project") };
     let (format, out) = (cli.format, &mut output::stdout());
     let clock = match cli.command {
         Command::Run(project::run::Args { now: Some(now), .. }) => Arc::new(move || now),
         _ => clock,
     };
     let now = clock.now();
-    let open = |formats| format.require(formats).and_then(|()| Opened::new(&cli.project, clock));
+    let open = |formats| format.require(formats).and_then(|()| Opened::new(project, clock));
     let exit = match &cli.command {
         Command::Run(args) => project::run::run(&open(&[])?, args, format, out),
         Command::Violations(args) => project::violations::list(&open(&[Format::Csv])?, args, format, out),
@@ -116,6 +148,14 @@ fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
         Command::Historic(args) => project::historic::historic(&open(&[])?, args, format, out),
         Command::Products(args) => project::historic::products(&open(&[])?, args, format, out),
         Command::Status(args) => project::status::show(&open(&[])?, args, format, out),
+        Command::Sync(args) => project::orders::sync(&open(&[])?, args, format, out),
+        Command::Backfill(args) => project::orders::backfill(&open(&[])?, args, format, out),
+        Command::Pause(args) => project::orders::pause(&open(&[])?, args, format, out),
+        Command::Resume(args) => project::orders::resume(&open(&[])?, args, format, out),
+        Command::Why(args) => project::why::why(&open(&[])?, args, format, out),
+        Command::Jobs(args) => project::jobs::list(&open(&[])?, args, format, out),
+        Command::Cancel(args) => project::jobs::cancel(&open(&[])?, args, format, out),
+        Command::Serve { .. } | Command::Child => Ok(Exit::Fine),
         Command::Validate(args) => validate::validate(args, now, format, out),
         Command::Infer(args) => validate::infer(args, now, format, out),
     }?;

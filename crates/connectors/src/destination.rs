@@ -10,10 +10,11 @@ use std::sync::Arc;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use plimsoll_contract::{Digest, JobError, Outcome};
-use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait, resolve};
+use plimsoll_runtime::{Description, Handler, JobContext, Look, ProjectError, Setup, async_trait, resolve};
 use serde::Deserialize;
 
-use crate::streams::{BUFFER, Digesting, about, digest_of};
+use crate::digests::{Digesting, about, digest_of};
+use crate::tables::write_csv;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,34 +59,11 @@ impl CsvDestination {
     }
 
     fn write_rows(&self, job: &JobContext, out: &mut dyn Write) -> Result<Outcome, JobError> {
-        let input = job.input(&self.dataset)?;
-        let (places, names): (Vec<_>, Vec<_>) =
-            input.schema().current_columns().map(|(place, column)| (place, column.name.as_str())).unzip();
-        let mut writer = csv::WriterBuilder::new().buffer_capacity(BUFFER).from_writer(out);
-        let mut write = |cells: &mut dyn Iterator<Item = &str>| {
-            for cell in cells {
-                writer.write_field(
-                    if self.spreadsheet { spreadsheet_text(cell) } else { cell.into() }.as_bytes(),
-                )?;
-            }
-            writer.write_record(None::<&[u8]>)
-        };
-        write(&mut names.into_iter()).map_err(about(&self.file))?;
-        let mut outcome = Outcome::default();
+        let (input, mut outcome) = (job.input(&self.dataset)?, Outcome::default());
         outcome.read = input.size();
-        for page in input.pages() {
-            let (page, mut cells) = (page?, Vec::new());
-            for entity in &page {
-                cells.clear();
-                cells.extend(entity.row.cells());
-                let mut row =
-                    places.iter().map(|&place| cells.get(place).copied().flatten().unwrap_or_default());
-                write(&mut row).map_err(about(&self.file))?;
-            }
-            outcome.written += page.len() as u64;
-            job.progress(outcome.written, outcome.read);
-        }
-        writer.flush().map(|()| outcome).map_err(about(&self.file))
+        outcome.written =
+            write_csv(input, &self.file, out, self.spreadsheet, |done| job.progress(done, input.size()))?;
+        Ok(outcome)
     }
 }
 
@@ -95,10 +73,7 @@ impl Handler for CsvDestination {
         Description::new().reads(&self.dataset).writes_file(self.file.clone())
     }
 
-    async fn observe(
-        self: Arc<Self>,
-        _cursor: Option<serde_json::Value>,
-    ) -> Result<Option<Digest>, JobError> {
+    async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
         tokio::task::spawn_blocking(move || digest_of(&self.file).map(Some))
             .await
             .map_err(JobError::permanent)?
@@ -106,16 +81,6 @@ impl Handler for CsvDestination {
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
         job.blocking(move |job| self.export(job)).await
-    }
-}
-
-/// Text that a spreadsheet would run as a formula, with a `'` in front. Numbers and all else stay as they are.
-pub fn spreadsheet_text(cell: &str) -> Cow<'_, str> {
-    let is_number = || cell.parse::<f64>().is_ok_and(f64::is_finite);
-    if cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number() {
-        format!("'{cell}").into()
-    } else {
-        cell.into()
     }
 }
 

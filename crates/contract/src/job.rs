@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Outdated, ScanId, Schema, Tally, Timestamp, Version};
+use crate::{Digest, JobError, Outcome, ScanId, Timestamp, Version, Window};
 
 /// Identifies a job in its store. Later jobs have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -29,6 +29,67 @@ pub struct JobSpec {
     pub reason: String,
     /// What it is to do.
     pub task: Task,
+    /// What set it off.
+    pub cause: Cause,
+    /// The state of the outside world when it was planned, if anyone had looked.
+    pub observed: Option<Digest>,
+    /// How many of the node's jobs in a row had failed before it.
+    pub failures: u32,
+}
+
+/// What set a job off. It displays as one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The node had never run, or not under this logic.
+    Logic,
+    /// Its inputs had changed.
+    Upstream,
+    /// A look at the outside world.
+    Look,
+    /// This tick of its schedule.
+    Schedule(Timestamp),
+    /// Someone asked, at this time.
+    Request(Timestamp),
+    /// Its result expired at this time.
+    Deadline(Timestamp),
+    /// Its last job had not succeeded.
+    Retry,
+    /// A backfill or a historic scan was waiting.
+    Backfill,
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase().split('(').take(1).collect::<String>())
+    }
+}
+
+/// Jobs wait in one of two queues, each with capacity of its own. It displays in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Queue {
+    /// Keeping up with changes.
+    Routine,
+    /// Backfills and historic scans.
+    Backfill,
+}
+
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The right to work on a job. A job that is tried again gets a new one, so an earlier holder can do nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lease {
+    /// The job.
+    pub job: JobId,
+    /// Which try, from 1.
+    pub attempt: u32,
 }
 
 /// What a job is to do.
@@ -41,6 +102,8 @@ pub enum Task {
     Update,
     /// Work on this historic scan, beside the node's other jobs.
     Scan(ScanId),
+    /// Load this part of a backfill.
+    Backfill(Window),
     /// Carry out an order that only the node's handler understands.
     Order(serde_json::Value),
 }
@@ -53,15 +116,33 @@ impl JobSpec {
         inputs: BTreeMap<String, Version>,
         reason: impl Into<String>,
     ) -> Self {
-        Self { node: node.into(), logic, inputs, reason: reason.into(), task: Task::Update }
+        let (node, reason) = (node.into(), reason.into());
+        Self {
+            node,
+            logic,
+            inputs,
+            reason,
+            task: Task::Update,
+            cause: Cause::Logic,
+            observed: None,
+            failures: 0,
+        }
+    }
+
+    /// The queue that it waits in.
+    pub fn queue(&self) -> Queue {
+        match self.task {
+            Task::Scan(_) | Task::Backfill(_) => Queue::Backfill,
+            Task::Update | Task::Order(_) => Queue::Routine,
+        }
     }
 }
 
-/// A job that has started. It is all that a launcher needs, so it can be sent to another process.
+/// A job in a store. It is all that a launcher needs, so it can be sent to another process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// Its id, which is also its lease.
+    /// Its id.
     pub id: JobId,
     /// What it does.
     pub spec: JobSpec,
@@ -69,29 +150,55 @@ pub struct Job {
     pub base: Version,
     /// How far it has come.
     pub status: JobStatus,
-    /// When it started.
-    pub started_at: Timestamp,
+    /// How often it has been claimed.
+    pub attempt: u32,
+    /// When it was queued.
+    pub queued_at: Timestamp,
+    /// If it waits to be tried again, until when.
+    pub not_before: Option<Timestamp>,
+    /// When its latest attempt began to run.
+    pub started_at: Option<Timestamp>,
+    /// When someone asked it to stop.
+    pub cancel_requested_at: Option<Timestamp>,
     /// When it ended.
     pub ended_at: Option<Timestamp>,
+    /// While a worker has it, until when its lease holds.
+    #[serde(skip)]
+    pub lease_until: Option<Timestamp>,
     /// What it did, if it succeeded.
     pub outcome: Outcome,
-    /// Why it failed.
+    /// Why it failed or was canceled, or why it waits to be tried again.
     pub error: Option<JobError>,
 }
 
 impl Job {
-    /// A running job.
-    pub fn start(id: JobId, spec: JobSpec, base: Version, now: Timestamp) -> Self {
+    /// A queued job.
+    pub fn queued(id: JobId, spec: JobSpec, base: Version, now: Timestamp) -> Self {
         Self {
             id,
             spec,
             base,
-            status: JobStatus::Running,
-            started_at: now,
+            status: JobStatus::Queued,
+            attempt: 0,
+            queued_at: now,
+            not_before: None,
+            started_at: None,
+            cancel_requested_at: None,
             ended_at: None,
+            lease_until: None,
             outcome: Outcome::default(),
             error: None,
         }
+    }
+
+    /// The lease of its latest attempt.
+    pub fn lease(&self) -> Lease {
+        Lease { job: self.id, attempt: self.attempt }
+    }
+
+    /// Why it ended without success, if it did.
+    pub fn failure(&self) -> Option<&JobError> {
+        self.error.as_ref().filter(|_| !self.status.is_active())
     }
 }
 
@@ -100,7 +207,11 @@ impl Job {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum JobStatus {
-    /// It holds a lease, or held one and has not been replaced yet.
+    /// It waits for a worker.
+    Queued,
+    /// A worker has claimed it, and is starting it.
+    Pending,
+    /// Its handler is at work.
     Running,
     /// It succeeded.
     Completed,
@@ -113,6 +224,11 @@ pub enum JobStatus {
 }
 
 impl JobStatus {
+    /// Whether the job has not ended.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Queued | Self::Pending | Self::Running)
+    }
+
     /// Whether the job's output was committed.
     pub fn is_success(self) -> bool {
         matches!(self, Self::Completed | Self::Warning)
@@ -122,68 +238,5 @@ impl JobStatus {
 impl fmt::Display for JobStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// What a successful job did. All of it is committed together with the job's rows.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The entities that it read from its source or main input.
-    pub read: u64,
-    /// The entities that it delivered outside the store. The store adds those that it changed.
-    pub written: u64,
-    /// The entities that its gates held back.
-    pub quarantined: u64,
-    /// A check's findings.
-    pub tally: Option<Tally>,
-    /// What someone should look at.
-    pub warnings: Vec<String>,
-    /// The state of the outside world that it read or left. The node is due when that is seen to differ.
-    pub observed: Option<Digest>,
-    /// When the result stops holding. The node is then due, though nothing else has changed.
-    pub expires_at: Option<Timestamp>,
-    /// The dataset's schema, if the job sets one. It is stored with the dataset.
-    #[serde(skip)]
-    pub schema: Option<Schema>,
-    /// Where the node's next job should carry on, if the job moves that. It is stored with the node.
-    #[serde(skip)]
-    pub cursor: Option<serde_json::Value>,
-    /// The noted reads that no longer hold.
-    #[serde(skip)]
-    pub outdated: Outdated,
-}
-
-impl Outcome {
-    /// [`Warning`](JobStatus::Warning) if there is anything to look at.
-    pub fn status(&self) -> JobStatus {
-        let has_findings = self.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty());
-        if has_findings || !self.warnings.is_empty() { JobStatus::Warning } else { JobStatus::Completed }
-    }
-}
-
-/// Why a job failed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
-pub struct JobError {
-    message: String,
-    temporary: bool,
-}
-
-impl JobError {
-    /// A failure that will recur until someone changes something.
-    pub fn permanent(message: impl ToString) -> Self {
-        Self { message: message.to_string(), temporary: false }
-    }
-
-    /// A failure that may pass by itself.
-    pub fn temporary(message: impl ToString) -> Self {
-        Self { message: message.to_string(), temporary: true }
-    }
-
-    /// Whether trying again unchanged is worthwhile.
-    pub fn is_temporary(&self) -> bool {
-        self.temporary
     }
 }

@@ -3,35 +3,48 @@
 mod cell;
 mod digest;
 mod entity;
+mod error;
 mod fact;
 mod job;
+mod node;
+mod outcome;
 mod parsed;
 mod period;
 mod record;
 mod run_id;
 mod scan;
 mod schema;
+mod stream;
 mod tally;
 mod verdict;
+mod window;
 
 pub use digest::{Digest, Digester};
 pub use entity::{Change, Entity, Row, Version, join_key};
+pub use error::{ErrorKind, JobError};
 pub use fact::{Fact, Outdated};
 pub use jiff::Timestamp;
-pub use job::{Job, JobError, JobId, JobSpec, JobStatus, Outcome, Task};
+pub use job::{Cause, Job, JobId, JobSpec, JobStatus, Lease, Queue, Task};
+pub use node::{Agenda, Control, Lineage, NodeState, Revision};
+pub use outcome::Outcome;
 pub use parsed::Parsed;
 pub use period::Period;
 pub use record::Record;
 pub use run_id::JobRunId;
-pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, SyncPayload};
+pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload};
 pub use schema::{Column, ColumnType, EdgeType, Edges, Schema};
+pub use stream::StreamHealth;
 pub use tally::Tally;
 pub use verdict::{Acceptance, Filing, Finding, Standing, Verdict};
+pub use window::Window;
 
 /// Tells the time. Only a binary's `main` chooses one, so that tests can.
 pub trait Clock: Send + Sync {
     /// The time now.
     fn now(&self) -> Timestamp;
+
+    /// Says that a run has nothing to do before this time. A simulated clock may jump there.
+    fn idle_until(&self, _time: Timestamp) {}
 }
 
 impl<F: Fn() -> Timestamp + Send + Sync> Clock for F {

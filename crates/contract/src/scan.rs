@@ -17,10 +17,8 @@ pub struct ScanId(pub i64);
 pub struct Scan {
     /// Its id.
     pub id: ScanId,
-    /// The name of the rules' version.
-    pub version: String,
-    /// The node's options and rules.
-    pub logic: Digest,
+    /// What it is a scan of.
+    pub target: ScanTarget,
     /// How far it has come.
     pub status: ScanStatus,
     /// When it was queued.
@@ -37,11 +35,10 @@ pub struct Scan {
 
 impl Scan {
     /// A queued scan.
-    pub fn queued(id: ScanId, version: impl Into<String>, logic: Digest, now: Timestamp) -> Self {
+    pub fn queued(id: ScanId, target: ScanTarget, now: Timestamp) -> Self {
         Self {
             id,
-            version: version.into(),
-            logic,
+            target,
             status: ScanStatus::Queued,
             created_at: now,
             start: None,
@@ -57,13 +54,32 @@ impl Scan {
     }
 }
 
+/// One version of a node that makes scans.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ScanTarget {
+    /// The name of its rules' version.
+    pub version: String,
+    /// Its options and rules.
+    pub logic: Digest,
+    /// Which data it reads. What was made under older rules may count, but never what was made of other data.
+    pub subject: Digest,
+}
+
+impl ScanTarget {
+    /// A target.
+    pub fn new(version: impl Into<String>, logic: Digest, subject: Digest) -> Self {
+        Self { version: version.into(), logic, subject }
+    }
+}
+
 /// What a scan's first job fixed for all that follow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ScanStart {
     /// That job.
     pub job: JobId,
-    /// When it started.
+    /// When it was queued.
     pub at: Timestamp,
     /// The versions that the scan reads.
     pub inputs: BTreeMap<String, Version>,
@@ -72,7 +88,7 @@ pub struct ScanStart {
 impl ScanStart {
     /// The start that this job makes.
     pub fn by(job: &crate::Job) -> Self {
-        Self { job: job.id, at: job.started_at, inputs: job.spec.inputs.clone() }
+        Self { job: job.id, at: job.queued_at, inputs: job.spec.inputs.clone() }
     }
 }
 
@@ -87,7 +103,7 @@ pub enum ScanStatus {
     Running,
     /// Every part is done, and its result is published.
     Completed,
-    /// It cannot be resumed.
+    /// It was canceled, or cannot be resumed.
     Failed,
     /// A scan of another version has taken its place.
     Superseded,

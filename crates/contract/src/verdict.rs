@@ -131,6 +131,8 @@ impl Acceptance {
 pub struct Finding {
     /// The rule's name for people.
     pub rule: String,
+    /// Stands for what the constraint says, since rules may share a name.
+    pub fingerprint: String,
     /// The node that does not conform: the entity, or one of its values.
     pub focus_node: String,
     /// The rule's `dq:dimension`.
@@ -174,8 +176,8 @@ impl Finding {
     /// What is equal for the same fault at different times. A blank shape's label changes when its file is edited,
     /// so it is no part of that.
     pub fn identity(&self) -> [Option<&str>; 6] {
-        let [rule, focus, component, severity] =
-            [&self.rule, &self.focus_node, &self.component, &self.severity].map(|text| Some(text.as_str()));
-        [rule, focus, component, severity, self.path.as_deref(), self.value.as_deref()]
+        let [rule, fingerprint, focus, severity] =
+            [&self.rule, &self.fingerprint, &self.focus_node, &self.severity].map(|text| Some(text.as_str()));
+        [rule, fingerprint, focus, severity, self.path.as_deref(), self.value.as_deref()]
     }
 }

@@ -1,137 +1,88 @@
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use petgraph::Direction;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
-use plimsoll_contract::{Deployment, Digest};
 
-use crate::Gate;
+use crate::{Node, Pause};
 
-/// Reads datasets, and writes the one of its own name.
+/// A cycle's reason names so many of its nodes.
+const NAMED: usize = 10;
+
+/// Nodes in dependency order. One that cannot be connected is paused, and has no edges into it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Node {
-    /// Its name.
-    pub name: String,
-    /// Its options and rules.
-    pub logic: Digest,
-    /// What it reads.
-    pub inputs: Vec<Input>,
-    /// Set if it scans its inputs once for each version of its rules, and then follows their changes.
-    pub scans: Option<Scans>,
-}
-
-/// When a node needs a historic scan.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Scans {
-    /// Whether new logic needs one. If not, what was made under the older logic counts.
-    pub reprocess_on_update: bool,
-    /// The published rules that it runs. Their content may not change under one version, unless that is forced.
-    pub release: Option<Deployment>,
-}
-
-impl Scans {
-    /// A policy.
-    pub fn new(reprocess_on_update: bool, release: Option<Deployment>) -> Self {
-        Self { reprocess_on_update, release }
-    }
-}
-
-impl Node {
-    /// A node.
-    pub fn new(name: impl Into<String>, logic: Digest, inputs: Vec<Input>) -> Self {
-        Self { name: name.into(), logic, inputs, scans: None }
-    }
-
-    /// The name of its rules' version: that of their release, or else the start of its logic's digest.
-    pub fn version(&self) -> &str {
-        let release = self.scans.as_ref().and_then(|scans| scans.release.as_ref());
-        let digest = self.logic.as_str();
-        release.map_or(digest.get(..8).unwrap_or(digest), |release| &release.version)
-    }
-
-    /// The nodes that it depends on. A gate is an input on its check.
-    pub fn upstream(&self) -> BTreeSet<&str> {
-        let checks = self.inputs.iter().filter_map(|input| Some(input.gate.as_ref()?.check.as_str()));
-        self.inputs.iter().map(|input| input.dataset.as_str()).chain(checks).collect()
-    }
-}
-
-/// An edge, with its options.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Input {
-    /// The dataset read.
-    pub dataset: String,
-    /// The gate that its entities pass through.
-    pub gate: Option<Gate>,
-}
-
-impl Input {
-    /// An input.
-    pub fn new(dataset: impl Into<String>, gate: Option<Gate>) -> Self {
-        Self { dataset: dataset.into(), gate }
-    }
-}
-
-/// Why nodes do not make a graph.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum DagError {
-    /// Two nodes have this name.
-    #[error("there are two nodes named `{0}`")]
-    Repeated(String),
-    /// A node reads what no node writes.
-    #[error("`{node}` reads `{input}`, which is not a node")]
-    UnknownInput {
-        /// The reader.
-        node: String,
-        /// What it reads.
-        input: String,
-    },
-    /// These nodes depend on each other.
-    #[error("these nodes depend on each other: {}", .0.join(", "))]
-    Cycle(Vec<String>),
-}
-
-/// Nodes without a cycle.
-#[derive(Debug)]
 pub struct Dag {
     nodes: Vec<Node>,
     places: HashMap<String, usize>,
+    /// By place: the places of the nodes that it depends on, all of them earlier.
+    pub(crate) upstream: Vec<Vec<usize>>,
 }
 
 impl Dag {
     /// Orders the nodes so that each follows its inputs, and otherwise stays as early as it was given.
-    ///
-    /// # Errors
-    /// If a name is repeated or unknown, or there is a cycle.
-    pub fn new(nodes: Vec<Node>) -> Result<Self, DagError> {
-        let mut graph = DiGraph::<(), ()>::new();
-        let mut indices = HashMap::new();
-        for node in &nodes {
-            if indices.insert(node.name.as_str(), graph.add_node(())).is_some() {
-                return Err(DagError::Repeated(node.name.clone()));
+    pub fn new(given: Vec<Node>) -> Self {
+        let (mut graph, mut nodes, mut indices) =
+            (DiGraph::<(), ()>::new(), Vec::<Node>::new(), HashMap::<String, NodeIndex>::new());
+        for node in given {
+            match indices.get(&node.name) {
+                Some(first) => {
+                    nodes[first.index()].paused =
+                        Some((Pause::DuplicateProducer, "two nodes have this name".into()))
+                }
+                None => {
+                    indices.insert(node.name.clone(), graph.add_node(()));
+                    nodes.push(node);
+                }
             }
         }
-        for node in &nodes {
-            for input in node.upstream() {
-                let unknown = || DagError::UnknownInput { node: node.name.clone(), input: input.into() };
-                graph.add_edge(*indices.get(input).ok_or_else(unknown)?, indices[node.name.as_str()], ());
+        for node in &mut nodes {
+            let (known, unknown): (Vec<_>, Vec<_>) =
+                node.upstream().into_iter().partition(|&input| indices.contains_key(input));
+            graph.extend_with_edges(known.into_iter().map(|input| (indices[input], indices[&node.name])));
+            if let Some(input) =
+                unknown.first().filter(|_| node.paused.as_ref().is_none_or(|(pause, _)| !pause.is_fault()))
+            {
+                node.paused =
+                    Some((Pause::UnknownInput, format!("it reads `{input}`, which no node writes")));
             }
         }
-        let is_cycle = |group: &Vec<NodeIndex>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-        if let Some(mut cycle) = kosaraju_scc(&graph).into_iter().find(is_cycle) {
+        let mut in_cycles = HashSet::new();
+        for mut cycle in kosaraju_scc(&graph)
+            .into_iter()
+            .filter(|group| group.len() > 1 || graph.contains_edge(group[0], group[0]))
+        {
             cycle.sort_unstable();
-            return Err(DagError::Cycle(
-                cycle.iter().map(|index| nodes[index.index()].name.clone()).collect(),
-            ));
+            let names =
+                Vec::from_iter(cycle.iter().take(NAMED).map(|index| nodes[index.index()].name.as_str()))
+                    .join(", ");
+            let reason = format!(
+                "these nodes depend on each other: {names}{}",
+                if cycle.len() > NAMED { " and more" } else { "" }
+            );
+            cycle.iter().for_each(|index| nodes[index.index()].paused = Some((Pause::Cycle, reason.clone())));
+            in_cycles.extend(cycle);
         }
-        Ok(Self::in_order(
-            stable_order(&graph).into_iter().map(|index| nodes[index.index()].clone()).collect(),
-        ))
+        graph.retain_edges(|graph, edge| {
+            graph.edge_endpoints(edge).is_some_and(|(_, reader)| !in_cycles.contains(&reader))
+        });
+
+        let order = stable_order(&graph);
+        let mut place_of = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(place, index)| place_of[index.index()] = place);
+        let upstream = order.iter().map(|&index| {
+            let mut places = Vec::from_iter(
+                graph.neighbors_directed(index, Direction::Incoming).map(|input| place_of[input.index()]),
+            );
+            places.sort_unstable();
+            places
+        });
+        let (upstream, mut nodes) = (upstream.collect(), Vec::from_iter(nodes.into_iter().map(Some)));
+        Self {
+            nodes: order.iter().filter_map(|index| nodes[index.index()].take()).collect(),
+            places: indices.into_iter().map(|(name, index)| (name, place_of[index.index()])).collect(),
+            upstream,
+        }
     }
 
     /// The nodes, each after its inputs.
@@ -139,27 +90,54 @@ impl Dag {
         &self.nodes
     }
 
-    /// The named nodes, and all that they depend on.
-    pub fn leading_to<'a>(&'a self, names: impl IntoIterator<Item = &'a str>) -> Self {
-        let (mut wanted, mut nodes) = (BTreeSet::from_iter(names), Vec::new());
-        for node in self.nodes.iter().rev() {
-            if wanted.contains(node.name.as_str()) {
-                wanted.extend(node.upstream());
-                nodes.push(node.clone());
-            }
-        }
-        nodes.reverse();
-        Self::in_order(nodes)
-    }
-
-    fn in_order(nodes: Vec<Node>) -> Self {
-        let places = nodes.iter().enumerate().map(|(place, node)| (node.name.clone(), place)).collect();
-        Self { nodes, places }
-    }
-
     /// The node of that name.
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.places.get(name).map(|&place| &self.nodes[place])
+        self.place(name).map(|place| &self.nodes[place])
+    }
+
+    /// Where the node of that name is among [the nodes](Self::nodes), and so among a plan's decisions.
+    pub fn place(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    /// The named nodes, and all that they depend on.
+    pub fn leading_to(&self, names: &[String]) -> Self {
+        let mut wanted = self.marks(names);
+        for place in (0..self.nodes.len()).rev() {
+            if wanted[place] {
+                // By name, since a cycle has lost its edges.
+                let inputs = self.nodes[place].upstream().into_iter().filter_map(|input| self.place(input));
+                inputs.for_each(|input| wanted[input] = true);
+            }
+        }
+        Self::new(
+            self.nodes
+                .iter()
+                .zip(wanted)
+                .filter(|(_, wanted)| *wanted)
+                .map(|(node, _)| node.clone())
+                .collect(),
+        )
+    }
+
+    /// The names of the named nodes, and of all that depend on them.
+    pub fn following_from(&self, names: &[String]) -> Vec<String> {
+        let mut reached = self.marks(names);
+        for place in 0..self.nodes.len() {
+            reached[place] |= self.upstream[place].iter().any(|&input| reached[input]);
+        }
+        self.nodes
+            .iter()
+            .zip(reached)
+            .filter(|(_, reached)| *reached)
+            .map(|(node, _)| node.name.clone())
+            .collect()
+    }
+
+    fn marks(&self, names: &[String]) -> Vec<bool> {
+        let mut marks = vec![false; self.nodes.len()];
+        names.iter().filter_map(|name| self.place(name)).for_each(|place| marks[place] = true);
+        marks
     }
 }
 

@@ -1,109 +1,256 @@
-use std::collections::{BTreeMap, HashMap};
+use plimsoll_contract::{Cause, Job, JobStatus, NodeState, Task, Timestamp};
 
-use plimsoll_contract::{JobSpec, JobStatus, Timestamp, Version};
-
-use crate::{Action, Dag, Decision, Node, NodeState, State, scans};
-
-/// An action and its reason.
-pub(crate) type Step = (Action, String);
-pub(crate) type Inputs = BTreeMap<String, Version>;
+use crate::flow::{Flow, Outlook, Upstream};
+use crate::state::Step;
+use crate::wish::Subject;
+use crate::{Action, Dag, Decision, Pace, Pause, State, scans};
 
 /// Decides for every node, in dependency order.
 ///
-/// A node runs only when everything upstream of it is up to date. That is also what makes a gate fail closed:
-/// a check that is up to date has judged the current version of all that it reads, under its current rules.
+/// A gate fails closed: its reader runs only while the check has judged the current version of all that it reads,
+/// under its current rules.
 pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
     let never_run = NodeState::default();
-    let state_of = |name: &str| state.get(name).unwrap_or(&never_run);
-    // For each node that is not up to date, what its readers wait for.
-    let mut obstacles: HashMap<&str, Obstacle<'_>> = HashMap::new();
-    let mut decisions = Vec::with_capacity(dag.nodes().len());
-    for node in dag.nodes() {
-        let (own, upstream) = (state_of(&node.name), node.upstream());
-        let obstacle = upstream
+    let states = dag.nodes().iter().map(|node| state.nodes.get(&node.name).unwrap_or(&never_run)).collect();
+    let mut above =
+        Upstream { dag, states, outlooks: Vec::with_capacity(dag.nodes().len()), pace: state.pace };
+    let mut steps = Vec::with_capacity(dag.nodes().len());
+    for (place, node) in dag.nodes().iter().enumerate() {
+        let inputs = dag.upstream[place]
             .iter()
-            .filter_map(|input| obstacles.get(input))
-            .max_by_key(|obstacle| obstacle.lasting.is_some())
-            .copied();
-        let hindrance = obstacle
-            .map(|Obstacle { node, lasting }| {
-                (Action::Wait, format!("waits for {node}{}", lasting.unwrap_or_default()))
-            })
-            .or_else(|| Some((Action::Blocked, objection(node, state_of)?)));
-        let inputs = upstream.iter().map(|&input| (input.to_owned(), state_of(input).version)).collect();
-        let (action, reason) = match (own.lock_holder(now), own.scanning(now)) {
-            (Some(job), _) => (Action::Running, format!("job {} is running", job.id)),
-            (None, Some(scan)) => scans::beside(node, own, scan, hindrance.is_none().then_some(inputs)),
-            (None, None) => hindrance.or_else(|| failure(node, own)).unwrap_or_else(|| {
-                scans::step(node, own, &inputs).unwrap_or_else(|| update(node, own, inputs, now))
-            }),
+            .map(|&input| (dag.nodes()[input].name.as_str(), above.states[input].version));
+        let observed = state.observed.get(&node.name);
+        let subject = Subject {
+            node,
+            state: above.states[place],
+            inputs: inputs.collect(),
+            observed,
+            pace: state.pace,
+            now,
+            horizon: state.horizon.unwrap_or(now),
         };
-        let own_obstacle = |lasting| Some(Obstacle { node: &node.name, lasting });
-        let for_readers = match action {
-            Action::UpToDate => None,
-            Action::Wait => obstacle.filter(|obstacle| obstacle.lasting.is_some()).or(own_obstacle(None)),
-            Action::Failed => own_obstacle(Some(", which failed")),
-            Action::Blocked => own_obstacle(Some(", which is blocked")),
-            Action::Run(_) | Action::Running | Action::Deploy(_) | Action::Enqueue => own_obstacle(None),
-        };
-        obstacles.extend(for_readers.map(|obstacle| (node.name.as_str(), obstacle)));
-        decisions.push(Decision { node: node.name.clone(), action, reason });
+        let (step, outlook) = Case { subject, place, above: &above }.decide();
+        above.outlooks.push(outlook);
+        steps.push(step);
     }
-    scans::take_turns(&mut decisions, state, now);
+    if state.pace == Pace::Serve {
+        let_checks_catch_up(&above, &mut steps);
+    }
+    let decisions = dag.nodes().iter().zip(steps).map(|(node, step)| Decision {
+        node: node.name.clone(),
+        action: step.action,
+        reason: step.reason,
+        waits_for: step.waits_for.map(|place| dag.nodes()[place].name.clone()),
+        due_at: step.due_at,
+    });
+    let mut decisions = Vec::from_iter(decisions);
+    scans::take_turns(&mut decisions, state);
     decisions
 }
 
-#[derive(Clone, Copy)]
-struct Obstacle<'a> {
-    node: &'a str,
-    /// Why it will not clear by itself.
-    lasting: Option<&'static str>,
+struct Case<'a> {
+    subject: Subject<'a>,
+    place: usize,
+    above: &'a Upstream<'a>,
 }
 
-fn objection<'s>(node: &Node, state_of: impl Fn(&str) -> &'s NodeState) -> Option<String> {
-    node.inputs.iter().find_map(|input| {
-        let gate = input.gate.as_ref()?;
-        let success = state_of(&gate.check).last_success.as_ref();
-        gate.objection(&input.dataset, success.and_then(|job| job.outcome.tally.as_ref()))
-    })
-}
+impl Case<'_> {
+    fn decide(&self) -> (Step, Outlook) {
+        let (Subject { node, state, .. }, pause) = (&self.subject, self.pause());
+        let (is_paused, failure) = (pause.is_some(), self.subject.failure());
+        let has_failed = failure.is_some();
+        let step = match (state.lock_holder(), state.scanning(), pause) {
+            (Some(job), _, pause) | (None, Some(job), pause @ Some(_)) => self.active(job, pause.is_some()),
+            (None, Some(scan), None) => {
+                scans::beside(&self.subject, scan, |wish| self.hindrance(wish).is_none())
+            }
+            (None, None, Some(pause)) => pause,
+            (None, None, None) => {
+                let wish =
+                    failure.or_else(|| scans::step(&self.subject)).unwrap_or_else(|| self.subject.wish());
+                self.hindrance(&wish).unwrap_or(wish)
+            }
+        };
+        let follows = node.trigger.follows_upstream();
+        let flow = match step.action {
+            _ if state.active_jobs().next().is_some() || !state.agenda.backfill.is_empty() => Flow::Busy,
+            Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Wait => Flow::Pending,
+            _ => Flow::Settled,
+        };
+        let own_stop = match (&step.action, state.last_success.is_some()) {
+            _ if has_failed => self
+                .subject
+                .failed_job()
+                .map(|job| if job.status == JobStatus::Canceled { "was canceled" } else { "failed" }),
+            (Action::Blocked, _) => Some("is blocked"),
+            (Action::NotDue, false) => Some("has not run yet"),
+            _ => None,
+        };
+        let is_current = self.subject.is_current();
+        let outlook = Outlook {
+            flow,
+            stop: self.stop().map(|(_, stop)| stop).or(own_stop.map(|words| (self.place, words))),
+            is_paused,
+            lags: flow != Flow::Settled
+                && !node.is_source
+                && (!is_current || follows && self.outlooks().any(|(_, input)| input.lags)),
+            vouches: is_current && scans::is_covered(&self.subject) && self.closed_gate().is_none(),
+        };
+        (step, outlook)
+    }
 
-fn failure(node: &Node, state: &NodeState) -> Option<Step> {
-    let is_requeued = state.history.active.as_ref().is_some_and(|scan| scan.start.is_none());
-    let latest =
-        if node.scans.is_some() { state.latest().filter(|_| !is_requeued) } else { state.last.as_ref() };
-    Some((Action::Failed, latest?.error.as_ref().filter(|_| !state.retry)?.to_string()))
-}
+    fn outlooks(&self) -> impl Iterator<Item = (usize, &Outlook)> {
+        self.above.dag.upstream[self.place].iter().map(|&input| (input, &self.above.outlooks[input]))
+    }
 
-fn update(node: &Node, state: &NodeState, inputs: Inputs, now: Timestamp) -> Step {
-    match due(node, state, &inputs, now) {
-        Some(reason) => (Action::Run(JobSpec::new(&node.name, node.logic.clone(), inputs, &reason)), reason),
-        None => (Action::UpToDate, "up to date".into()),
+    fn name(&self, place: usize) -> &str {
+        &self.above.dag.nodes()[place].name
+    }
+
+    /// The places of its gates' checks.
+    fn checks(&self) -> impl Iterator<Item = usize> {
+        let checks = self
+            .subject
+            .node
+            .inputs
+            .iter()
+            .filter_map(|input| self.above.dag.place(&input.gate.as_ref()?.check));
+        checks.filter(|&check| check < self.place)
+    }
+
+    fn closed_gate(&self) -> Option<usize> {
+        self.checks().find(|&check| !self.above.outlooks[check].vouches)
+    }
+
+    /// The input through which a stop reaches it, and that stop.
+    fn stop(&self) -> Option<(usize, (usize, &'static str))> {
+        self.outlooks().find_map(|(input, outlook)| Some((input, outlook.stop?)))
+    }
+
+    fn pause(&self) -> Option<Step> {
+        let paused = |pause, reason: &str| Step::new(Action::Paused(pause), reason);
+        if let Some((pause, reason)) = &self.subject.node.paused {
+            return Some(paused(*pause, reason));
+        }
+        if self.subject.state.agenda.paused {
+            return Some(paused(Pause::Ordered, "someone paused it"));
+        }
+        let (input, _) = self.outlooks().find(|(_, outlook)| outlook.is_paused)?;
+        Some(
+            paused(
+                Pause::MissingInputProducer,
+                &format!("it depends on {}, which is paused", self.name(input)),
+            )
+            .behind(input),
+        )
+    }
+
+    /// A job that has not started is taken back if what it was planned under no longer holds.
+    fn active(&self, job: &Job, is_paused: bool) -> Step {
+        let is_outdated = |check: usize| {
+            let success = self.above.states[check].last_success.as_ref();
+            success.is_none_or(|job| {
+                job.spec.logic != self.above.dag.nodes()[check].logic
+                    || job.outcome.expires_at.is_some_and(|time| time <= self.subject.now)
+            })
+        };
+        let objection = match job.status {
+            JobStatus::Queued if is_paused && !matches!(job.spec.task, Task::Order(_)) => {
+                Some("the node was paused")
+            }
+            JobStatus::Queued if job.spec.logic != self.subject.node.logic => {
+                Some("its options or rules changed")
+            }
+            JobStatus::Queued if self.checks().any(is_outdated) => {
+                Some("the verdicts at its gate no longer hold")
+            }
+            _ => None,
+        };
+        match (objection, job.not_before.zip(job.error.as_ref())) {
+            (Some(reason), _) => Step::new(Action::Withdraw(job.id), reason),
+            (None, Some((time, error))) => Step::new(
+                Action::Running,
+                format!("job {} is to be tried again at {time:.0}, after: {error}", job.id),
+            )
+            .until(Some(time)),
+            (None, None) => Step::new(Action::Running, format!("job {} is {}", job.id, job.status)),
+        }
+    }
+
+    /// What keeps the node from its wish.
+    fn hindrance(&self, wish: &Step) -> Option<Step> {
+        let is_idle = matches!(wish.action, Action::UpToDate | Action::NotDue | Action::Failed);
+        if is_idle && !self.subject.node.trigger.follows_upstream() {
+            return None;
+        }
+        let wait =
+            |input: usize| Step::new(Action::Wait, format!("waits for {}", self.name(input))).behind(input);
+        if let Some((input, (root, words))) = self.stop() {
+            return Some(
+                Step::new(Action::Wait, format!("waits for {}, which {words}", self.name(root)))
+                    .behind(input),
+            );
+        }
+        let spec = if let Action::Run(spec) = &wish.action { Some(&**spec) } else { None };
+        let unbuilt = self
+            .outlooks()
+            .map(|(input, _)| input)
+            .find(|&input| self.above.states[input].last_success.is_none());
+        let holdup = match wish.action {
+            Action::Deploy(_) | Action::Enqueue if self.subject.pace == Pace::Serve => None,
+            _ => self.above.holdup(self.place, spec),
+        };
+        if let Some(input) = holdup.or(unbuilt) {
+            return Some(wait(input).until(wish.due_at));
+        }
+        match self.closed_gate() {
+            Some(check) if self.above.outlooks[check].flow != Flow::Settled => return Some(wait(check)),
+            Some(check) if !is_idle => {
+                let reason =
+                    format!("its gate is closed until {} has judged the latest rows", self.name(check));
+                return Some(Step::new(Action::Blocked, reason).behind(check));
+            }
+            Some(_) => return None,
+            None => {}
+        }
+        self.subject.node.inputs.iter().find_map(|input| {
+            let gate = input.gate.as_ref()?;
+            let check = self.above.dag.place(&gate.check)?;
+            let tally =
+                self.above.states[check].last_success.as_ref().and_then(|job| job.outcome.tally.as_ref());
+            Some(Step::new(Action::Blocked, gate.objection(&input.dataset, tally)?).behind(check))
+        })
     }
 }
 
-/// Which inputs differ, in words.
-pub(crate) fn changes(before: &Inputs, now: &Inputs) -> Option<String> {
-    let changed: Vec<_> =
-        now.keys().filter(|&name| before.get(name) != now.get(name)).map(String::as_str).collect();
-    (!changed.is_empty()).then(|| format!("{} changed", changed.join(", ")))
-}
-
-fn due(node: &Node, state: &NodeState, inputs: &Inputs, now: Timestamp) -> Option<String> {
-    let unfinished = state.last.as_ref().filter(|job| !job.status.is_success()).map(|job| match job.status {
-        JobStatus::Failed => format!("job {} failed", job.id),
-        _ => format!("job {} was interrupted", job.id),
-    });
-    let Some(success) = &state.last_success else { return unfinished.or(Some("first run".into())) };
-    if success.spec.logic != node.logic {
-        Some("its options or rules changed".into())
-    } else if let Some(changes) = changes(&success.spec.inputs, inputs) {
-        Some(changes)
-    } else if let Some(time) = success.outcome.expires_at.filter(|&time| time <= now) {
-        Some(format!("its result expired at {time:.0}"))
-    } else if unfinished.is_none() && state.observed.is_some() && state.observed != success.outcome.observed {
-        Some("its files changed".into())
-    } else {
-        unfinished
+/// Inputs that change without pause would keep a check behind, and its gates closed, for ever. So while a reader waits
+/// for a check's sync, the check's inputs start nothing of their own accord.
+fn let_checks_catch_up(above: &Upstream<'_>, steps: &mut [Step]) {
+    let is_syncing = |check: usize, step: &Step| match &step.action {
+        Action::Run(spec) => spec.task == Task::Update,
+        Action::Running => above.states[check]
+            .lock_holder()
+            .is_some_and(|job| job.spec.task == Task::Update && job.not_before.is_none()),
+        _ => false,
+    };
+    let waiting = above.dag.nodes().iter().zip(&*steps).filter(|(_, step)| step.action == Action::Wait);
+    let checks = waiting
+        .flat_map(|(node, _)| &node.inputs)
+        .filter_map(|input| above.dag.place(&input.gate.as_ref()?.check));
+    let mut checks = Vec::from_iter(
+        checks.filter(|&check| above.states[check].scanning().is_none() && is_syncing(check, &steps[check])),
+    );
+    checks.sort_unstable();
+    checks.dedup();
+    for check in checks {
+        for &input in &above.dag.upstream[check] {
+            let is_own_accord = |cause| matches!(cause, Cause::Look | Cause::Schedule(_) | Cause::Upstream);
+            if matches!(&steps[input].action, Action::Run(spec) if is_own_accord(spec.cause))
+                && above.dag.nodes()[input].scans.is_none()
+            {
+                let reason = format!("waits for {} to judge its last changes", above.dag.nodes()[check].name);
+                steps[input] = Step::new(Action::Wait, reason).behind(check);
+            }
+        }
     }
 }

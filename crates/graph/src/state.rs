@@ -2,50 +2,35 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::{Deployment, Digest, History, Job, JobSpec, Timestamp, Version};
+use plimsoll_contract::{Deployment, Digest, JobId, JobSpec, NodeState, Timestamp};
 
-/// The state of each node, by name. A node that is missing has never run.
-pub type State = HashMap<String, NodeState>;
+use crate::Pause;
 
-/// What is known about one node.
+/// All that a plan rests on, beside the graph and the time.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct NodeState {
-    /// The current version of its dataset.
-    pub version: Version,
-    /// The latest job to hold its lock.
-    pub last: Option<Job>,
-    /// Its latest successful job.
-    pub last_success: Option<Job>,
-    /// Until when that job holds the lease. `None` if the holder is known to be gone.
-    pub lease_until: Option<Timestamp>,
-    /// The latest job of a scan, unless it has gone on to take the lock.
-    pub scan_job: Option<Job>,
-    /// Until when that job holds its lease.
-    pub scan_lease_until: Option<Timestamp>,
-    /// Its scans and its sync.
-    pub history: History,
-    /// The state of the outside world as just seen, if anyone looked.
-    pub observed: Option<Digest>,
-    /// Whether a failure of its latest job is to be tried again.
-    pub retry: bool,
+pub struct State {
+    /// What is stored about each node. One that is missing has never run.
+    pub nodes: HashMap<String, NodeState>,
+    /// The outside world as each node has seen it since its last job, if it has looked.
+    pub observed: HashMap<String, Digest>,
+    /// Who is asking.
+    pub pace: Pace,
+    /// Ticks after this time are not due, so that a run can end however often a node ticks.
+    pub horizon: Option<Timestamp>,
 }
 
-impl NodeState {
-    /// The job that holds its lock under a lease.
-    pub fn lock_holder(&self, now: Timestamp) -> Option<&Job> {
-        self.last.as_ref().filter(|_| self.lease_until.is_some_and(|until| until >= now))
-    }
-
-    /// The job of a scan that runs without the lock.
-    pub fn scanning(&self, now: Timestamp) -> Option<&Job> {
-        self.scan_job.as_ref().filter(|_| self.scan_lease_until.is_some_and(|until| until >= now))
-    }
-
-    /// The job that tells how it stands: that of an unfinished scan, or else the latest.
-    pub fn latest(&self) -> Option<&Job> {
-        self.scan_job.as_ref().or(self.last.as_ref())
-    }
+/// Who asks for a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pace {
+    /// One who takes the nodes in dependency order, until nothing is due.
+    #[default]
+    Settle,
+    /// The same, and who also looks at every source and tries every failure again: once, after this job.
+    Run(JobId),
+    /// One who goes on for good. A node may then go ahead of a slow input.
+    Serve,
 }
 
 /// What to do about one node, and why.
@@ -58,6 +43,10 @@ pub struct Decision {
     pub action: Action,
     /// Why, in words that follow the node's name.
     pub reason: String,
+    /// The node that holds it up, if one does.
+    pub waits_for: Option<String>,
+    /// When time alone will change the decision.
+    pub due_at: Option<Timestamp>,
 }
 
 /// What to do about a node.
@@ -66,18 +55,51 @@ pub struct Decision {
 pub enum Action {
     /// Nothing: its output reflects its inputs and its logic.
     UpToDate,
-    /// Start this job.
-    Run(JobSpec),
+    /// Nothing: it is behind, and its trigger has not fired.
+    NotDue,
+    /// Queue this job.
+    Run(Box<JobSpec>),
     /// Note that it runs these rules, and plan again.
     Deploy(Deployment),
     /// Queue a historic scan, and plan again.
     Enqueue,
-    /// Wait for its running job.
+    /// Take back this job, which has not started and no longer should, and plan again.
+    Withdraw(JobId),
+    /// Wait for its active job.
     Running,
-    /// Wait for a node upstream, or for its turn in the historic queue.
+    /// Wait for another node.
     Wait,
     /// Nothing, until someone mends the data or gives an order.
     Blocked,
-    /// Nothing, until its failure is to be tried again.
+    /// Nothing, while it is paused.
+    Paused(Pause),
+    /// Nothing, until something changes or its failure is to be tried again.
     Failed,
+}
+
+/// A decision, less its node.
+pub(crate) struct Step {
+    pub(crate) action: Action,
+    pub(crate) reason: String,
+    pub(crate) waits_for: Option<usize>,
+    pub(crate) due_at: Option<Timestamp>,
+}
+
+impl Step {
+    pub(crate) fn new(action: Action, reason: impl Into<String>) -> Self {
+        Self { action, reason: reason.into(), waits_for: None, due_at: None }
+    }
+
+    pub(crate) fn run(spec: JobSpec) -> Self {
+        let reason = spec.reason.clone();
+        Self::new(Action::Run(Box::new(spec)), reason)
+    }
+
+    pub(crate) fn behind(self, place: usize) -> Self {
+        Self { waits_for: Some(place), ..self }
+    }
+
+    pub(crate) fn until(self, due_at: Option<Timestamp>) -> Self {
+        Self { due_at, ..self }
+    }
 }

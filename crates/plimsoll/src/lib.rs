@@ -2,14 +2,16 @@
 
 pub use plimsoll_connectors as connectors;
 pub use plimsoll_contract as contract;
+pub use plimsoll_cursor as cursor;
 pub use plimsoll_graph as graph;
+pub use plimsoll_invalidation as invalidation;
 pub use plimsoll_quality as quality;
 pub use plimsoll_rdf as rdf;
 pub use plimsoll_runtime as runtime;
 pub use plimsoll_shacl as shacl;
 pub use plimsoll_store as store;
 
-/// A registry with the built-in handlers: `source`, `check` and `destination`.
+/// A registry with the built-in handlers: `source`, `check`, `command` and `destination`.
 pub fn registry() -> runtime::Registry {
     let mut registry = runtime::Registry::new();
     connectors::register(&mut registry);

@@ -89,8 +89,9 @@ impl Check {
             _ => return Err(setup.error("shapes", "a check needs either `shapes` or a `data_product`")),
         };
         let mut builder = ShapesBuilder::new();
-        let read = files.iter().try_for_each(|file: &PathBuf| builder.read(Source::file(file)).map(drop));
+        let read = files.iter().try_for_each(|file: &PathBuf| builder.read(source(setup, file)).map(drop));
         let shapes = read.and_then(|()| builder.build()).map_err(|error| setup.error(option, error))?;
+        shapes.files().for_each(|file| setup.watch(file));
         Ok(Self {
             options,
             namespace: Namespace(setup.namespace().into()),
@@ -125,6 +126,11 @@ impl Check {
     }
 }
 
+/// A file that cannot be read is left for the parser to report.
+pub(crate) fn source(setup: &Setup<'_>, file: &Path) -> Source<'static> {
+    setup.read(file).map_or_else(|_| Source::file(file), |content| Source::file(file).with_content(content))
+}
+
 #[async_trait]
 impl Handler for Check {
     fn describe(&self) -> Description {
@@ -132,12 +138,14 @@ impl Handler for Check {
         // Another release of Plimsoll may judge differently.
         let logic = Digest::of([rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]);
         let release = version.map(|version| Deployment::new(version, rules));
+        let spaces = self.options.instance_spaces.iter().flat_map(|spaces| &spaces.0);
+        let subject = Digest::of([&self.options.dataset, &self.namespace.0].into_iter().chain(spaces));
         Description::new()
             .reads(&self.options.dataset)
             .makes(Product::Verdicts(self.options.dataset.clone()))
             .with_logic(logic)
             .tuned_by(&["partitions", "max_retries", "stall_after"])
-            .scans(Scans::new(self.options.historic_reprocess_on_update.unwrap_or(true), release))
+            .scans(Scans::new(self.options.historic_reprocess_on_update.unwrap_or(true), release, subject))
     }
 
     fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
@@ -158,7 +166,10 @@ impl Handler for Check {
             }
         }
         let edges = tables.iter().filter(|(_, table)| table.edges.is_some() && !reach.edge_types.is_empty());
-        reached.into_iter().chain(edges.map(|(name, _)| name)).cloned().collect()
+        let twins = tables.iter().filter(|(_, table)| {
+            table.class.as_ref().is_some_and(|class| reach.twins.contains(&self.namespace.iri(class)))
+        });
+        reached.into_iter().chain(edges.chain(twins).map(|(name, _)| name)).cloned().collect()
     }
 
     fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {

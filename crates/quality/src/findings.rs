@@ -24,6 +24,7 @@ impl Check {
     pub(crate) fn finding(&self, result: &ValidationResult, now: Timestamp) -> Finding {
         let (rule, mut finding) = (result.rule(), Finding::default());
         finding.rule = self.rule_name(rule);
+        finding.fingerprint = format!("{:x}", rule.fingerprint());
         finding.dimension = rule.dimension().map(String::from);
         finding.focus_node = result.focus_node().to_string();
         finding.component = rule.component().into();

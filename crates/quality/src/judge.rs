@@ -58,7 +58,7 @@ impl Judge {
             check: Arc::clone(check),
             validation: NodeValidation::new(Arc::clone(&check.shapes)).now(now),
             now,
-            rule_set: check.rule_set(job.tables()).0.into(),
+            rule_set: check.rule_set(job).0.into(),
             followed: check.shapes.reach(class.as_deref()).forward,
             named: named
                 .filter(|(dataset, _)| *dataset == check.options.dataset)
@@ -111,7 +111,7 @@ impl Turn<'_> {
         let (tables, mut judged) = (self.tables, Judged::default());
         let nodes = self.window.admit(tables.own, &batch.rows, &self.judge.followed)?;
         for (node, Entity { key, row, .. }) in nodes.into_iter().zip(batch.rows) {
-            let verdict = if tables.is_in_scope(&row) {
+            let verdict = if tables.is_in_scope(tables.checked(), &row) {
                 self.validate(node, &key, tables.checked().space(&row), &mut judged)?
             } else {
                 let mut verdict = Verdict::default();

@@ -12,6 +12,7 @@ use crate::doubts::doubts;
 use crate::judge::Judge;
 use crate::ledger::{Ledger, drop_expired};
 use crate::revalidate::revalidate;
+use crate::sync::Cursor;
 use crate::tables::Tables;
 
 /// An order for a check, to be given as JSON in a job's [task](plimsoll_contract::Task::Order).
@@ -68,7 +69,10 @@ pub(crate) fn carry_out(
         Order::Accept(selection, acceptance) => (selection, Some(acceptance)),
         Order::Revoke(selection) => (selection, None),
         Order::Verify | Order::Preview => {
-            let warnings = doubts(check, job, &tables)?;
+            let (warnings, cursor) =
+                (doubts(check, job, &tables)?, Cursor::read(job.cursor()?).ok().flatten());
+            let now =
+                cursor.filter(|_| matches!(order, Order::Verify)).map_or(now, |cursor| cursor.judged_at);
             return job.write(|output| {
                 let mut ledger = Ledger::new(job, &tables, output, None, None);
                 revalidate(job, &Judge::new(check, job, now), &tables, None, &mut ledger)

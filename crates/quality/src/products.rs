@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use plimsoll_rdf::{MemoryGraph, Source, Term};
+use plimsoll_contract::Revision;
+use plimsoll_rdf::{MemoryGraph, Term};
 use plimsoll_runtime::{OneOrMany, Project, Setup, suggestion};
 use plimsoll_store::{Store, StoreError};
 use serde::{Deserialize, Serialize};
 
-use crate::check::Check;
+use crate::check::{Check, source};
 use crate::historic::{Enqueued, enqueue};
 
 pub(crate) const SECTION: &str = "data_products";
@@ -63,7 +64,7 @@ impl Membership {
             let mut classes = BTreeSet::new();
             for file in options.shapes.0.iter().map(|file| setup.path(file)) {
                 classes.extend(targeted(
-                    &MemoryGraph::read(Source::file(&file)).map_err(|error| error.to_string())?,
+                    &MemoryGraph::read(source(setup, &file)).map_err(|error| error.to_string())?,
                 ));
                 files.extend((!files.contains(&file)).then_some(file));
             }
@@ -124,7 +125,7 @@ pub struct Synced {
 /// # Errors
 /// If the store fails.
 pub fn sync(project: &Project, store: &dyn Store, force: bool) -> Result<Vec<Synced>, StoreError> {
-    let (states, mut results) = (store.nodes()?, Vec::new());
+    let (states, mut results) = (store.nodes(Revision::default())?, Vec::new());
     for (id, product) in project.section::<DataProducts>(SECTION).into_iter().flatten() {
         let is_member = |name: &str| {
             project

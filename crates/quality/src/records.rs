@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{Filing, Finding, JobError, JobRunId, Record, Timestamp, Verdict};
+use plimsoll_contract::{Filing, Finding, JobError, JobRunId, Record, Task, Timestamp, Verdict};
 use plimsoll_rdf::Term;
-use plimsoll_runtime::{JobContext, Table};
+use plimsoll_runtime::JobContext;
 use plimsoll_shacl::Path;
 use serde_json::{Map, Value, json};
 
@@ -18,16 +18,18 @@ const UNIQUENESS: &str = "http://purl.org/cognite/dqs#UniquenessConstraint";
 const EDGES: &str = "http://purl.org/cognite/dqs#EdgeExistenceConstraint";
 
 impl Check {
-    /// The id and version that its records name.
-    pub(crate) fn rule_set<'a>(&'a self, tables: &'a BTreeMap<String, Table>) -> (&'a str, &'a str) {
+    /// The id and version that its records name. Of a dataset's checks only the first goes by the view, or their
+    /// records would replace each other.
+    pub(crate) fn rule_set<'a>(&'a self, job: &'a JobContext) -> (&'a str, &'a str) {
+        let tables = job.tables();
+        let is_first = tables
+            .get(&self.options.dataset)
+            .is_none_or(|table| table.checks.first().is_none_or(|first| first == job.node()));
+        let unnamed = if is_first || self.options.view.is_some() { self.view(tables) } else { job.node() };
         let class = self.class(tables).map(|class| self.namespace.iri(class));
         let bound = self.product.as_ref().and_then(|product| product.rule_set(class.as_deref()));
         (
-            self.options
-                .rule_set_id
-                .as_deref()
-                .or(bound.map(|set| set.id.as_str()))
-                .unwrap_or(self.view(tables)),
+            self.options.rule_set_id.as_deref().or(bound.map(|set| set.id.as_str())).unwrap_or(unnamed),
             self.options
                 .rule_set_version
                 .as_deref()
@@ -54,6 +56,8 @@ pub(crate) struct Recorder<'a> {
     job_run_id: &'a JobRunId,
     version: &'a str,
     now: Timestamp,
+    /// Whether findings that stand on get a record too: a scan's verdicts are new ones, under its own run id.
+    restates: bool,
     /// The connection properties of the edge rules.
     connections: Vec<String>,
     /// By predicate and value.
@@ -72,13 +76,14 @@ impl<'a> Recorder<'a> {
             .filter(|rule| rule.component() == EDGES)
             .filter_map(|rule| rule.path().map(Path::to_string));
         let connections = paths.map(|path| property_name(check, &path)).collect();
-        let version = check.rule_set(job.tables()).1;
+        let version = check.rule_set(job).1;
         Self {
             check,
             tables,
             job_run_id,
             version,
             now: job.started_at(),
+            restates: matches!(job.task(), Task::Scan(_)),
             connections,
             duplicates: HashMap::default(),
         }
@@ -95,7 +100,7 @@ impl<'a> Recorder<'a> {
             let resolved: Vec<_> =
                 old.iter().copied().filter(|finding| !standing.contains(&finding.identity())).collect();
             let is_same = old.len() == new.len() && earlier == standing;
-            if !is_same || self.check.options.records == Recording::All {
+            if !is_same || self.restates && !new.is_empty() || self.check.options.records == Recording::All {
                 records.push(self.record(change, slot, after.get(slot).map(Vec::as_slice), &resolved)?);
             }
         }
@@ -210,21 +215,22 @@ impl<'a> Recorder<'a> {
         Ok(described)
     }
 
-    /// Among the rows of the dataset that are checked.
-    fn count_duplicates(&mut self, predicate: &str, cell: &str) -> Result<Option<usize>, JobError> {
-        let (tables, asked) = (self.tables, (predicate.to_owned(), cell.to_owned()));
-        let Some(column) = tables.checked().columns.iter().find(|column| column.predicate == predicate)
-        else {
-            return Ok(None);
-        };
+    /// Among the rows of the class that are in the instance spaces.
+    fn count_duplicates(&mut self, predicate: &str, cell: &str) -> Result<usize, JobError> {
+        let (tables, asked, mut count) = (self.tables, (predicate.to_owned(), cell.to_owned()), 0);
         if let Some(&count) = self.duplicates.get(&asked) {
-            return Ok(Some(count));
+            return Ok(count);
         }
-        let holders = tables.holders(tables.checked(), column, &[cell.into()], usize::MAX)?;
-        let count = holders.iter().flatten().filter(|entity| tables.is_in_scope(&entity.row)).count();
+        for table in tables.all.iter().filter(|table| table.class == tables.checked().class) {
+            for column in table.columns.iter().filter(|column| column.predicate == predicate) {
+                let holders = tables.holders(table, column, &[cell.into()], usize::MAX)?;
+                count +=
+                    holders.iter().flatten().filter(|entity| tables.is_in_scope(table, &entity.row)).count();
+            }
+        }
         // Counting a small group again costs less than remembering every one.
         self.duplicates.extend((count > 8).then_some((asked, count)));
-        Ok(Some(count))
+        Ok(count)
     }
 
     fn property(&self, finding: &Finding) -> String {

@@ -29,12 +29,14 @@ pub(crate) fn affected(
 ) -> Result<Option<Affected>, JobError> {
     let mut allowance = tables.checked().input.size().max(10_000);
     let (mut keys, mut facts) = (BTreeSet::new(), BTreeSet::new());
-    for (place, table) in tables.all.iter().enumerate() {
-        let earlier = match table.input.earlier(since)? {
-            Some(earlier) if reads_alike(earlier.schema(), table.input.schema()) => earlier,
-            // Only newer rules can have brought in this input, so no standing verdict rests on it.
-            None if !since.contains_key(table.input.name()) && place != tables.own => continue,
-            _ => return Ok(None),
+    // No standing verdict rests on an input that only newer rules have brought in.
+    for (place, table) in
+        tables.all.iter().enumerate().filter(|(_, table)| since.contains_key(table.input.name()))
+    {
+        let Some(earlier) =
+            table.input.earlier(since)?.filter(|earlier| reads_alike(earlier.schema(), table.input.schema()))
+        else {
+            return Ok(None);
         };
         for changed in table.input.keys_changed_since(&earlier) {
             let changed = changed?;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{JobError, JobRunId, ScanStatus, Tally, Version};
+use plimsoll_contract::{JobError, JobRunId, NodeState, ScanStatus, Tally, Version};
 use plimsoll_runtime::Project;
-use plimsoll_store::{NodeRecord, Store};
+use plimsoll_store::Store;
 use serde::Serialize;
 
 use crate::check::Check;
 use crate::historic::Progress;
-use crate::sync::Cursor;
+use crate::sync::{Cursor, older_verdicts};
 
 /// How a check stands.
 #[derive(Debug, Serialize)]
@@ -88,7 +88,7 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
     };
     let (state, cursor) = match store {
         Some(store) => (store.node(name)?, Cursor::read(store.cursor(name)?).ok().flatten()),
-        None => (NodeRecord::default(), None),
+        None => (NodeState::default(), None),
     };
     let history = &state.history;
     let scan = history.active.as_ref().or(history.latest.as_ref());
@@ -105,7 +105,7 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
             processed_count: cursor.as_ref().map_or(0, |cursor| cursor.processed_count),
         }),
         scan: scan.map(|scan| ScanSummary {
-            version: scan.version.clone(),
+            version: scan.target.version.clone(),
             status: scan.status,
             progress: Progress::of(scan),
         }),
@@ -118,8 +118,8 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
     };
     if let Some(job) = history.completed().and(state.last_success.as_ref()) {
         // A rule that has not run has no findings, and no pass rate either.
-        let has_run_everywhere =
-            history.completed().is_some_and(|scan| scan.logic == node.logic) && job.spec.logic == node.logic;
+        let has_run_everywhere = history.completed().is_some_and(|scan| scan.target.logic == node.logic)
+            && job.spec.logic == node.logic;
         let class = check.class(project.tables()).map(|class| check.namespace.iri(class));
         let rules = check.shapes.rules_for(class.as_deref()).into_iter().filter(|_| has_run_everywhere);
         let rules = rules.map(|rule| (check.rule_name(rule), rule.dimension().map(String::from))).collect();
@@ -157,7 +157,7 @@ impl CheckStatus {
     }
 }
 
-fn notes(check: &Check, name: &str, state: &NodeRecord, cursor: Option<&Cursor>) -> Vec<String> {
+fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&Cursor>) -> Vec<String> {
     let (history, rescan, mut notes) =
         (&state.history, format!("`plimsoll historic run {name}`"), Vec::new());
     let error =
@@ -175,12 +175,10 @@ fn notes(check: &Check, name: &str, state: &NodeRecord, cursor: Option<&Cursor>)
         }
         _ => {}
     }
-    if let Some(scan) = history
+    let older = history
         .completed()
-        .filter(|scan| state.last_success.as_ref().is_some_and(|job| job.spec.logic != scan.logic))
-    {
-        notes.push(format!("rows that have not changed keep their verdicts from the scan of version {}; {rescan} renews them", scan.version));
-    }
+        .filter(|scan| state.last_success.as_ref().is_some_and(|job| job.spec.logic != scan.target.logic));
+    notes.extend(older.map(|scan| older_verdicts(name, scan)));
     if cursor.is_some_and(|cursor| !cursor.tracked) {
         notes.push(
             "each verdict rests on a whole dataset or on the time, so any change validates every row".into(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Version};
+use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Scan, Timestamp, Version};
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
@@ -29,20 +29,33 @@ pub(crate) struct Cursor {
     pub(crate) processed_count: u64,
     /// Whether every verdict's reads are noted.
     pub(crate) tracked: bool,
-    /// What the verdicts are about. Older rules may count, but never verdicts on something else.
-    subject: Digest,
+    /// Of the project's tables. While they are the same, only a change of rules can change the set of inputs.
+    tables: Digest,
+    /// The time that the last job's queries were given.
+    pub(crate) judged_at: Timestamp,
     /// The keys settled since their outdated reads were last swept.
     unswept: u64,
 }
 
 impl Cursor {
     pub(crate) fn new(
-        check: &Check,
+        job: &JobContext,
         job_run_id: Option<JobRunId>,
         inputs: &BTreeMap<String, Version>,
+        judged_at: Timestamp,
     ) -> Self {
-        let subject = Digest::of([&check.options.dataset, &check.namespace.0]);
-        Self { job_run_id, inputs: inputs.clone(), processed_count: 0, tracked: true, subject, unswept: 0 }
+        let tables = Digest::of(job.tables().iter().map(|(name, table)| {
+            format!("{name} {:?} {:?} {:?}", table.class, table.references, table.edges)
+        }));
+        Self {
+            job_run_id,
+            inputs: inputs.clone(),
+            processed_count: 0,
+            tracked: true,
+            tables,
+            judged_at,
+            unswept: 0,
+        }
     }
 
     pub(crate) fn read(stored: Option<serde_json::Value>) -> Result<Option<Self>, JobError> {
@@ -64,15 +77,22 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     // Beside a scan this only gives early news. The scan catches up for itself, on the reads that it has noted.
     let is_beside_scan = state.history.completed().is_none();
     let before = Cursor::read(job.cursor()?)?
-        .unwrap_or_else(|| Cursor::new(check, None, &payload.initial_sync_cutoff));
+        .unwrap_or_else(|| Cursor::new(job, None, &payload.initial_sync_cutoff, job.started_at()));
     let job_run_id = JobRunId::for_sync(before.job_run_id.as_ref(), payload.job_run_id.as_ref())?;
-    let mut cursor = Cursor::new(check, Some(job_run_id.clone()), job.versions());
+    let mut cursor = Cursor::new(job, Some(job_run_id.clone()), job.versions(), job.started_at());
 
     let pulse = AtomicU64::new(0);
     let tables = Tables::new(check, job, payload.instance_spaces.as_deref(), &pulse)?;
-    let warnings = doubts(check, job, &tables)?;
-    let can_follow = before.subject == cursor.subject
-        && (before.tracked || is_beside_scan || before.inputs == cursor.inputs);
+    let mut warnings = doubts(check, job, &tables)?;
+    warnings.extend(
+        state
+            .history
+            .completed()
+            .filter(|scan| scan.target.logic != *job.logic())
+            .map(|scan| older_verdicts(job.node(), scan)),
+    );
+    let is_same_data = before.tables == cursor.tables || before.inputs.keys().eq(cursor.inputs.keys());
+    let can_follow = before.tracked && is_same_data || is_beside_scan;
     let changes = if can_follow { affected(job, &tables, &before.inputs)? } else { None };
     let changes = changes.or_else(|| is_beside_scan.then(Affected::default));
     let (standing, keys) = (
@@ -92,7 +112,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     })?;
 
     cursor.processed_count = before.processed_count + outcome.read;
-    cursor.tracked = judge.is_tracked() && (before.tracked || changes.is_none());
+    cursor.tracked = judge.is_tracked();
     outcome.outdated = match changes {
         _ if is_beside_scan => Outdated::Nothing,
         None => Outdated::ReadsBefore(job.id()),
@@ -105,4 +125,11 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     };
     outcome.cursor = cursor.stored()?;
     Ok(outcome)
+}
+
+pub(crate) fn older_verdicts(check: &str, scan: &Scan) -> String {
+    let version = &scan.target.version;
+    format!(
+        "rows that have not changed keep their verdicts from the scan of version {version}; `plimsoll historic run {check}` renews them"
+    )
 }

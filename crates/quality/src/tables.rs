@@ -145,9 +145,8 @@ impl<'a> Tables<'a> {
         &self.all[self.own]
     }
 
-    /// Of a row of the checked dataset.
-    pub(crate) fn is_in_scope(&self, row: &Row) -> bool {
-        self.scope.is_none_or(|spaces| spaces.iter().any(|space| space == self.checked().space(row)))
+    pub(crate) fn is_in_scope(&self, table: &Table<'_>, row: &Row) -> bool {
+        self.scope.is_none_or(|spaces| spaces.iter().any(|space| space == table.space(row)))
     }
 
     pub(crate) fn beat(&self) {

@@ -332,9 +332,7 @@ impl Graph for Window<'_> {
     /// A row outside the instance spaces can be read, and is no target: it is nobody's twin.
     fn is_background(&self, [subject, ..]: Triple) -> bool {
         self.tables.scope.is_some()
-            && self
-                .row(subject)
-                .is_some_and(|row| row.0 == self.tables.own && !self.tables.is_in_scope(&row.1))
+            && self.row(subject).is_some_and(|row| !self.tables.is_in_scope(&self.tables.all[row.0], &row.1))
     }
 
     fn contains(&self, [subject, predicate, object]: Triple) -> bool {

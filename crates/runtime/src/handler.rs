@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Digest, Edges, JobError, Outcome};
+use plimsoll_contract::{Digest, Edges, JobError, Outcome, Timestamp};
 use plimsoll_graph::Scans;
 
 use crate::JobContext;
@@ -32,14 +32,11 @@ pub trait Handler: Any + Send + Sync {
     }
 
     /// Looks at the outside world, and changes nothing. The node is due if the digest differs from the
-    /// [`Outcome::observed`] of its last success. `cursor` is the one last committed.
+    /// [`Outcome::observed`] of its last success.
     ///
     /// # Errors
     /// If it cannot tell. The node is then due, so that a job reports what is wrong.
-    async fn observe(
-        self: Arc<Self>,
-        _cursor: Option<serde_json::Value>,
-    ) -> Result<Option<Digest>, JobError> {
+    async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
         Ok(None)
     }
 
@@ -50,10 +47,23 @@ pub trait Handler: Any + Send + Sync {
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError>;
 }
 
+/// What a handler is told when it looks at the outside world.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Look {
+    /// The cursor that the node last committed.
+    pub cursor: Arc<Option<serde_json::Value>>,
+    /// The time.
+    pub now: Timestamp,
+}
+
 /// What a handler reads and makes.
 #[derive(Clone, Debug, Default)]
 pub struct Description {
     pub(crate) reads: Vec<String>,
+    pub(crate) reads_all_inputs: bool,
+    pub(crate) is_source: bool,
+    pub(crate) backfills: bool,
     pub(crate) product: Product,
     pub(crate) logic: Digest,
     pub(crate) tuning: Vec<String>,
@@ -71,6 +81,21 @@ impl Description {
     pub fn reads(mut self, dataset: &str) -> Self {
         self.reads.push(dataset.into());
         self
+    }
+
+    /// It reads the rows of whatever the node lists under `inputs`.
+    pub fn reads_all_inputs(self) -> Self {
+        Self { reads_all_inputs: true, ..self }
+    }
+
+    /// It brings data in from outside, even if the node has inputs. A source is not tried again within its job.
+    pub fn as_source(self) -> Self {
+        Self { is_source: true, ..self }
+    }
+
+    /// It can load any [part](plimsoll_contract::Task::Backfill) of the past.
+    pub fn backfills(self) -> Self {
+        Self { backfills: true, ..self }
     }
 
     /// Its own dataset holds this.
@@ -123,11 +148,13 @@ pub struct Table {
     pub references: BTreeMap<String, String>,
     /// Set if its entities are edges.
     pub edges: Option<Edges>,
+    /// The checks that judge it, in the order of the project file. The project fills this in.
+    pub checks: Vec<String>,
 }
 
 impl Table {
     /// A table.
     pub fn new(class: Option<String>, references: BTreeMap<String, String>) -> Self {
-        Self { class, references, edges: None }
+        Self { class, references, edges: None, checks: Vec::new() }
     }
 }

@@ -1,20 +1,25 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Clock, Job, JobError, Outcome};
+use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome};
 use plimsoll_store::{LEASE, Store};
 use tokio::task::spawn_blocking;
 
-use crate::context::Surroundings;
-use crate::{JobContext, Project};
+use crate::job::{Life, Surroundings};
+use crate::planner::on_store;
+use crate::{JobContext, Product, Project};
 
-/// Gets a job done somewhere.
+/// How often a running job is looked after.
+pub(crate) const TEND: Duration = Duration::from_millis(100);
+
+/// Gets a claimed job done somewhere.
 #[async_trait]
 pub trait Launcher: Send + Sync {
-    /// Returns when the job has been committed.
+    /// Returns when the job has been committed. If the future is dropped, the work must stop.
     ///
     /// # Errors
-    /// If it has not. The caller then fails it.
+    /// If it has not. The caller then fails it, or has it tried again.
     async fn launch(&self, job: Job) -> Result<(), JobError>;
 }
 
@@ -26,7 +31,7 @@ pub trait Observer: Send + Sync {
     /// A job has done `done` of `total`, in a unit of its own.
     fn progressed(&self, _job: &Job, _done: u64, _total: u64) {}
 
-    /// A job has succeeded or failed.
+    /// A job has ended, or is queued to be tried again.
     fn ended(&self, _job: &Job) {}
 
     /// The run has to wait for a job that another process holds.
@@ -56,39 +61,90 @@ impl InProcess {
     pub(crate) async fn perform(
         &self,
         job: Job,
+        life: Arc<Life>,
         is_rehearsal: bool,
     ) -> Result<(JobContext, Outcome), JobError> {
         let (handler, around) = (self.0.project.handler(&job.spec.node), self.0.clone());
-        let context = spawn_blocking(move || JobContext::open(job, around, is_rehearsal))
-            .await
-            .map_err(JobError::permanent)??;
+        let open = move || {
+            let job = if is_rehearsal { job } else { around.store.begin(job.lease())? };
+            JobContext::open(job, around, life, is_rehearsal)
+        };
+        let context = spawn_blocking(open).await.map_err(JobError::permanent)??;
         let handler = handler.ok_or_else(|| JobError::permanent("the node has no handler"))?;
         let mut outcome = handler.run(context.clone()).await?;
         context.account_for_gates(&mut outcome);
+        outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
+        outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
         Ok((context, outcome))
     }
 
-    async fn work(&self, job: Job) -> Result<(), JobError> {
-        let id = job.id;
-        let (context, outcome) = self.perform(job, false).await?;
-        context.blocking(move |job| Ok(job.store().commit(id, outcome).map(drop)?)).await
+    /// Keeps the lease and the log, and passes on a request to stop. It returns if the job stalls.
+    async fn tend(&self, job: &Job, life: &Life) -> JobError {
+        let (lease, clock, patience) =
+            (job.lease(), &self.0.clock, self.0.project.limits(&job.spec.node).stall_timeout());
+        let mut stirred_at = clock.now();
+        loop {
+            tokio::time::sleep(TEND).await;
+            let now = clock.now();
+            if life.has_stirred() {
+                stirred_at = now;
+            } else if patience.after(stirred_at) <= now {
+                return JobError::permanent(format!(
+                    "it showed no sign of life for {patience}; if that is normal, raise its `stall_timeout`"
+                ));
+            }
+            self.flush_log(lease, life).await;
+            let is_wanted = on_store(&self.0.store, move |store| {
+                let own = store
+                    .job(lease.job)?
+                    .filter(|job| job.lease() == lease && job.cancel_requested_at.is_none());
+                let Some(until) = own.and_then(|job| job.lease_until) else { return Ok(false) };
+                // A clock that was set back leaves a lease too long, which a renewal mends too.
+                let left = until.duration_since(now).unsigned_abs();
+                if (LEASE * 3 / 4..=LEASE * 5 / 4).contains(&left) {
+                    Ok(true)
+                } else {
+                    store.renew(lease).map(|()| true)
+                }
+            });
+            match is_wanted.await {
+                Ok(true) => {}
+                Ok(false) => life.stop(),
+                Err(error) => tracing::warn!(job = %lease.job, %error, "the lease was not renewed"),
+            }
+        }
+    }
+
+    async fn flush_log(&self, lease: Lease, life: &Life) {
+        let lines = life.take_lines();
+        if !lines.is_empty()
+            && let Err(error) = on_store(&self.0.store, move |store| store.log(lease.job, &lines)).await
+        {
+            tracing::warn!(job = %lease.job, %error, "part of the log is lost");
+        }
+    }
+}
+
+/// Tells the handler's threads to stop, however the launch ends.
+struct StopOnDrop(Arc<Life>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stop();
     }
 }
 
 #[async_trait]
 impl Launcher for InProcess {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
-        let id = job.id;
-        let mut work = std::pin::pin!(self.work(job));
-        loop {
-            if let Ok(outcome) = tokio::time::timeout(LEASE / 4, &mut work).await {
-                return outcome;
-            }
-            let store = Arc::clone(&self.0.store);
-            // A lost lease needs no handling here: the job's next write or its commit fails.
-            if let Ok(Err(error)) = spawn_blocking(move || store.renew(id)).await {
-                tracing::warn!(job = %id, %error, "lease not renewed");
-            }
-        }
+        let (lease, life) = (job.lease(), StopOnDrop(Arc::default()));
+        let performed = tokio::select! {
+            performed = self.perform(job.clone(), Arc::clone(&life.0), false) => performed,
+            stalled = self.tend(&job, &life.0) => Err(stalled),
+        };
+        self.flush_log(lease, &life.0).await;
+        let (context, outcome) =
+            performed.map_err(|error| error.reworded(|cause| self.0.project.snapshot.redact(cause)))?;
+        context.blocking(move |job| Ok(job.store().commit(lease, outcome).map(drop)?)).await
     }
 }

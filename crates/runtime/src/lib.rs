@@ -1,25 +1,24 @@
 #![doc = include_str!("../README.md")]
 
-mod context;
 mod handler;
-mod input;
+mod job;
 mod launcher;
-mod output;
+mod os;
+mod planner;
 mod project;
 mod registry;
 mod runner;
-mod scanning;
-mod wiring;
+pub mod service;
+mod supervisor;
 mod yaml;
 
 pub use async_trait::async_trait;
-pub use context::JobContext;
-pub use handler::{Description, Handler, Product, Table};
-pub use input::InputReader;
+pub use handler::{Description, Handler, Look, Product, Table};
+pub use job::{InputReader, JobContext, Output, Stream};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
-pub use output::Output;
-pub use project::{Project, ProjectError};
+pub use os::{Stamp, ask_to_stop, describe_exit};
+pub use planner::{Plan, RunError};
+pub use project::{LiveProject, Project, ProjectError, resolve};
 pub use registry::{Registry, Setup};
-pub use runner::{RunError, RunReport, Runner};
-pub use wiring::resolve;
+pub use runner::{RunReport, Runner};
 pub use yaml::{OneOrMany, suggestion};

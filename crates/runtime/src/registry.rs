@@ -3,8 +3,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use plimsoll_invalidation::Zone;
 use serde::de::DeserializeOwned;
 
+use crate::project::Gatherer;
 use crate::yaml::{Fault, Yaml};
 use crate::{Handler, ProjectError};
 
@@ -49,6 +51,8 @@ pub struct Setup<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) namespace: &'a str,
     pub(crate) sections: &'a BTreeMap<String, Section>,
+    pub(crate) gatherer: &'a Gatherer,
+    pub(crate) zone: &'a Zone,
     pub(crate) options: &'a Yaml,
 }
 
@@ -74,6 +78,25 @@ impl Setup<'_> {
     /// A path in the project file, which is relative to that file.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.folder.join(path)
+    }
+
+    /// The content of a file that the node's logic rests on. A server loads the project again when it changes, and
+    /// until that succeeds every job gets this content.
+    ///
+    /// # Errors
+    /// If it cannot be read, or is larger than 256 MiB.
+    pub fn read(&self, path: &Path) -> std::io::Result<Arc<[u8]>> {
+        self.gatherer.read(path)
+    }
+
+    /// Has a server load the project again when this file changes.
+    pub fn watch(&self, path: &Path) {
+        self.gatherer.watch(path);
+    }
+
+    /// The node's time zone.
+    pub fn zone(&self) -> &Zone {
+        self.zone
     }
 
     /// An error at the line of one of the node's options.

@@ -22,6 +22,8 @@ pub struct Reach {
     pub compared: BTreeSet<String>,
     /// The predicates that it may follow from object to subject, where the object is no literal.
     pub backward: BTreeSet<String>,
+    /// The classes among whose instances it may look for duplicates.
+    pub twins: BTreeSet<String>,
     /// The types of the edges that it may count.
     pub edge_types: BTreeSet<String>,
     /// Whether it may read anything at all: through a query, or backwards from what may be a literal.
@@ -141,8 +143,8 @@ impl Shapes {
                 Test::Equals(other) | Test::Disjoint(other) | Test::LessThan { other, .. } => {
                     self.add_route(other, subject, reach);
                 }
-                Test::UniqueValuesFor(properties) => self.add_unique(properties, reach),
-                Test::Unique(property) => self.add_unique(&[*property], reach),
+                Test::UniqueValuesFor(properties) => self.add_unique(shape, properties, reach),
+                Test::Unique(property) => self.add_unique(shape, &[*property], reach),
                 Test::Edges { edge_type, .. } => reach.edge_types.extend([edge_type.clone()]),
                 Test::Query(_) | Test::Expression(_) => reach.anything = true,
                 _ => {}
@@ -154,9 +156,14 @@ impl Shapes {
         }
     }
 
-    fn add_unique(&self, properties: &[Const], reach: &mut Reach) {
+    fn add_unique(&self, shape: &Shape, properties: &[Const], reach: &mut Reach) {
         reach.forward.extend(properties.iter().map(|property| self.iri(property)));
-        reach.anything = true;
+        for target in &shape.targets {
+            match target {
+                Target::Class(class) => reach.twins.extend([self.iri(class)]),
+                _ => reach.anything = true,
+            }
+        }
     }
 
     /// Returns what the route leads to.

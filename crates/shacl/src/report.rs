@@ -135,6 +135,7 @@ pub(crate) fn preferred(texts: &[Term]) -> Option<&str> {
 #[derive(Debug)]
 pub struct Rule {
     pub(crate) number: usize,
+    pub(crate) fingerprint: u64,
     pub(crate) shape: Term,
     pub(crate) name: Option<String>,
     pub(crate) dimension: Option<String>,
@@ -150,6 +151,12 @@ impl Rule {
     /// A number that tells this rule from the others of the same [`Shapes`](crate::Shapes).
     pub fn number(&self) -> usize {
         self.number
+    }
+
+    /// Stands for its component and for the value of its parameter, wherever in a file they are. Messages and names are
+    /// no part of it. It is the same in every release.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 
     /// The shape that declares it.

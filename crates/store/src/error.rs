@@ -17,6 +17,9 @@ pub enum StoreError {
     /// The job's lease has lapsed, or the job has ended.
     #[error("job {0} no longer holds its lease")]
     LeaseLost(JobId),
+    /// Someone has asked the job to stop.
+    #[error("job {0} was canceled")]
+    Canceled(JobId),
     /// A scan's job tried to change its node's dataset before it had the lock.
     #[error("job {0} does not hold its node's lock")]
     NotLocked(JobId),
@@ -31,7 +34,8 @@ pub enum StoreError {
 impl From<StoreError> for JobError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::LeaseLost(_) | StoreError::Database(_) => Self::temporary(error),
+            StoreError::LeaseLost(_) => Self::interrupted(error),
+            StoreError::Database(_) => Self::temporary(error),
             _ => Self::permanent(error),
         }
     }

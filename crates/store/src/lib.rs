@@ -7,7 +7,8 @@ mod values;
 
 pub use error::StoreError;
 pub use sqlite::SqliteStore;
-pub use store::{LEASE, Store};
+pub use store::{CANCEL_GRACE, LEASE, LOG_LINES, Store};
 pub use values::{
-    Admission, Dataset, NodeRecord, Position, RecordPosition, RecordQuery, Retention, Revision, StoredRecord,
+    Admission, Claim, Dataset, JobQuery, LogLine, Position, RecordPosition, RecordQuery, Retention,
+    StoredRecord,
 };

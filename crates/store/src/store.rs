@@ -2,81 +2,133 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use plimsoll_contract::{
-    Change, Deployment, Digest, Entity, Fact, Job, JobError, JobId, JobSpec, Outcome, Record, Row, Scan,
-    SyncPayload, Version,
+    Change, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState, Outcome,
+    Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version,
 };
 
-use crate::{Admission, Dataset, NodeRecord, Position, RecordQuery, Revision, StoreError, StoredRecord};
+use crate::{Admission, Claim, Dataset, JobQuery, LogLine, Position, RecordQuery, StoreError, StoredRecord};
 
-/// How long a job's lease lasts from its start, and from each write or renewal.
+/// How long a lease lasts from its claim, and from each write or renewal.
 pub const LEASE: Duration = Duration::from_secs(60);
+/// How long a running job has to stop by itself, once it is asked to.
+pub const CANCEL_GRACE: Duration = Duration::from_secs(10);
+/// How many lines of a job's log are kept: the last ones.
+pub const LOG_LINES: usize = 1000;
 
 /// One account's datasets, cursors, jobs and records. Its methods block.
 ///
-/// A job is its own lease: once that has lapsed, or the job has ended, it can write and commit nothing. One job at a
-/// time holds a node's lock, and only that one can change the node's dataset. A scan's job starts without it.
+/// Whoever claims a job holds its lease. Once that has lapsed, or the job has ended or been asked to stop, it can write
+/// and commit nothing. One job at a time holds a node's lock, and only that one can change the node's dataset. A scan's
+/// job starts without it.
+///
+/// A job that has lost its lease or its process is shown as ended, even before anyone has [reaped](Self::reap) it.
 #[allow(clippy::missing_errors_doc, reason = "each fails as `StoreError` describes")]
 pub trait Store: Send + Sync {
-    /// Every node that the store knows, all as of one moment.
-    fn nodes(&self) -> Result<HashMap<String, NodeRecord>, StoreError>;
+    /// The account's revision. It is cheap to ask for.
+    fn revision(&self) -> Result<Revision, StoreError>;
+
+    /// The nodes that have changed after a revision, all as of one moment.
+    fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError>;
 
     /// One node. An unknown one has never run.
-    fn node(&self, name: &str) -> Result<NodeRecord, StoreError>;
+    fn node(&self, name: &str) -> Result<NodeState, StoreError>;
 
-    /// Starts a job, if the node is still at the revision `seen`, no job holds its lock and, for a scan, no other scan
-    /// is running. An interrupted job in its way is failed.
-    fn start(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
+    /// Passes an operator's word on to a node, and returns its new state.
+    fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError>;
 
-    /// Extends a job's lease.
-    fn renew(&self, job: JobId) -> Result<(), StoreError>;
+    /// Queues a job, if the node is still at the revision `seen`, no job holds its lock and, for a scan, no other scan
+    /// is running.
+    fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
+
+    /// Makes a queued job pending, under a lease that lasts only while this process lives.
+    fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError>;
+
+    /// Makes a pending job running.
+    fn begin(&self, lease: Lease) -> Result<Job, StoreError>;
+
+    /// Extends a lease.
+    fn renew(&self, lease: Lease) -> Result<(), StoreError>;
+
+    /// Drops what an attempt wrote, and queues its job again for a later time.
+    fn retry(&self, lease: Lease, error: JobError, not_before: Timestamp) -> Result<Job, StoreError>;
+
+    /// Ends a job that has not started. A running one is asked to stop, and ends after [`CANCEL_GRACE`] in any case.
+    /// `None` if there is no such job.
+    fn cancel(&self, job: JobId) -> Result<Option<Job>, StoreError>;
+
+    /// Takes back a job if it is still queued. That is no failure, so its node may be planned again.
+    fn withdraw(&self, job: JobId, reason: &str) -> Result<(), StoreError>;
+
+    /// Ends the jobs that have lost their leases or their processes, and returns them.
+    fn reap(&self) -> Result<Vec<Job>, StoreError>;
+
+    /// A job, unless it is unknown or has been pruned.
+    fn job(&self, job: JobId) -> Result<Option<Job>, StoreError>;
+
+    /// Jobs, newest first.
+    fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError>;
+
+    /// Adds lines to a job's log. It needs no lease.
+    fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
+
+    /// A job's log.
+    fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
+
+    /// Notes how one of the job's streams is failing, or that it works. That stands however the job ends.
+    fn note_stream(&self, lease: Lease, stream: &str, health: Option<StreamHealth>)
+    -> Result<(), StoreError>;
 
     /// Applies changes, in order, to the job's dataset, unseen until the commit. Unchanged content is no change.
-    fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError>;
+    fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
 
     /// Adds records to their streams, unseen until the commit.
-    fn append(&self, job: JobId, records: &[Record]) -> Result<(), StoreError>;
+    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
 
     /// Notes that each key of the job's dataset rests on a fact, until a commit says that it is outdated.
-    fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError>;
+    fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError>;
 
     /// At least those keys of a node's dataset that rest on any of the facts, perhaps with repeats.
     fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
 
     /// Publishes the job's rows, records, schema and cursor, and ends it. If no row changed, there is no new version.
-    fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError>;
+    fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError>;
 
-    /// Ends a job and drops what it wrote. A job that has ended already is returned as it is. After a temporary error
-    /// a scan keeps what it has staged, and is queued again.
-    fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError>;
+    /// Ends a job and drops what it wrote. If the lease is no longer the job's, the job is returned as it is.
+    /// After a temporary error a scan keeps what it has staged, and is queued again.
+    fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError>;
 
     /// The cursor that the node last committed.
     fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;
 
     /// Queues a scan, unless one of this logic is active. An active one of other logic is superseded, and its job
     /// canceled.
-    fn enqueue_scan(&self, node: &str, version: &str, logic: &Digest) -> Result<Admission, StoreError>;
+    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError>;
 
     /// The scans that are kept, oldest first, each with its node.
     fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError>;
 
     /// Sets up the sync that follows the job's scan, and resets the node's cursor.
-    fn set_up_sync(&self, job: JobId, payload: &SyncPayload) -> Result<(), StoreError>;
+    fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError>;
 
     /// Keeps rows for the job's scan, together with its checkpoint. They outlast the job.
     fn stage(
         &self,
-        job: JobId,
+        lease: Lease,
         rows: &[(String, Row)],
         checkpoint: &serde_json::Value,
     ) -> Result<(), StoreError>;
 
     /// Up to `limit` of the rows that the job's scan has staged, in byte order of their keys, from after `after`.
-    fn staged(&self, job: JobId, after: Option<String>, limit: u32)
-    -> Result<Vec<(String, Row)>, StoreError>;
+    fn staged(
+        &self,
+        lease: Lease,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<(String, Row)>, StoreError>;
 
     /// Gives a scan's job its node's lock, and returns it moved on to where the sync has come. `None` while the sync
     /// holds the lock; it starts no further job.
-    fn take_lock(&self, job: JobId) -> Result<Option<Job>, StoreError>;
+    fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError>;
 
     /// Notes the rules that a node is to run.
     fn deploy(&self, node: &str, deployment: &Deployment) -> Result<(), StoreError>;

@@ -1,38 +1,46 @@
 //! What a store takes and gives.
 
-use plimsoll_contract::{History, Job, Period, Record, Scan, Schema, Timestamp, Version};
+use plimsoll_contract::{JobId, JobStatus, Period, Queue, Record, Scan, Schema, Timestamp};
 use serde::Deserialize;
 
 /// A place in one version's changes. The default is the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(pub i64);
 
-/// Grows whenever what is stored about a node changes. The default is that of an unknown node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Revision(pub i64);
-
-/// What the store knows of a node.
-#[derive(Clone, Debug, Default)]
+/// Which queued job a worker asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct NodeRecord {
-    /// Which state of the node this is.
-    pub revision: Revision,
-    /// The current version of its dataset.
-    pub version: Version,
-    /// How many entities that version has.
-    pub len: u64,
-    /// The latest job to hold its lock.
-    pub last: Option<Job>,
-    /// Its latest successful job.
-    pub last_success: Option<Job>,
-    /// Until when that job holds the lease. `None` if the holder is known to be gone.
-    pub lease_until: Option<Timestamp>,
-    /// The latest job of a scan, unless it has gone on to take the lock.
-    pub scan_job: Option<Job>,
-    /// Until when that job holds its lease.
-    pub scan_lease_until: Option<Timestamp>,
-    /// Its scans and its sync.
-    pub history: History,
+pub enum Claim {
+    /// The oldest of this queue whose time has come.
+    Next(Queue),
+    /// This one, if its time has come.
+    Job(JobId),
+}
+
+/// Which jobs to list, newest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobQuery {
+    /// Only those of this node.
+    pub node: Option<String>,
+    /// Only those with one of these statuses, if there are any.
+    pub statuses: Vec<JobStatus>,
+    /// Only those that came after this one.
+    pub after: Option<JobId>,
+    /// At most so many.
+    pub limit: Option<u32>,
+}
+
+/// One line of a job's log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// Its number, from 1. Only a job's last [`LOG_LINES`](crate::LOG_LINES) are kept.
+    pub number: u64,
+    /// When it was stored.
+    pub at: Timestamp,
+    /// The line.
+    pub text: String,
 }
 
 /// One version of a dataset.
@@ -102,7 +110,7 @@ pub struct StoredRecord {
 pub struct Retention {
     /// So many of its versions, jobs, scans and batches of records are kept in any case.
     pub runs: std::num::NonZeroU16,
-    /// Its jobs and records are kept this long too.
+    /// Its jobs, with their logs, and its records are kept this long too.
     pub time: Period,
 }
 

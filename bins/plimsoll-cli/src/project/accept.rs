@@ -59,9 +59,14 @@ pub(crate) fn accept(opened: &Opened, args: &Args, format: Format, out: &mut Out
         }
         None => (Order::Revoke(selection), "revoke acceptances".into()),
     };
-    let job = opened.tokio.block_on(opened.runner()?.order(check, serde_json::to_value(order)?, &why))?;
+    let job = opened.block_on(opened.runner()?.order(check, serde_json::to_value(order)?, &why))?;
     job.error.map_or(Ok(()), Err)?;
     let (changed, tally) = (job.outcome.read, job.outcome.tally.unwrap_or_default());
+    ensure!(
+        changed > 0 || args.key.is_empty(),
+        "nothing was changed: {check} has no such violation in `{}`",
+        args.key.join("`, `")
+    );
     if format == Format::Json {
         let as_json = json!({ "changed": changed, "accepted": tally.accepted, "failing_rows": tally.failing, "expires_at": expires_at });
         output::json(out, &as_json)?;

@@ -40,7 +40,7 @@ pub(crate) fn verify(opened: &Opened, args: &Args, format: Format, out: &mut Out
         is_current,
         "the rules of {check} have changed since it ran; try `plimsoll preview {check}`, or run it first"
     );
-    if state[check].history.completed().is_some_and(|scan| scan.logic != job.spec.logic) {
+    if state.nodes[check].history.completed().is_some_and(|scan| scan.target.logic != job.spec.logic) {
         say(format_args!(
             "warning: verdicts under older rules stand in {check}; `plimsoll historic run {check}` renews them"
         ));
@@ -62,13 +62,13 @@ pub(crate) fn verify(opened: &Opened, args: &Args, format: Format, out: &mut Out
 
 /// Today's shapes on the rows as last loaded.
 pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
-    let (check, (_, state)) = (args.check.as_str(), opened.plan()?);
+    let (check, state) = (args.check.as_str(), opened.survey()?.state);
     let (dataset, node) = (
         opened.judged_by(check)?,
         opened.project.dag().node(check).context("the check is not in the graph")?,
     );
     let pin = |input: &str| {
-        let loaded = state.get(input).filter(|state| state.last_success.is_some());
+        let loaded = state.nodes.get(input).filter(|state| state.last_success.is_some());
         Ok((
             input.to_owned(),
             loaded.with_context(|| format!("{input} has not been loaded yet; try `plimsoll run`"))?.version,
@@ -95,10 +95,10 @@ pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Ou
 }
 
 fn compare(opened: &Opened, mut spec: JobSpec, order: &Order, state: &State) -> Result<Difference> {
-    let version = state.get(&spec.node).map_or(Version(0), |state| state.version);
+    let version = state.nodes.get(&spec.node).map_or(Version(0), |state| state.version);
     let standing = InputReader::open(opened.store()?, &spec.node, version)?;
     spec.task = Task::Order(serde_json::to_value(order)?);
-    let changes = opened.tokio.block_on(opened.runner()?.rehearse(spec))?;
+    let changes = opened.block_on(opened.runner()?.rehearse(spec))?;
     let mut fresh: BTreeMap<_, _> =
         changes.into_iter().filter_map(|change| Some((change.key, change.row?))).collect();
     let mut difference = Difference::default();

@@ -59,7 +59,7 @@ pub(crate) fn historic(opened: &Opened, args: &Args, format: Format, out: &mut O
         Some(Action::Run { checks }) => {
             let checks = opened.checks(checks)?;
             enqueue(&checks, true)?;
-            return run::execute(opened, opened.runner()?.only_for(&checks), format, out);
+            return run::report(&run::execute(opened, opened.runner()?.only_for(&checks))?, format, out);
         }
         Some(Action::Enqueue { checks, force }) => match enqueue(&opened.checks(checks)?, *force)? {
             enqueued if format == Format::Json => output::json(out, &enqueued)?,
@@ -108,13 +108,16 @@ fn in_words(entry: &Entry) -> String {
 
 fn list(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
     let scans = if opened.project.has_store() { opened.store()?.scans()? } else { Vec::new() };
-    let (state, now) = (opened.plan()?.1, opened.clock.now());
+    let state = opened.survey()?.state;
     let mut listing =
         Listing::new(out, format, "scans", &["check", "version", "status", "rows", "queued", "job_run_id"])?;
     for (check, mut scan) in scans {
-        // Its process has gone, so it waits to be resumed.
+        // No worker has it yet, or its process has gone.
         if scan.status == ScanStatus::Running
-            && state.get(&check).is_none_or(|own| own.scanning(now).or(own.lock_holder(now)).is_none())
+            && state
+                .nodes
+                .get(&check)
+                .is_none_or(|own| own.active_jobs().all(|job| job.lease_until.is_none()))
         {
             scan.status = ScanStatus::Queued;
         }
@@ -126,9 +129,9 @@ fn list(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
         let run = progress.as_ref().map(|progress| progress.job_run_id.to_string());
         let started_at: Option<Timestamp> = scan.start.as_ref().map(|start| start.at);
         let as_json = json!({
-            "id": historic::queue_id(&opened.project, &check, &scan.version),
+            "id": historic::queue_id(&opened.project, &check, &scan.target.version),
             "check": check,
-            "version": scan.version,
+            "version": scan.target.version,
             "status": scan.status,
             "job_run_id": run,
             "partitions": progress.as_ref().map(|progress| &progress.partitions),
@@ -142,7 +145,7 @@ fn list(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
         let [rows, run, error] = [rows, run, error].map(Option::unwrap_or_default);
         let cells = [
             &check,
-            &scan.version,
+            &scan.target.version,
             &scan.status.to_string(),
             &rows,
             &format!("{:.0}", scan.created_at),

@@ -4,12 +4,15 @@ pub(crate) mod accept;
 mod checklist;
 pub(crate) mod compare;
 pub(crate) mod historic;
+pub(crate) mod jobs;
+pub(crate) mod orders;
 mod progress;
 pub(crate) mod quarantine;
 pub(crate) mod records;
 pub(crate) mod run;
 pub(crate) mod status;
 pub(crate) mod violations;
+pub(crate) mod why;
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -18,9 +21,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use indicatif::HumanCount;
 use plimsoll::contract::{Clock, Job, Tally};
-use plimsoll::graph::{Action, Decision, Node, State, plan};
-use plimsoll::runtime::{Product, Project, Runner, suggestion};
+use plimsoll::graph::{Action, Decision, Node, State};
+use plimsoll::runtime::{Plan, Product, Project, Runner, suggestion};
 use plimsoll::store::Store;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::output::{counted, say};
 
@@ -28,19 +32,16 @@ pub(crate) struct Opened {
     project: Arc<Project>,
     store: OnceCell<Arc<dyn Store>>,
     clock: Arc<dyn Clock>,
-    tokio: tokio::runtime::Runtime,
+    tokio: &'static Runtime,
 }
 
 impl Opened {
     pub(crate) fn new(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let project = Arc::new(Project::load(path, &plimsoll::registry())?);
 
-        Ok(Self {
-            project,
-            store: OnceCell::new(),
-            clock,
-            tokio: tokio::runtime::Builder::new_current_thread().enable_time().build()?,
-        })
+        // It is never dropped, since that would wait for a job's thread that has hung.
+        let tokio = Box::leak(Box::new(Builder::new_current_thread().enable_time().build()?));
+        Ok(Self { project, store: OnceCell::new(), clock, tokio })
     }
 
     /// Opened when it is first needed, so that a command that only looks makes none.
@@ -54,11 +55,16 @@ impl Opened {
         Ok(Runner::new(Arc::clone(&self.project), self.store()?, Arc::clone(&self.clock)))
     }
 
-    fn plan(&self) -> Result<(Vec<Decision>, State)> {
+    /// How the nodes stand.
+    fn survey(&self) -> Result<Plan> {
         if !self.project.has_store() {
-            return Ok((plan(self.project.dag(), &State::new(), self.clock.now()), State::new()));
+            return Ok(Plan::first(&self.project, self.clock.now()));
         }
-        Ok(self.tokio.block_on(self.runner()?.plan())?)
+        Ok(self.block_on(self.runner()?.survey())?)
+    }
+
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.tokio.block_on(work)
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
@@ -99,8 +105,8 @@ impl Opened {
 
     /// The node's last success and the state around it. It says so if that is no longer current.
     fn last_success(&self, node: &str) -> Result<(Job, State)> {
-        let (decisions, state) = self.plan()?;
-        let success = state.get(node).and_then(|state| state.last_success.clone());
+        let Plan { decisions, state, .. } = self.survey()?;
+        let success = state.nodes.get(node).and_then(|state| state.last_success.clone());
         let success = success.with_context(|| format!("{node} has not succeeded yet; try `plimsoll run`"))?;
         if let Some(decision) =
             decisions.iter().find(|decision| decision.node == node && decision.action != Action::UpToDate)
@@ -118,12 +124,24 @@ impl Opened {
 fn standing(action: &Action) -> &'static str {
     match action {
         Action::UpToDate => "current",
-        Action::Run(_) | Action::Deploy(_) | Action::Enqueue => "due",
+        Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Withdraw(_) => "due",
+        Action::NotDue => "idle",
+        Action::Paused(_) => "paused",
         Action::Running => "running",
         Action::Blocked => "blocked",
         Action::Failed => "failed",
         _ => "waiting",
     }
+}
+
+/// The reason, after its code if it has one.
+fn reason(decision: &Decision) -> String {
+    code(&decision.action)
+        .map_or_else(|| decision.reason.clone(), |code| format!("{code}: {}", decision.reason))
+}
+
+fn code(action: &Action) -> Option<String> {
+    if let Action::Paused(pause) = action { Some(pause.to_string()) } else { None }
 }
 
 /// What a successful job found or held back, in words.

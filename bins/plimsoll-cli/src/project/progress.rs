@@ -42,6 +42,11 @@ impl Observer for Bars {
 
     fn ended(&self, job: &Job) {
         self.bars().remove(&job.id).inspect(ProgressBar::finish_and_clear);
+        if let Some((time, error)) = job.not_before.zip(job.error.as_ref()) {
+            self.screen.suspend(|| {
+                say(format_args!("warning: {}: {error}; it is tried again at {time:.0}", job.spec.node))
+            });
+        }
     }
 
     fn waits_for(&self, job: &Job) {

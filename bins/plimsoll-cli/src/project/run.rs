@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use plimsoll::contract::{Job, Timestamp};
+use plimsoll::contract::Timestamp;
 use plimsoll::graph::{Action, Decision};
 use plimsoll::runtime::{RunReport, Runner};
 use serde_json::{Value, json};
 
+use super::jobs::{job_json, took};
 use super::progress::Bars;
-use super::{Opened, highlights, standing};
+use super::{Opened, code, highlights, reason, standing};
 use crate::Exit;
 use crate::output::{self, Format, Listing, Out, counted, say};
 
@@ -29,20 +30,23 @@ pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     if args.plan {
         return show_plan(opened, format, out).map(|()| Exit::Fine);
     }
-    execute(opened, opened.runner()?, format, out)
+    report(&execute(opened, opened.runner()?)?, format, out)
 }
 
-/// Runs until nothing is due, and reports.
-pub(super) fn execute(opened: &Opened, runner: Runner, format: Format, out: &mut Out) -> Result<Exit> {
-    let report = opened.tokio.block_on(runner.with_observer(Arc::new(Bars::default())).run())?;
+/// Runs until nothing is due.
+pub(super) fn execute(opened: &Opened, runner: Runner) -> Result<RunReport> {
+    Ok(opened.block_on(runner.with_observer(Arc::new(Bars::default())).run())?)
+}
+
+pub(super) fn report(report: &RunReport, format: Format, out: &mut Out) -> Result<Exit> {
     if format == Format::Json {
         let jobs = Vec::from_iter(report.jobs.iter().map(job_json));
         output::json(
             out,
-            &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(&report).map(decision_json)) }),
+            &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(report).map(decision_json)) }),
         )?;
     } else {
-        summarise(&report, out)?;
+        summarise(report, out)?;
     }
     out.flush()?;
     for job in &report.jobs {
@@ -52,8 +56,14 @@ pub(super) fn execute(opened: &Opened, runner: Runner, format: Format, out: &mut
             .for_each(|warning| say(format_args!("warning: {}: {warning}", job.spec.node)));
         job.error.iter().for_each(|error| say(format_args!("error: {}: {error}", job.spec.node)));
     }
-    let is_fine = report.unsettled.is_empty() && report.jobs.iter().all(|job| job.status.is_success());
-    Ok(if is_fine { Exit::Fine } else { Exit::Found })
+    for decision in report
+        .unsettled
+        .iter()
+        .filter(|decision| matches!(decision.action, Action::Paused(pause) if pause.is_fault()))
+    {
+        say(format_args!("error: {}: {}", decision.node, reason(decision)));
+    }
+    Ok(if report.is_fine() { Exit::Fine } else { Exit::Found })
 }
 
 /// The unsettled nodes, less those whose own failed job is listed.
@@ -72,15 +82,12 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
     for job in &report.jobs {
         let [read, written] =
             [job.outcome.read, job.outcome.written].map(|count| HumanCount(count).to_string());
-        let time = format!(
-            "{:.1} s",
-            job.ended_at.unwrap_or(job.started_at).duration_since(job.started_at).as_secs_f64()
-        );
+        let time = took(job);
         table
             .row(&[&job.spec.node, &job.status.to_string(), &read, &written, &time, &highlights(job)], &())?;
     }
     for decision in stopped(report) {
-        table.row(&[&decision.node, standing(&decision.action), "", "", "", &decision.reason], &())?;
+        table.row(&[&decision.node, standing(&decision.action), "", "", "", &reason(decision)], &())?;
     }
     table.finish()?;
 
@@ -94,6 +101,8 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
     for job in &report.jobs {
         if job.outcome.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty()) {
             writeln!(out, "See the findings:       plimsoll violations {}", job.spec.node)?;
+        } else if job.error.is_some() {
+            writeln!(out, "See the log:            plimsoll jobs {}", job.id)?;
         } else if job.outcome.quarantined > 0 {
             writeln!(out, "See the rows held back: plimsoll quarantine {}", job.spec.node)?;
         }
@@ -102,7 +111,12 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
 }
 
 fn show_plan(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
-    let pending = opened.plan()?.0.into_iter().filter(|decision| decision.action != Action::UpToDate);
+    let plan = if opened.project.has_store() {
+        opened.block_on(opened.runner()?.plan())?
+    } else {
+        opened.survey()?
+    };
+    let pending = plan.decisions.into_iter().filter(|decision| decision.action != Action::UpToDate);
     let (runs, waiting): (Vec<_>, Vec<_>) = pending.partition(|decision| standing(&decision.action) == "due");
     if format == Format::Json {
         let [runs, waiting] =
@@ -114,30 +128,19 @@ fn show_plan(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
     }
     let mut table = Listing::new(out, format, "", &["node", "state", "reason"])?;
     for decision in runs.iter().chain(&waiting) {
-        table.row(&[&decision.node, standing(&decision.action), &decision.reason], &())?;
+        table.row(&[&decision.node, standing(&decision.action), &reason(decision)], &())?;
     }
     table.finish()
 }
 
-fn decision_json(decision: &Decision) -> Value {
-    json!({ "node": decision.node, "partition": null, "state": standing(&decision.action), "reason": decision.reason })
-}
-
-pub(super) fn job_json(job: &Job) -> Value {
+pub(super) fn decision_json(decision: &Decision) -> Value {
     json!({
-        "id": job.id,
-        "node": job.spec.node,
+        "node": decision.node,
         "partition": null,
-        "status": job.status,
-        "reason": job.error.as_ref().map_or_else(|| job.spec.reason.clone(), ToString::to_string),
-        "read": job.outcome.read,
-        "written": job.outcome.written,
-        "quarantined": job.outcome.quarantined,
-        "findings": job.outcome.tally.as_ref().map(|tally| &tally.by_severity),
-        "failing_rows": job.outcome.tally.as_ref().map(|tally| tally.failing),
-        "warnings": job.outcome.warnings,
-        "error": job.error.as_ref().map(ToString::to_string),
-        "started_at": job.started_at,
-        "ended_at": job.ended_at,
+        "state": standing(&decision.action),
+        "reason": decision.reason,
+        "code": code(&decision.action),
+        "waits_for": decision.waits_for,
+        "due_at": decision.due_at,
     })
 }

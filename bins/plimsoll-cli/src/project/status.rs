@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use indicatif::HumanCount;
-use plimsoll::graph::{Action, NodeState};
+use plimsoll::contract::NodeState;
+use plimsoll::graph::Action;
 use plimsoll::quality;
-use plimsoll::runtime::Product;
-use serde_json::json;
+use plimsoll::runtime::{Plan, Product};
+use serde_json::{Map, json};
 
-use super::run::job_json;
-use super::{Opened, checklist, highlights, standing};
+use super::jobs::job_json;
+use super::{Opened, checklist, code, highlights, reason, standing};
 use crate::Exit;
 use crate::output::{Format, Listing, Out};
 
@@ -21,32 +22,33 @@ pub(crate) struct Args {
 pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     args.node.as_deref().map(|name| opened.node(name)).transpose()?;
     let (store, mut checks) = (opened.project.has_store().then(|| opened.store()).transpose()?, Vec::new());
-    let ((decisions, state), never_run) = (opened.plan()?, NodeState::default());
+    let (Plan { dag, decisions, state, .. }, never_run) = (opened.survey()?, NodeState::default());
     let mut table = Listing::new(out, format, "nodes", &["node", "kind", "state", "rows", "last success"])?;
     for decision in
         decisions.iter().filter(|decision| args.node.as_ref().is_none_or(|name| *name == decision.node))
     {
-        let (name, node) = (decision.node.as_str(), state.get(&decision.node).unwrap_or(&never_run));
+        let (name, node) = (decision.node.as_str(), state.nodes.get(&decision.node).unwrap_or(&never_run));
         let (kind, success) = (opened.project.kind(name).unwrap_or_default(), node.last_success.as_ref());
         let rows = match (success, opened.project.product(name)) {
             (None, _) => None,
-            (_, Some(Product::Table(_))) => Some(opened.store()?.dataset(name, node.version)?.len),
+            (_, Some(Product::Table(_))) => Some(node.len),
             (Some(job), Some(Product::Verdicts(_))) => job.outcome.tally.as_ref().map(|tally| tally.rows),
             (Some(job), _) => Some(job.outcome.written),
         };
-        let error = node.latest().and_then(|job| job.error.as_ref());
+        let error = node.latest().and_then(|job| job.failure());
         let (word, remark) = match (&decision.action, error) {
             (Action::Run(_) | Action::Enqueue, Some(error)) => ("failed", error.to_string()),
             (Action::UpToDate, _) => {
                 let remarks = success
                     .into_iter()
-                    .flat_map(|job| [highlights(job)].into_iter().chain(job.outcome.warnings.clone()));
+                    .flat_map(|job| [highlights(job)].into_iter().chain(job.outcome.warnings.clone()))
+                    .chain(decision.due_at.map(|time| format!("next at {time:.0}")));
                 (
                     standing(&decision.action),
                     remarks.filter(|remark| !remark.is_empty()).collect::<Vec<_>>().join("; "),
                 )
             }
-            (action, _) => (standing(action), decision.reason.clone()),
+            (action, _) => (standing(action), reason(decision)),
         };
         let when = success.and_then(|job| job.ended_at).map_or("never".into(), |time| format!("{time:.0}"));
         let count = rows.map(|rows| HumanCount(rows).to_string()).unwrap_or_default();
@@ -56,6 +58,13 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
             "kind": kind,
             "state": word,
             "reason": decision.reason,
+            "code": code(&decision.action),
+            "trigger": dag.node(name).map(|node| node.trigger.to_string()),
+            "due_at": decision.due_at,
+            "failing_streams": Map::from_iter(node.agenda.streams.iter().map(|(stream, health)| {
+                let error = health.error.to_string();
+                (stream.clone(), json!({ "failures": health.failures, "error": error, "stopped_until": health.stopped_until() }))
+            })),
             "version": node.version,
             "rows": rows,
             "last_job": node.latest().map(job_json),

@@ -76,7 +76,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     if args.resolved {
         return list_resolved(opened, args, dataset, format, out);
     }
-    let verdicts = InputReader::open(opened.store()?, check, state[check].version)?;
+    let verdicts = InputReader::open(opened.store()?, check, state.nodes[check].version)?;
     let has_baseline = job.outcome.tally.is_some_and(|tally| tally.accepted > 0);
     let columns = if has_baseline || format == Format::Csv { 7 } else { 6 };
     let header = ["key", "rule", "value", "severity", "first_seen", "message", "accepted"];

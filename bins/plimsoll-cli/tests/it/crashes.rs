@@ -7,13 +7,14 @@ use std::time::Instant;
 use crate::{command, plimsoll, shop};
 
 /// Writes the orders of one generation, and returns the export that they should give.
-fn deliver(folder: &Path, generation: u32, rows: u32) -> String {
+pub(crate) fn deliver(folder: &Path, generation: u32, rows: u32) -> String {
     let header = "id,customer,total,placed,shipped,status\n";
     let is_bad = |n: &u32| (n + generation).is_multiple_of(97);
     let row =
         |n| format!("o{n:06},c{},{},2026-01-01,,open\n", if is_bad(&n) { 9 } else { 1 }, generation + 1);
-    fs::write(folder.join("orders.csv"), (0..rows).map(row).fold(header.to_owned(), |text, row| text + &row))
+    fs::write(folder.join("draft"), (0..rows).map(row).fold(header.to_owned(), |text, row| text + &row))
         .unwrap();
+    fs::rename(folder.join("draft"), folder.join("orders.csv")).unwrap();
     (0..rows).filter(|n| !is_bad(n)).map(row).fold(header.to_owned(), |text, row| text + &row)
 }
 

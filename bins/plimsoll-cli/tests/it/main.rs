@@ -2,7 +2,9 @@
 #![cfg(test)]
 
 mod crashes;
+mod orders;
 mod project;
+mod servers;
 mod validate;
 
 use std::fs;
@@ -69,6 +71,16 @@ fn shop() -> tempfile::TempDir {
         fs::copy(fixtures().join("shop").join(name), copy.path().join(name)).unwrap();
     }
     copy
+}
+
+/// A project of these nodes, each on a line of its own. `header` has any other top-level keys.
+fn project(header: &str, nodes: &str) -> tempfile::TempDir {
+    let (folder, nodes) = (
+        tempfile::tempdir().unwrap(),
+        String::from_iter(nodes.lines().map(|line| format!("  {}\n", line.trim()))),
+    );
+    fs::write(folder.path().join("plimsoll.yaml"), format!("name: t\n{header}\nnodes:\n{nodes}")).unwrap();
+    folder
 }
 
 fn edit(path: &Path, from: &str, to: &str) {

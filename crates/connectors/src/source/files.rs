@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use glob::{MatchOptions, Pattern};
 use plimsoll_contract::{Digest, JobError, Timestamp};
-use plimsoll_runtime::resolve;
+use plimsoll_runtime::{Stamp, resolve};
 use serde::{Deserialize, Serialize};
 
-use crate::streams::{about, digest_of};
+use crate::digests::{about, digest_of};
 
 /// Hidden files are editors' and uploaders' drafts.
 const MATCHING: MatchOptions =
@@ -19,6 +20,8 @@ pub(super) struct Files {
     folder: PathBuf,
     pattern: String,
     is_glob: bool,
+    /// What this process has read since, so that a server does not read a file at every look.
+    known: Mutex<BTreeMap<String, (Stamp, Digest)>>,
 }
 
 impl Files {
@@ -33,45 +36,45 @@ impl Files {
         if wildcard.is_some() {
             Pattern::new(pattern).map_err(|error| format!("the pattern is not valid: {}", error.msg))?;
         }
-        Ok(Self { folder: project.join(folder), pattern: pattern.into(), is_glob: wildcard.is_some() })
+        Ok(Self {
+            folder: project.join(folder),
+            pattern: pattern.into(),
+            is_glob: wildcard.is_some(),
+            known: Mutex::default(),
+        })
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
-    /// It is not read if the file system vouches that it is as it was when applied.
-    pub(super) fn digest(&self, name: &str, applied: &Applied) -> Result<Digest, JobError> {
-        let is_untouched = applied.stamps.get(name).is_some_and(|&stamp| self.stamp(name) == Some(stamp));
-        applied
-            .files
-            .get(name)
-            .filter(|_| is_untouched)
-            .map_or_else(|| digest_of(&self.path(name)), |(_, digest)| Ok(digest.clone()))
+    /// It is not read if the file system vouches that it is as it was when last read.
+    pub(super) fn digest(&self, name: &str, applied: &Applied, now: Timestamp) -> Result<Digest, JobError> {
+        let (path, known) = (self.path(name), self.known().get(name).cloned());
+        let Some(stamp) = Stamp::of(&path) else { return digest_of(&path) };
+        let stored =
+            applied.stamps.get(name).copied().zip(applied.files.get(name).map(|(_, digest)| digest.clone()));
+        if let Some((_, digest)) = stored.into_iter().chain(known).find(|(own, _)| *own == stamp) {
+            return Ok(digest);
+        }
+        let digest = digest_of(&path)?;
+        self.known().extend(stamp.is_settled(now).then(|| (name.into(), (stamp, digest.clone()))));
+        Ok(digest)
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, (Stamp, Digest)>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The names are in order.
+    pub(super) fn forget_all_but(&self, names: &[String]) {
+        self.known().retain(|name, _| names.binary_search(name).is_ok());
     }
 
     /// The stamps of the files that last changed well before `now`. A later write could share a newer stamp.
     pub(super) fn settled_stamps(&self, names: &[String], now: Timestamp) -> BTreeMap<String, Stamp> {
-        const COARSEST_TICK_SECONDS: i64 = 2;
-        let stamps = names.iter().filter_map(|name| Some((name.clone(), self.stamp(name)?)));
-        stamps.filter(|(_, stamp)| stamp.changed.0 + COARSEST_TICK_SECONDS < now.as_second()).collect()
-    }
-
-    #[cfg(unix)]
-    fn stamp(&self, name: &str) -> Option<Stamp> {
-        use std::os::unix::fs::MetadataExt;
-        // Opening it makes a network file system ask its server.
-        let file = std::fs::File::open(self.path(name)).and_then(|file| file.metadata()).ok()?;
-        Some(Stamp {
-            inode: (file.dev(), file.ino()),
-            size: file.size(),
-            changed: (file.ctime(), file.ctime_nsec()),
-        })
-    }
-
-    #[cfg(not(unix))]
-    fn stamp(&self, _name: &str) -> Option<Stamp> {
-        None
+        let stamps = names.iter().filter_map(|name| Some((name.clone(), Stamp::of(&self.path(name))?)));
+        stamps.filter(|(_, stamp)| stamp.is_settled(now)).collect()
     }
 
     /// `path` is resolved.
@@ -106,16 +109,8 @@ impl Files {
     }
 }
 
-/// Differs after any write to a file. Unlike the time of modification, the time of change cannot be set back.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stamp {
-    inode: (u64, u64),
-    size: u64,
-    changed: (i64, i64),
-}
-
 /// A source's cursor.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Applied {
     /// The options that decide what a file's rows become.
     pub(super) reading: Digest,
@@ -132,8 +127,8 @@ pub(super) struct Applied {
 
 impl Applied {
     /// Another handler's cursor counts as none.
-    pub(super) fn from_cursor(cursor: Option<serde_json::Value>) -> Self {
-        cursor.and_then(|cursor| serde_json::from_value(cursor).ok()).unwrap_or_default()
+    pub(super) fn from_cursor(cursor: Option<&serde_json::Value>) -> Self {
+        cursor.and_then(|cursor| Self::deserialize(cursor).ok()).unwrap_or_default()
     }
 
     pub(super) fn has(&self, name: &str, digest: &Digest) -> bool {

@@ -1,140 +1,142 @@
-//! The plan's rules, on a source, a check with context, and a gated export.
+//! The plan's rules, on a stand-in for the store and the workers, and a clock that the test moves.
 #![cfg(test)]
 
-use plimsoll_contract::{Digest, Job, JobError, JobId, JobStatus, Tally, Timestamp};
-use plimsoll_graph::{Action, Dag, DagError, Gate, Input, Node, OnFailure, State, plan};
+mod flow;
+mod gates;
+mod triggers;
+mod wiring;
 
-const NOW: Timestamp = Timestamp::constant(1000, 0);
+use plimsoll_contract::{Control, Digest, Job, JobError, JobId, JobStatus, NodeState, Tally, Timestamp};
+use plimsoll_graph::{Action, Dag, Decision, Gate, Input, Node, OnFailure, Pace, State, Trigger, plan, why};
 
+/// `input/check` is an input behind a gate.
 fn node(name: &str, inputs: &[&str]) -> Node {
-    Node::new(name, Digest::default(), inputs.iter().map(|&input| Input::new(input, None)).collect())
+    let input = |text: &&str| match text.split_once('/') {
+        Some((dataset, check)) => Input::new(dataset, Some(Gate::new(check, OnFailure::Block))),
+        None => Input::new(*text, None),
+    };
+    Node::new(name, Digest::default(), inputs.iter().map(input).collect())
 }
 
-fn pipeline(on_failure: OnFailure) -> Dag {
-    let export = Node::new(
-        "export",
-        Digest::default(),
-        vec![Input::new("orders", Some(Gate::new("check", on_failure)))],
-    );
-    Dag::new(vec![
-        export,
-        node("check", &["orders", "customers"]),
-        node("orders", &[]),
-        node("customers", &[]),
-    ])
-    .unwrap()
+fn on(trigger: Trigger, mut node: Node) -> Node {
+    node.trigger = trigger;
+    node
 }
 
-/// Runs every due node successfully until none is, and returns their names.
-fn settle(dag: &Dag, state: &mut State, failing: u64) -> Vec<String> {
-    let mut ran = Vec::new();
-    while let Some(spec) = plan(dag, state, NOW)
-        .into_iter()
-        .find_map(|d| if let Action::Run(spec) = d.action { Some(spec) } else { None })
-    {
-        let own = state.entry(spec.node.clone()).or_default();
-        ran.push(spec.node.clone());
-        let mut job = Job::start(JobId(7), spec, own.version, NOW);
-        job.status = JobStatus::Completed;
-        job.outcome.observed = own.observed.clone();
-        job.outcome.tally.insert(Tally::default()).failing = failing;
-        own.version.0 += 1;
-        (own.last, own.last_success) = (Some(job.clone()), Some(job));
+struct World {
+    dag: Dag,
+    state: State,
+    now: i64,
+    jobs: i64,
+}
+
+impl World {
+    fn new(nodes: impl IntoIterator<Item = Node>) -> Self {
+        let mut state = State::default();
+        state.pace = Pace::Serve;
+        Self { dag: Dag::new(nodes.into_iter().collect()), state, now: 0, jobs: 0 }
     }
-    ran
-}
 
-fn settled(dag: &Dag) -> State {
-    let mut state = State::new();
-    assert_eq!(settle(dag, &mut state, 0), ["orders", "customers", "check", "export"]);
-    state
-}
-
-fn reasons(dag: &Dag, state: &State) -> Vec<String> {
-    plan(dag, state, NOW).into_iter().map(|decision| decision.reason).collect()
-}
-
-#[test]
-fn only_what_a_change_reaches_runs_again() {
-    let dag = pipeline(OnFailure::Quarantine);
-    let mut state = settled(&dag);
-    assert!(settle(&dag, &mut state, 0).is_empty());
-    state.get_mut("customers").unwrap().observed = Some(Digest::of(["new"]));
-    assert_eq!(
-        reasons(&dag, &state),
-        ["up to date", "its files changed", "waits for customers", "waits for check"]
-    );
-    assert_eq!(settle(&dag, &mut state, 0), ["customers", "check", "export"]);
-}
-
-#[test]
-fn every_gate_stays_closed_on_verdicts_under_other_rules() {
-    for on_failure in [OnFailure::Block, OnFailure::Quarantine, OnFailure::Warn] {
-        let dag = pipeline(on_failure);
-        let mut state = settled(&dag);
-        state.get_mut("check").unwrap().last_success.as_mut().unwrap().spec.logic = Digest::of(["old"]);
-        assert_eq!(reasons(&dag, &state)[2..], ["its options or rules changed", "waits for check"]);
+    fn settled(nodes: impl IntoIterator<Item = Node>) -> Self {
+        let mut world = Self::new(nodes);
+        world.settle();
+        world
     }
-}
 
-#[test]
-fn only_a_block_gate_stops_its_reader() {
-    for (on_failure, reason) in [
-        (OnFailure::Block, "check fails 2 rows of orders"),
-        (OnFailure::Quarantine, "up to date"),
-        (OnFailure::Warn, "up to date"),
-    ] {
-        let (dag, mut state) = (pipeline(on_failure), State::new());
-        settle(&dag, &mut state, 2);
-        assert_eq!(reasons(&dag, &state)[3], reason);
+    fn time(&self) -> Timestamp {
+        Timestamp::constant(self.now, 0)
     }
-}
 
-#[test]
-fn a_gate_on_a_node_that_gives_no_verdicts_is_closed() {
-    let dag = pipeline(OnFailure::Quarantine);
-    let mut state = settled(&dag);
-    state.get_mut("check").unwrap().last_success.as_mut().unwrap().outcome.tally = None;
-    assert_eq!(plan(&dag, &state, NOW)[3].action, Action::Blocked);
-}
-
-#[test]
-fn nothing_runs_below_a_failure_until_it_is_tried_again() {
-    let dag = pipeline(OnFailure::Warn);
-    let mut state = settled(&dag);
-    let job = state.get_mut("customers").unwrap().last.as_mut().unwrap();
-    (job.status, job.error) = (JobStatus::Failed, Some(JobError::permanent("no such file")));
-    assert_eq!(
-        reasons(&dag, &state)[1..],
-        ["no such file", "waits for customers, which failed", "waits for customers, which failed"]
-    );
-    state.get_mut("customers").unwrap().retry = true;
-    assert_eq!(reasons(&dag, &state)[1], "job 7 failed");
-}
-
-#[test]
-fn a_running_job_is_waited_for_only_while_its_lease_lasts() {
-    let dag = pipeline(OnFailure::Block);
-    let mut state = settled(&dag);
-    for (lease, reason) in [
-        (Some(NOW), "job 7 is running"),
-        (Some(Timestamp::UNIX_EPOCH), "job 7 was interrupted"),
-        (None, "job 7 was interrupted"),
-    ] {
-        let orders = state.get_mut("orders").unwrap();
-        (orders.last.as_mut().unwrap().status, orders.lease_until) = (JobStatus::Running, lease);
-        assert_eq!(reasons(&dag, &state)[0], reason);
+    fn at(&mut self, now: i64) -> &mut Self {
+        self.now = now;
+        self
     }
-}
 
-#[test]
-fn cycles_and_unknown_inputs_are_named() {
-    let error = |nodes| Dag::new(nodes).unwrap_err();
-    assert_eq!(
-        error(vec![node("a", &["b"]), node("b", &["a"]), node("c", &["a"])]),
-        DagError::Cycle(vec!["a".into(), "b".into()])
-    );
-    assert_eq!(error(vec![node("a", &["a"])]), DagError::Cycle(vec!["a".into()]));
-    assert_eq!(error(vec![node("a", &["x"])]).to_string(), "`a` reads `x`, which is not a node");
-    assert_eq!(error(vec![node("a", &[]), node("a", &[])]), DagError::Repeated("a".into()));
+    fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Node)) -> &mut Self {
+        let mut nodes = self.dag.nodes().to_vec();
+        edit(&mut nodes[self.dag.place(name).unwrap()]);
+        self.dag = Dag::new(nodes);
+        self
+    }
+
+    fn own(&mut self, name: &str) -> &mut NodeState {
+        self.state.nodes.entry(name.into()).or_default()
+    }
+
+    fn decision(&self, name: &str) -> Decision {
+        plan(&self.dag, &self.state, self.time()).swap_remove(self.dag.place(name).unwrap())
+    }
+
+    fn reason(&self, name: &str) -> String {
+        self.decision(name).reason
+    }
+
+    fn due(&self) -> Vec<String> {
+        let decisions = plan(&self.dag, &self.state, self.time()).into_iter();
+        decisions.filter(|own| matches!(own.action, Action::Run(_))).map(|own| own.node).collect()
+    }
+
+    /// The chain, and the remedy.
+    fn why(&self, name: &str) -> (String, String) {
+        let decisions = plan(&self.dag, &self.state, self.time());
+        let why = why(&self.dag, &self.state, &decisions, name).unwrap();
+        (Vec::from_iter(why.chain.iter().map(|own| own.node.as_str())).join(" "), why.remedy)
+    }
+
+    fn control(&mut self, name: &str, control: &Control) -> &mut Self {
+        let (now, own) = (self.time(), self.own(name));
+        own.agenda.obey(control, own.lock_holder().is_some(), now);
+        self
+    }
+
+    /// Its files change.
+    fn deliver(&mut self, name: &str) -> &mut Self {
+        self.state.observed.insert(name.into(), Digest::of([self.jobs.to_string()]));
+        self
+    }
+
+    fn start(&mut self, name: &str) -> &mut Self {
+        let decision = self.decision(name);
+        let Action::Run(spec) = decision.action else { panic!("{decision:?}") };
+        self.jobs += 1;
+        let mut job = Job::queued(JobId(self.jobs), *spec, self.own(name).version, self.time());
+        job.status = JobStatus::Running;
+        self.own(name).agenda.job_queued(&job);
+        self.own(name).last = Some(job);
+        self
+    }
+
+    /// A success makes a new version unless `edit` says that nothing was written.
+    fn end(&mut self, name: &str, edit: impl FnOnce(&mut Job)) -> &mut Self {
+        let (now, own) = (self.time(), self.own(name));
+        let job = own.last.as_mut().unwrap();
+        (job.status, job.ended_at, job.outcome.written) = (JobStatus::Completed, Some(now), 1);
+        (job.outcome.tally, job.outcome.observed) = (Some(Tally::default()), job.spec.observed.clone());
+        edit(job);
+        own.agenda.job_ended(job);
+        if job.status.is_success() {
+            own.version.0 += job.outcome.written as u32;
+            own.last_success = Some(job.clone());
+        }
+        self
+    }
+
+    fn finish(&mut self, name: &str) -> &mut Self {
+        self.end(name, |_| {})
+    }
+
+    fn fail(&mut self, name: &str, error: JobError) -> &mut Self {
+        self.end(name, |job| (job.status, job.error) = (JobStatus::Failed, Some(error)))
+    }
+
+    fn run(&mut self, name: &str) -> &mut Self {
+        self.start(name).finish(name)
+    }
+
+    /// Runs what is due, one at a time, until nothing is.
+    fn settle(&mut self) -> Vec<String> {
+        std::iter::from_fn(|| self.due().into_iter().next().inspect(|name| _ = self.run(name)))
+            .take(50)
+            .collect()
+    }
 }

@@ -100,3 +100,24 @@ fn a_block_gate_may_tolerate_a_count_or_a_share_and_says_so() {
         assert_eq!(shop.read("out.csv"), ALL_ORDERS);
     }
 }
+
+#[test]
+fn an_acceptance_never_moves_to_another_rule_of_the_same_name() {
+    let query = |total| {
+        format!("sh:sparql [ sh:select 'SELECT $this {{ $this :total ?total FILTER (?total = {total}) }}' ]")
+    };
+    let negation =
+        |total| format!("sh:not [ sh:path :total ; sh:minInclusive {total} ; sh:maxInclusive {total} ]");
+    for rules in [[2, 3].map(query), [2, 3].map(negation)] {
+        let shop = shop("block");
+        shop.rules(&format!("[] sh:targetClass :Order ; {} .", rules.join(" ; "))).run();
+        order(&shop, &accept(None)).unwrap();
+        assert!(
+            shop.rules(&format!("[] sh:targetClass :Order ; {} ; {} .", rules[1], rules[0]))
+                .report()
+                .unsettled
+                .is_empty()
+        );
+        assert_eq!(shop.edit("orders.csv", "c2,2", "c2,3").report().unsettled[0].action, Action::Blocked);
+    }
+}

@@ -198,6 +198,7 @@ fn context_is_what_the_shapes_can_reach() {
         inputs("[] sh:targetClass :Order ; sh:path :total . [] sh:targetClass :Other ; sh:path :customer ."),
         ["orders"]
     );
+    assert_eq!(inputs("[] sh:targetClass :Order ; dqs:unique [ dqs:property :total ] ."), ["orders"]);
     assert_eq!(inputs("[] sh:targetClass :Order ; sh:node [ sh:path :customer ] ."), ["customers", "orders"]);
     assert_eq!(
         inputs("[] sh:targetClass :Order ; sh:path (:total [ sh:inversePath :limit ]) ."),

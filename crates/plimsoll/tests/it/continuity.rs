@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use plimsoll::contract::Task;
 use plimsoll::quality::historic::enqueue;
+use plimsoll::rdf::vocab::xsd;
 use plimsoll::rdf::{MemoryGraph, Source};
 use plimsoll::shacl::Shapes;
 use proptest::prelude::*;
@@ -188,10 +189,14 @@ impl World {
             let edges = self.tables[2].values().filter(|edge| {
                 edge[usize::from(inwards)] == Some(key) && edge[2].is_some_and(|kind| kind % 2 == 1)
             });
-            found.extend(
-                (!(min..=max).contains(&edges.count()))
-                    .then(|| (format!("<urn:t:a/k{key}>"), "EdgeExistenceConstraint".into(), None)),
-            );
+            let count = edges.count();
+            found.extend((!(min..=max).contains(&count)).then(|| {
+                (
+                    format!("<urn:t:a/k{key}>"),
+                    "EdgeExistenceConstraint".into(),
+                    Some(format!("\"{count}\"^^<{}>", xsd::INTEGER)),
+                )
+            }));
         }
         found.sort();
         found

@@ -9,23 +9,36 @@ use plimsoll::store::*;
 mockall::mock! {
     Disk {}
     impl Store for Disk {
-        fn nodes(&self) -> Result<HashMap<String, NodeRecord>, StoreError>;
-        fn node(&self, name: &str) -> Result<NodeRecord, StoreError>;
-        fn start(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
-        fn renew(&self, job: JobId) -> Result<(), StoreError>;
-        fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError>;
-        fn append(&self, job: JobId, records: &[Record]) -> Result<(), StoreError>;
-        fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError>;
+        fn revision(&self) -> Result<Revision, StoreError>;
+        fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError>;
+        fn node(&self, name: &str) -> Result<NodeState, StoreError>;
+        fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError>;
+        fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
+        fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError>;
+        fn begin(&self, lease: Lease) -> Result<Job, StoreError>;
+        fn renew(&self, lease: Lease) -> Result<(), StoreError>;
+        fn retry(&self, lease: Lease, error: JobError, not_before: Timestamp) -> Result<Job, StoreError>;
+        fn cancel(&self, job: JobId) -> Result<Option<Job>, StoreError>;
+        fn withdraw(&self, job: JobId, reason: &str) -> Result<(), StoreError>;
+        fn reap(&self) -> Result<Vec<Job>, StoreError>;
+        fn job(&self, job: JobId) -> Result<Option<Job>, StoreError>;
+        fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError>;
+        fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
+        fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
+        fn note_stream(&self, lease: Lease, stream: &str, health: Option<StreamHealth>) -> Result<(), StoreError>;
+        fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
+        fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
+        fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError>;
         fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
-        fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError>;
-        fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError>;
+        fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError>;
+        fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError>;
         fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;
-        fn enqueue_scan(&self, node: &str, version: &str, logic: &Digest) -> Result<Admission, StoreError>;
+        fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError>;
         fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError>;
-        fn set_up_sync(&self, job: JobId, payload: &SyncPayload) -> Result<(), StoreError>;
-        fn stage(&self, job: JobId, rows: &[(String, Row)], checkpoint: &serde_json::Value) -> Result<(), StoreError>;
-        fn staged(&self, job: JobId, after: Option<String>, limit: u32) -> Result<Vec<(String, Row)>, StoreError>;
-        fn take_lock(&self, job: JobId) -> Result<Option<Job>, StoreError>;
+        fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError>;
+        fn stage(&self, lease: Lease, rows: &[(String, Row)], checkpoint: &serde_json::Value) -> Result<(), StoreError>;
+        fn staged(&self, lease: Lease, after: Option<String>, limit: u32) -> Result<Vec<(String, Row)>, StoreError>;
+        fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError>;
         fn deploy(&self, node: &str, deployment: &Deployment) -> Result<(), StoreError>;
         fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError>;
         fn scan(&self, name: &str, version: Version, after: Option<String>, limit: u32) -> Result<Vec<Entity>, StoreError>;
@@ -54,15 +67,18 @@ pub(crate) fn watched(
         )*};
     }
     pass! {
-        expect_nodes nodes() expect_node node(a) expect_start start(a, b) expect_renew renew(a)
-        expect_write write(a, b) expect_append append(a, b) expect_note_reads note_reads(a, b)
-        expect_readers readers(a, b) expect_commit commit(a, b) expect_fail fail(a, b)
-        expect_cursor cursor(a) expect_enqueue_scan enqueue_scan(a, b, c) expect_scans scans()
-        expect_set_up_sync set_up_sync(a, b) expect_stage stage(a, b, c) expect_staged staged(a, b, c)
-        expect_take_lock take_lock(a) expect_deploy deploy(a, b) expect_dataset dataset(a, b)
-        expect_scan scan(a, b, c, d) expect_skip skip(a, b, c, d) expect_get get(a, b, c)
-        expect_index index(a, b, c) expect_find find(a, b, c, d, e) expect_changes changes(a, b, c, d)
-        expect_records records(a)
+        expect_revision revision() expect_nodes nodes(a) expect_node node(a) expect_control control(a, b)
+        expect_enqueue enqueue(a, b) expect_claim claim(a) expect_begin begin(a) expect_renew renew(a)
+        expect_retry retry(a, b, c) expect_cancel cancel(a) expect_withdraw withdraw(a, b)
+        expect_reap reap() expect_job job(a) expect_jobs jobs(a) expect_log log(a, b) expect_logs logs(a)
+        expect_note_stream note_stream(a, b, c) expect_write write(a, b) expect_append append(a, b)
+        expect_note_reads note_reads(a, b) expect_readers readers(a, b) expect_commit commit(a, b)
+        expect_fail fail(a, b) expect_cursor cursor(a) expect_enqueue_scan enqueue_scan(a, b)
+        expect_scans scans() expect_set_up_sync set_up_sync(a, b) expect_stage stage(a, b, c)
+        expect_staged staged(a, b, c) expect_take_lock take_lock(a) expect_deploy deploy(a, b)
+        expect_dataset dataset(a, b) expect_scan scan(a, b, c, d) expect_skip skip(a, b, c, d)
+        expect_get get(a, b, c) expect_index index(a, b, c) expect_find find(a, b, c, d, e)
+        expect_changes changes(a, b, c, d) expect_records records(a)
     }
     Arc::new(mock)
 }

@@ -62,7 +62,7 @@ fn a_most_of_none_counts_and_so_does_the_direction() {
         "dqs:connectionProperty 'fedBy' ; dqs:edgeType 'plant/flowsTo' ; dqs:direction 'inwards' ; sh:maxCount 0",
     );
     plant.run();
-    assert_eq!(plant.brief("quality"), ["v2 edge_exists_fedBy", "v3 edge_exists_fedBy"]);
+    assert_eq!(plant.brief("quality"), ["v2 edge_exists_fedBy 1", "v3 edge_exists_fedBy 1"]);
 }
 
 #[test]

@@ -82,7 +82,7 @@ fn a_handler_that_panics_fails_its_own_job_and_publishes_nothing() {
     let report = block_on(Runner::new(Arc::new(project), Arc::clone(&store), clock).run()).unwrap();
     assert!(report.jobs[0].error.as_ref().unwrap().to_string().contains("dropped it"));
     assert_eq!(
-        (store.nodes().unwrap()["mine"].version, report.jobs[1].status),
+        (store.node("mine").unwrap().version, report.jobs[1].status),
         (Version(0), JobStatus::Completed)
     );
 }

@@ -162,19 +162,15 @@ fn a_sync_with_no_run_id_or_a_legacy_one_fails() {
         shop.run();
         request(&shop, true);
         let (project, store, clock) = shop.open();
-        let decisions = block_on(Runner::new(project, store.clone(), clock).plan()).unwrap().0;
-        let Action::Run(spec @ plimsoll::contract::JobSpec { task: Task::Scan(scan), .. }) =
-            &decisions[2].action
-        else {
-            panic!("{decisions:?}")
-        };
-        let job = store.start(spec, store.node("quality").unwrap().revision).unwrap().unwrap();
+        let decisions = block_on(Runner::new(project, store.clone(), clock).plan()).unwrap().decisions;
+        let Action::Run(spec) = &decisions[2].action else { panic!("{decisions:?}") };
+        let (job, Task::Scan(scan)) = (crate::start(&*store, spec), &spec.task) else { panic!("{spec:?}") };
         let mut payload = SyncPayload::new(*scan, "job_order_1".parse().unwrap(), spec.inputs.clone());
         payload.job_run_id = id;
-        store.set_up_sync(job.id, &payload).unwrap();
+        store.set_up_sync(job.lease(), &payload).unwrap();
         let mut outcome = store.node("quality").unwrap().last_success.unwrap().outcome;
         outcome.cursor = None;
-        store.commit(store.take_lock(job.id).unwrap().unwrap().id, outcome).unwrap();
+        store.commit(store.take_lock(job.lease()).unwrap().unwrap().lease(), outcome).unwrap();
         assert!(shop.edit("orders.csv", "1.50", "2").error().starts_with("the sync has no job_run_id"));
     }
 }
@@ -190,7 +186,7 @@ fn the_queue_takes_one_scan_at_a_time_oldest_first() {
         .step("");
     let (project, store, clock) = scratch.open();
     enqueue(&project, &*store, &["early".into(), "quality".into()], false).unwrap();
-    let decisions = block_on(Runner::new(project, store, clock).plan()).unwrap().0;
+    let decisions = block_on(Runner::new(project, store, clock).plan()).unwrap().decisions;
     assert_eq!(
         [&decisions[1].reason, &decisions[2].reason],
         ["waits in the historic queue, behind early", "first run"]
@@ -252,13 +248,21 @@ fn without_reprocessing_older_verdicts_count_until_a_scan_is_forced() {
 }
 
 #[test]
-fn verdicts_on_another_dataset_never_count() {
-    let scratch = estate(7, "historic_reprocess_on_update: false");
-    let other = "  other: { source: { file: other.csv, key: id, class: Row } }\n";
-    scratch
-        .write("other.csv", "id,n\nx,0\n")
-        .write("plimsoll.yaml", scratch.read("plimsoll.yaml") + other)
-        .run();
-    scratch.edit("plimsoll.yaml", "dataset: rows", "dataset: other").run();
-    assert_eq!(scratch.brief("quality"), ["x n MinInclusive 0"]);
+fn verdicts_on_other_data_never_count() {
+    let cases = [
+        ("dataset: rows", "dataset: other", &["x n MinInclusive 0"][..]),
+        ("dataset: rows", "dataset: rows, instance_space: none", &[]),
+        ("class: Other", "class: Row", &["0 unique_n 0", "0 n MinInclusive 0"]),
+    ];
+    for (from, to, expected) in cases {
+        let scratch = estate(7, "historic_reprocess_on_update: false");
+        let other = "  other: { source: { file: other.csv, key: id, class: Other } }\n";
+        scratch.rules("[] sh:targetClass :Row, :Lone ; dqs:unique [ dqs:property :n ] . [] sh:targetClass :Row, :Other ; sh:path :n ; sh:minInclusive 1 .");
+        scratch
+            .write("other.csv", "id,n\nx,0\n")
+            .write("plimsoll.yaml", scratch.read("plimsoll.yaml") + other)
+            .run();
+        scratch.edit("plimsoll.yaml", from, to).run();
+        assert_eq!(scratch.brief("quality"), expected, "{to}");
+    }
 }

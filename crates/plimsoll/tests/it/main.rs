@@ -3,6 +3,7 @@
 
 mod baselines;
 mod checks;
+mod commands;
 mod continuity;
 mod disk;
 mod edges;
@@ -12,6 +13,7 @@ mod historic;
 mod products;
 mod project_file;
 mod records;
+mod serving;
 mod sources;
 
 use std::fs;
@@ -19,11 +21,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use plimsoll::contract::{Clock, Finding, Job, Record, Task, Timestamp, Verdict};
+use plimsoll::contract::{Clock, Finding, Job, JobSpec, Record, Task, Timestamp, Verdict};
 use plimsoll::graph::{Action, Decision};
 use plimsoll::quality::status::{self, CheckStatus};
 use plimsoll::runtime::{InProcess, InputReader, Launcher, Project, RunError, RunReport, Runner, Silent};
-use plimsoll::store::{RecordQuery, Store};
+use plimsoll::store::{Claim, RecordQuery, Store};
 
 const PREFIXES: &str = "@prefix : <urn:t:> . @prefix sh: <http://www.w3.org/ns/shacl#> . @prefix xsd: <http://www.w3.org/2001/XMLSchema#> . \
     @prefix dqs: <http://purl.org/cognite/dqs#> . @prefix dq: <http://purl.org/cognite/cdf_dq/DataQuality/> .\n";
@@ -32,6 +34,19 @@ const PREFIXES: &str = "@prefix : <urn:t:> . @prefix sh: <http://www.w3.org/ns/s
 struct Scratch {
     folder: tempfile::TempDir,
     seconds: Arc<AtomicI64>,
+}
+
+/// It stands still, unless the test moves it or a run has nothing to do but wait.
+struct Simulated(Arc<AtomicI64>);
+
+impl Clock for Simulated {
+    fn now(&self) -> Timestamp {
+        Timestamp::constant(self.0.load(Ordering::SeqCst), 0)
+    }
+
+    fn idle_until(&self, time: Timestamp) {
+        self.0.fetch_max(time.as_second(), Ordering::SeqCst);
+    }
 }
 
 impl Scratch {
@@ -68,8 +83,7 @@ impl Scratch {
     }
 
     fn open(&self) -> (Arc<Project>, Arc<dyn Store>, Arc<dyn Clock>) {
-        let seconds = Arc::clone(&self.seconds);
-        let clock = Arc::new(move || Timestamp::from_second(seconds.load(Ordering::SeqCst)).unwrap());
+        let clock = Arc::new(Simulated(Arc::clone(&self.seconds)));
         let project = Project::load(self.folder.path(), &plimsoll::registry()).unwrap();
         let store = project.open_store(clock.clone()).unwrap();
         (Arc::new(project), store, clock)
@@ -102,8 +116,8 @@ impl Scratch {
                 Action::Run(spec) if spec.task == Task::Update && spec.node != except => Some(spec),
                 _ => None,
             };
-            while let Some(spec) = runner.plan().await.unwrap().0.into_iter().find_map(due) {
-                let job = store.start(&spec, store.node(&spec.node).unwrap().revision).unwrap().unwrap();
+            while let Some(spec) = runner.plan().await.unwrap().decisions.into_iter().find_map(due) {
+                let job = start(&*store, &spec);
                 launcher.launch(job).await.unwrap();
                 jobs.extend(store.node(&spec.node).unwrap().last_success);
             }
@@ -162,7 +176,7 @@ impl Scratch {
 
     fn findings(&self, check: &str) -> Vec<(String, Finding)> {
         let (_, store, _) = self.open();
-        let version = store.nodes().unwrap()[check].version;
+        let version = store.node(check).unwrap().version;
         let verdicts: Vec<_> =
             InputReader::open(store, check, version).unwrap().pages().flat_map(Result::unwrap).collect();
         let each = verdicts.iter().flat_map(|entity| {
@@ -182,6 +196,11 @@ impl Scratch {
         };
         self.findings(check).into_iter().map(show).collect()
     }
+}
+
+fn start(store: &dyn Store, spec: &JobSpec) -> Job {
+    let job = store.enqueue(spec, store.node(&spec.node).unwrap().revision).unwrap().unwrap();
+    store.claim(Claim::Job(job.id)).unwrap().unwrap()
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {

@@ -71,7 +71,7 @@ fn there_is_one_record_for_each_changed_verdict_and_it_says_what_was_resolved() 
         ["dq_Order_orders_o2 false 1 violation(s)", "dq_Order_orders_o3 true 1 violation(s)"]
     );
     shop.edit("orders.csv", "1.50", "1.75").edit("orders.csv", "c2,2", "c2,3").run();
-    shop.rules(&format!("{RULES} [] sh:targetClass :Order .")).run();
+    shop.run();
     assert_eq!(log(&shop).len(), 2);
 
     shop.write("customers.csv", "id\nc1\nc2\n").edit("orders.csv", "o3,c1,999\n", "").run();
@@ -85,7 +85,7 @@ fn there_is_one_record_for_each_changed_verdict_and_it_says_what_was_resolved() 
         [&resolved["firstSeen"], &resolved["resolvedAt"]],
         ["1970-01-01T00:01:00Z", "1970-01-01T00:04:00Z"]
     );
-    assert_eq!(fixed["jobRunId"], "job_order_180");
+    assert_eq!(fixed["jobRunId"], "job_order_60");
 }
 
 #[test]
@@ -136,4 +136,28 @@ fn pass_rates_count_rows_by_rule_and_by_dimension() {
     });
     assert_eq!(rules, ["Known 0.5", "total MaxInclusive 0.75", "Named 1"]);
     assert_eq!(dimensions, ["Consistency 0.5", "Validity 0.75", "Completeness 1"]);
+}
+
+#[test]
+fn a_scan_restates_the_standing_findings_under_its_own_run_and_a_second_check_has_its_own_ids() {
+    let shop = shop("warn");
+    shop.run();
+    let second = "  strict: { check: { dataset: orders, shapes: rules.ttl } }\n";
+    shop.write(
+        "plimsoll.yaml",
+        shop.read("plimsoll.yaml").replace("rules.ttl", "rules.ttl, rule_set_version: '2'") + second,
+    )
+    .run();
+    let line = |record: plimsoll::contract::Record| {
+        format!(
+            "{} {} {}",
+            record.external_id, record.properties["ruleSetVersion"], record.properties["jobRunId"]
+        )
+    };
+    let lines =
+        Vec::from_iter(shop.records(false).into_iter().filter(|record| record.subject == "o2").map(line));
+    assert_eq!(
+        lines,
+        [r#"dq_Order_orders_o2 "2" "job_order_120""#, r#"dq_strict_orders_o2 "1.0" "job_order_120""#]
+    );
 }

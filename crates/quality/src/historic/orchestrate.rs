@@ -117,7 +117,7 @@ fn publish(
         keys.as_ref().map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
         Ok(ledger.close(warnings))
     })?;
-    let mut cursor = Cursor::new(check, Some(progress.job_run_id.clone()), job.versions());
+    let mut cursor = Cursor::new(job, Some(progress.job_run_id.clone()), job.versions(), start.at);
     cursor.tracked = judge.is_tracked() && (progress.tracked || keys.is_none());
     let beside = Cursor::read(job.cursor()?).ok().flatten().filter(|_| *job.versions() != start.inputs);
     cursor.processed_count = beside.map_or(0, |sync| sync.processed_count);

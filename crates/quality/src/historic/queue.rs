@@ -1,4 +1,4 @@
-use plimsoll_contract::{History, ScanStatus};
+use plimsoll_contract::{History, ScanStatus, ScanTarget};
 use plimsoll_graph::Node;
 use plimsoll_runtime::Project;
 use plimsoll_store::{Store, StoreError};
@@ -58,7 +58,10 @@ pub fn enqueue(
     force: bool,
 ) -> Result<Enqueued, StoreError> {
     let mut result = Enqueued::default();
-    for node in checks.iter().filter_map(|name| project.dag().node(name)).filter(|node| node.scans.is_some())
+    for (node, target) in checks
+        .iter()
+        .filter_map(|name| project.dag().node(name))
+        .filter_map(|node| Some((node, node.scan_target()?)))
     {
         let history = store.node(&node.name).map(|state| state.history).unwrap_or_else(|error| {
             result.warnings.push(format!(
@@ -67,28 +70,31 @@ pub fn enqueue(
             ));
             History::default()
         });
-        let skipped = needless(node, &history).filter(|_| !force);
+        let skipped = needless(node, &target, &history).filter(|_| !force);
         let mut entry =
             Entry { check: node.name.clone(), version: node.version().into(), skipped, superseded: None };
         if skipped.is_none() {
-            let admission = store.enqueue_scan(&node.name, node.version(), &node.logic)?;
+            let admission = store.enqueue_scan(&node.name, &target)?;
             let active = if admission.scan.status == ScanStatus::Running {
                 Skip::AlreadyRunning
             } else {
                 Skip::AlreadyQueued
             };
             entry.skipped = (!admission.is_new).then_some(active);
-            entry.superseded = admission.superseded.map(|scan| scan.version);
+            entry.superseded = admission.superseded.map(|scan| scan.target.version);
         }
         result.scans.push(entry);
     }
     Ok(result)
 }
 
-fn needless(node: &Node, history: &History) -> Option<Skip> {
+fn needless(node: &Node, target: &ScanTarget, history: &History) -> Option<Skip> {
     let completed =
         history.completed().filter(|_| history.active.is_none() && history.current_sync().is_some())?;
-    if completed.version == node.version() {
+    (completed.target.subject == target.subject).then_some(())?;
+    let is_forced =
+        history.deployed.as_ref().is_some_and(|deployed| deployed.forced.as_ref() == Some(&target.logic));
+    if completed.target.logic == target.logic || is_forced {
         return Some(Skip::AlreadyCompleted);
     }
     node.scans.as_ref().is_some_and(|scans| !scans.reprocess_on_update).then_some(Skip::OptedOut)

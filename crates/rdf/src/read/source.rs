@@ -1,7 +1,8 @@
 use std::fmt::Write;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::text::{CUT_OFF, decode, peek};
 use super::{Fault, Labels};
@@ -78,6 +79,8 @@ pub struct Source<'a> {
 
 enum Input<'a> {
     File(PathBuf),
+    /// A file, with its content as someone read it earlier.
+    Copy(PathBuf, Arc<[u8]>),
     Reader(Box<dyn Read + Send + 'a>),
 }
 
@@ -111,6 +114,15 @@ impl<'a> Source<'a> {
 
     fn new(name: String, input: Input<'a>) -> Self {
         Self { name, input, format: None, base: None, scope: None, background: false, lines: false }
+    }
+
+    /// Takes this for a file's content, whatever the file now holds.
+    pub fn with_content(self, content: Arc<[u8]>) -> Self {
+        let input = match self.input {
+            Input::File(path) | Input::Copy(path, _) => Input::Copy(path, content),
+            Input::Reader(_) => Input::Reader(Box::new(Cursor::new(content))),
+        };
+        Self { input, ..self }
     }
 
     /// Reads it as this format.
@@ -147,7 +159,7 @@ impl<'a> Source<'a> {
     /// The file, if it is one.
     pub fn path(&self) -> Option<&Path> {
         match &self.input {
-            Input::File(path) => Some(path),
+            Input::File(path) | Input::Copy(path, _) => Some(path),
             Input::Reader(_) => None,
         }
     }
@@ -163,7 +175,7 @@ impl<'a> Source<'a> {
     pub(super) fn open(self, number: usize) -> Result<Opened<'a>, Fault> {
         let size = self.path().and_then(|path| path.metadata().ok()).map_or(0, |metadata| metadata.len());
         let mut reader = match self.input {
-            Input::File(path)
+            Input::File(path) | Input::Copy(path, _)
                 if path.extension().is_some_and(|extension| extension == "gz")
                     && size < 2
                     && path.is_file() =>
@@ -171,6 +183,7 @@ impl<'a> Source<'a> {
                 return Err(Fault::new(CUT_OFF));
             }
             Input::File(path) => decode(File::open(path)?)?,
+            Input::Copy(_, content) => decode(Cursor::new(content))?,
             Input::Reader(reader) => decode(reader)?,
         };
         let format = match self.format {

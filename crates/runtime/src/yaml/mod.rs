@@ -48,6 +48,10 @@ impl Fault {
         ProjectError { file: file.into(), line: self.line, cause: self.cause }
     }
 
+    pub(crate) fn and(self, more: &str) -> Self {
+        Self { cause: format!("{} {more}", self.cause), ..self }
+    }
+
     fn at(line: usize, cause: impl Into<String>) -> Self {
         Self { line: Some(line), cause: cause.into() }
     }

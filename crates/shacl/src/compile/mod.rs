@@ -4,6 +4,7 @@ mod advanced;
 mod components;
 mod constraints;
 mod dqs;
+mod fingerprint;
 mod nesting;
 mod queries;
 mod reader;
@@ -269,6 +270,7 @@ impl Compiler<'_, '_> {
         self.rules += 1;
         Ok(Rule {
             number: self.rules,
+            fingerprint: fingerprint::of(reader, triple, &component),
             shape: reader.term(draft.node).into_owned(),
             name: preferred(&reader.texts(draft.node, "name")).map(String::from),
             dimension: self.dimension(draft, triple),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_rdf::vocab::xsd;
 use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{Term, TermId, annotation_node};
 
@@ -63,7 +64,10 @@ impl<'a> Evaluator<'a> {
                         let cause = "only a project's source with `edge` holds edges, and the data has none";
                         self.cannot_evaluate(check.constraint.origin, None, cause)
                     })?;
-                self.require(count.contains(&edges), check, sink);
+                if !count.contains(&edges) {
+                    let found = self.data.terms.intern(Term::typed(edges.to_string().as_str(), xsd::INTEGER));
+                    self.fail(check, Some(found), sink);
+                }
             }
             Test::Query(test) => self.check_query(check, test, values, sink)?,
             Test::Expression(expression) => {

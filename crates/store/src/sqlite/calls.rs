@@ -3,66 +3,198 @@
 use std::collections::HashMap;
 
 use plimsoll_contract::{
-    Change, Deployment, Digest, Entity, Fact, Job, JobError, JobId, JobSpec, JobStatus, Outcome, Record, Row,
-    Scan, SyncPayload, Version,
+    Change, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState, Outcome,
+    Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version,
 };
 
 use super::SqliteStore;
 use crate::{
-    Admission, Dataset, NodeRecord, Position, RecordQuery, Revision, Store, StoreError, StoredRecord,
+    Admission, Claim, Dataset, JobQuery, LogLine, Position, RecordQuery, Store, StoreError, StoredRecord,
 };
 
 impl Store for SqliteStore {
-    fn nodes(&self) -> Result<HashMap<String, NodeRecord>, StoreError> {
-        self.read(|transaction| transaction.nodes("", None))
+    fn revision(&self) -> Result<Revision, StoreError> {
+        self.read(|transaction| transaction.revision())
     }
 
-    fn node(&self, name: &str) -> Result<NodeRecord, StoreError> {
-        self.read(|transaction| {
-            Ok(transaction.nodes("AND name = ?", Some(&name))?.remove(name).unwrap_or_default())
-        })
+    fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError> {
+        self.read(|transaction| transaction.nodes("revision > ?", &since.0))
     }
 
-    fn start(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError> {
-        let started = self.change(false, |transaction| transaction.start(spec, seen))?;
-        Ok(started.map(|(job, lock)| {
-            self.holders.keep(job.id, lock);
+    fn node(&self, name: &str) -> Result<NodeState, StoreError> {
+        self.read(|transaction| transaction.state(name))
+    }
+
+    fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError> {
+        self.change(true, |transaction| transaction.control(node, control))
+    }
+
+    fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError> {
+        self.change(false, |transaction| transaction.enqueue(spec, seen))
+    }
+
+    fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError> {
+        // An idle worker takes no lock.
+        if self.read(|transaction| transaction.claimable(claim))?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.change(false, |transaction| transaction.claim(claim))?.map(|(job, lock)| {
+            self.holders.keep(job.lease(), lock);
             job
         }))
     }
 
-    fn renew(&self, job: JobId) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.renew(job).map(drop))
+    fn begin(&self, lease: Lease) -> Result<Job, StoreError> {
+        self.change(false, |transaction| transaction.begin(lease))
     }
 
-    fn write(&self, job: JobId, changes: &[Change]) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.write(&transaction.locked(job)?, changes))
+    fn renew(&self, lease: Lease) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.renew(lease).map(drop))
     }
 
-    fn note_reads(&self, job: JobId, reads: &[(Fact, String)]) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.note_reads(&transaction.renew(job)?, reads))
+    fn retry(&self, lease: Lease, error: JobError, not_before: Timestamp) -> Result<Job, StoreError> {
+        self.give_up(lease, |transaction, stored| transaction.retry(stored, error, not_before))
+    }
+
+    fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError> {
+        self.give_up(lease, |transaction, stored| transaction.fail(stored, error))
+    }
+
+    fn cancel(&self, job: JobId) -> Result<Option<Job>, StoreError> {
+        self.change(true, |transaction| transaction.cancel(job))
+    }
+
+    fn withdraw(&self, job: JobId, reason: &str) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.withdraw(job, reason))
+    }
+
+    fn reap(&self) -> Result<Vec<Job>, StoreError> {
+        let mut reaped = Vec::new();
+        for id in self.read(|transaction| transaction.lost())? {
+            let job = self
+                .change(false, |transaction| {
+                    transaction.is_alive(Some(id)).and_then(|_| transaction.job(id))
+                })?
+                .job;
+            // What was read may have been older than a commit.
+            if job.failure().is_some() {
+                self.prune(&job.spec.node);
+                reaped.push(job);
+            }
+        }
+        Ok(reaped)
+    }
+
+    fn job(&self, job: JobId) -> Result<Option<Job>, StoreError> {
+        self.read(|transaction| Ok(transaction.find_job(job)?.map(|stored| transaction.as_seen(stored.job))))
+    }
+
+    fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError> {
+        self.read(|transaction| transaction.jobs(query))
+    }
+
+    fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.log(job, lines))
+    }
+
+    fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError> {
+        self.read(|transaction| transaction.logs(job))
+    }
+
+    fn note_stream(
+        &self,
+        lease: Lease,
+        stream: &str,
+        health: Option<StreamHealth>,
+    ) -> Result<(), StoreError> {
+        self.change(false, |transaction| {
+            transaction.amend_agenda(transaction.renew(lease)?.node, |agenda| {
+                agenda.streams.remove(stream);
+                agenda.streams.extend(health.map(|health| (stream.into(), health)));
+            })
+        })
+    }
+
+    fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError> {
+        self.in_slices(
+            lease,
+            |own, lease| own.locked(lease),
+            changes,
+            |own, job, slice| own.write(job, slice),
+        )
+    }
+
+    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError> {
+        self.in_slices(
+            lease,
+            |own, lease| own.locked(lease),
+            records,
+            |own, job, slice| own.append(job, slice),
+        )
+    }
+
+    fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError> {
+        self.in_slices(
+            lease,
+            |own, lease| own.renew(lease),
+            reads,
+            |own, job, slice| own.note_reads(job, slice),
+        )
+    }
+
+    fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError> {
+        self.change(true, |transaction| transaction.commit(lease, outcome)).inspect(|ended| {
+            self.holders.release(lease);
+            self.prune(&ended.spec.node);
+        })
+    }
+
+    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError> {
+        self.change(true, |transaction| transaction.enqueue_scan(node, target))
+    }
+
+    fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError> {
+        self.change(false, |transaction| transaction.set_up_sync(&transaction.renew(lease)?, payload))
+    }
+
+    fn stage(
+        &self,
+        lease: Lease,
+        rows: &[(String, Row)],
+        checkpoint: &serde_json::Value,
+    ) -> Result<(), StoreError> {
+        // Rows past the checkpoint are only staged again.
+        self.in_slices(lease, |own, lease| own.renew(lease), rows, |own, job, slice| own.stage(job, slice))?;
+        self.change(false, |transaction| transaction.set_checkpoint(&transaction.renew(lease)?, checkpoint))
+    }
+
+    fn staged(
+        &self,
+        lease: Lease,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<(String, Row)>, StoreError> {
+        self.read(|transaction| transaction.staged(lease.job, after, limit))
+    }
+
+    fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError> {
+        self.change(false, |transaction| transaction.take_lock(transaction.renew(lease)?))
     }
 
     fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError> {
         self.read(|transaction| transaction.readers(node, facts))
     }
 
-    fn commit(&self, job: JobId, outcome: Outcome) -> Result<Job, StoreError> {
-        self.change(true, |transaction| transaction.commit(job, outcome)).inspect(|ended| {
-            self.holders.release(job);
-            self.prune(&ended.spec.node);
-        })
-    }
-
-    fn fail(&self, job: JobId, error: JobError) -> Result<Job, StoreError> {
-        let failed = self.change(false, |transaction| transaction.abandon(job, JobStatus::Failed, error));
-        // Even if the failure could not be stored, others need not wait for this job.
-        self.holders.release(job);
-        failed.inspect(|ended| self.prune(&ended.spec.node))
-    }
-
     fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError> {
         self.read(|transaction| transaction.cursor(node))
+    }
+
+    fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError> {
+        self.read(|transaction| transaction.scans())
+    }
+
+    fn deploy(&self, node: &str, deployment: &Deployment) -> Result<(), StoreError> {
+        self.change(true, |transaction| transaction.deploy(node, deployment))
     }
 
     fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError> {
@@ -81,68 +213,6 @@ impl Store for SqliteStore {
         })
     }
 
-    fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError> {
-        self.read(|transaction| transaction.get(transaction.published(name, version)?, version, keys))
-    }
-
-    fn changes(
-        &self,
-        name: &str,
-        version: Version,
-        after: Position,
-        limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError> {
-        self.read(|transaction| {
-            transaction.changes(transaction.with_feed(name, version)?, version, after, limit)
-        })
-    }
-
-    fn append(&self, job: JobId, records: &[Record]) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.append(&transaction.locked(job)?, records))
-    }
-
-    fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError> {
-        self.read(|transaction| transaction.records(query))
-    }
-
-    fn enqueue_scan(&self, node: &str, version: &str, logic: &Digest) -> Result<Admission, StoreError> {
-        self.change(true, |transaction| transaction.enqueue_scan(node, version, logic))
-    }
-
-    fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError> {
-        self.read(|transaction| transaction.scans())
-    }
-
-    fn set_up_sync(&self, job: JobId, payload: &SyncPayload) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.set_up_sync(&transaction.renew(job)?, payload))
-    }
-
-    fn stage(
-        &self,
-        job: JobId,
-        rows: &[(String, Row)],
-        checkpoint: &serde_json::Value,
-    ) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.stage(&transaction.renew(job)?, rows, checkpoint))
-    }
-
-    fn staged(
-        &self,
-        job: JobId,
-        after: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<(String, Row)>, StoreError> {
-        self.read(|transaction| transaction.staged(job, after, limit))
-    }
-
-    fn take_lock(&self, job: JobId) -> Result<Option<Job>, StoreError> {
-        self.change(false, |transaction| transaction.take_lock(transaction.renew(job)?))
-    }
-
-    fn deploy(&self, node: &str, deployment: &Deployment) -> Result<(), StoreError> {
-        self.change(true, |transaction| transaction.deploy(node, deployment))
-    }
-
     fn skip(
         &self,
         name: &str,
@@ -153,6 +223,10 @@ impl Store for SqliteStore {
         self.read(|transaction| {
             transaction.skip(transaction.published(name, version)?, version, after, count)
         })
+    }
+
+    fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError> {
+        self.read(|transaction| transaction.get(transaction.published(name, version)?, version, keys))
     }
 
     fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError> {
@@ -176,5 +250,21 @@ impl Store for SqliteStore {
         self.read(|transaction| {
             transaction.find(transaction.published(name, version)?, version, column, values, limit)
         })
+    }
+
+    fn changes(
+        &self,
+        name: &str,
+        version: Version,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError> {
+        self.read(|transaction| {
+            transaction.changes(transaction.with_feed(name, version)?, version, after, limit)
+        })
+    }
+
+    fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError> {
+        self.read(|transaction| transaction.records(query))
     }
 }

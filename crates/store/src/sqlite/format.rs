@@ -19,11 +19,20 @@ const LOCK_WAIT: Duration = Duration::from_secs(60);
 pub(super) fn connect(path: &Path) -> Result<Connection> {
     let flags =
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
-    connection.busy_timeout(LOCK_WAIT)?;
+    let mut connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
+    connection.busy_handler(Some(wait_for_lock))?;
     connection.pragma_update(None, "cache_size", -32 * 1024)?;
     connection.set_prepared_statement_cache_capacity(128);
     Ok(connection)
+}
+
+/// SQLite's own waits soon grow to 100 ms, which would miss every gap that a bulk writer leaves.
+fn wait_for_lock(tries: i32) -> bool {
+    const QUICK: (u32, Duration) = (2000, Duration::from_micros(100));
+    const SLOW: Duration = Duration::from_millis(1);
+    let slow_tries = tries.unsigned_abs().checked_sub(QUICK.0);
+    thread::sleep(slow_tries.map_or(QUICK.1, |_| SLOW));
+    slow_tries.is_none_or(|tries| SLOW * tries < LOCK_WAIT)
 }
 
 pub(super) fn open(path: &Path) -> Result<Connection> {

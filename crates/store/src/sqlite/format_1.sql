@@ -4,17 +4,19 @@ CREATE TABLE nodes (
     id           INTEGER PRIMARY KEY,
     account      TEXT NOT NULL,
     name         TEXT NOT NULL,
-    revision     INTEGER NOT NULL DEFAULT 0, -- grows with every change that a plan could rest on
+    revision     INTEGER NOT NULL DEFAULT 0, -- the account's, when anything that a plan rests on last changed here
     version      INTEGER NOT NULL DEFAULT 0, -- rows of a higher version are a running job's, and unseen
     oldest       INTEGER NOT NULL DEFAULT 0, -- lower versions have been pruned, and so has this one's feed
     cursor       TEXT,
-    last_job     INTEGER,                    -- while it runs, it holds the node's lock
+    last_job     INTEGER,                    -- while it is active, it holds the node's lock
     last_success INTEGER,
     scan_job     INTEGER,                    -- the last job of a scan, until it takes the lock
     sync         TEXT,
     deployed     TEXT,
+    agenda       TEXT,
     UNIQUE (account, name)
 ) STRICT;
+CREATE INDEX nodes_by_revision ON nodes (account, revision);
 
 CREATE TABLE versions (
     node    INTEGER NOT NULL,
@@ -57,15 +59,28 @@ CREATE TABLE postings (
 CREATE TABLE jobs (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     node        INTEGER NOT NULL,
-    lease_until INTEGER,                    -- NULL once it has ended
+    status      TEXT NOT NULL,
+    queue       TEXT NOT NULL,
+    not_before  INTEGER,                    -- set while it is queued
+    lease_until INTEGER,                    -- set while a worker has it
     ended_at    INTEGER,
     changed     INTEGER NOT NULL DEFAULT 0, -- its rows in `entities`
     growth      INTEGER NOT NULL DEFAULT 0, -- entities that it adds, less those that it deletes
     record      TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_node ON jobs (node);
+CREATE INDEX jobs_queued ON jobs (queue) WHERE not_before NOT NULL;
+CREATE INDEX jobs_leased ON jobs (node) WHERE lease_until NOT NULL;
 
--- The versions that a running job, an unfinished scan or a node's last success reads. They and all later ones are kept.
+CREATE TABLE logs (
+    job  INTEGER NOT NULL,
+    line INTEGER NOT NULL,
+    at   INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (job, line)
+) STRICT, WITHOUT ROWID;
+
+-- The versions that an active job, an unfinished scan or a node's last success reads. They and all later ones are kept.
 CREATE TABLE pins (
     job     INTEGER NOT NULL,
     dataset INTEGER NOT NULL,

@@ -7,13 +7,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use plimsoll_contract::JobId;
+use plimsoll_contract::Lease;
 
 use super::lock;
 
 pub(super) struct Holders {
     store: OsString,
-    held: Mutex<HashMap<JobId, File>>,
+    held: Mutex<HashMap<Lease, File>>,
 }
 
 impl Holders {
@@ -21,33 +21,33 @@ impl Holders {
         Self { store: store.into(), held: Mutex::default() }
     }
 
-    pub(super) fn acquire(&self, job: JobId) -> io::Result<File> {
-        let file = File::create(self.path(job))?;
+    pub(super) fn acquire(&self, lease: Lease) -> io::Result<File> {
+        let file = File::create(self.path(lease))?;
         file.lock()?;
         Ok(file)
     }
 
-    pub(super) fn keep(&self, job: JobId, file: File) {
-        lock(&self.held).insert(job, file);
+    pub(super) fn keep(&self, lease: Lease, file: File) {
+        lock(&self.held).insert(lease, file);
     }
 
-    pub(super) fn release(&self, job: JobId) {
-        lock(&self.held).remove(&job);
+    pub(super) fn release(&self, lease: Lease) {
+        lock(&self.held).remove(&lease);
         // A file that stays behind is unlocked, which means the same.
-        let _ = fs::remove_file(self.path(job));
+        let _ = fs::remove_file(self.path(lease));
     }
 
     /// When in doubt it is not, and the lease decides.
-    pub(super) fn is_gone(&self, job: JobId) -> bool {
-        match File::open(self.path(job)) {
+    pub(super) fn is_gone(&self, lease: Lease) -> bool {
+        match File::open(self.path(lease)) {
             Ok(file) => file.try_lock_shared().is_ok(),
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         }
     }
 
-    fn path(&self, job: JobId) -> PathBuf {
+    fn path(&self, lease: Lease) -> PathBuf {
         let mut path = self.store.clone();
-        path.push(format!("-job-{job}.lock"));
+        path.push(format!("-job-{}-{}.lock", lease.job, lease.attempt));
         path.into()
     }
 }

@@ -1,18 +1,17 @@
-//! Jobs, their leases and their commits.
+//! A job's row, its lease, and its end.
 
-use std::fs::File;
-
-use plimsoll_contract::{Job, JobError, JobId, JobSpec, JobStatus, Outcome, Task, Timestamp, Version};
+use plimsoll_contract::{Job, JobError, JobId, JobStatus, Lease, Outcome, Task, Timestamp, Version};
 use rusqlite::{OptionalExtension, params};
 
 use super::{Fault, Result, Transaction};
-use crate::{LEASE, Revision, StoreError};
+use crate::{CANCEL_GRACE, LEASE, StoreError};
+
+pub(super) const CANCELED: &str = "someone canceled it";
 
 /// A job's row.
 pub(super) struct Stored {
     pub(super) job: Job,
     pub(super) node: i64,
-    lease_until: Option<i64>,
     holds_lock: bool,
     changed: i64,
     growth: i64,
@@ -26,96 +25,102 @@ impl Stored {
 }
 
 impl Transaction<'_> {
-    pub(super) fn job(&self, id: JobId) -> Result<Stored> {
+    pub(super) fn find_job(&self, id: JobId) -> Result<Option<Stored>> {
         let mut query = self.db.prepare_cached(
             "SELECT record, node, lease_until, last_job IS jobs.id, changed, growth
              FROM jobs JOIN nodes ON nodes.id = node WHERE jobs.id = ? AND account = ?",
         )?;
-        let row = query
-            .query_row(params![id.0, self.store.account], |row| <(String, _, _, _, _, _)>::try_from(row))
-            .optional()?;
-        let (record, node, lease_until, holds_lock, changed, growth) =
-            row.ok_or_else(|| Fault::Other(format!("there is no job {id}")))?;
-        Ok(Stored { job: serde_json::from_str(&record)?, node, lease_until, holds_lock, changed, growth })
-    }
-
-    /// The file shows that the holder is alive. It is locked before anyone can see the job.
-    pub(super) fn start(&self, spec: &JobSpec, seen: Revision) -> Result<Option<(Job, File)>> {
-        let node = self.node_named(&spec.node)?;
-        if node.revision != seen || self.is_alive(node.last_job)? {
+        let row = query.query_row(params![id.0, self.store.account], |row| {
+            <(String, _, Option<i64>, _, _, _)>::try_from(row)
+        });
+        let Some((record, node, lease_until, holds_lock, changed, growth)) = row.optional()? else {
             return Ok(None);
-        }
-        let is_free = match spec.task {
-            Task::Scan(_) => self.is_queue_free()?,
-            _ => !self.scan_wants_lock(&node)?,
         };
-        if !is_free {
-            return Ok(None);
-        }
-        self.execute("INSERT INTO jobs (node, record) VALUES (?, '')", [node.id])?;
-        let id = JobId(self.db.last_insert_rowid());
-        let job = Job::start(id, spec.clone(), node.version, self.store.clock.now());
-        self.save(&job)?;
-        self.extend_lease(id)?;
-        self.pin(&job)?;
-        match spec.task {
-            Task::Scan(scan) => self.start_scan(node.id, scan, &job)?,
-            _ => self.execute("UPDATE nodes SET last_job = ? WHERE id = ?", [id.0, node.id])?,
-        }
-        self.touch(node.id)?;
-        Ok(Some((job, self.store.holders.acquire(id)?)))
+        let mut job: Job = serde_json::from_str(&record)?;
+        job.lease_until = lease_until.and_then(|until| Timestamp::from_millisecond(until).ok());
+        Ok(Some(Stored { job, node, holds_lock, changed, growth }))
     }
 
-    /// Whether the job is running under a lease. One that has lost its lease is failed.
+    pub(super) fn job(&self, id: JobId) -> Result<Stored> {
+        self.find_job(id)?.ok_or_else(|| Fault::Other(format!("there is no job {id}")))
+    }
+
+    /// Why a job that a worker has claimed is lost, if it is.
+    pub(super) fn loss(&self, job: &Job) -> Option<JobError> {
+        let (until, now) = (job.lease_until?, self.store.clock.now());
+        if job.cancel_requested_at.is_some_and(|time| {
+            now.duration_since(time).as_millis() >= CANCEL_GRACE.as_millis().cast_signed()
+        }) {
+            Some(JobError::permanent(CANCELED))
+        } else if self.store.holders.is_gone(job.lease()) {
+            Some(JobError::interrupted("interrupted: its process ended"))
+        } else {
+            (until < now).then(|| {
+                JobError::interrupted(format!(
+                    "interrupted: it gave no heartbeat for {} seconds",
+                    LEASE.as_secs()
+                ))
+            })
+        }
+    }
+
+    /// The job as it will be once it is reaped.
+    pub(super) fn as_seen(&self, mut job: Job) -> Job {
+        if let Some(error) = self.loss(&job) {
+            mark_failed(&mut job, error);
+            (job.ended_at, job.lease_until) = (Some(self.store.clock.now()), None);
+        }
+        job
+    }
+
+    /// Whether the job is active. One that is lost is ended.
     pub(super) fn is_alive(&self, job: Option<JobId>) -> Result<bool> {
-        let Some(running) = job.map(|id| self.job(id)).transpose()?.filter(|job| job.lease_until.is_some())
-        else {
-            return Ok(false);
-        };
-        if self.live_lease(&running).is_some_and(|until| until >= self.store.clock.now()) {
-            return Ok(true);
-        }
-        let error = JobError::temporary("interrupted: its process ended, or its lease lapsed");
-        self.abandon(running.job.id, JobStatus::Failed, error)?;
-        self.store.holders.release(running.job.id);
-        Ok(false)
+        let Some(stored) = job.map(|id| self.job(id)).transpose()? else { return Ok(false) };
+        let Some(error) = self.loss(&stored.job) else { return Ok(stored.job.status.is_active()) };
+        self.store.holders.release(stored.job.lease());
+        self.fail(stored, error).map(|_| false)
+    }
+
+    /// The job, if it is still the lease's.
+    pub(super) fn leased(&self, lease: Lease) -> Result<Option<Stored>> {
+        Ok(self
+            .find_job(lease.job)?
+            .filter(|stored| stored.job.lease() == lease && stored.job.lease_until.is_some()))
     }
 
     /// The fence: every write and commit passes here first.
-    pub(super) fn renew(&self, id: JobId) -> Result<Stored> {
-        let stored = self.job(id)?;
-        if stored.lease_until.is_none_or(|until| until < self.store.clock.now().as_millisecond()) {
-            return Err(StoreError::LeaseLost(id).into());
+    pub(super) fn renew(&self, lease: Lease) -> Result<Stored> {
+        let now = self.store.clock.now();
+        let stored = self.leased(lease)?.filter(|stored| stored.job.lease_until >= Some(now));
+        let stored = stored.ok_or(StoreError::LeaseLost(lease.job))?;
+        if stored.job.cancel_requested_at.is_some() {
+            return Err(StoreError::Canceled(lease.job).into());
         }
-        self.extend_lease(id).map(|()| stored)
+        self.extend_lease(lease.job).map(|()| stored)
     }
 
     /// As [`renew`](Self::renew), for what needs the node's lock too.
-    pub(super) fn locked(&self, id: JobId) -> Result<Stored> {
-        Ok(Some(self.renew(id)?).filter(|stored| stored.holds_lock).ok_or(StoreError::NotLocked(id))?)
+    pub(super) fn locked(&self, lease: Lease) -> Result<Stored> {
+        Ok(Some(self.renew(lease)?)
+            .filter(|stored| stored.holds_lock)
+            .ok_or(StoreError::NotLocked(lease.job))?)
     }
 
-    fn extend_lease(&self, id: JobId) -> Result<()> {
-        let until = self.store.clock.now().as_millisecond() + LEASE.as_millis() as i64;
+    pub(super) fn extend_lease(&self, id: JobId) -> Result<()> {
+        let until = self.store.clock.now().as_millisecond() + LEASE.as_millis() as i64 + 1;
         self.execute("UPDATE jobs SET lease_until = ? WHERE id = ?", [until, id.0])
     }
 
-    pub(super) fn commit(&self, id: JobId, mut outcome: Outcome) -> Result<Job> {
-        let stored = self.locked(id)?;
+    pub(super) fn commit(&self, lease: Lease, mut outcome: Outcome) -> Result<Job> {
+        let (stored, id) = (self.locked(lease)?, lease.job.0);
         let (node, before) = (stored.node, self.dataset(stored.node, stored.job.base)?);
         let schema = outcome.schema.take().unwrap_or_else(|| before.schema.clone());
-        if stored.changed > 0 || schema != before.schema {
+        if std::mem::take(&mut outcome.is_news) || stored.changed > 0 || schema != before.schema {
             let (version, len) = (stored.pending().0, before.len.cast_signed() + stored.growth);
+            let as_of = stored.job.started_at.unwrap_or(stored.job.queued_at).as_millisecond();
             self.execute(
                 "INSERT INTO versions (node, version, job, as_of, len, schema) VALUES (?, ?, ?, ?, ?, ?)",
-                params![
-                    node,
-                    version,
-                    id.0,
-                    stored.job.started_at.as_millisecond(),
-                    len,
-                    serde_json::to_string(&schema)?
-                ],
+                params![node, version, id, as_of, len, serde_json::to_string(&schema)?],
             )?;
             self.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
         }
@@ -125,59 +130,81 @@ impl Transaction<'_> {
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
         self.execute(
             "UPDATE nodes SET last_success = ?, cursor = coalesce(?, cursor) WHERE id = ?",
-            params![id.0, cursor, node],
+            params![id, cursor, node],
         )?;
+        if let Some(lineage) = outcome.lineage.take() {
+            self.amend_agenda(node, |agenda| agenda.lineage = Some(lineage))?;
+        }
         outcome.written += stored.changed.unsigned_abs();
         let mut job = stored.job;
-        (job.status, job.outcome) = (outcome.status(), outcome);
+        (job.status, job.outcome, job.error) = (outcome.status(), outcome, None);
         self.end(node, job)
     }
 
-    /// Ends a job without success.
-    pub(super) fn abandon(&self, id: JobId, status: JobStatus, error: JobError) -> Result<Job> {
-        let stored = self.job(id)?;
-        if stored.lease_until.is_none() {
-            return Ok(stored.job);
+    pub(super) fn fail(&self, mut stored: Stored, error: JobError) -> Result<Job> {
+        mark_failed(&mut stored.job, error);
+        self.abandon(stored)
+    }
+
+    /// Ends a job as canceled.
+    pub(super) fn cancel_now(&self, mut stored: Stored, why: JobError) -> Result<Job> {
+        (stored.job.status, stored.job.error) = (JobStatus::Canceled, Some(why));
+        self.abandon(stored)
+    }
+
+    fn abandon(&self, stored: Stored) -> Result<Job> {
+        self.discard(&stored)?;
+        if !matches!(stored.job.spec.task, Task::Scan(_)) {
+            self.unpin(stored.job.id)?;
         }
+        self.end(stored.node, stored.job)
+    }
+
+    /// Drops what the job has written.
+    pub(super) fn discard(&self, stored: &Stored) -> Result<()> {
         // The pending version is the lock holder's.
         if stored.holds_lock {
             self.execute(
                 "DELETE FROM entities WHERE node = ? AND version = ?",
                 params![stored.node, stored.pending().0],
             )?;
-            self.execute("DELETE FROM records WHERE job = ?", [id.0])?;
+            self.execute("DELETE FROM records WHERE job = ?", [stored.job.id.0])?;
         }
-        let mut job = stored.job;
-        if !matches!(job.spec.task, Task::Scan(_)) {
-            self.unpin(id)?;
-        }
-        (job.status, job.error) = (status, Some(error));
-        self.end(stored.node, job)
+        self.execute("UPDATE jobs SET changed = 0, growth = 0 WHERE id = ?", [stored.job.id.0])
     }
 
     fn end(&self, node: i64, mut job: Job) -> Result<Job> {
-        let now = self.store.clock.now();
-        job.ended_at = Some(now);
-        self.save(&job)?;
-        self.execute(
-            "UPDATE jobs SET lease_until = NULL, ended_at = ? WHERE id = ?",
-            [now.as_millisecond(), job.id.0],
-        )?;
+        (job.ended_at, job.not_before, job.lease_until) = (Some(self.store.clock.now()), None, None);
         if let Task::Scan(_) = job.spec.task {
             self.end_scan(&job)?;
         }
-        self.touch(node).map(|()| job)
+        self.amend_agenda(node, |agenda| agenda.job_ended(&job))?;
+        self.save(node, &job).map(|()| job)
     }
 
-    pub(super) fn save(&self, job: &Job) -> Result<()> {
+    /// Stores the job. It keeps its lease only while it is pending or running.
+    pub(super) fn save(&self, node: i64, job: &Job) -> Result<()> {
+        let is_queued = job.status == JobStatus::Queued;
+        let not_before = is_queued.then(|| job.not_before.map_or(i64::MIN, Timestamp::as_millisecond));
         self.execute(
-            "UPDATE jobs SET record = ? WHERE id = ?",
-            params![serde_json::to_string(job)?, job.id.0],
-        )
+            "UPDATE jobs SET record = ?, status = ?, not_before = ?, ended_at = ?, lease_until = iif(?, lease_until, NULL) WHERE id = ?",
+            params![
+                serde_json::to_string(job)?,
+                job.status.to_string(),
+                not_before,
+                job.ended_at.map(Timestamp::as_millisecond),
+                job.status.is_active() && !is_queued,
+                job.id.0
+            ],
+        )?;
+        self.touch(node)
     }
+}
 
-    pub(super) fn live_lease(&self, stored: &Stored) -> Option<Timestamp> {
-        let until = stored.lease_until.filter(|_| !self.store.holders.is_gone(stored.job.id))?;
-        Timestamp::from_millisecond(until).ok()
-    }
+/// Whatever goes wrong after a request to stop, the job was canceled.
+fn mark_failed(job: &mut Job, error: JobError) {
+    (job.status, job.error) = match job.cancel_requested_at {
+        Some(_) => (JobStatus::Canceled, Some(JobError::permanent(CANCELED))),
+        None => (JobStatus::Failed, Some(error)),
+    };
 }

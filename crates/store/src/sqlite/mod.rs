@@ -6,20 +6,24 @@ mod format;
 mod holders;
 mod indexes;
 mod jobs;
+mod logs;
 mod nodes;
 mod pruning;
+mod queue;
 mod reads;
 mod records;
 mod scans;
+mod slices;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use plimsoll_contract::Clock;
+use plimsoll_contract::{Clock, Job, Lease};
 use rusqlite::{Connection, Params, TransactionBehavior};
 
 use crate::{Retention, StoreError};
 use holders::Holders;
+use jobs::Stored;
 
 /// A [`Store`](crate::Store) in one SQLite file.
 pub struct SqliteStore {
@@ -115,6 +119,25 @@ impl SqliteStore {
             Ok(value)
         });
         outcome.map_err(|fault| fault.in_store(&self.path))
+    }
+
+    /// Ends an attempt through `work`, if the lease is still the job's. In any case others need not wait for it.
+    fn give_up(
+        &self,
+        lease: Lease,
+        work: impl FnOnce(&Transaction<'_>, Stored) -> Result<Job>,
+    ) -> Result<Job, StoreError> {
+        let end = || match self.read(|transaction| transaction.job(lease.job))?.job {
+            job if job.lease() != lease || job.lease_until.is_none() => Ok(job),
+            _ => self
+                .change(false, |own| {
+                    own.leased(lease)?.map_or_else(|| Ok(own.job(lease.job)?.job), |stored| work(own, stored))
+                })
+                .inspect(|job| self.prune(&job.spec.node)),
+        };
+        let ended = end();
+        self.holders.release(lease);
+        ended
     }
 
     /// A version at a time, to keep the lock short. If it fails, the node's next job tries again.

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::{Deployment, History, JobId, Version};
-use rusqlite::{OptionalExtension, ToSql, params, params_from_iter};
+use plimsoll_contract::{Agenda, Control, Deployment, JobId, NodeState, Revision, Task, Version};
+use rusqlite::{OptionalExtension, ToSql, params};
 use serde::de::DeserializeOwned;
 
 use super::{Result, Transaction};
-use crate::{NodeRecord, Revision};
 
 /// A node's row.
 pub(super) struct NodeRow {
@@ -38,40 +37,64 @@ pub(super) fn parsed<T: DeserializeOwned>(json: Option<String>) -> Result<Option
 }
 
 impl Transaction<'_> {
-    /// `condition` may have one parameter.
-    pub(super) fn nodes(
-        &self,
-        condition: &str,
-        value: Option<&dyn ToSql>,
-    ) -> Result<HashMap<String, NodeRecord>> {
+    pub(super) fn revision(&self) -> Result<Revision> {
+        let mut query =
+            self.db.prepare_cached("SELECT coalesce(max(revision), 0) FROM nodes WHERE account = ?")?;
+        Ok(Revision(query.query_row([&self.store.account], |row| row.get(0))?))
+    }
+
+    /// `condition` has one parameter.
+    pub(super) fn nodes(&self, condition: &str, value: &dyn ToSql) -> Result<HashMap<String, NodeState>> {
         let mut query = self.db.prepare_cached(&format!(
-            "SELECT {COLUMNS}, name, coalesce(len, 0), sync, deployed
-             FROM nodes LEFT JOIN (SELECT node AS id, version, len FROM versions) USING (id, version)
-             WHERE account = ? {condition}"
+            "SELECT {COLUMNS}, name, coalesce((SELECT len FROM versions WHERE node = id AND version = nodes.version), 0), sync, deployed, agenda
+             FROM nodes WHERE account = ? AND {condition}"
         ))?;
-        let values = params_from_iter([&self.store.account as &dyn ToSql].into_iter().chain(value));
-        let (mut rows, mut nodes) = (query.query(values)?, HashMap::new());
+        let (mut rows, mut nodes) = (query.query(params![self.store.account, value])?, HashMap::new());
         while let Some(row) = rows.next()? {
-            let node = node_row(row)?;
-            let job = |id: Option<JobId>| id.map(|id| self.job(id)).transpose();
-            let (last, scan_job) = (job(node.last_job)?, job(node.scan_job)?);
-            let mut history = History::default();
-            (history.active, history.latest) = (self.active_scan(node.id)?, self.latest_scan(node.id)?);
-            (history.sync, history.deployed) = (parsed(row.get(8)?)?, parsed(row.get(9)?)?);
-            let record = NodeRecord {
-                revision: node.revision,
-                version: node.version,
-                len: row.get::<_, i64>(7)?.unsigned_abs(),
-                lease_until: last.as_ref().and_then(|stored| self.live_lease(stored)),
-                last: last.map(|stored| stored.job),
-                last_success: job(node.last_success)?.map(|stored| stored.job),
-                scan_lease_until: scan_job.as_ref().and_then(|stored| self.live_lease(stored)),
-                scan_job: scan_job.map(|stored| stored.job),
-                history,
+            let (node, mut state) = (node_row(row)?, NodeState::default());
+            let job = |id: Option<JobId>| {
+                id.map(|id| self.job(id).map(|stored| self.as_seen(stored.job))).transpose()
             };
-            nodes.insert(row.get(6)?, record);
+            (state.revision, state.version, state.len) =
+                (node.revision, node.version, row.get::<_, i64>(7)?.unsigned_abs());
+            (state.last, state.scan_job) = (job(node.last_job)?, job(node.scan_job)?);
+            state.last_success =
+                if node.last_success == node.last_job { state.last.clone() } else { job(node.last_success)? };
+            (state.history.active, state.history.latest) =
+                (self.active_scan(node.id)?, self.latest_scan(node.id)?);
+            (state.history.sync, state.history.deployed) = (parsed(row.get(8)?)?, parsed(row.get(9)?)?);
+            state.agenda = parsed(row.get(10)?)?.unwrap_or_default();
+            nodes.insert(row.get(6)?, state);
         }
         Ok(nodes)
+    }
+
+    pub(super) fn state(&self, name: &str) -> Result<NodeState> {
+        Ok(self.nodes("name = ?", &name)?.remove(name).unwrap_or_default())
+    }
+
+    pub(super) fn control(&self, name: &str, control: &Control) -> Result<NodeState> {
+        let (node, mut is_updating) = (self.node_named(name)?, false);
+        for id in [node.last_job, node.scan_job].into_iter().flatten() {
+            is_updating |= self.is_alive(Some(id))?
+                && matches!(self.job(id)?.job.spec.task, Task::Update | Task::Scan(_));
+        }
+        self.amend_agenda(node.id, |agenda| agenda.obey(control, is_updating, self.store.clock.now()))?;
+        self.touch(node.id)?;
+        self.state(name)
+    }
+
+    pub(super) fn amend_agenda(&self, node: i64, amend: impl FnOnce(&mut Agenda)) -> Result<()> {
+        let stored = self
+            .db
+            .prepare_cached("SELECT agenda FROM nodes WHERE id = ?")?
+            .query_row([node], |row| row.get(0))?;
+        let mut agenda = parsed(stored)?.unwrap_or_default();
+        amend(&mut agenda);
+        self.execute(
+            "UPDATE nodes SET agenda = ? WHERE id = ?",
+            params![serde_json::to_string(&agenda)?, node],
+        )
     }
 
     /// The node is made if it is missing.
@@ -91,7 +114,7 @@ impl Transaction<'_> {
 
     /// Voids every plan that was made before.
     pub(super) fn touch(&self, node: i64) -> Result<()> {
-        self.execute("UPDATE nodes SET revision = revision + 1 WHERE id = ?", [node])
+        self.execute("UPDATE nodes SET revision = ? WHERE id = ?", [self.revision()?.0 + 1, node])
     }
 
     pub(super) fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>> {

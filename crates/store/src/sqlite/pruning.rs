@@ -33,15 +33,18 @@ impl Transaction<'_> {
         let (node, retention) = (self.node_named(name)?.id, self.store.retention);
         let (runs, before) =
             (retention.runs.get(), retention.time.before(self.store.clock.now()).as_millisecond());
-        self.execute(
+        let mut old_jobs = self.db.prepare_cached(
             "DELETE FROM jobs WHERE node = ?1 AND ended_at NOT NULL
              AND id <= (SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
              AND id < coalesce((SELECT id FROM jobs WHERE node = ?1 AND ended_at > ?3
                  AND id > coalesce((SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?4), 0)
                  ORDER BY id LIMIT 1), id + 1)
-             AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?1 AND jobs.id IN (last_job, last_success, scan_job))",
-            params![node, runs, before, MOST_JOBS],
+             AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?1 AND jobs.id IN (last_job, last_success, scan_job))
+             RETURNING id",
         )?;
+        for job in old_jobs.query_map(params![node, runs, before, MOST_JOBS], |row| row.get::<_, i64>(0))? {
+            self.execute("DELETE FROM logs WHERE job = ?", [job?])?;
+        }
         self.execute(
             "DELETE FROM scans WHERE node = ?1 AND id <= (SELECT id FROM scans WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
              AND id IS NOT (SELECT max(id) FROM scans WHERE node = ?1 AND job NOT NULL)",

@@ -1,7 +1,7 @@
 //! The historic queue, and a scan's way from its first job to its node's lock.
 
 use plimsoll_contract::{
-    Digest, Job, JobError, JobId, JobStatus, Row, Scan, ScanId, ScanStart, ScanStatus, SyncPayload, Task,
+    Job, JobError, JobId, Row, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload, Task,
 };
 use rusqlite::{OptionalExtension, Params, params};
 
@@ -53,7 +53,7 @@ impl Transaction<'_> {
         Ok(query.query_row([scan.0], |row| row.get::<_, Option<i64>>(0))?.map(JobId))
     }
 
-    pub(super) fn enqueue_scan(&self, name: &str, version: &str, logic: &Digest) -> Result<Admission> {
+    pub(super) fn enqueue_scan(&self, name: &str, target: &ScanTarget) -> Result<Admission> {
         let node = self.node_named(name)?.id;
         let mut superseded = self.active_scan(node)?;
         if let Some(active) = &superseded {
@@ -61,22 +61,20 @@ impl Transaction<'_> {
             self.is_alive(self.latest_job_of(active.id)?.filter(|_| active.status == ScanStatus::Running))?;
             superseded = self.active_scan(node)?;
         }
-        if let Some(scan) = superseded.take_if(|scan| scan.logic == *logic) {
+        if let Some(scan) = superseded.take_if(|scan| scan.target.logic == target.logic) {
             return Ok(Admission { scan, is_new: false, superseded: None });
         }
         if let Some(scan) = &mut superseded {
             if let Some(job) = self.latest_job_of(scan.id)?.filter(|_| scan.status == ScanStatus::Running) {
-                self.abandon(
-                    job,
-                    JobStatus::Canceled,
-                    JobError::temporary(format!("superseded by version {version}")),
+                self.cancel_now(
+                    self.job(job)?,
+                    JobError::interrupted(format!("superseded by version {}", target.version)),
                 )?;
             }
             self.close(scan, ScanStatus::Superseded)?;
         }
         self.execute("INSERT INTO scans (node, record) VALUES (?, '')", [node])?;
-        let scan =
-            Scan::queued(ScanId(self.db.last_insert_rowid()), version, logic.clone(), self.store.clock.now());
+        let scan = Scan::queued(ScanId(self.db.last_insert_rowid()), target.clone(), self.store.clock.now());
         self.save_scan(&scan)?;
         self.touch(node).map(|()| Admission { scan, is_new: true, superseded })
     }
@@ -97,7 +95,7 @@ impl Transaction<'_> {
     pub(super) fn start_scan(&self, node: i64, id: ScanId, job: &Job) -> Result<()> {
         let is_right = |scan: &Scan| {
             scan.id == id
-                && scan.logic == job.spec.logic
+                && scan.target.logic == job.spec.logic
                 && scan.start.as_ref().is_none_or(|start| start.inputs == job.spec.inputs)
         };
         let mut scan = self.active_scan(node)?.filter(is_right).ok_or_else(|| {
@@ -145,18 +143,17 @@ impl Transaction<'_> {
         self.touch(stored.node)
     }
 
-    pub(super) fn stage(
-        &self,
-        stored: &Stored,
-        rows: &[(String, Row)],
-        checkpoint: &serde_json::Value,
-    ) -> Result<()> {
-        let mut scan = self.scan_of(&stored.job)?;
+    pub(super) fn stage(&self, stored: &Stored, rows: &[(String, Row)]) -> Result<()> {
+        let scan = self.scan_of(&stored.job)?.id;
         let mut insert =
             self.db.prepare_cached("INSERT OR REPLACE INTO staged (scan, key, row) VALUES (?, ?, ?)")?;
-        for (key, row) in rows {
-            insert.execute(params![scan.id.0, key, row.as_bytes()])?;
-        }
+        Ok(rows
+            .iter()
+            .try_for_each(|(key, row)| insert.execute(params![scan.0, key, row.as_bytes()]).map(drop))?)
+    }
+
+    pub(super) fn set_checkpoint(&self, stored: &Stored, checkpoint: &serde_json::Value) -> Result<()> {
+        let mut scan = self.scan_of(&stored.job)?;
         scan.checkpoint = Some(checkpoint.clone());
         self.save_scan(&scan)
     }
@@ -185,8 +182,7 @@ impl Transaction<'_> {
             job.spec.inputs = self.job(sync)?.job.spec.inputs;
         }
         job.base = node.version;
-        self.save(&job)?;
         self.execute("UPDATE nodes SET last_job = ?, scan_job = NULL WHERE id = ?", [job.id.0, node.id])?;
-        self.touch(node.id).map(|()| Some(job))
+        self.save(node.id, &job).map(|()| Some(job))
     }
 }

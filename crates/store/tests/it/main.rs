@@ -1,6 +1,7 @@
 //! The store's behaviour, on real SQLite files.
 #![cfg(test)]
 
+mod queue;
 mod records;
 mod scans;
 
@@ -10,9 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use plimsoll_contract::{
-    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Period, Row, Timestamp, Version,
+    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Period, Revision, Row, Timestamp, Version,
 };
-use plimsoll_store::{LEASE, Position, Retention, Revision, SqliteStore, Store, StoreError};
+use plimsoll_store::{Claim, LEASE, Position, Retention, SqliteStore, Store, StoreError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -28,7 +29,12 @@ fn spec() -> JobSpec {
 }
 
 fn start(store: &SqliteStore) -> Option<Job> {
-    store.start(&spec(), store.node("orders").unwrap().revision).unwrap()
+    start_job(store, &spec())
+}
+
+fn start_job(store: &SqliteStore, spec: &JobSpec) -> Option<Job> {
+    let job = store.enqueue(spec, store.node(&spec.node).unwrap().revision).unwrap()?;
+    Some(store.begin(store.claim(Claim::Job(job.id)).unwrap()?.lease()).unwrap())
 }
 
 fn change(key: &str, value: Option<&str>) -> Change {
@@ -79,20 +85,20 @@ proptest! {
         for (changes, ending) in jobs {
             let (job, mut rows) = (start(&store).unwrap(), history.last().unwrap().clone());
             let changes: Vec<_> = changes.iter().map(|(key, value)| change(key, value.as_deref())).collect();
-            changes.chunks(3).for_each(|batch| store.write(job.id, batch).unwrap());
+            changes.chunks(3).for_each(|batch| store.write(job.lease(), batch).unwrap());
             changes.into_iter().for_each(|change| apply(&mut rows, change));
             prop_assert!(store.scan("orders", Version(job.base.0 + 1), None, 1).is_err());
             match ending {
-                0 => drop(store.fail(job.id, JobError::permanent("test")).unwrap()),
+                0 => drop(store.fail(job.lease(), JobError::permanent("test")).unwrap()),
                 1 => store = open(folder.path(), "shop").unwrap(),
                 _ => {
-                    let written = store.commit(job.id, Outcome::default()).unwrap().outcome.written;
+                    let written = store.commit(job.lease(), Outcome::default()).unwrap().outcome.written;
                     prop_assert_eq!(written > 0, Some(&rows) != history.last());
                     history.extend((written > 0).then_some(rows));
                 }
             }
         }
-        prop_assert_eq!(store.nodes().unwrap()["orders"].version.0 as usize, history.len() - 1);
+        prop_assert_eq!(store.node("orders").unwrap().version.0 as usize, history.len() - 1);
         let mut replayed = BTreeMap::new();
         for (version, rows) in (0..).map(Version).zip(&history) {
             let mut position = Position::default();
@@ -117,16 +123,19 @@ fn a_holder_whose_lease_has_lapsed_can_commit_nothing() {
     let [paused, other] =
         [(); 2].map(|()| SqliteStore::open(folder.path().join("state.db"), "shop", clock.clone()).unwrap());
     let stale = start(&paused).unwrap();
-    paused.write(stale.id, &[change("stale", Some("1"))]).unwrap();
+    paused.write(stale.lease(), &[change("stale", Some("1"))]).unwrap();
     assert_eq!(start(&other), None);
 
     seconds.store(LEASE.as_secs().cast_signed() + 1, Ordering::SeqCst);
-    assert!(matches!(paused.commit(stale.id, Outcome::default()), Err(StoreError::LeaseLost(_))));
+    assert!(matches!(paused.commit(stale.lease(), Outcome::default()), Err(StoreError::LeaseLost(_))));
     let fresh = start(&other).unwrap();
-    other.write(fresh.id, &[change("fresh", Some("1"))]).unwrap();
-    assert!(matches!(paused.write(stale.id, &[change("late", Some("1"))]), Err(StoreError::LeaseLost(_))));
-    assert_eq!(paused.fail(stale.id, JobError::temporary("late")).unwrap().status, JobStatus::Failed);
-    other.commit(fresh.id, Outcome::default()).unwrap();
+    other.write(fresh.lease(), &[change("fresh", Some("1"))]).unwrap();
+    assert!(matches!(
+        paused.write(stale.lease(), &[change("late", Some("1"))]),
+        Err(StoreError::LeaseLost(_))
+    ));
+    assert_eq!(paused.fail(stale.lease(), JobError::temporary("late")).unwrap().status, JobStatus::Failed);
+    other.commit(fresh.lease(), Outcome::default()).unwrap();
     assert_eq!(Vec::from_iter(contents(&other, Version(1)).into_keys()), ["fresh"]);
 }
 
@@ -136,9 +145,9 @@ fn a_plan_made_before_another_job_ended_starts_nothing() {
     let store = open(folder.path(), "shop").unwrap();
     let job = start(&store).unwrap();
     let running = store.node("orders").unwrap().revision;
-    store.commit(job.id, Outcome::default()).unwrap();
+    store.commit(job.lease(), Outcome::default()).unwrap();
     for seen in [Revision::default(), running] {
-        assert_eq!(store.start(&spec(), seen).unwrap(), None);
+        assert_eq!(store.enqueue(&spec(), seen).unwrap(), None);
     }
 }
 
@@ -148,14 +157,16 @@ fn a_cursor_moves_only_with_a_commit_and_accounts_share_nothing() {
     let [shop, other] = ["shop", "other"].map(|account| open(folder.path(), account).unwrap());
     let (job, mut outcome) = (start(&shop).unwrap(), Outcome::default());
     outcome.cursor = Some("page 2".into());
-    shop.write(job.id, &[change("a", Some("1"))]).unwrap();
-    assert!(other.commit(job.id, outcome.clone()).is_err());
+    shop.write(job.lease(), &[change("a", Some("1"))]).unwrap();
+    assert!(other.commit(job.lease(), outcome.clone()).is_err());
     assert_eq!(shop.cursor("orders").unwrap(), None);
-    shop.commit(job.id, outcome).unwrap();
-    shop.commit(start(&shop).unwrap().id, Outcome::default()).unwrap();
+    shop.commit(job.lease(), outcome).unwrap();
+    shop.commit(start(&shop).unwrap().lease(), Outcome::default()).unwrap();
     assert_eq!(shop.cursor("orders").unwrap(), Some("page 2".into()));
 
-    assert!(other.nodes().unwrap().is_empty() && other.cursor("orders").unwrap().is_none());
+    assert!(
+        other.nodes(Revision::default()).unwrap().is_empty() && other.cursor("orders").unwrap().is_none()
+    );
     assert!(matches!(other.scan("orders", Version(1), None, 1), Err(StoreError::NoSuchVersion(..))));
 }
 
@@ -190,8 +201,8 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
                 change(&format!("k{n}"), Some("1")),
                 change(&format!("k{}", n - 1), None),
             ];
-            store.write(job.id, &changes).unwrap();
-            store.commit(job.id, Outcome::default()).unwrap();
+            store.write(job.lease(), &changes).unwrap();
+            store.commit(job.lease(), Outcome::default()).unwrap();
             changes.into_iter().for_each(|change| apply(&mut rows, change));
             history.push(rows);
             assert_eq!(holders(&store, Version(n as u32), "1").len(), 2 + usize::from(n == 1));
@@ -199,10 +210,9 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
         history.clone()
     };
     let read = |version| {
-        let seen = store.node("reader").unwrap().revision;
         let spec =
             JobSpec::new("reader", Digest::default(), [("orders".into(), Version(version))].into(), "test");
-        store.commit(store.start(&spec, seen).unwrap().unwrap().id, Outcome::default()).unwrap();
+        store.commit(start_job(&store, &spec).unwrap().lease(), Outcome::default()).unwrap();
     };
     let check_oldest = |oldest: u32, history: &[BTreeMap<String, Row>]| {
         (oldest..history.len() as u32)

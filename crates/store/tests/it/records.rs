@@ -26,8 +26,8 @@ fn read(store: &SqliteStore, history: bool) -> Vec<String> {
 
 fn commit(store: &SqliteStore, records: &[Record]) {
     let job = start(store).unwrap();
-    store.append(job.id, records).unwrap();
-    store.commit(job.id, Outcome::default()).unwrap();
+    store.append(job.lease(), records).unwrap();
+    store.commit(job.lease(), Outcome::default()).unwrap();
 }
 
 #[test]
@@ -36,9 +36,9 @@ fn records_appear_with_their_commit_and_only_in_their_account() {
     let [store, other] = ["shop", "other"].map(|account| open(folder.path(), account).unwrap());
     commit(&store, &["a", "b", "c"].map(|id| record(id, 1, false)));
     let job = start(&store).unwrap();
-    store.append(job.id, &[record("a", 2, false)]).unwrap();
+    store.append(job.lease(), &[record("a", 2, false)]).unwrap();
     assert_eq!(read(&store, false), ["a1", "b1", "c1"]);
-    store.fail(job.id, JobError::permanent("test")).unwrap();
+    store.fail(job.lease(), JobError::permanent("test")).unwrap();
     commit(&store, &[record("b", 3, false)]);
     assert_eq!(
         [read(&store, false), read(&store, true), read(&other, true)],
@@ -64,14 +64,17 @@ fn the_reads_of_a_key_that_was_made_again_go_with_the_next_sweep() {
     let note = |reads: &[(i64, &str)], readers: &[&str], sweep| {
         let (job, mut outcome) = (start(&store).unwrap(), Outcome::default());
         store
-            .note_reads(job.id, &Vec::from_iter(reads.iter().map(|&(fact, key)| (Fact(fact), key.into()))))
+            .note_reads(
+                job.lease(),
+                &Vec::from_iter(reads.iter().map(|&(fact, key)| (Fact(fact), key.into()))),
+            )
             .unwrap();
         outcome.outdated = Outdated::Reads {
             facts: Vec::new(),
             readers: readers.iter().map(|&key| key.into()).collect(),
             sweep,
         };
-        store.commit(job.id, outcome).unwrap();
+        store.commit(job.lease(), outcome).unwrap();
         [1, 2].map(|fact| store.readers("orders", &[Fact(fact)]).unwrap().join(" "))
     };
     note(&[(1, "deleted"), (1, "moved"), (1, "same")], &[], false);

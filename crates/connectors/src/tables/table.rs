@@ -7,7 +7,7 @@ use csv::{ByteRecord, StringRecord};
 use plimsoll_contract::JobError;
 
 use super::quoting::{Malformed, Strict};
-use crate::streams::{BUFFER, about};
+use crate::digests::{BUFFER, about};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_COLUMNS: usize = 10_000;

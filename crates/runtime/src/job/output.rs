@@ -29,6 +29,7 @@ impl<'a> Output<'a> {
 
     /// Sets a key's row, or with `None` deletes it.
     pub fn put(&mut self, key: String, row: Option<Row>) -> Result<(), JobError> {
+        self.context.carry_on()?;
         self.bytes += key.len() + row.as_ref().map_or(0, |row| row.as_bytes().len());
         self.rows.push(Change::new(key, row));
         if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush_rows() }
@@ -69,7 +70,7 @@ impl<'a> Output<'a> {
             return Ok(());
         }
         reads.sort_unstable();
-        Ok(self.context.store().note_reads(self.context.id(), &reads)?)
+        Ok(self.context.store().note_reads(self.context.lease(), &reads)?)
     }
 
     fn flush_records(&mut self) -> Result<(), JobError> {
@@ -77,7 +78,7 @@ impl<'a> Output<'a> {
         if records.is_empty() || self.context.rehearsed().is_some() {
             return Ok(());
         }
-        Ok(self.context.store().append(self.context.id(), &records)?)
+        Ok(self.context.store().append(self.context.lease(), &records)?)
     }
 
     fn flush_rows(&mut self) -> Result<(), JobError> {
@@ -86,7 +87,7 @@ impl<'a> Output<'a> {
         match self.context.rehearsed() {
             Some(mut rehearsed) => rehearsed.append(&mut self.rows),
             None if self.rows.is_empty() => {}
-            None => self.context.store().write(self.context.id(), &self.rows)?,
+            None => self.context.store().write(self.context.lease(), &self.rows)?,
         }
         self.rows.clear();
         self.bytes = 0;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use plimsoll_contract::{Fact, JobError, Row, SyncPayload};
 
+use super::input::PAGE;
 use crate::JobContext;
-use crate::input::PAGE;
 
 /// How often to ask again for a lock that the sync holds.
 const POLL: Duration = Duration::from_millis(20);
@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(20);
 impl JobContext {
     /// Sets up the sync that follows the scan, and resets the node's cursor.
     pub fn set_up_sync(&self, payload: &SyncPayload) -> Result<(), JobError> {
-        Ok(self.store().set_up_sync(self.id(), payload)?)
+        Ok(self.store().set_up_sync(self.lease(), payload)?)
     }
 
     /// Keeps rows, what they rest on, and a checkpoint from which a later job of the scan can carry on.
@@ -32,21 +32,21 @@ impl JobContext {
         reads.sort_unstable();
         rows.sort_by(|a, b| a.0.cmp(&b.0));
         // A read too many does no harm, so they go first.
-        self.store().note_reads(self.id(), &reads)?;
-        Ok(self.store().stage(self.id(), &rows, checkpoint)?)
+        self.store().note_reads(self.lease(), &reads)?;
+        Ok(self.store().stage(self.lease(), &rows, checkpoint)?)
     }
 
     /// The next page of the staged rows, in byte order of their keys. It is empty at the end.
     pub fn staged(&self, after: Option<String>) -> Result<Vec<(String, Row)>, JobError> {
-        Ok(self.store().staged(self.id(), after, PAGE)?)
+        Ok(self.store().staged(self.lease(), after, PAGE)?)
     }
 
     /// Waits for the node's lock. The job that it returns may write, and reads the versions that the sync has reached.
     pub fn take_lock(&self) -> Result<Self, JobError> {
         loop {
-            match self.store().take_lock(self.id())? {
-                Some(job) => return Self::open(job, self.0.around.clone(), false),
-                None => std::thread::sleep(POLL),
+            match self.store().take_lock(self.lease())? {
+                Some(job) => return Self::open(job, self.0.around.clone(), self.0.life.clone(), false),
+                None => self.carry_on().map(|()| std::thread::sleep(POLL))?,
             }
         }
     }

@@ -1,11 +1,15 @@
-//! What a running job can reach: its pinned inputs behind their gates, and its own dataset.
-
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use plimsoll_contract::{Change, Clock, Digest, Fact, Job, JobError, JobId, Outcome, Task, Timestamp};
-use plimsoll_store::{NodeRecord, Store};
+use plimsoll_contract::{
+    Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Task, Timestamp,
+};
+use plimsoll_graph::Input;
+use plimsoll_store::Store;
 
+use super::Life;
 use crate::{InputReader, Observer, Output, Project, Table};
 
 /// What every job of a process shares.
@@ -24,30 +28,41 @@ pub struct JobContext(pub(crate) Arc<Inner>);
 pub(crate) struct Inner {
     pub(crate) job: Job,
     pub(crate) around: Surroundings,
+    pub(crate) life: Arc<Life>,
     inputs: BTreeMap<String, InputReader>,
     previous: InputReader,
-    /// In a rehearsal, what would have been written. The job then has no lease, cursor or earlier dataset.
+    /// In a rehearsal, what would have been written. The job then has no lease and no earlier dataset.
     rehearsed: Option<Mutex<Vec<Change>>>,
 }
 
 impl JobContext {
-    pub(crate) fn open(job: Job, around: Surroundings, is_rehearsal: bool) -> Result<Self, JobError> {
+    pub(crate) fn open(
+        job: Job,
+        around: Surroundings,
+        life: Arc<Life>,
+        is_rehearsal: bool,
+    ) -> Result<Self, JobError> {
         let name = &job.spec.node;
         let node = around.project.dag().node(name).filter(|node| node.logic == job.spec.logic);
         let node = node.ok_or_else(|| {
-            JobError::temporary(format!("{name} was planned from another version of the project"))
+            JobError::interrupted(format!("{name} was planned from another version of the project"))
         })?;
+        let is_table = |name: &String| around.project.tables().contains_key(name);
+        // The plan adds what the node has said that it reads.
+        let lineage = job.spec.inputs.keys().map(|name| Input::new(name, None));
         let mut inputs = BTreeMap::new();
-        for input in &node.inputs {
-            inputs.insert(
-                input.dataset.clone(),
-                InputReader::pinned(Arc::clone(&around.store), input, &job.spec.inputs)?,
-            );
+        for input in node.inputs.iter().cloned().chain(lineage).filter(|input| is_table(&input.dataset)) {
+            if let Entry::Vacant(entry) = inputs.entry(input.dataset.clone()) {
+                entry.insert(
+                    InputReader::pinned(Arc::clone(&around.store), &input, &job.spec.inputs)?.for_job(&life),
+                );
+            }
         }
-        let previous = InputReader::open(Arc::clone(&around.store), name, job.base)?;
+        let previous = InputReader::open(Arc::clone(&around.store), name, job.base)?.for_job(&life);
         Ok(Self(Arc::new(Inner {
             job,
             around,
+            life,
             inputs,
             previous,
             rehearsed: is_rehearsal.then(Mutex::default),
@@ -88,7 +103,7 @@ impl JobContext {
 
     /// When the job started.
     pub fn started_at(&self) -> Timestamp {
-        self.0.job.started_at
+        self.0.job.started_at.unwrap_or(self.0.job.queued_at)
     }
 
     /// The time now.
@@ -126,7 +141,7 @@ impl JobContext {
     ///
     /// # Errors
     /// If the store fails.
-    pub fn state(&self) -> Result<NodeRecord, JobError> {
+    pub fn state(&self) -> Result<NodeState, JobError> {
         Ok(self.store().node(self.node())?)
     }
 
@@ -135,7 +150,7 @@ impl JobContext {
     /// # Errors
     /// If the store fails.
     pub fn cursor(&self) -> Result<Option<serde_json::Value>, JobError> {
-        Ok(if self.0.rehearsed.is_some() { None } else { self.store().cursor(self.node())? })
+        Ok(self.store().cursor(self.node())?)
     }
 
     /// The node's options and rules. A cursor that was made under others may not hold.
@@ -166,12 +181,67 @@ impl JobContext {
     /// # Errors
     /// If it does not.
     pub fn confirm_lease(&self) -> Result<(), JobError> {
-        Ok(self.store().renew(self.id())?)
+        Ok(self.store().renew(self.lease())?)
     }
 
     /// Says how far the job has come, in any unit.
     pub fn progress(&self, done: u64, total: u64) {
+        // A stop is noticed at the next read or write.
+        let _ = self.0.life.stir();
         self.0.around.observer.progressed(&self.0.job, done, total);
+    }
+
+    /// Shows that the job is at work, as reading, writing, logging and progress do. One that shows nothing for its
+    /// `stall_timeout` is failed.
+    ///
+    /// # Errors
+    /// If the job is to stop, since it was canceled or has lost its lease.
+    pub fn carry_on(&self) -> Result<(), JobError> {
+        self.0.life.stir()
+    }
+
+    /// Whether [`carry_on`](Self::carry_on) would fail. Asking is no sign of life.
+    pub fn must_stop(&self) -> bool {
+        self.0.life.must_stop()
+    }
+
+    /// The text, with `${NAME}` for the value of each variable that the project uses. Errors, warnings and the log get
+    /// this anyway; it is for text that is about to be cut short.
+    pub fn redact(&self, text: &str) -> String {
+        self.0.around.project.snapshot.redact(text)
+    }
+
+    /// Adds a line to the job's log.
+    pub fn log(&self, line: &str) {
+        self.0.life.log(self.redact(line));
+    }
+
+    /// An empty folder for this job alone. It goes when the job ends, or if that is killed, with the node's next.
+    ///
+    /// # Errors
+    /// If it cannot be made.
+    pub fn scratch(&self) -> Result<tempfile::TempDir, JobError> {
+        let all = self.0.around.project.scratch(self.node());
+        let own = format!("{}-{}-", self.id(), self.0.job.attempt);
+        let is_left_over =
+            |path: &PathBuf| path.file_name().is_some_and(|name| !name.to_string_lossy().starts_with(&own));
+        for path in std::fs::read_dir(&all)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(is_left_over)
+        {
+            // The next job tries again.
+            let _ = std::fs::remove_dir_all(path);
+        }
+        let made = std::fs::create_dir_all(&all)
+            .and_then(|()| tempfile::Builder::new().prefix(&own).tempdir_in(&all));
+        made.map_err(|error| JobError::temporary(format!("{}: {error}", all.display())))
+    }
+
+    pub(crate) fn lease(&self) -> Lease {
+        self.0.job.lease()
     }
 
     pub(crate) fn store(&self) -> &dyn Store {

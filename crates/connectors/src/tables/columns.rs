@@ -17,7 +17,8 @@ const INFERABLE: [(ColumnType, &str); 6] = [
     (ColumnType::Timestamp, xsd::DATE_TIME),
 ];
 
-pub(super) struct Columns<'a> {
+#[derive(Clone)]
+pub(crate) struct Columns<'a> {
     declared: &'a BTreeMap<String, ColumnType>,
     columns: Vec<Column>,
     guesses: Vec<Guess>,
@@ -31,7 +32,7 @@ struct Guess(Option<[bool; INFERABLE.len()]>);
 impl<'a> Columns<'a> {
     /// If the job `replaces` every row, a column that no file has is dropped. If it `rereads` them under other
     /// options, what was inferred before no longer holds.
-    pub(super) fn new(
+    pub(crate) fn new(
         before: &Schema,
         declared: &'a BTreeMap<String, ColumnType>,
         replaces: bool,
@@ -48,7 +49,7 @@ impl<'a> Columns<'a> {
     }
 
     /// Where in a row the column goes.
-    pub(super) fn place(&mut self, name: &str) -> usize {
+    pub(crate) fn place(&mut self, name: &str) -> usize {
         let place = *self.places.entry(name.into()).or_insert_with(|| {
             self.columns.push(Column::new(name, self.declared.get(name).cloned()));
             self.guesses.push(Guess::default());
@@ -58,11 +59,11 @@ impl<'a> Columns<'a> {
         place
     }
 
-    pub(super) fn all(&self) -> &[Column] {
+    pub(crate) fn all(&self) -> &[Column] {
         &self.columns
     }
 
-    pub(super) fn notice(&mut self, place: usize, cell: &str) {
+    pub(crate) fn notice(&mut self, place: usize, cell: &str) {
         if self.columns[place].kind.is_some() {
             return;
         }
@@ -82,7 +83,7 @@ impl<'a> Columns<'a> {
         }
     }
 
-    pub(super) fn finish(mut self, class: Option<String>) -> Schema {
+    pub(crate) fn finish(mut self, class: Option<String>) -> Schema {
         for (column, guess) in self.columns.iter_mut().zip(self.guesses) {
             column.inferred = !self.declared.contains_key(&column.name);
             if let Some(fits) = guess.0 {

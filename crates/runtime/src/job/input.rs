@@ -6,6 +6,8 @@ use plimsoll_contract::{Entity, JobError, Outcome, Row, Schema, Standing, Versio
 use plimsoll_graph::{Gate, Input};
 use plimsoll_store::{Dataset, Position, Store};
 
+use super::Life;
+
 pub(crate) const PAGE: u32 = 4096;
 
 /// One version of a dataset, as seen through its gate.
@@ -19,6 +21,7 @@ pub struct InputReader {
     held: AtomicU64,
     /// The most that it has let through although they fail.
     waved: AtomicU64,
+    life: Option<Arc<Life>>,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "each fails if the store does, or has no such version")]
@@ -26,7 +29,7 @@ impl InputReader {
     /// Reads a version with no gate.
     pub fn open(store: Arc<dyn Store>, name: &str, version: Version) -> Result<Self, JobError> {
         let (dataset, [held, waved]) = (store.dataset(name, version)?, [0, 0].map(AtomicU64::new));
-        Ok(Self { store, name: name.into(), version, dataset, gate: None, held, waved })
+        Ok(Self { store, name: name.into(), version, dataset, gate: None, held, waved, life: None })
     }
 
     pub(crate) fn pinned(
@@ -46,6 +49,15 @@ impl InputReader {
             .map(|gate| pinned(&gate.check).map(|version| (gate.clone(), version)))
             .transpose()?;
         Ok(Self { gate, ..Self::open(store, &input.dataset, pinned(&input.dataset)?)? })
+    }
+
+    /// Its reads are then the job's signs of life, and fail once that is to stop.
+    pub(crate) fn for_job(self, life: &Arc<Life>) -> Self {
+        Self { life: Some(Arc::clone(life)), ..self }
+    }
+
+    fn store(&self) -> Result<&dyn Store, JobError> {
+        self.life.as_deref().map_or(Ok(()), Life::stir).map(|()| &*self.store)
     }
 
     /// The dataset's name.
@@ -125,7 +137,7 @@ impl InputReader {
             if std::mem::replace(&mut ended, true) {
                 return Ok(None);
             }
-            let mut page = self.store.scan(&self.name, self.version, after.take(), PAGE)?;
+            let mut page = self.store()?.scan(&self.name, self.version, after.take(), PAGE)?;
             page.truncate(
                 page.partition_point(|entity| through.as_ref().is_none_or(|last| entity.key <= *last)),
             );
@@ -143,7 +155,7 @@ impl InputReader {
 
     /// The key that lies `count` entities after the key `after`, whatever the gate says of them.
     pub fn skip(&self, after: Option<String>, count: u32) -> Result<Option<String>, JobError> {
-        Ok(self.store.skip(&self.name, self.version, after, count)?)
+        Ok(self.store()?.skip(&self.name, self.version, after, count)?)
     }
 
     /// The row of each key, if it exists and the gate lets it through.
@@ -151,7 +163,7 @@ impl InputReader {
         if keys.is_empty() || self.size() == 0 {
             return Ok(vec![None; keys.len()]);
         }
-        let rows = self.store.get(&self.name, self.version, keys)?;
+        let rows = self.store()?.get(&self.name, self.version, keys)?;
         let Some((gate, standings)) = self.standings(keys.iter())? else { return Ok(rows) };
         Ok(rows
             .into_iter()
@@ -162,7 +174,7 @@ impl InputReader {
 
     /// Takes the index of a column one batch further. Returns whether it is ready for [`find`](Self::find).
     pub fn index(&self, column: usize) -> Result<bool, JobError> {
-        Ok(self.size() == 0 || self.store.index(&self.name, self.version, column)?)
+        Ok(self.size() == 0 || self.store()?.index(&self.name, self.version, column)?)
     }
 
     /// For each value, the entities that the gate lets through and whose cell has the same
@@ -177,7 +189,7 @@ impl InputReader {
             return Ok(vec![Vec::new(); values.len()]);
         }
         let limit = if self.gate.is_some() { usize::MAX } else { enough };
-        let mut found = self.store.find(&self.name, self.version, column, values, limit)?;
+        let mut found = self.store()?.find(&self.name, self.version, column, values, limit)?;
         found.iter_mut().try_for_each(|entities| self.sift(entities).map(drop))?;
         Ok(found)
     }
@@ -201,7 +213,7 @@ impl InputReader {
         keys: impl Iterator<Item = &'k String>,
     ) -> Result<Option<(&Gate, Vec<Standing>)>, JobError> {
         let Some((gate, version)) = &self.gate else { return Ok(None) };
-        let verdicts = self.store.get(&gate.check, *version, &Vec::from_iter(keys.cloned()))?;
+        let verdicts = self.store()?.get(&gate.check, *version, &Vec::from_iter(keys.cloned()))?;
         Ok(Some((
             gate,
             verdicts.iter().map(|row| row.as_ref().map_or(Standing::Passes, Standing::of)).collect(),

@@ -1,0 +1,180 @@
+//! `jobs` and `cancel`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::HumanCount;
+use plimsoll::contract::{Job, JobId, JobStatus, Task, Timestamp};
+use plimsoll::store::JobQuery;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Opened, highlights};
+use crate::Exit;
+use crate::output::{self, Format, Listing, Out, printable, say};
+
+const STATUSES: [&str; 7] = ["queued", "pending", "running", "completed", "warning", "failed", "canceled"];
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Show this job in full, with its log
+    #[arg(conflicts_with_all = ["status", "node"])]
+    job: Option<i64>,
+    /// Only those with this status; repeat it for more
+    #[arg(long, value_parser = STATUSES, ignore_case = true, value_delimiter = ',')]
+    status: Vec<String>,
+    /// Only those of this node
+    #[arg(long)]
+    node: Option<String>,
+    /// At most so many, newest first
+    #[arg(long, default_value_t = 100)]
+    limit: u32,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct CancelArgs {
+    /// The job's id
+    job: i64,
+    /// Do not wait for it to stop
+    #[arg(long)]
+    detach: bool,
+}
+
+pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
+    if let Some(id) = args.job {
+        return show(opened, &find(opened, id)?, format, out).map(|()| Exit::Fine);
+    }
+    let mut query = JobQuery::default();
+    let statuses = args.status.iter().map(|name| JobStatus::deserialize(Value::from(name.to_lowercase())));
+    (query.statuses, query.node, query.limit) =
+        (statuses.collect::<Result<_, _>>()?, args.node.clone(), Some(args.limit.saturating_add(1)));
+    let jobs = if opened.project.has_store() { opened.store()?.jobs(&query)? } else { Vec::new() };
+    // A node that has been removed may still have jobs.
+    args.node.as_deref().filter(|_| jobs.is_empty()).map(|name| opened.node(name)).transpose()?;
+    let header = ["job", "node", "status", "trigger", "queued", "time", "read", "written"];
+    let mut listing = Listing::new(out, format, "jobs", &header)?;
+    for job in jobs.iter().take(args.limit as usize) {
+        let [read, written] =
+            [job.outcome.read, job.outcome.written].map(|count| HumanCount(count).to_string());
+        let remark = job.error.as_ref().map_or_else(|| highlights(job), ToString::to_string);
+        let [id, status, cause, queued] = [
+            job.id.to_string(),
+            job.status.to_string(),
+            job.spec.cause.to_string(),
+            format!("{:.0}", job.queued_at),
+        ];
+        listing.row(
+            &[&id, &job.spec.node, &status, &cause, &queued, &took(job), &read, &written, &remark],
+            &job_json(job),
+        )?;
+    }
+    listing.finish()?;
+    if jobs.len() > args.limit as usize {
+        out.flush()?;
+        say(format_args!("there are older ones: raise --limit"));
+    }
+    Ok(Exit::Fine)
+}
+
+pub(crate) fn cancel(opened: &Opened, args: &CancelArgs, format: Format, out: &mut Out) -> Result<Exit> {
+    let (before, store) = (find(opened, args.job)?, opened.store()?);
+    ensure!(before.status.is_active(), "job {} has ended already, as {}", before.id, before.status);
+    store.cancel(before.id)?;
+    let mut job = find(opened, args.job)?;
+    // After its grace the store counts it as canceled, whatever its worker does.
+    while job.status.is_active() && !args.detach {
+        std::thread::sleep(POLL);
+        job = find(opened, args.job)?;
+    }
+    match job.status {
+        _ if format == Format::Json => output::json(out, &job_json(&job))?,
+        JobStatus::Running => writeln!(out, "Job {} of {} has been asked to stop.", job.id, job.spec.node)?,
+        status => writeln!(out, "Job {} of {} ended as {status}.", job.id, job.spec.node)?,
+    }
+    Ok(if job.status.is_success() { Exit::Found } else { Exit::Fine })
+}
+
+fn find(opened: &Opened, id: i64) -> Result<Job> {
+    let job = if opened.project.has_store() { opened.store()?.job(JobId(id))? } else { None };
+    job.with_context(|| format!("there is no job {id}, or it has been pruned; try `plimsoll jobs`"))
+}
+
+fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()> {
+    let log = opened.store()?.logs(job.id)?;
+    if format == Format::Json {
+        let mut whole = job_json(job);
+        whole["log"] =
+            log.iter().map(|line| json!({ "line": line.number, "at": line.at, "text": line.text })).collect();
+        return output::json(out, &whole);
+    }
+    let time = |time: Option<Timestamp>| time.map(|time| format!("{time:.3}")).unwrap_or_default();
+    let inputs = Vec::from_iter(job.spec.inputs.iter().map(|(name, version)| format!("{name} v{version}")));
+    let fields = [
+        ("job", format!("{} of {}", job.id, job.spec.node)),
+        ("status", job.status.to_string()),
+        ("trigger", format!("{}: {}", job.spec.cause, job.spec.reason)),
+        ("queue", job.spec.queue().to_string()),
+        ("inputs", inputs.join(", ")),
+        ("attempts", job.attempt.to_string()),
+        ("queued", time(Some(job.queued_at))),
+        ("started", time(job.started_at)),
+        ("next try", time(job.not_before)),
+        ("canceled", time(job.cancel_requested_at)),
+        ("ended", time(job.ended_at)),
+        ("took", took(job)),
+        ("read", HumanCount(job.outcome.read).to_string()),
+        ("written", HumanCount(job.outcome.written).to_string()),
+        ("found", highlights(job)),
+    ];
+    let warnings = job.outcome.warnings.iter().map(|warning| ("warning", warning.clone()));
+    for (label, text) in
+        fields.into_iter().chain(warnings).chain(job.error.iter().map(|error| ("error", error.to_string())))
+    {
+        if !text.is_empty() {
+            writeln!(out, "{label:<10}{}", printable(&text))?;
+        }
+    }
+    match log.first().map(|line| line.number) {
+        None => {}
+        Some(1) => writeln!(out, "\nLog:")?,
+        Some(number) => writeln!(out, "\nLog, from line {number}:")?,
+    }
+    Ok(log
+        .iter()
+        .try_for_each(|line| writeln!(out, "{}  {}", line.at.strftime("%H:%M:%S"), printable(&line.text)))?)
+}
+
+/// Of its latest attempt, once that has ended.
+pub(super) fn took(job: &Job) -> String {
+    let length = job.started_at.zip(job.ended_at).map(|(start, end)| end.duration_since(start));
+    length.map(|length| format!("{:.1} s", length.as_secs_f64())).unwrap_or_default()
+}
+
+pub(super) fn job_json(job: &Job) -> Value {
+    json!({
+        "id": job.id,
+        "node": job.spec.node,
+        "partition": null,
+        "status": job.status,
+        "reason": job.error.as_ref().map_or_else(|| job.spec.reason.clone(), ToString::to_string),
+        "trigger": job.spec.cause.to_string(),
+        "queue": job.spec.queue(),
+        "window": if let Task::Backfill(part) = job.spec.task { Some(part) } else { None },
+        "inputs": job.spec.inputs,
+        "attempts": job.attempt,
+        "read": job.outcome.read,
+        "written": job.outcome.written,
+        "quarantined": job.outcome.quarantined,
+        "findings": job.outcome.tally.as_ref().map(|tally| &tally.by_severity),
+        "failing_rows": job.outcome.tally.as_ref().map(|tally| tally.failing),
+        "warnings": job.outcome.warnings,
+        "error": job.error.as_ref().map(ToString::to_string),
+        "error_kind": job.error.as_ref().map(|error| error.kind()),
+        "queued_at": job.queued_at,
+        "started_at": job.started_at,
+        "retry_at": job.not_before,
+        "ended_at": job.ended_at,
+    })
+}

@@ -1,0 +1,232 @@
+//! Orchestrators, workers and their children as real processes.
+#![cfg(target_os = "linux")]
+
+use std::collections::HashSet;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::crashes::deliver;
+use crate::{command, edit, plimsoll, project, shop};
+
+/// It is killed when dropped.
+struct Server(Child);
+
+impl Server {
+    fn start(folder: &Path, flags: &str) -> Self {
+        let log = fs::File::options().create(true).append(true).open(folder.join("server.log")).unwrap();
+        Self(command(folder, &format!("serve {flags}")).stdout(Stdio::null()).stderr(log).spawn().unwrap())
+    }
+
+    /// The ids of the processes that it has started.
+    fn children(&self) -> Vec<Pid> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap().flatten();
+        let ids = String::from_iter(
+            threads.map(|thread| fs::read_to_string(thread.path().join("children")).unwrap_or_default()),
+        );
+        ids.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        drop(self.0.kill().and_then(|()| self.0.wait()));
+    }
+}
+
+#[track_caller]
+fn until(folder: &Path, holds: impl Fn() -> bool) {
+    let has_held = (0..1500).any(|_| {
+        sleep(Duration::from_millis(40));
+        holds()
+    });
+    assert!(has_held, "{}", fs::read_to_string(folder.join("server.log")).unwrap());
+}
+
+fn jobs(folder: &Path, flags: &str) -> Vec<Value> {
+    plimsoll(folder, &format!("jobs --format json --limit 9999 {flags}")).json()["jobs"]
+        .as_array()
+        .unwrap()
+        .clone()
+}
+
+/// Waits for a job of the node with that status.
+#[track_caller]
+fn job(folder: &Path, node: &str, status: &str) -> Value {
+    let flags = format!("--node {node} --status {status}");
+    until(folder, || !jobs(folder, &flags).is_empty());
+    jobs(folder, &flags).remove(0)
+}
+
+/// Of the process whose id a script has written to that file.
+fn is_alive(file: &Path) -> bool {
+    let status = fs::read_to_string(format!("/proc/{}/status", fs::read_to_string(file).unwrap().trim()));
+    status.is_ok_and(|status| !status.contains("(zombie)"))
+}
+
+#[test]
+fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
+    const ROLES: [&str; 4] = ["--only orchestrator", "--only orchestrator", "--only worker", "--only worker"];
+    const ROUNDS: u32 = 40;
+    let copy = shop();
+    let (folder, export) = (copy.path(), copy.path().join("out/orders.csv"));
+    let mut exports = vec![deliver(folder, 0, 3000)];
+    let mut servers = ROLES.map(|role| Server::start(folder, role));
+    for round in 1..=ROUNDS {
+        let mut hasher = DefaultHasher::new();
+        round.hash(&mut hasher);
+        let [victim, kind, wait, ..] = hasher.finish().to_le_bytes().map(usize::from);
+        if round % 5 == 0 {
+            exports.push(deliver(folder, round, 3000));
+            plimsoll(folder, "sync orders --detach");
+        }
+        sleep(Duration::from_millis(wait as u64));
+        match servers[victim % 4].children().first().filter(|_| kind % 2 == 0) {
+            Some(&child) => drop(kill_process(child, Signal::KILL)),
+            None => servers[victim % 4] = Server::start(folder, ROLES[victim % 4]),
+        }
+        assert!(fs::read_to_string(&export).map_or(true, |text| exports.contains(&text)), "round {round}");
+    }
+    until(folder, || plimsoll(folder, "status --format json").fields("nodes", &["state"]) == ["current"; 4]);
+    assert!(fs::read_to_string(&export).ok().as_ref() == exports.last());
+    assert_eq!(plimsoll(folder, "verify order_quality").status, 0);
+
+    let (all, mut committed) = (jobs(folder, ""), HashSet::new());
+    assert!(jobs(folder, "--status queued,pending,running").is_empty());
+    assert!(all.iter().any(|job| job["error_kind"] == "interrupted"), "no kill landed inside a job");
+    assert!(all.iter().all(|job| job["error"].is_null() || job["error_kind"] == "interrupted"), "{all:?}");
+    for job in all.iter().filter(|job| {
+        job["error"].is_null() && job["inputs"].as_object().is_some_and(|inputs| !inputs.is_empty())
+    }) {
+        assert!(committed.insert(format!("{} {}", job["node"], job["inputs"])), "{job}");
+    }
+}
+
+#[test]
+fn a_crash_a_hang_or_too_much_memory_fails_that_job_alone() {
+    let folder = project(
+        "workers: { routine: 5 }",
+        "steady: { command: { shell: 'until [ -e go ]; do sleep 0.05; done' } }
+         crash: { command: { shell: 'kill -ABRT $PPID; sleep 600' } }
+         hang: { command: { shell: 'sleep 600 & echo $! > pid; wait' }, stall_timeout: 1s }
+         greedy: { command: { shell: 'head -c 400000000 /dev/zero | (tail -n 1; true) | sleep 600' }, memory: 100 MB }",
+    );
+    let folder = folder.path();
+    let _server = Server::start(folder, "");
+    for (node, cause) in [
+        ("crash", "its process ended with signal: 6"),
+        ("hang", "it showed no sign of life"),
+        ("greedy", "it used more than its `memory` of 100 MB"),
+    ] {
+        let error = job(folder, node, "failed")["error"].to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    until(folder, || !is_alive(&folder.join("pid")));
+    fs::write(folder.join("go"), "").unwrap();
+    assert_eq!(job(folder, "steady", "completed")["attempts"], 1);
+}
+
+#[test]
+fn children_are_pooled_and_started_by_the_configured_command() {
+    let wrapper =
+        format!("workers: {{ routine: 1, command: [env, BOXED=yes, '{}'] }}", env!("CARGO_BIN_EXE_plimsoll"));
+    let folder = project(
+        &wrapper,
+        &String::from_iter(
+            ["a", "b", "c"]
+                .map(|name| format!("{name}: {{ command: {{ shell: 'echo $BOXED $PPID >> seen' }} }}\n")),
+        ),
+    );
+    let server = Server::start(folder.path(), "");
+    job(folder.path(), "c", "completed");
+    assert_eq!(
+        fs::read_to_string(folder.path().join("seen")).unwrap(),
+        format!("yes {}\n", server.children()[0].as_raw_nonzero()).repeat(3)
+    );
+}
+
+#[test]
+fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
+    let copy = shop();
+    let (folder, server) = (copy.path(), Server::start(copy.path(), ""));
+    job(folder, "clean_orders", "completed");
+    fs::write(folder.join("rules.ttl"), "broken").unwrap();
+    until(folder, || {
+        fs::read_to_string(folder.join("server.log")).unwrap().contains("the last good graph stays")
+    });
+    server.children().into_iter().for_each(|child| kill_process(child, Signal::KILL).unwrap());
+    edit(&folder.join("orders.csv"), "c9", "c1");
+    until(folder, || fs::read_to_string(folder.join("out/orders.csv")).unwrap().contains("o3"));
+}
+
+#[test]
+fn cancel_stops_a_program_and_a_killed_worker_takes_its_programs_along() {
+    let folder =
+        project("", "slow: { command: { shell: 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' } }");
+    let (folder, pid) = (folder.path(), folder.path().join("pid"));
+    let server = Server::start(folder, "");
+    until(folder, || pid.exists());
+    assert_eq!(
+        (plimsoll(folder, "cancel 1").out.as_str(), is_alive(&pid)),
+        ("Job 1 of slow ended as canceled.\n", false)
+    );
+
+    fs::remove_file(&pid).unwrap();
+    plimsoll(folder, "sync slow --detach");
+    until(folder, || pid.exists());
+    drop(server);
+    until(folder, || !is_alive(&pid));
+    assert_eq!(job(folder, "slow", "failed")["error"], "interrupted: its process ended");
+}
+
+#[test]
+fn sigterm_drains_cleanly() {
+    let folder = project(
+        "",
+        "slow: { command: { shell: 'until [ -e go ]; do sleep 0.05; done' } }\nnext: { command: { run: ['true'] }, inputs: { slow: {} } }",
+    );
+    let folder = folder.path();
+    let mut server = Server::start(folder, "");
+    job(folder, "slow", "running");
+    // As a service manager does.
+    server
+        .children()
+        .into_iter()
+        .chain([Pid::from_child(&server.0)])
+        .for_each(|process| kill_process(process, Signal::TERM).unwrap());
+    until(folder, || fs::read_to_string(folder.join("server.log")).unwrap().contains("draining"));
+    fs::write(folder.join("go"), "").unwrap();
+    assert!(server.0.wait().unwrap().success());
+    assert_eq!(
+        plimsoll(folder, "jobs --format json").fields("jobs", &["node", "status"]),
+        ["slow completed"]
+    );
+}
+
+#[test]
+fn one_server_keeps_a_graph_for_each_account() {
+    let folder = project("store: state.db", "a: { command: { run: ['true'] } }");
+    let folder = folder.path();
+    fs::write(
+        folder.join("other.yaml"),
+        fs::read_to_string(folder.join("plimsoll.yaml")).unwrap().replace("name: t", "name: other"),
+    )
+    .unwrap();
+    assert!(
+        plimsoll(folder, "serve --project . --project plimsoll.yaml")
+            .err
+            .contains("an account has one graph")
+    );
+    let _server = Server::start(folder, "--project . --project other.yaml");
+    until(folder, || {
+        ["", "--project other.yaml"]
+            .iter()
+            .all(|project| jobs(folder, &format!("--status completed {project}")).len() == 1)
+    });
+}

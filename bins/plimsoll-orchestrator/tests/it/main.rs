@@ -1,0 +1,31 @@
+//! The real binary, with the test in the other role.
+#![cfg(test)]
+
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll::contract::{JobStatus, Timestamp};
+use plimsoll::runtime::Project;
+
+#[test]
+fn it_queues_what_is_due_and_does_none_of_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let nodes = "name: t\nnodes:\n  a: { source: { file: a.csv, key: id } }\n  b: { destination: { dataset: a, file: b.csv } }";
+    for (name, content) in [("plimsoll.yaml", nodes), ("a.csv", "id\n1\n")] {
+        std::fs::write(folder.path().join(name), content).unwrap();
+    }
+    let project = Project::load(folder.path(), &plimsoll::registry()).unwrap();
+    let store = project.open_store(Arc::new(|| Timestamp::UNIX_EPOCH)).unwrap();
+    let mut process = Command::new(env!("CARGO_BIN_EXE_plimsoll-orchestrator"))
+        .arg("--project")
+        .arg(folder.path())
+        .spawn()
+        .unwrap();
+    let has_happened = (0..3000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        store.node("a").unwrap().last.is_some_and(|job| job.status == JobStatus::Queued)
+    });
+    process.kill().and_then(|()| process.wait()).unwrap();
+    assert!(has_happened && store.node("b").unwrap().last.is_none());
+}

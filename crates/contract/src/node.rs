@@ -1,0 +1,175 @@
+//! What is stored about a node, beside its rows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Cause, Digest, ErrorKind, History, Job, JobError, JobId, StreamHealth, Task, Timestamp, Version, Window,
+};
+
+/// Orders the changes to an account's nodes. The default is before the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub i64);
+
+/// What is stored about a node. The default is that of one that has never run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct NodeState {
+    /// The account's revision when this last changed.
+    pub revision: Revision,
+    /// The current version of its dataset.
+    pub version: Version,
+    /// How many entities that version has.
+    pub len: u64,
+    /// The latest job to hold its lock.
+    pub last: Option<Job>,
+    /// Its latest successful job.
+    pub last_success: Option<Job>,
+    /// The latest job of a scan, unless it has gone on to take the lock.
+    pub scan_job: Option<Job>,
+    /// Its scans and its sync.
+    pub history: History,
+    /// What it has been told, and the times that its schedule counts from.
+    pub agenda: Agenda,
+}
+
+impl NodeState {
+    /// The active job that holds its lock.
+    pub fn lock_holder(&self) -> Option<&Job> {
+        self.last.as_ref().filter(|job| job.status.is_active())
+    }
+
+    /// The active job of a scan that has not taken the lock.
+    pub fn scanning(&self) -> Option<&Job> {
+        self.scan_job.as_ref().filter(|job| job.status.is_active())
+    }
+
+    /// Both of those.
+    pub fn active_jobs(&self) -> impl Iterator<Item = &Job> {
+        self.lock_holder().into_iter().chain(self.scanning())
+    }
+
+    /// The job that tells how it stands: that of an unfinished scan, or else the latest.
+    pub fn latest(&self) -> Option<&Job> {
+        self.scan_job.as_ref().or(self.last.as_ref())
+    }
+}
+
+/// The datasets that a node found itself to depend on while it ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lineage {
+    /// The logic under which it did. Under other logic they do not count.
+    pub logic: Digest,
+    /// The datasets.
+    pub reads: Vec<String>,
+}
+
+impl Lineage {
+    /// A lineage.
+    pub fn new(logic: Digest, reads: Vec<String>) -> Self {
+        Self { logic, reads }
+    }
+}
+
+/// What a node has been told, and the times that its schedule counts from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Agenda {
+    /// Whether someone has paused it.
+    pub paused: bool,
+    /// When someone asked for a run that it has not had.
+    pub request: Option<Timestamp>,
+    /// When its first job was queued. An interval counts from here, whatever its length becomes.
+    pub anchor: Option<Timestamp>,
+    /// Its last job that was no backfill and no order, and when that ended. Ticks up to then are spent.
+    pub updated: Option<(JobId, Timestamp)>,
+    /// The parts that a backfill has still to load, oldest first.
+    pub backfill: Vec<Window>,
+    /// What backfills have loaded, in order and with neighbours joined.
+    pub loaded: Vec<Window>,
+    /// Its streams that are failing.
+    pub streams: BTreeMap<String, StreamHealth>,
+    /// What it last said that it depends on.
+    pub lineage: Option<Lineage>,
+}
+
+/// An operator's word to a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Control {
+    /// Start no job.
+    Pause,
+    /// Undo a pause.
+    Resume,
+    /// Run now. If a job is active or a request waits, this joins it.
+    Request,
+    /// Forget a request that has not been served.
+    Withdraw,
+    /// Load these parts as well, other than those that are loaded or waiting.
+    Backfill(Vec<Window>),
+    /// Forget that this range is loaded.
+    Unload(Window),
+    /// Forget the failures of this stream, or of all.
+    Reactivate(Option<String>),
+}
+
+impl Agenda {
+    /// `is_active` says whether a job is bringing the node up to date.
+    pub fn obey(&mut self, control: &Control, is_active: bool, now: Timestamp) {
+        match control {
+            Control::Pause | Control::Resume => self.paused = *control == Control::Pause,
+            Control::Request => self.request = self.request.or((!is_active).then_some(now)),
+            Control::Withdraw => self.request = None,
+            Control::Backfill(parts) => {
+                self.backfill.extend(parts);
+                self.backfill.sort_unstable();
+                self.backfill.dedup();
+                self.skip_loaded();
+            }
+            Control::Unload(range) => {
+                let rests = self.loaded.iter().flat_map(|own| {
+                    [
+                        Window::new(own.from, own.to.min(range.from)),
+                        Window::new(own.from.max(range.to), own.to),
+                    ]
+                });
+                self.loaded = rests.filter(|rest| rest.from < rest.to).collect();
+            }
+            Control::Reactivate(name) => {
+                self.streams.retain(|own, _| name.as_ref().is_some_and(|name| name != own))
+            }
+        }
+    }
+
+    /// Takes note of a job that has been queued.
+    pub fn job_queued(&mut self, job: &Job) {
+        self.anchor.get_or_insert(job.queued_at);
+        self.request.take_if(|time| job.spec.cause == Cause::Request(*time));
+    }
+
+    /// Takes note of a job that has ended.
+    pub fn job_ended(&mut self, job: &Job) {
+        match (&job.spec.task, job.error.as_ref().map(JobError::kind)) {
+            (Task::Update | Task::Scan(_), _) => self.updated = job.ended_at.map(|time| (job.id, time)),
+            (Task::Backfill(part), None) => {
+                self.loaded.push(*part);
+                self.loaded.sort_unstable();
+                self.loaded.dedup_by(|later, earlier| {
+                    let touches = later.from <= earlier.to;
+                    earlier.to = if touches { earlier.to.max(later.to) } else { earlier.to };
+                    touches
+                });
+                self.skip_loaded();
+            }
+            (Task::Backfill(_), Some(ErrorKind::Permanent | ErrorKind::Temporary)) => self.backfill.clear(),
+            _ => {}
+        }
+    }
+
+    fn skip_loaded(&mut self) {
+        self.backfill.retain(|part| !self.loaded.iter().any(|loaded| loaded.covers(part)));
+    }
+}

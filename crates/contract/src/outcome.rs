@@ -1,0 +1,47 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, JobStatus, Lineage, Outdated, Schema, Tally, Timestamp};
+
+/// What a successful job did. All of it is committed together with the job's rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The entities that it read from its source or main input.
+    pub read: u64,
+    /// The entities that it delivered outside the store. The store adds those that it changed.
+    pub written: u64,
+    /// The entities that its gates held back.
+    pub quarantined: u64,
+    /// A check's findings.
+    pub tally: Option<Tally>,
+    /// What someone should look at.
+    pub warnings: Vec<String>,
+    /// The state of the outside world that it read or left. The node is due when that is seen to differ.
+    pub observed: Option<Digest>,
+    /// When the result stops holding. The node is then due, though nothing else has changed.
+    pub expires_at: Option<Timestamp>,
+    /// The dataset's schema, if the job sets one. It is stored with the dataset.
+    #[serde(skip)]
+    pub schema: Option<Schema>,
+    /// Where the node's next job should carry on, if the job moves that. It is stored with the node.
+    #[serde(skip)]
+    pub cursor: Option<serde_json::Value>,
+    /// The datasets that the job found itself to depend on, if it says. They are stored with the node.
+    #[serde(skip)]
+    pub lineage: Option<Lineage>,
+    /// Whether the dataset gets a new version even if no row changed, since the job's work is outside the store.
+    #[serde(skip)]
+    pub is_news: bool,
+    /// The noted reads that no longer hold.
+    #[serde(skip)]
+    pub outdated: Outdated,
+}
+
+impl Outcome {
+    /// [`Warning`](JobStatus::Warning) if there is anything to look at.
+    pub fn status(&self) -> JobStatus {
+        let has_findings = self.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty());
+        if has_findings || !self.warnings.is_empty() { JobStatus::Warning } else { JobStatus::Completed }
+    }
+}

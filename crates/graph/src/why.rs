@@ -1,0 +1,139 @@
+//! Follows a plan from a node to the root cause of its being late.
+
+use std::collections::HashMap;
+
+use plimsoll_contract::{JobStatus, NodeState};
+
+use crate::{Action, Dag, Decision, Pause, State, Trigger};
+
+/// Why a node's data is as old as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation<'a> {
+    /// From the node asked about to the one at the root.
+    pub chain: Vec<&'a Decision>,
+    /// What is the matter there.
+    pub cause: String,
+    /// The command that mends it, or that shows what to mend.
+    pub remedy: String,
+}
+
+/// `decisions` is the [plan](crate::plan) for this graph and state. `None` if there is no such node.
+pub fn why<'a>(dag: &Dag, state: &State, decisions: &'a [Decision], name: &str) -> Option<Explanation<'a>> {
+    let (never_run, decision) = (NodeState::default(), |place: usize| decisions.get(place));
+    let state_of = |place: usize| state.nodes.get(&dag.nodes()[place].name).unwrap_or(&never_run);
+    let mut chain = vec![dag.place(name)?];
+    if decision(chain[0])?.action == Action::UpToDate {
+        // Nothing holds it up, so the cause is the first trouble above it, or else its stalest source.
+        chain = path_to_least(dag, chain[0], |place| {
+            let is_fine = decision(place).is_some_and(|own| own.action == Action::UpToDate)
+                && state_of(place).agenda.streams.is_empty();
+            let loaded_at = state_of(place).last_success.as_ref().and_then(|job| job.ended_at);
+            (is_fine, !dag.upstream[place].is_empty(), loaded_at)
+        });
+    }
+    while let Some(last) = chain.last().and_then(|&place| decision(place))
+        && let Some(next) = last.waits_for.as_deref().and_then(|name| dag.place(name)).filter(|next| !chain.contains(next))
+        // A check that is up to date is not at fault: the rows are.
+        && decision(next)?.action != Action::UpToDate
+    {
+        chain.push(next);
+    }
+    let root = *chain.last()?;
+    let (cause, remedy) = diagnose(decision(root)?, &dag.nodes()[root].trigger, state_of(root));
+    Some(Explanation { chain: chain.into_iter().filter_map(decision).collect(), cause, remedy })
+}
+
+/// From `start` to the node at or above it with the least rank. Of equals it takes the nearest.
+fn path_to_least<R: Ord>(dag: &Dag, start: usize, rank: impl Fn(usize) -> R) -> Vec<usize> {
+    let (mut found, mut readers, mut next) = (vec![start], HashMap::new(), 0);
+    while let Some(&place) = found.get(next) {
+        for &input in &dag.upstream[place] {
+            readers.entry(input).or_insert_with(|| {
+                found.push(input);
+                place
+            });
+        }
+        next += 1;
+    }
+    let least = found.into_iter().min_by_key(|&place| rank(place));
+    let mut path = Vec::from_iter(std::iter::successors(least, |place| readers.get(place).copied()));
+    path.reverse();
+    path
+}
+
+fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (String, String) {
+    let Decision { node, reason, .. } = decision;
+    let (sync, job) = (format!("plimsoll sync {node}"), state.active_jobs().next().or(state.latest()));
+    let next = decision.due_at.map(|time| format!("; it runs next at {time:.0}")).unwrap_or_default();
+    match (&decision.action, job) {
+        (Action::Failed, Some(job)) => (
+            format!(
+                "job {} of {node} {}: {reason}{next}",
+                job.id,
+                if job.status == JobStatus::Canceled { "was canceled" } else { "failed" }
+            ),
+            sync,
+        ),
+        (Action::Paused(Pause::Ordered), _) => {
+            (format!("{node} is paused"), format!("plimsoll resume {node}"))
+        }
+        (Action::Paused(pause), _) => {
+            (format!("{node} is paused ({pause}): {reason}; edit the project file"), "plimsoll run".into())
+        }
+        (Action::Blocked, _) => match (&decision.waits_for, reason.rsplit('`').nth(1)) {
+            (Some(check), _) => (
+                format!("the gate of {node} is shut: {reason}"),
+                format!("plimsoll violations {check} --new"),
+            ),
+            (None, command) => (format!("{node} is blocked: {reason}"), command.map_or(sync, String::from)),
+        },
+        (Action::Running, Some(job)) if job.status == JobStatus::Queued && job.not_before.is_none() => (
+            format!(
+                "job {} of {node} has waited for a worker on the {} queue since {:.0}",
+                job.id,
+                job.spec.queue(),
+                job.queued_at
+            ),
+            "plimsoll run".into(),
+        ),
+        (Action::Running, Some(job)) => {
+            (format!("{node} is at work: {reason}"), format!("plimsoll jobs {}", job.id))
+        }
+        (Action::NotDue, _) => (format!("{node} is behind, and not due: {reason}"), sync),
+        (Action::UpToDate, _) => {
+            match state.agenda.streams.iter().max_by_key(|(_, health)| health.failures) {
+                Some((stream, health)) => {
+                    let remedy = if health.stopped_until().is_some() {
+                        format!("plimsoll resume {node} && {sync}")
+                    } else {
+                        sync
+                    };
+                    (
+                        format!(
+                            "the stream `{stream}` of {node} has failed {} times in a row: {}",
+                            health.failures, health.error
+                        ),
+                        remedy,
+                    )
+                }
+                None => {
+                    let ended_at =
+                        state.last_success.as_ref().and_then(|job| job.ended_at).unwrap_or_default();
+                    let rule = if trigger.follows_upstream() {
+                        String::new()
+                    } else {
+                        format!(", and its trigger is {trigger}")
+                    };
+                    (
+                        format!(
+                            "nothing is held up; the oldest source, {node}, last loaded at {ended_at:.0}{rule}{next}"
+                        ),
+                        sync,
+                    )
+                }
+            }
+        }
+        _ => (format!("{node} is due, and nothing has started it: {reason}"), "plimsoll run".into()),
+    }
+}

@@ -1,0 +1,226 @@
+//! Whether one node is due, whatever stands in its way.
+
+use std::collections::BTreeMap;
+
+use plimsoll_contract::{
+    Cause, Digest, ErrorKind, Job, JobSpec, NodeState, Period, Task, Timestamp, Version,
+};
+
+use crate::state::Step;
+use crate::{Action, Node, Pace, Trigger};
+
+pub(crate) type Inputs = BTreeMap<String, Version>;
+
+/// So many interrupted jobs in a row are replaced at once. After that the work itself may be what kills its process.
+const PROMPT_RECOVERIES: u32 = 3;
+const FIRST_REST_SECONDS: u32 = 300;
+const LONGEST_REST_SECONDS: u32 = 3600;
+
+/// One node, as the plan finds it.
+pub(crate) struct Subject<'a> {
+    pub(crate) node: &'a Node,
+    pub(crate) state: &'a NodeState,
+    /// Each node upstream, with its current version.
+    pub(crate) inputs: Vec<(&'a str, Version)>,
+    pub(crate) observed: Option<&'a Digest>,
+    pub(crate) pace: Pace,
+    pub(crate) now: Timestamp,
+    /// The latest tick that may be due.
+    pub(crate) horizon: Timestamp,
+}
+
+impl Subject<'_> {
+    pub(crate) fn spec(&self, cause: Cause, reason: impl Into<String>) -> JobSpec {
+        let inputs = self.inputs.iter().map(|&(name, version)| (name.to_owned(), version)).collect();
+        let mut spec = JobSpec::new(&self.node.name, self.node.logic.clone(), inputs, reason);
+        spec.failures = self.failed_job().map_or(0, |job| job.spec.failures.saturating_add(1));
+        (spec.cause, spec.observed) = (cause, self.observed.cloned());
+        spec
+    }
+
+    /// The inputs whose versions differ from these.
+    pub(crate) fn changed_since(&self, before: &Inputs) -> impl Iterator<Item = &str> {
+        self.inputs
+            .iter()
+            .filter(move |(name, version)| before.get(*name) != Some(version))
+            .map(|(name, _)| *name)
+    }
+
+    /// The same in words.
+    pub(crate) fn changes(&self, before: &Inputs) -> Option<String> {
+        let changed = Vec::from_iter(self.changed_since(before));
+        (!changed.is_empty()).then(|| format!("{} changed", changed.join(", ")))
+    }
+
+    /// Whether its last success used its present logic and inputs, and has not expired.
+    pub(crate) fn is_current(&self) -> bool {
+        self.state.last_success.as_ref().is_some_and(|job| {
+            job.spec.logic == self.node.logic
+                && self.changed_since(&job.spec.inputs).next().is_none()
+                && job.outcome.expires_at.is_none_or(|time| self.now < time)
+        })
+    }
+
+    /// Its latest job, if that ended without success and no new scan has been asked for since.
+    pub(crate) fn failed_job(&self) -> Option<&Job> {
+        let is_requeued = self.state.history.active.as_ref().is_some_and(|scan| scan.start.is_none());
+        let latest = if self.node.scans.is_some() {
+            self.state.latest().filter(|_| !is_requeued)
+        } else {
+            self.state.last.as_ref()
+        };
+        latest.filter(|job| job.failure().is_some())
+    }
+
+    fn is_manual(&self) -> bool {
+        matches!(self.node.trigger, Trigger::Manual)
+    }
+
+    /// The first tick that its jobs have not spent.
+    fn next_tick(&self) -> Option<Timestamp> {
+        let Trigger::Schedule(schedule) = &self.node.trigger else { return None };
+        let (_, since) = self.state.agenda.updated.or(self
+            .state
+            .last
+            .as_ref()
+            .and_then(|job| Some((job.id, job.ended_at?))))?;
+        schedule.next_after(since, self.state.agenda.anchor.unwrap_or(since))
+    }
+
+    /// Whether what it sees outside can make it due.
+    fn heeds_looks(&self) -> bool {
+        self.node.trigger.follows_upstream()
+            || self.node.is_source && !self.is_manual() && matches!(self.pace, Pace::Run(_))
+    }
+
+    /// Set while its failure stands: nothing has changed that could mend it, and it is not time to try again.
+    pub(crate) fn failure(&self) -> Option<Step> {
+        let (job, agenda) = (self.failed_job()?, &self.state.agenda);
+        let error = job.failure()?;
+        let rest = |first: u32, doublings: u32| {
+            Period::seconds(first.saturating_mul(1 << doublings.min(20)).min(LONGEST_REST_SECONDS))
+        };
+        let rest = match error.kind() {
+            ErrorKind::Interrupted => Some(
+                job.spec
+                    .failures
+                    .checked_sub(PROMPT_RECOVERIES)
+                    .map_or(Period::default(), |more| rest(1, more)),
+            ),
+            ErrorKind::Temporary
+                if self.node.trigger.follows_upstream() || matches!(job.spec.task, Task::Scan(_)) =>
+            {
+                Some(rest(FIRST_REST_SECONDS, job.spec.failures))
+            }
+            _ => None,
+        };
+        let (rested, tick) = (rest.zip(job.ended_at).map(|(rest, end)| rest.after(end)), self.next_tick());
+        let is_time =
+            rested.is_some_and(|time| time <= self.now) || tick.is_some_and(|time| time <= self.horizon);
+        let has_changed = job.spec.logic != self.node.logic
+            || matches!(self.pace, Pace::Run(after) if job.id <= after)
+            || self.node.trigger.follows_upstream() && self.changed_since(&job.spec.inputs).next().is_some()
+            || self.heeds_looks() && self.observed.is_some() && self.observed != job.spec.observed.as_ref();
+        let is_asked =
+            agenda.request.is_some() || !agenda.backfill.is_empty() && error.kind() != ErrorKind::Interrupted;
+        let stands = !(is_asked || has_changed && !self.is_manual() || is_time);
+        stands
+            .then(|| Step::new(Action::Failed, error.to_string()).until(rested.into_iter().chain(tick).min()))
+    }
+
+    /// Given that no failure stands. A backfill and routine jobs take turns.
+    pub(crate) fn wish(&self) -> Step {
+        let was_part = |job: &Job| matches!(job.spec.task, Task::Backfill(_));
+        let routine = self.routine();
+        let is_routines_turn = routine.as_ref().is_ok_and(|spec| spec.cause != Cause::Retry)
+            && self.state.last.as_ref().is_some_and(was_part);
+        match self.state.agenda.backfill.first().filter(|_| !is_routines_turn) {
+            Some(&part) => {
+                let mut spec = self.spec(Cause::Backfill, format!("backfill from {part}"));
+                spec.task = Task::Backfill(part);
+                Step::run(spec)
+            }
+            None => routine.map_or_else(|idle| *idle, Step::run),
+        }
+    }
+
+    fn routine(&self) -> Result<JobSpec, Box<Step>> {
+        let (agenda, tick) = (&self.state.agenda, self.next_tick());
+        let retry = self.failed_job().map(|job| match job.failure().map(|error| error.kind()) {
+            Some(ErrorKind::Interrupted) => format!("job {} was interrupted", job.id),
+            _ => format!("job {} {}", job.id, job.status),
+        });
+        let idle = |reason: &str| {
+            let step = if self.is_current() {
+                Step::new(Action::UpToDate, "up to date")
+            } else {
+                Step::new(Action::NotDue, reason)
+            };
+            let expiry = self
+                .state
+                .last_success
+                .as_ref()
+                .and_then(|job| job.outcome.expires_at)
+                .filter(|&time| time > self.now);
+            let idle = Box::new(step.until(tick.into_iter().chain(expiry).min()));
+            retry.as_ref().map(|reason| self.spec(Cause::Retry, reason)).ok_or(idle)
+        };
+        if let Some(time) = agenda.request {
+            return Ok(self.spec(Cause::Request(time), "it was asked to"));
+        }
+        if self.is_manual() {
+            return idle("its trigger is manual");
+        }
+        if let Some(time) = tick.filter(|&time| time <= self.horizon) {
+            return Ok(self.spec(Cause::Schedule(time), format!("it was scheduled for {time:.0}")));
+        }
+        let Some(success) = self.state.last_success.as_ref().filter(|_| agenda.updated.is_some()) else {
+            return Ok(retry.map_or_else(
+                || self.spec(Cause::Logic, "first run"),
+                |reason| self.spec(Cause::Retry, reason),
+            ));
+        };
+        if success.spec.logic != self.node.logic {
+            return Ok(self.spec(Cause::Logic, "its options or rules changed"));
+        }
+        let lacking = self.without_news(&success.spec.inputs);
+        if let Some(changes) = self
+            .changes(&success.spec.inputs)
+            .filter(|_| self.node.trigger.follows_upstream() && lacking.is_none())
+        {
+            return Ok(self.spec(Cause::Upstream, changes));
+        }
+        if let Some(time) = success.outcome.expires_at.filter(|&time| time <= self.now) {
+            return Ok(self.spec(Cause::Deadline(time), format!("its result expired at {time:.0}")));
+        }
+        if retry.is_none() && self.heeds_looks() {
+            let is_unlooked =
+                matches!((self.pace, agenda.updated), (Pace::Run(after), Some((job, _))) if job <= after);
+            match (self.observed, &success.outcome.observed) {
+                (Some(seen), left) if Some(seen) != left.as_ref() => {
+                    return Ok(self.spec(Cause::Look, "its files changed"));
+                }
+                (None, None) if is_unlooked && self.node.is_source => {
+                    return Ok(self.spec(Cause::Look, "a run looks at every source"));
+                }
+                _ => {}
+            }
+        }
+        match (lacking, tick) {
+            (Some(dataset), _) => idle(&format!("waits for new data from {dataset}")),
+            (_, Some(tick)) => idle(&format!("it is scheduled for {tick:.0}")),
+            _ => idle("its schedule has no more ticks"),
+        }
+    }
+
+    /// Under `all_upstreams`, an input that has no news. A flipped verdict is news.
+    pub(crate) fn without_news(&self, before: &Inputs) -> Option<&str> {
+        let Trigger::AllUpstreams = self.node.trigger else { return None };
+        let changed = std::collections::HashSet::<&str>::from_iter(self.changed_since(before));
+        let stale = self.node.inputs.iter().find(|input| {
+            !changed.contains(input.dataset.as_str())
+                && input.gate.as_ref().is_none_or(|gate| !changed.contains(gate.check.as_str()))
+        });
+        stale.map(|input| input.dataset.as_str())
+    }
+}

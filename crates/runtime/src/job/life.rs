@@ -1,0 +1,48 @@
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use plimsoll_contract::JobError;
+use plimsoll_store::LOG_LINES;
+
+/// What passes between a handler's threads and whoever keeps its lease.
+#[derive(Default)]
+pub(crate) struct Life {
+    has_stirred: AtomicBool,
+    must_stop: AtomicBool,
+    lines: Mutex<VecDeque<String>>,
+}
+
+impl Life {
+    /// A sign of life. It fails if the job is to stop.
+    pub(crate) fn stir(&self) -> Result<(), JobError> {
+        self.has_stirred.store(true, Ordering::Relaxed);
+        if self.must_stop() { Err(JobError::interrupted("the job was stopped")) } else { Ok(()) }
+    }
+
+    pub(crate) fn must_stop(&self) -> bool {
+        self.must_stop.load(Ordering::Relaxed)
+    }
+
+    /// Since the last call.
+    pub(crate) fn has_stirred(&self) -> bool {
+        self.has_stirred.swap(false, Ordering::Relaxed)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.must_stop.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn log(&self, line: String) {
+        self.has_stirred.store(true, Ordering::Relaxed);
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        if lines.len() == LOG_LINES {
+            lines.pop_front();
+        }
+        lines.push_back(line);
+    }
+
+    pub(crate) fn take_lines(&self) -> Vec<String> {
+        std::mem::take(&mut *self.lines.lock().unwrap_or_else(PoisonError::into_inner)).into()
+    }
+}

@@ -1,0 +1,189 @@
+//! Keeps what a plan is made from up to date, and carries out those of its decisions that need no worker.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use plimsoll_contract::{Digest, Job, JobId, JobSpec, Lineage, Revision, Timestamp};
+use plimsoll_graph::{Action, Dag, Decision, State, plan};
+use plimsoll_store::{Store, StoreError};
+use tokio::task::{JoinError, spawn_blocking};
+
+use crate::{Handler, Look, Project};
+
+/// Why a run could not go on. A job that fails is not one of these: see [`RunReport`](crate::RunReport).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The node was due again after each of many jobs.
+    #[error("{0} keeps falling due; is another process running a different project file on this store?")]
+    Unsettled(String),
+    /// The node has not succeeded under its present options and rules.
+    #[error("{0} has not run under its present options and rules; try `plimsoll run`")]
+    NotCurrent(String),
+    /// A task panicked, or the async runtime is shutting down.
+    #[error("the run was cut short: {0}")]
+    Aborted(String),
+}
+
+impl From<JoinError> for RunError {
+    fn from(error: JoinError) -> Self {
+        Self::Aborted(error.to_string())
+    }
+}
+
+/// What to do about each node, and what that follows from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The graph, with the nodes' lineage.
+    pub dag: Arc<Dag>,
+    /// The state.
+    pub state: State,
+    /// A decision for each node, in the graph's order.
+    pub decisions: Vec<Decision>,
+}
+
+impl Plan {
+    /// The plan for a project that has never run.
+    pub fn first(project: &Project, now: Timestamp) -> Self {
+        let (dag, state) = (project.dag_with(&BTreeMap::new()), State::default());
+        Self { decisions: plan(&dag, &state, now), dag, state }
+    }
+}
+
+pub(crate) struct Planner {
+    pub(crate) project: Arc<Project>,
+    store: Arc<dyn Store>,
+    pub(crate) state: State,
+    pub(crate) dag: Arc<Dag>,
+    /// The nodes to plan for, with all that they depend on, if not every node.
+    goal: Option<Goal>,
+    revision: Revision,
+    lineage: BTreeMap<String, Lineage>,
+    /// The job after which each node has looked outside. A look holds until the node has another.
+    pub(crate) looked: HashMap<String, JobId>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Goal {
+    pub(crate) nodes: Vec<String>,
+    pub(crate) with_downstream: bool,
+}
+
+impl Planner {
+    pub(crate) fn new(project: Arc<Project>, store: Arc<dyn Store>, goal: Option<Goal>) -> Self {
+        let (lineage, looked) = Default::default();
+        let dag = Self::graph(&project, &lineage, goal.as_ref());
+        Self {
+            project,
+            store,
+            state: State::default(),
+            dag,
+            goal,
+            revision: Revision::default(),
+            lineage,
+            looked,
+        }
+    }
+
+    fn graph(project: &Project, lineage: &BTreeMap<String, Lineage>, goal: Option<&Goal>) -> Arc<Dag> {
+        let whole = project.dag_with(lineage);
+        match goal {
+            None => whole,
+            Some(Goal { nodes, with_downstream: false }) => Arc::new(whole.leading_to(nodes)),
+            Some(Goal { nodes, .. }) => Arc::new(whole.leading_to(&whole.following_from(nodes))),
+        }
+    }
+
+    pub(crate) fn set_project(&mut self, project: Arc<Project>) {
+        (self.dag, self.project) = (Self::graph(&project, &self.lineage, self.goal.as_ref()), project);
+        self.looked.clear();
+        self.state.observed.clear();
+    }
+
+    /// Reads what has changed in the store. Returns whether anything has.
+    pub(crate) async fn refresh(&mut self) -> Result<bool, RunError> {
+        let since = self.revision;
+        let changed = on_store(&self.store, move |store| {
+            if store.revision()? == since { Ok(HashMap::new()) } else { store.nodes(since) }
+        })
+        .await?;
+        let (has_changed, mut is_rewired) = (!changed.is_empty(), false);
+        for (name, node) in changed {
+            self.revision = self.revision.max(node.revision);
+            if let Some(lineage) =
+                node.agenda.lineage.as_ref().filter(|&own| self.lineage.get(&name) != Some(own))
+            {
+                self.lineage.insert(name.clone(), lineage.clone());
+                is_rewired = true;
+            }
+            if self.looked.get(&name) != node.last.as_ref().map(|job| &job.id) {
+                self.looked.remove(&name);
+                self.state.observed.remove(&name);
+            }
+            self.state.nodes.insert(name, node);
+        }
+        if is_rewired {
+            self.dag = Self::graph(&self.project, &self.lineage, self.goal.as_ref());
+        }
+        Ok(has_changed)
+    }
+
+    pub(crate) fn plan(&self, now: Timestamp) -> Vec<Decision> {
+        plan(&self.dag, &self.state, now)
+    }
+
+    /// The node's latest job, if it has ended.
+    pub(crate) fn ended_job(&self, node: &str) -> Option<&Job> {
+        self.state.nodes.get(node)?.last.as_ref().filter(|job| !job.status.is_active())
+    }
+
+    /// Notes what a node saw after a job, unless it has had another since. Returns whether that is news.
+    pub(crate) fn note_look(&mut self, node: &str, after: JobId, seen: Option<Digest>) -> bool {
+        if self.ended_job(node).is_none_or(|job| job.id != after) {
+            return false;
+        }
+        self.looked.insert(node.into(), after);
+        seen.is_some_and(|seen| self.state.observed.insert(node.into(), seen.clone()) != Some(seen))
+    }
+
+    /// Deploys, queues a scan or withdraws a job, if that is the decision. The plan is then out of date.
+    pub(crate) async fn prepare(&self, decision: &Decision) -> Result<bool, RunError> {
+        if !matches!(decision.action, Action::Deploy(_) | Action::Enqueue | Action::Withdraw(_)) {
+            return Ok(false);
+        }
+        let (target, decision) =
+            (self.dag.node(&decision.node).and_then(|node| node.scan_target()), decision.clone());
+        on_store(&self.store, move |store| match (decision.action, target) {
+            (Action::Deploy(release), _) => store.deploy(&decision.node, &release),
+            (Action::Withdraw(job), _) => store.withdraw(job, &decision.reason),
+            (_, target) => {
+                target.map_or(Ok(()), |target| store.enqueue_scan(&decision.node, &target).map(drop))
+            }
+        })
+        .await
+        .map(|()| true)
+    }
+
+    /// `None` if the node has changed since it was planned.
+    pub(crate) async fn enqueue(&self, spec: JobSpec) -> Result<Option<Job>, RunError> {
+        let seen = self.state.nodes.get(&spec.node).map(|node| node.revision).unwrap_or_default();
+        on_store(&self.store, move |store| store.enqueue(&spec, seen)).await
+    }
+}
+
+/// No success has observed the empty digest, so a node that cannot look falls due, and its job says what is wrong.
+pub(crate) async fn observe(handler: Arc<dyn Handler>, look: Look) -> Option<Digest> {
+    tokio::spawn(handler.observe(look)).await.ok().and_then(Result::ok).unwrap_or(Some(Digest::default()))
+}
+
+pub(crate) async fn on_store<T: Send + 'static>(
+    store: &Arc<dyn Store>,
+    work: impl FnOnce(&dyn Store) -> Result<T, StoreError> + Send + 'static,
+) -> Result<T, RunError> {
+    let store = Arc::clone(store);
+    Ok(spawn_blocking(move || work(&*store)).await??)
+}

@@ -1,0 +1,294 @@
+//! Reads `plimsoll.yaml`.
+
+mod error;
+mod live;
+mod node;
+mod settings;
+mod snapshot;
+mod wiring;
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use error::ProjectError;
+pub use live::LiveProject;
+use node::Declared;
+use plimsoll_contract::{Clock, Digest, Lineage};
+use plimsoll_graph::{Dag, Input};
+use plimsoll_invalidation::Zone;
+use plimsoll_store::{Retention, SqliteStore, Store, StoreError};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+pub(crate) use settings::{Limits, Workers};
+pub(crate) use snapshot::{Gatherer, Snapshot};
+pub use wiring::resolve;
+
+use crate::registry::Section;
+use crate::yaml::{Fault, Variables, Yaml};
+use crate::{Handler, Product, Registry, Setup, Table, suggestion};
+
+const FILE_NAME: &str = "plimsoll.yaml";
+const HEADER_KEYS: [&str; 7] = ["name", "account", "namespace", "store", "retention", "workers", "nodes"];
+
+/// A project file, with a handler made for each node and the graph inferred from them.
+pub struct Project {
+    name: String,
+    account: String,
+    store: PathBuf,
+    dag: Arc<Dag>,
+    nodes: HashMap<String, Declared>,
+    tables: BTreeMap<String, Table>,
+    sections: BTreeMap<String, Section>,
+    retention: Retention,
+    pub(crate) workers: Workers,
+    pub(crate) snapshot: Snapshot,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    name: String,
+    account: Option<String>,
+    namespace: Option<String>,
+    store: Option<String>,
+    #[serde(default)]
+    retention: Retention,
+    #[serde(default)]
+    workers: Workers,
+    #[serde(rename = "nodes")]
+    _nodes: IgnoredAny,
+}
+
+impl Project {
+    /// Reads a project file, or the `plimsoll.yaml` of a folder. `${VAR}` comes from the environment.
+    ///
+    /// # Errors
+    /// If the file, or a file of rules that it names, is missing or wrong. A node that cannot be connected is no error:
+    /// it is paused.
+    pub fn load(path: impl AsRef<Path>, registry: &Registry) -> Result<Self, ProjectError> {
+        Self::gather(path.as_ref(), registry, &Gatherer::default())
+    }
+
+    /// Makes a project of text that stands for `file`, with `variables` for the environment.
+    ///
+    /// # Errors
+    /// As [`load`](Self::load).
+    pub fn parse(
+        file: &Path,
+        text: &str,
+        registry: &Registry,
+        variables: Variables<'_>,
+    ) -> Result<Self, ProjectError> {
+        Self::build(file, text, registry, variables, &Gatherer::default())
+    }
+
+    fn gather(path: &Path, registry: &Registry, gatherer: &Gatherer) -> Result<Self, ProjectError> {
+        let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+        let file = file.strip_prefix(".").unwrap_or(&file);
+        Self::build(file, &gatherer.read_text(file)?, registry, &|name| env::var(name).ok(), gatherer)
+    }
+
+    pub(crate) fn restore(snapshot: &Snapshot, registry: &Registry) -> Result<Self, ProjectError> {
+        let gatherer = Gatherer { snapshot: snapshot.clone().into(), ..Gatherer::default() };
+        Self::build(
+            &snapshot.file,
+            &snapshot.text,
+            registry,
+            &|name| snapshot.variables.get(name).cloned(),
+            &gatherer,
+        )
+    }
+
+    fn build(
+        file: &Path,
+        text: &str,
+        registry: &Registry,
+        variables: Variables<'_>,
+        gatherer: &Gatherer,
+    ) -> Result<Self, ProjectError> {
+        let root = Yaml::parse(text, &|name| gatherer.variable(name, variables))
+            .map_err(|fault| fault.in_file(file))?;
+        let sections = read_sections(&root, registry).map_err(|fault| fault.in_file(file))?;
+        let header: Header = root.read().map_err(|fault| fault.in_file(file))?;
+        let error = |keys: &[&str], cause: String| root.fault_at(keys, cause).in_file(file);
+        let folder = file.parent().unwrap_or(Path::new(""));
+
+        let slug = header.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        let namespace = header.namespace.unwrap_or_else(|| format!("urn:plimsoll:{slug}:"));
+        let is_iri =
+            namespace.contains(':') && !namespace.contains(|c: char| c <= ' ' || "<>\"{}|^`\\".contains(c));
+        if !is_iri || !namespace.ends_with(['/', '#', ':', '_']) {
+            return Err(error(
+                &["namespace"],
+                "the namespace must be an IRI that ends with `/`, `#`, `:` or `_`".into(),
+            ));
+        }
+        let store = header.store.unwrap_or_else(|| ".plimsoll/state.db".into());
+        if store.contains("://") || store.is_empty() {
+            return Err(error(&["store"], "the store must be the path of a SQLite file".into()));
+        }
+
+        let mut declared = Vec::new();
+        for (key, node) in
+            root.get("nodes").map_or(Ok(&[][..]), Yaml::entries).map_err(|fault| fault.in_file(file))?
+        {
+            let name = key.text().unwrap_or_default();
+            if name.contains('/') {
+                return Err(error(
+                    &["nodes", name],
+                    format!("`{name}` would write another account's data, and accounts share nothing"),
+                ));
+            }
+            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') {
+                return Err(error(
+                    &["nodes", name],
+                    format!("`{name}` cannot name a node: use letters, digits, `_` and `-`"),
+                ));
+            }
+
+            let setup = Setup {
+                file,
+                folder,
+                namespace: &namespace,
+                sections: &sections,
+                gatherer,
+                zone: &Zone::default(),
+                options: node,
+            };
+            declared.push(node::declare(name, setup, registry)?);
+        }
+        let tables = wiring::tables(&declared);
+        let dag =
+            wiring::connect(&declared, &tables, &|keys, cause| error(&[&["nodes"], keys].concat(), cause))?;
+        Ok(Self {
+            account: header.account.unwrap_or_else(|| header.name.clone()),
+            name: header.name,
+            store: folder.join(store),
+            dag: Arc::new(dag),
+            nodes: declared.into_iter().map(|node| (node.name.clone(), node)).collect(),
+            tables,
+            sections,
+            retention: header.retention,
+            workers: header.workers,
+            snapshot: Snapshot::of(file, text, gatherer),
+        })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its graph, as the file declares it. A [plan](crate::Plan) has the one with the nodes' lineage added.
+    pub fn dag(&self) -> &Dag {
+        &self.dag
+    }
+
+    /// Its graph, with an edge from each dataset that a node has said that it reads.
+    pub(crate) fn dag_with(&self, lineage: &BTreeMap<String, Lineage>) -> Arc<Dag> {
+        if lineage.is_empty() {
+            return Arc::clone(&self.dag);
+        }
+        let mut nodes = self.dag.nodes().to_vec();
+        for node in &mut nodes {
+            let reads = lineage
+                .get(&node.name)
+                .filter(|lineage| lineage.logic == node.logic)
+                .into_iter()
+                .flat_map(|lineage| &lineage.reads);
+            let known = node.upstream();
+            let added = Vec::from_iter(
+                reads
+                    .filter(|&name| *name != node.name && !known.contains(name.as_str()))
+                    .map(|name| Input::new(name, None)),
+            );
+            node.inputs.extend(added);
+        }
+        Arc::new(Dag::new(nodes))
+    }
+
+    /// The key that names a node's handler, such as `source`.
+    pub fn kind(&self, node: &str) -> Option<&str> {
+        Some(&self.nodes.get(node)?.kind)
+    }
+
+    /// What a node's dataset holds.
+    pub fn product(&self, node: &str) -> Option<&Product> {
+        Some(&self.nodes.get(node)?.description.product)
+    }
+
+    /// Its tables, by name.
+    pub fn tables(&self) -> &BTreeMap<String, Table> {
+        &self.tables
+    }
+
+    /// A node's handler, if it is of this type.
+    pub fn handler_as<H: Handler>(&self, node: &str) -> Option<&H> {
+        (&*self.nodes.get(node)?.handler as &dyn Any).downcast_ref()
+    }
+
+    /// A [registered](Registry::register_section) section, if the file has it.
+    pub fn section<T: Any>(&self, name: &str) -> Option<&T> {
+        self.sections.get(name)?.downcast_ref()
+    }
+
+    /// Whether its store has been made.
+    pub fn has_store(&self) -> bool {
+        self.store.exists()
+    }
+
+    /// Opens the project's account in its store, which is made if it is missing.
+    ///
+    /// # Errors
+    /// If the store cannot be opened.
+    pub fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, StoreError> {
+        Ok(Arc::new(SqliteStore::open(&self.store, &self.account, clock)?.with_retention(self.retention)))
+    }
+
+    /// A node's time zone.
+    pub fn zone(&self, node: &str) -> Option<&Zone> {
+        Some(&self.nodes.get(node)?.zone)
+    }
+
+    /// Whether a node can load the past, a part at a time.
+    pub fn backfills(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.description.backfills)
+    }
+
+    pub(crate) fn handler(&self, node: &str) -> Option<Arc<dyn Handler>> {
+        Some(Arc::clone(&self.nodes.get(node)?.handler))
+    }
+
+    pub(crate) fn limits(&self, node: &str) -> Limits {
+        self.nodes.get(node).map(|node| node.limits).unwrap_or_default()
+    }
+
+    /// What no running process can change: its store and its account.
+    pub(crate) fn home(&self) -> (PathBuf, &str) {
+        (resolve(&self.store), &self.account)
+    }
+
+    /// The folder that holds the scratch folders of a node's jobs.
+    pub(crate) fn scratch(&self, node: &str) -> PathBuf {
+        let mut folder = resolve(&self.store).into_os_string();
+        folder.push("-scratch");
+        Path::new(&folder).join(Digest::of([&self.account, node]).as_str())
+    }
+}
+
+/// Refuses unknown top-level keys too.
+fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Section>, Fault> {
+    let mut sections = BTreeMap::new();
+    for (key, section) in root.entries()? {
+        let key = key.text().unwrap_or_default();
+        if let Some(read) = registry.sections.get(key) {
+            sections.insert(key.into(), read(section)?);
+        } else if !HEADER_KEYS.contains(&key) {
+            let known = HEADER_KEYS.into_iter().chain(registry.sections.keys().map(String::as_str));
+            return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known))));
+        }
+    }
+    Ok(sections)
+}

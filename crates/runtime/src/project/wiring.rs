@@ -1,0 +1,224 @@
+//! Infers the graph from what handlers say they read, and refuses wiring that could pass bad rows or lose data.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Component, Path, PathBuf};
+
+use plimsoll_contract::Digest;
+use plimsoll_graph::{Dag, Input, Node, OnFailure, Pause, Trigger};
+
+use super::node::Declared;
+use crate::{Product, ProjectError, Table, suggestion};
+
+/// Makes an error at some nested keys under `nodes`.
+type Blame<'a> = &'a dyn Fn(&[&str], String) -> ProjectError;
+
+pub(super) fn tables(declared: &[Declared]) -> BTreeMap<String, Table> {
+    let mut tables = BTreeMap::new();
+    for node in declared {
+        if let Product::Table(table) = &node.description.product {
+            tables.insert(node.name.clone(), table.clone());
+        }
+    }
+    for node in declared {
+        if let Product::Verdicts(dataset) = &node.description.product
+            && let Some(table) = tables.get_mut(dataset)
+        {
+            table.checks.push(node.name.clone());
+        }
+    }
+    tables
+}
+
+pub(super) fn connect(
+    declared: &[Declared],
+    tables: &BTreeMap<String, Table>,
+    blame: Blame<'_>,
+) -> Result<Dag, ProjectError> {
+    let products: BTreeMap<&str, &Product> =
+        declared.iter().map(|node| (node.name.as_str(), &node.description.product)).collect();
+    let (mut clashes, mut nodes) = (check_files(declared, blame)?, Vec::new());
+    for node in declared {
+        let unknown = check_names(node, &products, tables, blame)?;
+        if let Some((option, cause)) = node.handler.objection(tables) {
+            return Err(blame(&[&node.name, &node.kind, option], cause));
+        }
+        let mut inputs = node.inputs.clone();
+        for dataset in &node.description.reads {
+            inputs.entry(dataset.clone()).or_default();
+        }
+        if inputs.is_empty() && matches!(node.trigger, Trigger::AllUpstreams) {
+            return Err(blame(
+                &[&node.name, "trigger"],
+                format!("`{}` has no inputs to wait for", node.name),
+            ));
+        }
+        let inputs = inputs.into_iter().map(|(dataset, gate)| Input::new(dataset, gate)).collect();
+        let mut wired = Node::new(&node.name, node.logic.clone(), inputs);
+        (wired.scans, wired.trigger) = (node.description.scans.clone(), node.trigger.clone());
+        wired.is_source |= node.description.is_source;
+        let faults =
+            [(Pause::DuplicateProducer, clashes.remove(node.name.as_str())), (Pause::UnknownInput, unknown)];
+        let fault = faults.into_iter().find_map(|(pause, error)| Some((pause, error?.to_string())));
+        wired.paused =
+            fault.or(node.paused.then(|| (Pause::Declared, "the project file says `paused: true`".into())));
+        nodes.push(wired);
+    }
+    add_context(declared, tables, &mut nodes);
+    for node in &mut nodes {
+        let datasets = node.inputs.iter().map(|input| input.dataset.as_str());
+        node.logic = Digest::of([node.logic.as_str()].into_iter().chain(datasets));
+    }
+    Ok(Dag::new(nodes))
+}
+
+/// An input that no node writes is no error, since that node may come. It is returned.
+fn check_names(
+    node: &Declared,
+    products: &BTreeMap<&str, &Product>,
+    tables: &BTreeMap<String, Table>,
+    blame: Blame<'_>,
+) -> Result<Option<ProjectError>, ProjectError> {
+    let (name, mut unknown) = (node.name.as_str(), None);
+    let crossing =
+        |other: &str| format!("`{other}` names another account's data, and accounts share nothing");
+    let references = tables.get(name).into_iter().flat_map(|table| table.references.values());
+    let inputs = node
+        .description
+        .reads
+        .iter()
+        .map(|dataset| (dataset, node.kind.as_str()))
+        .chain(node.inputs.keys().map(|dataset| (dataset, "inputs")));
+    let named = inputs
+        .map(|(dataset, key)| (dataset, key, true))
+        .chain(references.map(|dataset| (dataset, node.kind.as_str(), false)));
+    for (dataset, key, is_input) in named.filter(|(dataset, ..)| !tables.contains_key(*dataset)) {
+        let error = |cause| blame(&[name, key, dataset], cause);
+        match products.get(dataset.as_str()) {
+            Some(Product::Verdicts(_)) => {
+                return Err(error(format!(
+                    "`{dataset}` is a check, not a dataset of rows; to use its verdicts, name it in a `gate`"
+                )));
+            }
+            // Such an input only puts the two in order.
+            Some(_) if key == "inputs" && !node.description.reads.contains(dataset) => {}
+            Some(_) => return Err(error(format!("`{dataset}` makes no dataset"))),
+            None if dataset.contains('/') => return Err(error(crossing(dataset))),
+            None => {
+                let error = error(format!(
+                    "there is no dataset `{dataset}`; {}",
+                    suggestion(dataset, tables.keys().map(String::as_str))
+                ));
+                if !is_input {
+                    return Err(error);
+                }
+                unknown.get_or_insert(error);
+            }
+        }
+    }
+    for (dataset, gate) in node.inputs.iter().filter_map(|(dataset, gate)| Some((dataset, gate.as_ref()?))) {
+        let check = gate.check.as_str();
+        let error = |cause| blame(&[name, "inputs", dataset, "gate", "check"], cause);
+        let cause = match products.get(check) {
+            None if check.contains('/') => crossing(check),
+            Some(Product::Verdicts(judged)) if judged != dataset => {
+                format!("`{check}` judges `{judged}`, so it cannot gate `{dataset}`")
+            }
+            Some(Product::Verdicts(_)) if gate.on_failure != OnFailure::Quarantine => continue,
+            Some(Product::Verdicts(_)) if node.description.product == Product::Verdicts(dataset.clone()) => {
+                format!(
+                    "a check must judge every row, so `{name}` cannot read `{dataset}` through a quarantine"
+                )
+            }
+            // The rows that it does read would go out unguarded, behind a gate that looks shut.
+            Some(Product::Verdicts(_))
+                if node.description.product == Product::Nothing
+                    && !node.description.reads_all_inputs
+                    && !node.description.reads.contains(dataset) =>
+            {
+                format!(
+                    "`{name}` does not read the rows of `{dataset}`, so a quarantine there would hold nothing back"
+                )
+            }
+            Some(Product::Verdicts(_)) => continue,
+            other => {
+                let checks = products.iter().filter(|(_, product)| matches!(product, Product::Verdicts(_)));
+                let cause = format!(
+                    "there is no check `{check}`; {}",
+                    suggestion(check, checks.map(|(&name, _)| name))
+                );
+                if other.is_none() {
+                    unknown.get_or_insert(error(cause));
+                    continue;
+                }
+                cause
+            }
+        };
+        return Err(error(cause));
+    }
+    Ok(unknown)
+}
+
+/// Refuses to replace a file that is read. Returns the nodes that write the same file as another.
+fn check_files<'d>(
+    declared: &'d [Declared],
+    blame: Blame<'_>,
+) -> Result<HashMap<&'d str, ProjectError>, ProjectError> {
+    let (mut writers, mut clashes) = (HashMap::new(), HashMap::new());
+    let error = |node: &Declared, other: &Declared, verb: &str| {
+        blame(
+            &[&node.name, &node.kind, "file"],
+            format!("`{}` would replace a file that `{}` {verb}", node.name, other.name),
+        )
+    };
+    for node in declared {
+        let Some(file) = node.description.writes_file.as_deref().map(resolve) else { continue };
+        if let Some(reader) = declared.iter().find(|other| other.handler.reads_file(&file)) {
+            return Err(error(node, reader, "reads"));
+        }
+        if let Some(other) = writers.insert(file, node) {
+            clashes.extend(
+                [(node, other), (other, node)]
+                    .map(|(own, other)| (own.name.as_str(), error(own, other, "writes too"))),
+            );
+        }
+    }
+    Ok(clashes)
+}
+
+/// The absolute path without `..`, and without links as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}
+
+fn add_context(declared: &[Declared], tables: &BTreeMap<String, Table>, nodes: &mut [Node]) {
+    let mut readers: HashMap<String, Vec<&str>> = HashMap::new();
+    for (node, declared) in nodes.iter().zip(declared) {
+        node.upstream()
+            .into_iter()
+            .for_each(|input| readers.entry(input.into()).or_default().push(&declared.name));
+    }
+    for (node, declared) in nodes.iter_mut().zip(declared) {
+        let wanted = declared.handler.context(tables);
+        let (mut downstream, mut waiting) = (HashSet::new(), vec![declared.name.as_str()]);
+        while let Some(name) = waiting.pop().filter(|_| !wanted.is_empty()) {
+            if downstream.insert(name) {
+                waiting.extend(readers.get(name).into_iter().flatten());
+            }
+        }
+        for dataset in wanted.into_iter().filter(|dataset| !downstream.contains(dataset.as_str())) {
+            if !node.inputs.iter().any(|input| input.dataset == dataset) {
+                readers.entry(dataset.clone()).or_default().push(&declared.name);
+                node.inputs.push(Input::new(dataset, None));
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A whole process that serves projects until it gets a signal.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plimsoll_contract::Clock;
+use plimsoll_store::StoreError;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::{JoinSet, spawn_blocking};
+
+use super::{Role, Service, Shutdown};
+use crate::{LiveProject, ProjectError, Registry};
+
+/// Reading deeply nested rules takes this much. Only what is used counts as memory.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Why a server could not start, or go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServeError {
+    /// A project cannot be used.
+    #[error(transparent)]
+    Project(#[from] ProjectError),
+    /// A store cannot be opened.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// Two projects have this account in one store.
+    #[error("two projects have the account `{0}` in one store, and an account has one graph")]
+    SameAccount(String),
+    /// The system refused something, or a task panicked.
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// Serves each project, which is an account of its own, until SIGTERM or SIGINT. The first signal drains, and a second
+/// stops at once. See [`Service::new`] for what the program owes its children.
+///
+/// # Errors
+/// If a project or its store cannot be opened at the start.
+pub fn serve(
+    projects: &[PathBuf],
+    registry: &Registry,
+    clock: &Arc<dyn Clock>,
+    role: Role,
+) -> Result<(), ServeError> {
+    let runtime = runtime()?;
+    let served = runtime.block_on(async {
+        let (mut signals, shutdown, mut services, mut homes) =
+            (Signals::new()?, Shutdown::new(), Vec::new(), Vec::new());
+        for path in projects {
+            let (path, registry) = (path.clone(), registry.clone());
+            let live = spawn_blocking(move || LiveProject::load(path, registry))
+                .await
+                .map_err(io::Error::other)??;
+            let project = live.current();
+            let (store, account) = project.home();
+            if homes.contains(&(store.clone(), account.to_owned())) {
+                return Err(ServeError::SameAccount(account.into()));
+            }
+            homes.push((store, account.to_owned()));
+            let service =
+                Service::new(Arc::new(live), project.open_store(Arc::clone(clock))?, Arc::clone(clock));
+            services.push((tracing::error_span!("account", name = account), service));
+        }
+        let mut running = JoinSet::new();
+        for (span, service) in services {
+            span.in_scope(|| tracing::info!(?role, "serving"));
+            running.spawn(tracing::Instrument::instrument(service.run(role, shutdown.clone()), span));
+        }
+        loop {
+            tokio::select! {
+                () = signals.next() => shutdown.ask(),
+                ended = running.join_next() => match ended {
+                    Some(ended) => ended.map_err(io::Error::other)?,
+                    None => return Ok(()),
+                },
+            }
+        }
+    });
+    // A look at a file system that has hung must not keep the process.
+    runtime.shutdown_background();
+    served
+}
+
+/// Sends logs to standard error, unless they go somewhere already. `PLIMSOLL_LOG` names the level. Without it a server
+/// logs each job's end, and any other process only warnings.
+pub fn log_to_stderr(is_server: bool) {
+    let usual = if is_server { tracing::Level::INFO } else { tracing::Level::WARN };
+    let level = std::env::var("PLIMSOLL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(usual);
+    let logs =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let _ = logs.with_max_level(level).try_init();
+}
+
+pub(super) fn runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()
+}
+
+/// While one exists, SIGTERM and SIGINT no longer end the process.
+#[cfg(unix)]
+pub(super) struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    pub(super) fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(not(unix))]
+pub(super) struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(not(unix))]
+impl Signals {
+    pub(super) fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
