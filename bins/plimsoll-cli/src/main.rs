@@ -136,7 +136,12 @@ fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
         _ => clock,
     };
     let now = clock.now();
-    let open = |formats| format.require(formats).and_then(|()| Opened::new(project, clock));
+    let opener = if matches!(cli.command, Command::Jobs(_) | Command::Cancel(_)) {
+        Opened::for_jobs
+    } else {
+        Opened::new
+    };
+    let open = |formats| format.require(formats).and_then(|()| opener(project, clock));
     let exit = match &cli.command {
         Command::Run(args) => project::run::run(&open(&[])?, args, format, out),
         Command::Violations(args) => project::violations::list(&open(&[Format::Csv])?, args, format, out),

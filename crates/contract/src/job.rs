@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, JobError, Outcome, ScanId, Timestamp, Version, Window};
+use crate::{Digest, ErrorKind, JobError, Outcome, ScanId, Timestamp, Version, Window};
 
 /// Identifies a job in its store. Later jobs have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -33,8 +33,8 @@ pub struct JobSpec {
     pub cause: Cause,
     /// The state of the outside world when it was planned, if anyone had looked.
     pub observed: Option<Digest>,
-    /// How many of the node's jobs in a row had failed before it.
-    pub failures: u32,
+    /// How the node's last job had failed, and how many in a row had failed that way.
+    pub failures: Option<(ErrorKind, u32)>,
 }
 
 /// What set a job off. It displays as one word.
@@ -125,7 +125,7 @@ impl JobSpec {
             task: Task::Update,
             cause: Cause::Logic,
             observed: None,
-            failures: 0,
+            failures: None,
         }
     }
 

@@ -88,6 +88,8 @@ pub struct Agenda {
     pub updated: Option<(JobId, Timestamp)>,
     /// The parts that a backfill has still to load, oldest first.
     pub backfill: Vec<Window>,
+    /// The parts that were left when a backfill stopped, until they are loaded.
+    pub unfinished: Vec<Window>,
     /// What backfills have loaded, in order and with neighbours joined.
     pub loaded: Vec<Window>,
     /// Its streams that are failing.
@@ -112,6 +114,8 @@ pub enum Control {
     Backfill(Vec<Window>),
     /// Forget that this range is loaded.
     Unload(Window),
+    /// Forget what it said that it depends on.
+    ForgetLineage,
     /// Forget the failures of this stream, or of all.
     Reactivate(Option<String>),
 }
@@ -122,6 +126,7 @@ impl Agenda {
         match control {
             Control::Pause | Control::Resume => self.paused = *control == Control::Pause,
             Control::Request => self.request = self.request.or((!is_active).then_some(now)),
+            Control::ForgetLineage => self.lineage = None,
             Control::Withdraw => self.request = None,
             Control::Backfill(parts) => {
                 self.backfill.extend(parts);
@@ -144,6 +149,12 @@ impl Agenda {
         }
     }
 
+    /// The range of the parts that a stopped backfill has left.
+    pub fn gap(&self) -> Option<Window> {
+        Some(Window::new(self.unfinished.first()?.from, self.unfinished.last()?.to))
+            .filter(|_| self.backfill.is_empty())
+    }
+
     /// Takes note of a job that has been queued.
     pub fn job_queued(&mut self, job: &Job) {
         self.anchor.get_or_insert(job.queued_at);
@@ -164,12 +175,18 @@ impl Agenda {
                 });
                 self.skip_loaded();
             }
-            (Task::Backfill(_), Some(ErrorKind::Permanent | ErrorKind::Temporary)) => self.backfill.clear(),
+            (Task::Backfill(_), Some(ErrorKind::Permanent | ErrorKind::Temporary)) => {
+                self.unfinished.append(&mut self.backfill);
+                self.unfinished.sort_unstable();
+                self.unfinished.dedup();
+            }
             _ => {}
         }
     }
 
     fn skip_loaded(&mut self) {
-        self.backfill.retain(|part| !self.loaded.iter().any(|loaded| loaded.covers(part)));
+        for parts in [&mut self.backfill, &mut self.unfinished] {
+            parts.retain(|part| !self.loaded.iter().any(|loaded| loaded.covers(part)));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Which node upstream, if any, a node must wait for.
 
-use plimsoll_contract::{Cause, JobSpec, NodeState};
+use plimsoll_contract::{Cause, JobSpec, NodeState, Timestamp};
 
 use crate::{Dag, Pace, Trigger};
 
@@ -16,6 +16,8 @@ pub(crate) struct Outlook {
     pub(crate) is_paused: bool,
     /// Whether it or a node above it has committed news to work through.
     pub(crate) lags: bool,
+    /// When it last caught up with what is above it. A settled node is caught up now.
+    pub(crate) fresh_at: Option<Timestamp>,
     /// Whether a gate may rely on it: it has judged the current version of all that it reads, under its current rules.
     pub(crate) vouches: bool,
 }
@@ -45,11 +47,8 @@ impl Upstream<'_> {
         let mut unsettled = inputs.iter().copied().filter(|&input| flow(input) != Flow::Settled);
         let Some(wish) = wish.filter(|_| self.pace == Pace::Serve) else { return unsettled.next() };
         if let Cause::Schedule(time) | Cause::Request(time) = wish.cause {
-            // An input that is due again and again would keep it waiting for ever.
-            let is_fresh = |input: usize| {
-                self.states[input].last_success.as_ref().is_some_and(|job| job.ended_at >= Some(time))
-            };
-            return unsettled.find(|&input| flow(input) == Flow::Busy || !is_fresh(input));
+            // Inputs that take turns at running would keep it waiting for ever, so it waits for one job of each.
+            return unsettled.find(|&input| self.outlooks[input].fresh_at < Some(time));
         }
         let used = self.states[place].last_success.as_ref().map(|job| &job.spec.inputs);
         let is_news = |&input: &usize| {
@@ -58,11 +57,27 @@ impl Upstream<'_> {
         let news = Vec::from_iter(inputs.iter().copied().filter(is_news));
         let may_go_ahead = matches!(self.dag.nodes()[place].trigger, Trigger::AnyUpstream)
             && news.iter().any(|&input| flow(input) != Flow::Busy);
+        // Likewise it waits for one job of each input after the last of them first had news.
+        let latest = |input: usize| self.states[input].last_success.as_ref();
+        let is_first_news = |&input: &usize| {
+            let version = used.and_then(|used| used.get(&self.dag.nodes()[input].name));
+            latest(input).zip(version).is_none_or(|(job, version)| job.base <= *version)
+        };
+        let due_since =
+            inputs.iter().copied().filter(is_first_news).filter_map(|input| latest(input)?.ended_at).max();
         unsettled.find(|&input| {
-            let has_spoken = flow(input) == Flow::Pending && news.binary_search(&input).is_ok();
+            let was_awaited = !is_first_news(&input)
+                && latest(input).is_some_and(|job| job.ended_at > due_since)
+                && self.states[input].agenda.backfill.is_empty();
+            let (has_news, is_in_the_way) = (
+                news.binary_search(&input).is_ok(),
+                flow(input) == Flow::Busy && !may_go_ahead && !was_awaited,
+            );
             // One that is working through the same news is not slow: to go ahead would mix its old data with the new.
-            flow(input) == Flow::Busy && !may_go_ahead
-                || !has_spoken && self.outlooks[input].lags && self.descends(input, &news)
+            is_in_the_way
+                || !(has_news && flow(input) == Flow::Pending)
+                    && self.outlooks[input].lags
+                    && self.descends(input, &news)
         })
     }
 

@@ -59,7 +59,14 @@ impl Case<'_> {
         let (Subject { node, state, .. }, pause) = (&self.subject, self.pause());
         let (is_paused, failure) = (pause.is_some(), self.subject.failure());
         let has_failed = failure.is_some();
+        // A run does not wait for what a server has started on a tick after the run's own start.
+        let is_later = |job: &Job| {
+            node.is_source
+                && matches!(job.spec.cause, Cause::Schedule(tick) if tick > self.subject.horizon)
+                && self.subject.pace != Pace::Serve
+        };
         let step = match (state.lock_holder(), state.scanning(), pause) {
+            (Some(job), None, None) if is_later(job) => Step::new(Action::UpToDate, "up to date"),
             (Some(job), _, pause) | (None, Some(job), pause @ Some(_)) => self.active(job, pause.is_some()),
             (None, Some(scan), None) => {
                 scans::beside(&self.subject, scan, |wish| self.hindrance(wish).is_none())
@@ -73,7 +80,9 @@ impl Case<'_> {
         };
         let follows = node.trigger.follows_upstream();
         let flow = match step.action {
-            _ if state.active_jobs().next().is_some() || !state.agenda.backfill.is_empty() => Flow::Busy,
+            _ if state.active_jobs().any(|job| !is_later(job)) || !state.agenda.backfill.is_empty() => {
+                Flow::Busy
+            }
             Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Wait => Flow::Pending,
             _ => Flow::Settled,
         };
@@ -87,7 +96,20 @@ impl Case<'_> {
             _ => None,
         };
         let is_current = self.subject.is_current();
+        let succeeded_at = state
+            .last_success
+            .as_ref()
+            .and_then(|job| job.ended_at)
+            .filter(|_| state.agenda.backfill.is_empty());
+        let fresh_at = match flow {
+            Flow::Settled => Some(Timestamp::MAX),
+            Flow::Pending if is_current && step.action == Action::Wait => {
+                self.outlooks().map(|(_, input)| input.fresh_at).min().flatten().max(succeeded_at)
+            }
+            _ => succeeded_at,
+        };
         let outlook = Outlook {
+            fresh_at,
             flow,
             stop: self.stop().map(|(_, stop)| stop).or(own_stop.map(|words| (self.place, words))),
             is_paused,

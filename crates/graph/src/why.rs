@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::{JobStatus, NodeState};
+use plimsoll_contract::{JobStatus, NodeState, Task};
 
 use crate::{Action, Dag, Decision, Pause, State, Trigger};
 
@@ -27,7 +27,8 @@ pub fn why<'a>(dag: &Dag, state: &State, decisions: &'a [Decision], name: &str) 
         // Nothing holds it up, so the cause is the first trouble above it, or else its stalest source.
         chain = path_to_least(dag, chain[0], |place| {
             let is_fine = decision(place).is_some_and(|own| own.action == Action::UpToDate)
-                && state_of(place).agenda.streams.is_empty();
+                && state_of(place).agenda.streams.is_empty()
+                && state_of(place).agenda.gap().is_none();
             let loaded_at = state_of(place).last_success.as_ref().and_then(|job| job.ended_at);
             (is_fine, !dag.upstream[place].is_empty(), loaded_at)
         });
@@ -66,7 +67,24 @@ fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (Strin
     let Decision { node, reason, .. } = decision;
     let (sync, job) = (format!("plimsoll sync {node}"), state.active_jobs().next().or(state.latest()));
     let next = decision.due_at.map(|time| format!("; it runs next at {time:.0}")).unwrap_or_default();
+    let is_misled =
+        state.agenda.lineage.iter().flat_map(|lineage| &lineage.reads).any(|name| reason.contains(name));
+    let is_about_gap = match decision.action {
+        Action::Failed => job.is_some_and(|job| matches!(job.spec.task, Task::Backfill(_))),
+        _ => matches!(decision.action, Action::UpToDate | Action::NotDue),
+    };
+    if let Some(gap) = state.agenda.gap().filter(|_| is_about_gap) {
+        let error = job.and_then(|job| job.failure()).map(|error| format!(": {error}")).unwrap_or_default();
+        return (
+            format!("a backfill of {node} stopped, with {gap} not loaded{error}"),
+            format!("plimsoll backfill {node} --from {} --to {}", gap.from, gap.to),
+        );
+    }
     match (&decision.action, job) {
+        (Action::Paused(pause @ (Pause::UnknownInput | Pause::Cycle)), _) if is_misled => (
+            format!("{node} is paused ({pause}) by the lineage that it reported: {reason}"),
+            format!("plimsoll resume {node}"),
+        ),
         (Action::Failed, Some(job)) => (
             format!(
                 "job {} of {node} {}: {reason}{next}",

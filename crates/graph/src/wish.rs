@@ -33,7 +33,9 @@ impl Subject<'_> {
     pub(crate) fn spec(&self, cause: Cause, reason: impl Into<String>) -> JobSpec {
         let inputs = self.inputs.iter().map(|&(name, version)| (name.to_owned(), version)).collect();
         let mut spec = JobSpec::new(&self.node.name, self.node.logic.clone(), inputs, reason);
-        spec.failures = self.failed_job().map_or(0, |job| job.spec.failures.saturating_add(1));
+        spec.failures = self
+            .failed_job()
+            .and_then(|job| Some((job.failure()?.kind(), earlier_failures(job).saturating_add(1))));
         (spec.cause, spec.observed) = (cause, self.observed.cloned());
         spec
     }
@@ -102,15 +104,14 @@ impl Subject<'_> {
         };
         let rest = match error.kind() {
             ErrorKind::Interrupted => Some(
-                job.spec
-                    .failures
+                earlier_failures(job)
                     .checked_sub(PROMPT_RECOVERIES)
                     .map_or(Period::default(), |more| rest(1, more)),
             ),
             ErrorKind::Temporary
                 if self.node.trigger.follows_upstream() || matches!(job.spec.task, Task::Scan(_)) =>
             {
-                Some(rest(FIRST_REST_SECONDS, job.spec.failures))
+                Some(rest(FIRST_REST_SECONDS, earlier_failures(job)))
             }
             _ => None,
         };
@@ -223,4 +224,12 @@ impl Subject<'_> {
         });
         stale.map(|input| input.dataset.as_str())
     }
+}
+
+/// How many jobs in a row had failed before this one, in the way that it did.
+fn earlier_failures(job: &Job) -> u32 {
+    job.spec
+        .failures
+        .filter(|(kind, _)| job.failure().is_some_and(|error| error.kind() == *kind))
+        .map_or(0, |(_, count)| count)
 }

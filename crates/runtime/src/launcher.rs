@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome};
-use plimsoll_store::{LEASE, Store};
+use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome, Period};
+use plimsoll_store::{CANCEL_GRACE, LEASE, Store};
 use tokio::task::spawn_blocking;
 
 use crate::job::{Life, Surroundings};
@@ -82,13 +82,14 @@ impl InProcess {
     async fn tend(&self, job: &Job, life: &Life) -> JobError {
         let (lease, clock, patience) =
             (job.lease(), &self.0.clock, self.0.project.limits(&job.spec.node).stall_timeout());
-        let mut stirred_at = clock.now();
+        // A handler that keeps its own watch gets time to stop what has stalled.
+        let (mut stirred_at, grace) = (clock.now(), Period::seconds(CANCEL_GRACE.as_secs() as u32));
         loop {
             tokio::time::sleep(TEND).await;
             let now = clock.now();
             if life.has_stirred() {
                 stirred_at = now;
-            } else if patience.after(stirred_at) <= now {
+            } else if grace.after(patience.after(stirred_at)) <= now {
                 return JobError::permanent(format!(
                     "it showed no sign of life for {patience}; if that is normal, raise its `stall_timeout`"
                 ));

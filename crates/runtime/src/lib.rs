@@ -16,7 +16,7 @@ pub use async_trait::async_trait;
 pub use handler::{Description, Handler, Look, Product, Table};
 pub use job::{InputReader, JobContext, Output, Stream};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
-pub use os::{Stamp, ask_to_stop, describe_exit};
+pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
 pub use project::{LiveProject, Project, ProjectError, resolve};
 pub use registry::{Registry, Setup};

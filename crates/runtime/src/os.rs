@@ -39,15 +39,6 @@ impl Stamp {
     }
 }
 
-/// Asks a process to stop, where the system has a way to ask. Elsewhere it kills it.
-pub fn ask_to_stop(child: &mut Child) {
-    // It fails only if the process has ended.
-    #[cfg(unix)]
-    let _ = rustix::process::kill_process(Pid::from_child(child), Signal::TERM);
-    #[cfg(not(unix))]
-    let _ = child.kill();
-}
-
 /// The error for a process that did not succeed. One that was ended from outside was interrupted.
 pub fn describe_exit(who: &str, status: ExitStatus) -> JobError {
     #[cfg(unix)]

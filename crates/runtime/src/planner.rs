@@ -114,10 +114,9 @@ impl Planner {
         let (has_changed, mut is_rewired) = (!changed.is_empty(), false);
         for (name, node) in changed {
             self.revision = self.revision.max(node.revision);
-            if let Some(lineage) =
-                node.agenda.lineage.as_ref().filter(|&own| self.lineage.get(&name) != Some(own))
-            {
-                self.lineage.insert(name.clone(), lineage.clone());
+            if node.agenda.lineage.as_ref() != self.lineage.get(&name) {
+                self.lineage.remove(&name);
+                self.lineage.extend(node.agenda.lineage.clone().map(|lineage| (name.clone(), lineage)));
                 is_rewired = true;
             }
             if self.looked.get(&name) != node.last.as_ref().map(|job| &job.id) {

@@ -37,8 +37,23 @@ pub(crate) struct Opened {
 
 impl Opened {
     pub(crate) fn new(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
-        let project = Arc::new(Project::load(path, &plimsoll::registry())?);
+        Self::of(Project::load(path, &plimsoll::registry())?, clock)
+    }
 
+    /// For commands that need only the store, and so can do without a project file that is broken.
+    pub(crate) fn for_jobs(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
+        let project =
+            Project::load(path, &plimsoll::registry()).or_else(|error| match Project::as_last_served(path) {
+                Some(last) => Ok(last).inspect(|_| {
+                    say(format_args!("warning: {error}; going by the store that was last served"))
+                }),
+                None => Err(error),
+            });
+        Self::of(project?, clock)
+    }
+
+    fn of(project: Project, clock: Arc<dyn Clock>) -> Result<Self> {
+        let project = Arc::new(project);
         // It is never dropped, since that would wait for a job's thread that has hung.
         let tokio = Box::leak(Box::new(Builder::new_current_thread().enable_time().build()?));
         Ok(Self { project, store: OnceCell::new(), clock, tokio })

@@ -142,7 +142,17 @@ pub(crate) fn resume(opened: &Opened, args: &ResumeArgs, format: Format, out: &m
             );
         }
         Some(_) => {}
-        None => drop(store.control(name, &Control::Resume)?),
+        None => {
+            store.control(name, &Control::Resume)?;
+            if opened
+                .survey()?
+                .dag
+                .node(name)
+                .is_some_and(|node| node.paused.as_ref().is_some_and(|(pause, _)| pause.is_fault()))
+            {
+                store.control(name, &Control::ForgetLineage)?;
+            }
+        }
     }
     store.control(name, &Control::Reactivate(args.stream.clone()))?;
     for stream in failing.keys().filter(|&own| args.stream.as_ref().is_none_or(|stream| stream == own)) {

@@ -42,6 +42,7 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 let remarks = success
                     .into_iter()
                     .flat_map(|job| [highlights(job)].into_iter().chain(job.outcome.warnings.clone()))
+                    .chain(node.agenda.gap().map(|gap| format!("a backfill stopped, with {gap} not loaded")))
                     .chain(decision.due_at.map(|time| format!("next at {time:.0}")));
                 (
                     standing(&decision.action),
@@ -65,6 +66,7 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 let error = health.error.to_string();
                 (stream.clone(), json!({ "failures": health.failures, "error": error, "stopped_until": health.stopped_until() }))
             })),
+            "backfill_gap": node.agenda.gap(),
             "version": node.version,
             "rows": rows,
             "last_job": node.latest().map(job_json),

@@ -60,7 +60,7 @@ fn jobs_filters_and_shows_one_in_full_without_the_projects_secrets() {
         "good: { command: { run: ['true'] } }\nbad: { command: { shell: 'echo using $TOKEN; false', env: { TOKEN: '${SECRET}' } } }",
     );
     let ask = |args| {
-        let output = command(folder.path(), args).env("SECRET", "hunter2hunter2").output().unwrap();
+        let output = command(folder.path(), args).env("SECRET", "hunter2hunter2 ").output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     assert!(ask("run").ends_with("error: bad: `sh` ended with exit status: 1: using ${SECRET}\n"));
@@ -111,4 +111,23 @@ fn backfill_cuts_a_range_into_the_nodes_own_days() {
     ] {
         assert_eq!(ask(&format!("backfill {refused}")).status, 2, "{refused}");
     }
+}
+
+#[test]
+fn a_stream_that_hangs_or_is_killed_fails_alone() {
+    let script = "case $PLIMSOLL_STREAM in hung) sleep 600;; killed) kill -9 $$;; esac; echo id; echo 1";
+    let folder = project(
+        "",
+        &format!(
+            "a: {{ command: {{ shell: '{script}', streams: [hung, killed, good], output: {{ key: id }} }}, stall_timeout: 2s }}"
+        ),
+    );
+    let run = plimsoll(folder.path(), "run --format json");
+    assert_eq!((run.status, run.fields("jobs", &["status", "written"])), (0, vec!["warning 1".into()]));
+    assert!(
+        run.err.contains("`hung` failed (1 of 15 in a row): the program wrote nothing")
+            && run.err.contains("`killed` failed (1 of"),
+        "{}",
+        run.err
+    );
 }

@@ -121,7 +121,7 @@ fn a_crash_a_hang_or_too_much_memory_fails_that_job_alone() {
     let _server = Server::start(folder, "");
     for (node, cause) in [
         ("crash", "its process ended with signal: 6"),
-        ("hang", "it showed no sign of life"),
+        ("hang", "the program wrote nothing for 1 second"),
         ("greedy", "it used more than its `memory` of 100 MB"),
     ] {
         let error = job(folder, node, "failed")["error"].to_string();
@@ -160,6 +160,7 @@ fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
     until(folder, || {
         fs::read_to_string(folder.join("server.log")).unwrap().contains("the last good graph stays")
     });
+    assert_eq!(jobs(folder, "").len(), 4);
     server.children().into_iter().for_each(|child| kill_process(child, Signal::KILL).unwrap());
     edit(&folder.join("orders.csv"), "c9", "c1");
     until(folder, || fs::read_to_string(folder.join("out/orders.csv")).unwrap().contains("o3"));
@@ -229,4 +230,22 @@ fn one_server_keeps_a_graph_for_each_account() {
             .iter()
             .all(|project| jobs(folder, &format!("--status completed {project}")).len() == 1)
     });
+}
+
+#[test]
+fn what_a_program_has_started_is_asked_to_stop_however_its_job_ends() {
+    for (line, limit, kills) in [("run", "1h", true), ("run", "2s", false), ("serve", "2s", false)] {
+        let folder =
+            project("", &format!("a: {{ command: {{ shell: 'sh inner.sh; true' }}, timeout: {limit} }}"));
+        let folder = folder.path();
+        fs::write(folder.join("inner.sh"), "trap 'touch asked; exit' TERM; touch ready; sleep 600 & wait")
+            .unwrap();
+        fs::write(folder.join("server.log"), line).unwrap();
+        let mut process = Server(command(folder, line).spawn().unwrap());
+        until(folder, || folder.join("ready").exists());
+        if kills {
+            process.0.kill().unwrap();
+        }
+        until(folder, || folder.join("asked").exists());
+    }
 }

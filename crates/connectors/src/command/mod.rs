@@ -1,5 +1,6 @@
 //! Runs any program, with its inputs as files, and may take its output as the node's dataset.
 
+mod group;
 mod job;
 mod line;
 mod program;

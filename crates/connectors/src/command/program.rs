@@ -3,21 +3,20 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use plimsoll_contract::{JobError, Period};
-use plimsoll_runtime::{JobContext, ask_to_stop, describe_exit};
+use plimsoll_runtime::{JobContext, describe_exit};
 use serde::Deserialize;
 
+use super::group::Group;
 use crate::digests::about;
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const TEMPORARY: i32 = 75;
 const LONGEST_POLL: Duration = Duration::from_millis(20);
-/// How many such polls a program has to end in, once it is asked to.
-const POLLS_TO_STOP: u32 = 250;
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_REPORT_BYTES: u64 = 1 << 20;
 
@@ -67,13 +66,10 @@ pub(super) fn run(
     let mut log = Tail::of(&files.log).map_err(about(&files.log))?;
     // The program may have effects outside the store.
     job.confirm_lease()?;
-    let mut child = Running(
-        command
-            .spawn()
-            .map_err(|error| JobError::permanent(format!("`{name}` cannot be started: {error}")))?,
-    );
-    let status = child.wait(files, &mut log, job);
-    drop(child);
+    let mut program = Group::start(&mut command)
+        .map_err(|error| JobError::permanent(format!("`{name}` cannot be started: {error}")))?;
+    let status = wait(&mut program, files, &mut log, job);
+    drop(program);
     if prints_table && files.output.exists() {
         Tail::of(&files.stdout).map_err(about(&files.stdout))?.pass_on(job, true);
     }
@@ -105,47 +101,32 @@ fn read_report(path: &Path) -> Result<Report, JobError> {
         .map_err(about(Path::new("its report")))
 }
 
-/// When dropped, it asks the program to stop, and then makes it.
-struct Running(Child);
-
-impl Running {
-    fn wait(&mut self, files: &Files, log: &mut Tail, job: &JobContext) -> Result<ExitStatus, JobError> {
-        let (mut poll, mut written) = (Duration::from_micros(200), [0; 3]);
-        loop {
-            if let Some(status) = self.0.try_wait().map_err(JobError::temporary)? {
-                return Ok(status);
-            }
-            log.pass_on(job, false);
-            let sizes = [&files.output, &files.stdout, &files.log]
-                .map(|path| fs::metadata(path).map_or(0, |file| file.len()));
-            // Only what it writes is a sign of life.
-            if std::mem::replace(&mut written, sizes) != sizes || job.must_stop() {
-                job.carry_on()?;
-            }
-            thread::sleep(poll);
-            poll = (poll * 5 / 4).min(LONGEST_POLL);
+/// It keeps the watch for a stall itself, so that one stream's program cannot fail the whole job.
+fn wait(
+    program: &mut Group,
+    files: &Files,
+    log: &mut Tail,
+    job: &JobContext,
+) -> Result<ExitStatus, JobError> {
+    let (mut poll, mut written, patience) =
+        (Duration::from_micros(200), ([0; 3], job.now()), job.stall_timeout());
+    loop {
+        if let Some(status) = program.status().map_err(JobError::temporary)? {
+            return Ok(status);
         }
-    }
-
-    fn has_ended(&mut self) -> bool {
-        !matches!(self.0.try_wait(), Ok(None))
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if self.has_ended() {
-            return;
+        job.carry_on()?;
+        log.pass_on(job, false);
+        let sizes = [&files.output, &files.stdout, &files.log]
+            .map(|path| fs::metadata(path).map_or(0, |file| file.len()));
+        if sizes != written.0 {
+            written = (sizes, job.now());
+        } else if patience.after(written.1) <= job.now() {
+            return Err(JobError::permanent(format!(
+                "the program wrote nothing for {patience}; if that is normal, raise the `stall_timeout`"
+            )));
         }
-        ask_to_stop(&mut self.0);
-        for _ in 0..POLLS_TO_STOP {
-            thread::sleep(LONGEST_POLL);
-            if self.has_ended() {
-                return;
-            }
-        }
-        // It fails only if the program has just ended.
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        thread::sleep(poll);
+        poll = (poll * 5 / 4).min(LONGEST_POLL);
     }
 }
 

@@ -87,6 +87,9 @@ fn data_that_arrives_in_the_middle_of_a_run_gets_a_run_afterwards() {
 #[test]
 fn an_interrupted_job_is_replaced_at_once_and_if_that_goes_on_ever_more_slowly() {
     let (mut world, mut waits) = (World::new([on(Trigger::Manual, node("a", &[]))]), Vec::new());
+    for _ in 0..9 {
+        world.control("a", &Control::Request).start("a").fail("a", JobError::permanent("another kind"));
+    }
     world.control("a", &Control::Request);
     for _ in 0..17 {
         let due_at = world
@@ -153,4 +156,57 @@ fn why_finds_the_stalest_source_when_nothing_is_held_up() {
     assert_eq!(world.why("last"), ("last both slow".into(), "plimsoll sync slow".into()));
     assert_eq!(world.deliver("fast").why("last"), ("last both fast".into(), "plimsoll run".into()));
     assert_eq!(world.start("fast").why("last").1, "plimsoll jobs 8");
+}
+
+#[test]
+fn inputs_that_take_turns_at_running_starve_nobody() {
+    let schedule =
+        plimsoll_invalidation::Schedule::every("5s".parse().unwrap(), None, Default::default()).unwrap();
+    for (trigger, inputs) in [
+        (Trigger::AllUpstreams, &["a", "b"][..]),
+        (Trigger::Schedule(schedule.clone()), &["a", "b"]),
+        (Trigger::Schedule(schedule), &["between"]),
+    ] {
+        let (mut world, mut runs) = (
+            World::settled([
+                node("a", &[]),
+                node("b", &[]),
+                node("between", &["a", "b"]),
+                on(trigger, node("reader", inputs)),
+            ]),
+            0,
+        );
+        world.deliver("a").start("a");
+        for (now, [ending, starting]) in (1..30).zip([["a", "b"], ["b", "a"]].into_iter().cycle()) {
+            world
+                .at(now)
+                .deliver(starting)
+                .start(starting)
+                .end(ending, |job| job.outcome.written = (inputs.len() == 2).into());
+            runs += world.due().contains(&"reader".into()).then(|| world.run("reader")).into_iter().count();
+        }
+        assert!(runs >= 5, "{inputs:?}: {runs}");
+    }
+}
+
+#[test]
+fn why_names_the_gap_that_a_stopped_backfill_has_left() {
+    let mut world = World::settled([node("a", &[]), node("b", &["a"])]);
+    let parts =
+        [0, 1, 2].map(|from| Window::new(Timestamp::constant(from, 0), Timestamp::constant(from + 1, 0)));
+    let remedy = "plimsoll backfill a --from 1970-01-01T00:00:01Z --to 1970-01-01T00:00:03Z";
+    assert_eq!(
+        world
+            .control("a", &Control::Backfill(parts.into()))
+            .run("a")
+            .start("a")
+            .fail("a", JobError::permanent("no"))
+            .why("b")
+            .1,
+        remedy
+    );
+    world.deliver("a").settle();
+    assert_eq!(world.why("b").1, remedy);
+    world.control("a", &Control::Backfill(parts.into())).settle();
+    assert_eq!(world.why("b").1, "plimsoll sync a");
 }

@@ -103,3 +103,13 @@ fn a_run_ends_however_often_a_node_ticks() {
     (world.state.pace, world.state.horizon) = (Pace::Settle, Some(Timestamp::constant(110, 0)));
     assert!(world.at(110).run("a").at(1000).due().is_empty());
 }
+
+#[test]
+fn a_run_does_not_wait_for_a_servers_later_tick() {
+    let mut world = ticking();
+    (world.at(107).start("a").state.pace, world.state.horizon) =
+        (Pace::Settle, Some(Timestamp::constant(107, 0)));
+    assert_eq!(world.decision("a").action, Action::Running);
+    world.state.horizon = Some(Timestamp::constant(106, 0));
+    assert_eq!(world.decision("a").action, Action::UpToDate);
+}

@@ -115,6 +115,7 @@ fn recorded_lineage_rewires_the_graph_until_the_nodes_logic_changes() {
         shop.write("work.sh", reporting("gone")).report().unsettled[0].action,
         Action::Paused(Pause::UnknownInput)
     );
+    assert_eq!(control(&shop, &Control::ForgetLineage).unsettled.len(), 0);
     assert!(shop.write("work.sh", reporting("other/orders")).error().ends_with("accounts share nothing"));
     assert!(shop.write("work.sh", "true").report().unsettled.is_empty());
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_contract::{
-    Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Task, Timestamp,
+    Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task, Timestamp,
 };
 use plimsoll_graph::Input;
 use plimsoll_store::Store;
@@ -198,6 +198,11 @@ impl JobContext {
     /// If the job is to stop, since it was canceled or has lost its lease.
     pub fn carry_on(&self) -> Result<(), JobError> {
         self.0.life.stir()
+    }
+
+    /// How long the job may show no sign of life.
+    pub fn stall_timeout(&self) -> Period {
+        self.0.around.project.limits(self.node()).stall_timeout()
     }
 
     /// Whether [`carry_on`](Self::carry_on) would fail. Asking is no sign of life.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
-use plimsoll_contract::{ErrorKind, JobError, Outcome, Row, StreamHealth, Task};
+use plimsoll_contract::{JobError, Outcome, Row, StreamHealth, Task};
 use serde_json::Value;
 
 use crate::{JobContext, Output};
@@ -102,10 +102,12 @@ impl JobContext {
                         cursors.extend(stream.pour(output)?.map(|cursor| (name.clone(), cursor)));
                         None
                     }
-                    Err(error) if is_backfill || error.kind() == ErrorKind::Interrupted => {
+                    Err(error) if is_backfill || self.must_stop() => {
                         return Err(error.reworded(|cause| format!("stream `{name}`: {cause}")));
                     }
                     Err(error) => {
+                        // A program that was killed is this stream's failure, and no reason to run the job again at once.
+                        let error = if error.is_temporary() { JobError::temporary(error) } else { error };
                         let error = error.reworded(|cause| self.redact(cause));
                         Some(StreamHealth::after_failure(before, error, self.now()))
                     }

@@ -84,9 +84,24 @@ impl Project {
         Self::build(file, text, registry, variables, &Gatherer::default())
     }
 
+    /// An empty project with the store and account that a server last had from this file. It lets an operator reach the
+    /// jobs while the file is broken.
+    pub fn as_last_served(path: impl AsRef<Path>) -> Option<Self> {
+        let note = served_note(&file_at(path.as_ref()));
+        Self::parse(&note, &std::fs::read_to_string(&note).ok()?, &Registry::new(), &|_| None).ok()
+    }
+
+    pub(crate) fn note_as_served(&self) -> std::io::Result<()> {
+        let (note, (store, account)) = (served_note(&self.snapshot.file), self.home());
+        note.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        std::fs::write(
+            note,
+            serde_json::json!({ "name": account, "store": store.to_string_lossy(), "nodes": {} }).to_string(),
+        )
+    }
+
     fn gather(path: &Path, registry: &Registry, gatherer: &Gatherer) -> Result<Self, ProjectError> {
-        let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
-        let file = file.strip_prefix(".").unwrap_or(&file);
+        let file = &file_at(path);
         Self::build(file, &gatherer.read_text(file)?, registry, &|name| env::var(name).ok(), gatherer)
     }
 
@@ -291,4 +306,13 @@ fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Se
         }
     }
     Ok(sections)
+}
+
+fn file_at(path: &Path) -> PathBuf {
+    let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+    file.strip_prefix(".").unwrap_or(&file).into()
+}
+
+fn served_note(file: &Path) -> PathBuf {
+    file.with_file_name(".plimsoll").join(file.file_name().unwrap_or_default()).with_added_extension("served")
 }

@@ -50,8 +50,10 @@ impl Snapshot {
     /// The text, with `${NAME}` for the value of each variable that the project uses.
     pub(crate) fn redact(&self, text: &str) -> String {
         // A log holds the lines of a value one by one.
-        let lines =
-            self.variables.iter().flat_map(|(name, value)| value.lines().map(move |line| (name, line)));
+        let lines = self
+            .variables
+            .iter()
+            .flat_map(|(name, value)| value.lines().map(move |line| (name, line.trim())));
         let mut secrets = Vec::from_iter(lines.filter(|(_, value)| value.len() >= SHORTEST_SECRET));
         secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
         secrets

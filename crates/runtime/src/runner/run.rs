@@ -92,12 +92,15 @@ impl Run<'_> {
             (<[VecDeque<Work>; 2]>::default(), false, None::<Timestamp>);
         let awaited =
             HashSet::<&str>::from_iter(decisions.iter().filter_map(|decision| decision.waits_for.as_deref()));
+        let is_unsettled = |name: &str| {
+            self.planner.dag.place(name).is_some_and(|place| decisions[place].action != Action::UpToDate)
+        };
         let nodes = self
             .planner
             .state
             .nodes
             .iter()
-            .filter(|(name, _)| self.planner.dag.node(name).is_some() || awaited.contains(name.as_str()));
+            .filter(|(name, _)| is_unsettled(name) || awaited.contains(name.as_str()));
         for job in
             nodes.flat_map(|(_, node)| node.active_jobs()).filter(|job| !self.own.contains_key(&job.id))
         {

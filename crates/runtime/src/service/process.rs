@@ -58,6 +58,9 @@ pub fn serve(
             if homes.contains(&(store.clone(), account.to_owned())) {
                 return Err(ServeError::SameAccount(account.into()));
             }
+            if let Err(error) = project.note_as_served() {
+                tracing::debug!(%error, "its jobs will be out of reach while its file is broken");
+            }
             homes.push((store, account.to_owned()));
             let service =
                 Service::new(Arc::new(live), project.open_store(Arc::clone(clock))?, Arc::clone(clock));

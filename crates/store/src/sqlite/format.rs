@@ -4,6 +4,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::{Fault, Result};
@@ -22,6 +23,8 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     let mut connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
     connection.busy_handler(Some(wait_for_lock))?;
     connection.pragma_update(None, "cache_size", -32 * 1024)?;
+    // Otherwise SQLite plans a statement again whenever a value that it compares with a range changes.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(128);
     Ok(connection)
 }

@@ -113,8 +113,11 @@ impl SqliteStore {
 
     fn read<T>(&self, work: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T, StoreError> {
         let idle = lock(&self.idle_readers).pop();
-        let outcome = idle.map_or_else(|| format::connect(&self.path), Ok).and_then(|mut connection| {
-            let value = work(&Transaction { db: &*connection.transaction()?, store: self })?;
+        let outcome = idle.map_or_else(|| format::connect(&self.path), Ok).and_then(|connection| {
+            // After an error the connection is dropped, which ends the transaction.
+            let transaction = Transaction { db: &connection, store: self };
+            let value = transaction.execute("BEGIN", []).and_then(|()| work(&transaction))?;
+            transaction.execute("COMMIT", [])?;
             lock(&self.idle_readers).push(connection);
             Ok(value)
         });
