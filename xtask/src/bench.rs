@@ -108,6 +108,12 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             .iter()
             .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
     }
+    if bench.begins("partitions: flights by New York day, with jobs in process") {
+        let flights = bench.args.folder.join("../real-world/nyc-flights");
+        crate::partitions::correction(&bench.plimsoll, &flights)?
+            .iter()
+            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+    }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())
 }

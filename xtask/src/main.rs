@@ -5,6 +5,7 @@ mod bench;
 mod conformance;
 mod measure;
 mod orchestration;
+mod partitions;
 mod project;
 mod real_world;
 

@@ -30,10 +30,14 @@ pub(crate) fn planning() -> Result<Vec<Verdict>> {
         .output()?;
     let text = String::from_utf8(output.stdout)?;
     let times = text.lines().filter_map(|line| line.split_once(' ')?.1.parse().ok());
-    let [small, large] =
-        <[f64; 2]>::try_from(Vec::from_iter(times)).ok().context("the planning benchmark failed")?;
+    let [small, large, partitioned] =
+        <[f64; 3]>::try_from(Vec::from_iter(times)).ok().context("the planning benchmark failed")?;
     Ok(vec![
         (format!("10,000 nodes take {small:.1} ms (under 100)"), small < 100.0),
+        (
+            format!("1,000 nodes of 1,000 partitions each take {partitioned:.0} ms (under 1,000)"),
+            partitioned < 1000.0,
+        ),
         (
             format!("ten times as many take {:.1} times as long (at most 15)", large / small),
             large / small <= 15.0,

@@ -51,9 +51,9 @@ enum Command {
     },
     /// Run a node now, and then what follows from it
     Sync(project::orders::SyncArgs),
-    /// Load a range of the past, a part at a time
+    /// Load a range of the past, or build a range of partitions again
     Backfill(project::orders::BackfillArgs),
-    /// Find the root cause of a node's being late
+    /// Find why a node is late, or why one row has not reached it
     Why(project::why::Args),
     /// List jobs, or show one with its log
     Jobs(project::jobs::Args),

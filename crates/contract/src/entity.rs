@@ -39,12 +39,14 @@ pub struct Change {
     pub key: String,
     /// Its new values, or `None` for a deletion.
     pub row: Option<Row>,
+    /// The period of its partition, if it is known when the row is written.
+    pub partition: Option<crate::Window>,
 }
 
 impl Change {
     /// Sets a key's values, or deletes it.
     pub fn new(key: impl Into<String>, row: Option<Row>) -> Self {
-        Self { key: key.into(), row }
+        Self { key: key.into(), row, partition: None }
     }
 }
 

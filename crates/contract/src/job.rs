@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, ErrorKind, JobError, Outcome, ScanId, Timestamp, Version, Window};
+use crate::{Digest, ErrorKind, JobError, Outcome, ScanId, Scope, Timestamp, Version, Window};
 
 /// Identifies a job in its store. Later jobs have larger ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct JobSpec {
     pub reason: String,
     /// What it is to do.
     pub task: Task,
+    /// Which part of its inputs it reads.
+    pub scope: Scope,
     /// What set it off.
     pub cause: Cause,
     /// The state of the outside world when it was planned, if anyone had looked.
@@ -123,6 +125,7 @@ impl JobSpec {
             inputs,
             reason,
             task: Task::Update,
+            scope: Scope::default(),
             cause: Cause::Logic,
             observed: None,
             failures: None,

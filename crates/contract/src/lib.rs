@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod cell;
+mod completeness;
 mod digest;
 mod entity;
 mod error;
@@ -14,11 +15,13 @@ mod record;
 mod run_id;
 mod scan;
 mod schema;
+mod scope;
 mod stream;
 mod tally;
 mod verdict;
 mod window;
 
+pub use completeness::Completeness;
 pub use digest::{Digest, Digester};
 pub use entity::{Change, Entity, Row, Version, join_key};
 pub use error::{ErrorKind, JobError};
@@ -33,6 +36,7 @@ pub use record::Record;
 pub use run_id::JobRunId;
 pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload};
 pub use schema::{Column, ColumnType, EdgeType, Edges, Schema};
+pub use scope::{Build, Filled, Partition, Provisional, Scope, Stale, View};
 pub use stream::StreamHealth;
 pub use tally::Tally;
 pub use verdict::{Acceptance, Filing, Finding, Standing, Verdict};

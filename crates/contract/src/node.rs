@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, Digest, ErrorKind, History, Job, JobError, JobId, StreamHealth, Task, Timestamp, Version, Window,
+    Build, Cause, Completeness, Digest, ErrorKind, Filled, History, Job, JobError, JobId, Stale,
+    StreamHealth, Task, Timestamp, Version, Window,
 };
 
 /// Orders the changes to an account's nodes. The default is before the first.
@@ -32,6 +33,14 @@ pub struct NodeState {
     pub history: History,
     /// What it has been told, and the times that its schedule counts from.
     pub agenda: Agenda,
+    /// The versions of its dataset that are kept, oldest first, each with the time that its entities are as of.
+    pub versions: Vec<(Version, Timestamp)>,
+    /// The partitions of its dataset that have entities, in order.
+    pub filled: Vec<Filled>,
+    /// The partitions that it has built, in order.
+    pub builds: Vec<Build>,
+    /// If it is not partitioned, the watched inputs that have changed since its last success.
+    pub stale: Vec<Stale>,
 }
 
 impl NodeState {
@@ -82,6 +91,10 @@ pub struct Agenda {
     pub paused: bool,
     /// When someone asked for a run that it has not had.
     pub request: Option<Timestamp>,
+    /// When someone last asked for one.
+    pub requested_at: Option<Timestamp>,
+    /// How far it was last known to be complete.
+    pub completeness: Completeness,
     /// When its first job was queued. An interval counts from here, whatever its length becomes.
     pub anchor: Option<Timestamp>,
     /// Its last job that was no backfill and no order, and when that ended. Ticks up to then are spent.
@@ -125,7 +138,9 @@ impl Agenda {
     pub fn obey(&mut self, control: &Control, is_active: bool, now: Timestamp) {
         match control {
             Control::Pause | Control::Resume => self.paused = *control == Control::Pause,
-            Control::Request => self.request = self.request.or((!is_active).then_some(now)),
+            Control::Request => {
+                (self.request, self.requested_at) = (self.request.or((!is_active).then_some(now)), Some(now))
+            }
             Control::ForgetLineage => self.lineage = None,
             Control::Withdraw => self.request = None,
             Control::Backfill(parts) => {
@@ -163,6 +178,14 @@ impl Agenda {
 
     /// Takes note of a job that has ended.
     pub fn job_ended(&mut self, job: &Job) {
+        let is_whole = job.status.is_success()
+            && !job.outcome.is_partial
+            && !matches!(job.spec.task, Task::Backfill(_) | Task::Order(_));
+        let own = job.outcome.as_of.map(|time| Completeness::of(&job.spec.node, Some(time)));
+        // A scan may have gone on to other versions than it was planned on, but never to earlier ones.
+        if let Some(reached) = own.or_else(|| job.spec.scope.reaches.clone()).filter(|_| is_whole) {
+            self.completeness = reached;
+        }
         match (&job.spec.task, job.error.as_ref().map(JobError::kind)) {
             (Task::Update | Task::Scan(_), _) => self.updated = job.ended_at.map(|time| (job.id, time)),
             (Task::Backfill(part), None) => {

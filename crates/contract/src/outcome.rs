@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, JobStatus, Lineage, Outdated, Schema, Tally, Timestamp};
+use crate::{Digest, JobStatus, Lineage, Outdated, Schema, Tally, Timestamp, View};
 
 /// What a successful job did. All of it is committed together with the job's rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +35,14 @@ pub struct Outcome {
     /// Whether the dataset gets a new version even if no row changed, since the job's work is outside the store.
     #[serde(skip)]
     pub is_news: bool,
+    /// The inputs that held entities back for completeness, each with how many.
+    pub held: BTreeMap<String, u64>,
+    /// Those of its scope's [earlier views](crate::Scope::sent) that a held entity still stands in.
+    pub sent: Vec<View>,
+    /// For a source, the time through which it has read. Its new entities are as of then.
+    pub as_of: Option<Timestamp>,
+    /// Whether a source has left something out, so that it is no more complete than before.
+    pub is_partial: bool,
     /// The noted reads that no longer hold.
     #[serde(skip)]
     pub outdated: Outdated,

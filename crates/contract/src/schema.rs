@@ -12,6 +12,8 @@ pub struct Schema {
     pub space: Option<String>,
     /// Set if its entities are edges.
     pub edges: Option<Edges>,
+    /// Stands for how its entities are partitioned, if they are.
+    pub partitioning: Option<String>,
 }
 
 /// How a dataset's rows are edges.
@@ -47,7 +49,20 @@ pub enum EdgeType {
 impl Schema {
     /// A schema of these columns.
     pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
-        Self { class, columns, space: None, edges: None }
+        Self { class, columns, space: None, edges: None, partitioning: None }
+    }
+
+    /// Whether a row that has not changed means the same under a later schema. It has no value in a new column, or in
+    /// one that had none to infer a type from.
+    pub fn reads_alike(&self, new: &Self) -> bool {
+        let is_alike = |(old, new): (&Column, &Column)| {
+            (&old.name, old.dropped) == (&new.name, new.dropped)
+                && (old.kind == new.kind || old.inferred && old.kind.is_none())
+        };
+        (&self.class, &self.space, &self.edges, &self.partitioning)
+            == (&new.class, &new.space, &new.edges, &new.partitioning)
+            && self.columns.len() <= new.columns.len()
+            && self.columns.iter().zip(&new.columns).all(is_alike)
     }
 
     /// The place in a row of the column in use that has this name.

@@ -15,6 +15,10 @@ pub struct Tally {
     pub failing: u64,
     /// Those outside its instance spaces.
     pub unchecked: u64,
+    /// The failing entities, by the start of their partition.
+    pub failing_in: BTreeMap<Timestamp, u64>,
+    /// The unchecked ones likewise.
+    pub unchecked_in: BTreeMap<Timestamp, u64>,
     /// The findings of each severity.
     pub by_severity: BTreeMap<String, u64>,
     /// The entities with a finding of each rule.
@@ -39,10 +43,14 @@ impl Tally {
     }
 
     fn count(&mut self, verdict: &Verdict, step: i64) {
-        match verdict.standing() {
-            Standing::Fails => self.failing = self.failing.saturating_add_signed(step),
-            Standing::Unchecked => self.unchecked = self.unchecked.saturating_add_signed(step),
-            Standing::Passes => {}
+        let counts = match verdict.standing() {
+            Standing::Fails => Some((&mut self.failing, &mut self.failing_in)),
+            Standing::Unchecked => Some((&mut self.unchecked, &mut self.unchecked_in)),
+            Standing::Passes => None,
+        };
+        if let Some((all, by_partition)) = counts {
+            *all = all.saturating_add_signed(step);
+            shift(by_partition, &verdict.partition, step);
         }
         let findings = || verdict.findings.iter();
         shift(&mut self.by_severity, findings().map(|finding| &finding.severity), step);

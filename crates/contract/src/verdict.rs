@@ -14,6 +14,8 @@ pub struct Verdict {
     pub unchecked: bool,
     /// Where its records go.
     pub filing: Filing,
+    /// The start of the entity's partition.
+    pub partition: Option<Timestamp>,
 }
 
 /// What the ids of an entity's records are made from, beside its key.
@@ -66,7 +68,7 @@ impl Standing {
 impl Verdict {
     /// A verdict of these findings.
     pub fn new(findings: Vec<Finding>, filing: Filing) -> Self {
-        Self { findings, unchecked: false, filing }
+        Self { findings, unchecked: false, filing, partition: None }
     }
 
     /// What it means to a gate.
@@ -86,10 +88,9 @@ impl Verdict {
     /// If a finding cannot be serialised.
     pub fn to_row(&self) -> Result<Row, JobError> {
         let findings = serde_json::to_string(&self.findings).map_err(JobError::permanent)?;
-        Ok([self.standing().word(), &findings, &self.filing.rule_set, &self.filing.space]
-            .map(Some)
-            .into_iter()
-            .collect())
+        let partition = self.partition.map(|start| start.to_string());
+        let cells = [self.standing().word(), &findings, &self.filing.rule_set, &self.filing.space].map(Some);
+        Ok(cells.into_iter().chain([partition.as_deref()]).collect())
     }
 
     /// Reads the stored form.
@@ -104,6 +105,7 @@ impl Verdict {
             findings,
             unchecked: Standing::of(row) == Standing::Unchecked,
             filing: Filing::new(rule_set, space),
+            partition: row.cell(4).and_then(|start| start.parse().ok()),
         })
     }
 }

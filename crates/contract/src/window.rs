@@ -20,6 +20,11 @@ impl Window {
         Self { from, to }
     }
 
+    /// Whether they have an instant in common.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.from < other.to && other.from < self.to
+    }
+
     /// Whether all of the other is within it.
     pub fn covers(&self, other: &Self) -> bool {
         self.from <= other.from && other.to <= self.to

@@ -4,9 +4,12 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use plimsoll_contract::{Digest, Job, JobId, JobSpec, JobStatus, NodeState, Tally, Timestamp, Version};
-use plimsoll_graph::{Dag, Gate, Input, Node, OnFailure, Pace, State, Trigger, plan};
-use plimsoll_invalidation::Schedule;
+use plimsoll_contract::{
+    Build, Digest, Filled, Job, JobId, JobSpec, JobStatus, NodeState, Partition, Period, Stale, Tally,
+    Timestamp, Version,
+};
+use plimsoll_graph::{Dag, Gate, Input, Node, OnFailure, Pace, Partitioning, State, Trigger, plan};
+use plimsoll_invalidation::{Calendar, Grain, Policy, Reach, Schedule};
 
 const RUNS: usize = 21;
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -54,17 +57,69 @@ fn state(dag: &Dag) -> State {
     state
 }
 
+/// In each ten: a source by day, and nine models that each read the one before and the source. Every day is built, and
+/// one in 50 has changed since.
+fn partitioned(count: usize, days: i16) -> Result<(Dag, State), String> {
+    let calendar = Calendar::new(Grain::Day, "America/New_York".parse()?);
+    let policy =
+        Policy::IfOlderThan(Period::days(700), Box::new([Policy::Never, Policy::Cooldown(Period::days(1))]));
+    let node = |n: usize| {
+        let mut inputs = Vec::from_iter(
+            [n / 10 * 10, n.saturating_sub(1)]
+                .iter()
+                .take(n % 10)
+                .map(|input| Input::new(format!("node_{input}"), None)),
+        );
+        inputs.iter_mut().for_each(|input| input.policy = Some(policy.clone()));
+        inputs.iter_mut().filter(|_| n % 10 == 5).for_each(|input| input.reach = Reach::Range(-6, 0));
+        let mut node = Node::new(format!("node_{n}"), Digest::default(), inputs);
+        node.partitioning =
+            Some(Partitioning::new(calendar.clone(), node.is_source.then(|| "at".into()), None));
+        node
+    };
+    let (dag, windows) = (
+        Dag::new((0..count).map(node).collect()),
+        Vec::from_iter((-days..0).filter_map(|day| calendar.shifted(NOW, day))),
+    );
+    let mut state = state(&dag);
+    for node in dag.nodes() {
+        let own = state.nodes.entry(node.name.clone()).or_default();
+        own.filled = windows.iter().map(|&window| Filled::new(window, 100, window.to)).collect();
+        let Some((input, job)) = node.inputs.first().zip(own.last_success.as_mut()) else { continue };
+        job.spec.scope.partition =
+            Some(Partition::new(String::new(), windows[0], calendar.to_string(), None));
+        own.builds =
+            windows.iter().map(|&window| Build::new(window, node.logic.clone(), window.to)).collect();
+        own.builds
+            .iter_mut()
+            .step_by(50)
+            .for_each(|build| build.stale.push(Stale::new(&input.dataset, NOW, Some(build.window.from))));
+    }
+    Ok((dag, state))
+}
+
+fn time(label: &str, dag: &Dag, state: &State) {
+    let mut times = [(); RUNS].map(|()| {
+        let start = Instant::now();
+        black_box(plan(dag, state, NOW));
+        start.elapsed()
+    });
+    times.sort_unstable();
+    println!("{label} {}", times[RUNS / 2].as_secs_f64() * 1000.0);
+}
+
 fn main() -> Result<(), String> {
     for count in [10_000, 100_000] {
         let dag = Dag::new(nodes(count)?);
-        let state = state(&dag);
-        let mut times = [(); RUNS].map(|()| {
-            let start = Instant::now();
-            black_box(plan(&dag, &state, NOW));
-            start.elapsed()
-        });
-        times.sort_unstable();
-        println!("{count} {}", times[RUNS / 2].as_secs_f64() * 1000.0);
+        let mut state = state(&dag);
+        // As a server plans so large a graph.
+        state.is_hurried = true;
+        time(&count.to_string(), &dag, &state);
     }
+    let (dag, state) = partitioned(1000, 1000)?;
+    if plan(&dag, &state, NOW).iter().all(|decision| decision.partitions.is_empty()) {
+        return Err("no partition is pending".into());
+    }
+    time("1000x1000", &dag, &state);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Which node upstream, if any, a node must wait for.
 
-use plimsoll_contract::{Cause, JobSpec, NodeState, Timestamp};
+use plimsoll_contract::{Cause, Completeness, JobSpec, NodeState, Timestamp};
 
 use crate::{Dag, Pace, Trigger};
 
@@ -37,6 +37,8 @@ pub(crate) struct Upstream<'a> {
     pub(crate) dag: &'a Dag,
     pub(crate) states: Vec<&'a NodeState>,
     pub(crate) outlooks: Vec<Outlook>,
+    /// Empty where it is not worked out.
+    pub(crate) completeness: Vec<Completeness>,
     pub(crate) pace: Pace,
 }
 
@@ -46,6 +48,11 @@ impl Upstream<'_> {
         let (inputs, flow) = (&self.dag.upstream[place], |input: usize| self.outlooks[input].flow);
         let mut unsettled = inputs.iter().copied().filter(|&input| flow(input) != Flow::Settled);
         let Some(wish) = wish.filter(|_| self.pace == Pace::Serve) else { return unsettled.next() };
+        // Half of an input's partitions is no good data, last or otherwise.
+        let is_building = |&input: &usize| self.dag.nodes()[input].builds().is_some();
+        if let Some(input) = unsettled.clone().find(is_building) {
+            return Some(input);
+        }
         if let Cause::Schedule(time) | Cause::Request(time) = wish.cause {
             // Inputs that take turns at running would keep it waiting for ever, so it waits for one job of each.
             return unsettled.find(|&input| self.outlooks[input].fresh_at < Some(time));

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use plimsoll_contract::Tally;
+use plimsoll_contract::{Filled, Tally};
 
 /// Lets a dataset through only on a check's current verdicts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ impl Gate {
     }
 
     /// Why the reader may not run on these verdicts.
-    pub(crate) fn objection(&self, dataset: &str, tally: Option<&Tally>) -> Option<String> {
+    pub(crate) fn objection(&self, dataset: &str, tally: Option<Counts>) -> Option<String> {
         let (check, rows) =
             (&self.check, |count| if count == 1 { "1 row".into() } else { format!("{count} rows") });
         let Some(tally) = tally else { return Some(format!("{check} gave no verdicts")) };
@@ -50,6 +50,26 @@ impl Gate {
         } else {
             Some(format!("{check} fails {} of {dataset}", rows(tally.failing)))
         }
+    }
+}
+
+/// The entities that a reader would read, counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Counts {
+    rows: u64,
+    failing: u64,
+    unchecked: u64,
+}
+
+impl Counts {
+    /// In these partitions, or without any in the whole dataset.
+    pub(crate) fn of(tally: &Tally, partitions: Option<&[Filled]>) -> Self {
+        let Some(partitions) = partitions else {
+            return Self { rows: tally.rows, failing: tally.failing, unchecked: tally.unchecked };
+        };
+        let [failing, unchecked] = [&tally.failing_in, &tally.unchecked_in]
+            .map(|counts| partitions.iter().filter_map(|own| counts.get(&own.window.from)).sum());
+        Self { rows: partitions.iter().map(|own| own.len).sum(), failing, unchecked }
     }
 }
 

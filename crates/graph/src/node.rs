@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use plimsoll_contract::{Deployment, Digest, ScanTarget};
-use plimsoll_invalidation::Schedule;
+use plimsoll_contract::{Deployment, Digest, Period, ScanTarget, Timestamp};
+use plimsoll_invalidation::{Calendar, Policy, Reach, Schedule};
 
 use crate::Gate;
 
@@ -22,6 +22,12 @@ pub struct Node {
     pub trigger: Trigger,
     /// Whether it brings data in from outside. It is so by default if it has no inputs.
     pub is_source: bool,
+    /// How its dataset is partitioned.
+    pub partitioning: Option<Partitioning>,
+    /// Which origins count for its completeness.
+    pub counting: Counting,
+    /// Whether it only stands for what it reads, and never runs.
+    pub is_view: bool,
     /// Set if it may not run, with the reason in words.
     pub paused: Option<(Pause, String)>,
 }
@@ -56,6 +62,9 @@ impl Node {
             scans: None,
             trigger: Trigger::default(),
             paused: None,
+            partitioning: None,
+            counting: Counting::default(),
+            is_view: false,
         }
     }
 
@@ -69,6 +78,16 @@ impl Node {
     /// What a scan of it would now be of, if it makes scans.
     pub fn scan_target(&self) -> Option<ScanTarget> {
         Some(ScanTarget::new(self.version(), self.logic.clone(), self.scans.as_ref()?.subject.clone()))
+    }
+
+    /// Set if it runs once for each partition.
+    pub fn builds(&self) -> Option<&Partitioning> {
+        self.partitioning.as_ref().filter(|own| own.column.is_none())
+    }
+
+    /// Whether what it does rests on how complete its inputs are.
+    pub(crate) fn needs_completeness(&self) -> bool {
+        self.counting.is_asked || self.builds().is_some() || self.inputs.iter().any(Input::holds)
     }
 
     /// The nodes that it depends on. A gate is an input on its check.
@@ -86,12 +105,75 @@ pub struct Input {
     pub dataset: String,
     /// The gate that its entities pass through.
     pub gate: Option<Gate>,
+    /// Which of its partitions are read, if both nodes have them. The default is the same one.
+    pub reach: Reach,
+    /// When a change makes the reader due. The default is never if it is read by partition, and otherwise always.
+    pub policy: Option<Policy>,
+    /// Whether a period that is still open is waited for.
+    pub waits_for_close: bool,
+    /// Holds back the entities that are newer than the completeness of these upstream datasets, or if there are none,
+    /// than the dataset's own.
+    pub hold: Option<Vec<String>>,
+    /// Holds back everything until each of these upstream datasets has a completeness.
+    pub initial_hold: Vec<String>,
+}
+
+/// How a dataset is partitioned.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Partitioning {
+    /// Its partitions.
+    pub calendar: Calendar,
+    /// The column that puts each row in one. Without it, the node runs once for each partition.
+    pub column: Option<String>,
+    /// The start of the first that it builds. The default is the first that its inputs have.
+    pub start: Option<Timestamp>,
+}
+
+impl Partitioning {
+    /// A partitioning.
+    pub fn new(calendar: Calendar, column: Option<String>, start: Option<Timestamp>) -> Self {
+        Self { calendar, column, start }
+    }
+
+    /// What a dataset's [schema](plimsoll_contract::Schema::partitioning) says once its rows are partitioned so.
+    pub fn stamp(&self) -> String {
+        let column = self.column.as_ref().map(|column| format!(" by {column}")).unwrap_or_default();
+        format!("{}{column}", self.calendar)
+    }
+}
+
+/// What counts for a node's completeness. An upstream dataset stands for all of its origins.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Counting {
+    /// Only these, if it is set.
+    pub include: Option<Vec<String>>,
+    /// Never these.
+    pub exclude: Vec<String>,
+    /// How long a source's data takes to settle.
+    pub lag: Period,
+    /// Whether its jobs ask how complete their inputs are.
+    pub is_asked: bool,
 }
 
 impl Input {
     /// An input.
     pub fn new(dataset: impl Into<String>, gate: Option<Gate>) -> Self {
-        Self { dataset: dataset.into(), gate }
+        Self {
+            dataset: dataset.into(),
+            gate,
+            reach: Reach::Range(0, 0),
+            policy: None,
+            waits_for_close: false,
+            hold: None,
+            initial_hold: Vec::new(),
+        }
+    }
+
+    /// Whether it may hold entities back for completeness.
+    pub fn holds(&self) -> bool {
+        self.hold.is_some() || !self.initial_hold.is_empty()
     }
 }
 
@@ -142,6 +224,8 @@ pub enum Pause {
     DuplicateProducer,
     /// It reads what no node writes.
     UnknownInput,
+    /// Its own logic, such as its query, cannot be used.
+    InvalidLogic,
     /// A node upstream is paused.
     MissingInputProducer,
 }
@@ -149,7 +233,7 @@ pub enum Pause {
 impl Pause {
     /// Whether the node cannot be connected.
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::Cycle | Self::DuplicateProducer | Self::UnknownInput)
+        matches!(self, Self::Cycle | Self::DuplicateProducer | Self::UnknownInput | Self::InvalidLogic)
     }
 }
 
@@ -158,6 +242,7 @@ impl fmt::Display for Pause {
         f.write_str(match self {
             Self::Ordered | Self::Declared => "paused",
             Self::Cycle => "cycle",
+            Self::InvalidLogic => "invalid_logic",
             Self::DuplicateProducer => "duplicate_producer",
             Self::UnknownInput => "unknown_input",
             Self::MissingInputProducer => "missing_input_producer",

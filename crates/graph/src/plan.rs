@@ -1,60 +1,95 @@
-use plimsoll_contract::{Cause, Job, JobStatus, NodeState, Task, Timestamp};
+use plimsoll_contract::{Cause, Completeness, Job, JobStatus, NodeState, Task, Timestamp};
 
+use crate::feed::Feed;
 use crate::flow::{Flow, Outlook, Upstream};
+use crate::partitions::Backlog;
 use crate::state::Step;
 use crate::wish::Subject;
-use crate::{Action, Dag, Decision, Pace, Pause, State, scans};
+use crate::{Action, Dag, Decision, Need, Pace, Pause, State, completeness, scans};
 
 /// Decides for every node, in dependency order.
 ///
 /// A gate fails closed: its reader runs only while the check has judged the current version of all that it reads,
 /// under its current rules.
 pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
-    let never_run = NodeState::default();
+    let (never_run, unknown) = (NodeState::default(), Completeness::default());
     let states = dag.nodes().iter().map(|node| state.nodes.get(&node.name).unwrap_or(&never_run)).collect();
     let mut above =
-        Upstream { dag, states, outlooks: Vec::with_capacity(dag.nodes().len()), pace: state.pace };
-    let mut steps = Vec::with_capacity(dag.nodes().len());
+        Upstream { dag, states, outlooks: Vec::new(), completeness: Vec::new(), pace: state.pace };
+    let (needed, mut steps, mut details) =
+        (state.is_hurried.then(|| completeness::needed(dag)), Vec::new(), Vec::new());
     for (place, node) in dag.nodes().iter().enumerate() {
         let inputs = dag.upstream[place]
             .iter()
             .map(|&input| (dag.nodes()[input].name.as_str(), above.states[input].version));
-        let observed = state.observed.get(&node.name);
-        let subject = Subject {
+        let (feeds, is_needed) =
+            (Feed::all(&above, place), needed.as_ref().is_none_or(|needed| needed[place]));
+        let mut subject = Subject {
+            dag,
+            special: (0..feeds.len())
+                .filter(|&at| feeds[at].horizon.is_some() || feeds[at].input.policy.is_some())
+                .collect(),
+            feeds,
+            inherited: is_needed.then(|| above.inherited(place)).flatten(),
+            backlog: Backlog::default(),
             node,
             state: above.states[place],
             inputs: inputs.collect(),
-            observed,
+            observed: state.observed.get(&node.name),
             pace: state.pace,
             now,
             horizon: state.horizon.unwrap_or(now),
         };
-        let (step, outlook) = Case { subject, place, above: &above }.decide();
+        subject.backlog = node
+            .builds()
+            .filter(|_| node.paused.is_none())
+            .map(|own| subject.backlog(own))
+            .unwrap_or_default();
+        let case = Case { subject, place, above: &above };
+        let ((step, outlook), subject) = (case.decide(), case.subject);
+        let is_up_to_date = subject.is_current()
+            && subject.failed_job().is_none()
+            && outlook.flow != Flow::Busy
+            && !outlook.is_paused;
+        let complete = is_needed
+            .then(|| completeness::of(&subject, is_up_to_date, state.observed_at.get(&node.name).copied()));
+        let horizons = subject
+            .feeds
+            .iter()
+            .filter_map(|feed| Some((feed.input.dataset.clone(), feed.horizon?)))
+            .collect();
+        above.completeness.push(complete.clone().unwrap_or_else(|| unknown.clone()));
         above.outlooks.push(outlook);
+        details.push((subject.backlog.pending, complete, horizons));
         steps.push(step);
     }
     if state.pace == Pace::Serve {
         let_checks_catch_up(&above, &mut steps);
     }
-    let decisions = dag.nodes().iter().zip(steps).map(|(node, step)| Decision {
-        node: node.name.clone(),
-        action: step.action,
-        reason: step.reason,
-        waits_for: step.waits_for.map(|place| dag.nodes()[place].name.clone()),
-        due_at: step.due_at,
-    });
+    let decisions = dag.nodes().iter().zip(steps).zip(details).map(
+        |((node, step), (partitions, completeness, horizons))| Decision {
+            node: node.name.clone(),
+            action: step.action,
+            reason: step.reason,
+            waits_for: step.waits_for.map(|place| dag.nodes()[place].name.clone()),
+            due_at: step.due_at,
+            partitions,
+            completeness,
+            horizons,
+        },
+    );
     let mut decisions = Vec::from_iter(decisions);
     scans::take_turns(&mut decisions, state);
     decisions
 }
 
-struct Case<'a> {
+struct Case<'a, 'u> {
     subject: Subject<'a>,
     place: usize,
-    above: &'a Upstream<'a>,
+    above: &'u Upstream<'a>,
 }
 
-impl Case<'_> {
+impl Case<'_, '_> {
     fn decide(&self) -> (Step, Outlook) {
         let (Subject { node, state, .. }, pause) = (&self.subject, self.pause());
         let (is_paused, failure) = (pause.is_some(), self.subject.failure());
@@ -91,6 +126,12 @@ impl Case<'_> {
                 .subject
                 .failed_job()
                 .map(|job| if job.status == JobStatus::Canceled { "was canceled" } else { "failed" }),
+            // The partitions that it has built are good, whatever stops another.
+            (Action::Blocked, true)
+                if self.subject.backlog.pending.iter().any(|own| matches!(own.need, Need::Gate(_))) =>
+            {
+                None
+            }
             (Action::Blocked, _) => Some("is blocked"),
             (Action::NotDue, false) => Some("has not run yet"),
             _ => None,
@@ -214,10 +255,9 @@ impl Case<'_> {
             );
         }
         let spec = if let Action::Run(spec) = &wish.action { Some(&**spec) } else { None };
-        let unbuilt = self
-            .outlooks()
-            .map(|(input, _)| input)
-            .find(|&input| self.above.states[input].last_success.is_none());
+        let unbuilt = self.outlooks().map(|(input, _)| input).find(|&input| {
+            self.above.states[input].last_success.is_none() && !self.above.dag.nodes()[input].is_view
+        });
         let holdup = match wish.action {
             Action::Deploy(_) | Action::Enqueue if self.subject.pace == Pace::Serve => None,
             _ => self.above.holdup(self.place, spec),
@@ -235,12 +275,9 @@ impl Case<'_> {
             Some(_) => return None,
             None => {}
         }
-        self.subject.node.inputs.iter().find_map(|input| {
-            let gate = input.gate.as_ref()?;
-            let check = self.above.dag.place(&gate.check)?;
-            let tally =
-                self.above.states[check].last_success.as_ref().and_then(|job| job.outcome.tally.as_ref());
-            Some(Step::new(Action::Blocked, gate.objection(&input.dataset, tally)?).behind(check))
+        self.subject.feeds.iter().filter(|feed| !feed.is_ranged()).find_map(|feed| {
+            let check = self.above.dag.place(&feed.input.gate.as_ref()?.check)?;
+            Some(Step::new(Action::Blocked, feed.objection(None)?).behind(check))
         })
     }
 }

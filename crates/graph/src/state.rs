@@ -1,10 +1,10 @@
 //! What a plan is made from, and what it says.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use plimsoll_contract::{Deployment, Digest, JobId, JobSpec, NodeState, Timestamp};
+use plimsoll_contract::{Completeness, Deployment, Digest, JobId, JobSpec, NodeState, Timestamp, Version};
 
-use crate::Pause;
+use crate::{Pause, Pending};
 
 /// All that a plan rests on, beside the graph and the time.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,10 @@ pub struct State {
     pub nodes: HashMap<String, NodeState>,
     /// The outside world as each node has seen it since its last job, if it has looked.
     pub observed: HashMap<String, Digest>,
+    /// When those looks began.
+    pub observed_at: HashMap<String, Timestamp>,
+    /// Whether to work out the completeness only of the nodes that some decision rests on.
+    pub is_hurried: bool,
     /// Who is asking.
     pub pace: Pace,
     /// Ticks after this time are not due, so that a run can end however often a node ticks.
@@ -47,6 +51,12 @@ pub struct Decision {
     pub waits_for: Option<String>,
     /// When time alone will change the decision.
     pub due_at: Option<Timestamp>,
+    /// Its partitions that are due or waiting, in order.
+    pub partitions: Vec<Pending>,
+    /// How far it is complete. A [hurried](State::is_hurried) plan may not say.
+    pub completeness: Option<Completeness>,
+    /// For each input that holds entities back, the last version whose entities it would let through.
+    pub horizons: BTreeMap<String, Version>,
 }
 
 /// What to do about a node.

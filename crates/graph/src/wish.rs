@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{
-    Cause, Digest, ErrorKind, Job, JobSpec, NodeState, Period, Task, Timestamp, Version,
+    Cause, Completeness, Digest, ErrorKind, Job, JobSpec, NodeState, Period, Task, Timestamp, Version, Window,
 };
+use plimsoll_invalidation::Rule;
 
+use crate::feed::Feed;
+use crate::partitions::Backlog;
 use crate::state::Step;
-use crate::{Action, Node, Pace, Trigger};
+use crate::{Action, Dag, Node, Pace, Trigger};
 
 pub(crate) type Inputs = BTreeMap<String, Version>;
 
@@ -18,6 +21,13 @@ const LONGEST_REST_SECONDS: u32 = 3600;
 
 /// One node, as the plan finds it.
 pub(crate) struct Subject<'a> {
+    pub(crate) dag: &'a Dag,
+    pub(crate) feeds: Vec<Feed<'a>>,
+    /// What it has once it is up to date, if that is worked out.
+    pub(crate) inherited: Option<Completeness>,
+    pub(crate) backlog: Backlog,
+    /// The feeds that have a policy, or hold entities back.
+    pub(crate) special: Vec<usize>,
     pub(crate) node: &'a Node,
     pub(crate) state: &'a NodeState,
     /// Each node upstream, with its current version.
@@ -29,15 +39,72 @@ pub(crate) struct Subject<'a> {
     pub(crate) horizon: Timestamp,
 }
 
+struct News<'a> {
+    name: &'a str,
+    due_at: Timestamp,
+    /// When it changed, and the rule applied, if a policy has a say.
+    rule: Option<(Timestamp, Rule)>,
+}
+
+impl News<'_> {
+    fn reason(&self) -> Option<String> {
+        self.rule.map(|(since, rule)| format!("{} changed at {since:.0}; the rule is `{rule}`", self.name))
+    }
+}
+
 impl Subject<'_> {
     pub(crate) fn spec(&self, cause: Cause, reason: impl Into<String>) -> JobSpec {
+        self.spec_for(None, cause, reason)
+    }
+
+    pub(crate) fn spec_for(
+        &self,
+        partition: Option<Window>,
+        cause: Cause,
+        reason: impl Into<String>,
+    ) -> JobSpec {
         let inputs = self.inputs.iter().map(|&(name, version)| (name.to_owned(), version)).collect();
         let mut spec = JobSpec::new(&self.node.name, self.node.logic.clone(), inputs, reason);
         spec.failures = self
             .failed_job()
             .and_then(|job| Some((job.failure()?.kind(), earlier_failures(job).saturating_add(1))));
         (spec.cause, spec.observed) = (cause, self.observed.cloned());
+        spec.scope = self.scope(partition);
         spec
+    }
+
+    /// For a node that is not partitioned: the changes since its last success that are not ignored, each with when it
+    /// falls due. Most nodes take them all at once.
+    fn news<'s>(&'s self, last: &'s Job) -> impl Iterator<Item = News<'s>> {
+        self.inputs.iter().filter_map(move |&(name, version)| {
+            let at_once = News { name, due_at: self.now, rule: None };
+            let gate_of = |feed: &&Feed<'_>| feed.input.gate.as_ref().is_some_and(|gate| gate.check == name);
+            let has_changed = last.spec.inputs.get(name) != Some(&version);
+            let Some(feed) = self
+                .special
+                .iter()
+                .map(|&at| &self.feeds[at])
+                .find(|feed| feed.input.dataset == name || gate_of(feed))
+            else {
+                return has_changed.then_some(at_once);
+            };
+            match feed.horizon.filter(|_| feed.input.dataset == name) {
+                Some(horizon) if last.spec.scope.horizons.get(name) == Some(&horizon) => return None,
+                Some(_) if last.outcome.held.contains_key(name) => return Some(at_once),
+                None if !has_changed => return None,
+                _ => {}
+            }
+            // Without a note of when it changed, the policy is newer than the last job.
+            let stale = self
+                .state
+                .stale
+                .iter()
+                .filter(|stale| stale.input == feed.input.dataset)
+                .map(|stale| stale.since)
+                .min();
+            let ruling = feed.policy().judge(stale.or(last.ended_at)?, None, self.now);
+            Some(News { name, due_at: ruling.due_at?, rule: stale.map(|since| (since, ruling.rule)) })
+        })
     }
 
     /// The inputs whose versions differ from these.
@@ -56,11 +123,15 @@ impl Subject<'_> {
 
     /// Whether its last success used its present logic and inputs, and has not expired.
     pub(crate) fn is_current(&self) -> bool {
-        self.state.last_success.as_ref().is_some_and(|job| {
-            job.spec.logic == self.node.logic
-                && self.changed_since(&job.spec.inputs).next().is_none()
-                && job.outcome.expires_at.is_none_or(|time| self.now < time)
-        })
+        if self.node.builds().is_some() {
+            return self.state.last_success.is_some() && !self.backlog.is_behind;
+        }
+        self.node.is_view
+            || self.state.last_success.as_ref().is_some_and(|job| {
+                job.spec.logic == self.node.logic
+                    && self.news(job).next().is_none()
+                    && job.outcome.expires_at.is_none_or(|time| self.now < time)
+            })
     }
 
     /// Its latest job, if that ended without success and no new scan has been asked for since.
@@ -90,7 +161,7 @@ impl Subject<'_> {
     }
 
     /// Whether what it sees outside can make it due.
-    fn heeds_looks(&self) -> bool {
+    pub(crate) fn heeds_looks(&self) -> bool {
         self.node.trigger.follows_upstream()
             || self.node.is_source && !self.is_manual() && matches!(self.pace, Pace::Run(_))
     }
@@ -132,17 +203,29 @@ impl Subject<'_> {
     /// Given that no failure stands. A backfill and routine jobs take turns.
     pub(crate) fn wish(&self) -> Step {
         let was_part = |job: &Job| matches!(job.spec.task, Task::Backfill(_));
-        let routine = self.routine();
-        let is_routines_turn = routine.as_ref().is_ok_and(|spec| spec.cause != Cause::Retry)
-            && self.state.last.as_ref().is_some_and(was_part);
-        match self.state.agenda.backfill.first().filter(|_| !is_routines_turn) {
-            Some(&part) => {
-                let mut spec = self.spec(Cause::Backfill, format!("backfill from {part}"));
-                spec.task = Task::Backfill(part);
-                Step::run(spec)
-            }
-            None => routine.map_or_else(|idle| *idle, Step::run),
+        let routine = match self.node.builds() {
+            _ if self.node.is_view => return Step::new(Action::UpToDate, "a view never runs"),
+            Some(own) => self.next_partition(&own.calendar),
+            None => self.routine().map_or_else(|idle| *idle, Step::run),
+        };
+        let is_due = matches!(&routine.action, Action::Run(spec) if spec.cause != Cause::Retry);
+        let is_routines_turn = is_due && self.state.last.as_ref().is_some_and(was_part);
+        let Some(&part) = self.state.agenda.backfill.first().filter(|_| !is_routines_turn) else {
+            return routine;
+        };
+        let partition = self.node.builds().and_then(|own| own.calendar.at(part.from));
+        let shut = partition
+            .and_then(|window| self.feeds.iter().find_map(|feed| feed.objection(Some(feed.range(window)?))));
+        if let Some(reason) = shut {
+            return if is_due {
+                routine
+            } else {
+                Step::new(Action::Blocked, format!("{reason}, so its backfill waits at {:.0}", part.from))
+            };
         }
+        let mut spec = self.spec_for(partition, Cause::Backfill, format!("backfill from {part}"));
+        spec.task = Task::Backfill(part);
+        Step::run(spec)
     }
 
     fn routine(&self) -> Result<JobSpec, Box<Step>> {
@@ -185,11 +268,13 @@ impl Subject<'_> {
             return Ok(self.spec(Cause::Logic, "its options or rules changed"));
         }
         let lacking = self.without_news(&success.spec.inputs);
-        if let Some(changes) = self
-            .changes(&success.spec.inputs)
-            .filter(|_| self.node.trigger.follows_upstream() && lacking.is_none())
-        {
-            return Ok(self.spec(Cause::Upstream, changes));
+        let (due, waiting): (Vec<_>, Vec<_>) = self
+            .news(success)
+            .filter(|_| self.node.trigger.follows_upstream())
+            .partition(|news| news.due_at <= self.now);
+        if !due.is_empty() && lacking.is_none() {
+            let names = || format!("{} changed", Vec::from_iter(due.iter().map(|news| news.name)).join(", "));
+            return Ok(self.spec(Cause::Upstream, due.iter().find_map(News::reason).unwrap_or_else(names)));
         }
         if let Some(time) = success.outcome.expires_at.filter(|&time| time <= self.now) {
             return Ok(self.spec(Cause::Deadline(time), format!("its result expired at {time:.0}")));
@@ -207,6 +292,11 @@ impl Subject<'_> {
                 _ => {}
             }
         }
+        if let Some(next) = waiting.iter().min_by_key(|news| news.due_at).filter(|_| lacking.is_none()) {
+            let reason =
+                next.reason().unwrap_or_else(|| format!("{} changed, and its policy waits", next.name));
+            return idle(&reason).map_err(|step| Box::new(step.until(Some(next.due_at))));
+        }
         match (lacking, tick) {
             (Some(dataset), _) => idle(&format!("waits for new data from {dataset}")),
             (_, Some(tick)) => idle(&format!("it is scheduled for {tick:.0}")),
@@ -218,10 +308,11 @@ impl Subject<'_> {
     pub(crate) fn without_news(&self, before: &Inputs) -> Option<&str> {
         let Trigger::AllUpstreams = self.node.trigger else { return None };
         let changed = std::collections::HashSet::<&str>::from_iter(self.changed_since(before));
-        let stale = self.node.inputs.iter().find(|input| {
-            !changed.contains(input.dataset.as_str())
-                && input.gate.as_ref().is_none_or(|gate| !changed.contains(gate.check.as_str()))
-        });
+        let stale =
+            self.feeds.iter().filter(|feed| !feed.node.is_view).map(|feed| feed.input).find(|input| {
+                !changed.contains(input.dataset.as_str())
+                    && input.gate.as_ref().is_none_or(|gate| !changed.contains(gate.check.as_str()))
+            });
         stale.map(|input| input.dataset.as_str())
     }
 }

@@ -8,7 +8,7 @@ use plimsoll_contract::Window;
 
 /// A time zone, such as `Europe/Oslo`. The default is UTC.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Zone(TimeZone);
+pub struct Zone(pub(crate) TimeZone);
 
 impl Default for Zone {
     fn default() -> Self {
@@ -31,6 +31,14 @@ impl Zone {
         } else {
             Some(earlier)
         }
+    }
+
+    /// Reads a cell as a time. Without an offset it is local, and a date is the start of that day.
+    pub fn instant(&self, cell: &str) -> Option<Timestamp> {
+        // Digits alone are more likely a number than a date.
+        let cell = Some(cell.trim()).filter(|cell| cell.as_bytes().get(4) == Some(&b'-'))?;
+        let cell = plimsoll_contract::ColumnType::Timestamp.standard_form(cell);
+        cell.parse().ok().or_else(|| self.first_at(cell.parse().ok()?))
     }
 
     /// Reads a time. Without an offset it is local, and a date is the start of that day.

@@ -65,7 +65,7 @@ impl<'a, 'o> Ledger<'a, 'o> {
                     .into_iter()
                     .try_for_each(|record| self.output.append(record))?;
             }
-            self.replace(key, before.as_ref(), after.as_ref())?;
+            self.replace(key, before.as_ref(), after)?;
         }
         Ok(())
     }
@@ -87,22 +87,26 @@ impl<'a, 'o> Ledger<'a, 'o> {
                     changed +=
                         before.findings.iter().zip(&after.findings).filter(|(old, new)| old != new).count()
                             as u64;
-                    self.replace(entity.key, Some(&before), Some(&after))?;
+                    self.replace(entity.key, Some(&before), Some(after))?;
                 }
             }
         }
         Ok(changed)
     }
 
+    /// A verdict is in its row's partition, so that a gate's reader is touched only there.
     fn replace(
         &mut self,
         key: String,
         before: Option<&Verdict>,
-        after: Option<&Verdict>,
+        after: Option<Verdict>,
     ) -> Result<(), JobError> {
         before.filter(|_| self.continues).inspect(|before| self.tally.remove(before));
-        after.inspect(|after| self.tally.add(after));
-        self.output.put(key, after.map(Verdict::to_row).transpose()?)
+        let Some(mut after) = after else { return self.output.put(key, None) };
+        let partition = self.tables.checked().input.partition_of(&key)?;
+        after.partition = partition.map(|window| window.from);
+        self.tally.add(&after);
+        self.output.put_in(partition, key, after.to_row()?)
     }
 
     pub(crate) fn close(mut self, mut warnings: Vec<String>) -> Outcome {

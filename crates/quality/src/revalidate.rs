@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use plimsoll_contract::{Column, Entity, Fact, JobError, Schema, Version};
+use plimsoll_contract::{Entity, Fact, JobError, Version};
 use plimsoll_runtime::{InputReader, JobContext};
 
 use crate::judge::{Batch, Judge, Judged};
@@ -34,7 +34,7 @@ pub(crate) fn affected(
         tables.all.iter().enumerate().filter(|(_, table)| since.contains_key(table.input.name()))
     {
         let Some(earlier) =
-            table.input.earlier(since)?.filter(|earlier| reads_alike(earlier.schema(), table.input.schema()))
+            table.input.earlier(since)?.filter(|earlier| earlier.schema().reads_alike(table.input.schema()))
         else {
             return Ok(None);
         };
@@ -54,18 +54,6 @@ pub(crate) fn affected(
     let facts = Vec::from_iter(facts);
     keys.extend(job.readers(&facts)?);
     Ok(Some(Affected { keys: keys.into_iter().collect(), facts }))
-}
-
-/// Whether a row that has not changed gives the same triples under both. It has no value in a new column, or in one
-/// that had none to infer a type from.
-fn reads_alike(old: &Schema, new: &Schema) -> bool {
-    let is_alike = |(old, new): (&Column, &Column)| {
-        (&old.name, old.dropped) == (&new.name, new.dropped)
-            && (old.kind == new.kind || old.inferred && old.kind.is_none())
-    };
-    (&old.class, &old.space, &old.edges) == (&new.class, &new.space, &new.edges)
-        && old.columns.len() <= new.columns.len()
-        && old.columns.iter().zip(&new.columns).all(is_alike)
 }
 
 type Batches<'a> = Box<dyn Iterator<Item = Result<Batch, JobError>> + Send + 'a>;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Digest, Edges, JobError, Outcome, Timestamp};
+use plimsoll_contract::{Digest, Edges, JobError, Outcome, Row, Schema, Timestamp};
 use plimsoll_graph::Scans;
 
 use crate::JobContext;
@@ -40,6 +40,14 @@ pub trait Handler: Any + Send + Sync {
         Ok(None)
     }
 
+    /// If it is a [view](Description::as_view), works out its rows from the inputs of a reader's job. It may block.
+    ///
+    /// # Errors
+    /// If it cannot. The reader's job then fails.
+    fn view(&self, _job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
+        Err(JobError::permanent("it is no view"))
+    }
+
     /// Does one job. Whatever it writes is committed if it succeeds, and dropped if not.
     ///
     /// # Errors
@@ -64,6 +72,10 @@ pub struct Description {
     pub(crate) reads_all_inputs: bool,
     pub(crate) is_source: bool,
     pub(crate) backfills: bool,
+    pub(crate) builds_partitions: bool,
+    pub(crate) is_view: bool,
+    pub(crate) asks_completeness: bool,
+    pub(crate) fault: Option<String>,
     pub(crate) product: Product,
     pub(crate) logic: Digest,
     pub(crate) tuning: Vec<String>,
@@ -96,6 +108,26 @@ impl Description {
     /// It can load any [part](plimsoll_contract::Task::Backfill) of the past.
     pub fn backfills(self) -> Self {
         Self { backfills: true, ..self }
+    }
+
+    /// It can run once for each [partition](JobContext::partition).
+    pub fn builds_partitions(self) -> Self {
+        Self { builds_partitions: true, ..self }
+    }
+
+    /// It never runs. Its readers read what it reads, and get its [rows](Handler::view) afresh in each job.
+    pub fn as_view(self) -> Self {
+        Self { is_view: true, ..self }
+    }
+
+    /// Its jobs ask [how complete](JobContext::completeness) their inputs are.
+    pub fn asks_completeness(self) -> Self {
+        Self { asks_completeness: true, ..self }
+    }
+
+    /// Its logic cannot be used. The node is paused for that reason, and the rest of the project runs.
+    pub fn faulty(self, cause: impl ToString) -> Self {
+        Self { fault: Some(cause.to_string()), ..self }
     }
 
     /// Its own dataset holds this.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome, Period};
+use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome, Period, Timestamp};
 use plimsoll_store::{CANCEL_GRACE, LEASE, Store};
 use tokio::task::spawn_blocking;
 
@@ -68,11 +68,20 @@ impl InProcess {
         let open = move || {
             let job = if is_rehearsal { job } else { around.store.begin(job.lease())? };
             JobContext::open(job, around, life, is_rehearsal)
+                .and_then(|job| job.clear_partition().map(|()| job))
         };
         let context = spawn_blocking(open).await.map_err(JobError::permanent)??;
         let handler = handler.ok_or_else(|| JobError::permanent("the node has no handler"))?;
-        let mut outcome = handler.run(context.clone()).await?;
-        context.account_for_gates(&mut outcome);
+        let is_vacant = context.partition().is_some_and(|(partition, _)| partition.is_vacant);
+        let mut outcome = if is_vacant { Outcome::default() } else { handler.run(context.clone()).await? };
+        context.account_for_inputs(&mut outcome);
+        let mut outcome =
+            context.blocking(move |job| job.assign_partitions(&mut outcome).map(|()| outcome)).await?;
+        let source = self.0.project.dag().node(context.node()).filter(|node| node.is_source);
+        // A handler may know that it has read less far.
+        outcome.as_of = source.map(|node| {
+            node.counting.lag.before(context.started_at()).min(outcome.as_of.unwrap_or(Timestamp::MAX))
+        });
         outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
         outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
         Ok((context, outcome))

@@ -10,6 +10,7 @@ mod registry;
 mod runner;
 pub mod service;
 mod supervisor;
+mod trace;
 mod yaml;
 
 pub use async_trait::async_trait;
@@ -21,4 +22,5 @@ pub use planner::{Plan, RunError};
 pub use project::{LiveProject, Project, ProjectError, resolve};
 pub use registry::{Registry, Setup};
 pub use runner::{RunReport, Runner};
+pub use trace::{Fate, Passage};
 pub use yaml::{OneOrMany, suggestion};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use plimsoll_contract::{Digest, Job, JobId, JobSpec, Lineage, Revision, Timestamp};
-use plimsoll_graph::{Action, Dag, Decision, State, plan};
+use plimsoll_contract::{Digest, Job, JobId, JobSpec, Lineage, Revision, Timestamp, Version};
+use plimsoll_graph::{Action, Dag, Decision, Need, Pending, State, plan};
 use plimsoll_store::{Store, StoreError};
 use tokio::task::{JoinError, spawn_blocking};
 
@@ -102,6 +102,7 @@ impl Planner {
         (self.dag, self.project) = (Self::graph(&project, &self.lineage, self.goal.as_ref()), project);
         self.looked.clear();
         self.state.observed.clear();
+        self.state.observed_at.clear();
     }
 
     /// Reads what has changed in the store. Returns whether anything has.
@@ -140,13 +141,50 @@ impl Planner {
         self.state.nodes.get(node)?.last.as_ref().filter(|job| !job.status.is_active())
     }
 
-    /// Notes what a node saw after a job, unless it has had another since. Returns whether that is news.
-    pub(crate) fn note_look(&mut self, node: &str, after: JobId, seen: Option<Digest>) -> bool {
+    /// Notes what a node saw after a job, unless it has had another since. Returns whether that is news. Given when the
+    /// look began, one that finds nothing new advances the node's completeness.
+    pub(crate) fn note_look(
+        &mut self,
+        node: &str,
+        after: JobId,
+        seen: Option<Digest>,
+        at: Option<Timestamp>,
+    ) -> bool {
         if self.ended_job(node).is_none_or(|job| job.id != after) {
             return false;
         }
         self.looked.insert(node.into(), after);
+        self.state.observed_at.extend(at.map(|time| (node.into(), time)));
         seen.is_some_and(|seen| self.state.observed.insert(node.into(), seen.clone()) != Some(seen))
+    }
+
+    /// Stores the advances in completeness that no job has, so that a node which falls behind keeps them.
+    pub(crate) async fn advance(&self, decisions: &[Decision]) -> Result<(), RunError> {
+        let advanced = decisions.iter().filter_map(|decision| {
+            let (stored, reached) = (self.state.nodes.get(&decision.node)?, decision.completeness.as_ref()?);
+            let is_news = stored.last_success.is_some()
+                && *reached != stored.agenda.completeness
+                && reached.time().is_some();
+            is_news.then(|| (decision.node.clone(), stored.revision, reached.clone()))
+        });
+        let advanced = Vec::from_iter(advanced);
+        if advanced.is_empty() {
+            Ok(())
+        } else {
+            on_store(&self.store, move |store| store.advance(&advanced)).await
+        }
+    }
+
+    /// Whether more completeness would let rows or partitions go.
+    pub(crate) fn awaits_completeness(&self, decisions: &[Decision]) -> bool {
+        let is_awaiting =
+            |own: &Pending| own.due_at.is_none() && matches!(own.need, Need::Open(_) | Need::Provisional(_));
+        let is_behind = |(input, horizon): (&String, &Version)| {
+            self.state.nodes.get(input).is_some_and(|own| *horizon < own.version)
+        };
+        decisions.iter().any(|decision| {
+            decision.horizons.iter().any(is_behind) || decision.partitions.iter().any(is_awaiting)
+        })
     }
 
     /// Deploys, queues a scan or withdraws a job, if that is the decision. The plan is then out of date.

@@ -1,12 +1,12 @@
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_invalidation::Zone;
 use serde::de::DeserializeOwned;
 
-use crate::project::Gatherer;
+use crate::project::{Gatherer, decode};
 use crate::yaml::{Fault, Yaml};
 use crate::{Handler, ProjectError};
 
@@ -53,6 +53,7 @@ pub struct Setup<'a> {
     pub(crate) sections: &'a BTreeMap<String, Section>,
     pub(crate) gatherer: &'a Gatherer,
     pub(crate) zone: &'a Zone,
+    pub(crate) nodes: &'a BTreeSet<&'a str>,
     pub(crate) options: &'a Yaml,
 }
 
@@ -87,6 +88,24 @@ impl Setup<'_> {
     /// If it cannot be read, or is larger than 256 MiB.
     pub fn read(&self, path: &Path) -> std::io::Result<Arc<[u8]>> {
         self.gatherer.read(path)
+    }
+
+    /// As [`read`](Self::read), of text in UTF-8, or in UTF-16 with a byte order mark. `option` names the file.
+    ///
+    /// # Errors
+    /// If it cannot be read, or is no such text.
+    pub fn read_text(&self, option: &str, path: &Path) -> Result<String, ProjectError> {
+        let bytes =
+            self.read(path).map_err(|cause| self.error(option, format!("{}: {cause}", path.display())))?;
+        decode(path, &bytes)
+    }
+
+    /// The node that a name means, in any letter case if only one fits.
+    pub fn node_named(&self, name: &str) -> Option<&str> {
+        self.nodes.get(name).copied().or_else(|| {
+            let mut alike = self.nodes.iter().copied().filter(|own| own.eq_ignore_ascii_case(name));
+            alike.next().filter(|_| alike.next().is_none())
+        })
     }
 
     /// Has a server load the project again when this file changes.

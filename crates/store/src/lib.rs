@@ -9,6 +9,6 @@ pub use error::StoreError;
 pub use sqlite::SqliteStore;
 pub use store::{CANCEL_GRACE, LEASE, LOG_LINES, Store};
 pub use values::{
-    Admission, Claim, Dataset, JobQuery, LogLine, Position, RecordPosition, RecordQuery, Retention,
+    Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordPosition, RecordQuery, Retention,
     StoredRecord,
 };

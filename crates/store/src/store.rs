@@ -2,11 +2,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use plimsoll_contract::{
-    Change, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState, Outcome,
-    Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version,
+    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState,
+    Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version, Window,
 };
 
-use crate::{Admission, Claim, Dataset, JobQuery, LogLine, Position, RecordQuery, StoreError, StoredRecord};
+use crate::{
+    Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordQuery, StoreError, StoredRecord,
+};
 
 /// How long a lease lasts from its claim, and from each write or renewal.
 pub const LEASE: Duration = Duration::from_secs(60);
@@ -179,6 +181,41 @@ pub trait Store: Send + Sync {
         after: Position,
         limit: u32,
     ) -> Result<Vec<(Position, Change)>, StoreError>;
+
+    /// Stores how far nodes are complete that have passed an advance on without a job, each if it is still at its revision.
+    fn advance(&self, nodes: &[(String, Revision, Completeness)]) -> Result<(), StoreError>;
+
+    /// As [`changes`](Self::changes), of what the job has written so far.
+    fn pending(
+        &self,
+        lease: Lease,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError>;
+
+    /// Puts keys of the job's dataset in partitions, unseen until the commit. A key that it has not written changes if it moves.
+    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError>;
+
+    /// At least those partitions of a dataset that overlap a range, in order.
+    fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError>;
+
+    /// As [`scan`](Self::scan), within one partition.
+    fn scan_partition(
+        &self,
+        name: &str,
+        version: Version,
+        partition: Window,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError>;
+
+    /// Where each key is at a version. A deletion is forgotten once no version before it is kept.
+    fn locate(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Location>>, StoreError>;
 
     /// A page of records, in the order of their commits.
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;

@@ -1,6 +1,6 @@
 //! What a store takes and gives.
 
-use plimsoll_contract::{JobId, JobStatus, Period, Queue, Record, Scan, Schema, Timestamp};
+use plimsoll_contract::{JobId, JobStatus, Period, Queue, Record, Scan, Schema, Timestamp, Version, Window};
 use serde::Deserialize;
 
 /// A place in one version's changes. The default is the start.
@@ -41,6 +41,16 @@ pub struct LogLine {
     pub at: Timestamp,
     /// The line.
     pub text: String,
+}
+
+/// Where a key's latest state is, which may be its deletion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The version that made it.
+    pub version: Version,
+    /// Its partition.
+    pub partition: Option<Window>,
 }
 
 /// One version of a dataset.

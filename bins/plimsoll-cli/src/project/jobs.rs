@@ -66,7 +66,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
             format!("{:.0}", job.queued_at),
         ];
         listing.row(
-            &[&id, &job.spec.node, &status, &cause, &queued, &took(job), &read, &written, &remark],
+            &[&id, &label(job), &status, &cause, &queued, &took(job), &read, &written, &remark],
             &job_json(job),
         )?;
     }
@@ -112,7 +112,7 @@ fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()>
     let time = |time: Option<Timestamp>| time.map(|time| format!("{time:.3}")).unwrap_or_default();
     let inputs = Vec::from_iter(job.spec.inputs.iter().map(|(name, version)| format!("{name} v{version}")));
     let fields = [
-        ("job", format!("{} of {}", job.id, job.spec.node)),
+        ("job", format!("{} of {}", job.id, label(job))),
         ("status", job.status.to_string()),
         ("trigger", format!("{}: {}", job.spec.cause, job.spec.reason)),
         ("queue", job.spec.queue().to_string()),
@@ -146,6 +146,15 @@ fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()>
         .try_for_each(|line| writeln!(out, "{}  {}", line.at.strftime("%H:%M:%S"), printable(&line.text)))?)
 }
 
+/// Its node, and its partition if it has one.
+pub(super) fn label(job: &Job) -> String {
+    job.spec
+        .scope
+        .partition
+        .as_ref()
+        .map_or_else(|| job.spec.node.clone(), |own| format!("{} {}", job.spec.node, own.name))
+}
+
 /// Of its latest attempt, once that has ended.
 pub(super) fn took(job: &Job) -> String {
     let length = job.started_at.zip(job.ended_at).map(|(start, end)| end.duration_since(start));
@@ -156,7 +165,7 @@ pub(super) fn job_json(job: &Job) -> Value {
     json!({
         "id": job.id,
         "node": job.spec.node,
-        "partition": null,
+        "partition": job.spec.scope.partition.as_ref().map(|own| &own.name),
         "status": job.status,
         "reason": job.error.as_ref().map_or_else(|| job.spec.reason.clone(), ToString::to_string),
         "trigger": job.spec.cause.to_string(),
@@ -167,6 +176,7 @@ pub(super) fn job_json(job: &Job) -> Value {
         "read": job.outcome.read,
         "written": job.outcome.written,
         "quarantined": job.outcome.quarantined,
+    "held": job.outcome.held.values().sum::<u64>(),
         "findings": job.outcome.tally.as_ref().map(|tally| &tally.by_severity),
         "failing_rows": job.outcome.tally.as_ref().map(|tally| tally.failing),
         "warnings": job.outcome.warnings,

@@ -6,6 +6,7 @@ pub(crate) mod compare;
 pub(crate) mod historic;
 pub(crate) mod jobs;
 pub(crate) mod orders;
+mod plan;
 mod progress;
 pub(crate) mod quarantine;
 pub(crate) mod records;
@@ -188,5 +189,22 @@ fn highlights(job: &Job) -> String {
     };
     let held = (job.outcome.quarantined > 0)
         .then(|| format!("{} quarantined", counted(job.outcome.quarantined, "row")));
-    job.outcome.tally.as_ref().map(findings).into_iter().chain(held).collect::<Vec<_>>().join(", ")
+    let newer = job
+        .outcome
+        .held
+        .iter()
+        .map(|(input, &count)| format!("{} of {input} held for completeness", counted(count, "row")));
+    let partition = job.spec.scope.partition.as_ref().and_then(|own| {
+        if own.is_vacant { Some("removed".into()) } else { own.provisional.map(|_| "provisional".into()) }
+    });
+    job.outcome
+        .tally
+        .as_ref()
+        .map(findings)
+        .into_iter()
+        .chain(held)
+        .chain(newer)
+        .chain(partition)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

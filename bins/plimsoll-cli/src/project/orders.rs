@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Result, anyhow, bail, ensure};
 use plimsoll::contract::{Control, JobId, Window};
 use plimsoll::graph::Action;
-use plimsoll::invalidation::Step;
+use plimsoll::invalidation::{Calendar, Step};
 use plimsoll::runtime::{RunReport, Runner, suggestion};
 use plimsoll::store::JobQuery;
 use serde_json::json;
@@ -30,12 +30,12 @@ pub(crate) struct SyncArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct BackfillArgs {
-    /// The node, which must be incremental
+    /// The node, which must be incremental or a partitioned model
     node: String,
     /// The first date, or a time, in the node's time zone
     #[arg(long, value_name = "DATE")]
     from: String,
-    /// The last date, or the time before which it stops
+    /// The last date or partition, or the time before which it stops
     #[arg(long, value_name = "DATE")]
     to: String,
     /// The length of a part, such as "6 hours" or "1 month"
@@ -88,23 +88,16 @@ pub(crate) fn sync(opened: &Opened, args: &SyncArgs, format: Format, out: &mut O
 }
 
 pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out: &mut Out) -> Result<Exit> {
-    let name = &opened.node(&args.node)?.name;
-    ensure!(
-        opened.project.backfills(name),
-        "{name} cannot load a range of time: only a node with `incremental` can"
+    let node = opened.node(&args.node)?;
+    let (name, parts) = (
+        &node.name,
+        node.builds().map_or_else(|| cut(opened, args), |own| built(opened, args, &own.calendar))?,
     );
-    let zone = opened.project.zone(name).cloned().unwrap_or_default();
-    let [from, to] =
-        [zone.start_of(&args.from), zone.end_of(&args.to)].map(|time| time.map_err(|cause| anyhow!(cause)));
-    let (from, to, now) = (from?, to?, opened.clock.now());
-    ensure!(from < to, "--from must be before --to");
-    ensure!(from < now, "--from is in the future");
-    // A part that is not over would count as loaded for good.
-    let range = Window::new(from, to.min(plimsoll::contract::Timestamp::from_second(now.as_second())?));
-    let parts = Vec::from_iter(zone.cut(range, args.part).take(MAX_PARTS + 1));
-    ensure!(parts.len() <= MAX_PARTS, "a backfill has at most {MAX_PARTS} parts; give a longer --part");
     let (before, store) = (prepare(opened, name)?, opened.store()?);
-    if args.force {
+    if let Some((first, last)) =
+        parts.first().zip(parts.last()).filter(|_| args.force || node.builds().is_some())
+    {
+        let range = Window::new(first.from, last.to);
         store.control(name, &Control::Unload(range))?;
     }
     let waiting = store.control(name, &Control::Backfill(parts.clone()))?.agenda.backfill;
@@ -124,6 +117,50 @@ pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out
         writeln!(out, "{summary}; a server or `plimsoll run` will see to it.")?;
     }
     Ok(Exit::Fine)
+}
+
+/// The partitions of the range that have been built. The others are due anyway, once their inputs have them.
+fn built(opened: &Opened, args: &BackfillArgs, calendar: &Calendar) -> Result<Vec<Window>> {
+    let [first, last] =
+        [&args.from, &args.to].map(|text| calendar.parse(text).map_err(|cause| anyhow!(cause)));
+    let (first, last) = (first?, last?);
+    // A date is all of its hours.
+    let range = Window::new(first.from, last.to.max(calendar.zone().end_of(&args.to).unwrap_or(last.to)));
+    ensure!(range.from < range.to, "--from must not be after --to");
+    let builds =
+        if opened.project.has_store() { opened.store()?.node(&args.node)?.builds } else { Vec::new() };
+    let parts = Vec::from_iter(
+        builds
+            .iter()
+            .map(|build| build.window)
+            .filter(|own| own.overlaps(&range) && calendar.at(own.from) == Some(*own)),
+    );
+    ensure!(
+        !parts.is_empty(),
+        "{} has built no partition in that range; see `plimsoll run --plan`",
+        args.node
+    );
+    ensure!(parts.len() <= MAX_PARTS, "a backfill has at most {MAX_PARTS} parts; give a shorter range");
+    Ok(parts)
+}
+
+fn cut(opened: &Opened, args: &BackfillArgs) -> Result<Vec<Window>> {
+    let name = &args.node;
+    ensure!(
+        opened.project.backfills(name),
+        "{name} cannot load a range of time: only a partitioned model, or a node with `incremental`, can"
+    );
+    let zone = opened.project.zone(name).cloned().unwrap_or_default();
+    let [from, to] =
+        [zone.start_of(&args.from), zone.end_of(&args.to)].map(|time| time.map_err(|cause| anyhow!(cause)));
+    let (from, to, now) = (from?, to?, opened.clock.now());
+    ensure!(from < to, "--from must be before --to");
+    ensure!(from < now, "--from is in the future");
+    // A part that is not over would count as loaded for good.
+    let range = Window::new(from, to.min(plimsoll::contract::Timestamp::from_second(now.as_second())?));
+    let parts = Vec::from_iter(zone.cut(range, args.part).take(MAX_PARTS + 1));
+    ensure!(parts.len() <= MAX_PARTS, "a backfill has at most {MAX_PARTS} parts; give a longer --part");
+    Ok(parts)
 }
 
 pub(crate) fn pause(opened: &Opened, args: &PauseArgs, format: Format, out: &mut Out) -> Result<Exit> {

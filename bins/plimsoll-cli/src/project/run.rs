@@ -1,5 +1,6 @@
 //! `run`, and `run --plan`.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -10,9 +11,9 @@ use plimsoll::graph::{Action, Decision};
 use plimsoll::runtime::{RunReport, Runner};
 use serde_json::{Value, json};
 
-use super::jobs::{job_json, took};
+use super::jobs::{job_json, label, took};
 use super::progress::Bars;
-use super::{Opened, code, highlights, reason, standing};
+use super::{Opened, code, highlights, plan, reason, standing};
 use crate::Exit;
 use crate::output::{self, Format, Listing, Out, counted, say};
 
@@ -28,7 +29,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     if args.plan {
-        return show_plan(opened, format, out).map(|()| Exit::Fine);
+        return plan::show(opened, format, out).map(|()| Exit::Fine);
     }
     report(&execute(opened, opened.runner()?)?, format, out)
 }
@@ -53,8 +54,8 @@ pub(super) fn report(report: &RunReport, format: Format, out: &mut Out) -> Resul
         job.outcome
             .warnings
             .iter()
-            .for_each(|warning| say(format_args!("warning: {}: {warning}", job.spec.node)));
-        job.error.iter().for_each(|error| say(format_args!("error: {}: {error}", job.spec.node)));
+            .for_each(|warning| say(format_args!("warning: {}: {warning}", label(job))));
+        job.error.iter().for_each(|error| say(format_args!("error: {}: {error}", label(job))));
     }
     for decision in report
         .unsettled
@@ -83,8 +84,7 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
         let [read, written] =
             [job.outcome.read, job.outcome.written].map(|count| HumanCount(count).to_string());
         let time = took(job);
-        table
-            .row(&[&job.spec.node, &job.status.to_string(), &read, &written, &time, &highlights(job)], &())?;
+        table.row(&[&label(job), &job.status.to_string(), &read, &written, &time, &highlights(job)], &())?;
     }
     for decision in stopped(report) {
         table.row(&[&decision.node, standing(&decision.action), "", "", "", &reason(decision)], &())?;
@@ -98,7 +98,16 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
         format!("{} not up to date", counted(report.unsettled.len() as u64, "node"))
     };
     writeln!(out, "\n{} run, {failed} failed. {ending}.", counted(report.jobs.len() as u64, "job"))?;
-    for job in &report.jobs {
+    let mut named = HashSet::new();
+    for job in report
+        .jobs
+        .iter()
+        .rev()
+        .filter(|job| named.insert(&job.spec.node))
+        .collect::<Vec<_>>()
+        .into_iter()
+        .rev()
+    {
         if job.outcome.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty()) {
             writeln!(out, "See the findings:       plimsoll violations {}", job.spec.node)?;
         } else if job.error.is_some() {
@@ -108,29 +117,6 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn show_plan(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
-    let plan = if opened.project.has_store() {
-        opened.block_on(opened.runner()?.plan())?
-    } else {
-        opened.survey()?
-    };
-    let pending = plan.decisions.into_iter().filter(|decision| decision.action != Action::UpToDate);
-    let (runs, waiting): (Vec<_>, Vec<_>) = pending.partition(|decision| standing(&decision.action) == "due");
-    if format == Format::Json {
-        let [runs, waiting] =
-            [runs, waiting].map(|decisions| Vec::from_iter(decisions.iter().map(decision_json)));
-        return output::json(out, &json!({ "runs": runs, "waiting": waiting }));
-    }
-    if runs.is_empty() && waiting.is_empty() {
-        return Ok(writeln!(out, "Nothing is due: every node is up to date.")?);
-    }
-    let mut table = Listing::new(out, format, "", &["node", "state", "reason"])?;
-    for decision in runs.iter().chain(&waiting) {
-        table.row(&[&decision.node, standing(&decision.action), &reason(decision)], &())?;
-    }
-    table.finish()
 }
 
 pub(super) fn decision_json(decision: &Decision) -> Value {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use indicatif::HumanCount;
 use plimsoll::contract::NodeState;
-use plimsoll::graph::Action;
+use plimsoll::graph::{Action, Decision, Node};
 use plimsoll::quality;
 use plimsoll::runtime::{Plan, Product};
 use serde_json::{Map, json};
@@ -11,7 +11,7 @@ use serde_json::{Map, json};
 use super::jobs::job_json;
 use super::{Opened, checklist, code, highlights, reason, standing};
 use crate::Exit;
-use crate::output::{Format, Listing, Out};
+use crate::output::{Format, Listing, Out, counted};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,7 +23,12 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     args.node.as_deref().map(|name| opened.node(name)).transpose()?;
     let (store, mut checks) = (opened.project.has_store().then(|| opened.store()).transpose()?, Vec::new());
     let (Plan { dag, decisions, state, .. }, never_run) = (opened.survey()?, NodeState::default());
-    let mut table = Listing::new(out, format, "nodes", &["node", "kind", "state", "rows", "last success"])?;
+    let mut table = Listing::new(
+        out,
+        format,
+        "nodes",
+        &["node", "kind", "state", "rows", "last success", "complete through"],
+    )?;
     for decision in
         decisions.iter().filter(|decision| args.node.as_ref().is_none_or(|name| *name == decision.node))
     {
@@ -54,7 +59,23 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         let when = success.and_then(|job| job.ended_at).map_or("never".into(), |time| format!("{time:.0}"));
         let count = rows.map(|rows| HumanCount(rows).to_string()).unwrap_or_default();
         let check = quality::status::of(&opened.project, store.as_deref(), name)?;
+        let complete = decision.completeness.clone().unwrap_or_default();
+        let laggard = complete.laggard().filter(|&origin| origin != name);
+        let through = complete.time().map(|time| {
+            format!("{time:.0}{}", laggard.map(|origin| format!(" ({origin})")).unwrap_or_default())
+        });
+        let partitions = dag.node(name).and_then(|own| Partitions::of(own, node, decision));
+        let remarks = Vec::from_iter(
+            [remark]
+                .into_iter()
+                .chain(partitions.as_ref().map(Partitions::to_string))
+                .filter(|own| !own.is_empty()),
+        );
         let as_json = json!({
+            "complete_through": complete.time(),
+            "held_back_by": complete.laggard(),
+            "completeness": complete,
+            "partitions": partitions,
             "node": name,
             "kind": kind,
             "state": word,
@@ -73,7 +94,10 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
             "last_success": success.map(job_json),
             "check": check,
         });
-        table.row(&[name, kind, word, &count, &when, &remark], &as_json)?;
+        table.row(
+            &[name, kind, word, &count, &when, &through.unwrap_or_default(), &remarks.join("; ")],
+            &as_json,
+        )?;
         checks.extend(check.filter(|_| format == Format::Text).map(|check| (name, check)));
     }
     table.finish()?;
@@ -81,4 +105,49 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         .iter()
         .try_for_each(|(name, check)| checklist::show(name, check, args.node.is_some(), out))
         .map(|()| Exit::Fine)
+}
+
+#[derive(serde::Serialize)]
+struct Partitions {
+    count: u64,
+    pending: usize,
+    /// Those that older logic made.
+    older_logic: Vec<String>,
+    /// The rows with no usable partition value.
+    unplaced_rows: u64,
+}
+
+impl Partitions {
+    fn of(node: &Node, state: &NodeState, decision: &Decision) -> Option<Self> {
+        let (calendar, older) = (
+            &node.partitioning.as_ref()?.calendar,
+            state.builds.iter().filter(|build| build.logic != node.logic),
+        );
+        Some(Self {
+            count: state.builds.len().max(state.filled.len()) as u64,
+            pending: decision.partitions.len(),
+            older_logic: older.map(|build| calendar.name(build.window.from)).collect(),
+            unplaced_rows: state.len.saturating_sub(state.filled.iter().map(|own| own.len).sum()),
+        })
+    }
+}
+
+impl std::fmt::Display for Partitions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&counted(self.count, "partition"))?;
+        if self.pending > 0 {
+            write!(f, ", {} due or waiting", self.pending)?;
+        }
+        if let Some((first, last)) = self.older_logic.first().zip(self.older_logic.last()) {
+            write!(
+                f,
+                ", {} made by older logic (backfill --from {first} --to {last})",
+                self.older_logic.len()
+            )?;
+        }
+        if self.unplaced_rows > 0 {
+            write!(f, ", {} in none", counted(self.unplaced_rows, "row"))?;
+        }
+        Ok(())
+    }
 }

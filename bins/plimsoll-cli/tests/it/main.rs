@@ -3,6 +3,7 @@
 
 mod crashes;
 mod orders;
+mod partitions;
 mod project;
 mod servers;
 mod validate;
@@ -64,13 +65,17 @@ fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")
 }
 
-/// A copy of the example project.
-fn shop() -> tempfile::TempDir {
+/// A copy of an example project, as it is before any run.
+fn example(name: &str) -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
-    for name in ["plimsoll.yaml", "customers.csv", "orders.csv", "rules.ttl"] {
-        fs::copy(fixtures().join("shop").join(name), copy.path().join(name)).unwrap();
+    for file in fs::read_dir(fixtures().join(name)).unwrap().flatten().filter(|file| file.path().is_file()) {
+        fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
     }
     copy
+}
+
+fn shop() -> tempfile::TempDir {
+    example("shop")
 }
 
 /// A project of these nodes, each on a line of its own. `header` has any other top-level keys.

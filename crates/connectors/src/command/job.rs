@@ -65,6 +65,7 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
                 Ok(())
             })?;
             work.outcome.warnings.extend(all.warnings);
+            work.outcome.is_partial = all.is_partial;
             all.cursor
         }
     };
@@ -80,7 +81,8 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
 impl<'a> Work<'a> {
     fn write_inputs(&mut self) -> Result<(), JobError> {
         fs::create_dir(&self.inputs).map_err(about(&self.inputs))?;
-        for input in self.job.inputs() {
+        let views = self.job.views().map(|name| self.job.input(name)).collect::<Result<Vec<_>, _>>()?;
+        for input in self.job.inputs().chain(views) {
             let path = self.inputs.join(format!("{}.csv", input.name()));
             let mut file = File::create_new(&path).map_err(about(&path))?;
             self.outcome.read += write_csv(input, &path, &mut file, false, |_| {})?;
@@ -114,6 +116,14 @@ impl<'a> Work<'a> {
                 .map(Some),
             (_, None) => Some(None),
         };
+        if command.incremental.is_some() {
+            self.outcome.as_of = self
+                .outcome
+                .as_of
+                .into_iter()
+                .chain([cursor.watermark.unwrap_or(Timestamp::UNIX_EPOCH)])
+                .min();
+        }
         match window {
             Some(window) => self.run_program(stream, window, put)?,
             None => job.log("no new time has settled, so the program is not run"),
@@ -186,7 +196,7 @@ impl<'a> Work<'a> {
                 put(prefix.clone() + &key, row)
             })?;
         }
-        if layout.mode == Mode::Snapshot {
+        if layout.mode == Mode::Snapshot && self.job.tracks_deletions() {
             // `0` follows `/`.
             for page in
                 previous.pages_between(stream.map(|_| prefix.clone()), stream.map(|name| format!("{name}0")))

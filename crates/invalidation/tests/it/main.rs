@@ -112,3 +112,31 @@ proptest! {
         prop_assert_eq!(next(time + ((next(time) - time) as f64 * share) as i64), next(time));
     }
 }
+
+#[test]
+fn partitions_follow_the_local_calendar() {
+    use plimsoll_invalidation::{Calendar, Grain};
+    let cases = [
+        (Grain::Day, "Europe/Oslo", "2026-03-29 12:00", "2026-03-29", 23 * 60),
+        (Grain::Day, "Europe/Oslo", "2026-10-24T22:00:00Z", "2026-10-25", 25 * 60),
+        (Grain::Day, "America/Santiago", "2026-09-06", "2026-09-06", 23 * 60),
+        (Grain::Hour, "Europe/Oslo", "2026-10-25T01:30:00Z", "2026-10-25T02:00+01:00", 60),
+        (Grain::Hour, "Asia/Kolkata", "2026-01-01T00:00:00Z", "2026-01-01T05:00+05:30", 60),
+        (Grain::Month, "UTC", "2028-02", "2028-02", 29 * 24 * 60),
+    ];
+    for (grain, zone, cell, name, minutes) in cases {
+        let calendar = Calendar::new(grain, zone.parse().unwrap());
+        let window = calendar.of_cell(cell).unwrap();
+        assert_eq!(
+            (calendar.name(window.from).as_str(), window.to.duration_since(window.from).as_mins()),
+            (name, minutes)
+        );
+        assert_eq!(
+            (calendar.parse(name), calendar.at(window.to).map(|next| next.from)),
+            (Ok(window), Some(window.to))
+        );
+        assert!(
+            ["", "20260329", "03/04/2026", "2026-02-30"].iter().all(|cell| calendar.of_cell(cell).is_none())
+        );
+    }
+}

@@ -47,6 +47,12 @@ mockall::mock! {
         fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError>;
         fn find(&self, name: &str, version: Version, column: usize, values: &[String], limit: usize) -> Result<Vec<Vec<Entity>>, StoreError>;
         fn changes(&self, name: &str, version: Version, after: Position, limit: u32) -> Result<Vec<(Position, Change)>, StoreError>;
+        fn advance(&self, nodes: &[(String, Revision, Completeness)]) -> Result<(), StoreError>;
+        fn pending(&self, lease: Lease, after: Position, limit: u32) -> Result<Vec<(Position, Change)>, StoreError>;
+        fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError>;
+        fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError>;
+        fn scan_partition(&self, name: &str, version: Version, partition: Window, after: Option<String>, limit: u32) -> Result<Vec<Entity>, StoreError>;
+        fn locate(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Location>>, StoreError>;
         fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;
     }
 }
@@ -78,7 +84,10 @@ pub(crate) fn watched(
         expect_staged staged(a, b, c) expect_take_lock take_lock(a) expect_deploy deploy(a, b)
         expect_dataset dataset(a, b) expect_scan scan(a, b, c, d) expect_skip skip(a, b, c, d)
         expect_get get(a, b, c) expect_index index(a, b, c) expect_find find(a, b, c, d, e)
-        expect_changes changes(a, b, c, d) expect_records records(a)
+        expect_changes changes(a, b, c, d) expect_advance advance(a) expect_pending pending(a, b, c)
+        expect_assign assign(a, b) expect_partitions partitions(a, b)
+        expect_scan_partition scan_partition(a, b, c, d, e) expect_locate locate(a, b, c)
+        expect_records records(a)
     }
     Arc::new(mock)
 }

@@ -4,12 +4,16 @@
 mod baselines;
 mod checks;
 mod commands;
+mod completeness;
 mod continuity;
 mod disk;
 mod edges;
+mod examples;
 mod faults;
 mod gates;
 mod historic;
+mod models;
+mod partitions;
 mod products;
 mod project_file;
 mod records;
@@ -21,10 +25,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use plimsoll::contract::{Clock, Finding, Job, JobSpec, Record, Task, Timestamp, Verdict};
+use plimsoll::contract::{Clock, Control, Finding, Job, JobSpec, Record, Row, Task, Timestamp, Verdict};
 use plimsoll::graph::{Action, Decision};
 use plimsoll::quality::status::{self, CheckStatus};
-use plimsoll::runtime::{InProcess, InputReader, Launcher, Project, RunError, RunReport, Runner, Silent};
+use plimsoll::runtime::{
+    Fate, InProcess, InputReader, Launcher, Plan, Project, RunError, RunReport, Runner, Silent,
+};
 use plimsoll::store::{Claim, RecordQuery, Store};
 
 const PREFIXES: &str = "@prefix : <urn:t:> . @prefix sh: <http://www.w3.org/ns/shacl#> . @prefix xsd: <http://www.w3.org/2001/XMLSchema#> . \
@@ -92,6 +98,59 @@ impl Scratch {
     fn wait(&self, seconds: i64) -> &Self {
         self.seconds.fetch_add(seconds, Ordering::SeqCst);
         self
+    }
+
+    fn at(&self, time: &str) -> &Self {
+        self.seconds.store(time.parse::<Timestamp>().unwrap().as_second(), Ordering::SeqCst);
+        self
+    }
+
+    fn append(&self, name: &str, line: &str) -> &Self {
+        self.write(name, format!("{}{line}\n", self.read(name)))
+    }
+
+    fn control(&self, node: &str, control: Control) -> &Self {
+        self.wait(1).open().1.control(node, &control).unwrap();
+        self
+    }
+
+    fn survey(&self) -> Plan {
+        let (project, store, clock) = self.open();
+        block_on(Runner::new(project, store, clock).survey()).unwrap()
+    }
+
+    /// Each row of a dataset, with its cells joined by commas.
+    fn rows(&self, dataset: &str) -> Vec<String> {
+        let (_, store, _) = self.open();
+        let reader = InputReader::open(store.clone(), dataset, store.node(dataset).unwrap().version).unwrap();
+        let show = |row: &Row| {
+            Vec::from_iter(
+                reader.schema().current_columns().map(|(place, _)| row.cell(place).unwrap_or_default()),
+            )
+            .join(",")
+        };
+        reader.pages().flat_map(Result::unwrap).map(|entity| show(&entity.row)).collect()
+    }
+
+    /// Runs without an error, and returns the partitions that a node built.
+    fn built(&self, node: &str) -> Vec<String> {
+        let jobs = self.report().jobs;
+        assert_eq!(jobs.iter().find_map(|job| job.error.as_ref()), None);
+        jobs.into_iter()
+            .filter(|job| job.spec.node == node)
+            .map(|job| job.spec.scope.partition.unwrap().name)
+            .collect()
+    }
+
+    /// What has become of a key on its way to a node, nearest edge first.
+    fn fates(&self, node: &str, key: &str) -> Vec<Fate> {
+        self.survey().trace(&*self.open().1, node, key).unwrap().iter().map(|own| own.fate).collect()
+    }
+
+    /// Why the project file is refused, from its line on.
+    fn refusal(&self) -> String {
+        let error = Project::load(self.folder.path(), &plimsoll::registry()).err().unwrap();
+        format!("{}: {}", error.line.unwrap(), error.cause)
     }
 
     fn edit(&self, name: &str, from: &str, to: &str) -> &Self {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use plimsoll_contract::{
     Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task, Timestamp,
@@ -9,7 +9,7 @@ use plimsoll_contract::{
 use plimsoll_graph::Input;
 use plimsoll_store::Store;
 
-use super::Life;
+use super::{Life, scope};
 use crate::{InputReader, Observer, Output, Project, Table};
 
 /// What every job of a process shares.
@@ -30,6 +30,8 @@ pub(crate) struct Inner {
     pub(crate) around: Surroundings,
     pub(crate) life: Arc<Life>,
     inputs: BTreeMap<String, InputReader>,
+    /// The views that it reads, each worked out when it is first asked for.
+    views: BTreeMap<String, OnceLock<InputReader>>,
     previous: InputReader,
     /// In a rehearsal, what would have been written. The job then has no lease and no earlier dataset.
     rehearsed: Option<Mutex<Vec<Change>>>,
@@ -50,20 +52,21 @@ impl JobContext {
         let is_table = |name: &String| around.project.tables().contains_key(name);
         // The plan adds what the node has said that it reads.
         let lineage = job.spec.inputs.keys().map(|name| Input::new(name, None));
-        let mut inputs = BTreeMap::new();
+        let (mut inputs, mut views) = (BTreeMap::new(), BTreeMap::new());
         for input in node.inputs.iter().cloned().chain(lineage).filter(|input| is_table(&input.dataset)) {
-            if let Entry::Vacant(entry) = inputs.entry(input.dataset.clone()) {
-                entry.insert(
-                    InputReader::pinned(Arc::clone(&around.store), &input, &job.spec.inputs)?.for_job(&life),
-                );
+            if around.project.dag().node(&input.dataset).is_some_and(|own| own.is_view) {
+                views.insert(input.dataset, OnceLock::new());
+            } else if let Entry::Vacant(entry) = inputs.entry(input.dataset.clone()) {
+                entry.insert(scope::input(&around, &job.spec, &input, &life)?);
             }
         }
-        let previous = InputReader::open(Arc::clone(&around.store), name, job.base)?.for_job(&life);
+        let previous = scope::previous(&around, &job)?.for_job(&life);
         Ok(Self(Arc::new(Inner {
             job,
             around,
             life,
             inputs,
+            views,
             previous,
             rehearsed: is_rehearsal.then(Mutex::default),
         })))
@@ -114,12 +117,26 @@ impl JobContext {
     /// One of the node's inputs.
     ///
     /// # Errors
-    /// If the handler did not say that it reads that dataset.
+    /// If the handler did not say that it reads that dataset, or it is a view that cannot be worked out.
     pub fn input(&self, dataset: &str) -> Result<&InputReader, JobError> {
-        self.0
-            .inputs
-            .get(dataset)
-            .ok_or_else(|| JobError::permanent(format!("{dataset} is not an input of {}", self.node())))
+        let missing = || JobError::permanent(format!("{dataset} is not an input of {}", self.node()));
+        let Some(view) = self.0.views.get(dataset) else {
+            return self.0.inputs.get(dataset).ok_or_else(missing);
+        };
+        if let Some(reader) = view.get() {
+            return Ok(reader);
+        }
+        let Surroundings { project, store, .. } = &self.0.around;
+        let made = project.handler(dataset).ok_or_else(missing)?.view(self);
+        let (schema, rows) =
+            made.map_err(|error| error.reworded(|cause| format!("in the view {dataset}: {cause}")))?;
+        let reader = InputReader::of_view(Arc::clone(store), dataset, schema, rows)?.for_job(&self.0.life);
+        Ok(view.get_or_init(|| reader))
+    }
+
+    /// The names of the views among its inputs.
+    pub fn views(&self) -> impl Iterator<Item = &str> {
+        self.0.views.keys().map(String::as_str)
     }
 
     /// Every table of the project, by name, whether or not it is an input.
@@ -127,12 +144,12 @@ impl JobContext {
         self.0.around.project.tables()
     }
 
-    /// All of the node's inputs.
+    /// All of the node's inputs, other than [views](Self::views).
     pub fn inputs(&self) -> impl Iterator<Item = &InputReader> {
         self.0.inputs.values()
     }
 
-    /// The node's own dataset, as it was before this job.
+    /// The node's own dataset, or the job's partition of it, as it was before this job.
     pub fn previous(&self) -> &InputReader {
         &self.0.previous
     }
@@ -258,8 +275,13 @@ impl JobContext {
         Some(self.0.rehearsed.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Adds what the gates did, which no handler can forget or hide.
-    pub(crate) fn account_for_gates(&self, outcome: &mut Outcome) {
-        self.inputs().for_each(|input| input.account_for_gate(outcome));
+    /// Adds what was held back, which no handler can forget or hide.
+    pub(crate) fn account_for_inputs(&self, outcome: &mut Outcome) {
+        self.inputs().for_each(|input| input.account_for(outcome));
+        let is_needed = |place: &usize| {
+            self.inputs().filter_map(|input| input.hold.as_ref()).any(|hold| hold.views.contains(place))
+        };
+        let sent = self.0.job.spec.scope.sent.iter().enumerate();
+        outcome.sent = sent.filter(|(place, _)| is_needed(place)).map(|(_, view)| view.clone()).collect();
     }
 }

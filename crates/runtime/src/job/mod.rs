@@ -1,10 +1,13 @@
 //! What a running job can reach.
 
 mod context;
+mod holding;
 mod input;
 mod life;
 mod output;
+mod partitions;
 mod scanning;
+mod scope;
 mod streams;
 
 pub use context::JobContext;

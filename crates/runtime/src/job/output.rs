@@ -1,4 +1,4 @@
-use plimsoll_contract::{Change, Fact, JobError, Record, Row};
+use plimsoll_contract::{Change, Fact, JobError, Record, Row, Window};
 
 use crate::JobContext;
 
@@ -29,19 +29,36 @@ impl<'a> Output<'a> {
 
     /// Sets a key's row, or with `None` deletes it.
     pub fn put(&mut self, key: String, row: Option<Row>) -> Result<(), JobError> {
+        self.push(self.context.partition().map(|(own, _)| own.window), self.context.stored_key(key), row)
+    }
+
+    /// Sets a key's row in a partition. It is for verdicts, which go where their entities are.
+    pub fn put_in(&mut self, partition: Option<Window>, key: String, row: Row) -> Result<(), JobError> {
+        self.push(partition, key, Some(row))
+    }
+
+    pub(super) fn push(
+        &mut self,
+        partition: Option<Window>,
+        key: String,
+        row: Option<Row>,
+    ) -> Result<(), JobError> {
         self.context.carry_on()?;
         self.bytes += key.len() + row.as_ref().map_or(0, |row| row.as_bytes().len());
-        self.rows.push(Change::new(key, row));
+        let mut change = Change::new(key, row);
+        change.partition = partition;
+        self.rows.push(change);
         if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush_rows() }
     }
 
-    /// Deletes each key that the dataset had before this job, unless `keep` says otherwise.
+    /// Deletes each key that the dataset, or the job's partition of it, had before, unless `keep` says otherwise of its
+    /// [stored form](JobContext::stored_key) or the node does not [track deletions](JobContext::tracks_deletions).
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) -> Result<(), JobError> {
-        for page in self.context.previous().pages() {
+        for page in self.context.previous().pages().take_while(|_| self.context.tracks_deletions()) {
             page?
                 .into_iter()
                 .filter(|entity| !keep(&entity.key))
-                .try_for_each(|entity| self.put(entity.key, None))?;
+                .try_for_each(|entity| self.push(None, entity.key, None))?;
         }
         Ok(())
     }

@@ -120,7 +120,8 @@ impl JobContext {
             Ok(())
         })?;
         let mut outcome = Outcome::default();
-        outcome.warnings = errors.iter().map(JobError::to_string).collect();
+        (outcome.warnings, outcome.is_partial) =
+            (errors.iter().map(JobError::to_string).collect(), !errors.is_empty());
         if errors.len() == names.len()
             && let Some(error) = errors.into_iter().max_by_key(JobError::is_temporary)
         {

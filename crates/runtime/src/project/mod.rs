@@ -1,10 +1,13 @@
 //! Reads `plimsoll.yaml`.
 
+mod edges;
 mod error;
+mod inputs;
 mod live;
 mod node;
 mod settings;
 mod snapshot;
+mod views;
 mod wiring;
 
 use std::any::Any;
@@ -23,7 +26,7 @@ use plimsoll_store::{Retention, SqliteStore, Store, StoreError};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 pub(crate) use settings::{Limits, Workers};
-pub(crate) use snapshot::{Gatherer, Snapshot};
+pub(crate) use snapshot::{Gatherer, Snapshot, decode};
 pub use wiring::resolve;
 
 use crate::registry::Section;
@@ -145,10 +148,10 @@ impl Project {
             return Err(error(&["store"], "the store must be the path of a SQLite file".into()));
         }
 
-        let mut declared = Vec::new();
-        for (key, node) in
-            root.get("nodes").map_or(Ok(&[][..]), Yaml::entries).map_err(|fault| fault.in_file(file))?
-        {
+        let entries =
+            root.get("nodes").map_or(Ok(&[][..]), Yaml::entries).map_err(|fault| fault.in_file(file))?;
+        let (mut declared, names) = (Vec::new(), entries.iter().filter_map(|(key, _)| key.text()).collect());
+        for (key, node) in entries {
             let name = key.text().unwrap_or_default();
             if name.contains('/') {
                 return Err(error(
@@ -170,13 +173,19 @@ impl Project {
                 sections: &sections,
                 gatherer,
                 zone: &Zone::default(),
+                nodes: &names,
                 options: node,
             };
             declared.push(node::declare(name, setup, registry)?);
         }
-        let tables = wiring::tables(&declared);
-        let dag =
-            wiring::connect(&declared, &tables, &|keys, cause| error(&[&["nodes"], keys].concat(), cause))?;
+        let (snapshot, tables) = (Snapshot::of(file, text, gatherer), wiring::tables(&declared));
+        for fault in declared.iter_mut().filter_map(|node| node.description.fault.as_mut()) {
+            *fault = snapshot.redact(fault);
+        }
+        let blame = |keys: &[&str], cause| error(&[&["nodes"], keys].concat(), cause);
+        views::see_through(&mut declared, &blame)?;
+        let dag = wiring::connect(&declared, &tables, &blame)?;
+        edges::check(&dag, &blame)?;
         Ok(Self {
             account: header.account.unwrap_or_else(|| header.name.clone()),
             name: header.name,
@@ -187,7 +196,7 @@ impl Project {
             sections,
             retention: header.retention,
             workers: header.workers,
-            snapshot: Snapshot::of(file, text, gatherer),
+            snapshot,
         })
     }
 
@@ -274,6 +283,10 @@ impl Project {
 
     pub(crate) fn handler(&self, node: &str) -> Option<Arc<dyn Handler>> {
         Some(Arc::clone(&self.nodes.get(node)?.handler))
+    }
+
+    pub(crate) fn tracks_deletions(&self, node: &str) -> bool {
+        self.nodes.get(node).is_none_or(|node| node.tracks_deletions)
     }
 
     pub(crate) fn limits(&self, node: &str) -> Limits {

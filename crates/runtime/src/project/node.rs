@@ -4,22 +4,39 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plimsoll_contract::{Digest, Parsed, Period};
-use plimsoll_graph::{Gate, OnFailure, Tolerance, Trigger};
-use plimsoll_invalidation::{Schedule, Zone};
+use plimsoll_graph::{Counting, Input, Partitioning, Trigger};
+use plimsoll_invalidation::{Calendar, Grain, Schedule, Zone};
 use serde::Deserialize;
 
+use super::inputs;
 use super::settings::{Bytes, Limits};
 use crate::yaml::{Fault, Yaml};
-use crate::{Description, Handler, ProjectError, Registry, Setup, suggestion};
+use crate::{Description, Handler, OneOrMany, Product, ProjectError, Registry, Setup, suggestion};
 
-const KEYS: [&str; 7] = ["inputs", "trigger", "timezone", "paused", "timeout", "stall_timeout", "memory"];
+const KEYS: [&str; 12] = [
+    "inputs",
+    "trigger",
+    "timezone",
+    "paused",
+    "timeout",
+    "stall_timeout",
+    "memory",
+    "partition",
+    "include_completeness",
+    "exclude_completeness",
+    "settling_lag",
+    "deletion_tracking",
+];
 
 /// A node as the project file declares it.
 pub(crate) struct Declared {
     pub(crate) name: String,
     pub(crate) kind: String,
     pub(crate) logic: Digest,
-    pub(crate) inputs: BTreeMap<String, Option<Gate>>,
+    pub(crate) inputs: BTreeMap<String, Input>,
+    pub(crate) partitioning: Option<Partitioning>,
+    pub(crate) counting: Counting,
+    pub(crate) tracks_deletions: bool,
     pub(crate) handler: Arc<dyn Handler>,
     pub(crate) description: Description,
     pub(crate) trigger: Trigger,
@@ -30,8 +47,13 @@ pub(crate) struct Declared {
 
 #[derive(Deserialize)]
 struct Common {
+    partition: Option<PartitionOptions>,
+    include_completeness: Option<OneOrMany<String>>,
     #[serde(default)]
-    inputs: BTreeMap<String, InputOptions>,
+    exclude_completeness: OneOrMany<String>,
+    #[serde(default)]
+    settling_lag: Period,
+    deletion_tracking: Option<bool>,
     timezone: Option<Parsed<Zone>>,
     #[serde(default)]
     paused: bool,
@@ -59,45 +81,20 @@ struct ScheduleOptions {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct InputOptions {
-    /// Not an `Option`: a `gate:` whose body was lost must be an error, not an open door.
-    #[serde(default, deserialize_with = "present")]
-    gate: Option<GateOptions>,
+struct PartitionOptions {
+    by: Grain,
+    column: Option<String>,
+    timezone: Option<Parsed<Zone>>,
+    start: Option<String>,
 }
 
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<GateOptions>, D::Error> {
-    GateOptions::deserialize(deserializer).map(Some)
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct GateOptions {
-    check: String,
-    #[serde(default)]
-    on_failure: Mode,
-    tolerate: Option<Parsed<Tolerance>>,
-}
-
-impl GateOptions {
-    fn into_gate(self) -> Result<Gate, String> {
-        let mut gate = match (self.on_failure, self.tolerate) {
-            (Mode::Block, _) => Gate::new(self.check, OnFailure::Block),
-            (_, Some(_)) => return Err("only a gate with `on_failure: block` can tolerate failures".into()),
-            (Mode::Quarantine, _) => Gate::new(self.check, OnFailure::Quarantine),
-            (Mode::Warn, _) => Gate::new(self.check, OnFailure::Warn),
-        };
-        gate.tolerance = self.tolerate.map_or(gate.tolerance, |tolerance| tolerance.0);
-        Ok(gate)
+impl PartitionOptions {
+    /// An error is about `start`.
+    fn resolve(self, zone: Option<Zone>) -> Result<Partitioning, String> {
+        let calendar = Calendar::new(self.by, self.timezone.map(|own| own.0).or(zone).unwrap_or_default());
+        let start = self.start.map(|text| calendar.parse(&text)).transpose()?;
+        Ok(Partitioning::new(calendar, self.column, start.map(|window| window.from)))
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Mode {
-    #[default]
-    Block,
-    Quarantine,
-    Warn,
 }
 
 /// `setup.options` is the whole node.
@@ -129,19 +126,47 @@ pub(super) fn declare(name: &str, setup: Setup<'_>, registry: &Registry) -> Resu
         return Err(setup.error(key, "a job must be given some time; leave the key out for the default"));
     }
     let mut zone = common.timezone.map(|zone| zone.0);
+    // Not the trigger's zone: a new schedule must not cut the data anew.
+    let partitioning = common
+        .partition
+        .map(|own| own.resolve(zone.clone()))
+        .transpose()
+        .map_err(|cause| in_file(node.fault_at(&["partition", "start"], cause)))?;
     let trigger = node
         .get("trigger")
         .map_or(Ok(Trigger::default()), |trigger| read_trigger(trigger, &mut zone))
         .map_err(in_file)?;
-    let (zone, mut inputs) = (zone.unwrap_or_default(), BTreeMap::new());
-    for (dataset, options) in common.inputs {
-        let fault = |cause| in_file(node.fault_at(&["inputs", &dataset, "gate", "tolerate"], cause));
-        let gate = options.gate.map(GateOptions::into_gate).transpose().map_err(fault)?;
-        inputs.insert(dataset, gate);
-    }
+    let zone = zone.or(partitioning.as_ref().map(|own| own.calendar.zone().clone())).unwrap_or_default();
+    let (inputs, wiring) = inputs::read(node).map_err(in_file)?;
     let handler = factory(&Setup { options, zone: &zone, ..setup })?;
-    let description = handler.describe();
-    let wiring = node.get("inputs").map(Yaml::canonical).unwrap_or_default();
+    let (description, mut counting) = (handler.describe(), Counting::default());
+    (counting.include, counting.exclude) =
+        (common.include_completeness.map(|names| names.0), common.exclude_completeness.0);
+    (counting.lag, counting.is_asked) = (common.settling_lag, description.asks_completeness);
+    let (tracks_deletions, stores_rows) = (
+        common.deletion_tracking != Some(false),
+        matches!(description.product, Product::Table(_)) && !description.is_view,
+    );
+    match &partitioning {
+        Some(_) if !stores_rows => {
+            return Err(setup.error("partition", format!("`{name}` stores no rows to partition")));
+        }
+        Some(own) if own.column.is_none() && !description.builds_partitions => {
+            return Err(setup.error(
+                "partition",
+                format!(
+                    "a {kind} cannot run once for each partition; name the `column` that puts a row in one"
+                ),
+            ));
+        }
+        _ if !tracks_deletions && !stores_rows => {
+            return Err(setup.error(
+                "deletion_tracking",
+                format!("`{name}` stores no rows to keep; set this on a source or a model above it"),
+            ));
+        }
+        _ => {}
+    }
     Ok(Declared {
         name: name.into(),
         kind: kind.into(),
@@ -151,8 +176,13 @@ pub(super) fn declare(name: &str, setup: Setup<'_>, registry: &Registry) -> Resu
             &options.canonical_without(&description.tuning),
             &wiring,
             description.logic.as_str(),
+            &partitioning.as_ref().map(Partitioning::stamp).unwrap_or_default(),
+            if tracks_deletions { "" } else { "untracked" },
         ]),
         inputs,
+        partitioning,
+        counting,
+        tracks_deletions,
         handler,
         description,
         trigger,

@@ -100,25 +100,30 @@ impl Gatherer {
         Ok(bytes)
     }
 
-    /// UTF-8, or UTF-16 with a byte order mark.
     pub(crate) fn read_text(&self, file: &Path) -> Result<String, ProjectError> {
-        let error = |line, cause: String| ProjectError { file: file.into(), line, cause };
-        let bytes = self.read_at_most(file, MAX_BYTES).map_err(|cause| error(None, cause.to_string()))?;
-        let utf16 = |unit: fn([u8; 2]) -> u16| {
-            let (pairs, odd) = bytes.as_chunks();
-            let text = String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| unit(pair))))
-                .ok()
-                .filter(|_| odd.is_empty());
-            text.ok_or_else(|| error(None, "the UTF-16 text is damaged or cut off".into()))
-        };
-        let text = match bytes[..] {
-            [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-            [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-            _ => str::from_utf8(&bytes).map(String::from).map_err(|cause| {
-                let line = bytes[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
-                error(Some(line), "this line is not UTF-8; save the file as UTF-8".into())
-            })?,
-        };
-        Ok(text.trim_start_matches('\u{feff}').into())
+        let error =
+            |cause: io::Error| ProjectError { file: file.into(), line: None, cause: cause.to_string() };
+        decode(file, &self.read_at_most(file, MAX_BYTES).map_err(error)?)
     }
+}
+
+/// UTF-8, or UTF-16 with a byte order mark.
+pub(crate) fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
+    let error = |line, cause: String| ProjectError { file: file.into(), line, cause };
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let text = String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| unit(pair))))
+            .ok()
+            .filter(|_| odd.is_empty());
+        text.ok_or_else(|| error(None, "the UTF-16 text is damaged or cut off".into()))
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map(String::from).map_err(|cause| {
+            let line = bytes[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
+            error(Some(line), "this line is not UTF-8; save the file as UTF-8".into())
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').into())
 }

@@ -10,7 +10,7 @@ use super::node::Declared;
 use crate::{Product, ProjectError, Table, suggestion};
 
 /// Makes an error at some nested keys under `nodes`.
-type Blame<'a> = &'a dyn Fn(&[&str], String) -> ProjectError;
+pub(super) type Blame<'a> = &'a dyn Fn(&[&str], String) -> ProjectError;
 
 pub(super) fn tables(declared: &[Declared]) -> BTreeMap<String, Table> {
     let mut tables = BTreeMap::new();
@@ -44,7 +44,7 @@ pub(super) fn connect(
         }
         let mut inputs = node.inputs.clone();
         for dataset in &node.description.reads {
-            inputs.entry(dataset.clone()).or_default();
+            inputs.entry(dataset.clone()).or_insert_with(|| Input::new(dataset, None));
         }
         if inputs.is_empty() && matches!(node.trigger, Trigger::AllUpstreams) {
             return Err(blame(
@@ -52,21 +52,32 @@ pub(super) fn connect(
                 format!("`{}` has no inputs to wait for", node.name),
             ));
         }
-        let inputs = inputs.into_iter().map(|(dataset, gate)| Input::new(dataset, gate)).collect();
+        let inputs = inputs.into_values().collect();
         let mut wired = Node::new(&node.name, node.logic.clone(), inputs);
         (wired.scans, wired.trigger) = (node.description.scans.clone(), node.trigger.clone());
+        (wired.partitioning, wired.counting, wired.is_view) =
+            (node.partitioning.clone(), node.counting.clone(), node.description.is_view);
         wired.is_source |= node.description.is_source;
         let faults =
             [(Pause::DuplicateProducer, clashes.remove(node.name.as_str())), (Pause::UnknownInput, unknown)];
-        let fault = faults.into_iter().find_map(|(pause, error)| Some((pause, error?.to_string())));
+        let invalid = node.description.fault.clone().map(|cause| (Pause::InvalidLogic, cause));
+        let fault =
+            invalid.or(faults.into_iter().find_map(|(pause, error)| Some((pause, error?.to_string()))));
         wired.paused =
             fault.or(node.paused.then(|| (Pause::Declared, "the project file says `paused: true`".into())));
         nodes.push(wired);
     }
     add_context(declared, tables, &mut nodes);
+    let stamps = HashMap::<&String, _>::from_iter(
+        declared.iter().filter_map(|node| Some((&node.name, node.partitioning.as_ref()?.stamp()))),
+    );
     for node in &mut nodes {
-        let datasets = node.inputs.iter().map(|input| input.dataset.as_str());
-        node.logic = Digest::of([node.logic.as_str()].into_iter().chain(datasets));
+        let datasets = node.inputs.iter().map(|input| &input.dataset);
+        // How an input is cut decides what a partition reads of it.
+        let cuts =
+            datasets.clone().filter(|_| node.builds().is_some()).filter_map(|dataset| stamps.get(dataset));
+        node.logic =
+            Digest::of([node.logic.as_str()].into_iter().chain(datasets.chain(cuts).map(String::as_str)));
     }
     Ok(Dag::new(nodes))
 }
@@ -115,7 +126,9 @@ fn check_names(
             }
         }
     }
-    for (dataset, gate) in node.inputs.iter().filter_map(|(dataset, gate)| Some((dataset, gate.as_ref()?))) {
+    for (dataset, gate) in
+        node.inputs.iter().filter_map(|(dataset, input)| Some((dataset, input.gate.as_ref()?)))
+    {
         let check = gate.check.as_str();
         let error = |cause| blame(&[name, "inputs", dataset, "gate", "check"], cause);
         let cause = match products.get(check) {
@@ -131,7 +144,7 @@ fn check_names(
             }
             // The rows that it does read would go out unguarded, behind a gate that looks shut.
             Some(Product::Verdicts(_))
-                if node.description.product == Product::Nothing
+                if !matches!(node.description.product, Product::Verdicts(_))
                     && !node.description.reads_all_inputs
                     && !node.description.reads.contains(dataset) =>
             {
@@ -206,8 +219,12 @@ fn add_context(declared: &[Declared], tables: &BTreeMap<String, Table>, nodes: &
             .into_iter()
             .for_each(|input| readers.entry(input.into()).or_default().push(&declared.name));
     }
+    let views = HashSet::<&String>::from_iter(
+        declared.iter().filter(|node| node.description.is_view).map(|node| &node.name),
+    );
     for (node, declared) in nodes.iter_mut().zip(declared) {
-        let wanted = declared.handler.context(tables);
+        let mut wanted = declared.handler.context(tables);
+        wanted.retain(|dataset| !views.contains(dataset));
         let (mut downstream, mut waiting) = (HashSet::new(), vec![declared.name.as_str()]);
         while let Some(name) = waiting.pop().filter(|_| !wanted.is_empty()) {
             if downstream.insert(name) {

@@ -184,14 +184,15 @@ impl Runner {
             else {
                 continue;
             };
-            let name = node.name.clone();
+            let (name, now) = (node.name.clone(), self.clock.now());
             let seen = if observes {
                 let cursor = Arc::new(on_store(&self.store, move |store| store.cursor(&name)).await?);
-                observe(handler, Look { cursor, now: self.clock.now() }).await
+                observe(handler, Look { cursor, now }).await
             } else {
                 None
             };
-            planner.note_look(&node.name, after, seen);
+            // A survey tells how complete the data is, not how complete a run would make it.
+            planner.note_look(&node.name, after, seen, (planner.state.pace != Pace::Settle).then_some(now));
         }
         Ok(())
     }

@@ -44,7 +44,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn until_settled(&mut self) -> Result<Vec<Decision>, RunError> {
-        let Runner { store, clock, .. } = self.runner;
+        let (Runner { store, clock, .. }, mut may_look_again) = (self.runner, self.runner.looks);
         loop {
             on_store(store, |store| store.reap()).await?;
             self.planner.refresh().await?;
@@ -65,6 +65,13 @@ impl Run<'_> {
                 elsewhere |= self.start_some(&mut work).await?;
                 if self.tasks.is_empty() && !elsewhere {
                     let Some(time) = retry_at else {
+                        // Sources start one after another, so the rows of the last are newer than the first is complete.
+                        if self.planner.awaits_completeness(&decisions) && std::mem::take(&mut may_look_again)
+                        {
+                            self.planner.looked.clear();
+                            break;
+                        }
+                        self.planner.advance(&decisions).await?;
                         decisions.retain(|decision| decision.action != Action::UpToDate);
                         return Ok(decisions);
                     };

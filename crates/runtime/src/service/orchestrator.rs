@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_contract::Timestamp;
+use plimsoll_contract::{Period, Timestamp};
 use plimsoll_graph::{Action, Decision, Pace};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
@@ -16,7 +16,16 @@ use crate::planner::{Planner, on_store};
 /// How often to look for jobs that have lost their process or their lease.
 const REAP: Duration = Duration::from_millis(500);
 
+/// How often to plan while something awaits completeness, which each look may advance.
+const AWAITING: Period = Period::seconds(1);
+/// How often to store the advances that no job has.
+const ADVANCING: Period = Period::seconds(30);
+/// With more nodes than this, only those plans work out all of their completeness.
+const UNHURRIED: usize = 1000;
+
 struct Orchestrator<'a> {
+    /// When advances were last stored.
+    advanced_at: Timestamp,
     service: &'a Service,
     planner: Planner,
     /// Whether something outside the store has changed since the last plan.
@@ -30,8 +39,14 @@ struct Orchestrator<'a> {
 pub(super) async fn run(service: &Service) {
     let mut planner = Planner::new(service.project.current(), Arc::clone(&service.store), None);
     planner.state.pace = Pace::Serve;
-    let mut orchestrator =
-        Orchestrator { service, planner, is_stale: true, due_at: None, troubles: HashMap::new() };
+    let mut orchestrator = Orchestrator {
+        advanced_at: Timestamp::MIN,
+        service,
+        planner,
+        is_stale: true,
+        due_at: None,
+        troubles: HashMap::new(),
+    };
     let (mut watcher, mut backoff, mut reap) = (Watcher::new(service), Backoff::new(), interval(REAP));
     reap.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -69,18 +84,34 @@ impl Orchestrator<'_> {
         if !(has_changed | std::mem::take(&mut self.is_stale)) && self.due_at.is_none_or(|time| now < time) {
             return Ok(false);
         }
+        // The clock may have been set back.
+        let advances = !(self.advanced_at..ADVANCING.after(self.advanced_at)).contains(&now);
+        self.planner.state.is_hurried = !advances && self.planner.dag.nodes().len() > UNHURRIED;
         let decisions = self.planner.plan(now);
-        self.due_at =
-            decisions.iter().filter_map(|decision| decision.due_at).filter(|&time| time > now).min();
+        self.advanced_at = if advances { now } else { self.advanced_at };
+        let next = if self.planner.awaits_completeness(&decisions) {
+            AWAITING.after(now)
+        } else {
+            ADVANCING.after(self.advanced_at)
+        };
+        self.due_at = decisions
+            .iter()
+            .filter_map(|decision| decision.due_at)
+            .filter(|&time| time > now)
+            .chain([next])
+            .min();
         self.report(&decisions);
-        for decision in decisions {
-            self.planner.prepare(&decision).await?;
-            if let Action::Run(spec) = decision.action
-                && let Some(job) = self.planner.enqueue(*spec).await?
+        for decision in &decisions {
+            self.planner.prepare(decision).await?;
+            if let Action::Run(spec) = &decision.action
+                && let Some(job) = self.planner.enqueue((**spec).clone()).await?
             {
                 tracing::debug!(node = job.spec.node, job = %job.id, reason = job.spec.reason, "queued");
                 self.service.job_queued.notify_one();
             }
+        }
+        if advances {
+            self.planner.advance(&decisions).await?;
         }
         Ok(true)
     }

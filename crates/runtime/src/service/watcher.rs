@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_contract::{Clock, Digest, JobId};
+use plimsoll_contract::{Clock, Digest, JobId, Timestamp};
 use plimsoll_store::Store;
 use tokio::task::JoinSet;
 
@@ -30,7 +30,7 @@ struct Watch {
 
 enum Stage {
     Rested,
-    Looked(HashMap<String, Watch>, Duration),
+    Looked(HashMap<String, Watch>, Timestamp, Duration),
 }
 
 pub(super) struct Watcher<'a> {
@@ -49,7 +49,7 @@ impl<'a> Watcher<'a> {
     /// Waits for the end of a rest or of a round, and starts the other. Returns whether there is news for the plan.
     /// Nothing is lost if the future is dropped.
     pub(super) async fn turn(&mut self, planner: &mut Planner) -> bool {
-        let Some(Ok(Stage::Looked(watches, cost))) = self.stage.join_next().await else {
+        let Some(Ok(Stage::Looked(watches, start, cost))) = self.stage.join_next().await else {
             let round =
                 look(self.targets(planner), Arc::clone(&self.service.store), Arc::clone(&self.service.clock));
             self.stage.spawn(round);
@@ -60,7 +60,7 @@ impl<'a> Watcher<'a> {
             // The project may have been edited meanwhile.
             let is_current =
                 planner.project.handler(node).is_some_and(|handler| Arc::ptr_eq(&handler, &watch.handler));
-            has_news |= is_current && planner.note_look(node, watch.after, watch.seen.clone());
+            has_news |= is_current && planner.note_look(node, watch.after, watch.seen.clone(), Some(start));
         }
         let rest = (cost.min(self.cost) * REST_PER_LOOK).clamp(SHORTEST_REST, LONGEST_REST);
         (self.watches, self.cost) = (watches, cost);
@@ -109,5 +109,5 @@ async fn look(targets: Vec<(String, Watch)>, store: Arc<dyn Store>, clock: Arc<d
             watches.insert(node, watch);
         }
     }
-    Stage::Looked(watches, clock.now().duration_since(start).try_into().unwrap_or_default())
+    Stage::Looked(watches, start, clock.now().duration_since(start).try_into().unwrap_or_default())
 }

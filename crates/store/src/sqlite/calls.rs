@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use plimsoll_contract::{
-    Change, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState, Outcome,
-    Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version,
+    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState,
+    Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version, Window,
 };
 
 use super::SqliteStore;
 use crate::{
-    Admission, Claim, Dataset, JobQuery, LogLine, Position, RecordQuery, Store, StoreError, StoredRecord,
+    Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordQuery, Store, StoreError,
+    StoredRecord,
 };
 
 impl Store for SqliteStore {
@@ -262,6 +263,51 @@ impl Store for SqliteStore {
         self.read(|transaction| {
             transaction.changes(transaction.with_feed(name, version)?, version, after, limit)
         })
+    }
+
+    fn advance(&self, nodes: &[(String, Revision, Completeness)]) -> Result<(), StoreError> {
+        self.change(false, |own| {
+            nodes.iter().try_for_each(|(name, seen, completeness)| own.advance(name, *seen, completeness))
+        })
+    }
+
+    fn pending(
+        &self,
+        lease: Lease,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError> {
+        self.read(|own| {
+            own.pending(&own.leased(lease)?.ok_or(StoreError::LeaseLost(lease.job))?, after, limit)
+        })
+    }
+
+    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError> {
+        self.in_slices(lease, |own, lease| own.locked(lease), keys, |own, job, slice| own.assign(job, slice))
+    }
+
+    fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError> {
+        self.read(|own| own.partitions(own.published(name, Version(0))?, range))
+    }
+
+    fn scan_partition(
+        &self,
+        name: &str,
+        version: Version,
+        partition: Window,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError> {
+        self.read(|own| own.scan_partition(own.published(name, version)?, version, partition, after, limit))
+    }
+
+    fn locate(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Location>>, StoreError> {
+        self.read(|own| own.locate(own.published(name, version)?, version, keys))
     }
 
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError> {

@@ -4,6 +4,7 @@ use plimsoll_contract::{Change, Entity, Row, Version};
 use rusqlite::{OptionalExtension, params};
 
 use super::jobs::Stored;
+use super::partitions::Ids;
 use super::{Fault, Result, Transaction};
 use crate::{Dataset, Position, StoreError};
 
@@ -130,16 +131,18 @@ impl Transaction<'_> {
                 .query_row(params![node, key, pending], |row| <(u32, Option<Vec<u8>>)>::try_from(row))
                 .optional()
         };
-        let mut insert = self
-            .db
-            .prepare_cached("INSERT OR IGNORE INTO entities (node, version, key, row) VALUES (?, ?, ?, ?)")?;
+        let mut insert = self.db.prepare_cached(
+            "INSERT OR IGNORE INTO entities (node, version, key, row, part) VALUES (?, ?, ?, ?, ?)",
+        )?;
         let mut delete =
             self.db.prepare_cached("DELETE FROM entities WHERE node = ? AND version = ? AND key = ?")?;
         let (mut changed, mut growth) = (0_i64, 0_i64);
-        for Change { key, row, .. } in changes {
+        let mut ids = Ids::new(node);
+        for Change { key, row, partition, .. } in changes {
+            let part = ids.of(self, partition.filter(|_| row.is_some()))?;
             let new = row.as_ref().map(Row::as_bytes);
             // A first load has nothing to compare with.
-            if pending == 1 && new.is_some() && insert.execute(params![node, pending, key, new])? == 1 {
+            if pending == 1 && new.is_some() && insert.execute(params![node, pending, key, new, part])? == 1 {
                 (changed, growth) = (changed + 1, growth + 1);
                 continue;
             }
@@ -151,7 +154,7 @@ impl Transaction<'_> {
                 (changed, old) = (changed - 1, latest(key)?);
             }
             if old.and_then(|(_, row)| row).as_deref() != new {
-                insert.execute(params![node, pending, key, new])?;
+                insert.execute(params![node, pending, key, new, part])?;
                 changed += 1;
             }
         }

@@ -22,7 +22,7 @@ CREATE TABLE versions (
     node    INTEGER NOT NULL,
     version INTEGER NOT NULL,
     job     INTEGER NOT NULL,
-    as_of   INTEGER NOT NULL, -- when that job started
+    as_of   INTEGER NOT NULL, -- the time that its entities are as of
     len     INTEGER NOT NULL,
     schema  TEXT NOT NULL,
     PRIMARY KEY (node, version)
@@ -34,10 +34,40 @@ CREATE TABLE entities (
     node    INTEGER NOT NULL,
     version INTEGER NOT NULL,
     key     TEXT NOT NULL,
-    row     BLOB -- NULL is a tombstone
+    row     BLOB,   -- NULL is a tombstone
+    part    INTEGER -- its partition
 ) STRICT;
 CREATE UNIQUE INDEX entities_by_key ON entities (node, key, version DESC);
 CREATE INDEX entities_by_version ON entities (node, version);
+
+CREATE INDEX entities_by_partition ON entities (part, key) WHERE part NOT NULL;
+
+CREATE TABLE partitions (
+    id     INTEGER PRIMARY KEY,
+    node   INTEGER NOT NULL,
+    starts INTEGER NOT NULL,
+    ends   INTEGER NOT NULL,
+    len    INTEGER NOT NULL DEFAULT 0,
+    since  INTEGER, -- when it first had entities
+    build  TEXT,    -- set if a job has built it
+    UNIQUE (node, starts, ends)
+) STRICT;
+
+-- The first change to a dataset, or to a range of its partitions, since `job` of `node` read it.
+CREATE TABLE watches (
+    node    INTEGER NOT NULL,
+    part    INTEGER NOT NULL, -- the partition that the job builds, or 0
+    job     INTEGER NOT NULL,
+    dataset INTEGER NOT NULL,
+    input   TEXT NOT NULL,
+    starts  INTEGER,
+    ends    INTEGER,
+    since   INTEGER,          -- when it changed
+    changed INTEGER,          -- the start of the partition that did
+    PRIMARY KEY (node, part, job, dataset)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX watches_waiting ON watches (dataset, ends) WHERE since IS NULL;
+CREATE INDEX watches_changed ON watches (node) WHERE since NOT NULL;
 
 -- A column that is searched by value. Its postings cover the versions below `version`, and that one up to `entity`.
 CREATE TABLE indexes (

@@ -117,13 +117,15 @@ impl Transaction<'_> {
         let schema = outcome.schema.take().unwrap_or_else(|| before.schema.clone());
         if std::mem::take(&mut outcome.is_news) || stored.changed > 0 || schema != before.schema {
             let (version, len) = (stored.pending().0, before.len.cast_signed() + stored.growth);
-            let as_of = stored.job.started_at.unwrap_or(stored.job.queued_at).as_millisecond();
+            let as_of = self.as_of(&stored, &outcome)?;
+            self.note_changes(&stored, !before.schema.reads_alike(&schema))?;
             self.execute(
                 "INSERT INTO versions (node, version, job, as_of, len, schema) VALUES (?, ?, ?, ?, ?, ?)",
                 params![node, version, id, as_of, len, serde_json::to_string(&schema)?],
             )?;
             self.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
         }
+        self.note_build(&stored, &outcome, before.schema.partitioning != schema.partitioning)?;
         self.publish_records(&stored)?;
         self.execute("DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)", [node])?;
         self.drop_reads(&stored, &std::mem::take(&mut outcome.outdated))?;
@@ -141,6 +143,24 @@ impl Transaction<'_> {
         self.end(node, job)
     }
 
+    /// A source says. Any other node's entities are as of the newest that it read. It never goes back.
+    fn as_of(&self, stored: &Stored, outcome: &Outcome) -> Result<i64> {
+        let (spec, own) = (&stored.job.spec, outcome.as_of.map(Timestamp::as_millisecond));
+        let read = spec
+            .inputs
+            .iter()
+            .filter(|_| own.is_none())
+            .map(|(name, version)| (name, *spec.scope.horizons.get(name).unwrap_or(version)));
+        let mut query = self.db.prepare_cached("SELECT as_of FROM nodes JOIN versions ON node = id WHERE account = ? AND name = ? AND versions.version = ?")?;
+        let mut newest = own;
+        for (name, version) in read.chain([(&spec.node, stored.job.base)]) {
+            newest = newest.max(
+                query.query_row(params![self.store.account, name, version.0], |row| row.get(0)).optional()?,
+            );
+        }
+        Ok(newest.unwrap_or(0))
+    }
+
     pub(super) fn fail(&self, mut stored: Stored, error: JobError) -> Result<Job> {
         mark_failed(&mut stored.job, error);
         self.abandon(stored)
@@ -154,6 +174,7 @@ impl Transaction<'_> {
 
     fn abandon(&self, stored: Stored) -> Result<Job> {
         self.discard(&stored)?;
+        self.unwatch(&stored)?;
         if !matches!(stored.job.spec.task, Task::Scan(_)) {
             self.unpin(stored.job.id)?;
         }

@@ -8,6 +8,7 @@ mod indexes;
 mod jobs;
 mod logs;
 mod nodes;
+mod partitions;
 mod pruning;
 mod queue;
 mod reads;

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::{Agenda, Control, Deployment, JobId, NodeState, Revision, Task, Version};
+use plimsoll_contract::{
+    Agenda, Completeness, Control, Deployment, JobId, NodeState, Revision, Task, Version,
+};
 use rusqlite::{OptionalExtension, ToSql, params};
 use serde::de::DeserializeOwned;
 
@@ -64,6 +66,7 @@ impl Transaction<'_> {
                 (self.active_scan(node.id)?, self.latest_scan(node.id)?);
             (state.history.sync, state.history.deployed) = (parsed(row.get(8)?)?, parsed(row.get(9)?)?);
             state.agenda = parsed(row.get(10)?)?.unwrap_or_default();
+            self.read_partitions(node.id, &mut state)?;
             nodes.insert(row.get(6)?, state);
         }
         Ok(nodes)
@@ -82,6 +85,15 @@ impl Transaction<'_> {
         self.amend_agenda(node.id, |agenda| agenda.obey(control, is_updating, self.store.clock.now()))?;
         self.touch(node.id)?;
         self.state(name)
+    }
+
+    pub(super) fn advance(&self, name: &str, seen: Revision, completeness: &Completeness) -> Result<()> {
+        let node = self.node_named(name)?;
+        if node.revision != seen {
+            return Ok(());
+        }
+        self.amend_agenda(node.id, |agenda| agenda.completeness = completeness.clone())?;
+        self.touch(node.id)
     }
 
     pub(super) fn amend_agenda(&self, node: i64, amend: impl FnOnce(&mut Agenda)) -> Result<()> {

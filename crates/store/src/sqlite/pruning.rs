@@ -14,6 +14,14 @@ impl Transaction<'_> {
     pub(super) fn pin(&self, job: &Job) -> Result<()> {
         let sql = "INSERT INTO pins (job, dataset, version) SELECT ?, id, ? FROM nodes WHERE account = ? AND name = ?";
         for (dataset, &version) in &job.spec.inputs {
+            let views = job
+                .spec
+                .scope
+                .sent
+                .iter()
+                .flat_map(|view| [&view.inputs, &view.horizons])
+                .chain([&job.spec.scope.horizons]);
+            let version = views.filter_map(|versions| versions.get(dataset).copied()).fold(version, Ord::min);
             self.db.prepare_cached(sql)?.execute(params![
                 job.id.0,
                 version.0,

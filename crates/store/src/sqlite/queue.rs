@@ -19,7 +19,7 @@ impl Transaction<'_> {
             Task::Scan(_) => self.is_queue_free()?,
             _ => !self.scan_wants_lock(&node)?,
         };
-        if !is_free {
+        if !is_free || !self.is_watchable(spec)? {
             return Ok(None);
         }
         self.execute(
@@ -33,6 +33,7 @@ impl Transaction<'_> {
             self.store.clock.now(),
         );
         self.pin(&job)?;
+        self.watch(node.id, &job)?;
         match spec.task {
             Task::Scan(scan) => self.start_scan(node.id, scan, &job)?,
             _ => self.execute("UPDATE nodes SET last_job = ? WHERE id = ?", [job.id.0, node.id])?,

@@ -1,0 +1,87 @@
+//! One input, with all that the plan knows of it.
+
+use plimsoll_contract::{Completeness, Filled, NodeState, Tally, Version, Window};
+use plimsoll_invalidation::{Calendar, Policy, Reach};
+
+use crate::flow::Upstream;
+use crate::gate::Counts;
+use crate::{Input, Node};
+
+pub(crate) struct Feed<'a> {
+    pub(crate) input: &'a Input,
+    pub(crate) node: &'a Node,
+    pub(crate) state: &'a NodeState,
+    tally: Option<&'a Tally>,
+    pub(crate) completeness: Completeness,
+    /// Set if it holds entities back.
+    pub(crate) horizon: Option<Version>,
+    /// The reader's calendar, if the input is read by partition.
+    calendar: Option<&'a Calendar>,
+}
+
+impl<'a> Feed<'a> {
+    pub(crate) fn all(above: &Upstream<'a>, place: usize) -> Vec<Self> {
+        let (dag, reader) = (above.dag, &above.dag.nodes()[place]);
+        let earlier = |name: &str| dag.place(name).filter(|&own| own < place);
+        let sent =
+            above.states[place].last_success.as_ref().map(|job| [&job.spec.scope.horizons, &job.spec.inputs]);
+        let feed = |input: &'a Input| {
+            let own = earlier(&input.dataset)?;
+            let (node, check) =
+                (&dag.nodes()[own], input.gate.as_ref().and_then(|gate| earlier(&gate.check)));
+            let is_ranged = node.partitioning.is_some() && input.reach != Reach::All;
+            Some(Self {
+                input,
+                node,
+                state: above.states[own],
+                tally: check
+                    .and_then(|check| above.states[check].last_success.as_ref()?.outcome.tally.as_ref()),
+                completeness: above.completeness[own].clone(),
+                // What has gone out is not taken back.
+                horizon: input.holds().then(|| {
+                    above.horizon(input, own).max(
+                        sent.into_iter()
+                            .flatten()
+                            .find_map(|sent| sent.get(&input.dataset).copied())
+                            .unwrap_or_default(),
+                    )
+                }),
+                calendar: reader.builds().filter(|_| is_ranged).map(|own| &own.calendar),
+            })
+        };
+        reader.inputs.iter().filter_map(feed).collect()
+    }
+
+    pub(crate) fn is_ranged(&self) -> bool {
+        self.calendar.is_some()
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        self.input.policy.as_ref().unwrap_or(if self.is_ranged() { &Policy::Never } else { &Policy::Always })
+    }
+
+    /// The time whose partitions the reader's partition reads, or `None` for everything.
+    pub(crate) fn range(&self, partition: Window) -> Option<Window> {
+        self.calendar?.reach(partition, self.input.reach)
+    }
+
+    pub(crate) fn filled_in(&self, range: Window) -> &[Filled] {
+        let all = &self.state.filled[self.state.filled.partition_point(|own| own.window.to <= range.from)..];
+        &all[..all.partition_point(|own| own.window.from < range.to)]
+    }
+
+    /// The first of its partitions that ends after a time. A node that builds them has those that it has built.
+    pub(crate) fn first_after(&self, time: plimsoll_contract::Timestamp) -> Option<Window> {
+        let NodeState { builds, filled, .. } = self.state;
+        match self.node.builds() {
+            Some(_) => builds.get(builds.partition_point(|own| own.window.to <= time)).map(|own| own.window),
+            None => filled.get(filled.partition_point(|own| own.window.to <= time)).map(|own| own.window),
+        }
+    }
+
+    /// Why its gate stops a reader of this range.
+    pub(crate) fn objection(&self, range: Option<Window>) -> Option<String> {
+        let counts = self.tally.map(|tally| Counts::of(tally, range.map(|range| self.filled_in(range))));
+        self.input.gate.as_ref()?.objection(&self.input.dataset, counts)
+    }
+}

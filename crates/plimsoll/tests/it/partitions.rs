@@ -1,0 +1,176 @@
+//! Which partitions are built, and when.
+
+use std::collections::BTreeMap;
+
+use plimsoll::contract::Control;
+use plimsoll::graph::Action;
+use plimsoll::runtime::Fate;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::Scratch;
+
+/// `options` are those of the model's input.
+fn daily(options: &str) -> Scratch {
+    let scratch = Scratch::new(&format!(
+        "orders: {{ source: {{ file: orders.csv, key: id, class: Order }}, partition: {{ by: day, column: at }} }}
+        daily: {{ model: {{ sql: 'SELECT :execution_date d, sum(n) n FROM orders', key: d }}, partition: {{ by: day }}, inputs: {{ orders: {{ {options} }} }} }}
+        quality: {{ check: {{ dataset: orders, shapes: rules.ttl }} }}"
+    ));
+    scratch
+        .write("orders.csv", "id,at,n\na,2026-03-01,1\nb,2026-03-02,2\nc,2026-03-02,3\nd,2026-03-03,4\n")
+        .at("2026-03-10T12:00Z");
+    scratch.rules("[] sh:targetClass :Order ; sh:property [ sh:path :n ; sh:minInclusive 0 ] .");
+    scratch
+}
+
+#[test]
+fn a_moved_row_touches_its_old_and_new_partitions() {
+    let scratch = daily("invalidate: always");
+    scratch.report();
+    assert_eq!(
+        scratch.edit("orders.csv", "b,2026-03-02", "b,2019-01-01").built("daily"),
+        ["2019-01-01", "2026-03-02"]
+    );
+    assert_eq!(
+        scratch.edit("orders.csv", "a,2026-03-01", "a,2026-03-03").built("daily"),
+        ["2026-03-01", "2026-03-03"]
+    );
+    assert_eq!(scratch.rows("daily"), ["2019-01-01,2", "2026-03-02,3", "2026-03-03,5"]);
+    assert!(scratch.run().is_empty());
+}
+
+#[test]
+fn a_range_is_touched_wherever_it_reaches() {
+    let scratch = daily("invalidate: always, partitions: { from: -1, to: 0 }");
+    scratch.report();
+    assert_eq!(scratch.edit("orders.csv", "02,2", "02,20").built("daily"), ["2026-03-02", "2026-03-03"]);
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,24", "2026-03-03,27", "2026-03-04,4"]);
+}
+
+#[test]
+fn an_open_period_is_provisional_even_under_never_or_is_waited_for() {
+    for (options, first) in [("", &["2026-03-10"][..]), ("open_period: wait", &[])] {
+        let scratch = daily(options);
+        scratch.report();
+        assert_eq!(scratch.append("orders.csv", "e,2026-03-10,1").built("daily"), first);
+        assert!(scratch.append("orders.csv", "f,2026-03-10,1\ng,2026-03-01,1").built("daily").is_empty());
+        assert_eq!(scratch.at("2026-03-11T00:00Z").built("daily"), ["2026-03-10"]);
+        assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,5", "2026-03-03,4", "2026-03-10,2"]);
+        assert!(scratch.run().is_empty());
+    }
+}
+
+#[test]
+fn new_logic_waits_for_a_backfill_and_a_new_calendar_starts_afresh() {
+    let scratch = daily("invalidate: always");
+    scratch.report();
+    assert!(scratch.edit("plimsoll.yaml", "sum(n)", "-sum(n)").built("daily").is_empty());
+    let builds = scratch.open().1.node("daily").unwrap().builds;
+    assert_eq!(
+        scratch.control("daily", Control::Backfill(vec![builds[1].window])).built("daily"),
+        ["2026-03-02"]
+    );
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,-5", "2026-03-03,4"]);
+    assert_eq!(scratch.edit("plimsoll.yaml", "{ by: day }", "{ by: month }").built("daily"), ["2026-03"]);
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,-10"]);
+}
+
+#[test]
+fn a_row_without_a_usable_time_is_reported_and_kept() {
+    let scratch = daily("");
+    let report = scratch.append("orders.csv", "e,soon,1\nf,,1").report();
+    assert!(
+        report.jobs[0].outcome.warnings[0]
+            .starts_with("`at` is no date or time in 2 of the rows, such as `e`")
+    );
+    assert_eq!((scratch.rows("orders").len(), scratch.fates("daily", "f")), (6, vec![Fate::Unplaced]));
+    assert!(
+        scratch
+            .edit("plimsoll.yaml", "column: at", "column: att")
+            .error()
+            .ends_with("to partition by; did you mean `at`?")
+    );
+}
+
+#[test]
+fn a_block_judges_only_the_partitions_being_read() {
+    let scratch = daily("invalidate: always, gate: { check: quality }");
+    assert_eq!(scratch.edit("orders.csv", "02,2", "02,-2").built("daily"), ["2026-03-01", "2026-03-03"]);
+    assert_eq!(scratch.survey().decision("daily").unwrap().action, Action::Blocked);
+    assert_eq!(scratch.edit("orders.csv", "b,2026-03-02", "b,2026-03-01").built("daily"), ["2026-03-02"]);
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,3", "2026-03-03,4"]);
+    // A verdict that flips with no change to its row is a change there too.
+    assert_eq!(scratch.edit("rules.ttl", "Inclusive 0", "Inclusive -5").built("daily"), ["2026-03-01"]);
+}
+
+#[test]
+fn options_that_cannot_be_honoured_are_errors_of_the_file() {
+    let cases = [
+        ("invalidate: { cooldown: soon }", "5: `soon` is no length of time"),
+        ("invalidate: { at: ['08:00'], timezone: Europe/Lundun }", "5: `Europe/Lundun` is no time zone"),
+        ("invalidate: { at: ['25:00'] }", "5: `25:00` is no time of day"),
+        ("invalidate: { if_older_than: 1 day, then: never }", "5: expected `never`, `always`"),
+        ("partitions: { from: 1, to: 0 }", "5: `from` must not be after `to`"),
+        ("partitions: all", "5: `daily` reads no input by partition"),
+        ("completeness: [quality]", "5: `quality` is not upstream of `orders`"),
+        ("initial_completeness: [order]", "5: `order` is not upstream of `orders`; did you mean `orders`?"),
+    ];
+    for (options, expected) in cases {
+        assert!(daily(options).refusal().starts_with(expected), "{}", daily(options).refusal());
+    }
+    let edited = |from, to| daily("").edit("plimsoll.yaml", from, to).refusal();
+    assert!(edited("{ by: day }", "{ by: day, timezone: Asia/Tokyo }").contains("do not line up"));
+    assert!(edited(", column: at", "").starts_with("4: a source cannot run once for each partition"));
+    assert!(
+        edited("daily: {", "daily: { exclude_completeness: [quality],").contains("not upstream of `daily`")
+    );
+}
+
+const ESTATE: &str = "
+    a: { source: { file: a.csv, key: id, class: A, columns: { n: decimal, at: timestamp } }, partition: { by: hour, column: at } }
+    b: { source: { file: b.csv, key: id, columns: { n: decimal, at: timestamp } }, partition: { by: day, column: at, timezone: Europe/Oslo } }
+    quality: { check: { dataset: a, shapes: rules.ttl } }
+    rows: { model: { sql: 'SELECT id, n FROM a', key: id }, partition: { by: day, timezone: Europe/Oslo }, inputs: { a: { invalidate: always, gate: { check: quality, on_failure: quarantine } } } }
+    both: { model: { sql: 'SELECT :execution_date d, sum(n) r, (SELECT sum(n) FROM b) b FROM rows', key: d }, partition: { by: day, timezone: Europe/Oslo }, inputs: { rows: { invalidate: always, partitions: { from: -1, to: 0 } }, b: { invalidate: always } } }
+    months: { model: { sql: 'SELECT :execution_date m, count(*), sum(r), sum(b) FROM both', key: m }, partition: { by: month, timezone: Europe/Oslo }, inputs: { both: { invalidate: always } } }
+    total: { model: { sql: 'SELECT 1 k, count(*) FROM months, rows', key: k } }";
+const TIMES: [&str; 7] = [
+    "2026-03-28T22:59:00Z",
+    "2026-03-28T23:00:00Z",
+    "2026-03-29T21:30:00Z",
+    "2026-03-29T22:00:00Z",
+    "2026-03-31T22:10:00Z",
+    "2026-04-03T10:00:00Z",
+    "",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(6), failure_persistence: None, max_shrink_iters: 60, ..ProptestConfig::default() })]
+
+    #[test]
+    fn with_always_any_history_ends_as_a_rebuild_does(
+        rounds in prop::collection::vec((prop::collection::vec((0..2_usize, 0..3_u8, prop::option::weighted(0.8, (0..TIMES.len(), -1..4_i8))), 1..6), 0..40_i64), 2..6),
+    ) {
+        let (mut tables, [lived, fresh]) = ([BTreeMap::new(), BTreeMap::new()], [(); 2].map(|()| Scratch::new(ESTATE)));
+        let (mut hours, start) = (0, "2026-03-30T12:00Z");
+        let show = |scratch: &Scratch, tables: &[BTreeMap<u8, (usize, i8)>; 2], hours: i64| {
+            for (name, table) in ["a.csv", "b.csv"].into_iter().zip(tables) {
+                scratch.write(name, table.iter().fold("id,at,n\nfirst,2026-03-01T00:00:00Z,1\n".to_owned(), |text, (id, (at, n))| text + &format!("{id},{},{n}.1\n", TIMES[*at])));
+            }
+            scratch.rules("[] sh:targetClass :A ; sh:property [ sh:path :n ; sh:minInclusive 0 ] .").at(start).wait(hours * 3600).built("both");
+        };
+        for (changes, pause) in rounds {
+            for (table, id, row) in changes {
+                tables[table].remove(&id);
+                tables[table].extend(row.map(|row| (id, row)));
+            }
+            hours += pause + 1;
+            show(&lived, &tables, hours);
+        }
+        show(&fresh, &tables, hours);
+        for dataset in ["rows", "both", "months", "total"] {
+            prop_assert_eq!(lived.rows(dataset), fresh.rows(dataset), "{}", dataset);
+        }
+    }
+}

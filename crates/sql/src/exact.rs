@@ -1,0 +1,152 @@
+//! Sums, differences and products that are exact on decimals.
+
+use bigdecimal::BigDecimal;
+use rusqlite::Connection;
+use rusqlite::functions::{Aggregate, Context, FunctionFlags, WindowAggregate};
+use rusqlite::types::Value;
+
+use crate::numbers::{Number, Numbers, nearest, shortest};
+
+/// What `+`, `-` and `*` are rewritten to.
+pub(crate) const ADD: &str = "decimal_add";
+pub(crate) const SUBTRACT: &str = "decimal_sub";
+pub(crate) const MULTIPLY: &str = "decimal_mul";
+
+type Operation = (
+    &'static str,
+    fn(i64, i64) -> Option<i64>,
+    fn(BigDecimal, BigDecimal) -> BigDecimal,
+    fn(f64, f64) -> f64,
+);
+
+const OPERATIONS: [Operation; 3] = [
+    (ADD, i64::checked_add, |a, b| a + b, |a, b| a + b),
+    (SUBTRACT, i64::checked_sub, |a, b| a - b, |a, b| a - b),
+    (MULTIPLY, i64::checked_mul, |a, b| a * b, |a, b| a * b),
+];
+
+pub(crate) fn register(db: &Connection, numbers: &Numbers) -> rusqlite::Result<()> {
+    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+    for operation in OPERATIONS {
+        let numbers = numbers.clone();
+        db.create_scalar_function(operation.0, 2, flags, move |call| {
+            let operands = operand(&numbers, call, 0)?.zip(operand(&numbers, call, 1)?);
+            Ok(operands.map(|(a, b)| apply(&numbers, operation, a, b)))
+        })?;
+    }
+    let aggregates = [("sum", Kind::Sum), ("total", Kind::Total), ("avg", Kind::Mean)];
+    aggregates.into_iter().try_for_each(|(name, kind)| {
+        db.create_window_function(name, 1, flags, Summing(kind, numbers.clone()))
+    })
+}
+
+fn operand(numbers: &Numbers, call: &Context<'_>, place: usize) -> rusqlite::Result<Option<Number>> {
+    numbers.operand(call.get_raw(place)).map_err(|cause| rusqlite::Error::UserFunctionError(cause.into()))
+}
+
+fn apply(
+    numbers: &Numbers,
+    (_, on_integers, on_decimals, on_doubles): Operation,
+    a: Number,
+    b: Number,
+) -> Value {
+    if let (Number::Integer(a), Number::Integer(b)) = (&a, &b)
+        && let Some(result) = on_integers(*a, *b)
+    {
+        return Value::Integer(result);
+    }
+    let [a, b] = [a, b].map(|number| match number {
+        Number::Integer(integer) => Ok(integer.into()),
+        Number::Decimal(decimal) => Ok(decimal),
+        Number::Double(double) => Err(double),
+    });
+    let double =
+        |number: Result<BigDecimal, f64>| number.map_or_else(|double| double, |decimal| nearest(&decimal));
+    Value::Real(match (a, b) {
+        (Ok(a), Ok(b)) => numbers.encode(&on_decimals(a, b)),
+        (a, b) => on_doubles(double(a), double(b)),
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Sum,
+    Total,
+    Mean,
+}
+
+struct Summing(Kind, Numbers);
+
+/// Doubles are added exactly too, so that the order of the rows cannot change the result.
+#[derive(Default)]
+struct Sum {
+    integers: i128,
+    others: BigDecimal,
+    count: i64,
+    fractions: i64,
+    doubles: i64,
+    /// Negative, and positive.
+    infinities: [i64; 2],
+}
+
+impl Summing {
+    fn add(&self, call: &Context<'_>, sum: &mut Sum, sign: i64) -> rusqlite::Result<()> {
+        let Some(number) = operand(&self.1, call, 0)? else { return Ok(()) };
+        sum.count += sign;
+        let decimal = match number {
+            Number::Integer(integer) => {
+                sum.integers += i128::from(integer) * i128::from(sign);
+                return Ok(());
+            }
+            Number::Decimal(decimal) => decimal,
+            Number::Double(double) => {
+                sum.doubles += sign;
+                sum.infinities[usize::from(double > 0.0)] += sign * i64::from(double.is_infinite());
+                shortest(double).unwrap_or_default()
+            }
+        };
+        sum.fractions += sign;
+        sum.others += if sign > 0 { decimal } else { -decimal };
+        Ok(())
+    }
+
+    fn result(&self, sum: Option<&Sum>) -> Value {
+        let Some(sum) = sum.filter(|sum| sum.count > 0) else {
+            return if self.0 == Kind::Total { Value::Real(0.0) } else { Value::Null };
+        };
+        let total = &sum.others + BigDecimal::from(sum.integers);
+        match (self.0, sum.infinities.map(|count| count > 0), i64::try_from(sum.integers)) {
+            (_, [true, true], _) => Value::Null,
+            (_, [true, _], _) => Value::Real(f64::NEG_INFINITY),
+            (_, [_, true], _) => Value::Real(f64::INFINITY),
+            (Kind::Mean, ..) => Value::Real(nearest(&(total / sum.count))),
+            (Kind::Sum, _, Ok(integer)) if sum.fractions == 0 => Value::Integer(integer),
+            _ if sum.doubles > 0 => Value::Real(nearest(&total)),
+            _ => Value::Real(self.1.encode(&total)),
+        }
+    }
+}
+
+impl Aggregate<Sum, Value> for Summing {
+    fn init(&self, _: &mut Context<'_>) -> rusqlite::Result<Sum> {
+        Ok(Sum::default())
+    }
+
+    fn step(&self, call: &mut Context<'_>, sum: &mut Sum) -> rusqlite::Result<()> {
+        self.add(call, sum, 1)
+    }
+
+    fn finalize(&self, _: &mut Context<'_>, sum: Option<Sum>) -> rusqlite::Result<Value> {
+        Ok(self.result(sum.as_ref()))
+    }
+}
+
+impl WindowAggregate<Sum, Value> for Summing {
+    fn value(&self, sum: Option<&mut Sum>) -> rusqlite::Result<Value> {
+        Ok(self.result(sum.as_deref()))
+    }
+
+    fn inverse(&self, call: &mut Context<'_>, sum: &mut Sum) -> rusqlite::Result<()> {
+        self.add(call, sum, -1)
+    }
+}

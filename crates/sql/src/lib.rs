@@ -1,0 +1,15 @@
+#![doc = include_str!("../README.md")]
+
+mod analysis;
+mod exact;
+mod model;
+mod numbers;
+mod query;
+mod results;
+mod session;
+mod tables;
+
+/// Registers the handler `model`.
+pub fn register(registry: &mut plimsoll_runtime::Registry) {
+    registry.register("model", model::Model::new);
+}

@@ -1,0 +1,194 @@
+//! The handler.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Row, Schema};
+use plimsoll_invalidation::Zone;
+use plimsoll_runtime::{
+    Description, Handler, JobContext, Look, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
+};
+use serde::Deserialize;
+
+use crate::query::Query;
+use crate::results::Results;
+use crate::session::Session;
+use crate::tables;
+
+/// A recursive query may never end.
+const MAX_ROWS: u64 = 50_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Options {
+    sql: Option<String>,
+    file: Option<PathBuf>,
+    #[serde(default)]
+    key: OneOrMany<String>,
+    class: Option<String>,
+    #[serde(default)]
+    columns: BTreeMap<String, ColumnType>,
+    #[serde(default)]
+    view: bool,
+}
+
+pub(crate) struct Model {
+    options: Options,
+    query: Query,
+    zone: Zone,
+    fault: Option<String>,
+}
+
+type Put<'a> = &'a mut dyn FnMut(String, Row) -> Result<(), JobError>;
+
+impl Model {
+    pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
+        let options: Options = setup.options()?;
+        let of_file = |option, path: PathBuf| {
+            Ok(Query::new(
+                setup.read_text(option, &path)?.replace("\r\n", "\n").replace('\r', "\n"),
+                path.display().to_string(),
+                false,
+            ))
+        };
+        let mut query = match (&options.sql, &options.file) {
+            (None, Some(file)) => of_file("file", setup.path(file))?,
+            (Some(file), None) if file.ends_with(".sql") && !file.contains(char::is_whitespace) => {
+                of_file("sql", setup.path(file))?
+            }
+            (Some(sql), None) => Query::new(
+                sql.clone(),
+                setup.error("sql", "").to_string().trim_end_matches([':', ' ']).into(),
+                true,
+            ),
+            _ => return Err(setup.error("sql", "a model has either `sql`, or a `file` that holds it")),
+        };
+        if options.key.0.is_empty() && !options.view {
+            return Err(
+                setup.error("key", "a model needs a `key`: the column or columns that identify a row")
+            );
+        }
+        Ok(Self { fault: query.examine(setup).err(), options, query, zone: setup.zone().clone() })
+    }
+
+    /// Runs the query, and returns an outcome with the schema.
+    fn evaluate(
+        &self,
+        job: &JobContext,
+        before: &Schema,
+        is_same_logic: bool,
+        put: Put<'_>,
+    ) -> Result<Outcome, JobError> {
+        let (failed, refused) = (
+            |error| self.query.failure(&error, job),
+            |cause| JobError::permanent(self.query.fault(None, cause)),
+        );
+        let zone = job.partition().map_or(&self.zone, |(_, calendar)| calendar.zone());
+        let (mut session, mut outcome) =
+            (Session::open(zone, Some(job)).map_err(failed)?, Outcome::default());
+        let sizes = self.query.tables.iter().map(|name| tables::load(&session, job, job.input(name)?));
+        outcome.read = sizes.collect::<Result<Vec<_>, _>>()?.first().copied().unwrap_or_default();
+        session.seal().map_err(failed)?;
+        let (written, exact) = self.query.prepare(&session, job)?;
+        let mut results =
+            Results::new(&written, &session.numbers, before, &self.options.key.0, &self.options.columns)
+                .map_err(refused)?;
+        let (mut statement, mut count) = (exact.unwrap_or(written), 0);
+        let mut rows = statement.raw_query();
+        while let Some(result) = rows.next().map_err(failed)? {
+            count += 1;
+            if count > MAX_ROWS {
+                return Err(refused(format!("a query gives at most {MAX_ROWS} rows")));
+            }
+            let (key, row) = results.row(result).map_err(refused)?;
+            put(if self.options.key.0.is_empty() { format!("{count:08}") } else { key }, row)?;
+        }
+        outcome.schema = Some(Schema::new(
+            self.options.class.clone(),
+            results.finish(is_same_logic, &mut outcome.warnings),
+        ));
+        Ok(outcome)
+    }
+
+    fn build(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        let (logic, mut keys) = (Some(job.logic().as_str().into()), Keys::default());
+        let is_same_logic = job.cursor()? == logic;
+        let mut outcome = job.write(|output| {
+            let outcome = self.evaluate(job, job.previous().schema(), is_same_logic, &mut |key, row| {
+                let key = job.stored_key(key);
+                keys.insert(&key).map_err(|cause| JobError::permanent(self.query.fault(None, cause)))?;
+                output.put(key, Some(row))
+            })?;
+            output.retain(|key| keys.contains(key)).map(|()| outcome)
+        })?;
+        // A model of constants is a source that never has news.
+        (outcome.cursor, outcome.observed) = (logic, job.versions().is_empty().then(|| Digest::of([""])));
+        Ok(outcome)
+    }
+}
+
+/// Keys by 128 bits of keyed hash, which takes less memory than their text.
+#[derive(Default)]
+struct Keys(HashSet<[u64; 2], foldhash::fast::RandomState>, RandomState);
+
+impl Keys {
+    fn hash(&self, key: &str) -> [u64; 2] {
+        [false, true].map(|half| self.1.hash_one((half, key)))
+    }
+
+    fn insert(&mut self, key: &str) -> Result<(), String> {
+        if self.0.insert(self.hash(key)) {
+            Ok(())
+        } else {
+            Err(format!("two rows have the key `{key}`; add a column to `key`, or group by it"))
+        }
+    }
+
+    fn contains(&self, key: &str) -> bool {
+        self.0.contains(&self.hash(key))
+    }
+}
+
+#[async_trait]
+impl Handler for Model {
+    fn describe(&self) -> Description {
+        let references = self.options.columns.iter().filter_map(|(column, kind)| {
+            if let ColumnType::Ref(dataset) = kind { Some((column.clone(), dataset.clone())) } else { None }
+        });
+        let table = Product::Table(Table::new(self.options.class.clone(), references.collect()));
+        let own = Description::new()
+            .makes(table)
+            .builds_partitions()
+            .with_logic(Digest::of([&self.query.text, &self.zone.to_string()]))
+            .tuned_by(&["sql", "file"]);
+        let own =
+            self.query.tables.iter().chain(&self.query.asked).fold(own, |own, dataset| own.reads(dataset));
+        let own = if self.options.view { own.as_view() } else { own };
+        let own = if self.query.text.to_lowercase().contains("completeness") {
+            own.asks_completeness()
+        } else {
+            own
+        };
+        self.fault.iter().fold(own, Description::faulty)
+    }
+
+    async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
+        Ok(self.query.tables.is_empty().then(|| Digest::of([""])))
+    }
+
+    fn view(&self, job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
+        let (mut rows, mut keys) = (Vec::new(), Keys::default());
+        let outcome = self.evaluate(job, &Schema::default(), false, &mut |key, row| {
+            keys.insert(&key).map_err(JobError::permanent)?;
+            rows.push((key, row));
+            job.carry_on()
+        })?;
+        Ok((outcome.schema.unwrap_or_default(), rows))
+    }
+
+    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
+        job.blocking(move |job| self.build(job)).await
+    }
+}
