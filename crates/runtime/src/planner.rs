@@ -47,6 +47,20 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The decision about a node.
+    pub fn decision(&self, node: &str) -> Option<&Decision> {
+        self.decisions.get(self.dag.place(node)?)
+    }
+
+    /// The origin that holds a node's completeness back. Of equals, it is the one that has come least far itself.
+    pub fn laggard(&self, node: &str) -> Option<&str> {
+        let of = |name: &str| self.decision(name)?.completeness.as_ref();
+        of(node)?
+            .origins()
+            .min_by_key(|&(origin, time)| (time, of(origin).and_then(|own| own.time())))
+            .map(|(origin, _)| origin)
+    }
+
     /// The plan for a project that has never run.
     pub fn first(project: &Project, now: Timestamp) -> Self {
         let (dag, state) = (project.dag_with(&BTreeMap::new()), State::default());

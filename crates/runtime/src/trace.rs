@@ -80,11 +80,6 @@ impl Plan {
         }
         Ok(passages)
     }
-
-    /// The decision about a node.
-    pub fn decision(&self, node: &str) -> Option<&Decision> {
-        self.decisions.get(self.dag.place(node)?)
-    }
 }
 
 struct Edge<'a> {

@@ -22,7 +22,8 @@ pub(crate) struct Args {
 pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     args.node.as_deref().map(|name| opened.node(name)).transpose()?;
     let (store, mut checks) = (opened.project.has_store().then(|| opened.store()).transpose()?, Vec::new());
-    let (Plan { dag, decisions, state, .. }, never_run) = (opened.survey()?, NodeState::default());
+    let (plan, never_run) = (opened.survey()?, NodeState::default());
+    let Plan { dag, decisions, state, .. } = &plan;
     let mut table = Listing::new(
         out,
         format,
@@ -60,7 +61,7 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         let count = rows.map(|rows| HumanCount(rows).to_string()).unwrap_or_default();
         let check = quality::status::of(&opened.project, store.as_deref(), name)?;
         let complete = decision.completeness.clone().unwrap_or_default();
-        let laggard = complete.laggard().filter(|&origin| origin != name);
+        let laggard = plan.laggard(name).filter(|&origin| origin != name);
         let through = complete.time().map(|time| {
             format!("{time:.0}{}", laggard.map(|origin| format!(" ({origin})")).unwrap_or_default())
         });
@@ -73,7 +74,7 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         );
         let as_json = json!({
             "complete_through": complete.time(),
-            "held_back_by": complete.laggard(),
+            "held_back_by": plan.laggard(name),
             "completeness": complete,
             "partitions": partitions,
             "node": name,
