@@ -114,6 +114,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             .iter()
             .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
     }
+    if bench.begins("chains: three stages over the estate, with jobs in process") {
+        let data = bench.estate(bench.args.instances, "core", "data.ttl")?.data;
+        crate::chains::over_estate(&bench.plimsoll, &bench.args.folder, &data)?
+            .iter()
+            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+    }
+    if bench.begins("chains: ten new records in a short stream and in a long one") {
+        crate::chains::ten_records(&bench.plimsoll, bench.args.instances)?
+            .iter()
+            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+    }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::print_stdout, reason = "the results are for a terminal")]
 
 mod bench;
+mod chains;
 mod conformance;
 mod measure;
 mod orchestration;

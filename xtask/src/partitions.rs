@@ -4,13 +4,9 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-use serde_json::Value;
 
-use crate::bench::words;
-use crate::measure::measure;
 use crate::orchestration::Verdict;
-use crate::real_world::items;
+use crate::project::{job_seconds, run_project};
 
 const PROJECT: &str = "
 name: flights
@@ -34,17 +30,9 @@ pub(crate) fn correction(plimsoll: &Path, folder: &Path) -> Result<Vec<Verdict>>
     // The model's jobs: how many, and their seconds.
     let run = |text: &str| -> Result<(usize, f64)> {
         fs::write(project.path().join("flights.csv"), text)?;
-        let run = measure(
-            &words(&[&plimsoll, &"run", &"--project", &project.path(), &"--format", &"json"]),
-            3600,
-            0,
-        )?;
-        let (report, mut seconds) = (serde_json::from_str::<Value>(&run.stdout)?, Vec::new());
-        for job in items(&report["jobs"]).iter().filter(|job| job["node"] == "delays") {
-            let [start, end] = ["queued_at", "ended_at"]
-                .map(|field| serde_json::from_value::<Timestamp>(job[field].clone()));
-            seconds.push(end?.duration_since(start?).as_secs_f64());
-        }
+        let (run, jobs) = run_project(plimsoll, project.path())?;
+        let seconds =
+            jobs.iter().filter(|job| job["node"] == "delays").map(job_seconds).collect::<Result<Vec<_>>>()?;
         println!("  {:<11}{:>8.2} s{:>7.0} MB", "whole run", run.seconds, run.megabytes);
         Ok((seconds.len(), seconds.iter().sum()))
     };

@@ -77,3 +77,17 @@ pub(crate) fn time_project(
     );
     Ok(Timed { first, change, growth: sizes[rounds - 1] / sizes[rounds / 2 - 1] - 1.0 })
 }
+
+/// One `run`, and its jobs.
+pub(crate) fn run_project(plimsoll: &Path, project: &Path) -> Result<(Measured, Vec<serde_json::Value>)> {
+    let run = measure(&words(&[&plimsoll, &"run", &"--project", &project, &"--format", &"json"]), 3600, 0)?;
+    let jobs = items(&serde_json::from_str::<serde_json::Value>(&run.stdout)?["jobs"]).to_vec();
+    Ok((run, jobs))
+}
+
+/// From its queueing to its commit.
+pub(crate) fn job_seconds(job: &serde_json::Value) -> Result<f64> {
+    let [start, end] =
+        ["queued_at", "ended_at"].map(|field| serde_json::from_value::<jiff::Timestamp>(job[field].clone()));
+    Ok(end?.duration_since(start?).as_secs_f64())
+}

@@ -51,6 +51,8 @@ enum Command {
     },
     /// Run a node now, and then what follows from it
     Sync(project::orders::SyncArgs),
+    /// Run a listener once and print its response, or show what it would read
+    Listen(project::listen::Args),
     /// Load a range of the past, or build a range of partitions again
     Backfill(project::orders::BackfillArgs),
     /// Find why a node is late, or why one row has not reached it
@@ -154,6 +156,7 @@ fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
         Command::Products(args) => project::historic::products(&open(&[])?, args, format, out),
         Command::Status(args) => project::status::show(&open(&[])?, args, format, out),
         Command::Sync(args) => project::orders::sync(&open(&[])?, args, format, out),
+        Command::Listen(args) => project::listen::listen(&open(&[])?, args, format, out),
         Command::Backfill(args) => project::orders::backfill(&open(&[])?, args, format, out),
         Command::Pause(args) => project::orders::pause(&open(&[])?, args, format, out),
         Command::Resume(args) => project::orders::resume(&open(&[])?, args, format, out),

@@ -31,6 +31,8 @@ pub struct JobSpec {
     pub task: Task,
     /// Which part of its inputs it reads.
     pub scope: Scope,
+    /// The node's job that it was planned together with. It may be queued straight after that one's success.
+    pub follows: Option<JobId>,
     /// What set it off.
     pub cause: Cause,
     /// The state of the outside world when it was planned, if anyone had looked.
@@ -126,6 +128,7 @@ impl JobSpec {
             reason,
             task: Task::Update,
             scope: Scope::default(),
+            follows: None,
             cause: Cause::Logic,
             observed: None,
             failures: None,

@@ -11,7 +11,7 @@ use crate::{Digest, JobStatus, Lineage, Outdated, Schema, Tally, Timestamp, View
 pub struct Outcome {
     /// The entities that it read from its source or main input.
     pub read: u64,
-    /// The entities that it delivered outside the store. The store adds those that it changed.
+    /// The entities that it delivered outside the store. The store adds those that it changed, unless [that](Self::is_news) is its work.
     pub written: u64,
     /// The entities that its gates held back.
     pub quarantined: u64,

@@ -20,6 +20,8 @@ pub struct Scope {
     pub watched: BTreeMap<String, String>,
     /// For each input that holds entities back, the last version whose entities are let through.
     pub horizons: BTreeMap<String, Version>,
+    /// For each of those that has a gate, the rules of its check.
+    pub rules: BTreeMap<String, Digest>,
     /// What earlier jobs saw, oldest first. For an entity that is held, the last state that they saw stands.
     pub sent: Vec<View>,
     /// How far each input is complete, if the node asks.
@@ -36,6 +38,8 @@ pub struct View {
     pub inputs: BTreeMap<String, Version>,
     /// Its [horizons](Scope::horizons).
     pub horizons: BTreeMap<String, Version>,
+    /// Its [rules](Scope::rules).
+    pub rules: BTreeMap<String, Digest>,
 }
 
 /// A partition, as a job builds it.
@@ -118,12 +122,14 @@ pub struct Stale {
     pub since: Timestamp,
     /// The start of the partition that changed, if the input is read by partition.
     pub partition: Option<Timestamp>,
+    /// The input's version that it made, unless it was a change of verdicts.
+    pub version: Option<Version>,
 }
 
 impl Stale {
     /// A change.
     pub fn new(input: impl Into<String>, since: Timestamp, partition: Option<Timestamp>) -> Self {
-        Self { input: input.into(), since, partition }
+        Self { input: input.into(), since, partition, version: None }
     }
 }
 

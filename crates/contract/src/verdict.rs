@@ -1,10 +1,10 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{JobError, Row, Timestamp};
+use crate::{JobError, Record, Row, Timestamp};
 
 /// What a check found wrong with one entity.
 ///
-/// A check's dataset holds one, under the entity's key, for each entity that has findings or was not checked.
+/// A check's dataset holds one, under the entity's key, for each entity that has findings or rule results, or was not checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verdict {
@@ -16,6 +16,8 @@ pub struct Verdict {
     pub filing: Filing,
     /// The start of the entity's partition.
     pub partition: Option<Timestamp>,
+    /// What the rules derive from it, as records without a run or a time.
+    pub results: Vec<Record>,
 }
 
 /// What the ids of an entity's records are made from, beside its key.
@@ -68,7 +70,7 @@ impl Standing {
 impl Verdict {
     /// A verdict of these findings.
     pub fn new(findings: Vec<Finding>, filing: Filing) -> Self {
-        Self { findings, unchecked: false, filing, partition: None }
+        Self { findings, unchecked: false, filing, partition: None, results: Vec::new() }
     }
 
     /// What it means to a gate.
@@ -90,7 +92,11 @@ impl Verdict {
         let findings = serde_json::to_string(&self.findings).map_err(JobError::permanent)?;
         let partition = self.partition.map(|start| start.to_string());
         let cells = [self.standing().word(), &findings, &self.filing.rule_set, &self.filing.space].map(Some);
-        Ok(cells.into_iter().chain([partition.as_deref()]).collect())
+        let results = (!self.results.is_empty())
+            .then(|| serde_json::to_string(&self.results))
+            .transpose()
+            .map_err(JobError::permanent)?;
+        Ok(cells.into_iter().chain([partition.as_deref(), results.as_deref()]).collect())
     }
 
     /// Reads the stored form.
@@ -99,10 +105,10 @@ impl Verdict {
     /// If the row is not a verdict.
     pub fn from_row(row: &Row) -> Result<Self, JobError> {
         let [findings, rule_set, space] = [1, 2, 3].map(|cell| row.cell(cell).unwrap_or_default());
-        let findings = serde_json::from_str(findings)
-            .map_err(|error| JobError::permanent(format!("a stored verdict is damaged: {error}")))?;
+        let damaged = |error| JobError::permanent(format!("a stored verdict is damaged: {error}"));
         Ok(Self {
-            findings,
+            findings: serde_json::from_str(findings).map_err(damaged)?,
+            results: row.cell(5).map_or(Ok(Vec::new()), serde_json::from_str).map_err(damaged)?,
             unchecked: Standing::of(row) == Standing::Unchecked,
             filing: Filing::new(rule_set, space),
             partition: row.cell(4).and_then(|start| start.parse().ok()),

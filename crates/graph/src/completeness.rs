@@ -1,5 +1,7 @@
 //! How far each node is complete, and what that lets through.
 
+use std::collections::HashSet;
+
 use plimsoll_contract::{Completeness, Timestamp, Version};
 
 use crate::flow::Upstream;
@@ -26,12 +28,11 @@ impl Upstream<'_> {
     /// What the node has once it is up to date. `None` if nothing above it counts, so that it is an origin itself.
     pub(crate) fn inherited(&self, place: usize) -> Option<Completeness> {
         let node = &self.dag.nodes()[place];
-        let (counting, mut all) = (
-            &node.counting,
-            self.dag.upstream[place]
-                .iter()
-                .fold(Completeness::default(), |all, &input| all.meet(&self.completeness[input])),
-        );
+        let (counting, is_excluded) =
+            (&node.counting, |own: usize| node.counting.exclude.contains(&self.dag.nodes()[own].name));
+        let counted = self.dag.upstream[place].iter().filter(|&&input| !is_excluded(input));
+        let mut all =
+            counted.fold(Completeness::default(), |all, &input| all.meet(&self.completeness[input]));
         for (input, own) in node
             .inputs
             .iter()
@@ -49,7 +50,18 @@ impl Upstream<'_> {
         if counting.include.is_some() || !counting.exclude.is_empty() {
             let is_included =
                 |origin: &str| counting.include.as_ref().is_none_or(|names| self.is_origin_of(origin, names));
-            all = all.only(|origin| is_included(origin) && !self.is_origin_of(origin, &counting.exclude));
+            // An origin counts while some way to it avoids all that is excluded.
+            let (mut reached, mut waiting) = (HashSet::new(), vec![place]);
+            while let Some(next) = waiting.pop() {
+                waiting.extend(
+                    self.dag.upstream[next]
+                        .iter()
+                        .filter(|&&input| !is_excluded(input) && reached.insert(input)),
+                );
+            }
+            all = all.only(|origin| {
+                is_included(origin) && self.dag.place(origin).is_some_and(|own| reached.contains(&own))
+            });
         }
         Some(all).filter(|all| !node.is_source && all.laggard().is_some())
     }

@@ -17,6 +17,8 @@ pub(crate) struct Feed<'a> {
     pub(crate) horizon: Option<Version>,
     /// The reader's calendar, if the input is read by partition.
     calendar: Option<&'a Calendar>,
+    /// Whether its partitions make the reader's: a month that is looked up for a day does not make 30 days.
+    pub(crate) leads: bool,
 }
 
 impl<'a> Feed<'a> {
@@ -38,6 +40,7 @@ impl<'a> Feed<'a> {
                     .and_then(|check| above.states[check].last_success.as_ref()?.outcome.tally.as_ref()),
                 completeness: above.completeness[own].clone(),
                 // What has gone out is not taken back.
+                leads: is_ranged,
                 horizon: input.holds().then(|| {
                     above.horizon(input, own).max(
                         sent.into_iter()
@@ -49,11 +52,31 @@ impl<'a> Feed<'a> {
                 calendar: reader.builds().filter(|_| is_ranged).map(|own| &own.calendar),
             })
         };
-        reader.inputs.iter().filter_map(feed).collect()
+        let mut feeds = Vec::from_iter(reader.inputs.iter().filter_map(feed));
+        if feeds.iter().any(|feed| feed.is_ranged() && !feed.is_coarser()) {
+            feeds.iter_mut().for_each(|feed| feed.leads &= !feed.is_coarser());
+        }
+        feeds
     }
 
     pub(crate) fn is_ranged(&self) -> bool {
         self.calendar.is_some()
+    }
+
+    fn is_coarser(&self) -> bool {
+        self.calendar
+            .zip(self.node.partitioning.as_ref())
+            .is_some_and(|(reader, own)| reader.grain() < own.calendar.grain())
+    }
+
+    /// Whether a reader of this range must wait for it. One that has gone past the range has all that it will, and there
+    /// is no need to wait for rows whose coming would rerun the reader anyway.
+    pub(crate) fn is_missing(&self, range: Window) -> bool {
+        (!self.leads || self.policy().may_ignore()) && self.first_after(range.from).is_none()
+    }
+
+    pub(crate) fn is_holding(&self) -> bool {
+        self.horizon.is_some_and(|horizon| horizon < self.state.version)
     }
 
     pub(crate) fn policy(&self) -> &Policy {

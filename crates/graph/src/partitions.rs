@@ -1,12 +1,15 @@
 //! Which of a node's partitions must be built, and when.
 
-use plimsoll_contract::{Build, Cause, Provisional, Timestamp, Window};
+use plimsoll_contract::{Build, Cause, JobSpec, Provisional, Timestamp, Window};
 use plimsoll_invalidation::{Calendar, Reach, Rule};
 
 use crate::feed::Feed;
 use crate::state::Step;
 use crate::wish::Subject;
-use crate::{Action, Dag, Node, Partitioning, Trigger};
+use crate::{Action, Dag, Node, Pace, Partitioning, Trigger};
+
+/// So many partitions are planned ahead.
+const FOLLOWING: usize = 128;
 
 /// A partition that is due or waiting. It holds no text, since a plan may have a million.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +48,7 @@ pub enum Need {
     Vacated(usize),
     /// It was built provisionally.
     Provisional(Provisional),
-    /// It was built while this input held rows back.
+    /// This input holds rows of it back, or did when it was built.
     Held(usize),
     /// This input does not have it yet.
     Missing(usize),
@@ -56,6 +59,10 @@ pub enum Need {
 }
 
 impl Pending {
+    fn cause(&self) -> Cause {
+        if let Need::Provisional(_) = self.need { Cause::Deadline(self.window.to) } else { Cause::Upstream }
+    }
+
     /// In words that follow the partition's name.
     pub fn reason(&self, dag: &Dag, node: &Node) -> String {
         let name = |input: usize| node.inputs.get(input).map_or("an input", |input| &input.dataset);
@@ -77,9 +84,10 @@ impl Pending {
                 "its inputs are now complete through its end",
                 "it is provisional until its inputs are complete through its end",
             ),
-            Need::Held(input) => {
+            Need::Held(input) if self.is_due => {
                 return format!("it was built while {} held rows back for completeness", name(input));
             }
+            Need::Held(input) => return format!("{} holds rows of it back for completeness", name(input)),
             Need::Vacated(input) => return format!("{} no longer has it; the rule is `always`", name(input)),
             Need::Missing(input) => return format!("waits for {} to have it", name(input)),
             Need::Open(input) => {
@@ -158,7 +166,7 @@ impl Subject<'_> {
 
     /// The first partition from `from` on that reads some partition of an input. Without such inputs, that is any.
     fn first_had(&self, calendar: &Calendar, from: Timestamp) -> Option<Window> {
-        let mut ranged = self.feeds.iter().filter(|feed| feed.is_ranged()).peekable();
+        let mut ranged = self.feeds.iter().filter(|feed| feed.is_ranged() && feed.leads).peekable();
         let first = (from > Timestamp::MIN).then(|| calendar.at(from)).flatten();
         if ranged.peek().is_none() {
             return first;
@@ -187,9 +195,7 @@ impl Subject<'_> {
                 .filter(|(_, own)| due_at.is_none_or(|time| own.is_some_and(|own| own <= time)))
                 .or(Some((need, due_at)));
         };
-        let mut has_change = build.is_none_or(|build| {
-            !build.held.is_empty() || build.provisional.is_some() && !build.stale.is_empty()
-        });
+        let mut has_change = build.is_none_or(|build| build.provisional.is_some() && !build.stale.is_empty());
         let input = |name: &str| self.feeds.iter().position(|feed| feed.input.dataset == name);
         for (stale, input) in build
             .iter()
@@ -198,7 +204,14 @@ impl Subject<'_> {
         {
             let ruling = self.feeds[input].policy().judge(stale.since, Some(window.to), self.now);
             backlog.wake_at(ruling.holds_until, self.now);
-            if let Some(time) = ruling.due_at {
+            if ruling.due_at.is_some()
+                && self.feeds[input]
+                    .horizon
+                    .zip(stale.version)
+                    .is_some_and(|(horizon, first)| horizon < first)
+            {
+                offer(Need::Held(input), None);
+            } else if let Some(time) = ruling.due_at {
                 // A request cuts a wait short.
                 let asked_at = self.state.agenda.requested_at.filter(|&asked| asked >= stale.since);
                 offer(
@@ -264,10 +277,11 @@ impl Subject<'_> {
             let Some(range) = feed.range(window) else { continue };
             match feed.first_after(range.from) {
                 // What was sent stands while its deletion is held.
-                _ if feed.horizon.is_some_and(|horizon| horizon < feed.state.version) => is_had = true,
-                None => return Some(input),
+                _ if feed.is_holding() => is_had = true,
+                None if !feed.leads && !feed.policy().may_ignore() => return Some(input),
+                _ if !feed.leads => {}
                 Some(next) if next.from < range.to => is_had = true,
-                Some(_) => empty = empty.or(Some(input)),
+                _ => empty = empty.or(Some(input)),
             }
         }
         empty.filter(|_| !is_had)
@@ -292,8 +306,7 @@ impl Subject<'_> {
         let objection = |(input, feed): (usize, &Feed<'_>)| {
             let range = feed.range(window);
             let end = range.unwrap_or(window).to;
-            // An input that has gone past a partition has all that it will have of it.
-            if is_new && range.is_some_and(|range| feed.first_after(range.from).is_none()) {
+            if is_new && range.is_some_and(|range| feed.is_missing(range)) {
                 Some((Need::Missing(input), None))
             } else if feed.input.waits_for_close && (self.now < end || feed.completeness.time() < Some(end)) {
                 Some((Need::Open(input), Some(end).filter(|&end| end > self.now)))
@@ -304,17 +317,28 @@ impl Subject<'_> {
         self.feeds.iter().enumerate().find_map(objection)
     }
 
+    /// A job that holds rows back rests on what the one before it saw, so it cannot be planned ahead.
+    pub(crate) fn following(&self, action: &Action) -> Vec<JobSpec> {
+        let Action::Run(first) = action else { return Vec::new() };
+        let may_follow = self.pace != Pace::Serve
+            && first.failures.is_none()
+            && first.scope.horizons.is_empty()
+            && self.state.agenda.backfill.is_empty();
+        let due = self.backlog.pending.iter().filter(|own| own.is_due).skip(1).take(if may_follow {
+            FOLLOWING
+        } else {
+            0
+        });
+        due.map(|own| self.spec_for(Some(own.window), own.cause(), own.reason(self.dag, self.node))).collect()
+    }
+
     /// The oldest partition that is due. A request with none due builds the latest again.
     pub(crate) fn next_partition(&self, calendar: &Calendar) -> Step {
         let (pending, request) = (&self.backlog.pending, self.state.agenda.request.map(Cause::Request));
-        let due = pending.iter().find(|own| own.is_due).map(|own| {
-            let cause = if let Need::Provisional(_) = own.need {
-                Cause::Deadline(own.window.to)
-            } else {
-                Cause::Upstream
-            };
-            (own.window, request.unwrap_or(cause), own.reason(self.dag, self.node))
-        });
+        let due = pending
+            .iter()
+            .find(|own| own.is_due)
+            .map(|own| (own.window, request.unwrap_or(own.cause()), own.reason(self.dag, self.node)));
         let failed = self.failed_job().and_then(|job| {
             Some((
                 job.spec.scope.partition.as_ref()?.window,

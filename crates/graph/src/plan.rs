@@ -60,20 +60,22 @@ pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
             .collect();
         above.completeness.push(complete.clone().unwrap_or_else(|| unknown.clone()));
         above.outlooks.push(outlook);
-        details.push((subject.backlog.pending, complete, horizons));
+        let following = subject.following(&step.action);
+        details.push((subject.backlog.pending, following, complete, horizons));
         steps.push(step);
     }
     if state.pace == Pace::Serve {
         let_checks_catch_up(&above, &mut steps);
     }
     let decisions = dag.nodes().iter().zip(steps).zip(details).map(
-        |((node, step), (partitions, completeness, horizons))| Decision {
+        |((node, step), (partitions, following, completeness, horizons))| Decision {
             node: node.name.clone(),
             action: step.action,
             reason: step.reason,
             waits_for: step.waits_for.map(|place| dag.nodes()[place].name.clone()),
             due_at: step.due_at,
             partitions,
+            following,
             completeness,
             horizons,
         },

@@ -15,6 +15,8 @@ impl Subject<'_> {
             scope
                 .completeness
                 .extend(self.node.counting.is_asked.then(|| (name.clone(), feed.completeness.clone())));
+            let rules = check.and_then(|check| self.dag.node(check)).filter(|_| feed.horizon.is_some());
+            scope.rules.extend(rules.map(|check| (name.clone(), check.logic.clone())));
             if partition.is_some() || *feed.policy() != Policy::Always {
                 scope
                     .watched
@@ -24,7 +26,9 @@ impl Subject<'_> {
         if let Some(last) = self.state.last_success.as_ref().filter(|_| !scope.horizons.is_empty()) {
             let mut own = View::default();
             (own.inputs, own.horizons) = (last.spec.inputs.clone(), last.spec.scope.horizons.clone());
+            own.rules.clone_from(&last.spec.scope.rules);
             scope.sent = last.outcome.sent.iter().cloned().chain([own]).collect();
+            scope.sent.dedup();
         }
         scope.partition = partition.zip(self.node.builds()).map(|(window, own)| {
             let reasons = [

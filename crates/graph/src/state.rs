@@ -53,6 +53,8 @@ pub struct Decision {
     pub due_at: Option<Timestamp>,
     /// Its partitions that are due or waiting, in order.
     pub partitions: Vec<Pending>,
+    /// The jobs of some further partitions, so that a run need not plan again for each.
+    pub following: Vec<JobSpec>,
     /// How far it is complete. A [hurried](State::is_hurried) plan may not say.
     pub completeness: Option<Completeness>,
     /// For each input that holds entities back, the last version whose entities it would let through.

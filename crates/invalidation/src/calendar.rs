@@ -9,7 +9,7 @@ use crate::Zone;
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
 /// The length of a partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Grain {
@@ -42,6 +42,11 @@ impl Calendar {
     /// A calendar.
     pub fn new(grain: Grain, zone: Zone) -> Self {
         Self { grain, zone }
+    }
+
+    /// Its grain.
+    pub fn grain(&self) -> Grain {
+        self.grain
     }
 
     /// Its zone.

@@ -54,6 +54,15 @@ pub enum Rule {
 }
 
 impl Policy {
+    /// Whether there is any change that it ignores.
+    pub fn may_ignore(&self) -> bool {
+        if let Self::IfOlderThan(_, branches) = self {
+            branches.iter().any(Self::may_ignore)
+        } else {
+            *self == Self::Never
+        }
+    }
+
     /// Judges a change first made at `since`, to a partition that ends at `end`. Without one, there is no age.
     pub fn judge(&self, since: Timestamp, end: Option<Timestamp>, now: Timestamp) -> Ruling {
         let ruling = |due_at, rule| Ruling { due_at, rule, holds_until: None };

@@ -7,12 +7,13 @@ pub use plimsoll_graph as graph;
 pub use plimsoll_invalidation as invalidation;
 pub use plimsoll_quality as quality;
 pub use plimsoll_rdf as rdf;
+pub use plimsoll_records as records;
 pub use plimsoll_runtime as runtime;
 pub use plimsoll_shacl as shacl;
 pub use plimsoll_sql as sql;
 pub use plimsoll_store as store;
 
-/// A registry with the built-in handlers: `source`, `model`, `check`, `command` and `destination`.
+/// A registry with the built-in handlers: `source`, `model`, `check`, `listener`, `command` and `destination`.
 pub fn registry() -> runtime::Registry {
     let mut registry = runtime::Registry::new();
     connectors::register(&mut registry);

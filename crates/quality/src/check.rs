@@ -7,13 +7,16 @@ use std::sync::Arc;
 use plimsoll_contract::{Deployment, Digest, JobError, Outcome, Period, Task};
 use plimsoll_graph::Scans;
 use plimsoll_rdf::Source;
+use plimsoll_records as records;
 use plimsoll_runtime::{
     Description, Handler, JobContext, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
 };
-use plimsoll_shacl::{Shapes, ShapesBuilder};
+use plimsoll_shacl::{RuleInfo, Shapes, ShapesBuilder};
 use serde::Deserialize;
 
 use crate::products::Membership;
+use crate::records::UNIQUENESS;
+use crate::results::{RESULTS, SPACE, STREAM, topic};
 use crate::tables::Namespace;
 use crate::{historic, orders, sync};
 
@@ -41,6 +44,10 @@ pub(crate) struct Options {
     pub(crate) records_space: Option<String>,
     #[serde(default)]
     pub(crate) use_instance_space: bool,
+    rule_engine_stream_id: Option<String>,
+    rule_engine_container: Option<String>,
+    #[serde(default)]
+    pub(crate) uniqueness_results: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -63,6 +70,7 @@ pub(crate) struct Check {
     pub(crate) options: Options,
     pub(crate) namespace: Namespace,
     pub(crate) shapes: Arc<Shapes>,
+    pub(crate) rules: RuleInfo,
     pub(crate) product: Option<Membership>,
 }
 
@@ -88,14 +96,18 @@ impl Check {
             }
             _ => return Err(setup.error("shapes", "a check needs either `shapes` or a `data_product`")),
         };
-        let mut builder = ShapesBuilder::new();
-        let read = files.iter().try_for_each(|file: &PathBuf| builder.read(source(setup, file)).map(drop));
-        let shapes = read.and_then(|()| builder.build()).map_err(|error| setup.error(option, error))?;
-        shapes.files().for_each(|file| setup.watch(file));
+        let (shapes, rules) = load_shapes(setup, option, &files)?;
+        if let Some((_, place)) = rules.needs.first() {
+            let cause = format!(
+                "{place}, which is no rule of these shapes; the results of an earlier stage reach only a `listener`"
+            );
+            return Err(setup.error(option, cause));
+        }
         Ok(Self {
             options,
             namespace: Namespace(setup.namespace().into()),
             shapes: Arc::new(shapes),
+            rules,
             product,
         })
     }
@@ -115,15 +127,41 @@ impl Check {
         self.options.view.as_deref().or(self.class(tables)).unwrap_or(&self.options.dataset)
     }
 
-    /// Of the shapes as parsed, so that editing a comment reruns nothing.
-    fn rules(&self) -> Digest {
-        let graph = self.shapes.graph();
-        let terms =
-            graph.triples([None; 3]).into_iter().flatten().map(|id| graph.dictionary().term(id).to_string());
-        let prefixes =
-            self.shapes.prefixes().iter().map(|(prefix, namespace)| format!("{prefix}: {namespace}"));
-        Digest::of(terms.chain(prefixes).chain(self.product.iter().flat_map(Membership::rule_set_names)))
+    /// Where its rule results go.
+    pub(crate) fn results_target(&self) -> records::Source {
+        let Options { rule_engine_stream_id, stream_id, records_space, rule_engine_container, .. } =
+            &self.options;
+        let stream = rule_engine_stream_id.as_deref().or(stream_id.as_deref()).unwrap_or(STREAM);
+        records::Source::new(
+            stream,
+            records_space.as_deref().unwrap_or(SPACE),
+            rule_engine_container.as_deref().unwrap_or(RESULTS),
+        )
     }
+}
+
+pub(crate) fn load_shapes(
+    setup: &Setup<'_>,
+    option: &str,
+    files: &[PathBuf],
+) -> Result<(Shapes, RuleInfo), ProjectError> {
+    let mut builder = ShapesBuilder::new();
+    let read = files.iter().try_for_each(|file| builder.read(source(setup, file)).map(drop));
+    let shapes = read.and_then(|()| builder.build()).map_err(|error| setup.error(option, error))?;
+    shapes.files().for_each(|file| setup.watch(file));
+    shapes.rule_info().map(|rules| (shapes, rules)).map_err(|error| setup.error(option, error))
+}
+
+/// Of the shapes as parsed, so that editing a comment reruns nothing.
+pub(crate) fn digest(shapes: &Shapes, more: impl IntoIterator<Item = String>) -> Digest {
+    let graph = shapes.graph();
+    let terms =
+        graph.triples([None; 3]).into_iter().flatten().map(|id| graph.dictionary().term(id).to_string());
+    Digest::of(
+        terms
+            .chain(shapes.prefixes().iter().map(|(prefix, namespace)| format!("{prefix}: {namespace}")))
+            .chain(more),
+    )
 }
 
 /// A file that cannot be read is left for the parser to report.
@@ -134,13 +172,24 @@ pub(crate) fn source(setup: &Setup<'_>, file: &Path) -> Source<'static> {
 #[async_trait]
 impl Handler for Check {
     fn describe(&self) -> Description {
-        let (rules, version) = (self.rules(), self.product.as_ref().map(|product| product.version.as_str()));
+        let (rules, version) = (
+            digest(&self.shapes, self.product.iter().flat_map(Membership::rule_set_names)),
+            self.product.as_ref().map(|product| product.version.as_str()),
+        );
         // Another release of Plimsoll may judge differently.
         let logic = Digest::of([rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]);
         let release = version.map(|version| Deployment::new(version, rules));
         let spaces = self.options.instance_spaces.iter().flat_map(|spaces| &spaces.0);
         let subject = Digest::of([&self.options.dataset, &self.namespace.0].into_iter().chain(spaces));
+        let mut results = topic(&self.results_target(), &self.rules);
+        let unique = self
+            .shapes
+            .rules_for(None)
+            .into_iter()
+            .filter(|rule| self.options.uniqueness_results && rule.component() == UNIQUENESS);
+        results.rule_ids.extend(unique.map(|rule| self.rule_name(rule)));
         Description::new()
+            .publishes(results)
             .reads(&self.options.dataset)
             .makes(Product::Verdicts(self.options.dataset.clone()))
             .with_logic(logic)

@@ -33,7 +33,9 @@ pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Re
             (&tables.all[..], "any input")
         };
         let columns = || scope.iter().flat_map(|table| &table.columns);
-        if columns().any(|column| column.predicate == *predicate) {
+        if check.rules.predicates.contains(predicate)
+            || columns().any(|column| column.predicate == *predicate)
+        {
             continue;
         }
         let missing = format!("the shapes name `{}`, which is no column of {of}", name(predicate));

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use plimsoll_contract::{Entity, Fact, Filing, JobError, Timestamp, Verdict};
+use plimsoll_contract::{Entity, Fact, Filing, Finding, JobError, Record, Timestamp, Verdict};
 use plimsoll_rdf::{Graph, Term, TermId};
 use plimsoll_runtime::JobContext;
-use plimsoll_shacl::{NodeValidation, NodeValidator, Shapes};
+use plimsoll_shacl::{NodeValidation, NodeValidator, RuleGraph, Shapes};
 
 use crate::check::{Check, Recording};
+use crate::journal::identity;
+use crate::records::UNIQUENESS;
+use crate::results::Author;
 use crate::tables::Tables;
-use crate::window::Window;
+use crate::window::{Limit, Window};
 
-/// A thread starts a new window past this many terms, which bounds its memory.
-const WINDOW_TERMS: usize = 400_000;
 /// To note a row's reads, nothing may be remembered from the row before. A job that reads more than this for each row
 /// of its inputs stops noting, so that shapes which lean on that memory stay linear.
 const READS_PER_ROW: u64 = 32;
@@ -24,7 +25,7 @@ pub(crate) struct Judge {
     pub(crate) check: Arc<Check>,
     validation: NodeValidation<Arc<Shapes>>,
     now: Timestamp,
-    rule_set: String,
+    author: Author,
     followed: BTreeSet<String>,
     /// The keys that a `sh:targetNode` names. That one is missing is often the very thing to find.
     pub(crate) named: BTreeSet<String>,
@@ -53,12 +54,18 @@ impl Judge {
     /// `now` is the time for queries and new findings.
     pub(crate) fn new(check: &Arc<Check>, job: &JobContext, now: Timestamp) -> Self {
         let class = check.class(job.tables()).map(|class| check.namespace.iri(class));
+        let (rule_set, version) = check.rule_set(job);
         let named = check.shapes.target_nodes().filter_map(|node| check.namespace.parse_entity(node));
         Self {
             check: Arc::clone(check),
             validation: NodeValidation::new(Arc::clone(&check.shapes)).now(now),
             now,
-            rule_set: check.rule_set(job).0.into(),
+            author: Author {
+                target: check.results_target(),
+                rule_set: rule_set.into(),
+                version: version.into(),
+                domain: check.product.as_ref().map(|own| own.id.clone()),
+            },
             followed: check.shapes.reach(class.as_deref()).forward,
             named: named
                 .filter(|(dataset, _)| *dataset == check.options.dataset)
@@ -84,9 +91,15 @@ impl Judge {
     ) -> Result<(), JobError> {
         loop {
             let window = &Window::new(tables);
-            let mut turn =
-                Turn { judge: self, tables, window, validator: self.validation.on(window), spent: 0 };
-            while window.terms().added() < WINDOW_TERMS {
+            let rules = (self.check.rules.count > 0)
+                .then(|| self.validation.with_rules(window))
+                .transpose()
+                .map_err(JobError::permanent)?;
+            let rules = rules.as_ref().map(RuleGraph::start);
+            let validator = self.validation.on(rules.map_or(window as &dyn Graph, |rules| rules));
+            let (mut turn, mut limit) =
+                (Turn { judge: self, tables, window, rules, validator, spent: 0 }, Limit::default());
+            while limit.allows(window) {
                 let Some(batch) = batches.next() else { return Ok(()) };
                 let judged = turn.batch(batch?);
                 // A lookup that failed is the cause of whatever followed.
@@ -97,7 +110,8 @@ impl Judge {
 }
 
 /// One thread's tools, for as long as its window lasts.
-struct Turn<'a> {
+struct Turn<'a, 'r> {
+    rules: Option<&'a RuleGraph<'r>>,
     judge: &'a Judge,
     tables: &'a Tables<'a>,
     window: &'a Window<'a>,
@@ -106,7 +120,7 @@ struct Turn<'a> {
     spent: u64,
 }
 
-impl Turn<'_> {
+impl Turn<'_, '_> {
     fn batch(&mut self, batch: Batch) -> Result<Judged, JobError> {
         let (tables, mut judged) = (self.tables, Judged::default());
         let nodes = self.window.admit(tables.own, &batch.rows, &self.judge.followed)?;
@@ -139,17 +153,56 @@ impl Turn<'_> {
     ) -> Result<Option<Verdict>, JobError> {
         let Self { judge, tables, window, .. } = *self;
         tables.beat();
-        window.start_noting((judge.is_tracked() && self.validator.forget()).then_some(node));
+        window.start_noting(
+            (judge.is_tracked() && self.validator.forget() && self.rules.is_none_or(RuleGraph::forget))
+                .then_some(node),
+        );
         let results = self.validator.validate(node, |value| window.table_of(value) == Some(tables.own));
         let results = results.map_err(JobError::permanent)?.ok_or_else(|| self.untargeted(key))?;
+        let findings: Vec<_> = results.iter().map(|result| judge.check.finding(result, judge.now)).collect();
+        let derived = self.derive(node, (space, key), &findings)?;
+        judged.reads.extend(
+            derived
+                .iter()
+                .filter(|_| judge.check.rules.may_share)
+                .map(|record| (identity(record), key.into())),
+        );
         match window.noted().filter(|(_, cost)| self.can_afford(*cost)) {
             Some((facts, _)) => judged.reads.extend(facts.into_iter().map(|fact| (fact, key.into()))),
             None => judge.tracked.store(false, Ordering::Relaxed),
         }
         judged.validated += 1;
-        let findings: Vec<_> = results.iter().map(|result| judge.check.finding(result, judge.now)).collect();
-        let is_kept = !findings.is_empty() || judge.check.options.records == Recording::All;
-        Ok(is_kept.then(|| Verdict::new(findings, Filing::new(&judge.rule_set, space))))
+        let is_kept =
+            !findings.is_empty() || !derived.is_empty() || judge.check.options.records == Recording::All;
+        Ok(is_kept.then(|| {
+            let mut verdict = Verdict::new(findings, Filing::new(&judge.author.rule_set, space));
+            verdict.results = derived;
+            verdict
+        }))
+    }
+
+    fn derive(
+        &self,
+        node: TermId,
+        (space, key): (&str, &str),
+        findings: &[Finding],
+    ) -> Result<Vec<Record>, JobError> {
+        let (Judge { check, author, .. }, own) = (self.judge, self.window.terms().term(node).text());
+        let instance = |focus: &str| {
+            if focus == own {
+                self.tables.checked().instance(space, key)
+            } else {
+                self.window.instance(focus)
+            }
+        };
+        let results =
+            self.rules.map_or(Ok(Vec::new()), |rules| rules.results(node)).map_err(JobError::permanent)?;
+        let mut records = author.records(&results, instance, |_| None)?;
+        let duplicates = findings
+            .iter()
+            .filter(|finding| check.options.uniqueness_results && finding.component == UNIQUENESS);
+        records.extend(duplicates.map(|finding| author.duplicate(finding, own, instance(own))));
+        Ok(records)
     }
 
     fn can_afford(&mut self, cost: u64) -> bool {

@@ -109,7 +109,11 @@ impl<'a, 'o> Ledger<'a, 'o> {
         self.output.put_in(partition, key, after.to_row()?)
     }
 
-    pub(crate) fn close(mut self, mut warnings: Vec<String>) -> Outcome {
+    pub(crate) fn close(mut self, mut warnings: Vec<String>) -> Result<Outcome, JobError> {
+        if let Some(recorder) = &mut self.recorder {
+            let records = recorder.journal.close(self.job, |row| Ok(Verdict::from_row(row)?.results))?;
+            records.into_iter().try_for_each(|record| self.output.append(record))?;
+        }
         let (input, standard) =
             (self.tables.checked().input, ["Violation", "Warning", "Info", "Debug", "Trace"]);
         self.tally.rows = input.size();
@@ -130,7 +134,7 @@ impl<'a, 'o> Ledger<'a, 'o> {
         let mut outcome = Outcome::default();
         outcome.expires_at = self.tally.expiring.keys().next().copied();
         (outcome.read, outcome.tally, outcome.warnings) = (self.validated, Some(self.tally), warnings);
-        outcome
+        Ok(outcome)
     }
 }
 

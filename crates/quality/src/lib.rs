@@ -4,12 +4,15 @@ mod check;
 mod doubts;
 mod findings;
 pub mod historic;
+mod journal;
 mod judge;
 mod ledger;
+pub mod listener;
 mod orders;
 pub mod products;
 mod reads;
 mod records;
+mod results;
 mod revalidate;
 pub mod status;
 mod sync;
@@ -20,10 +23,13 @@ use plimsoll_runtime::Registry;
 
 pub use orders::{Order, Selection};
 pub use records::CONTAINER;
+pub use results::{RESULTS, is_retraction};
 
-/// Registers the handler `check`, and the section `data_products`.
+/// Registers the handlers `check` and `listener`, the section `data_products`, and the folder `listeners`.
 pub fn register(registry: &mut Registry) {
     registry
         .register("check", check::Check::new)
+        .register("listener", listener::Listener::new)
+        .register_folder("listeners", "listener")
         .register_section::<products::DataProducts>(products::SECTION);
 }

@@ -76,7 +76,7 @@ pub(crate) fn carry_out(
             return job.write(|output| {
                 let mut ledger = Ledger::new(job, &tables, output, None, None);
                 revalidate(job, &Judge::new(check, job, now), &tables, None, &mut ledger)
-                    .map(|()| ledger.close(warnings))
+                    .and_then(|()| ledger.close(warnings))
             });
         }
     };
@@ -91,6 +91,6 @@ pub(crate) fn carry_out(
                 finding.accepted.clone_from(&acceptance);
             }
         })?;
-        Ok(ledger.close(warnings))
+        ledger.close(warnings)
     })
 }

@@ -10,11 +10,13 @@ use plimsoll_shacl::Path;
 use serde_json::{Map, Value, json};
 
 use crate::check::{Check, Recording};
+use crate::journal::Journal;
+use crate::results::{SPACE, STREAM};
 use crate::tables::Tables;
 
 /// The container of a check's records.
 pub const CONTAINER: &str = "DataQualityValidationRecord";
-const UNIQUENESS: &str = "http://purl.org/cognite/dqs#UniquenessConstraint";
+pub(crate) const UNIQUENESS: &str = "http://purl.org/cognite/dqs#UniquenessConstraint";
 const EDGES: &str = "http://purl.org/cognite/dqs#EdgeExistenceConstraint";
 
 impl Check {
@@ -62,6 +64,7 @@ pub(crate) struct Recorder<'a> {
     connections: Vec<String>,
     /// By predicate and value.
     duplicates: HashMap<(String, String), usize>,
+    pub(crate) journal: Journal,
 }
 
 impl<'a> Recorder<'a> {
@@ -86,6 +89,7 @@ impl<'a> Recorder<'a> {
             restates: matches!(job.task(), Task::Scan(_)),
             connections,
             duplicates: HashMap::default(),
+            journal: Journal::new(job_run_id.to_string(), job.started_at(), check.rules.may_share),
         }
     }
 
@@ -103,6 +107,12 @@ impl<'a> Recorder<'a> {
             if !is_same || self.restates && !new.is_empty() || self.check.options.records == Recording::All {
                 records.push(self.record(change, slot, after.get(slot).map(Vec::as_slice), &resolved)?);
             }
+        }
+        let [old, new] =
+            [change.before, change.after].map(|verdict| verdict.map_or(&[][..], |own| &own.results));
+        if !old.is_empty() || !new.is_empty() {
+            let iri = self.check.namespace.entity(self.tables.checked().input.name(), change.key);
+            records.extend(self.journal.settle(change.key, &iri, old, new));
         }
         Ok(records)
     }
@@ -139,11 +149,11 @@ impl<'a> Recorder<'a> {
     ) -> Result<Record, JobError> {
         let ((rule_set, space, connection), key, options) = (slot, change.key, &self.check.options);
         let mut record = Record::default();
-        record.stream = options.stream_id.as_deref().unwrap_or("dq_validation_stream").into();
+        record.stream = options.stream_id.as_deref().unwrap_or(STREAM).into();
         record.space = if options.use_instance_space {
             space
         } else {
-            options.records_space.as_deref().unwrap_or("dataQuality")
+            options.records_space.as_deref().unwrap_or(SPACE)
         }
         .into();
         let kind = connection.as_ref().map(|property| format!("edge_{property}_")).unwrap_or_default();
@@ -183,7 +193,7 @@ impl<'a> Recorder<'a> {
             "validationType": "single_violation",
             "ruleId": special.map(|finding| finding.rule.clone()).or(connection.as_ref().map(|property| format!("edge_exists_{property}"))),
             "focusNode": self.check.namespace.entity(own.name(), key),
-            "focusNodeInstance": own.schema().edges.is_none().then(|| json!({ "space": space, "externalId": key })),
+            "focusNodeInstance": self.tables.checked().instance(space, key),
             "passedValidation": is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)),
             "resultSeverity": Vec::from_iter(findings.iter().map(|finding| &finding.severity)),
             "failedConstraints": Vec::from_iter(findings.iter().map(|finding| self.token(finding).unwrap_or_else(|| constraint(finding)))),
@@ -286,7 +296,7 @@ fn describe(finding: &Finding) -> Map<String, Value> {
 }
 
 /// An object's fields that are not null.
-fn present(object: Value) -> Map<String, Value> {
+pub(crate) fn present(object: Value) -> Map<String, Value> {
     let Value::Object(mut fields) = object else { return Map::new() };
     fields.retain(|_, value| !value.is_null());
     fields

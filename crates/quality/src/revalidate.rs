@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use plimsoll_contract::{Entity, Fact, JobError, Version};
+use plimsoll_contract::{Entity, Fact, JobError, Outdated, Version};
 use plimsoll_runtime::{InputReader, JobContext};
 
 use crate::judge::{Batch, Judge, Judged};
@@ -21,13 +21,27 @@ pub(crate) struct Affected {
     pub(crate) facts: Vec<Fact>,
 }
 
+/// Outdated reads are swept when this share of the rows has been validated again, so the cost for each stays fixed.
+const SWEEP_AT_ONE_IN: u64 = 10;
+const SWEEP_AT_LEAST: u64 = 1000;
+
+impl Affected {
+    /// `unswept` counts the keys settled since the last sweep, among `size`.
+    pub(crate) fn outdated(self, unswept: &mut u64, size: u64) -> Outdated {
+        *unswept += self.keys.len() as u64;
+        let sweep = *unswept >= (size / SWEEP_AT_ONE_IN).max(SWEEP_AT_LEAST);
+        *unswept = if sweep { 0 } else { *unswept };
+        Outdated::Reads { facts: self.facts, readers: self.keys, sweep }
+    }
+}
+
 /// Given that every verdict's reads are noted. `None` if every row is affected, or if validating all is the lesser work.
 pub(crate) fn affected(
     job: &JobContext,
     tables: &Tables<'_>,
     since: &BTreeMap<String, Version>,
 ) -> Result<Option<Affected>, JobError> {
-    let mut allowance = tables.checked().input.size().max(10_000);
+    let mut allowance = tables.all.get(tables.own).map_or(job.previous(), |own| own.input).size().max(10_000);
     let (mut keys, mut facts) = (BTreeSet::new(), BTreeSet::new());
     // No standing verdict rests on an input that only newer rules have brought in.
     for (place, table) in

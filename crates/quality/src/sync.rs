@@ -16,10 +16,6 @@ use crate::records::Recorder;
 use crate::revalidate::{Affected, affected, revalidate};
 use crate::tables::Tables;
 
-/// Outdated reads are swept when this share of the rows has been validated again, so the cost for each stays fixed.
-const SWEEP_AT_ONE_IN: u64 = 10;
-const SWEEP_AT_LEAST: u64 = 1000;
-
 /// How far a check's verdicts have come. It is committed with them.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Cursor {
@@ -108,7 +104,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
         if let Some(keys) = keys.filter(|_| has_expired) {
             ledger.amend(keys, |_, finding| drop_expired(finding, now))?;
         }
-        Ok(ledger.close(warnings))
+        ledger.close(warnings)
     })?;
 
     cursor.processed_count = before.processed_count + outcome.read;
@@ -116,11 +112,9 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     outcome.outdated = match changes {
         _ if is_beside_scan => Outdated::Nothing,
         None => Outdated::ReadsBefore(job.id()),
-        Some(Affected { keys, facts }) => {
-            let unswept = before.unswept + keys.len() as u64;
-            let sweep = unswept >= (tables.checked().input.size() / SWEEP_AT_ONE_IN).max(SWEEP_AT_LEAST);
-            cursor.unswept = if sweep { 0 } else { unswept };
-            Outdated::Reads { facts, readers: keys, sweep }
+        Some(changes) => {
+            cursor.unswept = before.unswept;
+            changes.outdated(&mut cursor.unswept, tables.checked().input.size())
         }
     };
     outcome.cursor = cursor.stored()?;

@@ -92,6 +92,11 @@ impl Table<'_> {
         self.space.map_or(self.input.name(), |place| row.cell(place).unwrap_or_default())
     }
 
+    /// A row's `focusNodeInstance`. An edge has none.
+    pub(crate) fn instance(&self, space: &str, key: &str) -> Option<serde_json::Value> {
+        self.input.schema().edges.is_none().then(|| serde_json::json!({ "space": space, "externalId": key }))
+    }
+
     /// The column, by its order among the table's, where its edges start or end.
     pub(crate) fn edge_column(&self, inwards: bool) -> Option<usize> {
         let schema = self.input.schema();
@@ -119,7 +124,13 @@ impl<'a> Tables<'a> {
         scope: Option<&'a [String]>,
         pulse: &'a AtomicU64,
     ) -> Result<Self, JobError> {
-        let namespace = &check.namespace;
+        let own = job.inputs().position(|input| input.name() == check.options.dataset);
+        let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
+        Ok(Self { own, scope, ..Self::unchecked(&check.namespace, job, pulse) })
+    }
+
+    /// None of them is [checked](Self::checked).
+    pub(crate) fn unchecked(namespace: &'a Namespace, job: &'a JobContext, pulse: &'a AtomicU64) -> Self {
         let table = |input: &'a InputReader| {
             let schema = input.schema();
             let columns = schema.current_columns().map(|(place, column)| Column {
@@ -135,9 +146,7 @@ impl<'a> Tables<'a> {
                 space: schema.space.as_deref().and_then(|name| schema.place(name)),
             }
         };
-        let own = job.inputs().position(|input| input.name() == check.options.dataset);
-        let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-        Ok(Self { namespace, all: job.inputs().map(table).collect(), own, scope, pulse })
+        Self { namespace, all: job.inputs().map(table).collect(), own: usize::MAX, scope: None, pulse }
     }
 
     /// The checked dataset.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use plimsoll_contract::{ColumnType, Entity, Fact, JobError, Row};
 use plimsoll_rdf::vocab::rdf;
-use plimsoll_rdf::{Graph, Pattern, TermId, TermPool, Triple};
+use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
 use crate::reads;
 use crate::tables::Tables;
@@ -19,6 +19,24 @@ type Holders = (Rc<[TermId]>, bool);
 
 /// A count that only chooses among lookups stops here.
 const MANY: usize = 64;
+
+/// A thread starts a new window past this many terms, which bounds its memory.
+const TERMS: usize = 400_000;
+
+/// Says when a window is full. What its first batch needed, such as a whole table, the next would need again.
+#[derive(Default)]
+pub(crate) struct Limit {
+    batches: usize,
+    first: usize,
+}
+
+impl Limit {
+    pub(crate) fn allows(&mut self, window: &Window<'_>) -> bool {
+        self.first = if self.batches == 1 { window.terms.added() } else { self.first };
+        self.batches += 1;
+        window.terms.added() < TERMS + 2 * self.first
+    }
+}
 
 pub(crate) struct Window<'a> {
     tables: &'a Tables<'a>,
@@ -127,7 +145,14 @@ impl<'a> Window<'a> {
         self.fault.get().cloned()
     }
 
-    fn note(&self, fact: impl FnOnce() -> Fact, found: usize) {
+    /// The `focusNodeInstance` of a node, if it is a row.
+    pub(crate) fn instance(&self, iri: &str) -> Option<serde_json::Value> {
+        let ((_, key), row) =
+            (self.tables.namespace.parse_entity(Term::Iri(iri))?, self.row(self.terms.iri(iri))?);
+        self.tables.all[row.0].instance(self.tables.all[row.0].space(&row.1), &key)
+    }
+
+    pub(crate) fn note(&self, fact: impl FnOnce() -> Fact, found: usize) {
         if let Some(notes) = self.notes.borrow_mut().as_mut() {
             notes.values.push(fact());
             notes.found += found;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use plimsoll_contract::{Digest, Edges, JobError, Outcome, Row, Schema, Timestamp};
 use plimsoll_graph::Scans;
 
-use crate::JobContext;
+use crate::{JobContext, Topic};
 
 /// What a node does: a source, a check, a destination, or anything of your own.
 #[async_trait]
@@ -76,6 +76,10 @@ pub struct Description {
     pub(crate) is_view: bool,
     pub(crate) asks_completeness: bool,
     pub(crate) fault: Option<String>,
+    pub(crate) publishes: Option<Topic>,
+    pub(crate) subscribes: Option<Topic>,
+    pub(crate) expects: Vec<(String, String)>,
+    pub(crate) claim: Option<(String, String)>,
     pub(crate) product: Product,
     pub(crate) logic: Digest,
     pub(crate) tuning: Vec<String>,
@@ -128,6 +132,27 @@ impl Description {
     /// Its logic cannot be used. The node is paused for that reason, and the rest of the project runs.
     pub fn faulty(self, cause: impl ToString) -> Self {
         Self { fault: Some(cause.to_string()), ..self }
+    }
+
+    /// It writes these records.
+    pub fn publishes(self, topic: Topic) -> Self {
+        Self { publishes: Some(topic).filter(|own| own.is_open || !own.rule_ids.is_empty()), ..self }
+    }
+
+    /// It reads these records, and so depends on the other nodes that write any of them.
+    pub fn subscribes(self, topic: Topic) -> Self {
+        Self { subscribes: Some(topic), ..self }
+    }
+
+    /// Another node must publish this rule on the channel that it subscribes to. `place` starts the error if none does.
+    pub fn expects(mut self, rule_id: &str, place: impl ToString) -> Self {
+        self.expects.push((rule_id.into(), place.to_string()));
+        self
+    }
+
+    /// No other node may have this value for this option.
+    pub fn claims(self, option: &str, value: &str) -> Self {
+        Self { claim: Some((option.into(), value.into())), ..self }
     }
 
     /// Its own dataset holds this.

@@ -19,7 +19,7 @@ pub use job::{InputReader, JobContext, Output, Stream};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
-pub use project::{LiveProject, Project, ProjectError, resolve};
+pub use project::{LiveProject, Project, ProjectError, Topic, resolve};
 pub use registry::{Registry, Setup};
 pub use runner::{RunReport, Runner};
 pub use trace::{Fate, Passage};

@@ -20,6 +20,7 @@ pub(crate) type Section = Box<dyn Any + Send + Sync>;
 pub struct Registry {
     pub(crate) factories: BTreeMap<String, Arc<Factory>>,
     pub(crate) sections: BTreeMap<String, Reader>,
+    pub(crate) folders: BTreeMap<String, String>,
 }
 
 impl Registry {
@@ -38,6 +39,13 @@ impl Registry {
         self
     }
 
+    /// Lets a project file name a folder under the top-level key `name`. Each YAML file there is a node of this `kind`:
+    /// its `name`, a `description`, a `schedule` that is 06:00 daily by default, and the handler's options.
+    pub fn register_folder(&mut self, name: &str, kind: &str) -> &mut Self {
+        self.folders.insert(name.into(), kind.into());
+        self
+    }
+
     /// Lets a project file have the top-level key `name`, read as `T`, for handlers to [share](Setup::section).
     pub fn register_section<T: DeserializeOwned + Any + Send + Sync>(&mut self, name: &str) -> &mut Self {
         self.sections.insert(name.into(), |yaml| Ok(Box::new(yaml.read::<T>()?)));
@@ -47,6 +55,7 @@ impl Registry {
 
 /// What a handler is made from.
 pub struct Setup<'a> {
+    pub(crate) name: &'a str,
     pub(crate) file: &'a Path,
     pub(crate) folder: &'a Path,
     pub(crate) namespace: &'a str,
@@ -69,6 +78,11 @@ impl Setup<'_> {
     /// A [registered](Registry::register_section) section of the project file, if it has it.
     pub fn section<T: Any>(&self, name: &str) -> Option<&T> {
         self.sections.get(name)?.downcast_ref()
+    }
+
+    /// The node's name.
+    pub fn name(&self) -> &str {
+        self.name
     }
 
     /// The project's namespace.

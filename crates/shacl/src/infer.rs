@@ -5,7 +5,7 @@ use plimsoll_rdf::{MemoryGraph, Term, TermId, Triple};
 use crate::error::Result;
 use crate::eval::{Evaluator, Settings};
 use crate::model::{Inference, InferenceRule};
-use crate::sparql::{Stop, Template};
+use crate::sparql::{Anchor, Stop, Template};
 use crate::validate::CHUNK;
 use crate::{Error, Options, Shapes};
 
@@ -58,7 +58,7 @@ impl Shapes {
         }
     }
 
-    fn rules(&self) -> Result<&[InferenceRule]> {
+    pub(crate) fn rules(&self) -> Result<&[InferenceRule]> {
         self.rules.as_deref().map_err(|ill_formed| Error::Shapes(ill_formed.clone()))
     }
 
@@ -109,17 +109,35 @@ impl Shapes {
     }
 }
 
+/// Takes a triple, and counts it as [emitted](Evaluator::emitted) if it keeps it.
+type Emit<'e, 'a> = &'e mut dyn FnMut(&mut Evaluator<'a>, Triple);
+
 fn too_many() -> String {
     format!("more than {MAX_INFERRED} triples are inferred")
 }
 
 impl<'a> Evaluator<'a> {
-    fn meets_conditions(&mut self, rule: &InferenceRule, focus: TermId) -> Result<bool> {
+    pub(crate) fn meets_conditions(&mut self, rule: &InferenceRule, focus: TermId) -> Result<bool> {
         rule.conditions.iter().try_fold(true, |met, &condition| Ok(met && self.conforms(condition, focus)?))
     }
 
     fn apply(&mut self, rule: usize, focus: TermId, out: &mut Vec<[Term; 3]>) -> Result<()> {
-        let rule = &self.shapes.rules()?[rule];
+        self.construct(&self.shapes.rules()?[rule], focus, false, &mut |this, triple| {
+            if !this.data.contains(triple) {
+                this.emitted += 1;
+                out.push(triple.map(|id| this.data.term(id).into_owned()));
+            }
+        })
+    }
+
+    /// With `is_anchored`, a rule that never mentions `$this` gives only what is about this node.
+    pub(crate) fn construct(
+        &mut self,
+        rule: &'a InferenceRule,
+        focus: TermId,
+        is_anchored: bool,
+        out: Emit<'_, 'a>,
+    ) -> Result<()> {
         if !self.meets_conditions(rule, focus)? {
             return Ok(());
         }
@@ -129,7 +147,14 @@ impl<'a> Evaluator<'a> {
                 .combinations(parts, focus, rule.origin)?
                 .try_for_each(|ids| self.emit([ids[0], ids[1], ids[2]], out)),
             Inference::Construct(query, constants) => {
-                let pre_bound = [focus, self.data.id(constants[0]), self.data.id(constants[1])].map(Some);
+                let (mut pre_bound, mut query) = (
+                    [focus, self.data.id(constants[0]), self.data.id(constants[1])].map(Some).to_vec(),
+                    query,
+                );
+                if let (Anchor::Var(var, anchored), true) = (&query.anchor, is_anchored) {
+                    pre_bound.resize(pre_bound.len().max(var + 1), None);
+                    (pre_bound[*var], query) = (Some(focus), anchored);
+                }
                 self.query(query, &pre_bound, &mut |this, row| {
                     let mut blanks = Vec::new();
                     for triple in &query.template {
@@ -151,15 +176,12 @@ impl<'a> Evaluator<'a> {
     }
 
     /// As in SPARQL, what is not a triple is left out.
-    fn emit(&mut self, ids: [Option<TermId>; 3], out: &mut Vec<[Term; 3]>) -> Result<(), String> {
+    fn emit(&mut self, ids: [Option<TermId>; 3], out: Emit<'_, 'a>) -> Result<(), String> {
         if let [Some(subject), Some(predicate), Some(object)] = ids
-            && let terms = [subject, predicate, object].map(|id| self.data.term(id))
-            && !terms[0].is_literal()
-            && terms[1].is_iri()
-            && !self.data.contains([subject, predicate, object])
+            && !self.data.term(subject).is_literal()
+            && self.data.term(predicate).is_iri()
         {
-            self.emitted += 1;
-            out.push(terms.map(Term::into_owned));
+            out(self, [subject, predicate, object]);
         }
         if self.emitted > MAX_INFERRED { Err(too_many()) } else { Ok(()) }
     }

@@ -254,6 +254,8 @@ pub(crate) struct InferenceRule {
     pub(crate) shape: ShapeId,
     pub(crate) conditions: Vec<ShapeId>,
     pub(crate) body: Inference,
+    /// Its shape's `sh:order`, and its own.
+    pub(crate) order: (f64, f64),
     pub(crate) origin: Triple,
 }
 

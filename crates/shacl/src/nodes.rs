@@ -8,7 +8,7 @@ use plimsoll_rdf::{Graph, TermId};
 use crate::error::Result;
 use crate::eval::{Evaluator, Selection, Settings, sorted};
 use crate::model::Target;
-use crate::{Error, Shapes, ValidationResult};
+use crate::{Error, RuleGraph, Shapes, ValidationResult};
 
 /// One validation of data that does not change meanwhile. Threads share it, each with its own [`Graph`].
 ///
@@ -28,6 +28,14 @@ impl<S: Deref<Target = Shapes>> NodeValidation<S> {
     /// Gives `NOW()` this `xsd:dateTime`. Without one, a query that asks the time is an error.
     pub fn now(self, now: impl ToString) -> Self {
         Self { now: Some(now.to_string()), ..self }
+    }
+
+    /// For one thread, the graph with what the rules infer from it.
+    ///
+    /// # Errors
+    /// If a rule is ill-formed.
+    pub fn with_rules<'a>(&'a self, graph: &'a dyn Graph) -> Result<RuleGraph<'a>, Error> {
+        RuleGraph::new(&self.shapes, graph, self.now.as_deref())
     }
 
     /// A validator for one thread.

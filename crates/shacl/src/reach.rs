@@ -8,6 +8,7 @@ use plimsoll_rdf::TermRef;
 use crate::compile::Reader;
 use crate::model::{Const, Shape, ShapeId, Target, Test};
 use crate::path::{Route, Step};
+use crate::rules::About;
 use crate::{Diagnostic, Rule, Shapes};
 
 /// How far validation may read from a focus node that is not a literal. It errs on the side of more.
@@ -59,6 +60,10 @@ impl Shapes {
             }
             waiting.push((root, Subject::Focus));
         }
+        reach.anything |= self.rules().unwrap_or_default().iter().any(|rule| {
+            let applies = |target: &Target| !matches!(target, Target::Class(own) if class.is_some_and(|class| self.iri(own) != class));
+            self.shape(rule.shape).targets.iter().any(applies) || self.outputs(rule).iter().any(|output| output.about != About::Result)
+        });
         while let Some((id, subject)) = waiting.pop() {
             if seen.insert((id, subject)) {
                 self.add_shape(self.shape(id), subject, &mut reach, &mut waiting);

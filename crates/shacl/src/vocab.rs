@@ -27,3 +27,9 @@ pub(crate) const UNSUPPORTED: &[&str] =
 pub(crate) fn terms() -> impl Iterator<Item = &'static str> {
     TERMS.split_whitespace()
 }
+
+/// Cognite's data-quality vocabulary.
+pub(crate) const DQS: &str = "http://purl.org/cognite/dqs#";
+pub(crate) const RESULT: &str = "http://purl.org/cognite/dqs#RuleEngineResult";
+pub(crate) const FOCUS_NODE: &str = "http://purl.org/cognite/dqs#focusNode";
+pub(crate) const RULE_ID: &str = "http://purl.org/cognite/dqs#ruleId";

@@ -24,6 +24,8 @@ pub(crate) struct Analysis {
     pub(crate) writes: bool,
     /// The query as it is printed from its tree, and the same with exact arithmetic, if it has any.
     pub(crate) rewritten: Option<(String, String)>,
+    /// Whether it has no arithmetic to make exact.
+    pub(crate) is_exact: bool,
     /// The names of the common tables in scope, for each open query.
     scopes: Vec<Vec<String>>,
     /// The parser binds `||` and `->` less tightly than SQLite, so arithmetic beside them may be misread.
@@ -43,8 +45,9 @@ pub(crate) fn analyse(sql: &str) -> Option<Analysis> {
         };
         let (_, plain) = (query.visit(&mut analysis), query.to_string());
         let _ = ast::visit_expressions_mut(&mut query, make_exact);
-        analysis.rewritten =
-            Some((plain, query.to_string())).filter(|(plain, exact)| plain != exact && !analysis.is_misread);
+        let exact = query.to_string();
+        analysis.is_exact = plain == exact;
+        analysis.rewritten = Some((plain, exact)).filter(|_| !analysis.is_exact && !analysis.is_misread);
         Some(analysis)
     };
     std::thread::scope(|scope| {
@@ -124,6 +127,26 @@ impl Visitor for Analysis {
 }
 
 fn make_exact(expr: &mut Expr) -> ControlFlow<()> {
+    let is_long =
+        |number: &str| number.len() > 15 && number.parse::<i64>().is_err() && !number.contains(['e', 'E']);
+    let from_zero = |op, right| Expr::BinaryOp {
+        left: Box::new(Expr::value(ast::Value::Number("0".into(), false))),
+        op,
+        right: Box::new(right),
+    };
+    match expr {
+        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr: inner }
+            if !matches!(**inner, Expr::Value(_)) =>
+        {
+            *expr =
+                from_zero(Operator::Minus, std::mem::replace(&mut **inner, Expr::value(ast::Value::Null)));
+        }
+        // SQLite would round it as it reads it.
+        Expr::Value(value) if matches!(&value.value, ast::Value::Number(number, _) if is_long(number)) => {
+            *expr = from_zero(Operator::Plus, Expr::value(ast::Value::SingleQuotedString(value.to_string())));
+        }
+        _ => {}
+    }
     let Expr::BinaryOp { left, op, right } = expr else { return ControlFlow::Continue(()) };
     let name = match op {
         // A window's frame must stay a constant.

@@ -34,6 +34,16 @@ pub(crate) fn register(db: &Connection, numbers: &Numbers) -> rusqlite::Result<(
             Ok(operands.map(|(a, b)| apply(&numbers, operation, a, b)))
         })?;
     }
+    let own = numbers.clone();
+    db.create_scalar_function("abs", 1, flags, move |call| {
+        let sign = |number: &Number| match number {
+            Number::Integer(integer) => integer.signum(),
+            Number::Decimal(decimal) => decimal.cmp(&BigDecimal::default()) as i64,
+            Number::Double(double) => double.signum() as i64,
+        };
+        Ok(operand(&own, call, 0)?
+            .map(|number| apply(&own, OPERATIONS[2], Number::Integer(sign(&number)), number)))
+    })?;
     let aggregates = [("sum", Kind::Sum), ("total", Kind::Total), ("avg", Kind::Mean)];
     aggregates.into_iter().try_for_each(|(name, kind)| {
         db.create_window_function(name, 1, flags, Summing(kind, numbers.clone()))

@@ -92,6 +92,14 @@ impl Model {
         outcome.read = sizes.collect::<Result<Vec<_>, _>>()?.first().copied().unwrap_or_default();
         session.seal().map_err(failed)?;
         let (written, exact) = self.query.prepare(&session, job)?;
+        let is_decimal = |name: &String| {
+            job.input(name).is_ok_and(|input| {
+                input.schema().current_columns().any(|(_, own)| own.kind == Some(ColumnType::Decimal))
+            })
+        };
+        if exact.is_none() && self.query.tables.iter().any(is_decimal) && self.query.reckons(&session) {
+            outcome.warnings.push("in this query `+`, `-` and `*` have only double precision; for exact ones call decimal_add, decimal_sub and decimal_mul".into());
+        }
         let mut results =
             Results::new(&written, &session.numbers, before, &self.options.key.0, &self.options.columns)
                 .map_err(refused)?;
@@ -123,6 +131,15 @@ impl Model {
             })?;
             output.retain(|key| keys.contains(key)).map(|()| outcome)
         })?;
+        let is_gone =
+            |place: usize| outcome.schema.as_ref().is_some_and(|schema| schema.columns[place].dropped);
+        let gone = job
+            .previous()
+            .schema()
+            .current_columns()
+            .filter(|(place, _)| job.partition().is_some() && is_gone(*place));
+        let gone = Vec::from_iter(gone.map(|(_, own)| format!("the column `{}` is gone from every partition; `plimsoll backfill {}` gives the older ones the new columns", own.name, job.node())));
+        outcome.warnings.extend(gone);
         // A model of constants is a source that never has news.
         (outcome.cursor, outcome.observed) = (logic, job.versions().is_empty().then(|| Digest::of([""])));
         Ok(outcome)

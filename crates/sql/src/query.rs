@@ -23,11 +23,21 @@ pub(crate) struct Query {
     /// Those whose completeness it asks for.
     pub(crate) asked: Vec<String>,
     rewritten: Option<(String, String)>,
+    /// Whether it was parsed, and has nothing to make exact.
+    is_understood: bool,
 }
 
 impl Query {
     pub(crate) fn new(text: String, origin: String, is_inline: bool) -> Self {
-        Self { text, origin, is_inline, tables: Vec::new(), asked: Vec::new(), rewritten: None }
+        Self {
+            text,
+            origin,
+            is_inline,
+            tables: Vec::new(),
+            asked: Vec::new(),
+            rewritten: None,
+            is_understood: false,
+        }
     }
 
     /// Finds what it reads, or says why it cannot run whatever its tables hold.
@@ -53,7 +63,8 @@ impl Query {
                 self.tables.push(name);
             }
         }
-        (self.asked, self.rewritten) = (analysis.asked, analysis.rewritten);
+        (self.asked, self.rewritten, self.is_understood) =
+            (analysis.asked, analysis.rewritten, analysis.is_exact);
         Ok(())
     }
 
@@ -98,6 +109,12 @@ impl Query {
             .and_then(|(_, exact)| session.db.prepare(exact).ok());
         self.bind(exact.as_mut().unwrap_or(&mut written), job)?;
         Ok((written, exact))
+    }
+
+    /// Whether the query as written has arithmetic, which would be in double precision.
+    pub(crate) fn reckons(&self, session: &Session) -> bool {
+        let is_arithmetic = |step: &Vec<Value>| matches!(&step[1], Value::Text(code) if ["Add", "Subtract", "Multiply"].contains(&code.as_str()));
+        !self.is_understood && program(session, &self.text).is_ok_and(|steps| steps.iter().any(is_arithmetic))
     }
 
     fn bind(&self, statement: &mut Statement<'_>, job: &JobContext) -> Result<(), JobError> {

@@ -8,6 +8,7 @@ use plimsoll_contract::{
 
 use crate::{
     Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordQuery, StoreError, StoredRecord,
+    Stream,
 };
 
 /// How long a lease lasts from its claim, and from each write or renewal.
@@ -38,8 +39,8 @@ pub trait Store: Send + Sync {
     /// Passes an operator's word on to a node, and returns its new state.
     fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError>;
 
-    /// Queues a job, if the node is still at the revision `seen`, no job holds its lock and, for a scan, no other scan
-    /// is running.
+    /// Queues a job, if the node is still at the revision `seen` or has just done the job that this one
+    /// [follows](JobSpec::follows), no job holds its lock and, for a scan, no other scan is running.
     fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
 
     /// Makes a queued job pending, under a lease that lasts only while this process lives.
@@ -216,6 +217,12 @@ pub trait Store: Send + Sync {
         version: Version,
         keys: &[String],
     ) -> Result<Vec<Option<Location>>, StoreError>;
+
+    /// Adds records outside any job, all at once. One that is the same as its latest version is left out.
+    fn put_records(&self, records: &[Record]) -> Result<(), StoreError>;
+
+    /// A stream. No two commits of records have the same time.
+    fn stream(&self, name: &str, since: Timestamp) -> Result<Stream, StoreError>;
 
     /// A page of records, in the order of their commits.
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;

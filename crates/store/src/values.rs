@@ -91,11 +91,37 @@ pub struct RecordQuery {
     pub node: Option<String>,
     /// Whether to include the versions that later ones have replaced.
     pub history: bool,
+    /// Only those of this stream.
+    pub stream: Option<String>,
+    /// Only those of this container.
+    pub container: Option<String>,
+    /// Only those with one of these ids, if there are any.
+    pub external_ids: Vec<String>,
+}
+
+/// A stream of records, as of one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stream {
+    /// The containers that it has been written in. Without any, it does not exist.
+    pub containers: Vec<String>,
+    /// The place after all that is older than the time asked for.
+    pub start: RecordPosition,
+    /// The place after all.
+    pub end: RecordPosition,
 }
 
 impl Default for RecordQuery {
     fn default() -> Self {
-        Self { after: RecordPosition::default(), limit: 1000, node: None, history: false }
+        Self {
+            after: RecordPosition::default(),
+            limit: 1000,
+            node: None,
+            history: false,
+            stream: None,
+            container: None,
+            external_ids: Vec::new(),
+        }
     }
 }
 

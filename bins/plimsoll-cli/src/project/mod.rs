@@ -5,6 +5,8 @@ mod checklist;
 pub(crate) mod compare;
 pub(crate) mod historic;
 pub(crate) mod jobs;
+mod lineage;
+pub(crate) mod listen;
 pub(crate) mod orders;
 mod plan;
 mod progress;
@@ -207,4 +209,19 @@ fn highlights(job: &Job) -> String {
         .chain(partition)
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// What the node's inputs hold back for completeness, in words.
+fn holdings(plan: &Plan, decision: &Decision) -> Option<String> {
+    let holding = decision
+        .horizons
+        .iter()
+        .filter(|(input, horizon)| plan.state.nodes.get(*input).is_some_and(|own| **horizon < own.version));
+    let each = Vec::from_iter(holding.map(|(input, _)| {
+        format!(
+            "the newest rows of {input} are held, and {} is its least complete origin",
+            plan.laggard(input).unwrap_or(input)
+        )
+    }));
+    (!each.is_empty()).then(|| each.join("; "))
 }

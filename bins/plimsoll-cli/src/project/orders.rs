@@ -1,5 +1,6 @@
 //! `sync`, `backfill`, `pause` and `resume`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -119,7 +120,7 @@ pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out
     Ok(Exit::Fine)
 }
 
-/// The partitions of the range that have been built. The others are due anyway, once their inputs have them.
+/// The partitions of the range that have been built, or are yet to be.
 fn built(opened: &Opened, args: &BackfillArgs, calendar: &Calendar) -> Result<Vec<Window>> {
     let [first, last] =
         [&args.from, &args.to].map(|text| calendar.parse(text).map_err(|cause| anyhow!(cause)));
@@ -127,19 +128,17 @@ fn built(opened: &Opened, args: &BackfillArgs, calendar: &Calendar) -> Result<Ve
     // A date is all of its hours.
     let range = Window::new(first.from, last.to.max(calendar.zone().end_of(&args.to).unwrap_or(last.to)));
     ensure!(range.from < range.to, "--from must not be after --to");
+    let plan = opened.survey()?;
     let builds =
-        if opened.project.has_store() { opened.store()?.node(&args.node)?.builds } else { Vec::new() };
+        plan.state.nodes.get(&args.node).into_iter().flat_map(|own| &own.builds).map(|own| own.window);
+    let known =
+        BTreeSet::from_iter(builds.chain(
+            plan.decision(&args.node).into_iter().flat_map(|own| &own.partitions).map(|own| own.window),
+        ));
     let parts = Vec::from_iter(
-        builds
-            .iter()
-            .map(|build| build.window)
-            .filter(|own| own.overlaps(&range) && calendar.at(own.from) == Some(*own)),
+        known.into_iter().filter(|own| own.overlaps(&range) && calendar.at(own.from) == Some(*own)),
     );
-    ensure!(
-        !parts.is_empty(),
-        "{} has built no partition in that range; see `plimsoll run --plan`",
-        args.node
-    );
+    ensure!(!parts.is_empty(), "{} has no partition in that range; see `plimsoll run --plan`", args.node);
     ensure!(parts.len() <= MAX_PARTS, "a backfill has at most {MAX_PARTS} parts; give a shorter range");
     Ok(parts)
 }

@@ -9,7 +9,7 @@ use plimsoll::runtime::Plan;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Opened, code, standing};
+use super::{Opened, code, holdings, standing};
 use crate::output::{self, Format, Listing, Out, counted};
 
 /// A node, or one of its partitions.
@@ -131,6 +131,9 @@ fn entries<'a>(
     };
     let Some(calendar) = node.builds().map(|own| &own.calendar) else {
         return match decision.action {
+            Action::UpToDate if let Some(reason) = holdings(plan, decision) => {
+                vec![Entry { state: "waiting", reason, ..whole }]
+            }
             Action::UpToDate => {
                 Vec::from_iter(state.stale.first().map(|stale| ignored(None, whole.last_processed_at, stale)))
             }
@@ -160,12 +163,23 @@ fn entries<'a>(
             (false, _) if matches!(own.need, Need::Gate(_)) => "blocked",
             _ => "waiting",
         };
+        let last = state
+            .last
+            .as_ref()
+            .filter(|job| job.spec.scope.partition.as_ref().is_some_and(|built| built.window == own.window));
+        if let Some(error) = last.and_then(|job| job.failure()) {
+            entry.reason = format!("{}; its last job failed: {error}", entry.reason);
+        }
         if decision.action == Action::Wait {
             entry.reason = format!("{}; it {}", entry.reason, decision.reason);
         }
         entry
     });
-    let unheeded = state.builds.iter().filter(|build| !is_pending(build.window) && node.paused.is_none());
+    let unheeded = state.builds.iter().filter(|build| {
+        !is_pending(build.window)
+            && node.paused.is_none()
+            && node.builds().is_some_and(|own| own.start <= Some(build.window.from))
+    });
     let unheeded = unheeded.filter_map(|build| {
         Some(ignored(Some(calendar.name(build.window.from)), Some(build.at), build.stale.first()?))
     });

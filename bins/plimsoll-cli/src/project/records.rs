@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use plimsoll::contract::JobRunId;
+use plimsoll::quality::is_retraction;
 use plimsoll::store::{RecordQuery, StoredRecord};
 use serde_json::{Value, json};
 
@@ -41,18 +42,21 @@ pub(crate) struct Args {
     /// Only those that did not pass
     #[arg(long)]
     failed: bool,
-    /// Also the versions that later ones have replaced
+    /// Also the versions that later ones have replaced, and retractions
     #[arg(long)]
     history: bool,
+    /// Draw what caused the record with this id
+    #[arg(long, value_name = "ID", conflicts_with_all = ["node", "history", "failed", "rule_id"])]
+    lineage: Option<String>,
 }
 
 type Filter<'a> = (&'static str, Box<dyn Fn(&StoredRecord) -> bool + 'a>);
 
-fn field<'r>(stored: &'r StoredRecord, name: &str) -> &'r Value {
+pub(super) fn field<'r>(stored: &'r StoredRecord, name: &str) -> &'r Value {
     stored.record.properties.get(name).unwrap_or(&Value::Null)
 }
 
-fn text(value: &Value) -> &str {
+pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -87,7 +91,9 @@ impl Args {
             vec![format!("{}:{}", text(&instance["space"]), text(&instance["externalId"]))]
         };
         let run = |stored: &StoredRecord| {
-            self.job_run_id.iter().any(|id| id.matches(text(field(stored, "jobRunId"))))
+            self.job_run_id
+                .iter()
+                .any(|id| ["jobRunId", "runId"].iter().any(|name| id.matches(text(field(stored, name)))))
         };
         let all = [
             among("--stream-id", &self.stream_id, |stored| vec![stored.record.stream.clone()]),
@@ -128,6 +134,9 @@ pub(super) fn read(opened: &Opened, query: RecordQuery) -> impl Iterator<Item = 
 }
 
 pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
+    if let Some(id) = &args.lineage {
+        return super::lineage::show(opened, id, format, out).map(|()| Exit::Fine);
+    }
     args.node.as_deref().map(|name| opened.node(name)).transpose()?;
     for legacy in args.job_run_id.iter().filter(|id| id.is_legacy()) {
         say(format_args!(
@@ -137,10 +146,17 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     let mut query = RecordQuery::default();
     (query.node, query.history) = (args.node.clone(), args.history);
     let (filters, mut furthest) = (args.filters(), None);
-    let mut listing =
-        Listing::new(out, format, "items", &["external_id", "passed", "time", "job_run_id", "rules"])?;
+    let mut listing = Listing::new(
+        out,
+        format,
+        "items",
+        &["external_id", "passed", "time", "job_run_id", "rules", "result"],
+    )?;
     for stored in read(opened, query) {
         let stored = stored?;
+        if is_retraction(&stored.record) && !args.history {
+            continue;
+        }
         let passed = filters.iter().take_while(|(_, passes)| passes(&stored)).count();
         furthest = furthest.max(Some(passed));
         if passed == filters.len() {
@@ -148,22 +164,13 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 .as_bool()
                 .map_or("", |passed| if passed { "yes" } else { "no" });
             let (record, time) = (&stored.record, format!("{:.0}", stored.at));
-            let as_json = json!({
-                "space": record.space,
-                "externalId": record.external_id,
-                "stream": record.stream,
-                "container": record.container,
-                "lastUpdatedTime": stored.at.as_millisecond(),
-                "properties": record.properties,
-            });
+            let (as_json, result) = (
+                record_json(&stored),
+                ["resultType", "resultValue"].map(|name| text(field(&stored, name))).join(" "),
+            );
+            let run = record.properties.get("runId").unwrap_or(field(&stored, "jobRunId"));
             listing.row(
-                &[
-                    &record.external_id,
-                    verdict,
-                    &time,
-                    text(field(&stored, "jobRunId")),
-                    &rules(&stored).join(", "),
-                ],
+                &[&record.external_id, verdict, &time, text(run), &rules(&stored).join(", "), result.trim()],
                 &as_json,
             )?;
         }
@@ -173,4 +180,15 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         say(format_args!("no record matches: {flag} ruled out the last of them"));
     }
     Ok(Exit::Fine)
+}
+
+pub(super) fn record_json(StoredRecord { record, at, .. }: &StoredRecord) -> Value {
+    json!({
+        "space": record.space,
+        "externalId": record.external_id,
+        "stream": record.stream,
+        "container": record.container,
+        "lastUpdatedTime": at.as_millisecond(),
+        "properties": record.properties,
+    })
 }

@@ -9,7 +9,7 @@ use plimsoll::runtime::{Plan, Product};
 use serde_json::{Map, json};
 
 use super::jobs::job_json;
-use super::{Opened, checklist, code, highlights, reason, standing};
+use super::{Opened, checklist, code, highlights, holdings, reason, standing};
 use crate::Exit;
 use crate::output::{Format, Listing, Out, counted};
 
@@ -69,6 +69,7 @@ pub(crate) fn show(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         let remarks = Vec::from_iter(
             [remark]
                 .into_iter()
+                .chain(holdings(&plan, decision))
                 .chain(partitions.as_ref().map(Partitions::to_string))
                 .filter(|own| !own.is_empty()),
         );

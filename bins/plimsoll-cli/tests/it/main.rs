@@ -1,6 +1,7 @@
 //! The real binary, in scratch folders.
 #![cfg(test)]
 
+mod chains;
 mod crashes;
 mod orders;
 mod partitions;

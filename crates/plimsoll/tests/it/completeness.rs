@@ -80,6 +80,29 @@ fn options_choose_what_counts() {
 }
 
 #[test]
+fn excluding_one_way_to_an_origin_leaves_the_others() {
+    let scratch = joined("", "");
+    scratch.append("plimsoll.yaml", "  m: { model: { sql: 'SELECT id FROM slow JOIN \"all\" USING (id)', key: id }, exclude_completeness: [all] }").report();
+    assert_eq!(scratch.complete("m"), scratch.complete("slow"));
+}
+
+#[test]
+fn a_held_row_is_withdrawn_only_if_it_fails_new_rules() {
+    let scratch = joined("", "completeness: true");
+    scratch.edit("plimsoll.yaml", "slow', key: id", "slow', key: id, class: A").edit(
+        "plimsoll.yaml",
+        "true",
+        "true, gate: { check: q, on_failure: quarantine }",
+    );
+    scratch
+        .append("plimsoll.yaml", "  q: { check: { dataset: all, shapes: rules.ttl } }")
+        .rules("[] sh:targetClass :A ; sh:property [ sh:path :n ; sh:maxInclusive 10 ] .")
+        .report();
+    assert_eq!(scratch.write("fast.csv", "id,n\na,11\nb,2\n").sent(), "a,1 b,1 z,1");
+    assert_eq!(scratch.edit("rules.ttl", "10", "5").sent(), "b,1 z,1");
+}
+
+#[test]
 fn initial_completeness_yields_nothing_until_there_is_a_value() {
     let scratch = Scratch::new(
         "api: { command: { run: [cat, '{stream}.csv'], streams: [a, b], output: { key: id } } }

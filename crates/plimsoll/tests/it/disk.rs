@@ -53,6 +53,8 @@ mockall::mock! {
         fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError>;
         fn scan_partition(&self, name: &str, version: Version, partition: Window, after: Option<String>, limit: u32) -> Result<Vec<Entity>, StoreError>;
         fn locate(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Location>>, StoreError>;
+        fn put_records(&self, records: &[Record]) -> Result<(), StoreError>;
+        fn stream(&self, name: &str, since: Timestamp) -> Result<Stream, StoreError>;
         fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;
     }
 }
@@ -87,7 +89,7 @@ pub(crate) fn watched(
         expect_changes changes(a, b, c, d) expect_advance advance(a) expect_pending pending(a, b, c)
         expect_assign assign(a, b) expect_partitions partitions(a, b)
         expect_scan_partition scan_partition(a, b, c, d, e) expect_locate locate(a, b, c)
-        expect_records records(a)
+        expect_put_records put_records(a) expect_stream stream(a, b) expect_records records(a)
     }
     Arc::new(mock)
 }

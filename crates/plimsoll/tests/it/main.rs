@@ -12,11 +12,13 @@ mod examples;
 mod faults;
 mod gates;
 mod historic;
+mod listeners;
 mod models;
 mod partitions;
 mod products;
 mod project_file;
 mod records;
+mod rules;
 mod serving;
 mod sources;
 
@@ -28,6 +30,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use plimsoll::contract::{Clock, Control, Finding, Job, JobSpec, Record, Row, Task, Timestamp, Verdict};
 use plimsoll::graph::{Action, Decision};
 use plimsoll::quality::status::{self, CheckStatus};
+use plimsoll::quality::{RESULTS, is_retraction};
 use plimsoll::runtime::{
     Fate, InProcess, InputReader, Launcher, Plan, Project, RunError, RunReport, Runner, Silent,
 };
@@ -192,8 +195,37 @@ impl Scratch {
 
     fn records(&self, history: bool) -> Vec<Record> {
         let mut query = RecordQuery::default();
-        query.history = history;
+        (query.history, query.limit) = (history, u32::MAX);
         self.open().1.records(&query).unwrap().into_iter().map(|stored| stored.record).collect()
+    }
+
+    /// Each standing rule result as `rule key value`, and after `<` the ids of its causes, sorted.
+    fn results(&self) -> Vec<String> {
+        let show = |record: &Record| {
+            let text =
+                |name: &str| record.properties.get(name).and_then(|own| own.as_str()).unwrap_or_default();
+            let causes =
+                record.properties.get("causedBy").into_iter().flat_map(|own| own.as_array().unwrap());
+            let causes =
+                String::from_iter(causes.map(|own| format!(" < {}", own["externalId"].as_str().unwrap())));
+            format!(
+                "{} {} {}",
+                text("ruleId"),
+                text("focusNode").rsplit('/').next().unwrap(),
+                text("resultValue")
+            )
+            .trim()
+            .to_owned()
+                + &causes
+        };
+        let mut all = Vec::from_iter(
+            self.records(false)
+                .iter()
+                .filter(|own| own.container == RESULTS && !is_retraction(own))
+                .map(show),
+        );
+        all.sort();
+        all
     }
 
     /// Each entry of the historic queue as `check status`.

@@ -52,6 +52,10 @@ fn queries_give_exact_results() {
             "SELECT name k, count(o.id) FROM customers c LEFT JOIN orders o ON o.customer = c.id GROUP BY 1;",
             &["b,0", "it's,2"],
         ),
+        (
+            "SELECT 1 k, sum(-price), abs(-max(price)), abs(-3), max(price) - 12345678901234567890.1 FROM orders",
+            &["1,-12345678901234567890.42,12345678901234567890.12,3,0.02"],
+        ),
         // The parser would misread or misprint these, and does not know the last.
         ("SELECT id k, '{\"a\":2}' ->> 'a' * count FROM orders WHERE id = 1", &["1,6"]),
         ("SELECT id k, count + 0x10, 'a\'\'\'\'b' FROM orders WHERE id = 1", &["1,19,a''b"]),
@@ -187,4 +191,10 @@ fn without_deletion_tracking_rows_stay() {
     assert_eq!(scratch.rows("m"), ["1", "3"]);
     scratch.edit("plimsoll.yaml", "deletion_tracking: false,", "").report();
     assert_eq!(scratch.rows("m"), ["3"]);
+}
+
+#[test]
+fn arithmetic_that_cannot_be_made_exact_gives_a_warning() {
+    assert_eq!(model("SELECT id k, price * count FROM orders WHERE at NOT GLOB 'z'").run()[1], "m warning");
+    assert_eq!(model("SELECT count(*) k FROM orders WHERE at NOT GLOB 'z'").run()[1], "m completed");
 }

@@ -105,6 +105,39 @@ fn a_block_judges_only_the_partitions_being_read() {
 }
 
 #[test]
+fn a_sparse_input_is_waited_for_only_if_its_late_rows_would_be_ignored() {
+    for (policy, built) in [("always", 3), ("never", 1)] {
+        let scratch = daily(&format!("}}, refunds: {{ invalidate: {policy}"));
+        scratch.append(
+            "plimsoll.yaml",
+            "  refunds: { source: { file: refunds.csv, key: id }, partition: { by: day, column: at } }",
+        );
+        assert_eq!(scratch.write("refunds.csv", "id,at\nr,2026-03-01\n").built("daily").len(), built);
+        scratch.append("refunds.csv", "s,2026-03-03").report();
+        scratch.write("refunds.csv", "id,at\n").report();
+        assert_eq!(scratch.rows("daily").len(), 3);
+    }
+}
+
+#[test]
+fn a_partition_reruns_when_its_held_rows_are_released() {
+    let scratch = daily("");
+    scratch.nodes(
+        "orders: { source: { file: orders.csv, key: id } }
+        slow: { source: { file: orders.csv, key: id }, trigger: manual }
+        both: { model: { sql: SELECT * FROM orders, key: id }, partition: { by: day, column: at }, inputs: { slow: } }
+        daily: { model: { sql: 'SELECT :execution_date d, sum(n) n FROM both', key: d }, partition: { by: day }, inputs: { both: { completeness: true, invalidate: always } } }",
+    );
+    scratch.control("slow", Control::Request).report();
+    assert!(scratch.edit("orders.csv", "a,2026-03-01", "a,2026-03-03").built("daily").is_empty());
+    let builds = scratch.open().1.node("daily").unwrap().builds;
+    scratch.control("daily", Control::Backfill(builds.iter().map(|own| own.window).collect())).report();
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,5", "2026-03-03,4"]);
+    assert_eq!(scratch.control("slow", Control::Request).built("daily"), ["2026-03-01", "2026-03-03"]);
+    assert_eq!(scratch.rows("daily"), ["2026-03-02,5", "2026-03-03,5"]);
+}
+
+#[test]
 fn options_that_cannot_be_honoured_are_errors_of_the_file() {
     let cases = [
         ("invalidate: { cooldown: soon }", "5: `soon` is no length of time"),

@@ -32,7 +32,7 @@ fn a_mistake_is_named_with_its_line() {
         ("name: x\nnodes:\n  a b: {}", "p.yaml:3: `a b` cannot name a node"),
         (
             "name: x\nnodes:\n  a: {}",
-            "p.yaml:3: `a` needs one of `check`, `command`, `destination`, `model`, `source`",
+            "p.yaml:3: `a` needs one of `check`, `command`, `destination`, `listener`, `model`, `source`",
         ),
         (
             "name: x\nnamespace: http://e.org/x\nnodes:",

@@ -115,7 +115,7 @@ fn publish(
         let mut ledger = Ledger::new(job, &tables, output, Some(recorder), None);
         revalidate(job, &judge, &tables, keys.as_deref(), &mut ledger)?;
         keys.as_ref().map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
-        Ok(ledger.close(warnings))
+        ledger.close(warnings)
     })?;
     let mut cursor = Cursor::new(job, Some(progress.job_run_id.clone()), job.versions(), start.at);
     cursor.tracked = judge.is_tracked() && (progress.tracked || keys.is_none());

@@ -7,7 +7,7 @@ use plimsoll_contract::{
     Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task, Timestamp,
 };
 use plimsoll_graph::Input;
-use plimsoll_store::Store;
+use plimsoll_store::{Store, StoreRecords};
 
 use super::{Life, scope};
 use crate::{InputReader, Observer, Output, Project, Table};
@@ -191,6 +191,16 @@ impl JobContext {
         let mut output = Output::new(self);
         let value = work(&mut output)?;
         output.finish().map(|()| value)
+    }
+
+    /// The records of its account.
+    pub fn records(&self) -> StoreRecords {
+        StoreRecords::new(Arc::clone(&self.0.around.store), Arc::clone(&self.0.around.clock))
+    }
+
+    /// All that other nodes publish on the channel that it [subscribes](crate::Description::subscribes) to, if any does.
+    pub fn published(&self) -> Option<crate::Topic> {
+        self.0.around.project.published(self.node())
     }
 
     /// Confirms that the job still holds its lease. Call it just before an effect outside the store.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{JobError, Row, Version, View};
+use plimsoll_contract::{JobError, Row, Scope, Version};
 use plimsoll_store::Position;
 
 use super::input::PAGE;
@@ -19,16 +19,29 @@ pub(super) struct Hold {
     pub(super) views: BTreeSet<usize>,
 }
 
+/// The input as an earlier job saw it.
+struct Earlier {
+    place: usize,
+    reader: InputReader,
+    horizon: Version,
+    has_old_rules: bool,
+}
+
 impl InputReader {
-    /// `sent` is what earlier jobs saw, oldest first.
-    pub(super) fn holding(mut self, horizon: Version, sent: &[View]) -> Result<Self, JobError> {
+    pub(super) fn holding(mut self, horizon: Version, scope: &Scope) -> Result<Self, JobError> {
         let (mut hold, name) = (Hold { horizon, count: 0, views: BTreeSet::new() }, self.name().to_owned());
         let mut earlier = Vec::new();
-        for (place, view) in sent.iter().enumerate().rev() {
+        for (place, view) in scope.sent.iter().enumerate().rev() {
             // Nothing stands from before this gate, since it has no verdict.
             let Some(reader) = self.whole_at(&view.inputs)? else { break };
             let horizon = view.horizons.get(&name).copied().unwrap_or(reader.version());
-            earlier.extend((horizon > Version(0)).then_some((place, reader, horizon)));
+            let has_old_rules = view.rules.get(&name) != scope.rules.get(&name);
+            earlier.extend((horizon > Version(0)).then_some(Earlier {
+                place,
+                reader,
+                horizon,
+                has_old_rules,
+            }));
         }
         if earlier.is_empty() {
             // The feed may not go back so far.
@@ -69,13 +82,17 @@ impl InputReader {
     fn find_standing(
         &mut self,
         mut held: Vec<(String, bool)>,
-        earlier: &[(usize, Self, Version)],
+        earlier: &[Earlier],
         hold: &mut Hold,
     ) -> Result<(), JobError> {
-        for (place, reader, horizon) in earlier {
+        for Earlier { place, reader, horizon, has_old_rules } in earlier {
             let keys = Vec::from_iter(held.iter().map(|(key, _)| key.clone()));
-            let (found, rows) =
+            let (found, mut rows) =
                 (self.store()?.locate(self.name(), reader.version(), &keys)?, reader.get(&keys)?);
+            // Only the latest state has a verdict under today's rules.
+            if *has_old_rules {
+                self.withhold(&keys, &mut rows)?;
+            }
             for (((key, is_in_range), location), row) in
                 std::mem::take(&mut held).into_iter().zip(found).zip(rows)
             {

@@ -258,16 +258,22 @@ impl InputReader {
             return Ok(keys.iter().map(overlaid).collect());
         }
         let mut rows = self.store()?.get(&self.name, self.version, keys)?;
+        self.withhold(keys, &mut rows)?;
+        for ((row, key), is_seen) in rows.iter_mut().zip(keys).zip(self.sees(keys.iter())?) {
+            *row = if is_seen { row.take() } else { overlaid(key) };
+        }
+        Ok(rows)
+    }
+
+    /// Takes away the rows of the keys that the gate holds back.
+    pub(super) fn withhold(&self, keys: &[String], rows: &mut [Option<Row>]) -> Result<(), JobError> {
         if let Some((gate, standings)) = self.standings(keys.iter())? {
             rows.iter_mut()
                 .zip(standings)
                 .filter(|(_, standing)| !admits(gate, *standing))
                 .for_each(|(row, _)| *row = None);
         }
-        for ((row, key), is_seen) in rows.iter_mut().zip(keys).zip(self.sees(keys.iter())?) {
-            *row = if is_seen { row.take() } else { overlaid(key) };
-        }
-        Ok(rows)
+        Ok(())
     }
 
     fn stores_nothing(&self) -> bool {

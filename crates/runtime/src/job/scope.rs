@@ -35,7 +35,7 @@ pub(super) fn input(
         )));
     }
     match spec.scope.horizons.get(name) {
-        Some(&horizon) => reader.holding(horizon, &spec.scope.sent),
+        Some(&horizon) => reader.holding(horizon, &spec.scope),
         None => Ok(reader),
     }
 }

@@ -65,7 +65,7 @@ pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fau
         (input.hold, input.initial_hold) =
             (yaml.get("completeness").map_or(Ok(None), hold)?, options.initial_completeness.0);
         if yaml.entries()?.iter().any(|(key, _)| !TIMING.contains(&key.text().unwrap_or_default())) {
-            logic.insert(name, format!("{name}{}", yaml.canonical_without(&TIMING.map(String::from))));
+            logic.insert(name, format!("{name}{}", yaml.without(&TIMING).canonical()));
         }
         inputs.insert(name.into(), input);
     }

@@ -2,11 +2,13 @@
 
 mod edges;
 mod error;
+mod folders;
 mod inputs;
 mod live;
 mod node;
 mod settings;
 mod snapshot;
+mod topics;
 mod views;
 mod wiring;
 
@@ -24,9 +26,9 @@ use plimsoll_graph::{Dag, Input};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, SqliteStore, Store, StoreError};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 pub(crate) use settings::{Limits, Workers};
 pub(crate) use snapshot::{Gatherer, Snapshot, decode};
+pub use topics::Topic;
 pub use wiring::resolve;
 
 use crate::registry::Section;
@@ -60,8 +62,6 @@ struct Header {
     retention: Retention,
     #[serde(default)]
     workers: Workers,
-    #[serde(rename = "nodes")]
-    _nodes: IgnoredAny,
 }
 
 impl Project {
@@ -148,11 +148,18 @@ impl Project {
             return Err(error(&["store"], "the store must be the path of a SQLite file".into()));
         }
 
+        let filed = folders::read(&root, file, registry, gatherer, variables)?;
+        if root.get("nodes").is_none() && filed.is_empty() {
+            return Err(error(&[], "the key `nodes` is missing".into()));
+        }
         let entries =
             root.get("nodes").map_or(Ok(&[][..]), Yaml::entries).map_err(|fault| fault.in_file(file))?;
-        let (mut declared, names) = (Vec::new(), entries.iter().filter_map(|(key, _)| key.text()).collect());
-        for (key, node) in entries {
-            let name = key.text().unwrap_or_default();
+        let entries = entries.iter().map(|(key, node)| (key.text().unwrap_or_default(), file, node));
+        let entries = Vec::from_iter(
+            entries.chain(filed.iter().map(|own| (own.name.as_str(), own.file.as_path(), &own.node))),
+        );
+        let (mut declared, names) = (Vec::new(), entries.iter().map(|(name, ..)| *name).collect());
+        for (name, file, node) in entries {
             if name.contains('/') {
                 return Err(error(
                     &["nodes", name],
@@ -167,8 +174,9 @@ impl Project {
             }
 
             let setup = Setup {
+                name,
                 file,
-                folder,
+                folder: file.parent().unwrap_or(folder),
                 namespace: &namespace,
                 sections: &sections,
                 gatherer,
@@ -182,7 +190,11 @@ impl Project {
         for fault in declared.iter_mut().filter_map(|node| node.description.fault.as_mut()) {
             *fault = snapshot.redact(fault);
         }
-        let blame = |keys: &[&str], cause| error(&[&["nodes"], keys].concat(), cause);
+        let blame =
+            |keys: &[&str], cause| match filed.iter().find(|own| keys.first() == Some(&own.name.as_str())) {
+                Some(own) => own.node.fault_at(&keys[1..], cause).in_file(&own.file),
+                None => error(&[&["nodes"], keys].concat(), cause),
+            };
         views::see_through(&mut declared, &blame)?;
         let dag = wiring::connect(&declared, &tables, &blame)?;
         edges::check(&dag, &blame)?;
@@ -285,6 +297,11 @@ impl Project {
         Some(Arc::clone(&self.nodes.get(node)?.handler))
     }
 
+    /// All that other nodes publish on the channel that a node subscribes to, if any does.
+    pub fn published(&self, node: &str) -> Option<Topic> {
+        topics::published(self.nodes.values(), self.nodes.get(node)?)
+    }
+
     pub(crate) fn tracks_deletions(&self, node: &str) -> bool {
         self.nodes.get(node).is_none_or(|node| node.tracks_deletions)
     }
@@ -313,8 +330,10 @@ fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Se
         let key = key.text().unwrap_or_default();
         if let Some(read) = registry.sections.get(key) {
             sections.insert(key.into(), read(section)?);
-        } else if !HEADER_KEYS.contains(&key) {
-            let known = HEADER_KEYS.into_iter().chain(registry.sections.keys().map(String::as_str));
+        } else if !HEADER_KEYS.contains(&key) && !registry.folders.contains_key(key) {
+            let known = HEADER_KEYS
+                .into_iter()
+                .chain(registry.sections.keys().chain(registry.folders.keys()).map(String::as_str));
             return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known))));
         }
     }

@@ -173,7 +173,7 @@ pub(super) fn declare(name: &str, setup: Setup<'_>, registry: &Registry) -> Resu
         logic: Digest::of([
             setup.namespace,
             kind,
-            &options.canonical_without(&description.tuning),
+            &options.without(&description.tuning).canonical(),
             &wiring,
             description.logic.as_str(),
             &partitioning.as_ref().map(Partitioning::stamp).unwrap_or_default(),

@@ -91,6 +91,19 @@ impl Gatherer {
         Ok(content)
     }
 
+    /// The names in a folder, in order. They are kept as if they were its content.
+    pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+        if !self.snapshot.borrow().files.contains_key(folder) {
+            self.watch(folder);
+            let names =
+                std::fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+            let names =
+                Vec::from_iter(names.collect::<io::Result<std::collections::BTreeSet<_>>>()?).join("/");
+            self.snapshot.borrow_mut().files.insert(folder.into(), Content(names.as_bytes().into()));
+        }
+        Ok(String::from_utf8_lossy(&self.read(folder)?).split('/').map(String::from).collect())
+    }
+
     fn read_at_most(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         self.watch(path);
         let mut bytes = Vec::new();

@@ -67,6 +67,7 @@ pub(super) fn connect(
             fault.or(node.paused.then(|| (Pause::Declared, "the project file says `paused: true`".into())));
         nodes.push(wired);
     }
+    super::topics::connect(declared, &mut nodes, blame)?;
     add_context(declared, tables, &mut nodes);
     let stamps = HashMap::<&String, _>::from_iter(
         declared.iter().filter_map(|node| Some((&node.name, node.partitioning.as_ref()?.stamp()))),

@@ -163,6 +163,34 @@ impl Runner {
         run::run(self, self.begin().await?).await
     }
 
+    /// Does one job for each of these nodes that is due, and none for any other node. It waits for no other process.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
+        on_store(&self.store, |store| store.reap()).await?;
+        let (mut planner, mut report) =
+            (self.begin().await?, RunReport { jobs: Vec::new(), unsettled: Vec::new() });
+        planner.state.pace = Pace::Serve;
+        for decision in planner.plan(self.clock.now()).into_iter().filter(|own| nodes.contains(&own.node)) {
+            planner.prepare(&decision).await?;
+            let id = match &decision.action {
+                Action::Run(spec) => planner.enqueue((**spec).clone()).await?.map(|job| job.id),
+                Action::Running => {
+                    planner.state.nodes.get(&decision.node).and_then(|own| Some(own.lock_holder()?.id))
+                }
+                _ => None,
+            };
+            match on_store(&self.store, move |store| id.map_or(Ok(None), |id| store.claim(Claim::Job(id))))
+                .await?
+            {
+                Some(job) => report.jobs.push(self.supervisor().see_through(job, pending()).await?),
+                None => report.unsettled.extend((decision.action != Action::UpToDate).then_some(decision)),
+            }
+        }
+        Ok(report)
+    }
+
     async fn begin(&self) -> Result<Planner, RunError> {
         let mut planner = Planner::new(Arc::clone(&self.project), Arc::clone(&self.store), self.goal.clone());
         planner.refresh().await?;

@@ -18,8 +18,8 @@ const PLAN_LASTS: Period = Period::seconds(1);
 const MAX_STEPS_PER_NODE: usize = 30;
 
 pub(super) async fn run(runner: &Runner, planner: Planner) -> Result<RunReport, RunError> {
-    let (tasks, own, jobs, steps, announced) = Default::default();
-    let mut run = Run { runner, planner, tasks, own, jobs, steps, announced };
+    let (tasks, own, jobs, steps, announced, following) = Default::default();
+    let mut run = Run { runner, planner, following, tasks, own, jobs, steps, announced };
     let ended = run.until_settled().await;
     run.tasks.shutdown().await;
     run.jobs.sort_by_key(|job| job.id);
@@ -40,6 +40,8 @@ struct Run<'a> {
     jobs: Vec<Job>,
     steps: HashMap<String, usize>,
     announced: HashSet<JobId>,
+    /// By node, the jobs that were planned to follow the one that this run does for it.
+    following: HashMap<String, VecDeque<JobSpec>>,
 }
 
 impl Run<'_> {
@@ -78,7 +80,7 @@ impl Run<'_> {
                     clock.idle_until(time);
                 }
                 let is_ripe = retry_at.is_some_and(|time| time <= clock.now());
-                let has_ended = !is_ripe && self.wait(elsewhere || retry_at.is_some()).await?;
+                let has_ended = !is_ripe && self.wait(elsewhere || retry_at.is_some(), &mut work).await?;
                 if !has_ended
                     || work.iter().all(VecDeque::is_empty)
                     || PLAN_LASTS.after(planned_at) < clock.now()
@@ -97,6 +99,7 @@ impl Run<'_> {
     ) -> ([VecDeque<Work>; 2], bool, Option<Timestamp>) {
         let (mut work, mut elsewhere, mut retry_at) =
             (<[VecDeque<Work>; 2]>::default(), false, None::<Timestamp>);
+        self.following.clear();
         let awaited =
             HashSet::<&str>::from_iter(decisions.iter().filter_map(|decision| decision.waits_for.as_deref()));
         let is_unsettled = |name: &str| {
@@ -132,6 +135,7 @@ impl Run<'_> {
                 && !busy.contains(&(spec.node.as_str(), spec.queue()))
             {
                 work[spec.queue() as usize].push_back(Work::New(spec.clone()));
+                self.following.insert(spec.node.clone(), decision.following.iter().cloned().collect());
             }
         }
         (work, elsewhere, retry_at)
@@ -168,7 +172,7 @@ impl Run<'_> {
     }
 
     /// Waits for a job of its own to end, or if it `polls` for a while at most. Returns whether one did.
-    async fn wait(&mut self, polls: bool) -> Result<bool, RunError> {
+    async fn wait(&mut self, polls: bool, work: &mut [VecDeque<Work>; 2]) -> Result<bool, RunError> {
         let ended = tokio::select! {
             Some(ended) = self.tasks.join_next() => ended??,
             () = tokio::time::sleep(POLL), if polls => return Ok(false),
@@ -176,6 +180,15 @@ impl Run<'_> {
         tracing::debug!(node = ended.spec.node, job = %ended.id, status = %ended.status, "an attempt ended");
         self.runner.observer.ended(&ended);
         self.own.remove(&ended.id);
+        if let Some(mut next) = self
+            .following
+            .get_mut(&ended.spec.node)
+            .and_then(VecDeque::pop_front)
+            .filter(|_| ended.status.is_success())
+        {
+            next.follows = Some(ended.id);
+            work[next.queue() as usize].push_back(Work::New(Box::new(next)));
+        }
         // It has just seen the outside world.
         self.planner.state.observed.remove(&ended.spec.node);
         self.planner.looked.insert(ended.spec.node.clone(), ended.id);

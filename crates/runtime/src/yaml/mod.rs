@@ -193,12 +193,26 @@ impl Yaml {
         }
     }
 
-    /// As [`canonical`](Self::canonical), less some of its keys.
-    pub(crate) fn canonical_without(&self, keys: &[String]) -> String {
-        let Value::Map(entries) = &self.value else { return self.canonical() };
-        let kept =
-            entries.iter().filter(|(key, _)| !keys.iter().any(|left_out| key.text() == Some(left_out)));
-        Self { line: self.line, value: Value::Map(kept.cloned().collect()) }.canonical()
+    /// A map, less some of its keys.
+    pub(crate) fn without(&self, keys: &[impl AsRef<str>]) -> Self {
+        let Value::Map(entries) = &self.value else { return self.clone() };
+        let kept = entries
+            .iter()
+            .filter(|(key, _)| !keys.iter().any(|left_out| key.text() == Some(left_out.as_ref())));
+        Self { line: self.line, value: Value::Map(kept.cloned().collect()) }
+    }
+
+    pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        let entry = |(key, value): (&str, Self)| {
+            (
+                Self {
+                    line: value.line,
+                    value: Value::Scalar { text: key.into(), written: key.into(), plain: true },
+                },
+                value,
+            )
+        };
+        Self { line: 1, value: Value::Map(entries.into_iter().map(entry).collect()) }
     }
 
     /// How many values it holds, and how deep.

@@ -132,8 +132,11 @@ impl Compiler<'_, '_> {
         }
         let body = if let Some(construct) = reader.optional(node, "construct")? {
             let constants = [self.constants.add(Term::Iri(SHAPES_GRAPH)), self.constant(shape)];
+            let classes =
+                reader.objects(shape, "targetClass").into_iter().chain(self.classes.get(&shape).copied());
+            let classes = Vec::from_iter(classes.map(|class| reader.term(class).text()));
             Inference::Construct(
-                self.query(construct, &["this", "shapesGraph", "currentShape"], Purpose::Other)?,
+                self.query(construct, &["this", "shapesGraph", "currentShape"], Purpose::Rule(&classes))?,
                 constants,
             )
         } else {
@@ -148,6 +151,7 @@ impl Compiler<'_, '_> {
             };
             Inference::Triple([part("subject")?, part("predicate")?, part("object")?])
         };
-        Ok(InferenceRule { shape: self.mention(shape, origin)?, conditions, body, origin })
+        let order = (reader.order(shape)?, reader.order(node)?);
+        Ok(InferenceRule { shape: self.mention(shape, origin)?, conditions, body, origin, order })
     }
 }

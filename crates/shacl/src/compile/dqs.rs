@@ -8,9 +8,9 @@ use super::{Compiler, Draft};
 use crate::error::Result;
 use crate::model::{Constraint, Test};
 use crate::report::{local_name, preferred};
+use crate::vocab::DQS;
 use crate::{Path, Rule, Severity};
 
-const DQS: &str = "http://purl.org/cognite/dqs#";
 const DIMENSION: &str = "http://purl.org/cognite/cdf_dq/DataQuality/dimension";
 const UNIQUENESS: &[&str] = &["property", "ruleId", "schedule", "aggregateLimit", "detailLimit"];
 const EDGES: &[&str] = &["connectionProperty", "edgeType", "direction", "minCount", "maxCount", "ruleId"];

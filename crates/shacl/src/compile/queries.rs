@@ -23,6 +23,8 @@ pub(super) struct Parameter<'g> {
 pub(super) enum Purpose<'a> {
     /// With the shape's path, for `$PATH`.
     Constraint(Option<&'a Path>),
+    /// With the classes that the shape targets.
+    Rule(&'a [&'a str]),
     Other,
 }
 
@@ -50,6 +52,7 @@ impl<'g> Compiler<'_, 'g> {
             prefixes: &prefixes,
             pre_bound,
             is_constraint: matches!(purpose, Purpose::Constraint(_)),
+            classes: if let Purpose::Rule(classes) = purpose { classes } else { &[] },
         };
         Query::compile(&request, self).map_err(|refusal| {
             let mut remark = reader.remark(triple, &format!("cannot be used: {}", refusal.cause));

@@ -4,6 +4,7 @@
 //! times ([`run`]). A pre-bound variable is a constant for the whole query, however deep it stands.
 
 mod algebra;
+mod anchor;
 mod calls;
 mod expression;
 mod lower;
@@ -15,6 +16,7 @@ mod text;
 use spargebra::SparqlParser;
 
 pub(crate) use algebra::At;
+pub(crate) use anchor::Anchor;
 pub(crate) use calls::{Callee, Function, NativeFunction};
 pub(crate) use lower::Environment;
 pub(crate) use run::{QueryState, Row, Stop};
@@ -44,9 +46,10 @@ pub(crate) struct Query {
     pub(crate) template: Vec<[Template; 3]>,
     /// Whether the first pre-bound variable makes any difference.
     pub(crate) uses_first: bool,
+    pub(crate) anchor: Anchor,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Template {
     Term(At),
     /// The template's nth blank node, which is new for each solution.
@@ -62,6 +65,8 @@ pub(crate) struct Request<'a> {
     pub(crate) pre_bound: &'a [&'a str],
     /// Whether to refuse the forms that SHACL forbids in constraints.
     pub(crate) is_constraint: bool,
+    /// For a rule, the classes that its shape targets.
+    pub(crate) classes: &'a [&'a str],
 }
 
 /// Why a query does not compile.
@@ -93,23 +98,33 @@ impl Query {
             .parse_query(&text::respell(request.text))
             .map_err(|error| text::explain(request.text, &error.to_string()))?;
         let lowered = lower::lower(&parsed, request, environment)?;
-        let in_template = lowered
-            .template
-            .iter()
-            .flatten()
-            .any(|part| matches!(part, Template::Term(At::Var(0)) | Template::Blank(_)));
-        let uses_first = in_template || lowered.pattern.used(&lowered.exists).contains(&0);
-        let (root, exists) =
-            plan::plan(&lowered.pattern, &lowered.exists, request.pre_bound.len(), environment.constants());
-        Ok(Self {
-            root,
-            exists,
-            width: lowered.width,
-            variables: lowered.variables,
-            pre_bound: request.pre_bound.len(),
-            template: lowered.template,
-            uses_first,
-        })
+        let has_blanks = lowered.template.iter().flatten().any(|part| matches!(part, Template::Blank(_)));
+        let uses_first = has_blanks || lowered.mentions_first();
+        let var = lowered.anchor(request.classes, environment.constants());
+        let mut planned = |given| {
+            let (root, exists) = plan::plan(
+                &lowered.pattern,
+                &lowered.exists,
+                (request.pre_bound.len(), given),
+                environment.constants(),
+            );
+            let (variables, template) = (lowered.variables.clone(), lowered.template.clone());
+            Self {
+                root,
+                exists,
+                width: lowered.width,
+                variables,
+                pre_bound: request.pre_bound.len(),
+                template,
+                uses_first,
+                anchor: Anchor::This,
+            }
+        };
+        let mut query = planned(None);
+        if request.form == Form::Construct && !lowered.mentions_first() {
+            query.anchor = var.map_or(Anchor::None, |var| Anchor::Var(var, Box::new(planned(Some(var)))));
+        }
+        Ok(query)
     }
 
     /// Where a solution has the variable, if it is pre-bound or returned.

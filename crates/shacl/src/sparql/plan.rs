@@ -67,18 +67,22 @@ impl Scope {
     }
 }
 
-/// Returns the root, and each `EXISTS` by number.
+/// Returns the root, and each `EXISTS` by number. The row starts with the pre-bound variables, and with the `given` one,
+/// which is only joined with the solutions.
 pub(super) fn plan(
     pattern: &Algebra,
     exists: &[Algebra],
-    pre_bound: usize,
+    (pre_bound, given): (usize, Option<usize>),
     constants: &mut Constants,
 ) -> (Op, Vec<Op>) {
     let planned = exists.iter().map(|_| Op::Sequence(Vec::new())).collect();
-    let mut planner = Planner { exists, planned, constants, pre_bound };
+    let mut planner = Planner { exists, planned, constants, pre_bound, given };
     let fixed: Vars = (0..pre_bound).collect();
-    let root =
-        planner.conjunction(vec![pattern], Vec::new(), &Scope { known: fixed.clone(), fixed, once: false });
+    let root = planner.conjunction(
+        vec![pattern],
+        Vec::new(),
+        &Scope { known: fixed.iter().copied().chain(given).collect(), fixed, once: false },
+    );
     (root, planner.planned)
 }
 
@@ -87,6 +91,7 @@ struct Planner<'a> {
     planned: Vec<Op>,
     constants: &'a mut Constants,
     pre_bound: usize,
+    given: Option<usize>,
 }
 
 impl<'a> Planner<'a> {
@@ -212,8 +217,9 @@ impl<'a> Planner<'a> {
                 })
             }
             Algebra::Minus(left, right) => self.hiding(right.used(exists), left, scope, |this, scope| {
-                let inputs = &right.used(exists) & &scope.fixed;
+                let mut inputs = &right.used(exists) & &scope.fixed;
                 let shares_input = !inputs.is_disjoint(&right.possible());
+                inputs.extend(this.given_to(right, scope));
                 let source =
                     Source::Select(this.whole(right, &Self::apart(&inputs, scope)), Modifiers::default());
                 let table = this.table(source, right.possible().into_iter().collect(), inputs);
@@ -257,8 +263,15 @@ impl<'a> Planner<'a> {
             .intersection(&scope.fixed)
             .copied()
             .filter(|var| *var < self.pre_bound)
+            .chain(self.given_to(algebra, scope).filter(|_| may_narrow))
             .collect();
         if needed.is_empty() || !may_narrow { needed } else { &needed | &(&algebra.certain() & &scope.known) }
+    }
+
+    fn given_to(&self, algebra: &Algebra, scope: &Scope) -> Option<usize> {
+        self.given.filter(|var| {
+            scope.known.contains(var) && !scope.fixed.contains(var) && algebra.certain().contains(var)
+        })
     }
 
     fn apart(inputs: &Vars, outer: &Scope) -> Scope {

@@ -310,6 +310,14 @@ impl Store for SqliteStore {
         self.read(|own| own.locate(own.published(name, version)?, version, keys))
     }
 
+    fn put_records(&self, records: &[Record]) -> Result<(), StoreError> {
+        self.change(true, |transaction| transaction.put_records(records)).inspect(|()| self.prune(""))
+    }
+
+    fn stream(&self, name: &str, since: Timestamp) -> Result<crate::Stream, StoreError> {
+        self.read(|transaction| transaction.stream(name, since))
+    }
+
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError> {
         self.read(|transaction| transaction.records(query))
     }

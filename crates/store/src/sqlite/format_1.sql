@@ -64,6 +64,7 @@ CREATE TABLE watches (
     ends    INTEGER,
     since   INTEGER,          -- when it changed
     changed INTEGER,          -- the start of the partition that did
+    version INTEGER,          -- the dataset's, from then
     PRIMARY KEY (node, part, job, dataset)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX watches_waiting ON watches (dataset, ends) WHERE since IS NULL;
@@ -156,7 +157,8 @@ CREATE TABLE staged (
     PRIMARY KEY (scan, key)
 ) STRICT;
 
--- A job's records are unseen until it has a batch. Batches are in the order of their commits.
+-- A job's records are unseen until it has a batch. Batches are in the order of their commits, and so are
+-- their times. Records that no job wrote have a negative one, and belong to the node with no name.
 CREATE TABLE batches (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,
     node      INTEGER NOT NULL,
@@ -164,6 +166,7 @@ CREATE TABLE batches (
     at        INTEGER NOT NULL,
     compacted INTEGER NOT NULL DEFAULT 0 -- the earlier versions of its records have been pruned
 ) STRICT;
+CREATE INDEX batches_by_time ON batches (at);
 CREATE INDEX batches_to_compact ON batches (node) WHERE NOT compacted;
 
 CREATE TABLE records (
@@ -180,3 +183,11 @@ CREATE TABLE records (
 ) STRICT;
 CREATE INDEX records_by_job ON records (job);
 CREATE INDEX records_by_subject ON records (node, subject);
+
+-- The containers that each stream has been written in.
+CREATE TABLE streams (
+    account   TEXT NOT NULL,
+    stream    TEXT NOT NULL,
+    container TEXT NOT NULL,
+    PRIMARY KEY (account, stream, container)
+) STRICT, WITHOUT ROWID;

@@ -115,7 +115,8 @@ impl Transaction<'_> {
         let (stored, id) = (self.locked(lease)?, lease.job.0);
         let (node, before) = (stored.node, self.dataset(stored.node, stored.job.base)?);
         let schema = outcome.schema.take().unwrap_or_else(|| before.schema.clone());
-        if std::mem::take(&mut outcome.is_news) || stored.changed > 0 || schema != before.schema {
+        let is_outside = std::mem::take(&mut outcome.is_news);
+        if is_outside || stored.changed > 0 || schema != before.schema {
             let (version, len) = (stored.pending().0, before.len.cast_signed() + stored.growth);
             let as_of = self.as_of(&stored, &outcome)?;
             self.note_changes(&stored, !before.schema.reads_alike(&schema))?;
@@ -126,7 +127,7 @@ impl Transaction<'_> {
             self.execute("UPDATE nodes SET version = ? WHERE id = ?", params![version, node])?;
         }
         self.note_build(&stored, &outcome, before.schema.partitioning != schema.partitioning)?;
-        self.publish_records(&stored)?;
+        self.publish_records(node, id)?;
         self.execute("DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)", [node])?;
         self.drop_reads(&stored, &std::mem::take(&mut outcome.outdated))?;
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
@@ -137,7 +138,7 @@ impl Transaction<'_> {
         if let Some(lineage) = outcome.lineage.take() {
             self.amend_agenda(node, |agenda| agenda.lineage = Some(lineage))?;
         }
-        outcome.written += stored.changed.unsigned_abs();
+        outcome.written += if is_outside { 0 } else { stored.changed.unsigned_abs() };
         let mut job = stored.job;
         (job.status, job.outcome, job.error) = (outcome.status(), outcome, None);
         self.end(node, job)

@@ -96,12 +96,16 @@ impl Transaction<'_> {
         self.touch(node.id)
     }
 
-    pub(super) fn amend_agenda(&self, node: i64, amend: impl FnOnce(&mut Agenda)) -> Result<()> {
+    pub(super) fn agenda(&self, node: i64) -> Result<Agenda> {
         let stored = self
             .db
             .prepare_cached("SELECT agenda FROM nodes WHERE id = ?")?
             .query_row([node], |row| row.get(0))?;
-        let mut agenda = parsed(stored)?.unwrap_or_default();
+        Ok(parsed(stored)?.unwrap_or_default())
+    }
+
+    pub(super) fn amend_agenda(&self, node: i64, amend: impl FnOnce(&mut Agenda)) -> Result<()> {
+        let mut agenda = self.agenda(node)?;
         amend(&mut agenda);
         self.execute(
             "UPDATE nodes SET agenda = ? WHERE id = ?",

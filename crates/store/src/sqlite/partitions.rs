@@ -212,25 +212,27 @@ impl Transaction<'_> {
                     .for_each(|(part, step)| *growth.entry(part).or_default() += step);
             }
         }
-        let mut readers = BTreeSet::<i64>::new();
+        let (mut readers, version) = (BTreeSet::<i64>::new(), i64::from(stored.pending().0));
         let mut grow = self.db.prepare_cached("UPDATE partitions SET len = len + ?, since = coalesce(since, ?) WHERE id = ? RETURNING starts, ends")?;
         let mut by_range = self.db.prepare_cached(
-            "UPDATE watches INDEXED BY watches_waiting SET since = ?1, changed = ?3
+            "UPDATE watches INDEXED BY watches_waiting SET since = ?1, changed = ?3, version = ?5
              WHERE dataset = ?2 AND since IS NULL AND ends > ?3 AND starts < ?4 RETURNING node",
         )?;
         for (part, step) in growth {
             let (from, to): (i64, i64) = grow.query_row([step, now, part], |row| row.try_into())?;
             readers.extend(
                 by_range
-                    .query_map([now, node, from, to], |row| row.get(0))?
+                    .query_map([now, node, from, to, version], |row| row.get(0))?
                     .collect::<Result<Vec<i64>, _>>()?,
             );
         }
         let mut whole = self.db.prepare_cached(&format!(
-            "UPDATE watches INDEXED BY watches_waiting SET since = ? WHERE dataset = ? AND since IS NULL {} RETURNING node",
+            "UPDATE watches INDEXED BY watches_waiting SET since = ?, version = ? WHERE dataset = ? AND since IS NULL {} RETURNING node",
             if touches_all { "" } else { "AND ends IS NULL" }
         ))?;
-        readers.extend(whole.query_map([now, node], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?);
+        readers.extend(
+            whole.query_map([now, version, node], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?,
+        );
         readers.into_iter().try_for_each(|reader| self.touch(reader))
     }
 
@@ -241,17 +243,19 @@ impl Transaction<'_> {
             .query_map([node], |row| Ok((Version(row.get(0)?), time(row.get(1)?))))?
             .collect::<Result<_, _>>()?;
         // The watches of a job that has not been committed do not count yet.
-        let mut changed = self.db.prepare_cached("SELECT part, input, since, changed FROM watches INDEXED BY watches_changed WHERE node = ? AND since NOT NULL AND job <= ?")?;
+        let mut changed = self.db.prepare_cached("SELECT part, input, since, changed, iif(input = (SELECT name FROM nodes WHERE id = dataset), version, NULL)
+             FROM watches INDEXED BY watches_changed WHERE node = ? AND since NOT NULL AND job <= ?")?;
         let (mut rows, mut stale) = (
             changed.query([node, state.last_success.as_ref().map_or(0, |job| job.id.0)])?,
             BTreeMap::<i64, Vec<Stale>>::new(),
         );
         while let Some(row) = rows.next()? {
-            let change = Stale::new(
+            let mut change = Stale::new(
                 row.get::<_, String>(1)?,
                 time(row.get(2)?),
                 row.get::<_, Option<i64>>(3)?.map(time),
             );
+            change.version = row.get::<_, Option<u32>>(4)?.map(Version);
             stale.entry(row.get(0)?).or_default().push(change);
         }
         state.stale = stale.remove(&0).unwrap_or_default();

@@ -12,7 +12,10 @@ use crate::{Claim, JobQuery};
 impl Transaction<'_> {
     pub(super) fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>> {
         let node = self.node_named(&spec.node)?;
-        if node.revision != seen || self.is_alive(node.last_job)? {
+        let is_next = spec.follows.is_some()
+            && [node.last_job, node.last_success] == [spec.follows; 2]
+            && !self.agenda(node.id)?.paused;
+        if node.revision != seen && !is_next || self.is_alive(node.last_job)? {
             return Ok(None);
         }
         let is_free = match spec.task {

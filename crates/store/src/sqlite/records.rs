@@ -7,7 +7,7 @@ use rusqlite::{OptionalExtension, params};
 
 use super::jobs::Stored;
 use super::{Fault, Result, Transaction};
-use crate::{RecordPosition, RecordQuery, StoredRecord};
+use crate::{RecordPosition, RecordQuery, StoredRecord, Stream};
 
 /// Joins the versions `old` and `new` of one record.
 const SAME: &str = "old.node = new.node AND old.subject = new.subject AND old.id < new.id
@@ -15,6 +15,61 @@ const SAME: &str = "old.node = new.node AND old.subject = new.subject AND old.id
 
 impl Transaction<'_> {
     pub(super) fn append(&self, stored: &Stored, records: &[Record]) -> Result<()> {
+        self.insert_records(stored.node, stored.job.id.0, records)
+    }
+
+    pub(super) fn put_records(&self, records: &[Record]) -> Result<()> {
+        let (node, mut ids, mut new) = (self.node_named("")?.id, BTreeSet::new(), Vec::new());
+        let mut latest = self.db.prepare_cached(
+            "SELECT container = ?5 AND properties = ?6 FROM records INDEXED BY records_by_subject
+         WHERE node = ?1 AND subject = ?2 AND stream = ?3 AND space = ?4 ORDER BY id DESC LIMIT 1",
+        )?;
+        for own in records.iter().rev().filter(|own| ids.insert((&own.stream, &own.space, &own.external_id)))
+        {
+            let values = params![
+                node,
+                own.external_id,
+                own.stream,
+                own.space,
+                own.container,
+                serde_json::to_string(&own.properties)?
+            ];
+            if latest.query_row(values, |row| row.get(0)).optional()? != Some(true) {
+                let mut record = own.clone();
+                record.subject.clone_from(&own.external_id);
+                new.push(record);
+            }
+        }
+        new.reverse();
+        let job = self
+            .db
+            .query_row("SELECT min(coalesce(min(job), 0), 0) - 1 FROM batches", [], |row| row.get(0))?;
+        self.insert_records(node, job, &new).and_then(|()| self.publish_records(node, job))
+    }
+
+    pub(super) fn stream(&self, name: &str, since: Timestamp) -> Result<Stream> {
+        let mut containers =
+            self.db.prepare_cached("SELECT container FROM streams WHERE account = ? AND stream = ?")?;
+        let mut bounds = self.db.prepare_cached("SELECT coalesce((SELECT id FROM batches WHERE at < ? ORDER BY at DESC LIMIT 1), 0), coalesce(max(id), 0) FROM batches")?;
+        let (before, last) = bounds.query_row([since.as_millisecond()], |row| row.try_into())?;
+        let containers =
+            containers.query_map([&self.store.account, name], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        Ok(Stream {
+            containers,
+            start: RecordPosition(before, i64::MAX),
+            end: RecordPosition(last, i64::MAX),
+        })
+    }
+
+    fn insert_records(&self, node: i64, job: i64, records: &[Record]) -> Result<()> {
+        for (stream, container) in
+            BTreeSet::from_iter(records.iter().map(|own| (&own.stream, &own.container)))
+        {
+            self.execute(
+                "INSERT OR IGNORE INTO streams VALUES (?, ?, ?)",
+                [&self.store.account, stream, container],
+            )?;
+        }
         let mut insert = self.db.prepare_cached(
             "INSERT INTO records (node, job, subject, stream, space, external_id, container, closes, properties)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -22,8 +77,8 @@ impl Transaction<'_> {
         for Record { subject, stream, space, external_id, container, closes, properties, .. } in records {
             let properties = serde_json::to_string(properties)?;
             insert.execute(params![
-                stored.node,
-                stored.job.id.0,
+                node,
+                job,
                 subject,
                 stream,
                 space,
@@ -36,10 +91,11 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(super) fn publish_records(&self, stored: &Stored) -> Result<()> {
+    pub(super) fn publish_records(&self, node: i64, job: i64) -> Result<()> {
         self.execute(
-            "INSERT INTO batches (node, job, at) SELECT ?1, ?2, ?3 WHERE EXISTS (SELECT 1 FROM records WHERE job = ?2)",
-            [stored.node, stored.job.id.0, self.store.clock.now().as_millisecond()],
+            "INSERT INTO batches (node, job, at) SELECT ?1, ?2, max(?3, (SELECT coalesce(max(at) + 1, ?3) FROM batches))
+             WHERE EXISTS (SELECT 1 FROM records WHERE job = ?2)",
+            [node, job, self.store.clock.now().as_millisecond()],
         )
     }
 
@@ -48,14 +104,26 @@ impl Transaction<'_> {
             "SELECT batches.id, old.id, name, at, subject, stream, space, external_id, container, closes, properties
              FROM batches CROSS JOIN nodes ON nodes.id = batches.node
              CROSS JOIN records AS old INDEXED BY records_by_job ON old.job = batches.job AND old.id > iif(batches.id = ?1, ?2, 0)
-             WHERE batches.id >= ?1 AND account = ?3 AND name = coalesce(?4, name) AND (?5 OR NOT EXISTS (
+             WHERE batches.id >= ?1 AND account = ?3 AND name = coalesce(?4, name)
+             AND stream = coalesce(?7, stream) AND container = coalesce(?8, container)
+             AND (?9 = '[]' OR external_id IN (SELECT value FROM json_each(?9))) AND (?5 OR NOT EXISTS (
                  SELECT 1 FROM records AS new INDEXED BY records_by_subject CROSS JOIN batches AS seen ON seen.job = new.job
                  WHERE {SAME}))
              ORDER BY batches.id, old.id LIMIT ?6"
         ))?;
-        let RecordQuery { after, limit, node, history } = query;
+        let RecordQuery { after, limit, node, history, stream, container, external_ids } = query;
         let rows = select.query_and_then(
-            params![after.0, after.1, self.store.account, node, history, limit],
+            params![
+                after.0,
+                after.1,
+                self.store.account,
+                node,
+                history,
+                limit,
+                stream,
+                container,
+                serde_json::to_string(external_ids)?
+            ],
             |row| {
                 let mut record = Record::default();
                 (record.subject, record.stream, record.space) = (row.get(4)?, row.get(5)?, row.get(6)?);
@@ -79,7 +147,7 @@ impl Transaction<'_> {
     pub(super) fn compact(&self, node: i64, runs: u16, before: i64) -> Result<bool> {
         let mut oldest = self.db.prepare_cached(
             "SELECT job FROM (SELECT job, at FROM batches WHERE node = ?1 AND NOT compacted ORDER BY id LIMIT 1)
-             WHERE at <= ?3 AND EXISTS (SELECT 1 FROM batches WHERE node = ?1 AND NOT compacted LIMIT 1 OFFSET ?2)",
+             WHERE at / 1000 <= ?3 / 1000 AND EXISTS (SELECT 1 FROM batches WHERE node = ?1 AND NOT compacted LIMIT 1 OFFSET ?2)",
         )?;
         let Some(job) =
             oldest.query_row(params![node, runs, before], |row| row.get::<_, i64>(0)).optional()?

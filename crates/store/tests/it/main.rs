@@ -1,6 +1,7 @@
 //! The store's behaviour, on real SQLite files.
 #![cfg(test)]
 
+mod clients;
 mod queue;
 mod records;
 mod scans;

@@ -1,0 +1,227 @@
+//! One job of a listener. Its results, what it has consumed and its checkpoint are committed together.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicU64;
+use std::thread;
+
+use plimsoll_contract::{Digest, Fact, JobError, JobId, Outcome, Outdated, Record, Timestamp, Version};
+use plimsoll_records::{Checkpoint, Item, Records};
+use plimsoll_runtime::{JobContext, Output};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Listener;
+use super::known::{State, States, results_fact};
+use super::materialize::{Materializer, record_fact};
+use crate::journal::Journal;
+use crate::results::{is_retraction, text};
+use crate::revalidate::{Affected, affected};
+use crate::tables::Tables;
+
+/// A chain that feeds itself through other projects ends here.
+const MAX_RESULTS_PER_FOCUS: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Cursor {
+    checkpoint: Checkpoint,
+    /// Of its options: where its records come from, and all that the checkpoint rests on.
+    digests: [Digest; 2],
+    logic: Digest,
+    inputs: BTreeMap<String, Version>,
+    is_tracked: bool,
+    unswept: u64,
+    /// How many jobs it has committed.
+    runs: u64,
+    /// The time of the newest record that it has read.
+    newest_ms: Option<i64>,
+    pub(super) job: JobId,
+    pub(super) response: Value,
+}
+
+impl Cursor {
+    /// Another handler's counts as none.
+    pub(super) fn of(stored: Option<Value>) -> Option<Self> {
+        serde_json::from_value(stored?).ok()
+    }
+
+    pub(super) fn checkpoint(&self, listener: &Listener) -> Option<Checkpoint> {
+        (self.digests == listener.options.digests()).then(|| self.checkpoint.clone())
+    }
+}
+
+pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobError> {
+    let (before, now, mut outcome) = (Cursor::of(job.cursor()?), job.started_at(), Outcome::default());
+    let (client, published) = (listener.client(job.records())?, job.published());
+    let resumed = before.as_ref().and_then(|own| own.checkpoint(listener));
+    outcome.warnings.extend(resumed.is_none().then(|| listener.skipped(&*client, now)).flatten());
+    outcome.warnings.extend(listener.unproduced(&published.clone().unwrap_or_default()));
+    let mut checkpoint = resumed.unwrap_or_else(|| listener.options.start(now).0);
+    let reading = listener.read(&*client, &mut checkpoint, published.as_ref(), now)?;
+    (outcome.read, outcome.expires_at) = (reading.items.len() as u64, reading.has_more.then_some(now));
+    let mut cursor = Cursor {
+        response: listener.respond(&reading, &checkpoint),
+        checkpoint,
+        digests: listener.options.digests(),
+        logic: job.logic().clone(),
+        inputs: job.versions().clone(),
+        is_tracked: true,
+        unswept: before.as_ref().map_or(0, |own| own.unswept),
+        runs: before.as_ref().map_or(0, |own| own.runs) + 1,
+        newest_ms: reading
+            .items
+            .last()
+            .map(|item| item.updated_ms)
+            .max(before.as_ref().and_then(|own| own.newest_ms)),
+        job: job.id(),
+    };
+    let mut states = States { changed: BTreeMap::new(), stored: job.previous() };
+    if before.as_ref().is_none_or(|own| own.digests != cursor.digests) {
+        drop_unwanted(
+            listener,
+            &mut states,
+            before.as_ref().is_some_and(|own| own.digests[0] == cursor.digests[0]),
+        )?;
+    }
+    if listener.rules.count > 0 {
+        outcome.warnings.extend(take_in(job, &mut states, reading.items)?);
+    }
+    let work = || derive(listener, job, &*client, &states, before.as_ref(), &mut cursor, &mut outcome);
+    thread::scope(|scope| {
+        let worker = thread::Builder::new()
+            .stack_size(plimsoll_shacl::STACK_BYTES)
+            .spawn_scoped(scope, work)
+            .map_err(JobError::temporary)?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    cursor.response["records_written"] = outcome.written.into();
+    outcome.cursor = Some(serde_json::to_value(cursor).map_err(JobError::permanent)?);
+    Ok(outcome)
+}
+
+/// After a change of options: what it has consumed stays only if it would consume it now.
+fn drop_unwanted(listener: &Listener, states: &mut States<'_>, is_same_origin: bool) -> Result<(), JobError> {
+    let passes = listener.options.filter.matcher();
+    for page in states.stored.pages() {
+        for entity in page? {
+            let mut state = State::of(Some(&entity.row))?;
+            if state
+                .consumed
+                .extract_if(.., |record| !is_same_origin || listener.rules.count == 0 || !passes(record))
+                .count()
+                > 0
+            {
+                states.changed.insert(entity.key, state);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns a warning about the records that cannot be used.
+fn take_in(job: &JobContext, states: &mut States<'_>, items: Vec<Item>) -> Result<Option<String>, JobError> {
+    let (mut unusable, mut news) = (Vec::new(), BTreeMap::<String, BTreeMap<_, _>>::new());
+    let mut foci = BTreeMap::new();
+    for Item { record, is_deleted, .. } in items {
+        let id = (record.space.clone(), record.external_id.clone());
+        if is_deleted {
+            let holders = job.readers(&[record_fact(&record)])?.into_iter().chain(foci.get(&id).cloned());
+            holders.for_each(|focus| drop(news.entry(focus).or_default().insert(id.clone(), None)));
+        } else if let Some(focus) = text(&record, "ruleId").and(text(&record, "focusNode")).map(String::from)
+        {
+            foci.insert(id.clone(), focus.clone());
+            news.entry(focus).or_default().insert(id, Some(record).filter(|own| !is_retraction(own)));
+        } else {
+            unusable.push(record.external_id);
+        }
+    }
+    let rows = states.stored.get(&Vec::from_iter(news.keys().cloned()))?;
+    for ((focus, own), row) in news.into_iter().zip(rows) {
+        let mut state = states.changed.remove(&focus).map_or_else(|| State::of(row.as_ref()), Ok)?;
+        state
+            .consumed
+            .retain(|record| !own.contains_key(&(record.space.clone(), record.external_id.clone())));
+        state.consumed.extend(own.into_values().flatten());
+        if state.consumed.len() > MAX_RESULTS_PER_FOCUS {
+            return Err(JobError::permanent(format!(
+                "{focus} has more than {MAX_RESULTS_PER_FOCUS} results; if the chain feeds itself, narrow the `filter`"
+            )));
+        }
+        states.changed.insert(focus, state);
+    }
+    Ok(unusable.first().map(|first| {
+        format!("no rule sees {} of the records, such as `{first}`, for lack of a `ruleId` or a `focusNode`; mend their writer, or narrow the `filter`", unusable.len())
+    }))
+}
+
+fn derive(
+    listener: &Listener,
+    job: &JobContext,
+    client: &dyn Records,
+    states: &States<'_>,
+    before: Option<&Cursor>,
+    cursor: &mut Cursor,
+    outcome: &mut Outcome,
+) -> Result<(), JobError> {
+    let (pulse, is_remote, unconfirmed) =
+        (AtomicU64::new(0), listener.options.url.is_some(), Fact::of(&["unconfirmed"]));
+    let tables = Tables::unchecked(&listener.namespace, job, &pulse);
+    let mut changes = match before.filter(|own| own.is_tracked && own.logic == cursor.logic) {
+        Some(own) => affected(job, &tables, &own.inputs)?,
+        None => None,
+    };
+    if let Some(Affected { keys, facts }) = &mut changes {
+        let news = Vec::from_iter(states.changed.keys().map(|focus| results_fact(focus)));
+        *keys = BTreeSet::from_iter(
+            keys.drain(..).chain(job.readers(&news)?).chain(states.changed.keys().cloned()),
+        )
+        .into_iter()
+        .collect();
+        facts.push(unconfirmed);
+    }
+    let all = if changes.is_none() { states.keys()? } else { Vec::new() };
+    // A server drops a repeat only if it is the same to the byte, so a job that is done again must not tell the time.
+    let produced_at = cursor
+        .newest_ms
+        .filter(|_| is_remote)
+        .and_then(|ms| Timestamp::from_millisecond(ms).ok())
+        .unwrap_or(job.started_at());
+    let mut journal = Journal::new(
+        format!("job_{}_{}", listener.id.to_lowercase(), cursor.runs),
+        produced_at,
+        listener.rules.may_share,
+    );
+    let sent = job
+        .readers(&[unconfirmed])?
+        .into_iter()
+        .filter_map(|note| serde_json::from_str::<(u64, Record)>(&note).ok());
+    sent.filter(|(run, _)| *run == cursor.runs).for_each(|(_, record)| journal.doubt(record));
+    let (mut work, mut outgoing) =
+        (Materializer { listener, job, journal, is_tracked: true, untargeted: None }, Vec::new());
+    job.write(|output| {
+        // A job that fails after writing to a server leaves these notes, so that the next can put things right.
+        let mut emit = |output: &mut Output<'_>, record: Record| {
+            if is_remote {
+                output
+                    .note_reads(vec![(unconfirmed, serde_json::json!([cursor.runs, record]).to_string())])?;
+                outgoing.push(record.clone());
+            }
+            outcome.written += 1;
+            output.append(record)
+        };
+        work.run(&tables, states, changes.as_ref().map_or(&all, |own| &own.keys), output, &mut emit)?;
+        let rest = work.journal.close(job, |row| Ok(State::of(Some(row))?.derived))?;
+        rest.into_iter().try_for_each(|record| emit(output, record))
+    })?;
+    for batch in outgoing.chunks(10 * plimsoll_records::MAX_PAGE as usize) {
+        job.carry_on().and_then(|()| job.confirm_lease())?;
+        client.write(&listener.author.target, batch)?;
+    }
+    cursor.is_tracked = work.is_tracked;
+    outcome.outdated = changes.map_or(Outdated::ReadsBefore(job.id()), |own| {
+        own.outdated(&mut cursor.unswept, job.previous().size())
+    });
+    outcome.warnings.extend(work.untargeted.map(|(count, first)| {
+        format!("no rule's shape targets {count} of the focus nodes, such as {first}; see that their rows are in the project, or narrow the `filter`")
+    }));
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Runs a listener's rules for some of its focus nodes.
+
+use plimsoll_contract::{Fact, JobError, Record};
+use plimsoll_rdf::Graph;
+use plimsoll_runtime::{JobContext, Output};
+use plimsoll_shacl::NodeValidation;
+use serde_json::json;
+
+use super::Listener;
+use super::known::{Known, State, States, relation};
+use crate::journal::{Journal, identity};
+use crate::results::{external_id, text};
+use crate::tables::Tables;
+use crate::window::{Limit, Window};
+
+const BATCH: usize = 1024;
+
+/// Finds the focus node of a consumed record, since its tombstone does not say.
+pub(super) fn record_fact(record: &Record) -> Fact {
+    Fact::of(&["record", &record.space, &record.external_id])
+}
+
+pub(super) struct Materializer<'a> {
+    pub(super) listener: &'a Listener,
+    pub(super) job: &'a JobContext,
+    pub(super) journal: Journal,
+    /// Whether all that each focus node's results rest on is noted.
+    pub(super) is_tracked: bool,
+    /// How many focus nodes no rule is run for, and the first.
+    pub(super) untargeted: Option<(u64, String)>,
+}
+
+impl Materializer<'_> {
+    /// It needs the stack that the engine asks for.
+    pub(super) fn run(
+        &mut self,
+        tables: &Tables<'_>,
+        states: &States<'_>,
+        keys: &[String],
+        output: &mut Output<'_>,
+        emit: &mut dyn FnMut(&mut Output<'_>, Record) -> Result<(), JobError>,
+    ) -> Result<(), JobError> {
+        let Listener { shapes, author, options, .. } = self.listener;
+        let (validation, mut batches) =
+            (NodeValidation::new(shapes).now(self.job.started_at()), keys.chunks(BATCH));
+        loop {
+            let (window, mut limit) = (&Window::new(tables), Limit::default());
+            let known = &Known::new(window, states);
+            let rules = validation.with_rules(known).map_err(JobError::permanent)?;
+            let rules = rules.start();
+            while limit.allows(window) {
+                let Some(batch) = batches.next() else { return Ok(()) };
+                for focus in batch {
+                    let State { consumed, derived: before } = states.get(focus)?;
+                    self.is_tracked = self.is_tracked && rules.forget();
+                    self.is_tracked.then(|| known.forget());
+                    // Its own row is noted too, so the window's focus is something else.
+                    window.start_noting(self.is_tracked.then(|| known.terms().iri("")));
+                    let nodes =
+                        if consumed.is_empty() { Vec::new() } else { known.turn_to(focus, &consumed) };
+                    let results =
+                        nodes.iter().map(|&node| rules.results(node)).collect::<Result<Vec<_>, _>>();
+                    let results =
+                        window.failure().map_or(results.map_err(JobError::permanent), Err)?.concat();
+                    let given = |iri: &str| {
+                        consumed
+                            .iter()
+                            .filter(|_| iri == focus)
+                            .find_map(|own| own.properties.get("focusNodeInstance"))
+                            .cloned()
+                    };
+                    // A rule may spell out the IRI that the earlier stage gave its result.
+                    let named = |iri: &str| {
+                        let is_it = |own: &&Record| {
+                            text(own, "ruleSetId")
+                                .zip(text(own, "ruleId"))
+                                .is_some_and(|(set, rule)| external_id(set, rule, iri) == own.external_id)
+                        };
+                        consumed
+                            .iter()
+                            .find(is_it)
+                            .map(|own| json!({ "space": own.space, "externalId": own.external_id }))
+                    };
+                    let derived = author.records(
+                        &results,
+                        |iri| given(iri).or_else(|| window.instance(iri)),
+                        |iri| relation(iri).or_else(|| named(iri)),
+                    )?;
+                    if results.is_empty()
+                        && !nodes.is_empty()
+                        && !nodes.iter().any(|&node| rules.targets(node))
+                    {
+                        self.untargeted.get_or_insert_with(|| (0, focus.clone())).0 += 1;
+                    }
+                    let noted = window.noted();
+                    self.is_tracked &= noted.is_some();
+                    let shared = derived
+                        .iter()
+                        .filter(|own| self.listener.rules.may_share || own.subject != *focus)
+                        .map(identity);
+                    let facts = noted
+                        .into_iter()
+                        .flat_map(|(facts, _)| facts)
+                        .chain(shared)
+                        .chain(consumed.iter().filter(|_| options.url.is_some()).map(record_fact));
+                    output.note_reads(facts.map(|fact| (fact, focus.clone())).collect())?;
+                    self.journal
+                        .settle(focus, focus, &before, &derived)
+                        .into_iter()
+                        .try_for_each(|record| emit(output, record))?;
+                    output.put(focus.clone(), State { consumed, derived }.to_row()?)?;
+                }
+            }
+        }
+    }
+}

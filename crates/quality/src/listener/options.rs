@@ -1,0 +1,122 @@
+//! A listener's options.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use plimsoll_contract::{Digest, Period, Timestamp};
+use plimsoll_records::{Ago, Checkpoint, Filter, MAX_PAGE, Selection, Source};
+use plimsoll_runtime::OneOrMany;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::results::{RESULTS, SPACE, STREAM};
+
+/// Changing these reads nothing again.
+pub(super) const TUNING: [&str; 5] = ["page_limit", "max_records", "limit", "include_items", "token"];
+const MAX_RECORDS: usize = 10_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Options {
+    pub(super) listener_id: Option<String>,
+    stream_id: Option<String>,
+    records_space: Option<String>,
+    records_container: Option<String>,
+    #[serde(default)]
+    pub(super) source_mode: Mode,
+    initialize_cursor: Option<Ago>,
+    initial_watermark_ms: Option<i64>,
+    #[serde(default)]
+    pub(super) filter: Filter,
+    page_limit: Option<u32>,
+    #[serde(alias = "limit")]
+    max_records: Option<NonZeroUsize>,
+    #[serde(default)]
+    pub(super) include_items: bool,
+    #[serde(default)]
+    pub(super) shapes: OneOrMany<PathBuf>,
+    pub(super) rule_set_id: Option<String>,
+    pub(super) rule_set_version: Option<String>,
+    pub(super) data_domain_external_id: Option<String>,
+    rule_engine_stream_id: Option<String>,
+    rule_engine_container: Option<String>,
+    pub(super) url: Option<String>,
+    pub(super) token: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Mode {
+    #[default]
+    Sync,
+    Filter,
+}
+
+impl Options {
+    /// The option at fault, and why.
+    pub(super) fn objection(&self) -> Option<(&'static str, String)> {
+        if !(1..=MAX_PAGE).contains(&self.page_limit()) {
+            Some(("page_limit", format!("a page has 1 to {MAX_PAGE} records")))
+        } else if self.token.is_some() && self.url.is_none() {
+            Some(("token", "a `token` is for a server, and there is no `url`".into()))
+        } else {
+            self.url
+                .as_ref()
+                .filter(|url| !url.starts_with("https://") && !url.starts_with("http://"))
+                .map(|_| ("url", "the `url` must start with https:// or http://".into()))
+        }
+    }
+
+    pub(super) fn page_limit(&self) -> u32 {
+        self.page_limit.unwrap_or(MAX_PAGE)
+    }
+
+    pub(super) fn max_records(&self) -> usize {
+        self.max_records.map_or(MAX_RECORDS, usize::from)
+    }
+
+    pub(super) fn selection(&self) -> Selection {
+        let or = |own: &Option<String>, usual: &str| own.clone().unwrap_or(usual.into());
+        let mut selection = Selection::new(Source::new(
+            or(&self.stream_id, STREAM),
+            or(&self.records_space, SPACE),
+            or(&self.records_container, RESULTS),
+        ));
+        selection.filter.clone_from(&self.filter);
+        selection
+    }
+
+    /// Where its own results go.
+    pub(super) fn target(&self) -> Source {
+        let Source { stream, space, .. } = self.selection().source;
+        Source::new(
+            self.rule_engine_stream_id.clone().unwrap_or(stream),
+            space,
+            self.rule_engine_container.as_deref().unwrap_or(RESULTS),
+        )
+    }
+
+    /// The checkpoint to begin with, the time that it starts from, and the option that says so.
+    pub(super) fn start(&self, now: Timestamp) -> (Checkpoint, i64, &'static str) {
+        let ago = self.initialize_cursor.unwrap_or(Ago(Period::days(7)));
+        let watermark = self.initial_watermark_ms.unwrap_or(Period::days(6).before(now).as_millisecond());
+        match self.source_mode {
+            Mode::Sync => (Checkpoint::sync(ago), ago.0.before(now).as_millisecond(), "initialize_cursor"),
+            Mode::Filter => (Checkpoint::filter(watermark), watermark, "initial_watermark_ms"),
+        }
+    }
+
+    /// Of where the records come from, and of all that a checkpoint rests on.
+    pub(super) fn digests(&self) -> [Digest; 2] {
+        let origin = json!([self.url, self.selection().source]);
+        let reading = json!([
+            origin,
+            self.filter,
+            self.source_mode,
+            self.initialize_cursor,
+            self.initial_watermark_ms,
+            self.shapes.0.is_empty()
+        ]);
+        [origin, reading].map(|own| Digest::of([own.to_string()]))
+    }
+}

@@ -1,0 +1,13 @@
+#![doc = include_str!("../README.md")]
+
+mod checkpoint;
+mod client;
+mod filter;
+#[cfg(feature = "http")]
+mod http;
+
+pub use checkpoint::{Checkpoint, Reading};
+pub use client::{Ago, Item, MAX_PAGE, Page, Records, RecordsError, Selection, Source, Start};
+pub use filter::{Filter, Instance};
+#[cfg(feature = "http")]
+pub use http::HttpRecords;
