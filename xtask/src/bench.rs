@@ -125,6 +125,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             .iter()
             .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
     }
+    if bench.begins("postgres: a snapshot over TLS against the same rows from CSV") {
+        crate::postgres::snapshot(&bench.plimsoll, bench.args.instances)?
+            .iter()
+            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+    }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())
 }

@@ -7,6 +7,7 @@ mod conformance;
 mod measure;
 mod orchestration;
 mod partitions;
+mod postgres;
 mod project;
 mod real_world;
 
@@ -24,6 +25,8 @@ enum Task {
     RealWorld(real_world::Args),
     /// Times Plimsoll and other engines as whole processes
     Bench(bench::Args),
+    /// Starts a throwaway PostgreSQL server, and runs a command with its URLs in the environment
+    Postgres(postgres::Args),
 }
 
 fn main() -> Result<()> {
@@ -31,6 +34,7 @@ fn main() -> Result<()> {
         Task::Conformance(args) => conformance::run(&args),
         Task::RealWorld(args) => real_world::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Postgres(args) => postgres::run(&args),
     }
 }
 

@@ -51,6 +51,8 @@ enum Command {
     },
     /// Run a node now, and then what follows from it
     Sync(project::orders::SyncArgs),
+    /// Let a source do what its circuit breaker has held, and run it
+    Confirm(project::orders::ConfirmArgs),
     /// Run a listener once and print its response, or show what it would read
     Listen(project::listen::Args),
     /// Load a range of the past, or build a range of partitions again
@@ -84,7 +86,7 @@ enum Command {
     Products(project::historic::Products),
     /// Show each node's state, and each check's pass rates, sync and scan
     Status(project::status::Args),
-    /// Validate RDF files against SHACL shapes, without a project
+    /// Validate RDF files or tables against SHACL shapes, without a project
     Validate(validate::Args),
     /// Print the triples that the rules in SHACL shapes infer
     Infer(validate::InferArgs),
@@ -156,6 +158,7 @@ fn execute(cli: Cli, clock: Arc<dyn Clock>) -> Result<Exit> {
         Command::Products(args) => project::historic::products(&open(&[])?, args, format, out),
         Command::Status(args) => project::status::show(&open(&[])?, args, format, out),
         Command::Sync(args) => project::orders::sync(&open(&[])?, args, format, out),
+        Command::Confirm(args) => project::orders::confirm(&open(&[])?, args, format, out),
         Command::Listen(args) => project::listen::listen(&open(&[])?, args, format, out),
         Command::Backfill(args) => project::orders::backfill(&open(&[])?, args, format, out),
         Command::Pause(args) => project::orders::pause(&open(&[])?, args, format, out),

@@ -3,16 +3,34 @@
 mod command;
 mod destination;
 mod digests;
+mod formats;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+mod http;
+mod postgres;
 mod source;
+mod spelling;
 mod tables;
 
-use plimsoll_runtime::Registry;
-pub use tables::spreadsheet_text;
+use std::sync::Arc;
+
+pub use destination::spreadsheet_text;
+use plimsoll_runtime::{Handler, ProjectError, Registry, Setup};
+pub use tables::{FileTable, TableRequest, is_table};
 
 /// Registers the handlers `source`, `destination` and `command`.
 pub fn register(registry: &mut Registry) {
     registry
-        .register("source", source::CsvSource::new)
-        .register("destination", destination::CsvDestination::new)
+        .register_any("source", source)
+        .register("destination", destination::Destination::new)
         .register("command", command::Command::new);
+}
+
+fn source(setup: &Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> {
+    let options: tables::Options = setup.options()?;
+    Ok(match (options.postgres.clone(), options.http.clone()) {
+        (Some(own), _) => Arc::new(postgres::Source::new(setup, own, options)?),
+        (_, Some(own)) => Arc::new(http::Source::new(setup, own, options)?),
+        _ => Arc::new(source::FileSource::new(setup, options)?),
+    })
 }

@@ -67,6 +67,14 @@ pub fn join_key<'a>(parts: impl ExactSizeIterator<Item = &'a str>) -> String {
     key
 }
 
+/// Undoes [`join_key`] of so many parts.
+pub fn split_key(key: &str, parts: usize) -> Vec<String> {
+    if parts < 2 {
+        return vec![key.into()];
+    }
+    key.split('/').map(|part| part.replace("%2F", "/").replace("%25", "%")).collect()
+}
+
 /// An entity's values as they were written, in the order of its [`Schema`](crate::Schema)'s columns.
 ///
 /// Rows with the same values have the same bytes, even after columns are added.
@@ -78,6 +86,30 @@ const SEPARATOR: u8 = 0xFF;
 const EMPTY_TEXT: u8 = 0xFE;
 
 impl Row {
+    /// Stands for a column in an index of a [graph](crate::Schema::is_graph): that of the objects of a row's triples.
+    pub const OBJECTS: usize = u32::MAX as usize;
+
+    /// The subject, predicate and object of each triple of a graph's row, in N-Triples syntax.
+    pub fn triples(&self) -> impl Iterator<Item = [&str; 3]> {
+        self.statements().filter_map(|(subject, rest)| {
+            rest.split_once(' ').map(|(predicate, object)| [subject, predicate, object])
+        })
+    }
+
+    fn statements(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.cell(1).unwrap_or_default().lines().filter_map(|line| line.strip_suffix(" .")?.split_once(' '))
+    }
+
+    /// What the index of a column finds it by. For [`OBJECTS`](Self::OBJECTS) that is each object, alone and after its
+    /// predicate and a space.
+    pub fn indexed(&self, column: usize) -> impl Iterator<Item = &str> {
+        let pairs = (column == Self::OBJECTS).then(|| self.statements()).into_iter().flatten();
+        pairs
+            .flat_map(|(_, pair)| pair.split_once(' ').map(|(_, object)| [pair, object]))
+            .flatten()
+            .chain(self.cell(column))
+    }
+
     /// The value in one column.
     pub fn cell(&self, column: usize) -> Option<&str> {
         self.0.split(|&byte| byte == SEPARATOR).nth(column).and_then(text)
@@ -156,6 +188,10 @@ mod tests {
             [["a/b", "c"], ["a", "b/c"], ["a%2Fb", "c"], ["a", "b"]].map(|parts| join_key(parts.into_iter()));
         assert_eq!(keys, ["a%2Fb/c", "a/b%2Fc", "a%252Fb/c", "a/b"]);
         assert_eq!(join_key(["a/b"].into_iter()), "a/b");
+        assert_eq!(
+            keys.map(|key| split_key(&key, 2)),
+            [["a/b", "c"], ["a", "b/c"], ["a%2Fb", "c"], ["a", "b"]]
+        );
     }
 
     #[test]

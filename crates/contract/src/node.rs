@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Build, Cause, Completeness, Digest, ErrorKind, Filled, History, Job, JobError, JobId, Stale,
+    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Filled, History, Job, JobError, JobId, Stale,
     StreamHealth, Task, Timestamp, Version, Window,
 };
 
@@ -59,6 +59,20 @@ impl NodeState {
         self.lock_holder().into_iter().chain(self.scanning())
     }
 
+    /// If its last job or one of its streams is [held](ErrorCode::Held), the most that any of them would delete.
+    pub fn held(&self) -> Option<u64> {
+        let errors = self
+            .last
+            .iter()
+            .filter_map(Job::failure)
+            .chain(self.agenda.streams.values().map(|stream| &stream.error));
+        errors
+            .filter_map(
+                |error| if let Some(ErrorCode::Held(count)) = error.code() { Some(count) } else { None },
+            )
+            .max()
+    }
+
     /// The job that tells how it stands: that of an unfinished scan, or else the latest.
     pub fn latest(&self) -> Option<&Job> {
         self.scan_job.as_ref().or(self.last.as_ref())
@@ -107,6 +121,8 @@ pub struct Agenda {
     pub loaded: Vec<Window>,
     /// Its streams that are failing.
     pub streams: BTreeMap<String, StreamHealth>,
+    /// How many deletions someone has allowed its next job.
+    pub confirmed: Option<u64>,
     /// What it last said that it depends on.
     pub lineage: Option<Lineage>,
 }
@@ -129,6 +145,8 @@ pub enum Control {
     Unload(Window),
     /// Forget what it said that it depends on.
     ForgetLineage,
+    /// Let the next job do what was [held](crate::ErrorCode::Held), with so many deletions.
+    Confirm(u64),
     /// Forget the failures of this stream, or of all.
     Reactivate(Option<String>),
 }
@@ -142,7 +160,11 @@ impl Agenda {
                 (self.request, self.requested_at) = (self.request.or((!is_active).then_some(now)), Some(now))
             }
             Control::ForgetLineage => self.lineage = None,
-            Control::Withdraw => self.request = None,
+            Control::Withdraw => (self.request, self.confirmed) = (None, None),
+            Control::Confirm(deletions) => {
+                self.confirmed = Some(*deletions);
+                self.streams.retain(|_, stream| !matches!(stream.error.code(), Some(ErrorCode::Held(_))));
+            }
             Control::Backfill(parts) => {
                 self.backfill.extend(parts);
                 self.backfill.sort_unstable();
@@ -178,6 +200,9 @@ impl Agenda {
 
     /// Takes note of a job that has ended.
     pub fn job_ended(&mut self, job: &Job) {
+        self.confirmed.take_if(|_| {
+            job.spec.task == Task::Update && !job.error.as_ref().is_some_and(JobError::is_temporary)
+        });
         let is_whole = job.status.is_success()
             && !job.outcome.is_partial
             && !matches!(job.spec.task, Task::Backfill(_) | Task::Order(_));

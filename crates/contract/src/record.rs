@@ -19,4 +19,6 @@ pub struct Record {
     pub properties: Map<String, Value>,
     /// Whether it only says that something is over. It is then pruned in time, even as the latest version.
     pub closes: bool,
+    /// Whether it replaces the records of its id whatever their node and subject, and not only those with its own.
+    pub owns_id: bool,
 }

@@ -14,6 +14,46 @@ pub struct Schema {
     pub edges: Option<Edges>,
     /// Stands for how its entities are partitioned, if they are.
     pub partitioning: Option<String>,
+    /// The columns whose cells, [joined](crate::join_key), are each entity's key. It is empty if none are.
+    pub key: Vec<String>,
+    /// Whether its entities are RDF subjects. The first cell is then the subject, and the second its triples.
+    pub is_graph: bool,
+    /// The rows of its source that could not be read. No reader sees them, and a check reports each.
+    pub flaws: Vec<Flaw>,
+}
+
+/// A malformed row.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Flaw {
+    /// Its file.
+    pub file: String,
+    /// The line on which it starts.
+    pub line: u64,
+    /// What is wrong.
+    pub cause: String,
+    /// Its start, as written.
+    pub text: String,
+    /// The key that it seems to have.
+    pub key: Option<String>,
+}
+
+impl Flaw {
+    /// The constraint component of its finding.
+    pub const COMPONENT: &str = "urn:plimsoll:WellFormedRowConstraintComponent";
+
+    /// Its file and line, which is the key of its verdict.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file, self.line)
+    }
+}
+
+/// What two names share if they differ only in letter case, spaces, `_` and `-`.
+pub fn fold_name(name: &str) -> String {
+    name.chars()
+        .filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'))
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// How a dataset's rows are edges.
@@ -49,7 +89,7 @@ pub enum EdgeType {
 impl Schema {
     /// A schema of these columns.
     pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
-        Self { class, columns, space: None, edges: None, partitioning: None }
+        Self { class, columns, ..Self::default() }
     }
 
     /// Whether a row that has not changed means the same under a later schema. It has no value in a new column, or in
@@ -59,15 +99,20 @@ impl Schema {
             (&old.name, old.dropped) == (&new.name, new.dropped)
                 && (old.kind == new.kind || old.inferred && old.kind.is_none())
         };
-        (&self.class, &self.space, &self.edges, &self.partitioning)
-            == (&new.class, &new.space, &new.edges, &new.partitioning)
+        (&self.class, &self.space, &self.edges, &self.partitioning, self.is_graph)
+            == (&new.class, &new.space, &new.edges, &new.partitioning, new.is_graph)
             && self.columns.len() <= new.columns.len()
             && self.columns.iter().zip(&new.columns).all(is_alike)
     }
 
-    /// The place in a row of the column in use that has this name.
+    /// The place in a row of the column in use that has this name, or else of the only one that is [alike](fold_name).
     pub fn place(&self, name: &str) -> Option<usize> {
-        self.current_columns().find(|(_, column)| column.name == name).map(|(place, _)| place)
+        let alike = || {
+            let folded = fold_name(name);
+            let mut alike = self.current_columns().filter(|(_, column)| fold_name(&column.name) == folded);
+            alike.next().filter(|_| alike.next().is_none())
+        };
+        self.current_columns().find(|(_, column)| column.name == name).or_else(alike).map(|(place, _)| place)
     }
 
     /// The columns in use, each with its place in a row.
@@ -120,4 +165,14 @@ pub enum ColumnType {
     Json,
     /// A key of the named dataset, whether or not it has that key.
     Ref(String),
+}
+
+/// As a project file writes it.
+impl std::fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Ref(dataset) => write!(f, "{{ ref: {dataset} }}"),
+            other => f.pad(&format!("{other:?}").to_lowercase()),
+        }
+    }
 }

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Standing, Timestamp, Verdict};
+use crate::{Flaw, Standing, Timestamp, Verdict};
 
 /// A check's standing verdicts, counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Tally {
     pub failing: u64,
     /// Those outside its instance spaces.
     pub unchecked: u64,
+    /// Those of the failing that are malformed rows. They could be of any partition.
+    pub malformed: u64,
     /// The failing entities, by the start of their partition.
     pub failing_in: BTreeMap<Timestamp, u64>,
     /// The unchecked ones likewise.
@@ -53,6 +55,9 @@ impl Tally {
             shift(by_partition, &verdict.partition, step);
         }
         let findings = || verdict.findings.iter();
+        if findings().any(|finding| finding.holds_back() && finding.component == Flaw::COMPONENT) {
+            self.malformed = self.malformed.saturating_add_signed(step);
+        }
         shift(&mut self.by_severity, findings().map(|finding| &finding.severity), step);
         shift(&mut self.by_rule, BTreeSet::from_iter(findings().map(|finding| &finding.rule)), step);
         let dimensions = findings().filter_map(|finding| finding.dimension.as_ref());

@@ -84,6 +84,19 @@ impl Verdict {
         }
     }
 
+    /// Why a gate holds the entity back, in words.
+    pub fn reasons(&self) -> String {
+        if self.unchecked {
+            return "outside the check's instance spaces".into();
+        }
+        let reason = |finding: &Finding| {
+            let value =
+                finding.value_text.as_ref().map(|value| format!(" (found {value})")).unwrap_or_default();
+            format!("{}: {}{value}", finding.rule, finding.message)
+        };
+        Vec::from_iter(self.findings.iter().filter(|finding| finding.holds_back()).map(reason)).join("; ")
+    }
+
     /// The stored form.
     ///
     /// # Errors

@@ -13,12 +13,14 @@ pub struct Gate {
     pub on_failure: OnFailure,
     /// How many may fail before [`OnFailure::Block`] stops the reader. Up to there it sees them, and warns.
     pub tolerance: Tolerance,
+    /// Whether an entity that was sent, and is then quarantined, stays as it was sent.
+    pub keeps_last_good: bool,
 }
 
 impl Gate {
     /// A gate that tolerates nothing.
     pub fn new(check: impl Into<String>, on_failure: OnFailure) -> Self {
-        Self { check: check.into(), on_failure, tolerance: Tolerance::Count(0) }
+        Self { check: check.into(), on_failure, tolerance: Tolerance::Count(0), keeps_last_good: false }
     }
 
     /// Whether the reader sees the entities that fail, if it runs.
@@ -67,9 +69,13 @@ impl Counts {
         let Some(partitions) = partitions else {
             return Self { rows: tally.rows, failing: tally.failing, unchecked: tally.unchecked };
         };
-        let [failing, unchecked] = [&tally.failing_in, &tally.unchecked_in]
+        let [failing, unchecked]: [u64; 2] = [&tally.failing_in, &tally.unchecked_in]
             .map(|counts| partitions.iter().filter_map(|own| counts.get(&own.window.from)).sum());
-        Self { rows: partitions.iter().map(|own| own.len).sum(), failing, unchecked }
+        Self {
+            rows: partitions.iter().map(|own| own.len).sum(),
+            failing: failing + tally.malformed,
+            unchecked,
+        }
     }
 }
 

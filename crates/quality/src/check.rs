@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plimsoll_contract::{Deployment, Digest, JobError, Outcome, Period, Task};
+use plimsoll_contract::{Deployment, Digest, JobError, Outcome, Period, Task, fold_name};
 use plimsoll_graph::Scans;
-use plimsoll_rdf::Source;
+use plimsoll_rdf::{Source, Term};
 use plimsoll_records as records;
 use plimsoll_runtime::{
-    Description, Handler, JobContext, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
+    Description, Handler, JobContext, Namespace, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
 };
 use plimsoll_shacl::{RuleInfo, Shapes, ShapesBuilder};
 use serde::Deserialize;
@@ -17,7 +17,6 @@ use serde::Deserialize;
 use crate::products::Membership;
 use crate::records::UNIQUENESS;
 use crate::results::{RESULTS, SPACE, STREAM, topic};
-use crate::tables::Namespace;
 use crate::{historic, orders, sync};
 
 const MAX_PARTITIONS: u32 = 1000;
@@ -105,7 +104,7 @@ impl Check {
         }
         Ok(Self {
             options,
-            namespace: Namespace(setup.namespace().into()),
+            namespace: Namespace::new(setup.namespace()),
             shapes: Arc::new(shapes),
             rules,
             product,
@@ -180,7 +179,9 @@ impl Handler for Check {
         let logic = Digest::of([rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]);
         let release = version.map(|version| Deployment::new(version, rules));
         let spaces = self.options.instance_spaces.iter().flat_map(|spaces| &spaces.0);
-        let subject = Digest::of([&self.options.dataset, &self.namespace.0].into_iter().chain(spaces));
+        let subject = Digest::of(
+            [&self.options.dataset, self.namespace.as_str()].into_iter().chain(spaces.map(String::as_str)),
+        );
         let mut results = topic(&self.results_target(), &self.rules);
         let unique = self
             .shapes
@@ -199,24 +200,34 @@ impl Handler for Check {
 
     fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
         let reach = self.shapes.reach(self.class(tables).map(|class| self.namespace.iri(class)).as_deref());
-        if reach.anything {
+        // An RDF subject can refer to anything, by any predicate.
+        if reach.anything || tables.get(&self.options.dataset).is_some_and(|own| own.is_graph) {
             return tables.keys().cloned().collect();
         }
         let references = tables
             .iter()
             .flat_map(|(from, table)| table.references.iter().map(move |(column, to)| (from, column, to)));
-        let references: Vec<_> =
-            references.map(|(from, column, to)| (from, self.namespace.iri(column), to)).collect();
+        let references: Vec<_> = references.map(|(from, column, to)| (from, fold_name(column), to)).collect();
+        let [forward, backward] = [&reach.forward, &reach.backward].map(|iris| {
+            BTreeSet::from_iter(iris.iter().map(|iri| fold_name(&self.namespace.text(Term::Iri(iri)))))
+        });
         let (mut reached, mut waiting) = (BTreeSet::new(), vec![&self.options.dataset]);
+        let system = |table: &'_ Table| table.origin.as_ref().map(|origin| origin.system.clone());
         while let Some(dataset) = waiting.pop() {
-            for (from, column, to) in if reached.insert(dataset) { &references[..] } else { &[] } {
-                waiting.extend((*from == dataset && reach.forward.contains(column)).then_some(*to));
-                waiting.extend((*to == dataset && reach.backward.contains(column)).then_some(*from));
+            let Some(table) = tables.get(dataset).filter(|_| reached.insert(dataset)) else { continue };
+            for (from, column, to) in &references {
+                waiting.extend((*from == dataset && forward.contains(column)).then_some(*to));
+                waiting.extend((*to == dataset && backward.contains(column)).then_some(*from));
             }
+            // Foreign keys are not known before a job has connected.
+            let may_be_reached =
+                |other: &Table| table.is_graph || table.origin.is_some() && system(other) == system(table);
+            waiting.extend(tables.iter().filter(|(_, other)| may_be_reached(other)).map(|(name, _)| name));
         }
         let edges = tables.iter().filter(|(_, table)| table.edges.is_some() && !reach.edge_types.is_empty());
         let twins = tables.iter().filter(|(_, table)| {
-            table.class.as_ref().is_some_and(|class| reach.twins.contains(&self.namespace.iri(class)))
+            table.is_graph && !(reach.twins.is_empty() && reach.backward.is_empty())
+                || table.class.as_ref().is_some_and(|class| reach.twins.contains(&self.namespace.iri(class)))
         });
         reached.into_iter().chain(edges.chain(twins).map(|(name, _)| name)).cloned().collect()
     }

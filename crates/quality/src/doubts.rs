@@ -21,8 +21,9 @@ pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Re
         .values()
         .filter_map(|table| Some(check.namespace.iri(table.class.as_deref()?)))
         .collect();
-    let mut warnings: Vec<_> =
-        check.shapes.warnings().iter().chain(&check.shapes.idle(&classes)).map(ToString::to_string).collect();
+    // A graph may have any class and any predicate.
+    let idle = if tables.has_graphs() { Vec::new() } else { check.shapes.idle(&classes) };
+    let mut warnings: Vec<_> = check.shapes.warnings().iter().chain(&idle).map(ToString::to_string).collect();
     let name = |predicate: &str| check.namespace.text(Term::Iri(predicate)).into_owned();
     for predicate in
         reach.forward.iter().filter(|&predicate| predicate != rdf::TYPE && predicate != rdfs::SUB_CLASS_OF)
@@ -34,6 +35,7 @@ pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Re
         };
         let columns = || scope.iter().flat_map(|table| &table.columns);
         if check.rules.predicates.contains(predicate)
+            || scope.iter().any(|table| table.graph.is_some())
             || columns().any(|column| column.predicate == *predicate)
         {
             continue;

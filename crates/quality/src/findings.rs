@@ -1,6 +1,6 @@
 //! Validation results, as a check stores them.
 
-use plimsoll_contract::{Finding, Timestamp};
+use plimsoll_contract::{Finding, Flaw, Timestamp};
 use plimsoll_rdf::Term;
 use plimsoll_shacl::{Path, Rule, Severity, ValidationResult};
 
@@ -40,4 +40,15 @@ impl Check {
         finding.first_seen = now;
         finding
     }
+}
+
+pub(crate) fn malformed(flaw: &Flaw, focus: &Term, now: Timestamp) -> Finding {
+    let mut finding = Finding::default();
+    (finding.rule, finding.component) = ("malformed row".into(), Flaw::COMPONENT.into());
+    (finding.focus_node, finding.shape) = (focus.to_string(), Term::Iri(Flaw::COMPONENT).to_string());
+    (finding.severity, finding.is_violation) = (Severity::Violation.to_string(), true);
+    (finding.value, finding.value_text) =
+        (Some(Term::string(&flaw.text).to_string()), Some(flaw.text.clone()));
+    (finding.message, finding.first_seen) = (format!("{}: {}", flaw.place(), flaw.cause), now);
+    finding
 }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use plimsoll_contract::{Fact, JobError, Record, Row, Timestamp};
 use plimsoll_runtime::JobContext;
 
 use crate::results::retraction;
 
-/// Stands for one result, and is noted for each key that derives it if there may be several.
+/// Stands for one result, and is noted for each key that derives it.
 pub(crate) fn identity(record: &Record) -> Fact {
-    Fact::of(&["result", &record.stream, &record.space, &record.external_id, &record.subject])
+    Fact::of(&["result", &record.stream, &record.space, &record.external_id])
 }
 
 pub(crate) struct Journal {
@@ -20,8 +20,8 @@ pub(crate) struct Journal {
     may_share: bool,
     /// Those that can only be decided at the end.
     open: BTreeMap<Fact, Holders>,
-    /// Those that have been found to stand.
-    decided: HashSet<Fact>,
+    /// Those that have been found to stand, each with what stands for its focus.
+    decided: HashMap<Fact, Fact>,
 }
 
 /// Of the keys that the job has settled.
@@ -35,7 +35,7 @@ struct Holders {
 
 impl Journal {
     pub(crate) fn new(run_id: String, produced_at: Timestamp, may_share: bool) -> Self {
-        Self { run_id, produced_at, may_share, open: BTreeMap::new(), decided: HashSet::default() }
+        Self { run_id, produced_at, may_share, open: BTreeMap::new(), decided: HashMap::default() }
     }
 
     /// Has a result stated again, whatever becomes of it. Call it before any key is settled.
@@ -47,30 +47,40 @@ impl Journal {
     /// Returns the records that are certain now. `iri` is the key's own.
     pub(crate) fn settle(
         &mut self,
-        key: &str,
-        iri: &str,
+        job: &JobContext,
+        (key, iri): (&str, &str),
         before: &[Record],
         after: &[Record],
-    ) -> Vec<Record> {
+    ) -> Result<Vec<Record>, JobError> {
         let mut pairs = BTreeMap::<Fact, [Option<&Record>; 2]>::new();
         for (side, record) in before.iter().map(|own| (0, own)).chain(after.iter().map(|own| (1, own))) {
-            pairs.entry(identity(record)).or_default()[side] = Some(record);
+            if pairs.entry(identity(record)).or_default()[side]
+                .replace(record)
+                .is_some_and(|twin| side == 1 && twin.subject != record.subject)
+            {
+                return Err(two_foci(record));
+            }
         }
         let mut records = Vec::new();
         for (id, [old, new]) in pairs {
+            // Another key may have it, or be about to.
             if self.may_share
-                || old.or(new).is_some_and(|own| own.subject != iri)
+                || new.is_none_or(|own| own.subject != iri)
                 || self.open.get(&id).is_some_and(|own| own.doubted.is_some())
+                || old.is_none()
+                    && job.previous().size() > 0
+                    && job.readers(&[id])?.iter().any(|other| other != key)
             {
                 let holders = self.open.entry(id).or_default();
                 holders.before.extend(old.map(|own| (key.into(), own.clone())));
                 holders.after.extend(new.map(|own| (key.into(), own.clone())));
+            } else if let Some(record) = new.filter(|_| self.decided.insert(id, Fact::of(&[iri])).is_some()) {
+                return Err(two_foci(record));
             } else {
-                self.decided.extend(new.map(|_| id));
                 records.extend(self.news(old, new).filter(|_| old != new));
             }
         }
-        records
+        Ok(records)
     }
 
     /// The rest. `results` reads those of one of the node's rows.
@@ -80,9 +90,14 @@ impl Journal {
         results: impl Fn(&Row) -> Result<Vec<Record>, JobError>,
     ) -> Result<Vec<Record>, JobError> {
         let mut records = Vec::new();
-        for (id, Holders { mut before, mut after, doubted }) in
-            std::mem::take(&mut self.open).into_iter().filter(|(id, _)| !self.decided.contains(id))
-        {
+        for (id, Holders { mut before, mut after, doubted }) in std::mem::take(&mut self.open) {
+            if let Some(&focus) = self.decided.get(&id) {
+                after
+                    .values()
+                    .find(|own| Fact::of(&[&own.subject]) != focus)
+                    .map_or(Ok(()), |own| Err(two_foci(own)))?;
+                continue;
+            }
             let mut others = job.readers(&[id])?;
             others.extend(doubted.as_ref().map(|own| own.subject.clone()));
             others.retain(|key| !before.contains_key(key) && !after.contains_key(key));
@@ -103,6 +118,11 @@ impl Journal {
                 }
             }
             let [old, new] = [&before, &after].map(|holders| holders.values().next());
+            if let Some(own) =
+                after.values().find(|own| new.is_some_and(|first| first.subject != own.subject))
+            {
+                return Err(two_foci(own));
+            }
             records
                 .extend(self.news(old.or(doubted.as_ref()), new).filter(|_| old != new || doubted.is_some()));
         }
@@ -117,4 +137,11 @@ impl Journal {
         ]);
         Some(record)
     }
+}
+
+fn two_foci(record: &Record) -> JobError {
+    JobError::permanent(format!(
+        "the result `{}` is about {} and about another node too; build its IRI from its focus, with ENCODE_FOR_URI",
+        record.external_id, record.subject
+    ))
 }

@@ -1,15 +1,16 @@
 //! Validates rows, a batch at a time, and notes what each verdict rests on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use plimsoll_contract::{Entity, Fact, Filing, Finding, JobError, Record, Timestamp, Verdict};
+use plimsoll_contract::{Entity, Fact, Filing, Finding, Flaw, JobError, Record, Timestamp, Verdict};
 use plimsoll_rdf::{Graph, Term, TermId};
 use plimsoll_runtime::JobContext;
-use plimsoll_shacl::{NodeValidation, NodeValidator, RuleGraph, Shapes};
+use plimsoll_shacl::{NodeValidation, NodeValidator, RuleGraph, Shapes, ValidationResult};
 
 use crate::check::{Check, Recording};
+use crate::findings::malformed;
 use crate::journal::identity;
 use crate::records::UNIQUENESS;
 use crate::results::Author;
@@ -28,7 +29,13 @@ pub(crate) struct Judge {
     author: Author,
     followed: BTreeSet<String>,
     /// The keys that a `sh:targetNode` names. That one is missing is often the very thing to find.
+    targets: BTreeSet<String>,
+    /// By their places.
+    flaws: BTreeMap<String, Flaw>,
+    /// The keys of both: those that get a verdict without having a row.
     pub(crate) named: BTreeSet<String>,
+    /// Whether a shape is known to target some entity.
+    has_target: AtomicBool,
     tracked: AtomicBool,
     spent: AtomicU64,
     allowance: u64,
@@ -55,7 +62,16 @@ impl Judge {
     pub(crate) fn new(check: &Arc<Check>, job: &JobContext, now: Timestamp) -> Self {
         let class = check.class(job.tables()).map(|class| check.namespace.iri(class));
         let (rule_set, version) = check.rule_set(job);
-        let named = check.shapes.target_nodes().filter_map(|node| check.namespace.parse_entity(node));
+        let (dataset, namespace) = (&check.options.dataset, check.namespace.among(job.tables()));
+        let targets = BTreeSet::from_iter(
+            check
+                .shapes
+                .target_nodes()
+                .filter_map(|node| Some(namespace.key_in(dataset, node)?.into_owned())),
+        );
+        let flaws =
+            job.inputs().filter(|input| input.name() == dataset).flat_map(|input| &input.schema().flaws);
+        let flaws = BTreeMap::from_iter(flaws.map(|flaw| (flaw.place(), flaw.clone())));
         Self {
             check: Arc::clone(check),
             validation: NodeValidation::new(Arc::clone(&check.shapes)).now(now),
@@ -67,10 +83,10 @@ impl Judge {
                 domain: check.product.as_ref().map(|own| own.id.clone()),
             },
             followed: check.shapes.reach(class.as_deref()).forward,
-            named: named
-                .filter(|(dataset, _)| *dataset == check.options.dataset)
-                .map(|(_, key)| key.into())
-                .collect(),
+            named: targets.iter().chain(flaws.keys()).cloned().collect(),
+            targets,
+            flaws,
+            has_target: AtomicBool::new(false),
             tracked: AtomicBool::new(true),
             spent: AtomicU64::new(0),
             allowance: READS_PER_ROW * job.inputs().map(|input| input.size()).sum::<u64>().max(10_000),
@@ -135,11 +151,21 @@ impl Turn<'_, '_> {
             judged.verdicts.push((key, verdict));
         }
         for key in batch.absent {
-            let node = self.judge.named.contains(&key).then(|| self.window.node(tables.own, &key));
+            let node = self.judge.targets.contains(&key).then(|| self.window.node(tables.own, &key));
             let verdict = node
                 .map(|node| self.validate(node, &key, tables.checked().input.name(), &mut judged))
                 .transpose()?;
             judged.verdicts.push((key, verdict.flatten()));
+        }
+        for (key, verdict) in &mut judged.verdicts {
+            if let Some(flaw) = self.judge.flaws.get(key) {
+                let (dataset, rule_set) = (tables.checked().input.name(), &self.judge.author.rule_set);
+                let finding = malformed(flaw, &tables.namespace.entity(dataset, key), self.judge.now);
+                verdict
+                    .get_or_insert_with(|| Verdict::new(Vec::new(), Filing::new(rule_set, dataset)))
+                    .findings
+                    .push(finding);
+            }
         }
         Ok(judged)
     }
@@ -157,16 +183,20 @@ impl Turn<'_, '_> {
             (judge.is_tracked() && self.validator.forget() && self.rules.is_none_or(RuleGraph::forget))
                 .then_some(node),
         );
-        let results = self.validator.validate(node, |value| window.table_of(value) == Some(tables.own));
-        let results = results.map_err(JobError::permanent)?.ok_or_else(|| self.untargeted(key))?;
+        let results = match self.results(node)? {
+            Some(results) => results,
+            // RDF mixes what is to be checked with what only describes it.
+            None if tables.checked().graph.is_some() && judge.has_target.load(Ordering::Relaxed) => {
+                Vec::new()
+            }
+            None if tables.checked().graph.is_some() && self.finds_a_target()? => {
+                return self.validate(node, key, space, judged);
+            }
+            None => return Err(self.untargeted(key)),
+        };
         let findings: Vec<_> = results.iter().map(|result| judge.check.finding(result, judge.now)).collect();
         let derived = self.derive(node, (space, key), &findings)?;
-        judged.reads.extend(
-            derived
-                .iter()
-                .filter(|_| judge.check.rules.may_share)
-                .map(|record| (identity(record), key.into())),
-        );
+        judged.reads.extend(derived.iter().map(|record| (identity(record), key.into())));
         match window.noted().filter(|(_, cost)| self.can_afford(*cost)) {
             Some((facts, _)) => judged.reads.extend(facts.into_iter().map(|fact| (fact, key.into()))),
             None => judge.tracked.store(false, Ordering::Relaxed),
@@ -179,6 +209,39 @@ impl Turn<'_, '_> {
             verdict.results = derived;
             verdict
         }))
+    }
+
+    /// `None` if no shape targets the entity, or any blank node of it.
+    fn results(&mut self, entity: TermId) -> Result<Option<Vec<ValidationResult>>, JobError> {
+        let (own, window, mut all) = (self.tables.own, self.window, None::<Vec<_>>);
+        for node in [entity].into_iter().chain(window.blanks(own, entity)) {
+            match (
+                self.validator
+                    .validate(node, |value| window.is_in(own, value))
+                    .map_err(JobError::permanent)?,
+                &mut all,
+            ) {
+                (Some(results), Some(all)) => all.extend(results),
+                (results @ Some(_), None) => all = results,
+                (None, _) => {}
+            }
+        }
+        Ok(all)
+    }
+
+    fn finds_a_target(&mut self) -> Result<bool, JobError> {
+        self.window.start_noting(None);
+        for page in self.tables.checked().input.pages() {
+            for entity in page? {
+                self.tables.beat();
+                let nodes = self.window.admit(self.tables.own, &[entity], &self.judge.followed)?;
+                if self.results(nodes[0])?.is_some() {
+                    self.judge.has_target.store(true, Ordering::Relaxed);
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn derive(
@@ -201,7 +264,7 @@ impl Turn<'_, '_> {
         let duplicates = findings
             .iter()
             .filter(|finding| check.options.uniqueness_results && finding.component == UNIQUENESS);
-        records.extend(duplicates.map(|finding| author.duplicate(finding, own, instance(own))));
+        records.extend(duplicates.map(|finding| author.duplicate(finding, (key, own), instance(own))));
         Ok(records)
     }
 
@@ -217,6 +280,7 @@ impl Turn<'_, '_> {
         let own = self.tables.checked();
         let hint = match &own.class {
             Some(class) => format!("a shape with `sh:targetClass {}` covers them all", Term::Iri(class)),
+            None if own.graph.is_some() => "in fact no shape targets any of its subjects".into(),
             None => "give its source a `class` for a shape to target".into(),
         };
         JobError::permanent(format!(

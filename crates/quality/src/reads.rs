@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{Fact, Row};
+use plimsoll_rdf::Term;
 
 use crate::tables::{Table, Tables};
 
@@ -34,10 +35,19 @@ pub(crate) fn add_changed(
     facts: &mut BTreeSet<Fact>,
 ) {
     facts.insert(row(table, key));
+    if table.graph.is_some() {
+        let [old, new] = rows.map(|row| BTreeSet::from_iter(row.into_iter().flat_map(Row::triples)));
+        for terms in old.symmetric_difference(&new) {
+            if let [_, Some(predicate), Some(object)] = terms.map(Term::from_ntriples) {
+                let [predicate, object] = [&predicate, &object].map(|term| term.as_ref().text());
+                facts.extend([value(Some(predicate), object), value(None, object), any_value(predicate)]);
+            }
+        }
+    }
     for column in &table.columns {
         let [old, new] = rows.map(|row| row?.cell(column.place));
         for cell in [old, new].into_iter().flatten().filter(|_| old != new) {
-            let asked = tables.with_term(column.kind, cell, |term| {
+            let asked = tables.namespace.with_term(column.kind, cell, |term| {
                 [Some(column.predicate.as_str()), None].map(|predicate| value(predicate, term.text()))
             });
             facts.extend(asked.into_iter().chain([any_value(&column.predicate)]));

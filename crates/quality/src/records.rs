@@ -54,6 +54,7 @@ type Slot<'a> = (&'a str, &'a str, Option<String>);
 
 pub(crate) struct Recorder<'a> {
     check: &'a Check,
+    job: &'a JobContext,
     tables: &'a Tables<'a>,
     job_run_id: &'a JobRunId,
     version: &'a str,
@@ -81,6 +82,7 @@ impl<'a> Recorder<'a> {
         let connections = paths.map(|path| property_name(check, &path)).collect();
         let version = check.rule_set(job).1;
         Self {
+            job,
             check,
             tables,
             job_run_id,
@@ -111,8 +113,8 @@ impl<'a> Recorder<'a> {
         let [old, new] =
             [change.before, change.after].map(|verdict| verdict.map_or(&[][..], |own| &own.results));
         if !old.is_empty() || !new.is_empty() {
-            let iri = self.check.namespace.entity(self.tables.checked().input.name(), change.key);
-            records.extend(self.journal.settle(change.key, &iri, old, new));
+            let focus = self.tables.namespace.entity(self.tables.checked().input.name(), change.key);
+            records.extend(self.journal.settle(self.job, (change.key, focus.as_ref().text()), old, new)?);
         }
         Ok(records)
     }
@@ -192,7 +194,7 @@ impl<'a> Recorder<'a> {
             "dataDomainExternalId": self.check.product.as_ref().map(|product| &product.id),
             "validationType": "single_violation",
             "ruleId": special.map(|finding| finding.rule.clone()).or(connection.as_ref().map(|property| format!("edge_exists_{property}"))),
-            "focusNode": self.check.namespace.entity(own.name(), key),
+            "focusNode": self.tables.namespace.entity(own.name(), key).as_ref().text(),
             "focusNodeInstance": self.tables.checked().instance(space, key),
             "passedValidation": is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)),
             "resultSeverity": Vec::from_iter(findings.iter().map(|finding| &finding.severity)),
@@ -218,7 +220,7 @@ impl<'a> Recorder<'a> {
             described.extend(present(json!({
                 "propertyName": self.property(finding),
                 "duplicateValue": value,
-                "duplicateCount": self.count_duplicates(bare(path), value)?,
+                "duplicateCount": self.count_duplicates(bare(path), value, finding.value.as_deref().unwrap_or_default())?,
                 "ruleId": finding.rule,
             })));
         }
@@ -226,12 +228,14 @@ impl<'a> Recorder<'a> {
     }
 
     /// Among the rows of the class that are in the instance spaces.
-    fn count_duplicates(&mut self, predicate: &str, cell: &str) -> Result<usize, JobError> {
+    fn count_duplicates(&mut self, predicate: &str, cell: &str, term: &str) -> Result<usize, JobError> {
         let (tables, asked, mut count) = (self.tables, (predicate.to_owned(), cell.to_owned()), 0);
         if let Some(&count) = self.duplicates.get(&asked) {
             return Ok(count);
         }
         for table in tables.all.iter().filter(|table| table.class == tables.checked().class) {
+            count +=
+                tables.referrers(table, Some(&Term::Iri(predicate).to_string()), term, usize::MAX)?.len();
             for column in table.columns.iter().filter(|column| column.predicate == predicate) {
                 let holders = tables.holders(table, column, &[cell.into()], usize::MAX)?;
                 count +=
@@ -259,7 +263,7 @@ impl<'a> Recorder<'a> {
 
 fn property_name(check: &Check, path: &str) -> String {
     let iri = bare(path);
-    if iri.starts_with(&check.namespace.0) {
+    if iri.starts_with(check.namespace.as_str()) {
         check.namespace.text(Term::Iri(iri)).into()
     } else {
         iri.rsplit(['#', '/', ':']).next().unwrap_or(iri).into()

@@ -118,9 +118,20 @@ impl Author {
     }
 
     /// For a row that shares a value which should be unique.
-    pub(crate) fn duplicate(&self, finding: &Finding, focus: &str, instance: Option<Value>) -> Record {
+    pub(crate) fn duplicate(
+        &self,
+        finding: &Finding,
+        (key, focus): (&str, &str),
+        instance: Option<Value>,
+    ) -> Record {
+        // In an id, `a/b` is `a_b` too.
+        let name = if key.contains(['/', '#']) {
+            format!("{focus}_{:.8}", Digest::of([key]).as_str())
+        } else {
+            focus.into()
+        };
         let mut record =
-            self.record(external_id(&self.rule_set, &finding.rule, focus), &finding.rule, focus, instance);
+            self.record(external_id(&self.rule_set, &finding.rule, &name), &finding.rule, focus, instance);
         record
             .properties
             .extend(present(json!({ "resultType": "Uniqueness", "resultValue": finding.value_text })));
@@ -133,7 +144,10 @@ impl Author {
             format!(
                 "{}_{:.8}",
                 result.focus_node,
-                Digest::of([json!([result.result_type, result.value, result.payload]).to_string()]).as_str()
+                Digest::of([
+                    json!([result.focus_node, result.result_type, result.value, result.payload]).to_string()
+                ])
+                .as_str()
             )
         };
         external_id(&self.rule_set, &result.rule_id, &result.iri.clone().unwrap_or_else(unnamed))
@@ -143,6 +157,7 @@ impl Author {
         let (mut record, Source { stream, space, container, .. }) = (Record::default(), self.target.clone());
         (record.stream, record.space, record.container, record.external_id, record.subject) =
             (stream, space, container, id, focus.into());
+        record.owns_id = true;
         record.properties = present(json!({
             "ruleSetId": self.rule_set,
             "ruleSetVersion": self.version,

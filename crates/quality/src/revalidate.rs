@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use plimsoll_contract::{Entity, Fact, JobError, Outdated, Version};
+use plimsoll_contract::{Entity, Fact, Flaw, JobError, Outdated, Version};
 use plimsoll_runtime::{InputReader, JobContext};
 
 use crate::judge::{Batch, Judge, Judged};
@@ -52,6 +52,10 @@ pub(crate) fn affected(
         else {
             return Ok(None);
         };
+        let [old, new] = [&earlier, table.input].map(|input| &input.schema().flaws);
+        if place == tables.own && old != new {
+            keys.extend(old.iter().chain(new).map(Flaw::place));
+        }
         for changed in table.input.keys_changed_since(&earlier) {
             let changed = changed?;
             let (old, new) = (earlier.get(&changed)?, table.input.get(&changed)?);
@@ -122,7 +126,7 @@ pub(crate) fn batch_of(input: &InputReader, keys: &[String]) -> Result<Batch, Jo
     Ok(batch)
 }
 
-/// Every row, and then each key without one that has a verdict or is named as a target.
+/// Every row, and then each key without one that has a verdict or is to get one.
 fn everything<'a>(
     input: &'a InputReader,
     verdicts: &'a InputReader,

@@ -41,7 +41,13 @@ impl Cursor {
         judged_at: Timestamp,
     ) -> Self {
         let tables = Digest::of(job.tables().iter().map(|(name, table)| {
-            format!("{name} {:?} {:?} {:?}", table.class, table.references, table.edges)
+            format!(
+                "{name} {:?} {:?} {:?} {:?}",
+                table.class,
+                table.references,
+                table.edges,
+                (table.is_graph, &table.origin)
+            )
         }));
         Self {
             job_run_id,

@@ -1,67 +1,19 @@
-//! How rows become triples: a row is `{ns}{dataset}/{key}`, of class `{ns}{Class}`, with a `{ns}{column}` for each cell.
+//! The datasets of a job, as sources of triples.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use percent_encoding::percent_decode_str;
-use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row};
-use plimsoll_rdf::vocab::{rdf, xsd};
-use plimsoll_rdf::xsd::Value;
+use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row, fold_name};
 use plimsoll_rdf::{Term, TermRef};
-use plimsoll_runtime::{InputReader, JobContext};
+use plimsoll_runtime::{InputReader, JobContext, Namespace};
+use plimsoll_shacl::Shapes;
 
 use crate::check::Check;
 
-pub(crate) struct Namespace(pub(crate) String);
-
-impl Namespace {
-    /// Of a class or a column.
-    pub(crate) fn iri(&self, name: &str) -> String {
-        self.0.clone() + &escape(name)
-    }
-
-    pub(crate) fn entity(&self, dataset: &str, key: &str) -> String {
-        [&self.0, dataset, "/", &escape(key)].concat()
-    }
-
-    /// The dataset and key, if the IRI is exactly what [`entity`](Self::entity) gives for them.
-    pub(crate) fn parse_entity<'a>(&self, term: TermRef<'a>) -> Option<(&'a str, Cow<'a, str>)> {
-        let Term::Iri(iri) = term else { return None };
-        let (dataset, escaped) = iri.strip_prefix(&self.0)?.split_once('/')?;
-        let key = percent_decode_str(escaped).decode_utf8().ok()?;
-        (escape(&key) == escaped).then_some((dataset, key))
-    }
-
-    /// For people: the key of an entity, a name in the namespace, or else the term's own text.
-    pub(crate) fn text<'a>(&self, term: TermRef<'a>) -> Cow<'a, str> {
-        let local = Some(term).filter(Term::is_iri).and_then(|term| term.text().strip_prefix(&self.0));
-        let name = || local.map_or(term.text().into(), |local| percent_decode_str(local).decode_utf8_lossy());
-        self.parse_entity(term).map_or_else(name, |(_, key)| key)
-    }
-}
-
-/// Percent-encodes what an IRI's path cannot hold. Letters of any script stay.
-fn escape(text: &str) -> Cow<'_, str> {
-    let is_kept = |c: char| {
-        c.is_alphanumeric()
-            || matches!(c, '-' | '.' | '_' | '~' | '!' | '$' | '&'..=',' | ';' | '=' | ':' | '@' | '/')
-    };
-    if text.chars().all(is_kept) {
-        return text.into();
-    }
-    let encode = |c: char| {
-        if is_kept(c) {
-            c.to_string()
-        } else {
-            c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect()
-        }
-    };
-    text.chars().map(encode).collect::<String>().into()
-}
-
 /// The datasets of one job.
 pub(crate) struct Tables<'a> {
-    pub(crate) namespace: &'a Namespace,
+    pub(crate) namespace: Namespace,
     pub(crate) all: Vec<Table<'a>>,
     /// The checked dataset's place among them.
     pub(crate) own: usize,
@@ -77,6 +29,8 @@ pub(crate) struct Table<'a> {
     pub(crate) columns: Vec<Column<'a>>,
     /// The place of the column that holds each row's instance space.
     space: Option<usize>,
+    /// If it is a graph, whether its objects are indexed.
+    pub(crate) graph: Option<AtomicBool>,
 }
 
 pub(crate) struct Column<'a> {
@@ -126,27 +80,44 @@ impl<'a> Tables<'a> {
     ) -> Result<Self, JobError> {
         let own = job.inputs().position(|input| input.name() == check.options.dataset);
         let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-        Ok(Self { own, scope, ..Self::unchecked(&check.namespace, job, pulse) })
+        Ok(Self { own, scope, ..Self::unchecked(&check.namespace, &check.shapes, job, pulse) })
     }
 
     /// None of them is [checked](Self::checked).
-    pub(crate) fn unchecked(namespace: &'a Namespace, job: &'a JobContext, pulse: &'a AtomicU64) -> Self {
+    pub(crate) fn unchecked(
+        namespace: &Namespace,
+        shapes: &Shapes,
+        job: &'a JobContext,
+        pulse: &'a AtomicU64,
+    ) -> Self {
+        let spellings = Spellings::new(namespace, shapes, job);
         let table = |input: &'a InputReader| {
             let schema = input.schema();
-            let columns = schema.current_columns().map(|(place, column)| Column {
-                place,
-                predicate: namespace.iri(&column.name),
-                kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
-                is_indexed: AtomicBool::new(false),
-            });
+            let columns =
+                schema.current_columns().filter(|_| !schema.is_graph).map(|(place, column)| Column {
+                    place,
+                    predicate: match spellings.of(&column.name) {
+                        Some(name) if schema.place(name) == Some(place) => namespace.iri(name),
+                        _ => namespace.iri(&column.name),
+                    },
+                    kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
+                    is_indexed: AtomicBool::new(false),
+                });
             Table {
                 input,
                 class: schema.class.as_deref().map(|class| namespace.iri(class)),
                 columns: columns.collect(),
                 space: schema.space.as_deref().and_then(|name| schema.place(name)),
+                graph: schema.is_graph.then(AtomicBool::default),
             }
         };
-        Self { namespace, all: job.inputs().map(table).collect(), own: usize::MAX, scope: None, pulse }
+        Self {
+            namespace: namespace.among(job.tables()),
+            all: job.inputs().map(table).collect(),
+            own: usize::MAX,
+            scope: None,
+            pulse,
+        }
     }
 
     /// The checked dataset.
@@ -166,28 +137,25 @@ impl<'a> Tables<'a> {
         self.all.iter().position(|table| table.input.name() == dataset)
     }
 
-    /// Hands `read` the term that a cell stands for.
-    pub(crate) fn with_term<T>(
+    pub(crate) fn has_graphs(&self) -> bool {
+        self.all.iter().any(|table| table.graph.is_some())
+    }
+
+    /// At least `enough` of a graph's entities that have the object, for one predicate or for any. Both are in N-Triples syntax.
+    pub(crate) fn referrers(
         &self,
-        kind: &ColumnType,
-        cell: &str,
-        read: impl FnOnce(TermRef<'_>) -> T,
-    ) -> T {
-        let datatype = match kind {
-            ColumnType::Ref(dataset) => return read(Term::Iri(&self.namespace.entity(dataset, cell))),
-            ColumnType::Integer => xsd::INTEGER,
-            ColumnType::Decimal => xsd::DECIMAL,
-            ColumnType::Float => xsd::DOUBLE,
-            ColumnType::Boolean => xsd::BOOLEAN,
-            ColumnType::Date => xsd::DATE,
-            ColumnType::Timestamp => xsd::DATE_TIME,
-            // The engine knows no JSON, so a cell that is none must not claim the datatype.
-            ColumnType::Json if serde_json::from_str::<serde::de::IgnoredAny>(cell).is_ok() => rdf::JSON,
-            _ => xsd::STRING,
-        };
-        let standard = kind.standard_form(cell);
-        let is_better = standard != cell && Value::of(Term::typed(&standard, datatype)).is_some();
-        read(Term::typed(if is_better { &standard } else { cell }, datatype))
+        table: &Table<'_>,
+        predicate: Option<&str>,
+        object: &str,
+        enough: usize,
+    ) -> Result<Vec<Entity>, JobError> {
+        let Some(is_indexed) = &table.graph else { return Ok(Vec::new()) };
+        while !is_indexed.load(Ordering::Relaxed) {
+            is_indexed.fetch_or(table.input.index(Row::OBJECTS)?, Ordering::Relaxed);
+            self.beat();
+        }
+        let value = predicate.map_or(object.into(), |predicate| format!("{predicate} {object}"));
+        Ok(table.input.find(Row::OBJECTS, &[value], enough)?.concat())
     }
 
     /// Has the store index the column, if it has not.
@@ -202,11 +170,11 @@ impl<'a> Tables<'a> {
     /// The cell that stands for a term in the column, if any can.
     pub(crate) fn cell_for<'t>(&self, column: &Column<'_>, term: TermRef<'t>) -> Option<Cow<'t, str>> {
         let cell = match (column.kind, term) {
-            (ColumnType::Ref(_), _) => self.namespace.parse_entity(term)?.1,
+            (ColumnType::Ref(dataset), _) => self.namespace.key_in(dataset, term)?,
             (_, Term::Literal { lexical, .. }) => lexical.into(),
             _ => return None,
         };
-        self.with_term(column.kind, &cell, |own| own == term).then_some(cell)
+        self.namespace.with_term(column.kind, &cell, |own| own == term).then_some(cell)
     }
 
     /// For each cell, the rows whose cell in the column is the same term: at least `enough` of them, or else all.
@@ -223,7 +191,9 @@ impl<'a> Tables<'a> {
         for (cell, entities) in cells.iter().zip(&mut found) {
             let is_same = |own: &str| {
                 own == cell
-                    || self.with_term(column.kind, own, |a| self.with_term(column.kind, cell, |b| a == b))
+                    || self.namespace.with_term(column.kind, own, |a| {
+                        self.namespace.with_term(column.kind, cell, |b| a == b)
+                    })
             };
             let may_be_more = entities.len() >= enough;
             entities.retain(|entity| entity.row.cell(column.place).is_some_and(is_same));
@@ -232,5 +202,34 @@ impl<'a> Tables<'a> {
             }
         }
         Ok(found)
+    }
+}
+
+/// How the shapes spell the names that a header may spell otherwise.
+struct Spellings {
+    exact: HashSet<String>,
+    /// By folded name. `None` if they have several.
+    alike: HashMap<String, Option<String>>,
+}
+
+impl Spellings {
+    fn new(namespace: &Namespace, shapes: &Shapes, job: &JobContext) -> Self {
+        let classes =
+            HashSet::<&str>::from_iter(job.tables().values().filter_map(|table| table.class.as_deref()));
+        let own = shapes.vocabulary().filter(|iri| iri.starts_with(namespace.as_str()));
+        let exact = HashSet::from_iter(
+            own.filter(|&iri| namespace.parse_entity(Term::Iri(iri)).is_none())
+                .map(|iri| namespace.text(Term::Iri(iri)).into_owned())
+                .filter(|name| !classes.contains(name.as_str())),
+        );
+        let mut alike = HashMap::new();
+        for name in &exact {
+            alike.entry(fold_name(name)).and_modify(|only| *only = None).or_insert(Some(name.clone()));
+        }
+        Self { exact, alike }
+    }
+
+    fn of(&self, column: &str) -> Option<&str> {
+        self.alike.get(&fold_name(column))?.as_deref().filter(|_| !self.exact.contains(column))
     }
 }

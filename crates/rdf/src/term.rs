@@ -67,6 +67,44 @@ impl<'a> TermRef<'a> {
     }
 }
 
+impl Term {
+    /// The term that displays as this.
+    pub fn from_ntriples(text: &str) -> Option<Self> {
+        let iri = |text: &str| unescape(text.strip_prefix('<')?.strip_suffix('>')?);
+        let Some(quoted) = text.strip_prefix('"') else {
+            return text
+                .strip_prefix("_:")
+                .map(|label| Term::Blank(label.into()))
+                .or_else(|| iri(text).map(Term::Iri));
+        };
+        let (lexical, rest) = quoted.rsplit_once('"')?;
+        let (datatype, language) = match rest.strip_prefix('@') {
+            Some(language) => (rdf::LANG_STRING.into(), Some(language.into())),
+            None if rest.is_empty() => (xsd::STRING.into(), None),
+            None => (iri(rest.strip_prefix("^^")?)?, None),
+        };
+        Some(Term::Literal { lexical: unescape(lexical)?, datatype, language })
+    }
+}
+
+fn unescape(mut text: &str) -> Option<String> {
+    let mut plain = String::with_capacity(text.len());
+    while let Some((before, after)) = text.split_once('\\') {
+        let (escaped, length) = match after.bytes().next()? {
+            b'u' => (char::from_u32(u32::from_str_radix(after.get(1..5)?, 16).ok()?)?, 5),
+            b'n' => ('\n', 1),
+            b'r' => ('\r', 1),
+            b't' => ('\t', 1),
+            byte @ (b'"' | b'\\') => (byte.into(), 1),
+            _ => return None,
+        };
+        plain.push_str(before);
+        plain.push(escaped);
+        text = &after[length..];
+    }
+    Some(plain + text)
+}
+
 impl<S: AsRef<str>> Term<S> {
     /// Borrows the term.
     pub fn as_ref(&self) -> TermRef<'_> {

@@ -77,6 +77,8 @@ pub struct Description {
     pub(crate) asks_completeness: bool,
     pub(crate) fault: Option<String>,
     pub(crate) publishes: Option<Topic>,
+    /// The channel that it would publish on, whether or not it has any rule.
+    pub(crate) channel: Option<String>,
     pub(crate) subscribes: Option<Topic>,
     pub(crate) expects: Vec<(String, String)>,
     pub(crate) claim: Option<(String, String)>,
@@ -85,6 +87,8 @@ pub struct Description {
     pub(crate) tuning: Vec<String>,
     pub(crate) scans: Option<Scans>,
     pub(crate) writes_file: Option<PathBuf>,
+    pub(crate) keeps_last_good: bool,
+    pub(crate) reads_quarantine: Option<String>,
 }
 
 impl Description {
@@ -136,7 +140,11 @@ impl Description {
 
     /// It writes these records.
     pub fn publishes(self, topic: Topic) -> Self {
-        Self { publishes: Some(topic).filter(|own| own.is_open || !own.rule_ids.is_empty()), ..self }
+        Self {
+            channel: Some(topic.channel.clone()),
+            publishes: Some(topic).filter(|own| own.is_open || !own.rule_ids.is_empty()),
+            ..self
+        }
     }
 
     /// It reads these records, and so depends on the other nodes that write any of them.
@@ -176,6 +184,16 @@ impl Description {
         Self { scans: Some(scans), ..self }
     }
 
+    /// It heeds a gate's [`keep_last_good`](crate::InputReader::keeps_last_good).
+    pub fn keeps_last_good(self) -> Self {
+        Self { keeps_last_good: true, ..self }
+    }
+
+    /// It reads what the quarantine on this dataset [holds back](crate::InputReader::withheld), so there must be one.
+    pub fn reads_quarantine(self, dataset: &str) -> Self {
+        Self { reads_quarantine: Some(dataset.into()), ..self.reads(dataset) }
+    }
+
     /// It replaces this file.
     pub fn writes_file(self, path: PathBuf) -> Self {
         Self { writes_file: Some(path), ..self }
@@ -185,6 +203,7 @@ impl Description {
 /// What a node's own dataset holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "there is one for each node, and most are tables")]
 pub enum Product {
     /// Nothing: the node's effects are outside the store.
     #[default]
@@ -207,11 +226,34 @@ pub struct Table {
     pub edges: Option<Edges>,
     /// The checks that judge it, in the order of the project file. The project fills this in.
     pub checks: Vec<String>,
+    /// Whether its entities are RDF subjects.
+    pub is_graph: bool,
+    /// Set if it mirrors a table elsewhere. It may turn out to refer to any other of the same system.
+    pub origin: Option<Origin>,
+}
+
+/// The table that a dataset mirrors.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// Stands for its database.
+    pub system: Digest,
+    /// Its name there.
+    pub name: String,
+    /// The columns that the dataset is keyed by, if not by the table's own key.
+    pub key: Vec<String>,
+}
+
+impl Origin {
+    /// An origin.
+    pub fn new(system: Digest, name: String, key: Vec<String>) -> Self {
+        Self { system, name, key }
+    }
 }
 
 impl Table {
     /// A table.
     pub fn new(class: Option<String>, references: BTreeMap<String, String>) -> Self {
-        Self { class, references, edges: None, checks: Vec::new() }
+        Self { class, references, ..Self::default() }
     }
 }

@@ -32,6 +32,11 @@ impl Stamp {
         Some(Self { inode, size: file.len(), changed })
     }
 
+    /// When the file last changed.
+    pub fn changed_at(&self) -> Timestamp {
+        self.changed
+    }
+
     /// Whether any write after `now` is sure to change it.
     pub fn is_settled(&self, now: Timestamp) -> bool {
         const COARSEST_TICK_SECONDS: i64 = 2;

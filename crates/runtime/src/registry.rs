@@ -39,6 +39,16 @@ impl Registry {
         self
     }
 
+    /// As [`register`](Self::register), where the options decide the handler's type.
+    pub fn register_any(
+        &mut self,
+        kind: &str,
+        factory: impl Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.factories.insert(kind.into(), Arc::new(factory));
+        self
+    }
+
     /// Lets a project file name a folder under the top-level key `name`. Each YAML file there is a node of this `kind`:
     /// its `name`, a `description`, a `schedule` that is 06:00 daily by default, and the handler's options.
     pub fn register_folder(&mut self, name: &str, kind: &str) -> &mut Self {
@@ -132,8 +142,8 @@ impl Setup<'_> {
         self.zone
     }
 
-    /// An error at the line of one of the node's options.
+    /// An error at the line of one of the node's options. A `.` leads into an option.
     pub fn error(&self, option: &str, cause: impl ToString) -> ProjectError {
-        self.options.fault_at(&[option], cause.to_string()).in_file(self.file)
+        self.options.fault_at(&Vec::from_iter(option.split('.')), cause.to_string()).in_file(self.file)
     }
 }

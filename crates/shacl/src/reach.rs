@@ -88,6 +88,26 @@ impl Shapes {
         rules
     }
 
+    /// The IRIs that the shapes and their queries name, other than as the class of a target.
+    pub fn vocabulary(&self) -> impl Iterator<Item = &str> {
+        let (terms, classes) = (&self.constants.terms, self.target_classes());
+        terms
+            .ids()
+            .map(|id| terms.term(id))
+            .filter(TermRef::is_iri)
+            .map(TermRef::text)
+            .filter(move |&iri| !classes.contains(iri))
+    }
+
+    /// The classes whose instances are targets.
+    pub fn target_classes(&self) -> BTreeSet<String> {
+        self.targets()
+            .filter_map(
+                |(_, target)| if let Target::Class(class) = target { Some(self.iri(class)) } else { None },
+            )
+            .collect()
+    }
+
     /// The nodes that `sh:targetNode` names.
     pub fn target_nodes(&self) -> impl Iterator<Item = TermRef<'_>> {
         let sets = self.targets().filter_map(|(_, target)| {

@@ -1,4 +1,4 @@
-//! `sync`, `backfill`, `pause` and `resume`.
+//! `sync`, `confirm`, `backfill`, `pause` and `resume`.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -26,6 +26,15 @@ pub(crate) struct SyncArgs {
     only: bool,
     /// Only ask, and leave the work to a server
     #[arg(long, conflicts_with = "only")]
+    detach: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ConfirmArgs {
+    /// The source
+    node: String,
+    /// Only ask, and leave the work to a server
+    #[arg(long)]
     detach: bool,
 }
 
@@ -86,6 +95,15 @@ pub(crate) fn sync(opened: &Opened, args: &SyncArgs, format: Format, out: &mut O
         opened.store()?.control(name, &Control::Withdraw)?;
     }
     run::report(&report, format, out).map(|exit| if is_unserved { Exit::Found } else { exit })
+}
+
+pub(crate) fn confirm(opened: &Opened, args: &ConfirmArgs, format: Format, out: &mut Out) -> Result<Exit> {
+    let (name, store) = (&args.node, prepare(opened, &args.node).and_then(|_| opened.store())?);
+    let Some(deletions) = store.node(name)?.held() else {
+        bail!("{name} holds nothing to confirm; see `plimsoll status`")
+    };
+    store.control(name, &Control::Confirm(deletions))?;
+    sync(opened, &SyncArgs { node: name.clone(), only: false, detach: args.detach }, format, out)
 }
 
 pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out: &mut Out) -> Result<Exit> {

@@ -54,8 +54,8 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 page?.into_iter().filter(|verdict| Standing::of(&verdict.row) != Standing::Passes).collect();
             let keys: Vec<_> = failing.iter().map(|verdict| verdict.key.clone()).collect();
             for (verdict, row) in failing.iter().zip(rows.get(&keys)?) {
-                let (row, mut findings) =
-                    (row.unwrap_or_default(), Verdict::from_row(&verdict.row)?.findings);
+                let (row, judged) = (row.unwrap_or_default(), Verdict::from_row(&verdict.row)?);
+                let (reasons, mut findings) = (judged.reasons(), judged.findings);
                 findings.retain(Finding::holds_back);
                 let values: Map<_, _> = rows
                     .schema()
@@ -63,11 +63,6 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                     .map(|(place, column)| (column.name.clone(), row.cell(place).into()))
                     .collect();
                 let is_checked = Standing::of(&verdict.row) != Standing::Unchecked;
-                let reasons = if is_checked {
-                    findings.iter().map(reason).collect::<Vec<_>>().join("; ")
-                } else {
-                    "outside the check's instance spaces".into()
-                };
                 let own = columns
                     .iter()
                     .map(|&column| values.get(column).and_then(|value| value.as_str()).unwrap_or_default());
@@ -88,9 +83,4 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         }
     }
     listing.finish().map(|()| Exit::Fine)
-}
-
-fn reason(finding: &Finding) -> String {
-    let value = finding.value_text.as_ref().map(|value| format!(" (found {value})")).unwrap_or_default();
-    format!("{}: {}{value}", finding.rule, finding.message)
 }

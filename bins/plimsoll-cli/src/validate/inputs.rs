@@ -4,14 +4,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use plimsoll::rdf::{Format, GraphBuilder, Imports, MemoryGraph, Source, file_iri};
+use plimsoll::rdf::{Format, GraphBuilder, Imports, MemoryGraph, Source, Term, file_iri};
 use plimsoll::shacl::{Prefixes, Shapes, ShapesBuilder};
 
+use super::tables::{TableArgs, is_table};
 use crate::output::say;
 
 #[derive(clap::Args)]
 pub(crate) struct Inputs {
-    /// RDF files, gzipped or not; `-` is standard input
+    /// RDF files or tables (CSV, JSON, Parquet, Excel), gzipped or not; `-` is RDF on standard input
     #[arg(default_value = "-")]
     data: Vec<PathBuf>,
     /// A file of shapes; give it once for each
@@ -26,7 +27,15 @@ pub(crate) struct Inputs {
     /// The data's format, where neither its extension nor its first lines tell it
     #[arg(long, value_name = "FORMAT", value_parser = parse_format)]
     data_format: Option<Format>,
+    #[command(flatten)]
+    tables: TableArgs,
 }
+
+/// Each malformed row of a table is a node that fails this.
+const WELL_FORMED: &str = r#"
+    @prefix sh: <http://www.w3.org/ns/shacl#> .
+    <urn:plimsoll:MalformedRow> sh:targetSubjectsOf <urn:plimsoll:malformed> ;
+      sh:property [ sh:name "malformed row" ; sh:path <urn:plimsoll:malformed> ; sh:in () ; sh:message "The row cannot be read" ] ."#;
 
 fn parse_format(name: &str) -> Result<Format, &'static str> {
     Format::from_name(name).ok_or("the formats are turtle, ntriples, trig, nquads, rdfxml and jsonld")
@@ -52,24 +61,51 @@ impl Inputs {
             !self.data.iter().any(|path| is_stdin(path)) || !io::IsTerminal::is_terminal(&io::stdin()),
             "name a data file, or pipe one in"
         );
-        let mut builder = ShapesBuilder::new();
-        for path in &self.shapes {
-            builder.read(if is_stdin(path) { stdin() } else { Source::file(path) })?;
+        let mut piped = Vec::new();
+        if self.shapes.iter().any(|path| is_stdin(path)) {
+            io::Read::read_to_end(&mut io::stdin(), &mut piped)?;
         }
-        for folder in &self.imports {
-            builder.search(folder);
-        }
-        let shapes = builder.build()?;
+        let mut shapes = self.read_shapes(&piped, None)?;
         shapes.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
 
         let (mut data, mut prefixes) = (GraphBuilder::new(), shapes.prefixes().clone());
-        for path in &self.data {
+        let (tables, graphs): (Vec<_>, Vec<_>) =
+            self.data.iter().partition(|path| self.data_format.is_none() && is_table(path));
+        let flaws = self.tables.read(&tables, &shapes, &mut data)?;
+        for flaw in &flaws {
+            let (row, cause) = (
+                format!("{}#line={}", file_iri(Path::new(&flaw.file)), flaw.line),
+                format!("{}: {}", flaw.place(), flaw.cause),
+            );
+            data.insert([Term::Iri(&row), Term::Iri("urn:plimsoll:malformed"), Term::string(&cause)]);
+        }
+        if !flaws.is_empty() {
+            shapes = self.read_shapes(&piped, Some(WELL_FORMED))?;
+        }
+        for path in graphs {
             let source = if is_stdin(path) { stdin() } else { shapes.data_source(path) };
             let document = data.read(self.data_format.into_iter().fold(source, Source::with_format))?;
             document.prefixes.iter().for_each(|(prefix, namespace)| prefixes.declare(prefix, namespace));
         }
         self.read_ontologies(&shapes, &mut data)?;
         Ok((shapes, data.build(), prefixes))
+    }
+
+    /// `piped` is standard input.
+    fn read_shapes(&self, piped: &[u8], more: Option<&str>) -> Result<Shapes> {
+        let mut builder = ShapesBuilder::new();
+        for path in &self.shapes {
+            builder.read(if is_stdin(path) {
+                stdin().with_content(piped.into())
+            } else {
+                Source::file(path)
+            })?;
+        }
+        more.map(|text| builder.read(Source::turtle("malformed rows", text))).transpose()?;
+        for folder in &self.imports {
+            builder.search(folder);
+        }
+        Ok(builder.build()?)
     }
 
     fn read_ontologies(&self, shapes: &Shapes, data: &mut GraphBuilder) -> Result<()> {

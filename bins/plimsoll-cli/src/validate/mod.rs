@@ -1,9 +1,10 @@
-//! `validate` and `infer`: SHACL on RDF files, with no project.
+//! `validate` and `infer`: SHACL on files, with no project.
 
 mod inputs;
 mod json;
 mod junit;
 mod summary;
+mod tables;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -19,8 +20,6 @@ use inputs::Inputs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    common: InferArgs,
     /// Run the shapes' rules first, and validate what they infer too
     #[arg(long)]
     rules: bool,
@@ -33,18 +32,20 @@ pub(crate) struct Args {
     /// The least severity that makes the exit status 1
     #[arg(long, default_value = "info", value_name = "SEVERITY", ignore_case = true)]
     fail_on: Threshold,
+    #[command(flatten)]
+    common: InferArgs,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct InferArgs {
-    #[command(flatten)]
-    inputs: Inputs,
     /// Run the rules again and again, until they infer nothing new
     #[arg(long)]
     iterate: bool,
     /// With --iterate, it is an error to need more passes than this
     #[arg(long, default_value = "100", value_name = "N", requires = "iterate")]
     max_passes: NonZeroUsize,
+    #[command(flatten)]
+    inputs: Inputs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -5,6 +5,8 @@ mod chains;
 mod crashes;
 mod orders;
 mod partitions;
+#[cfg(feature = "postgres-tests")]
+mod postgres;
 mod project;
 mod servers;
 mod validate;

@@ -131,3 +131,21 @@ fn a_stream_that_hangs_or_is_killed_fails_alone() {
         run.err
     );
 }
+
+#[test]
+fn confirm_lets_a_held_snapshot_through_and_nothing_else() {
+    let folder = crate::project(
+        "",
+        "rows: { source: { file: in.csv, key: id } }\nexport: { destination: { dataset: rows, file: out.csv } }",
+    );
+    let deliver = |text| {
+        std::fs::write(folder.path().join("in.csv"), text)
+            .map(|()| plimsoll(folder.path(), "run --format json"))
+            .unwrap()
+    };
+    deliver("id\na\n");
+    assert!(plimsoll(folder.path(), "confirm rows").err.contains("rows holds nothing to confirm"));
+    assert_eq!(deliver("id\n").fields("jobs", &["status", "error_code"]), ["failed held"]);
+    assert_eq!(plimsoll(folder.path(), "confirm rows").status, 0);
+    assert_eq!(std::fs::read_to_string(folder.path().join("out.csv")).unwrap(), "id\n");
+}

@@ -155,3 +155,36 @@ fn infer_prints_only_what_is_new() {
     );
     assert_eq!(plimsoll(folder.path(), "infer d.ttl -s s.ttl --iterate --max-passes 2").status, 2);
 }
+
+#[test]
+fn tables_are_validated_with_the_types_and_references_that_the_shapes_give_them() {
+    let folder = crate::shop();
+    let run = |more: &str| {
+        plimsoll(
+            folder.path(),
+            &format!("validate orders.csv customers.csv --shapes rules.ttl --format json {more}"),
+        )
+    };
+    plimsoll(folder.path(), "run");
+    let fields = ["focus_node", "component", "value"];
+    let [mut alone, mut standing] =
+        [run(""), plimsoll(folder.path(), "violations order_quality --format json")]
+            .map(|ran| ran.fields("results", &fields));
+    alone.sort();
+    standing.sort();
+    assert_eq!((alone.len(), alone), (4, standing));
+
+    std::fs::write(
+        folder.path().join("orders.csv"),
+        "Orders\n\nID;Customer;Total;Placed;Status\no1;c1;2,5;03/04/2026;open\no2;c1\n",
+    )
+    .unwrap();
+    assert!(
+        run("").err.contains("orders.csv:4: in `placed`, `03/04/2026` is ambiguous")
+            && run("").err.contains("set `--date-order dmy`")
+    );
+    assert_eq!(
+        run("--date-order dmy").fields("results", &["value"]),
+        ["\"orders.csv:5: the header has 5 cells, and this row has 2\""]
+    );
+}

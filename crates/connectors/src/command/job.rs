@@ -3,215 +3,79 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use plimsoll_contract::{Digest, JobError, Lineage, Outcome, Row, Task, Timestamp, Window};
+use plimsoll_contract::{JobError, Lineage, Outcome};
 use plimsoll_runtime::JobContext;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Command;
 use super::program::{self, Files};
+use crate::destination::{Feed, write_csv};
 use crate::digests::about;
-use crate::tables::{Columns, Layout, Mode, Rows, write_csv};
-
-/// Where the command, or one of its streams, has come to.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Cursor {
-    watermark: Option<Timestamp>,
-    /// Of the options under which its rows were read.
-    reading: Option<Digest>,
-}
-
-type Put<'a> = &'a mut dyn FnMut(String, Option<Row>) -> Result<(), JobError>;
-
-struct Work<'a> {
-    command: &'a Command,
-    job: &'a JobContext,
-    scratch: &'a Path,
-    inputs: PathBuf,
-    columns: Option<Columns<'a>>,
-    outcome: Outcome,
-    reads: Option<BTreeSet<String>>,
-}
+use crate::tables::{Mode, Turn};
 
 pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobError> {
-    let (scratch, before) = (job.scratch()?, job.previous().schema());
-    // A stream that fails keeps its rows, and so its columns.
-    let replaces = |layout: &Layout| layout.mode == Mode::Snapshot && command.streams.is_none();
-    let columns = command
-        .output
-        .as_ref()
-        .map(|layout| Columns::new(before, &layout.options.columns, replaces(layout), false));
-    let inputs = scratch.path().join("inputs");
-    let mut work = Work {
-        command,
-        job,
-        scratch: scratch.path(),
-        inputs,
-        columns,
-        outcome: Outcome::default(),
-        reads: None,
-    };
-    work.write_inputs()?;
-    let cursor = match &command.streams {
-        None => job.write(|output| work.turn(None, job.cursor()?, &mut |key, row| output.put(key, row)))?,
-        Some(names) => {
-            let all = job.load_streams(names, |stream| {
-                stream.cursor = work.turn(Some(stream.name), stream.cursor.take(), &mut |key, row| {
-                    stream.put(&key, row.as_ref())
-                })?;
-                Ok(())
-            })?;
-            work.outcome.warnings.extend(all.warnings);
-            work.outcome.is_partial = all.is_partial;
-            all.cursor
+    let (scratch, mut reads) = (job.scratch()?, None::<BTreeSet<String>>);
+    let read = write_inputs(job, &scratch.path().join("inputs"))?;
+    let mut outcome = command.turns.run(job, &mut |turn| {
+        if let Some(more) = run_program(command, job, scratch.path(), turn)? {
+            reads.get_or_insert_default().extend(more);
         }
-    };
-    let mut outcome = work.outcome;
-    if let Some((layout, columns)) = command.output.as_ref().zip(work.columns) {
-        layout.conclude(columns, before, &mut outcome)?;
-    }
-    outcome.cursor = cursor;
-    outcome.lineage = work.reads.map(|reads| Lineage::new(job.logic().clone(), reads.into_iter().collect()));
+        Ok(())
+    })?;
+    outcome.read = if job.inputs().next().is_none() { outcome.read } else { 0 } + read;
+    outcome.lineage = reads.map(|reads| Lineage::new(job.logic().clone(), reads.into_iter().collect()));
     Ok(outcome)
 }
 
-impl<'a> Work<'a> {
-    fn write_inputs(&mut self) -> Result<(), JobError> {
-        fs::create_dir(&self.inputs).map_err(about(&self.inputs))?;
-        let views = self.job.views().map(|name| self.job.input(name)).collect::<Result<Vec<_>, _>>()?;
-        for input in self.job.inputs().chain(views) {
-            let path = self.inputs.join(format!("{}.csv", input.name()));
-            let mut file = File::create_new(&path).map_err(about(&path))?;
-            self.outcome.read += write_csv(input, &path, &mut file, false, |_| {})?;
-        }
-        Ok(())
-    }
+/// Returns how many rows they have.
+fn write_inputs(job: &JobContext, folder: &Path) -> Result<u64, JobError> {
+    fs::create_dir(folder).map_err(about(folder))?;
+    let views = job.views().map(|name| job.input(name)).collect::<Result<Vec<_>, _>>()?;
+    let write = |input: &plimsoll_runtime::InputReader| {
+        let path = folder.join(format!("{}.csv", input.name()));
+        write_csv(
+            &Feed::plain(job, input),
+            &path,
+            &mut File::create_new(&path).map_err(about(&path))?,
+            b',',
+            false,
+        )
+    };
+    job.inputs().chain(views).map(write).sum()
+}
 
-    /// Runs the program, and returns the cursor to commit.
-    fn turn(
-        &mut self,
-        stream: Option<&str>,
-        cursor: Option<Value>,
-        put: Put<'_>,
-    ) -> Result<Option<Value>, JobError> {
-        let (command, job) = (self.command, self.job);
-        // Another handler's cursor counts as none.
-        let mut cursor: Cursor =
-            cursor.and_then(|cursor| serde_json::from_value(cursor).ok()).unwrap_or_default();
-        if let Some(layout) = command.output.as_ref().filter(|layout| layout.mode == Mode::Changes)
-            && cursor.reading.replace(layout.reading()).is_some_and(|before| before != layout.reading())
-        {
-            return Err(JobError::permanent(
-                "`key` or `nulls` changed, and the stored rows were read under the old ones; undo the change, or rename the node to start afresh",
-            ));
-        }
-        let window = match (job.task(), command.incremental) {
-            (Task::Backfill(part), _) => Some(Some(*part)),
-            (_, Some(rule)) => rule
-                .window(cursor.watermark, job.started_at())
-                .inspect(|window| cursor.watermark = Some(window.to))
-                .map(Some),
-            (_, None) => Some(None),
-        };
-        if command.incremental.is_some() {
-            self.outcome.as_of = self
-                .outcome
-                .as_of
-                .into_iter()
-                .chain([cursor.watermark.unwrap_or(Timestamp::UNIX_EPOCH)])
-                .min();
-        }
-        match window {
-            Some(window) => self.run_program(stream, window, put)?,
-            None => job.log("no new time has settled, so the program is not run"),
-        }
-        serde_json::to_value(cursor).map(Some).map_err(JobError::permanent)
+/// Returns what it says that it reads.
+fn run_program(
+    command: &Command,
+    job: &JobContext,
+    scratch: &Path,
+    turn: Turn<'_, '_>,
+) -> Result<Option<Vec<String>>, JobError> {
+    let folder = tempfile::tempdir_in(scratch).map_err(about(scratch))?;
+    let files = Files::within(folder.path());
+    let mut values: Vec<(_, OsString)> = Vec::from_iter(turn.stream.map(|name| ("stream", name.into())));
+    values.extend(turn.rows.as_ref().map(|_| ("output", files.output.clone().into())));
+    values.extend(
+        turn.window
+            .into_iter()
+            .flat_map(|own| [("from", own.from), ("to", own.to)])
+            .map(|(name, time)| (name, time.to_string().into())),
+    );
+    let mut program = command.line.command(&command.folder, &scratch.join("inputs"), &values);
+    program.envs(&command.env);
+    let report = program::run(program, &files, turn.rows.is_some(), job)?;
+    if let Some(other) = report.reads.iter().flatten().find(|name| name.contains('/')) {
+        return Err(JobError::permanent(format!(
+            "its report names `{other}`, another account's data, and accounts share nothing"
+        )));
     }
-
-    fn run_program(
-        &mut self,
-        stream: Option<&str>,
-        window: Option<Window>,
-        put: Put<'_>,
-    ) -> Result<(), JobError> {
-        let (command, job) = (self.command, self.job);
-        let folder = tempfile::tempdir_in(self.scratch).map_err(about(self.scratch))?;
-        let files = Files::within(folder.path());
-        let mut values: Vec<(_, OsString)> = Vec::from_iter(stream.map(|name| ("stream", name.into())));
-        values.extend(command.output.as_ref().map(|_| ("output", files.output.clone().into())));
-        values.extend(
-            window
-                .into_iter()
-                .flat_map(|own| [("from", own.from), ("to", own.to)])
-                .map(|(name, time)| (name, time.to_string().into())),
-        );
-        let context = Vec::from_iter(
-            stream
-                .map(|name| format!("stream {name}"))
-                .into_iter()
-                .chain(window.map(|own| format!("from {own}"))),
-        );
-        if !context.is_empty() {
-            job.log(&context.join(", "));
+    if let Some((layout, rows)) = command.turns.layout.as_ref().zip(turn.rows) {
+        let (path, expected) = (files.table(), rows.expected());
+        if layout.mode == Mode::Snapshot || path.metadata().map_err(about(path))?.len() > 0 {
+            let name = turn.stream.map_or("its output".into(), |name| format!("the output of {name}"));
+            rows.file(layout.file(path, "its output", &expected), &name, turn.put)?;
         }
-        let mut program = command.line.command(&command.folder, &self.inputs, &values);
-        program.envs(&command.env);
-        let report = program::run(program, &files, command.output.is_some(), job)?;
-        if let Some(other) = report.reads.iter().flatten().find(|name| name.contains('/')) {
-            return Err(JobError::permanent(format!(
-                "its report names `{other}`, another account's data, and accounts share nothing"
-            )));
-        }
-        if let Some(layout) = &command.output {
-            self.take_table(layout, files.table(), stream, put)?;
-        }
-        if let Some(reads) = report.reads {
-            self.reads.get_or_insert_default().extend(reads);
-        }
-        Ok(())
     }
-
-    /// A stream's keys start with its name, so that streams cannot replace or delete each other's rows.
-    fn take_table(
-        &mut self,
-        layout: &'a Layout,
-        path: &Path,
-        stream: Option<&str>,
-        put: Put<'_>,
-    ) -> Result<(), JobError> {
-        let (file, previous) = (File::open(path).map_err(about(path))?, self.job.previous());
-        let is_silent = file.metadata().map_err(about(path))?.len() == 0;
-        // A copy, since a stream that fails must leave no trace.
-        let Some(columns) = self.columns.clone() else { return Ok(()) };
-        let (mut rows, prefix) =
-            (Rows::new(layout, columns), stream.map(|name| format!("{name}/")).unwrap_or_default());
-        if layout.mode == Mode::Changes {
-            rows.notice_stored_rows(previous)?;
-        }
-        if layout.mode == Mode::Snapshot || !is_silent {
-            rows.file(Path::new("its output"), "its output", file, |key, row| {
-                put(prefix.clone() + &key, row)
-            })?;
-        }
-        if layout.mode == Mode::Snapshot && self.job.tracks_deletions() {
-            // `0` follows `/`.
-            for page in
-                previous.pages_between(stream.map(|_| prefix.clone()), stream.map(|name| format!("{name}0")))
-            {
-                let is_gone = |key: &String| key.strip_prefix(&prefix).is_some_and(|key| !rows.has(key));
-                page?
-                    .into_iter()
-                    .map(|entity| entity.key)
-                    .filter(is_gone)
-                    .try_for_each(|key| put(key, None))?;
-            }
-        }
-        self.outcome.read += if self.job.inputs().next().is_none() { rows.outcome.read } else { 0 };
-        self.outcome.warnings.extend(rows.outcome.warnings);
-        self.columns = Some(rows.columns);
-        Ok(())
-    }
+    Ok(report.reads)
 }

@@ -5,19 +5,18 @@ mod job;
 mod line;
 mod program;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use line::Line;
-use plimsoll_contract::{Digest, JobError, Outcome, Period};
-use plimsoll_cursor::Incremental;
+use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_runtime::{
     Description, Handler, JobContext, OneOrMany, ProjectError, Setup, async_trait, resolve,
 };
 use serde::Deserialize;
 
-use crate::tables::{self, Layout, Mode};
+use crate::tables::{self, IncrementalOptions, Turns};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,66 +33,40 @@ struct Options {
     incremental: Option<IncrementalOptions>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct IncrementalOptions {
-    start: String,
-    lag: Option<Period>,
-    lookback: Option<Period>,
-}
-
 pub(crate) struct Command {
     line: Line,
     env: BTreeMap<String, String>,
     folder: PathBuf,
     files: Digest,
-    output: Option<Layout>,
-    streams: Option<Vec<String>>,
-    incremental: Option<Incremental>,
+    turns: Turns,
 }
 
 impl Command {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
         let options: Options = setup.options()?;
-        let incremental = options.incremental.map(|own| {
-            let mut rule = Incremental::starting(setup.zone().start_of(&own.start)?);
-            (rule.lag, rule.lookback) = (own.lag.unwrap_or(rule.lag), own.lookback.unwrap_or(rule.lookback));
-            Ok::<_, String>(rule)
-        });
-        let incremental = incremental.transpose().map_err(|cause| setup.error("incremental", cause))?;
-        let output = options.output.map(|output| {
-            Layout::new(output, if incremental.is_some() { Mode::Changes } else { Mode::Snapshot })
-        });
-        let output = output.transpose().map_err(|(_, cause)| setup.error("output", cause))?;
-        if let Some(layout) = &output {
-            if layout.options.file.is_some() {
-                return Err(setup.error(
-                    "output",
-                    "an output has no `file`: the program prints it, or writes it to `{output}`",
-                ));
-            }
-            if incremental.is_some() && layout.mode == Mode::Snapshot {
-                return Err(
-                    setup.error("output", "a window of time is no snapshot: it would delete every other row")
-                );
-            }
+        let refuse = |(option, cause)| {
+            setup.error(if matches!(option, "streams" | "incremental") { option } else { "output" }, cause)
+        };
+        if options.output.as_ref().is_some_and(|output| output.file.is_some()) {
+            return Err(setup.error(
+                "output",
+                "an output has no `file`: the program prints it, or writes it to `{output}`",
+            ));
         }
-        if let Some(streams) = &options.streams {
-            let is_name = |name: &String| !name.is_empty() && !name.contains('/');
-            if streams.is_empty()
-                || !streams.iter().all(is_name)
-                || BTreeSet::from_iter(streams).len() < streams.len()
-            {
-                return Err(setup.error("streams", "list at least one stream, each once and without a `/`"));
-            }
-        }
+        options
+            .output
+            .iter()
+            .try_for_each(|output| output.only("an output", &["key", "sheet"]))
+            .map_err(refuse)?;
+        let turns =
+            Turns::new(options.output, options.streams, options.incremental, setup.zone()).map_err(refuse)?;
         if let Some(name) = options.env.keys().find(|name| name.is_empty() || name.contains('=')) {
             return Err(setup.error("env", format!("`{name}` cannot name a variable")));
         }
         let has = |name: &str| match name {
-            "output" => output.is_some(),
-            "stream" => options.streams.is_some(),
-            _ => incremental.is_some(),
+            "output" => turns.layout.is_some(),
+            "stream" => turns.streams.is_some(),
+            _ => turns.incremental.is_some(),
         };
         let line = match (options.run, options.shell) {
             (Some(words), None) => Line::program(words.0, has).map_err(|cause| setup.error("run", cause))?,
@@ -113,9 +86,7 @@ impl Command {
             env: options.env,
             folder: resolve(&setup.path(options.folder.unwrap_or_default()).join(".")),
             files: Digest::of(files.collect::<Result<Vec<_>, _>>()?),
-            output,
-            streams: options.streams,
-            incremental,
+            turns,
         })
     }
 }
@@ -123,19 +94,8 @@ impl Command {
 #[async_trait]
 impl Handler for Command {
     fn describe(&self) -> Description {
-        let mut description = self
-            .line
-            .inputs()
-            .fold(Description::new(), Description::reads)
-            .reads_all_inputs()
-            .with_logic(self.files.clone());
-        if let Some(layout) = &self.output {
-            description = description.makes(layout.product());
-        }
-        if self.streams.is_some() {
-            description = description.as_source();
-        }
-        if self.incremental.is_some() { description.backfills() } else { description }
+        let description = self.line.inputs().fold(Description::new(), Description::reads);
+        self.turns.describe(description.reads_all_inputs().with_logic(self.files.clone()))
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

@@ -15,6 +15,8 @@ use crate::digests::{about, digest_of};
 const MATCHING: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
+const DRAFT_ENDINGS: [&str; 6] = [".part", ".partial", ".filepart", ".tmp", ".crdownload", "~"];
+
 pub(super) struct Files {
     /// The folder above the pattern's first wildcard. Names are relative to it, so a project can be moved.
     folder: PathBuf,
@@ -88,6 +90,14 @@ impl Files {
         })
     }
 
+    /// Whether it is named as an uploader or an editor names its own, and the pattern does not ask for that.
+    fn is_draft(&self, path: &Path) -> bool {
+        let is_draft = |name: &str| {
+            name.starts_with("~$") || DRAFT_ENDINGS.iter().any(|end| name.to_lowercase().ends_with(end))
+        };
+        is_draft(&path.file_name().unwrap_or_default().to_string_lossy()) && !is_draft(&self.pattern)
+    }
+
     /// The names, in byte order.
     pub(super) fn list(&self, may_be_none: bool) -> Result<Vec<String>, JobError> {
         if !self.is_glob {
@@ -100,7 +110,7 @@ impl Files {
         let mut names = Vec::new();
         for path in glob::glob_with(&pattern, MATCHING).map_err(about(&whole))? {
             let path = path.map_err(about(&whole))?;
-            if !path.is_dir() {
+            if !path.is_dir() && !self.is_draft(&path) {
                 names.push(path.strip_prefix(&folder).unwrap_or(&path).to_string_lossy().into_owned());
             }
         }
@@ -114,6 +124,8 @@ impl Files {
 pub(super) struct Applied {
     /// The options that decide what a file's rows become.
     pub(super) reading: Digest,
+    /// Those that settle how a file is written.
+    pub(super) dialect: Digest,
     /// Of the option `file`.
     pub(super) pattern: Digest,
     /// By name: its turn, and its content then.
@@ -135,9 +147,20 @@ impl Applied {
         self.files.get(name).is_some_and(|(_, own)| own == digest)
     }
 
-    /// Whether the file has been applied, and others after it.
-    pub(super) fn has_successors(&self, name: &str) -> bool {
-        self.files.get(name).is_some_and(|(turn, _)| *turn < self.turns)
+    /// Whether a file of changes that is new is to be applied, and what to say about it.
+    pub(super) fn judge(&self, name: &str, digest: &Digest) -> (bool, Option<String>) {
+        if self.files.get(name).is_some_and(|(turn, _)| *turn < self.turns) {
+            return (
+                true,
+                Some(format!("{name} was edited, so it is applied again, over the files that came after it")),
+            );
+        }
+        let mut twins = self.files.iter().filter(|(_, (_, own))| own == digest);
+        match twins.clone().find(|(own, _)| is_copy(own, name) || is_copy(name, own)) {
+            Some((own, _)) => (false, Some(format!("{name} is a copy of {own}, so it is not applied again"))),
+            // Under a name of its own it may be a true change back.
+            None => (true, twins.find(|(_, (turn, _))| *turn < self.turns).map(|(own, _)| format!("{name} has the content of {own}, and is applied over the files that came between them"))),
+        }
     }
 
     pub(super) fn note_if_new(&mut self, name: &str, digest: Digest) {
@@ -152,4 +175,13 @@ impl Applied {
     pub(super) fn digest(&self) -> Digest {
         Digest::of(self.files.iter().flat_map(|(name, (_, digest))| [name.as_str(), digest.as_str()]))
     }
+}
+
+/// Whether a name is that of the other with something added: `a (1).csv` or `a.resent.csv` for `a.csv`.
+fn is_copy(copy: &str, original: &str) -> bool {
+    let [copy, original] = [copy, original]
+        .map(|name| name.trim_end_matches(".gz"))
+        .map(|name| name.rsplit_once('.').map_or(name, |(stem, _)| stem));
+    copy.strip_prefix(original)
+        .is_some_and(|more| more.ends_with(')') || more.contains(char::is_alphabetic) || more.is_empty())
 }

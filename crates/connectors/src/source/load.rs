@@ -1,126 +1,205 @@
-//! One job of a CSV source.
+//! One job of a source of files.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::collections::BTreeSet;
 
-use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_contract::{Column, ColumnType, Digest, JobError, Outcome, Schema};
+use plimsoll_rdf::{GraphBuilder, Source};
 use plimsoll_runtime::JobContext;
 
-use super::CsvSource;
 use super::files::Applied;
-use crate::digests::{Digesting, about};
-use crate::tables::{Columns, Mode, Rows};
+use super::{Delivery, FileSource};
+use crate::digests::about;
+use crate::formats::{TableFile, rdf};
+use crate::tables::{Columns, Mode, Rows, sweep};
 
-pub(super) fn load(source: &CsvSource, job: &JobContext) -> Result<Outcome, JobError> {
-    let layout = &source.layout;
-    let mut applied = Applied::from_cursor(job.cursor()?.as_ref());
-    let (reading, pattern) = (layout.reading(), Digest::of(&layout.options.file));
-    let rereads = applied.reading != reading;
-    let replaces = layout.mode == Mode::Snapshot || rereads;
+/// A name, and the digest of its content.
+type File = (String, Digest);
+
+pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, JobError> {
+    let (layout, mut applied) = (&source.layout, Applied::from_cursor(job.cursor()?.as_ref()));
     let has_history = layout.mode == Mode::Changes && !applied.files.is_empty();
-    if let Some(outcome) = unchanged(source, job, &applied)? {
-        return Ok(outcome);
-    }
-    let present = source.files.list(has_history)?;
-    let stamps = source.files.settled_stamps(&present, job.started_at());
-    let names = if has_history { choose_files(source, job, present, &applied, replaces)? } else { present };
-    applied.stamps = stamps;
-    if replaces {
-        (applied.reading, applied.files, applied.overwritten) = (reading, [].into(), None);
-    }
-    let sizes = names.iter().filter_map(|name| source.files.path(name).metadata().ok());
-    let mut progress = Progress { job, done: 0, total: sizes.map(|metadata| metadata.len()).sum() };
-    let mut rows =
-        Rows::new(layout, Columns::new(job.previous().schema(), &layout.options.columns, replaces, rereads));
-    if !replaces {
-        rows.notice_stored_rows(job.previous())?;
-        if applied.pattern != pattern {
-            rows.outcome.warnings.push(
-                "`file` changed, and the rows of the earlier files stay; rename the node to start afresh"
-                    .into(),
-            );
+    let stamps = source.files.settled_stamps(&source.files.list(has_history)?, job.started_at());
+    let delivery = source.delivery(&applied, has_history, job.started_at())?;
+    let observed = source.observed(applied.clone(), &delivery);
+    let mut outcome = match unread(source, job, &applied, &delivery, &observed)? {
+        Some(outcome) => outcome,
+        None => {
+            let mut outcome = read(source, job, &mut applied, &delivery.ready)?;
+            applied.stamps = stamps;
+            applied
+                .stamps
+                .retain(|name, _| delivery.ready.binary_search_by(|(own, _)| own.cmp(name)).is_ok());
+            outcome.cursor = Some(serde_json::to_value(&applied).map_err(JobError::permanent)?);
+            outcome
         }
-    }
-    applied.pattern = pattern;
-    let edited = names.iter().filter(|name| applied.has_successors(name));
-    rows.outcome.warnings.extend(
-        edited.map(|name| {
-            format!("{name} was edited, so it is applied again, over the files that came after it")
-        }),
-    );
-    job.write(|output| {
-        for name in &names {
-            let path = source.files.path(name);
-            let mut bytes = Digesting::new(Counted(File::open(&path).map_err(about(&path))?, &mut progress));
-            rows.file(&path, name, &mut bytes, |key, row| output.put(key, row))?;
-            applied.note_if_new(name, bytes.digester.finish());
-        }
-        if replaces { output.retain(|key| rows.has(key)) } else { Ok(()) }
-    })?;
-
-    let mut outcome = rows.outcome;
-    layout.conclude(rows.columns, job.previous().schema(), &mut outcome)?;
-    outcome.observed = Some(applied.digest());
-    outcome.cursor = Some(serde_json::to_value(&applied).map_err(JobError::permanent)?);
+    };
+    (outcome.observed, outcome.is_partial) = (Some(observed), delivery.unfinished.is_some());
+    outcome.warnings.extend(delivery.unfinished);
     Ok(outcome)
 }
 
-/// A tick or a request need not read a snapshot again that is as the last job found it.
-fn unchanged(source: &CsvSource, job: &JobContext, applied: &Applied) -> Result<Option<Outcome>, JobError> {
-    if source.layout.mode != Mode::Snapshot || applied.files.is_empty() {
-        return Ok(None);
-    }
-    let Some(last) = job.state()?.last_success.filter(|last| last.spec.logic == *job.logic()) else {
-        return Ok(None);
-    };
-    let mut outcome = Outcome::default();
-    outcome.observed = Some(source.look(applied.clone(), job.started_at())?);
-    Ok((outcome.observed == last.outcome.observed).then_some(outcome))
-}
-
-/// The files that a `changes` source reads, in order.
-fn choose_files(
-    source: &CsvSource,
+/// The outcome of a job that need not, or may not, read anything.
+fn unread(
+    source: &FileSource,
     job: &JobContext,
-    present: Vec<String>,
     applied: &Applied,
-    replaces: bool,
-) -> Result<Vec<String>, JobError> {
-    let (mut old, mut new) = (Vec::new(), Vec::new());
-    for name in present {
-        if applied.has(&name, &source.files.digest(&name, applied, job.started_at())?) {
-            &mut old
-        } else {
-            &mut new
+    delivery: &Delivery,
+    observed: &Digest,
+) -> Result<Option<Outcome>, JobError> {
+    let last =
+        job.state()?.last_success.filter(|last| last.spec.logic == *job.logic() && !applied.files.is_empty());
+    let is_snapshot = source.layout.mode == Mode::Snapshot;
+    match (&delivery.unfinished, last) {
+        // A success would claim that the dataset is as the project says.
+        (Some(unfinished), None) => Err(JobError::temporary(unfinished)),
+        (unfinished, Some(last))
+            if is_snapshot && (unfinished.is_some() || last.outcome.observed.as_ref() == Some(observed)) =>
+        {
+            Ok(Some(Outcome::default()))
         }
-        .push(name);
+        _ => Ok(None),
     }
+}
+
+fn read(
+    source: &FileSource,
+    job: &JobContext,
+    applied: &mut Applied,
+    present: &[File],
+) -> Result<Outcome, JobError> {
+    let (layout, mut warnings) = (&source.layout, Vec::new());
+    let (reading, dialect, pattern) = (layout.reading(), layout.dialect(), Digest::of(&layout.options.file));
+    let (mut old, new): (Vec<_>, Vec<_>) =
+        present.iter().cloned().partition(|(name, digest)| applied.has(name, digest));
+    let has_history = layout.mode == Mode::Changes && !applied.files.is_empty();
+    let gone = applied
+        .files
+        .keys()
+        .find(|&name| old.binary_search_by(|(own, _)| own.cmp(name)).is_err())
+        .or(applied.overwritten.as_ref())
+        .filter(|_| has_history);
+    let rereads = applied.reading != reading || applied.dialect != dialect && gone.is_none();
+    match gone {
+        Some(gone) if rereads => {
+            return Err(about(&source.files.path(gone))(
+                "`key` or `nulls` changed, so every file must be read again, and what this one held is gone; undo the change, or rename the node to start afresh",
+            ));
+        }
+        Some(gone) if applied.dialect != dialect => {
+            warnings.push(format!("the new options count only for new files, since what {gone} held is gone"))
+        }
+        _ => {}
+    }
+    let replaces = layout.mode == Mode::Snapshot || rereads;
+    if !replaces && applied.pattern != pattern {
+        warnings.push(
+            "`file` changed, and the rows of the earlier files stay; rename the node to start afresh".into(),
+        );
+    }
+    let files = if replaces {
+        old.sort_by_key(|(name, _)| applied.files.get(name).map(|(turn, _)| *turn));
+        (applied.files, applied.overwritten) = Default::default();
+        if has_history { [old, new].concat() } else { present.to_vec() }
+    } else {
+        new
+    };
+    (applied.reading, applied.dialect, applied.pattern) = (reading, dialect, pattern);
+    let is_wanted = |(name, digest): &File| {
+        let (is_wanted, warning) =
+            if layout.mode == Mode::Changes { applied.judge(name, digest) } else { (true, None) };
+        warnings.extend(warning);
+        applied.note_if_new(name, digest.clone());
+        is_wanted
+    };
+    let files = Vec::from_iter(files.into_iter().filter(is_wanted));
+    let outcome = if source.is_graph {
+        graphs(source, job, &files, replaces)
+    } else {
+        tables(source, job, &files, replaces, rereads)
+    };
+    // Whatever went wrong, that is why.
+    for (name, digest) in &files {
+        if source.files.digest(name, &Applied::default(), job.started_at())? != *digest {
+            return Err(JobError::temporary(format!(
+                "{} changed while it was read, so it is not taken yet",
+                source.files.path(name).display()
+            )));
+        }
+    }
+    let mut outcome = outcome?;
+    outcome.warnings.splice(..0, warnings);
+    Ok(outcome)
+}
+
+fn tables(
+    source: &FileSource,
+    job: &JobContext,
+    files: &[File],
+    replaces: bool,
+    rereads: bool,
+) -> Result<Outcome, JobError> {
+    let (layout, before) = (&source.layout, job.previous().schema());
+    let mut rows = Rows::new(layout, Columns::new(before, &layout.options.columns, replaces, rereads));
+    rows.reports_malformed = layout.reports_malformed(job);
     if !replaces {
-        return Ok(new);
+        rows.notice_stored_rows(job.previous())?;
+        rows.old_flaws.clone_from(&before.flaws);
     }
-    let gone = applied.files.keys().find(|&name| old.binary_search(name).is_err());
-    if let Some(gone) = gone.or(applied.overwritten.as_ref()) {
-        let cause = "`key` or `nulls` changed, so every file must be read again, and what this one held is gone; undo the change, or rename the node to start afresh";
-        return Err(about(&source.files.path(gone))(cause));
-    }
-    old.sort_by_key(|name| applied.files.get(name).map(|(turn, _)| *turn));
-    Ok([old, new].concat())
+    let size = |name: &str| source.files.path(name).metadata().map_or(0, |own| own.len());
+    let (mut done, total) = (0, files.iter().map(|(name, _)| size(name)).sum());
+    job.write(|output| {
+        let put = &mut |key, row| output.put(key, row);
+        for (name, _) in files {
+            let (path, expected) = (source.files.path(name), rows.expected());
+            let (label, progress) =
+                (path.display().to_string(), move |bytes| job.progress(done + bytes, total));
+            rows.file(TableFile { progress: &progress, ..layout.file(&path, &label, &expected) }, name, put)?;
+            done += size(name);
+        }
+        if replaces { rows.sweep(job, "", put) } else { Ok(()) }
+    })?;
+    rows.conclude(false)
 }
 
-struct Progress<'a> {
-    job: &'a JobContext,
-    done: u64,
-    total: u64,
-}
-
-struct Counted<'a, 'j>(File, &'a mut Progress<'j>);
-
-impl Read for Counted<'_, '_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Self(file, progress) = self;
-        file.read(out).inspect(|&len| {
-            progress.done += len as u64;
-            progress.job.progress(progress.done, progress.total);
-        })
-    }
+/// The files of a snapshot are one graph. In a file of changes, a subject's triples replace all that it had.
+fn graphs(
+    source: &FileSource,
+    job: &JobContext,
+    files: &[File],
+    replaces: bool,
+) -> Result<Outcome, JobError> {
+    let (mut outcome, mut keys) = (Outcome::default(), BTreeSet::new());
+    job.write(|output| {
+        for together in
+            files.chunks(if source.layout.mode == Mode::Snapshot { files.len().max(1) } else { 1 })
+        {
+            let mut graph = GraphBuilder::new();
+            for (name, _) in together {
+                job.carry_on()?;
+                // Keys must not change when the project is moved.
+                graph
+                    .read(Source::file(source.files.path(name)).with_base(&source.base))
+                    .map_err(JobError::permanent)?;
+            }
+            rdf::entities(&graph, job.node(), |key, row| {
+                outcome.read += 1;
+                keys.extend(replaces.then(|| key.clone()));
+                output.put(key, Some(row))
+            })?;
+        }
+        match replaces {
+            true => {
+                sweep(job, &source.layout, "", outcome.read, |key| keys.contains(key), &mut |key, row| {
+                    output.put(key, row)
+                })
+            }
+            false => Ok(()),
+        }
+    })?;
+    let schema = outcome.schema.insert(Schema::new(
+        None,
+        ["subject", "triples"].map(|name| Column::new(name, Some(ColumnType::Text))).into(),
+    ));
+    (schema.is_graph, schema.key) = (true, vec!["subject".into()]);
+    Ok(outcome)
 }

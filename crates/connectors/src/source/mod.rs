@@ -1,51 +1,111 @@
-//! Loads CSV files into a dataset.
+//! Loads files into a dataset.
 
 mod files;
 mod load;
+mod writing;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use files::{Applied, Files};
 use plimsoll_contract::{Digest, JobError, Outcome, Timestamp};
-use plimsoll_runtime::{Description, Handler, JobContext, Look, ProjectError, Setup, async_trait};
+use plimsoll_runtime::{Description, Handler, JobContext, Look, Product, ProjectError, Setup, async_trait};
 
-use crate::tables::{Layout, Mode};
+use crate::formats::Format;
+use crate::tables::{Layout, Mode, Options};
 
-pub(crate) struct CsvSource {
+pub(crate) struct FileSource {
     layout: Layout,
     files: Files,
+    is_graph: bool,
+    /// What relative IRIs are resolved against.
+    base: String,
 }
 
-impl CsvSource {
-    pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
-        let layout = Layout::new(setup.options()?, Mode::Snapshot)
-            .map_err(|(option, cause)| setup.error(option, cause))?;
-        let file =
-            layout.options.file.as_deref().ok_or_else(|| setup.error("file", "the key `file` is missing"))?;
+/// The files as they are now.
+struct Delivery {
+    /// Those that are whole, in order, each with its digest.
+    ready: Vec<(String, Digest)>,
+    /// The first that is not, and how that shows. No later one is ready.
+    unfinished: Option<String>,
+}
+
+impl FileSource {
+    pub(crate) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
+        let refuse = |(option, cause)| setup.error(option, cause);
+        let file = options
+            .file
+            .clone()
+            .ok_or_else(|| setup.error("file", "a source needs one of `file`, `postgres` and `http`"))?;
+        let is_graph = options.format.or(Format::from_path(Path::new(&file))) == Some(Format::Rdf);
+        let layout = match is_graph {
+            true => options
+                .only("an RDF source", &["file", "format", "settle"])
+                .and_then(|()| Layout::keyless(options, Mode::Snapshot)),
+            false => options
+                .only("a source of files", &["file", "key", "sheet", "settle"])
+                .and_then(|()| Layout::new(options, Mode::Snapshot)),
+        };
         Ok(Self {
-            files: Files::new(setup.path(""), file).map_err(|cause| setup.error("file", cause))?,
-            layout,
+            files: Files::new(setup.path(""), &file).map_err(|cause| setup.error("file", cause))?,
+            layout: layout.map_err(refuse)?,
+            is_graph,
+            base: setup.namespace().into(),
         })
     }
 
-    /// What a job would observe now.
-    fn look(&self, mut applied: Applied, now: Timestamp) -> Result<Digest, JobError> {
-        let may_be_none = self.layout.mode == Mode::Changes;
+    fn delivery(&self, applied: &Applied, may_be_none: bool, now: Timestamp) -> Result<Delivery, JobError> {
         let present = self.files.list(may_be_none)?;
         self.files.forget_all_but(&present);
-        applied.files.retain(|name, _| may_be_none || present.binary_search(name).is_ok());
+        let mut ready = Vec::new();
         for name in present {
-            applied.note_if_new(&name, self.files.digest(&name, &applied, now)?);
+            let digest = self.files.digest(&name, applied, now)?;
+            ready.push((name, digest));
         }
-        Ok(applied.digest())
+        let new = Vec::from_iter(
+            ready
+                .iter()
+                .filter(|(name, digest)| !applied.has(name, digest))
+                .map(|(name, _)| self.files.path(name)),
+        );
+        let unfinished = writing::first_unfinished(&new, self.layout.options.settle, now);
+        if let Some((path, _)) = &unfinished {
+            ready.retain(|(name, digest)| {
+                applied.has(name, digest)
+                    || new.iter().take_while(|own| own != path).any(|own| *own == self.files.path(name))
+            });
+        }
+        Ok(Delivery {
+            ready,
+            unfinished: unfinished
+                .map(|(path, sign)| format!("{} {sign}, so it is not taken yet", path.display())),
+        })
+    }
+
+    /// What a job would observe of it.
+    fn observed(&self, mut applied: Applied, delivery: &Delivery) -> Digest {
+        if self.layout.mode == Mode::Changes || delivery.unfinished.is_none() {
+            applied.files.retain(|name, _| {
+                self.layout.mode == Mode::Changes
+                    || delivery.ready.binary_search_by(|(own, _)| own.cmp(name)).is_ok()
+            });
+            delivery.ready.iter().for_each(|(name, digest)| applied.note_if_new(name, digest.clone()));
+        }
+        delivery
+            .unfinished
+            .iter()
+            .fold(applied.digest(), |digest, _| Digest::of([digest.as_str(), "unfinished"]))
     }
 }
 
 #[async_trait]
-impl Handler for CsvSource {
+impl Handler for FileSource {
     fn describe(&self) -> Description {
-        Description::new().as_source().makes(self.layout.product())
+        let mut product = self.layout.product();
+        if let Product::Table(table) = &mut product {
+            table.is_graph = self.is_graph;
+        }
+        Description::new().as_source().makes(product).tuned_by(&["max_deletions", "settle"])
     }
 
     fn reads_file(&self, path: &Path) -> bool {
@@ -53,7 +113,11 @@ impl Handler for CsvSource {
     }
 
     async fn observe(self: Arc<Self>, look: Look) -> Result<Option<Digest>, JobError> {
-        let look = move || self.look(Applied::from_cursor(Option::as_ref(&look.cursor)), look.now).map(Some);
+        let look = move || {
+            let applied = Applied::from_cursor(Option::as_ref(&look.cursor));
+            let delivery = self.delivery(&applied, self.layout.mode == Mode::Changes, look.now)?;
+            Ok(Some(self.observed(applied, &delivery)))
+        };
         tokio::task::spawn_blocking(look).await.map_err(JobError::permanent)?
     }
 

@@ -3,31 +3,43 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Column, ColumnType, Schema};
-use plimsoll_rdf::Term;
-use plimsoll_rdf::vocab::xsd;
-use plimsoll_rdf::xsd::Value;
+use plimsoll_runtime::fits;
+
+use crate::formats::Form;
+use crate::spelling::{Wanted, is_code};
 
 /// The narrowest first.
-const INFERABLE: [(ColumnType, &str); 6] = [
-    (ColumnType::Integer, xsd::INTEGER),
-    (ColumnType::Decimal, xsd::DECIMAL),
-    (ColumnType::Float, xsd::DOUBLE),
-    (ColumnType::Boolean, xsd::BOOLEAN),
-    (ColumnType::Date, xsd::DATE),
-    (ColumnType::Timestamp, xsd::DATE_TIME),
+const INFERABLE: [ColumnType; 7] = [
+    ColumnType::Integer,
+    ColumnType::Decimal,
+    ColumnType::Float,
+    ColumnType::Boolean,
+    ColumnType::Date,
+    ColumnType::Timestamp,
+    ColumnType::Json,
 ];
 
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
     declared: &'a BTreeMap<String, ColumnType>,
     columns: Vec<Column>,
-    guesses: Vec<Guess>,
+    notes: Vec<Notes>,
     places: foldhash::HashMap<String, usize>,
+    /// Those in use before the job, with their places.
+    before: Vec<(usize, Column)>,
 }
 
-/// Which of the inferable types fit every value so far. `None` before the first.
-#[derive(Clone, Copy, Default)]
-struct Guess(Option<[bool; INFERABLE.len()]>);
+/// What a job has seen of one column.
+#[derive(Clone, Default)]
+struct Notes {
+    /// Which of the inferable types fit every value so far. `None` before the first.
+    guess: Option<[bool; INFERABLE.len()]>,
+    /// Whether its source has given its type.
+    is_given: bool,
+    has_fit: bool,
+    /// How many values do not fit its type, and the first of them.
+    misfits: Option<(u64, String)>,
+}
 
 impl<'a> Columns<'a> {
     /// If the job `replaces` every row, a column that no file has is dropped. If it `rereads` them under other
@@ -43,56 +55,104 @@ impl<'a> Columns<'a> {
             column.dropped |= replaces;
             let kept = column.kind.take().filter(|_| column.inferred && !rereads);
             column.kind = declared.get(&column.name).cloned().or(kept);
+            column.inferred = !declared.contains_key(&column.name);
         }
         let places = columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect();
-        Self { declared, guesses: vec![Guess::default(); columns.len()], columns, places }
+        let before = before.current_columns().map(|(place, column)| (place, column.clone())).collect();
+        Self { declared, notes: vec![Notes::default(); columns.len()], columns, places, before }
     }
 
-    /// Where in a row the column goes.
-    pub(crate) fn place(&mut self, name: &str) -> usize {
+    /// Where in a row the column goes. A type that its source `gives` counts unless one is declared.
+    pub(super) fn place(&mut self, name: &str, gives: Option<&ColumnType>) -> usize {
         let place = *self.places.entry(name.into()).or_insert_with(|| {
-            self.columns.push(Column::new(name, self.declared.get(name).cloned()));
-            self.guesses.push(Guess::default());
+            let mut column = Column::new(name, self.declared.get(name).cloned());
+            column.inferred = column.kind.is_none();
+            self.columns.push(column);
+            self.notes.push(Notes::default());
             self.columns.len() - 1
         });
-        self.columns[place].dropped = false;
+        let column = &mut self.columns[place];
+        column.dropped = false;
+        if gives.is_some() && column.inferred {
+            (column.kind, self.notes[place].is_given) = (gives.cloned(), true);
+        }
         place
     }
 
-    pub(crate) fn all(&self) -> &[Column] {
+    /// A table without rows may have no way to say that it still has its columns.
+    pub(super) fn keep_all(&mut self) {
+        self.before.iter().for_each(|(place, _)| self.columns[*place].dropped = false);
+    }
+
+    pub(super) fn all(&self) -> &[Column] {
         &self.columns
     }
 
-    pub(crate) fn notice(&mut self, place: usize, cell: &str) {
-        if self.columns[place].kind.is_some() {
+    pub(super) fn wanted(&self, place: usize) -> Wanted {
+        self.columns[place].kind.clone().map_or(Wanted::Anything, Wanted::Kind)
+    }
+
+    /// Whether its values so far show that it is text.
+    pub(super) fn is_text(&self, place: usize) -> bool {
+        self.notes[place].guess == Some([false; INFERABLE.len()])
+    }
+
+    pub(super) fn notice(&mut self, place: usize, cell: &str, form: Form) {
+        let (column, notes) = (&self.columns[place], &mut self.notes[place]);
+        if let Some(kind) = &column.kind {
+            // Values that do not fit a declared type are a check's business, unless none does.
+            if notes.is_given || notes.has_fit && !column.inferred {
+            } else if fits(kind, cell) {
+                notes.has_fit = true;
+            } else {
+                notes.misfits.get_or_insert_with(|| (0, format!("{cell:.60}"))).0 += 1;
+            }
             return;
         }
-        let fits = self.guesses[place].0.get_or_insert([true; INFERABLE.len()]);
-        let digits = cell.strip_prefix('-').unwrap_or(cell);
-        // Postcodes and telephone numbers are not quantities.
-        let is_code = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
+        let (digits, is_code) = (cell.strip_prefix('-').unwrap_or(cell), is_code(cell));
         let is_count = !is_code && !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        for (fits, (kind, datatype)) in fits.iter_mut().zip(&INFERABLE).filter(|(fits, _)| **fits) {
-            let is_valid = || Value::of(Term::typed(&kind.standard_form(cell), datatype)).is_some();
-            *fits = match kind {
-                ColumnType::Integer | ColumnType::Decimal | ColumnType::Float => {
-                    is_count || !is_code && is_valid()
-                }
-                _ => !is_count && is_valid(),
+        for (holds, kind) in notes
+            .guess
+            .get_or_insert([true; INFERABLE.len()])
+            .iter_mut()
+            .zip(&INFERABLE)
+            .filter(|(holds, _)| **holds)
+        {
+            *holds = match kind {
+                ColumnType::Json => form == Form::Nested,
+                ColumnType::Date | ColumnType::Timestamp => !is_count && fits(kind, cell),
+                _ if form == Form::Quoted => false,
+                ColumnType::Boolean => !is_count && fits(kind, cell),
+                _ => is_count || !is_code && fits(kind, cell),
             };
         }
     }
 
-    pub(crate) fn finish(mut self, class: Option<String>) -> Schema {
-        for (column, guess) in self.columns.iter_mut().zip(self.guesses) {
-            column.inferred = !self.declared.contains_key(&column.name);
-            if let Some(fits) = guess.0 {
+    /// Adds a warning for each column that has appeared, vanished or changed its type.
+    pub(super) fn finish(mut self, warnings: &mut Vec<String>) -> Vec<Column> {
+        for (place, (column, notes)) in self.columns.iter_mut().zip(self.notes).enumerate() {
+            if let Some(holds) = notes.guess.filter(|_| column.kind.is_none()) {
                 column.kind = Some(
-                    fits.iter().position(|&fits| fits).map_or(ColumnType::Text, |at| INFERABLE[at].0.clone()),
+                    holds
+                        .iter()
+                        .position(|&holds| holds)
+                        .map_or(ColumnType::Text, |at| INFERABLE[at].clone()),
                 );
             }
+            let before =
+                self.before.binary_search_by_key(&place, |(own, _)| *own).ok().map(|at| &self.before[at].1);
+            let (name, kind) = (&column.name, column.kind.clone().unwrap_or(ColumnType::Text));
+            warnings.extend(match (before, notes.misfits) {
+                (Some(_), _) if column.dropped => Some(format!("the column `{name}` has vanished")),
+                (None, _) if !column.dropped && !self.before.is_empty() => Some(format!("the column `{name}` has appeared")),
+                (Some(Column { kind: Some(was), inferred: true, .. }), _) if notes.is_given && *was != kind => Some(format!("the column `{name}` has changed type, from {was} to {kind}")),
+                (_, Some((count, example))) if column.inferred || !notes.has_fit && count > 1 => Some(format!(
+                    "the column `{name}` may have changed type: it is {kind}, and {count} of its values are not, such as `{example}`; they are kept as written, so mend them or declare another type"
+                )),
+                _ => None,
+            });
         }
-        Schema::new(class, self.columns)
+        self.columns
     }
 }
 
@@ -114,8 +174,8 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
     for (cells, expected) in cases {
         let declared = BTreeMap::new();
         let mut columns = Columns::new(&Schema::default(), &declared, true, false);
-        let place = columns.place("c");
-        cells.iter().for_each(|cell| columns.notice(place, cell));
-        assert_eq!(&columns.finish(None).columns[0].kind, expected, "{cells:?}");
+        let place = columns.place("c", None);
+        cells.iter().for_each(|cell| columns.notice(place, cell, Form::Written));
+        assert_eq!(&columns.finish(&mut Vec::new())[0].kind, expected, "{cells:?}");
     }
 }

@@ -1,14 +1,17 @@
-//! CSV in and out, for whichever handler has the bytes.
+//! Turns what any source reads into the keyed, typed rows of a dataset.
 
+mod breaker;
 mod columns;
+mod intake;
 mod options;
-mod quoting;
 mod rows;
-mod table;
-mod write;
+mod standalone;
+mod turns;
 
+pub(crate) use breaker::sweep;
 pub(crate) use columns::Columns;
+pub(crate) use intake::Intake;
 pub(crate) use options::{Layout, Mode, Options};
-pub(crate) use rows::Rows;
-pub use write::spreadsheet_text;
-pub(crate) use write::write_csv;
+pub(crate) use rows::{Put, Rows};
+pub use standalone::{FileTable, TableRequest, is_table};
+pub(crate) use turns::{IncrementalOptions, Turn, Turns};

@@ -1,39 +1,112 @@
 //! What a table's rows are to become.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use plimsoll_contract::{ColumnType, Digest, EdgeType, Edges, JobError, Outcome, Schema};
-use plimsoll_runtime::{OneOrMany, Product, Table, suggestion};
+use encoding_rs::Encoding;
+use plimsoll_contract::{ColumnType, Digest, EdgeType, Edges, Parsed, Period};
+use plimsoll_graph::Tolerance;
+use plimsoll_runtime::{JobContext, OneOrMany, Product, Table};
 use serde::Deserialize;
 
-use super::Columns;
+use crate::formats::{Expected, Format, TableFile};
+use crate::spelling::{Choices, Mark, Order};
+use crate::{http, postgres};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 pub(crate) struct Options {
-    /// Only a source has one.
+    /// A source has one of these three.
     pub(crate) file: Option<String>,
+    pub(crate) postgres: Option<postgres::SourceOptions>,
+    pub(crate) http: Option<http::SourceOptions>,
     pub(crate) key: OneOrMany<String>,
-    class: Option<String>,
-    mode: Option<Mode>,
-    #[serde(default)]
+    pub(crate) class: Option<String>,
+    pub(crate) mode: Option<Mode>,
     pub(crate) nulls: OneOrMany<String>,
-    #[serde(default)]
     pub(crate) columns: BTreeMap<String, ColumnType>,
-    space_column: Option<String>,
+    pub(super) space_column: Option<String>,
     edge: Option<EdgeOptions>,
+    pub(super) max_deletions: Option<Parsed<Tolerance>>,
+    on_malformed: Option<OnMalformed>,
+    pub(super) decimal_mark: Option<Mark>,
+    pub(super) date_order: Option<Order>,
+    pub(crate) format: Option<Format>,
+    pub(super) sheet: Option<String>,
+    pub(crate) records: Option<String>,
+    pub(super) encoding: Option<String>,
+    delimiter: Option<String>,
+    pub(crate) settle: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mode {
+    /// What is read is the whole dataset.
+    Snapshot,
+    /// What is read sets or deletes the rows that it names.
+    Changes,
+    Cursor,
+    Replication,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Mode {
-    /// The files together are the whole dataset.
-    Snapshot,
-    /// Each new file sets or deletes the rows that it names.
-    Changes,
+enum OnMalformed {
+    Report,
+    Fail,
 }
 
-#[derive(Deserialize)]
+/// An option at fault, and why.
+pub(crate) type Objection = (&'static str, String);
+
+impl Options {
+    /// Refuses those that the kind of source, which is `what`, has no use for.
+    pub(crate) fn only(&self, what: &str, allowed: &[&str]) -> Result<(), Objection> {
+        let given = [
+            ("file", self.file.is_some()),
+            ("postgres", self.postgres.is_some()),
+            ("http", self.http.is_some()),
+            ("key", !self.key.0.is_empty()),
+            ("class", self.class.is_some()),
+            ("nulls", !self.nulls.0.is_empty()),
+            ("columns", !self.columns.is_empty()),
+            ("space_column", self.space_column.is_some()),
+            ("edge", self.edge.is_some()),
+            ("on_malformed", self.on_malformed.is_some()),
+            ("decimal_mark", self.decimal_mark.is_some()),
+            ("date_order", self.date_order.is_some()),
+            ("format", self.format.is_some()),
+            ("sheet", self.sheet.is_some()),
+            ("records", self.records.is_some()),
+            ("encoding", self.encoding.is_some()),
+            ("delimiter", self.delimiter.is_some()),
+            ("settle", self.settle.is_some()),
+        ];
+        let is_allowed = |name| {
+            allowed.contains(&name)
+                || allowed.contains(&"key") && Self::OF_ROWS.contains(&name)
+                || allowed.contains(&"sheet") && Self::OF_FILES.contains(&name)
+        };
+        match given.into_iter().find(|&(name, is_given)| is_given && !is_allowed(name)) {
+            Some((name, _)) => Err((name, format!("{what} has no use for `{name}`"))),
+            None if matches!(self.mode, Some(Mode::Cursor | Mode::Replication))
+                && self.postgres.is_none() =>
+            {
+                Err(("mode", format!("the mode of {what} is `snapshot` or `changes`")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// They go with `key`.
+    const OF_ROWS: [&str; 7] =
+        ["class", "nulls", "columns", "space_column", "edge", "decimal_mark", "date_order"];
+    /// They go with `sheet`.
+    const OF_FILES: [&str; 5] = ["format", "records", "encoding", "delimiter", "on_malformed"];
+}
+
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct EdgeOptions {
     r#type: Option<String>,
@@ -65,16 +138,29 @@ impl EdgeOptions {
 }
 
 /// Options that have been found sound.
+#[derive(Clone)]
 pub(crate) struct Layout {
     pub(crate) options: Options,
     pub(crate) mode: Mode,
-    edges: Option<Edges>,
+    pub(super) edges: Option<Edges>,
+    encoding: Option<&'static Encoding>,
+    delimiter: Option<u8>,
 }
 
 impl Layout {
-    /// An error names its option.
-    pub(crate) fn new(options: Options, default: Mode) -> Result<Self, (&'static str, String)> {
-        if options.key.0.is_empty() || options.key.0.contains(&String::new()) {
+    pub(crate) fn new(options: Options, default: Mode) -> Result<Self, Objection> {
+        if options.key.0.is_empty() {
+            return Err((
+                "key",
+                "the key `key` is missing: name the column or columns that identify a row".into(),
+            ));
+        }
+        Self::keyless(options, default)
+    }
+
+    /// Its key may come from elsewhere.
+    pub(crate) fn keyless(options: Options, default: Mode) -> Result<Self, Objection> {
+        if options.key.0.contains(&String::new()) {
             return Err(("key", "the key must name at least one column".into()));
         }
         let edges = options
@@ -83,7 +169,67 @@ impl Layout {
             .map(|edge| edge.resolve(&options.columns))
             .transpose()
             .map_err(|cause| ("edge", cause))?;
-        Ok(Self { mode: options.mode.unwrap_or(default), options, edges })
+        let encoding = options.encoding.as_ref().map(|label| {
+            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+                (
+                    "encoding",
+                    format!(
+                        "`{label}` is no encoding; write one such as `utf-8`, `windows-1250` or `shift_jis`"
+                    ),
+                )
+            })
+        });
+        let delimiter = options.delimiter.as_ref().map(|text| match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(b'\t'),
+            &[byte] if !b"\" \r\n".contains(&byte) => Ok(byte),
+            _ => Err(("delimiter", "a delimiter is one ASCII character, or `tab`".into())),
+        });
+        Ok(Self {
+            mode: options.mode.unwrap_or(default),
+            edges,
+            encoding: encoding.transpose()?,
+            delimiter: delimiter.transpose()?,
+            options,
+        })
+    }
+
+    pub(crate) fn file<'a>(
+        &'a self,
+        path: &'a Path,
+        label: &'a str,
+        expected: &'a Expected,
+    ) -> TableFile<'a> {
+        let Options { format, sheet, records, .. } = &self.options;
+        TableFile {
+            path,
+            label,
+            format: *format,
+            sheet: sheet.as_deref(),
+            records: records.as_deref(),
+            encoding: self.encoding,
+            delimiter: self.delimiter,
+            expected,
+            progress: &|_| {},
+        }
+    }
+
+    pub(super) fn choices(&self) -> Choices {
+        Choices { mark: self.options.decimal_mark, order: self.options.date_order }
+    }
+
+    /// Whether a malformed row is a finding. By default it is if there is a check to report it.
+    pub(crate) fn reports_malformed(&self, job: &JobContext) -> bool {
+        let is_checked = || job.tables().get(job.node()).is_some_and(|own| !own.checks.is_empty());
+        self.options.on_malformed.map_or_else(is_checked, |own| own == OnMalformed::Report)
+    }
+
+    /// Of the options that settle how a file is written.
+    pub(crate) fn dialect(&self) -> Digest {
+        let Options { decimal_mark, date_order, format, sheet, records, encoding, .. } = &self.options;
+        Digest::of([format!(
+            "{:?}",
+            (decimal_mark, date_order, format, sheet, records, encoding, self.delimiter)
+        )])
     }
 
     pub(crate) fn product(&self) -> Product {
@@ -107,32 +253,5 @@ impl Layout {
     pub(super) fn named_columns(&self) -> impl Iterator<Item = &String> {
         let Options { columns, space_column, edge, .. } = &self.options;
         columns.keys().chain(space_column).chain(edge.iter().flat_map(|edge| &edge.type_column))
-    }
-
-    /// Gives the outcome its schema, and a warning for each column that was there `before` and has gone.
-    pub(crate) fn conclude(
-        &self,
-        columns: Columns<'_>,
-        before: &Schema,
-        outcome: &mut Outcome,
-    ) -> Result<(), JobError> {
-        let mut schema = columns.finish(self.options.class.clone());
-        (schema.space, schema.edges) = (self.options.space_column.clone(), self.edges.clone());
-        // Without any column no table has come yet.
-        if let Some(name) =
-            self.named_columns().find(|name| schema.place(name).is_none() && !schema.columns.is_empty())
-        {
-            let known = schema.current_columns().map(|(_, column)| column.name.as_str());
-            return Err(JobError::permanent(format!(
-                "no file has the declared column `{name}`; {}",
-                suggestion(name, known)
-            )));
-        }
-        let vanished = before.current_columns().filter(|(place, _)| schema.columns[*place].dropped);
-        outcome.warnings.extend(
-            vanished.map(|(_, column)| format!("the column `{}` is no longer in the files", column.name)),
-        );
-        outcome.schema = Some(schema);
-        Ok(())
     }
 }

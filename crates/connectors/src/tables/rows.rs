@@ -1,189 +1,183 @@
-//! Turns the files of one job into keyed rows.
+//! The rows of one job, from however many tables.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::Read;
-use std::path::Path;
 
-use foldhash::HashMap;
-use plimsoll_contract::{JobError, Outcome, Row, join_key};
-use plimsoll_runtime::{InputReader, suggestion};
+use foldhash::{HashMap, HashSet};
+use plimsoll_contract::{Flaw, JobError, Outcome, Row, Schema};
+use plimsoll_runtime::{InputReader, JobContext, suggestion};
 
-use super::table::TableReader;
-use super::{Columns, Layout, Mode};
+use super::intake::Intake;
+use super::{Columns, Layout, Mode, sweep};
+use crate::formats::{Expected, Form, Sink, TableFile};
 
-const DELETED: &str = "_deleted";
+pub(crate) type Put<'a> = &'a mut dyn FnMut(String, Option<Row>) -> Result<(), JobError>;
+
+/// Past this a file is not dirty but wrong.
+pub(super) const MAX_FLAWS: usize = 1000;
 
 pub(crate) struct Rows<'a> {
-    layout: &'a Layout,
+    pub(super) layout: &'a Layout,
     pub(crate) columns: Columns<'a>,
-    /// Of the files so far.
-    names: Vec<String>,
-    seen: Seen,
+    /// Of the tables so far.
+    pub(super) names: Vec<String>,
+    pub(super) seen: Seen,
+    /// Whether a key may come again in one table, and then replaces its row.
+    pub(crate) allows_repeats: bool,
+    /// Whether a malformed row is a flaw, and no error.
+    pub(crate) reports_malformed: bool,
+    /// Whether a declared column may be missing.
+    pub(super) is_lenient: bool,
+    /// Names that a header may spell otherwise, beside those of the options and of the dataset.
+    pub(super) vocabulary: &'a [String],
+    /// Those of earlier jobs that still stand.
+    pub(crate) old_flaws: Vec<Flaw>,
+    pub(super) flaws: Vec<Flaw>,
+    /// What may be the keys of malformed rows. Their last good states stay.
+    pub(super) spared: HashSet<String>,
     pub(crate) outcome: Outcome,
-}
-
-/// What each cell of one file's rows is for.
-struct Cells {
-    width: usize,
-    key: Vec<usize>,
-    deleted: Option<usize>,
-    /// For each place in a stored row, the cell that goes there.
-    cells: Vec<Option<usize>>,
-    unnamed: Vec<usize>,
-    /// The dataset's columns that the file lacks.
-    lacking: Vec<String>,
 }
 
 impl<'a> Rows<'a> {
     pub(crate) fn new(layout: &'a Layout, columns: Columns<'a>) -> Self {
-        Self { layout, columns, names: Vec::new(), seen: Seen::default(), outcome: Outcome::default() }
-    }
-
-    /// Whether any file has named the key.
-    pub(crate) fn has(&self, key: &str) -> bool {
-        self.seen.has(key)
+        let (names, seen, old_flaws, flaws, spared, outcome) = Default::default();
+        Self {
+            layout,
+            columns,
+            names,
+            seen,
+            allows_repeats: false,
+            reports_malformed: false,
+            is_lenient: false,
+            vocabulary: &[],
+            old_flaws,
+            flaws,
+            spared,
+            outcome,
+        }
     }
 
     /// A column whose type is no longer declared gets one from the rows that stay, as well as from the new ones.
     pub(crate) fn notice_stored_rows(&mut self, stored: &InputReader) -> Result<(), JobError> {
-        let mut pairs = stored.schema().columns.iter().zip(self.columns.all());
-        if pairs.any(|(before, now)| before.kind.is_some() && now.kind.is_none()) {
-            for page in stored.pages() {
-                for entity in page? {
-                    let cells =
-                        entity.row.cells().enumerate().filter_map(|(place, cell)| Some((place, cell?)));
-                    cells.for_each(|(place, cell)| self.columns.notice(place, cell));
-                }
+        let pairs = stored.schema().columns.iter().zip(self.columns.all());
+        let untyped = Vec::from_iter(pairs.map(|(before, now)| before.kind.is_some() && now.kind.is_none()));
+        for page in stored.pages().take_while(|_| untyped.contains(&true)) {
+            for entity in page? {
+                let cells = entity
+                    .row
+                    .cells()
+                    .enumerate()
+                    .filter_map(|(place, cell)| Some((place, cell.filter(|_| untyped[place])?)));
+                cells.for_each(|(place, cell)| self.columns.notice(place, cell, Form::Written));
             }
         }
         Ok(())
     }
 
-    /// `path` is for errors, and `name` for those of later files.
-    pub(crate) fn file(
+    /// The names that the job knows of, those of the options last.
+    pub(super) fn known(&self) -> impl Iterator<Item = &String> {
+        let stored = self.columns.all().iter().map(|column| &column.name);
+        self.vocabulary
+            .iter()
+            .chain(stored)
+            .chain(self.layout.named_columns())
+            .chain(&self.layout.options.key.0)
+    }
+
+    pub(crate) fn expected(&self) -> Expected {
+        Expected::new(&self.layout.options.key.0, self.known())
+    }
+
+    /// `name` is what flaws, and the errors of later files, call it.
+    pub(crate) fn file(&mut self, file: TableFile<'_>, name: &str, put: Put<'_>) -> Result<(), JobError> {
+        let again = |sink: &mut dyn Sink| file.read(sink);
+        let mut intake = Intake::new(self, [file.label, name], Some(&again), put);
+        file.read(&mut intake).and_then(|()| intake.finish())
+    }
+
+    /// As [`file`](Self::file), of a table that can be read only once.
+    pub(crate) fn stream(
         &mut self,
-        path: &Path,
-        name: &str,
-        bytes: impl Read + Send,
-        mut put: impl FnMut(String, Option<Row>) -> Result<(), JobError>,
+        label: &str,
+        put: Put<'_>,
+        read: impl FnOnce(&mut Intake<'_, 'a>) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
-        let file = self.names.len();
-        self.names.push(name.into());
-        let (mut table, header) = TableReader::open(path, bytes, &self.layout.options.key.0[0])?;
-        let (layout, mut has_rows) = (self.cells(&header, &table)?, false);
-        while table.advance()? {
-            let key = self.key(&table, &layout, file)?;
-            let row = (!is_deleted(&table, &layout)?).then(|| {
-                let value = |(place, cell): (usize, &Option<usize>)| {
-                    let text = table.cell((*cell)?);
-                    (!self.is_null(text)).then(|| self.columns.notice(place, text)).map(|()| text)
-                };
-                layout.cells.iter().enumerate().map(value).collect()
-            });
-            if row.is_none() && self.layout.mode == Mode::Snapshot {
-                return Err(
-                    table.error(format!("this row is marked `{DELETED}`, which needs `mode: changes`"))
-                );
-            }
-            has_rows |= row.is_some();
-            self.outcome.read += 1;
-            put(key, row)?;
-        }
-        if has_rows && !layout.lacking.is_empty() {
-            let lacking = layout.lacking.join("`, `");
-            self.outcome
-                .warnings
-                .push(format!("{} lacks `{lacking}`, so its rows have no value there", path.display()));
-        }
-        Ok(())
+        let mut intake = Intake::new(self, [label, label], None, put);
+        read(&mut intake).and_then(|()| intake.finish())
     }
 
-    fn cells(&mut self, header: &[String], table: &TableReader<'_>) -> Result<Cells, JobError> {
-        let options = &self.layout.options;
-        let find = |name: &str| header.iter().position(|own| own == name);
-        let require = |name: &String| {
-            let missing = || {
-                format!(
-                    "the header has no column `{name}`; {}",
-                    suggestion(name, header.iter().map(String::as_str))
-                )
+    /// Deletes the rows under `prefix` that no table has named, unless they are too many.
+    pub(crate) fn sweep(&self, job: &JobContext, prefix: &str, put: Put<'_>) -> Result<(), JobError> {
+        sweep(
+            job,
+            self.layout,
+            prefix,
+            self.outcome.read,
+            |key| self.seen.has(key) || self.spared.contains(key),
+            put,
+        )
+    }
+
+    /// The flaws that stand: the new ones, and the old ones whose file has not come again and whose row has not either.
+    pub(crate) fn take_flaws(&mut self) -> Vec<Flaw> {
+        let mut flaws = std::mem::take(&mut self.old_flaws);
+        flaws.retain(|flaw| {
+            !self.names.contains(&flaw.file) && !flaw.key.as_ref().is_some_and(|key| self.seen.has(key))
+        });
+        if let Some(first) = self.flaws.first() {
+            let more = if self.flaws.len() > 1 {
+                format!(", as are {} more", self.flaws.len() - 1)
+            } else {
+                String::new()
             };
-            find(name).ok_or_else(|| table.error(missing()))
-        };
-        let key = options.key.0.iter().map(require).collect::<Result<_, _>>()?;
-        if self.layout.mode == Mode::Snapshot {
-            self.layout.named_columns().try_for_each(|name| require(name).map(drop))?;
+            self.outcome.warnings.push(format!(
+                "{}: {}; the row is malformed and left out{more}",
+                first.place(),
+                first.cause
+            ));
         }
-        let deleted = find(DELETED);
-        let (named, unnamed): (Vec<_>, Vec<_>) = (0..header.len())
-            .filter(|&cell| Some(cell) != deleted)
-            .partition(|&cell| !header[cell].is_empty());
-        let places: Vec<_> = named.iter().map(|&cell| self.columns.place(&header[cell])).collect();
-        let mut cells = vec![None; self.columns.all().len()];
-        places.into_iter().zip(named).for_each(|(place, cell)| cells[place] = Some(cell));
-        let lacking =
-            self.columns.all().iter().zip(&cells).filter(|(column, cell)| !column.dropped && cell.is_none());
-        let lacking = lacking.map(|(column, _)| column.name.clone()).collect();
-        Ok(Cells { width: header.len(), key, deleted, cells, unnamed, lacking })
+        flaws.append(&mut self.flaws);
+        let forgotten = flaws.drain(..flaws.len().saturating_sub(MAX_FLAWS)).count();
+        self.outcome.warnings.extend((forgotten > 0).then(|| format!("only {MAX_FLAWS} malformed rows are kept as findings, so the oldest {forgotten} no longer are")));
+        flaws
     }
 
-    /// Checks the row's form too.
-    fn key(&mut self, table: &TableReader<'_>, layout: &Cells, file: usize) -> Result<String, JobError> {
-        let options = &self.layout.options;
-        if table.width() != layout.width {
-            return Err(table.error(format!(
-                "the header has {} cells, and this row has {}",
-                layout.width,
-                table.width()
+    /// The outcome, with its schema. `is_prefixed` says that the keys have more than their columns.
+    pub(crate) fn conclude(mut self, is_prefixed: bool) -> Result<Outcome, JobError> {
+        let (flaws, layout) = (self.take_flaws(), self.layout);
+        let mut schema =
+            Schema::new(layout.options.class.clone(), self.columns.finish(&mut self.outcome.warnings));
+        (schema.space, schema.edges, schema.flaws) =
+            (layout.options.space_column.clone(), layout.edges.clone(), flaws);
+        schema.key.extend(layout.options.key.0.iter().filter(|_| !is_prefixed).cloned());
+        // Without any column no table has come yet.
+        if let Some(name) = layout
+            .named_columns()
+            .find(|name| !self.is_lenient && schema.place(name).is_none() && !schema.columns.is_empty())
+        {
+            let known = schema.current_columns().map(|(_, column)| column.name.as_str());
+            return Err(JobError::permanent(format!(
+                "the source has no column `{name}`, which is declared; {}",
+                suggestion(name, known)
             )));
         }
-        if let Some(cell) = layout.unnamed.iter().find(|&&cell| !table.cell(cell).trim().is_empty()) {
-            return Err(
-                table.error(format!("column {} has a value here, and no name in the header", cell + 1))
-            );
-        }
-        let parts = layout.key.iter().map(|&cell| table.cell(cell));
-        if let Some((_, name)) =
-            parts.clone().zip(&options.key.0).find(|(part, _)| self.is_null(part) || part.trim().is_empty())
-        {
-            return Err(table.error(format!("the key column `{name}` has no value")));
-        }
-        let key = join_key(parts);
-        match self.seen.note(&key, file, table.line) {
-            Some((first, line)) if first == file => {
-                Err(table.error(format!("the key `{key}` is repeated; it is on line {line} too")))
-            }
-            Some((first, line)) if self.layout.mode == Mode::Snapshot => Err(table.error(format!(
-                "the key `{key}` is repeated; it is on line {line} of {} too",
-                self.names[first]
-            ))),
-            _ => Ok(key),
-        }
+        self.outcome.schema = Some(schema);
+        Ok(self.outcome)
     }
 
-    fn is_null(&self, cell: &str) -> bool {
-        cell.is_empty() || self.layout.options.nulls.0.iter().any(|null| null == cell)
-    }
-}
-
-fn is_deleted(table: &TableReader<'_>, layout: &Cells) -> Result<bool, JobError> {
-    let Some(cell) = layout.deleted.map(|cell| table.cell(cell)) else { return Ok(false) };
-    match cell.trim().to_ascii_lowercase().as_str() {
-        "true" | "t" | "yes" | "1" => Ok(true),
-        "false" | "f" | "no" | "0" | "" => Ok(false),
-        _ => Err(table.error(format!("`{DELETED}` must be true, false or empty, not `{cell}`"))),
+    pub(super) fn is_snapshot(&self) -> bool {
+        self.layout.mode == Mode::Snapshot
     }
 }
 
 /// The file and line where each key was last met. A keyed 128-bit hash stands for the key, to bound the memory.
 #[derive(Default)]
-struct Seen {
+pub(super) struct Seen {
     hashers: [RandomState; 2],
     places: HashMap<[u64; 2], (u32, u32)>,
 }
 
 impl Seen {
-    fn note(&mut self, key: &str, file: usize, line: u64) -> Option<(usize, u32)> {
+    pub(super) fn note(&mut self, key: &str, file: usize, line: u64) -> Option<(usize, u32)> {
         self.places
             .insert(self.hash(key), (file as u32, line as u32))
             .map(|(file, line)| (file as usize, line))

@@ -95,8 +95,8 @@ fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
             .error()
             .starts_with("rows has rows that no shape targets, such as `b`")
     );
-    let error = scratch.rules("[] sh:targetClass :Row ; sh:path :status ; sh:in () .").error();
-    assert_eq!(error, "the shapes name `status`, which is no column of rows; did you mean `Status`?");
+    let error = scratch.rules("[] sh:targetClass :Row ; sh:path :statuz ; sh:in () .").error();
+    assert_eq!(error, "the shapes name `statuz`, which is no column of rows; did you mean `Status`?");
 }
 
 #[test]

@@ -35,9 +35,9 @@ const CONSTRAINTS: &[&str] = &[
 ];
 
 const NODES: &str = "
-    a: { source: { file: a.csv, key: id, class: A, columns: { owner: { ref: b }, parent: { ref: a }, n: integer } } }
-    b: { source: { file: b.csv, key: id, class: B, columns: { item: { ref: a }, peer: { ref: b }, n: integer } } }
-    e: { source: { file: e.csv, key: id, class: E, columns: { from: { ref: a }, to: { ref: a }, kind: text }, edge: { type_column: kind, start: from, end: to } } }
+    a: { source: { file: a.csv, key: id, max_deletions: 100%, class: A, columns: { owner: { ref: b }, parent: { ref: a }, n: integer } } }
+    b: { source: { file: b.csv, key: id, max_deletions: 100%, class: B, columns: { item: { ref: a }, peer: { ref: b }, n: integer } } }
+    e: { source: { file: e.csv, key: id, max_deletions: 100%, class: E, columns: { from: { ref: a }, to: { ref: a }, kind: text }, edge: { type_column: kind, start: from, end: to } } }
     quality: { check: { dataset: a, shapes: rules.ttl, partitions: 3, max_retries: 0 } }
     export: { destination: { dataset: a, file: out.csv }, inputs: { a: { gate: { check: quality, on_failure: quarantine } } } }";
 

@@ -14,7 +14,7 @@ use crate::{ALL_ORDERS, GOOD_ORDERS, SHOP_RULES, Scratch, block_on, disk, shop};
 /// Every seventh of its rows fails.
 fn estate(rows: u32, options: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
-        "rows: {{ source: {{ file: in.csv, key: id, class: Row }} }}
+        "rows: {{ source: {{ file: in.csv, key: id, class: Row, max_deletions: 100% }} }}
          quality: {{ check: {{ dataset: rows, shapes: rules.ttl, {options} }} }}"
     ));
     scratch.rules("[] sh:targetClass :Row ; sh:path :n ; sh:minInclusive 1 .");

@@ -29,10 +29,6 @@ impl Scratch {
         let (project, store, clock) = self.open();
         listener::probe(&project, &store, &clock, node).unwrap()
     }
-
-    fn warnings(&self) -> String {
-        Vec::from_iter(self.report().jobs.into_iter().flat_map(|job| job.outcome.warnings)).join("\n")
-    }
 }
 
 #[test]
@@ -269,4 +265,59 @@ fn an_unconfirmed_result_is_retracted_if_its_premise_goes_meanwhile() {
             .report()
             .is_fine()
     );
+}
+
+#[test]
+fn a_result_is_known_by_its_id_whatever_becomes_of_its_focus_its_node_or_its_version() {
+    let scratch = chain("sync");
+    let at_risk = || Vec::from_iter(scratch.results().into_iter().filter(|own| own.starts_with("AtRisk")));
+    scratch.append("customers.csv", "c3,gold\nc4,gold").consumed();
+    for (from, to) in [("c1", "c3"), ("c3", "c4"), ("c4", "c1")] {
+        scratch.edit("orders.csv", &format!("o1,{from}"), &format!("o1,{to}")).consumed();
+        assert_eq!(at_risk(), [format!("AtRisk {to} < re_escalations_Escalate_urn:escalate:o1")]);
+        assert_eq!(scratch.records(false).iter().filter(|own| own.external_id.contains("AtRisk")).count(), 1);
+    }
+    let before = scratch.results();
+    scratch.edit("plimsoll.yaml", "  late:", "  renamed:").consumed();
+    assert_eq!(scratch.results(), before);
+
+    scratch.edit("plimsoll.yaml", "[Late]", "[Late], rule_set_versions: ['1.0']").consumed();
+    assert_eq!(scratch.results(), before);
+    assert_eq!(scratch.edit("plimsoll.yaml", "late.ttl", "late.ttl, rule_set_version: '2'").consumed()[0], 0);
+    assert!(at_risk().is_empty());
+}
+
+#[test]
+fn removing_a_rule_retracts_all_that_it_caused() {
+    let scratch = chain("sync");
+    scratch.consumed();
+    let shapes = scratch.read("late.ttl");
+    scratch.write(
+        "late.ttl",
+        format!(
+            "{}[] sh:targetClass ex:Order .",
+            &shapes[..shapes.rfind("@prefix").map(|at| at + shapes[at..].find('\n').unwrap()).unwrap()]
+        ),
+    );
+    scratch.edit("escalate.ttl", "dqs:dependsOn \"Late\" ;", "").consumed();
+    assert_eq!(scratch.results(), [""; 0]);
+}
+
+#[test]
+fn one_id_for_two_focus_nodes_fails_the_job_whenever_the_second_comes() {
+    for comes_later in [false, true] {
+        let scratch = Scratch::new(
+            "orders: { source: { file: orders.csv, key: id, class: Order } }\nlate: { check: { dataset: orders, shapes: rules.ttl } }",
+        );
+        scratch.write("orders.csv", "id,customer\no1,c1\n").rules(
+            "[] sh:targetClass :Order ; sh:rule [ a sh:SPARQLRule ; sh:construct \"\"\"CONSTRUCT { ?r a dqs:RuleEngineResult ; dqs:focusNode $this ; dqs:ruleId 'Late' }
+             WHERE { $this :customer ?c BIND(IRI(CONCAT('urn:late:', ?c)) AS ?r) }\"\"\" ] .",
+        );
+        assert!(!comes_later || scratch.report().is_fine());
+        let error = scratch.append("orders.csv", "o2,c1").error();
+        assert!(
+            error.contains("`re_Order_Late_urn:late:c1` is about") && error.contains("another node too"),
+            "{error}"
+        );
+    }
 }

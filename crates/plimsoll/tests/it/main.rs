@@ -6,12 +6,17 @@ mod checks;
 mod commands;
 mod completeness;
 mod continuity;
+mod deliveries;
+mod destinations;
 mod disk;
 mod edges;
 mod examples;
 mod faults;
+mod formats;
 mod gates;
+mod graphs;
 mod historic;
+mod http;
 mod listeners;
 mod models;
 mod partitions;
@@ -19,8 +24,10 @@ mod products;
 mod project_file;
 mod records;
 mod rules;
+mod server;
 mod serving;
 mod sources;
+mod spelling;
 
 use std::fs;
 use std::path::PathBuf;
@@ -248,6 +255,22 @@ impl Scratch {
         self.wait(60);
         let (project, store, clock) = self.open();
         block_on(Runner::new(project, store, clock).run()).unwrap()
+    }
+
+    /// Runs, and returns the warnings, a line each, with file names relative to the project.
+    fn warnings(&self) -> String {
+        let all = Vec::from_iter(self.report().jobs.into_iter().flat_map(|job| job.outcome.warnings));
+        all.join("\n").replace(&self.path("").display().to_string(), "")
+    }
+
+    /// Each column of a dataset as `name type`.
+    fn columns(&self, dataset: &str) -> String {
+        let (_, store, _) = self.open();
+        let schema = store.dataset(dataset, store.node(dataset).unwrap().version).unwrap().schema;
+        Vec::from_iter(schema.current_columns().map(|(_, own)| {
+            format!("{} {}", own.name, own.kind.as_ref().map_or("?".into(), ToString::to_string))
+        }))
+        .join(", ")
     }
 
     /// Each job as `node status`, sorted.

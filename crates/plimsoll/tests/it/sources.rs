@@ -2,7 +2,7 @@ use std::io::Write;
 
 use crate::Scratch;
 
-fn copying(options: &str) -> Scratch {
+pub(crate) fn copying(options: &str) -> Scratch {
     Scratch::new(&nodes(options))
 }
 
@@ -18,7 +18,7 @@ fn copy(scratch: &Scratch) -> String {
     scratch.read("out/copy.csv")
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub(crate) fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
@@ -40,8 +40,19 @@ fn a_file_gives_the_same_rows_however_it_was_saved() {
         &format!("\n{}", CLEAN.replace('\n', "\n\n,,\n")),
         &CLEAN.replace("id,name", "\"id\", name "),
         &CLEAN.replace("é,", "é,NA"),
+        &CLEAN.replace(',', ", "),
+        &CLEAN.replace("id,name,n", "ID,name,n"),
+        &CLEAN.replace(',', ";").replace("1.50", "1,50"),
+        &format!("sep=|\n{}", CLEAN.replace(',', "|")),
+        &format!("Orders, as of \"today\"\nID,77\n\n{CLEAN}\u{1a}"),
+        &CLEAN.replace("b,é", "id,name,n\nb,é"),
     ];
-    let others = [gzip(&marked), marked.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    let others = [
+        gzip(&marked),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        CLEAN.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        CLEAN.chars().map(|c| c as u8).collect(),
+    ];
     for bytes in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain(others) {
         assert_eq!(
             copy(copying("file: in.csv, key: id, nulls: NA").write("in.csv", &bytes)),
@@ -56,19 +67,24 @@ fn a_bad_file_is_named_with_its_line_and_changes_nothing() {
     let whole = gzip(&(0..30_000).fold("id,name,n\n".into(), |text: String, n| text + &format!("{n},x,1\n")));
     let cases: &[(&[u8], &str)] = &[
         (b"", "in.csv: the file is empty: it has no header"),
-        (b"ID,name,n\n", "in.csv:1: the header has no column `id`; did you mean `ID`?"),
+        (b"idd,name,n\n", "in.csv:1: the header has no column `id`; did you mean `idd`?"),
         (b"id,name\n", "in.csv:1: the header has no column `n`"),
         (b"id,n,n\n", "in.csv:1: the header has two columns named `n`"),
         (b"id,name,n\r\na,x,1\r\n\r\n,y,2\r\n", "in.csv:4: the key column `id` has no value"),
         (b"id,name,n\na,\"x\ny\",1\nb,y,2\na,z,3", "in.csv:5: the key `a` is repeated; it is on line 2 too"),
-        (b"id,name,n\na,x,1\nb,y", "in.csv:3: the header has 3 cells, and this row has 2"),
-        (b"id,name,n\na,x,\"1\nb,y,2\n", "in.csv:2: a quote opens here and is never closed"),
-        (
-            b"id,name,n\na,\"x,1\nb,\"y\",2\n",
-            "in.csv:2: a quoted cell starts here, and has text after its closing quote",
-        ),
+        (b"id,name,n\na,x,1\nb,y\n", "in.csv:3: the header has 3 cells, and this row has 2"),
+        (b"id,name,n\na,x,1\nb,y", "in.csv:3: the file ends in the middle of a row"),
+        (b"id,name,n\na,x,\"1\nb,y,2\n", "in.csv:2: a quote opens here and is not closed"),
+        (b"id,name,n\na,\"x,1\nb,\"y\",2\n", "in.csv:2: a quote opens here and is not closed"),
         (b"id,name,n,\na,x,1,2\n", "in.csv:2: column 4 has a value here, and no name in the header"),
-        (b"id,name,n\na,\xe9,1\n", "in.csv:2: this row is not UTF-8"),
+        (
+            b"id,name,n\na,\xc3\xa9,1\nb,\xe9,1\n",
+            "in.csv:3: this line is not in the encoding of those before it",
+        ),
+        (
+            b"id,name,n\na,\xc1\xf3\xe2\xe8,1\n",
+            "in.csv:2: this line is neither UTF-8 nor Windows-1252; set `encoding`",
+        ),
         (
             b"id,n,_deleted\na,1,true\n",
             "in.csv:2: this row is marked `_deleted`, which needs `mode: changes`",
@@ -102,7 +118,7 @@ fn a_snapshot_is_all_of_its_files_together() {
     assert_eq!(copy(&scratch), "a,b,v\nx,y/z,3\n");
     assert_eq!(
         scratch.write("in-3.csv", "a,b,w\nx,y,4\n").report().jobs[0].outcome.warnings,
-        ["the column `v` is no longer in the files"]
+        ["the column `v` has vanished", "the column `w` has appeared"]
     );
     assert_eq!(scratch.read("out/copy.csv"), "a,b,w\nx,y,4\n");
 }

@@ -48,7 +48,8 @@ pub fn probe(
     let stored = Cursor::of(store.cursor(node)?)
         .and_then(|own| own.checkpoint(listener))
         .unwrap_or_else(|| listener.options.start(now).0);
-    let reading = listener.read(&*client, &mut stored.clone(), project.published(node).as_ref(), now)?;
+    let (reading, _) =
+        listener.read(&*client, &mut stored.clone(), project.published(node).as_ref(), false, now)?;
     let mut response = listener.respond(&reading, &stored);
     response["status"] = "probed".into();
     response["ruled_out_by"] =

@@ -56,7 +56,8 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
     outcome.warnings.extend(resumed.is_none().then(|| listener.skipped(&*client, now)).flatten());
     outcome.warnings.extend(listener.unproduced(&published.clone().unwrap_or_default()));
     let mut checkpoint = resumed.unwrap_or_else(|| listener.options.start(now).0);
-    let reading = listener.read(&*client, &mut checkpoint, published.as_ref(), now)?;
+    let (reading, strays) =
+        listener.read(&*client, &mut checkpoint, published.as_ref(), job.previous().size() > 0, now)?;
     (outcome.read, outcome.expires_at) = (reading.items.len() as u64, reading.has_more.then_some(now));
     let mut cursor = Cursor {
         response: listener.respond(&reading, &checkpoint),
@@ -83,7 +84,7 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
         )?;
     }
     if listener.rules.count > 0 {
-        outcome.warnings.extend(take_in(job, &mut states, reading.items)?);
+        outcome.warnings.extend(take_in(job, &mut states, [strays, reading.items].concat())?);
     }
     let work = || derive(listener, job, &*client, &states, before.as_ref(), &mut cursor, &mut outcome);
     thread::scope(|scope| {
@@ -123,9 +124,12 @@ fn take_in(job: &JobContext, states: &mut States<'_>, items: Vec<Item>) -> Resul
     let mut foci = BTreeMap::new();
     for Item { record, is_deleted, .. } in items {
         let id = (record.space.clone(), record.external_id.clone());
+        let holders =
+            if states.stored.size() > 0 { job.readers(&[record_fact(&record)])? } else { Vec::new() };
+        for focus in holders.into_iter().chain(foci.get(&id).cloned()) {
+            news.entry(focus).or_default().insert(id.clone(), None);
+        }
         if is_deleted {
-            let holders = job.readers(&[record_fact(&record)])?.into_iter().chain(foci.get(&id).cloned());
-            holders.for_each(|focus| drop(news.entry(focus).or_default().insert(id.clone(), None)));
         } else if let Some(focus) = text(&record, "ruleId").and(text(&record, "focusNode")).map(String::from)
         {
             foci.insert(id.clone(), focus.clone());
@@ -164,7 +168,7 @@ fn derive(
 ) -> Result<(), JobError> {
     let (pulse, is_remote, unconfirmed) =
         (AtomicU64::new(0), listener.options.url.is_some(), Fact::of(&["unconfirmed"]));
-    let tables = Tables::unchecked(&listener.namespace, job, &pulse);
+    let tables = Tables::unchecked(&listener.namespace, &listener.shapes, job, &pulse);
     let mut changes = match before.filter(|own| own.is_tracked && own.logic == cursor.logic) {
         Some(own) => affected(job, &tables, &own.inputs)?,
         None => None,

@@ -30,11 +30,7 @@ impl State {
     pub(super) fn of(row: Option<&Row>) -> Result<Self, JobError> {
         let [consumed, derived] = [0, 1]
             .map(|cell| row.and_then(|row| row.cell(cell)).map_or(Ok(Vec::new()), serde_json::from_str));
-        let damaged = |error| {
-            JobError::permanent(format!(
-                "its stored results are damaged ({error}); rename the node to start afresh"
-            ))
-        };
+        let damaged = |error| JobError::permanent(format!("its stored results are damaged: {error}"));
         Ok(Self { consumed: consumed.map_err(damaged)?, derived: derived.map_err(damaged)? })
     }
 
@@ -53,11 +49,6 @@ pub(super) fn results_fact(focus: &str) -> Fact {
 /// A record is a node, named as Cognite names any instance.
 fn iri(space: &str, id: &str) -> String {
     format!("{INSTANCES}{space}/{}", utf8_percent_encode(id, ESCAPED))
-}
-
-pub(super) fn relation(iri: &str) -> Option<Value> {
-    let (space, id) = iri.strip_prefix(INSTANCES)?.split_once('/')?;
-    Some(json!({ "space": space, "externalId": percent_decode_str(id).decode_utf8().ok()? }))
 }
 
 /// The states as they are once a job has taken in what it has read.
@@ -118,6 +109,15 @@ impl<'a> Known<'a> {
             loaded: RefCell::default(),
             fault: OnceCell::new(),
         }
+    }
+
+    /// The record that an IRI stands for, if it is a consumed one or a cause of one.
+    pub(super) fn relation(&self, iri: &str) -> Option<Value> {
+        let (loaded, node) = (self.loaded.borrow(), self.terms().iri(iri));
+        let is_record = loaded.triples[0].contains_key(&node)
+            || loaded.triples[1].get(&node).is_some_and(|all| all.iter().any(|own| own[1] == self.terms[3]));
+        let (space, id) = iri.strip_prefix(INSTANCES).filter(|_| is_record)?.split_once('/')?;
+        Some(json!({ "space": space, "externalId": percent_decode_str(id).decode_utf8().ok()? }))
     }
 
     pub(super) fn forget(&self) {

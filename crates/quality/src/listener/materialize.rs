@@ -7,7 +7,7 @@ use plimsoll_shacl::NodeValidation;
 use serde_json::json;
 
 use super::Listener;
-use super::known::{Known, State, States, relation};
+use super::known::{Known, State, States};
 use crate::journal::{Journal, identity};
 use crate::results::{external_id, text};
 use crate::tables::Tables;
@@ -15,7 +15,7 @@ use crate::window::{Limit, Window};
 
 const BATCH: usize = 1024;
 
-/// Finds the focus node of a consumed record, since its tombstone does not say.
+/// Finds the focus node of a consumed record, since its tombstone does not say, and its next version may have another.
 pub(super) fn record_fact(record: &Record) -> Fact {
     Fact::of(&["record", &record.space, &record.external_id])
 }
@@ -40,7 +40,7 @@ impl Materializer<'_> {
         output: &mut Output<'_>,
         emit: &mut dyn FnMut(&mut Output<'_>, Record) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
-        let Listener { shapes, author, options, .. } = self.listener;
+        let Listener { shapes, author, .. } = self.listener;
         let (validation, mut batches) =
             (NodeValidation::new(shapes).now(self.job.started_at()), keys.chunks(BATCH));
         loop {
@@ -84,7 +84,7 @@ impl Materializer<'_> {
                     let derived = author.records(
                         &results,
                         |iri| given(iri).or_else(|| window.instance(iri)),
-                        |iri| relation(iri).or_else(|| named(iri)),
+                        |iri| known.relation(iri).or_else(|| named(iri)),
                     )?;
                     if results.is_empty()
                         && !nodes.is_empty()
@@ -94,18 +94,15 @@ impl Materializer<'_> {
                     }
                     let noted = window.noted();
                     self.is_tracked &= noted.is_some();
-                    let shared = derived
-                        .iter()
-                        .filter(|own| self.listener.rules.may_share || own.subject != *focus)
-                        .map(identity);
+                    let shared = derived.iter().map(identity);
                     let facts = noted
                         .into_iter()
                         .flat_map(|(facts, _)| facts)
                         .chain(shared)
-                        .chain(consumed.iter().filter(|_| options.url.is_some()).map(record_fact));
+                        .chain(consumed.iter().map(record_fact));
                     output.note_reads(facts.map(|fact| (fact, focus.clone())).collect())?;
                     self.journal
-                        .settle(focus, focus, &before, &derived)
+                        .settle(self.job, (focus, focus), &before, &derived)?
                         .into_iter()
                         .try_for_each(|record| emit(output, record))?;
                     output.put(focus.clone(), State { consumed, derived }.to_row()?)?;

@@ -15,13 +15,14 @@ pub use execute::{execute, names, probe, response};
 use options::{Options, TUNING};
 use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_records::{HttpRecords, Records};
-use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, Table, Topic, async_trait};
+use plimsoll_runtime::{
+    Description, Handler, JobContext, Namespace, ProjectError, Setup, Table, Topic, async_trait,
+};
 use plimsoll_shacl::{RuleInfo, Shapes};
 use plimsoll_store::StoreRecords;
 
 use crate::check::{digest, load_shapes};
 use crate::results::{Author, channel, topic};
-use crate::tables::Namespace;
 
 pub(crate) struct Listener {
     id: String,
@@ -65,7 +66,7 @@ impl Listener {
             version: options.rule_set_version.clone().unwrap_or("1.0".into()),
             domain: options.data_domain_external_id.clone(),
         };
-        Ok(Self { id, options, namespace: Namespace(setup.namespace().into()), shapes, rules, author })
+        Ok(Self { id, options, namespace: Namespace::new(setup.namespace()), shapes, rules, author })
     }
 
     fn client(&self, store: StoreRecords) -> Result<Box<dyn Records>, JobError> {

@@ -10,28 +10,37 @@ use crate::results::text;
 
 impl Listener {
     /// `published` is what the project's other nodes write to the stream, which until then does not exist in the store.
+    /// Also returns, as deletions, the records that do not match, of which an earlier version may have.
     pub(super) fn read(
         &self,
         client: &dyn Records,
         checkpoint: &mut Checkpoint,
         published: Option<&Topic>,
+        has_consumed: bool,
         now: Timestamp,
-    ) -> Result<Reading, JobError> {
+    ) -> Result<(Reading, Vec<Item>), JobError> {
+        let mut selection = self.options.selection();
+        if has_consumed && self.options.url.is_none() {
+            // The other fields can change from one version of a result to the next.
+            let wanted = std::mem::take(&mut selection.filter);
+            (selection.filter.rule_ids, selection.filter.rule_set_ids) =
+                (wanted.rule_ids, wanted.rule_set_ids);
+        }
         let (options, is_awaited) = (&self.options, published.is_some() && self.options.url.is_none());
-        let mut reading = match checkpoint.read(
-            client,
-            &options.selection(),
-            options.page_limit(),
-            options.max_records(),
-            now,
-        ) {
-            Err(RecordsError::UnknownStream(_) | RecordsError::UnknownContainer(_)) if is_awaited => {
-                Reading::default()
-            }
-            reading => reading?,
-        };
+        let mut reading =
+            match checkpoint.read(client, &selection, options.page_limit(), options.max_records(), now) {
+                Err(RecordsError::UnknownStream(_) | RecordsError::UnknownContainer(_)) if is_awaited => {
+                    Reading::default()
+                }
+                reading => reading?,
+            };
         reading.items.retain(|item| !self.is_own(item));
-        Ok(reading)
+        let passes = options.filter.matcher();
+        let mut strays = Vec::from_iter(
+            reading.items.extract_if(.., |item| options.url.is_none() && !passes(&item.record)),
+        );
+        strays.iter_mut().for_each(|item| item.is_deleted = true);
+        Ok((reading, strays))
     }
 
     fn is_own(&self, Item { record, .. }: &Item) -> bool {

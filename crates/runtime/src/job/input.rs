@@ -15,20 +15,20 @@ pub(crate) const PAGE: u32 = 4096;
 /// One version of a dataset, as a job sees it: through its gate, in the partitions that it reads, and without what is
 /// held back for completeness.
 pub struct InputReader {
-    store: Arc<dyn Store>,
+    pub(super) store: Arc<dyn Store>,
     name: String,
     version: Version,
     dataset: Dataset,
-    gate: Option<(Gate, Version)>,
+    pub(super) gate: Option<(Gate, Version)>,
     /// The time whose partitions it reads.
     pub(super) range: Option<Window>,
     pub(super) hold: Option<Hold>,
     /// Entities that are not in that version: those that stand for held ones, or a view's.
     pub(super) overlay: Overlay,
     /// The most entities that any one pass has held back.
-    held: AtomicU64,
+    pub(super) held: AtomicU64,
     /// The most that it has let through although they fail.
-    waved: AtomicU64,
+    pub(super) waved: AtomicU64,
     life: Option<Arc<Life>>,
 }
 
@@ -320,8 +320,8 @@ impl InputReader {
             entities.retain(|_| seen.next().unwrap_or(true));
             self.sift(entities)?;
             let is_alike = |row: &Row| {
-                row.cell(column)
-                    .is_some_and(|cell| ColumnType::common_form(cell) == ColumnType::common_form(value))
+                row.indexed(column)
+                    .any(|cell| ColumnType::common_form(cell) == ColumnType::common_form(value))
             };
             let overlaid = self.overlay.iter().filter(|(_, (row, _))| is_alike(row));
             entities.extend(
@@ -371,6 +371,6 @@ impl InputReader {
     }
 }
 
-fn admits(gate: &Gate, standing: Standing) -> bool {
+pub(super) fn admits(gate: &Gate, standing: Standing) -> bool {
     standing == Standing::Passes || standing == Standing::Fails && gate.passes_failures()
 }

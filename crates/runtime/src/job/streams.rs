@@ -123,7 +123,8 @@ impl JobContext {
         (outcome.warnings, outcome.is_partial) =
             (errors.iter().map(JobError::to_string).collect(), !errors.is_empty());
         if errors.len() == names.len()
-            && let Some(error) = errors.into_iter().max_by_key(JobError::is_temporary)
+            && let Some(error) =
+                errors.into_iter().max_by_key(|error| (error.is_temporary(), error.code().is_some()))
         {
             return Err(error.reworded(|_| outcome.warnings.join("; ")));
         }

@@ -111,6 +111,8 @@ struct GateOptions {
     #[serde(default)]
     on_failure: Mode,
     tolerate: Option<Parsed<Tolerance>>,
+    #[serde(default)]
+    keep_last_good: bool,
 }
 
 impl GateOptions {
@@ -122,6 +124,10 @@ impl GateOptions {
             (Mode::Warn, _) => Gate::new(self.check, OnFailure::Warn),
         };
         gate.tolerance = self.tolerate.map_or(gate.tolerance, |tolerance| tolerance.0);
+        gate.keeps_last_good = self.keep_last_good;
+        if gate.keeps_last_good && gate.on_failure != OnFailure::Quarantine {
+            return Err("only a gate with `on_failure: quarantine` can `keep_last_good`".into());
+        }
         Ok(gate)
     }
 }

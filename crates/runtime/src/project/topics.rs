@@ -78,5 +78,33 @@ pub(super) fn connect(
         }
         node.is_source = own.description.is_source;
     }
+    add_former_publishers(declared, nodes);
     Ok(())
+}
+
+/// A node whose rule has been removed no longer publishes it, and still retracts its results.
+fn add_former_publishers(declared: &[Declared], nodes: &mut [Node]) {
+    for (place, own) in declared.iter().enumerate().filter(|(_, own)| !own.description.is_source) {
+        let Some(wanted) = &own.description.subscribes else { continue };
+        if !wanted.is_open
+            && published(declared.iter(), own).is_some_and(|known| wanted.rule_ids.is_subset(&known.rule_ids))
+        {
+            continue;
+        }
+        let mut below = BTreeSet::from([own.name.as_str()]);
+        while let Some(next) = declared.iter().zip(&*nodes).find(|(other, node)| {
+            !below.contains(other.name.as_str()) && node.upstream().iter().any(|&input| below.contains(input))
+        }) {
+            below.insert(&next.0.name);
+        }
+        let others = declared.iter().filter(|other| {
+            other.description.channel.as_ref() == Some(&wanted.channel)
+                && !below.contains(other.name.as_str())
+        });
+        for other in others {
+            if nodes[place].inputs.iter().all(|input| input.dataset != other.name) {
+                nodes[place].inputs.push(Input::new(&other.name, None));
+            }
+        }
+    }
 }

@@ -39,6 +39,7 @@ pub(super) fn connect(
     let (mut clashes, mut nodes) = (check_files(declared, blame)?, Vec::new());
     for node in declared {
         let unknown = check_names(node, &products, tables, blame)?;
+        check_quarantines(node, blame)?;
         if let Some((option, cause)) = node.handler.objection(tables) {
             return Err(blame(&[&node.name, &node.kind, option], cause));
         }
@@ -170,6 +171,32 @@ fn check_names(
         return Err(error(cause));
     }
     Ok(unknown)
+}
+
+fn check_quarantines(node: &Declared, blame: Blame<'_>) -> Result<(), ProjectError> {
+    let (name, description) = (node.name.as_str(), &node.description);
+    let gate = |dataset: &String| node.inputs.get(dataset)?.gate.as_ref();
+    if let Some(dataset) = node
+        .inputs
+        .keys()
+        .find(|own| !description.keeps_last_good && gate(own).is_some_and(|gate| gate.keeps_last_good))
+    {
+        let cause = format!("`{name}` sends no checked rows anywhere, so it has no last good ones to keep");
+        return Err(blame(&[name, "inputs", dataset, "gate", "keep_last_good"], cause));
+    }
+    match description
+        .reads_quarantine
+        .as_ref()
+        .filter(|own| gate(own).is_none_or(|gate| gate.on_failure != OnFailure::Quarantine))
+    {
+        Some(dataset) => Err(blame(
+            &[name],
+            format!(
+                "`{name}` reads quarantined rows, so under `inputs` it needs `{dataset}: {{ gate: {{ check: CHECK, on_failure: quarantine }} }}`"
+            ),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Refuses to replace a file that is read. Returns the nodes that write the same file as another.

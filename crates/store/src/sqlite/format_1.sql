@@ -179,10 +179,11 @@ CREATE TABLE records (
     external_id TEXT NOT NULL,
     container   TEXT NOT NULL,
     closes      INTEGER NOT NULL,
+    owns_id     INTEGER NOT NULL,
     properties  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX records_by_job ON records (job);
-CREATE INDEX records_by_subject ON records (node, subject);
+CREATE INDEX records_by_id ON records (external_id);
 
 -- The containers that each stream has been written in.
 CREATE TABLE streams (

@@ -37,13 +37,19 @@ impl Transaction<'_> {
                 && let Some(row) = rows.next()?
             {
                 (after, left) = (row.get(0)?, left - 1);
-                postings.extend(decode(row.get(1)?)?.and_then(|row| Some((hash(row.cell(place)?), after))));
+                postings.extend(
+                    decode(row.get(1)?)?
+                        .iter()
+                        .flat_map(|row| row.indexed(place))
+                        .map(|cell| (hash(cell), after)),
+                );
             }
             if left > 0 {
                 (version, after) = (version + 1, 0);
             }
         }
         postings.sort_unstable();
+        postings.dedup();
         let mut insert =
             self.db.prepare_cached("INSERT INTO postings (idx, value, entity) VALUES (?, ?, ?)")?;
         postings
@@ -78,8 +84,7 @@ impl Transaction<'_> {
             while found.len() < limit
                 && let Some(stored) = rows.next()?
             {
-                let has_it =
-                    |row: &Row| row.cell(place).is_some_and(|cell| ColumnType::common_form(cell) == form);
+                let has_it = |row: &Row| row.indexed(place).any(|cell| ColumnType::common_form(cell) == form);
                 if let Some(row) = decode(stored.get(2)?)?.filter(has_it) {
                     found.push(Entity::new(stored.get(0)?, row, Version(stored.get(1)?)));
                 }
@@ -97,8 +102,9 @@ impl Transaction<'_> {
 
     /// For an entity that is pruned, since its id may be used again.
     pub(super) fn drop_postings(&self, indexes: &[(i64, u32)], entity: i64, row: &Row) -> Result<()> {
-        for (index, cell) in
-            indexes.iter().filter_map(|&(index, place)| Some((index, row.cell(place as usize)?)))
+        for (index, cell) in indexes
+            .iter()
+            .flat_map(|&(index, place)| row.indexed(place as usize).map(move |cell| (index, cell)))
         {
             self.execute(
                 "DELETE FROM postings WHERE idx = ? AND value = ? AND entity = ?",

@@ -10,8 +10,9 @@ use super::{Fault, Result, Transaction};
 use crate::{RecordPosition, RecordQuery, StoredRecord, Stream};
 
 /// Joins the versions `old` and `new` of one record.
-const SAME: &str = "old.node = new.node AND old.subject = new.subject AND old.id < new.id
-    AND (old.stream, old.space, old.external_id) = (new.stream, new.space, new.external_id)";
+const SAME: &str = "old.external_id = new.external_id AND old.id < new.id AND (old.stream, old.space) = (new.stream, new.space)
+    AND iif(old.node = new.node, new.owns_id OR old.subject = new.subject,
+        new.owns_id AND (SELECT count(DISTINCT account) FROM nodes WHERE id IN (old.node, new.node)) = 1)";
 
 impl Transaction<'_> {
     pub(super) fn append(&self, stored: &Stored, records: &[Record]) -> Result<()> {
@@ -21,8 +22,8 @@ impl Transaction<'_> {
     pub(super) fn put_records(&self, records: &[Record]) -> Result<()> {
         let (node, mut ids, mut new) = (self.node_named("")?.id, BTreeSet::new(), Vec::new());
         let mut latest = self.db.prepare_cached(
-            "SELECT container = ?5 AND properties = ?6 FROM records INDEXED BY records_by_subject
-         WHERE node = ?1 AND subject = ?2 AND stream = ?3 AND space = ?4 ORDER BY id DESC LIMIT 1",
+            "SELECT container = ?5 AND properties = ?6 FROM records INDEXED BY records_by_id
+         WHERE node = ?1 AND external_id = ?2 AND stream = ?3 AND space = ?4 ORDER BY id DESC LIMIT 1",
         )?;
         for own in records.iter().rev().filter(|own| ids.insert((&own.stream, &own.space, &own.external_id)))
         {
@@ -71,10 +72,12 @@ impl Transaction<'_> {
             )?;
         }
         let mut insert = self.db.prepare_cached(
-            "INSERT INTO records (node, job, subject, stream, space, external_id, container, closes, properties)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO records (node, job, subject, stream, space, external_id, container, closes, properties, owns_id)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
-        for Record { subject, stream, space, external_id, container, closes, properties, .. } in records {
+        for Record { subject, stream, space, external_id, container, closes, properties, owns_id, .. } in
+            records
+        {
             let properties = serde_json::to_string(properties)?;
             insert.execute(params![
                 node,
@@ -85,7 +88,8 @@ impl Transaction<'_> {
                 external_id,
                 container,
                 closes,
-                properties
+                properties,
+                owns_id
             ])?;
         }
         Ok(())
@@ -101,13 +105,13 @@ impl Transaction<'_> {
 
     pub(super) fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>> {
         let mut select = self.db.prepare_cached(&format!(
-            "SELECT batches.id, old.id, name, at, subject, stream, space, external_id, container, closes, properties
+            "SELECT batches.id, old.id, name, at, subject, stream, space, external_id, container, closes, properties, owns_id
              FROM batches CROSS JOIN nodes ON nodes.id = batches.node
              CROSS JOIN records AS old INDEXED BY records_by_job ON old.job = batches.job AND old.id > iif(batches.id = ?1, ?2, 0)
              WHERE batches.id >= ?1 AND account = ?3 AND name = coalesce(?4, name)
              AND stream = coalesce(?7, stream) AND container = coalesce(?8, container)
              AND (?9 = '[]' OR external_id IN (SELECT value FROM json_each(?9))) AND (?5 OR NOT EXISTS (
-                 SELECT 1 FROM records AS new INDEXED BY records_by_subject CROSS JOIN batches AS seen ON seen.job = new.job
+                 SELECT 1 FROM records AS new INDEXED BY records_by_id CROSS JOIN batches AS seen ON seen.job = new.job
                  WHERE {SAME}))
              ORDER BY batches.id, old.id LIMIT ?6"
         ))?;
@@ -129,7 +133,8 @@ impl Transaction<'_> {
                 (record.subject, record.stream, record.space) = (row.get(4)?, row.get(5)?, row.get(6)?);
                 (record.external_id, record.container, record.closes) =
                     (row.get(7)?, row.get(8)?, row.get(9)?);
-                record.properties = serde_json::from_str(&row.get::<_, String>(10)?)?;
+                (record.properties, record.owns_id) =
+                    (serde_json::from_str(&row.get::<_, String>(10)?)?, row.get(11)?);
                 let at = Timestamp::from_millisecond(row.get(3)?)
                     .map_err(|error| Fault::Other(error.to_string()))?;
                 Ok(StoredRecord {
@@ -157,7 +162,7 @@ impl Transaction<'_> {
         let mut delete = self.db.prepare_cached(&format!(
             "DELETE FROM records WHERE id IN (
                  SELECT old.id FROM records AS new INDEXED BY records_by_job
-                 CROSS JOIN records AS old INDEXED BY records_by_subject WHERE new.job = ?1 AND {SAME}
+                 CROSS JOIN records AS old INDEXED BY records_by_id WHERE new.job = ?1 AND {SAME}
                  UNION ALL SELECT id FROM records WHERE job = ?1 AND closes)
              RETURNING job"
         ))?;

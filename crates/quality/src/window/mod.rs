@@ -1,5 +1,7 @@
 //! One thread's view of stored rows as a graph. It fetches rows as they are asked about, and keeps them.
 
+mod subjects;
+
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -9,6 +11,7 @@ use plimsoll_contract::{ColumnType, Entity, Fact, JobError, Row};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
+use self::subjects::Subjects;
 use crate::reads;
 use crate::tables::Tables;
 
@@ -50,6 +53,8 @@ pub(crate) struct Window<'a> {
     rows: RefCell<HashMap<TermId, Option<Loaded>>>,
     /// By table, column and value: the rows that have it, and whether those are all.
     holders: RefCell<HashMap<(usize, usize, TermId), Holders>>,
+    /// Set if any table is a graph.
+    subjects: Option<Subjects>,
     fault: OnceCell<JobError>,
     /// `None` while nothing is noted, and once a whole table has been read.
     notes: RefCell<Option<Notes>>,
@@ -82,6 +87,7 @@ impl<'a> Window<'a> {
             predicates,
             rows: RefCell::default(),
             holders: RefCell::default(),
+            subjects: tables.has_graphs().then(Subjects::default),
             fault: OnceCell::new(),
             notes: RefCell::default(),
         }
@@ -94,13 +100,20 @@ impl<'a> Window<'a> {
         page: &[Entity],
         followed: &BTreeSet<String>,
     ) -> Result<Vec<TermId>, JobError> {
+        if let Some(subjects) = self.subjects.as_ref().filter(|_| self.tables.all[table].graph.is_some()) {
+            return Ok(page.iter().map(|entity| subjects.keep(self, table, entity).0).collect());
+        }
         let nodes =
             page.iter().map(|entity| self.keep(table, &entity.key, Some(entity.row.clone()))).collect();
         for column in
             self.tables.all[table].columns.iter().filter(|column| followed.contains(&column.predicate))
         {
             let ColumnType::Ref(dataset) = column.kind else { continue };
-            let Some(target) = self.tables.position(dataset) else { continue };
+            let Some(target) =
+                self.tables.position(dataset).filter(|&own| self.tables.all[own].graph.is_none())
+            else {
+                continue;
+            };
             let named: BTreeSet<_> = page.iter().filter_map(|entity| entity.row.cell(column.place)).collect();
             let unknown =
                 named.into_iter().filter(|key| !self.rows.borrow().contains_key(&self.node(target, key)));
@@ -112,9 +125,17 @@ impl<'a> Window<'a> {
         Ok(nodes)
     }
 
-    /// The table of which the node is a row.
-    pub(crate) fn table_of(&self, node: TermId) -> Option<usize> {
-        self.row(node).map(|row| row.0)
+    /// Whether the node is an entity of the table, or a blank node of one.
+    pub(crate) fn is_in(&self, table: usize, node: TermId) -> bool {
+        match self.subjects.as_ref().filter(|_| self.tables.all[table].graph.is_some()) {
+            Some(subjects) => subjects.around(self, table, node).is_some(),
+            None => self.row(node).is_some_and(|row| row.0 == table),
+        }
+    }
+
+    /// The blank nodes that belong to an entity.
+    pub(crate) fn blanks(&self, table: usize, entity: TermId) -> Vec<TermId> {
+        self.subjects.as_ref().map(|subjects| subjects.blanks(self, table, entity)).unwrap_or_default()
     }
 
     /// Notes from now on what is asked beyond the focus node's own row, or with `None` notes nothing.
@@ -161,11 +182,12 @@ impl<'a> Window<'a> {
 
     /// Whether it is, or could become, the predicate of a column.
     fn could_be_column(&self, predicate: TermId) -> bool {
-        self.terms.term(predicate).text().starts_with(&self.tables.namespace.0)
+        self.subjects.is_some()
+            || self.terms.term(predicate).text().starts_with(self.tables.namespace.as_str())
     }
 
     pub(crate) fn node(&self, table: usize, key: &str) -> TermId {
-        self.terms.iri(&self.tables.namespace.entity(self.tables.all[table].input.name(), key))
+        self.terms.intern(self.tables.namespace.entity(self.tables.all[table].input.name(), key).as_ref())
     }
 
     fn keep(&self, table: usize, key: &str, row: Option<Row>) -> TermId {
@@ -203,7 +225,11 @@ impl<'a> Window<'a> {
         }
         let column = &self.tables.all[table].columns
             [self.predicates[table].iter().position(|&own| own == predicate)?];
-        Some(self.tables.with_term(column.kind, row.cell(column.place)?, |term| self.terms.intern(term)))
+        Some(
+            self.tables
+                .namespace
+                .with_term(column.kind, row.cell(column.place)?, |term| self.terms.intern(term)),
+        )
     }
 
     /// The table's predicates, or just the one wanted if it has that.
@@ -269,6 +295,26 @@ impl<'a> Window<'a> {
         all.filter(move |&(.., own)| wanted.is_none_or(|wanted| wanted == own))
     }
 
+    fn matches(&self, pattern: Pattern, out: &mut Vec<Triple>) {
+        let [subject, predicate, object] = pattern;
+        if let Some(subject) = subject {
+            self.row(subject).inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
+            return self.subjects.iter().for_each(|subjects| subjects.about(self, subject, pattern, out));
+        }
+        if let Some(object) = object {
+            return self.referrers(predicate, object, usize::MAX, out);
+        }
+        if let Some(predicate) = predicate.filter(|&predicate| self.could_be_column(predicate)) {
+            self.note(|| reads::any_value(self.terms.term(predicate).text()), 0);
+        }
+        self.subjects.iter().for_each(|subjects| subjects.scan(self, predicate, out));
+        for table in
+            (0..self.tables.all.len()).filter(|&table| self.predicates_of(table, predicate).next().is_some())
+        {
+            self.scan(table, pattern, out);
+        }
+    }
+
     fn referrers(&self, predicate: Option<TermId>, object: TermId, enough: usize, out: &mut Vec<Triple>) {
         if predicate.is_none_or(|predicate| predicate == self.rdf_type) {
             for table in (0..self.classes.len()).filter(|&table| self.classes[table] == Some(object)) {
@@ -277,6 +323,9 @@ impl<'a> Window<'a> {
         }
         if predicate.is_none_or(|predicate| self.could_be_column(predicate)) {
             let before = out.len();
+            self.subjects
+                .iter()
+                .for_each(|subjects| subjects.referrers(self, predicate, object, enough, out));
             for (table, column, own) in self.columns_of(predicate) {
                 out.extend(
                     self.holders(table, column, object, enough)
@@ -297,31 +346,33 @@ impl Graph for Window<'_> {
     }
 
     fn triples(&self, pattern: Pattern, out: &mut Vec<Triple>) {
-        let [subject, predicate, object] = pattern;
-        if let Some(subject) = subject {
-            self.row(subject).inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
-            return;
-        }
-        if let Some(object) = object {
-            return self.referrers(predicate, object, usize::MAX, out);
-        }
-        if let Some(predicate) = predicate.filter(|&predicate| self.could_be_column(predicate)) {
-            self.note(|| reads::any_value(self.terms.term(predicate).text()), 0);
-        }
-        for table in
-            (0..self.tables.all.len()).filter(|&table| self.predicates_of(table, predicate).next().is_some())
-        {
-            self.scan(table, pattern, out);
+        let start = out.len();
+        self.matches(pattern, out);
+        // Several datasets may have the same triple.
+        if self.subjects.is_some() {
+            let mut found = out.split_off(start);
+            found.sort_unstable();
+            found.dedup();
+            out.append(&mut found);
         }
     }
 
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
-        out.extend(self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)));
+        if self.subjects.is_none() {
+            return out.extend(self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)));
+        }
+        let mut triples = Vec::new();
+        self.triples([Some(subject), Some(predicate), None], &mut triples);
+        out.extend(triples.iter().map(|triple| triple[2]));
     }
 
     fn some_subjects(&self, predicate: TermId, object: TermId, enough: usize, out: &mut Vec<TermId>) {
         let mut triples = Vec::new();
         self.referrers(Some(predicate), object, enough, &mut triples);
+        if self.subjects.is_some() {
+            triples.sort_unstable();
+            triples.dedup();
+        }
         out.extend(triples.iter().map(|triple| triple[0]));
     }
 
@@ -329,9 +380,15 @@ impl Graph for Window<'_> {
         if predicate == self.rdf_type {
             return usize::MAX;
         }
-        self.columns_of(Some(predicate))
-            .map(|(table, column, _)| self.holders(table, column, object, MANY).len())
-            .sum()
+        let mut triples = Vec::new();
+        self.subjects
+            .iter()
+            .for_each(|subjects| subjects.referrers(self, Some(predicate), object, MANY, &mut triples));
+        triples.len()
+            + self
+                .columns_of(Some(predicate))
+                .map(|(table, column, _)| self.holders(table, column, object, MANY).len())
+                .sum::<usize>()
     }
 
     fn count_edges(&self, node: TermId, edge_type: &str, inwards: bool) -> Option<usize> {
@@ -361,7 +418,12 @@ impl Graph for Window<'_> {
     }
 
     fn contains(&self, [subject, predicate, object]: Triple) -> bool {
-        self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)) == Some(object)
+        let mut triples = Vec::new();
+        self.subjects.iter().for_each(|subjects| {
+            subjects.about(self, subject, [subject, predicate, object].map(Some), &mut triples)
+        });
+        !triples.is_empty()
+            || self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)) == Some(object)
     }
 
     fn fault(&self) -> Option<String> {

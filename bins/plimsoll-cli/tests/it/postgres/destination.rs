@@ -1,0 +1,51 @@
+use super::Database;
+
+const NODES: &str = "rows: { source: { file: in.csv, key: [shop, n] } }\nexport: { destination: { dataset: rows, postgres: { url: ADMIN, table: '\"Out\"' } } }";
+
+fn written(db: &Database) -> String {
+    db.run().fields("jobs", &["node", "written"]).pop().unwrap()
+}
+
+#[test]
+fn a_table_is_made_and_gets_only_what_changed() {
+    let mut db = Database::new("made", "", NODES);
+    assert_eq!(
+        written(db.write("in.csv", "shop,n,total,x'); --\na/b,1,1.50,\"\t\\N\"\na/b,2,2,\nc,1,3,\n")),
+        "export 3"
+    );
+    let untouched = db.lines("SELECT xmin::text FROM \"Out\" WHERE shop = 'c'");
+    assert_eq!(
+        written(db.write("in.csv", "shop,n,total,x'); --,day\na/b,1,1.51,\"\t\\N\",2026-03-01\nc,1,3,,\n")),
+        "export 2"
+    );
+    assert_eq!(db.lines("SELECT xmin::text FROM \"Out\" WHERE shop = 'c'"), untouched);
+    let expected = "(a/b,1,1.51,\"\t\\\\N\",2026-03-01)\n(c,1,3,,)\n";
+    assert_eq!(db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"), expected);
+    for loss in ["TRUNCATE \"Out\"", "DROP TABLE \"Out\""] {
+        assert_eq!(crate::plimsoll(db.sql(loss).path(), "sync export").status, 0);
+        assert_eq!(db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"), expected);
+    }
+}
+
+#[test]
+fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
+    let table = "CREATE TABLE \"Out\" (n int, \"Shop\" text, note varchar(3), at timestamp, own int DEFAULT 7, PRIMARY KEY (n, \"Shop\")); INSERT INTO \"Out\" VALUES (0, 'z')";
+    let mut db = Database::new("theirs", table, NODES);
+    db.write("in.csv", "shop,n,note,at\na,1,x,2026-03-01T12:00:00+02:00\na,2,y,\n").run();
+    assert!(
+        db.write("in.csv", "shop,n,note,at\na,3,ok,\na,4,too long,\n")
+            .error()
+            .contains("the row `a/4`, column note")
+    );
+    assert_eq!(
+        db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"),
+        "(0,z,,,7)\n(1,a,x,\"2026-03-01 10:00:00\",7)\n(2,a,y,,7)\n"
+    );
+    assert!(
+        db.write("in.csv", "shop,n,notes\na,2,y\n")
+            .error()
+            .contains("has no column `notes`; did you mean `note`?")
+    );
+    db.write("in.csv", "shop,n\na,1\n").run();
+    assert_eq!(db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"), "(0,z,,,7)\n(1,a,,,7)\n");
+}

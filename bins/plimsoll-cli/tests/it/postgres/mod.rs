@@ -1,0 +1,87 @@
+//! Against the server that `cargo xtask postgres` starts.
+
+mod destination;
+mod modes;
+mod source;
+
+use std::path::Path;
+
+use postgres::{Client, NoTls};
+
+use crate::{Ran, plimsoll, project};
+
+/// A database of one test's own, and a project that reads it as `reader`, which can change nothing.
+struct Database {
+    name: &'static str,
+    admin: Client,
+    folder: tempfile::TempDir,
+}
+
+fn url(variable: &str, database: &str) -> String {
+    std::env::var(variable)
+        .expect("run this under `cargo xtask postgres`")
+        .replace("/postgres?", &format!("/{database}?"))
+}
+
+fn connect(database: &str) -> Client {
+    Client::connect(&url("PLIMSOLL_ADMIN_URL", database), NoTls).unwrap()
+}
+
+impl Database {
+    /// In the nodes, `READER` and `ADMIN` stand for the URLs.
+    fn new(name: &'static str, sql: &str, nodes: &str) -> Self {
+        connect("postgres").batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
+        let quoted = |variable| format!("'{}'", url(variable, name));
+        let nodes = nodes
+            .replace("READER", &quoted("PLIMSOLL_READER_URL"))
+            .replace("ADMIN", &quoted("PLIMSOLL_ADMIN_URL"));
+        let mut own = Self {
+            name,
+            admin: connect(name),
+            folder: project(&format!("namespace: 'urn:{name}:'"), &nodes),
+        };
+        own.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader").sql(sql);
+        own
+    }
+
+    fn sql(&mut self, sql: &str) -> &mut Self {
+        self.admin.batch_execute(sql).unwrap();
+        self
+    }
+
+    /// The one column of a query, a line for each row.
+    fn lines(&mut self, sql: &str) -> String {
+        self.admin.query(sql, &[]).unwrap().iter().map(|row| format!("{}\n", row.get::<_, &str>(0))).collect()
+    }
+
+    fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    fn edit(&self, from: &str, to: &str) -> &Self {
+        crate::edit(&self.path().join("plimsoll.yaml"), from, to);
+        self
+    }
+
+    fn write(&self, name: &str, text: &str) -> &Self {
+        std::fs::write(self.path().join(name), text).unwrap();
+        self
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path().join(name)).unwrap()
+    }
+
+    fn run(&self) -> Ran {
+        let ran = plimsoll(self.path(), "run --format json");
+        assert_eq!(ran.status, 0, "{}", ran.err);
+        ran
+    }
+
+    /// Runs, and returns the error.
+    fn error(&self) -> String {
+        let ran = plimsoll(self.path(), "run");
+        assert_eq!(ran.status, 1, "{}{}", ran.out, ran.err);
+        ran.err
+    }
+}

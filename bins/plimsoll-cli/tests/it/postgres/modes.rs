@@ -1,0 +1,148 @@
+//! What each mode guarantees.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::{Database, connect};
+use crate::{command, plimsoll};
+
+const TABLE: &str = "CREATE TABLE things (id int PRIMARY KEY, v int, big text, at timestamptz DEFAULT date_trunc('second', now())); CREATE PUBLICATION all_things FOR TABLE things;
+    INSERT INTO things (id, v) SELECT n, 0 FROM generate_series(1, 3000) n";
+/// Too long and too random to stay in its row.
+const BIG: &str = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 200) n)";
+
+fn following(name: &'static str, options: &str) -> Database {
+    let nodes = format!(
+        "rows: {{ source: {{ postgres: {{ url: READER, table: things, {options} }} }} }}
+         copy: {{ destination: {{ dataset: rows, postgres: {{ url: ADMIN, table: copy }} }} }}"
+    );
+    Database::new(name, TABLE, &nodes)
+}
+
+impl Database {
+    /// Runs, and returns how many rows the source read. What has been through Plimsoll is then equal to the table.
+    fn catch_up(&mut self) -> u64 {
+        let read = self.run().json()["jobs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|job| job["node"] == "rows")
+            .map(|job| job["read"].as_u64().unwrap())
+            .sum();
+        let [table, copy] = ["things", "copy"]
+            .map(|name| self.lines(&format!("SELECT (id, v, md5(big), at)::text FROM {name} ORDER BY id")));
+        assert!(table == copy, "{:?}", table.lines().zip(copy.lines()).find(|(a, b)| a != b));
+        read
+    }
+}
+
+#[test]
+fn each_mode_ends_equal_to_the_table_through_concurrent_writes_and_kills() {
+    for (name, options) in
+        [("kill_snapshot", ""), ("kill_cursor", "cursor: at"), ("kill_stream", "publication: all_things")]
+    {
+        let (mut db, is_over) = (following(name, options), AtomicBool::new(false));
+        let write = |writer: u32| {
+            let mut client = connect(name);
+            for n in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                // Each writer has its own keys. A cursor sees no deletion.
+                let (id, set) = ((n * 7919 % 2000) * 2 + writer, "at = date_trunc('second', now())");
+                let change = match n % 5 {
+                    0 if name != "kill_cursor" => format!("DELETE FROM things WHERE id = {id}"),
+                    1 if name != "kill_cursor" => {
+                        format!("UPDATE things SET id = -2 * {n} - {writer} WHERE id = {id}")
+                    }
+                    2 => format!(
+                        "UPDATE things SET big = {BIG}, {set} WHERE id = {id}; UPDATE things SET v = {n} WHERE id = {id}"
+                    ),
+                    _ => format!(
+                        "INSERT INTO things (id, v) VALUES ({id}, {n}) ON CONFLICT (id) DO UPDATE SET v = {n}, {set}"
+                    ),
+                };
+                let (wait, end) = (
+                    if writer == 0 && n % 10 == 3 { 1.2 } else { 0.01 },
+                    if n % 11 == 0 { "ROLLBACK" } else { "COMMIT" },
+                );
+                client.batch_execute(&format!("BEGIN; {change}; SELECT pg_sleep({wait}); {end}")).unwrap();
+            }
+        };
+        let interrupted = std::thread::scope(|scope| {
+            let writers = [0, 1].map(|writer| scope.spawn(move || write(writer)));
+            let (mut length, mut interrupted) = (Duration::from_millis(300), 0);
+            for round in 0..12 {
+                let mut child = command(db.path(), "run").spawn().unwrap();
+                std::thread::sleep(length * (round * 5 % 12 + 1) / 12);
+                child.kill().and_then(|()| child.wait()).unwrap();
+                if round % 2 == 1 {
+                    // Only to spread the kills over a run, however fast the machine is.
+                    let start = Instant::now();
+                    interrupted +=
+                        plimsoll(db.path(), "run --format json").out.matches("was interrupted").count();
+                    length = start.elapsed();
+                }
+            }
+            is_over.store(true, Ordering::Relaxed);
+            writers.into_iter().for_each(|writer| writer.join().unwrap());
+            interrupted
+        });
+        assert!(interrupted > 0, "no kill landed inside a job");
+        db.catch_up();
+    }
+}
+
+#[test]
+fn a_cursor_loses_nothing_to_equal_values_or_a_late_commit_and_then_reads_little() {
+    let mut db = following("late", "cursor: at");
+    db.sql("UPDATE things SET at = now() - id * '1 minute'::interval; UPDATE things SET at = '2999-01-01' WHERE id = 9").catch_up();
+    assert_eq!(db.sql("INSERT INTO things (id, at) SELECT 0, at FROM things WHERE id = 1").catch_up(), 3);
+    // It has only read so far, and its time is already set.
+    let mut slow = connect(db.name);
+    slow.batch_execute("BEGIN; SELECT 1").unwrap();
+    for id in [-1, -2, -3] {
+        assert!(
+            db.sql(&format!("INSERT INTO things (id, at) VALUES ({id}, clock_timestamp())")).catch_up() < 10
+        );
+    }
+    slow.batch_execute("INSERT INTO things (id, at) VALUES (-4, now()); COMMIT").unwrap();
+    db.catch_up();
+    assert_eq!(db.catch_up(), 2);
+}
+
+#[test]
+fn a_slot_that_was_lost_or_recreated_is_an_error_until_a_new_snapshot_is_confirmed() {
+    let mut db = following("slots", "publication: all_things, slot: mine");
+    assert_eq!(
+        [db.catch_up(), db.sql("DELETE FROM things WHERE id = 1").catch_up(), db.catch_up()],
+        [3000, 1, 0]
+    );
+    for (recreates, expected) in [(false, "`mine` no longer exists"), (true, "`mine` has been recreated")] {
+        db.sql("SELECT pg_drop_replication_slot('mine')")
+            .sql("DELETE FROM things WHERE id = (SELECT max(id) FROM things)");
+        db.sql(if recreates { "SELECT pg_create_logical_replication_slot('mine', 'pgoutput')" } else { "" });
+        assert!(db.error().contains(expected) && db.error().contains("run `plimsoll confirm rows`"));
+        assert_eq!(plimsoll(db.path(), "confirm rows").status, 0);
+        db.catch_up();
+    }
+    db.sql("ALTER PUBLICATION all_things DROP TABLE things")
+        .sql("DELETE FROM things WHERE id = 5")
+        .sql("ALTER PUBLICATION all_things ADD TABLE things")
+        .catch_up();
+    assert!(
+        db.sql("INSERT INTO things (id) VALUES (-1); TRUNCATE things; INSERT INTO things (id) VALUES (7)")
+            .error()
+            .contains("would delete 2995 of 2996 rows")
+    );
+    assert_eq!(plimsoll(db.path(), "confirm rows").status, 0);
+    db.catch_up();
+    assert!(
+        db.sql("ALTER PUBLICATION all_things SET (publish = 'insert')")
+            .error()
+            .contains("leaves out some changes")
+    );
+    assert!(
+        db.sql("ALTER PUBLICATION all_things SET (publish = 'insert, update, delete, truncate')")
+            .edit("mine }", "mine }, key: v")
+            .error()
+            .contains("REPLICA IDENTITY FULL")
+    );
+}

@@ -1,0 +1,167 @@
+//! What a destination has not been sent.
+//!
+//! The node's own dataset is a copy of what its last success left there. A job that then failed may have sent more, so
+//! each key is noted before it is sent, and is sent again by the next job even if its row has changed back.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use plimsoll_contract::{Change, Digest, Fact, JobError, Outcome, Outdated, Row, Schema, Version};
+use plimsoll_runtime::JobContext;
+use serde::{Deserialize, Serialize};
+
+use super::Feed;
+
+const PAGE: usize = 4096;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Cursor {
+    target: Digest,
+    dataset: (String, bool),
+    schema: Schema,
+    logic: Digest,
+    /// Set if these alone say what was read.
+    inputs: Option<BTreeMap<String, Version>>,
+    /// Differs for each success.
+    generation: Digest,
+}
+
+impl Cursor {
+    /// Another handler's counts as none.
+    pub(super) fn of(job: &JobContext) -> Result<Option<Self>, JobError> {
+        Ok(job.cursor()?.and_then(|cursor| serde_json::from_value(cursor).ok()))
+    }
+
+    pub(super) fn is_about(&self, feed: &Feed<'_>) -> bool {
+        self.dataset == (feed.input.name().into(), feed.is_quarantine)
+    }
+}
+
+pub(crate) struct Changes<'a> {
+    feed: &'a Feed<'a>,
+    target: Digest,
+    /// Unless it was of another target.
+    before: Option<Cursor>,
+    /// Whether even a row that is as it was sent must be sent.
+    pub(crate) resends: bool,
+    /// Whether a job that fails can have changed the target.
+    pub(super) may_be_partial: bool,
+}
+
+impl<'a> Changes<'a> {
+    /// `target` stands for where they go.
+    pub(crate) fn new(feed: &'a Feed<'a>, target: Digest) -> Result<Self, JobError> {
+        let before = Cursor::of(feed.job)?.filter(|cursor| cursor.target == target);
+        let resends =
+            before.as_ref().is_none_or(|own| !own.is_about(feed) || !own.schema.reads_alike(&feed.schema));
+        Ok(Self { feed, target, before, resends, may_be_partial: true })
+    }
+
+    /// It is the same for each job that sends the same changes after the same success, and for no other.
+    pub(super) fn round(&self) -> Digest {
+        Digest::of([
+            self.generation().as_str(),
+            self.feed.job.node(),
+            &format!("{:?}", self.feed.job.versions()),
+        ])
+    }
+
+    fn generation(&self) -> &Digest {
+        self.before.as_ref().map_or(&self.target, |own| &own.generation)
+    }
+
+    /// Hands `send` each change, a page at a time.
+    pub(crate) fn deliver(
+        &self,
+        mut send: impl FnMut(&[Change]) -> Result<(), JobError>,
+    ) -> Result<Outcome, JobError> {
+        let (job, input, mut outcome) = (self.feed.job, self.feed.input, Outcome::default());
+        let fact = Fact::of(&["sent", self.generation().as_str()]);
+        let doubtful = BTreeSet::from_iter(job.readers(&[fact])?);
+        let mut offer = |page: Vec<(String, Option<Row>)>| {
+            outcome.read += page.iter().filter(|(_, row)| row.is_some()).count() as u64;
+            let (sent, mut changes) =
+                (job.previous().get(&Vec::from_iter(page.iter().map(|(key, _)| key.clone())))?, Vec::new());
+            job.write(|output| {
+                for ((key, row), sent) in page.into_iter().zip(sent) {
+                    if row != sent {
+                        output.put(key.clone(), row.clone())?;
+                    }
+                    let is_news = if row.is_some() {
+                        self.resends || row != sent
+                    } else {
+                        sent.is_some() && self.before.is_some()
+                    };
+                    changes.extend((is_news || doubtful.contains(&key)).then(|| Change::new(key, row)));
+                }
+                output.note_reads(
+                    changes
+                        .iter()
+                        .filter(|_| self.may_be_partial)
+                        .map(|change| (fact, change.key.clone()))
+                        .collect(),
+                )
+            })?;
+            outcome.written += changes.len() as u64;
+            if changes.is_empty() { Ok(()) } else { send(&changes) }
+        };
+        match self.touched(&doubtful)? {
+            Some(keys) => {
+                input.take_stock()?;
+                keys.chunks(PAGE)
+                    .try_for_each(|keys| offer(keys.iter().cloned().zip(self.feed.get(keys)?).collect()))?;
+            }
+            None => self.offer_all(&doubtful, &mut offer)?,
+        }
+        let cursor = Cursor {
+            target: self.target.clone(),
+            dataset: (input.name().into(), self.feed.is_quarantine),
+            schema: self.feed.schema.clone(),
+            logic: job.logic().clone(),
+            inputs: input.earlier(job.versions())?.map(|_| job.versions().clone()),
+            generation: Digest::of([self.generation().as_str(), &job.started_at().to_string()]),
+        };
+        (outcome.cursor, outcome.outdated) = (
+            Some(serde_json::to_value(cursor).map_err(JobError::permanent)?),
+            Outdated::ReadsBefore(job.id()),
+        );
+        Ok(outcome)
+    }
+
+    /// The keys that may have changed, in order, if the change feeds can tell.
+    fn touched(&self, doubtful: &BTreeSet<String>) -> Result<Option<Vec<String>>, JobError> {
+        let before = self
+            .before
+            .as_ref()
+            .filter(|own| !self.resends && !self.feed.is_quarantine && own.logic == *self.feed.job.logic());
+        let earlier =
+            before.and_then(|own| own.inputs.as_ref()).map(|versions| self.feed.input.earlier(versions));
+        let (Some(earlier), mut keys) = (earlier.transpose()?.flatten(), doubtful.clone()) else {
+            return Ok(None);
+        };
+        for page in self.feed.input.keys_changed_since(&earlier) {
+            keys.extend(page?);
+        }
+        Ok(Some(keys.into_iter().collect()))
+    }
+
+    fn offer_all(
+        &self,
+        doubtful: &BTreeSet<String>,
+        mut offer: impl FnMut(Vec<(String, Option<Row>)>) -> Result<(), JobError>,
+    ) -> Result<(), JobError> {
+        let (sent, mut present) = (self.feed.job.previous(), HashSet::new());
+        self.feed.pages(|page| {
+            present.extend(
+                page.iter().filter(|_| sent.size() > 0 || !doubtful.is_empty()).map(|(key, _)| key.clone()),
+            );
+            offer(page.into_iter().map(|(key, row)| (key, Some(row))).collect())
+        })?;
+        let mut gone = BTreeSet::from_iter(doubtful.iter().filter(|&key| !present.contains(key)).cloned());
+        for page in sent.pages() {
+            gone.extend(page?.into_iter().map(|entity| entity.key).filter(|key| !present.contains(key)));
+        }
+        Vec::from_iter(gone)
+            .chunks(PAGE)
+            .try_for_each(|keys| offer(keys.iter().map(|key| (key.clone(), None)).collect()))
+    }
+}

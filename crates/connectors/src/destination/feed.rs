@@ -1,0 +1,129 @@
+//! The rows that a destination is to have.
+
+use std::collections::BTreeMap;
+
+use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
+use plimsoll_runtime::{InputReader, JobContext, Withheld};
+
+use super::changes::Cursor;
+
+pub(super) type Page = Vec<(String, Row)>;
+
+pub(crate) struct Feed<'a> {
+    pub(crate) job: &'a JobContext,
+    pub(super) input: &'a InputReader,
+    pub(crate) schema: Schema,
+    pub(super) is_quarantine: bool,
+    /// The quarantined rows that stay as they were last sent.
+    kept: BTreeMap<String, Row>,
+}
+
+impl<'a> Feed<'a> {
+    /// What the gate lets through.
+    pub(crate) fn plain(job: &'a JobContext, input: &'a InputReader) -> Self {
+        let mut schema = input.schema().clone();
+        schema.flaws.clear();
+        Self { job, input, schema, is_quarantine: false, kept: BTreeMap::new() }
+    }
+
+    pub(super) fn with_last_good(job: &'a JobContext, input: &'a InputReader) -> Result<Self, JobError> {
+        let mut feed = Self::plain(job, input);
+        if input.keeps_last_good() && Cursor::of(job)?.is_some_and(|cursor| cursor.is_about(&feed)) {
+            input.withheld(|page| {
+                let keys =
+                    Vec::from_iter(page.into_iter().filter(|own| own.row.is_some()).map(|own| own.key));
+                let (sent, standing) = (job.previous().get(&keys)?, input.get(&keys)?);
+                let all = keys.into_iter().zip(sent).zip(standing).filter(|(_, standing)| standing.is_none());
+                feed.kept.extend(all.filter_map(|((key, row), _)| Some((key, row?))));
+                Ok(())
+            })?;
+        }
+        Ok(feed)
+    }
+
+    /// What the gate holds back, after its key and its reasons. All is text, since a wrong type is a common reason.
+    pub(super) fn quarantine(job: &'a JobContext, input: &'a InputReader) -> Self {
+        let own = ["_key", "_reasons"].map(|name| Column::new(name, None));
+        let mut schema =
+            Schema::new(None, own.into_iter().chain(input.schema().columns.iter().cloned()).collect());
+        schema.columns.iter_mut().for_each(|column| column.kind = Some(ColumnType::Text));
+        schema.key = vec!["_key".into()];
+        Self { schema, is_quarantine: true, ..Self::plain(job, input) }
+    }
+
+    /// The columns in use, each with its place and its type.
+    pub(crate) fn columns(&self) -> Vec<(usize, &str, &ColumnType)> {
+        self.schema
+            .current_columns()
+            .map(|(place, own)| (place, own.name.as_str(), own.kind.as_ref().unwrap_or(&ColumnType::Text)))
+            .collect()
+    }
+
+    /// In byte order of the keys. Returns how many rows there are.
+    pub(super) fn pages(&self, mut take: impl FnMut(Page) -> Result<(), JobError>) -> Result<u64, JobError> {
+        let mut count = 0;
+        let mut take = |page: Page| {
+            count += page.len() as u64;
+            self.job.progress(count, self.input.size());
+            take(page)
+        };
+        if self.is_quarantine {
+            let explain = |own: Withheld| {
+                let reasons = own.verdict.reasons();
+                let row = [Some(own.key.as_str()), Some(&reasons)]
+                    .into_iter()
+                    .chain(own.row.iter().flat_map(Row::cells))
+                    .collect();
+                (own.key, row)
+            };
+            self.input.withheld(|page| take(page.into_iter().map(explain).collect()))?;
+            return Ok(count);
+        }
+        let mut kept = self.kept.iter().map(|(key, row)| (key.clone(), row.clone())).peekable();
+        for page in self.input.pages() {
+            let mut page = Vec::from_iter(page?.into_iter().map(|entity| (entity.key, entity.row)));
+            let among = Vec::from_iter(std::iter::from_fn(|| {
+                kept.next_if(|(key, _)| page.last().is_some_and(|(last, _)| key < last))
+            }));
+            if !among.is_empty() {
+                page.extend(among);
+                page.sort_by(|a, b| a.0.cmp(&b.0));
+            }
+            take(page)?;
+        }
+        take(kept.collect()).map(|()| count)
+    }
+
+    /// As [`pages`](Self::pages), with the cells of each row's columns in use.
+    pub(super) fn rows(
+        &self,
+        mut take: impl FnMut(&str, &[Option<&str>]) -> Result<(), JobError>,
+    ) -> Result<u64, JobError> {
+        let is_used = Vec::from_iter(self.schema.columns.iter().map(|column| !column.dropped));
+        self.pages(|page| {
+            let mut cells = Vec::new();
+            page.iter().try_for_each(|(key, row)| {
+                cells.clear();
+                cells.extend(
+                    row.cells()
+                        .chain(std::iter::repeat(None))
+                        .zip(&is_used)
+                        .filter(|(_, is_used)| **is_used)
+                        .map(|(cell, _)| cell),
+                );
+                take(key, &cells)
+            })
+        })
+    }
+
+    /// Not of a quarantine.
+    pub(super) fn get(&self, keys: &[String]) -> Result<Vec<Option<Row>>, JobError> {
+        Ok(self
+            .input
+            .get(keys)?
+            .into_iter()
+            .zip(keys)
+            .map(|(row, key)| row.or_else(|| self.kept.get(key).cloned()))
+            .collect())
+    }
+}

@@ -1,0 +1,99 @@
+//! A file, which readers see whole or not at all.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_runtime::{Namespace, ProjectError, Setup, resolve};
+
+use super::draft::Draft;
+use super::{Changes, Feed, parquet, text};
+use crate::digests::{BUFFER, Digesting, about};
+
+#[derive(Clone, Copy)]
+enum Syntax {
+    Delimited(u8),
+    JsonLines,
+    Parquet,
+    /// They are Turtle too.
+    NTriples,
+}
+
+pub(super) struct FileTarget {
+    pub(super) path: PathBuf,
+    syntax: Syntax,
+    is_zipped: bool,
+    for_spreadsheet: bool,
+    namespace: Namespace,
+}
+
+impl FileTarget {
+    pub(super) fn new(setup: &Setup<'_>, file: &Path, for_spreadsheet: bool) -> Result<Self, ProjectError> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let syntax = match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').unwrap_or_default().1 {
+            "csv" => Syntax::Delimited(b','),
+            "tsv" => Syntax::Delimited(b'\t'),
+            "jsonl" | "ndjson" => Syntax::JsonLines,
+            "parquet" => Syntax::Parquet,
+            "nt" | "ttl" => Syntax::NTriples,
+            _ => return Err(setup.error("file", "a destination's file must end with .csv, .tsv, .jsonl, .parquet, .nt or .ttl, and then .gz if you wish")),
+        };
+        Ok(Self {
+            path: setup.path(file),
+            syntax,
+            is_zipped: name.ends_with(".gz"),
+            for_spreadsheet,
+            namespace: Namespace::new(setup.namespace()),
+        })
+    }
+
+    pub(super) fn is_csv(&self) -> bool {
+        matches!(self.syntax, Syntax::Delimited(_))
+    }
+
+    pub(super) fn replace(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
+        let (failed, mut outcome) = (about::<io::Error>(&self.path), Outcome::default());
+        if feed.input.keeps_last_good() {
+            let mut changes = Changes::new(feed, Digest::default())?;
+            changes.may_be_partial = false;
+            outcome = changes.deliver(|_| Ok(()))?;
+        } else {
+            // What an earlier job noted as sent is no longer.
+            outcome.cursor = Some(serde_json::Value::Null);
+        }
+        let (draft, file) = Draft::beside(&resolve(&self.path)).map_err(&failed)?;
+        let mut out = Digesting::new(file);
+        if self.is_zipped {
+            let mut zipped = GzEncoder::new(&mut out, Compression::default());
+            self.write(feed, &mut zipped, &mut outcome)?;
+            zipped.finish().map_err(&failed)?;
+        } else {
+            self.write(feed, &mut out, &mut outcome)?;
+        }
+        out.inner.sync_all().map_err(&failed)?;
+        feed.job.confirm_lease()?;
+        draft.publish().map_err(&failed)?;
+        (outcome.read, outcome.observed) = (feed.input.size(), Some(out.digester.finish()));
+        Ok(outcome)
+    }
+
+    fn write(
+        &self,
+        feed: &Feed<'_>,
+        out: &mut (dyn Write + Send),
+        outcome: &mut Outcome,
+    ) -> Result<(), JobError> {
+        let (path, out) = (&self.path, &mut BufWriter::with_capacity(BUFFER, out));
+        outcome.written = match self.syntax {
+            Syntax::Delimited(delimiter) => text::write_csv(feed, path, out, delimiter, self.for_spreadsheet),
+            Syntax::JsonLines => text::write_json_lines(feed, path, out),
+            Syntax::Parquet => parquet::write(feed, path, &mut *out, &mut outcome.warnings),
+            Syntax::NTriples => {
+                text::write_triples(feed, path, out, &self.namespace.among(feed.job.tables()))
+            }
+        }?;
+        out.flush().map_err(about(path))
+    }
+}

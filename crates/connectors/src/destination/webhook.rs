@@ -1,0 +1,82 @@
+//! Posts what has changed, in batches.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use plimsoll_contract::{Change, Digest, JobError, Outcome, Period};
+use plimsoll_runtime::{ProjectError, Setup};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::text::json_object;
+use super::{Changes, Feed};
+use crate::http::{Client, Endpoint};
+
+const BATCH: usize = 500;
+/// Many servers refuse more.
+const BATCH_BYTES: usize = 1_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Options {
+    url: String,
+    token: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    batch: Option<NonZeroU16>,
+    retries: Option<u8>,
+    timeout: Option<Period>,
+}
+
+pub(super) struct Webhook {
+    endpoint: Endpoint,
+    batch: usize,
+}
+
+impl Webhook {
+    pub(super) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
+        let endpoint =
+            Endpoint::new(&options.url, options.token, &options.headers, options.retries, options.timeout);
+        let endpoint =
+            endpoint.map_err(|(option, cause)| setup.error(&format!("webhook.{option}"), cause))?;
+        Ok(Self { endpoint, batch: options.batch.map_or(BATCH, |own| own.get().into()) })
+    }
+
+    pub(super) fn send(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
+        // Not its query, which may hold a token that is renewed.
+        let (url, columns) = (&self.endpoint.url, feed.columns());
+        let changes = Changes::new(feed, Digest::of([&url.origin().ascii_serialization(), url.path()]))?;
+        let (client, round) = (Client::new(&self.endpoint, feed.job)?, changes.round());
+        let post = |batch: &mut Vec<String>| {
+            let body = format!(
+                r#"{{"dataset":{},"changes":[{}]}}"#,
+                Value::from(feed.input.name()),
+                std::mem::take(batch).join(",")
+            );
+            client.post(Digest::of([round.as_str(), &body]).as_str(), body)
+        };
+        let item = |Change { key, row, .. }: &Change| match row
+            .as_ref()
+            .map(|row| Vec::from_iter(row.cells()))
+        {
+            Some(cells) => format!(
+                r#"{{"key":{},"row":{}}}"#,
+                Value::from(key.as_str()),
+                json_object(&columns, columns.iter().map(|(place, ..)| cells.get(*place).copied().flatten()))
+            ),
+            None => format!(r#"{{"key":{},"deleted":true}}"#, Value::from(key.as_str())),
+        };
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let outcome = changes.deliver(|page| {
+            for item in page.iter().map(item) {
+                if batch.len() == self.batch || !batch.is_empty() && bytes + item.len() > BATCH_BYTES {
+                    bytes = post(&mut batch).map(|()| 0)?;
+                }
+                bytes += item.len() + 1;
+                batch.push(item);
+            }
+            Ok(())
+        })?;
+        if batch.is_empty() { Ok(outcome) } else { post(&mut batch).map(|()| outcome) }
+    }
+}

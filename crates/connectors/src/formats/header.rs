@@ -1,0 +1,72 @@
+//! Finds a table's header below whatever stands above it.
+
+use std::collections::BTreeSet;
+
+use plimsoll_contract::{JobError, fold_name};
+
+use super::{Cells, Field, Shape, Sink};
+
+/// The header is among so many rows.
+pub(super) const HEAD_ROWS: usize = 100;
+
+/// The names that a header is known by, folded.
+#[derive(Default)]
+pub(crate) struct Expected {
+    keys: BTreeSet<String>,
+    others: BTreeSet<String>,
+}
+
+/// How much a row looks like the header. More is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Likeness {
+    pub(super) has_keys: bool,
+    known: usize,
+    filled: usize,
+}
+
+impl Expected {
+    pub(crate) fn new<'a>(keys: &[String], others: impl Iterator<Item = &'a String>) -> Self {
+        Self {
+            keys: keys.iter().map(|name| fold_name(name)).collect(),
+            others: others.map(|name| fold_name(name)).collect(),
+        }
+    }
+
+    pub(super) fn has_keys<'a>(&self, names: impl Iterator<Item = &'a str>) -> bool {
+        !self.keys.is_empty() && self.keys.is_subset(&names.map(fold_name).collect())
+    }
+
+    /// The place of the header among the first rows, none of which is blank.
+    pub(super) fn find(&self, rows: &[(u64, Cells)]) -> Option<(usize, Likeness)> {
+        let likeness = |cells: &Cells| {
+            let names =
+                BTreeSet::from_iter(cells.texts().filter(|text| !text.trim().is_empty()).map(fold_name));
+            let known =
+                names.iter().filter(|&name| self.keys.contains(name) || self.others.contains(name)).count();
+            Likeness { has_keys: self.has_keys(cells.texts()), known, filled: filled(cells) }
+        };
+        let all = Vec::from_iter(rows.iter().map(|(_, cells)| likeness(cells)).enumerate());
+        // Of equals, the last wins.
+        let best = all.iter().rev().max_by_key(|(_, own)| *own).copied()?;
+        let is_wide = |(_, own): &(usize, Likeness)| own.filled * 3 > best.1.filled * 2;
+        if best.1.known > 0 { Some(best) } else { all.into_iter().find(is_wide) }
+    }
+}
+
+fn filled(cells: &Cells) -> usize {
+    cells.texts().filter(|text| !text.trim().is_empty()).count()
+}
+
+/// Gives the sink the header at `place`, and a warning if what is above it could be a row.
+pub(super) fn announce(
+    rows: &[(u64, Cells)],
+    place: usize,
+    shape: Shape,
+    sink: &mut dyn Sink,
+) -> Result<(), JobError> {
+    let (line, header) = &rows[place];
+    if let Some((above, _)) = rows[..place].iter().find(|(_, cells)| filled(cells) >= filled(header).max(3)) {
+        sink.warn(*above, format!("this row is above the header, on line {line}, so it is left out"));
+    }
+    sink.fields(*line, &Vec::from_iter(header.texts().map(Field::named)), shape)
+}

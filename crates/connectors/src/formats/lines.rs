@@ -1,0 +1,127 @@
+//! A text file's lines, whatever ends them, in UTF-8 or Windows-1252.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read};
+
+use plimsoll_contract::JobError;
+
+use super::{MAX_ROW_BYTES, TableFile, at_line};
+use crate::digests::BUFFER;
+
+#[derive(Clone, Default)]
+pub(super) struct Line {
+    pub(super) number: u64,
+    /// With its end, unless it is the last and has none.
+    pub(super) text: String,
+    /// Whether its bytes are not of the file's encoding.
+    pub(super) is_garbled: bool,
+}
+
+impl Line {
+    pub(super) const GARBLED: &str =
+        "this line is not in the encoding of those before it; save the file as UTF-8, or set `encoding`";
+
+    pub(super) fn content(&self) -> &str {
+        self.text.trim_end_matches(['\n', '\r'])
+    }
+
+    pub(super) fn is_ended(&self) -> bool {
+        self.text.ends_with(['\n', '\r'])
+    }
+}
+
+pub(super) struct Lines<'a> {
+    label: &'a str,
+    bytes: BufReader<Box<dyn Read + Send + 'a>>,
+    number: u64,
+    /// The first line that is not ASCII settles it.
+    is_utf8: Option<bool>,
+    /// Whether it was decoded before, with a stand-in for each error.
+    is_decoded: bool,
+    ahead: VecDeque<Line>,
+}
+
+impl<'a> Lines<'a> {
+    pub(super) fn open(file: &'a TableFile<'_>) -> Result<Self, JobError> {
+        let (is_marked, is_decoded) =
+            (file.is_marked()?, file.encoding.is_some_and(|own| own != encoding_rs::UTF_8));
+        let is_utf8 = (is_marked || file.encoding.is_some()).then_some(true);
+        Ok(Self { is_utf8, is_decoded, ..Self::new(file.label, file.text()?) })
+    }
+
+    fn new(label: &'a str, bytes: Box<dyn Read + Send + 'a>) -> Self {
+        let bytes = BufReader::with_capacity(BUFFER, bytes);
+        Self { label, bytes, number: 0, is_utf8: None, is_decoded: false, ahead: VecDeque::new() }
+    }
+
+    /// A copy of the next lines, as if they were a whole file.
+    pub(super) fn preview(&mut self, count: usize) -> Result<Self, JobError> {
+        let (mut lines, mut line, mut size) = (Vec::new(), Line::default(), 0);
+        while lines.len() < count && size < MAX_ROW_BYTES && self.next(&mut line)? {
+            size += line.text.len();
+            lines.push(line.clone());
+        }
+        self.put_back(lines.clone());
+        Ok(Self { ahead: lines.into(), ..Self::new(self.label, Box::new(std::io::empty())) })
+    }
+
+    pub(super) fn put_back(&mut self, lines: Vec<Line>) {
+        lines.into_iter().rev().for_each(|line| self.ahead.push_front(line));
+    }
+
+    pub(super) fn next(&mut self, line: &mut Line) -> Result<bool, JobError> {
+        if let Some(next) = self.ahead.pop_front() {
+            *line = next;
+            return Ok(true);
+        }
+        let mut raw = std::mem::take(&mut line.text).into_bytes();
+        raw.clear();
+        self.number += 1;
+        self.read_raw(&mut raw).map_err(|cause| JobError::permanent(format!("{}: {cause}", self.label)))?;
+        if raw.len() > MAX_ROW_BYTES {
+            return Err(at_line(
+                self.label,
+                self.number,
+                format!("the row is longer than {} MiB", MAX_ROW_BYTES >> 20),
+            ));
+        }
+        let is_ascii = raw.is_ascii();
+        (line.text, line.is_garbled) = match String::from_utf8(raw) {
+            Ok(text) if is_ascii => (text, false),
+            Ok(text) => {
+                let is_garbled = !*self.is_utf8.get_or_insert(true) || self.is_decoded && text.contains('\u{fffd}');
+                (text, is_garbled)
+            }
+            Err(error) if *self.is_utf8.get_or_insert(false) => (String::from_utf8_lossy(error.as_bytes()).into(), true),
+            Err(error) => (western(error.as_bytes()).ok_or_else(|| at_line(self.label, self.number, "this line is neither UTF-8 nor Windows-1252; set `encoding`, such as `encoding: windows-1251`"))?, false),
+        };
+        line.number = self.number;
+        // DOS ends a file with this.
+        Ok(!matches!(line.text.as_str(), "" | "\u{1a}"))
+    }
+
+    fn read_raw(&mut self, raw: &mut Vec<u8>) -> std::io::Result<()> {
+        while raw.len() <= MAX_ROW_BYTES {
+            let buffer = self.bytes.fill_buf()?;
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let len = end.map_or(buffer.len(), |end| end + 1);
+            raw.extend_from_slice(&buffer[..len]);
+            self.bytes.consume(len);
+            if end.is_some() || len == 0 {
+                break;
+            }
+        }
+        if raw.ends_with(b"\r") && self.bytes.fill_buf()?.starts_with(b"\n") {
+            raw.push(b'\n');
+            self.bytes.consume(1);
+        }
+        Ok(())
+    }
+}
+
+/// Any bytes are Windows-1252, but other scripts give long runs of accents, or codes that it has no use for.
+pub(super) fn western(bytes: &[u8]) -> Option<String> {
+    let is_foreign = bytes.split(|&byte| byte < 0xa1).any(|run| run.len() > 3)
+        || bytes.iter().any(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d));
+    (!is_foreign).then(|| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into())
+}

@@ -1,0 +1,106 @@
+//! Cuts lines into cells.
+//!
+//! The `csv` crate forgives a stray quote by swallowing the rows after it. Here it costs one line, which is reported.
+
+use plimsoll_contract::JobError;
+
+use super::lines::{Line, Lines};
+use super::{Cells, Form, MAX_ROW_BYTES};
+
+pub(super) struct Splitter<'a> {
+    pub(super) lines: Lines<'a>,
+    pub(super) delimiter: u8,
+    /// Whether a space follows each delimiter.
+    pub(super) is_spaced: bool,
+    /// The first line of the latest row.
+    pub(super) line: Line,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Split {
+    Whole,
+    /// A quote is never closed.
+    Open,
+    /// There is text after a closing quote.
+    Stray,
+    Garbled,
+}
+
+impl<'a> Splitter<'a> {
+    pub(super) fn new(lines: Lines<'a>, delimiter: u8) -> Self {
+        Self { lines, delimiter, is_spaced: false, line: Line::default() }
+    }
+
+    /// A row may take several lines only if it then has a width that `fits`.
+    pub(super) fn next(
+        &mut self,
+        cells: &mut Cells,
+        fits: impl Fn(usize) -> bool,
+    ) -> Result<Option<Split>, JobError> {
+        if !self.lines.next(&mut self.line)? {
+            return Ok(None);
+        }
+        cells.clear();
+        let (mut split, mut more) = (self.split(&self.line, false, cells), Vec::new());
+        while split == Split::Open && cells.bytes() <= MAX_ROW_BYTES {
+            let mut line = Line::default();
+            if !self.lines.next(&mut line)? {
+                break;
+            }
+            split = self.split(&line, true, cells);
+            more.push(line);
+        }
+        if split == Split::Whole && (more.is_empty() || fits(cells.width())) {
+            return Ok(Some(if more.iter().chain([&self.line]).any(|line| line.is_garbled) {
+                Split::Garbled
+            } else {
+                split
+            }));
+        }
+        let split = if more.is_empty() { split } else { Split::Open };
+        self.lines.put_back(more);
+        cells.clear();
+        self.line
+            .content()
+            .split(char::from(self.delimiter))
+            .for_each(|cell| cells.push(Some(cell.trim_matches('"')), Form::Written));
+        Ok(Some(split))
+    }
+
+    fn split(&self, line: &Line, mut is_quoted: bool, cells: &mut Cells) -> Split {
+        let mut rest = line.content();
+        let end = &line.text[rest.len()..];
+        loop {
+            if !is_quoted {
+                rest = rest.strip_prefix(' ').filter(|_| self.is_spaced && cells.width() > 0).unwrap_or(rest);
+                let Some(inside) = rest.strip_prefix('"') else {
+                    let len = rest.bytes().position(|byte| byte == self.delimiter);
+                    cells.push(Some(&rest[..len.unwrap_or(rest.len())]), Form::Written);
+                    let Some(len) = len else { return Split::Whole };
+                    rest = &rest[len + 1..];
+                    continue;
+                };
+                (rest, is_quoted) = (inside, true);
+            }
+            let Some((text, after)) = rest.split_once('"') else {
+                // A cell's own line breaks do not change with those of the file.
+                cells.extend(rest);
+                cells.extend(if end.is_empty() { "" } else { "\n" });
+                return Split::Open;
+            };
+            cells.extend(text);
+            if let Some(after) = after.strip_prefix('"') {
+                cells.extend("\"");
+                rest = after;
+                continue;
+            }
+            cells.end(Form::Written);
+            let after = after.trim_start_matches(' ');
+            match after.bytes().next() {
+                None => return Split::Whole,
+                Some(byte) if byte == self.delimiter => (rest, is_quoted) = (&after[1..], false),
+                Some(_) => return Split::Stray,
+            }
+        }
+    }
+}

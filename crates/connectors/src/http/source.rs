@@ -1,0 +1,212 @@
+//! The source of a paged JSON API.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::tz::Offset;
+use plimsoll_contract::{JobError, Outcome, Period, Timestamp, Window};
+use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
+use reqwest::Url;
+use serde::Deserialize;
+
+use super::paging::{Pager, Paging, with_query};
+use super::{Client, Endpoint};
+use crate::formats::json::Records;
+use crate::tables::{IncrementalOptions, Options, Turn, Turns};
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SourceOptions {
+    url: String,
+    token: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    query: BTreeMap<String, String>,
+    records: Option<String>,
+    paging: Option<Paging>,
+    streams: Option<BTreeMap<String, StreamOptions>>,
+    incremental: Option<IncrementalOptions>,
+    #[serde(default)]
+    time_format: TimeFormat,
+    retries: Option<u8>,
+    timeout: Option<Period>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct StreamOptions {
+    path: Option<String>,
+    query: BTreeMap<String, String>,
+    records: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum TimeFormat {
+    #[default]
+    Rfc3339,
+    Date,
+    Seconds,
+    Milliseconds,
+}
+
+impl TimeFormat {
+    fn write(self, window: Window) -> [String; 2] {
+        let date = |time: Timestamp| Offset::UTC.to_datetime(time).date().to_string();
+        let times = [window.from, window.to];
+        match self {
+            Self::Rfc3339 => times.map(|time| time.to_string()),
+            // Whole days that cover the window.
+            Self::Date => [window.from, Period::seconds(86_399).after(window.to)].map(date),
+            Self::Seconds => times.map(|time| time.as_second().to_string()),
+            Self::Milliseconds => times.map(|time| time.as_millisecond().to_string()),
+        }
+    }
+}
+
+pub(crate) struct Source {
+    options: SourceOptions,
+    endpoint: Endpoint,
+    turns: Turns,
+}
+
+impl Source {
+    pub(crate) fn new(
+        setup: &Setup<'_>,
+        mut options: SourceOptions,
+        rows: Options,
+    ) -> Result<Self, ProjectError> {
+        let refuse = |option: &str, cause: &str| setup.error(&format!("http.{option}"), cause);
+        rows.only("an HTTP source", &["http", "key", "records", "on_malformed"])
+            .map_err(|(option, cause)| setup.error(option, cause))?;
+        options.records = options.records.or(rows.records.clone());
+        let endpoint = Endpoint::new(
+            &options.url,
+            options.token.clone(),
+            &options.headers,
+            options.retries,
+            options.timeout,
+        )
+        .map_err(|(option, cause)| refuse(option, cause))?;
+        options.paging.iter().try_for_each(Paging::check).map_err(|cause| refuse("paging", cause))?;
+        let streams = options.streams.as_ref().map(|streams| streams.keys().cloned().collect());
+        let turns = Turns::new(Some(rows), streams, options.incremental.clone(), setup.zone()).map_err(
+            |(option, cause)| {
+                if matches!(option, "streams" | "incremental") {
+                    refuse(option, &cause)
+                } else {
+                    setup.error(option, cause)
+                }
+            },
+        )?;
+        let source = Self { options, endpoint, turns };
+        let names = source
+            .turns
+            .streams
+            .as_ref()
+            .map_or(vec![None], |names| names.iter().map(|name| Some(name.as_str())).collect());
+        let urls = names
+            .iter()
+            .map(|&name| source.url(name, None))
+            .collect::<Result<std::collections::BTreeSet<_>, _>>()
+            .map_err(|cause| refuse("streams", cause))?;
+        let has = |url: &Url, slot: &str| url.query_pairs().any(|(_, value)| value.contains(slot));
+        match source.turns.incremental {
+            _ if urls.len() < names.len() => {
+                Err(refuse("streams", "two streams ask for the same; give each its own `path` or `query`"))
+            }
+            Some(_) if !urls.iter().all(|url| has(url, "{from}")) => Err(refuse(
+                "incremental",
+                "no `query` has `{from}`, so the server would not learn the window",
+            )),
+            None if urls.iter().any(|url| has(url, "{from}") || has(url, "{to}")) => {
+                Err(refuse("query", "`{from}` and `{to}` need the option `incremental`"))
+            }
+            _ => Ok(source),
+        }
+    }
+
+    fn stream(&self, name: Option<&str>) -> Option<&StreamOptions> {
+        self.options.streams.as_ref()?.get(name?)
+    }
+
+    fn url(&self, name: Option<&str>, window: Option<Window>) -> Result<Url, &'static str> {
+        let (stream, mut url) = (self.stream(name), self.endpoint.url.clone());
+        if let Some(path) = stream.and_then(|own| own.path.as_ref()) {
+            let mut segments = url
+                .path_segments_mut()
+                .ok()
+                .filter(|_| !path.contains(['?', '#']) && !path.contains("://"))
+                .ok_or("a `path` is only that: what follows the `url`")?;
+            segments.pop_if_empty().extend(path.trim_start_matches('/').split('/'));
+        }
+        let given = self.options.query.iter().chain(stream.into_iter().flat_map(|own| &own.query));
+        let url = given.fold(url, |url, (name, value)| with_query(&url, name, value));
+        let times = window.map(|window| self.options.time_format.write(window));
+        let slots = Vec::from_iter(
+            ["{from}", "{to}"]
+                .into_iter()
+                .zip(times.into_iter().flatten())
+                .chain(name.map(|name| ("{stream}", name.into()))),
+        );
+        let pairs = url.query_pairs().map(|(name, value)| {
+            (name, slots.iter().fold(value.into_owned(), |value, (slot, text)| value.replace(slot, text)))
+        });
+        let mut filled = url.clone();
+        if url.query().is_some() {
+            filled.query_pairs_mut().clear().extend_pairs(pairs);
+        }
+        Ok(filled)
+    }
+
+    fn fetch(&self, client: &Client<'_>, turn: Turn<'_, '_>) -> Result<(), JobError> {
+        let (Some(rows), url) = (turn.rows, self.url(turn.stream, turn.window).map_err(JobError::permanent)?)
+        else {
+            return Ok(());
+        };
+        let path = self
+            .stream(turn.stream)
+            .and_then(|own| own.records.as_deref())
+            .or(self.options.records.as_deref());
+        let (mut pager, mut records, mut count) =
+            (Pager::new(client, url, self.options.paging.as_ref(), path), Records::default(), 0);
+        rows.allows_repeats = true;
+        rows.stream(
+            &turn.stream.map_or("record".into(), |name| format!("{name} record")),
+            turn.put,
+            |intake| {
+                pager.walk(&mut |page| {
+                    let mut take = |record: &&serde_json::value::RawValue| {
+                        let before = intake.distinct();
+                        records.take(count + 1, record.get(), intake)?;
+                        count += u64::from(intake.distinct() > before);
+                        Ok(intake.distinct() == before)
+                    };
+                    page.iter().map(&mut take).collect()
+                })
+            },
+        )?;
+        match pager.total.filter(|&total| count < total) {
+            Some(total) => Err(JobError::temporary(format!(
+                "the server has {total} records, and gave only {count} different ones; is `key` right?"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for Source {
+    fn describe(&self) -> Description {
+        self.turns.describe(Description::new().as_source().tuned_by(&["max_deletions"]))
+    }
+
+    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
+        job.blocking(move |job| {
+            let client = Client::new(&self.endpoint, job)?;
+            self.turns.run(job, &mut |turn| self.fetch(&client, turn))
+        })
+        .await
+    }
+}

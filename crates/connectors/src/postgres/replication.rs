@@ -1,0 +1,257 @@
+//! Follows a table through logical replication.
+//!
+//! The slot is made before the snapshot is read, so the first changes may be in it already; applying them again ends in
+//! the same rows. Changes are only peeked at. A job gives up those that the one before it has committed.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+
+use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome};
+use postgres::Client;
+use postgres::fallible_iterator::FallibleIterator;
+use postgres::types::{PgLsn, ToSql};
+use serde::{Deserialize, Serialize};
+
+use super::connection::failed;
+use super::copy::push_value;
+use super::pgoutput::{Message, Tuple, Value, parse};
+use super::slot::{Slot, check_publication};
+use super::source::Reading;
+use super::{identifier, list, literal};
+use crate::formats::{Cells, Sink};
+use crate::tables::{Intake, sweep};
+
+const FETCHED_AT_ONCE: usize = 500;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cursor {
+    shape: Digest,
+    slot: String,
+    /// The cluster's own id.
+    system: i64,
+    /// Every transaction that was committed before this is in the dataset.
+    position: u64,
+}
+
+pub(super) fn load(reading: &Reading<'_>, client: &mut Client, name: &str) -> Result<Outcome, JobError> {
+    let (job, publication) = (reading.job, reading.options.publication.as_deref().unwrap_or_default());
+    let shape =
+        Digest::of([reading.shape.as_str(), check_publication(reading, client, publication)?.as_str()]);
+    let slot = Slot::find(client, name)?;
+    let server = client
+        .query_one("SELECT system_identifier, pg_current_wal_flush_lsn() FROM pg_control_system()", &[])
+        .map_err(failed)?;
+    let (system, end) = (server.get(0), u64::from(server.get::<_, PgLsn>(1)));
+    let before = job
+        .cursor()?
+        .and_then(|own| serde_json::from_value::<Cursor>(own).ok())
+        .filter(|own| own.slot == name);
+    let standing = before.as_ref().filter(|own| own.shape == shape);
+    let broken = standing.and_then(|own| match &slot {
+        None => Some("no longer exists"),
+        Some(slot) if slot.is_lost => Some(
+            "has lost changes that it had not delivered, as the server keeps only `max_slot_wal_keep_size`",
+        ),
+        Some(_) if own.system != system || own.position > end => {
+            Some("is on a server that has been replaced or restored")
+        }
+        Some(slot) if slot.confirmed > own.position => Some("has been recreated, or read by someone else"),
+        Some(_) => None,
+    });
+    if let Some(how) = broken.filter(|_| !job.state().is_ok_and(|state| state.agenda.confirmed.is_some())) {
+        let cause = format!(
+            "the replication slot `{name}` {how}, so changes may be missing; to start again from a new snapshot, run `plimsoll confirm {}`",
+            job.node()
+        );
+        return Err(JobError::permanent(cause).with_code(ErrorCode::Held(0)));
+    }
+    job.confirm_lease()?;
+    let (mut outcome, position) = match (standing.filter(|_| broken.is_none()), slot) {
+        (Some(own), Some(slot)) => {
+            if slot.confirmed < own.position {
+                client
+                    .execute(
+                        "SELECT pg_replication_slot_advance($1::text::name, $2)",
+                        &[&name, &PgLsn::from(own.position)],
+                    )
+                    .map_err(failed)?;
+            }
+            (follow(reading, client, [name, publication], end)?, end)
+        }
+        // One that this node has not used may be another's, and is not dropped.
+        (_, Some(slot)) if before.is_none() && !slot.is_lost => {
+            (reading.select(client, None)?, slot.confirmed)
+        }
+        (_, slot) => {
+            let position = Slot::create(client, name, slot.is_some())?;
+            (reading.select(client, None)?, position)
+        }
+    };
+    outcome.cursor = Some(
+        serde_json::to_value(Cursor { shape, slot: name.into(), system, position })
+            .map_err(JobError::permanent)?,
+    );
+    Ok(outcome)
+}
+
+/// Applies the transactions that were committed before `end`.
+fn follow(
+    reading: &Reading<'_>,
+    client: &mut Client,
+    [slot, publication]: [&str; 2],
+    end: u64,
+) -> Result<Outcome, JobError> {
+    let (job, mut rows, written) = (reading.job, reading.rows(false), RefCell::new(HashSet::new()));
+    let mut stream = Stream {
+        reading,
+        written: &written,
+        places: Vec::new(),
+        unread: BTreeMap::new(),
+        is_truncated: false,
+    };
+    rows.allows_repeats = true;
+    job.write(|output| {
+        let (output, mut gone) = (RefCell::new(output), Vec::new());
+        let put = &mut |key: String, row: Option<_>| {
+            if row.is_some() { written.borrow_mut().insert(key.clone()) } else { written.borrow_mut().remove(&key) };
+            if row.is_some() || job.tracks_deletions() { output.borrow_mut().put(key, row) } else { Ok(()) }
+        };
+        rows.stream(&reading.relation.name, put, |intake| {
+            reading.announce(intake)?;
+            let sql = "SELECT data FROM pg_logical_slot_peek_binary_changes($1::text::name, $2, NULL, 'proto_version', '1', 'publication_names', $3)";
+            let parameters: [&dyn ToSql; 3] = [&slot, &PgLsn::from(end), &identifier(publication)];
+            let mut messages = client.query_raw(sql, parameters).map_err(failed)?;
+            while let Some(message) = messages.next().map_err(failed)? {
+                job.carry_on()?;
+                let message = parse(message.get(0)).ok_or_else(|| JobError::permanent("a replication message cannot be read; is the database's encoding UTF8?"))?;
+                stream.apply(message, intake, &mut gone)?;
+                gone.drain(..).filter(|_| job.tracks_deletions()).try_for_each(|key| output.borrow_mut().put(key, None))?;
+            }
+            drop(messages);
+            stream.fetch_unread(client, intake)
+        })?;
+        let written = written.take();
+        match stream.is_truncated {
+            true => sweep(job, &reading.layout, "", written.len() as u64, |key| written.contains(key), &mut |key, row| output.borrow_mut().put(key, row)),
+            false => Ok(()),
+        }
+    })?;
+    rows.conclude(false)
+}
+
+struct Stream<'a> {
+    reading: &'a Reading<'a>,
+    /// The keys that the job has given a row since the last truncation.
+    written: &'a RefCell<HashSet<String>>,
+    /// For each column, its place in a tuple, if that has it with today's type.
+    places: Vec<Option<usize>>,
+    /// The rows whose latest change lacks some value, each with the condition that finds it.
+    unread: BTreeMap<String, String>,
+    is_truncated: bool,
+}
+
+impl Stream<'_> {
+    /// Adds to `gone` the keys that a truncation deletes, of those that the job has written.
+    fn apply(
+        &mut self,
+        message: Message<'_>,
+        intake: &mut Intake<'_, '_>,
+        gone: &mut Vec<String>,
+    ) -> Result<(), JobError> {
+        let (table, number) = (&self.reading.relation, intake.distinct() + 1);
+        match message {
+            Message::Relation(oid, sent) if oid == table.oid => {
+                self.places = table
+                    .columns
+                    .iter()
+                    .map(|own| sent.iter().position(|&column| column == (&own.name, own.declared)))
+                    .collect();
+            }
+            Message::Truncate(oids) if oids.contains(&table.oid) => {
+                gone.extend(self.written.take());
+                (self.is_truncated, self.unread) = (true, BTreeMap::new());
+            }
+            Message::Change { relation, old, new } if relation == table.oid => {
+                let mut after = new
+                    .as_ref()
+                    .map(|new| self.values(new, old.as_ref()))
+                    .map(|values| (self.cells(&values), values));
+                let key =
+                    after.as_ref().map(|(cells, _)| intake.key(number, &mut cells.clone())).transpose()?;
+                if let Some(mut before) = old.as_ref().map(|old| self.cells(&self.values(old, None)))
+                    && Some(intake.key(number, &mut before.clone())?) != key
+                {
+                    self.unread.remove(&intake.delete(number, &mut before)?);
+                }
+                match after.as_mut().zip(key) {
+                    Some(((_, values), key)) if values.contains(&None) => {
+                        drop(self.unread.insert(key, self.condition(values)?))
+                    }
+                    Some(((cells, _), key)) => {
+                        intake.row(number, cells).map(|()| drop(self.unread.remove(&key)))?
+                    }
+                    None => {}
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For each column its value or null, if the change tells.
+    fn values<'t>(&self, tuple: &Tuple<'t>, old: Option<&Tuple<'t>>) -> Vec<Option<Option<&'t str>>> {
+        let value = |place: usize| match (tuple.get(place)?, old.and_then(|old| old.get(place))) {
+            (Value::Text(text), _) | (Value::Unchanged, Some(Value::Text(text))) => Some(Some(*text)),
+            (Value::Null, _) => Some(None),
+            (Value::Unchanged, _) => None,
+        };
+        self.places.iter().map(|place| value((*place)?)).collect()
+    }
+
+    fn cells(&self, values: &[Option<Option<&str>>]) -> Cells {
+        let mut cells = Cells::default();
+        values
+            .iter()
+            .zip(&self.reading.kinds)
+            .for_each(|(value, kind)| push_value(&mut cells, kind, value.flatten()));
+        cells
+    }
+
+    fn key_columns(&self) -> impl Iterator<Item = Result<&String, JobError>> {
+        self.reading
+            .layout
+            .options
+            .key
+            .0
+            .iter()
+            .map(|name| self.reading.relation.column(name).map(|own| &own.name))
+    }
+
+    fn condition(&self, values: &[Option<Option<&str>>]) -> Result<String, JobError> {
+        let value = |name: &String| {
+            self.reading
+                .relation
+                .columns
+                .iter()
+                .zip(values)
+                .find(|(own, _)| own.name == *name)
+                .and_then(|(_, value)| value.flatten())
+        };
+        let parts = self.key_columns().map(|name| Ok(literal(value(name?).unwrap_or_default())));
+        Ok(format!("({})", list(parts.collect::<Result<Vec<_>, JobError>>()?)))
+    }
+
+    /// They come as they are now. If that is newer than the stream, or they have gone, a later change says so too.
+    fn fetch_unread(&mut self, client: &mut Client, intake: &mut Intake<'_, '_>) -> Result<(), JobError> {
+        let key = list(
+            self.key_columns()
+                .map(|name| name.map(|name| identifier(name)))
+                .collect::<Result<Vec<_>, _>>()?,
+        );
+        let unread = Vec::from_iter(std::mem::take(&mut self.unread).into_values());
+        unread.chunks(FETCHED_AT_ONCE).try_for_each(|rows| {
+            self.reading.copy(client, &format!("({key}) IN ({})", rows.join(", ")), intake)
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! Dates and times as people write them.
+
+use jiff::civil::Date;
+use serde::Deserialize;
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// A year of two digits is this one or later, as in POSIX.
+const FIRST_SHORT_YEAR: i16 = 1969;
+
+/// The order of a date's day, month and year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Order {
+    Dmy,
+    Mdy,
+    Ymd,
+}
+
+/// A date that is cut into its parts.
+pub(super) struct Written<'a> {
+    /// A month's name stands as its number.
+    parts: [i16; 3],
+    /// Set where the cell itself settles it.
+    pub(super) order: Option<Order>,
+    pub(super) has_short_year: bool,
+    pub(super) separator: char,
+    /// The hour, the minute, the seconds as written, and the zone.
+    time: Option<(u8, u8, &'a str, &'a str)>,
+}
+
+pub(super) fn is_iso(cell: &str) -> bool {
+    matches!(cell.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, b'0'..=b'9', b'-', _, b'0'..=b'9', ..])
+}
+
+fn named(word: &str, names: &[&str]) -> Option<i16> {
+    let is_it = |name: &&str| {
+        word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    names.iter().position(is_it).map(|place| place as i16 + 1)
+}
+
+fn digits<T: std::str::FromStr>(text: &str, most: usize) -> Option<T> {
+    Some(text)
+        .filter(|text| text.len() <= most && text.bytes().all(|byte| byte.is_ascii_digit()))?
+        .parse()
+        .ok()
+}
+
+impl<'a> Written<'a> {
+    pub(super) fn read(cell: &'a str) -> Option<Self> {
+        let cell = cell.trim();
+        let first = cell.split(|c: char| !c.is_ascii_alphabetic()).next()?;
+        if !(6..60).contains(&cell.len())
+            || !(first.is_empty() || named(first, &MONTHS).or(named(first, &WEEKDAYS)).is_some())
+        {
+            return None;
+        }
+        let start =
+            cell.find(':').map(|colon| cell[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let (date, time) = start.map_or(Some((cell, None)), |start| {
+            Some((cell[..start].strip_suffix(['T', ' '])?, Some(time(&cell[start..])?)))
+        })?;
+        let mut words = date
+            .split([' ', '/', '.', ',', '-'])
+            .filter(|word| !word.is_empty())
+            .skip_while(|word| named(word, &WEEKDAYS).is_some());
+        let words = [words.next()?, words.next()?, words.next().filter(|_| words.next().is_none())?];
+        let month = words.iter().position(|word| named(word, &MONTHS).is_some());
+        let number = |word: &str| {
+            digits::<i16>(
+                ["st", "nd", "rd", "th"]
+                    .iter()
+                    .find_map(|end| word.strip_suffix(end).filter(|_| month.is_some()))
+                    .unwrap_or(word),
+                4,
+            )
+        };
+        let part = |at: usize| if month == Some(at) { named(words[at], &MONTHS) } else { number(words[at]) };
+        let (parts, separator) =
+            ([part(0)?, part(1)?, part(2)?], date.chars().find(|c| !c.is_ascii_alphanumeric())?);
+        if month.is_none()
+            && (!matches!(separator, '/' | '.' | '-')
+                || date.matches(separator).count() != 2
+                || !date.starts_with(words[0]))
+        {
+            return None;
+        }
+        let is_year =
+            |at: usize| month != Some(at) && digits::<i16>(words[at], 4).is_some() && words[at].len() == 4;
+        let (order, has_short_year) = match month {
+            Some(2) => return None,
+            _ if is_year(0) => (Some(Order::Ymd), false),
+            _ if !is_year(2) && words[2].len() != 2 => return None,
+            Some(0) => (Some(Order::Mdy), !is_year(2)),
+            Some(_) => (Some(Order::Dmy), !is_year(2)),
+            None => (None, !is_year(2)),
+        };
+        Some(Self { parts, order, has_short_year, separator, time })
+    }
+
+    /// `20250304`, which is a date only where one is expected.
+    pub(super) fn compact(cell: &str) -> Option<Self> {
+        let all: i32 = digits(cell, 8).filter(|_| cell.len() == 8)?;
+        let parts = [all / 10_000, all / 100 % 100, all % 100].map(|part| part as i16);
+        Some(Self { parts, order: Some(Order::Ymd), has_short_year: false, separator: '-', time: None })
+    }
+
+    /// `None` if there is no such day.
+    pub(super) fn date(&self, order: Order) -> Option<Date> {
+        let [a, b, c] = self.parts;
+        let (year, month, day) = match self.order.unwrap_or(order) {
+            Order::Dmy => (c, b, a),
+            Order::Mdy => (c, a, b),
+            Order::Ymd => (a, b, c),
+        };
+        let year = if self.has_short_year {
+            FIRST_SHORT_YEAR + (year - FIRST_SHORT_YEAR).rem_euclid(100)
+        } else {
+            year
+        };
+        Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
+    }
+
+    pub(super) fn is_midnight(&self) -> bool {
+        self.time.is_none_or(|(hour, minute, seconds, zone)| {
+            (hour, minute, zone) == (0, 0, "") && seconds.trim_matches(['0', '.']).is_empty()
+        })
+    }
+
+    /// In the standard spelling.
+    pub(super) fn spelt(&self, order: Order, drops_midnight: bool) -> Option<String> {
+        let date = self.date(order)?;
+        Some(match self.time.filter(|_| !(drops_midnight && self.is_midnight())) {
+            Some((hour, minute, seconds, zone)) => format!("{date}T{hour:02}:{minute:02}:{seconds}{zone}"),
+            None => date.to_string(),
+        })
+    }
+}
+
+fn time(text: &str) -> Option<(u8, u8, &str, &str)> {
+    let (clock, rest) =
+        text.split_at(text.bytes().take_while(|byte| matches!(byte, b'0'..=b':' | b'.')).count());
+    let mut parts = clock.splitn(3, ':');
+    let (hour, minute, seconds): (u8, u8, _) =
+        (digits(parts.next()?, 2)?, digits(parts.next()?, 2)?, parts.next().unwrap_or("00"));
+    let rest = rest.trim_start();
+    let (hour, zone) = match rest.split_at_checked(2) {
+        Some((half, zone)) if half.eq_ignore_ascii_case("am") && hour <= 12 => (hour % 12, zone),
+        Some((half, zone)) if half.eq_ignore_ascii_case("pm") && hour <= 12 => (hour % 12 + 12, zone),
+        _ => (hour, rest),
+    };
+    let zone = match zone.trim_start() {
+        "UTC" | "GMT" | "Z" => "Z",
+        offset
+            if offset.is_empty()
+                || offset
+                    .strip_prefix(['+', '-'])
+                    .is_some_and(|own| own.bytes().all(|byte| matches!(byte, b'0'..=b':'))) =>
+        {
+            offset
+        }
+        _ => return None,
+    };
+    (hour < 24 && minute < 60).then_some((hour, minute, seconds, zone))
+}
