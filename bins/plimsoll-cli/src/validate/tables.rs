@@ -114,6 +114,17 @@ impl TableArgs {
                 .iter()
                 .filter(|own| !own.contains("malformed"))
                 .for_each(|warning| say(format_args!("warning: {warning}")));
+            let names = Vec::from_iter(table.schema.columns.iter().map(|own| own.name.as_str()));
+            if !table.rows.is_empty()
+                && !shapes.reach(Some(class)).direct.is_empty()
+                && !names.iter().any(|&name| known.predicates.contains_key(name))
+            {
+                bail!(
+                    "{}: the shapes name none of its columns, `{:.200}`; does it have a header?",
+                    path.display(),
+                    names.join("`, `")
+                );
+            }
             // Rows that share an id stay apart, for a shape to find.
             let id = table.schema.place("id").filter(|&place| {
                 let mut ids = std::collections::HashSet::new();

@@ -174,6 +174,8 @@ fn tables_are_validated_with_the_types_and_references_that_the_shapes_give_them(
     standing.sort();
     assert_eq!((alone.len(), alone), (4, standing));
 
+    std::fs::write(folder.path().join("orders.csv"), "o1,-5\no2,5\n").unwrap();
+    assert!(run("").err.contains("the shapes name none of its columns, `o1`, `-5`"));
     std::fs::write(
         folder.path().join("orders.csv"),
         "Orders\n\nID;Customer;Total;Placed;Status\no1;c1;2,5;03/04/2026;open\no2;c1\n",

@@ -39,6 +39,8 @@ impl Cursor {
 pub(crate) struct Changes<'a> {
     feed: &'a Feed<'a>,
     target: Digest,
+    /// Differs for each success, and for each store.
+    generation: Digest,
     /// Unless it was of another target.
     before: Option<Cursor>,
     /// Whether even a row that is as it was sent must be sent.
@@ -53,20 +55,24 @@ impl<'a> Changes<'a> {
         let before = Cursor::of(feed.job)?.filter(|cursor| cursor.target == target);
         let resends =
             before.as_ref().is_none_or(|own| !own.is_about(feed) || !own.schema.reads_alike(&feed.schema));
-        Ok(Self { feed, target, before, resends, may_be_partial: true })
+        let first = Digest::of([target.as_str(), &format!("{:?}", feed.job.state()?.agenda.anchor)]);
+        Ok(Self {
+            feed,
+            target,
+            generation: before.as_ref().map_or(first, |own| own.generation.clone()),
+            before,
+            resends,
+            may_be_partial: true,
+        })
     }
 
     /// It is the same for each job that sends the same changes after the same success, and for no other.
     pub(super) fn round(&self) -> Digest {
         Digest::of([
-            self.generation().as_str(),
+            self.generation.as_str(),
             self.feed.job.node(),
             &format!("{:?}", self.feed.job.versions()),
         ])
-    }
-
-    fn generation(&self) -> &Digest {
-        self.before.as_ref().map_or(&self.target, |own| &own.generation)
     }
 
     /// Hands `send` each change, a page at a time.
@@ -75,7 +81,7 @@ impl<'a> Changes<'a> {
         mut send: impl FnMut(&[Change]) -> Result<(), JobError>,
     ) -> Result<Outcome, JobError> {
         let (job, input, mut outcome) = (self.feed.job, self.feed.input, Outcome::default());
-        let fact = Fact::of(&["sent", self.generation().as_str()]);
+        let fact = Fact::of(&["sent", self.generation.as_str()]);
         let doubtful = BTreeSet::from_iter(job.readers(&[fact])?);
         let mut offer = |page: Vec<(String, Option<Row>)>| {
             outcome.read += page.iter().filter(|(_, row)| row.is_some()).count() as u64;
@@ -118,7 +124,7 @@ impl<'a> Changes<'a> {
             schema: self.feed.schema.clone(),
             logic: job.logic().clone(),
             inputs: input.earlier(job.versions())?.map(|_| job.versions().clone()),
-            generation: Digest::of([self.generation().as_str(), &job.started_at().to_string()]),
+            generation: Digest::of([self.generation.as_str(), &job.started_at().to_string()]),
         };
         (outcome.cursor, outcome.outdated) = (
             Some(serde_json::to_value(cursor).map_err(JobError::permanent)?),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bigdecimal::BigDecimal;
-use jiff::civil::{Date, DateTime};
+use jiff::civil::Date;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
@@ -33,9 +33,11 @@ enum Stored {
     Float,
     Boolean,
     Date,
+    /// Nanoseconds do not reach as far as microseconds.
     Timestamp {
         is_utc: bool,
         has_nanos: bool,
+        is_far: bool,
     },
     Json,
     Text,
@@ -51,15 +53,14 @@ impl Stored {
         match kind {
             _ if !fits(kind, cell) => Self::Text,
             ColumnType::Integer if cell.parse::<i64>().is_ok() => Self::Integer,
-            ColumnType::Integer | ColumnType::Decimal => {
-                Self::Decimal(whole.len(), fraction.len()).join(Self::Decimal(0, 0))
-            }
-            ColumnType::Float => Self::Float,
+            ColumnType::Integer | ColumnType::Decimal => Self::Decimal(whole.len(), fraction.len()),
+            ColumnType::Float if is_double(cell) => Self::Float,
             ColumnType::Boolean => Self::Boolean,
             ColumnType::Date if cell.parse::<Date>().is_ok() => Self::Date,
             ColumnType::Timestamp => moment(cell).map_or(Self::Text, |(since, is_utc)| Self::Timestamp {
                 is_utc,
                 has_nanos: since.subsec_nanos() % 1000 != 0,
+                is_far: i64::try_from(since.as_nanos()).is_err(),
             }),
             ColumnType::Json => Self::Json,
             _ => Self::Text,
@@ -73,10 +74,16 @@ impl Stored {
             }
             (Self::Decimal(..), Self::Decimal(..)) => Self::Text,
             (Self::Integer, own @ Self::Decimal(..)) | (own @ Self::Decimal(..), Self::Integer) => own,
-            (Self::Timestamp { is_utc, has_nanos: a }, Self::Timestamp { is_utc: also, has_nanos: b })
-                if is_utc == also =>
-            {
-                Self::Timestamp { is_utc, has_nanos: a || b }
+            (
+                Self::Timestamp { is_utc, has_nanos: a, is_far: b },
+                Self::Timestamp { is_utc: also, has_nanos: c, is_far: d },
+            ) => {
+                let (has_nanos, is_far) = (a || c, b || d);
+                if is_utc != also || has_nanos && is_far {
+                    Self::Text
+                } else {
+                    Self::Timestamp { is_utc, has_nanos, is_far }
+                }
             }
             _ if self == other => self,
             _ => Self::Text,
@@ -112,7 +119,7 @@ impl Stored {
             Self::Float => of(Physical::DOUBLE, None),
             Self::Boolean => of(Physical::BOOLEAN, None),
             Self::Date => of(Physical::INT32, Some(LogicalType::Date)),
-            Self::Timestamp { is_utc, has_nanos } => of(
+            Self::Timestamp { is_utc, has_nanos, .. } => of(
                 Physical::INT64,
                 Some(LogicalType::timestamp(
                     is_utc,
@@ -184,13 +191,20 @@ impl Stored {
 /// The time since 1970, and whether the cell has a zone.
 fn moment(cell: &str) -> Option<(SignedDuration, bool)> {
     let cell = ColumnType::Timestamp.standard_form(cell);
-    let local = || {
-        Some((
-            cell.parse::<DateTime>().ok()?.duration_since(Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH)),
-            false,
-        ))
-    };
-    cell.parse::<Timestamp>().ok().map(|time| (time.as_duration(), true)).or_else(local)
+    let pieces = jiff::fmt::temporal::Pieces::parse(&*cell).ok()?;
+    let (local, offset) = (pieces.date().to_datetime(pieces.time()?), pieces.to_numeric_offset());
+    Some((
+        local.duration_since(Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH))
+            - offset.unwrap_or(Offset::UTC).duration_since(Offset::UTC),
+        offset.is_some(),
+    ))
+}
+
+/// Whether a double holds it without overflow, and a whole number without rounding.
+fn is_double(cell: &str) -> bool {
+    let Ok(double) = cell.parse::<f64>() else { return false };
+    (double.is_finite() || !cell.contains(|c: char| c.is_ascii_digit()))
+        && cell.parse::<i128>().ok().is_none_or(|whole| double as i128 == whole)
 }
 
 pub(super) fn write(
@@ -205,7 +219,7 @@ pub(super) fn write(
         for (((_, name, kind), found), cell) in columns.iter().zip(&mut found).zip(cells).filter(|((_, found), _)| **found != Some(Stored::Text)) {
             let Some(cell) = cell else { continue };
             let own = Stored::of(kind, cell);
-            if *found.insert(found.map_or(own, |before| before.join(own))) == Stored::Text && Stored::usual(kind) != Stored::Text {
+            if *found.insert(found.unwrap_or(own).join(own)) == Stored::Text && Stored::usual(kind) != Stored::Text {
                 warnings.push(format!("`{name}` is written as text, since no {kind} of Parquet's holds `{cell:.60}` with its other values"));
             }
         }

@@ -32,8 +32,17 @@ impl Expected {
         }
     }
 
-    pub(super) fn has_keys<'a>(&self, names: impl Iterator<Item = &'a str>) -> bool {
+    fn has_keys<'a>(&self, names: impl Iterator<Item = &'a str>) -> bool {
         !self.keys.is_empty() && self.keys.is_subset(&names.map(fold_name).collect())
+    }
+
+    /// Whether an object with these names is a record itself, and no wrapper around some.
+    pub(super) fn is_record<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> bool {
+        if self.keys.is_empty() {
+            names.any(|name| self.others.contains(&fold_name(name)))
+        } else {
+            self.has_keys(names)
+        }
     }
 
     /// The place of the header among the first rows, none of which is blank.

@@ -102,7 +102,7 @@ impl Records {
                 Some(cause) => cause,
                 None => return sink.row(line, &mut self.cells),
             },
-            Err(error) => format!("this is no JSON object: {}", without_place(&error)),
+            Err(error) => format!("this is no JSON object: {}", without_place(&error, text)),
         };
         // Its strings, among which its key may be.
         self.cells.clear();
@@ -140,7 +140,9 @@ impl Records {
                 }
                 Some(b'"') => match serde_json::from_str::<String>(text) {
                     Ok(text) => self.cells.set(place, &text, Form::Quoted),
-                    Err(error) => return Ok(Some(format!("`{name}` is no text: {}", without_place(&error)))),
+                    Err(error) => {
+                        return Ok(Some(format!("`{name}` is no text: {}", without_place(&error, text))));
+                    }
                 },
                 Some(_) => self.cells.set(place, text, Form::Exact),
             }
@@ -160,9 +162,15 @@ pub(crate) fn compact(json: &str) -> String {
     json.chars().filter(is_kept).collect()
 }
 
-fn without_place(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    format!("{:.200}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause))
+/// With what `json` has there.
+fn without_place(error: &serde_json::Error, json: &str) -> String {
+    let (text, line) =
+        (error.to_string(), json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default());
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    format!(
+        "{:.200}, at `{rest:.20}`",
+        text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause)
+    )
 }
 
 pub(super) fn read_lines(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobError> {
@@ -236,13 +244,13 @@ fn read_whole(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobError>
             let cause = if error.is_eof() {
                 "the JSON is cut off, so the file is taken to be half-written".into()
             } else {
-                without_place(&error)
+                format!("this is not JSON: {}", without_place(&error, &text))
             };
             at_line(file.label, error.line() as u64, cause)
         })?;
         let is_record = file.records.is_none()
             && Object::of(document)
-                .is_some_and(|own| file.expected.has_keys(own.0.iter().map(|(name, _)| &**name)));
+                .is_some_and(|own| file.expected.is_record(own.0.iter().map(|(name, _)| &**name)));
         let items = if is_record { Ok(vec![document]) } else { records_of(document, file.records) };
         for item in items.map_err(|cause| at_line(file.label, line_of(document), cause))? {
             records.take(line_of(item), item.get(), sink)?;

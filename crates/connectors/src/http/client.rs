@@ -199,19 +199,23 @@ impl<'a> Client<'a> {
         }
     }
 
-    fn refusal(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> JobError {
+    /// The start of what the server has said, without any secret that it repeats.
+    pub(super) fn quote(&self, body: &str) -> String {
         let body = self
             .endpoint
             .secrets
             .iter()
             .fold(self.job.redact(body), |body, secret| body.replace(secret, "***"));
-        let said =
-            Vec::from_iter(body.split_whitespace().take(100).filter(|_| !body.starts_with('<'))).join(" ");
-        let cause = format!(
-            "{} answered {status}{}{said:.300}",
-            self.host(),
-            if said.is_empty() { "" } else { ": " }
-        );
+        format!(
+            "{:.300}",
+            Vec::from_iter(body.split_whitespace().take(100).filter(|_| !body.starts_with('<'))).join(" ")
+        )
+    }
+
+    fn refusal(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> JobError {
+        let said = self.quote(body);
+        let cause =
+            format!("{} answered {status}{}{said}", self.host(), if said.is_empty() { "" } else { ": " });
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let wait = header(RETRY_AFTER.as_str()).and_then(|text| {
             let until = || {

@@ -165,12 +165,24 @@ impl<'a> Pager<'a> {
         let body: &RawValue = serde_json::from_str(&reply.body).map_err(JobError::temporary)?;
         let records = records_of(body, self.records)
             .map_err(|cause| JobError::permanent(format!("the reply has no records: {cause}")))?;
+        let complaint = ["errors", "error"]
+            .into_iter()
+            .find_map(|name| member(body, name).filter(|own| has_content(own.get())));
+        if let Some(complaint) = complaint.filter(|_| records.is_empty()) {
+            return Err(JobError::temporary(format!(
+                "the reply has no records, and says: {}",
+                self.client.quote(complaint.get())
+            )));
+        }
         if records.is_empty() && !is_confirmed {
             return Ok(false);
         }
         let link = reply.headers.get_all(LINK).iter().find_map(|value| links::next(value.to_str().ok()?));
         let Some(paging) = self.paging else {
-            return match link.map(|_| "a `Link` header".into()).or_else(|| sign_of_more(body, 0)) {
+            return match link
+                .map(|_| "a `Link` header".into())
+                .or_else(|| sign_of_more(body, records.len(), 0))
+            {
                 Some(sign) => Err(JobError::permanent(format!(
                     "the reply has {sign}, so there are more pages; set `paging`"
                 ))),
@@ -180,8 +192,15 @@ impl<'a> Pager<'a> {
         let said = |path: &Option<String>| {
             member(body, path.as_ref()?).and_then(scalar).filter(|text| !text.is_empty())
         };
-        let (digest, more) =
-            (Digest::of(records.iter().map(|own| own.get())), said(&paging.more).map(|own| own == "true"));
+        let digest = Digest::of(records.iter().map(|own| own.get()));
+        let more = match said(&paging.more).map(|own| own.to_lowercase()).as_deref() {
+            None => None,
+            Some("true" | "1") => Some(true),
+            Some("false" | "0") => Some(false),
+            Some(_) => {
+                return Err(JobError::permanent("the reply has neither true nor false at `paging.more`"));
+            }
+        };
         let is_repeat = !records.is_empty() && self.given.contains(&digest);
         let repeated = || JobError::temporary("the server gave an earlier page again; is `paging` right?");
         self.total = said(&paging.total).and_then(|total| total.parse().ok()).or(self.total);
@@ -192,9 +211,12 @@ impl<'a> Pager<'a> {
             Style::Cursor | Style::Link => {
                 let next = if paging.next.is_some() { said(&paging.next) } else { link.map(String::from) }
                     .filter(|_| more != Some(false));
-                if let Some(sign) = (next.is_none() && more != Some(false) && self.pages == 1)
-                    .then(|| sign_of_more(body, 0))
-                    .flatten()
+                if let Some(sign) = (next.is_none()
+                    && more != Some(false)
+                    && self.pages == 1
+                    && paging.next.as_ref().is_none_or(|path| member(body, path).is_none()))
+                .then(|| sign_of_more(body, records.len(), 0))
+                .flatten()
                 {
                     return Err(JobError::permanent(format!(
                         "the reply has {sign}, and nothing where `paging` looks for the next page"
@@ -273,12 +295,20 @@ fn follow(url: &Url, link: &str) -> Result<Url, JobError> {
         .ok_or_else(|| JobError::permanent("the link to the next page leads to another server, or is no URL"))
 }
 
-/// A member that looks as if it led to a next page.
-fn sign_of_more(value: &RawValue, depth: usize) -> Option<String> {
+fn has_content(json: &str) -> bool {
+    !matches!(json, "null" | "false" | "\"\"" | "0" | "{}" | "[]")
+}
+
+/// A member that looks as if there were more than this page of `count` records.
+fn sign_of_more(value: &RawValue, count: usize, depth: usize) -> Option<String> {
     Object::of(value).filter(|_| depth < 3)?.0.into_iter().find_map(|(name, value)| {
-        let (folded, text) = (plimsoll_contract::fold_name(&name), value.get());
-        let leads_on = folded.contains("next") && !matches!(text, "null" | "false" | "\"\"" | "0" | "{}")
-            || folded == "hasmore" && text == "true";
-        leads_on.then(|| format!("`{name}`")).or_else(|| sign_of_more(value, depth + 1))
+        let exceeds = |least| value.get().parse::<usize>().is_ok_and(|number| number > least);
+        let leads_on = match plimsoll_contract::fold_name(&name).as_str() {
+            "total" | "totalcount" | "totalresults" | "totalitems" => exceeds(count),
+            "pages" | "totalpages" | "pagecount" | "lastpage" => exceeds(1),
+            "more" | "hasmore" | "cursor" | "continuationtoken" => has_content(value.get()),
+            other => other.contains("next") && has_content(value.get()),
+        };
+        leads_on.then(|| format!("`{name}`")).or_else(|| sign_of_more(value, count, depth + 1))
     })
 }

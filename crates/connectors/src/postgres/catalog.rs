@@ -14,6 +14,8 @@ pub(super) struct Relation {
     pub(super) columns: Vec<Attribute>,
     pub(super) primary_key: Vec<String>,
     pub(super) comment: Option<String>,
+    /// Stands for its files and those of its partitions.
+    storage: String,
 }
 
 #[derive(Debug)]
@@ -65,7 +67,10 @@ const PRIMARY_KEY: &str = "
 impl Relation {
     /// `name` is as SQL writes it. Only the columns that the role may read are listed.
     pub(super) fn find(client: &mut impl GenericClient, name: &str) -> Result<Option<Self>, JobError> {
-        let sql = "SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), obj_description(oid, 'pg_class') FROM pg_class WHERE oid = to_regclass($1)";
+        let sql = "SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), obj_description(oid, 'pg_class'),
+              concat(relfilenode, (SELECT string_agg(concat('/', pg_relation_filenode(relid), '@', link.xmin), '' ORDER BY relid)
+                FROM pg_partition_tree(own.oid) LEFT JOIN pg_inherits link ON inhrelid = relid))
+            FROM pg_class own WHERE oid = to_regclass($1)";
         let Some(found) = client.query_opt(sql, &[&name]).map_err(failed)? else { return Ok(None) };
         let oid: Oid = found.get(0);
         let attribute = |row: &postgres::Row| Attribute {
@@ -79,7 +84,14 @@ impl Relation {
         let columns = client.query(COLUMNS, &[&oid]).map_err(failed)?.iter().map(attribute).collect();
         let primary_key =
             client.query(PRIMARY_KEY, &[&oid]).map_err(failed)?.iter().map(|row| row.get(0)).collect();
-        Ok(Some(Self { oid, name: found.get(1), columns, primary_key, comment: found.get(2) }))
+        Ok(Some(Self {
+            oid,
+            name: found.get(1),
+            columns,
+            primary_key,
+            comment: found.get(2),
+            storage: found.get(3),
+        }))
     }
 
     pub(super) fn require(client: &mut impl GenericClient, name: &str) -> Result<Self, JobError> {
@@ -117,10 +129,11 @@ impl Relation {
         })
     }
 
-    /// It differs once the table has been made anew, or its columns changed.
+    /// It differs once the table has been made anew, rewritten or truncated, or its columns or partitions have changed.
+    /// Any of these can change rows without a trace.
     pub(super) fn shape(&self) -> Digest {
         Digest::of(
-            [self.oid.to_string()]
+            [self.oid.to_string(), self.storage.clone()]
                 .into_iter()
                 .chain(self.columns.iter().map(|own| format!("{:?}", (&own.name, own.number, own.declared)))),
         )

@@ -15,8 +15,9 @@ use crate::destination::{Changes, Feed};
 
 /// Holds the dataset's key, where no columns of its own do.
 const KEY: &str = "_key";
+const MAX_NAME_BYTES: usize = 63;
 /// Only a table with this comment is altered.
-const OURS: &str = "Made by Plimsoll, which adds columns as they appear.";
+const OURS: &str = "Made by Plimsoll, which keeps its columns as those of its dataset.";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -102,13 +103,28 @@ impl TableTarget {
         let define =
             |(_, name, kind): &(usize, &str, &ColumnType)| format!("{} {}", identifier(name), sql_type(kind));
         let columns = feed.columns();
+        if let Some((_, name, _)) = columns.iter().find(|(_, name, _)| name.len() > MAX_NAME_BYTES) {
+            return Err(JobError::permanent(format!(
+                "PostgreSQL's names have at most {MAX_NAME_BYTES} bytes; rename `{name}` in a model"
+            )));
+        }
         let sql = match Relation::find(transaction, &self.table)? {
             Some(table) if table.comment.as_deref() != Some(OURS) => return Ok(table),
-            Some(table) => columns
-                .iter()
-                .filter(|(_, name, _)| table.column(name).is_err())
-                .map(|own| format!("ALTER TABLE {} ADD {};", table.name, define(own)))
-                .collect(),
+            Some(table) => {
+                let change = |column: &(usize, &str, &ColumnType)| match (
+                    table.column(column.1),
+                    sql_type(column.2),
+                ) {
+                    (Err(_), _) => format!("ALTER TABLE {} ADD {};", table.name, define(column)),
+                    (Ok(own), wanted) if own.sql_type == wanted => String::new(),
+                    (Ok(own), wanted) => format!(
+                        "ALTER TABLE {} ALTER {name} TYPE {wanted} USING {name}::text::{wanted};",
+                        table.name,
+                        name = identifier(&own.name)
+                    ),
+                };
+                columns.iter().map(change).collect()
+            }
             None => {
                 let parts: Vec<String> =
                     transaction.query_one("SELECT parse_ident($1)", &[&self.table]).map_err(failed)?.get(0);
@@ -143,7 +159,15 @@ impl TableTarget {
         let mut columns = feed
             .columns()
             .into_iter()
-            .map(|(place, name, _)| Ok((table.column(name)?, Some(place))))
+            .map(|(place, name, kind)| match table.column(name)? {
+                own if own.kind() == ColumnType::Date && *kind == ColumnType::Timestamp => {
+                    Err(JobError::permanent(format!(
+                        "`{name}` is a timestamp, and in {} a date, which would lose its time",
+                        table.name
+                    )))
+                }
+                own => Ok((own, Some(place))),
+            })
             .collect::<Result<Vec<_>, JobError>>()?;
         // A column that has vanished from the dataset must not keep its old values.
         let vanished = feed
@@ -188,7 +212,7 @@ fn sql_type(kind: &ColumnType) -> &'static str {
         ColumnType::Float => "double precision",
         ColumnType::Boolean => "boolean",
         ColumnType::Date => "date",
-        ColumnType::Timestamp => "timestamptz",
+        ColumnType::Timestamp => "timestamp with time zone",
         ColumnType::Json => "jsonb",
         _ => "text",
     }
@@ -217,6 +241,17 @@ fn stage(
             let names = list(key_columns.iter().map(|(own, _)| format!("`{}`", own.name)));
             return Err(JobError::permanent(format!(
                 "the table's key, {names}, is not the dataset's, as in the row `{key}`; make them alike, or key the table by a text column `{KEY}`"
+            )));
+        }
+        let is_respelt =
+            |cell: &str| cell.trim().parse::<i64>().is_ok_and(|number| number.to_string() != cell);
+        if let Some((own, _)) = key_columns
+            .iter()
+            .find(|own| own.0.kind() == ColumnType::Integer && value(own).is_some_and(is_respelt))
+        {
+            return Err(JobError::permanent(format!(
+                "as an integer, the key `{key}` could be another row's too; make the table's `{}` text",
+                own.name
             )));
         }
         copy::write_row(columns.iter().map(value), &mut upserts);

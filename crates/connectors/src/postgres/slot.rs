@@ -72,20 +72,30 @@ pub(super) fn check_publication(
     let sql = "
         SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate,
           (SELECT to_jsonb(own) ->> 'rowfilter' IS NULL FROM pg_publication_tables own WHERE own.pubname = p.pubname AND format('%I.%I', schemaname, tablename) = $3),
-          concat(p.oid, '/', p.xmin, '/', (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_publication_rel WHERE (prpubid, prrelid) = (p.oid, $2)),
-            '/', (SELECT string_agg(relid::oid::text, ',' ORDER BY relid) FROM pg_partition_tree($2::regclass))),
+          concat(p.oid, '/', p.xmin, '/', (SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_publication_rel WHERE (prpubid, prrelid) = (p.oid, $2))),
           (SELECT relrowsecurity OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = $2) FROM pg_class WHERE oid = $2),
-          ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE attrelid = $2 AND (relreplident = 'f' OR EXISTS (
-            SELECT FROM pg_index WHERE indrelid = $2 AND attnum = ANY (indkey) AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident))))
+          (SELECT min(c.oid::regclass::text) FROM pg_class c WHERE (c.oid = $2 OR c.oid IN (SELECT relid FROM pg_partition_tree($2::regclass))) AND relreplident <> 'f'
+            AND NOT $4 <@ ARRAY(SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
+              WHERE indrelid = c.oid AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident))),
+          EXISTS (SELECT FROM pg_index WHERE indrelid = $2 AND indisunique AND indimmediate AND indpred IS NULL AND indexprs IS NULL
+            AND $4 @> ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $2 AND attnum = ANY (indkey[0:indnkeyatts - 1])))
         FROM pg_publication p WHERE pubname::text = $1";
-    let found = client.query_opt(sql, &[&publication, &relation.oid, table]).map_err(failed)?;
+    let key = reading
+        .layout
+        .options
+        .key
+        .0
+        .iter()
+        .map(|name| relation.column(name).map(|own| &own.name))
+        .collect::<Result<Vec<_>, _>>()?;
+    let found = client.query_opt(sql, &[&publication, &relation.oid, table, &key]).map_err(failed)?;
     let refuse = |cause: String| Err(JobError::permanent(cause));
     let Some(row) = found else {
         return refuse(format!(
             "there is no publication `{publication}`; as the table's owner, run `CREATE PUBLICATION {publication} FOR TABLE {table}`"
         ));
     };
-    let (identity, key) = (row.get::<_, Vec<String>>(4), &reading.layout.options.key.0);
+
     match (row.get(0), row.get(1)) {
         (_, None) => refuse(format!(
             "the publication `{publication}` lacks {table}; add it, and if it is partitioned set `publish_via_partition_root`"
@@ -96,11 +106,12 @@ pub(super) fn check_publication(
         _ if row.get(3) => refuse(format!(
             "{table} has row security or child tables, so its changes are not of the rows that it shows; use another mode"
         )),
-        _ if !key.iter().all(|name| relation.column(name).is_ok_and(|own| identity.contains(&own.name))) => {
-            refuse(format!(
-                "a delete from {table} would not say its key; run `ALTER TABLE {table} REPLICA IDENTITY FULL`"
-            ))
-        }
+        _ if let Some(part) = row.get::<_, Option<&str>>(4) => refuse(format!(
+            "a delete from {part} would not say its key; run `ALTER TABLE {part} REPLICA IDENTITY FULL`"
+        )),
+        _ if !row.get::<_, bool>(5) => refuse(format!(
+            "two rows of {table} could have one key for a moment, which loses one; the key needs a unique index that is not deferrable"
+        )),
         _ => Ok(Digest::of([row.get::<_, &str>(2)])),
     }
 }

@@ -30,6 +30,15 @@ pub(crate) enum Order {
     Ymd,
 }
 
+/// A spreadsheet leaves midnight out of a timestamp, and keeps it in a date.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Midnight {
+    #[default]
+    AsWritten,
+    Dropped,
+    Added,
+}
+
 /// A date that is cut into its parts.
 pub(super) struct Written<'a> {
     /// A month's name stands as its number.
@@ -142,12 +151,20 @@ impl<'a> Written<'a> {
     }
 
     /// In the standard spelling.
-    pub(super) fn spelt(&self, order: Order, drops_midnight: bool) -> Option<String> {
+    pub(super) fn spelt(&self, order: Order, midnight: Midnight) -> Option<String> {
         let date = self.date(order)?;
-        Some(match self.time.filter(|_| !(drops_midnight && self.is_midnight())) {
-            Some((hour, minute, seconds, zone)) => format!("{date}T{hour:02}:{minute:02}:{seconds}{zone}"),
-            None => date.to_string(),
-        })
+        Some(
+            match self
+                .time
+                .or((midnight == Midnight::Added).then_some((0, 0, "00", "")))
+                .filter(|_| midnight != Midnight::Dropped || !self.is_midnight())
+            {
+                Some((hour, minute, seconds, zone)) => {
+                    format!("{date}T{hour:02}:{minute:02}:{seconds}{zone}")
+                }
+                None => date.to_string(),
+            },
+        )
     }
 }
 

@@ -7,7 +7,7 @@ mod numbers;
 mod survey;
 
 pub(crate) use dates::Order;
-use dates::{Written, is_iso};
+use dates::{Midnight, Written, is_iso};
 pub(crate) use numbers::{Mark, is_code};
 use numbers::{Number, is_plain, may_be_number, whole};
 use plimsoll_contract::{ColumnType, JobError};
@@ -80,7 +80,7 @@ pub(crate) struct Choices {
 struct Rule {
     mark: Option<Mark>,
     order: Option<Order>,
-    drops_midnight: bool,
+    midnight: Midnight,
 }
 
 impl Rule {
@@ -92,7 +92,7 @@ impl Rule {
                 .into()
         });
         number.or_else(|| {
-            Written::read(cell).or_else(|| Written::compact(cell))?.spelt(self.order?, self.drops_midnight)
+            Written::read(cell).or_else(|| Written::compact(cell))?.spelt(self.order?, self.midnight)
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use plimsoll_contract::{ColumnType, JobError};
 
-use super::dates::{Order, Written, is_iso};
+use super::dates::{Midnight, Order, Written, is_iso};
 use super::numbers::{Mark, Number, may_be_number};
 use super::{Choices, Rule, Wanted};
 use crate::formats::{Cells, Field, Form, Malformed, Shape, Sink};
@@ -34,6 +34,8 @@ pub(super) struct Evidence {
     is_dotted: Option<bool>,
     /// Whether some cell is other than a spreadsheet's midnight.
     has_time: bool,
+    /// Whether some cell is at another time than midnight.
+    has_clock: bool,
 }
 
 impl Evidence {
@@ -65,6 +67,7 @@ impl Evidence {
         });
         self.has_time |= form != Form::Moment || !written.as_ref().is_some_and(Written::is_midnight);
         let Some(written) = written else { return self.has_non_date |= !is_iso(cell) };
+        self.has_clock |= !written.is_midnight();
         if written.has_short_year {
             // Versions and codes look like these.
             self.has_non_date |= written.order.is_none() && written.separator != '/';
@@ -126,6 +129,7 @@ impl Evidence {
             (_, [None, None], Some(doubt)) if self.is_dotted == Some(false) => {
                 file.ok_or_else(|| doubt.clone())
             }
+            (_, [None, None], _) => Ok(file.unwrap_or(Order::Dmy)),
             _ => Ok(Order::Dmy),
         }
     }
@@ -150,11 +154,13 @@ impl Survey<'_> {
         let orders = [0, 1]
             .map(|at| all().any(|(own, wanted)| own.holds_dates(wanted) && own.proves_order[at].is_some()));
         let or_text = if *kind == Wanted::Anything { ", or declare the column as `text`" } else { "" };
-        let mut rule = Rule {
-            drops_midnight: *kind == Wanted::Kind(ColumnType::Date)
-                || *kind == Wanted::Anything && !own.has_time,
-            ..Rule::default()
+        let midnight = match kind {
+            Wanted::Kind(ColumnType::Date) => Midnight::Dropped,
+            Wanted::Anything if !own.has_time => Midnight::Dropped,
+            Wanted::Anything if !own.has_clock => Midnight::AsWritten,
+            _ => Midnight::Added,
         };
+        let mut rule = Rule { midnight, ..Rule::default() };
         if own.holds_numbers(kind) {
             rule.mark = own.mark(kind, choices.mark, only(MARKS, marks), self.shape).map_err(|(line, cell)| {
                 (line, format!("`{cell}` is ambiguous: its separator could mark decimals or thousands; set `decimal_mark: point` or `decimal_mark: comma`{or_text}"))

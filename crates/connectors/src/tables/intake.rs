@@ -230,7 +230,7 @@ impl Sink for Intake<'_, '_> {
                 _ if !taken.insert(own) => {
                     return Err(error(format!("the header has two columns named `{own}`")));
                 }
-                _ if own.eq_ignore_ascii_case(DELETED) => Role::Deleted,
+                _ if own.eq_ignore_ascii_case(DELETED) && layout.options.postgres.is_none() => Role::Deleted,
                 _ => Role::Column(self.rows.columns.place(own, kind.as_ref())),
             };
             self.roles.push(role);

@@ -93,3 +93,24 @@ fn a_file_keeps_the_last_good_state_of_a_row_until_that_is_mended_or_deleted() {
     );
     assert!(scratch.refusal().ends_with("so it has no last good ones to keep"));
 }
+
+#[test]
+fn parquet_has_a_value_exactly_or_as_text() {
+    for (cells, kind) in [
+        (["12E345", "1"], "text"),
+        (["9007199254740993", "1e3"], "text"),
+        (["9999-01-01T00:00:00Z", "2026-01-01T00:00:00.0000001Z"], "text"),
+        (["9999-12-31T23:59:59Z", "2026-01-01T00:00:00Z"], "timestamp"),
+    ] {
+        let (scratch, back) = (
+            crate::sources::copying("file: in.csv, key: id"),
+            crate::sources::copying("file: in.parquet, key: id"),
+        );
+        scratch
+            .edit("plimsoll.yaml", "out/copy.csv", "out.parquet")
+            .write("in.csv", format!("id,v\na,{}\nb,{}\n", cells[0], cells[1]));
+        assert_eq!(scratch.warnings().contains("`v` is written as text"), kind == "text");
+        back.write("in.parquet", std::fs::read(scratch.path("out.parquet")).unwrap()).report();
+        assert_eq!(back.rows("rows"), scratch.rows("rows"));
+    }
+}

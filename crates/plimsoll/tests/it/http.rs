@@ -106,6 +106,27 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
         let error = source(&url, options).error();
         assert!(error.starts_with(expected), "{error}");
     }
+    for (reply, options, expected) in [
+        (json!({ "items": [{ "id": 1 }], "total": 2 }), "", "the reply has `total`, so there are more pages"),
+        (
+            json!({ "items": [{ "id": 1 }], "cursor": "b" }),
+            "paging: { by: cursor, next: cursr }",
+            "the reply has `cursor`, and nothing where",
+        ),
+        (
+            json!({ "items": [{ "id": 1 }], "more": "yes" }),
+            "paging: { by: page, more: more }",
+            "neither true nor false",
+        ),
+        (
+            json!({ "items": [], "errors": ["busy"] }),
+            "records: items, retries: 0",
+            "the reply has no records, and says: [\"busy\"]",
+        ),
+    ] {
+        let error = source(&serve(move |_| response(200, "", &reply)), options).error();
+        assert!(error.contains(expected), "{error}");
+    }
     let other = serve(|_| panic!("the token has left its server"));
     let url = serve(move |_| response(200, &format!("link: <{other}>; rel=next"), json!([{ "id": 1 }])));
     assert!(source(&url, "paging: { by: link }").error().contains("leads to another server"));

@@ -146,3 +146,34 @@ fn a_slot_that_was_lost_or_recreated_is_an_error_until_a_new_snapshot_is_confirm
             .contains("REPLICA IDENTITY FULL")
     );
 }
+
+#[test]
+fn replication_notices_what_changes_rows_without_a_message_and_refuses_what_it_cannot_follow() {
+    let mut db = following("silent", "publication: parts");
+    db.sql(
+        "DROP TABLE things; CREATE TABLE things (id int PRIMARY KEY, v int, big text, at date, _deleted bool DEFAULT true) PARTITION BY RANGE (id);
+         CREATE TABLE low PARTITION OF things FOR VALUES FROM (0) TO (5); CREATE TABLE high PARTITION OF things DEFAULT;
+         INSERT INTO things SELECT n, n, '', '2026-01-01' FROM generate_series(1, 9) n; CREATE PUBLICATION parts FOR TABLE things WITH (publish_via_partition_root)",
+    );
+    for change in [
+        "",
+        "UPDATE things SET id = 20 WHERE id = 1",
+        "TRUNCATE low",
+        "ALTER TABLE things DETACH PARTITION high; DELETE FROM high WHERE id = 9; ALTER TABLE things ATTACH PARTITION high DEFAULT",
+        "ALTER TABLE things ALTER v TYPE int USING v * 100",
+        "ALTER TABLE things ALTER at TYPE timestamptz USING at + '1 hour'::interval",
+    ] {
+        db.sql(change).catch_up();
+    }
+    assert!(
+        db.sql("ALTER TABLE things REPLICA IDENTITY FULL")
+            .edit("parts }", "parts }, key: v")
+            .error()
+            .contains("ALTER TABLE high REPLICA IDENTITY FULL")
+    );
+    assert!(
+        db.sql("ALTER TABLE high REPLICA IDENTITY FULL; ALTER TABLE low REPLICA IDENTITY FULL")
+            .error()
+            .contains("needs a unique index that is not deferrable")
+    );
+}
