@@ -1,4 +1,4 @@
 //! PostgreSQL's `COPY` text and replication messages, and the `Link` header.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| { plimsoll::connectors::fuzzing::wire(bytes) });
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| plimsoll::connectors::fuzzing::wire(bytes));

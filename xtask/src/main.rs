@@ -4,12 +4,16 @@
 mod bench;
 mod chains;
 mod conformance;
+mod dist;
 mod measure;
 mod orchestration;
 mod partitions;
 mod postgres;
 mod project;
 mod real_world;
+mod starter;
+#[cfg(test)]
+mod tidy;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,6 +31,10 @@ enum Task {
     Bench(bench::Args),
     /// Starts a throwaway PostgreSQL server, and runs a command with its URLs in the environment
     Postgres(postgres::Args),
+    /// Checks that `init` and `run` find the bad flights, with no file edited
+    Starter(starter::Args),
+    /// Builds the archive of a release
+    Dist,
 }
 
 fn main() -> Result<()> {
@@ -35,6 +43,8 @@ fn main() -> Result<()> {
         Task::RealWorld(args) => real_world::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Postgres(args) => postgres::run(&args),
+        Task::Starter(args) => starter::run(&args),
+        Task::Dist => dist::run(),
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use indicatif::HumanCount;
 use plimsoll::connectors::spreadsheet_text;
+use plimsoll::contract::Clock;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -25,6 +27,10 @@ pub(crate) enum Format {
     /// For `infer`, whose text it is
     #[value(alias = "nt")]
     Ntriples,
+    /// For `graph`, whose text it is
+    Mermaid,
+    /// For `graph`: Graphviz
+    Dot,
 }
 
 impl Format {
@@ -71,9 +77,25 @@ pub(crate) fn stdout() -> Out {
     BufWriter::with_capacity(1 << 16, Stdout(Some(io::stdout().lock())))
 }
 
+/// Set if standard error is to be JSON.
+static JSON_CLOCK: OnceLock<Arc<dyn Clock>> = OnceLock::new();
+
+pub(crate) fn say_json(clock: Arc<dyn Clock>) {
+    JSON_CLOCK.get_or_init(|| clock);
+}
+
 /// Writes a line to standard error, if anyone is there.
 pub(crate) fn say(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+    let line = line.to_string();
+    let as_json = |clock: &Arc<dyn Clock>| {
+        let levels = [("error: ", "ERROR"), ("warning: ", "WARN"), ("", "INFO")];
+        let (message, level) = levels
+            .into_iter()
+            .find_map(|(start, level)| Some((line.strip_prefix(start)?, level)))
+            .unwrap_or_default();
+        serde_json::json!({ "timestamp": clock.now(), "level": level, "message": message }).to_string()
+    };
+    let _ = writeln!(io::stderr(), "{}", JSON_CLOCK.get().map_or_else(|| printable(&line), as_json));
 }
 
 /// Users' text must not drive the terminal.

@@ -24,6 +24,9 @@ struct Cli {
     /// The project's folder, or its file
     #[arg(long, default_value = ".", value_name = "PATH")]
     project: PathBuf,
+    /// Write each log line as a JSON object
+    #[arg(long)]
+    log_json: bool,
     /// Run each once, now, and exit
     #[arg(long)]
     once: bool,
@@ -33,9 +36,10 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    service::log_to_stderr(true);
+    let cli = Cli::parse();
+    service::log_to_stderr(true, cli.log_json);
     #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
-    listen(&Cli::parse(), &(Arc::new(Timestamp::now) as _))
+    listen(&cli, &(Arc::new(Timestamp::now) as _))
         .inspect_err(|error| tracing::error!("{error}"))
         .unwrap_or(ExitCode::from(2))
 }

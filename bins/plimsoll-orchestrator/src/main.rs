@@ -15,13 +15,16 @@ struct Cli {
     /// A project's folder, or its file; repeat it for more accounts
     #[arg(long, default_value = ".", value_name = "PATH")]
     project: Vec<PathBuf>,
+    /// Write each log line as a JSON object
+    #[arg(long)]
+    log_json: bool,
 }
 
 fn main() -> ExitCode {
     let (cli, registry) = (Cli::parse(), plimsoll::registry());
     #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
     let clock: Arc<dyn Clock> = Arc::new(Timestamp::now);
-    service::log_to_stderr(true);
+    service::log_to_stderr(true, cli.log_json);
     let served = service::serve(&cli.project, &registry, &clock, Role::Orchestrator);
     served.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::from(2), |()| ExitCode::SUCCESS)
 }

@@ -18,6 +18,9 @@ struct Cli {
     /// A project's folder, or its file; repeat it for more accounts
     #[arg(long, default_value = ".", value_name = "PATH")]
     project: Vec<PathBuf>,
+    /// Write each log line as a JSON object
+    #[arg(long)]
+    log_json: bool,
     /// Given by a worker to the children that it starts
     #[arg(value_parser = [service::CHILD_COMMAND], hide = true)]
     child: Option<String>,
@@ -27,7 +30,7 @@ fn main() -> ExitCode {
     let (cli, registry) = (Cli::parse(), plimsoll::registry());
     #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
     let clock: Arc<dyn Clock> = Arc::new(Timestamp::now);
-    service::log_to_stderr(cli.child.is_none());
+    service::log_to_stderr(cli.child.is_none(), cli.log_json);
     let served = match cli.child {
         Some(_) => service::do_jobs(&registry, &clock).map_err(Into::into),
         None => service::serve(&cli.project, &registry, &clock, Role::Worker),

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use destination::spreadsheet_text;
 use plimsoll_runtime::{Handler, ProjectError, Registry, Setup};
+pub use postgres::{DatabaseTable, survey_database};
 pub use tables::{FileTable, TableRequest, is_table};
 
 /// Registers the handlers `source`, `destination` and `command`.

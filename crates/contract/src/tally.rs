@@ -17,6 +17,14 @@ pub struct Tally {
     pub unchecked: u64,
     /// Those of the failing that are malformed rows. They could be of any partition.
     pub malformed: u64,
+    /// The violations of the dataset as a whole, such as of its row count.
+    pub whole: u64,
+    /// The row count that a change in volume is measured against.
+    pub volume: Option<u64>,
+    /// By column, the key of the row that showed the dataset to be fresh.
+    pub witnesses: BTreeMap<String, String>,
+    /// When it stops being fresh.
+    pub fresh_until: Option<Timestamp>,
     /// The failing entities, by the start of their partition.
     pub failing_in: BTreeMap<Timestamp, u64>,
     /// The unchecked ones likewise.
@@ -45,7 +53,14 @@ impl Tally {
     }
 
     fn count(&mut self, verdict: &Verdict, step: i64) {
+        let whole = verdict
+            .findings
+            .iter()
+            .filter(|finding| finding.holds_back() && finding.component == Verdict::WHOLE_COMPONENT)
+            .count();
+        self.whole = self.whole.saturating_add_signed(step * whole as i64);
         let counts = match verdict.standing() {
+            Standing::Fails if whole > 0 => None,
             Standing::Fails => Some((&mut self.failing, &mut self.failing_in)),
             Standing::Unchecked => Some((&mut self.unchecked, &mut self.unchecked_in)),
             Standing::Passes => None,

@@ -68,6 +68,11 @@ impl Standing {
 }
 
 impl Verdict {
+    /// The key of the verdict on a dataset as a whole.
+    pub const WHOLE: &str = "(dataset)";
+    /// The constraint component of its findings.
+    pub const WHOLE_COMPONENT: &str = "urn:plimsoll:DatasetConstraintComponent";
+
     /// A verdict of these findings.
     pub fn new(findings: Vec<Finding>, filing: Filing) -> Self {
         Self { findings, unchecked: false, filing, partition: None, results: Vec::new() }
@@ -166,6 +171,8 @@ pub struct Finding {
     pub is_violation: bool,
     /// The path to the value.
     pub path: Option<String>,
+    /// The column that it is, if it is one.
+    pub column: Option<String>,
     /// The value at fault.
     pub value: Option<String>,
     /// That value for people: a literal's text, or the key that a reference names.

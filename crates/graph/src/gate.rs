@@ -34,7 +34,9 @@ impl Gate {
         let (check, rows) =
             (&self.check, |count| if count == 1 { "1 row".into() } else { format!("{count} rows") });
         let Some(tally) = tally else { return Some(format!("{check} gave no verdicts")) };
-        if self.on_failure != OnFailure::Block {
+        if tally.whole > 0 && self.on_failure != OnFailure::Warn {
+            Some(format!("{check} fails {dataset} as a whole"))
+        } else if self.on_failure != OnFailure::Block {
             None
         } else if tally.unchecked > 0 {
             Some(format!(
@@ -61,13 +63,19 @@ pub(crate) struct Counts {
     rows: u64,
     failing: u64,
     unchecked: u64,
+    whole: u64,
 }
 
 impl Counts {
     /// In these partitions, or without any in the whole dataset.
     pub(crate) fn of(tally: &Tally, partitions: Option<&[Filled]>) -> Self {
         let Some(partitions) = partitions else {
-            return Self { rows: tally.rows, failing: tally.failing, unchecked: tally.unchecked };
+            return Self {
+                rows: tally.rows,
+                failing: tally.failing,
+                unchecked: tally.unchecked,
+                whole: tally.whole,
+            };
         };
         let [failing, unchecked]: [u64; 2] = [&tally.failing_in, &tally.unchecked_in]
             .map(|counts| partitions.iter().filter_map(|own| counts.get(&own.window.from)).sum());
@@ -75,6 +83,7 @@ impl Counts {
             rows: partitions.iter().map(|own| own.len).sum(),
             failing: failing + tally.malformed,
             unchecked,
+            whole: tally.whole,
         }
     }
 }

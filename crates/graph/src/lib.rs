@@ -19,5 +19,6 @@ pub use gate::{Gate, OnFailure, Tolerance};
 pub use node::{Counting, Input, Node, Partitioning, Pause, Scans, Trigger};
 pub use partitions::{Need, Pending};
 pub use plan::plan;
+pub use plimsoll_contract as contract;
 pub use state::{Action, Decision, Pace, State};
 pub use why::{Explanation, why};

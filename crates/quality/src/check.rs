@@ -4,27 +4,33 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use plimsoll_contract::{Deployment, Digest, JobError, Outcome, Period, Task, fold_name};
+use plimsoll_contract::{Deployment, Digest, JobError, Outcome, Period, Schema, Task, fold_name};
 use plimsoll_graph::Scans;
 use plimsoll_rdf::{Source, Term};
 use plimsoll_records as records;
 use plimsoll_runtime::{
-    Description, Handler, JobContext, Namespace, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
+    Description, Handler, JobContext, Namespace, OneOrMany, Product, Project, ProjectError, Review, Setup,
+    Table, async_trait,
 };
 use plimsoll_shacl::{RuleInfo, Shapes, ShapesBuilder};
 use serde::Deserialize;
 
+use crate::doubts::misses;
+use crate::lines::{Generated, Line, Lines, Schemas};
 use crate::products::Membership;
 use crate::records::UNIQUENESS;
 use crate::results::{RESULTS, SPACE, STREAM, topic};
+use crate::tables::{Spellings, class_of};
 use crate::{historic, orders, sync};
 
 const MAX_PARTITIONS: u32 = 1000;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
     pub(crate) dataset: String,
+    #[serde(default)]
+    checks: Vec<Line>,
     shapes: Option<OneOrMany<PathBuf>>,
     data_product: Option<String>,
     pub(crate) view: Option<String>,
@@ -65,12 +71,19 @@ pub(crate) enum Recording {
     All,
 }
 
+#[derive(Clone)]
 pub(crate) struct Check {
     pub(crate) options: Options,
     pub(crate) namespace: Namespace,
     pub(crate) shapes: Arc<Shapes>,
     pub(crate) rules: RuleInfo,
     pub(crate) product: Option<Membership>,
+    pub(crate) lines: Option<Arc<Lines>>,
+    /// Its files of shapes as they were read, and those shapes alone.
+    files: Vec<(PathBuf, Arc<[u8]>)>,
+    pub(crate) written: Arc<Shapes>,
+    /// What its lines have become, once it has been [fitted](Self::fitted).
+    pub(crate) generated: Generated,
 }
 
 impl Check {
@@ -93,7 +106,12 @@ impl Check {
                     Membership::of(setup, id).map_err(|cause| setup.error("data_product", cause))?;
                 ("data_product", product.files.clone(), Some(product))
             }
-            _ => return Err(setup.error("shapes", "a check needs either `shapes` or a `data_product`")),
+            (None, None) if !options.checks.is_empty() => ("checks", Vec::new(), None),
+            _ => {
+                return Err(
+                    setup.error("shapes", "a check needs `checks`, or either `shapes` or a `data_product`")
+                );
+            }
         };
         let (shapes, rules) = load_shapes(setup, option, &files)?;
         if let Some((_, place)) = rules.needs.first() {
@@ -102,13 +120,70 @@ impl Check {
             );
             return Err(setup.error(option, cause));
         }
+        let lines = (!options.checks.is_empty())
+            .then(|| Lines::new(setup, &options.dataset, &options.checks).map(Arc::new))
+            .transpose()?;
+        let files = files
+            .into_iter()
+            .filter_map(|file| setup.read(&file).ok().map(|content| (file, content)))
+            .collect();
+        let (namespace, shapes) = (Namespace::new(setup.namespace()), Arc::new(shapes));
         Ok(Self {
             options,
-            namespace: Namespace::new(setup.namespace()),
-            shapes: Arc::new(shapes),
+            namespace,
+            written: Arc::clone(&shapes),
+            shapes,
             rules,
             product,
+            lines,
+            files,
+            generated: Generated::default(),
         })
+    }
+
+    /// The check with its lines among its shapes, as they are for inputs with these columns.
+    pub(crate) fn fitted(
+        &self,
+        tables: &BTreeMap<String, Table>,
+        schemas: &Schemas<'_>,
+    ) -> Result<Self, JobError> {
+        let Some(lines) = &self.lines else { return Ok(self.clone()) };
+        schemas
+            .iter()
+            .filter(|(name, _)| *name == self.options.dataset)
+            .try_for_each(|own| self.check_aim(*own))?;
+        let generated = lines.generate(
+            &self.namespace,
+            &Spellings::new(&self.namespace, &self.written, tables),
+            schemas,
+        )?;
+        let mut builder = ShapesBuilder::new();
+        let mut sources = self
+            .files
+            .iter()
+            .map(|(file, content)| Source::file(file).with_content(Arc::clone(content)))
+            .chain([Source::turtle("its `checks` as SHACL", &generated.turtle)]);
+        let shapes = sources
+            .try_for_each(|source| builder.read(source).map(drop))
+            .and_then(|()| builder.build())
+            .map_err(JobError::permanent)?;
+        drop(sources);
+        Ok(Self { shapes: Arc::new(shapes), generated, ..self.clone() })
+    }
+
+    /// A misspelt class must not pass everything, even where lines give every row a shape.
+    fn check_aim(&self, (name, schema): (&str, &Schema)) -> Result<(), JobError> {
+        let class = if self.lines.is_some() {
+            class_of(name, schema)
+        } else {
+            schema.class.as_deref().unwrap_or_default()
+        };
+        if self.files.is_empty() || schema.is_graph || self.written.may_target(&self.namespace.iri(class)) {
+            return Ok(());
+        }
+        Err(JobError::permanent(format!(
+            "none of its `shapes` targets the rows of {name}; give the source the `class` that they name"
+        )))
     }
 
     /// The instance spaces that a scan starting now would cover, or `None` for all.
@@ -172,7 +247,13 @@ pub(crate) fn source(setup: &Setup<'_>, file: &Path) -> Source<'static> {
 impl Handler for Check {
     fn describe(&self) -> Description {
         let (rules, version) = (
-            digest(&self.shapes, self.product.iter().flat_map(Membership::rule_set_names)),
+            digest(
+                &self.shapes,
+                self.product
+                    .iter()
+                    .flat_map(Membership::rule_set_names)
+                    .chain(self.lines.iter().flat_map(|own| own.logic())),
+            ),
             self.product.as_ref().map(|product| product.version.as_str()),
         );
         // Another release of Plimsoll may judge differently.
@@ -189,7 +270,13 @@ impl Handler for Check {
             .into_iter()
             .filter(|rule| self.options.uniqueness_results && rule.component() == UNIQUENESS);
         results.rule_ids.extend(unique.map(|rule| self.rule_name(rule)));
-        Description::new()
+        results.rule_ids.extend(
+            self.lines.iter().flat_map(|own| own.unique_rules()).filter(|_| self.options.uniqueness_results),
+        );
+        self.lines
+            .iter()
+            .flat_map(|own| own.reads())
+            .fold(Description::new(), |own, dataset| own.reads(&dataset))
             .publishes(results)
             .reads(&self.options.dataset)
             .makes(Product::Verdicts(self.options.dataset.clone()))
@@ -199,6 +286,9 @@ impl Handler for Check {
     }
 
     fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
+        if self.files.is_empty() {
+            return Vec::new();
+        }
         let reach = self.shapes.reach(self.class(tables).map(|class| self.namespace.iri(class)).as_deref());
         // An RDF subject can refer to anything, by any predicate.
         if reach.anything || tables.get(&self.options.dataset).is_some_and(|own| own.is_graph) {
@@ -234,6 +324,9 @@ impl Handler for Check {
 
     fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
         let dataset = &self.options.dataset;
+        if let Some(cause) = self.lines.as_ref().and_then(|own| own.objection(tables)) {
+            return Some(("checks", cause));
+        }
         let cause = match (self.options.used_for?, tables.get(dataset)?.edges.is_some()) {
             (UsedFor::Edge, false) => format!("`{dataset}` holds no edges; its source needs `edge`"),
             (UsedFor::Node, true) => format!("`{dataset}` holds edges, not nodes"),
@@ -246,12 +339,56 @@ impl Handler for Check {
         self.shapes.files().any(|file| file == path)
     }
 
+    fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
+        let schemas = match review.inputs(review.node()).map_err(String::from) {
+            Ok(schemas) => schemas,
+            Err(input) => {
+                review.skip(&input);
+                return Ok(());
+            }
+        };
+        let fitted = self.fitted(review.tables(), &schemas)?;
+        let warnings = misses(&fitted, review.tables(), &schemas)?;
+        let aim = schemas
+            .iter()
+            .find(|(name, _)| *name == self.options.dataset)
+            .map_or(Ok(()), |own| self.check_aim(*own));
+        warnings.into_iter().for_each(|warning| review.warn(warning));
+        aim?;
+        self.lines.as_ref().map_or(Ok(()), |own| own.review(review))
+    }
+
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| match job.task() {
-            Task::Scan(_) => historic::run(&self, job),
-            Task::Order(order) => orders::carry_out(&self, job, order),
-            _ => sync::run(&self, job),
+        job.blocking(move |job| {
+            let check = &Arc::new(self.fitted(job.tables(), &schemas(job))?);
+            match job.task() {
+                Task::Scan(_) => historic::run(check, job),
+                Task::Order(order) => orders::carry_out(check, job, order),
+                _ => sync::run(check, job),
+            }
         })
         .await
     }
+}
+
+pub(crate) fn schemas(job: &JobContext) -> Vec<(&str, &Schema)> {
+    job.inputs().map(|input| (input.name(), input.schema())).collect()
+}
+
+/// The SHACL that a node's `checks` become, in Turtle. `None` if it has none.
+///
+/// # Errors
+/// If the columns of an input are not known, or a line names one that it lacks.
+pub fn generated_shapes(
+    project: &Project,
+    review: &Review<'_>,
+    node: &str,
+) -> Result<Option<String>, JobError> {
+    let Some(check) = project.handler_as::<Check>(node).filter(|own| own.lines.is_some()) else {
+        return Ok(None);
+    };
+    let schemas = review.inputs(node).map_err(|input| {
+        JobError::permanent(format!("the columns of `{input}` are not known until it has run"))
+    })?;
+    check.fitted(project.tables(), &schemas).map(|own| Some(own.generated.turtle))
 }

@@ -1,65 +1,86 @@
 //! Ways in which sound shapes can miss their data, and so pass rows by accident.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use plimsoll_contract::{ColumnType, JobError};
 use plimsoll_rdf::Term;
 use plimsoll_rdf::vocab::{rdf, rdfs};
 use plimsoll_runtime::{JobContext, suggestion};
 
-use crate::check::Check;
-use crate::tables::{Table, Tables};
+use crate::check::{Check, schemas};
+use crate::lines::Schemas;
+use crate::tables::{Spellings, Table, Tables};
 
 const MAX_WARNINGS: usize = 20;
 
-/// Warnings, or an error where a rule has clearly lost its column.
-pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Result<Vec<String>, JobError> {
-    let own = tables.checked();
-    let reach = check.shapes.reach(own.class.as_deref());
-    let classes: BTreeSet<_> = job
-        .tables()
-        .values()
-        .filter_map(|table| Some(check.namespace.iri(table.class.as_deref()?)))
+/// Warnings, or an error where a rule has clearly lost its column. It needs no rows.
+pub(crate) fn misses(
+    check: &Check,
+    tables: &BTreeMap<String, plimsoll_runtime::Table>,
+    schemas: &Schemas<'_>,
+) -> Result<Vec<String>, JobError> {
+    let Some(own) = schemas.iter().find(|(name, _)| *name == check.options.dataset) else {
+        return Ok(Vec::new());
+    };
+    let (shapes, namespace) = (&check.written, &check.namespace);
+    let (reach, spellings) = (
+        shapes.reach(own.1.class.as_deref().map(|class| namespace.iri(class)).as_deref()),
+        Spellings::new(namespace, shapes, tables),
+    );
+    let classes = tables
+        .iter()
+        .filter_map(|(name, table)| table.class.as_ref().or(check.lines.as_ref().map(|_| name)))
+        .map(|class| namespace.iri(class))
         .collect();
+    let has_graph = |scope: &Schemas<'_>| scope.iter().any(|(_, schema)| schema.is_graph);
     // A graph may have any class and any predicate.
-    let idle = if tables.has_graphs() { Vec::new() } else { check.shapes.idle(&classes) };
-    let mut warnings: Vec<_> = check.shapes.warnings().iter().chain(&idle).map(ToString::to_string).collect();
-    let name = |predicate: &str| check.namespace.text(Term::Iri(predicate)).into_owned();
+    let idle = if has_graph(schemas) { Vec::new() } else { shapes.idle(&classes) };
+    let mut warnings: Vec<_> = shapes.warnings().iter().chain(&idle).map(ToString::to_string).collect();
+    let name = |predicate: &str| namespace.text(Term::Iri(predicate)).into_owned();
+    let predicates = |scope: &Schemas<'_>| {
+        Vec::from_iter(scope.iter().flat_map(|(_, schema)| {
+            schema.current_columns().map(|(place, _)| spellings.predicate(namespace, schema, place))
+        }))
+    };
+    let [direct, all] =
+        [std::slice::from_ref(own), schemas].map(|scope| (predicates(scope), has_graph(scope)));
     for predicate in
         reach.forward.iter().filter(|&predicate| predicate != rdf::TYPE && predicate != rdfs::SUB_CLASS_OF)
     {
-        let (scope, of) = if reach.direct.contains(predicate) {
-            (std::slice::from_ref(own), own.input.name())
-        } else {
-            (&tables.all[..], "any input")
-        };
-        let columns = || scope.iter().flat_map(|table| &table.columns);
-        if check.rules.predicates.contains(predicate)
-            || scope.iter().any(|table| table.graph.is_some())
-            || columns().any(|column| column.predicate == *predicate)
-        {
+        let ((columns, has_graph), of) =
+            if reach.direct.contains(predicate) { (&direct, own.0) } else { (&all, "any input") };
+        if *has_graph || check.rules.predicates.contains(predicate) || columns.contains(predicate) {
             continue;
         }
         let missing = format!("the shapes name `{}`, which is no column of {of}", name(predicate));
         // A path with no values passes almost any constraint.
-        let unread = columns().filter(|column| !reach.forward.contains(&column.predicate));
-        match unread.map(|column| name(&column.predicate)).find(|column| is_slip(&name(predicate), column)) {
+        match columns
+            .iter()
+            .filter(|&own| !reach.forward.contains(own))
+            .map(|own| name(own))
+            .find(|column| is_slip(&name(predicate), column))
+        {
             Some(column) => return Err(JobError::permanent(format!("{missing}; did you mean `{column}`?"))),
             None => warnings.push(missing),
         }
     }
-    for (_, column) in own.input.schema().current_columns() {
-        if column.inferred
-            && column.kind == Some(ColumnType::Text)
-            && reach.compared.contains(&check.namespace.iri(&column.name))
-        {
+    let compared =
+        check.shapes.reach(own.1.class.as_deref().map(|class| namespace.iri(class)).as_deref()).compared;
+    for ((_, column), predicate) in own.1.current_columns().zip(&direct.0) {
+        if column.inferred && column.kind == Some(ColumnType::Text) && compared.contains(predicate) {
             warnings.push(format!(
                 "`{}` was inferred to be text, so its values are compared as text; declare its type",
                 column.name
             ));
         }
     }
-    for edge_type in &reach.edge_types {
+    Ok(warnings)
+}
+
+/// As [`misses`], with what only the rows can tell.
+pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Result<Vec<String>, JobError> {
+    let mut warnings = misses(check, job.tables(), &schemas(job))?;
+    for edge_type in &check.shapes.reach(tables.checked().class.as_deref()).edge_types {
         warnings.extend(edges_of_type(tables, edge_type)?);
     }
     let more = warnings.split_off(warnings.len().min(MAX_WARNINGS)).len();

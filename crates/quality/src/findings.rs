@@ -30,7 +30,19 @@ impl Check {
         finding.component = rule.component().into();
         finding.severity = rule.severity().to_string();
         finding.is_violation = *rule.severity() == Severity::Violation;
-        finding.path = result.path().map(Path::to_string);
+        // A column that a line reads as another type is still that column.
+        let predicate = if let Some(Path::Predicate(iri)) = result.path() {
+            iri.split('?').next().filter(|own| own.starts_with(self.namespace.as_str()))
+        } else {
+            None
+        };
+        let is_reading =
+            matches!(result.path(), Some(Path::Predicate(iri)) if self.generated.readings.contains_key(iri));
+        finding.path = predicate
+            .filter(|_| is_reading)
+            .map(|own| Term::Iri(own).to_string())
+            .or_else(|| result.path().map(Path::to_string));
+        finding.column = predicate.map(|own| self.namespace.text(Term::Iri(own)).into());
         finding.value = result.value().map(|value| value.to_string());
         finding.value_text = result.value().map(|value| self.namespace.text(value).into());
         finding.shape = rule.shape().to_string();

@@ -12,6 +12,7 @@ use plimsoll_shacl::{NodeValidation, NodeValidator, RuleGraph, Shapes, Validatio
 use crate::check::{Check, Recording};
 use crate::findings::malformed;
 use crate::journal::identity;
+use crate::lines::Extras;
 use crate::records::UNIQUENESS;
 use crate::results::Author;
 use crate::tables::Tables;
@@ -34,6 +35,7 @@ pub(crate) struct Judge {
     flaws: BTreeMap<String, Flaw>,
     /// The keys of both: those that get a verdict without having a row.
     pub(crate) named: BTreeSet<String>,
+    pub(crate) extras: Extras,
     /// Whether a shape is known to target some entity.
     has_target: AtomicBool,
     tracked: AtomicBool,
@@ -86,11 +88,21 @@ impl Judge {
             named: targets.iter().chain(flaws.keys()).cloned().collect(),
             targets,
             flaws,
+            extras: Extras::default(),
             has_target: AtomicBool::new(false),
             tracked: AtomicBool::new(true),
             spent: AtomicU64::new(0),
             allowance: READS_PER_ROW * job.inputs().map(|input| input.size()).sum::<u64>().max(10_000),
         }
+    }
+
+    /// Adds what the check's lines find about the dataset as a whole, or through queries.
+    pub(crate) fn with_extras(mut self, job: &JobContext) -> Result<Self, JobError> {
+        if let Some(lines) = &self.check.lines {
+            self.extras = lines.extras(job, &self.check.namespace, self.now)?;
+            self.named.extend(self.extras.findings.keys().cloned());
+        }
+        Ok(self)
     }
 
     /// Whether the reads of every row so far are noted.
@@ -157,12 +169,19 @@ impl Turn<'_, '_> {
                 .transpose()?;
             judged.verdicts.push((key, verdict.flatten()));
         }
+        let (judge, dataset) = (self.judge, tables.checked().input.name());
         for (key, verdict) in &mut judged.verdicts {
-            if let Some(flaw) = self.judge.flaws.get(key) {
-                let (dataset, rule_set) = (tables.checked().input.name(), &self.judge.author.rule_set);
-                let finding = malformed(flaw, &tables.namespace.entity(dataset, key), self.judge.now);
+            let flaw = judge
+                .flaws
+                .get(key)
+                .map(|flaw| malformed(flaw, &tables.namespace.entity(dataset, key), judge.now));
+            for finding in
+                flaw.into_iter().chain(judge.extras.findings.get(key).into_iter().flatten().cloned())
+            {
                 verdict
-                    .get_or_insert_with(|| Verdict::new(Vec::new(), Filing::new(rule_set, dataset)))
+                    .get_or_insert_with(|| {
+                        Verdict::new(Vec::new(), Filing::new(&judge.author.rule_set, dataset))
+                    })
                     .findings
                     .push(finding);
             }

@@ -13,7 +13,7 @@ pub(crate) struct Ledger<'a, 'o> {
     tables: &'a Tables<'a>,
     pub(crate) output: &'a mut Output<'o>,
     recorder: Option<Recorder<'a>>,
-    tally: Tally,
+    pub(crate) tally: Tally,
     /// Whether the tally counts the standing verdicts. If not, every one of those must be settled.
     continues: bool,
     pub(crate) validated: u64,
@@ -132,7 +132,7 @@ impl<'a, 'o> Ledger<'a, 'o> {
             ));
         }
         let mut outcome = Outcome::default();
-        outcome.expires_at = self.tally.expiring.keys().next().copied();
+        outcome.expires_at = self.tally.expiring.keys().copied().chain(self.tally.fresh_until).min();
         (outcome.read, outcome.tally, outcome.warnings) = (self.validated, Some(self.tally), warnings);
         Ok(outcome)
     }

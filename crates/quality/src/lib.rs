@@ -7,6 +7,7 @@ pub mod historic;
 mod journal;
 mod judge;
 mod ledger;
+mod lines;
 pub mod listener;
 mod orders;
 pub mod products;
@@ -21,6 +22,7 @@ mod window;
 
 use plimsoll_runtime::Registry;
 
+pub use check::generated_shapes;
 pub use orders::{Order, Selection};
 pub use records::CONTAINER;
 pub use results::{RESULTS, is_retraction};

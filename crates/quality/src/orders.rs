@@ -75,7 +75,7 @@ pub(crate) fn carry_out(
                 cursor.filter(|_| matches!(order, Order::Verify)).map_or(now, |cursor| cursor.judged_at);
             return job.write(|output| {
                 let mut ledger = Ledger::new(job, &tables, output, None, None);
-                revalidate(job, &Judge::new(check, job, now), &tables, None, &mut ledger)
+                revalidate(job, &Judge::new(check, job, now).with_extras(job)?, &tables, None, &mut ledger)
                     .and_then(|()| ledger.close(warnings))
             });
         }

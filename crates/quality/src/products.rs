@@ -33,6 +33,7 @@ struct RuleSetOptions {
 }
 
 /// What a check takes from its data product.
+#[derive(Clone)]
 pub(crate) struct Membership {
     pub(crate) id: String,
     pub(crate) version: String,
@@ -41,6 +42,7 @@ pub(crate) struct Membership {
     rule_sets: Vec<RuleSet>,
 }
 
+#[derive(Clone)]
 pub(crate) struct RuleSet {
     pub(crate) id: String,
     pub(crate) version: String,

@@ -85,6 +85,7 @@ pub(crate) fn revalidate(
     ledger: &mut Ledger<'_, '_>,
 ) -> Result<(), JobError> {
     let input = tables.checked().input;
+    judge.extras.remember(&mut ledger.tally);
     let size = keys.map_or(input.size(), |keys| keys.len() as u64);
     let batches: Mutex<Batches<'_>> = Mutex::new(match keys {
         Some([]) => return Ok(()),

@@ -122,7 +122,11 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
             && job.spec.logic == node.logic;
         let class = check.class(project.tables()).map(|class| check.namespace.iri(class));
         let rules = check.shapes.rules_for(class.as_deref()).into_iter().filter(|_| has_run_everywhere);
-        let rules = rules.map(|rule| (check.rule_name(rule), rule.dimension().map(String::from))).collect();
+        let lines = check.lines.iter().flat_map(|own| own.rules()).filter(|_| has_run_everywhere);
+        let rules = rules
+            .map(|rule| (check.rule_name(rule), rule.dimension().map(String::from)))
+            .chain(lines)
+            .collect();
         job.outcome.tally.as_ref().inspect(|tally| status.add_rates(tally, rules));
     }
     Ok(Some(status))

@@ -96,12 +96,16 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     let is_same_data = before.tables == cursor.tables || before.inputs.keys().eq(cursor.inputs.keys());
     let can_follow = before.tracked && is_same_data || is_beside_scan;
     let changes = if can_follow { affected(job, &tables, &before.inputs)? } else { None };
-    let changes = changes.or_else(|| is_beside_scan.then(Affected::default));
+    let mut changes = changes.or_else(|| is_beside_scan.then(Affected::default));
+    let (judge, now) = (Judge::new(check, job, job.started_at()).with_extras(job)?, job.started_at());
+    changes
+        .iter_mut()
+        .filter(|_| check.lines.is_some())
+        .try_for_each(|own| judge.extras.add_changed(job.previous(), &mut own.keys))?;
     let (standing, keys) = (
         state.last_success.and_then(|job| job.outcome.tally),
         changes.as_ref().map(|changes| &changes.keys[..]),
     );
-    let (judge, now) = (Judge::new(check, job, job.started_at()), job.started_at());
     let has_expired = standing.as_ref().is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
     let mut outcome = job.write(|output| {
         let recorder = Recorder::new(check, job, &tables, &job_run_id);

@@ -1,15 +1,16 @@
 //! The datasets of a job, as sources of triples.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row, fold_name};
+use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row, Schema, fold_name};
 use plimsoll_rdf::{Term, TermRef};
 use plimsoll_runtime::{InputReader, JobContext, Namespace};
 use plimsoll_shacl::Shapes;
 
 use crate::check::Check;
+use crate::lines::Reading;
 
 /// The datasets of one job.
 pub(crate) struct Tables<'a> {
@@ -37,6 +38,8 @@ pub(crate) struct Column<'a> {
     pub(crate) place: usize,
     pub(crate) predicate: String,
     pub(crate) kind: &'a ColumnType,
+    /// Whether only a question that names its predicate sees it.
+    pub(crate) is_hidden: bool,
     is_indexed: AtomicBool,
 }
 
@@ -80,7 +83,20 @@ impl<'a> Tables<'a> {
     ) -> Result<Self, JobError> {
         let own = job.inputs().position(|input| input.name() == check.options.dataset);
         let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-        Ok(Self { own, scope, ..Self::unchecked(&check.namespace, &check.shapes, job, pulse) })
+        let mut tables = Self { own, scope, ..Self::unchecked(&check.namespace, &check.written, job, pulse) };
+        for table in tables.all.iter_mut().filter(|table| check.lines.is_some() && table.graph.is_none()) {
+            table.class = Some(check.namespace.iri(class_of(table.input.name(), table.input.schema())));
+        }
+        tables.all[own].columns.extend(check.generated.readings.iter().map(
+            |(predicate, Reading { place, kind })| Column {
+                place: *place,
+                predicate: predicate.clone(),
+                kind,
+                is_hidden: true,
+                is_indexed: AtomicBool::new(false),
+            },
+        ));
+        Ok(tables)
     }
 
     /// None of them is [checked](Self::checked).
@@ -90,16 +106,14 @@ impl<'a> Tables<'a> {
         job: &'a JobContext,
         pulse: &'a AtomicU64,
     ) -> Self {
-        let spellings = Spellings::new(namespace, shapes, job);
+        let spellings = Spellings::new(namespace, shapes, job.tables());
         let table = |input: &'a InputReader| {
             let schema = input.schema();
             let columns =
                 schema.current_columns().filter(|_| !schema.is_graph).map(|(place, column)| Column {
                     place,
-                    predicate: match spellings.of(&column.name) {
-                        Some(name) if schema.place(name) == Some(place) => namespace.iri(name),
-                        _ => namespace.iri(&column.name),
-                    },
+                    predicate: spellings.predicate(namespace, schema, place),
+                    is_hidden: false,
                     kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
                     is_indexed: AtomicBool::new(false),
                 });
@@ -206,16 +220,19 @@ impl<'a> Tables<'a> {
 }
 
 /// How the shapes spell the names that a header may spell otherwise.
-struct Spellings {
+pub(crate) struct Spellings {
     exact: HashSet<String>,
     /// By folded name. `None` if they have several.
     alike: HashMap<String, Option<String>>,
 }
 
 impl Spellings {
-    fn new(namespace: &Namespace, shapes: &Shapes, job: &JobContext) -> Self {
-        let classes =
-            HashSet::<&str>::from_iter(job.tables().values().filter_map(|table| table.class.as_deref()));
+    pub(crate) fn new(
+        namespace: &Namespace,
+        shapes: &Shapes,
+        tables: &BTreeMap<String, plimsoll_runtime::Table>,
+    ) -> Self {
+        let classes = HashSet::<&str>::from_iter(tables.values().filter_map(|table| table.class.as_deref()));
         let own = shapes.vocabulary().filter(|iri| iri.starts_with(namespace.as_str()));
         let exact = HashSet::from_iter(
             own.filter(|&iri| namespace.parse_entity(Term::Iri(iri)).is_none())
@@ -229,7 +246,18 @@ impl Spellings {
         Self { exact, alike }
     }
 
-    fn of(&self, column: &str) -> Option<&str> {
-        self.alike.get(&fold_name(column))?.as_deref().filter(|_| !self.exact.contains(column))
+    pub(crate) fn predicate(&self, namespace: &Namespace, schema: &Schema, place: usize) -> String {
+        let own = schema.columns[place].name.as_str();
+        let other = self
+            .alike
+            .get(&fold_name(own))
+            .and_then(Option::as_deref)
+            .filter(|&name| !self.exact.contains(own) && schema.place(name) == Some(place));
+        namespace.iri(other.unwrap_or(own))
     }
+}
+
+/// For a check with lines, whose shapes need one for every table.
+pub(crate) fn class_of<'a>(dataset: &'a str, schema: &'a Schema) -> &'a str {
+    schema.class.as_deref().unwrap_or(dataset)
 }

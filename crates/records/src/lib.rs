@@ -11,3 +11,4 @@ pub use client::{Ago, Item, MAX_PAGE, Page, Records, RecordsError, Selection, So
 pub use filter::{Filter, Instance};
 #[cfg(feature = "http")]
 pub use http::HttpRecords;
+pub use plimsoll_contract as contract;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use plimsoll_contract::{Digest, Edges, JobError, Outcome, Row, Schema, Timestamp};
 use plimsoll_graph::Scans;
 
-use crate::{JobContext, Topic};
+use crate::{JobContext, Review, Topic};
 
 /// What a node does: a source, a check, a destination, or anything of your own.
 #[async_trait]
@@ -38,6 +38,14 @@ pub trait Handler: Any + Send + Sync {
     /// If it cannot tell. The node is then due, so that a job reports what is wrong.
     async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
         Ok(None)
+    }
+
+    /// For `lint`: says what its dataset would hold, and warns of what looks wrong. It may block, and changes nothing.
+    ///
+    /// # Errors
+    /// If its job would fail.
+    fn review(&self, _review: &mut Review<'_>) -> Result<(), JobError> {
+        Ok(())
     }
 
     /// If it is a [view](Description::as_view), works out its rows from the inputs of a reader's job. It may block.
@@ -101,6 +109,16 @@ impl Description {
     pub fn reads(mut self, dataset: &str) -> Self {
         self.reads.push(dataset.into());
         self
+    }
+
+    /// The datasets that it [needs](Self::reads).
+    pub fn datasets(&self) -> &[String] {
+        &self.reads
+    }
+
+    /// What its result [depends on](Self::with_logic).
+    pub fn logic(&self) -> &Digest {
+        &self.logic
     }
 
     /// It reads the rows of whatever the node lists under `inputs`.

@@ -74,9 +74,13 @@ impl InProcess {
         let handler = handler.ok_or_else(|| JobError::permanent("the node has no handler"))?;
         let is_vacant = context.partition().is_some_and(|(partition, _)| partition.is_vacant);
         let mut outcome = if is_vacant { Outcome::default() } else { handler.run(context.clone()).await? };
-        context.account_for_inputs(&mut outcome);
-        let mut outcome =
-            context.blocking(move |job| job.assign_partitions(&mut outcome).map(|()| outcome)).await?;
+        context.spend_checkpoints(&mut outcome);
+        let conclude = move |job: &JobContext| {
+            job.account_for_inputs(&mut outcome)
+                .and_then(|()| job.assign_partitions(&mut outcome))
+                .map(|()| outcome)
+        };
+        let mut outcome = context.blocking(conclude).await?;
         let source = self.0.project.dag().node(context.node()).filter(|node| node.is_source);
         // A handler may know that it has read less far.
         outcome.as_of = source.map(|node| {

@@ -71,6 +71,7 @@ pub struct Setup<'a> {
     pub(crate) namespace: &'a str,
     pub(crate) sections: &'a BTreeMap<String, Section>,
     pub(crate) gatherer: &'a Gatherer,
+    pub(crate) registry: &'a Registry,
     pub(crate) zone: &'a Zone,
     pub(crate) nodes: &'a BTreeSet<&'a str>,
     pub(crate) options: &'a Yaml,
@@ -132,6 +133,28 @@ impl Setup<'_> {
         })
     }
 
+    /// A query, as a view that the registry's `model` makes of it. The node must read what that does. `option` holds it.
+    ///
+    /// # Errors
+    /// If there is no such handler, or the query cannot run whatever its tables hold.
+    pub fn query(&self, option: &str, sql: &str) -> Result<Arc<dyn Handler>, ProjectError> {
+        let factory = self
+            .registry
+            .factories
+            .get("model")
+            .ok_or_else(|| self.error(option, "this program has no SQL"))?;
+        let place = self.options.at(option.split('.'));
+        let handler = factory(&Setup {
+            options: &Yaml::map([("sql", place.with_text(sql)), ("view", place.with_text("true"))]),
+            ..*self
+        })?;
+        // It names its own place.
+        let refusal = handler.describe().fault.map(|cause| {
+            self.error(option, cause.strip_prefix(&self.error(option, "").to_string()).unwrap_or(&cause))
+        });
+        refusal.map_or(Ok(handler), Err)
+    }
+
     /// Has a server load the project again when this file changes.
     pub fn watch(&self, path: &Path) {
         self.gatherer.watch(path);
@@ -142,7 +165,7 @@ impl Setup<'_> {
         self.zone
     }
 
-    /// An error at the line of one of the node's options. A `.` leads into an option.
+    /// An error at the line of one of the node's options. A `.` leads into an option, and a number into a list.
     pub fn error(&self, option: &str, cause: impl ToString) -> ProjectError {
         self.options.fault_at(&Vec::from_iter(option.split('.')), cause.to_string()).in_file(self.file)
     }

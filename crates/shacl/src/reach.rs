@@ -99,6 +99,11 @@ impl Shapes {
             .filter(move |&iri| !classes.contains(iri))
     }
 
+    /// Whether any shape could target a node whose only class is `class`.
+    pub fn may_target(&self, class: &str) -> bool {
+        self.targets().any(|(_, target)| !matches!(target, Target::Class(own) if self.iri(own) != class))
+    }
+
     /// The classes whose instances are targets.
     pub fn target_classes(&self) -> BTreeSet<String> {
         self.targets()

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Row, Schema};
 use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{
-    Description, Handler, JobContext, Look, OneOrMany, Product, ProjectError, Setup, Table, async_trait,
+    Description, Handler, JobContext, Look, OneOrMany, Product, ProjectError, Review, Setup, Table,
+    async_trait, suggestion,
 };
 use serde::Deserialize;
 
@@ -194,6 +195,36 @@ impl Handler for Model {
 
     async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
         Ok(self.query.tables.is_empty().then(|| Digest::of([""])))
+    }
+
+    fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
+        let mut schemas = Vec::new();
+        for name in &self.query.tables {
+            match review.schema(name) {
+                Some(schema) => schemas.push((name.as_str(), schema)),
+                None => {
+                    review.skip(name);
+                    return Ok(());
+                }
+            }
+        }
+        let mut schema = Schema::new(
+            self.options.class.clone(),
+            self.query.outline(&schemas).map_err(JobError::permanent)?,
+        );
+        for name in self.options.key.0.iter().chain(self.options.columns.keys()) {
+            let known = || suggestion(name, schema.columns.iter().map(|own| own.name.as_str()));
+            let place = schema.place(name).ok_or_else(|| {
+                JobError::permanent(
+                    self.query.fault(None, format!("the query gives no column `{name}`; {}", known())),
+                )
+            })?;
+            schema.columns[place].kind =
+                self.options.columns.get(name).cloned().or(schema.columns[place].kind.take());
+        }
+        schema.key.clone_from(&self.options.key.0);
+        review.makes(schema);
+        Ok(())
     }
 
     fn view(&self, job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {

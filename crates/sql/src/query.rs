@@ -1,6 +1,6 @@
 //! A model's query: what it reads, how it is prepared, and where in it an error is.
 
-use plimsoll_contract::JobError;
+use plimsoll_contract::{Column, JobError, Schema};
 use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{JobContext, Setup, suggestion};
 use rusqlite::types::Value;
@@ -8,6 +8,7 @@ use rusqlite::{Error, ErrorCode, Statement};
 
 use crate::analysis::analyse;
 use crate::session::{Session, quoted};
+use crate::tables::{declared, type_named};
 
 const MAX_BYTES: usize = 1 << 20;
 const ONLY_READS: &str = "a model is one query, which can only read";
@@ -84,6 +85,36 @@ impl Query {
                 return Ok(tables);
             }
         }
+    }
+
+    /// The columns that it would give from tables like these, with the types that need no rows to tell.
+    pub(crate) fn outline(&self, tables: &[(&str, &Schema)]) -> Result<Vec<Column>, String> {
+        let names = || {
+            tables
+                .iter()
+                .flat_map(|(_, schema)| schema.current_columns())
+                .map(|(_, column)| column.name.as_str())
+        };
+        let columns = || {
+            let mut session = Session::open(&Zone::default(), None)?;
+            for (name, schema) in tables {
+                let columns = schema
+                    .current_columns()
+                    .map(|(_, own)| format!("{} {}", quoted(&own.name), declared(own.kind.as_ref())));
+                session.db.execute_batch(&format!(
+                    "CREATE TABLE {} ({})",
+                    quoted(name),
+                    Vec::from_iter(columns).join(", ")
+                ))?;
+            }
+            session.seal()?;
+            let statement = session.db.prepare(&self.text)?;
+            Ok(statement
+                .columns()
+                .map(|own| Column::new(own.name(), own.decl_type().and_then(type_named)))
+                .collect())
+        };
+        columns().map_err(|error| self.explain(&error, names()))
     }
 
     /// The statement as written, which names the columns, and the one to run if that is another.

@@ -18,6 +18,10 @@ const DECLARED: [(ColumnType, &str); 8] = [
     (ColumnType::Json, "JSON_TEXT"),
 ];
 
+pub(crate) fn declared(kind: Option<&ColumnType>) -> &'static str {
+    DECLARED.iter().find(|(own, _)| Some(own) == kind).map_or("", |(_, name)| name)
+}
+
 pub(crate) fn type_named(declared: &str) -> Option<ColumnType> {
     DECLARED.into_iter().find(|(_, name)| *name == declared).map(|(kind, _)| kind)
 }
@@ -33,8 +37,7 @@ pub(crate) fn load(session: &Session, job: &JobContext, input: &InputReader) -> 
             Some(ColumnType::Ref(target)) => Some(key_type(job, target)?),
             kind => kind.clone(),
         };
-        let declared =
-            DECLARED.iter().find(|(own, _)| Some(own) == kind.as_ref()).map_or("", |(_, name)| name);
+        let declared = declared(kind.as_ref());
         let collation =
             if matches!(kind, Some(ColumnType::Date | ColumnType::Timestamp)) { INSTANT } else { "BINARY" };
         definitions.push(format!("{} {declared} COLLATE {collation}", quoted(&column.name)));

@@ -3,9 +3,11 @@
 pub(crate) mod accept;
 mod checklist;
 pub(crate) mod compare;
+pub(crate) mod graph;
 pub(crate) mod historic;
 pub(crate) mod jobs;
 mod lineage;
+pub(crate) mod lint;
 pub(crate) mod listen;
 pub(crate) mod orders;
 mod plan;
@@ -25,7 +27,7 @@ use anyhow::{Context, Result};
 use indicatif::HumanCount;
 use plimsoll::contract::{Clock, Job, Tally};
 use plimsoll::graph::{Action, Decision, Node, State};
-use plimsoll::runtime::{Plan, Product, Project, Runner, suggestion};
+use plimsoll::runtime::{Plan, Product, Project, Registry, Runner, suggestion};
 use plimsoll::store::Store;
 use tokio::runtime::{Builder, Runtime};
 
@@ -39,37 +41,35 @@ pub(crate) struct Opened {
 }
 
 impl Opened {
-    pub(crate) fn new(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
-        Self::of(Project::load(path, &plimsoll::registry())?, clock)
+    pub(crate) fn new(path: &Path, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Self> {
+        Self::of(Project::load(path, registry)?, clock)
     }
 
     /// For commands that need only the store, and so can do without a project file that is broken.
-    pub(crate) fn for_jobs(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
-        let project =
-            Project::load(path, &plimsoll::registry()).or_else(|error| match Project::as_last_served(path) {
-                Some(last) => Ok(last).inspect(|_| {
-                    say(format_args!("warning: {error}; going by the store that was last served"))
-                }),
-                None => Err(error),
-            });
+    pub(crate) fn for_jobs(path: &Path, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Self> {
+        let project = Project::load(path, registry).or_else(|error| match Project::as_last_served(path) {
+            Some(last) => Ok(last)
+                .inspect(|_| say(format_args!("warning: {error}; going by the store that was last served"))),
+            None => Err(error),
+        });
         Self::of(project?, clock)
     }
 
     fn of(project: Project, clock: Arc<dyn Clock>) -> Result<Self> {
         let project = Arc::new(project);
         // It is never dropped, since that would wait for a job's thread that has hung.
-        let tokio = Box::leak(Box::new(Builder::new_current_thread().enable_time().build()?));
+        let tokio = Box::leak(Box::new(Builder::new_current_thread().enable_all().build()?));
         Ok(Self { project, store: OnceCell::new(), clock, tokio })
     }
 
     /// Opened when it is first needed, so that a command that only looks makes none.
-    fn store(&self) -> Result<Arc<dyn Store>> {
+    pub(crate) fn store(&self) -> Result<Arc<dyn Store>> {
         let store =
             self.store.get().cloned().map_or_else(|| self.project.open_store(Arc::clone(&self.clock)), Ok)?;
         Ok(Arc::clone(self.store.get_or_init(|| store)))
     }
 
-    fn runner(&self) -> Result<Runner> {
+    pub(crate) fn runner(&self) -> Result<Runner> {
         Ok(Runner::new(Arc::clone(&self.project), self.store()?, Arc::clone(&self.clock)))
     }
 

@@ -35,11 +35,11 @@ pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
 }
 
 /// Runs until nothing is due.
-pub(super) fn execute(opened: &Opened, runner: Runner) -> Result<RunReport> {
+pub(crate) fn execute(opened: &Opened, runner: Runner) -> Result<RunReport> {
     Ok(opened.block_on(runner.with_observer(Arc::new(Bars::default())).run())?)
 }
 
-pub(super) fn report(report: &RunReport, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn report(report: &RunReport, format: Format, out: &mut Out) -> Result<Exit> {
     if format == Format::Json {
         let jobs = Vec::from_iter(report.jobs.iter().map(job_json));
         output::json(
@@ -75,10 +75,7 @@ fn stopped(report: &RunReport) -> impl Iterator<Item = &Decision> {
     report.unsettled.iter().filter(move |decision| !is_listed(decision))
 }
 
-fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
-    if report.jobs.is_empty() && report.unsettled.is_empty() {
-        return Ok(writeln!(out, "Nothing to do: every node is up to date.")?);
-    }
+pub(crate) fn tabulate(report: &RunReport, out: &mut Out) -> Result<()> {
     let mut table = Listing::new(out, Format::Text, "", &["node", "status", "read", "written", "time"])?;
     for job in &report.jobs {
         let [read, written] =
@@ -89,7 +86,14 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
     for decision in stopped(report) {
         table.row(&[&decision.node, standing(&decision.action), "", "", "", &reason(decision)], &())?;
     }
-    table.finish()?;
+    table.finish()
+}
+
+fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
+    if report.jobs.is_empty() && report.unsettled.is_empty() {
+        return Ok(writeln!(out, "Nothing to do: every node is up to date.")?);
+    }
+    tabulate(report, out)?;
 
     let failed = report.jobs.iter().filter(|job| !job.status.is_success()).count();
     let ending = if report.unsettled.is_empty() {

@@ -3,6 +3,8 @@
 
 mod chains;
 mod crashes;
+mod docs;
+mod first_steps;
 mod orders;
 mod partitions;
 #[cfg(feature = "postgres-tests")]

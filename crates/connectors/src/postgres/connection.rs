@@ -73,7 +73,7 @@ impl Database {
             .connect_timeout(timeout.unwrap_or(Duration::from_secs(15)))
             .keepalives_idle(Duration::from_secs(60))
             .application_name(&name);
-        password.into_iter().fold(&mut config, Config::password);
+        password.into_iter().filter(|own| !own.is_empty()).fold(&mut config, Config::password);
         Ok(Self { config, verifies, files })
     }
 

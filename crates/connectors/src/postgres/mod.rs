@@ -9,9 +9,11 @@ pub(crate) mod pgoutput;
 mod replication;
 mod slot;
 mod source;
+mod survey;
 
 pub(crate) use destination::{TableOptions, TableTarget};
 pub(crate) use source::{Source, SourceOptions};
+pub use survey::{DatabaseTable, survey_database};
 
 fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

@@ -196,10 +196,15 @@ fn graphs(
             false => Ok(()),
         }
     })?;
-    let schema = outcome.schema.insert(Schema::new(
+    outcome.schema = Some(graph_schema());
+    Ok(outcome)
+}
+
+pub(super) fn graph_schema() -> Schema {
+    let mut schema = Schema::new(
         None,
         ["subject", "triples"].map(|name| Column::new(name, Some(ColumnType::Text))).into(),
-    ));
+    );
     (schema.is_graph, schema.key) = (true, vec!["subject".into()]);
-    Ok(outcome)
+    schema
 }

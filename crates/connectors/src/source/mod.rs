@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use files::{Applied, Files};
 use plimsoll_contract::{Digest, JobError, Outcome, Timestamp};
-use plimsoll_runtime::{Description, Handler, JobContext, Look, Product, ProjectError, Setup, async_trait};
+use plimsoll_runtime::{
+    Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, async_trait,
+};
 
 use crate::formats::Format;
 use crate::tables::{Layout, Mode, Options};
@@ -110,6 +112,24 @@ impl Handler for FileSource {
 
     fn reads_file(&self, path: &Path) -> bool {
         self.files.would_match(path)
+    }
+
+    fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
+        let names = self.files.list(self.layout.mode == Mode::Changes)?;
+        let Some(path) = names.last().map(|name| self.files.path(name)) else { return Ok(()) };
+        if self.is_graph {
+            plimsoll_rdf::GraphBuilder::new()
+                .read(plimsoll_rdf::Source::file(path))
+                .map_err(JobError::permanent)?;
+            review.makes(load::graph_schema());
+            return Ok(());
+        }
+        let before = review.schema(review.node()).cloned().unwrap_or_default();
+        let mut outcome =
+            self.layout.sample(&path, &before, names.len() == 1 && self.layout.mode == Mode::Snapshot)?;
+        outcome.warnings.drain(..).for_each(|warning| review.warn(warning));
+        review.makes(outcome.schema.unwrap_or_default());
+        Ok(())
     }
 
     async fn observe(self: Arc<Self>, look: Look) -> Result<Option<Digest>, JobError> {

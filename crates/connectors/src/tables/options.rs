@@ -148,8 +148,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(options: Options, default: Mode) -> Result<Self, Objection> {
-        if options.key.0.is_empty() {
+    pub(crate) fn new(mut options: Options, default: Mode) -> Result<Self, Objection> {
+        if options.key.0 == ["_line"] {
+            options.key.0.clear();
+            if options.mode.unwrap_or(default) != Mode::Snapshot || options.http.is_some() {
+                return Err(("key", "only in one file, as a snapshot, does a line identify a row".into()));
+            }
+        } else if options.key.0.is_empty() {
             return Err((
                 "key",
                 "the key `key` is missing: name the column or columns that identify a row".into(),

@@ -1,9 +1,9 @@
-//! Reads one file of rows with no project.
+//! Reads one file of rows outside any job.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use plimsoll_contract::{ColumnType, JobError, Row, Schema};
+use plimsoll_contract::{ColumnType, JobError, Outcome, Row, Schema};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
@@ -82,5 +82,25 @@ impl TableRequest {
         })?;
         let outcome = rows.conclude(false)?;
         Ok(FileTable { schema: outcome.schema.unwrap_or_default(), rows: all, warnings: outcome.warnings })
+    }
+}
+
+/// Enough to tell the types of most columns.
+const SAMPLE: usize = 10_000;
+
+impl Layout {
+    /// What a job would make of the start of one file. If that `is_all`, the columns that it lacks have vanished.
+    pub(crate) fn sample(&self, path: &Path, before: &Schema, is_all: bool) -> Result<Outcome, JobError> {
+        let (mut rows, mut count) =
+            (Rows::new(self, Columns::new(before, &self.options.columns, is_all, false)), 0);
+        (rows.reports_malformed, rows.is_lenient) = (true, !is_all);
+        let (label, expected) = (path.display().to_string(), rows.expected());
+        let read = rows.file(self.file(path, &label, &expected), &label, &mut |_, _| {
+            count += 1;
+            if count < SAMPLE { Ok(()) } else { Err(JobError::interrupted("the sample is complete")) }
+        });
+        // A column may first come in a later record.
+        rows.is_lenient |= count == SAMPLE;
+        if count < SAMPLE { read.and_then(|()| rows.conclude(false)) } else { rows.conclude(false) }
     }
 }

@@ -17,6 +17,8 @@ mod gates;
 mod graphs;
 mod historic;
 mod http;
+mod kit;
+mod lines;
 mod listeners;
 mod models;
 mod partitions;

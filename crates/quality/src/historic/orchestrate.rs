@@ -14,7 +14,7 @@ use plimsoll_runtime::JobContext;
 use super::monitor::run_parts;
 use super::progress::discover;
 use super::{Baseline, Progress};
-use crate::check::Check;
+use crate::check::{Check, schemas};
 use crate::doubts::doubts;
 use crate::judge::Judge;
 use crate::ledger::Ledger;
@@ -95,9 +95,11 @@ fn publish(
     start: &ScanStart,
     progress: &Progress,
 ) -> Result<Outcome, JobError> {
-    let pulse = AtomicU64::new(0);
+    // The columns may have changed since the cutoff.
+    let (pulse, check) = (AtomicU64::new(0), &Arc::new(check.fitted(job.tables(), &schemas(job))?));
     let tables = Tables::new(check, job, progress.instance_spaces.as_deref(), &pulse)?;
-    let (warnings, judge) = (doubts(check, job, &tables)?, Judge::new(check, job, start.at));
+    let (warnings, judge) =
+        (doubts(check, job, &tables)?, Judge::new(check, job, start.at).with_extras(job)?);
     let changes = match (*job.versions() == start.inputs, progress.tracked) {
         (true, _) => Some(Affected::default()),
         (false, true) => affected(job, &tables, &start.inputs)?,
@@ -105,7 +107,7 @@ fn publish(
     };
     let missing = batch_of(tables.checked().input, &Vec::from_iter(judge.named.iter().cloned()))?.absent;
     let keys = changes.map(|Affected { mut keys, .. }| {
-        keys.extend(missing);
+        keys.extend(missing.into_iter().chain(judge.extras.findings.keys().cloned()));
         keys.sort_unstable();
         keys.dedup();
         keys

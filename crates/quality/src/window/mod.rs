@@ -237,7 +237,13 @@ impl<'a> Window<'a> {
         let typing = self.classes[table].map(|_| self.rdf_type);
         typing
             .into_iter()
-            .chain(self.predicates[table].iter().copied())
+            .chain(
+                self.predicates[table]
+                    .iter()
+                    .zip(&self.tables.all[table].columns)
+                    .filter(move |(_, column)| wanted.is_some() || !column.is_hidden)
+                    .map(|(&own, _)| own),
+            )
             .filter(move |&own| wanted.is_none_or(|wanted| wanted == own))
     }
 
@@ -292,7 +298,9 @@ impl<'a> Window<'a> {
         let all = tables.flat_map(|(table, own)| {
             own.iter().enumerate().map(move |(column, &predicate)| (table, column, predicate))
         });
-        all.filter(move |&(.., own)| wanted.is_none_or(|wanted| wanted == own))
+        all.filter(move |&(table, column, own)| {
+            wanted.map_or(!self.tables.all[table].columns[column].is_hidden, |wanted| wanted == own)
+        })
     }
 
     fn matches(&self, pattern: Pattern, out: &mut Vec<Triple>) {

@@ -33,6 +33,8 @@ pub(crate) struct Inner {
     /// The views that it reads, each worked out when it is first asked for.
     views: BTreeMap<String, OnceLock<InputReader>>,
     previous: InputReader,
+    /// The number of the latest checkpoint, once the handler has asked for one.
+    pub(super) checkpoints: Mutex<Option<u64>>,
     /// In a rehearsal, what would have been written. The job then has no lease and no earlier dataset.
     rehearsed: Option<Mutex<Vec<Change>>>,
 }
@@ -68,6 +70,7 @@ impl JobContext {
             inputs,
             views,
             previous,
+            checkpoints: Mutex::default(),
             rehearsed: is_rehearsal.then(Mutex::default),
         })))
     }
@@ -286,12 +289,16 @@ impl JobContext {
     }
 
     /// Adds what was held back, which no handler can forget or hide.
-    pub(crate) fn account_for_inputs(&self, outcome: &mut Outcome) {
-        self.inputs().for_each(|input| input.account_for(outcome));
+    pub(crate) fn account_for_inputs(&self, outcome: &mut Outcome) -> Result<(), JobError> {
+        for input in self.inputs() {
+            input.account_for(outcome);
+            outcome.warnings.extend(input.waved_whole()?);
+        }
         let is_needed = |place: &usize| {
             self.inputs().filter_map(|input| input.hold.as_ref()).any(|hold| hold.views.contains(place))
         };
         let sent = self.0.job.spec.scope.sent.iter().enumerate();
         outcome.sent = sent.filter(|(place, _)| is_needed(place)).map(|(_, view)| view.clone()).collect();
+        Ok(())
     }
 }

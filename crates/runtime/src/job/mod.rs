@@ -1,5 +1,6 @@
 //! What a running job can reach.
 
+mod checkpoints;
 mod context;
 mod holding;
 mod input;

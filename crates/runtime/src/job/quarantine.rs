@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use plimsoll_contract::{Entity, JobError, Row, Standing, Verdict};
+use plimsoll_contract::{Entity, Flaw, JobError, Row, Standing, Verdict};
 
 use super::input::admits;
 use crate::InputReader;
@@ -51,13 +51,40 @@ impl InputReader {
         Ok(())
     }
 
+    /// A warning if its gate lets it through although the dataset fails as a whole, or has malformed rows.
+    pub(super) fn waved_whole(&self) -> Result<Option<String>, JobError> {
+        let Some((gate, version)) = self.gate.as_ref().filter(|(gate, _)| gate.passes_failures()) else {
+            return Ok(None);
+        };
+        let keys = Vec::from_iter(self.schema().flaws.iter().map(Flaw::place).chain([Verdict::WHOLE.into()]));
+        let failing = self
+            .store
+            .get(&gate.check, *version, &keys)?
+            .into_iter()
+            .flatten()
+            .find(|row| Standing::of(row) == Standing::Fails);
+        failing
+            .map(|row| {
+                Ok(format!(
+                    "passed on {} although {} finds: {}",
+                    self.name(),
+                    gate.check,
+                    Verdict::from_row(&row)?.reasons()
+                ))
+            })
+            .transpose()
+    }
+
     /// Counts what its gate holds back or waves through for the job's outcome, as reading all its [pages](Self::pages) does.
     pub fn take_stock(&self) -> Result<(), JobError> {
         let Some((gate, version)) = &self.gate else { return Ok(()) };
         let (mut held, mut waved) = (0, 0);
         for page in Self::open(Arc::clone(&self.store), &gate.check, *version)?.pages() {
-            for standing in
-                page?.iter().map(|verdict| Standing::of(&verdict.row)).filter(|&own| own != Standing::Passes)
+            for standing in page?
+                .iter()
+                .filter(|verdict| verdict.key != Verdict::WHOLE)
+                .map(|verdict| Standing::of(&verdict.row))
+                .filter(|&own| own != Standing::Passes)
             {
                 *if admits(gate, standing) { &mut waved } else { &mut held } += 1;
             }

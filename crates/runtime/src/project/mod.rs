@@ -180,6 +180,7 @@ impl Project {
                 namespace: &namespace,
                 sections: &sections,
                 gatherer,
+                registry,
                 zone: &Zone::default(),
                 nodes: &names,
                 options: node,

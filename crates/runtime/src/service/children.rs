@@ -4,6 +4,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
@@ -13,6 +14,7 @@ use plimsoll_store::{LOG_LINES, Store};
 use tokio::sync::mpsc;
 
 use super::child::{ANSWER, CHILD_COMMAND, Order};
+use super::process::{LOG_FORMAT, LOGS_JSON};
 use crate::launcher::TEND;
 use crate::planner::on_store;
 use crate::{Launcher, Project, os};
@@ -66,7 +68,10 @@ impl Child {
             .map_or_else(os::this_program, |program| Ok(Command::new(program)))?;
         // One pipe keeps the answer behind all that was printed before it.
         let (printed, writer) = io::pipe()?;
-        command.args(project.workers.command.iter().skip(1)).arg(CHILD_COMMAND);
+        command
+            .args(project.workers.command.iter().skip(1))
+            .arg(CHILD_COMMAND)
+            .envs(LOGS_JSON.load(Ordering::Relaxed).then_some((LOG_FORMAT, "json")));
         command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
         let mut process = os::spawn_group(&mut command, queue == Queue::Backfill)?;
         let (stdin, (orders, unsent), (sender, lines)) =

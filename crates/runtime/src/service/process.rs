@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use plimsoll_contract::Clock;
 use plimsoll_store::StoreError;
@@ -86,14 +87,31 @@ pub fn serve(
     served
 }
 
+/// The variable that makes each log line a JSON object, if it is `json`.
+pub(super) const LOG_FORMAT: &str = "PLIMSOLL_LOG_FORMAT";
+
+/// Whether this process logs JSON, and so its children are to.
+pub(super) static LOGS_JSON: AtomicBool = AtomicBool::new(false);
+
 /// Sends logs to standard error, unless they go somewhere already. `PLIMSOLL_LOG` names the level. Without it a server
-/// logs each job's end, and any other process only warnings.
-pub fn log_to_stderr(is_server: bool) {
+/// logs each job's end, and any other process only warnings. They are JSON if `as_json`, or if `PLIMSOLL_LOG_FORMAT` is `json`.
+/// Returns whether they are.
+pub fn log_to_stderr(is_server: bool, as_json: bool) -> bool {
     let usual = if is_server { tracing::Level::INFO } else { tracing::Level::WARN };
     let level = std::env::var("PLIMSOLL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(usual);
-    let logs =
-        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
-    let _ = logs.with_max_level(level).try_init();
+    let as_json = as_json || std::env::var(LOG_FORMAT).is_ok_and(|format| format == "json");
+    LOGS_JSON.store(as_json, Ordering::Relaxed);
+    let logs = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_max_level(level);
+    let _ = if as_json {
+        logs.json().flatten_event(true).with_span_list(false).try_init()
+    } else {
+        logs.try_init()
+    };
+    as_json
 }
 
 pub(super) fn runtime() -> io::Result<Runtime> {

@@ -31,9 +31,20 @@ impl Yaml {
     }
 }
 
+/// Reads any YAML file as a project file is read, except that a `${VAR}` stays as it is.
+///
+/// # Errors
+/// If the file cannot be read, or is no `T`.
+pub fn read_yaml<T: DeserializeOwned>(file: &std::path::Path) -> Result<T, crate::ProjectError> {
+    let text = crate::project::Gatherer::default().read_text(file)?;
+    Yaml::parse(&text, &|name| Some(format!("${{{name}}}")))
+        .and_then(|own| own.read())
+        .map_err(|fault| fault.in_file(file))
+}
+
 /// What to say after an unknown name: the nearest known one, or else all of them.
 pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 20;
+    const LISTED: usize = 24;
     let known: Vec<_> = known.into_iter().collect();
     let distances = known
         .iter()

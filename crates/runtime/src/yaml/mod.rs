@@ -7,7 +7,7 @@ use std::path::Path;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
-pub use de::{OneOrMany, suggestion};
+pub use de::{OneOrMany, read_yaml, suggestion};
 
 use crate::ProjectError;
 
@@ -159,11 +159,32 @@ impl Yaml {
         self.entries().ok()?.iter().find(|(own, _)| own.text() == Some(key))
     }
 
+    fn item(&self, place: &str) -> Option<&Yaml> {
+        if let Value::List(items) = &self.value { items.get(place.parse::<usize>().ok()?) } else { None }
+    }
+
+    /// The deepest of these nested values that exists.
+    pub(crate) fn at<'k>(&self, keys: impl Iterator<Item = &'k str>) -> &Yaml {
+        keys.fold(self, |at, key| at.get(key).or(at.item(key)).unwrap_or(at))
+    }
+
+    /// A scalar on the same line.
+    pub(crate) fn with_text(&self, text: &str) -> Self {
+        Self {
+            line: self.line,
+            value: Value::Scalar { text: text.into(), written: text.into(), plain: false },
+        }
+    }
+
     /// A fault at the deepest of these nested keys that exists.
     pub(crate) fn fault_at(&self, keys: &[&str], cause: String) -> Fault {
         let (mut line, mut at) = (self.line, self);
         for key in keys {
-            let Some((key, value)) = at.entry(key) else { break };
+            let Some((key, value)) =
+                at.entry(key).map(|(key, value)| (key, value)).or(at.item(key).map(|item| (item, item)))
+            else {
+                break;
+            };
             (line, at) = (key.line, value);
         }
         Fault::at(line, cause)
@@ -262,7 +283,7 @@ fn mask(text: &str) -> String {
 }
 
 fn expand(masked: &str, variables: Variables<'_>) -> Result<String, String> {
-    if masked.contains("${") {
+    if masked.split("${").skip(1).any(|rest| !rest.contains('}')) {
         return Err("a `${` is never closed".into());
     }
     let mut parts = masked.split(OPEN);

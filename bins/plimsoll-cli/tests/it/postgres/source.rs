@@ -76,3 +76,25 @@ fn a_refusal_names_its_cause_and_no_password() {
     assert_eq!(failed.fields("jobs", &["error_kind", "error_code"]), ["permanent credentials"]);
     assert!(!(failed.out + &failed.err).contains("wrong-one"));
 }
+
+#[test]
+fn init_takes_keys_and_references_from_the_database_and_writes_no_password() {
+    let sql = "CREATE TABLE customers (id int PRIMARY KEY); CREATE TABLE orders (id int PRIMARY KEY, buyer int REFERENCES customers, customer_id int); CREATE TABLE log (n int);
+        INSERT INTO customers VALUES (1), (2); INSERT INTO orders VALUES (1, 1, 1), (2, 2, 2), (3, 2, 9); INSERT INTO log VALUES (1), (1)";
+    let (db, url) = (Database::new("starter", sql, ""), super::url("PLIMSOLL_READER_URL", "starter"));
+    let (init, password) =
+        (plimsoll(db.path(), &format!("init {url} --force")), url.split([':', '@']).nth(2).unwrap());
+    assert!(
+        init.out.contains("buyer -> customers, customer_id -> customers")
+            && init.err.contains("log: nothing identifies its rows"),
+        "{}{}",
+        init.out,
+        init.err
+    );
+    assert!(!(db.read("plimsoll.yaml") + &init.out + &init.err).contains(password));
+    assert!(crate::command(db.path(), "run").env("PGPASSWORD", password).output().unwrap().status.success());
+    assert_eq!(
+        plimsoll(db.path(), "violations orders_quality --format json").fields("results", &["key", "rule"]),
+        ["3 customer_id reference"]
+    );
+}

@@ -1,0 +1,200 @@
+//! `demo`, `init`, `lint`, and the habits of a command line.
+
+use std::fs;
+
+use crate::{command, edit, plimsoll, shop};
+
+#[test]
+fn the_demo_shows_what_it_says_and_each_command_that_it_suggests_works() {
+    let folder = tempfile::tempdir().unwrap();
+    let (demo, path) = (plimsoll(folder.path(), "demo"), &folder.path().join("plimsoll-demo"));
+    assert_eq!((demo.status, demo.err.as_str()), (0, ""));
+    let read = |name: &str| fs::read_to_string(path.join("out").join(name)).unwrap();
+    assert_eq!(
+        read("daily_cost.csv"),
+        "day,orders,cost\n2025-03-03,2,600.5\n2025-03-04,1,60\n2025-03-05,2,460.25\n"
+    );
+    assert!(read("billing.csv").contains("W6") && !read("billing.csv").contains("W7"), "{}", demo.out);
+    let suggested = demo.out.lines().filter_map(|line| line.strip_prefix("  plimsoll ")?.split('#').next());
+    for (words, expected) in suggested.zip([
+        "must be a key of assets",
+        "└─ re_WorkOrder_Overdue_order:W2",
+        "timesheets",
+        "billing",
+    ]) {
+        let ran = plimsoll(path, words);
+        assert!(ran.status == 0 && ran.out.contains(expected), "{words}: {}{}", ran.out, ran.err);
+    }
+    assert!(read("billing.csv").contains("W7"));
+    assert_eq!(plimsoll(path, "lint --strict").status, 0);
+    assert!(plimsoll(folder.path(), "demo").err.contains("is not empty"));
+}
+
+fn data() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let orders = (1..=60).map(|n| {
+        format!(
+            "{n};{};{};{}\n",
+            if n == 7 { 99 } else { n % 3 + 1 },
+            ["open", "${paid}"][n % 2],
+            match n {
+                8 => "NA",
+                9 => "ten",
+                _ => "10",
+            }
+        )
+    });
+    for (name, text) in [
+        ("Orders 2026.csv", format!("id;customer_id;status;total\n{}", String::from_iter(orders))),
+        ("customers.jsonl", String::from_iter([1, 2, 3, 3].map(|id| format!("{{\"id\": {id}}}\n")))),
+        ("lines.csv", "order_id,line,price\n1,1,1.5\n1,2,2.5\n2,1,3.5\n".into()),
+    ] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn init_finds_keys_and_references_and_its_checks_find_what_is_wrong() {
+    let folder = data();
+    let (path, found) = (folder.path(), plimsoll(folder.path(), "init --format json"));
+    assert_eq!(
+        found.fields("sources", &["node", "key", "references"]),
+        [
+            r#"orders_2026 ["id"] ["customer_id -> customers.id"]"#,
+            "customers [] []",
+            r#"lines ["order_id","line"] []"#
+        ]
+    );
+    assert_eq!([plimsoll(path, "lint --strict").status, plimsoll(path, "run").status], [0, 0]);
+    let violations = |check: &str| {
+        plimsoll(path, &format!("violations {check}_quality --format json"))
+            .fields("results", &["key", "rule"])
+    };
+    assert_eq!(violations("orders_2026"), ["7 customer_id reference", "9 total type"]);
+    assert_eq!(violations("customers"), ["3 id unique", "4 id unique"]);
+    assert!(plimsoll(path, "init").err.contains("plimsoll.yaml exists; --force replaces it"));
+
+    fs::write(path.join("days.csv"), "day\n03/04/2026\n").unwrap();
+    assert!(
+        plimsoll(path, "init days.csv --force").err.contains("is ambiguous")
+            && plimsoll(path, "run").status == 1
+    );
+    edit(&path.join("plimsoll.yaml"), "# date_order", "date_order");
+    assert_eq!(plimsoll(path, "run").status, 0);
+}
+
+#[test]
+fn init_takes_the_tests_of_dbt_and_names_those_that_it_cannot() {
+    let folder = data();
+    let schema = r#"
+version: 2
+models:
+  - name: orders_2026
+    tests: [{ dbt_utils.expression_is_true: { expression: "id <> 3", config: { where: "status <> 'open'" } } }, my_own]
+    columns:
+      - { name: ID, tests: [unique, not_null, { dbt_utils.accepted_range: { max_value: 59 } }] }
+      - { name: total, data_tests: [{ not_null: { config: { severity: warn } } }] }
+      - { name: status, tests: [{ accepted_values: { arguments: { values: [open] }, config: { where: "id < 2" } } }] }
+      - { name: customer_id, tests: [{ relationships: { to: "ref('customers')", field: id } }] }
+  - name: absent
+"#;
+    fs::write(folder.path().join("schema.yml"), schema).unwrap();
+    let init = plimsoll(folder.path(), "init");
+    assert!(
+        init.err.contains("there is no table for `absent`")
+            && init.err.contains("dbt's `my_own` is not taken over"),
+        "{}",
+        init.err
+    );
+    plimsoll(folder.path(), "run");
+    assert_eq!(
+        plimsoll(folder.path(), "violations orders_2026_quality --format json")
+            .fields("results", &["key", "rule", "severity"]),
+        [
+            "1 status accepted_values Violation",
+            "3 orders_2026 expression_is_true Violation",
+            "60 id range Violation",
+            "7 customer_id reference Violation",
+            "8 total required Warning",
+            "9 total type Violation"
+        ]
+    );
+}
+
+#[test]
+fn lint_finds_faults_in_the_project_its_shapes_and_its_sql_and_runs_nothing() {
+    let copy = shop();
+    let (path, problems) = (copy.path(), || {
+        plimsoll(copy.path(), "lint --format json").fields("problems", &["level", "message"]).join("\n")
+    });
+    assert_eq!(plimsoll(path, "lint --strict").out, "0 errors, 0 warnings.\n");
+    let more = "  a: { model: { key: id, sql: SELECT id FROM orders } }\n  b: { model: { key: id, sql: 'SELECT id, total FROM a' } }\n  c: { check: { dataset: orders, checks: [required: totl] } }\n  clean_orders:";
+    edit(&path.join("plimsoll.yaml"), "  clean_orders:", more);
+    fs::write(path.join("rules.ttl"), fs::read_to_string(path.join("rules.ttl")).unwrap() + "@prefix ex: <http://example.org/shop/> . ex:A sh:targetClass ex:Invoice . ex:B sh:targetClass ex:Order ; sh:path ex:colour ; sh:minLength 1 .").unwrap();
+    for expected in [
+        "no such column: total",
+        "orders has no column `totl`",
+        "warning the shapes name `colour`, which is no column of orders",
+        "ex:Invoice, which nothing is an instance of",
+    ] {
+        assert!(problems().contains(expected), "{expected}: {}", problems());
+    }
+    edit(&path.join("plimsoll.yaml"), "class: Order", "clas: Order");
+    assert!(problems().starts_with("error plimsoll.yaml:11: unknown key `clas`"));
+    assert_eq!((plimsoll(path, "lint").status, path.join(".plimsoll").exists()), (1, false));
+}
+
+#[test]
+fn generated_shapes_give_the_same_verdicts_on_their_own() {
+    let copy = shop();
+    edit(
+        &copy.path().join("plimsoll.yaml"),
+        "shapes: rules.ttl",
+        "checks: [{ column: total, min: 0 }, compare: placed <= shipped]",
+    );
+    fs::write(copy.path().join("own.ttl"), plimsoll(copy.path(), "shapes order_quality").out).unwrap();
+    plimsoll(copy.path(), "run");
+    let [alone, standing] =
+        ["validate orders.csv --shapes own.ttl", "violations order_quality"].map(|words| {
+            plimsoll(copy.path(), &format!("{words} --format json"))
+                .fields("results", &["focus_node", "message"])
+        });
+    assert_eq!((alone.len(), alone), (2, standing));
+}
+
+#[test]
+fn output_suits_pipes_and_programs() {
+    let copy = shop();
+    let path = copy.path();
+    assert!(plimsoll(path, "graph").out.contains("n2 -. quarantine .-> n3"));
+    assert!(
+        plimsoll(path, "graph --format dot")
+            .out
+            .contains("\"order_quality\" -> \"clean_orders\" [style=dashed, label=\"quarantine\"]")
+    );
+    assert!(plimsoll(path, "completions zsh").out.contains("violations"));
+    let logged = command(path, "run --log-json").env("PLIMSOLL_LOG", "debug").output().unwrap().stderr;
+    for line in [String::from_utf8(logged).unwrap(), plimsoll(path, "why nobody --log-json").err]
+        .iter()
+        .map(|text| text.lines().next().unwrap())
+    {
+        assert!(serde_json::from_str::<serde_json::Value>(line).unwrap()["level"].is_string());
+    }
+    let help = |plain: &str| {
+        command(path, "--help")
+            .env("CLICOLOR_FORCE", "1")
+            .env("NO_COLOR", plain)
+            .output()
+            .unwrap()
+            .stdout
+            .contains(&0x1b)
+    };
+    assert_eq!([help(""), help("1")], [true, false]);
+    for words in ["completions bash", "schema", "status"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let ended = command(path, words).stdout(writer).output().unwrap();
+        assert_eq!((ended.status.code(), ended.stderr.len()), (Some(0), 0), "{words}");
+    }
+}

@@ -1,0 +1,206 @@
+//! Checks of one line each.
+
+use plimsoll::contract::Acceptance;
+use plimsoll::graph::Action;
+use plimsoll::quality::{Order, Selection};
+use plimsoll::runtime::Runner;
+
+use crate::{Scratch, block_on};
+
+/// The lines are on line 6.
+fn checking(lines: &str, rows: &str) -> Scratch {
+    let scratch = Scratch::new(&format!(
+        "people: {{ source: {{ file: people.csv, key: id }} }}
+         rows: {{ source: {{ file: in.csv, key: id, max_deletions: 100% }} }}
+         quality: {{ check: {{ dataset: rows, checks: [{lines}] }} }}
+         export: {{ destination: {{ dataset: rows, file: out.csv }}, inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
+    ));
+    scratch.write("people.csv", "id,mail,number\n1,a@x,10\n2,b@x,20\n").write("in.csv", rows);
+    scratch
+}
+
+impl Scratch {
+    /// Runs, and returns the key of each finding.
+    fn flagged(&self) -> String {
+        assert_eq!(self.report().jobs.iter().find_map(|job| job.error.as_ref()), None);
+        Vec::from_iter(self.findings("quality").into_iter().map(|(key, _)| key)).join(" ")
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.survey().decision("export").unwrap().action == Action::Blocked
+    }
+}
+
+#[test]
+fn each_line_finds_exactly_its_bad_rows() {
+    for (line, rows, expected) in [
+        ("required: [x, y]", "1,2|,2|,", "b c c"),
+        ("unique: x", "1,|2,|1,|,|,", "a c"),
+        ("unique: [x, y]", "1,1|1,2|1,1|,|,", "a c"),
+        ("{ column: x, type: integer }", "1,|n/a,|,|1.5,", "b d"),
+        ("{ column: x, type: decimal }", "1,|2,", ""),
+        ("{ column: [x, y], min: 0, max: 1.5 }", "0,1.50|-1,1e0|n/a,2e0", "b c c"),
+        ("{ column: x, min: 2026-01-01 }", "2026-01-01,|2025-12-31,|soon,", "b c"),
+        (
+            "{ column: x, min: 2026-01-01, max: 2026-01-31 }",
+            "2026-01-01T00:00:00Z,|2026-01-31T23:00:00,|2026-02-01T00:00:00Z,",
+            "c",
+        ),
+        ("{ column: x, max: '2026-01-01T12:00:00Z' }", "2026-01-01T11:00:00,|2026-01-01T13:00:00,", "b"),
+        ("{ column: x, min_length: 2, max_length: 3 }", "1,|12,|1234,", "a c"),
+        (r"{ column: x, pattern: '^\w+-[\w.]$' }", "a_1-_,|a$-b,|é-.,", "b"),
+        ("{ column: x, values: [open, no, 'a \"b'] }", "open,|no,|a \"b,|Open,", "d"),
+        ("{ column: x, values: [1, 2.5] }", "1.0,|2.50,|3,", "c"),
+        ("{ column: x, values: [true] }", "TRUE,|false,", "b"),
+        ("{ column: x, references: people }", "1,|3,|,", "b"),
+        ("{ column: x, references: people.mail }", "a@x,|c@x,", "b"),
+        ("{ column: x, references: people.number }", "10,|ten,|1,", "b c"),
+        ("{ column: x, references: rows }", "b,|z,", "b"),
+        ("compare: x <= y", "9,10|10,9|1,|n/a,1|2,2", "b d"),
+        ("compare: x > y", "2026-01-02,2026-01-01T23:00:00Z|2026-01-02,2026-01-02T01:00:00", "b"),
+        ("compare: x = y", "1,1.0|1,2.0|1,", "b"),
+        ("compare: x != y", "a,a|a,b", "a"),
+        ("{ required: y, when: { x: [done, paid] } }", "done,|open,|,|paid,1", "a"),
+        ("{ required: y, when: { x: { min: 100 }, id: { not: c } } }", "99,|100,|100,|,1", "b"),
+        ("{ column: y, max: 0, when: { x: { present: false } } }", "1,1|,1|,0", "b"),
+        ("{ unique: y, when: { x: live } }", "live,1|old,1|live,2|live,2", "c d"),
+        ("sql: 'SELECT rows.id FROM rows JOIN people ON x = people.id WHERE y > number'", "1,11|2,11", "a"),
+        ("sql: 'SELECT sum(x) FROM rows HAVING sum(x) > 2'", "1,|2,", "(dataset)"),
+        ("row_count: { min: 3 }", "1,|2,", "(dataset)"),
+        ("row_count: { min: 2, max: 2 }", "1,|2,", ""),
+    ] {
+        let rows = String::from_iter(('a'..).zip(rows.split('|')).map(|(id, row)| format!("{id},{row}\n")));
+        let scratch = checking(line, &format!("id,x,y\n{rows}"));
+        assert_eq!(
+            (scratch.flagged().as_str(), scratch.is_blocked()),
+            (expected, expected == "(dataset)"),
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_finding_speaks_of_rows_and_columns_beside_those_of_shapes() {
+    let scratch = checking(
+        "{ column: who, references: people }, { column: n, min: 0, name: Cost, severity: warning, dimension: Money }",
+        "id,who,n\na,7,-1\nb,1,x\n",
+    );
+    scratch.edit("plimsoll.yaml", "checks:", "shapes: rules.ttl, checks:").rules("[] sh:targetClass :rows ; sh:closed true ; sh:ignoredProperties (:id :who :n <http://www.w3.org/1999/02/22-rdf-syntax-ns#type>) .").flagged();
+    let shown = |(key, own): (String, plimsoll::contract::Finding)| {
+        [
+            Some(key),
+            Some(own.rule),
+            own.column,
+            own.value_text,
+            Some(own.message),
+            Some(own.severity),
+            own.dimension,
+        ]
+        .map(Option::unwrap)
+        .join("; ")
+    };
+    let mut found = Vec::from_iter(scratch.findings("quality").into_iter().map(shown));
+    found.sort();
+    assert_eq!(
+        found,
+        [
+            "a; Cost; n; -1; must be at least 0; Warning; Money",
+            "a; who reference; who; 7; must be a key of people; Violation; Consistency",
+            "b; Cost; n; x; must be at least 0; Warning; Money"
+        ]
+    );
+    assert_eq!(scratch.status("quality").rules.len(), 3);
+    assert!(
+        scratch
+            .rules("[] sh:targetClass :Misspelt ; sh:closed true .")
+            .error()
+            .starts_with("none of its `shapes` targets the rows of rows")
+    );
+}
+
+#[test]
+fn a_change_elsewhere_validates_only_the_rows_that_it_affects() {
+    let lines = "{ column: x, references: people }, { column: y, references: people.mail }, sql: 'SELECT rows.id FROM rows JOIN people ON x = people.id WHERE number > 99'";
+    let scratch = checking(lines, "id,x,y\na,1,\nb,3,\nc,,c@x\nd,,\n");
+    assert_eq!(scratch.flagged(), "b c");
+    for (from, to, validated, expected) in [
+        ("2,b@x", "3,b@x", 1, "c"),
+        ("b@x", "c@x", 2, ""),
+        ("a@x,10", "a@x,100", 1, "a"),
+        ("a@x,100", "a@x,1", 1, ""),
+    ] {
+        assert_eq!(
+            (scratch.edit("people.csv", from, to).validated("quality"), scratch.flagged().as_str()),
+            (validated, expected)
+        );
+    }
+}
+
+#[test]
+fn a_change_in_volume_stands_until_it_is_undone_or_accepted() {
+    let rows = |count: usize| (0..count).fold("id\n".to_owned(), |text, n| text + &format!("k{n}\n"));
+    let scratch = checking("volume_change: 20%", &rows(10));
+    for (count, is_blocked) in
+        [(10, false), (12, false), (14, false), (5, true), (6, true), (13, false), (30, true)]
+    {
+        scratch.write("in.csv", rows(count)).flagged();
+        assert_eq!(scratch.is_blocked(), is_blocked, "{count}");
+    }
+    assert_eq!(scratch.findings("quality")[0].1.message, "must not differ by more than 20% from 13 rows");
+    let ((project, store, clock), order) =
+        (scratch.open(), Order::Accept(Selection::default(), Acceptance::new("growth", None)));
+    block_on(Runner::new(project, store, clock).order("quality", serde_json::json!(order), "")).unwrap();
+    assert!(!scratch.is_blocked());
+    assert_eq!(scratch.write("in.csv", rows(31)).flagged(), "");
+}
+
+#[test]
+fn data_goes_stale_with_time_alone() {
+    let scratch = checking(
+        "{ freshness: at, within: 1 day }",
+        "id,at\na,2026-03-01T12:00:00Z\nb,2999-01-01T00:00:00Z\n",
+    );
+    assert_eq!(scratch.at("2026-03-02T10:00Z").flagged(), "");
+    assert_eq!(scratch.append("in.csv", "c,2026-03-01T18:00:00Z").flagged(), "");
+    assert_eq!(scratch.at("2026-03-02T17:00Z").flagged(), "");
+    assert_eq!(
+        (scratch.at("2026-03-02T18:00Z").flagged().as_str(), scratch.is_blocked()),
+        ("(dataset)", true)
+    );
+    assert_eq!(scratch.brief("quality"), ["(dataset) at freshness 2026-03-01T18:00:00Z"]);
+    assert!(
+        scratch
+            .edit("plimsoll.yaml", "quarantine", "warn")
+            .warnings()
+            .starts_with("passed on rows although quality finds: at freshness")
+    );
+    assert_eq!(scratch.append("in.csv", "d,2026-03-02T18:00:00Z").flagged(), "");
+}
+
+#[test]
+fn a_line_that_is_wrong_is_named_and_passes_nothing() {
+    for (line, expected) in [
+        ("requird: x", "6: unknown key `requird`; did you mean `required`?"),
+        ("min: 1", "6: `column` goes with"),
+        ("{ column: x, min: soon }", "6: `min` and `max` are both numbers"),
+        ("compare: x", "6: `compare` has two columns"),
+        ("{ name: n }", "6: this checks nothing"),
+        ("{ row_count: { min: 1 }, when: { x: 1 } }", "6: `when` picks rows"),
+        ("sql: SELEKT", "6: line 1, column 1 of the query"),
+    ] {
+        let refusal = checking(line, "").refusal();
+        assert!(refusal.starts_with(expected), "{refusal}");
+    }
+    for (line, expected) in [
+        ("required: totl", "plimsoll.yaml:6: rows has no column `totl`; did you mean `total`?"),
+        (
+            "compare: total < day",
+            "plimsoll.yaml:6: `total` is integer and `day` is date, which cannot be compared",
+        ),
+        ("{ column: total, pattern: '(' }", "plimsoll.yaml:6: `pattern` is no regular expression"),
+    ] {
+        let scratch = checking(line, "id,total,day\na,1,2026-01-01\n");
+        let error = scratch.error();
+        assert!(error.starts_with(expected) && !scratch.path("out.csv").exists(), "{error}");
+    }
+}
