@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::measure::{Measured, measure};
 use crate::project::{Timed, time_project};
 use crate::real_world::items;
-use crate::{orchestration, succeed};
+use crate::{chains, console, orchestration, partitions, postgres, succeed};
 
 /// Plimsoll's figure is the median of this many runs. A peer runs once, since some take minutes.
 const RUNS: usize = 5;
@@ -49,6 +49,8 @@ struct Target {
     speed: f64,
     memory: Option<f64>,
 }
+
+type Figures<'a> = &'a dyn Fn(&Bench<'_>) -> Result<Vec<orchestration::Verdict>>;
 
 struct Bench<'a> {
     args: &'a Args,
@@ -100,35 +102,30 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     if bench.begins("project, first run and after 100 rows change") {
         bench.project()?;
     }
-    if bench.begins("orchestration: the plan") {
-        orchestration::planning()?.iter().for_each(|(figure, is_met)| bench.judge(figure, *is_met));
-    }
-    if bench.begins("orchestration: a server, with jobs in pooled children") {
-        orchestration::serving(&bench.plimsoll)?
-            .iter()
-            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
-    }
-    if bench.begins("partitions: flights by New York day, with jobs in process") {
-        let flights = bench.args.folder.join("../real-world/nyc-flights");
-        crate::partitions::correction(&bench.plimsoll, &flights)?
-            .iter()
-            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
-    }
-    if bench.begins("chains: three stages over the estate, with jobs in process") {
-        let data = bench.estate(bench.args.instances, "core", "data.ttl")?.data;
-        crate::chains::over_estate(&bench.plimsoll, &bench.args.folder, &data)?
-            .iter()
-            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
-    }
-    if bench.begins("chains: ten new records in a short stream and in a long one") {
-        crate::chains::ten_records(&bench.plimsoll, bench.args.instances)?
-            .iter()
-            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
-    }
-    if bench.begins("postgres: a snapshot over TLS against the same rows from CSV") {
-        crate::postgres::snapshot(&bench.plimsoll, bench.args.instances)?
-            .iter()
-            .for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+    let (plimsoll, rows) = (&bench.plimsoll.clone(), args.instances);
+    let others: [(&str, Figures<'_>); 9] = [
+        ("orchestration: the plan", &|_| orchestration::planning()),
+        ("orchestration: a server, with jobs in pooled children", &|_| orchestration::serving(plimsoll)),
+        ("partitions: flights by New York day, with jobs in process", &|_| {
+            partitions::correction(plimsoll, &args.folder.join("../real-world/nyc-flights"))
+        }),
+        ("chains: three stages over the estate, with jobs in process", &|bench| {
+            chains::over_estate(plimsoll, &args.folder, &bench.estate(rows, "core", "data.ttl")?.data)
+        }),
+        ("chains: ten new records in a short stream and in a long one", &|_| {
+            chains::ten_records(plimsoll, rows)
+        }),
+        ("postgres: a snapshot over TLS against the same rows from CSV", &|_| {
+            postgres::snapshot(plimsoll, rows)
+        }),
+        ("console: a large graph in Chromium", &|_| console::drawing(plimsoll)),
+        ("console: pages of many violations", &|_| console::paging(plimsoll, rows)),
+        ("console: batched pushes against the same rows from CSV", &|_| console::pushing(plimsoll, rows)),
+    ];
+    for (name, figures) in others {
+        if bench.begins(name) {
+            figures(&bench)?.iter().for_each(|(figure, is_met)| bench.judge(figure, *is_met));
+        }
     }
     ensure!(bench.missed == 0, "{} of the targets were missed", bench.missed);
     Ok(())

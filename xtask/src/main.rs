@@ -4,6 +4,7 @@
 mod bench;
 mod chains;
 mod conformance;
+mod console;
 mod dist;
 mod measure;
 mod orchestration;

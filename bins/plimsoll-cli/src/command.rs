@@ -1,5 +1,6 @@
 //! The command line's grammar.
 
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -24,7 +25,7 @@ pub(crate) struct Cli {
     /// How to print results
     #[arg(long, global = true, default_value = "text", display_order = 101)]
     pub(crate) format: Format,
-    /// Write each line on standard error as a JSON object
+    /// Write each log line as a JSON object
     #[arg(long, global = true, display_order = 102)]
     pub(crate) log_json: bool,
 }
@@ -39,12 +40,18 @@ pub(crate) enum Command {
     Lint(project::lint::Args),
     /// Run whatever is due: load, check, gate and export
     Run(project::run::Args),
-    /// Keep running: watch the sources, follow the triggers, and do the jobs
+    /// Keep running: follow the sources and triggers, do the jobs, and serve the console and the API
     Serve {
         /// Only queue jobs, or only do them
         #[arg(long, value_parser = ["orchestrator", "worker"], value_name = "ROLE")]
         only: Option<String>,
+        /// Where the console and the API are. Any address but loopback needs a token [default: 127.0.0.1:7566; with --only, nowhere]
+        #[arg(long, value_name = "ADDR", value_parser = address)]
+        listen: Option<SocketAddr>,
     },
+    /// Make, list and revoke the tokens of the API
+    #[command(subcommand)]
+    Token(project::tokens::Action),
     /// Run a node now, and then what follows from it
     Sync(project::orders::SyncArgs),
     /// Let a source do what its circuit breaker has held, and run it
@@ -101,6 +108,15 @@ pub(crate) enum Command {
     Child,
 }
 
+/// A port alone is on loopback.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let on_loopback =
+        text.parse().ok().map(|port| SocketAddr::new(plimsoll::server::DEFAULT_ADDRESS.ip(), port));
+    on_loopback
+        .or_else(|| text.to_socket_addrs().ok()?.min())
+        .ok_or_else(|| "write an address such as 127.0.0.1:7566, or a port".into())
+}
+
 /// Each ends the help of its command.
 const EXAMPLES: &str = "\
 demo
@@ -113,7 +129,11 @@ lint --strict
 run
 run --plan
 serve
+serve --listen 0.0.0.0:7566
 serve --only worker --log-json
+token create airflow
+token create ana --operator
+token revoke ana
 sync orders
 sync orders --only
 confirm orders

@@ -19,6 +19,7 @@ use output::Format;
 use plimsoll::contract::Clock;
 use plimsoll::runtime::Registry;
 use plimsoll::runtime::service::{self, Role};
+use plimsoll::server::Listen;
 use project::Opened;
 
 /// How a command that did its work ends.
@@ -52,11 +53,15 @@ pub fn main(registry: Registry, clock: Arc<dyn Clock>) -> ExitCode {
 fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit> {
     match &cli.command {
         Command::Child => return Ok(service::do_jobs(registry, &clock).map(|()| Exit::Fine)?),
-        Command::Serve { only } => {
+        Command::Serve { only, listen } => {
             let role = only
                 .as_deref()
                 .map_or(Role::Both, |role| if role == "worker" { Role::Worker } else { Role::Orchestrator });
-            return Ok(service::serve(&cli.project, registry, &clock, role).map(|()| Exit::Fine)?);
+            let listen =
+                listen.map_or(if only.is_some() { Listen::Never } else { Listen::Loopback }, Listen::At);
+            return Ok(
+                plimsoll::server::serve(&cli.project, registry, &clock, role, listen).map(|()| Exit::Fine)?
+            );
         }
         _ => {}
     }
@@ -67,7 +72,7 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
         _ => clock,
     };
     let now = clock.now();
-    let opener = if matches!(cli.command, Command::Jobs(_) | Command::Cancel(_)) {
+    let opener = if matches!(cli.command, Command::Jobs(_) | Command::Cancel(_) | Command::Token(_)) {
         Opened::for_jobs
     } else {
         Opened::new
@@ -111,6 +116,7 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
         Command::Why(args) => project::why::why(&open(&[])?, args, format, out),
         Command::Jobs(args) => project::jobs::list(&open(&[])?, args, format, out),
         Command::Cancel(args) => project::jobs::cancel(&open(&[])?, args, format, out),
+        Command::Token(action) => project::tokens::manage(&open(&[])?, action, format, out),
         Command::Serve { .. } | Command::Child => Ok(Exit::Fine),
         Command::Validate(args) => validate::validate(args, now, format, out),
         Command::Infer(args) => validate::infer(args, now, format, out),

@@ -6,9 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use indicatif::HumanCount;
-use plimsoll::connectors::spreadsheet_text;
-use plimsoll::contract::Clock;
+use plimsoll::contract::{Clock, spreadsheet_text};
+pub(crate) use plimsoll::operations::counted;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -103,11 +102,6 @@ pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     text.chars().for_each(|c| if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) });
     safe
-}
-
-/// Such as `1 row` or `1,200 rows`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn json(out: &mut Out, value: &impl Serialize) -> Result<()> {

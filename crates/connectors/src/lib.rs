@@ -8,13 +8,13 @@ mod formats;
 pub mod fuzzing;
 mod http;
 mod postgres;
+mod push;
 mod source;
 mod spelling;
 mod tables;
 
 use std::sync::Arc;
 
-pub use destination::spreadsheet_text;
 use plimsoll_runtime::{Handler, ProjectError, Registry, Setup};
 pub use postgres::{DatabaseTable, survey_database};
 pub use tables::{FileTable, TableRequest, is_table};
@@ -30,6 +30,7 @@ pub fn register(registry: &mut Registry) {
 fn source(setup: &Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> {
     let options: tables::Options = setup.options()?;
     Ok(match (options.postgres.clone(), options.http.clone()) {
+        _ if options.push => Arc::new(push::PushSource::new(setup, options)?),
         (Some(own), _) => Arc::new(postgres::Source::new(setup, own, options)?),
         (_, Some(own)) => Arc::new(http::Source::new(setup, own, options)?),
         _ => Arc::new(source::FileSource::new(setup, options)?),

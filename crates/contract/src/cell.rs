@@ -2,7 +2,17 @@
 
 use std::borrow::Cow;
 
-use crate::ColumnType;
+use crate::{ColumnType, Timestamp};
+
+/// Text that a spreadsheet would run as a formula, with a `'` in front. Numbers and all else stay as they are.
+pub fn spreadsheet_text(cell: &str) -> Cow<'_, str> {
+    let is_number = || cell.parse::<f64>().is_ok_and(f64::is_finite);
+    if cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number() {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
+}
 
 impl ColumnType {
     /// A cell in XML Schema's spelling, where tables commonly use another that can mean only one thing:
@@ -27,11 +37,23 @@ impl ColumnType {
         }
     }
 
-    /// A spelling that two cells share if any type gives them the same [standard form](Self::standard_form).
+    /// A spelling that two cells share if any type gives them the same [standard form](Self::standard_form), or if they
+    /// are the same decimal or the same instant.
     pub fn common_form(cell: &str) -> Cow<'_, str> {
         let mut forms =
             [Self::Boolean, Self::Float, Self::Timestamp].into_iter().map(|kind| kind.standard_form(cell));
-        forms.find(|form| form != cell).unwrap_or(cell.into())
+        let form = forms.find(|form| form != cell).unwrap_or(cell.into());
+        if form.as_bytes().get(10) == Some(&b'T') && form.as_bytes()[4] == b'-' {
+            let instant = form.parse::<Timestamp>().or_else(|_| format!("{form}Z").parse());
+            return instant.map_or(form, |time| time.to_string().into());
+        }
+        let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        match cell.ends_with('0').then(|| cell.split_once('.')).flatten() {
+            Some((whole, decimals)) if is_digits(whole.trim_start_matches('-')) && is_digits(decimals) => {
+                cell.trim_end_matches('0').trim_end_matches('.').into()
+            }
+            _ => form,
+        }
     }
 }
 

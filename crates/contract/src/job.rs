@@ -52,6 +52,8 @@ pub enum Cause {
     Upstream,
     /// A look at the outside world.
     Look,
+    /// Entities had been pushed to it, the first of them at this time.
+    Push(Timestamp),
     /// This tick of its schedule.
     Schedule(Timestamp),
     /// Someone asked, at this time.
@@ -171,6 +173,9 @@ pub struct Job {
     /// While a worker has it, until when its lease holds.
     #[serde(skip)]
     pub lease_until: Option<Timestamp>,
+    /// While it runs, how much it has done and how much there is, in a unit of its own.
+    #[serde(skip)]
+    pub progress: Option<(u64, u64)>,
     /// What it did, if it succeeded.
     pub outcome: Outcome,
     /// Why it failed or was canceled, or why it waits to be tried again.
@@ -192,6 +197,7 @@ impl Job {
             cancel_requested_at: None,
             ended_at: None,
             lease_until: None,
+            progress: None,
             outcome: Outcome::default(),
             error: None,
         }

@@ -21,6 +21,7 @@ mod tally;
 mod verdict;
 mod window;
 
+pub use cell::spreadsheet_text;
 pub use completeness::Completeness;
 pub use digest::{Digest, Digester};
 pub use entity::{Change, Entity, Row, Version, join_key, split_key};

@@ -123,6 +123,8 @@ pub struct Agenda {
     pub streams: BTreeMap<String, StreamHealth>,
     /// How many deletions someone has allowed its next job.
     pub confirmed: Option<u64>,
+    /// When the oldest of the pushes came that it has not taken.
+    pub pushed: Option<Timestamp>,
     /// What it last said that it depends on.
     pub lineage: Option<Lineage>,
 }

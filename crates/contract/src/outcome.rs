@@ -43,6 +43,9 @@ pub struct Outcome {
     pub as_of: Option<Timestamp>,
     /// Whether a source has left something out, so that it is no more complete than before.
     pub is_partial: bool,
+    /// The place of the last push that it has taken. The commit removes that one and all before it.
+    #[serde(skip)]
+    pub taken: Option<u64>,
     /// The noted reads that no longer hold.
     #[serde(skip)]
     pub outdated: Outdated,

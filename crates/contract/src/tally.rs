@@ -21,6 +21,8 @@ pub struct Tally {
     pub whole: u64,
     /// The row count that a change in volume is measured against.
     pub volume: Option<u64>,
+    /// Whether the row count is too far from that.
+    pub is_volume_off: bool,
     /// By column, the key of the row that showed the dataset to be fresh.
     pub witnesses: BTreeMap<String, String>,
     /// When it stops being fresh.

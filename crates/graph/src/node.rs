@@ -22,6 +22,8 @@ pub struct Node {
     pub trigger: Trigger,
     /// Whether it brings data in from outside. It is so by default if it has no inputs.
     pub is_source: bool,
+    /// Whether its data is pushed to it. It then waits for the first, and looks at nothing.
+    pub takes_pushes: bool,
     /// How its dataset is partitioned.
     pub partitioning: Option<Partitioning>,
     /// Which origins count for its completeness.
@@ -65,6 +67,7 @@ impl Node {
             partitioning: None,
             counting: Counting::default(),
             is_view: false,
+            takes_pushes: false,
         }
     }
 

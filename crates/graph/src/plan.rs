@@ -305,7 +305,8 @@ fn let_checks_catch_up(above: &Upstream<'_>, steps: &mut [Step]) {
     checks.dedup();
     for check in checks {
         for &input in &above.dag.upstream[check] {
-            let is_own_accord = |cause| matches!(cause, Cause::Look | Cause::Schedule(_) | Cause::Upstream);
+            let is_own_accord =
+                |cause| matches!(cause, Cause::Look | Cause::Push(_) | Cause::Schedule(_) | Cause::Upstream);
             if matches!(&steps[input].action, Action::Run(spec) if is_own_accord(spec.cause))
                 && above.dag.nodes()[input].scans.is_none()
             {

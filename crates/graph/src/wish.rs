@@ -249,6 +249,9 @@ impl Subject<'_> {
             let idle = Box::new(step.until(tick.into_iter().chain(expiry).min()));
             retry.as_ref().map(|reason| self.spec(Cause::Retry, reason)).ok_or(idle)
         };
+        if self.node.takes_pushes && agenda.pushed.is_none() && self.state.last_success.is_none() {
+            return Err(Box::new(Step::new(Action::NotDue, "nothing has been pushed to it yet")));
+        }
         if let Some(time) = agenda.request {
             return Ok(self.spec(Cause::Request(time), "it was asked to"));
         }
@@ -279,7 +282,13 @@ impl Subject<'_> {
         if let Some(time) = success.outcome.expires_at.filter(|&time| time <= self.now) {
             return Ok(self.spec(Cause::Deadline(time), format!("its result expired at {time:.0}")));
         }
-        if retry.is_none() && self.heeds_looks() {
+        if let Some(time) = agenda
+            .pushed
+            .filter(|&time| self.heeds_looks() && (self.pace == Pace::Serve || time <= self.horizon))
+        {
+            return Ok(self.spec(Cause::Push(time), "entities were pushed to it"));
+        }
+        if retry.is_none() && self.heeds_looks() && !self.node.takes_pushes {
             let is_unlooked =
                 matches!((self.pace, agenda.updated), (Pace::Run(after), Some((job, _))) if job <= after);
             match (self.observed, &success.outcome.observed) {

@@ -5,10 +5,12 @@ pub use plimsoll_contract as contract;
 pub use plimsoll_cursor as cursor;
 pub use plimsoll_graph as graph;
 pub use plimsoll_invalidation as invalidation;
+pub use plimsoll_operations as operations;
 pub use plimsoll_quality as quality;
 pub use plimsoll_rdf as rdf;
 pub use plimsoll_records as records;
 pub use plimsoll_runtime as runtime;
+pub use plimsoll_server as server;
 pub use plimsoll_shacl as shacl;
 pub use plimsoll_sql as sql;
 pub use plimsoll_store as store;
@@ -18,6 +20,7 @@ pub fn registry() -> runtime::Registry {
     let mut registry = runtime::Registry::new();
     connectors::register(&mut registry);
     quality::register(&mut registry);
+    server::register(&mut registry);
     sql::register(&mut registry);
     registry
 }

@@ -47,7 +47,7 @@ pub(crate) fn add_changed(
     for column in &table.columns {
         let [old, new] = rows.map(|row| row?.cell(column.place));
         for cell in [old, new].into_iter().flatten().filter(|_| old != new) {
-            let asked = tables.namespace.with_term(column.kind, cell, |term| {
+            let asked = tables.with_term(column, cell, |term| {
                 [Some(column.predicate.as_str()), None].map(|predicate| value(predicate, term.text()))
             });
             facts.extend(asked.into_iter().chain([any_value(&column.predicate)]));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_contract::{JobError, JobRunId, NodeState, ScanStatus, Tally, Version};
 use plimsoll_runtime::Project;
 use plimsoll_store::Store;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::check::Check;
@@ -12,7 +13,7 @@ use crate::historic::Progress;
 use crate::sync::{Cursor, older_verdicts};
 
 /// How a check stands.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CheckStatus {
     /// The version of its rules in the project.
@@ -36,26 +37,30 @@ pub struct CheckStatus {
 }
 
 /// How far a sync has come.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SyncStatus {
     /// The id that its records carry.
+    #[schemars(with = "Option<String>")]
     pub job_run_id: Option<JobRunId>,
     /// The versions from which it started.
+    #[schemars(with = "BTreeMap<String, u32>")]
     pub initial_sync_cutoff: BTreeMap<String, Version>,
     /// The versions that it has reached.
+    #[schemars(with = "Option<BTreeMap<String, u32>>")]
     pub cursor: Option<BTreeMap<String, Version>>,
     /// The rows that it has validated.
     pub processed_count: u64,
 }
 
 /// How far a scan has come.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ScanSummary {
     /// The version of the rules.
     pub version: String,
     /// Its status.
+    #[schemars(with = "String")]
     pub status: ScanStatus,
     /// Its partitions and baseline, once it has started.
     #[serde(flatten)]
@@ -63,7 +68,7 @@ pub struct ScanSummary {
 }
 
 /// How many of the checked rows pass.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PassRate {
     /// The rule or the dimension.

@@ -40,6 +40,8 @@ pub(crate) struct Column<'a> {
     pub(crate) kind: &'a ColumnType,
     /// Whether only a question that names its predicate sees it.
     pub(crate) is_hidden: bool,
+    /// Whether its cells are read in their common form, so that equal values are one term.
+    by_value: bool,
     is_indexed: AtomicBool,
 }
 
@@ -88,7 +90,8 @@ impl<'a> Tables<'a> {
             table.class = Some(check.namespace.iri(class_of(table.input.name(), table.input.schema())));
         }
         tables.all[own].columns.extend(check.generated.readings.iter().map(
-            |(predicate, Reading { place, kind })| Column {
+            |(predicate, Reading { place, kind, by_value })| Column {
+                by_value: *by_value,
                 place: *place,
                 predicate: predicate.clone(),
                 kind,
@@ -114,6 +117,7 @@ impl<'a> Tables<'a> {
                     place,
                     predicate: spellings.predicate(namespace, schema, place),
                     is_hidden: false,
+                    by_value: false,
                     kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
                     is_indexed: AtomicBool::new(false),
                 });
@@ -181,6 +185,16 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
+    pub(crate) fn with_term<T>(
+        &self,
+        column: &Column<'_>,
+        cell: &str,
+        take: impl FnOnce(TermRef<'_>) -> T,
+    ) -> T {
+        let cell = if column.by_value { ColumnType::common_form(cell) } else { cell.into() };
+        self.namespace.with_term(column.kind, &cell, take)
+    }
+
     /// The cell that stands for a term in the column, if any can.
     pub(crate) fn cell_for<'t>(&self, column: &Column<'_>, term: TermRef<'t>) -> Option<Cow<'t, str>> {
         let cell = match (column.kind, term) {
@@ -188,7 +202,7 @@ impl<'a> Tables<'a> {
             (_, Term::Literal { lexical, .. }) => lexical.into(),
             _ => return None,
         };
-        self.namespace.with_term(column.kind, &cell, |own| own == term).then_some(cell)
+        self.with_term(column, &cell, |own| own == term).then_some(cell)
     }
 
     /// For each cell, the rows whose cell in the column is the same term: at least `enough` of them, or else all.
@@ -204,10 +218,7 @@ impl<'a> Tables<'a> {
         let mut found = table.input.find(column.place, cells, enough)?;
         for (cell, entities) in cells.iter().zip(&mut found) {
             let is_same = |own: &str| {
-                own == cell
-                    || self.namespace.with_term(column.kind, own, |a| {
-                        self.namespace.with_term(column.kind, cell, |b| a == b)
-                    })
+                own == cell || self.with_term(column, own, |a| self.with_term(column, cell, |b| a == b))
             };
             let may_be_more = entities.len() >= enough;
             entities.retain(|entity| entity.row.cell(column.place).is_some_and(is_same));

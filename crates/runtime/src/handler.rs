@@ -56,6 +56,14 @@ pub trait Handler: Any + Send + Sync {
         Err(JobError::permanent("it is no view"))
     }
 
+    /// If it [takes pushes](Description::takes_pushes), counts the entities of one, given its dataset's schema. It may block.
+    ///
+    /// # Errors
+    /// If its job could not take them all. The push is then refused.
+    fn admit(&self, _body: &[u8], _schema: &Schema) -> Result<u64, JobError> {
+        Err(JobError::permanent("it takes no pushes"))
+    }
+
     /// Does one job. Whatever it writes is committed if it succeeds, and dropped if not.
     ///
     /// # Errors
@@ -82,6 +90,8 @@ pub struct Description {
     pub(crate) backfills: bool,
     pub(crate) builds_partitions: bool,
     pub(crate) is_view: bool,
+    pub(crate) takes_pushes: bool,
+    pub(crate) target: Option<String>,
     pub(crate) asks_completeness: bool,
     pub(crate) fault: Option<String>,
     pub(crate) publishes: Option<Topic>,
@@ -129,6 +139,16 @@ impl Description {
     /// It brings data in from outside, even if the node has inputs. A source is not tried again within its job.
     pub fn as_source(self) -> Self {
         Self { is_source: true, ..self }
+    }
+
+    /// It is a source whose jobs take what has been [pushed](JobContext::pushes) to it.
+    pub fn takes_pushes(self) -> Self {
+        Self { takes_pushes: true, ..self.as_source() }
+    }
+
+    /// It delivers to this place, such as a folder or a host, which is shown to people.
+    pub fn delivers_to(self, target: impl ToString) -> Self {
+        Self { target: Some(target.to_string()), ..self }
     }
 
     /// It can load any [part](plimsoll_contract::Task::Backfill) of the past.

@@ -12,6 +12,8 @@ use crate::{JobContext, Product, Project};
 
 /// How often a running job is looked after.
 pub(crate) const TEND: Duration = Duration::from_millis(100);
+/// Progress is stored less often, since each time is a write.
+const TENDS_PER_PROGRESS: u8 = 10;
 
 /// Gets a claimed job done somewhere.
 #[async_trait]
@@ -97,6 +99,7 @@ impl InProcess {
             (job.lease(), &self.0.clock, self.0.project.limits(&job.spec.node).stall_timeout());
         // A handler that keeps its own watch gets time to stop what has stalled.
         let (mut stirred_at, grace) = (clock.now(), Period::seconds(CANCEL_GRACE.as_secs() as u32));
+        let mut turns = (0..TENDS_PER_PROGRESS).rev().cycle();
         loop {
             tokio::time::sleep(TEND).await;
             let now = clock.now();
@@ -108,11 +111,15 @@ impl InProcess {
                 ));
             }
             self.flush_log(lease, life).await;
+            let progress = (turns.next() == Some(0)).then(|| life.set_progress(None)).flatten();
             let is_wanted = on_store(&self.0.store, move |store| {
                 let own = store
                     .job(lease.job)?
                     .filter(|job| job.lease() == lease && job.cancel_requested_at.is_none());
                 let Some(until) = own.and_then(|job| job.lease_until) else { return Ok(false) };
+                if let Some((done, total)) = progress {
+                    return store.note_progress(lease, done, total).map(|()| true);
+                }
                 // A clock that was set back leaves a lease too long, which a renewal mends too.
                 let left = until.duration_since(now).unsigned_abs();
                 if (LEASE * 3 / 4..=LEASE * 5 / 4).contains(&left) {

@@ -1,7 +1,7 @@
 //! Copies a job's inputs into its session.
 
 use plimsoll_contract::{ColumnType, JobError};
-use plimsoll_runtime::{InputReader, JobContext};
+use plimsoll_runtime::{InputReader, JobContext, fits};
 use rusqlite::types::{Value, ValueRef};
 
 use crate::session::{INSTANT, Session, quoted};
@@ -35,6 +35,7 @@ pub(crate) fn load(session: &Session, job: &JobContext, input: &InputReader) -> 
     for (place, column) in input.schema().current_columns() {
         let kind = match &column.kind {
             Some(ColumnType::Ref(target)) => Some(key_type(job, target)?),
+            Some(ColumnType::Text) if column.inferred && is_check(job) => Some(usual_type(input, place)?),
             kind => kind.clone(),
         };
         let declared = declared(kind.as_ref());
@@ -72,6 +73,31 @@ pub(crate) fn load(session: &Session, job: &JobContext, input: &InputReader) -> 
         }
     }
     session.db.execute_batch("COMMIT").map(|()| count).map_err(failed)
+}
+
+fn is_check(job: &JobContext) -> bool {
+    job.tables().values().any(|table| table.checks.iter().any(|check| check == job.node()))
+}
+
+/// One bad cell makes a column text, and a check's `a > 900` would then pass 2000. So it goes by most cells.
+fn usual_type(input: &InputReader, place: usize) -> Result<ColumnType, JobError> {
+    let (mut counts, mut all) = (
+        [ColumnType::Integer, ColumnType::Decimal, ColumnType::Boolean, ColumnType::Timestamp]
+            .map(|kind| (kind, 0)),
+        0_u64,
+    );
+    for page in input.pages() {
+        for cell in page?.iter().filter_map(|entity| entity.row.cell(place)) {
+            if matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]) && fits(&ColumnType::Integer, cell) {
+                return Ok(ColumnType::Text);
+            }
+            all += 1;
+            counts.iter_mut().for_each(|(kind, count)| *count += u64::from(fits(kind, cell)));
+        }
+    }
+    // Of equals, the first.
+    let best = counts.into_iter().rev().max_by_key(|(_, count)| *count);
+    Ok(best.filter(|(_, count)| count * 2 >= all.max(1)).map_or(ColumnType::Text, |(kind, _)| kind))
 }
 
 /// `None` for a cell that stays the text that it is, as one does that does not fit its type.

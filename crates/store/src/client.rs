@@ -35,13 +35,8 @@ impl StoreRecords {
                 RecordsError::UnknownContainer(source.clone())
             });
         }
-        let position = |cursor: &str| {
-            cursor
-                .split_once('.')
-                .and_then(|(batch, id)| Some(RecordPosition(batch.parse().ok()?, id.parse().ok()?)))
-        };
         let after = after
-            .map_or(Some(stream.start), position)
+            .map_or(Some(stream.start), RecordPosition::parse)
             .ok_or_else(|| RecordsError::CursorExpired("it is not one of this store's".into()))?;
         let (stream_id, container, limit) =
             (Some(source.stream.clone()), Some(source.container.clone()), limit.clamp(1, MAX_PAGE) as usize);
@@ -60,8 +55,8 @@ impl StoreRecords {
             last = own.position;
             items.extend(passes(&own.record).then(|| Item::new(own.record, own.at.as_millisecond())));
         }
-        let RecordPosition(batch, id) = if has_next { last } else { last.max(stream.end) };
-        Ok(Page::new(items, format!("{batch}.{id}"), has_next))
+        let next = if has_next { last } else { last.max(stream.end) };
+        Ok(Page::new(items, next.to_string(), has_next))
     }
 }
 

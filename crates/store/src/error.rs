@@ -26,6 +26,9 @@ pub enum StoreError {
     /// The dataset has not been published at that version, or that version has been pruned.
     #[error("{0} has no version {1}")]
     NoSuchVersion(String, Version),
+    /// The node has [so much](crate::INBOX_BYTES) waiting that it takes no further push.
+    #[error("{0} has a gibibyte of pushes that no job has taken; see `plimsoll why {0}`")]
+    InboxFull(String),
     /// The database failed, or holds something that is not a store's.
     #[error("{0}")]
     Database(String),

@@ -9,8 +9,8 @@ mod values;
 pub use client::StoreRecords;
 pub use error::StoreError;
 pub use sqlite::SqliteStore;
-pub use store::{CANCEL_GRACE, LEASE, LOG_LINES, Store};
+pub use store::{CANCEL_GRACE, INBOX_BYTES, LEASE, LOG_LINES, Store};
 pub use values::{
-    Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordPosition, RecordQuery, Retention,
-    StoredRecord, Stream,
+    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordPosition,
+    RecordQuery, Retention, StoredRecord, Stream,
 };

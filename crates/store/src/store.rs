@@ -7,8 +7,8 @@ use plimsoll_contract::{
 };
 
 use crate::{
-    Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordQuery, StoreError, StoredRecord,
-    Stream,
+    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery, StoreError,
+    StoredRecord, Stream,
 };
 
 /// How long a lease lasts from its claim, and from each write or renewal.
@@ -17,6 +17,8 @@ pub const LEASE: Duration = Duration::from_secs(60);
 pub const CANCEL_GRACE: Duration = Duration::from_secs(10);
 /// How many lines of a job's log are kept: the last ones.
 pub const LOG_LINES: usize = 1000;
+/// How much may be pushed to a node before its job takes any.
+pub const INBOX_BYTES: u64 = 1 << 30;
 
 /// One account's datasets, cursors, jobs and records. Its methods block.
 ///
@@ -73,6 +75,9 @@ pub trait Store: Send + Sync {
 
     /// Adds lines to a job's log. It needs no lease.
     fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
+
+    /// Notes how far a job has come.
+    fn note_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError>;
 
     /// A job's log.
     fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
@@ -226,4 +231,26 @@ pub trait Store: Send + Sync {
 
     /// A page of records, in the order of their commits.
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError>;
+
+    /// Up to `limit` of a shelf's documents, in byte order of their keys, from the key `from` on.
+    fn documents(
+        &self,
+        shelf: &str,
+        from: &str,
+        limit: u32,
+    ) -> Result<Vec<(String, serde_json::Value)>, StoreError>;
+
+    /// One document.
+    fn document(&self, shelf: &str, key: &str) -> Result<Option<serde_json::Value>, StoreError> {
+        Ok(self.documents(shelf, key, 1)?.pop().filter(|(own, _)| own == key).map(|(_, value)| value))
+    }
+
+    /// Makes all of the edits, if each finds what it has seen, or else none. Returns which.
+    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError>;
+
+    /// Keeps a push until a job has [taken](Outcome::taken) it, if the [edits](Self::edit) can be made with it.
+    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError>;
+
+    /// The node's first push after a place, with its own place and the time that it came. The start is 0.
+    fn pushed(&self, node: &str, after: u64) -> Result<Option<(u64, Timestamp, Push)>, StoreError>;
 }

@@ -2,6 +2,7 @@
 
 use plimsoll_contract::{JobId, JobStatus, Period, Queue, Record, Scan, Schema, Timestamp, Version, Window};
 use serde::Deserialize;
+use serde_json::Value;
 
 /// A place in one version's changes. The default is the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +28,8 @@ pub struct JobQuery {
     pub statuses: Vec<JobStatus>,
     /// Only those that came after this one.
     pub after: Option<JobId>,
+    /// Only those that came before this one.
+    pub before: Option<JobId>,
     /// At most so many.
     pub limit: Option<u32>,
 }
@@ -78,6 +81,19 @@ pub struct Admission {
 /// A place among an account's records. The default is the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RecordPosition(pub i64, pub i64);
+
+impl RecordPosition {
+    /// Reads what it displays as.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.split_once('.').and_then(|(batch, id)| Some(Self(batch.parse().ok()?, id.parse().ok()?)))
+    }
+}
+
+impl std::fmt::Display for RecordPosition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
 
 /// Which records to read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -153,5 +169,50 @@ pub struct Retention {
 impl Default for Retention {
     fn default() -> Self {
         Self { runs: std::num::NonZeroU16::MIN.saturating_add(9), time: Period::days(30) }
+    }
+}
+
+/// A change to a document: a small JSON value under a key, on one of an account's shelves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Edit {
+    /// The shelf.
+    pub shelf: String,
+    /// The key.
+    pub key: String,
+    /// What must be there for the change to be made.
+    pub seen: Option<Value>,
+    /// What takes its place.
+    pub value: Option<Value>,
+    /// When that is forgotten.
+    pub expires_at: Option<Timestamp>,
+}
+
+impl Edit {
+    /// Puts `value` in the place of `seen`, for good.
+    pub fn new(shelf: &str, key: &str, seen: Option<Value>, value: Option<Value>) -> Self {
+        Self { shelf: shelf.into(), key: key.into(), seen, value, expires_at: None }
+    }
+
+    /// The same, until a time.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { expires_at: Some(time), ..self }
+    }
+}
+
+/// Entities that were pushed to a node, as they came.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Push {
+    /// Only the node's handler understands it.
+    pub body: Vec<u8>,
+    /// The time through which the sender has sent everything.
+    pub complete_through: Timestamp,
+}
+
+impl Push {
+    /// A push.
+    pub fn new(body: Vec<u8>, complete_through: Timestamp) -> Self {
+        Self { body, complete_through }
     }
 }

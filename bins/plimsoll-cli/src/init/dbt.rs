@@ -117,7 +117,9 @@ impl Test<'_> {
 
     fn line(&self, table: &Table, tables: &[Table]) -> Option<String> {
         if self.options.to_string().contains("{{") && self.kind != "relationships"
-            || self.get("error_if").or(self.get("warn_if")).is_some()
+            || ["error_if", "warn_if", "group_by", "group_by_columns"]
+                .iter()
+                .any(|name| self.get(name).is_some())
         {
             return None;
         }
@@ -175,7 +177,8 @@ impl Test<'_> {
             "not_null" | "expect_column_values_to_not_be_null" => column()
                 .map(|(own, sql)| (Some(format!("required: {own}")), Some(format!("{sql} IS NULL"))))?,
             "unique" | "expect_column_values_to_be_unique" => {
-                let ((own, sql), rows) = (column()?, self.text("where").unwrap_or("true"));
+                let ((own, sql), rows) =
+                    (column()?, self.text("where").or(self.text("row_condition")).unwrap_or("true"));
                 (
                     Some(format!("unique: {own}")),
                     Some(format!(
@@ -186,8 +189,12 @@ impl Test<'_> {
             }
             "accepted_values" | "expect_column_values_to_be_in_set" => {
                 let ((own, sql), values) = (column()?, self.texts("values").or(self.texts("value_set"))?);
-                let literals =
-                    Vec::from_iter(values.iter().map(|value| format!("'{}'", value.replace('\'', "''"))));
+                let literals = Vec::from_iter(values.iter().map(|&value| {
+                    match self.text("quote").or(self.text("quote_values")) {
+                        Some("false") => value.into(),
+                        _ => format!("'{}'", value.replace('\'', "''")),
+                    }
+                }));
                 (
                     Some(format!("column: {own}, values: {}", list(&values))),
                     Some(format!("{sql} NOT IN ({})", literals.join(", "))),

@@ -11,9 +11,9 @@ use plimsoll::runtime::InputReader;
 use serde_json::json;
 
 use super::Opened;
-use super::violations::FindingJson;
 use crate::Exit;
 use crate::output::{self, Format, Listing, Out, counted, say};
+use plimsoll::operations::FindingReport;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -62,7 +62,7 @@ pub(crate) fn verify(opened: &Opened, args: &Args, format: Format, out: &mut Out
 
 /// Today's shapes on the rows as last loaded.
 pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
-    let (check, state) = (args.check.as_str(), opened.survey()?.state);
+    let (check, state) = (args.check.as_str(), opened.survey()?.plan.state);
     let (dataset, node) = (
         opened.judged_by(check)?,
         opened.project.dag().node(check).context("the check is not in the graph")?,
@@ -79,7 +79,7 @@ pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Ou
         compare(opened, JobSpec::new(check, node.logic.clone(), inputs, "preview"), &Order::Preview, &state)?;
     if format == Format::Json {
         let [new, cleared] = [&difference.fresh, &difference.standing].map(|all| {
-            Vec::from_iter(all.iter().map(|(key, finding)| FindingJson::new(dataset, key, finding)))
+            Vec::from_iter(all.iter().map(|(key, finding)| FindingReport::new(dataset, key, finding)))
         });
         output::json(out, &json!({ "new": new, "cleared": cleared }))?;
     } else {

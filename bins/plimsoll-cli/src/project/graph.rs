@@ -10,7 +10,7 @@ use crate::Exit;
 use crate::output::{self, Format, Out};
 
 pub(crate) fn draw(opened: &Opened, format: Format, out: &mut Out) -> Result<Exit> {
-    let dag = opened.survey()?.dag;
+    let dag = opened.survey()?.plan.dag;
     let nodes = Vec::from_iter(
         dag.nodes()
             .iter()

@@ -108,7 +108,7 @@ fn in_words(entry: &Entry) -> String {
 
 fn list(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
     let scans = if opened.project.has_store() { opened.store()?.scans()? } else { Vec::new() };
-    let state = opened.survey()?.state;
+    let state = opened.survey()?.plan.state;
     let mut listing =
         Listing::new(out, format, "scans", &["check", "version", "status", "rows", "queued", "job_run_id"])?;
     for (check, mut scan) in scans {

@@ -3,14 +3,15 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use indicatif::HumanCount;
-use plimsoll::contract::{Job, JobId, JobStatus, Task, Timestamp};
+use plimsoll::contract::{Job, JobId, JobStatus, Timestamp};
+use plimsoll::operations::{JobDetail, JobReport, highlights};
 use plimsoll::store::JobQuery;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Opened, highlights};
+use super::Opened;
 use crate::Exit;
 use crate::output::{self, Format, Listing, Out, printable, say};
 
@@ -67,7 +68,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         ];
         listing.row(
             &[&id, &label(job), &status, &cause, &queued, &took(job), &read, &written, &remark],
-            &job_json(job),
+            &JobReport::of(job),
         )?;
     }
     listing.finish()?;
@@ -79,17 +80,15 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
 }
 
 pub(crate) fn cancel(opened: &Opened, args: &CancelArgs, format: Format, out: &mut Out) -> Result<Exit> {
-    let (before, store) = (find(opened, args.job)?, opened.store()?);
-    ensure!(before.status.is_active(), "job {} has ended already, as {}", before.id, before.status);
-    store.cancel(before.id)?;
-    let mut job = find(opened, args.job)?;
+    let id = find(opened, args.job)?.id;
+    let mut job = JobReport::cancel(&*opened.store()?, id)?;
     // After its grace the store counts it as canceled, whatever its worker does.
     while job.status.is_active() && !args.detach {
         std::thread::sleep(POLL);
         job = find(opened, args.job)?;
     }
     match job.status {
-        _ if format == Format::Json => output::json(out, &job_json(&job))?,
+        _ if format == Format::Json => output::json(out, &JobReport::of(&job))?,
         JobStatus::Running => writeln!(out, "Job {} of {} has been asked to stop.", job.id, job.spec.node)?,
         status => writeln!(out, "Job {} of {} ended as {status}.", job.id, job.spec.node)?,
     }
@@ -97,18 +96,15 @@ pub(crate) fn cancel(opened: &Opened, args: &CancelArgs, format: Format, out: &m
 }
 
 fn find(opened: &Opened, id: i64) -> Result<Job> {
-    let job = if opened.project.has_store() { opened.store()?.job(JobId(id))? } else { None };
-    job.with_context(|| format!("there is no job {id}, or it has been pruned; try `plimsoll jobs`"))
+    Ok(JobReport::find(opened.existing_store()?.as_deref(), JobId(id))?)
 }
 
 fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()> {
-    let log = opened.store()?.logs(job.id)?;
+    let detail = JobDetail::of(&*opened.store()?, job)?;
     if format == Format::Json {
-        let mut whole = job_json(job);
-        whole["log"] =
-            log.iter().map(|line| json!({ "line": line.number, "at": line.at, "text": line.text })).collect();
-        return output::json(out, &whole);
+        return output::json(out, &detail);
     }
+    let log = detail.log;
     let time = |time: Option<Timestamp>| time.map(|time| format!("{time:.3}")).unwrap_or_default();
     let inputs = Vec::from_iter(job.spec.inputs.iter().map(|(name, version)| format!("{name} v{version}")));
     let fields = [
@@ -136,7 +132,7 @@ fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()>
             writeln!(out, "{label:<10}{}", printable(&text))?;
         }
     }
-    match log.first().map(|line| line.number) {
+    match log.first().map(|line| line.line) {
         None => {}
         Some(1) => writeln!(out, "\nLog:")?,
         Some(number) => writeln!(out, "\nLog, from line {number}:")?,
@@ -159,33 +155,4 @@ pub(super) fn label(job: &Job) -> String {
 pub(super) fn took(job: &Job) -> String {
     let length = job.started_at.zip(job.ended_at).map(|(start, end)| end.duration_since(start));
     length.map(|length| format!("{:.1} s", length.as_secs_f64())).unwrap_or_default()
-}
-
-pub(super) fn job_json(job: &Job) -> Value {
-    json!({
-        "id": job.id,
-        "node": job.spec.node,
-        "partition": job.spec.scope.partition.as_ref().map(|own| &own.name),
-        "status": job.status,
-        "reason": job.error.as_ref().map_or_else(|| job.spec.reason.clone(), ToString::to_string),
-        "trigger": job.spec.cause.to_string(),
-        "queue": job.spec.queue(),
-        "window": if let Task::Backfill(part) = job.spec.task { Some(part) } else { None },
-        "inputs": job.spec.inputs,
-        "attempts": job.attempt,
-        "read": job.outcome.read,
-        "written": job.outcome.written,
-        "quarantined": job.outcome.quarantined,
-        "held": job.outcome.held.values().sum::<u64>(),
-        "findings": job.outcome.tally.as_ref().map(|tally| &tally.by_severity),
-        "failing_rows": job.outcome.tally.as_ref().map(|tally| tally.failing),
-        "warnings": job.outcome.warnings,
-        "error": job.error.as_ref().map(ToString::to_string),
-        "error_kind": job.error.as_ref().map(|error| error.kind()),
-        "error_code": job.error.as_ref().and_then(|error| error.code()).map(|code| code.to_string()),
-        "queued_at": job.queued_at,
-        "started_at": job.started_at,
-        "retry_at": job.not_before,
-        "ended_at": job.ended_at,
-    })
 }

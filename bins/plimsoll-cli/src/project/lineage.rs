@@ -3,55 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
-use anyhow::{Result, ensure};
-use plimsoll::store::{RecordQuery, StoredRecord};
-use serde_json::{Value, json};
+use anyhow::Result;
+use plimsoll::operations::{Lineage, RecordReport};
 
 use super::Opened;
-use super::records::{field, read, record_json, text};
 use crate::output::{self, Format, Out, printable};
 
 /// Deeper causes are drawn at this depth.
 const MAX_INDENT: usize = 40;
 
-fn causes(stored: &StoredRecord) -> Vec<&str> {
-    field(stored, "causedBy")
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|own| own["externalId"].as_str())
-        .collect()
-}
-
 pub(super) fn show(opened: &Opened, id: &str, format: Format, out: &mut Out) -> Result<()> {
-    let (mut found, mut order, mut asked, mut query) =
-        (BTreeMap::new(), Vec::new(), BTreeSet::from([id.to_owned()]), RecordQuery::default());
-    query.external_ids = vec![id.into()];
-    while !query.external_ids.is_empty() {
-        let level = read(opened, query.clone()).collect::<Result<Vec<_>>>()?;
-        query.external_ids =
-            level.iter().flat_map(causes).map(String::from).filter(|id| asked.insert(id.clone())).collect();
-        order.extend(level.iter().map(record_json));
-        found.extend(level.into_iter().map(|stored| (stored.record.external_id.clone(), stored)));
-    }
-    ensure!(found.contains_key(id), "there is no record `{id}`; `plimsoll records` lists them");
+    let lineage = Lineage::of(opened.existing_store()?.as_deref(), id)?;
     if format == Format::Json {
-        return output::json(
-            out,
-            &json!({ "items": order, "missing": Vec::from_iter(asked.iter().filter(|&id| !found.contains_key(id))) }),
-        );
+        return output::json(out, &lineage);
     }
+    let found = BTreeMap::from_iter(lineage.items.iter().map(|item| (item.external_id.as_str(), item)));
     let (mut waiting, mut drawn) = (vec![(id, String::new(), "")], BTreeSet::new());
     while let Some((id, indent, branch)) = waiting.pop() {
-        let (stored, is_new) = (found.get(id), drawn.insert(id));
-        let about = |stored| {
-            ["ruleId", "resultType", "resultValue", "focusNode"]
-                .map(|name| field(stored, name))
-                .into_iter()
-                .filter(|own| **own != Value::Null)
-                .map(text)
-                .collect::<Vec<_>>()
-                .join("  ")
+        let (stored, is_new) = (found.get(id).copied(), drawn.insert(id));
+        let about = |own: &RecordReport| {
+            let fields = ["ruleId", "resultType", "resultValue", "focusNode"].into_iter();
+            Vec::from_iter(fields.filter_map(|name| own.properties.get(name)?.as_str())).join("  ")
         };
         let remark = stored.map_or("(not in this store)".into(), |stored| {
             if is_new { about(stored) } else { "(above)".into() }
@@ -64,7 +36,7 @@ pub(super) fn show(opened: &Opened, id: &str, format: Format, out: &mut Out) -> 
         } else {
             "│  "
         };
-        let below = stored.filter(|_| is_new).map(causes).unwrap_or_default().into_iter().rev().enumerate();
+        let below = stored.filter(|_| is_new).into_iter().flat_map(RecordReport::causes).rev().enumerate();
         waiting.extend(
             below.map(|(n, cause)| (cause, format!("{indent}{step}"), if n == 0 { "└─ " } else { "├─ " })),
         );

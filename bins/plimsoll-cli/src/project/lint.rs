@@ -24,7 +24,7 @@ pub(crate) struct ShapesArgs {
 }
 
 fn review(opened: &Opened) -> Result<Review<'_>> {
-    let store = opened.project.has_store().then(|| opened.store()).transpose()?;
+    let store = opened.existing_store()?;
     Ok(opened.project.review(store.as_deref())?)
 }
 

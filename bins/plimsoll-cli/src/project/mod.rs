@@ -16,6 +16,7 @@ pub(crate) mod quarantine;
 pub(crate) mod records;
 pub(crate) mod run;
 pub(crate) mod status;
+pub(crate) mod tokens;
 pub(crate) mod violations;
 pub(crate) mod why;
 
@@ -24,14 +25,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use indicatif::HumanCount;
-use plimsoll::contract::{Clock, Job, Tally};
-use plimsoll::graph::{Action, Decision, Node, State};
-use plimsoll::runtime::{Plan, Product, Project, Registry, Runner, suggestion};
+use plimsoll::contract::{Clock, Job};
+use plimsoll::graph::{Action, Node, State};
+use plimsoll::operations::Survey;
+use plimsoll::runtime::{Plan, Product, Project, Registry, RunError, Runner, suggestion};
 use plimsoll::store::Store;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::output::{counted, say};
+use crate::output::say;
 
 pub(crate) struct Opened {
     project: Arc<Project>,
@@ -73,12 +74,24 @@ impl Opened {
         Ok(Runner::new(Arc::clone(&self.project), self.store()?, Arc::clone(&self.clock)))
     }
 
+    /// Its store, if that has been made.
+    fn existing_store(&self) -> Result<Option<Arc<dyn Store>>> {
+        self.project.has_store().then(|| self.store()).transpose()
+    }
+
     /// How the nodes stand.
-    fn survey(&self) -> Result<Plan> {
-        if !self.project.has_store() {
-            return Ok(Plan::first(&self.project, self.clock.now()));
-        }
-        Ok(self.block_on(self.runner()?.survey())?)
+    fn survey(&self) -> Result<Survey> {
+        self.survey_by(async |runner| runner.survey().await)
+    }
+
+    fn survey_by(&self, plan: impl AsyncFnOnce(Runner) -> Result<Plan, RunError>) -> Result<Survey> {
+        let (store, now) = (self.existing_store()?, self.clock.now());
+        let plan = if store.is_some() {
+            self.block_on(plan(self.runner()?))?
+        } else {
+            Plan::first(&self.project, now)
+        };
+        Ok(Survey::new(Arc::clone(&self.project), store, plan, now))
     }
 
     fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
@@ -106,24 +119,12 @@ impl Opened {
 
     /// The dataset that a check judges.
     fn judged_by(&self, check: &str) -> Result<&str> {
-        let judged = |name: &str| {
-            if let Some(Product::Verdicts(dataset)) = self.project.product(name) {
-                Some(dataset.as_str())
-            } else {
-                None
-            }
-        };
-        judged(check).with_context(|| {
-            format!(
-                "there is no check `{check}`; {}",
-                suggestion(check, self.names().filter(|name| judged(name).is_some()))
-            )
-        })
+        Ok(Survey::judged_by(&self.project, check)?)
     }
 
     /// The node's last success and the state around it. It says so if that is no longer current.
     fn last_success(&self, node: &str) -> Result<(Job, State)> {
-        let Plan { decisions, state, .. } = self.survey()?;
+        let Plan { decisions, state, .. } = self.survey()?.plan;
         let success = state.nodes.get(node).and_then(|state| state.last_success.clone());
         let success = success.with_context(|| format!("{node} has not succeeded yet; try `plimsoll run`"))?;
         if let Some(decision) =
@@ -136,92 +137,4 @@ impl Opened {
         }
         Ok((success, state))
     }
-}
-
-/// One word for where a node stands.
-fn standing(action: &Action) -> &'static str {
-    match action {
-        Action::UpToDate => "current",
-        Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Withdraw(_) => "due",
-        Action::NotDue => "idle",
-        Action::Paused(_) => "paused",
-        Action::Running => "running",
-        Action::Blocked => "blocked",
-        Action::Failed => "failed",
-        _ => "waiting",
-    }
-}
-
-/// The reason, after its code if it has one.
-fn reason(decision: &Decision) -> String {
-    code(&decision.action)
-        .map_or_else(|| decision.reason.clone(), |code| format!("{code}: {}", decision.reason))
-}
-
-fn code(action: &Action) -> Option<String> {
-    if let Action::Paused(pause) = action { Some(pause.to_string()) } else { None }
-}
-
-/// What a successful job found or held back, in words.
-fn highlights(job: &Job) -> String {
-    let findings = |tally: &Tally| {
-        let mut counts: Vec<_> = tally.by_severity.iter().collect();
-        counts.sort_by_key(|(severity, _)| (*severity != "Violation", *severity != "Warning"));
-        let words = counts.into_iter().map(|(severity, &count)| match severity.as_str() {
-            "Violation" if count == tally.accepted => {
-                format!("{}, all accepted", counted(count, "violation"))
-            }
-            "Violation" => {
-                let accepted = if tally.accepted > 0 {
-                    format!(" ({} more accepted)", HumanCount(tally.accepted))
-                } else {
-                    String::new()
-                };
-                let new = counted(count.saturating_sub(tally.accepted), "violation");
-                format!("{new} in {}{accepted}", counted(tally.failing, "row"))
-            }
-            "Warning" => counted(count, "warning"),
-            other => counted(count, &format!("{other} finding")),
-        });
-        let unchecked =
-            (tally.unchecked > 0).then(|| format!("{} not checked", counted(tally.unchecked, "row")));
-        Some(words.chain(unchecked).collect::<Vec<_>>().join(", "))
-            .filter(|words| !words.is_empty())
-            .unwrap_or_else(|| "no findings".into())
-    };
-    let held = (job.outcome.quarantined > 0)
-        .then(|| format!("{} quarantined", counted(job.outcome.quarantined, "row")));
-    let newer = job
-        .outcome
-        .held
-        .iter()
-        .map(|(input, &count)| format!("{} of {input} held for completeness", counted(count, "row")));
-    let partition = job.spec.scope.partition.as_ref().and_then(|own| {
-        if own.is_vacant { Some("removed".into()) } else { own.provisional.map(|_| "provisional".into()) }
-    });
-    job.outcome
-        .tally
-        .as_ref()
-        .map(findings)
-        .into_iter()
-        .chain(held)
-        .chain(newer)
-        .chain(partition)
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// What the node's inputs hold back for completeness, in words.
-fn holdings(plan: &Plan, decision: &Decision) -> Option<String> {
-    let holding = decision
-        .horizons
-        .iter()
-        .filter(|(input, horizon)| plan.state.nodes.get(*input).is_some_and(|own| **horizon < own.version));
-    let each = Vec::from_iter(holding.map(|(input, _)| {
-        format!(
-            "the newest rows of {input} are held, and {} is its least complete origin",
-            plan.laggard(input).unwrap_or(input)
-        )
-    }));
-    (!each.is_empty()).then(|| each.join("; "))
 }

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use plimsoll::contract::{Finding, Standing, Verdict};
 use plimsoll::graph::OnFailure;
+use plimsoll::operations::FindingReport;
 use plimsoll::runtime::InputReader;
 use serde_json::{Map, json};
 
 use super::Opened;
-use super::violations::FindingJson;
 use crate::Exit;
 use crate::output::{Format, Listing, Out};
 
@@ -69,7 +69,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 let cells: Vec<_> = [rows.name(), &verdict.key, &reasons].into_iter().chain(own).collect();
                 let findings: Vec<_> = findings
                     .iter()
-                    .map(|finding| FindingJson::new(rows.name(), &verdict.key, finding))
+                    .map(|finding| FindingReport::new(rows.name(), &verdict.key, finding))
                     .collect();
                 let as_json = json!({
                     "dataset": rows.name(),

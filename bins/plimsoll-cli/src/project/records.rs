@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use plimsoll::contract::JobRunId;
+use plimsoll::operations::RecordReport;
 use plimsoll::quality::is_retraction;
 use plimsoll::store::{RecordQuery, StoredRecord};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Opened;
 use crate::Exit;
@@ -52,11 +53,11 @@ pub(crate) struct Args {
 
 type Filter<'a> = (&'static str, Box<dyn Fn(&StoredRecord) -> bool + 'a>);
 
-pub(super) fn field<'r>(stored: &'r StoredRecord, name: &str) -> &'r Value {
+fn field<'r>(stored: &'r StoredRecord, name: &str) -> &'r Value {
     stored.record.properties.get(name).unwrap_or(&Value::Null)
 }
 
-pub(super) fn text(value: &Value) -> &str {
+fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
@@ -165,7 +166,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 .map_or("", |passed| if passed { "yes" } else { "no" });
             let (record, time) = (&stored.record, format!("{:.0}", stored.at));
             let (as_json, result) = (
-                record_json(&stored),
+                RecordReport::of(stored.clone()),
                 ["resultType", "resultValue"].map(|name| text(field(&stored, name))).join(" "),
             );
             let run = record.properties.get("runId").unwrap_or(field(&stored, "jobRunId"));
@@ -180,15 +181,4 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         say(format_args!("no record matches: {flag} ruled out the last of them"));
     }
     Ok(Exit::Fine)
-}
-
-pub(super) fn record_json(StoredRecord { record, at, .. }: &StoredRecord) -> Value {
-    json!({
-        "space": record.space,
-        "externalId": record.external_id,
-        "stream": record.stream,
-        "container": record.container,
-        "lastUpdatedTime": at.as_millisecond(),
-        "properties": record.properties,
-    })
 }

@@ -8,12 +8,13 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use plimsoll::contract::Timestamp;
 use plimsoll::graph::{Action, Decision};
+use plimsoll::operations::{DecisionReport, JobReport, highlights, reason, standing};
 use plimsoll::runtime::{RunReport, Runner};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::jobs::{job_json, label, took};
+use super::jobs::{label, took};
 use super::progress::Bars;
-use super::{Opened, code, highlights, plan, reason, standing};
+use super::{Opened, plan};
 use crate::Exit;
 use crate::output::{self, Format, Listing, Out, counted, say};
 
@@ -41,10 +42,10 @@ pub(crate) fn execute(opened: &Opened, runner: Runner) -> Result<RunReport> {
 
 pub(crate) fn report(report: &RunReport, format: Format, out: &mut Out) -> Result<Exit> {
     if format == Format::Json {
-        let jobs = Vec::from_iter(report.jobs.iter().map(job_json));
+        let jobs = Vec::from_iter(report.jobs.iter().map(JobReport::of));
         output::json(
             out,
-            &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(report).map(decision_json)) }),
+            &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(report).map(DecisionReport::of)) }),
         )?;
     } else {
         summarise(report, out)?;
@@ -121,16 +122,4 @@ fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(super) fn decision_json(decision: &Decision) -> Value {
-    json!({
-        "node": decision.node,
-        "partition": null,
-        "state": standing(&decision.action),
-        "reason": decision.reason,
-        "code": code(&decision.action),
-        "waits_for": decision.waits_for,
-        "due_at": decision.due_at,
-    })
 }

@@ -1,10 +1,10 @@
 //! `violations`.
 
 use anyhow::Result;
-use plimsoll::contract::{Acceptance, Finding, Timestamp, Verdict};
+use plimsoll::contract::{Finding, Timestamp, Verdict};
+use plimsoll::operations::FindingReport;
 use plimsoll::runtime::InputReader;
 use plimsoll::store::RecordQuery;
-use serde::Serialize;
 use serde_json::json;
 
 use super::{Opened, records};
@@ -29,45 +29,6 @@ pub(crate) struct Args {
 impl Args {
     fn wants(&self, severity: &str) -> bool {
         self.severity.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(severity))
-    }
-}
-
-#[derive(Serialize)]
-pub(super) struct FindingJson<'a> {
-    dataset: &'a str,
-    key: &'a str,
-    rule: &'a str,
-    column: Option<&'a str>,
-    dimension: Option<&'a str>,
-    focus_node: &'a str,
-    component: &'a str,
-    severity: &'a str,
-    path: Option<&'a str>,
-    value: Option<&'a str>,
-    shape: &'a str,
-    message: &'a str,
-    first_seen: Timestamp,
-    accepted: Option<&'a Acceptance>,
-}
-
-impl<'a> FindingJson<'a> {
-    pub(super) fn new(dataset: &'a str, key: &'a str, finding: &'a Finding) -> Self {
-        Self {
-            dataset,
-            key,
-            rule: &finding.rule,
-            column: finding.column.as_deref(),
-            dimension: finding.dimension.as_deref(),
-            focus_node: &finding.focus_node,
-            component: finding.component_name(),
-            severity: &finding.severity,
-            path: finding.path.as_deref(),
-            value: finding.value.as_deref(),
-            shape: &finding.shape,
-            message: &finding.message,
-            first_seen: finding.first_seen,
-            accepted: finding.accepted.as_ref(),
-        }
     }
 }
 
@@ -97,7 +58,7 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                     &finding.message,
                     finding.accepted.as_ref().map_or("", |acceptance| &acceptance.reason),
                 ];
-                listing.row(&cells[..columns], &FindingJson::new(dataset, &entity.key, finding))?;
+                listing.row(&cells[..columns], &FindingReport::new(dataset, &entity.key, finding))?;
             }
         }
     }

@@ -60,7 +60,7 @@ fn completed(fragment: &str) -> String {
     };
     let text = match fragment.split(':').next().unwrap() {
         "name" => return fragment.into(),
-        "workers" | "retention" => format!("{fragment}nodes:\n"),
+        "workers" | "retention" | "notifications" => format!("{fragment}nodes:\n"),
         "data_products" => fragment.into(),
         "destination" => format!("nodes:\n  node:\n{}", indented(fragment, 4)),
         _ => format!("nodes:\n{}", indented(fragment, 2)),
@@ -83,9 +83,10 @@ fn every_project_in_the_manual_loads_and_fits_the_schema() {
     );
     for (page, _, fragment) in &fragments {
         let text = completed(fragment);
-        let project =
-            Project::parse(&file, &text, &plimsoll::registry(), &|_| Some("postgres://localhost/db".into()))
-                .unwrap_or_else(|error| panic!("{page:?}: {error}\n{text}"));
+        let project = Project::parse(&file, &text, &plimsoll::registry(), &|name| {
+            Some(if name.contains("SLACK") { "https://localhost" } else { "postgres://localhost/db" }.into())
+        })
+        .unwrap_or_else(|error| panic!("{page:?}: {error}\n{text}"));
         assert_eq!(project.dag().nodes().iter().find_map(|node| node.paused.as_ref()), None, "{page:?}");
         assert_eq!(fs::write(&file, text).map(|()| check_against_schema(&file)).unwrap(), Ok(()), "{page:?}");
     }
@@ -189,7 +190,7 @@ fn the_schema_has_exactly_the_keys_that_the_project_file_takes() {
         );
         known.retain(|key| {
             project.pointer("/nodes/a/command/output").is_none()
-                || !["file", "postgres", "http", "settle"].contains(key)
+                || !["file", "postgres", "http", "push", "settle"].contains(key)
         });
         known.sort_unstable();
         assert_eq!(known, keys, "{project}: {cause}");

@@ -198,3 +198,14 @@ fn output_suits_pipes_and_programs() {
         assert_eq!((ended.status.code(), ended.stderr.len()), (Some(0), 0), "{words}");
     }
 }
+
+#[test]
+fn init_does_not_take_a_row_with_a_stray_comma_for_the_header() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("t.csv"), "id,n\n1,a\n2,a\n3,a\n4,b,c\n").unwrap();
+    plimsoll(folder.path(), "init");
+    assert_eq!(
+        plimsoll(folder.path(), "run --format json").fields("jobs", &["read", "failing_rows"]),
+        ["3 null", "3 1"]
+    );
+}

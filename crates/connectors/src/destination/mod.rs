@@ -17,7 +17,6 @@ use file::FileTarget;
 use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_runtime::{Description, Handler, JobContext, Look, ProjectError, Setup, async_trait};
 use serde::Deserialize;
-pub use text::spreadsheet_text;
 pub(crate) use text::write_csv;
 use webhook::Webhook;
 
@@ -54,11 +53,18 @@ pub(crate) struct Destination {
     dataset: String,
     rows: Selection,
     target: Target,
+    /// Its folder or its host.
+    place: String,
 }
 
 impl Destination {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
         let Options { dataset, rows, file, spreadsheet, postgres, webhook } = setup.options()?;
+        let folder = file
+            .as_ref()
+            .and_then(|file| file.parent())
+            .map(|own| own.to_string_lossy().into_owned())
+            .filter(|own| !own.is_empty());
         let target = match (file, postgres, webhook) {
             // Those who read a quarantine are people.
             (Some(file), None, None) => Target::File(FileTarget::new(
@@ -76,7 +82,12 @@ impl Destination {
         if spreadsheet.is_some() && !matches!(&target, Target::File(file) if file.is_csv()) {
             return Err(setup.error("spreadsheet", "only a CSV or TSV file is opened as a spreadsheet"));
         }
-        Ok(Self { dataset, rows, target })
+        let place = match &target {
+            Target::File(_) => folder.unwrap_or_else(|| ".".into()) + "/",
+            Target::Table(table) => table.host(),
+            Target::Webhook(webhook) => webhook.host(),
+        };
+        Ok(Self { dataset, rows, target, place })
     }
 
     fn deliver(&self, job: &JobContext) -> Result<Outcome, JobError> {
@@ -101,6 +112,7 @@ impl Handler for Destination {
             Selection::Passed => Description::new().reads(&self.dataset).keeps_last_good(),
             Selection::Quarantined => Description::new().reads_quarantine(&self.dataset),
         };
+        let description = description.delivers_to(&self.place);
         if let Target::File(file) = &self.target {
             description.writes_file(file.path.clone())
         } else {

@@ -1,10 +1,9 @@
 //! Rows as CSV, JSON and N-Triples. Each writer returns how many there were, and its `path` is for errors.
 
-use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 
-use plimsoll_contract::{ColumnType, JobError};
+use plimsoll_contract::{ColumnType, JobError, spreadsheet_text};
 use plimsoll_rdf::Term;
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_runtime::{Namespace, fits};
@@ -32,16 +31,6 @@ pub(crate) fn write_csv(
     write(&Vec::from_iter(feed.columns().into_iter().map(|(_, name, _)| Some(name)))).map_err(about(path))?;
     let written = feed.rows(|_, cells| write(cells).map_err(about(path)))?;
     writer.flush().map(|()| written).map_err(about(path))
-}
-
-/// Text that a spreadsheet would run as a formula, with a `'` in front. Numbers and all else stay as they are.
-pub fn spreadsheet_text(cell: &str) -> Cow<'_, str> {
-    let is_number = || cell.parse::<f64>().is_ok_and(f64::is_finite);
-    if cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number() {
-        format!("'{cell}").into()
-    } else {
-        cell.into()
-    }
 }
 
 pub(super) fn write_json_lines(feed: &Feed<'_>, path: &Path, out: &mut dyn Write) -> Result<u64, JobError> {

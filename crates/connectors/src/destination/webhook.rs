@@ -42,6 +42,10 @@ impl Webhook {
         Ok(Self { endpoint, batch: options.batch.map_or(BATCH, |own| own.get().into()) })
     }
 
+    pub(super) fn host(&self) -> String {
+        self.endpoint.url.host_str().unwrap_or_default().into()
+    }
+
     pub(super) fn send(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
         // Not its query, which may hold a token that is renewed.
         let (url, columns) = (&self.endpoint.url, feed.columns());

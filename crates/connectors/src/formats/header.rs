@@ -57,7 +57,15 @@ impl Expected {
         let all = Vec::from_iter(rows.iter().map(|(_, cells)| likeness(cells)).enumerate());
         // Of equals, the last wins.
         let best = all.iter().rev().max_by_key(|(_, own)| *own).copied()?;
-        let is_wide = |(_, own): &(usize, Likeness)| own.filled * 3 > best.1.filled * 2;
+        // The widest row may only have a stray delimiter.
+        let is_usual = |place: usize, width: usize| {
+            width > 1
+                && rows[place + 1..].iter().filter(|(_, cells)| cells.width() == width).count() * 2
+                    > rows.len() - place
+        };
+        let is_wide = |(place, own): &(usize, Likeness)| {
+            own.filled * 3 > best.1.filled * 2 || is_usual(*place, own.filled)
+        };
         if best.1.known > 0 { Some(best) } else { all.into_iter().find(is_wide) }
     }
 }

@@ -77,6 +77,14 @@ impl Database {
         Ok(Self { config, verifies, files })
     }
 
+    pub(super) fn host(&self) -> String {
+        if let Some(Host::Tcp(name)) = self.config.get_hosts().first() {
+            name.clone()
+        } else {
+            "PostgreSQL".into()
+        }
+    }
+
     /// It is the same for every user of one database.
     pub(super) fn identity(&self) -> Digest {
         let port = self.config.get_ports().first().unwrap_or(&5432);

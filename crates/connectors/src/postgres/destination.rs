@@ -45,6 +45,10 @@ impl TableTarget {
         Ok(Self { database, table: options.table, key: options.key.0 })
     }
 
+    pub(crate) fn host(&self) -> String {
+        self.database.host()
+    }
+
     pub(crate) fn update(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
         let mut client = self.database.connect()?;
         let mut transaction = client.transaction().map_err(failed)?;

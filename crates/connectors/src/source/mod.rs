@@ -35,10 +35,9 @@ struct Delivery {
 impl FileSource {
     pub(crate) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
         let refuse = |(option, cause)| setup.error(option, cause);
-        let file = options
-            .file
-            .clone()
-            .ok_or_else(|| setup.error("file", "a source needs one of `file`, `postgres` and `http`"))?;
+        let file = options.file.clone().ok_or_else(|| {
+            setup.error("file", "a source needs one of `file`, `postgres`, `http` and `push`")
+        })?;
         let is_graph = options.format.or(Format::from_path(Path::new(&file))) == Some(Format::Rdf);
         let layout = match is_graph {
             true => options

@@ -14,4 +14,4 @@ pub(crate) use intake::Intake;
 pub(crate) use options::{Layout, Mode, Options};
 pub(crate) use rows::{Put, Rows};
 pub use standalone::{FileTable, TableRequest, is_table};
-pub(crate) use turns::{IncrementalOptions, Turn, Turns};
+pub(crate) use turns::{IncrementalOptions, Turn, Turns, check_reading};

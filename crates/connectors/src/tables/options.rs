@@ -16,10 +16,11 @@ use crate::{http, postgres};
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct Options {
-    /// A source has one of these three.
+    /// A source has one of these four.
     pub(crate) file: Option<String>,
     pub(crate) postgres: Option<postgres::SourceOptions>,
     pub(crate) http: Option<http::SourceOptions>,
+    pub(crate) push: bool,
     pub(crate) key: OneOrMany<String>,
     pub(crate) class: Option<String>,
     pub(crate) mode: Option<Mode>,
@@ -67,6 +68,7 @@ impl Options {
             ("file", self.file.is_some()),
             ("postgres", self.postgres.is_some()),
             ("http", self.http.is_some()),
+            ("push", self.push),
             ("key", !self.key.0.is_empty()),
             ("class", self.class.is_some()),
             ("nulls", !self.nulls.0.is_empty()),

@@ -26,7 +26,7 @@ pub(crate) struct Rows<'a> {
     /// Whether a malformed row is a flaw, and no error.
     pub(crate) reports_malformed: bool,
     /// Whether a declared column may be missing.
-    pub(super) is_lenient: bool,
+    pub(crate) is_lenient: bool,
     /// Names that a header may spell otherwise, beside those of the options and of the dataset.
     pub(super) vocabulary: &'a [String],
     /// Those of earlier jobs that still stand.

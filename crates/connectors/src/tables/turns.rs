@@ -135,12 +135,8 @@ impl Turns {
         // Another handler's cursor counts as none.
         let mut cursor: Cursor =
             cursor.and_then(|cursor| serde_json::from_value(cursor).ok()).unwrap_or_default();
-        if let Some(layout) = self.layout.as_ref().filter(|layout| layout.mode == Mode::Changes)
-            && cursor.reading.replace(layout.reading()).is_some_and(|before| before != layout.reading())
-        {
-            return Err(JobError::permanent(
-                "`key` or `nulls` changed, and the stored rows were read under the old ones; undo the change, or rename the node to start afresh",
-            ));
+        if let Some(layout) = self.layout.as_ref().filter(|layout| layout.mode == Mode::Changes) {
+            check_reading(layout, &mut cursor.reading)?;
         }
         let window = match (job.task(), self.incremental) {
             (Task::Backfill(part), _) => Some(Some(*part)),
@@ -152,6 +148,16 @@ impl Turns {
         };
         Ok((cursor, window))
     }
+}
+
+/// `reading` stands for the options under which the stored rows were read. They may not change.
+pub(crate) fn check_reading(layout: &Layout, reading: &mut Option<Digest>) -> Result<(), JobError> {
+    if reading.replace(layout.reading()).is_some_and(|before| before != layout.reading()) {
+        return Err(JobError::permanent(
+            "`key` or `nulls` changed, and the stored rows were read under the old ones; undo the change, or rename the node to start afresh",
+        ));
+    }
+    Ok(())
 }
 
 /// A stream's keys start with its name, so that streams cannot replace or delete each other's rows.

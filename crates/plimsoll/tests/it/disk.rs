@@ -24,6 +24,11 @@ mockall::mock! {
         fn job(&self, job: JobId) -> Result<Option<Job>, StoreError>;
         fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError>;
         fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError>;
+        fn note_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError>;
+        fn documents(&self, shelf: &str, from: &str, limit: u32) -> Result<Vec<(String, serde_json::Value)>, StoreError>;
+        fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError>;
+        fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError>;
+        fn pushed(&self, node: &str, after: u64) -> Result<Option<(u64, Timestamp, Push)>, StoreError>;
         fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
         fn note_stream(&self, lease: Lease, stream: &str, health: Option<StreamHealth>) -> Result<(), StoreError>;
         fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
@@ -90,6 +95,8 @@ pub(crate) fn watched(
         expect_assign assign(a, b) expect_partitions partitions(a, b)
         expect_scan_partition scan_partition(a, b, c, d, e) expect_locate locate(a, b, c)
         expect_put_records put_records(a) expect_stream stream(a, b) expect_records records(a)
+        expect_note_progress note_progress(a, b, c) expect_documents documents(a, b, c) expect_edit edit(a)
+        expect_push push(a, b, c) expect_pushed pushed(a, b)
     }
     Arc::new(mock)
 }

@@ -36,6 +36,20 @@ fn each_line_finds_exactly_its_bad_rows() {
     for (line, rows, expected) in [
         ("required: [x, y]", "1,2|,2|,", "b c c"),
         ("unique: x", "1,|2,|1,|,|,", "a c"),
+        ("unique: x", "1.0,|1.00,|10,|1,", "a b d"),
+        (
+            "unique: [x, y]",
+            "2026-01-01T10:00:00Z,1|2026-01-01T11:00:00+01:00,1|2026-01-01T11:00:00Z,1",
+            "a b",
+        ),
+        ("{ required: y, when: { x: [1, true] } }", "1.0,|n/a,|TRUE,|01,", "a c"),
+        (
+            "{ required: y, when: { x: '2026-01-01 10:00:00' } }",
+            "2026-01-01T10:00:00Z,|2026-01-02T10:00:00Z,",
+            "a",
+        ),
+        ("compare: x <= y", "100,20|n/a,x|9,10|1,x|z,a", "a d e"),
+        ("sql: SELECT id FROM rows WHERE x BETWEEN 900 AND 3000", "5,|2000,|-,", "b"),
         ("unique: [x, y]", "1,1|1,2|1,1|,|,", "a c"),
         ("{ column: x, type: integer }", "1,|n/a,|,|1.5,", "b d"),
         ("{ column: x, type: decimal }", "1,|2,", ""),
@@ -203,4 +217,17 @@ fn a_line_that_is_wrong_is_named_and_passes_nothing() {
         let error = scratch.error();
         assert!(error.starts_with(expected) && !scratch.path("out.csv").exists(), "{error}");
     }
+}
+
+#[test]
+fn renaming_a_failing_change_in_volume_does_not_pass_it() {
+    let rows = |count: u32| {
+        String::from_iter(["id\n".into()].into_iter().chain((0..count).map(|n| format!("{n}\n"))))
+    };
+    let scratch = checking("{ volume_change: 20%, name: old }", &rows(10));
+    assert_eq!([scratch.flagged(), scratch.write("in.csv", rows(100)).flagged()], ["", "(dataset)"]);
+    assert_eq!(
+        scratch.edit("plimsoll.yaml", "name: old", "name: new").write("in.csv", rows(101)).flagged(),
+        "(dataset)"
+    );
 }

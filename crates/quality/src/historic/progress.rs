@@ -1,12 +1,14 @@
 use plimsoll_contract::{JobError, JobRunId, Scan};
 use plimsoll_runtime::InputReader;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A scan's checkpoint.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Progress {
     /// What its partitions, its baseline and its sync share.
+    #[schemars(with = "String")]
     pub job_run_id: JobRunId,
     /// The instance spaces as they were when it started, or `None` for all.
     pub instance_spaces: Option<Vec<String>>,
@@ -21,7 +23,7 @@ pub struct Progress {
 }
 
 /// A range of keys.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Partition {
     /// How many rows it has.
@@ -39,7 +41,7 @@ pub struct Partition {
 }
 
 /// The edges as of the cutoff, indexed by their nodes. The partitions count each node's edges there.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Baseline {
     /// How many edges there are.

@@ -171,6 +171,9 @@ impl Test {
 impl Line {
     pub(super) fn tests(&self) -> Result<Vec<Test>, String> {
         let values = self.value_tests()?;
+        if [&self.required, &self.unique, &self.column].iter().any(|names| names.0.contains(&String::new())) {
+            return Err("`required`, `unique` and `column` each need the name of a column".into());
+        }
         if values.is_empty() != self.column.0.is_empty() {
             return Err("`column` goes with `type`, `min`, `max`, `min_length`, `max_length`, `pattern`, `values` or `references`".into());
         }

@@ -27,6 +27,8 @@ const LISTED: usize = 8;
 pub(crate) struct Reading {
     pub(crate) place: usize,
     pub(crate) kind: ColumnType,
+    /// Whether `1.0` is `1`, and a time the same in any zone.
+    pub(crate) by_value: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -172,8 +174,15 @@ impl Writer<'_> {
             } else {
                 format!("?as={kind}")
             };
-            self.readings.insert(predicate.clone(), Reading { place, kind: kind.clone() });
+            self.readings.insert(predicate.clone(), Reading { place, kind: kind.clone(), by_value: false });
         }
+        Term::Iri(predicate).to_string()
+    }
+
+    /// The predicate that gives a column's cells as text that equal values share.
+    fn value_path(&mut self, place: usize) -> String {
+        let predicate = self.spellings.predicate(self.namespace, self.own.1, place) + "?as=value";
+        self.readings.insert(predicate.clone(), Reading { place, kind: ColumnType::Text, by_value: true });
         Term::Iri(predicate).to_string()
     }
 
@@ -222,7 +231,14 @@ impl Writer<'_> {
             Test::Unique(columns) => {
                 let paths = columns
                     .iter()
-                    .map(|name| Ok(self.path(entry.column(self.own, name)?, None)))
+                    .map(|name| {
+                        Ok(match self.column(entry, name)? {
+                            (place, ColumnType::Decimal | ColumnType::Float | ColumnType::Timestamp) => {
+                                self.value_path(place)
+                            }
+                            (place, _) => self.path(place, None),
+                        })
+                    })
                     .collect::<Result<Vec<_>, JobError>>()?;
                 return Ok(Some(match &paths[..] {
                     [only] if line.when.is_empty() => format!(
@@ -327,33 +343,44 @@ impl Writer<'_> {
                         fits(kind, value) && !matches!(value.as_bytes(), [b'0', b'0'..=b'9', ..])
                     })
                 };
-                let (kind, body) = match own {
+                let is_open = own == ColumnType::Text && self.own.1.columns[place].inferred;
+                // Words need no second reading.
+                let has_spellings = values.iter().any(|value| {
+                    [ColumnType::Decimal, ColumnType::Boolean, ColumnType::Timestamp]
+                        .iter()
+                        .any(|kind| fits(kind, value))
+                });
+                let (path, body) = match own {
                     // 1.0 is 1.
-                    _ if is_number(&own) && fit(&ColumnType::Decimal) => (
-                        own,
-                        format!(
-                            "sh:or ( {} )",
-                            all(&|value| format!(
+                    _ if is_number(&own) && fit(&ColumnType::Decimal) => {
+                        let each = all(&|value| {
+                            format!(
                                 "[ sh:minInclusive {0} ; sh:maxInclusive {0} ]",
                                 literal(&ColumnType::Decimal, value)
-                            ))
-                        ),
-                    ),
-                    ColumnType::Boolean if fit(&own) => {
-                        (own, format!("sh:in ( {} )", all(&|value| literal(&ColumnType::Boolean, value))))
+                            )
+                        });
+                        (self.path(place, Some(&own)), format!("sh:or ( {each} )"))
                     }
-                    _ => (ColumnType::Text, format!("sh:in ( {} )", all(&text))),
+                    ColumnType::Boolean if fit(&own) => (
+                        self.path(place, Some(&own)),
+                        format!("sh:in ( {} )", all(&|value| literal(&own, value))),
+                    ),
+                    _ if has_spellings && (is_open || is_number(&own) || own == ColumnType::Timestamp) => (
+                        self.value_path(place),
+                        format!("sh:in ( {} )", all(&|value| text(&ColumnType::common_form(value)))),
+                    ),
+                    _ => (self.path(place, Some(&ColumnType::Text)), format!("sh:in ( {} )", all(&text))),
                 };
                 let more = if values.len() > LISTED {
                     format!(" and {} more", values.len() - LISTED)
                 } else {
                     String::new()
                 };
-                (
-                    kind,
+                return Ok((
+                    path,
                     body,
                     format!("must be one of {}{more}", values[..values.len().min(LISTED)].join(", ")),
-                )
+                ));
             }
             ValueTest::Reference(dataset, column) => self.reference(entry, dataset, column.as_deref())?,
         };
@@ -423,16 +450,23 @@ impl Writer<'_> {
             "=" => (None, "equal to"),
             _ => (None, "different from"),
         };
-        let body = match core.filter(|_| ![&a, &b].contains(&&ColumnType::Timestamp)) {
-            Some(parameter) => format!("sh:{parameter} {other}"),
-            None => unless(
-                &format!("; {other} ?other "),
-                &format!("{} {operator} {}", instant(&a, "?value"), instant(&b, "?other")),
-            ),
+        // Both may be numbers, each with a bad cell.
+        let is_guess =
+            a == ColumnType::Text && [left, right].iter().all(|&place| self.own.1.columns[place].inferred);
+        let condition = if is_guess {
+            let [x, y] =
+                ["?value", "?other"].map(|term| format!("REGEX({term}, '^-?(0|[1-9][0-9]*)([.][0-9]+)?$')"));
+            let mixed = operator == "!=";
+            format!(
+                "IF({x} && {y}, xsd:decimal(?value) {operator} xsd:decimal(?other), IF({x} || {y}, {mixed}, ?value {operator} ?other))"
+            )
+        } else {
+            format!("{} {operator} {}", instant(&a, "?value"), instant(&b, "?other"))
         };
-        let is_guess = a == ColumnType::Text
-            && [left, right].iter().all(|&place| self.own.1.columns[place].inferred)
-            && !matches!(operator, "=" | "!=");
-        Ok((path, body, format!("must be {words} {}{}", names[1], if is_guess { ", as text" } else { "" })))
+        let body = match core.filter(|_| !is_guess && ![&a, &b].contains(&&ColumnType::Timestamp)) {
+            Some(parameter) => format!("sh:{parameter} {other}"),
+            None => unless(&format!("; {other} ?other "), &condition),
+        };
+        Ok((path, body, format!("must be {words} {}", names[1])))
     }
 }

@@ -71,6 +71,8 @@ impl Lines {
                 _ => None,
             };
             if let Some((value, message)) = problem {
+                work.memo.is_volume_off |=
+                    matches!(test, Test::VolumeChange(_)) && entry.line.severity == Severity::Violation;
                 work.add(entry, test, Verdict::WHOLE, value, message);
             }
         }
@@ -107,12 +109,7 @@ impl Work<'_> {
     /// The last row count that was let through, so that a second load as bad as the first does not pass.
     fn usual_volume(&mut self) -> Result<u64, JobError> {
         // From the tally, since a rehearsal has no verdicts.
-        let mut rules = self.lines.tests().filter(|(_, test)| matches!(test, Test::VolumeChange(_)));
-        let was_stopped = self.before.whole > 0
-            && rules.any(|(entry, test)| {
-                entry.line.severity == Severity::Violation
-                    && self.before.by_rule.contains_key(&entry.name(test))
-            });
+        let was_stopped = self.before.whole > 0 && self.before.is_volume_off;
         let usual = match self.before.volume {
             Some(usual) if was_stopped || self.input.size() == self.before.rows => usual,
             Some(_) => self.before.rows,
@@ -247,6 +244,7 @@ impl Extras {
 
     pub(crate) fn remember(&self, tally: &mut Tally) {
         let memo = self.memo.clone();
+        tally.is_volume_off = memo.is_volume_off;
         (tally.volume, tally.witnesses, tally.fresh_until) = (memo.volume, memo.witnesses, memo.fresh_until);
     }
 }

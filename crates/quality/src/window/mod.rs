@@ -225,11 +225,7 @@ impl<'a> Window<'a> {
         }
         let column = &self.tables.all[table].columns
             [self.predicates[table].iter().position(|&own| own == predicate)?];
-        Some(
-            self.tables
-                .namespace
-                .with_term(column.kind, row.cell(column.place)?, |term| self.terms.intern(term)),
-        )
+        Some(self.tables.with_term(column, row.cell(column.place)?, |term| self.terms.intern(term)))
     }
 
     /// The table's predicates, or just the one wanted if it has that.

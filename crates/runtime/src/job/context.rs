@@ -218,6 +218,7 @@ impl JobContext {
     pub fn progress(&self, done: u64, total: u64) {
         // A stop is noticed at the next read or write.
         let _ = self.0.life.stir();
+        self.0.life.set_progress(Some((done, total)));
         self.0.around.observer.progressed(&self.0.job, done, total);
     }
 

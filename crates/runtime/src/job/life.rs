@@ -11,6 +11,7 @@ pub(crate) struct Life {
     has_stirred: AtomicBool,
     must_stop: AtomicBool,
     lines: Mutex<VecDeque<String>>,
+    progress: Mutex<Option<(u64, u64)>>,
 }
 
 impl Life {
@@ -40,6 +41,11 @@ impl Life {
             lines.pop_front();
         }
         lines.push_back(line);
+    }
+
+    /// Returns what it replaces.
+    pub(crate) fn set_progress(&self, progress: Option<(u64, u64)>) -> Option<(u64, u64)> {
+        std::mem::replace(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner), progress)
     }
 
     pub(crate) fn take_lines(&self) -> Vec<String> {

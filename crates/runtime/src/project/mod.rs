@@ -218,6 +218,27 @@ impl Project {
         &self.name
     }
 
+    /// Its account.
+    pub fn account(&self) -> &str {
+        &self.account
+    }
+
+    /// The text, with `${NAME}` for the value of each variable that it uses.
+    pub fn redact(&self, text: &str) -> String {
+        self.snapshot.redact(text)
+    }
+
+    /// Where a node delivers to. If that is part of a variable's value, the variable stands for it.
+    pub fn target(&self, node: &str) -> Option<String> {
+        let target = self.redact(self.nodes.get(node)?.description.target.as_ref()?);
+        let secret = self
+            .snapshot
+            .variables
+            .iter()
+            .find(|(_, value)| value.to_lowercase().contains(&target.to_lowercase()));
+        Some(secret.map_or(target.clone(), |(name, _)| format!("${{{name}}}")))
+    }
+
     /// Its graph, as the file declares it. A [plan](crate::Plan) has the one with the nodes' lineage added.
     pub fn dag(&self) -> &Dag {
         &self.dag
@@ -287,6 +308,11 @@ impl Project {
     /// A node's time zone.
     pub fn zone(&self, node: &str) -> Option<&Zone> {
         Some(&self.nodes.get(node)?.zone)
+    }
+
+    /// Whether a node reads the rows that its gate holds back.
+    pub fn reads_quarantine(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.description.reads_quarantine.is_some())
     }
 
     /// Whether a node can load the past, a part at a time.

@@ -56,6 +56,7 @@ pub(super) fn connect(
         let inputs = inputs.into_values().collect();
         let mut wired = Node::new(&node.name, node.logic.clone(), inputs);
         (wired.scans, wired.trigger) = (node.description.scans.clone(), node.trigger.clone());
+        wired.takes_pushes = node.description.takes_pushes;
         (wired.partitioning, wired.counting, wired.is_view) =
             (node.partitioning.clone(), node.counting.clone(), node.description.is_view);
         wired.is_source |= node.description.is_source;

@@ -16,7 +16,7 @@ use std::time::Duration;
 pub use child::{CHILD_COMMAND, do_jobs};
 use plimsoll_contract::Clock;
 use plimsoll_store::Store;
-pub use process::{ServeError, log_to_stderr, serve};
+pub use process::{ServeError, log_to_stderr, serve, serve_beside};
 pub use shutdown::Shutdown;
 use tokio::sync::Notify;
 

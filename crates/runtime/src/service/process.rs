@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use plimsoll_contract::Clock;
-use plimsoll_store::StoreError;
+use plimsoll_store::{Store, StoreError};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::{JoinSet, spawn_blocking};
 
@@ -45,6 +45,20 @@ pub fn serve(
     clock: &Arc<dyn Clock>,
     role: Role,
 ) -> Result<(), ServeError> {
+    serve_beside(projects, registry, clock, role, async |_| Ok(std::future::pending()))
+}
+
+/// As [`serve`]. Before any job runs, `start` gets each project with its store, and gives work to do until the end.
+///
+/// # Errors
+/// As [`serve`], or if `start` or its work fails.
+pub fn serve_beside<F: Future<Output = io::Error>>(
+    projects: &[PathBuf],
+    registry: &Registry,
+    clock: &Arc<dyn Clock>,
+    role: Role,
+    start: impl AsyncFnOnce(Vec<(Arc<LiveProject>, Arc<dyn Store>)>) -> io::Result<F>,
+) -> Result<(), ServeError> {
     let runtime = runtime()?;
     let served = runtime.block_on(async {
         let (mut signals, shutdown, mut services, mut homes) =
@@ -67,7 +81,11 @@ pub fn serve(
                 Service::new(Arc::new(live), project.open_store(Arc::clone(clock))?, Arc::clone(clock));
             services.push((tracing::error_span!("account", name = account), service));
         }
-        let mut running = JoinSet::new();
+        let beside = start(
+            services.iter().map(|(_, own)| (Arc::clone(&own.project), Arc::clone(&own.store))).collect(),
+        )
+        .await?;
+        let (mut running, mut beside) = (JoinSet::new(), std::pin::pin!(beside));
         for (span, service) in services {
             span.in_scope(|| tracing::info!(?role, "serving"));
             running.spawn(tracing::Instrument::instrument(service.run(role, shutdown.clone()), span));
@@ -75,6 +93,7 @@ pub fn serve(
         loop {
             tokio::select! {
                 () = signals.next() => shutdown.ask(),
+                error = &mut beside => return Err(error.into()),
                 ended = running.join_next() => match ended {
                     Some(ended) => ended.map_err(io::Error::other)?,
                     None => return Ok(()),

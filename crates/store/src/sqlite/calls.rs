@@ -9,8 +9,8 @@ use plimsoll_contract::{
 
 use super::SqliteStore;
 use crate::{
-    Admission, Claim, Dataset, JobQuery, Location, LogLine, Position, RecordQuery, Store, StoreError,
-    StoredRecord,
+    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery, Store,
+    StoreError, StoredRecord,
 };
 
 impl Store for SqliteStore {
@@ -96,6 +96,37 @@ impl Store for SqliteStore {
 
     fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError> {
         self.change(false, |transaction| transaction.log(job, lines))
+    }
+
+    fn note_progress(&self, lease: Lease, done: u64, total: u64) -> Result<(), StoreError> {
+        self.change(false, |own| {
+            own.renew(lease)?;
+            own.execute(
+                "UPDATE jobs SET progress = ? WHERE id = ?",
+                (serde_json::to_string(&(done, total))?, lease.job.0),
+            )
+        })
+    }
+
+    fn documents(
+        &self,
+        shelf: &str,
+        from: &str,
+        limit: u32,
+    ) -> Result<Vec<(String, serde_json::Value)>, StoreError> {
+        self.read(|own| own.documents(shelf, from, limit))
+    }
+
+    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError> {
+        self.change(true, |own| own.edit(edits))
+    }
+
+    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError> {
+        self.change(true, |own| own.push(node, push, edits))
+    }
+
+    fn pushed(&self, node: &str, after: u64) -> Result<Option<(u64, Timestamp, Push)>, StoreError> {
+        self.read(|own| own.pushed(node, after))
     }
 
     fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError> {

@@ -97,6 +97,7 @@ CREATE TABLE jobs (
     ended_at    INTEGER,
     changed     INTEGER NOT NULL DEFAULT 0, -- its rows in `entities`
     growth      INTEGER NOT NULL DEFAULT 0, -- entities that it adds, less those that it deletes
+    progress    TEXT,
     record      TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_node ON jobs (node);
@@ -192,3 +193,24 @@ CREATE TABLE streams (
     container TEXT NOT NULL,
     PRIMARY KEY (account, stream, container)
 ) STRICT, WITHOUT ROWID;
+
+-- What has been pushed to a node, until a commit takes it.
+CREATE TABLE pushes (
+    node     INTEGER NOT NULL,
+    place    INTEGER NOT NULL, -- the bytes up to its end, counted from when the node last had none
+    at       INTEGER NOT NULL,
+    complete INTEGER NOT NULL, -- in microseconds
+    body     BLOB NOT NULL,
+    PRIMARY KEY (node, place)
+) STRICT;
+
+-- Small JSON values, such as tokens and notifications.
+CREATE TABLE documents (
+    account TEXT NOT NULL,
+    shelf   TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    value   TEXT NOT NULL,
+    expires INTEGER,
+    PRIMARY KEY (account, shelf, key)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX documents_expiring ON documents (expires) WHERE expires NOT NULL;

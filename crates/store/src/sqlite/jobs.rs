@@ -27,17 +27,18 @@ impl Stored {
 impl Transaction<'_> {
     pub(super) fn find_job(&self, id: JobId) -> Result<Option<Stored>> {
         let mut query = self.db.prepare_cached(
-            "SELECT record, node, lease_until, last_job IS jobs.id, changed, growth
+            "SELECT record, node, lease_until, last_job IS jobs.id, changed, growth, iif(lease_until, progress, NULL)
              FROM jobs JOIN nodes ON nodes.id = node WHERE jobs.id = ? AND account = ?",
         )?;
         let row = query.query_row(params![id.0, self.store.account], |row| {
-            <(String, _, Option<i64>, _, _, _)>::try_from(row)
+            <(String, _, Option<i64>, _, _, _, _)>::try_from(row)
         });
-        let Some((record, node, lease_until, holds_lock, changed, growth)) = row.optional()? else {
+        let Some((record, node, lease_until, holds_lock, changed, growth, progress)) = row.optional()? else {
             return Ok(None);
         };
         let mut job: Job = serde_json::from_str(&record)?;
         job.lease_until = lease_until.and_then(|until| Timestamp::from_millisecond(until).ok());
+        job.progress = super::nodes::parsed(progress)?;
         Ok(Some(Stored { job, node, holds_lock, changed, growth }))
     }
 
@@ -128,6 +129,7 @@ impl Transaction<'_> {
         }
         self.note_build(&stored, &outcome, before.schema.partitioning != schema.partitioning)?;
         self.publish_records(node, id)?;
+        outcome.taken.take().map_or(Ok(()), |through| self.take_pushes(node, through))?;
         self.execute("DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)", [node])?;
         self.drop_reads(&stored, &std::mem::take(&mut outcome.outdated))?;
         let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
@@ -192,7 +194,10 @@ impl Transaction<'_> {
             )?;
             self.execute("DELETE FROM records WHERE job = ?", [stored.job.id.0])?;
         }
-        self.execute("UPDATE jobs SET changed = 0, growth = 0 WHERE id = ?", [stored.job.id.0])
+        self.execute(
+            "UPDATE jobs SET changed = 0, growth = 0, progress = NULL WHERE id = ?",
+            [stored.job.id.0],
+        )
     }
 
     fn end(&self, node: i64, mut job: Job) -> Result<Job> {

@@ -1,6 +1,7 @@
 //! The store on embedded SQLite. Any number of processes on one machine may share it.
 
 mod calls;
+mod documents;
 mod entities;
 mod format;
 mod holders;
@@ -10,6 +11,7 @@ mod logs;
 mod nodes;
 mod partitions;
 mod pruning;
+mod pushes;
 mod queue;
 mod reads;
 mod records;

@@ -12,7 +12,7 @@ use super::jobs::Stored;
 use super::{Result, Transaction};
 use crate::{Location, Position};
 
-fn time(milliseconds: i64) -> Timestamp {
+pub(super) fn time(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or(if milliseconds < 0 {
         Timestamp::MIN
     } else {

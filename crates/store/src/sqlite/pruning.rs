@@ -8,6 +8,8 @@ use super::{Result, Transaction};
 
 /// However young they are, a node keeps no more jobs than this, unless its retention counts more.
 const MOST_JOBS: u16 = 1000;
+/// Beyond those the last of each day is kept, so that a busy check has a history too.
+const DAY_MS: i64 = 86_400_000;
 
 impl Transaction<'_> {
     /// Keeps the versions that the job reads, while it runs and while it is its node's last success.
@@ -47,10 +49,13 @@ impl Transaction<'_> {
              AND id < coalesce((SELECT id FROM jobs WHERE node = ?1 AND ended_at > ?3
                  AND id > coalesce((SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?4), 0)
                  ORDER BY id LIMIT 1), id + 1)
+             AND (ended_at <= ?3 OR ended_at / ?5 = (SELECT ended_at / ?5 FROM jobs AS next WHERE node = ?1 AND id > jobs.id ORDER BY id LIMIT 1))
              AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?1 AND jobs.id IN (last_job, last_success, scan_job))
              RETURNING id",
         )?;
-        for job in old_jobs.query_map(params![node, runs, before, MOST_JOBS], |row| row.get::<_, i64>(0))? {
+        for job in
+            old_jobs.query_map(params![node, runs, before, MOST_JOBS, DAY_MS], |row| row.get::<_, i64>(0))?
+        {
             self.execute("DELETE FROM logs WHERE job = ?", [job?])?;
         }
         self.execute(

@@ -127,11 +127,17 @@ impl Transaction<'_> {
 
     pub(super) fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>> {
         let mut select = self.db.prepare_cached(
-            "SELECT jobs.id FROM jobs CROSS JOIN nodes ON nodes.id = node WHERE jobs.id > ?1 AND account = ?2
+            "SELECT jobs.id FROM jobs CROSS JOIN nodes ON nodes.id = node WHERE jobs.id > ?1 AND jobs.id < ?5 AND account = ?2
              AND name = coalesce(?3, name) AND (?4 = '' OR instr(?4, status) OR lease_until NOT NULL) ORDER BY jobs.id DESC",
         )?;
         let statuses = String::from_iter(query.statuses.iter().map(JobStatus::to_string));
-        let values = params![query.after.map_or(0, |id| id.0), self.store.account, query.node, statuses];
+        let values = params![
+            query.after.map_or(0, |id| id.0),
+            self.store.account,
+            query.node,
+            statuses,
+            query.before.map_or(i64::MAX, |id| id.0)
+        ];
         let jobs =
             select.query_and_then(values, |row| Ok(self.as_seen(self.job(JobId(row.get(0)?))?.job)))?;
         let is_wanted = |job: &Job| query.statuses.is_empty() || query.statuses.contains(&job.status);

@@ -104,13 +104,18 @@ impl Transaction<'_> {
     }
 
     pub(super) fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>> {
+        let tables = if query.external_ids.is_empty() {
+            "batches CROSS JOIN nodes ON nodes.id = batches.node CROSS JOIN records AS old INDEXED BY records_by_job ON ?9 NOT NULL"
+        } else {
+            "records AS old INDEXED BY records_by_id CROSS JOIN batches CROSS JOIN nodes
+             ON nodes.id = batches.node AND external_id IN (SELECT value FROM json_each(?9))"
+        };
         let mut select = self.db.prepare_cached(&format!(
             "SELECT batches.id, old.id, name, at, subject, stream, space, external_id, container, closes, properties, owns_id
-             FROM batches CROSS JOIN nodes ON nodes.id = batches.node
-             CROSS JOIN records AS old INDEXED BY records_by_job ON old.job = batches.job AND old.id > iif(batches.id = ?1, ?2, 0)
+             FROM {tables} AND old.job = batches.job AND old.id > iif(batches.id = ?1, ?2, 0)
              WHERE batches.id >= ?1 AND account = ?3 AND name = coalesce(?4, name)
              AND stream = coalesce(?7, stream) AND container = coalesce(?8, container)
-             AND (?9 = '[]' OR external_id IN (SELECT value FROM json_each(?9))) AND (?5 OR NOT EXISTS (
+             AND (?5 OR NOT EXISTS (
                  SELECT 1 FROM records AS new INDEXED BY records_by_id CROSS JOIN batches AS seen ON seen.job = new.job
                  WHERE {SAME}))
              ORDER BY batches.id, old.id LIMIT ?6"

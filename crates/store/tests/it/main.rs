@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod clients;
+mod pushes;
 mod queue;
 mod records;
 mod scans;

@@ -1,0 +1,61 @@
+//! A check's pass rates over time, from the jobs that are kept.
+
+use std::collections::BTreeMap;
+
+use plimsoll_contract::{JobStatus, Timestamp};
+use plimsoll_store::JobQuery;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Survey;
+use crate::survey::Result;
+
+/// What a check found as of one job.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Sample {
+    /// When the job ended.
+    #[schemars(with = "crate::schema::Time")]
+    pub at: Timestamp,
+    /// The rows that were checked.
+    pub rows: u64,
+    /// Those that a gate holds back.
+    pub failing: u64,
+    /// Those with a finding of each rule that has any.
+    pub by_rule: BTreeMap<String, u64>,
+    /// The same for each dimension.
+    pub by_dimension: BTreeMap<String, u64>,
+}
+
+impl Survey {
+    /// Oldest first. Of a stretch in which nothing changed, it has only the ends.
+    pub fn rates(&self, check: &str) -> Result<Vec<Sample>> {
+        Self::judged_by(&self.project, check)?;
+        let (mut query, mut samples) = (JobQuery::default(), Vec::<Sample>::new());
+        (query.node, query.statuses) = (Some(check.into()), vec![JobStatus::Completed, JobStatus::Warning]);
+        let is_same = |a: &Sample, b: &Sample| {
+            (a.rows, a.failing, &a.by_rule, &a.by_dimension)
+                == (b.rows, b.failing, &b.by_rule, &b.by_dimension)
+        };
+        for (at, tally) in self
+            .store()?
+            .jobs(&query)?
+            .into_iter()
+            .rev()
+            .filter_map(|job| job.ended_at.zip(job.outcome.tally))
+        {
+            let sample = Sample {
+                at,
+                rows: tally.rows.saturating_sub(tally.unchecked),
+                failing: tally.failing,
+                by_rule: tally.by_rule,
+                by_dimension: tally.by_dimension,
+            };
+            if matches!(&samples[..], [.., before, last] if is_same(before, last) && is_same(last, &sample)) {
+                samples.pop();
+            }
+            samples.push(sample);
+        }
+        Ok(samples)
+    }
+}

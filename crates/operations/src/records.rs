@@ -1,0 +1,87 @@
+//! Records, and what caused them.
+
+use std::collections::BTreeSet;
+
+use plimsoll_store::{RecordQuery, Store, StoredRecord};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::OperationError;
+use crate::survey::Result;
+
+/// A lineage has no more records than this.
+const MAX_CAUSES: usize = 100_000;
+
+/// A record.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RecordReport {
+    /// The space that its id is in.
+    pub space: String,
+    /// Its id.
+    pub external_id: String,
+    /// Its stream.
+    pub stream: String,
+    /// What kind of record it is.
+    pub container: String,
+    /// When it was committed, in milliseconds since 1970.
+    pub last_updated_time: i64,
+    /// Its properties.
+    pub properties: Map<String, Value>,
+}
+
+impl RecordReport {
+    /// The report of a record.
+    pub fn of(StoredRecord { record, at, .. }: StoredRecord) -> Self {
+        let plimsoll_contract::Record { space, external_id, stream, container, properties, .. } = record;
+        Self { space, external_id, stream, container, last_updated_time: at.as_millisecond(), properties }
+    }
+
+    /// The ids of the records that caused it.
+    pub fn causes(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.properties
+            .get("causedBy")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(|own| own["externalId"].as_str())
+    }
+}
+
+/// A record, and all that caused it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Lineage {
+    /// The record first, and then its causes, nearest first.
+    pub items: Vec<RecordReport>,
+    /// The ids of the causes that are not here.
+    pub missing: Vec<String>,
+}
+
+impl Lineage {
+    /// Of the record with an id.
+    pub fn of(store: Option<&dyn Store>, id: &str) -> Result<Self> {
+        let (mut items, mut asked, mut query) =
+            (Vec::new(), BTreeSet::from([id.to_owned()]), RecordQuery::default());
+        (query.external_ids, query.limit) = (vec![id.into()], MAX_CAUSES as u32);
+        while let Some(store) = store.filter(|_| !query.external_ids.is_empty() && items.len() < MAX_CAUSES) {
+            let level = Vec::from_iter(store.records(&query)?.into_iter().map(RecordReport::of));
+            query.external_ids = level
+                .iter()
+                .flat_map(RecordReport::causes)
+                .map(String::from)
+                .filter(|id| asked.insert(id.clone()))
+                .collect();
+            items.extend(level);
+        }
+        if items.is_empty() {
+            return Err(OperationError::NotFound(format!(
+                "there is no record `{id}`; `plimsoll records` lists them"
+            )));
+        }
+        items.iter().for_each(|item| _ = asked.remove(&item.external_id));
+        Ok(Self { items, missing: asked.into_iter().collect() })
+    }
+}

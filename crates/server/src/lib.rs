@@ -1,0 +1,22 @@
+#![doc = include_str!("../README.md")]
+
+mod access;
+mod account;
+mod api;
+mod console;
+mod listen;
+mod notify;
+mod problem;
+mod process;
+mod routes;
+pub mod tokens;
+
+pub use account::Account;
+pub use listen::Api;
+pub use notify::notify;
+pub use process::{DEFAULT_ADDRESS, Listen, serve};
+
+/// Registers the section `notifications`.
+pub fn register(registry: &mut plimsoll_runtime::Registry) {
+    registry.register_section::<notify::Settings>(notify::SECTION);
+}
