@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -11,14 +11,14 @@ use anyhow::{Context, Result, ensure};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 
+use crate::Running;
 use crate::orchestration::Verdict;
 use crate::real_world::items;
 
 const BATCH: usize = 10_000;
 
-/// It is killed when dropped.
 struct Server {
-    process: Child,
+    _process: Running,
     url: String,
     client: Client,
 }
@@ -39,7 +39,7 @@ impl Server {
             .context("the server did not start")?;
         std::thread::spawn(|| lines.count());
         Ok(Self {
-            process,
+            _process: Running(process),
             url: format!("{url}/api/v1/accounts/t/nodes"),
             client: Client::builder().no_proxy().build()?,
         })
@@ -50,15 +50,8 @@ impl Server {
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        // It fails only if the server has ended.
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
-}
-
 fn answer(request: RequestBuilder) -> Result<Value> {
-    Ok(serde_json::from_reader(request.send()?.error_for_status()?)?)
+    Ok(serde_json::from_slice(&request.send()?.error_for_status()?.bytes()?)?)
 }
 
 fn project(nodes: &str) -> Result<tempfile::TempDir> {

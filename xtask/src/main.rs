@@ -6,13 +6,16 @@ mod chains;
 mod conformance;
 mod console;
 mod dist;
+mod fleet;
 mod measure;
 mod orchestration;
 mod partitions;
 mod postgres;
 mod project;
 mod real_world;
+mod scaling;
 mod starter;
+mod temporal;
 #[cfg(test)]
 mod tidy;
 
@@ -34,6 +37,16 @@ enum Task {
     Postgres(postgres::Args),
     /// Checks that `init` and `run` find the bad flights, with no file edited
     Starter(starter::Args),
+    /// Runs two orchestrators and three workers through kills, stops and restarts, with and without Temporal
+    Fleet,
+    /// Starts a throwaway Temporal server, until Enter
+    Temporal,
+    /// Runs the simulation: `--seeds N`, or `--seed N` to replay one
+    #[command(disable_help_flag = true)]
+    Simulate {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
     /// Builds the archive of a release
     Dist,
 }
@@ -45,6 +58,13 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Postgres(args) => postgres::run(&args),
         Task::Starter(args) => starter::run(&args),
+        Task::Fleet => fleet::run(),
+        Task::Temporal => temporal::run(),
+        Task::Simulate { args } => succeed(
+            cargo()
+                .args(["run", "--quiet", "--release", "--package", "plimsoll-simulation", "--"])
+                .args(args),
+        ),
         Task::Dist => dist::run(),
     }
 }
@@ -55,11 +75,33 @@ fn target_folder() -> Result<PathBuf> {
 
 /// Builds the release binary, and returns its path.
 fn build_plimsoll() -> Result<PathBuf> {
-    let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../Cargo.toml");
-    succeed(
-        Command::new(env!("CARGO")).args(["build", "--quiet", "--release", "--manifest-path"]).arg(manifest),
-    )?;
+    succeed(cargo().args(["build", "--quiet", "--release"]))?;
     Ok(target_folder()?.join("release/plimsoll"))
+}
+
+/// A `cargo` below this one would take its variables for changes, and build again.
+fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    let own = std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"));
+    own.fold(&mut command, |command, (name, _)| command.env_remove(name));
+    command
+}
+
+fn cargo() -> Command {
+    let mut cargo = command(env!("CARGO"));
+    cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    cargo
+}
+
+/// A process that is killed when this is dropped.
+struct Running(std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It fails only if the process has ended.
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }
 
 fn succeed(command: &mut Command) -> Result<()> {

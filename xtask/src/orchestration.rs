@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use crate::Running;
 use crate::real_world::items;
 
 const CHAIN: usize = 100;
@@ -23,7 +24,7 @@ const TICKS_PER_SECOND: f64 = 100.0;
 pub(crate) type Verdict = (String, bool);
 
 pub(crate) fn planning() -> Result<Vec<Verdict>> {
-    let mut bench = Command::new(env!("CARGO"));
+    let mut bench = crate::cargo();
     let output = bench
         .args(["bench", "--quiet", "--package", "plimsoll-graph", "--bench", "planning"])
         .stderr(Stdio::inherit())
@@ -64,14 +65,14 @@ pub(crate) fn serving(plimsoll: &Path) -> Result<Vec<Verdict>> {
     fs::write(folder.path().join("plimsoll.yaml"), project)?;
     fs::write(folder.path().join("in.csv"), "id\nfirst\n")?;
     let process = Command::new(plimsoll).arg("serve").current_dir(&folder).stderr(Stdio::null()).spawn()?;
-    let server = Server { process, plimsoll, folder: folder.path() };
+    let server = Server { process: Running(process), plimsoll, folder: folder.path() };
     server.wait_for_chain(0)?;
 
     let quiet = server.time_chain("quiet")?;
     sleep(Duration::from_secs(5));
-    let before = cpu_seconds(server.process.id())?;
+    let before = cpu_seconds(server.process.0.id())?;
     sleep(IDLE);
-    let idle = (cpu_seconds(server.process.id())? - before) / IDLE.as_secs_f64() * 100.0;
+    let idle = (cpu_seconds(server.process.0.id())? - before) / IDLE.as_secs_f64() * 100.0;
 
     server.ask("backfill past --from 2020-01-01 --to 2022-12-31 --detach")?;
     sleep(Duration::from_secs(5));
@@ -102,7 +103,7 @@ pub(crate) fn serving(plimsoll: &Path) -> Result<Vec<Verdict>> {
 }
 
 struct Server<'a> {
-    process: Child,
+    process: Running,
     plimsoll: &'a Path,
     folder: &'a Path,
 }
@@ -145,13 +146,6 @@ impl Server<'_> {
         ensure!(hops.len() == CHAIN * ROUNDS, "the chain had {} hops", hops.len());
         hops.sort_by(f64::total_cmp);
         Ok((hops[hops.len() / 2], hops.iter().sum::<f64>() / hops.len() as f64))
-    }
-}
-
-impl Drop for Server<'_> {
-    fn drop(&mut self) {
-        // It fails only if the server has ended.
-        let _ = self.process.kill().and_then(|()| self.process.wait());
     }
 }
 

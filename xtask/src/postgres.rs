@@ -20,12 +20,12 @@ pub(crate) struct Args {
 }
 
 /// It stops when it is dropped.
-struct Server {
+pub(crate) struct Server {
     folder: tempfile::TempDir,
     programs: PathBuf,
     /// PostgreSQL refuses to run as root.
     is_root: bool,
-    admin_url: String,
+    pub(crate) admin_url: String,
     /// Of a role that may replicate and not write, and only over TLS.
     reader_url: String,
 }
@@ -38,15 +38,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         println!("# Press Enter to stop it.");
         return Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?);
     };
-    // A `cargo` below this one would take these for changes, and build again.
-    let mut command = Command::new(program);
-    std::env::vars()
-        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        .fold(&mut command, |command, (name, _)| command.env_remove(name));
-    crate::succeed(command.args(rest).envs(variables))
+    crate::succeed(crate::command(program).args(rest).envs(variables))
 }
 
-fn quietly(command: &mut Command) -> Result<String> {
+pub(crate) fn quietly(command: &mut Command) -> Result<String> {
     let output = command
         .stdin(Stdio::null())
         .output()
@@ -56,7 +51,7 @@ fn quietly(command: &mut Command) -> Result<String> {
 }
 
 impl Server {
-    fn start() -> Result<Self> {
+    pub(crate) fn start() -> Result<Self> {
         // Debian keeps the server's programs off the path.
         let versions = fs::read_dir("/usr/lib/postgresql")
             .into_iter()
@@ -102,13 +97,20 @@ impl Server {
             "host all admin 127.0.0.1/32 scram-sha-256\nhostssl all reader 127.0.0.1/32 scram-sha-256\n",
         )?;
         let settings = format!(
-            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nwal_level = logical\nfsync = off\n\
+            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nwal_level = logical\nmax_connections = 300\n\
+             shared_buffers = 1GB\nmax_wal_size = 4GB\n\
              ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'\n"
         );
         fs::write(path.join("data/postgresql.auto.conf"), settings)?;
         quietly(server.program("pg_ctl").args("start -D data -l log --wait".split(' ')))?;
         server.sql(&format!("CREATE ROLE reader LOGIN REPLICATION PASSWORD '{reader}'; ALTER ROLE reader SET default_transaction_read_only = on"))?;
         Ok(server)
+    }
+
+    /// As after a crash: with no checkpoint, and so through its log.
+    pub(crate) fn restart(&self) -> Result<()> {
+        quietly(self.program("pg_ctl").args("restart -D data -l log -m immediate --wait".split(' ')))
+            .map(drop)
     }
 
     fn program(&self, name: &str) -> Command {
@@ -121,7 +123,7 @@ impl Server {
         command
     }
 
-    fn sql(&self, sql: &str) -> Result<String> {
+    pub(crate) fn sql(&self, sql: &str) -> Result<String> {
         quietly(Command::new(self.programs.join("psql")).args([&self.admin_url, "-XAtc", sql]))
     }
 }

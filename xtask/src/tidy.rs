@@ -34,8 +34,10 @@ fn each_crate_is_described_and_depends_only_on_those_above_it() {
         .skip(2)
         .map_while(|line| line.strip_prefix("| `"));
     let names = Vec::from_iter(rows.filter_map(|row| row.split('`').next()));
-    for folder in
-        fs::read_dir(root().join("crates")).unwrap().flatten().filter(|own| own.file_name() != "standin")
+    for folder in fs::read_dir(root().join("crates"))
+        .unwrap()
+        .flatten()
+        .filter(|own| own.file_name() != "standin" && own.file_name() != "simulation")
     {
         assert!(names.contains(&folder.file_name().to_str().unwrap()), "{folder:?}");
     }

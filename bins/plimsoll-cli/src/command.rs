@@ -49,6 +49,9 @@ pub(crate) enum Command {
         #[arg(long, value_name = "ADDR", value_parser = address)]
         listen: Option<SocketAddr>,
     },
+    /// Back the store up, restore or move it, or verify it
+    #[command(subcommand)]
+    Store(project::store::Action),
     /// Make, list and revoke the tokens of the API
     #[command(subcommand)]
     Token(project::tokens::Action),
@@ -131,6 +134,9 @@ run --plan
 serve
 serve --listen 0.0.0.0:7566
 serve --only worker --log-json
+store backup monday.db
+store restore monday.db --replace
+store check
 token create airflow
 token create ana --operator
 token revoke ana

@@ -116,6 +116,7 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
         Command::Why(args) => project::why::why(&open(&[])?, args, format, out),
         Command::Jobs(args) => project::jobs::list(&open(&[])?, args, format, out),
         Command::Cancel(args) => project::jobs::cancel(&open(&[])?, args, format, out),
+        Command::Store(action) => project::store::manage(&open(&[])?, action, format, out),
         Command::Token(action) => project::tokens::manage(&open(&[])?, action, format, out),
         Command::Serve { .. } | Command::Child => Ok(Exit::Fine),
         Command::Validate(args) => validate::validate(args, now, format, out),

@@ -2,14 +2,21 @@
 
 use std::sync::Arc;
 
-use plimsoll_contract::{JobError, Outcome, Schema, Timestamp};
+use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome, Schema, Timestamp};
 use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::formats::json::{Records, records_of};
 use crate::tables::{Columns, Layout, Mode, Options, Put, Rows, check_reading};
 
 pub(crate) struct PushSource(Layout);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Cursor {
+    reading: Option<Digest>,
+    through: Option<Timestamp>,
+}
 
 impl PushSource {
     pub(crate) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
@@ -22,8 +29,12 @@ impl PushSource {
         }
     }
 
-    fn rows<'a>(&'a self, schema: &'a Schema) -> Rows<'a> {
-        let mut rows = Rows::new(&self.0, Columns::new(schema, &self.0.options.columns, false, false));
+    fn columns<'a>(&'a self, schema: &'a Schema) -> Columns<'a> {
+        Columns::new(schema, &self.0.options.columns, false, false)
+    }
+
+    fn rows<'a>(&'a self, columns: Columns<'a>) -> Rows<'a> {
+        let mut rows = Rows::new(&self.0, columns);
         // A declared column need not be in any push yet, and a later entity replaces an earlier one.
         (rows.is_lenient, rows.allows_repeats) = (true, true);
         rows
@@ -54,28 +65,51 @@ impl PushSource {
     }
 
     fn load(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let (mut rows, mut reading) = (
-            self.rows(job.previous().schema()),
-            job.cursor()?.and_then(|own| serde_json::from_value(own).ok()),
-        );
-        check_reading(&self.0, &mut reading)?;
+        let mut cursor: Cursor =
+            job.cursor()?.and_then(|own| serde_json::from_value(own).ok()).unwrap_or_default();
+        check_reading(&self.0, &mut cursor.reading)?;
+        let (mut rows, is_confirmed) =
+            (self.rows(self.columns(job.previous().schema())), job.state()?.agenda.confirmed.is_some());
         rows.notice_stored_rows(job.previous())?;
         let (mut read, mut taken) = (0, None);
-        let mut as_of = job.state()?.agenda.completeness.time_of(job.node());
         job.write(|output| {
             for push in job.pushes() {
                 let (place, push) = push?;
-                read += self.read(&push.body, &mut rows, &mut |key, row| output.put(key, row))?;
-                (taken, as_of) = (Some(place), as_of.max(Some(push.complete_through)));
+                taken = Some(place);
+                // It was admitted under other columns or options.
+                if is_confirmed
+                    && let Err(error) =
+                        self.read(&push.body, &mut self.rows(rows.columns.clone()), &mut |_, _| Ok(()))
+                {
+                    rows.outcome.warnings.push(format!("a push is left out, as confirmed: {error}"));
+                    continue;
+                }
+                read += self
+                    .read(&push.body, &mut rows, &mut |key, row| output.put(key, row))
+                    .map_err(|error| held(job, error))?;
+                cursor.through = cursor.through.max(Some(push.complete_through));
             }
             Ok(())
         })?;
         let mut outcome = rows.conclude(false)?;
-        (outcome.read, outcome.taken, outcome.is_partial) = (read, taken, taken.is_none());
-        (outcome.as_of, outcome.cursor) =
-            (Some(as_of.unwrap_or(Timestamp::UNIX_EPOCH)), Some(serde_json::json!(reading)));
+        (outcome.read, outcome.taken, outcome.is_partial) = (read, taken, cursor.through.is_none());
+        // Nothing is complete beyond its job's start, so a sender's fast clock takes one more job.
+        (outcome.as_of, outcome.expires_at) = (
+            Some(cursor.through.unwrap_or_default()),
+            cursor.through.filter(|&time| time > job.started_at()),
+        );
+        outcome.cursor = Some(serde_json::json!(cursor));
         Ok(outcome)
     }
+}
+
+fn held(job: &JobContext, error: JobError) -> JobError {
+    if error.is_temporary() {
+        return error;
+    }
+    error.with_code(ErrorCode::Held(1)).reworded(|cause| {
+        format!("a push cannot be loaded: {cause}; change the options to fit it, or drop such pushes with `plimsoll confirm {}`", job.node())
+    })
 }
 
 #[async_trait]
@@ -85,7 +119,7 @@ impl Handler for PushSource {
     }
 
     fn admit(&self, body: &[u8], schema: &Schema) -> Result<u64, JobError> {
-        self.read(body, &mut self.rows(schema), &mut |_, _| Ok(()))
+        self.read(body, &mut self.rows(self.columns(schema)), &mut |_, _| Ok(()))
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

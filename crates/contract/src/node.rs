@@ -125,6 +125,8 @@ pub struct Agenda {
     pub confirmed: Option<u64>,
     /// When the oldest of the pushes came that it has not taken.
     pub pushed: Option<Timestamp>,
+    /// When the last came that did so while its latest job had not succeeded.
+    pub pushed_again: Option<Timestamp>,
     /// What it last said that it depends on.
     pub lineage: Option<Lineage>,
 }

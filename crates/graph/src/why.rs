@@ -96,6 +96,9 @@ fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (Strin
         (Action::Paused(Pause::Ordered), _) => {
             (format!("{node} is paused"), format!("plimsoll resume {node}"))
         }
+        (Action::Paused(Pause::Declared), _) => {
+            (format!("{node} is paused by the project file; remove its `paused`"), "plimsoll run".into())
+        }
         (Action::Paused(pause), _) => {
             (format!("{node} is paused ({pause}): {reason}; edit the project file"), "plimsoll run".into())
         }

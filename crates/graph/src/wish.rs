@@ -191,6 +191,7 @@ impl Subject<'_> {
             rested.is_some_and(|time| time <= self.now) || tick.is_some_and(|time| time <= self.horizon);
         let has_changed = job.spec.logic != self.node.logic
             || matches!(self.pace, Pace::Run(after) if job.id <= after)
+            || self.heeds_looks() && error.code().is_none() && agenda.pushed_again > Some(job.queued_at)
             || self.node.trigger.follows_upstream() && self.changed_since(&job.spec.inputs).next().is_some()
             || self.heeds_looks() && self.observed.is_some() && self.observed != job.spec.observed.as_ref();
         let is_asked =

@@ -49,7 +49,7 @@ pub enum Trouble {
 pub struct Issue {
     /// What it is.
     pub text: String,
-    /// Set if the node is the root cause of an incident.
+    /// Set if it is an incident. Without a `cause`, this node is its root.
     pub trouble: Option<Trouble>,
     /// The job whose log tells more. It may be that of the cause.
     #[schemars(with = "Option<i64>")]
@@ -122,10 +122,10 @@ impl Survey {
             let fails = tally.is_some_and(|own| own.failing + own.whole > 0);
             let is_amiss =
                 tally.is_some_and(|own| own.unchecked > 0 || own.by_severity.contains_key("Warning"));
-            issues.extend(
-                (fails || is_amiss || job.outcome.quarantined > 0)
-                    .then(|| Issue::new(highlights(job), fails.then_some(Trouble::CheckFailing), None)),
-            );
+            issues.extend((fails || is_amiss || job.outcome.quarantined > 0).then(|| Issue {
+                cause: fails.then(|| self.failing_above(name)).flatten(),
+                ..Issue::new(highlights(job), fails.then_some(Trouble::CheckFailing), None)
+            }));
             issues.extend(job.outcome.warnings.iter().map(|warning| Issue::new(warning, None, Some(job.id))));
         }
         issues.extend(
@@ -149,6 +149,37 @@ impl Survey {
             _ => Health::Healthy,
         };
         (health, issues)
+    }
+
+    /// The first check above a check's dataset that fails every rule that this one does.
+    fn failing_above(&self, check: &str) -> Option<String> {
+        let tally = |name: &str| {
+            self.state(name).last_success.as_ref()?.outcome.tally.as_ref().filter(|own| own.failing > 0)
+        };
+        let (own, dataset) = (tally(check)?, Self::judged_by(&self.project, check).ok()?);
+        if self
+            .plan
+            .dag
+            .node(dataset)?
+            .inputs
+            .iter()
+            .all(|input| input.gate.as_ref().is_some_and(|gate| !gate.passes_failures()))
+        {
+            return None;
+        }
+        let above = self.plan.dag.leading_to(&[dataset.into()]);
+        let mut checks = above
+            .nodes()
+            .iter()
+            .filter(|node| node.name != dataset)
+            .filter_map(|node| self.project.tables().get(&node.name))
+            .flat_map(|table| &table.checks);
+        checks
+            .find(|other| {
+                tally(other)
+                    .is_some_and(|theirs| own.by_rule.keys().all(|rule| theirs.by_rule.contains_key(rule)))
+            })
+            .cloned()
     }
 
     /// Waiting is an issue only if what is waited for will not come by itself.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::Timestamp;
-use plimsoll_graph::{Action, OnFailure};
+use plimsoll_contract::{Build, Timestamp};
+use plimsoll_graph::{Action, Node, OnFailure};
 use plimsoll_runtime::Product;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -49,17 +49,14 @@ impl Survey {
                 "no check judges {name} or what it reads; ask with `clean=false` for completeness alone"
             ));
         }
-        // Verdicts are on the data as it is now, so they say nothing of what was made from older data.
-        if must_be_clean && !node.is_source {
-            let above = self.plan.dag.leading_to(&[name.into()]);
-            let mut made = above
-                .nodes()
-                .iter()
-                .filter(|own| !own.is_source && own.scans.is_none())
-                .filter_map(|own| self.plan.decision(&own.name));
+        if must_be_clean {
             reasons.extend(
-                made.find(|own| own.action != Action::UpToDate)
-                    .map(|own| format!("{} is not up to date: {}", own.node, own.reason)),
+                self.plan
+                    .dag
+                    .leading_to(&[name.into()])
+                    .nodes()
+                    .iter()
+                    .find_map(|own| self.unvouched(own, through)),
             );
         }
         for &check in checks.union(&gates) {
@@ -84,6 +81,25 @@ impl Survey {
             checks: checks.union(&gates).map(|&own| own.into()).collect(),
             reasons,
         })
+    }
+
+    /// Verdicts are on the data as it is now, so they say nothing of what was made from older data, or is yet to be loaded.
+    fn unvouched(&self, node: &Node, through: Timestamp) -> Option<String> {
+        let (name, state, decision) = (&node.name, self.state(&node.name), self.plan.decision(&node.name)?);
+        let is_judged = self.project.tables().get(name).is_some_and(|own| !own.checks.is_empty());
+        let is_outdated = |build: &Build| {
+            build.window.from < through && (!build.stale.is_empty() || build.logic != node.logic)
+        };
+        if node.is_source || node.scans.is_some() {
+            state.agenda.pushed.map(|_| format!("{name} has pushes that it has not loaded"))
+        } else if decision.action != Action::UpToDate {
+            Some(format!("{name} is not up to date: {}", decision.reason))
+        } else if !state.stale.is_empty() || state.builds.iter().any(is_outdated) {
+            Some(format!("some of {name} was made from older data or logic; see `plimsoll run --plan`"))
+        } else {
+            (!self.project.tracks_deletions(name) && !is_judged)
+                .then(|| format!("{name} keeps rows that have gone, and no check judges it"))
+        }
     }
 
     /// The checks whose failing rows would reach a node, and those whose failing rows a quarantine keeps from it.

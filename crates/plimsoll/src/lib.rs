@@ -22,5 +22,7 @@ pub fn registry() -> runtime::Registry {
     quality::register(&mut registry);
     server::register(&mut registry);
     sql::register(&mut registry);
+    #[cfg(feature = "temporal")]
+    plimsoll_temporal::register(&mut registry);
     registry
 }

@@ -358,6 +358,11 @@ impl Handler for Check {
         self.lines.as_ref().map_or(Ok(()), |own| own.review(review))
     }
 
+    fn part(&self, job: &JobContext, asked: serde_json::Value) -> Result<serde_json::Value, JobError> {
+        let slice: historic::Slice = serde_json::from_value(asked).map_err(JobError::permanent)?;
+        Ok(serde_json::json!(slice.judge(&Arc::new(self.fitted(job.tables(), &schemas(job))?), job)?))
+    }
+
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
         job.blocking(move |job| {
             let check = &Arc::new(self.fitted(job.tables(), &schemas(job))?);

@@ -26,7 +26,7 @@ const READS_PER_ROW: u64 = 32;
 pub(crate) struct Judge {
     pub(crate) check: Arc<Check>,
     validation: NodeValidation<Arc<Shapes>>,
-    now: Timestamp,
+    pub(crate) now: Timestamp,
     author: Author,
     followed: BTreeSet<String>,
     /// The keys that a `sh:targetNode` names. That one is missing is often the very thing to find.

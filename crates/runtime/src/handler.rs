@@ -64,6 +64,14 @@ pub trait Handler: Any + Send + Sync {
         Err(JobError::permanent("it takes no pushes"))
     }
 
+    /// Does a part that a job of its own has [dispatched](JobContext::dispatch), on this worker. It may block.
+    ///
+    /// # Errors
+    /// If it fails. The job gets that error.
+    fn part(&self, _job: &JobContext, _asked: serde_json::Value) -> Result<serde_json::Value, JobError> {
+        Err(JobError::permanent("its jobs have no parts"))
+    }
+
     /// Does one job. Whatever it writes is committed if it succeeds, and dropped if not.
     ///
     /// # Errors

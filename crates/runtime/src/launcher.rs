@@ -3,9 +3,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome, Period, Timestamp};
-use plimsoll_store::{CANCEL_GRACE, LEASE, Store};
+use plimsoll_store::{CANCEL_GRACE, Edit, LEASE, Store};
 use tokio::task::spawn_blocking;
 
+use crate::dispatch::{Errand, PART_LIFE, Part, SHELF};
 use crate::job::{Life, Surroundings};
 use crate::planner::on_store;
 use crate::{JobContext, Product, Project};
@@ -56,7 +57,7 @@ impl InProcess {
         clock: Arc<dyn Clock>,
         observer: Arc<dyn Observer>,
     ) -> Self {
-        Self(Surroundings { project, store, clock, observer })
+        Self(Surroundings { project, store, clock, observer, dispatcher: None })
     }
 
     /// Runs the job's handler, and commits nothing.
@@ -91,6 +92,30 @@ impl InProcess {
         outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
         outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
         Ok((context, outcome))
+    }
+
+    /// Does a part of another worker's job, and leaves its answer in the store.
+    pub(crate) async fn perform_part(&self, job: Job, number: u64) -> Result<(), JobError> {
+        let (around, key, life) =
+            (self.0.clone(), Errand::Part(job.lease(), number).to_string(), StopOnDrop(Arc::default()));
+        let own = Arc::clone(&life.0);
+        let perform = move || {
+            let (Surroundings { project, store, clock, .. }, seen) =
+                (around.clone(), around.store.document(SHELF, &key)?);
+            let (Some(Ok(Part::Asked(asked))), Some(handler)) =
+                (seen.clone().map(serde_json::from_value), project.handler(&job.spec.node))
+            else {
+                return Ok(());
+            };
+            let answer = JobContext::open(job, around, own, false).and_then(|job| handler.part(&job, asked));
+            let answer = serde_json::json!(Part::Answered(
+                answer.map_err(|error| error.reworded(|cause| project.redact(cause)))
+            ));
+            Ok(store
+                .edit(&[Edit::new(SHELF, &key, seen, Some(answer)).until(PART_LIFE.after(clock.now()))])
+                .map(drop)?)
+        };
+        spawn_blocking(perform).await.map_err(JobError::permanent)?
     }
 
     /// Keeps the lease and the log, and passes on a request to stop. It returns if the job stalls.

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod dispatch;
 mod handler;
 mod job;
 mod launcher;
@@ -23,7 +24,7 @@ pub use job::{InputReader, JobContext, Output, Stream, Withheld};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
-pub use project::{LiveProject, Project, ProjectError, Topic, resolve};
+pub use project::{Home, LiveProject, Project, ProjectError, Topic, resolve};
 pub use push::{PushError, Receipt};
 pub use registry::{Registry, Setup};
 pub use review::{Remark, Review};

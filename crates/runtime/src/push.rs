@@ -85,7 +85,7 @@ impl Project {
         };
         if store.push(
             node,
-            &Push::new(body, complete_through.unwrap_or(now).min(now)),
+            &Push::new(body, complete_through.unwrap_or(now)),
             keyed.as_ref().map(note).as_slice(),
         )? {
             return Ok(Receipt { entities, is_repeat: false });

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use plimsoll_invalidation::Zone;
 use serde::de::DeserializeOwned;
 
+use crate::dispatch::Dispatcher;
 use crate::project::{Gatherer, decode};
 use crate::yaml::{Fault, Yaml};
-use crate::{Handler, ProjectError};
+use crate::{Handler, Project, ProjectError};
 
 type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
 
+type Connector = dyn Fn(&Project) -> Option<Arc<dyn Dispatcher>> + Send + Sync;
 type Reader = fn(&Yaml) -> Result<Section, Fault>;
 pub(crate) type Section = Box<dyn Any + Send + Sync>;
 
@@ -21,6 +23,7 @@ pub struct Registry {
     pub(crate) factories: BTreeMap<String, Arc<Factory>>,
     pub(crate) sections: BTreeMap<String, Reader>,
     pub(crate) folders: BTreeMap<String, String>,
+    pub(crate) dispatcher: Option<Arc<Connector>>,
 }
 
 impl Registry {
@@ -46,6 +49,15 @@ impl Registry {
         factory: impl Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync + 'static,
     ) -> &mut Self {
         self.factories.insert(kind.into(), Arc::new(factory));
+        self
+    }
+
+    /// Has servers send their work through what `connect` gives for a project, if anything. It must not block.
+    pub fn register_dispatcher(
+        &mut self,
+        connect: impl Fn(&Project) -> Option<Arc<dyn Dispatcher>> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.dispatcher = Some(Arc::new(connect));
         self
     }
 

@@ -56,6 +56,20 @@ impl Supervisor {
         .await
     }
 
+    /// Of a job that another worker holds, and so never ends it. Returns whether the part was answered.
+    pub(crate) async fn see_part_through(self, job: Job, abort: impl Future<Output = JobError>) -> bool {
+        let ended = tokio::select! {
+            ended = self.launcher.launch(job.clone()) => ended,
+            error = self.watch(&job) => Err(error),
+            error = abort => Err(error),
+        };
+        ended
+            .inspect_err(
+                |error| tracing::warn!(node = job.spec.node, job = %job.id, %error, "a part was cut short"),
+            )
+            .is_ok()
+    }
+
     /// Returns when the work must be stopped by force.
     async fn watch(&self, job: &Job) -> JobError {
         let (lease, timeout, claimed_at) =

@@ -62,7 +62,7 @@ test("empty pages say what to do, long ones turn, and a broken edit or a lost se
   site.write("days.csv", "day,n\n2024-01-01,1\n");
   await press("Graph");
   await page.locator('.card[data-key="days"]').click();
-  await press("Confirm the deletions");
+  await press("Confirm");
   await becomes(() => page.locator(".card.healthy").count(), 3);
   site.server.kill("SIGKILL");
   await shows("The server does not answer");

@@ -111,7 +111,7 @@ export function syncButton(context, card) {
       objection: card.state === "paused" ? "It is paused" : "",
       style: isBusy ? "primary busy" : "primary",
     }),
-    isHeld && orderButton(context, "Confirm the deletions", `${nodePath(card.node)}/confirm`),
+    isHeld && orderButton(context, "Confirm", `${nodePath(card.node)}/confirm`),
   ];
 }
 

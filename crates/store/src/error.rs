@@ -29,6 +29,12 @@ pub enum StoreError {
     /// The node has [so much](crate::INBOX_BYTES) waiting that it takes no further push.
     #[error("{0} has a gibibyte of pushes that no job has taken; see `plimsoll why {0}`")]
     InboxFull(String),
+    /// A copy would replace what the store has.
+    #[error("the store {0} is not empty")]
+    NotEmpty(String),
+    /// The database cannot hold something, and never will.
+    #[error("{0}")]
+    TooLarge(String),
     /// The database failed, or holds something that is not a store's.
     #[error("{0}")]
     Database(String),

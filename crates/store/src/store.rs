@@ -118,7 +118,7 @@ pub trait Store: Send + Sync {
     /// Sets up the sync that follows the job's scan, and resets the node's cursor.
     fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError>;
 
-    /// Keeps rows for the job's scan, together with its checkpoint. They outlast the job.
+    /// Keeps rows for the job's scan, and then its checkpoint, unless that is null. They outlast the job.
     fn stage(
         &self,
         lease: Lease,

@@ -16,6 +16,7 @@ pub(crate) mod quarantine;
 pub(crate) mod records;
 pub(crate) mod run;
 pub(crate) mod status;
+pub(crate) mod store;
 pub(crate) mod tokens;
 pub(crate) mod violations;
 pub(crate) mod why;

@@ -22,8 +22,7 @@ const CONTEXT: [&str; 6] = [
 fn blocks() -> Vec<(PathBuf, String, String)> {
     let pages = fs::read_dir(fixtures().join("../docs"))
         .unwrap()
-        .map(|page| page.unwrap().path())
-        .chain([fixtures().join("../README.md")]);
+        .map(|page| page.unwrap().path()).filter(|page| page.extension().is_some_and(|own| own == "md")).chain([fixtures().join("../README.md")]);
     let of = |page: PathBuf| {
         let text = fs::read_to_string(&page).unwrap();
         let each = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
@@ -60,7 +59,7 @@ fn completed(fragment: &str) -> String {
     };
     let text = match fragment.split(':').next().unwrap() {
         "name" => return fragment.into(),
-        "workers" | "retention" | "notifications" => format!("{fragment}nodes:\n"),
+        "store" | "temporal" | "workers" | "retention" | "notifications" => format!("{fragment}nodes:\n"),
         "data_products" => fragment.into(),
         "destination" => format!("nodes:\n  node:\n{}", indented(fragment, 4)),
         _ => format!("nodes:\n{}", indented(fragment, 2)),
@@ -81,7 +80,7 @@ fn every_project_in_the_manual_loads_and_fits_the_schema() {
     let fragments = Vec::from_iter(
         blocks().into_iter().filter(|(page, words, _)| words == "yaml" && !page.ends_with("embedding.md")),
     );
-    for (page, _, fragment) in &fragments {
+    for (page, _, fragment) in fragments.iter().filter(|(.., own)| cfg!(feature = "temporal") || !own.starts_with("temporal:")) {
         let text = completed(fragment);
         let project = Project::parse(&file, &text, &plimsoll::registry(), &|name| {
             Some(if name.contains("SLACK") { "https://localhost" } else { "postgres://localhost/db" }.into())
@@ -167,7 +166,11 @@ fn places(root: &Value, own: &Value, wrap: &dyn Fn(Value) -> Value, found: &mut 
 
 #[test]
 fn the_schema_has_exactly_the_keys_that_the_project_file_takes() {
-    let (schema, mut found) = (schema(), Vec::new());
+    let (mut schema, mut found) = (schema(), Vec::new());
+    schema["properties"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| key != "temporal" || cfg!(feature = "temporal"));
     places(&schema, &schema, &|value| value, &mut found);
     assert!(found.len() > 25);
     for (keys, mut project) in found {

@@ -11,6 +11,7 @@ mod partitions;
 mod postgres;
 mod project;
 mod servers;
+mod stores;
 mod validate;
 
 use std::fs;

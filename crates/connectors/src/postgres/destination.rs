@@ -50,7 +50,7 @@ impl TableTarget {
     }
 
     pub(crate) fn update(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
-        let mut client = self.database.connect()?;
+        let mut client = super::connection::connect(&self.database)?;
         let mut transaction = client.transaction().map_err(failed)?;
         // A job that has lost its lease then cannot commit after the one that took its place.
         transaction

@@ -88,7 +88,7 @@ impl Source {
     }
 
     fn load(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let client = &mut self.database.connect()?;
+        let client = &mut super::connection::connect(&self.database)?;
         client.batch_execute("SET default_transaction_read_only = on").map_err(failed)?;
         let reading = self.reading(job, client)?;
         let outcome = match self.layout.mode {

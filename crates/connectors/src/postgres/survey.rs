@@ -3,7 +3,7 @@
 use plimsoll_contract::{Column, JobError, Row, Schema};
 
 use super::catalog::Relation;
-use super::connection::{Database, failed};
+use super::connection::{Database, connect, failed};
 use super::{copy, identifier, list};
 use crate::formats::Cells;
 
@@ -29,7 +29,7 @@ pub struct DatabaseTable {
 /// If the URL is wrong, or the server refuses.
 pub fn survey_database(url: &str, password: Option<&str>) -> Result<Vec<DatabaseTable>, JobError> {
     let client =
-        &mut Database::new(url, password, |file| file.into()).map_err(JobError::permanent)?.connect()?;
+        &mut connect(&Database::new(url, password, |file| file.into()).map_err(JobError::permanent)?)?;
     let sql = "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class
         WHERE relkind IN ('r', 'p') AND NOT relispartition AND relnamespace::regnamespace::text !~ '^(pg_|information_schema$)'
         AND has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT') ORDER BY 1";

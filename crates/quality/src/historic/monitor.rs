@@ -13,12 +13,17 @@ use std::time::Duration;
 use plimsoll_contract::{Fact, JobError, Period, Row, Timestamp};
 use plimsoll_runtime::JobContext;
 
+use serde::{Deserialize, Serialize};
+
 use super::Progress;
+use super::slice::{Slice, Sliced};
 use crate::judge::{Batch, Judge, Judged};
 use crate::tables::Tables;
 
 const STALL_AFTER: Period = Period::seconds(300);
 const MAX_RETRIES: u32 = 3;
+/// So many partitions are with other workers at a time.
+const MAX_DISPATCHED: usize = 64;
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A checkpoint is due after this long, or this much. Reads land all over their index, so large batches pay.
 const SAVE_EVERY: Period = Period::seconds(5);
@@ -37,12 +42,17 @@ enum News {
 }
 
 /// Some rows of a partition, judged.
-struct Page {
-    verdicts: Vec<(String, Row)>,
-    reads: Vec<(Fact, String)>,
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Page {
+    #[serde(skip)]
+    pub(super) verdicts: Vec<(String, Row)>,
+    #[serde(skip)]
+    pub(super) reads: Vec<(Fact, String)>,
     last_key: Option<String>,
     rows: u64,
     validated: u64,
+    /// Whether another worker has stopped noting reads.
+    pub(super) is_untracked: bool,
 }
 
 struct Attempt {
@@ -94,7 +104,11 @@ pub(super) fn run_parts(
 
 impl Monitor<'_> {
     fn run(&mut self) -> Result<(), JobError> {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let cores = if self.job.can_dispatch() {
+            MAX_DISPATCHED
+        } else {
+            thread::available_parallelism().map_or(1, usize::from)
+        };
         // Deep enough that the threads work on while a checkpoint is written.
         let (sender, news) = sync_channel(16 * cores);
         let mut ids = 0..;
@@ -140,16 +154,30 @@ impl Monitor<'_> {
             let work = || {
                 let tables = Tables::new(&judge.check, &job, scope.as_deref(), &pulse)?;
                 let Some((after, through)) = range else { return index_edges(&tables) };
-                let pages = tables.checked().input.pages_between(after, through);
-                judge.work(
-                    &tables,
-                    pages.map(|page| Ok(Batch { rows: page?, absent: Vec::new() })),
-                    |judged| {
-                        let is_wanted = Arc::strong_count(&pulse) > 1
-                            && sender.send((id, News::Page(Page::of(judged)?))).is_ok();
-                        is_wanted.then_some(()).ok_or_else(|| JobError::temporary("the attempt was disowned"))
-                    },
-                )
+                let send = |page| {
+                    let is_wanted =
+                        Arc::strong_count(&pulse) > 1 && sender.send((id, News::Page(page))).is_ok();
+                    is_wanted.then_some(()).ok_or_else(|| JobError::temporary("the attempt was disowned"))
+                };
+                if !job.can_dispatch() {
+                    let pages = tables.checked().input.pages_between(after, through);
+                    return judge.work(
+                        &tables,
+                        pages.map(|page| Ok(Batch { rows: page?, absent: Vec::new() })),
+                        |judged| send(Page::of(judged)?),
+                    );
+                }
+                let (mut slice, mut number) =
+                    (Slice { after, through, scope: scope.clone(), now: judge.now }, id << 32);
+                loop {
+                    let Sliced { page, has_more } = job.dispatch(number, &slice)?;
+                    (slice.after, number) = (page.last_key.clone(), number + 1);
+                    tables.beat();
+                    send(page)?;
+                    if !has_more {
+                        return Ok(());
+                    }
+                }
             };
             let outcome = catch_unwind(AssertUnwindSafe(work))
                 .unwrap_or_else(|_| Err(JobError::permanent("a partition panicked")));
@@ -174,6 +202,7 @@ impl Monitor<'_> {
             (partition.cursor, *failures) = (page.last_key, 0);
         }
         partition.processed_count += page.rows;
+        self.progress.tracked &= !page.is_untracked;
         self.validated += page.validated;
         self.bytes +=
             page.verdicts.iter().map(|(key, row)| key.len() + row.as_bytes().len() + 64).sum::<usize>();
@@ -240,12 +269,26 @@ impl Monitor<'_> {
 }
 
 impl Page {
-    fn of(judged: Judged) -> Result<Self, JobError> {
+    pub(super) fn add(&mut self, next: Self) {
+        self.verdicts.extend(next.verdicts);
+        self.reads.extend(next.reads);
+        (self.last_key, self.rows, self.validated) =
+            (next.last_key.or(self.last_key.take()), self.rows + next.rows, self.validated + next.validated);
+    }
+
+    pub(super) fn of(judged: Judged) -> Result<Self, JobError> {
         let Judged { verdicts, reads, validated } = judged;
         let (rows, last_key) = (verdicts.len() as u64, verdicts.last().map(|(key, _)| key.clone()));
         let kept =
             verdicts.into_iter().filter_map(|(key, verdict)| Some(verdict?.to_row().map(|row| (key, row))));
-        Ok(Self { verdicts: kept.collect::<Result<_, _>>()?, reads, last_key, rows, validated })
+        Ok(Self {
+            verdicts: kept.collect::<Result<_, _>>()?,
+            reads,
+            last_key,
+            rows,
+            validated,
+            is_untracked: false,
+        })
     }
 }
 

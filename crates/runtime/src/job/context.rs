@@ -19,6 +19,8 @@ pub(crate) struct Surroundings {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) observer: Arc<dyn Observer>,
+    /// Set only in a worker, with the runtime that it works on.
+    pub(crate) dispatcher: Option<(Arc<dyn crate::dispatch::Dispatcher>, tokio::runtime::Handle)>,
 }
 
 /// A running job. Apart from [`blocking`](Self::blocking), its methods block: call them inside that.

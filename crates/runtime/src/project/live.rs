@@ -37,6 +37,10 @@ impl LiveProject {
         Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
     }
 
+    pub(crate) fn dispatcher(&self) -> Option<Arc<dyn crate::dispatch::Dispatcher>> {
+        self.registry.dispatcher.as_ref()?(&self.current())
+    }
+
     /// What is wrong with the files as they now are, if anything is.
     pub fn fault(&self) -> Option<String> {
         self.watch.lock().unwrap_or_else(PoisonError::into_inner).fault.clone()

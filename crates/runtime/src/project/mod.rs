@@ -3,6 +3,7 @@
 mod edges;
 mod error;
 mod folders;
+mod home;
 mod inputs;
 mod live;
 mod node;
@@ -19,12 +20,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use error::ProjectError;
+pub use home::Home;
 pub use live::LiveProject;
 use node::Declared;
 use plimsoll_contract::{Clock, Digest, Lineage};
 use plimsoll_graph::{Dag, Input};
 use plimsoll_invalidation::Zone;
-use plimsoll_store::{Retention, SqliteStore, Store, StoreError};
+use plimsoll_store::{Retention, Store, StoreError};
 use serde::Deserialize;
 pub(crate) use settings::{Limits, Workers};
 pub(crate) use snapshot::{Gatherer, Snapshot, decode};
@@ -42,7 +44,7 @@ const HEADER_KEYS: [&str; 7] = ["name", "account", "namespace", "store", "retent
 pub struct Project {
     name: String,
     account: String,
-    store: PathBuf,
+    store: Home,
     dag: Arc<Dag>,
     nodes: HashMap<String, Declared>,
     tables: BTreeMap<String, Table>,
@@ -95,7 +97,9 @@ impl Project {
     }
 
     pub(crate) fn note_as_served(&self) -> std::io::Result<()> {
-        let (note, (store, account)) = (served_note(&self.snapshot.file), self.home());
+        // A URL may have a password.
+        let Home::File(store) = &self.store else { return Ok(()) };
+        let (note, store, account) = (served_note(&self.snapshot.file), resolve(store), &self.account);
         note.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         std::fs::write(
             note,
@@ -143,10 +147,8 @@ impl Project {
                 "the namespace must be an IRI that ends with `/`, `#`, `:` or `_`".into(),
             ));
         }
-        let store = header.store.unwrap_or_else(|| ".plimsoll/state.db".into());
-        if store.contains("://") || store.is_empty() {
-            return Err(error(&["store"], "the store must be the path of a SQLite file".into()));
-        }
+        let store = Home::parse(header.store.as_deref().unwrap_or(".plimsoll/state.db"), folder)
+            .map_err(|cause| error(&["store"], cause))?;
 
         let filed = folders::read(&root, file, registry, gatherer, variables)?;
         if root.get("nodes").is_none() && filed.is_empty() {
@@ -202,7 +204,7 @@ impl Project {
         Ok(Self {
             account: header.account.unwrap_or_else(|| header.name.clone()),
             name: header.name,
-            store: folder.join(store),
+            store,
             dag: Arc::new(dag),
             nodes: declared.into_iter().map(|node| (node.name.clone(), node)).collect(),
             tables,
@@ -292,7 +294,12 @@ impl Project {
         self.sections.get(name)?.downcast_ref()
     }
 
-    /// Whether its store has been made.
+    /// Where its store is.
+    pub fn store(&self) -> &Home {
+        &self.store
+    }
+
+    /// Whether its store has been made, or may have been.
     pub fn has_store(&self) -> bool {
         self.store.exists()
     }
@@ -302,7 +309,7 @@ impl Project {
     /// # Errors
     /// If the store cannot be opened.
     pub fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, StoreError> {
-        Ok(Arc::new(SqliteStore::open(&self.store, &self.account, clock)?.with_retention(self.retention)))
+        Ok(Arc::new(self.store.open(&self.account, clock)?.with_retention(self.retention)))
     }
 
     /// A node's time zone.
@@ -329,7 +336,8 @@ impl Project {
         topics::published(self.nodes.values(), self.nodes.get(node)?)
     }
 
-    pub(crate) fn tracks_deletions(&self, node: &str) -> bool {
+    /// Whether a node deletes the rows that have gone from what it reads.
+    pub fn tracks_deletions(&self, node: &str) -> bool {
         self.nodes.get(node).is_none_or(|node| node.tracks_deletions)
     }
 
@@ -338,13 +346,18 @@ impl Project {
     }
 
     /// What no running process can change: its store and its account.
-    pub(crate) fn home(&self) -> (PathBuf, &str) {
-        (resolve(&self.store), &self.account)
+    pub(crate) fn home(&self) -> (Digest, &str) {
+        (self.store.identity(), &self.account)
     }
 
     /// The folder that holds the scratch folders of a node's jobs.
     pub(crate) fn scratch(&self, node: &str) -> PathBuf {
-        let mut folder = resolve(&self.store).into_os_string();
+        let mut folder = match &self.store {
+            Home::File(path) => resolve(path).into_os_string(),
+            Home::Postgres(_) => {
+                resolve(&self.snapshot.file.with_file_name(".plimsoll/jobs")).into_os_string()
+            }
+        };
         folder.push("-scratch");
         Path::new(&folder).join(Digest::of([&self.account, node]).as_str())
     }
@@ -361,6 +374,10 @@ fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Se
             let known = HEADER_KEYS
                 .into_iter()
                 .chain(registry.sections.keys().chain(registry.folders.keys()).map(String::as_str));
+            if key == "temporal" {
+                return Err(root
+                    .fault_at(&[key], "this program was built without the cargo feature `temporal`".into()));
+            }
             return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known))));
         }
     }

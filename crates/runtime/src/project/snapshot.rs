@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::yaml::Variables;
@@ -54,12 +55,42 @@ impl Snapshot {
             .variables
             .iter()
             .flat_map(|(name, value)| value.lines().map(move |line| (name, line.trim())));
-        let mut secrets = Vec::from_iter(lines.filter(|(_, value)| value.len() >= SHORTEST_SECRET));
+        let forms = lines.flat_map(|(name, value)| forms_of(value).map(move |form| (name, form)));
+        let mut secrets = Vec::from_iter(forms.filter(|(_, value)| value.len() >= SHORTEST_SECRET));
         secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
         secrets
             .into_iter()
-            .fold(text.into(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
+            .fold(text.into(), |text, (name, value)| text.replace(&value, &format!("${{{name}}}")))
     }
+}
+
+/// A value as a server may echo it: as it is, encoded for a URL, or if it is one, its password, path and parameters.
+fn forms_of(value: &str) -> impl Iterator<Item = String> {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'*');
+    let rest = value.split_once("://").map_or("", |(_, rest)| rest);
+    let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (authority, path) = address.split_once('/').unwrap_or((address, ""));
+    let password = authority.rsplit_once('@').and_then(|(user, _)| Some(user.split_once(':')?.1));
+    // A short word in a URL is no secret, and may well be a dataset's name.
+    let parts = query.split('&').filter_map(|pair| Some(pair.split_once('=')?.1)).chain([path]);
+    let parts =
+        parts.filter(|part| part.len() > 20 || part.contains(|c: char| c.is_ascii_digit())).chain(password);
+    let encoded = utf8_percent_encode(value, RESERVED).to_string();
+    parts.chain([value]).map(String::from).chain([encoded.replace("%20", "+"), encoded])
+}
+
+#[test]
+fn a_secret_is_hidden_in_each_form_that_a_server_may_echo() {
+    let variables =
+        [("HOOK", "https://u:password@host/hook/S3CRET?key=abc123&mode=orders"), ("KEY", "open a+b/c=")];
+    let snapshot = Snapshot {
+        variables: variables.map(|(name, value)| (name.into(), value.into())).into(),
+        ..Snapshot::default()
+    };
+    assert_eq!(
+        snapshot.redact("/hook/S3CRET?key=abc123&k=open+a%2Bb%2Fc%3D password orders"),
+        "/${HOOK}?key=${HOOK}&k=${KEY} ${HOOK} orders"
+    );
 }
 
 /// Each file as it was just before it was read.

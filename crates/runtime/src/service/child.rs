@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::process::{Signals, runtime};
+use crate::job::Surroundings;
 use crate::project::Snapshot;
 use crate::{InProcess, Launcher, Project, Registry, Silent, os};
 
@@ -21,6 +22,8 @@ pub(super) struct Order {
     /// It comes with the first job.
     pub(super) project: Option<Snapshot>,
     pub(super) job: Job,
+    /// Set if it is to do only this part of the job.
+    pub(super) part: Option<u64>,
 }
 
 /// Does the jobs that come on standard input, and ends the process when that does.
@@ -58,16 +61,31 @@ async fn do_job(
     let order: Order = serde_json::from_str(line)
         .map_err(|_| JobError::permanent("the worker and its child are different releases"))?;
     if let Some(snapshot) = order.project {
-        let (registry, clock) = (registry.clone(), Arc::clone(clock));
+        let (registry, clock, runtime) =
+            (registry.clone(), Arc::clone(clock), tokio::runtime::Handle::current());
         let open = move || {
             let project = Project::restore(&snapshot, &registry).map_err(JobError::temporary)?;
             let store = project.open_store(Arc::clone(&clock))?;
-            Ok::<_, JobError>(InProcess::new(Arc::new(project), store, clock, Arc::new(Silent)))
+            let dispatcher =
+                registry.dispatcher.and_then(|connect| connect(&project)).map(|own| (own, runtime));
+            Ok::<_, JobError>(InProcess(Surroundings {
+                project: Arc::new(project),
+                store,
+                clock,
+                observer: Arc::new(Silent),
+                dispatcher,
+            }))
         };
         *kept = Some(Arc::new(tokio::task::spawn_blocking(open).await.map_err(JobError::permanent)??));
     }
     let launcher = kept.clone().ok_or_else(|| JobError::interrupted("the child was sent no project"))?;
     let project = Arc::clone(&launcher.0.project);
-    let launched = tokio::spawn(async move { launcher.launch(order.job).await }).await;
+    let launched = tokio::spawn(async move {
+        match order.part {
+            Some(number) => launcher.perform_part(order.job, number).await,
+            None => launcher.launch(order.job).await,
+        }
+    })
+    .await;
     launched.unwrap_or_else(|panic| Err(JobError::permanent(project.snapshot.redact(&panic.to_string()))))
 }

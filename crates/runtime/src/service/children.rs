@@ -42,8 +42,14 @@ impl Pool {
         self: &Arc<Self>,
         project: &Arc<Project>,
         store: &Arc<dyn Store>,
+        part: Option<u64>,
     ) -> Arc<dyn Launcher> {
-        Arc::new(InChild { pool: Arc::clone(self), project: Arc::clone(project), store: Arc::clone(store) })
+        Arc::new(InChild {
+            pool: Arc::clone(self),
+            project: Arc::clone(project),
+            store: Arc::clone(store),
+            part,
+        })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Child>> {
@@ -115,6 +121,8 @@ struct InChild {
     pool: Arc<Pool>,
     project: Arc<Project>,
     store: Arc<dyn Store>,
+    /// Set if it is for only this part of a job.
+    part: Option<u64>,
 }
 
 #[async_trait]
@@ -123,8 +131,11 @@ impl Launcher for InChild {
         let child = self.pool.take(&self.project, job.spec.queue());
         let mut child = child
             .map_err(|error| JobError::temporary(format!("no process could be started for it: {error}")))?;
-        let order =
-            Order { project: (child.jobs == 0).then(|| self.project.snapshot.clone()), job: job.clone() };
+        let order = Order {
+            project: (child.jobs == 0).then(|| self.project.snapshot.clone()),
+            job: job.clone(),
+            part: self.part,
+        };
         // If the child has gone, the end of its output says so.
         let _ = child.orders.send(serde_json::to_string(&order).map_err(JobError::permanent)?);
         child.jobs += 1;

@@ -4,9 +4,12 @@
 
 mod child;
 mod children;
+mod errands;
 mod orchestrator;
 mod process;
 mod shutdown;
+#[doc(hidden)]
+pub mod stepping;
 mod watcher;
 mod worker;
 
@@ -45,6 +48,7 @@ pub struct Service {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     launcher: Option<Arc<dyn Launcher>>,
+    dispatcher: Option<Arc<dyn crate::dispatch::Dispatcher>>,
     /// Within one process, these spare the wait for the next look at the store.
     job_queued: Notify,
     job_ended: Notify,
@@ -54,7 +58,15 @@ impl Service {
     /// A service whose jobs run in pooled children of this program. When that is started with [`CHILD_COMMAND`] as its
     /// last argument, it must call [`do_jobs`].
     pub fn new(project: Arc<LiveProject>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
-        Self { project, store, clock, launcher: None, job_queued: Notify::new(), job_ended: Notify::new() }
+        Self {
+            dispatcher: project.dispatcher(),
+            project,
+            store,
+            clock,
+            launcher: None,
+            job_queued: Notify::new(),
+            job_ended: Notify::new(),
+        }
     }
 
     /// Starts jobs through `launcher` instead.

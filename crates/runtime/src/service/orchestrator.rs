@@ -23,10 +23,9 @@ const ADVANCING: Period = Period::seconds(30);
 /// With more nodes than this, only those plans work out all of their completeness.
 const UNHURRIED: usize = 1000;
 
-struct Orchestrator<'a> {
+pub(super) struct Orchestrator {
     /// When advances were last stored.
     advanced_at: Timestamp,
-    service: &'a Service,
     planner: Planner,
     /// Whether something outside the store has changed since the last plan.
     is_stale: bool,
@@ -37,27 +36,21 @@ struct Orchestrator<'a> {
 }
 
 pub(super) async fn run(service: &Service) {
-    let mut planner = Planner::new(service.project.current(), Arc::clone(&service.store), None);
-    planner.state.pace = Pace::Serve;
-    let mut orchestrator = Orchestrator {
-        advanced_at: Timestamp::MIN,
-        service,
-        planner,
-        is_stale: true,
-        due_at: None,
-        troubles: HashMap::new(),
-    };
+    let (mut orchestrator, mut offers) = (Orchestrator::new(service), super::errands::Offers::default());
     let (mut watcher, mut backoff, mut reap) = (Watcher::new(service), Backoff::new(), interval(REAP));
     reap.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let wait = match orchestrator.step().await {
+        let wait = match orchestrator.step(service).await {
             Ok(has_planned) => backoff.next(has_planned),
             Err(error) => {
                 tracing::error!(%error, "nothing could be planned");
-                orchestrator.is_stale = true;
                 RECOVERY
             }
         };
+        service
+            .dispatcher
+            .iter()
+            .for_each(|own| offers.send(own, &orchestrator.planner.state, service.clock.now()));
         let until_due =
             orchestrator.due_at.and_then(|time| time.duration_since(service.clock.now()).try_into().ok());
         tokio::select! {
@@ -72,15 +65,27 @@ pub(super) async fn run(service: &Service) {
     }
 }
 
-impl Orchestrator<'_> {
+impl Orchestrator {
+    pub(super) fn new(service: &Service) -> Self {
+        let mut planner = Planner::new(service.project.current(), Arc::clone(&service.store), None);
+        planner.state.pace = Pace::Serve;
+        Self { advanced_at: Timestamp::MIN, planner, is_stale: true, due_at: None, troubles: HashMap::new() }
+    }
+
     /// Plans if anything has changed. Returns whether it did.
-    async fn step(&mut self) -> Result<bool, RunError> {
-        let project = self.service.project.current();
+    pub(super) async fn step(&mut self, service: &Service) -> Result<bool, RunError> {
+        let stepped = self.plan(service).await;
+        self.is_stale |= stepped.is_err();
+        stepped
+    }
+
+    async fn plan(&mut self, service: &Service) -> Result<bool, RunError> {
+        let project = service.project.current();
         if !Arc::ptr_eq(&project, &self.planner.project) {
             self.planner.set_project(project);
             self.is_stale = true;
         }
-        let (has_changed, now) = (self.planner.refresh().await?, self.service.clock.now());
+        let (has_changed, now) = (self.planner.refresh().await?, service.clock.now());
         if !(has_changed | std::mem::take(&mut self.is_stale)) && self.due_at.is_none_or(|time| now < time) {
             return Ok(false);
         }
@@ -107,7 +112,7 @@ impl Orchestrator<'_> {
                 && let Some(job) = self.planner.enqueue((**spec).clone()).await?
             {
                 tracing::debug!(node = job.spec.node, job = %job.id, reason = job.spec.reason, "queued");
-                self.service.job_queued.notify_one();
+                service.job_queued.notify_one();
             }
         }
         if advances {

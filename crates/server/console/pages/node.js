@@ -113,7 +113,7 @@ export function nodePage(context) {
     if (!card) return empty("This node is no longer in the project", "The graph shows those that are.");
     const pause = card.resumable
       ? orderButton(context, "Resume", `${path}/resume`)
-      : orderButton(context, "Pause", `${path}/pause`);
+      : card.state !== "paused" && orderButton(context, "Pause", `${path}/pause`);
     const actions = [
       h("a", { class: "button", href: context.link("graph", { node: name }) }, "Show in graph"),
       pause,
@@ -124,7 +124,7 @@ export function nodePage(context) {
           jobTable(context, jobs),
           h("p", { class: "links" }, h("a", { href: context.link("jobs", { node: name }) }, "All of its jobs")),
         ]
-      : empty("No jobs yet", "Press Sync Now to run it.");
+      : empty("No jobs yet", card.state === "paused" ? "It gets none while it is paused." : "Press Sync Now to run it.");
     return [
       h(
         "div",

@@ -85,7 +85,12 @@ impl Look<'_> {
 
     fn node(&mut self, card: &Card) {
         let (name, state) = (&card.node, self.survey.state(&card.node));
-        for (issue, trouble) in card.issues.iter().filter_map(|issue| Some((issue, issue.trouble?))) {
+        for (issue, trouble) in card
+            .issues
+            .iter()
+            .filter(|issue| issue.cause.is_none())
+            .filter_map(|issue| Some((issue, issue.trouble?)))
+        {
             if self.ledger.open.entry(name.clone()).or_default().insert(trouble) {
                 self.open(name, issue, trouble);
             }

@@ -67,4 +67,25 @@ fn it_is_as_complete_as_its_sender_says_or_else_as_the_clock_and_never_less() {
     assert_eq!(after(&[("x-dataset-completeness", "1767225600000001")]), "2026-01-01T00:00:00.000001Z");
     assert_eq!(after(&[("x-dataset-completeness", "5")]), "2026-01-01T00:00:00.000001Z");
     assert_eq!(after(&[]), START.replace("00:00Z", "02:00Z"));
+    let ahead = site.clock.now().as_microsecond() + 90_000_000;
+    assert_eq!(after(&[("x-dataset-completeness", &ahead.to_string())]), START.replace("00:00Z", "04:00Z"));
+    assert_eq!(
+        (site.wait(60).run(), &served.ok("GET nodes/events")["complete_through"]).1,
+        &START.replace("00:00Z", "04:30Z")
+    );
+}
+
+#[test]
+fn a_stored_push_that_no_longer_fits_is_kept_until_someone_confirms() {
+    let site = Site::shop("shop");
+    let served = Served::new(&[&site]);
+    for body in [r#"{"id": 1, "a_b": 1}"#, r#"{"id": 2, "AB": 1, "Ab": 2}"#, r#"{"id": 3}"#] {
+        assert_eq!(push(&served, body, &[]).0, 200);
+    }
+    assert_eq!(
+        (rows(&site), &served.ok("GET nodes/events")["last_job"]["error_code"]),
+        (vec![], &json!("held"))
+    );
+    served.ok("POST nodes/events/confirm");
+    assert_eq!(rows(&site), ["1,1", "3"]);
 }

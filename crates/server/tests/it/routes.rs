@@ -126,8 +126,9 @@ fn a_dataset_is_ready_only_when_it_is_complete_and_its_checks_have_passed_it() {
     });
     assert_eq!(ready(), "rows open gated");
     assert_eq!(served.ok("GET nodes/rows/ready?through=2026-03-10T13:00:01+01:00")["ready"], false);
-    served.ok("POST nodes/quality/pause");
     push("rows", json!({ "id": 3 }));
+    assert_eq!(ready(), "");
+    served.ok("POST nodes/quality/pause");
     site.run();
     assert_eq!(ready(), "");
 }
@@ -164,4 +165,21 @@ fn the_records_client_reads_what_it_wrote_once_in_both_modes() {
         each(&served.ok("GET records/lineage?id=r5")["items"], "externalId"),
         ["r5", "r2", "r1", "r0"]
     );
+}
+
+#[test]
+fn what_was_made_from_rows_that_have_since_been_mended_is_not_ready() {
+    let nodes = "rows: { source: { file: in.csv, key: id }, partition: { by: day, column: day } }
+        quality: { check: { dataset: rows, checks: [{ column: n, min: 0 }] } }
+        daily: { model: { key: id, sql: SELECT * FROM rows }, partition: { by: day } }
+        kept: { model: { key: id, sql: SELECT * FROM rows }, deletion_tracking: false }";
+    let site = Site::new("name: shop", nodes, &[("in.csv", "id,day,n\n1,2026-03-01,-9\n")]).ran();
+    let served = Served::new(&[site.write("in.csv", "id,day,n\n1,2026-03-01,9\n").wait(1).run()]);
+    let ready = || {
+        ["rows", "daily", "kept"]
+            .map(|node| served.ok(&format!("GET nodes/{node}/ready?through={START}"))["ready"] == true)
+    };
+    assert_eq!(ready(), [true, false, false]);
+    answer(served.to("POST nodes/daily/backfill").body(r#"{"from": "2026-03-01", "to": "2026-03-01"}"#));
+    assert_eq!((site.run(), ready()).1, [true, true, false]);
 }

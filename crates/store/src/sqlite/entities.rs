@@ -1,56 +1,23 @@
 //! The rows of datasets, at any published version.
 
-use plimsoll_contract::{Change, Entity, Row, Version};
-use rusqlite::{OptionalExtension, params};
+use std::collections::BTreeMap;
 
-use super::jobs::Stored;
-use super::partitions::Ids;
-use super::{Fault, Result, Transaction};
-use crate::{Dataset, Position, StoreError};
+use plimsoll_contract::{Change, Entity, Row, Version, Window};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::db::{At, Entities, Fault, Result, decode};
+use crate::engine::time;
+use crate::{Location, Position};
 
 const LATEST: &str = "SELECT version, row FROM entities WHERE node = ? AND key = ? AND version <= ? ORDER BY version DESC LIMIT 1";
 
-impl Transaction<'_> {
-    /// The node's id, if it has published that version and not pruned it. No read may see further.
-    pub(super) fn published(&self, name: &str, version: Version) -> Result<i64> {
-        let mut query =
-            self.db.prepare_cached("SELECT id FROM nodes WHERE account = ? AND name = ? AND (?3 = 0 OR ?3 BETWEEN oldest AND version)")?;
-        let id =
-            query.query_row(params![self.store.account, name, version.0], |row| row.get(0)).optional()?;
-        // No node has the id 0, and every dataset is empty at version 0.
-        Ok(id
-            .or((version == Version(0)).then_some(0))
-            .ok_or_else(|| StoreError::NoSuchVersion(name.into(), version))?)
-    }
+fn entity(row: &rusqlite::Row<'_>) -> Result<Entity> {
+    Ok(Entity::new(row.get(0)?, decode(row.get(2)?)?.unwrap_or_default(), Version(row.get(1)?)))
+}
 
-    /// As [`published`](Self::published), if the version's changes are whole too.
-    pub(super) fn with_feed(&self, name: &str, version: Version) -> Result<i64> {
-        let node = self.published(name, version)?;
-        let is_pruned = self
-            .db
-            .prepare_cached("SELECT 1 FROM nodes WHERE id = ? AND ? BETWEEN 1 AND oldest")?
-            .exists(params![node, version.0])?;
-        if is_pruned { Err(StoreError::NoSuchVersion(name.into(), version).into()) } else { Ok(node) }
-    }
-
-    pub(super) fn dataset(&self, node: i64, version: Version) -> Result<Dataset> {
-        if version == Version(0) {
-            return Ok(Dataset::default());
-        }
-        let sql = "SELECT schema, len FROM versions WHERE node = ? AND version = ?";
-        let (schema, len) =
-            self.db.query_row(sql, params![node, version.0], |row| <(String, i64)>::try_from(row))?;
-        Ok(Dataset { schema: serde_json::from_str(&schema)?, len: len.unsigned_abs() })
-    }
-
-    pub(super) fn scan(
-        &self,
-        node: i64,
-        version: Version,
-        after: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<Entity>> {
-        let mut query = self.db.prepare_cached(
+impl Entities for Connection {
+    fn scan(&self, (node, version): At, after: Option<String>, limit: u32) -> Result<Vec<Entity>> {
+        let mut query = self.prepare_cached(
             "SELECT key, version, row FROM entities INDEXED BY entities_by_key
              WHERE node = ? AND key >= ? AND version <= ? ORDER BY key, version DESC",
         )?;
@@ -69,15 +36,9 @@ impl Transaction<'_> {
         Ok(entities)
     }
 
-    pub(super) fn skip(
-        &self,
-        node: i64,
-        version: Version,
-        after: Option<String>,
-        count: u32,
-    ) -> Result<Option<String>> {
+    fn skip(&self, (node, version): At, after: Option<String>, count: u32) -> Result<Option<String>> {
         // A first version has no tombstones, so its keys can be counted in the index alone.
-        let mut query = self.db.prepare_cached(
+        let mut query = self.prepare_cached(
             "SELECT key, iif(version > 1, (SELECT row IS NULL FROM entities WHERE id = own.id), 0)
              FROM entities AS own INDEXED BY entities_by_key WHERE node = ? AND key >= ? AND version <= ? ORDER BY key, version DESC",
         )?;
@@ -95,8 +56,8 @@ impl Transaction<'_> {
         Ok(last.filter(|_| left == 0))
     }
 
-    pub(super) fn get(&self, node: i64, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>> {
-        let mut query = self.db.prepare_cached(LATEST)?;
+    fn get(&self, (node, version): At, keys: &[String]) -> Result<Vec<Option<Row>>> {
+        let mut query = self.prepare_cached(LATEST)?;
         keys.iter()
             .map(|key| {
                 decode(query.query_row(params![node, key, version.0], |row| row.get(1)).optional()?.flatten())
@@ -104,16 +65,10 @@ impl Transaction<'_> {
             .collect()
     }
 
-    pub(super) fn changes(
-        &self,
-        node: i64,
-        version: Version,
-        after: Position,
-        limit: u32,
-    ) -> Result<Vec<(Position, Change)>> {
+    fn changes(&self, (node, version): At, after: Position, limit: u32) -> Result<Vec<(Position, Change)>> {
         let sql =
             "SELECT id, key, row FROM entities WHERE node = ? AND version = ? AND id > ? ORDER BY id LIMIT ?";
-        let mut query = self.db.prepare_cached(sql)?;
+        let mut query = self.prepare_cached(sql)?;
         let rows = query
             .query_map(params![node, version.0, after.0, limit], |row| <(i64, String, _)>::try_from(row))?;
         rows.map(|row| {
@@ -123,23 +78,26 @@ impl Transaction<'_> {
         .collect()
     }
 
-    pub(super) fn write(&self, stored: &Stored, changes: &[Change]) -> Result<()> {
-        let (node, pending) = (stored.node, stored.pending().0);
-        let mut latest = self.db.prepare_cached(LATEST)?;
+    fn write(
+        &self,
+        (node, Version(pending)): At,
+        changes: &[Change],
+        parts: &BTreeMap<Window, i64>,
+    ) -> Result<(i64, i64)> {
+        let mut latest = self.prepare_cached(LATEST)?;
         let mut latest = |key: &str| {
             latest
                 .query_row(params![node, key, pending], |row| <(u32, Option<Vec<u8>>)>::try_from(row))
                 .optional()
         };
-        let mut insert = self.db.prepare_cached(
+        let mut insert = self.prepare_cached(
             "INSERT OR IGNORE INTO entities (node, version, key, row, part) VALUES (?, ?, ?, ?, ?)",
         )?;
         let mut delete =
-            self.db.prepare_cached("DELETE FROM entities WHERE node = ? AND version = ? AND key = ?")?;
+            self.prepare_cached("DELETE FROM entities WHERE node = ? AND version = ? AND key = ?")?;
         let (mut changed, mut growth) = (0_i64, 0_i64);
-        let mut ids = Ids::new(node);
         for Change { key, row, partition, .. } in changes {
-            let part = ids.of(self, partition.filter(|_| row.is_some()))?;
+            let part = partition.filter(|_| row.is_some()).and_then(|own| parts.get(&own));
             let new = row.as_ref().map(Row::as_bytes);
             // A first load has nothing to compare with.
             if pending == 1 && new.is_some() && insert.execute(params![node, pending, key, new, part])? == 1 {
@@ -158,16 +116,105 @@ impl Transaction<'_> {
                 changed += 1;
             }
         }
-        self.db.execute(
-            "UPDATE jobs SET changed = changed + ?, growth = growth + ? WHERE id = ?",
-            [changed, growth, stored.job.id.0],
-        )?;
-        Ok(())
+        Ok((changed, growth))
     }
-}
 
-pub(super) fn decode(bytes: Option<Vec<u8>>) -> Result<Option<Row>> {
-    bytes
-        .map(|bytes| Row::from_bytes(bytes).ok_or_else(|| Fault::Other("a row is damaged".into())))
-        .transpose()
+    fn assign(&self, (node, pending): At, keys: &[(&str, Option<i64>)]) -> Result<i64> {
+        let mut update = self.prepare_cached("UPDATE entities SET part = iif(row IS NULL, NULL, ?4) WHERE node = ?1 AND key = ?3 AND version = ?2")?;
+        let mut copy = self.prepare_cached(
+            "INSERT INTO entities (node, version, key, row, part) SELECT ?1, ?2, ?3, row, ?4
+             FROM (SELECT row, part FROM entities WHERE node = ?1 AND key = ?3 ORDER BY version DESC LIMIT 1)
+             WHERE row NOT NULL AND part IS NOT ?4",
+        )?;
+        keys.iter().try_fold(0, |copied, (key, part)| {
+            let values = params![node, pending.0, key, part];
+            Ok(copied + if update.execute(values)? == 0 { copy.execute(values)? as i64 } else { 0 })
+        })
+    }
+
+    fn scan_partition(
+        &self,
+        (node, version): At,
+        part: i64,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>> {
+        let mut query = self.prepare_cached(
+            "SELECT key, version, row FROM entities AS own INDEXED BY entities_by_partition WHERE part = ?3 AND part IS NOT NULL
+             AND key >= coalesce(?4, '') AND key IS NOT ?4 AND version <= ?2 AND row NOT NULL AND (version = ?2 OR NOT EXISTS (
+                 SELECT 1 FROM entities WHERE node = ?1 AND key = own.key AND version > own.version AND version <= ?2))
+             ORDER BY key LIMIT ?5",
+        )?;
+        query.query_and_then(params![node, version.0, part, after, limit], entity)?.collect()
+    }
+
+    fn locate(&self, (node, version): At, keys: &[String]) -> Result<Vec<Option<Location>>> {
+        let mut query = self.prepare_cached(
+            "SELECT version, starts, ends FROM entities LEFT JOIN partitions ON partitions.id = part
+             WHERE entities.node = ? AND key = ? AND version <= ? ORDER BY version DESC LIMIT 1",
+        )?;
+        let location = |row: &rusqlite::Row<'_>| {
+            let (version, from, to): (_, Option<i64>, Option<i64>) = row.try_into()?;
+            Ok(Location {
+                version: Version(version),
+                partition: from.zip(to).map(|(from, to)| Window::new(time(from), time(to))),
+            })
+        };
+        Ok(keys
+            .iter()
+            .map(|key| query.query_row(params![node, key, version.0], location).optional())
+            .collect::<Result<_, _>>()?)
+    }
+
+    fn growth(&self, (node, pending): At) -> Result<BTreeMap<i64, i64>> {
+        let mut moves = self.prepare_cached(
+            "SELECT part, iif(?2 > 1, (SELECT part FROM entities WHERE node = ?1 AND key = new.key AND version < ?2 ORDER BY version DESC LIMIT 1), NULL)
+             FROM entities AS new INDEXED BY entities_by_version WHERE node = ?1 AND version = ?2",
+        )?;
+        let mut growth = BTreeMap::new();
+        for parts in
+            moves.query_map(params![node, pending.0], |row| <(Option<i64>, Option<i64>)>::try_from(row))?
+        {
+            let (new, old) = parts?;
+            new.map(|part| (part, 1))
+                .into_iter()
+                .chain(old.map(|part| (part, -1)))
+                .for_each(|(part, step)| *growth.entry(part).or_default() += step);
+        }
+        Ok(growth)
+    }
+
+    fn discard(&self, (node, pending): At) -> Result<()> {
+        Ok(self
+            .prepare_cached("DELETE FROM entities WHERE node = ? AND version = ?")?
+            .execute(params![node, pending.0])
+            .map(drop)?)
+    }
+
+    fn prune(&self, (node, version): At, returns: bool) -> Result<Vec<(i64, Row)>> {
+        let mut delete = self.prepare_cached(
+            "DELETE FROM entities WHERE id IN (
+                 SELECT old.id FROM entities AS new INDEXED BY entities_by_version
+                 CROSS JOIN entities AS old INDEXED BY entities_by_key
+                 WHERE new.node = ?1 AND new.version = ?2 AND ?2 > 1
+                 AND old.node = ?1 AND old.key = new.key AND (old.version < ?2 OR old.id = new.id AND new.row IS NULL))
+             RETURNING id, iif(?3, row, NULL)",
+        )?;
+        let dropped = delete.query_and_then(params![node, version.0, returns], |row| {
+            Ok(Some(row.get(0)?).zip(decode(row.get(1)?)?))
+        })?;
+        dropped.filter_map(Result::transpose).collect()
+    }
+
+    fn posted(&self, (_, version): At, index: i64, hashes: &[i64], limit: usize) -> Result<Vec<Vec<Entity>>> {
+        let mut query = self.prepare_cached(
+            "SELECT key, version, row FROM postings CROSS JOIN entities AS own ON own.id = entity
+             WHERE idx = ?1 AND value = ?2 AND version <= ?3 AND (version = ?3 OR NOT EXISTS (
+                 SELECT 1 FROM entities WHERE node = own.node AND key = own.key AND version > own.version AND version <= ?3))",
+        )?;
+        hashes
+            .iter()
+            .map(|hash| query.query_and_then(params![index, hash, version.0], entity)?.take(limit).collect())
+            .collect()
+    }
 }

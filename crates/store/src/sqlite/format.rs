@@ -1,10 +1,13 @@
 //! Opens the file, and brings it to the current format.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use plimsoll_contract::Clock;
 use rusqlite::config::DbConfig;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::{Fault, Result};
@@ -17,7 +20,7 @@ const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
 /// A write holds the lock for one batch, so a longer wait means that its process has stopped.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) fn connect(path: &Path) -> Result<Connection> {
+pub(super) fn connect(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
     let flags =
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
@@ -26,6 +29,11 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     // Otherwise SQLite plans a statement again whenever a value that it compares with a range changes.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(128);
+    let clock = Arc::clone(clock);
+    connection.create_scalar_function("lease_clock", 0, FunctionFlags::SQLITE_UTF8, move |_| {
+        Ok(clock.now().as_millisecond())
+    })?;
+    connection.create_scalar_function("is_gone", 1, FunctionFlags::SQLITE_UTF8, |_| Ok(false))?;
     Ok(connection)
 }
 
@@ -38,9 +46,9 @@ fn wait_for_lock(tries: i32) -> bool {
     slow_tries.is_none_or(|tries| SLOW * tries < LOCK_WAIT)
 }
 
-pub(super) fn open(path: &Path) -> Result<Connection> {
+pub(super) fn open(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
     path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    let mut connection = connect(path)?;
+    let mut connection = connect(path, clock)?;
     if format_version(&connection, path)? < MIGRATIONS.len() {
         use_write_ahead_log(&connection)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

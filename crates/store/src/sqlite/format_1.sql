@@ -40,7 +40,7 @@ CREATE TABLE entities (
 CREATE UNIQUE INDEX entities_by_key ON entities (node, key, version DESC);
 CREATE INDEX entities_by_version ON entities (node, version);
 
-CREATE INDEX entities_by_partition ON entities (part, key) WHERE part NOT NULL;
+CREATE INDEX entities_by_partition ON entities (part, key) WHERE part IS NOT NULL;
 
 CREATE TABLE partitions (
     id     INTEGER PRIMARY KEY,
@@ -68,7 +68,7 @@ CREATE TABLE watches (
     PRIMARY KEY (node, part, job, dataset)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX watches_waiting ON watches (dataset, ends) WHERE since IS NULL;
-CREATE INDEX watches_changed ON watches (node) WHERE since NOT NULL;
+CREATE INDEX watches_changed ON watches (node) WHERE since IS NOT NULL;
 
 -- A column that is searched by value. Its postings cover the versions below `version`, and that one up to `entity`.
 CREATE TABLE indexes (
@@ -94,6 +94,7 @@ CREATE TABLE jobs (
     queue       TEXT NOT NULL,
     not_before  INTEGER,                    -- set while it is queued
     lease_until INTEGER,                    -- set while a worker has it
+    holder      INTEGER,                    -- unused: a lock file shows that its process is alive
     ended_at    INTEGER,
     changed     INTEGER NOT NULL DEFAULT 0, -- its rows in `entities`
     growth      INTEGER NOT NULL DEFAULT 0, -- entities that it adds, less those that it deletes
@@ -101,8 +102,8 @@ CREATE TABLE jobs (
     record      TEXT NOT NULL
 ) STRICT;
 CREATE INDEX jobs_by_node ON jobs (node);
-CREATE INDEX jobs_queued ON jobs (queue) WHERE not_before NOT NULL;
-CREATE INDEX jobs_leased ON jobs (node) WHERE lease_until NOT NULL;
+CREATE INDEX jobs_queued ON jobs (queue) WHERE not_before IS NOT NULL;
+CREATE INDEX jobs_leased ON jobs (node) WHERE lease_until IS NOT NULL;
 
 CREATE TABLE logs (
     job  INTEGER NOT NULL,
@@ -213,4 +214,4 @@ CREATE TABLE documents (
     expires INTEGER,
     PRIMARY KEY (account, shelf, key)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX documents_expiring ON documents (expires) WHERE expires NOT NULL;
+CREATE INDEX documents_expiring ON documents (account, expires) WHERE expires IS NOT NULL;

@@ -21,14 +21,9 @@ impl Holders {
         Self { store: store.into(), held: Mutex::default() }
     }
 
-    pub(super) fn acquire(&self, lease: Lease) -> io::Result<File> {
+    pub(super) fn acquire(&self, lease: Lease) -> io::Result<()> {
         let file = File::create(self.path(lease))?;
-        file.lock()?;
-        Ok(file)
-    }
-
-    pub(super) fn keep(&self, lease: Lease, file: File) {
-        lock(&self.held).insert(lease, file);
+        file.lock().map(|()| drop(lock(&self.held).insert(lease, file)))
     }
 
     pub(super) fn release(&self, lease: Lease) {

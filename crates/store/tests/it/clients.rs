@@ -8,7 +8,7 @@ use std::time::Duration;
 use plimsoll_contract::{Clock, Record, Timestamp};
 use plimsoll_records::{Checkpoint, HttpRecords, Records, RecordsError, Selection, Source};
 use plimsoll_standin::{Fault, StandIn, TOKEN};
-use plimsoll_store::{SqliteStore, StoreRecords};
+use plimsoll_store::StoreRecords;
 use serde_json::json;
 
 const DAY: i64 = 86_400_000;
@@ -18,21 +18,18 @@ struct Bench {
     selection: Selection,
     server: StandIn,
     ms: Arc<AtomicI64>,
-    _folder: tempfile::TempDir,
+    place: crate::Place,
 }
 
 impl Bench {
     fn new(stream: &str) -> Self {
         let (server, folder, ms) =
-            (StandIn::start().unwrap(), tempfile::tempdir().unwrap(), Arc::new(AtomicI64::new(0)));
+            (StandIn::start().unwrap(), crate::Place::new(), Arc::new(AtomicI64::new(0)));
         let time = Arc::clone(&ms);
         let clock: Arc<dyn Clock> =
             Arc::new(move || Timestamp::from_millisecond(time.load(Ordering::SeqCst)).unwrap());
         let client: Box<dyn Records> = match stream {
-            "store" => Box::new(StoreRecords::new(
-                Arc::new(SqliteStore::open(folder.path().join("db"), "a", clock.clone()).unwrap()),
-                clock,
-            )),
+            "store" => Box::new(StoreRecords::new(Arc::new(folder.try_open("a").unwrap()), clock)),
             _ => Box::new(
                 HttpRecords::new(&server.url(), Some(TOKEN)).unwrap().with_first_wait(Duration::ZERO),
             ),
@@ -42,7 +39,7 @@ impl Bench {
             selection: Selection::new(Source::new(stream, "dataQuality", "RuleEngineResult")),
             server,
             ms,
-            _folder: folder,
+            place: folder,
         };
         bench.wait(100 * DAY);
         bench
@@ -50,6 +47,7 @@ impl Bench {
 
     fn wait(&self, ms: i64) {
         self.server.state().streams.now_ms = self.ms.fetch_add(ms, Ordering::SeqCst) + ms;
+        self.place.set_own_time(self.ms.load(Ordering::SeqCst));
     }
 
     fn write(&self, ids: impl IntoIterator<Item = u32>, rule: &str) {

@@ -1,40 +1,32 @@
-//! The store's behaviour, on real SQLite files.
+//! The store's behaviour, the same on SQLite and on PostgreSQL.
 #![cfg(test)]
 
 mod clients;
+mod copies;
+mod place;
 mod pushes;
 mod queue;
 mod records;
 mod scans;
+mod sharing;
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
-use plimsoll_contract::{
-    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Period, Revision, Row, Timestamp, Version,
-};
-use plimsoll_store::{Claim, LEASE, Position, Retention, SqliteStore, Store, StoreError};
+use place::Place;
+use plimsoll_contract::{Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Revision, Row, Version};
+use plimsoll_store::{Claim, LEASE, Position, SqlStore, Store, StoreError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-
-fn open(folder: &Path, account: &str) -> Result<SqliteStore, StoreError> {
-    let mut retention = Retention::default();
-    retention.time = Period::default();
-    Ok(SqliteStore::open(folder.join("state.db"), account, Arc::new(|| Timestamp::UNIX_EPOCH))?
-        .with_retention(retention))
-}
 
 fn spec() -> JobSpec {
     JobSpec::new("orders", Digest::default(), [].into(), "test")
 }
 
-fn start(store: &SqliteStore) -> Option<Job> {
+fn start(store: &SqlStore) -> Option<Job> {
     start_job(store, &spec())
 }
 
-fn start_job(store: &SqliteStore, spec: &JobSpec) -> Option<Job> {
+fn start_job(store: &SqlStore, spec: &JobSpec) -> Option<Job> {
     let job = store.enqueue(spec, store.node(&spec.node).unwrap().revision).unwrap()?;
     Some(store.begin(store.claim(Claim::Job(job.id)).unwrap()?.lease()).unwrap())
 }
@@ -43,7 +35,7 @@ fn change(key: &str, value: Option<&str>) -> Change {
     Change::new(key, value.map(|value| Row::from_iter([Some(value)])))
 }
 
-fn contents(store: &SqliteStore, version: Version) -> BTreeMap<String, Row> {
+fn contents(store: &SqlStore, version: Version) -> BTreeMap<String, Row> {
     let mut all = BTreeMap::<String, Row>::new();
     loop {
         let page = store.scan("orders", version, all.keys().next_back().cloned(), 2).unwrap();
@@ -54,7 +46,7 @@ fn contents(store: &SqliteStore, version: Version) -> BTreeMap<String, Row> {
     }
 }
 
-fn holders(store: &SqliteStore, version: Version, value: &str) -> Vec<String> {
+fn holders(store: &SqlStore, version: Version, value: &str) -> Vec<String> {
     while version > Version(0) && !store.index("orders", version, 0).unwrap() {}
     let found = if version > Version(0) {
         store.find("orders", version, 0, &[value.into()], 9).unwrap()
@@ -81,8 +73,8 @@ proptest! {
     fn every_version_and_its_feed_hold_just_what_was_committed(
         jobs in prop::collection::vec((prop::collection::vec(("[a-d]?", prop::option::of("[xy]")), 0..8), 0..5), 1..10),
     ) {
-        let folder = tempfile::tempdir().unwrap();
-        let mut store = open(folder.path(), "shop").unwrap();
+        let folder = Place::new();
+        let mut store = folder.open("shop");
         let mut history = vec![BTreeMap::new()];
         for (changes, ending) in jobs {
             let (job, mut rows) = (start(&store).unwrap(), history.last().unwrap().clone());
@@ -92,7 +84,7 @@ proptest! {
             prop_assert!(store.scan("orders", Version(job.base.0 + 1), None, 1).is_err());
             match ending {
                 0 => drop(store.fail(job.lease(), JobError::permanent("test")).unwrap()),
-                1 => store = open(folder.path(), "shop").unwrap(),
+                1 => folder.kill(std::mem::replace(&mut store, folder.open("shop"))),
                 _ => {
                     let written = store.commit(job.lease(), Outcome::default()).unwrap().outcome.written;
                     prop_assert_eq!(written > 0, Some(&rows) != history.last());
@@ -101,6 +93,7 @@ proptest! {
             }
         }
         prop_assert_eq!(store.node("orders").unwrap().version.0 as usize, history.len() - 1);
+        prop_assert_eq!(store.audit().unwrap(), [""; 0]);
         let mut replayed = BTreeMap::new();
         for (version, rows) in (0..).map(Version).zip(&history) {
             let mut position = Position::default();
@@ -119,16 +112,14 @@ proptest! {
 
 #[test]
 fn a_holder_whose_lease_has_lapsed_can_commit_nothing() {
-    let (folder, seconds) = (tempfile::tempdir().unwrap(), Arc::new(AtomicI64::new(0)));
-    let time = Arc::clone(&seconds);
-    let clock = Arc::new(move || Timestamp::from_second(time.load(Ordering::SeqCst)).unwrap());
-    let [paused, other] =
-        [(); 2].map(|()| SqliteStore::open(folder.path().join("state.db"), "shop", clock.clone()).unwrap());
+    let folder = Place::new();
+    let [paused, other] = [(); 2].map(|()| folder.open("shop"));
+    folder.set_time(0);
     let stale = start(&paused).unwrap();
     paused.write(stale.lease(), &[change("stale", Some("1"))]).unwrap();
     assert_eq!(start(&other), None);
 
-    seconds.store(LEASE.as_secs().cast_signed() + 1, Ordering::SeqCst);
+    folder.set_time(LEASE.as_secs().cast_signed() + 1);
     assert!(matches!(paused.commit(stale.lease(), Outcome::default()), Err(StoreError::LeaseLost(_))));
     let fresh = start(&other).unwrap();
     other.write(fresh.lease(), &[change("fresh", Some("1"))]).unwrap();
@@ -143,8 +134,8 @@ fn a_holder_whose_lease_has_lapsed_can_commit_nothing() {
 
 #[test]
 fn a_plan_made_before_another_job_ended_starts_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let job = start(&store).unwrap();
     let running = store.node("orders").unwrap().revision;
     store.commit(job.lease(), Outcome::default()).unwrap();
@@ -155,8 +146,8 @@ fn a_plan_made_before_another_job_ended_starts_nothing() {
 
 #[test]
 fn a_cursor_moves_only_with_a_commit_and_accounts_share_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let [shop, other] = ["shop", "other"].map(|account| open(folder.path(), account).unwrap());
+    let folder = Place::new();
+    let [shop, other] = ["shop", "other"].map(|account| folder.open(account));
     let (job, mut outcome) = (start(&shop).unwrap(), Outcome::default());
     outcome.cursor = Some("page 2".into());
     shop.write(job.lease(), &[change("a", Some("1"))]).unwrap();
@@ -174,25 +165,25 @@ fn a_cursor_moves_only_with_a_commit_and_accounts_share_nothing() {
 
 #[test]
 fn a_newer_format_and_a_foreign_database_are_refused_untouched() {
-    for (ours, sql, expected) in [
-        (true, "PRAGMA user_version = 99", "format version 99"),
-        (false, "CREATE TABLE t (c)", "other program's"),
-    ] {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("state.db");
-        drop(ours.then(|| open(folder.path(), "shop").unwrap()));
-        rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
-        let before = std::fs::read(&path).unwrap();
-        let error = open(folder.path(), "shop").err().unwrap().to_string();
-        assert!(error.contains(expected) && error.contains("state.db"), "{error}");
-        assert_eq!(std::fs::read(&path).unwrap(), before);
+    let (newer, foreign) = (Place::new(), Place::new());
+    drop(newer.open("shop"));
+    newer.either("PRAGMA user_version = 99", "UPDATE format SET version = 99");
+    let schema = foreign.folder.path().file_name().unwrap().to_str().unwrap();
+    foreign.either("CREATE TABLE t (c)", &format!("CREATE SCHEMA \"{schema}\"; CREATE TABLE t (c int)"));
+    for (place, expected) in [(newer, "format version 99"), (foreign, "other program's")] {
+        let (path, name) = (
+            place.folder.path().join("state.db"),
+            place.folder.path().file_name().unwrap().to_str().unwrap(),
+        );
+        let (before, error) = (std::fs::read(&path).ok(), place.try_open("shop").err().unwrap().to_string());
+        assert!(error.contains(expected) && error.contains(name), "{error}");
+        assert_eq!(std::fs::read(&path).ok(), before);
     }
 }
-
 #[test]
 fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let mut history = vec![BTreeMap::new()];
     let mut advance = |rounds: usize| {
         for _ in 0..rounds {
@@ -229,10 +220,7 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
     read(30);
     check_oldest(22, &advance(1));
 
-    let db = rusqlite::Connection::open(folder.path().join("state.db")).unwrap();
-    let count = |table: &str| {
-        db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0)).unwrap()
-    };
+    let count = |table| folder.count(table);
     assert_eq!((count("entities"), count("versions"), count("jobs")), (3 + 9 * 3, 10, 10 + 2));
     assert_eq!(count("postings"), 3 + 9 * 2);
 }

@@ -4,12 +4,12 @@ use plimsoll_contract::{JobError, Outcome, Timestamp};
 use plimsoll_store::{Edit, Push, Store};
 use serde_json::json;
 
-use crate::{open, start};
+use crate::{Place, start};
 
 #[test]
 fn a_push_goes_only_with_the_commit_that_took_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let (store, key) = (open(folder.path(), "a").unwrap(), [Edit::new("keys", "k", None, Some(json!(1)))]);
+    let folder = Place::new();
+    let (store, key) = (folder.open("a"), [Edit::new("keys", "k", None, Some(json!(1)))]);
     let push = |body: &str, edits: &[Edit]| {
         store.push("orders", &Push::new(body.into(), Timestamp::UNIX_EPOCH), edits).unwrap()
     };
@@ -39,8 +39,8 @@ fn a_push_goes_only_with_the_commit_that_took_it() {
 
 #[test]
 fn edits_are_made_all_or_none_and_within_their_account() {
-    let folder = tempfile::tempdir().unwrap();
-    let [store, other] = ["a", "b"].map(|account| open(folder.path(), account).unwrap());
+    let folder = Place::new();
+    let [store, other] = ["a", "b"].map(|account| folder.open(account));
     let edit = |key, seen: Option<u8>, value: Option<u8>| {
         Edit::new("s", key, seen.map(Into::into), value.map(Into::into))
     };

@@ -1,29 +1,22 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-
 use plimsoll_contract::{
     Control, ErrorKind, JobError, JobStatus, Outcome, Queue, Revision, Task, Timestamp, Version, Window,
 };
-use plimsoll_store::{Claim, JobQuery, LOG_LINES, SqliteStore, Store, StoreError};
+use plimsoll_store::{Claim, JobQuery, LOG_LINES, SqlStore, Store, StoreError};
 
-use crate::{change, contents, open, spec, start};
+use crate::{Place, change, contents, spec, start};
 
 const ROUTINE: Claim = Claim::Next(Queue::Routine);
 
-fn timed(folder: &tempfile::TempDir) -> (SqliteStore, impl Fn(i64) + use<>) {
-    let seconds = Arc::new(AtomicI64::new(0));
-    let time = Arc::clone(&seconds);
-    let clock = Arc::new(move || Timestamp::constant(time.load(Ordering::SeqCst), 0));
-    (SqliteStore::open(folder.path().join("state.db"), "shop", clock).unwrap(), move |now| {
-        seconds.store(now, Ordering::SeqCst)
-    })
+fn timed(folder: &Place) -> (SqlStore, impl Fn(i64)) {
+    let store = folder.try_open("shop").unwrap();
+    folder.set_time(0);
+    (store, |now| folder.set_time(now))
 }
 
 #[test]
 fn a_job_is_queued_pending_running_and_ended_and_only_one_worker_gets_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let [store, rival, other] =
-        ["shop", "shop", "other"].map(|account| open(folder.path(), account).unwrap());
+    let folder = Place::new();
+    let [store, rival, other] = ["shop", "shop", "other"].map(|account| folder.open(account));
     let id = store.enqueue(&spec(), Revision::default()).unwrap().unwrap().id;
     let status = || rival.job(id).unwrap().unwrap().status;
     assert_eq!(
@@ -45,8 +38,8 @@ fn a_job_is_queued_pending_running_and_ended_and_only_one_worker_gets_it() {
 
 #[test]
 fn only_the_nodes_that_changed_are_read_again() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let job = start(&store).unwrap();
     let seen = store.revision().unwrap();
     store.write(job.lease(), &[change("a", Some("1"))]).unwrap();
@@ -57,7 +50,7 @@ fn only_the_nodes_that_changed_are_read_again() {
 
 #[test]
 fn an_attempt_that_is_retried_leaves_nothing_and_its_lease_is_void() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Place::new();
     let (store, set_time) = timed(&folder);
     let first = start(&store).unwrap().lease();
     store.write(first, &[change("half", Some("1"))]).unwrap();
@@ -79,7 +72,7 @@ fn an_attempt_that_is_retried_leaves_nothing_and_its_lease_is_void() {
 
 #[test]
 fn cancel_is_immediate_before_the_start_and_forced_after_its_grace() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Place::new();
     let (store, set_time) = timed(&folder);
     for is_claimed in [false, true] {
         let id = store.enqueue(&spec(), store.revision().unwrap()).unwrap().unwrap().id;
@@ -101,7 +94,7 @@ fn cancel_is_immediate_before_the_start_and_forced_after_its_grace() {
 
 #[test]
 fn a_job_that_lost_its_lease_or_its_process_shows_as_failed_and_is_reaped() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Place::new();
     let (store, set_time) = timed(&folder);
     let job = start(&store).unwrap();
     set_time(50);
@@ -117,13 +110,15 @@ fn a_job_that_lost_its_lease_or_its_process_shows_as_failed_and_is_reaped() {
     );
     assert_eq!((store.reap().unwrap().len(), store.reap().unwrap().len()), (1, 0));
 
-    start(&open(folder.path(), "shop").unwrap()).unwrap();
+    let dying = folder.open("shop");
+    start(&dying).unwrap();
+    folder.kill(dying);
     assert_eq!(store.reap().unwrap()[0].error.as_ref().unwrap().kind(), ErrorKind::Interrupted);
 }
 
 #[test]
 fn a_log_keeps_its_last_lines_and_is_pruned_with_its_job_after_the_retention() {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Place::new();
     let (store, set_time) = timed(&folder);
     let first = start(&store).unwrap();
     store.log(first.id, &Vec::from_iter((0..LOG_LINES).map(|n| n.to_string()))).unwrap();
@@ -139,8 +134,7 @@ fn a_log_keeps_its_last_lines_and_is_pruned_with_its_job_after_the_retention() {
     assert!(store.job(first.id).unwrap().is_some());
     set_time(30 * 24 * 3600);
     more(1);
-    let db = rusqlite::Connection::open(folder.path().join("state.db")).unwrap();
-    let lines = db.query_row("SELECT count(*) FROM logs", [], |row| row.get::<_, u32>(0)).unwrap();
+    let lines = folder.count("logs");
     assert_eq!(
         (store.job(first.id).unwrap(), store.jobs(&JobQuery::default()).unwrap().len(), lines),
         (None, 10, 0)
@@ -149,8 +143,8 @@ fn a_log_keeps_its_last_lines_and_is_pruned_with_its_job_after_the_retention() {
 
 #[test]
 fn a_part_is_loaded_with_its_commit_and_may_be_unloaded() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let window = |from, to| Window::new(Timestamp::constant(from, 0), Timestamp::constant(to, 0));
     let parts = [0, 1, 2, 3].map(|from| window(from, from + 1));
     for &part in &parts[..3] {

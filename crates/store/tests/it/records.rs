@@ -1,7 +1,7 @@
 use plimsoll_contract::{Fact, JobError, Outcome, Outdated, Record};
-use plimsoll_store::{RecordQuery, SqliteStore, Store};
+use plimsoll_store::{RecordQuery, SqlStore, Store};
 
-use crate::{open, start};
+use crate::{Place, start};
 
 fn record(id: &str, value: u32, closes: bool) -> Record {
     let mut record = Record::default();
@@ -11,7 +11,7 @@ fn record(id: &str, value: u32, closes: bool) -> Record {
 }
 
 /// A page of two at a time.
-fn read(store: &SqliteStore, history: bool) -> Vec<String> {
+fn read(store: &SqlStore, history: bool) -> Vec<String> {
     let (mut query, mut all) = (RecordQuery::default(), Vec::new());
     (query.limit, query.history) = (2, history);
     while let page @ [.., last] = &store.records(&query).unwrap()[..] {
@@ -24,7 +24,7 @@ fn read(store: &SqliteStore, history: bool) -> Vec<String> {
     all
 }
 
-fn commit(store: &SqliteStore, records: &[Record]) {
+fn commit(store: &SqlStore, records: &[Record]) {
     let job = start(store).unwrap();
     store.append(job.lease(), records).unwrap();
     store.commit(job.lease(), Outcome::default()).unwrap();
@@ -32,8 +32,8 @@ fn commit(store: &SqliteStore, records: &[Record]) {
 
 #[test]
 fn records_appear_with_their_commit_and_only_in_their_account() {
-    let folder = tempfile::tempdir().unwrap();
-    let [store, other] = ["shop", "other"].map(|account| open(folder.path(), account).unwrap());
+    let folder = Place::new();
+    let [store, other] = ["shop", "other"].map(|account| folder.open(account));
     commit(&store, &["a", "b", "c"].map(|id| record(id, 1, false)));
     let job = start(&store).unwrap();
     store.append(job.lease(), &[record("a", 2, false)]).unwrap();
@@ -48,8 +48,8 @@ fn records_appear_with_their_commit_and_only_in_their_account() {
 
 #[test]
 fn pruning_keeps_the_latest_version_of_each_record_that_still_stands() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     commit(&store, &[record("stands", 1, false), record("fixed", 1, false)]);
     commit(&store, &[record("fixed", 2, true)]);
     (3..=30).for_each(|round| commit(&store, &[record("busy", round, false)]));
@@ -59,8 +59,8 @@ fn pruning_keeps_the_latest_version_of_each_record_that_still_stands() {
 
 #[test]
 fn the_reads_of_a_key_that_was_made_again_go_with_the_next_sweep() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let note = |reads: &[(i64, &str)], readers: &[&str], sweep| {
         let (job, mut outcome) = (start(&store).unwrap(), Outcome::default());
         store

@@ -1,21 +1,21 @@
 use plimsoll_contract::{
     Digest, Job, JobError, JobSpec, JobStatus, Outcome, Row, ScanStatus, ScanTarget, Task, Version,
 };
-use plimsoll_store::{SqliteStore, Store, StoreError};
+use plimsoll_store::{SqlStore, Store, StoreError};
 
-use crate::{change, open, start, start_job};
+use crate::{Place, change, start, start_job};
 
 fn target(version: &str) -> ScanTarget {
     ScanTarget::new(version, Digest::of([version]), Digest::default())
 }
 
-fn start_scan(store: &SqliteStore, node: &str, version: &str) -> Option<Job> {
+fn start_scan(store: &SqlStore, node: &str, version: &str) -> Option<Job> {
     let mut spec = JobSpec::new(node, Digest::of([version]), [].into(), "test");
     spec.task = Task::Scan(store.enqueue_scan(node, &target(version)).unwrap().scan.id);
     start_job(store, &spec)
 }
 
-fn statuses(store: &SqliteStore) -> Vec<String> {
+fn statuses(store: &SqlStore) -> Vec<String> {
     store
         .scans()
         .unwrap()
@@ -26,11 +26,11 @@ fn statuses(store: &SqliteStore) -> Vec<String> {
 
 #[test]
 fn one_scan_runs_at_a_time_and_another_version_supersedes_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let first = start_scan(&store, "a", "1").unwrap();
     assert_eq!([start_scan(&store, "a", "1"), start_scan(&store, "b", "1")], [None, None]);
-    assert!(start_scan(&open(folder.path(), "other").unwrap(), "b", "1").is_some());
+    assert!(start_scan(&folder.open("other"), "b", "1").is_some());
 
     assert_eq!(store.enqueue_scan("a", &target("2")).unwrap().superseded.unwrap().target.version, "1");
     assert!(matches!(store.stage(first.lease(), &[], &0.into()), Err(StoreError::LeaseLost(_))));
@@ -41,13 +41,13 @@ fn one_scan_runs_at_a_time_and_another_version_supersedes_it() {
 
 #[test]
 fn what_a_scan_has_staged_outlasts_its_process_and_not_a_permanent_error() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     store
         .stage(start_scan(&store, "a", "1").unwrap().lease(), &[("".into(), Row::default())], &7.into())
         .unwrap();
-    drop(store);
-    let store = open(folder.path(), "shop").unwrap();
+    folder.kill(store);
+    let store = folder.open("shop");
     let resumed = start_scan(&store, "a", "1").unwrap();
     assert_eq!(store.node("a").unwrap().history.active.unwrap().checkpoint, Some(7.into()));
     assert_eq!(
@@ -61,8 +61,8 @@ fn what_a_scan_has_staged_outlasts_its_process_and_not_a_permanent_error() {
 
 #[test]
 fn a_scan_writes_only_under_the_lock_and_the_sync_cannot_keep_that_from_it() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = open(folder.path(), "shop").unwrap();
+    let folder = Place::new();
+    let store = folder.open("shop");
     let (scan, sync) = (start_scan(&store, "orders", "1").unwrap(), start(&store).unwrap());
     store.write(sync.lease(), &[change("a", Some("1"))]).unwrap();
     assert!(matches!(store.write(scan.lease(), &[]), Err(StoreError::NotLocked(_))));

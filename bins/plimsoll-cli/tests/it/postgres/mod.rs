@@ -3,6 +3,7 @@
 mod destination;
 mod modes;
 mod source;
+mod store;
 
 use std::path::Path;
 

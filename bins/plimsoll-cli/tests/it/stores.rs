@@ -1,0 +1,73 @@
+//! `store`, and the stores that releases have written.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::{edit, example, plimsoll};
+
+/// Whatever `expected` has, `found` has too. A later release may add fields.
+fn covers(found: &Value, expected: &Value) -> bool {
+    match (found, expected) {
+        (Value::Object(found), Value::Object(expected)) => {
+            expected.iter().all(|(name, own)| found.get(name).is_some_and(|found| covers(found, own)))
+        }
+        (Value::Array(found), Value::Array(expected)) => {
+            found.len() == expected.len() && found.iter().zip(expected).all(|(found, own)| covers(found, own))
+        }
+        _ => found == expected,
+    }
+}
+
+/// The project in `fixtures/stores/format-1` answers as it did when it was written, and goes on from there.
+pub(crate) fn is_whole_and_goes_on(folder: &Path) {
+    let answers: Value = serde_json::from_slice(&fs::read(folder.join("answers.json")).unwrap()).unwrap();
+    for (command, expected) in answers.as_object().unwrap() {
+        let found = plimsoll(folder, &format!("{command} --format json")).json();
+        assert!(covers(&found, expected), "{command}: {found}");
+    }
+    edit(&folder.join("orders.csv"), "o3,c9", "o3,c1");
+    let ran = plimsoll(folder, "run --format json");
+    assert!(ran.fields("jobs", &["node", "written"]).contains(&"orders 1".into()), "{}{}", ran.out, ran.err);
+    assert!(fs::read_to_string(folder.join("out.csv")).unwrap().contains("o3,c1"));
+    assert_eq!(["verify quality", "store check"].map(|line| plimsoll(folder, line).status), [0, 0]);
+}
+
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    is_whole_and_goes_on(example("stores/format-1").path());
+}
+
+#[test]
+fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
+    let folder = example("stores/format-1");
+    let run = |line: &str| plimsoll(folder.path(), line);
+    assert_eq!(run("store backup copy.db").status, 0);
+    let orders = fs::read(folder.path().join("orders.csv")).unwrap();
+    edit(&folder.path().join("orders.csv"), "o1,c1", "o1,c7");
+    assert!(run("run").out.contains("quality"));
+    for (line, cause) in [
+        ("store backup copy.db", "is there already"),
+        ("store restore copy.db", "--replace"),
+        ("store restore state.db --replace", "own store"),
+        ("store restore none.db --replace", "no store there"),
+        ("store restore orders.csv --replace", "orders.csv"),
+    ] {
+        let ran = run(line);
+        assert!(ran.status == 2 && ran.err.contains(cause), "{line}: {}", ran.err);
+    }
+    assert_eq!(run("store restore copy.db --replace").status, 0);
+    fs::write(folder.path().join("orders.csv"), orders).unwrap();
+    is_whole_and_goes_on(folder.path());
+}
+
+#[test]
+fn the_check_exits_with_1_on_damage() {
+    let folder = example("stores/format-1");
+    assert_eq!(plimsoll(folder.path(), "store check --format json").json(), json!({ "faults": [] }));
+    let file = rusqlite::Connection::open(folder.path().join("state.db")).unwrap();
+    file.execute("DELETE FROM entities WHERE key = 'c1'", []).unwrap();
+    let ran = plimsoll(folder.path(), "store check");
+    assert!(ran.status == 1 && ran.out.contains("customers"), "{}", ran.out);
+}
