@@ -22,7 +22,9 @@ const CONTEXT: [&str; 6] = [
 fn blocks() -> Vec<(PathBuf, String, String)> {
     let pages = fs::read_dir(fixtures().join("../docs"))
         .unwrap()
-        .map(|page| page.unwrap().path()).filter(|page| page.extension().is_some_and(|own| own == "md")).chain([fixtures().join("../README.md")]);
+        .map(|page| page.unwrap().path())
+        .filter(|page| page.extension().is_some_and(|own| own == "md"))
+        .chain([fixtures().join("../README.md")]);
     let of = |page: PathBuf| {
         let text = fs::read_to_string(&page).unwrap();
         let each = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
@@ -80,7 +82,9 @@ fn every_project_in_the_manual_loads_and_fits_the_schema() {
     let fragments = Vec::from_iter(
         blocks().into_iter().filter(|(page, words, _)| words == "yaml" && !page.ends_with("embedding.md")),
     );
-    for (page, _, fragment) in fragments.iter().filter(|(.., own)| cfg!(feature = "temporal") || !own.starts_with("temporal:")) {
+    for (page, _, fragment) in
+        fragments.iter().filter(|(.., own)| cfg!(feature = "temporal") || !own.starts_with("temporal:"))
+    {
         let text = completed(fragment);
         let project = Project::parse(&file, &text, &plimsoll::registry(), &|name| {
             Some(if name.contains("SLACK") { "https://localhost" } else { "postgres://localhost/db" }.into())

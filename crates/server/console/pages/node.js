@@ -124,7 +124,10 @@ export function nodePage(context) {
           jobTable(context, jobs),
           h("p", { class: "links" }, h("a", { href: context.link("jobs", { node: name }) }, "All of its jobs")),
         ]
-      : empty("No jobs yet", card.state === "paused" ? "It gets none while it is paused." : "Press Sync Now to run it.");
+      : empty(
+          "No jobs yet",
+          card.state === "paused" ? "It gets none while it is paused." : "Press Sync Now to run it.",
+        );
     return [
       h(
         "div",
