@@ -1,6 +1,7 @@
 //! Each call to the store as a transaction.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use plimsoll_contract::{
     Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState,
@@ -19,7 +20,7 @@ impl Store for SqlStore {
     }
 
     fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError> {
-        self.read(|transaction| transaction.nodes("revision > ?", since.0.into()))
+        self.read(|transaction| transaction.nodes("account COLLATE BINARY = ? AND revision > ?", since.0.into()))
     }
 
     fn node(&self, name: &str) -> Result<NodeState, StoreError> {
@@ -36,11 +37,11 @@ impl Store for SqlStore {
 
     fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError> {
         // An idle worker takes no lock.
-        if self.read(|transaction| transaction.claimable(claim))?.is_none() {
+        if !self.is_busy.load(Ordering::Relaxed) && self.read(|transaction| transaction.claimable(claim))?.is_none() {
             return Ok(None);
         }
         let mut held = None;
-        self.change(false, |own| own.claim(claim, &mut held))
+        self.change(false, |own| own.claim(claim, &mut held)).inspect(|job| self.is_busy.store(job.is_some(), Ordering::Relaxed))
             .inspect_err(|_| held.into_iter().for_each(|lease| self.backend.release(lease)))
     }
 
@@ -175,10 +176,15 @@ impl Store for SqlStore {
     }
 
     fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError> {
-        self.change(true, |transaction| transaction.commit(lease, outcome)).inspect(|ended| {
-            self.backend.release(lease);
+        let (ended, has_more) = self.change(true, |own| {
+            let ended = own.commit(lease, outcome)?;
+            own.prune_jobs(&ended.spec.node).map(|has_more| (ended, has_more))
+        })?;
+        self.backend.release(lease);
+        if has_more {
             self.prune(&ended.spec.node);
-        })
+        }
+        Ok(ended)
     }
 
     fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError> {

@@ -8,6 +8,7 @@ use crate::db::At;
 use crate::{CANCEL_GRACE, LEASE, StoreError};
 
 pub(super) const CANCELED: &str = "someone canceled it";
+pub(super) const LEASE_MS: i64 = LEASE.as_millis() as i64 + 1;
 
 /// A job's row.
 pub(super) struct Stored {
@@ -21,6 +22,10 @@ pub(super) struct Stored {
 }
 
 impl Stored {
+    fn with_lock(self) -> Result<Self> {
+        if self.holds_lock { Ok(self) } else { Err(StoreError::NotLocked(self.job.id).into()) }
+    }
+
     /// The version that its commit will publish.
     pub(super) fn pending(&self) -> At {
         (self.node, Version(self.job.base.0 + 1))
@@ -116,7 +121,7 @@ impl Transaction<'_> {
     }
 
     /// The fence: every write and commit passes here first.
-    pub(super) fn renew(&self, lease: Lease) -> Result<Stored> {
+    fn fence(&self, lease: Lease) -> Result<Stored> {
         let stored = self
             .leased(lease)?
             .filter(|stored| !stored.has_lapsed && !stored.is_gone)
@@ -124,25 +129,21 @@ impl Transaction<'_> {
         if stored.job.cancel_requested_at.is_some() {
             return Err(StoreError::Canceled(lease.job).into());
         }
-        self.extend_lease(lease.job).map(|()| stored)
+        Ok(stored)
+    }
+
+    pub(super) fn renew(&self, lease: Lease) -> Result<Stored> {
+        let stored = self.fence(lease)?;
+        self.execute("UPDATE jobs SET lease_until = lease_clock() + ? WHERE id = ?", values![LEASE_MS, lease.job.0]).map(|()| stored)
     }
 
     /// As [`renew`](Self::renew), for what needs the node's lock too.
     pub(super) fn locked(&self, lease: Lease) -> Result<Stored> {
-        Ok(Some(self.renew(lease)?)
-            .filter(|stored| stored.holds_lock)
-            .ok_or(StoreError::NotLocked(lease.job))?)
-    }
-
-    pub(super) fn extend_lease(&self, id: JobId) -> Result<()> {
-        self.execute(
-            "UPDATE jobs SET lease_until = lease_clock() + ? WHERE id = ?",
-            values![LEASE.as_millis() as i64 + 1, id.0],
-        )
+        self.renew(lease)?.with_lock()
     }
 
     pub(super) fn commit(&self, lease: Lease, mut outcome: Outcome) -> Result<Job> {
-        let (stored, id) = (self.locked(lease)?, lease.job.0);
+        let (stored, id) = (self.fence(lease)?.with_lock()?, lease.job.0);
         let (node, before) = (stored.node, self.dataset((stored.node, stored.job.base))?);
         let schema = outcome.schema.take().unwrap_or_else(|| before.schema.clone());
         let is_outside = std::mem::take(&mut outcome.is_news);

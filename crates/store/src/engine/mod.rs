@@ -20,6 +20,7 @@ mod slices;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jobs::Stored;
 use plimsoll_contract::{Clock, Job, Lease, Timestamp};
@@ -37,6 +38,8 @@ pub struct SqlStore {
     account: String,
     clock: Arc<dyn Clock>,
     retention: Retention,
+    /// Whether its last claim found a job.
+    is_busy: AtomicBool,
     probe: Option<Box<Probe>>,
 }
 
@@ -95,7 +98,7 @@ impl SqlStore {
             account: account.into(),
             clock,
             retention: Retention::default(),
-            probe: None,
+            is_busy: AtomicBool::new(false), probe: None,
         })
     }
 

@@ -33,15 +33,15 @@ pub(super) fn parsed<T: DeserializeOwned>(json: Option<String>) -> Result<Option
 
 impl Transaction<'_> {
     pub(super) fn revision(&self) -> Result<Revision> {
-        self.one("SELECT coalesce(max(revision), 0) FROM nodes WHERE account = ?", values![self.account])
+        self.one("SELECT coalesce(max(revision), 0) FROM nodes WHERE account COLLATE BINARY = ?", values![self.account])
             .map(Revision)
     }
 
-    /// `condition` has one parameter.
+    /// `condition` takes the account and the value.
     pub(super) fn nodes(&self, condition: &str, value: Value<'_>) -> Result<HashMap<String, NodeState>> {
         let sql = format!(
             "SELECT {COLUMNS}, name, coalesce((SELECT len FROM versions WHERE node = id AND version = nodes.version), 0), sync, deployed, agenda,
-             EXISTS (SELECT 1 FROM scans WHERE node = nodes.id) FROM nodes WHERE account = ? AND {condition}"
+             EXISTS (SELECT 1 FROM scans WHERE node = nodes.id) FROM nodes WHERE {condition}"
         );
         let read = |mut cells: Cells| {
             let (node, name, mut state) = (node_row(&mut cells)?, cells.take()?, NodeState::default());
@@ -64,7 +64,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn state(&self, name: &str) -> Result<NodeState> {
-        Ok(self.nodes("name = ?", name.into())?.remove(name).unwrap_or_default())
+        Ok(self.nodes("account = ? AND name = ?", name.into())?.remove(name).unwrap_or_default())
     }
 
     pub(super) fn control(&self, name: &str, control: &Control) -> Result<NodeState> {
@@ -123,7 +123,7 @@ impl Transaction<'_> {
 
     /// Voids every plan that was made before.
     pub(super) fn touch(&self, node: i64) -> Result<()> {
-        self.execute("UPDATE nodes SET revision = (SELECT max(revision) + 1 FROM nodes WHERE account = ?) WHERE id = ?", values![self.account, node])
+        self.execute("UPDATE nodes SET revision = (SELECT revision + 1 FROM nodes WHERE account COLLATE BINARY = ? ORDER BY revision DESC LIMIT 1) WHERE id = ?", values![self.account, node])
     }
 
     pub(super) fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>> {

@@ -2,7 +2,7 @@
 
 use plimsoll_contract::{Job, JobError, JobId, JobSpec, JobStatus, Lease, Revision, Task, Timestamp};
 
-use super::jobs::{CANCELED, JOB, Stored};
+use super::jobs::{CANCELED, JOB, LEASE_MS, Stored};
 use super::{Result, Transaction, Value, values};
 use crate::{Claim, JobQuery};
 
@@ -37,27 +37,24 @@ impl Transaction<'_> {
         self.save(node.id, &job).map(|()| Some(job))
     }
 
-    pub(super) fn claimable(&self, claim: Claim) -> Result<Option<JobId>> {
+    pub(super) fn claimable(&self, claim: Claim) -> Result<Option<Stored>> {
         let (condition, value) = match claim {
             Claim::Next(queue) => ("queue", Value::from(queue.to_string())),
             Claim::Job(id) => ("jobs.id", id.0.into()),
         };
         let sql = format!(
-            "SELECT jobs.id FROM jobs CROSS JOIN nodes ON nodes.id = node
-             WHERE {condition} = ? AND not_before IS NOT NULL AND not_before <= ? AND account = ? ORDER BY jobs.id LIMIT 1"
+            "{JOB} WHERE {condition} = ? AND not_before IS NOT NULL AND not_before <= ? AND account = ? ORDER BY jobs.id LIMIT 1"
         );
-        Ok(self.first(&sql, values![value, self.now(), self.account])?.map(JobId))
+        self.first(&sql, values![value, self.now(), self.account])?.map(|cells| self.stored(cells)).transpose()
     }
 
     /// `held` is set to the lease that it holds, which must be released if the claim is not committed.
     pub(super) fn claim(&self, claim: Claim, held: &mut Option<Lease>) -> Result<Option<Job>> {
-        let Some(id) = self.claimable(claim)? else { return Ok(None) };
-        let Stored { mut job, node, .. } = self.job(id)?;
+        let Some(Stored { mut job, node, .. }) = self.claimable(claim)? else { return Ok(None) };
         (job.status, job.attempt, job.not_before, job.error) =
             (JobStatus::Pending, job.attempt + 1, None, None);
         let holder = self.store.backend.hold(self.db, *held.insert(job.lease()))?;
-        self.execute("UPDATE jobs SET holder = ? WHERE id = ?", values![holder, id.0])?;
-        self.extend_lease(id)?;
+        self.execute("UPDATE jobs SET holder = ?, lease_until = lease_clock() + ? WHERE id = ?", values![holder, LEASE_MS, job.id.0])?;
         self.save(node, &job).map(|()| Some(job))
     }
 

@@ -24,7 +24,8 @@ CREATE TABLE nodes (
     agenda       text,
     UNIQUE (name, account)
 ) WITH (fillfactor = 50);
-CREATE INDEX nodes_by_revision ON nodes (account, revision);
+-- Its collation keeps the planner from walking all of an account's nodes to find one.
+CREATE INDEX nodes_by_revision ON nodes (account COLLATE "C", revision);
 
 CREATE TABLE versions (
     node    bigint NOT NULL,
