@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::measure::{Measured, measure};
 use crate::project::{Timed, time_project};
 use crate::real_world::items;
-use crate::{chains, console, orchestration, partitions, postgres, scaling, succeed};
+use crate::{chains, cognite, console, orchestration, partitions, postgres, scaling, succeed};
 
 /// Plimsoll's figure is the median of this many runs. A peer runs once, since some take minutes.
 const RUNS: usize = 5;
@@ -103,7 +103,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         bench.project()?;
     }
     let (plimsoll, rows) = (&bench.plimsoll.clone(), args.instances);
-    let others: [(&str, Figures<'_>); 13] = [
+    let others: [(&str, Figures<'_>); 15] = [
         ("orchestration: the plan", &|_| orchestration::planning()),
         ("orchestration: a server, with jobs in pooled children", &|_| orchestration::serving(plimsoll)),
         ("partitions: flights by New York day, with jobs in process", &|_| {
@@ -124,6 +124,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         ("fleet: the queue", &|_| scaling::queue()),
         ("fleet: a worker is killed", &|_| scaling::resuming(plimsoll)),
         ("fleet: more workers", &|_| scaling::workers(plimsoll)),
+        ("cognite: Core rules", &|_| cognite::bench(plimsoll, "core.ttl", 50_000, 20.0)),
+        ("cognite: with a SPARQL constraint", &|_| cognite::bench(plimsoll, "sparql.ttl", 5_000, 100.0)),
         ("console: a large graph in Chromium", &|_| console::drawing(plimsoll)),
         ("console: pages of many violations", &|_| console::paging(plimsoll, rows)),
         ("console: batched pushes against the same rows from CSV", &|_| console::pushing(plimsoll, rows)),

@@ -3,6 +3,7 @@
 
 mod bench;
 mod chains;
+mod cognite;
 mod conformance;
 mod console;
 mod dist;
@@ -39,6 +40,8 @@ enum Task {
     Starter(starter::Args),
     /// Runs two orchestrators and three workers through kills, stops and restarts, with and without Temporal
     Fleet,
+    /// Has Cognite's SDK use the stand-in, and compares Plimsoll with cognite-data-quality there
+    Cognite,
     /// Starts a throwaway Temporal server, until Enter
     Temporal,
     /// Runs the simulation: `--seeds N`, or `--seed N` to replay one
@@ -59,6 +62,7 @@ fn main() -> Result<()> {
         Task::Postgres(args) => postgres::run(&args),
         Task::Starter(args) => starter::run(&args),
         Task::Fleet => fleet::run(),
+        Task::Cognite => cognite::run(),
         Task::Temporal => temporal::run(),
         Task::Simulate { args } => succeed(
             cargo()

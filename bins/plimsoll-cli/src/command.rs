@@ -90,6 +90,8 @@ pub(crate) enum Command {
     /// Deploy data products
     #[command(subcommand)]
     Products(project::historic::Products),
+    /// Run a `validation_type` payload of cognite-data-quality, and print its response
+    Invoke(crate::invoke::Args),
     /// Show each node's state, and each check's pass rates, sync and scan
     Status(project::status::Args),
     /// Validate RDF files or tables against SHACL shapes, without a project
@@ -163,6 +165,7 @@ records --rule-id Late
 records --lineage re_Order_Late_urn:late:o1
 historic
 historic run order_quality
+invoke payload.json
 products sync
 status
 status order_quality

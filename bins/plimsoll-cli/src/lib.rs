@@ -3,6 +3,7 @@
 mod command;
 mod demo;
 mod init;
+mod invoke;
 mod output;
 mod project;
 mod validate;
@@ -74,6 +75,11 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
     let now = clock.now();
     let opener = if matches!(cli.command, Command::Jobs(_) | Command::Cancel(_) | Command::Token(_)) {
         Opened::for_jobs
+    } else if matches!(
+        cli.command,
+        Command::Run(project::run::Args { plan: false, .. }) | Command::Products(_)
+    ) {
+        Opened::refreshed
     } else {
         Opened::new
     };
@@ -89,6 +95,9 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
             format.require(&[]).and_then(|()| project::lint::lint(open(&[]), args, format, out))
         }
         Command::Shapes(args) => project::lint::shapes(&open(&[Format::Turtle])?, args, format, out),
+        Command::Invoke(args) => {
+            format.require(&[]).and_then(|()| invoke::invoke(args, project, registry, &clock, out))
+        }
         Command::Graph => project::graph::draw(&open(&[Format::Mermaid, Format::Dot])?, format, out),
         Command::Schema => {
             Ok(out.write_all(include_bytes!("../plimsoll.schema.json")).map(|()| Exit::Fine)?)

@@ -15,6 +15,11 @@ impl JobRunId {
         Self(format!("job_{}_{}", view.to_lowercase(), started_at.as_second()))
     }
 
+    /// One that a caller has chosen, in any form.
+    pub fn given(text: &str) -> Self {
+        Self(text.into())
+    }
+
     /// The id that a sync runs under: that of its cursor, or else that of its payload.
     ///
     /// # Errors

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub use plimsoll_cdf as cdf;
 pub use plimsoll_connectors as connectors;
 pub use plimsoll_contract as contract;
 pub use plimsoll_cursor as cursor;
@@ -18,6 +19,7 @@ pub use plimsoll_store as store;
 /// A registry with the built-in handlers: `source`, `model`, `check`, `listener`, `command` and `destination`.
 pub fn registry() -> runtime::Registry {
     let mut registry = runtime::Registry::new();
+    cdf::register(&mut registry);
     connectors::register(&mut registry);
     quality::register(&mut registry);
     server::register(&mut registry);

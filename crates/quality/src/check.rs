@@ -15,6 +15,7 @@ use plimsoll_runtime::{
 use plimsoll_shacl::{RuleInfo, Shapes, ShapesBuilder};
 use serde::Deserialize;
 
+use crate::binding::Binding;
 use crate::doubts::misses;
 use crate::lines::{Generated, Line, Lines, Schemas};
 use crate::products::Membership;
@@ -25,7 +26,7 @@ use crate::{historic, orders, sync};
 
 const MAX_PARTITIONS: u32 = 1000;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Options {
     pub(crate) dataset: String,
@@ -84,6 +85,7 @@ pub(crate) struct Check {
     pub(crate) written: Arc<Shapes>,
     /// What its lines have become, once it has been [fitted](Self::fitted).
     pub(crate) generated: Generated,
+    pub(crate) binding: Option<Arc<Binding>>,
 }
 
 impl Check {
@@ -138,7 +140,58 @@ impl Check {
             lines,
             files,
             generated: Generated::default(),
+            binding: None,
         })
+    }
+
+    pub(crate) fn bound(binding: Binding, shapes: Arc<Shapes>, namespace: &str) -> Result<Self, String> {
+        let (rules, own) =
+            (shapes.rule_info().map_err(|error| error.to_string())?, binding.recording.clone());
+        if let Some((_, place)) = rules.needs.first() {
+            return Err(format!("{place}, which is no rule of these shapes"));
+        }
+        let options = Options {
+            dataset: binding.datasets.first().ok_or("it has no dataset")?.0.clone(),
+            view: Some(binding.view.clone()),
+            historic_reprocess_on_update: Some(!binding.keeps_older_verdicts),
+            partitions: binding.partitions.map(|count| count.clamp(1, MAX_PARTITIONS)),
+            max_retries: binding.max_retries,
+            records: Recording::All,
+            rule_set_id: own.rule_set_id,
+            rule_set_version: own.rule_set_version,
+            stream_id: own.stream_id,
+            records_space: own.records_space,
+            use_instance_space: own.use_instance_space,
+            rule_engine_stream_id: own.rule_engine_stream_id,
+            rule_engine_container: own.rule_engine_container,
+            ..Options::default()
+        };
+        Ok(Self {
+            options,
+            namespace: Namespace::new(namespace),
+            written: Arc::clone(&shapes),
+            shapes,
+            rules,
+            product: binding.product.clone().map(|(id, version)| Membership::published(id, version)),
+            lines: None,
+            files: Vec::new(),
+            generated: Generated::default(),
+            binding: Some(Arc::new(binding)),
+        })
+    }
+
+    /// Its records' `dataDomainExternalId`.
+    pub(crate) fn domain(&self) -> Option<&String> {
+        let own = self.binding.as_ref().and_then(|own| own.recording.data_domain_external_id.as_ref());
+        own.or(self.product.as_ref().map(|product| &product.id))
+    }
+
+    /// The IRI of the class that it checks.
+    pub(crate) fn class_iri(&self, tables: &BTreeMap<String, Table>) -> Option<String> {
+        self.binding.as_ref().map_or_else(
+            || self.class(tables).map(|class| self.namespace.iri(class)),
+            |own| own.class.clone(),
+        )
     }
 
     /// The check with its lines among its shapes, as they are for inputs with these columns.
@@ -257,7 +310,14 @@ impl Handler for Check {
             self.product.as_ref().map(|product| product.version.as_str()),
         );
         // Another release of Plimsoll may judge differently.
-        let logic = Digest::of([rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]);
+        let binding = self.binding.as_deref().map(|own| serde_json::json!(own).to_string());
+        let logic = Digest::of(
+            [rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]
+                .into_iter()
+                .chain(binding.as_deref()),
+        );
+        let start =
+            self.binding.iter().flat_map(|own| &own.fault).fold(Description::new(), Description::faulty);
         let release = version.map(|version| Deployment::new(version, rules));
         let spaces = self.options.instance_spaces.iter().flat_map(|spaces| &spaces.0);
         let subject = Digest::of(
@@ -276,7 +336,8 @@ impl Handler for Check {
         self.lines
             .iter()
             .flat_map(|own| own.reads())
-            .fold(Description::new(), |own, dataset| own.reads(&dataset))
+            .chain(self.binding.iter().flat_map(|own| &own.datasets[1..]).map(|(name, _)| name.clone()))
+            .fold(start, |own, dataset| own.reads(&dataset))
             .publishes(results)
             .reads(&self.options.dataset)
             .makes(Product::Verdicts(self.options.dataset.clone()))
@@ -289,7 +350,7 @@ impl Handler for Check {
         if self.files.is_empty() {
             return Vec::new();
         }
-        let reach = self.shapes.reach(self.class(tables).map(|class| self.namespace.iri(class)).as_deref());
+        let reach = self.shapes.reach(self.class_iri(tables).as_deref());
         // An RDF subject can refer to anything, by any predicate.
         if reach.anything || tables.get(&self.options.dataset).is_some_and(|own| own.is_graph) {
             return tables.keys().cloned().collect();
@@ -342,6 +403,8 @@ impl Handler for Check {
     fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
         let schemas = match review.inputs(review.node()).map_err(String::from) {
             Ok(schemas) => schemas,
+            // Its shapes were held to its view's definition as the project was loaded.
+            Err(_) if self.binding.is_some() => return Ok(()),
             Err(input) => {
                 review.skip(&input);
                 return Ok(());

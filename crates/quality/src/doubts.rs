@@ -80,7 +80,7 @@ pub(crate) fn misses(
 /// As [`misses`], with what only the rows can tell.
 pub(crate) fn doubts(check: &Check, job: &JobContext, tables: &Tables<'_>) -> Result<Vec<String>, JobError> {
     let mut warnings = misses(check, job.tables(), &schemas(job))?;
-    for edge_type in &check.shapes.reach(tables.checked().class.as_deref()).edge_types {
+    for edge_type in &check.shapes.reach(tables.class()).edge_types {
         warnings.extend(edges_of_type(tables, edge_type)?);
     }
     let more = warnings.split_off(warnings.len().min(MAX_WARNINGS)).len();

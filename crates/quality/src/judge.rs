@@ -62,7 +62,7 @@ pub(crate) struct Judged {
 impl Judge {
     /// `now` is the time for queries and new findings.
     pub(crate) fn new(check: &Arc<Check>, job: &JobContext, now: Timestamp) -> Self {
-        let class = check.class(job.tables()).map(|class| check.namespace.iri(class));
+        let class = check.class_iri(job.tables());
         let (rule_set, version) = check.rule_set(job);
         let (dataset, namespace) = (&check.options.dataset, check.namespace.among(job.tables()));
         let targets = BTreeSet::from_iter(
@@ -82,7 +82,7 @@ impl Judge {
                 target: check.results_target(),
                 rule_set: rule_set.into(),
                 version: version.into(),
-                domain: check.product.as_ref().map(|own| own.id.clone()),
+                domain: check.domain().cloned(),
             },
             followed: check.shapes.reach(class.as_deref()).forward,
             named: targets.iter().chain(flaws.keys()).cloned().collect(),
@@ -271,11 +271,7 @@ impl Turn<'_, '_> {
     ) -> Result<Vec<Record>, JobError> {
         let (Judge { check, author, .. }, own) = (self.judge, self.window.terms().term(node).text());
         let instance = |focus: &str| {
-            if focus == own {
-                self.tables.checked().instance(space, key)
-            } else {
-                self.window.instance(focus)
-            }
+            if focus == own { self.tables.instance(space, key) } else { self.window.instance(focus) }
         };
         let results =
             self.rules.map_or(Ok(Vec::new()), |rules| rules.results(node)).map_err(JobError::permanent)?;
@@ -299,6 +295,9 @@ impl Turn<'_, '_> {
         let own = self.tables.checked();
         let hint = match &own.class {
             Some(class) => format!("a shape with `sh:targetClass {}` covers them all", Term::Iri(class)),
+            None if let Some(class) = self.tables.class() => {
+                format!("no shape has `sh:targetClass {}`", Term::Iri(class))
+            }
             None if own.graph.is_some() => "in fact no shape targets any of its subjects".into(),
             None => "give its source a `class` for a shape to target".into(),
         };

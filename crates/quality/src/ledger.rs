@@ -1,7 +1,7 @@
 //! Turns new verdicts into a job's output: the rows that stand, their tally, and the records of what changed.
 
 use foldhash::HashMap;
-use plimsoll_contract::{Finding, JobError, Outcome, Tally, Timestamp, Verdict};
+use plimsoll_contract::{Finding, JobError, Outcome, Record, Tally, Timestamp, Verdict};
 use plimsoll_runtime::{JobContext, Output};
 
 use crate::records::{Recorder, Transition};
@@ -17,6 +17,7 @@ pub(crate) struct Ledger<'a, 'o> {
     /// Whether the tally counts the standing verdicts. If not, every one of those must be settled.
     continues: bool,
     pub(crate) validated: u64,
+    recorded: u64,
 }
 
 impl<'a, 'o> Ledger<'a, 'o> {
@@ -36,6 +37,7 @@ impl<'a, 'o> Ledger<'a, 'o> {
             continues: standing.is_some(),
             tally: standing.unwrap_or_default(),
             validated: 0,
+            recorded: 0,
         }
     }
 
@@ -60,10 +62,8 @@ impl<'a, 'o> Ledger<'a, 'o> {
             if let Some(recorder) = &mut self.recorder {
                 let transition =
                     Transition { key: &key, before: before.as_ref(), after: after.as_ref(), is_deleted };
-                recorder
-                    .records(&transition)?
-                    .into_iter()
-                    .try_for_each(|record| self.output.append(record))?;
+                let records = recorder.records(&transition)?;
+                self.append(records)?;
             }
             self.replace(key, before.as_ref(), after)?;
         }
@@ -94,6 +94,11 @@ impl<'a, 'o> Ledger<'a, 'o> {
         Ok(changed)
     }
 
+    fn append(&mut self, records: Vec<Record>) -> Result<(), JobError> {
+        self.recorded += records.len() as u64;
+        records.into_iter().try_for_each(|record| self.output.append(record))
+    }
+
     /// A verdict is in its row's partition, so that a gate's reader is touched only there.
     fn replace(
         &mut self,
@@ -111,8 +116,9 @@ impl<'a, 'o> Ledger<'a, 'o> {
 
     pub(crate) fn close(mut self, mut warnings: Vec<String>) -> Result<Outcome, JobError> {
         if let Some(recorder) = &mut self.recorder {
-            let records = recorder.journal.close(self.job, |row| Ok(Verdict::from_row(row)?.results))?;
-            records.into_iter().try_for_each(|record| self.output.append(record))?;
+            let mut records = recorder.journal.close(self.job, |row| Ok(Verdict::from_row(row)?.results))?;
+            records.extend(recorder.groups(&self.tally)?);
+            self.append(records)?;
         }
         let (input, standard) =
             (self.tables.checked().input, ["Violation", "Warning", "Info", "Debug", "Trace"]);
@@ -132,6 +138,10 @@ impl<'a, 'o> Ledger<'a, 'o> {
             ));
         }
         let mut outcome = Outcome::default();
+        // A view's records are sent on, even those of verdicts that stay the same.
+        if self.tables.binding.is_some() && self.recorded > 0 {
+            (outcome.is_news, outcome.written) = (true, self.recorded);
+        }
         outcome.expires_at = self.tally.expiring.keys().copied().chain(self.tally.fresh_until).min();
         (outcome.read, outcome.tally, outcome.warnings) = (self.validated, Some(self.tally), warnings);
         Ok(outcome)

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod binding;
 mod check;
 mod doubts;
 mod findings;

@@ -75,6 +75,11 @@ impl Membership {
         Ok(Self { id: id.into(), version: product.version.clone(), instance_spaces, files, rule_sets })
     }
 
+    /// Of a product that is published elsewhere, and has given the check its rules.
+    pub(crate) fn published(id: String, version: String) -> Self {
+        Self { id, version, instance_spaces: None, files: Vec::new(), rule_sets: Vec::new() }
+    }
+
     /// The one that targets just this class, or else the first that targets it, or else the first.
     pub(crate) fn rule_set(&self, class: Option<&str>) -> Option<&RuleSet> {
         self.rule_sets.iter().min_by_key(|set| match class.is_some_and(|class| set.classes.contains(class)) {
@@ -88,20 +93,30 @@ impl Membership {
     }
 }
 
-/// A stub, which has a target and nothing else or is named as one, only lets other shapes refer to a class.
-fn targeted(graph: &MemoryGraph) -> Vec<String> {
+/// The classes that a rule set's shapes target. A stub, which has a target and nothing else or is named as one, does not
+/// count: it only lets other shapes refer to a class.
+pub fn targeted(graph: &MemoryGraph) -> Vec<String> {
     let terms = graph.dictionary();
     let Some(target) = terms.get(Term::Iri("http://www.w3.org/ns/shacl#targetClass")) else {
         return Vec::new();
     };
     let is_stub = |shape| {
-        let is_said =
-            |predicate| predicate == target || terms.term(predicate).text() == plimsoll_rdf::vocab::rdf::TYPE;
+        let is_said = |predicate| {
+            let iri = terms.term(predicate).text();
+            predicate == target
+                || iri == plimsoll_rdf::vocab::rdf::TYPE
+                || ["#name", "#description", "#label", "#comment"].iter().any(|end| iri.ends_with(end))
+        };
         terms.term(shape).text().ends_with("ExistenceShape")
             || graph.triples([Some(shape), None, None]).iter().all(|triple| is_said(triple[1]))
     };
     let targets = graph.triples([None, Some(target), None]).into_iter().filter(|triple| !is_stub(triple[0]));
     targets.map(|triple| terms.term(triple[2]).text().into()).collect()
+}
+
+/// The id of the data product that a check belongs to.
+pub fn of<'a>(project: &'a Project, check: &str) -> Option<&'a str> {
+    Some(&project.handler_as::<Check>(check)?.product.as_ref()?.id)
 }
 
 /// What syncing did for one data product.
@@ -128,14 +143,15 @@ pub struct Synced {
 /// If the store fails.
 pub fn sync(project: &Project, store: &dyn Store, force: bool) -> Result<Vec<Synced>, StoreError> {
     let (states, mut results) = (store.nodes(Revision::default())?, Vec::new());
-    for (id, product) in project.section::<DataProducts>(SECTION).into_iter().flatten() {
-        let is_member = |name: &str| {
-            project
-                .handler_as::<Check>(name)
-                .and_then(|check| check.product.as_ref())
-                .is_some_and(|own| own.id == *id)
-        };
-        let members = project.dag().nodes().iter().filter(|node| is_member(&node.name));
+    let declared =
+        project.section::<DataProducts>(SECTION).into_iter().flatten().map(|(id, own)| (id, &own.version));
+    let published = project
+        .dag()
+        .nodes()
+        .iter()
+        .filter_map(|node| project.handler_as::<Check>(&node.name)?.product.as_ref());
+    for (id, version) in BTreeMap::from_iter(declared.chain(published.map(|own| (&own.id, &own.version)))) {
+        let members = project.dag().nodes().iter().filter(|node| of(project, &node.name) == Some(id));
         let (mut new, mut any, mut drifted) = (Vec::new(), false, false);
         for (node, mut release) in
             members.filter_map(|node| Some((node, node.scans.as_ref()?.release.clone()?)))
@@ -160,13 +176,7 @@ pub fn sync(project: &Project, store: &dyn Store, force: bool) -> Result<Vec<Syn
             _ => ("skipped", "up_to_date"),
         };
         let scans = enqueue(project, store, &new, false)?;
-        results.push(Synced {
-            data_product: id.clone(),
-            version: product.version.clone(),
-            status,
-            reason,
-            scans,
-        });
+        results.push(Synced { data_product: id.clone(), version: version.clone(), status, reason, scans });
     }
     Ok(results)
 }

@@ -44,7 +44,11 @@ pub(crate) fn topic(target: &Source, rules: &RuleInfo) -> Topic {
 }
 
 pub(crate) fn external_id(rule_set: &str, rule: &str, iri: &str) -> String {
-    let id = format!("re_{rule_set}_{rule}_{iri}").replace(['#', '/', ' '], "_");
+    shortened(format!("re_{rule_set}_{rule}_{iri}").replace(['#', '/', ' '], "_"))
+}
+
+/// An id that is too long ends in its hash.
+pub(crate) fn shortened(id: String) -> String {
     if id.chars().count() <= MAX_ID {
         return id;
     }

@@ -125,7 +125,7 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
         // A rule that has not run has no findings, and no pass rate either.
         let has_run_everywhere = history.completed().is_some_and(|scan| scan.target.logic == node.logic)
             && job.spec.logic == node.logic;
-        let class = check.class(project.tables()).map(|class| check.namespace.iri(class));
+        let class = check.class_iri(project.tables());
         let rules = check.shapes.rules_for(class.as_deref()).into_iter().filter(|_| has_run_everywhere);
         let lines = check.lines.iter().flat_map(|own| own.rules()).filter(|_| has_run_everywhere);
         let rules = rules

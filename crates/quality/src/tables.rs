@@ -9,6 +9,7 @@ use plimsoll_rdf::{Term, TermRef};
 use plimsoll_runtime::{InputReader, JobContext, Namespace};
 use plimsoll_shacl::Shapes;
 
+use crate::binding::{Binding, instance_of};
 use crate::check::Check;
 use crate::lines::Reading;
 
@@ -20,6 +21,7 @@ pub(crate) struct Tables<'a> {
     pub(crate) own: usize,
     /// The instance spaces that are checked, or `None` for all.
     pub(crate) scope: Option<&'a [String]>,
+    pub(crate) binding: Option<&'a Binding>,
     /// Grows while work goes on.
     pub(crate) pulse: &'a AtomicU64,
 }
@@ -32,6 +34,8 @@ pub(crate) struct Table<'a> {
     space: Option<usize>,
     /// If it is a graph, whether its objects are indexed.
     pub(crate) graph: Option<AtomicBool>,
+    /// How the IRIs of a graph's classes and properties start. `None` if it has no triples.
+    pub(crate) vocabulary: Option<&'a str>,
 }
 
 pub(crate) struct Column<'a> {
@@ -85,7 +89,17 @@ impl<'a> Tables<'a> {
     ) -> Result<Self, JobError> {
         let own = job.inputs().position(|input| input.name() == check.options.dataset);
         let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-        let mut tables = Self { own, scope, ..Self::unchecked(&check.namespace, &check.written, job, pulse) };
+        let binding = check.binding.as_deref();
+        let mut tables =
+            Self { own, scope, binding, ..Self::unchecked(&check.namespace, &check.written, job, pulse) };
+        for (place, (_, vocabulary)) in Vec::from_iter(
+            binding
+                .iter()
+                .flat_map(|own| &own.datasets)
+                .filter_map(|own| Some((tables.position(&own.0)?, own))),
+        ) {
+            tables.all[place].vocabulary = vocabulary.as_deref();
+        }
         for table in tables.all.iter_mut().filter(|table| check.lines.is_some() && table.graph.is_none()) {
             table.class = Some(check.namespace.iri(class_of(table.input.name(), table.input.schema())));
         }
@@ -112,11 +126,13 @@ impl<'a> Tables<'a> {
         let spellings = Spellings::new(namespace, shapes, job.tables());
         let table = |input: &'a InputReader| {
             let schema = input.schema();
-            let columns =
-                schema.current_columns().filter(|_| !schema.is_graph).map(|(place, column)| Column {
+            let columns = schema
+                .current_columns()
+                .filter(|(_, own)| !schema.is_graph || matches!(own.kind, Some(ColumnType::Ref(_))))
+                .map(|(place, column)| Column {
                     place,
                     predicate: spellings.predicate(namespace, schema, place),
-                    is_hidden: false,
+                    is_hidden: schema.is_graph,
                     by_value: false,
                     kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
                     is_indexed: AtomicBool::new(false),
@@ -127,6 +143,7 @@ impl<'a> Tables<'a> {
                 columns: columns.collect(),
                 space: schema.space.as_deref().and_then(|name| schema.place(name)),
                 graph: schema.is_graph.then(AtomicBool::default),
+                vocabulary: (schema.is_graph && schema.edges.is_none()).then_some(""),
             }
         };
         Self {
@@ -134,6 +151,7 @@ impl<'a> Tables<'a> {
             all: job.inputs().map(table).collect(),
             own: usize::MAX,
             scope: None,
+            binding: None,
             pulse,
         }
     }
@@ -141,6 +159,19 @@ impl<'a> Tables<'a> {
     /// The checked dataset.
     pub(crate) fn checked(&self) -> &Table<'a> {
         &self.all[self.own]
+    }
+
+    /// The IRI of the checked dataset's class.
+    pub(crate) fn class(&self) -> Option<&str> {
+        self.binding.map_or(&self.checked().class, |own| &own.class).as_deref()
+    }
+
+    /// The `focusNodeInstance` of one of its rows.
+    pub(crate) fn instance(&self, space: &str, key: &str) -> Option<serde_json::Value> {
+        match self.binding {
+            Some(binding) => instance_of(key).filter(|_| !binding.is_edge).map(|own| serde_json::json!(own)),
+            None => self.checked().instance(space, key),
+        }
     }
 
     pub(crate) fn is_in_scope(&self, table: &Table<'_>, row: &Row) -> bool {

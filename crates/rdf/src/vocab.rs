@@ -27,3 +27,6 @@ vocabulary!(xsd = "http://www.w3.org/2001/XMLSchema#" {
     STRING = "string", BOOLEAN = "boolean", INTEGER = "integer", DECIMAL = "decimal", DOUBLE = "double",
     DATE = "date", DATE_TIME = "dateTime",
 });
+
+/// The datatype of text that stands for a value of no datatype. Functions read it as a string, and `sh:datatype` does not.
+pub const UNTYPED: &str = "urn:plimsoll:untyped";

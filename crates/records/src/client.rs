@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use plimsoll_contract::{JobError, Parsed, Period, Record};
+use plimsoll_contract::{ErrorCode, JobError, Parsed, Period, Record};
 use serde::{Deserialize, Serialize};
 
 use crate::Filter;
@@ -186,7 +186,7 @@ pub enum RecordsError {
     },
     /// The credentials are missing, have expired or do not allow it.
     #[error(
-        "the server does not accept the credentials ({0}); renew the `token`, and see that it may read and write the stream"
+        "the server does not accept the credentials ({0}); renew them, and see that they may read and write the stream"
     )]
     Unauthorized(String),
     /// The request is at fault in another way.
@@ -199,6 +199,10 @@ pub enum RecordsError {
 
 impl From<RecordsError> for JobError {
     fn from(error: RecordsError) -> Self {
-        if let RecordsError::Unavailable(_) = error { Self::temporary(error) } else { Self::permanent(error) }
+        match error {
+            RecordsError::Unavailable(_) => Self::temporary(error),
+            RecordsError::Unauthorized(_) => Self::permanent(error).with_code(ErrorCode::Credentials),
+            _ => Self::permanent(error),
+        }
     }
 }

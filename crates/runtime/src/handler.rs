@@ -93,6 +93,7 @@ pub struct Look {
 #[derive(Clone, Debug, Default)]
 pub struct Description {
     pub(crate) reads: Vec<String>,
+    pub(crate) follows: Vec<String>,
     pub(crate) reads_all_inputs: bool,
     pub(crate) is_source: bool,
     pub(crate) backfills: bool,
@@ -126,6 +127,12 @@ impl Description {
     /// It needs this dataset.
     pub fn reads(mut self, dataset: &str) -> Self {
         self.reads.push(dataset.into());
+        self
+    }
+
+    /// It reads the [records](JobContext::records_of) of this node, which need not make a dataset.
+    pub fn follows(mut self, node: &str) -> Self {
+        self.follows.push(node.into());
         self
     }
 

@@ -24,7 +24,7 @@ pub use job::{InputReader, JobContext, Output, Stream, Withheld};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
-pub use project::{Home, LiveProject, Project, ProjectError, Topic, resolve};
+pub use project::{Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, resolve};
 pub use push::{PushError, Receipt};
 pub use registry::{Registry, Setup};
 pub use review::{Remark, Review};

@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use crate::dispatch::Dispatcher;
 use crate::project::{Gatherer, decode};
 use crate::yaml::{Fault, Yaml};
-use crate::{Handler, Project, ProjectError};
+use crate::{Expansion, Handler, Project, ProjectError};
 
-type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
+pub(crate) type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
 
 type Connector = dyn Fn(&Project) -> Option<Arc<dyn Dispatcher>> + Send + Sync;
+type Expander = dyn Fn(&mut Expansion<'_>) -> Result<Section, ProjectError> + Send + Sync;
 type Reader = fn(&Yaml) -> Result<Section, Fault>;
 pub(crate) type Section = Box<dyn Any + Send + Sync>;
 
@@ -23,6 +24,7 @@ pub struct Registry {
     pub(crate) factories: BTreeMap<String, Arc<Factory>>,
     pub(crate) sections: BTreeMap<String, Reader>,
     pub(crate) folders: BTreeMap<String, String>,
+    pub(crate) expansions: BTreeMap<String, Arc<Expander>>,
     pub(crate) dispatcher: Option<Arc<Connector>>,
 }
 
@@ -65,6 +67,16 @@ impl Registry {
     /// its `name`, a `description`, a `schedule` that is 06:00 daily by default, and the handler's options.
     pub fn register_folder(&mut self, name: &str, kind: &str) -> &mut Self {
         self.folders.insert(name.into(), kind.into());
+        self
+    }
+
+    /// Lets a project file have the top-level key `name`, which `expand` turns into nodes. What that returns is the [section](Project::section).
+    pub fn register_expansion<T: Any + Send + Sync>(
+        &mut self,
+        name: &str,
+        expand: impl Fn(&mut Expansion<'_>) -> Result<T, ProjectError> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.expansions.insert(name.into(), Arc::new(move |expansion| Ok(Box::new(expand(expansion)?))));
         self
     }
 

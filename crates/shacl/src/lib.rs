@@ -19,7 +19,7 @@ mod validate;
 mod vocab;
 
 pub use error::{Diagnostic, Error};
-pub use load::ShapesBuilder;
+pub use load::{Dialect, ShapesBuilder};
 pub use model::Shapes;
 pub use nodes::{NodeValidation, NodeValidator};
 pub use path::Path;

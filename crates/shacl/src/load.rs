@@ -20,6 +20,21 @@ pub struct ShapesBuilder {
     places: HashMap<Triple, Place>,
     imports: Imports,
     functions: HashMap<String, NativeFunction>,
+    dialect: Dialect,
+}
+
+/// How shapes are read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// As the standards say.
+    #[default]
+    Standard,
+    /// As `cognite-data-quality` does. `?v p:x $this . FILTER NOT EXISTS { ?v a T }` also matches where there is no
+    /// `?v`, and a `dqs:` constraint's property is in its class's namespace, whatever its own.
+    Cognite,
+    /// The same, with no `dqs:` constraints, for a batch that is too small a part of the data to judge them on.
+    CogniteBatch,
 }
 
 #[derive(Debug)]
@@ -67,6 +82,12 @@ impl ShapesBuilder {
         self
     }
 
+    /// Reads the shapes in this dialect.
+    pub fn dialect(&mut self, dialect: Dialect) -> &mut Self {
+        self.dialect = dialect;
+        self
+    }
+
     /// Lets queries and node expressions call `function` by an IRI.
     ///
     /// It returns `Ok(None)` where its arguments give no value, which makes a filter false, and `Err` to end the
@@ -108,6 +129,7 @@ impl ShapesBuilder {
                 prefixes,
             },
             &self.functions,
+            self.dialect,
             missing,
         )
     }

@@ -2,29 +2,31 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::Refusal;
-use crate::filters::{compare, list, passes, property, verify};
+use crate::filters::{compare, passes, property, verify};
+use crate::{Refusal, Reply, Schema, items, limit, list, ok, require, text};
 
 const MAX_ITEMS: usize = 1000;
 const DAY_MS: i64 = 86_400_000;
-/// How far back an immutable stream can be filtered.
-const WINDOW_MS: i64 = 7 * DAY_MS;
-const CONTAINERS: [&str; 2] = ["RuleEngineResult", "DataQualityValidationRecord"];
+/// Each with how many days back it can be filtered, which for a mutable stream has no end.
+const TEMPLATES: [(&str, Option<i64>); 3] =
+    [("BasicArchive", Some(365)), ("BasicLiveData", None), ("ImmutableTestStream", Some(7))];
 
-/// The stream `live` is mutable, and `archive` is not. The containers of data quality exist, in `dataQuality`.
+/// The streams, by id.
 #[derive(Default)]
 pub struct Streams {
     /// The time that a write gets.
     pub now_ms: i64,
     /// Raising it expires every cursor.
     pub epoch: u32,
-    all: [Stream; 2],
+    all: BTreeMap<String, Stream>,
 }
 
 #[derive(Default)]
 struct Stream {
+    template: &'static str,
+    window_days: Option<i64>,
     log: BTreeMap<u64, Value>,
     /// By space and id.
     places: HashMap<String, Vec<u64>>,
@@ -32,112 +34,113 @@ struct Stream {
 }
 
 impl Streams {
-    /// The records of `live`, or else of `archive`, in order.
+    /// Makes a stream from a template. Returns whether there is such a template.
+    pub fn create(&mut self, name: &str, template: &str) -> bool {
+        let found = TEMPLATES.into_iter().find(|own| own.0 == template);
+        self.all.extend(found.map(|(template, window_days)| {
+            (name.into(), Stream { template, window_days, ..Stream::default() })
+        }));
+        found.is_some()
+    }
+
+    /// A stream's records, in order.
     pub fn records(&self, name: &str) -> Vec<Value> {
-        self.all[usize::from(name == "live")].log.values().cloned().collect()
+        self.all.get(name).into_iter().flat_map(|own| own.log.values().cloned()).collect()
     }
 
     /// Leaves a tombstone in `live`.
     pub fn delete(&mut self, space: &str, id: &str) {
-        self.all[1].add(
-            json!({ "space": space, "externalId": id, "lastUpdatedTime": self.now_ms, "status": "deleted" }),
-            true,
-        );
+        let tombstone =
+            json!({ "space": space, "externalId": id, "lastUpdatedTime": self.now_ms, "status": "deleted" });
+        self.all.get_mut("live").into_iter().for_each(|own| own.add(tombstone.clone()));
     }
 
-    pub(crate) fn call(&mut self, path: &str, body: &Value) -> Result<Value, Refusal> {
-        let (name, route) = path.split_once('/').unwrap_or((path, ""));
-        let is_mutable = name == "live";
+    pub(crate) fn call(&mut self, path: &[&str], body: Value, schema: &Schema) -> Reply {
+        let [name, route @ ..] = path else {
+            let item = &items(&body, 1)?[0];
+            let name = text(&item["externalId"]);
+            require(
+                name.starts_with(|c: char| c.is_ascii_lowercase())
+                    && !name.contains(char::is_uppercase)
+                    && !name.starts_with("cdf_"),
+                "Invalid externalId",
+            )?;
+            if self.all.contains_key(name) {
+                return Err((409, format!("Stream {name} already exists")));
+            }
+            require(self.create(name, text(&item["settings"]["template"]["name"])), "Unknown template")?;
+            return Ok((201, json!({ "items": [self.all[name].describe(name)] }).to_string()));
+        };
+        let stream = self.all.get_mut(*name).ok_or((404, format!("Stream {name} not found")))?;
         match route {
-            _ if !is_mutable && name != "archive" => Err((404, format!("Stream {name} not found"))),
-            "" => Ok(json!({ "externalId": name, "type": if is_mutable { "Mutable" } else { "Immutable" } })),
-            "records/upsert" if !is_mutable => Err((422, "The stream is immutable".into())),
-            "records" | "records/upsert" => self.write(is_mutable, route == "records", list(&body["items"])),
-            "records/sync" => self.sync(is_mutable, body, limit(body)?),
-            "records/filter" => self.filter(is_mutable, body, limit(body)?),
+            [] => ok(&stream.describe(name)),
+            ["records", "upsert"] if !stream.is_mutable() => Err((422, "The stream is immutable".into())),
+            ["records"] | ["records", "upsert"] => stream.write(route.len() == 1, body, schema, self.now_ms),
+            ["records", "sync"] => stream.sync(&body, page_size(&body, schema)?, self.epoch, self.now_ms),
+            ["records", "filter"] => stream.filter(&body, page_size(&body, schema)?, self.now_ms),
             _ => Err((404, "No such route".into())),
         }
-    }
-
-    fn write(&mut self, is_mutable: bool, is_ingest: bool, items: &[Value]) -> Result<Value, Refusal> {
-        let (stream, ids) =
-            (&mut self.all[usize::from(is_mutable)], HashSet::<String>::from_iter(items.iter().map(id)));
-        if !(1..=MAX_ITEMS).contains(&items.len())
-            || items.iter().any(|item| {
-                item["externalId"].as_str().is_none_or(|id| !(1..=256).contains(&id.chars().count()))
-            })
-        {
-            return Err((400, "Invalid items".into()));
-        }
-        if is_mutable
-            && (ids.len() < items.len() || is_ingest && ids.iter().any(|id| stream.places.contains_key(id)))
-        {
-            return Err((if ids.len() < items.len() { 422 } else { 409 }, "Duplicated ids".into()));
-        }
-        for item in items {
-            let name = container(&item["sources"][0]["source"])?;
-            let properties = json!({ "dataQuality": { name: item["sources"][0]["properties"] } });
-            stream.add(json!({ "space": item["space"], "externalId": item["externalId"], "lastUpdatedTime": self.now_ms, "status": "created", "properties": properties }), is_mutable);
-        }
-        Ok(json!({}))
-    }
-
-    fn sync(&self, is_mutable: bool, body: &Value, limit: usize) -> Result<Value, Refusal> {
-        let stream = &self.all[usize::from(is_mutable)];
-        let first = match (
-            body["cursor"].as_str(),
-            body["initializeCursor"].as_str().and_then(|ago| ago.strip_suffix("-ago")),
-        ) {
-            (Some(cursor), _) => cursor
-                .strip_prefix(&format!("{}:", self.epoch))
-                .and_then(|next| next.parse().ok())
-                .ok_or((400, "Cursor has expired".to_owned()))?,
-            (None, ago) => {
-                let length = |(unit, ms)| Some(ago?.strip_suffix(unit)?.parse::<i64>().ok()? * ms);
-                let length = [("d", DAY_MS), ("h", 3_600_000), ("m", 60_000), ("s", 1000)]
-                    .into_iter()
-                    .find_map(length)
-                    .ok_or((400, "Invalid initializeCursor".to_owned()))?;
-                stream
-                    .log
-                    .iter()
-                    .find(|(_, own)| own["lastUpdatedTime"].as_i64() >= Some(self.now_ms - length))
-                    .map_or(stream.written, |(place, _)| *place)
-            }
-        };
-        let mut found = stream
-            .log
-            .range(first..)
-            .filter(|(_, own)| own["status"] == "deleted" || passes(&body["filter"], own));
-        let (items, next) = (
-            Vec::from_iter(found.by_ref().take(limit).map(|(_, own)| own)),
-            found.next().map(|(place, _)| *place),
-        );
-        Ok(
-            json!({ "items": items, "nextCursor": format!("{}:{}", self.epoch, next.unwrap_or(stream.written)), "hasNext": next.is_some() }),
-        )
-    }
-
-    fn filter(&self, is_mutable: bool, body: &Value, limit: usize) -> Result<Value, Refusal> {
-        let since = body["lastUpdatedTime"]["gte"].as_i64();
-        if since.is_none() || !is_mutable && since < Some(self.now_ms - WINDOW_MS) {
-            return Err((400, "lastUpdatedTime is needed, and must be within maxFilteringInterval".into()));
-        }
-        let all = self.all[usize::from(is_mutable)].log.values().rev();
-        let mut items = Vec::from_iter(
-            all.filter(|own| own["lastUpdatedTime"].as_i64() >= since && passes(&body["filter"], own)),
-        );
-        for key in list(&body["sort"]).iter().rev() {
-            items.sort_by(|a, b| compare(property(a, &key["property"]), property(b, &key["property"])));
-        }
-        items.truncate(limit);
-        Ok(json!({ "items": items }))
     }
 }
 
 impl Stream {
-    fn add(&mut self, record: Value, is_mutable: bool) {
-        let places = self.places.entry(id(&record)).or_default();
+    fn is_mutable(&self) -> bool {
+        self.window_days.is_none()
+    }
+
+    fn describe(&self, name: &str) -> Value {
+        let limits = json!({ "maxRecordsTotal": { "provisioned": 5_000_000 }, "maxGigaBytesTotal": { "provisioned": 15 }, "maxFilteringInterval": self.window_days.map(|days| format!("PT{}H", days * 24)) });
+        json!({
+            "externalId": name,
+            "createdTime": 1,
+            "createdFromTemplate": self.template,
+            "type": if self.is_mutable() { "Mutable" } else { "Immutable" },
+            "settings": { "lifecycle": { "retainedAfterSoftDelete": "PT1008H" }, "limits": limits },
+        })
+    }
+
+    fn write(&mut self, is_ingest: bool, mut body: Value, schema: &Schema, now_ms: i64) -> Reply {
+        let (given, mut checked) = (items(&body, MAX_ITEMS)?, None);
+        for item in given {
+            require(
+                (1..=256).contains(&text(&item["externalId"]).chars().count())
+                    && list(&item["sources"]).len() == 1,
+                "Invalid items",
+            )?;
+            let place = (&item["space"], &item["sources"][0]["source"]);
+            let container = match checked {
+                Some((before, container)) if before == place => container,
+                _ => {
+                    let container = schema.source(place.1)?;
+                    container.get("properties").map_or(Ok(()), |_| schema.need_space(place.0))?;
+                    require(container["usedFor"] == "record", "The container is not for records")
+                        .map(|()| container)?
+                }
+            };
+            checked = Some((place, container));
+            Schema::verify(container, &item["sources"][0]["properties"])?;
+        }
+        let ids = HashSet::<String>::from_iter(given.iter().filter(|_| self.is_mutable()).map(id));
+        if self.is_mutable()
+            && (ids.len() < given.len() || is_ingest && ids.iter().any(|id| self.places.contains_key(id)))
+        {
+            return Err((if ids.len() < given.len() { 422 } else { 409 }, "Duplicated ids".into()));
+        }
+        for mut item in body["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
+            let mut own =
+                item.as_object_mut().and_then(|own| own.remove("sources")).unwrap_or_default()[0].take();
+            let nest = |name: &Value, inner| Value::Object(Map::from_iter([(text(name).into(), inner)]));
+            let values = own["properties"].take();
+            item["properties"] = nest(&own["source"]["space"], nest(&own["source"]["externalId"], values));
+            (item["createdTime"], item["lastUpdatedTime"], item["status"]) =
+                (now_ms.into(), now_ms.into(), "created".into());
+            self.add(item);
+        }
+        Ok((202, "{}".into()))
+    }
+
+    fn add(&mut self, record: Value) {
+        let (is_mutable, places) = (self.is_mutable(), self.places.entry(id(&record)).or_default());
         if places.iter().any(|place| self.log[place]["properties"] == record["properties"]) {
             return;
         }
@@ -146,25 +149,74 @@ impl Stream {
         self.log.insert(self.written, record);
         self.written += 1;
     }
+
+    fn sync(&self, body: &Value, size: usize, epoch: u32, now_ms: i64) -> Reply {
+        let first = match (
+            body["cursor"].as_str(),
+            body["initializeCursor"].as_str().and_then(|ago| ago.strip_suffix("-ago")),
+        ) {
+            (Some(cursor), _) => cursor
+                .strip_prefix(&format!("{epoch}:"))
+                .and_then(|next| next.parse().ok())
+                .ok_or((400, "Cursor has expired".to_owned()))?,
+            (None, ago) => {
+                let length = |(unit, ms)| Some(ago?.strip_suffix(unit)?.parse::<i64>().ok()? * ms);
+                let length = [("d", DAY_MS), ("h", 3_600_000), ("m", 60_000), ("s", 1000)]
+                    .into_iter()
+                    .find_map(length)
+                    .ok_or((400, "Invalid initializeCursor".to_owned()))?;
+                self.log
+                    .iter()
+                    .find(|(_, own)| own["lastUpdatedTime"].as_i64() >= Some(now_ms - length))
+                    .map_or(self.written, |(place, _)| *place)
+            }
+        };
+        let mut found = self
+            .log
+            .range(first..)
+            .filter(|(_, own)| own["status"] == "deleted" || passes(&body["filter"], own));
+        let (items, next) = (
+            Vec::from_iter(found.by_ref().take(size).map(|(_, own)| own)),
+            found.next().map(|(place, _)| *place),
+        );
+        ok(
+            &json!({ "items": items, "nextCursor": format!("{epoch}:{}", next.unwrap_or(self.written)), "hasNext": next.is_some() }),
+        )
+    }
+
+    fn filter(&self, body: &Value, size: usize, now_ms: i64) -> Reply {
+        let since = body["lastUpdatedTime"]["gte"].as_i64();
+        require(
+            self.window_days.is_none_or(|days| since >= Some(now_ms - days * DAY_MS)),
+            "lastUpdatedTime is needed, and must be within maxFilteringInterval",
+        )?;
+        let mut items = Vec::from_iter(
+            self.log
+                .values()
+                .rev()
+                .filter(|own| own["lastUpdatedTime"].as_i64() >= since && passes(&body["filter"], own)),
+        );
+        for key in list(&body["sort"]).iter().rev() {
+            items.sort_by(|a, b| compare(property(a, &key["property"]), property(b, &key["property"])));
+        }
+        items.truncate(size);
+        ok(&json!({ "items": items }))
+    }
 }
 
 fn id(item: &Value) -> String {
-    format!("{}.{}", item["space"], item["externalId"])
+    format!("{}.{}", text(&item["space"]), text(&item["externalId"]))
 }
 
-fn container(source: &Value) -> Result<&str, Refusal> {
-    let name = source["externalId"].as_str().filter(|name| {
-        CONTAINERS.contains(name) && source["space"] == "dataQuality" && source["type"] == "container"
-    });
-    name.ok_or_else(|| (400, format!("Container {source} does not exist")))
-}
-
-/// A read must name its container in `sources` and in a `hasData` filter.
-fn limit(body: &Value) -> Result<usize, Refusal> {
-    let named = &body["sources"][0]["source"];
-    container(named).and_then(|_| verify(&body["filter"]))?;
-    let limit = body["limit"].as_u64().map_or(10, |limit| limit as usize);
-    let is_sound = (1..=MAX_ITEMS).contains(&limit)
-        && list(&body["filter"]["and"]).iter().any(|part| part["hasData"][0] == *named);
-    is_sound.then_some(limit).ok_or((400, "Invalid limit, or no hasData".into()))
+/// A read that names a container in `sources` must do so in a `hasData` filter too.
+fn page_size(body: &Value, schema: &Schema) -> Result<usize, Refusal> {
+    verify(&body["filter"], 100, 10)?;
+    for named in list(&body["sources"]).iter().map(|own| &own["source"]) {
+        schema.source(named)?;
+        require(
+            list(&body["filter"]["and"]).iter().any(|part| part["hasData"][0] == *named),
+            "The filter has no hasData",
+        )?;
+    }
+    limit(&body["limit"], 10, MAX_ITEMS)
 }

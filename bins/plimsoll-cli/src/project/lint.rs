@@ -32,10 +32,12 @@ fn review(opened: &Opened) -> Result<Review<'_>> {
 pub(crate) fn lint(opened: Result<Opened>, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     let remarks = match opened {
         Ok(opened) => Vec::from_iter(
-            review(&opened)?
-                .remarks()
-                .iter()
-                .map(|own| (own.is_error, Some(own.node.clone()), own.message.clone())),
+            opened.project.warnings().iter().map(|own| (false, None, own.clone())).chain(
+                review(&opened)?
+                    .remarks()
+                    .iter()
+                    .map(|own| (own.is_error, Some(own.node.clone()), own.message.clone())),
+            ),
         ),
         Err(error) if error.downcast_ref::<ProjectError>().is_some_and(|own| own.line.is_some()) => {
             vec![(true, None, error.to_string())]

@@ -47,6 +47,21 @@ impl Opened {
         Self::of(Project::load(path, registry)?, clock)
     }
 
+    /// With the views and data products that CDF has now. If it cannot say, the node that asks it fails too.
+    pub(crate) fn refreshed(path: &Path, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Self> {
+        let mut project = Project::load(path, registry)?;
+        match plimsoll::cdf::refresh(&project) {
+            Ok(true) => project = Project::load(path, registry)?,
+            Ok(false) => {}
+            Err(error) => say(format_args!(
+                "warning: going by the data products as they were last read: {}",
+                project.redact(&error.to_string())
+            )),
+        }
+        project.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        Self::of(project, clock)
+    }
+
     /// For commands that need only the store, and so can do without a project file that is broken.
     pub(crate) fn for_jobs(path: &Path, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Self> {
         let project = Project::load(path, registry).or_else(|error| match Project::as_last_served(path) {

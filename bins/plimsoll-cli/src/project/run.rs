@@ -22,7 +22,7 @@ use crate::output::{self, Format, Listing, Out, counted, say};
 pub(crate) struct Args {
     /// Show what is due and what waits, and why; run nothing
     #[arg(long)]
-    plan: bool,
+    pub(crate) plan: bool,
     /// Plan as if it were this time, such as 2026-03-29T08:00:00Z
     #[arg(long, requires = "plan", value_name = "TIME")]
     pub(crate) now: Option<Timestamp>,

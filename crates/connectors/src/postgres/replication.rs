@@ -19,7 +19,7 @@ use super::slot::{Slot, check_publication};
 use super::source::Reading;
 use super::{identifier, list, literal};
 use crate::formats::{Cells, Sink};
-use crate::tables::{Intake, sweep};
+use crate::tables::Intake;
 
 const FETCHED_AT_ONCE: usize = 500;
 
@@ -133,7 +133,7 @@ fn follow(
         })?;
         let written = written.take();
         match stream.is_truncated {
-            true => sweep(job, &reading.layout, "", written.len() as u64, |key| written.contains(key), &mut |key, row| output.borrow_mut().put(key, row)),
+            true => job.sweep(reading.layout.max_deletions(), "", written.len() as u64, |key| written.contains(key), |key, row| output.borrow_mut().put(key, row)),
             false => Ok(()),
         }
     })?;

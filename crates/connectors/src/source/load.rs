@@ -10,7 +10,7 @@ use super::files::Applied;
 use super::{Delivery, FileSource};
 use crate::digests::about;
 use crate::formats::{TableFile, rdf};
-use crate::tables::{Columns, Mode, Rows, sweep};
+use crate::tables::{Columns, Mode, Rows};
 
 /// A name, and the digest of its content.
 type File = (String, Digest);
@@ -188,11 +188,13 @@ fn graphs(
             })?;
         }
         match replaces {
-            true => {
-                sweep(job, &source.layout, "", outcome.read, |key| keys.contains(key), &mut |key, row| {
-                    output.put(key, row)
-                })
-            }
+            true => job.sweep(
+                source.layout.max_deletions(),
+                "",
+                outcome.read,
+                |key| keys.contains(key),
+                |key, row| output.put(key, row),
+            ),
             false => Ok(()),
         }
     })?;

@@ -1,6 +1,5 @@
 //! Turns what any source reads into the keyed, typed rows of a dataset.
 
-mod breaker;
 mod columns;
 mod intake;
 mod options;
@@ -8,7 +7,6 @@ mod rows;
 mod standalone;
 mod turns;
 
-pub(crate) use breaker::sweep;
 pub(crate) use columns::Columns;
 pub(crate) use intake::Intake;
 pub(crate) use options::{Layout, Mode, Options};

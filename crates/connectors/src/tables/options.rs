@@ -150,6 +150,10 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    pub(crate) fn max_deletions(&self) -> Option<plimsoll_graph::Tolerance> {
+        self.options.max_deletions.map(|limit| limit.0)
+    }
+
     pub(crate) fn new(mut options: Options, default: Mode) -> Result<Self, Objection> {
         if options.key.0 == ["_line"] {
             options.key.0.clear();

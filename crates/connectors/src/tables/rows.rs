@@ -7,7 +7,7 @@ use plimsoll_contract::{Flaw, JobError, Outcome, Row, Schema};
 use plimsoll_runtime::{InputReader, JobContext, suggestion};
 
 use super::intake::Intake;
-use super::{Columns, Layout, Mode, sweep};
+use super::{Columns, Layout, Mode};
 use crate::formats::{Expected, Form, Sink, TableFile};
 
 pub(crate) type Put<'a> = &'a mut dyn FnMut(String, Option<Row>) -> Result<(), JobError>;
@@ -107,9 +107,8 @@ impl<'a> Rows<'a> {
 
     /// Deletes the rows under `prefix` that no table has named, unless they are too many.
     pub(crate) fn sweep(&self, job: &JobContext, prefix: &str, put: Put<'_>) -> Result<(), JobError> {
-        sweep(
-            job,
-            self.layout,
+        job.sweep(
+            self.layout.max_deletions(),
             prefix,
             self.outcome.read,
             |key| self.seen.has(key) || self.spared.contains(key),

@@ -8,5 +8,5 @@ mod slice;
 
 pub(crate) use orchestrate::run;
 pub use progress::{Baseline, Partition, Progress};
-pub use queue::{Enqueued, Entry, Skip, enqueue, queue_id};
+pub use queue::{Enqueued, Entry, Skip, enqueue, queue_id, view};
 pub(crate) use slice::Slice;

@@ -55,10 +55,11 @@ fn begin(check: &Check, job: &JobContext, start: &ScanStart) -> Result<Progress,
     let tables = Tables::new(check, job, None, &pulse)?;
     // Shapes that have lost their data need not wait for the end to fail.
     doubts(check, job, &tables)?;
-    let counts_edges = !check.shapes.reach(tables.checked().class.as_deref()).edge_types.is_empty();
+    let counts_edges = !check.shapes.reach(tables.class()).edge_types.is_empty();
     let edges = job.inputs().filter(|input| input.schema().edges.is_some()).map(|input| input.size()).sum();
+    let given = check.binding.as_ref().and_then(|own| own.job_run_id.clone());
     let progress = Progress {
-        job_run_id: JobRunId::new(check.view(job.tables()), start.at),
+        job_run_id: given.unwrap_or_else(|| JobRunId::new(check.view(job.tables()), start.at)),
         instance_spaces: check.scope(),
         partitions: discover(tables.checked().input, check.options.partitions.unwrap_or(PARTITIONS))?,
         baseline: counts_edges.then(|| Baseline { edges, ..Baseline::default() }),

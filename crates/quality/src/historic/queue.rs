@@ -102,6 +102,11 @@ fn needless(node: &Node, target: &ScanTarget, history: &History) -> Option<Skip>
 
 /// The name of a scan's entry in the queue: `hq_{view}_{version}`. It is no job run id.
 pub fn queue_id(project: &Project, check: &str, version: &str) -> String {
-    let view = project.handler_as::<Check>(check).map_or(check, |check| check.view(project.tables()));
-    format!("hq_{view}_{version}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+    format!("hq_{}_{version}", view(project, check))
+        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// The name that a check goes by in ids: its view, its class, or its dataset.
+pub fn view<'a>(project: &'a Project, check: &'a str) -> &'a str {
+    project.handler_as::<Check>(check).map_or(check, |check| check.view(project.tables()))
 }

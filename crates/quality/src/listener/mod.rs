@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use execute::{execute, names, probe, response};
 use options::{Options, TUNING};
 use plimsoll_contract::{Digest, JobError, Outcome};
-use plimsoll_records::{HttpRecords, Records};
+use plimsoll_records::{Api, Connection, HttpRecords, Records};
 use plimsoll_runtime::{
     Description, Handler, JobContext, Namespace, ProjectError, Setup, Table, Topic, async_trait,
 };
@@ -31,6 +31,7 @@ pub(crate) struct Listener {
     shapes: Shapes,
     rules: RuleInfo,
     author: Author,
+    connection: Option<Connection>,
 }
 
 impl Listener {
@@ -66,12 +67,21 @@ impl Listener {
             version: options.rule_set_version.clone().unwrap_or("1.0".into()),
             domain: options.data_domain_external_id.clone(),
         };
-        Ok(Self { id, options, namespace: Namespace::new(setup.namespace()), shapes, rules, author })
+        let connection = options.connection().map_err(|error| setup.error("url", error))?;
+        Ok(Self {
+            id,
+            options,
+            namespace: Namespace::new(setup.namespace()),
+            shapes,
+            rules,
+            author,
+            connection,
+        })
     }
 
     fn client(&self, store: StoreRecords) -> Result<Box<dyn Records>, JobError> {
-        Ok(match &self.options.url {
-            Some(url) => Box::new(HttpRecords::new(url, self.options.token.as_deref())?),
+        Ok(match &self.connection {
+            Some(connection) => Box::new(HttpRecords::through(Api::new(connection)?)),
             None => Box::new(store),
         })
     }

@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use plimsoll_contract::{Digest, Period, Timestamp};
-use plimsoll_records::{Ago, Checkpoint, Filter, MAX_PAGE, Selection, Source};
+use plimsoll_records::{
+    Ago, Checkpoint, Connection, Filter, MAX_PAGE, OAuth, RecordsError, Selection, Source,
+};
 use plimsoll_runtime::OneOrMany;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -12,7 +14,8 @@ use serde_json::json;
 use crate::results::{RESULTS, SPACE, STREAM};
 
 /// Changing these reads nothing again.
-pub(super) const TUNING: [&str; 5] = ["page_limit", "max_records", "limit", "include_items", "token"];
+pub(super) const TUNING: [&str; 6] =
+    ["page_limit", "max_records", "limit", "include_items", "token", "oauth"];
 const MAX_RECORDS: usize = 10_000;
 
 #[derive(Deserialize)]
@@ -41,7 +44,8 @@ pub(super) struct Options {
     rule_engine_stream_id: Option<String>,
     rule_engine_container: Option<String>,
     pub(super) url: Option<String>,
-    pub(super) token: Option<String>,
+    token: Option<String>,
+    oauth: Option<OAuth>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,14 +61,19 @@ impl Options {
     pub(super) fn objection(&self) -> Option<(&'static str, String)> {
         if !(1..=MAX_PAGE).contains(&self.page_limit()) {
             Some(("page_limit", format!("a page has 1 to {MAX_PAGE} records")))
-        } else if self.token.is_some() && self.url.is_none() {
-            Some(("token", "a `token` is for a server, and there is no `url`".into()))
+        } else if self.url.is_none() {
+            let given = self.token.as_ref().map(|_| "token").or(self.oauth.as_ref().map(|_| "oauth"));
+            given.map(|key| (key, format!("a `{key}` is for a server, and there is no `url`")))
         } else {
-            self.url
-                .as_ref()
-                .filter(|url| !url.starts_with("https://") && !url.starts_with("http://"))
-                .map(|_| ("url", "the `url` must start with https:// or http://".into()))
+            None
         }
+    }
+
+    pub(super) fn connection(&self) -> Result<Option<Connection>, RecordsError> {
+        self.url
+            .as_ref()
+            .map(|url| Connection::new(url, self.token.as_deref(), self.oauth.as_ref()))
+            .transpose()
     }
 
     pub(super) fn page_limit(&self) -> u32 {

@@ -12,6 +12,7 @@ use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
 use self::subjects::Subjects;
+use crate::binding::instance_of;
 use crate::reads;
 use crate::tables::Tables;
 
@@ -79,6 +80,7 @@ impl<'a> Window<'a> {
             .iter()
             .map(|table| table.columns.iter().map(|column| terms.iri(&column.predicate)).collect())
             .collect();
+        let subjects = tables.has_graphs().then(|| Subjects::new(tables, &terms));
         Self {
             tables,
             rdf_type: terms.iri(rdf::TYPE),
@@ -87,7 +89,7 @@ impl<'a> Window<'a> {
             predicates,
             rows: RefCell::default(),
             holders: RefCell::default(),
-            subjects: tables.has_graphs().then(Subjects::default),
+            subjects,
             fault: OnceCell::new(),
             notes: RefCell::default(),
         }
@@ -101,7 +103,7 @@ impl<'a> Window<'a> {
         followed: &BTreeSet<String>,
     ) -> Result<Vec<TermId>, JobError> {
         if let Some(subjects) = self.subjects.as_ref().filter(|_| self.tables.all[table].graph.is_some()) {
-            return Ok(page.iter().map(|entity| subjects.keep(self, table, entity).0).collect());
+            return subjects.admit(self, table, page, followed);
         }
         let nodes =
             page.iter().map(|entity| self.keep(table, &entity.key, Some(entity.row.clone()))).collect();
@@ -168,6 +170,9 @@ impl<'a> Window<'a> {
 
     /// The `focusNodeInstance` of a node, if it is a row.
     pub(crate) fn instance(&self, iri: &str) -> Option<serde_json::Value> {
+        if let Some(instance) = instance_of(iri).filter(|_| self.subjects.is_some()) {
+            return Some(serde_json::json!(instance));
+        }
         let ((_, key), row) =
             (self.tables.namespace.parse_entity(Term::Iri(iri))?, self.row(self.terms.iri(iri))?);
         self.tables.all[row.0].instance(self.tables.all[row.0].space(&row.1), &key)
@@ -194,6 +199,16 @@ impl<'a> Window<'a> {
         let node = self.node(table, key);
         self.rows.borrow_mut().insert(node, row.map(|row| Rc::new((table, row))));
         node
+    }
+
+    /// What a reverse relation is the inverse of.
+    fn inverse(&self, predicate: TermId) -> Option<TermId> {
+        self.subjects.as_ref()?.inverses.get(&predicate).copied()
+    }
+
+    /// A view's check reads only graphs.
+    fn plain_row(&self, node: TermId) -> Option<Loaded> {
+        self.tables.binding.is_none().then(|| self.row(node)).flatten()
     }
 
     fn row(&self, node: TermId) -> Option<Loaded> {
@@ -301,8 +316,13 @@ impl<'a> Window<'a> {
 
     fn matches(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         let [subject, predicate, object] = pattern;
+        if let Some((reverse, forward)) = predicate.and_then(|own| Some((own, self.inverse(own)?))) {
+            let start = out.len();
+            self.matches([object, Some(forward), subject], out);
+            return out[start..].iter_mut().for_each(|triple| *triple = [triple[2], reverse, triple[0]]);
+        }
         if let Some(subject) = subject {
-            self.row(subject).inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
+            self.plain_row(subject).inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
             return self.subjects.iter().for_each(|subjects| subjects.about(self, subject, pattern, out));
         }
         if let Some(object) = object {
@@ -320,6 +340,9 @@ impl<'a> Window<'a> {
     }
 
     fn referrers(&self, predicate: Option<TermId>, object: TermId, enough: usize, out: &mut Vec<Triple>) {
+        if predicate.is_some_and(|own| self.inverse(own).is_some()) {
+            return self.matches([None, predicate, Some(object)], out);
+        }
         if predicate.is_none_or(|predicate| predicate == self.rdf_type) {
             for table in (0..self.classes.len()).filter(|&table| self.classes[table] == Some(object)) {
                 self.scan(table, [None, Some(self.rdf_type), None], out);
@@ -381,7 +404,7 @@ impl Graph for Window<'_> {
     }
 
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
-        if predicate == self.rdf_type {
+        if predicate == self.rdf_type || self.inverse(predicate).is_some() {
             return usize::MAX;
         }
         let mut triples = Vec::new();
@@ -415,19 +438,24 @@ impl Graph for Window<'_> {
         count
     }
 
-    /// A row outside the instance spaces can be read, and is no target: it is nobody's twin.
-    fn is_background(&self, [subject, ..]: Triple) -> bool {
+    /// A row outside the instance spaces, or of another view, can be read, and is no target: it is nobody's twin.
+    fn is_background(&self, triple @ [subject, ..]: Triple) -> bool {
+        if let Some(subjects) = self.subjects.as_ref().filter(|_| self.tables.binding.is_some()) {
+            return subjects
+                .around(self, self.tables.own, subject)
+                .is_none_or(|own| own.binary_search(&triple).is_err());
+        }
         self.tables.scope.is_some()
             && self.row(subject).is_some_and(|row| !self.tables.is_in_scope(&self.tables.all[row.0], &row.1))
     }
 
     fn contains(&self, [subject, predicate, object]: Triple) -> bool {
+        if self.subjects.is_none() {
+            return self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)) == Some(object);
+        }
         let mut triples = Vec::new();
-        self.subjects.iter().for_each(|subjects| {
-            subjects.about(self, subject, [subject, predicate, object].map(Some), &mut triples)
-        });
+        self.matches([subject, predicate, object].map(Some), &mut triples);
         !triples.is_empty()
-            || self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)) == Some(object)
     }
 
     fn fault(&self) -> Option<String> {

@@ -1,14 +1,16 @@
 //! The part of a window that RDF datasets fill. An entity there is a subject with its blank nodes.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use foldhash::HashMap;
-use plimsoll_contract::Entity;
-use plimsoll_rdf::{Pattern, Term, TermId, Triple};
+use foldhash::{HashMap, HashSet};
+use plimsoll_contract::{Entity, JobError};
+use plimsoll_rdf::{Pattern, Term, TermId, TermPool, Triple};
 
 use super::Window;
 use crate::reads;
+use crate::tables::Tables;
 
 /// In order.
 type Triples = Rc<[Triple]>;
@@ -25,10 +27,38 @@ pub(super) struct Subjects {
     referrers: RefCell<HashMap<(Option<TermId>, TermId), Referrers>>,
     /// By blank node, the triple that leads to it.
     parents: RefCell<HashMap<TermId, Triple>>,
+    pub(super) inverses: HashMap<TermId, TermId>,
 }
 
-fn graphs<'w>(window: &'w Window<'_>) -> impl Iterator<Item = usize> + 'w {
-    window.tables.all.iter().enumerate().filter(|(_, table)| table.graph.is_some()).map(|(place, _)| place)
+/// The tables that could have such a triple, with the checked one first.
+fn graphs<'w>(window: &'w Window<'_>, [_, predicate, object]: Pattern) -> impl Iterator<Item = usize> + 'w {
+    let (tables, word) = (window.tables, if predicate == Some(window.rdf_type) { object } else { predicate });
+    let word = word.filter(|_| tables.binding.is_some()).map(|id| window.terms.term(id).text());
+    let places =
+        [tables.own].into_iter().chain((0..tables.all.len()).filter(move |&place| place != tables.own));
+    places.filter(move |&place| {
+        tables
+            .all
+            .get(place)
+            .and_then(|own| own.vocabulary)
+            .is_some_and(|start| word.is_none_or(|word| word.starts_with(start)))
+    })
+}
+
+/// Most terms have no escape, and so need no copy.
+fn intern(terms: &TermPool<'_>, text: &str) -> Option<TermId> {
+    fn iri(text: &str) -> Option<&str> {
+        text.strip_prefix('<')?.strip_suffix('>')
+    }
+    let plain = || match text.strip_prefix('"').and_then(|rest| rest.rsplit_once('"')) {
+        Some((lexical, "")) => Some(Term::string(lexical)),
+        Some((lexical, rest)) => Some(Term::typed(lexical, iri(rest.strip_prefix("^^")?)?)),
+        None => iri(text).map(Term::Iri),
+    };
+    match (!text.contains('\\')).then(plain).flatten() {
+        Some(term) => Some(terms.intern(term)),
+        None => Term::from_ntriples(text).map(|term| terms.intern(term.as_ref())),
+    }
 }
 
 fn fits(pattern: Pattern, triple: &Triple) -> bool {
@@ -36,16 +66,57 @@ fn fits(pattern: Pattern, triple: &Triple) -> bool {
 }
 
 impl Subjects {
-    pub(super) fn keep(&self, window: &Window<'_>, table: usize, entity: &Entity) -> (TermId, Triples) {
+    pub(super) fn new(tables: &Tables<'_>, terms: &TermPool<'_>) -> Self {
+        let inverses = tables.binding.iter().flat_map(|own| &own.inverses);
+        Self {
+            inverses: inverses.map(|(reverse, forward)| (terms.iri(reverse), terms.iri(forward))).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Takes in a page of a table, and in one go the entities that it names through the `followed` predicates.
+    pub(super) fn admit(
+        &self,
+        window: &Window<'_>,
+        table: usize,
+        page: &[Entity],
+        followed: &BTreeSet<String>,
+    ) -> Result<Vec<TermId>, JobError> {
+        let followed = HashSet::from_iter(followed.iter().map(|iri| window.terms.iri(iri)));
+        let (nodes, kept): (Vec<_>, Vec<_>) =
+            page.iter().map(|entity| self.keep(window, table, entity)).unzip();
+        let named = kept.iter().flat_map(|own| own.iter()).filter(|triple| followed.contains(&triple[1]));
+        let named = BTreeSet::from_iter(
+            named.map(|triple| triple[2]).filter(|&node| window.terms.term(node).is_iri()),
+        );
+        for other in graphs(window, [None; 3]) {
+            let unknown = Vec::from_iter(
+                named.iter().filter(|&&node| !self.entities.borrow().contains_key(&(other, node))),
+            );
+            let (input, keys) = (
+                window.tables.all[other].input,
+                Vec::from_iter(unknown.iter().map(|&&node| window.terms.term(node).text().to_owned())),
+            );
+            for ((&node, row), key) in unknown.into_iter().zip(input.get(&keys)?).zip(keys) {
+                self.entities.borrow_mut().insert((other, node), None);
+                row.map(|row| self.keep(window, other, &Entity::new(key, row, input.version())));
+            }
+        }
+        Ok(nodes)
+    }
+
+    fn keep(&self, window: &Window<'_>, table: usize, entity: &Entity) -> (TermId, Triples) {
         let root = window.node(table, &entity.key);
         if let Some(Some(triples)) = self.entities.borrow().get(&(table, root)) {
             return (root, Rc::clone(triples));
         }
-        let intern = |text: &str| Term::from_ntriples(text).map(|term| window.terms.intern(term.as_ref()));
+        let is_root =
+            |text: &str| text.strip_prefix('<').and_then(|own| own.strip_suffix('>')) == Some(&entity.key);
+        let intern = |text: &str| if is_root(text) { Some(root) } else { intern(&window.terms, text) };
         let mut triples = Vec::new();
         for terms in entity.row.triples() {
             let [Some(subject), Some(predicate), Some(object)] = terms.map(intern) else {
-                window.or_fault::<()>(Err(plimsoll_contract::JobError::permanent(format!(
+                window.or_fault::<()>(Err(JobError::permanent(format!(
                     "the stored triples of {} are damaged",
                     entity.key
                 ))));
@@ -102,7 +173,19 @@ impl Subjects {
         pattern: Pattern,
         out: &mut Vec<Triple>,
     ) {
-        for triples in graphs(window).filter_map(|table| self.around(window, table, subject)) {
+        let (tables, mut found_in) = (window.tables, None);
+        for table in graphs(window, pattern) {
+            let vocabulary = tables.binding.and(tables.all[table].vocabulary);
+            // An instance is in only one of a view's datasets. To a wildcard, a checked one has only its own view's properties.
+            if vocabulary.is_some()
+                && found_in.is_some_and(|own: usize| {
+                    tables.all[own].vocabulary == vocabulary || own == tables.own && pattern[1].is_none()
+                })
+            {
+                continue;
+            }
+            let Some(triples) = self.around(window, table, subject) else { continue };
+            found_in.get_or_insert(table);
             let given = [Some(subject), pattern[1], pattern[1].and(pattern[2])];
             let start = triples.partition_point(|triple| triple.map(Some) < given);
             out.extend(
@@ -132,7 +215,7 @@ impl Subjects {
             return out.extend(triples.iter());
         }
         let (start, text) = (out.len(), |id| window.terms.term(id).to_string());
-        for table in graphs(window) {
+        for table in graphs(window, pattern) {
             let found = window.tables.referrers(
                 &window.tables.all[table],
                 predicate.map(text).as_deref(),
@@ -150,7 +233,7 @@ impl Subjects {
 
     pub(super) fn scan(&self, window: &Window<'_>, predicate: Option<TermId>, out: &mut Vec<Triple>) {
         window.notes.take();
-        for table in graphs(window) {
+        for table in graphs(window, [None, predicate, None]) {
             for page in window.tables.all[table].input.pages() {
                 window.tables.beat();
                 for entity in window.or_fault(page).unwrap_or_default() {

@@ -1,15 +1,20 @@
 //! The records protocol of Cognite Data Fusion.
 
-mod transport;
+mod api;
+mod connection;
+mod refusal;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+pub use api::Api;
+pub use connection::{Connection, OAuth};
 use plimsoll_contract::Record;
+pub use refusal::Refusal;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
-use transport::{Refusal, Transport};
 
 use crate::{Item, MAX_PAGE, Page, Records, RecordsError, Selection, Source, Start};
 
@@ -23,7 +28,7 @@ const BATCH_BYTES: usize = 8_000_000;
 ///
 /// A request that may succeed later is tried again, with growing waits or those that the server asks for.
 pub struct HttpRecords {
-    transport: Transport,
+    api: Api,
     /// Whether each stream is mutable.
     kinds: Mutex<HashMap<String, bool>>,
 }
@@ -53,21 +58,61 @@ impl HttpRecords {
     /// # Errors
     /// If it is no HTTP URL, or the token cannot be a header.
     pub fn new(url: &str, token: Option<&str>) -> Result<Self, RecordsError> {
-        Ok(Self { transport: Transport::new(url, token)?, kinds: Mutex::default() })
+        Api::new(&Connection::new(url, token, None)?).map(Self::through)
     }
 
-    /// Waits this long before the second try, and twice as long before each further one. The default is 250 ms.
+    /// One that uses this client, with its credentials.
+    pub fn through(api: Api) -> Self {
+        Self { api, kinds: Mutex::default() }
+    }
+
+    /// As [`Connection::with_first_wait`].
     pub fn with_first_wait(mut self, wait: Duration) -> Self {
-        self.transport.first_wait = wait;
+        self.api.connection.first_wait = wait;
         self
+    }
+
+    /// A write is not whole, so only those that were not stored go again.
+    fn send(
+        &self,
+        target: &Source,
+        is_mutable: bool,
+        mut batch: Vec<(&Record, String)>,
+    ) -> Result<(), RecordsError> {
+        let (path, mut tries) = (["streams", &target.stream, "records", "upsert"], 0);
+        while !batch.is_empty() {
+            let body = format!(
+                r#"{{"items":[{}]}}"#,
+                Vec::from_iter(batch.iter().map(|own| own.1.as_str())).join(",")
+            );
+            let Err(refusal) =
+                self.api.call(&path[..3 + usize::from(is_mutable)], &[], Some(&body), |bytes| {
+                    serde_json::from_slice::<IgnoredAny>(bytes)
+                })
+            else {
+                break;
+            };
+            let stored = refusal.partial().iter().filter(|own| own["code"] == 202);
+            let stored = HashSet::<_>::from_iter(
+                stored.map(|own| (own["space"].as_str(), own["externalId"].as_str())),
+            );
+            batch.retain(|(own, _)| !stored.contains(&(Some(&own.space), Some(&own.external_id))));
+            tries = if stored.is_empty() { tries + 1 } else { 1 };
+            if tries > api::RETRIES || refusal.partial().is_empty() && !(refusal.status == 409 && is_mutable)
+            {
+                return Err(refusal.about(target, None));
+            }
+            self.api.pause(&refusal, tries);
+        }
+        Ok(())
     }
 
     fn is_mutable(&self, target: &Source) -> Result<bool, RecordsError> {
         let mut kinds = self.kinds.lock().unwrap_or_else(PoisonError::into_inner);
         if !kinds.contains_key(&target.stream) {
             let stream = self
-                .transport
-                .call(&[&target.stream], None, |_, _| false)
+                .api
+                .get(&["streams", &target.stream], &[])
                 .map_err(|refusal| refusal.about(target, None))?;
             kinds.insert(target.stream.clone(), stream["type"] == "Mutable");
         }
@@ -79,19 +124,18 @@ impl HttpRecords {
         &self,
         source: &Source,
         verb: &str,
-        body: Value,
+        mut body: Value,
         since_ms: Option<i64>,
     ) -> Result<Reply<Item>, RecordsError> {
-        let shrink = |refusal: &Refusal, body: &mut Value| {
-            if refusal.status == 408 {
-                body["limit"] = body["limit"].as_u64().unwrap_or(1).div_ceil(2).into();
+        let reply = loop {
+            let limit = body["limit"].as_u64().unwrap_or(1);
+            match self.api.post(&["streams", &source.stream, "records", verb], &body) {
+                Err(refusal) if refusal.status == 408 && limit > 1 => {
+                    body["limit"] = limit.div_ceil(2).into()
+                }
+                reply => break reply.map_err(|refusal| refusal.about(source, since_ms))?,
             }
-            refusal.status == 408
         };
-        let reply = self
-            .transport
-            .call(&[&source.stream, "records", verb], Some(body), shrink)
-            .map_err(|refusal| refusal.about(source, since_ms))?;
         let reply = Reply::deserialize(reply).map_err(|error| {
             RecordsError::Refused(format!(
                 "the server's reply is not a page of records ({error}); check the `url`"
@@ -162,38 +206,23 @@ impl Records for HttpRecords {
         let latest = Vec::from_iter(
             records.iter().rev().filter(|record| ids.insert((&record.space, &record.external_id))),
         );
-        let wire = |record: &Record| json!({ "space": record.space, "externalId": record.external_id, "sources": [{ "source": container(target), "properties": record.properties }] });
-        let mut items = latest.into_iter().rev().map(wire).peekable();
-        // A write is not whole, so only those that were not stored go again.
-        let keep_rest = |refusal: &Refusal, body: &mut Value| {
-            let partial = refusal.body["error"]["partial"].as_array().map_or(&[][..], Vec::as_slice);
-            let is_stored = |item: &Value| {
-                partial.iter().any(|own| {
-                    own["code"] == 202
-                        && own["space"] == item["space"]
-                        && own["externalId"] == item["externalId"]
-                })
-            };
-            if let Some(items) = body["items"].as_array_mut().filter(|items| !items.iter().all(is_stored)) {
-                items.retain(|item| !is_stored(item));
+        let source = container(target).to_string();
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for record in latest.into_iter().rev() {
+            let (space, id) = (Value::from(record.space.as_str()), Value::from(record.external_id.as_str()));
+            let properties = serde_json::to_string(&record.properties)
+                .map_err(|error| RecordsError::Refused(error.to_string()))?;
+            let item = format!(
+                r#"{{"space":{space},"externalId":{id},"sources":[{{"source":{source},"properties":{properties}}}]}}"#
+            );
+            if batch.len() == MAX_PAGE as usize || bytes + item.len() > BATCH_BYTES {
+                self.send(target, is_mutable, std::mem::take(&mut batch))?;
+                bytes = 0;
             }
-            !partial.is_empty() || refusal.status == 409 && is_mutable
-        };
-        while items.peek().is_some() {
-            let mut bytes = 0;
-            let mut has_room = |item: &Value| {
-                let is_first = bytes == 0;
-                bytes += item.to_string().len();
-                is_first || bytes <= BATCH_BYTES
-            };
-            let batch =
-                Vec::from_iter(std::iter::from_fn(|| items.next_if(&mut has_room)).take(MAX_PAGE as usize));
-            let path = [&target.stream, "records", "upsert"];
-            self.transport
-                .call(&path[..2 + usize::from(is_mutable)], Some(json!({ "items": batch })), keep_rest)
-                .map_err(|refusal| refusal.about(target, None))?;
+            bytes += item.len();
+            batch.push((record, item));
         }
-        Ok(())
+        self.send(target, is_mutable, batch)
     }
 
     fn sync(&self, selection: &Selection, start: &Start, limit: u32) -> Result<Page, RecordsError> {

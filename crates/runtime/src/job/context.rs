@@ -7,7 +7,7 @@ use plimsoll_contract::{
     Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task, Timestamp,
 };
 use plimsoll_graph::Input;
-use plimsoll_store::{Store, StoreRecords};
+use plimsoll_store::{RecordPosition, RecordQuery, Store, StoreRecords, StoredRecord};
 
 use super::{Life, scope};
 use crate::{InputReader, Observer, Output, Project, Table};
@@ -201,6 +201,21 @@ impl JobContext {
     /// The records of its account.
     pub fn records(&self) -> StoreRecords {
         StoreRecords::new(Arc::clone(&self.0.around.store), Arc::clone(&self.0.around.clock))
+    }
+
+    /// Up to `limit` of the records that a node has written after a place, in order, with those that it has since replaced.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn records_of(
+        &self,
+        node: &str,
+        after: RecordPosition,
+        limit: u32,
+    ) -> Result<Vec<StoredRecord>, JobError> {
+        let mut query = RecordQuery::default();
+        (query.node, query.after, query.limit, query.history) = (Some(node.into()), after, limit, true);
+        Ok(self.store().records(&query)?)
     }
 
     /// All that other nodes publish on the channel that it [subscribes](crate::Description::subscribes) to, if any does.

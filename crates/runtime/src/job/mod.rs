@@ -1,5 +1,6 @@
 //! What a running job can reach.
 
+mod breaker;
 mod checkpoints;
 mod context;
 mod holding;

@@ -1,10 +1,11 @@
 //! Nodes that have a file each.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{Gatherer, decode};
 use crate::yaml::{Variables, Yaml};
-use crate::{ProjectError, Registry};
+use crate::{Handler, ProjectError, Registry};
 
 const DAILY: &str = "cron: 0 6 * * *";
 
@@ -12,6 +13,15 @@ pub(super) struct Filed {
     pub(super) name: String,
     pub(super) file: PathBuf,
     pub(super) node: Yaml,
+    /// Its kind and its handler, if those are not among its keys.
+    pub(super) given: Option<(String, Arc<dyn Handler>)>,
+}
+
+pub(super) fn yaml_files(gatherer: &Gatherer, folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let is_yaml = |name: &String| {
+        !name.starts_with('.') && [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end))
+    };
+    Ok(gatherer.list(folder)?.into_iter().filter(is_yaml).map(|name| folder.join(name)).collect())
 }
 
 pub(super) fn read(
@@ -31,16 +41,7 @@ pub(super) fn read(
         let unreadable = |path: &Path, cause| {
             root.fault_at(&[key], format!("{}: {cause}", path.display())).in_file(project)
         };
-        let is_yaml = |name: &String| {
-            !name.starts_with('.') && [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end))
-        };
-        for file in gatherer
-            .list(&folder)
-            .map_err(|cause| unreadable(&folder, cause))?
-            .into_iter()
-            .filter(is_yaml)
-            .map(|name| folder.join(name))
-        {
+        for file in yaml_files(gatherer, &folder).map_err(|cause| unreadable(&folder, cause))? {
             let text = decode(&file, &gatherer.read(&file).map_err(|cause| unreadable(&file, cause))?)?;
             let node = || {
                 let own = Yaml::parse(&text, &|name| gatherer.variable(name, variables))?;
@@ -68,7 +69,7 @@ pub(super) fn read(
                 ))
             };
             let (name, node) = node().map_err(|fault| fault.in_file(&file))?;
-            filed.push(Filed { name, file, node });
+            filed.push(Filed { name, file, node, given: None });
         }
     }
     Ok(filed)

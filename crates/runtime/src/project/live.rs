@@ -56,35 +56,47 @@ impl LiveProject {
         if now == watch.loaded || now != std::mem::replace(&mut watch.seen, now.clone()) {
             return;
         }
-        let (gatherer, before) = (Gatherer::default(), self.current());
-        let loaded = Project::gather(&self.path, &self.registry, &gatherer)
-            .map_err(|error| error.to_string())
-            .and_then(|project| {
-                let is_home = project.home() == before.home();
-                is_home.then_some(project).ok_or_else(|| "a new `store` or `account` needs a restart".into())
-            });
+        let gatherer = Gatherer::default();
+        let loaded = self.load_again(&gatherer);
         if look(&now) != now {
             return;
         }
         watch.loaded = gatherer.stamps.take();
-        match loaded {
-            Ok(project) => {
-                tracing::info!(project = project.name(), "the project was edited, and its graph is rebuilt");
-                *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(project);
-                watch.fault = None;
-            }
-            Err(fault) => {
-                tracing::error!(
-                    project = before.name(),
-                    fault,
-                    "the edit is broken, so the last good graph stays"
-                );
-                // The attempt may have stopped short of the file that will be mended.
-                for (path, stamp) in now {
-                    watch.loaded.entry(path).or_insert(stamp);
-                }
-                watch.fault = Some(fault);
+        watch.fault = loaded.map(|project| self.take_up(project)).err();
+        if let Some(fault) = &watch.fault {
+            tracing::error!(
+                project = self.current().name(),
+                fault,
+                "the edit is broken, so the last good graph stays"
+            );
+            // The attempt may have stopped short of the file that will be mended.
+            for (path, stamp) in now {
+                watch.loaded.entry(path).or_insert(stamp);
             }
         }
+    }
+
+    /// Loads it again at once, for a caller who has finished changing its files. It blocks.
+    ///
+    /// # Errors
+    /// If it is now broken. The last sound version stays.
+    pub fn reload(&self) -> Result<(), String> {
+        let (mut watch, gatherer) =
+            (self.watch.lock().unwrap_or_else(PoisonError::into_inner), Gatherer::default());
+        self.take_up(self.load_again(&gatherer)?);
+        (watch.loaded, watch.fault) = (gatherer.stamps.take(), None);
+        Ok(())
+    }
+
+    fn load_again(&self, gatherer: &Gatherer) -> Result<Project, String> {
+        let project =
+            Project::gather(&self.path, &self.registry, gatherer).map_err(|error| error.to_string())?;
+        let is_home = project.home() == self.current().home();
+        is_home.then_some(project).ok_or_else(|| "a new `store` or `account` needs a restart".into())
+    }
+
+    fn take_up(&self, project: Project) {
+        tracing::info!(project = project.name(), "the project was edited, and its graph is rebuilt");
+        *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(project);
     }
 }

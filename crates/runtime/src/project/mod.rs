@@ -2,6 +2,7 @@
 
 mod edges;
 mod error;
+mod expansion;
 mod folders;
 mod home;
 mod inputs;
@@ -14,12 +15,13 @@ mod views;
 mod wiring;
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use error::ProjectError;
+pub use expansion::{Document, Expansion};
 pub use home::Home;
 pub use live::LiveProject;
 use node::Declared;
@@ -29,7 +31,8 @@ use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
 use serde::Deserialize;
 pub(crate) use settings::{Limits, Workers};
-pub(crate) use snapshot::{Gatherer, Snapshot, decode};
+pub use snapshot::decode;
+pub(crate) use snapshot::{Gatherer, Snapshot};
 pub use topics::Topic;
 pub use wiring::resolve;
 
@@ -49,6 +52,7 @@ pub struct Project {
     nodes: HashMap<String, Declared>,
     tables: BTreeMap<String, Table>,
     sections: BTreeMap<String, Section>,
+    warnings: Vec<String>,
     retention: Retention,
     pub(crate) workers: Workers,
     pub(crate) snapshot: Snapshot,
@@ -132,7 +136,7 @@ impl Project {
     ) -> Result<Self, ProjectError> {
         let root = Yaml::parse(text, &|name| gatherer.variable(name, variables))
             .map_err(|fault| fault.in_file(file))?;
-        let sections = read_sections(&root, registry).map_err(|fault| fault.in_file(file))?;
+        let mut sections = read_sections(&root, registry).map_err(|fault| fault.in_file(file))?;
         let header: Header = root.read().map_err(|fault| fault.in_file(file))?;
         let error = |keys: &[&str], cause: String| root.fault_at(keys, cause).in_file(file);
         let folder = file.parent().unwrap_or(Path::new(""));
@@ -150,18 +154,43 @@ impl Project {
         let store = Home::parse(header.store.as_deref().unwrap_or(".plimsoll/state.db"), folder)
             .map_err(|cause| error(&["store"], cause))?;
 
-        let filed = folders::read(&root, file, registry, gatherer, variables)?;
-        if root.get("nodes").is_none() && filed.is_empty() {
+        let (mut filed, mut warnings) =
+            (folders::read(&root, file, registry, gatherer, variables)?, Vec::new());
+        for (key, expand, yaml) in
+            registry.expansions.iter().filter_map(|(key, own)| Some((key, own, root.get(key)?)))
+        {
+            let (section, nodes) = (Document { file: file.into(), yaml: yaml.clone() }, &mut filed);
+            let expansion = &mut Expansion {
+                section,
+                namespace: &namespace,
+                gatherer,
+                variables,
+                nodes,
+                warnings: &mut warnings,
+            };
+            sections.insert(key.clone(), expand(expansion)?);
+        }
+        if root.get("nodes").is_none()
+            && filed.is_empty()
+            && !registry.expansions.keys().any(|key| root.get(key).is_some())
+        {
             return Err(error(&[], "the key `nodes` is missing".into()));
         }
         let entries =
             root.get("nodes").map_or(Ok(&[][..]), Yaml::entries).map_err(|fault| fault.in_file(file))?;
-        let entries = entries.iter().map(|(key, node)| (key.text().unwrap_or_default(), file, node));
-        let entries = Vec::from_iter(
-            entries.chain(filed.iter().map(|own| (own.name.as_str(), own.file.as_path(), &own.node))),
-        );
+        let entries = entries.iter().map(|(key, node)| (key.text().unwrap_or_default(), file, node, None));
+        let entries = Vec::from_iter(entries.chain(
+            filed.iter().map(|own| (own.name.as_str(), own.file.as_path(), &own.node, own.given.as_ref())),
+        ));
         let (mut declared, names) = (Vec::new(), entries.iter().map(|(name, ..)| *name).collect());
-        for (name, file, node) in entries {
+        let mut taken = HashSet::new();
+        for (name, file, node, given) in entries {
+            if !taken.insert(name) {
+                return Err(error(
+                    &["nodes", name],
+                    format!("two nodes would be named `{name}`; rename one"),
+                ));
+            }
             if name.contains('/') {
                 return Err(error(
                     &["nodes", name],
@@ -187,7 +216,7 @@ impl Project {
                 nodes: &names,
                 options: node,
             };
-            declared.push(node::declare(name, setup, registry)?);
+            declared.push(node::declare(name, setup, given)?);
         }
         let (snapshot, tables) = (Snapshot::of(file, text, gatherer), wiring::tables(&declared));
         for fault in declared.iter_mut().filter_map(|node| node.description.fault.as_mut()) {
@@ -209,6 +238,7 @@ impl Project {
             nodes: declared.into_iter().map(|node| (node.name.clone(), node)).collect(),
             tables,
             sections,
+            warnings: warnings.iter().map(|own| snapshot.redact(own)).collect(),
             retention: header.retention,
             workers: header.workers,
             snapshot,
@@ -218,6 +248,11 @@ impl Project {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What its [expansions](Registry::register_expansion) have found that someone should look at.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Its account.
@@ -366,19 +401,21 @@ impl Project {
 /// Refuses unknown top-level keys too.
 fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Section>, Fault> {
     let mut sections = BTreeMap::new();
+    let known = || {
+        let registered =
+            registry.sections.keys().chain(registry.folders.keys()).chain(registry.expansions.keys());
+        HEADER_KEYS.into_iter().chain(registered.map(String::as_str))
+    };
     for (key, section) in root.entries()? {
         let key = key.text().unwrap_or_default();
         if let Some(read) = registry.sections.get(key) {
             sections.insert(key.into(), read(section)?);
-        } else if !HEADER_KEYS.contains(&key) && !registry.folders.contains_key(key) {
-            let known = HEADER_KEYS
-                .into_iter()
-                .chain(registry.sections.keys().chain(registry.folders.keys()).map(String::as_str));
+        } else if !known().any(|own| own == key) {
             if key == "temporal" {
                 return Err(root
                     .fault_at(&[key], "this program was built without the cargo feature `temporal`".into()));
             }
-            return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known))));
+            return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known()))));
         }
     }
     Ok(sections)

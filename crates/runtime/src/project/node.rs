@@ -10,8 +10,9 @@ use serde::Deserialize;
 
 use super::inputs;
 use super::settings::{Bytes, Limits};
+use crate::registry::Factory;
 use crate::yaml::{Fault, Yaml};
-use crate::{Description, Handler, OneOrMany, Product, ProjectError, Registry, Setup, suggestion};
+use crate::{Description, Handler, OneOrMany, Product, ProjectError, Setup, suggestion};
 
 const KEYS: [&str; 12] = [
     "inputs",
@@ -98,9 +99,17 @@ impl PartitionOptions {
 }
 
 /// `setup.options` is the whole node.
-pub(super) fn declare(name: &str, setup: Setup<'_>, registry: &Registry) -> Result<Declared, ProjectError> {
-    let (node, mut found, in_file) =
-        (setup.options, None::<(&str, _, _)>, |fault: Fault| fault.in_file(setup.file));
+pub(super) fn declare(
+    name: &str,
+    setup: Setup<'_>,
+    given: Option<&(String, Arc<dyn Handler>)>,
+) -> Result<Declared, ProjectError> {
+    let (node, registry, in_file) = (setup.options, setup.registry, |fault: Fault| fault.in_file(setup.file));
+    let ready = given.cloned().map(|(kind, handler)| {
+        (kind, Arc::new(move |_: &Setup<'_>| Ok(Arc::clone(&handler))) as Arc<Factory>)
+    });
+    let no_options = Yaml::map([]);
+    let mut found = ready.as_ref().map(|(kind, factory)| (kind.as_str(), factory, &no_options));
     for (key, options) in node.entries().map_err(in_file)? {
         let key = key.text().unwrap_or_default();
         match (registry.factories.get(key), found) {

@@ -122,6 +122,11 @@ impl Gatherer {
         Ok(content)
     }
 
+    pub(crate) fn replace(&self, path: &Path, content: &[u8]) {
+        self.snapshot.borrow_mut().files.insert(path.into(), Content(content.into()));
+        self.stamps.borrow_mut().insert(path.into(), Stamp::of(path));
+    }
+
     /// The names in a folder, in order. They are kept as if they were its content.
     pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         if !self.snapshot.borrow().files.contains_key(folder) {
@@ -151,8 +156,11 @@ impl Gatherer {
     }
 }
 
-/// UTF-8, or UTF-16 with a byte order mark.
-pub(crate) fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
+/// The text of a file in UTF-8, or in UTF-16 with a byte order mark.
+///
+/// # Errors
+/// If it is neither.
+pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
     let error = |line, cause: String| ProjectError { file: file.into(), line, cause };
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks();

@@ -44,7 +44,7 @@ pub(super) fn connect(
             return Err(blame(&[&node.name, &node.kind, option], cause));
         }
         let mut inputs = node.inputs.clone();
-        for dataset in &node.description.reads {
+        for dataset in node.description.reads.iter().chain(&node.description.follows) {
             inputs.entry(dataset.clone()).or_insert_with(|| Input::new(dataset, None));
         }
         if inputs.is_empty() && matches!(node.trigger, Trigger::AllUpstreams) {

@@ -69,6 +69,7 @@ pub fn serve_beside<F: Future<Output = io::Error>>(
                 .await
                 .map_err(io::Error::other)??;
             let project = live.current();
+            project.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
             let (store, account) = project.home();
             if homes.contains(&(store.clone(), account.to_owned())) {
                 return Err(ServeError::SameAccount(account.into()));

@@ -160,7 +160,38 @@ impl Yaml {
     }
 
     fn item(&self, place: &str) -> Option<&Yaml> {
-        if let Value::List(items) = &self.value { items.get(place.parse::<usize>().ok()?) } else { None }
+        self.items().get(place.parse::<usize>().ok()?)
+    }
+
+    pub(crate) fn items(&self) -> &[Yaml] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    /// A value on the same line, without its null members.
+    pub(crate) fn holding(&self, value: &serde_json::Value) -> Self {
+        let value = match value {
+            serde_json::Value::String(text) => return self.with_text(text),
+            serde_json::Value::Array(items) => {
+                Value::List(items.iter().map(|own| self.holding(own)).collect())
+            }
+            serde_json::Value::Object(members) => {
+                let present = members.iter().filter(|(_, own)| !own.is_null());
+                Value::Map(present.map(|(key, own)| (self.with_text(key), self.holding(own))).collect())
+            }
+            other => return self.with_text(&other.to_string()),
+        };
+        Self { line: self.line, value }
+    }
+
+    /// A map with another's keys too, where it has no value for them.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        if let (Value::Map(own), Value::Map(more)) = (&mut self.value, other.value) {
+            own.retain(|(_, value)| !value.is_null());
+            for entry in more {
+                own.extend(own.iter().all(|(key, _)| key.text() != entry.0.text()).then_some(entry));
+            }
+        }
+        self
     }
 
     /// The deepest of these nested values that exists.

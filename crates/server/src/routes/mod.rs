@@ -2,6 +2,7 @@
 
 mod filter;
 mod findings;
+mod invoke;
 mod jobs;
 mod metrics;
 mod nodes;
@@ -24,6 +25,7 @@ pub(crate) fn declare(routes: &mut Routes) {
         jobs::declare,
         records::declare,
         streams::declare,
+        invoke::declare,
         metrics::declare,
         crate::notify::declare,
     ] {

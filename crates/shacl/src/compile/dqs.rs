@@ -1,7 +1,9 @@
 //! The constraints of Cognite's data-quality vocabulary.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
+use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Term, TermId, Triple};
 
 use super::{Compiler, Draft};
@@ -9,16 +11,34 @@ use crate::error::Result;
 use crate::model::{Constraint, Test};
 use crate::report::{local_name, preferred};
 use crate::vocab::DQS;
-use crate::{Path, Rule, Severity};
+use crate::{Dialect, Path, Rule, Severity};
 
 const DIMENSION: &str = "http://purl.org/cognite/cdf_dq/DataQuality/dimension";
 const UNIQUENESS: &[&str] = &["property", "ruleId", "schedule", "aggregateLimit", "detailLimit"];
 const EDGES: &[&str] = &["connectionProperty", "edgeType", "direction", "minCount", "maxCount", "ruleId"];
 
+/// The one rewrite of [`Dialect::Cognite`]. It keeps the query's lines.
+pub(super) fn require_referrer(query: &str) -> Cow<'_, str> {
+    static CHECK: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
+        let (name, is_a) = (r"(?:[\w.-]*:[\w.-]+|<[^>]+>)", format!("(?:a|rdf:type|<{}>)", rdf::TYPE));
+        regex::Regex::new(&format!(r"(?i)\?(\w+)\s+({name})\s+\$this\s*\.\s*FILTER\s+NOT\s+EXISTS\s*\{{\s*\?(\w+)\s+{is_a}\s+{name}\s*\.?\s*\}}")).ok()
+    });
+    CHECK.as_ref().map_or(query.into(), |check| {
+        check.replace_all(query, |found: &regex::Captures<'_>| match found[1] == found[3] {
+            true => format!(
+                "{{ {} }} UNION {{ FILTER NOT EXISTS {{ ?{} {} $this }} }}",
+                &found[0], &found[1], &found[2]
+            ),
+            false => found[0].into(),
+        })
+    })
+}
+
 impl Compiler<'_, '_> {
     /// Adds the constraint that the triple declares, if it is one of these.
     pub(super) fn dqs_constraint(&mut self, draft: &mut Draft, origin: Triple) -> Result<()> {
         let (test, rule) = match self.reader.term(origin[1]).text().strip_prefix(DQS) {
+            _ if self.dialect == Dialect::CogniteBatch => return Ok(()),
             Some("uniquenessConstraint" | "unique") => self.uniqueness(draft, origin)?,
             Some("edgeExistenceConstraint") => self.edge_existence(draft, origin)?,
             // A misspelt constraint would pass everything.
@@ -126,12 +146,14 @@ impl Compiler<'_, '_> {
         if classes.is_empty() && !self.classes.contains(&draft.node) || draft.path.is_some() {
             return Err(reader.ill_formed(origin, "must be on a node shape that targets a class"));
         }
-        if let Term::Iri(iri) = reader.term(property[2]) {
-            return Ok(iri.into());
-        }
+        let name = match reader.term(property[2]) {
+            Term::Iri(iri) if self.dialect == Dialect::Standard => return Ok(iri.into()),
+            Term::Iri(iri) => local_name(iri),
+            _ => reader.string(property)?,
+        };
         // A bare name is in the namespace of the class.
         let class = reader.term(classes.first().copied().unwrap_or(draft.node)).text();
-        Ok(format!("{}{}", class.strip_suffix(local_name(class)).unwrap_or(class), reader.string(property)?))
+        Ok(format!("{}{name}", class.strip_suffix(local_name(class)).unwrap_or(class)))
     }
 
     /// The block's own id, severity and messages win over its shape's.

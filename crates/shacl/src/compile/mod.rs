@@ -25,7 +25,7 @@ use crate::path::Route;
 use crate::report::preferred;
 use crate::sparql::NativeFunction;
 use crate::vocab::SH;
-use crate::{Diagnostic, Error, Path, Rule, Severity, Shapes};
+use crate::{Diagnostic, Dialect, Error, Path, Rule, Severity, Shapes};
 
 const TARGETS: [&str; 6] =
     ["targetNode", "targetClass", "targetSubjectsOf", "targetObjectsOf", "targetWhere", "target"];
@@ -33,6 +33,7 @@ const TARGETS: [&str; 6] =
 pub(crate) fn compile(
     source: ShapesGraph,
     natives: &HashMap<String, NativeFunction>,
+    dialect: Dialect,
     mut warnings: Vec<Diagnostic>,
 ) -> Result<Shapes> {
     let reader = &Reader::new(&source);
@@ -52,6 +53,7 @@ pub(crate) fn compile(
         properties_by_class: HashMap::default(),
         components: Vec::new(),
         natives,
+        dialect,
         functions: Vec::new(),
         query_targets: 0,
         warnings,
@@ -101,6 +103,7 @@ pub(crate) struct Compiler<'r, 'g> {
     properties_by_class: HashMap<Const, Vec<Const>>,
     components: Vec<components::Component<'g>>,
     natives: &'r HashMap<String, NativeFunction>,
+    dialect: Dialect,
     /// The typing triple of each declared function that has been called. Only those are compiled.
     functions: Vec<Triple>,
     query_targets: usize,

@@ -1,14 +1,17 @@
 //! The queries in a shapes graph: their prefixes, their parameters, and the functions that they call.
 
+use std::borrow::Cow;
+
 use plimsoll_rdf::vocab::owl;
 use plimsoll_rdf::{Term, TermId, Triple};
 
+use super::dqs::require_referrer;
 use super::{Compiler, closure};
 use crate::error::Result;
 use crate::model::Constants;
 use crate::report::local_name;
 use crate::sparql::{Callee, Environment, Form, Function, Query, Request, with_path};
-use crate::{Error, Path};
+use crate::{Dialect, Error, Path};
 
 /// A parameter of a component, a target type or a function.
 #[derive(Clone)]
@@ -45,6 +48,8 @@ impl<'g> Compiler<'_, 'g> {
         let path = if let Purpose::Constraint(path) = purpose { path } else { None };
         let text = with_path(reader.string(triple)?, path)
             .ok_or_else(|| reader.ill_formed(triple, "has $PATH, and its shape has no sh:path"))?;
+        let is_rewritten = self.dialect != Dialect::Standard && matches!(form, Form::Select);
+        let text = if is_rewritten { require_referrer(&text) } else { Cow::from(&*text) };
         let prefixes = self.query_prefixes(triple)?;
         let request = Request {
             text: &text,
@@ -165,7 +170,10 @@ impl Environment for Compiler<'_, '_> {
             .instances("SPARQLFunction")
             .into_iter()
             .find(|typing| reader.term(typing[0]) == Term::Iri(iri));
-        let typing = typing.ok_or_else(|| format!("the function {name} is not defined"))?;
+        let typing = typing.ok_or_else(|| match iri.starts_with("https://cognite.com/cdf/") {
+            true => format!("the time-series function {name} is not supported"),
+            false => format!("the function {name} is not defined"),
+        })?;
         let parameters = self.parameters(typing[0]).map_err(|error| error.to_string())?;
         if arguments > parameters.len() || parameters[arguments..].iter().any(|parameter| !parameter.optional)
         {

@@ -257,12 +257,16 @@ impl<'a> Data<'a> {
     }
 
     fn has_type(&mut self, node: TermId, class: Const) -> bool {
-        let (class, types) = (self.id(class), self.objects(node, self.rdf_type));
-        let found = types.contains(&class)
-            || !types.is_empty() && {
-                let below = self.subclasses(class);
-                types.iter().any(|own| below.binary_search(own).is_ok())
-            };
+        let class = self.id(class);
+        // The narrower the question, the less a verdict rests on.
+        if self.graph.contains([node, self.rdf_type, class]) {
+            return true;
+        }
+        let types = self.objects(node, self.rdf_type);
+        let found = !types.is_empty() && {
+            let below = self.subclasses(class);
+            types.iter().any(|own| below.binary_search(own).is_ok())
+        };
         self.recycle(types);
         found
     }

@@ -54,8 +54,12 @@ impl<'a> Evaluator<'a> {
                 Target::Class(class) => {
                     let class = self.data.id(class);
                     let below = self.data.subclasses(class);
-                    self.selected([Some(node), Some(self.data.rdf_type), None], 2)
-                        .any(|own| below.binary_search(&own).is_ok())
+                    // The narrower the question, the less a verdict rests on.
+                    self.selected(
+                        [Some(node), Some(self.data.rdf_type), (below.len() == 1).then_some(class)],
+                        2,
+                    )
+                    .any(|own| below.binary_search(&own).is_ok())
                 }
                 Target::SubjectsOf(predicate) => {
                     let predicate = self.data.id(predicate);

@@ -228,7 +228,11 @@ impl Arithmetic {
 
 impl<'a> Evaluator<'a> {
     pub(crate) fn call(&mut self, callee: &Callee, arguments: &Row) -> Flow<Option<TermId>> {
-        let terms = arguments.iter().map(|id| id.map(|id| self.data.term(id))).collect::<Option<Vec<_>>>();
+        let term = |id| match self.data.term(id) {
+            Term::Literal { lexical, datatype: plimsoll_rdf::vocab::UNTYPED, .. } => Term::string(lexical),
+            other => other,
+        };
+        let terms = arguments.iter().map(|id| id.map(term)).collect::<Option<Vec<_>>>();
         self.spend(CALL_STEPS + terms.iter().flatten().map(|term| term.text().len() / 16).sum::<usize>())?;
         let result = match (callee, terms) {
             (Callee::Declared(index), _) => {

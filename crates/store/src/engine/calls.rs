@@ -20,7 +20,9 @@ impl Store for SqlStore {
     }
 
     fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError> {
-        self.read(|transaction| transaction.nodes("account COLLATE BINARY = ? AND revision > ?", since.0.into()))
+        self.read(|transaction| {
+            transaction.nodes("account COLLATE BINARY = ? AND revision > ?", since.0.into())
+        })
     }
 
     fn node(&self, name: &str) -> Result<NodeState, StoreError> {
@@ -37,11 +39,14 @@ impl Store for SqlStore {
 
     fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError> {
         // An idle worker takes no lock.
-        if !self.is_busy.load(Ordering::Relaxed) && self.read(|transaction| transaction.claimable(claim))?.is_none() {
+        if !self.is_busy.load(Ordering::Relaxed)
+            && self.read(|transaction| transaction.claimable(claim))?.is_none()
+        {
             return Ok(None);
         }
         let mut held = None;
-        self.change(false, |own| own.claim(claim, &mut held)).inspect(|job| self.is_busy.store(job.is_some(), Ordering::Relaxed))
+        self.change(false, |own| own.claim(claim, &mut held))
+            .inspect(|job| self.is_busy.store(job.is_some(), Ordering::Relaxed))
             .inspect_err(|_| held.into_iter().for_each(|lease| self.backend.release(lease)))
     }
 

@@ -134,7 +134,11 @@ impl Transaction<'_> {
 
     pub(super) fn renew(&self, lease: Lease) -> Result<Stored> {
         let stored = self.fence(lease)?;
-        self.execute("UPDATE jobs SET lease_until = lease_clock() + ? WHERE id = ?", values![LEASE_MS, lease.job.0]).map(|()| stored)
+        self.execute(
+            "UPDATE jobs SET lease_until = lease_clock() + ? WHERE id = ?",
+            values![LEASE_MS, lease.job.0],
+        )
+        .map(|()| stored)
     }
 
     /// As [`renew`](Self::renew), for what needs the node's lock too.

@@ -98,7 +98,8 @@ impl SqlStore {
             account: account.into(),
             clock,
             retention: Retention::default(),
-            is_busy: AtomicBool::new(false), probe: None,
+            is_busy: AtomicBool::new(false),
+            probe: None,
         })
     }
 

@@ -33,8 +33,11 @@ pub(super) fn parsed<T: DeserializeOwned>(json: Option<String>) -> Result<Option
 
 impl Transaction<'_> {
     pub(super) fn revision(&self) -> Result<Revision> {
-        self.one("SELECT coalesce(max(revision), 0) FROM nodes WHERE account COLLATE BINARY = ?", values![self.account])
-            .map(Revision)
+        self.one(
+            "SELECT coalesce(max(revision), 0) FROM nodes WHERE account COLLATE BINARY = ?",
+            values![self.account],
+        )
+        .map(Revision)
     }
 
     /// `condition` takes the account and the value.

@@ -62,8 +62,15 @@ impl Transaction<'_> {
             EXISTS (SELECT 1 FROM jobs WHERE node = nodes.id LIMIT 1 OFFSET ?3), EXISTS (SELECT 1 FROM scans WHERE node = nodes.id),
             EXISTS (SELECT 1 FROM batches WHERE node = nodes.id AND NOT compacted) FROM nodes WHERE account = ?1 AND name = ?2";
         let (retention, runs) = (self.store.retention, u32::from(self.store.retention.runs.get()));
-        let (node, Version(oldest), Version(newest), Version(pinned), has_jobs, has_scans, has_records): (_, _, _, _, _, _, bool) =
-            self.one(sql, values![self.account, name, runs])?;
+        let (node, Version(oldest), Version(newest), Version(pinned), has_jobs, has_scans, has_records): (
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            bool,
+        ) = self.one(sql, values![self.account, name, runs])?;
         Ok(Past {
             node,
             runs,
@@ -85,7 +92,9 @@ impl Transaction<'_> {
              AND (ended_at <= ?3 OR ended_at / ?5 = (SELECT ended_at / ?5 FROM jobs AS next WHERE node = ?1 AND id > jobs.id ORDER BY id LIMIT 1))
              AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?1 AND jobs.id IN (last_job, last_success, scan_job))
              RETURNING id";
-        let dropped = has_jobs.then(|| self.all::<i64>(sql, values![node, runs, before, MOST_JOBS, DAY_MS, i64::MAX])).transpose()?;
+        let dropped = has_jobs
+            .then(|| self.all::<i64>(sql, values![node, runs, before, MOST_JOBS, DAY_MS, i64::MAX]))
+            .transpose()?;
         for job in dropped.into_iter().flatten() {
             self.execute("DELETE FROM logs WHERE job = ?", values![job])?;
         }

@@ -45,7 +45,9 @@ impl Transaction<'_> {
         let sql = format!(
             "{JOB} WHERE {condition} = ? AND not_before IS NOT NULL AND not_before <= ? AND account = ? ORDER BY jobs.id LIMIT 1"
         );
-        self.first(&sql, values![value, self.now(), self.account])?.map(|cells| self.stored(cells)).transpose()
+        self.first(&sql, values![value, self.now(), self.account])?
+            .map(|cells| self.stored(cells))
+            .transpose()
     }
 
     /// `held` is set to the lease that it holds, which must be released if the claim is not committed.
@@ -54,7 +56,10 @@ impl Transaction<'_> {
         (job.status, job.attempt, job.not_before, job.error) =
             (JobStatus::Pending, job.attempt + 1, None, None);
         let holder = self.store.backend.hold(self.db, *held.insert(job.lease()))?;
-        self.execute("UPDATE jobs SET holder = ?, lease_until = lease_clock() + ? WHERE id = ?", values![holder, LEASE_MS, job.id.0])?;
+        self.execute(
+            "UPDATE jobs SET holder = ?, lease_until = lease_clock() + ? WHERE id = ?",
+            values![holder, LEASE_MS, job.id.0],
+        )?;
         self.save(node, &job).map(|()| Some(job))
     }
 

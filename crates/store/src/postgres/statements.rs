@@ -14,8 +14,13 @@ type Coded<T> = std::result::Result<T, Box<dyn Error + Sync + Send>>;
 /// From SQLite's spelling. Its hints of which index to use, and in which order to join, are the session's settings here.
 pub(super) fn translate(sql: &str) -> String {
     // Else the planner may start from the nodes, and walk them all to find one job's.
-    const OWN_NODE: &str = "JOIN LATERAL (SELECT * FROM nodes WHERE nodes.id = node OFFSET 0) AS nodes ON true";
-    let sql = sql.replace("CROSS JOIN nodes ON nodes.id = node", OWN_NODE).replace("CROSS JOIN", "JOIN").replace("COLLATE BINARY", "COLLATE \"C\"").replace("IN (SELECT value FROM json_each(", "= ANY((");
+    const OWN_NODE: &str =
+        "JOIN LATERAL (SELECT * FROM nodes WHERE nodes.id = node OFFSET 0) AS nodes ON true";
+    let sql = sql
+        .replace("CROSS JOIN nodes ON nodes.id = node", OWN_NODE)
+        .replace("CROSS JOIN", "JOIN")
+        .replace("COLLATE BINARY", "COLLATE \"C\"")
+        .replace("IN (SELECT value FROM json_each(", "= ANY((");
     let unhinted = sql
         .split("INDEXED BY ")
         .enumerate()

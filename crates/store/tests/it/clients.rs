@@ -172,7 +172,7 @@ fn a_server_that_stumbles_loses_and_repeats_nothing() {
         bench.server.state().faults.extend(faults.into_iter().chain([Fault::Status(408)]));
         assert_eq!(bench.turn(checkpoint, 9999).unwrap(), Vec::from_iter(0..1500));
         let before = checkpoint.clone();
-        bench.server.state().faults.extend([Fault::Status(503); 7]);
+        bench.server.state().faults.extend([Fault::Status(503); 11]);
         assert!(
             matches!(bench.turn(checkpoint, 1), Err(RecordsError::Unavailable(_))) && *checkpoint == before
         );

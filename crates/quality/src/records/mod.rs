@@ -1,5 +1,7 @@
 //! `DataQualityValidationRecord`s, with the ids and fields of Cognite's container of that name.
 
+mod views;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
@@ -9,10 +11,11 @@ use plimsoll_runtime::JobContext;
 use plimsoll_shacl::Path;
 use serde_json::{Map, Value, json};
 
+use crate::binding::{BASE, instance_of};
 use crate::check::{Check, Recording};
 use crate::journal::Journal;
 use crate::results::{SPACE, STREAM};
-use crate::tables::Tables;
+use crate::tables::{Table, Tables};
 
 /// The container of a check's records.
 pub const CONTAINER: &str = "DataQualityValidationRecord";
@@ -49,8 +52,18 @@ pub(crate) struct Transition<'a> {
     pub(crate) is_deleted: bool,
 }
 
-/// Which of an entity's records: its rule set, its space, and the connection property of an edge rule.
-type Slot<'a> = (&'a str, &'a str, Option<String>);
+/// Which of an entity's records: its rule set, its space, and what it reports on.
+type Slot<'a> = (&'a str, &'a str, Subject);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    /// All that has no record of its own.
+    Shapes,
+    /// The edge rule of a connection property.
+    Edges(String),
+    /// The uniqueness of a view's property.
+    Unique(String),
+}
 
 pub(crate) struct Recorder<'a> {
     check: &'a Check,
@@ -61,8 +74,10 @@ pub(crate) struct Recorder<'a> {
     now: Timestamp,
     /// Whether findings that stand on get a record too: a scan's verdicts are new ones, under its own run id.
     restates: bool,
-    /// The connection properties of the edge rules.
-    connections: Vec<String>,
+    /// What a row that passes has records of, with `records: all`.
+    passes: Vec<Subject>,
+    /// Set for a view's check.
+    style: Option<views::Style<'a>>,
     /// By predicate and value.
     duplicates: HashMap<(String, String), usize>,
     pub(crate) journal: Journal,
@@ -75,11 +90,14 @@ impl<'a> Recorder<'a> {
         tables: &'a Tables<'a>,
         job_run_id: &'a JobRunId,
     ) -> Self {
-        let rules = check.shapes.rules_for(tables.checked().class.as_deref()).into_iter();
+        let rules = check.shapes.rules_for(tables.class());
         let paths = rules
+            .iter()
             .filter(|rule| rule.component() == EDGES)
             .filter_map(|rule| rule.path().map(Path::to_string));
-        let connections = paths.map(|path| property_name(check, &path)).collect();
+        let style = tables.binding.map(|binding| views::Style::new(check, binding, &rules, job_run_id));
+        let shapes = style.as_ref().is_none_or(|own| own.has_shapes).then_some(Subject::Shapes);
+        let passes = paths.map(|path| Subject::Edges(property_name(check, &path))).chain(shapes).collect();
         let version = check.rule_set(job).1;
         Self {
             job,
@@ -89,7 +107,8 @@ impl<'a> Recorder<'a> {
             version,
             now: job.started_at(),
             restates: matches!(job.task(), Task::Scan(_)),
-            connections,
+            passes,
+            style,
             duplicates: HashMap::default(),
             journal: Journal::new(job_run_id.to_string(), job.started_at(), check.rules.may_share),
         }
@@ -125,18 +144,18 @@ impl<'a> Recorder<'a> {
         else {
             return BTreeMap::new();
         };
-        let slot = |connection| (rule_set.as_str(), space.as_str(), connection);
+        let slot = |subject| (rule_set.as_str(), space.as_str(), subject);
         let mut slots = BTreeMap::<_, Vec<_>>::new();
         if self.check.options.records == Recording::All {
-            slots.extend(
-                self.connections.iter().cloned().map(Some).chain([None]).map(|own| (slot(own), Vec::new())),
-            );
+            slots.extend(self.passes.iter().cloned().map(|own| (slot(own), Vec::new())));
         }
         for finding in findings {
-            slots
-                .entry(slot((finding.component == EDGES).then(|| self.property(finding))))
-                .or_default()
-                .push(finding);
+            let subject = match finding.component.as_str() {
+                EDGES => Subject::Edges(self.property(finding)),
+                UNIQUENESS if self.style.is_some() => Subject::Unique(self.property(finding)),
+                _ => Subject::Shapes,
+            };
+            slots.entry(slot(subject)).or_default().push(finding);
         }
         slots
     }
@@ -149,7 +168,7 @@ impl<'a> Recorder<'a> {
         findings: Option<&[&Finding]>,
         resolved: &[&Finding],
     ) -> Result<Record, JobError> {
-        let ((rule_set, space, connection), key, options) = (slot, change.key, &self.check.options);
+        let ((rule_set, space, subject), key, options) = (slot, change.key, &self.check.options);
         let mut record = Record::default();
         record.stream = options.stream_id.as_deref().unwrap_or(STREAM).into();
         record.space = if options.use_instance_space {
@@ -158,8 +177,18 @@ impl<'a> Recorder<'a> {
             options.records_space.as_deref().unwrap_or(SPACE)
         }
         .into();
-        let kind = connection.as_ref().map(|property| format!("edge_{property}_")).unwrap_or_default();
-        record.external_id = format!("dq_{rule_set}_{kind}{space}_{key}");
+        let (kind, usual_rule) = match subject {
+            Subject::Shapes => (String::new(), None),
+            Subject::Edges(property) => {
+                (format!("edge_{property}_"), Some(format!("edge_exists_{property}")))
+            }
+            Subject::Unique(property) => {
+                (format!("unique_{property}_"), resolved.first().map(|own| own.rule.clone()))
+            }
+        };
+        let instance = self.style.as_ref().and_then(|_| instance_of(key));
+        record.external_id =
+            format!("dq_{rule_set}_{kind}{space}_{}", instance.as_ref().map_or(key, |own| &own.external_id));
         (record.subject, record.container, record.closes) =
             (key.into(), CONTAINER.into(), findings.is_none());
 
@@ -184,22 +213,30 @@ impl<'a> Recorder<'a> {
         let distinct = |field: &dyn Fn(&Finding) -> Option<String>| {
             Vec::from_iter(BTreeSet::from_iter(findings.iter().filter_map(|finding| field(finding))))
         };
-        let own = self.tables.checked().input;
+        let focus = match instance.filter(|_| !matches!(subject, Subject::Unique(_))) {
+            Some(own) => format!("{BASE}{}/{}", own.space, own.external_id),
+            None => {
+                self.tables.namespace.entity(self.tables.checked().input.name(), key).as_ref().text().into()
+            }
+        };
+        let name = |finding: &Finding| {
+            self.style.as_ref().map_or_else(|| Some(finding.rule.clone()), |own| own.name(finding))
+        };
         let special =
             findings.iter().find(|finding| [UNIQUENESS, EDGES].contains(&finding.component.as_str()));
         record.properties = present(json!({
             "ruleSetId": rule_set,
             "ruleSetVersion": self.version,
             "jobRunId": self.job_run_id,
-            "dataDomainExternalId": self.check.product.as_ref().map(|product| &product.id),
+            "dataDomainExternalId": self.check.domain(),
             "validationType": "single_violation",
-            "ruleId": special.map(|finding| finding.rule.clone()).or(connection.as_ref().map(|property| format!("edge_exists_{property}"))),
-            "focusNode": self.tables.namespace.entity(own.name(), key).as_ref().text(),
-            "focusNodeInstance": self.tables.checked().instance(space, key),
+            "ruleId": special.map(|finding| finding.rule.clone()).or(usual_rule),
+            "focusNode": focus,
+            "focusNodeInstance": self.tables.instance(space, key),
             "passedValidation": is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)),
             "resultSeverity": Vec::from_iter(findings.iter().map(|finding| &finding.severity)),
             "failedConstraints": Vec::from_iter(findings.iter().map(|finding| self.token(finding).unwrap_or_else(|| constraint(finding)))),
-            "failedConstraintNames": distinct(&|finding| self.token(finding).or(Some(finding.rule.clone()))),
+            "failedConstraintNames": distinct(&|finding| self.token(finding).or_else(|| name(finding))),
             "sourceShape": Some(distinct(&|finding| finding.named_shape.clone())).filter(|all| !all.is_empty()),
             "dimensions": Some(distinct(&|finding| finding.dimension.clone())).filter(|all| !all.is_empty()),
             "validationReport": present(json!({
@@ -209,6 +246,7 @@ impl<'a> Recorder<'a> {
                 "resolved": resolved,
             })),
         }));
+        self.style.iter().for_each(|style| style.restyle(&mut record, subject));
         Ok(record)
     }
 
@@ -224,6 +262,7 @@ impl<'a> Recorder<'a> {
                 "ruleId": finding.rule,
             })));
         }
+        self.style.iter().for_each(|style| style.redescribe(&mut described, finding, self.token(finding)));
         Ok(described)
     }
 
@@ -233,7 +272,11 @@ impl<'a> Recorder<'a> {
         if let Some(&count) = self.duplicates.get(&asked) {
             return Ok(count);
         }
-        for table in tables.all.iter().filter(|table| table.class == tables.checked().class) {
+        let is_peer = |table: &&Table<'_>| {
+            table.class == tables.checked().class
+                && (tables.binding.is_none() || std::ptr::eq(*table, tables.checked()))
+        };
+        for table in tables.all.iter().filter(is_peer) {
             count +=
                 tables.referrers(table, Some(&Term::Iri(predicate).to_string()), term, usize::MAX)?.len();
             for column in table.columns.iter().filter(|column| column.predicate == predicate) {
