@@ -1,5 +1,6 @@
 """Clients of the stand-in, which reach nothing else."""
 
+import warnings
 from typing import Any
 
 from cognite.client import ClientConfig, CogniteClient, global_config
@@ -9,6 +10,7 @@ Json = dict[str, Any]
 
 global_config.disable_pypi_version_check = True
 global_config.max_retries = 0
+warnings.filterwarnings("ignore", ".* is in alpha")
 
 
 def connect(url: str, oauth: bool = False) -> Any:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from clients import Json, connect, records
 from cognite.client import data_modeling as dm
+
+from clients import Json, connect, records
 from package import MODEL, handle, run_validation
 
 URL, PLIMSOLL, PROJECT = sys.argv[1:]
@@ -88,7 +89,7 @@ def compare_violations(ours: dict[str, Json]) -> None:
     explained[UNLOADED] += sum(own[2] == VENDOR for own in theirs - found)
     expect("violations", [own for own in theirs - found if own[2] != VENDOR], [])
     expect("violations", [], list(found - theirs))
-    print(f"{found.total()} violations are the same")
+    print(f"{(found & theirs).total()} violations are the same")
     local = {name: own for name, own in records(client, "local").items() if name.startswith("dq_valves_site_valve")}
     for name in [name for name in local if name != quote(name) and ours[name]["failedConstraints"]]:
         explained["run_validation's record passes a failing instance whose id needs percent-encoding"] += 1
@@ -102,7 +103,13 @@ def compare_payloads(ours: dict[str, Json]) -> None:
     view = {name.replace("datamodel", "view"): value for name, value in MODEL.items()}
     payloads: list[dict[str, Any]] = [
         {"validation_type": "instance", "shacl_rules": RULES.read_text(), "instances": {"items": {"n": valves}}},
-        {"validation_type": "edge_existence_event", "instances": {"items": {"n": valves}}, **edge_rule, **view},
+        {
+            "validation_type": "edge_existence_event",
+            "rule_id": "e",
+            "instances": {"items": {"n": valves}},
+            **edge_rule,
+            **view,
+        },
     ]
     out = {"rule_set_id": "valves", "rule_set_version": "1.0"}
     for payload in payloads:
@@ -116,9 +123,13 @@ def compare_payloads(ours: dict[str, Json]) -> None:
     expect("the ids of the payloads' records", set(deployed) - set(invoked), set(invoked) - set(deployed))
     compare_records(deployed, invoked)
     compare_records(deployed, ours)
-    print(f"{len(deployed)} records of its deployed handlers are equivalent")
+    print(f"{len(deployed)} records of its deployed handlers are compared")
 
-    unique = {"view": {"space": "plant", "externalId": "Valve", "version": "v1"}, "property": "tag", "ruleId": "one-tag"}
+    unique = {
+        "view": {"space": "plant", "externalId": "Valve", "version": "v1"},
+        "property": "tag",
+        "ruleId": "one-tag",
+    }
     config = {"streamId": "unique", "ruleSetId": "valves", "ruleSetVersion": "1.0"}
     handle(client, {"validation_type": "aggregate_uniqueness", "jobRunId": "j", "recordsConfig": config, **unique})
     twins = {own["focusNode"]: own for name, own in ours.items() if "_unique_" in name}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cognite_data_quality as dq
+
 from clients import Json, connect
 
 MODEL = {"datamodel_space": "plant", "datamodel_external_id": "Valve", "datamodel_version": "v1"}

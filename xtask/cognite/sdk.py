@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable
 
-from clients import connect
 from cognite.client import data_modeling as dm
 from cognite.client.data_classes.data_modeling import query
 from cognite.client.exceptions import CogniteAPIError
+
+from clients import connect
 
 VALVE = dm.ViewId("plant", "Valve", "v1")
 

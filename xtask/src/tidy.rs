@@ -53,7 +53,8 @@ fn each_crate_is_described_and_depends_only_on_those_above_it() {
 fn a_crate_needs_nothing_that_it_must_never_know() {
     let pure = ["contract", "rdf", "shacl", "invalidation", "graph", "cursor", "records"]
         .map(|name| (name, &["tokio", "libsqlite3-sys", "postgres"][..]));
-    let others: [(&str, &[&str]); 4] = [
+    let others: [(&str, &[&str]); 5] = [
+("cdf", &["plimsoll-connectors", "plimsoll-sql"]),
         ("store", &["plimsoll-shacl"]),
         ("runtime", &["plimsoll-shacl"]),
         ("connectors", &["plimsoll-quality", "plimsoll-shacl"]),

@@ -51,7 +51,7 @@ pub(crate) fn verify(filter: &Value, most_values: usize, levels: usize) -> Resul
         Some(("matchAll", _)) => 1,
         _ => return Err((400, format!("Invalid filter: {:.300}", filter.to_string()))),
     };
-    require(nodes <= 100, "The filter is too large").map(|()| nodes)
+    Ok(nodes)
 }
 
 /// An item's properties in a view or a container.

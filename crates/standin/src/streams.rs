@@ -210,7 +210,7 @@ fn id(item: &Value) -> String {
 
 /// A read that names a container in `sources` must do so in a `hasData` filter too.
 fn page_size(body: &Value, schema: &Schema) -> Result<usize, Refusal> {
-    verify(&body["filter"], 100, 10)?;
+    require(verify(&body["filter"], 100, 10)? <= 100, "The filter is too large")?;
     for named in list(&body["sources"]).iter().map(|own| &own["source"]) {
         schema.source(named)?;
         require(

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod chains;
+mod cognite;
 mod crashes;
 mod docs;
 mod first_steps;

@@ -3,6 +3,7 @@
 
 mod baselines;
 mod checks;
+mod cognite;
 mod commands;
 mod completeness;
 mod continuity;
