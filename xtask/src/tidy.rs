@@ -54,7 +54,7 @@ fn a_crate_needs_nothing_that_it_must_never_know() {
     let pure = ["contract", "rdf", "shacl", "invalidation", "graph", "cursor", "records"]
         .map(|name| (name, &["tokio", "libsqlite3-sys", "postgres"][..]));
     let others: [(&str, &[&str]); 5] = [
-("cdf", &["plimsoll-connectors", "plimsoll-sql"]),
+        ("cdf", &["plimsoll-connectors", "plimsoll-sql"]),
         ("store", &["plimsoll-shacl"]),
         ("runtime", &["plimsoll-shacl"]),
         ("connectors", &["plimsoll-quality", "plimsoll-shacl"]),

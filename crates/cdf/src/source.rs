@@ -20,6 +20,8 @@ use crate::view::{Selection, View};
 
 /// After a timeout the next is tried.
 const PAGE_SIZES: [usize; 7] = [2000, 1000, 500, 200, 100, 10, 1];
+/// Enough to go on fetching while the store takes a batch.
+const PAGES_AHEAD: usize = 8;
 /// Where changes never stop coming, a job ends after so many pages in a row that are newer than itself.
 const NEWER_PAGES: u32 = 3;
 
@@ -149,7 +151,7 @@ impl Source {
         start: Option<String>,
         tally: &mut Tally,
     ) -> Result<String, Stop> {
-        let (sender, pages) = mpsc::sync_channel(2);
+        let (sender, pages) = mpsc::sync_channel(PAGES_AHEAD);
         thread::scope(|scope| {
             let feed = scope.spawn(move || self.feed(api, view, start, job.started_at(), &sender));
             let written = job.write(|output| {

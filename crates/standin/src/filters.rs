@@ -14,6 +14,10 @@ pub(crate) fn property<'a>(item: &'a Value, path: &Value) -> &'a Value {
     let start = if list(path).len() == 3 { &item["properties"] } else { item };
     match list(path) {
         [kind, name] if item["instanceType"] == *kind => &item[text(name)],
+        // A container holds what the view of its name does.
+        [space, source, name] if item["instanceType"].is_string() && !text(source).contains('/') => {
+            &start[text(space)][format!("{}/v1", text(source))][text(name)]
+        }
         all => all.iter().fold(start, |value, name| &value[text(name)]),
     }
 }

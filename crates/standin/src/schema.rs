@@ -81,7 +81,7 @@ impl Schema {
         for (name, value) in values.as_object().into_iter().flatten().filter(|(_, own)| !own.is_null()) {
             let kind =
                 &declared.get(name).ok_or_else(|| (400, format!("Property {name} does not exist")))?["type"];
-            let size = |json: &Value| json.to_string().len();
+            let size = |json: &Value| serde_json::to_vec(json).map_or(0, |own| own.len());
             let fits = |value: &Value| match text(&kind["type"]) {
                 "boolean" => value.is_boolean(),
                 "int32" | "int64" => value.is_i64(),

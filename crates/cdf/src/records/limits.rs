@@ -40,6 +40,25 @@ fn keys(value: &Value) -> usize {
     }
 }
 
+/// Whether it surely fits in the bytes and keys that are left, which is told without writing it out.
+fn is_small(json: &Value, left: &mut (usize, usize)) -> bool {
+    let mut take = |bytes: usize, keys: usize| {
+        left.0.checked_sub(bytes).zip(left.1.checked_sub(keys)).map(|rest| *left = rest).is_some()
+    };
+    let written = |text: &str| {
+        text.len() + 4 + 5 * text.bytes().filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count()
+    };
+    match json {
+        Value::String(text) => take(written(text), 0),
+        Value::Array(items) => take(3, 0) && items.iter().all(|own| is_small(own, left)),
+        Value::Object(members) => {
+            take(3 + members.keys().map(|own| written(own)).sum::<usize>(), members.len())
+                && members.values().all(|own| is_small(own, left))
+        }
+        _ => take(25, 0),
+    }
+}
+
 fn fits(json: &Value) -> bool {
     let size = |value: &Value| serde_json::to_vec(value).map_or(usize::MAX, |text| text.len());
     let (whole, mut members) = (size(json), json.as_object().into_iter().flat_map(|own| own.values()));
@@ -50,7 +69,7 @@ fn fits(json: &Value) -> bool {
 
 /// A report keeps its counts, and as many of its entries as there is room for.
 fn fit_json(json: &mut Value) {
-    if fits(json) {
+    if is_small(json, &mut (JSON_VALUE_BYTES, JSON_KEYS)) || fits(json) {
         return;
     }
     shorten(json, SHORT_TEXT_BYTES);

@@ -14,8 +14,34 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 pub(crate) use setup::Streams;
 
+/// So many requests go side by side, as in Cognite's own client.
+const LANES: usize = 2;
+/// Each lane's share nearly always fits one request.
+const PAGE: u32 = LANES as u32 * MAX_PAGE * 9 / 10;
 /// A job commits after so many, so that a kill repeats no more.
-const PAGES_PER_JOB: usize = 200;
+const PAGES_PER_JOB: usize = 100;
+
+struct Page {
+    /// The versions of a record are in one lane, in order.
+    lanes: [Vec<Record>; LANES],
+    end: RecordPosition,
+}
+
+impl Page {
+    fn of(stored: Vec<StoredRecord>) -> Option<Self> {
+        let mut page = Self { end: stored.last()?.position, lanes: Default::default() };
+        // A few are not worth a second request.
+        let lanes = if stored.len() > MAX_PAGE as usize { LANES } else { 1 };
+        for StoredRecord { record, .. } in stored {
+            page.lanes[record.external_id.bytes().map(usize::from).sum::<usize>() % lanes]
+                .push(limits::fit(record));
+        }
+        page.lanes
+            .iter_mut()
+            .for_each(|own| own.sort_by(|a, b| (&a.stream, &a.container).cmp(&(&b.stream, &b.container))));
+        Some(page)
+    }
+}
 
 pub(crate) struct Sender {
     pub(crate) connection: Connection,
@@ -39,16 +65,7 @@ impl Sender {
         Digest::of([self.connection.url(), &self.check])
     }
 
-    fn post(
-        &self,
-        client: &HttpRecords,
-        page: Vec<StoredRecord>,
-        cursor: &mut Cursor,
-    ) -> Result<(), JobError> {
-        let Some(RecordPosition(batch, id)) = page.last().map(|own| own.position) else { return Ok(()) };
-        let mut records = Vec::from_iter(page.into_iter().map(|own| limits::fit(own.record)));
-        // The sort is stable, so the versions of a record stay in order.
-        records.sort_by(|a, b| (&a.stream, &a.container).cmp(&(&b.stream, &b.container)));
+    fn write(&self, client: &HttpRecords, records: &[Record]) -> Result<(), JobError> {
         for same in records.chunk_by(|a, b| (&a.stream, &a.container) == (&b.stream, &b.container)) {
             let target = Source::new(&same[0].stream, &self.streams.space, &same[0].container);
             match client.write(&target, same) {
@@ -59,11 +76,28 @@ impl Sender {
                 written => written,
             }?;
         }
-        let results =
-            records.iter().filter(|own: &&Record| own.container == self.streams.results.container).count()
-                as u64;
+        Ok(())
+    }
+
+    fn post(
+        &self,
+        client: &HttpRecords,
+        Page { lanes, end }: Page,
+        cursor: &mut Cursor,
+    ) -> Result<(), JobError> {
+        let all = || lanes.iter().flatten();
+        let (count, results) = (
+            all().count() as u64,
+            all().filter(|own| own.container == self.streams.results.container).count() as u64,
+        );
+        thread::scope(|scope| {
+            let writers = lanes.map(|own| scope.spawn(move || self.write(client, &own)));
+            writers
+                .into_iter()
+                .try_for_each(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
         (cursor.after, cursor.records, cursor.results) =
-            ((batch, id), cursor.records + records.len() as u64 - results, cursor.results + results);
+            ((end.0, end.1), cursor.records + count - results, cursor.results + results);
         Ok(())
     }
 
@@ -82,9 +116,10 @@ impl Sender {
         let read = move || {
             let mut after = RecordPosition(before.after.0, before.after.1);
             for _ in 0..PAGES_PER_JOB {
-                let page = job.records_of(&self.check, after, MAX_PAGE)?;
-                let Some(last) = page.last() else { return Ok(false) };
-                after = last.position;
+                let Some(page) = Page::of(job.records_of(&self.check, after, PAGE)?) else {
+                    return Ok(false);
+                };
+                after = page.end;
                 if reader.send(page).is_err() {
                     break;
                 }

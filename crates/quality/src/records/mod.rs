@@ -224,28 +224,42 @@ impl<'a> Recorder<'a> {
         };
         let special =
             findings.iter().find(|finding| [UNIQUENESS, EDGES].contains(&finding.component.as_str()));
-        record.properties = present(json!({
-            "ruleSetId": rule_set,
-            "ruleSetVersion": self.version,
-            "jobRunId": self.job_run_id,
-            "dataDomainExternalId": self.check.domain(),
-            "validationType": "single_violation",
-            "ruleId": special.map(|finding| finding.rule.clone()).or(usual_rule),
-            "focusNode": focus,
-            "focusNodeInstance": self.tables.instance(space, key),
-            "passedValidation": is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)),
-            "resultSeverity": Vec::from_iter(findings.iter().map(|finding| &finding.severity)),
-            "failedConstraints": Vec::from_iter(findings.iter().map(|finding| self.token(finding).unwrap_or_else(|| constraint(finding)))),
-            "failedConstraintNames": distinct(&|finding| self.token(finding).or_else(|| name(finding))),
-            "sourceShape": Some(distinct(&|finding| finding.named_shape.clone())).filter(|all| !all.is_empty()),
-            "dimensions": Some(distinct(&|finding| finding.dimension.clone())).filter(|all| !all.is_empty()),
-            "validationReport": present(json!({
-                "violationCount": findings.len(),
-                "violations": violations,
-                "summary": summary,
-                "resolved": resolved,
-            })),
-        }));
+        let filled = |all: Vec<String>| Some(all).filter(|all| !all.is_empty());
+        let report = [
+            ("violationCount", findings.len().into()),
+            ("violations", violations.into()),
+            ("summary", Value::String(summary)),
+            ("resolved", resolved.into()),
+        ];
+        record.properties = object([
+            ("ruleSetId", (*rule_set).into()),
+            ("ruleSetVersion", self.version.into()),
+            ("jobRunId", self.job_run_id.to_string().into()),
+            ("dataDomainExternalId", self.check.domain().cloned().into()),
+            ("validationType", "single_violation".into()),
+            ("ruleId", special.map(|finding| finding.rule.clone()).or(usual_rule).into()),
+            ("focusNode", Value::String(focus)),
+            ("focusNodeInstance", self.tables.instance(space, key).into()),
+            (
+                "passedValidation",
+                is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)).into(),
+            ),
+            ("resultSeverity", findings.iter().map(|finding| finding.severity.as_str()).collect()),
+            (
+                "failedConstraints",
+                findings
+                    .iter()
+                    .map(|finding| self.token(finding).unwrap_or_else(|| constraint(finding)))
+                    .collect(),
+            ),
+            (
+                "failedConstraintNames",
+                distinct(&|finding| self.token(finding).or_else(|| name(finding))).into(),
+            ),
+            ("sourceShape", filled(distinct(&|finding| finding.named_shape.clone())).into()),
+            ("dimensions", filled(distinct(&|finding| finding.dimension.clone())).into()),
+            ("validationReport", object(report).into()),
+        ]);
         self.style.iter().for_each(|style| style.restyle(&mut record, subject));
         Ok(record)
     }
@@ -329,17 +343,26 @@ fn constraint(finding: &Finding) -> String {
 }
 
 fn describe(finding: &Finding) -> Map<String, Value> {
-    present(json!({
-        "sourceConstraintComponent": finding.component,
-        "resultMessage": finding.message,
-        "resultSeverity": finding.severity,
-        "resultPath": finding.path.as_deref().map(bare),
-        "value": finding.value_text,
-        "dimension": finding.dimension,
-        "shaclName": finding.rule,
-        "sourceShape": finding.named_shape,
-        "firstSeen": finding.first_seen,
-    }))
+    object([
+        ("sourceConstraintComponent", finding.component.as_str().into()),
+        ("resultMessage", finding.message.as_str().into()),
+        ("resultSeverity", finding.severity.as_str().into()),
+        ("resultPath", finding.path.as_deref().map(bare).into()),
+        ("value", finding.value_text.as_deref().into()),
+        ("dimension", finding.dimension.as_deref().into()),
+        ("shaclName", finding.rule.as_str().into()),
+        ("sourceShape", finding.named_shape.as_deref().into()),
+        ("firstSeen", finding.first_seen.to_string().into()),
+    ])
+}
+
+/// Of the fields that are not null. Unlike `json!`, it copies no value.
+fn object<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
+    fields
+        .into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }
 
 /// An object's fields that are not null.

@@ -6,7 +6,7 @@ use plimsoll_rdf::Term;
 use plimsoll_shacl::{Path, Rule};
 use serde_json::{Map, Value, json};
 
-use super::{CONTAINER, EDGES, Recorder, Subject, UNIQUENESS, present, property_name};
+use super::{CONTAINER, EDGES, Recorder, Subject, UNIQUENESS, object, present, property_name};
 use crate::binding::Binding;
 use crate::check::Check;
 use crate::results::{SPACE, STREAM, shortened};
@@ -66,12 +66,12 @@ impl<'a> Style<'a> {
         let constraint = self.rule(finding).and_then(Rule::source_constraint).filter(Term::is_iri);
         let (component, property) = token.as_deref().and_then(|own| own.split_once("::")).unzip();
         violation.remove("shaclName");
-        violation.extend(present(json!({
-            "sourceConstraintComponent": component,
-            "resultPath": property,
-            "sourceConstraint": constraint.map(Term::text),
-            "shaclName": token.clone().or_else(|| self.name(finding)),
-        })));
+        violation.extend(object([
+            ("sourceConstraintComponent", component.into()),
+            ("resultPath", property.into()),
+            ("sourceConstraint", constraint.map(Term::text).into()),
+            ("shaclName", token.clone().or_else(|| self.name(finding)).into()),
+        ]));
     }
 
     pub(super) fn restyle(&self, record: &mut Record, subject: &Subject) {

@@ -1,4 +1,7 @@
+use std::thread::{self, JoinHandle};
+
 use plimsoll_contract::{Change, Fact, JobError, Record, Row, Window};
+use plimsoll_store::StoreError;
 
 use crate::JobContext;
 
@@ -16,6 +19,16 @@ pub struct Output<'a> {
     bytes: usize,
     reads: Vec<(Fact, String)>,
     records: Vec<Record>,
+    /// Stores the batch of records before, while the next is being made.
+    appending: Option<JoinHandle<Result<(), StoreError>>>,
+}
+
+/// No write outlasts its output.
+impl Drop for Output<'_> {
+    fn drop(&mut self) {
+        // The job has failed already.
+        let _ = self.await_records();
+    }
 }
 
 #[allow(
@@ -24,7 +37,7 @@ pub struct Output<'a> {
 )]
 impl<'a> Output<'a> {
     pub(crate) fn new(context: &'a JobContext) -> Self {
-        Self { context, rows: Vec::new(), bytes: 0, reads: Vec::new(), records: Vec::new() }
+        Self { context, rows: Vec::new(), bytes: 0, reads: Vec::new(), records: Vec::new(), appending: None }
     }
 
     /// Sets a key's row, or with `None` deletes it.
@@ -66,7 +79,18 @@ impl<'a> Output<'a> {
     /// Adds a record to its stream.
     pub fn append(&mut self, record: Record) -> Result<(), JobError> {
         self.records.push(record);
-        if self.records.len() < BATCH_RECORDS { Ok(()) } else { self.flush_records() }
+        if self.records.len() < BATCH_RECORDS {
+            return Ok(());
+        } else if self.context.rehearsed().is_some() {
+            return self.flush_records();
+        }
+        self.await_records()?;
+        let (job, records) = (self.context.clone(), std::mem::take(&mut self.records));
+        let append = move || job.store().append(job.lease(), &records);
+        thread::Builder::new()
+            .spawn(append)
+            .map(|own| self.appending = Some(own))
+            .map_err(JobError::temporary)
     }
 
     /// Notes that each key rests on a fact, for later jobs to find through [`JobContext::readers`].
@@ -77,8 +101,9 @@ impl<'a> Output<'a> {
 
     pub(crate) fn finish(mut self) -> Result<(), JobError> {
         self.flush_reads()?;
-        self.flush_records()?;
-        self.flush_rows()
+        self.flush_rows()?;
+        self.await_records()?;
+        self.flush_records()
     }
 
     fn flush_reads(&mut self) -> Result<(), JobError> {
@@ -88,6 +113,11 @@ impl<'a> Output<'a> {
         }
         reads.sort_unstable();
         Ok(self.context.store().note_reads(self.context.lease(), &reads)?)
+    }
+
+    fn await_records(&mut self) -> Result<(), JobError> {
+        let Some(appending) = self.appending.take() else { return Ok(()) };
+        Ok(appending.join().map_err(|_| JobError::permanent("storing records panicked"))??)
     }
 
     fn flush_records(&mut self) -> Result<(), JobError> {
