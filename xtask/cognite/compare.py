@@ -116,7 +116,9 @@ def compare_payloads(ours: dict[str, Json]) -> None:
         theirs = handle(client, {**payload, "records_config": {"stream_id": "deployed", **out}})
         mine = plimsoll("invoke", "-", given={**MODEL, **payload, "records_config": {"stream_id": "invoked", **out}})
         if "violation_count" in theirs:
-            theirs["violation_count"] -= sum("vendor" in own["properties"]["plant"]["Valve/v1"] for own in valves)
+            failed = [name for own in records(client, "deployed").values() for name in own.get("failedConstraints", [])]
+            explained["a response also counts the results on neighbours"] += theirs["violation_count"] - len(failed)
+            theirs["violation_count"] = sum(not name.endswith(VENDOR) for name in failed)
         expect(payload["validation_type"], theirs, {name: mine.get(name) for name in theirs})
     deployed, invoked = records(client, "deployed"), records(client, "invoked")
     assert len(deployed) > 2 * len(valves)

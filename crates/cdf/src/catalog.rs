@@ -67,18 +67,22 @@ pub(crate) fn ask(api: &Api, question: &Question) -> Result<Value, JobError> {
             Some(&body),
             |bytes| serde_json::from_slice::<Value>(bytes),
         );
-        Ok::<_, JobError>(reply?["items"].clone())
+        match reply {
+            // An IRI that only looks like a view's may be no valid id.
+            Err(refusal) if refusal.status() == 400 && id["version"].is_null() => Ok(json!([])),
+            reply => Ok::<_, JobError>(reply?["items"].clone()),
+        }
     };
     Ok(match question {
         Question::View(id) => views(json!(id))?[0].clone(),
         Question::Versions(space, id) => views(json!({ "space": space, "externalId": id }))?,
         Question::Rules(id, version) => get(&["rulesets", id, "versions", version], &[])?["rules"].clone(),
         Question::Product(id) => json!(list(&["dataproducts", id, "versions"], "10")?),
-        Question::Products => list(&["dataproducts"], "100")?
-            .into_iter()
-            .flatten()
-            .map(|own| own["externalId"].clone())
-            .collect(),
+        Question::Products => {
+            let all = list(&["dataproducts"], "100")?
+                .ok_or_else(|| JobError::permanent("CDF has no API for data products in this project"))?;
+            all.iter().map(|own| own["externalId"].clone()).collect()
+        }
     })
 }
 

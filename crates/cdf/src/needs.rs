@@ -25,8 +25,10 @@ pub(crate) struct Needs {
     /// The direct relations that the shapes name, each with its view.
     pub(crate) relations: Vec<(ViewId, String)>,
     pub(crate) inverses: BTreeMap<String, String>,
-    /// Whether a relation may be followed backwards.
-    pub(crate) goes_back: bool,
+    /// Those of them, by IRI, that may be followed backwards.
+    pub(crate) backward: BTreeSet<String>,
+    /// Whether the shapes may read an instance that no relation leads to.
+    pub(crate) is_unanchored: bool,
     pub(crate) edge_types: Vec<Instance>,
     pub(crate) warnings: Vec<String>,
 }
@@ -45,7 +47,7 @@ impl Needs {
         configured: &[ViewId],
         catalog: &mut Catalog,
     ) -> Result<Self, JobError> {
-        let (mentioned, mut needs) = (mentions(shapes, own), Self::default());
+        let (mentioned, footprint, mut needs) = (mentions(shapes, own), shapes.footprint(), Self::default());
         let mut wanted = BTreeMap::<[String; 2], BTreeSet<String>>::new();
         for [space, view, name] in mentioned.iter().filter_map(|iri| split(iri)) {
             wanted.entry([space, view].map(String::from)).or_default().insert(name.into());
@@ -55,7 +57,18 @@ impl Needs {
         let (mut waiting, mut reverse, mut may_return) = (own.to_vec(), Vec::new(), false);
         loop {
             while let Some(view) = waiting.pop() {
-                let names = wanted.get(&key(&view.id)).cloned().unwrap_or_default();
+                let mut names = wanted.get(&key(&view.id)).cloned().unwrap_or_default();
+                if footprint.has_wildcard
+                    && footprint.is_unanchored
+                    && own.iter().any(|own| own.id == view.id)
+                {
+                    names.extend(
+                        view.properties
+                            .iter()
+                            .filter(|(_, own)| own.is_direct())
+                            .map(|(name, _)| name.clone()),
+                    );
+                }
                 for (name, property) in view
                     .properties
                     .iter()
@@ -65,9 +78,9 @@ impl Needs {
                     may_return |=
                         target.as_ref().is_none_or(|id| own.iter().any(|view| key(&view.id) == key(id)));
                     needs.relations.extend(property.is_direct().then(|| (view.id.clone(), name.clone())));
-                    let Some(id) =
-                        target.filter(|id| property.through.is_some() || wanted.contains_key(&key(id)))
-                    else {
+                    let Some(id) = target.filter(|id| {
+                        footprint.has_wildcard || property.through.is_some() || wanted.contains_key(&key(id))
+                    }) else {
                         continue;
                     };
                     if let Entry::Vacant(entry) = found.entry(key(&id)) {
@@ -104,7 +117,11 @@ impl Needs {
         }
         for (id @ [space, name], names) in &wanted {
             let Some(view) = &found[id] else {
-                needs.warnings.push(format!("the shapes name `{space}/{name}`, which is no view"));
+                let is_meant =
+                    names.iter().any(|own| !is_own_word(shapes, &format!("{BASE}{space}/{name}/{own}")));
+                needs
+                    .warnings
+                    .extend(is_meant.then(|| format!("the shapes name `{space}/{name}`, which is no view")));
                 continue;
             };
             let strays = names.iter().filter(|&own| {
@@ -126,12 +143,23 @@ impl Needs {
             .filter(|view| may_return || own.iter().all(|own| own.id != view.id))
             .collect();
         for reach in own.iter().map(|view| shapes.reach(Some(&view.id.class()))) {
-            needs.goes_back |= reach.anything || !reach.backward.is_empty() || !needs.inverses.is_empty();
             let types = reach.edge_types.iter().filter_map(|own| own.split_once('/'));
             needs
                 .edge_types
                 .extend(types.map(|(space, id)| Instance { space: space.into(), external_id: id.into() }));
         }
+        let relations =
+            BTreeSet::from_iter(needs.relations.iter().map(|(view, name)| view.vocabulary() + name));
+        // Those of other views' shapes, and of rule results, are no concern of these.
+        needs.backward = footprint
+            .backward
+            .into_iter()
+            .filter(|iri| {
+                mentioned.contains(iri) && split(iri).is_some() && !needs.inverses.contains_key(iri)
+            })
+            .collect();
+        needs.is_unanchored = footprint.is_unanchored || !needs.backward.is_subset(&relations);
+        needs.backward.extend(needs.inverses.values().cloned());
         needs.relations.sort();
         needs.relations.dedup();
         Ok(needs)
@@ -161,7 +189,7 @@ fn is_required(shapes: &Shapes, class: &str) -> bool {
 fn names(query: &str, local: &str) -> bool {
     let is_whole = |at: usize| {
         query[..at].ends_with([':', '/'])
-            && !query[at + local.len()..].starts_with(|c: char| c.is_alphanumeric() || "_/".contains(c))
+            && !query[at + local.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
     };
     query.match_indices(local).any(|(at, _)| is_whole(at))
 }
@@ -194,18 +222,8 @@ fn mentions(shapes: &Shapes, own: &[View]) -> BTreeSet<String> {
             waiting.extend(seen.insert(object).then_some(object));
         }
     }
-    // A shape's own name says nothing of the data, unless it is a class too.
-    let is_shape = |id| {
-        graph
-            .triples([Some(id), None, None])
-            .iter()
-            .any(|triple| terms.term(triple[1]).text().starts_with(SH))
-    };
-    let is_data = |&id: &TermId| {
-        terms.term(id).is_iri()
-            && split(terms.term(id).text()).is_some_and(|[_, view, name]| view == name || !is_shape(id))
-    };
-    let data = seen.into_iter().filter(is_data).map(|id| terms.term(id).text().to_owned());
+    let data =
+        seen.into_iter().map(|id| terms.term(id)).filter(Term::is_iri).map(|own| own.text().to_owned());
     let asked = shapes.vocabulary().map(String::from).chain(shapes.target_classes());
     data.chain(
         asked.filter(|iri| {

@@ -62,6 +62,8 @@ pub(crate) struct Node {
 pub(crate) struct Nodes {
     pub(crate) all: Vec<Node>,
     pub(crate) warnings: Vec<String>,
+    /// The views that are checked, whose versions count for the shapes of others too.
+    pub(crate) views: Vec<ViewId>,
     sources: Vec<(Selection, String)>,
     /// Set where the nodes of many projects share an account, so that a name must say all that it stands for.
     pub(crate) are_transient: bool,
@@ -73,7 +75,7 @@ pub(crate) fn sender_of(check: &str) -> String {
 
 impl Nodes {
     /// The name as it is if that is free. `identity` tells apart those that would share it.
-    fn name(&self, wanted: &str, identity: &Value) -> String {
+    pub(crate) fn name(&self, wanted: &str, identity: &Value) -> String {
         let wanted = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         match self.are_transient || self.all.iter().any(|own| own.name == wanted) {
             true => format!("{wanted}_{:.12}", Digest::of([identity.to_string()]).as_str()),
@@ -122,7 +124,9 @@ impl Nodes {
         catalog: &mut Catalog,
         namespace: &str,
     ) -> Result<Vec<String>, JobError> {
-        let (configured, mut own) = (Vec::from_iter(all.iter().map(|own| own.view.clone())), Vec::new());
+        self.views.extend(all.iter().map(|own| own.view.clone()));
+        let (configured, mut own, mut writers) =
+            (self.views.clone(), Vec::new(), Vec::<(Value, Spaces, String)>::new());
         for Validation { view: id, is_edge, spaces, filter, .. } in &all {
             let view: Option<View> = catalog.get(Question::View(id.clone()))?;
             let is_edge = is_edge.unwrap_or(view.as_ref().is_some_and(View::is_for_edges));
@@ -131,7 +135,7 @@ impl Nodes {
             own.push((self.source(reading, &selection), selection, view));
         }
         let mut checks = Vec::new();
-        for (Validation { view: id, shapes, mut binding, streams, .. }, (dataset, selection, view)) in
+        for (Validation { view: id, spaces, shapes, mut binding, streams, .. }, (dataset, selection, view)) in
             all.into_iter().zip(&own)
         {
             let usable = view
@@ -170,6 +174,14 @@ impl Nodes {
             ]);
             let name = self.name(&format!("{}_quality", id.external_id), &identity);
             self.warnings.extend(needs.warnings.iter().map(|warning| format!("{name}: {warning}")));
+            let ids = json!([id.class(), binding.recording.rule_set_id]);
+            if let Some((.., other)) = writers.iter().find(|own| own.0 == ids && own.1.overlaps(&spaces)) {
+                let cause = format!(
+                    "{other} and {name} would replace each other's records; give them different `rule_set_id`s"
+                );
+                self.warnings.push(cause);
+            }
+            writers.push((ids, spaces, name.clone()));
             binding.view = id.external_id;
             self.check(
                 &name,

@@ -138,6 +138,10 @@ pub(crate) enum Spaces {
 }
 
 impl Spaces {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        !matches!((self, other), (Self::Only(own), Self::Only(other)) if own.iter().all(|name| !other.contains(name)))
+    }
+
     /// None stand for all.
     pub(crate) fn of(mut names: Vec<String>) -> Result<Self, String> {
         const MOST: usize = 1000;

@@ -127,6 +127,8 @@ pub struct Agenda {
     pub pushed: Option<Timestamp>,
     /// When the last came that did so while its latest job had not succeeded.
     pub pushed_again: Option<Timestamp>,
+    /// When it was last told to send everything again.
+    pub resend: Option<Timestamp>,
     /// What it last said that it depends on.
     pub lineage: Option<Lineage>,
 }
@@ -149,6 +151,8 @@ pub enum Control {
     Unload(Window),
     /// Forget what it said that it depends on.
     ForgetLineage,
+    /// Forget what it has sent, since the other side may have had more than the store knows.
+    Resend,
     /// Let the next job do what was [held](crate::ErrorCode::Held), with so many deletions.
     Confirm(u64),
     /// Forget the failures of this stream, or of all.
@@ -163,6 +167,7 @@ impl Agenda {
             Control::Request => {
                 (self.request, self.requested_at) = (self.request.or((!is_active).then_some(now)), Some(now))
             }
+            Control::Resend => self.resend = Some(now),
             Control::ForgetLineage => self.lineage = None,
             Control::Withdraw => (self.request, self.confirmed) = (None, None),
             Control::Confirm(deletions) => {

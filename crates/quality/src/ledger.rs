@@ -44,7 +44,8 @@ impl<'a, 'o> Ledger<'a, 'o> {
     /// Replaces the verdicts of these keys. A finding that stands on keeps its age and its acceptance.
     pub(crate) fn settle(&mut self, verdicts: Vec<(String, Option<Verdict>)>) -> Result<(), JobError> {
         let keys: Vec<_> = verdicts.iter().map(|(key, _)| key.clone()).collect();
-        let (standing, now) = (self.job.previous().get(&keys)?, self.job.started_at());
+        let (previous, now) = (self.job.previous(), self.job.started_at());
+        let standing = if previous.size() == 0 { vec![None; keys.len()] } else { previous.get(&keys)? };
         let cleared =
             verdicts.iter().zip(&standing).filter(|((_, after), before)| after.is_none() && before.is_some());
         let cleared: Vec<_> = cleared.map(|((key, _), _)| key.clone()).collect();
@@ -135,6 +136,12 @@ impl<'a, 'o> Ledger<'a, 'o> {
                 "no row of {} is in the instance spaces `{}`, so none is checked",
                 input.name(),
                 spaces.join("`, `")
+            ));
+        }
+        if self.tables.binding.is_some() && self.tally.rows == 0 {
+            warnings.push(format!(
+                "{} has no instance, so nothing is checked; see that its instance spaces are right",
+                input.name()
             ));
         }
         let mut outcome = Outcome::default();

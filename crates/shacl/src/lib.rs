@@ -3,6 +3,7 @@
 mod compile;
 mod error;
 mod eval;
+mod footprint;
 mod infer;
 mod load;
 mod model;
@@ -19,6 +20,7 @@ mod validate;
 mod vocab;
 
 pub use error::{Diagnostic, Error};
+pub use footprint::Footprint;
 pub use load::{Dialect, ShapesBuilder};
 pub use model::Shapes;
 pub use nodes::{NodeValidation, NodeValidator};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::filters::{compare, passes, property, verify};
 use crate::{Refusal, Reply, Schema, items, limit, list, ok, require, text};
@@ -27,10 +27,25 @@ pub struct Streams {
 struct Stream {
     template: &'static str,
     window_days: Option<i64>,
-    log: BTreeMap<u64, Value>,
+    /// As text, which takes far less memory.
+    log: BTreeMap<u64, Stored>,
     /// By space and id.
     places: HashMap<String, Vec<u64>>,
     written: u64,
+}
+
+struct Stored {
+    /// Without its properties.
+    head: String,
+    properties: String,
+}
+
+impl Stored {
+    fn record(&self) -> Value {
+        let mut record: Value = serde_json::from_str(&self.head).unwrap_or_default();
+        record["properties"] = serde_json::from_str(&self.properties).unwrap_or_default();
+        record
+    }
 }
 
 impl Streams {
@@ -45,14 +60,15 @@ impl Streams {
 
     /// A stream's records, in order.
     pub fn records(&self, name: &str) -> Vec<Value> {
-        self.all.get(name).into_iter().flat_map(|own| own.log.values().cloned()).collect()
+        self.all.get(name).into_iter().flat_map(|own| own.log.values().map(Stored::record)).collect()
     }
 
     /// Leaves a tombstone in `live`.
-    pub fn delete(&mut self, space: &str, id: &str) {
-        let tombstone =
-            json!({ "space": space, "externalId": id, "lastUpdatedTime": self.now_ms, "status": "deleted" });
-        self.all.get_mut("live").into_iter().for_each(|own| own.add(tombstone.clone()));
+    pub fn delete(&mut self, space: &str, name: &str) {
+        let tombstone = json!({ "space": space, "externalId": name, "lastUpdatedTime": self.now_ms, "status": "deleted" });
+        self.all.get_mut("live").into_iter().for_each(|own| {
+            own.add(id(&tombstone), Stored { head: tombstone.to_string(), properties: "null".into() })
+        });
     }
 
     pub(crate) fn call(&mut self, path: &[&str], body: Value, schema: &Schema) -> Reply {
@@ -75,7 +91,7 @@ impl Streams {
         match route {
             [] => ok(&stream.describe(name)),
             ["records", "upsert"] if !stream.is_mutable() => Err((422, "The stream is immutable".into())),
-            ["records"] | ["records", "upsert"] => stream.write(route.len() == 1, body, schema, self.now_ms),
+            ["records"] | ["records", "upsert"] => stream.write(route.len() == 1, &body, schema, self.now_ms),
             ["records", "sync"] => stream.sync(&body, page_size(&body, schema)?, self.epoch, self.now_ms),
             ["records", "filter"] => stream.filter(&body, page_size(&body, schema)?, self.now_ms),
             _ => Err((404, "No such route".into())),
@@ -99,8 +115,8 @@ impl Stream {
         })
     }
 
-    fn write(&mut self, is_ingest: bool, mut body: Value, schema: &Schema, now_ms: i64) -> Reply {
-        let (given, mut checked) = (items(&body, MAX_ITEMS)?, None);
+    fn write(&mut self, is_ingest: bool, body: &Value, schema: &Schema, now_ms: i64) -> Reply {
+        let (given, mut checked) = (items(body, MAX_ITEMS)?, None);
         for item in given {
             require(
                 (1..=256).contains(&text(&item["externalId"]).chars().count())
@@ -126,22 +142,28 @@ impl Stream {
         {
             return Err((if ids.len() < given.len() { 422 } else { 409 }, "Duplicated ids".into()));
         }
-        for mut item in body["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
-            let mut own =
-                item.as_object_mut().and_then(|own| own.remove("sources")).unwrap_or_default()[0].take();
-            let nest = |name: &Value, inner| Value::Object(Map::from_iter([(text(name).into(), inner)]));
-            let values = own["properties"].take();
-            item["properties"] = nest(&own["source"]["space"], nest(&own["source"]["externalId"], values));
-            (item["createdTime"], item["lastUpdatedTime"], item["status"]) =
-                (now_ms.into(), now_ms.into(), "created".into());
-            self.add(item);
+        for item in given {
+            let (own, json) =
+                (&item["sources"][0], |value: &Value| serde_json::to_string(value).unwrap_or_default());
+            let [space, name, home, container, values] = [
+                &item["space"],
+                &item["externalId"],
+                &own["source"]["space"],
+                &own["source"]["externalId"],
+                &own["properties"],
+            ]
+            .map(json);
+            let head = format!(
+                r#"{{"space":{space},"externalId":{name},"createdTime":{now_ms},"lastUpdatedTime":{now_ms},"status":"created"}}"#
+            );
+            self.add(id(item), Stored { head, properties: format!("{{{home}:{{{container}:{values}}}}}") });
         }
         Ok((202, "{}".into()))
     }
 
-    fn add(&mut self, record: Value) {
-        let (is_mutable, places) = (self.is_mutable(), self.places.entry(id(&record)).or_default());
-        if places.iter().any(|place| self.log[place]["properties"] == record["properties"]) {
+    fn add(&mut self, id: String, record: Stored) {
+        let (is_mutable, places) = (self.is_mutable(), self.places.entry(id).or_default());
+        if places.iter().any(|place| self.log[place].properties == record.properties) {
             return;
         }
         places.extract_if(.., |_| is_mutable).for_each(|place| drop(self.log.remove(&place)));
@@ -167,13 +189,14 @@ impl Stream {
                     .ok_or((400, "Invalid initializeCursor".to_owned()))?;
                 self.log
                     .iter()
-                    .find(|(_, own)| own["lastUpdatedTime"].as_i64() >= Some(now_ms - length))
+                    .find(|(_, own)| own.record()["lastUpdatedTime"].as_i64() >= Some(now_ms - length))
                     .map_or(self.written, |(place, _)| *place)
             }
         };
         let mut found = self
             .log
             .range(first..)
+            .map(|(place, own)| (place, own.record()))
             .filter(|(_, own)| own["status"] == "deleted" || passes(&body["filter"], own));
         let (items, next) = (
             Vec::from_iter(found.by_ref().take(size).map(|(_, own)| own)),
@@ -194,6 +217,7 @@ impl Stream {
             self.log
                 .values()
                 .rev()
+                .map(Stored::record)
                 .filter(|own| own["lastUpdatedTime"].as_i64() >= since && passes(&body["filter"], own)),
         );
         for key in list(&body["sort"]).iter().rev() {

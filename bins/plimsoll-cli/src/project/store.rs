@@ -1,10 +1,12 @@
 //! `store`.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use plimsoll::contract::Control;
 use plimsoll::runtime::Home;
 use plimsoll::store::StoreError;
 use serde_json::json;
@@ -36,7 +38,8 @@ pub(crate) enum Action {
 pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut Out) -> Result<Exit> {
     let (own, open) = (opened.project.store(), |home: &Home| home.open("", Arc::clone(&opened.clock)));
     let existing = |home: &Home| {
-        home.exists().then(|| open(home)).context("there is no store there")?.map_err(anyhow::Error::from)
+        ensure!(home.has_store()?, "there is no store there");
+        Ok(open(home)?)
     };
     let entities = match action {
         Action::Check => return report(&existing(own)?.audit()?, format, out),
@@ -51,6 +54,8 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
                 !draft.path().join("draft-wal").exists(),
                 "the backup could not be finished; is the disk full?"
             );
+            #[cfg(unix)]
+            std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
             std::fs::rename(path, file).with_context(|| file.display().to_string())?;
             entities
         }
@@ -60,12 +65,31 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
                 source.identity() != own.identity(),
                 "that is the project's own store; set `store` to where the copy is to go"
             );
-            let source = existing(&source)?;
+            let (scratch, mut opened_source) = (tempfile::tempdir()?, existing(&source));
+            // SQLite must write beside a file to read it, which a backup's folder may not allow.
+            if let (Err(_), Home::File(path)) = (&opened_source, &source)
+                && path.is_file()
+                && !PathBuf::from(format!("{}-wal", path.display())).exists()
+            {
+                let copy = scratch.path().join("backup");
+                std::io::copy(&mut File::open(path)?, &mut File::create(&copy)?)?;
+                opened_source = existing(&Home::File(copy)).or(opened_source);
+            }
+            let source = opened_source?;
             ensure!(!source.is_empty()?, "that store is empty");
-            match open(own)?.copy_from(&source, *replace) {
+            let entities = match open(own)?.copy_from(&source, *replace) {
                 Err(error @ StoreError::NotEmpty(_)) => bail!("{error}; --replace drops what it has"),
                 copied => copied?,
+            };
+            let (project, store) = (&opened.project, opened.store()?);
+            for node in project.dag().nodes().iter().filter(|node| project.target(&node.name).is_some()) {
+                if store.control(&node.name, &Control::Resend)?.last_success.is_some()
+                    && node.trigger.follows_upstream()
+                {
+                    store.control(&node.name, &Control::Request)?;
+                }
             }
+            entities
         }
     };
     if format == Format::Json {

@@ -59,6 +59,7 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     }
     assert_eq!(run("store restore copy.db --replace").status, 0);
     fs::write(folder.path().join("orders.csv"), orders).unwrap();
+    assert!(run("run --plan").out.contains("it was asked to"));
     is_whole_and_goes_on(folder.path());
 }
 

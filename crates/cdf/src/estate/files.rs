@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use plimsoll_contract::Parsed;
 use plimsoll_quality::binding::{Binding, Recording};
 use plimsoll_rdf::{Format, Source};
 use plimsoll_runtime::{Document, Expansion, OneOrMany, ProjectError};
@@ -103,7 +104,7 @@ struct ViewFile {
     records: Option<OwnRecords>,
     dataproducts: Option<Vec<Product>>,
     partition_count: Option<u32>,
-    historic_reprocess_on_update: Option<bool>,
+    historic_reprocess_on_update: Option<Parsed<Flag>>,
     used_for: Option<UsedFor>,
 }
 
@@ -119,7 +120,7 @@ struct OwnRecords {
     rule_set_id: Option<String>,
     rule_set_version: Option<String>,
     data_domain_external_id: Option<String>,
-    use_instance_space: Option<bool>,
+    use_instance_space: Option<Parsed<Flag>>,
     records_space: Option<String>,
 }
 
@@ -128,6 +129,22 @@ struct OwnRecords {
 enum UsedFor {
     Node,
     Edge,
+}
+
+/// As Python reads one from YAML.
+#[derive(Clone, Copy)]
+struct Flag(bool);
+
+impl std::str::FromStr for Flag {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Ok(Self(true)),
+            "false" | "no" | "off" | "0" => Ok(Self(false)),
+            _ => Err(format!("expected true or false, found `{text}`")),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -145,7 +162,6 @@ struct Schedule {
 
 pub(super) struct Listener {
     pub(super) document: Document,
-    pub(super) node: String,
     pub(super) id: String,
     pub(super) cron: String,
     pub(super) limit: u32,
@@ -198,12 +214,12 @@ impl Files {
             .map_err(|cause| document.error("records", cause))?;
 
         // A folder that nobody has named need not be there.
-        let list = |expansion: &Expansion<'_>,
+        let list = |expansion: &mut Expansion<'_>,
                     named: Option<PathBuf>,
                     usual: &str,
                     (document, key): (&Document, &str)| {
             let folder = named.clone().unwrap_or_else(|| home.join(usual));
-            match expansion.files(&folder) {
+            let mut files = match expansion.files(&folder) {
                 _ if named.is_none() && file.is_none() => Ok(Vec::new()),
                 Err(cause) if named.is_none() && cause.kind() == std::io::ErrorKind::NotFound => {
                     Ok(Vec::new())
@@ -211,7 +227,12 @@ impl Files {
                 listed => {
                     listed.map_err(|cause| document.error(key, format!("{}: {cause}", folder.display())))
                 }
+            }?;
+            for stray in files.extract_if(.., |file| file.extension().is_none_or(|own| own != "yaml")) {
+                expansion
+                    .warn(format!("{}: only a file that ends in `.yaml` has an effect", stray.display()));
             }
+            Ok::<Vec<PathBuf>, ProjectError>(files)
         };
         let views = list(expansion, folder, "views", (&section, "views"))?
             .iter()
@@ -230,7 +251,6 @@ impl Files {
             let (document, own): (_, ListenerFile) = load(expansion, &file, &used)?;
             listeners.push(Listener {
                 document,
-                node: own.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_"),
                 id: own.name,
                 cron: own.schedule.and_then(|own| own.cron).unwrap_or("0 6 * * *".into()),
                 limit: own.limit.or(own.max_records).unwrap_or(1000),
@@ -363,21 +383,15 @@ impl Files {
             .data_domain_external_id
             .or(product.filter(|_| published.is_none()).map(|own| own.external_id.clone()));
         (recording.use_instance_space, recording.record_space) =
-            (own.use_instance_space == Some(true), own.records_space);
+            (own.use_instance_space.is_some_and(|own| own.0.0), own.records_space);
         (binding.partitions, binding.max_retries) =
             (file.and_then(|own| own.partition_count), self.settings.partition_retries);
         binding.keeps_older_verdicts =
-            file.is_some_and(|own| own.historic_reprocess_on_update == Some(false));
+            file.is_some_and(|own| own.historic_reprocess_on_update.as_ref().is_some_and(|own| !own.0.0));
         binding.product = published.map(|own| own.product);
+        let streams = Streams::new(&binding.recording, self.stream_type.as_deref())
+            .map_err(|cause| document.error("records", cause))?;
         let is_edge = file.and_then(|own| own.used_for).map(|own| own == UsedFor::Edge);
-        Ok(Some(Validation {
-            view,
-            is_edge,
-            spaces,
-            filter: None,
-            shapes,
-            binding,
-            streams: Some(self.streams.clone()),
-        }))
+        Ok(Some(Validation { view, is_edge, spaces, filter: None, shapes, binding, streams: Some(streams) }))
     }
 }

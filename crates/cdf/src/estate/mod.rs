@@ -18,6 +18,7 @@ use serde_json::json;
 use crate::catalog::{self, Catalog, Refresher};
 use crate::instances::Typing;
 use crate::nodes::{Nodes, Reading, sender_of};
+use crate::view::ViewId;
 
 pub(crate) const SECTION: &str = "cdf";
 const CATALOG: &str = "cdf_catalog";
@@ -44,6 +45,8 @@ pub(crate) struct Estate {
     pub(crate) refresher: Refresher,
     /// The options with which a listener reaches CDF.
     pub(crate) server: serde_json::Value,
+    /// Those that are checked.
+    pub(crate) views: Vec<ViewId>,
     /// The data products that give no check.
     pub(crate) skipped: Vec<Skipped>,
     /// The template of a stream that is missing.
@@ -92,6 +95,8 @@ pub(crate) fn expand(expansion: &mut Expansion<'_>) -> Result<Estate, ProjectErr
     nodes.add_to(expansion);
     published.skipped.iter().filter(|own| !files.publishes(&own.id)).for_each(|own| expansion.warn(own));
 
+    published.unchecked.iter().for_each(|own| expansion.warn(own));
+
     let oauth = options.oauth.map(|own| json!({ "token_url": own.token_url, "tenant_id": own.tenant_id, "client_id": own.client_id, "client_secret": own.client_secret, "scopes": own.scopes }));
     let server = json!({ "url": options.url, "token": options.token, "oauth": oauth });
     // They read what the senders have sent.
@@ -101,7 +106,7 @@ pub(crate) fn expand(expansion: &mut Expansion<'_>) -> Result<Estate, ProjectErr
         (more["stream_id"], more["limit"], more["listener_id"]) =
             (json!(files.streams.results.stream), json!(listener.limit), json!(listener.id));
         expansion.add_from(
-            &listener.node,
+            &nodes.name(&listener.id, &json!(listener.id)),
             "listener",
             (&listener.document, &LISTENER_KEYS),
             &more,
@@ -123,5 +128,12 @@ pub(crate) fn expand(expansion: &mut Expansion<'_>) -> Result<Estate, ProjectErr
             &json!({ "trigger": { "every": "1 hour" } }),
         );
     }
-    Ok(Estate { reading, refresher, server, skipped: published.skipped, stream_type: files.stream_type })
+    Ok(Estate {
+        reading,
+        refresher,
+        server,
+        views: nodes.views,
+        skipped: published.skipped,
+        stream_type: files.stream_type,
+    })
 }

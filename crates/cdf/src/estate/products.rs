@@ -75,6 +75,8 @@ impl fmt::Display for Skipped {
 pub(super) struct Products {
     pub(super) views: Vec<Published>,
     pub(super) skipped: Vec<Skipped>,
+    /// A warning for each view that gets no check, of a product that has some.
+    pub(super) unchecked: Vec<String>,
 }
 
 /// `followed` has each product's version, or `None` for its highest that is published.
@@ -117,7 +119,7 @@ pub(super) fn gather(
         }
         // One that is about a single view goes first.
         sets.sort_by_key(|(_, classes)| classes.len() > 1);
-        let before = products.views.len();
+        let (before, mut unbound) = (products.views.len(), Vec::new());
         for Member { view, instance_spaces } in views {
             let rule_sets = Vec::from_iter(
                 sets.iter().filter(|(_, classes)| classes.contains(&view.class())).map(|own| own.0.clone()),
@@ -126,7 +128,11 @@ pub(super) fn gather(
                 .map(|own| own.read)
                 .filter(|own| !own.is_empty())
                 .unwrap_or_else(|| vec![view.space.clone()]);
-            if !rule_sets.is_empty() || fault.is_some() {
+            if rule_sets.is_empty() && fault.is_none() {
+                unbound.push(format!(
+                    "no rule set of the data product `{id}` targets {view}, so that is not checked"
+                ));
+            } else {
                 products.views.push(Published {
                     view,
                     product: (id.clone(), version.clone()),
@@ -136,7 +142,9 @@ pub(super) fn gather(
                 });
             }
         }
-        if products.views.len() == before {
+        if products.views.len() > before {
+            products.unchecked.append(&mut unbound);
+        } else {
             products.skipped.push(Skipped {
                 id,
                 version: Some(version),

@@ -64,8 +64,9 @@ impl Call<'_> {
         let Some(first) = batch.views.first().filter(|_| !batch.rows.is_empty()) else {
             return Ok(Done::default());
         };
-        let needs = Needs::of(&shapes, &batch.views, &[], catalog)?;
-        let neighbours = self.gatherer()?.neighbours(&batch.rows, &batch.views, &needs)?;
+        let needs = Needs::of(&shapes, &batch.views, &self.estate.views, catalog)?;
+        let neighbours =
+            self.gatherer()?.neighbours(&batch.rows, (&batch.views, &payload.spaces()?), &needs)?;
         let own = (Selection::of(&first.id, batch.is_edge, Spaces::All), batch.rows);
         for (n, (selection, rows)) in [own].into_iter().chain(neighbours).chain(edges).enumerate() {
             let name = if n == 0 { "batch".into() } else { format!("neighbours_{n}") };
@@ -191,22 +192,19 @@ pub(super) fn edge_event(call: &Call<'_>, payload: Payload<'_>) -> Result<Value>
         (EdgeRule::of(payload)?, payload.get("sync_kind")?.unwrap_or("node".to_owned()), &mut call.catalog());
     let (side, view) =
         (if rule.inwards { "endNode" } else { "startNode" }, definition(catalog, &payload.view()?)?);
-    let focus =
-        |item: &Item<'_>| match if rule.inwards { &item.end_node } else { &item.start_node } {
-            _ if kind == "node" => item.deleted_time.is_none().then(|| Ok(item.key())),
-            end => Some(end.as_ref().map(End::iri).ok_or_else(|| {
-                refused(format!("the edge {}:{} has no `{side}`", item.space, item.external_id))
-            })),
-        };
+    let focus = |item: &Item<'_>| match if rule.inwards { &item.end_node } else { &item.start_node } {
+        _ if kind == "node" => item.deleted_time.is_none().then(|| Some(item.key())),
+        end => Some(end.as_ref().map(End::iri)),
+    };
     let set = [("node", "n"), ("edge", "e")]
         .into_iter()
         .find(|own| own.0 == kind)
         .ok_or_else(|| refused("`sync_kind` is `node` or `edge`"))?
         .1;
-    let (nodes, mut gatherer) = (
-        parse(&payload.items(Some(set))?)?.iter().filter_map(focus).collect::<Result<BTreeSet<_>>>()?,
-        call.gatherer()?,
-    );
+    let (named, mut gatherer) =
+        (Vec::from_iter(parse(&payload.items(Some(set))?)?.iter().filter_map(focus)), call.gatherer()?);
+    let (unknown, nodes) =
+        (named.iter().filter(|own| own.is_none()).count(), BTreeSet::from_iter(named.into_iter().flatten()));
     let rows = gatherer.list_by(
         &Selection::of(&view.id, false, payload.spaces()?),
         Some(&view),
@@ -220,15 +218,16 @@ pub(super) fn edge_event(call: &Call<'_>, payload: Payload<'_>) -> Result<Value>
         &rows.keys().cloned().collect(),
         |ids| json!({ "in": { "property": ["edge", side], "values": ids } }),
     )?;
-    let done = call.judge(
+    let mut done = call.judge(
         payload,
         Batch { views: vec![view], is_edge: false, rows },
         Arc::clone(&rule.shapes),
         Some((selection, edges)),
         catalog,
     )?;
+    done.warnings.extend((unknown > 0).then(|| format!("{unknown} of the edges have no `{side}`, so their nodes are not checked; `edge_existence_baseline` finds them")));
     let mut response = rule.response(&done);
     (response["sync_kind"], response["skipped"]) =
-        (kind.into(), (nodes.len() as u64).saturating_sub(done.validated).into());
+        (kind.into(), ((nodes.len() + unknown) as u64).saturating_sub(done.validated).into());
     Ok(response)
 }

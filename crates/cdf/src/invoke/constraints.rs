@@ -206,6 +206,15 @@ pub(super) fn extensions(call: &Call<'_>, payload: Payload<'_>, discovered: bool
         ] {
             merged[name] = json!(own.raw(name).or(payload.raw(name)));
         }
+        if merged["records_config"].is_null() {
+            let flat = payload
+                .0
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, own)| own.is_string() || own.is_boolean());
+            merged["records_config"] = flat.map(|(name, own)| (name.clone(), own.clone())).collect();
+        }
         let view = if own.raw("view").is_some() { own.view()? } else { payload.view()? };
         if merged["job_run_id"].is_null() {
             merged["job_run_id"] = format!(

@@ -105,14 +105,33 @@ impl Gatherer {
         Ok(rows)
     }
 
-    /// Follows the relations that the shapes name until nothing new turns up. `own` are the batch's views, in which its
+    /// Follows the relations that the shapes name until nothing new turns up, or where that is not enough takes whole views.
+    /// `own` are the batch's views, in which its
     /// instances count as they were given.
     pub(super) fn neighbours(
         &mut self,
         batch: &Rows,
-        own: &[View],
+        (own, spaces): (&[View], &Spaces),
         needs: &Needs,
     ) -> Result<Vec<(Selection, Rows)>, JobError> {
+        let is_given = |view: &View, key: &String| {
+            batch
+                .get(key)
+                .is_some_and(|row| row.triples().any(|triple| triple[2] == format!("<{}>", view.id.class())))
+        };
+        if needs.is_unanchored {
+            let only_own = own
+                .iter()
+                .filter(|own| needs.views.iter().all(|view| view.id != own.id))
+                .map(|view| (view, spaces.clone()));
+            let whole = |(view, spaces): (&View, Spaces)| {
+                let selection = Selection::of(&view.id, view.is_for_edges(), spaces);
+                let mut rows = self.list(&selection, Some(view), None)?;
+                rows.retain(|key, _| !is_given(view, key));
+                Ok((selection, rows))
+            };
+            return needs.views.iter().map(|view| (view, Spaces::All)).chain(only_own).map(whole).collect();
+        }
         let predicates = BTreeSet::from_iter(
             needs.relations.iter().map(|(view, name)| format!("<{}{name}>", view.vocabulary())),
         );
@@ -144,7 +163,11 @@ impl Gatherer {
                     &frontier,
                     |ids| json!({ "instanceReferences": ids }),
                 )?;
-                for (_, name) in needs.relations.iter().filter(|(id, _)| needs.goes_back && *id == view.id) {
+                for (_, name) in needs
+                    .relations
+                    .iter()
+                    .filter(|(id, name)| *id == view.id && needs.backward.contains(&(id.vocabulary() + name)))
+                {
                     let property =
                         json!([view.id.space, format!("{}/{}", view.id.external_id, view.id.version), name]);
                     let operator = if view.properties.get(name).is_some_and(|own| own.is_list()) {
@@ -159,12 +182,8 @@ impl Gatherer {
                         |ids| json!({ operator: { "property": property, "values": ids } }),
                     )?);
                 }
-                let (class, fetched) = (format!("<{}>", view.id.class()), rows.len());
-                let is_given = |key: &String| {
-                    own.iter().any(|own| own.id == view.id)
-                        && batch.get(key).is_some_and(|row| row.triples().any(|triple| triple[2] == class))
-                };
-                rows.retain(|key, _| !known.contains_key(key) && !is_given(key));
+                let fetched = rows.len();
+                rows.retain(|key, _| !known.contains_key(key) && !is_given(view, key));
                 self.count = self.count.saturating_sub(fetched - rows.len());
                 next.extend(named(&rows));
                 known.extend(rows);

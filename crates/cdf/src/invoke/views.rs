@@ -47,7 +47,7 @@ impl Call<'_> {
             binding,
             streams,
         };
-        nodes.are_transient = true;
+        (nodes.are_transient, nodes.views) = (true, self.estate.views.clone());
         let check =
             nodes.validate(&self.estate.reading, vec![validation], purpose, catalog, NAMESPACE)?.concat();
         Ok(Standing {

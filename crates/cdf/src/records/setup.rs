@@ -1,6 +1,6 @@
 //! Makes the streams, containers and record views that are missing. It changes none that exist.
 
-use plimsoll_contract::JobError;
+use plimsoll_contract::{JobError, Record};
 use plimsoll_quality::binding::Recording;
 use plimsoll_quality::{CONTAINER, RESULTS};
 use plimsoll_records::{Api, Source};
@@ -31,8 +31,10 @@ const RESULT: Properties = [
     ("json", "resultPayload"),
 ];
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Streams {
+    /// Of the validation records, unless each is in its instance's.
+    record_space: Option<String>,
     /// Of the containers.
     pub(super) space: String,
     pub(crate) records: Source,
@@ -60,7 +62,17 @@ impl Streams {
             own if own.eq_ignore_ascii_case("mutable") => "BasicLiveData",
             own => own,
         };
-        Ok(Self { space: space.into(), records, results, template: template.into() })
+        recording.record_space.iter().try_for_each(|own| verify("space", own))?;
+        let record_space = (!recording.use_instance_space)
+            .then(|| recording.record_space.as_deref().unwrap_or(space).into());
+        Ok(Self { record_space, space: space.into(), records, results, template: template.into() })
+    }
+
+    /// One that was made for another place is left out, since the scan that followed that change has made it again.
+    pub(super) fn takes(&self, record: &Record) -> bool {
+        let is_in = |own: &Source| own.stream == record.stream && own.container == record.container;
+        is_in(&self.results) && record.space == self.space
+            || is_in(&self.records) && self.record_space.as_ref().is_none_or(|own| *own == record.space)
     }
 
     /// Returns warnings. What it may not look at is taken to exist, since a write will tell.

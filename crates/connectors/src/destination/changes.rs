@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use plimsoll_contract::{Change, Digest, Fact, JobError, Outcome, Outdated, Row, Schema, Version};
+use plimsoll_contract::{Change, Digest, Fact, JobError, Outcome, Outdated, Row, Schema, Timestamp, Version};
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,8 @@ pub(super) struct Cursor {
     inputs: Option<BTreeMap<String, Version>>,
     /// Differs for each success.
     generation: Digest,
+    /// The last order to send everything again that it has carried out.
+    resent: Option<Timestamp>,
 }
 
 impl Cursor {
@@ -43,6 +45,7 @@ pub(crate) struct Changes<'a> {
     generation: Digest,
     /// Unless it was of another target.
     before: Option<Cursor>,
+    resend: Option<Timestamp>,
     /// Whether even a row that is as it was sent must be sent.
     pub(crate) resends: bool,
     /// Whether a job that fails can have changed the target.
@@ -52,15 +55,22 @@ pub(crate) struct Changes<'a> {
 impl<'a> Changes<'a> {
     /// `target` stands for where they go.
     pub(crate) fn new(feed: &'a Feed<'a>, target: Digest) -> Result<Self, JobError> {
-        let before = Cursor::of(feed.job)?.filter(|cursor| cursor.target == target);
-        let resends =
-            before.as_ref().is_none_or(|own| !own.is_about(feed) || !own.schema.reads_alike(&feed.schema));
-        let first = Digest::of([target.as_str(), &format!("{:?}", feed.job.state()?.agenda.anchor)]);
+        let (agenda, mut before) =
+            (feed.job.state()?.agenda, Cursor::of(feed.job)?.filter(|cursor| cursor.target == target));
+        let resends = before.as_ref().is_none_or(|own| {
+            own.resent != agenda.resend || !own.is_about(feed) || !own.schema.reads_alike(&feed.schema)
+        });
+        // After a restore the same versions come again with other rows, and must not get the same keys.
+        if let Some(own) = before.as_mut().filter(|own| own.resent != agenda.resend) {
+            own.generation = Digest::of([own.generation.as_str(), &format!("{:?}", agenda.resend)]);
+        }
+        let first = Digest::of([target.as_str(), &format!("{:?}", agenda.resend.or(agenda.anchor))]);
         Ok(Self {
             feed,
             target,
             generation: before.as_ref().map_or(first, |own| own.generation.clone()),
             before,
+            resend: agenda.resend,
             resends,
             may_be_partial: true,
         })
@@ -122,6 +132,7 @@ impl<'a> Changes<'a> {
             target: self.target.clone(),
             dataset: (input.name().into(), self.feed.is_quarantine),
             schema: self.feed.schema.clone(),
+            resent: self.resend,
             logic: job.logic().clone(),
             inputs: input.earlier(job.versions())?.map(|_| job.versions().clone()),
             generation: Digest::of([self.generation.as_str(), &job.started_at().to_string()]),

@@ -257,3 +257,14 @@ fn a_row_that_turns_bad_stays_as_it_was_sent_if_the_gate_keeps_the_last_good() {
         ("o1".into(), json!({ "o3": 999 }))
     );
 }
+
+#[test]
+fn after_an_order_to_resend_every_row_goes_again_under_a_new_key() {
+    let (scratch, receiver) = hooked("quarantine");
+    let first = deliver(&scratch, &receiver, &[]);
+    for _ in 0..2 {
+        receiver.lock().unwrap().rows.clear();
+        scratch.control("export", Control::Resend).control("export", Control::Request);
+        assert!(deliver(&scratch, &receiver, &[]) == first && !first.0.is_empty());
+    }
+}

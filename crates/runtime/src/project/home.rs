@@ -38,6 +38,17 @@ impl Home {
         !matches!(self, Self::File(path) if !path.exists())
     }
 
+    /// Whether one is there. It makes none.
+    ///
+    /// # Errors
+    /// If the server cannot be reached.
+    pub fn has_store(&self) -> Result<bool, StoreError> {
+        match self {
+            Self::File(path) => Ok(path.metadata().is_ok_and(|own| own.len() > 0)),
+            Self::Postgres(url) => url.has_store(),
+        }
+    }
+
     /// Opens an account there. The store is made if it is missing.
     ///
     /// # Errors

@@ -94,7 +94,11 @@ fn every_route_turns_away_all_but_the_right_token_and_answers_as_documented() {
         let (status, reply) = ask(Some(&operator));
         assert_eq!(
             status,
-            if line.ends_with("cancel") || line.ends_with("confirm") { 409 } else { 200 },
+            match line.rsplit('/').next() {
+                Some("cancel" | "confirm") => 409,
+                Some("invoke") => 400,
+                _ => 200,
+            },
             "{line}: {reply}"
         );
         let content =

@@ -7,6 +7,7 @@ mod algebra;
 mod anchor;
 mod calls;
 mod expression;
+mod footprint;
 mod lower;
 mod plan;
 mod run;
@@ -98,6 +99,16 @@ impl Query {
             .parse_query(&text::respell(request.text))
             .map_err(|error| text::explain(request.text, &error.to_string()))?;
         let lowered = lower::lower(&parsed, request, environment)?;
+        let (constants, pre_bound) = (environment.constants(), request.pre_bound.len());
+        let mut walk = footprint::Walk {
+            exists: &lowered.exists,
+            pre_bound,
+            footprint: std::mem::take(&mut constants.footprint),
+            constants,
+        };
+        walk.pattern(&lowered.pattern, &mut (0..pre_bound).collect());
+        let footprint = walk.footprint;
+        environment.constants().footprint = footprint;
         let has_blanks = lowered.template.iter().flatten().any(|part| matches!(part, Template::Blank(_)));
         let uses_first = has_blanks || lowered.mentions_first();
         let var = lowered.anchor(request.classes, environment.constants());

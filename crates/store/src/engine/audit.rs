@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Cause, Version};
+use plimsoll_contract::{Cause, Verdict, Version};
 
-use super::{Result, SqlStore, Transaction, values};
-use crate::{JobQuery, StoreError};
+use super::{Fault, Result, SqlStore, Transaction, values};
+use crate::{JobQuery, RecordQuery, StoreError};
 
 /// Each finds the nodes of which that can be said. An active job is one that has not ended.
-const RULES: [(&str, &str); 7] = [
+const RULES: [(&str, &str); 10] = [
+    ("has rows in a partition that is gone", "EXISTS (SELECT 1 FROM entities WHERE node = nodes.id AND part IS NOT NULL AND NOT EXISTS (SELECT 1 FROM partitions WHERE id = part))"),
+    ("has lost all the records of a commit", "EXISTS (SELECT 1 FROM batches WHERE node = nodes.id AND NOT EXISTS (SELECT 1 FROM records WHERE job = batches.job))"),
+    ("has the same record twice in one commit",
+     "coalesce(id IN (SELECT node FROM records WHERE NOT owns_id GROUP BY node, job, stream, space, external_id, subject, properties HAVING count(*) > 1), false)"),
     ("has rows that no commit has published and no job is writing",
      "EXISTS (SELECT 1 FROM entities WHERE node = nodes.id AND version > nodes.version + (SELECT count(*) FROM jobs WHERE id = last_job AND ended_at IS NULL))"),
     ("lacks some of the versions that it should keep",
@@ -44,8 +48,9 @@ impl SqlStore {
                 own.all::<(String, String)>("SELECT account, name FROM nodes ORDER BY id", values![])?
             {
                 let own = Transaction { account: &account, ..*own };
-                let found =
-                    own.audit_rows(&name).and_then(|rows| Ok([rows, own.audit_jobs(&name)?].concat()));
+                let found = own
+                    .audit_rows(&name)
+                    .and_then(|rows| Ok([rows, own.audit_jobs(&name)?, own.audit_inputs(&name)?].concat()));
                 let found = found
                     .unwrap_or_else(|fault| vec![format!("cannot be read: {}", fault.in_store(&self.label))]);
                 faults.extend(found.into_iter().map(|fault| format!("{name} of {account} {fault}")));
@@ -58,8 +63,16 @@ impl SqlStore {
 impl Transaction<'_> {
     fn audit_rows(&self, name: &str) -> Result<Vec<String>> {
         let (state, mut count, mut after) = (self.state(name)?, 0, None);
-        let at = self.published(name, state.version)?;
+        let (at, is_check) = (
+            self.published(name, state.version)?,
+            state.last_success.as_ref().is_some_and(|job| job.outcome.tally.is_some()),
+        );
         while let page @ [.., last] = &self.db.scan(at, after.take(), 10_000)?[..] {
+            if is_check {
+                page.iter()
+                    .try_for_each(|own| Verdict::from_row(&own.row).map(drop))
+                    .map_err(|error| Fault::Other(error.to_string()))?;
+            }
             (count, after) = (count + page.len() as u64, Some(last.key.clone()));
         }
         let (said, placed) = (self.dataset(at)?.len, state.filled.iter().map(|own| own.len).sum::<u64>());
@@ -68,6 +81,28 @@ impl Transaction<'_> {
             (placed > count).then(|| format!("has {count} rows, and its partitions say {placed}")),
         ];
         Ok(faults.into_iter().flatten().collect())
+    }
+
+    /// It also reads the node's cursor and its records, and so fails if any is damaged.
+    fn audit_inputs(&self, name: &str) -> Result<Vec<String>> {
+        let mut query =
+            RecordQuery { node: Some(name.into()), history: true, limit: 10_000, ..RecordQuery::default() };
+        while let Some(last) = self.records(&query)?.pop() {
+            query.after = last.position;
+        }
+        let (cursor, mut faults) = (self.cursor(name)?.unwrap_or_default(), Vec::new());
+        for (input, version) in cursor["inputs"].as_object().into_iter().flatten() {
+            if version.as_u64() > Some(self.state(input)?.version.0.into()) {
+                faults.push(format!("has a cursor that is ahead of {input}"));
+            }
+        }
+        if let Some(job) =
+            self.state(name)?.last_success.filter(|job| job.spec.inputs.values().any(|own| own.0 > 0))
+            && !self.one("SELECT EXISTS (SELECT 1 FROM pins WHERE job = ?)", values![job.id.0])?
+        {
+            faults.push("no longer keeps the versions that its last success read".into());
+        }
+        Ok(faults)
     }
 
     fn audit_jobs(&self, name: &str) -> Result<Vec<String>> {

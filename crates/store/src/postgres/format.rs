@@ -8,9 +8,25 @@ use crate::db::{Access, Cell, Db, Fault, Result, values};
 /// Each makes the next format from the one before. A released one never changes.
 const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
 
+impl PostgresUrl {
+    /// Whether its schema holds a store. It makes none.
+    ///
+    /// # Errors
+    /// If the server cannot be reached, or the schema holds something else.
+    pub fn has_store(&self) -> Result<bool, StoreError> {
+        let version = Session::connect(self).and_then(|session| format_version(&session, self));
+        version.map(|own| own > 0).map_err(|fault| fault.in_store(&Postgres::label(self)))
+    }
+}
+
 pub(super) fn migrate(session: &Session, url: &PostgresUrl) -> Result<()> {
     if format_version(session, url)? == MIGRATIONS.len() {
         return Ok(());
+    }
+    if number(session, "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')", url)? == 0 {
+        return Err(Fault::Other(
+            "its database cannot hold every character; use one with the encoding UTF8".into(),
+        ));
     }
     session.begin(Access::Everything)?;
     // A role that may not make schemas can be given one.

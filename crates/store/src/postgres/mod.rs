@@ -27,6 +27,8 @@ pub(crate) struct Postgres {
     /// Those that are idle, and how many are in use.
     pool: Mutex<(Vec<Session>, usize)>,
     freed: Condvar,
+    /// Only one session waits for the account's lock. Were the process frozen, each would hold it in turn.
+    turn: Mutex<()>,
     /// The connection whose lock shows that this process is alive, and the lock's key.
     presence: Mutex<Option<(Session, i64)>>,
 }
@@ -49,6 +51,7 @@ impl Postgres {
             url: url.clone(),
             pool: Mutex::new((vec![session], 0)),
             freed: Condvar::new(),
+            turn: Mutex::default(),
             presence: Mutex::default(),
         })
     }
@@ -71,6 +74,7 @@ impl Postgres {
 
 impl Backend for Postgres {
     fn transact(&self, access: Access<'_>, _: bool, work: Work<'_>) -> Result<()> {
+        let _turn = matches!(access, Access::Account(_)).then(|| lock(&self.turn));
         let (session, _place) = self.session()?;
         session.begin(access)?;
         let outcome = work(&session).and_then(|()| session.end("COMMIT"));

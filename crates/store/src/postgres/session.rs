@@ -6,6 +6,7 @@ use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use futures_executor::block_on;
 use tokio::runtime::{Builder, Handle};
@@ -26,6 +27,8 @@ const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; S
     SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
     SET statement_timeout = 0; SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = '10s';
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 11000";
+/// A server whose machine is lost is given up after so long.
+const SILENCE: Duration = Duration::from_secs(30);
 /// So many statements wait at most.
 const PIPELINE: usize = 256;
 
@@ -78,10 +81,18 @@ pub(super) fn quoted(name: &str) -> String {
 
 impl Session {
     pub(super) fn connect(url: &PostgresUrl) -> Result<Self> {
-        let (config, tls) = url.parts().map_err(Fault::Other)?;
-        let connecting = reactor()?.spawn(async move { config.connect(tls).await });
-        let (client, connection) =
-            block_on(unconstrained(connecting)).map_err(|error| Fault::Other(error.to_string()))??;
+        let (mut config, tls) = url.parts().map_err(Fault::Other)?;
+        // The driver's own limit is for each host, and ends before the handshake.
+        let patience =
+            config.get_connect_timeout().copied().unwrap_or(SILENCE) * config.get_hosts().len().max(1) as u32;
+        config.tcp_user_timeout(SILENCE);
+        let connecting =
+            reactor()?.spawn(async move { tokio::time::timeout(patience, config.connect(tls)).await });
+        let connected =
+            block_on(unconstrained(connecting)).map_err(|error| Fault::Other(error.to_string()))?;
+        let (client, connection) = connected.map_err(|_| {
+            Fault::Other(format!("the server did not answer in {} seconds", patience.as_secs()))
+        })??;
         let (prepared, waiting, is_reading) = Default::default();
         let session = Self {
             client: Arc::new(client),

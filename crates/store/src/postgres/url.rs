@@ -67,9 +67,14 @@ impl PostgresUrl {
         config
             .ssl_mode(mode)
             .connect_timeout(timeout.unwrap_or(Duration::from_secs(15)))
-            .keepalives_idle(Duration::from_secs(60))
+            .keepalives_idle(Duration::from_secs(10))
+            .keepalives_interval(Duration::from_secs(5))
+            .keepalives_retries(4)
             .application_name(&name);
         password.into_iter().filter(|own| !own.is_empty()).fold(&mut config, Config::password);
+        if own("schema").is_some_and(|name| !(1..=63).contains(&name.len())) {
+            return Err("a `schema` has 1 to 63 bytes".into());
+        }
         Ok(Self { schema: own("schema").map_or("plimsoll".into(), Into::into), config, verifies, files })
     }
 

@@ -26,6 +26,8 @@ pub(super) fn connect(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection>
     let mut connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
     connection.busy_handler(Some(wait_for_lock))?;
     connection.pragma_update(None, "cache_size", -32 * 1024)?;
+    // Each checkpoint waits for the disk twice, and copies the same pages of an index again.
+    connection.pragma_update(None, "wal_autocheckpoint", 8192)?;
     // Otherwise SQLite plans a statement again whenever a value that it compares with a range changes.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.set_prepared_statement_cache_capacity(128);

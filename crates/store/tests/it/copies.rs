@@ -56,6 +56,14 @@ fn the_audit_names_each_kind_of_damage() {
         ),
         ("UPDATE jobs SET record = replace(record, '\"cause\":\"logic', '\"cause\":\"upstream')", "twice"),
         ("UPDATE jobs SET record = '{'", "cannot be read"),
+        ("UPDATE nodes SET cursor = '{'", "cannot be read"),
+        (r#"UPDATE nodes SET cursor = '{"inputs": {"other": 9}}'"#, "ahead of other"),
+        ("UPDATE entities SET part = 9", "partition that is gone"),
+        ("INSERT INTO batches (node, job, at) VALUES (1, 1, 1)", "lost all the records"),
+        (
+            "INSERT INTO records SELECT id, 1, 1, '', '', '', '', '', false, false, '{}' FROM jobs",
+            "same record twice",
+        ),
     ] {
         let place = Place::new();
         let store = place.open("shop");

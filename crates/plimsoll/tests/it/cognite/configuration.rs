@@ -25,7 +25,9 @@ fn each_key_without_an_effect_is_named_with_its_line() {
     let plant =
         Plant::new("sh:property [ sh:path v:tga ; sh:class <http://purl.org/cognite/plant/Lien/Lien> ]");
     plant.append("settings.yaml", "runtime_credentials: { client_secret: '${UNSET_SECRET}' }\nshacl_rules:\n  source_dir: ${UNSET_FOLDER:-shacl_rules}\n  colour: red");
-    plant.append("views/valve.yaml", "uniqueness_cron: null");
+    plant
+        .append("views/valve.yaml", "uniqueness_cron: null\nhistoric_reprocess_on_update: no")
+        .write("views/old.yml", "");
     plant.write(
         "rule_engine_result_sync/a.yaml",
         "name: a b\nlimit: 5\nstream_id: null\nschedule: { cron: '0 7 * * *' }\nsurprise: 1",
@@ -42,6 +44,7 @@ fn each_key_without_an_effect_is_named_with_its_line() {
         [
             "settings.yaml:2: `runtime_credentials` has no effect",
             "settings.yaml:5: `shacl_rules.colour` has no effect",
+            "views/old.yml: only a file that ends in `.yaml` has an effect",
             "views/valve.yaml:5: `uniqueness_cron` has no effect",
             "rule_engine_result_sync/a.yaml:5: `surprise` has no effect",
             "Valve_quality: the shapes name `plant/Lien`, which is no view",
@@ -49,6 +52,16 @@ fn each_key_without_an_effect_is_named_with_its_line() {
         ]
     );
     assert_eq!(project.kind("a_b"), Some("listener"));
+    assert!(plant.edit("views/valve.yaml", ": rs", ": other").warnings().contains("Valve has no instance"));
+    assert!(
+        plant
+            .write("views/twin.yaml", plant.read("views/valve.yaml"))
+            .open()
+            .0
+            .warnings()
+            .concat()
+            .contains("would replace each other's records")
+    );
     plant.edit("views/valve.yaml", "[site]", "['${UNSET_SPACE}']");
     assert_eq!(plant.refusal(), "2: the space is `${UNSET_SPACE}`, and that variable is not set");
 }

@@ -80,3 +80,28 @@ fn credentials_that_are_refused_are_named_and_never_shown() {
         "{error}"
     );
 }
+
+#[test]
+fn a_refused_record_is_named_and_holds_up_the_rest_until_it_is_mended_or_left_out() {
+    let plant = Plant::new(TAGGED);
+    plant.valve("a", json!({})).edit("views/valve.yaml", "rs }", "rs, records_space: nope }");
+    assert!(plant.error().contains("`dq_rs_site_a` is refused"));
+    plant.edit("views/valve.yaml", ", records_space: nope", "");
+    assert_eq!(plant.sync().failing(), ["a"]);
+
+    let refuse = |cdf: &mut State, path: &str, body: &Value| {
+        cdf.faults.extend(
+            (path.contains("/records") && body.to_string().contains("site_c")).then_some(Fault::Status(400)),
+        )
+    };
+    plant.valve("b", json!({})).valve("c", json!({})).valve("d", json!({})).cdf().hook =
+        Some(Box::new(refuse));
+    assert!(plant.error().contains("`dq_rs_site_c` is refused"));
+    assert!(
+        plant
+            .control("Valve_quality_records", plimsoll::contract::Control::Confirm(1))
+            .warnings()
+            .contains("left out, such as `dq_rs_site_c`")
+    );
+    assert_eq!(plant.failing(), ["a", "b", "d"]);
+}

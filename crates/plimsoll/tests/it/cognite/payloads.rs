@@ -89,10 +89,11 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         json!([3, 3])
     );
     let edges = ["b", "none"].map(|end| json!({ "space": "site", "externalId": "e", "startNode": id("a"), "endNode": id(end), "deletedTime": 1 }));
+    let edges = [&edges[..], &[json!({ "space": "site", "externalId": "bare", "deletedTime": 1 })]].concat();
     let event = rule(json!({ "sync_kind": "edge", "instances": { "items": { "e": edges } } }));
     assert_eq!(
         plant.delete("edge", "e").invoke("edge_existence_event", event, counts),
-        json!(["success", 1, 1, 1, 1])
+        json!(["success", 1, 2, 1, 1])
     );
 
     let unique = json!({ "view": { "space": "plant", "externalId": "Valve", "version": "v1" }, "property": "tag", "jobRunId": "u1", "ruleId": "one \"tag\"" });
@@ -111,7 +112,7 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
     assert_eq!(plant.sent()["dq_rs_unique_tag_site_a"]["jobRunId"], "u1");
     let results = plant.valve("b", json!({ "tag": "u" })).invoke(
         "shacl",
-        json!({ "shacl_rules": rules(UNIQUE) }),
+        json!({ "shacl_rules": rules(UNIQUE), "records_config": null, "stream_id": "quality", "rule_set_id": "rs", "rule_set_version": "1.0" }),
         "globalRuleResults",
     );
     assert_eq!(results[0][0]["result"]["violatingBuckets"], 0);
@@ -166,4 +167,57 @@ fn what_is_not_supported_is_refused_by_name() {
         let error = plant.try_invoke(kind, fields).unwrap_err();
         assert!(matches!(&error, InvokeError::Refused(cause) if cause.contains(named)), "{kind}: {error}");
     }
+}
+
+#[test]
+fn a_scan_and_a_batch_both_see_all_that_a_rule_reads_however_it_is_written() {
+    let queries = [
+        "$this v:tests/t:passed false",
+        "$this v:line/l:rating 5",
+        "$this ^t:valve/t:passed false",
+        "?l l:rating 5 . $this v:line ?l",
+        "<http://purl.org/cognite/site/l> l:rating 5",
+        "$this v:size ?z . ?l l:rating ?z",
+        "$this ?p ?l . ?l l:rating 5",
+        "$this v:size ?z . ?o v:size ?z FILTER (?o != $this)",
+        "$this v:line ?l . ?l ?p 5",
+        "$this v:line/a ?t",
+        "$this v:line ?l . ?l a ?t",
+        "{ $this v:line ?l } UNION { ?l t:passed false } FILTER EXISTS { ?l t:valve [] }",
+    ];
+    let shapes = [
+        "sh:property v:line . v:line sh:path v:line ; sh:node [ sh:property [ sh:path l:rating ; sh:maxCount 0 ] ]",
+        "sh:property v:tests . v:tests sh:path v:tests ; sh:maxCount 0",
+        "sh:property [ sh:path v:line ; sh:node [ sh:closed true ] ]",
+    ];
+    for constraints in queries
+        .map(|own| format!("sh:sparql [ sh:select 'SELECT DISTINCT $this WHERE {{ {own} }}' ]"))
+        .into_iter()
+        .chain(shapes.map(String::from))
+    {
+        let (plant, values) = (Plant::new(&constraints), json!({ "size": 5, "line": id("l") }));
+        plant.valve("a", values.clone()).valve("b", json!({ "size": 5 })).cdf().node(
+            "l",
+            "Line",
+            json!({ "rating": 5 }),
+        );
+        plant.cdf().node("t", "Test", json!({ "valve": id("a"), "passed": false }));
+        let batch = plant.invoke("instance", json!({ "shacl_rules": rules(&constraints), "instances": [item("a", values)], "records_config": {} }), "conforms");
+        assert_eq!(
+            (batch, plant.sync().failing().first()),
+            (json!([false]), Some(&"a".into())),
+            "{constraints}"
+        );
+    }
+}
+
+#[test]
+fn a_batch_whose_query_follows_relations_lists_no_whole_view() {
+    let (plant, (sender, filters)) = (Plant::new(TAGGED), std::sync::mpsc::channel());
+    plant.cdf().hook = Some(Box::new(move |_, path, body| {
+        _ = path.ends_with("/list").then(|| sender.send(body["filter"]["and"].as_array().unwrap().len()))
+    }));
+    let query = "SELECT $this WHERE { ?l l:rating ?r . $this v:line ?l FILTER NOT EXISTS { ?t t:valve $this ; t:passed true } }";
+    plant.invoke("instance", json!({ "shacl_rules": rules(&format!("sh:sparql [ sh:select '{query}' ]")), "instances": [item("a", json!({ "line": id("l") }))] }), "conforms");
+    assert_eq!(std::collections::BTreeSet::from_iter(filters.try_iter()), [2].into());
 }
