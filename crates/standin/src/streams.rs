@@ -37,13 +37,16 @@ struct Stream {
 struct Stored {
     /// Without its properties.
     head: String,
+    /// Empty in a tombstone.
     properties: String,
 }
 
 impl Stored {
     fn record(&self) -> Value {
         let mut record: Value = serde_json::from_str(&self.head).unwrap_or_default();
-        record["properties"] = serde_json::from_str(&self.properties).unwrap_or_default();
+        if let Ok(properties) = serde_json::from_str(&self.properties) {
+            record["properties"] = properties;
+        }
         record
     }
 }
@@ -67,7 +70,7 @@ impl Streams {
     pub fn delete(&mut self, space: &str, name: &str) {
         let tombstone = json!({ "space": space, "externalId": name, "lastUpdatedTime": self.now_ms, "status": "deleted" });
         self.all.get_mut("live").into_iter().for_each(|own| {
-            own.add(id(&tombstone), Stored { head: tombstone.to_string(), properties: "null".into() })
+            own.add(id(&tombstone), Stored { head: tombstone.to_string(), properties: String::new() })
         });
     }
 
