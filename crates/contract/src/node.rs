@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Filled, History, Job, JobError, JobId, Stale,
-    StreamHealth, Task, Timestamp, Version, Window,
+    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Filled, History, Job, JobError, JobId, Period,
+    Stale, StreamHealth, Task, Timestamp, Version, Window,
 };
+
+/// A time that is further ahead came from a wrong clock, and must not hold up a schedule once that is mended.
+const MAX_SKEW: Period = Period::seconds(3600);
 
 /// Orders the changes to an account's nodes. The default is before the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,7 +114,7 @@ pub struct Agenda {
     pub completeness: Completeness,
     /// When its first job was queued. An interval counts from here, whatever its length becomes.
     pub anchor: Option<Timestamp>,
-    /// Its last job that was no backfill and no order, and when that ended. Ticks up to then are spent.
+    /// Its last job that was no backfill and no order, and the time up to which its ticks are spent.
     pub updated: Option<(JobId, Timestamp)>,
     /// The parts that a backfill has still to load, oldest first.
     pub backfill: Vec<Window>,
@@ -221,7 +224,9 @@ impl Agenda {
             self.completeness = reached;
         }
         match (&job.spec.task, job.error.as_ref().map(JobError::kind)) {
-            (Task::Update | Task::Scan(_), _) => self.updated = job.ended_at.map(|time| (job.id, time)),
+            (Task::Update | Task::Scan(_), _) => {
+                self.updated = job.ended_at.map(|time| (job.id, self.spent_through(job, time)))
+            }
             (Task::Backfill(part), None) => {
                 self.loaded.push(*part);
                 self.loaded.sort_unstable();
@@ -239,6 +244,13 @@ impl Agenda {
             }
             _ => {}
         }
+    }
+
+    /// A tick stays spent if the clock is set back, or if the worker's is behind the orchestrator's.
+    fn spent_through(&self, job: &Job, ended_at: Timestamp) -> Timestamp {
+        let tick = if let Cause::Schedule(tick) = job.spec.cause { Some(tick) } else { None };
+        let known = [tick, Some(job.queued_at), self.updated.map(|(_, time)| time)].into_iter().flatten();
+        known.filter(|&time| time <= MAX_SKEW.after(ended_at)).fold(ended_at, Ord::max)
     }
 
     fn skip_loaded(&mut self) {

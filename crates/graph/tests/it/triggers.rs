@@ -35,6 +35,15 @@ fn a_tick_that_falls_during_a_run_is_skipped_not_queued() {
 }
 
 #[test]
+fn a_clock_that_is_set_back_repeats_no_tick() {
+    let mut world = ticking();
+    assert_eq!(next(world.at(110).start("a").at(70).finish("a")), 207);
+    assert_eq!(next(world.control("a", &Control::Request).run("a")), 207);
+    world.at(90_000).run("a");
+    assert_eq!(next(world.at(300).control("a", &Control::Request).run("a")), 307);
+}
+
+#[test]
 fn the_ticks_missed_while_nothing_was_running_make_one_job() {
     let mut world = ticking();
     assert_eq!(world.at(1000).settle(), ["a"]);
