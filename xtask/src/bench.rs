@@ -125,7 +125,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         ("fleet: a worker is killed", &|_| scaling::resuming(plimsoll)),
         ("fleet: more workers", &|_| scaling::workers(plimsoll)),
         ("cognite: Core rules", &|_| cognite::bench(plimsoll, "core.ttl", 50_000, 20.0)),
-        ("cognite: with a SPARQL constraint", &|_| cognite::bench(plimsoll, "sparql.ttl", 5_000, 100.0)),
+        ("cognite: with a SPARQL constraint", &|_| cognite::bench(plimsoll, "sparql.ttl", 20_000, 100.0)),
         ("console: a large graph in Chromium", &|_| console::drawing(plimsoll)),
         ("console: pages of many violations", &|_| console::paging(plimsoll, rows)),
         ("console: batched pushes against the same rows from CSV", &|_| console::pushing(plimsoll, rows)),

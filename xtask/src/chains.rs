@@ -36,7 +36,7 @@ fn total(jobs: &[Value], node: &str, field: &str) -> u64 {
     jobs.iter().filter(|job| job["node"] == node).filter_map(|job| job[field].as_u64()).sum()
 }
 
-/// `folder` has the project file and the shapes, and the tables lie beside `data`.
+/// `folder` has the project file and the shapes, and the tables lie beside `data`. It takes the median of three pairs.
 pub(crate) fn over_estate(plimsoll: &Path, folder: &Path, data: &Path) -> Result<Vec<Verdict>> {
     let plain = fs::read_to_string(folder.join("plimsoll.yaml"))?;
     let chained = plain
@@ -48,7 +48,7 @@ pub(crate) fn over_estate(plimsoll: &Path, folder: &Path, data: &Path) -> Result
         ("Unapproved", "Critical", "?o ex:approved false ."),
     ];
     let mut seconds = Vec::new();
-    for (label, nodes) in [("plain", &plain), ("chain", &chained)] {
+    for (label, nodes) in [("plain", &plain), ("chain", &chained)].repeat(3) {
         let project = tempfile::tempdir()?;
         fs::write(project.path().join("plimsoll.yaml"), nodes)?;
         fs::copy(folder.join("core.ttl"), project.path().join("core.ttl"))?;
@@ -68,7 +68,8 @@ pub(crate) fn over_estate(plimsoll: &Path, folder: &Path, data: &Path) -> Result
         );
         seconds.push(run.seconds);
     }
-    let share = seconds[0] / seconds[1];
+    let mut shares = Vec::from_iter(seconds.chunks(2).map(|pair| pair[0] / pair[1]));
+    let share = *shares.select_nth_unstable_by(1, f64::total_cmp).1;
     Ok(vec![(format!("the chain keeps {share:.2} of the plain row rate (at least 0.5)"), share >= 0.5)])
 }
 

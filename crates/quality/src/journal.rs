@@ -22,6 +22,8 @@ pub(crate) struct Journal {
     open: BTreeMap<Fact, Holders>,
     /// Those that have been found to stand, each with what stands for its focus.
     decided: HashMap<Fact, Fact>,
+    /// The keys that were noted to derive those that are about to be settled.
+    foreseen: BTreeMap<Fact, Vec<String>>,
 }
 
 /// Of the keys that the job has settled.
@@ -35,13 +37,32 @@ struct Holders {
 
 impl Journal {
     pub(crate) fn new(run_id: String, produced_at: Timestamp, may_share: bool) -> Self {
-        Self { run_id, produced_at, may_share, open: BTreeMap::new(), decided: HashMap::default() }
+        Self {
+            run_id,
+            produced_at,
+            may_share,
+            open: BTreeMap::new(),
+            decided: HashMap::default(),
+            foreseen: BTreeMap::new(),
+        }
     }
 
     /// Has a result stated again, whatever becomes of it. Call it before any key is settled.
     pub(crate) fn doubt(&mut self, record: Record) {
         let holders = self.open.entry(identity(&record)).or_default();
         holders.doubted = Some(record);
+    }
+
+    /// Asks the store at once what settling these would ask it one by one.
+    pub(crate) fn foresee<'r>(
+        &mut self,
+        job: &JobContext,
+        after: impl Iterator<Item = &'r Record>,
+    ) -> Result<(), JobError> {
+        if !self.may_share && job.previous().size() > 0 {
+            self.foreseen = job.readers_of_each(&Vec::from_iter(after.map(identity)))?;
+        }
+        Ok(())
     }
 
     /// Returns the records that are certain now. `iri` is the key's own.
@@ -69,7 +90,12 @@ impl Journal {
                 || self.open.get(&id).is_some_and(|own| own.doubted.is_some())
                 || old.is_none()
                     && job.previous().size() > 0
-                    && job.readers(&[id])?.iter().any(|other| other != key)
+                    && self
+                        .foreseen
+                        .remove(&id)
+                        .map_or_else(|| job.readers(&[id]), Ok)?
+                        .iter()
+                        .any(|other| other != key)
             {
                 let holders = self.open.entry(id).or_default();
                 holders.before.extend(old.map(|own| (key.into(), own.clone())));
@@ -89,7 +115,8 @@ impl Journal {
         job: &JobContext,
         results: impl Fn(&Row) -> Result<Vec<Record>, JobError>,
     ) -> Result<Vec<Record>, JobError> {
-        let mut records = Vec::new();
+        let (mut records, mut noted) =
+            (Vec::new(), job.readers_of_each(&Vec::from_iter(self.open.keys().copied()))?);
         for (id, Holders { mut before, mut after, doubted }) in std::mem::take(&mut self.open) {
             if let Some(&focus) = self.decided.get(&id) {
                 after
@@ -98,7 +125,7 @@ impl Journal {
                     .map_or(Ok(()), |own| Err(two_foci(own)))?;
                 continue;
             }
-            let mut others = job.readers(&[id])?;
+            let mut others = noted.remove(&id).unwrap_or_default();
             others.extend(doubted.as_ref().map(|own| own.subject.clone()));
             others.retain(|key| !before.contains_key(key) && !after.contains_key(key));
             others.sort_unstable();

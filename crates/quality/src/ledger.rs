@@ -50,6 +50,10 @@ impl<'a, 'o> Ledger<'a, 'o> {
             verdicts.iter().zip(&standing).filter(|((_, after), before)| after.is_none() && before.is_some());
         let cleared: Vec<_> = cleared.map(|((key, _), _)| key.clone()).collect();
         let mut rows = self.tables.checked().input.get(&cleared)?.into_iter();
+        if let Some(recorder) = &mut self.recorder {
+            let results = verdicts.iter().flat_map(|(_, after)| after).flat_map(|own| &own.results);
+            recorder.journal.foresee(self.job, results)?;
+        }
         for ((key, mut after), before) in verdicts.into_iter().zip(standing) {
             if after.is_none() && before.is_none() {
                 continue;

@@ -11,6 +11,7 @@ mod streams;
 
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
+use std::net::TcpListener;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -26,6 +27,8 @@ pub const TOKEN: &str = "a-secret-token";
 /// The secret of the client `plimsoll`, for `/token`.
 pub const SECRET: &str = "a secret&more";
 const PROJECT: &str = "/api/v1/projects/test/";
+/// They read and parse side by side, and take turns at the state.
+const THREADS: usize = 2;
 
 /// What goes wrong with one request.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +70,7 @@ pub struct State {
 pub struct StandIn {
     server: Arc<Server>,
     state: Arc<Mutex<State>>,
-    thread: Option<JoinHandle<()>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 /// A status, and a message.
@@ -111,14 +114,18 @@ impl StandIn {
     /// # Errors
     /// If there is none.
     pub fn empty() -> std::io::Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        // Connections inherit it. Without it the end of a reply waits 40 ms for an acknowledgement.
+        socket2::SockRef::from(&listener).set_tcp_nodelay(true)?;
         let (server, state) = (
-            Arc::new(Server::http("127.0.0.1:0").map_err(std::io::Error::other)?),
+            Arc::new(Server::from_listener(listener, None).map_err(std::io::Error::other)?),
             Arc::<Mutex<State>>::default(),
         );
-        let (requests, shared) = (Arc::clone(&server), Arc::clone(&state));
-        let thread =
-            thread::spawn(move || requests.incoming_requests().for_each(|request| answer(request, &shared)));
-        Ok(Self { server, state, thread: Some(thread) })
+        let serve = |_| {
+            let (requests, shared) = (Arc::clone(&server), Arc::clone(&state));
+            thread::spawn(move || requests.incoming_requests().for_each(|request| answer(request, &shared)))
+        };
+        Ok(Self { threads: (0..THREADS).map(serve).collect(), server, state })
     }
 
     /// One with the mutable stream `live`, the immutable `archive`, and containers of data quality that take any properties.
@@ -157,8 +164,8 @@ impl StandIn {
 
 impl Drop for StandIn {
     fn drop(&mut self) {
-        self.server.unblock();
-        self.thread.take().map(JoinHandle::join);
+        self.threads.iter().for_each(|_| self.server.unblock());
+        self.threads.drain(..).for_each(|own| drop(own.join()));
     }
 }
 
@@ -179,11 +186,11 @@ impl State {
     }
 
     /// `body` is null for a GET.
-    fn route(&mut self, path: &str, query: &str, version: &str, body: Value) -> Reply {
+    fn route(&mut self, path: &str, query: &str, version: &str, body: &Value) -> Reply {
         match Vec::from_iter(path.split('/'))[..] {
             ["streams", ref rest @ ..] => self.streams.call(rest, body, &self.schema),
-            ["models", "instances", ref rest @ ..] => self.instances.call(rest, &body, &self.schema),
-            ["models", kind, ref rest @ ..] => self.schema.call(kind, rest, &body),
+            ["models", "instances", ref rest @ ..] => self.instances.call(rest, body, &self.schema),
+            ["models", kind, ref rest @ ..] => self.schema.call(kind, rest, body),
             ["dataproducts" | "rulesets", ..] if !version.ends_with("alpha") => {
                 Err((404, "No such route in this version".into()))
             }
@@ -217,7 +224,8 @@ fn answer(mut request: Request, state: &Mutex<State>) {
         read.ok().and_then(|_| serde_json::from_slice::<Value>(&bytes).ok()).unwrap_or_default(),
         url.split_once('?').unwrap_or((&url, "")),
     );
-    let state = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut guard = state.lock().unwrap_or_else(PoisonError::into_inner);
+    let state = &mut *guard;
     if let Some(mut hook) = state.hook.take() {
         hook(state, path, &body);
         state.hook.get_or_insert(hook);
@@ -242,9 +250,10 @@ fn answer(mut request: Request, state: &Mutex<State>) {
         _ if path.contains("/records") && bytes.len() > 10_000_000 => {
             Err((400, "The request is larger than 10 MB".into()))
         }
-        (_, Some(path)) => state.route(path, query, &version, body),
+        (_, Some(path)) => state.route(path, query, &version, &body),
         (_, None) => Err((404, "No such route".into())),
     };
+    drop(guard);
     let outcome = outcome.and_then(|reply| match fault {
         Fault::After(status) => Err((status, "injected".into())),
         _ if partial.is_some() => Err((500, "Some records were not stored".into())),

@@ -74,9 +74,9 @@ impl Streams {
         });
     }
 
-    pub(crate) fn call(&mut self, path: &[&str], body: Value, schema: &Schema) -> Reply {
+    pub(crate) fn call(&mut self, path: &[&str], body: &Value, schema: &Schema) -> Reply {
         let [name, route @ ..] = path else {
-            let item = &items(&body, 1)?[0];
+            let item = &items(body, 1)?[0];
             let name = text(&item["externalId"]);
             require(
                 name.starts_with(|c: char| c.is_ascii_lowercase())
@@ -94,9 +94,9 @@ impl Streams {
         match route {
             [] => ok(&stream.describe(name)),
             ["records", "upsert"] if !stream.is_mutable() => Err((422, "The stream is immutable".into())),
-            ["records"] | ["records", "upsert"] => stream.write(route.len() == 1, &body, schema, self.now_ms),
-            ["records", "sync"] => stream.sync(&body, page_size(&body, schema)?, self.epoch, self.now_ms),
-            ["records", "filter"] => stream.filter(&body, page_size(&body, schema)?, self.now_ms),
+            ["records"] | ["records", "upsert"] => stream.write(route.len() == 1, body, schema, self.now_ms),
+            ["records", "sync"] => stream.sync(body, page_size(body, schema)?, self.epoch, self.now_ms),
+            ["records", "filter"] => stream.filter(body, page_size(body, schema)?, self.now_ms),
             _ => Err((404, "No such route".into())),
         }
     }

@@ -40,10 +40,18 @@ impl StoreRecords {
             .ok_or_else(|| RecordsError::CursorExpired("it is not one of this store's".into()))?;
         let (stream_id, container, limit) =
             (Some(source.stream.clone()), Some(source.container.clone()), limit.clamp(1, MAX_PAGE) as usize);
-        let query =
-            RecordQuery { after, limit: MAX_PAGE, stream: stream_id, container, ..RecordQuery::default() };
+        let conditions = filter.conditions();
+        let hint =
+            conditions.iter().find_map(|(_, values)| values.first()?.as_str().filter(|_| values.len() == 1));
+        let query = RecordQuery {
+            after,
+            stream: stream_id,
+            container,
+            hint: hint.map(String::from),
+            ..RecordQuery::default()
+        };
         // Where many are ruled out, it pays to read more than is wanted.
-        let size = if filter.conditions().is_empty() { limit } else { (limit * 4).min(MAX_PAGE as usize) };
+        let size = if conditions.is_empty() { limit } else { (limit * 4).min(MAX_PAGE as usize) };
         let (stored, passes) =
             (self.store.records(&RecordQuery { limit: size as u32, ..query })?, filter.matcher());
         let (mut items, mut last, mut has_next) = (Vec::new(), after, stored.len() == size);

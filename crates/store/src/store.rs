@@ -95,8 +95,8 @@ pub trait Store: Send + Sync {
     /// Notes that each key of the job's dataset rests on a fact, until a commit says that it is outdated.
     fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError>;
 
-    /// At least those keys of a node's dataset that rest on any of the facts, perhaps with repeats.
-    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
+    /// For each of the facts, at least those keys of a node's dataset that rest on it.
+    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError>;
 
     /// Publishes the job's rows, records, schema and cursor, and ends it. If no row changed, there is no new version.
     fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError>;

@@ -113,6 +113,8 @@ pub struct RecordQuery {
     pub container: Option<String>,
     /// Only those with one of these ids, if there are any.
     pub external_ids: Vec<String>,
+    /// A text that the wanted ones have as a value. Some of the others are left out, without being read.
+    pub hint: Option<String>,
 }
 
 /// A stream of records, as of one moment.
@@ -137,6 +139,7 @@ impl Default for RecordQuery {
             stream: None,
             container: None,
             external_ids: Vec::new(),
+            hint: None,
         }
     }
 }

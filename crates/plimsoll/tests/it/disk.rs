@@ -34,7 +34,7 @@ mockall::mock! {
         fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
         fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
         fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError>;
-        fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError>;
+        fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError>;
         fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError>;
         fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError>;
         fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;

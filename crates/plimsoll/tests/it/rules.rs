@@ -131,6 +131,8 @@ fn rules_that_cannot_work_are_refused_with_their_place() {
     for (rules, expected) in cases {
         assert!(shop(&rules).refusal().contains(expected), "{}", shop(&rules).refusal());
     }
+    // Of two rows that fail, either partition may be first.
+    let late = || late().replace("?n > 0", "?n > 1");
     let cases = [
         (
             late().replace("dqs:focusNode $this", "dqs:focusNode ?unbound"),

@@ -28,6 +28,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A checkpoint is due after this long, or this much. Reads land all over their index, so large batches pay.
 const SAVE_EVERY: Period = Period::seconds(5);
 const SAVE_READS: usize = 250_000;
+/// While the index is small they need not be large, and are stored while the partitions work.
+const SAVE_READS_AT_FIRST: usize = 30_000;
 const SAVE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
@@ -72,6 +74,7 @@ struct Monitor<'a> {
     attempts: BTreeMap<u64, Attempt>,
     verdicts: Vec<(String, Row)>,
     reads: Vec<(Fact, String)>,
+    saved_reads: usize,
     bytes: usize,
     saved_at: Timestamp,
     validated: u64,
@@ -95,6 +98,7 @@ pub(super) fn run_parts(
         attempts: BTreeMap::new(),
         verdicts: Vec::new(),
         reads: Vec::new(),
+        saved_reads: 0,
         bytes: 0,
         saved_at: job.now(),
         validated: 0,
@@ -124,7 +128,7 @@ impl Monitor<'_> {
                 Err(_) => {}
             }
             self.look_for_stalls()?;
-            if self.reads.len() >= SAVE_READS
+            if self.reads.len() >= (self.saved_reads / 2).clamp(SAVE_READS_AT_FIRST, SAVE_READS)
                 || self.bytes >= SAVE_BYTES
                 || SAVE_EVERY.after(self.saved_at) <= self.job.now()
             {
@@ -258,6 +262,7 @@ impl Monitor<'_> {
 
     fn save(&mut self) -> Result<(), JobError> {
         self.progress.tracked &= self.judge.is_tracked();
+        self.saved_reads += self.reads.len();
         self.job.stage(
             std::mem::take(&mut self.verdicts),
             std::mem::take(&mut self.reads),

@@ -84,7 +84,11 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
         )?;
     }
     if listener.rules.count > 0 {
-        outcome.warnings.extend(take_in(job, &mut states, [strays, reading.items].concat())?);
+        outcome.warnings.extend(take_in(
+            job,
+            &mut states,
+            strays.into_iter().chain(reading.items).collect(),
+        )?);
     }
     let work = || derive(listener, job, &*client, &states, before.as_ref(), &mut cursor, &mut outcome);
     thread::scope(|scope| {
@@ -121,12 +125,11 @@ fn drop_unwanted(listener: &Listener, states: &mut States<'_>, is_same_origin: b
 /// Returns a warning about the records that cannot be used.
 fn take_in(job: &JobContext, states: &mut States<'_>, items: Vec<Item>) -> Result<Option<String>, JobError> {
     let (mut unusable, mut news) = (Vec::new(), BTreeMap::<String, BTreeMap<_, _>>::new());
-    let mut foci = BTreeMap::new();
+    let facts = items.iter().filter(|_| states.stored.size() > 0).map(|item| record_fact(&item.record));
+    let (noted, mut foci) = (job.readers_of_each(&Vec::from_iter(facts))?, BTreeMap::new());
     for Item { record, is_deleted, .. } in items {
         let id = (record.space.clone(), record.external_id.clone());
-        let holders =
-            if states.stored.size() > 0 { job.readers(&[record_fact(&record)])? } else { Vec::new() };
-        for focus in holders.into_iter().chain(foci.get(&id).cloned()) {
+        for focus in noted.get(&record_fact(&record)).into_iter().flatten().chain(foci.get(&id)).cloned() {
             news.entry(focus).or_default().insert(id.clone(), None);
         }
         if is_deleted {
@@ -221,7 +224,8 @@ fn derive(
         client.write(&listener.author.target, batch)?;
     }
     cursor.is_tracked = work.is_tracked;
-    outcome.outdated = changes.map_or(Outdated::ReadsBefore(job.id()), |own| {
+    outcome.outdated = changes.map_or(Outdated::ReadsBefore(job.id()), |mut own| {
+        own.keys.retain(|focus| !states.changed.get(focus).is_some_and(|state| state.is_new));
         own.outdated(&mut cursor.unswept, job.previous().size())
     });
     outcome.warnings.extend(work.untargeted.map(|(count, first)| {

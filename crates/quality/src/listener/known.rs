@@ -1,5 +1,6 @@
 //! What a listener keeps for each focus node, and the graph of its data together with the results that it has consumed.
 
+use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 
@@ -24,6 +25,8 @@ const LITERALS: [&str; 6] =
 pub(super) struct State {
     pub(super) consumed: Vec<Record>,
     pub(super) derived: Vec<Record>,
+    /// Whether it has no row yet, and so no earlier reads.
+    pub(super) is_new: bool,
 }
 
 impl State {
@@ -31,11 +34,16 @@ impl State {
         let [consumed, derived] = [0, 1]
             .map(|cell| row.and_then(|row| row.cell(cell)).map_or(Ok(Vec::new()), serde_json::from_str));
         let damaged = |error| JobError::permanent(format!("its stored results are damaged: {error}"));
-        Ok(Self { consumed: consumed.map_err(damaged)?, derived: derived.map_err(damaged)? })
+        Ok(Self {
+            consumed: consumed.map_err(damaged)?,
+            derived: derived.map_err(damaged)?,
+            is_new: row.is_none(),
+        })
     }
 
-    pub(super) fn to_row(&self) -> Result<Option<Row>, JobError> {
-        let [consumed, derived] = [&self.consumed, &self.derived].map(serde_json::to_string);
+    /// The row of the same consumed results, with what is now derived from them.
+    pub(super) fn row_with(&self, derived: &[Record]) -> Result<Option<Row>, JobError> {
+        let [consumed, derived] = [&self.consumed, derived].map(serde_json::to_string);
         let cells = [consumed.map_err(JobError::permanent)?, derived.map_err(JobError::permanent)?];
         Ok((!self.consumed.is_empty()).then(|| cells.iter().map(|cell| Some(cell.as_str())).collect()))
     }
@@ -58,11 +66,14 @@ pub(super) struct States<'a> {
 }
 
 impl States<'_> {
-    pub(super) fn get(&self, focus: &str) -> Result<State, JobError> {
-        self.changed
-            .get(focus)
-            .cloned()
-            .map_or_else(|| State::of(self.stored.get(&[focus.into()])?[0].as_ref()), Ok)
+    pub(super) fn get(&self, foci: &[String]) -> Result<Vec<Cow<'_, State>>, JobError> {
+        let unchanged = Vec::from_iter(foci.iter().filter(|&own| !self.changed.contains_key(own)).cloned());
+        let mut rows = self.stored.get(&unchanged)?.into_iter();
+        let state = |focus| match self.changed.get(focus) {
+            Some(state) => Ok(Cow::Borrowed(state)),
+            None => State::of(rows.next().flatten().as_ref()).map(Cow::Owned),
+        };
+        foci.iter().map(state).collect()
     }
 
     pub(super) fn keys(&self) -> Result<Vec<String>, JobError> {
@@ -169,7 +180,9 @@ impl<'a> Known<'a> {
             self.window.note(|| results_fact(iri), 0);
         }
         if !self.loaded.borrow().foci.contains(&focus) {
-            self.add(focus, &self.or_fault(self.states.get(iri)).consumed);
+            self.or_fault(self.states.get(&[iri.into()]))
+                .iter()
+                .for_each(|own| self.add(focus, &own.consumed));
         }
     }
 

@@ -3,11 +3,11 @@
 use plimsoll_contract::{Fact, JobError, Record};
 use plimsoll_rdf::Graph;
 use plimsoll_runtime::{JobContext, Output};
-use plimsoll_shacl::NodeValidation;
+use plimsoll_shacl::{NodeValidation, RuleGraph};
 use serde_json::json;
 
 use super::Listener;
-use super::known::{Known, State, States};
+use super::known::{Known, States};
 use crate::journal::{Journal, identity};
 use crate::results::{external_id, text};
 use crate::tables::Tables;
@@ -40,9 +40,9 @@ impl Materializer<'_> {
         output: &mut Output<'_>,
         emit: &mut dyn FnMut(&mut Output<'_>, Record) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
-        let Listener { shapes, author, .. } = self.listener;
-        let (validation, mut batches) =
-            (NodeValidation::new(shapes).now(self.job.started_at()), keys.chunks(BATCH));
+        let (shapes, mut batches) = (&self.listener.shapes, keys.chunks(BATCH));
+        let validation = NodeValidation::new(shapes).now(self.job.started_at());
+        let followed = shapes.vocabulary().map(String::from).collect();
         loop {
             let (window, mut limit) = (&Window::new(tables), Limit::default());
             let known = &Known::new(window, states);
@@ -50,64 +50,75 @@ impl Materializer<'_> {
             let rules = rules.start();
             while limit.allows(window) {
                 let Some(batch) = batches.next() else { return Ok(()) };
-                for focus in batch {
-                    let State { consumed, derived: before } = states.get(focus)?;
-                    self.is_tracked = self.is_tracked && rules.forget();
-                    self.is_tracked.then(|| known.forget());
-                    // Its own row is noted too, so the window's focus is something else.
-                    window.start_noting(self.is_tracked.then(|| known.terms().iri("")));
-                    let nodes =
-                        if consumed.is_empty() { Vec::new() } else { known.turn_to(focus, &consumed) };
-                    let results =
-                        nodes.iter().map(|&node| rules.results(node)).collect::<Result<Vec<_>, _>>();
-                    let results =
-                        window.failure().map_or(results.map_err(JobError::permanent), Err)?.concat();
-                    let given = |iri: &str| {
-                        consumed
-                            .iter()
-                            .filter(|_| iri == focus)
-                            .find_map(|own| own.properties.get("focusNodeInstance"))
-                            .cloned()
-                    };
-                    // A rule may spell out the IRI that the earlier stage gave its result.
-                    let named = |iri: &str| {
-                        let is_it = |own: &&Record| {
-                            text(own, "ruleSetId")
-                                .zip(text(own, "ruleId"))
-                                .is_some_and(|(set, rule)| external_id(set, rule, iri) == own.external_id)
-                        };
-                        consumed
-                            .iter()
-                            .find(is_it)
-                            .map(|own| json!({ "space": own.space, "externalId": own.external_id }))
-                    };
-                    let derived = author.records(
-                        &results,
-                        |iri| given(iri).or_else(|| window.instance(iri)),
-                        |iri| known.relation(iri).or_else(|| named(iri)),
-                    )?;
-                    if results.is_empty()
-                        && !nodes.is_empty()
-                        && !nodes.iter().any(|&node| rules.targets(node))
-                    {
-                        self.untargeted.get_or_insert_with(|| (0, focus.clone())).0 += 1;
-                    }
+                window.foresee(batch, &followed)?;
+                let (before, mut after) = (states.get(batch)?, Vec::new());
+                for (focus, state) in batch.iter().zip(&before) {
+                    let derived = self.derive(window, known, rules, focus, &state.consumed)?;
                     let noted = window.noted();
                     self.is_tracked &= noted.is_some();
-                    let shared = derived.iter().map(identity);
                     let facts = noted
                         .into_iter()
                         .flat_map(|(facts, _)| facts)
-                        .chain(shared)
-                        .chain(consumed.iter().map(record_fact));
+                        .chain(derived.iter().map(identity))
+                        .chain(state.consumed.iter().map(record_fact));
                     output.note_reads(facts.map(|fact| (fact, focus.clone())).collect())?;
+                    after.push(derived);
+                }
+                self.journal.foresee(self.job, after.iter().flatten())?;
+                for ((focus, state), derived) in batch.iter().zip(before).zip(after) {
                     self.journal
-                        .settle(self.job, (focus, focus), &before, &derived)?
+                        .settle(self.job, (focus, focus), &state.derived, &derived)?
                         .into_iter()
                         .try_for_each(|record| emit(output, record))?;
-                    output.put(focus.clone(), State { consumed, derived }.to_row()?)?;
+                    output.put(focus.clone(), state.row_with(&derived)?)?;
                 }
             }
         }
+    }
+
+    /// The window is left with the notes of what that read.
+    fn derive(
+        &mut self,
+        window: &Window<'_>,
+        known: &Known<'_>,
+        rules: &RuleGraph<'_>,
+        focus: &str,
+        consumed: &[Record],
+    ) -> Result<Vec<Record>, JobError> {
+        self.is_tracked = self.is_tracked && rules.forget();
+        self.is_tracked.then(|| known.forget());
+        // Its own row is noted too, so the window's focus is something else.
+        window.start_noting(self.is_tracked.then(|| known.terms().iri("")));
+        let nodes = if consumed.is_empty() { Vec::new() } else { known.turn_to(focus, consumed) };
+        let results = nodes.iter().map(|&node| rules.results(node)).collect::<Result<Vec<_>, _>>();
+        let results = window.failure().map_or(results.map_err(JobError::permanent), Err)?;
+        let results = Vec::from_iter(results.into_iter().flatten());
+        if results.is_empty() && !nodes.is_empty() && !nodes.iter().any(|&node| rules.targets(node)) {
+            self.untargeted.get_or_insert_with(|| (0, focus.into())).0 += 1;
+        }
+        let given = |iri: &str| {
+            consumed
+                .iter()
+                .filter(|_| iri == focus)
+                .find_map(|own| own.properties.get("focusNodeInstance"))
+                .cloned()
+        };
+        // A rule may spell out the IRI that the earlier stage gave its result.
+        let named = |iri: &str| {
+            let is_it = |own: &&Record| {
+                text(own, "ruleSetId")
+                    .zip(text(own, "ruleId"))
+                    .is_some_and(|(set, rule)| external_id(set, rule, iri) == own.external_id)
+            };
+            consumed
+                .iter()
+                .find(is_it)
+                .map(|own| json!({ "space": own.space, "externalId": own.external_id }))
+        };
+        self.listener.author.records(
+            &results,
+            |iri| given(iri).or_else(|| window.instance(iri)),
+            |iri| known.relation(iri).or_else(|| named(iri)),
+        )
     }
 }

@@ -127,6 +127,23 @@ impl<'a> Window<'a> {
         Ok(nodes)
     }
 
+    /// Fetches in one go the rows of the nodes that are about to be asked about, and those that they name.
+    pub(crate) fn foresee(&self, iris: &[String], followed: &BTreeSet<String>) -> Result<(), JobError> {
+        self.subjects.iter().for_each(|own| own.turn_to(iris.iter().map(|iri| self.terms.iri(iri))));
+        let mut keys = vec![Vec::new(); self.tables.all.len()];
+        for (dataset, key) in iris.iter().filter_map(|iri| self.tables.namespace.parse_entity(Term::Iri(iri)))
+        {
+            self.tables.position(dataset).into_iter().for_each(|table| keys[table].push(key.to_string()));
+        }
+        for (table, keys) in keys.into_iter().enumerate().filter(|(_, keys)| !keys.is_empty()) {
+            let input = self.tables.all[table].input;
+            let rows = input.get(&keys)?.into_iter().zip(keys);
+            let page = rows.filter_map(|(row, key)| Some(Entity::new(key, row?, input.version())));
+            self.admit(table, &Vec::from_iter(page), followed)?;
+        }
+        Ok(())
+    }
+
     /// Whether the node is an entity of the table, or a blank node of one.
     pub(crate) fn is_in(&self, table: usize, node: TermId) -> bool {
         match self.subjects.as_ref().filter(|_| self.tables.all[table].graph.is_some()) {

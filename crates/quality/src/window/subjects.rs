@@ -27,6 +27,8 @@ pub(super) struct Subjects {
     referrers: RefCell<HashMap<(Option<TermId>, TermId), Referrers>>,
     /// By blank node, the triple that leads to it.
     parents: RefCell<HashMap<TermId, Triple>>,
+    /// The nodes that are being worked on. What is asked of one is likely to be asked of all.
+    page: RefCell<BTreeSet<TermId>>,
     pub(super) inverses: HashMap<TermId, TermId>,
 }
 
@@ -89,20 +91,27 @@ impl Subjects {
         let named = BTreeSet::from_iter(
             named.map(|triple| triple[2]).filter(|&node| window.terms.term(node).is_iri()),
         );
-        for other in graphs(window, [None; 3]) {
-            let unknown = Vec::from_iter(
-                named.iter().filter(|&&node| !self.entities.borrow().contains_key(&(other, node))),
-            );
-            let (input, keys) = (
-                window.tables.all[other].input,
-                Vec::from_iter(unknown.iter().map(|&&node| window.terms.term(node).text().to_owned())),
-            );
-            for ((&node, row), key) in unknown.into_iter().zip(input.get(&keys)?).zip(keys) {
-                self.entities.borrow_mut().insert((other, node), None);
-                row.map(|row| self.keep(window, other, &Entity::new(key, row, input.version())));
-            }
-        }
+        graphs(window, [None; 3]).try_for_each(|other| self.fetch(window, other, &named))?;
+        self.turn_to(nodes.iter().copied());
         Ok(nodes)
+    }
+
+    pub(super) fn turn_to(&self, page: impl Iterator<Item = TermId>) {
+        self.page.replace(page.collect());
+    }
+
+    /// Looks the nodes up in a table, other than those that are known.
+    fn fetch(&self, window: &Window<'_>, table: usize, nodes: &BTreeSet<TermId>) -> Result<(), JobError> {
+        let input = window.tables.all[table].input;
+        let key = |node| window.tables.namespace.key_in(input.name(), window.terms.term(node));
+        let unknown = nodes.iter().filter(|&&node| !self.entities.borrow().contains_key(&(table, node)));
+        let (unknown, keys): (Vec<_>, Vec<_>) =
+            unknown.filter_map(|&node| Some((node, key(node)?.into_owned()))).unzip();
+        self.entities.borrow_mut().extend(unknown.into_iter().map(|node| ((table, node), None)));
+        for (row, key) in input.get(&keys)?.into_iter().zip(keys) {
+            row.map(|row| self.keep(window, table, &Entity::new(key, row, input.version())));
+        }
+        Ok(())
     }
 
     fn keep(&self, window: &Window<'_>, table: usize, entity: &Entity) -> (TermId, Triples) {
@@ -145,12 +154,12 @@ impl Subjects {
         {
             window.note(|| reads::row(own, &key), 0);
         }
-        let known = self.entities.borrow().get(&(table, root)).cloned();
-        known.unwrap_or_else(|| {
+        let known = || self.entities.borrow().get(&(table, root)).cloned();
+        known().unwrap_or_else(|| {
             window.tables.beat();
-            self.entities.borrow_mut().insert((table, root), None);
-            let row = window.or_fault(own.input.get(&[key.to_string()]))?.pop()??;
-            Some(self.keep(window, table, &Entity::new(key.into(), row, own.input.version())).1)
+            let (page, alone) = (self.page.borrow(), BTreeSet::from([root]));
+            window.or_fault(self.fetch(window, table, if page.contains(&root) { &page } else { &alone }));
+            known()?
         })
     }
 

@@ -185,7 +185,21 @@ impl JobContext {
     /// # Errors
     /// If the store fails.
     pub fn readers(&self, facts: &[Fact]) -> Result<Vec<String>, JobError> {
-        Ok(self.store().readers(self.node(), facts)?)
+        Ok(self.store().readers(self.node(), facts)?.into_iter().map(|(_, key)| key).collect())
+    }
+
+    /// As [`readers`](Self::readers), for each of the facts apart.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn readers_of_each(&self, facts: &[Fact]) -> Result<BTreeMap<Fact, Vec<String>>, JobError> {
+        let mut all = BTreeMap::from_iter(facts.iter().map(|&fact| (fact, Vec::new())));
+        if !facts.is_empty() {
+            for (fact, key) in self.store().readers(self.node(), facts)? {
+                all.entry(fact).or_default().push(key);
+            }
+        }
+        Ok(all)
     }
 
     /// Writes the node's own dataset and its records through `work`. Keys that it does not mention stay as they are.

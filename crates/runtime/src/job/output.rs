@@ -19,15 +19,15 @@ pub struct Output<'a> {
     bytes: usize,
     reads: Vec<(Fact, String)>,
     records: Vec<Record>,
-    /// Stores the batch of records before, while the next is being made.
-    appending: Option<JoinHandle<Result<(), StoreError>>>,
+    /// Stores the batch of records before, with its rows, while the next is being made.
+    storing: Option<JoinHandle<Result<(), StoreError>>>,
 }
 
 /// No write outlasts its output.
 impl Drop for Output<'_> {
     fn drop(&mut self) {
         // The job has failed already.
-        let _ = self.await_records();
+        let _ = self.await_batch();
     }
 }
 
@@ -37,7 +37,7 @@ impl Drop for Output<'_> {
 )]
 impl<'a> Output<'a> {
     pub(crate) fn new(context: &'a JobContext) -> Self {
-        Self { context, rows: Vec::new(), bytes: 0, reads: Vec::new(), records: Vec::new(), appending: None }
+        Self { context, rows: Vec::new(), bytes: 0, reads: Vec::new(), records: Vec::new(), storing: None }
     }
 
     /// Sets a key's row, or with `None` deletes it.
@@ -61,7 +61,7 @@ impl<'a> Output<'a> {
         let mut change = Change::new(key, row);
         change.partition = partition;
         self.rows.push(change);
-        if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush_rows() }
+        if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush_batch() }
     }
 
     /// Deletes each key that the dataset, or the job's partition of it, had before, unless `keep` says otherwise of its
@@ -79,18 +79,7 @@ impl<'a> Output<'a> {
     /// Adds a record to its stream.
     pub fn append(&mut self, record: Record) -> Result<(), JobError> {
         self.records.push(record);
-        if self.records.len() < BATCH_RECORDS {
-            return Ok(());
-        } else if self.context.rehearsed().is_some() {
-            return self.flush_records();
-        }
-        self.await_records()?;
-        let (job, records) = (self.context.clone(), std::mem::take(&mut self.records));
-        let append = move || job.store().append(job.lease(), &records);
-        thread::Builder::new()
-            .spawn(append)
-            .map(|own| self.appending = Some(own))
-            .map_err(JobError::temporary)
+        if self.records.len() < BATCH_RECORDS { Ok(()) } else { self.send_batch() }
     }
 
     /// Notes that each key rests on a fact, for later jobs to find through [`JobContext::readers`].
@@ -101,9 +90,7 @@ impl<'a> Output<'a> {
 
     pub(crate) fn finish(mut self) -> Result<(), JobError> {
         self.flush_reads()?;
-        self.flush_rows()?;
-        self.await_records()?;
-        self.flush_records()
+        self.flush_batch()
     }
 
     fn flush_reads(&mut self) -> Result<(), JobError> {
@@ -115,29 +102,47 @@ impl<'a> Output<'a> {
         Ok(self.context.store().note_reads(self.context.lease(), &reads)?)
     }
 
-    fn await_records(&mut self) -> Result<(), JobError> {
-        let Some(appending) = self.appending.take() else { return Ok(()) };
-        Ok(appending.join().map_err(|_| JobError::permanent("storing records panicked"))??)
+    fn take_batch(&mut self) -> Batch {
+        self.bytes = 0;
+        Batch { rows: std::mem::take(&mut self.rows), records: std::mem::take(&mut self.records) }
     }
 
-    fn flush_records(&mut self) -> Result<(), JobError> {
-        let records = std::mem::take(&mut self.records);
-        if records.is_empty() || self.context.rehearsed().is_some() {
-            return Ok(());
-        }
-        Ok(self.context.store().append(self.context.lease(), &records)?)
+    /// Rows alone are made far faster than they are stored, so going on meanwhile would only keep other jobs from the lock.
+    fn flush_batch(&mut self) -> Result<(), JobError> {
+        self.await_batch()?;
+        Ok(self.take_batch().store(self.context)?)
     }
 
-    fn flush_rows(&mut self) -> Result<(), JobError> {
+    fn send_batch(&mut self) -> Result<(), JobError> {
+        self.await_batch()?;
+        let (job, batch) = (self.context.clone(), self.take_batch());
+        self.storing =
+            Some(thread::Builder::new().spawn(move || batch.store(&job)).map_err(JobError::temporary)?);
+        Ok(())
+    }
+
+    fn await_batch(&mut self) -> Result<(), JobError> {
+        let Some(storing) = self.storing.take() else { return Ok(()) };
+        Ok(storing.join().map_err(|_| JobError::permanent("storing its output panicked"))??)
+    }
+}
+
+struct Batch {
+    rows: Vec<Change>,
+    records: Vec<Record>,
+}
+
+impl Batch {
+    fn store(mut self, job: &JobContext) -> Result<(), StoreError> {
         // Key order spares the index, and the sort is stable, so a key's last change stays last.
         self.rows.sort_by(|a, b| a.key.cmp(&b.key));
-        match self.context.rehearsed() {
-            Some(mut rehearsed) => rehearsed.append(&mut self.rows),
-            None if self.rows.is_empty() => {}
-            None => self.context.store().write(self.context.lease(), &self.rows)?,
+        if let Some(mut rehearsed) = job.rehearsed() {
+            rehearsed.append(&mut self.rows);
+            return Ok(());
         }
-        self.rows.clear();
-        self.bytes = 0;
-        Ok(())
+        if !self.rows.is_empty() {
+            job.store().write(job.lease(), &self.rows)?;
+        }
+        if self.records.is_empty() { Ok(()) } else { job.store().append(job.lease(), &self.records) }
     }
 }

@@ -227,7 +227,7 @@ impl Store for SqlStore {
         self.change(false, |transaction| transaction.take_lock(transaction.renew(lease)?))
     }
 
-    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>, StoreError> {
+    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError> {
         self.read(|transaction| transaction.readers(node, facts))
     }
 

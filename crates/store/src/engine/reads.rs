@@ -25,9 +25,15 @@ impl Transaction<'_> {
         )
     }
 
-    pub(super) fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<String>> {
-        let sql = "SELECT reader FROM reads WHERE node = ? AND fact IN (SELECT value FROM json_each(?))";
-        self.all(sql, values![self.id_of(node)?, Value::Ints(facts.iter().map(|fact| fact.0).collect())])
+    pub(super) fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>> {
+        let sql =
+            "SELECT fact, reader FROM reads WHERE node = ? AND fact IN (SELECT value FROM json_each(?))";
+        let facts = Value::Ints(facts.iter().map(|fact| fact.0).collect());
+        Ok(self
+            .all(sql, values![self.id_of(node)?, facts])?
+            .into_iter()
+            .map(|(fact, key)| (Fact(fact), key))
+            .collect())
     }
 
     pub(super) fn drop_reads(&self, stored: &Stored, outdated: &Outdated) -> Result<()> {

@@ -110,7 +110,7 @@ impl Transaction<'_> {
 
     pub(super) fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>> {
         const BATCHES: u32 = 100;
-        let RecordQuery { after, limit, node, history, stream, container, external_ids } = query;
+        let RecordQuery { after, limit, node, history, stream, container, external_ids, hint } = query;
         let named = |column, number, wanted: &Option<String>| {
             format!("AND ({column} = ?{number} OR {})", wanted.is_none())
         };
@@ -149,8 +149,10 @@ impl Transaction<'_> {
         let batches = "SELECT batches.id, name, at, job FROM batches CROSS JOIN nodes ON nodes.id = node
                        WHERE batches.id >= ? AND account = ? AND name = coalesce(?, name) ORDER BY batches.id LIMIT ?";
         let sql = format!(
-            "SELECT {COLUMNS} FROM records AS old INDEXED BY records_by_job WHERE job = ?4 AND old.id > ?5 {wanted} ORDER BY old.id LIMIT ?6"
+            "SELECT {COLUMNS} FROM records AS old INDEXED BY records_by_job WHERE job = ?4 AND old.id > ?5
+             AND (?7 = '' OR old.properties LIKE ?7) {wanted} ORDER BY old.id LIMIT ?6"
         );
+        let pattern = hint.as_deref().map(pattern_for).unwrap_or_default();
         let (mut found, mut next) = (Vec::new(), Some(after.0));
         while let Some(first) = next {
             let page = self.all::<(i64, String, i64, i64)>(
@@ -160,8 +162,8 @@ impl Transaction<'_> {
             next = page.get(BATCHES as usize - 1).map(|last| last.0 + 1);
             for (id, name, at, job) in page {
                 let (batch, room) = ((id, name, at), limit - found.len() as u32);
-                for cells in
-                    self.all(&sql, given(values![job, if id == after.0 { after.1 } else { 0 }, room]))?
+                for cells in self
+                    .all(&sql, given(values![job, if id == after.0 { after.1 } else { 0 }, room, &pattern]))?
                 {
                     found.push(stored(&batch, cells)?);
                 }
@@ -207,4 +209,10 @@ fn stored((batch, node, at): &(i64, String, i64), mut cells: Cells) -> Result<St
     (record.external_id, record.container, record.closes) = (cells.take()?, cells.take()?, cells.take()?);
     (record.properties, record.owns_id) = (serde_json::from_str(&cells.take::<String>()?)?, cells.take()?);
     Ok(StoredRecord { position, node: node.clone(), at: time(*at), record })
+}
+
+/// Matches any JSON that has the text in it, and more. Only PostgreSQL takes a backslash for an escape.
+fn pattern_for(text: &str) -> String {
+    let json = serde_json::Value::from(text).to_string().replace('\\', "_");
+    format!("%{}%", &json[..json.floor_char_boundary(200)])
 }

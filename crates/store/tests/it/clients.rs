@@ -146,6 +146,19 @@ fn filters_are_joined_by_and() {
 }
 
 #[test]
+fn a_filters_one_value_may_have_any_character() {
+    let long = "å".repeat(150);
+    let rules = ["a%", "a_", "A\\", "a\\", "a\"\n", "ab", &long];
+    each(&ALL, |bench, checkpoint| {
+        (0..).zip(rules).for_each(|(id, rule)| bench.write([id], rule));
+        for (id, rule) in (0..).zip(rules) {
+            bench.selection.filter.rule_ids = vec![rule.into()];
+            assert_eq!(bench.turn(&mut checkpoint.clone(), 10).unwrap(), [id]);
+        }
+    });
+}
+
+#[test]
 fn an_unknown_stream_or_container_is_named() {
     each(&ALL, |bench, checkpoint| {
         bench.write([1], "a");

@@ -75,7 +75,10 @@ fn the_reads_of_a_key_that_was_made_again_go_with_the_next_sweep() {
             sweep,
         };
         store.commit(job.lease(), outcome).unwrap();
-        [1, 2].map(|fact| store.readers("orders", &[Fact(fact)]).unwrap().join(" "))
+        let all = store.readers("orders", &[Fact(1), Fact(2)]).unwrap();
+        [1, 2].map(|fact| {
+            Vec::from_iter(all.iter().filter(|own| own.0 == Fact(fact)).map(|own| &*own.1)).join(" ")
+        })
     };
     note(&[(1, "deleted"), (1, "moved"), (1, "same")], &[], false);
     assert_eq!(note(&[(2, "moved")], &["deleted", "moved"], false), ["deleted moved same", "moved"]);
