@@ -5,8 +5,9 @@
 //! cutoff affect, and publishes the staged verdicts of the rest. So a later verdict always wins, even where a partition
 //! noted its reads after the sync had passed the change.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use plimsoll_contract::{JobError, JobRunId, Outcome, Outdated, ScanId, ScanStart, SyncPayload, Verdict};
 use plimsoll_runtime::JobContext;
@@ -130,6 +131,20 @@ fn publish(
 
 /// The staged verdicts replace all the standing ones, other than those of the sorted keys `except`.
 fn settle_staged(job: &JobContext, except: &[String], ledger: &mut Ledger<'_, '_>) -> Result<(), JobError> {
+    let (sender, pages) = mpsc::sync_channel(2);
+    thread::scope(|scope| {
+        let reader = scope.spawn(move || read_staged(job, except, |page| sender.send(page).is_ok()));
+        let settled = pages.into_iter().try_for_each(|page| ledger.settle(page));
+        settled.and(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+/// Gives them by the page while `take` wants more, with `None` for each standing one that has none staged.
+fn read_staged(
+    job: &JobContext,
+    except: &[String],
+    take: impl Fn(Vec<(String, Option<Verdict>)>) -> bool,
+) -> Result<(), JobError> {
     let is_due = |key: &String| except.binary_search(key).is_err();
     let mut after = None;
     loop {
@@ -138,21 +153,16 @@ fn settle_staged(job: &JobContext, except: &[String], ledger: &mut Ledger<'_, '_
         let is_cleared =
             |key: &String| staged.binary_search_by(|(own, _)| own.cmp(key)).is_err() && is_due(key);
         for standing in job.previous().pages_between(after, through.clone()) {
-            ledger.settle(
-                standing?
-                    .into_iter()
-                    .map(|entity| entity.key)
-                    .filter(is_cleared)
-                    .map(|key| (key, None))
-                    .collect(),
-            )?;
+            let cleared = standing?.into_iter().map(|entity| entity.key).filter(is_cleared);
+            if !take(cleared.map(|key| (key, None)).collect()) {
+                return Ok(());
+            }
         }
         let verdicts = staged
             .into_iter()
             .filter(|(key, _)| is_due(key))
             .map(|(key, row)| Ok((key, Some(Verdict::from_row(&row)?))));
-        ledger.settle(verdicts.collect::<Result<_, JobError>>()?)?;
-        if through.is_none() {
+        if !take(verdicts.collect::<Result<_, JobError>>()?) || through.is_none() {
             return Ok(());
         }
         after = through;
