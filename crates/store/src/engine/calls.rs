@@ -20,13 +20,13 @@ impl Store for SqlStore {
     }
 
     fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError> {
-        self.read(|transaction| {
+        self.read_jobs(|transaction| {
             transaction.nodes("account COLLATE BINARY = ? AND revision > ?", since.0.into())
         })
     }
 
     fn node(&self, name: &str) -> Result<NodeState, StoreError> {
-        self.read(|transaction| transaction.state(name))
+        self.read_jobs(|transaction| transaction.state(name))
     }
 
     fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError> {
@@ -92,11 +92,11 @@ impl Store for SqlStore {
     }
 
     fn job(&self, job: JobId) -> Result<Option<Job>, StoreError> {
-        self.read(|transaction| Ok(transaction.find_job(job)?.map(|stored| transaction.as_seen(stored))))
+        self.read_jobs(|transaction| Ok(transaction.find_job(job)?.map(|stored| transaction.as_seen(stored))))
     }
 
     fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError> {
-        self.read(|transaction| transaction.jobs(query))
+        self.read_jobs(|transaction| transaction.jobs(query))
     }
 
     fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError> {

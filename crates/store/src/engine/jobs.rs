@@ -18,6 +18,7 @@ pub(super) struct Stored {
     changed: i64,
     growth: i64,
     has_lapsed: bool,
+    /// Whether its holder's process has ended. The fence and those who watch the job go by the same answer.
     is_gone: bool,
 }
 
@@ -45,6 +46,8 @@ impl Transaction<'_> {
             left.map(|left| time(self.now().saturating_add(left))),
             parsed(cells.take()?)?.filter(|_| left.is_some()),
         );
+        let is_gone = cells.take()? || left.is_some() && self.store.backend.is_gone(job.lease());
+        let is_gone = is_gone && self.sightings.is_none_or(|own| own.confirm(job.lease()));
         Ok(Stored {
             job,
             node,
@@ -52,7 +55,7 @@ impl Transaction<'_> {
             changed,
             growth,
             has_lapsed: left.is_some_and(|left| left <= 0),
-            is_gone: cells.take()?,
+            is_gone,
         })
     }
 
@@ -83,7 +86,7 @@ impl Transaction<'_> {
             now.duration_since(time).as_millis() >= CANCEL_GRACE.as_millis().cast_signed()
         }) {
             Some(JobError::permanent(CANCELED))
-        } else if stored.is_gone || self.store.backend.is_gone(job.lease()) {
+        } else if stored.is_gone {
             Some(JobError::interrupted("interrupted: its process ended"))
         } else {
             stored.has_lapsed.then(|| {

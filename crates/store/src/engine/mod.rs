@@ -16,6 +16,7 @@ mod queue;
 mod reads;
 mod records;
 mod scans;
+mod sightings;
 mod slices;
 
 use std::path::Path;
@@ -24,6 +25,7 @@ use std::sync::atomic::AtomicBool;
 
 use jobs::Stored;
 use plimsoll_contract::{Clock, Job, Lease, Timestamp};
+use sightings::Sightings;
 
 use crate::db::{Access, Backend, Cells, Db, Fault, FromRow, Result, Value, values};
 use crate::postgres::Postgres;
@@ -60,6 +62,8 @@ struct Transaction<'a> {
     db: &'a dyn Db,
     store: &'a SqlStore,
     account: &'a str,
+    /// A change needs none, since no job can commit meanwhile.
+    sightings: Option<&'a Sightings>,
 }
 
 impl SqlStore {
@@ -128,7 +132,7 @@ impl SqlStore {
         let mut once = |db: &dyn Db| {
             value = work
                 .take()
-                .map(|work| work(&Transaction { db, store: self, account: &self.account }))
+                .map(|work| work(&Transaction { db, store: self, account: &self.account, sightings: None }))
                 .transpose()?;
             pass(Step::Statement)
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use plimsoll_contract::{Period, Timestamp};
+use plimsoll_contract::{Clock, Period, Timestamp};
 use plimsoll_store::{PostgresUrl, Retention, SqlStore, StoreError};
 
 pub(crate) struct Place {
@@ -38,7 +38,13 @@ impl Place {
     /// It keeps the past for the usual time.
     pub(crate) fn try_open(&self, account: &str) -> Result<SqlStore, StoreError> {
         let ms = Arc::clone(&self.ms);
-        let clock = Arc::new(move || Timestamp::from_millisecond(ms.load(Ordering::SeqCst)).unwrap());
+        self.open_on(
+            account,
+            Arc::new(move || Timestamp::from_millisecond(ms.load(Ordering::SeqCst)).unwrap()),
+        )
+    }
+
+    pub(crate) fn open_on(&self, account: &str, clock: Arc<dyn Clock>) -> Result<SqlStore, StoreError> {
         match &self.server {
             Some((url, _)) => SqlStore::postgres(url, account, clock),
             None => SqlStore::sqlite(self.folder.path().join("state.db"), account, clock),

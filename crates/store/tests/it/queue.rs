@@ -1,5 +1,8 @@
+use std::sync::{Arc, Mutex};
+
 use plimsoll_contract::{
-    Control, ErrorKind, JobError, JobStatus, Outcome, Queue, Revision, Task, Timestamp, Version, Window,
+    Control, ErrorKind, Job, JobError, JobId, JobStatus, Lease, Outcome, Queue, Revision, Task, Timestamp,
+    Version, Window,
 };
 use plimsoll_store::{Claim, JobQuery, LOG_LINES, SqlStore, Store, StoreError};
 
@@ -114,6 +117,46 @@ fn a_job_that_lost_its_lease_or_its_process_shows_as_failed_and_is_reaped() {
     start(&dying).unwrap();
     folder.kill(dying);
     assert_eq!(store.reap().unwrap()[0].error.as_ref().unwrap().kind(), ErrorKind::Interrupted);
+}
+
+#[test]
+fn a_job_that_is_seen_as_lost_can_commit_nothing_though_nobody_has_ended_it() {
+    let folder = Place::new();
+    let [worker, child] = ["shop"; 2].map(|account| folder.open(account));
+    let lease = start(&worker).unwrap().lease();
+    child.write(lease, &[change("a", Some("1"))]).unwrap();
+    folder.kill(worker);
+    assert_eq!(child.job(lease.job).unwrap().unwrap().status, JobStatus::Failed);
+    assert!(matches!(child.write(lease, &[change("b", Some("1"))]), Err(StoreError::LeaseLost(_))));
+    assert!(matches!(child.commit(lease, Outcome::default()), Err(StoreError::LeaseLost(_))));
+}
+
+#[test]
+fn a_job_that_commits_while_it_is_being_read_is_never_seen_as_lost() {
+    let folder = Place::new();
+    let worker = Arc::new(Mutex::new(None::<(SqlStore, Lease)>));
+    let ending = Arc::clone(&worker);
+    // A reader asks the time between fetching a job's row and looking for its process.
+    let clock = move || {
+        if let Some((store, lease)) = ending.lock().unwrap().take() {
+            store.commit(lease, Outcome::default()).unwrap();
+        }
+        Timestamp::UNIX_EPOCH
+    };
+    let reader = folder.open_on("shop", Arc::new(clock)).unwrap();
+    let reads: [&dyn Fn(JobId) -> Job; 4] = [
+        &|id| reader.job(id).unwrap().unwrap(),
+        &|_| reader.jobs(&JobQuery::default()).unwrap().remove(0),
+        &|_| reader.node("orders").unwrap().last.unwrap(),
+        &|_| reader.nodes(Revision::default()).unwrap().remove("orders").unwrap().last.unwrap(),
+    ];
+    for read in reads {
+        let store = folder.open("shop");
+        let job = start(&store).unwrap();
+        *worker.lock().unwrap() = Some((store, job.lease()));
+        assert_eq!(read(job.id).error, None);
+        assert_eq!(read(job.id).status, JobStatus::Completed);
+    }
 }
 
 #[test]
