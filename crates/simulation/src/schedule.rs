@@ -17,6 +17,8 @@ use crate::process::{Fault, Process, Task};
 const STEPS: u32 = 70;
 /// Once faults stop, all work must finish within so many rounds.
 const ROUNDS: u32 = 40;
+/// In a round, a process that is still paused after so many transactions is waiting for another.
+const WAKINGS: u32 = 30;
 /// The account of each. The first two orchestrate, the next three work, and the last does both.
 const PROCESSES: [usize; 6] = [0, 0, 0, 0, 0, 1];
 
@@ -48,9 +50,7 @@ pub(crate) fn simulate(seed: u64, defect: Option<Defect>, trace: &mut Vec<String
     for _ in 0..ROUNDS {
         let work = |queue| Task::Work(Claim::Next(queue));
         let mut tasks = Vec::from_iter(
-            (0..PROCESSES.len())
-                .filter(|&at| own.processes[at].as_ref().is_some_and(|own| own.is_paused))
-                .map(|at| (at, Task::Orchestrate)),
+            (0..PROCESSES.len()).filter(|&at| own.is_paused(at)).map(|at| (at, Task::Orchestrate)),
         );
         tasks.extend([
             (0, Task::Orchestrate),
@@ -62,7 +62,13 @@ pub(crate) fn simulate(seed: u64, defect: Option<Defect>, trace: &mut Vec<String
         ]);
         let before = own.inspector.stores[0].revision()?;
         for (at, task) in tasks {
-            trace.push(own.act(at, task, None)?);
+            // To leave a long job frozen while the clock moves would be one more fault.
+            for _ in 0..WAKINGS {
+                trace.push(own.act(at, task, None)?);
+                if !own.is_paused(at) {
+                    break;
+                }
+            }
         }
         own.inspector.inspect()?;
         if own.inspector.has_finished()? {
@@ -75,6 +81,10 @@ pub(crate) fn simulate(seed: u64, defect: Option<Defect>, trace: &mut Vec<String
 }
 
 impl Simulation {
+    fn is_paused(&self, at: usize) -> bool {
+        self.processes[at].as_ref().is_some_and(|own| own.is_paused)
+    }
+
     fn step(&mut self) -> Result<String> {
         let (rng, store) = (&mut self.rng, &self.inspector.stores[0]);
         let fault = match rng.u8(..16) {
