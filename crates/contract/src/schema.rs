@@ -133,12 +133,15 @@ pub struct Column {
     pub inferred: bool,
     /// Whether the source no longer has it.
     pub dropped: bool,
+    /// The type of at least half of its cells, if the others had it inferred as text. Its cells are spelt as that type's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resembles: Option<ColumnType>,
 }
 
 impl Column {
     /// A column in use.
     pub fn new(name: impl Into<String>, kind: Option<ColumnType>) -> Self {
-        Self { name: name.into(), kind, inferred: false, dropped: false }
+        Self { name: name.into(), kind, inferred: false, dropped: false, resembles: None }
     }
 }
 

@@ -11,7 +11,7 @@ use plimsoll_shacl::Shapes;
 
 use crate::binding::{Binding, instance_of};
 use crate::check::Check;
-use crate::lines::Reading;
+use crate::lines::{Manner, Reading};
 
 /// The datasets of one job.
 pub(crate) struct Tables<'a> {
@@ -44,8 +44,7 @@ pub(crate) struct Column<'a> {
     pub(crate) kind: &'a ColumnType,
     /// Whether only a question that names its predicate sees it.
     pub(crate) is_hidden: bool,
-    /// Whether its cells are read in their common form, so that equal values are one term.
-    by_value: bool,
+    manner: Manner,
     is_indexed: AtomicBool,
 }
 
@@ -104,8 +103,8 @@ impl<'a> Tables<'a> {
             table.class = Some(check.namespace.iri(class_of(table.input.name(), table.input.schema())));
         }
         tables.all[own].columns.extend(check.generated.readings.iter().map(
-            |(predicate, Reading { place, kind, by_value })| Column {
-                by_value: *by_value,
+            |(predicate, Reading { place, kind, manner })| Column {
+                manner: *manner,
                 place: *place,
                 predicate: predicate.clone(),
                 kind,
@@ -133,7 +132,7 @@ impl<'a> Tables<'a> {
                     place,
                     predicate: spellings.predicate(namespace, schema, place),
                     is_hidden: schema.is_graph,
-                    by_value: false,
+                    manner: Manner::Strict,
                     kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
                     is_indexed: AtomicBool::new(false),
                 });
@@ -222,8 +221,8 @@ impl<'a> Tables<'a> {
         cell: &str,
         take: impl FnOnce(TermRef<'_>) -> T,
     ) -> T {
-        let cell = if column.by_value { ColumnType::common_form(cell) } else { cell.into() };
-        self.namespace.with_term(column.kind, &cell, take)
+        let cell = if column.manner == Manner::ByValue { ColumnType::common_form(cell) } else { cell.into() };
+        self.namespace.with_term(column.manner.type_of(column.kind, &cell), &cell, take)
     }
 
     /// The cell that stands for a term in the column, if any can.

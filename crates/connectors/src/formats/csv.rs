@@ -2,7 +2,7 @@
 
 use plimsoll_contract::JobError;
 
-use super::header::{HEAD_ROWS, announce};
+use super::header::{HEAD_ROWS, Repeats, announce};
 use super::lines::{Line, Lines};
 use super::split::{Split, Splitter};
 use super::{Cells, Format, Malformed, Shape, Sink, TableFile, at_line};
@@ -43,15 +43,24 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
     // A delimiter at the end of the header adds no column.
     let least = header.width()
         - Vec::from_iter(header.texts()).iter().rev().take_while(|name| name.trim().is_empty()).count();
-    let (mut splitter, mut cells) =
-        (Splitter { is_spaced, ..Splitter::new(lines, delimiter) }, Cells::default());
+    // Nor does one at the end of most rows. In a single row it shows that the cells have shifted.
+    let below = &rows[place + 1..];
+    let is_padded = below.iter().filter(|(_, own)| own.width() > header.width()).count() * 2 > below.len();
+    let is_row = |cells: &Cells| {
+        cells.width() >= least
+            && (header.width()..cells.width()).all(|at| is_padded && cells.text(at).is_none())
+    };
+    let (mut splitter, mut cells, repeats) = (
+        Splitter { is_spaced, ..Splitter::new(lines, delimiter) },
+        Cells::default(),
+        Repeats::new(file.label, header),
+    );
     while splitter.next(&mut cells, |_| true)?.is_some() && splitter.line.number < *start {}
     while let Some(split) = splitter.next(&mut cells, |width| (least..=header.width()).contains(&width))? {
         let (line, width) = (&splitter.line, cells.width());
         let cause = match split {
-            // Files that were joined repeat their header.
-            Split::Whole if cells.is_blank() || width > 1 && cells.texts().eq(header.texts()) => continue,
-            Split::Whole if width >= least && (header.width()..width).all(|at| cells.text(at).is_none()) => {
+            Split::Whole if cells.is_blank() || repeats.is_header(line.number, &cells)? => continue,
+            Split::Whole if is_row(&cells) => {
                 sink.row(line.number, &mut cells)?;
                 continue;
             }

@@ -7,10 +7,12 @@ use calamine::{Data, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xl
 use plimsoll_contract::{JobError, fold_name};
 use plimsoll_runtime::suggestion;
 
-use super::header::{HEAD_ROWS, announce};
-use super::{Cells, Form, Shape, Sink, TableFile};
+use super::header::{HEAD_ROWS, Repeats, announce};
+use super::{Cells, Form, Shape, Sink, TableFile, at_line};
 
 type Workbook = Sheets<BufReader<File>>;
+/// A row and a column, from 0.
+type Position = (u32, u32);
 /// Returns whether to go on.
 type Take<'a> = &'a mut dyn FnMut(u64, &mut Cells) -> Result<bool, JobError>;
 
@@ -40,10 +42,42 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
             }));
         };
         announce(head, *place, Shape::Fixed, sink)?;
-        rows(file, &mut workbook, sheet, &mut |line, cells| {
-            if line > head[*place].0 { sink.row(line, cells).map(|()| true) } else { Ok(true) }
-        })
+        let (start, repeats) = (head[*place].0, Repeats::new(file.label, &head[*place].1));
+        let empty = rows(file, &mut workbook, sheet, &mut |line, cells| {
+            if line > start && !repeats.is_header(line, cells)? {
+                sink.row(line, cells)?;
+            }
+            Ok(true)
+        })?;
+        refuse_uncalculated(
+            file,
+            &mut workbook,
+            sheet,
+            &empty[empty.partition_point(|own| u64::from(own.0) < start)..],
+        )
     })
+}
+
+/// A program that writes a workbook leaves its formulas for a spreadsheet to calculate.
+fn refuse_uncalculated(
+    file: &TableFile<'_>,
+    workbook: &mut Workbook,
+    sheet: &str,
+    empty: &[Position],
+) -> Result<(), JobError> {
+    let (Sheets::Xlsx(workbook), [_, ..]) = (workbook, empty) else { return Ok(()) };
+    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(file.failed())?;
+    while let Some(cell) = reader.next_formula().map_err(file.failed())? {
+        let position @ (row, column) = cell.get_position();
+        if !cell.get_value().is_empty() && empty.binary_search(&position).is_ok() {
+            let cause = format!(
+                "column {} has a formula that was never calculated; open the workbook in a spreadsheet and save it",
+                u64::from(column) + 1
+            );
+            return Err(at_line(file.label, u64::from(row) + 1, cause));
+        }
+    }
+    Ok(())
 }
 
 fn open(file: &TableFile<'_>) -> Result<Workbook, JobError> {
@@ -88,10 +122,15 @@ fn sheets(file: &TableFile<'_>, workbook: &Workbook) -> Result<Vec<String>, JobE
         .ok_or_else(|| file.failed()(format!("there is no sheet `{wanted}`; {}", suggestion(wanted, names))))
 }
 
-/// Those that are not blank.
-fn rows(file: &TableFile<'_>, workbook: &mut Workbook, sheet: &str, take: Take<'_>) -> Result<(), JobError> {
-    let (mut current, mut cells) = (0, Cells::default());
-    let mut add = |cell: Option<((u32, u32), &Data)>| {
+/// Those that are not blank. Returns the cells that the sheet lists without a value.
+fn rows(
+    file: &TableFile<'_>,
+    workbook: &mut Workbook,
+    sheet: &str,
+    take: Take<'_>,
+) -> Result<Vec<Position>, JobError> {
+    let (mut current, mut cells, mut empty) = (0, Cells::default(), Vec::new());
+    let mut add = |cell: Option<(Position, &Data)>| {
         if cell.is_none_or(|((row, _), _)| row != current) {
             if !cells.is_blank() && !take(u64::from(current) + 1, &mut cells)? {
                 return Ok(false);
@@ -103,7 +142,7 @@ fn rows(file: &TableFile<'_>, workbook: &mut Workbook, sheet: &str, take: Take<'
             match value(data) {
                 Some(_) if column >= MAX_WIDTH => return Err(file.failed()("the file is damaged")),
                 Some((text, form)) => cells.set(column as usize, &text, form),
-                None => {}
+                None => empty.push((row, column)),
             }
         }
         Ok(true)
@@ -113,7 +152,7 @@ fn rows(file: &TableFile<'_>, workbook: &mut Workbook, sheet: &str, take: Take<'
         let mut reader = workbook.worksheet_cells_reader(sheet).map_err(file.failed())?;
         while let Some(cell) = reader.next_cell().map_err(file.failed())? {
             if !add(Some((cell.get_position(), &cell.get_value().clone().into())))? {
-                return Ok(());
+                return Ok(empty);
             }
         }
     } else {
@@ -121,11 +160,12 @@ fn rows(file: &TableFile<'_>, workbook: &mut Workbook, sheet: &str, take: Take<'
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, data) in range.used_cells() {
             if !add(Some(((top + row as u32, left + column as u32), data)))? {
-                return Ok(());
+                return Ok(empty);
             }
         }
     }
-    add(None).map(drop)
+    add(None)?;
+    Ok(empty)
 }
 
 fn value(data: &Data) -> Option<(String, Form)> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use plimsoll_contract::{JobError, fold_name};
 
-use super::{Cells, Field, Shape, Sink};
+use super::{Cells, Field, Shape, Sink, at_line};
 
 /// The header is among so many rows.
 pub(super) const HEAD_ROWS: usize = 100;
@@ -86,4 +86,39 @@ pub(super) fn announce(
         sink.warn(*above, format!("this row is above the header, on line {line}, so it is left out"));
     }
     sink.fields(*line, &Vec::from_iter(header.texts().map(Field::named)), shape)
+}
+
+/// Knows a header when it comes again, as it does in files that were joined.
+pub(super) struct Repeats<'a> {
+    label: &'a str,
+    names: Vec<String>,
+}
+
+impl<'a> Repeats<'a> {
+    pub(super) fn new(label: &'a str, header: &Cells) -> Self {
+        Self { label, names: names(header).collect() }
+    }
+
+    /// One with its columns in another order is an error, since the rows below it would be misread.
+    pub(super) fn is_header(&self, line: u64, cells: &Cells) -> Result<bool, JobError> {
+        if self.names.len() < 2 || !names(cells).all(|name| self.names.contains(&name)) {
+            return Ok(false);
+        }
+        if names(cells).eq(self.names.iter().cloned()) {
+            return Ok(true);
+        }
+        if BTreeSet::from_iter(names(cells)).len() < self.names.len() {
+            return Ok(false);
+        }
+        Err(at_line(
+            self.label,
+            line,
+            "the header comes again, with its columns in another order; keep the parts in files of their own",
+        ))
+    }
+}
+
+/// A byte order mark in the middle of a file keeps the quotes after it from being read as such.
+fn names(cells: &Cells) -> impl Iterator<Item = String> {
+    cells.texts().map(|text| fold_name(text.trim_matches(['\u{feff}', '"']))).filter(|name| !name.is_empty())
 }

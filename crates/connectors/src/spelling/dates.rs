@@ -131,7 +131,9 @@ impl<'a> Written<'a> {
     /// `None` if there is no such day.
     pub(super) fn date(&self, order: Order) -> Option<Date> {
         let [a, b, c] = self.parts;
-        let (year, month, day) = match self.order.unwrap_or(order) {
+        // In `25-Mar-03` either end may be the year.
+        let is_open = self.has_short_year && (self.order, order) == (Some(Order::Dmy), Order::Ymd);
+        let (year, month, day) = match self.order.filter(|_| !is_open).unwrap_or(order) {
             Order::Dmy => (c, b, a),
             Order::Mdy => (c, a, b),
             Order::Ymd => (a, b, c),

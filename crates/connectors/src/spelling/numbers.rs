@@ -31,6 +31,11 @@ pub(super) fn may_be_number(cell: &str) -> bool {
         })
 }
 
+/// Whether it is no word that stands in for a number, such as `n/a` or `-`.
+pub(crate) fn looks_numeric(cell: &str) -> bool {
+    may_be_number(cell) && cell.bytes().any(|byte| byte.is_ascii_digit())
+}
+
 /// Whether it is in the standard spelling, and could be in no other.
 pub(super) fn is_plain(cell: &str) -> bool {
     let digits = cell.strip_prefix('-').unwrap_or(cell).as_bytes();

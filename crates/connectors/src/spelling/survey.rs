@@ -3,7 +3,7 @@
 use plimsoll_contract::{ColumnType, JobError};
 
 use super::dates::{Midnight, Order, Written, is_iso};
-use super::numbers::{Mark, Number, may_be_number};
+use super::numbers::{Mark, Number, looks_numeric, may_be_number};
 use super::{Choices, Rule, Wanted};
 use crate::formats::{Cells, Field, Form, Malformed, Shape, Sink};
 
@@ -16,7 +16,11 @@ pub(super) type Doubt = (u64, String);
 /// What the cells of one column say. Arrays are by mark or by order.
 #[derive(Clone, Default)]
 pub(super) struct Evidence {
-    /// Whether some cell is no quantity under it.
+    cells: u64,
+    /// How many are nothing like a number, and how many are no date.
+    non_numbers: u64,
+    non_dates: u64,
+    /// Whether some other cell is no quantity under it.
     refutes_mark: [bool; 2],
     /// Whether some cell has its decimals so, and cannot be read otherwise.
     proves_mark: [bool; 2],
@@ -26,7 +30,8 @@ pub(super) struct Evidence {
     commas: Option<Doubt>,
     /// Whether one has a separator that only a number would.
     is_typeset: bool,
-    has_non_date: bool,
+    /// Whether one may be a version or a code as well as a date.
+    has_code: bool,
     proves_order: [Option<Doubt>; 2],
     either_date: Option<Doubt>,
     short_year: Option<Doubt>,
@@ -47,7 +52,10 @@ impl Evidence {
                 .flatten()
                 .filter(|_| matches!(form, Form::Written | Form::Quoted))
         });
-        for (at, number) in numbers.iter().enumerate() {
+        let is_numeric = looks_numeric(cell);
+        self.cells += 1;
+        self.non_numbers += u64::from(!is_numeric);
+        for (at, number) in numbers.iter().enumerate().filter(|_| is_numeric) {
             self.refutes_mark[at] |=
                 form != Form::Exact && (form != Form::Written || number.as_ref().is_none_or(Number::is_code));
             self.proves_mark[at] |=
@@ -65,12 +73,14 @@ impl Evidence {
         let written = Written::read(cell).filter(|own| {
             [Order::Dmy, Order::Mdy, Order::Ymd].iter().any(|&order| own.date(order).is_some())
         });
-        self.has_time |= form != Form::Moment || !written.as_ref().is_some_and(Written::is_midnight);
-        let Some(written) = written else { return self.has_non_date |= !is_iso(cell) };
+        let Some(written) = written else {
+            self.has_time |= is_iso(cell);
+            return self.non_dates += u64::from(!is_iso(cell));
+        };
+        self.has_time |= form != Form::Moment || !written.is_midnight();
         self.has_clock |= !written.is_midnight();
         if written.has_short_year {
-            // Versions and codes look like these.
-            self.has_non_date |= written.order.is_none() && written.separator != '/';
+            self.has_code |= written.order.is_none() && written.separator != '/';
             first(&mut self.short_year);
         } else if written.order.is_none() {
             *self.is_dotted.get_or_insert(true) &= written.separator == '.';
@@ -82,12 +92,15 @@ impl Evidence {
         }
     }
 
+    /// A few bad cells must not change how the others are read.
     fn holds_numbers(&self, wanted: &Wanted) -> bool {
-        wanted.takes_numbers() && (*wanted != Wanted::Anything || self.refutes_mark != [true; 2])
+        let is_usual = self.non_numbers * 2 <= self.cells && self.refutes_mark != [true; 2];
+        wanted.takes_numbers() && (*wanted != Wanted::Anything || is_usual)
     }
 
     fn holds_dates(&self, wanted: &Wanted) -> bool {
-        wanted.takes_dates() && (*wanted != Wanted::Anything || !self.has_non_date)
+        let is_usual = self.non_dates * 2 <= self.cells && !self.has_code;
+        wanted.takes_dates() && (*wanted != Wanted::Anything || is_usual)
     }
 
     /// `file` is what the file's other columns prove.

@@ -6,7 +6,7 @@ use plimsoll_contract::{Column, ColumnType, Schema};
 use plimsoll_runtime::fits;
 
 use crate::formats::Form;
-use crate::spelling::{Wanted, is_code};
+use crate::spelling::{Wanted, is_code, looks_numeric};
 
 /// The narrowest first.
 const INFERABLE: [ColumnType; 7] = [
@@ -34,11 +34,50 @@ pub(crate) struct Columns<'a> {
 struct Notes {
     /// Which of the inferable types fit every value so far. `None` before the first.
     guess: Option<[bool; INFERABLE.len()]>,
+    census: Census,
     /// Whether its source has given its type.
     is_given: bool,
     has_fit: bool,
     /// How many values do not fit its type, and the first of them.
     misfits: Option<(u64, String)>,
+}
+
+/// What the cells of a column without a type are.
+#[derive(Clone, Default)]
+struct Census {
+    cells: u64,
+    numbers: u64,
+    times: u64,
+    has_clock: bool,
+    /// Whether one is written as numbers are, and is none: a postcode, a version or a list.
+    has_code: bool,
+}
+
+impl Census {
+    /// `holds` has the types that are known to fit.
+    fn count(&mut self, cell: &str, form: Form, holds: &[bool; INFERABLE.len()]) {
+        self.cells += 1;
+        if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) {
+            return;
+        }
+        let is = |kind| INFERABLE.iter().zip(holds).any(|own| own == (&kind, &true)) || fits(&kind, cell);
+        if form != Form::Quoted && !is_code(cell) && is(ColumnType::Float) {
+            self.numbers += 1;
+            return;
+        }
+        let has_clock = is(ColumnType::Timestamp);
+        self.times += u64::from(has_clock || is(ColumnType::Date));
+        self.has_clock |= has_clock;
+        self.has_code |= looks_numeric(cell);
+    }
+
+    fn usual_type(&self) -> Option<ColumnType> {
+        let time = if self.has_clock { ColumnType::Timestamp } else { ColumnType::Date };
+        let numbers = if self.has_code { 0 } else { self.numbers };
+        [(numbers, ColumnType::Decimal), (self.times, time)]
+            .into_iter()
+            .find_map(|(count, kind)| (count * 2 >= self.cells).then_some(kind))
+    }
 }
 
 impl<'a> Columns<'a> {
@@ -56,6 +95,7 @@ impl<'a> Columns<'a> {
             let kept = column.kind.take().filter(|_| column.inferred && !rereads);
             column.kind = declared.get(&column.name).cloned().or(kept);
             column.inferred = !declared.contains_key(&column.name);
+            column.resembles.take_if(|_| !column.inferred || column.kind.is_none());
         }
         let places = columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect();
         let before = before.current_columns().map(|(place, column)| (place, column.clone())).collect();
@@ -74,7 +114,7 @@ impl<'a> Columns<'a> {
         let column = &mut self.columns[place];
         column.dropped = false;
         if gives.is_some() && column.inferred {
-            (column.kind, self.notes[place].is_given) = (gives.cloned(), true);
+            (column.kind, column.resembles, self.notes[place].is_given) = (gives.cloned(), None, true);
         }
         place
     }
@@ -89,12 +129,8 @@ impl<'a> Columns<'a> {
     }
 
     pub(super) fn wanted(&self, place: usize) -> Wanted {
-        self.columns[place].kind.clone().map_or(Wanted::Anything, Wanted::Kind)
-    }
-
-    /// Whether its values so far show that it is text.
-    pub(super) fn is_text(&self, place: usize) -> bool {
-        self.notes[place].guess == Some([false; INFERABLE.len()])
+        let column = &self.columns[place];
+        column.resembles.as_ref().or(column.kind.as_ref()).cloned().map_or(Wanted::Anything, Wanted::Kind)
     }
 
     pub(super) fn notice(&mut self, place: usize, cell: &str, form: Form) {
@@ -111,13 +147,8 @@ impl<'a> Columns<'a> {
         }
         let (digits, is_code) = (cell.strip_prefix('-').unwrap_or(cell), is_code(cell));
         let is_count = !is_code && !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        for (holds, kind) in notes
-            .guess
-            .get_or_insert([true; INFERABLE.len()])
-            .iter_mut()
-            .zip(&INFERABLE)
-            .filter(|(holds, _)| **holds)
-        {
+        let guess = notes.guess.get_or_insert([true; INFERABLE.len()]);
+        for (holds, kind) in guess.iter_mut().zip(&INFERABLE).filter(|(holds, _)| **holds) {
             *holds = match kind {
                 ColumnType::Json => form == Form::Nested,
                 ColumnType::Date | ColumnType::Timestamp => !is_count && fits(kind, cell),
@@ -126,6 +157,7 @@ impl<'a> Columns<'a> {
                 _ => is_count || !is_code && fits(kind, cell),
             };
         }
+        notes.census.count(cell, form, guess);
     }
 
     /// Adds a warning for each column that has appeared, vanished or changed its type.
@@ -138,6 +170,7 @@ impl<'a> Columns<'a> {
                         .position(|&holds| holds)
                         .map_or(ColumnType::Text, |at| INFERABLE[at].clone()),
                 );
+                column.resembles = notes.census.usual_type().filter(|_| !holds.contains(&true));
             }
             let before =
                 self.before.binary_search_by_key(&place, |(own, _)| *own).ok().map(|at| &self.before[at].1);

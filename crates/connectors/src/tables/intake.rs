@@ -27,6 +27,8 @@ pub(crate) struct Intake<'t, 'a> {
     /// The names that were known before this table, as they are and folded.
     exact: HashSet<String>,
     folded: HashMap<String, String>,
+    /// Those that came with this table, by their folded forms.
+    arrivals: HashMap<String, String>,
     shape: Option<Shape>,
     roles: Vec<Role>,
     /// For each place in a stored row, the field that has its value in the current one.
@@ -53,6 +55,7 @@ impl<'t, 'a> Intake<'t, 'a> {
             speller: Speller::new(label, rows.layout.choices(), &options.nulls.0, again),
             exact: rows.known().cloned().collect(),
             folded: rows.known().map(|name| (fold_name(name), name.clone())).collect(),
+            arrivals: HashMap::default(),
             shape: None,
             roles: Vec::new(),
             fields: Vec::new(),
@@ -141,9 +144,7 @@ impl<'t, 'a> Intake<'t, 'a> {
                     if self.fields[place].replace(at).is_some() {
                         return Ok(Some(format!("it has two values for `{name}`")));
                     }
-                    if !self.rows.columns.is_text(place)
-                        && let Some(standard) = self.speller.respell(line, (at, name), cell, form)?
-                    {
+                    if let Some(standard) = self.speller.respell(line, (at, name), cell, form)? {
                         cells.set(at, &standard, form);
                     }
                 }
@@ -234,6 +235,17 @@ impl Sink for Intake<'_, '_> {
                 _ => Role::Column(self.rows.columns.place(own, kind.as_ref())),
             };
             self.roles.push(role);
+            // They may be two columns, as `id` and `_id` are.
+            if shape == Shape::Sparse
+                && !self.exact.contains(own)
+                && let Some(other) = self.arrivals.insert(fold_name(own), own.clone())
+                && !written.contains(&other)
+            {
+                self.rows.outcome.warnings.push(format!(
+                    "{}:{line}: `{own}` is loaded as a column beside `{other}`; if they are one, declare one of them in `columns`",
+                    self.label
+                ));
+            }
             let Role::Column(place) = role else {
                 self.speller.add_field(Wanted::Kind(ColumnType::Text));
                 continue;

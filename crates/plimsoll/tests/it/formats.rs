@@ -175,3 +175,45 @@ fn a_malformed_change_stands_until_its_row_comes_again() {
     assert_eq!(scratch.brief("quality"), ["orders.csv:3 malformed row o2,c1"]);
     assert!(scratch.write("orders3.csv", "id,customer,total\no2,c1,1\n").report().is_fine());
 }
+
+#[test]
+fn a_header_that_comes_again_is_no_row_and_a_surplus_cell_is_never_dropped() {
+    let scratch = copying("file: in.csv, key: id");
+    for again in ["\u{feff}id,n", "\u{feff}\"id\",\"n\"", "ID, N"] {
+        scratch.write("in.csv", format!("id,n\na,1\n{again}\nb,2\n")).report();
+        assert_eq!(scratch.rows("rows"), ["a,1", "b,2"], "{again}");
+    }
+    for (text, expected) in [
+        ("id,n\na,1\nn,id\n2,b\n", "in.csv:3: the header comes again, with its columns in another order"),
+        ("id,n,note\na,1,x\nb,1,500,\n", "in.csv:3: the header has 3 cells, and this row has 4"),
+    ] {
+        let error = scratch.write("in.csv", text).error();
+        assert!(error.starts_with(expected), "{error}");
+    }
+    let warnings = copying("file: in.jsonl, key: id")
+        .write("in.jsonl", "{\"id\":1,\"_id\":1,\"n\":1}\n{\"id\":2,\"N\":2}\n")
+        .warnings();
+    assert_eq!(
+        warnings,
+        "in.jsonl:2: `N` is loaded as a column beside `n`; if they are one, declare one of them in `columns`"
+    );
+}
+
+#[test]
+fn a_formula_that_was_never_calculated_is_no_empty_cell() {
+    let (mut workbook, scratch) = (Workbook::new(), copying("file: in.xlsx, key: id"));
+    let sheet = workbook.add_worksheet();
+    sheet
+        .write_row(0, 0, ["id", "n"])
+        .unwrap()
+        .write_row(2, 0, ["id", "n"])
+        .unwrap()
+        .write(1, 0, "a")
+        .unwrap();
+    sheet.write_blank(1, 1, &Format::new().set_bold()).unwrap();
+    scratch.write("in.xlsx", workbook.save_to_buffer().unwrap()).report();
+    assert_eq!(scratch.rows("rows"), ["a,"]);
+    // Its B2 has a formula with an empty value of no type, which this library cannot write.
+    let error = scratch.write("in.xlsx", include_bytes!("uncalculated.xlsx")).error();
+    assert!(error.starts_with("in.xlsx:2: column 2 has a formula that was never calculated"), "{error}");
+}

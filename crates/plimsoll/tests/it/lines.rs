@@ -94,6 +94,71 @@ fn each_line_finds_exactly_its_bad_rows() {
 }
 
 #[test]
+fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
+    let table = |rows: &str| {
+        ('a'..)
+            .zip(rows.split('|'))
+            .fold("id;x;y\n".to_owned(), |all, (id, row)| all + &format!("{id};{row}\n"))
+    };
+    for (line, earlier, rows, expected) in [
+        ("{ column: x, max: 1000 }", "2,5;|n/a;", "1.500;|2,5;|n/a;", "a c"),
+        ("{ column: x, max: 1000 }", "5;", "500.5;|1e2;|1000.5;", "c"),
+        ("{ column: x, values: [5, 5.5] }", "5;", "5.50;|6;", "b"),
+        (
+            "compare: x <= y",
+            "13/01/2026;13/01/2026|-;-",
+            "-;-|13/01/2026;31/12/2025|31/12/2025;13/01/2026",
+            "b",
+        ),
+        (
+            "compare: x <= y",
+            "a;b",
+            "2026-01-01T10:00:00-05:00;2026-01-01T12:00:00Z|2026-01-01 08:00;2026-01-01T09:00|-;-",
+            "a",
+        ),
+        ("compare: x < y", "1;2", "1.5;2|2.5;2", "b"),
+        ("compare: x = y", "a;b", "007;7|7;7.0|a;a", "a"),
+        ("compare: x != y", "a;b", "1;a|1;1.0|a;b", "b"),
+        ("{ required: y, when: { x: { min: 100 } } }", "5;1", "500.5;|99.5;", "a"),
+        ("{ required: y, when: { x: { min: 100 } } }", "1,5;1|n/a;1", "1.500,00;|n/a;", "a"),
+        (
+            "{ required: y, when: { x: { min: 2026-01-01 } } }",
+            "2025-01-01;1",
+            "2025-01-01;|2026-06-01T10:00:00;",
+            "b",
+        ),
+        (
+            "{ column: x, max: 2026-01-01 }",
+            "2025-01-01;",
+            "2026-01-01T23:30:00-05:00;|2026-01-02T01:30:00+02:00;",
+            "a",
+        ),
+        ("unique: x", "5;", "5.5;|5.50;|n/a;|05.5;", "a b"),
+    ] {
+        for first in [earlier, rows] {
+            let scratch = checking(line, &table(first));
+            scratch.flagged();
+            assert_eq!(scratch.write("in.csv", table(rows)).flagged(), expected, "{line} after {first}");
+        }
+    }
+}
+
+#[test]
+fn an_acceptance_of_a_query_covers_only_what_it_returned() {
+    for (columns, worse, key) in [("x", "a,1\nb,9", "(dataset)"), ("id, x", "a,9\nb,1", "a")] {
+        let scratch = checking(&format!("sql: 'SELECT {columns} FROM rows WHERE x > 1'"), "id,x\na,5\nb,1\n");
+        scratch.flagged();
+        let ((project, store, clock), order) =
+            (scratch.open(), Order::Accept(Selection::default(), Acceptance::new("old", None)));
+        block_on(Runner::new(project, store, clock).order("quality", serde_json::json!(order), "")).unwrap();
+        scratch.append("in.csv", "c,0").flagged();
+        assert!(!scratch.findings("quality")[0].1.holds_back());
+        assert_eq!(scratch.write("in.csv", format!("id,x\n{worse}\n")).flagged(), key);
+        assert!(scratch.findings("quality")[0].1.holds_back());
+    }
+}
+
+#[test]
 fn a_finding_speaks_of_rows_and_columns_beside_those_of_shapes() {
     let scratch = checking(
         "{ column: who, references: people }, { column: n, min: 0, name: Cost, severity: warning, dimension: Money }",

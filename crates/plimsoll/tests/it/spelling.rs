@@ -39,7 +39,9 @@ fn numbers_get_their_standard_spelling_and_what_is_no_number_stays() {
         (';', "", "192.168.100.200", "text: 192.168.100.200"),
         (';', "", "912 345 678", "text: 912 345 678"),
         (';', "", "01,5|2,5", "text: 01,5|2,5"),
-        (';', "", "1,5|n/a", "text: 1,5|n/a"),
+        (';', "", "1,5|n/a", "text: 1.5|n/a"),
+        (';', "", "1,5|see above|none", "text: 1,5|see above|none"),
+        (';', "", "1,2|3,4|1,2,3", "text: 1,2|3,4|1,2,3"),
         (';', "columns: { v: text }", "1,5", "text: 1,5"),
     ] {
         assert_eq!(read(delimiter, options, cells), expected);
@@ -79,7 +81,9 @@ fn dates_get_their_standard_spelling_unless_they_are_ambiguous() {
         ),
         ("", "31/12/2025|31/12/2025 10:00", "timestamp: 2025-12-31T00:00:00|2025-12-31T10:00:00"),
         ("", "1.2.10|10-11-12", "text: 1.2.10|10-11-12"),
-        ("", "03/04/2025|soon", "text: 03/04/2025|soon"),
+        ("", "soon|31/12/2025", "text: soon|2025-12-31"),
+        ("", "03/04/2025|soon|later", "text: 03/04/2025|soon|later"),
+        ("date_order: ymd", "25-Mar-03", "date: 2025-03-03"),
         (
             "",
             "03/04/2025",

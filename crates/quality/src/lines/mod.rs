@@ -1,6 +1,7 @@
 //! Checks of one line each. Those about rows become SHACL, and those about a whole dataset are worked out beside it.
 
 mod options;
+mod reading;
 mod shacl;
 mod whole;
 
@@ -12,7 +13,8 @@ use options::Test;
 use plimsoll_contract::{JobError, Schema};
 use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{Handler, ProjectError, Review, Setup, Table, suggestion};
-pub(crate) use shacl::{Generated, Reading};
+pub(crate) use reading::{Manner, Reading};
+pub(crate) use shacl::Generated;
 pub(crate) use whole::Extras;
 
 /// Each dataset that a check reads.

@@ -11,7 +11,7 @@ use plimsoll_runtime::{Namespace, datatype, fits};
 use plimsoll_shacl::Shapes;
 
 use super::options::{Condition, Severity, Test, ValueTest};
-use super::{Entry, Lines, Schemas};
+use super::{Entry, Lines, Manner, Reading, Schemas};
 use crate::tables::{Spellings, class_of};
 
 const PREFIXES: &str = "@prefix sh:  <http://www.w3.org/ns/shacl#> .
@@ -21,15 +21,6 @@ const PREFIXES: &str = "@prefix sh:  <http://www.w3.org/ns/shacl#> .
 ";
 /// A message lists no more values.
 const LISTED: usize = 8;
-
-/// A column of the checked dataset, read as another type than its own.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Reading {
-    pub(crate) place: usize,
-    pub(crate) kind: ColumnType,
-    /// Whether `1.0` is `1`, and a time the same in any zone.
-    pub(crate) by_value: bool,
-}
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Generated {
@@ -100,13 +91,26 @@ pub(super) fn between<T: std::fmt::Display>(bounds: &[Option<T>; 2]) -> String {
     }
 }
 
-/// A query's expression for a date or a timestamp, as an instant.
-fn instant(kind: &ColumnType, term: &str) -> String {
-    if *kind == ColumnType::Date {
-        format!("STRDT(CONCAT(STR({term}), 'T00:00:00'), xsd:dateTime)")
-    } else {
-        term.into()
-    }
+/// A query's expression for a term, with a date as its first instant.
+fn instant(term: &str) -> String {
+    format!("IF(DATATYPE({term}) = xsd:date, STRDT(CONCAT(STR({term}), 'T00:00:00'), xsd:dateTime), {term})")
+}
+
+/// A query's condition that `?value` is a time within the bounds. A day includes all of its times, in UTC.
+fn within(bounds: &[Option<String>; 2], given: &ColumnType) -> String {
+    let side = |bound: &String, is_end: bool| {
+        let (operator, time) = match (given, is_end) {
+            (ColumnType::Date, false) => (">=", format!("{bound}T00:00:00")),
+            (ColumnType::Date, true) => ("<", format!("{bound}T24:00:00")),
+            (_, false) => (">=", bound.clone()),
+            (_, true) => ("<=", bound.clone()),
+        };
+        format!("{} {operator} {}", instant("?value"), literal(&ColumnType::Timestamp, &time))
+    };
+    Vec::from_iter(
+        bounds.iter().zip([false, true]).filter_map(|(own, is_end)| Some(side(own.as_ref()?, is_end))),
+    )
+    .join(" && ")
 }
 
 /// What cannot be evaluated fails too.
@@ -174,7 +178,8 @@ impl Writer<'_> {
             } else {
                 format!("?as={kind}")
             };
-            self.readings.insert(predicate.clone(), Reading { place, kind: kind.clone(), by_value: false });
+            self.readings
+                .insert(predicate.clone(), Reading { place, kind: kind.clone(), manner: Manner::Strict });
         }
         Term::Iri(predicate).to_string()
     }
@@ -182,7 +187,19 @@ impl Writer<'_> {
     /// The predicate that gives a column's cells as text that equal values share.
     fn value_path(&mut self, place: usize) -> String {
         let predicate = self.spellings.predicate(self.namespace, self.own.1, place) + "?as=value";
-        self.readings.insert(predicate.clone(), Reading { place, kind: ColumnType::Text, by_value: true });
+        self.readings
+            .insert(predicate.clone(), Reading { place, kind: ColumnType::Text, manner: Manner::ByValue });
+        Term::Iri(predicate).to_string()
+    }
+
+    /// As [`path`](Self::path), for ordering. A type that was only inferred says nothing of the cells that came later.
+    fn ordered_path(&mut self, place: usize, kind: &ColumnType) -> String {
+        if !self.own.1.columns[place].inferred {
+            return self.path(place, Some(kind));
+        }
+        let predicate =
+            self.spellings.predicate(self.namespace, self.own.1, place) + &format!("?like={kind}");
+        self.readings.insert(predicate.clone(), Reading { place, kind: kind.clone(), manner: Manner::Loose });
         Term::Iri(predicate).to_string()
     }
 
@@ -236,6 +253,11 @@ impl Writer<'_> {
                             (place, ColumnType::Decimal | ColumnType::Float | ColumnType::Timestamp) => {
                                 self.value_path(place)
                             }
+                            (place, ColumnType::Text | ColumnType::Integer | ColumnType::Date)
+                                if self.own.1.columns[place].inferred =>
+                            {
+                                self.value_path(place)
+                            }
                             (place, _) => self.path(place, None),
                         })
                     })
@@ -287,34 +309,16 @@ impl Writer<'_> {
                 } else {
                     given.clone()
                 };
-                let terms = bounds.clone().map(|bound| Some(literal(given, &bound?)));
-                let body = if [&kind, given].contains(&&ColumnType::Timestamp) {
-                    // A day includes all of its times, and a time without a zone is in UTC.
-                    let day = |term: &str| format!("SUBSTR(STR({term}), 1, 10)");
-                    let side = |term: &String, operator| match given {
-                        ColumnType::Date => format!(
-                            "YEAR(?value) = YEAR(?value) && {} {operator} {}",
-                            day("?value"),
-                            day(term)
-                        ),
-                        _ => format!("{} {operator} {term}", instant(&kind, "?value")),
-                    };
-                    unless(
-                        "",
-                        &Vec::from_iter(
-                            terms
-                                .iter()
-                                .zip([">=", "<="])
-                                .filter_map(|(term, operator)| Some(side(term.as_ref()?, operator))),
-                        )
-                        .join(" && "),
-                    )
+                let is_open = self.own.1.columns[place].inferred;
+                let body = if [&kind, given].contains(&&ColumnType::Timestamp) || is_open && is_time(given) {
+                    unless("", &within(bounds, given))
                 } else {
                     // As one constraint, so that a cell of the wrong type is one finding.
+                    let terms = bounds.clone().map(|bound| Some(literal(given, &bound?)));
                     let both = parameters(["minInclusive", "maxInclusive"], terms);
                     if bounds.contains(&None) { both } else { format!("sh:node [ {both} ]") }
                 };
-                (kind, body, format!("must be {}", between(bounds)))
+                return Ok((self.ordered_path(place, &kind), body, format!("must be {}", between(bounds))));
             }
             ValueTest::Length(bounds) => (
                 ColumnType::Text,
@@ -359,7 +363,7 @@ impl Writer<'_> {
                                 literal(&ColumnType::Decimal, value)
                             )
                         });
-                        (self.path(place, Some(&own)), format!("sh:or ( {each} )"))
+                        (self.ordered_path(place, &own), format!("sh:or ( {each} )"))
                     }
                     ColumnType::Boolean if fit(&own) => (
                         self.path(place, Some(&own)),
@@ -441,7 +445,7 @@ impl Writer<'_> {
                 )));
             }
         };
-        let (path, other) = (self.path(left, Some(&a)), self.path(right, Some(&b)));
+        let (path, other) = (self.ordered_path(left, &a), self.ordered_path(right, &b));
         let (core, words) = match operator {
             "<" => (Some("lessThan"), "less than"),
             "<=" => (Some("lessThanOrEquals"), "at most"),
@@ -450,20 +454,13 @@ impl Writer<'_> {
             "=" => (None, "equal to"),
             _ => (None, "different from"),
         };
-        // Both may be numbers, each with a bad cell.
-        let is_guess =
-            a == ColumnType::Text && [left, right].iter().all(|&place| self.own.1.columns[place].inferred);
-        let condition = if is_guess {
-            let [x, y] =
-                ["?value", "?other"].map(|term| format!("REGEX({term}, '^-?(0|[1-9][0-9]*)([.][0-9]+)?$')"));
-            let mixed = operator == "!=";
-            format!(
-                "IF({x} && {y}, xsd:decimal(?value) {operator} xsd:decimal(?other), IF({x} || {y}, {mixed}, ?value {operator} ?other))"
-            )
-        } else {
-            format!("{} {operator} {}", instant(&a, "?value"), instant(&b, "?other"))
-        };
-        let body = match core.filter(|_| !is_guess && ![&a, &b].contains(&&ColumnType::Timestamp)) {
+        let has_open = is_open(left) || is_open(right);
+        // Values of different types have no order, but they do differ.
+        let are_mixed = has_open && a == ColumnType::Text && operator == "!=";
+        let condition =
+            format!("COALESCE({} {operator} {}, {are_mixed})", instant("?value"), instant("?other"));
+        let has_times = [&a, &b].contains(&&ColumnType::Timestamp) || has_open && !is_number(&a);
+        let body = match core.filter(|_| !has_times) {
             Some(parameter) => format!("sh:{parameter} {other}"),
             None => unless(&format!("; {other} ?other "), &condition),
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Digest, Finding, JobError, Period, Tally, Timestamp, Verdict, join_key};
+use plimsoll_contract::{Digest, Finding, JobError, Period, Row, Tally, Timestamp, Verdict, join_key};
 use plimsoll_rdf::Term;
 use plimsoll_runtime::{InputReader, JobContext, Namespace};
 
@@ -67,7 +67,7 @@ impl Lines {
                     })
                 }
                 Test::Freshness(column, within) => work.staleness(entry, column, *within)?,
-                Test::Query => work.query(entry, test)?,
+                Test::Query => work.query(entry, test).map(|()| None)?,
                 _ => None,
             };
             if let Some((value, message)) = problem {
@@ -85,7 +85,7 @@ impl Lines {
 }
 
 impl Work<'_> {
-    fn add(&mut self, entry: &Entry, test: &Test, key: &str, value: String, message: String) {
+    fn add(&mut self, entry: &Entry, test: &Test, key: &str, value: String, message: String) -> &mut Finding {
         let (line, mut finding) = (&entry.line, Finding::default());
         finding.component = if key == Verdict::WHOLE { Verdict::WHOLE_COMPONENT } else { QUERY }.into();
         finding.fingerprint = match test {
@@ -103,7 +103,7 @@ impl Work<'_> {
         finding.value = finding.value_text.as_deref().map(|own| Term::string(own).to_string());
         finding.column = if let Test::Freshness(column, _) = test { Some(column.clone()) } else { None };
         (finding.message, finding.first_seen) = (line.message.clone().unwrap_or(message), self.now);
-        self.findings.entry(key.into()).or_default().push(finding);
+        self.findings.entry(key.into()).or_default().push_mut(finding)
     }
 
     /// The last row count that was let through, so that a second load as bad as the first does not pass.
@@ -130,8 +130,7 @@ impl Work<'_> {
             .transpose()?;
         // A time in the future is a mistake, and would keep the data fresh for good.
         let (zone, latest) = (&self.lines.zone, Period::days(1).after(self.now));
-        let time =
-            |row: &plimsoll_contract::Row| zone.instant(row.cell(place?)?).filter(|&time| time <= latest);
+        let time = |row: &Row| zone.instant(row.cell(place?)?).filter(|&time| time <= latest);
         let witness = Vec::from_iter(self.before.witnesses.get(column).cloned());
         let mut newest = self
             .input
@@ -160,9 +159,9 @@ impl Work<'_> {
     }
 
     /// A row that has the dataset's key is a finding of that row. Any others are one of the whole dataset.
-    fn query(&mut self, entry: &Entry, test: &Test) -> Result<Option<(String, String)>, JobError> {
+    fn query(&mut self, entry: &Entry, test: &Test) -> Result<(), JobError> {
         let Some((schema, rows)) = entry.query.as_ref().map(|query| query.view(self.job)).transpose()? else {
-            return Ok(None);
+            return Ok(());
         };
         let places = self
             .input
@@ -172,7 +171,7 @@ impl Work<'_> {
             .map(|name| schema.place(name))
             .collect::<Option<Vec<_>>>()
             .unwrap_or_default();
-        let key = |row: &plimsoll_contract::Row| {
+        let key = |row: &Row| {
             Some(join_key(
                 places.iter().map(|&place| row.cell(place)).collect::<Option<Vec<_>>>()?.into_iter(),
             ))
@@ -182,24 +181,33 @@ impl Work<'_> {
         let found = BTreeSet::from_iter(
             self.input.get(&keys)?.into_iter().zip(&keys).filter_map(|(row, key)| row.map(|_| key)),
         );
-        found.iter().for_each(|key| {
-            self.add(entry, test, key, String::new(), "must not be returned by the query".into())
-        });
-        let others = Vec::from_iter(
-            rows.iter().map(|(_, row)| row).filter(|row| key(row).is_none_or(|key| !found.contains(&key))),
-        );
-        Ok(others.first().map(|first| {
-            let cells = schema
-                .current_columns()
-                .map(|(place, own)| format!("{} = {}", own.name, first.cell(place).unwrap_or("null")));
-            (
-                others.len().to_string(),
-                format!(
-                    "the query must return no rows; the first has {:.300}",
-                    Vec::from_iter(cells).join(", ")
-                ),
-            )
-        }))
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (_, row) in &rows {
+            groups.entry(key(row).filter(|key| found.contains(key))).or_default().push(row);
+        }
+        for (key, rows) in groups {
+            let finding = match key {
+                Some(key) => {
+                    self.add(entry, test, &key, String::new(), "must not be returned by the query".into())
+                }
+                None => {
+                    let cells = schema.current_columns().map(|(place, own)| {
+                        format!("{} = {}", own.name, rows[0].cell(place).unwrap_or("null"))
+                    });
+                    let message = format!(
+                        "the query must return no rows; the first has {:.300}",
+                        Vec::from_iter(cells).join(", ")
+                    );
+                    self.add(entry, test, Verdict::WHOLE, rows.len().to_string(), message)
+                }
+            };
+            // An acceptance is of these very rows.
+            let returned =
+                BTreeSet::from_iter(rows.iter().map(|row| format!("{:?}", Vec::from_iter(row.cells()))));
+            finding.fingerprint =
+                Digest::of([&finding.fingerprint].into_iter().chain(&returned)).as_str().into();
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,40 @@
+//! How a line reads a column whose own type does not serve it.
+
+use plimsoll_contract::ColumnType;
+use plimsoll_runtime::fits;
+
+/// The narrowest first.
+static ORDERED: [ColumnType; 4] =
+    [ColumnType::Decimal, ColumnType::Float, ColumnType::Date, ColumnType::Timestamp];
+
+/// A column of the checked dataset, read as another type than its own.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Reading {
+    pub(crate) place: usize,
+    pub(crate) kind: ColumnType,
+    pub(crate) manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// Every cell has the type.
+    Strict,
+    /// `1.0` is `1`, and a time the same in any zone.
+    ByValue,
+    /// A number or a time that the type does not cover has a type of its own.
+    Loose,
+}
+
+impl Manner {
+    /// The type that a cell is read as.
+    pub(crate) fn type_of<'a>(self, kind: &'a ColumnType, cell: &str) -> &'a ColumnType {
+        let is_text = *kind == ColumnType::Text;
+        let is_code = || matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
+        if self != Self::Loose || if is_text { is_code() } else { fits(kind, cell) } {
+            return kind;
+        }
+        // Not `nan`, which may be a word.
+        let has_digit = cell.bytes().any(|byte| byte.is_ascii_digit());
+        ORDERED.iter().find(|own| has_digit && fits(own, cell)).unwrap_or(kind)
+    }
+}
