@@ -16,6 +16,7 @@ const PAGE: usize = 4096;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Cursor {
     target: Digest,
+    address: Digest,
     dataset: (String, bool),
     schema: Schema,
     logic: Digest,
@@ -41,6 +42,7 @@ impl Cursor {
 pub(crate) struct Changes<'a> {
     feed: &'a Feed<'a>,
     target: Digest,
+    address: Digest,
     /// Differs for each success, and for each store.
     generation: Digest,
     /// Unless it was of another target.
@@ -53,12 +55,16 @@ pub(crate) struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
-    /// `target` stands for where they go.
-    pub(crate) fn new(feed: &'a Feed<'a>, target: Digest) -> Result<Self, JobError> {
+    /// `target` stands for where they go. Another `address` may lead to the same place or to a new one, so it gets
+    /// the deletions as well as every row.
+    pub(crate) fn new(feed: &'a Feed<'a>, target: Digest, address: Digest) -> Result<Self, JobError> {
         let (agenda, mut before) =
             (feed.job.state()?.agenda, Cursor::of(feed.job)?.filter(|cursor| cursor.target == target));
         let resends = before.as_ref().is_none_or(|own| {
-            own.resent != agenda.resend || !own.is_about(feed) || !own.schema.reads_alike(&feed.schema)
+            own.resent != agenda.resend
+                || own.address != address
+                || !own.is_about(feed)
+                || !own.schema.reads_alike(&feed.schema)
         });
         // After a restore the same versions come again with other rows, and must not get the same keys.
         if let Some(own) = before.as_mut().filter(|own| own.resent != agenda.resend) {
@@ -68,6 +74,7 @@ impl<'a> Changes<'a> {
         Ok(Self {
             feed,
             target,
+            address,
             generation: before.as_ref().map_or(first, |own| own.generation.clone()),
             before,
             resend: agenda.resend,
@@ -130,6 +137,7 @@ impl<'a> Changes<'a> {
         }
         let cursor = Cursor {
             target: self.target.clone(),
+            address: self.address.clone(),
             dataset: (input.name().into(), self.feed.is_quarantine),
             schema: self.feed.schema.clone(),
             resent: self.resend,

@@ -7,7 +7,7 @@ use plimsoll_runtime::{InputReader, JobContext, Withheld};
 
 use super::changes::Cursor;
 
-pub(super) type Page = Vec<(String, Row)>;
+pub(crate) type Page = Vec<(String, Row)>;
 
 pub(crate) struct Feed<'a> {
     pub(crate) job: &'a JobContext,
@@ -60,7 +60,7 @@ impl<'a> Feed<'a> {
     }
 
     /// In byte order of the keys. Returns how many rows there are.
-    pub(super) fn pages(&self, mut take: impl FnMut(Page) -> Result<(), JobError>) -> Result<u64, JobError> {
+    pub(crate) fn pages(&self, mut take: impl FnMut(Page) -> Result<(), JobError>) -> Result<u64, JobError> {
         let mut count = 0;
         let mut take = |page: Page| {
             count += page.len() as u64;

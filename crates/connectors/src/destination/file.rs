@@ -56,7 +56,7 @@ impl FileTarget {
     pub(super) fn replace(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
         let (failed, mut outcome) = (about::<io::Error>(&self.path), Outcome::default());
         if feed.input.keeps_last_good() {
-            let mut changes = Changes::new(feed, Digest::default())?;
+            let mut changes = Changes::new(feed, Digest::default(), Digest::default())?;
             changes.may_be_partial = false;
             outcome = changes.deliver(|_| Ok(()))?;
         } else {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::text::json_object;
 use super::{Changes, Feed};
-use crate::http::{Client, Endpoint};
+use crate::http::{Client, Endpoint, is_credential};
 
 const BATCH: usize = 500;
 /// Many servers refuse more.
@@ -47,9 +47,12 @@ impl Webhook {
     }
 
     pub(super) fn send(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
-        // Not its query, which may hold a token that is renewed.
         let (url, columns) = (&self.endpoint.url, feed.columns());
-        let changes = Changes::new(feed, Digest::of([&url.origin().ascii_serialization(), url.path()]))?;
+        let target = Digest::of([&url.origin().ascii_serialization(), url.path()]);
+        // A token that is renewed makes no new address.
+        let address = url.query_pairs().filter(|(name, value)| !is_credential(name, value));
+        let changes =
+            Changes::new(feed, target, Digest::of(address.map(|(name, value)| format!("{name}={value}"))))?;
         let (client, round) = (Client::new(&self.endpoint, feed.job)?, changes.round());
         let post = |batch: &mut Vec<String>| {
             let body = format!(

@@ -62,7 +62,13 @@ impl Endpoint {
         }
         let secrets = token
             .into_iter()
-            .chain(given.values().cloned())
+            // A server may repeat a credential without its scheme.
+            .chain(
+                given
+                    .values()
+                    .flat_map(|own| [own, own.trim().rsplit(' ').next().unwrap_or(own)])
+                    .map(String::from),
+            )
             .chain(url.password().map(String::from))
             .map(|own| own.trim().to_owned())
             .filter(|own| own.len() > 3)
@@ -78,6 +84,7 @@ impl Endpoint {
 }
 
 pub(super) struct Reply {
+    pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) body: String,
 }
@@ -182,10 +189,11 @@ impl<'a> Client<'a> {
             error(format!("{host} did not answer: {cause}"))
         };
         let reply = request.send().map_err(|error| unanswered(root_cause(&error.without_url())))?;
-        let (status, headers, mut bytes) = (reply.status(), reply.headers().clone(), Vec::new());
+        let (status, headers, url, mut bytes) =
+            (reply.status(), reply.headers().clone(), reply.url().clone(), Vec::new());
         match reply.take(MAX_REPLY_BYTES + 1).read_to_end(&mut bytes) {
             _ if !status.is_success() => {
-                Err(self.refusal(status, &headers, &String::from_utf8_lossy(&bytes)))
+                Err(self.refusal(status, &headers, &self.quote(&url, &String::from_utf8_lossy(&bytes))))
             }
             Err(error) => Err(unanswered(root_cause(&error))),
             Ok(len) if len as u64 > MAX_REPLY_BYTES => Err(JobError::permanent(format!(
@@ -193,6 +201,7 @@ impl<'a> Client<'a> {
                 MAX_REPLY_BYTES >> 20
             ))),
             Ok(_) => Ok(Reply {
+                status,
                 headers,
                 body: String::from_utf8(bytes).map_err(|_| unanswered("its reply is not UTF-8".into()))?,
             }),
@@ -200,20 +209,16 @@ impl<'a> Client<'a> {
     }
 
     /// The start of what the server has said, without any secret that it repeats.
-    pub(super) fn quote(&self, body: &str) -> String {
-        let body = self
-            .endpoint
-            .secrets
-            .iter()
-            .fold(self.job.redact(body), |body, secret| body.replace(secret, "***"));
+    pub(super) fn quote(&self, asked: &Url, body: &str) -> String {
+        let secrets = self.endpoint.secrets.iter().cloned().chain(secrets_in(asked));
+        let body = secrets.fold(self.job.redact(body), |body, secret| body.replace(&secret, "***"));
         format!(
             "{:.300}",
             Vec::from_iter(body.split_whitespace().take(100).filter(|_| !body.starts_with('<'))).join(" ")
         )
     }
 
-    fn refusal(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> JobError {
-        let said = self.quote(body);
+    fn refusal(&self, status: StatusCode, headers: &HeaderMap, said: &str) -> JobError {
         let cause =
             format!("{} answered {status}{}{said}", self.host(), if said.is_empty() { "" } else { ": " });
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
@@ -249,6 +254,23 @@ impl<'a> Client<'a> {
             _ => JobError::permanent(cause),
         }
     }
+}
+
+/// Whether a URL's parameter may be one, by its name or its length.
+pub(crate) fn is_credential(name: &str, value: &str) -> bool {
+    const WORDS: [&str; 7] = ["auth", "code", "key", "pass", "secret", "sig", "token"];
+    WORDS.iter().any(|word| name.to_lowercase().contains(word))
+        || value.len() >= 20 && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
+/// A long path, and the parameters that may be credentials, as they were sent and decoded. The others explain a refusal.
+fn secrets_in(url: &Url) -> impl Iterator<Item = String> {
+    let sent = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
+    let values = url.query_pairs().zip(sent).filter(|((name, value), _)| is_credential(name, value));
+    let forms = values.flat_map(|((_, value), sent)| {
+        [sent.split_once('=').unwrap_or_default().1.into(), value.into_owned()]
+    });
+    forms.chain((url.path().len() > 20).then(|| url.path().into())).filter(|own: &String| own.len() > 3)
 }
 
 pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {

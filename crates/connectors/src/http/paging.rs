@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use plimsoll_contract::{Digest, JobError};
-use reqwest::Url;
+use plimsoll_contract::{Digest, JobError, fold_name};
 use reqwest::header::LINK;
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -19,6 +19,8 @@ const CONFIRMATIONS: u32 = 2;
 const PAUSE: Duration = Duration::from_millis(100);
 const MAX_PAGES: u64 = 1_000_000;
 const MAX_EMPTY_PAGES: u32 = 1000;
+/// Folded names.
+const TOTALS: [&str; 4] = ["total", "totalcount", "totalresults", "totalitems"];
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -93,7 +95,12 @@ pub(super) struct Pager<'a> {
     /// The length of the page before, if this one is to start with its last record.
     overlap: Option<u64>,
     empty_pages: u32,
+    /// What the replies have at `paging.total`.
     pub(super) total: Option<u64>,
+    /// What the last reply seems to give as the total.
+    pub(super) apparent_total: Option<u64>,
+    /// Whether the only page was full, and had nothing at `paging.next`.
+    pub(super) is_doubtful: bool,
 }
 
 /// Takes a page's records, and says of each whether its key had come before.
@@ -127,6 +134,8 @@ impl<'a> Pager<'a> {
             overlap: None,
             empty_pages: 0,
             total: None,
+            apparent_total: None,
+            is_doubtful: false,
         }
     }
 
@@ -168,21 +177,38 @@ impl<'a> Pager<'a> {
         let complaint = ["errors", "error"]
             .into_iter()
             .find_map(|name| member(body, name).filter(|own| has_content(own.get())));
-        if let Some(complaint) = complaint.filter(|_| records.is_empty()) {
+        // The records themselves may be errors, or be counted as such.
+        let is_complaint = |own: &&RawValue| {
+            records
+                .first()
+                .is_none_or(|first| !own.get().contains(first.get()) && own.get().parse::<u64>().is_err())
+        };
+        if let Some(complaint) = complaint.filter(is_complaint) {
             return Err(JobError::temporary(format!(
-                "the reply has no records, and says: {}",
-                self.client.quote(complaint.get())
+                "the reply {}, and says: {}",
+                if records.is_empty() { "has no records" } else { "may lack records" },
+                self.client.quote(url, complaint.get())
             )));
         }
         if records.is_empty() && !is_confirmed {
             return Ok(false);
         }
         let link = reply.headers.get_all(LINK).iter().find_map(|value| links::next(value.to_str().ok()?));
+        let counted = reply.headers.get("x-total-count").and_then(|own| own.to_str().ok()?.parse().ok());
+        self.apparent_total = counted.or_else(|| {
+            find(body, 0, &|name, value| {
+                value.parse().ok().filter(|_| TOTALS.contains(&name) || name == "count")
+            })
+            .map(|(_, total)| total)
+        });
         let Some(paging) = self.paging else {
-            return match link
-                .map(|_| "a `Link` header".into())
-                .or_else(|| sign_of_more(body, records.len(), 0))
-            {
+            let signs = [
+                (link.is_some(), "a `Link` header"),
+                (reply.status == StatusCode::PARTIAL_CONTENT, "the status 206"),
+                (counted > Some(records.len() as u64), "an `X-Total-Count` header"),
+            ];
+            let sign = signs.into_iter().find_map(|(holds, sign)| holds.then(|| sign.into()));
+            return match sign.or_else(|| sign_of_more(body, records.len())) {
                 Some(sign) => Err(JobError::permanent(format!(
                     "the reply has {sign}, so there are more pages; set `paging`"
                 ))),
@@ -211,13 +237,14 @@ impl<'a> Pager<'a> {
             Style::Cursor | Style::Link => {
                 let next = if paging.next.is_some() { said(&paging.next) } else { link.map(String::from) }
                     .filter(|_| more != Some(false));
-                if let Some(sign) = (next.is_none()
+                let is_lost = next.is_none()
                     && more != Some(false)
                     && self.pages == 1
-                    && paging.next.as_ref().is_none_or(|path| member(body, path).is_none()))
-                .then(|| sign_of_more(body, records.len(), 0))
-                .flatten()
-                {
+                    && paging.next.as_ref().is_none_or(|path| member(body, path).is_none());
+                self.is_doubtful = is_lost
+                    && paging.next.is_some()
+                    && paging.size.is_some_and(|size| size.get() as usize == records.len());
+                if let Some(sign) = is_lost.then(|| sign_of_more(body, records.len())).flatten() {
                     return Err(JobError::permanent(format!(
                         "the reply has {sign}, and nothing where `paging` looks for the next page"
                     )));
@@ -237,7 +264,7 @@ impl<'a> Pager<'a> {
                     Some(next) if is_repeat || self.asked.contains(&Digest::of([next.as_str()])) => {
                         return Err(repeated());
                     }
-                    None if more == Some(true) => {
+                    None if more.unwrap_or_else(|| says_more(body)) => {
                         return Err(JobError::temporary("the reply says that there is more, and not where"));
                     }
                     next => {
@@ -299,16 +326,30 @@ fn has_content(json: &str) -> bool {
     !matches!(json, "null" | "false" | "\"\"" | "0" | "{}" | "[]")
 }
 
-/// A member that looks as if there were more than this page of `count` records.
-fn sign_of_more(value: &RawValue, count: usize, depth: usize) -> Option<String> {
+/// The first member near the top of a reply that `judge` makes something of, given its folded name and its JSON.
+fn find<T>(value: &RawValue, depth: usize, judge: &dyn Fn(&str, &str) -> Option<T>) -> Option<(String, T)> {
     Object::of(value).filter(|_| depth < 3)?.0.into_iter().find_map(|(name, value)| {
-        let exceeds = |least| value.get().parse::<usize>().is_ok_and(|number| number > least);
-        let leads_on = match plimsoll_contract::fold_name(&name).as_str() {
-            "total" | "totalcount" | "totalresults" | "totalitems" => exceeds(count),
-            "pages" | "totalpages" | "pagecount" | "lastpage" => exceeds(1),
-            "more" | "hasmore" | "cursor" | "continuationtoken" => has_content(value.get()),
-            other => other.contains("next") && has_content(value.get()),
-        };
-        leads_on.then(|| format!("`{name}`")).or_else(|| sign_of_more(value, count, depth + 1))
+        let found = judge(&fold_name(&name), value.get());
+        found.map(|own| (format!("`{name}`"), own)).or_else(|| find(value, depth + 1, judge))
     })
+}
+
+fn says_more(body: &RawValue) -> bool {
+    find(body, 0, &|name, value| (matches!(name, "hasmore" | "hasnextpage") && value == "true").then_some(()))
+        .is_some()
+}
+
+/// A member that looks as if there were more than this first page of `count` records.
+fn sign_of_more(body: &RawValue, count: usize) -> Option<String> {
+    let leads_on = |name: &str, value: &str| {
+        let exceeds = |least| value.parse::<usize>().is_ok_and(|number| number > least);
+        match name {
+            _ if TOTALS.contains(&name) => exceeds(count),
+            "pages" | "totalpages" | "pagecount" | "lastpage" => exceeds(1),
+            "more" | "hasmore" | "cursor" | "continuationtoken" => has_content(value),
+            other => other.contains("next") && has_content(value),
+        }
+        .then_some(())
+    };
+    find(body, 0, &leads_on).map(|(name, ())| name)
 }

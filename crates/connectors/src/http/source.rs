@@ -187,6 +187,15 @@ impl Source {
                 })
             },
         )?;
+        let doubt = match pager.apparent_total {
+            _ if pager.total.is_some() => None,
+            Some(total) => (count < total)
+                .then(|| format!("the server seems to count {total} records, and gave {count}")),
+            None => {
+                pager.is_doubtful.then(|| "the only page is full, and has nothing at `paging.next`".into())
+            }
+        };
+        rows.outcome.warnings.extend(doubt.map(|doubt| format!("{doubt}; is `paging` right?")));
         match pager.total.filter(|&total| count < total) {
             Some(total) => Err(JobError::temporary(format!(
                 "the server has {total} records, and gave only {count} different ones; is `key` right?"

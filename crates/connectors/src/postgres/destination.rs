@@ -1,5 +1,6 @@
 //! Brings a table up to date, in one transaction.
 
+use std::collections::HashMap;
 use std::io::Write;
 
 use plimsoll_contract::{Change, ColumnType, Digest, JobError, Outcome, join_key, split_key};
@@ -58,10 +59,11 @@ impl TableTarget {
             .map_err(failed)?;
         let table = self.prepare(feed, &mut transaction)?;
         let (columns, key) = self.map(feed, &table)?;
-        let target = [self.database.identity().as_str().into(), table.oid.to_string()]
+        let database = transaction.query_one("SELECT current_database()", &[]).map_err(failed)?.get(0);
+        let target = [database, table.name.clone(), table.oid.to_string()]
             .into_iter()
             .chain(key.iter().map(|(own, _)| own.name.clone()));
-        let mut changes = Changes::new(feed, Digest::of(target))?;
+        let mut changes = Changes::new(feed, Digest::of(target), self.database.identity())?;
         changes.resends |= transaction
             .query_opt(&format!("SELECT FROM {} LIMIT 1", table.name), &[])
             .map_err(failed)?
@@ -83,6 +85,17 @@ impl TableTarget {
         let names = |columns: &[Mapped<'_>], prefix: &str| {
             list(columns.iter().map(|(own, _)| format!("{prefix}{}", identifier(&own.name))))
         };
+        if key.iter().any(|(own, _)| has_spellings(&own.kind())) {
+            // Only a row that meets another can be its twin, so rows that are merely added cost no pass over the dataset.
+            let meets = format!(
+                "SELECT EXISTS (SELECT FROM plimsoll_upserts JOIN {} USING ({key})) OR EXISTS (SELECT FROM plimsoll_upserts GROUP BY {key} HAVING count(*) > 1)",
+                table.name,
+                key = names(&key, "")
+            );
+            if transaction.query_one(&meets, &[]).map_err(failed)?.get(0) {
+                refuse_twins(feed, &key)?;
+            }
+        }
         let sql = format!(
             "ANALYZE plimsoll_deletes;
              DELETE FROM {table} AS own USING plimsoll_deletes AS gone WHERE ({}) = ({});
@@ -220,6 +233,29 @@ fn sql_type(kind: &ColumnType) -> &'static str {
         ColumnType::Json => "jsonb",
         _ => "text",
     }
+}
+
+fn has_spellings(kind: &ColumnType) -> bool {
+    matches!(kind, ColumnType::Decimal | ColumnType::Float | ColumnType::Boolean | ColumnType::Timestamp)
+}
+
+/// Keys such as `1.0` and `1.00` would be one row in the table.
+fn refuse_twins(feed: &Feed<'_>, columns: &[Mapped<'_>]) -> Result<(), JobError> {
+    let (kinds, mut seen) = (Vec::from_iter(columns.iter().map(|(own, _)| own.kind())), HashMap::new());
+    let value = |(part, kind): (&String, &ColumnType)| match (kind, part.parse::<f64>()) {
+        (ColumnType::Float, Ok(number)) => number.to_string(),
+        _ if has_spellings(kind) => ColumnType::common_form(part).into(),
+        _ => part.clone(),
+    };
+    let mut note = |key: String| {
+        let values = Vec::from_iter(split_key(&key, kinds.len()).iter().zip(&kinds).map(value));
+        seen.insert(values, key.clone()).map_or(Ok(()), |twin| {
+            Err(JobError::permanent(format!(
+                "the keys `{twin}` and `{key}` would be one row in the table; mend one, or make the key's columns text"
+            )))
+        })
+    };
+    feed.pages(|page| page.into_iter().try_for_each(|(key, _)| note(key))).map(drop)
 }
 
 fn stage(

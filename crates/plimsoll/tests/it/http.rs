@@ -123,13 +123,61 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
             "records: items, retries: 0",
             "the reply has no records, and says: [\"busy\"]",
         ),
+        (
+            json!({ "items": [{ "id": 1 }], "errors": ["busy"] }),
+            "records: items, retries: 0",
+            "the reply may lack records, and says: [\"busy\"]",
+        ),
+        (
+            json!({ "items": [{ "id": 1 }], "next": null, "has_more": true }),
+            "paging: { by: cursor, next: next }, retries: 0",
+            "the reply says that there is more, and not where",
+        ),
     ] {
         let error = source(&serve(move |_| response(200, "", &reply)), options).error();
+        assert!(error.contains(expected), "{error}");
+    }
+    for (status, header, expected) in
+        [(206, "", "the status 206"), (200, "x-total-count: 2", "an `X-Total-Count` header")]
+    {
+        let error = source(&serve(move |_| response(status, header, json!([{ "id": 1 }]))), "").error();
         assert!(error.contains(expected), "{error}");
     }
     let other = serve(|_| panic!("the token has left its server"));
     let url = serve(move |_| response(200, &format!("link: <{other}>; rel=next"), json!([{ "id": 1 }])));
     assert!(source(&url, "paging: { by: link }").error().contains("leads to another server"));
+}
+
+#[test]
+fn a_listing_that_only_seems_incomplete_gets_a_warning() {
+    for (reply, options, expected) in [
+        (
+            json!({ "items": [{ "id": 1 }], "count": 2 }),
+            "",
+            "the server seems to count 2 records, and gave 1; is `paging` right?",
+        ),
+        (
+            json!({ "items": [{ "id": 1 }], "after": 1 }),
+            "paging: { by: cursor, next: aftr, size: 1 }",
+            "the only page is full, and has nothing at `paging.next`; is `paging` right?",
+        ),
+        (json!({ "errors": [{ "id": 1 }], "count": 1 }), "", ""),
+    ] {
+        let scratch = source(&serve(move |_| response(200, "", &reply)), options);
+        assert_eq!((scratch.warnings().as_str(), scratch.rows("rows").len()), (expected, 1));
+    }
+}
+
+#[test]
+fn a_credential_that_the_server_repeats_is_not_shown() {
+    let url = serve(|request| {
+        let scheme_less = request.headers["authorization"].rsplit(' ').next().unwrap().to_owned();
+        response(404, "", format!("{} {} {scheme_less}", request.query["sig"], request.query["state"]))
+    });
+    let error =
+        source(&url, "query: { sig: hush hush, state: open }, headers: { authorization: Token quiet }")
+            .error();
+    assert!(error.ends_with("404 Not Found: *** open ***"), "{error}");
 }
 
 #[test]
@@ -267,4 +315,13 @@ fn after_an_order_to_resend_every_row_goes_again_under_a_new_key() {
         scratch.control("export", Control::Resend).control("export", Control::Request);
         assert!(deliver(&scratch, &receiver, &[]) == first && !first.0.is_empty());
     }
+}
+
+#[test]
+fn another_query_gets_every_row_and_the_deletions_but_a_renewed_token_gets_nothing() {
+    let (scratch, receiver) = hooked("warn");
+    deliver(scratch.edit("plimsoll.yaml", "', batch", "?table=a&token=old', batch"), &receiver, &[]);
+    assert_eq!(deliver(scratch.edit("plimsoll.yaml", "=old", "=new"), &receiver, &[]).0, "");
+    scratch.edit("plimsoll.yaml", "table=a", "table=b").edit("orders.csv", "o2,c2,2\n", "");
+    assert_eq!(deliver(&scratch, &receiver, &[]), ("o1 o3 o2".into(), json!({ "o1": 1.5, "o3": 999 })));
 }

@@ -52,3 +52,13 @@ fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
     db.write("in.csv", "shop,n\na,1\n").run();
     assert_eq!(db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"), "(0,z,,,7)\n(1,a,,,7)\n");
 }
+
+#[test]
+fn keys_that_the_table_takes_for_one_are_refused() {
+    let mut db = Database::new("twins", "", NODES);
+    db.write("in.csv", "shop,n,note\na,1.0,x\na,2.5,y\n").run();
+    let error = db.write("in.csv", "shop,n,note\na,1.0,x\na,2.5,y\na,1.00,z\n").error();
+    assert!(error.contains("the keys `a/1.0` and `a/1.00` would be one row in the table"), "{error}");
+    db.write("in.csv", "shop,n,note\na,2.5,y\na,1.00,z\n").run();
+    assert_eq!(db.lines("SELECT note FROM \"Out\" ORDER BY n"), "z\ny\n");
+}
