@@ -1,6 +1,6 @@
 //! Ways in which sound shapes can miss their data, and so pass rows by accident.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{ColumnType, JobError};
 use plimsoll_rdf::Term;
@@ -44,8 +44,18 @@ pub(crate) fn misses(
     };
     let [direct, all] =
         [std::slice::from_ref(own), schemas].map(|scope| (predicates(scope), has_graph(scope)));
-    for predicate in
-        reach.forward.iter().filter(|&predicate| predicate != rdf::TYPE && predicate != rdfs::SUB_CLASS_OF)
+    // Queries read results and other vocabularies too.
+    let (footprint, base) = (shapes.footprint(), namespace.iri(""));
+    let queried = footprint
+        .queried
+        .iter()
+        .chain(&footprint.backward)
+        .filter(|own| reach.anything && own.starts_with(&base));
+    let queried = BTreeSet::from_iter(queried);
+    let read =
+        BTreeSet::from_iter(reach.forward.iter().chain(&reach.backward).chain(queried.iter().copied()));
+    for &predicate in
+        read.iter().filter(|&&predicate| predicate != rdf::TYPE && predicate != rdfs::SUB_CLASS_OF)
     {
         let ((columns, has_graph), of) =
             if reach.direct.contains(predicate) { (&direct, own.0) } else { (&all, "any input") };
@@ -56,7 +66,7 @@ pub(crate) fn misses(
         // A path with no values passes almost any constraint.
         match columns
             .iter()
-            .filter(|&own| !reach.forward.contains(own))
+            .filter(|&own| !read.contains(own))
             .map(|own| name(own))
             .find(|column| is_slip(&name(predicate), column))
         {
@@ -67,7 +77,21 @@ pub(crate) fn misses(
     let compared =
         check.shapes.reach(own.1.class.as_deref().map(|class| namespace.iri(class)).as_deref()).compared;
     for ((_, column), predicate) in own.1.current_columns().zip(&direct.0) {
-        if column.inferred && column.kind == Some(ColumnType::Text) && compared.contains(predicate) {
+        let is_reference = matches!(column.kind, Some(ColumnType::Ref(_)));
+        let is_alone = all.0.iter().filter(|&other| other == predicate).count() == 1 && !all.1;
+        if !is_reference
+            && is_alone
+            && reach.backward.contains(predicate)
+            && !reach.forward.contains(predicate)
+        {
+            warnings.push(format!(
+                "the shapes follow `{}` backwards, which leads nowhere unless it is declared a `ref`",
+                column.name
+            ));
+        }
+        let is_compared =
+            compared.contains(predicate) || column.resembles.is_some() && queried.contains(predicate);
+        if column.inferred && column.kind == Some(ColumnType::Text) && is_compared {
             warnings.push(format!(
                 "`{}` was inferred to be text, so its values are compared as text; declare its type",
                 column.name

@@ -12,6 +12,8 @@ use crate::path::{Route, Step};
 pub struct Footprint {
     /// The predicates that are followed from object to subject.
     pub backward: BTreeSet<String>,
+    /// The predicates that its queries follow, in either direction.
+    pub queried: BTreeSet<String>,
     /// Whether a node may be read that no named predicates lead to from the focus.
     pub is_unanchored: bool,
     /// Whether properties or classes may be read that are not named, of a node other than the focus.
@@ -20,13 +22,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub(crate) fn follow(&mut self, route: &Route, constants: &Constants) {
-        let steps = match route {
-            Route::Step(step) => vec![step],
-            Route::Automaton(states) => {
-                states.iter().flatten().filter_map(|(step, _)| step.as_ref()).collect()
-            }
-        };
-        for step in steps {
+        for step in route.steps() {
             match step {
                 Step::Forward(_) => {}
                 Step::Backward(predicate) => self.backward.extend([constants.term(*predicate).text().into()]),

@@ -73,6 +73,15 @@ pub(crate) enum Step {
 }
 
 impl Route {
+    pub(crate) fn steps(&self) -> Vec<&Step> {
+        match self {
+            Self::Step(step) => vec![step],
+            Self::Automaton(states) => {
+                states.iter().flatten().filter_map(|(step, _)| step.as_ref()).collect()
+            }
+        }
+    }
+
     pub(crate) const START: usize = 0;
     pub(crate) const END: usize = 1;
 

@@ -198,12 +198,7 @@ impl Shapes {
 
     /// Returns what the route leads to.
     fn add_route(&self, route: &Route, from: Subject, reach: &mut Reach) -> Subject {
-        let steps = match route {
-            Route::Step(step) => vec![step],
-            Route::Automaton(states) => {
-                states.iter().flatten().filter_map(|(step, _)| step.as_ref()).collect()
-            }
-        };
+        let steps = route.steps();
         let meets_no_literal =
             from != Subject::Any && steps.iter().all(|step| matches!(step, Step::Backward(_)));
         for step in steps {

@@ -121,3 +121,31 @@ fn an_acceptance_never_moves_to_another_rule_of_the_same_name() {
         assert_eq!(shop.edit("orders.csv", "c2,2", "c2,3").report().unsettled[0].action, Action::Blocked);
     }
 }
+
+#[test]
+fn an_acceptance_ends_when_any_part_of_its_constraint_is_edited() {
+    for (rules, from, to) in [
+        ("sh:node :Q . :Q sh:property [ sh:path :total ; sh:minInclusive 5 ]", "Inclusive 5", "Inclusive 6"),
+        (
+            "sh:or ( :Q ) . :Q sh:property :P . :P sh:path :total ; sh:minInclusive 5",
+            "Inclusive 5",
+            "Inclusive 6",
+        ),
+        ("sh:sparql :Q . :Q sh:select 'SELECT $this { $this :total ?n FILTER (?n < 5) }'", "< 5", "< 6"),
+        ("sh:property [ sh:path :id ; sh:pattern 'x' ; sh:flags 'i' ]", "'i'", "'s'"),
+        (
+            "sh:property [ sh:path :total ; sh:qualifiedMinCount 1 ; sh:qualifiedValueShape [ sh:minInclusive 5 ] ]",
+            "Inclusive 5",
+            "Inclusive 6",
+        ),
+    ] {
+        let shop = shop("block");
+        shop.rules(&format!("[] sh:targetClass :Order ; {rules} .")).run();
+        order(&shop, &accept(None)).unwrap();
+        assert!(
+            shop.append("rules.ttl", ":Q sh:message 'reworded' .").report().unsettled.is_empty(),
+            "{rules}"
+        );
+        assert_eq!(shop.edit("rules.ttl", from, to).report().unsettled.len(), 1, "{rules}");
+    }
+}

@@ -69,13 +69,25 @@ fn rules_that_could_pass_rows_by_accident_get_a_warning() {
             "`low` was inferred to be text, so its values are compared as text; declare its type",
         ),
         (
+            ":S sh:sparql [ sh:select 'SELECT $this { $this :weight 1 }' ] .",
+            "the shapes name `weight`, which is no column of any input",
+        ),
+        (
+            ":S sh:sparql [ sh:select 'SELECT $this { $this :size ?n FILTER (?n > 3) }' ] .",
+            "`size` was inferred to be text, so its values are compared as text; declare its type",
+        ),
+        (
+            ":S sh:property [ sh:path [ sh:inversePath :low ] ; sh:maxCount 1 ] .",
+            "the shapes follow `low` backwards, which leads nowhere unless it is declared a `ref`",
+        ),
+        (
             ":S sh:in () ; sh:severity :Critical .",
             "findings of severity Critical hold no row back; only sh:Violation does",
         ),
     ];
     let shop = shop("warn");
     shop.write("customers.csv", "id,postcode\nc1,0150\n")
-        .write("orders.csv", "id,customer,low,total\no1,c1,NA,NB\n");
+        .write("orders.csv", "id,customer,low,total,size\no1,c1,NA,NB,9\no2,c1,NA,NB,-\n");
     for (rule, expected) in cases {
         let report = shop
             .rules(&format!(":S sh:targetClass :Order ; sh:property [ sh:path :customer ] .\n{rule}"))
@@ -97,6 +109,23 @@ fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
     );
     let error = scratch.rules("[] sh:targetClass :Row ; sh:path :statuz ; sh:in () .").error();
     assert_eq!(error, "the shapes name `statuz`, which is no column of rows; did you mean `Status`?");
+    for rule in [
+        "sh:path [ sh:inversePath :statuz ] ; sh:in ()",
+        "sh:sparql [ sh:select 'SELECT $this { $this :statuz+ 1 }' ]",
+    ] {
+        let error = scratch.rules(&format!("[] sh:targetClass :Row ; {rule} .")).error();
+        assert!(
+            error.ends_with("`statuz`, which is no column of any input; did you mean `Status`?"),
+            "{error}"
+        );
+    }
+    let refusal = scratch
+        .rules("[] sh:targetClass :Row ; <https://purl.org/cognite/dqs#uniquenessConstraint> [] .")
+        .refusal();
+    assert!(
+        refusal.ends_with("is not a dqs term: the namespace is <http://purl.org/cognite/dqs#>"),
+        "{refusal}"
+    );
 }
 
 #[test]

@@ -52,6 +52,8 @@ pub fn probe(
         listener.read(&*client, &mut stored.clone(), project.published(node).as_ref(), false, now)?;
     let mut response = listener.respond(&reading, &stored);
     response["status"] = "probed".into();
+    response["warnings"] =
+        Vec::from_iter(listener.unproduced(&project.published(node).unwrap_or_default())).into();
     response["ruled_out_by"] =
         reading.items.is_empty().then(|| listener.culprit(&*client, &stored, now)).flatten().into();
     Ok(response)

@@ -50,6 +50,7 @@ pub(crate) fn compile(
         ids: HashMap::default(),
         mentions: Vec::new(),
         rules: 0,
+        fingerprints: Default::default(),
         properties_by_class: HashMap::default(),
         components: Vec::new(),
         natives,
@@ -100,6 +101,7 @@ pub(crate) struct Compiler<'r, 'g> {
     /// By shape id: its node, and where it was first mentioned. Shapes are compiled in this order, without recursion.
     mentions: Vec<(TermId, Triple)>,
     rules: usize,
+    fingerprints: fingerprint::Fingerprints,
     properties_by_class: HashMap<Const, Vec<Const>>,
     components: Vec<components::Component<'g>>,
     natives: &'r HashMap<String, NativeFunction>,
@@ -273,7 +275,7 @@ impl Compiler<'_, '_> {
         self.rules += 1;
         Ok(Rule {
             number: self.rules,
-            fingerprint: fingerprint::of(reader, triple, &component),
+            fingerprint: self.fingerprints.of(reader, triple, &component),
             shape: reader.term(draft.node).into_owned(),
             name: preferred(&reader.texts(draft.node, "name")).map(String::from),
             dimension: self.dimension(draft, triple),

@@ -6,7 +6,7 @@ use super::Reader;
 use super::constraints::PARAMETERS;
 use crate::error::Result;
 use crate::report::local_name;
-use crate::vocab::{self, SH, UNSUPPORTED};
+use crate::vocab::{self, DQS, SH, UNSUPPORTED};
 use crate::{Diagnostic, Error};
 
 /// Refuses a term that is nearly a known one, or that cannot be evaluated. Other unknown terms get a warning.
@@ -56,13 +56,19 @@ pub(super) fn wrong_prefix(reader: &Reader<'_>, triple: Triple) -> Option<Diagno
 fn check_namespace(reader: &Reader<'_>) -> Result<()> {
     let terms = reader.graph.dictionary();
     for id in terms.ids() {
-        if let Term::Iri(iri) = terms.term(id)
-            && !iri.starts_with(SH)
-            && let Some((_, rest)) = iri.split_once("w3.org/ns/shacl")
-            && vocab::terms().any(|term| term == rest.trim_start_matches(['#', '/']))
-            && let Some(triple) = first_use(reader, id)
-        {
-            let message = format!("<{iri}> is not a SHACL term: the namespace is <{SH}>");
+        let Term::Iri(iri) = terms.term(id) else { continue };
+        let name = |namespace: &str, stem: &str| {
+            iri.split_once(stem)
+                .filter(|_| !iri.starts_with(namespace))
+                .map(|(_, rest)| rest.trim_start_matches(['#', '/']))
+        };
+        let (vocabulary, namespace) = match (name(SH, "w3.org/ns/shacl"), name(DQS, "purl.org/cognite/dqs")) {
+            (Some(name), _) if vocab::terms().any(|term| term == name) => ("SHACL", SH),
+            (_, Some(name)) if !name.is_empty() => ("dqs", DQS),
+            _ => continue,
+        };
+        if let Some(triple) = first_use(reader, id) {
+            let message = format!("<{iri}> is not a {vocabulary} term: the namespace is <{namespace}>");
             return Err(Error::Shapes(Box::new(reader.source.diagnostic(triple, message))));
         }
     }

@@ -5,6 +5,7 @@ use plimsoll_rdf::vocab::rdf;
 use super::algebra::{Algebra, At, Expr, Vars};
 use crate::Footprint;
 use crate::model::Constants;
+use crate::path::Step;
 
 pub(super) struct Walk<'a> {
     pub(super) exists: &'a [Algebra],
@@ -19,6 +20,7 @@ impl Walk<'_> {
         match algebra {
             Algebra::Triple([subject, At::Const(predicate), object]) => {
                 let predicate = self.constants.term(*predicate).text();
+                self.footprint.queried.insert(predicate.into());
                 self.footprint.has_wildcard |= predicate == rdf::TYPE && object.var().is_some();
                 if self.join([*subject, *object], known) == 1 {
                     self.footprint.is_unanchored |= predicate == rdf::TYPE;
@@ -29,6 +31,11 @@ impl Walk<'_> {
             Algebra::Path(ends, routes) => {
                 let from = self.join(*ends, known);
                 self.footprint.follow(&routes[from], self.constants);
+                for step in routes[from].steps() {
+                    if let Step::Forward(predicate) | Step::Backward(predicate) = step {
+                        self.footprint.queried.insert(self.constants.term(*predicate).text().into());
+                    }
+                }
             }
             Algebra::Join(parts) => {
                 let mut waiting = Vec::from_iter(parts);
