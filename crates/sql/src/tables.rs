@@ -104,7 +104,14 @@ fn usual_type(input: &InputReader, place: usize) -> Result<ColumnType, JobError>
 fn converted(session: &Session, kind: &ColumnType, cell: &str) -> Option<Value> {
     let standard = kind.standard_form(cell);
     match kind {
-        ColumnType::Integer | ColumnType::Decimal => session.numbers.parse(cell),
+        ColumnType::Integer => session.numbers.parse(cell),
+        // The column would round a long integer to a double.
+        ColumnType::Decimal => session.numbers.parse(cell).map(|number| match number {
+            Value::Integer(whole) if whole.unsigned_abs() >= 10_u64.pow(15) => {
+                Value::Real(session.numbers.encode(&whole.into()))
+            }
+            other => other,
+        }),
         ColumnType::Float => cell.parse().ok().filter(|double: &f64| !double.is_nan()).map(Value::Real),
         ColumnType::Boolean => standard.parse::<bool>().ok().map(Value::from),
         _ => (standard != cell).then(|| standard.into_owned().into()),

@@ -198,3 +198,17 @@ fn arithmetic_that_cannot_be_made_exact_gives_a_warning() {
     assert_eq!(model("SELECT id k, price * count FROM orders WHERE at NOT GLOB 'z'").run()[1], "m warning");
     assert_eq!(model("SELECT count(*) k FROM orders WHERE at NOT GLOB 'z'").run()[1], "m completed");
 }
+
+#[test]
+fn a_long_whole_number_among_decimals_keeps_its_digits() {
+    let scratch = model("SELECT id k, price, price + 2 FROM orders WHERE id = 1");
+    scratch.edit("orders.csv", "0.10", "9007199254740993").report();
+    assert_eq!(scratch.rows("m"), ["1,9007199254740993,9007199254740995"]);
+}
+
+#[test]
+fn an_expression_compares_as_an_instant_if_it_is_told_to() {
+    let scratch = model("SELECT max(coalesce(at, '') COLLATE instant) k FROM orders");
+    scratch.report();
+    assert_eq!(scratch.rows("m"), ["2026-03-29T00:00:00Z"]);
+}
