@@ -1,6 +1,6 @@
 //! How far each node is complete, and what that lets through.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use plimsoll_contract::{Completeness, Timestamp, Version};
 
@@ -91,10 +91,18 @@ impl Upstream<'_> {
 }
 
 /// `looked_at` is when a source last looked outside.
-pub(crate) fn of(subject: &Subject<'_>, is_up_to_date: bool, looked_at: Option<Timestamp>) -> Completeness {
+pub(crate) fn of(subject: &Subject<'_>, is_at_rest: bool, looked_at: Option<Timestamp>) -> Completeness {
     let Subject { node, state, .. } = subject;
-    let (stored, success) =
-        (&state.agenda.completeness, state.last_success.as_ref().filter(|_| is_up_to_date));
+    let (stored, success) = (&state.agenda.completeness, state.last_success.as_ref().filter(|_| is_at_rest));
+    if let (Some(inherited), Some(_), Some(until)) =
+        (&subject.inherited, success, subject.backlog.done_until())
+    {
+        let capped = |(origin, time): (&str, Option<Timestamp>)| {
+            (origin.into(), time.min(stored.time_of(origin).max(Some(until))))
+        };
+        return BTreeMap::from_iter(inherited.origins().map(capped)).into();
+    }
+    let success = success.filter(|_| subject.is_current());
     let own = |time| Completeness::of(&node.name, time);
     match (&subject.inherited, success) {
         (Some(inherited), _) if node.is_view || success.is_some() => inherited.clone(),

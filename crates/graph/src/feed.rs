@@ -13,6 +13,8 @@ pub(crate) struct Feed<'a> {
     pub(crate) state: &'a NodeState,
     tally: Option<&'a Tally>,
     pub(crate) completeness: Completeness,
+    /// What stopped backfills at or above it have left out.
+    gap: Option<Window>,
     /// Set if it holds entities back.
     pub(crate) horizon: Option<Version>,
     /// The reader's calendar, if the input is read by partition.
@@ -39,8 +41,9 @@ impl<'a> Feed<'a> {
                 tally: check
                     .and_then(|check| above.states[check].last_success.as_ref()?.outcome.tally.as_ref()),
                 completeness: above.completeness[own].clone(),
-                // What has gone out is not taken back.
+                gap: above.outlooks[own].gap,
                 leads: is_ranged,
+                // What has gone out is not taken back.
                 horizon: input.holds().then(|| {
                     above.horizon(input, own).max(
                         sent.into_iter()
@@ -73,6 +76,13 @@ impl<'a> Feed<'a> {
     /// is no need to wait for rows whose coming would rerun the reader anyway.
     pub(crate) fn is_missing(&self, range: Window) -> bool {
         (!self.leads || self.policy().may_ignore()) && self.first_after(range.from).is_none()
+    }
+
+    /// Whether the reader's partition would lack what a stopped backfill has left out.
+    pub(crate) fn has_gap(&self, partition: Window) -> bool {
+        self.gap.is_some_and(|gap| {
+            self.range(partition).is_some_and(|range| gap.from < range.to && range.from < gap.to)
+        })
     }
 
     pub(crate) fn is_holding(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Which node upstream, if any, a node must wait for.
 
-use plimsoll_contract::{Cause, Completeness, JobSpec, NodeState, Timestamp};
+use plimsoll_contract::{Cause, Completeness, JobSpec, NodeState, Timestamp, Window};
 
 use crate::{Dag, Pace, Trigger};
 
@@ -20,6 +20,8 @@ pub(crate) struct Outlook {
     pub(crate) fresh_at: Option<Timestamp>,
     /// Whether a gate may rely on it: it has judged the current version of all that it reads, under its current rules.
     pub(crate) vouches: bool,
+    /// Covers what the stopped backfills of sources at or above it have left out.
+    pub(crate) gap: Option<Window>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -105,11 +105,19 @@ pub(crate) struct Backlog {
     pub(crate) pending: Vec<Pending>,
     /// Whether a change waits, which its completeness may then not pass.
     pub(crate) is_behind: bool,
+    /// Whether that is more than new partitions, which wait for an input's period or its rows.
+    is_stale: bool,
     /// When time alone changes this.
     due_at: Option<Timestamp>,
 }
 
 impl Backlog {
+    /// The start of the first partition that waits for an input, if nothing else keeps the node behind.
+    pub(crate) fn done_until(&self) -> Option<Timestamp> {
+        let first = self.pending.iter().find(|own| own.built_at.is_none());
+        first.filter(|_| !self.is_stale).map(|own| own.window.from)
+    }
+
     fn wake_at(&mut self, time: Option<Timestamp>, now: Timestamp) {
         self.due_at = self.due_at.into_iter().chain(time.filter(|&time| time > now)).min();
     }
@@ -123,7 +131,7 @@ impl Subject<'_> {
     }
 
     /// How far the inputs that it reads by partition are complete.
-    pub(crate) fn complete_through(&self) -> Option<Timestamp> {
+    fn complete_through(&self) -> Option<Timestamp> {
         self.feeds
             .iter()
             .filter(|feed| feed.is_ranged())
@@ -132,9 +140,13 @@ impl Subject<'_> {
             .unwrap_or(Some(Timestamp::MAX))
     }
 
+    /// Whether they have all that there will be for a partition.
+    pub(crate) fn is_complete(&self, window: Window) -> bool {
+        self.complete_through() >= Some(window.to) && !self.feeds.iter().any(|feed| feed.has_gap(window))
+    }
+
     pub(crate) fn backlog(&self, partitioning: &Partitioning) -> Backlog {
-        let (calendar, mut backlog, complete) =
-            (&partitioning.calendar, Backlog::default(), self.complete_through());
+        let (calendar, mut backlog) = (&partitioning.calendar, Backlog::default());
         let builds = self.builds(calendar);
         let mut builds = builds
             [builds.partition_point(|build| Some(build.window.from) < partitioning.start)..]
@@ -159,7 +171,7 @@ impl Subject<'_> {
                 backlog.wake_at(Some(window.from), self.now);
                 return backlog;
             }
-            self.judge(window, build, complete, &mut backlog);
+            self.judge(window, build, &mut backlog);
             from = window.to;
         }
     }
@@ -181,13 +193,7 @@ impl Subject<'_> {
         had.min()
     }
 
-    fn judge(
-        &self,
-        window: Window,
-        build: Option<&Build>,
-        complete: Option<Timestamp>,
-        backlog: &mut Backlog,
-    ) {
+    fn judge(&self, window: Window, build: Option<&Build>, backlog: &mut Backlog) {
         // Each need, with when it falls due if that is known, and whether a change waits for it.
         let mut first = None::<(Need, Option<Timestamp>)>;
         let mut offer = |need, due_at: Option<Timestamp>| {
@@ -249,7 +255,7 @@ impl Subject<'_> {
                 offer(Need::Provisional(Provisional::Open), Some(window.to))
             }
             Some((Some(other), at)) => {
-                offer(Need::Provisional(other), (complete >= Some(window.to)).then_some(at))
+                offer(Need::Provisional(other), self.is_complete(window).then_some(at))
             }
             Some((None, _)) => {}
         }
@@ -260,6 +266,8 @@ impl Subject<'_> {
             (need, due_at, is_due) = (obstacle, until, false);
         }
         backlog.is_behind |= has_change || is_due;
+        backlog.is_stale |=
+            (has_change || is_due) && (build.is_some() || !matches!(need, Need::Open(_) | Need::Missing(_)));
         backlog.wake_at(due_at, self.now);
         backlog.pending.push(Pending {
             window,
@@ -308,7 +316,9 @@ impl Subject<'_> {
             let end = range.unwrap_or(window).to;
             if is_new && range.is_some_and(|range| feed.is_missing(range)) {
                 Some((Need::Missing(input), None))
-            } else if feed.input.waits_for_close && (self.now < end || feed.completeness.time() < Some(end)) {
+            } else if feed.input.waits_for_close
+                && (self.now < end || feed.completeness.time() < Some(end) || feed.has_gap(window))
+            {
                 Some((Need::Open(input), Some(end).filter(|&end| end > self.now)))
             } else {
                 range.and_then(|_| feed.objection(range)).map(|_| (Need::Gate(input), None))

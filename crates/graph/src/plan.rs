@@ -1,4 +1,4 @@
-use plimsoll_contract::{Cause, Completeness, Job, JobStatus, NodeState, Task, Timestamp};
+use plimsoll_contract::{Cause, Completeness, Job, JobStatus, NodeState, Task, Timestamp, Window};
 
 use crate::feed::Feed;
 use crate::flow::{Flow, Outlook, Upstream};
@@ -47,12 +47,9 @@ pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
             .unwrap_or_default();
         let case = Case { subject, place, above: &above };
         let ((step, outlook), subject) = (case.decide(), case.subject);
-        let is_up_to_date = subject.is_current()
-            && subject.failed_job().is_none()
-            && outlook.flow != Flow::Busy
-            && !outlook.is_paused;
+        let is_at_rest = subject.failed_job().is_none() && outlook.flow != Flow::Busy && !outlook.is_paused;
         let complete = is_needed
-            .then(|| completeness::of(&subject, is_up_to_date, state.observed_at.get(&node.name).copied()));
+            .then(|| completeness::of(&subject, is_at_rest, state.observed_at.get(&node.name).copied()));
         let horizons = subject
             .feeds
             .iter()
@@ -151,7 +148,12 @@ impl Case<'_, '_> {
             }
             _ => succeeded_at,
         };
+        let gaps = self
+            .outlooks()
+            .filter_map(|(_, input)| input.gap)
+            .chain(state.agenda.gap().filter(|_| node.is_source));
         let outlook = Outlook {
+            gap: gaps.reduce(|a, b| Window::new(a.from.min(b.from), a.to.max(b.to))),
             fresh_at,
             flow,
             stop: self.stop().map(|(_, stop)| stop).or(own_stop.map(|words| (self.place, words))),

@@ -33,7 +33,7 @@ impl Subject<'_> {
         scope.partition = partition.zip(self.node.builds()).map(|(window, own)| {
             let reasons = [
                 (self.now < window.to, Provisional::Open),
-                (self.complete_through() < Some(window.to), Provisional::Incomplete),
+                (!self.is_complete(window), Provisional::Incomplete),
             ];
             let provisional = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
             let mut partition =

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::{JobStatus, NodeState, Task};
+use plimsoll_contract::{JobStatus, NodeState, Task, Version, Window};
 
-use crate::{Action, Dag, Decision, Pause, State, Trigger};
+use crate::{Action, Dag, Decision, Need, Pause, State, Trigger};
 
 /// Why a node's data is as old as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,8 +41,50 @@ pub fn why<'a>(dag: &Dag, state: &State, decisions: &'a [Decision], name: &str) 
         chain.push(next);
     }
     let root = *chain.last()?;
-    let (cause, remedy) = diagnose(decision(root)?, &dag.nodes()[root].trigger, state_of(root));
+    let (mut cause, mut remedy) = diagnose(decision(root)?, &dag.nodes()[root].trigger, state_of(root));
+    if let Some((words, origin)) = chain.iter().find_map(|&place| awaited(dag, decisions, place, state))
+        && matches!(decision(root)?.action, Action::UpToDate | Action::NotDue)
+        && state_of(root).agenda.gap().is_none()
+        && state_of(root).agenda.streams.is_empty()
+    {
+        let gap = dag.place(origin).and_then(|place| state_of(place).agenda.gap());
+        (cause, remedy) = (words, gap.map_or(format!("plimsoll sync {origin}"), |gap| resuming(origin, gap)));
+    }
     Some(Explanation { chain: chain.into_iter().filter_map(decision).collect(), cause, remedy })
+}
+
+/// How a node waits for completeness or for an input's partition, if it does, and the origin that is furthest behind.
+fn awaited<'a>(
+    dag: &Dag,
+    decisions: &'a [Decision],
+    place: usize,
+    state: &State,
+) -> Option<(String, &'a str)> {
+    let (node, decision) = (&dag.nodes()[place], decisions.get(place)?);
+    let origin = |dataset: &str| decisions.get(dag.place(dataset)?)?.completeness.as_ref()?.laggard();
+    let is_held = |(dataset, horizon): &(&String, &Version)| {
+        state.nodes.get(*dataset).is_some_and(|own| **horizon < own.version)
+    };
+    if let Some((dataset, _)) = decision.horizons.iter().find(is_held) {
+        let origin = origin(dataset)?;
+        return Some((
+            format!(
+                "{} holds back the latest changes of {dataset}, until {origin} is complete through them",
+                node.name
+            ),
+            origin,
+        ));
+    }
+    let first = decision
+        .partitions
+        .first()
+        .filter(|own| own.due_at.is_none() && decision.action == Action::NotDue)?;
+    let (Need::Missing(input) | Need::Open(input)) = first.need else { return None };
+    Some((format!("{} is behind: {}", node.name, decision.reason), origin(&node.inputs.get(input)?.dataset)?))
+}
+
+fn resuming(node: &str, gap: Window) -> String {
+    format!("plimsoll backfill {node} --from {} --to {}", gap.from, gap.to)
 }
 
 /// From `start` to the node at or above it with the least rank. Of equals it takes the nearest.
@@ -75,10 +117,7 @@ fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (Strin
     };
     if let Some(gap) = state.agenda.gap().filter(|_| is_about_gap) {
         let error = job.and_then(|job| job.failure()).map(|error| format!(": {error}")).unwrap_or_default();
-        return (
-            format!("a backfill of {node} stopped, with {gap} not loaded{error}"),
-            format!("plimsoll backfill {node} --from {} --to {}", gap.from, gap.to),
-        );
+        return (format!("a backfill of {node} stopped, with {gap} not loaded{error}"), resuming(node, gap));
     }
     match (&decision.action, job) {
         (Action::Paused(pause @ (Pause::UnknownInput | Pause::Cycle)), _) if is_misled => (

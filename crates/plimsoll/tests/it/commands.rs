@@ -212,6 +212,31 @@ fn an_incremental_source_starts_where_it_stopped_and_leaves_out_the_last_ten_min
 }
 
 #[test]
+fn a_partition_is_not_final_while_a_stopped_backfill_has_left_out_part_of_it() {
+    for (period, meanwhile) in [("wait", &[][..]), ("provisional", &["1970-01-01,1"])] {
+        let script = "test -e broken-$PLIMSOLL_FROM && exit 1; echo id; echo $PLIMSOLL_FROM";
+        let scratch = scripted("incremental: { start: 1970-02-10 }, output: { key: id }", script);
+        scratch.append("plimsoll.yaml", &format!(
+            "  timed: {{ model: {{ sql: 'SELECT * FROM work', key: id }}, partition: {{ by: day, column: id }} }}
+  months: {{ model: {{ sql: 'SELECT :execution_date m, count(*) n FROM timed', key: m }}, partition: {{ by: month }}, inputs: {{ timed: {{ open_period: {period} }} }} }}"
+        ));
+        let january =
+            || Vec::from_iter(scratch.rows("months").into_iter().filter(|row| row.starts_with("1970-01")));
+        let day = |day: i64| {
+            Window::new(Timestamp::constant(day * DAY, 0), Timestamp::constant((day + 1) * DAY, 0))
+        };
+        let backfill = Control::Backfill((0..3).map(day).collect());
+        scratch.wait(45 * DAY).run();
+        control(scratch.write("broken-1970-01-02T00:00:00Z", ""), &backfill);
+        scratch.run();
+        assert_eq!(january(), meanwhile);
+        std::fs::remove_file(scratch.path("broken-1970-01-02T00:00:00Z")).unwrap();
+        control(&scratch, &backfill);
+        assert_eq!(january(), ["1970-01-01,3"]);
+    }
+}
+
+#[test]
 fn a_backfill_goes_oldest_first_stops_at_a_failure_skips_what_is_loaded_and_starts_downstream_once() {
     let scratch = scripted("incremental: { start: 1970-01-10 }, output: { key: id }", WINDOWS);
     scratch.wait(10 * DAY).run();

@@ -47,6 +47,25 @@ fn what_was_sent_stands_while_a_later_state_is_held() {
 }
 
 #[test]
+fn why_names_the_origin_that_rows_are_held_for_and_one_that_never_counts_is_refused() {
+    let scratch = joined("", "completeness: [slow]");
+    scratch.append("fast.csv", "c,1").report();
+    let plan = scratch.survey();
+    let why = plimsoll::graph::why(&plan.dag, &plan.state, &plan.decisions, "out").unwrap();
+    assert_eq!(
+        [why.cause, why.remedy],
+        [
+            "out holds back the latest changes of all, until slow is complete through them",
+            "plimsoll sync slow"
+        ]
+    );
+    assert_eq!(
+        scratch.edit("plimsoll.yaml", "key: id },  }", "key: id }, exclude_completeness: [slow] }").refusal(),
+        "7: `slow` is excluded from the completeness of `all`, so no row would ever go out"
+    );
+}
+
+#[test]
 fn a_state_that_was_overtaken_while_held_never_goes_out() {
     let scratch = joined("", "completeness: true");
     scratch.edit("plimsoll.yaml", "trigger: manual", "trigger: manual, settling_lag: 90 seconds");

@@ -62,6 +62,19 @@ fn an_open_period_is_provisional_even_under_never_or_is_waited_for() {
 }
 
 #[test]
+fn a_partition_that_waits_for_its_period_does_not_hold_up_those_before_it() {
+    let scratch = daily("open_period: wait");
+    scratch.append("orders.csv", "e,2026-03-10,1").append(
+        "plimsoll.yaml",
+        "  last: { model: { sql: 'SELECT * FROM daily', key: d }, partition: { by: day }, inputs: { daily: { open_period: wait } } }",
+    );
+    assert_eq!(scratch.built("last"), ["2026-03-01", "2026-03-02", "2026-03-03"]);
+    let complete = scratch.survey().decision("daily").unwrap().completeness.as_ref().unwrap().time();
+    assert_eq!(complete, "2026-03-10T00:00Z".parse().ok());
+    assert_eq!(scratch.at("2026-03-11T00:00Z").built("last"), ["2026-03-10"]);
+}
+
+#[test]
 fn new_logic_waits_for_a_backfill_and_a_new_calendar_starts_afresh() {
     let scratch = daily("invalidate: always");
     scratch.report();

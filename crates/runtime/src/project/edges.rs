@@ -1,8 +1,10 @@
 //! Refuses options for partitions and completeness that the graph cannot honour.
 
+use std::collections::HashSet;
+
 use plimsoll_contract::{Period, Timestamp};
 use plimsoll_graph::{Dag, Input, Node, Trigger};
-use plimsoll_invalidation::Reach;
+use plimsoll_invalidation::{Grain, Reach};
 
 use super::wiring::Blame;
 use crate::{ProjectError, suggestion};
@@ -60,6 +62,22 @@ fn check_input<'a>(dag: &Dag, node: &Node, input: &Input) -> Result<(), Objectio
     let (name, dataset) = (&node.name, &input.dataset);
     upstream(dag, dataset, "completeness", input.hold.as_deref().unwrap_or_default())?;
     upstream(dag, dataset, "initial_completeness", &input.initial_hold)?;
+    for (key, ids) in [
+        ("completeness", input.hold.as_deref().unwrap_or_default()),
+        ("initial_completeness", &input.initial_hold),
+    ] {
+        if let Some(id) = ids
+            .iter()
+            .find(|id| dag.node(id).is_some_and(|own| own.is_source) && is_excluded(dag, dataset, id))
+        {
+            return Err((
+                vec![key],
+                format!(
+                    "`{id}` is excluded from the completeness of `{dataset}`, so no row would ever go out"
+                ),
+            ));
+        }
+    }
     let theirs = dag.node(dataset).and_then(|own| own.partitioning.as_ref());
     match (node.builds(), theirs) {
         _ if node.scans.is_some() && (input.holds() || input.policy.is_some()) => Err((
@@ -77,14 +95,35 @@ fn check_input<'a>(dag: &Dag, node: &Node, input: &Input) -> Result<(), Objectio
             if input.reach != Reach::All
                 && !SEASONS.iter().all(|&time| own.calendar.nests_with(&theirs.calendar, time)) =>
         {
+            let or_hours = if theirs.calendar.grain() == Grain::Hour {
+                String::new()
+            } else {
+                format!(", or cut `{dataset}` by hour")
+            };
             let cause = format!(
-                "`{name}` is cut by {} and `{dataset}` by {}, so their partitions do not line up; give both one `timezone`, or cut `{dataset}` by hour",
+                "`{name}` is cut by {} and `{dataset}` by {}, so their partitions do not line up; give both one `timezone`{or_hours}",
                 own.calendar, theirs.calendar
             );
             Err((vec!["partitions"], cause))
         }
         _ => Ok(()),
     }
+}
+
+/// Whether every way from a dataset up to a source passes a node that excludes it.
+fn is_excluded(dag: &Dag, dataset: &str, source: &str) -> bool {
+    let mut counting = HashSet::from([source]);
+    for node in dag.nodes().iter().filter(|node| node.counting.exclude.iter().all(|own| own != source)) {
+        let is_counted =
+            |name: &String| counting.contains(name.as_str()) && !node.counting.exclude.contains(name);
+        let mut read = node.inputs.iter().flat_map(|input| {
+            [&input.dataset].into_iter().chain(input.gate.as_ref().map(|gate| &gate.check))
+        });
+        if read.any(is_counted) {
+            counting.insert(&node.name);
+        }
+    }
+    !counting.contains(dataset)
 }
 
 /// Each id must be the dataset itself, or above it.
