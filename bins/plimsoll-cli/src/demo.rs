@@ -67,7 +67,7 @@ pub(crate) fn run(
     if format == Format::Json || !first.is_fine() || !second.is_fine() {
         first.jobs.extend(second.jobs);
         first.unsettled = second.unsettled;
-        return run::report(&first, format, out);
+        return run::report(&first, run::Extent::Project, format, out);
     }
     writeln!(
         out,

@@ -1,5 +1,7 @@
 //! A check's standing findings.
 
+use std::collections::BTreeSet;
+
 use plimsoll_contract::{Acceptance, Finding, Timestamp, Verdict, Version};
 use plimsoll_graph::Action;
 use schemars::JsonSchema;
@@ -125,6 +127,21 @@ impl Survey {
             (Self::judged_by(&self.project, check)?, self.node(check)?, self.state(check));
         if state.last_success.is_none() {
             return Err(OperationError::Conflict(format!("{check} has not succeeded yet")));
+        }
+        // Shapes may have severities of their own.
+        let standing = state
+            .last_success
+            .iter()
+            .flat_map(|job| &job.outcome.tally)
+            .flat_map(|own| own.by_severity.keys());
+        let known = BTreeSet::from_iter(standing.map(String::as_str).chain(["Violation", "Warning", "Info"]));
+        if let Some(asked) =
+            search.severity.as_ref().filter(|asked| !known.iter().any(|own| own.eq_ignore_ascii_case(asked)))
+        {
+            let known = Vec::from_iter(known).join(", ");
+            return Err(OperationError::Invalid(format!(
+                "there is no severity `{asked}`; {check} has {known}"
+            )));
         }
         let mut page = Violations {
             results: Vec::new(),

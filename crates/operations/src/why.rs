@@ -77,7 +77,9 @@ impl Survey {
                 "the row has gone out".into()
             }
             Some(own) if own.fate == Fate::Read => {
-                format!("{}, and made no row of that key from it", own.reason)
+                let is_prefixed = self.plan.dag.node(&own.reader).is_some_and(|node| node.builds().is_some());
+                let hint = if is_prefixed { "; its own keys start with their partition" } else { "" };
+                format!("{}, and made no row of that key from it{hint}", own.reason)
             }
             Some(own) => own.reason.clone(),
             None => format!(

@@ -57,6 +57,8 @@ impl IntoResponse for Problem {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((header::RETRY_AFTER, "1"))
             }
+            // The rest of the body is not read, so the connection cannot serve another request.
+            StatusCode::PAYLOAD_TOO_LARGE => Some((header::CONNECTION, "close")),
             _ => None,
         };
         response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -36,6 +36,10 @@ pub(super) fn read(data: &[String], folder: &Path) -> Result<Vec<Table>> {
                 }
             }
         } else {
+            ensure!(
+                Path::new(place).exists() || !place.contains("password="),
+                "name the database as a URL, such as postgres://user@host/database"
+            );
             tables.push(from_file(Path::new(place), folder, &tables)?);
         }
     }

@@ -59,7 +59,12 @@ pub(crate) fn historic(opened: &Opened, args: &Args, format: Format, out: &mut O
         Some(Action::Run { checks }) => {
             let checks = opened.checks(checks)?;
             enqueue(&checks, true)?;
-            return run::report(&run::execute(opened, opened.runner()?.only_for(&checks))?, format, out);
+            return run::report(
+                &run::execute(opened, opened.runner()?.only_for(&checks))?,
+                run::Extent::Part,
+                format,
+                out,
+            );
         }
         Some(Action::Enqueue { checks, force }) => match enqueue(&opened.checks(checks)?, *force)? {
             enqueued if format == Format::Json => output::json(out, &enqueued)?,

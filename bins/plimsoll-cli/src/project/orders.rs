@@ -8,6 +8,7 @@ use plimsoll::operations::{Backfill, Survey, reason};
 use plimsoll::runtime::{RunReport, Runner};
 use plimsoll::store::JobQuery;
 
+use super::run::Extent;
 use super::{Opened, run};
 use crate::Exit;
 use crate::output::{self, Format, Out, counted, say};
@@ -89,7 +90,7 @@ pub(crate) fn sync(opened: &Opened, args: &SyncArgs, format: Format, out: &mut O
     if is_unserved {
         opened.store()?.control(name, &Control::Withdraw)?;
     }
-    run::report(&report, format, out).map(|exit| if is_unserved { Exit::Found } else { exit })
+    run::report(&report, Extent::Part, format, out).map(|exit| if is_unserved { Exit::Found } else { exit })
 }
 
 pub(crate) fn confirm(opened: &Opened, args: &ConfirmArgs, format: Format, out: &mut Out) -> Result<Exit> {
@@ -109,7 +110,8 @@ pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out
         let report = see_to(opened, opened.runner()?.onwards_from(std::slice::from_ref(name)), name, before)?;
         let loaded = opened.store()?.node(name)?.agenda.loaded;
         let is_whole = asked.windows.iter().all(|part| loaded.iter().any(|range| range.covers(part)));
-        return run::report(&report, format, out).map(|exit| if is_whole { exit } else { Exit::Found });
+        return run::report(&report, Extent::Part, format, out)
+            .map(|exit| if is_whole { exit } else { Exit::Found });
     }
     if format == Format::Json {
         output::json(out, &asked)?;
@@ -135,6 +137,9 @@ fn show_pause(opened: &Opened, name: &str, format: Format, out: &mut Out) -> Res
     let survey = opened.survey()?;
     match survey.paused(name) {
         all if format == Format::Json => output::json(out, &all)?,
+        all if all.paused.is_empty() && opened.store()?.node(name)?.agenda.paused => {
+            writeln!(out, "{name} is paused, once its job has ended.")?
+        }
         all if all.paused.is_empty() => writeln!(out, "{name} is not paused.")?,
         all => {
             for own in all.paused {

@@ -32,7 +32,7 @@ pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     if args.plan {
         return plan::show(opened, format, out).map(|()| Exit::Fine);
     }
-    report(&execute(opened, opened.runner()?)?, format, out)
+    report(&execute(opened, opened.runner()?)?, Extent::Project, format, out)
 }
 
 /// Runs until nothing is due.
@@ -40,7 +40,14 @@ pub(crate) fn execute(opened: &Opened, runner: Runner) -> Result<RunReport> {
     Ok(opened.block_on(runner.with_observer(Arc::new(Bars::default())).run())?)
 }
 
-pub(crate) fn report(report: &RunReport, format: Format, out: &mut Out) -> Result<Exit> {
+/// What a run was to bring up to date.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Project,
+    Part,
+}
+
+pub(crate) fn report(report: &RunReport, extent: Extent, format: Format, out: &mut Out) -> Result<Exit> {
     if format == Format::Json {
         let jobs = Vec::from_iter(report.jobs.iter().map(JobReport::of));
         output::json(
@@ -48,7 +55,7 @@ pub(crate) fn report(report: &RunReport, format: Format, out: &mut Out) -> Resul
             &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(report).map(DecisionReport::of)) }),
         )?;
     } else {
-        summarise(report, out)?;
+        summarise(report, extent, out)?;
     }
     out.flush()?;
     for job in &report.jobs {
@@ -90,15 +97,16 @@ pub(crate) fn tabulate(report: &RunReport, out: &mut Out) -> Result<()> {
     table.finish()
 }
 
-fn summarise(report: &RunReport, out: &mut Out) -> Result<()> {
+fn summarise(report: &RunReport, extent: Extent, out: &mut Out) -> Result<()> {
+    let nodes = if extent == Extent::Project { "node" } else { "node in this run" };
     if report.jobs.is_empty() && report.unsettled.is_empty() {
-        return Ok(writeln!(out, "Nothing to do: every node is up to date.")?);
+        return Ok(writeln!(out, "Nothing to do: every {nodes} is up to date.")?);
     }
     tabulate(report, out)?;
 
     let failed = report.jobs.iter().filter(|job| !job.status.is_success()).count();
     let ending = if report.unsettled.is_empty() {
-        "Every node is up to date".into()
+        format!("Every {nodes} is up to date")
     } else {
         format!("{} not up to date", counted(report.unsettled.len() as u64, "node"))
     };

@@ -168,6 +168,7 @@ fn what_is_past_a_limit_or_makes_no_sense_is_refused_by_name() {
         ("GET nodes/%FF", "", 400, "UTF-8"),
         ("GET nodes/orders/violations", "", 404, "no check"),
         ("GET nodes/quality/violations?cursor=x", "", 400, "cursor"),
+        ("GET nodes/quality/violations?severity=error", "", 400, "there is no severity `error`"),
         ("GET nodes/orders/ready?through=today", "", 400, "`through`"),
         ("GET nodes/orders/ready?through=2026-01-01T00:00Z&wait=301", "", 400, "at most 300"),
         ("POST nodes/daily/backfill", "{", 400, "line 1"),
