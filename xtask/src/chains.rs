@@ -3,16 +3,22 @@
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::orchestration::Verdict;
 use crate::project::{job_seconds, run_project};
+use crate::succeed;
 
-const ROUNDS: u64 = 11;
+const ROUNDS: usize = 11;
 const SHORT_STREAM: u64 = 10_000;
 const MODES: [&str; 2] = ["sync", "filter"];
+/// Left to itself, the system keeps all of a small store in its cache and only some of a large one. So `dd` puts both
+/// in the same state before each round.
+const CACHES: [(&str, [&str; 2]); 2] =
+    [("in memory", ["of=/dev/null", "bs=1M"]), ("on disk", ["iflag=nocache", "count=0"])];
 
 /// A rule that never mentions `$this`. It follows the one named `after`, if there is one.
 fn rule(id: &str, after: &str, pattern: &str) -> String {
@@ -75,21 +81,20 @@ pub(crate) fn over_estate(plimsoll: &Path, folder: &Path, data: &Path) -> Result
 
 pub(crate) fn ten_records(plimsoll: &Path, long_stream: u64) -> Result<Vec<Verdict>> {
     let (short, long) = (listener_seconds(plimsoll, SHORT_STREAM)?, listener_seconds(plimsoll, long_stream)?);
-    let judge = |at: usize| {
-        let (mode, [short, long]) = (MODES[at], [short[at], long[at]].map(|seconds| seconds * 1000.0));
+    let cases = CACHES.iter().flat_map(|(cache, _)| MODES.map(|mode| format!("{mode}, {cache}")));
+    let judge = |(case, (short, long)): (String, (f64, f64))| {
+        let [short, long, ratio] = [short * 1000.0, long * 1000.0, long / short];
         (
-            format!(
-                "{mode}: {long:.1} ms against {short:.1} ms, {:.2} times as long (at most 2)",
-                long / short
-            ),
-            long / short <= 2.0,
+            format!("{case}: {long:.1} ms against {short:.1} ms, {ratio:.2} times as long (at most 2)"),
+            ratio <= 2.0,
         )
     };
-    Ok((0..MODES.len()).map(judge).collect())
+    Ok(cases.zip(short.into_iter().zip(long)).map(judge).collect())
 }
 
-/// For each mode, the median time of a job that consumes ten records and derives ten, after a stream of this length.
-fn listener_seconds(plimsoll: &Path, length: u64) -> Result<[f64; 2]> {
+/// For each state of the cache and each mode, the median time of a job that consumes ten records and derives ten,
+/// after a stream of this length.
+fn listener_seconds(plimsoll: &Path, length: u64) -> Result<Vec<f64>> {
     let project = tempfile::tempdir()?;
     let mut nodes = "name: t\nnamespace: http://example.org/plant/\nworkers: { routine: 1 }\nnodes:\n  orders: { source: { file: '*.csv', mode: changes, key: id, class: WorkOrder } }\n  first: { check: { dataset: orders, shapes: A.ttl } }\n".to_owned();
     nodes.extend(MODES.map(|mode| format!("  {mode}: {{ listener: {{ filter: {{ rule_ids: [A] }}, shapes: B.ttl, source_mode: {mode}, rule_engine_stream_id: out }} }}\n")));
@@ -110,16 +115,28 @@ fn listener_seconds(plimsoll: &Path, length: u64) -> Result<[f64; 2]> {
         );
         Ok((run, jobs))
     };
-    let (first, mut times) = (deliver(0..length)?.0, [Vec::new(), Vec::new()]);
+    let (first, mut starts, mut medians) = (deliver(0..length)?.0, (length..).step_by(10), Vec::new());
     println!(
         "  {length:<11}{:>8.2} s{:>7.0} MB to fill the stream, and read it twice",
         first.seconds, first.megabytes
     );
-    for start in (0..ROUNDS).map(|round| length + 10 * round) {
-        let (_, jobs) = deliver(start..start + 10)?;
-        for (mode, times) in MODES.iter().zip(&mut times) {
-            times.push(jobs.iter().filter(|job| job["node"] == *mode).map(job_seconds).sum::<Result<f64>>()?);
+    for (_, operands) in CACHES {
+        let mut times = [Vec::new(), Vec::new()];
+        for start in starts.by_ref().take(ROUNDS) {
+            succeed(
+                Command::new("dd")
+                    .args(["if=.plimsoll/state.db", "status=none"])
+                    .args(operands)
+                    .current_dir(&project),
+            )?;
+            let (_, jobs) = deliver(start..start + 10)?;
+            for (mode, times) in MODES.iter().zip(&mut times) {
+                times.push(
+                    jobs.iter().filter(|job| job["node"] == *mode).map(job_seconds).sum::<Result<f64>>()?,
+                );
+            }
         }
+        medians.extend(times.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1));
     }
-    Ok(times.map(|mut times| *times.select_nth_unstable_by(ROUNDS as usize / 2, f64::total_cmp).1))
+    Ok(medians)
 }
