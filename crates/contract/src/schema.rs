@@ -133,15 +133,15 @@ pub struct Column {
     pub inferred: bool,
     /// Whether the source no longer has it.
     pub dropped: bool,
-    /// The type of at least half of its cells, if the others had it inferred as text. Its cells are spelt as that type's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resembles: Option<ColumnType>,
+    /// Whether it was inferred to be text, though at least half of its cells are numbers or times.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mixed: bool,
 }
 
 impl Column {
     /// A column in use.
     pub fn new(name: impl Into<String>, kind: Option<ColumnType>) -> Self {
-        Self { name: name.into(), kind, inferred: false, dropped: false, resembles: None }
+        Self { name: name.into(), kind, inferred: false, dropped: false, is_mixed: false }
     }
 }
 

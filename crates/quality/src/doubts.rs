@@ -89,8 +89,7 @@ pub(crate) fn misses(
                 column.name
             ));
         }
-        let is_compared =
-            compared.contains(predicate) || column.resembles.is_some() && queried.contains(predicate);
+        let is_compared = compared.contains(predicate) || column.is_mixed && queried.contains(predicate);
         if column.inferred && column.kind == Some(ColumnType::Text) && is_compared {
             warnings.push(format!(
                 "`{}` was inferred to be text, so its values are compared as text; declare its type",

@@ -59,7 +59,7 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
     while let Some(split) = splitter.next(&mut cells, |width| (least..=header.width()).contains(&width))? {
         let (line, width) = (&splitter.line, cells.width());
         let cause = match split {
-            Split::Whole if cells.is_blank() || repeats.is_header(line.number, &cells)? => continue,
+            Split::Whole if cells.is_blank() || repeats.is_header(line.number, &cells, sink)? => continue,
             Split::Whole if is_row(&cells) => {
                 sink.row(line.number, &mut cells)?;
                 continue;

@@ -44,7 +44,7 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
         announce(head, *place, Shape::Fixed, sink)?;
         let (start, repeats) = (head[*place].0, Repeats::new(file.label, &head[*place].1));
         let empty = rows(file, &mut workbook, sheet, &mut |line, cells| {
-            if line > start && !repeats.is_header(line, cells)? {
+            if line > start && !repeats.is_header(line, cells, sink)? {
                 sink.row(line, cells)?;
             }
             Ok(true)

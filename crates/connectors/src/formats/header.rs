@@ -91,34 +91,44 @@ pub(super) fn announce(
 /// Knows a header when it comes again, as it does in files that were joined.
 pub(super) struct Repeats<'a> {
     label: &'a str,
-    names: Vec<String>,
+    header: &'a Cells,
+    folded: Vec<String>,
 }
 
 impl<'a> Repeats<'a> {
-    pub(super) fn new(label: &'a str, header: &Cells) -> Self {
-        Self { label, names: names(header).collect() }
+    pub(super) fn new(label: &'a str, header: &'a Cells) -> Self {
+        Self { label, header, folded: names(header).map(fold_name).collect() }
     }
 
     /// One with its columns in another order is an error, since the rows below it would be misread.
-    pub(super) fn is_header(&self, line: u64, cells: &Cells) -> Result<bool, JobError> {
-        if self.names.len() < 2 || !names(cells).all(|name| self.names.contains(&name)) {
+    pub(super) fn is_header(&self, line: u64, cells: &Cells, sink: &mut dyn Sink) -> Result<bool, JobError> {
+        const REORDERED: &str = "the header comes again, with its columns in another order";
+        let folded = || names(cells).map(fold_name);
+        if self.folded.len() < 2
+            || !folded().all(|name| self.folded.contains(&name))
+            || BTreeSet::from_iter(folded()).len() < self.folded.len()
+        {
             return Ok(false);
         }
-        if names(cells).eq(self.names.iter().cloned()) {
-            return Ok(true);
+        let is_in_order = folded().eq(self.folded.iter().cloned());
+        match (is_in_order, self.folded.len()) {
+            (true, _) if names(cells).eq(names(self.header)) => {}
+            (true, _) => sink.warn(line, "this row is taken for the header again, and left out".into()),
+            // Two words may be chance.
+            (false, 2) => sink.warn(line, format!("this is loaded as a row, but it looks as if {REORDERED}")),
+            (false, _) => {
+                return Err(at_line(
+                    self.label,
+                    line,
+                    format!("{REORDERED}; keep the parts in files of their own"),
+                ));
+            }
         }
-        if BTreeSet::from_iter(names(cells)).len() < self.names.len() {
-            return Ok(false);
-        }
-        Err(at_line(
-            self.label,
-            line,
-            "the header comes again, with its columns in another order; keep the parts in files of their own",
-        ))
+        Ok(is_in_order)
     }
 }
 
 /// A byte order mark in the middle of a file keeps the quotes after it from being read as such.
-fn names(cells: &Cells) -> impl Iterator<Item = String> {
-    cells.texts().map(|text| fold_name(text.trim_matches(['\u{feff}', '"']))).filter(|name| !name.is_empty())
+fn names(cells: &Cells) -> impl Iterator<Item = &str> {
+    cells.texts().map(|text| text.trim_matches(['\u{feff}', '"', ' '])).filter(|name| !name.is_empty())
 }

@@ -256,8 +256,8 @@ impl<'a> Client<'a> {
     }
 }
 
-/// Whether a URL's parameter may be one, by its name or its length.
-pub(crate) fn is_credential(name: &str, value: &str) -> bool {
+/// Whether a URL's parameter may be a credential, by its name or its length.
+fn may_be_secret(name: &str, value: &str) -> bool {
     const WORDS: [&str; 7] = ["auth", "code", "key", "pass", "secret", "sig", "token"];
     WORDS.iter().any(|word| name.to_lowercase().contains(word))
         || value.len() >= 20 && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
@@ -266,7 +266,7 @@ pub(crate) fn is_credential(name: &str, value: &str) -> bool {
 /// A long path, and the parameters that may be credentials, as they were sent and decoded. The others explain a refusal.
 fn secrets_in(url: &Url) -> impl Iterator<Item = String> {
     let sent = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-    let values = url.query_pairs().zip(sent).filter(|((name, value), _)| is_credential(name, value));
+    let values = url.query_pairs().zip(sent).filter(|((name, value), _)| may_be_secret(name, value));
     let forms = values.flat_map(|((_, value), sent)| {
         [sent.split_once('=').unwrap_or_default().1.into(), value.into_owned()]
     });

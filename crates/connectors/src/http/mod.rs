@@ -5,5 +5,5 @@ pub(crate) mod links;
 mod paging;
 mod source;
 
-pub(crate) use client::{Client, Endpoint, is_credential, root_cause};
+pub(crate) use client::{Client, Endpoint, root_cause};
 pub(crate) use source::{Source, SourceOptions};

@@ -177,11 +177,10 @@ impl<'a> Pager<'a> {
         let complaint = ["errors", "error"]
             .into_iter()
             .find_map(|name| member(body, name).filter(|own| has_content(own.get())));
-        // The records themselves may be errors, or be counted as such.
+        // Beside records only a list of errors counts, and the records may be that list.
         let is_complaint = |own: &&RawValue| {
-            records
-                .first()
-                .is_none_or(|first| !own.get().contains(first.get()) && own.get().parse::<u64>().is_err())
+            let listed = serde_json::from_str::<Vec<&RawValue>>(own.get()).unwrap_or_default();
+            records.first().is_none_or(|first| listed.first().is_some_and(|error| error.get() != first.get()))
         };
         if let Some(complaint) = complaint.filter(is_complaint) {
             return Err(JobError::temporary(format!(
@@ -195,12 +194,11 @@ impl<'a> Pager<'a> {
         }
         let link = reply.headers.get_all(LINK).iter().find_map(|value| links::next(value.to_str().ok()?));
         let counted = reply.headers.get("x-total-count").and_then(|own| own.to_str().ok()?.parse().ok());
-        self.apparent_total = counted.or_else(|| {
-            find(body, 0, &|name, value| {
-                value.parse().ok().filter(|_| TOTALS.contains(&name) || name == "count")
-            })
-            .map(|(_, total)| total)
-        });
+        let total = |name: &str, value: &str| {
+            value.parse().ok().filter(|_| TOTALS.contains(&name) || name == "count")
+        };
+        self.apparent_total =
+            counted.or_else(|| find(body, 0, is_about_paging, &total).map(|(_, total)| total));
         let Some(paging) = self.paging else {
             let signs = [
                 (link.is_some(), "a `Link` header"),
@@ -326,17 +324,30 @@ fn has_content(json: &str) -> bool {
     !matches!(json, "null" | "false" | "\"\"" | "0" | "{}" | "[]")
 }
 
-/// The first member near the top of a reply that `judge` makes something of, given its folded name and its JSON.
-fn find<T>(value: &RawValue, depth: usize, judge: &dyn Fn(&str, &str) -> Option<T>) -> Option<(String, T)> {
+/// The first member near the top of a reply that `judge` makes something of, given its folded name and its JSON. It
+/// looks into the members whose folded names it `enters`.
+fn find<T>(
+    value: &RawValue,
+    depth: usize,
+    enters: fn(&str) -> bool,
+    judge: &dyn Fn(&str, &str) -> Option<T>,
+) -> Option<(String, T)> {
     Object::of(value).filter(|_| depth < 3)?.0.into_iter().find_map(|(name, value)| {
-        let found = judge(&fold_name(&name), value.get());
-        found.map(|own| (format!("`{name}`"), own)).or_else(|| find(value, depth + 1, judge))
+        let folded = fold_name(&name);
+        let found = judge(&folded, value.get()).map(|own| (format!("`{name}`"), own));
+        found.or_else(|| enters(&folded).then(|| find(value, depth + 1, enters, judge))?)
     })
 }
 
+fn is_about_paging(name: &str) -> bool {
+    name.contains("meta") || name.starts_with("pag")
+}
+
 fn says_more(body: &RawValue) -> bool {
-    find(body, 0, &|name, value| (matches!(name, "hasmore" | "hasnextpage") && value == "true").then_some(()))
-        .is_some()
+    let says = |name: &str, value: &str| {
+        (matches!(name, "hasmore" | "hasnextpage") && value == "true").then_some(())
+    };
+    find(body, 0, is_about_paging, &says).is_some()
 }
 
 /// A member that looks as if there were more than this first page of `count` records.
@@ -351,5 +362,5 @@ fn sign_of_more(body: &RawValue, count: usize) -> Option<String> {
         }
         .then_some(())
     };
-    find(body, 0, &leads_on).map(|(name, ())| name)
+    find(body, 0, |_| true, &leads_on).map(|(name, ())| name)
 }

@@ -15,6 +15,12 @@ use survey::{Evidence, Survey};
 
 use crate::formats::{Form, Shape, Sink, at_line};
 
+/// Whether it is a usual way to write that there is no value. Such cells say nothing of what their column holds.
+pub(crate) fn is_placeholder(cell: &str) -> bool {
+    const WORDS: [&str; 11] = ["-", "?", "na", "\\n", "n/a", "nan", "tbd", "#n/a", "none", "null", "unknown"];
+    WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
 /// Reads the same file again.
 pub(crate) type Again<'a> = &'a dyn Fn(&mut dyn Sink) -> Result<(), JobError>;
 

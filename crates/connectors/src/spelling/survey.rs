@@ -4,7 +4,7 @@ use plimsoll_contract::{ColumnType, JobError};
 
 use super::dates::{Midnight, Order, Written, is_iso};
 use super::numbers::{Mark, Number, looks_numeric, may_be_number};
-use super::{Choices, Rule, Wanted};
+use super::{Choices, Rule, Wanted, is_placeholder};
 use crate::formats::{Cells, Field, Form, Malformed, Shape, Sink};
 
 const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
@@ -198,10 +198,11 @@ impl Sink for Survey<'_> {
 
     fn row(&mut self, line: u64, cells: &mut Cells) -> Result<(), JobError> {
         for (at, column) in self.columns.iter_mut().enumerate().take(cells.width()) {
-            if let Some((cell, form)) = cells
-                .get(at)
-                .filter(|(cell, _)| !self.nulls.iter().any(|null| null == cell) && !cell.trim().is_empty())
-            {
+            if let Some((cell, form)) = cells.get(at).filter(|(cell, _)| {
+                !self.nulls.iter().any(|null| null == cell)
+                    && !cell.trim().is_empty()
+                    && !is_placeholder(cell)
+            }) {
                 column.note(line, cell, form);
             }
         }

@@ -6,7 +6,7 @@ use plimsoll_contract::{Column, ColumnType, Schema};
 use plimsoll_runtime::fits;
 
 use crate::formats::Form;
-use crate::spelling::{Wanted, is_code, looks_numeric};
+use crate::spelling::{Wanted, is_code, is_placeholder, looks_numeric};
 
 /// The narrowest first.
 const INFERABLE: [ColumnType; 7] = [
@@ -48,7 +48,6 @@ struct Census {
     cells: u64,
     numbers: u64,
     times: u64,
-    has_clock: bool,
     /// Whether one is written as numbers are, and is none: a postcode, a version or a list.
     has_code: bool,
 }
@@ -56,7 +55,7 @@ struct Census {
 impl Census {
     /// `holds` has the types that are known to fit.
     fn count(&mut self, cell: &str, form: Form, holds: &[bool; INFERABLE.len()]) {
-        self.cells += 1;
+        self.cells += u64::from(!is_placeholder(cell));
         if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) {
             return;
         }
@@ -65,18 +64,12 @@ impl Census {
             self.numbers += 1;
             return;
         }
-        let has_clock = is(ColumnType::Timestamp);
-        self.times += u64::from(has_clock || is(ColumnType::Date));
-        self.has_clock |= has_clock;
+        self.times += u64::from(is(ColumnType::Timestamp) || is(ColumnType::Date));
         self.has_code |= looks_numeric(cell);
     }
 
-    fn usual_type(&self) -> Option<ColumnType> {
-        let time = if self.has_clock { ColumnType::Timestamp } else { ColumnType::Date };
-        let numbers = if self.has_code { 0 } else { self.numbers };
-        [(numbers, ColumnType::Decimal), (self.times, time)]
-            .into_iter()
-            .find_map(|(count, kind)| (count * 2 >= self.cells).then_some(kind))
+    fn is_mixed(&self) -> bool {
+        !self.has_code && self.numbers * 2 >= self.cells || self.times * 2 >= self.cells
     }
 }
 
@@ -95,7 +88,7 @@ impl<'a> Columns<'a> {
             let kept = column.kind.take().filter(|_| column.inferred && !rereads);
             column.kind = declared.get(&column.name).cloned().or(kept);
             column.inferred = !declared.contains_key(&column.name);
-            column.resembles.take_if(|_| !column.inferred || column.kind.is_none());
+            column.is_mixed &= column.inferred && column.kind.is_some();
         }
         let places = columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect();
         let before = before.current_columns().map(|(place, column)| (place, column.clone())).collect();
@@ -114,7 +107,7 @@ impl<'a> Columns<'a> {
         let column = &mut self.columns[place];
         column.dropped = false;
         if gives.is_some() && column.inferred {
-            (column.kind, column.resembles, self.notes[place].is_given) = (gives.cloned(), None, true);
+            (column.kind, column.is_mixed, self.notes[place].is_given) = (gives.cloned(), false, true);
         }
         place
     }
@@ -128,9 +121,12 @@ impl<'a> Columns<'a> {
         &self.columns
     }
 
+    /// A mixed column is judged afresh in each file, as it was in its first.
     pub(super) fn wanted(&self, place: usize) -> Wanted {
-        let column = &self.columns[place];
-        column.resembles.as_ref().or(column.kind.as_ref()).cloned().map_or(Wanted::Anything, Wanted::Kind)
+        let (column, notes) = (&self.columns[place], &self.notes[place]);
+        let is_text = notes.guess == Some([false; INFERABLE.len()]) && !notes.census.is_mixed();
+        let kind = column.kind.clone().filter(|_| !column.is_mixed).or(is_text.then_some(ColumnType::Text));
+        kind.map_or(Wanted::Anything, Wanted::Kind)
     }
 
     pub(super) fn notice(&mut self, place: usize, cell: &str, form: Form) {
@@ -170,7 +166,7 @@ impl<'a> Columns<'a> {
                         .position(|&holds| holds)
                         .map_or(ColumnType::Text, |at| INFERABLE[at].clone()),
                 );
-                column.resembles = notes.census.usual_type().filter(|_| !holds.contains(&true));
+                column.is_mixed = !holds.contains(&true) && notes.census.is_mixed();
             }
             let before =
                 self.before.binary_search_by_key(&place, |(own, _)| *own).ok().map(|at| &self.before[at].1);

@@ -179,12 +179,19 @@ fn a_malformed_change_stands_until_its_row_comes_again() {
 #[test]
 fn a_header_that_comes_again_is_no_row_and_a_surplus_cell_is_never_dropped() {
     let scratch = copying("file: in.csv, key: id");
-    for again in ["\u{feff}id,n", "\u{feff}\"id\",\"n\"", "ID, N"] {
-        scratch.write("in.csv", format!("id,n\na,1\n{again}\nb,2\n")).report();
+    for (again, warning) in [
+        ("\u{feff}id,n", ""),
+        ("\u{feff}\"id\",\"n\"", ""),
+        ("ID, N", "in.csv:3: this row is taken for the header again, and left out"),
+    ] {
+        assert_eq!(scratch.write("in.csv", format!("id,n\na,1\n{again}\nb,2\n")).warnings(), warning);
         assert_eq!(scratch.rows("rows"), ["a,1", "b,2"], "{again}");
     }
     for (text, expected) in [
-        ("id,n\na,1\nn,id\n2,b\n", "in.csv:3: the header comes again, with its columns in another order"),
+        (
+            "id,n,m\na,1,1\nn,id,m\n2,b,2\n",
+            "in.csv:3: the header comes again, with its columns in another order",
+        ),
         ("id,n,note\na,1,x\nb,1,500,\n", "in.csv:3: the header has 3 cells, and this row has 4"),
     ] {
         let error = scratch.write("in.csv", text).error();

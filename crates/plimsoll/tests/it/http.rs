@@ -162,6 +162,7 @@ fn a_listing_that_only_seems_incomplete_gets_a_warning() {
             "the only page is full, and has nothing at `paging.next`; is `paging` right?",
         ),
         (json!({ "errors": [{ "id": 1 }], "count": 1 }), "", ""),
+        (json!({ "items": [{ "id": 1 }], "error": { "code": 0 }, "stats": { "count": 9 } }), "", ""),
     ] {
         let scratch = source(&serve(move |_| response(200, "", &reply)), options);
         assert_eq!((scratch.warnings().as_str(), scratch.rows("rows").len()), (expected, 1));
@@ -320,8 +321,8 @@ fn after_an_order_to_resend_every_row_goes_again_under_a_new_key() {
 #[test]
 fn another_query_gets_every_row_and_the_deletions_but_a_renewed_token_gets_nothing() {
     let (scratch, receiver) = hooked("warn");
-    deliver(scratch.edit("plimsoll.yaml", "', batch", "?table=a&token=old', batch"), &receiver, &[]);
+    deliver(scratch.edit("plimsoll.yaml", "', batch", "?area_code=a&token=old', batch"), &receiver, &[]);
     assert_eq!(deliver(scratch.edit("plimsoll.yaml", "=old", "=new"), &receiver, &[]).0, "");
-    scratch.edit("plimsoll.yaml", "table=a", "table=b").edit("orders.csv", "o2,c2,2\n", "");
+    scratch.edit("plimsoll.yaml", "code=a", "code=b").edit("orders.csv", "o2,c2,2\n", "");
     assert_eq!(deliver(&scratch, &receiver, &[]), ("o1 o3 o2".into(), json!({ "o1": 1.5, "o3": 999 })));
 }

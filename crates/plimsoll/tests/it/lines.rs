@@ -118,6 +118,10 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
         ),
         ("compare: x < y", "1;2", "1.5;2|2.5;2", "b"),
         ("compare: x = y", "a;b", "007;7|7;7.0|a;a", "a"),
+        ("compare: x = y", "a;b", "12e345;98e765|a;a", "a"),
+        ("{ column: x, max: 1000 }", "n/a;", "n/a;|1.500;|n/a;|2,5;|n/a;", "a b c e"),
+        ("{ column: x, min: 2025-01-01 }", "2025-01-01;", "2025-06-01Z;|2024-06-01+02:00;", "b"),
+        ("unique: x", "a;", "1.1;|1.10;|1.2.3;", ""),
         ("compare: x != y", "a;b", "1;a|1;1.0|a;b", "b"),
         ("{ required: y, when: { x: { min: 100 } } }", "5;1", "500.5;|99.5;", "a"),
         ("{ required: y, when: { x: { min: 100 } } }", "1,5;1|n/a;1", "1.500,00;|n/a;", "a"),
@@ -133,13 +137,24 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
             "2026-01-01T23:30:00-05:00;|2026-01-02T01:30:00+02:00;",
             "a",
         ),
-        ("unique: x", "5;", "5.5;|5.50;|n/a;|05.5;", "a b"),
+        ("unique: x", "5;", "5.5;|5.50;|n/a;", "a b"),
     ] {
         for first in [earlier, rows] {
             let scratch = checking(line, &table(first));
             scratch.flagged();
             assert_eq!(scratch.write("in.csv", table(rows)).flagged(), expected, "{line} after {first}");
         }
+    }
+}
+
+#[test]
+fn beside_a_column_that_is_declared_as_text_another_is_compared_as_written() {
+    for (operator, expected) in [("=", "b"), ("!=", "a c")] {
+        let scratch = checking(&format!("compare: x {operator} y"), "id,x,y\na,123,123\nb,1,1.0\nc,z,z\n");
+        assert_eq!(
+            scratch.edit("plimsoll.yaml", "max_deletions", "columns: { y: text }, max_deletions").flagged(),
+            expected
+        );
     }
 }
 

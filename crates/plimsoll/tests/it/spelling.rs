@@ -40,7 +40,7 @@ fn numbers_get_their_standard_spelling_and_what_is_no_number_stays() {
         (';', "", "912 345 678", "text: 912 345 678"),
         (';', "", "01,5|2,5", "text: 01,5|2,5"),
         (';', "", "1,5|n/a", "text: 1.5|n/a"),
-        (';', "", "1,5|see above|none", "text: 1,5|see above|none"),
+        (';', "", "1,5|see above|lost", "text: 1,5|see above|lost"),
         (';', "", "1,2|3,4|1,2,3", "text: 1,2|3,4|1,2,3"),
         (';', "columns: { v: text }", "1,5", "text: 1,5"),
     ] {
@@ -125,4 +125,19 @@ fn shapes_and_queries_find_a_column_however_the_header_spells_it() {
         scratch.write("in.csv", "id,unit_price,Status\na,-1,open\nb,1,lost\n").run(),
         ["rows completed"]
     );
+}
+
+#[test]
+fn a_mixed_column_is_read_the_same_in_every_load() {
+    for cells in [
+        "2025-01-01|2025-01-02|20250103",
+        "2025-01-01|2025-01-02|TBD|1.2.25",
+        "90210|10115|SW1A 1AA|560 001",
+        "1,5|n/a|1.500",
+    ] {
+        let rows = String::from_iter(cells.split('|').enumerate().map(|(n, cell)| format!("k{n};{cell}\n")));
+        let scratch = copying("file: in.csv, key: id");
+        scratch.write("in.csv", format!("id;v\n{rows}")).report();
+        assert_eq!(scratch.append("in.csv", "").run(), ["rows completed"], "{cells}");
+    }
 }

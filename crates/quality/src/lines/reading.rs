@@ -33,8 +33,11 @@ impl Manner {
         if self != Self::Loose || if is_text { is_code() } else { fits(kind, cell) } {
             return kind;
         }
-        // Not `nan`, which may be a word.
-        let has_digit = cell.bytes().any(|byte| byte.is_ascii_digit());
-        ORDERED.iter().find(|own| has_digit && fits(own, cell)).unwrap_or(kind)
+        // Among text, `12e345` may be a hash. Anywhere, `nan` may be a word.
+        let may_be_float = !is_text && cell.bytes().any(|byte| byte.is_ascii_digit());
+        ORDERED
+            .iter()
+            .find(|&own| (may_be_float || *own != ColumnType::Float) && fits(own, cell))
+            .unwrap_or(kind)
     }
 }

@@ -93,15 +93,18 @@ pub(super) fn between<T: std::fmt::Display>(bounds: &[Option<T>; 2]) -> String {
 
 /// A query's expression for a term, with a date as its first instant.
 fn instant(term: &str) -> String {
-    format!("IF(DATATYPE({term}) = xsd:date, STRDT(CONCAT(STR({term}), 'T00:00:00'), xsd:dateTime), {term})")
+    format!(
+        "IF(DATATYPE({term}) = xsd:date, STRDT(CONCAT(SUBSTR(STR({term}), 1, 10), 'T00:00:00', SUBSTR(STR({term}), 11)), xsd:dateTime), {term})"
+    )
 }
 
 /// A query's condition that `?value` is a time within the bounds. A day includes all of its times, in UTC.
 fn within(bounds: &[Option<String>; 2], given: &ColumnType) -> String {
     let side = |bound: &String, is_end: bool| {
+        let (day, zone) = bound.split_at_checked(10).unwrap_or((bound, ""));
         let (operator, time) = match (given, is_end) {
-            (ColumnType::Date, false) => (">=", format!("{bound}T00:00:00")),
-            (ColumnType::Date, true) => ("<", format!("{bound}T24:00:00")),
+            (ColumnType::Date, false) => (">=", format!("{day}T00:00:00{zone}")),
+            (ColumnType::Date, true) => ("<", format!("{day}T24:00:00{zone}")),
             (_, false) => (">=", bound.clone()),
             (_, true) => ("<=", bound.clone()),
         };
@@ -253,11 +256,12 @@ impl Writer<'_> {
                             (place, ColumnType::Decimal | ColumnType::Float | ColumnType::Timestamp) => {
                                 self.value_path(place)
                             }
-                            (place, ColumnType::Text | ColumnType::Integer | ColumnType::Date)
+                            (place, ColumnType::Integer | ColumnType::Date)
                                 if self.own.1.columns[place].inferred =>
                             {
                                 self.value_path(place)
                             }
+                            (place, _) if self.own.1.columns[place].is_mixed => self.value_path(place),
                             (place, _) => self.path(place, None),
                         })
                     })
@@ -445,7 +449,15 @@ impl Writer<'_> {
                 )));
             }
         };
-        let (path, other) = (self.ordered_path(left, &a), self.ordered_path(right, &b));
+        // Beside a column that is declared to be text, another is text too.
+        let has_open = if a == ColumnType::Text {
+            is_open(left) && is_open(right)
+        } else {
+            is_open(left) || is_open(right)
+        };
+        let [path, other] = [(left, &a), (right, &b)].map(|(place, kind)| {
+            if has_open { self.ordered_path(place, kind) } else { self.path(place, Some(kind)) }
+        });
         let (core, words) = match operator {
             "<" => (Some("lessThan"), "less than"),
             "<=" => (Some("lessThanOrEquals"), "at most"),
@@ -454,7 +466,6 @@ impl Writer<'_> {
             "=" => (None, "equal to"),
             _ => (None, "different from"),
         };
-        let has_open = is_open(left) || is_open(right);
         // Values of different types have no order, but they do differ.
         let are_mixed = has_open && a == ColumnType::Text && operator == "!=";
         let condition =
