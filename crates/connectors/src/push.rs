@@ -10,6 +10,9 @@ use serde_json::value::RawValue;
 use crate::formats::json::{Records, records_of};
 use crate::tables::{Columns, Layout, Mode, Options, Put, Rows, check_reading};
 
+/// What any store takes. A push that its job could not store would hold up all that come after it.
+const MAX_KEY_BYTES: usize = 2600;
+
 pub(crate) struct PushSource(Layout);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -119,7 +122,12 @@ impl Handler for PushSource {
     }
 
     fn admit(&self, body: &[u8], schema: &Schema) -> Result<u64, JobError> {
-        self.read(body, &mut self.rows(self.columns(schema)), &mut |_, _| Ok(()))
+        self.read(body, &mut self.rows(self.columns(schema)), &mut |key, _| match key.len() {
+            ..=MAX_KEY_BYTES => Ok(()),
+            _ => {
+                Err(JobError::permanent(format!("the key `{key:.40}…` is longer than {MAX_KEY_BYTES} bytes")))
+            }
+        })
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

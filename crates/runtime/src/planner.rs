@@ -1,5 +1,6 @@
 //! Keeps what a plan is made from up to date, and carries out those of its decisions that need no worker.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -122,11 +123,22 @@ impl Planner {
     /// Reads what has changed in the store. Returns whether anything has.
     pub(crate) async fn refresh(&mut self) -> Result<bool, RunError> {
         let since = self.revision;
-        let changed = on_store(&self.store, move |store| {
-            if store.revision()? == since { Ok(HashMap::new()) } else { store.nodes(since) }
+        let (changed, has_gone_back) = on_store(&self.store, move |store| {
+            Ok(match store.revision()?.cmp(&since) {
+                Ordering::Equal => (HashMap::new(), false),
+                Ordering::Greater => (store.nodes(since)?, false),
+                // The database was recovered to an earlier time, or lost and restored.
+                Ordering::Less => (store.nodes(Revision::default())?, true),
+            })
         })
         .await?;
-        let (has_changed, mut is_rewired) = (!changed.is_empty(), false);
+        if has_gone_back {
+            self.revision = Revision::default();
+            self.state.nodes.clear();
+            self.lineage.clear();
+            self.set_project(Arc::clone(&self.project));
+        }
+        let (has_changed, mut is_rewired) = (has_gone_back || !changed.is_empty(), false);
         for (name, node) in changed {
             self.revision = self.revision.max(node.revision);
             if node.agenda.lineage.as_ref() != self.lineage.get(&name) {

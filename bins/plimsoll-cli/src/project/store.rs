@@ -1,7 +1,7 @@
 //! `store`.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::Opened;
 use crate::Exit;
-use crate::output::{self, Format, Out, counted, printable};
+use crate::output::{self, Format, Out, counted, printable, say};
 
 /// Each is about the whole store, with all of its accounts.
 #[derive(clap::Subcommand)]
@@ -27,7 +27,7 @@ pub(crate) enum Action {
     Restore {
         /// A file, or a postgres:// URL
         from: String,
-        /// Drop what it has. Servers may go on, and their running jobs are done again
+        /// Drop what it has. Servers may go on, but their running jobs commit nothing
         #[arg(long)]
         replace: bool,
     },
@@ -44,6 +44,11 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
     let entities = match action {
         Action::Check => return report(&existing(own)?.audit()?, format, out),
         Action::Backup { file } => {
+            let home = Home::parse(&file.to_string_lossy(), Path::new(""));
+            ensure!(
+                matches!(home, Ok(Home::File(_))),
+                "a backup is a file; to fill a database, set `store` to it and restore"
+            );
             ensure!(!file.exists(), "{} is there already; name a new file", file.display());
             // Only a whole backup ever has the name.
             let folder = file.parent().filter(|own| !own.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -65,6 +70,9 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
                 source.identity() != own.identity(),
                 "that is the project's own store; set `store` to where the copy is to go"
             );
+            if let Home::File(path) = &source {
+                ensure!(!is_cut_off(path), "{} is cut off, or is no store", path.display());
+            }
             let (scratch, mut opened_source) = (tempfile::tempdir()?, existing(&source));
             // SQLite must write beside a file to read it, which a backup's folder may not allow.
             if let (Err(_), Home::File(path)) = (&opened_source, &source)
@@ -77,8 +85,18 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
             }
             let source = opened_source?;
             ensure!(!source.is_empty()?, "that store is empty");
-            let entities = match open(own)?.copy_from(&source, *replace) {
+            let faults = source.audit()?;
+            faults.iter().for_each(|fault| say(format_args!("warning: {}", printable(fault))));
+            ensure!(
+                faults.is_empty() || !replace,
+                "that store has {}, so it replaces nothing; to save what it has, restore it into a new store",
+                counted(faults.len() as u64, "fault")
+            );
+            let entities = match open(own).and_then(|own| own.copy_from(&source, *replace)) {
                 Err(error @ StoreError::NotEmpty(_)) => bail!("{error}; --replace drops what it has"),
+                Err(error @ StoreError::Database(_)) => {
+                    bail!("{error}; if the project's store is damaged, move it aside first")
+                }
                 copied => copied?,
             };
             let (project, store) = (&opened.project, opened.store()?);
@@ -98,6 +116,13 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
         writeln!(out, "Copied, with {}.", counted(entities, "row"))?
     }
     Ok(Exit::Fine)
+}
+
+/// SQLite misses whole pages, but reads the rest of a part of one as zeros.
+fn is_cut_off(path: &Path) -> bool {
+    let (Ok(mut file), mut header) = (File::open(path), [0; 18]) else { return false };
+    let (len, is_read) = (file.metadata().map_or(0, |own| own.len()), file.read_exact(&mut header).is_ok());
+    !is_read || !len.is_multiple_of(u16::from_be_bytes([header[16], header[17]]).into())
 }
 
 fn report(faults: &[String], format: Format, out: &mut Out) -> Result<Exit> {

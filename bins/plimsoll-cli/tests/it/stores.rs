@@ -47,7 +47,15 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     let orders = fs::read(folder.path().join("orders.csv")).unwrap();
     edit(&folder.path().join("orders.csv"), "o1,c1", "o1,c7");
     assert!(run("run").out.contains("quality"));
+    let backup = fs::read(folder.path().join("copy.db")).unwrap();
+    fs::write(folder.path().join("cut.db"), &backup[..backup.len() - 1]).unwrap();
+    fs::write(folder.path().join("damaged.db"), &backup).unwrap();
+    let damaged = rusqlite::Connection::open(folder.path().join("damaged.db")).unwrap();
+    damaged.execute("DELETE FROM entities WHERE key = 'c1'", []).unwrap();
     for (line, cause) in [
+        ("store restore cut.db --replace", "cut.db is cut off"),
+        ("store restore damaged.db --replace", "so it replaces nothing"),
+        ("store backup postgres://app:secret@db/x", "error: a backup is a file"),
         ("store backup copy.db", "is there already"),
         ("store restore copy.db", "--replace"),
         ("store restore state.db --replace", "own store"),

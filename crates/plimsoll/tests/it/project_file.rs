@@ -39,6 +39,14 @@ fn a_mistake_is_named_with_its_line() {
             "p.yaml:2: the namespace must be an IRI that ends with",
         ),
         ("name: ${UNSET}\nnodes:", "p.yaml:1: the environment variable UNSET is not set"),
+        (
+            "name: x\nstore: postgres:/app:pw@db\nnodes:",
+            "p.yaml:2: the store must be the path of a SQLite file",
+        ),
+        (
+            "name: x\nstore: host=db password=pw\nnodes:",
+            "p.yaml:2: the store must be the path of a SQLite file",
+        ),
         ("name: x\nstore: my${SECRET}\nnodes:", "p.yaml:2: the store must be the path of a SQLite file"),
         (
             "name: x\nnodes:\n  a: { source: { file: f, key: k, mode: ${SECRET} } }",

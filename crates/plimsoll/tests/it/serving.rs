@@ -307,3 +307,16 @@ fn a_shutdown_lets_running_jobs_end_and_starts_no_more_and_a_second_cuts_them_sh
     site.expect("slow", "failed completed");
     site.expect("b", "completed");
 }
+
+#[test]
+fn a_server_goes_on_when_its_store_has_gone_back_in_time() {
+    let site = Site::serving("a: { probe: {}, trigger: manual }", &[]);
+    for statuses in ["completed", "completed completed"] {
+        site.store.control("a", &Control::Request).unwrap();
+        site.expect("a", statuses);
+    }
+    let file = rusqlite::Connection::open(site.scratch.path(".plimsoll/state.db")).unwrap();
+    file.execute("UPDATE nodes SET revision = 1", []).unwrap();
+    site.store.control("a", &Control::Request).unwrap();
+    site.expect("a", "completed completed completed");
+}

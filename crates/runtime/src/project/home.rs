@@ -24,8 +24,14 @@ impl Home {
     /// # Errors
     /// If it is neither. That never quotes it.
     pub fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        // As a path, each machine would get a store of its own, with the password in its name.
+        let is_slip = text.starts_with("postgres:")
+            || text.starts_with("postgresql:")
+            || text
+                .split(' ')
+                .any(|word| ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key)));
         match text.split_once("://") {
-            None if !text.is_empty() => Ok(Self::File(folder.join(text))),
+            None if !text.is_empty() && !is_slip => Ok(Self::File(folder.join(text))),
             Some(("postgres" | "postgresql", _)) => {
                 PostgresUrl::new(text, None, |path| folder.join(path)).map(|url| Self::Postgres(url.into()))
             }

@@ -45,6 +45,7 @@ fn a_push_with_any_fault_is_refused_whole() {
         (r#"[{"id": 1}, {"n": 1}]"#, "0", "entity:2: the key column `id` has no value"),
         (r#"[{"id": 1}, 7]"#, "0", "entity:2: this is no JSON object"),
         ("{\"id\": 1}\n{\"id\"", "0", "line 2"),
+        (&format!(r#"[{{"id": 1}}, {{"id": "{}"}}]"#, "k".repeat(2601)), "0", "is longer than 2600 bytes"),
         ("[]", "soon", "microseconds"),
         ("[]", "17732000000000000", "in the future"),
     ] {

@@ -84,12 +84,14 @@ impl Transaction<'_> {
     }
 
     fn copy_table(&self, source: &Transaction<'_>, table: &str, columns: &str) -> Result<u64> {
-        self.execute(&format!("DELETE FROM {table}"), values![])?;
+        // It runs within the source's transaction, which would otherwise get the blame.
+        let here = |fault: Fault| Fault::from(fault.in_store(&self.store.label));
+        self.execute(&format!("DELETE FROM {table}"), values![]).map_err(here)?;
         let (names, kinds): (Vec<_>, Vec<_>) =
             columns.split_whitespace().map(|own| own.split_once(':').unwrap_or((own, ""))).unzip();
         let (list, mut rows, mut bytes, mut count) = (names.join(", "), Vec::new(), 0, 0);
         let flush = |rows: &mut Vec<Vec<Value<'static>>>| {
-            self.db.insert(&format!("{table} ({list})"), "", &mut rows.drain(..))
+            self.db.insert(&format!("{table} ({list})"), "", &mut rows.drain(..)).map_err(here)
         };
         let mut take = |cells: Vec<crate::db::Cell>| {
             bytes += cells
@@ -119,7 +121,7 @@ impl Transaction<'_> {
             flush(&mut rows)?;
         }
         if names.first() == Some(&"id") {
-            self.db.skip_ids(table)?;
+            self.db.skip_ids(table).map_err(here)?;
         }
         Ok(count)
     }
