@@ -60,12 +60,11 @@ fn check_node<'a>(dag: &Dag, node: &Node) -> Result<(), Objection<'a>> {
 
 fn check_input<'a>(dag: &Dag, node: &Node, input: &Input) -> Result<(), Objection<'a>> {
     let (name, dataset) = (&node.name, &input.dataset);
-    upstream(dag, dataset, "completeness", input.hold.as_deref().unwrap_or_default())?;
-    upstream(dag, dataset, "initial_completeness", &input.initial_hold)?;
     for (key, ids) in [
         ("completeness", input.hold.as_deref().unwrap_or_default()),
         ("initial_completeness", &input.initial_hold),
     ] {
+        upstream(dag, dataset, key, ids)?;
         if let Some(id) = ids
             .iter()
             .find(|id| dag.node(id).is_some_and(|own| own.is_source) && is_excluded(dag, dataset, id))
