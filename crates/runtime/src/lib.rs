@@ -29,6 +29,6 @@ pub use push::{PushError, Receipt};
 pub use registry::{Registry, Setup};
 pub use review::{Remark, Review};
 pub use runner::{RunReport, Runner};
-pub use terms::{Namespace, datatype, fits};
+pub use terms::{Namespace, datatype, fits, is_code};
 pub use trace::{Fate, Passage};
 pub use yaml::{OneOrMany, read_yaml, suggestion};

@@ -109,6 +109,11 @@ pub fn datatype(kind: &ColumnType) -> &'static str {
     }
 }
 
+/// Whether a cell starts as a postcode or a telephone number does, with a leading zero or a `+`, and so is no quantity.
+pub fn is_code(cell: &str) -> bool {
+    matches!(cell.strip_prefix('-').unwrap_or(cell).as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
+}
+
 /// Whether a cell is a value of a type.
 pub fn fits(kind: &ColumnType, cell: &str) -> bool {
     match kind {

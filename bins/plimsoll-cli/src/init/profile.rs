@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use plimsoll::contract::{ColumnType, Row, Schema};
-use plimsoll::runtime::fits;
+use plimsoll::runtime::{fits, is_code};
 
 /// A text column is taken for another type with slips if so many of a hundred values fit that.
 const MOSTLY: usize = 90;
@@ -96,7 +96,6 @@ impl Profile {
         let values = || self.values.iter().filter(|(value, _)| !nulls.contains(&value.as_str()));
         let all: usize = values().map(|(_, (_, count))| count).sum();
         // Codes keep their zeros.
-        let is_code = |value: &str| matches!(value.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
         if self.kind != ColumnType::Text || all == 0 || values().any(|(value, _)| is_code(value)) {
             return None;
         }

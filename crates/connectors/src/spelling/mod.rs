@@ -8,7 +8,7 @@ mod survey;
 
 pub(crate) use dates::Order;
 use dates::{Midnight, Written, is_iso};
-pub(crate) use numbers::{Mark, is_code, looks_numeric};
+pub(crate) use numbers::{Mark, looks_numeric};
 use numbers::{Number, is_plain, may_be_number, whole};
 use plimsoll_contract::{ColumnType, JobError};
 use survey::{Evidence, Survey};

@@ -1,5 +1,6 @@
 //! Numbers as people write them.
 
+use plimsoll_runtime::is_code;
 use serde::Deserialize;
 
 /// What stands before a number's decimals.
@@ -89,10 +90,6 @@ impl Number {
     pub(super) fn is_code(&self) -> bool {
         is_code(&self.text)
     }
-}
-
-pub(crate) fn is_code(cell: &str) -> bool {
-    matches!(cell.strip_prefix('-').unwrap_or(cell).as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
 }
 
 /// `12` for `12.0`, as a program with only floats writes it.

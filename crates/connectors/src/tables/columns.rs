@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Column, ColumnType, Schema};
-use plimsoll_runtime::fits;
+use plimsoll_runtime::{fits, is_code};
 
 use crate::formats::Form;
-use crate::spelling::{Wanted, is_code, is_placeholder, looks_numeric};
+use crate::spelling::{Wanted, is_placeholder, looks_numeric};
 
 /// The narrowest first.
 const INFERABLE: [ColumnType; 7] = [

@@ -117,7 +117,7 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
             "a",
         ),
         ("compare: x < y", "1;2", "1.5;2|2.5;2", "b"),
-        ("compare: x = y", "a;b", "007;7|7;7.0|a;a", "a"),
+        ("compare: x = y", "a;b", "007;7|7;7.0|a;a|-007;-7", "a d"),
         ("compare: x = y", "a;b", "12e345;98e765|a;a", "a"),
         ("{ column: x, max: 1000 }", "n/a;", "n/a;|1.500;|n/a;|2,5;|n/a;", "a b c e"),
         ("{ column: x, min: 2025-01-01 }", "2025-01-01;", "2025-06-01Z;|2024-06-01+02:00;", "b"),

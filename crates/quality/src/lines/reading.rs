@@ -1,7 +1,7 @@
 //! How a line reads a column whose own type does not serve it.
 
 use plimsoll_contract::ColumnType;
-use plimsoll_runtime::fits;
+use plimsoll_runtime::{fits, is_code};
 
 /// The narrowest first.
 static ORDERED: [ColumnType; 4] =
@@ -29,8 +29,7 @@ impl Manner {
     /// The type that a cell is read as.
     pub(crate) fn type_of<'a>(self, kind: &'a ColumnType, cell: &str) -> &'a ColumnType {
         let is_text = *kind == ColumnType::Text;
-        let is_code = || matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..]);
-        if self != Self::Loose || if is_text { is_code() } else { fits(kind, cell) } {
+        if self != Self::Loose || if is_text { is_code(cell) } else { fits(kind, cell) } {
             return kind;
         }
         // Among text, `12e345` may be a hash. Anywhere, `nan` may be a word.
