@@ -11,6 +11,8 @@ mod partitions;
 #[cfg(feature = "postgres-tests")]
 mod postgres;
 mod project;
+mod reports;
+mod secrets;
 mod servers;
 mod stores;
 mod validate;

@@ -1,6 +1,7 @@
 //! Whole projects, run in process on real files and a real store.
 #![cfg(test)]
 
+mod acceptances;
 mod baselines;
 mod checks;
 mod cognite;
@@ -10,27 +11,36 @@ mod continuity;
 mod deliveries;
 mod destinations;
 mod disk;
+mod drops;
 mod edges;
 mod examples;
 mod faults;
 mod formats;
 mod gates;
 mod graphs;
+mod held_deliveries;
 mod historic;
+mod history;
 mod http;
+mod keys;
 mod kit;
 mod lines;
 mod listeners;
+mod listings;
 mod models;
 mod partitions;
 mod products;
 mod project_file;
 mod records;
+mod renames;
 mod rules;
 mod server;
 mod serving;
 mod sources;
 mod spelling;
+mod time;
+mod types;
+mod windows;
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,0 +1,1 @@
+//! Secrets and the store stay private.

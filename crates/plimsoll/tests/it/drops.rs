@@ -1,0 +1,1 @@
+//! Files of changes, as suppliers send them.

@@ -1,0 +1,1 @@
+//! History does not matter.

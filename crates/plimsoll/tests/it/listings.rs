@@ -1,0 +1,1 @@
+//! Listings that are whole, or fail.

@@ -1,0 +1,1 @@
+//! Types that do not depend on earlier loads.

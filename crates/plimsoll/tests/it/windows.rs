@@ -1,0 +1,1 @@
+//! Windows of an incremental source, in any order.
