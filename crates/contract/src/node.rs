@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Filled, History, Job, JobError, JobId, Period,
-    Stale, StreamHealth, Task, Timestamp, Version, Window,
+    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Failure, Filled, Flips, History, Job, JobError,
+    JobId, NodeSignature, Period, Stale, StreamHealth, Task, Timestamp, Version, Window, Work,
 };
 
 /// A time that is further ahead came from a wrong clock, and must not hold up a schedule once that is mended.
@@ -76,6 +76,16 @@ impl NodeState {
             .max()
     }
 
+    /// Whether the store has anything of the node that would be missed: the results of a job, or pushes that wait.
+    pub fn has_data(&self) -> bool {
+        self.last_success.is_some() || self.agenda.pushed.is_some()
+    }
+
+    /// What the node was at its last success. A store of format 1 does not say.
+    pub fn signature(&self) -> Option<&NodeSignature> {
+        self.last_success.as_ref()?.outcome.signature.as_ref()
+    }
+
     /// The job that tells how it stands: that of an unfinished scan, or else the latest.
     pub fn latest(&self) -> Option<&Job> {
         self.scan_job.as_ref().or(self.last.as_ref())
@@ -134,6 +144,12 @@ pub struct Agenda {
     pub resend: Option<Timestamp>,
     /// What it last said that it depends on.
     pub lineage: Option<Lineage>,
+    /// The failures that stand, because the same work has not succeeded since.
+    pub failing: Vec<Failure>,
+    /// For a check, when its verdicts last flipped. It is kept only while a reader needs it.
+    pub flips: Option<Flips>,
+    /// The names that it had before it was renamed, oldest first.
+    pub former_names: Vec<String>,
 }
 
 /// An operator's word to a node.
@@ -212,6 +228,7 @@ impl Agenda {
 
     /// Takes note of a job that has ended.
     pub fn job_ended(&mut self, job: &Job) {
+        crate::failure::note_end(&mut self.failing, job);
         self.confirmed.take_if(|_| {
             job.spec.task == Task::Update && !job.error.as_ref().is_some_and(JobError::is_temporary)
         });
@@ -257,5 +274,10 @@ impl Agenda {
         for parts in [&mut self.backfill, &mut self.unfinished] {
             parts.retain(|part| !self.loaded.iter().any(|loaded| loaded.covers(part)));
         }
+        // A window that failed may have been loaded since in shorter parts.
+        self.failing.retain(|failure| match failure.work {
+            Work::Backfill(window) => !self.loaded.iter().any(|loaded| loaded.covers(&window)),
+            _ => true,
+        });
     }
 }

@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, JobStatus, Lineage, Outdated, Schema, Tally, Timestamp, View};
+use crate::{
+    Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature, Outdated, Schema, Tally, Timestamp, View,
+};
 
 /// What a successful job did. All of it is committed together with the job's rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +51,13 @@ pub struct Outcome {
     /// The noted reads that no longer hold.
     #[serde(skip)]
     pub outdated: Outdated,
+    /// The deletions that went past the circuit breaker's default limit, by `confirm` or `max_deletions`. The runtime sets it.
+    pub approved_deletions: u64,
+    /// For a check, where it flipped verdicts, if a reader needs to know. The runtime sets it.
+    #[serde(skip)]
+    pub flipped: Option<FlippedPartitions>,
+    /// What the node is. The runtime sets it.
+    pub signature: Option<NodeSignature>,
 }
 
 impl Outcome {

@@ -22,6 +22,8 @@ pub struct Scope {
     pub horizons: BTreeMap<String, Version>,
     /// For each of those that has a gate, the rules of its check.
     pub rules: BTreeMap<String, Digest>,
+    /// For a partition's job, what each gated input's gate does with failing rows.
+    pub gates: BTreeMap<String, String>,
     /// What earlier jobs saw, oldest first. For an entity that is held, the last state that they saw stands.
     pub sent: Vec<View>,
     /// How far each input is complete, if the node asks.
@@ -92,6 +94,12 @@ pub struct Build {
     pub held: Vec<(String, Version)>,
     /// The last version of each input whose entities it read.
     pub read: BTreeMap<String, Version>,
+    /// Its job's [gates](Scope::gates).
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub gates: BTreeMap<String, String>,
+    /// The warnings of the job that built it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The inputs that have changed since.
     #[serde(skip)]
     pub stale: Vec<Stale>,
@@ -107,6 +115,8 @@ impl Build {
             provisional: None,
             held: Vec::new(),
             read: BTreeMap::new(),
+            gates: BTreeMap::new(),
+            warnings: Vec::new(),
             stale: Vec::new(),
         }
     }

@@ -1,17 +1,22 @@
 //! One input, with all that the plan knows of it.
 
-use plimsoll_contract::{Completeness, Filled, NodeState, Tally, Version, Window};
+use plimsoll_contract::{Completeness, Filled, Flips, NodeState, Tally, Version, Window};
 use plimsoll_invalidation::{Calendar, Policy, Reach};
 
 use crate::flow::Upstream;
 use crate::gate::Counts;
-use crate::{Input, Node};
+use crate::wish::Inputs;
+use crate::{Input, Node, OnFailure};
 
 pub(crate) struct Feed<'a> {
     pub(crate) input: &'a Input,
     pub(crate) node: &'a Node,
     pub(crate) state: &'a NodeState,
     tally: Option<&'a Tally>,
+    /// If it is read by partition, its check's findings that belong to none.
+    unplaced: Option<Counts>,
+    /// When its check's verdicts last flipped, if that is known.
+    flips: Option<&'a Flips>,
     pub(crate) completeness: Completeness,
     /// What stopped backfills at or above it have left out.
     gap: Option<Window>,
@@ -34,12 +39,16 @@ impl<'a> Feed<'a> {
             let (node, check) =
                 (&dag.nodes()[own], input.gate.as_ref().and_then(|gate| earlier(&gate.check)));
             let is_ranged = node.partitioning.is_some() && input.reach != Reach::All;
+            let calendar = reader.builds().filter(|_| is_ranged).map(|partitioning| &partitioning.calendar);
+            let check = check.map(|check| above.states[check]);
+            let tally = check.and_then(|check| check.last_success.as_ref()?.outcome.tally.as_ref());
             Some(Self {
                 input,
                 node,
                 state: above.states[own],
-                tally: check
-                    .and_then(|check| above.states[check].last_success.as_ref()?.outcome.tally.as_ref()),
+                tally,
+                unplaced: tally.filter(|_| calendar.is_some()).map(Counts::unplaced),
+                flips: check.and_then(|check| check.agenda.flips.as_ref()),
                 completeness: above.completeness[own].clone(),
                 gap: above.outlooks[own].gap,
                 leads: is_ranged,
@@ -52,7 +61,7 @@ impl<'a> Feed<'a> {
                             .unwrap_or_default(),
                     )
                 }),
-                calendar: reader.builds().filter(|_| is_ranged).map(|own| &own.calendar),
+                calendar,
             })
         };
         let mut feeds = Vec::from_iter(reader.inputs.iter().filter_map(feed));
@@ -90,7 +99,7 @@ impl<'a> Feed<'a> {
     }
 
     pub(crate) fn policy(&self) -> &Policy {
-        self.input.policy.as_ref().unwrap_or(if self.is_ranged() { &Policy::Never } else { &Policy::Always })
+        self.input.policy.as_ref().unwrap_or(&Policy::Always)
     }
 
     /// The time whose partitions the reader's partition reads, or `None` for everything.
@@ -114,7 +123,30 @@ impl<'a> Feed<'a> {
 
     /// Why its gate stops a reader of this range.
     pub(crate) fn objection(&self, range: Option<Window>) -> Option<String> {
-        let counts = self.tally.map(|tally| Counts::of(tally, range.map(|range| self.filled_in(range))));
+        let counts = self.tally.map(|tally| match range.zip(self.unplaced) {
+            Some((range, unplaced)) => unplaced.with_partitions(tally, self.filled_in(range)),
+            None => Counts::of(tally),
+        });
         self.input.gate.as_ref()?.objection(&self.input.dataset, counts)
+    }
+
+    pub(crate) fn has_unplaced_findings(&self) -> bool {
+        self.unplaced.is_some_and(Counts::has_findings)
+    }
+
+    /// Given that its check has new verdicts, whether one that its gate acts on may have flipped since a job read these
+    /// versions.
+    pub(crate) fn has_flip_since(&self, read: &Inputs, range: Option<Window>) -> bool {
+        let Some(gate) = self.input.gate.as_ref().filter(|gate| gate.on_failure != OnFailure::Warn) else {
+            return false;
+        };
+        let (Some(flips), Some(&version)) = (self.flips, read.get(&gate.check)) else { return true };
+        match range {
+            Some(range) => {
+                let mut partitions = self.filled_in(range).iter();
+                partitions.any(|partition| flips.any_in_partition_after(partition.window.from, version))
+            }
+            None => flips.any_after(version),
+        }
     }
 }

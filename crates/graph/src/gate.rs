@@ -29,6 +29,15 @@ impl Gate {
             || self.on_failure == OnFailure::Block && self.tolerance != Tolerance::Count(0)
     }
 
+    /// What it does with failing entities, as text that differs whenever that does.
+    pub(crate) fn mode(&self) -> String {
+        match self.on_failure {
+            OnFailure::Block => format!("block over {}", self.tolerance),
+            OnFailure::Quarantine => "quarantine".into(),
+            OnFailure::Warn => "warn".into(),
+        }
+    }
+
     /// Why the reader may not run on these verdicts.
     pub(crate) fn objection(&self, dataset: &str, tally: Option<Counts>) -> Option<String> {
         let (check, rows) =
@@ -67,24 +76,32 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    /// In these partitions, or without any in the whole dataset.
-    pub(crate) fn of(tally: &Tally, partitions: Option<&[Filled]>) -> Self {
-        let Some(partitions) = partitions else {
-            return Self {
-                rows: tally.rows,
-                failing: tally.failing,
-                unchecked: tally.unchecked,
-                whole: tally.whole,
-            };
-        };
-        let [failing, unchecked]: [u64; 2] = [&tally.failing_in, &tally.unchecked_in]
-            .map(|counts| partitions.iter().filter_map(|own| counts.get(&own.window.from)).sum());
-        Self {
-            rows: partitions.iter().map(|own| own.len).sum(),
-            failing: failing + tally.malformed,
-            unchecked,
-            whole: tally.whole,
+    /// Of the whole dataset.
+    pub(crate) fn of(tally: &Tally) -> Self {
+        Self { rows: tally.rows, failing: tally.failing, unchecked: tally.unchecked, whole: tally.whole }
+    }
+
+    /// The findings that belong to no partition. They count against every partition, since a row whose time is wrong
+    /// or unreadable could be of any.
+    pub(crate) fn unplaced(tally: &Tally) -> Self {
+        let failing = tally.failing.saturating_sub(tally.failing_in.values().sum());
+        let unchecked = tally.unchecked.saturating_sub(tally.unchecked_in.values().sum());
+        Self { rows: failing + unchecked, failing, unchecked, whole: tally.whole }
+    }
+
+    /// These counts, together with those of some partitions.
+    pub(crate) fn with_partitions(mut self, tally: &Tally, partitions: &[Filled]) -> Self {
+        for partition in partitions {
+            let start = &partition.window.from;
+            self.rows += partition.len;
+            self.failing += tally.failing_in.get(start).unwrap_or(&0);
+            self.unchecked += tally.unchecked_in.get(start).unwrap_or(&0);
         }
+        self
+    }
+
+    pub(crate) fn has_findings(self) -> bool {
+        self.failing + self.unchecked + self.whole > 0
     }
 }
 

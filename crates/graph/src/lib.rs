@@ -6,6 +6,7 @@ mod feed;
 mod flow;
 mod gate;
 mod node;
+mod outdated;
 mod partitions;
 mod plan;
 mod scans;

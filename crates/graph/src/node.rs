@@ -110,7 +110,7 @@ pub struct Input {
     pub gate: Option<Gate>,
     /// Which of its partitions are read, if both nodes have them. The default is the same one.
     pub reach: Reach,
-    /// When a change makes the reader due. The default is never if it is read by partition, and otherwise always.
+    /// When a change makes the reader due. The default is always.
     pub policy: Option<Policy>,
     /// Whether a period that is still open is waited for.
     pub waits_for_close: bool,
@@ -119,6 +119,8 @@ pub struct Input {
     pub hold: Option<Vec<String>>,
     /// Holds back everything until each of these upstream datasets has a completeness.
     pub initial_hold: Vec<String>,
+    /// Whether the reader means to get rows this way that a gate on another of its paths would stop.
+    pub is_meant_ungated: bool,
 }
 
 /// How a dataset is partitioned.
@@ -171,6 +173,7 @@ impl Input {
             waits_for_close: false,
             hold: None,
             initial_hold: Vec::new(),
+            is_meant_ungated: false,
         }
     }
 
@@ -231,12 +234,14 @@ pub enum Pause {
     InvalidLogic,
     /// A node upstream is paused.
     MissingInputProducer,
+    /// A node whose state it may need has left the project, and has been neither renamed nor dropped.
+    DepartedNode,
 }
 
 impl Pause {
     /// Whether the node cannot be connected.
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::Cycle | Self::DuplicateProducer | Self::UnknownInput | Self::InvalidLogic)
+        !matches!(self, Self::Ordered | Self::Declared | Self::MissingInputProducer)
     }
 }
 
@@ -249,6 +254,7 @@ impl fmt::Display for Pause {
             Self::DuplicateProducer => "duplicate_producer",
             Self::UnknownInput => "unknown_input",
             Self::MissingInputProducer => "missing_input_producer",
+            Self::DepartedNode => "departed_node",
         })
     }
 }

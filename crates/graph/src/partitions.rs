@@ -56,6 +56,16 @@ pub enum Need {
     Open(usize),
     /// This input's gate is shut for it.
     Gate(usize),
+    /// Older logic made it.
+    NewLogic,
+    /// Older logic made it, and the rule `never` keeps it as it is until a backfill.
+    OlderLogic,
+    /// It was built without the gate that this input now has.
+    NewGate(usize),
+    /// A verdict on one of this input's rows has flipped.
+    Flipped(usize),
+    /// It lies before the node's `start`, and is to be removed.
+    BeforeStart,
 }
 
 impl Pending {
@@ -94,6 +104,11 @@ impl Pending {
                 return format!("waits for {} to be complete through the end of its period", name(input));
             }
             Need::Gate(input) => return format!("the gate on {} is shut for it", name(input)),
+            Need::NewLogic => return "its options or query changed".into(),
+            Need::OlderLogic => return "older logic made it, and the rule `never` keeps it".into(),
+            Need::NewGate(input) => return format!("it was built without the gate on {}", name(input)),
+            Need::Flipped(input) => return format!("a verdict on a row of {} flipped", name(input)),
+            Need::BeforeStart => return "it lies before `start`".into(),
         };
         if self.is_due { ready } else { unready }.into()
     }
@@ -107,6 +122,8 @@ pub(crate) struct Backlog {
     pub(crate) is_behind: bool,
     /// Whether that is more than new partitions, which wait for an input's period or its rows.
     is_stale: bool,
+    /// Whether a shut gate would not have let a built partition through, so that no reader may have it.
+    pub(crate) has_unchecked_build: bool,
     /// When time alone changes this.
     due_at: Option<Timestamp>,
 }
@@ -130,6 +147,11 @@ impl Subject<'_> {
         if built.is_some_and(|own| own.calendar == calendar.to_string()) { &self.state.builds } else { &[] }
     }
 
+    pub(crate) fn build_of(&self, window: Window) -> Option<&Build> {
+        let builds = &self.state.builds;
+        builds.binary_search_by_key(&window, |build| build.window).ok().map(|place| &builds[place])
+    }
+
     /// How far the inputs that it reads by partition are complete.
     fn complete_through(&self) -> Option<Timestamp> {
         self.feeds
@@ -148,10 +170,12 @@ impl Subject<'_> {
     pub(crate) fn backlog(&self, partitioning: &Partitioning) -> Backlog {
         let (calendar, mut backlog) = (&partitioning.calendar, Backlog::default());
         let builds = self.builds(calendar);
-        let mut builds = builds
-            [builds.partition_point(|build| Some(build.window.from) < partitioning.start)..]
-            .iter()
-            .peekable();
+        let (before_start, builds) =
+            builds.split_at(builds.partition_point(|build| Some(build.window.from) < partitioning.start));
+        for build in before_start {
+            self.judge(build.window, Some(build), &mut backlog);
+        }
+        let mut builds = builds.iter().peekable();
         let mut from = partitioning.start.unwrap_or(Timestamp::MIN);
         loop {
             let (window, build) = match builds.next_if(|build| build.window.from <= from) {
@@ -202,6 +226,12 @@ impl Subject<'_> {
                 .or(Some((need, due_at)));
         };
         let mut has_change = build.is_none_or(|build| build.provisional.is_some() && !build.stale.is_empty());
+        let edit = build.and_then(|build| self.edited_since(build));
+        let flip = build.and_then(|build| self.flipped_since(build));
+        if let (Some(build), Some(need)) = (build, edit) {
+            offer(need, Some(build.at));
+            has_change = true;
+        }
         let input = |name: &str| self.feeds.iter().position(|feed| feed.input.dataset == name);
         for (stale, input) in build
             .iter()
@@ -232,6 +262,11 @@ impl Subject<'_> {
                 has_change = true;
             }
         }
+        if let (Some(build), Some(input)) = (build, flip) {
+            let new_verdicts = build.stale.iter().filter(|stale| stale.version.is_none());
+            offer(Need::Flipped(input), new_verdicts.map(|stale| stale.since.min(self.now)).min());
+            has_change = true;
+        }
         for (input, horizon) in build
             .iter()
             .flat_map(|build| &build.held)
@@ -259,12 +294,30 @@ impl Subject<'_> {
             }
             Some((None, _)) => {}
         }
-        let Some((mut need, due_at)) = first else { return };
-        let mut due_at = due_at.and_then(|time| self.first_turn(time));
+        if build.is_some_and(|build| build.logic != self.node.logic) {
+            offer(Need::OlderLogic, None);
+        }
+        if let Some(input) = build.and_then(|_| self.shut_by_unplaced(window)) {
+            first = Some((Need::Gate(input), None));
+            has_change = true;
+            backlog.has_unchecked_build = true;
+        }
+        let Some((mut need, mut due_at)) = first else { return };
+        // New logic waits for no tick of a schedule.
+        if edit.is_none() || matches!(self.node.trigger, Trigger::Manual) {
+            due_at = due_at.and_then(|time| self.first_turn(time));
+        } else {
+            due_at = due_at.map(|time| time.min(self.now));
+        }
         let mut is_due = due_at.is_some_and(|time| time <= self.now);
-        if let Some((obstacle, until)) = is_due.then(|| self.obstacle(window, build.is_none())).flatten() {
+        let reads_inputs = is_due && need != Need::BeforeStart;
+        if let Some((obstacle, until)) =
+            reads_inputs.then(|| self.obstacle(window, build.is_none())).flatten()
+        {
             (need, due_at, is_due) = (obstacle, until, false);
         }
+        let has_unchecked_rows = flip.is_some() || matches!(edit, Some(Need::NewGate(_)));
+        backlog.has_unchecked_build |= has_unchecked_rows && matches!(need, Need::Gate(_));
         backlog.is_behind |= has_change || is_due;
         backlog.is_stale |=
             (has_change || is_due) && (build.is_some() || !matches!(need, Need::Open(_) | Need::Missing(_)));
@@ -367,7 +420,9 @@ impl Subject<'_> {
         let shut = pending.iter().find_map(|own| {
             if let Need::Gate(input) = own.need { Some((own.window, &self.feeds[input])) } else { None }
         });
-        let next = pending.iter().min_by_key(|own| own.due_at.unwrap_or(Timestamp::MAX));
+        let (kept, waiting): (Vec<&Pending>, Vec<&Pending>) =
+            pending.iter().partition(|partition| partition.need == Need::OlderLogic);
+        let next = waiting.into_iter().min_by_key(|partition| partition.due_at.unwrap_or(Timestamp::MAX));
         let step = match (shut, next) {
             (Some((window, feed)), _) => {
                 let step = Step::new(
@@ -390,7 +445,20 @@ impl Subject<'_> {
             _ if self.state.last_success.is_none() => {
                 Step::new(Action::NotDue, "its inputs have no partition for it yet")
             }
-            _ => Step::new(Action::UpToDate, "up to date"),
+            _ => match kept.first().zip(kept.last()) {
+                Some((first, last)) => Step::new(
+                    Action::NotDue,
+                    format!(
+                        "older logic made {} of its partitions, and the rule `never` keeps them; to build them \
+                         again, run `plimsoll backfill {} --from {} --to {}`",
+                        kept.len(),
+                        self.node.name,
+                        calendar.name(first.window.from),
+                        calendar.name(last.window.from)
+                    ),
+                ),
+                None => Step::new(Action::UpToDate, "up to date"),
+            },
         };
         step.until(self.backlog.due_at)
     }

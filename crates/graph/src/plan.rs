@@ -127,7 +127,8 @@ impl Case<'_, '_> {
                 .map(|job| if job.status == JobStatus::Canceled { "was canceled" } else { "failed" }),
             // The partitions that it has built are good, whatever stops another.
             (Action::Blocked, true)
-                if self.subject.backlog.pending.iter().any(|own| matches!(own.need, Need::Gate(_))) =>
+                if !self.subject.backlog.has_unchecked_build
+                    && self.subject.backlog.pending.iter().any(|own| matches!(own.need, Need::Gate(_))) =>
             {
                 None
             }

@@ -3,6 +3,7 @@
 use plimsoll_contract::{Partition, Provisional, Scope, View, Window};
 use plimsoll_invalidation::Policy;
 
+use crate::Need;
 use crate::wish::Subject;
 
 impl Subject<'_> {
@@ -17,6 +18,9 @@ impl Subject<'_> {
                 .extend(self.node.counting.is_asked.then(|| (name.clone(), feed.completeness.clone())));
             let rules = check.and_then(|check| self.dag.node(check)).filter(|_| feed.horizon.is_some());
             scope.rules.extend(rules.map(|check| (name.clone(), check.logic.clone())));
+            if let (Some(gate), Some(_)) = (&feed.input.gate, partition) {
+                scope.gates.insert(name.clone(), gate.mode());
+            }
             if partition.is_some() || *feed.policy() != Policy::Always {
                 scope
                     .watched
@@ -38,12 +42,18 @@ impl Subject<'_> {
             let provisional = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
             let mut partition =
                 Partition::new(own.calendar.name(window.from), window, own.calendar.to_string(), provisional);
-            partition.is_vacant = self.lacking(window).is_some();
+            partition.is_vacant = self.lacking(window).is_some()
+                || self.build_of(window).is_some_and(|build| self.is_cut_off(build));
             partition
         });
         // A partition's job gets the node no further while another is pending, or may yet hold rows back.
         let is_last = partition.is_none_or(|window| {
-            scope.horizons.is_empty() && self.backlog.pending.iter().all(|own| own.window == window)
+            scope.horizons.is_empty()
+                && self
+                    .backlog
+                    .pending
+                    .iter()
+                    .all(|other| other.window == window || other.need == Need::OlderLogic)
         });
         scope.reaches = self.inherited.clone().filter(|_| is_last);
         scope

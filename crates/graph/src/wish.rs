@@ -92,6 +92,9 @@ impl Subject<'_> {
                 Some(horizon) if last.spec.scope.horizons.get(name) == Some(&horizon) => return None,
                 Some(_) if last.outcome.held.contains_key(name) => return Some(at_once),
                 None if !has_changed => return None,
+                None if gate_of(&feed) && feed.has_flip_since(&last.spec.inputs, None) => {
+                    return Some(at_once);
+                }
                 _ => {}
             }
             // Without a note of when it changed, the policy is newer than the last job.

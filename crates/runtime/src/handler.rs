@@ -115,6 +115,7 @@ pub struct Description {
     pub(crate) scans: Option<Scans>,
     pub(crate) writes_file: Option<PathBuf>,
     pub(crate) keeps_last_good: bool,
+    pub(crate) is_reproducible: bool,
     pub(crate) reads_quarantine: Option<String>,
 }
 
@@ -245,6 +246,12 @@ impl Description {
     /// It reads what the quarantine on this dataset [holds back](crate::InputReader::withheld), so there must be one.
     pub fn reads_quarantine(self, dataset: &str) -> Self {
         Self { reads_quarantine: Some(dataset.into()), ..self.reads(dataset) }
+    }
+
+    /// Says whether a first run would make the same state as any history of runs. Such a node may be renamed or removed
+    /// without holding up a run. By default it is not so.
+    pub fn reproducible(self, is_reproducible: bool) -> Self {
+        Self { is_reproducible, ..self }
     }
 
     /// It replaces this file.

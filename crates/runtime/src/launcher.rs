@@ -79,9 +79,10 @@ impl InProcess {
         let mut outcome = if is_vacant { Outcome::default() } else { handler.run(context.clone()).await? };
         context.spend_checkpoints(&mut outcome);
         let conclude = move |job: &JobContext| {
-            job.account_for_inputs(&mut outcome)
-                .and_then(|()| job.assign_partitions(&mut outcome))
-                .map(|()| outcome)
+            job.account_for_inputs(&mut outcome)?;
+            job.assign_partitions(&mut outcome)?;
+            outcome.flipped = job.flipped_partitions()?;
+            Ok(outcome)
         };
         let mut outcome = context.blocking(conclude).await?;
         let source = self.0.project.dag().node(context.node()).filter(|node| node.is_source);
@@ -89,6 +90,7 @@ impl InProcess {
         outcome.as_of = source.map(|node| {
             node.counting.lag.before(context.started_at()).min(outcome.as_of.unwrap_or(Timestamp::MAX))
         });
+        outcome.signature = self.0.project.signature(context.node());
         outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
         outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
         Ok((context, outcome))

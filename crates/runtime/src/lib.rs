@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod departures;
 pub mod dispatch;
 mod handler;
 mod job;
@@ -19,8 +20,9 @@ mod trace;
 mod yaml;
 
 pub use async_trait::async_trait;
+pub use departures::Departure;
 pub use handler::{Description, Handler, Look, Origin, Product, Table};
-pub use job::{InputReader, JobContext, Output, Stream, Withheld};
+pub use job::{InputReader, JobContext, Output, Stream, Withheld, exceeds_limit};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};

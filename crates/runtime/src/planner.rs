@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use plimsoll_contract::{Digest, Job, JobId, JobSpec, Lineage, Revision, Timestamp, Version};
-use plimsoll_graph::{Action, Dag, Decision, Need, Pending, State, plan};
+use plimsoll_graph::{Action, Dag, Decision, Need, Pause, Pending, State, plan};
 use plimsoll_store::{Store, StoreError};
 use tokio::task::{JoinError, spawn_blocking};
 
-use crate::{Handler, Look, Project};
+use crate::{Departure, Handler, Look, Project, departures};
 
 /// Why a run could not go on. A job that fails is not one of these: see [`RunReport`](crate::RunReport).
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +45,8 @@ pub struct Plan {
     pub state: State,
     /// A decision for each node, in the graph's order.
     pub decisions: Vec<Decision>,
+    /// The nodes that have left the project, and still have state.
+    pub departed: Vec<Departure>,
 }
 
 impl Plan {
@@ -65,7 +67,7 @@ impl Plan {
     /// The plan for a project that has never run.
     pub fn first(project: &Project, now: Timestamp) -> Self {
         let (dag, state) = (project.dag_with(&BTreeMap::new()), State::default());
-        Self { decisions: plan(&dag, &state, now), dag, state }
+        Self { decisions: plan(&dag, &state, now), dag, state, departed: Vec::new() }
     }
 }
 
@@ -78,6 +80,7 @@ pub(crate) struct Planner {
     goal: Option<Goal>,
     revision: Revision,
     lineage: BTreeMap<String, Lineage>,
+    departures: Vec<Departure>,
     /// The job after which each node has looked outside. A look holds until the node has another.
     pub(crate) looked: HashMap<String, JobId>,
 }
@@ -91,7 +94,7 @@ pub(crate) struct Goal {
 impl Planner {
     pub(crate) fn new(project: Arc<Project>, store: Arc<dyn Store>, goal: Option<Goal>) -> Self {
         let (lineage, looked) = Default::default();
-        let dag = Self::graph(&project, &lineage, goal.as_ref());
+        let dag = Self::graph(&project, &lineage, &[], goal.as_ref());
         Self {
             project,
             store,
@@ -100,12 +103,18 @@ impl Planner {
             goal,
             revision: Revision::default(),
             lineage,
+            departures: Vec::new(),
             looked,
         }
     }
 
-    fn graph(project: &Project, lineage: &BTreeMap<String, Lineage>, goal: Option<&Goal>) -> Arc<Dag> {
-        let whole = project.dag_with(lineage);
+    fn graph(
+        project: &Project,
+        lineage: &BTreeMap<String, Lineage>,
+        departures: &[Departure],
+        goal: Option<&Goal>,
+    ) -> Arc<Dag> {
+        let whole = with_holds(project.dag_with(lineage), departures);
         match goal {
             None => whole,
             Some(Goal { nodes, with_downstream: false }) => Arc::new(whole.leading_to(nodes)),
@@ -114,7 +123,9 @@ impl Planner {
     }
 
     pub(crate) fn set_project(&mut self, project: Arc<Project>) {
-        (self.dag, self.project) = (Self::graph(&project, &self.lineage, self.goal.as_ref()), project);
+        self.departures = departures::find(&project, &self.state.nodes);
+        self.dag = Self::graph(&project, &self.lineage, &self.departures, self.goal.as_ref());
+        self.project = project;
         self.looked.clear();
         self.state.observed.clear();
         self.state.observed_at.clear();
@@ -152,10 +163,20 @@ impl Planner {
             }
             self.state.nodes.insert(name, node);
         }
+        if has_changed {
+            let departures = departures::find(&self.project, &self.state.nodes);
+            is_rewired |= departures != self.departures;
+            self.departures = departures;
+        }
         if is_rewired {
-            self.dag = Self::graph(&self.project, &self.lineage, self.goal.as_ref());
+            self.dag = Self::graph(&self.project, &self.lineage, &self.departures, self.goal.as_ref());
         }
         Ok(has_changed)
+    }
+
+    /// The nodes that have left the project, apart from those whose state a new node is about to take over.
+    pub(crate) fn departed(&self) -> Vec<Departure> {
+        self.departures.iter().filter(|departure| departure.heir.is_none()).cloned().collect()
     }
 
     pub(crate) fn plan(&self, now: Timestamp) -> Vec<Decision> {
@@ -233,9 +254,32 @@ impl Planner {
 
     /// `None` if the node has changed since it was planned.
     pub(crate) async fn enqueue(&self, spec: JobSpec) -> Result<Option<Job>, RunError> {
+        let legacy = self.departures.iter().find(|departure| departure.heir.as_ref() == Some(&spec.node));
+        if let Some(old) = legacy.map(|departure| departure.node.clone()) {
+            return on_store(&self.store, move |store| match store.rename_node(&old, &spec.node) {
+                // The next plan tries again, or sees that another process has done it.
+                Ok(()) | Err(StoreError::InUse(..) | StoreError::NameInUse(_)) => Ok(None),
+                Err(error) => Err(error),
+            })
+            .await;
+        }
         let seen = self.state.nodes.get(&spec.node).map(|node| node.revision).unwrap_or_default();
         on_store(&self.store, move |store| store.enqueue(&spec, seen)).await
     }
+}
+
+/// The graph, with the nodes paused that a departure holds.
+fn with_holds(dag: Arc<Dag>, departures: &[Departure]) -> Arc<Dag> {
+    if departures.iter().all(|departure| departure.holds.is_empty()) {
+        return dag;
+    }
+    let mut nodes = dag.nodes().to_vec();
+    for departure in departures {
+        for place in departure.holds.iter().filter_map(|name| dag.place(name)) {
+            nodes[place].paused.get_or_insert_with(|| (Pause::DepartedNode, departure.advice()));
+        }
+    }
+    Arc::new(Dag::new(nodes))
 }
 
 /// No success has observed the empty digest, so a node that cannot look falls due, and its job says what is wrong.

@@ -133,15 +133,6 @@ impl Model {
             })?;
             output.retain(|key| keys.contains(key)).map(|()| outcome)
         })?;
-        let is_gone =
-            |place: usize| outcome.schema.as_ref().is_some_and(|schema| schema.columns[place].dropped);
-        let gone = job
-            .previous()
-            .schema()
-            .current_columns()
-            .filter(|(place, _)| job.partition().is_some() && is_gone(*place));
-        let gone = Vec::from_iter(gone.map(|(_, own)| format!("the column `{}` is gone from every partition; `plimsoll backfill {}` gives the older ones the new columns", own.name, job.node())));
-        outcome.warnings.extend(gone);
         // A model of constants is a source that never has news.
         (outcome.cursor, outcome.observed) = (logic, job.versions().is_empty().then(|| Digest::of([""])));
         Ok(outcome)
@@ -180,6 +171,7 @@ impl Handler for Model {
         let own = Description::new()
             .makes(table)
             .builds_partitions()
+            .reproducible(true)
             .with_logic(Digest::of([&self.query.text, &self.zone.to_string()]))
             .tuned_by(&["sql", "file"]);
         let own =

@@ -29,6 +29,12 @@ pub enum StoreError {
     /// The node has [so much](crate::INBOX_BYTES) waiting that it takes no further push.
     #[error("{0} has a gibibyte of pushes that no job has taken; see `plimsoll why {0}`")]
     InboxFull(String),
+    /// A node cannot be renamed to a name that has state.
+    #[error("`{0}` has state of its own in the store")]
+    NameInUse(String),
+    /// A node cannot be renamed or dropped while this job writes or reads it.
+    #[error("job {1} is using `{0}`; wait for it to end, or stop it with `plimsoll cancel {1}`")]
+    InUse(String, JobId),
     /// A copy would replace what the store has.
     #[error("the store {0} is not empty")]
     NotEmpty(String),

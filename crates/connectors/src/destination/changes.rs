@@ -10,6 +10,7 @@ use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
 use super::Feed;
+use super::breaker::{Loss, Sent};
 
 const PAGE: usize = 4096;
 
@@ -34,8 +35,12 @@ impl Cursor {
         Ok(job.cursor()?.and_then(|cursor| serde_json::from_value(cursor).ok()))
     }
 
-    pub(super) fn is_about(&self, feed: &Feed<'_>) -> bool {
-        self.dataset == (feed.input.name().into(), feed.is_quarantine)
+    /// Whether it was the same rows that were sent, under this name of their dataset or a former one.
+    pub(super) fn is_about(&self, feed: &Feed<'_>) -> Result<bool, JobError> {
+        let (dataset, was_quarantine) = &self.dataset;
+        let name = feed.input.name();
+        let is_same_dataset = dataset == name || feed.job.former_names(name)?.contains(dataset);
+        Ok(is_same_dataset && *was_quarantine == feed.is_quarantine)
     }
 }
 
@@ -60,10 +65,11 @@ impl<'a> Changes<'a> {
     pub(crate) fn new(feed: &'a Feed<'a>, target: Digest, address: Digest) -> Result<Self, JobError> {
         let (agenda, mut before) =
             (feed.job.state()?.agenda, Cursor::of(feed.job)?.filter(|cursor| cursor.target == target));
+        let is_about_feed = before.as_ref().map_or(Ok(false), |cursor| cursor.is_about(feed))?;
         let resends = before.as_ref().is_none_or(|own| {
             own.resent != agenda.resend
                 || own.address != address
-                || !own.is_about(feed)
+                || !is_about_feed
                 || !own.schema.reads_alike(&feed.schema)
         });
         // After a restore the same versions come again with other rows, and must not get the same keys.
@@ -100,6 +106,8 @@ impl<'a> Changes<'a> {
         let (job, input, mut outcome) = (self.feed.job, self.feed.input, Outcome::default());
         let fact = Fact::of(&["sent", self.generation.as_str()]);
         let doubtful = BTreeSet::from_iter(job.readers(&[fact])?);
+        let touched = self.touched(&doubtful)?;
+        self.check_loss(touched.as_deref())?;
         let mut offer = |page: Vec<(String, Option<Row>)>| {
             outcome.read += page.iter().filter(|(_, row)| row.is_some()).count() as u64;
             let (sent, mut changes) =
@@ -127,7 +135,7 @@ impl<'a> Changes<'a> {
             outcome.written += changes.len() as u64;
             if changes.is_empty() { Ok(()) } else { send(&changes) }
         };
-        match self.touched(&doubtful)? {
+        match touched {
             Some(keys) => {
                 input.take_stock()?;
                 keys.chunks(PAGE)
@@ -152,6 +160,16 @@ impl<'a> Changes<'a> {
         Ok(outcome)
     }
 
+    /// Holds the delivery, before any of it is sent, if it would take away too much.
+    fn check_loss(&self, touched: Option<&[String]>) -> Result<(), JobError> {
+        let Some(Cursor { schema, dataset: (_, was_quarantine), .. }) = &self.before else { return Ok(()) };
+        if *was_quarantine || self.feed.is_quarantine {
+            return Ok(());
+        }
+        let rows = self.feed.job.previous();
+        Loss::measure(self.feed, &Sent { rows, schema, count: rows.size() }, touched)?.check(self.feed)
+    }
+
     /// The keys that may have changed, in order, if the change feeds can tell.
     fn touched(&self, doubtful: &BTreeSet<String>) -> Result<Option<Vec<String>>, JobError> {
         let before = self
@@ -160,12 +178,9 @@ impl<'a> Changes<'a> {
             .filter(|own| !self.resends && !self.feed.is_quarantine && own.logic == *self.feed.job.logic());
         let earlier =
             before.and_then(|own| own.inputs.as_ref()).map(|versions| self.feed.input.earlier(versions));
-        let (Some(earlier), mut keys) = (earlier.transpose()?.flatten(), doubtful.clone()) else {
-            return Ok(None);
-        };
-        for page in self.feed.input.keys_changed_since(&earlier) {
-            keys.extend(page?);
-        }
+        let Some(earlier) = earlier.transpose()?.flatten() else { return Ok(None) };
+        let mut keys = self.feed.keys_changed_since(&earlier)?;
+        keys.extend(doubtful.iter().cloned());
         Ok(Some(keys.into_iter().collect()))
     }
 

@@ -1,8 +1,9 @@
 //! The rows that a destination is to have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
+use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{InputReader, JobContext, Withheld};
 
 use super::changes::Cursor;
@@ -14,6 +15,8 @@ pub(crate) struct Feed<'a> {
     pub(super) input: &'a InputReader,
     pub(crate) schema: Schema,
     pub(super) is_quarantine: bool,
+    /// The circuit breaker's limit, unless it is the default.
+    pub(super) max_deletions: Option<Tolerance>,
     /// The quarantined rows that stay as they were last sent.
     kept: BTreeMap<String, Row>,
 }
@@ -23,12 +26,12 @@ impl<'a> Feed<'a> {
     pub(crate) fn plain(job: &'a JobContext, input: &'a InputReader) -> Self {
         let mut schema = input.schema().clone();
         schema.flaws.clear();
-        Self { job, input, schema, is_quarantine: false, kept: BTreeMap::new() }
+        Self { job, input, schema, is_quarantine: false, max_deletions: None, kept: BTreeMap::new() }
     }
 
     pub(super) fn with_last_good(job: &'a JobContext, input: &'a InputReader) -> Result<Self, JobError> {
         let mut feed = Self::plain(job, input);
-        if input.keeps_last_good() && Cursor::of(job)?.is_some_and(|cursor| cursor.is_about(&feed)) {
+        if input.keeps_last_good() && Cursor::of(job)?.map_or(Ok(false), |cursor| cursor.is_about(&feed))? {
             input.withheld(|page| {
                 let keys =
                     Vec::from_iter(page.into_iter().filter(|own| own.row.is_some()).map(|own| own.key));
@@ -114,6 +117,25 @@ impl<'a> Feed<'a> {
                 take(key, &cells)
             })
         })
+    }
+
+    /// Not of a quarantine.
+    pub(super) fn is_empty(&self) -> Result<bool, JobError> {
+        for page in self.input.pages() {
+            if !page?.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(self.kept.is_empty())
+    }
+
+    /// The keys whose rows or verdicts have changed since an earlier state of the input.
+    pub(super) fn keys_changed_since(&self, earlier: &InputReader) -> Result<BTreeSet<String>, JobError> {
+        let mut keys = BTreeSet::new();
+        for page in self.input.keys_changed_since(earlier) {
+            keys.extend(page?);
+        }
+        Ok(keys)
     }
 
     /// Not of a quarantine.

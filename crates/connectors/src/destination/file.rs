@@ -7,7 +7,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_runtime::{Namespace, ProjectError, Setup, resolve};
+use serde::{Deserialize, Serialize};
 
+use super::breaker::{Loss, Sent};
+use super::changes::Cursor;
 use super::draft::Draft;
 use super::{Changes, Feed, parquet, text};
 use crate::digests::{BUFFER, Digesting, about};
@@ -21,8 +24,19 @@ enum Syntax {
     NTriples,
 }
 
+/// The cursor of a file destination that keeps no copy of its rows.
+#[derive(Serialize, Deserialize)]
+struct Written {
+    /// As the project names it.
+    file: PathBuf,
+    is_quarantine: bool,
+    columns: Vec<String>,
+}
+
 pub(super) struct FileTarget {
     pub(super) path: PathBuf,
+    /// The path as the project names it.
+    name: PathBuf,
     syntax: Syntax,
     is_zipped: bool,
     for_spreadsheet: bool,
@@ -42,6 +56,7 @@ impl FileTarget {
         };
         Ok(Self {
             path: setup.path(file),
+            name: file.into(),
             syntax,
             is_zipped: name.ends_with(".gz"),
             for_spreadsheet,
@@ -55,13 +70,19 @@ impl FileTarget {
 
     pub(super) fn replace(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
         let (failed, mut outcome) = (about::<io::Error>(&self.path), Outcome::default());
-        if feed.input.keeps_last_good() {
+        // What was delivered can be read again from the input's versions, unless it is a view or holds rows back.
+        let can_reread = feed.is_quarantine || feed.input.earlier(feed.job.versions())?.is_some();
+        let keeps_copy = feed.input.keeps_last_good() || !can_reread;
+        let had_copy = Cursor::of(feed.job)?.is_some();
+        if keeps_copy || had_copy {
             let mut changes = Changes::new(feed, Digest::default(), Digest::default())?;
             changes.may_be_partial = false;
             outcome = changes.deliver(|_| Ok(()))?;
-        } else {
-            // What an earlier job noted as sent is no longer.
-            outcome.cursor = Some(serde_json::Value::Null);
+        }
+        if !keeps_copy {
+            let columns = feed.columns().into_iter().map(|(_, name, _)| name.into()).collect();
+            let written = Written { file: self.name.clone(), is_quarantine: feed.is_quarantine, columns };
+            outcome.cursor = Some(serde_json::to_value(written).map_err(JobError::permanent)?);
         }
         let (draft, file) = Draft::beside(&resolve(&self.path)).map_err(&failed)?;
         let mut out = Digesting::new(file);
@@ -72,11 +93,33 @@ impl FileTarget {
         } else {
             self.write(feed, &mut out, &mut outcome)?;
         }
+        if !had_copy && !feed.is_quarantine {
+            self.loss(feed)?.leaving(outcome.written).check(feed)?;
+        }
         out.inner.sync_all().map_err(&failed)?;
         feed.job.confirm_lease()?;
         draft.publish().map_err(&failed)?;
         (outcome.read, outcome.observed) = (feed.input.size(), Some(out.digester.finish()));
         Ok(outcome)
+    }
+
+    /// What the feed lacks of the rows that the node's last success wrote to this file.
+    fn loss(&self, feed: &Feed<'_>) -> Result<Loss, JobError> {
+        let Some(last) = feed.job.state()?.last_success else { return Ok(Loss::default()) };
+        let columns = match feed.job.cursor()?.map(serde_json::from_value::<Option<Written>>) {
+            Some(Ok(Some(written))) if written.file == self.name && !written.is_quarantine => written.columns,
+            // In a store of format 1 the cursor of a file is null.
+            Some(Ok(None)) => Vec::new(),
+            // It wrote another file, or was another kind of node.
+            _ => return Ok(Loss::default()),
+        };
+        let count = last.outcome.written;
+        let Some(earlier) = feed.input.earlier(&last.spec.inputs)?.filter(|earlier| earlier.size() > 0)
+        else {
+            return Ok(Loss::of_columns(feed, count, &columns));
+        };
+        let changed = Vec::from_iter(feed.keys_changed_since(&earlier)?);
+        Loss::measure(feed, &Sent { rows: &earlier, schema: earlier.schema(), count }, Some(&changed))
     }
 
     fn write(

@@ -1,5 +1,6 @@
 //! Delivers a dataset, or what its gate holds back: to a file, a PostgreSQL table or a webhook.
 
+mod breaker;
 mod changes;
 mod draft;
 mod feed;
@@ -14,7 +15,8 @@ use std::sync::Arc;
 pub(crate) use changes::Changes;
 pub(crate) use feed::Feed;
 use file::FileTarget;
-use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_contract::{Digest, JobError, Outcome, Parsed};
+use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{Description, Handler, JobContext, Look, ProjectError, Setup, async_trait};
 use serde::Deserialize;
 pub(crate) use text::write_csv;
@@ -31,6 +33,7 @@ struct Options {
     rows: Selection,
     file: Option<PathBuf>,
     spreadsheet: Option<bool>,
+    max_deletions: Option<Parsed<Tolerance>>,
     postgres: Option<TableOptions>,
     webhook: Option<webhook::Options>,
 }
@@ -53,13 +56,15 @@ pub(crate) struct Destination {
     dataset: String,
     rows: Selection,
     target: Target,
+    max_deletions: Option<Tolerance>,
     /// Its folder or its host.
     place: String,
 }
 
 impl Destination {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
-        let Options { dataset, rows, file, spreadsheet, postgres, webhook } = setup.options()?;
+        let Options { dataset, rows, file, spreadsheet, max_deletions, postgres, webhook } =
+            setup.options()?;
         let folder = file
             .as_ref()
             .and_then(|file| file.parent())
@@ -82,21 +87,26 @@ impl Destination {
         if spreadsheet.is_some() && !matches!(&target, Target::File(file) if file.is_csv()) {
             return Err(setup.error("spreadsheet", "only a CSV or TSV file is opened as a spreadsheet"));
         }
+        if max_deletions.is_some() && rows == Selection::Quarantined {
+            let cause = "rows leave a quarantine when they are mended, so its delivery is never held";
+            return Err(setup.error("max_deletions", cause));
+        }
         let place = match &target {
             Target::File(_) => folder.unwrap_or_else(|| ".".into()) + "/",
             Target::Table(table) => table.host(),
             Target::Webhook(webhook) => webhook.host(),
         };
-        Ok(Self { dataset, rows, target, place })
+        Ok(Self { dataset, rows, target, max_deletions: max_deletions.map(|limit| limit.0), place })
     }
 
     fn deliver(&self, job: &JobContext) -> Result<Outcome, JobError> {
         let input = job.input(&self.dataset)?;
-        let feed = if self.rows == Selection::Passed {
+        let mut feed = if self.rows == Selection::Passed {
             Feed::with_last_good(job, input)?
         } else {
             Feed::quarantine(job, input)
         };
+        feed.max_deletions = self.max_deletions;
         match &self.target {
             Target::File(file) => file.replace(&feed),
             Target::Table(table) => table.update(&feed),
@@ -112,9 +122,9 @@ impl Handler for Destination {
             Selection::Passed => Description::new().reads(&self.dataset).keeps_last_good(),
             Selection::Quarantined => Description::new().reads_quarantine(&self.dataset),
         };
-        let description = description.delivers_to(&self.place);
+        let description = description.delivers_to(&self.place).tuned_by(&["max_deletions"]);
         if let Target::File(file) = &self.target {
-            description.writes_file(file.path.clone())
+            description.writes_file(file.path.clone()).reproducible(true)
         } else {
             description
         }

@@ -229,7 +229,11 @@ impl Handler for Source {
                 self.layout.options.key.0.clone(),
             ));
         }
-        Description::new().as_source().makes(product).tuned_by(&["max_deletions"])
+        Description::new()
+            .as_source()
+            .makes(product)
+            .tuned_by(&["max_deletions"])
+            .reproducible(self.layout.mode == Mode::Snapshot)
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

@@ -106,7 +106,11 @@ impl Handler for FileSource {
         if let Product::Table(table) = &mut product {
             table.is_graph = self.is_graph;
         }
-        Description::new().as_source().makes(product).tuned_by(&["max_deletions", "settle"])
+        Description::new()
+            .as_source()
+            .makes(product)
+            .tuned_by(&["max_deletions", "settle"])
+            .reproducible(self.layout.mode == Mode::Snapshot)
     }
 
     fn reads_file(&self, path: &Path) -> bool {

@@ -77,6 +77,8 @@ impl Turns {
     pub(crate) fn describe(&self, description: Description) -> Description {
         let description = self.layout.iter().map(Layout::product).fold(description, Description::makes);
         let description = if self.streams.is_some() { description.as_source() } else { description };
+        let is_snapshot = self.layout.as_ref().is_none_or(|layout| layout.mode == Mode::Snapshot);
+        let description = description.reproducible(is_snapshot && self.incremental.is_none());
         if self.incremental.is_some() { description.backfills() } else { description }
     }
 

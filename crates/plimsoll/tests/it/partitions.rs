@@ -41,6 +41,103 @@ fn a_moved_row_touches_its_old_and_new_partitions() {
 }
 
 #[test]
+fn by_default_a_deleted_or_late_row_reaches_its_partition() {
+    let scratch = daily("");
+    scratch.report();
+    assert_eq!(scratch.edit("orders.csv", "b,2026-03-02,2", "e,2026-03-02,7").built("daily"), ["2026-03-02"]);
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,10", "2026-03-03,4"]);
+}
+
+#[test]
+fn by_default_new_logic_builds_every_partition_again() {
+    let scratch = daily("");
+    scratch.report();
+    scratch.edit("plimsoll.yaml", "sum(n)", "-sum(n)").report();
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,-1", "2026-03-02,-5", "2026-03-03,-4"]);
+    assert!(scratch.run().is_empty());
+}
+
+#[test]
+fn a_later_start_removes_the_partitions_before_it_unless_never_keeps_them() {
+    for (policy, left) in [("always", 1), ("never", 3)] {
+        let scratch = daily(&format!("invalidate: {policy}"));
+        scratch.report();
+        assert!(
+            scratch.edit("plimsoll.yaml", "{ by: day }", "{ by: day, start: 2026-03-03 }").report().is_fine()
+        );
+        assert_eq!(scratch.rows("daily").len(), left);
+        scratch.edit("plimsoll.yaml", "start: 2026-03-03", "start: 2026-03-01").report();
+        assert_eq!(scratch.rows("daily").len(), 3);
+    }
+}
+
+const QUARANTINE: &str = "gate: { check: quality, on_failure: quarantine }";
+
+#[test]
+fn a_new_gate_and_a_flipped_verdict_reach_built_partitions_under_any_policy() {
+    for policy in ["always", "never", "{ cooldown: 1 day }"] {
+        let scratch = daily(&format!("invalidate: {policy}, gate: {{ check: quality, on_failure: warn }}"));
+        scratch.edit("orders.csv", "02,2", "02,-2").report();
+        assert_eq!(scratch.rows("daily")[1], "2026-03-02,1");
+        scratch.edit("plimsoll.yaml", "on_failure: warn", "on_failure: quarantine").report();
+        assert_eq!(scratch.rows("daily")[1], "2026-03-02,3", "{policy}");
+        assert_eq!(scratch.edit("rules.ttl", "Inclusive 0", "Inclusive 2").built("daily")[0], "2026-03-01");
+        assert_eq!(scratch.rows("daily"), ["2026-03-01,", "2026-03-02,3", "2026-03-03,4"]);
+
+        let scratch = daily(&format!("invalidate: {policy}"));
+        scratch.edit("orders.csv", "02,2", "02,-2").report();
+        scratch.edit("plimsoll.yaml", "invalidate:", &format!("{QUARANTINE}, invalidate:")).report();
+        assert_eq!(scratch.rows("daily")[1], "2026-03-02,3", "{policy}");
+    }
+}
+
+#[test]
+fn never_ignores_rows_that_come_and_go_even_if_they_fail() {
+    let scratch = daily(&format!("invalidate: never, {QUARANTINE}"));
+    scratch.edit("orders.csv", "02,2", "02,-2").report();
+    assert!(scratch.append("orders.csv", "e,2026-03-01,-1\nf,2026-03-01,9").built("daily").is_empty());
+    assert!(scratch.edit("orders.csv", "b,2026-03-02,-2\nc,2026-03-02,3\n", "").built("daily").is_empty());
+    // Nothing could make the second day again, so not even another gate may take it away.
+    scratch.edit("plimsoll.yaml", "on_failure: quarantine", "tolerate: 1").report();
+    assert_eq!(scratch.rows("daily"), ["2026-03-01,9", "2026-03-02,3", "2026-03-03,4"]);
+    assert_eq!(scratch.survey().decision("daily").unwrap().action, Action::NotDue);
+}
+
+#[test]
+fn a_flipped_verdict_reaches_an_unpartitioned_reader_under_never() {
+    let scratch = daily("");
+    let model = "model: { sql: SELECT id FROM orders, key: id }";
+    let inputs = format!("inputs: {{ orders: {{ invalidate: never, {QUARANTINE} }} }}");
+    scratch.append("plimsoll.yaml", &format!("  ids: {{ {model}, {inputs} }}")).report();
+    scratch.append("orders.csv", "e,2026-03-01,-1\nf,2026-03-01,9").report();
+    assert_eq!(scratch.rows("ids"), ["a", "b", "c", "d"]);
+    scratch.edit("rules.ttl", "Inclusive 0", "Inclusive 2").report();
+    assert_eq!(scratch.rows("ids"), ["b", "c", "d", "f"]);
+}
+
+#[test]
+fn a_failing_row_with_no_partition_shuts_a_block_gate() {
+    let scratch = daily("gate: { check: quality }");
+    assert!(!scratch.append("orders.csv", "e,2026-03-32,-1").report().is_fine());
+    assert!(scratch.rows("daily").is_empty());
+    assert!(scratch.edit("orders.csv", "03-32,-1", "03-03,1").report().is_fine());
+    // The partitions that are built may lack such a row too.
+    assert!(!scratch.append("orders.csv", "f,,-1").report().is_fine());
+    assert_eq!(scratch.survey().decision("daily").unwrap().action, Action::Blocked);
+    assert!(scratch.edit("orders.csv", "f,,-1\n", "").report().is_fine());
+}
+
+#[test]
+fn a_partition_that_a_new_block_gate_would_have_stopped_goes_no_further() {
+    let scratch = daily("invalidate: always");
+    scratch.edit("orders.csv", "02,2", "02,-2").report();
+    scratch.edit("plimsoll.yaml", "invalidate: always", "gate: { check: quality }");
+    scratch.append("plimsoll.yaml", "  out: { destination: { dataset: daily, file: out.csv } }");
+    assert!(!scratch.report().is_fine());
+    assert!(!scratch.path("out.csv").exists());
+}
+
+#[test]
 fn a_range_is_touched_wherever_it_reaches() {
     let scratch = daily("invalidate: always, partitions: { from: -1, to: 0 }");
     scratch.report();
@@ -50,7 +147,9 @@ fn a_range_is_touched_wherever_it_reaches() {
 
 #[test]
 fn an_open_period_is_provisional_even_under_never_or_is_waited_for() {
-    for (options, first) in [("", &["2026-03-10"][..]), ("open_period: wait", &[])] {
+    for (options, first) in
+        [("invalidate: never", &["2026-03-10"][..]), ("invalidate: never, open_period: wait", &[])]
+    {
         let scratch = daily(options);
         scratch.report();
         assert_eq!(scratch.append("orders.csv", "e,2026-03-10,1").built("daily"), first);
@@ -75,10 +174,13 @@ fn a_partition_that_waits_for_its_period_does_not_hold_up_those_before_it() {
 }
 
 #[test]
-fn new_logic_waits_for_a_backfill_and_a_new_calendar_starts_afresh() {
-    let scratch = daily("invalidate: always");
+fn under_never_new_logic_waits_for_a_backfill_and_a_new_calendar_starts_afresh() {
+    let scratch = daily("invalidate: never");
     scratch.report();
     assert!(scratch.edit("plimsoll.yaml", "sum(n)", "-sum(n)").built("daily").is_empty());
+    let behind = scratch.survey().decision("daily").unwrap().clone();
+    assert_eq!(behind.action, Action::NotDue);
+    assert!(behind.reason.ends_with("`plimsoll backfill daily --from 2026-03-01 --to 2026-03-03`"));
     let builds = scratch.open().1.node("daily").unwrap().builds;
     assert_eq!(
         scratch.control("daily", Control::Backfill(vec![builds[1].window])).built("daily"),

@@ -1,14 +1,54 @@
-//! The circuit breaker: a snapshot that would delete too much is held until someone confirms it.
+//! The circuit breaker: a job that would delete too much is held until someone confirms it.
+
+use std::sync::atomic::Ordering;
 
 use plimsoll_contract::{ErrorCode, JobError, Row};
 use plimsoll_graph::Tolerance;
+use plimsoll_store::JobQuery;
 
 use crate::JobContext;
 
 /// Unless a limit is set, so many rows may go from a small dataset, even if they are over half.
 const FEW: u64 = 10;
 
+/// Whether it is too much to lose `lost` of `before` rows. `is_emptied` says that no row at all would be left.
+///
+/// Without a limit, that is all rows, or more than ten and more than half.
+pub fn exceeds_limit(limit: Option<Tolerance>, lost: u64, before: u64, is_emptied: bool) -> bool {
+    match limit {
+        _ if lost == 0 => false,
+        None => is_emptied || lost > FEW && lost * 2 > before,
+        Some(limit @ Tolerance::Share(_)) => !limit.covers(lost, before),
+        Some(limit) => is_emptied || !limit.covers(lost, before),
+    }
+}
+
 impl JobContext {
+    /// Whether someone has confirmed a job that was [held](ErrorCode::Held) for about this many rows.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn is_confirmed(&self, lost: u64) -> Result<bool, JobError> {
+        // A live table goes on changing until the confirmed job reads it.
+        Ok(self.state()?.agenda.confirmed.is_some_and(|count| lost <= count + count / 100))
+    }
+
+    /// How many deletions were approved at the nodes upstream since this node's last success. They need no second approval.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn deletions_approved_upstream(&self) -> Result<u64, JobError> {
+        let mut query = JobQuery::default();
+        query.after = self.state()?.last_success.map(|job| job.id);
+        let mut approved = 0;
+        for node in self.0.around.project.dag().leading_to(&[self.node().into()]).nodes() {
+            query.node = Some(node.name.clone());
+            approved +=
+                self.store().jobs(&query)?.iter().map(|job| job.outcome.approved_deletions).sum::<u64>();
+        }
+        Ok(approved)
+    }
+
     /// Deletes, through `put`, the rows whose keys start with `prefix` and are not kept. `found` is how many rows the snapshot has.
     ///
     /// # Errors
@@ -37,17 +77,14 @@ impl JobContext {
                 }
             }
         }
-        let is_within = match limit {
-            // What a node derives from its inputs is as they say.
-            None if self.inputs().next().is_some() => true,
-            None => found > 0 && (gone <= FEW || gone * 2 <= before),
-            Some(limit) => limit.covers(gone, before) && (found > 0 || matches!(limit, Tolerance::Share(_))),
-        };
-        // A live table goes on changing until the confirmed job reads it.
-        if gone == 0
-            || is_within
-            || self.state()?.agenda.confirmed.is_some_and(|count| gone <= count + count / 100)
-        {
+        // What a node derives from its inputs is as they say. A destination's breaker guards what is delivered of it.
+        if limit.is_none() && self.inputs().next().is_some() {
+            return Ok(());
+        }
+        if !exceeds_limit(limit, gone, before, found == 0) || self.is_confirmed(gone)? {
+            if exceeds_limit(None, gone, before, found == 0) {
+                self.0.approved_deletions.fetch_add(gone, Ordering::Relaxed);
+            }
             return Ok(());
         }
         let what = match found {

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use plimsoll_contract::{
@@ -37,6 +38,8 @@ pub(crate) struct Inner {
     previous: InputReader,
     /// The number of the latest checkpoint, once the handler has asked for one.
     pub(super) checkpoints: Mutex<Option<u64>>,
+    /// The deletions that it has made past the circuit breaker's default limit.
+    pub(super) approved_deletions: AtomicU64,
     /// In a rehearsal, what would have been written. The job then has no lease and no earlier dataset.
     rehearsed: Option<Mutex<Vec<Change>>>,
 }
@@ -73,6 +76,7 @@ impl JobContext {
             views,
             previous,
             checkpoints: Mutex::default(),
+            approved_deletions: AtomicU64::default(),
             rehearsed: is_rehearsal.then(Mutex::default),
         })))
     }
@@ -165,6 +169,14 @@ impl JobContext {
     /// If the store fails.
     pub fn state(&self) -> Result<NodeState, JobError> {
         Ok(self.store().node(self.node())?)
+    }
+
+    /// The names that a node had before it was renamed, oldest first. A cursor may still use them.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn former_names(&self, node: &str) -> Result<Vec<String>, JobError> {
+        Ok(self.store().node(node)?.agenda.former_names)
     }
 
     /// The cursor that the node last committed.
@@ -326,6 +338,7 @@ impl JobContext {
             input.account_for(outcome);
             outcome.warnings.extend(input.waved_whole()?);
         }
+        outcome.approved_deletions = self.0.approved_deletions.load(Ordering::Relaxed);
         let is_needed = |place: &usize| {
             self.inputs().filter_map(|input| input.hold.as_ref()).any(|hold| hold.views.contains(place))
         };

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use plimsoll_contract::{ColumnType, Entity, JobError, Outcome, Row, Schema, Standing, Version, Window};
 use plimsoll_graph::{Gate, Input};
-use plimsoll_store::{Dataset, Position, Store};
+use plimsoll_store::{Dataset, Position, Store, StoreError};
 
 use super::Life;
 use super::holding::{Hold, Overlay};
@@ -127,7 +127,17 @@ impl InputReader {
         let was_read = is_earlier(&self.name, self.version)
             && self.gate.as_ref().is_none_or(|(gate, own)| is_earlier(&gate.check, *own));
         let input = Input::new(&self.name, self.gate.as_ref().map(|(gate, _)| gate.clone()));
-        was_read.then(|| Self::pinned(Arc::clone(&self.store), &input, versions)).transpose()
+        if !was_read {
+            return Ok(None);
+        }
+        // The history of a node that was dropped is gone, even if a new node has taken its name.
+        let checks = self.gate.iter().map(|(gate, _)| &gate.check);
+        for (name, &version) in checks.chain([&self.name]).filter_map(|name| versions.get_key_value(name)) {
+            if let Err(StoreError::NoSuchVersion(..)) = self.store.dataset(name, version) {
+                return Ok(None);
+            }
+        }
+        Self::pinned(Arc::clone(&self.store), &input, versions).map(Some)
     }
 
     /// The keys whose rows or verdicts have changed since an [earlier](Self::earlier) state, a page at a time. A key

@@ -3,6 +3,7 @@
 mod breaker;
 mod checkpoints;
 mod context;
+mod flips;
 mod holding;
 mod input;
 mod life;
@@ -13,6 +14,7 @@ mod scanning;
 mod scope;
 mod streams;
 
+pub use breaker::exceeds_limit;
 pub use context::JobContext;
 pub(crate) use context::Surroundings;
 pub use input::InputReader;

@@ -27,6 +27,11 @@ impl InputReader {
         self.gate.as_ref().is_some_and(|(gate, _)| gate.keeps_last_good)
     }
 
+    /// The check of its gate, if it has one.
+    pub fn check(&self) -> Option<&str> {
+        self.gate.as_ref().map(|(gate, _)| gate.check.as_str())
+    }
+
     /// Hands `take` what its gate holds back, a page at a time, in byte order of the keys.
     pub fn withheld(
         &self,

@@ -11,8 +11,8 @@ use serde::de::IgnoredAny;
 use crate::OneOrMany;
 use crate::yaml::{Fault, Yaml};
 
-/// These say when a node runs and not what it makes, so they are no part of its logic.
-const TIMING: [&str; 2] = ["invalidate", "open_period"];
+/// These do not change what a node makes, so they are no part of its logic.
+const NOT_LOGIC: [&str; 3] = ["invalidate", "open_period", "ungated"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +28,8 @@ struct InputOptions {
     _completeness: IgnoredAny,
     #[serde(default)]
     initial_completeness: OneOrMany<String>,
+    #[serde(default)]
+    ungated: bool,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -61,11 +63,12 @@ pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fau
         let mut input = Input::new(name, gate.map_err(|cause| yaml.fault_at(&["gate", "tolerate"], cause))?);
         (input.policy, input.waits_for_close) =
             (options.invalidate, options.open_period == Some(OpenPeriod::Wait));
+        input.is_meant_ungated = options.ungated;
         input.reach = yaml.get("partitions").map_or(Ok(input.reach), reach)?;
         (input.hold, input.initial_hold) =
             (yaml.get("completeness").map_or(Ok(None), hold)?, options.initial_completeness.0);
-        if yaml.entries()?.iter().any(|(key, _)| !TIMING.contains(&key.text().unwrap_or_default())) {
-            logic.insert(name, format!("{name}{}", yaml.without(&TIMING).canonical()));
+        if yaml.entries()?.iter().any(|(key, _)| !NOT_LOGIC.contains(&key.text().unwrap_or_default())) {
+            logic.insert(name, format!("{name}{}", yaml.without(&NOT_LOGIC).canonical()));
         }
         inputs.insert(name.into(), input);
     }

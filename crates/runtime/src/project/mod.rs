@@ -1,5 +1,6 @@
 //! Reads `plimsoll.yaml`.
 
+mod bypass;
 mod edges;
 mod error;
 mod expansion;
@@ -25,7 +26,7 @@ pub use expansion::{Document, Expansion};
 pub use home::Home;
 pub use live::LiveProject;
 use node::Declared;
-use plimsoll_contract::{Clock, Digest, Lineage};
+use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature};
 use plimsoll_graph::{Dag, Input};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
@@ -230,6 +231,7 @@ impl Project {
         views::see_through(&mut declared, &blame)?;
         let dag = wiring::connect(&declared, &tables, &blame)?;
         edges::check(&dag, &blame)?;
+        bypass::check(&declared, &dag, &blame)?;
         Ok(Self {
             account: header.account.unwrap_or_else(|| header.name.clone()),
             name: header.name,
@@ -307,6 +309,17 @@ impl Project {
     /// The key that names a node's handler, such as `source`.
     pub fn kind(&self, node: &str) -> Option<&str> {
         Some(&self.nodes.get(node)?.kind)
+    }
+
+    /// What is stored of a node with each success, so that it can be told once it has left the project.
+    pub(crate) fn signature(&self, node: &str) -> Option<NodeSignature> {
+        let folder = self.snapshot.file.parent().unwrap_or(Path::new(""));
+        Some(self.nodes.get(node)?.signature(folder))
+    }
+
+    /// Whether a node reads other nodes' records.
+    pub(crate) fn subscribes(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.description.subscribes.is_some())
     }
 
     /// What a node's dataset holds.

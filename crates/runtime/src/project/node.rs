@@ -1,11 +1,12 @@
 //! One node of the project file: its handler, and the options that every node has.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
-use plimsoll_contract::{Digest, Parsed, Period};
+use plimsoll_contract::{Digest, NodeSignature, Parsed, Period};
 use plimsoll_graph::{Counting, Input, Partitioning, Trigger};
-use plimsoll_invalidation::{Calendar, Grain, Schedule, Zone};
+use plimsoll_invalidation::{Calendar, Grain, Policy, Schedule, Zone};
 use serde::Deserialize;
 
 use super::inputs;
@@ -44,6 +45,21 @@ pub(crate) struct Declared {
     pub(crate) zone: Zone,
     pub(crate) paused: bool,
     pub(crate) limits: Limits,
+}
+
+impl Declared {
+    /// `folder` is the project's. A file is named from there, so that moving the project changes nothing.
+    pub(super) fn signature(&self, folder: &Path) -> NodeSignature {
+        let claim = self.description.claim.as_ref().map(|(option, value)| Digest::of([option, value]));
+        let file = self.description.writes_file.as_ref().map(|file| {
+            let relative = file.strip_prefix(folder).unwrap_or(file);
+            Digest::of([relative.as_os_str().as_encoded_bytes()])
+        });
+        let ignores_changes =
+            self.inputs.values().any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
+        let is_reproducible = self.description.is_reproducible && self.tracks_deletions && !ignores_changes;
+        NodeSignature::new(self.kind.clone(), claim.or(file), is_reproducible)
+    }
 }
 
 #[derive(Deserialize)]

@@ -12,7 +12,7 @@ use plimsoll_store::{Claim, Store};
 
 use crate::planner::{Goal, Planner, observe, on_store};
 use crate::supervisor::Supervisor;
-use crate::{InProcess, Launcher, Look, Observer, Plan, Product, Project, RunError, Silent};
+use crate::{Departure, InProcess, Launcher, Look, Observer, Plan, Product, Project, RunError, Silent};
 
 /// How often to look again at a job that another process holds.
 const POLL: Duration = Duration::from_millis(50);
@@ -25,6 +25,8 @@ pub struct RunReport {
     pub jobs: Vec<Job>,
     /// The nodes that it left other than up to date.
     pub unsettled: Vec<Decision>,
+    /// The nodes that have left the project, and still have state.
+    pub departed: Vec<Departure>,
 }
 
 impl RunReport {
@@ -100,7 +102,8 @@ impl Runner {
 
     async fn plan_from(&self, mut planner: Planner) -> Result<Plan, RunError> {
         self.look(&mut planner).await?;
-        Ok(Plan { decisions: planner.plan(self.clock.now()), dag: planner.dag, state: planner.state })
+        let decisions = planner.plan(self.clock.now());
+        Ok(Plan { decisions, departed: planner.departed(), dag: planner.dag, state: planner.state })
     }
 
     /// What a check would write for these input versions if it had never run. It changes nothing.
@@ -169,8 +172,8 @@ impl Runner {
     /// If the store fails.
     pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
         on_store(&self.store, |store| store.reap()).await?;
-        let (mut planner, mut report) =
-            (self.begin().await?, RunReport { jobs: Vec::new(), unsettled: Vec::new() });
+        let mut planner = self.begin().await?;
+        let mut report = RunReport { jobs: Vec::new(), unsettled: Vec::new(), departed: planner.departed() };
         planner.state.pace = Pace::Serve;
         for decision in planner.plan(self.clock.now()).into_iter().filter(|own| nodes.contains(&own.node)) {
             planner.prepare(&decision).await?;

@@ -33,6 +33,14 @@ impl Store for SqlStore {
         self.change(true, |transaction| transaction.control(node, control))
     }
 
+    fn rename_node(&self, old: &str, new: &str) -> Result<(), StoreError> {
+        self.change(true, |transaction| transaction.rename_node(old, new))
+    }
+
+    fn drop_node(&self, name: &str) -> Result<(), StoreError> {
+        self.change(true, |transaction| transaction.drop_node(name))
+    }
+
     fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError> {
         self.change(false, |transaction| transaction.enqueue(spec, seen))
     }

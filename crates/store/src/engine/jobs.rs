@@ -1,6 +1,8 @@
 //! A job's row, its lease, and its end.
 
-use plimsoll_contract::{Job, JobError, JobId, JobStatus, Lease, Outcome, Task, Timestamp, Version};
+use plimsoll_contract::{
+    FlippedPartitions, Flips, Job, JobError, JobId, JobStatus, Lease, Outcome, Task, Timestamp, Version,
+};
 
 use super::nodes::parsed;
 use super::{Cells, Fault, Result, Transaction, time, values};
@@ -164,6 +166,7 @@ impl Transaction<'_> {
             )?;
             self.execute("UPDATE nodes SET version = ? WHERE id = ?", values![version, node])?;
         }
+        self.note_flips(&stored, outcome.flipped.take())?;
         self.note_build(&stored, &outcome, before.schema.partitioning != schema.partitioning)?;
         self.publish_records(node, id)?;
         outcome.taken.take().map_or(Ok(()), |through| self.take_pushes(node, through))?;
@@ -184,6 +187,20 @@ impl Transaction<'_> {
         let mut job = stored.job;
         (job.status, job.outcome, job.error) = (outcome.status(), outcome, None);
         self.end(node, job)
+    }
+
+    /// A job that changes rows and does not say where verdicts flipped leaves that unknown.
+    fn note_flips(&self, stored: &Stored, flipped: Option<FlippedPartitions>) -> Result<()> {
+        if stored.changed == 0 {
+            return Ok(());
+        }
+        self.amend_agenda(stored.node, |agenda| match &flipped {
+            Some(partitions) => {
+                let flips = agenda.flips.get_or_insert(Flips::known_after(stored.job.base));
+                flips.record(stored.pending().1, partitions);
+            }
+            None => agenda.flips = None,
+        })
     }
 
     /// A source says. Any other node's entities are as of the newest that it read. It never goes back.

@@ -15,6 +15,7 @@ mod pushes;
 mod queue;
 mod reads;
 mod records;
+mod renames;
 mod scans;
 mod sightings;
 mod slices;
