@@ -57,25 +57,21 @@ pub(crate) fn run(
         .with_context(|| shown.clone())?;
     let opened = Opened::new(folder, registry, Arc::clone(clock))?;
     // The timesheets are loaded last, so that they are complete for every order so far.
-    let mut first = run::execute(&opened, opened.runner()?.only_for(&["labour".into()]))?;
+    let orders = run::execute(&opened, opened.runner()?.only_for(&["labour".into()]))?;
     opened.store()?.control("timesheets", &Control::Request)?;
-    let rest = run::execute(&opened, opened.runner()?)?;
-    first.jobs.extend(rest.jobs);
-    first.unsettled = rest.unsettled;
+    let first = run::execute(&opened, opened.runner()?)?.after(orders);
     writeln!(fs::File::options().append(true).open(folder.join("work_orders.csv"))?, "{LATE_ORDER}")?;
     let second = run::execute(&opened, opened.runner()?)?;
-    if format == Format::Json || !first.is_fine() || !second.is_fine() {
-        first.jobs.extend(second.jobs);
-        first.unsettled = second.unsettled;
-        return run::report(&first, run::Extent::Project, format, out);
+    if format == Format::Json || !first.report.is_fine() || !second.report.is_fine() {
+        return run::report(&second.after(first), run::Extent::Project, format, out);
     }
     writeln!(
         out,
         "A plant's assets, work orders and timesheets are in {shown}. The first run checks every row:\n"
     )?;
-    run::tabulate(&first, out)?;
+    run::tabulate(&first.report, out)?;
     writeln!(out, "\nA late order, W7, arrives. Only that row is checked, and only its day is rebuilt:\n")?;
-    run::tabulate(&second, out)?;
+    run::tabulate(&second.report, out)?;
     writeln!(
         out,
         "\nThe exports are in out/. Try these next:\n\n  cd {}\n{NEXT}",

@@ -8,6 +8,7 @@ mod health;
 mod jobs;
 mod orders;
 mod plan;
+mod quarantine;
 mod rates;
 mod ready;
 mod records;

@@ -1,8 +1,9 @@
 //! How a check stands: its pass rates, and the operator's checklist.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{JobError, JobRunId, NodeState, ScanStatus, Tally, Version};
+use plimsoll_contract::{Finding, JobError, JobRunId, NodeState, ScanStatus, Tally, Verdict, Version};
 use plimsoll_runtime::Project;
 use plimsoll_store::Store;
 use schemars::JsonSchema;
@@ -22,7 +23,10 @@ pub struct CheckStatus {
     pub sync: Option<SyncStatus>,
     /// Its active scan, or else its latest.
     pub scan: Option<ScanSummary>,
-    /// The share of rows with no violation that gates stop for. It is `None` until a scan has completed.
+    /// Set if the figures are old, with the reason why the check has not judged today's rows by today's rules.
+    pub outdated: Option<String>,
+    /// The share of rows with no open violation. Warnings and accepted violations do not count against it.
+    /// It is `None` until a scan has completed.
     pub overall: Option<PassRate>,
     /// For each rule, the share of rows with no finding of it.
     pub rules: Vec<PassRate>,
@@ -75,12 +79,58 @@ pub struct PassRate {
     pub name: String,
     /// A rule's dimension.
     pub dimension: Option<String>,
-    /// The rows that are checked.
+    /// A rule's severity, such as `Violation` or `Warning`.
+    pub severity: Option<String>,
+    /// The rows that are checked, malformed ones included.
     pub rows: u64,
     /// Those that do not pass.
     pub failing: u64,
-    /// From 0 to 1. It is `None` without rows.
+    /// From 0 to 1. It is `None` without rows, and for what is only about the dataset as a whole.
     pub pass_rate: Option<f64>,
+    /// Set if it says something of the dataset as a whole, such as of its row count.
+    pub whole_dataset: Option<WholeDataset>,
+}
+
+/// How a dataset stands with a rule that is about all of it. The worst is the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum WholeDataset {
+    /// It has a finding of the rule.
+    Fails,
+    /// It has a violation of the rule, which someone has accepted.
+    Accepted,
+    /// It has no finding of the rule.
+    Passes,
+}
+
+/// What the project declares about one rule.
+pub(crate) struct RuleFacts {
+    pub(crate) name: String,
+    pub(crate) dimension: Option<String>,
+    pub(crate) severity: String,
+    /// Whether it is only ever about the dataset as a whole.
+    pub(crate) is_whole: bool,
+}
+
+/// The rules of a check that are only about its dataset as a whole, each with its dimension.
+pub fn whole_dataset_rules(project: &Project, check: &str) -> BTreeMap<String, Option<String>> {
+    let Some(check) = project.handler_as::<Check>(check) else { return BTreeMap::new() };
+    let rules = declared_rules(project, check);
+    let is_also_about_rows = |name: &str| rules.iter().any(|rule| rule.name == name && !rule.is_whole);
+    let whole = rules.iter().filter(|rule| rule.is_whole && !is_also_about_rows(&rule.name));
+    whole.map(|rule| (rule.name.clone(), rule.dimension.clone())).collect()
+}
+
+fn declared_rules(project: &Project, check: &Check) -> Vec<RuleFacts> {
+    let class = check.class_iri(project.tables());
+    let shapes = check.shapes.rules_for(class.as_deref()).into_iter().map(|rule| RuleFacts {
+        name: check.rule_name(rule),
+        dimension: rule.dimension().map(String::from),
+        severity: rule.severity().to_string(),
+        is_whole: false,
+    });
+    shapes.chain(check.lines.iter().flat_map(|lines| lines.rules())).collect()
 }
 
 /// `None` if the node is no check. Without a store, it has never run.
@@ -114,6 +164,7 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
             status: scan.status,
             progress: Progress::of(scan),
         }),
+        outdated: None,
         overall: None,
         rules: Vec::new(),
         dimensions: Vec::new(),
@@ -121,49 +172,127 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
         accepted: 0,
         notes: notes(check, name, &state, cursor.as_ref()),
     };
-    if let Some(job) = history.completed().and(state.last_success.as_ref()) {
-        // A rule that has not run has no findings, and no pass rate either.
-        let has_run_everywhere = history.completed().is_some_and(|scan| scan.target.logic == node.logic)
-            && job.spec.logic == node.logic;
-        let class = check.class_iri(project.tables());
-        let rules = check.shapes.rules_for(class.as_deref()).into_iter().filter(|_| has_run_everywhere);
-        let lines = check.lines.iter().flat_map(|own| own.rules()).filter(|_| has_run_everywhere);
-        let rules = rules
-            .map(|rule| (check.rule_name(rule), rule.dimension().map(String::from)))
-            .chain(lines)
-            .collect();
-        job.outcome.tally.as_ref().inspect(|tally| status.add_rates(tally, rules));
+    if let Some((store, job)) = store.zip(history.completed().and(state.last_success.as_ref()))
+        && let Some(tally) = &job.outcome.tally
+    {
+        let whole = store.get(name, state.version, &[Verdict::WHOLE.into()])?.pop().flatten();
+        let whole = whole.map(|row| Verdict::from_row(&row)).transpose()?.unwrap_or_default();
+        let rates = Rates {
+            tally,
+            rules: declared_rules(project, check),
+            whole_findings: whole.findings,
+            have_all_run: history.completed().is_some_and(|scan| scan.target.logic == node.logic)
+                && job.spec.logic == node.logic,
+        };
+        status.overall = Some(rates.overall());
+        status.rules = rates.by_rule();
+        status.dimensions = rates.by_dimension();
+        status.unchecked = tally.unchecked;
+        status.accepted = tally.accepted;
     }
     Ok(Some(status))
 }
 
-impl CheckStatus {
-    /// The worst come first.
-    fn add_rates(&mut self, tally: &Tally, rules: Vec<(String, Option<String>)>) {
-        let rows = tally.rows.saturating_sub(tally.unchecked);
-        let rate = |name: &str, dimension, failing: u64| {
-            let pass_rate = (rows > 0).then(|| rows.saturating_sub(failing) as f64 / rows as f64);
-            PassRate { name: name.into(), dimension, rows, failing, pass_rate }
-        };
-        let rates = |counts: &BTreeMap<String, u64>, mut known: BTreeMap<String, Option<String>>| {
-            for name in counts.keys() {
-                known.entry(name.clone()).or_default();
-            }
-            let each = known
-                .into_iter()
-                .map(|(name, dimension)| rate(&name, dimension, counts.get(&name).copied().unwrap_or(0)));
-            let mut rates = Vec::from_iter(each);
-            rates.sort_by_key(|rate| std::cmp::Reverse(rate.failing));
-            rates
-        };
-        self.dimensions = rates(
-            &tally.by_dimension,
-            rules.iter().filter_map(|(_, dimension)| Some((dimension.clone()?, None))).collect(),
-        );
-        self.rules = rates(&tally.by_rule, rules.into_iter().collect());
-        (self.overall, self.unchecked, self.accepted) =
-            (Some(rate("all", None, tally.failing)), tally.unchecked, tally.accepted);
+/// Works out pass rates from a check's standing verdicts.
+struct Rates<'a> {
+    tally: &'a Tally,
+    rules: Vec<RuleFacts>,
+    /// The findings about the dataset as a whole. The tally counts their verdict as if it were a row's.
+    whole_findings: Vec<Finding>,
+    /// Whether every declared rule has run on every row. One that has not has no findings, and no pass rate.
+    have_all_run: bool,
+}
+
+impl Rates<'_> {
+    fn rate(&self, name: &str, failing: u64) -> PassRate {
+        let rows = self.tally.rows.saturating_sub(self.tally.unchecked);
+        PassRate {
+            name: name.into(),
+            dimension: None,
+            severity: None,
+            rows,
+            failing,
+            pass_rate: (rows > 0).then(|| rows.saturating_sub(failing) as f64 / rows as f64),
+            whole_dataset: None,
+        }
     }
+
+    fn overall(&self) -> PassRate {
+        let violations = self.whole_findings.iter().filter(|finding| finding.is_violation);
+        PassRate {
+            whole_dataset: violations.map(whole_standing).min(),
+            ..self.rate("all", self.tally.failing)
+        }
+    }
+
+    fn by_rule(&self) -> Vec<PassRate> {
+        let mut rates =
+            self.grouped(&self.tally.by_rule, |rule| Some(&rule.name), |finding| Some(&finding.rule));
+        for rate in &mut rates {
+            // Rules may share a name. The gravest of them then speaks for all.
+            let declared = self.rules.iter().filter(|rule| rule.name == rate.name);
+            let gravest =
+                declared.min_by_key(|rule| (rule.severity != "Violation", rule.severity != "Warning"));
+            let found = self.whole_findings.iter().find(|finding| finding.rule == rate.name);
+            rate.dimension = gravest.and_then(|rule| rule.dimension.clone());
+            rate.severity = gravest
+                .map(|rule| rule.severity.clone())
+                .or_else(|| found.map(|finding| finding.severity.clone()))
+                // What is found without being declared, such as a malformed row, is always a violation.
+                .or_else(|| self.have_all_run.then(|| "Violation".into()));
+        }
+        rates
+    }
+
+    fn by_dimension(&self) -> Vec<PassRate> {
+        self.grouped(
+            &self.tally.by_dimension,
+            |rule| rule.dimension.as_ref(),
+            |finding| finding.dimension.as_ref(),
+        )
+    }
+
+    /// A rate for each group of rules, the worst first. `counts` has the verdicts with a finding in each group.
+    fn grouped(
+        &self,
+        counts: &BTreeMap<String, u64>,
+        group_of_rule: impl Fn(&RuleFacts) -> Option<&String>,
+        group_of_finding: impl Fn(&Finding) -> Option<&String>,
+    ) -> Vec<PassRate> {
+        let mut groups = BTreeMap::from_iter(counts.keys().map(|name| (name, Vec::new())));
+        for rule in &self.rules {
+            if let Some(name) =
+                group_of_rule(rule).filter(|name| self.have_all_run || counts.contains_key(*name))
+            {
+                groups.entry(name).or_default().push(rule);
+            }
+        }
+        let mut rates = Vec::new();
+        for (name, rules) in groups {
+            let findings =
+                self.whole_findings.iter().filter(|finding| group_of_finding(finding) == Some(name));
+            let found = findings.map(whole_standing).min();
+            let failing = counts.get(name).copied().unwrap_or(0).saturating_sub(u64::from(found.is_some()));
+            let mut rate = self.rate(name, failing);
+            rate.whole_dataset =
+                found.or(rules.iter().any(|rule| rule.is_whole).then_some(WholeDataset::Passes));
+
+            // A query is about rows until it returns something that is no row of the dataset.
+            let is_about_rows = rules.iter().any(|rule| {
+                !rule.is_whole && !self.whole_findings.iter().any(|finding| finding.rule == rule.name)
+            });
+            if failing == 0 && !is_about_rows {
+                rate.pass_rate = None;
+            }
+            rates.push(rate);
+        }
+        rates.sort_by_key(|rate| Reverse((rate.whole_dataset == Some(WholeDataset::Fails), rate.failing)));
+        rates
+    }
+}
+
+fn whole_standing(finding: &Finding) -> WholeDataset {
+    if finding.accepted.is_some() { WholeDataset::Accepted } else { WholeDataset::Fails }
 }
 
 fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&Cursor>) -> Vec<String> {

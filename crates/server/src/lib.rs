@@ -13,7 +13,7 @@ pub mod tokens;
 
 pub use account::Account;
 pub use listen::Api;
-pub use notify::notify;
+pub use notify::{notify, notify_once};
 pub use process::{DEFAULT_ADDRESS, Listen, serve};
 
 /// Registers the section `notifications`.

@@ -6,7 +6,7 @@ use std::io::Write;
 use anyhow::Result;
 use indicatif::HumanCount;
 use plimsoll::contract::Version;
-use plimsoll::quality::status::{CheckStatus, PassRate, ScanSummary, SyncStatus};
+use plimsoll::quality::status::{CheckStatus, PassRate, ScanSummary, SyncStatus, WholeDataset};
 
 use crate::output::{Format, Listing, Out, counted, printable};
 
@@ -20,33 +20,56 @@ pub(super) fn show(name: &str, status: &CheckStatus, in_full: bool, out: &mut Ou
         status.sync.as_ref().map(|sync| ("cursor", sync.cursor.as_ref().map_or("none yet".into(), versions))),
     );
     lines.extend(status.scan.iter().flat_map(scan));
-    lines.extend(
-        status
-            .overall
-            .as_ref()
-            .map(|all| ("passing", format!("{} of {}", percent(all), counted(all.rows, "row")))),
-    );
+    if let Some(overall) = &status.overall {
+        lines
+            .extend(status.outdated.iter().map(|reason| ("old", format!("these figures are old: {reason}"))));
+        lines.extend(headline(overall, status.accepted));
+    }
     lines.extend(status.notes.iter().map(|note| ("note", note.clone())));
     lines.iter().try_for_each(|(label, text)| writeln!(out, "  {label:<12}{}", printable(text)))?;
 
     let rules = if in_full { status.rules.len() } else { status.rules.len().min(BRIEF) };
-    for (kind, rates) in [("  dimension", &status.dimensions[..]), ("  rule", &status.rules[..rules])] {
-        if !rates.is_empty() {
-            writeln!(out)?;
-            let mut table = Listing::new(out, Format::Text, "", &[kind, "pass rate", "rows with findings"])?;
-            for rate in rates {
-                table.row(
-                    &[&format!("  {}", rate.name), &percent(rate), &HumanCount(rate.failing).to_string()],
-                    &(),
-                )?;
-            }
-            table.finish()?;
-        }
-    }
+    tabulate(&["  dimension", "pass rate", "rows with findings"], &status.dimensions, out)?;
+    tabulate(&["  rule", "pass rate", "rows with findings", "severity"], &status.rules[..rules], out)?;
     if rules < status.rules.len() {
         writeln!(out, "  and {} more: plimsoll status {name}", status.rules.len() - rules)?;
     }
     Ok(())
+}
+
+fn headline(overall: &PassRate, accepted: u64) -> Vec<(&'static str, String)> {
+    let mut lines = Vec::new();
+    if overall.whole_dataset == Some(WholeDataset::Fails) {
+        lines.push(("failing", "the dataset as a whole".into()));
+    }
+    let share = format!("{} of {}", percent(overall), counted(overall.rows, "row"));
+    lines.push(("passing", format!("{share} have no open violation")));
+    if accepted > 0 {
+        lines.push(("accepted", format!("{}, not mended", counted(accepted, "violation"))));
+    }
+    lines
+}
+
+fn tabulate(header: &[&str], rates: &[PassRate], out: &mut Out) -> Result<()> {
+    if rates.is_empty() {
+        return Ok(());
+    }
+    writeln!(out)?;
+    let mut table = Listing::new(out, Format::Text, "", header)?;
+    for rate in rates {
+        let whole = rate.whole_dataset.map(|standing| format!("{standing:?}").to_lowercase());
+        let failing = HumanCount(rate.failing).to_string();
+        let (result, rows) = match (whole, rate.pass_rate) {
+            (Some(whole), None) => (whole, "whole dataset".into()),
+            (Some(_), Some(_)) if rate.whole_dataset != Some(WholeDataset::Passes) => {
+                (percent(rate), format!("{failing}, and the whole dataset"))
+            }
+            _ => (percent(rate), failing),
+        };
+        let severity = rate.severity.as_deref().unwrap_or_default().to_lowercase();
+        table.row(&[&format!("  {}", rate.name), &result, &rows, &severity], &())?;
+    }
+    table.finish()
 }
 
 fn sync(sync: &SyncStatus) -> String {

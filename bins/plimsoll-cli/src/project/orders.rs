@@ -5,10 +5,10 @@ use std::io::Write;
 use anyhow::Result;
 use plimsoll::contract::{Control, JobId};
 use plimsoll::operations::{Backfill, Survey, reason};
-use plimsoll::runtime::{RunReport, Runner};
+use plimsoll::runtime::Runner;
 use plimsoll::store::JobQuery;
 
-use super::run::Extent;
+use super::run::{Extent, Finished};
 use super::{Opened, run};
 use crate::Exit;
 use crate::output::{self, Format, Out, counted, say};
@@ -160,8 +160,10 @@ fn prepare(opened: &Opened, name: &str) -> Result<(Survey, JobId)> {
 }
 
 /// Runs what is due. A server may do some of it, so the report has every job since `after` at or below the node.
-fn see_to(opened: &Opened, runner: Runner, name: &str, after: JobId) -> Result<RunReport> {
-    let (mut report, mut query) = (run::execute(opened, runner.without_looking())?, JobQuery::default());
+fn see_to(opened: &Opened, runner: Runner, name: &str, after: JobId) -> Result<Finished> {
+    let mut finished = run::execute(opened, runner.without_looking())?;
+    let report = &mut finished.report;
+    let mut query = JobQuery::default();
     query.after = Some(after);
     let below = opened.project.dag().following_from(&[name.into()]);
     report.jobs.extend(
@@ -173,5 +175,5 @@ fn see_to(opened: &Opened, runner: Runner, name: &str, after: JobId) -> Result<R
     );
     report.jobs.sort_by_key(|job| job.id);
     report.jobs.dedup_by_key(|job| job.id);
-    Ok(report)
+    Ok(finished)
 }

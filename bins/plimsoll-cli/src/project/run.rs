@@ -8,8 +8,9 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use plimsoll::contract::Timestamp;
 use plimsoll::graph::{Action, Decision};
-use plimsoll::operations::{DecisionReport, JobReport, highlights, reason, standing};
+use plimsoll::operations::{DecisionReport, JobReport, Survey, highlights, reason, standing};
 use plimsoll::runtime::{RunReport, Runner};
+use plimsoll::server::notify_once;
 use serde_json::json;
 
 use super::jobs::{label, took};
@@ -35,9 +36,28 @@ pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     report(&execute(opened, opened.runner()?)?, Extent::Project, format, out)
 }
 
-/// Runs until nothing is due.
-pub(crate) fn execute(opened: &Opened, runner: Runner) -> Result<RunReport> {
-    Ok(opened.block_on(runner.with_observer(Arc::new(Bars::default())).run())?)
+/// What a run did, and how its nodes stand after it.
+pub(crate) struct Finished {
+    pub(crate) report: RunReport,
+    survey: Survey,
+}
+
+impl Finished {
+    /// Counts the jobs of an earlier run as its own.
+    pub(crate) fn after(mut self, earlier: Self) -> Self {
+        self.report.jobs.splice(..0, earlier.report.jobs);
+        self
+    }
+}
+
+/// Runs until nothing is due, and then sends the project's notifications.
+pub(crate) fn execute(opened: &Opened, runner: Runner) -> Result<Finished> {
+    let runner = runner.with_observer(Arc::new(Bars::default()));
+    let report = opened.block_on(runner.run())?;
+    let project = Arc::clone(&opened.project);
+    opened.block_on(notify_once(Arc::clone(&project), opened.store()?, Arc::clone(&opened.clock)));
+    let plan = opened.block_on(runner.without_looking().survey())?;
+    Ok(Finished { report, survey: Survey::new(project, Some(opened.store()?), plan, opened.clock.now()) })
 }
 
 /// What a run was to bring up to date.
@@ -47,7 +67,8 @@ pub(crate) enum Extent {
     Part,
 }
 
-pub(crate) fn report(report: &RunReport, extent: Extent, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn report(finished: &Finished, extent: Extent, format: Format, out: &mut Out) -> Result<Exit> {
+    let report = &finished.report;
     if format == Format::Json {
         let jobs = Vec::from_iter(report.jobs.iter().map(JobReport::of));
         output::json(
@@ -55,7 +76,7 @@ pub(crate) fn report(report: &RunReport, extent: Extent, format: Format, out: &m
             &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(report).map(DecisionReport::of)) }),
         )?;
     } else {
-        summarise(report, extent, out)?;
+        summarise(finished, extent, out)?;
     }
     out.flush()?;
     for job in &report.jobs {
@@ -97,7 +118,8 @@ pub(crate) fn tabulate(report: &RunReport, out: &mut Out) -> Result<()> {
     table.finish()
 }
 
-fn summarise(report: &RunReport, extent: Extent, out: &mut Out) -> Result<()> {
+fn summarise(finished: &Finished, extent: Extent, out: &mut Out) -> Result<()> {
+    let Finished { report, survey } = finished;
     let nodes = if extent == Extent::Project { "node" } else { "node in this run" };
     if report.jobs.is_empty() && report.unsettled.is_empty() {
         return Ok(writeln!(out, "Nothing to do: every {nodes} is up to date.")?);
@@ -125,7 +147,7 @@ fn summarise(report: &RunReport, extent: Extent, out: &mut Out) -> Result<()> {
             writeln!(out, "See the findings:       plimsoll violations {}", job.spec.node)?;
         } else if job.error.is_some() {
             writeln!(out, "See the log:            plimsoll jobs {}", job.id)?;
-        } else if job.outcome.quarantined > 0 {
+        } else if survey.quarantined(&job.spec.node) > 0 {
             writeln!(out, "See the rows held back: plimsoll quarantine {}", job.spec.node)?;
         }
     }

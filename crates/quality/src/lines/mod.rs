@@ -84,9 +84,14 @@ impl Lines {
         self.tests().filter_map(|(_, test)| test.referred()).map(String::from).chain(queried).collect()
     }
 
-    /// The name and dimension of each.
-    pub(crate) fn rules(&self) -> impl Iterator<Item = (String, Option<String>)> {
-        self.tests().map(|(entry, test)| (entry.name(test), Some(entry.dimension(test))))
+    /// The rules that the lines declare.
+    pub(crate) fn rules(&self) -> impl Iterator<Item = crate::status::RuleFacts> {
+        self.tests().map(|(entry, test)| crate::status::RuleFacts {
+            name: entry.name(test),
+            dimension: Some(entry.dimension(test)),
+            severity: format!("{:?}", entry.line.severity),
+            is_whole: matches!(test, Test::RowCount(_) | Test::VolumeChange(_) | Test::Freshness(..)),
+        })
     }
 
     /// The names of those that can have results as records.

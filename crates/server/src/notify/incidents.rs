@@ -1,15 +1,15 @@
 //! Compares how the nodes stand with the incidents that are open.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use plimsoll_contract::{JobId, JobStatus, Period, Timestamp};
 use plimsoll_operations::{Card, Health, Issue, Survey, Trouble, counted};
-use plimsoll_store::{Edit, JobQuery};
+use plimsoll_store::{Edit, JobQuery, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Attempt, Kind, NOTICES, Notice, Settings, outbox};
-use crate::Account;
 
 const SHELF: &str = "incidents";
 const NOTICE_LIFE: Period = Period::days(30);
@@ -28,31 +28,47 @@ struct Ledger {
 
 struct Look<'a> {
     survey: &'a Survey,
+    cards: &'a [Card],
     ledger: Ledger,
     notices: Vec<Notice>,
 }
 
+/// What the process knows of edits to the project file.
+pub(super) enum ProjectFile {
+    Sound,
+    /// The last edit has this fault.
+    Broken(String),
+    /// It follows no edits, so it leaves such incidents to a server.
+    Unwatched,
+}
+
 /// Returns whether it is up to date, which it is not if another process got there first.
-pub(super) fn look(account: &Account) -> Attempt<bool> {
+pub(super) fn look(
+    store: &dyn Store,
+    file: ProjectFile,
+    survey: impl FnOnce() -> Attempt<Arc<Survey>>,
+) -> Attempt<bool> {
     // In this order, so that an older survey cannot undo what a newer one has noted.
-    let seen = account.store.document(SHELF, "")?;
-    let (survey, before) =
-        (account.survey()?, seen.as_ref().map(Ledger::deserialize).transpose()?.unwrap_or_default());
-    let (settings, cards, mut look) = (
-        Settings::of(&survey.project),
-        survey.flow().nodes,
-        Look { survey: &survey, ledger: before.clone(), notices: Vec::new() },
-    );
+    let seen = store.document(SHELF, "")?;
+    let survey = survey()?;
+    let before = seen.as_ref().map(Ledger::deserialize).transpose()?.unwrap_or_default();
+    let settings = Settings::of(&survey.project);
+    let cards = survey.flow().nodes;
+    let mut look = Look { survey: &survey, cards: &cards, ledger: before.clone(), notices: Vec::new() };
     look.ledger.open.retain(|node, _| survey.node(node).is_ok());
     cards.iter().for_each(|card| look.node(card));
-    look.project(account.project.fault());
+    match file {
+        ProjectFile::Sound => look.project(None),
+        ProjectFile::Broken(fault) => look.project(Some(fault)),
+        ProjectFile::Unwatched => {}
+    }
     let since = *look.ledger.summarised_at.get_or_insert(survey.now);
     if settings
         .summaries()
         .and_then(|own| own.next_after(since, since))
         .is_some_and(|time| time <= survey.now)
     {
-        look.summarise(account, &cards)?;
+        look.summarise(store)?;
     }
     if look.ledger == before {
         return Ok(true);
@@ -65,7 +81,7 @@ pub(super) fn look(account: &Account) -> Attempt<bool> {
         );
         edits.extend(outbox::queue(&settings, notice));
     }
-    Ok(account.store.edit(&edits)?)
+    Ok(store.edit(&edits)?)
 }
 
 impl Look<'_> {
@@ -85,14 +101,11 @@ impl Look<'_> {
 
     fn node(&mut self, card: &Card) {
         let (name, state) = (&card.node, self.survey.state(&card.node));
-        for (issue, trouble) in card
-            .issues
-            .iter()
-            .filter(|issue| issue.cause.is_none())
-            .filter_map(|issue| Some((issue, issue.trouble?)))
-        {
+        let at_root = card.issues.iter().filter(|issue| issue.cause.is_none());
+        for trouble in BTreeSet::from_iter(at_root.clone().filter_map(|issue| issue.trouble)) {
             if self.ledger.open.entry(name.clone()).or_default().insert(trouble) {
-                self.open(name, issue, trouble);
+                let issues = Vec::from_iter(at_root.clone().filter(|issue| issue.trouble == Some(trouble)));
+                self.open(name, &issues, trouble);
             }
         }
         // While it tries again it has no failure, and has not recovered either.
@@ -101,12 +114,7 @@ impl Look<'_> {
                 job.status.is_success() || job.status.is_active() && job.spec.failures.is_none()
             });
         if is_well && let Some(troubles) = self.ledger.open.remove(name) {
-            let (title, text) = if troubles.contains(&Trouble::CheckFailing) {
-                ("passes again", "It fails no row.")
-            } else {
-                ("has recovered", "It works again.")
-            };
-            self.tell(Kind::NodeRecovered, Some(name), None, format!("{name} {title}"), text);
+            self.close(name, &troubles);
         } else if let Some(told) = self
             .ledger
             .open
@@ -118,7 +126,24 @@ impl Look<'_> {
         }
     }
 
-    fn open(&mut self, name: &str, issue: &Issue, trouble: Trouble) {
+    fn close(&mut self, name: &str, troubles: &BTreeSet<Trouble>) {
+        let success = self.survey.state(name).last_success.as_ref();
+        let accepted = success.and_then(|job| job.outcome.tally.as_ref()).map_or(0, |tally| tally.accepted);
+        let (title, text) = if !troubles.contains(&Trouble::CheckFailing) {
+            (format!("{name} has recovered"), "It works again.".into())
+        } else if accepted > 0 {
+            let violations = counted(accepted, "accepted violation");
+            (
+                format!("The violations of {name} are accepted"),
+                format!("It still has {violations}. Gates let those through, but they are not mended."),
+            )
+        } else {
+            (format!("{name} passes again"), "It fails no row.".into())
+        };
+        self.tell(Kind::NodeRecovered, Some(name), None, title, &text);
+    }
+
+    fn open(&mut self, name: &str, issues: &[&Issue], trouble: Trouble) {
         let (kind, title) = match trouble {
             Trouble::CredentialsExpired => {
                 (Kind::CredentialsExpired, format!("The credentials of {name} have expired"))
@@ -129,17 +154,13 @@ impl Look<'_> {
             }
             _ => (Kind::NodeUnhealthy, format!("{name} is unhealthy")),
         };
-        let is_held = |node: &&String| {
-            self.survey.node(node).is_ok_and(|(_, own)| {
-                self.survey.health(own).1.iter().any(|own| own.cause.as_deref() == Some(name))
-            })
-        };
-        let below = self.survey.plan.dag.following_from(&[name.into()]);
-        let text = match &Vec::from_iter(below.iter().filter(is_held).cloned())[..] {
-            [] => issue.text.clone(),
-            held => format!("{:.2000}\n\nIt holds up {}.", issue.text, listed(held, ", ")),
-        };
-        self.tell(kind, Some(name), issue.job, title, &text);
+        let is_held = |card: &&Card| card.issues.iter().any(|issue| issue.cause.as_deref() == Some(name));
+        let held = Vec::from_iter(self.cards.iter().filter(is_held).map(|card| card.node.clone()));
+        let mut text = listed(&Vec::from_iter(issues.iter().map(|issue| issue.text.clone())), "\n");
+        if !held.is_empty() {
+            text = format!("{text:.2000}\n\nIt holds up {}.", listed(&held, ", "));
+        }
+        self.tell(kind, Some(name), issues.iter().find_map(|issue| issue.job), title, &text);
     }
 
     fn project(&mut self, fault: Option<String>) {
@@ -162,10 +183,11 @@ impl Look<'_> {
         }
     }
 
-    fn summarise(&mut self, account: &Account, cards: &[Card]) -> Attempt<()> {
+    fn summarise(&mut self, store: &dyn Store) -> Attempt<()> {
+        let cards = self.cards;
         let (mut query, since) = (JobQuery::default(), Period::days(1).before(self.survey.now));
         (query.statuses, query.limit) = (vec![JobStatus::Failed], Some(1000));
-        let failed = account.store.jobs(&query)?.into_iter().filter(|job| job.ended_at > Some(since)).count();
+        let failed = store.jobs(&query)?.into_iter().filter(|job| job.ended_at > Some(since)).count();
         let ran = cards
             .iter()
             .filter(|card| {

@@ -11,11 +11,16 @@ mod settings;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_contract::{JobId, Period, Timestamp};
+use plimsoll_contract::{Clock, JobId, Period, Timestamp};
+use plimsoll_operations::Survey;
+use plimsoll_runtime::{Project, Runner};
+use plimsoll_store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use settings::{SECTION, Settings};
 
+use self::incidents::ProjectFile;
+use self::outbox::Courier;
 use crate::Account;
 use crate::api::{Call, Nothing, Route, Routes};
 use crate::problem::Result;
@@ -26,6 +31,8 @@ const NOTICES: &str = "notices";
 const TURN: Duration = Duration::from_secs(1);
 /// How often to look though nothing is stored, for what time alone brings.
 const IDLE_LOOK: Period = Period::seconds(60);
+/// How often a single pass looks again after another process has changed the incidents.
+const MAX_LOOKS: usize = 5;
 
 /// What a notification is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -71,7 +78,7 @@ pub async fn notify(account: Arc<Account>) {
                     Some((before, at)) if before == seen && (at..IDLE_LOOK.after(at)).contains(&now) => {
                         Ok(Some((before, at)))
                     }
-                    _ => Ok(incidents::look(&own)?.then_some((seen, now))),
+                    _ => Ok(look_at_served(&own)?.then_some((seen, now))),
                 }
             })
             .await
@@ -82,11 +89,43 @@ pub async fn notify(account: Arc<Account>) {
     let deliver = async {
         loop {
             let own = Arc::clone(&account);
-            off_thread(move || outbox::deliver(&own)).await;
+            off_thread(move || Courier::of(&own).deliver()).await;
             tokio::time::sleep(TURN).await;
         }
     };
     tokio::join!(watch, deliver);
+}
+
+fn look_at_served(account: &Account) -> Attempt<bool> {
+    let file = account.project.fault().map_or(ProjectFile::Sound, ProjectFile::Broken);
+    incidents::look(&*account.store, file, || Ok(account.survey()?))
+}
+
+/// Notices incidents once, and tries each delivery that is due. It is for a process that ends after a run.
+///
+/// It shares its incidents with any server on the same store, so each is told once. It does nothing for a
+/// project that has no channel. What goes wrong is logged, and what is undelivered waits for the next call.
+pub async fn notify_once(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) {
+    if Settings::of(&project).channels().next().is_none() {
+        return;
+    }
+    let courier = Courier { project, store, clock };
+    off_thread(move || {
+        let Courier { project, store, clock } = &courier;
+        let survey = || -> Attempt<Arc<Survey>> {
+            let runner = Runner::new(Arc::clone(project), Arc::clone(store), Arc::clone(clock));
+            let plan = tokio::runtime::Handle::current().block_on(runner.without_looking().survey())?;
+            Ok(Arc::new(Survey::new(Arc::clone(project), Some(Arc::clone(store)), plan, clock.now())))
+        };
+        // A look only loses to a process that has just noted the incidents itself.
+        for _ in 0..MAX_LOOKS {
+            if incidents::look(&**store, ProjectFile::Unwatched, survey)? {
+                break;
+            }
+        }
+        courier.deliver()
+    })
+    .await;
 }
 
 type Attempt<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

@@ -1,6 +1,9 @@
 //! Delivers each notification to each channel at least once, and in order.
 
-use plimsoll_contract::{Digest, Period, Timestamp};
+use std::sync::Arc;
+
+use plimsoll_contract::{Clock, Digest, Period, Timestamp};
+use plimsoll_runtime::Project;
 use plimsoll_store::{Edit, Store, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -64,58 +67,80 @@ pub(super) fn undelivered(store: &dyn Store) -> Result<Vec<Undelivered>, StoreEr
     Ok(failed.collect())
 }
 
-/// It blocks. A channel that hangs holds up no other's turn.
-pub(super) fn deliver(account: &Account) -> Attempt<()> {
-    let settings = &Settings::of(&account.project.current());
-    if settings.channels().next().is_none() || account.store.documents(OUTBOX, "", 1)?.is_empty() {
-        return Ok(());
-    }
-    choose_cryptography();
-    std::thread::scope(|scope| {
-        let each = Vec::from_iter(
-            settings
-                .channels()
-                .map(|(name, channel)| scope.spawn(move || drain(account, settings, &name, channel))),
-        );
-        each.into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|_| Err("a delivery panicked".into())))
-    })
+/// Delivers what is in one account's outbox.
+pub(super) struct Courier {
+    pub(super) project: Arc<Project>,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) clock: Arc<dyn Clock>,
 }
 
-fn drain(account: &Account, settings: &Settings, name: &str, channel: &dyn Channel) -> Attempt<()> {
-    let (store, prefix) = (&account.store, format!("{name}/"));
-    while let Some((key, seen)) =
-        store.documents(OUTBOX, &prefix, 1)?.pop().filter(|(key, _)| key.starts_with(&prefix))
-    {
-        let (mut delivery, now) = (Delivery::deserialize(&seen)?, account.clock.now());
-        if std::mem::replace(&mut delivery.not_before, CLAIM.after(now)) > now
-            || !store.edit(&[delivery.edit(&key, Some(seen))])?
-        {
-            break;
+impl Courier {
+    pub(super) fn of(account: &Account) -> Self {
+        Self {
+            project: account.project.current(),
+            store: Arc::clone(&account.store),
+            clock: Arc::clone(&account.clock),
         }
-        let claimed = Some(json!(delivery));
-        let Err(error) = channel.send(&letter(account, settings, &delivery.notice)) else {
-            store.edit(&[Edit::new(OUTBOX, &key, claimed, None)])?;
-            continue;
-        };
-        let (error, wait) = (
-            account.project.current().redact(&error),
-            (FIRST_WAIT_SECONDS << delivery.failures.min(16)).min(LONGEST_WAIT_SECONDS),
-        );
-        tracing::warn!(
-            account = account.name,
-            channel = name,
-            error,
-            "a notification was not delivered; the next try is in {wait} s"
-        );
-        (delivery.not_before, delivery.failures, delivery.error) =
-            (Period::seconds(wait).after(account.clock.now()), delivery.failures + 1, Some(error));
-        store.edit(&[delivery.edit(&key, claimed)])?;
     }
-    Ok(())
+
+    /// It blocks. A channel that hangs holds up no other's turn.
+    pub(super) fn deliver(&self) -> Attempt<()> {
+        let settings = &Settings::of(&self.project);
+        if settings.channels().next().is_none() || self.store.documents(OUTBOX, "", 1)?.is_empty() {
+            return Ok(());
+        }
+        choose_cryptography();
+        std::thread::scope(|scope| {
+            let threads = Vec::from_iter(
+                settings
+                    .channels()
+                    .map(|(name, channel)| scope.spawn(move || self.drain(settings, &name, channel))),
+            );
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().unwrap_or_else(|_| Err("a delivery panicked".into())))
+        })
+    }
+
+    /// Sends one channel's messages in order, up to the first that is not due or that fails.
+    fn drain(&self, settings: &Settings, name: &str, channel: &dyn Channel) -> Attempt<()> {
+        let account = self.project.account();
+        let prefix = format!("{name}/");
+        while let Some((key, seen)) =
+            self.store.documents(OUTBOX, &prefix, 1)?.pop().filter(|(key, _)| key.starts_with(&prefix))
+        {
+            let mut delivery = Delivery::deserialize(&seen)?;
+            let now = self.clock.now();
+            if delivery.not_before > now {
+                break;
+            }
+            delivery.not_before = CLAIM.after(now);
+            if !self.store.edit(&[delivery.edit(&key, Some(seen))])? {
+                break;
+            }
+            let claimed = Some(json!(delivery));
+            let Err(error) = channel.send(&letter(account, settings, &delivery.notice)) else {
+                self.store.edit(&[Edit::new(OUTBOX, &key, claimed, None)])?;
+                continue;
+            };
+            let error = self.project.redact(&error);
+            let wait = (FIRST_WAIT_SECONDS << delivery.failures.min(16)).min(LONGEST_WAIT_SECONDS);
+            tracing::warn!(
+                account,
+                channel = name,
+                error,
+                "a notification was not delivered; a server or a run tries it again after {wait} s"
+            );
+            delivery.not_before = Period::seconds(wait).after(self.clock.now());
+            delivery.failures += 1;
+            delivery.error = Some(error);
+            self.store.edit(&[delivery.edit(&key, claimed)])?;
+        }
+        Ok(())
+    }
 }
 
-fn letter(account: &Account, settings: &Settings, notice: &Notice) -> Letter {
+fn letter(account: &str, settings: &Settings, notice: &Notice) -> Letter {
     let encoded = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
     let page = match (notice.job, &notice.node) {
         (Some(job), _) => format!("jobs/{job}"),
@@ -125,10 +150,10 @@ fn letter(account: &Account, settings: &Settings, notice: &Notice) -> Letter {
     let link = settings
         .console_url
         .as_ref()
-        .map(|url| format!("\n\n{}/#/{}/{page}", url.trim_end_matches('/'), encoded(&account.name)));
+        .map(|url| format!("\n\n{}/#/{}/{page}", url.trim_end_matches('/'), encoded(account)));
     Letter {
-        id: Digest::of([&account.name, &notice.id.to_string(), &notice.at.to_string()]).as_str().into(),
-        subject: format!("[{}] {}", account.name, notice.title),
+        id: Digest::of([account, &notice.id.to_string(), &notice.at.to_string()]).as_str().into(),
+        subject: format!("[{account}] {}", notice.title),
         text: format!("{}{}", notice.text, link.unwrap_or_default()),
     }
 }
