@@ -14,6 +14,11 @@ impl Fact {
         }
         Self(i64::from_le_bytes(hasher.finalize().as_bytes().first_chunk().copied().unwrap_or_default()))
     }
+
+    /// A restore notes this for each key that a destination had sent, or may have, in the store that was replaced.
+    pub fn sent_before_restore() -> Self {
+        Self::of(&["sent before a restore"])
+    }
 }
 
 /// Which of the reads that earlier jobs noted a commit drops, since its own job has noted those that still hold.

@@ -5,6 +5,7 @@ mod db;
 mod engine;
 mod error;
 mod postgres;
+mod private;
 mod sqlite;
 mod store;
 mod values;
@@ -15,6 +16,7 @@ pub use engine::SqlStore;
 pub use engine::Step;
 pub use error::StoreError;
 pub use postgres::PostgresUrl;
+pub use private::create_private_folder;
 pub use store::{CANCEL_GRACE, INBOX_BYTES, LEASE, LOG_LINES, Store};
 pub use values::{
     Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordPosition,

@@ -105,7 +105,7 @@ impl<'a> Changes<'a> {
     ) -> Result<Outcome, JobError> {
         let (job, input, mut outcome) = (self.feed.job, self.feed.input, Outcome::default());
         let fact = Fact::of(&["sent", self.generation.as_str()]);
-        let doubtful = BTreeSet::from_iter(job.readers(&[fact])?);
+        let doubtful = BTreeSet::from_iter(job.readers(&[fact, Fact::sent_before_restore()])?);
         let touched = self.touched(&doubtful)?;
         self.check_loss(touched.as_deref())?;
         let mut offer = |page: Vec<(String, Option<Row>)>| {

@@ -314,7 +314,7 @@ impl JobContext {
             // The next job tries again.
             let _ = std::fs::remove_dir_all(path);
         }
-        let made = std::fs::create_dir_all(&all)
+        let made = plimsoll_store::create_private_folder(&all)
             .and_then(|()| tempfile::Builder::new().prefix(&own).tempdir_in(&all));
         made.map_err(|error| JobError::temporary(format!("{}: {error}", all.display())))
     }

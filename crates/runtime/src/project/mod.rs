@@ -105,7 +105,7 @@ impl Project {
         // A URL may have a password.
         let Home::File(store) = &self.store else { return Ok(()) };
         let (note, store, account) = (served_note(&self.snapshot.file), resolve(store), &self.account);
-        note.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        note.parent().map_or(Ok(()), plimsoll_store::create_private_folder)?;
         std::fs::write(
             note,
             serde_json::json!({ "name": account, "store": store.to_string_lossy(), "nodes": {} }).to_string(),

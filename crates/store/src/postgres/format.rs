@@ -6,7 +6,7 @@ use crate::StoreError;
 use crate::db::{Access, Cell, Db, Fault, Result, values};
 
 /// Each makes the next format from the one before. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 
 impl PostgresUrl {
     /// Whether its schema holds a store. It makes none.

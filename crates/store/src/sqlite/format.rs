@@ -12,11 +12,12 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::{Fault, Result};
 use crate::StoreError;
+use crate::private::{self, Outsiders};
 
 /// "PLIM".
 const APPLICATION_ID: u32 = 0x504C_494D;
 /// Each makes the next format from the one before. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 /// A write holds the lock for one batch, so a longer wait means that its process has stopped.
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
@@ -49,9 +50,13 @@ fn wait_for_lock(tries: i32) -> bool {
 }
 
 pub(super) fn open(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
-    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    private::create_database(path)?;
     let mut connection = connect(path, clock)?;
-    if format_version(&connection, path)? < MIGRATIONS.len() {
+    let version = format_version(&connection, path)?;
+    // Format 1 left the permissions to the umask, so a group's access to such a store is nobody's choice.
+    let outsiders = if version <= 1 { Outsiders::AllButOwner } else { Outsiders::AllButGroup };
+    private::close_database(path, outsiders)?;
+    if version < MIGRATIONS.len() {
         use_write_ahead_log(&connection)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have got there first.
