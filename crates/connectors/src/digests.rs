@@ -43,6 +43,18 @@ pub(crate) fn digest_of(path: &Path) -> Result<Digest, JobError> {
     Ok(digester.finish())
 }
 
+/// Whether a file's first `size` bytes are whole lines, and have this digest.
+pub(crate) fn starts_with_lines(path: &Path, size: u64, digest: &Digest) -> Result<bool, JobError> {
+    let compare = || -> io::Result<bool> {
+        let mut file = Digesting::new(File::open(path)?.take(size));
+        io::copy(&mut file.by_ref().take(size.saturating_sub(1)), &mut io::sink())?;
+        let mut last = Vec::new();
+        file.read_to_end(&mut last)?;
+        Ok(last == b"\n" && file.digester.finish() == *digest)
+    };
+    compare().map_err(about(path))
+}
+
 /// Names the file in an error.
 pub(crate) fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> JobError {
     move |cause| JobError::permanent(format!("{}: {cause}", path.display()))

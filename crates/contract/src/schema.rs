@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::Window;
+
 /// What a dataset's rows mean.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -18,11 +20,28 @@ pub struct Schema {
     pub key: Vec<String>,
     /// Whether its entities are RDF subjects. The first cell is then the subject, and the second its triples.
     pub is_graph: bool,
-    /// The rows of its source that could not be read. No reader sees them, and a check reports each.
+    /// The rows of its source that are malformed or have a bad key. No reader sees them, and a check reports each.
     pub flaws: Vec<Flaw>,
+    /// The places of its columns in their source's order. It is empty if that is the order of the places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<usize>,
 }
 
-/// A malformed row.
+/// Why a row is left out of its dataset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FlawKind {
+    /// Its cells cannot be told apart.
+    #[default]
+    Malformed,
+    /// A column of its key has no value.
+    MissingKey,
+    /// Another row has its key, and other values.
+    RepeatedKey,
+}
+
+/// A row that is left out of its dataset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Flaw {
@@ -36,6 +55,15 @@ pub struct Flaw {
     pub text: String,
     /// The key that it seems to have.
     pub key: Option<String>,
+    /// Why it is left out.
+    #[serde(default)]
+    pub kind: FlawKind,
+    /// How many other flaws before it have its file and line, as records of JSON can.
+    #[serde(default)]
+    pub ordinal: u32,
+    /// The time that its source was asked for. Fetching that again replaces the flaw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
 }
 
 impl Flaw {
@@ -44,7 +72,19 @@ impl Flaw {
 
     /// Its file and line, which is the key of its verdict.
     pub fn place(&self) -> String {
-        format!("{}:{}", self.file, self.line)
+        match self.ordinal {
+            0 => format!("{}:{}", self.file, self.line),
+            earlier => format!("{}:{}#{}", self.file, self.line, earlier + 1),
+        }
+    }
+
+    /// The name of the rule that its finding breaks.
+    pub fn rule(&self) -> &'static str {
+        match self.kind {
+            FlawKind::Malformed => "malformed row",
+            FlawKind::MissingKey => "missing key",
+            FlawKind::RepeatedKey => "repeated key",
+        }
     }
 }
 
@@ -115,9 +155,20 @@ impl Schema {
         self.current_columns().find(|(_, column)| column.name == name).or_else(alike).map(|(place, _)| place)
     }
 
-    /// The columns in use, each with its place in a row.
+    /// The columns in use, in their source's order, each with its place in a row.
     pub fn current_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
-        self.columns.iter().enumerate().filter(|(_, column)| !column.dropped)
+        let places = self.order.iter().copied().chain(self.order.len()..self.columns.len());
+        places.filter_map(|place| Some((place, self.columns.get(place).filter(|column| !column.dropped)?)))
+    }
+
+    /// Sets the order of the columns, given the places of all that are in use.
+    pub fn arrange(&mut self, mut places: Vec<usize>) {
+        if places.is_sorted() {
+            places.clear();
+        } else {
+            places.extend((0..self.columns.len()).filter(|&place| self.columns[place].dropped));
+        }
+        self.order = places;
     }
 }
 

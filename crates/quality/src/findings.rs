@@ -56,7 +56,8 @@ impl Check {
 
 pub(crate) fn malformed(flaw: &Flaw, focus: &Term, now: Timestamp) -> Finding {
     let mut finding = Finding::default();
-    (finding.rule, finding.component) = ("malformed row".into(), Flaw::COMPONENT.into());
+    finding.rule = flaw.rule().into();
+    finding.component = Flaw::COMPONENT.into();
     (finding.focus_node, finding.shape) = (focus.to_string(), Term::Iri(Flaw::COMPONENT).to_string());
     (finding.severity, finding.is_violation) = (Severity::Violation.to_string(), true);
     (finding.value, finding.value_text) =

@@ -87,6 +87,8 @@ pub struct Look {
     pub cursor: Arc<Option<serde_json::Value>>,
     /// The time.
     pub now: Timestamp,
+    /// Whether some check judges the node's dataset.
+    pub is_checked: bool,
 }
 
 /// What a handler reads and makes.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use plimsoll::connectors::{TableRequest, is_table, survey_database};
 use plimsoll::runtime::resolve;
 
+use super::header::{self, Header};
 use super::profile::{Profile, Reference, Table};
 use super::starter::{list, scalar};
 use crate::output::say;
@@ -117,6 +118,16 @@ fn from_file(path: &Path, folder: &Path, others: &[Table]) -> Result<Table> {
         table.notes.push(cause);
     };
     ensure!(!read.schema.columns.is_empty(), "{}: it has no columns", path.display());
+    match header::judge(&table.columns) {
+        Header::Names => {}
+        Header::Doubtful(name) => table.notes.push(format!(
+            "the first row is taken for the header, but `{name}` looks like a value; if it is one, add a header"
+        )),
+        Header::Row(name) => anyhow::bail!(
+            "{}: it has no header, as `{name}` in its first row is a value; add a line that names the columns",
+            path.display()
+        ),
+    }
     table.options.extend((!request.nulls.is_empty()).then(|| format!("nulls: {}", list(&request.nulls))));
     table.notes.extend(read.warnings);
     Ok(Table { rows: read.rows.len(), ..table })

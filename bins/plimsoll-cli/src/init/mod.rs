@@ -1,6 +1,7 @@
 //! `init`: looks at data, and writes its first project.
 
 mod dbt;
+mod header;
 mod inputs;
 mod keys;
 mod profile;

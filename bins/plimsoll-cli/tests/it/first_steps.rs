@@ -209,3 +209,19 @@ fn init_does_not_take_a_row_with_a_stray_comma_for_the_header() {
         ["3 null", "3 1"]
     );
 }
+
+#[test]
+fn init_refuses_a_file_whose_first_row_is_no_header() {
+    for (text, status, complaint) in [
+        ("1001,2026-03-01,19.90\n1002,2026-03-02,5.00\n", 2, "sales.csv: it has no header, as `1001`"),
+        ("ann;31/12/2025;19,90\nbob;30/12/2025;5,00\n", 2, "sales.csv: it has no header"),
+        ("c1,ann\nc2,bob\n", 0, "taken for the header, but `c1` looks like a value"),
+        ("land,2024,2025\nno,5,6\nse,7,8\n", 0, "taken for the header, but `2024` looks like a value"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("sales.csv"), text).unwrap();
+        let ran = plimsoll(folder.path(), "init");
+        assert!(ran.status == status && ran.err.contains(complaint), "{text}: {}", ran.err);
+        assert_eq!(folder.path().join("plimsoll.yaml").exists(), status == 0);
+    }
+}

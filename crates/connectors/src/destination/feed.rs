@@ -102,18 +102,15 @@ impl<'a> Feed<'a> {
         &self,
         mut take: impl FnMut(&str, &[Option<&str>]) -> Result<(), JobError>,
     ) -> Result<u64, JobError> {
-        let is_used = Vec::from_iter(self.schema.columns.iter().map(|column| !column.dropped));
+        let places = Vec::from_iter(self.schema.current_columns().map(|(place, _)| place));
         self.pages(|page| {
+            let mut stored = Vec::new();
             let mut cells = Vec::new();
             page.iter().try_for_each(|(key, row)| {
+                stored.clear();
+                stored.extend(row.cells());
                 cells.clear();
-                cells.extend(
-                    row.cells()
-                        .chain(std::iter::repeat(None))
-                        .zip(&is_used)
-                        .filter(|(_, is_used)| **is_used)
-                        .map(|(cell, _)| cell),
-                );
+                cells.extend(places.iter().map(|&place| stored.get(place).copied().flatten()));
                 take(key, &cells)
             })
         })

@@ -50,7 +50,8 @@ impl<'a> Splitter<'a> {
             split = self.split(&line, true, cells);
             more.push(line);
         }
-        if split == Split::Whole && (more.is_empty() || fits(cells.width())) {
+        let is_one_row = || fits(cells.width()) && !self.are_rows(&more, cells.width());
+        if split == Split::Whole && (more.is_empty() || is_one_row()) {
             return Ok(Some(if more.iter().chain([&self.line]).any(|line| line.is_garbled) {
                 Split::Garbled
             } else {
@@ -65,6 +66,25 @@ impl<'a> Splitter<'a> {
             .split(char::from(self.delimiter))
             .for_each(|cell| cells.push(Some(cell.trim_matches('"')), Form::Written));
         Ok(Some(split))
+    }
+
+    /// Whether the latest line and those after it, which two quotes would join, are each a row of that width.
+    ///
+    /// Text seldom has tabs. It often has the other delimiters, so there the lines must also start with keys of one form.
+    fn are_rows(&self, more: &[Line], width: usize) -> bool {
+        let delimiter = char::from(self.delimiter);
+        let form_of_first_cell = |line: &Line| {
+            let cell = line.content().split(delimiter).next().unwrap_or_default();
+            let mut form = Vec::from_iter(cell.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }));
+            form.dedup();
+            form
+        };
+        let form = form_of_first_cell(&self.line);
+        let is_row = |line: &Line| {
+            line.content().split(delimiter).count() == width
+                && (delimiter == '\t' || form.contains(&'0') && form_of_first_cell(line) == form)
+        };
+        width > 1 && is_row(&self.line) && more.iter().filter(|line| !line.content().is_empty()).all(is_row)
     }
 
     fn split(&self, line: &Line, mut is_quoted: bool, cells: &mut Cells) -> Split {

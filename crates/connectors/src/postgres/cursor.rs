@@ -89,7 +89,11 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
             back.duration().as_secs()
         ),
     });
-    let (mut outcome, before) = (reading.select(client, from.as_deref())?, before.unwrap_or_default());
+    // A bad key may be mended by deleting a row, which only reading the whole table shows.
+    let from = from.filter(|_| job.previous().schema().flaws.is_empty());
+    let condition = from.map(|from: String| reading.with_same_keys(client, &from)).transpose()?;
+    let mut outcome = reading.select(client, condition.as_deref())?;
+    let before = before.unwrap_or_default();
     // A clock that is set back must not reorder the floors.
     let high = Floor {
         at: before

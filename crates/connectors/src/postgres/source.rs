@@ -63,7 +63,7 @@ impl Source {
             _ => Mode::Snapshot,
         };
         let layout = rows
-            .only("a PostgreSQL source", &["postgres", "key"])
+            .only("a PostgreSQL source", &["postgres", "key", "on_malformed"])
             .and_then(|()| Layout::keyless(rows, implied))
             .map_err(|(option, cause)| setup.error(option, cause))?;
         let slot = options.slot.clone().unwrap_or_else(|| {
@@ -183,6 +183,9 @@ impl Reading<'_> {
     /// Loads the rows that meet a condition, or with none makes the dataset equal to the table.
     pub(super) fn select(&self, client: &mut Client, condition: Option<&str>) -> Result<Outcome, JobError> {
         let mut rows = self.rows(condition.is_none());
+        // A stream of changes cannot follow a row that has no key.
+        rows.reports_malformed =
+            self.layout.mode != Mode::Replication && self.layout.reports_malformed(self.job);
         self.job.write(|output| {
             let put = &mut |key, row| output.put(key, row);
             rows.stream(&self.relation.name, put, |intake| {
@@ -191,6 +194,24 @@ impl Reading<'_> {
             if condition.is_none() { rows.sweep(self.job, "", put) } else { Ok(()) }
         })?;
         rows.conclude(false)
+    }
+
+    /// A condition that also finds the rows that share a key with those that meet this one, if any can.
+    pub(super) fn with_same_keys(&self, client: &mut Client, condition: &str) -> Result<String, JobError> {
+        const IS_UNIQUE: &str = "
+            SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisunique AND indisvalid
+              AND indpred IS NULL AND indexprs IS NULL
+              AND $2 @> ARRAY(SELECT attname::text FROM pg_attribute
+                WHERE attrelid = $1 AND attnum = ANY (indkey[0:indnkeyatts - 1])))";
+        let mut names = Vec::new();
+        for name in &self.layout.options.key.0 {
+            names.push(&self.relation.column(name)?.name);
+        }
+        if client.query_one(IS_UNIQUE, &[&self.relation.oid, &names]).map_err(failed)?.get(0) {
+            return Ok(condition.into());
+        }
+        let key = list(names.iter().map(|name| identifier(name)));
+        Ok(format!("{condition} OR ({key}) IN (SELECT {key} FROM {} WHERE {condition})", self.relation.name))
     }
 
     /// The rows stream in from one statement, so they are of one moment.

@@ -6,120 +6,79 @@ use plimsoll_contract::{Column, ColumnType, Digest, JobError, Outcome, Schema};
 use plimsoll_rdf::{GraphBuilder, Source};
 use plimsoll_runtime::JobContext;
 
-use super::files::Applied;
+use super::ledger::Ledger;
+use super::order::FileName;
+use super::plan::{Plan, Scope, plan};
 use super::{Delivery, FileSource};
-use crate::digests::about;
 use crate::formats::{TableFile, rdf};
 use crate::tables::{Columns, Mode, Rows};
 
 /// A name, and the digest of its content.
-type File = (String, Digest);
+type File = (FileName, Digest);
 
 pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, JobError> {
-    let (layout, mut applied) = (&source.layout, Applied::from_cursor(job.cursor()?.as_ref()));
-    let has_history = layout.mode == Mode::Changes && !applied.files.is_empty();
-    let stamps = source.files.settled_stamps(&source.files.list(has_history)?, job.started_at());
-    let delivery = source.delivery(&applied, has_history, job.started_at())?;
-    let observed = source.observed(applied.clone(), &delivery);
-    let mut outcome = match unread(source, job, &applied, &delivery, &observed)? {
-        Some(outcome) => outcome,
-        None => {
-            let mut outcome = read(source, job, &mut applied, &delivery.ready)?;
-            applied.stamps = stamps;
-            applied
-                .stamps
-                .retain(|name, _| delivery.ready.binary_search_by(|(own, _)| own.cmp(name)).is_ok());
-            outcome.cursor = Some(serde_json::to_value(&applied).map_err(JobError::permanent)?);
-            outcome
+    let before = Ledger::from_cursor(job.cursor()?.as_ref())?;
+    let has_history = !before.applied.is_empty() || before.forgotten.is_some();
+    let listed = source.files.list(source.layout.mode == Mode::Changes && has_history)?;
+    let mut stamps = source.files.settled_stamps(&listed, job.started_at());
+    let delivery = source.delivery(&before, listed, job.started_at())?;
+    let mut plan = plan(source, job, &before, &delivery)?;
+    let observed = source.observed(&before, &delivery, source.layout.reports_malformed(job));
+
+    let state = job.state()?;
+    let last = state.last_success.filter(|last| last.spec.logic == *job.logic() && has_history);
+    let reads_nothing = match (&delivery.unfinished, last) {
+        // A success would claim that the dataset is as the project says.
+        (Some(unfinished), None) => return Err(JobError::temporary(unfinished)),
+        // Only files that come after all the applied ones can be taken without the unfinished one.
+        (Some(_), _) => plan.scope == Scope::Rebuild || plan.hold.is_some() || plan.arrivals.is_out_of_turn(),
+        (None, last) => {
+            let is_unchanged = last.is_some_and(|last| last.outcome.observed.as_ref() == Some(&observed));
+            source.layout.mode == Mode::Snapshot && is_unchanged && before.settings.is_some()
         }
     };
-    (outcome.observed, outcome.is_partial) = (Some(observed), delivery.unfinished.is_some());
+    let mut outcome = Outcome::default();
+    outcome.observed = Some(observed);
+    if !reads_nothing {
+        if let Some(hold) = plan.hold.take().filter(|_| state.agenda.confirmed.is_none()) {
+            return Err(hold);
+        }
+        outcome = read(source, job, &before, &mut plan, &delivery)?;
+        let ready = BTreeSet::from_iter(delivery.ready.iter().map(|(name, _)| &name.0));
+        stamps.retain(|name, _| ready.contains(name));
+        plan.ledger.stamps = stamps;
+        plan.ledger.has_flaws = outcome.schema.as_ref().is_some_and(|schema| !schema.flaws.is_empty());
+        outcome.observed = Some(delivery.observed(&plan.ledger.applied));
+        outcome.cursor = Some(serde_json::to_value(&plan.ledger).map_err(JobError::permanent)?);
+    }
+    outcome.is_partial = delivery.unfinished.is_some();
     outcome.warnings.extend(delivery.unfinished);
     Ok(outcome)
-}
-
-/// The outcome of a job that need not, or may not, read anything.
-fn unread(
-    source: &FileSource,
-    job: &JobContext,
-    applied: &Applied,
-    delivery: &Delivery,
-    observed: &Digest,
-) -> Result<Option<Outcome>, JobError> {
-    let last =
-        job.state()?.last_success.filter(|last| last.spec.logic == *job.logic() && !applied.files.is_empty());
-    let is_snapshot = source.layout.mode == Mode::Snapshot;
-    match (&delivery.unfinished, last) {
-        // A success would claim that the dataset is as the project says.
-        (Some(unfinished), None) => Err(JobError::temporary(unfinished)),
-        (unfinished, Some(last))
-            if is_snapshot && (unfinished.is_some() || last.outcome.observed.as_ref() == Some(observed)) =>
-        {
-            Ok(Some(Outcome::default()))
-        }
-        _ => Ok(None),
-    }
 }
 
 fn read(
     source: &FileSource,
     job: &JobContext,
-    applied: &mut Applied,
-    present: &[File],
+    before: &Ledger,
+    plan: &mut Plan,
+    delivery: &Delivery,
 ) -> Result<Outcome, JobError> {
-    let (layout, mut warnings) = (&source.layout, Vec::new());
-    let (reading, dialect, pattern) = (layout.reading(), layout.dialect(), Digest::of(&layout.options.file));
-    let (mut old, new): (Vec<_>, Vec<_>) =
-        present.iter().cloned().partition(|(name, digest)| applied.has(name, digest));
-    let has_history = layout.mode == Mode::Changes && !applied.files.is_empty();
-    let gone = applied
-        .files
-        .keys()
-        .find(|&name| old.binary_search_by(|(own, _)| own.cmp(name)).is_err())
-        .or(applied.overwritten.as_ref())
-        .filter(|_| has_history);
-    let rereads = applied.reading != reading || applied.dialect != dialect && gone.is_none();
-    match gone {
-        Some(gone) if rereads => {
-            return Err(about(&source.files.path(gone))(
-                "`key` or `nulls` changed, so every file must be read again, and what this one held is gone; undo the change, or rename the node to start afresh",
-            ));
+    let mut files = Vec::new();
+    for (name, digest) in &delivery.ready {
+        let Some(file) = plan.ledger.applied.get_mut(name) else { continue };
+        file.size = file.size.or_else(|| size_of(source, name));
+        if plan.scope.includes(name) && !file.is_copy {
+            files.push((name.clone(), digest.clone()));
         }
-        Some(gone) if applied.dialect != dialect => {
-            warnings.push(format!("the new options count only for new files, since what {gone} held is gone"))
-        }
-        _ => {}
     }
-    let replaces = layout.mode == Mode::Snapshot || rereads;
-    if !replaces && applied.pattern != pattern {
-        warnings.push(
-            "`file` changed, and the rows of the earlier files stay; rename the node to start afresh".into(),
-        );
-    }
-    let files = if replaces {
-        old.sort_by_key(|(name, _)| applied.files.get(name).map(|(turn, _)| *turn));
-        (applied.files, applied.overwritten) = Default::default();
-        if has_history { [old, new].concat() } else { present.to_vec() }
-    } else {
-        new
-    };
-    (applied.reading, applied.dialect, applied.pattern) = (reading, dialect, pattern);
-    let is_wanted = |(name, digest): &File| {
-        let (is_wanted, warning) =
-            if layout.mode == Mode::Changes { applied.judge(name, digest) } else { (true, None) };
-        warnings.extend(warning);
-        applied.note_if_new(name, digest.clone());
-        is_wanted
-    };
-    let files = Vec::from_iter(files.into_iter().filter(is_wanted));
     let outcome = if source.is_graph {
-        graphs(source, job, &files, replaces)
+        graphs(source, job, &files, plan.scope == Scope::Rebuild)
     } else {
-        tables(source, job, &files, replaces, rereads)
+        tables(source, job, &files, before, plan)
     };
     // Whatever went wrong, that is why.
     for (name, digest) in &files {
-        if source.files.digest(name, &Applied::default(), job.started_at())? != *digest {
+        if source.files.digest(name, &Ledger::default(), job.started_at())? != *digest {
             return Err(JobError::temporary(format!(
                 "{} changed while it was read, so it is not taken yet",
                 source.files.path(name).display()
@@ -127,38 +86,86 @@ fn read(
         }
     }
     let mut outcome = outcome?;
-    outcome.warnings.splice(..0, warnings);
+    outcome.warnings.splice(..0, std::mem::take(&mut plan.arrivals.warnings));
     Ok(outcome)
+}
+
+fn size_of(source: &FileSource, name: &FileName) -> Option<u64> {
+    source.files.path(name).metadata().ok().map(|metadata| metadata.len())
 }
 
 fn tables(
     source: &FileSource,
     job: &JobContext,
     files: &[File],
-    replaces: bool,
-    rereads: bool,
+    before: &Ledger,
+    plan: &mut Plan,
 ) -> Result<Outcome, JobError> {
-    let (layout, before) = (&source.layout, job.previous().schema());
-    let mut rows = Rows::new(layout, Columns::new(before, &layout.options.columns, replaces, rereads));
+    let layout = &source.layout;
+    let rebuilds = plan.scope == Scope::Rebuild;
+    let columns = Columns::new(job.previous().schema(), &layout.options.columns, rebuilds, false);
+    let mut rows = Rows::new(layout, columns);
     rows.reports_malformed = layout.reports_malformed(job);
-    if !replaces {
-        rows.notice_stored_rows(job.previous())?;
-        rows.old_flaws.clone_from(&before.flaws);
+    rows.tables_share_keys = true;
+    if !rebuilds {
+        carry_over(&mut rows, job, before, plan)?;
     }
-    let size = |name: &str| source.files.path(name).metadata().map_or(0, |own| own.len());
-    let (mut done, total) = (0, files.iter().map(|(name, _)| size(name)).sum());
+    let size = |name| size_of(source, name).unwrap_or_default();
+    let total = files.iter().map(|(name, _)| size(name)).sum();
+    let mut done = 0;
     job.write(|output| {
         let put = &mut |key, row| output.put(key, row);
         for (name, _) in files {
-            let (path, expected) = (source.files.path(name), rows.expected());
-            let (label, progress) =
-                (path.display().to_string(), move |bytes| job.progress(done + bytes, total));
-            rows.file(TableFile { progress: &progress, ..layout.file(&path, &label, &expected) }, name, put)?;
+            let path = source.files.path(name);
+            let label = path.display().to_string();
+            let expected = rows.expected();
+            let progress = move |bytes| job.progress(done + bytes, total);
+            let file = TableFile { progress: &progress, ..layout.file(&path, &label, &expected) };
+            let known_columns = rows.columns.names_in_use().count();
+            rows.file(file, &name.0, put)?;
             done += size(name);
+            for column in rows.columns.names_in_use().skip(known_columns) {
+                plan.ledger.introduced_by.insert(column.clone(), name.clone());
+            }
         }
-        if replaces { rows.sweep(job, "", put) } else { Ok(()) }
+        if rebuilds { rows.sweep(job, "", put) } else { Ok(()) }
     })?;
+    plan.ledger.censuses = rows.columns.censuses();
     rows.conclude(false)
+}
+
+/// Starts from the columns and the flaws of the files that the job does not read again.
+fn carry_over(
+    rows: &mut Rows<'_>,
+    job: &JobContext,
+    before: &Ledger,
+    plan: &mut Plan,
+) -> Result<(), JobError> {
+    let Plan { scope, arrivals, ledger, .. } = plan;
+    // Under store format 1 a column kept its first type, whatever came later.
+    rows.columns.add_to(job.previous(), before.settings.is_none())?;
+    rows.columns.carry_on_from(&before.censuses);
+
+    let todays_name = |name: &FileName| arrivals.renamed.get(name).unwrap_or(name).clone();
+    for (column, first_file) in &mut ledger.introduced_by {
+        *first_file = todays_name(first_file);
+        // Every file that could have the column is read again, so it goes unless one of them does.
+        let is_in_doubt = arrivals.edited.contains(first_file) && arrivals.gone.last() < Some(first_file);
+        if is_in_doubt && job.tracks_deletions() {
+            rows.columns.withdraw(column);
+        }
+    }
+    for flaw in &job.previous().schema().flaws {
+        let name = todays_name(&FileName(flaw.file.clone()));
+        let is_present = arrivals.applied.contains_key(&name) && !arrivals.gone.contains(&name);
+        let is_read_again = is_present && scope.includes(&name) || arrivals.moved.contains(&name);
+        if !is_read_again {
+            let mut flaw = flaw.clone();
+            flaw.file = name.0;
+            rows.old_flaws.push(flaw);
+        }
+    }
+    Ok(())
 }
 
 /// The files of a snapshot are one graph. In a file of changes, a subject's triples replace all that it had.

@@ -1,13 +1,21 @@
 //! Loads files into a dataset.
 
+mod arrivals;
 mod files;
+mod ledger;
 mod load;
+mod order;
+mod plan;
+mod walk;
 mod writing;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use files::{Applied, Files};
+use arrivals::Arrivals;
+use files::Files;
+use ledger::{AppliedFile, AppliedFiles, Ledger, digest_of_files};
+use order::FileName;
 use plimsoll_contract::{Digest, JobError, Outcome, Timestamp};
 use plimsoll_runtime::{
     Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, async_trait,
@@ -26,10 +34,25 @@ pub(crate) struct FileSource {
 
 /// The files as they are now.
 struct Delivery {
+    /// All of them, in order.
+    listed: Vec<FileName>,
     /// Those that are whole, in order, each with its digest.
-    ready: Vec<(String, Digest)>,
-    /// The first that is not, and how that shows. No later one is ready.
+    ready: Vec<(FileName, Digest)>,
+    /// The first that is not, and how that shows. No later one is ready, unless it has been applied as it is.
     unfinished: Option<String>,
+}
+
+impl Delivery {
+    /// The ready files, as a snapshot's cursor has them.
+    fn as_snapshot(&self) -> AppliedFiles {
+        self.ready.iter().map(|(name, digest)| (name.clone(), AppliedFile::new(digest.clone()))).collect()
+    }
+
+    /// What a job observes, if these are the applied files once it has ended.
+    fn observed(&self, applied: &AppliedFiles) -> Digest {
+        let digest = digest_of_files(applied);
+        if self.unfinished.is_some() { Digest::of([digest.as_str(), "unfinished"]) } else { digest }
+    }
 }
 
 impl FileSource {
@@ -55,47 +78,43 @@ impl FileSource {
         })
     }
 
-    fn delivery(&self, applied: &Applied, may_be_none: bool, now: Timestamp) -> Result<Delivery, JobError> {
-        let present = self.files.list(may_be_none)?;
-        self.files.forget_all_but(&present);
+    fn delivery(&self, ledger: &Ledger, listed: Vec<FileName>, now: Timestamp) -> Result<Delivery, JobError> {
+        self.files.forget_all_but(&listed);
         let mut ready = Vec::new();
-        for name in present {
-            let digest = self.files.digest(&name, applied, now)?;
-            ready.push((name, digest));
+        for name in &listed {
+            ready.push((name.clone(), self.files.digest(name, ledger, now)?));
         }
-        let new = Vec::from_iter(
-            ready
-                .iter()
-                .filter(|(name, digest)| !applied.has(name, digest))
-                .map(|(name, _)| self.files.path(name)),
-        );
-        let unfinished = writing::first_unfinished(&new, self.layout.options.settle, now);
-        if let Some((path, _)) = &unfinished {
-            ready.retain(|(name, digest)| {
-                applied.has(name, digest)
-                    || new.iter().take_while(|own| own != path).any(|own| *own == self.files.path(name))
-            });
-        }
-        Ok(Delivery {
-            ready,
-            unfinished: unfinished
-                .map(|(path, sign)| format!("{} {sign}, so it is not taken yet", path.display())),
-        })
+        let changed = ready.iter().filter(|(name, digest)| !ledger.has(name, digest));
+        let changed = Vec::from_iter(changed.map(|(name, _)| self.files.path(name)));
+        let Some((path, sign)) = writing::first_unfinished(&changed, self.layout.options.settle, now) else {
+            return Ok(Delivery { listed, ready, unfinished: None });
+        };
+        let mut is_reached = false;
+        ready.retain(|(name, digest)| {
+            is_reached |= self.files.path(name) == *path;
+            !is_reached || ledger.has(name, digest)
+        });
+        let unfinished = Some(format!("{} {sign}, so it is not taken yet", path.display()));
+        Ok(Delivery { listed, ready, unfinished })
     }
 
-    /// What a job would observe of it.
-    fn observed(&self, mut applied: Applied, delivery: &Delivery) -> Digest {
-        if self.layout.mode == Mode::Changes || delivery.unfinished.is_none() {
-            applied.files.retain(|name, _| {
-                self.layout.mode == Mode::Changes
-                    || delivery.ready.binary_search_by(|(own, _)| own.cmp(name)).is_ok()
-            });
-            delivery.ready.iter().for_each(|(name, digest)| applied.note_if_new(name, digest.clone()));
+    /// What a job would observe of the files.
+    fn observed(&self, ledger: &Ledger, delivery: &Delivery, reports_flaws: bool) -> Digest {
+        let (digest, has_every_file) = match (self.layout.mode, &delivery.unfinished) {
+            (Mode::Snapshot, Some(_)) => (delivery.observed(&ledger.applied), false),
+            (Mode::Snapshot, None) => (delivery.observed(&delivery.as_snapshot()), true),
+            (_, unfinished) => {
+                let arrivals = Arrivals::find(&ledger.applied, delivery);
+                let lost =
+                    arrivals.gone.first().or(ledger.forgotten.as_ref()).or(ledger.overwritten.as_ref());
+                (delivery.observed(&arrivals.applied), lost.is_none() && unfinished.is_none())
+            }
+        };
+        if has_every_file && ledger.is_outdated(reports_flaws) {
+            Digest::of([digest.as_str(), "outdated"])
+        } else {
+            digest
         }
-        delivery
-            .unfinished
-            .iter()
-            .fold(applied.digest(), |digest, _| Digest::of([digest.as_str(), "unfinished"]))
     }
 }
 
@@ -137,9 +156,10 @@ impl Handler for FileSource {
 
     async fn observe(self: Arc<Self>, look: Look) -> Result<Option<Digest>, JobError> {
         let look = move || {
-            let applied = Applied::from_cursor(Option::as_ref(&look.cursor));
-            let delivery = self.delivery(&applied, self.layout.mode == Mode::Changes, look.now)?;
-            Ok(Some(self.observed(applied, &delivery)))
+            let ledger = Ledger::from_cursor(Option::as_ref(&look.cursor))?;
+            let listed = self.files.list(self.layout.mode == Mode::Changes)?;
+            let delivery = self.delivery(&ledger, listed, look.now)?;
+            Ok(Some(self.observed(&ledger, &delivery, self.layout.reports_flaws(look.is_checked))))
         };
         tokio::task::spawn_blocking(look).await.map_err(JobError::permanent)?
     }

@@ -2,22 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{Column, ColumnType, Schema};
-use plimsoll_runtime::{fits, is_code};
+use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
+use plimsoll_runtime::{InputReader, fits};
 
+use super::inference::{Census, allows, narrowest, widen};
 use crate::formats::Form;
-use crate::spelling::{Wanted, is_placeholder, looks_numeric};
-
-/// The narrowest first.
-const INFERABLE: [ColumnType; 7] = [
-    ColumnType::Integer,
-    ColumnType::Decimal,
-    ColumnType::Float,
-    ColumnType::Boolean,
-    ColumnType::Date,
-    ColumnType::Timestamp,
-    ColumnType::Json,
-];
+use crate::spelling::Wanted;
 
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
@@ -25,57 +15,27 @@ pub(crate) struct Columns<'a> {
     columns: Vec<Column>,
     notes: Vec<Notes>,
     places: foldhash::HashMap<String, usize>,
-    /// Those in use before the job, with their places.
+    /// The places of the columns in use, in the order in which they came.
+    order: Vec<usize>,
+    /// Those in use before the job, in their order, with their places.
     before: Vec<(usize, Column)>,
 }
 
 /// What a job has seen of one column.
 #[derive(Clone, Default)]
 struct Notes {
-    /// Which of the inferable types fit every value so far. `None` before the first.
-    guess: Option<[bool; INFERABLE.len()]>,
     census: Census,
-    /// Whether its source has given its type.
+    /// Whether the latest table has given its type.
     is_given: bool,
+    /// Whether some value fits its declared type.
     has_fit: bool,
-    /// How many values do not fit its type, and the first of them.
+    /// How many values do not fit its declared type, and the first of them.
     misfits: Option<(u64, String)>,
 }
 
-/// What the cells of a column without a type are.
-#[derive(Clone, Default)]
-struct Census {
-    cells: u64,
-    numbers: u64,
-    times: u64,
-    /// Whether one is written as numbers are, and is none: a postcode, a version or a list.
-    has_code: bool,
-}
-
-impl Census {
-    /// `holds` has the types that are known to fit.
-    fn count(&mut self, cell: &str, form: Form, holds: &[bool; INFERABLE.len()]) {
-        self.cells += u64::from(!is_placeholder(cell));
-        if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) {
-            return;
-        }
-        let is = |kind| INFERABLE.iter().zip(holds).any(|own| own == (&kind, &true)) || fits(&kind, cell);
-        if form != Form::Quoted && !is_code(cell) && is(ColumnType::Float) {
-            self.numbers += 1;
-            return;
-        }
-        self.times += u64::from(is(ColumnType::Timestamp) || is(ColumnType::Date));
-        self.has_code |= looks_numeric(cell);
-    }
-
-    fn is_mixed(&self) -> bool {
-        !self.has_code && self.numbers * 2 >= self.cells || self.times * 2 >= self.cells
-    }
-}
-
 impl<'a> Columns<'a> {
-    /// If the job `replaces` every row, a column that no file has is dropped. If it `rereads` them under other
-    /// options, what was inferred before no longer holds.
+    /// If the job `replaces` every row, the columns and their types are those of its tables alone. Otherwise its tables
+    /// add columns and widen types. If it `rereads` the rows, their types are inferred afresh in either case.
     pub(crate) fn new(
         before: &Schema,
         declared: &'a BTreeMap<String, ColumnType>,
@@ -85,14 +45,20 @@ impl<'a> Columns<'a> {
         let mut columns = before.columns.clone();
         for column in &mut columns {
             column.dropped |= replaces;
-            let kept = column.kind.take().filter(|_| column.inferred && !rereads);
+            let keeps_type = column.inferred && !column.dropped && !rereads;
+            let kept = column.kind.take().filter(|_| keeps_type);
             column.kind = declared.get(&column.name).cloned().or(kept);
             column.inferred = !declared.contains_key(&column.name);
-            column.is_mixed &= column.inferred && column.kind.is_some();
         }
-        let places = columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect();
-        let before = before.current_columns().map(|(place, column)| (place, column.clone())).collect();
-        Self { declared, notes: vec![Notes::default(); columns.len()], columns, places, before }
+        let in_use = before.current_columns().map(|(place, _)| place).filter(|_| !replaces);
+        Self {
+            declared,
+            notes: vec![Notes::default(); columns.len()],
+            places: columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect(),
+            order: in_use.collect(),
+            before: before.current_columns().map(|(place, column)| (place, column.clone())).collect(),
+            columns,
+        }
     }
 
     /// Where in a row the column goes. A type that its source `gives` counts unless one is declared.
@@ -100,89 +66,177 @@ impl<'a> Columns<'a> {
         let place = *self.places.entry(name.into()).or_insert_with(|| {
             let mut column = Column::new(name, self.declared.get(name).cloned());
             column.inferred = column.kind.is_none();
+            column.dropped = true;
             self.columns.push(column);
             self.notes.push(Notes::default());
             self.columns.len() - 1
         });
+        self.put_in_use(place);
         let column = &mut self.columns[place];
-        column.dropped = false;
-        if gives.is_some() && column.inferred {
-            (column.kind, column.is_mixed, self.notes[place].is_given) = (gives.cloned(), false, true);
+        let given = gives.filter(|_| column.inferred);
+        self.notes[place].is_given = given.is_some();
+        if let Some(given) = given {
+            column.kind = Some(widen(column.kind.as_ref(), given.clone()));
         }
         place
     }
 
-    /// A table without rows may have no way to say that it still has its columns.
-    pub(super) fn keep_all(&mut self) {
-        self.before.iter().for_each(|(place, _)| self.columns[*place].dropped = false);
+    fn put_in_use(&mut self, place: usize) {
+        if std::mem::take(&mut self.columns[place].dropped) {
+            self.order.push(place);
+        }
+    }
+
+    /// Takes a column out of use, unless a table of this job turns out to have it.
+    pub(crate) fn withdraw(&mut self, name: &str) {
+        let Some(&place) = self.places.get(name) else { return };
+        self.order.retain(|&other| other != place);
+        self.notes[place] = Notes::default();
+        self.columns[place].dropped = true;
+        self.columns[place].kind = self.declared.get(name).cloned();
+    }
+
+    /// Keeps the stored columns, with types that hold their values, since some stored rows stay after all.
+    pub(crate) fn keep_stored(&mut self) {
+        let arrivals = std::mem::take(&mut self.order);
+        for column in &mut self.columns {
+            column.dropped = true;
+        }
+        for (place, stored) in self.before.clone() {
+            self.put_in_use(place);
+            let column = &mut self.columns[place];
+            if column.inferred && column.kind.is_none() {
+                self.notes[place].census = Census::estimate(&stored, 1);
+                column.kind = stored.kind;
+            } else if column.inferred {
+                column.kind = column.kind.take().map(|kind| widen(stored.kind.as_ref(), kind));
+            }
+        }
+        for place in arrivals {
+            self.put_in_use(place);
+        }
+    }
+
+    /// Takes account of the stored rows, to which the job adds. A column whose type is no longer declared gets one
+    /// from them, and if `doubts_types` so does every inferred column.
+    pub(crate) fn add_to(&mut self, stored: &InputReader, doubts_types: bool) -> Result<(), JobError> {
+        let mut is_scanned = vec![false; self.columns.len()];
+        for (place, column) in stored.schema().current_columns() {
+            is_scanned[place] = self.columns[place].inferred && (doubts_types || !column.inferred);
+            if !is_scanned[place] {
+                self.notes[place].census = Census::estimate(column, stored.size());
+            }
+        }
+        if is_scanned.contains(&true) {
+            for page in stored.pages() {
+                for entity in page? {
+                    self.notice_stored(&entity.row, |place| is_scanned[place]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Widens the types of some of the columns in use, so that they hold a stored row.
+    pub(super) fn notice_stored(&mut self, row: &Row, is_wanted: impl Fn(usize) -> bool) {
+        for (place, cell) in row.cells().enumerate() {
+            let Some((cell, column)) = cell.zip(self.columns.get(place)) else { continue };
+            if column.inferred && !column.dropped && is_wanted(place) {
+                let form = if column.kind == Some(ColumnType::Json) { Form::Nested } else { Form::Written };
+                self.notice(place, cell, form);
+            }
+        }
+    }
+
+    /// The census of each column in use, for a later job to [carry on](Self::carry_on_from) from.
+    pub(crate) fn censuses(&self) -> BTreeMap<String, Census> {
+        let inferred = self.order.iter().filter(|&&place| self.columns[place].inferred);
+        inferred.map(|&place| (self.columns[place].name.clone(), self.notes[place].census.clone())).collect()
+    }
+
+    pub(crate) fn carry_on_from(&mut self, censuses: &BTreeMap<String, Census>) {
+        for (name, census) in censuses {
+            if let Some(&place) = self.places.get(name) {
+                self.notes[place].census = census.clone();
+            }
+        }
     }
 
     pub(super) fn all(&self) -> &[Column] {
         &self.columns
     }
 
-    /// A mixed column is judged afresh in each file, as it was in its first.
-    pub(super) fn wanted(&self, place: usize) -> Wanted {
-        let (column, notes) = (&self.columns[place], &self.notes[place]);
-        let is_text = notes.guess == Some([false; INFERABLE.len()]) && !notes.census.is_mixed();
-        let kind = column.kind.clone().filter(|_| !column.is_mixed).or(is_text.then_some(ColumnType::Text));
-        kind.map_or(Wanted::Anything, Wanted::Kind)
+    pub(crate) fn names_in_use(&self) -> impl Iterator<Item = &String> {
+        self.order.iter().map(|&place| &self.columns[place].name)
+    }
+
+    /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it would alone.
+    pub(super) fn wanted(&self, place: usize, gives: Option<&ColumnType>) -> Wanted {
+        let column = &self.columns[place];
+        let kind = if column.inferred { gives } else { column.kind.as_ref() };
+        kind.cloned().map_or(Wanted::Anything, Wanted::Kind)
     }
 
     pub(super) fn notice(&mut self, place: usize, cell: &str, form: Form) {
-        let (column, notes) = (&self.columns[place], &mut self.notes[place]);
-        if let Some(kind) = &column.kind {
+        let column = &mut self.columns[place];
+        let notes = &mut self.notes[place];
+        match &column.kind {
+            _ if notes.is_given => {}
             // Values that do not fit a declared type are a check's business, unless none does.
-            if notes.is_given || notes.has_fit && !column.inferred {
-            } else if fits(kind, cell) {
-                notes.has_fit = true;
-            } else {
-                notes.misfits.get_or_insert_with(|| (0, format!("{cell:.60}"))).0 += 1;
+            Some(kind) if !column.inferred => {
+                notes.has_fit = notes.has_fit || fits(kind, cell);
+                if !notes.has_fit {
+                    notes.misfits.get_or_insert_with(|| (0, format!("{cell:.60}"))).0 += 1;
+                }
             }
-            return;
+            Some(kind) if allows(kind, cell, form) => notes.census.count(cell, form, kind),
+            narrower => {
+                let kind = widen(narrower.as_ref(), narrowest(cell, form));
+                notes.census.count(cell, form, &kind);
+                column.kind = Some(kind);
+            }
         }
-        let (digits, is_code) = (cell.strip_prefix('-').unwrap_or(cell), is_code(cell));
-        let is_count = !is_code && !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        let guess = notes.guess.get_or_insert([true; INFERABLE.len()]);
-        for (holds, kind) in guess.iter_mut().zip(&INFERABLE).filter(|(holds, _)| **holds) {
-            *holds = match kind {
-                ColumnType::Json => form == Form::Nested,
-                ColumnType::Date | ColumnType::Timestamp => !is_count && fits(kind, cell),
-                _ if form == Form::Quoted => false,
-                ColumnType::Boolean => !is_count && fits(kind, cell),
-                _ => is_count || !is_code && fits(kind, cell),
-            };
-        }
-        notes.census.count(cell, form, guess);
     }
 
-    /// Adds a warning for each column that has appeared, vanished or changed its type.
-    pub(super) fn finish(mut self, warnings: &mut Vec<String>) -> Vec<Column> {
-        for (place, (column, notes)) in self.columns.iter_mut().zip(self.notes).enumerate() {
-            if let Some(holds) = notes.guess.filter(|_| column.kind.is_none()) {
-                column.kind = Some(
-                    holds
-                        .iter()
-                        .position(|&holds| holds)
-                        .map_or(ColumnType::Text, |at| INFERABLE[at].clone()),
-                );
-                column.is_mixed = !holds.contains(&true) && notes.census.is_mixed();
-            }
-            let before =
-                self.before.binary_search_by_key(&place, |(own, _)| *own).ok().map(|at| &self.before[at].1);
-            let (name, kind) = (&column.name, column.kind.clone().unwrap_or(ColumnType::Text));
-            warnings.extend(match (before, notes.misfits) {
-                (Some(_), _) if column.dropped => Some(format!("the column `{name}` has vanished")),
-                (None, _) if !column.dropped && !self.before.is_empty() => Some(format!("the column `{name}` has appeared")),
-                (Some(Column { kind: Some(was), inferred: true, .. }), _) if notes.is_given && *was != kind => Some(format!("the column `{name}` has changed type, from {was} to {kind}")),
-                (_, Some((count, example))) if column.inferred || !notes.has_fit && count > 1 => Some(format!(
-                    "the column `{name}` may have changed type: it is {kind}, and {count} of its values are not, such as `{example}`; they are kept as written, so mend them or declare another type"
-                )),
-                _ => None,
-            });
+    /// The schema of the columns. Adds a warning for each that has appeared, vanished or changed its type.
+    pub(super) fn finish(mut self, warnings: &mut Vec<String>) -> Schema {
+        // A table without rows may have no way to say that it still has its columns.
+        if self.order.is_empty() {
+            self.keep_stored();
         }
-        self.columns
+        let before = foldhash::HashMap::from_iter(self.before.iter().map(|(place, column)| (*place, column)));
+        for (place, (column, notes)) in self.columns.iter_mut().zip(&self.notes).enumerate() {
+            let is_inferred_text = column.inferred && column.kind == Some(ColumnType::Text);
+            column.is_mixed = is_inferred_text && notes.census.is_mixed();
+            let stored = before.get(&place).copied();
+            if stored.is_none() && !column.dropped && !before.is_empty() {
+                warnings.push(format!("the column `{}` has appeared", column.name));
+            } else {
+                warnings.extend(drift(stored, column, notes));
+            }
+        }
+        let mut schema = Schema::new(None, self.columns);
+        schema.arrange(self.order);
+        schema
     }
+}
+
+/// A warning if a column is not what it was before the job, or not what it is declared to be.
+fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<String> {
+    let name = &column.name;
+    if column.dropped {
+        return stored.map(|_| format!("the column `{name}` has vanished"));
+    }
+    let kind = column.kind.as_ref()?;
+    if column.inferred {
+        let was = stored.filter(|stored| stored.inferred)?.kind.as_ref()?;
+        return (was != kind).then(|| format!("the column `{name}` has changed type, from {was} to {kind}"));
+    }
+    let (count, example) = notes.misfits.as_ref().filter(|(count, _)| !notes.has_fit && *count > 1)?;
+    Some(format!(
+        "the column `{name}` may have changed type: it is {kind}, and {count} of its values are not, such as \
+         `{example}`; they are kept as written, so mend them or declare another type"
+    ))
 }
 
 #[test]
@@ -205,6 +259,6 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
         let mut columns = Columns::new(&Schema::default(), &declared, true, false);
         let place = columns.place("c", None);
         cells.iter().for_each(|cell| columns.notice(place, cell, Form::Written));
-        assert_eq!(&columns.finish(&mut Vec::new())[0].kind, expected, "{cells:?}");
+        assert_eq!(&columns.finish(&mut Vec::new()).columns[0].kind, expected, "{cells:?}");
     }
 }

@@ -1,10 +1,11 @@
 //! One table of a job: its fields become columns, and its rows get their keys.
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{ColumnType, Flaw, JobError, fold_name, join_key};
+use plimsoll_contract::{ColumnType, Digest, Flaw, FlawKind, JobError, Row, fold_name, join_key};
 use plimsoll_runtime::suggestion;
 
-use super::rows::MAX_FLAWS;
+use super::flaws::{self, MAX_MALFORMED};
+use super::keys::{Occurrence, Position};
 use super::{Put, Rows};
 use crate::formats::{Cells, Field, MAX_COLUMNS, MAX_ROW_BYTES, Malformed, Shape, Sink, at_line};
 use crate::spelling::{Again, Speller, Wanted};
@@ -17,6 +18,22 @@ enum Role {
     Column(usize),
     Deleted,
     Unnamed,
+}
+
+/// A column of the key that has no value in some row.
+struct MissingKey<'a> {
+    column: &'a str,
+}
+
+impl std::fmt::Display for MissingKey<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the key column `{}` has no value", self.column)
+    }
+}
+
+/// A row as its finding shows it.
+fn text_of(cells: &Cells) -> String {
+    Vec::from_iter(cells.texts()).join(",")
 }
 
 pub(crate) struct Intake<'t, 'a> {
@@ -38,6 +55,13 @@ pub(crate) struct Intake<'t, 'a> {
     has_rows: bool,
     /// The line of the latest row, if it may be one of totals.
     totals: Option<u64>,
+    /// How many flaws the job had before this table.
+    earlier_flaws: usize,
+    malformed_count: usize,
+    /// Whether its rows have no place of their own, so that the same malformed text is the same row.
+    is_stream: bool,
+    /// The texts of the flawed rows that count once however often they come.
+    flawed_texts: HashSet<Digest>,
 }
 
 impl<'t, 'a> Intake<'t, 'a> {
@@ -52,6 +76,7 @@ impl<'t, 'a> Intake<'t, 'a> {
         Self {
             label,
             put,
+            is_stream: again.is_none(),
             speller: Speller::new(label, rows.layout.choices(), &options.nulls.0, again),
             exact: rows.known().cloned().collect(),
             folded: rows.known().map(|name| (fold_name(name), name.clone())).collect(),
@@ -62,6 +87,9 @@ impl<'t, 'a> Intake<'t, 'a> {
             key: vec![None; options.key.0.len()],
             has_rows: false,
             totals: None,
+            earlier_flaws: rows.flaws.len(),
+            malformed_count: 0,
+            flawed_texts: HashSet::default(),
             rows,
         }
     }
@@ -91,9 +119,8 @@ impl<'t, 'a> Intake<'t, 'a> {
                 .iter()
                 .filter_map(|role| if let Role::Column(place) = role { Some(*place) } else { None }),
         );
-        if self.shape.is_none() {
-            rows.columns.keep_all();
-        } else if self.shape == Some(Shape::Sparse) {
+        rows.drop_mended_flaws(self.earlier_flaws);
+        if self.shape == Some(Shape::Sparse) {
             // A record leaves out what it has no value for.
             for name in rows.layout.named_columns() {
                 let is_new = !rows.columns.all().iter().any(|column| column.name == *name);
@@ -153,16 +180,18 @@ impl<'t, 'a> Intake<'t, 'a> {
         Ok(None)
     }
 
-    /// Without key columns it is the line.
     fn key_of(&self, line: u64, cells: &Cells) -> Result<String, JobError> {
+        self.find_key(line, cells).map_err(|missing| at_line(self.label, line, missing))
+    }
+
+    /// Without key columns it is the line.
+    fn find_key(&self, line: u64, cells: &Cells) -> Result<String, MissingKey<'a>> {
         let parts = self
             .key
             .iter()
             .map(|place| place.and_then(|place| cells.text(self.fields[place]?)).unwrap_or_default());
         match parts.clone().zip(&self.rows.layout.options.key.0).find(|(part, _)| part.trim().is_empty()) {
-            Some((_, name)) => {
-                Err(at_line(self.label, line, format!("the key column `{name}` has no value")))
-            }
+            Some((_, column)) => Err(MissingKey { column }),
             // Several records may share a line.
             None if self.key.is_empty() && self.shape == Some(Shape::Sparse) => {
                 Ok((self.rows.outcome.read + 1).to_string())
@@ -194,20 +223,73 @@ impl<'t, 'a> Intake<'t, 'a> {
         }
     }
 
-    /// Returns whether the key is new to the table.
-    fn note(&mut self, line: u64, key: &str) -> Result<bool, JobError> {
-        let file = self.rows.names.len() - 1;
-        let (first, earlier) = match self.rows.seen.note(key, file, line) {
-            Some((first, _)) if self.rows.allows_repeats => return Ok(first != file),
-            Some((first, earlier)) if first == file || self.rows.is_snapshot() => (first, earlier),
-            _ => return Ok(true),
-        };
-        let elsewhere = if first == file { String::new() } else { format!(" of {}", self.rows.names[first]) };
-        Err(at_line(
-            self.label,
-            line,
-            format!("the key `{key}` is repeated; it is on line {earlier}{elsewhere} too"),
-        ))
+    /// Writes a row, or with `None` a deletion, unless it repeats or contradicts an earlier one.
+    fn take(&mut self, line: u64, key: String, row: Option<Row>, cells: &Cells) -> Result<(), JobError> {
+        let here = Position { table: self.rows.names.len() as u32 - 1, line: line as u32 };
+        if self.rows.allows_repeats {
+            self.rows.outcome.read += u64::from(self.rows.keys.replace(&key, here));
+            return (self.put)(key, row);
+        }
+        let since_table = if self.rows.is_snapshot() { 0 } else { here.table };
+        match self.rows.keys.note(&key, row.as_ref(), here, since_table) {
+            Occurrence::First => {
+                self.rows.outcome.read += 1;
+                (self.put)(key, row)
+            }
+            Occurrence::Identical => Ok(()),
+            Occurrence::Differing { first, is_second } => {
+                let later = self.repeated_key(&key, here, first, &text_of(cells));
+                if !self.rows.reports_malformed {
+                    return Err(at_line(self.label, line, later.cause));
+                }
+                if is_second {
+                    // Nothing says which row is right, so the first is taken back. Only its key is still known.
+                    self.rows.outcome.read -= 1;
+                    self.report(self.repeated_key(&key, first, here, &key))?;
+                    (self.put)(key, None)?;
+                }
+                self.report(later)
+            }
+        }
+    }
+
+    /// The flaw of the row `at`, which differs from the `other` row with its key.
+    fn repeated_key(&self, key: &str, at: Position, other: Position, text: &str) -> Flaw {
+        let name = |position: Position| &self.rows.names[position.table as usize];
+        let elsewhere = if other.table == at.table { String::new() } else { format!(" of {}", name(other)) };
+        let cause = format!("the key `{key}` is repeated; it is on line {}{elsewhere} too", other.line);
+        let mut flaw = self.flaw(FlawKind::RepeatedKey, at.line.into(), cause, text);
+        flaw.file.clone_from(name(at));
+        flaw.key = Some(key.into());
+        flaw
+    }
+
+    fn missing_key(&mut self, line: u64, missing: &MissingKey<'_>, cells: &Cells) -> Result<(), JobError> {
+        if !self.rows.reports_malformed {
+            return Err(at_line(self.label, line, missing));
+        }
+        let text = text_of(cells);
+        // A record's missing cells at the end depend on how many columns had come before it.
+        if !self.flawed_texts.insert(Digest::of([text.trim_end_matches(',')])) {
+            return Ok(());
+        }
+        self.report(self.flaw(FlawKind::MissingKey, line, missing.to_string(), &text))
+    }
+
+    fn flaw(&self, kind: FlawKind, line: u64, cause: String, text: &str) -> Flaw {
+        let mut flaw = Flaw::default();
+        flaw.kind = kind;
+        flaw.file = self.rows.names.last().cloned().unwrap_or_default();
+        flaw.line = line;
+        flaw.cause = cause;
+        flaw.text = format!("{text:.300}");
+        flaw.window = self.rows.window;
+        flaw
+    }
+
+    fn report(&mut self, flaw: Flaw) -> Result<(), JobError> {
+        self.rows.flaws.push(flaw);
+        flaws::check_count(&self.rows.flaws)
     }
 }
 
@@ -250,7 +332,7 @@ impl Sink for Intake<'_, '_> {
                 self.speller.add_field(Wanted::Kind(ColumnType::Text));
                 continue;
             };
-            self.speller.add_field(self.rows.columns.wanted(place));
+            self.speller.add_field(self.rows.columns.wanted(place, kind.as_ref()));
             self.key
                 .iter_mut()
                 .zip(&layout.options.key.0)
@@ -284,15 +366,12 @@ impl Sink for Intake<'_, '_> {
             ));
         }
         if let Some(cause) = self.arrange(line, cells)? {
-            return self.malformed(Malformed {
-                line,
-                cause,
-                text: &Vec::from_iter(cells.texts()).join(","),
-                cells,
-            });
+            return self.malformed(Malformed { line, cause, text: &text_of(cells), cells });
         }
-        let key = self.key_of(line, cells)?;
-        self.rows.outcome.read += u64::from(self.note(line, &key)?);
+        let key = match self.find_key(line, cells) {
+            Ok(key) => key,
+            Err(missing) => return self.missing_key(line, &missing, cells),
+        };
         let row = (!self.is_deleted(line, cells)?).then(|| {
             let value = |(place, field): (usize, &Option<usize>)| {
                 let (cell, form) = cells.get((*field)?)?;
@@ -306,47 +385,39 @@ impl Sink for Intake<'_, '_> {
             .iter()
             .any(|word| key.trim().eq_ignore_ascii_case(word))
             .then_some(line);
-        (self.put)(key, row)
+        self.take(line, key, row, cells)
     }
 
     fn malformed(&mut self, row: Malformed<'_>) -> Result<(), JobError> {
-        let rows = &mut *self.rows;
-        if !rows.reports_malformed {
+        if !self.rows.reports_malformed {
             return Err(at_line(self.label, row.line, row.cause));
         }
-        if rows.allows_repeats && rows.flaws.iter().any(|flaw| flaw.text == format!("{:.300}", row.text)) {
+        if self.is_stream && !self.flawed_texts.insert(Digest::of([row.text])) {
             return Ok(());
         }
-        let mut flaw = Flaw::default();
-        (flaw.file, flaw.line, flaw.cause, flaw.text) = (
-            rows.names.last().cloned().unwrap_or_default(),
-            row.line,
-            row.cause,
-            format!("{:.300}", row.text),
-        );
+        let mut flaw = self.flaw(FlawKind::Malformed, row.line, row.cause, row.text);
         let field = |place: &Option<usize>| {
             self.roles.iter().position(|role| matches!(role, Role::Column(own) if Some(*own) == *place))
         };
         let parts = self.key.iter().map(|place| row.cells.text(field(place)?)).collect::<Option<Vec<_>>>();
         flaw.key =
             parts.filter(|_| self.shape != Some(Shape::Sparse)).map(|parts| join_key(parts.into_iter()));
-        // Its cells may have shifted.
-        rows.spared.extend(
-            row.cells
-                .texts()
-                .filter(|_| flaw.key.is_none() || self.key.first().and_then(field) != Some(0))
-                .map(String::from)
-                .chain(flaw.key.clone()),
-        );
-        rows.flaws.push(flaw);
-        match &rows.flaws[..] {
-            [first, ..] if rows.flaws.len() > MAX_FLAWS => Err(JobError::permanent(format!(
-                "{}: {}; more than {MAX_FLAWS} rows are malformed",
-                first.place(),
-                first.cause
-            ))),
-            _ => Ok(()),
+        if self.rows.is_snapshot() {
+            // Unless its key is in the first column, its cells may have shifted, and any of them may be its key.
+            let is_key_sure = flaw.key.is_some() && self.key.first().and_then(field) == Some(0);
+            let candidates = row.cells.texts().filter(|_| !is_key_sure).map(String::from);
+            self.rows.spared.extend(candidates.chain(flaw.key.clone()));
         }
+        self.report(flaw)?;
+        self.malformed_count += 1;
+        let mut flaws = self.rows.flaws[self.earlier_flaws..].iter();
+        if self.malformed_count > MAX_MALFORMED
+            && let Some(first) = flaws.find(|flaw| flaw.kind == FlawKind::Malformed)
+        {
+            let cause = format!("{}; more than {MAX_MALFORMED} rows are malformed", first.cause);
+            return Err(JobError::permanent(format!("{}: {cause}", first.place())));
+        }
+        Ok(())
     }
 
     fn warn(&mut self, line: u64, warning: String) {

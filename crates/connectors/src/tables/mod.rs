@@ -1,13 +1,17 @@
 //! Turns what any source reads into the keyed, typed rows of a dataset.
 
 mod columns;
+mod flaws;
+mod inference;
 mod intake;
+mod keys;
 mod options;
 mod rows;
 mod standalone;
 mod turns;
 
 pub(crate) use columns::Columns;
+pub(crate) use inference::Census;
 pub(crate) use intake::Intake;
 pub(crate) use options::{Layout, Mode, Options};
 pub(crate) use rows::{Put, Rows};

@@ -228,10 +228,14 @@ impl Layout {
         Choices { mark: self.options.decimal_mark, order: self.options.date_order }
     }
 
-    /// Whether a malformed row is a finding. By default it is if there is a check to report it.
+    /// Whether a row that is malformed or has a bad key is a finding. By default it is if a check would report it.
+    pub(crate) fn reports_flaws(&self, is_checked: bool) -> bool {
+        self.options.on_malformed.map_or(is_checked, |choice| choice == OnMalformed::Report)
+    }
+
+    /// As [`reports_flaws`](Self::reports_flaws), for a job's dataset.
     pub(crate) fn reports_malformed(&self, job: &JobContext) -> bool {
-        let is_checked = || job.tables().get(job.node()).is_some_and(|own| !own.checks.is_empty());
-        self.options.on_malformed.map_or_else(is_checked, |own| own == OnMalformed::Report)
+        self.reports_flaws(job.tables().get(job.node()).is_some_and(|table| !table.checks.is_empty()))
     }
 
     /// Of the options that settle how a file is written.

@@ -1,29 +1,29 @@
 //! The rows of one job, from however many tables.
 
-use std::hash::{BuildHasher, RandomState};
-
-use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{Flaw, JobError, Outcome, Row, Schema};
+use foldhash::HashSet;
+use plimsoll_contract::{Flaw, JobError, Outcome, Row, Window};
 use plimsoll_runtime::{InputReader, JobContext, suggestion};
 
 use super::intake::Intake;
-use super::{Columns, Layout, Mode};
-use crate::formats::{Expected, Form, Sink, TableFile};
+use super::keys::Keys;
+use super::{Columns, Layout, Mode, flaws};
+use crate::formats::{Expected, Sink, TableFile};
 
 pub(crate) type Put<'a> = &'a mut dyn FnMut(String, Option<Row>) -> Result<(), JobError>;
-
-/// Past this a file is not dirty but wrong.
-pub(super) const MAX_FLAWS: usize = 1000;
 
 pub(crate) struct Rows<'a> {
     pub(super) layout: &'a Layout,
     pub(crate) columns: Columns<'a>,
     /// Of the tables so far.
     pub(super) names: Vec<String>,
-    pub(super) seen: Seen,
+    pub(super) keys: Keys,
+    /// Whether a row of one table replaces that of another, as in files of changes. Each stream has keys of its own.
+    pub(crate) tables_share_keys: bool,
+    /// The time that the job's tables are fetched for, if they are.
+    pub(crate) window: Option<Window>,
     /// Whether a key may come again in one table, and then replaces its row.
     pub(crate) allows_repeats: bool,
-    /// Whether a malformed row is a flaw, and no error.
+    /// Whether a malformed row, or one with a bad key, is a flaw and no error.
     pub(crate) reports_malformed: bool,
     /// Whether a declared column may be missing.
     pub(crate) is_lenient: bool,
@@ -39,38 +39,27 @@ pub(crate) struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub(crate) fn new(layout: &'a Layout, columns: Columns<'a>) -> Self {
-        let (names, seen, old_flaws, flaws, spared, outcome) = Default::default();
         Self {
             layout,
             columns,
-            names,
-            seen,
+            names: Vec::new(),
+            keys: Keys::default(),
+            tables_share_keys: false,
+            window: None,
             allows_repeats: false,
             reports_malformed: false,
             is_lenient: false,
             vocabulary: &[],
-            old_flaws,
-            flaws,
-            spared,
-            outcome,
+            old_flaws: Vec::new(),
+            flaws: Vec::new(),
+            spared: HashSet::default(),
+            outcome: Outcome::default(),
         }
     }
 
-    /// A column whose type is no longer declared gets one from the rows that stay, as well as from the new ones.
+    /// Takes account of the rows that stay, so that the types hold them as well as the new ones.
     pub(crate) fn notice_stored_rows(&mut self, stored: &InputReader) -> Result<(), JobError> {
-        let pairs = stored.schema().columns.iter().zip(self.columns.all());
-        let untyped = Vec::from_iter(pairs.map(|(before, now)| before.kind.is_some() && now.kind.is_none()));
-        for page in stored.pages().take_while(|_| untyped.contains(&true)) {
-            for entity in page? {
-                let cells = entity
-                    .row
-                    .cells()
-                    .enumerate()
-                    .filter_map(|(place, cell)| Some((place, cell.filter(|_| untyped[place])?)));
-                cells.for_each(|(place, cell)| self.columns.notice(place, cell, Form::Written));
-            }
-        }
-        Ok(())
+        self.columns.add_to(stored, false)
     }
 
     /// The names that the job knows of, those of the options last.
@@ -106,47 +95,34 @@ impl<'a> Rows<'a> {
     }
 
     /// Deletes the rows under `prefix` that no table has named, unless they are too many.
-    pub(crate) fn sweep(&self, job: &JobContext, prefix: &str, put: Put<'_>) -> Result<(), JobError> {
-        job.sweep(
-            self.layout.max_deletions(),
-            prefix,
-            self.outcome.read,
-            |key| self.seen.has(key) || self.spared.contains(key),
-            put,
-        )
-    }
-
-    /// The flaws that stand: the new ones, and the old ones whose file has not come again and whose row has not either.
-    pub(crate) fn take_flaws(&mut self) -> Vec<Flaw> {
-        let mut flaws = std::mem::take(&mut self.old_flaws);
-        flaws.retain(|flaw| {
-            !self.names.contains(&flaw.file) && !flaw.key.as_ref().is_some_and(|key| self.seen.has(key))
-        });
-        if let Some(first) = self.flaws.first() {
-            let more = if self.flaws.len() > 1 {
-                format!(", as are {} more", self.flaws.len() - 1)
-            } else {
-                String::new()
-            };
-            self.outcome.warnings.push(format!(
-                "{}: {}; the row is malformed and left out{more}",
-                first.place(),
-                first.cause
-            ));
+    pub(crate) fn sweep(&mut self, job: &JobContext, prefix: &str, put: Put<'_>) -> Result<(), JobError> {
+        let stored_key = |key: &String| format!("{prefix}{key}");
+        if !job.tracks_deletions() {
+            self.columns.keep_stored();
+            let contested = Vec::from_iter(self.keys.contested().map(stored_key));
+            let stored = job.previous().get(&contested)?;
+            return contested.into_iter().zip(stored).try_for_each(|(key, row)| put(key, row));
         }
-        flaws.append(&mut self.flaws);
-        let forgotten = flaws.drain(..flaws.len().saturating_sub(MAX_FLAWS)).count();
-        self.outcome.warnings.extend((forgotten > 0).then(|| format!("only {MAX_FLAWS} malformed rows are kept as findings, so the oldest {forgotten} no longer are")));
-        flaws
+        let unseen = self.spared.iter().filter(|key| self.keys.table_of(key).is_none());
+        // A store in PostgreSQL cannot be asked for a key with a NUL, and has none.
+        let unseen = Vec::from_iter(unseen.filter(|key| !key.contains('\0')).map(stored_key));
+        for row in job.previous().get(&unseen)?.iter().flatten() {
+            self.columns.notice_stored(row, |_| true);
+        }
+        let is_kept = |key: &str| self.keys.is_settled(key) || self.spared.contains(key);
+        job.sweep(self.layout.max_deletions(), prefix, self.outcome.read, is_kept, put)
     }
 
     /// The outcome, with its schema. `is_prefixed` says that the keys have more than their columns.
     pub(crate) fn conclude(mut self, is_prefixed: bool) -> Result<Outcome, JobError> {
-        let (flaws, layout) = (self.take_flaws(), self.layout);
-        let mut schema =
-            Schema::new(layout.options.class.clone(), self.columns.finish(&mut self.outcome.warnings));
-        (schema.space, schema.edges, schema.flaws) =
-            (layout.options.space_column.clone(), layout.edges.clone(), flaws);
+        let layout = self.layout;
+        let standing = self.take_flaws();
+        flaws::check_count(&standing)?;
+        let mut schema = self.columns.finish(&mut self.outcome.warnings);
+        schema.class.clone_from(&layout.options.class);
+        schema.space.clone_from(&layout.options.space_column);
+        schema.edges.clone_from(&layout.edges);
+        schema.flaws = standing;
         schema.key.extend(layout.options.key.0.iter().filter(|_| !is_prefixed).cloned());
         // Without any column no table has come yet.
         if let Some(name) = layout
@@ -165,28 +141,5 @@ impl<'a> Rows<'a> {
 
     pub(super) fn is_snapshot(&self) -> bool {
         self.layout.mode == Mode::Snapshot
-    }
-}
-
-/// The file and line where each key was last met. A keyed 128-bit hash stands for the key, to bound the memory.
-#[derive(Default)]
-pub(super) struct Seen {
-    hashers: [RandomState; 2],
-    places: HashMap<[u64; 2], (u32, u32)>,
-}
-
-impl Seen {
-    pub(super) fn note(&mut self, key: &str, file: usize, line: u64) -> Option<(usize, u32)> {
-        self.places
-            .insert(self.hash(key), (file as u32, line as u32))
-            .map(|(file, line)| (file as usize, line))
-    }
-
-    fn has(&self, key: &str) -> bool {
-        self.places.contains_key(&self.hash(key))
-    }
-
-    fn hash(&self, key: &str) -> [u64; 2] {
-        self.hashers.each_ref().map(|hasher| hasher.hash_one(key))
     }
 }

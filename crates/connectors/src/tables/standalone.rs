@@ -1,6 +1,6 @@
 //! Reads one file of rows outside any job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use plimsoll_contract::{ColumnType, JobError, Outcome, Row, Schema};
@@ -38,7 +38,7 @@ pub struct TableRequest {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FileTable {
-    /// Its columns, and its malformed rows.
+    /// Its columns, and the rows that are malformed or have a bad key.
     pub schema: Schema,
     /// Its rows with their keys, in the file's order.
     pub rows: Vec<(String, Row)>,
@@ -80,6 +80,8 @@ impl TableRequest {
             all.extend(row.map(|row| (key, row)));
             Ok(())
         })?;
+        let contested = HashSet::<&String>::from_iter(rows.keys.contested());
+        all.retain(|(key, _)| !contested.contains(key));
         let outcome = rows.conclude(false)?;
         Ok(FileTable { schema: outcome.schema.unwrap_or_default(), rows: all, warnings: outcome.warnings })
     }

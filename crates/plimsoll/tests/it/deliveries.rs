@@ -47,17 +47,15 @@ fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
 }
 
 #[test]
-fn a_column_that_changes_its_type_is_reported_and_keeps_it() {
+fn a_column_that_changes_its_type_is_reported() {
     let scratch = copying("file: in.csv, key: id, columns: { b: date }");
     scratch.write("in.csv", "id,a,b\nx,1,2026-01-01\ny,2,never\n").report();
     let warnings = scratch.write("in.csv", "id,a,b\nx,A1,45000\ny,2,45001\n").warnings();
     assert!(
-        warnings
-            .contains("`a` may have changed type: it is integer, and 1 of its values are not, such as `A1`")
-            && warnings.contains("`b` may have"),
+        warnings.contains("`a` has changed type, from integer to text") && warnings.contains("`b` may have"),
         "{warnings}"
     );
-    assert_eq!(scratch.columns("rows"), "id text, a integer, b date");
+    assert_eq!(scratch.columns("rows"), "id text, a text, b date");
 }
 
 #[test]
@@ -97,11 +95,7 @@ fn a_copy_of_an_applied_file_changes_nothing() {
         ("in-1 (1).csv is a copy of in-1.csv, so it is not applied again", vec!["a,2".into()])
     );
     assert!(scratch.run().is_empty());
-    assert!(
-        scratch
-            .write("in-10.csv", "id,v\na,1\n")
-            .warnings()
-            .contains("is applied over the files that came between")
-    );
+    // Under a name of its own, the same content is a change back.
+    scratch.write("in-10.csv", "id,v\na,1\n").report();
     assert_eq!(scratch.rows("rows"), ["a,1"]);
 }

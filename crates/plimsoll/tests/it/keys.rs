@@ -1,1 +1,130 @@
 //! Missing and repeated keys.
+
+use crate::Scratch;
+use crate::sources::copying;
+
+const CHANGES: &str = "file: 'in*.csv', mode: changes";
+
+fn gated(source: &str, on_failure: &str) -> Scratch {
+    Scratch::new(&format!(
+        "rows: {{ source: {{ {source}, key: id }} }}
+         quality: {{ check: {{ dataset: rows, checks: [ {{ required: v }} ] }} }}
+         out: {{ destination: {{ dataset: rows, file: out/copy.csv }}, \
+           inputs: {{ rows: {{ gate: {{ check: quality, on_failure: {on_failure} }} }} }} }}"
+    ))
+}
+
+fn messages(scratch: &Scratch) -> Vec<String> {
+    let findings = scratch.findings("quality").into_iter();
+    findings.map(|(_, finding)| format!("{}: {}", finding.rule, finding.message)).collect()
+}
+
+#[test]
+fn bad_keys_are_findings_and_the_other_rows_flow() {
+    for source in ["file: in.csv", CHANGES] {
+        let scratch = gated(source, "quarantine");
+        scratch.write("in.csv", "id,v\n1,10\n2,5\n").settled_copy();
+        scratch.write("in.csv", "id,v\n1,10\n2,5\n2,7\n3,1\n3,1\n2,7\n,9\n,9\n");
+        assert_eq!(scratch.settled_copy(), "id,v\n1,10\n3,1\n");
+        assert_eq!(
+            messages(&scratch),
+            [
+                "repeated key: in.csv:3: the key `2` is repeated; it is on line 4 too",
+                "repeated key: in.csv:4: the key `2` is repeated; it is on line 3 too",
+                "missing key: in.csv:8: the key column `id` has no value",
+            ]
+        );
+        assert_eq!(scratch.write("in.csv", "id,v\n1,10\n2,7\n").settled_copy(), "id,v\n1,10\n2,7\n");
+        assert_eq!(messages(&scratch), [""; 0]);
+    }
+}
+
+#[test]
+fn an_identical_repeat_counts_once_without_a_check_too() {
+    let scratch = copying("file: 'in*.csv', key: id");
+    let report = scratch.write("in1.csv", "id,v\na,1\na,1\n").write("in2.csv", "v,id\n1,a\n").report();
+    assert_eq!(report.jobs[0].outcome.read, 1);
+    assert_eq!(scratch.settled_copy(), "id,v\na,1\n");
+}
+
+#[test]
+fn files_of_a_snapshot_that_disagree_are_both_named() {
+    let scratch = gated("file: 'in*.csv'", "quarantine");
+    scratch.write("in1.csv", "id,v\na,1\nb,1\n").write("in2.csv", "id,v\na,2\n");
+    assert_eq!(scratch.settled_copy(), "id,v\nb,1\n");
+    assert_eq!(
+        messages(&scratch),
+        [
+            "repeated key: in1.csv:2: the key `a` is repeated; it is on line 2 of in2.csv too",
+            "repeated key: in2.csv:2: the key `a` is repeated; it is on line 2 of in1.csv too",
+        ]
+    );
+}
+
+#[test]
+fn a_later_file_of_changes_settles_a_repeated_key_in_the_same_run_or_in_another() {
+    for runs_between in [true, false] {
+        let scratch = gated(CHANGES, "block");
+        scratch.write("in1.csv", "id,v\na,1\na,2\n");
+        if runs_between {
+            assert!(!scratch.report().is_fine());
+        }
+        assert_eq!(scratch.write("in2.csv", "id,v\na,3\n").settled_copy(), "id,v\na,3\n");
+    }
+}
+
+#[test]
+fn records_on_one_line_each_have_their_finding() {
+    let scratch = gated("file: in.json", "quarantine");
+    scratch.write("in.json", r#"[{"id":1,"v":1},{"id":1,"v":2},{"v":3},{"id":2,"v":4}]"#);
+    assert_eq!(scratch.settled_copy(), "id,v\n2,4\n");
+    let places = Vec::from_iter(scratch.findings("quality").into_iter().map(|(place, _)| place));
+    assert_eq!(places, ["in.json:1", "in.json:1#2", "in.json:1#3"]);
+}
+
+#[test]
+fn no_number_of_other_malformed_rows_evicts_a_finding() {
+    let scratch = gated(CHANGES, "block");
+    let numbered =
+        |rest: &str| (0..1000).fold("id,v\n".to_owned(), |text, n| text + &format!("b{n}{rest}\n"));
+    scratch.write("in-a.csv", "id,v\na0,a\na1,a,x\n").report();
+    scratch.write("in-b.csv", numbered("")).report();
+    assert_eq!(scratch.findings("quality").len(), 1001);
+    assert!(!scratch.write("in-c.csv", numbered(",x")).report().is_fine());
+    assert_eq!(scratch.brief("quality"), ["in-a.csv:3 malformed row a1,a,x"]);
+    assert!(!scratch.path("out/copy.csv").exists());
+}
+
+#[test]
+fn bad_keys_fail_the_load_once_no_check_reports_them() {
+    for source in ["file: in.csv", CHANGES] {
+        let scratch = gated(source, "quarantine");
+        scratch.write("in.csv", "id,v\na,1\na,2\nb,1\n").settled_copy();
+        let checked = scratch.read("plimsoll.yaml");
+        scratch.edit("plimsoll.yaml", "check: { dataset: rows", "check: { dataset: other");
+        scratch.edit(
+            "plimsoll.yaml",
+            ", inputs: { rows: { gate: { check: quality, on_failure: quarantine } } }",
+            "",
+        );
+        scratch.append("plimsoll.yaml", "  other: { source: { file: other.csv, key: id } }");
+        let error = scratch.write("other.csv", "id,v\nx,1\n").error();
+        assert_eq!(error, "in.csv:3: the key `a` is repeated; it is on line 2 too");
+        assert_eq!(scratch.write("plimsoll.yaml", checked).settled_copy(), "id,v\nb,1\n");
+    }
+}
+
+#[test]
+fn two_stray_quotes_do_not_join_rows() {
+    let text = "id\tv\tqty\n1\t\"Big pipe\t3\n2\tvalve\t4\n3\tpipe 12\"\t5\n4\tnut\t6\n";
+    for text in [text.to_owned(), text.replace('\t', ",")] {
+        let error = copying("file: in.txt, key: id").write("in.txt", &text).error();
+        assert!(error.starts_with("in.txt:2: a quote opens here"), "{error}");
+        let scratch = gated("file: in.txt", "quarantine");
+        let copy = scratch.write("in.txt", &text).settled_copy();
+        assert_eq!(copy, "id,v,qty\n2,valve,4\n3,\"pipe 12\"\"\",5\n4,nut,6\n");
+        assert_eq!(scratch.findings("quality").len(), 1);
+    }
+    let address = "id,v,qty\n1,\"Main Street, 5\nOslo, Norway\",3\n";
+    assert_eq!(copying("file: in.csv, key: id").write("in.csv", address).settled_copy(), address);
+}

@@ -124,18 +124,18 @@ fn a_snapshot_is_all_of_its_files_together() {
 }
 
 #[test]
-fn changes_apply_once_each_in_the_order_they_arrive() {
+fn changes_apply_in_the_order_of_their_names() {
     let scratch = copying("file: 'in*.csv', mode: changes, key: id");
     scratch.write("in_2.csv", "id,v,_deleted\na,2,\nb,,true\n").write("in.csv", "id,v\na,1\nb,1\nc,-\n");
     assert_eq!(copy(&scratch), "id,v\na,2\nc,-\n");
-    assert_eq!(scratch.write("in_1.csv", "id,v\na,3\n").report().jobs[0].outcome.read, 1);
+    assert_eq!(scratch.write("in_2b.csv", "id,v\na,3\n").report().jobs[0].outcome.read, 1);
     assert_eq!(
         scratch.write("in_3.csv", "id,_deleted\na,maybe\n").error(),
         "in_3.csv:2: `_deleted` must be true, false or empty, not `maybe`"
     );
     std::fs::remove_file(scratch.path("in_3.csv")).unwrap();
 
-    // New options read every file again, in the order in which they first came.
+    // New options read every file again.
     assert_eq!(
         copy(scratch.nodes(&nodes("file: 'in*.csv', mode: changes, key: id, nulls: ['-']"))),
         "id,v\na,3\nc,\n"
@@ -151,33 +151,14 @@ fn changes_apply_once_each_in_the_order_they_arrive() {
 }
 
 #[test]
-fn rows_from_a_file_that_was_overwritten_are_not_lost_to_a_change_of_options() {
-    let scratch = copying("file: 'in*.csv', mode: changes, key: id");
-    copy(scratch.write("in.csv", "id\na\n").write("in_2.csv", "id\nb\n"));
-    let report = scratch.write("in.csv", "id\nc\n").report();
-    assert_eq!(
-        report.jobs[0].outcome.warnings,
-        ["in.csv was edited, so it is applied again, over the files that came after it"]
-    );
-    assert!(
-        scratch
-            .nodes(&nodes("file: 'in*.csv', mode: changes, key: id, nulls: NA"))
-            .error()
-            .starts_with("in.csv: `key` or `nulls` changed")
-    );
-    assert_eq!(scratch.read("out/copy.csv"), "id\na\nb\nc\n");
-}
-
-#[test]
-fn pointing_a_changes_source_at_other_files_says_that_the_old_rows_stay() {
+fn pointing_a_changes_source_at_other_files_keeps_only_the_rows_of_those_that_are_gone() {
     let scratch = copying("file: a.csv, mode: changes, key: id");
-    copy(scratch.write("a.csv", "id\na\n").write("b.csv", "id\nb\n"));
-    let report = scratch.nodes(&nodes("file: b.csv, mode: changes, key: id")).report();
-    assert!(
-        report.jobs[0].outcome.warnings[0]
-            .starts_with("`file` changed, and the rows of the earlier files stay")
-    );
-    assert_eq!(scratch.read("out/copy.csv"), "id\na\nb\n");
+    copy(scratch.write("a.csv", "id\na\n").write("z.csv", "id\nz\n").write("c.csv", "id\nc\n"));
+    assert_eq!(copy(scratch.nodes(&nodes("file: z.csv, mode: changes, key: id"))), "id\nz\n");
+    std::fs::remove_file(scratch.path("z.csv")).unwrap();
+    let warnings = scratch.nodes(&nodes("file: c.csv, mode: changes, key: id")).warnings();
+    assert_eq!(warnings, "`file` changed, and the rows of earlier files such as z.csv stay");
+    assert_eq!(scratch.read("out/copy.csv"), "id\nc\nz\n");
 }
 
 #[test]

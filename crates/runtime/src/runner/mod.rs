@@ -218,7 +218,9 @@ impl Runner {
             let (name, now) = (node.name.clone(), self.clock.now());
             let seen = if observes {
                 let cursor = Arc::new(on_store(&self.store, move |store| store.cursor(&name)).await?);
-                observe(handler, Look { cursor, now }).await
+                let is_checked =
+                    self.project.tables().get(&node.name).is_some_and(|table| !table.checks.is_empty());
+                observe(handler, Look { cursor, now, is_checked }).await
             } else {
                 None
             };

@@ -23,6 +23,7 @@ struct Watch {
     after: JobId,
     handler: Arc<dyn Handler>,
     cursor: Option<Arc<Option<serde_json::Value>>>,
+    is_checked: bool,
     seen: Option<Digest>,
     /// Whether the last two looks agreed. A file that is still being written differs each time.
     is_steady: bool,
@@ -87,6 +88,11 @@ impl<'a> Watcher<'a> {
                 after: job.id,
                 handler,
                 cursor: None,
+                is_checked: planner
+                    .project
+                    .tables()
+                    .get(&node.name)
+                    .is_some_and(|table| !table.checks.is_empty()),
                 seen: None,
                 is_steady: false,
             });
@@ -104,7 +110,8 @@ async fn look(targets: Vec<(String, Watch)>, store: Arc<dyn Store>, clock: Arc<d
             watch.cursor = on_store(&store, move |store| store.cursor(&name)).await.ok().map(Arc::new);
         }
         if let Some(cursor) = watch.cursor.clone() {
-            let seen = observe(Arc::clone(&watch.handler), Look { cursor, now: clock.now() }).await;
+            let look = Look { cursor, now: clock.now(), is_checked: watch.is_checked };
+            let seen = observe(Arc::clone(&watch.handler), look).await;
             (watch.is_steady, watch.seen) = (seen == watch.seen, seen);
             watches.insert(node, watch);
         }

@@ -177,3 +177,28 @@ fn replication_notices_what_changes_rows_without_a_message_and_refuses_what_it_c
             .contains("needs a unique index that is not deferrable")
     );
 }
+
+#[test]
+fn bad_keys_of_a_table_are_findings_until_they_are_mended() {
+    for (name, options) in [("keys_snapshot", ""), ("keys_cursor", "cursor: n")] {
+        let nodes = format!(
+            "rows: {{ source: {{ postgres: {{ url: READER, table: pay, {options} }}, key: id }} }}
+             quality: {{ check: {{ dataset: rows, checks: [ {{ required: n }} ] }} }}
+             out: {{ destination: {{ dataset: rows, file: out.csv }}, \
+               inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
+        );
+        let table = "CREATE TABLE pay (id int, n int); INSERT INTO pay VALUES (1, 1), (2, 2), (2, 2)";
+        let mut db = Database::new(name, table, &nodes);
+        db.run();
+        assert_eq!(db.read("out.csv"), "id,n\n1,1\n2,2\n");
+
+        db.sql("INSERT INTO pay VALUES (1, 3), (NULL, 4)").run();
+        assert_eq!(db.read("out.csv"), "id,n\n2,2\n");
+        let violations = plimsoll(db.path(), "violations quality").out;
+        assert!(violations.contains("repeated key") && violations.contains("missing key"), "{violations}");
+
+        db.sql("DELETE FROM pay WHERE n > 2").run();
+        assert_eq!(db.read("out.csv"), "id,n\n1,1\n2,2\n");
+        assert!(!plimsoll(db.path(), "violations quality").out.contains("repeated key"));
+    }
+}

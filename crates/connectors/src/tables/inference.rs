@@ -1,0 +1,107 @@
+//! Infers the type of a column that nobody declared.
+//!
+//! A type only widens as cells are added, so the result is the same in whatever order and however many loads they come.
+
+use plimsoll_contract::{Column, ColumnType};
+use plimsoll_runtime::{fits, is_code};
+use serde::{Deserialize, Serialize};
+
+use crate::formats::Form;
+use crate::spelling::{is_placeholder, looks_numeric};
+
+/// The narrowest first.
+const INFERABLE: [ColumnType; 7] = [
+    ColumnType::Integer,
+    ColumnType::Decimal,
+    ColumnType::Float,
+    ColumnType::Boolean,
+    ColumnType::Date,
+    ColumnType::Timestamp,
+    ColumnType::Json,
+];
+
+/// Whether a column with this cell may be inferred to have the type.
+pub(super) fn allows(kind: &ColumnType, cell: &str, form: Form) -> bool {
+    let is_whole_number = || {
+        let digits = cell.strip_prefix('-').unwrap_or(cell);
+        !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    match kind {
+        ColumnType::Integer | ColumnType::Decimal | ColumnType::Float => {
+            form != Form::Quoted && !is_code(cell) && (is_whole_number() || fits(kind, cell))
+        }
+        ColumnType::Boolean => form != Form::Quoted && !is_whole_number() && fits(kind, cell),
+        ColumnType::Date | ColumnType::Timestamp => !is_whole_number() && fits(kind, cell),
+        ColumnType::Json => form == Form::Nested,
+        _ => true,
+    }
+}
+
+/// The type of a column that has only this cell.
+pub(super) fn narrowest(cell: &str, form: Form) -> ColumnType {
+    INFERABLE.into_iter().find(|kind| allows(kind, cell, form)).unwrap_or(ColumnType::Text)
+}
+
+/// The narrowest type that holds the values of both.
+pub(super) fn widen(earlier: Option<&ColumnType>, later: ColumnType) -> ColumnType {
+    use ColumnType::{Decimal, Float, Integer, Ref, Text};
+    match (earlier, later) {
+        (None, later) => later,
+        (Some(earlier), later) if *earlier == later => later,
+        // A foreign key is a reference only while the project loads its table too.
+        (Some(Ref(_)), later) | (_, later @ Ref(_)) => later,
+        (Some(Integer | Decimal), Integer | Decimal) => Decimal,
+        (Some(Integer | Decimal | Float), Integer | Decimal | Float) => Float,
+        _ => Text,
+    }
+}
+
+/// How many of a column's cells are numbers or times. It tells whether a text column is [mixed](Column::is_mixed).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Census {
+    cells: u64,
+    numbers: u64,
+    times: u64,
+    /// Whether one is written as numbers are, and is none: a postcode, a version or a list.
+    has_code: bool,
+}
+
+impl Census {
+    /// Stands in for the census of stored rows, of which only the column's type is known.
+    pub(super) fn estimate(column: &Column, rows: u64) -> Self {
+        let all = Self { cells: rows, ..Self::default() };
+        match &column.kind {
+            None => Self::default(),
+            Some(ColumnType::Integer | ColumnType::Decimal | ColumnType::Float) => {
+                Self { numbers: rows, ..all }
+            }
+            Some(ColumnType::Date | ColumnType::Timestamp) => Self { times: rows, ..all },
+            Some(_) if column.is_mixed => Self { numbers: rows, ..all },
+            Some(_) => all,
+        }
+    }
+
+    /// `kind` is the column's type, which the cell is known to fit.
+    pub(super) fn count(&mut self, cell: &str, form: Form, kind: &ColumnType) {
+        if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) || cell == "-" {
+            self.cells += u64::from(!is_placeholder(cell));
+            return;
+        }
+        self.cells += 1;
+        match kind {
+            ColumnType::Integer | ColumnType::Decimal | ColumnType::Float => self.numbers += 1,
+            ColumnType::Date | ColumnType::Timestamp => self.times += 1,
+            _ if allows(&ColumnType::Float, cell, form) => self.numbers += 1,
+            _ => {
+                self.times += u64::from(fits(&ColumnType::Timestamp, cell) || fits(&ColumnType::Date, cell));
+                self.has_code |= looks_numeric(cell);
+            }
+        }
+    }
+
+    /// Whether at least half of the cells are numbers, or times.
+    pub(super) fn is_mixed(&self) -> bool {
+        let has_mostly_numbers = !self.has_code && self.numbers * 2 >= self.cells;
+        self.cells > 0 && (has_mostly_numbers || self.times * 2 >= self.cells)
+    }
+}
