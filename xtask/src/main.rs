@@ -11,6 +11,7 @@ mod fleet;
 mod measure;
 mod orchestration;
 mod partitions;
+mod pooler;
 mod postgres;
 mod project;
 mod real_world;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::measure::measure;
 use crate::orchestration::Verdict;
+use crate::pooler::Pooler;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,7 +33,12 @@ pub(crate) struct Server {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let server = Server::start()?;
-    let variables = [("PLIMSOLL_ADMIN_URL", &server.admin_url), ("PLIMSOLL_READER_URL", &server.reader_url)];
+    let pooler = Pooler::start(&server.admin_url)?;
+    let variables = [
+        ("PLIMSOLL_ADMIN_URL", &server.admin_url),
+        ("PLIMSOLL_READER_URL", &server.reader_url),
+        ("PLIMSOLL_POOLER_URL", &pooler.url),
+    ];
     let Some((program, rest)) = args.command.split_first() else {
         variables.iter().for_each(|(name, url)| println!("export {name}='{url}'"));
         println!("# Press Enter to stop it.");
@@ -98,6 +104,7 @@ impl Server {
         )?;
         let settings = format!(
             "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nwal_level = logical\nmax_connections = 300\n\
+             max_replication_slots = 100\n\
              shared_buffers = 1GB\nmax_wal_size = 4GB\n\
              ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'\n"
         );

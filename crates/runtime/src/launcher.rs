@@ -93,6 +93,9 @@ impl InProcess {
         outcome.signature = self.0.project.signature(context.node());
         outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
         outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
+        if let Some(schema) = &mut outcome.schema {
+            self.0.project.snapshot.redact_flaws(&mut schema.flaws);
+        }
         Ok((context, outcome))
     }
 
@@ -191,8 +194,12 @@ impl Launcher for InProcess {
             stalled = self.tend(&job, &life.0) => Err(stalled),
         };
         self.flush_log(lease, &life.0).await;
-        let (context, outcome) =
+        let (context, mut outcome) =
             performed.map_err(|error| error.reworded(|cause| self.0.project.snapshot.redact(cause)))?;
-        context.blocking(move |job| Ok(job.store().commit(lease, outcome).map(drop)?)).await
+        let commit = move |job: &JobContext| {
+            outcome.warnings.extend(job.release_unused_resources()?);
+            Ok(job.store().commit(lease, outcome).map(drop)?)
+        };
+        context.blocking(commit).await
     }
 }

@@ -10,6 +10,7 @@ mod planner;
 mod project;
 mod push;
 mod registry;
+mod resources;
 mod review;
 mod runner;
 pub mod service;
@@ -26,9 +27,12 @@ pub use job::{InputReader, JobContext, Output, Stream, Withheld, exceeds_limit};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
-pub use project::{Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, resolve};
+pub use project::{
+    Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, mask_secret, resolve,
+};
 pub use push::{PushError, Receipt};
 pub use registry::{Registry, Setup};
+pub use resources::Resource;
 pub use review::{Remark, Review};
 pub use runner::{RunReport, Runner};
 pub use terms::{Namespace, datatype, fits, is_code};

@@ -3,13 +3,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use plimsoll_contract::JobError;
 use plimsoll_invalidation::Zone;
 use serde::de::DeserializeOwned;
 
 use crate::dispatch::Dispatcher;
 use crate::project::{Gatherer, decode};
+use crate::resources::Releaser;
 use crate::yaml::{Fault, Yaml};
-use crate::{Expansion, Handler, Project, ProjectError};
+use crate::{Expansion, Handler, Project, ProjectError, Resource};
 
 pub(crate) type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
 
@@ -26,6 +28,7 @@ pub struct Registry {
     pub(crate) folders: BTreeMap<String, String>,
     pub(crate) expansions: BTreeMap<String, Arc<Expander>>,
     pub(crate) dispatcher: Option<Arc<Connector>>,
+    pub(crate) releasers: BTreeMap<String, Releaser>,
 }
 
 impl Registry {
@@ -51,6 +54,17 @@ impl Registry {
         factory: impl Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync + 'static,
     ) -> &mut Self {
         self.factories.insert(kind.into(), Arc::new(factory));
+        self
+    }
+
+    /// Has `release` give back each [resource](Resource) of this kind that its node no longer uses. It may block, and
+    /// must succeed if the resource is already gone. Its error should say how to release it by hand.
+    pub fn register_release(
+        &mut self,
+        kind: &str,
+        release: fn(&Project, &Resource) -> Result<(), JobError>,
+    ) -> &mut Self {
+        self.releasers.insert(kind.into(), release);
         self
     }
 
@@ -113,6 +127,17 @@ impl Setup<'_> {
     /// A [registered](Registry::register_section) section of the project file, if it has it.
     pub fn section<T: Any>(&self, name: &str) -> Option<&T> {
         self.sections.get(name)?.downcast_ref()
+    }
+
+    /// The text of an option, with `${NAME}` in place of each variable's value. A `.` leads into an option.
+    pub fn written(&self, option: &str) -> Option<String> {
+        let yaml = option.split('.').try_fold(self.options, |yaml, key| yaml.get(key))?;
+        // A default stands in for a variable that is not set, as it does in the option.
+        let reference = |name: &str| {
+            let is_empty = self.gatherer.snapshot.borrow().variables.get(name)?.is_empty();
+            Some(if is_empty { String::new() } else { format!("${{{name}}}") })
+        };
+        crate::yaml::expand_written(yaml.written()?, &reference)
     }
 
     /// The node's name.

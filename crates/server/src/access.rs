@@ -54,7 +54,7 @@ impl Door {
             ));
         }
         for account in self.accounts.iter().take_while(|_| !self.is_locked.load(Ordering::Relaxed)) {
-            self.is_locked.fetch_or(tokens::has_any(&*account.store)?, Ordering::Relaxed);
+            self.is_locked.fetch_or(tokens::is_locked(&*account.store)?, Ordering::Relaxed);
         }
         if !self.is_locked.load(Ordering::Relaxed) {
             // Another site can have its own name lead here.

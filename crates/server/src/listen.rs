@@ -35,6 +35,7 @@ impl Api {
     /// If it cannot, if two accounts have one name, or if the address is not loopback and no account has a token.
     pub fn bind(accounts: Vec<Arc<Account>>, address: SocketAddr) -> io::Result<Self> {
         let mut has_tokens = false;
+        let mut is_locked = false;
         for (place, account) in accounts.iter().enumerate() {
             if accounts[..place].iter().any(|own| own.name == account.name) {
                 return Err(io::Error::other(format!(
@@ -43,16 +44,23 @@ impl Api {
                 )));
             }
             has_tokens |= tokens::has_any(&*account.store).map_err(io::Error::other)?;
+            is_locked |= tokens::is_locked(&*account.store).map_err(io::Error::other)?;
         }
         if !has_tokens && !address.ip().is_loopback() {
             return Err(io::Error::other(format!(
                 "anyone could reach {address}, and there is no token; make one with `plimsoll token create NAME`"
             )));
         }
+        if is_locked && !has_tokens {
+            tracing::warn!(
+                "every token is revoked, so the API and the console admit nobody; run `plimsoll token create NAME`, \
+                 or `plimsoll token open` and restart"
+            );
+        }
         let socket = std::net::TcpListener::bind(address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
         socket.set_nonblocking(true)?;
-        Ok(Self { address: socket.local_addr()?, socket, door: Door::new(accounts, has_tokens) })
+        Ok(Self { address: socket.local_addr()?, socket, door: Door::new(accounts, is_locked) })
     }
 
     /// Where it listens.

@@ -9,6 +9,8 @@ use serde_json::json;
 
 /// By hash.
 const SHELF: &str = "tokens";
+/// The shelf and key of the document that keeps an account locked once it has had a token.
+const LOCK: (&str, &str) = ("access", "locked");
 const MAX_TOKENS: u32 = 1000;
 
 /// What a token allows.
@@ -62,8 +64,15 @@ pub fn create(store: &dyn Store, name: &str, access: Access, now: Timestamp) -> 
     let secret =
         String::from_iter(["plm_".into()].into_iter().chain(bytes.map(|byte| format!("{byte:02x}"))));
     let token = Token { name: name.into(), access, created_at: now };
-    store.edit(&[Edit::new(SHELF, hash(&secret).as_str(), None, Some(json!(token)))])?;
-    Ok(secret)
+    let (shelf, key) = LOCK;
+    loop {
+        let lock = Edit::new(shelf, key, store.document(shelf, key)?, Some(json!(true)));
+        let add = Edit::new(SHELF, hash(&secret).as_str(), None, Some(json!(token)));
+        // It fails only if someone else has just locked or opened the account.
+        if store.edit(&[lock, add])? {
+            return Ok(secret);
+        }
+    }
 }
 
 /// The account's tokens, by name.
@@ -75,13 +84,32 @@ pub fn list(store: &dyn Store) -> Result<Vec<Token>, TokenError> {
     Ok(all)
 }
 
-/// Ends a token at once.
+/// Ends a token at once. The account stays locked, even if that was its last.
 pub fn revoke(store: &dyn Store, name: &str) -> Result<(), TokenError> {
     let named = store.documents(SHELF, "", u32::MAX)?.into_iter().filter(|(_, own)| own["name"] == name);
     match &Vec::from_iter(named.map(|(key, seen)| Edit::new(SHELF, &key, Some(seen), None)))[..] {
         edits @ [_, ..] if store.edit(edits)? => Ok(()),
         _ => Err(TokenError::Refused(format!("there is no token `{name}`; see `plimsoll token list`"))),
     }
+}
+
+/// Lets a server on loopback that starts from now on admit callers without a token. The account must have none.
+pub fn open(store: &dyn Store) -> Result<(), TokenError> {
+    if let Some(token) = list(store)?.first() {
+        return Err(TokenError::Refused(format!(
+            "the account still has the token `{}`; revoke every token first",
+            token.name
+        )));
+    }
+    let (shelf, key) = LOCK;
+    store.edit(&[Edit::new(shelf, key, store.document(shelf, key)?, None)])?;
+    Ok(())
+}
+
+/// Whether every caller needs a token: the account has had one since it was last [opened](open).
+pub fn is_locked(store: &dyn Store) -> Result<bool, StoreError> {
+    let (shelf, key) = LOCK;
+    Ok(store.document(shelf, key)?.is_some() || has_any(store)?)
 }
 
 pub(crate) fn has_any(store: &dyn Store) -> Result<bool, StoreError> {

@@ -5,10 +5,11 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use plimsoll::contract::Control;
 use plimsoll::runtime::Home;
-use plimsoll::store::StoreError;
+use plimsoll::server::tokens;
+use plimsoll::store::{SqlStore, StoreError, create_private_folder};
 use serde_json::json;
 
 use super::Opened;
@@ -27,7 +28,7 @@ pub(crate) enum Action {
     Restore {
         /// A file, or a postgres:// URL
         from: String,
-        /// Drop what it has. Servers may go on, but their running jobs commit nothing
+        /// Drop what it has, but for its tokens and its memory of what was sent. Running jobs commit nothing
         #[arg(long)]
         replace: bool,
     },
@@ -36,13 +37,9 @@ pub(crate) enum Action {
 }
 
 pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut Out) -> Result<Exit> {
-    let (own, open) = (opened.project.store(), |home: &Home| home.open("", Arc::clone(&opened.clock)));
-    let existing = |home: &Home| {
-        ensure!(home.has_store()?, "there is no store there");
-        Ok(open(home)?)
-    };
+    let store = opened.project.store();
     let entities = match action {
-        Action::Check => return report(&existing(own)?.audit()?, format, out),
+        Action::Check => return report(&open_existing(opened, store, "")?.audit()?, format, out),
         Action::Backup { file } => {
             let home = Home::parse(&file.to_string_lossy(), Path::new(""));
             ensure!(
@@ -54,61 +51,17 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
             let folder = file.parent().filter(|own| !own.as_os_str().is_empty()).unwrap_or(Path::new("."));
             let draft = tempfile::tempdir_in(folder).with_context(|| folder.display().to_string())?;
             let path = draft.path().join("draft");
-            let entities = open(&Home::File(path.clone()))?.copy_from(&existing(own)?, false)?;
+            let source = open_existing(opened, store, "")?;
+            let entities =
+                Home::File(path.clone()).open("", Arc::clone(&opened.clock))?.copy_from(&source, false)?;
             ensure!(
                 !draft.path().join("draft-wal").exists(),
                 "the backup could not be finished; is the disk full?"
             );
-            #[cfg(unix)]
-            std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
             std::fs::rename(path, file).with_context(|| file.display().to_string())?;
             entities
         }
-        Action::Restore { from, replace } => {
-            let source = Home::parse(from, Path::new("")).map_err(|cause| anyhow!(cause))?;
-            ensure!(
-                source.identity() != own.identity(),
-                "that is the project's own store; set `store` to where the copy is to go"
-            );
-            if let Home::File(path) = &source {
-                ensure!(!is_cut_off(path), "{} is cut off, or is no store", path.display());
-            }
-            let (scratch, mut opened_source) = (tempfile::tempdir()?, existing(&source));
-            // SQLite must write beside a file to read it, which a backup's folder may not allow.
-            if let (Err(_), Home::File(path)) = (&opened_source, &source)
-                && path.is_file()
-                && !PathBuf::from(format!("{}-wal", path.display())).exists()
-            {
-                let copy = scratch.path().join("backup");
-                std::io::copy(&mut File::open(path)?, &mut File::create(&copy)?)?;
-                opened_source = existing(&Home::File(copy)).or(opened_source);
-            }
-            let source = opened_source?;
-            ensure!(!source.is_empty()?, "that store is empty");
-            let faults = source.audit()?;
-            faults.iter().for_each(|fault| say(format_args!("warning: {}", printable(fault))));
-            ensure!(
-                faults.is_empty() || !replace,
-                "that store has {}, so it replaces nothing; to save what it has, restore it into a new store",
-                counted(faults.len() as u64, "fault")
-            );
-            let entities = match open(own).and_then(|own| own.copy_from(&source, *replace)) {
-                Err(error @ StoreError::NotEmpty(_)) => bail!("{error}; --replace drops what it has"),
-                Err(error @ StoreError::Database(_)) => {
-                    bail!("{error}; if the project's store is damaged, move it aside first")
-                }
-                copied => copied?,
-            };
-            let (project, store) = (&opened.project, opened.store()?);
-            for node in project.dag().nodes().iter().filter(|node| project.target(&node.name).is_some()) {
-                if store.control(&node.name, &Control::Resend)?.last_success.is_some()
-                    && node.trigger.follows_upstream()
-                {
-                    store.control(&node.name, &Control::Request)?;
-                }
-            }
-            entities
-        }
+        Action::Restore { from, replace } => restore(opened, from, *replace)?,
     };
     if format == Format::Json {
         output::json(out, &json!({ "rows": entities }))?
@@ -116,6 +69,82 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
         writeln!(out, "Copied, with {}.", counted(entities, "row"))?
     }
     Ok(Exit::Fine)
+}
+
+fn open_existing(opened: &Opened, home: &Home, account: &str) -> Result<SqlStore> {
+    ensure!(home.has_store()?, "there is no store there");
+    Ok(home.open(account, Arc::clone(&opened.clock))?)
+}
+
+/// Returns how many rows it has copied.
+fn restore(opened: &Opened, from: &str, replace: bool) -> Result<u64> {
+    let project = &opened.project;
+    let home = Home::parse(from, Path::new("")).map_err(|cause| anyhow!(cause))?;
+    ensure!(
+        home.identity() != project.store().identity(),
+        "that is the project's own store; set `store` to where the copy is to go"
+    );
+    let scratch = tempfile::tempdir()?;
+    let source = open_source(opened, &home, scratch.path())?;
+    ensure!(!source.is_empty()?, "that store is empty");
+    let faults = source.audit()?;
+    faults.iter().for_each(|fault| say(format_args!("warning: {}", printable(fault))));
+    ensure!(
+        faults.is_empty() || !replace,
+        "that store has {}, so it replaces nothing; to save what it has, restore it into a new store",
+        counted(faults.len() as u64, "fault")
+    );
+
+    let unusable = |error| match error {
+        StoreError::NotEmpty(_) => anyhow!("{error}; --replace drops what it has"),
+        StoreError::Database(_) => anyhow!("{error}; if the project's store is damaged, move it aside first"),
+        _ => error.into(),
+    };
+    let target = project.store().open("", Arc::clone(&opened.clock)).map_err(unusable)?;
+    let was_empty = target.is_empty().map_err(unusable)?;
+    let entities = target.copy_from(&source, replace).map_err(unusable)?;
+
+    let store = opened.store()?;
+    for node in project.dag().nodes().iter().filter(|node| project.target(&node.name).is_some()) {
+        let has_succeeded = store.control(&node.name, &Control::Resend)?.last_success.is_some();
+        if has_succeeded && node.trigger.follows_upstream() {
+            store.control(&node.name, &Control::Request)?;
+        }
+    }
+    let valid = tokens::list(&*store)?;
+    for token in tokens::list(&source)? {
+        let name = printable(&token.name);
+        if !valid.contains(&token) {
+            say(format_args!("the token `{name}` was not restored, since this store did not have it"));
+        } else if was_empty {
+            say(format_args!("the token `{name}` came with the copy; revoke it if it should not work"));
+        }
+    }
+    Ok(entities)
+}
+
+/// Opens the store that is to be copied. A backup is read from a copy in `scratch` if reading would change it.
+fn open_source(opened: &Opened, home: &Home, scratch: &Path) -> Result<SqlStore> {
+    let open = |home: &Home| open_existing(opened, home, opened.project.account());
+    let Home::File(path) = home else { return open(home) };
+    ensure!(!is_cut_off(path), "{} is cut off, or is no store", path.display());
+    let is_whole_in_one_file = path.is_file() && !PathBuf::from(format!("{}-wal", path.display())).exists();
+    if !is_whole_in_one_file {
+        return open(home);
+    }
+    let open_copy = || {
+        let folder = scratch.join("private");
+        create_private_folder(&folder)?;
+        let copy = folder.join("backup");
+        std::io::copy(&mut File::open(path)?, &mut File::create(&copy)?)?;
+        open(&Home::File(copy))
+    };
+    // Opening it would upgrade it, and the release that made it could then no longer go back to it.
+    if SqlStore::has_older_format(path) {
+        return open_copy().with_context(|| path.display().to_string());
+    }
+    // SQLite must write beside a file to read it, which a backup's folder may not allow.
+    open(home).or_else(|error| open_copy().map_err(|_| error))
 }
 
 /// SQLite misses whole pages, but reads the rest of a part of one as zeros.

@@ -27,6 +27,8 @@ pub(crate) enum Action {
         /// Its name
         name: String,
     },
+    /// Once every token is revoked, let a server on loopback admit everyone again, from its next start
+    Open,
 }
 
 pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut Out) -> Result<Exit> {
@@ -42,10 +44,27 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
             }
             say("keep it: only its hash is stored");
         }
-        Action::Revoke { name } => match tokens::revoke(store, name)? {
-            () if format == Format::Json => output::json(out, &json!({ "revoked": name }))?,
-            () => writeln!(out, "The token is revoked.")?,
-        },
+        Action::Revoke { name } => {
+            tokens::revoke(store, name)?;
+            if format == Format::Json {
+                output::json(out, &json!({ "revoked": name }))?;
+            } else {
+                writeln!(out, "The token is revoked.")?;
+            }
+            if tokens::list(store)?.is_empty() {
+                say(
+                    "that was the last one, so the account admits nobody until `token create` or `token open`",
+                );
+            }
+        }
+        Action::Open => {
+            tokens::open(store)?;
+            if format == Format::Json {
+                output::json(out, &json!({ "open": true }))?;
+            } else {
+                writeln!(out, "From its next start, a server on loopback lets whoever reaches it operate.")?;
+            }
+        }
         Action::List => {
             let mut listing = Listing::new(out, format, "tokens", &["name", "access", "created"])?;
             for token in tokens::list(store)? {

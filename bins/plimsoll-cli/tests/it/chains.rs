@@ -56,6 +56,12 @@ fn a_chain_that_is_killed_consumes_each_record_once() {
         let start = Instant::now();
         assert_eq!(plimsoll(folder, "sync late --only").status, 0);
         let length = start.elapsed();
+        // That time may say little on a busy machine, so the first kill waits until it sees a job at work.
+        let mut first = command(folder, "run").spawn().unwrap();
+        let is_at_work =
+            || !plimsoll(folder, "jobs --status running --format json").fields("jobs", &["id"]).is_empty();
+        while first.try_wait().unwrap().is_none() && !is_at_work() {}
+        first.kill().and_then(|()| first.wait()).unwrap();
         for round in 1..=8 {
             let mut child = command(folder, "run").spawn().unwrap();
             std::thread::sleep(length * (round * 7 % 11 + 2) / 40);

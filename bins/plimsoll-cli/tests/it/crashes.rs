@@ -28,10 +28,14 @@ fn a_run_killed_at_any_moment_leaves_a_whole_export_and_the_next_carries_on() {
     assert_eq!(plimsoll(folder, "run").status, 0);
     // Only to spread the kills over a run, however fast the machine is.
     let (length, mut interrupted) = (start.elapsed(), 0);
-    for round in 1..=ROUNDS {
+    // A machine whose load varies may need more rounds before a kill lands inside a job.
+    for round in 1..=10 * ROUNDS {
+        if round > ROUNDS && interrupted > 0 {
+            break;
+        }
         let next = deliver(folder, round, 8000);
         let mut child = command(folder, "run").spawn().unwrap();
-        std::thread::sleep(length * round / ROUNDS);
+        std::thread::sleep(length * (round % ROUNDS + 1) / ROUNDS);
         child.kill().unwrap();
         child.wait().unwrap();
         assert!([&last, &next].contains(&&fs::read_to_string(&export).unwrap()), "round {round}");

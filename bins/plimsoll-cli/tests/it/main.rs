@@ -12,6 +12,7 @@ mod partitions;
 mod postgres;
 mod project;
 mod reports;
+mod restores;
 mod secrets;
 mod servers;
 mod stores;

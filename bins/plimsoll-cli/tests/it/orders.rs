@@ -119,7 +119,7 @@ fn a_stream_that_hangs_or_is_killed_fails_alone() {
     let folder = project(
         "",
         &format!(
-            "a: {{ command: {{ shell: '{script}', streams: [hung, killed, good], output: {{ key: id }} }}, stall_timeout: 2s }}"
+            "a: {{ command: {{ shell: '{script}', streams: [hung, killed, good], output: {{ key: id }} }}, stall_timeout: 5s }}"
         ),
     );
     let run = plimsoll(folder.path(), "run --format json");

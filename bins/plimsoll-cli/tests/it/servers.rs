@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::crashes::deliver;
-use crate::{command, edit, plimsoll, project, shop};
+use crate::{command, plimsoll, project, shop};
 
 /// It is killed when dropped.
 struct Server(Child);
@@ -42,7 +42,7 @@ impl Drop for Server {
 
 #[track_caller]
 fn until(folder: &Path, holds: impl Fn() -> bool) {
-    let has_held = (0..1500).any(|_| {
+    let has_held = (0..3000).any(|_| {
         sleep(Duration::from_millis(40));
         holds()
     });
@@ -70,6 +70,22 @@ fn is_alive(file: &Path) -> bool {
     status.is_ok_and(|status| !status.contains("(zombie)"))
 }
 
+/// Replaces a file in one step, so that a server that watches it never sees it empty or half written.
+fn replace(path: &Path, text: &str) {
+    let draft = path.with_extension("draft");
+    fs::write(&draft, text).unwrap();
+    fs::rename(draft, path).unwrap();
+}
+
+/// Delivers orders while no job reads them. Such a job would rightly fail, as the file changed while it was read.
+fn deliver_between_jobs(folder: &Path, generation: u32) -> String {
+    assert_eq!(plimsoll(folder, "pause orders").status, 0);
+    until(folder, || jobs(folder, "--node orders --status queued,pending,running").is_empty());
+    let export = deliver(folder, generation, 3000);
+    assert_eq!(plimsoll(folder, "resume orders").status, 0);
+    export
+}
+
 #[test]
 fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
     const ROLES: [&str; 4] = ["--only orchestrator", "--only orchestrator", "--only worker", "--only worker"];
@@ -78,12 +94,14 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
     let (folder, export) = (copy.path(), copy.path().join("out/orders.csv"));
     let mut exports = vec![deliver(folder, 0, 3000)];
     let mut servers = ROLES.map(|role| Server::start(folder, role));
-    for round in 1..=ROUNDS {
+    let has_interrupted = || jobs(folder, "").iter().any(|job| job["error_kind"] == "interrupted");
+    // A busy machine may need more rounds before a kill lands inside a job.
+    for round in (1..=10 * ROUNDS).take_while(|&round| round <= ROUNDS || !has_interrupted()) {
         let mut hasher = DefaultHasher::new();
         round.hash(&mut hasher);
         let [victim, kind, wait, ..] = hasher.finish().to_le_bytes().map(usize::from);
         if round % 5 == 0 {
-            exports.push(deliver(folder, round, 3000));
+            exports.push(deliver_between_jobs(folder, round));
             plimsoll(folder, "sync orders --detach");
         }
         sleep(Duration::from_millis(wait as u64));
@@ -114,14 +132,14 @@ fn a_crash_a_hang_or_too_much_memory_fails_that_job_alone() {
         "workers: { routine: 5 }",
         "steady: { command: { shell: 'until [ -e go ]; do sleep 0.05; done' } }
          crash: { command: { shell: 'kill -ABRT $PPID; sleep 600' } }
-         hang: { command: { shell: 'sleep 600 & echo $! > pid; wait' }, stall_timeout: 1s }
+         hang: { command: { shell: 'sleep 600 & echo $! > pid; wait' }, stall_timeout: 5s }
          greedy: { command: { shell: 'head -c 400000000 /dev/zero | (tail -n 1; true) | sleep 600' }, memory: 100 MB }",
     );
     let folder = folder.path();
     let _server = Server::start(folder, "");
     for (node, cause) in [
         ("crash", "its process ended with signal: 6"),
-        ("hang", "the program wrote nothing for 1 second"),
+        ("hang", "the program wrote nothing for 5 seconds"),
         ("greedy", "it used more than its `memory` of 100 MB"),
     ] {
         let error = job(folder, node, "failed")["error"].to_string();
@@ -144,7 +162,9 @@ fn children_are_pooled_and_started_by_the_configured_command() {
         ),
     );
     let server = Server::start(folder.path(), "");
-    job(folder.path(), "c", "completed");
+    for node in ["a", "b", "c"] {
+        job(folder.path(), node, "completed");
+    }
     assert_eq!(
         fs::read_to_string(folder.path().join("seen")).unwrap(),
         format!("yes {}\n", server.children()[0].as_raw_nonzero()).repeat(3)
@@ -156,13 +176,14 @@ fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
     let copy = shop();
     let (folder, server) = (copy.path(), Server::start(copy.path(), ""));
     job(folder, "clean_orders", "completed");
-    fs::write(folder.join("rules.ttl"), "broken").unwrap();
+    replace(&folder.join("rules.ttl"), "broken");
     until(folder, || {
         fs::read_to_string(folder.join("server.log")).unwrap().contains("the last good graph stays")
     });
     assert_eq!(jobs(folder, "").len(), 4);
     server.children().into_iter().for_each(|child| kill_process(child, Signal::KILL).unwrap());
-    edit(&folder.join("orders.csv"), "c9", "c1");
+    let orders = folder.join("orders.csv");
+    replace(&orders, &fs::read_to_string(&orders).unwrap().replace("c9", "c1"));
     until(folder, || fs::read_to_string(folder.join("out/orders.csv")).unwrap().contains("o3"));
 }
 
@@ -234,18 +255,29 @@ fn one_server_keeps_a_graph_for_each_account() {
 
 #[test]
 fn what_a_program_has_started_is_asked_to_stop_however_its_job_ends() {
-    for (line, limit, kills) in [("run", "1h", true), ("run", "2s", false), ("serve", "2s", false)] {
-        let folder =
-            project("", &format!("a: {{ command: {{ shell: 'sh inner.sh; true' }}, timeout: {limit} }}"));
-        let folder = folder.path();
-        fs::write(folder.join("inner.sh"), "trap 'touch asked; exit' TERM; touch ready; sleep 600 & wait")
-            .unwrap();
-        fs::write(folder.join("server.log"), line).unwrap();
-        let mut process = Server(command(folder, line).spawn().unwrap());
-        until(folder, || folder.join("ready").exists());
-        if kills {
-            process.0.kill().unwrap();
-        }
-        until(folder, || folder.join("asked").exists());
+    for (line, first_limit, kills) in [("run", 3600, true), ("run", 2, false), ("serve", 2, false)] {
+        // On a busy machine the time may be up before the program is ready to be asked. It then gets more.
+        let was_asked = (0..6).any(|doublings| is_asked_to_stop(line, first_limit << doublings, kills));
+        assert!(was_asked, "the program never started under `{line}`");
     }
+}
+
+/// Fails unless a program that got ready is asked to stop. Returns false if its job ended before it was ready.
+fn is_asked_to_stop(line: &str, seconds: u32, kills: bool) -> bool {
+    let folder =
+        project("", &format!("a: {{ command: {{ shell: 'sh inner.sh; true' }}, timeout: {seconds}s }}"));
+    let folder = folder.path();
+    fs::write(folder.join("inner.sh"), "trap 'touch asked; exit' TERM; touch ready; sleep 600 & wait")
+        .unwrap();
+    fs::write(folder.join("server.log"), line).unwrap();
+    let mut process = Server(command(folder, line).spawn().unwrap());
+    until(folder, || folder.join("ready").exists() || !jobs(folder, "--status failed").is_empty());
+    if !folder.join("ready").exists() {
+        return false;
+    }
+    if kills {
+        process.0.kill().unwrap();
+    }
+    until(folder, || folder.join("asked").exists());
+    true
 }

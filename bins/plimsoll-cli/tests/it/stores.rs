@@ -34,9 +34,28 @@ pub(crate) fn is_whole_and_goes_on(folder: &Path) {
     assert_eq!(["verify quality", "store check"].map(|line| plimsoll(folder, line).status), [0, 0]);
 }
 
+/// A store of format 1 that was up to date stays so: the upgrade alone changes no row and sends none again.
+pub(crate) fn is_upgraded_without_new_work(folder: &Path) {
+    let exported = fs::read_to_string(folder.join("out.csv")).unwrap();
+    for _ in 0..2 {
+        let ran = plimsoll(folder, "run --format json");
+        let written = ran.fields("jobs", &["node", "written"]);
+        assert!(ran.status == 0 && written.iter().all(|job| job.ends_with(" 0")), "{written:?}{}", ran.err);
+        assert_eq!(fs::read_to_string(folder.join("out.csv")).unwrap(), exported);
+    }
+}
+
 #[test]
 fn a_store_of_format_1_opens_whole() {
     is_whole_and_goes_on(example("stores/format-1").path());
+}
+
+#[test]
+fn an_upgrade_loads_and_sends_nothing_again() {
+    let folder = example("stores/format-1");
+    fs::copy(crate::fixtures().join("stores/format-1-postgres/out.csv"), folder.path().join("out.csv"))
+        .unwrap();
+    is_upgraded_without_new_work(folder.path());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ErrorCode, JobError, Row, Schema};
+use plimsoll_contract::{ErrorCode, Fact, JobError, Row, Schema};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{InputReader, exceeds_limit};
 
@@ -86,6 +86,24 @@ impl Loss {
             blanked: sent,
         });
         Self { sent, columns: columns.collect(), ..Self::default() }
+    }
+
+    /// Counts the rows that were sent after the backup that the store has been restored from.
+    pub(super) fn add_sent_before_restore(&mut self, feed: &Feed<'_>) -> Result<(), JobError> {
+        for keys in feed.job.readers(&[Fact::sent_before_restore()])?.chunks(PAGE) {
+            let in_backup = feed.job.previous().get(keys)?;
+            for ((key, old), new) in keys.iter().zip(in_backup).zip(feed.get(keys)?) {
+                if old.is_some() {
+                    continue;
+                }
+                self.sent += 1;
+                if new.is_none() {
+                    self.deleted += 1;
+                    self.deleted_keys.insert(key.clone());
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Takes into account that only so many rows would be left.

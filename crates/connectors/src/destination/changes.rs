@@ -162,12 +162,19 @@ impl<'a> Changes<'a> {
 
     /// Holds the delivery, before any of it is sent, if it would take away too much.
     fn check_loss(&self, touched: Option<&[String]>) -> Result<(), JobError> {
-        let Some(Cursor { schema, dataset: (_, was_quarantine), .. }) = &self.before else { return Ok(()) };
-        if *was_quarantine || self.feed.is_quarantine {
+        let was_quarantine = self.before.as_ref().is_some_and(|cursor| cursor.dataset.1);
+        if was_quarantine || self.feed.is_quarantine {
             return Ok(());
         }
         let rows = self.feed.job.previous();
-        Loss::measure(self.feed, &Sent { rows, schema, count: rows.size() }, touched)?.check(self.feed)
+        let mut loss = match &self.before {
+            Some(Cursor { schema, .. }) => {
+                Loss::measure(self.feed, &Sent { rows, schema, count: rows.size() }, touched)?
+            }
+            None => Loss::default(),
+        };
+        loss.add_sent_before_restore(self.feed)?;
+        loss.check(self.feed)
     }
 
     /// The keys that may have changed, in order, if the change feeds can tell.

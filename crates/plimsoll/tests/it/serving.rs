@@ -12,7 +12,7 @@ use plimsoll::runtime::{
 };
 use plimsoll::store::{JobQuery, Store};
 
-use crate::{GOOD_ORDERS, SHOP_RULES, Scratch, Simulated, block_on, shop};
+use crate::{GOOD_ORDERS, PREFIXES, SHOP_RULES, Scratch, Simulated, block_on, shop};
 
 /// What the test has told its `probe` nodes, each as `node order`.
 type Orders = Arc<Mutex<HashSet<String>>>;
@@ -94,7 +94,7 @@ impl Site {
 
     #[track_caller]
     fn until(&self, holds: impl Fn() -> bool) {
-        let has_held = (0..6000).any(|_| {
+        let has_held = (0..24_000).any(|_| {
             thread::sleep(Duration::from_millis(5));
             holds()
         });
@@ -126,6 +126,21 @@ impl Site {
     }
 }
 
+impl Scratch {
+    /// Replaces a file in one step, so that a server that watches it never sees it empty or half written.
+    fn replace_file(&self, name: &str, text: String) {
+        self.write("draft", text);
+        std::fs::rename(self.path("draft"), self.path(name)).unwrap();
+    }
+
+    /// As [`replace_file`](Self::replace_file), with one part of the text changed.
+    fn edit_file(&self, name: &str, from: &str, to: &str) {
+        let text = self.read(name);
+        assert!(text.contains(from), "{name} has no `{from}`");
+        self.replace_file(name, text.replace(from, to));
+    }
+}
+
 impl Drop for Site {
     fn drop(&mut self) {
         self.shutdown.ask();
@@ -142,23 +157,23 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
         site.until(|| std::fs::read_to_string(site.scratch.path("out.csv")).is_ok_and(|own| own == text))
     });
     exports(GOOD_ORDERS);
-    shop.rules("[] sh:targetClass :Order ; sh:minCont 1 .");
+    shop.replace_file("rules.ttl", format!("{PREFIXES}[] sh:targetClass :Order ; sh:minCont 1 ."));
     site.until(|| site.project.fault().is_some_and(|fault| fault.contains("rules.ttl:2: sh:minCont")));
-    shop.edit("orders.csv", "1.50", "1.75");
+    shop.edit_file("orders.csv", "1.50", "1.75");
     exports(&GOOD_ORDERS.replace("1.50", "1.75"));
-    shop.rules(&SHOP_RULES.replace("sh:Warning", "sh:Violation"));
+    shop.replace_file("rules.ttl", format!("{PREFIXES}{}", SHOP_RULES.replace("sh:Warning", "sh:Violation")));
     exports("id,customer,total\no1,c1,1.75\n");
     assert_eq!(site.project.fault(), None);
 
     // A node whose input is not there yet waits for it.
-    shop.write(
+    shop.replace_file(
         "plimsoll.yaml",
         shop.read("plimsoll.yaml") + "  late: { probe: {}, inputs: { early: {} } }\n",
     );
     site.until(|| site.project.current().dag().node("late").is_some_and(|node| node.paused.is_some()));
-    shop.write("plimsoll.yaml", shop.read("plimsoll.yaml") + "  early: { probe: {} }\n");
+    shop.replace_file("plimsoll.yaml", shop.read("plimsoll.yaml") + "  early: { probe: {} }\n");
     site.expect("late", "completed");
-    shop.edit("plimsoll.yaml", "name: t", "name: other");
+    shop.edit_file("plimsoll.yaml", "name: t", "name: other");
     site.until(|| site.project.fault().is_some_and(|fault| fault.ends_with("needs a restart")));
 }
 

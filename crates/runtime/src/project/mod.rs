@@ -9,6 +9,7 @@ mod home;
 mod inputs;
 mod live;
 mod node;
+mod redaction;
 mod settings;
 mod snapshot;
 mod topics;
@@ -30,6 +31,7 @@ use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature};
 use plimsoll_graph::{Dag, Input};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
+pub use redaction::mask_secret;
 use serde::Deserialize;
 pub(crate) use settings::{Limits, Workers};
 pub use snapshot::decode;
@@ -38,6 +40,7 @@ pub use topics::Topic;
 pub use wiring::resolve;
 
 use crate::registry::Section;
+use crate::resources::Releaser;
 use crate::yaml::{Fault, Variables, Yaml};
 use crate::{Handler, Product, Registry, Setup, Table, suggestion};
 
@@ -57,6 +60,7 @@ pub struct Project {
     retention: Retention,
     pub(crate) workers: Workers,
     pub(crate) snapshot: Snapshot,
+    pub(crate) releasers: BTreeMap<String, Releaser>,
 }
 
 #[derive(Deserialize)]
@@ -243,6 +247,7 @@ impl Project {
             warnings: warnings.iter().map(|own| snapshot.redact(own)).collect(),
             retention: header.retention,
             workers: header.workers,
+            releasers: registry.releasers.clone(),
             snapshot,
         })
     }

@@ -5,18 +5,17 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use plimsoll_contract::Flaw;
 use serde::{Deserialize, Serialize};
 
+use super::redaction::Redactor;
 use crate::yaml::Variables;
 use crate::{ProjectError, Stamp};
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_NAMED_BYTES: u64 = 256 << 20;
-/// A shorter value would be found in text that has nothing to do with it.
-const SHORTEST_SECRET: usize = 6;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
@@ -24,6 +23,8 @@ pub(crate) struct Snapshot {
     pub(crate) text: String,
     pub(crate) variables: BTreeMap<String, String>,
     files: BTreeMap<PathBuf, Content>,
+    #[serde(skip)]
+    redactor: OnceLock<Redactor>,
 }
 
 /// Serialised with a character for each byte, which keeps ASCII as it is.
@@ -45,52 +46,34 @@ impl From<Content> for String {
 
 impl Snapshot {
     pub(crate) fn of(file: &Path, text: &str, gatherer: &Gatherer) -> Self {
-        Self { file: file.into(), text: text.into(), ..gatherer.snapshot.take() }
+        Self { file: file.into(), text: text.into(), redactor: OnceLock::new(), ..gatherer.snapshot.take() }
     }
 
     /// The text, with `${NAME}` for the value of each variable that the project uses.
     pub(crate) fn redact(&self, text: &str) -> String {
-        // A log holds the lines of a value one by one.
-        let lines = self
-            .variables
-            .iter()
-            .flat_map(|(name, value)| value.lines().map(move |line| (name, line.trim())));
-        let forms = lines.flat_map(|(name, value)| forms_of(value).map(move |form| (name, form)));
-        let mut secrets = Vec::from_iter(forms.filter(|(_, value)| value.len() >= SHORTEST_SECRET));
-        secrets.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-        secrets
-            .into_iter()
-            .fold(text.into(), |text, (name, value)| text.replace(&value, &format!("${{{name}}}")))
+        self.redactor().redact(text)
     }
-}
 
-/// A value as a server may echo it: as it is, encoded for a URL, or if it is one, its password, path and parameters.
-fn forms_of(value: &str) -> impl Iterator<Item = String> {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'*');
-    let rest = value.split_once("://").map_or("", |(_, rest)| rest);
-    let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (authority, path) = address.split_once('/').unwrap_or((address, ""));
-    let password = authority.rsplit_once('@').and_then(|(user, _)| Some(user.split_once(':')?.1));
-    // A short word in a URL is no secret, and may well be a dataset's name.
-    let parts = query.split('&').filter_map(|pair| Some(pair.split_once('=')?.1)).chain([path]);
-    let parts =
-        parts.filter(|part| part.len() > 20 || part.contains(|c: char| c.is_ascii_digit())).chain(password);
-    let encoded = utf8_percent_encode(value, RESERVED).to_string();
-    parts.chain([value]).map(String::from).chain([encoded.replace("%20", "+"), encoded])
-}
+    /// Malformed rows are stored and shown as they were written, and a program may print a secret among its rows.
+    pub(crate) fn redact_flaws(&self, flaws: &mut [Flaw]) {
+        if self.variables.is_empty() {
+            return;
+        }
+        let redactor = self.redactor();
+        for flaw in flaws {
+            // A key finds its row, unless it is all of a line that is no row.
+            flaw.key = flaw.key.as_ref().map(|key| {
+                let is_whole_line = key.trim() == flaw.text.trim();
+                if is_whole_line { redactor.redact(key) } else { redactor.redact_credentials(key) }
+            });
+            flaw.text = redactor.redact(&flaw.text);
+            flaw.cause = redactor.redact(&flaw.cause);
+        }
+    }
 
-#[test]
-fn a_secret_is_hidden_in_each_form_that_a_server_may_echo() {
-    let variables =
-        [("HOOK", "https://u:password@host/hook/S3CRET?key=abc123&mode=orders"), ("KEY", "open a+b/c=")];
-    let snapshot = Snapshot {
-        variables: variables.map(|(name, value)| (name.into(), value.into())).into(),
-        ..Snapshot::default()
-    };
-    assert_eq!(
-        snapshot.redact("/hook/S3CRET?key=abc123&k=open+a%2Bb%2Fc%3D password orders"),
-        "/${HOOK}?key=${HOOK}&k=${KEY} ${HOOK} orders"
-    );
+    fn redactor(&self) -> &Redactor {
+        self.redactor.get_or_init(|| Redactor::of(&self.variables))
+    }
 }
 
 /// Each file as it was just before it was read.

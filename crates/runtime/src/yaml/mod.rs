@@ -138,6 +138,14 @@ impl Yaml {
         }
     }
 
+    /// A scalar before its variables were expanded.
+    pub(crate) fn written(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar { written, .. } => Some(written),
+            _ => None,
+        }
+    }
+
     fn is_null(&self) -> bool {
         matches!(&self.value, Value::Scalar { written, plain: true, .. } if matches!(written.as_str(), "" | "~" | "null"))
     }
@@ -300,6 +308,11 @@ fn entries(items: Vec<Yaml>) -> Result<Vec<(Yaml, Yaml)>, Fault> {
     }
     entries.extend(merged.into_iter().filter(|(key, _)| seen.insert(key.text().unwrap_or_default().into())));
     Ok(entries)
+}
+
+/// `None` if a variable is not set.
+pub(crate) fn expand_written(written: &str, variables: Variables<'_>) -> Option<String> {
+    expand(&mask(written), variables).ok()
 }
 
 fn mask(text: &str) -> String {

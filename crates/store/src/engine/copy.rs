@@ -1,5 +1,8 @@
 //! Copies a whole store, as of one moment, into another of either kind.
 
+mod aftermath;
+
+use aftermath::Aftermath;
 use plimsoll_contract::{JobError, JobId};
 
 use super::{Access, Cells, Fault, Result, SqlStore, Transaction, Value, values};
@@ -47,6 +50,8 @@ impl SqlStore {
     /// Makes this store, with all its accounts, a copy of another, in one transaction. Both may be in use meanwhile.
     /// The jobs that were active in either can commit nothing here, and are planned again. Returns how many entities it has copied.
     ///
+    /// An account that this store already has keeps its own tokens, and its destinations remember what they have sent.
+    ///
     /// # Errors
     /// If either fails, or this one has been used and `replaces` is false. It is then as it was.
     pub fn copy_from(&self, source: &Self, replaces: bool) -> Result<u64, StoreError> {
@@ -55,12 +60,14 @@ impl SqlStore {
             if !replaces && !target.is_empty()? {
                 return Err(StoreError::NotEmpty(self.label.clone()).into());
             }
+            let aftermath = Aftermath::read(target)?;
             target.execute("DELETE FROM postings", values![])?;
             let copy = |source: &Transaction<'_>| TABLES.into_iter().try_fold(0, |entities, (table, columns)| {
                 let count = target.copy_table(source, table, columns)?;
                 Ok(if table == "entities" { count } else { entities })
             });
             let entities = source.read(copy)?;
+            aftermath.write(target)?;
             // A running process reads only the nodes that have changed since it last looked.
             for (account, name, _) in &before {
                 Transaction { account, ..*target }.node_named(name)?;

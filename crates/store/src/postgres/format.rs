@@ -14,13 +14,13 @@ impl PostgresUrl {
     /// # Errors
     /// If the server cannot be reached, or the schema holds something else.
     pub fn has_store(&self) -> Result<bool, StoreError> {
-        let version = Session::connect(self).and_then(|session| format_version(&session, self));
+        let version = Session::connect_unshared(self).and_then(|session| read_version(&session, self));
         version.map(|own| own > 0).map_err(|fault| fault.in_store(&Postgres::label(self)))
     }
 }
 
 pub(super) fn migrate(session: &Session, url: &PostgresUrl) -> Result<()> {
-    if format_version(session, url)? == MIGRATIONS.len() {
+    if read_version(session, url)? == MIGRATIONS.len() {
         return Ok(());
     }
     if number(session, "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')", url)? == 0 {
@@ -44,6 +44,14 @@ pub(super) fn migrate(session: &Session, url: &PostgresUrl) -> Result<()> {
 fn number(session: &Session, sql: &str, url: &PostgresUrl) -> Result<i64> {
     let rows = session.query(sql, if sql.contains('?') { values![&url.schema] } else { values![] })?;
     Ok(if let Some(Cell::Int(own)) = rows.first().and_then(|row| row.first()) { *own } else { 0 })
+}
+
+/// As [`format_version`], in a transaction of its own.
+fn read_version(session: &Session, url: &PostgresUrl) -> Result<usize> {
+    session.begin(Access::Read)?;
+    let version = format_version(session, url)?;
+    session.end("COMMIT")?;
+    Ok(version)
 }
 
 /// 0 for an empty schema.

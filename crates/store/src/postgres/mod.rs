@@ -45,7 +45,7 @@ impl Drop for Place<'_> {
 
 impl Postgres {
     pub(crate) fn open(url: &PostgresUrl) -> Result<Self> {
-        let session = Session::connect(url)?;
+        let session = Session::connect_unshared(url)?;
         format::migrate(&session, url)?;
         Ok(Self {
             url: url.clone(),
@@ -103,7 +103,7 @@ impl Backend for Postgres {
             Session::connect(&self.url)?,
             getrandom::u64().map_err(|error| Fault::Other(error.to_string()))?.cast_signed(),
         );
-        session.query("SELECT pg_advisory_lock(?) IS NULL", values![key])?;
+        session.show_presence(key)?;
         Ok(Some(presence.insert((session, key)).1))
     }
 }

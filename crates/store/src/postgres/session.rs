@@ -1,7 +1,7 @@
 //! One connection. A statement whose result nobody waits for is sent with the next that has one, which saves a round trip.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::future::{pending, poll_fn};
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
@@ -13,7 +13,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::task::coop::unconstrained;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Error, Row, Statement};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement};
 
 use super::PostgresUrl;
 use super::statements::translate;
@@ -22,11 +22,23 @@ use crate::db::{Access, Db, Fault, Result, values};
 
 /// Every statement is written for one index, and statistics are never fresh just after a load. So the planner gets no
 /// choice. A process that is frozen within a transaction, or whose machine is lost, soon lets go of its locks.
-const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET enable_material = off; SET enable_memoize = off; SET join_collapse_limit = 1; SET jit = off; SET max_parallel_workers_per_gather = 0;
-    SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
-    SET statement_timeout = 0; SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = '10s';
-    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; SET tcp_user_timeout = 11000";
+///
+/// They are made in each transaction and end with it, since a pooler may give the connection to another program next.
+const SETTINGS: &str = "SELECT set_config('search_path', ?, true),
+    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
+    set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true),
+    set_config('join_collapse_limit', '1', true), set_config('jit', 'off', true),
+    set_config('max_parallel_workers_per_gather', '0', true),
+    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('statement_timeout', '0', true),
+    set_config('idle_in_transaction_session_timeout', '10s', true),
+    set_config('tcp_keepalives_idle', '5', true), set_config('tcp_keepalives_interval', '2', true),
+    set_config('tcp_keepalives_count', '3', true), set_config('tcp_user_timeout', '11000', true)";
+/// The session that shows a process to be alive is idle for good, and must end soon after its machine is lost.
+const PRESENCE_SETTINGS: &str = "SET idle_session_timeout = 0; SET tcp_user_timeout = 11000;
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3";
+/// How often two connections are asked which server process they have.
+const POOLER_PROBES: usize = 4;
 /// A server whose machine is lost is given up after so long.
 const SILENCE: Duration = Duration::from_secs(30);
 /// So many statements wait at most.
@@ -94,15 +106,50 @@ impl Session {
             Fault::Other(format!("the server did not answer in {} seconds", patience.as_secs()))
         })??;
         let (prepared, waiting, is_reading) = Default::default();
-        let session = Self {
+        Ok(Self {
             client: Arc::new(client),
             schema: url.schema.clone(),
             connection: RefCell::new(Some(Box::pin(connection))),
             prepared,
             waiting,
             is_reading,
-        };
-        session.script(&format!("{SETTINGS}; SET search_path = {}", quoted(&url.schema))).map(|()| session)
+        })
+    }
+
+    /// Connects, unless the server's session would be shared with other clients, as a pooler in transaction mode does.
+    ///
+    /// A store keeps prepared statements and a lock in its sessions, which must not reach anyone else.
+    pub(super) fn connect_unshared(url: &PostgresUrl) -> Result<Self> {
+        let session = Self::connect(url)?;
+        let witness = Self::connect(url)?;
+        let mut processes = HashSet::new();
+        let mut witnessed = HashSet::new();
+        for _ in 0..POOLER_PROBES {
+            processes.insert(session.server_process()?);
+            witnessed.insert(witness.server_process()?);
+        }
+        if processes.len() > 1 || witnessed.len() > 1 || processes == witnessed {
+            return Err(Fault::Other(
+                "its connections are shared with other clients, as by a pooler in transaction mode; \
+                 connect directly, or through a pooler in session mode"
+                    .into(),
+            ));
+        }
+        Ok(session)
+    }
+
+    /// The id of the server's process. Asking leaves nothing in the session.
+    fn server_process(&self) -> Result<Option<String>> {
+        let messages = self.wait(Box::pin(self.client.simple_query("SELECT pg_backend_pid()")))?;
+        Ok(messages.iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
+            _ => None,
+        }))
+    }
+
+    /// Takes the lock that shows this process to be alive, until the connection closes.
+    pub(super) fn show_presence(&self, key: i64) -> Result<()> {
+        self.script(&format!("{PRESENCE_SETTINGS}; SELECT pg_advisory_lock('{key}'::bigint)"))
     }
 
     /// Whether the server has not closed it meanwhile.
@@ -180,10 +227,12 @@ impl Session {
         const PATIENT: &str = "set_config('idle_in_transaction_session_timeout', '0', true)";
         const SHARED: &str = "SELECT pg_advisory_xact_lock_shared(hashtext(?1), 0)";
         self.is_reading.set(access == Access::Read);
-        self.execute(
-            if self.is_reading.get() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" },
-            values![],
-        )?;
+        let begin = match access {
+            Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            _ => "BEGIN ISOLATION LEVEL READ COMMITTED",
+        };
+        self.execute(begin, values![])?;
+        self.execute(SETTINGS, values![quoted(&self.schema)])?;
         match access {
             Access::Read => Ok(()),
             Access::Rows => self.execute(SHARED, values![&self.schema]),

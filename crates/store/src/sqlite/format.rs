@@ -1,5 +1,7 @@
 //! Opens the file, and brings it to the current format.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
@@ -11,8 +13,8 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use super::{Fault, Result};
-use crate::StoreError;
 use crate::private::{self, Outsiders};
+use crate::{SqlStore, StoreError};
 
 /// "PLIM".
 const APPLICATION_ID: u32 = 0x504C_494D;
@@ -68,6 +70,21 @@ pub(super) fn open(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
         transaction.commit()?;
     }
     Ok(connection)
+}
+
+impl SqlStore {
+    /// Whether a file that nothing has open is a store that would be upgraded by opening it. It reads only the header.
+    pub fn has_older_format(path: &Path) -> bool {
+        const USER_VERSION_AT: usize = 60;
+        const APPLICATION_ID_AT: usize = 68;
+
+        let mut header = [0; 100];
+        if File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_err() {
+            return false;
+        }
+        let number = |at: usize| header[at..].first_chunk().copied().map_or(0, u32::from_be_bytes);
+        number(APPLICATION_ID_AT) == APPLICATION_ID && (number(USER_VERSION_AT) as usize) < MIGRATIONS.len()
+    }
 }
 
 /// 0 for an empty database.

@@ -1,0 +1,322 @@
+//! Finds secrets in a text, in each spelling that a server or a program may echo them in.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use percent_encoding::percent_decode_str;
+
+/// A value of this length is masked wherever it stands. A shorter one may be part of a word by chance.
+const DISTINCT_LENGTH: usize = 6;
+/// A shorter value is masked only if it is known to be a credential, since it is more likely a count or a switch.
+const SHORTEST_VALUE: usize = 4;
+/// A credential whose text was cut off is masked if this much of it is left.
+const SHORTEST_PREFIX: usize = 6;
+/// JSON inside JSON doubles the backslashes each time.
+const MOST_BACKSLASHES: usize = 8;
+
+/// Replaces the secrets that it knows with what stands for them.
+#[derive(Clone, Default)]
+pub(crate) struct Redactor {
+    /// Longest first, so that a secret is not masked in part by one that it contains.
+    secrets: Vec<Secret>,
+}
+
+#[derive(Clone)]
+struct Secret {
+    value: String,
+    mask: String,
+    /// Whether it is known to be a password or a key, and not only the value of some variable.
+    is_credential: bool,
+}
+
+/// The text with `mask` in place of a credential, whether that is plain, escaped, percent-encoded or in Base64.
+pub fn mask_secret(text: &str, secret: &str, mask: &str) -> String {
+    let mut redactor = Redactor::default();
+    redactor.add(secret, mask, true);
+    redactor.redact(text)
+}
+
+impl Redactor {
+    /// It puts `${NAME}` for the value of each variable.
+    pub(crate) fn of(variables: &BTreeMap<String, String>) -> Self {
+        let mut redactor = Self::default();
+        for (name, value) in variables {
+            let mask = format!("${{{name}}}");
+            // A log holds the lines of a value one by one. A short one among several is a bracket or the like.
+            let is_single_line = value.lines().count() == 1;
+            for line in value.lines().map(str::trim) {
+                if is_single_line || line.len() >= DISTINCT_LENGTH {
+                    redactor.add(line, &mask, names_credential(name));
+                    redactor.add_parts_of_url(line, &mask);
+                }
+            }
+        }
+        redactor
+    }
+
+    fn add(&mut self, value: &str, mask: &str, is_credential: bool) {
+        let is_common = value.len() < SHORTEST_VALUE || ["true", "false"].contains(&value);
+        if value.is_empty() || is_common && !is_credential {
+            return;
+        }
+        self.secrets.push(Secret { value: value.into(), mask: mask.into(), is_credential });
+        for encoded in base64_cores(value).filter(|encoded| encoded.len() >= DISTINCT_LENGTH) {
+            self.secrets.push(Secret { value: encoded, mask: mask.into(), is_credential });
+        }
+        self.secrets.sort_by_key(|secret| Reverse(secret.value.len()));
+    }
+
+    /// A server sees a URL's password, path and parameters apart, and decoded.
+    fn add_parts_of_url(&mut self, url: &str, mask: &str) {
+        let Some((_, rest)) = url.split_once("://") else { return };
+        let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, path) = address.split_once('/').unwrap_or((address, ""));
+        let mut add = |part: &str, is_credential| {
+            self.add(part, mask, is_credential);
+            let decoded = percent_decode_str(part).decode_utf8_lossy();
+            if decoded != part {
+                self.add(&decoded, mask, is_credential);
+            }
+        };
+        if let Some((_, password)) = authority.rsplit_once('@').and_then(|(user, _)| user.split_once(':')) {
+            add(password, true);
+        }
+        let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
+        for (name, part) in parameters.chain([("", path)]) {
+            // A short word in a URL is no secret, and may well be a dataset's name.
+            let has_digit = part.contains(|c: char| c.is_ascii_digit());
+            let is_unusual = part.len() > 20 || part.len() >= DISTINCT_LENGTH && has_digit;
+            if is_unusual || names_credential(name) {
+                add(part, names_credential(name));
+            }
+        }
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.replace(text, |_| true)
+    }
+
+    /// Leaves the values of variables that need not be secret, for text that may have to be matched with data.
+    pub(crate) fn redact_credentials(&self, text: &str) -> String {
+        self.replace(text, |secret| secret.is_credential && secret.value.len() >= SHORTEST_VALUE)
+    }
+
+    fn replace(&self, text: &str, is_wanted: impl Fn(&Secret) -> bool) -> String {
+        let mut redacted = String::with_capacity(text.len());
+        let mut copied = 0;
+        for secret_at in (0..text.len()).filter(|&at| text.is_char_boundary(at)) {
+            if secret_at < copied {
+                continue;
+            }
+            let mut wanted = self.secrets.iter().filter(|secret| is_wanted(secret));
+            if let Some((secret, end)) =
+                wanted.find_map(|secret| Some((secret, secret.end(text, secret_at)?)))
+            {
+                redacted.push_str(&text[copied..secret_at]);
+                redacted.push_str(&secret.mask);
+                copied = end;
+            }
+        }
+        redacted + &text[copied..]
+    }
+}
+
+impl Secret {
+    /// Where it ends, if it starts at that byte of the text.
+    fn end(&self, text: &str, start: usize) -> Option<usize> {
+        let first = text.as_bytes()[start];
+        if first != self.value.as_bytes()[0] && !b"\\%&+".contains(&first) {
+            return None;
+        }
+        // A backslash or a percent sign may be itself or start an escape, so there can be several readings.
+        let mut ends = vec![start];
+        for (count, wanted) in self.value.chars().enumerate() {
+            let mut next = Vec::new();
+            for &end in &ends {
+                next.extend(spellings(&text[end..], wanted).map(|length| end + length));
+            }
+            if next.is_empty() {
+                let is_telling = self.is_credential && count >= SHORTEST_PREFIX;
+                return ends.into_iter().rfind(|&end| is_telling && is_cut_off(&text[end..]));
+            }
+            next.sort_unstable();
+            next.dedup();
+            ends = next;
+        }
+        let end = *ends.last()?;
+        let is_distinct = self.value.len() + usize::from(self.is_credential) >= DISTINCT_LENGTH;
+        let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let stands_alone = !text[..start].ends_with(is_in_word) && !text[end..].starts_with(is_in_word);
+        (is_distinct || stands_alone).then_some(end)
+    }
+}
+
+fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["secret", "token", "password", "credential"].iter().any(|word| name.contains(word))
+        || ["key", "pass", "passwd", "pwd", "pin", "auth", "sig"].iter().any(|word| name.ends_with(word))
+}
+
+/// Whether a quotation ends here.
+fn is_cut_off(rest: &str) -> bool {
+    rest.is_empty() || rest.starts_with(['…', '`']) || rest.starts_with("...")
+}
+
+/// The length of each spelling of a character that the text starts with.
+fn spellings(text: &str, wanted: char) -> impl Iterator<Item = usize> {
+    let plain = text.strip_prefix(wanted);
+    let doubled = plain.filter(|_| matches!(wanted, '"' | '\'')).and_then(|rest| rest.strip_prefix(wanted));
+    let in_form = text.strip_prefix('+').filter(|_| wanted == ' ');
+    let rests = [
+        plain,
+        doubled,
+        in_form,
+        after_backslash_escape(text, wanted),
+        after_percent_escape(text, wanted),
+        after_entity(text, wanted),
+    ];
+    // An escaped backslash is any run of them, since the next character may be escaped too.
+    let backslashes = if wanted == '\\' { leading_backslashes(text) } else { 0 };
+    rests.into_iter().flatten().map(|rest| text.len() - rest.len()).chain(2..=backslashes)
+}
+
+fn leading_backslashes(text: &str) -> usize {
+    text.bytes().take(MOST_BACKSLASHES).take_while(|&byte| byte == b'\\').count()
+}
+
+fn after_backslashes(text: &str) -> Option<&str> {
+    let count = leading_backslashes(text);
+    (count > 0).then(|| &text[count..])
+}
+
+fn after_hex(text: &str, digits: usize, wanted: u32) -> Option<&str> {
+    let (number, rest) = text.split_at_checked(digits)?;
+    (u32::from_str_radix(number, 16) == Ok(wanted)).then_some(rest)
+}
+
+/// As JSON and most languages write it: `\/`, `\t`, `\u00e9` or `\xe9`.
+fn after_backslash_escape(text: &str, wanted: char) -> Option<&str> {
+    let escaped = after_backslashes(text)?;
+    let short = match wanted {
+        '\t' => escaped.strip_prefix('t'),
+        _ if wanted.is_alphanumeric() => None,
+        _ => escaped.strip_prefix(wanted),
+    };
+    let byte = || after_hex(escaped.strip_prefix('x')?, 2, wanted.into());
+    let units = || {
+        wanted.encode_utf16(&mut [0; 2]).iter().try_fold(text, |rest, &unit| {
+            after_hex(after_backslashes(rest)?.strip_prefix('u')?, 4, unit.into())
+        })
+    };
+    short.or_else(byte).or_else(units)
+}
+
+/// As a URL has it, in either letter case, and once or twice over: `%2F` or `%252f`.
+fn after_percent_escape(text: &str, wanted: char) -> Option<&str> {
+    wanted.encode_utf8(&mut [0; 4]).bytes().try_fold(text, |rest, byte| {
+        let digits = rest.strip_prefix('%')?;
+        let twice = digits.strip_prefix("25").and_then(|digits| after_hex(digits, 2, byte.into()));
+        twice.or_else(|| after_hex(digits, 2, byte.into()))
+    })
+}
+
+/// As HTML and XML have it: `&amp;`, `&#47;` or `&#x2F;`.
+fn after_entity(text: &str, wanted: char) -> Option<&str> {
+    const LONGEST_NAME: usize = 10;
+
+    let text = text.strip_prefix('&')?;
+    let length = text.bytes().take(LONGEST_NAME).position(|byte| byte == b';')?;
+    let found = match &text[..length] {
+        "amp" => '&',
+        "lt" => '<',
+        "gt" => '>',
+        "quot" => '"',
+        "apos" => '\'',
+        name => {
+            let number = name.strip_prefix('#')?;
+            let (digits, radix) = number.strip_prefix(['x', 'X']).map_or((number, 10), |hex| (hex, 16));
+            char::from_u32(u32::from_str_radix(digits, radix).ok()?)?
+        }
+    };
+    (found == wanted).then(|| &text[length + 1..])
+}
+
+/// The Base64 digits that depend on the value alone, for each place that it can have in a group of three bytes.
+/// That finds a password in a header such as `Authorization: Basic`, whatever the user's name.
+fn base64_cores(value: &str) -> impl Iterator<Item = String> {
+    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+    let bit = |at: usize| usize::from(value.as_bytes()[at / 8] >> (7 - at % 8) & 1);
+    [0, 2, 4].into_iter().map(move |skipped_bits| {
+        let starts = (skipped_bits..(value.len() * 8).saturating_sub(5)).step_by(6);
+        let digits = starts.map(|start| (start..start + 6).fold(0, |digit, at| digit << 1 | bit(at)));
+        digits.map(|digit| char::from(DIGITS[digit])).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redact(variables: &[(&str, &str)], text: &str) -> String {
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Redactor::of(&variables).redact(text)
+    }
+
+    #[test]
+    fn the_parts_of_a_url_are_hidden_and_its_plain_words_are_not() {
+        let variables = [
+            ("HOOK", "https://u:pass%2Fword@host/hook/S3CRET?key=abc123&mode=orders"),
+            ("KEY", "open a+b/c="),
+        ];
+        assert_eq!(
+            redact(&variables, "/hook/S3CRET?key=abc123&k=open+a%2Bb%2Fc%3D pass/word orders"),
+            "/${HOOK}?key=${HOOK}&k=${KEY} ${HOOK} orders"
+        );
+    }
+
+    #[test]
+    fn a_secret_is_hidden_however_it_is_escaped() {
+        for spelling in [
+            r#"a/é"\&%😀z"#,
+            r#"a\/é\"\\&%😀z"#,
+            r#"a\\\/é\\\"\\\\&%😀z"#,
+            r"a/\u00e9\u0022\\\u0026%\ud83d\uDE00z",
+            r#"a/\xe9""\&%😀z"#,
+            "a%2f%C3%A9%22%5C%26%25%F0%9F%98%80z",
+            "a%252F%25C3%25A9%2522%255C%2526%2525%25F0%259F%2598%2580z",
+            r"a&#x2F;&#233;&quot;\&amp;%😀z",
+        ] {
+            assert_eq!(redact(&[("A", r#"a/é"\&%😀z"#)], &format!("<{spelling}>")), "<${A}>", "{spelling}");
+        }
+    }
+
+    #[test]
+    fn a_password_is_hidden_in_a_basic_header_whatever_the_length_of_the_name() {
+        for (header, redacted) in [
+            ("YTpodW50ZXIyMg==", "YTp${PASSWORD}g=="),
+            ("YWI6aHVudGVyMjI=", "YWI6${PASSWORD}I="),
+            ("YWJjOmh1bnRlcjIy", "YWJjOm${PASSWORD}"),
+        ] {
+            assert_eq!(redact(&[("PASSWORD", "hunter22")], header), redacted);
+        }
+    }
+
+    #[test]
+    fn a_short_value_is_hidden_where_it_stands_alone() {
+        let variables = [("STAGE", "order"), ("DAYS", "30"), ("PIN", "917"), ("API_KEY", "x7k2p")];
+        assert_eq!(
+            redact(&variables, "order of orders: 30 rows, pin=917, line 19170, key%3Dx7k2p"),
+            "${STAGE} of orders: 30 rows, pin=${PIN}, line 19170, key%3D${API_KEY}"
+        );
+    }
+
+    #[test]
+    fn a_credential_that_was_cut_off_is_hidden() {
+        let variables = [("TOKEN", "tok_0123456789"), ("TABLE", "customers_2026")];
+        assert_eq!(
+            redact(&variables, "`tok_0123…` `customers` tok_01234"),
+            "`${TOKEN}…` `customers` ${TOKEN}"
+        );
+    }
+}
