@@ -62,7 +62,7 @@ fn run_program(
             .flat_map(|own| [("from", own.from), ("to", own.to)])
             .map(|(name, time)| (name, time.to_string().into())),
     );
-    let mut program = command.line.command(&command.folder, &scratch.join("inputs"), &values);
+    let mut program = command.line.command(&command.folder, &scratch.join("inputs"), &values)?;
     program.envs(&command.env);
     let report = program::run(program, &files, turn.rows.is_some(), job)?;
     if let Some(other) = report.reads.iter().flatten().find(|name| name.contains('/')) {
@@ -73,9 +73,13 @@ fn run_program(
     if let Some((layout, rows)) = command.turns.layout.as_ref().zip(turn.rows) {
         let (path, expected) = (files.table(), rows.expected());
         if layout.mode == Mode::Snapshot || path.metadata().map_err(about(path))?.len() > 0 {
-            let name = turn.stream.map_or("its output".into(), |name| format!("the output of {name}"));
-            rows.file(layout.file(path, "its output", &expected), &name, turn.put)?;
+            rows.file(layout.file(path, "its output", &expected), &table_name(turn.stream), turn.put)?;
         }
     }
     Ok(report.reads)
+}
+
+/// What findings call the program's output.
+pub(super) fn table_name(stream: Option<&str>) -> String {
+    stream.map_or("its output".into(), |name| format!("the output of {name}"))
 }

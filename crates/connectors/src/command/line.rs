@@ -4,6 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Command;
 
+use plimsoll_contract::JobError;
+
+use super::shell;
+
 /// What may stand in braces beside `input:DATASET`, and the option that each needs.
 const SLOTS: [(&str, &str); 4] =
     [("output", "output"), ("stream", "streams"), ("from", "incremental"), ("to", "incremental")];
@@ -66,7 +70,12 @@ impl Line {
     }
 
     /// Each value is in the environment too, as `PLIMSOLL_{SLOT}`. `inputs` is the folder with a file for each input.
-    pub(super) fn command(&self, folder: &Path, inputs: &Path, values: &[(&str, OsString)]) -> Command {
+    pub(super) fn command(
+        &self,
+        folder: &Path,
+        inputs: &Path,
+        values: &[(&str, OsString)],
+    ) -> Result<Command, JobError> {
         let fill = |piece: &Piece| match piece {
             Piece::Text(text) => text.into(),
             Piece::Slot(name) => match name.strip_prefix(INPUT) {
@@ -80,9 +89,7 @@ impl Line {
         };
         let words: Vec<OsString> = match self {
             Self::Program(words) => words.iter().map(|word| word.iter().map(fill).collect()).collect(),
-            Self::Shell(script) if cfg!(windows) => ["cmd", "/C", script].map(Into::into).into(),
-            // Without `-e` only the last command could fail the job.
-            Self::Shell(script) => ["sh", "-ec", script].map(Into::into).into(),
+            Self::Shell(script) => shell::words(script)?,
         };
         let program = Path::new(words.first().map_or(OsStr::new(""), OsString::as_os_str));
         let mut command = Command::new(if program.components().count() > 1 {
@@ -95,6 +102,6 @@ impl Line {
             command.env_remove(format!("PLIMSOLL_{}", slot.to_uppercase()));
         }
         command.envs(values.iter().map(|(name, value)| (format!("PLIMSOLL_{}", name.to_uppercase()), value)));
-        command
+        Ok(command)
     }
 }

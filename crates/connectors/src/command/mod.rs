@@ -4,6 +4,7 @@ mod group;
 mod job;
 mod line;
 mod program;
+mod shell;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

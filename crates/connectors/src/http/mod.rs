@@ -2,8 +2,12 @@
 
 mod client;
 pub(crate) mod links;
+mod listing;
+mod page;
+mod pager;
 mod paging;
 mod source;
+mod walk;
 
 pub(crate) use client::{Client, Endpoint, root_cause};
 pub(crate) use source::{Source, SourceOptions};

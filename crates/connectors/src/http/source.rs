@@ -9,7 +9,9 @@ use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, as
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::paging::{Pager, Paging, with_query};
+use super::listing::Listing;
+use super::pager::Pager;
+use super::paging::{Paging, with_query};
 use super::{Client, Endpoint};
 use crate::formats::json::Records;
 use crate::tables::{IncrementalOptions, Options, Turn, Turns};
@@ -160,49 +162,31 @@ impl Source {
         Ok(filled)
     }
 
-    fn fetch(&self, client: &Client<'_>, turn: Turn<'_, '_>) -> Result<(), JobError> {
-        let (Some(rows), url) = (turn.rows, self.url(turn.stream, turn.window).map_err(JobError::permanent)?)
-        else {
-            return Ok(());
-        };
-        let path = self
-            .stream(turn.stream)
-            .and_then(|own| own.records.as_deref())
-            .or(self.options.records.as_deref());
-        let (mut pager, mut records, mut count) =
-            (Pager::new(client, url, self.options.paging.as_ref(), path), Records::default(), 0);
-        rows.allows_repeats = true;
-        rows.stream(
-            &turn.stream.map_or("record".into(), |name| format!("{name} record")),
-            turn.put,
-            |intake| {
-                pager.walk(&mut |page| {
-                    let mut take = |record: &&serde_json::value::RawValue| {
-                        let before = intake.distinct();
-                        records.take(count + 1, record.get(), intake)?;
-                        count += u64::from(intake.distinct() > before);
-                        Ok(intake.distinct() == before)
-                    };
-                    page.iter().map(&mut take).collect()
-                })
-            },
-        )?;
-        let doubt = match pager.apparent_total {
-            _ if pager.total.is_some() => None,
-            Some(total) => (count < total)
-                .then(|| format!("the server seems to count {total} records, and gave {count}")),
-            None => {
-                pager.is_doubtful.then(|| "the only page is full, and has nothing at `paging.next`".into())
-            }
-        };
-        rows.outcome.warnings.extend(doubt.map(|doubt| format!("{doubt}; is `paging` right?")));
-        match pager.total.filter(|&total| count < total) {
-            Some(total) => Err(JobError::temporary(format!(
-                "the server has {total} records, and gave only {count} different ones; is `key` right?"
-            ))),
-            None => Ok(()),
+    fn fetch(&self, job: &JobContext, client: &Client<'_>, turn: Turn<'_, '_>) -> Result<(), JobError> {
+        let Some((layout, rows)) = self.turns.layout.as_ref().zip(turn.rows) else { return Ok(()) };
+        let url = self.url(turn.stream, turn.window).map_err(JobError::permanent)?;
+        let stream_records = self.stream(turn.stream).and_then(|stream| stream.records.as_deref());
+        let pager = Pager { client, records: stream_records.or(self.options.records.as_deref()) };
+        let scratch = job.scratch()?;
+        let mut listing = Listing::new(&layout.options.key.0, scratch.path())?;
+        match &self.options.paging {
+            Some(paging) => rows.outcome.warnings.extend(pager.list(&url, paging, &mut listing)?),
+            None => pager.list_one(&url, &mut listing)?,
         }
+        let mut records = Records::default();
+        let mut number = 0;
+        rows.stream(&table_name(turn.stream), turn.put, |intake| {
+            listing.replay(|text| {
+                number += 1;
+                records.take(number, text, intake)
+            })
+        })
     }
+}
+
+/// What errors and findings call a listing, before the number of a record.
+fn table_name(stream: Option<&str>) -> String {
+    stream.map_or("record".into(), |name| format!("{name} record"))
 }
 
 #[async_trait]
@@ -214,7 +198,7 @@ impl Handler for Source {
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
         job.blocking(move |job| {
             let client = Client::new(&self.endpoint, job)?;
-            self.turns.run(job, &mut |turn| self.fetch(&client, turn))
+            self.turns.run(job, &mut |turn| self.fetch(job, &client, turn))
         })
         .await
     }

@@ -108,6 +108,7 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
     }
     for (reply, options, expected) in [
         (json!({ "items": [{ "id": 1 }], "total": 2 }), "", "the reply has `total`, so there are more pages"),
+        (json!({ "items": [{ "id": 1 }], "count": 2 }), "", "a count of more records than it gives"),
         (
             json!({ "items": [{ "id": 1 }], "cursor": "b" }),
             "paging: { by: cursor, next: cursr }",
@@ -151,11 +152,6 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
 #[test]
 fn a_listing_that_only_seems_incomplete_gets_a_warning() {
     for (reply, options, expected) in [
-        (
-            json!({ "items": [{ "id": 1 }], "count": 2 }),
-            "",
-            "the server seems to count 2 records, and gave 1; is `paging` right?",
-        ),
         (
             json!({ "items": [{ "id": 1 }], "after": 1 }),
             "paging: { by: cursor, next: aftr, size: 1 }",
