@@ -35,7 +35,7 @@ pub use flips::{FlippedPartitions, Flips};
 pub use jiff::Timestamp;
 pub use job::{Cause, Job, JobId, JobSpec, JobStatus, Lease, Queue, Task};
 pub use node::{Agenda, Control, Lineage, NodeState, Revision};
-pub use outcome::Outcome;
+pub use outcome::{ClockReading, Outcome};
 pub use parsed::Parsed;
 pub use period::Period;
 pub use record::Record;

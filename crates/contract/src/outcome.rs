@@ -25,6 +25,9 @@ pub struct Outcome {
     pub observed: Option<Digest>,
     /// When the result stops holding. The node is then due, though nothing else has changed.
     pub expires_at: Option<Timestamp>,
+    /// Set if the result depends on the time. The node then falls due as time passes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock: Option<ClockReading>,
     /// The dataset's schema, if the job sets one. It is stored with the dataset.
     #[serde(skip)]
     pub schema: Option<Schema>,
@@ -65,5 +68,28 @@ impl Outcome {
     pub fn status(&self) -> JobStatus {
         let has_findings = self.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty());
         if has_findings || !self.warnings.is_empty() { JobStatus::Warning } else { JobStatus::Completed }
+    }
+}
+
+/// The time that a job's result was worked out for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClockReading {
+    /// The time that the job was given.
+    pub at: Timestamp,
+    /// Set if the job used only a coarse part of that time, such as its date: when that part changes.
+    pub holds_until: Option<Timestamp>,
+}
+
+impl ClockReading {
+    /// A reading. Without `holds_until`, any later time may give another result.
+    pub fn new(at: Timestamp, holds_until: Option<Timestamp>) -> Self {
+        Self { at, holds_until }
+    }
+
+    /// The reading that is out of date as soon as either of the two is.
+    pub fn and(self, other: Self) -> Self {
+        // `None` is the least, and is out of date first.
+        Self::new(self.at.min(other.at), self.holds_until.min(other.holds_until))
     }
 }

@@ -1,16 +1,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Flaw, Standing, Timestamp, Verdict};
 
 /// A check's standing verdicts, counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, remote = "Self")]
 #[non_exhaustive]
 pub struct Tally {
-    /// The entities of the dataset that it judges.
+    /// The entities of the dataset that it judges, and the malformed rows of its source.
     pub rows: u64,
+    /// Those of the rows that are malformed, whether or not that is accepted.
+    pub malformed_rows: u64,
     /// Those that a gate holds back for a violation.
     pub failing: u64,
     /// Those outside its instance spaces.
@@ -43,7 +45,32 @@ pub struct Tally {
     pub expiring: BTreeMap<Timestamp, u64>,
 }
 
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Tally {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut tally = Self::deserialize(deserializer)?;
+        // A store of format 1 counted malformed rows only among the findings.
+        if tally.malformed_rows == 0
+            && let Some(&count) = tally.by_rule.get("malformed row")
+        {
+            tally.malformed_rows = count;
+            tally.rows += count;
+        }
+        Ok(tally)
+    }
+}
+
 impl Tally {
+    /// The rows that could be read, which is the size of the dataset.
+    pub fn entities(&self) -> u64 {
+        self.rows.saturating_sub(self.malformed_rows)
+    }
+
     /// Counts one entity's verdict.
     pub fn add(&mut self, verdict: &Verdict) {
         self.count(verdict, 1);
@@ -97,4 +124,13 @@ fn shift<'a, K: Ord + Clone + 'a>(
             count => counts.insert(key.clone(), count),
         };
     }
+}
+
+#[test]
+fn malformed_rows_of_a_format_1_tally_count_among_its_rows_once() {
+    let stored = r#"{ "rows": 4, "failing": 3, "malformed": 3, "by_rule": { "malformed row": 4 } }"#;
+    let tally: Tally = serde_json::from_str(stored).unwrap();
+    assert_eq!((tally.rows, tally.entities()), (8, 4));
+    let stored_again = serde_json::to_string(&tally).unwrap();
+    assert_eq!(serde_json::from_str::<Tally>(&stored_again).unwrap(), tally);
 }

@@ -28,12 +28,14 @@ pub struct Filing {
     pub rule_set: String,
     /// The entity's instance space.
     pub space: String,
+    /// How the ids end, if they could otherwise be those of another entity.
+    pub suffix: Option<String>,
 }
 
 impl Filing {
     /// The filing of an entity in a space, under a rule set.
     pub fn new(rule_set: impl Into<String>, space: impl Into<String>) -> Self {
-        Self { rule_set: rule_set.into(), space: space.into() }
+        Self { rule_set: rule_set.into(), space: space.into(), suffix: None }
     }
 }
 
@@ -114,7 +116,8 @@ impl Verdict {
             .then(|| serde_json::to_string(&self.results))
             .transpose()
             .map_err(JobError::permanent)?;
-        Ok(cells.into_iter().chain([partition.as_deref(), results.as_deref()]).collect())
+        let optional = [partition.as_deref(), results.as_deref(), self.filing.suffix.as_deref()];
+        Ok(cells.into_iter().chain(optional).collect())
     }
 
     /// Reads the stored form.
@@ -128,7 +131,7 @@ impl Verdict {
             findings: serde_json::from_str(findings).map_err(damaged)?,
             results: row.cell(5).map_or(Ok(Vec::new()), serde_json::from_str).map_err(damaged)?,
             unchecked: Standing::of(row) == Standing::Unchecked,
-            filing: Filing::new(rule_set, space),
+            filing: Filing { suffix: row.cell(6).map(String::from), ..Filing::new(rule_set, space) },
             partition: row.cell(4).and_then(|start| start.parse().ok()),
         })
     }
@@ -187,6 +190,12 @@ pub struct Finding {
     pub first_seen: Timestamp,
     /// Set while it is part of a baseline.
     pub accepted: Option<Acceptance>,
+    /// What that acceptance was given for, in a form that only the check reads. A store of format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted_for: Option<serde_json::Value>,
+    /// For the finding of a query, stands for the rows that it returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query_rows: Option<String>,
 }
 
 impl Finding {

@@ -133,7 +133,7 @@ impl Subject<'_> {
             || self.state.last_success.as_ref().is_some_and(|job| {
                 job.spec.logic == self.node.logic
                     && self.news(job).next().is_none()
-                    && job.outcome.expires_at.is_none_or(|time| self.now < time)
+                    && self.expiry(job).is_none_or(|time| self.now < time)
             })
     }
 
@@ -248,7 +248,7 @@ impl Subject<'_> {
                 .state
                 .last_success
                 .as_ref()
-                .and_then(|job| job.outcome.expires_at)
+                .and_then(|job| self.expiry(job))
                 .filter(|&time| time > self.now);
             let idle = Box::new(step.until(tick.into_iter().chain(expiry).min()));
             retry.as_ref().map(|reason| self.spec(Cause::Retry, reason)).ok_or(idle)
@@ -283,8 +283,13 @@ impl Subject<'_> {
             let names = || format!("{} changed", Vec::from_iter(due.iter().map(|news| news.name)).join(", "));
             return Ok(self.spec(Cause::Upstream, due.iter().find_map(News::reason).unwrap_or_else(names)));
         }
-        if let Some(time) = success.outcome.expires_at.filter(|&time| time <= self.now) {
-            return Ok(self.spec(Cause::Deadline(time), format!("its result expired at {time:.0}")));
+        if let Some(time) = self.expiry(success).filter(|&time| time <= self.now) {
+            let reason = if success.outcome.expires_at == Some(time) {
+                format!("its result expired at {time:.0}")
+            } else {
+                "it reads the clock, and time has passed".into()
+            };
+            return Ok(self.spec(Cause::Deadline(time), reason));
         }
         if let Some(time) = agenda
             .pushed

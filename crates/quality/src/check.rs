@@ -9,8 +9,8 @@ use plimsoll_graph::Scans;
 use plimsoll_rdf::{Source, Term};
 use plimsoll_records as records;
 use plimsoll_runtime::{
-    Description, Handler, JobContext, Namespace, OneOrMany, Product, Project, ProjectError, Review, Setup,
-    Table, async_trait,
+    Description, Handler, JobContext, Namespace, OneOrMany, Product, Project, ProjectError, Publisher,
+    Review, Setup, Table, async_trait,
 };
 use plimsoll_shacl::{RuleInfo, Shapes, ShapesBuilder};
 use serde::Deserialize;
@@ -394,6 +394,10 @@ impl Handler for Check {
             _ => return None,
         };
         Some(("used_for", cause))
+    }
+
+    fn publisher(&self, node: &str, tables: &BTreeMap<String, Table>) -> Option<Publisher> {
+        Some(self.as_publisher(node, tables))
     }
 
     fn reads_file(&self, path: &Path) -> bool {

@@ -10,6 +10,7 @@ use plimsoll_runtime::{JobContext, suggestion};
 use crate::check::{Check, schemas};
 use crate::lines::Schemas;
 use crate::tables::{Spellings, Table, Tables};
+use crate::vanished::refuse_vanished_columns;
 
 const MAX_WARNINGS: usize = 20;
 
@@ -74,6 +75,7 @@ pub(crate) fn misses(
             None => warnings.push(missing),
         }
     }
+    refuse_vanished_columns(shapes, namespace, Some(*own), schemas)?;
     let compared =
         check.shapes.reach(own.1.class.as_deref().map(|class| namespace.iri(class)).as_deref()).compared;
     for ((_, column), predicate) in own.1.current_columns().zip(&direct.0) {

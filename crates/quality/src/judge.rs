@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use plimsoll_contract::{Entity, Fact, Filing, Finding, Flaw, JobError, Record, Timestamp, Verdict};
+use plimsoll_contract::{
+    ClockReading, Entity, Fact, Filing, Finding, Flaw, JobError, Record, Timestamp, Verdict,
+};
 use plimsoll_rdf::{Graph, Term, TermId};
 use plimsoll_runtime::JobContext;
 use plimsoll_shacl::{NodeValidation, NodeValidator, RuleGraph, Shapes, ValidationResult};
@@ -13,7 +15,7 @@ use crate::check::{Check, Recording};
 use crate::findings::malformed;
 use crate::journal::identity;
 use crate::lines::Extras;
-use crate::records::UNIQUENESS;
+use crate::records::{IdClashes, UNIQUENESS};
 use crate::results::Author;
 use crate::tables::Tables;
 use crate::window::{Limit, Window};
@@ -28,6 +30,7 @@ pub(crate) struct Judge {
     validation: NodeValidation<Arc<Shapes>>,
     pub(crate) now: Timestamp,
     author: Author,
+    id_clashes: IdClashes,
     followed: BTreeSet<String>,
     /// The keys that a `sh:targetNode` names. That one is missing is often the very thing to find.
     targets: BTreeSet<String>,
@@ -62,6 +65,9 @@ pub(crate) struct Judged {
 impl Judge {
     /// `now` is the time for queries and new findings.
     pub(crate) fn new(check: &Arc<Check>, job: &JobContext, now: Timestamp) -> Self {
+        if check.shapes.reads_clock() {
+            job.depends_on_clock(ClockReading::new(now, None));
+        }
         let class = check.class_iri(job.tables());
         let (rule_set, version) = check.rule_set(job);
         let (dataset, namespace) = (&check.options.dataset, check.namespace.among(job.tables()));
@@ -84,6 +90,7 @@ impl Judge {
                 version: version.into(),
                 domain: check.domain().cloned(),
             },
+            id_clashes: IdClashes::new(check, job),
             followed: check.shapes.reach(class.as_deref()).forward,
             named: targets.iter().chain(flaws.keys()).cloned().collect(),
             targets,
@@ -180,7 +187,9 @@ impl Turn<'_, '_> {
             {
                 verdict
                     .get_or_insert_with(|| {
-                        Verdict::new(Vec::new(), Filing::new(&judge.author.rule_set, dataset))
+                        let filing =
+                            judge.id_clashes.filing(&judge.author.rule_set, (dataset, key), |_, _| false);
+                        Verdict::new(Vec::new(), filing)
                     })
                     .findings
                     .push(finding);
@@ -216,18 +225,29 @@ impl Turn<'_, '_> {
         let findings: Vec<_> = results.iter().map(|result| judge.check.finding(result, judge.now)).collect();
         let derived = self.derive(node, (space, key), &findings)?;
         judged.reads.extend(derived.iter().map(|record| (identity(record), key.into())));
+        let is_kept = !findings.is_empty()
+            || !derived.is_empty()
+            || judge.check.options.records == Recording::All
+            || judge.extras.findings.contains_key(key);
+        // It may look for another row, so it comes before the reads are taken.
+        let filing = is_kept.then(|| self.filing(space, key));
         match window.noted().filter(|(_, cost)| self.can_afford(*cost)) {
             Some((facts, _)) => judged.reads.extend(facts.into_iter().map(|fact| (fact, key.into()))),
             None => judge.tracked.store(false, Ordering::Relaxed),
         }
         judged.validated += 1;
-        let is_kept =
-            !findings.is_empty() || !derived.is_empty() || judge.check.options.records == Recording::All;
-        Ok(is_kept.then(|| {
-            let mut verdict = Verdict::new(findings, Filing::new(&judge.author.rule_set, space));
+        Ok(filing.map(|filing| {
+            let mut verdict = Verdict::new(findings, filing);
             verdict.results = derived;
             verdict
         }))
+    }
+
+    fn filing(&self, space: &str, key: &str) -> Filing {
+        let has_row = |space: &str, key: &str| {
+            self.window.space_of(self.window.node(self.tables.own, key)).is_some_and(|found| found == space)
+        };
+        self.judge.id_clashes.filing(&self.judge.author.rule_set, (space, key), has_row)
     }
 
     /// `None` if no shape targets the entity, or any blank node of it.

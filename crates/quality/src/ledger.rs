@@ -1,9 +1,10 @@
 //! Turns new verdicts into a job's output: the rows that stand, their tally, and the records of what changed.
 
-use foldhash::HashMap;
-use plimsoll_contract::{Finding, JobError, Outcome, Record, Tally, Timestamp, Verdict};
+use plimsoll_contract::{Finding, JobError, Outcome, Record, Tally, Verdict};
 use plimsoll_runtime::{JobContext, Output};
 
+use crate::acceptance::{Acceptances, Succession};
+use crate::check::Check;
 use crate::records::{Recorder, Transition};
 use crate::tables::Tables;
 
@@ -13,6 +14,7 @@ pub(crate) struct Ledger<'a, 'o> {
     tables: &'a Tables<'a>,
     pub(crate) output: &'a mut Output<'o>,
     recorder: Option<Recorder<'a>>,
+    acceptances: Acceptances<'a>,
     pub(crate) tally: Tally,
     /// Whether the tally counts the standing verdicts. If not, every one of those must be settled.
     continues: bool,
@@ -23,13 +25,15 @@ pub(crate) struct Ledger<'a, 'o> {
 impl<'a, 'o> Ledger<'a, 'o> {
     /// `standing` is the tally to go on from.
     pub(crate) fn new(
+        check: &'a Check,
         job: &'a JobContext,
         tables: &'a Tables<'a>,
         output: &'a mut Output<'o>,
         recorder: Option<Recorder<'a>>,
         standing: Option<Tally>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self, JobError> {
+        Ok(Self {
+            acceptances: Acceptances::new(check, job, tables)?,
             job,
             tables,
             output,
@@ -38,13 +42,13 @@ impl<'a, 'o> Ledger<'a, 'o> {
             tally: standing.unwrap_or_default(),
             validated: 0,
             recorded: 0,
-        }
+        })
     }
 
     /// Replaces the verdicts of these keys. A finding that stands on keeps its age and its acceptance.
-    pub(crate) fn settle(&mut self, verdicts: Vec<(String, Option<Verdict>)>) -> Result<(), JobError> {
+    pub(crate) fn settle(&mut self, mut verdicts: Vec<(String, Option<Verdict>)>) -> Result<(), JobError> {
         let keys: Vec<_> = verdicts.iter().map(|(key, _)| key.clone()).collect();
-        let (previous, now) = (self.job.previous(), self.job.started_at());
+        let previous = self.job.previous();
         let standing = if previous.size() == 0 { vec![None; keys.len()] } else { previous.get(&keys)? };
         let cleared =
             verdicts.iter().zip(&standing).filter(|((_, after), before)| after.is_none() && before.is_some());
@@ -54,16 +58,17 @@ impl<'a, 'o> Ledger<'a, 'o> {
             let results = verdicts.iter().flat_map(|(_, after)| after).flat_map(|own| &own.results);
             recorder.journal.foresee(self.job, results)?;
         }
-        for ((key, mut after), before) in verdicts.into_iter().zip(standing) {
-            if after.is_none() && before.is_none() {
+        // The node may have been something other than a check.
+        let earlier = Vec::from_iter(standing.iter().map(|row| Verdict::from_row(row.as_ref()?).ok()));
+        let successions = verdicts.iter_mut().zip(&earlier).filter_map(|((key, after), before)| {
+            Some(Succession { key, before: before.as_ref()?, after: after.as_mut()? })
+        });
+        self.acceptances.carry_over(successions.collect())?;
+        for (((key, after), before), row) in verdicts.into_iter().zip(earlier).zip(standing) {
+            if after.is_none() && row.is_none() {
                 continue;
             }
             let is_deleted = after.is_none() && rows.next().flatten().is_none();
-            // The node may have been something other than a check.
-            let before = before.and_then(|row| Verdict::from_row(&row).ok());
-            if let (Some(before), Some(after)) = (&before, &mut after) {
-                carry_over(&before.findings, &mut after.findings, now);
-            }
             if let Some(recorder) = &mut self.recorder {
                 let transition =
                     Transition { key: &key, before: before.as_ref(), after: after.as_ref(), is_deleted };
@@ -84,6 +89,7 @@ impl<'a, 'o> Ledger<'a, 'o> {
     ) -> Result<u64, JobError> {
         let mut changed = 0;
         for page in self.job.previous().pages() {
+            let mut edited = Vec::new();
             for entity in page?.into_iter().filter(|entity| except.binary_search(&entity.key).is_err()) {
                 let before = Verdict::from_row(&entity.row)?;
                 let mut after = before.clone();
@@ -92,8 +98,12 @@ impl<'a, 'o> Ledger<'a, 'o> {
                     changed +=
                         before.findings.iter().zip(&after.findings).filter(|(old, new)| old != new).count()
                             as u64;
-                    self.replace(entity.key, Some(&before), Some(after))?;
+                    edited.push((entity.key, before, after));
                 }
+            }
+            self.acceptances.note_bases(edited.iter_mut().map(|(key, _, after)| (key.as_str(), after)))?;
+            for (key, before, after) in edited {
+                self.replace(key, Some(&before), Some(after))?;
             }
         }
         Ok(changed)
@@ -127,14 +137,15 @@ impl<'a, 'o> Ledger<'a, 'o> {
         }
         let (input, standard) =
             (self.tables.checked().input, ["Violation", "Warning", "Info", "Debug", "Trace"]);
-        self.tally.rows = input.size();
+        self.tally.malformed_rows = input.schema().flaws.len() as u64;
+        self.tally.rows = input.size() + self.tally.malformed_rows;
         let custom = self.tally.by_severity.keys().filter(|name| !standard.contains(&name.as_str()));
         warnings.extend(
             custom
                 .map(|name| format!("findings of severity {name} hold no row back; only sh:Violation does")),
         );
         if let Some(spaces) =
-            self.tables.scope.filter(|_| self.tally.rows > 0 && self.tally.unchecked == self.tally.rows)
+            self.tables.scope.filter(|_| input.size() > 0 && self.tally.unchecked == input.size())
         {
             warnings.push(format!(
                 "no row of {} is in the instance spaces `{}`, so none is checked",
@@ -156,27 +167,5 @@ impl<'a, 'o> Ledger<'a, 'o> {
         outcome.expires_at = self.tally.expiring.keys().copied().chain(self.tally.fresh_until).min();
         (outcome.read, outcome.tally, outcome.warnings) = (self.validated, Some(self.tally), warnings);
         Ok(outcome)
-    }
-}
-
-pub(crate) fn drop_expired(finding: &mut Finding, now: Timestamp) {
-    finding.accepted.take_if(|acceptance| acceptance.expires_at.is_some_and(|time| time <= now));
-}
-
-/// Each earlier finding stands for one new one, so a second of the same fault is new.
-fn carry_over(before: &[Finding], after: &mut [Finding], now: Timestamp) {
-    let mut earlier: HashMap<_, Vec<_>> = HashMap::default();
-    before.iter().rev().for_each(|finding| earlier.entry(finding.identity()).or_default().push(finding));
-    let pairs: Vec<_> =
-        after.iter().map(|finding| earlier.get_mut(&finding.identity()).and_then(Vec::pop)).collect();
-    let pasts: Vec<_> = pairs
-        .into_iter()
-        .map(|earlier| earlier.map(|earlier| (earlier.first_seen, earlier.accepted.clone())))
-        .collect();
-    for (finding, past) in after.iter_mut().zip(pasts) {
-        if let Some(past) = past {
-            (finding.first_seen, finding.accepted) = past;
-            drop_expired(finding, now);
-        }
     }
 }

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod acceptance;
 pub mod binding;
 mod check;
 mod doubts;
@@ -15,10 +16,12 @@ pub mod products;
 mod reads;
 mod records;
 mod results;
+mod retract;
 mod revalidate;
 pub mod status;
 mod sync;
 mod tables;
+mod vanished;
 mod window;
 
 use plimsoll_runtime::Registry;
@@ -27,6 +30,7 @@ pub use check::generated_shapes;
 pub use orders::{Order, Selection};
 pub use records::CONTAINER;
 pub use results::{RESULTS, is_retraction};
+pub use retract::retractions;
 
 /// Registers the handlers `check` and `listener`, the section `data_products`, and the folder `listeners`.
 pub fn register(registry: &mut Registry) {

@@ -7,10 +7,11 @@ use plimsoll_contract::{Acceptance, Finding, JobError, Outcome};
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
+use crate::acceptance::drop_expired;
 use crate::check::Check;
 use crate::doubts::doubts;
 use crate::judge::Judge;
-use crate::ledger::{Ledger, drop_expired};
+use crate::ledger::Ledger;
 use crate::revalidate::revalidate;
 use crate::sync::Cursor;
 use crate::tables::Tables;
@@ -74,21 +75,27 @@ pub(crate) fn carry_out(
             let now =
                 cursor.filter(|_| matches!(order, Order::Verify)).map_or(now, |cursor| cursor.judged_at);
             return job.write(|output| {
-                let mut ledger = Ledger::new(job, &tables, output, None, None);
+                let mut ledger = Ledger::new(check, job, &tables, output, None, None)?;
                 revalidate(job, &Judge::new(check, job, now).with_extras(job)?, &tables, None, &mut ledger)
                     .and_then(|()| ledger.close(warnings))
             });
         }
     };
-    let standing = state.last_success.and_then(|job| job.outcome.tally);
+    let judged = state.last_success.map(|job| job.outcome).unwrap_or_default();
+    // An order judges no row, so the verdicts stay as old as they were.
+    if let Some(reading) = judged.clock {
+        job.depends_on_clock(reading);
+    }
+    let standing = judged.tally;
     let warnings = doubts(check, job, &tables)?;
     job.write(|output| {
-        let mut ledger = Ledger::new(job, &tables, output, None, standing);
+        let mut ledger = Ledger::new(check, job, &tables, output, None, standing)?;
         ledger.validated = ledger.amend(&[], |key, finding| {
             drop_expired(finding, now);
             // An earlier acceptance keeps its reason and its expiry.
             if selection.has(key, finding) && (acceptance.is_none() || finding.accepted.is_none()) {
                 finding.accepted.clone_from(&acceptance);
+                finding.accepted_for = None;
             }
         })?;
         ledger.close(warnings)

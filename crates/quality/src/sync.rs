@@ -8,10 +8,11 @@ use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Scan, Tim
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
+use crate::acceptance::drop_expired;
 use crate::check::Check;
 use crate::doubts::doubts;
 use crate::judge::Judge;
-use crate::ledger::{Ledger, drop_expired};
+use crate::ledger::Ledger;
 use crate::records::Recorder;
 use crate::revalidate::{Affected, affected, revalidate};
 use crate::tables::Tables;
@@ -108,8 +109,10 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     );
     let has_expired = standing.as_ref().is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
     let mut outcome = job.write(|output| {
-        let recorder = Recorder::new(check, job, &tables, &job_run_id);
-        let mut ledger = Ledger::new(job, &tables, output, Some(recorder), keys.and(standing));
+        let mut recorder = Recorder::new(check, job, &tables, &job_run_id);
+        // Otherwise the mere passing of time would add a record for every row.
+        recorder.records_unchanged &= !check.shapes.reads_clock() || before.inputs != cursor.inputs;
+        let mut ledger = Ledger::new(check, job, &tables, output, Some(recorder), keys.and(standing))?;
         revalidate(job, &judge, &tables, keys, &mut ledger)?;
         if let Some(keys) = keys.filter(|_| has_expired) {
             ledger.amend(keys, |_, finding| drop_expired(finding, now))?;

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row, Schema, fold_name};
+use plimsoll_invalidation::Zone;
 use plimsoll_rdf::{Term, TermRef};
-use plimsoll_runtime::{InputReader, JobContext, Namespace};
+use plimsoll_runtime::{InputReader, JobContext, Namespace, fits};
 use plimsoll_shacl::Shapes;
 
 use crate::binding::{Binding, instance_of};
@@ -45,6 +46,8 @@ pub(crate) struct Column<'a> {
     /// Whether only a question that names its predicate sees it.
     pub(crate) is_hidden: bool,
     manner: Manner,
+    /// See [`Reading::zone`].
+    zone: Option<&'a Zone>,
     is_indexed: AtomicBool,
 }
 
@@ -103,7 +106,8 @@ impl<'a> Tables<'a> {
             table.class = Some(check.namespace.iri(class_of(table.input.name(), table.input.schema())));
         }
         tables.all[own].columns.extend(check.generated.readings.iter().map(
-            |(predicate, Reading { place, kind, manner })| Column {
+            |(predicate, Reading { place, kind, manner, zone })| Column {
+                zone: zone.as_ref(),
                 manner: *manner,
                 place: *place,
                 predicate: predicate.clone(),
@@ -133,6 +137,7 @@ impl<'a> Tables<'a> {
                     predicate: spellings.predicate(namespace, schema, place),
                     is_hidden: schema.is_graph,
                     manner: Manner::Strict,
+                    zone: None,
                     kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
                     is_indexed: AtomicBool::new(false),
                 });
@@ -222,7 +227,15 @@ impl<'a> Tables<'a> {
         take: impl FnOnce(TermRef<'_>) -> T,
     ) -> T {
         let cell = if column.manner == Manner::ByValue { ColumnType::common_form(cell) } else { cell.into() };
-        self.namespace.with_term(column.manner.type_of(column.kind, &cell), &cell, take)
+        let kind = column.manner.type_of(column.kind, &cell);
+        if let Some(zone) = column.zone
+            && matches!(kind, ColumnType::Date | ColumnType::Timestamp)
+            && fits(kind, &cell)
+            && let Some(instant) = zone.instant(&cell)
+        {
+            return self.namespace.with_term(&ColumnType::Timestamp, &instant.to_string(), take);
+        }
+        self.namespace.with_term(kind, &cell, take)
     }
 
     /// The cell that stands for a term in the column, if any can.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use plimsoll_contract::{Digest, Edges, JobError, Outcome, Row, Schema, Timestamp};
 use plimsoll_graph::Scans;
 
-use crate::{JobContext, Review, Topic};
+use crate::{JobContext, Publisher, Review, Topic};
 
 /// What a node does: a source, a check, a destination, or anything of your own.
 #[async_trait]
@@ -23,6 +23,11 @@ pub trait Handler: Any + Send + Sync {
 
     /// Objects to one of its options, by name, in the light of the project's tables.
     fn objection(&self, _tables: &BTreeMap<String, Table>) -> Option<(&str, String)> {
+        None
+    }
+
+    /// Whose records it writes, as the node of this name among the project's tables.
+    fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<Publisher> {
         None
     }
 

@@ -78,6 +78,7 @@ impl InProcess {
         let is_vacant = context.partition().is_some_and(|(partition, _)| partition.is_vacant);
         let mut outcome = if is_vacant { Outcome::default() } else { handler.run(context.clone()).await? };
         context.spend_checkpoints(&mut outcome);
+        context.account_for_clock(&mut outcome);
         let conclude = move |job: &JobContext| {
             job.account_for_inputs(&mut outcome)?;
             job.assign_partitions(&mut outcome)?;

@@ -8,6 +8,7 @@ mod launcher;
 mod os;
 mod planner;
 mod project;
+mod publishers;
 mod push;
 mod registry;
 mod resources;
@@ -30,6 +31,7 @@ pub use planner::{Plan, RunError};
 pub use project::{
     Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, mask_secret, resolve,
 };
+pub use publishers::{Publisher, RecordIds};
 pub use push::{PushError, Receipt};
 pub use registry::{Registry, Setup};
 pub use resources::Resource;

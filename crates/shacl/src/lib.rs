@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod compile;
+mod declaration;
 mod error;
 mod eval;
 mod footprint;
@@ -19,6 +20,7 @@ mod turtle;
 mod validate;
 mod vocab;
 
+pub use declaration::Declaration;
 pub use error::{Diagnostic, Error};
 pub use footprint::Footprint;
 pub use load::{Dialect, ShapesBuilder};

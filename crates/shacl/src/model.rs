@@ -86,6 +86,8 @@ pub(crate) struct Constants {
     pub(crate) tables: usize,
     /// Whether a query asks for the time or a random value, and so may answer differently on the same data.
     pub(crate) is_volatile: bool,
+    /// Whether a query asks for the time.
+    pub(crate) reads_clock: bool,
     /// Of the queries alone.
     pub(crate) footprint: crate::Footprint,
 }

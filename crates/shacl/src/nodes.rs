@@ -6,9 +6,9 @@ use std::sync::Arc;
 use plimsoll_rdf::{Graph, TermId};
 
 use crate::error::Result;
-use crate::eval::{Evaluator, Selection, Settings, sorted};
+use crate::eval::{Check, Evaluator, Selection, Settings, sorted};
 use crate::model::Target;
-use crate::{Error, RuleGraph, Shapes, ValidationResult};
+use crate::{Error, Rule, RuleGraph, Shapes, ValidationResult};
 
 /// One validation of data that does not change meanwhile. Threads share it, each with its own [`Graph`].
 ///
@@ -78,6 +78,30 @@ impl NodeValidator<'_> {
     ) -> Result<Option<Vec<ValidationResult>>, Error> {
         let outcome = self.results(node, &is_validated_apart);
         self.evaluator.unless_faulted(outcome)
+    }
+
+    /// Validates a focus node against one rule alone, and asks the graph again for all that this rests on: what the
+    /// rule reads, and the conditions of a `sh:targetWhere` under which it applies.
+    ///
+    /// # Errors
+    /// If the constraint cannot be evaluated, or the graph has a [fault](Graph::fault).
+    pub fn validate_afresh(&mut self, rule: &Rule, focus: TermId) -> Result<Vec<ValidationResult>, Error> {
+        self.evaluator.forget();
+        let mut results = Vec::new();
+        let outcome = self.apply(rule, focus, &mut results);
+        self.evaluator.unless_faulted(outcome.map(|()| results))
+    }
+
+    fn apply(&mut self, rule: &Rule, focus: TermId, results: &mut Vec<ValidationResult>) -> Result<()> {
+        let shapes = self.evaluator.shapes;
+        let Some((shape, constraint)) = shapes.constraint(rule) else { return Ok(()) };
+        let has_rule = |&&root: &&_| root == shape || shapes.shape(root).properties.contains(&shape);
+        for target in shapes.roots.iter().filter(has_rule).flat_map(|&root| &shapes.shape(root).targets) {
+            if let Target::Where(condition) = target {
+                self.evaluator.conforms(*condition, focus)?;
+            }
+        }
+        self.evaluator.validate_constraint(Check { shape, constraint, focus }, results)
     }
 
     fn results(

@@ -19,7 +19,11 @@ pub struct Reach {
     pub forward: BTreeSet<String>,
     /// Those of them that it reads from the focus node itself.
     pub direct: BTreeSet<String>,
-    /// Those of them whose values it compares with other values.
+    /// Those of them that it may read from a node other than the focus, or as part of a longer path.
+    pub indirect: BTreeSet<String>,
+    /// The predicates that `sh:targetSubjectsOf` selects focus nodes by.
+    pub selecting: BTreeSet<String>,
+    /// Those of the forward ones whose values it compares with other values.
     pub compared: BTreeSet<String>,
     /// The predicates that it may follow from object to subject, where the object is no literal.
     pub backward: BTreeSet<String>,
@@ -56,7 +60,8 @@ impl Shapes {
                 }
                 Target::Query(_) => reach.anything = true,
                 Target::Where(condition) => waiting.push((*condition, Subject::Focus)),
-                Target::Nodes(_) | Target::Class(_) | Target::SubjectsOf(_) => {}
+                Target::SubjectsOf(predicate) => reach.selecting.extend([self.iri(predicate)]),
+                Target::Nodes(_) | Target::Class(_) => {}
             }
             waiting.push((root, Subject::Focus));
         }
@@ -86,6 +91,11 @@ impl Shapes {
         }
         rules.sort_by_key(|rule| rule.number);
         rules
+    }
+
+    /// Whether a constraint or a rule asks for `NOW()`, so that its results may change as time passes.
+    pub fn reads_clock(&self) -> bool {
+        self.constants.reads_clock
     }
 
     /// The IRIs that the shapes and their queries name, other than as the class of a target.
@@ -205,10 +215,11 @@ impl Shapes {
             match step {
                 Step::Forward(predicate) => {
                     reach.forward.insert(self.iri(predicate));
-                    reach.direct.extend(
-                        (from == Subject::Focus && matches!(route, Route::Step(_)))
-                            .then(|| self.iri(predicate)),
-                    );
+                    if from == Subject::Focus && matches!(route, Route::Step(_)) {
+                        reach.direct.insert(self.iri(predicate));
+                    } else {
+                        reach.indirect.insert(self.iri(predicate));
+                    }
                 }
                 Step::Backward(predicate) if meets_no_literal => reach.backward.extend([self.iri(predicate)]),
                 Step::Backward(_) | Step::Except { .. } => reach.anything = true,

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod analysis;
+mod clock;
 mod exact;
 mod model;
 mod numbers;

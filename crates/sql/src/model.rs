@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::query::Query;
 use crate::results::Results;
 use crate::session::Session;
-use crate::tables;
+use crate::{clock, tables};
 
 /// A recursive query may never end.
 const MAX_ROWS: u64 = 50_000_000;
@@ -91,6 +91,7 @@ impl Model {
             (Session::open(zone, Some(job)).map_err(failed)?, Outcome::default());
         let sizes = self.query.tables.iter().map(|name| tables::load(&session, job, job.input(name)?));
         outcome.read = sizes.collect::<Result<Vec<_>, _>>()?.first().copied().unwrap_or_default();
+        clock::register(&session.db, &self.query.text, job).map_err(failed)?;
         session.seal().map_err(failed)?;
         let (written, exact) = self.query.prepare(&session, job)?;
         let is_decimal = |name: &String| {

@@ -1,1 +1,232 @@
 //! What an acceptance covers.
+
+use plimsoll::contract::{Acceptance, Change, Verdict};
+use plimsoll::quality::{Order, Selection};
+use plimsoll::runtime::{InputReader, Runner};
+
+use crate::{Scratch, block_on, start};
+
+const ORDERS: &str = "id,customer,paid,total,status,note\no1,c1,101,100,open,a\no2,c2,1,2,shut,b\n";
+const CUSTOMERS: &str = "id,credit,city\nc1,50,Oslo\nc2,50,Bergen\n";
+
+/// A project in which `o1` fails, and that has been accepted. `rules` is a line, or the constraints of a shape.
+fn accepted(rules: &str) -> Scratch {
+    let is_shape = rules.starts_with("sh:");
+    let options = if is_shape { "shapes: rules.ttl".into() } else { format!("checks: [ {rules} ]") };
+    let scratch = Scratch::new(&format!(
+        "customers: {{ source: {{ file: customers.csv, key: id }} }}
+         orders: {{ source: {{ file: orders.csv, key: id, class: Order, \
+            columns: {{ customer: {{ ref: customers }} }} }} }}
+         quality: {{ check: {{ dataset: orders, {options} }} }}"
+    ));
+    if is_shape {
+        scratch.rules(&format!("[] sh:targetClass :Order ; {rules} ."));
+    }
+    scratch.write("orders.csv", ORDERS).write("customers.csv", CUSTOMERS);
+    assert_eq!(failing(&scratch), 1, "{rules}");
+    accept(&scratch, "quality");
+    assert_eq!(failing(&scratch), 0, "{rules}");
+    scratch
+}
+
+fn accept(scratch: &Scratch, check: &str) {
+    let (project, store, clock) = scratch.open();
+    let order = Order::Accept(Selection::default(), Acceptance::new("known", None));
+    let runner = Runner::new(project, store, clock);
+    let job = block_on(runner.order(check, serde_json::to_value(order).unwrap(), "test")).unwrap();
+    assert_eq!(job.error, None);
+}
+
+/// Runs, and counts the violations that gates stop for. There must be some, accepted or not.
+fn failing_in(scratch: &Scratch, check: &str) -> usize {
+    let report = scratch.report();
+    assert_eq!(report.jobs.iter().find_map(|job| job.error.as_ref()), None);
+    assert_eq!(report.unsettled, []);
+    let findings = scratch.findings(check);
+    assert!(!findings.is_empty(), "the violation is resolved");
+    findings.iter().filter(|(_, finding)| finding.holds_back()).count()
+}
+
+fn failing(scratch: &Scratch) -> usize {
+    failing_in(scratch, "quality")
+}
+
+fn edit_rules<'a>(scratch: &'a Scratch, from: &str, to: &str) -> &'a Scratch {
+    let file = if scratch.path("rules.ttl").exists() { "rules.ttl" } else { "plimsoll.yaml" };
+    scratch.edit(file, from, to)
+}
+
+/// Takes from the stored verdicts what a store of format 1 lacks.
+fn downgrade(scratch: &Scratch) {
+    let (_, store, _) = scratch.open();
+    let state = store.node("quality").unwrap();
+    let verdicts = InputReader::open(store.clone(), "quality", state.version).unwrap();
+    let changes = Vec::from_iter(verdicts.pages().flat_map(Result::unwrap).map(|entity| {
+        let mut verdict = Verdict::from_row(&entity.row).unwrap();
+        for finding in &mut verdict.findings {
+            finding.accepted_for = None;
+            finding.query_rows = None;
+        }
+        Change::new(entity.key, Some(verdict.to_row().unwrap()))
+    }));
+    let last = state.last_success.unwrap();
+    let lease = start(&*store, &last.spec).lease();
+    store.begin(lease).unwrap();
+    store.write(lease, &changes).unwrap();
+    store.commit(lease, last.outcome).unwrap();
+}
+
+const READING_TOTAL: [&str; 6] = [
+    "compare: paid <= total",
+    "{ column: paid, max: 50, when: { total: { max: 1000 } } }",
+    "sql: SELECT id FROM orders WHERE paid > total",
+    "sh:property [ sh:path :paid ; sh:lessThanOrEquals :total ]",
+    "sh:node [ sh:property [ sh:path :paid ; sh:maxInclusive 50 ], [ sh:path :total ; sh:minInclusive 0 ] ]",
+    "sh:sparql [ sh:select 'SELECT $this { $this :paid ?paid ; :total ?total FILTER (?paid > ?total) }' ]",
+];
+
+#[test]
+fn an_acceptance_ends_when_a_cell_that_its_rule_read_changes_and_outlasts_other_edits() {
+    for rules in READING_TOTAL {
+        let scratch = accepted(rules);
+        assert_eq!(failing(scratch.edit("orders.csv", "open,a", "open,edited")), 0, "{rules}");
+        assert_eq!(failing(scratch.edit("orders.csv", "1,2,shut", "1,2.5,shut")), 0, "{rules}");
+        assert_eq!(failing(scratch.edit("orders.csv", "101,100", "101,-9000")), 1, "{rules}");
+        assert_eq!(failing(scratch.edit("orders.csv", "101,-9000", "101,100")), 1, "{rules}");
+    }
+}
+
+#[test]
+fn an_acceptance_ends_when_a_cell_that_its_rule_read_in_another_row_changes() {
+    for rules in [
+        "sql: SELECT o.id FROM orders o JOIN customers c ON o.customer = c.id WHERE total > credit",
+        "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]",
+        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t ; :customer/:credit ?c FILTER (?t > ?c) }' ]",
+    ] {
+        let scratch = accepted(rules);
+        assert_eq!(failing(scratch.edit("customers.csv", "Oslo", "Moss")), 0, "{rules}");
+        assert_eq!(failing(scratch.edit("customers.csv", "c2,50", "c2,60")), 0, "{rules}");
+        assert_eq!(failing(scratch.edit("customers.csv", "c1,50", "c1,5")), 1, "{rules}");
+    }
+}
+
+#[test]
+fn an_acceptance_that_rests_on_a_whole_dataset_ends_when_that_changes() {
+    for rules in [
+        "sql: 'SELECT id FROM orders WHERE total > (SELECT max(credit) FROM customers)'",
+        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t \
+         FILTER NOT EXISTS { ?any :credit ?c FILTER (?c > ?t) } }' ]",
+    ] {
+        let scratch = accepted(rules);
+        assert_eq!(failing(scratch.edit("customers.csv", "c2,50", "c2,60")), 1, "{rules}");
+    }
+}
+
+#[test]
+fn an_acceptance_does_not_pass_to_another_row_on_the_same_line() {
+    let scratch = Scratch::new(
+        "people: { source: { file: people.csv, key: _line } }
+         quality: { check: { dataset: people, checks: [ required: email ] } }
+         out: { destination: { dataset: people, file: out.csv }, \
+            inputs: { people: { gate: { check: quality, on_failure: quarantine } } } }",
+    );
+    scratch.write("people.csv", "name,email\nAnn,\nBob,b@example.org\n").run();
+    accept(&scratch, "quality");
+    scratch.edit("people.csv", "Bob", "Rob").run();
+    assert!(scratch.read("out.csv").contains("Ann"));
+    scratch.edit("people.csv", "Ann", "Zed").run();
+    assert!(!scratch.read("out.csv").contains("Zed"));
+    assert_eq!(scratch.status("quality").accepted, 0);
+}
+
+#[test]
+fn an_acceptance_does_not_pass_to_another_row_when_the_key_changes() {
+    let scratch = Scratch::new(
+        "people: { source: { file: people.csv, key: id } }
+         quality: { check: { dataset: people, checks: [ required: email ] } }",
+    );
+    scratch.write("people.csv", "id,badge,email\n1,2,\n2,1,b@example.org\n").run();
+    accept(&scratch, "quality");
+    scratch.write("people.csv", "id,badge,email\n1,2,a@example.org\n2,1,\n");
+    assert_eq!(failing(scratch.edit("plimsoll.yaml", "key: id", "key: badge")), 1);
+}
+
+#[test]
+fn an_acceptance_survives_a_loosening_of_its_rule_and_no_tightening() {
+    let cases = [
+        ("{ column: paid, max: 50 }", "max: 50", "max: 60", "max: 55"),
+        ("{ column: paid, min: 1, max: 50 }", "min: 1, max: 50", "max: 50.5", "min: 0, max: 50.5"),
+        ("{ column: status, values: [shut] }", "[shut]", "[shut, lost]", "[shut, gone]"),
+        ("{ column: status, pattern: '^(shut)$' }", "(shut)", "(shut|lost)", "(shut|gone)"),
+        ("compare: paid < total", "paid < total", "paid <= total", "paid < total"),
+        ("row_count: { min: 10 }", "min: 10", "min: 5", "min: 6"),
+        ("sql: SELECT id FROM orders WHERE paid > 50", "> 50", "> 60", "> 55"),
+        (
+            "sh:property [ sh:path :paid ; sh:maxExclusive 50 ]",
+            "Exclusive 50",
+            "Inclusive 50",
+            "Inclusive 49",
+        ),
+        ("sh:property [ sh:path :status ; sh:in ( 'shut' ) ]", "'shut'", "'shut' 'lost'", "'shut' 'gone'"),
+        ("sh:node :Q . :Q sh:property [ sh:path :paid ; sh:maxInclusive 50 ]", "e 50", "e 60", "e 55"),
+        ("sh:or ( [ sh:path :paid ; sh:maxInclusive 50 ] [ sh:class :X ] )", "e 50", "e 60", "e 55"),
+        (
+            "sh:sparql [ sh:select 'SELECT $this { $this :paid ?n FILTER (?n > 50) }' ]",
+            "> 50",
+            "> 60",
+            "> 55",
+        ),
+    ];
+    for (rules, first, looser, tighter) in cases {
+        let scratch = accepted(rules);
+        assert_eq!(failing(edit_rules(&scratch, first, looser)), 0, "{rules}");
+        assert_eq!(failing(edit_rules(&scratch, looser, tighter)), 1, "{rules}");
+    }
+}
+
+#[test]
+fn a_looser_rule_takes_no_acceptance_over_for_other_cells_or_beside_the_accepted_rule() {
+    let scratch = accepted("compare: paid < total");
+    scratch.edit("orders.csv", "101,100", "101,99");
+    assert_eq!(failing(edit_rules(&scratch, "paid < total", "paid <= total")), 1);
+
+    let scratch = accepted("{ column: paid, max: 50 }");
+    assert_eq!(failing(edit_rules(&scratch, "max: 50 }", "max: 50 }, { column: paid, max: 60 }")), 1);
+}
+
+#[test]
+fn an_acceptance_of_format_1_holds_until_a_cell_that_its_rule_read_changes() {
+    for rules in READING_TOTAL {
+        let scratch = accepted(rules);
+        downgrade(&scratch);
+        assert_eq!(failing(scratch.edit("orders.csv", "open,a", "open,edited")), 0, "{rules}");
+        downgrade(&scratch);
+        assert_eq!(failing(scratch.edit("orders.csv", "101,100", "101,-9000")), 1, "{rules}");
+    }
+}
+
+#[test]
+fn acceptances_outlast_the_renaming_of_their_check_and_of_its_inputs() {
+    let joined =
+        "sql: SELECT orders.id FROM orders JOIN customers ON customer = customers.id WHERE total > credit";
+    let following = "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]";
+    for rules in READING_TOTAL.into_iter().chain([joined, following]) {
+        let scratch = accepted(rules);
+        let first_seen = scratch.findings("quality")[0].1.first_seen;
+        for (old, new) in [("quality", "audit"), ("orders", "sales"), ("customers", "clients")] {
+            scratch.open().1.rename_node(old, new).unwrap();
+            let project = scratch.read("plimsoll.yaml").replace(old, new);
+            scratch.write("plimsoll.yaml", project.replace(&format!("{new}.csv"), &format!("{old}.csv")));
+            assert_eq!(failing_in(&scratch, "audit"), 0, "{rules}, after renaming {old}");
+        }
+        assert_eq!(scratch.findings("audit")[0].1.first_seen, first_seen);
+        assert_eq!(failing_in(scratch.edit("orders.csv", "101,100", "101,70"), "audit"), 1, "{rules}");
+    }
+}
+
+#[test]
+fn an_acceptance_does_not_follow_its_check_to_another_dataset() {
+    let scratch = accepted("compare: paid <= total");
+    scratch.append("plimsoll.yaml", "  copies: { source: { file: orders.csv, key: id, class: Order } }");
+    assert_eq!(failing(scratch.edit("plimsoll.yaml", "dataset: orders", "dataset: copies")), 1);
+}

@@ -116,7 +116,7 @@ fn publish(
     });
     let mut outcome = job.write(|output| {
         let recorder = Recorder::new(check, job, &tables, &progress.job_run_id);
-        let mut ledger = Ledger::new(job, &tables, output, Some(recorder), None);
+        let mut ledger = Ledger::new(check, job, &tables, output, Some(recorder), None)?;
         revalidate(job, &judge, &tables, keys.as_deref(), &mut ledger)?;
         keys.as_ref().map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
         ledger.close(warnings)

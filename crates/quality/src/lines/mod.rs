@@ -1,5 +1,6 @@
 //! Checks of one line each. Those about rows become SHACL, and those about a whole dataset are worked out beside it.
 
+mod demands;
 mod options;
 mod reading;
 mod shacl;
@@ -108,7 +109,14 @@ impl Lines {
             .iter()
             .flat_map(|entry| &entry.query)
             .map(|query| query.describe().logic().as_str().into());
-        queries.chain([self.zone.to_string()])
+        // Verdicts in a store of format 1 read every time in UTC, so those of another zone must be renewed.
+        let zone = self.local_zone().map_or(self.zone.to_string(), |zone| format!("times in {zone}"));
+        queries.chain([zone])
+    }
+
+    /// The node's zone, unless that is UTC, in which SHACL reads a time without an offset anyway.
+    fn local_zone(&self) -> Option<&Zone> {
+        Some(&self.zone).filter(|zone| zone.to_string() != "UTC")
     }
 
     pub(crate) fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<String> {

@@ -1,6 +1,7 @@
 //! How a line reads a column whose own type does not serve it.
 
 use plimsoll_contract::ColumnType;
+use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{fits, is_code};
 
 /// The narrowest first.
@@ -13,6 +14,14 @@ pub(crate) struct Reading {
     pub(crate) place: usize,
     pub(crate) kind: ColumnType,
     pub(crate) manner: Manner,
+    /// If set, each date or time is read as an instant, and one without an offset is in this zone.
+    pub(crate) zone: Option<Zone>,
+}
+
+impl Reading {
+    pub(crate) fn new(place: usize, kind: ColumnType, manner: Manner) -> Self {
+        Self { place, kind, manner, zone: None }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

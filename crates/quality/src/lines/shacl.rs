@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{ColumnType, JobError, Schema, fold_name};
+use plimsoll_invalidation::Zone;
 use plimsoll_rdf::{Source, Term};
 use plimsoll_runtime::{Namespace, datatype, fits};
 use plimsoll_shacl::Shapes;
@@ -98,8 +99,9 @@ fn instant(term: &str) -> String {
     )
 }
 
-/// A query's condition that `?value` is a time within the bounds. A day includes all of its times, in UTC.
-fn within(bounds: &[Option<String>; 2], given: &ColumnType) -> String {
+/// A query's condition that `variable` is a time within the bounds. A day includes all of its times. A bound without
+/// an offset is in `local`, or else in UTC.
+fn within(variable: &str, bounds: &[Option<String>; 2], given: &ColumnType, local: Option<&Zone>) -> String {
     let side = |bound: &String, is_end: bool| {
         let (day, zone) = bound.split_at_checked(10).unwrap_or((bound, ""));
         let (operator, time) = match (given, is_end) {
@@ -108,7 +110,13 @@ fn within(bounds: &[Option<String>; 2], given: &ColumnType) -> String {
             (_, false) => (">=", bound.clone()),
             (_, true) => ("<=", bound.clone()),
         };
-        format!("{} {operator} {}", instant("?value"), literal(&ColumnType::Timestamp, &time))
+        let in_zone = local.and_then(|local| match (given, is_end) {
+            (ColumnType::Date, _) if !zone.is_empty() => None,
+            (ColumnType::Date, true) => local.end_of(day).ok(),
+            _ => local.instant(bound),
+        });
+        let time = in_zone.map_or(time, |instant| instant.to_string());
+        format!("{} {operator} {}", instant(variable), literal(&ColumnType::Timestamp, &time))
     };
     Vec::from_iter(
         bounds.iter().zip([false, true]).filter_map(|(own, is_end)| Some(side(own.as_ref()?, is_end))),
@@ -181,8 +189,7 @@ impl Writer<'_> {
             } else {
                 format!("?as={kind}")
             };
-            self.readings
-                .insert(predicate.clone(), Reading { place, kind: kind.clone(), manner: Manner::Strict });
+            self.readings.insert(predicate.clone(), Reading::new(place, kind.clone(), Manner::Strict));
         }
         Term::Iri(predicate).to_string()
     }
@@ -190,8 +197,7 @@ impl Writer<'_> {
     /// The predicate that gives a column's cells as text that equal values share.
     fn value_path(&mut self, place: usize) -> String {
         let predicate = self.spellings.predicate(self.namespace, self.own.1, place) + "?as=value";
-        self.readings
-            .insert(predicate.clone(), Reading { place, kind: ColumnType::Text, manner: Manner::ByValue });
+        self.readings.insert(predicate.clone(), Reading::new(place, ColumnType::Text, Manner::ByValue));
         Term::Iri(predicate).to_string()
     }
 
@@ -202,8 +208,21 @@ impl Writer<'_> {
         }
         let predicate =
             self.spellings.predicate(self.namespace, self.own.1, place) + &format!("?like={kind}");
-        self.readings.insert(predicate.clone(), Reading { place, kind: kind.clone(), manner: Manner::Loose });
+        self.readings.insert(predicate.clone(), Reading::new(place, kind.clone(), Manner::Loose));
         Term::Iri(predicate).to_string()
+    }
+
+    /// The predicate that gives a column's dates and times as instants in the node's zone, unless that is UTC.
+    /// A finding still has the cell as it is written, from the constraint's own path.
+    fn zoned_path(&mut self, place: usize, kind: &ColumnType, may_be_loose: bool) -> Option<String> {
+        let zone = self.lines.local_zone()?.clone();
+        let is_loose = may_be_loose && self.own.1.columns[place].inferred;
+        let (word, manner) = if is_loose { ("like", Manner::Loose) } else { ("as", Manner::Strict) };
+        let column = self.spellings.predicate(self.namespace, self.own.1, place);
+        let predicate = format!("{column}?{word}={kind}&in={zone}");
+        let reading = Reading { zone: Some(zone), ..Reading::new(place, kind.clone(), manner) };
+        self.readings.insert(predicate.clone(), reading);
+        Some(Term::Iri(predicate).to_string())
     }
 
     fn target(&mut self, entry: &Entry) -> Result<String, JobError> {
@@ -315,7 +334,13 @@ impl Writer<'_> {
                 };
                 let is_open = self.own.1.columns[place].inferred;
                 let body = if [&kind, given].contains(&&ColumnType::Timestamp) || is_open && is_time(given) {
-                    unless("", &within(bounds, given))
+                    match self.zoned_path(place, &kind, true) {
+                        Some(zoned) => unless(
+                            &format!("; {zoned} ?time "),
+                            &within("?time", bounds, given, self.lines.local_zone()),
+                        ),
+                        None => unless("", &within("?value", bounds, given, None)),
+                    }
                 } else {
                     // As one constraint, so that a cell of the wrong type is one finding.
                     let terms = bounds.clone().map(|bound| Some(literal(given, &bound?)));
@@ -469,11 +494,17 @@ impl Writer<'_> {
         // Values of different types have no order, but they do differ.
         let are_mixed = has_open && a == ColumnType::Text && operator == "!=";
         let condition =
-            format!("COALESCE({} {operator} {}, {are_mixed})", instant("?value"), instant("?other"));
+            |side: &str| format!("COALESCE({} {operator} {}, {are_mixed})", instant(side), instant("?other"));
         let has_times = [&a, &b].contains(&&ColumnType::Timestamp) || has_open && !is_number(&a);
         let body = match core.filter(|_| !has_times) {
             Some(parameter) => format!("sh:{parameter} {other}"),
-            None => unless(&format!("; {other} ?other "), &condition),
+            None if has_times
+                && let Some(zoned) = self.zoned_path(left, &a, has_open)
+                && let Some(other) = self.zoned_path(right, &b, has_open) =>
+            {
+                unless(&format!("; {zoned} ?time ; {other} ?other "), &condition("?time"))
+            }
+            None => unless(&format!("; {other} ?other "), &condition("?value")),
         };
         Ok((path, body, format!("must be {words} {}", names[1])))
     }

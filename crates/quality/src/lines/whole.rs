@@ -20,6 +20,8 @@ pub(crate) struct Extras {
     /// Only what it has to remember.
     memo: Tally,
     has_queries: bool,
+    /// Whether a query reads a dataset other than the checked one.
+    has_joins: bool,
 }
 
 struct Work<'a> {
@@ -79,6 +81,7 @@ impl Lines {
         Ok(Extras {
             findings: work.findings,
             memo: work.memo,
+            has_joins: self.all.iter().flat_map(Entry::queried).any(|dataset| dataset != self.dataset),
             has_queries: self.all.iter().any(|entry| entry.query.is_some()),
         })
     }
@@ -111,8 +114,8 @@ impl Work<'_> {
         // From the tally, since a rehearsal has no verdicts.
         let was_stopped = self.before.whole > 0 && self.before.is_volume_off;
         let usual = match self.before.volume {
-            Some(usual) if was_stopped || self.input.size() == self.before.rows => usual,
-            Some(_) => self.before.rows,
+            Some(usual) if was_stopped || self.input.size() == self.before.entities() => usual,
+            Some(_) => self.before.entities(),
             None => self.input.size(),
         };
         Ok(*self.memo.volume.insert(usual))
@@ -130,7 +133,8 @@ impl Work<'_> {
             .transpose()?;
         // A time in the future is a mistake, and would keep the data fresh for good.
         let (zone, latest) = (&self.lines.zone, Period::days(1).after(self.now));
-        let time = |row: &Row| zone.instant(row.cell(place?)?).filter(|&time| time <= latest);
+        let any_time = |row: &Row| zone.instant(row.cell(place?)?);
+        let time = |row: &Row| any_time(row).filter(|&time| time <= latest);
         let witness = Vec::from_iter(self.before.witnesses.get(column).cloned());
         let mut newest = self
             .input
@@ -139,10 +143,15 @@ impl Work<'_> {
             .zip(witness)
             .find_map(|(row, key)| Some((time(&row?)?, key)))
             .filter(|(time, _)| self.now < within.after(*time));
+        let mut next_to_count = None;
         if newest.is_none() {
             for page in self.input.pages() {
-                newest = newest
-                    .max(page?.into_iter().filter_map(|entity| Some((time(&entity.row)?, entity.key))).max());
+                for entity in page? {
+                    match any_time(&entity.row) {
+                        Some(time) if time <= latest => newest = newest.max(Some((time, entity.key))),
+                        future => next_to_count = next_to_count.into_iter().chain(future).min(),
+                    }
+                }
             }
         }
         match newest {
@@ -151,10 +160,13 @@ impl Work<'_> {
                 self.memo.fresh_until = self.memo.fresh_until.into_iter().chain([within.after(time)]).min();
                 Ok(None)
             }
-            _ => Ok(Some((
-                newest.map(|(time, _)| time.to_string()).unwrap_or_default(),
-                format!("must have a {column} within the last {within}"),
-            ))),
+            _ => {
+                // The verdict also changes when a time in the future comes near enough to count.
+                let counts_from = next_to_count.map(|time| Period::days(1).before(time));
+                self.memo.fresh_until = self.memo.fresh_until.into_iter().chain(counts_from).min();
+                let found = newest.map(|(time, _)| time.to_string()).unwrap_or_default();
+                Ok(Some((found, format!("must have a {column} within the last {within}"))))
+            }
         }
     }
 
@@ -201,9 +213,10 @@ impl Work<'_> {
                     self.add(entry, test, Verdict::WHOLE, rows.len().to_string(), message)
                 }
             };
-            // An acceptance is of these very rows.
+            // A finding is of these very rows.
             let returned =
                 BTreeSet::from_iter(rows.iter().map(|row| format!("{:?}", Vec::from_iter(row.cells()))));
+            finding.query_rows = Some(Digest::of(&returned).as_str().into());
             finding.fingerprint =
                 Digest::of([&finding.fingerprint].into_iter().chain(&returned)).as_str().into();
         }
@@ -238,7 +251,10 @@ impl Extras {
             let (verdict, new) = (Verdict::from_row(&row)?, self.findings.get(&key).into_iter().flatten());
             let said =
                 |own: &Finding| (own.identity().map(|part| part.map(String::from)), own.message.clone());
-            if verdict.findings.iter().filter(is_extra).map(said).eq(new.map(said)) {
+            // An acceptance also rests on the rows that a query joins, which no read is noted for.
+            let rests_on_joins = self.has_joins
+                && verdict.findings.iter().any(|found| found.component == QUERY && found.accepted.is_some());
+            if !rests_on_joins && verdict.findings.iter().filter(is_extra).map(said).eq(new.map(said)) {
                 changed.remove(&key)
             } else {
                 changed.insert(key)

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicU64;
 use std::thread;
 
-use plimsoll_contract::{Digest, Fact, JobError, JobId, Outcome, Outdated, Record, Timestamp, Version};
+use plimsoll_contract::{
+    ClockReading, Digest, Fact, JobError, JobId, Outcome, Outdated, Record, Timestamp, Version,
+};
 use plimsoll_records::{Checkpoint, Item, Records};
 use plimsoll_runtime::{JobContext, Output};
 use serde::{Deserialize, Serialize};
@@ -13,10 +15,12 @@ use serde_json::Value;
 use super::Listener;
 use super::known::{State, States, results_fact};
 use super::materialize::{Materializer, record_fact};
+use crate::check::schemas;
 use crate::journal::Journal;
 use crate::results::{is_retraction, text};
 use crate::revalidate::{Affected, affected};
 use crate::tables::Tables;
+use crate::vanished::refuse_vanished_columns;
 
 /// A chain that feeds itself through other projects ends here.
 const MAX_RESULTS_PER_FOCUS: usize = 10_000;
@@ -56,8 +60,17 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
     outcome.warnings.extend(resumed.is_none().then(|| listener.skipped(&*client, now)).flatten());
     outcome.warnings.extend(listener.unproduced(&published.clone().unwrap_or_default()));
     let mut checkpoint = resumed.unwrap_or_else(|| listener.options.start(now).0);
-    let (reading, strays) =
+    refuse_vanished_columns(&listener.shapes, &listener.namespace, None, &schemas(job))?;
+    if listener.shapes.reads_clock() {
+        job.depends_on_clock(ClockReading::new(now, None));
+    }
+    let (mut reading, strays) =
         listener.read(&*client, &mut checkpoint, published.as_ref(), job.previous().size() > 0, now)?;
+    if listener.author.rule_set == job.node() {
+        // Its rule set goes by its name, so what it wrote before a rename has another.
+        let former_names = job.former_names(job.node())?;
+        reading.items.retain(|item| !former_names.iter().any(|name| listener.has_written(item, name)));
+    }
     (outcome.read, outcome.expires_at) = (reading.items.len() as u64, reading.has_more.then_some(now));
     let mut cursor = Cursor {
         response: listener.respond(&reading, &checkpoint),

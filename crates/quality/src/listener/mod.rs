@@ -16,7 +16,7 @@ use options::{Options, TUNING};
 use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_records::{Api, Connection, HttpRecords, Records};
 use plimsoll_runtime::{
-    Description, Handler, JobContext, Namespace, ProjectError, Setup, Table, Topic, async_trait,
+    Description, Handler, JobContext, Namespace, ProjectError, Publisher, Setup, Table, Topic, async_trait,
 };
 use plimsoll_shacl::{RuleInfo, Shapes};
 use plimsoll_store::StoreRecords;
@@ -91,14 +91,13 @@ impl Listener {
 impl Handler for Listener {
     fn describe(&self) -> Description {
         let wanted = &self.options.filter.rule_ids;
+        let channel = channel(&self.options.selection().source);
+        let mut subscription = Topic::new(channel, wanted.iter().cloned().collect(), wanted.is_empty());
+        subscription.rule_set_ids.extend(self.options.filter.rule_set_ids.iter().cloned());
         let own = Description::new()
             .reads_all_inputs()
             .claims("listener_id", &self.id)
-            .subscribes(Topic::new(
-                channel(&self.options.selection().source),
-                wanted.iter().cloned().collect(),
-                wanted.is_empty(),
-            ))
+            .subscribes(subscription)
             .publishes(topic(&self.author.target, &self.rules))
             .with_logic(Digest::of([digest(&self.shapes, []).as_str(), env!("CARGO_PKG_VERSION")]))
             .tuned_by(&TUNING);
@@ -112,6 +111,10 @@ impl Handler for Listener {
 
     fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
         tables.keys().filter(|_| self.rules.count > 0).cloned().collect()
+    }
+
+    fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<Publisher> {
+        Some(Publisher::new(self.author.rule_set.clone(), None))
     }
 
     fn reads_file(&self, path: &Path) -> bool {

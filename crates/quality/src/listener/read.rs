@@ -34,7 +34,7 @@ impl Listener {
                 }
                 reading => reading?,
             };
-        reading.items.retain(|item| !self.is_own(item));
+        reading.items.retain(|item| !self.has_written(item, &self.author.rule_set));
         let passes = options.filter.matcher();
         let mut strays = Vec::from_iter(
             reading.items.extract_if(.., |item| options.url.is_none() && !passes(&item.record)),
@@ -43,8 +43,9 @@ impl Listener {
         Ok((reading, strays))
     }
 
-    fn is_own(&self, Item { record, .. }: &Item) -> bool {
-        text(record, "ruleSetId") == Some(&self.author.rule_set)
+    /// Whether the record is a result of one of its rules, under this rule set.
+    pub(super) fn has_written(&self, Item { record, .. }: &Item, rule_set: &str) -> bool {
+        text(record, "ruleSetId") == Some(rule_set)
             && text(record, "ruleId")
                 .is_some_and(|id| self.rules.computes_ids || self.rules.results.contains(id))
     }

@@ -1,5 +1,6 @@
 //! `DataQualityValidationRecord`s, with the ids and fields of Cognite's container of that name.
 
+mod ids;
 mod views;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use plimsoll_runtime::JobContext;
 use plimsoll_shacl::Path;
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::ids::IdClashes;
 use crate::binding::{BASE, instance_of};
 use crate::check::{Check, Recording};
 use crate::journal::Journal;
@@ -26,11 +28,19 @@ impl Check {
     /// The id and version that its records name. Of a dataset's checks only the first goes by the view, or their
     /// records would replace each other.
     pub(crate) fn rule_set<'a>(&'a self, job: &'a JobContext) -> (&'a str, &'a str) {
-        let tables = job.tables();
+        self.rule_set_as(job.node(), job.tables())
+    }
+
+    /// As [`rule_set`](Self::rule_set), for the node of this name.
+    fn rule_set_as<'a>(
+        &'a self,
+        node: &'a str,
+        tables: &'a BTreeMap<String, plimsoll_runtime::Table>,
+    ) -> (&'a str, &'a str) {
         let is_first = tables
             .get(&self.options.dataset)
-            .is_none_or(|table| table.checks.first().is_none_or(|first| first == job.node()));
-        let unnamed = if is_first || self.options.view.is_some() { self.view(tables) } else { job.node() };
+            .is_none_or(|table| table.checks.first().is_none_or(|first| first == node));
+        let unnamed = if is_first || self.options.view.is_some() { self.view(tables) } else { node };
         let class = self.class(tables).map(|class| self.namespace.iri(class));
         let bound = self.product.as_ref().and_then(|product| product.rule_set(class.as_deref()));
         (
@@ -52,8 +62,8 @@ pub(crate) struct Transition<'a> {
     pub(crate) is_deleted: bool,
 }
 
-/// Which of an entity's records: its rule set, its space, and what it reports on.
-type Slot<'a> = (&'a str, &'a str, Subject);
+/// Which of an entity's records: its rule set, its space, how its id ends, and what it reports on.
+type Slot<'a> = (&'a str, &'a str, Option<&'a str>, Subject);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
@@ -74,6 +84,8 @@ pub(crate) struct Recorder<'a> {
     now: Timestamp,
     /// Whether findings that stand on get a record too: a scan's verdicts are new ones, under its own run id.
     restates: bool,
+    /// Whether a row that is validated gets its records even if its findings are the same.
+    pub(crate) records_unchanged: bool,
     /// What a row that passes has records of, with `records: all`.
     passes: Vec<Subject>,
     /// Set for a view's check.
@@ -107,6 +119,7 @@ impl<'a> Recorder<'a> {
             version,
             now: job.started_at(),
             restates: matches!(job.task(), Task::Scan(_)),
+            records_unchanged: check.options.records == Recording::All,
             passes,
             style,
             duplicates: HashMap::default(),
@@ -125,7 +138,7 @@ impl<'a> Recorder<'a> {
             let resolved: Vec<_> =
                 old.iter().copied().filter(|finding| !standing.contains(&finding.identity())).collect();
             let is_same = old.len() == new.len() && earlier == standing;
-            if !is_same || self.restates && !new.is_empty() || self.check.options.records == Recording::All {
+            if !is_same || self.restates && !new.is_empty() || self.records_unchanged {
                 records.push(self.record(change, slot, after.get(slot).map(Vec::as_slice), &resolved)?);
             }
         }
@@ -139,12 +152,13 @@ impl<'a> Recorder<'a> {
     }
 
     fn slots<'v>(&self, verdict: Option<&'v Verdict>) -> BTreeMap<Slot<'v>, Vec<&'v Finding>> {
-        let Some(Verdict { findings, filing: Filing { rule_set, space, .. }, unchecked: false, .. }) =
-            verdict
+        let Some(Verdict {
+            findings, filing: Filing { rule_set, space, suffix, .. }, unchecked: false, ..
+        }) = verdict
         else {
             return BTreeMap::new();
         };
-        let slot = |subject| (rule_set.as_str(), space.as_str(), subject);
+        let slot = |subject| (rule_set.as_str(), space.as_str(), suffix.as_deref(), subject);
         let mut slots = BTreeMap::<_, Vec<_>>::new();
         if self.check.options.records == Recording::All {
             slots.extend(self.passes.iter().cloned().map(|own| (slot(own), Vec::new())));
@@ -168,7 +182,7 @@ impl<'a> Recorder<'a> {
         findings: Option<&[&Finding]>,
         resolved: &[&Finding],
     ) -> Result<Record, JobError> {
-        let ((rule_set, space, subject), key, options) = (slot, change.key, &self.check.options);
+        let ((rule_set, space, suffix, subject), key, options) = (slot, change.key, &self.check.options);
         let mut record = Record::default();
         record.stream = options.stream_id.as_deref().unwrap_or(STREAM).into();
         record.space = if options.use_instance_space {
@@ -189,15 +203,24 @@ impl<'a> Recorder<'a> {
         let instance = self.style.as_ref().and_then(|_| instance_of(key));
         record.external_id =
             format!("dq_{rule_set}_{kind}{space}_{}", instance.as_ref().map_or(key, |own| &own.external_id));
+        record.external_id.extend(suffix.map(|suffix| format!("_{suffix}")));
         (record.subject, record.container, record.closes) =
             (key.into(), CONTAINER.into(), findings.is_none());
 
         let is_unchecked = change.after.is_some_and(|verdict| verdict.unchecked);
+        // The row's findings go on under another id, so this record must not say that it passes.
+        let has_moved = findings.is_none()
+            && change
+                .before
+                .zip(change.after)
+                .is_some_and(|(before, after)| before.filing != after.filing && !after.findings.is_empty());
+        let resolved = if has_moved { &[] } else { resolved };
         // Nothing is claimed for a row that was not validated, unless its deletion resolves something.
         let is_judged = findings.is_some() || !is_unchecked && !resolved.is_empty();
         let findings = findings.unwrap_or_default();
         let summary = match findings.len() {
             0 if change.is_deleted => "Deleted".into(),
+            0 if has_moved => "Moved to another record".into(),
             0 if !is_judged => "Not checked".into(),
             0 => "Passed all constraints".into(),
             count => format!("{count} violation(s)"),

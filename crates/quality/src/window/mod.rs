@@ -195,6 +195,12 @@ impl<'a> Window<'a> {
         self.tables.all[row.0].instance(self.tables.all[row.0].space(&row.1), &key)
     }
 
+    /// The instance space of a node, if it is a row.
+    pub(crate) fn space_of(&self, node: TermId) -> Option<String> {
+        let (table, row) = &*self.row(node)?;
+        Some(self.tables.all[*table].space(row).into())
+    }
+
     pub(crate) fn note(&self, fact: impl FnOnce() -> Fact, found: usize) {
         if let Some(notes) = self.notes.borrow_mut().as_mut() {
             notes.values.push(fact());

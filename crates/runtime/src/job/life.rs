@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use plimsoll_contract::JobError;
+use plimsoll_contract::{ClockReading, JobError};
 use plimsoll_store::LOG_LINES;
 
 /// What passes between a handler's threads and whoever keeps its lease.
@@ -12,6 +12,7 @@ pub(crate) struct Life {
     must_stop: AtomicBool,
     lines: Mutex<VecDeque<String>>,
     progress: Mutex<Option<(u64, u64)>>,
+    clock: Mutex<Option<ClockReading>>,
 }
 
 impl Life {
@@ -46,6 +47,15 @@ impl Life {
     /// Returns what it replaces.
     pub(crate) fn set_progress(&self, progress: Option<(u64, u64)>) -> Option<(u64, u64)> {
         std::mem::replace(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner), progress)
+    }
+
+    pub(crate) fn note_clock(&self, reading: ClockReading) {
+        let mut noted = self.clock.lock().unwrap_or_else(PoisonError::into_inner);
+        *noted = Some(noted.map_or(reading, |earlier| earlier.and(reading)));
+    }
+
+    pub(crate) fn clock_reading(&self) -> Option<ClockReading> {
+        *self.clock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn take_lines(&self) -> Vec<String> {

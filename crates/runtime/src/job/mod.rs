@@ -2,6 +2,7 @@
 
 mod breaker;
 mod checkpoints;
+mod clock;
 mod context;
 mod flips;
 mod holding;

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use plimsoll_contract::Digest;
 use plimsoll_graph::{Input, Node};
 
 use super::node::Declared;
 use super::wiring::Blame;
-use crate::{ProjectError, suggestion};
+use crate::{ProjectError, Publisher, suggestion};
 
 /// Some of the records of a channel, such as one container in one stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,12 +19,14 @@ pub struct Topic {
     pub rule_ids: BTreeSet<String>,
     /// Whether they may be of any other rule too.
     pub is_open: bool,
+    /// The only rule sets that a subscriber reads. It is empty for all.
+    pub rule_set_ids: BTreeSet<String>,
 }
 
 impl Topic {
     /// A topic.
     pub fn new(channel: String, rule_ids: BTreeSet<String>, is_open: bool) -> Self {
-        Self { channel, rule_ids, is_open }
+        Self { channel, rule_ids, is_open, rule_set_ids: BTreeSet::new() }
     }
 
     fn meets(&self, other: &Self) -> bool {
@@ -79,7 +82,67 @@ pub(super) fn connect(
         node.is_source = own.description.is_source;
     }
     add_former_publishers(declared, nodes);
+    let tables = super::wiring::tables(declared);
+    let publishers = Vec::from_iter(
+        declared.iter().filter_map(|node| Some((node, node.handler.publisher(&node.name, &tables)?))),
+    );
+    declared.iter().try_for_each(|node| check_rule_sets(node, &publishers, blame))?;
+    add_record_ids_to_logic(&publishers, nodes);
     Ok(())
+}
+
+/// Refuses a filter that would silently match nothing.
+fn check_rule_sets(
+    subscriber: &Declared,
+    publishers: &[(&Declared, Publisher)],
+    blame: Blame<'_>,
+) -> Result<(), ProjectError> {
+    let description = &subscriber.description;
+    let Some(wanted) = description.subscribes.as_ref().filter(|_| !description.is_source) else {
+        return Ok(());
+    };
+    let writers = publishers.iter().filter(|(node, _)| {
+        node.name != subscriber.name && node.description.channel.as_ref() == Some(&wanted.channel)
+    });
+    let known = BTreeSet::from_iter(writers.map(|(_, publisher)| publisher.rule_set.as_str()));
+    // A stream that no node writes is filled from outside, by rule sets that the project cannot know.
+    if known.is_empty() {
+        return Ok(());
+    }
+    match wanted.rule_set_ids.iter().find(|id| !known.contains(id.as_str())) {
+        Some(id) => Err(blame(
+            &[&subscriber.name, &subscriber.kind, "filter", "rule_set_ids"],
+            format!(
+                "`rule_set_ids` names `{id}`, and no node writes that rule set; {}",
+                suggestion(id, known)
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The ids of a node's records may depend on its name, and on the nodes whose ids they must differ from. When those
+/// change, the node has to state its records again.
+fn add_record_ids_to_logic(publishers: &[(&Declared, Publisher)], nodes: &mut [Node]) {
+    let mut parts_by_node = HashMap::new();
+    for (node, publisher) in publishers {
+        let mut parts = BTreeSet::new();
+        for (other, rival) in publishers.iter().filter(|(other, _)| other.name != node.name) {
+            if let Some(ids) = rival.ids.as_ref().filter(|_| publisher.may_share_ids_with(rival)) {
+                parts.insert(format!("{} {} {}", other.name, rival.rule_set, ids.dataset));
+            }
+        }
+        if publisher.rule_set == node.name || !parts.is_empty() {
+            parts.insert(node.name.clone());
+            parts_by_node.insert(&node.name, parts);
+        }
+    }
+    for node in nodes {
+        if let Some(parts) = parts_by_node.get(&node.name) {
+            node.logic =
+                Digest::of([node.logic.as_str()].into_iter().chain(parts.iter().map(String::as_str)));
+        }
+    }
 }
 
 /// A node whose rule has been removed no longer publishes it, and still retracts its results.

@@ -114,6 +114,21 @@ impl<'a> Evaluator<'a> {
         )
     }
 
+    /// Appends the results of one constraint of a shape.
+    pub(crate) fn validate_constraint(
+        &mut self,
+        check: Check<'a>,
+        results: &mut Vec<ValidationResult>,
+    ) -> Result<()> {
+        let mut values = Vec::new();
+        match &self.shapes.shape(check.shape).route {
+            Some(route) => self.data.follow(route, check.focus, &mut values),
+            None => values.push(check.focus),
+        }
+        let mut sink = Sink { results: Some(results), root: check.shape, depth: 0, failed: false };
+        self.check(check, &values, &mut sink)
+    }
+
     /// Drops every cache that rests on the data.
     pub(crate) fn forget(&mut self) {
         self.remembered = HashMap::default();

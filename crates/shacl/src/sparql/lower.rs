@@ -396,8 +396,9 @@ impl Lowering<'_> {
                 _
             )
         );
-        self.environment.constants().is_volatile |=
-            is_volatile || matches!(expression, Expression::FunctionCall(Function::Now, _));
+        let reads_clock = matches!(expression, Expression::FunctionCall(Function::Now, _));
+        self.environment.constants().reads_clock |= reads_clock;
+        self.environment.constants().is_volatile |= is_volatile || reads_clock;
         Ok(if is_volatile && !self.request.pre_bound.is_empty() {
             Expr::Apply(Operator::Afresh, vec![applied, Expr::Term(At::Var(0))])
         } else {

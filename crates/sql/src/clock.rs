@@ -1,0 +1,104 @@
+//! Gives a query its job's time in place of the machine's, and notes that the query has asked for it.
+//!
+//! SQLite reads the clock inside its date functions. So these are replaced by ones that put the job's time where
+//! `'now'` stands, and leave the rest to SQLite's originals in a second connection.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jiff::tz::Offset;
+use plimsoll_contract::{ClockReading, Timestamp};
+use plimsoll_runtime::JobContext;
+use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::types::Value;
+use rusqlite::{Connection, Result, params_from_iter};
+
+const ANY_ARITY: i32 = -1;
+/// Each date function, with the place of its time among its arguments.
+const FUNCTIONS: [(&str, usize); 6] =
+    [("date", 0), ("time", 0), ("datetime", 0), ("julianday", 0), ("unixepoch", 0), ("strftime", 1)];
+/// Each keyword for the present, with the function that gives the same.
+const KEYWORDS: [(&str, &str); 3] =
+    [("current_date", "date"), ("current_time", "time"), ("current_timestamp", "datetime")];
+
+/// Replaces the date functions that `sql` could read the clock with. Other calls keep their speed.
+pub(crate) fn register(db: &Connection, sql: &str, job: &JobContext) -> Result<()> {
+    let sql = sql.to_lowercase();
+    let names_the_present = sql.contains("'now'") || sql.contains("'subsec");
+    let originals = Arc::new(Mutex::new(Connection::open_in_memory()?));
+    let replace = |name: &str, arity: i32, original: &'static str, time_at: usize| {
+        let function =
+            DateFunction { original, time_at, job: job.clone(), originals: Arc::clone(&originals) };
+        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+        db.create_scalar_function(name, arity, flags, move |call| function.call(call))
+    };
+    for (name, time_at) in FUNCTIONS {
+        // A call that leaves its time out means the present.
+        let arity = if names_the_present { ANY_ARITY } else { time_at as i32 };
+        replace(name, arity, name, time_at)?;
+    }
+    for (keyword, original) in KEYWORDS {
+        replace(keyword, 0, original, 0)?;
+    }
+    if names_the_present {
+        replace("timediff", 2, "timediff", 0)?;
+    }
+    Ok(())
+}
+
+struct DateFunction {
+    original: &'static str,
+    time_at: usize,
+    job: JobContext,
+    originals: Arc<Mutex<Connection>>,
+}
+
+impl DateFunction {
+    fn call(&self, call: &Context<'_>) -> Result<Value> {
+        let mut arguments = (0..call.len()).map(|at| call.get::<Value>(at)).collect::<Result<Vec<_>>>()?;
+        if arguments.len() == self.time_at {
+            arguments.push(Value::Text("now".into()));
+        }
+        if is_one_of(arguments.get(self.time_at), &["subsec", "subsecond"]) {
+            arguments.insert(self.time_at, Value::Text("now".into()));
+        }
+        let times = if self.original == "timediff" { 2 } else { 1 };
+        for at in self.time_at..self.time_at + times {
+            if is_one_of(arguments.get(at), &["now"]) {
+                let now = self.job.started_at();
+                let holds_until = if self.uses_only_the_date(&arguments) { next_midnight(now) } else { None };
+                self.job.depends_on_clock(ClockReading::new(now, holds_until));
+                arguments[at] = Value::Text(format!("{now:.3}"));
+            }
+        }
+        let sql = format!("SELECT {}({})", self.original, vec!["?"; arguments.len()].join(", "));
+        let originals = self.originals.lock().unwrap_or_else(PoisonError::into_inner);
+        originals.prepare_cached(&sql)?.query_row(params_from_iter(arguments), |row| row.get(0))
+    }
+
+    /// Whether the call gives the same all day: it is `date`, and moves by whole days at most.
+    fn uses_only_the_date(&self, arguments: &[Value]) -> bool {
+        let moves_by_days = |modifier: &Value| {
+            let Value::Text(modifier) = modifier else { return false };
+            let modifier = modifier.to_lowercase();
+            match modifier.split_once(' ') {
+                Some(("start" | "weekday", _)) => true,
+                Some((count, unit)) => {
+                    count.parse::<i64>().is_ok()
+                        && ["day", "month", "year"].contains(&unit.trim().trim_end_matches('s'))
+                }
+                None => false,
+            }
+        };
+        self.original == "date" && arguments.iter().skip(1).all(moves_by_days)
+    }
+}
+
+fn is_one_of(argument: Option<&Value>, words: &[&str]) -> bool {
+    matches!(argument, Some(Value::Text(text)) if words.iter().any(|word| text.eq_ignore_ascii_case(word)))
+}
+
+/// SQLite's dates are in UTC.
+fn next_midnight(now: Timestamp) -> Option<Timestamp> {
+    let tomorrow = Offset::UTC.to_datetime(now).date().tomorrow().ok()?;
+    Offset::UTC.to_timestamp(tomorrow.into()).ok()
+}
