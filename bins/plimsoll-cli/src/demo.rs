@@ -69,9 +69,9 @@ pub(crate) fn run(
         out,
         "A plant's assets, work orders and timesheets are in {shown}. The first run checks every row:\n"
     )?;
-    run::tabulate(&first.report, out)?;
+    run::tabulate(&first, out)?;
     writeln!(out, "\nA late order, W7, arrives. Only that row is checked, and only its day is rebuilt:\n")?;
-    run::tabulate(&second.report, out)?;
+    run::tabulate(&second, out)?;
     writeln!(
         out,
         "\nThe exports are in out/. Try these next:\n\n  cd {}\n{NEXT}",

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::{JobStatus, NodeState, Task, Version, Window};
+use plimsoll_contract::{ErrorCode, JobError, JobStatus, NodeState, Task, Version, Window};
 
-use crate::{Action, Dag, Decision, Need, Pause, State, Trigger};
+use crate::gate::Counts;
+use crate::{Action, Dag, Decision, Input, Need, Pause, State, Trigger};
 
 /// Why a node's data is as old as it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +17,18 @@ pub struct Explanation<'a> {
     pub cause: String,
     /// The command that mends it, or that shows what to mend.
     pub remedy: String,
+    /// Whether the plan knows of nothing amiss, so that the cause is only the age of the oldest source.
+    pub is_calm: bool,
+}
+
+impl Input {
+    /// Whether its check's standing verdicts shut its gate for a reader of the whole dataset.
+    pub fn is_shut(&self, state: &State) -> bool {
+        let Some(gate) = &self.gate else { return false };
+        let success = state.nodes.get(&gate.check).and_then(|check| check.last_success.as_ref());
+        let counts = success.and_then(|job| job.outcome.tally.as_ref()).map(Counts::of);
+        counts.is_some() && gate.objection(&self.dataset, counts).is_some()
+    }
 }
 
 /// `decisions` is the [plan](crate::plan) for this graph and state. `None` if there is no such node.
@@ -42,6 +55,9 @@ pub fn why<'a>(dag: &Dag, state: &State, decisions: &'a [Decision], name: &str) 
     }
     let root = *chain.last()?;
     let (mut cause, mut remedy) = diagnose(decision(root)?, &dag.nodes()[root].trigger, state_of(root));
+    let mut is_calm = decision(root)?.action == Action::UpToDate
+        && state_of(root).agenda.gap().is_none()
+        && state_of(root).agenda.streams.is_empty();
     if let Some((words, origin)) = chain.iter().find_map(|&place| awaited(dag, decisions, place, state))
         && matches!(decision(root)?.action, Action::UpToDate | Action::NotDue)
         && state_of(root).agenda.gap().is_none()
@@ -49,8 +65,9 @@ pub fn why<'a>(dag: &Dag, state: &State, decisions: &'a [Decision], name: &str) 
     {
         let gap = dag.place(origin).and_then(|place| state_of(place).agenda.gap());
         (cause, remedy) = (words, gap.map_or(format!("plimsoll sync {origin}"), |gap| resuming(origin, gap)));
+        is_calm = false;
     }
-    Some(Explanation { chain: chain.into_iter().filter_map(decision).collect(), cause, remedy })
+    Some(Explanation { chain: chain.into_iter().filter_map(decision).collect(), cause, remedy, is_calm })
 }
 
 /// How a node waits for completeness or for an input's partition, if it does, and the origin that is furthest behind.
@@ -81,6 +98,11 @@ fn awaited<'a>(
         .filter(|own| own.due_at.is_none() && decision.action == Action::NotDue)?;
     let (Need::Missing(input) | Need::Open(input)) = first.need else { return None };
     Some((format!("{} is behind: {}", node.name, decision.reason), origin(&node.inputs.get(input)?.dataset)?))
+}
+
+/// The commands that a reason quotes.
+fn commands(reason: &str) -> impl Iterator<Item = &str> {
+    reason.split('`').skip(1).step_by(2).filter(|quoted| quoted.starts_with("plimsoll "))
 }
 
 fn resuming(node: &str, gap: Window) -> String {
@@ -124,14 +146,19 @@ fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (Strin
             format!("{node} is paused ({pause}) by the lineage that it reported: {reason}"),
             format!("plimsoll resume {node}"),
         ),
-        (Action::Failed, Some(job)) => (
-            format!(
-                "job {} of {node} {}: {reason}{next}",
-                job.id,
-                if job.status == JobStatus::Canceled { "was canceled" } else { "failed" }
-            ),
-            sync,
-        ),
+        (Action::Failed, Some(job)) => {
+            let partition = job.spec.scope.partition.as_ref().map(|built| format!(" for {}", built.name));
+            let ending = if job.status == JobStatus::Canceled { "was canceled" } else { "failed" };
+            let is_held = matches!(job.failure().and_then(JobError::code), Some(ErrorCode::Held(_)));
+            (
+                format!("job {} of {node}{} {ending}: {reason}{next}", job.id, partition.unwrap_or_default()),
+                if is_held { format!("plimsoll confirm {node}") } else { sync },
+            )
+        }
+        (Action::Paused(Pause::DepartedNode), _) => {
+            let command = commands(reason).next().unwrap_or("plimsoll status");
+            (format!("{node} is held: {reason}"), command.into())
+        }
         (Action::Paused(Pause::Ordered), _) => {
             (format!("{node} is paused"), format!("plimsoll resume {node}"))
         }
@@ -160,7 +187,10 @@ fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (Strin
         (Action::Running, Some(job)) => {
             (format!("{node} is at work: {reason}"), format!("plimsoll jobs {}", job.id))
         }
-        (Action::NotDue, _) => (format!("{node} is behind, and not due: {reason}"), sync),
+        (Action::NotDue, _) => (
+            format!("{node} is behind, and not due: {reason}"),
+            commands(reason).next().map_or(sync, String::from),
+        ),
         (Action::UpToDate, _) => {
             match state.agenda.streams.iter().max_by_key(|(_, health)| health.failures) {
                 Some((stream, health)) => {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{Acceptance, Finding, Timestamp, Verdict, Version};
-use plimsoll_graph::Action;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -143,11 +142,7 @@ impl Survey {
                 "there is no severity `{asked}`; {check} has {known}"
             )));
         }
-        let mut page = Violations {
-            results: Vec::new(),
-            next: None,
-            outdated: (decision.action != Action::UpToDate).then(|| decision.reason.clone()),
-        };
+        let mut page = Violations { results: Vec::new(), next: None, outdated: self.outdated(decision) };
         let (text, mut rows) = (
             search.search.as_deref().unwrap_or_default().trim().to_lowercase(),
             self.verdicts(check, state.version, cursor, limit)?.enumerate(),

@@ -6,7 +6,7 @@ use plimsoll_runtime::Product;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Health, Issue, JobReport, Survey, standing};
+use crate::{Departed, Health, Issue, JobReport, Survey};
 
 /// The graph, with the health of each node.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -16,6 +16,8 @@ pub struct Flow {
     pub nodes: Vec<Card>,
     /// Each from a dataset to its reader.
     pub edges: Vec<Edge>,
+    /// The nodes that have left the project, and whose state is still stored.
+    pub departed: Vec<Departed>,
 }
 
 /// A node at a glance.
@@ -88,6 +90,7 @@ impl Survey {
                 .map(|(node, decision)| self.card(node, decision))
                 .collect(),
             edges: edges.collect(),
+            departed: self.departed(),
         }
     }
 
@@ -100,6 +103,7 @@ impl Survey {
             Some(Product::Table(_)) if node.is_source => "sources",
             _ => "functions",
         };
+        let step = self.step(decision);
         Card {
             node: name.clone(),
             kind: kind.into(),
@@ -110,8 +114,8 @@ impl Survey {
                 true if node.is_source => "on change".into(),
                 _ => node.trigger.to_string(),
             },
-            state: standing(&decision.action),
-            reason: decision.reason.clone(),
+            state: step.state,
+            reason: step.reason,
             health,
             issues,
             syncing: state.active_jobs().next().is_some()

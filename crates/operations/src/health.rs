@@ -1,12 +1,14 @@
 //! What is wrong with a node, and whether the cause is its own.
 
-use plimsoll_contract::{ErrorCode, ErrorKind, JobError, JobId, JobStatus, Period};
-use plimsoll_graph::{Action, Decision, Pause};
+use std::collections::BTreeSet;
+
+use plimsoll_contract::{ErrorCode, JobError, JobId, JobStatus, Period};
+use plimsoll_graph::{Action, Decision, Need, Pause};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::words::holdings;
-use crate::{Survey, highlights, reason};
+use crate::words::{findings, holdings, quarantined};
+use crate::{Survey, counted, reason};
 
 /// A job that is queued for longer has no worker.
 const UNCLAIMED: Period = Period::seconds(300);
@@ -67,88 +69,121 @@ impl Issue {
 impl Survey {
     /// A node's health and its issues, the worst first.
     pub fn health(&self, decision: &Decision) -> (Health, Vec<Issue>) {
-        let (name, state) = (&decision.node, self.state(&decision.node));
-        let broken = if self.project.target(name).is_some() {
-            Trouble::DestinationFailing
-        } else {
-            Trouble::NodeUnhealthy
-        };
-        let trouble = |error: &JobError| {
-            if error.code() == Some(ErrorCode::Credentials) { Trouble::CredentialsExpired } else { broken }
-        };
-        let (mut issues, success) = (Vec::new(), state.last_success.as_ref());
-        if let Some(job) = state.latest() {
-            issues.extend(
-                match (&job.error, job.status) {
-                    (Some(error), JobStatus::Failed)
-                        if error.kind() != ErrorKind::Interrupted || decision.action == Action::Failed =>
-                    {
-                        Some((error.to_string(), Some(trouble(error))))
-                    }
-                    (Some(error), JobStatus::Canceled) if decision.action == Action::Failed => {
-                        Some((format!("job {} was canceled: {error}", job.id), None))
-                    }
-                    (Some(_), JobStatus::Queued) => Some((decision.reason.clone(), None)),
-                    (None, JobStatus::Queued) if UNCLAIMED.after(job.queued_at) < self.now => Some((
-                        format!("job {} has waited for a worker since {:.0}", job.id, job.queued_at),
-                        None,
-                    )),
-                    _ => None,
-                }
-                .map(|(text, trouble)| Issue::new(text, trouble, Some(job.id))),
-            );
-        }
-        for (stream, own) in &state.agenda.streams {
-            issues.push(Issue::new(
-                format!("the stream `{stream}` is failing: {}", own.error),
-                Some(trouble(&own.error)),
-                state.latest().map(|job| job.id),
-            ));
-        }
-        match decision.action {
-            Action::Paused(pause) if pause.is_fault() => {
-                issues.push(Issue::new(reason(decision), Some(broken), None))
-            }
-            Action::Blocked if decision.waits_for.is_none() => {
-                issues.push(Issue::new(&decision.reason, None, None))
-            }
-            Action::Blocked | Action::Wait | Action::Paused(Pause::MissingInputProducer) => {
-                issues.extend(self.holdup(decision))
-            }
-            _ => {}
-        }
-        if let Some(job) = success {
-            let tally = job.outcome.tally.as_ref();
-            let fails = tally.is_some_and(|own| own.failing + own.whole > 0);
-            let is_amiss =
-                tally.is_some_and(|own| own.unchecked > 0 || own.by_severity.contains_key("Warning"));
-            issues.extend((fails || is_amiss || job.outcome.quarantined > 0).then(|| Issue {
-                cause: fails.then(|| self.failing_above(name)).flatten(),
-                ..Issue::new(highlights(job), fails.then_some(Trouble::CheckFailing), None)
-            }));
-            issues.extend(job.outcome.warnings.iter().map(|warning| Issue::new(warning, None, Some(job.id))));
-        }
-        issues.extend(
-            state
-                .agenda
-                .gap()
-                .map(|gap| Issue::new(format!("a backfill stopped, with {gap} not loaded"), None, None)),
-        );
-        issues.extend(holdings(&self.plan, decision).map(|text| Issue {
-            cause: self.plan.laggard(name).map(String::from),
-            ..Issue::new(text, None, None)
-        }));
+        let name = &decision.node;
+        let mut issues = self.job_issues(decision);
+        issues.extend(self.plan_issues(decision));
+        let is_stopped = !issues.is_empty() && decision.action != Action::UpToDate
+            || matches!(decision.action, Action::Paused(_));
+        issues.extend(self.data_issues(decision, is_stopped));
         issues.sort_by_key(|issue| issue.trouble.is_none());
+
+        let is_view = self.plan.dag.node(name).is_some_and(|node| node.is_view);
         let health = match (issues.first(), &decision.action) {
             (Some(Issue { trouble: Some(_), .. }), _) => Health::Failing,
             (_, Action::Paused(_)) => Health::Paused,
             (Some(_), _) => Health::Warning,
-            _ if success.is_none() && self.plan.dag.node(name).is_none_or(|node| !node.is_view) => {
-                Health::New
-            }
+            _ if self.state(name).last_success.is_none() && !is_view => Health::New,
             _ => Health::Healthy,
         };
         (health, issues)
+    }
+
+    fn trouble(&self, name: &str, error: Option<&JobError>) -> Trouble {
+        if error.and_then(JobError::code) == Some(ErrorCode::Credentials) {
+            Trouble::CredentialsExpired
+        } else if self.project.target(name).is_some() {
+            Trouble::DestinationFailing
+        } else {
+            Trouble::NodeUnhealthy
+        }
+    }
+
+    /// Its standing failures, and what is amiss with its latest job.
+    fn job_issues(&self, decision: &Decision) -> Vec<Issue> {
+        let name = &decision.node;
+        let state = self.state(name);
+        let mut issues = Vec::from_iter(self.failures(name).into_iter().map(|failure| {
+            Issue::new(failure.reason, Some(self.trouble(name, Some(&failure.error))), Some(failure.job))
+        }));
+        if let Some(job) = state.latest() {
+            let text = match (&job.error, job.status) {
+                (Some(error), JobStatus::Canceled) if decision.action == Action::Failed => {
+                    Some(format!("job {} was canceled: {error}", job.id))
+                }
+                (Some(_), JobStatus::Queued) => Some(decision.reason.clone()),
+                (None, JobStatus::Queued) if UNCLAIMED.after(job.queued_at) < self.now => {
+                    Some(format!("job {} has waited for a worker since {:.0}", job.id, job.queued_at))
+                }
+                (_, JobStatus::Pending | JobStatus::Running) if job.attempt > 1 => {
+                    Some(format!("job {} is being tried again, as attempt {}", job.id, job.attempt))
+                }
+                _ => None,
+            };
+            issues.extend(text.map(|text| Issue::new(text, None, Some(job.id))));
+        }
+        for (stream, health) in &state.agenda.streams {
+            issues.push(Issue::new(
+                format!("the stream `{stream}` is failing: {}", health.error),
+                Some(self.trouble(name, Some(&health.error))),
+                state.latest().map(|job| job.id),
+            ));
+        }
+        issues
+    }
+
+    /// What keeps it from running.
+    fn plan_issues(&self, decision: &Decision) -> Vec<Issue> {
+        let name = &decision.node;
+        let has_readers = || self.plan.dag.nodes().iter().any(|node| node.upstream().contains(name.as_str()));
+        match decision.action {
+            Action::Paused(pause) if pause.is_fault() => {
+                vec![Issue::new(reason(decision), Some(self.trouble(name, None)), None)]
+            }
+            Action::Paused(Pause::Ordered | Pause::Declared) if has_readers() => {
+                vec![Issue::new(&decision.reason, None, None)]
+            }
+            Action::Blocked if decision.waits_for.is_none() => vec![Issue::new(&decision.reason, None, None)],
+            Action::Blocked | Action::Wait | Action::Paused(Pause::MissingInputProducer) => {
+                self.waiting_issues(decision)
+            }
+            Action::NotDue if decision.partitions.iter().any(|pending| pending.need == Need::OlderLogic) => {
+                let kept = decision.partitions.iter().filter(|pending| pending.need == Need::OlderLogic);
+                let text = format!("older logic made {}", counted(kept.count() as u64, "partition"));
+                vec![Issue::new(text, None, None)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// What is wrong with its rows, or missing from them. A check that `is_stopped` has only old findings.
+    fn data_issues(&self, decision: &Decision, is_stopped: bool) -> Vec<Issue> {
+        let name = &decision.node;
+        let state = self.state(name);
+        let mut issues = Vec::new();
+        if let Some((job, node)) = state.last_success.as_ref().zip(self.plan.dag.node(name)) {
+            if let Some(tally) = &job.outcome.tally {
+                let fails = tally.failing + tally.whole > 0;
+                if fails || tally.unchecked > 0 || tally.by_severity.contains_key("Warning") {
+                    let age = if is_stopped { format!(" (old, from job {})", job.id) } else { String::new() };
+                    issues.push(Issue {
+                        cause: fails.then(|| self.failing_above(name)).flatten(),
+                        ..Issue::new(findings(tally) + &age, fails.then_some(Trouble::CheckFailing), None)
+                    });
+                }
+            }
+            issues.extend(quarantined(self.quarantined(name)).map(|text| Issue::new(text, None, None)));
+            let warned_job = Some(job.id).filter(|_| node.builds().is_none());
+            issues.extend(self.warnings(node).iter().map(|warning| Issue::new(warning, None, warned_job)));
+        }
+        if let Some(gap) = state.agenda.gap() {
+            issues.push(Issue::new(format!("a backfill stopped, with {gap} not loaded"), None, None));
+        }
+        issues.extend(self.ignored(name).iter().map(|ignored| Issue::new(ignored, None, None)));
+        issues.extend(holdings(&self.plan, decision).map(|text| Issue {
+            cause: self.plan.laggard(name).map(String::from),
+            ..Issue::new(text, None, None)
+        }));
+        issues
     }
 
     /// The first check above a check's dataset that fails every rule that this one does.
@@ -182,16 +217,31 @@ impl Survey {
             .cloned()
     }
 
-    /// Waiting is an issue only if what is waited for will not come by itself.
-    fn holdup(&self, decision: &Decision) -> Option<Issue> {
-        let chain = std::iter::successors(Some(decision), |own| self.plan.decision(own.waits_for.as_ref()?));
-        let root = chain.take(self.plan.decisions.len()).last()?;
-        let job = self.state(&root.node).latest().filter(|job| job.failure().is_some()).map(|job| job.id);
-        let is_stuck = decision.action == Action::Blocked
-            || matches!(
-                root.action,
-                Action::Failed | Action::Blocked | Action::Paused(_) | Action::NotDue | Action::UpToDate
-            );
-        is_stuck.then(|| Issue { cause: Some(root.node.clone()), ..Issue::new(&decision.reason, None, job) })
+    /// One for each cause. Waiting is an issue only if what is waited for will not come by itself.
+    fn waiting_issues(&self, decision: &Decision) -> Vec<Issue> {
+        let issue = |root: &str, text: String| {
+            let job = self.state(root).latest().filter(|job| job.failure().is_some()).map(|job| job.id);
+            Issue { cause: Some(root.into()), ..Issue::new(text, None, job) }
+        };
+        let chain =
+            std::iter::successors(Some(decision), |step| self.plan.decision(step.waits_for.as_ref()?));
+        let first = chain.take(self.plan.decisions.len()).last().filter(|root| {
+            decision.action == Action::Blocked
+                || matches!(
+                    root.action,
+                    Action::Failed | Action::Blocked | Action::Paused(_) | Action::NotDue | Action::UpToDate
+                )
+        });
+        let Some(first) = first else { return Vec::new() };
+
+        let mut issues = vec![issue(&first.node, decision.reason.clone())];
+        let mut named = BTreeSet::from([&first.node]);
+        for holdup in self.holdups(&decision.node) {
+            let root = &self.plan.dag.nodes()[holdup.root()].name;
+            if named.insert(root) {
+                issues.push(issue(root, self.describe_holdup(&decision.node, holdup)));
+            }
+        }
+        issues
     }
 }

@@ -1,12 +1,11 @@
 //! What is due and what waits.
 
-use plimsoll_contract::{NodeState, Stale, Timestamp};
+use plimsoll_contract::{Timestamp, Work};
 use plimsoll_graph::{Action, Decision, Need, Node};
-use plimsoll_runtime::Plan;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::words::{code, holdings};
+use crate::words::{code, holdings, ignored_change};
 use crate::{Survey, standing};
 
 const IGNORED: &str = "ignored";
@@ -19,7 +18,7 @@ pub struct DecisionReport {
     pub node: String,
     /// The partition, if it is said of only one.
     pub partition: Option<String>,
-    /// `current`, `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed` or `ignored`.
+    /// `current`, `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed`, `outdated` or `ignored`.
     pub state: &'static str,
     /// Why.
     pub reason: String,
@@ -105,15 +104,17 @@ impl Survey {
     /// The plan, partition by partition.
     pub fn report(&self) -> PlanReport {
         let each = self.plan.dag.nodes().iter().zip(&self.plan.decisions);
-        let all =
-            each.flat_map(|(node, decision)| entries(&self.plan, node, decision, self.state(&node.name)));
+        let all = each.flat_map(|(node, decision)| entries(self, node, decision));
         let (runs, rest): (Vec<_>, Vec<_>) = all.partition(|entry| entry.state == "due");
         let (ignored, waiting) = rest.into_iter().partition(|entry| entry.state == IGNORED);
         PlanReport { runs, waiting, ignored }
     }
 }
 
-fn entries(plan: &Plan, node: &Node, decision: &Decision, state: &NodeState) -> Vec<PlanEntry> {
+fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> {
+    let plan = &survey.plan;
+    let state = survey.state(&node.name);
+    let failures = survey.failures(&node.name);
     let change = |dataset: &str, partition: Option<Timestamp>, at| {
         let calendar =
             plan.dag.node(dataset).and_then(|own| own.partitioning.as_ref()).map(|own| &own.calendar);
@@ -136,26 +137,33 @@ fn entries(plan: &Plan, node: &Node, decision: &Decision, state: &NodeState) -> 
         change: state.stale.first().map(|stale| change(&stale.input, None, stale.since)),
         rule: None,
     };
-    let ignored = |partition, last_processed_at, stale: &Stale| PlanEntry {
-        partition,
-        last_processed_at,
+    let mut changes = survey.ignored_changes(node, decision);
+    changes.dedup_by_key(|(build, _)| build.map(|build| build.window));
+    let ignored = changes.into_iter().map(|(build, stale)| PlanEntry {
+        partition: node.builds().zip(build).map(|(cut, build)| cut.calendar.name(build.window.from)),
+        last_processed_at: build.map(|build| build.at).or(whole.last_processed_at),
         state: IGNORED,
-        reason: format!("{} changed at {:.0}; the rule is `never`", stale.input, stale.since),
+        reason: ignored_change(stale),
         change: Some(change(&stale.input, stale.partition, stale.since)),
         rule: Some("never".into()),
         due_at: None,
         ..whole.clone()
-    };
+    });
+    // Nothing is due for these, so the plan itself does not mention them.
+    let failed = failures.iter().filter(|_| decision.action == Action::UpToDate).map(|failure| PlanEntry {
+        partition: failure.partition.clone(),
+        state: standing(&Action::Failed),
+        reason: failure.reason.clone(),
+        ..whole.clone()
+    });
     let Some(calendar) = node.builds().map(|own| &own.calendar) else {
-        return match decision.action {
-            Action::UpToDate if let Some(reason) = holdings(plan, decision) => {
-                vec![PlanEntry { state: "waiting", reason, ..whole }]
-            }
+        let entry = match decision.action {
             Action::UpToDate => {
-                Vec::from_iter(state.stale.first().map(|stale| ignored(None, whole.last_processed_at, stale)))
+                holdings(plan, decision).map(|reason| PlanEntry { state: "waiting", reason, ..whole.clone() })
             }
-            _ => vec![whole],
+            _ => Some(whole.clone()),
         };
+        return entry.into_iter().chain(failed).chain(ignored).collect();
     };
     let is_pending = |window| decision.partitions.binary_search_by_key(&window, |own| own.window).is_ok();
     let is_told = match decision.action {
@@ -180,25 +188,16 @@ fn entries(plan: &Plan, node: &Node, decision: &Decision, state: &NodeState) -> 
             (false, _) if matches!(own.need, Need::Gate(_)) => "blocked",
             _ => "waiting",
         };
-        let last = state
-            .last
-            .as_ref()
-            .filter(|job| job.spec.scope.partition.as_ref().is_some_and(|built| built.window == own.window));
-        if let Some(error) = last.and_then(|job| job.failure()) {
-            entry.reason = format!("{}; its last job failed: {error}", entry.reason);
+        if let Some(failure) = failures.iter().find(|failure| failure.work == Work::Partition(own.window)) {
+            entry.reason = format!("{}; its last job failed: {}", entry.reason, failure.error);
+            if entry.state == "waiting" {
+                entry.state = standing(&Action::Failed);
+            }
         }
         if decision.action == Action::Wait {
             entry.reason = format!("{}; it {}", entry.reason, decision.reason);
         }
         entry
     });
-    let unheeded = state.builds.iter().filter(|build| {
-        !is_pending(build.window)
-            && node.paused.is_none()
-            && node.builds().is_some_and(|own| own.start <= Some(build.window.from))
-    });
-    let unheeded = unheeded.filter_map(|build| {
-        Some(ignored(Some(calendar.name(build.window.from)), Some(build.at), build.stale.first()?))
-    });
-    (!is_told).then(|| whole.clone()).into_iter().chain(pending).chain(unheeded).collect()
+    (!is_told).then(|| whole.clone()).into_iter().chain(pending).chain(failed).chain(ignored).collect()
 }

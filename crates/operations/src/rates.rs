@@ -1,8 +1,9 @@
 //! A check's pass rates over time, from the jobs that are kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{JobStatus, Timestamp};
+use plimsoll_quality::status::whole_dataset_rules;
 use plimsoll_store::JobQuery;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,6 +26,25 @@ pub struct Sample {
     pub by_rule: BTreeMap<String, u64>,
     /// The same for each dimension.
     pub by_dimension: BTreeMap<String, u64>,
+    /// The rules about the dataset as a whole that had a finding. They count for no row.
+    pub whole_dataset: Vec<String>,
+}
+
+impl Sample {
+    /// Takes the verdict on the whole dataset out of the counts of rows. `rules` has each rule's dimension.
+    fn set_apart(&mut self, rules: &BTreeMap<String, Option<String>>) {
+        let mut dimensions = BTreeSet::new();
+        for (rule, dimension) in rules {
+            if self.by_rule.remove(rule).is_some() {
+                self.whole_dataset.push(rule.clone());
+                dimensions.extend(dimension);
+            }
+        }
+        self.by_dimension.retain(|dimension, count| {
+            *count = count.saturating_sub(u64::from(dimensions.contains(dimension)));
+            *count > 0
+        });
+    }
 }
 
 impl Survey {
@@ -33,9 +53,10 @@ impl Survey {
         Self::judged_by(&self.project, check)?;
         let (mut query, mut samples) = (JobQuery::default(), Vec::<Sample>::new());
         (query.node, query.statuses) = (Some(check.into()), vec![JobStatus::Completed, JobStatus::Warning]);
+        let whole_rules = whole_dataset_rules(&self.project, check);
         let is_same = |a: &Sample, b: &Sample| {
-            (a.rows, a.failing, &a.by_rule, &a.by_dimension)
-                == (b.rows, b.failing, &b.by_rule, &b.by_dimension)
+            (a.rows, a.failing, &a.by_rule, &a.by_dimension, &a.whole_dataset)
+                == (b.rows, b.failing, &b.by_rule, &b.by_dimension, &b.whole_dataset)
         };
         for (at, tally) in self
             .store()?
@@ -44,13 +65,15 @@ impl Survey {
             .rev()
             .filter_map(|job| job.ended_at.zip(job.outcome.tally))
         {
-            let sample = Sample {
+            let mut sample = Sample {
                 at,
                 rows: tally.rows.saturating_sub(tally.unchecked),
                 failing: tally.failing,
                 by_rule: tally.by_rule,
                 by_dimension: tally.by_dimension,
+                whole_dataset: Vec::new(),
             };
+            sample.set_apart(&whole_rules);
             if matches!(&samples[..], [.., before, last] if is_same(before, last) && is_same(last, &sample)) {
                 samples.pop();
             }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use plimsoll_contract::Record;
+use plimsoll_quality::is_retraction;
 use plimsoll_store::{RecordQuery, Store, StoredRecord};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -28,15 +30,65 @@ pub struct RecordReport {
     pub container: String,
     /// When it was committed, in milliseconds since 1970.
     pub last_updated_time: i64,
+    /// What it comes to.
+    pub state: RecordState,
     /// Its properties.
     pub properties: Map<String, Value>,
+}
+
+/// What a record comes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RecordState {
+    /// It is a rule's result, or some other record, that holds.
+    Live,
+    /// The result of its id does not hold any more.
+    Retracted,
+    /// Its row has no finding.
+    Passed,
+    /// Its row has findings, none of which is a violation.
+    Warning,
+    /// Its row has a violation.
+    Failed,
+    /// Its row is deleted.
+    Deleted,
+    /// Its row is outside what the check validates.
+    NotChecked,
+}
+
+impl RecordState {
+    fn of(record: &Record) -> Self {
+        if is_retraction(record) {
+            return Self::Retracted;
+        }
+        let property = |name: &str| record.properties.get(name).unwrap_or(&Value::Null);
+        let has_findings = property("resultSeverity").as_array().is_some_and(|all| !all.is_empty());
+        match (property("passedValidation").as_bool(), property("validationReport")["summary"].as_str()) {
+            (Some(false), _) => Self::Failed,
+            (Some(true), _) if has_findings => Self::Warning,
+            (_, Some("Deleted")) => Self::Deleted,
+            (Some(true), _) => Self::Passed,
+            (None, Some(_)) => Self::NotChecked,
+            (None, None) => Self::Live,
+        }
+    }
 }
 
 impl RecordReport {
     /// The report of a record.
     pub fn of(StoredRecord { record, at, .. }: StoredRecord) -> Self {
-        let plimsoll_contract::Record { space, external_id, stream, container, properties, .. } = record;
-        Self { space, external_id, stream, container, last_updated_time: at.as_millisecond(), properties }
+        let state = RecordState::of(&record);
+        let Record { space, external_id, stream, container, properties, .. } = record;
+        Self {
+            space,
+            external_id,
+            stream,
+            container,
+            last_updated_time: at.as_millisecond(),
+            state,
+            properties,
+        }
     }
 
     /// The ids of the records that caused it.

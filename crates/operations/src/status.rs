@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::survey::Result;
-use crate::words::{code, holdings};
-use crate::{JobReport, Survey, counted, highlights, reason, standing};
+use crate::words::{code, findings, quarantined};
+use crate::{FailureReport, IgnoredChanges, JobReport, Survey, counted, reason};
 
 /// How a node stands.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -44,6 +44,12 @@ pub struct NodeStatus {
     pub completeness: Completeness,
     /// Set if it has any.
     pub partitions: Option<Partitions>,
+    /// The work that has failed, and has not succeeded since.
+    pub failures: Vec<FailureReport>,
+    /// The changes to its inputs that the rule `never` keeps from it.
+    pub ignored: Vec<IgnoredChanges>,
+    /// The rows that its gates hold back, over all partitions.
+    pub quarantined: u64,
     /// By name.
     pub failing_streams: BTreeMap<String, FailingStream>,
     /// Whether a range of the past can be loaded or built.
@@ -96,23 +102,18 @@ impl Survey {
     pub fn status(&self, name: &str) -> Result<NodeStatus> {
         let ((node, decision), state) = (self.node(name)?, self.state(name));
         let success = state.last_success.as_ref();
-        let (word, mut remarks) = match (&decision.action, state.latest().and_then(|job| job.failure())) {
-            (Action::Run(_) | Action::Enqueue, Some(error)) => ("failed", vec![error.to_string()]),
-            (Action::UpToDate, _) => {
-                let remarks = success
-                    .into_iter()
-                    .flat_map(|job| [highlights(job)].into_iter().chain(job.outcome.warnings.clone()))
-                    .chain(state.agenda.gap().map(|gap| format!("a backfill stopped, with {gap} not loaded")))
-                    .chain(decision.due_at.map(|time| format!("next at {time:.0}")));
-                (standing(&decision.action), remarks.filter(|remark| !remark.is_empty()).collect())
-            }
-            (action, _) => (standing(action), vec![reason(decision)]),
-        };
-        let (completeness, partitions) =
-            (decision.completeness.clone().unwrap_or_default(), Partitions::of(node, state, decision));
-        remarks.extend(
-            holdings(&self.plan, decision).into_iter().chain(partitions.as_ref().map(Partitions::to_string)),
-        );
+        let step = self.step(decision);
+        let failures = self.failures(name);
+        let is_due_again = matches!(decision.action, Action::Run(_) | Action::Enqueue)
+            && (!failures.is_empty() || state.latest().is_some_and(|job| job.failure().is_some()));
+        let completeness = decision.completeness.clone().unwrap_or_default();
+        let partitions = Partitions::of(node, state, decision);
+        let mut remarks = self.remarks(node, decision, &failures);
+        remarks.extend(partitions.as_ref().map(Partitions::to_string));
+        let mut check = plimsoll_quality::status::of(&self.project, self.store.as_deref(), name)?;
+        if let Some(check) = check.as_mut().filter(|check| check.overall.is_some()) {
+            check.outdated = self.outdated(decision);
+        }
         let streams = state.agenda.streams.iter().map(|(stream, own)| {
             (
                 stream.clone(),
@@ -126,8 +127,8 @@ impl Survey {
         Ok(NodeStatus {
             node: name.into(),
             kind: self.project.kind(name).unwrap_or_default().into(),
-            state: word,
-            reason: decision.reason.clone(),
+            state: if is_due_again { "failed" } else { step.state },
+            reason: step.reason,
             code: code(&decision.action),
             remarks,
             trigger: node.trigger.to_string(),
@@ -136,6 +137,9 @@ impl Survey {
             held_back_by: self.plan.laggard(name).map(String::from),
             completeness,
             partitions,
+            failures,
+            ignored: self.ignored(name),
+            quarantined: self.quarantined(name),
             failing_streams: streams.collect(),
             backfills: node.builds().is_some() || self.project.backfills(name),
             backfill_gap: state.agenda.gap(),
@@ -143,8 +147,37 @@ impl Survey {
             rows: self.rows(name),
             last_job: state.latest().map(JobReport::of),
             last_success: success.map(JobReport::of),
-            check: plimsoll_quality::status::of(&self.project, self.store.as_deref(), name)?,
+            check,
         })
+    }
+
+    fn remarks(&self, node: &Node, decision: &Decision, failures: &[FailureReport]) -> Vec<String> {
+        let state = self.state(&node.name);
+        let mut remarks = Vec::from_iter(failures.iter().map(|failure| failure.reason.clone()));
+        let is_said_by_failures = match decision.action {
+            Action::Failed => failures.last().map(|failure| failure.job) == state.latest().map(|job| job.id),
+            Action::Run(_) | Action::Enqueue => !failures.is_empty(),
+            _ => false,
+        };
+        let is_current = decision.action == Action::UpToDate;
+        if !is_current && !is_said_by_failures {
+            remarks.push(reason(decision));
+        }
+        if let Some(success) = &state.last_success {
+            remarks.extend(success.outcome.tally.as_ref().filter(|_| is_current).map(findings));
+            remarks.extend(quarantined(self.quarantined(&node.name)));
+            // A partition's job counts only the rows of that partition.
+            let held = success.outcome.held.iter().filter(|_| is_current && node.builds().is_none());
+            remarks.extend(held.map(|(input, &count)| {
+                format!("{} of {input} held for completeness", counted(count, "row"))
+            }));
+            if matches!(decision.action, Action::UpToDate | Action::NotDue) {
+                remarks.extend(self.warnings(node));
+            }
+        }
+        remarks.extend(self.shortfalls(decision));
+        remarks.extend(decision.due_at.filter(|_| is_current).map(|time| format!("next at {time:.0}")));
+        remarks
     }
 
     pub(crate) fn rows(&self, name: &str) -> Option<u64> {

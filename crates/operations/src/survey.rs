@@ -1,9 +1,12 @@
-use std::sync::{Arc, LazyLock};
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use plimsoll_contract::{JobError, NodeState, Timestamp};
 use plimsoll_graph::{Decision, Node};
 use plimsoll_runtime::{Plan, Product, Project, suggestion};
 use plimsoll_store::{Store, StoreError};
+
+use crate::holdups::Holdup;
 
 /// Why there is no answer, or an order was not carried out.
 #[derive(Debug, thiserror::Error)]
@@ -41,12 +44,14 @@ pub struct Survey {
     /// The moment.
     pub now: Timestamp,
     pub(crate) store: Option<Arc<dyn Store>>,
+    /// What holds each node up, in the graph's order.
+    pub(crate) holdups: OnceLock<Vec<BTreeSet<Holdup>>>,
 }
 
 impl Survey {
     /// Without a store, the project has never run.
     pub fn new(project: Arc<Project>, store: Option<Arc<dyn Store>>, plan: Plan, now: Timestamp) -> Self {
-        Self { project, plan, now, store }
+        Self { project, plan, now, store, holdups: OnceLock::new() }
     }
 
     pub(crate) fn store(&self) -> Result<&dyn Store> {

@@ -1,6 +1,6 @@
 //! States and outcomes, in words.
 
-use plimsoll_contract::{Job, Tally};
+use plimsoll_contract::{Job, Stale, Tally};
 use plimsoll_graph::{Action, Decision};
 use plimsoll_runtime::Plan;
 
@@ -37,35 +37,50 @@ pub(crate) fn code(action: &Action) -> Option<String> {
     if let Action::Paused(pause) = action { Some(pause.to_string()) } else { None }
 }
 
-/// What a successful job found or held back, in words.
+/// A check's standing findings, in words.
+pub(crate) fn findings(tally: &Tally) -> String {
+    let mut counts = Vec::from_iter(&tally.by_severity);
+    counts.sort_by_key(|(severity, _)| (*severity != "Violation", *severity != "Warning"));
+    let mut words = Vec::from_iter(counts.into_iter().map(|(severity, &count)| match severity.as_str() {
+        "Violation" => violations(tally, count),
+        "Warning" => counted(count, "warning"),
+        other => counted(count, &format!("{other} finding")),
+    }));
+    words.extend((tally.unchecked > 0).then(|| format!("{} not checked", counted(tally.unchecked, "row"))));
+    if words.is_empty() { "no findings".into() } else { words.join(", ") }
+}
+
+/// `count` includes the accepted violations, and those of the dataset as a whole.
+fn violations(tally: &Tally, count: u64) -> String {
+    if count == tally.accepted {
+        return format!("{}, all accepted", counted(count, "violation"));
+    }
+    let of_rows = count.saturating_sub(tally.accepted + tally.whole);
+    let mut parts = Vec::new();
+    if tally.whole > 0 {
+        parts.push(format!("the dataset as a whole fails {}", counted(tally.whole, "rule")));
+    }
+    if of_rows > 0 {
+        parts.push(format!("{} in {}", counted(of_rows, "violation"), counted(tally.failing, "row")));
+    }
+    match tally.accepted {
+        0 => parts.join(", "),
+        accepted => format!("{} ({} more accepted)", parts.join(", "), grouped(accepted)),
+    }
+}
+
+/// Such as `2 rows quarantined`, unless there are none.
+pub(crate) fn quarantined(count: u64) -> Option<String> {
+    (count > 0).then(|| format!("{} quarantined", counted(count, "row")))
+}
+
+pub(crate) fn ignored_change(change: &Stale) -> String {
+    format!("{} changed at {:.0}; the rule is `never`", change.input, change.since)
+}
+
+/// What one successful job found or held back, in words.
 pub fn highlights(job: &Job) -> String {
-    let findings = |tally: &Tally| {
-        let mut counts: Vec<_> = tally.by_severity.iter().collect();
-        counts.sort_by_key(|(severity, _)| (*severity != "Violation", *severity != "Warning"));
-        let words = counts.into_iter().map(|(severity, &count)| match severity.as_str() {
-            "Violation" if count == tally.accepted => {
-                format!("{}, all accepted", counted(count, "violation"))
-            }
-            "Violation" => {
-                let accepted = if tally.accepted > 0 {
-                    format!(" ({} more accepted)", grouped(tally.accepted))
-                } else {
-                    String::new()
-                };
-                let new = counted(count.saturating_sub(tally.accepted), "violation");
-                format!("{new} in {}{accepted}", counted(tally.failing, "row"))
-            }
-            "Warning" => counted(count, "warning"),
-            other => counted(count, &format!("{other} finding")),
-        });
-        let unchecked =
-            (tally.unchecked > 0).then(|| format!("{} not checked", counted(tally.unchecked, "row")));
-        Some(words.chain(unchecked).collect::<Vec<_>>().join(", "))
-            .filter(|words| !words.is_empty())
-            .unwrap_or_else(|| "no findings".into())
-    };
-    let held = (job.outcome.quarantined > 0)
-        .then(|| format!("{} quarantined", counted(job.outcome.quarantined, "row")));
+    let held = quarantined(job.outcome.quarantined);
     let newer = job
         .outcome
         .held

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{JobError, NodeState, Standing, Verdict};
-use plimsoll_graph::{Action, Decision, Input, Node};
+use plimsoll_contract::{JobError, NodeState, Standing, Verdict, Version};
+use plimsoll_graph::{Action, Decision, Gate, Input, Node};
 use plimsoll_store::{Location, Store};
 use serde::Serialize;
 
-use crate::Plan;
+use crate::{Plan, Project};
 
 /// How a row stands on one edge.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -36,6 +36,10 @@ pub enum Fate {
     Held,
     /// The gate does not let it through.
     Gated,
+    /// The reader is a check, and does not pass it.
+    Fails,
+    /// Its source could not load it.
+    Malformed,
     /// It is in no partition that the reader builds.
     Unplaced,
     /// The input's policy ignores its change.
@@ -45,11 +49,61 @@ pub enum Fate {
 }
 
 impl Plan {
-    /// Follows a key over the edges above a node whose datasets have it, nearest first.
+    /// Why a source could not load the row of a key, if it could not. The key may also be the row's `FILE:LINE`.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn malformed_row(
+        &self,
+        store: &dyn Store,
+        dataset: &str,
+        key: &str,
+    ) -> Result<Option<String>, JobError> {
+        let Some(state) = self.state.nodes.get(dataset) else { return Ok(None) };
+        let flaws = store.dataset(dataset, state.version)?.schema.flaws;
+        let mut found = flaws.iter().filter(|flaw| flaw.key.as_deref() == Some(key) || flaw.place() == key);
+        let Some(first) = found.next() else { return Ok(None) };
+        let more = match found.count() {
+            0 => String::new(),
+            count => format!(", and {count} more with that key"),
+        };
+        Ok(Some(format!(
+            "{dataset} could not load the malformed row at {}{more}: {}",
+            first.place(),
+            first.cause
+        )))
+    }
+
+    /// Follows a key over the edges above a node whose datasets have it, nearest first. It goes by the graph
+    /// alone, in which every reader takes what its gate lets through.
     ///
     /// # Errors
     /// If the store fails.
     pub fn trace(&self, store: &dyn Store, node: &str, key: &str) -> Result<Vec<Passage>, JobError> {
+        self.follow(store, node, key, &|_| false)
+    }
+
+    /// As [`trace`](Self::trace), knowing which of the project's nodes read the quarantined rows instead.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn trace_in(
+        &self,
+        project: &Project,
+        store: &dyn Store,
+        node: &str,
+        key: &str,
+    ) -> Result<Vec<Passage>, JobError> {
+        self.follow(store, node, key, &|reader| project.reads_quarantine(reader))
+    }
+
+    fn follow(
+        &self,
+        store: &dyn Store,
+        node: &str,
+        key: &str,
+        reads_quarantine: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Passage>, JobError> {
         let (above, never_run, mut passages) =
             (self.dag.leading_to(&[node.into()]), NodeState::default(), Vec::new());
         let checks = BTreeSet::from_iter(
@@ -60,6 +114,16 @@ impl Plan {
             let state = self.state.nodes.get(&reader.name).unwrap_or(&never_run);
             for input in &reader.inputs {
                 let Some(theirs) = self.state.nodes.get(&input.dataset) else { continue };
+                let passage = |(fate, reason)| Passage {
+                    dataset: input.dataset.clone(),
+                    reader: reader.name.clone(),
+                    fate,
+                    reason,
+                };
+                if let Some(reason) = self.malformed_row(store, &input.dataset, key)? {
+                    passages.push(passage((Fate::Malformed, reason)));
+                    continue;
+                }
                 let Some(location) =
                     store.locate(&input.dataset, theirs.version, &[key.into()])?.pop().flatten()
                 else {
@@ -68,14 +132,7 @@ impl Plan {
                 let exists =
                     store.get(&input.dataset, theirs.version, &[key.into()])?.pop().flatten().is_some();
                 let edge = Edge { plan: self, reader, decision, state, input, theirs, location, exists };
-                let (fate, reason) =
-                    edge.held().or(edge.gated(store, key)?).unwrap_or_else(|| edge.processing());
-                passages.push(Passage {
-                    dataset: input.dataset.clone(),
-                    reader: reader.name.clone(),
-                    fate,
-                    reason,
-                });
+                passages.push(passage(edge.fate(store, key, reads_quarantine(&reader.name))?));
             }
         }
         Ok(passages)
@@ -123,35 +180,58 @@ impl Edge<'_> {
         ))
     }
 
-    fn gated(&self, store: &dyn Store, key: &str) -> Result<Option<(Fate, String)>, JobError> {
+    fn fate(&self, store: &dyn Store, key: &str, reads_quarantine: bool) -> Result<(Fate, String), JobError> {
+        if let Some(held) = self.held() {
+            return Ok(held);
+        }
         let gate = self.input.gate.as_ref().filter(|_| self.exists);
         let Some((gate, check)) = gate.and_then(|gate| Some((gate, self.plan.state.nodes.get(&gate.check)?)))
         else {
-            return Ok(None);
+            return Ok(self.processing());
         };
         let judged = check.last_success.as_ref().and_then(|job| job.spec.inputs.get(&self.input.dataset));
         if judged.is_none_or(|&version| version < self.location.version) {
-            return Ok(Some((Fate::Gated, format!("{} has not judged its latest state", gate.check))));
+            return Ok((Fate::Gated, format!("{} has not judged its latest state", gate.check)));
         }
-        let verdict = store
-            .get(&gate.check, check.version, &[key.into()])?
-            .pop()
-            .flatten()
-            .map(|row| Verdict::from_row(&row))
-            .transpose()?;
-        let reason = verdict.and_then(|verdict| match verdict.standing() {
-            Standing::Unchecked => Some(format!("it is outside the instance spaces of {}", gate.check)),
-            Standing::Fails if !gate.passes_failures() => {
-                let faults = verdict
-                    .findings
-                    .iter()
-                    .filter(|own| own.holds_back())
-                    .map(|own| format!("{}: {}", own.rule, own.message));
-                Some(format!("it fails {}: {}", gate.check, Vec::from_iter(faults).join("; ")))
+        let keys = [key.to_owned()];
+        let row = store.get(&gate.check, check.version, &keys)?.pop().flatten();
+        let verdict = row.map(|row| Verdict::from_row(&row)).transpose()?.unwrap_or_default();
+        let name = &self.reader.name;
+        let obstacle = match (objection(gate, &verdict), reads_quarantine) {
+            (objection, false) => objection,
+            (None, true) => Some(format!("it passes {}, and {name} takes only quarantined rows", gate.check)),
+            (Some(_), true) => None,
+        };
+        if let Some(reason) = obstacle {
+            return Ok((Fate::Gated, reason));
+        }
+
+        // An acceptance, or a change to another row, gives a row a new verdict without a new version.
+        let judged_at = store.locate(&gate.check, check.version, &keys)?.pop().flatten();
+        let is_unread = judged_at.is_some_and(|location| !self.has_read(&gate.check, location.version));
+        Ok(match self.processing() {
+            (Fate::Read, _) if is_unread => {
+                (Fate::Waiting, format!("{name} has not run on its latest verdict: {}", self.decision.reason))
             }
-            _ => None,
-        });
-        Ok(reason.map(|reason| (Fate::Gated, reason)))
+            passage => passage,
+        })
+    }
+
+    /// Whether the reader has taken in a version of its gate's verdicts, as far as they bear on the row.
+    fn has_read(&self, check: &str, version: Version) -> bool {
+        let Some(partitioning) = self.reader.builds() else {
+            let seen = self.state.last_success.as_ref().and_then(|job| job.spec.inputs.get(check));
+            return self.decision.action == Action::UpToDate || seen.is_some_and(|&seen| seen >= version);
+        };
+        let reads_row = |window| {
+            let range = partitioning.calendar.reach(window, self.input.reach).zip(self.location.partition);
+            range.is_none_or(|(range, partition)| range.overlaps(&partition))
+        };
+        let mut pending = self.decision.partitions.iter().filter(|pending| reads_row(pending.window));
+        pending.all(|pending| {
+            let build = self.state.builds.iter().find(|build| build.window == pending.window);
+            build.and_then(|build| build.read.get(check)).is_some_and(|&seen| seen >= version)
+        })
     }
 
     fn processing(&self) -> (Fate, String) {
@@ -220,5 +300,18 @@ impl Edge<'_> {
         build.is_none_or(|build| {
             build.read.get(&self.input.dataset).is_none_or(|&version| version < self.location.version)
         })
+    }
+}
+
+/// Why a gate does not let a row with this verdict through, if it does not.
+fn objection(gate: &Gate, verdict: &Verdict) -> Option<String> {
+    match verdict.standing() {
+        Standing::Unchecked => Some(format!("it is outside the instance spaces of {}", gate.check)),
+        Standing::Fails if !gate.passes_failures() => {
+            let violations = verdict.findings.iter().filter(|finding| finding.holds_back());
+            let faults = violations.map(|finding| format!("{}: {}", finding.rule, finding.message));
+            Some(format!("it fails {}: {}", gate.check, Vec::from_iter(faults).join("; ")))
+        }
+        _ => None,
     }
 }

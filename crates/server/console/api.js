@@ -1,5 +1,7 @@
 // Requests. The token lives only as long as the tab, and is sent only as a header.
 
+export const NO_ANSWER = "The server does not answer. What you see may be out of date.";
+
 export class Refusal extends Error {
   /** @param {number} status 0 if there was no answer. @param {string} message */
   constructor(status, message) {
@@ -33,7 +35,7 @@ export async function request(path, body) {
     method: body ? "POST" : "GET",
     body: JSON.stringify(body),
   }).catch(() => {
-    throw new Refusal(0, "The server does not answer. What you see may be out of date.");
+    throw new Refusal(0, NO_ANSWER);
   });
   if (reply.ok) return reply;
   const said = await reply.json().catch(() => null);

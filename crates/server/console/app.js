@@ -1,6 +1,6 @@
 // The frame around the pages: which one shows, for which account, and keeping it current.
 
-import { Refusal, request, token, withQuery } from "./api.js";
+import { NO_ANSWER, Refusal, request, token, withQuery } from "./api.js";
 import { h, patch, save, submitted } from "./dom.js";
 import { graphPage } from "./pages/graph.js";
 import { homePage } from "./pages/home.js";
@@ -11,6 +11,8 @@ import { recordPage, recordsPage } from "./pages/records.js";
 import { code, dot, empty } from "./parts.js";
 
 const POLL_MS = 1000;
+/** A frozen server refuses no request, so a load that takes longer than this counts as unanswered. */
+const PATIENCE_MS = 5000;
 const TABS = { "": "Home", graph: "Graph", jobs: "Jobs", records: "Records", notifications: "Notifications" };
 /** One that ends with `/` has a subject. @type {Record<string, (context: Context) => Page>} */
 const PAGES = {
@@ -32,6 +34,8 @@ let view = null;
 let trouble = null;
 /** Why the last order failed. */
 let refused = "";
+/** Whether the load that is under way has outlasted our patience. */
+let isStalled = false;
 let newestNotice = 0;
 let loading = Promise.resolve();
 
@@ -40,7 +44,8 @@ const mustSignIn = () => trouble?.status === 401;
 function open() {
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
   const [name, tab = "", subject = ""] = path.split("/").map(decodeURIComponent);
-  const account = accounts.find((own) => own.name === name) ?? accounts[0];
+  const account = name ? accounts.find((granted) => granted.name === name) : accounts[0];
+  if (!account) throw new Refusal(404, `There is no account "${name}" here, or your token is not for it.`);
   const root = encodeURIComponent(account.name);
   /** @param {string} path @param {Query} [query] @param {object} [body] */
   const call = (path, query, body) => request(withQuery(`accounts/${root}/${path}`, query), body);
@@ -56,7 +61,7 @@ function open() {
     mayOrder: account.access === "operator",
     subject,
     query: new URLSearchParams(query),
-    graph: { nodes: [], edges: [], fault: null },
+    graph: { nodes: [], edges: [], departed: [], fault: null },
     cards: new Map(),
     ordered: new Set(),
     get: async (path, query) => (await call(path, query)).json(),
@@ -78,6 +83,10 @@ function open() {
 }
 
 async function load() {
+  const watchdog = setTimeout(() => {
+    isStalled = true;
+    draw();
+  }, PATIENCE_MS);
   try {
     if (!accounts.length) accounts = (await (await request("accounts")).json()).accounts;
     const own = (view ??= open());
@@ -96,6 +105,8 @@ async function load() {
     trouble = error instanceof Refusal ? error : new Refusal(400, String(error));
     if (mustSignIn()) [accounts, view] = [[], null];
   }
+  clearTimeout(watchdog);
+  isStalled = false;
   draw();
 }
 
@@ -158,22 +169,36 @@ function signIn() {
 /** @param {string} text @param {...Child} more */
 const banner = (text, ...more) => h("p", { class: "banner", role: "alert" }, dot("failing"), h("span", {}, text), more);
 
+/** @param {Refusal} refusal */
+function withoutAccount({ status, message }) {
+  if (status !== 404) return banner(message);
+  const home = h("a", { href: "#/" }, "Go to the start page.");
+  return h("main", { "data-key": "not-found" }, empty("Not found", message, " ", home));
+}
+
 function draw() {
   if (mustSignIn()) return patch(document.body, h("main", { "data-key": "sign-in" }, signIn()));
-  if (!view) return patch(document.body, trouble && banner(trouble.message));
+  if (!view) return patch(document.body, isStalled ? banner(NO_ANSWER) : trouble && withoutAccount(trouble));
   const { tab, context, page, isLoaded } = view;
   const banners = [
-    trouble && isLoaded && banner(trouble.message),
+    isStalled ? banner(NO_ANSWER) : trouble && isLoaded && banner(trouble.message),
     context.graph.fault &&
       banner(`The last edit of the project is broken, so the graph before it goes on: ${context.graph.fault}`),
     refused && banner(refused, h("button", { onclick: () => ((refused = ""), draw()) }, "Dismiss")),
   ];
   const content = isLoaded ? page.render() : trouble && empty("This cannot be shown", trouble.message);
   document.title = `${page.title} · ${context.account} · Plimsoll`;
+  // In fullscreen only `main` is shown, so the banners move into it.
+  const isFullscreen = Boolean(document.fullscreenElement);
   patch(document.body, [
     bar(context, tab),
-    h("div", {}, banners),
-    h("main", { class: tab === "graph" && "wide", tabindex: -1, "data-key": `${tab}/${context.subject}` }, content),
+    h("div", {}, !isFullscreen && banners),
+    h(
+      "main",
+      { class: tab === "graph" && "wide", tabindex: -1, "data-key": `${tab}/${context.subject}` },
+      tab === "graph" && h("div", { class: "banners" }, isFullscreen && banners),
+      content,
+    ),
   ]);
   if (isLoaded) page.drawn?.();
 }

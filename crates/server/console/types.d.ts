@@ -59,13 +59,16 @@ interface Edge {
 interface Graph {
   nodes: Card[];
   edges: Edge[];
+  departed: { node: string; holds: string[]; advice: string }[];
   fault: string | null;
 }
 
 interface PassRate {
   name: string;
+  severity: string | null;
   failing: number;
   pass_rate: number | null;
+  whole_dataset: "fails" | "accepted" | "passes" | null;
 }
 
 interface Check {
@@ -75,7 +78,10 @@ interface Check {
     partitions?: { rows: number; processed_count: number; completed: boolean }[];
   } | null;
   sync: { processed_count: number } | null;
+  outdated: string | null;
   overall: PassRate | null;
+  accepted: number;
+  unchecked: number;
   rules: PassRate[];
   dimensions: PassRate[];
   notes: string[];
@@ -94,12 +100,14 @@ interface Why {
   chain: { node: string; state: string; reason: string }[];
   cause: string;
   fix: string;
+  also: { root: string; cause: string; fix: string }[];
 }
 
 interface Partition {
   name: string;
   state: string;
   reason: string | null;
+  job: number | null;
   rows: number;
   built_at: string | null;
 }
@@ -125,6 +133,7 @@ interface Finding {
 interface StoredRecord {
   externalId: string;
   lastUpdatedTime: number;
+  state: "live" | "retracted" | "passed" | "warning" | "failed" | "deleted" | "not_checked";
   properties: Record<string, unknown>;
 }
 

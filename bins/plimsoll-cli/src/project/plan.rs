@@ -6,16 +6,21 @@ use anyhow::Result;
 use plimsoll::operations::PlanReport;
 
 use super::Opened;
-use crate::output::{self, Format, Listing, Out, counted};
+use crate::output::{self, Format, Listing, Out, counted, say};
 
 pub(super) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
-    let report = opened.survey_by(async |runner| runner.plan().await)?.report();
+    let survey = opened.survey_by(async |runner| runner.plan().await)?;
+    let report = survey.report();
+    for departed in survey.departed() {
+        say(format_args!("warning: {}", departed.advice));
+    }
     if format == Format::Json {
         return output::json(out, &report);
     }
     let PlanReport { runs, waiting, ignored, .. } = report;
     if runs.is_empty() && waiting.is_empty() {
-        writeln!(out, "Nothing is due: every node is up to date.")?;
+        let is_complete = survey.plan.decisions.iter().all(|decision| survey.shortfalls(decision).is_empty());
+        writeln!(out, "Nothing is due{}.", if is_complete { ": every node is up to date" } else { "" })?;
     } else {
         let mut table =
             Listing::new(out, format, "", &["node", "state", "last processed", "falls due", "reason"])?;

@@ -21,10 +21,11 @@ pub(crate) struct Args {
 pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     let name = args.node.as_str();
     let node = opened.node(name)?;
-    let gates = node.inputs.iter().filter_map(|input| Some((&input.dataset, input.gate.as_ref()?)));
+    let gates = node.inputs.iter().filter_map(|input| Some((input, input.gate.as_ref()?)));
     let gates: Vec<_> = gates.filter(|(_, gate)| gate.on_failure == OnFailure::Quarantine).collect();
     ensure!(!gates.is_empty(), "{name} has no gate with `on_failure: quarantine`");
     let (job, _) = opened.last_success(name)?;
+    let survey = opened.survey()?;
     let open = |dataset: &String| -> Result<InputReader> {
         let version = job
             .spec
@@ -35,26 +36,29 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     };
     let inputs = gates
         .iter()
-        .map(|(dataset, gate)| Ok((open(dataset)?, open(&gate.check)?)))
+        .map(|(input, gate)| Ok((open(&input.dataset)?, open(&gate.check)?, survey.first_read(node, input))))
         .collect::<Result<Vec<_>>>()?;
 
     // A CSV file is for fixing the rows, so it has their cells too.
     let mut columns: Vec<&str> = Vec::new();
     for (_, column) in
-        inputs.iter().flat_map(|(rows, _)| rows.schema().current_columns()).filter(|_| format == Format::Csv)
+        inputs.iter().flat_map(|(rows, ..)| rows.schema().current_columns()).filter(|_| format == Format::Csv)
     {
         columns.extend((!columns.contains(&column.name.as_str())).then_some(column.name.as_str()));
     }
     let header =
         if format == Format::Csv { ["_dataset", "_key", "_reasons"] } else { ["dataset", "key", "reasons"] };
     let mut listing = Listing::new(out, format, "rows", &[&header, &columns[..]].concat())?;
-    for (rows, verdicts) in &inputs {
+    for (rows, verdicts, first_read) in &inputs {
         for page in verdicts.pages() {
             let failing: Vec<_> =
                 page?.into_iter().filter(|verdict| Standing::of(&verdict.row) != Standing::Passes).collect();
             let keys: Vec<_> = failing.iter().map(|verdict| verdict.key.clone()).collect();
             for (verdict, row) in failing.iter().zip(rows.get(&keys)?) {
                 let (row, judged) = (row.unwrap_or_default(), Verdict::from_row(&verdict.row)?);
+                if judged.partition.zip(*first_read).is_some_and(|(start, first)| start < first) {
+                    continue;
+                }
                 let (reasons, mut findings) = (judged.reasons(), judged.findings);
                 findings.retain(Finding::holds_back);
                 let values: Map<_, _> = rows

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use plimsoll::contract::JobRunId;
-use plimsoll::operations::RecordReport;
+use plimsoll::operations::{RecordReport, RecordState};
 use plimsoll::quality::is_retraction;
 use plimsoll::store::{RecordQuery, StoredRecord};
 use serde_json::Value;
@@ -161,14 +161,18 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         let passed = filters.iter().take_while(|(_, passes)| passes(&stored)).count();
         furthest = furthest.max(Some(passed));
         if passed == filters.len() {
-            let verdict = field(&stored, "passedValidation")
-                .as_bool()
-                .map_or("", |passed| if passed { "yes" } else { "no" });
-            let (record, time) = (&stored.record, format!("{:.0}", stored.at));
-            let (as_json, result) = (
-                RecordReport::of(stored.clone()),
-                ["resultType", "resultValue"].map(|name| text(field(&stored, name))).join(" "),
-            );
+            let record = &stored.record;
+            let time = format!("{:.0}", stored.at);
+            let as_json = RecordReport::of(stored.clone());
+            let verdict = match as_json.state {
+                RecordState::Passed => "yes",
+                RecordState::Warning => "with warnings",
+                RecordState::Failed => "no",
+                RecordState::Deleted => "deleted",
+                RecordState::NotChecked => "not checked",
+                _ => "",
+            };
+            let result = ["resultType", "resultValue"].map(|name| text(field(&stored, name))).join(" ");
             let run = record.properties.get("runId").unwrap_or(field(&stored, "jobRunId"));
             listing.row(
                 &[&record.external_id, verdict, &time, text(run), &rules(&stored).join(", "), result.trim()],

@@ -17,7 +17,7 @@ use super::jobs::{label, took};
 use super::progress::Bars;
 use super::{Opened, plan};
 use crate::Exit;
-use crate::output::{self, Format, Listing, Out, counted, say};
+use crate::output::{self, Format, Listing, Out, counted, printable, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -48,6 +48,33 @@ impl Finished {
         self.report.jobs.splice(..0, earlier.report.jobs);
         self
     }
+
+    /// The unsettled nodes, less those whose own failed job is listed.
+    fn stopped(&self) -> impl Iterator<Item = &Decision> {
+        let is_listed = |decision: &Decision| {
+            decision.action == Action::Failed
+                && self.report.jobs.iter().any(|job| job.spec.node == decision.node)
+        };
+        self.report.unsettled.iter().filter(move |decision| !is_listed(decision))
+    }
+
+    /// The decisions about the nodes for which the run had nothing left to do.
+    fn settled(&self) -> impl Iterator<Item = &Decision> {
+        let unsettled =
+            HashSet::<&String>::from_iter(self.report.unsettled.iter().map(|decision| &decision.node));
+        self.survey.plan.decisions.iter().filter(move |decision| !unsettled.contains(&decision.node))
+    }
+
+    /// The settled nodes whose routine work or partition has a failure that this run did not mend.
+    fn unretried(&self) -> impl Iterator<Item = DecisionReport> {
+        let has_failure = |decision: &&Decision| {
+            // A stopped backfill is resumed only on request, so it fails no later run.
+            self.survey.state(&decision.node).agenda.gap().is_none()
+                && decision.action == Action::UpToDate
+                && !self.survey.failures(&decision.node).is_empty()
+        };
+        self.settled().filter(has_failure).map(|decision| self.survey.step(decision))
+    }
 }
 
 /// Runs until nothing is due, and then sends the project's notifications.
@@ -68,13 +95,15 @@ pub(crate) enum Extent {
 }
 
 pub(crate) fn report(finished: &Finished, extent: Extent, format: Format, out: &mut Out) -> Result<Exit> {
-    let report = &finished.report;
+    let Finished { report, survey } = finished;
     if format == Format::Json {
-        let jobs = Vec::from_iter(report.jobs.iter().map(JobReport::of));
-        output::json(
-            out,
-            &json!({ "jobs": jobs, "waiting": Vec::from_iter(stopped(report).map(DecisionReport::of)) }),
-        )?;
+        let as_json = json!({
+            "jobs": Vec::from_iter(report.jobs.iter().map(JobReport::of)),
+            "waiting": Vec::from_iter(finished.stopped().map(DecisionReport::of).chain(finished.unretried())),
+            "ignored": survey.report().ignored,
+            "departed": survey.departed(),
+        });
+        output::json(out, &as_json)?;
     } else {
         summarise(finished, extent, out)?;
     }
@@ -93,27 +122,27 @@ pub(crate) fn report(finished: &Finished, extent: Extent, format: Format, out: &
     {
         say(format_args!("error: {}: {}", decision.node, reason(decision)));
     }
-    Ok(if report.is_fine() { Exit::Fine } else { Exit::Found })
+    for departed in survey.departed() {
+        if report.unsettled.iter().all(|decision| decision.reason != departed.advice) {
+            say(format_args!("warning: {}", departed.advice));
+        }
+    }
+    Ok(if report.is_fine() && finished.unretried().next().is_none() { Exit::Fine } else { Exit::Found })
 }
 
-/// The unsettled nodes, less those whose own failed job is listed.
-fn stopped(report: &RunReport) -> impl Iterator<Item = &Decision> {
-    let is_listed = |decision: &Decision| {
-        decision.action == Action::Failed && report.jobs.iter().any(|job| job.spec.node == decision.node)
-    };
-    report.unsettled.iter().filter(move |decision| !is_listed(decision))
-}
-
-pub(crate) fn tabulate(report: &RunReport, out: &mut Out) -> Result<()> {
+pub(crate) fn tabulate(finished: &Finished, out: &mut Out) -> Result<()> {
     let mut table = Listing::new(out, Format::Text, "", &["node", "status", "read", "written", "time"])?;
-    for job in &report.jobs {
+    for job in &finished.report.jobs {
         let [read, written] =
             [job.outcome.read, job.outcome.written].map(|count| HumanCount(count).to_string());
         let time = took(job);
         table.row(&[&label(job), &job.status.to_string(), &read, &written, &time, &highlights(job)], &())?;
     }
-    for decision in stopped(report) {
+    for decision in finished.stopped() {
         table.row(&[&decision.node, standing(&decision.action), "", "", "", &reason(decision)], &())?;
+    }
+    for step in finished.unretried() {
+        table.row(&[&step.node, step.state, "", "", "", &step.reason], &())?;
     }
     table.finish()
 }
@@ -121,18 +150,35 @@ pub(crate) fn tabulate(report: &RunReport, out: &mut Out) -> Result<()> {
 fn summarise(finished: &Finished, extent: Extent, out: &mut Out) -> Result<()> {
     let Finished { report, survey } = finished;
     let nodes = if extent == Extent::Project { "node" } else { "node in this run" };
-    if report.jobs.is_empty() && report.unsettled.is_empty() {
+    let mut behind =
+        HashSet::<String>::from_iter(report.unsettled.iter().map(|decision| decision.node.clone()));
+    behind.extend(finished.unretried().map(|step| step.node));
+    let has_table = !report.jobs.is_empty() || !behind.is_empty();
+    let mut shortfalls = Vec::new();
+    for decision in &survey.plan.decisions {
+        for shortfall in survey.shortfalls(decision) {
+            behind.insert(decision.node.clone());
+            shortfalls.push(format!("{}: {shortfall}", decision.node));
+        }
+    }
+    if !has_table && behind.is_empty() {
         return Ok(writeln!(out, "Nothing to do: every {nodes} is up to date.")?);
     }
-    tabulate(report, out)?;
 
-    let failed = report.jobs.iter().filter(|job| !job.status.is_success()).count();
-    let ending = if report.unsettled.is_empty() {
-        format!("Every {nodes} is up to date")
-    } else {
-        format!("{} not up to date", counted(report.unsettled.len() as u64, "node"))
+    let ending = match behind.len() {
+        0 => format!("Every {nodes} is up to date"),
+        count => format!("{} not up to date", counted(count as u64, "node")),
     };
-    writeln!(out, "\n{} run, {failed} failed. {ending}.", counted(report.jobs.len() as u64, "job"))?;
+    if has_table {
+        tabulate(finished, out)?;
+        let failed = report.jobs.iter().filter(|job| !job.status.is_success()).count();
+        writeln!(out, "\n{} run, {failed} failed. {ending}.", counted(report.jobs.len() as u64, "job"))?;
+    } else {
+        writeln!(out, "Nothing is due. {ending}.")?;
+    }
+    for shortfall in shortfalls {
+        writeln!(out, "{}", printable(&shortfall))?;
+    }
     let mut named = HashSet::new();
     for job in report
         .jobs

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use plimsoll::operations::{WhyRow, reason};
+use plimsoll::operations::WhyRow;
 
 use super::Opened;
 use crate::Exit;
@@ -30,10 +30,14 @@ pub(crate) fn why(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     for step in &why.chain {
         let success = survey.state(&step.node).last_success.as_ref().and_then(|job| job.ended_at);
         let when = success.map_or("never".into(), |time| format!("{time:.0}"));
-        table.row(&[&step.node, step.state, &when, &reason(survey.node(&step.node)?.1)], &())?;
+        let code = step.code.as_ref().map(|code| format!("{code}: ")).unwrap_or_default();
+        table.row(&[&step.node, step.state, &when, &format!("{code}{}", step.reason)], &())?;
     }
     table.finish()?;
     writeln!(out, "\nCause: {}\nFix:   {}", printable(&why.cause), printable(&why.fix))?;
+    for other in &why.also {
+        writeln!(out, "\nAlso:  {}\nFix:   {}", printable(&other.cause), printable(&other.fix))?;
+    }
     Ok(Exit::Fine)
 }
 

@@ -5,7 +5,16 @@ import { empty, section } from "../parts.js";
 import { ago, capital, counted } from "../words.js";
 
 /** @type {Record<string, string>} */
-const SIGNS = { current: "✓", provisional: "~", outdated: "↺", due: "▶", waiting: "…", blocked: "✕" };
+const SIGNS = {
+  current: "✓",
+  provisional: "~",
+  outdated: "↺",
+  due: "▶",
+  waiting: "…",
+  blocked: "✕",
+  running: "⟳",
+  failed: "!",
+};
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
 /** @param {Context} context @param {string} path */
@@ -99,7 +108,12 @@ export function calendarPart(context, path) {
       "Partitions",
       h("div", { class: "calendar" }, calendar?.()),
       h("p", { class: "row" }, key, turning),
-      h("p", { role: "status" }, own && describe(own)),
+      h(
+        "p",
+        { role: "status" },
+        own && describe(own),
+        own?.job && [" ", h("a", { href: context.link(`jobs/${own.job}`) }, `Log of job ${own.job}`)],
+      ),
     );
   }
 

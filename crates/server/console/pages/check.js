@@ -22,6 +22,7 @@ export function checkPart(context, path) {
   /** What the samples, and the page, were loaded for. */
   let [sampled, listed] = ["", ""];
 
+  /** @returns {Promise<void>} */
   async function load() {
     const job = context.cards.get(context.subject)?.last_job;
     const state = `${job?.id} ${job?.status}`;
@@ -37,7 +38,14 @@ export function checkPart(context, path) {
       );
       [found.results, found.next] = [[...found.results, ...more.results], more.next];
     } while (found.next && found.results.length < PAGE && asked === filter);
-    if (asked === filter) [page, listed] = [found, wanted];
+    if (asked !== filter) return;
+    if (!found.results.length && cursors.length) {
+      // The rows of this page are mended, and those before it may not be.
+      cursors.pop();
+      return load();
+    }
+    page = found;
+    listed = wanted;
   }
 
   /** @param {typeof charted} of */
@@ -54,20 +62,23 @@ export function checkPart(context, path) {
 
   /** @param {string} title @param {"by_rule" | "by_dimension"} by @param {PassRate[]} all */
   function rates(title, by, all) {
-    const row = (/** @type {PassRate} */ { name, failing, pass_rate: rate }) => {
+    const row = (/** @type {PassRate} */ { name, severity, failing, pass_rate: rate, whole_dataset: whole }) => {
+      const severities = by === "by_rule" ? [severity] : [];
+      if (whole && rate === null) return [name, ...severities, "", "Whole dataset", badge(whole)];
       const isCharted = charted?.by === by && charted.name === name;
       const onclick = () => ((charted = isCharted ? null : { by, name }), context.redraw());
       return [
         h("button", { class: "plain", "aria-pressed": String(isCharted), title: "Chart it", onclick }, name),
+        ...severities,
         sparkline(series({ by, name })),
-        number(failing),
+        [number(failing), whole && whole !== "passes" && ", and the whole dataset"],
         rate !== null && percent(rate),
       ];
     };
     return section(
       `By ${title.toLowerCase()}`,
       all.length
-        ? table([title, "Over time", "#Failing", "#Pass rate"], all.map(row))
+        ? table([title, ...(by === "by_rule" ? ["Severity"] : []), "Over time", "#Failing", "#Pass rate"], all.map(row))
         : empty(
             `No ${title.toLowerCase()}s`,
             "Give a line a dimension, or a shape a dq:dimension, to group its findings.",
@@ -121,7 +132,10 @@ export function checkPart(context, path) {
     const none =
       filter.search || filter.rule
         ? empty("No finding matches", "Try fewer words, or all rules.")
-        : empty("Every row passes", "Rows that fail appear here, with the rule and the value.");
+        : empty(
+            check.outdated || check.unchecked ? "No findings" : "Every row passes",
+            "Rows that fail appear here, with the rule and the value.",
+          );
     return section(
       "Failing rows",
       h(
@@ -152,18 +166,35 @@ export function checkPart(context, path) {
     );
   }
 
+  /** What the headline leaves out. @param {Check} check */
+  function reservations({ overall, accepted, unchecked, rules }) {
+    const hasWarnings = rules.some((rule) => rule.severity !== "Violation" && rule.failing > 0);
+    const all = [
+      overall?.whole_dataset === "fails" && "The dataset fails as a whole.",
+      accepted > 0 && `${counted(accepted, "violation")} ${accepted === 1 ? "is" : "are"} accepted, not mended.`,
+      hasWarnings && "Rules of a lesser severity stop no row, and do not count here.",
+      unchecked > 0 && `${counted(unchecked, "row")} ${unchecked === 1 ? "is" : "are"} not checked.`,
+    ];
+    return all.map((text) => text && h("p", {}, text));
+  }
+
   /** @param {Check} check */
   function render(check) {
     if (!check.overall) return history(check);
-    const [name, points] = [charted?.name ?? "all rules", series(charted)];
-    const figure = points.length > 0 && [
-      h("p", { class: "figure" }, h("strong", {}, percent(points[points.length - 1].rate)), `of rows pass ${name}`),
-      chart(points, name),
-    ];
+    const points = series(charted);
+    const rate = charted ? points.at(-1)?.rate : check.overall.pass_rate;
+    const counts = charted ? `of rows pass ${charted.name}` : "of rows have no open violation";
+    const headline =
+      typeof rate === "number"
+        ? h("p", { class: "figure" }, h("strong", {}, percent(rate)), counts)
+        : empty("No rows to check", "The chart starts when its dataset has some.");
     return [
       section(
         "Pass rate over time",
-        figure || empty("No rows to check", "The chart starts when its dataset has some."),
+        check.outdated && h("p", { class: "row" }, badge("outdated"), `These figures are old: ${check.outdated}`),
+        headline,
+        !charted && reservations(check),
+        points.length > 0 && chart(points, charted?.name ?? "the check"),
       ),
       failing(check),
       h(

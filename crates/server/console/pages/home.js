@@ -12,7 +12,7 @@ const LISTED = 20;
 /** @param {Context} context @returns {Page} */
 export function homePage(context) {
   function render() {
-    const { nodes, edges } = context.graph;
+    const { nodes, edges, departed } = context.graph;
     if (!nodes.length) return noNodes();
     const [ailing, layout] = [nodes.filter((card) => card.issues.length).sort(byHealth), layOut(nodes, edges)];
     const tiles = Object.entries(HEALTH).map(([health, label]) =>
@@ -25,7 +25,12 @@ export function homePage(context) {
     );
     // A node that only waits for another is listed with that one.
     const names = new Set(ailing.map((card) => card.node));
-    const held = Map.groupBy(ailing, (card) => card.issues.find((issue) => names.has(issue.cause ?? ""))?.cause);
+    const holdups = ailing.flatMap((card) =>
+      [...new Set(card.issues.map((issue) => issue.cause ?? ""))]
+        .filter((cause) => names.has(cause))
+        .map((cause) => ({ cause, node: card.node })),
+    );
+    const held = Map.groupBy(holdups, (holdup) => holdup.cause);
     const roots = ailing
       .map((card) => ({ ...card, issues: card.issues.filter((issue) => !names.has(issue.cause ?? "")) }))
       .filter((card) => card.issues.length || held.has(card.node));
@@ -64,6 +69,15 @@ export function homePage(context) {
         ailing.length ? h("ul", { class: "attention" }, entries) : calm,
         roots.length > LISTED &&
           h("a", { href: context.link("graph", { issues: "only" }) }, `See all ${ailing.length}`),
+      ),
+      h(
+        "div",
+        {},
+        departed.length > 0 &&
+          section(
+            "Left the project",
+            departed.map(({ advice }) => h("p", {}, advice)),
+          ),
       ),
       section(
         "Data flow",

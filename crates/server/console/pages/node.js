@@ -27,6 +27,8 @@ export function nodePage(context) {
   const [calendar, check] = [calendarPart(context, path), checkPart(context, path)];
   /** @type {[Status, Why, { jobs: Job[] }]} */
   let known;
+  /** The key that was asked about. Its answer is loaded with the page, so that it follows changes. */
+  let askedKey = "";
   let aboutRow = "";
 
   async function load() {
@@ -35,27 +37,26 @@ export function nodePage(context) {
     );
     if (known[0].partitions) await calendar.load();
     if (known[0].check?.overall) await check.load();
+    if (askedKey) aboutRow = /** @type {Why} */ (await context.get(`${path}/why`, { key: askedKey })).cause;
   }
 
   /** @param {Card} card @param {Status} status @param {Why} why */
   function waiting(card, status, why) {
-    const onsubmit = submitted(async ({ key }) => {
-      aboutRow = await context.get(`${path}/why`, { key }).then(
-        (own) => /** @type {Why} */ (own).cause,
-        (error) => error.message,
-      );
-      context.redraw();
+    const onsubmit = submitted(({ key }) => {
+      askedKey = key;
+      return context.refresh();
     });
     const chain = why.chain.map((step) =>
       h("li", {}, nodeLink(context, step.node), badge(step.state), h("span", { class: "soft" }, step.reason)),
     );
     const isCurrent = why.chain.every((step) => step.state === "current");
     return section(
-      card.state === "current" ? "Up to date" : "Why it waits",
+      card.state === "current" ? (isCurrent ? "Up to date" : "Up to date with its inputs") : "Why it waits",
       !isCurrent && h("ol", { class: "chain" }, chain),
       facts({
         [isCurrent ? "Above it" : "Cause"]: why.cause,
         Fix: !isCurrent && code(why.fix),
+        Also: why.also.length > 0 && why.also.map((other) => h("p", {}, other.cause, " ", code(other.fix))),
         Trigger: capital(card.trigger),
         "Next due": when(status.due_at),
         Rows: card.rows !== null && number(card.rows),

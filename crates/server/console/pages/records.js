@@ -19,10 +19,8 @@ const causes = ({ properties: { causedBy } }) =>
 const address = (context, id) => context.link(`records/${encodeURIComponent(id)}`);
 
 /** @param {StoredRecord} record */
-const result = ({ properties: own }) =>
-  typeof own.passedValidation === "boolean"
-    ? badge(own.passedValidation ? "passed" : "failed")
-    : `${text(own.resultType)} ${text(own.resultValue)}`;
+const result = ({ state, properties }) =>
+  state === "live" ? `${text(properties.resultType)} ${text(properties.resultValue)}` : badge(state);
 
 /** @param {Context} context @returns {Page} */
 export function recordsPage(context) {
@@ -122,7 +120,9 @@ export function recordPage(context) {
       section(
         "Chain of causes",
         h("ul", { class: "causes" }, branch(record.externalId, 0)),
-        !causes(record).length && h("p", { class: "soft" }, "No other record caused it: it follows from the data."),
+        record.state !== "retracted" &&
+          !causes(record).length &&
+          h("p", { class: "soft" }, "No other record caused it: it follows from the data."),
       ),
       section(
         "Properties",

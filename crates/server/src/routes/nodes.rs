@@ -1,6 +1,6 @@
 //! The graph and its nodes, and orders to them.
 
-use plimsoll_operations::{Backfill, Flow, NodeStatus, Paused, Why, WhyRow};
+use plimsoll_operations::{Backfill, Departed, Flow, NodeStatus, Paused, Why, WhyRow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub(super) fn declare(routes: &mut Routes) {
         Ok(call.survey()?.request(call.param("node"))?)
     });
     routes.add(
-        Route::order("nodes/{node}/confirm", "Let a source do what its circuit breaker has held"),
+        Route::order("nodes/{node}/confirm", "Let a node do what its circuit breaker has held"),
         |call, Nothing {}, Nothing {}| {
             let (survey, node) = (call.survey()?, call.param("node"));
             Ok(survey.confirm(node).and_then(|()| survey.request(node))?)
@@ -99,11 +99,16 @@ fn graph(call: &Call, _: Nothing, _: Nothing) -> Result<Graph> {
 #[derive(Serialize, JsonSchema)]
 struct Status {
     nodes: Vec<NodeStatus>,
+    /// The nodes that have left the project, and whose state is still stored.
+    departed: Vec<Departed>,
 }
 
 fn status(call: &Call, _: Nothing, _: Nothing) -> Result<Status> {
     let survey = call.survey()?;
-    Ok(Status { nodes: survey.names().map(|name| Ok(survey.status(name)?)).collect::<Result<_>>()? })
+    Ok(Status {
+        nodes: survey.names().map(|name| Ok(survey.status(name)?)).collect::<Result<_>>()?,
+        departed: survey.departed(),
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]

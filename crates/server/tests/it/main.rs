@@ -4,6 +4,7 @@
 mod access;
 mod notifications;
 mod pushes;
+mod reports;
 mod routes;
 
 use std::sync::Arc;

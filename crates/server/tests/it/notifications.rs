@@ -114,11 +114,11 @@ const CHAIN: &str = "rows: { source: { file: in.csv, key: id } }
 
 #[test]
 fn each_incident_is_told_once_at_its_root_through_restarts() {
-    let world = World::new(CHAIN, &[("in.csv", "id,n\n<!channel>,1\n<!channel>,2\n")]);
+    let world = World::new(CHAIN, &[("in.csv", "<!channel>,n\n1,1\n")]);
     world.until(|| !world.slack.lock().unwrap().is_empty());
     let text = world.slack.lock().unwrap()[0].clone();
     assert!(
-        text.contains("`&lt;!channel&gt;` is repeated")
+        text.contains("`&lt;!channel&gt;`")
             && text.ends_with("It holds up quality, export.\n\nhttps://console.example.org/#/shop/jobs/1"),
         "{text}"
     );
@@ -129,7 +129,7 @@ fn each_incident_is_told_once_at_its_root_through_restarts() {
         "RCPT TO:<b@example.org>",
         "Subject: [shop] rows is unhealthy",
         "Content-Type: text/plain",
-        "`<!channel>` is repeated",
+        "`<!channel>`",
     ] {
         assert!(mail.contains(part), "{part}: {mail}");
     }
