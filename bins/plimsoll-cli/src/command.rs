@@ -57,8 +57,12 @@ pub(crate) enum Command {
     Token(project::tokens::Action),
     /// Run a node now, and then what follows from it
     Sync(project::orders::SyncArgs),
-    /// Let a source do what its circuit breaker has held, and run it
+    /// Let a source or a destination do what its circuit breaker has held, and run it
     Confirm(project::orders::ConfirmArgs),
+    /// Carry a node's state over to its new name
+    Rename(project::renames::RenameArgs),
+    /// Remove the state of a node that has left the project, and retract its records
+    Drop(project::renames::DropArgs),
     /// Run a listener once and print its response, or show what it would read
     Listen(project::listen::Args),
     /// Load a range of the past, or build a range of partitions again
@@ -145,6 +149,8 @@ token revoke ana
 sync orders
 sync orders --only
 confirm orders
+rename orders shop_orders
+drop old_orders
 listen escalations --probe
 backfill revenue --from 2026-01-01 --to 2026-01-31
 why report

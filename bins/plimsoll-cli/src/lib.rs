@@ -118,6 +118,8 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
         Command::Status(args) => project::status::show(&open(&[])?, args, format, out),
         Command::Sync(args) => project::orders::sync(&open(&[])?, args, format, out),
         Command::Confirm(args) => project::orders::confirm(&open(&[])?, args, format, out),
+        Command::Rename(args) => project::renames::rename(&open(&[])?, args, format, out),
+        Command::Drop(args) => project::renames::drop_node(&open(&[])?, args, format, out),
         Command::Listen(args) => project::listen::listen(&open(&[])?, args, format, out),
         Command::Backfill(args) => project::orders::backfill(&open(&[])?, args, format, out),
         Command::Pause(args) => project::orders::pause(&open(&[])?, args, format, out),

@@ -88,7 +88,7 @@ impl Survey {
         Ok(Requested { node: name.into(), joined })
     }
 
-    /// Lets a source's next job do what its circuit breaker has held.
+    /// Lets a node's next job do what its circuit breaker has held.
     pub fn confirm(&self, name: &str) -> Result<()> {
         self.runnable(name)?;
         let deletions = self

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use plimsoll_contract::NodeState;
 use plimsoll_graph::Node;
 
-use crate::{Product, Project};
+use crate::{Product, Project, Resource};
 
 /// A node that has left the project, and whose state is still stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +19,10 @@ pub struct Departure {
     pub successors: Vec<String>,
     /// The nodes that may not run until it is renamed or dropped, since what they deliver would change.
     pub holds: Vec<String>,
+    /// What it still keeps outside the store, such as a replication slot, which can fill its server's disk.
+    pub resources: Vec<Resource>,
+    /// Whether any job of it has succeeded, or a push waits for one.
+    pub(crate) has_data: bool,
     /// The new node that is surely the same, such as a listener with its `listener_id`. That one takes its state over.
     pub(crate) heir: Option<String>,
 }
@@ -31,23 +35,27 @@ impl Departure {
             [only] => only,
             _ => "NEW",
         };
-        if self.holds.is_empty() {
-            format!(
-                "`{node}` has left the project, and its state is still stored; `plimsoll drop {node}` removes it"
-            )
+        let left = match self.resources.first() {
+            Some(resource) => format!("it still keeps {resource}"),
+            None if !self.holds.is_empty() => "its state cannot be made again".into(),
+            None => "its state is still stored".into(),
+        };
+        let remedy = if self.holds.is_empty() {
+            format!("`plimsoll drop {node}` removes that")
         } else {
             format!(
-                "`{node}` has left the project, and its state cannot be made again; if it was renamed, run \
-                 `plimsoll rename {node} {new_name}`, and otherwise `plimsoll drop {node}`"
+                "if it was renamed, run `plimsoll rename {node} {new_name}`, and otherwise `plimsoll drop {node}`"
             )
-        }
+        };
+        format!("`{node}` has left the project, and {left}; {remedy}")
     }
 }
 
 /// The departures, in order of their names.
 pub(crate) fn find(project: &Project, states: &HashMap<String, NodeState>) -> Vec<Departure> {
-    let departed =
-        states.iter().filter(|(name, state)| state.has_data() && project.dag().node(name).is_none());
+    // Even a job that failed may have left a resource.
+    let has_run = |state: &NodeState| state.has_data() || state.last.is_some();
+    let departed = states.iter().filter(|(name, state)| has_run(state) && project.dag().node(name).is_none());
     let mut departures = Vec::from_iter(departed.map(|(name, state)| assess(project, states, name, state)));
     departures.sort_by(|a, b| a.node.cmp(&b.node));
     departures
@@ -71,12 +79,20 @@ fn assess(
     let heir = successors.iter().find(has_identity).cloned();
 
     let mut holds = Vec::new();
-    if heir.is_none() && !is_reproducible(state) {
+    if state.has_data() && heir.is_none() && !is_reproducible(state) {
         holds.clone_from(&successors);
         let readers = project.dag().nodes().iter().filter(|node| has_read(project, states, &node.name, name));
         holds.extend(readers.map(|node| node.name.clone()));
     }
-    Departure { node: name.into(), rows: state.len, successors, holds, heir }
+    Departure {
+        node: name.into(),
+        rows: state.len,
+        successors,
+        holds,
+        resources: Vec::new(),
+        has_data: state.has_data(),
+        heir,
+    }
 }
 
 fn is_source(state: &NodeState) -> bool {

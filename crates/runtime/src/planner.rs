@@ -9,7 +9,7 @@ use plimsoll_graph::{Action, Dag, Decision, Need, Pause, Pending, State, plan};
 use plimsoll_store::{Store, StoreError};
 use tokio::task::{JoinError, spawn_blocking};
 
-use crate::{Departure, Handler, Look, Project, departures};
+use crate::{Departure, Handler, Look, Project, Resource, departures};
 
 /// Why a run could not go on. A job that fails is not one of these: see [`RunReport`](crate::RunReport).
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +81,8 @@ pub(crate) struct Planner {
     revision: Revision,
     lineage: BTreeMap<String, Lineage>,
     departures: Vec<Departure>,
+    /// Whether the account also has the nodes of other projects.
+    pub(crate) shares_account: bool,
     /// The job after which each node has looked outside. A look holds until the node has another.
     pub(crate) looked: HashMap<String, JobId>,
 }
@@ -104,6 +106,7 @@ impl Planner {
             revision: Revision::default(),
             lineage,
             departures: Vec::new(),
+            shares_account: false,
             looked,
         }
     }
@@ -163,7 +166,7 @@ impl Planner {
             }
             self.state.nodes.insert(name, node);
         }
-        if has_changed {
+        if has_changed && !self.shares_account {
             let departures = departures::find(&self.project, &self.state.nodes);
             is_rewired |= departures != self.departures;
             self.departures = departures;
@@ -175,8 +178,16 @@ impl Planner {
     }
 
     /// The nodes that have left the project, apart from those whose state a new node is about to take over.
-    pub(crate) fn departed(&self) -> Vec<Departure> {
-        self.departures.iter().filter(|departure| departure.heir.is_none()).cloned().collect()
+    pub(crate) async fn departed(&self) -> Result<Vec<Departure>, RunError> {
+        let mut departed = Vec::new();
+        for mut departure in self.departures.iter().filter(|departure| departure.heir.is_none()).cloned() {
+            let node = departure.node.clone();
+            departure.resources = on_store(&self.store, move |store| Resource::kept_by(store, &node)).await?;
+            if departure.has_data || !departure.resources.is_empty() {
+                departed.push(departure);
+            }
+        }
+        Ok(departed)
     }
 
     pub(crate) fn plan(&self, now: Timestamp) -> Vec<Decision> {

@@ -35,6 +35,17 @@ pub enum StoreError {
     /// A node cannot be renamed or dropped while this job writes or reads it.
     #[error("job {1} is using `{0}`; wait for it to end, or stop it with `plimsoll cancel {1}`")]
     InUse(String, JobId),
+    /// A project's name has changed, and with it the account that it uses by default.
+    #[error(
+        "the store has this project's nodes in the account `{old}`, and none in `{new}`; if the project was \
+         renamed, add `account: {old}` to its file to keep its state, or `account: {new}` to start afresh"
+    )]
+    RenamedProject {
+        /// The account that has the state.
+        old: String,
+        /// The account that the project's name stands for.
+        new: String,
+    },
     /// A copy would replace what the store has.
     #[error("the store {0} is not empty")]
     NotEmpty(String),

@@ -44,8 +44,9 @@ pub trait Store: Send + Sync {
     /// Gives all of a node's state to a name that has none. It fails while a job is at work on either, or reads it.
     fn rename_node(&self, old: &str, new: &str) -> Result<(), StoreError>;
 
-    /// Deletes all of a node's state, its records included. It fails while a job is at work on the node, or reads it.
-    fn drop_node(&self, name: &str) -> Result<(), StoreError>;
+    /// Deletes all of a node's state, and publishes `retractions` in place of its records. It fails while a job is at
+    /// work on the node, or reads it.
+    fn drop_node(&self, name: &str, retractions: &[Record]) -> Result<(), StoreError>;
 
     /// Queues a job, if the node is still at the revision `seen` or has just done the job that this one
     /// [follows](JobSpec::follows), no job holds its lock and, for a scan, no other scan is running.

@@ -14,6 +14,7 @@ mod plan;
 mod progress;
 pub(crate) mod quarantine;
 pub(crate) mod records;
+pub(crate) mod renames;
 pub(crate) mod run;
 pub(crate) mod status;
 pub(crate) mod store;

@@ -27,7 +27,7 @@ pub(crate) struct SyncArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct ConfirmArgs {
-    /// The source
+    /// The source or destination
     node: String,
     /// Only ask, and leave the work to a server
     #[arg(long)]

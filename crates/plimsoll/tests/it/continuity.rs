@@ -39,7 +39,7 @@ const NODES: &str = "
     b: { source: { file: b.csv, key: id, max_deletions: 100%, class: B, columns: { item: { ref: a }, peer: { ref: b }, n: integer } } }
     e: { source: { file: e.csv, key: id, max_deletions: 100%, class: E, columns: { from: { ref: a }, to: { ref: a }, kind: text }, edge: { type_column: kind, start: from, end: to } } }
     quality: { check: { dataset: a, shapes: rules.ttl, partitions: 3, max_retries: 0 } }
-    export: { destination: { dataset: a, file: out.csv }, inputs: { a: { gate: { check: quality, on_failure: quarantine } } } }";
+    export: { destination: { dataset: a, file: out.csv, max_deletions: 100% }, inputs: { a: { gate: { check: quality, on_failure: quarantine } } } }";
 
 /// Each table's name, its two references with their tables, and its third column.
 const TABLES: [(&str, [Reference; 2], &str); 3] = [

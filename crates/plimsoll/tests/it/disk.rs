@@ -14,7 +14,7 @@ mockall::mock! {
         fn node(&self, name: &str) -> Result<NodeState, StoreError>;
         fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError>;
         fn rename_node(&self, old: &str, new: &str) -> Result<(), StoreError>;
-        fn drop_node(&self, name: &str) -> Result<(), StoreError>;
+        fn drop_node(&self, name: &str, retractions: &[Record]) -> Result<(), StoreError>;
         fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
         fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError>;
         fn begin(&self, lease: Lease) -> Result<Job, StoreError>;
@@ -99,7 +99,7 @@ pub(crate) fn watched(
         expect_put_records put_records(a) expect_stream stream(a, b) expect_records records(a)
         expect_note_progress note_progress(a, b, c) expect_documents documents(a, b, c) expect_edit edit(a)
         expect_push push(a, b, c) expect_pushed pushed(a, b)
-        expect_rename_node rename_node(a, b) expect_drop_node drop_node(a)
+        expect_rename_node rename_node(a, b) expect_drop_node drop_node(a, b)
     }
     Arc::new(mock)
 }

@@ -79,3 +79,37 @@ fn work_follows_changes_of_meaning_only() {
     assert_eq!(shop.rules("[] sh:targetClass :Order .").run(), ["export completed", "quality completed"]);
     assert_eq!(shop.read("out.csv"), ALL_ORDERS);
 }
+
+/// `report` reads the tables that it is given, and `clean` is the orders behind a gate.
+fn with_second_path(tables: &str, inputs: &str) -> crate::Scratch {
+    let scratch = crate::Scratch::new(&format!(
+        "orders: {{ source: {{ file: orders.csv, key: id }} }}
+         quality: {{ check: {{ dataset: orders, checks: [ {{ column: total, min: 0 }} ] }} }}
+         taxed: {{ model: {{ key: id, sql: 'SELECT id, total * 2 AS gross FROM orders' }} }}
+         clean: {{ model: {{ key: id, sql: SELECT * FROM orders }}, inputs: {{ {GATED_ORDERS} }} }}
+         report: {{ model: {{ key: id, sql: 'SELECT id FROM {tables} USING (id)' }}, inputs: {{ {inputs} }} }}"
+    ));
+    scratch.write("orders.csv", "id,total\no1,5\no2,-5\n");
+    scratch
+}
+
+const GATED_ORDERS: &str = "orders: { gate: { check: quality, on_failure: quarantine } }";
+
+#[test]
+fn a_second_path_around_a_gate_is_refused_unless_it_is_meant() {
+    let refusal = with_second_path("taxed LEFT JOIN orders", GATED_ORDERS).refusal();
+    assert!(
+        refusal.starts_with("8: `report` reads `orders` through a gate, and also through `taxed`"),
+        "{refusal}"
+    );
+    let refusal = with_second_path("orders LEFT JOIN clean", "").refusal();
+    assert!(refusal.contains("and also directly with no gate"), "{refusal}");
+
+    let meant =
+        with_second_path("taxed LEFT JOIN orders", &format!("{GATED_ORDERS}, taxed: {{ ungated: true }}"));
+    assert!(meant.report().is_fine());
+    assert_eq!(meant.rows("report"), ["o1", "o2"]);
+    let both_gated = with_second_path("clean LEFT JOIN orders", GATED_ORDERS);
+    assert!(both_gated.report().is_fine());
+    assert_eq!(both_gated.rows("report"), ["o1"]);
+}

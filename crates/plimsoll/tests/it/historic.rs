@@ -244,6 +244,7 @@ fn without_reprocessing_older_verdicts_count_until_a_scan_is_forced() {
     assert_eq!(shop.edit("orders.csv", "1.50", "1.75").validated("quality"), 1);
     assert_eq!(shop.read("out.csv"), "id,customer,total\no3,c1,999\n");
     assert_eq!((request(&shop, true), shop.validated("quality")), (None, 3));
+    crate::held_deliveries::confirm(&shop, "export").report();
     assert_eq!(shop.read("out.csv"), "id,customer,total\n");
 }
 

@@ -278,7 +278,8 @@ fn a_result_is_known_by_its_id_whatever_becomes_of_its_focus_its_node_or_its_ver
         assert_eq!(scratch.records(false).iter().filter(|own| own.external_id.contains("AtRisk")).count(), 1);
     }
     let before = scratch.results();
-    scratch.edit("plimsoll.yaml", "  late:", "  renamed:").consumed();
+    scratch.edit("plimsoll.yaml", "  late:", "  renamed:").operations().rename("late", "renamed").unwrap();
+    scratch.consumed();
     assert_eq!(scratch.results(), before);
 
     scratch.edit("plimsoll.yaml", "[Late]", "[Late], rule_set_versions: ['1.0']").consumed();

@@ -52,6 +52,8 @@ pub struct Project {
     name: String,
     account: String,
     store: Home,
+    /// Whether it names neither its store nor its account, and no other project is likely to share that store.
+    has_store_to_itself: bool,
     dag: Arc<Dag>,
     nodes: HashMap<String, Declared>,
     tables: BTreeMap<String, Table>,
@@ -202,7 +204,7 @@ impl Project {
                     format!("`{name}` would write another account's data, and accounts share nothing"),
                 ));
             }
-            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') {
+            if !is_node_name(name) {
                 return Err(error(
                     &["nodes", name],
                     format!("`{name}` cannot name a node: use letters, digits, `_` and `-`"),
@@ -237,6 +239,9 @@ impl Project {
         edges::check(&dag, &blame)?;
         bypass::check(&declared, &dag, &blame)?;
         Ok(Self {
+            has_store_to_itself: header.store.is_none()
+                && header.account.is_none()
+                && file.ends_with(FILE_NAME),
             account: header.account.unwrap_or_else(|| header.name.clone()),
             name: header.name,
             store,
@@ -360,9 +365,15 @@ impl Project {
     /// Opens the project's account in its store, which is made if it is missing.
     ///
     /// # Errors
-    /// If the store cannot be opened.
+    /// If the store cannot be opened, or has the project's state under an earlier name.
     pub fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, StoreError> {
-        Ok(Arc::new(self.store.open(&self.account, clock)?.with_retention(self.retention)))
+        let store = self.store.open(&self.account, clock)?.with_retention(self.retention);
+        if self.has_store_to_itself
+            && let Some(old) = store.likely_former_account(|node| self.nodes.contains_key(node))?
+        {
+            return Err(StoreError::RenamedProject { old, new: self.account.clone() });
+        }
+        Ok(Arc::new(store))
     }
 
     /// A node's time zone.
@@ -414,6 +425,11 @@ impl Project {
         folder.push("-scratch");
         Path::new(&folder).join(Digest::of([&self.account, node]).as_str())
     }
+}
+
+/// Whether a node may have this name: letters, digits, `_` and `-`.
+pub fn is_node_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
 }
 
 /// Refuses unknown top-level keys too.

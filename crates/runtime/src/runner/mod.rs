@@ -30,13 +30,16 @@ pub struct RunReport {
 }
 
 impl RunReport {
-    /// Whether no job failed, no gate is shut and every node could be connected. One may still be paused, or not due.
+    /// Whether no job failed, no gate is shut, every node could be connected, and none has left a resource behind.
+    /// A node may still be paused, or not due.
     pub fn is_fine(&self) -> bool {
         let is_trouble = |decision: &Decision| match decision.action {
             Action::Paused(pause) => pause.is_fault(),
             _ => matches!(decision.action, Action::Failed | Action::Blocked),
         };
-        self.jobs.iter().all(|job| job.status.is_success()) && !self.unsettled.iter().any(is_trouble)
+        self.jobs.iter().all(|job| job.status.is_success())
+            && !self.unsettled.iter().any(is_trouble)
+            && self.departed.iter().all(|departure| departure.resources.is_empty())
     }
 }
 
@@ -49,12 +52,22 @@ pub struct Runner {
     launcher: Option<Arc<dyn Launcher>>,
     goal: Option<Goal>,
     looks: bool,
+    shares_account: bool,
 }
 
 impl Runner {
     /// A runner that does its jobs in this process.
     pub fn new(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
-        Self { project, store, clock, observer: Arc::new(Silent), launcher: None, goal: None, looks: true }
+        Self {
+            project,
+            store,
+            clock,
+            observer: Arc::new(Silent),
+            launcher: None,
+            goal: None,
+            looks: true,
+            shares_account: false,
+        }
     }
 
     /// Tells `observer` how the run goes.
@@ -82,6 +95,11 @@ impl Runner {
         Self { looks: false, ..self }
     }
 
+    /// Says that other projects use the same account. Their nodes are then not taken to have left this one.
+    pub fn sharing_account(self) -> Self {
+        Self { shares_account: true, ..self }
+    }
+
     /// What a run would start with. It changes nothing.
     ///
     /// # Errors
@@ -103,7 +121,7 @@ impl Runner {
     async fn plan_from(&self, mut planner: Planner) -> Result<Plan, RunError> {
         self.look(&mut planner).await?;
         let decisions = planner.plan(self.clock.now());
-        Ok(Plan { decisions, departed: planner.departed(), dag: planner.dag, state: planner.state })
+        Ok(Plan { decisions, departed: planner.departed().await?, dag: planner.dag, state: planner.state })
     }
 
     /// What a check would write for these input versions if it had never run. It changes nothing.
@@ -173,7 +191,8 @@ impl Runner {
     pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
         on_store(&self.store, |store| store.reap()).await?;
         let mut planner = self.begin().await?;
-        let mut report = RunReport { jobs: Vec::new(), unsettled: Vec::new(), departed: planner.departed() };
+        let mut report =
+            RunReport { jobs: Vec::new(), unsettled: Vec::new(), departed: planner.departed().await? };
         planner.state.pace = Pace::Serve;
         for decision in planner.plan(self.clock.now()).into_iter().filter(|own| nodes.contains(&own.node)) {
             planner.prepare(&decision).await?;
@@ -196,6 +215,7 @@ impl Runner {
 
     async fn begin(&self) -> Result<Planner, RunError> {
         let mut planner = Planner::new(Arc::clone(&self.project), Arc::clone(&self.store), self.goal.clone());
+        planner.shares_account = self.shares_account;
         planner.refresh().await?;
         let jobs = planner.state.nodes.values().flat_map(|node| node.last.iter().chain(&node.scan_job));
         let latest = jobs.map(|job| job.id).max().unwrap_or(JobId(0));

@@ -23,7 +23,7 @@ pub(super) async fn run(runner: &Runner, planner: Planner) -> Result<RunReport, 
     let ended = run.until_settled().await;
     run.tasks.shutdown().await;
     run.jobs.sort_by_key(|job| job.id);
-    Ok(RunReport { jobs: run.jobs, unsettled: ended?, departed: run.planner.departed() })
+    Ok(RunReport { jobs: run.jobs, unsettled: ended?, departed: run.planner.departed().await? })
 }
 
 /// What a plan has for this process to do.

@@ -37,8 +37,8 @@ impl Store for SqlStore {
         self.change(true, |transaction| transaction.rename_node(old, new))
     }
 
-    fn drop_node(&self, name: &str) -> Result<(), StoreError> {
-        self.change(true, |transaction| transaction.drop_node(name))
+    fn drop_node(&self, name: &str, retractions: &[Record]) -> Result<(), StoreError> {
+        self.change(true, |transaction| transaction.drop_node(name, retractions))
     }
 
     fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError> {

@@ -43,9 +43,14 @@ impl Transaction<'_> {
             }
         }
         new.reverse();
+        self.publish_without_job(node, &new)
+    }
+
+    /// Publishes records in a batch of their own, which has a negative number in place of a job's.
+    pub(super) fn publish_without_job(&self, node: i64, records: &[Record]) -> Result<()> {
         self.db.take_turn()?;
         let job = self.one::<i64>("SELECT coalesce(min(job), 0) FROM batches", values![])?.min(0) - 1;
-        self.insert_records(node, job, &new).and_then(|()| self.publish_records(node, job))
+        self.insert_records(node, job, records).and_then(|()| self.publish_records(node, job))
     }
 
     pub(super) fn stream(&self, name: &str, since: Timestamp) -> Result<Stream> {

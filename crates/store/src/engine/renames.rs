@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Build, Job, JobId, Rename, Scan, Schema, SyncPayload, Version};
+use plimsoll_contract::{Build, Job, JobId, Record, Rename, Scan, Schema, SyncPayload, Version};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::nodes::NodeRow;
-use super::{Result, Transaction, values};
+use super::{Result, SqlStore, Transaction, values};
 use crate::StoreError;
 
 /// Each deletes one kind of a node's rows. A table comes before those that it finds its rows through.
@@ -32,6 +32,28 @@ const DELETIONS: [&str; 16] = [
 
 /// No node can have this name, since it has a `/`.
 const SPARE_NAME: &str = "/renaming";
+
+impl SqlStore {
+    /// If this account has never had a job, another that has run a node of one of these names.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn likely_former_account(
+        &self,
+        has_node: impl Fn(&str) -> bool,
+    ) -> Result<Option<String>, StoreError> {
+        self.read(|transaction| {
+            let sql = "SELECT EXISTS (SELECT 1 FROM nodes WHERE account = ? AND last_job IS NOT NULL)";
+            if transaction.one(sql, values![transaction.account])? {
+                return Ok(None);
+            }
+            let sql =
+                "SELECT account, name FROM nodes WHERE last_success IS NOT NULL ORDER BY last_success DESC";
+            let nodes = transaction.all::<(String, String)>(sql, values![])?;
+            Ok(nodes.into_iter().find(|(_, name)| has_node(name)).map(|(account, _)| account))
+        })
+    }
+}
 
 impl Transaction<'_> {
     pub(super) fn rename_node(&self, old: &str, new: &str) -> Result<()> {
@@ -95,9 +117,10 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(super) fn drop_node(&self, name: &str) -> Result<()> {
+    pub(super) fn drop_node(&self, name: &str, retractions: &[Record]) -> Result<()> {
         let node = self.idle_node(name)?;
         self.clear(&node, Version(0))?;
+        self.publish_without_job(node.id, retractions)?;
         self.touch(node.id)
     }
 

@@ -1,0 +1,96 @@
+//! Carries a node's state over to its new name, or removes it.
+
+use plimsoll_runtime::{Resource, suggestion};
+use plimsoll_store::StoreError;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::OperationError::{Conflict, Invalid, NotFound};
+use crate::survey::Result;
+use crate::{OperationError, Survey};
+
+/// What was removed with a node.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// The node.
+    pub node: String,
+    /// How many rows, or for a check how many verdicts, the store had of it.
+    pub rows: u64,
+    /// How many of its records were retracted.
+    pub retracted: usize,
+    /// What became of each thing that it kept outside the store, such as a replication slot.
+    pub released: Vec<String>,
+}
+
+impl Survey {
+    /// Gives a node's state to another name. The project file may have either of the two names, but not both.
+    pub fn rename(&self, old: &str, new: &str) -> Result<()> {
+        let store = self.store()?;
+        self.require_state(old)?;
+        match [old, new].map(|name| self.project.dag().node(name).is_some()) {
+            [true, true] => {
+                return Err(Conflict(format!(
+                    "the project has both `{old}` and `{new}`, so neither is renamed"
+                )));
+            }
+            [false, false] => {
+                return Err(NotFound(format!("there is no node `{new}`; {}", suggestion(new, self.names()))));
+            }
+            _ if !plimsoll_runtime::is_node_name(new) => {
+                return Err(Invalid(format!("`{new}` cannot name a node: use letters, digits, `_` and `-`")));
+            }
+            _ => {}
+        }
+        let old_kind = self.state(old).signature().map(|signature| signature.kind.as_str());
+        if let Some((old_kind, new_kind)) = old_kind.zip(self.project.kind(new))
+            && old_kind != new_kind
+        {
+            return Err(Conflict(format!("`{old}` was a {old_kind}, and `{new}` is a {new_kind}")));
+        }
+        store.rename_node(old, new).map_err(|error| match error {
+            StoreError::NameInUse(_) => Conflict(format!(
+                "`{new}` has already run, and has state of its own; `plimsoll drop {old}` removes that of `{old}`"
+            )),
+            other => conflict_if_in_use(other),
+        })?;
+        Ok(Resource::hand_over(store, old, new)?)
+    }
+
+    /// Removes the state of a node that has left the project, and retracts its records. What it delivered stays.
+    pub fn drop_node(&self, name: &str) -> Result<Dropped> {
+        let store = self.store()?;
+        if self.project.dag().node(name).is_some() {
+            return Err(Conflict(format!("`{name}` is still in the project; remove it from the file first")));
+        }
+        self.require_state(name)?;
+        if let Some(reader) = self.plan.dag.nodes().iter().find(|node| node.upstream().contains(name)) {
+            return Err(Conflict(format!("`{}` still reads `{name}`; change that first", reader.name)));
+        }
+
+        let retractions = plimsoll_quality::retractions(store, name, self.now)?;
+        let released = self.project.release_resources(store, name)?;
+        store.drop_node(name, &retractions).map_err(conflict_if_in_use)?;
+        Ok(Dropped { node: name.into(), rows: self.state(name).len, retracted: retractions.len(), released })
+    }
+
+    fn require_state(&self, name: &str) -> Result<()> {
+        let state = self.state(name);
+        if state.has_data() || state.last.is_some() {
+            return Ok(());
+        }
+        let departed = self.plan.departed.iter().map(|departure| departure.node.as_str());
+        let hint = match self.plan.departed.is_empty() {
+            true => "no node with state has left the project".into(),
+            false => suggestion(name, departed),
+        };
+        Err(NotFound(format!("the store has no state of `{name}`; {hint}")))
+    }
+}
+
+fn conflict_if_in_use(error: StoreError) -> OperationError {
+    match error {
+        StoreError::InUse(..) => Conflict(error.to_string()),
+        other => other.into(),
+    }
+}
