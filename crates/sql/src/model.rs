@@ -115,8 +115,9 @@ impl Model {
             let (key, row) = results.row(result).map_err(refused)?;
             put(if self.options.key.0.is_empty() { format!("{count:08}") } else { key }, row)?;
         }
-        let mut schema =
-            Schema::new(self.options.class.clone(), results.finish(is_same_logic, &mut outcome.warnings));
+        let keeps_other_rows = job.partition().is_some() || !job.tracks_deletions();
+        let columns = results.finish(is_same_logic && keeps_other_rows);
+        let mut schema = Schema::new(self.options.class.clone(), columns);
         // A partition's keys may get its name in front.
         schema.key.extend(self.options.key.0.iter().filter(|_| job.partition().is_none()).cloned());
         outcome.schema = Some(schema);

@@ -111,29 +111,15 @@ impl<'a> Results<'a> {
         ))
     }
 
-    /// Under the logic that inferred it a type stands, except that whole numbers become fractions, with a warning.
-    pub(crate) fn finish(mut self, is_same_logic: bool, warnings: &mut Vec<String>) -> Vec<Column> {
+    /// A type is inferred from this job's values. If earlier results stay beside them, it holds those too.
+    pub(crate) fn finish(mut self, adds_to_earlier: bool) -> Vec<Column> {
         for Field { place, given, seen } in self.fields {
             let column = &mut self.columns[place];
-            column.kind = match (given, column.kind.take(), seen) {
-                (Some(given), ..) => Some(given),
-                (None, Some(ColumnType::Integer), Some(seen @ (ColumnType::Decimal | ColumnType::Float)))
-                    if is_same_logic =>
-                {
-                    warnings.push(format!(
-                        "`{}` held whole numbers, and now holds fractions; declare its type under `columns`",
-                        column.name
-                    ));
-                    Some(seen)
-                }
-                (None, before, seen) => {
-                    if is_same_logic {
-                        before.or(seen)
-                    } else {
-                        seen.or(before)
-                    }
-                }
+            let inferred = match (column.kind.take(), seen) {
+                (Some(before), Some(seen)) if adds_to_earlier => Some(wider(before, seen)),
+                (before, seen) => seen.or(before),
             };
+            column.kind = given.or(inferred);
         }
         self.columns
     }

@@ -109,10 +109,18 @@ impl TableArgs {
             (request.sheet, request.records, request.encoding) =
                 (self.sheet.clone(), self.records.clone(), self.encoding.clone());
             let table = request.read(path).map_err(|error| error.reworded(as_flags))?;
+            // Flaws become results.
+            let is_about_flaw = |warning: &str| {
+                table
+                    .schema
+                    .flaws
+                    .iter()
+                    .any(|flaw| warning.starts_with(&format!("{}: {}", flaw.place(), flaw.cause)))
+            };
             table
                 .warnings
                 .iter()
-                .filter(|own| !own.contains("malformed"))
+                .filter(|warning| !is_about_flaw(warning))
                 .for_each(|warning| say(format_args!("warning: {warning}")));
             let names = Vec::from_iter(table.schema.columns.iter().map(|own| own.name.as_str()));
             if !table.rows.is_empty()

@@ -5,7 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use plimsoll_contract::{Change, Digest, Fact, JobError, Outcome, Outdated, Row, Schema, Timestamp, Version};
+use plimsoll_contract::{
+    Change, ColumnType, Digest, Fact, JobError, Outcome, Outdated, Row, Schema, Timestamp, Version,
+};
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +46,17 @@ impl Cursor {
     }
 }
 
+/// A whole number is delivered alike whether or not its column has fractions, so their coming or going resends nothing.
+fn as_delivered(schema: &Schema) -> Schema {
+    let mut schema = schema.clone();
+    for column in &mut schema.columns {
+        if column.inferred && column.kind == Some(ColumnType::Integer) {
+            column.kind = Some(ColumnType::Decimal);
+        }
+    }
+    schema
+}
+
 pub(crate) struct Changes<'a> {
     feed: &'a Feed<'a>,
     target: Digest,
@@ -70,7 +83,7 @@ impl<'a> Changes<'a> {
             own.resent != agenda.resend
                 || own.address != address
                 || !is_about_feed
-                || !own.schema.reads_alike(&feed.schema)
+                || !as_delivered(&own.schema).reads_alike(&as_delivered(&feed.schema))
         });
         // After a restore the same versions come again with other rows, and must not get the same keys.
         if let Some(own) = before.as_mut().filter(|own| own.resent != agenda.resend) {

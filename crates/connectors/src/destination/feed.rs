@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
+use plimsoll_contract::{Column, ColumnType, FlawKind, JobError, Row, Schema};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{InputReader, JobContext, Withheld};
 
 use super::changes::Cursor;
+use crate::tables::widened_for;
 
 pub(crate) type Page = Vec<(String, Row)>;
 
@@ -21,6 +22,12 @@ pub(crate) struct Feed<'a> {
     kept: BTreeMap<String, Row>,
 }
 
+/// The keys that have no row because their source gave them several.
+fn contested_keys(input: &InputReader) -> impl Iterator<Item = String> {
+    let repeated = input.schema().flaws.iter().filter(|flaw| flaw.kind == FlawKind::RepeatedKey);
+    repeated.filter_map(|flaw| flaw.key.clone())
+}
+
 impl<'a> Feed<'a> {
     /// What the gate lets through.
     pub(crate) fn plain(job: &'a JobContext, input: &'a InputReader) -> Self {
@@ -33,15 +40,33 @@ impl<'a> Feed<'a> {
         let mut feed = Self::plain(job, input);
         if input.keeps_last_good() && Cursor::of(job)?.map_or(Ok(false), |cursor| cursor.is_about(&feed))? {
             input.withheld(|page| {
-                let keys =
-                    Vec::from_iter(page.into_iter().filter(|own| own.row.is_some()).map(|own| own.key));
-                let (sent, standing) = (job.previous().get(&keys)?, input.get(&keys)?);
-                let all = keys.into_iter().zip(sent).zip(standing).filter(|(_, standing)| standing.is_none());
-                feed.kept.extend(all.filter_map(|((key, row), _)| Some((key, row?))));
-                Ok(())
+                let failing = page.into_iter().filter(|withheld| withheld.row.is_some());
+                feed.keep_as_sent(failing.map(|withheld| withheld.key).collect())
             })?;
+            feed.keep_as_sent(contested_keys(input).collect())?;
+            feed.widen_types_for_kept_rows();
         }
         Ok(feed)
+    }
+
+    /// Keeps what was last sent for those of the keys that have no row to send.
+    fn keep_as_sent(&mut self, keys: Vec<String>) -> Result<(), JobError> {
+        let sent = self.job.previous().get(&keys)?;
+        let standing = self.input.get(&keys)?;
+        let absent = keys.into_iter().zip(sent).zip(standing).filter(|(_, standing)| standing.is_none());
+        self.kept.extend(absent.filter_map(|((key, row), _)| Some((key, row?))));
+        Ok(())
+    }
+
+    /// The dataset's types were inferred without the kept rows, which must not be read as other values.
+    fn widen_types_for_kept_rows(&mut self) {
+        for row in self.kept.values() {
+            for (column, cell) in self.schema.columns.iter_mut().zip(row.cells()) {
+                if let Some(cell) = cell.filter(|_| column.inferred) {
+                    column.kind = Some(widened_for(column.kind.take(), cell));
+                }
+            }
+        }
     }
 
     /// What the gate holds back, after its key and its reasons. All is text, since a wrong type is a common reason.
@@ -132,6 +157,8 @@ impl<'a> Feed<'a> {
         for page in self.input.keys_changed_since(earlier) {
             keys.extend(page?);
         }
+        // A row that was kept while its key was repeated goes if the key then vanishes, which no change feed shows.
+        keys.extend(contested_keys(earlier));
         Ok(keys)
     }
 

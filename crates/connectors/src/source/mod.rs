@@ -100,20 +100,23 @@ impl FileSource {
 
     /// What a job would observe of the files.
     fn observed(&self, ledger: &Ledger, delivery: &Delivery, reports_flaws: bool) -> Digest {
-        let (digest, has_every_file) = match (self.layout.mode, &delivery.unfinished) {
-            (Mode::Snapshot, Some(_)) => (delivery.observed(&ledger.applied), false),
-            (Mode::Snapshot, None) => (delivery.observed(&delivery.as_snapshot()), true),
-            (_, unfinished) => {
-                let arrivals = Arrivals::find(&ledger.applied, delivery);
-                let lost =
-                    arrivals.gone.first().or(ledger.forgotten.as_ref()).or(ledger.overwritten.as_ref());
-                (delivery.observed(&arrivals.applied), lost.is_none() && unfinished.is_none())
-            }
-        };
-        if has_every_file && ledger.is_outdated(reports_flaws) {
-            Digest::of([digest.as_str(), "outdated"])
-        } else {
-            digest
+        let marked = |digest: Digest, mark: &str| Digest::of([digest.as_str(), mark]);
+        let is_outdated = ledger.is_outdated(reports_flaws) && delivery.unfinished.is_none();
+        if self.layout.mode == Mode::Snapshot {
+            let digest = match delivery.unfinished {
+                Some(_) => delivery.observed(&ledger.applied),
+                None => delivery.observed(&delivery.as_snapshot()),
+            };
+            return if is_outdated { marked(digest, "outdated") } else { digest };
+        }
+        let arrivals = Arrivals::find(&ledger.applied, delivery);
+        let digest = delivery.observed(&arrivals.applied);
+        let lost = arrivals.gone.last().or(ledger.forgotten.as_ref()).or(ledger.overwritten.as_ref());
+        match lost {
+            None if is_outdated => marked(digest, "outdated"),
+            // A job that is held for a file that is gone is due again once that is back.
+            Some(name) if arrivals.first_changed().is_some() => marked(digest, &name.0),
+            _ => digest,
         }
     }
 }

@@ -56,6 +56,15 @@ pub(super) fn widen(earlier: Option<&ColumnType>, later: ColumnType) -> ColumnTy
     }
 }
 
+/// The narrowest type that holds the values of a type, and a stored cell too.
+pub(crate) fn widened_for(kind: Option<ColumnType>, cell: &str) -> ColumnType {
+    match kind {
+        Some(ColumnType::Json) if fits(&ColumnType::Json, cell) => ColumnType::Json,
+        Some(kind) if allows(&kind, cell, Form::Written) => kind,
+        narrower => widen(narrower.as_ref(), narrowest(cell, Form::Written)),
+    }
+}
+
 /// How many of a column's cells are numbers or times. It tells whether a text column is [mixed](Column::is_mixed).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Census {

@@ -11,7 +11,7 @@ mod standalone;
 mod turns;
 
 pub(crate) use columns::Columns;
-pub(crate) use inference::Census;
+pub(crate) use inference::{Census, widened_for};
 pub(crate) use intake::Intake;
 pub(crate) use options::{Layout, Mode, Options};
 pub(crate) use rows::{Put, Rows};

@@ -3,7 +3,7 @@ use crate::{PREFIXES, Scratch, shop};
 const ONE_TABLE: &str = "rows: { source: { file: in.csv, key: id, class: Row } }\nquality: { check: { dataset: rows, shapes: rules.ttl } }";
 
 #[test]
-fn an_inferred_type_stays_and_a_cell_that_does_not_fit_is_a_finding() {
+fn a_cell_that_does_not_fit_the_type_of_its_shape_is_a_finding() {
     let scratch = Scratch::new(ONE_TABLE);
     scratch.rules(
         "[] sh:targetClass :Row ; sh:property [ sh:path :unit%20count ; sh:datatype xsd:integer ], [ sh:path :zip ; sh:datatype xsd:string ],
@@ -14,7 +14,7 @@ fn an_inferred_type_stays_and_a_cell_that_does_not_fit_is_a_finding() {
         scratch.write("in.csv", format!("{header}a 1,1,0150,2026-01-01 10:00,TRUE\n")).run(),
         ["quality completed", "rows completed"]
     );
-    scratch.write("in.csv", format!("{header}a 1,many,5003,2026-01-01 25:00,true\n")).run();
+    scratch.write("in.csv", format!("{header}a 1,many,0500,2026-01-01 25:00,true\n")).run();
     assert_eq!(
         scratch.brief("quality"),
         ["a 1 unit count Datatype many", "a 1 at Datatype 2026-01-01 25:00"]

@@ -128,3 +128,12 @@ fn two_stray_quotes_do_not_join_rows() {
     let address = "id,v,qty\n1,\"Main Street, 5\nOslo, Norway\",3\n";
     assert_eq!(copying("file: in.csv, key: id").write("in.csv", address).settled_copy(), address);
 }
+
+#[test]
+fn a_repeated_key_stays_as_it_was_sent_if_the_gate_keeps_the_last_good() {
+    let scratch = gated("file: in.csv", "quarantine, keep_last_good: true");
+    let sent = "id,v\na,1\nb,1\n";
+    assert_eq!(scratch.write("in.csv", sent).settled_copy(), sent);
+    assert_eq!(scratch.write("in.csv", "id,v\na,2\na,3\nb,1\n").settled_copy(), sent);
+    assert_eq!(scratch.write("in.csv", "id,v\nb,1\n").settled_copy(), "id,v\nb,1\n");
+}

@@ -91,6 +91,8 @@ fn there_is_one_record_for_each_changed_verdict_and_it_says_what_was_resolved() 
 #[test]
 fn with_records_all_each_validated_row_has_one_and_a_deleted_row_never_passes() {
     let shop = shop("warn");
+    // Else the type of every total would change with the only fraction.
+    shop.edit("plimsoll.yaml", "columns: { ", "columns: { total: decimal, ");
     shop.edit(
         "plimsoll.yaml",
         "rules.ttl",

@@ -64,6 +64,7 @@ fn a_column_from_a_mended_header_goes_away() {
 #[test]
 fn columns_are_in_the_order_of_todays_header() {
     let scratch = copying("file: in.csv, key: id");
+    scratch.edit("plimsoll.yaml", "copy.csv", "copy.csv, max_deletions: 100%");
     for text in ["id,amt,note\n1,10,x\n", "id,amount,note\n1,10,x\n", "note,id,amt,amount\nx,1,5,10\n"] {
         assert_eq!(scratch.write("in.csv", text).settled_copy(), text);
     }
@@ -75,4 +76,17 @@ fn a_type_holds_the_last_good_state_of_a_malformed_row() {
     scratch.write("in.csv", "id,zip\na,01234\nb,5000\n").settled_copy();
     scratch.write("in.csv", "id,zip\na,01234,x\nb,5000\nc,5001\nd,5002\n").settled_copy();
     assert_eq!(scratch.columns("rows"), "id text, zip text");
+}
+
+#[test]
+fn a_computed_column_has_the_type_of_todays_values() {
+    let scratch = Scratch::new(
+        "rows: { source: { file: in.csv, key: id } }
+         zips: { model: { key: id, sql: 'SELECT id, coalesce(zip, 0) AS zip FROM rows' } }
+         out: { destination: { dataset: zips, file: out.jsonl } }",
+    );
+    for (zip, expected) in [("5000", "5000"), ("01234", "\"01234\""), ("5000", "5000")] {
+        assert!(scratch.write("in.csv", format!("id,zip\na,{zip}\n")).report().is_fine());
+        assert_eq!(scratch.read("out.jsonl"), format!("{{\"id\":\"a\",\"zip\":{expected}}}\n"));
+    }
 }
