@@ -1,5 +1,6 @@
 //! One job of a command: its program runs once, or once for each stream.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -15,16 +16,18 @@ use crate::digests::about;
 use crate::tables::{Mode, Turn};
 
 pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobError> {
-    let (scratch, mut reads) = (job.scratch()?, None::<BTreeSet<String>>);
+    let scratch = job.scratch()?;
+    let reads = RefCell::new(None::<BTreeSet<String>>);
     let read = write_inputs(job, &scratch.path().join("inputs"))?;
-    let mut outcome = command.turns.run(job, &mut |turn| {
+    let mut outcome = command.turns.run(job, &|turn| {
         if let Some(more) = run_program(command, job, scratch.path(), turn)? {
-            reads.get_or_insert_default().extend(more);
+            reads.borrow_mut().get_or_insert_default().extend(more);
         }
         Ok(())
     })?;
     outcome.read = if job.inputs().next().is_none() { outcome.read } else { 0 } + read;
-    outcome.lineage = reads.map(|reads| Lineage::new(job.logic().clone(), reads.into_iter().collect()));
+    outcome.lineage =
+        reads.take().map(|reads| Lineage::new(job.logic().clone(), reads.into_iter().collect()));
     Ok(outcome)
 }
 
@@ -73,7 +76,7 @@ fn run_program(
     if let Some((layout, rows)) = command.turns.layout.as_ref().zip(turn.rows) {
         let (path, expected) = (files.table(), rows.expected());
         if layout.mode == Mode::Snapshot || path.metadata().map_err(about(path))?.len() > 0 {
-            rows.file(layout.file(path, "its output", &expected), &table_name(turn.stream), turn.put)?;
+            rows.file(layout.file(path, "its output", &expected), turn.table_name, turn.put)?;
         }
     }
     Ok(report.reads)

@@ -60,7 +60,8 @@ impl Command {
             .try_for_each(|output| output.only("an output", &["key", "sheet"]))
             .map_err(refuse)?;
         let turns =
-            Turns::new(options.output, options.streams, options.incremental, setup.zone()).map_err(refuse)?;
+            Turns::new(options.output, options.streams, options.incremental, setup.zone(), job::table_name)
+                .map_err(refuse)?;
         if let Some(name) = options.env.keys().find(|name| name.is_empty() || name.contains('=')) {
             return Err(setup.error("env", format!("`{name}` cannot name a variable")));
         }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use plimsoll_contract::{ErrorCode, JobError, Period};
-use plimsoll_runtime::JobContext;
+use plimsoll_runtime::{JobContext, mask_secret};
 use reqwest::blocking::RequestBuilder;
 use reqwest::header::{
     ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER,
@@ -211,7 +211,7 @@ impl<'a> Client<'a> {
     /// The start of what the server has said, without any secret that it repeats.
     pub(super) fn quote(&self, asked: &Url, body: &str) -> String {
         let secrets = self.endpoint.secrets.iter().cloned().chain(secrets_in(asked));
-        let body = secrets.fold(self.job.redact(body), |body, secret| body.replace(&secret, "***"));
+        let body = secrets.fold(self.job.redact(body), |body, secret| mask_secret(&body, &secret, "***"));
         format!(
             "{:.300}",
             Vec::from_iter(body.split_whitespace().take(100).filter(|_| !body.starts_with('<'))).join(" ")

@@ -93,15 +93,14 @@ impl Source {
         .map_err(|(option, cause)| refuse(option, cause))?;
         options.paging.iter().try_for_each(Paging::check).map_err(|cause| refuse("paging", cause))?;
         let streams = options.streams.as_ref().map(|streams| streams.keys().cloned().collect());
-        let turns = Turns::new(Some(rows), streams, options.incremental.clone(), setup.zone()).map_err(
-            |(option, cause)| {
+        let turns = Turns::new(Some(rows), streams, options.incremental.clone(), setup.zone(), table_name)
+            .map_err(|(option, cause)| {
                 if matches!(option, "streams" | "incremental") {
                     refuse(option, &cause)
                 } else {
                     setup.error(option, cause)
                 }
-            },
-        )?;
+            })?;
         let source = Self { options, endpoint, turns };
         let names = source
             .turns
@@ -175,7 +174,7 @@ impl Source {
         }
         let mut records = Records::default();
         let mut number = 0;
-        rows.stream(&table_name(turn.stream), turn.put, |intake| {
+        rows.stream(turn.table_name, turn.put, |intake| {
             listing.replay(|text| {
                 number += 1;
                 records.take(number, text, intake)
@@ -198,7 +197,7 @@ impl Handler for Source {
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
         job.blocking(move |job| {
             let client = Client::new(&self.endpoint, job)?;
-            self.turns.run(job, &mut |turn| self.fetch(job, &client, turn))
+            self.turns.run(job, &|turn| self.fetch(job, &client, turn))
         })
         .await
     }

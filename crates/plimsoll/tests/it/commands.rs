@@ -72,7 +72,7 @@ fn a_program_that_fails_leaves_its_log_and_the_last_good_rows() {
             "`sh` ended with exit status: 3: no such table",
         ),
         ("true", "its output: the file is empty: it has no header"),
-        ("echo id; echo b; echo b", "its output:3: the key `b` is repeated; it is on line 2 too"),
+        ("echo id,v; echo b,1; echo b,2", "its output:3: the key `b` is repeated; it is on line 2 too"),
     ];
     for (script, expected) in cases {
         assert_eq!(

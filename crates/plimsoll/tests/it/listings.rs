@@ -243,6 +243,47 @@ fn records_that_share_a_key_and_differ_fail_a_source_without_a_check() {
     }
 }
 
+#[test]
+fn with_a_check_bad_keys_in_a_listing_are_findings_and_the_other_records_flow() {
+    let served = json!([
+        { "id": 1, "v": "a" },
+        { "id": 2, "v": "b" },
+        { "id": 2, "v": "b" },
+        { "id": 1, "v": "c" },
+        { "v": "d" },
+        { "id": 3, "v": "e" },
+    ]);
+    for paging in ["", "paging: { by: page, first: 1 }", "paging: { by: offset }"] {
+        let all = Arc::new(Mutex::new(served.as_array().unwrap().clone()));
+        let shared = Arc::clone(&all);
+        let url = serve(move |request| {
+            let all = shared.lock().unwrap();
+            let offset = number(&request, "offset").or(number(&request, "page").map(|page| (page - 1) * 3));
+            let page = all.iter().skip(offset.unwrap_or(0)).take(offset.map_or(all.len(), |_| 3));
+            response(200, "", json!({ "items": Vec::from_iter(page), "total": all.len() }))
+        });
+        let scratch = source(&url, paging);
+        scratch.append("plimsoll.yaml", "  quality: { check: { dataset: rows, checks: [{ required: v }] } }");
+        let rules =
+            || Vec::from_iter(scratch.findings("quality").into_iter().map(|(_, finding)| finding.rule));
+        for _ in 0..2 {
+            scratch.report();
+            assert_eq!(scratch.rows("rows"), ["2,b", "3,e"], "{paging}");
+            assert_eq!(rules(), ["repeated key", "repeated key", "missing key"], "{paging}");
+        }
+        all.lock().unwrap().drain(3..5);
+        assert_eq!(loaded(&scratch), ["1,a", "2,b", "3,e"]);
+        assert!(rules().is_empty());
+    }
+}
+
+#[test]
+fn a_token_that_the_server_repeats_in_an_escaped_form_is_not_shown() {
+    let url = serve(|_| response(400, "", r#"{"json": "ab\/cd+ef", "url": "ab%2Fcd%2Bef"}"#));
+    let error = source(&url, "token: ab/cd+ef").error();
+    assert!(error.ends_with(r#"{"json": "***", "url": "***"}"#), "{error}");
+}
+
 #[cfg(unix)]
 fn shell(script: &str) -> Scratch {
     Scratch::new(&format!("rows: {{ command: {{ shell: '{script}', output: {{ key: id }} }} }}"))

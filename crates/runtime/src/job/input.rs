@@ -275,6 +275,15 @@ impl InputReader {
         Ok(rows)
     }
 
+    /// The version in which each key's stored row last changed, whatever the gate says of it.
+    pub fn last_changes(&self, keys: &[String]) -> Result<Vec<Option<Version>>, JobError> {
+        if keys.is_empty() || self.stores_nothing() {
+            return Ok(vec![None; keys.len()]);
+        }
+        let locations = self.store()?.locate(&self.name, self.version, keys)?;
+        Ok(locations.into_iter().map(|location| Some(location?.version)).collect())
+    }
+
     /// Takes away the rows of the keys that the gate holds back.
     pub(super) fn withhold(&self, keys: &[String], rows: &mut [Option<Row>]) -> Result<(), JobError> {
         if let Some((gate, standings)) = self.standings(keys.iter())? {

@@ -1,0 +1,190 @@
+//! A whole job: it loads each stream, and gathers what they leave into one outcome.
+
+use std::collections::BTreeMap;
+
+use plimsoll_contract::{Flaw, JobError, Outcome, Task, Timestamp};
+use plimsoll_runtime::JobContext;
+use serde_json::{Map, Value};
+
+use super::cursor::{Cursor, Timeline};
+use super::leftovers::Leftovers;
+use super::stream::{Restart, StreamLoad, Table};
+use super::{Fetch, Turns, check_reading};
+use crate::tables::{Columns, Mode, Put, Rows};
+
+pub(super) fn without_streams(
+    turns: &Turns,
+    job: &JobContext,
+    fetch: Fetch<'_>,
+) -> Result<Outcome, JobError> {
+    let cursor = Cursor::decode(job.cursor()?.as_ref())?;
+    let mut pull = Pull::new(turns, job, fetch)?;
+    // The keys of rows that streams have loaded are more than their columns, so no change would replace them.
+    let had_streams = cursor.is_none() && job.previous().size() > 0 && job.previous().schema().key.is_empty();
+    let restart = had_streams.then_some(Restart::NewKeys).filter(|_| pull.can_restart());
+    pull.catches_up |= restart.is_some();
+    let mut outcome = Outcome::default();
+    let cursor =
+        job.write(|output| pull.load(None, cursor, restart, &mut |key, row| output.put(key, row)))?;
+    outcome.cursor = Some(cursor.encode()?);
+    pull.conclude(outcome)
+}
+
+pub(super) fn with_streams(
+    turns: &Turns,
+    job: &JobContext,
+    names: &[String],
+    fetch: Fetch<'_>,
+) -> Result<Outcome, JobError> {
+    let mut cursors = match job.cursor()? {
+        Some(Value::Object(cursors)) => cursors,
+        _ => Map::new(),
+    };
+    let leftovers = Leftovers::find(job, names, &cursors)?;
+    let mut pull = Pull::new(turns, job, fetch)?;
+    // A renamed stream must have all of its rows again by the time that the old ones go.
+    pull.catches_up |= leftovers.is_some();
+    if let Some((rows, leftovers)) = pull.rows.as_mut().zip(leftovers.as_ref()) {
+        leftovers.columns.iter().for_each(|name| rows.columns.withdraw(name));
+    }
+    let mut outcome = job.load_streams(names, |stream| {
+        let name = stream.name;
+        let cursor = Cursor::decode(stream.cursor.as_ref())?;
+        let cursor = pull.load(Some(name), cursor, None, &mut |key, row| stream.put(&key, row.as_ref()))?;
+        cursors.insert(name.into(), cursor.encode()?);
+        Ok(())
+    })?;
+    if let Some((rows, leftovers)) = pull.rows.as_mut().zip(leftovers.as_ref()) {
+        if names.iter().any(|name| !cursors.contains_key(name)) {
+            return Err(JobError::temporary(format!(
+                "{} cannot go until each new stream has loaded: {}",
+                leftovers.describe(),
+                outcome.warnings.join("; ")
+            )));
+        }
+        leftovers.delete(job, rows.layout, rows.outcome.read)?;
+    }
+    // A stream that fails keeps its rows, and so its columns.
+    if let Some(rows) = pull.rows.as_mut().filter(|rows| rows.is_snapshot() && outcome.is_partial) {
+        let loaded = Vec::from_iter(rows.columns.names_in_use().cloned());
+        rows.columns.keep_stored();
+        let departing = leftovers.iter().flat_map(|leftovers| &leftovers.columns);
+        departing.filter(|name| !loaded.contains(name)).for_each(|name| rows.columns.withdraw(name));
+    }
+    if job.tracks_deletions() {
+        cursors.retain(|name, _| names.contains(name));
+    }
+    outcome.cursor = Some(Value::Object(cursors));
+    pull.conclude(outcome)
+}
+
+struct Pull<'a> {
+    turns: &'a Turns,
+    job: &'a JobContext,
+    fetch: Fetch<'a>,
+    timeline: Option<Timeline>,
+    /// Whether it loads the time since the watermark, as any job but a backfill's does.
+    catches_up: bool,
+    /// What the streams that have succeeded add up to. `None` if the node has no rows.
+    rows: Option<Rows<'a>>,
+    /// The flaws of each stream, by the name of its table. Those of former streams are left out.
+    flaws: BTreeMap<String, Vec<Flaw>>,
+    /// The earliest of the watermarks.
+    as_of: Option<Timestamp>,
+}
+
+impl<'a> Pull<'a> {
+    fn new(turns: &'a Turns, job: &'a JobContext, fetch: Fetch<'a>) -> Result<Self, JobError> {
+        let before = job.previous().schema();
+        let mut rows = turns.layout.as_ref().map(|layout| {
+            let replaces = layout.mode == Mode::Snapshot;
+            Rows::new(layout, Columns::new(before, &layout.options.columns, replaces, false))
+        });
+        if let Some(rows) = rows.as_mut().filter(|rows| !rows.is_snapshot()) {
+            rows.notice_stored_rows(job.previous())?;
+        }
+        let streams = match &turns.streams {
+            Some(names) => names.iter().map(|name| Some(name.as_str())).collect(),
+            None => vec![None],
+        };
+        let mut flaws =
+            BTreeMap::from_iter(streams.into_iter().map(|stream| ((turns.table_name)(stream), Vec::new())));
+        for flaw in &before.flaws {
+            if let Some(of_table) = flaws.get_mut(&flaw.file) {
+                of_table.push(flaw.clone());
+            }
+        }
+        Ok(Self {
+            turns,
+            job,
+            fetch,
+            timeline: turns.incremental.map(|rule| Timeline::of(job, rule)).transpose()?,
+            catches_up: !matches!(job.task(), Task::Backfill(_)),
+            rows,
+            flaws,
+            as_of: None,
+        })
+    }
+
+    /// Whether loading a stream afresh could rid it of rows that its changes would leave.
+    fn can_restart(&self) -> bool {
+        self.job.tracks_deletions() && self.rows.as_ref().is_some_and(|rows| !rows.is_snapshot())
+    }
+
+    /// Loads one stream, and returns its new cursor. If it fails, it leaves no trace.
+    fn load(
+        &mut self,
+        stream: Option<&str>,
+        stored: Option<Cursor>,
+        mut restart: Option<Restart>,
+        put: Put<'_>,
+    ) -> Result<Cursor, JobError> {
+        let is_new = stored.is_none();
+        let mut cursor = stored.unwrap_or_default();
+        if let Some(rows) = self.rows.as_ref().filter(|rows| !rows.is_snapshot()) {
+            check_reading(rows.layout, &mut cursor.reading)?;
+        }
+        if let Some(timeline) = self.timeline.as_ref().filter(|_| !is_new) {
+            timeline.reconstruct(&mut cursor);
+            if self.catches_up && self.can_restart() && cursor.is_before(timeline.rule.start) {
+                restart = Some(Restart::LaterStart);
+                cursor = Cursor { reading: cursor.reading, ..Cursor::default() };
+            }
+        }
+        let windows = self.timeline.as_ref().map(|timeline| timeline.advance(&mut cursor, self.catches_up));
+
+        let name = (self.turns.table_name)(stream);
+        let table = self.rows.as_ref().map(|rows| {
+            let flaws = self.flaws.get(&name).filter(|_| restart.is_none());
+            Table::new(rows.layout, rows.columns.clone(), flaws.cloned().unwrap_or_default())
+        });
+        let mut load = StreamLoad::new(self.job, self.fetch, stream, &name, table, restart);
+        match windows.zip(cursor.history.as_mut()) {
+            Some((windows, history)) => load.load_windows(&windows, history, put)?,
+            None => load.load_whole(put)?,
+        }
+        if let Some((table, rows)) = load.finish(put)?.zip(self.rows.as_mut()) {
+            rows.columns = table.columns;
+            rows.outcome.read += table.read;
+            rows.outcome.warnings.extend(table.warnings);
+            self.flaws.insert(name, table.flaws);
+        }
+        if self.timeline.is_some() {
+            let watermark = cursor.watermark.unwrap_or(Timestamp::UNIX_EPOCH);
+            self.as_of = Some(self.as_of.map_or(watermark, |other| other.min(watermark)));
+        }
+        Ok(cursor)
+    }
+
+    fn conclude(self, mut outcome: Outcome) -> Result<Outcome, JobError> {
+        if let Some(mut rows) = self.rows {
+            rows.old_flaws = self.flaws.into_values().flatten().collect();
+            let concluded = rows.conclude(self.turns.streams.is_some())?;
+            outcome.schema = concluded.schema;
+            outcome.read = concluded.read;
+            outcome.warnings.extend(concluded.warnings);
+        }
+        outcome.as_of = self.as_of;
+        Ok(outcome)
+    }
+}
