@@ -23,6 +23,7 @@ pub use tables::{FileTable, TableRequest, is_table};
 pub fn register(registry: &mut Registry) {
     registry
         .register_any("source", source)
+        .register_release(postgres::SLOT_KIND, postgres::release_slot)
         .register("destination", destination::Destination::new)
         .register("command", command::Command::new);
 }

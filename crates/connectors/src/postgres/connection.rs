@@ -2,17 +2,61 @@
 
 use plimsoll_contract::{ErrorCode, JobError};
 pub(super) use plimsoll_store::PostgresUrl as Database;
-use postgres::{Client, Config};
+use postgres::types::ToSql;
+use postgres::{Client, Config, IsolationLevel, Row, Transaction};
 
 use crate::http::root_cause;
 
 /// They make each value's text the same on any server.
-const SETTINGS: &str = "SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalStyle = iso_8601; SET extra_float_digits = 3; SET bytea_output = hex";
+///
+/// They end with their transaction, since a pooler may give the connection to the user's own application next.
+const SETTINGS: &str =
+    "SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; SET LOCAL IntervalStyle = iso_8601;
+    SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex";
 
+/// Every statement on the connection belongs in [`read`] or [`write()`]. A pooler keeps only a transaction together, and
+/// the driver prepares a statement in one exchange and runs it in the next.
 pub(super) fn connect(database: &Database) -> Result<Client, JobError> {
     let (config, tls) = database.parts().map_err(JobError::permanent)?;
-    let mut client = Config::from(config).connect(tls).map_err(failed)?;
-    client.batch_execute(SETTINGS).map(|()| client).map_err(failed)
+    Config::from(config).connect(tls).map_err(failed)
+}
+
+/// Does `work` in a transaction that can change no table. Each statement sees what was committed before it.
+pub(super) fn read<T>(
+    client: &mut Client,
+    work: impl FnOnce(&mut Transaction<'_>) -> Result<T, JobError>,
+) -> Result<T, JobError> {
+    let builder = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
+    let mut transaction = builder.read_only(true).start().map_err(failed)?;
+    transaction.batch_execute(SETTINGS).map_err(failed)?;
+    let value = work(&mut transaction)?;
+    transaction.commit().map_err(failed)?;
+    Ok(value)
+}
+
+/// Begins a transaction that may change tables.
+pub(super) fn write(client: &mut Client) -> Result<Transaction<'_>, JobError> {
+    let mut transaction = client.transaction().map_err(failed)?;
+    transaction.batch_execute(SETTINGS).map_err(failed)?;
+    Ok(transaction)
+}
+
+/// The one row of a query, which is [read] in a transaction of its own.
+pub(super) fn read_row(
+    client: &mut Client,
+    sql: &str,
+    parameters: &[&(dyn ToSql + Sync)],
+) -> Result<Row, JobError> {
+    read(client, |transaction| transaction.query_one(sql, parameters).map_err(failed))
+}
+
+/// The rows of a query, which is [read] in a transaction of its own.
+pub(super) fn read_rows(
+    client: &mut Client,
+    sql: &str,
+    parameters: &[&(dyn ToSql + Sync)],
+) -> Result<Vec<Row>, JobError> {
+    read(client, |transaction| transaction.query(sql, parameters).map_err(failed))
 }
 
 pub(super) fn failed(error: postgres::Error) -> JobError {

@@ -12,7 +12,7 @@ use postgres::Client;
 use postgres::types::Type;
 use serde::{Deserialize, Serialize};
 
-use super::connection::failed;
+use super::connection::{read_row, read_rows};
 use super::source::Reading;
 use super::{identifier, literal};
 
@@ -58,26 +58,25 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
             column.sql_type
         )));
     }
-    if lookback.is_none() && client.query_one("SELECT pg_is_in_recovery()", &[]).map_err(failed)?.get(0) {
+    if lookback.is_none() && read_row(client, "SELECT pg_is_in_recovery()", &[])?.get(0) {
         return Err(JobError::permanent(
             "a standby cannot see which transactions are open; read from the primary, or set `lookback` to the longest that one takes",
         ));
     }
     let shape = Digest::of([reading.shape.as_str(), &column.name]);
-    let before = job
-        .cursor()?
-        .and_then(|own| serde_json::from_value::<Cursor>(own).ok())
-        .filter(|own| own.shape == shape);
+    // That of another mode or handler counts as none.
+    let stored = job.cursor()?.filter(|cursor| cursor.get("high").is_some());
+    let before = stored.map(serde_json::from_value::<Cursor>).transpose();
+    let before = before.map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
+    let before = before.filter(|cursor| cursor.shape == shape);
     // A value in the future says nothing of those to come. One without a zone may be of any.
     let limit = match column.base {
         base if base == Type::TIMESTAMPTZ.oid() => format!("{name} <= now()"),
         _ if is_time => format!("{name} <= now() - '12 hours'::interval"),
         _ => "true".into(),
     };
-    let value = client
-        .query_one(&format!("SELECT max({name})::text FROM {table} WHERE {limit}"), &[])
-        .map_err(failed)?
-        .get(0);
+    let value =
+        read_row(client, &format!("SELECT max({name})::text FROM {table} WHERE {limit}"), &[])?.get(0);
     let open = open_transactions(client)?;
     let from = before.as_ref().map(|own| match (&own.floor().value, lookback) {
         (None, _) => "true".into(),
@@ -117,9 +116,7 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
 /// Those that are open now, and still are after a short wait.
 fn open_transactions(client: &mut Client) -> Result<BTreeSet<String>, JobError> {
     let mut list = || {
-        Ok::<BTreeSet<String>, JobError>(
-            client.query(OPEN, &[]).map_err(failed)?.iter().map(|row| row.get(0)).collect(),
-        )
+        Ok::<BTreeSet<String>, JobError>(read_rows(client, OPEN, &[])?.iter().map(|row| row.get(0)).collect())
     };
     let mut open = list()?;
     for _ in 0..PATIENCE.0 {

@@ -52,7 +52,7 @@ impl TableTarget {
 
     pub(crate) fn update(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
         let mut client = super::connection::connect(&self.database)?;
-        let mut transaction = client.transaction().map_err(failed)?;
+        let mut transaction = super::connection::write(&mut client)?;
         // A job that has lost its lease then cannot commit after the one that took its place.
         transaction
             .execute("SELECT pg_advisory_xact_lock(hashtext('plimsoll'), hashtext($1))", &[&self.table])

@@ -6,12 +6,15 @@ pub(crate) mod copy;
 mod cursor;
 mod destination;
 pub(crate) mod pgoutput;
+mod publication;
+mod release;
 mod replication;
 mod slot;
 mod source;
 mod survey;
 
 pub(crate) use destination::{TableOptions, TableTarget};
+pub(crate) use release::{SLOT_KIND, release_slot};
 pub(crate) use source::{Source, SourceOptions};
 pub use survey::{DatabaseTable, survey_database};
 

@@ -7,15 +7,18 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 
 use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome};
+use plimsoll_runtime::{JobContext, Resource};
 use postgres::Client;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{PgLsn, ToSql};
 use serde::{Deserialize, Serialize};
 
-use super::connection::failed;
+use super::connection::{failed, read, read_row};
 use super::copy::push_value;
 use super::pgoutput::{Message, Tuple, Value, parse};
-use super::slot::{Slot, check_publication};
+use super::publication::check_publication;
+use super::release::{Address, SLOT_KIND};
+use super::slot::Slot;
 use super::source::Reading;
 use super::{identifier, list, literal};
 use crate::formats::{Cells, Sink};
@@ -34,19 +37,65 @@ struct Cursor {
     position: u64,
 }
 
-pub(super) fn load(reading: &Reading<'_>, client: &mut Client, name: &str) -> Result<Outcome, JobError> {
-    let (job, publication) = (reading.job, reading.options.publication.as_deref().unwrap_or_default());
+impl Cursor {
+    /// That of another mode or handler counts as none.
+    fn of(job: &JobContext) -> Result<Option<Self>, JobError> {
+        let Some(cursor) = job.cursor()?.filter(|cursor| cursor.get("slot").is_some()) else {
+            return Ok(None);
+        };
+        serde_json::from_value(cursor)
+            .map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))
+    }
+}
+
+/// The default name of a slot, or one like it. A node that once had this one's name may have kept the default.
+fn free_slot_name(default: &str, node: &str, resources: &[Resource]) -> String {
+    let is_taken = |name: &str| resources.iter().any(|slot| slot.name == name && slot.node != node);
+    let mut name = default.to_owned();
+    let mut number = 1;
+    while is_taken(&name) {
+        number += 1;
+        name = format!("{default}_{number}");
+    }
+    name
+}
+
+pub(super) fn load(
+    reading: &Reading<'_>,
+    client: &mut Client,
+    default_slot: &str,
+    address: &Address,
+) -> Result<Outcome, JobError> {
+    let job = reading.job;
+    let publication = reading.options.publication.as_deref().unwrap_or_default();
     let shape =
         Digest::of([reading.shape.as_str(), check_publication(reading, client, publication)?.as_str()]);
+    let before = Cursor::of(job)?;
+    let resources = job.resources()?;
+    let name = match (&reading.options.slot, &before) {
+        (Some(name), _) | (None, Some(Cursor { slot: name, .. })) => name.clone(),
+        (None, None) => free_slot_name(default_slot, job.node(), &resources),
+    };
+    let name = name.as_str();
+    let before = before.filter(|cursor| cursor.slot == name);
     let slot = Slot::find(client, name)?;
-    let server = client
-        .query_one("SELECT system_identifier, pg_current_wal_flush_lsn() FROM pg_control_system()", &[])
-        .map_err(failed)?;
-    let (system, end) = (server.get(0), u64::from(server.get::<_, PgLsn>(1)));
-    let before = job
-        .cursor()?
-        .and_then(|own| serde_json::from_value::<Cursor>(own).ok())
-        .filter(|own| own.slot == name);
+    let server = read_row(
+        client,
+        "SELECT system_identifier, pg_current_wal_flush_lsn() FROM pg_control_system()",
+        &[],
+    )?;
+    let system: i64 = server.get(0);
+    let end = u64::from(server.get::<_, PgLsn>(1));
+
+    // Slots are named across a server, so the node's own is in the way once it has moved to another database there.
+    let is_kept =
+        |kept: &Resource| kept.node == job.node() && kept.name == name && kept.system == system.to_string();
+    let is_foreign = slot.as_ref().is_some_and(|slot| slot.is_foreign);
+    if is_foreign && !resources.iter().any(is_kept) {
+        return Err(JobError::permanent(format!(
+            "the slot `{name}` is of another database or plugin; name another `slot`"
+        )));
+    }
     let standing = before.as_ref().filter(|own| own.shape == shape);
     let broken = standing.and_then(|own| match &slot {
         None => Some("no longer exists"),
@@ -56,7 +105,9 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client, name: &str) -> Re
         Some(_) if own.system != system || own.position > end => {
             Some("is on a server that has been replaced or restored")
         }
-        Some(slot) if slot.confirmed > own.position => Some("has been recreated, or read by someone else"),
+        Some(slot) if is_foreign || slot.confirmed > own.position => {
+            Some("has been recreated, or read by someone else")
+        }
         Some(_) => None,
     });
     if let Some(how) = broken.filter(|_| !job.state().is_ok_and(|state| state.agenda.confirmed.is_some())) {
@@ -67,24 +118,23 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client, name: &str) -> Re
         return Err(JobError::permanent(cause).with_code(ErrorCode::Held(0)));
     }
     job.confirm_lease()?;
+    job.keep_resource(SLOT_KIND, name, &system.to_string(), serde_json::json!(address))?;
     let (mut outcome, position) = match (standing.filter(|_| broken.is_none()), slot) {
         (Some(own), Some(slot)) => {
             if slot.confirmed < own.position {
-                client
-                    .execute(
-                        "SELECT pg_replication_slot_advance($1::text::name, $2)",
-                        &[&name, &PgLsn::from(own.position)],
-                    )
-                    .map_err(failed)?;
+                Slot::advance(client, name, own.position)?;
             }
             (follow(reading, client, [name, publication], end)?, end)
         }
         // One that this node has not used may be another's, and is not dropped.
-        (_, Some(slot)) if before.is_none() && !slot.is_lost => {
+        (_, Some(slot)) if before.is_none() && !slot.is_lost && !is_foreign => {
             (reading.select(client, None)?, slot.confirmed)
         }
         (_, slot) => {
-            let position = Slot::create(client, name, slot.is_some())?;
+            if slot.is_some() {
+                Slot::remove(client, name)?;
+            }
+            let position = Slot::create(client, name)?;
             (reading.select(client, None)?, position)
         }
     };
@@ -121,14 +171,16 @@ fn follow(
             reading.announce(intake)?;
             let sql = "SELECT data FROM pg_logical_slot_peek_binary_changes($1::text::name, $2, NULL, 'proto_version', '1', 'publication_names', $3)";
             let parameters: [&dyn ToSql; 3] = [&slot, &PgLsn::from(end), &identifier(publication)];
-            let mut messages = client.query_raw(sql, parameters).map_err(failed)?;
-            while let Some(message) = messages.next().map_err(failed)? {
-                job.carry_on()?;
-                let message = parse(message.get(0)).ok_or_else(|| JobError::permanent("a replication message cannot be read; is the database's encoding UTF8?"))?;
-                stream.apply(message, intake, &mut gone)?;
-                gone.drain(..).filter(|_| job.tracks_deletions()).try_for_each(|key| output.borrow_mut().put(key, None))?;
-            }
-            drop(messages);
+            read(client, |transaction| {
+                let mut messages = transaction.query_raw(sql, parameters).map_err(failed)?;
+                while let Some(message) = messages.next().map_err(failed)? {
+                    job.carry_on()?;
+                    let message = parse(message.get(0)).ok_or_else(|| JobError::permanent("a replication message cannot be read; is the database's encoding UTF8?"))?;
+                    stream.apply(message, intake, &mut gone)?;
+                    gone.drain(..).filter(|_| job.tracks_deletions()).try_for_each(|key| output.borrow_mut().put(key, None))?;
+                }
+                Ok(())
+            })?;
             stream.fetch_unread(client, intake)
         })?;
         let written = written.take();

@@ -9,7 +9,8 @@ use postgres::Client;
 use serde::Deserialize;
 
 use super::catalog::Relation;
-use super::connection::{Database, copy_failed, failed};
+use super::connection::{Database, copy_failed, failed, read, read_row};
+use super::release::Address;
 use super::{copy, cursor, identifier, list, replication};
 use crate::formats::{Cells, Field, Shape, Sink};
 use crate::tables::{Columns, Layout, Mode, Options, Rows};
@@ -23,14 +24,16 @@ pub(crate) struct SourceOptions {
     pub(super) cursor: Option<String>,
     pub(super) lookback: Option<Period>,
     pub(super) publication: Option<String>,
-    slot: Option<String>,
+    pub(super) slot: Option<String>,
 }
 
 pub(crate) struct Source {
     options: SourceOptions,
-    database: Database,
+    pub(super) database: Database,
+    pub(super) address: Address,
     table: String,
-    slot: String,
+    /// The name of its slot, unless the options or its cursor have another.
+    default_slot: String,
     layout: Layout,
 }
 
@@ -66,10 +69,9 @@ impl Source {
             .only("a PostgreSQL source", &["postgres", "key", "on_malformed"])
             .and_then(|()| Layout::keyless(rows, implied))
             .map_err(|(option, cause)| setup.error(option, cause))?;
-        let slot = options.slot.clone().unwrap_or_else(|| {
-            let name = setup.name().to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            format!("plimsoll_{name:.40}_{:.8}", Digest::of([setup.namespace(), setup.name()]).as_str())
-        });
+        let name = setup.name().to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let default_slot =
+            format!("plimsoll_{name:.40}_{:.8}", Digest::of([setup.namespace(), setup.name()]).as_str());
         match layout.mode {
             mode if mode != implied => return Err(setup.error("mode", "the mode of a table is `cursor` with a `cursor` column, `replication` with a `publication`, and else `snapshot`")),
             Mode::Snapshot | Mode::Replication if options.lookback.is_some() => return refuse("lookback", "`lookback` goes with a `cursor`"),
@@ -82,21 +84,25 @@ impl Source {
             table: options.table.clone().unwrap_or_else(|| identifier(setup.name())),
             options,
             database,
-            slot,
+            address: Address::of(setup),
+            default_slot,
             layout,
         })
     }
 
     fn load(&self, job: &JobContext) -> Result<Outcome, JobError> {
         let client = &mut super::connection::connect(&self.database)?;
-        client.batch_execute("SET default_transaction_read_only = on").map_err(failed)?;
         let reading = self.reading(job, client)?;
         let outcome = match self.layout.mode {
             Mode::Cursor => cursor::load(&reading, client),
-            Mode::Replication => replication::load(&reading, client, &self.slot),
-            _ => reading.select(client, None),
+            Mode::Replication => replication::load(&reading, client, &self.default_slot, &self.address),
+            _ => reading.select(client, None).map(|mut outcome| {
+                // The cursor of another mode would no longer describe the dataset.
+                outcome.cursor = Some(serde_json::Value::Null);
+                outcome
+            }),
         }?;
-        if Relation::require(client, &self.table)?.shape() != reading.relation.shape() {
+        if self.relation(client)?.shape() != reading.relation.shape() {
             return Err(JobError::temporary(format!(
                 "{} was altered while it was read",
                 reading.relation.name
@@ -105,8 +111,12 @@ impl Source {
         Ok(outcome)
     }
 
+    fn relation(&self, client: &mut Client) -> Result<Relation, JobError> {
+        read(client, |transaction| Relation::require(transaction, &self.table))
+    }
+
     fn reading<'a>(&'a self, job: &'a JobContext, client: &mut Client) -> Result<Reading<'a>, JobError> {
-        let (relation, mut layout) = (Relation::require(client, &self.table)?, self.layout.clone());
+        let (relation, mut layout) = (self.relation(client)?, self.layout.clone());
         if layout.options.key.0.is_empty() {
             layout.options.key.0.clone_from(&relation.primary_key);
         }
@@ -135,7 +145,7 @@ impl Source {
         for (dataset, origin) in kin.rev().filter(|_| relation.columns.iter().any(|own| own.target.is_some()))
         {
             // Its own job reports what is wrong with it.
-            let Some(other) = Relation::find(client, &origin.name)
+            let Some(other) = read(client, |transaction| Relation::find(transaction, &origin.name))
                 .or_else(|error| if error.is_temporary() { Err(error) } else { Ok(None) })?
             else {
                 continue;
@@ -207,7 +217,7 @@ impl Reading<'_> {
         for name in &self.layout.options.key.0 {
             names.push(&self.relation.column(name)?.name);
         }
-        if client.query_one(IS_UNIQUE, &[&self.relation.oid, &names]).map_err(failed)?.get(0) {
+        if read_row(client, IS_UNIQUE, &[&self.relation.oid, &names])?.get(0) {
             return Ok(condition.into());
         }
         let key = list(names.iter().map(|name| identifier(name)));
@@ -222,20 +232,20 @@ impl Reading<'_> {
         sink: &mut dyn Sink,
     ) -> Result<(), JobError> {
         let columns = list(self.relation.columns.iter().map(|own| identifier(&own.name)));
-        let mut reader = client
-            .copy_out(&format!(
-                "COPY (SELECT {columns} FROM {} WHERE {condition}) TO STDOUT",
-                self.relation.name
-            ))
-            .map_err(failed)?;
-        let (mut line, mut cells, mut count) = (String::new(), Cells::default(), 0);
-        while reader.read_line(&mut line).map_err(copy_failed)? > 0 {
-            count += 1;
-            copy::read_row(line.trim_end_matches('\n'), &self.kinds, &mut cells);
-            sink.row(count, &mut cells)?;
-            line.clear();
-        }
-        Ok(())
+        let sql = format!("COPY (SELECT {columns} FROM {} WHERE {condition}) TO STDOUT", self.relation.name);
+        read(client, |transaction| {
+            let mut reader = transaction.copy_out(&sql).map_err(failed)?;
+            let mut line = String::new();
+            let mut cells = Cells::default();
+            let mut count = 0;
+            while reader.read_line(&mut line).map_err(copy_failed)? > 0 {
+                count += 1;
+                copy::read_row(line.trim_end_matches('\n'), &self.kinds, &mut cells);
+                sink.row(count, &mut cells)?;
+                line.clear();
+            }
+            Ok(())
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use plimsoll_contract::{Column, JobError, Row, Schema};
 
 use super::catalog::Relation;
-use super::connection::{Database, connect, failed};
+use super::connection::{Database, connect, failed, read, read_rows};
 use super::{copy, identifier, list};
 use crate::formats::Cells;
 
@@ -33,8 +33,9 @@ pub fn survey_database(url: &str, password: Option<&str>) -> Result<Vec<Database
     let sql = "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class
         WHERE relkind IN ('r', 'p') AND NOT relispartition AND relnamespace::regnamespace::text !~ '^(pg_|information_schema$)'
         AND has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT') ORDER BY 1";
-    let names: Vec<String> = client.query(sql, &[]).map_err(failed)?.iter().map(|row| row.get(0)).collect();
-    let all = names.iter().map(|name| Relation::require(client, name)).collect::<Result<Vec<_>, _>>()?;
+    let names: Vec<String> = read_rows(client, sql, &[])?.iter().map(|row| row.get(0)).collect();
+    let describe = |name: &String| read(client, |transaction| Relation::require(transaction, name));
+    let all = names.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
     let survey = |table: &Relation| {
         let kinds = Vec::from_iter(table.columns.iter().map(|own| own.kind()));
         let sql = format!(
@@ -42,10 +43,10 @@ pub fn survey_database(url: &str, password: Option<&str>) -> Result<Vec<Database
             list(table.columns.iter().map(|own| identifier(&own.name))),
             table.name
         );
-        let (text, mut cells) = (
-            std::io::read_to_string(client.copy_out(&sql).map_err(failed)?).map_err(JobError::temporary)?,
-            Cells::default(),
-        );
+        let text = read(client, |transaction| {
+            std::io::read_to_string(transaction.copy_out(&sql).map_err(failed)?).map_err(JobError::temporary)
+        })?;
+        let mut cells = Cells::default();
         let row = |line| {
             copy::read_row(line, &kinds, &mut cells);
             (0..cells.width()).map(|at| cells.text(at)).collect()

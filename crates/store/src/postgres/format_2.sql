@@ -13,3 +13,6 @@ SELECT account, 'resources', convert_to(system || '/' || slot, 'UTF8'),
     json_build_object('node', name, 'kind', 'replication slot', 'name', slot, 'system', system)::text
 FROM slots WHERE slot IS NOT NULL AND system IS NOT NULL
 ON CONFLICT DO NOTHING;
+
+-- It has no key, and a database that publishes all of its tables refuses to update such a table.
+ALTER TABLE format REPLICA IDENTITY FULL;

@@ -49,7 +49,8 @@ fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
     assert!(
         db.write("in.csv", "shop,n\na,01\n").error().contains("the key `a/01` could be another row's too")
     );
-    db.write("in.csv", "shop,n\na,1\n").run();
+    assert!(db.write("in.csv", "shop,n\na,1\n").error().contains("it would blank `note`"));
+    assert_eq!(crate::plimsoll(db.path(), "confirm export").status, 0);
     assert_eq!(db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"), "(0,z,,,7)\n(1,a,,,7)\n");
 }
 

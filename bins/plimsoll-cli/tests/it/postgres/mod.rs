@@ -1,7 +1,10 @@
 //! Against the server that `cargo xtask postgres` starts.
 
+mod advice;
 mod destination;
 mod modes;
+mod pooler;
+mod slots;
 mod source;
 mod store;
 
@@ -29,13 +32,14 @@ fn connect(database: &str) -> Client {
 }
 
 impl Database {
-    /// In the nodes, `READER` and `ADMIN` stand for the URLs.
+    /// In the nodes, `READER`, `ADMIN` and `POOLER` stand for the URLs.
     fn new(name: &'static str, sql: &str, nodes: &str) -> Self {
         connect("postgres").batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
         let quoted = |variable| format!("'{}'", url(variable, name));
         let nodes = nodes
             .replace("READER", &quoted("PLIMSOLL_READER_URL"))
-            .replace("ADMIN", &quoted("PLIMSOLL_ADMIN_URL"));
+            .replace("ADMIN", &quoted("PLIMSOLL_ADMIN_URL"))
+            .replace("POOLER", &quoted("PLIMSOLL_POOLER_URL"));
         let mut own = Self {
             name,
             admin: connect(name),

@@ -69,7 +69,11 @@ fn each_mode_ends_equal_to_the_table_through_concurrent_writes_and_kills() {
         let interrupted = std::thread::scope(|scope| {
             let writers = [0, 1].map(|writer| scope.spawn(move || write(writer)));
             let (mut length, mut interrupted) = (Duration::from_millis(300), 0);
-            for round in 0..12 {
+            // A busy machine may need more rounds before a kill lands inside a job.
+            for round in 0..120 {
+                if round >= 12 && interrupted > 0 {
+                    break;
+                }
                 let mut child = command(db.path(), "run").spawn().unwrap();
                 std::thread::sleep(length * (round * 5 % 12 + 1) / 12);
                 child.kill().and_then(|()| child.wait()).unwrap();
@@ -143,7 +147,7 @@ fn a_slot_that_was_lost_or_recreated_is_an_error_until_a_new_snapshot_is_confirm
         db.sql("ALTER PUBLICATION all_things SET (publish = 'insert, update, delete, truncate')")
             .edit("mine }", "mine }, key: v")
             .error()
-            .contains("REPLICA IDENTITY FULL")
+            .contains("needs a unique index that is not deferrable")
     );
 }
 
@@ -167,12 +171,13 @@ fn replication_notices_what_changes_rows_without_a_message_and_refuses_what_it_c
     }
     assert!(
         db.sql("ALTER TABLE things REPLICA IDENTITY FULL")
-            .edit("parts }", "parts }, key: v")
+            .edit("parts }", "parts }, key: [id, v]")
             .error()
             .contains("ALTER TABLE high REPLICA IDENTITY FULL")
     );
     assert!(
         db.sql("ALTER TABLE high REPLICA IDENTITY FULL; ALTER TABLE low REPLICA IDENTITY FULL")
+            .edit("[id, v]", "v")
             .error()
             .contains("needs a unique index that is not deferrable")
     );

@@ -28,12 +28,14 @@ fn types_map_exactly_in_a_snapshot_and_in_the_stream() {
         )
     };
     assert_eq!(db.read("out.jsonl"), format!("{}\n{}\n", expected(1), expected(2)));
-    let warnings = db.sql(r#"ALTER TABLE "All of them" DROP raw, ADD more int DEFAULT 7, ALTER code TYPE int USING code::int"#).run().err;
+    let warnings = db.sql(r#"ALTER TABLE "All of them" DROP raw, ADD more int DEFAULT 7, ALTER code TYPE int USING code::int"#).error();
     for expected in
         ["`raw` has vanished", "`more` has appeared", "`code` has changed type, from text to integer"]
     {
         assert!(warnings.contains(expected), "{warnings}");
     }
+    // The export is held, since it would lose a column.
+    assert_eq!(plimsoll(db.path(), "confirm export").status, 0);
     assert_eq!(db.read("out.jsonl").matches(r#""code":7,"#).count(), 2);
 }
 
