@@ -46,7 +46,7 @@ pub struct Card {
     pub syncing: bool,
     /// Whether someone has paused it.
     pub resumable: bool,
-    /// Those that it has, judges or last delivered.
+    /// Those that it has, judges or has delivered.
     pub rows: Option<u64>,
     /// How far it is complete.
     #[schemars(with = "Option<crate::schema::Time>")]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ErrorCode, JobError, JobId, JobStatus, Period};
+use plimsoll_contract::{ErrorCode, JobError, JobId, JobStatus, Period, Work};
 use plimsoll_graph::{Action, Decision, Need, Pause};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -58,11 +58,13 @@ pub struct Issue {
     pub job: Option<JobId>,
     /// The node above where the matter starts.
     pub cause: Option<String>,
+    /// For a failure, the part of the node's work that fails, such as `partition 2026-03-29` or `stream orders`.
+    pub work: Option<String>,
 }
 
 impl Issue {
     fn new(text: impl ToString, trouble: Option<Trouble>, job: Option<JobId>) -> Self {
-        Self { text: text.to_string(), trouble, job, cause: None }
+        Self { text: text.to_string(), trouble, job, cause: None, work: None }
     }
 }
 
@@ -103,7 +105,13 @@ impl Survey {
         let name = &decision.node;
         let state = self.state(name);
         let mut issues = Vec::from_iter(self.failures(name).into_iter().map(|failure| {
-            Issue::new(failure.reason, Some(self.trouble(name, Some(&failure.error))), Some(failure.job))
+            let work = match (&failure.partition, failure.work) {
+                (Some(partition), _) => format!("partition {partition}"),
+                (None, Work::Backfill(window)) => format!("backfill {window}"),
+                (None, _) => "routine job".into(),
+            };
+            let trouble = self.trouble(name, Some(&failure.error));
+            Issue { work: Some(work), ..Issue::new(failure.reason, Some(trouble), Some(failure.job)) }
         }));
         if let Some(job) = state.latest() {
             let text = match (&job.error, job.status) {
@@ -122,11 +130,12 @@ impl Survey {
             issues.extend(text.map(|text| Issue::new(text, None, Some(job.id))));
         }
         for (stream, health) in &state.agenda.streams {
-            issues.push(Issue::new(
+            let issue = Issue::new(
                 format!("the stream `{stream}` is failing: {}", health.error),
                 Some(self.trouble(name, Some(&health.error))),
                 state.latest().map(|job| job.id),
-            ));
+            );
+            issues.push(Issue { work: Some(format!("stream {stream}")), ..issue });
         }
         issues
     }

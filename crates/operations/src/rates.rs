@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{JobStatus, Timestamp};
+use plimsoll_contract::{JobStatus, Tally, Timestamp};
 use plimsoll_quality::status::whole_dataset_rules;
 use plimsoll_store::JobQuery;
 use schemars::JsonSchema;
@@ -31,6 +31,19 @@ pub struct Sample {
 }
 
 impl Sample {
+    fn of(at: Timestamp, tally: Tally, whole_rules: &BTreeMap<String, Option<String>>) -> Self {
+        let mut sample = Self {
+            at,
+            rows: tally.rows.saturating_sub(tally.unchecked),
+            failing: tally.failing,
+            by_rule: tally.by_rule,
+            by_dimension: tally.by_dimension,
+            whole_dataset: Vec::new(),
+        };
+        sample.set_apart(whole_rules);
+        sample
+    }
+
     /// Takes the verdict on the whole dataset out of the counts of rows. `rules` has each rule's dimension.
     fn set_apart(&mut self, rules: &BTreeMap<String, Option<String>>) {
         let mut dimensions = BTreeSet::new();
@@ -48,6 +61,16 @@ impl Sample {
 }
 
 impl Survey {
+    /// What a check's last success found.
+    pub fn latest_sample(&self, check: &str) -> Option<Sample> {
+        let job = self.state(check).last_success.as_ref()?;
+        Some(Sample::of(
+            job.ended_at?,
+            job.outcome.tally.clone()?,
+            &whole_dataset_rules(&self.project, check),
+        ))
+    }
+
     /// Oldest first. Of a stretch in which nothing changed, it has only the ends.
     pub fn rates(&self, check: &str) -> Result<Vec<Sample>> {
         Self::judged_by(&self.project, check)?;
@@ -65,15 +88,7 @@ impl Survey {
             .rev()
             .filter_map(|job| job.ended_at.zip(job.outcome.tally))
         {
-            let mut sample = Sample {
-                at,
-                rows: tally.rows.saturating_sub(tally.unchecked),
-                failing: tally.failing,
-                by_rule: tally.by_rule,
-                by_dimension: tally.by_dimension,
-                whole_dataset: Vec::new(),
-            };
-            sample.set_apart(&whole_rules);
+            let sample = Sample::of(at, tally, &whole_rules);
             if matches!(&samples[..], [.., before, last] if is_same(before, last) && is_same(last, &sample)) {
                 samples.pop();
             }

@@ -184,7 +184,7 @@ impl Survey {
     }
 
     /// What the plan says of a node, amended by what stands about it. The plan only says what to do next, so
-    /// to the plan a node is up to date although a failure stands or `never` ignores a change.
+    /// to the plan a node is up to date although a failure stands, rows are held or a change is ignored.
     pub fn step(&self, decision: &Decision) -> DecisionReport {
         let mut step = DecisionReport::of(decision);
         if !matches!(decision.action, Action::UpToDate | Action::NotDue | Action::Failed) {
@@ -199,6 +199,11 @@ impl Survey {
         {
             step.state = "outdated";
             step.reason = ignored.reason;
+        } else if decision.action == Action::UpToDate
+            && let Some(held) = holdings(&self.plan, decision)
+        {
+            step.state = standing(&Action::Wait);
+            step.reason = held;
         }
         step
     }

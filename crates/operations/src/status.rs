@@ -60,7 +60,7 @@ pub struct NodeStatus {
     /// Of its dataset.
     #[schemars(with = "u32")]
     pub version: Version,
-    /// Those that it has, judges or last delivered.
+    /// Those that it has, judges or has delivered.
     pub rows: Option<u64>,
     /// Its latest job.
     pub last_job: Option<JobReport>,
@@ -185,6 +185,8 @@ impl Survey {
         match self.project.product(name) {
             Some(Product::Table(_)) => Some(state.len),
             Some(Product::Verdicts(_)) => job.outcome.tally.as_ref().map(|tally| tally.rows),
+            // A destination that sends only changes keeps a copy of all that it has sent.
+            _ if state.len > 0 && self.project.target(name).is_some() => Some(state.len),
             _ => Some(job.outcome.written),
         }
     }

@@ -17,7 +17,8 @@ pub(crate) struct Args {
     node: String,
 }
 
-/// As of the node's last success, so that these rows and its output make up its input.
+/// As of the node's last success, so that these rows and its output make up its input. The last job of a
+/// partitioned node speaks for one partition only, so there it goes by the standing verdicts.
 pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     let name = args.node.as_str();
     let node = opened.node(name)?;
@@ -32,7 +33,8 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
             .inputs
             .get(dataset)
             .with_context(|| format!("{name} has not run with this gate yet; try `plimsoll run`"))?;
-        Ok(InputReader::open(opened.store()?, dataset, *version)?)
+        let version = if node.builds().is_some() { survey.state(dataset).version } else { *version };
+        Ok(InputReader::open(opened.store()?, dataset, version)?)
     };
     let inputs = gates
         .iter()

@@ -140,7 +140,8 @@ fn accepted_violations_are_not_called_mended() {
 #[test]
 fn a_rule_about_the_whole_dataset_passes_or_fails_and_has_no_share() {
     let nodes = "a: { source: { file: a.csv, key: id } }
-        quality: { check: { dataset: a, checks: [{ name: enough rows, row_count: { min: 3 } }, required: id] } }";
+        quality: { check: { dataset: a, \
+            checks: [{ name: enough rows, row_count: { min: 3 } }, required: id] } }";
     let shop = Shop::new(nodes, &[("a.csv", "id\n1\n2\n")]);
     let ran = shop.ends(0, "run");
     assert_has(&ran, "the dataset as a whole fails 1 rule");
@@ -239,7 +240,8 @@ fn a_warning_of_an_earlier_partition_stands() {
 #[test]
 fn a_backfill_of_other_days_does_not_mend_a_failed_routine_job() {
     let (url, messages) = slack();
-    let nodes = "events: { command: { run: [sh, fetch.sh, '{from}'], incremental: { start: 2025-06-01 }, output: { key: id } } }
+    let nodes = "events: { command: { run: [sh, fetch.sh, '{from}'], \
+        incremental: { start: 2025-06-01 }, output: { key: id } } }
         export: { destination: { dataset: events, file: out.csv } }";
     let script = "case $1 in 2024*) ;; *) [ -e outage ] && exit 1 ;; esac; printf 'id\\n%s\\n' \"$1\"";
     let shop = Shop::with_header(&notifying(&url), nodes, &[("fetch.sh", script), ("outage", "")]);
@@ -255,6 +257,47 @@ fn a_backfill_of_other_days_does_not_mend_a_failed_routine_job() {
     shop.ends(0, "run");
     assert_eq!(shop.status("events")["state"], "current");
     assert_eq!(titles(&messages), ["events has recovered"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_failed_backfill_hides_no_later_failure() {
+    let (url, messages) = slack();
+    let nodes = "events: { command: { run: [sh, fetch.sh], \
+        incremental: { start: 2025-06-01 }, output: { key: id } } }";
+    let shop = Shop::with_header(&notifying(&url), nodes, &[("fetch.sh", "exit 1")]);
+    shop.ends(1, "backfill events --from 2024-03-01 --to 2024-03-01");
+    assert_has(&messages.try_recv().unwrap(), "the backfill of 2024-03-01");
+    shop.ends(1, "run");
+    shop.ends(1, "run");
+    assert_eq!(titles(&messages), ["events is unhealthy"]);
+
+    shop.write("fetch.sh", "echo id; echo 1");
+    assert_has(&shop.ends(0, "run"), "events: a backfill stopped");
+    assert_eq!(shop.status("events")["state"], "failed");
+    assert_eq!(titles(&messages), [""; 0]);
+    shop.ends(0, "backfill events --from 2024-03-01 --to 2024-03-01");
+    assert_eq!(titles(&messages), ["events has recovered"]);
+}
+
+#[test]
+fn a_run_warns_of_a_notification_that_it_could_not_deliver() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/slack", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    let ran = Shop::with_header(&notifying(&url), CHECKED, &[PAYMENTS]).ask("run");
+    assert_eq!(ran.status, 0);
+    assert_has(&ran.err, "a notification was not delivered");
+}
+
+#[test]
+fn a_node_that_holds_rows_back_is_not_called_up_to_date() {
+    let shop = Shop(tempfile::tempdir().unwrap());
+    shop.ends(0, "demo .");
+    assert_has(&shop.ends(0, "run"), "1 node not up to date.\nbilling: the newest rows of labour are held");
+    assert_eq!(shop.status("billing")["state"], "waiting");
+    shop.ends(0, "sync timesheets");
+    assert_eq!(shop.status("billing")["state"], "current");
 }
 
 #[test]

@@ -21,6 +21,8 @@ const LISTED: usize = 20;
 struct Ledger {
     /// By node, what has been told of it since it was last well.
     open: BTreeMap<String, BTreeSet<Trouble>>,
+    /// By node, the failing work that its open incidents have named.
+    named_work: BTreeMap<String, BTreeSet<String>>,
     is_project_broken: bool,
     summarised_at: Option<Timestamp>,
     last_notice: u64,
@@ -57,6 +59,7 @@ pub(super) fn look(
     let mut look = Look { survey: &survey, cards: &cards, ledger: before.clone(), notices: Vec::new() };
     look.ledger.open.retain(|node, _| survey.node(node).is_ok());
     cards.iter().for_each(|card| look.node(card));
+    look.ledger.named_work.retain(|node, _| look.ledger.open.contains_key(node));
     match file {
         ProjectFile::Sound => look.project(None),
         ProjectFile::Broken(fault) => look.project(Some(fault)),
@@ -102,11 +105,23 @@ impl Look<'_> {
     fn node(&mut self, card: &Card) {
         let (name, state) = (&card.node, self.survey.state(&card.node));
         let at_root = card.issues.iter().filter(|issue| issue.cause.is_none());
+        // A failure may stand for long, and must not hide a later one of another partition or stream. An
+        // incident that a store of format 1 has open does not say what it named.
+        let named = self.ledger.named_work.get(name).cloned();
+        let is_news = |issue: &&Issue| {
+            named.as_ref().zip(issue.work.as_ref()).is_some_and(|(named, work)| !named.contains(work))
+        };
         for trouble in BTreeSet::from_iter(at_root.clone().filter_map(|issue| issue.trouble)) {
-            if self.ledger.open.entry(name.clone()).or_default().insert(trouble) {
-                let issues = Vec::from_iter(at_root.clone().filter(|issue| issue.trouble == Some(trouble)));
-                self.open(name, &issues, trouble);
+            let is_new = self.ledger.open.entry(name.clone()).or_default().insert(trouble);
+            let issues = at_root.clone().filter(|issue| issue.trouble == Some(trouble));
+            let untold = Vec::from_iter(issues.filter(|issue| is_new || is_news(issue)));
+            if !untold.is_empty() {
+                self.open(name, &untold, trouble);
             }
+        }
+        if card.health == Health::Failing {
+            let failing = at_root.filter_map(|issue| issue.work.clone());
+            self.ledger.named_work.insert(name.clone(), failing.collect());
         }
         // While it tries again it has no failure, and has not recovered either.
         let is_well = card.health != Health::Failing

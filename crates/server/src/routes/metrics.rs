@@ -74,7 +74,7 @@ fn metrics(call: &Call) -> Result<String> {
             );
             all.add(
                 "node_rows",
-                "The rows that it has, judges or last delivered",
+                "The rows that it has, judges or has delivered",
                 &labels,
                 card.rows.map(|rows| rows as f64),
             );
@@ -98,7 +98,15 @@ fn metrics(call: &Call) -> Result<String> {
                     &labels,
                     Some(tally.failing as f64),
                 );
-                for (rule, &count) in &tally.by_rule {
+                all.add(
+                    "check_dataset_violations",
+                    "The open violations of the dataset as a whole",
+                    &labels,
+                    Some(tally.whole as f64),
+                );
+            }
+            if let Some(sample) = survey.latest_sample(&card.node) {
+                for (rule, &count) in &sample.by_rule {
                     all.add(
                         "check_rule_rows",
                         "The rows with a finding of a rule",

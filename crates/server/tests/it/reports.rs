@@ -1,9 +1,10 @@
 //! Health, partitions and records are worked out from what stands, and not from the last job.
 
 use plimsoll_runtime::Runner;
+use plimsoll_server::{notify, notify_once};
 use serde_json::{Value, json};
 
-use crate::{Served, Site, answer, each, runtime};
+use crate::{Background, Served, Site, answer, each, runtime};
 
 fn card(served: &Served, name: &str) -> Value {
     let graph = served.ok("GET graph");
@@ -64,7 +65,8 @@ fn every_source_and_gate_that_holds_a_node_up_is_a_cause() {
         qa: { check: { dataset: a, checks: [required: n] } }
         qb: { check: { dataset: b, checks: [required: n] } }
         joined: { model: { key: id, sql: SELECT * FROM a UNION SELECT * FROM b }, \
-            inputs: { a: { gate: { check: qa, on_failure: block } }, b: { gate: { check: qb, on_failure: block } } } }
+            inputs: { a: { gate: { check: qa, on_failure: block } }, \
+            b: { gate: { check: qb, on_failure: block } } } }
         export: { destination: { dataset: joined, file: out.csv } }";
     let site = Site::new("name: shop", nodes, &[("a.csv", "id,n\n1,\n"), ("b.csv", "id,n\n2,\n")]).ran();
     let served = Served::new(&[&site]);
@@ -104,4 +106,23 @@ fn past_rates_count_no_row_for_a_rule_about_the_whole_dataset() {
         json!([sample["by_rule"], sample["by_dimension"], sample["whole_dataset"]]),
         json!([{ "n required": 1 }, { "Completeness": 1 }, ["row count"]])
     );
+}
+
+#[test]
+fn a_run_and_a_server_tell_an_incident_once_between_them() {
+    let webhook = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let header = format!(
+        "name: shop\nnotifications: {{ slack: [{{ webhook: 'http://{}/' }}] }}",
+        webhook.server_addr()
+    );
+    let site = Site::new(&header, "rows: { source: { file: missing.csv, key: id } }", &[]).ran();
+    let served = Served::new(&[&site]);
+    let _server = Background::start(notify(site.account()));
+    let once = || notify_once(site.project.current(), site.store.clone(), site.clock.clone());
+    let _run = Background::start(once());
+    webhook.recv().unwrap().respond(tiny_http::Response::empty(200)).unwrap();
+
+    runtime().block_on(once());
+    assert_eq!(each(&served.ok("GET notifications")["notifications"], "title"), ["rows is unhealthy"]);
+    assert!(webhook.try_recv().unwrap().is_none());
 }
