@@ -100,6 +100,9 @@ pub struct Build {
     /// The warnings of the job that built it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Set if its rows depend on the time at which it was built.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock: Option<crate::ClockReading>,
     /// The inputs that have changed since.
     #[serde(skip)]
     pub stale: Vec<Stale>,
@@ -117,6 +120,7 @@ impl Build {
             read: BTreeMap::new(),
             gates: BTreeMap::new(),
             warnings: Vec::new(),
+            clock: None,
             stale: Vec::new(),
         }
     }

@@ -47,7 +47,7 @@ impl Subject<'_> {
     }
 
     /// Whether the rule `never` applies to the partition, for any input. A rebuild would take in what that rule ignores.
-    fn is_frozen(&self, build: &Build) -> bool {
+    pub(crate) fn is_frozen(&self, build: &Build) -> bool {
         let rule = |feed: &Feed<'_>| feed.policy().judge(build.at, Some(build.window.to), self.now).rule;
         self.feeds.iter().any(|feed| rule(feed) == Rule::Never)
     }

@@ -66,6 +66,8 @@ pub enum Need {
     Flipped(usize),
     /// It lies before the node's `start`, and is to be removed.
     BeforeStart,
+    /// Its rows depend on the time, and time has passed.
+    Clock,
 }
 
 impl Pending {
@@ -108,6 +110,7 @@ impl Pending {
             Need::OlderLogic => return "older logic made it, and the rule `never` keeps it".into(),
             Need::NewGate(input) => return format!("it was built without the gate on {}", name(input)),
             Need::Flipped(input) => return format!("a verdict on a row of {} flipped", name(input)),
+            Need::Clock => return "it reads the clock, and time has passed".into(),
             Need::BeforeStart => return "it lies before `start`".into(),
         };
         if self.is_due { ready } else { unready }.into()
@@ -293,6 +296,10 @@ impl Subject<'_> {
                 offer(Need::Provisional(other), self.is_complete(window).then_some(at))
             }
             Some((None, _)) => {}
+        }
+        match build.and_then(|build| self.build_expiry(build)) {
+            Some(time) if time <= self.now => offer(Need::Clock, Some(time)),
+            later => backlog.wake_at(later, self.now),
         }
         if build.is_some_and(|build| build.logic != self.node.logic) {
             offer(Need::OlderLogic, None);

@@ -17,7 +17,8 @@ impl Default for Zone {
 }
 
 impl Zone {
-    pub(crate) fn local(&self, time: Timestamp) -> DateTime {
+    /// What the clocks show at an instant.
+    pub fn local(&self, time: Timestamp) -> DateTime {
         self.0.to_datetime(time)
     }
 

@@ -12,7 +12,7 @@ use plimsoll_shacl::Shapes;
 
 use crate::binding::{Binding, instance_of};
 use crate::check::Check;
-use crate::lines::{Manner, Reading};
+use crate::lines::{Manner, Reading, local_form, value_form};
 
 /// The datasets of one job.
 pub(crate) struct Tables<'a> {
@@ -226,7 +226,7 @@ impl<'a> Tables<'a> {
         cell: &str,
         take: impl FnOnce(TermRef<'_>) -> T,
     ) -> T {
-        let cell = if column.manner == Manner::ByValue { ColumnType::common_form(cell) } else { cell.into() };
+        let cell = if column.manner == Manner::ByValue { value_form(cell, column.zone) } else { cell.into() };
         let kind = column.manner.type_of(column.kind, &cell);
         if let Some(zone) = column.zone
             && matches!(kind, ColumnType::Date | ColumnType::Timestamp)
@@ -263,7 +263,13 @@ impl<'a> Tables<'a> {
             let is_same = |own: &str| {
                 own == cell || self.with_term(column, own, |a| self.with_term(column, cell, |b| a == b))
             };
-            let may_be_more = entities.len() >= enough;
+            let mut may_be_more = entities.len() >= enough;
+            // The index takes a time without an offset to be in UTC, so the local spelling is looked up as well.
+            if let Some(local) = column.zone.and_then(|zone| local_form(cell, zone)) {
+                let spelt_locally = table.input.find(column.place, &[local], enough)?.concat();
+                may_be_more |= spelt_locally.len() >= enough;
+                entities.extend(spelt_locally);
+            }
             entities.retain(|entity| entity.row.cell(column.place).is_some_and(is_same));
             if may_be_more && entities.len() < enough {
                 *entities = self.holders(table, column, std::slice::from_ref(cell), usize::MAX)?.concat();

@@ -33,7 +33,13 @@ fn a_constrained_column_that_vanishes_fails_the_check_until_it_is_back() {
         let scratch = gated(rules);
         let file = format!("{dataset}.csv");
         scratch.edit("orders.csv", "5,a", "7,a").edit(&file, column, "unrelated");
-        for _ in 0..2 {
+        for more in ["", "1", "2"] {
+            if !more.is_empty() {
+                scratch.append(
+                    &file,
+                    &format!("x{more},{}{more},z", if dataset == "orders" { "c1," } else { "" }),
+                );
+            }
             let error = scratch.error();
             assert!(error.contains(&format!("`{column}`, and {dataset} has lost that column")), "{error}");
             assert_eq!(scratch.read("out.csv"), ORDERS);

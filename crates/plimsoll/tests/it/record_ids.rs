@@ -96,6 +96,9 @@ fn a_renamed_check_or_dataset_later_retracts_what_was_published_under_the_old_na
     assert_eq!((scratch.report().unsettled, scratch.results()), (vec![], results.clone()));
     rename(&scratch, "orders", "sales");
     scratch.edit("plimsoll.yaml", "dataset: orders", "dataset: sales");
+    for rules in ["late.ttl", "escalate.ttl", "accounts.ttl"] {
+        scratch.edit(rules, "orders/", "sales/");
+    }
     assert_eq!((scratch.report().unsettled, scratch.results().len()), (vec![], results.len()));
     scratch.edit("orders.csv", "o1,c1,250,3\n", "").report();
     assert!(scratch.results().iter().all(|result| !result.contains("o1")), "{:?}", scratch.results());
@@ -148,4 +151,29 @@ fn each_standing_record_of_a_node_has_an_ending_that_claims_no_pass() {
     assert!(
         verdicts.iter().all(|record| record.closes && !record.properties.contains_key("passedValidation"))
     );
+}
+
+#[test]
+fn a_listener_with_rules_that_is_added_later_sees_the_results_that_already_stand() {
+    for mode in ["sync", "filter"] {
+        let scratch = example("chain", "2026-03-01T00:00Z");
+        let whole =
+            scratch.edit("plimsoll.yaml", "mode: sync", &format!("mode: {mode}")).read("plimsoll.yaml");
+        scratch.write("plimsoll.yaml", &whole[..whole.find("  escalations:").unwrap()]).report();
+        scratch.wait(90 * 86_400).write("plimsoll.yaml", &whole).report();
+        assert!(scratch.results()[0].starts_with("AtRisk c1"), "{:?}", scratch.results());
+    }
+}
+
+#[test]
+fn the_records_of_bad_keys_end_when_those_are_mended() {
+    let scratch = Scratch::new(
+        "orders: { source: { file: orders.csv, key: id } }
+         quality: { check: { dataset: orders, checks: [ required: tag ] } }",
+    );
+    assert_eq!(failing_ids(scratch.write("orders.csv", "id,tag\n1,a\n1,b\n,c\n2,d\n")).len(), 3);
+    assert_eq!(scratch.status("quality").overall.unwrap().pass_rate, Some(0.25));
+    assert_eq!(failing_ids(scratch.edit("orders.csv", "1,b", "3,b")).len(), 1);
+    assert!(failing_ids(scratch.edit("orders.csv", ",c", "4,c")).is_empty());
+    assert_eq!(scratch.status("quality").overall.unwrap().pass_rate, Some(1.0));
 }

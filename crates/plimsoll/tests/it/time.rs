@@ -130,3 +130,38 @@ fn lines_read_a_time_without_an_offset_in_the_nodes_zone() {
         assert_eq!(scratch.brief("quality"), ["a line 2026-03-01T10:00:00", "a query"]);
     }
 }
+
+#[test]
+fn equal_instants_are_the_same_value_in_the_nodes_zone() {
+    let scratch = Scratch::new(
+        "visits: { source: { file: visits.csv, key: id } }
+         quality: { timezone: Europe/Oslo, check: { dataset: visits, checks: [ unique: at, \
+            { column: at, values: ['2026-03-01T10:00:00'], name: slot } ] } }",
+    );
+    let failing = || {
+        scratch.run();
+        Vec::from_iter(
+            scratch.findings("quality").into_iter().map(|(key, found)| format!("{key} {}", found.rule)),
+        )
+    };
+    scratch.write("visits.csv", "id,at\na,2026-03-01T10:00:00\nb,2026-03-01T10:00:00Z\n");
+    assert_eq!(failing(), ["b slot"]);
+    scratch.append("visits.csv", "c,2026-03-01T09:00:00Z");
+    assert_eq!(failing(), ["a at unique", "b slot", "c at unique"]);
+}
+
+#[test]
+fn partitions_that_read_the_clock_fall_due_unless_they_are_never_built_again() {
+    for (inputs, expected) in [("{}", "1"), ("{ visits: { invalidate: never } }", "0")] {
+        let scratch = Scratch::new(&format!(
+            "visits: {{ source: {{ file: visits.csv, key: id }}, partition: {{ by: day, column: day }} }}
+             ages: {{ partition: {{ by: day }}, inputs: {inputs}, model: {{ key: id, \
+                sql: \"SELECT id, datetime('now') > '2026-04-01' AS is_old FROM visits\" }} }}"
+        ));
+        scratch.write("visits.csv", "id,day\na,2026-03-01\nb,2026-03-02\n").at("2026-03-10T00:00:00Z").run();
+        assert_eq!(scratch.rows("ages"), ["a,0", "b,0"]);
+        scratch.at("2026-04-02T00:00:00Z").run();
+        assert_eq!(scratch.rows("ages"), [format!("a,{expected}"), format!("b,{expected}")]);
+        assert!(!is_due(scratch.wait(30), "ages"));
+    }
+}

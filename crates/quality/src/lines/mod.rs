@@ -14,7 +14,7 @@ use options::Test;
 use plimsoll_contract::{JobError, Schema};
 use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{Handler, ProjectError, Review, Setup, Table, suggestion};
-pub(crate) use reading::{Manner, Reading};
+pub(crate) use reading::{Manner, Reading, local_form, value_form};
 pub(crate) use shacl::Generated;
 pub(crate) use whole::Extras;
 

@@ -1,6 +1,8 @@
 //! How a line reads a column whose own type does not serve it.
 
-use plimsoll_contract::ColumnType;
+use std::borrow::Cow;
+
+use plimsoll_contract::{ColumnType, Timestamp};
 use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{fits, is_code};
 
@@ -14,7 +16,7 @@ pub(crate) struct Reading {
     pub(crate) place: usize,
     pub(crate) kind: ColumnType,
     pub(crate) manner: Manner,
-    /// If set, each date or time is read as an instant, and one without an offset is in this zone.
+    /// If set, a time without an offset is in this zone. A column of dates or times then gives instants.
     pub(crate) zone: Option<Zone>,
 }
 
@@ -48,4 +50,22 @@ impl Manner {
             .find(|&own| (may_be_float || *own != ColumnType::Float) && fits(own, cell))
             .unwrap_or(kind)
     }
+}
+
+fn instant_in(zone: &Zone, cell: &str) -> Option<Timestamp> {
+    zone.instant(cell).filter(|_| fits(&ColumnType::Timestamp, cell))
+}
+
+/// The spelling that equal values share. A time without an offset is in `zone`, or else in UTC.
+pub(crate) fn value_form<'a>(cell: &'a str, zone: Option<&Zone>) -> Cow<'a, str> {
+    match zone.and_then(|zone| instant_in(zone, cell)) {
+        Some(instant) => instant.to_string().into(),
+        None => ColumnType::common_form(cell),
+    }
+}
+
+/// A time as the zone's clocks show it, unless the cell is no time or a store's index would find that by the cell.
+pub(crate) fn local_form(cell: &str, zone: &Zone) -> Option<String> {
+    let local = zone.local(instant_in(zone, cell)?).to_string();
+    (ColumnType::common_form(&local) != ColumnType::common_form(cell)).then_some(local)
 }

@@ -12,7 +12,7 @@ use plimsoll_runtime::{Namespace, datatype, fits};
 use plimsoll_shacl::Shapes;
 
 use super::options::{Condition, Severity, Test, ValueTest};
-use super::{Entry, Lines, Manner, Reading, Schemas};
+use super::{Entry, Lines, Manner, Reading, Schemas, value_form};
 use crate::tables::{Spellings, class_of};
 
 const PREFIXES: &str = "@prefix sh:  <http://www.w3.org/ns/shacl#> .
@@ -197,7 +197,9 @@ impl Writer<'_> {
     /// The predicate that gives a column's cells as text that equal values share.
     fn value_path(&mut self, place: usize) -> String {
         let predicate = self.spellings.predicate(self.namespace, self.own.1, place) + "?as=value";
-        self.readings.insert(predicate.clone(), Reading::new(place, ColumnType::Text, Manner::ByValue));
+        let zone = self.lines.local_zone().cloned();
+        let reading = Reading { zone, ..Reading::new(place, ColumnType::Text, Manner::ByValue) };
+        self.readings.insert(predicate.clone(), reading);
         Term::Iri(predicate).to_string()
     }
 
@@ -400,7 +402,10 @@ impl Writer<'_> {
                     ),
                     _ if has_spellings && (is_open || is_number(&own) || own == ColumnType::Timestamp) => (
                         self.value_path(place),
-                        format!("sh:in ( {} )", all(&|value| text(&ColumnType::common_form(value)))),
+                        format!(
+                            "sh:in ( {} )",
+                            all(&|value| text(&value_form(value, self.lines.local_zone())))
+                        ),
                     ),
                     _ => (self.path(place, Some(&ColumnType::Text)), format!("sh:in ( {} )", all(&text))),
                 };

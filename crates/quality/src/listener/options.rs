@@ -17,6 +17,8 @@ use crate::results::{RESULTS, SPACE, STREAM};
 pub(super) const TUNING: [&str; 6] =
     ["page_limit", "max_records", "limit", "include_items", "token", "oauth"];
 const MAX_RECORDS: usize = 10_000;
+/// The longest period that there is.
+const ALL_HISTORY: Period = Period::days(36_500);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -107,8 +109,14 @@ impl Options {
 
     /// The checkpoint to begin with, the time that it starts from, and the option that says so.
     pub(super) fn start(&self, now: Timestamp) -> (Checkpoint, i64, &'static str) {
-        let ago = self.initialize_cursor.unwrap_or(Ago(Period::days(7)));
-        let watermark = self.initial_watermark_ms.unwrap_or(Period::days(6).before(now).as_millisecond());
+        // A result is written only when it changes, so rules must see the old ones too. A server limits how far back.
+        let reads_all = self.url.is_none() && !self.shapes.0.is_empty();
+        let (usual_ago, usual_watermark) = match reads_all {
+            true => (ALL_HISTORY, 0),
+            false => (Period::days(7), Period::days(6).before(now).as_millisecond()),
+        };
+        let ago = self.initialize_cursor.unwrap_or(Ago(usual_ago));
+        let watermark = self.initial_watermark_ms.unwrap_or(usual_watermark);
         match self.source_mode {
             Mode::Sync => (Checkpoint::sync(ago), ago.0.before(now).as_millisecond(), "initialize_cursor"),
             Mode::Filter => (Checkpoint::filter(watermark), watermark, "initial_watermark_ms"),

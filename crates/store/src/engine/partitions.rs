@@ -119,6 +119,7 @@ impl Transaction<'_> {
         build.read = job.spec.inputs.clone().into_iter().chain(job.spec.scope.horizons.clone()).collect();
         build.gates.clone_from(&job.spec.scope.gates);
         build.warnings.clone_from(&outcome.warnings);
+        build.clock = outcome.clock;
         let held = job.spec.scope.horizons.iter().filter(|(input, _)| outcome.held.contains_key(*input));
         (build.provisional, build.held) =
             (partition.provisional, held.map(|(input, horizon)| (input.clone(), *horizon)).collect());
