@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use plimsoll_contract::NodeState;
+use plimsoll_contract::{NodeState, Tally};
 use plimsoll_graph::Node;
 
 use crate::{Product, Project, Resource};
@@ -53,6 +53,9 @@ impl Departure {
 
 /// The departures, in order of their names.
 pub(crate) fn find(project: &Project, states: &HashMap<String, NodeState>) -> Vec<Departure> {
+    if project.shares_account {
+        return Vec::new();
+    }
     // Even a job that failed may have left a resource.
     let has_run = |state: &NodeState| state.has_data() || state.last.is_some();
     let departed = states.iter().filter(|(name, state)| has_run(state) && project.dag().node(name).is_none());
@@ -78,9 +81,13 @@ fn assess(
     };
     let heir = successors.iter().find(has_identity).cloned();
 
+    let is_irreplaceable = !is_reproducible(state);
+    // A check's findings can be made again, but its records would be doubled and its gates would open.
+    let has_findings = tally(state).is_some() && state.len > 0;
     let mut holds = Vec::new();
-    if state.has_data() && heir.is_none() && !is_reproducible(state) {
-        holds.clone_from(&successors);
+    if heir.is_none() && (is_irreplaceable || has_findings) {
+        let would_replace = |new: &&String| is_irreplaceable || judges_same_dataset(project, new, state);
+        holds.extend(successors.iter().filter(would_replace).cloned());
         let readers = project.dag().nodes().iter().filter(|node| has_read(project, states, &node.name, name));
         holds.extend(readers.map(|node| node.name.clone()));
     }
@@ -104,17 +111,28 @@ fn is_same_kind(project: &Project, node: &Node, departed: &NodeState) -> bool {
         return project.kind(&node.name) == Some(&signature.kind);
     }
     // A store of format 1 has no signatures, so only the role can be told.
-    let was_check = departed.last_success.as_ref().is_some_and(|job| job.outcome.tally.is_some());
+    let was_check = tally(departed).is_some();
     let is_check = matches!(project.product(&node.name), Some(Product::Verdicts(_)));
     is_check == was_check && node.is_source == is_source(departed)
 }
 
-fn is_reproducible(state: &NodeState) -> bool {
-    match state.last_success.as_ref().and_then(|job| job.outcome.tally.as_ref()) {
-        // Its verdicts carry the acceptances, and the records that it would have to retract.
-        Some(tally) => state.len == 0 && tally.volume.is_none(),
-        None => state.signature().is_some_and(|signature| signature.is_reproducible),
+/// What a check last found. Other nodes have none.
+fn tally(state: &NodeState) -> Option<&Tally> {
+    state.last_success.as_ref()?.outcome.tally.as_ref()
+}
+
+/// Whether a first run would make all that the state has.
+pub(crate) fn is_reproducible(state: &NodeState) -> bool {
+    let says_so = state.signature().is_some_and(|signature| signature.is_reproducible);
+    match tally(state) {
+        Some(tally) => tally.volume.is_none() && tally.accepted == 0 && (says_so || state.len == 0),
+        None => says_so || !state.has_data(),
     }
+}
+
+fn judges_same_dataset(project: &Project, check: &str, departed: &NodeState) -> bool {
+    let Some(Product::Verdicts(dataset)) = project.product(check) else { return false };
+    departed.last_success.as_ref().is_some_and(|job| job.spec.inputs.contains_key(dataset))
 }
 
 /// Whether a reader's last success rests on the departed node.

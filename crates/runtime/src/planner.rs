@@ -81,8 +81,6 @@ pub(crate) struct Planner {
     revision: Revision,
     lineage: BTreeMap<String, Lineage>,
     departures: Vec<Departure>,
-    /// Whether the account also has the nodes of other projects.
-    pub(crate) shares_account: bool,
     /// The job after which each node has looked outside. A look holds until the node has another.
     pub(crate) looked: HashMap<String, JobId>,
 }
@@ -106,7 +104,6 @@ impl Planner {
             revision: Revision::default(),
             lineage,
             departures: Vec::new(),
-            shares_account: false,
             looked,
         }
     }
@@ -166,7 +163,7 @@ impl Planner {
             }
             self.state.nodes.insert(name, node);
         }
-        if has_changed && !self.shares_account {
+        if has_changed {
             let departures = departures::find(&self.project, &self.state.nodes);
             is_rewired |= departures != self.departures;
             self.departures = departures;

@@ -11,6 +11,7 @@ mod partitions;
 #[cfg(feature = "postgres-tests")]
 mod postgres;
 mod project;
+mod renames;
 mod reports;
 mod restores;
 mod secrets;

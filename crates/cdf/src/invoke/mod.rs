@@ -162,14 +162,14 @@ impl Call<'_> {
             &registry,
             &|_| None,
         );
-        project.map(Arc::new).map_err(|error| refused(error.cause))
+        // The projects of all payloads have one account.
+        Ok(Arc::new(project.map_err(|error| refused(error.cause))?.sharing_account()))
     }
 
     /// Runs the nodes until they are settled, and fails unless they are up to date.
     fn settle(&self, project: &Arc<Project>, store: &Arc<dyn Store>, nodes: &[String]) -> Result<Vec<Job>> {
         let runner = Runner::new(Arc::clone(project), Arc::clone(store), Arc::clone(self.clock));
-        // Each payload is a project of its own.
-        let runner = runner.sharing_account().only_for(nodes);
+        let runner = runner.only_for(nodes);
         let report = self.tokio.block_on(runner.run()).map_err(JobError::temporary)?;
         let Some(stuck) = report.unsettled.iter().find(|own| own.action != Action::NotDue) else {
             return Ok(report.jobs);

@@ -322,3 +322,26 @@ fn one_id_for_two_focus_nodes_fails_the_job_whenever_the_second_comes() {
         );
     }
 }
+
+#[test]
+fn a_renamed_check_is_held_and_then_retracts_what_it_published_under_its_old_name() {
+    for is_carried_over in [true, false] {
+        let scratch = chain("sync");
+        scratch.consumed();
+        let before = scratch.results();
+        assert!(!before.is_empty());
+        scratch.edit("plimsoll.yaml", "  late:", "  timing:");
+        let header = scratch.read("orders.csv").lines().next().unwrap().to_owned();
+        scratch.edit("plimsoll.yaml", "file: orders.csv", "file: orders.csv, max_deletions: 100%");
+        assert!(!scratch.write("orders.csv", header + "\n").report().is_fine());
+        assert_eq!(scratch.results(), before);
+
+        if is_carried_over {
+            scratch.operations().rename("late", "timing").unwrap();
+        } else {
+            assert!(scratch.operations().drop_node("late").unwrap().retracted > 0);
+        }
+        scratch.consumed();
+        assert_eq!(scratch.results(), [""; 0]);
+    }
+}

@@ -100,7 +100,7 @@ fn renaming_a_webhook_or_its_source_sends_nothing_twice_and_misses_no_deletion()
 
     scratch.edit("plimsoll.yaml", "events", "sales").operations().rename("events", "sales").unwrap();
     assert!(scratch.report().is_fine());
-    scratch.write("in-2.csv", "id,v\n4,x\n");
+    scratch.write("in-3.csv", "id,v,_deleted\n3,,true\n4,x,\n");
     assert_eq!(scratch.edit("plimsoll.yaml", "out:", "hook:").held_nodes(), ["hook"]);
     assert!(bodies.lock().unwrap().is_empty());
 

@@ -27,7 +27,7 @@ pub use expansion::{Document, Expansion};
 pub use home::Home;
 pub use live::LiveProject;
 use node::Declared;
-use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature};
+use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature, Revision};
 use plimsoll_graph::{Dag, Input};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
@@ -42,7 +42,7 @@ pub use wiring::resolve;
 use crate::registry::Section;
 use crate::resources::Releaser;
 use crate::yaml::{Fault, Variables, Yaml};
-use crate::{Handler, Product, Registry, Setup, Table, suggestion};
+use crate::{Handler, Product, Registry, Setup, Table, departures, suggestion};
 
 const FILE_NAME: &str = "plimsoll.yaml";
 const HEADER_KEYS: [&str; 7] = ["name", "account", "namespace", "store", "retention", "workers", "nodes"];
@@ -54,6 +54,8 @@ pub struct Project {
     store: Home,
     /// Whether it names neither its store nor its account, and no other project is likely to share that store.
     has_store_to_itself: bool,
+    /// Whether its account also has the nodes of other projects.
+    pub(crate) shares_account: bool,
     dag: Arc<Dag>,
     nodes: HashMap<String, Declared>,
     tables: BTreeMap<String, Table>,
@@ -239,6 +241,7 @@ impl Project {
         edges::check(&dag, &blame)?;
         bypass::check(&declared, &dag, &blame)?;
         Ok(Self {
+            shares_account: false,
             has_store_to_itself: header.store.is_none()
                 && header.account.is_none()
                 && file.ends_with(FILE_NAME),
@@ -255,6 +258,11 @@ impl Project {
             releasers: registry.releasers.clone(),
             snapshot,
         })
+    }
+
+    /// Says that other projects use the same account. Their nodes are then not taken to have left this one.
+    pub fn sharing_account(self) -> Self {
+        Self { shares_account: true, ..self }
     }
 
     /// Its name.
@@ -367,11 +375,14 @@ impl Project {
     /// # Errors
     /// If the store cannot be opened, or has the project's state under an earlier name.
     pub fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, StoreError> {
-        let store = self.store.open(&self.account, clock)?.with_retention(self.retention);
+        let store = self.store.open(&self.account, Arc::clone(&clock))?.with_retention(self.retention);
         if self.has_store_to_itself
             && let Some(old) = store.likely_former_account(|node| self.nodes.contains_key(node))?
         {
-            return Err(StoreError::RenamedProject { old, new: self.account.clone() });
+            let states = self.store.open(&old, clock)?.nodes(Revision::default())?;
+            if !states.values().all(departures::is_reproducible) {
+                return Err(StoreError::RenamedProject { old, new: self.account.clone() });
+            }
         }
         Ok(Arc::new(store))
     }

@@ -57,7 +57,11 @@ impl Declared {
         });
         let ignores_changes =
             self.inputs.values().any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
-        let is_reproducible = self.description.is_reproducible && self.tracks_deletions && !ignores_changes;
+        let is_reproducible = match self.description.product {
+            // A new check would not retract the results of this one's rules.
+            Product::Verdicts(_) => self.description.publishes.is_none(),
+            _ => self.description.is_reproducible && self.tracks_deletions && !ignores_changes,
+        };
         NodeSignature::new(self.kind.clone(), claim.or(file), is_reproducible)
     }
 }

@@ -52,22 +52,12 @@ pub struct Runner {
     launcher: Option<Arc<dyn Launcher>>,
     goal: Option<Goal>,
     looks: bool,
-    shares_account: bool,
 }
 
 impl Runner {
     /// A runner that does its jobs in this process.
     pub fn new(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
-        Self {
-            project,
-            store,
-            clock,
-            observer: Arc::new(Silent),
-            launcher: None,
-            goal: None,
-            looks: true,
-            shares_account: false,
-        }
+        Self { project, store, clock, observer: Arc::new(Silent), launcher: None, goal: None, looks: true }
     }
 
     /// Tells `observer` how the run goes.
@@ -93,11 +83,6 @@ impl Runner {
     /// Does only what the stored state makes due: it looks at no source, and tries no earlier failure again.
     pub fn without_looking(self) -> Self {
         Self { looks: false, ..self }
-    }
-
-    /// Says that other projects use the same account. Their nodes are then not taken to have left this one.
-    pub fn sharing_account(self) -> Self {
-        Self { shares_account: true, ..self }
     }
 
     /// What a run would start with. It changes nothing.
@@ -215,7 +200,6 @@ impl Runner {
 
     async fn begin(&self) -> Result<Planner, RunError> {
         let mut planner = Planner::new(Arc::clone(&self.project), Arc::clone(&self.store), self.goal.clone());
-        planner.shares_account = self.shares_account;
         planner.refresh().await?;
         let jobs = planner.state.nodes.values().flat_map(|node| node.last.iter().chain(&node.scan_job));
         let latest = jobs.map(|job| job.id).max().unwrap_or(JobId(0));

@@ -7,6 +7,7 @@ mod place;
 mod pushes;
 mod queue;
 mod records;
+mod renames;
 mod scans;
 mod sharing;
 
