@@ -33,7 +33,7 @@ impl PushSource {
     }
 
     fn columns<'a>(&'a self, schema: &'a Schema) -> Columns<'a> {
-        Columns::new(schema, &self.0.options.columns, false, false)
+        Columns::new(schema, &self.0.options.columns, false)
     }
 
     fn rows<'a>(&'a self, columns: Columns<'a>) -> Rows<'a> {

@@ -76,6 +76,8 @@ impl<'a> Feed<'a> {
             Schema::new(None, own.into_iter().chain(input.schema().columns.iter().cloned()).collect());
         schema.columns.iter_mut().for_each(|column| column.kind = Some(ColumnType::Text));
         schema.key = vec!["_key".into()];
+        let places = input.schema().current_columns().map(|(place, _)| place + 2);
+        schema.arrange([0, 1].into_iter().chain(places).collect());
         Self { schema, is_quarantine: true, ..Self::plain(job, input) }
     }
 

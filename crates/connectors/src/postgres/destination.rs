@@ -57,7 +57,7 @@ impl TableTarget {
         transaction
             .execute("SELECT pg_advisory_xact_lock(hashtext('plimsoll'), hashtext($1))", &[&self.table])
             .map_err(failed)?;
-        let table = self.prepare(feed, &mut transaction)?;
+        let (table, retype_later) = self.prepare(feed, &mut transaction)?;
         let (columns, key) = self.map(feed, &table)?;
         let database = transaction.query_one("SELECT current_database()", &[]).map_err(failed)?.get(0);
         let target = [database, table.name.clone(), table.oid.to_string()]
@@ -110,13 +110,20 @@ impl TableTarget {
             table = table.name,
             all = names(&columns, ""),
         );
-        transaction.batch_execute(&sql).map_err(failed)?;
+        transaction.batch_execute(&(sql + ";" + &retype_later)).map_err(failed)?;
         feed.job.confirm_lease()?;
         transaction.commit().map(|()| outcome).map_err(failed)
     }
 
     /// Makes the table if it is missing, and adds columns to one that it has made.
-    fn prepare(&self, feed: &Feed<'_>, transaction: &mut Transaction<'_>) -> Result<Relation, JobError> {
+    ///
+    /// Also returns the SQL that gives columns the types that only today's rows fit, to run once those are written.
+    fn prepare(
+        &self,
+        feed: &Feed<'_>,
+        transaction: &mut Transaction<'_>,
+    ) -> Result<(Relation, String), JobError> {
+        let mut retype_later = String::new();
         let define =
             |(_, name, kind): &(usize, &str, &ColumnType)| format!("{} {}", identifier(name), sql_type(kind));
         let columns = feed.columns();
@@ -126,21 +133,17 @@ impl TableTarget {
             )));
         }
         let sql = match Relation::find(transaction, &self.table)? {
-            Some(table) if table.comment.as_deref() != Some(OURS) => return Ok(table),
+            Some(table) if table.comment.as_deref() != Some(OURS) => return Ok((table, retype_later)),
             Some(table) => {
-                let change = |column: &(usize, &str, &ColumnType)| match (
-                    table.column(column.1),
-                    sql_type(column.2),
-                ) {
-                    (Err(_), _) => format!("ALTER TABLE {} ADD {};", table.name, define(column)),
-                    (Ok(own), wanted) if own.sql_type == wanted => String::new(),
-                    (Ok(own), wanted) => format!(
-                        "ALTER TABLE {} ALTER {name} TYPE {wanted} USING {name}::text::{wanted};",
-                        table.name,
-                        name = identifier(&own.name)
-                    ),
-                };
-                columns.iter().map(change).collect()
+                let mut additions = String::new();
+                for column @ (_, name, kind) in &columns {
+                    match table.column(name) {
+                        Err(_) => additions += &format!("ALTER TABLE {} ADD {};", table.name, define(column)),
+                        Ok(existing) if existing.sql_type == sql_type(kind) => {}
+                        Ok(existing) => retype_later.extend(retype(&table, existing, kind, transaction)?),
+                    }
+                }
+                additions
             }
             None => {
                 let parts: Vec<String> =
@@ -164,7 +167,7 @@ impl TableTarget {
             }
         };
         transaction.batch_execute(&sql).map_err(failed)?;
-        Relation::require(transaction, &self.table)
+        Ok((Relation::require(transaction, &self.table)?, retype_later))
     }
 
     /// All the columns that are written, and those of the key.
@@ -219,6 +222,30 @@ impl TableTarget {
             ))),
             key => Ok((columns, key)),
         }
+    }
+}
+
+/// Changes a column's type. If its old values do not fit, it becomes text, and the SQL that finishes the change is
+/// returned.
+fn retype(
+    table: &Relation,
+    column: &Attribute,
+    kind: &ColumnType,
+    transaction: &mut Transaction<'_>,
+) -> Result<Option<String>, JobError> {
+    let name = identifier(&column.name);
+    let alter =
+        |to: &str| format!("ALTER TABLE {} ALTER {name} TYPE {to} USING {name}::text::{to};", table.name);
+    let mut attempt = transaction.transaction().map_err(failed)?;
+    match attempt.batch_execute(&alter(sql_type(kind))) {
+        Ok(()) => attempt.commit().map(|()| None).map_err(failed),
+        // Class 22 is bad data, and class 23 is two old keys that have become one.
+        Err(error) if error.code().is_some_and(|state| matches!(&state.code()[..2], "22" | "23")) => {
+            attempt.rollback().map_err(failed)?;
+            transaction.batch_execute(&alter("text")).map_err(failed)?;
+            Ok(Some(alter(sql_type(kind))))
+        }
+        Err(error) => Err(failed(error)),
     }
 }
 

@@ -182,7 +182,7 @@ impl Reading<'_> {
     pub(super) fn rows(&self, replaces: bool) -> Rows<'_> {
         Rows::new(
             &self.layout,
-            Columns::new(self.job.previous().schema(), &self.layout.options.columns, replaces, false),
+            Columns::new(self.job.previous().schema(), &self.layout.options.columns, replaces),
         )
     }
 

@@ -103,7 +103,7 @@ fn tables(
 ) -> Result<Outcome, JobError> {
     let layout = &source.layout;
     let rebuilds = plan.scope == Scope::Rebuild;
-    let columns = Columns::new(job.previous().schema(), &layout.options.columns, rebuilds, false);
+    let columns = Columns::new(job.previous().schema(), &layout.options.columns, rebuilds);
     let mut rows = Rows::new(layout, columns);
     rows.reports_malformed = layout.reports_malformed(job);
     rows.tables_share_keys = true;

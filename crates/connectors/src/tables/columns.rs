@@ -35,17 +35,12 @@ struct Notes {
 
 impl<'a> Columns<'a> {
     /// If the job `replaces` every row, the columns and their types are those of its tables alone. Otherwise its tables
-    /// add columns and widen types. If it `rereads` the rows, their types are inferred afresh in either case.
-    pub(crate) fn new(
-        before: &Schema,
-        declared: &'a BTreeMap<String, ColumnType>,
-        replaces: bool,
-        rereads: bool,
-    ) -> Self {
+    /// add columns and widen types.
+    pub(crate) fn new(before: &Schema, declared: &'a BTreeMap<String, ColumnType>, replaces: bool) -> Self {
         let mut columns = before.columns.clone();
         for column in &mut columns {
             column.dropped |= replaces;
-            let keeps_type = column.inferred && !column.dropped && !rereads;
+            let keeps_type = column.inferred && !column.dropped;
             let kept = column.kind.take().filter(|_| keeps_type);
             column.kind = declared.get(&column.name).cloned().or(kept);
             column.inferred = !declared.contains_key(&column.name);
@@ -230,7 +225,10 @@ fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<Stri
     let kind = column.kind.as_ref()?;
     if column.inferred {
         let was = stored.filter(|stored| stored.inferred)?.kind.as_ref()?;
-        return (was != kind).then(|| format!("the column `{name}` has changed type, from {was} to {kind}"));
+        // Amounts that happen to be whole are nothing to look at.
+        let has_lost_fractions = *was == ColumnType::Decimal && *kind == ColumnType::Integer;
+        return (was != kind && !has_lost_fractions)
+            .then(|| format!("the column `{name}` has changed type, from {was} to {kind}"));
     }
     let (count, example) = notes.misfits.as_ref().filter(|(count, _)| !notes.has_fit && *count > 1)?;
     Some(format!(
@@ -256,7 +254,7 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
     ];
     for (cells, expected) in cases {
         let declared = BTreeMap::new();
-        let mut columns = Columns::new(&Schema::default(), &declared, true, false);
+        let mut columns = Columns::new(&Schema::default(), &declared, true);
         let place = columns.place("c", None);
         cells.iter().for_each(|cell| columns.notice(place, cell, Form::Written));
         assert_eq!(&columns.finish(&mut Vec::new()).columns[0].kind, expected, "{cells:?}");

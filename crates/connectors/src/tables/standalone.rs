@@ -73,7 +73,7 @@ impl TableRequest {
         let layout =
             Layout::keyless(options, Mode::Snapshot).map_err(|(_, cause)| JobError::permanent(cause))?;
         let (mut rows, mut all) =
-            (Rows::new(&layout, Columns::new(&Schema::default(), &self.columns, true, false)), Vec::new());
+            (Rows::new(&layout, Columns::new(&Schema::default(), &self.columns, true)), Vec::new());
         (rows.reports_malformed, rows.is_lenient, rows.vocabulary) = (true, true, &self.names);
         let (label, expected) = (path.display().to_string(), rows.expected());
         rows.file(layout.file(path, &label, &expected), &label, &mut |key, row| {
@@ -93,8 +93,7 @@ const SAMPLE: usize = 10_000;
 impl Layout {
     /// What a job would make of the start of one file. If that `is_all`, the columns that it lacks have vanished.
     pub(crate) fn sample(&self, path: &Path, before: &Schema, is_all: bool) -> Result<Outcome, JobError> {
-        let (mut rows, mut count) =
-            (Rows::new(self, Columns::new(before, &self.options.columns, is_all, false)), 0);
+        let (mut rows, mut count) = (Rows::new(self, Columns::new(before, &self.options.columns, is_all)), 0);
         (rows.reports_malformed, rows.is_lenient) = (true, !is_all);
         let (label, expected) = (path.display().to_string(), rows.expected());
         let read = rows.file(self.file(path, &label, &expected), &label, &mut |_, _| {

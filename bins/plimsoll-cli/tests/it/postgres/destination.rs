@@ -63,3 +63,20 @@ fn keys_that_the_table_takes_for_one_are_refused() {
     db.write("in.csv", "shop,n,note\na,2.5,y\na,1.00,z\n").run();
     assert_eq!(db.lines("SELECT note FROM \"Out\" ORDER BY n"), "z\ny\n");
 }
+
+#[test]
+fn a_column_follows_its_inferred_type_both_ways() {
+    let mut db = Database::new("retyped", "", NODES);
+    for (cell, kind) in [
+        ("1", "bigint"),
+        ("1.5", "numeric"),
+        ("2", "bigint"),
+        ("01234", "text"),
+        ("n.a.", "text"),
+        ("3", "bigint"),
+    ] {
+        db.write("in.csv", &format!("shop,n,v\na,1,{cell}\na,2,7\n")).run();
+        let rows = db.lines("SELECT v || ' ' || pg_typeof(v) FROM \"Out\" ORDER BY n");
+        assert_eq!(rows, format!("{cell} {kind}\n7 {kind}\n"));
+    }
+}

@@ -98,7 +98,7 @@ impl<'a> Pull<'a> {
         let before = job.previous().schema();
         let mut rows = turns.layout.as_ref().map(|layout| {
             let replaces = layout.mode == Mode::Snapshot;
-            Rows::new(layout, Columns::new(before, &layout.options.columns, replaces, false))
+            Rows::new(layout, Columns::new(before, &layout.options.columns, replaces))
         });
         if let Some(rows) = rows.as_mut().filter(|rows| !rows.is_snapshot()) {
             rows.notice_stored_rows(job.previous())?;
