@@ -58,7 +58,7 @@ pub struct Issue {
     pub job: Option<JobId>,
     /// The node above where the matter starts.
     pub cause: Option<String>,
-    /// For a failure, the part of the node's work that fails, such as `partition 2026-03-29` or `stream orders`.
+    /// For a failure, the work that fails, such as `partition 2026-03-29` or `stream orders`.
     pub work: Option<String>,
 }
 

@@ -18,7 +18,8 @@ pub struct DecisionReport {
     pub node: String,
     /// The partition, if it is said of only one.
     pub partition: Option<String>,
-    /// `current`, `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed`, `outdated` or `ignored`.
+    /// `current`, `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed`, `outdated` or
+    /// `ignored`.
     pub state: &'static str,
     /// Why.
     pub reason: String,

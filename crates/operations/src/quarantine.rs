@@ -35,7 +35,7 @@ impl Survey {
         count
     }
 
-    /// The start of the first partition of an input that a node reads, if its `start` leaves earlier ones out.
+    /// When the first partition of an input that a node reads begins, if its `start` leaves some out.
     pub fn first_read(&self, node: &Node, input: &Input) -> Option<Timestamp> {
         let partitioning = node.builds()?;
         let first = partitioning.calendar.at(partitioning.start?)?;

@@ -23,7 +23,7 @@ pub struct CheckStatus {
     pub sync: Option<SyncStatus>,
     /// Its active scan, or else its latest.
     pub scan: Option<ScanSummary>,
-    /// Set if the figures are old, with the reason why the check has not judged today's rows by today's rules.
+    /// Set if the figures are old. It says why the check has not judged today's rows by today's rules.
     pub outdated: Option<String>,
     /// The share of rows with no open violation. Warnings and accepted violations do not count against it.
     /// It is `None` until a scan has completed.
@@ -252,7 +252,7 @@ impl Rates<'_> {
         )
     }
 
-    /// A rate for each group of rules, the worst first. `counts` has the verdicts with a finding in each group.
+    /// A rate for each group of rules, the worst first. `counts` has the verdicts with findings in each.
     fn grouped(
         &self,
         counts: &BTreeMap<String, u64>,

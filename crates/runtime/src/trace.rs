@@ -49,7 +49,7 @@ pub enum Fate {
 }
 
 impl Plan {
-    /// Why a source could not load the row of a key, if it could not. The key may also be the row's `FILE:LINE`.
+    /// Why a source could not load the row of a key, if it could not. The key may also be `FILE:LINE`.
     ///
     /// # Errors
     /// If the store fails.

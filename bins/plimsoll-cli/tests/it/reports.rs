@@ -301,6 +301,17 @@ fn a_node_that_holds_rows_back_is_not_called_up_to_date() {
 }
 
 #[test]
+fn a_retracted_result_is_told_from_a_live_one() {
+    let shop = Shop(tempfile::tempdir().unwrap());
+    shop.ends(0, "demo .");
+    let states = || shop.ask("records escalations --history --format json").fields("items", &["state"]);
+    assert_eq!(states(), ["live"]);
+    shop.edit("work_orders.csv", "open,2025-03-03,2025-03-04,,", "done,2025-03-03,2025-03-04,2025-03-04,");
+    shop.ends(0, "run");
+    assert_eq!(states(), ["live", "retracted"]);
+}
+
+#[test]
 fn the_figures_of_a_check_that_is_paused_or_has_failed_are_marked_as_old() {
     let nodes = CHECKED.replace("min: 0 }", "min: 0 }, { sql: 'SELECT id FROM pay WHERE json(note) = 0' }");
     let shop = Shop::new(&nodes, &[("pay.csv", "id,amount,note\ngood,5,[]\nbad,-5,[]\n")]);

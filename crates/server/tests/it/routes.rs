@@ -171,7 +171,8 @@ fn the_records_client_reads_what_it_wrote_once_in_both_modes() {
 fn what_was_made_from_rows_that_have_since_been_mended_is_not_ready() {
     let nodes = "rows: { source: { file: in.csv, key: id }, partition: { by: day, column: day } }
         quality: { check: { dataset: rows, checks: [{ column: n, min: 0 }] } }
-        daily: { model: { key: id, sql: SELECT * FROM rows }, partition: { by: day }, inputs: { rows: { invalidate: never } } }
+        daily: { model: { key: id, sql: SELECT * FROM rows }, partition: { by: day }, \
+            inputs: { rows: { invalidate: never } } }
         kept: { model: { key: id, sql: SELECT * FROM rows }, deletion_tracking: false }";
     let site = Site::new("name: shop", nodes, &[("in.csv", "id,day,n\n1,2026-03-01,-9\n")]).ran();
     let served = Served::new(&[site.write("in.csv", "id,day,n\n1,2026-03-01,9\n").wait(1).run()]);
