@@ -22,7 +22,9 @@ fn the_plan_says_why_not_yet_and_a_backfill_takes_in_new_logic() {
     let later = run(&format!("run --plan --now {}", waiting["due_at"].as_str().unwrap()));
     assert_eq!(later.fields("runs", &["node", "partition"]), ["daily_use 2026-03-29"]);
 
-    edit(&folder.path().join("plimsoll.yaml"), "count(*)", "-count(*)");
+    let file = folder.path().join("plimsoll.yaml");
+    edit(&file, r#"{ at: ["08:00", "20:00"], timezone: Europe/London }"#, "never");
+    edit(&file, "count(*)", "-count(*)");
     let ran = run("backfill daily_use --from 2026-03-29 --to 2026-04-30");
     assert_eq!(
         ran.fields("jobs", &["partition", "queue"])[..2],
