@@ -20,7 +20,8 @@ pub struct Schema {
     pub key: Vec<String>,
     /// Whether its entities are RDF subjects. The first cell is then the subject, and the second its triples.
     pub is_graph: bool,
-    /// The rows of its source that are malformed or have a bad key. No reader sees them, and a check reports each.
+    /// The rows of its source that are malformed or have a bad key. No reader sees them, and a check reports
+    /// each.
     pub flaws: Vec<Flaw>,
     /// The places of its columns in their source's order. It is empty if that is the order of the places.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -121,10 +121,12 @@ fn from_file(path: &Path, folder: &Path, others: &[Table]) -> Result<Table> {
     match header::judge(&table.columns) {
         Header::Names => {}
         Header::Doubtful(name) => table.notes.push(format!(
-            "the first row is taken for the header, but `{name}` looks like a value; if it is one, add a header"
+            "the first row is taken for the header, but `{name}` looks like a value; if it is one, add a \
+             header"
         )),
         Header::Row(name) => anyhow::bail!(
-            "{}: it has no header, as `{name}` in its first row is a value; add a line that names the columns",
+            "{}: it has no header, as `{name}` in its first row is a value; add a line that names the \
+             columns",
             path.display()
         ),
     }

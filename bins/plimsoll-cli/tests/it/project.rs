@@ -86,6 +86,11 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
         );
     }
     edit(&copy.path().join("orders.csv"), "o8", "o1");
+    edit(
+        &copy.path().join("plimsoll.yaml"),
+        "file: orders.csv",
+        "file: orders.csv\n      on_malformed: fail",
+    );
     let run = ask("run");
     assert_eq!(
         (run.status, run.err.as_str()),
@@ -100,7 +105,7 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
     let run = ask("run");
     assert_eq!(run.status, 2);
     assert!(
-        run.err.starts_with("error: plimsoll.yaml:15: rules.ttl:9: sh:minExclusiv is not a SHACL term"),
+        run.err.starts_with("error: plimsoll.yaml:16: rules.ttl:9: sh:minExclusiv is not a SHACL term"),
         "{}",
         run.err
     );

@@ -46,7 +46,8 @@ impl Cursor {
     }
 }
 
-/// A whole number is delivered alike whether or not its column has fractions, so their coming or going resends nothing.
+/// A whole number is delivered alike whether or not its column has fractions, so their coming or going
+/// resends nothing.
 fn as_delivered(schema: &Schema) -> Schema {
     let mut schema = schema.clone();
     for column in &mut schema.columns {

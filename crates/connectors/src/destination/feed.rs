@@ -159,7 +159,8 @@ impl<'a> Feed<'a> {
         for page in self.input.keys_changed_since(earlier) {
             keys.extend(page?);
         }
-        // A row that was kept while its key was repeated goes if the key then vanishes, which no change feed shows.
+        // A row that was kept while its key was repeated goes if the key then vanishes, which no change feed
+        // shows.
         keys.extend(contested_keys(earlier));
         Ok(keys)
     }

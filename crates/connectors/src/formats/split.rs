@@ -70,7 +70,8 @@ impl<'a> Splitter<'a> {
 
     /// Whether the latest line and those after it, which two quotes would join, are each a row of that width.
     ///
-    /// Text seldom has tabs. It often has the other delimiters, so there the lines must also start with keys of one form.
+    /// Text seldom has tabs. It often has the other delimiters, so there the lines must also start with keys
+    /// of one form.
     fn are_rows(&self, more: &[Line], width: usize) -> bool {
         let delimiter = char::from(self.delimiter);
         let form_of_first_cell = |line: &Line| {

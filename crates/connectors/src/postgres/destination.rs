@@ -117,7 +117,8 @@ impl TableTarget {
 
     /// Makes the table if it is missing, and adds columns to one that it has made.
     ///
-    /// Also returns the SQL that gives columns the types that only today's rows fit, to run once those are written.
+    /// Also returns the SQL that gives columns the types that only today's rows fit, to run once those are
+    /// written.
     fn prepare(
         &self,
         feed: &Feed<'_>,
@@ -225,8 +226,8 @@ impl TableTarget {
     }
 }
 
-/// Changes a column's type. If its old values do not fit, it becomes text, and the SQL that finishes the change is
-/// returned.
+/// Changes a column's type. If its old values do not fit, it becomes text, and the SQL that finishes the
+/// change is returned.
 fn retype(
     table: &Relation,
     column: &Attribute,

@@ -58,7 +58,8 @@ pub(super) struct Ledger {
     pub(super) censuses: BTreeMap<String, Census>,
     /// By column, the first file that had it.
     pub(super) introduced_by: BTreeMap<String, FileName>,
-    /// Whether the rows may not be those of the files in order, so that all are to be read again once none is gone.
+    /// Whether the rows may not be those of the files in order, so that all are to be read again once none is
+    /// gone.
     pub(super) awaits_rebuild: bool,
     /// Whether some rows were left out as findings.
     pub(super) has_flaws: bool,
@@ -108,7 +109,8 @@ impl Ledger {
         })
     }
 
-    /// Whether files that have not changed should be read again. Flaws fail the job once nothing `reports_flaws`.
+    /// Whether files that have not changed should be read again. Flaws fail the job once nothing
+    /// `reports_flaws`.
     pub(super) fn is_outdated(&self, reports_flaws: bool) -> bool {
         self.awaits_rebuild || self.has_flaws && !reports_flaws
     }
@@ -118,7 +120,8 @@ impl Ledger {
     }
 }
 
-/// Stands for the files' names and contents. The names are in byte order, as in the digests that stores already hold.
+/// Stands for the files' names and contents. The names are in byte order, as in the digests that stores
+/// already hold.
 pub(super) fn digest_of_files(files: &AppliedFiles) -> Digest {
     let mut parts = Vec::from_iter(files.iter().map(|(name, file)| [name.0.as_str(), file.digest.as_str()]));
     parts.sort_unstable();

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// A file's path below its source's folder.
 ///
-/// Numbers compare by value, so `9.csv` is before `10.csv`. Extensions count last, so `a.csv` is before `a-fixed.csv`.
+/// Numbers compare by value, so `9.csv` is before `10.csv`. Extensions count last, so `a.csv` is before
+/// `a-fixed.csv`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct FileName(pub(super) String);

@@ -1,8 +1,8 @@
 //! Decides which files a job reads, so that the dataset is what applying all files in order would give.
 //!
-//! The store does not know which file a row came from. So rows are taken back only by reading every file again, and a
-//! late file is put in its place only by applying the later ones again. If a file that this needs is gone, the job is
-//! held.
+//! The store does not know which file a row came from. So rows are taken back only by reading every file
+//! again, and a late file is put in its place only by applying the later ones again. If a file that this
+//! needs is gone, the job is held.
 
 use std::collections::BTreeSet;
 
@@ -104,8 +104,8 @@ impl Planner<'_> {
         if self.before.reading != ledger.reading {
             if let Some(lost) = lost.or(overwritten) {
                 self.hold_rebuild(format!(
-                    "{}: `key` or `nulls` changed, so every file must be read again, and what this one held is \
-                     gone; undo the change",
+                    "{}: `key` or `nulls` changed, so every file must be read again, and what this one \
+                     held is gone; undo the change",
                     self.source.files.path(&lost).display()
                 ));
             }
@@ -126,8 +126,8 @@ impl Planner<'_> {
         match (lost, overwritten, take_back) {
             (None, None, _) if needs_rebuild => {}
             (None, Some(overwritten), Some(cause)) => self.hold_rebuild(format!(
-                "{cause}, so its old rows must go, and with them go the rows that {overwritten} had before an \
-                 earlier edit; to keep all of those, set `deletion_tracking: false`"
+                "{cause}, so its old rows must go, and with them go the rows that {overwritten} had \
+                 before an earlier edit; to keep all of those, set `deletion_tracking: false`"
             )),
             (lost, _, take_back) => self.plan_over_stored_rows(lost.zip(take_back)),
         }
@@ -150,7 +150,8 @@ impl Planner<'_> {
             first_changed.zip(last_gone).filter(|(late, gone)| late < gone)
         {
             Some(format!(
-                "{late} is new or edited and comes before {gone}, which is gone, so it could undo newer changes"
+                "{late} is new or edited and comes before {gone}, which is gone, so it could undo newer \
+                 changes"
             ))
         } else if let Some((lost, cause)) = take_back {
             Some(format!("{cause}, and its old rows cannot be taken back without {lost}, which is gone"))
@@ -216,8 +217,9 @@ impl Planner<'_> {
         Ok(None)
     }
 
-    /// Lets go of the applied files that a new `file` does not match. Returns one that still exists: a new store would
-    /// not have its rows. The rows of those that were removed stay, as they do under an unchanged `file`.
+    /// Lets go of the applied files that a new `file` does not match. Returns one that still exists: a new
+    /// store would not have its rows. The rows of those that were removed stay, as they do under an unchanged
+    /// `file`.
     fn leave_old_pattern(&mut self) -> Option<FileName> {
         if self.before.pattern == self.plan.ledger.pattern {
             return None;

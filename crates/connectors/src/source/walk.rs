@@ -1,4 +1,5 @@
-//! Finds the files that match a pattern. What cannot be looked into is an error, since it may hold some of them.
+//! Finds the files that match a pattern. What cannot be looked into is an error, since it may hold some of
+//! them.
 
 use std::fs::{self, FileType};
 use std::io::ErrorKind;

@@ -34,8 +34,8 @@ struct Notes {
 }
 
 impl<'a> Columns<'a> {
-    /// If the job `replaces` every row, the columns and their types are those of its tables alone. Otherwise its tables
-    /// add columns and widen types.
+    /// If the job `replaces` every row, the columns and their types are those of its tables alone. Otherwise
+    /// its tables add columns and widen types.
     pub(crate) fn new(before: &Schema, declared: &'a BTreeMap<String, ColumnType>, replaces: bool) -> Self {
         let mut columns = before.columns.clone();
         for column in &mut columns {
@@ -112,8 +112,8 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// Takes account of the stored rows, to which the job adds. A column whose type is no longer declared gets one
-    /// from them, and if `doubts_types` so does every inferred column.
+    /// Takes account of the stored rows, to which the job adds. A column whose type is no longer declared
+    /// gets one from them, and if `doubts_types` so does every inferred column.
     pub(crate) fn add_to(&mut self, stored: &InputReader, doubts_types: bool) -> Result<(), JobError> {
         let mut is_scanned = vec![false; self.columns.len()];
         for (place, column) in stored.schema().current_columns() {
@@ -165,7 +165,8 @@ impl<'a> Columns<'a> {
         self.order.iter().map(|&place| &self.columns[place].name)
     }
 
-    /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it would alone.
+    /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it would
+    /// alone.
     pub(super) fn wanted(&self, place: usize, gives: Option<&ColumnType>) -> Wanted {
         let column = &self.columns[place];
         let kind = if column.inferred { gives } else { column.kind.as_ref() };

@@ -1,4 +1,5 @@
-//! Which flaws stand after a job. A flaw goes only when its own row, or what it came from, has been read again.
+//! Which flaws stand after a job. A flaw goes only when its own row, or what it came from, has been read
+//! again.
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_contract::{Flaw, FlawKind, JobError};
@@ -14,7 +15,8 @@ const MAX_STANDING: usize = 100_000;
 pub(super) fn check_count(flaws: &[Flaw]) -> Result<(), JobError> {
     match flaws.last() {
         Some(last) if flaws.len() > MAX_STANDING => Err(JobError::permanent(format!(
-            "{}: {}; more than {MAX_STANDING} rows are malformed or have a bad key, so check the option `key`",
+            "{}: {}; more than {MAX_STANDING} rows are malformed or have a bad key, so check the option \
+             `key`",
             last.place(),
             last.cause
         ))),

@@ -1,6 +1,7 @@
 //! Infers the type of a column that nobody declared.
 //!
-//! A type only widens as cells are added, so the result is the same in whatever order and however many loads they come.
+//! A type only widens as cells are added, so the result is the same in whatever order and however many loads
+//! they come.
 
 use plimsoll_contract::{Column, ColumnType};
 use plimsoll_runtime::{fits, is_code};
@@ -65,7 +66,8 @@ pub(crate) fn widened_for(kind: Option<ColumnType>, cell: &str) -> ColumnType {
     }
 }
 
-/// How many of a column's cells are numbers or times. It tells whether a text column is [mixed](Column::is_mixed).
+/// How many of a column's cells are numbers or times. It tells whether a text column is
+/// [mixed](Column::is_mixed).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Census {
     cells: u64,

@@ -243,7 +243,8 @@ impl<'t, 'a> Intake<'t, 'a> {
                     return Err(at_line(self.label, line, later.cause));
                 }
                 if is_second {
-                    // Nothing says which row is right, so the first is taken back. Only its key is still known.
+                    // Nothing says which row is right, so the first is taken back. Only its key is still
+                    // known.
                     self.rows.outcome.read -= 1;
                     self.report(self.repeated_key(&key, first, here, &key))?;
                     (self.put)(key, None)?;
@@ -403,7 +404,8 @@ impl Sink for Intake<'_, '_> {
         flaw.key =
             parts.filter(|_| self.shape != Some(Shape::Sparse)).map(|parts| join_key(parts.into_iter()));
         if self.rows.is_snapshot() {
-            // Unless its key is in the first column, its cells may have shifted, and any of them may be its key.
+            // Unless its key is in the first column, its cells may have shifted, and any of them may be its
+            // key.
             let is_key_sure = flaw.key.is_some() && self.key.first().and_then(field) == Some(0);
             let candidates = row.cells.texts().filter(|_| !is_key_sure).map(String::from);
             self.rows.spared.extend(candidates.chain(flaw.key.clone()));

@@ -28,14 +28,16 @@ pub(super) enum Occurrence {
 pub(super) struct Keys {
     key_hashers: [RandomState; 2],
     row_hasher: foldhash::quality::RandomState,
-    /// The first row of each key, and the hash of its cells. A 128-bit hash stands for the key, to bound the memory.
+    /// The first row of each key, and the hash of its cells. A 128-bit hash stands for the key, to bound the
+    /// memory.
     firsts: HashMap<[u64; 2], (Position, u64)>,
     /// For each key whose rows differ, the hashes of the later ones.
     contested: HashMap<String, HashSet<u64>>,
 }
 
 impl Keys {
-    /// Notes a row, or with `None` a deletion. Rows of the tables before `since_table` are replaced, not repeated.
+    /// Notes a row, or with `None` a deletion. Rows of the tables before `since_table` are replaced, not
+    /// repeated.
     pub(super) fn note(
         &mut self,
         key: &str,

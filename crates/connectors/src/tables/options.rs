@@ -228,7 +228,8 @@ impl Layout {
         Choices { mark: self.options.decimal_mark, order: self.options.date_order }
     }
 
-    /// Whether a row that is malformed or has a bad key is a finding. By default it is if a check would report it.
+    /// Whether a row that is malformed or has a bad key is a finding. By default it is if a check would
+    /// report it.
     pub(crate) fn reports_flaws(&self, is_checked: bool) -> bool {
         self.options.on_malformed.map_or(is_checked, |choice| choice == OnMalformed::Report)
     }

@@ -17,7 +17,8 @@ pub(crate) struct Rows<'a> {
     /// Of the tables so far.
     pub(super) names: Vec<String>,
     pub(super) keys: Keys,
-    /// Whether a row of one table replaces that of another, as in files of changes. Each stream has keys of its own.
+    /// Whether a row of one table replaces that of another, as in files of changes. Each stream has keys of
+    /// its own.
     pub(crate) tables_share_keys: bool,
     /// The time that the job's tables are fetched for, if they are.
     pub(crate) window: Option<Window>,
