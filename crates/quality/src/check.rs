@@ -311,10 +311,14 @@ impl Handler for Check {
         );
         // Another release of Plimsoll may judge differently.
         let binding = self.binding.as_deref().map(|own| serde_json::json!(own).to_string());
+        // Verdicts in a store of format 1 read every time in UTC, so those of another zone must be renewed.
+        let local_times = self.lines.as_ref().and_then(|lines| lines.local_zone()).map(|_| "local times");
+        let lines_read_clock = self.lines.as_ref().is_some_and(|lines| lines.may_read_clock());
         let logic = Digest::of(
             [rules.as_str(), version.unwrap_or_default(), env!("CARGO_PKG_VERSION")]
                 .into_iter()
-                .chain(binding.as_deref()),
+                .chain(binding.as_deref())
+                .chain(local_times),
         );
         let start =
             self.binding.iter().flat_map(|own| &own.fault).fold(Description::new(), Description::faulty);
@@ -342,6 +346,7 @@ impl Handler for Check {
             .reads(&self.options.dataset)
             .makes(Product::Verdicts(self.options.dataset.clone()))
             .with_logic(logic)
+            .may_read_clock(self.shapes.reads_clock() || lines_read_clock)
             .tuned_by(&["partitions", "max_retries", "stall_after"])
             .scans(Scans::new(self.options.historic_reprocess_on_update.unwrap_or(true), release, subject))
     }

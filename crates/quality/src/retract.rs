@@ -11,8 +11,9 @@ const PAGE: u32 = 10_000;
 const VERDICT: [&str; 4] = ["passedValidation", "groupViolationType", "sourceShape", "dimensions"];
 const FINDINGS: [&str; 3] = ["resultSeverity", "failedConstraints", "failedConstraintNames"];
 
-/// For each standing record of a node, the record that ends it: a retraction of a rule's result, or a validation record
-/// that says "Not checked". It needs only the store, so the node may be gone from the project.
+/// For each standing record of a node, the record that ends it: a retraction of a rule's result, or a
+/// validation record that says "Not checked". It needs only the store, so the node may be gone from the
+/// project.
 ///
 /// Publish them as records of that same node, since a validation record replaces only those of its own node.
 ///

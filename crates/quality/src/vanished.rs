@@ -11,7 +11,8 @@ use plimsoll_shacl::Shapes;
 
 use crate::lines::Schemas;
 
-/// Fails if the shapes read a column that has vanished. `checked` is the dataset of the focus nodes, if that is known.
+/// Fails if the shapes read a column that has vanished. `checked` is the dataset of the focus nodes, if that
+/// is known.
 pub(crate) fn refuse_vanished_columns(
     shapes: &Shapes,
     namespace: &Namespace,

@@ -123,6 +123,7 @@ pub struct Description {
     pub(crate) writes_file: Option<PathBuf>,
     pub(crate) keeps_last_good: bool,
     pub(crate) is_reproducible: bool,
+    pub(crate) may_read_clock: bool,
     pub(crate) reads_quarantine: Option<String>,
 }
 
@@ -259,6 +260,17 @@ impl Description {
     /// without holding up a run. By default it is not so.
     pub fn reproducible(self, is_reproducible: bool) -> Self {
         Self { is_reproducible, ..self }
+    }
+
+    /// Says whether its jobs may [depend on the clock](JobContext::depends_on_clock). This is part of the node's logic,
+    /// so a result that was stored without the time that it is for gets worked out again.
+    pub fn may_read_clock(self, may_read_clock: bool) -> Self {
+        Self { may_read_clock, ..self }
+    }
+
+    /// Whether it [may read the clock](Self::may_read_clock).
+    pub fn is_clock_reader(&self) -> bool {
+        self.may_read_clock
     }
 
     /// It replaces this file.

@@ -14,8 +14,8 @@ pub struct Declaration<'a> {
     pub parameter: Option<&'a str>,
     /// Its value, or the members of its list. For `sh:sparql` this is the text of the query.
     pub values: Vec<TermRef<'a>>,
-    /// The rules of each shape that it names, with those of their property shapes. It is `None` if one of those shapes
-    /// is recursive, or has property shapes below a path.
+    /// The rules of each shape that it names, with those of their property shapes. It is `None` if one of
+    /// those shapes is recursive, or has property shapes below a path.
     pub shapes: Option<Vec<Vec<&'a Rule>>>,
 }
 

@@ -1,7 +1,7 @@
 //! Gives a query its job's time in place of the machine's, and notes that the query has asked for it.
 //!
-//! SQLite reads the clock inside its date functions. So these are replaced by ones that put the job's time where
-//! `'now'` stands, and leave the rest to SQLite's originals in a second connection.
+//! SQLite reads the clock inside its date functions. So these are replaced by ones that put the job's time
+//! where `'now'` stands, and leave the rest to SQLite's originals in a second connection.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -20,10 +20,24 @@ const FUNCTIONS: [(&str, usize); 6] =
 const KEYWORDS: [(&str, &str); 3] =
     [("current_date", "date"), ("current_time", "time"), ("current_timestamp", "datetime")];
 
+/// Whether the text of a query asks for the present.
+pub(crate) fn may_be_read_by(sql: &str) -> bool {
+    let sql = String::from_iter(sql.to_lowercase().split_whitespace());
+    let lacks_time =
+        |after_name: &str| after_name.split_once('\'').is_some_and(|(_, rest)| rest.starts_with(')'));
+    names_the_present(&sql)
+        || KEYWORDS.iter().any(|(keyword, _)| sql.contains(keyword))
+        || FUNCTIONS.iter().any(|(name, _)| sql.contains(&format!("{name}()")))
+        || sql.split("strftime('").skip(1).any(lacks_time)
+}
+
+fn names_the_present(lowercase_sql: &str) -> bool {
+    lowercase_sql.contains("'now'") || lowercase_sql.contains("'subsec")
+}
+
 /// Replaces the date functions that `sql` could read the clock with. Other calls keep their speed.
 pub(crate) fn register(db: &Connection, sql: &str, job: &JobContext) -> Result<()> {
-    let sql = sql.to_lowercase();
-    let names_the_present = sql.contains("'now'") || sql.contains("'subsec");
+    let names_the_present = names_the_present(&sql.to_lowercase());
     let originals = Arc::new(Mutex::new(Connection::open_in_memory()?));
     let replace = |name: &str, arity: i32, original: &'static str, time_at: usize| {
         let function =

@@ -174,6 +174,7 @@ impl Handler for Model {
             .makes(table)
             .builds_partitions()
             .reproducible(true)
+            .may_read_clock(clock::may_be_read_by(&self.query.text))
             .with_logic(Digest::of([&self.query.text, &self.zone.to_string()]))
             .tuned_by(&["sql", "file"]);
         let own =

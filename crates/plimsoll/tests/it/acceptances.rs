@@ -9,7 +9,8 @@ use crate::{Scratch, block_on, start};
 const ORDERS: &str = "id,customer,paid,total,status,note\no1,c1,101,100,open,a\no2,c2,1,2,shut,b\n";
 const CUSTOMERS: &str = "id,credit,city\nc1,50,Oslo\nc2,50,Bergen\n";
 
-/// A project in which `o1` fails, and that has been accepted. `rules` is a line, or the constraints of a shape.
+/// A project in which `o1` fails, and that has been accepted. `rules` is a line, or the constraints of a
+/// shape.
 fn accepted(rules: &str) -> Scratch {
     let is_shape = rules.starts_with("sh:");
     let options = if is_shape { "shapes: rules.ttl".into() } else { format!("checks: [ {rules} ]") };

@@ -8,9 +8,11 @@ const CUSTOMERS: &str = "id,credit,name\nc1,9,b\n";
 fn gated(rules: &str) -> Scratch {
     let scratch = Scratch::new(
         "customers: { source: { file: customers.csv, key: id } }
-         orders: { source: { file: orders.csv, key: id, class: Order, columns: { customer: { ref: customers } } } }
+         orders: { source: { file: orders.csv, key: id, class: Order, \
+            columns: { customer: { ref: customers } } } }
          quality: { check: { dataset: orders, shapes: rules.ttl } }
-         out: { destination: { dataset: orders, file: out.csv }, inputs: { orders: { gate: { check: quality } } } }",
+         out: { destination: { dataset: orders, file: out.csv }, \
+            inputs: { orders: { gate: { check: quality } } } }",
     );
     scratch.write("orders.csv", ORDERS).write("customers.csv", CUSTOMERS);
     scratch.rules(&format!("[] sh:targetClass :Order ; {rules} ."));
@@ -79,4 +81,14 @@ fn malformed_rows_count_among_the_rows_and_not_as_a_change_of_volume() {
         assert_eq!(scratch.status("quality").overall.unwrap().pass_rate, Some(0.5));
         scratch.write("orders.csv", format!("id,v\n{edit}\n2,b\n3,c,c\n4,d,d\n"));
     }
+}
+
+#[test]
+fn a_listener_fails_and_retracts_nothing_when_a_column_that_its_rules_read_vanishes() {
+    let scratch = crate::examples::example("chain", "2026-03-01T00:00Z");
+    scratch.report();
+    let results = scratch.results();
+    let error = scratch.edit("customers.csv", "tier", "unrelated").error();
+    assert!(error.contains("`tier`, and customers has lost that column"), "{error}");
+    assert_eq!(scratch.results(), results);
 }

@@ -88,7 +88,8 @@ fn the_reader_of_a_view_that_reads_the_time_falls_due() {
 #[test]
 fn date_functions_on_cells_make_no_node_due() {
     let scratch = permits(
-        "years: { model: { key: id, sql: \"SELECT id, strftime('%Y', expires), date(expires), 'now' FROM permits\" } }",
+        "years: { model: { key: id, \
+            sql: \"SELECT id, strftime('%Y', expires), date(expires), 'now' FROM permits\" } }",
     );
     scratch.run();
     assert_eq!(scratch.rows("years"), ["p1,2026,2026-03-01,now", "p2,2999,2999-01-01,now"]);

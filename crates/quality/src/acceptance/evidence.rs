@@ -1,4 +1,5 @@
-//! Finds the cells that a violation rests on. Only accepted violations need that, so it is worked out on demand.
+//! Finds the cells that a violation rests on. Only accepted violations need that, so it is worked out on
+//! demand.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
@@ -32,7 +33,8 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    /// Whether all that both have read is the same. A looser rule may read fewer cells, or have a further condition.
+    /// Whether all that both have read is the same. A looser rule may read fewer cells, or have a further
+    /// condition.
     pub(super) fn agrees_with(&self, later: &Self) -> bool {
         self.row == later.row
             && self.others == later.others
@@ -177,7 +179,8 @@ impl<'a> Investigator<'a> {
         Ok(())
     }
 
-    /// Tells the row's own cells from the rest. Rows go by their keys alone, so that a dataset can be renamed.
+    /// Tells the row's own cells from the rest. Rows go by their keys alone, so that a dataset can be
+    /// renamed.
     fn sort_reads(&self, reads: &Reads, row: TermId, graph: &dyn Graph, gathered: &mut Gathered) {
         let namespace = &self.tables.namespace;
         let table = self.tables.checked();

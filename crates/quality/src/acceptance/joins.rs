@@ -1,7 +1,7 @@
 //! The cells that a `sql` line reads for one row: its own, and those of the rows that the query joins to it.
 //!
-//! SQLite does not say which rows a result came from, so the joins are taken from the equalities in the query's text.
-//! A dataset that no equality leads to counts as read in full.
+//! SQLite does not say which rows a result came from, so the joins are taken from the equalities in the
+//! query's text. A dataset that no equality leads to counts as read in full.
 
 use std::collections::{BTreeMap, BTreeSet};
 

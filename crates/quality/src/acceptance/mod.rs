@@ -162,8 +162,8 @@ impl<'a> Acceptances<'a> {
         self.tables.checked().input.earlier(&last.spec.inputs)
     }
 
-    /// For each new finding, the earlier one of the same fault. Each earlier one stands for one new one, so a second
-    /// of the same fault is new.
+    /// For each new finding, the earlier one of the same fault. Each earlier one stands for one new one, so a
+    /// second of the same fault is new.
     fn predecessors<'v>(
         &mut self,
         before: &'v [Finding],

@@ -118,8 +118,9 @@ impl Strictness {
         Self::one_of(alternatives.split('|')).on(if grouped.is_some() { "whole" } else { "part" })
     }
 
-    /// Of a query in SQL or SPARQL that returns the rows that fail. It gets looser as a number that it compares with
-    /// moves so that fewer rows match. The names of `datasets` are no part of it, so they can be renamed.
+    /// Of a query in SQL or SPARQL that returns the rows that fail. It gets looser as a number that it
+    /// compares with moves so that fewer rows match. The names of `datasets` are no part of it, so they can
+    /// be renamed.
     pub(crate) fn of_query(query: &str, datasets: &[String]) -> Self {
         let tokens = tokens(query);
         let is_inverting = |(at, token): (usize, &Token)| {
@@ -186,7 +187,8 @@ impl Strictness {
     }
 }
 
-/// What a number asks of the rows that pass, if it is the whole right side of a comparison that picks those that fail.
+/// What a number asks of the rows that pass, if it is the whole right side of a comparison that picks those
+/// that fail.
 fn bound_at(tokens: &[Token], at: usize) -> Option<Strictness> {
     let Token::Number(number) = &tokens[at] else { return None };
     let is_arithmetic = |token: &Token| ["+", "-", "*", "/", "%"].iter().any(|symbol| token.is(symbol));

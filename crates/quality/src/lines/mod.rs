@@ -109,13 +109,15 @@ impl Lines {
             .iter()
             .flat_map(|entry| &entry.query)
             .map(|query| query.describe().logic().as_str().into());
-        // Verdicts in a store of format 1 read every time in UTC, so those of another zone must be renewed.
-        let zone = self.local_zone().map_or(self.zone.to_string(), |zone| format!("times in {zone}"));
-        queries.chain([zone])
+        queries.chain([self.zone.to_string()])
+    }
+
+    pub(crate) fn may_read_clock(&self) -> bool {
+        self.all.iter().flat_map(|entry| &entry.query).any(|query| query.describe().is_clock_reader())
     }
 
     /// The node's zone, unless that is UTC, in which SHACL reads a time without an offset anyway.
-    fn local_zone(&self) -> Option<&Zone> {
+    pub(crate) fn local_zone(&self) -> Option<&Zone> {
         Some(&self.zone).filter(|zone| zone.to_string() != "UTC")
     }
 

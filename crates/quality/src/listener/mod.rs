@@ -100,6 +100,7 @@ impl Handler for Listener {
             .subscribes(subscription)
             .publishes(topic(&self.author.target, &self.rules))
             .with_logic(Digest::of([digest(&self.shapes, []).as_str(), env!("CARGO_PKG_VERSION")]))
+            .may_read_clock(self.shapes.reads_clock())
             .tuned_by(&TUNING);
         // Anyone may write to a server's stream.
         if self.options.url.is_some() {

@@ -1,8 +1,8 @@
 //! Keeps two rows from sharing a record id.
 //!
-//! An id is `dq_{rule set}_{space}_{key}`. Two checks may have the same rule set and space, and a `_` within a part
-//! makes different parts read the same. Of two such rows, one gets a suffix. Which one follows from the project and
-//! the data alone, never from the order in which they came.
+//! An id is `dq_{rule set}_{space}_{key}`. Two checks may have the same rule set and space, and a `_` within
+//! a part makes different parts read the same. Of two such rows, one gets a suffix. Which one follows from
+//! the project and the data alone, never from the order in which they came.
 
 use std::collections::BTreeMap;
 

@@ -199,15 +199,19 @@ pub(super) fn declare(
     Ok(Declared {
         name: name.into(),
         kind: kind.into(),
-        logic: Digest::of([
-            setup.namespace,
-            kind,
-            &options.without(&description.tuning).canonical(),
-            &wiring,
-            description.logic.as_str(),
-            &partitioning.as_ref().map(Partitioning::stamp).unwrap_or_default(),
-            if tracks_deletions { "" } else { "untracked" },
-        ]),
+        logic: Digest::of(
+            [
+                setup.namespace,
+                kind,
+                &options.without(&description.tuning).canonical(),
+                &wiring,
+                description.logic.as_str(),
+                &partitioning.as_ref().map(Partitioning::stamp).unwrap_or_default(),
+                if tracks_deletions { "" } else { "untracked" },
+            ]
+            .into_iter()
+            .chain(description.may_read_clock.then_some("clock")),
+        ),
         inputs,
         partitioning,
         counting,

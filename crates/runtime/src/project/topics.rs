@@ -121,8 +121,8 @@ fn check_rule_sets(
     }
 }
 
-/// The ids of a node's records may depend on its name, and on the nodes whose ids they must differ from. When those
-/// change, the node has to state its records again.
+/// The ids of a node's records may depend on its name, and on the nodes whose ids they must differ from. When
+/// those change, the node has to state its records again.
 fn add_record_ids_to_logic(publishers: &[(&Declared, Publisher)], nodes: &mut [Node]) {
     let mut parts_by_node = HashMap::new();
     for (node, publisher) in publishers {
