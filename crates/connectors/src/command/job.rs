@@ -19,7 +19,8 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
     let scratch = job.scratch()?;
     let reads = RefCell::new(None::<BTreeSet<String>>);
     let read = write_inputs(job, &scratch.path().join("inputs"))?;
-    let mut outcome = command.turns.run(job, &|turn| {
+    let program = command.digest(job);
+    let mut outcome = command.turns.run(job, &|_| program.clone(), &|turn| {
         if let Some(more) = run_program(command, job, scratch.path(), turn)? {
             reads.borrow_mut().get_or_insert_default().extend(more);
         }

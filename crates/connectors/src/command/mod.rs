@@ -36,6 +36,8 @@ struct Options {
 
 pub(crate) struct Command {
     line: Line,
+    /// The words of `run`, or the script.
+    written: Vec<String>,
     env: BTreeMap<String, String>,
     folder: PathBuf,
     files: Digest,
@@ -70,6 +72,8 @@ impl Command {
             "stream" => turns.streams.is_some(),
             _ => turns.incremental.is_some(),
         };
+        let words = options.run.iter().flat_map(|words| &words.0);
+        let written = words.chain(&options.shell).cloned().collect();
         let line = match (options.run, options.shell) {
             (Some(words), None) => Line::program(words.0, has).map_err(|cause| setup.error("run", cause))?,
             (None, Some(script)) => Line::Shell(script),
@@ -85,11 +89,20 @@ impl Command {
         });
         Ok(Self {
             line,
+            written,
             env: options.env,
             folder: resolve(&setup.path(options.folder.unwrap_or_default()).join(".")),
             files: Digest::of(files.collect::<Result<Vec<_>, _>>()?),
             turns,
         })
+    }
+
+    /// Stands for the program and what it is given. The project's variables count by name, since their values
+    /// may be credentials that are renewed.
+    fn digest(&self, job: &JobContext) -> Digest {
+        let env = self.env.iter().flat_map(|(name, value)| [name, value]);
+        let texts = self.written.iter().chain(env).map(|text| job.redact(text));
+        Digest::of(texts.chain([self.files.as_str().to_owned()]))
     }
 }
 

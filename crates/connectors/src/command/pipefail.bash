@@ -1,7 +1,8 @@
 # Runs before a `shell` script that has a pipeline, so that a failure in any stage ends the script.
 #
-# Plain `pipefail` would also fail `seq 1000000 | head`, whose first stage dies of SIGPIPE (status 141) because the
-# last one has read all that it wants. Such a pipeline is excused: `-e` is lifted until the next command starts.
+# Plain `pipefail` would also fail `seq 1000000 | head`, whose first stage dies of SIGPIPE (status 141)
+# because the last one has read all that it wants. Such a pipeline is excused: `-e` is lifted until the next
+# command starts.
 set -eE -o pipefail
 
 # Whether the statuses are those of a pipeline in which nothing went wrong but SIGPIPE before the last stage.
@@ -13,13 +14,14 @@ plimsoll_was_cut_short() {
     done
 }
 
-# Whether the script has set a trap for its exit. In POSIX mode Bash lists one that is not set too, without quotes.
+# Whether the script has set a trap for its exit. In POSIX mode Bash lists one that is not set too, without
+# quotes.
 plimsoll_has_exit_trap() {
     [[ $BASH_SUBSHELL == 0 && $(trap -p EXIT) == *\'* ]]
 }
 
-# If the excused pipeline is the last command of the script or of a subshell, its status must not become theirs.
-# This test is then the next command.
+# If the excused pipeline is the last command of the script or of a subshell, its status must not become
+# theirs. This test is then the next command.
 plimsoll_at_exit='[[ $? != 141 || $plimsoll_excuse != "next command" ]] || exit 0'
 plimsoll_at_next_command='set -e; plimsoll_excuse="next command"; trap "$plimsoll_afterwards" DEBUG'
 plimsoll_afterwards='plimsoll_excuse=; trap - DEBUG'

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use plimsoll_contract::{Change, Digest, JobError, Outcome, Period, fold_name};
+use plimsoll_contract::{Change, Digest, JobError, Outcome, Period};
 use plimsoll_runtime::{ProjectError, Setup};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::text::json_object;
 use super::{Changes, Feed};
-use crate::http::{Client, Endpoint};
+use crate::http::{Client, Endpoint, is_credential};
 
 const BATCH: usize = 500;
 /// Many servers refuse more.
@@ -50,7 +50,7 @@ impl Webhook {
         let (url, columns) = (&self.endpoint.url, feed.columns());
         let target = Digest::of([&url.origin().ascii_serialization(), url.path()]);
         // A token that is renewed makes no new address.
-        let address = url.query_pairs().filter(|(name, _)| !is_credential(&fold_name(name)));
+        let address = url.query_pairs().filter(|(name, _)| !is_credential(name));
         let changes =
             Changes::new(feed, target, Digest::of(address.map(|(name, value)| format!("{name}={value}"))))?;
         let (client, round) = (Client::new(&self.endpoint, feed.job)?, changes.round());
@@ -86,10 +86,4 @@ impl Webhook {
         })?;
         if batch.is_empty() { Ok(outcome) } else { post(&mut batch).map(|()| outcome) }
     }
-}
-
-/// In doubt it is none, since that only sends the rows again.
-fn is_credential(parameter: &str) -> bool {
-    ["apikey", "code", "key", "sig"].contains(&parameter)
-        || ["secret", "signature", "token"].iter().any(|word| parameter.ends_with(word))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::Duration;
 
-use plimsoll_contract::{ErrorCode, JobError, Period};
+use plimsoll_contract::{ErrorCode, JobError, Period, fold_name};
 use plimsoll_runtime::{JobContext, mask_secret};
 use reqwest::blocking::RequestBuilder;
 use reqwest::header::{
@@ -256,6 +256,14 @@ impl<'a> Client<'a> {
     }
 }
 
+/// Whether a new value of a URL's parameter is only a renewed credential. In doubt it is not, since that
+/// costs no more than sending or loading the rows again.
+pub(crate) fn is_credential(parameter: &str) -> bool {
+    let folded = fold_name(parameter);
+    ["apikey", "code", "key", "sig"].contains(&folded.as_str())
+        || ["secret", "signature", "token"].iter().any(|word| folded.ends_with(word))
+}
+
 /// Whether a URL's parameter may be a credential, by its name or its length.
 fn may_be_secret(name: &str, value: &str) -> bool {
     const WORDS: [&str; 7] = ["auth", "code", "key", "pass", "secret", "sig", "token"];
@@ -263,7 +271,8 @@ fn may_be_secret(name: &str, value: &str) -> bool {
         || value.len() >= 20 && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-/// A long path, and the parameters that may be credentials, as they were sent and decoded. The others explain a refusal.
+/// A long path, and the parameters that may be credentials, as they were sent and decoded. The others explain
+/// a refusal.
 fn secrets_in(url: &Url) -> impl Iterator<Item = String> {
     let sent = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
     let values = url.query_pairs().zip(sent).filter(|((name, value), _)| may_be_secret(name, value));

@@ -1,8 +1,8 @@
 //! The records of one listing, gathered in a file over one or more passes through its pages.
 //!
 //! A record may be read several times, and may change in between. The latest reading of a key counts. Records
-//! that share a key and differ are all kept, for the table to report, if they are on one page or if two passes
-//! both find them.
+//! that share a key and differ are all kept, for the table to report, if they are on one page or if two
+//! passes both find them.
 
 use std::fs::File;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -10,7 +10,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{JobError, fold_name};
+use plimsoll_contract::{JobError, fold_name, join_key};
 use serde_json::value::RawValue;
 
 use crate::formats::json::{Object, compact, scalar};
@@ -89,9 +89,14 @@ impl<'a> Listing<'a> {
             scalar(exact.or_else(alike)?.1).filter(|text| !text.trim().is_empty())
         };
         match self.key_columns.iter().map(part).collect::<Option<Vec<_>>>() {
-            Some(parts) => self.fingerprint(parts),
-            None => self.fingerprint(compact(record.get())),
+            Some(parts) => self.fingerprint(join_key(parts.iter().map(String::as_str))),
+            None => self.fingerprint([compact(record.get())]),
         }
+    }
+
+    /// Whether some record has the key of a stored row.
+    pub(super) fn has_key(&self, key: &str) -> bool {
+        self.keys.contains_key(&self.fingerprint(key))
     }
 
     pub(super) fn keys_of(&self, records: &[&RawValue]) -> HashSet<Fingerprint> {
@@ -132,8 +137,8 @@ impl<'a> Listing<'a> {
         Ok(sighting)
     }
 
-    /// How many records there are, as a server counts them. Copies on one page are records of their own, whereas
-    /// a copy on another page may have taken the place of a record that was never given.
+    /// How many records there are, as a server counts them. Copies on one page are records of their own,
+    /// whereas a copy on another page may have taken the place of a record that was never given.
     pub(super) fn count(&self) -> u64 {
         let current = self.records.values().filter(|record| self.is_current(record));
         current.map(|record| u64::from(record.copies)).sum()

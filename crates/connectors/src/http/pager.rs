@@ -1,8 +1,8 @@
 //! Reads one listing whole, or fails.
 //!
-//! Numbered pages shift while they are read. A deletion moves records to earlier pages, which a pass from first
-//! to last can miss; an insertion moves them to later ones, which only a pass from last to first can miss. So
-//! such a listing is read both ways, and again while that still turns up records.
+//! Numbered pages shift while they are read. A deletion moves records to earlier pages, which a pass from
+//! first to last can miss; an insertion moves them to later ones, which only a pass from last to first can
+//! miss. So such a listing is read both ways, and again while that still turns up records.
 
 use std::time::Duration;
 
@@ -43,12 +43,14 @@ impl Pager<'_> {
         self.read(url, is_empty, take).map_err(on_page(1))
     }
 
-    /// Reads every page. Returns a warning, if any.
+    /// Reads every page. `would_delete` says whether the listing so far lacks a stored row. Returns a
+    /// warning, if any.
     pub(super) fn list(
         &self,
         url: &Url,
         paging: &Paging,
         listing: &mut Listing<'_>,
+        would_delete: impl Fn(&Listing<'_>) -> Result<bool, JobError>,
     ) -> Result<Option<String>, JobError> {
         let url = paging.size.map_or_else(|| url.clone(), |size| paging.sized(url, size.get() as usize));
         let start = match paging.first {
@@ -68,6 +70,8 @@ impl Pager<'_> {
                 Some(error) if is_last_round => return Err(error),
                 Some(_) => {}
                 None if listing.has_conflict() && !has_second_pass => {}
+                // An opaque cursor may hold an offset, so a row goes only if two passes both lack it.
+                None if !has_second_pass && walk.has_several_pages() && would_delete(listing)? => {}
                 None if is_steady || is_last_round && walk.has_total() => {
                     return walk.lone_page().map_or(Ok(None), |length| self.doubt(&url, paging, length));
                 }
@@ -83,8 +87,8 @@ impl Pager<'_> {
         }
     }
 
-    /// Whether the pages count from 0 or from 1. A request without a number gets the first page either way, so
-    /// a server that counts from 1 is not asked for a page 0 that it may choke on.
+    /// Whether the pages count from 0 or from 1. A request without a number gets the first page either way,
+    /// so a server that counts from 1 is not asked for a page 0 that it may choke on.
     fn find_first_page(&self, url: &Url, paging: &Paging, listing: &Listing<'_>) -> Result<Start, JobError> {
         let keys = |page: &Page<'_>| Ok(listing.keys_of(&page.records));
         let page_one = unless_refused(self.read(&paging.at(url, 1), |_| false, keys)).map_err(on_page(1))?;
@@ -136,8 +140,8 @@ impl Pager<'_> {
         Ok(is_steady)
     }
 
-    /// The only page, of `length` records, had nothing where the next is looked for. Either it is the last, or
-    /// `paging` looks in the wrong place: a page of another size tells which.
+    /// The only page, of `length` records, had nothing where the next is looked for. Either it is the last,
+    /// or `paging` looks in the wrong place: a page of another size tells which.
     fn doubt(&self, url: &Url, paging: &Paging, length: usize) -> Result<Option<String>, JobError> {
         let Some(size) = paging.size.map(|size| size.get() as usize) else { return Ok(None) };
         let other_size = match length {
@@ -160,7 +164,8 @@ impl Pager<'_> {
         }
     }
 
-    /// Asks for a page until `take` accepts it. One that `is_suspect` is asked for again before it is believed.
+    /// Asks for a page until `take` accepts it. One that `is_suspect` is asked for again before it is
+    /// believed.
     pub(super) fn read<T>(
         &self,
         url: &Url,

@@ -1,10 +1,10 @@
 //! The source of a paged JSON API.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::tz::Offset;
-use plimsoll_contract::{JobError, Outcome, Period, Timestamp, Window};
+use plimsoll_contract::{Digest, JobError, Outcome, Period, Timestamp, Window};
 use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
 use reqwest::Url;
 use serde::Deserialize;
@@ -12,9 +12,9 @@ use serde::Deserialize;
 use super::listing::Listing;
 use super::pager::Pager;
 use super::paging::{Paging, with_query};
-use super::{Client, Endpoint};
+use super::{Client, Endpoint, is_credential};
 use crate::formats::json::Records;
-use crate::tables::{IncrementalOptions, Options, Turn, Turns};
+use crate::tables::{IncrementalOptions, Mode, Options, Turn, Turns};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -110,7 +110,7 @@ impl Source {
         let urls = names
             .iter()
             .map(|&name| source.url(name, None))
-            .collect::<Result<std::collections::BTreeSet<_>, _>>()
+            .collect::<Result<BTreeSet<_>, _>>()
             .map_err(|cause| refuse("streams", cause))?;
         let has = |url: &Url, slot: &str| url.query_pairs().any(|(_, value)| value.contains(slot));
         match source.turns.incremental {
@@ -161,15 +161,35 @@ impl Source {
         Ok(filled)
     }
 
+    /// Where a stream's replies have their records.
+    fn records(&self, stream: Option<&str>) -> Option<&str> {
+        self.stream(stream).and_then(|stream| stream.records.as_deref()).or(self.options.records.as_deref())
+    }
+
+    /// Stands for the records that a stream asks for. A renewed credential asks for no others.
+    fn request(&self, stream: Option<&str>) -> Digest {
+        // Each stream's URL was found sound when the source was set up.
+        let Ok(url) = self.url(stream, None) else { return Digest::default() };
+        let filters = url.query_pairs().filter(|(name, _)| !is_credential(name));
+        let filters = BTreeSet::from_iter(filters.map(|(name, value)| format!("{name}={value}")));
+        let place = [url.host_str(), Some(url.path()), self.records(stream)].map(Option::unwrap_or_default);
+        Digest::of(place.into_iter().chain(filters.iter().map(String::as_str)))
+    }
+
     fn fetch(&self, job: &JobContext, client: &Client<'_>, turn: Turn<'_, '_>) -> Result<(), JobError> {
         let Some((layout, rows)) = self.turns.layout.as_ref().zip(turn.rows) else { return Ok(()) };
         let url = self.url(turn.stream, turn.window).map_err(JobError::permanent)?;
-        let stream_records = self.stream(turn.stream).and_then(|stream| stream.records.as_deref());
-        let pager = Pager { client, records: stream_records.or(self.options.records.as_deref()) };
+        let pager = Pager { client, records: self.records(turn.stream) };
         let scratch = job.scratch()?;
         let mut listing = Listing::new(&layout.options.key.0, scratch.path())?;
+        let would_delete = |listing: &Listing<'_>| match layout.mode {
+            Mode::Snapshot if job.tracks_deletions() => lacks_stored_row(job, turn.stream, listing),
+            _ => Ok(false),
+        };
         match &self.options.paging {
-            Some(paging) => rows.outcome.warnings.extend(pager.list(&url, paging, &mut listing)?),
+            Some(paging) => {
+                rows.outcome.warnings.extend(pager.list(&url, paging, &mut listing, would_delete)?)
+            }
             None => pager.list_one(&url, &mut listing)?,
         }
         let mut records = Records::default();
@@ -181,6 +201,20 @@ impl Source {
             })
         })
     }
+}
+
+fn lacks_stored_row(job: &JobContext, stream: Option<&str>, listing: &Listing<'_>) -> Result<bool, JobError> {
+    let prefix = stream.map(|name| format!("{name}/"));
+    // `0` follows `/`.
+    for page in job.previous().pages_between(prefix.clone(), stream.map(|name| format!("{name}0"))) {
+        let page = page?;
+        let mut keys =
+            page.iter().filter_map(|entity| entity.key.strip_prefix(prefix.as_deref().unwrap_or("")));
+        if keys.any(|key| !listing.has_key(key)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// What errors and findings call a listing, before the number of a record.
@@ -197,7 +231,7 @@ impl Handler for Source {
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
         job.blocking(move |job| {
             let client = Client::new(&self.endpoint, job)?;
-            self.turns.run(job, &|turn| self.fetch(job, &client, turn))
+            self.turns.run(job, &|stream| self.request(stream), &|turn| self.fetch(job, &client, turn))
         })
         .await
     }

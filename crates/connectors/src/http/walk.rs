@@ -107,7 +107,11 @@ impl<'a> Walk<'a> {
 
     /// Whether a record may have moved past this pass, from a page that it had yet to read.
     pub(super) fn may_have_shifted(&self) -> bool {
-        self.may_have_shifted && self.urls.len() > 1
+        self.may_have_shifted && self.has_several_pages()
+    }
+
+    pub(super) fn has_several_pages(&self) -> bool {
+        self.urls.len() > 1
     }
 
     /// The length of the only page, if that lacked the member or header that leads to the next.
@@ -243,8 +247,8 @@ impl<'a> Walk<'a> {
         (!is_end).then_some(self.position.saturating_add(1))
     }
 
-    /// Adds the page's records. An offset's page starts with the last record of the one before, so that a shift
-    /// shows, and only then is the listing read backwards too.
+    /// Adds the page's records. An offset's page starts with the last record of the one before, so that a
+    /// shift shows, and only then is the listing read backwards too.
     fn next_offset(&mut self, page: &Page<'_>, listing: &mut Listing<'_>) -> Result<Option<u64>, JobError> {
         let overlap = self.overlap.take();
         let first_key = page.records.first().map(|record| listing.key_of(record));

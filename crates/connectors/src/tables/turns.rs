@@ -1,4 +1,5 @@
-//! One job of a source that is asked for its rows: once, or once for each stream, and perhaps for windows of time.
+//! One job of a source that is asked for its rows: once, or once for each stream, and perhaps for windows of
+//! time.
 
 mod cursor;
 mod history;
@@ -59,6 +60,9 @@ pub(crate) struct Turn<'t, 'a> {
 
 type Fetch<'f> = &'f dyn Fn(Turn<'_, '_>) -> Result<(), JobError>;
 
+/// Stands for what a stream asks for, apart from its window and its credentials.
+type Request<'r> = &'r dyn Fn(Option<&str>) -> Digest;
+
 impl Turns {
     pub(crate) fn new(
         output: Option<Options>,
@@ -90,10 +94,15 @@ impl Turns {
         if self.incremental.is_some() { description.backfills() } else { description }
     }
 
-    pub(crate) fn run(&self, job: &JobContext, fetch: Fetch<'_>) -> Result<Outcome, JobError> {
+    pub(crate) fn run(
+        &self,
+        job: &JobContext,
+        request: Request<'_>,
+        fetch: Fetch<'_>,
+    ) -> Result<Outcome, JobError> {
         match &self.streams {
-            None => pull::without_streams(self, job, fetch),
-            Some(names) => pull::with_streams(self, job, names, fetch),
+            None => pull::without_streams(self, job, request, fetch),
+            Some(names) => pull::with_streams(self, job, names, request, fetch),
         }
     }
 }
@@ -102,7 +111,8 @@ impl Turns {
 pub(crate) fn check_reading(layout: &Layout, reading: &mut Option<Digest>) -> Result<(), JobError> {
     if reading.replace(layout.reading()).is_some_and(|before| before != layout.reading()) {
         return Err(JobError::permanent(
-            "`key` or `nulls` changed, and the stored rows were read under the old ones; undo the change, or rename the node to start afresh",
+            "`key` or `nulls` changed, and the stored rows were read under the old ones; \
+             undo the change, or rename the node to start afresh",
         ));
     }
     Ok(())

@@ -37,15 +37,19 @@ fn loaded(scratch: &Scratch) -> Vec<String> {
     scratch.rows("rows")
 }
 
-/// Serves the ids in every way of paging by position. `change` is told the number of each request once it is answered.
+/// Serves the ids in every way of paging by position. `change` is told the number of each request once it is
+/// answered.
 fn live(mut all: Vec<String>, mut change: impl FnMut(usize, &mut Vec<String>) + Send + 'static) -> String {
     let mut requests = 0;
     serve(move |request| {
         let page = number(&request, "page").unwrap_or(1).max(1);
-        let offset = number(&request, "offset").unwrap_or((page - 1) * PAGE);
+        let cursor = request.query.get("cursor").map(|cursor| cursor.len());
+        let offset = number(&request, "offset").or(cursor).unwrap_or((page - 1) * PAGE);
         let next = (offset + PAGE < all.len()).then_some(page + 1);
         let link = next.map(|page| format!("link: </list?page={page}>; rel=next")).unwrap_or_default();
-        let reply = response(200, &link, json!({ "items": records(&all, offset), "next": next }));
+        let token = next.map(|_| "x".repeat(offset + PAGE));
+        let reply =
+            response(200, &link, json!({ "items": records(&all, offset), "next": next, "token": token }));
         requests += 1;
         change(requests, &mut all);
         reply
@@ -120,18 +124,20 @@ fn a_record_that_is_there_throughout_is_loaded_however_the_pages_shift() {
 
 #[test]
 fn a_deletion_between_two_pages_deletes_no_other_row() {
-    let deletes = Arc::new(AtomicBool::new(false));
-    let is_armed = Arc::clone(&deletes);
-    let url = live(ids(0..30), move |_, all| {
-        if is_armed.swap(false, Ordering::SeqCst) {
-            all.remove(0);
-        }
-    });
-    let scratch = source(&url, "paging: { by: page, first: 1 }");
-    assert_eq!(loaded(&scratch), ids(0..30));
-    deletes.store(true, Ordering::SeqCst);
-    assert_eq!(loaded(&scratch), ids(0..30));
-    assert_eq!(loaded(&scratch), ids(1..30));
+    for paging in ["by: page, first: 1", "by: cursor, next: token"] {
+        let deletes = Arc::new(AtomicBool::new(false));
+        let is_armed = Arc::clone(&deletes);
+        let url = live(ids(0..30), move |_, all| {
+            if is_armed.swap(false, Ordering::SeqCst) {
+                all.remove(0);
+            }
+        });
+        let scratch = source(&url, &format!("paging: {{ {paging} }}"));
+        assert_eq!(loaded(&scratch), ids(0..30));
+        deletes.store(true, Ordering::SeqCst);
+        assert_eq!(loaded(&scratch), ids(0..30));
+        assert_eq!(loaded(&scratch), ids(1..30));
+    }
 }
 
 #[test]

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use plimsoll::contract::{Control, ErrorCode, Timestamp, Window};
+use serde_json::json;
 
 use crate::Scratch;
+use crate::server::{response, serve};
+use crate::sources::copying;
 
 const DAY: i64 = 24 * 3600;
 
@@ -90,12 +93,55 @@ fn a_later_start_deletes_the_earlier_rows_only_once_that_is_confirmed() {
     settled(&scratch);
     assert_eq!(backfill(&scratch, 1..2), ["a,1", "b,1", "z,old"]);
     let error = held(configure(&scratch, 10, ""));
-    assert!(error.starts_with("deleting the rows from before its new `start` would take 1 of"), "{error}");
+    assert!(
+        error.starts_with("its `start` is later than before, and loading it afresh would delete 1 "),
+        "{error}"
+    );
     assert_eq!(scratch.rows("rows").len(), 3);
     assert_eq!(settled(&scratch), ["b,1", "z,old"]);
     scratch.edit("events", "z,old", "z,mended");
     assert_eq!(backfill(&scratch, 1..2), ["b,1", "z,mended"]);
     assert_eq!(settled(configure(&scratch, 5, "")), ["a,1", "b,1", "z,mended"]);
+}
+
+#[test]
+fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
+    let scratch = source(10, "files: fetch.sh", &[(1, "a,low,"), (12, "b,low,"), (13, "c,high,")]);
+    settled(&scratch);
+    backfill(&scratch, 1..2);
+    scratch.edit("fetch.sh", "sort events", "sed s/low/LOW/ events | sort");
+    assert_eq!(settled(&scratch), ["a,LOW", "b,LOW", "c,high"]);
+    old_windows(&scratch);
+
+    let error = held(scratch.edit("fetch.sh", "s/low/LOW/", "/high/d"));
+    assert!(error.starts_with("its request or program has changed, and loading it afresh"), "{error}");
+    assert_eq!(settled(&scratch), ["a,low", "b,low"]);
+
+    scratch.edit("fetch.sh", "/high/d", "/low/d").edit(
+        "plimsoll.yaml",
+        "} }\n",
+        "}, deletion_tracking: false }\n",
+    );
+    old_windows(&scratch);
+    assert_eq!(settled(&scratch), ["a,low", "b,low"]);
+    assert_eq!(settled(scratch.edit("plimsoll.yaml", ", deletion_tracking: false", "")), ["a,low", "b,low"]);
+    assert_eq!(old_windows(&scratch), [0; 0]);
+}
+
+#[test]
+fn another_query_loads_every_window_again_but_a_renewed_token_does_not() {
+    let url = serve(|request| {
+        let is_first_window = request.query["since"] == day(0).to_string();
+        let record = json!({ "id": "a", "view": request.query["view"], "by": request.query["token"] });
+        response(200, "", json!(Vec::from_iter(is_first_window.then_some(record))))
+    });
+    let scratch = copying(&format!(
+        "key: id, http: {{ url: '{url}', query: {{ since: '{{from}}', view: short, token: old }}, \
+         incremental: {{ start: 1970-01-01 }} }}"
+    ));
+    assert_eq!(settled(scratch.wait(DAY)), ["old,a,short"]);
+    assert_eq!(settled(scratch.edit("plimsoll.yaml", "token: old", "token: new")), ["old,a,short"]);
+    assert_eq!(settled(scratch.edit("plimsoll.yaml", "short", "full")), ["new,a,full"]);
 }
 
 #[test]
@@ -214,7 +260,8 @@ fn a_renamed_stream_keeps_its_rows_until_it_loads_under_its_new_name() {
 
 fn snapshots(streams: &str, options: &str) -> String {
     format!(
-        "rows: {{ command: {{ run: [cat, '{{stream}}.csv'], streams: [{streams}], output: {{ key: id, {options} }} }} }}
+        "rows: {{ command: {{ run: [cat, '{{stream}}.csv'], streams: [{streams}], \
+         output: {{ key: id, {options} }} }} }}
          quality: {{ check: {{ dataset: rows, checks: [{{ required: id }}] }} }}"
     )
 }

@@ -38,10 +38,34 @@ impl Cursor {
         serde_json::to_value(self).map_err(JobError::permanent)
     }
 
-    /// Whether it has loaded time that `start` has since left out.
-    pub(super) fn is_before(&self, start: Timestamp) -> bool {
-        let loaded_from = self.history.as_ref().and_then(|history| history.start);
-        self.watermark.is_some() && loaded_from.is_some_and(|time| time < start)
+    /// Why the rows that it has loaded are not those that this `start` and request would give, if they are
+    /// not.
+    pub(super) fn outdated_by(&self, start: Timestamp, request: &Digest) -> Option<Restart> {
+        let history = self.history.as_ref()?;
+        if history.request.as_ref().is_some_and(|before| before != request) {
+            return Some(Restart::NewRequest);
+        }
+        let has_earlier_time = self.watermark.is_some() && history.start.is_some_and(|time| time < start);
+        has_earlier_time.then_some(Restart::LaterStart)
+    }
+}
+
+/// Why a stream of changes is loaded afresh, and then loses the rows that have not come again.
+#[derive(Clone, Copy)]
+pub(super) enum Restart {
+    LaterStart,
+    NewRequest,
+    /// Its stored keys start with the names of streams that it has no more.
+    NewKeys,
+}
+
+impl Restart {
+    pub(super) fn cause(self) -> &'static str {
+        match self {
+            Self::LaterStart => "its `start` is later than before",
+            Self::NewRequest => "its request or program has changed",
+            Self::NewKeys => "it has no streams any more",
+        }
     }
 }
 
@@ -85,7 +109,7 @@ impl Timeline {
     }
 
     /// The windows to load, oldest first. Only a job that `catches_up` moves the cursor.
-    pub(super) fn advance(&self, cursor: &mut Cursor, catches_up: bool) -> Vec<Window> {
+    pub(super) fn advance(&self, cursor: &mut Cursor, request: Digest, catches_up: bool) -> Vec<Window> {
         let start = self.rule.start;
         let mut windows = Vec::from_iter(self.part);
         // A new stream gets what backfills have loaded for the others.
@@ -94,6 +118,9 @@ impl Timeline {
             windows.extend(before_start.map(|window| Window::new(window.from, window.to.min(start))));
         }
         let history = cursor.history.get_or_insert_default();
+        if catches_up || history.request.is_none() {
+            history.request = Some(request);
+        }
         if catches_up {
             let loaded_from = history.start.replace(start).min(cursor.watermark);
             windows.extend(loaded_from.filter(|&time| start < time).map(|time| Window::new(start, time)));

@@ -1,6 +1,7 @@
-//! Which windows a stream has loaded, and in what order. It tells a late window which rows may be newer than it.
+//! Which windows a stream has loaded, and in what order. It tells a late window which rows may be newer than
+//! it.
 
-use plimsoll_contract::{Timestamp, Version, Window};
+use plimsoll_contract::{Digest, Timestamp, Version, Window};
 use serde::{Deserialize, Serialize};
 
 /// Lists are kept this short by joining entries, which costs a late window more fetching and nothing else.
@@ -11,6 +12,8 @@ const MAX_ENTRIES: usize = 64;
 pub(super) struct History {
     /// From this time up to the watermark, routine jobs have loaded everything.
     pub(super) start: Option<Timestamp>,
+    /// Stands for what the source was asked for.
+    pub(super) request: Option<Digest>,
     /// In the order of their jobs.
     loads: Vec<Load>,
     /// The windows that have deleted a key, of which the dataset has no trace.
@@ -67,7 +70,8 @@ impl History {
     /// Of a row that last changed in this version.
     pub(super) fn origin(&self, changed_in: Version, late: Window) -> Origin {
         let Some(index) = self.loads.iter().rposition(|load| load.base < changed_in) else {
-            // The row is from a snapshot that came before any window, and so is newer than the time before `start`.
+            // The row is from a snapshot that came before any window, and so is newer than the time before
+            // `start`.
             return if Some(late.to) <= self.start { Origin::Newer } else { Origin::Since(0) };
         };
         let is_newer = self.loads[index].windows.iter().all(|window| late.to <= window.from);

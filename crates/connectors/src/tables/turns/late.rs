@@ -1,7 +1,7 @@
 //! Applies a window that is older than some that are loaded, as if all had come in order.
 //!
-//! A change goes through unless a newer window has named its key. The [`History`] settles that for most keys. For
-//! the rest, the source is asked for the newer windows again.
+//! A change goes through unless a newer window has named its key. The [`History`] settles that for most keys.
+//! For the rest, the source is asked for the newer windows again.
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_contract::{JobError, Row, Window};

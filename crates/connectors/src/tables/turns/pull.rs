@@ -6,19 +6,20 @@ use plimsoll_contract::{Flaw, JobError, Outcome, Task, Timestamp};
 use plimsoll_runtime::JobContext;
 use serde_json::{Map, Value};
 
-use super::cursor::{Cursor, Timeline};
+use super::cursor::{Cursor, Restart, Timeline};
 use super::leftovers::Leftovers;
-use super::stream::{Restart, StreamLoad, Table};
-use super::{Fetch, Turns, check_reading};
+use super::stream::{StreamLoad, Table};
+use super::{Fetch, Request, Turns, check_reading};
 use crate::tables::{Columns, Mode, Put, Rows};
 
 pub(super) fn without_streams(
     turns: &Turns,
     job: &JobContext,
+    request: Request<'_>,
     fetch: Fetch<'_>,
 ) -> Result<Outcome, JobError> {
     let cursor = Cursor::decode(job.cursor()?.as_ref())?;
-    let mut pull = Pull::new(turns, job, fetch)?;
+    let mut pull = Pull::new(turns, job, request, fetch)?;
     // The keys of rows that streams have loaded are more than their columns, so no change would replace them.
     let had_streams = cursor.is_none() && job.previous().size() > 0 && job.previous().schema().key.is_empty();
     let restart = had_streams.then_some(Restart::NewKeys).filter(|_| pull.can_restart());
@@ -34,6 +35,7 @@ pub(super) fn with_streams(
     turns: &Turns,
     job: &JobContext,
     names: &[String],
+    request: Request<'_>,
     fetch: Fetch<'_>,
 ) -> Result<Outcome, JobError> {
     let mut cursors = match job.cursor()? {
@@ -41,7 +43,7 @@ pub(super) fn with_streams(
         _ => Map::new(),
     };
     let leftovers = Leftovers::find(job, names, &cursors)?;
-    let mut pull = Pull::new(turns, job, fetch)?;
+    let mut pull = Pull::new(turns, job, request, fetch)?;
     // A renamed stream must have all of its rows again by the time that the old ones go.
     pull.catches_up |= leftovers.is_some();
     if let Some((rows, leftovers)) = pull.rows.as_mut().zip(leftovers.as_ref()) {
@@ -81,6 +83,7 @@ pub(super) fn with_streams(
 struct Pull<'a> {
     turns: &'a Turns,
     job: &'a JobContext,
+    request: Request<'a>,
     fetch: Fetch<'a>,
     timeline: Option<Timeline>,
     /// Whether it loads the time since the watermark, as any job but a backfill's does.
@@ -94,7 +97,12 @@ struct Pull<'a> {
 }
 
 impl<'a> Pull<'a> {
-    fn new(turns: &'a Turns, job: &'a JobContext, fetch: Fetch<'a>) -> Result<Self, JobError> {
+    fn new(
+        turns: &'a Turns,
+        job: &'a JobContext,
+        request: Request<'a>,
+        fetch: Fetch<'a>,
+    ) -> Result<Self, JobError> {
         let before = job.previous().schema();
         let mut rows = turns.layout.as_ref().map(|layout| {
             let replaces = layout.mode == Mode::Snapshot;
@@ -117,6 +125,7 @@ impl<'a> Pull<'a> {
         Ok(Self {
             turns,
             job,
+            request,
             fetch,
             timeline: turns.incremental.map(|rule| Timeline::of(job, rule)).transpose()?,
             catches_up: !matches!(job.task(), Task::Backfill(_)),
@@ -144,14 +153,17 @@ impl<'a> Pull<'a> {
         if let Some(rows) = self.rows.as_ref().filter(|rows| !rows.is_snapshot()) {
             check_reading(rows.layout, &mut cursor.reading)?;
         }
+        let request = (self.request)(stream);
         if let Some(timeline) = self.timeline.as_ref().filter(|_| !is_new) {
             timeline.reconstruct(&mut cursor);
-            if self.catches_up && self.can_restart() && cursor.is_before(timeline.rule.start) {
-                restart = Some(Restart::LaterStart);
+            restart = cursor.outdated_by(timeline.rule.start, &request);
+            restart = restart.filter(|_| self.catches_up && self.can_restart());
+            if restart.is_some() {
                 cursor = Cursor { reading: cursor.reading, ..Cursor::default() };
             }
         }
-        let windows = self.timeline.as_ref().map(|timeline| timeline.advance(&mut cursor, self.catches_up));
+        let windows =
+            self.timeline.as_ref().map(|timeline| timeline.advance(&mut cursor, request, self.catches_up));
 
         let name = (self.turns.table_name)(stream);
         let table = self.rows.as_ref().map(|rows| {

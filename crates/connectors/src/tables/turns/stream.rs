@@ -5,18 +5,11 @@ use plimsoll_contract::{ErrorCode, Flaw, JobError, Version, Window};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::JobContext;
 
+use super::cursor::Restart;
 use super::history::History;
 use super::late::LateWindow;
 use super::{Fetch, Turn};
 use crate::tables::{Columns, Layout, Put, Rows};
-
-/// Why a stream of changes is loaded afresh, and then loses the rows that have not come again.
-#[derive(Clone, Copy)]
-pub(super) enum Restart {
-    LaterStart,
-    /// Its stored keys are of another form.
-    NewKeys,
-}
 
 /// What a stream's tables have come to so far.
 pub(super) struct Table<'a> {
@@ -175,10 +168,22 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
         // A restart vouches for every row, even those that it leaves unchanged.
         let base = if self.restart.is_some() { Version(0) } else { job.previous().version() };
         for &window in windows {
-            let has_deletions = self.load_window(window, history, put)?;
+            let loaded = self.load_window(window, history, put);
+            let has_deletions = loaded.map_err(|error| self.explain(error))?;
             history.record(base, window, has_deletions);
         }
         Ok(())
+    }
+
+    /// In a restart, a source may fail only because it is asked for more than usual.
+    fn explain(&self, error: JobError) -> JobError {
+        let Some(restart) = self.restart else { return error };
+        error.reworded(|cause| {
+            format!(
+                "{cause} (it is loaded afresh since {}; `deletion_tracking: false` turns that off)",
+                restart.cause()
+            )
+        })
     }
 
     /// Returns whether the window has deletions.
@@ -209,18 +214,20 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
             return Ok(self.table);
         };
         let Fetcher { job, prefix, .. } = &self.fetcher;
-        let (default_limit, which) = match restart {
-            // The source may have forgotten these rows, so not one of them goes unasked.
-            Restart::LaterStart => (Some(Tolerance::Count(0)), "from before its new `start`"),
-            Restart::NewKeys => (None, "of its former streams"),
+        let default_limit = match restart {
+            // The source may have forgotten its old windows, so not one row goes unasked.
+            Restart::LaterStart | Restart::NewRequest => Some(Tolerance::Count(0)),
+            Restart::NewKeys => None,
         };
         let limit = table.layout.max_deletions().or(default_limit);
         let is_kept = |key: &str| seen.contains(&self.fetcher.stored_key(key.into()));
         job.sweep(limit, prefix, table.read, is_kept, put).map_err(|error| match error.code() {
             Some(ErrorCode::Held(gone)) => error.reworded(|_| {
                 format!(
-                    "deleting the rows {which} would take {gone} of them, so it is held; \
-                     undo the edit, or if it is right, run `plimsoll confirm {}`",
+                    "{}, and loading it afresh would delete {gone} of its rows, so it is held; \
+                     if that is right, run `plimsoll confirm {}`, \
+                     or to keep them set `deletion_tracking: false`",
+                    restart.cause(),
                     job.node()
                 )
             }),
@@ -236,8 +243,9 @@ fn note(seen: &mut Option<HashSet<String>>, key: &str) {
     }
 }
 
-/// A backfill fetches a flaw's window again in parts, oldest first. Each part either has the bad row, or shows that
-/// it can only be in the rest. `flaws` are those whose windows go on after the part, and `found` are the part's.
+/// A backfill fetches a flaw's window again in parts, oldest first. Each part either has the bad row, or
+/// shows that it can only be in the rest. `flaws` are those whose windows go on after the part, and `found`
+/// are the part's.
 fn narrow_flaws(flaws: &mut [Flaw], part: Window, found: &[Flaw]) {
     let found = HashSet::from_iter(found.iter().map(|flaw| (&flaw.text, flaw.kind)));
     for flaw in flaws {
