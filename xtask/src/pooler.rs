@@ -17,8 +17,8 @@ const DEBIAN_PROGRAM: &str = "/usr/sbin/pgbouncer";
 pub(crate) struct Pooler {
     process: Child,
     folder: tempfile::TempDir,
-    /// Each database is pooled by transaction, over one connection, so every client gets what the last one left. The
-    /// name `by_session` leads to the database `postgres` in session mode.
+    /// Each database is pooled by transaction, over one connection, so every client gets what the last one
+    /// left. The name `by_session` leads to the database `postgres` in session mode.
     pub(crate) url: String,
 }
 

@@ -92,8 +92,8 @@ impl Resource {
 }
 
 impl Project {
-    /// Releases all that a node keeps, and forgets it. It blocks. Returns a sentence on each resource: that it was
-    /// released, or how to do that by hand.
+    /// Releases all that a node keeps, and forgets it. It blocks. Returns a sentence on each resource: that
+    /// it was released, or how to do that by hand.
     ///
     /// # Errors
     /// If the store fails.
@@ -109,7 +109,8 @@ impl Project {
         Ok(report)
     }
 
-    /// An option as it was [written](crate::Setup::written), with today's value for each variable, if all are set.
+    /// An option as it was [written](crate::Setup::written), with today's value for each variable, if all are
+    /// set.
     pub fn expand(&self, written: &str) -> Option<String> {
         let variable =
             |name: &str| self.snapshot.variables.get(name).cloned().or_else(|| std::env::var(name).ok());
@@ -132,9 +133,9 @@ impl JobContext {
         Ok(Resource::all(self.store())?)
     }
 
-    /// Notes that the node uses a [resource](Resource). Call it in each job, and before making the resource, so that
-    /// no crash can leave one unknown. It is released once the node has succeeded under other logic without this
-    /// call, or is dropped.
+    /// Notes that the node uses a [resource](Resource). Call it in each job, and before making the resource,
+    /// so that no crash can leave one unknown. It is released once the node has succeeded under other logic
+    /// without this call, or is dropped.
     ///
     /// # Errors
     /// If the store fails.
@@ -157,7 +158,8 @@ impl JobContext {
         Ok(resource.save(self.store())?)
     }
 
-    /// Releases what the node used under earlier logic alone. Returns a warning for each resource that is left.
+    /// Releases what the node used under earlier logic alone. Returns a warning for each resource that is
+    /// left.
     ///
     /// It waits for a success, so that a mistake in the project file that is soon undone costs nothing.
     pub(crate) fn release_unused_resources(&self) -> Result<Vec<String>, JobError> {

@@ -53,8 +53,8 @@ impl Api {
         }
         if is_locked && !has_tokens {
             tracing::warn!(
-                "every token is revoked, so the API and the console admit nobody; run `plimsoll token create NAME`, \
-                 or `plimsoll token open` and restart"
+                "every token is revoked, so the API and the console admit nobody; \
+                 run `plimsoll token create NAME`, or `plimsoll token open` and restart"
             );
         }
         let socket = std::net::TcpListener::bind(address)

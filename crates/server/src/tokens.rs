@@ -93,7 +93,8 @@ pub fn revoke(store: &dyn Store, name: &str) -> Result<(), TokenError> {
     }
 }
 
-/// Lets a server on loopback that starts from now on admit callers without a token. The account must have none.
+/// Lets a server on loopback that starts from now on admit callers without a token. The account must have
+/// none.
 pub fn open(store: &dyn Store) -> Result<(), TokenError> {
     if let Some(token) = list(store)?.first() {
         return Err(TokenError::Refused(format!(

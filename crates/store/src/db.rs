@@ -71,6 +71,11 @@ pub(crate) trait Backend: Send + Sync {
 
     fn release(&self, _lease: Lease) {}
 
+    /// Gives the space of deleted rows back to the file system, where the database does not see to that itself.
+    fn reclaim_space(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether a lease's process has ended, where the SQL function `is_gone` cannot tell. When in doubt it has not.
     fn is_gone(&self, _lease: Lease) -> bool {
         false

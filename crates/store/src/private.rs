@@ -28,7 +28,8 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
-/// Makes an empty database file and its folder, if they are missing. SQLite gives its log the file's permissions.
+/// Makes an empty database file and its folder, if they are missing. SQLite gives its log the file's
+/// permissions.
 pub(crate) fn create_database(path: &Path) -> io::Result<()> {
     // Closing a file drops all of the process's locks on it, so no other thread may have it open by then.
     static CREATING: Mutex<()> = Mutex::new(());

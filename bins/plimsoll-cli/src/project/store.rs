@@ -123,7 +123,8 @@ fn restore(opened: &Opened, from: &str, replace: bool) -> Result<u64> {
     Ok(entities)
 }
 
-/// Opens the store that is to be copied. A backup is read from a copy in `scratch` if reading would change it.
+/// Opens the store that is to be copied. A backup is read from a copy in `scratch` if reading would change
+/// it.
 fn open_source(opened: &Opened, home: &Home, scratch: &Path) -> Result<SqlStore> {
     let open = |home: &Home| open_existing(opened, home, opened.project.account());
     let Home::File(path) = home else { return open(home) };

@@ -52,9 +52,7 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
                 writeln!(out, "The token is revoked.")?;
             }
             if tokens::list(store)?.is_empty() {
-                say(
-                    "that was the last one, so the account admits nobody until `token create` or `token open`",
-                );
+                say("it was the last, so nobody is admitted until `token create` or `token open`");
             }
         }
         Action::Open => {

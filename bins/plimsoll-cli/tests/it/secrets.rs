@@ -110,6 +110,26 @@ fn an_older_store_is_closed_when_it_is_opened_and_the_users_own_folder_is_left_a
 }
 
 #[test]
+fn the_rows_of_a_dropped_node_leave_the_file() {
+    let folder = payroll("", &format!("{SOURCE}\nbonus: {{ source: {{ file: bonus.csv, key: id }} }}"));
+    let folder = folder.path();
+    let rows = String::from_iter((0..5000).map(|id| format!("{id},confidential\n")));
+    fs::write(folder.join("bonus.csv"), format!("id,note\n{rows}")).unwrap();
+    succeed(folder, "run");
+    let before = fs::read(folder.join(".plimsoll/state.db")).unwrap();
+    crate::edit(&folder.join("plimsoll.yaml"), "bonus:", "#bonus:");
+    succeed(folder, "drop bonus");
+    let after = fs::read(folder.join(".plimsoll/state.db")).unwrap();
+    assert_eq!(
+        [&before, &after].map(|file| String::from_utf8_lossy(file).contains("confidential")),
+        [true, false]
+    );
+    assert!(after.len() < before.len());
+    assert_eq!(mode(&folder.join(".plimsoll/state.db")), 0o600);
+    succeed(folder, "store check");
+}
+
+#[test]
 fn a_restore_revives_no_token_and_ends_none() {
     let folder = payroll("", SOURCE);
     let folder = folder.path();
@@ -156,7 +176,8 @@ fn an_older_store_stays_shut_when_its_last_token_is_revoked() {
     assert_eq!(Server::start(folder.path()).status(None), 401);
 }
 
-/// Runs the commands with a variable set, and fails if any of them, or the store, shows the telltale part of it.
+/// Runs the commands with a variable set, and fails if any of them, or the store, shows the telltale part of
+/// it.
 #[track_caller]
 fn assert_hidden(folder: &Path, (name, value): (&str, &str), telltale: &str, lines: &[&str]) {
     let mut printed = String::new();

@@ -77,7 +77,8 @@ fn replace(path: &Path, text: &str) {
     fs::rename(draft, path).unwrap();
 }
 
-/// Delivers orders while no job reads them. Such a job would rightly fail, as the file changed while it was read.
+/// Delivers orders while no job reads them. Such a job would rightly fail, as the file changed while it was
+/// read.
 fn deliver_between_jobs(folder: &Path, generation: u32) -> String {
     assert_eq!(plimsoll(folder, "pause orders").status, 0);
     until(folder, || jobs(folder, "--node orders --status queued,pending,running").is_empty());
@@ -262,7 +263,8 @@ fn what_a_program_has_started_is_asked_to_stop_however_its_job_ends() {
     }
 }
 
-/// Fails unless a program that got ready is asked to stop. Returns false if its job ended before it was ready.
+/// Fails unless a program that got ready is asked to stop. Returns false if its job ended before it was
+/// ready.
 fn is_asked_to_stop(line: &str, seconds: u32, kills: bool) -> bool {
     let folder =
         project("", &format!("a: {{ command: {{ shell: 'sh inner.sh; true' }}, timeout: {seconds}s }}"));

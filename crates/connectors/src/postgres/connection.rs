@@ -9,13 +9,14 @@ use crate::http::root_cause;
 
 /// They make each value's text the same on any server.
 ///
-/// They end with their transaction, since a pooler may give the connection to the user's own application next.
+/// They end with their transaction, since a pooler may give the connection to the user's own application
+/// next.
 const SETTINGS: &str =
     "SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; SET LOCAL IntervalStyle = iso_8601;
     SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex";
 
-/// Every statement on the connection belongs in [`read`] or [`write()`]. A pooler keeps only a transaction together, and
-/// the driver prepares a statement in one exchange and runs it in the next.
+/// Every statement on the connection belongs in [`read`] or [`write()`]. A pooler keeps only a transaction
+/// together, and the driver prepares a statement in one exchange and runs it in the next.
 pub(super) fn connect(database: &Database) -> Result<Client, JobError> {
     let (config, tls) = database.parts().map_err(JobError::permanent)?;
     Config::from(config).connect(tls).map_err(failed)

@@ -1,7 +1,8 @@
 //! Checks that a publication has every change of a table with its key, and says how to get there.
 //!
-//! Once a table is published, the server refuses its updates and deletes unless its replica identity suits every
-//! publication of it. So the advice mends the identity first, and never changes one in a way that could fail them.
+//! Once a table is published, the server refuses its updates and deletes unless its replica identity suits
+//! every publication of it. So the advice mends the identity first, and never changes one in a way that could
+//! fail them.
 
 use plimsoll_contract::{Digest, JobError};
 use postgres::Client;
@@ -31,13 +32,15 @@ const TABLE: &str = "
 
 /// The table and each of its partitions. The parameters are those of [`TABLE`].
 const PARTS: &str = "
-    WITH parts AS (SELECT * FROM pg_class WHERE oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1::oid::regclass))),
+    WITH parts AS (
+      SELECT * FROM pg_class WHERE oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1::oid::regclass))),
     indexes AS (
       SELECT indexrelid, indrelid, indisprimary, indisreplident, array_agg(attname::text) AS columns,
         bool_and(attnotnull) AS has_no_nulls, bool_or(attgenerated <> '') AS has_generated
       FROM (SELECT indexrelid, indrelid, indisprimary, indisreplident, indkey[0:indnkeyatts - 1] AS numbers
             FROM pg_index WHERE indrelid IN (SELECT oid FROM parts)
-            AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL) candidates
+            AND indisunique AND indisvalid AND indimmediate
+            AND indpred IS NULL AND indexprs IS NULL) candidates
       JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (numbers)
       GROUP BY indexrelid, indrelid, indisprimary, indisreplident)
     SELECT parts.oid::regclass::text AS name, relreplident = 'f' AS is_full,
@@ -49,7 +52,8 @@ const PARTS: &str = "
         WHERE attrelid = parts.oid AND attgenerated <> '' AND NOT attisdropped) AS has_generated,
       EXISTS (SELECT FROM pg_publication_rel member
         WHERE (prrelid = parts.oid OR prrelid IN (SELECT relid FROM pg_partition_ancestors(parts.oid)))
-        AND coalesce(to_jsonb(member) ->> 'prattrs', to_jsonb(member) ->> 'prqual') IS NOT NULL) AS is_filtered,
+        AND coalesce(to_jsonb(member) ->> 'prattrs', to_jsonb(member) ->> 'prqual') IS NOT NULL
+      ) AS is_filtered,
       ARRAY(SELECT DISTINCT pubname::text FROM pg_publication_tables
         WHERE (schemaname, tablename) IN (
           SELECT nspname, relname FROM pg_class member JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -118,8 +122,8 @@ impl Part {
     }
 }
 
-/// Makes sure that every change of the table is published with its key. The digest differs if it may have ceased to
-/// be meanwhile.
+/// Makes sure that every change of the table is published with its key. The digest differs if it may have
+/// ceased to be meanwhile.
 pub(super) fn check_publication(
     reading: &Reading<'_>,
     client: &mut Client,
@@ -194,8 +198,9 @@ fn check_table(reading: &Reading<'_>, client: &mut Client, key: &[&String]) -> R
         )
     } else if !row.get::<_, bool>("has_unique_key") {
         format!(
-            "two rows of {table} could have one key for a moment, which loses one; the key needs a unique index \
-             that is not deferrable, so set `key` to columns that have one, or use another mode"
+            "two rows of {table} could have one key for a moment, which loses one; the key needs a \
+             unique index that is not deferrable, so set `key` to columns that have one, or use \
+             another mode"
         )
     } else {
         return Ok(kind == "p");

@@ -1,4 +1,5 @@
-//! Drops the replication slot of a source that has been changed or dropped, since a server keeps its log for a slot.
+//! Drops the replication slot of a source that has been changed or dropped, since a server keeps its log for
+//! a slot.
 
 use std::path::PathBuf;
 
@@ -67,7 +68,8 @@ fn without_password(url: &str) -> String {
     }
 }
 
-/// Drops a slot, through the address that its source had or through any source that the project has on that server.
+/// Drops a slot, through the address that its source had or through any source that the project has on that
+/// server.
 pub(crate) fn release_slot(project: &Project, slot: &Resource) -> Result<(), JobError> {
     let nodes = project.dag().nodes().iter();
     let sources = nodes.filter_map(|node| project.handler_as::<Source>(&node.name));

@@ -1,7 +1,8 @@
 //! Follows a table through logical replication.
 //!
-//! The slot is made before the snapshot is read, so the first changes may be in it already; applying them again ends in
-//! the same rows. Changes are only peeked at. A job gives up those that the one before it has committed.
+//! The slot is made before the snapshot is read, so the first changes may be in it already; applying them
+//! again ends in the same rows. Changes are only peeked at. A job gives up those that the one before it has
+//! committed.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
@@ -25,6 +26,7 @@ use crate::formats::{Cells, Sink};
 use crate::tables::Intake;
 
 const FETCHED_AT_ONCE: usize = 500;
+const UNREADABLE: &str = "a replication message cannot be read; is the database's encoding UTF8?";
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,7 +50,8 @@ impl Cursor {
     }
 }
 
-/// The default name of a slot, or one like it. A node that once had this one's name may have kept the default.
+/// The default name of a slot, or one like it. A node that once had this one's name may have kept the
+/// default.
 fn free_slot_name(default: &str, node: &str, resources: &[Resource]) -> String {
     let is_taken = |name: &str| resources.iter().any(|slot| slot.name == name && slot.node != node);
     let mut name = default.to_owned();
@@ -87,7 +90,8 @@ pub(super) fn load(
     let system: i64 = server.get(0);
     let end = u64::from(server.get::<_, PgLsn>(1));
 
-    // Slots are named across a server, so the node's own is in the way once it has moved to another database there.
+    // Slots are named across a server, so the node's own is in the way once it has moved to another database
+    // there.
     let is_kept =
         |kept: &Resource| kept.node == job.node() && kept.name == name && kept.system == system.to_string();
     let is_foreign = slot.as_ref().is_some_and(|slot| slot.is_foreign);
@@ -175,9 +179,11 @@ fn follow(
                 let mut messages = transaction.query_raw(sql, parameters).map_err(failed)?;
                 while let Some(message) = messages.next().map_err(failed)? {
                     job.carry_on()?;
-                    let message = parse(message.get(0)).ok_or_else(|| JobError::permanent("a replication message cannot be read; is the database's encoding UTF8?"))?;
+                    let message = parse(message.get(0)).ok_or_else(|| JobError::permanent(UNREADABLE))?;
                     stream.apply(message, intake, &mut gone)?;
-                    gone.drain(..).filter(|_| job.tracks_deletions()).try_for_each(|key| output.borrow_mut().put(key, None))?;
+                    for key in gone.drain(..).filter(|_| job.tracks_deletions()) {
+                        output.borrow_mut().put(key, None)?;
+                    }
                 }
                 Ok(())
             })?;
@@ -294,7 +300,8 @@ impl Stream<'_> {
         Ok(format!("({})", list(parts.collect::<Result<Vec<_>, JobError>>()?)))
     }
 
-    /// They come as they are now. If that is newer than the stream, or they have gone, a later change says so too.
+    /// They come as they are now. If that is newer than the stream, or they have gone, a later change says so
+    /// too.
     fn fetch_unread(&mut self, client: &mut Client, intake: &mut Intake<'_, '_>) -> Result<(), JobError> {
         let key = list(
             self.key_columns()

@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 
 /// A value of this length is masked wherever it stands. A shorter one may be part of a word by chance.
 const DISTINCT_LENGTH: usize = 6;
-/// A shorter value is masked only if it is known to be a credential, since it is more likely a count or a switch.
+/// A shorter value is masked only if it is known to be a credential, since it is more likely a count or a
+/// switch.
 const SHORTEST_VALUE: usize = 4;
 /// A credential whose text was cut off is masked if this much of it is left.
 const SHORTEST_PREFIX: usize = 6;
@@ -29,7 +30,8 @@ struct Secret {
     is_credential: bool,
 }
 
-/// The text with `mask` in place of a credential, whether that is plain, escaped, percent-encoded or in Base64.
+/// The text with `mask` in place of a credential, whether that is plain, escaped, percent-encoded or in
+/// Base64.
 pub fn mask_secret(text: &str, secret: &str, mask: &str) -> String {
     let mut redactor = Redactor::default();
     redactor.add(secret, mask, true);
@@ -42,7 +44,8 @@ impl Redactor {
         let mut redactor = Self::default();
         for (name, value) in variables {
             let mask = format!("${{{name}}}");
-            // A log holds the lines of a value one by one. A short one among several is a bracket or the like.
+            // A log holds the lines of a value one by one. A short one among several is a bracket or the
+            // like.
             let is_single_line = value.lines().count() == 1;
             for line in value.lines().map(str::trim) {
                 if is_single_line || line.len() >= DISTINCT_LENGTH {
@@ -96,7 +99,8 @@ impl Redactor {
         self.replace(text, |_| true)
     }
 
-    /// Leaves the values of variables that need not be secret, for text that may have to be matched with data.
+    /// Leaves the values of variables that need not be secret, for text that may have to be matched with
+    /// data.
     pub(crate) fn redact_credentials(&self, text: &str) -> String {
         self.replace(text, |secret| secret.is_credential && secret.value.len() >= SHORTEST_VALUE)
     }
@@ -241,8 +245,8 @@ fn after_entity(text: &str, wanted: char) -> Option<&str> {
     (found == wanted).then(|| &text[length + 1..])
 }
 
-/// The Base64 digits that depend on the value alone, for each place that it can have in a group of three bytes.
-/// That finds a password in a header such as `Authorization: Basic`, whatever the user's name.
+/// The Base64 digits that depend on the value alone, for each place that it can have in a group of three
+/// bytes. That finds a password in a header such as `Authorization: Basic`, whatever the user's name.
 fn base64_cores(value: &str) -> impl Iterator<Item = String> {
     const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 

@@ -38,7 +38,10 @@ impl Store for SqlStore {
     }
 
     fn drop_node(&self, name: &str, retractions: &[Record]) -> Result<(), StoreError> {
-        self.change(true, |transaction| transaction.drop_node(name, retractions))
+        self.change(true, |transaction| transaction.drop_node(name, retractions))?;
+        // The node is gone either way. If the disk has no room for a rewrite, later rows use its pages.
+        let _ = self.backend.reclaim_space();
+        Ok(())
     }
 
     fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError> {

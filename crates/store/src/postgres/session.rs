@@ -1,4 +1,5 @@
-//! One connection. A statement whose result nobody waits for is sent with the next that has one, which saves a round trip.
+//! One connection. A statement whose result nobody waits for is sent with the next that has one, which saves
+//! a round trip.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -20,10 +21,12 @@ use super::statements::translate;
 use crate::StoreError;
 use crate::db::{Access, Db, Fault, Result, values};
 
-/// Every statement is written for one index, and statistics are never fresh just after a load. So the planner gets no
-/// choice. A process that is frozen within a transaction, or whose machine is lost, soon lets go of its locks.
+/// Every statement is written for one index, and statistics are never fresh just after a load. So the planner
+/// gets no choice. A process that is frozen within a transaction, or whose machine is lost, soon lets go of
+/// its locks.
 ///
-/// They are made in each transaction and end with it, since a pooler may give the connection to another program next.
+/// They are made in each transaction and end with it, since a pooler may give the connection to another
+/// program next.
 const SETTINGS: &str = "SELECT set_config('search_path', ?, true),
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
     set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
@@ -34,7 +37,8 @@ const SETTINGS: &str = "SELECT set_config('search_path', ?, true),
     set_config('idle_in_transaction_session_timeout', '10s', true),
     set_config('tcp_keepalives_idle', '5', true), set_config('tcp_keepalives_interval', '2', true),
     set_config('tcp_keepalives_count', '3', true), set_config('tcp_user_timeout', '11000', true)";
-/// The session that shows a process to be alive is idle for good, and must end soon after its machine is lost.
+/// The session that shows a process to be alive is idle for good, and must end soon after its machine is
+/// lost.
 const PRESENCE_SETTINGS: &str = "SET idle_session_timeout = 0; SET tcp_user_timeout = 11000;
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3";
 /// How often two connections are asked which server process they have.
@@ -116,7 +120,8 @@ impl Session {
         })
     }
 
-    /// Connects, unless the server's session would be shared with other clients, as a pooler in transaction mode does.
+    /// Connects, unless the server's session would be shared with other clients, as a pooler in transaction
+    /// mode does.
     ///
     /// A store keeps prepared statements and a lock in its sessions, which must not reach anyone else.
     pub(super) fn connect_unshared(url: &PostgresUrl) -> Result<Self> {

@@ -14,6 +14,10 @@ use rusqlite::{Connection, ToSql, TransactionBehavior, params_from_iter};
 
 use crate::db::{Access, Backend, Cell, Db, Fault, Result, Value, Work};
 
+/// Rewriting a larger store could keep other writers waiting until they give up. Its free pages are used
+/// again instead.
+const MOST_REWRITTEN_BYTES: i64 = 1 << 30;
+
 pub(crate) struct Sqlite {
     path: PathBuf,
     clock: Arc<dyn Clock>,
@@ -69,6 +73,16 @@ impl Backend for Sqlite {
 
     fn release(&self, lease: Lease) {
         self.holders.release(lease);
+    }
+
+    fn reclaim_space(&self) -> Result<()> {
+        let connection = lock(&self.writer);
+        let sql = "SELECT (page_count - freelist_count) * page_size
+                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+        if connection.query_row(sql, [], |row| row.get::<_, i64>(0))? <= MOST_REWRITTEN_BYTES {
+            connection.execute_batch("VACUUM")?;
+        }
+        Ok(())
     }
 
     fn is_gone(&self, lease: Lease) -> bool {

@@ -84,7 +84,10 @@ fn drop_reaches_the_server_through_the_variable_that_the_source_had() {
     let run = |db: &Database, line| command(db.path(), line).env("SHOP", &address).output().unwrap();
     assert!(run(&db, "run").status.success());
     assert_eq!(db.slots().len(), 1);
-    let dropped = run(db.remove_nodes(), "drop rows");
+    let held = run(db.remove_nodes(), "run");
+    let said = String::from_utf8_lossy(&[held.stdout, held.stderr].concat()).into_owned();
+    assert!(!held.status.success() && said.contains(&db.slots()[0]), "{said}");
+    let dropped = run(&db, "drop rows");
     assert!(
         String::from_utf8_lossy(&dropped.stdout).contains("Released the replication slot"),
         "{dropped:?}"

@@ -6,7 +6,8 @@ use super::{Database, url};
 use crate::stores::{is_upgraded_without_new_work, is_whole_and_goes_on};
 use crate::{edit, example, fixtures, plimsoll};
 
-/// The project of `fixtures/stores/format-1`, with its store as the release of format 1 left it in PostgreSQL.
+/// The project of `fixtures/stores/format-1`, with its store as the release of format 1 left it in
+/// PostgreSQL.
 fn format_1(database: &'static str) -> (Database, tempfile::TempDir) {
     let dump = fixtures().join("stores/format-1-postgres");
     let db = Database::new(database, &fs::read_to_string(dump.join("store.sql")).unwrap(), "");

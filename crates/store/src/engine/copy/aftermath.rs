@@ -5,19 +5,21 @@ use plimsoll_contract::{Cause, Control, Fact, JobId};
 use crate::db::{Result, Value, values};
 use crate::engine::Transaction;
 
-/// The documents on these shelves are the replaced store's alone. So a token that was revoked stays revoked, and a
-/// notification is neither sent twice nor given the number of another.
+/// The documents on these shelves are the replaced store's alone. So a token that was revoked stays revoked,
+/// and a notification is neither sent twice nor given the number of another.
 const KEPT_SHELVES: [&str; 4] = ["tokens", "incidents", "notices", "outbox"];
-/// Those on these are both stores': an account is locked, and a replication slot may exist, if either says so.
+/// Those on these are both stores': an account is locked, and a replication slot may exist, if either says
+/// so.
 const MERGED_SHELVES: [&str; 2] = ["access", "resources"];
 
-/// Nodes that send changes. The cursor of each says which order to resend it has obeyed. One that has yet to succeed
-/// has only the keys that it noted before sending them.
+/// Nodes that send changes. The cursor of each says which order to resend it has obeyed. One that has yet to
+/// succeed has only the keys that it noted before sending them.
 const SENDERS: &str = r#"SELECT id, account, name, version, last_success FROM nodes
     WHERE cursor LIKE '%"resent":%'
     OR cursor IS NULL AND EXISTS (SELECT 1 FROM reads WHERE node = nodes.id)"#;
 
-/// The keys of a sender's dataset, which is a copy of what it has sent, and those that a failed job may have sent.
+/// The keys of a sender's dataset, which is a copy of what it has sent, and those that a failed job may have
+/// sent.
 const SENT_KEYS: &str = "SELECT key FROM entities WHERE node = ?1 AND version <= ?2 AND row IS NOT NULL
     AND NOT EXISTS (SELECT 1 FROM entities AS later
         WHERE node = ?1 AND key = entities.key AND version > entities.version AND version <= ?2)
@@ -96,7 +98,8 @@ impl Sender {
         let account = Transaction { account: &self.account, ..*store };
         let node = account.node_named(&self.name)?.id;
         let fact = Fact::sent_before_restore();
-        // The keys that the backup had noted are in doubt too, under a fact that the order to resend outdates.
+        // The keys that the backup had noted are in doubt too, under a fact that the order to resend
+        // outdates.
         let noted =
             account.all::<String>("SELECT DISTINCT reader FROM reads WHERE node = ?", values![node])?;
         for keys in self.keys.chunks(super::BATCH_ROWS).chain(noted.chunks(super::BATCH_ROWS)) {
