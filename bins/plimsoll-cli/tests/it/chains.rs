@@ -23,6 +23,9 @@ fn lineage_is_drawn_and_a_probe_names_the_filter_that_leaves_nothing() {
     );
     assert_eq!((run("records --lineage nope").status, run("listen orders").status), (2, 2));
     edit(&folder.path().join("plimsoll.yaml"), "[Escalate]", "[Escalate], rule_set_ids: [x]");
+    assert!(run("listen accounts --probe").err.contains("no node writes that rule set"));
+    // This rule set exists, and has no `Escalate`.
+    edit(&folder.path().join("plimsoll.yaml"), "[x]", "[Order]");
     assert!(run("listen accounts --probe").err.contains("`rule_set_ids` ruled out"));
     assert_eq!(run("listen accounts --format json").json()["records_written"], 1);
     assert!(run("records --rule-id AtRisk").err.contains("--rule-id ruled out"));
