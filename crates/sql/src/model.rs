@@ -116,8 +116,10 @@ impl Model {
             put(if self.options.key.0.is_empty() { format!("{count:08}") } else { key }, row)?;
         }
         let keeps_other_rows = job.partition().is_some() || !job.tracks_deletions();
+        let places = results.places();
         let columns = results.finish(is_same_logic && keeps_other_rows);
         let mut schema = Schema::new(self.options.class.clone(), columns);
+        schema.arrange(places);
         // A partition's keys may get its name in front.
         schema.key.extend(self.options.key.0.iter().filter(|_| job.partition().is_none()).cloned());
         outcome.schema = Some(schema);

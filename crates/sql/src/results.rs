@@ -111,6 +111,11 @@ impl<'a> Results<'a> {
         ))
     }
 
+    /// The place of each of the query's columns, in the query's order.
+    pub(crate) fn places(&self) -> Vec<usize> {
+        self.fields.iter().map(|field| field.place).collect()
+    }
+
     /// A type is inferred from this job's values. If earlier results stay beside them, it holds those too.
     pub(crate) fn finish(mut self, adds_to_earlier: bool) -> Vec<Column> {
         for Field { place, given, seen } in self.fields {

@@ -21,7 +21,7 @@ const GATES: [&str; 4] = ["", "on_failure: warn", "on_failure: quarantine", "on_
 const RULES: [&str; 3] =
     ["{ column: amount, min: -10 }", "{ column: amount, min: 0 }", "{ column: amount, max: 10 }"];
 const TOTALS: [&str; 3] =
-    ["sum(amount) AS total", "max(amount) AS total", "sum(amount) AS total, count(*) AS orders"];
+    ["sum(amount) AS total", "max(amount) AS total", "count(*) AS orders, sum(amount) AS total"];
 const EXPORTS: [&str; 3] = ["all.csv", "days.csv", "rejects.csv"];
 
 /// A row's day, amount and code, as places in the lists above.
@@ -184,15 +184,10 @@ impl Site {
         report.is_fine()
     }
 
-    fn delivered(&self) -> ([Vec<BTreeMap<String, String>>; 3], BTreeMap<String, Value>) {
-        let export = |name| rows(&std::fs::read_to_string(self.scratch.path(name)).unwrap_or_default());
+    fn delivered(&self) -> ([String; 3], BTreeMap<String, Value>) {
+        let export = |name| std::fs::read_to_string(self.scratch.path(name)).unwrap_or_default();
         (EXPORTS.map(export), self.received.lock().unwrap().clone())
     }
-}
-
-/// Each row of a CSV file, as its cells by column.
-fn rows(text: &str) -> Vec<BTreeMap<String, String>> {
-    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
 }
 
 fn file() -> impl Strategy<Value = File> {
