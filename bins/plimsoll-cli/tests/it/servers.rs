@@ -123,8 +123,13 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
     for job in all.iter().filter(|job| {
         job["error"].is_null() && job["inputs"].as_object().is_some_and(|inputs| !inputs.is_empty())
     }) {
-        assert!(committed.insert(format!("{} {}", job["node"], job["inputs"])), "{job}");
+        // A check's sync runs beside its first scan, and a slow scan ends on versions that the sync has had.
+        let work = format!("{} {} {}", job["node"], job["queue"], job["inputs"]);
+        assert!(committed.insert(work), "{job} repeats one of {all:?}");
     }
+    let scans = all.iter().filter(|job| job["queue"] == "backfill" && job["error"].is_null());
+    assert_eq!(scans.count(), 1, "{all:?}");
+    assert_eq!(plimsoll(folder, "store check").status, 0);
 }
 
 #[test]
