@@ -3,7 +3,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature, Outdated, Schema, Tally, Timestamp, View,
+    ColumnType, Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature, Outdated, Schema, Tally,
+    Timestamp, View,
 };
 
 /// What a successful job did. All of it is committed together with the job's rows.
@@ -59,6 +60,9 @@ pub struct Outcome {
     /// For a check, where it flipped verdicts, if a reader needs to know. The runtime sets it.
     #[serde(skip)]
     pub flipped: Option<FlippedPartitions>,
+    /// For a partition's job, the types that it inferred from that partition alone, each with its column's place.
+    #[serde(skip)]
+    pub inferred_types: Vec<(usize, ColumnType)>,
     /// What the node is. The runtime sets it.
     pub signature: Option<NodeSignature>,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Completeness, Digest, Timestamp, Version, Window};
+use crate::{ColumnType, Completeness, Digest, Timestamp, Version, Window};
 
 /// Which part of its inputs a job reads. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +103,9 @@ pub struct Build {
     /// Set if its rows depend on the time at which it was built.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock: Option<crate::ClockReading>,
+    /// The types that its job [inferred](crate::Outcome::inferred_types). A store of format 1 does not say.
+    #[serde(default)]
+    pub inferred_types: Option<Vec<(usize, ColumnType)>>,
     /// The inputs that have changed since.
     #[serde(skip)]
     pub stale: Vec<Stale>,
@@ -120,6 +123,7 @@ impl Build {
             read: BTreeMap::new(),
             gates: BTreeMap::new(),
             warnings: Vec::new(),
+            inferred_types: None,
             clock: None,
             stale: Vec::new(),
         }

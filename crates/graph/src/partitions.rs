@@ -432,14 +432,13 @@ impl Subject<'_> {
         let next = waiting.into_iter().min_by_key(|partition| partition.due_at.unwrap_or(Timestamp::MAX));
         let step = match (shut, next) {
             (Some((window, feed)), _) => {
-                let step = Step::new(
-                    Action::Blocked,
-                    format!(
-                        "{} for {}",
-                        feed.objection(feed.range(window)).unwrap_or_default(),
-                        calendar.name(window.from)
-                    ),
-                );
+                let objection = feed.objection(feed.range(window)).unwrap_or_default();
+                let reason = if feed.has_unplaced_findings() {
+                    format!("{objection}; a finding that is in no partition counts against all")
+                } else {
+                    format!("{objection} for {}", calendar.name(window.from))
+                };
+                let step = Step::new(Action::Blocked, reason);
                 Step {
                     waits_for: feed.input.gate.as_ref().and_then(|gate| self.dag.place(&gate.check)),
                     ..step

@@ -24,12 +24,16 @@ pub struct Dropped {
 }
 
 impl Survey {
-    /// Gives a node's state to another name. The project file may have either of the two names, but not both.
+    /// Gives a node's state to another name, before or after the project file is edited.
     pub fn rename(&self, old: &str, new: &str) -> Result<()> {
         let store = self.store()?;
+        let was_renamed = self.state(new).agenda.former_names.last().is_some_and(|name| name == old);
+        if was_renamed && !self.state(old).has_data() {
+            return Ok(());
+        }
         self.require_state(old)?;
         match [old, new].map(|name| self.project.dag().node(name).is_some()) {
-            [true, true] => {
+            [true, true] if !self.has_departed(old) => {
                 return Err(Conflict(format!(
                     "the project has both `{old}` and `{new}`, so neither is renamed"
                 )));
@@ -48,23 +52,23 @@ impl Survey {
         {
             return Err(Conflict(format!("`{old}` was a {old_kind}, and `{new}` is a {new_kind}")));
         }
-        store.rename_node(old, new).map_err(|error| match error {
-            StoreError::NameInUse(_) => Conflict(format!(
-                "`{new}` has already run, and has state of its own; `plimsoll drop {old}` removes that of `{old}`"
-            )),
-            other => conflict_if_in_use(other),
-        })?;
-        Ok(Resource::hand_over(store, old, new)?)
+        if self.state(new).has_data() && !self.has_departed(new) {
+            return Err(Conflict(format!("`{new}` has already run, so it cannot take the state of `{old}`")));
+        }
+        store.rename_node(old, new).map_err(conflict_if_in_use)?;
+        Ok(Resource::exchange(store, old, new)?)
     }
 
     /// Removes the state of a node that has left the project, and retracts its records. What it delivered stays.
     pub fn drop_node(&self, name: &str) -> Result<Dropped> {
         let store = self.store()?;
-        if self.project.dag().node(name).is_some() {
+        let is_in_project = self.project.dag().node(name).is_some();
+        if is_in_project && !self.has_departed(name) {
             return Err(Conflict(format!("`{name}` is still in the project; remove it from the file first")));
         }
         self.require_state(name)?;
-        if let Some(reader) = self.plan.dag.nodes().iter().find(|node| node.upstream().contains(name)) {
+        let reader = self.plan.dag.nodes().iter().find(|node| node.upstream().contains(name));
+        if let Some(reader) = reader.filter(|_| !is_in_project) {
             return Err(Conflict(format!("`{}` still reads `{name}`; change that first", reader.name)));
         }
 
@@ -72,6 +76,11 @@ impl Survey {
         let released = self.project.release_resources(store, name)?;
         store.drop_node(name, &retractions).map_err(conflict_if_in_use)?;
         Ok(Dropped { node: name.into(), rows: self.state(name).len, retracted: retractions.len(), released })
+    }
+
+    /// Whether the state under this name is of a node that no longer has the name.
+    fn has_departed(&self, name: &str) -> bool {
+        self.plan.departed.iter().any(|departure| departure.node == name)
     }
 
     fn require_state(&self, name: &str) -> Result<()> {

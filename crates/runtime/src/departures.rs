@@ -7,7 +7,7 @@ use plimsoll_graph::Node;
 
 use crate::{Product, Project, Resource};
 
-/// A node that has left the project, and whose state is still stored.
+/// A node that has left the project, or whose name now stands for another node, while its state is still stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Departure {
@@ -15,7 +15,9 @@ pub struct Departure {
     pub node: String,
     /// How many rows, or for a check how many verdicts, the store has of it.
     pub rows: u64,
-    /// The new nodes that it may have been renamed to.
+    /// Whether another node has taken its name.
+    pub is_name_reused: bool,
+    /// The nodes that it may have been renamed to.
     pub successors: Vec<String>,
     /// The nodes that may not run until it is renamed or dropped, since what they deliver would change.
     pub holds: Vec<String>,
@@ -35,71 +37,125 @@ impl Departure {
             [only] => only,
             _ => "NEW",
         };
+        let choice = format!(
+            "if it was renamed, run `plimsoll rename {node} {new_name}`, and otherwise `plimsoll drop {node}`"
+        );
+        if self.is_name_reused {
+            return format!("`{node}` is no longer the node that made the state under that name; {choice}");
+        }
         let left = match self.resources.first() {
             Some(resource) => format!("it still keeps {resource}"),
-            None if !self.holds.is_empty() => "its state cannot be made again".into(),
+            None if !self.holds.is_empty() => "what is delivered rests on its state".into(),
             None => "its state is still stored".into(),
         };
-        let remedy = if self.holds.is_empty() {
-            format!("`plimsoll drop {node}` removes that")
-        } else {
-            format!(
-                "if it was renamed, run `plimsoll rename {node} {new_name}`, and otherwise `plimsoll drop {node}`"
-            )
-        };
+        let remedy =
+            if self.holds.is_empty() { format!("`plimsoll drop {node}` removes that") } else { choice };
         format!("`{node}` has left the project, and {left}; {remedy}")
     }
 }
 
+type States = HashMap<String, NodeState>;
+
 /// The departures, in order of their names.
-pub(crate) fn find(project: &Project, states: &HashMap<String, NodeState>) -> Vec<Departure> {
+pub(crate) fn find(project: &Project, states: &States) -> Vec<Departure> {
     if project.shares_account {
         return Vec::new();
     }
     // Even a job that failed may have left a resource.
-    let has_run = |state: &NodeState| state.has_data() || state.last.is_some();
-    let departed = states.iter().filter(|(name, state)| has_run(state) && project.dag().node(name).is_none());
-    let mut departures = Vec::from_iter(departed.map(|(name, state)| assess(project, states, name, state)));
+    let has_run = states.iter().filter(|(_, state)| state.has_data() || state.last.is_some());
+    let mut departures = Vec::from_iter(has_run.filter_map(|(name, _)| assess(project, states, name)));
     departures.sort_by(|a, b| a.node.cmp(&b.node));
     departures
 }
 
-fn assess(
-    project: &Project,
-    states: &HashMap<String, NodeState>,
-    name: &str,
-    state: &NodeState,
-) -> Departure {
-    let is_new = |node: &&Node| !node.is_view && !states.get(&node.name).is_some_and(NodeState::has_data);
-    let new_nodes = project.dag().nodes().iter().filter(is_new);
-    let successors = new_nodes.filter(|node| is_same_kind(project, node, state));
-    let successors = Vec::from_iter(successors.map(|node| node.name.clone()));
-
-    let identity = state.signature().and_then(|signature| signature.identity.as_ref());
-    let has_identity = |successor: &&String| {
-        identity.is_some() && project.signature(successor).and_then(|new| new.identity).as_ref() == identity
-    };
-    let heir = successors.iter().find(has_identity).cloned();
-
-    let is_irreplaceable = !is_reproducible(state);
-    // A check's findings can be made again, but its records would be doubled and its gates would open.
-    let has_findings = tally(state).is_some() && state.len > 0;
-    let mut holds = Vec::new();
-    if heir.is_none() && (is_irreplaceable || has_findings) {
-        let would_replace = |new: &&String| is_irreplaceable || judges_same_dataset(project, new, state);
-        holds.extend(successors.iter().filter(would_replace).cloned());
-        let readers = project.dag().nodes().iter().filter(|node| has_read(project, states, &node.name, name));
-        holds.extend(readers.map(|node| node.name.clone()));
+/// `None` if the state under this name is that of the project's node.
+fn assess(project: &Project, states: &States, name: &str) -> Option<Departure> {
+    let state = states.get(name)?;
+    let is_name_reused = project.dag().node(name).is_some();
+    let has_identity = state.signature().is_some_and(|signature| signature.identity.is_some());
+    if is_name_reused && (fits(project, name, state) || is_reproducible(state) && !has_identity) {
+        return None;
     }
-    Departure {
+    let successors = successors(project, states, name, state);
+    if is_name_reused && successors.is_empty() {
+        // It was only edited.
+        return None;
+    }
+    let is_heir = |new: &&String| {
+        let identity = state.signature().map(|signature| &signature.identity);
+        let has_same_identity = has_identity && project.signature(new).map(|new| &new.identity) == identity;
+        has_same_identity && !has_data(states, new)
+    };
+    let heir = successors.iter().find(is_heir).cloned();
+    let holds = match heir {
+        Some(_) => Vec::new(),
+        None if is_name_reused => successors.iter().cloned().chain([name.into()]).collect(),
+        None => holds(project, states, name, &successors),
+    };
+    Some(Departure {
         node: name.into(),
         rows: state.len,
+        is_name_reused,
         successors,
         holds,
         resources: Vec::new(),
         has_data: state.has_data(),
         heir,
+    })
+}
+
+fn has_data(states: &States, node: &str) -> bool {
+    states.get(node).is_some_and(NodeState::has_data)
+}
+
+/// Whether the project's node is known to be like the one that made this state.
+fn is_like(project: &Project, node: &str, state: &NodeState) -> bool {
+    state.signature().zip(project.signature(node)).is_some_and(|(stored, declared)| stored.matches(declared))
+}
+
+/// Whether nothing says that this state is another node's.
+fn fits(project: &Project, node: &str, state: &NodeState) -> bool {
+    state.signature().is_none() || is_like(project, node, state)
+}
+
+/// The nodes that the state under `name` may belong to: those that are like it, or else the new ones of its kind.
+fn successors(project: &Project, states: &States, name: &str, state: &NodeState) -> Vec<String> {
+    let others = || project.dag().nodes().iter().filter(|node| node.name != name && !node.is_view);
+    let lacks_its_state = |node: &&Node| {
+        let stored = states.get(&node.name).filter(|stored| stored.has_data());
+        stored.is_none_or(|stored| !fits(project, &node.name, stored))
+    };
+    let alike = others().filter(|node| is_like(project, &node.name, state)).filter(lacks_its_state);
+    let alike = Vec::from_iter(alike.map(|node| node.name.clone()));
+
+    let has_kept_its_kind = project.dag().node(name).is_some_and(|node| is_same_kind(project, node, state));
+    if !alike.is_empty() || has_kept_its_kind {
+        return alike;
     }
+    let new = others().filter(|node| !has_data(states, &node.name) && is_same_kind(project, node, state));
+    new.map(|node| node.name.clone()).collect()
+}
+
+/// The nodes that would deliver something else if they ran without the state of a node that has left.
+fn holds(project: &Project, states: &States, name: &str, successors: &[String]) -> Vec<String> {
+    let Some(state) = states.get(name) else { return Vec::new() };
+    let readers = project.dag().nodes().iter().filter(|node| has_read(project, states, &node.name, name));
+    let readers = Vec::from_iter(readers.map(|node| node.name.clone()));
+
+    let successors = successors.iter().cloned();
+    if !is_reproducible(state) {
+        return successors.chain(readers).collect();
+    }
+    // A check's findings can be made again, but its records would be doubled and its gates would open.
+    if tally(state).is_some() && state.len > 0 {
+        return successors
+            .filter(|check| judges_same_dataset(project, check, state))
+            .chain(readers)
+            .collect();
+    }
+    // A reader's acceptances, and what it has sent, are of the dataset under its old name.
+    let has_lasting_state = |reader: &String| states.get(reader).is_some_and(|state| !is_reproducible(state));
+    if readers.iter().any(has_lasting_state) { successors.collect() } else { Vec::new() }
 }
 
 fn is_source(state: &NodeState) -> bool {
@@ -136,7 +192,7 @@ fn judges_same_dataset(project: &Project, check: &str, departed: &NodeState) -> 
 }
 
 /// Whether a reader's last success rests on the departed node.
-fn has_read(project: &Project, states: &HashMap<String, NodeState>, reader: &str, departed: &str) -> bool {
+fn has_read(project: &Project, states: &States, reader: &str, departed: &str) -> bool {
     let success = states.get(reader).and_then(|state| state.last_success.as_ref());
     let was_input = success.is_some_and(|job| job.spec.inputs.contains_key(departed));
     // A listener is given every table, whether or not its rules look at it.

@@ -91,7 +91,7 @@ impl InProcess {
         outcome.as_of = source.map(|node| {
             node.counting.lag.before(context.started_at()).min(outcome.as_of.unwrap_or(Timestamp::MAX))
         });
-        outcome.signature = self.0.project.signature(context.node());
+        outcome.signature = self.0.project.signature(context.node()).cloned();
         outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
         outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
         if let Some(schema) = &mut outcome.schema {

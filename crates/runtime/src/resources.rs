@@ -55,13 +55,19 @@ impl Resource {
         Ok(resources)
     }
 
-    /// Gives a node's resources to its new name.
+    /// Gives a node's resources to its new name, and any that are under that name to the old one.
     ///
     /// # Errors
     /// If the store fails.
-    pub fn hand_over(store: &dyn Store, old: &str, new: &str) -> Result<(), StoreError> {
-        let resources = Self::kept_by(store, old)?;
-        resources.into_iter().try_for_each(|resource| Self { node: new.into(), ..resource }.save(store))
+    pub fn exchange(store: &dyn Store, old: &str, new: &str) -> Result<(), StoreError> {
+        for resource in Self::all(store)? {
+            if resource.node == old {
+                Self { node: new.into(), ..resource }.save(store)?;
+            } else if resource.node == new {
+                Self { node: old.into(), ..resource }.save(store)?;
+            }
+        }
+        Ok(())
     }
 
     fn all(store: &dyn Store) -> Result<Vec<Self>, StoreError> {

@@ -14,7 +14,7 @@ use plimsoll_runtime::{
 use serde::Deserialize;
 
 use crate::query::Query;
-use crate::results::Results;
+use crate::results::{Results, narrow_to_partitions};
 use crate::session::Session;
 use crate::{clock, tables};
 
@@ -117,7 +117,11 @@ impl Model {
         }
         let keeps_other_rows = job.partition().is_some() || !job.tracks_deletions();
         let places = results.places();
-        let columns = results.finish(is_same_logic && keeps_other_rows);
+        outcome.inferred_types = results.inferred_types();
+        let mut columns = results.finish(is_same_logic && keeps_other_rows);
+        if is_same_logic && job.tracks_deletions() {
+            narrow_to_partitions(&mut columns, &outcome.inferred_types, job)?;
+        }
         let mut schema = Schema::new(self.options.class.clone(), columns);
         schema.arrange(places);
         // A partition's keys may get its name in front.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{Column, ColumnType, Row, Schema, join_key};
-use plimsoll_runtime::suggestion;
+use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema, join_key};
+use plimsoll_runtime::{JobContext, suggestion};
 use rusqlite::Statement;
 use rusqlite::types::ValueRef;
 
@@ -116,6 +116,12 @@ impl<'a> Results<'a> {
         self.fields.iter().map(|field| field.place).collect()
     }
 
+    /// The type of each computed column that has had a value, with its place.
+    pub(crate) fn inferred_types(&self) -> Vec<(usize, ColumnType)> {
+        let computed = self.fields.iter().filter(|field| field.given.is_none());
+        computed.filter_map(|field| Some((field.place, field.seen.clone()?))).collect()
+    }
+
     /// A type is inferred from this job's values. If earlier results stay beside them, it holds those too.
     pub(crate) fn finish(mut self, adds_to_earlier: bool) -> Vec<Column> {
         for Field { place, given, seen } in self.fields {
@@ -128,6 +134,33 @@ impl<'a> Results<'a> {
         }
         self.columns
     }
+}
+
+/// Narrows each computed column to what today's partitions need, since the one that widened it may have been mended.
+pub(crate) fn narrow_to_partitions(
+    columns: &mut [Column],
+    inferred: &[(usize, ColumnType)],
+    job: &JobContext,
+) -> Result<(), JobError> {
+    let Some((partition, _)) = job.partition() else { return Ok(()) };
+    // Whole and fractional sums mix in most models, and a decimal holds both. That is worth no look at every build.
+    let may_narrow = |(place, kind): &&(usize, ColumnType)| {
+        columns[*place].kind.as_ref().is_some_and(|stored| stored != kind && *stored != ColumnType::Decimal)
+    };
+    let mut narrowed = BTreeMap::from_iter(inferred.iter().filter(may_narrow).cloned());
+    if narrowed.is_empty() {
+        return Ok(());
+    }
+    for build in job.state()?.builds.into_iter().filter(|build| build.window != partition.window) {
+        let Some(types) = build.inferred_types else { return Ok(()) };
+        for (place, kind) in types {
+            narrowed.entry(place).and_modify(|so_far| *so_far = wider(so_far.clone(), kind));
+        }
+    }
+    for (place, kind) in narrowed {
+        columns[place].kind = Some(kind);
+    }
+    Ok(())
 }
 
 fn text_type(text: &str) -> ColumnType {

@@ -29,7 +29,7 @@ pub enum StoreError {
     /// The node has [so much](crate::INBOX_BYTES) waiting that it takes no further push.
     #[error("{0} has a gibibyte of pushes that no job has taken; see `plimsoll why {0}`")]
     InboxFull(String),
-    /// A node cannot be renamed to a name that has state.
+    /// A name with no state cannot take the place of one that has some.
     #[error("`{0}` has state of its own in the store")]
     NameInUse(String),
     /// A node cannot be renamed or dropped while this job writes or reads it.

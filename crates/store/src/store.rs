@@ -41,7 +41,8 @@ pub trait Store: Send + Sync {
     /// Passes an operator's word on to a node, and returns its new state.
     fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError>;
 
-    /// Gives all of a node's state to a name that has none. It fails while a job is at work on either, or reads it.
+    /// Gives all of a node's state to another name. If that has state too, the two are exchanged. It fails while a job
+    /// is at work on either node, or reads it.
     fn rename_node(&self, old: &str, new: &str) -> Result<(), StoreError>;
 
     /// Deletes all of a node's state, and publishes `retractions` in place of its records. It fails while a job is at

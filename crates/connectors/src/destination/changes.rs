@@ -197,8 +197,11 @@ impl<'a> Changes<'a> {
             .before
             .as_ref()
             .filter(|own| !self.resends && !self.feed.is_quarantine && own.logic == *self.feed.job.logic());
-        let earlier =
-            before.and_then(|own| own.inputs.as_ref()).map(|versions| self.feed.input.earlier(versions));
+        // After a rename, the cursor's versions may be those of another dataset.
+        let last_logic = self.feed.job.state()?.last_success.map(|job| job.spec.logic);
+        let versions = before.filter(|cursor| last_logic.as_ref() == Some(&cursor.logic));
+        let versions = versions.and_then(|cursor| cursor.inputs.as_ref());
+        let earlier = versions.map(|versions| self.feed.input.earlier(versions));
         let Some(earlier) = earlier.transpose()?.flatten() else { return Ok(None) };
         let mut keys = self.feed.keys_changed_since(&earlier)?;
         keys.extend(doubtful.iter().cloned());

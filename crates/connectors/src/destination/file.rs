@@ -37,6 +37,8 @@ pub(super) struct FileTarget {
     pub(super) path: PathBuf,
     /// The path as the project names it.
     name: PathBuf,
+    /// The folder that the name starts from.
+    folder: PathBuf,
     syntax: Syntax,
     is_zipped: bool,
     for_spreadsheet: bool,
@@ -57,6 +59,7 @@ impl FileTarget {
         Ok(Self {
             path: setup.path(file),
             name: file.into(),
+            folder: setup.path(""),
             syntax,
             is_zipped: name.ends_with(".gz"),
             for_spreadsheet,
@@ -103,11 +106,17 @@ impl FileTarget {
         Ok(outcome)
     }
 
+    fn is_named(&self, name: &Path) -> bool {
+        resolve(&self.folder.join(name)) == resolve(&self.path)
+    }
+
     /// What the feed lacks of the rows that the node's last success wrote to this file.
     fn loss(&self, feed: &Feed<'_>) -> Result<Loss, JobError> {
         let Some(last) = feed.job.state()?.last_success else { return Ok(Loss::default()) };
         let columns = match feed.job.cursor()?.map(serde_json::from_value::<Option<Written>>) {
-            Some(Ok(Some(written))) if written.file == self.name && !written.is_quarantine => written.columns,
+            Some(Ok(Some(written))) if self.is_named(&written.file) && !written.is_quarantine => {
+                written.columns
+            }
             // In a store of format 1 the cursor of a file is null.
             Some(Ok(None)) => Vec::new(),
             // It wrote another file, or was another kind of node.

@@ -175,3 +175,21 @@ fn a_webhook_is_sent_nothing_while_it_is_held() {
     assert!(confirm(&scratch, "out").report().is_fine());
     assert_eq!(bodies.lock().unwrap().concat().matches("deleted").count(), 60);
 }
+
+#[test]
+fn a_confirmation_whose_deletions_never_reached_a_destination_does_not_open_its_breaker() {
+    let scratch = paid(
+        "net: { model: { sql: SELECT * FROM pay WHERE id <= 30, key: id } }
+         out: { destination: { dataset: net, file: out.csv } }",
+    );
+    scratch.write("pay.csv", payments(30)).report();
+    assert_eq!(confirm(&scratch, "pay").run(), ["net completed", "pay completed", "quality completed"]);
+    assert!(scratch.edit("plimsoll.yaml", "id <= 30", "id <= 0").error().contains("delete 30 of the 30"));
+}
+
+#[test]
+fn another_spelling_of_the_path_is_the_same_file() {
+    let scratch = paid(&format!("out: {{ destination: {{ dataset: pay, file: out.csv }}, {QUARANTINE} }}"));
+    scratch.edit("plimsoll.yaml", "out.csv", "./out.csv").edit("plimsoll.yaml", "out:", "export:");
+    assert!(scratch.edit("plimsoll.yaml", "min: 0", "min: 1000").error().contains("delete 100 of the 100"));
+}

@@ -15,7 +15,7 @@ use crate::server::{response, serve};
 /// In byte order, `10` would come before `2` and `9`.
 const FILE_NUMBERS: [u8; 4] = [1, 2, 9, 10];
 const DAYS: [&str; 4] = ["2026-03-01", "2026-03-02", "2026-03-03", ""];
-const AMOUNTS: [&str; 5] = ["-5", "1", "7", "20", "1.500"];
+const AMOUNTS: [&str; 5] = ["-5", "-1", "7", "20", "1.500"];
 const CODES: [&str; 4] = ["1234", "5678", "01234", "+4712345678"];
 const GATES: [&str; 4] = ["", "on_failure: warn", "on_failure: quarantine", "on_failure: block"];
 const RULES: [&str; 3] =
@@ -166,13 +166,13 @@ impl Site {
         }
         // A confirmed source can lead to a held destination.
         for _ in 0..3 {
+            if report.is_fine() {
+                break;
+            }
             for (node, _) in scratch.survey().state.nodes.iter().filter(|(_, state)| state.held().is_some()) {
                 confirm(scratch, node);
             }
             report = scratch.report();
-            if report.is_fine() {
-                break;
-            }
         }
         let is_stopped_by_gate =
             |action: &Action| matches!(action, Action::Blocked | Action::Wait | Action::NotDue);
@@ -184,6 +184,7 @@ impl Site {
         report.is_fine()
     }
 
+    /// The text of each export, and the webhook's table.
     fn delivered(&self) -> ([String; 3], BTreeMap<String, Value>) {
         let export = |name| std::fs::read_to_string(self.scratch.path(name)).unwrap_or_default();
         (EXPORTS.map(export), self.received.lock().unwrap().clone())
@@ -196,7 +197,7 @@ fn file() -> impl Strategy<Value = File> {
         0..AMOUNTS.len(),
         prop_oneof![3 => 0..2_usize, 1 => 2..4_usize],
     );
-    (prop::collection::btree_map(0..5_u8, cells, 1..4), prop::bool::weighted(0.2))
+    (prop::collection::btree_map(0..4_u8, cells, 2..4), prop::bool::weighted(0.2))
         .prop_map(|(rows, has_note_column)| File { rows, has_note_column })
 }
 
@@ -216,7 +217,7 @@ fn edit() -> impl Strategy<Value = Edit> {
 /// `HISTORIES` sets how many are tried.
 fn config() -> ProptestConfig {
     ProptestConfig {
-        cases: std::env::var("HISTORIES").map_or(16, |count| count.parse().unwrap()),
+        cases: std::env::var("HISTORIES").map_or(10, |count| count.parse().unwrap()),
         rng_seed: RngSeed::Fixed(8),
         failure_persistence: None,
         max_shrink_iters: 40,
@@ -230,20 +231,20 @@ proptest! {
     #[test]
     fn any_history_delivers_what_a_new_store_does(
         first in file(),
-        rounds in prop::collection::vec(prop::collection::vec(edit(), 1..3), 2..5),
+        rounds in prop::collection::vec(prop::collection::vec(edit(), 1..3), 4..7),
     ) {
-        let mut today = Today { files: [(2, first)].into(), gate: 0, rule: 1, total: 0, renames: [0; 4] };
+        let mut today = Today { files: [(9, first)].into(), gate: 0, rule: 1, total: 0, renames: [0; 4] };
         let mut lived = Site::new();
-        let mut is_fine = lived.catch_up(&today);
+        lived.catch_up(&today);
         for edits in rounds {
             edits.into_iter().for_each(|edit| today.apply(edit));
-            is_fine = lived.catch_up(&today);
-        }
-        let mut fresh = Site::new();
-        prop_assert_eq!(is_fine, fresh.catch_up(&today));
-        // Behind a shut gate, a store keeps its last good delivery and a new one has none.
-        if is_fine {
-            prop_assert_eq!(lived.delivered(), fresh.delivered());
+            let mut fresh = Site::new();
+            let is_fine = lived.catch_up(&today);
+            prop_assert_eq!(is_fine, fresh.catch_up(&today));
+            // Behind a shut gate, a store keeps its last good delivery and a new one has none.
+            if is_fine {
+                prop_assert_eq!(lived.delivered(), fresh.delivered());
+            }
         }
     }
 }

@@ -71,6 +71,16 @@ fn a_later_start_removes_the_partitions_before_it_unless_never_keeps_them() {
     }
 }
 
+#[test]
+fn a_computed_column_gets_its_type_back_when_the_cell_that_widened_it_is_mended() {
+    let scratch = daily("");
+    scratch.edit("plimsoll.yaml", "sum(n) n", "max(coalesce(n, 0)) n").report();
+    scratch.edit("orders.csv", "01,1", "01,n/a").report();
+    assert_eq!(scratch.columns("daily"), "d date, n text");
+    scratch.edit("orders.csv", "n/a", "1").report();
+    assert_eq!(scratch.columns("daily"), "d date, n integer");
+}
+
 const QUARANTINE: &str = "gate: { check: quality, on_failure: quarantine }";
 
 #[test]

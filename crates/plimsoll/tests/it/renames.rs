@@ -122,6 +122,7 @@ fn nodes_whose_state_can_be_made_again_are_renamed_freely() {
     assert!(scratch.edit("plimsoll.yaml", "out:", "export:").report().is_fine());
     // The destination writes the same file, so it has taken its old state along.
     assert_eq!(scratch.departed(), ["net", "pay"]);
+    scratch.operations().rename("out", "export").unwrap();
     assert!(
         !scratch
             .edit("plimsoll.yaml", "export:", "out:")
@@ -185,4 +186,61 @@ fn a_renamed_project_is_refused_until_it_names_its_account() {
     assert!(error.to_string().contains("`account: t`"), "{error}");
     assert!(scratch.edit("plimsoll.yaml", "name: shop", "name: shop\naccount: t").report().is_fine());
     assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
+}
+
+#[test]
+fn a_name_that_goes_to_another_node_is_held_too() {
+    let scratch = events("file: out.csv");
+    let check = "  quality: { check: { dataset: events, checks: [ { required: v } ] } }";
+    scratch.append("plimsoll.yaml", check).report();
+    let model = "  events: { model: { sql: SELECT * FROM raw, key: id } }";
+    scratch.edit("plimsoll.yaml", "events: {", "raw: {").append("plimsoll.yaml", model);
+    assert_eq!(scratch.held_nodes(), ["raw", "events"]);
+    assert!(scratch.survey().departed[0].advice().contains("`plimsoll rename events raw`"));
+
+    scratch.operations().rename("events", "raw").unwrap();
+    assert!(scratch.report().is_fine());
+    assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
+    assert_eq!(scratch.audit(), [""; 0]);
+}
+
+#[test]
+fn swapped_or_shifted_names_keep_their_state() {
+    for new_names in [["b", "a"], ["b", "c"]] {
+        let project = |[first, second]: [&str; 2]| {
+            format!(
+                "{first}: {{ source: {{ file: 'x*.csv', key: id, mode: changes }} }}
+                 {second}: {{ source: {{ file: 'y*.csv', key: id, mode: changes }} }}
+                 out: {{ destination: {{ dataset: b, file: out.csv }}, inputs: {{ b: {{ completeness: true }} }} }}"
+            )
+        };
+        let scratch = Scratch::new(&project(["a", "b"]));
+        scratch.write("x.csv", "id\n1\n2\n").write("y.csv", "id\n2\n3\n").report();
+        for file in ["x.csv", "y.csv"] {
+            std::fs::remove_file(scratch.path(file)).unwrap();
+        }
+        assert!(!scratch.nodes(&project(new_names)).report().is_fine());
+        for _ in 0..2 {
+            if let Some(departure) = scratch.survey().departed.first() {
+                scratch.operations().rename(&departure.node, &departure.successors[0]).unwrap();
+            }
+        }
+        assert!(scratch.report().is_fine());
+        assert_eq!(new_names.map(|name| scratch.rows(name)), [["1", "2"], ["2", "3"]]);
+        assert_eq!(scratch.read("out.csv"), "id\n1\n2\n");
+        assert_eq!(scratch.audit(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_renamed_snapshot_is_held_if_a_reader_has_state_of_it() {
+    let url = serve(|_| response(200, "", ""));
+    let scratch = Scratch::new(&format!(
+        "pay: {{ source: {{ file: data.csv, key: id }} }}
+         out: {{ destination: {{ dataset: pay, webhook: {{ url: '{url}' }} }} }}"
+    ));
+    scratch.write("data.csv", "id\n1\n").report();
+    assert_eq!(scratch.edit("plimsoll.yaml", "pay", "paid").held_nodes(), ["paid"]);
+    scratch.operations().rename("pay", "paid").unwrap();
+    assert_eq!(scratch.report().jobs.iter().map(|job| job.outcome.written).collect::<Vec<_>>(), [0]);
 }

@@ -38,13 +38,18 @@ impl JobContext {
     /// # Errors
     /// If the store fails.
     pub fn deletions_approved_upstream(&self) -> Result<u64, JobError> {
+        let state = self.state()?;
         let mut query = JobQuery::default();
-        query.after = self.state()?.last_success.map(|job| job.id);
+        query.after = state.last_success.map(|job| job.id);
         let mut approved = 0;
         for node in self.0.around.project.dag().leading_to(&[self.node().into()]).nodes() {
             query.node = Some(node.name.clone());
-            approved +=
-                self.store().jobs(&query)?.iter().map(|job| job.outcome.approved_deletions).sum::<u64>();
+            // This node gets complete without a job when a change does not reach it. That spends the approval.
+            let spent_through = state.agenda.completeness.time_of(&node.name);
+            let jobs = self.store().jobs(&query)?;
+            let unspent =
+                jobs.iter().filter(|job| spent_through.is_none() || job.outcome.as_of > spent_through);
+            approved += unspent.map(|job| job.outcome.approved_deletions).sum::<u64>();
         }
         Ok(approved)
     }

@@ -330,9 +330,8 @@ impl Project {
     }
 
     /// What is stored of a node with each success, so that it can be told once it has left the project.
-    pub(crate) fn signature(&self, node: &str) -> Option<NodeSignature> {
-        let folder = self.snapshot.file.parent().unwrap_or(Path::new(""));
-        Some(self.nodes.get(node)?.signature(folder))
+    pub(crate) fn signature(&self, node: &str) -> Option<&NodeSignature> {
+        Some(&self.nodes.get(node)?.signature)
     }
 
     /// Whether a node reads other nodes' records.

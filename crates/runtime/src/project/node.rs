@@ -13,7 +13,7 @@ use super::inputs;
 use super::settings::{Bytes, Limits};
 use crate::registry::Factory;
 use crate::yaml::{Fault, Yaml};
-use crate::{Description, Handler, OneOrMany, Product, ProjectError, Setup, suggestion};
+use crate::{Description, Handler, OneOrMany, Product, ProjectError, Setup, resolve, suggestion};
 
 const KEYS: [&str; 12] = [
     "inputs",
@@ -35,6 +35,7 @@ pub(crate) struct Declared {
     pub(crate) name: String,
     pub(crate) kind: String,
     pub(crate) logic: Digest,
+    pub(crate) signature: NodeSignature,
     pub(crate) inputs: BTreeMap<String, Input>,
     pub(crate) partitioning: Option<Partitioning>,
     pub(crate) counting: Counting,
@@ -47,22 +48,22 @@ pub(crate) struct Declared {
     pub(crate) limits: Limits,
 }
 
-impl Declared {
-    /// `folder` is the project's. A file is named from there, so that moving the project changes nothing.
-    pub(super) fn signature(&self, folder: &Path) -> NodeSignature {
-        let claim = self.description.claim.as_ref().map(|(option, value)| Digest::of([option, value]));
-        let file = self.description.writes_file.as_ref().map(|file| {
-            let relative = file.strip_prefix(folder).unwrap_or(file);
-            Digest::of([relative.as_os_str().as_encoded_bytes()])
-        });
-        let ignores_changes =
-            self.inputs.values().any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
-        let is_reproducible = match self.description.product {
-            // A new check would not retract the results of this one's rules.
-            Product::Verdicts(_) => self.description.publishes.is_none(),
-            _ => self.description.is_reproducible && self.tracks_deletions && !ignores_changes,
-        };
-        NodeSignature::new(self.kind.clone(), claim.or(file), is_reproducible)
+/// What only one node can have. A file is named from the project's folder, so that moving the project changes nothing.
+fn identity(description: &Description, folder: &Path) -> Option<Digest> {
+    if let Some((option, value)) = &description.claim {
+        return Some(Digest::of([option, value]));
+    }
+    let file = resolve(description.writes_file.as_ref()?);
+    let relative = file.strip_prefix(resolve(&folder.join("."))).unwrap_or(&file);
+    Some(Digest::of([relative.as_os_str().as_encoded_bytes()]))
+}
+
+fn is_reproducible(description: &Description, inputs: &BTreeMap<String, Input>) -> bool {
+    let ignores_changes = inputs.values().any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
+    match description.product {
+        // A new check would not retract the results of this one's rules.
+        Product::Verdicts(_) => description.publishes.is_none(),
+        _ => description.is_reproducible && !ignores_changes,
     }
 }
 
@@ -196,14 +197,21 @@ pub(super) fn declare(
         }
         _ => {}
     }
+    let handler_options = options.without(&description.tuning).canonical();
     Ok(Declared {
+        signature: NodeSignature::new(
+            kind.into(),
+            identity(&description, setup.folder),
+            Digest::of([&handler_options, description.logic.as_str(), &wiring]),
+            tracks_deletions && is_reproducible(&description, &inputs),
+        ),
         name: name.into(),
         kind: kind.into(),
         logic: Digest::of(
             [
                 setup.namespace,
                 kind,
-                &options.without(&description.tuning).canonical(),
+                &handler_options,
                 &wiring,
                 description.logic.as_str(),
                 &partitioning.as_ref().map(Partitioning::stamp).unwrap_or_default(),

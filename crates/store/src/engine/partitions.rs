@@ -118,6 +118,7 @@ impl Transaction<'_> {
         let mut build = Build::new(partition.window, job.spec.logic.clone(), job.queued_at);
         build.read = job.spec.inputs.clone().into_iter().chain(job.spec.scope.horizons.clone()).collect();
         build.gates.clone_from(&job.spec.scope.gates);
+        build.inferred_types = Some(outcome.inferred_types.clone());
         build.warnings.clone_from(&outcome.warnings);
         build.clock = outcome.clock;
         let held = job.spec.scope.horizons.iter().filter(|(input, _)| outcome.held.contains_key(*input));

@@ -57,31 +57,39 @@ impl SqlStore {
 
 impl Transaction<'_> {
     pub(super) fn rename_node(&self, old: &str, new: &str) -> Result<()> {
-        if self.state(new)?.has_data() {
+        let is_exchange = self.state(new)?.has_data();
+        if is_exchange && !self.state(old)?.has_data() {
             return Err(StoreError::NameInUse(new.into()).into());
         }
         let renamed = self.idle_node(old)?;
         let replaced = self.idle_node(new)?;
-
-        // The two rows trade names, so that whoever has read the old name sees that it has changed.
-        self.clear(&replaced, renamed.version)?;
-        for (id, name) in [(replaced.id, SPARE_NAME), (renamed.id, new), (replaced.id, old)] {
-            self.execute("UPDATE nodes SET name = ? WHERE id = ?", values![name, id])?;
+        if is_exchange {
+            self.amend_agenda(replaced.id, |agenda| agenda.former_names.push(new.into()))?;
+        } else {
+            self.clear(&replaced, renamed.version)?;
         }
         self.amend_agenda(renamed.id, |agenda| agenda.former_names.push(old.into()))?;
 
-        let rename = Rename { old, new };
-        self.rewrite("jobs", "record", "node = ?", renamed.id, |job: &mut Job| rename.job(job))?;
-        for node in self.all::<i64>("SELECT id FROM nodes WHERE account = ?", values![self.account])? {
-            self.rename_within(node, rename)?;
+        // The two rows always trade names, so that whoever has read the old name sees that it has changed.
+        for (id, name) in [(replaced.id, SPARE_NAME), (renamed.id, new), (replaced.id, old)] {
+            self.execute("UPDATE nodes SET name = ? WHERE id = ?", values![name, id])?;
+        }
+        self.rename_everywhere(Rename { old, new })?;
+        for (id, name) in [(renamed.id, new), (replaced.id, old)] {
+            self.rewrite("jobs", "record", "node = ?", id, |job: &mut Job| job.spec.node = name.into())?;
         }
         Ok(())
     }
 
-    /// Replaces the name in what is stored about one node, which may be any of the account's.
+    fn rename_everywhere(&self, rename: Rename<'_>) -> Result<()> {
+        let nodes = self.all::<i64>("SELECT id FROM nodes WHERE account = ?", values![self.account])?;
+        nodes.into_iter().try_for_each(|node| self.rename_within(node, rename))
+    }
+
+    /// Exchanges the names in what is stored about one node, which may be any of the account's.
     fn rename_within(&self, node: i64, rename: Rename<'_>) -> Result<()> {
         let row = self.node(node)?;
-        for job in [row.last_job, row.last_success, row.scan_job].into_iter().flatten() {
+        for job in BTreeSet::from([row.last_job, row.last_success, row.scan_job]).into_iter().flatten() {
             self.rewrite("jobs", "record", "id = ?", job.0, |job: &mut Job| rename.job(job))?;
         }
         self.rewrite("partitions", "build", "node = ?", node, |build: &mut Build| rename.build(build))?;
@@ -89,8 +97,9 @@ impl Transaction<'_> {
         self.rewrite("nodes", "sync", "id = ?", node, |sync: &mut SyncPayload| rename.sync(sync))?;
         self.amend_agenda(node, |agenda| rename.agenda(agenda))?;
         self.execute(
-            "UPDATE watches SET input = ? WHERE node = ? AND input = ?",
-            values![rename.new, node, rename.old],
+            "UPDATE watches SET input = CASE WHEN input = ?2 THEN ?3 ELSE ?2 END
+             WHERE node = ?1 AND (input = ?2 OR input = ?3)",
+            values![node, rename.old, rename.new],
         )?;
         self.touch(node)
     }
@@ -121,7 +130,8 @@ impl Transaction<'_> {
         let node = self.idle_node(name)?;
         self.clear(&node, Version(0))?;
         self.publish_without_job(node.id, retractions)?;
-        self.touch(node.id)
+        // The name stays, and its readers start again.
+        self.rename_everywhere(Rename { old: name, new: name })
     }
 
     /// The node's row, once no job is at work on it or reads it. Those that are only queued are withdrawn.
@@ -158,10 +168,9 @@ impl Transaction<'_> {
             values![node.id, version],
         )?;
         self.execute("UPDATE pins SET version = ? WHERE dataset = ?", values![version, node.id])?;
-        let readers = self.all::<i64>(
-            "UPDATE watches SET since = ?, version = ? WHERE dataset = ? AND since IS NULL RETURNING node",
+        self.execute(
+            "UPDATE watches SET since = ?, version = ? WHERE dataset = ? AND since IS NULL",
             values![self.now(), version, node.id],
-        )?;
-        BTreeSet::from_iter(readers).into_iter().try_for_each(|reader| self.touch(reader))
+        )
     }
 }

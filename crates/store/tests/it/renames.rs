@@ -56,7 +56,10 @@ fn a_renamed_node_keeps_its_state_and_its_readers_in_one_account_alone() {
     assert!(changed["export"].last_success.as_ref().unwrap().spec.inputs.contains_key("sales"));
 
     assert!(other.node("orders").unwrap().has_data());
-    assert!(matches!(store.rename_node("export", "sales"), Err(StoreError::NameInUse(_))));
+    assert!(matches!(store.rename_node("orders", "sales"), Err(StoreError::NameInUse(_))));
+    store.rename_node("export", "sales").unwrap();
+    assert_eq!(store.cursor("export").unwrap(), Some(7.into()));
+    assert!(store.node("sales").unwrap().last_success.unwrap().spec.inputs.contains_key("export"));
     assert_eq!(store.audit().unwrap(), [""; 0]);
 }
 
