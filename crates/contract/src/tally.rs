@@ -43,6 +43,22 @@ pub struct Tally {
     pub accepted: u64,
     /// How many of those stop being so at each time.
     pub expiring: BTreeMap<Timestamp, u64>,
+    /// Whether some may have been accepted in a store of format 1, which did not keep
+    /// [what for](crate::Finding::accepted_for). The check is due until it has taken stock of them.
+    #[serde(default = "is_format_1")]
+    pub has_old_acceptances: bool,
+    /// The rules that those were accepted under, in a form that only the check reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted_under: Option<serde_json::Value>,
+    /// The rules that the dataset as a whole has a finding of, each with its dimension. They are among those
+    /// [by rule](Self::by_rule), as one entity.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub whole_rules: BTreeMap<String, Option<String>>,
+}
+
+/// A stored tally that lacks the field is of format 1.
+fn is_format_1() -> bool {
+    true
 }
 
 impl Serialize for Tally {
@@ -61,6 +77,7 @@ impl<'de> Deserialize<'de> for Tally {
             tally.malformed_rows = count;
             tally.rows += count;
         }
+        tally.has_old_acceptances &= tally.accepted > 0;
         Ok(tally)
     }
 }
@@ -101,6 +118,13 @@ impl Tally {
         let findings = || verdict.findings.iter();
         if findings().any(|finding| finding.holds_back() && finding.component == Flaw::COMPONENT) {
             self.malformed = self.malformed.saturating_add_signed(step);
+        }
+        for finding in findings().filter(|finding| finding.component == Verdict::WHOLE_COMPONENT) {
+            if step > 0 {
+                self.whole_rules.insert(finding.rule.clone(), finding.dimension.clone());
+            } else {
+                self.whole_rules.remove(&finding.rule);
+            }
         }
         shift(&mut self.by_severity, findings().map(|finding| &finding.severity), step);
         shift(&mut self.by_rule, BTreeSet::from_iter(findings().map(|finding| &finding.rule)), step);

@@ -283,6 +283,9 @@ impl Subject<'_> {
             let names = || format!("{} changed", Vec::from_iter(due.iter().map(|news| news.name)).join(", "));
             return Ok(self.spec(Cause::Upstream, due.iter().find_map(News::reason).unwrap_or_else(names)));
         }
+        if success.outcome.tally.as_ref().is_some_and(|tally| tally.has_old_acceptances) {
+            return Ok(self.spec(Cause::Logic, "its acceptances are from an earlier release"));
+        }
         if let Some(time) = self.expiry(success).filter(|&time| time <= self.now) {
             let reason = if success.outcome.expires_at == Some(time) {
                 format!("its result expired at {time:.0}")

@@ -31,7 +31,10 @@ pub struct Sample {
 }
 
 impl Sample {
-    fn of(at: Timestamp, tally: Tally, whole_rules: &BTreeMap<String, Option<String>>) -> Self {
+    fn of(at: Timestamp, tally: Tally, declared_whole: &BTreeMap<String, Option<String>>) -> Self {
+        // A tally of store format 1 does not name the rules of such findings.
+        let mut whole_rules = declared_whole.clone();
+        whole_rules.extend(tally.whole_rules);
         let mut sample = Self {
             at,
             rows: tally.rows.saturating_sub(tally.unchecked),
@@ -40,7 +43,7 @@ impl Sample {
             by_dimension: tally.by_dimension,
             whole_dataset: Vec::new(),
         };
-        sample.set_apart(whole_rules);
+        sample.set_apart(&whole_rules);
         sample
     }
 
@@ -48,7 +51,9 @@ impl Sample {
     fn set_apart(&mut self, rules: &BTreeMap<String, Option<String>>) {
         let mut dimensions = BTreeSet::new();
         for (rule, dimension) in rules {
-            if self.by_rule.remove(rule).is_some() {
+            if let Some(count) = self.by_rule.remove(rule) {
+                // A query may have found rows as well.
+                self.by_rule.extend((count > 1).then(|| (rule.clone(), count - 1)));
                 self.whole_dataset.push(rule.clone());
                 dimensions.extend(dimension);
             }

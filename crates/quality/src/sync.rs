@@ -8,7 +8,7 @@ use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Scan, Tim
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
-use crate::acceptance::drop_expired;
+use crate::acceptance::{drop_expired, take_stock};
 use crate::check::Check;
 use crate::doubts::doubts;
 use crate::judge::Judge;
@@ -103,10 +103,15 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
         .iter_mut()
         .filter(|_| check.lines.is_some())
         .try_for_each(|own| judge.extras.add_changed(job.previous(), &mut own.keys))?;
-    let (standing, keys) = (
-        state.last_success.and_then(|job| job.outcome.tally),
-        changes.as_ref().map(|changes| &changes.keys[..]),
-    );
+    let mut standing = state.last_success.and_then(|job| job.outcome.tally);
+    if let Some(tally) = standing.as_mut().filter(|tally| tally.has_old_acceptances)
+        && let Some(changes) = &mut changes
+    {
+        changes.keys.extend(take_stock(check, job, &tables, tally)?);
+        changes.keys.sort_unstable();
+        changes.keys.dedup();
+    }
+    let keys = changes.as_ref().map(|changes| &changes.keys[..]);
     let has_expired = standing.as_ref().is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
     let mut outcome = job.write(|output| {
         let mut recorder = Recorder::new(check, job, &tables, &job_run_id);

@@ -89,11 +89,26 @@ impl<'a> Tables<'a> {
         scope: Option<&'a [String]>,
         pulse: &'a AtomicU64,
     ) -> Result<Self, JobError> {
+        Self::over(check, job, job.inputs(), scope, pulse)
+    }
+
+    /// `inputs` are those of the job, in its order, at any versions.
+    pub(crate) fn over(
+        check: &'a Check,
+        job: &JobContext,
+        inputs: impl Iterator<Item = &'a InputReader>,
+        scope: Option<&'a [String]>,
+        pulse: &'a AtomicU64,
+    ) -> Result<Self, JobError> {
         let own = job.inputs().position(|input| input.name() == check.options.dataset);
         let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
         let binding = check.binding.as_deref();
-        let mut tables =
-            Self { own, scope, binding, ..Self::unchecked(&check.namespace, &check.written, job, pulse) };
+        let mut tables = Self {
+            own,
+            scope,
+            binding,
+            ..Self::of_inputs(&check.namespace, &check.written, job, inputs, pulse)
+        };
         for (place, (_, vocabulary)) in Vec::from_iter(
             binding
                 .iter()
@@ -126,6 +141,16 @@ impl<'a> Tables<'a> {
         job: &'a JobContext,
         pulse: &'a AtomicU64,
     ) -> Self {
+        Self::of_inputs(namespace, shapes, job, job.inputs(), pulse)
+    }
+
+    fn of_inputs(
+        namespace: &Namespace,
+        shapes: &Shapes,
+        job: &JobContext,
+        inputs: impl Iterator<Item = &'a InputReader>,
+        pulse: &'a AtomicU64,
+    ) -> Self {
         let spellings = Spellings::new(namespace, shapes, job.tables());
         let table = |input: &'a InputReader| {
             let schema = input.schema();
@@ -152,7 +177,7 @@ impl<'a> Tables<'a> {
         };
         Self {
             namespace: namespace.among(job.tables()),
-            all: job.inputs().map(table).collect(),
+            all: inputs.map(table).collect(),
             own: usize::MAX,
             scope: None,
             binding: None,
@@ -163,6 +188,11 @@ impl<'a> Tables<'a> {
     /// The checked dataset.
     pub(crate) fn checked(&self) -> &Table<'a> {
         &self.all[self.own]
+    }
+
+    /// One of these datasets, or else a view that the job can read.
+    pub(crate) fn input<'s>(&'s self, job: &'s JobContext, name: &str) -> Result<&'s InputReader, JobError> {
+        self.position(name).map_or_else(|| job.input(name), |place| Ok(self.all[place].input))
     }
 
     /// The IRI of the checked dataset's class.

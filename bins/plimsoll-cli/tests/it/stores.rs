@@ -86,8 +86,9 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     }
     assert_eq!(run("store restore copy.db --replace").status, 0);
     fs::write(folder.path().join("orders.csv"), orders).unwrap();
-    assert!(run("run --plan").out.contains("it was asked to"));
     is_whole_and_goes_on(folder.path());
+    let jobs = run("jobs --format json").fields("jobs", &["node", "reason"]);
+    assert!(jobs.contains(&"export it was asked to".into()), "{jobs:?}");
 }
 
 #[test]

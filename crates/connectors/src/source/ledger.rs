@@ -78,7 +78,6 @@ struct Format1Cursor {
 
 impl From<Format1Cursor> for Ledger {
     fn from(cursor: Format1Cursor) -> Self {
-        let is_out_of_order = !cursor.files.values().map(|(turn, _)| turn).is_sorted();
         let files = cursor.files.into_iter().map(|(name, (_, digest))| (name, AppliedFile::new(digest)));
         let mut applied = files.collect();
         mark_copies(&mut applied);
@@ -89,7 +88,8 @@ impl From<Format1Cursor> for Ledger {
             applied,
             overwritten: cursor.overwritten,
             stamps: cursor.stamps,
-            awaits_rebuild: is_out_of_order,
+            // Format 1 applied files as they arrived, and bent each cell to its column's first type.
+            awaits_rebuild: true,
             ..Self::default()
         }
     }
@@ -113,6 +113,11 @@ impl Ledger {
     /// `reports_flaws`.
     pub(super) fn is_outdated(&self, reports_flaws: bool) -> bool {
         self.awaits_rebuild || self.has_flaws && !reports_flaws
+    }
+
+    /// The file that was [overwritten](Self::overwritten), if no job has succeeded since the upgrade.
+    pub(super) fn newly_found_overwritten(&self) -> Option<&FileName> {
+        self.overwritten.as_ref().filter(|_| self.settings.is_none())
     }
 
     pub(super) fn has(&self, name: &FileName, digest: &Digest) -> bool {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Column, ColumnType, Digest, JobError, Outcome, Schema};
+use plimsoll_contract::{Column, ColumnType, Digest, JobError, Outcome, Row, Schema};
 use plimsoll_rdf::{GraphBuilder, Source};
 use plimsoll_runtime::JobContext;
 
 use super::ledger::Ledger;
 use super::order::FileName;
 use super::plan::{Plan, Scope, plan};
+use super::replay::Replay;
 use super::{Delivery, FileSource};
 use crate::formats::{TableFile, rdf};
 use crate::tables::{Columns, Mode, Rows};
@@ -40,7 +41,9 @@ pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, Job
     let mut outcome = Outcome::default();
     outcome.observed = Some(observed);
     if !reads_nothing {
-        if let Some(hold) = plan.hold.take().filter(|_| state.agenda.confirmed.is_none()) {
+        if state.agenda.confirmed.is_some() {
+            plan.hold_if_rows_differ = None;
+        } else if let Some(hold) = plan.hold.take() {
             return Err(hold);
         }
         outcome = read(source, job, &before, &mut plan, &delivery)?;
@@ -72,7 +75,7 @@ fn read(
         }
     }
     let outcome = if source.is_graph {
-        graphs(source, job, &files, plan.scope == Scope::Rebuild)
+        graphs(source, job, &files, plan)
     } else {
         tables(source, job, &files, before, plan)
     };
@@ -113,9 +116,16 @@ fn tables(
     let size = |name| size_of(source, name).unwrap_or_default();
     let total = files.iter().map(|(name, _)| size(name)).sum();
     let mut done = 0;
+    let mut replay = plan.hold_if_rows_differ.take().map(Replay::new);
     job.write(|output| {
-        let put = &mut |key, row| output.put(key, row);
         for (name, _) in files {
+            let mut replay = replay.as_mut().filter(|_| !plan.arrivals.new.contains(name));
+            let put = &mut |key: String, row: Option<Row>| {
+                if let Some(replay) = &mut replay {
+                    replay.note(&key, row.as_ref());
+                }
+                output.put(key, row)
+            };
             let path = source.files.path(name);
             let label = path.display().to_string();
             let expected = rows.expected();
@@ -128,7 +138,10 @@ fn tables(
                 plan.ledger.introduced_by.insert(column.clone(), name.clone());
             }
         }
-        if rebuilds { rows.sweep(job, "", put) } else { Ok(()) }
+        if let Some(replay) = replay.take() {
+            replay.compare(job.previous())?;
+        }
+        if rebuilds { rows.sweep(job, "", &mut |key, row| output.put(key, row)) } else { Ok(()) }
     })?;
     plan.ledger.censuses = rows.columns.censuses();
     rows.conclude(false)
@@ -173,8 +186,10 @@ fn graphs(
     source: &FileSource,
     job: &JobContext,
     files: &[File],
-    replaces: bool,
+    plan: &mut Plan,
 ) -> Result<Outcome, JobError> {
+    let replaces = plan.scope == Scope::Rebuild;
+    let mut replay = plan.hold_if_rows_differ.take().map(Replay::new);
     let (mut outcome, mut keys) = (Outcome::default(), BTreeSet::new());
     job.write(|output| {
         for together in
@@ -188,11 +203,18 @@ fn graphs(
                     .read(Source::file(source.files.path(name)).with_base(&source.base))
                     .map_err(JobError::permanent)?;
             }
+            let is_new = together.iter().any(|(name, _)| plan.arrivals.new.contains(name));
             rdf::entities(&graph, job.node(), |key, row| {
+                if let Some(replay) = replay.as_mut().filter(|_| !is_new) {
+                    replay.note(&key, Some(&row));
+                }
                 outcome.read += 1;
                 keys.extend(replaces.then(|| key.clone()));
                 output.put(key, Some(row))
             })?;
+        }
+        if let Some(replay) = replay.take() {
+            replay.compare(job.previous())?;
         }
         match replaces {
             true => job.sweep(

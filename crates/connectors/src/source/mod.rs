@@ -6,6 +6,7 @@ mod ledger;
 mod load;
 mod order;
 mod plan;
+mod replay;
 mod walk;
 mod writing;
 
@@ -116,6 +117,9 @@ impl FileSource {
             None if is_outdated => marked(digest, "outdated"),
             // A job that is held for a file that is gone is due again once that is back.
             Some(name) if arrivals.first_changed().is_some() => marked(digest, &name.0),
+            Some(name) if is_outdated && ledger.newly_found_overwritten().is_some() => {
+                marked(digest, &name.0)
+            }
             _ => digest,
         }
     }

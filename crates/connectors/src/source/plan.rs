@@ -43,6 +43,8 @@ pub(super) struct Plan {
     pub(super) ledger: Ledger,
     /// Why the job must wait for someone to confirm it.
     pub(super) hold: Option<JobError>,
+    /// The same, but only if the files that were applied before do not give the stored rows.
+    pub(super) hold_if_rows_differ: Option<JobError>,
 }
 
 struct Planner<'a> {
@@ -72,7 +74,13 @@ pub(super) fn plan(
         settings: Some(settings),
         ..before.clone()
     };
-    let plan = Plan { scope: Scope::Rebuild, arrivals: Arrivals::default(), ledger, hold: None };
+    let plan = Plan {
+        scope: Scope::Rebuild,
+        arrivals: Arrivals::default(),
+        ledger,
+        hold: None,
+        hold_if_rows_differ: None,
+    };
     let mut planner = Planner { source, job, before, delivery, plan };
     if layout.mode == Mode::Changes {
         planner.plan_changes()?;
@@ -129,6 +137,13 @@ impl Planner<'_> {
                 "{cause}, so its old rows must go, and with them go the rows that {overwritten} had \
                  before an earlier edit; to keep all of those, set `deletion_tracking: false`"
             )),
+            (None, Some(overwritten), None) if self.job.tracks_deletions() => {
+                self.plan.hold_if_rows_differ = Some(self.rebuild_hold(format!(
+                    "{overwritten} was edited under an earlier release, which kept its old rows, and the \
+                     dataset differs from what the files give; to keep those rows, set \
+                     `deletion_tracking: false`"
+                )));
+            }
             (lost, _, take_back) => self.plan_over_stored_rows(lost.zip(take_back)),
         }
         Ok(())
@@ -155,6 +170,13 @@ impl Planner<'_> {
             ))
         } else if let Some((lost, cause)) = take_back {
             Some(format!("{cause}, and its old rows cannot be taken back without {lost}, which is gone"))
+        } else if let Some((edited, gone)) =
+            self.before.newly_found_overwritten().zip(last_gone).filter(|_| self.job.tracks_deletions())
+        {
+            Some(format!(
+                "{edited} was edited under an earlier release, and its old rows cannot be taken back \
+                 without {gone}, which is gone (to keep them, set `deletion_tracking: false`)"
+            ))
         } else {
             let lost = last_gone.or(self.plan.ledger.forgotten.as_ref()).or(self.before.overwritten.as_ref());
             lost.filter(|_| may_respell_keys && present().next().is_some()).map(|lost| {
@@ -175,14 +197,17 @@ impl Planner<'_> {
         });
     }
 
-    /// The hold allows any number of deletions, so that one confirmation is enough.
     fn hold_rebuild(&mut self, reason: String) {
+        self.plan.hold = Some(self.rebuild_hold(reason));
+    }
+
+    /// The hold allows any number of deletions, so that one confirmation is enough.
+    fn rebuild_hold(&self, reason: String) -> JobError {
         let reason = format!(
             "{reason}, or run `plimsoll confirm {}` to keep only the rows of today's files; the job is held",
             self.job.node()
         );
-        self.plan.hold =
-            Some(JobError::permanent(reason).with_code(ErrorCode::Held(self.job.previous().size())));
+        JobError::permanent(reason).with_code(ErrorCode::Held(self.job.previous().size()))
     }
 
     /// Whether a file that is read again could give other keys than it did.

@@ -2,7 +2,7 @@
 //! again.
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{Flaw, FlawKind, JobError};
+use plimsoll_contract::{ErrorCode, Flaw, FlawKind, JobError};
 
 use super::Rows;
 
@@ -22,6 +22,29 @@ pub(super) fn check_count(flaws: &[Flaw]) -> Result<(), JobError> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// Adds to the breaker's hold which rows were left out, since that may be why so many would be deleted.
+pub(super) fn explain_hold(error: JobError, flaws: &[Flaw]) -> JobError {
+    if !matches!(error.code(), Some(ErrorCode::Held(_))) {
+        return error;
+    }
+    let kinds = [
+        (FlawKind::RepeatedKey, "a repeated key"),
+        (FlawKind::MissingKey, "a missing key"),
+        (FlawKind::Malformed, "being malformed"),
+    ];
+    kinds.into_iter().fold(error, |error, (kind, fault)| {
+        let mut of_kind = flaws.iter().filter(|flaw| flaw.kind == kind);
+        let Some(first) = of_kind.next() else { return error };
+        let rows = match of_kind.count() {
+            0 => "1 row is".into(),
+            more => format!("{} rows are", more + 1),
+        };
+        error.reworded(|hold| {
+            format!("{hold}. {rows} left out for {fault} ({}: {})", first.place(), first.cause)
+        })
+    })
 }
 
 impl Rows<'_> {

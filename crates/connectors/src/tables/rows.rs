@@ -112,6 +112,7 @@ impl<'a> Rows<'a> {
         }
         let is_kept = |key: &str| self.keys.is_settled(key) || self.spared.contains(key);
         job.sweep(self.layout.max_deletions(), prefix, self.outcome.read, is_kept, put)
+            .map_err(|error| flaws::explain_hold(error, &self.flaws))
     }
 
     /// The outcome, with its schema. `is_prefixed` says that the keys have more than their columns.

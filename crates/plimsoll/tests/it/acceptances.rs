@@ -74,7 +74,11 @@ fn downgrade(scratch: &Scratch) {
     let lease = start(&*store, &last.spec).lease();
     store.begin(lease).unwrap();
     store.write(lease, &changes).unwrap();
-    store.commit(lease, last.outcome).unwrap();
+    let mut outcome = last.outcome;
+    let mut tally = serde_json::to_value(&outcome.tally).unwrap();
+    tally.as_object_mut().unwrap().remove("has_old_acceptances").unwrap();
+    outcome.tally = serde_json::from_value(tally).unwrap();
+    store.commit(lease, outcome).unwrap();
 }
 
 const READING_TOTAL: [&str; 6] = [
@@ -203,6 +207,47 @@ fn an_acceptance_of_format_1_holds_until_a_cell_that_its_rule_read_changes() {
         assert_eq!(failing(scratch.edit("orders.csv", "open,a", "open,edited")), 0, "{rules}");
         downgrade(&scratch);
         assert_eq!(failing(scratch.edit("orders.csv", "101,100", "101,-9000")), 1, "{rules}");
+    }
+}
+
+#[test]
+fn an_acceptance_of_format_1_is_renewed_once_and_survives_a_loosening() {
+    for rules in [
+        "{ column: paid, max: 50 }",
+        "sql: SELECT id FROM orders WHERE paid > 50",
+        "sh:property [ sh:path :paid ; sh:maxInclusive 50 ]",
+    ] {
+        let scratch = accepted(rules);
+        downgrade(&scratch);
+        // Another order must not pass for the renewal.
+        accept(&scratch, "quality");
+        let jobs = scratch.report().jobs;
+        let written = Vec::from_iter(jobs.iter().map(|job| (job.spec.node.as_str(), job.outcome.written)));
+        assert_eq!(written, [("quality", u64::from(rules.starts_with("sql")))], "{rules}");
+        assert_eq!(failing(scratch.edit("orders.csv", "shut,b", "shut,edited")), 0, "{rules}");
+        assert_eq!(scratch.run(), [""; 0], "{rules}");
+        assert_eq!(failing(edit_rules(&scratch, " 50", " 60")), 0, "{rules}");
+        assert_eq!(failing(edit_rules(&scratch, " 60", " 55")), 1, "{rules}");
+
+        let scratch = accepted(rules);
+        downgrade(&scratch);
+        scratch.run();
+        assert_eq!(failing(edit_rules(&scratch, " 50", " 40")), 1, "{rules}");
+    }
+}
+
+#[test]
+fn an_acceptance_of_format_1_ends_when_a_cell_that_its_rule_read_in_another_row_changes() {
+    for rules in [
+        "sql: SELECT o.id FROM orders o JOIN customers c ON o.customer = c.id WHERE total > credit",
+        "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]",
+        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t ; :customer/:credit ?c FILTER (?t > ?c) }' ]",
+    ] {
+        let scratch = accepted(rules);
+        downgrade(&scratch);
+        assert_eq!(failing(scratch.edit("customers.csv", "c2,50", "c2,60")), 0, "{rules}");
+        downgrade(&scratch);
+        assert_eq!(failing(scratch.edit("customers.csv", "c1,50", "c1,5")), 1, "{rules}");
     }
 }
 

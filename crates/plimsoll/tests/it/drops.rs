@@ -10,7 +10,7 @@ use crate::sources::copying;
 const CHANGES: &str = "file: 'in*.csv', mode: changes, key: id";
 
 impl Scratch {
-    fn remove_file(&self, name: &str) -> &Self {
+    pub(crate) fn remove_file(&self, name: &str) -> &Self {
         fs::remove_file(self.path(name)).unwrap();
         self
     }
@@ -31,7 +31,7 @@ impl Scratch {
 
     /// Runs twice, and returns why the source is held. The export stays as it was.
     #[track_caller]
-    fn source_hold(&self) -> String {
+    pub(crate) fn source_hold(&self) -> String {
         let before = self.read("out/copy.csv");
         let reason = self.error();
         assert_eq!(self.error(), reason);
@@ -40,7 +40,7 @@ impl Scratch {
         reason
     }
 
-    fn confirm_source(&self) -> &Self {
+    pub(crate) fn confirm_source(&self) -> &Self {
         let count = self.open().1.node("rows").unwrap().held().unwrap();
         self.control("rows", Control::Confirm(count))
     }

@@ -137,3 +137,30 @@ fn a_repeated_key_stays_as_it_was_sent_if_the_gate_keeps_the_last_good() {
     assert_eq!(scratch.write("in.csv", "id,v\na,2\na,3\nb,1\n").settled_copy(), sent);
     assert_eq!(scratch.write("in.csv", "id,v\nb,1\n").settled_copy(), "id,v\nb,1\n");
 }
+
+#[test]
+fn a_hold_says_how_many_rows_have_a_bad_key() {
+    let scratch = Scratch::new(
+        "rows: { source: { file: in.csv, key: id } }
+         quality: { check: { dataset: rows, checks: [ required: v ] } }",
+    );
+    let table = |key: fn(u32) -> String| {
+        let lines = (1..=40).map(|number| format!("{},{number}\n", key(number)));
+        format!("id,v\n{}", String::from_iter(lines))
+    };
+    scratch.write("in.csv", table(|number| number.to_string())).run();
+    let broken = table(|number| match number {
+        1..=25 => "1".into(),
+        26..=30 => String::new(),
+        _ => number.to_string(),
+    });
+    let hold = scratch.write("in.csv", broken).error();
+    for part in [
+        "would delete 30 of 40 rows",
+        "25 rows are left out for a repeated key (in.csv:",
+        "the key `1` is repeated",
+        "5 rows are left out for a missing key (in.csv:27: the key column `id` has no value)",
+    ] {
+        assert!(hold.contains(part), "{hold}");
+    }
+}

@@ -42,6 +42,7 @@ mod sources;
 mod spelling;
 mod time;
 mod types;
+mod upgraded_files;
 mod windows;
 
 use std::fs;

@@ -41,12 +41,6 @@ impl Evidence {
             && self.query_rows.as_ref().is_none_or(|rows| Some(rows) == later.query_rows.as_ref())
             && self.cells.iter().all(|(name, cell)| later.cells.get(name).is_none_or(|other| other == cell))
     }
-
-    /// Whether another state of its row has the same in all that was read.
-    pub(super) fn holds_for(&self, schema: &Schema, key: &str, row: &Row) -> bool {
-        self.row == row_identity(schema, key, row)
-            && self.cells.iter().all(|(name, cell)| *cell == cell_digest(schema, row, name))
-    }
 }
 
 fn cell_digest(schema: &Schema, row: &Row, column: &str) -> String {
@@ -172,7 +166,7 @@ impl<'a> Investigator<'a> {
                 self.scanning_rules.insert(rule.number());
             }
             // The rule rests on a whole dataset, so any change to the inputs may matter.
-            let mut versions = Vec::from_iter(self.job.inputs().map(|input| input.version().0));
+            let mut versions = Vec::from_iter(self.tables.all.iter().map(|table| table.input.version().0));
             versions.sort_unstable();
             gathered.others.insert(format!("versions {versions:?}"));
         }
@@ -221,7 +215,7 @@ impl<'a> Investigator<'a> {
             let reads = self.queries.entry(query).or_insert_with(|| QueryReads::new(query, others));
             let columns = reads.columns(input.schema()).into_iter();
             gathered.columns.extend(columns.map(|place| input.schema().columns[place].name.clone()));
-            gathered.others.extend(reads.joined_cells(self.job, input, row)?);
+            gathered.others.extend(reads.joined_cells(self.job, self.tables, input, row)?);
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use plimsoll_runtime::{InputReader, JobContext};
 
 use super::strictness::short_digest;
 use super::tokens::{Token, tokens};
+use crate::tables::Tables;
 
 /// A join that finds more rows counts as reading the whole dataset, whose digest is worked out only once.
 const MAX_JOINED: usize = 1000;
@@ -54,6 +55,7 @@ impl QueryReads {
     pub(super) fn joined_cells(
         &mut self,
         job: &JobContext,
+        tables: &Tables<'_>,
         checked: &InputReader,
         row: &Row,
     ) -> Result<Vec<String>, JobError> {
@@ -64,7 +66,7 @@ impl QueryReads {
                 if digests.contains_key(dataset) {
                     continue;
                 }
-                let to = job.input(dataset)?;
+                let to = tables.input(job, dataset)?;
                 if let Some(joined) = self.join(from.schema(), &rows, to)? {
                     let columns = self.columns(to.schema());
                     let cells = joined.iter().map(|(key, row)| cells_text(key, row, &columns));
@@ -76,7 +78,7 @@ impl QueryReads {
         let others = self.others.clone();
         let digest = |dataset: String| match digests.remove(&dataset) {
             Some(digest) => Ok(digest),
-            None => self.whole_digest(job.input(&dataset)?),
+            None => self.whole_digest(tables.input(job, &dataset)?),
         };
         others.into_iter().map(digest).collect()
     }

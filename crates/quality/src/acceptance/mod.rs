@@ -7,15 +7,18 @@ mod joins;
 mod recording;
 mod strictness;
 mod tokens;
+mod upgrade;
 
 use foldhash::HashMap;
 use plimsoll_contract::{Finding, JobError, Timestamp, Verdict};
 use plimsoll_rdf::Term;
-use plimsoll_runtime::{InputReader, JobContext};
+use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
 use self::evidence::{Evidence, Investigator};
 pub(crate) use self::strictness::{Bound, Strictness};
+use self::upgrade::OldRules;
+pub(crate) use self::upgrade::take_stock;
 use crate::check::Check;
 use crate::tables::Tables;
 
@@ -60,6 +63,7 @@ pub(crate) struct Acceptances<'a> {
     renamed_inputs: Vec<&'a str>,
     /// By the name and the fingerprint of a rule.
     strictness: HashMap<[String; 2], Option<Strictness>>,
+    old_rules: OldRules,
 }
 
 impl<'a> Acceptances<'a> {
@@ -87,6 +91,7 @@ impl<'a> Acceptances<'a> {
             former_names,
             renamed_inputs,
             strictness: HashMap::default(),
+            old_rules: OldRules::of_last_success(job)?,
         })
     }
 
@@ -105,18 +110,13 @@ impl<'a> Acceptances<'a> {
         }
         let violations = Vec::from_iter(claims.iter().map(|claim| (claim.key, &*claim.new)));
         let evidence = self.investigator.investigate(&violations)?;
-        let lacks_basis = claims.iter().any(|claim| claim.old.accepted_for.is_none());
-        let judged_before = if lacks_basis { self.dataset_as_last_judged()? } else { None };
+        let without_basis = claims.iter().filter(|claim| claim.old.accepted_for.is_none());
+        let without_basis = Vec::from_iter(without_basis.map(|claim| (claim.key, &*claim.new)));
+        let mut earlier_evidence = self.evidence_as_last_judged(&without_basis)?.into_iter();
         for (claim, evidence) in claims.into_iter().zip(evidence) {
-            let holds = match (Basis::of(claim.old)?, &judged_before) {
-                (Some(basis), _) => basis.evidence.agrees_with(&evidence),
-                // A store of format 1 has no evidence, so the row as it was last judged stands in for that.
-                (None, Some(earlier)) => {
-                    let row = earlier.get(&[claim.key.into()])?.pop().flatten();
-                    row.is_none_or(|row| evidence.holds_for(earlier.schema(), claim.key, &row))
-                }
-                (None, None) => true,
-            };
+            let accepted_for = Basis::of(claim.old)?.map(|basis| basis.evidence);
+            let accepted_for = accepted_for.or_else(|| earlier_evidence.next());
+            let holds = accepted_for.is_some_and(|earlier| earlier.agrees_with(&evidence));
             if holds {
                 claim.new.accepted.clone_from(&claim.old.accepted);
                 self.keep_basis(claim.new, evidence)?;
@@ -157,9 +157,17 @@ impl<'a> Acceptances<'a> {
         self.strictness.entry(rule).or_insert_with(|| self.investigator.strictness(finding)).clone()
     }
 
-    fn dataset_as_last_judged(&self) -> Result<Option<InputReader>, JobError> {
-        let Some(last) = self.job.state()?.last_success else { return Ok(None) };
-        self.tables.checked().input.earlier(&last.spec.inputs)
+    /// A store of format 1 has no evidence, so it is gathered from the inputs as they were last judged.
+    fn evidence_as_last_judged(&self, violations: &[(&str, &Finding)]) -> Result<Vec<Evidence>, JobError> {
+        if violations.is_empty() {
+            return Ok(Vec::new());
+        }
+        let versions = self.job.state()?.last_success.map(|last| last.spec.inputs).unwrap_or_default();
+        let earlier = self.job.inputs().map(|input| input.earlier(&versions));
+        let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
+        let inputs = self.job.inputs().zip(&earlier).map(|(now, earlier)| earlier.as_ref().unwrap_or(now));
+        let tables = Tables::over(self.check, self.job, inputs, self.tables.scope, self.tables.pulse)?;
+        Investigator::new(self.check, self.job, &tables).investigate(violations)
     }
 
     /// For each new finding, the earlier one of the same fault. Each earlier one stands for one new one, so a
@@ -211,7 +219,11 @@ impl<'a> Acceptances<'a> {
         if old.rule == new.rule && old.fingerprint == new.fingerprint {
             return Ok(true);
         }
-        if let Some(strictness) = Basis::of(old)?.and_then(|basis| basis.strictness) {
+        let accepted_under = match Basis::of(old)? {
+            Some(basis) => basis.strictness,
+            None => self.old_rules.strictness(old).filter(|_| old.accepted.is_some()).cloned(),
+        };
+        if let Some(strictness) = accepted_under {
             return Ok(self.strictness_of(new).is_some_and(|new| strictness.implies(&new)));
         }
         // An acceptance of format 1 knows its line only by a fingerprint, which a zone or a new name changes.

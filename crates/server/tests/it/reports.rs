@@ -109,6 +109,21 @@ fn past_rates_count_no_row_for_a_rule_about_the_whole_dataset() {
 }
 
 #[test]
+fn past_rates_count_no_row_for_a_query_that_fails_the_whole_dataset() {
+    let nodes = "rows: { source: { file: in.csv, key: id } }
+        quality: { check: { dataset: rows, checks: [
+            { name: total, sql: 'SELECT sum(n) FROM rows HAVING sum(n) > 2' },
+            { name: large, sql: 'SELECT id FROM rows WHERE n > 1 UNION SELECT 0' } ] } }";
+    let site = Site::new("name: shop", nodes, &[("in.csv", "id,n\na,1\nb,2\n")]).ran();
+    let rates = Served::new(&[&site]).ok("GET nodes/quality/rates");
+    let sample = &rates["samples"][0];
+    assert_eq!(
+        json!([sample["by_rule"], sample["whole_dataset"]]),
+        json!([{ "large": 1 }, ["large", "total"]])
+    );
+}
+
+#[test]
 fn a_run_and_a_server_tell_an_incident_once_between_them() {
     let webhook = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let header = format!(
