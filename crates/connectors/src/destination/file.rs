@@ -113,14 +113,19 @@ impl FileTarget {
     /// What the feed lacks of the rows that the node's last success wrote to this file.
     fn loss(&self, feed: &Feed<'_>) -> Result<Loss, JobError> {
         let Some(last) = feed.job.state()?.last_success else { return Ok(Loss::default()) };
-        let columns = match feed.job.cursor()?.map(serde_json::from_value::<Option<Written>>) {
-            Some(Ok(Some(written))) if self.is_named(&written.file) && !written.is_quarantine => {
-                written.columns
+        // Of the nodes that are no sources, only a file's destination observes anything.
+        if last.outcome.observed.is_none() || last.outcome.as_of.is_some() {
+            return Ok(Loss::default());
+        }
+        let written = serde_json::from_value::<Option<Written>>(feed.job.cursor()?.unwrap_or_default())
+            .map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
+        let columns = match written {
+            Some(written) if written.is_quarantine || !self.is_named(&written.file) => {
+                return Ok(Loss::default());
             }
+            Some(written) => written.columns,
             // In a store of format 1 the cursor of a file is null.
-            Some(Ok(None)) => Vec::new(),
-            // It wrote another file, or was another kind of node.
-            _ => return Ok(Loss::default()),
+            None => Vec::new(),
         };
         let count = last.outcome.written;
         let Some(earlier) = feed.input.earlier(&last.spec.inputs)?.filter(|earlier| earlier.size() > 0)

@@ -20,7 +20,8 @@ mockall::mock! {
 fn whichever_call_to_the_store_fails_no_bad_row_goes_out_and_the_next_run_finishes() {
     const BEFORE: &str = "id,customer,total\no1,c1,1\n";
     // With `sh:not`, a lookup that fails in silence would look like a pass.
-    const RULES: &str = "[] sh:targetClass :Order ; sh:not [ sh:path (:customer [ sh:inversePath :customer ] :total) ; sh:hasValue 2 ] .";
+    const RULES: &str = "[] sh:targetClass :Order ;
+        sh:not [ sh:path (:customer [ sh:inversePath :customer ] :total) ; sh:hasValue '2'^^xsd:decimal ] .";
     for (work, earlier_rules) in [("sync", RULES), ("scan", "[] sh:targetClass :Order .")] {
         for failing in 0.. {
             let shop = shop("quarantine");

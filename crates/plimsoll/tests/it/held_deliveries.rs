@@ -193,3 +193,19 @@ fn another_spelling_of_the_path_is_the_same_file() {
     scratch.edit("plimsoll.yaml", "out.csv", "./out.csv").edit("plimsoll.yaml", "out:", "export:");
     assert!(scratch.edit("plimsoll.yaml", "min: 0", "min: 1000").error().contains("delete 100 of the 100"));
 }
+
+#[test]
+fn a_confirmation_does_not_cover_a_loss_that_another_source_causes_in_the_same_run() {
+    let scratch = paid("");
+    let join = "SELECT pay.* FROM pay LEFT JOIN tags USING (id) WHERE pay.amount > 0";
+    scratch.append("plimsoll.yaml", "  tags: { source: { file: tags.csv, key: id } }");
+    scratch.append("plimsoll.yaml", &format!("  net: {{ model: {{ sql: {join}, key: id }} }}"));
+    scratch.append("plimsoll.yaml", "  out: { destination: { dataset: net, file: out.csv } }");
+    assert!(scratch.write("tags.csv", payments(200)).report().is_fine());
+
+    scratch
+        .write("tags.csv", payments(10))
+        .write("pay.csv", payments(100).replace(',', ",-").replace("-amount", "amount"));
+    scratch.report();
+    assert!(confirm(&scratch, "tags").error().contains("delete 100 of the 100"));
+}

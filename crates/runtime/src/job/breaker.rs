@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use plimsoll_contract::{ErrorCode, JobError, Row};
+use plimsoll_contract::{Cause, ErrorCode, Job, JobError, JobStatus, Row};
 use plimsoll_graph::Tolerance;
 use plimsoll_store::JobQuery;
 
@@ -33,23 +33,34 @@ impl JobContext {
         Ok(self.state()?.agenda.confirmed.is_some_and(|count| lost <= count + count / 100))
     }
 
-    /// How many deletions were approved at the nodes upstream since this node's last success. They need no second approval.
+    /// How many deletions were approved upstream since this node's last success. They need no second approval.
+    ///
+    /// It is 0 if anything else has changed too, such as another source or a query, since that may be what loses rows.
     ///
     /// # Errors
     /// If the store fails.
     pub fn deletions_approved_upstream(&self) -> Result<u64, JobError> {
         let state = self.state()?;
+        let Some(last) = state.last_success.filter(|job| job.spec.logic == *self.logic()) else {
+            return Ok(0);
+        };
         let mut query = JobQuery::default();
-        query.after = state.last_success.map(|job| job.id);
+        query.after = Some(last.id);
+        query.statuses = vec![JobStatus::Completed, JobStatus::Warning];
+
         let mut approved = 0;
         for node in self.0.around.project.dag().leading_to(&[self.node().into()]).nodes() {
             query.node = Some(node.name.clone());
-            // This node gets complete without a job when a change does not reach it. That spends the approval.
-            let spent_through = state.agenda.completeness.time_of(&node.name);
-            let jobs = self.store().jobs(&query)?;
-            let unspent =
-                jobs.iter().filter(|job| spent_through.is_none() || job.outcome.as_of > spent_through);
-            approved += unspent.map(|job| job.outcome.approved_deletions).sum::<u64>();
+            // This node gets complete without a job when a source's change does not reach it.
+            let seen_through = state.agenda.completeness.time_of(&node.name);
+            let is_unseen = |job: &Job| seen_through.is_none() || job.outcome.as_of > seen_through;
+            for job in self.store().jobs(&query)?.into_iter().filter(is_unseen) {
+                let is_new_data = node.is_source && job.outcome.written > 0;
+                if job.outcome.approved_deletions == 0 && (is_new_data || job.spec.cause == Cause::Logic) {
+                    return Ok(0);
+                }
+                approved += job.outcome.approved_deletions;
+            }
         }
         Ok(approved)
     }
