@@ -19,8 +19,10 @@ pub struct Dropped {
     pub rows: u64,
     /// How many of its records were retracted.
     pub retracted: usize,
-    /// What became of each thing that it kept outside the store, such as a replication slot.
+    /// A sentence on each thing outside the store that was released, such as a replication slot.
     pub released: Vec<String>,
+    /// A sentence on each that could not be released, which says how to do that by hand.
+    pub unreleased: Vec<String>,
 }
 
 impl Survey {
@@ -66,16 +68,29 @@ impl Survey {
         if is_in_project && !self.has_departed(name) {
             return Err(Conflict(format!("`{name}` is still in the project; remove it from the file first")));
         }
-        self.require_state(name)?;
+        // An earlier drop may have removed the state and failed to release a resource.
+        if Resource::kept_by(store, name)?.is_empty() {
+            self.require_state(name)?;
+        }
         let reader = self.plan.dag.nodes().iter().find(|node| node.upstream().contains(name));
         if let Some(reader) = reader.filter(|_| !is_in_project) {
             return Err(Conflict(format!("`{}` still reads `{name}`; change that first", reader.name)));
         }
 
         let retractions = plimsoll_quality::retractions(store, name, self.now)?;
-        let released = self.project.release_resources(store, name)?;
         store.drop_node(name, &retractions).map_err(conflict_if_in_use)?;
-        Ok(Dropped { node: name.into(), rows: self.state(name).len, retracted: retractions.len(), released })
+        // A release cannot be undone, so it comes after all that can refuse.
+        let releases = self.project.release_resources(store, name)?;
+        let released = releases.released.iter().map(|resource| format!("Released {resource}."));
+        let unreleased =
+            releases.failed.iter().map(|(resource, error)| format!("Could not release {resource}: {error}"));
+        Ok(Dropped {
+            node: name.into(),
+            rows: self.state(name).len,
+            retracted: retractions.len(),
+            released: released.collect(),
+            unreleased: unreleased.collect(),
+        })
     }
 
     /// Whether the state under this name is of a node that no longer has the name.

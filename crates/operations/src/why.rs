@@ -160,7 +160,7 @@ impl Survey {
         };
         let mut is_present = false;
         if let Some(store) = self.store.as_deref() {
-            why.chain = self.plan.trace_in(&self.project, store, name, key)?;
+            why.chain = self.plan.trace(&self.project, store, name, key)?;
             let version = self.state(name).version;
             if self.project.tables().contains_key(name) {
                 is_present = store.get(name, version, &[key.into()])?.pop().flatten().is_some();

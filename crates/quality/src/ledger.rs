@@ -1,6 +1,6 @@
 //! Turns new verdicts into a job's output: the rows that stand, their tally, and the records of what changed.
 
-use plimsoll_contract::{Finding, JobError, Outcome, Record, Tally, Verdict};
+use plimsoll_contract::{Finding, JobError, Outcome, Record, Row, Tally, Verdict};
 use plimsoll_runtime::{JobContext, Output};
 
 use crate::acceptance::{Acceptances, Succession};
@@ -18,6 +18,8 @@ pub(crate) struct Ledger<'a, 'o> {
     pub(crate) tally: Tally,
     /// Whether the tally counts the standing verdicts. If not, every one of those must be settled.
     continues: bool,
+    /// Whether the standing rows are verdicts. The node may have been something other than a check.
+    was_check: bool,
     pub(crate) validated: u64,
     recorded: u64,
 }
@@ -40,6 +42,7 @@ impl<'a, 'o> Ledger<'a, 'o> {
             recorder,
             continues: standing.is_some(),
             tally: standing.unwrap_or_default(),
+            was_check: job.state()?.last_success.is_some_and(|last| last.outcome.tally.is_some()),
             validated: 0,
             recorded: 0,
         })
@@ -58,8 +61,8 @@ impl<'a, 'o> Ledger<'a, 'o> {
             let results = verdicts.iter().flat_map(|(_, after)| after).flat_map(|own| &own.results);
             recorder.journal.foresee(self.job, results)?;
         }
-        // The node may have been something other than a check.
-        let earlier = Vec::from_iter(standing.iter().map(|row| Verdict::from_row(row.as_ref()?).ok()));
+        let earlier = keys.iter().zip(&standing).map(|(key, row)| self.standing_verdict(key, row.as_ref()));
+        let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
         let successions = verdicts.iter_mut().zip(&earlier).filter_map(|((key, after), before)| {
             Some(Succession { key, before: before.as_ref()?, after: after.as_mut()? })
         });
@@ -78,6 +81,17 @@ impl<'a, 'o> Ledger<'a, 'o> {
             self.replace(key, before.as_ref(), after)?;
         }
         Ok(())
+    }
+
+    fn standing_verdict(&self, key: &str, row: Option<&Row>) -> Result<Option<Verdict>, JobError> {
+        match row.map(Verdict::from_row).transpose() {
+            Err(_) if !self.was_check => Ok(None),
+            Err(error) => Err(JobError::permanent(format!(
+                "for the key `{key}`, {error}; restore the store from a backup, \
+                 or give the check a new name to start afresh without its acceptances"
+            ))),
+            decoded => decoded,
+        }
     }
 
     /// Edits the standing findings, other than those of the sorted keys `except`. It leaves no records, since nothing

@@ -35,7 +35,7 @@ pub use project::{
 pub use publishers::{Publisher, RecordIds};
 pub use push::{PushError, Receipt};
 pub use registry::{Registry, Setup};
-pub use resources::Resource;
+pub use resources::{Releases, Resource};
 pub use review::{Remark, Review};
 pub use runner::{RunReport, Runner};
 pub use terms::{Namespace, datatype, fits, is_code};

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::{JobContext, Project};
 
 const SHELF: &str = "resources";
-/// So many jobs try to release a resource and warn that they could not. Its server may be gone for good.
+/// So many jobs or drops try to release a resource and say that they could not. Its server may be gone for
+/// good.
 const MOST_ATTEMPTS: u32 = 5;
 
 /// Releases a resource of one kind, if it still exists. An error says how to do that by hand.
@@ -42,6 +43,16 @@ impl fmt::Display for Resource {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "the {} `{}`", self.kind, self.name)
     }
+}
+
+/// What came of releasing a node's resources.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Releases {
+    /// Those that are gone.
+    pub released: Vec<Resource>,
+    /// Those that are left, each with an error that says how to release it by hand.
+    pub failed: Vec<(Resource, JobError)>,
 }
 
 impl Resource {
@@ -86,6 +97,12 @@ impl Resource {
         self.set_record(store, None)
     }
 
+    /// Keeps it for another attempt, unless that was the last.
+    fn note_failed_release(&mut self, store: &dyn Store) -> Result<(), StoreError> {
+        self.attempts += 1;
+        if self.attempts < MOST_ATTEMPTS { self.save(store) } else { self.forget(store) }
+    }
+
     fn set_record(&self, store: &dyn Store, record: Option<Value>) -> Result<(), StoreError> {
         let key = format!("{}/{}", self.system, self.name);
         loop {
@@ -98,21 +115,25 @@ impl Resource {
 }
 
 impl Project {
-    /// Releases all that a node keeps, and forgets it. It blocks. Returns a sentence on each resource: that
-    /// it was released, or how to do that by hand.
+    /// Releases all that a node keeps. It blocks. What cannot be released is kept for another call.
     ///
     /// # Errors
     /// If the store fails.
-    pub fn release_resources(&self, store: &dyn Store, node: &str) -> Result<Vec<String>, StoreError> {
-        let mut report = Vec::new();
-        for resource in Resource::kept_by(store, node)? {
-            report.push(match self.release(&resource) {
-                Ok(()) => format!("Released {resource}."),
-                Err(error) => format!("Could not release {resource}: {error}"),
-            });
-            resource.forget(store)?;
+    pub fn release_resources(&self, store: &dyn Store, node: &str) -> Result<Releases, StoreError> {
+        let mut releases = Releases::default();
+        for mut resource in Resource::kept_by(store, node)? {
+            match self.release(&resource) {
+                Ok(()) => {
+                    resource.forget(store)?;
+                    releases.released.push(resource);
+                }
+                Err(error) => {
+                    resource.note_failed_release(store)?;
+                    releases.failed.push((resource, error));
+                }
+            }
         }
-        Ok(report)
+        Ok(releases)
     }
 
     /// An option as it was [written](crate::Setup::written), with today's value for each variable, if all are
@@ -186,12 +207,7 @@ impl JobContext {
                 continue;
             };
             warnings.push(format!("it no longer uses {resource}, and could not release it: {error}"));
-            resource.attempts += 1;
-            if resource.attempts < MOST_ATTEMPTS {
-                resource.save(self.store())?;
-            } else {
-                resource.forget(self.store())?;
-            }
+            resource.note_failed_release(self.store())?;
         }
         Ok(warnings)
     }

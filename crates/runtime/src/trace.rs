@@ -68,41 +68,23 @@ impl Plan {
             count => format!(", and {count} more with that key"),
         };
         Ok(Some(format!(
-            "{dataset} could not load the malformed row at {}{more}: {}",
+            "{dataset} could not load the {} at {}{more}: {}",
+            first.rule(),
             first.place(),
             first.cause
         )))
     }
 
-    /// Follows a key over the edges above a node whose datasets have it, nearest first. It goes by the graph
-    /// alone, in which every reader takes what its gate lets through.
+    /// Follows a key over the edges above a node whose datasets have it, nearest first.
     ///
     /// # Errors
     /// If the store fails.
-    pub fn trace(&self, store: &dyn Store, node: &str, key: &str) -> Result<Vec<Passage>, JobError> {
-        self.follow(store, node, key, &|_| false)
-    }
-
-    /// As [`trace`](Self::trace), knowing which of the project's nodes read the quarantined rows instead.
-    ///
-    /// # Errors
-    /// If the store fails.
-    pub fn trace_in(
+    pub fn trace(
         &self,
         project: &Project,
         store: &dyn Store,
         node: &str,
         key: &str,
-    ) -> Result<Vec<Passage>, JobError> {
-        self.follow(store, node, key, &|reader| project.reads_quarantine(reader))
-    }
-
-    fn follow(
-        &self,
-        store: &dyn Store,
-        node: &str,
-        key: &str,
-        reads_quarantine: &dyn Fn(&str) -> bool,
     ) -> Result<Vec<Passage>, JobError> {
         let (above, never_run, mut passages) =
             (self.dag.leading_to(&[node.into()]), NodeState::default(), Vec::new());
@@ -132,7 +114,7 @@ impl Plan {
                 let exists =
                     store.get(&input.dataset, theirs.version, &[key.into()])?.pop().flatten().is_some();
                 let edge = Edge { plan: self, reader, decision, state, input, theirs, location, exists };
-                passages.push(passage(edge.fate(store, key, reads_quarantine(&reader.name))?));
+                passages.push(passage(edge.fate(store, key, project.reads_quarantine(&reader.name))?));
             }
         }
         Ok(passages)

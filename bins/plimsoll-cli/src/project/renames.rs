@@ -42,18 +42,19 @@ pub(crate) fn rename(opened: &Opened, args: &RenameArgs, format: Format, out: &m
 
 pub(crate) fn drop_node(opened: &Opened, args: &DropArgs, format: Format, out: &mut Out) -> Result<Exit> {
     let dropped = stored_state(opened)?.drop_node(&args.node)?;
+    let exit = if dropped.unreleased.is_empty() { Exit::Fine } else { Exit::Found };
     if format == Format::Json {
         output::json(out, &dropped)?;
-        return Ok(Exit::Fine);
+        return Ok(exit);
     }
     writeln!(out, "Dropped {}, with {}.", dropped.node, counted(dropped.rows, "stored row"))?;
     if dropped.retracted > 0 {
         writeln!(out, "Retracted {}.", counted(dropped.retracted as u64, "record"))?;
     }
-    for line in &dropped.released {
+    for line in dropped.released.iter().chain(&dropped.unreleased) {
         writeln!(out, "{}", output::printable(line))?;
     }
-    Ok(Exit::Fine)
+    Ok(exit)
 }
 
 /// A survey that looks at no source.

@@ -1,6 +1,6 @@
 //! What an acceptance covers.
 
-use plimsoll::contract::{Acceptance, Change, Verdict};
+use plimsoll::contract::{Acceptance, Change, Row, Verdict};
 use plimsoll::quality::{Order, Selection};
 use plimsoll::runtime::{InputReader, Runner};
 
@@ -163,6 +163,7 @@ fn an_acceptance_survives_a_loosening_of_its_rule_and_no_tightening() {
         ("{ column: paid, min: 1, max: 50 }", "min: 1, max: 50", "max: 50.5", "min: 0, max: 50.5"),
         ("{ column: status, values: [shut] }", "[shut]", "[shut, lost]", "[shut, gone]"),
         ("{ column: status, pattern: '^(shut)$' }", "(shut)", "(shut|lost)", "(shut|gone)"),
+        ("{ column: status, pattern: '^[s|t]hut' }", "hut'", "hut|^[a|b]x'", "hut|^[a|c]x'"),
         ("compare: paid < total", "paid < total", "paid <= total", "paid < total"),
         ("row_count: { min: 10 }", "min: 10", "min: 5", "min: 6"),
         ("sql: SELECT id FROM orders WHERE paid > 50", "> 50", "> 60", "> 55"),
@@ -255,8 +256,9 @@ fn an_acceptance_of_format_1_ends_when_a_cell_that_its_rule_read_in_another_row_
 fn acceptances_outlast_the_renaming_of_their_check_and_of_its_inputs() {
     let joined =
         "sql: SELECT orders.id FROM orders JOIN customers ON customer = customers.id WHERE total > credit";
+    let averaging = "sql: SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders)";
     let following = "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]";
-    for rules in READING_TOTAL.into_iter().chain([joined, following]) {
+    for rules in READING_TOTAL.into_iter().chain([joined, following, averaging]) {
         let scratch = accepted(rules);
         let first_seen = scratch.findings("quality")[0].1.first_seen;
         for (old, new) in [("quality", "audit"), ("orders", "sales"), ("customers", "clients")] {
@@ -275,4 +277,103 @@ fn an_acceptance_does_not_follow_its_check_to_another_dataset() {
     let scratch = accepted("compare: paid <= total");
     scratch.append("plimsoll.yaml", "  copies: { source: { file: orders.csv, key: id, class: Order } }");
     assert_eq!(failing(scratch.edit("plimsoll.yaml", "dataset: orders", "dataset: copies")), 1);
+}
+
+#[test]
+fn an_acceptance_of_a_query_ends_when_a_cell_that_it_read_in_its_own_dataset_changes() {
+    for query in [
+        "SELECT x.id FROM orders x JOIN orders y ON x.id < y.id WHERE x.total > y.total",
+        "SELECT x.id FROM orders x, /* it's another */ orders y WHERE x.total > y.total",
+        "SELECT id FROM orders x WHERE total > (SELECT total FROM orders y WHERE y.id > x.id)",
+        "SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders)",
+        "SELECT id FROM (SELECT id, total - avg(total) OVER () AS excess FROM orders) WHERE excess > 0",
+        "WITH o AS (SELECT id, total FROM orders) SELECT x.id FROM o x, o y WHERE x.total > y.total",
+        "SELECT id FROM orders ORDER BY total DESC LIMIT 1",
+        "SELECT id, max(total) FROM orders",
+        "SELECT min(id) AS id FROM orders HAVING sum(total) > 50",
+        "SELECT id, max(total) FROM orders GROUP BY length(status)",
+        "SELECT 'o1' AS id FROM orders WHERE total < 50",
+    ] {
+        let scratch = accepted(&format!("sql: \"{query}\""));
+        assert_eq!(failing(scratch.edit("orders.csv", "shut,b", "shut,edited")), 0, "{query}");
+        assert_eq!(failing(scratch.edit("orders.csv", "1,2,shut", "1,3,shut")), 1, "{query}");
+        assert_eq!(failing(scratch.edit("orders.csv", "1,3,shut", "1,2,shut")), 1, "{query}");
+    }
+}
+
+#[test]
+fn an_acceptance_of_a_query_that_judges_each_row_alone_outlasts_changes_to_other_rows() {
+    for query in [
+        "SELECT * FROM orders WHERE total > 50",
+        "SELECT DISTINCT orders.id AS id FROM orders WHERE max(orders.total, paid) > 50",
+        "SELECT id FROM orders /* no avg(total) FROM orders */ WHERE total > 50",
+        "SELECT id FROM orders WHERE total > 50 UNION SELECT id FROM orders WHERE paid < 0",
+        "SELECT id FROM orders WHERE total > (SELECT max(credit) FROM customers)",
+        "SELECT o.id FROM orders AS o JOIN customers c ON customer = c.id \
+         GROUP BY o.id HAVING total > sum(credit)",
+    ] {
+        let scratch = accepted(&format!("sql: \"{query}\""));
+        assert_eq!(failing(scratch.edit("orders.csv", "1,2,shut", "1,3,shut")), 0, "{query}");
+        assert_eq!(failing(scratch.append("orders.csv", "o3,c2,1,2,shut,c")), 0, "{query}");
+        assert_eq!(failing(scratch.edit("orders.csv", "101,100", "101,99")), 1, "{query}");
+    }
+}
+
+#[test]
+fn an_acceptance_follows_a_dataset_that_its_rule_names_through_a_rename_but_not_to_another_dataset() {
+    for rule in [
+        "{ column: customer, references: known }",
+        "sql: SELECT id FROM orders WHERE customer NOT IN (SELECT id FROM known)",
+    ] {
+        let scratch = Scratch::new(&format!(
+            "known: {{ source: {{ file: a.csv, key: id }} }}
+             others: {{ source: {{ file: b.csv, key: id }} }}
+             orders: {{ source: {{ file: orders.csv, key: id }} }}
+             quality: {{ check: {{ dataset: orders, checks: [ {rule} ] }} }}"
+        ));
+        scratch.write("orders.csv", ORDERS).write("a.csv", "id\nc2\n").write("b.csv", "id\nc2\nc3\n").run();
+        accept(&scratch, "quality");
+        scratch.open().1.rename_node("known", "vetted").unwrap();
+        scratch.write("plimsoll.yaml", scratch.read("plimsoll.yaml").replace("known", "vetted"));
+        assert_eq!(failing(&scratch), 0, "{rule}");
+        let renamed = rule.replace("known", "vetted");
+        assert_eq!(failing(edit_rules(&scratch, &renamed, &rule.replace("known", "others"))), 1, "{rule}");
+    }
+}
+
+#[test]
+fn an_acceptance_ends_with_an_edit_that_only_looks_like_a_loosening() {
+    let sparql = "sh:sparql [ sh:select 'SELECT $this { $this :status ?s FILTER (?s != \"shut\" \
+                  && ?s != \"lost\") }' ]";
+    for (rules, from, to) in
+        [("{ column: status, pattern: '^[^o|x]' }", "o|x", "o|c|x"), (sparql, "lost", "LOST")]
+    {
+        assert_eq!(failing(edit_rules(&accepted(rules), from, to)), 1, "{rules}");
+    }
+}
+
+#[test]
+fn a_damaged_verdict_fails_the_job_and_is_not_overwritten() {
+    let scratch = accepted("compare: paid <= total");
+    let (_, store, _) = scratch.open();
+    let last = store.node("quality").unwrap().last_success.unwrap();
+    let lease = start(&*store, &last.spec).lease();
+    store.begin(lease).unwrap();
+    let damaged = Row::from_iter([Some("passes"), Some("[{")]);
+    store.write(lease, &[Change::new(String::from("o1"), Some(damaged))]).unwrap();
+    store.commit(lease, last.outcome).unwrap();
+
+    let jobs = scratch.edit("orders.csv", "open,a", "open,edited").report().jobs;
+    let error = jobs.iter().find_map(|job| job.error.as_ref()).unwrap().to_string();
+    assert!(error.contains("for the key `o1`, a stored verdict is damaged"), "{error}");
+    assert_eq!(store.node("quality").unwrap().last_success.unwrap().id, lease.job);
+}
+
+#[test]
+fn a_check_does_not_take_the_rows_of_an_earlier_node_of_its_name_for_damaged_verdicts() {
+    let orders = "orders: { source: { file: orders.csv, key: id } }";
+    let scratch = Scratch::new(&format!("{orders}\nquality: {{ source: {{ file: orders.csv, key: id }} }}"));
+    scratch.write("orders.csv", ORDERS).run();
+    let check = "quality: { check: { dataset: orders, checks: [ compare: paid <= total ] } }";
+    assert_eq!(failing(scratch.nodes(&format!("{orders}\n{check}"))), 1);
 }

@@ -164,3 +164,11 @@ fn a_hold_says_how_many_rows_have_a_bad_key() {
         assert!(hold.contains(part), "{hold}");
     }
 }
+
+#[test]
+fn why_names_the_flaw_that_kept_a_row_out() {
+    let scratch = gated("file: in.csv", "quarantine");
+    scratch.write("in.csv", "id,v\n1,10\n2,5\n2,7\n").run();
+    let cause = scratch.operations().why_row("out", "2").unwrap().cause;
+    assert!(cause.contains("could not load the repeated key at in.csv:3"), "{cause}");
+}

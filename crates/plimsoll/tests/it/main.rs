@@ -170,7 +170,9 @@ impl Scratch {
 
     /// What has become of a key on its way to a node, nearest edge first.
     fn fates(&self, node: &str, key: &str) -> Vec<Fate> {
-        self.survey().trace(&*self.open().1, node, key).unwrap().iter().map(|own| own.fate).collect()
+        let (project, store, _) = self.open();
+        let passages = self.survey().trace(&project, &*store, node, key).unwrap();
+        passages.iter().map(|passage| passage.fate).collect()
     }
 
     /// Why the project file is refused, from its line on.

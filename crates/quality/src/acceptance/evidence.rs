@@ -210,9 +210,8 @@ impl<'a> Investigator<'a> {
         let Some(lines) = &self.check.lines else { return Ok(()) };
         let input = self.tables.checked().input;
         gathered.columns.extend(lines.columns_read(finding));
-        for (query, mut others) in lines.queries_of(finding) {
-            others.retain(|dataset| dataset != input.name());
-            let reads = self.queries.entry(query).or_insert_with(|| QueryReads::new(query, others));
+        for (query, datasets) in lines.queries_of(finding) {
+            let reads = self.queries.entry(query).or_insert_with(|| QueryReads::new(query, datasets, input));
             let columns = reads.columns(input.schema()).into_iter();
             gathered.columns.extend(columns.map(|place| input.schema().columns[place].name.clone()));
             gathered.others.extend(reads.joined_cells(self.job, self.tables, input, row)?);

@@ -1,15 +1,17 @@
 //! The cells that a `sql` line reads for one row: its own, and those of the rows that the query joins to it.
 //!
 //! SQLite does not say which rows a result came from, so the joins are taken from the equalities in the
-//! query's text. A dataset that no equality leads to counts as read in full.
+//! query's text. A dataset that no equality leads to counts as read in full. So does every dataset of a query
+//! that reads other rows of the checked one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{Digester, JobError, Row, Schema};
 use plimsoll_runtime::{InputReader, JobContext};
 
+use super::reach::reads_sibling_rows;
 use super::strictness::short_digest;
-use super::tokens::{Token, tokens};
+use super::tokens::{Language, Token, tokens};
 use crate::tables::Tables;
 
 /// A join that finds more rows counts as reading the whole dataset, whose digest is worked out only once.
@@ -24,13 +26,19 @@ pub(super) struct QueryReads {
     equalities: Vec<[String; 2]>,
     /// The datasets that it reads beside the checked one.
     others: Vec<String>,
+    /// Whether it may read other rows of the checked dataset to judge one.
+    reads_siblings: bool,
     /// By dataset, the digest of all the cells that the query may read.
     whole_digests: BTreeMap<String, String>,
 }
 
 impl QueryReads {
-    pub(super) fn new(query: &str, others: Vec<String>) -> Self {
-        let all = tokens(query);
+    pub(super) fn new(query: &str, datasets: Vec<String>, checked: &InputReader) -> Self {
+        let (checked_if_read, others): (Vec<_>, Vec<_>) =
+            datasets.into_iter().partition(|dataset| dataset == checked.name());
+        let reads_siblings =
+            !checked_if_read.is_empty() && reads_sibling_rows(query, checked.name(), &checked.schema().key);
+        let all = tokens(query, Language::Sql);
         let has_wildcard = all.windows(2).any(|pair| {
             pair[1].is("*") && ["select", "distinct", ",", "."].iter().any(|before| pair[0].is(before))
         });
@@ -41,7 +49,7 @@ impl QueryReads {
         let names = tokens.iter().filter_map(|token| name(token)).collect();
         let pairs = (0..tokens.len()).flat_map(|at| equalities_at(&tokens[at..]));
         let equalities = pairs.flat_map(|[a, b]| [[a.clone(), b.clone()], [b, a]]).collect();
-        Self { names, has_wildcard, equalities, others, whole_digests: BTreeMap::new() }
+        Self { names, has_wildcard, equalities, others, reads_siblings, whole_digests: BTreeMap::new() }
     }
 
     /// The places of the columns that the query reads from a dataset.
@@ -51,7 +59,7 @@ impl QueryReads {
         read.map(|(place, _)| place).collect()
     }
 
-    /// A digest for each other dataset, of the cells that the query reads there for this row.
+    /// A digest for each dataset, of the cells that the query reads in other rows to judge this one.
     pub(super) fn joined_cells(
         &mut self,
         job: &JobContext,
@@ -59,6 +67,13 @@ impl QueryReads {
         checked: &InputReader,
         row: &Row,
     ) -> Result<Vec<String>, JobError> {
+        if self.reads_siblings {
+            let mut digests = vec![self.whole_digest(checked)?];
+            for dataset in self.others.clone() {
+                digests.push(self.whole_digest(tables.input(job, &dataset)?)?);
+            }
+            return Ok(digests);
+        }
         let mut digests = BTreeMap::new();
         let mut reached = vec![(checked, vec![row.clone()])];
         while let Some((from, rows)) = reached.pop() {

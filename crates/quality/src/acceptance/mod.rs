@@ -4,6 +4,7 @@
 
 mod evidence;
 mod joins;
+mod reach;
 mod recording;
 mod strictness;
 mod tokens;
@@ -16,7 +17,10 @@ use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
 use self::evidence::{Evidence, Investigator};
+pub(crate) use self::reach::reads_sibling_rows;
+use self::strictness::FormerNames;
 pub(crate) use self::strictness::{Bound, Strictness};
+pub(crate) use self::tokens::Language;
 use self::upgrade::OldRules;
 pub(crate) use self::upgrade::take_stock;
 use crate::check::Check;
@@ -57,10 +61,8 @@ pub(crate) struct Acceptances<'a> {
     job: &'a JobContext,
     tables: &'a Tables<'a>,
     investigator: Investigator<'a>,
-    /// The names that the checked dataset has had.
-    former_names: Vec<String>,
-    /// The inputs that have had another name.
-    renamed_inputs: Vec<&'a str>,
+    /// Of the inputs that have had another name.
+    former_names: FormerNames<'a>,
     /// By the name and the fingerprint of a rule.
     strictness: HashMap<[String; 2], Option<Strictness>>,
     old_rules: OldRules,
@@ -72,14 +74,12 @@ impl<'a> Acceptances<'a> {
         job: &'a JobContext,
         tables: &'a Tables<'a>,
     ) -> Result<Self, JobError> {
-        let mut former_names = Vec::new();
-        let mut renamed_inputs = Vec::new();
+        let mut former_names = FormerNames::new();
         // Without standing verdicts there is nothing to carry over.
         for input in job.inputs().filter(|_| job.previous().size() > 0) {
             let names = job.former_names(input.name())?;
-            renamed_inputs.extend((!names.is_empty()).then_some(input.name()));
-            if input.name() == check.options.dataset {
-                former_names = names;
+            if !names.is_empty() {
+                former_names.insert(input.name(), names);
             }
         }
         let investigator = Investigator::new(check, job, tables);
@@ -89,7 +89,6 @@ impl<'a> Acceptances<'a> {
             tables,
             investigator,
             former_names,
-            renamed_inputs,
             strictness: HashMap::default(),
             old_rules: OldRules::of_last_success(job)?,
         })
@@ -208,7 +207,11 @@ impl<'a> Acceptances<'a> {
         let focus = Term::from_ntriples(&finding.focus_node);
         let renamed = focus.as_ref().and_then(|focus| {
             let (dataset, key) = namespace.parse_entity(focus.as_ref())?;
-            let is_former = self.former_names.iter().any(|name| name == dataset);
+            let is_former = self
+                .former_names
+                .get(self.check.options.dataset.as_str())?
+                .iter()
+                .any(|name| name == dataset);
             is_former.then(|| namespace.entity(&self.check.options.dataset, &key).to_string())
         });
         let focus = renamed.unwrap_or_else(|| finding.focus_node.clone());
@@ -224,12 +227,16 @@ impl<'a> Acceptances<'a> {
             None => self.old_rules.strictness(old).filter(|_| old.accepted.is_some()).cloned(),
         };
         if let Some(strictness) = accepted_under {
-            return Ok(self.strictness_of(new).is_some_and(|new| strictness.implies(&new)));
+            return Ok(self
+                .strictness_of(new)
+                .is_some_and(|new| strictness.implies(&new, &self.former_names)));
         }
         // An acceptance of format 1 knows its line only by a fingerprint, which a zone or a new name changes.
-        let is_rewritten = self.check.lines.as_ref().is_some_and(|lines| {
-            lines.uses_zone_for(new) || lines.names_dataset_for(new, &self.renamed_inputs)
-        });
+        let renamed_inputs = Vec::from_iter(self.former_names.keys().copied());
+        let is_rewritten =
+            self.check.lines.as_ref().is_some_and(|lines| {
+                lines.uses_zone_for(new) || lines.names_dataset_for(new, &renamed_inputs)
+            });
         Ok(old.accepted.is_some() && old.rule == new.rule && is_rewritten)
     }
 }

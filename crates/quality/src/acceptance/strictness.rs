@@ -1,7 +1,7 @@
 //! How much a rule asks, in a form that shows whether an edit has only loosened it.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{ColumnType, Digest};
 use plimsoll_rdf::xsd::Value;
@@ -10,7 +10,7 @@ use plimsoll_runtime::datatype;
 use plimsoll_shacl::{Rule, Shapes};
 use serde::{Deserialize, Serialize};
 
-use super::tokens::{Token, tokens};
+use super::tokens::{Language, Token, tokens};
 
 /// Shapes that name other shapes are compared part by part to this depth, and below it as a whole.
 const MAX_DEPTH: u8 = 4;
@@ -20,12 +20,17 @@ const MAX_LISTED: usize = 1000;
 const INVERTING: [&str; 12] =
     ["not", "!", "minus", "except", "case", "if", "iif", "bind", "left", "full", "optional", "limit"];
 
+/// By the name of a dataset, the names that it had before.
+pub(super) type FormerNames<'a> = BTreeMap<&'a str, Vec<String>>;
+
 /// What a rule asks of a row. It is stored with acceptances.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Strictness {
     /// A demand with no known weaker form, by its digest.
     Exactly(String),
+    /// A dataset that the rule reads. It may be renamed, but no other can stand in for it.
+    Dataset(String),
     AtLeast(Bound),
     AtMost(Bound),
     /// The digests of what is allowed.
@@ -71,18 +76,23 @@ pub(super) fn short_digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) ->
 
 impl Strictness {
     /// Whether every row that meets this surely meets `other` too.
-    pub(super) fn implies(&self, other: &Self) -> bool {
+    pub(super) fn implies(&self, other: &Self, former_names: &FormerNames<'_>) -> bool {
         match (self, other) {
-            (_, Self::All(parts)) => parts.iter().all(|part| self.implies(part)),
-            (Self::Any(choices), _) => choices.iter().all(|choice| choice.implies(other)),
-            (_, Self::Any(choices)) if choices.iter().any(|choice| self.implies(choice)) => true,
-            (Self::All(parts), _) => parts.iter().any(|part| part.implies(other)),
+            (_, Self::All(parts)) => parts.iter().all(|part| self.implies(part, former_names)),
+            (Self::Any(choices), _) => choices.iter().all(|choice| choice.implies(other, former_names)),
+            (_, Self::Any(choices)) if choices.iter().any(|choice| self.implies(choice, former_names)) => {
+                true
+            }
+            (Self::All(parts), _) => parts.iter().any(|part| part.implies(other, former_names)),
             (Self::On(thing, demand), Self::On(other_thing, other)) => {
-                thing == other_thing && demand.implies(other)
+                thing == other_thing && demand.implies(other, former_names)
             }
             (Self::AtLeast(bound), Self::AtLeast(other)) => bound.is_within(other, Ordering::Less),
             (Self::AtMost(bound), Self::AtMost(other)) => bound.is_within(other, Ordering::Greater),
             (Self::OneOf(allowed), Self::OneOf(other)) => allowed.is_subset(other),
+            (Self::Dataset(name), Self::Dataset(other)) => {
+                name == other || former_names.get(other.as_str()).is_some_and(|names| names.contains(name))
+            }
             _ => self == other,
         }
     }
@@ -112,17 +122,17 @@ impl Strictness {
     pub(crate) fn of_pattern(pattern: &str) -> Self {
         let grouped = pattern.strip_prefix("^(").and_then(|rest| rest.strip_suffix(")$"));
         let alternatives = grouped.unwrap_or(pattern);
-        if alternatives.contains(['(', ')']) || alternatives.contains("\\|") {
+        if alternatives.contains(['(', ')']) {
             return Self::exactly(pattern);
         }
-        Self::one_of(alternatives.split('|')).on(if grouped.is_some() { "whole" } else { "part" })
+        Self::one_of(split_alternatives(alternatives)).on(if grouped.is_some() { "whole" } else { "part" })
     }
 
     /// Of a query in SQL or SPARQL that returns the rows that fail. It gets looser as a number that it
-    /// compares with moves so that fewer rows match. The names of `datasets` are no part of it, so they can
-    /// be renamed.
-    pub(crate) fn of_query(query: &str, datasets: &[String]) -> Self {
-        let tokens = tokens(query);
+    /// compares with moves so that fewer rows match. The names of `datasets` are kept apart from its form, so
+    /// they can be renamed.
+    pub(crate) fn of_query(query: &str, language: Language, datasets: &[String]) -> Self {
+        let tokens = tokens(query, language);
         let is_inverting = |(at, token): (usize, &Token)| {
             INVERTING.iter().any(|word| token.is(word))
                 && !tokens.get(at + 1).is_some_and(|next| next.is("null"))
@@ -134,19 +144,20 @@ impl Strictness {
         let conditions_start = conditions_start.or(tokens.iter().position(|token| token.is("where")));
 
         let mut form = Vec::new();
-        let mut bounds = Vec::new();
+        let mut parts = Vec::new();
         for (at, token) in tokens.iter().enumerate() {
             let may_be_bound = is_monotone && at > conditions_start.unwrap_or(0);
             if let Some(bound) = may_be_bound.then(|| bound_at(&tokens, at)).flatten() {
-                bounds.push(bound.on(bounds.len().to_string()));
+                parts.push(bound.on(parts.len().to_string()));
                 form.push("number".into());
-            } else if let Some(place) = datasets.iter().position(|dataset| token.is(dataset)) {
-                form.push(format!("dataset {place}"));
+            } else if let Some(dataset) = datasets.iter().find(|dataset| token.is(dataset)) {
+                parts.push(Self::Dataset(dataset.clone()).on(parts.len().to_string()));
+                form.push("dataset".into());
             } else {
                 form.push(token.normal_form());
             }
         }
-        Self::All(bounds).on(short_digest(form))
+        Self::All(parts).on(short_digest(form))
     }
 
     pub(super) fn of_rule(shapes: &Shapes, rule: &Rule) -> Self {
@@ -181,10 +192,39 @@ impl Strictness {
             }
             "node" | "and" => Self::All(named()?).on("shapes"),
             "or" => Self::Any(named()?).on("shapes"),
-            "sparql" => Self::of_query(value?, &[]),
+            "sparql" => Self::of_query(value?, Language::Sparql, &[]),
             _ => return None,
         })
     }
+}
+
+/// Splits a pattern without groups at each `|` that is neither escaped nor in a character class.
+fn split_alternatives(pattern: &str) -> Vec<&str> {
+    let mut alternatives = Vec::new();
+    let mut start = 0;
+    let mut open_classes = 0_usize;
+    let mut chars = pattern.char_indices().peekable();
+    while let Some((at, character)) = chars.next() {
+        match character {
+            '\\' => {
+                chars.next();
+            }
+            '[' => {
+                open_classes += 1;
+                // A `]` at the start of a class is one of its members.
+                chars.next_if(|&(_, next)| next == '^');
+                chars.next_if(|&(_, next)| next == ']');
+            }
+            ']' => open_classes = open_classes.saturating_sub(1),
+            '|' if open_classes == 0 => {
+                alternatives.push(&pattern[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+    }
+    alternatives.push(&pattern[start..]);
+    alternatives
 }
 
 /// What a number asks of the rows that pass, if it is the whole right side of a comparison that picks those
@@ -217,7 +257,12 @@ fn a_query_is_looser_only_where_it_surely_returns_fewer_rows() {
         ("WHERE a > 1 GROUP BY id HAVING count(*) < 3", "WHERE a > 1 GROUP BY id HAVING count(*) < 2", true),
     ];
     for (old, new, is_looser) in cases {
-        let strictness = |condition| Strictness::of_query(&format!("SELECT id FROM t {condition}"), &[]);
-        assert_eq!(strictness(old).implies(&strictness(new)), is_looser, "{old} to {new}");
+        let strictness =
+            |condition| Strictness::of_query(&format!("SELECT id FROM t {condition}"), Language::Sql, &[]);
+        assert_eq!(
+            strictness(old).implies(&strictness(new), &FormerNames::new()),
+            is_looser,
+            "{old} to {new}"
+        );
     }
 }

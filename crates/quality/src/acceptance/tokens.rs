@@ -5,6 +5,13 @@ use std::str::Chars;
 
 const OPERATORS: [&str; 6] = ["<=", ">=", "!=", "<>", "==", "||"];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Language {
+    Sql,
+    /// What starts a comment in SQL may be part of an IRI here, and `"..."` is a text.
+    Sparql,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Token {
     /// A keyword or a name, without its quotes.
@@ -32,7 +39,8 @@ impl Token {
     }
 }
 
-pub(super) fn tokens(query: &str) -> Vec<Token> {
+pub(super) fn tokens(query: &str, language: Language) -> Vec<Token> {
+    let is_sql = language == Language::Sql;
     let mut chars = query.chars().peekable();
     let mut tokens = Vec::<Token>::new();
     while let Some(first) = chars.next() {
@@ -42,13 +50,19 @@ pub(super) fn tokens(query: &str) -> Vec<Token> {
         let is_sign = first == '-' && follows_comparison && next.is_some_and(|c| c.is_ascii_digit());
         let token = match first {
             _ if first.is_whitespace() => continue,
-            '-' if next == Some('-') => {
+            '-' if is_sql && next == Some('-') => {
                 until(&mut chars, '\n');
                 continue;
             }
+            '/' if is_sql && next == Some('*') => {
+                chars.next();
+                skip_block_comment(&mut chars);
+                continue;
+            }
             '\'' => Token::Text(until(&mut chars, first)),
+            '"' if !is_sql => Token::Text(until(&mut chars, first)),
             '"' | '`' => Token::Word(until(&mut chars, first)),
-            '[' => Token::Word(until(&mut chars, ']')),
+            '[' if is_sql => Token::Word(until(&mut chars, ']')),
             _ if first.is_ascii_digit() || is_sign => {
                 Token::Number(run(first, &mut chars, |c| c.is_ascii_alphanumeric() || c == '.'))
             }
@@ -63,6 +77,14 @@ pub(super) fn tokens(query: &str) -> Vec<Token> {
         tokens.push(token);
     }
     tokens
+}
+
+fn skip_block_comment(chars: &mut Peekable<Chars<'_>>) {
+    while let Some(next) = chars.next() {
+        if next == '*' && chars.next_if_eq(&'/').is_some() {
+            return;
+        }
+    }
 }
 
 /// Takes `end` too, and leaves it out of the result.

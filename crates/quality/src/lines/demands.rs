@@ -7,7 +7,7 @@ use plimsoll_graph::Tolerance;
 
 use super::options::{Test, ValueTest};
 use super::{Entry, Lines};
-use crate::acceptance::{Bound, Strictness};
+use crate::acceptance::{Bound, Language, Strictness};
 
 impl Lines {
     fn tests_of<'a>(&'a self, finding: &Finding) -> Vec<(&'a Entry, &'a Test)> {
@@ -88,7 +88,11 @@ fn strictness(entry: &Entry, test: &Test) -> Strictness {
         Test::Freshness(column, within) => {
             Strictness::AtMost(Bound::inclusive(within.duration().as_secs())).on("age").on(fold_name(column))
         }
-        Test::Query => Strictness::of_query(entry.line.sql.as_deref().unwrap_or_default(), &entry.queried()),
+        Test::Query => Strictness::of_query(
+            entry.line.sql.as_deref().unwrap_or_default(),
+            Language::Sql,
+            &entry.queried(),
+        ),
     }
 }
 
@@ -104,9 +108,8 @@ fn value_strictness(test: &ValueTest) -> Strictness {
         ValueTest::Length(bounds) => Strictness::between(bounds).on("length"),
         ValueTest::Pattern(pattern) => Strictness::of_pattern(pattern).on("pattern"),
         ValueTest::Values(values) => Strictness::one_of(values).on("values"),
-        // The dataset is left out, so that it can be renamed.
-        ValueTest::Reference(_, column) => {
-            Strictness::exactly(column.as_deref().unwrap_or_default()).on("reference")
+        ValueTest::Reference(dataset, column) => {
+            Strictness::Dataset(dataset.clone()).on(column.as_deref().unwrap_or_default()).on("reference")
         }
     }
 }

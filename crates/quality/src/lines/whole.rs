@@ -9,6 +9,7 @@ use plimsoll_runtime::{InputReader, JobContext, Namespace};
 use super::options::{Count, Severity, Test};
 use super::shacl::between;
 use super::{Entry, Lines};
+use crate::acceptance::reads_sibling_rows;
 
 const QUERY: &str = "urn:plimsoll:QueryConstraintComponent";
 
@@ -20,8 +21,8 @@ pub(crate) struct Extras {
     /// Only what it has to remember.
     memo: Tally,
     has_queries: bool,
-    /// Whether a query reads a dataset other than the checked one.
-    has_joins: bool,
+    /// Whether a query may read other rows than the one that it judges.
+    reads_other_rows: bool,
 }
 
 struct Work<'a> {
@@ -78,10 +79,14 @@ impl Lines {
                 work.add(entry, test, Verdict::WHOLE, value, message);
             }
         }
+        let has_joins = self.all.iter().flat_map(Entry::queried).any(|dataset| dataset != self.dataset);
+        let mut queries = self.all.iter().filter_map(|entry| entry.line.sql.as_deref());
+        let reads_siblings =
+            queries.any(|query| reads_sibling_rows(query, &self.dataset, &input.schema().key));
         Ok(Extras {
             findings: work.findings,
             memo: work.memo,
-            has_joins: self.all.iter().flat_map(Entry::queried).any(|dataset| dataset != self.dataset),
+            reads_other_rows: has_joins || reads_siblings,
             has_queries: self.all.iter().any(|entry| entry.query.is_some()),
         })
     }
@@ -251,10 +256,10 @@ impl Extras {
             let (verdict, new) = (Verdict::from_row(&row)?, self.findings.get(&key).into_iter().flatten());
             let said =
                 |own: &Finding| (own.identity().map(|part| part.map(String::from)), own.message.clone());
-            // An acceptance also rests on the rows that a query joins, which no read is noted for.
-            let rests_on_joins = self.has_joins
+            // An acceptance also rests on the other rows that a query reads, which no read is noted for.
+            let rests_on_other_rows = self.reads_other_rows
                 && verdict.findings.iter().any(|found| found.component == QUERY && found.accepted.is_some());
-            if !rests_on_joins && verdict.findings.iter().filter(is_extra).map(said).eq(new.map(said)) {
+            if !rests_on_other_rows && verdict.findings.iter().filter(is_extra).map(said).eq(new.map(said)) {
                 changed.remove(&key)
             } else {
                 changed.insert(key)

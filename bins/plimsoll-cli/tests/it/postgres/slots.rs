@@ -1,5 +1,11 @@
 //! A replication slot follows its node, and goes when that no longer needs it.
 
+use std::sync::Arc;
+
+use ::plimsoll::contract::Timestamp;
+use ::plimsoll::runtime::Project;
+use ::plimsoll::store::Claim;
+
 use super::{Database, connect, url};
 use crate::{command, plimsoll};
 
@@ -106,8 +112,40 @@ fn drop_says_what_to_run_where_it_has_no_password_even_after_a_first_load_that_f
 
     let statement = format!("SELECT pg_drop_replication_slot('{slot}')");
     let said = plimsoll(db.remove_nodes().path(), "drop rows");
+    assert_eq!(said.status, 1);
     assert!((said.out + &said.err).contains(&statement));
     assert_eq!(db.sql(&statement).slots().len(), 0);
+}
+
+#[test]
+fn a_second_drop_releases_the_slot_that_the_first_could_not() {
+    let mut db = Database::new("retried", TABLES, &NODE.replace("READER", "'${SHOP}'"));
+    let address = url("PLIMSOLL_READER_URL", "retried");
+    let run = |db: &Database, line| command(db.path(), line).env("SHOP", &address).output().unwrap();
+    assert!(run(&db, "run").status.success());
+    let without_address = plimsoll(db.remove_nodes().path(), "drop rows --format json");
+    assert_eq!(without_address.status, 1);
+    assert!(without_address.json()["unreleased"][0].as_str().unwrap().contains(&db.slots()[0]));
+
+    assert!(run(&db, "drop rows").status.success());
+    assert_eq!(db.slots().len(), 0);
+    assert!(plimsoll(db.path(), "drop rows").err.contains("has no state of `rows`"));
+}
+
+#[test]
+fn a_drop_that_is_refused_leaves_the_slot() {
+    let mut db = Database::new("refused_drop", TABLES, &NODE.replace("READER", "'${SHOP}'"));
+    let address = url("PLIMSOLL_READER_URL", "refused_drop");
+    let run = |db: &Database, line| command(db.path(), line).env("SHOP", &address).output().unwrap();
+    assert!(run(&db, "run").status.success());
+    let project = Project::load(db.remove_nodes().path(), &::plimsoll::registry()).unwrap();
+    let store = project.open_store(Arc::new(Timestamp::now)).unwrap();
+    let state = store.node("rows").unwrap();
+    let job = store.enqueue(&state.last_success.unwrap().spec, state.revision).unwrap().unwrap();
+    store.claim(Claim::Job(job.id)).unwrap().unwrap();
+
+    assert!(!run(&db, "drop rows").status.success());
+    assert_eq!(db.slots().len(), 1);
 }
 
 #[test]
