@@ -25,6 +25,11 @@ impl StreamHealth {
         Self { failures: before.map_or(1, |before| before.failures.saturating_add(1)), error, failed_at: now }
     }
 
+    /// Whether the circuit breaker holds it until someone confirms its deletions.
+    pub fn is_held(&self) -> bool {
+        matches!(self.error.code(), Some(crate::ErrorCode::Held(_)))
+    }
+
     /// If it is stopped, when it is next tried.
     pub fn stopped_until(&self) -> Option<Timestamp> {
         (self.failures >= Self::LIMIT).then(|| Self::REST.after(self.failed_at))

@@ -192,7 +192,11 @@ fn diagnose(decision: &Decision, trigger: &Trigger, state: &NodeState) -> (Strin
             commands(reason).next().map_or(sync, String::from),
         ),
         (Action::UpToDate, _) => {
-            match state.agenda.streams.iter().max_by_key(|(_, health)| health.failures) {
+            match state.agenda.streams.iter().max_by_key(|(_, health)| (health.is_held(), health.failures)) {
+                Some((stream, health)) if health.is_held() => (
+                    format!("the stream `{stream}` of {node} is held: {}", health.error),
+                    format!("plimsoll confirm {node}"),
+                ),
                 Some((stream, health)) => {
                     let remedy = if health.stopped_until().is_some() {
                         format!("plimsoll resume {node} && {sync}")

@@ -89,6 +89,13 @@ impl Survey {
         failures
     }
 
+    /// Why one of a node's streams waits for `confirm`, if one does.
+    pub fn stream_hold(&self, name: &str) -> Option<String> {
+        let mut streams = self.state(name).agenda.streams.iter();
+        let (stream, health) = streams.find(|(_, health)| health.is_held())?;
+        Some(format!("the stream `{stream}`: {}", health.error))
+    }
+
     /// Whether some work is still a part of the node. An edit or a deletion may have taken it away.
     fn still_has(&self, node: &Node, decision: &Decision, work: Work) -> bool {
         match work {
@@ -194,6 +201,9 @@ impl Survey {
             step.state = standing(&Action::Failed);
             step.partition = failure.partition;
             step.reason = failure.reason;
+        } else if let Some(hold) = self.stream_hold(&decision.node) {
+            step.state = standing(&Action::Failed);
+            step.reason = hold;
         } else if decision.action == Action::UpToDate
             && let Some(ignored) = self.ignored(&decision.node).into_iter().next()
         {

@@ -29,8 +29,8 @@ pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
 pub use project::{
-    Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, is_node_name, mask_secret,
-    resolve,
+    CredentialName, Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode,
+    is_node_name, mask_secret, resolve,
 };
 pub use publishers::{Publisher, RecordIds};
 pub use push::{PushError, Receipt};

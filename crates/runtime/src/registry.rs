@@ -140,6 +140,18 @@ impl Setup<'_> {
         crate::yaml::expand_written(yaml.written()?, &reference)
     }
 
+    /// The text of the option that these keys lead to, with `${NAME}` in place of the value of each variable
+    /// that is named like a credential. It stays the same when one of those is renewed.
+    pub fn without_credentials(&self, keys: &[&str]) -> Option<String> {
+        let yaml = keys.iter().try_fold(self.options, |yaml, key| yaml.get(key))?;
+        let variable = |name: &str| {
+            let value = self.gatherer.snapshot.borrow().variables.get(name)?.clone();
+            let is_credential = crate::CredentialName::of(name) >= crate::CredentialName::Likely;
+            Some(if is_credential && !value.is_empty() { format!("${{{name}}}") } else { value })
+        };
+        crate::yaml::expand_written(yaml.written()?, &variable)
+    }
+
     /// The node's name.
     pub fn name(&self) -> &str {
         self.name

@@ -65,7 +65,8 @@ impl Finished {
         self.survey.plan.decisions.iter().filter(move |decision| !unsettled.contains(&decision.node))
     }
 
-    /// The settled nodes whose routine work or partition has a failure that this run did not mend.
+    /// The settled nodes with a held stream, or whose routine work or partition has a failure that this run
+    /// did not mend.
     fn unretried(&self) -> impl Iterator<Item = DecisionReport> {
         let has_failure = |decision: &&Decision| {
             // A stopped backfill is resumed only on request, so it fails no later run.
@@ -73,7 +74,11 @@ impl Finished {
                 && decision.action == Action::UpToDate
                 && !self.survey.failures(&decision.node).is_empty()
         };
-        self.settled().filter(has_failure).map(|decision| self.survey.step(decision))
+        self.settled()
+            .filter(move |decision| {
+                has_failure(decision) || self.survey.stream_hold(&decision.node).is_some()
+            })
+            .map(|decision| self.survey.step(decision))
     }
 }
 

@@ -212,3 +212,28 @@ fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
             && legacy.err.ends_with("--job-run-id ruled out the last of them\n")
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_held_stream_fails_each_run_until_it_is_confirmed() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    let ask = |args| plimsoll(folder.path(), args);
+    write(
+        "plimsoll.yaml",
+        "name: t\nnodes:\n  rows:\n    \
+         command: { shell: 'cat $PLIMSOLL_STREAM.csv', streams: [a, b], output: { key: id } }\n",
+    );
+    write("a.csv", "id\n1\n");
+    write("b.csv", "id\n2\n");
+    assert_eq!(ask("run").status, 0);
+    write("b.csv", "id\n");
+    for command in ["sync rows", "run", "run"] {
+        assert_eq!(ask(command).status, 1, "{command}");
+        let why = ask("why rows --format json");
+        assert_eq!(why.fields("chain", &["state"]), ["failed"]);
+        assert_eq!(why.json()["fix"], "plimsoll confirm rows");
+    }
+    assert_eq!(ask("confirm rows").status, 0);
+    assert_eq!(ask("run").status, 0);
+}

@@ -1,13 +1,16 @@
 # Runs before a `shell` script that has a pipeline, so that a failure in any stage ends the script.
 #
 # Plain `pipefail` would also fail `seq 1000000 | head`, whose first stage dies of SIGPIPE (status 141)
-# because the last one has read all that it wants. Such a pipeline is excused: `-e` is lifted until the next
-# command starts.
+# because `head` has read all that it wants. A pipeline that ends in `head` is excused for that: `-e` is lifted
+# until the next command starts. No other is, since a program also dies of SIGPIPE when its socket breaks.
 set -eE -o pipefail
 
-# Whether the statuses are those of a pipeline in which nothing went wrong but SIGPIPE before the last stage.
+# Given the last stage's command and the status of each stage: whether the pipeline ends in `head`, and nothing
+# went wrong but SIGPIPE before that.
 plimsoll_was_cut_short() {
-    [[ $# -gt 1 && ${*: -1} == 0 ]] || return 1
+    local program=${1%% *}
+    shift
+    [[ ${program##*/} == head && $# -gt 1 && ${*: -1} == 0 ]] || return 1
     local status
     for status; do
         [[ $status == 0 || $status == 141 ]] || return 1
@@ -29,7 +32,7 @@ plimsoll_excuse=
 
 trap '
     plimsoll_status=$? plimsoll_stages=("${PIPESTATUS[@]}")
-    if ! plimsoll_was_cut_short "${plimsoll_stages[@]}"; then
+    if ! plimsoll_was_cut_short "$BASH_COMMAND" "${plimsoll_stages[@]}"; then
         # A subshell that starts right after an excused pipeline has inherited the lifted `-e`.
         [[ $plimsoll_excuse != lifted ]] || exit $plimsoll_status
     elif [[ $- == *e* || $plimsoll_excuse == lifted ]]; then

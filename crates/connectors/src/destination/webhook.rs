@@ -30,6 +30,8 @@ pub(super) struct Options {
 
 pub(super) struct Webhook {
     endpoint: Endpoint,
+    /// The URL, with the names of the variables that hold credentials in place of their values.
+    public_url: reqwest::Url,
     batch: usize,
 }
 
@@ -39,7 +41,9 @@ impl Webhook {
             Endpoint::new(&options.url, options.token, &options.headers, options.retries, options.timeout);
         let endpoint =
             endpoint.map_err(|(option, cause)| setup.error(&format!("webhook.{option}"), cause))?;
-        Ok(Self { endpoint, batch: options.batch.map_or(BATCH, |own| own.get().into()) })
+        let public_url = setup.without_credentials(&["webhook", "url"]).and_then(|url| url.parse().ok());
+        let public_url = public_url.unwrap_or_else(|| endpoint.url.clone());
+        Ok(Self { endpoint, public_url, batch: options.batch.map_or(BATCH, |own| own.get().into()) })
     }
 
     pub(super) fn host(&self) -> String {
@@ -50,7 +54,7 @@ impl Webhook {
         let (url, columns) = (&self.endpoint.url, feed.columns());
         let target = Digest::of([&url.origin().ascii_serialization(), url.path()]);
         // A token that is renewed makes no new address.
-        let address = url.query_pairs().filter(|(name, _)| !is_credential(name));
+        let address = self.public_url.query_pairs().filter(|(name, value)| !is_credential(name, value));
         let changes =
             Changes::new(feed, target, Digest::of(address.map(|(name, value)| format!("{name}={value}"))))?;
         let (client, round) = (Client::new(&self.endpoint, feed.job)?, changes.round());

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::time::Duration;
 
-use plimsoll_contract::{ErrorCode, JobError, Period, fold_name};
-use plimsoll_runtime::{JobContext, mask_secret};
+use plimsoll_contract::{ErrorCode, JobError, Period};
+use plimsoll_runtime::{CredentialName, JobContext, mask_secret};
 use reqwest::blocking::RequestBuilder;
 use reqwest::header::{
     ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER,
@@ -256,18 +256,16 @@ impl<'a> Client<'a> {
     }
 }
 
-/// Whether a new value of a URL's parameter is only a renewed credential. In doubt it is not, since that
-/// costs no more than sending or loading the rows again.
-pub(crate) fn is_credential(parameter: &str) -> bool {
-    let folded = fold_name(parameter);
-    ["apikey", "code", "key", "sig"].contains(&folded.as_str())
-        || ["secret", "signature", "token"].iter().any(|word| folded.ends_with(word))
+/// Whether a new value of a parameter or header is only a renewed credential. In doubt it is not, since that
+/// costs no more than sending or loading the rows again. `value` is as `Setup::without_credentials` gives it.
+pub(crate) fn is_credential(name: &str, value: &str) -> bool {
+    let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    CredentialName::of(name) == CredentialName::Certain || variable.is_some_and(|name| !name.contains('}'))
 }
 
 /// Whether a URL's parameter may be a credential, by its name or its length.
 fn may_be_secret(name: &str, value: &str) -> bool {
-    const WORDS: [&str; 7] = ["auth", "code", "key", "pass", "secret", "sig", "token"];
-    WORDS.iter().any(|word| name.to_lowercase().contains(word))
+    CredentialName::of(name) >= CredentialName::Possible
         || value.len() >= 20 && value.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 

@@ -54,6 +54,10 @@ pub(super) struct Listing<'a> {
     pages: u32,
     first_page_of_pass: u32,
     has_conflict: bool,
+    /// The records that this pass has found on more than one page.
+    repeats: HashSet<Fingerprint>,
+    /// The same of the pass before.
+    earlier_repeats: HashSet<Fingerprint>,
 }
 
 impl<'a> Listing<'a> {
@@ -67,11 +71,29 @@ impl<'a> Listing<'a> {
             pages: 0,
             first_page_of_pass: 1,
             has_conflict: false,
+            repeats: HashSet::default(),
+            earlier_repeats: HashSet::default(),
         })
     }
 
     pub(super) fn start_pass(&mut self) {
         self.first_page_of_pass = self.pages + 1;
+        self.earlier_repeats = std::mem::take(&mut self.repeats);
+    }
+
+    /// Whether the last two passes have both found the same record on two pages, which no shift explains.
+    pub(super) fn has_lasting_repeat(&self) -> bool {
+        !self.repeats.is_disjoint(&self.earlier_repeats)
+    }
+
+    /// How many records this pass has found on more than one page.
+    pub(super) fn repeat_count(&self) -> usize {
+        self.repeats.len()
+    }
+
+    /// Whether this pass has yet to read the record's key.
+    pub(super) fn is_new_in_pass(&self, record: &RawValue) -> bool {
+        self.keys.get(&self.key_of(record)).is_none_or(|key| key.page < self.first_page_of_pass)
     }
 
     /// Whether a key has had different records on two pages of a pass. Only another pass can tell whether the
@@ -130,6 +152,9 @@ impl<'a> Listing<'a> {
             if !is_confirmed {
                 state.valid_from = self.pages;
             }
+        }
+        if (self.first_page_of_pass..self.pages).contains(&record.page) {
+            self.repeats.insert(content);
         }
         record.copies = if record.page == self.pages { record.copies + 1 } else { 1 };
         record.page = self.pages;

@@ -2,8 +2,9 @@
 
 use percent_encoding::{CONTROLS, percent_encode};
 use plimsoll_contract::{Digest, JobError, fold_name};
-use reqwest::StatusCode;
 use reqwest::header::LINK;
+use reqwest::{StatusCode, Url};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::client::Reply;
@@ -24,6 +25,15 @@ const TOTALS: [&str; 9] = [
 ];
 /// The folded names under which they count its pages.
 const PAGE_COUNTS: [&str; 4] = ["pages", "totalpages", "pagecount", "lastpage"];
+/// The headers in which they count its records.
+const TOTAL_HEADERS: [&str; 4] = ["X-Total-Count", "X-Total", "X-Total-Results", "X-WP-Total"];
+/// The headers other than `Link` that lead to the next page.
+const NEXT_HEADERS: [&str; 5] =
+    ["X-Next-Page", "X-Next-Cursor", "X-Next-Page-Token", "X-Continuation-Token", "X-Ms-Continuation"];
+/// The folded names of cursors that some APIs give on the last page too.
+const CURSORS: [&str; 6] = ["after", "endcursor", "marker", "pagetoken", "continuation", "scrollid"];
+/// The folded names of the flags by which a search admits that it has left out records.
+const INCOMPLETE: [&str; 3] = ["incompleteresults", "incompletesearch", "timedout"];
 /// How many objects deep such members are looked for.
 const MAX_DEPTH: usize = 3;
 
@@ -53,6 +63,22 @@ impl<'a> Page<'a> {
         listed.first().filter(|error| error.get() != first_record.get()).map(|_| complaint.get())
     }
 
+    /// The flag by which the reply admits that it lacks records.
+    pub(super) fn incomplete_flag(&self) -> Option<String> {
+        let is_raised =
+            |name: &str, value: &str| (INCOMPLETE.contains(&name) && value == "true").then_some(());
+        find(self.body, 0, is_about_paging, &is_raised).map(|(name, ())| name)
+    }
+
+    /// The name of a member that looks like a cursor, and does not merely repeat a parameter of the request.
+    pub(super) fn apparent_cursor(&self, asked: &Url) -> Option<String> {
+        let is_cursor = |name: &str, value: &str| {
+            let is_echo = || asked.query_pairs().any(|(_, sent)| sent == value.trim_matches('"'));
+            (CURSORS.contains(&name) && has_content(value) && !is_echo()).then_some(())
+        };
+        find(self.body, 0, |_| true, &is_cursor).map(|(name, ())| name)
+    }
+
     pub(super) fn digest(&self) -> Digest {
         Digest::of(self.records.iter().map(|record| record.get()))
     }
@@ -79,6 +105,7 @@ impl<'a> Page<'a> {
     pub(super) fn apparent_total(&self) -> Option<u64> {
         // `count` comes last, since it may count only this page.
         self.total_in_header()
+            .map(|(_, total)| total)
             .or_else(|| self.number_named(&TOTALS))
             .or_else(|| self.number_named(&["count"]))
     }
@@ -113,26 +140,51 @@ impl<'a> Page<'a> {
 
     /// The same of its status and headers.
     pub(super) fn header_sign_of_more(&self) -> Option<String> {
-        let signs = [
-            (self.link().is_some(), "a `Link` header"),
-            (self.reply.status == StatusCode::PARTIAL_CONTENT, "the status 206"),
-            (self.total_in_header() > Some(self.records.len() as u64), "an `X-Total-Count` header"),
-        ];
-        signs.into_iter().find_map(|(holds, sign)| holds.then(|| sign.into()))
+        let is_partial = self.reply.status == StatusCode::PARTIAL_CONTENT;
+        let larger_total = self.total_in_header().filter(|&(_, total)| total > self.records.len() as u64);
+        self.header_that_leads_on()
+            .or_else(|| is_partial.then(|| "the status 206".into()))
+            .or_else(|| larger_total.map(|(name, _)| format!("an `{name}` header")))
     }
 
-    fn total_in_header(&self) -> Option<u64> {
-        number(self.reply.headers.get("x-total-count")?.to_str().ok()?)
+    /// The header that points to a next page, in words.
+    pub(super) fn header_that_leads_on(&self) -> Option<String> {
+        if self.link().is_some() {
+            return Some("a `Link` header".into());
+        }
+        let is_set =
+            |name: &&str| self.header(name).is_some_and(|text| !text.is_empty() && has_content(text));
+        NEXT_HEADERS.into_iter().find(is_set).map(|name| format!("an `{name}` header"))
+    }
+
+    fn total_in_header(&self) -> Option<(&'static str, u64)> {
+        TOTAL_HEADERS.into_iter().find_map(|name| Some((name, number(self.header(name)?)?)))
+    }
+
+    fn header(&self, name: &str) -> Option<&str> {
+        self.reply.headers.get(name)?.to_str().ok()
     }
 
     fn number_named(&self, names: &[&str]) -> Option<u64> {
-        let judge = |name: &str, value: &str| number(value).filter(|_| names.contains(&name));
+        let judge = |name: &str, value: &str| names.contains(&name).then(|| number(value)).flatten();
         find(self.body, 0, is_about_paging, &judge).map(|(_, number)| number)
     }
 }
 
-/// A count, which some APIs put in quotes.
+/// A count, which some APIs put in quotes, and search engines in an object.
 fn number(json: &str) -> Option<u64> {
+    /// An object with other members, such as a currency, counts no records.
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Hits {
+        value: u64,
+        #[serde(rename = "relation")]
+        _relation: Option<String>,
+    }
+
+    if json.starts_with('{') {
+        return serde_json::from_str::<Hits>(json).ok().map(|hits| hits.value);
+    }
     json.trim_matches('"').parse().ok()
 }
 
@@ -141,7 +193,7 @@ fn has_content(json: &str) -> bool {
 }
 
 fn is_about_paging(name: &str) -> bool {
-    name.contains("meta") || name.starts_with("pag")
+    name.contains("meta") || name.starts_with("pag") || name == "hits"
 }
 
 /// The first member near the top of a reply that `judge` makes something of, given its folded name and its

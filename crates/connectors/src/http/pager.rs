@@ -13,7 +13,7 @@ use super::client::{Client, Reply};
 use super::listing::{Listing, Sighting};
 use super::page::Page;
 use super::paging::{Paging, Style, without_query};
-use super::walk::{Start, Walk};
+use super::walk::{LonePage, Start, Walk};
 
 /// An empty page is believed only if it stays empty for so many more tries.
 const CONFIRMATIONS: u32 = 2;
@@ -66,14 +66,14 @@ impl Pager<'_> {
             let is_steady = !walk.may_have_shifted() || self.read_backwards(walk.pages(), listing)?;
             let count = listing.count();
             let is_last_round = round == MAX_ROUNDS || round > 1 && count == count_before;
-            match walk.shortfall(count) {
+            match walk.shortfall(count).or_else(|| walk.displacement(listing)) {
                 Some(error) if is_last_round => return Err(error),
                 Some(_) => {}
                 None if listing.has_conflict() && !has_second_pass => {}
                 // An opaque cursor may hold an offset, so a row goes only if two passes both lack it.
                 None if !has_second_pass && walk.has_several_pages() && would_delete(listing)? => {}
                 None if is_steady || is_last_round && walk.has_total() => {
-                    return walk.lone_page().map_or(Ok(None), |length| self.doubt(&url, paging, length));
+                    return walk.lone_page().map_or(Ok(None), |page| self.doubt(&url, paging, page));
                 }
                 None if round == MAX_ROUNDS => {
                     return Err(JobError::temporary(format!(
@@ -140,10 +140,18 @@ impl Pager<'_> {
         Ok(is_steady)
     }
 
-    /// The only page, of `length` records, had nothing where the next is looked for. Either it is the last,
-    /// or `paging` looks in the wrong place: a page of another size tells which.
-    fn doubt(&self, url: &Url, paging: &Paging, length: usize) -> Result<Option<String>, JobError> {
-        let Some(size) = paging.size.map(|size| size.get() as usize) else { return Ok(None) };
+    /// The only page had nothing where the next is looked for. Either it is the last, or `paging` looks in
+    /// the wrong place: a page of another size tells which, or else a cursor in another place.
+    fn doubt(&self, url: &Url, paging: &Paging, page: &LonePage) -> Result<Option<String>, JobError> {
+        let length = page.length;
+        let unless_cursor = |warning| match &page.other_cursor {
+            Some(name) if length > 0 => Err(JobError::permanent(format!(
+                "the reply has `{name}`, and nothing where `paging` looks for the next page; \
+                 check `paging.next`"
+            ))),
+            _ => Ok(warning),
+        };
+        let Some(size) = paging.size.map(|size| size.get() as usize) else { return unless_cursor(None) };
         let other_size = match length {
             1 if size == 1 => 2,
             0 | 1 => return Ok(None),
@@ -158,7 +166,7 @@ impl Pager<'_> {
                 ))
             }
             Some((_, true)) => Ok(None),
-            _ => Ok((length == size && paging.next.is_some()).then(|| {
+            _ => unless_cursor((length == size && paging.next.is_some()).then(|| {
                 "the only page is full, and has nothing at `paging.next`; is `paging` right?".into()
             })),
         }
@@ -188,6 +196,11 @@ impl Pager<'_> {
 
     fn parse<'r>(&self, url: &Url, reply: &'r Reply) -> Result<Page<'r>, JobError> {
         let page = Page::parse(reply, self.records)?;
+        if let Some(flag) = page.incomplete_flag() {
+            return Err(JobError::temporary(format!(
+                "the reply may lack records, since its `{flag}` is true"
+            )));
+        }
         let Some(complaint) = page.complaint() else { return Ok(page) };
         let what = if page.records.is_empty() { "has no records" } else { "may lack records" };
         Err(JobError::temporary(format!("the reply {what}, and says: {}", self.client.quote(url, complaint))))

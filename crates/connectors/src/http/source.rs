@@ -67,8 +67,71 @@ impl TimeFormat {
     }
 }
 
+impl SourceOptions {
+    fn stream(&self, name: Option<&str>) -> Option<&StreamOptions> {
+        self.streams.as_ref()?.get(name?)
+    }
+
+    fn url(&self, base: &Url, name: Option<&str>, window: Option<Window>) -> Result<Url, &'static str> {
+        let stream = self.stream(name);
+        let mut url = base.clone();
+        if let Some(path) = stream.and_then(|own| own.path.as_ref()) {
+            let mut segments = url
+                .path_segments_mut()
+                .ok()
+                .filter(|_| !path.contains(['?', '#']) && !path.contains("://"))
+                .ok_or("a `path` is only that: what follows the `url`")?;
+            segments.pop_if_empty().extend(path.trim_start_matches('/').split('/'));
+        }
+        let given = self.query.iter().chain(stream.into_iter().flat_map(|own| &own.query));
+        let url = given.fold(url, |url, (name, value)| with_query(&url, name, value));
+        let times = window.map(|window| self.time_format.write(window));
+        let slots = Vec::from_iter(
+            ["{from}", "{to}"]
+                .into_iter()
+                .zip(times.into_iter().flatten())
+                .chain(name.map(|name| ("{stream}", name.into()))),
+        );
+        let pairs = url.query_pairs().map(|(name, value)| {
+            (name, slots.iter().fold(value.into_owned(), |value, (slot, text)| value.replace(slot, text)))
+        });
+        let mut filled = url.clone();
+        if url.query().is_some() {
+            filled.query_pairs_mut().clear().extend_pairs(pairs);
+        }
+        Ok(filled)
+    }
+
+    /// Where a stream's replies have their records.
+    fn records(&self, stream: Option<&str>) -> Option<&str> {
+        self.stream(stream).and_then(|stream| stream.records.as_deref()).or(self.records.as_deref())
+    }
+
+    /// The same options, with the names of the variables that hold credentials in place of their values.
+    fn without_credentials(&self, setup: &Setup<'_>) -> Self {
+        let mask = |keys: &[&str], value: &mut String| {
+            if let Some(masked) = setup.without_credentials(&[&["http"], keys].concat()) {
+                *value = masked;
+            }
+        };
+        let mut masked = self.clone();
+        mask(&["url"], &mut masked.url);
+        masked.headers.iter_mut().for_each(|(name, value)| mask(&["headers", name], value));
+        masked.query.iter_mut().for_each(|(name, value)| mask(&["query", name], value));
+        for (stream, options) in masked.streams.iter_mut().flatten() {
+            options.path.iter_mut().for_each(|path| mask(&["streams", stream, "path"], path));
+            for (name, value) in &mut options.query {
+                mask(&["streams", stream, "query", name], value);
+            }
+        }
+        masked
+    }
+}
+
 pub(crate) struct Source {
     options: SourceOptions,
+    /// The options as they stay when a credential is renewed.
+    public_options: SourceOptions,
     endpoint: Endpoint,
     turns: Turns,
 }
@@ -101,7 +164,8 @@ impl Source {
                     setup.error(option, cause)
                 }
             })?;
-        let source = Self { options, endpoint, turns };
+        let public_options = options.without_credentials(setup);
+        let source = Self { options, public_options, endpoint, turns };
         let names = source
             .turns
             .streams
@@ -109,7 +173,7 @@ impl Source {
             .map_or(vec![None], |names| names.iter().map(|name| Some(name.as_str())).collect());
         let urls = names
             .iter()
-            .map(|&name| source.url(name, None))
+            .map(|&name| source.options.url(&source.endpoint.url, name, None))
             .collect::<Result<BTreeSet<_>, _>>()
             .map_err(|cause| refuse("streams", cause))?;
         let has = |url: &Url, slot: &str| url.query_pairs().any(|(_, value)| value.contains(slot));
@@ -128,58 +192,28 @@ impl Source {
         }
     }
 
-    fn stream(&self, name: Option<&str>) -> Option<&StreamOptions> {
-        self.options.streams.as_ref()?.get(name?)
-    }
-
-    fn url(&self, name: Option<&str>, window: Option<Window>) -> Result<Url, &'static str> {
-        let (stream, mut url) = (self.stream(name), self.endpoint.url.clone());
-        if let Some(path) = stream.and_then(|own| own.path.as_ref()) {
-            let mut segments = url
-                .path_segments_mut()
-                .ok()
-                .filter(|_| !path.contains(['?', '#']) && !path.contains("://"))
-                .ok_or("a `path` is only that: what follows the `url`")?;
-            segments.pop_if_empty().extend(path.trim_start_matches('/').split('/'));
-        }
-        let given = self.options.query.iter().chain(stream.into_iter().flat_map(|own| &own.query));
-        let url = given.fold(url, |url, (name, value)| with_query(&url, name, value));
-        let times = window.map(|window| self.options.time_format.write(window));
-        let slots = Vec::from_iter(
-            ["{from}", "{to}"]
-                .into_iter()
-                .zip(times.into_iter().flatten())
-                .chain(name.map(|name| ("{stream}", name.into()))),
-        );
-        let pairs = url.query_pairs().map(|(name, value)| {
-            (name, slots.iter().fold(value.into_owned(), |value, (slot, text)| value.replace(slot, text)))
-        });
-        let mut filled = url.clone();
-        if url.query().is_some() {
-            filled.query_pairs_mut().clear().extend_pairs(pairs);
-        }
-        Ok(filled)
-    }
-
-    /// Where a stream's replies have their records.
-    fn records(&self, stream: Option<&str>) -> Option<&str> {
-        self.stream(stream).and_then(|stream| stream.records.as_deref()).or(self.options.records.as_deref())
-    }
-
     /// Stands for the records that a stream asks for. A renewed credential asks for no others.
     fn request(&self, stream: Option<&str>) -> Digest {
+        let options = &self.public_options;
+        // It is no URL if a variable with a credential's name holds all of it.
+        let base = Url::parse(&options.url).unwrap_or_else(|_| self.endpoint.url.clone());
         // Each stream's URL was found sound when the source was set up.
-        let Ok(url) = self.url(stream, None) else { return Digest::default() };
-        let filters = url.query_pairs().filter(|(name, _)| !is_credential(name));
-        let filters = BTreeSet::from_iter(filters.map(|(name, value)| format!("{name}={value}")));
-        let place = [url.host_str(), Some(url.path()), self.records(stream)].map(Option::unwrap_or_default);
+        let Ok(url) = options.url(&base, stream, None) else { return Digest::default() };
+        let parameters = url.query_pairs().filter(|(name, value)| !is_credential(name, value));
+        let headers = options.headers.iter().filter(|(name, value)| !is_credential(name, value));
+        let mut filters = BTreeSet::from_iter(parameters.map(|(name, value)| format!("?{name}={value}")));
+        filters.extend(headers.map(|(name, value)| format!("{}: {value}", name.to_lowercase())));
+        let port = url.port().map(|port| port.to_string());
+        let place = [url.host_str(), port.as_deref(), Some(url.path()), options.records(stream)];
+        let place = place.map(Option::unwrap_or_default);
         Digest::of(place.into_iter().chain(filters.iter().map(String::as_str)))
     }
 
     fn fetch(&self, job: &JobContext, client: &Client<'_>, turn: Turn<'_, '_>) -> Result<(), JobError> {
         let Some((layout, rows)) = self.turns.layout.as_ref().zip(turn.rows) else { return Ok(()) };
-        let url = self.url(turn.stream, turn.window).map_err(JobError::permanent)?;
-        let pager = Pager { client, records: self.records(turn.stream) };
+        let url =
+            self.options.url(&self.endpoint.url, turn.stream, turn.window).map_err(JobError::permanent)?;
+        let pager = Pager { client, records: self.options.records(turn.stream) };
         let scratch = job.scratch()?;
         let mut listing = Listing::new(&layout.options.key.0, scratch.path())?;
         let would_delete = |listing: &Listing<'_>| match layout.mode {

@@ -1,6 +1,6 @@
 //! One pass through the pages of a listing, from the first to the last.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use plimsoll_contract::{Digest, JobError};
 use reqwest::Url;
@@ -37,6 +37,13 @@ struct Overlap {
     last_key: Fingerprint,
 }
 
+/// The only page of a listing, which lacks the member or header that leads to the next.
+pub(super) struct LonePage {
+    pub(super) length: usize,
+    /// The name of a member that looks like the cursor that `paging` does not find.
+    pub(super) other_cursor: Option<String>,
+}
+
 pub(super) struct Walk<'a> {
     paging: &'a Paging,
     start: Start,
@@ -58,7 +65,12 @@ pub(super) struct Walk<'a> {
     total: Option<u64>,
     page_count: Option<u64>,
     may_have_shifted: bool,
-    lone_page: Option<usize>,
+    lone_page: Option<LonePage>,
+    longest_page: u64,
+    /// Whether the last page has said at `paging.more` that it is the last.
+    has_declared_end: bool,
+    /// The length of page 0, if that is a guess.
+    guess_length: Option<usize>,
 }
 
 impl<'a> Walk<'a> {
@@ -78,6 +90,9 @@ impl<'a> Walk<'a> {
             page_count: None,
             may_have_shifted: paging.by == Style::Page,
             lone_page: None,
+            longest_page: 0,
+            has_declared_end: false,
+            guess_length: None,
         }
     }
 
@@ -96,6 +111,41 @@ impl<'a> Walk<'a> {
             let taken = pager.read(&url, is_suspect, |page| self.take(&url, page, listing));
             let taken = if is_past_the_end { unless_refused(taken).map(drop) } else { taken };
             taken.map_err(on_page(self.urls.len() + 1))?;
+            if self.next.is_none() && self.paging.by == Style::Offset {
+                self.look_past_the_end(&url, pager, listing).map_err(on_page(self.urls.len() + 1))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A server may filter its records after it has cut them into pages, so an offset with nothing new need
+    /// not be the end. The walk goes on if one of the next two pages has a new record.
+    fn look_past_the_end(
+        &mut self,
+        url: &Url,
+        pager: &Pager<'_>,
+        listing: &Listing<'_>,
+    ) -> Result<(), JobError> {
+        if self.has_declared_end || self.total == Some(listing.count()) {
+            return Ok(());
+        }
+        let size = self.paging.size.map_or(0, |size| size.get().into()).max(self.longest_page);
+        // The server's pages may be smaller than those that it is asked for.
+        let distances = BTreeSet::from([self.longest_page, size, 2 * size]);
+        for distance in distances.into_iter().filter(|&distance| distance > 0) {
+            let position = self.position.saturating_add(distance);
+            let further = self.paging.at(url, position);
+            let has_new =
+                |page: &Page<'_>| Ok(page.records.iter().any(|record| listing.is_new_in_pass(record)));
+            match unless_refused(pager.read(&further, |_| false, has_new))? {
+                None => break,
+                Some(false) => {}
+                Some(true) => {
+                    self.position = position;
+                    self.next = Some(further);
+                    break;
+                }
+            }
         }
         Ok(())
     }
@@ -114,9 +164,22 @@ impl<'a> Walk<'a> {
         self.urls.len() > 1
     }
 
-    /// The length of the only page, if that lacked the member or header that leads to the next.
-    pub(super) fn lone_page(&self) -> Option<usize> {
-        self.lone_page
+    pub(super) fn lone_page(&self) -> Option<&LonePage> {
+        self.lone_page.as_ref()
+    }
+
+    /// The error if a record keeps coming on two numbered pages. A server that sorts with ties gives it in
+    /// place of one that it never gives.
+    pub(super) fn displacement(&self, listing: &Listing<'_>) -> Option<JobError> {
+        // A server that counts from 1 may give one of its other pages as page 0.
+        let is_zero_a_copy = self.guess_length.is_some_and(|length| listing.repeat_count() * 2 > length);
+        let is_in_doubt = self.paging.by == Style::Page && self.paging.heeds_totals() && !is_zero_a_copy;
+        (is_in_doubt && listing.has_lasting_repeat() && self.total != Some(listing.count())).then(|| {
+            JobError::temporary(
+                "a record keeps coming on two pages, so another may be on none; have the server sort by a \
+                 unique column, or set `paging.total: none` if it really has that record twice",
+            )
+        })
     }
 
     pub(super) fn has_total(&self) -> bool {
@@ -158,9 +221,13 @@ impl<'a> Walk<'a> {
             }
             _ => None,
         };
-        if !is_guess {
+        if is_guess {
+            self.guess_length = Some(page.records.len());
+        } else {
             self.given.insert(digest);
         }
+        self.longest_page = self.longest_page.max(page.records.len() as u64);
+        self.has_declared_end = more == Some(false);
         // A page past the end may give 0 for its totals.
         if !is_empty(page) || self.urls.is_empty() {
             self.total = self.total.into_iter().chain(total).min();
@@ -214,10 +281,7 @@ impl<'a> Walk<'a> {
             let lacks_pointer =
                 more != Some(false) && paging.next.as_ref().is_none_or(|path| !page.has(path));
             let is_lone = self.urls.is_empty() && lacks_pointer;
-            let sign = || {
-                let link = page.link().map(|_| "a `Link` header".into());
-                page.sign_of_more(paging.heeds_totals()).or(link)
-            };
+            let sign = || page.sign_of_more(paging.heeds_totals()).or_else(|| page.header_that_leads_on());
             if let Some(sign) = is_lone.then(sign).flatten() {
                 return Err(JobError::permanent(format!(
                     "the reply has {sign}, and nothing where `paging` looks for the next page"
@@ -226,7 +290,10 @@ impl<'a> Walk<'a> {
             if more.unwrap_or_else(|| page.says_more()) {
                 return Err(JobError::temporary("the reply says that there is more, and not where"));
             }
-            self.lone_page = is_lone.then_some(page.records.len());
+            self.lone_page = is_lone.then(|| LonePage {
+                length: page.records.len(),
+                other_cursor: page.apparent_cursor(url).filter(|_| paging.by == Style::Cursor),
+            });
             return Ok(None);
         };
         let next = paging.follow(url, &pointer)?;

@@ -112,7 +112,7 @@ pub(crate) fn check_reading(layout: &Layout, reading: &mut Option<Digest>) -> Re
     if reading.replace(layout.reading()).is_some_and(|before| before != layout.reading()) {
         return Err(JobError::permanent(
             "`key` or `nulls` changed, and the stored rows were read under the old ones; \
-             undo the change, or rename the node to start afresh",
+             undo the change, or start afresh: give the node a new name, and `plimsoll drop` the old one",
         ));
     }
     Ok(())

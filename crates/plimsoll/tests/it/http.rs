@@ -153,7 +153,7 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
 fn a_listing_that_only_seems_incomplete_gets_a_warning() {
     for (reply, options, expected) in [
         (
-            json!({ "items": [{ "id": 1 }], "after": 1 }),
+            json!({ "items": [{ "id": 1 }] }),
             "paging: { by: cursor, next: aftr, size: 1 }",
             "the only page is full, and has nothing at `paging.next`; is `paging` right?",
         ),

@@ -186,6 +186,90 @@ fn one_empty_page_does_not_end_a_listing() {
 }
 
 #[test]
+fn offsets_go_on_past_records_that_the_server_hides_after_paging() {
+    for hidden in [10..20, 6..10, 0..10, 10..30] {
+        let mut shown = ids(0..45);
+        let hidden_ids = Vec::from_iter(shown.drain(hidden.clone()));
+        let url = serve(move |request| {
+            let mut page = ids(0..45);
+            page = page.into_iter().skip(number(&request, "offset").unwrap()).take(PAGE).collect();
+            page.retain(|id| !hidden_ids.contains(id));
+            response(200, "", records(&page, 0))
+        });
+        let scratch = source(&url, "paging: { by: offset, size: 10 }");
+        for _ in 0..2 {
+            assert_eq!(loaded(&scratch), shown, "{hidden:?}");
+        }
+    }
+}
+
+#[test]
+fn offsets_end_whatever_the_server_gives_past_the_end() {
+    for past_the_end in [Err(416), Ok(0), Ok(15), Ok(99)] {
+        let url = serve(move |request| match (number(&request, "offset").unwrap(), past_the_end) {
+            (25.., Err(status)) => response(status, "", ""),
+            (25.., Ok(offset)) | (offset, _) => response(200, "", records(&ids(0..25), offset)),
+        });
+        assert_eq!(loaded(&source(&url, "paging: { by: offset }")), ids(0..25), "{past_the_end:?}");
+    }
+}
+
+#[test]
+fn a_record_that_takes_the_place_of_another_on_the_next_page_fails_the_job() {
+    let url = serve(|request| {
+        let page = number(&request, "page").unwrap();
+        let mut all = ids(0..25);
+        if page == 2 {
+            all.swap(9, 10);
+        }
+        response(200, "", records(&all, (page - 1) * PAGE))
+    });
+    let error = source(&url, "paging: { by: page, first: 1 }").error();
+    assert!(error.starts_with("a record keeps coming on two pages"), "{error}");
+    assert_eq!(loaded(&source(&url, "paging: { by: page, first: 1, total: none }")).len(), 24);
+}
+
+#[test]
+fn a_reply_that_shows_itself_to_be_short_fails_the_job() {
+    let page = records(&ids(0..10), 0);
+    let hits = json!({ "hits": { "hits": page, "total": { "value": 25, "relation": "eq" } } });
+    let with_cursor = json!({ "items": page, "paging": { "after": "xyz" } });
+    let incomplete = json!({ "items": page, "incomplete_results": true });
+    for (header, reply, options, expected) in [
+        ("", &hits, "records: hits.hits", "the reply has `total`"),
+        ("", &hits, "records: hits.hits, paging: { by: link }", "the reply has `total`"),
+        ("x-total: 25", &page, "paging: { by: link }", "the server has 25 records"),
+        ("x-next-page: 2", &page, "paging: { by: link }", "an `X-Next-Page` header"),
+        ("x-next-page: 2", &page, "", "an `X-Next-Page` header"),
+        ("", &with_cursor, "paging: { by: cursor, next: paging.cursor, size: 10 }", "the reply has `after`"),
+        ("", &with_cursor, "paging: { by: cursor, next: paging.cursor }", "the reply has `after`"),
+        ("", &incomplete, "", "its `incomplete_results` is true"),
+    ] {
+        let reply = response(200, header, reply);
+        let error = source(&serve(move |_| reply.clone()), options).error();
+        assert!(error.contains(expected), "{options}: {error}");
+    }
+}
+
+#[test]
+fn an_only_page_needs_no_member_for_the_next() {
+    let page = records(&ids(0..10), 0);
+    let with_cursor = json!({ "items": page, "paging": { "after": "xyz" } });
+    let priced = json!({ "items": page, "total": { "value": 950, "currency": "EUR" } });
+    let complete = json!({ "items": page, "incomplete_results": false });
+    for (header, reply, options) in [
+        ("x-next-page: \r\nx-total: 10", &page, "paging: { by: link }"),
+        ("", &with_cursor, "paging: { by: link, next: paging.next }"),
+        ("", &with_cursor, "query: { after: xyz }, paging: { by: cursor, next: paging.next }"),
+        ("", &complete, "paging: { by: cursor, next: next }"),
+        ("", &priced, ""),
+    ] {
+        let reply = response(200, header, reply);
+        assert_eq!(loaded(&source(&serve(move |_| reply.clone()), options)), ids(0..10), "{options}");
+    }
+}
+
+#[test]
 fn a_link_is_followed_whatever_its_title_and_keeps_the_password() {
     let url = serve(|request| match number(&request, "after") {
         _ if !request.headers.contains_key("authorization") => response(401, "", ""),
@@ -314,9 +398,22 @@ fn a_failure_in_any_stage_of_a_pipeline_fails_the_job() {
 
 #[cfg(unix)]
 #[test]
+fn a_stage_that_dies_of_a_broken_socket_fails_the_job() {
+    for script in ["sh dump.sh | cat", "yes | head -n 0; sh dump.sh | cat; true"] {
+        let scratch = shell(script);
+        assert_eq!(loaded(scratch.write("dump.sh", "echo id; echo a; echo b")), ["a", "b"]);
+        let error = scratch.write("dump.sh", "echo id; echo a; kill -PIPE $$").error();
+        assert!(error.contains("141"), "{script}: {error}");
+        assert_eq!(scratch.rows("rows"), ["a", "b"]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn a_pipeline_may_stop_reading_early_or_excuse_a_stage() {
     for script in [
         "echo id; yes | head -n 1",
+        "echo id; { yes || test $? = 141; } | head -n 1 | sort",
         "echo id; first=$(yes | head -n 1); echo $first",
         "echo id; { false || true; } | cat; false | cat || echo y",
     ] {

@@ -3,8 +3,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use plimsoll::contract::{Control, ErrorCode, Timestamp, Window};
+use plimsoll::runtime::{Project, Runner};
 use serde_json::json;
 
 use crate::Scratch;
@@ -145,6 +147,62 @@ fn another_query_loads_every_window_again_but_a_renewed_token_does_not() {
 }
 
 #[test]
+fn another_header_port_or_code_loads_every_window_again() {
+    let serving = |server: &'static str| {
+        serve(move |request| {
+            let is_first_window = request.query["since"] == day(0).to_string();
+            let asked = [&request.query["code"], &request.query["key"], &request.headers["x-tenant"]];
+            let view = format!("{server} {}", asked.map(String::as_str).join(" "));
+            let record = json!({ "id": "a", "view": view });
+            response(200, "", json!(Vec::from_iter(is_first_window.then_some(record))))
+        })
+    };
+    let url = serving("one");
+    let scratch = copying(&format!(
+        "key: id, http: {{ url: '{url}', query: {{ since: '{{from}}', code: SE, key: red }}, \
+         headers: {{ X-Tenant: north, X-Api-Key: stale }}, incremental: {{ start: 1970-01-01 }} }}"
+    ));
+    assert_eq!(settled(scratch.wait(DAY)), ["a,one SE red north"]);
+    for (old, new, expected) in [
+        ("north", "south", "a,one SE red south"),
+        ("code: SE", "code: DK", "a,one DK red south"),
+        ("key: red", "key: blue", "a,one DK blue south"),
+        (&url, &serving("two"), "a,two DK blue south"),
+    ] {
+        assert_eq!(settled(scratch.edit("plimsoll.yaml", old, new)), [expected]);
+    }
+}
+
+#[test]
+fn a_renewed_credential_in_a_variable_or_a_header_loads_nothing_again() {
+    let url = serve(|request| {
+        let is_first_window = request.query["since"] == day(0).to_string();
+        let record = json!({ "id": "a", "view": request.query["code"] });
+        response(200, "", json!(Vec::from_iter(is_first_window.then_some(record))))
+    });
+    let scratch = copying(&format!(
+        "key: id, http: {{ url: '{url}/{key}', query: {{ since: '{{from}}', code: '{key}' }}, \
+         headers: {{ X-Shop: 'Key {key}', X-Tenant: '${{TENANT:-none}}', X-Api-Key: stale }}, \
+         incremental: {{ start: 1970-01-01 }} }}",
+        key = "${SHOP_KEY:-none}"
+    ));
+    let run = |key: &str, tenant: &str| {
+        let variables = BTreeMap::from([("SHOP_KEY", key), ("TENANT", tenant)]);
+        let variable = |name: &str| variables.get(name).map(|&value| value.to_owned());
+        let text = scratch.read("plimsoll.yaml");
+        let project = Project::parse(&scratch.path("plimsoll.yaml"), &text, &plimsoll::registry(), &variable);
+        let (_, store, clock) = scratch.wait(DAY).open();
+        let report = crate::block_on(Runner::new(Arc::new(project.unwrap()), store, clock).run()).unwrap();
+        assert_eq!(report.jobs[0].error, None);
+        scratch.rows("rows")
+    };
+    assert_eq!(run("first", "north"), ["a,first"]);
+    scratch.edit("plimsoll.yaml", "stale", "fresh");
+    assert_eq!(run("second", "north"), ["a,first"]);
+    assert_eq!(run("second", "south"), ["a,second"]);
+}
+
+#[test]
 fn a_backfill_overwrites_no_newer_row_and_asks_only_for_its_parts() {
     let scratch = source(10, "", &[(1, "a,1,"), (1, "b,open,"), (2, "a,2,"), (12, "b,shipped,")]);
     settled(&scratch);
@@ -174,11 +232,8 @@ fn a_newer_window_that_repeats_a_row_unchanged_still_counts() {
 #[test]
 fn any_order_of_backfills_and_starts_gives_the_windows_in_order() {
     for seed in 1..=6_u64 {
-        let mut state = seed;
-        let mut random = |below: i64| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            (state >> 33) as i64 % below
-        };
+        let mut generator = fastrand::Rng::with_seed(seed);
+        let mut random = |below: i64| generator.i64(0..below);
         let mut start = 24;
         let scratch = source(start, "", &[]);
         let mut events = Vec::new();

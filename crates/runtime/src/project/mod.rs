@@ -1,6 +1,7 @@
 //! Reads `plimsoll.yaml`.
 
 mod bypass;
+mod credentials;
 mod edges;
 mod error;
 mod expansion;
@@ -22,6 +23,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use credentials::CredentialName;
 pub use error::ProjectError;
 pub use expansion::{Document, Expansion};
 pub use home::Home;

@@ -3,7 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::percent_decode_str;
+
+use super::credentials::CredentialName;
 
 /// A value of this length is masked wherever it stands. A shorter one may be part of a word by chance.
 const DISTINCT_LENGTH: usize = 6;
@@ -156,9 +160,7 @@ impl Secret {
 }
 
 fn names_credential(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["secret", "token", "password", "credential"].iter().any(|word| name.contains(word))
-        || ["key", "pass", "passwd", "pwd", "pin", "auth", "sig"].iter().any(|word| name.ends_with(word))
+    CredentialName::of(name) >= CredentialName::Likely
 }
 
 /// Whether a quotation ends here.
@@ -170,7 +172,11 @@ fn is_cut_off(rest: &str) -> bool {
 fn spellings(text: &str, wanted: char) -> impl Iterator<Item = usize> {
     let plain = text.strip_prefix(wanted);
     let doubled = plain.filter(|_| matches!(wanted, '"' | '\'')).and_then(|rest| rest.strip_prefix(wanted));
-    let in_form = text.strip_prefix('+').filter(|_| wanted == ' ');
+    // A form has `+` for a space, and that may be encoded in its turn.
+    let in_form = match wanted {
+        ' ' => text.strip_prefix('+').or_else(|| after_percent_escape(text, '+')),
+        _ => None,
+    };
     let rests = [
         plain,
         doubled,
@@ -248,13 +254,11 @@ fn after_entity(text: &str, wanted: char) -> Option<&str> {
 /// The Base64 digits that depend on the value alone, for each place that it can have in a group of three
 /// bytes. That finds a password in a header such as `Authorization: Basic`, whatever the user's name.
 fn base64_cores(value: &str) -> impl Iterator<Item = String> {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-    let bit = |at: usize| usize::from(value.as_bytes()[at / 8] >> (7 - at % 8) & 1);
-    [0, 2, 4].into_iter().map(move |skipped_bits| {
-        let starts = (skipped_bits..(value.len() * 8).saturating_sub(5)).step_by(6);
-        let digits = starts.map(|start| (start..start + 6).fold(0, |digit, at| digit << 1 | bit(at)));
-        digits.map(|digit| char::from(DIGITS[digit])).collect()
+    (0..3_usize).map(move |bytes_before| {
+        let bytes = [&[0; 2][..bytes_before], value.as_bytes()].concat();
+        let first_digit = (bytes_before * 8).div_ceil(6);
+        let whole_digits = bytes.len() * 8 / 6;
+        STANDARD_NO_PAD.encode(&bytes).get(first_digit..whole_digits).unwrap_or_default().to_owned()
     })
 }
 
@@ -293,6 +297,12 @@ mod tests {
         ] {
             assert_eq!(redact(&[("A", r#"a/é"\&%😀z"#)], &format!("<{spelling}>")), "<${A}>", "{spelling}");
         }
+    }
+
+    #[test]
+    fn a_secret_with_a_space_is_hidden_when_it_is_form_encoded_twice() {
+        let variables = [("API_KEY", "sk/live+AbC=9 x")];
+        assert_eq!(redact(&variables, "k%3Dsk%252Flive%252BAbC%253D9%2Bx&"), "k%3D${API_KEY}&");
     }
 
     #[test]
