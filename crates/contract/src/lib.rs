@@ -42,7 +42,7 @@ pub use record::Record;
 pub use rename::{NodeSignature, Rename};
 pub use run_id::JobRunId;
 pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload};
-pub use schema::{Column, ColumnType, EdgeType, Edges, Flaw, FlawKind, Schema, fold_name};
+pub use schema::{Column, ColumnType, EdgeType, Edges, Flaw, FlawKind, Gap, Schema, fold_name};
 pub use scope::{Build, Filled, Partition, Provisional, Scope, Stale, View};
 pub use stream::StreamHealth;
 pub use tally::Tally;

@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Window;
+use crate::{Timestamp, Window};
 
 /// What a dataset's rows mean.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +28,26 @@ pub struct Schema {
     /// The places of its columns in their source's order. It is empty if that is the order of the places.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<usize>,
+    /// The columns that are in use, and that some of its source's tables have lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
+}
+
+/// Rows that have no value in a column because their file, stream or window has lost it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gap {
+    /// The column.
+    pub column: String,
+    /// The first table that lacked it.
+    pub table: String,
+    /// The first keys of those rows. A key goes when its row is replaced or deleted, and with none left the
+    /// gap is closed.
+    pub keys: BTreeSet<String>,
+    /// The fields that records have in its place. It is empty if the table has a header.
+    pub stand_ins: BTreeSet<String>,
+    /// The start of the time that the table was fetched for, if it was.
+    pub since: Option<Timestamp>,
 }
 
 /// Why a row is left out of its dataset.

@@ -75,7 +75,7 @@ pub(crate) fn misses(
             None => warnings.push(missing),
         }
     }
-    refuse_vanished_columns(shapes, namespace, Some(*own), schemas)?;
+    refuse_vanished_columns(&check.shapes, namespace, Some(*own), schemas)?;
     let compared =
         check.shapes.reach(own.1.class.as_deref().map(|class| namespace.iri(class)).as_deref()).compared;
     for ((_, column), predicate) in own.1.current_columns().zip(&direct.0) {

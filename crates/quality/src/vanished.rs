@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ColumnType, JobError, Schema, fold_name};
+use plimsoll_contract::{ColumnType, Gap, JobError, Schema, fold_name};
 use plimsoll_rdf::Term;
 use plimsoll_runtime::Namespace;
 use plimsoll_shacl::Shapes;
@@ -22,12 +22,9 @@ pub(crate) fn refuse_vanished_columns(
     let class = checked.and_then(|(_, schema)| schema.class.as_deref()).map(|class| namespace.iri(class));
     let reads = ColumnReads::of(shapes, namespace, class.as_deref());
     for &(dataset, schema) in inputs.iter().filter(|(_, schema)| !schema.is_graph) {
-        let vanished =
-            schema.columns.iter().filter(|column| column.dropped && schema.place(&column.name).is_none());
-        for column in vanished {
-            let name = fold_name(&column.name);
-            let is_elsewhere = inputs.iter().any(|(_, other)| other.place(&column.name).is_some());
-            let is_read = if checked.is_some_and(|(checked, _)| checked == dataset) {
+        let is_read = |column: &str, is_elsewhere: bool| {
+            let name = fold_name(column);
+            if checked.is_some_and(|(checked, _)| checked == dataset) {
                 reads.on_focus.contains(&name)
                     || reads.queried.contains(&name)
                     || reads.on_others.contains(&name) && !is_elsewhere
@@ -35,17 +32,40 @@ pub(crate) fn refuse_vanished_columns(
                 // Queries make every dataset an input, and one of them may just share a column's name.
                 let is_meant = !is_elsewhere || is_linked((dataset, schema), inputs);
                 is_meant && (reads.on_others.contains(&name) || reads.queried.contains(&name))
-            };
-            if is_read {
-                return Err(JobError::permanent(format!(
-                    "the shapes read `{}`, and {dataset} has lost that column; \
-                     restore the column, or change the shapes that name it",
-                    column.name
-                )));
             }
+        };
+        let is_read = |column: &str| {
+            let mut others = inputs.iter().filter(|(name, _)| *name != dataset);
+            is_read(column, others.any(|(_, other)| other.place(column).is_some()))
+        };
+        let mut vanished =
+            schema.columns.iter().filter(|column| column.dropped && schema.place(&column.name).is_none());
+        if let Some(column) = vanished.find(|column| is_read(&column.name)) {
+            return Err(JobError::permanent(format!(
+                "the shapes read `{}`, and {dataset} has lost that column; \
+                 restore the column, or change the shapes that name it",
+                column.name
+            )));
+        }
+        if let Some(gap) = schema.gaps.iter().find(|gap| !gap.keys.is_empty() && is_read(&gap.column)) {
+            return Err(gap_error(dataset, gap));
         }
     }
     Ok(())
+}
+
+fn gap_error(dataset: &str, gap: &Gap) -> JobError {
+    let Gap { column, table, .. } = gap;
+    let key = gap.keys.first().map_or("", String::as_str);
+    let mut cause = format!(
+        "the shapes read `{column}`, and {dataset} has lost that column in {table}, as in the row `{key}`; \
+         deliver those rows again with the column, or change the shapes that name it"
+    );
+    if !gap.stand_ins.is_empty() {
+        let names = Vec::from_iter(gap.stand_ins.iter().map(String::as_str)).join("`, `");
+        cause += &format!(". If it is optional and was not renamed, declare `{names}` under `columns`");
+    }
+    JobError::permanent(cause)
 }
 
 /// The [folded](fold_name) names of the columns that shapes read.
@@ -62,6 +82,11 @@ impl ColumnReads {
     fn of(shapes: &Shapes, namespace: &Namespace, class: Option<&str>) -> Self {
         let names = |predicates: &BTreeSet<String>| {
             let columns = predicates.iter().filter(|iri| iri.starts_with(namespace.as_str()));
+            // The path of a one-line check may end in the type to read its column as.
+            let columns = columns.map(|iri| {
+                let base = ["?as=", "?like=", "?ref="].iter().find_map(|mark| iri.rsplit_once(mark));
+                base.map_or(iri.as_str(), |(column, _)| column)
+            });
             BTreeSet::from_iter(columns.map(|iri| fold_name(&namespace.text(Term::Iri(iri)))))
         };
         let reach = shapes.reach(class);

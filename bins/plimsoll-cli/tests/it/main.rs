@@ -17,6 +17,8 @@ mod restores;
 mod secrets;
 mod servers;
 mod stores;
+#[cfg(unix)]
+mod unreadable;
 mod validate;
 
 use std::fs;

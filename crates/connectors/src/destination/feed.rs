@@ -33,6 +33,7 @@ impl<'a> Feed<'a> {
     pub(crate) fn plain(job: &'a JobContext, input: &'a InputReader) -> Self {
         let mut schema = input.schema().clone();
         schema.flaws.clear();
+        schema.gaps.clear();
         Self { job, input, schema, is_quarantine: false, max_deletions: None, kept: BTreeMap::new() }
     }
 

@@ -67,6 +67,7 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
             Split::Whole => format!("the header has {least} cells, and this row has {width}"),
             Split::Open => "a quote opens here and is not closed where a cell ends".into(),
             Split::Stray => "a quoted cell has text after its closing quote".into(),
+            Split::Doubtful => "this line may be part of a cell whose quote opens on a line above".into(),
             Split::Garbled => Line::GARBLED.into(),
         };
         if !line.is_ended() && (split == Split::Open || width < least) {

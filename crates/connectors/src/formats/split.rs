@@ -14,6 +14,8 @@ pub(super) struct Splitter<'a> {
     pub(super) is_spaced: bool,
     /// The first line of the latest row.
     pub(super) line: Line,
+    /// How many of the next lines may be the rest of a quoted cell, and so must not be taken for rows.
+    pub(super) doubtful_lines: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,12 +25,14 @@ pub(super) enum Split {
     Open,
     /// There is text after a closing quote.
     Stray,
+    /// The line is either a row, or the rest of a quoted cell of a malformed row above.
+    Doubtful,
     Garbled,
 }
 
 impl<'a> Splitter<'a> {
     pub(super) fn new(lines: Lines<'a>, delimiter: u8) -> Self {
-        Self { lines, delimiter, is_spaced: false, line: Line::default() }
+        Self { lines, delimiter, is_spaced: false, line: Line::default(), doubtful_lines: 0 }
     }
 
     /// A row may take several lines only if it then has a width that `fits`.
@@ -41,6 +45,11 @@ impl<'a> Splitter<'a> {
             return Ok(None);
         }
         cells.clear();
+        if self.doubtful_lines > 0 {
+            self.doubtful_lines -= 1;
+            self.split_without_quotes(cells);
+            return Ok(Some(if self.line.content().is_empty() { Split::Whole } else { Split::Doubtful }));
+        }
         let (mut split, mut more) = (self.split(&self.line, false, cells), Vec::new());
         while split == Split::Open && cells.bytes() <= MAX_ROW_BYTES {
             let mut line = Line::default();
@@ -58,34 +67,29 @@ impl<'a> Splitter<'a> {
                 split
             }));
         }
+        if split == Split::Whole {
+            self.doubtful_lines = more.len();
+        }
         let split = if more.is_empty() { split } else { Split::Open };
         self.lines.put_back(more);
-        cells.clear();
-        self.line
-            .content()
-            .split(char::from(self.delimiter))
-            .for_each(|cell| cells.push(Some(cell.trim_matches('"')), Form::Written));
+        self.split_without_quotes(cells);
         Ok(Some(split))
+    }
+
+    fn split_without_quotes(&self, cells: &mut Cells) {
+        cells.clear();
+        for cell in self.line.content().split(char::from(self.delimiter)) {
+            cells.push(Some(cell.trim_matches('"')), Form::Written);
+        }
     }
 
     /// Whether the latest line and those after it, which two quotes would join, are each a row of that width.
     ///
-    /// Text seldom has tabs. It often has the other delimiters, so there the lines must also start with keys
-    /// of one form.
+    /// That is asked only of TSV, whose writers seldom escape quotes and whose text seldom has tabs.
     fn are_rows(&self, more: &[Line], width: usize) -> bool {
-        let delimiter = char::from(self.delimiter);
-        let form_of_first_cell = |line: &Line| {
-            let cell = line.content().split(delimiter).next().unwrap_or_default();
-            let mut form = Vec::from_iter(cell.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }));
-            form.dedup();
-            form
-        };
-        let form = form_of_first_cell(&self.line);
-        let is_row = |line: &Line| {
-            line.content().split(delimiter).count() == width
-                && (delimiter == '\t' || form.contains(&'0') && form_of_first_cell(line) == form)
-        };
-        width > 1 && is_row(&self.line) && more.iter().filter(|line| !line.content().is_empty()).all(is_row)
+        let is_row = |line: &Line| line.content().split('\t').count() == width;
+        let mut later = more.iter().filter(|line| !line.content().is_empty());
+        self.delimiter == b'\t' && width > 1 && is_row(&self.line) && later.all(is_row)
     }
 
     fn split(&self, line: &Line, mut is_quoted: bool, cells: &mut Cells) -> Split {

@@ -141,6 +141,8 @@ impl TableTarget {
                     match table.column(name) {
                         Err(_) => additions += &format!("ALTER TABLE {} ADD {};", table.name, define(column)),
                         Ok(existing) if existing.sql_type == sql_type(kind) => {}
+                        // Amounts may just happen to be whole today, and a new type rewrites the table.
+                        Ok(existing) if existing.sql_type == "numeric" && **kind == ColumnType::Integer => {}
                         Ok(existing) => retype_later.extend(retype(&table, existing, kind, transaction)?),
                     }
                 }

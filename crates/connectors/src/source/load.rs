@@ -41,10 +41,15 @@ pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, Job
     let mut outcome = Outcome::default();
     outcome.observed = Some(observed);
     if !reads_nothing {
-        if state.agenda.confirmed.is_some() {
-            plan.hold_if_rows_differ = None;
-        } else if let Some(hold) = plan.hold.take() {
+        if let Some(hold) = plan.hold.take()
+            && !job.is_hold_confirmed(&hold)?
+        {
             return Err(hold);
+        }
+        if let Some(hold) = &plan.hold_if_rows_differ
+            && job.is_hold_confirmed(hold)?
+        {
+            plan.hold_if_rows_differ = None;
         }
         outcome = read(source, job, &before, &mut plan, &delivery)?;
         let ready = BTreeSet::from_iter(delivery.ready.iter().map(|(name, _)| &name.0));
@@ -132,6 +137,8 @@ fn tables(
             let progress = move |bytes| job.progress(done + bytes, total);
             let file = TableFile { progress: &progress, ..layout.file(&path, &label, &expected) };
             let known_columns = rows.columns.names_in_use().count();
+            let newer = plan.ledger.introduced_by.iter().filter(|(_, first_file)| *first_file > name);
+            rows.newer_columns = newer.map(|(column, _)| column.clone()).collect();
             rows.file(file, &name.0, put)?;
             done += size(name);
             for column in rows.columns.names_in_use().skip(known_columns) {

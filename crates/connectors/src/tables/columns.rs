@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
 use plimsoll_runtime::{InputReader, fits};
 
+use super::gaps::Gaps;
 use super::inference::{Census, allows, narrowest, widen};
 use crate::formats::Form;
 use crate::spelling::Wanted;
@@ -19,6 +20,7 @@ pub(crate) struct Columns<'a> {
     order: Vec<usize>,
     /// Those in use before the job, in their order, with their places.
     before: Vec<(usize, Column)>,
+    pub(super) gaps: Gaps,
 }
 
 /// What a job has seen of one column.
@@ -48,6 +50,7 @@ impl<'a> Columns<'a> {
         let in_use = before.current_columns().map(|(place, _)| place).filter(|_| !replaces);
         Self {
             declared,
+            gaps: Gaps::new(&before.gaps, replaces),
             notes: vec![Notes::default(); columns.len()],
             places: columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect(),
             order: in_use.collect(),
@@ -93,6 +96,7 @@ impl<'a> Columns<'a> {
 
     /// Keeps the stored columns, with types that hold their values, since some stored rows stay after all.
     pub(crate) fn keep_stored(&mut self) {
+        self.gaps.keep_stored(self.before.iter().map(|(_, column)| column.name.clone()).collect());
         let arrivals = std::mem::take(&mut self.order);
         for column in &mut self.columns {
             column.dropped = true;
@@ -211,7 +215,9 @@ impl<'a> Columns<'a> {
                 warnings.extend(drift(stored, column, notes));
             }
         }
+        let in_use = self.names_in_use().cloned().collect();
         let mut schema = Schema::new(None, self.columns);
+        schema.gaps = self.gaps.finish(&in_use, self.declared);
         schema.arrange(self.order);
         schema
     }

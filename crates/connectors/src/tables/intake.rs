@@ -5,6 +5,7 @@ use plimsoll_contract::{ColumnType, Digest, Flaw, FlawKind, JobError, Row, fold_
 use plimsoll_runtime::suggestion;
 
 use super::flaws::{self, MAX_MALFORMED};
+use super::gaps::Coverage;
 use super::keys::{Occurrence, Position};
 use super::{Put, Rows};
 use crate::formats::{Cells, Field, MAX_COLUMNS, MAX_ROW_BYTES, Malformed, Shape, Sink, at_line};
@@ -53,6 +54,7 @@ pub(crate) struct Intake<'t, 'a> {
     /// The places of the key's columns, as far as they have come.
     key: Vec<Option<usize>>,
     has_rows: bool,
+    coverage: Coverage,
     /// The line of the latest row, if it may be one of totals.
     totals: Option<u64>,
     /// How many flaws the job had before this table.
@@ -86,6 +88,7 @@ impl<'t, 'a> Intake<'t, 'a> {
             fields: Vec::new(),
             key: vec![None; options.key.0.len()],
             has_rows: false,
+            coverage: Coverage::new(rows, name),
             totals: None,
             earlier_flaws: rows.flaws.len(),
             malformed_count: 0,
@@ -99,6 +102,7 @@ impl<'t, 'a> Intake<'t, 'a> {
         self.arrange(line, cells)?;
         let key = self.key_of(line, cells)?;
         self.rows.outcome.read += 1;
+        self.coverage.note_row(&key, false, &self.rows.columns.gaps);
         (self.put)(key.clone(), None).map(|()| key)
     }
 
@@ -120,6 +124,8 @@ impl<'t, 'a> Intake<'t, 'a> {
                 .filter_map(|role| if let Role::Column(place) = role { Some(*place) } else { None }),
         );
         rows.drop_mended_flaws(self.earlier_flaws);
+        let names = present.iter().map(|&place| rows.columns.all()[place].name.clone()).collect();
+        self.coverage.finish(names, self.shape == Some(Shape::Sparse), rows);
         if self.shape == Some(Shape::Sparse) {
             // A record leaves out what it has no value for.
             for name in rows.layout.named_columns() {
@@ -225,10 +231,14 @@ impl<'t, 'a> Intake<'t, 'a> {
 
     /// Writes a row, or with `None` a deletion, unless it repeats or contradicts an earlier one.
     fn take(&mut self, line: u64, key: String, row: Option<Row>, cells: &Cells) -> Result<(), JobError> {
-        let here = Position { table: self.rows.names.len() as u32 - 1, line: line as u32 };
+        let mut here = Position { table: self.rows.names.len() as u32 - 1, line: line as u32, text: 0 };
         if self.rows.allows_repeats {
             self.rows.outcome.read += u64::from(self.rows.keys.replace(&key, here));
             return (self.put)(key, row);
+        }
+        self.coverage.note_row(&key, row.is_some(), &self.rows.columns.gaps);
+        if self.rows.reports_malformed {
+            here.text = self.rows.texts.add(cells);
         }
         let since_table = if self.rows.is_snapshot() { 0 } else { here.table };
         match self.rows.keys.note(&key, row.as_ref(), here, since_table) {
@@ -243,10 +253,10 @@ impl<'t, 'a> Intake<'t, 'a> {
                     return Err(at_line(self.label, line, later.cause));
                 }
                 if is_second {
-                    // Nothing says which row is right, so the first is taken back. Only its key is still
-                    // known.
+                    // Nothing says which row is right, so the first is taken back.
                     self.rows.outcome.read -= 1;
-                    self.report(self.repeated_key(&key, first, here, &key))?;
+                    let text = self.rows.texts.get(first.text).unwrap_or_else(|| key.clone());
+                    self.report(self.repeated_key(&key, first, here, &text))?;
                     (self.put)(key, None)?;
                 }
                 self.report(later)

@@ -10,6 +10,8 @@ use plimsoll_contract::Row;
 pub(super) struct Position {
     pub(super) table: u32,
     pub(super) line: u32,
+    /// Its offset among the job's [texts](super::texts::Texts), if those are kept.
+    pub(super) text: u64,
 }
 
 /// How a row stands to the earlier rows with its key.

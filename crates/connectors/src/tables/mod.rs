@@ -2,12 +2,14 @@
 
 mod columns;
 mod flaws;
+mod gaps;
 mod inference;
 mod intake;
 mod keys;
 mod options;
 mod rows;
 mod standalone;
+mod texts;
 mod turns;
 
 pub(crate) use columns::Columns;

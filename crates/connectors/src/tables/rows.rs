@@ -6,6 +6,7 @@ use plimsoll_runtime::{InputReader, JobContext, suggestion};
 
 use super::intake::Intake;
 use super::keys::Keys;
+use super::texts::Texts;
 use super::{Columns, Layout, Mode, flaws};
 use crate::formats::{Expected, Sink, TableFile};
 
@@ -17,6 +18,9 @@ pub(crate) struct Rows<'a> {
     /// Of the tables so far.
     pub(super) names: Vec<String>,
     pub(super) keys: Keys,
+    pub(super) texts: Texts,
+    /// Columns that only came after the next table was written, so that it has not lost them.
+    pub(crate) newer_columns: Vec<String>,
     /// Whether a row of one table replaces that of another, as in files of changes. Each stream has keys of
     /// its own.
     pub(crate) tables_share_keys: bool,
@@ -45,6 +49,8 @@ impl<'a> Rows<'a> {
             columns,
             names: Vec::new(),
             keys: Keys::default(),
+            texts: Texts::default(),
+            newer_columns: Vec::new(),
             tables_share_keys: false,
             window: None,
             allows_repeats: false,

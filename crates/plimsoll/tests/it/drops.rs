@@ -156,6 +156,29 @@ fn a_copy_of_a_file_that_is_gone_undoes_nothing() {
 }
 
 #[test]
+fn earlier_content_under_a_name_that_marks_no_copy_is_a_change_back() {
+    let scratch = copying(CHANGES);
+    scratch.write("in.csv", "id,v\n1,a\n").write("in-2-sale.csv", "id,v\n1,b\n").settled_copy();
+    assert_eq!(scratch.write("in-3-normal.csv", "id,v\n1,a\n").settled_copy(), "id,v\n1,a\n");
+}
+
+#[test]
+fn a_confirmation_passes_only_the_hold_that_it_was_given_for() {
+    let scratch = copying(CHANGES);
+    scratch.write("in-1.csv", "id,v\na,1\n").write("in-5.csv", "id,v\nb,2\n").settled_copy();
+    scratch.remove_file("in-5.csv").write("in-3.csv", "id,v\nc,3\n").source_hold();
+    scratch.confirm_source().edit("plimsoll.yaml", "key: id", "key: id, nulls: [NA]");
+    assert!(scratch.source_hold().contains("`key` or `nulls` changed"));
+
+    scratch.confirm_source().edit("plimsoll.yaml", ", nulls: [NA]", "");
+    assert!(scratch.source_hold().contains("in-3.csv is new"));
+    assert!(
+        scratch.confirm_source().write("in-2.csv", "id,v\nd,4\n").source_hold().contains("in-2.csv is new")
+    );
+    assert_eq!(scratch.confirm_source().settled_copy(), "id,v\na,1\nb,2\nc,3\nd,4\n");
+}
+
+#[test]
 fn other_options_read_the_files_again() {
     let scratch = copying(CHANGES);
     scratch.write("in-1.csv", "id;v\na;1,5\n").write("in-2.csv", "id;v\nb;2,5\n");
@@ -254,9 +277,9 @@ fn whatever_files_come_and_however_they_are_edited_the_dataset_is_that_of_a_new_
 #[cfg(unix)]
 mod unreadable {
     use std::ffi::OsStr;
-    use std::fs::{self, Permissions};
+    use std::fs;
     use std::os::unix::ffi::OsStrExt;
-    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use crate::Scratch;
     use crate::sources::copying;
@@ -272,23 +295,6 @@ mod unreadable {
         fs::create_dir(scratch.path("in/empty")).unwrap();
         assert_eq!(scratch.write("in/README", "").settled_copy(), ALL);
         scratch
-    }
-
-    #[test]
-    fn a_folder_or_a_file_that_cannot_be_read_fails_the_job() {
-        for pattern in ["in/*/orders.csv", "in/*/*.csv", "in/**/orders.csv"] {
-            let scratch = regions(pattern);
-            for (name, mode) in [("in/south", 0o000), ("in/south", 0o444), ("in/south/orders.csv", 0o000)] {
-                fs::set_permissions(scratch.path(name), Permissions::from_mode(mode)).unwrap();
-                // Permissions do not bind the superuser.
-                let is_denied = fs::read(scratch.path("in/south/orders.csv")).is_err();
-                let error = is_denied.then(|| scratch.error());
-                fs::set_permissions(scratch.path(name), Permissions::from_mode(0o755)).unwrap();
-                assert!(error.as_ref().is_none_or(|error| error.starts_with("in/south")), "{error:?}");
-                assert_eq!(scratch.read("out/copy.csv"), ALL);
-                assert_eq!(scratch.settled_copy(), ALL);
-            }
-        }
     }
 
     #[test]

@@ -117,16 +117,38 @@ fn bad_keys_fail_the_load_once_no_check_reports_them() {
 #[test]
 fn two_stray_quotes_do_not_join_rows() {
     let text = "id\tv\tqty\n1\t\"Big pipe\t3\n2\tvalve\t4\n3\tpipe 12\"\t5\n4\tnut\t6\n";
-    for text in [text.to_owned(), text.replace('\t', ",")] {
-        let error = copying("file: in.txt, key: id").write("in.txt", &text).error();
-        assert!(error.starts_with("in.txt:2: a quote opens here"), "{error}");
+    let error = copying("file: in.txt, key: id").write("in.txt", text).error();
+    assert!(error.starts_with("in.txt:2: a quote opens here"), "{error}");
+    let scratch = gated("file: in.txt", "quarantine");
+    assert_eq!(scratch.write("in.txt", text).settled_copy(), "id,v,qty\n4,nut,6\n");
+    assert_eq!(scratch.findings("quality").len(), 3);
+}
+
+#[test]
+fn a_quoted_cell_of_a_csv_file_may_have_lines_that_look_like_rows() {
+    let text = "id,v\n1,\"Flat 2\n14, High Street\"\n2,Oslo\n";
+    assert_eq!(gated("file: in.csv", "block").write("in.csv", text).settled_copy(), text);
+}
+
+#[test]
+fn no_row_is_made_of_the_rest_of_a_quoted_cell() {
+    for text in ["id\tv\n1\t\"Flat 2\n14\tHigh St\"\n2\tOslo\n", "id,v\n1,x,\"Flat 2\n14,High St\"\n2,Oslo\n"]
+    {
         let scratch = gated("file: in.txt", "quarantine");
-        let copy = scratch.write("in.txt", &text).settled_copy();
-        assert_eq!(copy, "id,v,qty\n2,valve,4\n3,\"pipe 12\"\"\",5\n4,nut,6\n");
-        assert_eq!(scratch.findings("quality").len(), 1);
+        assert_eq!(scratch.write("in.txt", text).settled_copy(), "id,v\n2,Oslo\n");
+        assert_eq!(scratch.findings("quality").len(), 2);
     }
-    let address = "id,v,qty\n1,\"Main Street, 5\nOslo, Norway\",3\n";
-    assert_eq!(copying("file: in.csv, key: id").write("in.csv", address).settled_copy(), address);
+}
+
+#[test]
+fn the_rejects_have_the_values_of_every_row_with_a_repeated_key() {
+    let scratch = gated("file: 'in*.csv'", "quarantine");
+    scratch.edit("plimsoll.yaml", "file: out/copy.csv", "file: out/copy.csv, rows: quarantined");
+    scratch.write("in1.csv", "id,v\n1,11\n2,55\n2,77\n").write("in2.csv", "id,v\n1,22\n");
+    let rejects = scratch.settled_copy();
+    for row in ["1,11", "1,22", "2,55", "2,77"] {
+        assert!(rejects.contains(&format!("(found {row})")), "{rejects}");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Columns that shapes read and that vanish from their source.
 
 use crate::Scratch;
+use crate::server::{response, serve};
 
 const ORDERS: &str = "id,customer,total,name\no1,c1,5,a\n";
 const CUSTOMERS: &str = "id,credit,name\nc1,9,b\n";
@@ -91,4 +92,91 @@ fn a_listener_fails_and_retracts_nothing_when_a_column_that_its_rules_read_vanis
     let error = scratch.edit("customers.csv", "tier", "unrelated").error();
     assert!(error.contains("`tier`, and customers has lost that column"), "{error}");
     assert_eq!(scratch.results(), results);
+}
+
+fn capped(source: &str) -> Scratch {
+    Scratch::new(&format!(
+        "rows: {{ source: {{ {source}, key: id }} }}
+         quality: {{ check: {{ dataset: rows, checks: [ {{ column: v, max: 100 }} ] }} }}
+         out: {{ destination: {{ dataset: rows, file: out/copy.csv }}, \
+           inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
+    ))
+}
+
+#[track_caller]
+fn assert_v_is_lost(scratch: &Scratch) {
+    let error = scratch.error();
+    assert!(error.contains("`v`, and rows has lost that column in "), "{error}");
+}
+
+#[test]
+fn a_file_of_changes_that_lacks_a_checked_column_fails_the_check_until_its_rows_are_mended() {
+    for runs_between in [true, false] {
+        let scratch = capped("file: 'in-*.csv', mode: changes");
+        scratch.write("in-1.csv", "id,v\n1,1\n2,2\n5,5\n").write("in-2.csv", "id,_deleted\n5,true\n");
+        if runs_between {
+            assert_eq!(scratch.settled_copy(), "id,v\n1,1\n2,2\n");
+        }
+        assert_v_is_lost(scratch.write("in-3.csv", "id,val\n1,5000\n3,9000\n"));
+        assert_v_is_lost(scratch.write("in-4.csv", "id,v\n1,4\n"));
+        assert!(scratch.write("in-5.csv", "id,_deleted\n3,true\n").report().is_fine());
+        assert!(scratch.read("out/copy.csv").contains("1,4"));
+    }
+}
+
+#[test]
+fn correcting_the_file_that_lacks_a_checked_column_mends_the_check() {
+    for mode in ["changes", "snapshot"] {
+        let scratch = capped(&format!("file: 'in-*.csv', mode: {mode}"));
+        scratch.write("in-0.csv", "id\n0\n").write("in-1.csv", "id,v\n1,1\n").settled_copy();
+        assert_v_is_lost(scratch.write("in-2.csv", "id\n2\n"));
+        assert_eq!(scratch.write("in-2.csv", "id,v\n2,2\n").settled_copy(), "id,v\n0,\n1,1\n2,2\n");
+    }
+}
+
+#[test]
+fn records_may_leave_out_a_checked_field_unless_an_undeclared_one_stands_in() {
+    let scratch = capped("file: 'in-*.jsonl', mode: changes");
+    scratch.write("in-1.jsonl", "{\"id\":1,\"v\":1}\n").settled_copy();
+    assert_eq!(scratch.write("in-2.jsonl", "{\"id\":2}\n").settled_copy(), "id,v\n1,1\n2,\n");
+    assert_v_is_lost(scratch.write("in-3.jsonl", "{\"id\":3,\"note\":\"x\"}\n"));
+    scratch.edit("plimsoll.yaml", "key: id", "key: id, columns: { note: text }");
+    assert_eq!(scratch.settled_copy(), "id,v,note\n1,1,\n2,,\n3,,x\n");
+}
+
+/// A source whose server answers `/a` and `/b` with the files `a.json` and `b.json`.
+fn served(http: &str) -> Scratch {
+    let scratch = capped("http: { url: URL }");
+    let folder = scratch.path("");
+    let url = serve(move |request| {
+        let name = if request.path.starts_with("/a") { "a.json" } else { "b.json" };
+        response(200, "", &std::fs::read_to_string(folder.join(name)).unwrap())
+    });
+    scratch.edit("plimsoll.yaml", "url: URL", &http.replace("URL", &url));
+    scratch.write("a.json", r#"[{"id":1,"v":1}]"#).write("b.json", r#"[{"id":1,"v":1}]"#);
+    scratch
+}
+
+#[test]
+fn a_stream_that_renames_a_checked_field_fails_the_check_in_a_new_store_too() {
+    for (stream, runs_before) in [("a.json", true), ("a.json", false), ("b.json", true), ("b.json", false)] {
+        let scratch = served("url: 'URL', streams: { a: { path: a }, b: { path: b } }");
+        if runs_before {
+            assert!(scratch.report().is_fine());
+        }
+        assert_v_is_lost(scratch.write(stream, r#"[{"id":1,"val":5000}]"#));
+        assert!(scratch.write(stream, r#"[{"id":1}]"#).report().is_fine());
+    }
+}
+
+#[test]
+fn an_incremental_source_that_renames_a_checked_field_fails_the_check() {
+    let scratch = served(
+        "url: 'URL/a', query: { f: '{from}', t: '{to}' }, incremental: { start: 1970-01-01, lag: 0 seconds }",
+    );
+    assert!(scratch.report().is_fine());
+    assert_v_is_lost(scratch.write("a.json", r#"[{"id":1,"val":5000}]"#));
+    assert_v_is_lost(scratch.write("a.json", r#"[{"id":1,"val":6000}]"#));
+    assert_v_is_lost(scratch.write("a.json", r#"[{"id":2,"v":2}]"#));
+    assert!(scratch.write("a.json", r#"[{"id":1,"v":3}]"#).report().is_fine());
 }

@@ -65,6 +65,26 @@ impl JobContext {
         Ok(approved)
     }
 
+    /// Whether someone has confirmed this very hold, and not one with another reason.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn is_hold_confirmed(&self, hold: &JobError) -> Result<bool, JobError> {
+        let Some(ErrorCode::Held(lost)) = hold.code() else { return Ok(false) };
+        if !self.is_confirmed(lost)? {
+            return Ok(false);
+        }
+        let mut query = JobQuery::default();
+        query.node = Some(self.node().into());
+        query.after = self.state()?.last_success.map(|job| job.id);
+        let jobs = self.store().jobs(&query)?;
+        // A job that is held spends any confirmation, so this one was given for the latest hold.
+        let holds = jobs.iter().filter_map(|job| Some((job.id, job.failure()?)));
+        let holds = holds.filter(|(_, error)| matches!(error.code(), Some(ErrorCode::Held(_))));
+        let reason = self.redact(&hold.to_string());
+        Ok(holds.max_by_key(|(id, _)| *id).is_some_and(|(_, shown)| shown.to_string() == reason))
+    }
+
     /// Deletes, through `put`, the rows whose keys start with `prefix` and are not kept. `found` is how many rows the snapshot has.
     ///
     /// # Errors

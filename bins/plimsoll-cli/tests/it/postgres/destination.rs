@@ -65,12 +65,12 @@ fn keys_that_the_table_takes_for_one_are_refused() {
 }
 
 #[test]
-fn a_column_follows_its_inferred_type_both_ways() {
+fn a_column_follows_its_inferred_type_but_stays_numeric() {
     let mut db = Database::new("retyped", "", NODES);
     for (cell, kind) in [
         ("1", "bigint"),
         ("1.5", "numeric"),
-        ("2", "bigint"),
+        ("2", "numeric"),
         ("01234", "text"),
         ("n.a.", "text"),
         ("3", "bigint"),

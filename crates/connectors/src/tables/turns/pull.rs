@@ -168,7 +168,9 @@ impl<'a> Pull<'a> {
         let name = (self.turns.table_name)(stream);
         let table = self.rows.as_ref().map(|rows| {
             let flaws = self.flaws.get(&name).filter(|_| restart.is_none());
-            Table::new(rows.layout, rows.columns.clone(), flaws.cloned().unwrap_or_default())
+            let mut columns = rows.columns.clone();
+            columns.gaps.retain_tables(|table| restart.is_none() || table != name);
+            Table::new(rows.layout, columns, flaws.cloned().unwrap_or_default())
         });
         let mut load = StreamLoad::new(self.job, self.fetch, stream, &name, table, restart);
         match windows.zip(cursor.history.as_mut()) {
@@ -190,6 +192,9 @@ impl<'a> Pull<'a> {
 
     fn conclude(self, mut outcome: Outcome) -> Result<Outcome, JobError> {
         if let Some(mut rows) = self.rows {
+            if self.job.tracks_deletions() {
+                rows.columns.gaps.retain_tables(|table| self.flaws.contains_key(table));
+            }
             rows.old_flaws = self.flaws.into_values().flatten().collect();
             let concluded = rows.conclude(self.turns.streams.is_some())?;
             outcome.schema = concluded.schema;

@@ -88,6 +88,8 @@ impl Fetcher<'_> {
         rows: &mut Rows<'_>,
         put: Put<'_>,
     ) -> Result<bool, JobError> {
+        // Any of the columns may have come after this window.
+        rows.newer_columns = rows.columns.names_in_use().cloned().collect();
         let mut late = LateWindow::new(window, history, self.job.previous());
         let mut has_deletions = false;
         self.fetch(Some(window), Some(rows), &mut |key, row| {
