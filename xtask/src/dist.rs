@@ -24,6 +24,7 @@ pub(crate) fn run() -> Result<()> {
     let files = [
         "README.md",
         "ARCHITECTURE.md",
+        "CHANGELOG.md",
         "LICENSE-APACHE",
         "LICENSE-MIT",
         "docs",

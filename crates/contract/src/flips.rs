@@ -1,7 +1,7 @@
 //! When a check's verdicts last flipped.
 //!
-//! A verdict flips when a row that the check had judged before goes from passing to failing, or back. A row that is new,
-//! or deleted, has no flip.
+//! A verdict flips when a row that the check had judged before goes from passing to failing, or back. A row
+//! that is new, or deleted, has no flip.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -55,7 +55,8 @@ pub struct Outcome {
     /// The noted reads that no longer hold.
     #[serde(skip)]
     pub outdated: Outdated,
-    /// The deletions that went past the circuit breaker's default limit, by `confirm` or `max_deletions`. The runtime sets it.
+    /// The deletions that went past the circuit breaker's default limit, by `confirm` or `max_deletions`.
+    /// The runtime sets it.
     pub approved_deletions: u64,
     /// For a check, where it flipped verdicts, if a reader needs to know. The runtime sets it.
     #[serde(skip)]

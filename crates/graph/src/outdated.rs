@@ -46,7 +46,8 @@ impl Subject<'_> {
         start.is_some_and(|start| build.window.from < start) && !self.is_frozen(build)
     }
 
-    /// Whether the rule `never` applies to the partition, for any input. A rebuild would take in what that rule ignores.
+    /// Whether the rule `never` applies to the partition, for any input.
+    /// A rebuild would take in what that rule ignores.
     pub(crate) fn is_frozen(&self, build: &Build) -> bool {
         let rule = |feed: &Feed<'_>| feed.policy().judge(build.at, Some(build.window.to), self.now).rule;
         self.feeds.iter().any(|feed| rule(feed) == Rule::Never)

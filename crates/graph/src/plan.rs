@@ -128,7 +128,12 @@ impl Case<'_, '_> {
             // The partitions that it has built are good, whatever stops another.
             (Action::Blocked, true)
                 if !self.subject.backlog.has_unchecked_build
-                    && self.subject.backlog.pending.iter().any(|own| matches!(own.need, Need::Gate(_))) =>
+                    && self
+                        .subject
+                        .backlog
+                        .pending
+                        .iter()
+                        .any(|pending| matches!(pending.need, Need::Gate(_))) =>
             {
                 None
             }

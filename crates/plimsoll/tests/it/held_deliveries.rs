@@ -83,7 +83,8 @@ fn a_model_or_a_view_that_loses_or_blanks_most_rows_is_held() {
             "net: {{ model: {{ sql: 'SELECT id, amount AS total FROM pay', key: id, view: {view} }} }}
              out: {{ destination: {{ dataset: net, file: out.csv }} }}"
         ));
-        let (project, export) = (scratch.read("plimsoll.yaml"), scratch.read("out.csv"));
+        let project = scratch.read("plimsoll.yaml");
+        let export = scratch.read("out.csv");
         for (from, to, expected) in edits {
             let error = scratch.edit("plimsoll.yaml", from, to).error();
             assert!(error.contains(expected), "{error}");
