@@ -150,7 +150,7 @@ fn served(http: &str) -> Scratch {
     let folder = scratch.path("");
     let url = serve(move |request| {
         let name = if request.path.starts_with("/a") { "a.json" } else { "b.json" };
-        response(200, "", &std::fs::read_to_string(folder.join(name)).unwrap())
+        response(200, "", std::fs::read_to_string(folder.join(name)).unwrap())
     });
     scratch.edit("plimsoll.yaml", "url: URL", &http.replace("URL", &url));
     scratch.write("a.json", r#"[{"id":1,"v":1}]"#).write("b.json", r#"[{"id":1,"v":1}]"#);

@@ -139,7 +139,8 @@ fn a_drop_that_is_refused_leaves_the_slot() {
     let run = |db: &Database, line| command(db.path(), line).env("SHOP", &address).output().unwrap();
     assert!(run(&db, "run").status.success());
     let project = Project::load(db.remove_nodes().path(), &::plimsoll::registry()).unwrap();
-    let store = project.open_store(Arc::new(Timestamp::now)).unwrap();
+    // On a clock that is far ahead, the lease outlasts the test.
+    let store = project.open_store(Arc::new(|| Timestamp::constant(4_000_000_000, 0))).unwrap();
     let state = store.node("rows").unwrap();
     let job = store.enqueue(&state.last_success.unwrap().spec, state.revision).unwrap().unwrap();
     store.claim(Claim::Job(job.id)).unwrap().unwrap();
