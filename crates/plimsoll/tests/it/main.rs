@@ -199,16 +199,28 @@ impl Scratch {
             let ((project, store, clock), mut jobs) = (self.open(), Vec::new());
             let launcher = InProcess::new(project.clone(), store.clone(), clock.clone(), Arc::new(Silent));
             let runner = Runner::new(project, store.clone(), clock);
-            let due = |decision: Decision| match decision.action {
-                Action::Run(spec) if spec.task == Task::Update && spec.node != except => Some(spec),
-                _ => None,
-            };
-            while let Some(spec) = runner.plan().await.unwrap().decisions.into_iter().find_map(due) {
-                let job = start(&*store, &spec);
-                launcher.launch(job).await.unwrap();
-                jobs.extend(store.node(&spec.node).unwrap().last_success);
+            let mut skipped = vec![except.to_owned()];
+            loop {
+                let plan = runner.plan().await.unwrap();
+                let due = |decision: &Decision| match &decision.action {
+                    Action::Run(spec) if spec.task == Task::Update && !skipped.contains(&spec.node) => {
+                        Some(spec.clone())
+                    }
+                    _ => None,
+                };
+                let Some(spec) = plan.decisions.iter().find_map(due) else { return jobs };
+                let seen = plan.state.nodes.get(&spec.node).map(|state| state.revision).unwrap_or_default();
+                let queued = store.enqueue(&spec, seen).unwrap();
+                match queued.and_then(|job| store.claim(Claim::Job(job.id)).unwrap()) {
+                    Some(job) => {
+                        let id = job.id;
+                        launcher.launch(job).await.unwrap();
+                        jobs.extend(store.job(id).unwrap());
+                    }
+                    // A run that goes on beside this step has got to the node first.
+                    None => skipped.push(spec.node),
+                }
             }
-            jobs
         };
         std::thread::scope(|scope| scope.spawn(|| block_on(work())).join().unwrap())
     }
