@@ -4,10 +4,17 @@
 use plimsoll::runtime::Project;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     // Its paths stay within a folder that has nothing.
     if !text.contains(['/', '\\']) {
         let folder = tempfile::tempdir().unwrap();
-        drop(Project::parse(&folder.path().join("plimsoll.yaml"), text, &plimsoll::registry(), &|name| Some(name.into())));
+        drop(Project::parse(
+            &folder.path().join("plimsoll.yaml"),
+            text,
+            &plimsoll::registry(),
+            &|name| Some(name.into()),
+        ));
     }
 });

@@ -58,10 +58,18 @@ fn find_turtle(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
 }
 
 fn run_test(plimsoll: &Path, file: &Path, manifest: &Document, test: TermId) -> Result<()> {
-    let (action, expected) = (manifest.one(test, MF, "action")?, manifest.one(test, MF, "result")?);
+    let (action, expected) = (
+        manifest.one(test, MF, "action")?,
+        manifest.one(test, MF, "result")?,
+    );
     let beside = |name| -> Result<PathBuf> {
         Ok(file.with_file_name(
-            manifest.term(manifest.one(action, SHT, name)?).text().rsplit('/').next().unwrap_or_default(),
+            manifest
+                .term(manifest.one(action, SHT, name)?)
+                .text()
+                .rsplit('/')
+                .next()
+                .unwrap_or_default(),
         ))
     };
     let (data, shapes) = (beside("dataGraph")?, beside("shapesGraph")?);
@@ -78,21 +86,41 @@ fn run_test(plimsoll: &Path, file: &Path, manifest: &Document, test: TermId) -> 
         );
         return Ok(());
     }
-    ensure!(matches!(output.status.code(), Some(0 | 1)), "{}", complaint.trim());
-    let actual = Document(MemoryGraph::read(Source::reader("the report", &output.stdout[..]))?);
-    let report = *actual.instances(&format!("{SH}ValidationReport")).first().context("there is no report")?;
+    ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "{}",
+        complaint.trim()
+    );
+    let actual = Document(MemoryGraph::read(Source::reader(
+        "the report",
+        &output.stdout[..],
+    ))?);
+    let report = *actual
+        .instances(&format!("{SH}ValidationReport"))
+        .first()
+        .context("there is no report")?;
 
-    let conforms = manifest.term(manifest.one(expected, SH, "conforms")?).text();
+    let conforms = manifest
+        .term(manifest.one(expected, SH, "conforms")?)
+        .text();
     ensure!(
         actual.term(actual.one(report, SH, "conforms")?).text() == conforms,
         "sh:conforms should be {conforms}"
     );
-    ensure!(output.status.success() == (conforms == "true"), "the exit status disagrees with the report");
+    ensure!(
+        output.status.success() == (conforms == "true"),
+        "the exit status disagrees with the report"
+    );
     // A blank node in the manifest can be identified with one in a graph only if they are in one file.
     let labels = data == file && shapes == file;
-    let [missing, extra] =
-        unmatched(manifest.results(expected, "result", labels), actual.results(report, "result", labels));
-    ensure!(missing.is_empty() && extra.is_empty(), "missing {missing:#?}, extra {extra:#?}");
+    let [missing, extra] = unmatched(
+        manifest.results(expected, "result", labels),
+        actual.results(report, "result", labels),
+    );
+    ensure!(
+        missing.is_empty() && extra.is_empty(),
+        "missing {missing:#?}, extra {extra:#?}"
+    );
     Ok(())
 }
 
@@ -108,13 +136,20 @@ impl Described {
     fn is_met_by(&self, actual: &Described) -> bool {
         self.fields == actual.fields
             && (self.messages.is_empty() || self.messages == actual.messages)
-            && self.details.iter().all(|detail| actual.details.iter().any(|other| detail.is_met_by(other)))
+            && self
+                .details
+                .iter()
+                .all(|detail| actual.details.iter().any(|other| detail.is_met_by(other)))
     }
 }
 
 fn unmatched(mut expected: Vec<Described>, mut actual: Vec<Described>) -> [Vec<Described>; 2] {
     expected.retain(|wanted| {
-        actual.iter().position(|found| wanted.is_met_by(found)).map(|at| actual.remove(at)).is_none()
+        actual
+            .iter()
+            .position(|found| wanted.is_met_by(found))
+            .map(|at| actual.remove(at))
+            .is_none()
     });
     [expected, actual]
 }
@@ -138,11 +173,16 @@ impl Document {
 
     fn all(&self, node: TermId, namespace: &str, name: &str) -> Vec<TermId> {
         self.id(&format!("{namespace}{name}"))
-            .map_or_else(Vec::new, |predicate| self.0.objects(node, predicate).collect())
+            .map_or_else(Vec::new, |predicate| {
+                self.0.objects(node, predicate).collect()
+            })
     }
 
     fn one(&self, node: TermId, namespace: &str, name: &str) -> Result<TermId> {
-        self.all(node, namespace, name).first().copied().with_context(|| format!("{name} is missing"))
+        self.all(node, namespace, name)
+            .first()
+            .copied()
+            .with_context(|| format!("{name} is missing"))
     }
 
     fn results(&self, node: TermId, property: &str, labels: bool) -> Vec<Described> {
@@ -152,7 +192,14 @@ impl Document {
                     _ if name == "resultPath" => self.structure(id),
                     // Reading the report put its own scope in front.
                     Term::Blank(label) => {
-                        format!("_:{}", if labels { label.trim_start_matches("d1-") } else { "" })
+                        format!(
+                            "_:{}",
+                            if labels {
+                                label.trim_start_matches("d1-")
+                            } else {
+                                ""
+                            }
+                        )
                     }
                     term => term.to_string(),
                 };
@@ -169,15 +216,20 @@ impl Document {
                 "sourceConstraint",
                 "sourceShape",
             ];
-            let fields =
-                names.into_iter().map(|name| format!("{name} {}", values(name).join(", "))).collect();
+            let fields = names
+                .into_iter()
+                .map(|name| format!("{name} {}", values(name).join(", ")))
+                .collect();
             Described {
                 fields,
                 messages: values("resultMessage"),
                 details: self.results(result, "detail", labels),
             }
         };
-        self.all(node, SH, property).into_iter().map(describe).collect()
+        self.all(node, SH, property)
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 
     /// A path, with its blank nodes written out.

@@ -33,18 +33,25 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) fn new(programs: &Path, text: &str) -> Result<Self> {
-        let site = Self { folder: tempfile::tempdir()?, programs: programs.into() };
+        let site = Self {
+            folder: tempfile::tempdir()?,
+            programs: programs.into(),
+        };
         site.write("plimsoll.yaml", text).map(|()| site)
     }
 
     pub(crate) fn write(&self, name: &str, text: &str) -> Result<()> {
         let draft = self.folder.path().join("draft");
-        Ok(fs::write(&draft, text).and_then(|()| fs::rename(draft, self.folder.path().join(name)))?)
+        Ok(fs::write(&draft, text)
+            .and_then(|()| fs::rename(draft, self.folder.path().join(name)))?)
     }
 
     pub(crate) fn start(&self, line: &str) -> Result<Running> {
         let (log, mut words) = (
-            fs::File::options().create(true).append(true).open(self.folder.path().join("log"))?,
+            fs::File::options()
+                .create(true)
+                .append(true)
+                .open(self.folder.path().join("log"))?,
             line.split(' '),
         );
         Ok(Running(
@@ -95,17 +102,29 @@ impl Site {
 }
 
 pub(crate) fn run() -> Result<()> {
-    succeed(crate::cargo().args(["build", "--quiet", "--workspace", "--bins", "--tests", "--all-features"]))?;
+    succeed(crate::cargo().args([
+        "build",
+        "--quiet",
+        "--workspace",
+        "--bins",
+        "--tests",
+        "--all-features",
+    ]))?;
     let (server, programs) = (Server::start()?, crate::target_folder()?.join("debug"));
     for (schema, mut temporal) in [("plain", None), ("temporal", Some(Temporal::start()?))] {
         let section = temporal.as_ref().map(Temporal::section).unwrap_or_default();
         let site = Site::new(
             &programs,
-            &format!("name: t\nstore: '{}&schema={schema}'\n{section}\nnodes:{NODES}", server.admin_url),
+            &format!(
+                "name: t\nstore: '{}&schema={schema}'\n{section}\nnodes:{NODES}",
+                server.admin_url
+            ),
         )?;
-        let interrupted =
-            endure(&site, &server, temporal.as_mut()).with_context(|| format!("in the fleet `{schema}`"))?;
-        println!("{schema}: {interrupted} jobs were cut short, and the verdicts and the export are right");
+        let interrupted = endure(&site, &server, temporal.as_mut())
+            .with_context(|| format!("in the fleet `{schema}`"))?;
+        println!(
+            "{schema}: {interrupted} jobs were cut short, and the verdicts and the export are right"
+        );
     }
     Ok(())
 }
@@ -126,7 +145,10 @@ impl Orders {
     }
 
     fn export(&self) -> String {
-        let passing = self.0.iter().filter(|(_, (person, total))| *person > 0 && *total >= 0);
+        let passing = self
+            .0
+            .iter()
+            .filter(|(_, (person, total))| *person > 0 && *total >= 0);
         String::from_iter(
             ["id,person,total\n".into()]
                 .into_iter()
@@ -142,22 +164,35 @@ fn signal(process: &Running, name: &str) -> Result<()> {
         threads.map(|own| fs::read_to_string(own.path().join("children")).unwrap_or_default()),
     );
     // A child may have just ended.
-    let _ = quietly(Command::new("sh").arg("-c").arg(format!("kill -{name} {} {children}", process.0.id())));
+    let _ = quietly(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -{name} {} {children}", process.0.id())),
+    );
     Ok(())
 }
 
 fn endure(site: &Site, server: &Server, mut temporal: Option<&mut Temporal>) -> Result<usize> {
-    let (mut orders, start) = (Orders(BTreeMap::new(), 0), |role| site.start(&format!("plimsoll-{role}")));
+    let (mut orders, start) = (Orders(BTreeMap::new(), 0), |role| {
+        site.start(&format!("plimsoll-{role}"))
+    });
     site.write(
         "people.csv",
-        &String::from_iter(["id\n".into()].into_iter().chain((1..10).map(|n| format!("p{n}\n")))),
+        &String::from_iter(
+            ["id\n".into()]
+                .into_iter()
+                .chain((1..10).map(|n| format!("p{n}\n"))),
+        ),
     )?;
     orders.change(site, ROWS)?;
     let mut fleet = ROLES.into_iter().map(start).collect::<Result<Vec<_>>>()?;
-    site.until("a scan starts", || site.has_job("quality", "running,warning"))?;
+    site.until("a scan starts", || {
+        site.has_job("quality", "running,warning")
+    })?;
     let mut stir = |pause: u64| {
         // There is always a scan to hit, and a change on its way.
-        site.ask("historic enqueue --force").and_then(|_| orders.change(site, 200))?;
+        site.ask("historic enqueue --force")
+            .and_then(|_| orders.change(site, 200))?;
         sleep(Duration::from_millis(pause));
         anyhow::Ok(())
     };
@@ -185,26 +220,44 @@ fn endure(site: &Site, server: &Server, mut temporal: Option<&mut Temporal>) -> 
             .iter()
             .filter(|own| own["state"] == "failed" && asked.elapsed().as_secs() > 2)
         {
-            ensure!(node["last_job"]["error_kind"] != "permanent", "{}", node["last_job"]);
-            site.ask(&format!("sync {} --detach", node["node"].as_str().unwrap_or_default()))?;
+            ensure!(
+                node["last_job"]["error_kind"] != "permanent",
+                "{}",
+                node["last_job"]
+            );
+            site.ask(&format!(
+                "sync {} --detach",
+                node["node"].as_str().unwrap_or_default()
+            ))?;
         }
-        asked = if asked.elapsed().as_secs() > 2 { Instant::now() } else { asked };
-        let is_current =
-            items(&nodes["nodes"]).iter().all(|own| own["state"] == "current" || own["trigger"] == "manual");
+        asked = if asked.elapsed().as_secs() > 2 {
+            Instant::now()
+        } else {
+            asked
+        };
+        let is_current = items(&nodes["nodes"])
+            .iter()
+            .all(|own| own["state"] == "current" || own["trigger"] == "manual");
         Ok(is_current
-            && fs::read_to_string(site.folder.path().join("out.csv")).is_ok_and(|own| own == expected))
+            && fs::read_to_string(site.folder.path().join("out.csv"))
+                .is_ok_and(|own| own == expected))
     })?;
-    site.ask("verify quality").and_then(|_| site.ask("store check"))?;
+    site.ask("verify quality")
+        .and_then(|_| site.ask("store check"))?;
     let (jobs, mut done) = (site.ask("jobs --limit 100000")?, BTreeSet::new());
-    let (succeeded, others): (Vec<_>, Vec<_>) =
-        items(&jobs["jobs"]).iter().partition(|job| job["error"].is_null());
+    let (succeeded, others): (Vec<_>, Vec<_>) = items(&jobs["jobs"])
+        .iter()
+        .partition(|job| job["error"].is_null());
     let mut derived = succeeded.iter().filter(|job| job["trigger"] == "upstream");
     ensure!(
         derived.all(|job| done.insert(format!("{} {}", job["node"], job["inputs"]))),
         "an output was committed twice"
     );
-    let loaded: u64 =
-        succeeded.iter().filter(|job| job["node"] == "orders").filter_map(|job| job["read"].as_u64()).sum();
+    let loaded: u64 = succeeded
+        .iter()
+        .filter(|job| job["node"] == "orders")
+        .filter_map(|job| job["read"].as_u64())
+        .sum();
     ensure!(
         loaded == u64::from(ROWS + (orders.1 - 1) * 200),
         "{loaded} rows were loaded, so a file was committed twice or never"
@@ -215,9 +268,9 @@ fn endure(site: &Site, server: &Server, mut temporal: Option<&mut Temporal>) -> 
     if let Some(temporal) = temporal {
         for lane in ["routine", "backfill", "backfill-parts"] {
             ensure!(
-                temporal
-                    .count(&format!("TaskQueue = 'plimsoll-t-{lane}' AND ExecutionStatus = 'Completed'"))?
-                    > 0,
+                temporal.count(&format!(
+                    "TaskQueue = 'plimsoll-t-{lane}' AND ExecutionStatus = 'Completed'"
+                ))? > 0,
                 "nothing went through `{lane}`"
             );
         }
@@ -226,10 +279,16 @@ fn endure(site: &Site, server: &Server, mut temporal: Option<&mut Temporal>) -> 
 }
 
 fn orders_are_heeded_once(site: &Site) -> Result<()> {
-    site.ask("sync flaky --detach").and_then(|_| site.ask("sync slow --detach"))?;
-    site.until("both start", || Ok(site.has_job("flaky", "failed")? && site.has_job("slow", "running")?))?;
+    site.ask("sync flaky --detach")
+        .and_then(|_| site.ask("sync slow --detach"))?;
+    site.until("both start", || {
+        Ok(site.has_job("flaky", "failed")? && site.has_job("slow", "running")?)
+    })?;
     ensure!(
-        site.ask(&format!("cancel {}", site.ask("jobs --node slow")?["jobs"][0]["id"]))?["status"]
+        site.ask(&format!(
+            "cancel {}",
+            site.ask("jobs --node slow")?["jobs"][0]["id"]
+        ))?["status"]
             == "canceled",
         "a job was not canceled"
     );

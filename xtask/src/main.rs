@@ -67,7 +67,14 @@ fn main() -> Result<()> {
         Task::Temporal => temporal::run(),
         Task::Simulate { args } => succeed(
             cargo()
-                .args(["run", "--quiet", "--release", "--package", "plimsoll-simulation", "--"])
+                .args([
+                    "run",
+                    "--quiet",
+                    "--release",
+                    "--package",
+                    "plimsoll-simulation",
+                    "--",
+                ])
                 .args(args),
         ),
         Task::Dist => dist::run(),
@@ -75,7 +82,11 @@ fn main() -> Result<()> {
 }
 
 fn target_folder() -> Result<PathBuf> {
-    Ok(std::env::current_exe()?.ancestors().nth(2).context("xtask is not in a target folder")?.into())
+    Ok(std::env::current_exe()?
+        .ancestors()
+        .nth(2)
+        .context("xtask is not in a target folder")?
+        .into())
 }
 
 /// Builds the release binary, and returns its path.
@@ -110,11 +121,15 @@ impl Drop for Running {
 }
 
 fn succeed(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {command:?}"))?;
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
 }
 
 fn read_json(path: &Path) -> Result<serde_json::Value> {
-    Ok(serde_json::from_slice(&std::fs::read(path).with_context(|| path.display().to_string())?)?)
+    Ok(serde_json::from_slice(
+        &std::fs::read(path).with_context(|| path.display().to_string())?,
+    )?)
 }

@@ -16,7 +16,11 @@ pub(crate) struct Measured {
 }
 
 ///  An exit status above `highest_status` is an error.
-pub(crate) fn measure(command: &[OsString], limit_seconds: u32, highest_status: i32) -> Result<Measured> {
+pub(crate) fn measure(
+    command: &[OsString],
+    limit_seconds: u32,
+    highest_status: i32,
+) -> Result<Measured> {
     const TIMED_OUT: i32 = 124;
     let folder = tempfile::tempdir()?;
     let [memory, stdout] = ["memory", "stdout"].map(|name| folder.path().join(name));
@@ -27,15 +31,20 @@ pub(crate) fn measure(command: &[OsString], limit_seconds: u32, highest_status: 
         .args(["timeout", &limit_seconds.to_string()])
         .args(command);
     let start = Instant::now();
-    let output =
-        timed.stdout(File::create(&stdout)?).output().context("cannot start GNU time; is it installed?")?;
+    let output = timed
+        .stdout(File::create(&stdout)?)
+        .output()
+        .context("cannot start GNU time; is it installed?")?;
     let seconds = start.elapsed().as_secs_f64();
     match output.status.code() {
         Some(status) if status <= highest_status || status == TIMED_OUT => {}
         _ => bail!(
             "{}: {}",
             output.status,
-            String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default()
+            String::from_utf8_lossy(&output.stderr)
+                .lines()
+                .last()
+                .unwrap_or_default()
         ),
     }
     let megabytes = fs::read_to_string(memory)?.trim().parse::<f64>()? * 1024.0 / 1e6;

@@ -24,16 +24,23 @@ nodes:
 
 pub(crate) fn correction(plimsoll: &Path, folder: &Path) -> Result<Vec<Verdict>> {
     let project = tempfile::tempdir()?;
-    let text =
-        std::io::read_to_string(flate2::read::GzDecoder::new(File::open(folder.join("flights.csv.gz"))?))?;
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(File::open(
+        folder.join("flights.csv.gz"),
+    )?))?;
     fs::write(project.path().join("plimsoll.yaml"), PROJECT)?;
     // The model's jobs: how many, and their seconds.
     let run = |text: &str| -> Result<(usize, f64)> {
         fs::write(project.path().join("flights.csv"), text)?;
         let (run, jobs) = run_project(plimsoll, project.path())?;
-        let seconds =
-            jobs.iter().filter(|job| job["node"] == "delays").map(job_seconds).collect::<Result<Vec<_>>>()?;
-        println!("  {:<11}{:>8.2} s{:>7.0} MB", "whole run", run.seconds, run.megabytes);
+        let seconds = jobs
+            .iter()
+            .filter(|job| job["node"] == "delays")
+            .map(job_seconds)
+            .collect::<Result<Vec<_>>>()?;
+        println!(
+            "  {:<11}{:>8.2} s{:>7.0} MB",
+            "whole run", run.seconds, run.megabytes
+        );
         Ok((seconds.len(), seconds.iter().sum()))
     };
     let (days, whole) = run(&text)?;
@@ -44,7 +51,10 @@ pub(crate) fn correction(plimsoll: &Path, folder: &Path) -> Result<Vec<Verdict>>
         .context("no dep_delay")?;
     let flight = text.lines().nth(200_000).context("too few flights")?;
     let corrected = Vec::from_iter(
-        flight.split(',').enumerate().map(|(at, cell)| if at == place { "999" } else { cell }),
+        flight
+            .split(',')
+            .enumerate()
+            .map(|(at, cell)| if at == place { "999" } else { cell }),
     )
     .join(",");
     let (rerun, again) = run(&text.replacen(flight, &corrected, 1))?;

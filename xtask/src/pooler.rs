@@ -25,8 +25,14 @@ pub(crate) struct Pooler {
 impl Pooler {
     /// `server` is like `postgres://USER:PASSWORD@localhost:PORT/postgres`.
     pub(crate) fn start(server: &str) -> Result<Self> {
-        let parts = Vec::from_iter(server.trim_start_matches("postgres://").split([':', '@', '/']));
-        let [user, password, _, server_port, ..] = parts[..] else { bail!("the server's URL has no port") };
+        let parts = Vec::from_iter(
+            server
+                .trim_start_matches("postgres://")
+                .split([':', '@', '/']),
+        );
+        let [user, password, _, server_port, ..] = parts[..] else {
+            bail!("the server's URL has no port")
+        };
         let folder = tempfile::tempdir()?;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let settings = format!(
@@ -39,13 +45,23 @@ impl Pooler {
              pool_mode = transaction\ndefault_pool_size = 1\n"
         );
         fs::write(folder.path().join("pgbouncer.ini"), settings)?;
-        fs::write(folder.path().join("users"), format!("\"{user}\" \"{password}\"\n"))?;
+        fs::write(
+            folder.path().join("users"),
+            format!("\"{user}\" \"{password}\"\n"),
+        )?;
 
-        let mut command =
-            Command::new(if Path::new(DEBIAN_PROGRAM).exists() { DEBIAN_PROGRAM } else { "pgbouncer" });
+        let mut command = Command::new(if Path::new(DEBIAN_PROGRAM).exists() {
+            DEBIAN_PROGRAM
+        } else {
+            "pgbouncer"
+        });
         // It refuses to run as root.
         if quietly(Command::new("id").arg("-u"))? == "0" {
-            quietly(Command::new("chown").args(["-R", "postgres"]).arg(folder.path()))?;
+            quietly(
+                Command::new("chown")
+                    .args(["-R", "postgres"])
+                    .arg(folder.path()),
+            )?;
             command.args(["--user", "postgres"]);
         }
         let process = command
@@ -57,10 +73,17 @@ impl Pooler {
             .spawn()
             .context("cannot start pgbouncer; is it installed?")?;
         let url = format!("postgres://{user}:{password}@127.0.0.1:{port}/postgres?sslmode=disable");
-        let mut pooler = Self { process, folder, url };
+        let mut pooler = Self {
+            process,
+            folder,
+            url,
+        };
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
             if pooler.process.try_wait()?.is_some() {
-                bail!("pgbouncer ended: {}", fs::read_to_string(pooler.folder.path().join("log"))?);
+                bail!(
+                    "pgbouncer ended: {}",
+                    fs::read_to_string(pooler.folder.path().join("log"))?
+                );
             }
             std::thread::sleep(Duration::from_millis(20));
         }

@@ -40,7 +40,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         ("PLIMSOLL_POOLER_URL", &pooler.url),
     ];
     let Some((program, rest)) = args.command.split_first() else {
-        variables.iter().for_each(|(name, url)| println!("export {name}='{url}'"));
+        variables
+            .iter()
+            .for_each(|(name, url)| println!("export {name}='{url}'"));
         println!("# Press Enter to stop it.");
         return Ok(std::io::stdin().read_line(&mut String::new()).map(drop)?);
     };
@@ -52,7 +54,11 @@ pub(crate) fn quietly(command: &mut Command) -> Result<String> {
         .stdin(Stdio::null())
         .output()
         .with_context(|| format!("cannot start {command:?}; is PostgreSQL installed?"))?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
@@ -64,11 +70,20 @@ impl Server {
             .flatten()
             .flatten()
             .map(|own| own.path().join("bin"));
-        let (folder, port) = (tempfile::tempdir()?, TcpListener::bind("127.0.0.1:0")?.local_addr()?.port());
+        let (folder, port) = (
+            tempfile::tempdir()?,
+            TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(),
+        );
         let [admin, reader] = [0, 1].map(|n| format!("{:x}", RandomState::new().hash_one(n)));
-        let (path, address) = (folder.path().to_owned(), format!("localhost:{port}/postgres"));
+        let (path, address) = (
+            folder.path().to_owned(),
+            format!("localhost:{port}/postgres"),
+        );
         let server = Self {
-            programs: versions.filter(|own| own.join("initdb").exists()).max().unwrap_or_default(),
+            programs: versions
+                .filter(|own| own.join("initdb").exists())
+                .max()
+                .unwrap_or_default(),
             is_root: quietly(Command::new("id").arg("-u"))? == "0",
             admin_url: format!("postgres://admin:{admin}@{address}?sslmode=disable"),
             reader_url: format!(
@@ -87,7 +102,11 @@ impl Server {
             let args = format!(
                 "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.crt {more}"
             );
-            quietly(Command::new("openssl").args(args.split_whitespace()).current_dir(&path))?;
+            quietly(
+                Command::new("openssl")
+                    .args(args.split_whitespace())
+                    .current_dir(&path),
+            )?;
         }
         fs::write(path.join("password"), admin)?;
         if server.is_root {
@@ -109,22 +128,34 @@ impl Server {
              ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'\n"
         );
         fs::write(path.join("data/postgresql.auto.conf"), settings)?;
-        quietly(server.program("pg_ctl").args("start -D data -l log --wait".split(' ')))?;
+        quietly(
+            server
+                .program("pg_ctl")
+                .args("start -D data -l log --wait".split(' ')),
+        )?;
         server.sql(&format!("CREATE ROLE reader LOGIN REPLICATION PASSWORD '{reader}'; ALTER ROLE reader SET default_transaction_read_only = on"))?;
         Ok(server)
     }
 
     /// As after a crash: with no checkpoint, and so through its log.
     pub(crate) fn restart(&self) -> Result<()> {
-        quietly(self.program("pg_ctl").args("restart -D data -l log -m immediate --wait".split(' ')))
-            .map(drop)
+        quietly(
+            self.program("pg_ctl")
+                .args("restart -D data -l log -m immediate --wait".split(' ')),
+        )
+        .map(drop)
     }
 
     fn program(&self, name: &str) -> Command {
-        let mut command =
-            Command::new(if self.is_root { "runuser".into() } else { self.programs.join(name) });
+        let mut command = Command::new(if self.is_root {
+            "runuser".into()
+        } else {
+            self.programs.join(name)
+        });
         if self.is_root {
-            command.args(["-u", "postgres", "--"]).arg(self.programs.join(name));
+            command
+                .args(["-u", "postgres", "--"])
+                .arg(self.programs.join(name));
         }
         command.current_dir(self.folder.path());
         command
@@ -138,7 +169,10 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // It may never have started.
-        let _ = quietly(self.program("pg_ctl").args("stop -D data -m immediate".split(' ')));
+        let _ = quietly(
+            self.program("pg_ctl")
+                .args("stop -D data -m immediate".split(' ')),
+        );
     }
 }
 
@@ -156,7 +190,10 @@ pub(crate) fn snapshot(plimsoll: &Path, rows: u64) -> Result<Vec<Verdict>> {
     // Declared, so that the file is spared inference.
     let columns = "id: integer, customer: text, note: text, total: decimal, items: integer, paid: boolean, due: date, placed: timestamp";
     let sources = [
-        format!("file: '{}', key: id, columns: {{ {columns} }}", csv.display()),
+        format!(
+            "file: '{}', key: id, columns: {{ {columns} }}",
+            csv.display()
+        ),
         format!("postgres: {{ url: '{}' }}", server.reader_url),
     ];
     let (mut seconds, mut megabytes) = ([Vec::new(), Vec::new()], 0.0_f64);
@@ -164,7 +201,10 @@ pub(crate) fn snapshot(plimsoll: &Path, rows: u64) -> Result<Vec<Verdict>> {
         let project = tempfile::tempdir()?;
         fs::write(
             project.path().join("plimsoll.yaml"),
-            format!("name: t\nnodes:\n  orders: {{ source: {{ {} }} }}\n", sources[at]),
+            format!(
+                "name: t\nnodes:\n  orders: {{ source: {{ {} }} }}\n",
+                sources[at]
+            ),
         )?;
         let run = measure(
             &[
@@ -182,7 +222,11 @@ pub(crate) fn snapshot(plimsoll: &Path, rows: u64) -> Result<Vec<Verdict>> {
             "not every row was loaded"
         );
         seconds[at].push(run.seconds);
-        megabytes = if at == 1 { megabytes.max(run.megabytes) } else { megabytes };
+        megabytes = if at == 1 {
+            megabytes.max(run.megabytes)
+        } else {
+            megabytes
+        };
     }
     let [file, table] = seconds.map(|mut all| *all.select_nth_unstable_by(1, f64::total_cmp).1);
     Ok(vec![
@@ -193,6 +237,9 @@ pub(crate) fn snapshot(plimsoll: &Path, rows: u64) -> Result<Vec<Verdict>> {
             ),
             table / file <= 1.5,
         ),
-        (format!("{megabytes:.0} MB (at most 512)"), megabytes <= 512.0),
+        (
+            format!("{megabytes:.0} MB (at most 512)"),
+            megabytes <= 512.0,
+        ),
     ])
 }

@@ -19,7 +19,11 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let plimsoll = crate::build_plimsoll()?;
     for folder in &args.folders {
         let expected = crate::read_json(&folder.join("expected.json"))?;
-        let check = if folder.join("plimsoll.yaml").exists() { check_project } else { check_graphs };
+        let check = if folder.join("plimsoll.yaml").exists() {
+            check_project
+        } else {
+            check_graphs
+        };
         check(&plimsoll, folder, &expected).with_context(|| folder.display().to_string())?;
         println!("{}: as expected", folder.display());
     }
@@ -31,14 +35,18 @@ fn check_graphs(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()> 
     ensure!(!items(&expected["runs"]).is_empty(), "it expects no runs");
     for run in items(&expected["runs"]) {
         let mut command = Command::new(plimsoll);
-        command.current_dir(folder).arg("validate").args((run["shacl_af"] == true).then_some("--rules"));
+        command
+            .current_dir(folder)
+            .arg("validate")
+            .args((run["shacl_af"] == true).then_some("--rules"));
         for file in items(&run["shapes_graph"]) {
             command.arg("--shapes").args(file.as_str());
         }
         command.args(items(&run["data_graph"]).iter().filter_map(Value::as_str));
         let report = ask(&mut command)?;
         let results = items(&report["results"]);
-        let [by_component, by_severity] = ["component", "severity"].map(|field| count_by(results, field));
+        let [by_component, by_severity] =
+            ["component", "severity"].map(|field| count_by(results, field));
         agree(
             &json!({ "conforms": report["conforms"], "by_component": by_component, "by_severity": by_severity }),
             run,
@@ -63,10 +71,14 @@ fn check_project(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()>
             .with_context(|| format!("{node} did not run"))
     };
     let violations = ask(&["violations", "flight_quality"])?;
-    let by_severity = count_by(items(&violations["results"]), "severity").into_keys().map(|severity| {
-        let results = items(&violations["results"]).iter().filter(|result| result["severity"] == severity);
-        (severity, count_by(results, "component"))
-    });
+    let by_severity = count_by(items(&violations["results"]), "severity")
+        .into_keys()
+        .map(|severity| {
+            let results = items(&violations["results"])
+                .iter()
+                .filter(|result| result["severity"] == severity);
+            (severity, count_by(results, "component"))
+        });
     let actual = json!({
         "flights": job("flights")?["read"],
         "results": BTreeMap::from_iter(by_severity),
@@ -77,20 +89,33 @@ fn check_project(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()>
     ensure!(ask(&["run"])?["jobs"] == json!([]), "a second run did work");
 
     let mut held = Command::new(plimsoll);
-    held.current_dir(copy.path()).args(["quarantine", "clean_flights", "--format", "csv"]);
-    let flights =
-        fs::read_to_string(copy.path().join("out/flights.csv"))? + &String::from_utf8(held.output()?.stdout)?;
+    held.current_dir(copy.path())
+        .args(["quarantine", "clean_flights", "--format", "csv"]);
+    let flights = fs::read_to_string(copy.path().join("out/flights.csv"))?
+        + &String::from_utf8(held.output()?.stdout)?;
     // One plane goes, and one airport comes.
-    for (file, key, added) in
-        [("planes.csv", "N14228", None), ("airports.csv", "BQN", Some("BQN,NA,NA,NA,NA,NA,NA,NA"))]
-    {
+    for (file, key, added) in [
+        ("planes.csv", "N14228", None),
+        ("airports.csv", "BQN", Some("BQN,NA,NA,NA,NA,NA,NA,NA")),
+    ] {
         let text = fs::read_to_string(copy.path().join(file))?;
-        let lines: Vec<_> = text.lines().filter(|line| !line.starts_with(key)).chain(added).collect();
+        let lines: Vec<_> = text
+            .lines()
+            .filter(|line| !line.starts_with(key))
+            .chain(added)
+            .collect();
         fs::write(copy.path().join(file), lines.join("\n"))?;
-        let (run, naming) =
-            (ask(&["run"])?, flights.lines().filter(|line| line.contains(&format!(",{key},"))).count());
-        let validated =
-            items(&run["jobs"]).iter().find(|job| job["node"] == "flight_quality").map(|job| &job["read"]);
+        let (run, naming) = (
+            ask(&["run"])?,
+            flights
+                .lines()
+                .filter(|line| line.contains(&format!(",{key},")))
+                .count(),
+        );
+        let validated = items(&run["jobs"])
+            .iter()
+            .find(|job| job["node"] == "flight_quality")
+            .map(|job| &job["read"]);
         ensure!(
             naming > 0 && validated == Some(&json!(naming)),
             "{naming} flights name {key}, and {validated:?} were validated again"
@@ -105,7 +130,11 @@ fn check_project(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()>
 
 fn ask(command: &mut Command) -> Result<Value> {
     let output = command.args(["--format", "json"]).output()?;
-    ensure!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
@@ -118,15 +147,21 @@ pub(crate) fn count_by<'a>(
     field: &str,
 ) -> BTreeMap<&'a str, u64> {
     let mut counts = BTreeMap::new();
-    results
-        .into_iter()
-        .for_each(|result| *counts.entry(result[field].as_str().unwrap_or_default()).or_default() += 1);
+    results.into_iter().for_each(|result| {
+        *counts
+            .entry(result[field].as_str().unwrap_or_default())
+            .or_default() += 1
+    });
     counts
 }
 
 fn agree(actual: &Value, expected: &Value) -> Result<()> {
     for (name, value) in actual.as_object().into_iter().flatten() {
-        ensure!(*value == expected[name], "{name} is {value}, and should be {}", expected[name]);
+        ensure!(
+            *value == expected[name],
+            "{name} is {value}, and should be {}",
+            expected[name]
+        );
     }
     Ok(())
 }

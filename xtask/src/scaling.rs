@@ -16,7 +16,10 @@ use crate::real_world::items;
 fn site(plimsoll: &Path, server: &Server, schema: &str, rest: &str) -> Result<Site> {
     Site::new(
         plimsoll.parent().context("no folder")?,
-        &format!("name: t\nstore: '{}&schema={schema}'\n{rest}", server.admin_url),
+        &format!(
+            "name: t\nstore: '{}&schema={schema}'\n{rest}",
+            server.admin_url
+        ),
     )
 }
 
@@ -25,25 +28,42 @@ pub(crate) fn first_run(plimsoll: &Path, folder: &Path, data: &Path) -> Result<V
     let server = Server::start()?;
     let time = |store: &str| {
         let project = tempfile::tempdir()?;
-        for file in
-            [folder.join("core.ttl"), data.with_file_name("Asset.csv"), data.with_file_name("WorkOrder.csv")]
-        {
-            fs::copy(&file, project.path().join(file.file_name().unwrap_or_default()))?;
+        for file in [
+            folder.join("core.ttl"),
+            data.with_file_name("Asset.csv"),
+            data.with_file_name("WorkOrder.csv"),
+        ] {
+            fs::copy(
+                &file,
+                project.path().join(file.file_name().unwrap_or_default()),
+            )?;
         }
         fs::write(
             project.path().join("plimsoll.yaml"),
             fs::read_to_string(folder.join("plimsoll.yaml"))? + &format!("\nstore: '{store}'\n"),
         )?;
         let (run, jobs) = run_project(plimsoll, project.path())?;
-        let found: u64 = jobs.iter().filter_map(|job| job["findings"]["Violation"].as_u64()).sum();
+        let found: u64 = jobs
+            .iter()
+            .filter_map(|job| job["findings"]["Violation"].as_u64())
+            .sum();
         anyhow::Ok((
             run.seconds,
             found,
-            project.path().join("state.db").metadata().map_or(0, |own| own.len() >> 20),
+            project
+                .path()
+                .join("state.db")
+                .metadata()
+                .map_or(0, |own| own.len() >> 20),
         ))
     };
     let (file, shared) = (time("state.db")?, time(&server.admin_url)?);
-    ensure!(file.1 == shared.1, "the stores give {} and {} results", file.1, shared.1);
+    ensure!(
+        file.1 == shared.1,
+        "the stores give {} and {} results",
+        file.1,
+        shared.1
+    );
     println!(
         "  the stores take {} MiB and {} MiB",
         file.2,
@@ -63,13 +83,25 @@ pub(crate) fn first_run(plimsoll: &Path, folder: &Path, data: &Path) -> Result<V
 pub(crate) fn queue() -> Result<Vec<Verdict>> {
     let server = Server::start()?;
     let output = crate::cargo()
-        .args(["bench", "--quiet", "--package", "plimsoll-store", "--bench", "queue"])
+        .args([
+            "bench",
+            "--quiet",
+            "--package",
+            "plimsoll-store",
+            "--bench",
+            "queue",
+        ])
         .env("PLIMSOLL_ADMIN_URL", &server.admin_url)
         .stderr(Stdio::inherit())
         .output()?;
-    let rate: f64 =
-        String::from_utf8(output.stdout)?.trim().parse().context("the queue's benchmark failed")?;
-    Ok(vec![(format!("{rate:.0} empty jobs a second (at least 1,000)"), rate >= 1000.0)])
+    let rate: f64 = String::from_utf8(output.stdout)?
+        .trim()
+        .parse()
+        .context("the queue's benchmark failed")?;
+    Ok(vec![(
+        format!("{rate:.0} empty jobs a second (at least 1,000)"),
+        rate >= 1000.0,
+    )])
 }
 
 pub(crate) fn resuming(plimsoll: &Path) -> Result<Vec<Verdict>> {
@@ -81,11 +113,17 @@ pub(crate) fn resuming(plimsoll: &Path) -> Result<Vec<Verdict>> {
         "nodes: { past: { trigger: manual, command: { run: [sleep, '600'], incremental: { start: 2020-01-01 } } } }",
     )?;
     let running = || anyhow::Ok(site.ask("jobs --status running")?["jobs"][0]["id"].as_i64());
-    let (_orchestrator, doomed) =
-        (site.start("plimsoll serve --only orchestrator")?, site.start("plimsoll serve --only worker")?);
+    let (_orchestrator, doomed) = (
+        site.start("plimsoll serve --only orchestrator")?,
+        site.start("plimsoll serve --only worker")?,
+    );
     site.ask("backfill past --from 2020-01-01 --to 2020-01-01 --detach")?;
     site.until("the part starts", || Ok(running()?.is_some()))?;
-    let (first, _other, start) = (running()?, site.start("plimsoll serve --only worker")?, Instant::now());
+    let (first, _other, start) = (
+        running()?,
+        site.start("plimsoll serve --only worker")?,
+        Instant::now(),
+    );
     drop(doomed);
     site.until("the part starts again", || Ok(running()? > first))?;
     let seconds = start.elapsed().as_secs_f64();
@@ -100,7 +138,9 @@ pub(crate) fn workers(plimsoll: &Path) -> Result<Vec<Verdict>> {
     const JOBS: usize = 96;
     let (server, nodes) = (
         Server::start()?,
-        String::from_iter((0..JOBS).map(|n| format!("\n  n{n}: {{ command: {{ run: [sleep, '0.25'] }} }}"))),
+        String::from_iter(
+            (0..JOBS).map(|n| format!("\n  n{n}: {{ command: {{ run: [sleep, '0.25'] }} }}")),
+        ),
     );
     let time = |count: usize| {
         let site = site(
@@ -116,7 +156,9 @@ pub(crate) fn workers(plimsoll: &Path) -> Result<Vec<Verdict>> {
             .collect::<Result<Vec<_>>>()?;
         site.until("the jobs end", || {
             Ok(server
-                .sql(&format!("SELECT count(*) FROM workers{count}.jobs WHERE status = 'completed'"))
+                .sql(&format!(
+                    "SELECT count(*) FROM workers{count}.jobs WHERE status = 'completed'"
+                ))
                 .is_ok_and(|own| own == JOBS.to_string()))
         })?;
         let jobs = site.ask("jobs")?;

@@ -18,7 +18,12 @@ pub(crate) struct Args {
 /// From those files alone, `init` and `run` must find each flight to an airport that is not listed.
 pub(crate) fn run(args: &Args) -> Result<()> {
     let (plimsoll, project) = (crate::build_plimsoll()?, tempfile::tempdir()?);
-    for name in ["airlines.csv", "airports.csv", "planes.csv", "flights.csv.gz"] {
+    for name in [
+        "airlines.csv",
+        "airports.csv",
+        "planes.csv",
+        "flights.csv.gz",
+    ] {
         fs::copy(args.folder.join(name), project.path().join(name))?;
     }
     let command = |words: &str| {
@@ -26,14 +31,26 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         command.args(words.split(' ')).current_dir(&project);
         command
     };
-    ["init", "lint", "run"].into_iter().try_for_each(|words| crate::succeed(&mut command(words)))?;
-    let found: Value =
-        serde_json::from_slice(&command("violations flights_quality --format json").output()?.stdout)?;
-    let found = items(&found["results"]).iter().filter(|own| own["rule"] == "dest reference").count();
+    ["init", "lint", "run"]
+        .into_iter()
+        .try_for_each(|words| crate::succeed(&mut command(words)))?;
+    let found: Value = serde_json::from_slice(
+        &command("violations flights_quality --format json")
+            .output()?
+            .stdout,
+    )?;
+    let found = items(&found["results"])
+        .iter()
+        .filter(|own| own["rule"] == "dest reference")
+        .count();
 
     let (airports, flights) = (
         fs::read_to_string(args.folder.join("airports.csv"))?,
-        Command::new("gzip").arg("-dc").arg(args.folder.join("flights.csv.gz")).output()?.stdout,
+        Command::new("gzip")
+            .arg("-dc")
+            .arg(args.folder.join("flights.csv.gz"))
+            .output()?
+            .stdout,
     );
     let (known, flights) = (
         std::collections::HashSet::<&str>::from_iter(
@@ -41,15 +58,23 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         ),
         String::from_utf8(flights)?,
     );
-    let dest =
-        flights.lines().next().unwrap_or_default().split(',').take_while(|&name| name != "dest").count();
+    let dest = flights
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .split(',')
+        .take_while(|&name| name != "dest")
+        .count();
     let expected = flights
         .lines()
         .skip(1)
         .filter_map(|line| line.split(',').nth(dest))
         .filter(|code| !known.contains(code))
         .count();
-    ensure!(found == expected && found > 0, "{found} flights to unknown airports were found, of {expected}");
+    ensure!(
+        found == expected && found > 0,
+        "{found} flights to unknown airports were found, of {expected}"
+    );
     println!("All {found} flights to unknown airports were found.");
     Ok(())
 }

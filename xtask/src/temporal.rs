@@ -50,10 +50,13 @@ impl Temporal {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        self.process =
-            Some(Running(process.context("cannot start `temporal`; conda-forge has it as temporalio-cli")?));
+        self.process = Some(Running(
+            process.context("cannot start `temporal`; conda-forge has it as temporalio-cli")?,
+        ));
         ensure!(
-            (0..150).any(|_| (sleep(Duration::from_millis(200)), self.count("")).1.is_ok()),
+            (0..150).any(|_| (sleep(Duration::from_millis(200)), self.count(""))
+                .1
+                .is_ok()),
             "Temporal did not start"
         );
         Ok(())

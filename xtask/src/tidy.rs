@@ -10,9 +10,26 @@ fn root() -> PathBuf {
 
 /// All that a package needs to be built, itself included.
 fn needs(package: &str) -> Vec<String> {
-    let args = ["tree", "--offline", "--edges", "normal,build", "--prefix", "none", "--package", package];
-    let output = Command::new(env!("CARGO")).args(args).current_dir(root()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let args = [
+        "tree",
+        "--offline",
+        "--edges",
+        "normal,build",
+        "--prefix",
+        "none",
+        "--package",
+        package,
+    ];
+    let output = Command::new(env!("CARGO"))
+        .args(args)
+        .current_dir(root())
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout)
         .unwrap()
         .lines()
@@ -22,7 +39,11 @@ fn needs(package: &str) -> Vec<String> {
 }
 
 fn package(name: &str) -> String {
-    if name == "plimsoll" { name.into() } else { format!("plimsoll-{name}") }
+    if name == "plimsoll" {
+        name.into()
+    } else {
+        format!("plimsoll-{name}")
+    }
 }
 
 #[test]
@@ -39,20 +60,32 @@ fn each_crate_is_described_and_depends_only_on_those_above_it() {
         .flatten()
         .filter(|own| own.file_name() != "standin" && own.file_name() != "simulation")
     {
-        assert!(names.contains(&folder.file_name().to_str().unwrap()), "{folder:?}");
+        assert!(
+            names.contains(&folder.file_name().to_str().unwrap()),
+            "{folder:?}"
+        );
     }
     for (at, name) in names.iter().enumerate() {
         let above = Vec::from_iter(names[..=at].iter().map(|own| package(own)));
-        let below =
-            needs(&package(name)).into_iter().find(|own| own.starts_with("plimsoll") && !above.contains(own));
+        let below = needs(&package(name))
+            .into_iter()
+            .find(|own| own.starts_with("plimsoll") && !above.contains(own));
         assert_eq!(below, None, "{name}");
     }
 }
 
 #[test]
 fn a_crate_needs_nothing_that_it_must_never_know() {
-    let pure = ["contract", "rdf", "shacl", "invalidation", "graph", "cursor", "records"]
-        .map(|name| (name, &["tokio", "libsqlite3-sys", "postgres"][..]));
+    let pure = [
+        "contract",
+        "rdf",
+        "shacl",
+        "invalidation",
+        "graph",
+        "cursor",
+        "records",
+    ]
+    .map(|name| (name, &["tokio", "libsqlite3-sys", "postgres"][..]));
     let others: [(&str, &[&str]); 5] = [
         ("cdf", &["plimsoll-connectors", "plimsoll-sql"]),
         ("store", &["plimsoll-shacl"]),
@@ -62,7 +95,9 @@ fn a_crate_needs_nothing_that_it_must_never_know() {
     ];
     for (name, banned) in pure.into_iter().chain(others) {
         assert_eq!(
-            needs(&package(name)).into_iter().find(|own| banned.contains(&own.as_str())),
+            needs(&package(name))
+                .into_iter()
+                .find(|own| banned.contains(&own.as_str())),
             None,
             "{name}"
         );

@@ -20,7 +20,13 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
     /// The project's folder, or its file. `serve` takes several
-    #[arg(long, global = true, default_value = ".", value_name = "PATH", display_order = 100)]
+    #[arg(
+        long,
+        global = true,
+        default_value = ".",
+        value_name = "PATH",
+        display_order = 100
+    )]
     pub(crate) project: Vec<PathBuf>,
     /// How to print results
     #[arg(long, global = true, default_value = "text", display_order = 101)]
@@ -119,8 +125,10 @@ pub(crate) enum Command {
 
 /// A port alone is on loopback.
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let on_loopback =
-        text.parse().ok().map(|port| SocketAddr::new(plimsoll::server::DEFAULT_ADDRESS.ip(), port));
+    let on_loopback = text
+        .parse()
+        .ok()
+        .map(|port| SocketAddr::new(plimsoll::server::DEFAULT_ADDRESS.ip(), port));
     on_loopback
         .or_else(|| text.to_socket_addrs().ok()?.min())
         .ok_or_else(|| "write an address such as 127.0.0.1:7566, or a port".into())
@@ -186,7 +194,9 @@ completions bash";
 
 pub(crate) fn grammar() -> clap::Command {
     Cli::command().mut_subcommands(|command| {
-        let own = EXAMPLES.lines().filter(|line| line.split(' ').next() == Some(command.get_name()));
+        let own = EXAMPLES
+            .lines()
+            .filter(|line| line.split(' ').next() == Some(command.get_name()));
         let examples = String::from_iter(own.map(|line| format!("\n  plimsoll {line}")));
         command.after_help(format!("Examples:{examples}"))
     })
@@ -195,9 +205,19 @@ pub(crate) fn grammar() -> clap::Command {
 #[test]
 fn every_command_has_examples_and_they_parse() {
     for line in EXAMPLES.lines() {
-        grammar().try_get_matches_from(["plimsoll"].into_iter().chain(line.split(' '))).unwrap();
+        grammar()
+            .try_get_matches_from(["plimsoll"].into_iter().chain(line.split(' ')))
+            .unwrap();
     }
     for command in grammar().get_subcommands().filter(|own| !own.is_hide_set()) {
-        assert!(command.get_after_help().unwrap().to_string().contains("plimsoll"), "{}", command.get_name());
+        assert!(
+            command
+                .get_after_help()
+                .unwrap()
+                .to_string()
+                .contains("plimsoll"),
+            "{}",
+            command.get_name()
+        );
     }
 }

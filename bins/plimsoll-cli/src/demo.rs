@@ -60,7 +60,12 @@ pub(crate) fn run(
     let orders = run::execute(&opened, opened.runner()?.only_for(&["labour".into()]))?;
     opened.store()?.control("timesheets", &Control::Request)?;
     let first = run::execute(&opened, opened.runner()?)?.after(orders);
-    writeln!(fs::File::options().append(true).open(folder.join("work_orders.csv"))?, "{LATE_ORDER}")?;
+    writeln!(
+        fs::File::options()
+            .append(true)
+            .open(folder.join("work_orders.csv"))?,
+        "{LATE_ORDER}"
+    )?;
     let second = run::execute(&opened, opened.runner()?)?;
     if format == Format::Json || !first.report.is_fine() || !second.report.is_fine() {
         return run::report(&second.after(first), run::Extent::Project, format, out);
@@ -70,12 +75,19 @@ pub(crate) fn run(
         "A plant's assets, work orders and timesheets are in {shown}. The first run checks every row:\n"
     )?;
     run::tabulate(&first, out)?;
-    writeln!(out, "\nA late order, W7, arrives. Only that row is checked, and only its day is rebuilt:\n")?;
+    writeln!(
+        out,
+        "\nA late order, W7, arrives. Only that row is checked, and only its day is rebuilt:\n"
+    )?;
     run::tabulate(&second, out)?;
     writeln!(
         out,
         "\nThe exports are in out/. Try these next:\n\n  cd {}\n{NEXT}",
-        if shown.contains(' ') { format!("\"{shown}\"") } else { shown }
+        if shown.contains(' ') {
+            format!("\"{shown}\"")
+        } else {
+            shown
+        }
     )?;
     Ok(Exit::Fine)
 }

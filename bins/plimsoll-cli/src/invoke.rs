@@ -28,8 +28,16 @@ fn read(file: &Path) -> Result<Value> {
     } else {
         Box::new(std::fs::File::open(file).with_context(named)?)
     };
-    let size = reader.take(MAX_BYTES + 1).read_to_end(&mut bytes).with_context(named)?;
-    ensure!(size as u64 <= MAX_BYTES, "{}: a payload has at most {} MiB", named(), MAX_BYTES >> 20);
+    let size = reader
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .with_context(named)?;
+    ensure!(
+        size as u64 <= MAX_BYTES,
+        "{}: a payload has at most {} MiB",
+        named(),
+        MAX_BYTES >> 20
+    );
     serde_json::from_str(&decode(file, &bytes)?).with_context(named)
 }
 
@@ -42,16 +50,28 @@ pub(crate) fn invoke(
     out: &mut Out,
 ) -> Result<Exit> {
     let answer = read(&args.file).and_then(|payload| {
-        Ok(plimsoll::cdf::invoke(&payload, &LiveProject::load(project, registry.clone())?, clock)?)
+        Ok(plimsoll::cdf::invoke(
+            &payload,
+            &LiveProject::load(project, registry.clone())?,
+            clock,
+        )?)
     });
     let error = match answer {
         Ok(response) => {
-            return output::json(out, &response)
-                .map(|()| if response["status"] == "failed" { Exit::Found } else { Exit::Fine });
+            return output::json(out, &response).map(|()| {
+                if response["status"] == "failed" {
+                    Exit::Found
+                } else {
+                    Exit::Fine
+                }
+            });
         }
         Err(error) => error,
     };
-    output::json(out, &json!({ "status": "error", "conforms": false, "error": format!("{error:#}") }))?;
+    output::json(
+        out,
+        &json!({ "status": "error", "conforms": false, "error": format!("{error:#}") }),
+    )?;
     std::io::Write::flush(out)?;
     if !matches!(error.downcast_ref(), Some(InvokeError::Failed(_))) {
         return Err(error);

@@ -33,7 +33,8 @@ enum Exit {
 
 /// Carries out the process's command line, with these handlers and this clock.
 pub fn main(registry: Registry, clock: Arc<dyn Clock>) -> ExitCode {
-    let cli = Cli::from_arg_matches(&command::grammar().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = Cli::from_arg_matches(&command::grammar().get_matches())
+        .unwrap_or_else(|error| error.exit());
     if service::log_to_stderr(matches!(cli.command, Command::Serve { .. }), cli.log_json) {
         output::say_json(Arc::clone(&clock));
     }
@@ -55,25 +56,41 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
     match &cli.command {
         Command::Child => return Ok(service::do_jobs(registry, &clock).map(|()| Exit::Fine)?),
         Command::Serve { only, listen } => {
-            let role = only
-                .as_deref()
-                .map_or(Role::Both, |role| if role == "worker" { Role::Worker } else { Role::Orchestrator });
-            let listen =
-                listen.map_or(if only.is_some() { Listen::Never } else { Listen::Loopback }, Listen::At);
+            let role = only.as_deref().map_or(Role::Both, |role| {
+                if role == "worker" {
+                    Role::Worker
+                } else {
+                    Role::Orchestrator
+                }
+            });
+            let listen = listen.map_or(
+                if only.is_some() {
+                    Listen::Never
+                } else {
+                    Listen::Loopback
+                },
+                Listen::At,
+            );
             return Ok(
-                plimsoll::server::serve(&cli.project, registry, &clock, role, listen).map(|()| Exit::Fine)?
+                plimsoll::server::serve(&cli.project, registry, &clock, role, listen)
+                    .map(|()| Exit::Fine)?,
             );
         }
         _ => {}
     }
-    let [project] = &cli.project[..] else { bail!("only `serve` takes more than one --project") };
+    let [project] = &cli.project[..] else {
+        bail!("only `serve` takes more than one --project")
+    };
     let (format, out) = (cli.format, &mut output::stdout());
     let clock = match cli.command {
         Command::Run(project::run::Args { now: Some(now), .. }) => Arc::new(move || now),
         _ => clock,
     };
     let now = clock.now();
-    let opener = if matches!(cli.command, Command::Jobs(_) | Command::Cancel(_) | Command::Token(_)) {
+    let opener = if matches!(
+        cli.command,
+        Command::Jobs(_) | Command::Cancel(_) | Command::Token(_)
+    ) {
         Opened::for_jobs
     } else if matches!(
         cli.command,
@@ -83,32 +100,44 @@ fn execute(cli: Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit>
     } else {
         Opened::new
     };
-    let open = |formats| format.require(formats).and_then(|()| opener(project, registry, Arc::clone(&clock)));
+    let open = |formats| {
+        format
+            .require(formats)
+            .and_then(|()| opener(project, registry, Arc::clone(&clock)))
+    };
     let exit = match &cli.command {
-        Command::Demo(args) => {
-            format.require(&[]).and_then(|()| demo::run(args, registry, &clock, format, out))
+        Command::Demo(args) => format
+            .require(&[])
+            .and_then(|()| demo::run(args, registry, &clock, format, out)),
+        Command::Init(args) => format
+            .require(&[])
+            .and_then(|()| init::init(args, project, registry, format, out)),
+        Command::Lint(args) => format
+            .require(&[])
+            .and_then(|()| project::lint::lint(open(&[]), args, format, out)),
+        Command::Shapes(args) => {
+            project::lint::shapes(&open(&[Format::Turtle])?, args, format, out)
         }
-        Command::Init(args) => {
-            format.require(&[]).and_then(|()| init::init(args, project, registry, format, out))
+        Command::Invoke(args) => format
+            .require(&[])
+            .and_then(|()| invoke::invoke(args, project, registry, &clock, out)),
+        Command::Graph => {
+            project::graph::draw(&open(&[Format::Mermaid, Format::Dot])?, format, out)
         }
-        Command::Lint(args) => {
-            format.require(&[]).and_then(|()| project::lint::lint(open(&[]), args, format, out))
-        }
-        Command::Shapes(args) => project::lint::shapes(&open(&[Format::Turtle])?, args, format, out),
-        Command::Invoke(args) => {
-            format.require(&[]).and_then(|()| invoke::invoke(args, project, registry, &clock, out))
-        }
-        Command::Graph => project::graph::draw(&open(&[Format::Mermaid, Format::Dot])?, format, out),
-        Command::Schema => {
-            Ok(out.write_all(include_bytes!("../plimsoll.schema.json")).map(|()| Exit::Fine)?)
-        }
+        Command::Schema => Ok(out
+            .write_all(include_bytes!("../plimsoll.schema.json"))
+            .map(|()| Exit::Fine)?),
         Command::Completions { shell } => {
             clap_complete::generate(*shell, &mut command::grammar(), "plimsoll", out);
             Ok(Exit::Fine)
         }
         Command::Run(args) => project::run::run(&open(&[])?, args, format, out),
-        Command::Violations(args) => project::violations::list(&open(&[Format::Csv])?, args, format, out),
-        Command::Quarantine(args) => project::quarantine::list(&open(&[Format::Csv])?, args, format, out),
+        Command::Violations(args) => {
+            project::violations::list(&open(&[Format::Csv])?, args, format, out)
+        }
+        Command::Quarantine(args) => {
+            project::quarantine::list(&open(&[Format::Csv])?, args, format, out)
+        }
         Command::Verify(args) => project::compare::verify(&open(&[])?, args, format, out),
         Command::Preview(args) => project::compare::preview(&open(&[])?, args, format, out),
         Command::Accept(args) => project::accept::accept(&open(&[])?, args, format, out),

@@ -41,7 +41,11 @@ impl Format {
             .filter_map(Self::to_possible_value)
             .map(|value| value.get_name().to_owned())
             .collect();
-        ensure!(offered.contains(&self), "the formats of this command are {}", names.join(", "));
+        ensure!(
+            offered.contains(&self),
+            "the formats of this command are {}",
+            names.join(", ")
+        );
         Ok(())
     }
 }
@@ -50,7 +54,10 @@ impl Format {
 pub(crate) struct Stdout(Option<StdoutLock<'static>>);
 
 impl Stdout {
-    fn attempt(&mut self, write: impl FnOnce(&mut StdoutLock<'static>) -> io::Result<()>) -> io::Result<()> {
+    fn attempt(
+        &mut self,
+        write: impl FnOnce(&mut StdoutLock<'static>) -> io::Result<()>,
+    ) -> io::Result<()> {
         match self.0.as_mut().map(write) {
             Some(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => self.0 = None,
             Some(outcome) => outcome?,
@@ -62,7 +69,8 @@ impl Stdout {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.attempt(|out| out.write_all(bytes)).map(|()| bytes.len())
+        self.attempt(|out| out.write_all(bytes))
+            .map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -92,15 +100,26 @@ pub(crate) fn say(line: impl Display) {
             .into_iter()
             .find_map(|(start, level)| Some((line.strip_prefix(start)?, level)))
             .unwrap_or_default();
-        serde_json::json!({ "timestamp": clock.now(), "level": level, "message": message }).to_string()
+        serde_json::json!({ "timestamp": clock.now(), "level": level, "message": message })
+            .to_string()
     };
-    let _ = writeln!(io::stderr(), "{}", JSON_CLOCK.get().map_or_else(|| printable(&line), as_json));
+    let _ = writeln!(
+        io::stderr(),
+        "{}",
+        JSON_CLOCK.get().map_or_else(|| printable(&line), as_json)
+    );
 }
 
 /// Users' text must not drive the terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
-    text.chars().for_each(|c| if c.is_control() { safe.extend(c.escape_default()) } else { safe.push(c) });
+    text.chars().for_each(|c| {
+        if c.is_control() {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
+    });
     safe
 }
 
@@ -126,13 +145,25 @@ pub(crate) enum Listing<'a> {
 
 impl<'a> Listing<'a> {
     /// In JSON the rows are a list under `name`.
-    pub(crate) fn new(out: &'a mut Out, format: Format, name: &str, header: &[&str]) -> Result<Self> {
+    pub(crate) fn new(
+        out: &'a mut Out,
+        format: Format,
+        name: &str,
+        header: &[&str],
+    ) -> Result<Self> {
         let mut listing = match format {
             Format::Json => {
-                return Ok(write!(out, "{{\"{name}\":[").map(|()| Self::Json { out, separator: "\n" })?);
+                return Ok(write!(out, "{{\"{name}\":[").map(|()| Self::Json {
+                    out,
+                    separator: "\n",
+                })?);
             }
             Format::Csv => Self::Csv(Box::new(csv::Writer::from_writer(out))),
-            _ => Self::Text { out, waiting: Vec::new(), widths: Vec::new() },
+            _ => Self::Text {
+                out,
+                waiting: Vec::new(),
+                widths: Vec::new(),
+            },
         };
         listing.row(header, &())?;
         Ok(listing)
@@ -140,7 +171,11 @@ impl<'a> Listing<'a> {
 
     pub(crate) fn row(&mut self, cells: &[&str], as_json: &impl Serialize) -> Result<()> {
         match self {
-            Self::Text { out, waiting, widths } => {
+            Self::Text {
+                out,
+                waiting,
+                widths,
+            } => {
                 waiting.push(cells.iter().map(|cell| printable(cell)).collect());
                 if waiting.len() == 1000 {
                     write_aligned(out, waiting, widths)?;
@@ -159,14 +194,22 @@ impl<'a> Listing<'a> {
 
     pub(crate) fn finish(self) -> Result<()> {
         Ok(match self {
-            Self::Text { out, mut waiting, mut widths } => write_aligned(out, &mut waiting, &mut widths),
+            Self::Text {
+                out,
+                mut waiting,
+                mut widths,
+            } => write_aligned(out, &mut waiting, &mut widths),
             Self::Csv(mut writer) => writer.flush(),
             Self::Json { out, .. } => writeln!(out, "]}}"),
         }?)
     }
 }
 
-fn write_aligned(out: &mut Out, rows: &mut Vec<Vec<String>>, widths: &mut Vec<usize>) -> io::Result<()> {
+fn write_aligned(
+    out: &mut Out,
+    rows: &mut Vec<Vec<String>>,
+    widths: &mut Vec<usize>,
+) -> io::Result<()> {
     const WIDEST: usize = 48;
     for row in rows.iter() {
         widths.resize(widths.len().max(row.len()), 0);
@@ -176,7 +219,11 @@ fn write_aligned(out: &mut Out, rows: &mut Vec<Vec<String>>, widths: &mut Vec<us
             .for_each(|(width, cell)| *width = cell.chars().count().clamp(*width, WIDEST));
     }
     for row in rows.drain(..) {
-        let line: String = row.iter().zip(&*widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let line: String = row
+            .iter()
+            .zip(&*widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
         writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())

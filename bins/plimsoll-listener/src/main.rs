@@ -48,11 +48,17 @@ fn listen(cli: &Cli, clock: &Arc<dyn Clock>) -> Result<ExitCode> {
     let live = LiveProject::load(cli.project.clone(), plimsoll::registry())?;
     let (store, tokio) = (
         live.current().open_store(Arc::clone(clock))?,
-        tokio::runtime::Builder::new_current_thread().enable_time().build()?,
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()?,
     );
     loop {
         let (project, known) = (live.current(), listener::names(&live.current()));
-        let nodes = if cli.nodes.is_empty() { &known } else { &cli.nodes };
+        let nodes = if cli.nodes.is_empty() {
+            &known
+        } else {
+            &cli.nodes
+        };
         ensure!(
             !nodes.is_empty() && nodes.iter().all(|node| known.contains(node)),
             "name some of the project's listeners, which are [{}]",
@@ -60,17 +66,29 @@ fn listen(cli: &Cli, clock: &Arc<dyn Clock>) -> Result<ExitCode> {
         );
         let responses = if cli.probe {
             Vec::from_iter(
-                nodes.iter().map(|node| (node.clone(), listener::probe(&project, &store, clock, node))),
+                nodes
+                    .iter()
+                    .map(|node| (node.clone(), listener::probe(&project, &store, clock, node))),
             )
         } else if cli.once {
             nodes
                 .iter()
-                .map(|node| (node.clone(), tokio.block_on(listener::execute(&project, &store, clock, node))))
+                .map(|node| {
+                    (
+                        node.clone(),
+                        tokio.block_on(listener::execute(&project, &store, clock, node)),
+                    )
+                })
                 .collect()
         } else {
-            let report =
-                tokio.block_on(Runner::new(project, Arc::clone(&store), Arc::clone(clock)).step(nodes))?;
-            report.jobs.iter().map(|job| (job.spec.node.clone(), listener::response(&*store, job))).collect()
+            let report = tokio.block_on(
+                Runner::new(project, Arc::clone(&store), Arc::clone(clock)).step(nodes),
+            )?;
+            report
+                .jobs
+                .iter()
+                .map(|job| (job.spec.node.clone(), listener::response(&*store, job)))
+                .collect()
         };
         for (node, response) in &responses {
             response
@@ -81,7 +99,11 @@ fn listen(cli: &Cli, clock: &Arc<dyn Clock>) -> Result<ExitCode> {
         if cli.once || cli.probe {
             return Ok(u8::from(responses.iter().any(|(_, response)| response.is_err())).into());
         }
-        std::thread::sleep(Duration::from_millis(if responses.is_empty() { 500 } else { 0 }));
+        std::thread::sleep(Duration::from_millis(if responses.is_empty() {
+            500
+        } else {
+            0
+        }));
         live.refresh();
     }
 }

@@ -36,5 +36,7 @@ fn main() -> ExitCode {
         Role::Orchestrator,
         cli.listen.map_or(Listen::Never, Listen::At),
     );
-    served.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::from(2), |()| ExitCode::SUCCESS)
+    served
+        .inspect_err(|error| tracing::error!("{error}"))
+        .map_or(ExitCode::from(2), |()| ExitCode::SUCCESS)
 }

@@ -35,5 +35,7 @@ fn main() -> ExitCode {
         Some(_) => service::do_jobs(&registry, &clock).map_err(Into::into),
         None => service::serve(&cli.project, &registry, &clock, Role::Worker),
     };
-    served.inspect_err(|error| tracing::error!("{error}")).map_or(ExitCode::from(2), |()| ExitCode::SUCCESS)
+    served
+        .inspect_err(|error| tracing::error!("{error}"))
+        .map_or(ExitCode::from(2), |()| ExitCode::SUCCESS)
 }

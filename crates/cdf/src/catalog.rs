@@ -47,17 +47,24 @@ pub(crate) fn ask(api: &Api, question: &Question) -> Result<Value, JobError> {
             let mut page = get(
                 path,
                 &Vec::from_iter(
-                    [("limit", limit)].into_iter().chain(cursor.as_deref().map(|own| ("cursor", own))),
+                    [("limit", limit)]
+                        .into_iter()
+                        .chain(cursor.as_deref().map(|own| ("cursor", own))),
                 ),
             )?;
-            let Some(more) = page.get_mut("items").and_then(Value::as_array_mut) else { return Ok(None) };
+            let Some(more) = page.get_mut("items").and_then(Value::as_array_mut) else {
+                return Ok(None);
+            };
             items.append(more);
             cursor = page["nextCursor"].as_str().map(String::from);
             if cursor.is_none() {
                 return Ok(Some(items));
             }
         }
-        Err(JobError::temporary(format!("CDF's list of {} does not end", path.join("/"))))
+        Err(JobError::temporary(format!(
+            "CDF's list of {} does not end",
+            path.join("/")
+        )))
     };
     let views = |id: Value| {
         let body = json!({ "items": [id] }).to_string();
@@ -76,11 +83,14 @@ pub(crate) fn ask(api: &Api, question: &Question) -> Result<Value, JobError> {
     Ok(match question {
         Question::View(id) => views(json!(id))?[0].clone(),
         Question::Versions(space, id) => views(json!({ "space": space, "externalId": id }))?,
-        Question::Rules(id, version) => get(&["rulesets", id, "versions", version], &[])?["rules"].clone(),
+        Question::Rules(id, version) => {
+            get(&["rulesets", id, "versions", version], &[])?["rules"].clone()
+        }
         Question::Product(id) => json!(list(&["dataproducts", id, "versions"], "10")?),
         Question::Products => {
-            let all = list(&["dataproducts"], "100")?
-                .ok_or_else(|| JobError::permanent("CDF has no API for data products in this project"))?;
+            let all = list(&["dataproducts"], "100")?.ok_or_else(|| {
+                JobError::permanent("CDF has no API for data products in this project")
+            })?;
             all.iter().map(|own| own["externalId"].clone()).collect()
         }
     })
@@ -96,7 +106,10 @@ pub(crate) struct Catalog {
 
 fn parse(bytes: &[u8]) -> Answers {
     // A file that is damaged is only a reason to ask again.
-    serde_json::from_slice::<Vec<_>>(bytes).unwrap_or_default().into_iter().collect()
+    serde_json::from_slice::<Vec<_>>(bytes)
+        .unwrap_or_default()
+        .into_iter()
+        .collect()
 }
 
 fn text(answers: &Answers) -> String {
@@ -114,18 +127,27 @@ fn with_api<T: Send>(
 
 pub(crate) fn save(path: &Path, text: &str) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut draft = std::fs::create_dir_all(folder)
-        .and_then(|()| tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path)))?;
+    let mut draft = std::fs::create_dir_all(folder).and_then(|()| {
+        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))
+    })?;
     draft.write_all(text.as_bytes())?;
     draft.persist(path).map(drop).map_err(|error| error.error)
 }
 
 impl Catalog {
     pub(crate) fn new(connection: &Connection, kept: &[u8]) -> Self {
-        Self { connection: connection.clone(), known: parse(kept), used: Answers::new(), has_asked: false }
+        Self {
+            connection: connection.clone(),
+            known: parse(kept),
+            used: Answers::new(),
+            has_asked: false,
+        }
     }
 
-    pub(crate) fn get<T: DeserializeOwned>(&mut self, question: Question) -> Result<Option<T>, JobError> {
+    pub(crate) fn get<T: DeserializeOwned>(
+        &mut self,
+        question: Question,
+    ) -> Result<Option<T>, JobError> {
         if !self.used.contains_key(&question) {
             self.has_asked |= !self.known.contains_key(&question);
             let answer = self
@@ -135,20 +157,34 @@ impl Catalog {
             self.used.insert(question.clone(), answer);
         }
         Option::deserialize(&self.used[&question]).map_err(|error| {
-            JobError::permanent(format!("CDF's answer for {} cannot be read: {error}", json!(question)))
+            JobError::permanent(format!(
+                "CDF's answer for {} cannot be read: {error}",
+                json!(question)
+            ))
         })
     }
 
     /// The Turtle of these rule sets. A long file is split between statements, and the prefixes of one part hold for the next.
-    pub(crate) fn rules(&mut self, references: &[Reference]) -> Result<Result<String, String>, JobError> {
+    pub(crate) fn rules(
+        &mut self,
+        references: &[Reference],
+    ) -> Result<Result<String, String>, JobError> {
         let mut parts = Vec::new();
-        for Reference { external_id: id, version } in references {
+        for Reference {
+            external_id: id,
+            version,
+        } in references
+        {
             if let Err(cause) = verify("rule set", id).and_then(|()| verify("version", version)) {
                 return Ok(Err(cause));
             }
             match self.get::<Vec<String>>(Question::Rules(id.clone(), version.clone()))? {
                 Some(rules) => parts.extend(rules),
-                None => return Ok(Err(format!("CDF has no version {version} of the rule set `{id}`"))),
+                None => {
+                    return Ok(Err(format!(
+                        "CDF has no version {version} of the rule set `{id}`"
+                    )));
+                }
             }
         }
         Ok(Ok(parts.join("\n\n")))
@@ -196,7 +232,11 @@ impl Refresher {
             };
             before.iter().map(again).collect()
         })?;
-        let changed = before.values().zip(after.values()).filter(|(old, new)| old != new).count();
+        let changed = before
+            .values()
+            .zip(after.values())
+            .filter(|(old, new)| old != new)
+            .count();
         if changed > 0 {
             save(&self.file, &text(&after)).map_err(unusable)?;
         }

@@ -35,8 +35,11 @@ pub(crate) struct Needs {
 
 /// The space, the view and the name in the IRI of a class or a property.
 fn split(iri: &str) -> Option<[&str; 3]> {
-    let parts: [&str; 3] = Vec::from_iter(iri.strip_prefix(BASE)?.split('/')).try_into().ok()?;
-    (!iri.starts_with(DIMENSIONS) && parts.iter().all(|part| verify("", part).is_ok())).then_some(parts)
+    let parts: [&str; 3] = Vec::from_iter(iri.strip_prefix(BASE)?.split('/'))
+        .try_into()
+        .ok()?;
+    (!iri.starts_with(DIMENSIONS) && parts.iter().all(|part| verify("", part).is_ok()))
+        .then_some(parts)
 }
 
 impl Needs {
@@ -47,13 +50,18 @@ impl Needs {
         configured: &[ViewId],
         catalog: &mut Catalog,
     ) -> Result<Self, JobError> {
-        let (mentioned, footprint, mut needs) = (mentions(shapes, own), shapes.footprint(), Self::default());
+        let (mentioned, footprint, mut needs) =
+            (mentions(shapes, own), shapes.footprint(), Self::default());
         let mut wanted = BTreeMap::<[String; 2], BTreeSet<String>>::new();
         for [space, view, name] in mentioned.iter().filter_map(|iri| split(iri)) {
-            wanted.entry([space, view].map(String::from)).or_default().insert(name.into());
+            wanted
+                .entry([space, view].map(String::from))
+                .or_default()
+                .insert(name.into());
         }
         let key = |id: &ViewId| [id.space.clone(), id.external_id.clone()];
-        let mut found = BTreeMap::from_iter(own.iter().map(|view| (key(&view.id), Some(view.clone()))));
+        let mut found =
+            BTreeMap::from_iter(own.iter().map(|view| (key(&view.id), Some(view.clone()))));
         let (mut waiting, mut reverse, mut may_return) = (own.to_vec(), Vec::new(), false);
         loop {
             while let Some(view) = waiting.pop() {
@@ -69,22 +77,31 @@ impl Needs {
                             .map(|(name, _)| name.clone()),
                     );
                 }
-                for (name, property) in view
-                    .properties
-                    .iter()
-                    .filter(|(name, own)| names.contains(*name) && (own.is_direct() || own.through.is_some()))
-                {
+                for (name, property) in view.properties.iter().filter(|(name, own)| {
+                    names.contains(*name) && (own.is_direct() || own.through.is_some())
+                }) {
                     let target = property.target();
-                    may_return |=
-                        target.as_ref().is_none_or(|id| own.iter().any(|view| key(&view.id) == key(id)));
-                    needs.relations.extend(property.is_direct().then(|| (view.id.clone(), name.clone())));
+                    may_return |= target
+                        .as_ref()
+                        .is_none_or(|id| own.iter().any(|view| key(&view.id) == key(id)));
+                    needs.relations.extend(
+                        property
+                            .is_direct()
+                            .then(|| (view.id.clone(), name.clone())),
+                    );
                     let Some(id) = target.filter(|id| {
-                        footprint.has_wildcard || property.through.is_some() || wanted.contains_key(&key(id))
+                        footprint.has_wildcard
+                            || property.through.is_some()
+                            || wanted.contains_key(&key(id))
                     }) else {
                         continue;
                     };
                     if let Entry::Vacant(entry) = found.entry(key(&id)) {
-                        waiting.extend(entry.insert(catalog.get(Question::View(id.clone()))?).clone());
+                        waiting.extend(
+                            entry
+                                .insert(catalog.get(Question::View(id.clone()))?)
+                                .clone(),
+                        );
                     }
                     reverse.extend(
                         property
@@ -94,7 +111,8 @@ impl Needs {
                     );
                 }
             }
-            let Some(next @ [space, name]) = wanted.keys().find(|own| !found.contains_key(*own)) else {
+            let Some(next @ [space, name]) = wanted.keys().find(|own| !found.contains_key(*own))
+            else {
                 break;
             };
             let view: Option<View> = match configured.iter().find(|id| key(id) == *next) {
@@ -112,16 +130,21 @@ impl Needs {
             .iter()
             .filter_map(|(iri, other, through)| Some((iri, found.get(other)?.as_ref()?, through)))
         {
-            needs.inverses.insert(iri.clone(), view.id.vocabulary() + view.name_of(through));
-            needs.relations.push((view.id.clone(), view.name_of(through).into()));
+            needs
+                .inverses
+                .insert(iri.clone(), view.id.vocabulary() + view.name_of(through));
+            needs
+                .relations
+                .push((view.id.clone(), view.name_of(through).into()));
         }
         for (id @ [space, name], names) in &wanted {
             let Some(view) = &found[id] else {
-                let is_meant =
-                    names.iter().any(|own| !is_own_word(shapes, &format!("{BASE}{space}/{name}/{own}")));
-                needs
-                    .warnings
-                    .extend(is_meant.then(|| format!("the shapes name `{space}/{name}`, which is no view")));
+                let is_meant = names
+                    .iter()
+                    .any(|own| !is_own_word(shapes, &format!("{BASE}{space}/{name}/{own}")));
+                needs.warnings.extend(
+                    is_meant.then(|| format!("the shapes name `{space}/{name}`, which is no view")),
+                );
                 continue;
             };
             let strays = names.iter().filter(|&own| {
@@ -129,27 +152,40 @@ impl Needs {
                     && !view.properties.contains_key(own)
                     && !is_own_word(shapes, &(view.id.vocabulary() + own))
             });
-            let hint = |stray: &String| suggestion(stray, view.properties.keys().map(String::as_str));
+            let hint =
+                |stray: &String| suggestion(stray, view.properties.keys().map(String::as_str));
             needs.warnings.extend(strays.map(|stray| {
-                format!("the shapes name `{stray}`, which is no property of {}; {}", view.id, hint(stray))
+                format!(
+                    "the shapes name `{stray}`, which is no property of {}; {}",
+                    view.id,
+                    hint(stray)
+                )
             }));
         }
         // A relation that is declared to lead elsewhere may lead to a node that is in the checked view too.
-        may_return |=
-            !needs.relations.is_empty() && own.iter().any(|view| is_required(shapes, &view.id.class()));
+        may_return |= !needs.relations.is_empty()
+            && own.iter().any(|view| is_required(shapes, &view.id.class()));
         needs.views = found
             .into_values()
             .flatten()
             .filter(|view| may_return || own.iter().all(|own| own.id != view.id))
             .collect();
         for reach in own.iter().map(|view| shapes.reach(Some(&view.id.class()))) {
-            let types = reach.edge_types.iter().filter_map(|own| own.split_once('/'));
-            needs
+            let types = reach
                 .edge_types
-                .extend(types.map(|(space, id)| Instance { space: space.into(), external_id: id.into() }));
+                .iter()
+                .filter_map(|own| own.split_once('/'));
+            needs.edge_types.extend(types.map(|(space, id)| Instance {
+                space: space.into(),
+                external_id: id.into(),
+            }));
         }
-        let relations =
-            BTreeSet::from_iter(needs.relations.iter().map(|(view, name)| view.vocabulary() + name));
+        let relations = BTreeSet::from_iter(
+            needs
+                .relations
+                .iter()
+                .map(|(view, name)| view.vocabulary() + name),
+        );
         // Those of other views' shapes, and of rule results, are no concern of these.
         needs.backward = footprint
             .backward
@@ -170,19 +206,25 @@ impl Needs {
 fn is_own_word(shapes: &Shapes, iri: &str) -> bool {
     let node = shapes.graph().dictionary().get(Term::Iri(iri));
     node.is_some_and(|node| !shapes.graph().triples([Some(node), None, None]).is_empty())
-        || shapes.rule_info().is_ok_and(|rules| rules.predicates.contains(iri))
+        || shapes
+            .rule_info()
+            .is_ok_and(|rules| rules.predicates.contains(iri))
 }
 
 /// Whether a constraint or a query asks for the class.
 fn is_required(shapes: &Shapes, class: &str) -> bool {
     let (graph, name) = (shapes.graph(), class.rsplit('/').next().unwrap_or(class));
-    graph.triples([None; 3]).into_iter().map(|triple| triple.map(|id| graph.dictionary().term(id))).any(
-        |[_, predicate, object]| match predicate.text().strip_prefix(SH) {
-            Some("select" | "ask" | "construct") => names(object.text(), name),
-            Some("targetClass") => false,
-            _ => object == Term::Iri(class),
-        },
-    )
+    graph
+        .triples([None; 3])
+        .into_iter()
+        .map(|triple| triple.map(|id| graph.dictionary().term(id)))
+        .any(
+            |[_, predicate, object]| match predicate.text().strip_prefix(SH) {
+                Some("select" | "ask" | "construct") => names(object.text(), name),
+                Some("targetClass") => false,
+                _ => object == Term::Iri(class),
+            },
+        )
 }
 
 /// Whether a query has an IRI or a prefixed name that ends so.
@@ -196,39 +238,59 @@ fn names(query: &str, local: &str) -> bool {
 
 /// The IRIs in the shapes that may apply to these views' instances, in all that those lead to, and in their queries.
 fn mentions(shapes: &Shapes, own: &[View]) -> BTreeSet<String> {
-    let (graph, terms, classes) =
-        (shapes.graph(), shapes.graph().dictionary(), Vec::from_iter(own.iter().map(|view| view.id.class())));
-    let is_class = |id: TermId| classes.iter().any(|class| terms.term(id) == Term::Iri(class));
-    let start =
-        |[subject, predicate, object]: [TermId; 3]| match terms.term(predicate).text().strip_prefix(SH) {
-            Some("targetClass") => is_class(object).then_some(subject),
-            Some(name) if name.starts_with("target") || ["rule", "parameter"].contains(&name) => {
-                Some(subject)
-            }
-            _ if terms.term(predicate).text() == rdf::TYPE
-                && terms.term(object).text().ends_with("SPARQLFunction") =>
-            {
-                Some(subject)
-            }
-            _ => is_class(subject).then_some(subject),
-        };
-    let (mut waiting, mut seen, mut queries) =
-        (Vec::from_iter(graph.triples([None; 3]).into_iter().filter_map(start)), BTreeSet::new(), Vec::new());
+    let (graph, terms, classes) = (
+        shapes.graph(),
+        shapes.graph().dictionary(),
+        Vec::from_iter(own.iter().map(|view| view.id.class())),
+    );
+    let is_class = |id: TermId| {
+        classes
+            .iter()
+            .any(|class| terms.term(id) == Term::Iri(class))
+    };
+    let start = |[subject, predicate, object]: [TermId; 3]| match terms
+        .term(predicate)
+        .text()
+        .strip_prefix(SH)
+    {
+        Some("targetClass") => is_class(object).then_some(subject),
+        Some(name) if name.starts_with("target") || ["rule", "parameter"].contains(&name) => {
+            Some(subject)
+        }
+        _ if terms.term(predicate).text() == rdf::TYPE
+            && terms.term(object).text().ends_with("SPARQLFunction") =>
+        {
+            Some(subject)
+        }
+        _ => is_class(subject).then_some(subject),
+    };
+    let (mut waiting, mut seen, mut queries) = (
+        Vec::from_iter(graph.triples([None; 3]).into_iter().filter_map(start)),
+        BTreeSet::new(),
+        Vec::new(),
+    );
     while let Some(node) = waiting.pop() {
         for [_, predicate, object] in graph.triples([Some(node), None, None]) {
-            if matches!(terms.term(predicate).text().strip_prefix(SH), Some("select" | "ask" | "construct")) {
+            if matches!(
+                terms.term(predicate).text().strip_prefix(SH),
+                Some("select" | "ask" | "construct")
+            ) {
                 queries.push(terms.term(object).text());
             }
             waiting.extend(seen.insert(object).then_some(object));
         }
     }
-    let data =
-        seen.into_iter().map(|id| terms.term(id)).filter(Term::is_iri).map(|own| own.text().to_owned());
-    let asked = shapes.vocabulary().map(String::from).chain(shapes.target_classes());
-    data.chain(
-        asked.filter(|iri| {
-            split(iri).is_some_and(|[.., name]| queries.iter().any(|query| names(query, name)))
-        }),
-    )
+    let data = seen
+        .into_iter()
+        .map(|id| terms.term(id))
+        .filter(Term::is_iri)
+        .map(|own| own.text().to_owned());
+    let asked = shapes
+        .vocabulary()
+        .map(String::from)
+        .chain(shapes.target_classes());
+    data.chain(asked.filter(|iri| {
+        split(iri).is_some_and(|[.., name]| queries.iter().any(|query| names(query, name)))
+    }))
     .collect()
 }

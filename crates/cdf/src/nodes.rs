@@ -19,7 +19,10 @@ use crate::view::{Selection, Spaces, View, ViewId};
 
 pub(crate) fn compile(text: Text<'_>, dialect: Dialect) -> Result<Arc<Shapes>, String> {
     let mut builder = ShapesBuilder::new();
-    builder.dialect(dialect).read(text).map_err(|error| error.to_string())?;
+    builder
+        .dialect(dialect)
+        .read(text)
+        .map_err(|error| error.to_string())?;
     let shapes = builder.build().map_err(|error| error.to_string())?;
     shapes.rule_info().map_err(|error| error.to_string())?;
     Ok(Arc::new(shapes))
@@ -78,7 +81,10 @@ impl Nodes {
     pub(crate) fn name(&self, wanted: &str, identity: &Value) -> String {
         let wanted = wanted.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         match self.are_transient || self.all.iter().any(|own| own.name == wanted) {
-            true => format!("{wanted}_{:.12}", Digest::of([identity.to_string()]).as_str()),
+            true => format!(
+                "{wanted}_{:.12}",
+                Digest::of([identity.to_string()]).as_str()
+            ),
             false => wanted,
         }
     }
@@ -88,16 +94,22 @@ impl Nodes {
             return name.clone();
         }
         let (wanted, has_filter) = match selection {
-            Selection::View { view, spaces: Spaces::Except(_), .. } => {
-                (format!("{}_elsewhere", view.external_id), false)
-            }
+            Selection::View {
+                view,
+                spaces: Spaces::Except(_),
+                ..
+            } => (format!("{}_elsewhere", view.external_id), false),
             Selection::View { view, filter, .. } => (view.external_id.clone(), filter.is_some()),
             Selection::Edges(kind) => (format!("{}_edges", kind.external_id), false),
         };
         // An instance can stop matching a filter unseen.
         let (name, reload_every) = (
             self.name(&wanted, &json!(selection)),
-            if has_filter { Period::default() } else { reading.reload_every },
+            if has_filter {
+                Period::default()
+            } else {
+                reading.reload_every
+            },
         );
         let source = Source {
             connection: reading.connection.clone(),
@@ -125,43 +137,84 @@ impl Nodes {
         namespace: &str,
     ) -> Result<Vec<String>, JobError> {
         self.views.extend(all.iter().map(|own| own.view.clone()));
-        let (configured, mut own, mut writers) =
-            (self.views.clone(), Vec::new(), Vec::<(Value, Spaces, String)>::new());
-        for Validation { view: id, is_edge, spaces, filter, .. } in &all {
+        let (configured, mut own, mut writers) = (
+            self.views.clone(),
+            Vec::new(),
+            Vec::<(Value, Spaces, String)>::new(),
+        );
+        for Validation {
+            view: id,
+            is_edge,
+            spaces,
+            filter,
+            ..
+        } in &all
+        {
             let view: Option<View> = catalog.get(Question::View(id.clone()))?;
             let is_edge = is_edge.unwrap_or(view.as_ref().is_some_and(View::is_for_edges));
-            let selection =
-                Selection::View { view: id.clone(), is_edge, spaces: spaces.clone(), filter: filter.clone() };
+            let selection = Selection::View {
+                view: id.clone(),
+                is_edge,
+                spaces: spaces.clone(),
+                filter: filter.clone(),
+            };
             own.push((self.source(reading, &selection), selection, view));
         }
         let mut checks = Vec::new();
-        for (Validation { view: id, spaces, shapes, mut binding, streams, .. }, (dataset, selection, view)) in
-            all.into_iter().zip(&own)
+        for (
+            Validation {
+                view: id,
+                spaces,
+                shapes,
+                mut binding,
+                streams,
+                ..
+            },
+            (dataset, selection, view),
+        ) in all.into_iter().zip(&own)
         {
             let usable = view
                 .as_ref()
-                .ok_or_else(|| format!("CDF has no view {id}, or does not show it to these credentials"))
+                .ok_or_else(|| {
+                    format!("CDF has no view {id}, or does not show it to these credentials")
+                })
                 .and_then(|view| Ok((view, shapes?)));
-            let needs = usable.as_ref().map_or(Ok(Needs::default()), |(view, shapes)| {
-                Needs::of(shapes, &[View::clone(view)], &configured, catalog)
-            })?;
+            let needs = usable
+                .as_ref()
+                .map_or(Ok(Needs::default()), |(view, shapes)| {
+                    Needs::of(shapes, &[View::clone(view)], &configured, catalog)
+                })?;
             binding.datasets = vec![(dataset.clone(), Some(id.vocabulary()))];
             for other in &needs.views {
                 // A view that is checked too is not loaded twice.
-                let mut loaded = own.iter().map(|own| &own.1).filter(|own| own.view() == Some(&other.id));
-                let within = if other.id == id { Some(selection) } else { loaded.next() };
+                let mut loaded = own
+                    .iter()
+                    .map(|own| &own.1)
+                    .filter(|own| own.view() == Some(&other.id));
+                let within = if other.id == id {
+                    Some(selection)
+                } else {
+                    loaded.next()
+                };
                 let within = within
                     .cloned()
                     .unwrap_or_else(|| Selection::of(&other.id, other.is_for_edges(), Spaces::All));
-                for part in [Some(within.clone()).filter(|own| own != selection), within.elsewhere()]
-                    .into_iter()
-                    .flatten()
+                for part in [
+                    Some(within.clone()).filter(|own| own != selection),
+                    within.elsewhere(),
+                ]
+                .into_iter()
+                .flatten()
                 {
-                    binding.datasets.push((self.source(reading, &part), Some(other.id.vocabulary())));
+                    binding
+                        .datasets
+                        .push((self.source(reading, &part), Some(other.id.vocabulary())));
                 }
             }
             for kind in needs.edge_types {
-                binding.datasets.push((self.source(reading, &Selection::Edges(kind)), None));
+                binding
+                    .datasets
+                    .push((self.source(reading, &Selection::Edges(kind)), None));
             }
             (binding.class, binding.is_edge, binding.inverses) =
                 (Some(id.class()), selection.kind() == "edge", needs.inverses);
@@ -173,9 +226,17 @@ impl Nodes {
                 binding.product.as_ref().map(|own| &own.0)
             ]);
             let name = self.name(&format!("{}_quality", id.external_id), &identity);
-            self.warnings.extend(needs.warnings.iter().map(|warning| format!("{name}: {warning}")));
+            self.warnings.extend(
+                needs
+                    .warnings
+                    .iter()
+                    .map(|warning| format!("{name}: {warning}")),
+            );
             let ids = json!([id.class(), binding.recording.rule_set_id]);
-            if let Some((.., other)) = writers.iter().find(|own| own.0 == ids && own.1.overlaps(&spaces)) {
+            if let Some((.., other)) = writers
+                .iter()
+                .find(|own| own.0 == ids && own.1.overlaps(&spaces))
+            {
                 let cause = format!(
                     "{other} and {name} would replace each other's records; give them different `rule_set_id`s"
                 );
@@ -204,13 +265,15 @@ impl Nodes {
         streams: Option<(Streams, &Connection)>,
         namespace: &str,
     ) -> Result<(), JobError> {
-        let handler = shapes.and_then(|shapes| binding.clone().check(shapes, namespace)).or_else(|fault| {
-            if self.are_transient {
-                return Err(fault);
-            }
-            binding.fault = Some(fault);
-            binding.check(compile(Text::turtle("", ""), Dialect::Cognite)?, namespace)
-        });
+        let handler = shapes
+            .and_then(|shapes| binding.clone().check(shapes, namespace))
+            .or_else(|fault| {
+                if self.are_transient {
+                    return Err(fault);
+                }
+                binding.fault = Some(fault);
+                binding.check(compile(Text::turtle("", ""), Dialect::Cognite)?, namespace)
+            });
         self.all.push(Node {
             name: name.into(),
             kind: "check",
@@ -218,7 +281,11 @@ impl Nodes {
             keys: json!({}),
         });
         if let Some((streams, connection)) = streams {
-            let sender = Sender { connection: connection.clone(), check: name.into(), streams };
+            let sender = Sender {
+                connection: connection.clone(),
+                check: name.into(),
+                streams,
+            };
             self.all.push(Node {
                 name: sender_of(name),
                 kind: "destination",
@@ -230,9 +297,11 @@ impl Nodes {
     }
 
     pub(crate) fn add_to(&self, expansion: &mut Expansion<'_>) {
-        self.all
+        self.all.iter().for_each(|node| {
+            expansion.add(&node.name, node.kind, Arc::clone(&node.handler), &node.keys)
+        });
+        self.warnings
             .iter()
-            .for_each(|node| expansion.add(&node.name, node.kind, Arc::clone(&node.handler), &node.keys));
-        self.warnings.iter().for_each(|warning| expansion.warn(warning));
+            .for_each(|warning| expansion.warn(warning));
     }
 }

@@ -63,7 +63,11 @@ impl From<JobError> for Stop {
 
 impl Source {
     fn query(&self) -> Digest {
-        Digest::of([self.connection.url(), &json!(self.selection).to_string(), &format!("{:?}", self.typing)])
+        Digest::of([
+            self.connection.url(),
+            &json!(self.selection).to_string(),
+            &format!("{:?}", self.typing),
+        ])
     }
 
     fn page(
@@ -86,25 +90,37 @@ impl Source {
             "select": { "all": view.map_or(json!({}), |own| json!({ "sources": [{ "source": own.id.reference(), "properties": ["*"] }] })) },
             "cursors": cursor.map_or(json!({}), |cursor| json!({ "all": cursor })),
         });
-        api.call(&["models", "instances", "sync"], &[], Some(&body.to_string()), |bytes| {
-            let mut reply: Reply<'_> = serde_json::from_slice(bytes)?;
-            let (items, cursor) = reply
-                .items
-                .remove("all")
-                .zip(reply.next_cursor.remove("all"))
-                .ok_or_else(|| Error::custom("it lacks the items or their cursor"))?;
-            let change = |item: &Item<'_>| {
-                let key = item.key();
-                item.row(&key, view.as_slice(), self.typing).map(|row| (key, row)).map_err(Error::custom)
-            };
-            let oldest_ms =
-                items.iter().map(|item| item.deleted_time.unwrap_or(item.last_updated_time)).min();
-            Ok(Page {
-                changes: items.iter().map(change).collect::<serde_json::Result<_>>()?,
-                oldest_ms,
-                cursor,
-            })
-        })
+        api.call(
+            &["models", "instances", "sync"],
+            &[],
+            Some(&body.to_string()),
+            |bytes| {
+                let mut reply: Reply<'_> = serde_json::from_slice(bytes)?;
+                let (items, cursor) = reply
+                    .items
+                    .remove("all")
+                    .zip(reply.next_cursor.remove("all"))
+                    .ok_or_else(|| Error::custom("it lacks the items or their cursor"))?;
+                let change = |item: &Item<'_>| {
+                    let key = item.key();
+                    item.row(&key, view.as_slice(), self.typing)
+                        .map(|row| (key, row))
+                        .map_err(Error::custom)
+                };
+                let oldest_ms = items
+                    .iter()
+                    .map(|item| item.deleted_time.unwrap_or(item.last_updated_time))
+                    .min();
+                Ok(Page {
+                    changes: items
+                        .iter()
+                        .map(change)
+                        .collect::<serde_json::Result<_>>()?,
+                    oldest_ms,
+                    cursor,
+                })
+            },
+        )
     }
 
     /// Sends pages until it has caught up, or nobody takes them. Returns the last cursor.
@@ -123,15 +139,22 @@ impl Source {
                     sizes = &sizes[1..];
                     continue;
                 }
-                Err(refusal) if refusal.is_about_cursor() && cursor.is_some() => return Err(Stop::Expired),
+                Err(refusal) if refusal.is_about_cursor() && cursor.is_some() => {
+                    return Err(Stop::Expired);
+                }
                 page => page.map_err(JobError::from)?,
             };
             if !page.changes.is_empty() && cursor.as_ref() == Some(&page.cursor) {
-                return Err(
-                    JobError::temporary("CDF gives more instances, and its cursor does not move").into()
-                );
+                return Err(JobError::temporary(
+                    "CDF gives more instances, and its cursor does not move",
+                )
+                .into());
             }
-            newer = if !is_loading && page.oldest_ms > Some(since.as_millisecond()) { newer + 1 } else { 0 };
+            newer = if !is_loading && page.oldest_ms > Some(since.as_millisecond()) {
+                newer + 1
+            } else {
+                0
+            };
             // A short page ends the first load, and only then does an empty one end the changes.
             let is_last = !is_loading && page.changes.is_empty() || newer == NEWER_PAGES;
             is_loading &= page.changes.len() >= sizes[0];
@@ -161,7 +184,9 @@ impl Source {
                     output.put(key, row)
                 })
             });
-            let fed = feed.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            let fed = feed
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             written.map_err(Stop::from).and(fed)
         })
     }
@@ -174,8 +199,9 @@ impl Source {
             .map(|id| ask(&api, &Question::View(id.clone())))
             .transpose()?
             .unwrap_or_default();
-        let view = Option::<View>::deserialize(&definition)
-            .map_err(|error| JobError::permanent(format!("the view's definition cannot be read: {error}")))?;
+        let view = Option::<View>::deserialize(&definition).map_err(|error| {
+            JobError::permanent(format!("the view's definition cannot be read: {error}"))
+        })?;
         if let Some(id) = self.selection.view().filter(|_| view.is_none()) {
             return Err(JobError::permanent(format!(
                 "CDF has no view {id}, or does not show it to these credentials"
@@ -187,19 +213,25 @@ impl Source {
             .and_then(|own| Cursor::deserialize(own).ok())
             .filter(|own| own.query == self.query());
         let (is_same_query, now) = (before.is_some(), job.started_at());
-        let before =
-            before.filter(|own| own.definition == definition && now < self.reload_every.after(own.loaded_at));
-        let (mut loaded_at, mut tally) = (before.as_ref().map_or(now, |own| own.loaded_at), Tally::default());
-        let followed =
-            match before.map(|own| self.pass(job, &api, view.as_ref(), Some(own.cursor), &mut tally)) {
-                Some(Err(Stop::Expired)) if tally.read == 0 => {
-                    outcome.warnings.push(
-                        "its cursor had expired, so every instance was loaded again and compared".into(),
-                    );
-                    None
-                }
-                followed => followed,
-            };
+        let before = before.filter(|own| {
+            own.definition == definition && now < self.reload_every.after(own.loaded_at)
+        });
+        let (mut loaded_at, mut tally) = (
+            before.as_ref().map_or(now, |own| own.loaded_at),
+            Tally::default(),
+        );
+        let followed = match before
+            .map(|own| self.pass(job, &api, view.as_ref(), Some(own.cursor), &mut tally))
+        {
+            Some(Err(Stop::Expired)) if tally.read == 0 => {
+                outcome.warnings.push(
+                    "its cursor had expired, so every instance was loaded again and compared"
+                        .into(),
+                );
+                None
+            }
+            followed => followed,
+        };
         let cursor = followed.unwrap_or_else(|| {
             (loaded_at, tally.present) = (now, (job.previous().size() > 0).then(HashSet::default));
             self.pass(job, &api, view.as_ref(), None, &mut tally)
@@ -215,13 +247,23 @@ impl Source {
         if let Some(present) = &tally.present {
             let keep = |key: &str| present.contains(&Fact::of(&[key]));
             job.write(|output| match is_same_query {
-                true => job.sweep(None, "", present.len() as u64, keep, |key, row| output.put(key, row)),
+                true => job.sweep(None, "", present.len() as u64, keep, |key, row| {
+                    output.put(key, row)
+                }),
                 false => output.retain(keep),
             })?;
         }
-        (outcome.read, outcome.schema, outcome.as_of) =
-            (tally.read, Some(instances::schema(job.node(), &self.selection)), Some(now));
-        outcome.cursor = Some(json!(Cursor { cursor, query: self.query(), definition, loaded_at }));
+        (outcome.read, outcome.schema, outcome.as_of) = (
+            tally.read,
+            Some(instances::schema(job.node(), &self.selection)),
+            Some(now),
+        );
+        outcome.cursor = Some(json!(Cursor {
+            cursor,
+            query: self.query(),
+            definition,
+            loaded_at
+        }));
         Ok(outcome)
     }
 }
@@ -245,7 +287,10 @@ impl Tally {
 #[async_trait]
 impl Handler for Source {
     fn describe(&self) -> Description {
-        Description::new().as_source().makes(instances::product(&self.selection)).with_logic(self.query())
+        Description::new()
+            .as_source()
+            .makes(instances::product(&self.selection))
+            .with_logic(self.query())
     }
 
     fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
@@ -267,17 +312,23 @@ pub(crate) struct Given {
 #[async_trait]
 impl Handler for Given {
     fn describe(&self) -> Description {
-        Description::new().as_source().makes(instances::product(&self.selection))
+        Description::new()
+            .as_source()
+            .makes(instances::product(&self.selection))
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
         job.blocking(move |job| {
             job.write(|output| {
-                self.rows.iter().try_for_each(|(key, row)| output.put(key.clone(), Some(row.clone())))
+                self.rows
+                    .iter()
+                    .try_for_each(|(key, row)| output.put(key.clone(), Some(row.clone())))
             })?;
             let mut outcome = Outcome::default();
-            (outcome.read, outcome.schema) =
-                (self.rows.len() as u64, Some(instances::schema(job.node(), &self.selection)));
+            (outcome.read, outcome.schema) = (
+                self.rows.len() as u64,
+                Some(instances::schema(job.node(), &self.selection)),
+            );
             Ok(outcome)
         })
         .await

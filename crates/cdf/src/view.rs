@@ -34,9 +34,13 @@ impl ViewId {
     }
 
     pub(crate) fn verify(&self) -> Result<(), String> {
-        [("space", &self.space), ("view", &self.external_id), ("version", &self.version)]
-            .into_iter()
-            .try_for_each(|(what, name)| verify(what, name))
+        [
+            ("space", &self.space),
+            ("view", &self.external_id),
+            ("version", &self.version),
+        ]
+        .into_iter()
+        .try_for_each(|(what, name)| verify(what, name))
     }
 }
 
@@ -49,11 +53,17 @@ impl fmt::Display for ViewId {
 /// Such names go into IRIs and paths as they are.
 pub(crate) fn verify(what: &str, name: &str) -> Result<(), String> {
     let is_sound = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     match name.starts_with("${") {
         _ if is_sound => Ok(()),
-        true => Err(format!("the {what} is `{name}`, and that variable is not set")),
-        false => Err(format!("`{name:.80}` cannot name a {what}: use letters, digits, `_` and `-`")),
+        true => Err(format!(
+            "the {what} is `{name}`, and that variable is not set"
+        )),
+        false => Err(format!(
+            "`{name:.80}` cannot name a {what}: use letters, digits, `_` and `-`"
+        )),
     }
 }
 
@@ -98,7 +108,10 @@ impl View {
             own.container.as_ref() == Some(&through.source)
                 && own.container_property_identifier.as_ref() == Some(&through.identifier)
         };
-        self.properties.iter().find(|(_, own)| is_it(own)).map_or(&through.identifier, |(name, _)| name)
+        self.properties
+            .iter()
+            .find(|(_, own)| is_it(own))
+            .map_or(&through.identifier, |(name, _)| name)
     }
 }
 
@@ -117,7 +130,9 @@ impl Property {
 
     /// The view at its other end, if it says.
     pub(crate) fn target(&self) -> Option<ViewId> {
-        self.source.clone().or_else(|| ViewId::deserialize(&self.kind["source"]).ok())
+        self.source
+            .clone()
+            .or_else(|| ViewId::deserialize(&self.kind["source"]).ok())
     }
 }
 
@@ -125,7 +140,12 @@ impl Property {
 #[derive(Clone, PartialEq, Serialize)]
 pub(crate) enum Selection {
     /// Those with data in a view.
-    View { view: ViewId, is_edge: bool, spaces: Spaces, filter: Option<Value> },
+    View {
+        view: ViewId,
+        is_edge: bool,
+        spaces: Spaces,
+        filter: Option<Value>,
+    },
     /// The edges of a type.
     Edges(Instance),
 }
@@ -158,30 +178,59 @@ impl Spaces {
 
 impl Selection {
     pub(crate) fn of(view: &ViewId, is_edge: bool, spaces: Spaces) -> Self {
-        Self::View { view: view.clone(), is_edge, spaces, filter: None }
+        Self::View {
+            view: view.clone(),
+            is_edge,
+            spaces,
+            filter: None,
+        }
     }
 
     pub(crate) fn view(&self) -> Option<&ViewId> {
-        if let Self::View { view, .. } = self { Some(view) } else { None }
+        if let Self::View { view, .. } = self {
+            Some(view)
+        } else {
+            None
+        }
     }
 
     /// `node` or `edge`.
     pub(crate) fn kind(&self) -> &'static str {
-        if let Self::View { is_edge: false, .. } = self { "node" } else { "edge" }
+        if let Self::View { is_edge: false, .. } = self {
+            "node"
+        } else {
+            "edge"
+        }
     }
 
     /// What it has of the same view outside its spaces, if there can be any.
     pub(crate) fn elsewhere(&self) -> Option<Self> {
-        let Self::View { view, is_edge, spaces: Spaces::Only(names), .. } = self else { return None };
+        let Self::View {
+            view,
+            is_edge,
+            spaces: Spaces::Only(names),
+            ..
+        } = self
+        else {
+            return None;
+        };
         Some(Self::of(view, *is_edge, Spaces::Except(names.clone())))
     }
 
     pub(crate) fn filter(&self) -> Value {
         let (view, spaces, filter) = match self {
-            Self::Edges(kind) => return json!({ "equals": { "property": ["edge", "type"], "value": kind } }),
-            Self::View { view, spaces, filter, .. } => (view, spaces, filter),
+            Self::Edges(kind) => {
+                return json!({ "equals": { "property": ["edge", "type"], "value": kind } });
+            }
+            Self::View {
+                view,
+                spaces,
+                filter,
+                ..
+            } => (view, spaces, filter),
         };
-        let within = |names| json!({ "in": { "property": [self.kind(), "space"], "values": names } });
+        let within =
+            |names| json!({ "in": { "property": [self.kind(), "space"], "values": names } });
         let spaces = match spaces {
             Spaces::All => None,
             Spaces::Only(names) => Some(within(names)),

@@ -15,19 +15,26 @@ pub(crate) struct Digesting<T> {
 
 impl<T> Digesting<T> {
     pub(crate) fn new(inner: T) -> Self {
-        Self { inner, digester: Digester::default() }
+        Self {
+            inner,
+            digester: Digester::default(),
+        }
     }
 }
 
 impl<R: Read> Read for Digesting<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(out).inspect(|&len| self.digester.update(&out[..len]))
+        self.inner
+            .read(out)
+            .inspect(|&len| self.digester.update(&out[..len]))
     }
 }
 
 impl<W: Write> Write for Digesting<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.inner.write(bytes).inspect(|&len| self.digester.update(&bytes[..len]))
+        self.inner
+            .write(bytes)
+            .inspect(|&len| self.digester.update(&bytes[..len]))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -47,7 +54,10 @@ pub(crate) fn digest_of(path: &Path) -> Result<Digest, JobError> {
 pub(crate) fn starts_with_lines(path: &Path, size: u64, digest: &Digest) -> Result<bool, JobError> {
     let compare = || -> io::Result<bool> {
         let mut file = Digesting::new(File::open(path)?.take(size));
-        io::copy(&mut file.by_ref().take(size.saturating_sub(1)), &mut io::sink())?;
+        io::copy(
+            &mut file.by_ref().take(size.saturating_sub(1)),
+            &mut io::sink(),
+        )?;
         let mut last = Vec::new();
         file.read_to_end(&mut last)?;
         Ok(last == b"\n" && file.digester.finish() == *digest)

@@ -14,12 +14,22 @@ use crate::postgres::{copy, pgoutput};
 
 pub fn wire(bytes: &[u8]) {
     pgoutput::parse(bytes);
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     crate::http::links::next(text);
     let (mut cells, mut line) = (Cells::default(), String::new());
-    copy::read_row(text, &[ColumnType::Timestamp, ColumnType::Boolean, ColumnType::Text], &mut cells);
+    copy::read_row(
+        text,
+        &[ColumnType::Timestamp, ColumnType::Boolean, ColumnType::Text],
+        &mut cells,
+    );
     copy::write_row([Some(text), None].into_iter(), &mut line);
-    copy::read_row(line.strip_suffix('\n').unwrap(), &[ColumnType::Text, ColumnType::Text], &mut cells);
+    copy::read_row(
+        line.strip_suffix('\n').unwrap(),
+        &[ColumnType::Text, ColumnType::Text],
+        &mut cells,
+    );
     assert_eq!((cells.text(0), cells.text(1)), (Some(text), None));
 }
 

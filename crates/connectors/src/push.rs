@@ -28,7 +28,10 @@ impl PushSource {
             .and_then(|()| Layout::new(options, Mode::Changes));
         match layout.map_err(|(option, cause)| setup.error(option, cause))? {
             layout if layout.mode == Mode::Changes => Ok(Self(layout)),
-            _ => Err(setup.error("mode", "a push is no snapshot: it sets or deletes the rows that it names")),
+            _ => Err(setup.error(
+                "mode",
+                "a push is no snapshot: it sets or deletes the rows that it names",
+            )),
         }
     }
 
@@ -47,17 +50,21 @@ impl PushSource {
     fn read(&self, body: &[u8], rows: &mut Rows<'_>, put: Put<'_>) -> Result<u64, JobError> {
         let text = str::from_utf8(body)
             .map_err(|error| JobError::permanent(format!("the body is not UTF-8: {error}")))?;
-        let (mut records, mut count, path) = (Records::default(), 0, self.0.options.records.as_deref());
+        let (mut records, mut count, path) =
+            (Records::default(), 0, self.0.options.records.as_deref());
         rows.stream("entity", put, |intake| {
             for value in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'))
                 .into_iter::<&RawValue>()
             {
-                let value =
-                    value.map_err(|error| JobError::permanent(format!("the body is not JSON: {error}")))?;
+                let value = value.map_err(|error| {
+                    JobError::permanent(format!("the body is not JSON: {error}"))
+                })?;
                 let is_one = path.is_none() && !value.get().starts_with('[');
-                for entity in
-                    if is_one { vec![value] } else { records_of(value, path).map_err(JobError::permanent)? }
-                {
+                for entity in if is_one {
+                    vec![value]
+                } else {
+                    records_of(value, path).map_err(JobError::permanent)?
+                } {
                     count += 1;
                     records.take(count, entity.get(), intake)?;
                 }
@@ -68,11 +75,15 @@ impl PushSource {
     }
 
     fn load(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let mut cursor: Cursor =
-            job.cursor()?.and_then(|own| serde_json::from_value(own).ok()).unwrap_or_default();
+        let mut cursor: Cursor = job
+            .cursor()?
+            .and_then(|own| serde_json::from_value(own).ok())
+            .unwrap_or_default();
         check_reading(&self.0, &mut cursor.reading)?;
-        let (mut rows, is_confirmed) =
-            (self.rows(self.columns(job.previous().schema())), job.state()?.agenda.confirmed.is_some());
+        let (mut rows, is_confirmed) = (
+            self.rows(self.columns(job.previous().schema())),
+            job.state()?.agenda.confirmed.is_some(),
+        );
         rows.notice_stored_rows(job.previous())?;
         let (mut read, mut taken) = (0, None);
         job.write(|output| {
@@ -81,10 +92,15 @@ impl PushSource {
                 taken = Some(place);
                 // It was admitted under other columns or options.
                 if is_confirmed
-                    && let Err(error) =
-                        self.read(&push.body, &mut self.rows(rows.columns.clone()), &mut |_, _| Ok(()))
+                    && let Err(error) = self.read(
+                        &push.body,
+                        &mut self.rows(rows.columns.clone()),
+                        &mut |_, _| Ok(()),
+                    )
                 {
-                    rows.outcome.warnings.push(format!("a push is left out, as confirmed: {error}"));
+                    rows.outcome
+                        .warnings
+                        .push(format!("a push is left out, as confirmed: {error}"));
                     continue;
                 }
                 read += self
@@ -122,12 +138,16 @@ impl Handler for PushSource {
     }
 
     fn admit(&self, body: &[u8], schema: &Schema) -> Result<u64, JobError> {
-        self.read(body, &mut self.rows(self.columns(schema)), &mut |key, _| match key.len() {
-            ..=MAX_KEY_BYTES => Ok(()),
-            _ => {
-                Err(JobError::permanent(format!("the key `{key:.40}…` is longer than {MAX_KEY_BYTES} bytes")))
-            }
-        })
+        self.read(
+            body,
+            &mut self.rows(self.columns(schema)),
+            &mut |key, _| match key.len() {
+                ..=MAX_KEY_BYTES => Ok(()),
+                _ => Err(JobError::permanent(format!(
+                    "the key `{key:.40}…` is longer than {MAX_KEY_BYTES} bytes"
+                ))),
+            },
+        )
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

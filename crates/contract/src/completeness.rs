@@ -9,7 +9,10 @@ use crate::Timestamp;
 ///
 /// An origin is a source, or a node that counts none of its own. Clones are cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "BTreeMap<String, Option<Timestamp>>", into = "BTreeMap<String, Option<Timestamp>>")]
+#[serde(
+    from = "BTreeMap<String, Option<Timestamp>>",
+    into = "BTreeMap<String, Option<Timestamp>>"
+)]
 pub struct Completeness(Arc<BTreeMap<String, Option<Timestamp>>>);
 
 impl Completeness {
@@ -25,7 +28,9 @@ impl Completeness {
 
     /// The origin that holds it back.
     pub fn laggard(&self) -> Option<&str> {
-        self.origins().min_by_key(|(_, time)| *time).map(|(origin, _)| origin)
+        self.origins()
+            .min_by_key(|(_, time)| *time)
+            .map(|(origin, _)| origin)
     }
 
     /// The dataset's own value, which is the least.
@@ -54,7 +59,9 @@ impl Completeness {
     /// Only the origins that count.
     pub fn only(&self, counts: impl Fn(&str) -> bool) -> Self {
         BTreeMap::from_iter(
-            self.origins().filter(|(origin, _)| counts(origin)).map(|(origin, time)| (origin.into(), time)),
+            self.origins()
+                .filter(|(origin, _)| counts(origin))
+                .map(|(origin, time)| (origin.into(), time)),
         )
         .into()
     }

@@ -3,7 +3,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// A state of a dataset. Each commit that changes it adds one; 0 is the empty state before the first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Version(pub u32);
 
 impl fmt::Display for Version {
@@ -46,7 +48,11 @@ pub struct Change {
 impl Change {
     /// Sets a key's values, or deletes it.
     pub fn new(key: impl Into<String>, row: Option<Row>) -> Self {
-        Self { key: key.into(), row, partition: None }
+        Self {
+            key: key.into(),
+            row,
+            partition: None,
+        }
     }
 }
 
@@ -72,7 +78,9 @@ pub fn split_key(key: &str, parts: usize) -> Vec<String> {
     if parts < 2 {
         return vec![key.into()];
     }
-    key.split('/').map(|part| part.replace("%2F", "/").replace("%25", "%")).collect()
+    key.split('/')
+        .map(|part| part.replace("%2F", "/").replace("%25", "%"))
+        .collect()
 }
 
 /// An entity's values as they were written, in the order of its [`Schema`](crate::Schema)'s columns.
@@ -92,18 +100,25 @@ impl Row {
     /// The subject, predicate and object of each triple of a graph's row, in N-Triples syntax.
     pub fn triples(&self) -> impl Iterator<Item = [&str; 3]> {
         self.statements().filter_map(|(subject, rest)| {
-            rest.split_once(' ').map(|(predicate, object)| [subject, predicate, object])
+            rest.split_once(' ')
+                .map(|(predicate, object)| [subject, predicate, object])
         })
     }
 
     fn statements(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.cell(1).unwrap_or_default().lines().filter_map(|line| line.strip_suffix(" .")?.split_once(' '))
+        self.cell(1)
+            .unwrap_or_default()
+            .lines()
+            .filter_map(|line| line.strip_suffix(" .")?.split_once(' '))
     }
 
     /// What the index of a column finds it by. For [`OBJECTS`](Self::OBJECTS) that is each object, alone and after its
     /// predicate and a space.
     pub fn indexed(&self, column: usize) -> impl Iterator<Item = &str> {
-        let pairs = (column == Self::OBJECTS).then(|| self.statements()).into_iter().flatten();
+        let pairs = (column == Self::OBJECTS)
+            .then(|| self.statements())
+            .into_iter()
+            .flatten();
         pairs
             .flat_map(|(_, pair)| pair.split_once(' ').map(|(_, object)| [pair, object]))
             .flatten()
@@ -112,7 +127,10 @@ impl Row {
 
     /// The value in one column.
     pub fn cell(&self, column: usize) -> Option<&str> {
-        self.0.split(|&byte| byte == SEPARATOR).nth(column).and_then(text)
+        self.0
+            .split(|&byte| byte == SEPARATOR)
+            .nth(column)
+            .and_then(text)
     }
 
     /// The values in order, at least up to the last that is present.
@@ -127,9 +145,13 @@ impl Row {
 
     /// The row with this stored form, if it is one.
     pub fn from_bytes(bytes: Vec<u8>) -> Option<Self> {
-        let is_ascii = bytes.iter().fold(true, |all, &byte| all & (byte < 0x80 || byte == SEPARATOR));
+        let is_ascii = bytes
+            .iter()
+            .fold(true, |all, &byte| all & (byte < 0x80 || byte == SEPARATOR));
         let is_valid = is_ascii
-            || bytes.split(|&byte| byte == SEPARATOR).all(|cell| cell.is_empty() || text(cell).is_some());
+            || bytes
+                .split(|&byte| byte == SEPARATOR)
+                .all(|cell| cell.is_empty() || text(cell).is_some());
         is_valid.then_some(Self(bytes))
     }
 }
@@ -147,7 +169,11 @@ impl<'a> FromIterator<Option<&'a str>> for Row {
         let (mut bytes, mut end) = (Vec::with_capacity(128), 0);
         for cell in cells {
             if let Some(text) = cell {
-                bytes.extend_from_slice(if text.is_empty() { &[EMPTY_TEXT] } else { text.as_bytes() });
+                bytes.extend_from_slice(if text.is_empty() {
+                    &[EMPTY_TEXT]
+                } else {
+                    text.as_bytes()
+                });
                 end = bytes.len();
             }
             bytes.push(SEPARATOR);
@@ -184,8 +210,8 @@ mod tests {
 
     #[test]
     fn different_parts_give_different_keys() {
-        let keys =
-            [["a/b", "c"], ["a", "b/c"], ["a%2Fb", "c"], ["a", "b"]].map(|parts| join_key(parts.into_iter()));
+        let keys = [["a/b", "c"], ["a", "b/c"], ["a%2Fb", "c"], ["a", "b"]]
+            .map(|parts| join_key(parts.into_iter()));
         assert_eq!(keys, ["a%2Fb/c", "a/b%2Fc", "a%252Fb/c", "a/b"]);
         assert_eq!(join_key(["a/b"].into_iter()), "a/b");
         assert_eq!(

@@ -25,7 +25,11 @@ pub enum ErrorCode {
 
 impl std::fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Self::Credentials { "credentials" } else { "held" })
+        f.pad(if *self == Self::Credentials {
+            "credentials"
+        } else {
+            "held"
+        })
     }
 }
 
@@ -45,27 +49,44 @@ pub enum ErrorKind {
 impl JobError {
     /// A failure that will recur until someone changes something.
     pub fn permanent(message: impl ToString) -> Self {
-        Self { message: message.to_string(), kind: ErrorKind::Permanent, retry_after: None, code: None }
+        Self {
+            message: message.to_string(),
+            kind: ErrorKind::Permanent,
+            retry_after: None,
+            code: None,
+        }
     }
 
     /// A failure that may pass by itself.
     pub fn temporary(message: impl ToString) -> Self {
-        Self { kind: ErrorKind::Temporary, ..Self::permanent(message) }
+        Self {
+            kind: ErrorKind::Temporary,
+            ..Self::permanent(message)
+        }
     }
 
     /// An end that the work itself did not cause.
     pub fn interrupted(message: impl ToString) -> Self {
-        Self { kind: ErrorKind::Interrupted, ..Self::permanent(message) }
+        Self {
+            kind: ErrorKind::Interrupted,
+            ..Self::permanent(message)
+        }
     }
 
     /// The other side has asked for this wait before the next try.
     pub fn with_retry_after(self, wait: Period) -> Self {
-        Self { retry_after: Some(wait), ..self }
+        Self {
+            retry_after: Some(wait),
+            ..self
+        }
     }
 
     /// It has this remedy.
     pub fn with_code(self, code: ErrorCode) -> Self {
-        Self { code: Some(code), ..self }
+        Self {
+            code: Some(code),
+            ..self
+        }
     }
 
     /// Its code, if it has one.
@@ -75,7 +96,10 @@ impl JobError {
 
     /// The same failure in other words.
     pub fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
-        Self { message: reword(&self.message), ..self }
+        Self {
+            message: reword(&self.message),
+            ..self
+        }
     }
 
     /// Its kind.

@@ -12,7 +12,14 @@ impl Fact {
             // The byte is in no text.
             hasher.update(part.as_bytes()).update(&[0xFF]);
         }
-        Self(i64::from_le_bytes(hasher.finalize().as_bytes().first_chunk().copied().unwrap_or_default()))
+        Self(i64::from_le_bytes(
+            hasher
+                .finalize()
+                .as_bytes()
+                .first_chunk()
+                .copied()
+                .unwrap_or_default(),
+        ))
     }
 
     /// A restore notes this for each key that a destination had sent, or may have, in the store that was replaced.

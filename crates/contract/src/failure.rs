@@ -67,6 +67,11 @@ pub(crate) fn note_end(failures: &mut Vec<Failure>, job: &Job) {
     failures.retain(|failure| !failure.work.is_replaced_by(work));
     if let Some(error) = error {
         let at = job.ended_at.unwrap_or(job.queued_at);
-        failures.push(Failure { work, job: job.id, error: error.clone(), at });
+        failures.push(Failure {
+            work,
+            job: job.id,
+            error: error.clone(),
+            at,
+        });
     }
 }

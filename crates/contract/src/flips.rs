@@ -25,7 +25,10 @@ pub struct Flips {
 impl Flips {
     /// Starts to keep track of the versions after this one.
     pub fn known_after(version: Version) -> Self {
-        Self { known_after: version, ..Self::default() }
+        Self {
+            known_after: version,
+            ..Self::default()
+        }
     }
 
     /// Records the flips that a new version makes.
@@ -33,7 +36,8 @@ impl Flips {
         if !partitions.is_empty() {
             self.latest = version;
         }
-        self.latest_in.extend(partitions.iter().flatten().map(|&start| (start, version)));
+        self.latest_in
+            .extend(partitions.iter().flatten().map(|&start| (start, version)));
     }
 
     /// Whether any verdict may have flipped after this version.

@@ -68,7 +68,13 @@ pub enum Cause {
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase().split('(').take(1).collect::<String>())
+        f.pad(
+            &format!("{self:?}")
+                .to_lowercase()
+                .split('(')
+                .take(1)
+                .collect::<String>(),
+        )
     }
 }
 
@@ -205,7 +211,10 @@ impl Job {
 
     /// The lease of its latest attempt.
     pub fn lease(&self) -> Lease {
-        Lease { job: self.id, attempt: self.attempt }
+        Lease {
+            job: self.id,
+            attempt: self.attempt,
+        }
     }
 
     /// Why it ended without success, if it did.

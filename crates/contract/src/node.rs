@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Failure, Filled, Flips, History, Job, JobError,
-    JobId, NodeSignature, Period, Stale, StreamHealth, Task, Timestamp, Version, Window, Work,
+    Build, Cause, Completeness, Digest, ErrorCode, ErrorKind, Failure, Filled, Flips, History, Job,
+    JobError, JobId, NodeSignature, Period, Stale, StreamHealth, Task, Timestamp, Version, Window,
+    Work,
 };
 
 /// A time that is further ahead came from a wrong clock, and must not hold up a schedule once that is mended.
@@ -70,9 +71,13 @@ impl NodeState {
             .filter_map(Job::failure)
             .chain(self.agenda.streams.values().map(|stream| &stream.error));
         errors
-            .filter_map(
-                |error| if let Some(ErrorCode::Held(count)) = error.code() { Some(count) } else { None },
-            )
+            .filter_map(|error| {
+                if let Some(ErrorCode::Held(count)) = error.code() {
+                    Some(count)
+                } else {
+                    None
+                }
+            })
             .max()
     }
 
@@ -184,14 +189,16 @@ impl Agenda {
         match control {
             Control::Pause | Control::Resume => self.paused = *control == Control::Pause,
             Control::Request => {
-                (self.request, self.requested_at) = (self.request.or((!is_active).then_some(now)), Some(now))
+                (self.request, self.requested_at) =
+                    (self.request.or((!is_active).then_some(now)), Some(now))
             }
             Control::Resend => self.resend = Some(now),
             Control::ForgetLineage => self.lineage = None,
             Control::Withdraw => (self.request, self.confirmed) = (None, None),
             Control::Confirm(deletions) => {
                 self.confirmed = Some(*deletions);
-                self.streams.retain(|_, stream| !matches!(stream.error.code(), Some(ErrorCode::Held(_))));
+                self.streams
+                    .retain(|_, stream| !matches!(stream.error.code(), Some(ErrorCode::Held(_))));
             }
             Control::Backfill(parts) => {
                 self.backfill.extend(parts);
@@ -208,22 +215,26 @@ impl Agenda {
                 });
                 self.loaded = rests.filter(|rest| rest.from < rest.to).collect();
             }
-            Control::Reactivate(name) => {
-                self.streams.retain(|own, _| name.as_ref().is_some_and(|name| name != own))
-            }
+            Control::Reactivate(name) => self
+                .streams
+                .retain(|own, _| name.as_ref().is_some_and(|name| name != own)),
         }
     }
 
     /// The range of the parts that a stopped backfill has left.
     pub fn gap(&self) -> Option<Window> {
-        Some(Window::new(self.unfinished.first()?.from, self.unfinished.last()?.to))
-            .filter(|_| self.backfill.is_empty())
+        Some(Window::new(
+            self.unfinished.first()?.from,
+            self.unfinished.last()?.to,
+        ))
+        .filter(|_| self.backfill.is_empty())
     }
 
     /// Takes note of a job that has been queued.
     pub fn job_queued(&mut self, job: &Job) {
         self.anchor.get_or_insert(job.queued_at);
-        self.request.take_if(|time| job.spec.cause == Cause::Request(*time));
+        self.request
+            .take_if(|time| job.spec.cause == Cause::Request(*time));
     }
 
     /// Takes note of a job that has ended.
@@ -235,21 +246,33 @@ impl Agenda {
         let is_whole = job.status.is_success()
             && !job.outcome.is_partial
             && !matches!(job.spec.task, Task::Backfill(_) | Task::Order(_));
-        let own = job.outcome.as_of.map(|time| Completeness::of(&job.spec.node, Some(time)));
+        let own = job
+            .outcome
+            .as_of
+            .map(|time| Completeness::of(&job.spec.node, Some(time)));
         // A scan may have gone on to other versions than it was planned on, but never to earlier ones.
-        if let Some(reached) = own.or_else(|| job.spec.scope.reaches.clone()).filter(|_| is_whole) {
+        if let Some(reached) = own
+            .or_else(|| job.spec.scope.reaches.clone())
+            .filter(|_| is_whole)
+        {
             self.completeness = reached;
         }
         match (&job.spec.task, job.error.as_ref().map(JobError::kind)) {
             (Task::Update | Task::Scan(_), _) => {
-                self.updated = job.ended_at.map(|time| (job.id, self.spent_through(job, time)))
+                self.updated = job
+                    .ended_at
+                    .map(|time| (job.id, self.spent_through(job, time)))
             }
             (Task::Backfill(part), None) => {
                 self.loaded.push(*part);
                 self.loaded.sort_unstable();
                 self.loaded.dedup_by(|later, earlier| {
                     let touches = later.from <= earlier.to;
-                    earlier.to = if touches { earlier.to.max(later.to) } else { earlier.to };
+                    earlier.to = if touches {
+                        earlier.to.max(later.to)
+                    } else {
+                        earlier.to
+                    };
                     touches
                 });
                 self.skip_loaded();
@@ -265,9 +288,21 @@ impl Agenda {
 
     /// A tick stays spent if the clock is set back, or if the worker's is behind the orchestrator's.
     fn spent_through(&self, job: &Job, ended_at: Timestamp) -> Timestamp {
-        let tick = if let Cause::Schedule(tick) = job.spec.cause { Some(tick) } else { None };
-        let known = [tick, Some(job.queued_at), self.updated.map(|(_, time)| time)].into_iter().flatten();
-        known.filter(|&time| time <= MAX_SKEW.after(ended_at)).fold(ended_at, Ord::max)
+        let tick = if let Cause::Schedule(tick) = job.spec.cause {
+            Some(tick)
+        } else {
+            None
+        };
+        let known = [
+            tick,
+            Some(job.queued_at),
+            self.updated.map(|(_, time)| time),
+        ]
+        .into_iter()
+        .flatten();
+        known
+            .filter(|&time| time <= MAX_SKEW.after(ended_at))
+            .fold(ended_at, Ord::max)
     }
 
     fn skip_loaded(&mut self) {

@@ -3,8 +3,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ColumnType, Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature, Outdated, Schema, Tally,
-    Timestamp, View,
+    ColumnType, Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature, Outdated, Schema,
+    Tally, Timestamp, View,
 };
 
 /// What a successful job did. All of it is committed together with the job's rows.
@@ -71,8 +71,15 @@ pub struct Outcome {
 impl Outcome {
     /// [`Warning`](JobStatus::Warning) if there is anything to look at.
     pub fn status(&self) -> JobStatus {
-        let has_findings = self.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty());
-        if has_findings || !self.warnings.is_empty() { JobStatus::Warning } else { JobStatus::Completed }
+        let has_findings = self
+            .tally
+            .as_ref()
+            .is_some_and(|tally| !tally.by_severity.is_empty());
+        if has_findings || !self.warnings.is_empty() {
+            JobStatus::Warning
+        } else {
+            JobStatus::Completed
+        }
     }
 }
 
@@ -95,6 +102,9 @@ impl ClockReading {
     /// The reading that is out of date as soon as either of the two is.
     pub fn and(self, other: Self) -> Self {
         // `None` is the least, and is out of date first.
-        Self::new(self.at.min(other.at), self.holds_until.min(other.holds_until))
+        Self::new(
+            self.at.min(other.at),
+            self.holds_until.min(other.holds_until),
+        )
     }
 }

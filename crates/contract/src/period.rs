@@ -47,7 +47,9 @@ impl FromStr for Period {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let span: Span = text.trim().parse().map_err(|_| {
-            format!("`{text}` is no length of time; write one such as `30 minutes`, `1 day` or `PT2H`")
+            format!(
+                "`{text}` is no length of time; write one such as `30 minutes`, `1 day` or `PT2H`"
+            )
         })?;
         let length = span
             .to_duration(SpanRelativeTo::days_are_24_hours())
@@ -63,7 +65,10 @@ impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.0.as_secs();
         let units = [(DAY, "day"), (3600, "hour"), (60, "minute"), (1, "second")];
-        match units.into_iter().find(|(unit, _)| seconds % unit == 0 && self.0.subsec_nanos() == 0) {
+        match units
+            .into_iter()
+            .find(|(unit, _)| seconds % unit == 0 && self.0.subsec_nanos() == 0)
+        {
             Some((unit, name)) if seconds == unit => write!(f, "1 {name}"),
             Some((unit, name)) if seconds > 0 => write!(f, "{} {name}s", seconds / unit),
             _ => write!(f, "{:#}", self.0),
@@ -93,11 +98,20 @@ fn lengths_are_read_in_words_or_iso_8601_and_have_a_fixed_size() {
         ("250ms", "250ms"),
     ] {
         let period: Period = text.parse().unwrap();
-        assert_eq!((period.to_string().as_str(), shown.parse()), (shown, Ok(period)));
+        assert_eq!(
+            (period.to_string().as_str(), shown.parse()),
+            (shown, Ok(period))
+        );
     }
-    for (text, cause) in
-        [("soon", "no length"), ("5", "no length"), ("1 month", "no fixed"), ("-1h", "from 0")]
-    {
-        assert!(text.parse::<Period>().unwrap_err().contains(cause), "{text}");
+    for (text, cause) in [
+        ("soon", "no length"),
+        ("5", "no length"),
+        ("1 month", "no fixed"),
+        ("-1h", "from 0"),
+    ] {
+        assert!(
+            text.parse::<Period>().unwrap_err().contains(cause),
+            "{text}"
+        );
     }
 }

@@ -22,8 +22,18 @@ pub struct NodeSignature {
 
 impl NodeSignature {
     /// A signature.
-    pub fn new(kind: String, identity: Option<Digest>, options: Digest, is_reproducible: bool) -> Self {
-        Self { kind, identity, options, is_reproducible }
+    pub fn new(
+        kind: String,
+        identity: Option<Digest>,
+        options: Digest,
+        is_reproducible: bool,
+    ) -> Self {
+        Self {
+            kind,
+            identity,
+            options,
+            is_reproducible,
+        }
     }
 
     /// Whether both are of one node, as far as can be told without a name.
@@ -56,7 +66,10 @@ impl Rename<'_> {
         let scope = &mut job.spec.scope;
         self.keys(&mut scope.ranges);
         self.keys(&mut scope.watched);
-        scope.watched.values_mut().for_each(|input| self.name(input));
+        scope
+            .watched
+            .values_mut()
+            .for_each(|input| self.name(input));
         self.keys(&mut scope.horizons);
         self.keys(&mut scope.rules);
         self.keys(&mut scope.gates);
@@ -73,7 +86,10 @@ impl Rename<'_> {
         self.outdate(&mut build.logic, &build.read);
         self.keys(&mut build.read);
         self.keys(&mut build.gates);
-        build.held.iter_mut().for_each(|(input, _)| self.name(input));
+        build
+            .held
+            .iter_mut()
+            .for_each(|(input, _)| self.name(input));
     }
 
     /// Exchanges the names in an agenda.
@@ -113,8 +129,12 @@ impl Rename<'_> {
     }
 
     fn keys<V>(self, by_node: &mut BTreeMap<String, V>) {
-        let of_old = by_node.remove(self.old).map(|value| (self.new.into(), value));
-        let of_new = by_node.remove(self.new).map(|value| (self.old.into(), value));
+        let of_old = by_node
+            .remove(self.old)
+            .map(|value| (self.new.into(), value));
+        let of_new = by_node
+            .remove(self.new)
+            .map(|value| (self.old.into(), value));
         by_node.extend(of_old.into_iter().chain(of_new));
     }
 }

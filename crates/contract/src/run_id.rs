@@ -12,7 +12,11 @@ pub struct JobRunId(String);
 impl JobRunId {
     /// `job_{view, lower case}_{epoch seconds}`.
     pub fn new(view: &str, started_at: Timestamp) -> Self {
-        Self(format!("job_{}_{}", view.to_lowercase(), started_at.as_second()))
+        Self(format!(
+            "job_{}_{}",
+            view.to_lowercase(),
+            started_at.as_second()
+        ))
     }
 
     /// One that a caller has chosen, in any form.
@@ -47,13 +51,18 @@ impl FromStr for JobRunId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.strip_prefix("job_").and_then(|rest| rest.rsplit_once('_'));
+        let parts = text
+            .strip_prefix("job_")
+            .and_then(|rest| rest.rsplit_once('_'));
         let id = Self(text.into());
-        if id.is_legacy() || parts.is_some_and(|(view, time)| !view.is_empty() && time.parse::<i64>().is_ok())
+        if id.is_legacy()
+            || parts.is_some_and(|(view, time)| !view.is_empty() && time.parse::<i64>().is_ok())
         {
             Ok(id)
         } else {
-            Err(format!("`{text}` is no job run id; one looks like `job_order_1774746000`"))
+            Err(format!(
+                "`{text}` is no job run id; one looks like `job_order_1774746000`"
+            ))
         }
     }
 }
@@ -66,12 +75,18 @@ impl fmt::Display for JobRunId {
 
 #[test]
 fn a_sync_takes_its_id_from_its_cursor_or_its_payload_and_never_invents_one() {
-    let [stored, given] = [1, 2].map(|second| JobRunId::new("WorkOrder", Timestamp::constant(second, 0)));
+    let [stored, given] =
+        [1, 2].map(|second| JobRunId::new("WorkOrder", Timestamp::constant(second, 0)));
     let legacy: JobRunId = "hq_WorkOrder_1_0_0".parse().unwrap();
     assert_eq!("job_workorder_1".parse(), Ok(stored.clone()));
-    assert_eq!(JobRunId::for_sync(Some(&stored), Some(&given)), Ok(stored.clone()));
+    assert_eq!(
+        JobRunId::for_sync(Some(&stored), Some(&given)),
+        Ok(stored.clone())
+    );
     assert_eq!(JobRunId::for_sync(Some(&legacy), Some(&given)), Ok(given));
-    assert!(JobRunId::for_sync(None, None).is_err() && JobRunId::for_sync(None, Some(&legacy)).is_err());
+    assert!(
+        JobRunId::for_sync(None, None).is_err() && JobRunId::for_sync(None, Some(&legacy)).is_err()
+    );
     assert!(stored.matches("job_workorder_1") && !legacy.matches("hq_WorkOrder_1_0_0"));
     assert!("workorder".parse::<JobRunId>().is_err());
 }

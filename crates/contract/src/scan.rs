@@ -69,7 +69,11 @@ pub struct ScanTarget {
 impl ScanTarget {
     /// A target.
     pub fn new(version: impl Into<String>, logic: Digest, subject: Digest) -> Self {
-        Self { version: version.into(), logic, subject }
+        Self {
+            version: version.into(),
+            logic,
+            subject,
+        }
     }
 }
 
@@ -88,7 +92,11 @@ pub struct ScanStart {
 impl ScanStart {
     /// The start that this job makes.
     pub fn by(job: &crate::Job) -> Self {
-        Self { job: job.id, at: job.queued_at, inputs: job.spec.inputs.clone() }
+        Self {
+            job: job.id,
+            at: job.queued_at,
+            inputs: job.spec.inputs.clone(),
+        }
     }
 }
 
@@ -132,7 +140,12 @@ pub struct SyncPayload {
 impl SyncPayload {
     /// The payload of a scan that reads these versions.
     pub fn new(scan: ScanId, job_run_id: JobRunId, cutoff: BTreeMap<String, Version>) -> Self {
-        Self { scan, job_run_id: Some(job_run_id), initial_sync_cutoff: cutoff, instance_spaces: None }
+        Self {
+            scan,
+            job_run_id: Some(job_run_id),
+            initial_sync_cutoff: cutoff,
+            instance_spaces: None,
+        }
     }
 }
 
@@ -151,7 +164,11 @@ pub struct Deployment {
 impl Deployment {
     /// A deployment that was not forced.
     pub fn new(version: impl Into<String>, rules: Digest) -> Self {
-        Self { version: version.into(), rules, forced: None }
+        Self {
+            version: version.into(),
+            rules,
+            forced: None,
+        }
     }
 }
 
@@ -172,11 +189,17 @@ pub struct History {
 impl History {
     /// The sync, if the latest scan set it up.
     pub fn current_sync(&self) -> Option<&SyncPayload> {
-        self.sync.as_ref().filter(|sync| self.latest.as_ref().is_some_and(|scan| scan.id == sync.scan))
+        self.sync.as_ref().filter(|sync| {
+            self.latest
+                .as_ref()
+                .is_some_and(|scan| scan.id == sync.scan)
+        })
     }
 
     /// The latest scan, if it completed.
     pub fn completed(&self) -> Option<&Scan> {
-        self.latest.as_ref().filter(|scan| scan.status == ScanStatus::Completed)
+        self.latest
+            .as_ref()
+            .filter(|scan| scan.status == ScanStatus::Completed)
     }
 }

@@ -152,7 +152,11 @@ pub enum EdgeType {
 impl Schema {
     /// A schema of these columns.
     pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
-        Self { class, columns, ..Self::default() }
+        Self {
+            class,
+            columns,
+            ..Self::default()
+        }
     }
 
     /// Whether a row that has not changed means the same under a later schema. It has no value in a new column, or in
@@ -162,9 +166,19 @@ impl Schema {
             (&old.name, old.dropped) == (&new.name, new.dropped)
                 && (old.kind == new.kind || old.inferred && old.kind.is_none())
         };
-        (&self.class, &self.space, &self.edges, &self.partitioning, self.is_graph)
-            == (&new.class, &new.space, &new.edges, &new.partitioning, new.is_graph)
-            && self.columns.len() <= new.columns.len()
+        (
+            &self.class,
+            &self.space,
+            &self.edges,
+            &self.partitioning,
+            self.is_graph,
+        ) == (
+            &new.class,
+            &new.space,
+            &new.edges,
+            &new.partitioning,
+            new.is_graph,
+        ) && self.columns.len() <= new.columns.len()
             && self.columns.iter().zip(&new.columns).all(is_alike)
     }
 
@@ -172,16 +186,30 @@ impl Schema {
     pub fn place(&self, name: &str) -> Option<usize> {
         let alike = || {
             let folded = fold_name(name);
-            let mut alike = self.current_columns().filter(|(_, column)| fold_name(&column.name) == folded);
+            let mut alike = self
+                .current_columns()
+                .filter(|(_, column)| fold_name(&column.name) == folded);
             alike.next().filter(|_| alike.next().is_none())
         };
-        self.current_columns().find(|(_, column)| column.name == name).or_else(alike).map(|(place, _)| place)
+        self.current_columns()
+            .find(|(_, column)| column.name == name)
+            .or_else(alike)
+            .map(|(place, _)| place)
     }
 
     /// The columns in use, in their source's order, each with its place in a row.
     pub fn current_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
-        let places = self.order.iter().copied().chain(self.order.len()..self.columns.len());
-        places.filter_map(|place| Some((place, self.columns.get(place).filter(|column| !column.dropped)?)))
+        let places = self
+            .order
+            .iter()
+            .copied()
+            .chain(self.order.len()..self.columns.len());
+        places.filter_map(|place| {
+            Some((
+                place,
+                self.columns.get(place).filter(|column| !column.dropped)?,
+            ))
+        })
     }
 
     /// Sets the order of the columns, given the places of all that are in use.
@@ -215,7 +243,13 @@ pub struct Column {
 impl Column {
     /// A column in use.
     pub fn new(name: impl Into<String>, kind: Option<ColumnType>) -> Self {
-        Self { name: name.into(), kind, inferred: false, dropped: false, is_mixed: false }
+        Self {
+            name: name.into(),
+            kind,
+            inferred: false,
+            dropped: false,
+            is_mixed: false,
+        }
     }
 }
 

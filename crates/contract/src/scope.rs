@@ -62,8 +62,19 @@ pub struct Partition {
 
 impl Partition {
     /// A partition.
-    pub fn new(name: String, window: Window, calendar: String, provisional: Option<Provisional>) -> Self {
-        Self { name, window, calendar, provisional, is_vacant: false }
+    pub fn new(
+        name: String,
+        window: Window,
+        calendar: String,
+        provisional: Option<Provisional>,
+    ) -> Self {
+        Self {
+            name,
+            window,
+            calendar,
+            provisional,
+            is_vacant: false,
+        }
     }
 }
 
@@ -147,7 +158,12 @@ pub struct Stale {
 impl Stale {
     /// A change.
     pub fn new(input: impl Into<String>, since: Timestamp, partition: Option<Timestamp>) -> Self {
-        Self { input: input.into(), since, partition, version: None }
+        Self {
+            input: input.into(),
+            since,
+            partition,
+            version: None,
+        }
     }
 }
 

@@ -22,7 +22,11 @@ impl StreamHealth {
 
     /// After one more failure.
     pub fn after_failure(before: Option<&Self>, error: JobError, now: Timestamp) -> Self {
-        Self { failures: before.map_or(1, |before| before.failures.saturating_add(1)), error, failed_at: now }
+        Self {
+            failures: before.map_or(1, |before| before.failures.saturating_add(1)),
+            error,
+            failed_at: now,
+        }
     }
 
     /// Whether the circuit breaker holds it until someone confirms its deletions.

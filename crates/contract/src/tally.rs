@@ -121,15 +121,28 @@ impl Tally {
         }
         for finding in findings().filter(|finding| finding.component == Verdict::WHOLE_COMPONENT) {
             if step > 0 {
-                self.whole_rules.insert(finding.rule.clone(), finding.dimension.clone());
+                self.whole_rules
+                    .insert(finding.rule.clone(), finding.dimension.clone());
             } else {
                 self.whole_rules.remove(&finding.rule);
             }
         }
-        shift(&mut self.by_severity, findings().map(|finding| &finding.severity), step);
-        shift(&mut self.by_rule, BTreeSet::from_iter(findings().map(|finding| &finding.rule)), step);
+        shift(
+            &mut self.by_severity,
+            findings().map(|finding| &finding.severity),
+            step,
+        );
+        shift(
+            &mut self.by_rule,
+            BTreeSet::from_iter(findings().map(|finding| &finding.rule)),
+            step,
+        );
         let dimensions = findings().filter_map(|finding| finding.dimension.as_ref());
-        shift(&mut self.by_dimension, BTreeSet::from_iter(dimensions), step);
+        shift(
+            &mut self.by_dimension,
+            BTreeSet::from_iter(dimensions),
+            step,
+        );
         for acceptance in findings().filter_map(|finding| finding.accepted.as_ref()) {
             self.accepted = self.accepted.saturating_add_signed(step);
             shift(&mut self.expiring, &acceptance.expires_at, step);
@@ -143,7 +156,12 @@ fn shift<'a, K: Ord + Clone + 'a>(
     step: i64,
 ) {
     for key in keys {
-        match counts.get(key).copied().unwrap_or_default().saturating_add_signed(step) {
+        match counts
+            .get(key)
+            .copied()
+            .unwrap_or_default()
+            .saturating_add_signed(step)
+        {
             0 => counts.remove(key),
             count => counts.insert(key.clone(), count),
         };
@@ -152,7 +170,8 @@ fn shift<'a, K: Ord + Clone + 'a>(
 
 #[test]
 fn malformed_rows_of_a_format_1_tally_count_among_its_rows_once() {
-    let stored = r#"{ "rows": 4, "failing": 3, "malformed": 3, "by_rule": { "malformed row": 4 } }"#;
+    let stored =
+        r#"{ "rows": 4, "failing": 3, "malformed": 3, "by_rule": { "malformed row": 4 } }"#;
     let tally: Tally = serde_json::from_str(stored).unwrap();
     assert_eq!((tally.rows, tally.entities()), (8, 4));
     let stored_again = serde_json::to_string(&tally).unwrap();

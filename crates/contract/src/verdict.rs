@@ -35,7 +35,11 @@ pub struct Filing {
 impl Filing {
     /// The filing of an entity in a space, under a rule set.
     pub fn new(rule_set: impl Into<String>, space: impl Into<String>) -> Self {
-        Self { rule_set: rule_set.into(), space: space.into(), suffix: None }
+        Self {
+            rule_set: rule_set.into(),
+            space: space.into(),
+            suffix: None,
+        }
     }
 }
 
@@ -77,7 +81,13 @@ impl Verdict {
 
     /// A verdict of these findings.
     pub fn new(findings: Vec<Finding>, filing: Filing) -> Self {
-        Self { findings, unchecked: false, filing, partition: None, results: Vec::new() }
+        Self {
+            findings,
+            unchecked: false,
+            filing,
+            partition: None,
+            results: Vec::new(),
+        }
     }
 
     /// What it means to a gate.
@@ -97,11 +107,20 @@ impl Verdict {
             return "outside the check's instance spaces".into();
         }
         let reason = |finding: &Finding| {
-            let value =
-                finding.value_text.as_ref().map(|value| format!(" (found {value})")).unwrap_or_default();
+            let value = finding
+                .value_text
+                .as_ref()
+                .map(|value| format!(" (found {value})"))
+                .unwrap_or_default();
             format!("{}: {}{value}", finding.rule, finding.message)
         };
-        Vec::from_iter(self.findings.iter().filter(|finding| finding.holds_back()).map(reason)).join("; ")
+        Vec::from_iter(
+            self.findings
+                .iter()
+                .filter(|finding| finding.holds_back())
+                .map(reason),
+        )
+        .join("; ")
     }
 
     /// The stored form.
@@ -111,12 +130,22 @@ impl Verdict {
     pub fn to_row(&self) -> Result<Row, JobError> {
         let findings = serde_json::to_string(&self.findings).map_err(JobError::permanent)?;
         let partition = self.partition.map(|start| start.to_string());
-        let cells = [self.standing().word(), &findings, &self.filing.rule_set, &self.filing.space].map(Some);
+        let cells = [
+            self.standing().word(),
+            &findings,
+            &self.filing.rule_set,
+            &self.filing.space,
+        ]
+        .map(Some);
         let results = (!self.results.is_empty())
             .then(|| serde_json::to_string(&self.results))
             .transpose()
             .map_err(JobError::permanent)?;
-        let optional = [partition.as_deref(), results.as_deref(), self.filing.suffix.as_deref()];
+        let optional = [
+            partition.as_deref(),
+            results.as_deref(),
+            self.filing.suffix.as_deref(),
+        ];
         Ok(cells.into_iter().chain(optional).collect())
     }
 
@@ -129,9 +158,15 @@ impl Verdict {
         let damaged = |error| JobError::permanent(format!("a stored verdict is damaged: {error}"));
         Ok(Self {
             findings: serde_json::from_str(findings).map_err(damaged)?,
-            results: row.cell(5).map_or(Ok(Vec::new()), serde_json::from_str).map_err(damaged)?,
+            results: row
+                .cell(5)
+                .map_or(Ok(Vec::new()), serde_json::from_str)
+                .map_err(damaged)?,
             unchecked: Standing::of(row) == Standing::Unchecked,
-            filing: Filing { suffix: row.cell(6).map(String::from), ..Filing::new(rule_set, space) },
+            filing: Filing {
+                suffix: row.cell(6).map(String::from),
+                ..Filing::new(rule_set, space)
+            },
             partition: row.cell(4).and_then(|start| start.parse().ok()),
         })
     }
@@ -150,7 +185,10 @@ pub struct Acceptance {
 impl Acceptance {
     /// An acceptance.
     pub fn new(reason: impl Into<String>, expires_at: Option<Timestamp>) -> Self {
-        Self { reason: reason.into(), expires_at }
+        Self {
+            reason: reason.into(),
+            expires_at,
+        }
     }
 }
 
@@ -207,14 +245,27 @@ impl Finding {
     /// The local name of the constraint component.
     pub fn component_name(&self) -> &str {
         let name = self.component.rsplit(['#', '/', ':']).next();
-        name.filter(|name| !name.is_empty()).unwrap_or(&self.component)
+        name.filter(|name| !name.is_empty())
+            .unwrap_or(&self.component)
     }
 
     /// What is equal for the same fault at different times. A blank shape's label changes when its file is edited,
     /// so it is no part of that.
     pub fn identity(&self) -> [Option<&str>; 6] {
-        let [rule, fingerprint, focus, severity] =
-            [&self.rule, &self.fingerprint, &self.focus_node, &self.severity].map(|text| Some(text.as_str()));
-        [rule, fingerprint, focus, severity, self.path.as_deref(), self.value.as_deref()]
+        let [rule, fingerprint, focus, severity] = [
+            &self.rule,
+            &self.fingerprint,
+            &self.focus_node,
+            &self.severity,
+        ]
+        .map(|text| Some(text.as_str()));
+        [
+            rule,
+            fingerprint,
+            focus,
+            severity,
+            self.path.as_deref(),
+            self.value.as_deref(),
+        ]
     }
 }

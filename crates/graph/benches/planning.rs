@@ -1,12 +1,16 @@
 //! Prints the median milliseconds of a plan for each size of graph.
-#![allow(clippy::print_stdout, clippy::disallowed_methods, reason = "it times, and reports")]
+#![allow(
+    clippy::print_stdout,
+    clippy::disallowed_methods,
+    reason = "it times, and reports"
+)]
 
 use std::hint::black_box;
 use std::time::Instant;
 
 use plimsoll_contract::{
-    Build, Digest, Filled, Job, JobId, JobSpec, JobStatus, NodeState, Partition, Period, Stale, Tally,
-    Timestamp, Version,
+    Build, Digest, Filled, Job, JobId, JobSpec, JobStatus, NodeState, Partition, Period, Stale,
+    Tally, Timestamp, Version,
 };
 use plimsoll_graph::{Dag, Gate, Input, Node, OnFailure, Pace, Partitioning, State, Trigger, plan};
 use plimsoll_invalidation::{Calendar, Grain, Policy, Reach, Schedule};
@@ -22,8 +26,13 @@ fn nodes(count: usize) -> Result<Vec<Node>, String> {
         let inputs = match n % 10 {
             0 | 1 => Vec::new(),
             2 => vec![Input::new(name(n - 2), None)],
-            3 => vec![Input::new(name(n - 3), Some(Gate::new(name(n - 1), OnFailure::Block)))],
-            _ => [n - 1, n - 3, n * 7919 % (n - 3)].map(|input| Input::new(name(input), None)).into(),
+            3 => vec![Input::new(
+                name(n - 3),
+                Some(Gate::new(name(n - 1), OnFailure::Block)),
+            )],
+            _ => [n - 1, n - 3, n * 7919 % (n - 3)]
+                .map(|input| Input::new(name(input), None))
+                .into(),
         };
         let mut node = Node::new(name(n), Digest::of([name(n)]), inputs);
         if node.is_source {
@@ -39,7 +48,11 @@ fn state(dag: &Dag) -> State {
     let mut state = State::default();
     state.pace = Pace::Serve;
     for (n, node) in (0..).zip(dag.nodes()) {
-        let inputs = node.upstream().into_iter().map(|input| (input.into(), Version(1))).collect();
+        let inputs = node
+            .upstream()
+            .into_iter()
+            .map(|input| (input.into(), Version(1)))
+            .collect();
         let queued = Job::queued(
             JobId(n),
             JobSpec::new(&node.name, node.logic.clone(), inputs, "first run"),
@@ -51,7 +64,10 @@ fn state(dag: &Dag) -> State {
             (JobStatus::Completed, Some(NOW), Some(Tally::default()));
         own.agenda.job_ended(&done);
         own.version = Version(1 + u32::from(n % 7 == 0));
-        (own.last, own.last_success) = (Some(if n % 31 == 0 { queued } else { done.clone() }), Some(done));
+        (own.last, own.last_success) = (
+            Some(if n % 31 == 0 { queued } else { done.clone() }),
+            Some(done),
+        );
         state.nodes.insert(node.name.clone(), own);
     }
     state
@@ -61,8 +77,10 @@ fn state(dag: &Dag) -> State {
 /// one in 50 has changed since.
 fn partitioned(count: usize, days: i16) -> Result<(Dag, State), String> {
     let calendar = Calendar::new(Grain::Day, "America/New_York".parse()?);
-    let policy =
-        Policy::IfOlderThan(Period::days(700), Box::new([Policy::Never, Policy::Cooldown(Period::days(1))]));
+    let policy = Policy::IfOlderThan(
+        Period::days(700),
+        Box::new([Policy::Never, Policy::Cooldown(Period::days(1))]),
+    );
     let node = |n: usize| {
         let mut inputs = Vec::from_iter(
             [n / 10 * 10, n.saturating_sub(1)]
@@ -70,11 +88,19 @@ fn partitioned(count: usize, days: i16) -> Result<(Dag, State), String> {
                 .take(n % 10)
                 .map(|input| Input::new(format!("node_{input}"), None)),
         );
-        inputs.iter_mut().for_each(|input| input.policy = Some(policy.clone()));
-        inputs.iter_mut().filter(|_| n % 10 == 5).for_each(|input| input.reach = Reach::Range(-6, 0));
+        inputs
+            .iter_mut()
+            .for_each(|input| input.policy = Some(policy.clone()));
+        inputs
+            .iter_mut()
+            .filter(|_| n % 10 == 5)
+            .for_each(|input| input.reach = Reach::Range(-6, 0));
         let mut node = Node::new(format!("node_{n}"), Digest::default(), inputs);
-        node.partitioning =
-            Some(Partitioning::new(calendar.clone(), node.is_source.then(|| "at".into()), None));
+        node.partitioning = Some(Partitioning::new(
+            calendar.clone(),
+            node.is_source.then(|| "at".into()),
+            None,
+        ));
         node
     };
     let (dag, windows) = (
@@ -84,16 +110,28 @@ fn partitioned(count: usize, days: i16) -> Result<(Dag, State), String> {
     let mut state = state(&dag);
     for node in dag.nodes() {
         let own = state.nodes.entry(node.name.clone()).or_default();
-        own.filled = windows.iter().map(|&window| Filled::new(window, 100, window.to)).collect();
-        let Some((input, job)) = node.inputs.first().zip(own.last_success.as_mut()) else { continue };
-        job.spec.scope.partition =
-            Some(Partition::new(String::new(), windows[0], calendar.to_string(), None));
-        own.builds =
-            windows.iter().map(|&window| Build::new(window, node.logic.clone(), window.to)).collect();
-        own.builds
-            .iter_mut()
-            .step_by(50)
-            .for_each(|build| build.stale.push(Stale::new(&input.dataset, NOW, Some(build.window.from))));
+        own.filled = windows
+            .iter()
+            .map(|&window| Filled::new(window, 100, window.to))
+            .collect();
+        let Some((input, job)) = node.inputs.first().zip(own.last_success.as_mut()) else {
+            continue;
+        };
+        job.spec.scope.partition = Some(Partition::new(
+            String::new(),
+            windows[0],
+            calendar.to_string(),
+            None,
+        ));
+        own.builds = windows
+            .iter()
+            .map(|&window| Build::new(window, node.logic.clone(), window.to))
+            .collect();
+        own.builds.iter_mut().step_by(50).for_each(|build| {
+            build
+                .stale
+                .push(Stale::new(&input.dataset, NOW, Some(build.window.from)))
+        });
     }
     Ok((dag, state))
 }
@@ -117,7 +155,10 @@ fn main() -> Result<(), String> {
         time(&count.to_string(), &dag, &state);
     }
     let (dag, state) = partitioned(1000, 1000)?;
-    if plan(&dag, &state, NOW).iter().all(|decision| decision.partitions.is_empty()) {
+    if plan(&dag, &state, NOW)
+        .iter()
+        .all(|decision| decision.partitions.is_empty())
+    {
         return Err("no partition is pending".into());
     }
     time("1000x1000", &dag, &state);

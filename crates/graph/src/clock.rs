@@ -16,7 +16,8 @@ impl Subject<'_> {
         let by_clock = job.outcome.clock.and_then(|reading| {
             // A scan that this run has resumed keeps the time at which it first started.
             let is_resumed = job.started_at.is_some_and(|start| reading.at < start);
-            let is_of_this_run = matches!(self.pace, Pace::Run(last_before_run) if job.id > last_before_run);
+            let is_of_this_run =
+                matches!(self.pace, Pace::Run(last_before_run) if job.id > last_before_run);
             self.clock_expiry(reading, is_of_this_run && !is_resumed, seconds_taken(job))
         });
         job.outcome.expires_at.into_iter().chain(by_clock).min()
@@ -25,13 +26,27 @@ impl Subject<'_> {
     /// The same for one of its partitions, unless the rule `never` keeps that.
     pub(crate) fn build_expiry(&self, build: &Build) -> Option<Timestamp> {
         let reading = build.clock.filter(|_| !self.is_frozen(build))?;
-        let seconds_for_each = self.state.last_success.as_ref().map_or(0, seconds_taken).max(1);
+        let seconds_for_each = self
+            .state
+            .last_success
+            .as_ref()
+            .map_or(0, seconds_taken)
+            .max(1);
         let partitions = u32::try_from(self.state.builds.len()).unwrap_or(u32::MAX);
-        self.clock_expiry(reading, build.at >= self.horizon, seconds_for_each.saturating_mul(partitions))
+        self.clock_expiry(
+            reading,
+            build.at >= self.horizon,
+            seconds_for_each.saturating_mul(partitions),
+        )
     }
 
     /// `seconds` is how long the node takes to work its result out again.
-    fn clock_expiry(&self, reading: ClockReading, is_of_this_run: bool, seconds: u32) -> Option<Timestamp> {
+    fn clock_expiry(
+        &self,
+        reading: ClockReading,
+        is_of_this_run: bool,
+        seconds: u32,
+    ) -> Option<Timestamp> {
         let expiry = match (&self.node.trigger, reading.holds_until, self.pace) {
             // The schedule says how often the node looks at the clock.
             (Trigger::Schedule(_), ..) => return None,
@@ -50,6 +65,8 @@ impl Subject<'_> {
 }
 
 fn seconds_taken(job: &Job) -> u32 {
-    let Some((start, end)) = job.started_at.zip(job.ended_at) else { return 0 };
+    let Some((start, end)) = job.started_at.zip(job.ended_at) else {
+        return 0;
+    };
     u32::try_from(end.as_second() - start.as_second()).unwrap_or_default()
 }

@@ -22,8 +22,11 @@ pub struct Dag {
 impl Dag {
     /// Orders the nodes so that each follows its inputs, and otherwise stays as early as it was given.
     pub fn new(given: Vec<Node>) -> Self {
-        let (mut graph, mut nodes, mut indices) =
-            (DiGraph::<(), ()>::new(), Vec::<Node>::new(), HashMap::<String, NodeIndex>::new());
+        let (mut graph, mut nodes, mut indices) = (
+            DiGraph::<(), ()>::new(),
+            Vec::<Node>::new(),
+            HashMap::<String, NodeIndex>::new(),
+        );
         for node in given {
             match indices.get(&node.name) {
                 Some(first) => {
@@ -37,14 +40,24 @@ impl Dag {
             }
         }
         for node in &mut nodes {
-            let (known, unknown): (Vec<_>, Vec<_>) =
-                node.upstream().into_iter().partition(|&input| indices.contains_key(input));
-            graph.extend_with_edges(known.into_iter().map(|input| (indices[input], indices[&node.name])));
-            if let Some(input) =
-                unknown.first().filter(|_| node.paused.as_ref().is_none_or(|(pause, _)| !pause.is_fault()))
-            {
-                node.paused =
-                    Some((Pause::UnknownInput, format!("it reads `{input}`, which no node writes")));
+            let (known, unknown): (Vec<_>, Vec<_>) = node
+                .upstream()
+                .into_iter()
+                .partition(|&input| indices.contains_key(input));
+            graph.extend_with_edges(
+                known
+                    .into_iter()
+                    .map(|input| (indices[input], indices[&node.name])),
+            );
+            if let Some(input) = unknown.first().filter(|_| {
+                node.paused
+                    .as_ref()
+                    .is_none_or(|(pause, _)| !pause.is_fault())
+            }) {
+                node.paused = Some((
+                    Pause::UnknownInput,
+                    format!("it reads `{input}`, which no node writes"),
+                ));
             }
         }
         let mut in_cycles = HashSet::new();
@@ -53,34 +66,56 @@ impl Dag {
             .filter(|group| group.len() > 1 || graph.contains_edge(group[0], group[0]))
         {
             cycle.sort_unstable();
-            let names =
-                Vec::from_iter(cycle.iter().take(NAMED).map(|index| nodes[index.index()].name.as_str()))
-                    .join(", ");
+            let names = Vec::from_iter(
+                cycle
+                    .iter()
+                    .take(NAMED)
+                    .map(|index| nodes[index.index()].name.as_str()),
+            )
+            .join(", ");
             let reason = format!(
                 "these nodes depend on each other: {names}{}",
                 if cycle.len() > NAMED { " and more" } else { "" }
             );
-            cycle.iter().for_each(|index| nodes[index.index()].paused = Some((Pause::Cycle, reason.clone())));
+            cycle.iter().for_each(|index| {
+                nodes[index.index()].paused = Some((Pause::Cycle, reason.clone()))
+            });
             in_cycles.extend(cycle);
         }
         graph.retain_edges(|graph, edge| {
-            graph.edge_endpoints(edge).is_some_and(|(_, reader)| !in_cycles.contains(&reader))
+            graph
+                .edge_endpoints(edge)
+                .is_some_and(|(_, reader)| !in_cycles.contains(&reader))
         });
 
         let order = stable_order(&graph);
         let mut place_of = vec![0; order.len()];
-        order.iter().enumerate().for_each(|(place, index)| place_of[index.index()] = place);
+        order
+            .iter()
+            .enumerate()
+            .for_each(|(place, index)| place_of[index.index()] = place);
         let upstream = order.iter().map(|&index| {
             let mut places = Vec::from_iter(
-                graph.neighbors_directed(index, Direction::Incoming).map(|input| place_of[input.index()]),
+                graph
+                    .neighbors_directed(index, Direction::Incoming)
+                    .map(|input| place_of[input.index()]),
             );
             places.sort_unstable();
             places
         });
-        let (upstream, mut nodes) = (upstream.collect(), Vec::from_iter(nodes.into_iter().map(Some)));
+        let (upstream, mut nodes) = (
+            upstream.collect(),
+            Vec::from_iter(nodes.into_iter().map(Some)),
+        );
         Self {
-            nodes: order.iter().filter_map(|index| nodes[index.index()].take()).collect(),
-            places: indices.into_iter().map(|(name, index)| (name, place_of[index.index()])).collect(),
+            nodes: order
+                .iter()
+                .filter_map(|index| nodes[index.index()].take())
+                .collect(),
+            places: indices
+                .into_iter()
+                .map(|(name, index)| (name, place_of[index.index()]))
+                .collect(),
             upstream,
         }
     }
@@ -106,7 +141,10 @@ impl Dag {
         for place in (0..self.nodes.len()).rev() {
             if wanted[place] {
                 // By name, since a cycle has lost its edges.
-                let inputs = self.nodes[place].upstream().into_iter().filter_map(|input| self.place(input));
+                let inputs = self.nodes[place]
+                    .upstream()
+                    .into_iter()
+                    .filter_map(|input| self.place(input));
                 inputs.for_each(|input| wanted[input] = true);
             }
         }
@@ -136,7 +174,10 @@ impl Dag {
 
     fn marks(&self, names: &[String]) -> Vec<bool> {
         let mut marks = vec![false; self.nodes.len()];
-        names.iter().filter_map(|name| self.place(name)).for_each(|place| marks[place] = true);
+        names
+            .iter()
+            .filter_map(|name| self.place(name))
+            .for_each(|place| marks[place] = true);
         marks
     }
 }

@@ -32,14 +32,21 @@ impl<'a> Feed<'a> {
     pub(crate) fn all(above: &Upstream<'a>, place: usize) -> Vec<Self> {
         let (dag, reader) = (above.dag, &above.dag.nodes()[place]);
         let earlier = |name: &str| dag.place(name).filter(|&own| own < place);
-        let sent =
-            above.states[place].last_success.as_ref().map(|job| [&job.spec.scope.horizons, &job.spec.inputs]);
+        let sent = above.states[place]
+            .last_success
+            .as_ref()
+            .map(|job| [&job.spec.scope.horizons, &job.spec.inputs]);
         let feed = |input: &'a Input| {
             let own = earlier(&input.dataset)?;
-            let (node, check) =
-                (&dag.nodes()[own], input.gate.as_ref().and_then(|gate| earlier(&gate.check)));
+            let (node, check) = (
+                &dag.nodes()[own],
+                input.gate.as_ref().and_then(|gate| earlier(&gate.check)),
+            );
             let is_ranged = node.partitioning.is_some() && input.reach != Reach::All;
-            let calendar = reader.builds().filter(|_| is_ranged).map(|partitioning| &partitioning.calendar);
+            let calendar = reader
+                .builds()
+                .filter(|_| is_ranged)
+                .map(|partitioning| &partitioning.calendar);
             let check = check.map(|check| above.states[check]);
             let tally = check.and_then(|check| check.last_success.as_ref()?.outcome.tally.as_ref());
             Some(Self {
@@ -65,8 +72,13 @@ impl<'a> Feed<'a> {
             })
         };
         let mut feeds = Vec::from_iter(reader.inputs.iter().filter_map(feed));
-        if feeds.iter().any(|feed| feed.is_ranged() && !feed.is_coarser()) {
-            feeds.iter_mut().for_each(|feed| feed.leads &= !feed.is_coarser());
+        if feeds
+            .iter()
+            .any(|feed| feed.is_ranged() && !feed.is_coarser())
+        {
+            feeds
+                .iter_mut()
+                .for_each(|feed| feed.leads &= !feed.is_coarser());
         }
         feeds
     }
@@ -90,12 +102,14 @@ impl<'a> Feed<'a> {
     /// Whether the reader's partition would lack what a stopped backfill has left out.
     pub(crate) fn has_gap(&self, partition: Window) -> bool {
         self.gap.is_some_and(|gap| {
-            self.range(partition).is_some_and(|range| gap.from < range.to && range.from < gap.to)
+            self.range(partition)
+                .is_some_and(|range| gap.from < range.to && range.from < gap.to)
         })
     }
 
     pub(crate) fn is_holding(&self) -> bool {
-        self.horizon.is_some_and(|horizon| horizon < self.state.version)
+        self.horizon
+            .is_some_and(|horizon| horizon < self.state.version)
     }
 
     pub(crate) fn policy(&self) -> &Policy {
@@ -108,7 +122,10 @@ impl<'a> Feed<'a> {
     }
 
     pub(crate) fn filled_in(&self, range: Window) -> &[Filled] {
-        let all = &self.state.filled[self.state.filled.partition_point(|own| own.window.to <= range.from)..];
+        let all = &self.state.filled[self
+            .state
+            .filled
+            .partition_point(|own| own.window.to <= range.from)..];
         &all[..all.partition_point(|own| own.window.from < range.to)]
     }
 
@@ -116,8 +133,12 @@ impl<'a> Feed<'a> {
     pub(crate) fn first_after(&self, time: plimsoll_contract::Timestamp) -> Option<Window> {
         let NodeState { builds, filled, .. } = self.state;
         match self.node.builds() {
-            Some(_) => builds.get(builds.partition_point(|own| own.window.to <= time)).map(|own| own.window),
-            None => filled.get(filled.partition_point(|own| own.window.to <= time)).map(|own| own.window),
+            Some(_) => builds
+                .get(builds.partition_point(|own| own.window.to <= time))
+                .map(|own| own.window),
+            None => filled
+                .get(filled.partition_point(|own| own.window.to <= time))
+                .map(|own| own.window),
         }
     }
 
@@ -127,7 +148,10 @@ impl<'a> Feed<'a> {
             Some((range, unplaced)) => unplaced.with_partitions(tally, self.filled_in(range)),
             None => Counts::of(tally),
         });
-        self.input.gate.as_ref()?.objection(&self.input.dataset, counts)
+        self.input
+            .gate
+            .as_ref()?
+            .objection(&self.input.dataset, counts)
     }
 
     pub(crate) fn has_unplaced_findings(&self) -> bool {
@@ -137,14 +161,22 @@ impl<'a> Feed<'a> {
     /// Given that its check has new verdicts, whether one that its gate acts on may have flipped since a job read these
     /// versions.
     pub(crate) fn has_flip_since(&self, read: &Inputs, range: Option<Window>) -> bool {
-        let Some(gate) = self.input.gate.as_ref().filter(|gate| gate.on_failure != OnFailure::Warn) else {
+        let Some(gate) = self
+            .input
+            .gate
+            .as_ref()
+            .filter(|gate| gate.on_failure != OnFailure::Warn)
+        else {
             return false;
         };
-        let (Some(flips), Some(&version)) = (self.flips, read.get(&gate.check)) else { return true };
+        let (Some(flips), Some(&version)) = (self.flips, read.get(&gate.check)) else {
+            return true;
+        };
         match range {
             Some(range) => {
                 let mut partitions = self.filled_in(range).iter();
-                partitions.any(|partition| flips.any_in_partition_after(partition.window.from, version))
+                partitions
+                    .any(|partition| flips.any_in_partition_after(partition.window.from, version))
             }
             None => flips.any_after(version),
         }

@@ -47,9 +47,16 @@ pub(crate) struct Upstream<'a> {
 impl Upstream<'_> {
     /// `wish` is the job that the node would have.
     pub(crate) fn holdup(&self, place: usize, wish: Option<&JobSpec>) -> Option<usize> {
-        let (inputs, flow) = (&self.dag.upstream[place], |input: usize| self.outlooks[input].flow);
-        let mut unsettled = inputs.iter().copied().filter(|&input| flow(input) != Flow::Settled);
-        let Some(wish) = wish.filter(|_| self.pace == Pace::Serve) else { return unsettled.next() };
+        let (inputs, flow) = (&self.dag.upstream[place], |input: usize| {
+            self.outlooks[input].flow
+        });
+        let mut unsettled = inputs
+            .iter()
+            .copied()
+            .filter(|&input| flow(input) != Flow::Settled);
+        let Some(wish) = wish.filter(|_| self.pace == Pace::Serve) else {
+            return unsettled.next();
+        };
         // Half of an input's partitions is no good data, last or otherwise.
         let is_building = |&input: &usize| self.dag.nodes()[input].builds().is_some();
         if let Some(input) = unsettled.clone().find(is_building) {
@@ -59,9 +66,13 @@ impl Upstream<'_> {
             // Inputs that take turns at running would keep it waiting for ever, so it waits for one job of each.
             return unsettled.find(|&input| self.outlooks[input].fresh_at < Some(time));
         }
-        let used = self.states[place].last_success.as_ref().map(|job| &job.spec.inputs);
+        let used = self.states[place]
+            .last_success
+            .as_ref()
+            .map(|job| &job.spec.inputs);
         let is_news = |&input: &usize| {
-            used.and_then(|used| used.get(&self.dag.nodes()[input].name)) != Some(&self.states[input].version)
+            used.and_then(|used| used.get(&self.dag.nodes()[input].name))
+                != Some(&self.states[input].version)
         };
         let news = Vec::from_iter(inputs.iter().copied().filter(is_news));
         let may_go_ahead = matches!(self.dag.nodes()[place].trigger, Trigger::AnyUpstream)
@@ -70,10 +81,16 @@ impl Upstream<'_> {
         let latest = |input: usize| self.states[input].last_success.as_ref();
         let is_first_news = |&input: &usize| {
             let version = used.and_then(|used| used.get(&self.dag.nodes()[input].name));
-            latest(input).zip(version).is_none_or(|(job, version)| job.base <= *version)
+            latest(input)
+                .zip(version)
+                .is_none_or(|(job, version)| job.base <= *version)
         };
-        let due_since =
-            inputs.iter().copied().filter(is_first_news).filter_map(|input| latest(input)?.ended_at).max();
+        let due_since = inputs
+            .iter()
+            .copied()
+            .filter(is_first_news)
+            .filter_map(|input| latest(input)?.ended_at)
+            .max();
         unsettled.find(|&input| {
             let was_awaited = !is_first_news(&input)
                 && latest(input).is_some_and(|job| job.ended_at > due_since)
@@ -98,7 +115,8 @@ impl Upstream<'_> {
                     return true;
                 }
                 // Those before the first of the ancestors cannot lead to one.
-                if ancestors.first().is_some_and(|&first| first < input) && !found.contains(&input) {
+                if ancestors.first().is_some_and(|&first| first < input) && !found.contains(&input)
+                {
                     found.push(input);
                 }
             }

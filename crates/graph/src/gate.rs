@@ -20,7 +20,12 @@ pub struct Gate {
 impl Gate {
     /// A gate that tolerates nothing.
     pub fn new(check: impl Into<String>, on_failure: OnFailure) -> Self {
-        Self { check: check.into(), on_failure, tolerance: Tolerance::Count(0), keeps_last_good: false }
+        Self {
+            check: check.into(),
+            on_failure,
+            tolerance: Tolerance::Count(0),
+            keeps_last_good: false,
+        }
     }
 
     /// Whether the reader sees the entities that fail, if it runs.
@@ -40,9 +45,16 @@ impl Gate {
 
     /// Why the reader may not run on these verdicts.
     pub(crate) fn objection(&self, dataset: &str, tally: Option<Counts>) -> Option<String> {
-        let (check, rows) =
-            (&self.check, |count| if count == 1 { "1 row".into() } else { format!("{count} rows") });
-        let Some(tally) = tally else { return Some(format!("{check} gave no verdicts")) };
+        let (check, rows) = (&self.check, |count| {
+            if count == 1 {
+                "1 row".into()
+            } else {
+                format!("{count} rows")
+            }
+        });
+        let Some(tally) = tally else {
+            return Some(format!("{check} gave no verdicts"));
+        };
         if tally.whole > 0 && self.on_failure != OnFailure::Warn {
             Some(format!("{check} fails {dataset} as a whole"))
         } else if self.on_failure != OnFailure::Block {
@@ -61,7 +73,10 @@ impl Gate {
                 self.tolerance
             ))
         } else {
-            Some(format!("{check} fails {} of {dataset}", rows(tally.failing)))
+            Some(format!(
+                "{check} fails {} of {dataset}",
+                rows(tally.failing)
+            ))
         }
     }
 }
@@ -78,15 +93,29 @@ pub(crate) struct Counts {
 impl Counts {
     /// Of the whole dataset.
     pub(crate) fn of(tally: &Tally) -> Self {
-        Self { rows: tally.rows, failing: tally.failing, unchecked: tally.unchecked, whole: tally.whole }
+        Self {
+            rows: tally.rows,
+            failing: tally.failing,
+            unchecked: tally.unchecked,
+            whole: tally.whole,
+        }
     }
 
     /// The findings that belong to no partition. They count against every partition, since a row whose time is wrong
     /// or unreadable could be of any.
     pub(crate) fn unplaced(tally: &Tally) -> Self {
-        let failing = tally.failing.saturating_sub(tally.failing_in.values().sum());
-        let unchecked = tally.unchecked.saturating_sub(tally.unchecked_in.values().sum());
-        Self { rows: failing + unchecked, failing, unchecked, whole: tally.whole }
+        let failing = tally
+            .failing
+            .saturating_sub(tally.failing_in.values().sum());
+        let unchecked = tally
+            .unchecked
+            .saturating_sub(tally.unchecked_in.values().sum());
+        Self {
+            rows: failing + unchecked,
+            failing,
+            unchecked,
+            whole: tally.whole,
+        }
     }
 
     /// These counts, together with those of some partitions.
@@ -137,7 +166,8 @@ impl Tolerance {
         match self {
             Self::Count(count) => failing <= count,
             Self::Share(share) => {
-                u128::from(failing) * u128::from(100 * PERCENT) <= u128::from(all) * u128::from(share)
+                u128::from(failing) * u128::from(100 * PERCENT)
+                    <= u128::from(all) * u128::from(share)
             }
         }
     }
@@ -153,9 +183,10 @@ impl FromStr for Tolerance {
             (!whole.is_empty() && decimals.len() <= DECIMALS && share <= 100 * PERCENT)
                 .then_some(Self::Share(share))
         };
-        let tolerance = text
-            .strip_suffix('%')
-            .map_or_else(|| text.parse().ok().map(Self::Count), |percent| share(percent.trim_end()));
+        let tolerance = text.strip_suffix('%').map_or_else(
+            || text.parse().ok().map(Self::Count),
+            |percent| share(percent.trim_end()),
+        );
         tolerance.ok_or_else(|| {
             format!("`{text}` must be a count of rows, such as `25`, or a share, such as `0.5%`")
         })
@@ -174,9 +205,19 @@ impl fmt::Display for Tolerance {
 #[test]
 fn a_share_is_exact() {
     let share: Tolerance = "0.7%".parse().unwrap();
-    assert!(share.covers(7, 1000) && !share.covers(8, 1000) && !share.covers(7, 999) && share.covers(0, 0));
-    assert_eq!((share.to_string().as_str(), "25".parse()), ("0.7%", Ok(Tolerance::Count(25))));
     assert!(
-        ["0.5", "-1", "101%", "%", "0.0000001%", "few"].iter().all(|text| text.parse::<Tolerance>().is_err())
+        share.covers(7, 1000)
+            && !share.covers(8, 1000)
+            && !share.covers(7, 999)
+            && share.covers(0, 0)
+    );
+    assert_eq!(
+        (share.to_string().as_str(), "25".parse()),
+        ("0.7%", Ok(Tolerance::Count(25)))
+    );
+    assert!(
+        ["0.5", "-1", "101%", "%", "0.0000001%", "few"]
+            .iter()
+            .all(|text| text.parse::<Tolerance>().is_err())
     );
 }

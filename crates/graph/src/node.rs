@@ -49,7 +49,11 @@ pub struct Scans {
 impl Scans {
     /// A policy.
     pub fn new(reprocess_on_update: bool, release: Option<Deployment>, subject: Digest) -> Self {
-        Self { reprocess_on_update, release, subject }
+        Self {
+            reprocess_on_update,
+            release,
+            subject,
+        }
     }
 }
 
@@ -75,17 +79,25 @@ impl Node {
     pub fn version(&self) -> &str {
         let release = self.scans.as_ref().and_then(|scans| scans.release.as_ref());
         let digest = self.logic.as_str();
-        release.map_or(digest.get(..8).unwrap_or(digest), |release| &release.version)
+        release.map_or(digest.get(..8).unwrap_or(digest), |release| {
+            &release.version
+        })
     }
 
     /// What a scan of it would now be of, if it makes scans.
     pub fn scan_target(&self) -> Option<ScanTarget> {
-        Some(ScanTarget::new(self.version(), self.logic.clone(), self.scans.as_ref()?.subject.clone()))
+        Some(ScanTarget::new(
+            self.version(),
+            self.logic.clone(),
+            self.scans.as_ref()?.subject.clone(),
+        ))
     }
 
     /// Set if it runs once for each partition.
     pub fn builds(&self) -> Option<&Partitioning> {
-        self.partitioning.as_ref().filter(|own| own.column.is_none())
+        self.partitioning
+            .as_ref()
+            .filter(|own| own.column.is_none())
     }
 
     /// Whether what it does rests on how complete its inputs are.
@@ -95,8 +107,15 @@ impl Node {
 
     /// The nodes that it depends on. A gate is an input on its check.
     pub fn upstream(&self) -> BTreeSet<&str> {
-        let checks = self.inputs.iter().filter_map(|input| Some(input.gate.as_ref()?.check.as_str()));
-        self.inputs.iter().map(|input| input.dataset.as_str()).chain(checks).collect()
+        let checks = self
+            .inputs
+            .iter()
+            .filter_map(|input| Some(input.gate.as_ref()?.check.as_str()));
+        self.inputs
+            .iter()
+            .map(|input| input.dataset.as_str())
+            .chain(checks)
+            .collect()
     }
 }
 
@@ -138,12 +157,20 @@ pub struct Partitioning {
 impl Partitioning {
     /// A partitioning.
     pub fn new(calendar: Calendar, column: Option<String>, start: Option<Timestamp>) -> Self {
-        Self { calendar, column, start }
+        Self {
+            calendar,
+            column,
+            start,
+        }
     }
 
     /// What a dataset's [schema](plimsoll_contract::Schema::partitioning) says once its rows are partitioned so.
     pub fn stamp(&self) -> String {
-        let column = self.column.as_ref().map(|column| format!(" by {column}")).unwrap_or_default();
+        let column = self
+            .column
+            .as_ref()
+            .map(|column| format!(" by {column}"))
+            .unwrap_or_default();
         format!("{}{column}", self.calendar)
     }
 }
@@ -241,7 +268,10 @@ pub enum Pause {
 impl Pause {
     /// Whether the node cannot be connected.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::Ordered | Self::Declared | Self::MissingInputProducer)
+        !matches!(
+            self,
+            Self::Ordered | Self::Declared | Self::MissingInputProducer
+        )
     }
 }
 

@@ -25,31 +25,45 @@ impl Subject<'_> {
     /// The input on whose rows a verdict has flipped since the partition was built, if there is one.
     pub(crate) fn flipped_since(&self, build: &Build) -> Option<usize> {
         let has_flip = |feed: &Feed<'_>| {
-            let has_new_verdicts =
-                build.stale.iter().any(|stale| stale.input == feed.input.dataset && stale.version.is_none());
+            let has_new_verdicts = build
+                .stale
+                .iter()
+                .any(|stale| stale.input == feed.input.dataset && stale.version.is_none());
             has_new_verdicts && feed.has_flip_since(&build.read, feed.range(build.window))
         };
-        self.feeds.iter().position(has_flip).filter(|_| !self.is_irreplaceable(build))
+        self.feeds
+            .iter()
+            .position(has_flip)
+            .filter(|_| !self.is_irreplaceable(build))
     }
 
     /// The input whose gate is shut for the partition by findings that belong to no partition, if there is one.
     pub(crate) fn shut_by_unplaced(&self, window: Window) -> Option<usize> {
         self.feeds.iter().position(|feed| {
             feed.has_unplaced_findings()
-                && feed.range(window).is_some_and(|range| feed.objection(Some(range)).is_some())
+                && feed
+                    .range(window)
+                    .is_some_and(|range| feed.objection(Some(range)).is_some())
         })
     }
 
     /// Whether the partition is to be removed, because the node's `start` has moved past it.
     pub(crate) fn is_cut_off(&self, build: &Build) -> bool {
-        let start = self.node.builds().and_then(|partitioning| partitioning.start);
+        let start = self
+            .node
+            .builds()
+            .and_then(|partitioning| partitioning.start);
         start.is_some_and(|start| build.window.from < start) && !self.is_frozen(build)
     }
 
     /// Whether the rule `never` applies to the partition, for any input.
     /// A rebuild would take in what that rule ignores.
     pub(crate) fn is_frozen(&self, build: &Build) -> bool {
-        let rule = |feed: &Feed<'_>| feed.policy().judge(build.at, Some(build.window.to), self.now).rule;
+        let rule = |feed: &Feed<'_>| {
+            feed.policy()
+                .judge(build.at, Some(build.window.to), self.now)
+                .rule
+        };
         self.feeds.iter().any(|feed| rule(feed) == Rule::Never)
     }
 
@@ -61,8 +75,13 @@ impl Subject<'_> {
 
 /// Whether the input has a gate that can stop rows, and that the build did not pass through.
 fn has_new_gate(feed: &Feed<'_>, build: &Build) -> bool {
-    let Some(gate) = &feed.input.gate else { return false };
+    let Some(gate) = &feed.input.gate else {
+        return false;
+    };
     let is_new_check = !build.read.contains_key(&gate.check);
-    let is_new_mode = build.gates.get(&feed.input.dataset).is_some_and(|mode| *mode != gate.mode());
+    let is_new_mode = build
+        .gates
+        .get(&feed.input.dataset)
+        .is_some_and(|mode| *mode != gate.mode());
     gate.on_failure != OnFailure::Warn && (is_new_check || is_new_mode)
 }

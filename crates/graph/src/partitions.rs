@@ -72,44 +72,77 @@ pub enum Need {
 
 impl Pending {
     fn cause(&self) -> Cause {
-        if let Need::Provisional(_) = self.need { Cause::Deadline(self.window.to) } else { Cause::Upstream }
+        if let Need::Provisional(_) = self.need {
+            Cause::Deadline(self.window.to)
+        } else {
+            Cause::Upstream
+        }
     }
 
     /// In words that follow the partition's name.
     pub fn reason(&self, dag: &Dag, node: &Node) -> String {
-        let name = |input: usize| node.inputs.get(input).map_or("an input", |input| &input.dataset);
+        let name = |input: usize| {
+            node.inputs
+                .get(input)
+                .map_or("an input", |input| &input.dataset)
+        };
         let (ready, unready) = match self.need {
             Need::Unbuilt => return "it has never been built".into(),
-            Need::Changed { input, partition, since, rule } => {
-                let calendar =
-                    dag.node(name(input)).and_then(|own| own.partitioning.as_ref()).map(|own| &own.calendar);
+            Need::Changed {
+                input,
+                partition,
+                since,
+                rule,
+            } => {
+                let calendar = dag
+                    .node(name(input))
+                    .and_then(|own| own.partitioning.as_ref())
+                    .map(|own| &own.calendar);
                 let part = calendar
                     .zip(partition)
                     .map(|(calendar, start)| format!(" {}", calendar.name(start)))
                     .unwrap_or_default();
-                return format!("{}{part} changed at {since:.0}; the rule is `{rule}`", name(input));
+                return format!(
+                    "{}{part} changed at {since:.0}; the rule is `{rule}`",
+                    name(input)
+                );
             }
-            Need::Provisional(Provisional::Open) => {
-                ("it was built while its period was open", "it is provisional until its period ends")
-            }
+            Need::Provisional(Provisional::Open) => (
+                "it was built while its period was open",
+                "it is provisional until its period ends",
+            ),
             Need::Provisional(_) => (
                 "its inputs are now complete through its end",
                 "it is provisional until its inputs are complete through its end",
             ),
             Need::Held(input) if self.is_due => {
-                return format!("it was built while {} held rows back for completeness", name(input));
+                return format!(
+                    "it was built while {} held rows back for completeness",
+                    name(input)
+                );
             }
-            Need::Held(input) => return format!("{} holds rows of it back for completeness", name(input)),
-            Need::Vacated(input) => return format!("{} no longer has it; the rule is `always`", name(input)),
+            Need::Held(input) => {
+                return format!("{} holds rows of it back for completeness", name(input));
+            }
+            Need::Vacated(input) => {
+                return format!("{} no longer has it; the rule is `always`", name(input));
+            }
             Need::Missing(input) => return format!("waits for {} to have it", name(input)),
             Need::Open(input) => {
-                return format!("waits for {} to be complete through the end of its period", name(input));
+                return format!(
+                    "waits for {} to be complete through the end of its period",
+                    name(input)
+                );
             }
             Need::Gate(input) => return format!("the gate on {} is shut for it", name(input)),
             Need::NewLogic => return "its options or query changed".into(),
             Need::OlderLogic => return "older logic made it, and the rule `never` keeps it".into(),
-            Need::NewGate(input) => return format!("it was built without the gate on {}", name(input)),
-            Need::Flipped(input) => return format!("a verdict on a row of {} flipped", name(input)),
+            Need::NewGate(input) => {
+                return format!("it was built without the gate on {}", name(input));
+            }
+            Need::Flipped(input) => {
+                return format!("a verdict on a row of {} flipped", name(input));
+            }
             Need::Clock => return "it reads the clock, and time has passed".into(),
             Need::BeforeStart => return "it lies before `start`".into(),
         };
@@ -139,20 +172,35 @@ impl Backlog {
     }
 
     fn wake_at(&mut self, time: Option<Timestamp>, now: Timestamp) {
-        self.due_at = self.due_at.into_iter().chain(time.filter(|&time| time > now)).min();
+        self.due_at = self
+            .due_at
+            .into_iter()
+            .chain(time.filter(|&time| time > now))
+            .min();
     }
 }
 
 impl Subject<'_> {
     /// Those under another calendar do not count.
     fn builds(&self, calendar: &Calendar) -> &[Build] {
-        let built = self.state.last_success.as_ref().and_then(|job| job.spec.scope.partition.as_ref());
-        if built.is_some_and(|own| own.calendar == calendar.to_string()) { &self.state.builds } else { &[] }
+        let built = self
+            .state
+            .last_success
+            .as_ref()
+            .and_then(|job| job.spec.scope.partition.as_ref());
+        if built.is_some_and(|own| own.calendar == calendar.to_string()) {
+            &self.state.builds
+        } else {
+            &[]
+        }
     }
 
     pub(crate) fn build_of(&self, window: Window) -> Option<&Build> {
         let builds = &self.state.builds;
-        builds.binary_search_by_key(&window, |build| build.window).ok().map(|place| &builds[place])
+        builds
+            .binary_search_by_key(&window, |build| build.window)
+            .ok()
+            .map(|place| &builds[place])
     }
 
     /// How far the inputs that it reads by partition are complete.
@@ -167,14 +215,15 @@ impl Subject<'_> {
 
     /// Whether they have all that there will be for a partition.
     pub(crate) fn is_complete(&self, window: Window) -> bool {
-        self.complete_through() >= Some(window.to) && !self.feeds.iter().any(|feed| feed.has_gap(window))
+        self.complete_through() >= Some(window.to)
+            && !self.feeds.iter().any(|feed| feed.has_gap(window))
     }
 
     pub(crate) fn backlog(&self, partitioning: &Partitioning) -> Backlog {
         let (calendar, mut backlog) = (&partitioning.calendar, Backlog::default());
         let builds = self.builds(calendar);
-        let (before_start, builds) =
-            builds.split_at(builds.partition_point(|build| Some(build.window.from) < partitioning.start));
+        let (before_start, builds) = builds
+            .split_at(builds.partition_point(|build| Some(build.window.from) < partitioning.start));
         for build in before_start {
             self.judge(build.window, Some(build), &mut backlog);
         }
@@ -184,7 +233,9 @@ impl Subject<'_> {
             let (window, build) = match builds.next_if(|build| build.window.from <= from) {
                 Some(build) => (build.window, Some(build)),
                 None => match (self.first_had(calendar, from), builds.peek()) {
-                    (Some(window), next) if next.is_none_or(|next| window.from < next.window.from) => {
+                    (Some(window), next)
+                        if next.is_none_or(|next| window.from < next.window.from) =>
+                    {
                         (window, None)
                     }
                     (_, Some(next)) => {
@@ -205,17 +256,27 @@ impl Subject<'_> {
 
     /// The first partition from `from` on that reads some partition of an input. Without such inputs, that is any.
     fn first_had(&self, calendar: &Calendar, from: Timestamp) -> Option<Window> {
-        let mut ranged = self.feeds.iter().filter(|feed| feed.is_ranged() && feed.leads).peekable();
+        let mut ranged = self
+            .feeds
+            .iter()
+            .filter(|feed| feed.is_ranged() && feed.leads)
+            .peekable();
         let first = (from > Timestamp::MIN).then(|| calendar.at(from)).flatten();
         if ranged.peek().is_none() {
             return first;
         }
         let had = ranged.filter_map(|feed| {
-            let Reach::Range(_, last) = feed.input.reach else { return None };
+            let Reach::Range(_, last) = feed.input.reach else {
+                return None;
+            };
             let next = feed.first_after(
-                first.and_then(|first| feed.range(first)).map_or(Timestamp::MIN, |range| range.from),
+                first
+                    .and_then(|first| feed.range(first))
+                    .map_or(Timestamp::MIN, |range| range.from),
             )?;
-            calendar.shifted(next.from, last.saturating_neg()).max(first)
+            calendar
+                .shifted(next.from, last.saturating_neg())
+                .max(first)
         });
         had.min()
     }
@@ -228,20 +289,27 @@ impl Subject<'_> {
                 .filter(|(_, own)| due_at.is_none_or(|time| own.is_some_and(|own| own <= time)))
                 .or(Some((need, due_at)));
         };
-        let mut has_change = build.is_none_or(|build| build.provisional.is_some() && !build.stale.is_empty());
+        let mut has_change =
+            build.is_none_or(|build| build.provisional.is_some() && !build.stale.is_empty());
         let edit = build.and_then(|build| self.edited_since(build));
         let flip = build.and_then(|build| self.flipped_since(build));
         if let (Some(build), Some(need)) = (build, edit) {
             offer(need, Some(build.at));
             has_change = true;
         }
-        let input = |name: &str| self.feeds.iter().position(|feed| feed.input.dataset == name);
+        let input = |name: &str| {
+            self.feeds
+                .iter()
+                .position(|feed| feed.input.dataset == name)
+        };
         for (stale, input) in build
             .iter()
             .flat_map(|build| &build.stale)
             .filter_map(|stale| Some((stale, input(&stale.input)?)))
         {
-            let ruling = self.feeds[input].policy().judge(stale.since, Some(window.to), self.now);
+            let ruling = self.feeds[input]
+                .policy()
+                .judge(stale.since, Some(window.to), self.now);
             backlog.wake_at(ruling.holds_until, self.now);
             if ruling.due_at.is_some()
                 && self.feeds[input]
@@ -252,7 +320,11 @@ impl Subject<'_> {
                 offer(Need::Held(input), None);
             } else if let Some(time) = ruling.due_at {
                 // A request cuts a wait short.
-                let asked_at = self.state.agenda.requested_at.filter(|&asked| asked >= stale.since);
+                let asked_at = self
+                    .state
+                    .agenda
+                    .requested_at
+                    .filter(|&asked| asked >= stale.since);
                 offer(
                     Need::Changed {
                         input,
@@ -267,7 +339,10 @@ impl Subject<'_> {
         }
         if let (Some(build), Some(input)) = (build, flip) {
             let new_verdicts = build.stale.iter().filter(|stale| stale.version.is_none());
-            offer(Need::Flipped(input), new_verdicts.map(|stale| stale.since.min(self.now)).min());
+            offer(
+                Need::Flipped(input),
+                new_verdicts.map(|stale| stale.since.min(self.now)).min(),
+            );
             has_change = true;
         }
         for (input, horizon) in build
@@ -276,25 +351,42 @@ impl Subject<'_> {
             .filter_map(|(name, horizon)| Some((input(name)?, *horizon)))
         {
             let is_released = self.feeds[input].horizon.is_none_or(|now| now > horizon);
-            offer(Need::Held(input), build.map(|build| build.at).filter(|_| is_released));
+            offer(
+                Need::Held(input),
+                build.map(|build| build.at).filter(|_| is_released),
+            );
         }
         if let Some((build, input)) = build.and_then(|build| Some((build, self.lacking(window)?)))
-            && self.feeds[input].policy().judge(build.at, Some(window.to), self.now).rule == Rule::Always
+            && self.feeds[input]
+                .policy()
+                .judge(build.at, Some(window.to), self.now)
+                .rule
+                == Rule::Always
             && build.stale.is_empty()
         {
             offer(Need::Vacated(input), Some(build.at));
         }
         match build.map(|build| (build.provisional, build.at)) {
             None => {
-                let filled = self.feeds.iter().filter_map(|feed| feed.filled_in(feed.range(window)?).first());
-                offer(Need::Unbuilt, filled.map(|own| own.since.min(self.now)).chain([window.from]).max());
+                let filled = self
+                    .feeds
+                    .iter()
+                    .filter_map(|feed| feed.filled_in(feed.range(window)?).first());
+                offer(
+                    Need::Unbuilt,
+                    filled
+                        .map(|own| own.since.min(self.now))
+                        .chain([window.from])
+                        .max(),
+                );
             }
             Some((Some(Provisional::Open), _)) => {
                 offer(Need::Provisional(Provisional::Open), Some(window.to))
             }
-            Some((Some(other), at)) => {
-                offer(Need::Provisional(other), self.is_complete(window).then_some(at))
-            }
+            Some((Some(other), at)) => offer(
+                Need::Provisional(other),
+                self.is_complete(window).then_some(at),
+            ),
             Some((None, _)) => {}
         }
         match build.and_then(|build| self.build_expiry(build)) {
@@ -309,7 +401,9 @@ impl Subject<'_> {
             has_change = true;
             backlog.has_unchecked_build = true;
         }
-        let Some((mut need, mut due_at)) = first else { return };
+        let Some((mut need, mut due_at)) = first else {
+            return;
+        };
         // New logic waits for no tick of a schedule.
         if edit.is_none() || matches!(self.node.trigger, Trigger::Manual) {
             due_at = due_at.and_then(|time| self.first_turn(time));
@@ -318,16 +412,17 @@ impl Subject<'_> {
         }
         let mut is_due = due_at.is_some_and(|time| time <= self.now);
         let reads_inputs = is_due && need != Need::BeforeStart;
-        if let Some((obstacle, until)) =
-            reads_inputs.then(|| self.obstacle(window, build.is_none())).flatten()
+        if let Some((obstacle, until)) = reads_inputs
+            .then(|| self.obstacle(window, build.is_none()))
+            .flatten()
         {
             (need, due_at, is_due) = (obstacle, until, false);
         }
         let has_unchecked_rows = flip.is_some() || matches!(edit, Some(Need::NewGate(_)));
         backlog.has_unchecked_build |= has_unchecked_rows && matches!(need, Need::Gate(_));
         backlog.is_behind |= has_change || is_due;
-        backlog.is_stale |=
-            (has_change || is_due) && (build.is_some() || !matches!(need, Need::Open(_) | Need::Missing(_)));
+        backlog.is_stale |= (has_change || is_due)
+            && (build.is_some() || !matches!(need, Need::Open(_) | Need::Missing(_)));
         backlog.wake_at(due_at, self.now);
         backlog.pending.push(Pending {
             window,
@@ -342,7 +437,9 @@ impl Subject<'_> {
     pub(crate) fn lacking(&self, window: Window) -> Option<usize> {
         let (mut empty, mut is_had) = (None, false);
         for (input, feed) in self.feeds.iter().enumerate() {
-            let Some(range) = feed.range(window) else { continue };
+            let Some(range) = feed.range(window) else {
+                continue;
+            };
             match feed.first_after(range.from) {
                 // What was sent stands while its deletion is held.
                 _ if feed.is_holding() => is_had = true,
@@ -370,7 +467,11 @@ impl Subject<'_> {
     }
 
     /// What keeps a partition from being built, and until when at least.
-    pub(crate) fn obstacle(&self, window: Window, is_new: bool) -> Option<(Need, Option<Timestamp>)> {
+    pub(crate) fn obstacle(
+        &self,
+        window: Window,
+        is_new: bool,
+    ) -> Option<(Need, Option<Timestamp>)> {
         let objection = |(input, feed): (usize, &Feed<'_>)| {
             let range = feed.range(window);
             let end = range.unwrap_or(window).to;
@@ -381,7 +482,9 @@ impl Subject<'_> {
             {
                 Some((Need::Open(input), Some(end).filter(|&end| end > self.now)))
             } else {
-                range.and_then(|_| feed.objection(range)).map(|_| (Need::Gate(input), None))
+                range
+                    .and_then(|_| feed.objection(range))
+                    .map(|_| (Need::Gate(input), None))
             }
         };
         self.feeds.iter().enumerate().find_map(objection)
@@ -389,26 +492,43 @@ impl Subject<'_> {
 
     /// A job that holds rows back rests on what the one before it saw, so it cannot be planned ahead.
     pub(crate) fn following(&self, action: &Action) -> Vec<JobSpec> {
-        let Action::Run(first) = action else { return Vec::new() };
+        let Action::Run(first) = action else {
+            return Vec::new();
+        };
         let may_follow = self.pace != Pace::Serve
             && first.failures.is_none()
             && first.scope.horizons.is_empty()
             && self.state.agenda.backfill.is_empty();
-        let due = self.backlog.pending.iter().filter(|own| own.is_due).skip(1).take(if may_follow {
-            FOLLOWING
-        } else {
-            0
-        });
-        due.map(|own| self.spec_for(Some(own.window), own.cause(), own.reason(self.dag, self.node))).collect()
+        let due = self
+            .backlog
+            .pending
+            .iter()
+            .filter(|own| own.is_due)
+            .skip(1)
+            .take(if may_follow { FOLLOWING } else { 0 });
+        due.map(|own| {
+            self.spec_for(
+                Some(own.window),
+                own.cause(),
+                own.reason(self.dag, self.node),
+            )
+        })
+        .collect()
     }
 
     /// The oldest partition that is due. A request with none due builds the latest again.
     pub(crate) fn next_partition(&self, calendar: &Calendar) -> Step {
-        let (pending, request) = (&self.backlog.pending, self.state.agenda.request.map(Cause::Request));
-        let due = pending
-            .iter()
-            .find(|own| own.is_due)
-            .map(|own| (own.window, request.unwrap_or(own.cause()), own.reason(self.dag, self.node)));
+        let (pending, request) = (
+            &self.backlog.pending,
+            self.state.agenda.request.map(Cause::Request),
+        );
+        let due = pending.iter().find(|own| own.is_due).map(|own| {
+            (
+                own.window,
+                request.unwrap_or(own.cause()),
+                own.reason(self.dag, self.node),
+            )
+        });
         let failed = self.failed_job().and_then(|job| {
             Some((
                 job.spec.scope.partition.as_ref()?.window,
@@ -417,19 +537,28 @@ impl Subject<'_> {
             ))
         });
         let latest = || self.builds(calendar).last().map(|build| build.window);
-        let again = request.and_then(|cause| Some((latest()?, cause, "it was asked to".to_owned())));
-        let again = again.or(failed.filter(|(window, ..)| calendar.at(window.from) == Some(*window)));
+        let again =
+            request.and_then(|cause| Some((latest()?, cause, "it was asked to".to_owned())));
+        let again =
+            again.or(failed.filter(|(window, ..)| calendar.at(window.from) == Some(*window)));
         if let Some((window, cause, reason)) =
             due.or(again.filter(|(window, ..)| self.obstacle(*window, false).is_none()))
         {
             return Step::run(self.spec_for(Some(window), cause, reason));
         }
         let shut = pending.iter().find_map(|own| {
-            if let Need::Gate(input) = own.need { Some((own.window, &self.feeds[input])) } else { None }
+            if let Need::Gate(input) = own.need {
+                Some((own.window, &self.feeds[input]))
+            } else {
+                None
+            }
         });
-        let (kept, waiting): (Vec<&Pending>, Vec<&Pending>) =
-            pending.iter().partition(|partition| partition.need == Need::OlderLogic);
-        let next = waiting.into_iter().min_by_key(|partition| partition.due_at.unwrap_or(Timestamp::MAX));
+        let (kept, waiting): (Vec<&Pending>, Vec<&Pending>) = pending
+            .iter()
+            .partition(|partition| partition.need == Need::OlderLogic);
+        let next = waiting
+            .into_iter()
+            .min_by_key(|partition| partition.due_at.unwrap_or(Timestamp::MAX));
         let step = match (shut, next) {
             (Some((window, feed)), _) => {
                 let objection = feed.objection(feed.range(window)).unwrap_or_default();
@@ -440,13 +569,21 @@ impl Subject<'_> {
                 };
                 let step = Step::new(Action::Blocked, reason);
                 Step {
-                    waits_for: feed.input.gate.as_ref().and_then(|gate| self.dag.place(&gate.check)),
+                    waits_for: feed
+                        .input
+                        .gate
+                        .as_ref()
+                        .and_then(|gate| self.dag.place(&gate.check)),
                     ..step
                 }
             }
             (None, Some(own)) if self.backlog.is_behind => Step::new(
                 Action::NotDue,
-                format!("{}: {}", calendar.name(own.window.from), own.reason(self.dag, self.node)),
+                format!(
+                    "{}: {}",
+                    calendar.name(own.window.from),
+                    own.reason(self.dag, self.node)
+                ),
             ),
             _ if self.state.last_success.is_none() => {
                 Step::new(Action::NotDue, "its inputs have no partition for it yet")

@@ -13,17 +13,34 @@ use crate::{Action, Dag, Decision, Need, Pace, Pause, State, completeness, scans
 /// under its current rules.
 pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
     let (never_run, unknown) = (NodeState::default(), Completeness::default());
-    let states = dag.nodes().iter().map(|node| state.nodes.get(&node.name).unwrap_or(&never_run)).collect();
-    let mut above =
-        Upstream { dag, states, outlooks: Vec::new(), completeness: Vec::new(), pace: state.pace };
-    let (needed, mut steps, mut details) =
-        (state.is_hurried.then(|| completeness::needed(dag)), Vec::new(), Vec::new());
+    let states = dag
+        .nodes()
+        .iter()
+        .map(|node| state.nodes.get(&node.name).unwrap_or(&never_run))
+        .collect();
+    let mut above = Upstream {
+        dag,
+        states,
+        outlooks: Vec::new(),
+        completeness: Vec::new(),
+        pace: state.pace,
+    };
+    let (needed, mut steps, mut details) = (
+        state.is_hurried.then(|| completeness::needed(dag)),
+        Vec::new(),
+        Vec::new(),
+    );
     for (place, node) in dag.nodes().iter().enumerate() {
-        let inputs = dag.upstream[place]
-            .iter()
-            .map(|&input| (dag.nodes()[input].name.as_str(), above.states[input].version));
-        let (feeds, is_needed) =
-            (Feed::all(&above, place), needed.as_ref().is_none_or(|needed| needed[place]));
+        let inputs = dag.upstream[place].iter().map(|&input| {
+            (
+                dag.nodes()[input].name.as_str(),
+                above.states[input].version,
+            )
+        });
+        let (feeds, is_needed) = (
+            Feed::all(&above, place),
+            needed.as_ref().is_none_or(|needed| needed[place]),
+        );
         let mut subject = Subject {
             dag,
             special: (0..feeds.len())
@@ -45,17 +62,29 @@ pub fn plan(dag: &Dag, state: &State, now: Timestamp) -> Vec<Decision> {
             .filter(|_| node.paused.is_none())
             .map(|own| subject.backlog(own))
             .unwrap_or_default();
-        let case = Case { subject, place, above: &above };
+        let case = Case {
+            subject,
+            place,
+            above: &above,
+        };
         let ((step, outlook), subject) = (case.decide(), case.subject);
-        let is_at_rest = subject.failed_job().is_none() && outlook.flow != Flow::Busy && !outlook.is_paused;
-        let complete = is_needed
-            .then(|| completeness::of(&subject, is_at_rest, state.observed_at.get(&node.name).copied()));
+        let is_at_rest =
+            subject.failed_job().is_none() && outlook.flow != Flow::Busy && !outlook.is_paused;
+        let complete = is_needed.then(|| {
+            completeness::of(
+                &subject,
+                is_at_rest,
+                state.observed_at.get(&node.name).copied(),
+            )
+        });
         let horizons = subject
             .feeds
             .iter()
             .filter_map(|feed| Some((feed.input.dataset.clone(), feed.horizon?)))
             .collect();
-        above.completeness.push(complete.clone().unwrap_or_else(|| unknown.clone()));
+        above
+            .completeness
+            .push(complete.clone().unwrap_or_else(|| unknown.clone()));
         above.outlooks.push(outlook);
         let following = subject.following(&step.action);
         details.push((subject.backlog.pending, following, complete, horizons));
@@ -101,30 +130,38 @@ impl Case<'_, '_> {
         };
         let step = match (state.lock_holder(), state.scanning(), pause) {
             (Some(job), None, None) if is_later(job) => Step::new(Action::UpToDate, "up to date"),
-            (Some(job), _, pause) | (None, Some(job), pause @ Some(_)) => self.active(job, pause.is_some()),
+            (Some(job), _, pause) | (None, Some(job), pause @ Some(_)) => {
+                self.active(job, pause.is_some())
+            }
             (None, Some(scan), None) => {
                 scans::beside(&self.subject, scan, |wish| self.hindrance(wish).is_none())
             }
             (None, None, Some(pause)) => pause,
             (None, None, None) => {
-                let wish =
-                    failure.or_else(|| scans::step(&self.subject)).unwrap_or_else(|| self.subject.wish());
+                let wish = failure
+                    .or_else(|| scans::step(&self.subject))
+                    .unwrap_or_else(|| self.subject.wish());
                 self.hindrance(&wish).unwrap_or(wish)
             }
         };
         let follows = node.trigger.follows_upstream();
         let flow = match step.action {
-            _ if state.active_jobs().any(|job| !is_later(job)) || !state.agenda.backfill.is_empty() => {
+            _ if state.active_jobs().any(|job| !is_later(job))
+                || !state.agenda.backfill.is_empty() =>
+            {
                 Flow::Busy
             }
             Action::Run(_) | Action::Deploy(_) | Action::Enqueue | Action::Wait => Flow::Pending,
             _ => Flow::Settled,
         };
         let own_stop = match (&step.action, state.last_success.is_some()) {
-            _ if has_failed => self
-                .subject
-                .failed_job()
-                .map(|job| if job.status == JobStatus::Canceled { "was canceled" } else { "failed" }),
+            _ if has_failed => self.subject.failed_job().map(|job| {
+                if job.status == JobStatus::Canceled {
+                    "was canceled"
+                } else {
+                    "failed"
+                }
+            }),
             // The partitions that it has built are good, whatever stops another.
             (Action::Blocked, true)
                 if !self.subject.backlog.has_unchecked_build
@@ -149,9 +186,12 @@ impl Case<'_, '_> {
             .filter(|_| state.agenda.backfill.is_empty());
         let fresh_at = match flow {
             Flow::Settled => Some(Timestamp::MAX),
-            Flow::Pending if is_current && step.action == Action::Wait => {
-                self.outlooks().map(|(_, input)| input.fresh_at).min().flatten().max(succeeded_at)
-            }
+            Flow::Pending if is_current && step.action == Action::Wait => self
+                .outlooks()
+                .map(|(_, input)| input.fresh_at)
+                .min()
+                .flatten()
+                .max(succeeded_at),
             _ => succeeded_at,
         };
         let gaps = self
@@ -162,7 +202,10 @@ impl Case<'_, '_> {
             gap: gaps.reduce(|a, b| Window::new(a.from.min(b.from), a.to.max(b.to))),
             fresh_at,
             flow,
-            stop: self.stop().map(|(_, stop)| stop).or(own_stop.map(|words| (self.place, words))),
+            stop: self
+                .stop()
+                .map(|(_, stop)| stop)
+                .or(own_stop.map(|words| (self.place, words))),
             is_paused,
             lags: flow != Flow::Settled
                 && !node.is_source
@@ -173,7 +216,9 @@ impl Case<'_, '_> {
     }
 
     fn outlooks(&self) -> impl Iterator<Item = (usize, &Outlook)> {
-        self.above.dag.upstream[self.place].iter().map(|&input| (input, &self.above.outlooks[input]))
+        self.above.dag.upstream[self.place]
+            .iter()
+            .map(|&input| (input, &self.above.outlooks[input]))
     }
 
     fn name(&self, place: usize) -> &str {
@@ -192,12 +237,14 @@ impl Case<'_, '_> {
     }
 
     fn closed_gate(&self) -> Option<usize> {
-        self.checks().find(|&check| !self.above.outlooks[check].vouches)
+        self.checks()
+            .find(|&check| !self.above.outlooks[check].vouches)
     }
 
     /// The input through which a stop reaches it, and that stop.
     fn stop(&self) -> Option<(usize, (usize, &'static str))> {
-        self.outlooks().find_map(|(input, outlook)| Some((input, outlook.stop?)))
+        self.outlooks()
+            .find_map(|(input, outlook)| Some((input, outlook.stop?)))
     }
 
     fn pause(&self) -> Option<Step> {
@@ -224,7 +271,10 @@ impl Case<'_, '_> {
             let success = self.above.states[check].last_success.as_ref();
             success.is_none_or(|job| {
                 job.spec.logic != self.above.dag.nodes()[check].logic
-                    || job.outcome.expires_at.is_some_and(|time| time <= self.subject.now)
+                    || job
+                        .outcome
+                        .expires_at
+                        .is_some_and(|time| time <= self.subject.now)
             })
         };
         let objection = match job.status {
@@ -243,7 +293,10 @@ impl Case<'_, '_> {
             (Some(reason), _) => Step::new(Action::Withdraw(job.id), reason),
             (None, Some((time, error))) => Step::new(
                 Action::Running,
-                format!("job {} is to be tried again at {time:.0}, after: {error}", job.id),
+                format!(
+                    "job {} is to be tried again at {time:.0}, after: {error}",
+                    job.id
+                ),
             )
             .until(Some(time)),
             (None, None) => Step::new(Action::Running, format!("job {} is {}", job.id, job.status)),
@@ -252,21 +305,33 @@ impl Case<'_, '_> {
 
     /// What keeps the node from its wish.
     fn hindrance(&self, wish: &Step) -> Option<Step> {
-        let is_idle = matches!(wish.action, Action::UpToDate | Action::NotDue | Action::Failed);
+        let is_idle = matches!(
+            wish.action,
+            Action::UpToDate | Action::NotDue | Action::Failed
+        );
         if is_idle && !self.subject.node.trigger.follows_upstream() {
             return None;
         }
-        let wait =
-            |input: usize| Step::new(Action::Wait, format!("waits for {}", self.name(input))).behind(input);
+        let wait = |input: usize| {
+            Step::new(Action::Wait, format!("waits for {}", self.name(input))).behind(input)
+        };
         if let Some((input, (root, words))) = self.stop() {
             return Some(
-                Step::new(Action::Wait, format!("waits for {}, which {words}", self.name(root)))
-                    .behind(input),
+                Step::new(
+                    Action::Wait,
+                    format!("waits for {}, which {words}", self.name(root)),
+                )
+                .behind(input),
             );
         }
-        let spec = if let Action::Run(spec) = &wish.action { Some(&**spec) } else { None };
+        let spec = if let Action::Run(spec) = &wish.action {
+            Some(&**spec)
+        } else {
+            None
+        };
         let unbuilt = self.outlooks().map(|(input, _)| input).find(|&input| {
-            self.above.states[input].last_success.is_none() && !self.above.dag.nodes()[input].is_view
+            self.above.states[input].last_success.is_none()
+                && !self.above.dag.nodes()[input].is_view
         });
         let holdup = match wish.action {
             Action::Deploy(_) | Action::Enqueue if self.subject.pace == Pace::Serve => None,
@@ -276,19 +341,27 @@ impl Case<'_, '_> {
             return Some(wait(input).until(wish.due_at));
         }
         match self.closed_gate() {
-            Some(check) if self.above.outlooks[check].flow != Flow::Settled => return Some(wait(check)),
+            Some(check) if self.above.outlooks[check].flow != Flow::Settled => {
+                return Some(wait(check));
+            }
             Some(check) if !is_idle => {
-                let reason =
-                    format!("its gate is closed until {} has judged the latest rows", self.name(check));
+                let reason = format!(
+                    "its gate is closed until {} has judged the latest rows",
+                    self.name(check)
+                );
                 return Some(Step::new(Action::Blocked, reason).behind(check));
             }
             Some(_) => return None,
             None => {}
         }
-        self.subject.feeds.iter().filter(|feed| !feed.is_ranged()).find_map(|feed| {
-            let check = self.above.dag.place(&feed.input.gate.as_ref()?.check)?;
-            Some(Step::new(Action::Blocked, feed.objection(None)?).behind(check))
-        })
+        self.subject
+            .feeds
+            .iter()
+            .filter(|feed| !feed.is_ranged())
+            .find_map(|feed| {
+                let check = self.above.dag.place(&feed.input.gate.as_ref()?.check)?;
+                Some(Step::new(Action::Blocked, feed.objection(None)?).behind(check))
+            })
     }
 }
 
@@ -302,23 +375,35 @@ fn let_checks_catch_up(above: &Upstream<'_>, steps: &mut [Step]) {
             .is_some_and(|job| job.spec.task == Task::Update && job.not_before.is_none()),
         _ => false,
     };
-    let waiting = above.dag.nodes().iter().zip(&*steps).filter(|(_, step)| step.action == Action::Wait);
+    let waiting = above
+        .dag
+        .nodes()
+        .iter()
+        .zip(&*steps)
+        .filter(|(_, step)| step.action == Action::Wait);
     let checks = waiting
         .flat_map(|(node, _)| &node.inputs)
         .filter_map(|input| above.dag.place(&input.gate.as_ref()?.check));
-    let mut checks = Vec::from_iter(
-        checks.filter(|&check| above.states[check].scanning().is_none() && is_syncing(check, &steps[check])),
-    );
+    let mut checks = Vec::from_iter(checks.filter(|&check| {
+        above.states[check].scanning().is_none() && is_syncing(check, &steps[check])
+    }));
     checks.sort_unstable();
     checks.dedup();
     for check in checks {
         for &input in &above.dag.upstream[check] {
-            let is_own_accord =
-                |cause| matches!(cause, Cause::Look | Cause::Push(_) | Cause::Schedule(_) | Cause::Upstream);
+            let is_own_accord = |cause| {
+                matches!(
+                    cause,
+                    Cause::Look | Cause::Push(_) | Cause::Schedule(_) | Cause::Upstream
+                )
+            };
             if matches!(&steps[input].action, Action::Run(spec) if is_own_accord(spec.cause))
                 && above.dag.nodes()[input].scans.is_none()
             {
-                let reason = format!("waits for {} to judge its last changes", above.dag.nodes()[check].name);
+                let reason = format!(
+                    "waits for {} to judge its last changes",
+                    above.dag.nodes()[check].name
+                );
                 steps[input] = Step::new(Action::Wait, reason).behind(check);
             }
         }

@@ -10,7 +10,9 @@ use crate::{Action, Decision, State};
 pub(crate) fn is_covered(subject: &Subject<'_>) -> bool {
     let history = &subject.state.history;
     subject.node.scans.is_none()
-        || history.active.is_none() && history.completed().is_some() && history.current_sync().is_some()
+        || history.active.is_none()
+            && history.completed().is_some()
+            && history.current_sync().is_some()
 }
 
 /// For a node with no job running. `None` if a completed scan covers it and it has a sync, or if it makes no scans.
@@ -43,52 +45,85 @@ pub(crate) fn step(subject: &Subject<'_>) -> Option<Step> {
         Some(used) if *used != node.logic => (Cause::Logic, "its options or rules changed"),
         Some(_) => (Cause::Backfill, "a historic scan is due"),
     };
-    if let Some(scan) = history.active.as_ref().filter(|scan| scan.target.logic == node.logic) {
+    if let Some(scan) = history
+        .active
+        .as_ref()
+        .filter(|scan| scan.target.logic == node.logic)
+    {
         let mut spec = subject.spec(cause, reason);
         if let (Some(start), Some(job)) = (&scan.start, state.latest()) {
-            spec = subject.spec(Cause::Retry, format!("its scan was interrupted in job {}", job.id));
+            spec = subject.spec(
+                Cause::Retry,
+                format!("its scan was interrupted in job {}", job.id),
+            );
             spec.inputs.clone_from(&start.inputs);
         }
         spec.task = Task::Scan(scan.id);
         return Some(Step::run(spec));
     }
     let forced = deployed.and_then(|deployed| deployed.forced.as_ref());
-    let has_same_subject = || history.completed().is_some_and(|scan| scan.target.subject == scans.subject);
+    let has_same_subject = || {
+        history
+            .completed()
+            .is_some_and(|scan| scan.target.subject == scans.subject)
+    };
     let older_verdicts_count =
         || (!scans.reprocess_on_update || forced == Some(&node.logic)) && has_same_subject();
     // The node may have been something other than this since its scan.
-    let has_verdicts = state.last_success.as_ref().is_some_and(|job| job.outcome.tally.is_some());
+    let has_verdicts = state
+        .last_success
+        .as_ref()
+        .is_some_and(|job| job.outcome.tally.is_some());
     let is_covered = has_verdicts
         && history.completed().is_some()
         && (used == Some(&node.logic) || older_verdicts_count());
     if history.active.is_some() || !is_covered {
         return Some(Step::new(Action::Enqueue, reason));
     }
-    let repair =
-        || format!("it has no sync, so changes go unchecked; set one up with `plimsoll historic run {name}`");
-    history.current_sync().is_none().then(|| Step::new(Action::Blocked, repair()))
+    let repair = || {
+        format!(
+            "it has no sync, so changes go unchecked; set one up with `plimsoll historic run {name}`"
+        )
+    };
+    history
+        .current_sync()
+        .is_none()
+        .then(|| Step::new(Action::Blocked, repair()))
 }
 
 /// While a scan runs, the sync follows the changes made since its cutoff.
-pub(crate) fn beside(subject: &Subject<'_>, scan: &Job, is_unhindered: impl Fn(&Step) -> bool) -> Step {
+pub(crate) fn beside(
+    subject: &Subject<'_>,
+    scan: &Job,
+    is_unhindered: impl Fn(&Step) -> bool,
+) -> Step {
     let Subject { node, state, .. } = subject;
     let sync = || {
         let (start, cutoff) = (
             state.history.latest.as_ref()?.start.as_ref()?,
             &state.history.current_sync()?.initial_sync_cutoff,
         );
-        let [last, success] =
-            [&state.last, &state.last_success].map(|job| job.as_ref().filter(|job| job.id > start.job));
+        let [last, success] = [&state.last, &state.last_success]
+            .map(|job| job.as_ref().filter(|job| job.id > start.job));
         // A sync that has failed waits for the end of the scan.
-        (node.trigger.follows_upstream() && last.is_none_or(|job| job.status.is_success())).then_some(())?;
-        Some(Step::run(
-            subject.spec(Cause::Upstream, subject.changes(success.map_or(cutoff, |job| &job.spec.inputs))?),
-        ))
+        (node.trigger.follows_upstream() && last.is_none_or(|job| job.status.is_success()))
+            .then_some(())?;
+        Some(Step::run(subject.spec(
+            Cause::Upstream,
+            subject.changes(success.map_or(cutoff, |job| &job.spec.inputs))?,
+        )))
     };
-    let wish = if scan.spec.logic == node.logic { sync() } else { step(subject) };
+    let wish = if scan.spec.logic == node.logic {
+        sync()
+    } else {
+        step(subject)
+    };
     wish.filter(is_unhindered).unwrap_or_else(|| {
-        let doing =
-            if scan.status == JobStatus::Running { "scanning its rows" } else { "queued to scan its rows" };
+        let doing = if scan.status == JobStatus::Running {
+            "scanning its rows"
+        } else {
+            "queued to scan its rows"
+        };
         Step::new(Action::Running, format!("job {} is {doing}", scan.id))
     })
 }
@@ -118,11 +153,14 @@ pub(crate) fn take_turns(decisions: &mut [Decision], state: &State) {
         .flat_map(|node| node.active_jobs())
         .find(|job| matches!(job.spec.task, Task::Scan(_)));
     let first = running.map_or(&next.node, |job| &job.spec.node).clone();
-    for decision in
-        decisions.iter_mut().filter(|decision| scan_of(decision).is_some() && decision.node != first)
+    for decision in decisions
+        .iter_mut()
+        .filter(|decision| scan_of(decision).is_some() && decision.node != first)
     {
-        (decision.action, decision.reason) =
-            (Action::Wait, format!("waits in the historic queue, behind {first}"));
+        (decision.action, decision.reason) = (
+            Action::Wait,
+            format!("waits in the historic queue, behind {first}"),
+        );
         decision.waits_for = Some(first.clone());
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use plimsoll_contract::{Completeness, Deployment, Digest, JobId, JobSpec, NodeState, Timestamp, Version};
+use plimsoll_contract::{
+    Completeness, Deployment, Digest, JobId, JobSpec, NodeState, Timestamp, Version,
+};
 
 use crate::{Pause, Pending};
 
@@ -99,7 +101,12 @@ pub(crate) struct Step {
 
 impl Step {
     pub(crate) fn new(action: Action, reason: impl Into<String>) -> Self {
-        Self { action, reason: reason.into(), waits_for: None, due_at: None }
+        Self {
+            action,
+            reason: reason.into(),
+            waits_for: None,
+            due_at: None,
+        }
     }
 
     pub(crate) fn run(spec: JobSpec) -> Self {
@@ -108,7 +115,10 @@ impl Step {
     }
 
     pub(crate) fn behind(self, place: usize) -> Self {
-        Self { waits_for: Some(place), ..self }
+        Self {
+            waits_for: Some(place),
+            ..self
+        }
     }
 
     pub(crate) fn until(self, due_at: Option<Timestamp>) -> Self {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{
-    Cause, Completeness, Digest, ErrorKind, Job, JobSpec, NodeState, Period, Task, Timestamp, Version, Window,
+    Cause, Completeness, Digest, ErrorKind, Job, JobSpec, NodeState, Period, Task, Timestamp,
+    Version, Window,
 };
 use plimsoll_invalidation::Rule;
 
@@ -48,7 +49,9 @@ struct News<'a> {
 
 impl News<'_> {
     fn reason(&self) -> Option<String> {
-        self.rule.map(|(since, rule)| format!("{} changed at {since:.0}; the rule is `{rule}`", self.name))
+        self.rule.map(|(since, rule)| {
+            format!("{} changed at {since:.0}; the rule is `{rule}`", self.name)
+        })
     }
 }
 
@@ -63,11 +66,18 @@ impl Subject<'_> {
         cause: Cause,
         reason: impl Into<String>,
     ) -> JobSpec {
-        let inputs = self.inputs.iter().map(|&(name, version)| (name.to_owned(), version)).collect();
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|&(name, version)| (name.to_owned(), version))
+            .collect();
         let mut spec = JobSpec::new(&self.node.name, self.node.logic.clone(), inputs, reason);
-        spec.failures = self
-            .failed_job()
-            .and_then(|job| Some((job.failure()?.kind(), earlier_failures(job).saturating_add(1))));
+        spec.failures = self.failed_job().and_then(|job| {
+            Some((
+                job.failure()?.kind(),
+                earlier_failures(job).saturating_add(1),
+            ))
+        });
         (spec.cause, spec.observed) = (cause, self.observed.cloned());
         spec.scope = self.scope(partition);
         spec
@@ -77,8 +87,17 @@ impl Subject<'_> {
     /// falls due. Most nodes take them all at once.
     fn news<'s>(&'s self, last: &'s Job) -> impl Iterator<Item = News<'s>> {
         self.inputs.iter().filter_map(move |&(name, version)| {
-            let at_once = News { name, due_at: self.now, rule: None };
-            let gate_of = |feed: &&Feed<'_>| feed.input.gate.as_ref().is_some_and(|gate| gate.check == name);
+            let at_once = News {
+                name,
+                due_at: self.now,
+                rule: None,
+            };
+            let gate_of = |feed: &&Feed<'_>| {
+                feed.input
+                    .gate
+                    .as_ref()
+                    .is_some_and(|gate| gate.check == name)
+            };
             let has_changed = last.spec.inputs.get(name) != Some(&version);
             let Some(feed) = self
                 .special
@@ -89,7 +108,9 @@ impl Subject<'_> {
                 return has_changed.then_some(at_once);
             };
             match feed.horizon.filter(|_| feed.input.dataset == name) {
-                Some(horizon) if last.spec.scope.horizons.get(name) == Some(&horizon) => return None,
+                Some(horizon) if last.spec.scope.horizons.get(name) == Some(&horizon) => {
+                    return None;
+                }
                 Some(_) if last.outcome.held.contains_key(name) => return Some(at_once),
                 None if !has_changed => return None,
                 None if gate_of(&feed) && feed.has_flip_since(&last.spec.inputs, None) => {
@@ -105,8 +126,14 @@ impl Subject<'_> {
                 .filter(|stale| stale.input == feed.input.dataset)
                 .map(|stale| stale.since)
                 .min();
-            let ruling = feed.policy().judge(stale.or(last.ended_at)?, None, self.now);
-            Some(News { name, due_at: ruling.due_at?, rule: stale.map(|since| (since, ruling.rule)) })
+            let ruling = feed
+                .policy()
+                .judge(stale.or(last.ended_at)?, None, self.now);
+            Some(News {
+                name,
+                due_at: ruling.due_at?,
+                rule: stale.map(|since| (since, ruling.rule)),
+            })
         })
     }
 
@@ -139,7 +166,12 @@ impl Subject<'_> {
 
     /// Its latest job, if that ended without success and no new scan has been asked for since.
     pub(crate) fn failed_job(&self) -> Option<&Job> {
-        let is_requeued = self.state.history.active.as_ref().is_some_and(|scan| scan.start.is_none());
+        let is_requeued = self
+            .state
+            .history
+            .active
+            .as_ref()
+            .is_some_and(|scan| scan.start.is_none());
         let latest = if self.node.scans.is_some() {
             self.state.latest().filter(|_| !is_requeued)
         } else {
@@ -154,7 +186,9 @@ impl Subject<'_> {
 
     /// The first tick that its jobs have not spent.
     fn next_tick(&self) -> Option<Timestamp> {
-        let Trigger::Schedule(schedule) = &self.node.trigger else { return None };
+        let Trigger::Schedule(schedule) = &self.node.trigger else {
+            return None;
+        };
         let (_, since) = self.state.agenda.updated.or(self
             .state
             .last
@@ -174,7 +208,11 @@ impl Subject<'_> {
         let (job, agenda) = (self.failed_job()?, &self.state.agenda);
         let error = job.failure()?;
         let rest = |first: u32, doublings: u32| {
-            Period::seconds(first.saturating_mul(1 << doublings.min(20)).min(LONGEST_REST_SECONDS))
+            Period::seconds(
+                first
+                    .saturating_mul(1 << doublings.min(20))
+                    .min(LONGEST_REST_SECONDS),
+            )
         };
         let rest = match error.kind() {
             ErrorKind::Interrupted => Some(
@@ -183,25 +221,35 @@ impl Subject<'_> {
                     .map_or(Period::default(), |more| rest(1, more)),
             ),
             ErrorKind::Temporary
-                if self.node.trigger.follows_upstream() || matches!(job.spec.task, Task::Scan(_)) =>
+                if self.node.trigger.follows_upstream()
+                    || matches!(job.spec.task, Task::Scan(_)) =>
             {
                 Some(rest(FIRST_REST_SECONDS, earlier_failures(job)))
             }
             _ => None,
         };
-        let (rested, tick) = (rest.zip(job.ended_at).map(|(rest, end)| rest.after(end)), self.next_tick());
-        let is_time =
-            rested.is_some_and(|time| time <= self.now) || tick.is_some_and(|time| time <= self.horizon);
+        let (rested, tick) = (
+            rest.zip(job.ended_at).map(|(rest, end)| rest.after(end)),
+            self.next_tick(),
+        );
+        let is_time = rested.is_some_and(|time| time <= self.now)
+            || tick.is_some_and(|time| time <= self.horizon);
         let has_changed = job.spec.logic != self.node.logic
             || matches!(self.pace, Pace::Run(after) if job.id <= after)
-            || self.heeds_looks() && error.code().is_none() && agenda.pushed_again > Some(job.queued_at)
-            || self.node.trigger.follows_upstream() && self.changed_since(&job.spec.inputs).next().is_some()
-            || self.heeds_looks() && self.observed.is_some() && self.observed != job.spec.observed.as_ref();
-        let is_asked =
-            agenda.request.is_some() || !agenda.backfill.is_empty() && error.kind() != ErrorKind::Interrupted;
+            || self.heeds_looks()
+                && error.code().is_none()
+                && agenda.pushed_again > Some(job.queued_at)
+            || self.node.trigger.follows_upstream()
+                && self.changed_since(&job.spec.inputs).next().is_some()
+            || self.heeds_looks()
+                && self.observed.is_some()
+                && self.observed != job.spec.observed.as_ref();
+        let is_asked = agenda.request.is_some()
+            || !agenda.backfill.is_empty() && error.kind() != ErrorKind::Interrupted;
         let stands = !(is_asked || has_changed && !self.is_manual() || is_time);
-        stands
-            .then(|| Step::new(Action::Failed, error.to_string()).until(rested.into_iter().chain(tick).min()))
+        stands.then(|| {
+            Step::new(Action::Failed, error.to_string()).until(rested.into_iter().chain(tick).min())
+        })
     }
 
     /// Given that no failure stands. A backfill and routine jobs take turns.
@@ -214,17 +262,32 @@ impl Subject<'_> {
         };
         let is_due = matches!(&routine.action, Action::Run(spec) if spec.cause != Cause::Retry);
         let is_routines_turn = is_due && self.state.last.as_ref().is_some_and(was_part);
-        let Some(&part) = self.state.agenda.backfill.first().filter(|_| !is_routines_turn) else {
+        let Some(&part) = self
+            .state
+            .agenda
+            .backfill
+            .first()
+            .filter(|_| !is_routines_turn)
+        else {
             return routine;
         };
-        let partition = self.node.builds().and_then(|own| own.calendar.at(part.from));
-        let shut = partition
-            .and_then(|window| self.feeds.iter().find_map(|feed| feed.objection(Some(feed.range(window)?))));
+        let partition = self
+            .node
+            .builds()
+            .and_then(|own| own.calendar.at(part.from));
+        let shut = partition.and_then(|window| {
+            self.feeds
+                .iter()
+                .find_map(|feed| feed.objection(Some(feed.range(window)?)))
+        });
         if let Some(reason) = shut {
             return if is_due {
                 routine
             } else {
-                Step::new(Action::Blocked, format!("{reason}, so its backfill waits at {:.0}", part.from))
+                Step::new(
+                    Action::Blocked,
+                    format!("{reason}, so its backfill waits at {:.0}", part.from),
+                )
             };
         }
         let mut spec = self.spec_for(partition, Cause::Backfill, format!("backfill from {part}"));
@@ -234,10 +297,12 @@ impl Subject<'_> {
 
     fn routine(&self) -> Result<JobSpec, Box<Step>> {
         let (agenda, tick) = (&self.state.agenda, self.next_tick());
-        let retry = self.failed_job().map(|job| match job.failure().map(|error| error.kind()) {
-            Some(ErrorKind::Interrupted) => format!("job {} was interrupted", job.id),
-            _ => format!("job {} {}", job.id, job.status),
-        });
+        let retry = self
+            .failed_job()
+            .map(|job| match job.failure().map(|error| error.kind()) {
+                Some(ErrorKind::Interrupted) => format!("job {} was interrupted", job.id),
+                _ => format!("job {} {}", job.id, job.status),
+            });
         let idle = |reason: &str| {
             let step = if self.is_current() {
                 Step::new(Action::UpToDate, "up to date")
@@ -251,10 +316,16 @@ impl Subject<'_> {
                 .and_then(|job| self.expiry(job))
                 .filter(|&time| time > self.now);
             let idle = Box::new(step.until(tick.into_iter().chain(expiry).min()));
-            retry.as_ref().map(|reason| self.spec(Cause::Retry, reason)).ok_or(idle)
+            retry
+                .as_ref()
+                .map(|reason| self.spec(Cause::Retry, reason))
+                .ok_or(idle)
         };
         if self.node.takes_pushes && agenda.pushed.is_none() && self.state.last_success.is_none() {
-            return Err(Box::new(Step::new(Action::NotDue, "nothing has been pushed to it yet")));
+            return Err(Box::new(Step::new(
+                Action::NotDue,
+                "nothing has been pushed to it yet",
+            )));
         }
         if let Some(time) = agenda.request {
             return Ok(self.spec(Cause::Request(time), "it was asked to"));
@@ -263,9 +334,17 @@ impl Subject<'_> {
             return idle("its trigger is manual");
         }
         if let Some(time) = tick.filter(|&time| time <= self.horizon) {
-            return Ok(self.spec(Cause::Schedule(time), format!("it was scheduled for {time:.0}")));
+            return Ok(self.spec(
+                Cause::Schedule(time),
+                format!("it was scheduled for {time:.0}"),
+            ));
         }
-        let Some(success) = self.state.last_success.as_ref().filter(|_| agenda.updated.is_some()) else {
+        let Some(success) = self
+            .state
+            .last_success
+            .as_ref()
+            .filter(|_| agenda.updated.is_some())
+        else {
             return Ok(retry.map_or_else(
                 || self.spec(Cause::Logic, "first run"),
                 |reason| self.spec(Cause::Retry, reason),
@@ -280,10 +359,23 @@ impl Subject<'_> {
             .filter(|_| self.node.trigger.follows_upstream())
             .partition(|news| news.due_at <= self.now);
         if !due.is_empty() && lacking.is_none() {
-            let names = || format!("{} changed", Vec::from_iter(due.iter().map(|news| news.name)).join(", "));
-            return Ok(self.spec(Cause::Upstream, due.iter().find_map(News::reason).unwrap_or_else(names)));
+            let names = || {
+                format!(
+                    "{} changed",
+                    Vec::from_iter(due.iter().map(|news| news.name)).join(", ")
+                )
+            };
+            return Ok(self.spec(
+                Cause::Upstream,
+                due.iter().find_map(News::reason).unwrap_or_else(names),
+            ));
         }
-        if success.outcome.tally.as_ref().is_some_and(|tally| tally.has_old_acceptances) {
+        if success
+            .outcome
+            .tally
+            .as_ref()
+            .is_some_and(|tally| tally.has_old_acceptances)
+        {
             return Ok(self.spec(Cause::Logic, "its acceptances are from an earlier release"));
         }
         if let Some(time) = self.expiry(success).filter(|&time| time <= self.now) {
@@ -294,15 +386,13 @@ impl Subject<'_> {
             };
             return Ok(self.spec(Cause::Deadline(time), reason));
         }
-        if let Some(time) = agenda
-            .pushed
-            .filter(|&time| self.heeds_looks() && (self.pace == Pace::Serve || time <= self.horizon))
-        {
+        if let Some(time) = agenda.pushed.filter(|&time| {
+            self.heeds_looks() && (self.pace == Pace::Serve || time <= self.horizon)
+        }) {
             return Ok(self.spec(Cause::Push(time), "entities were pushed to it"));
         }
         if retry.is_none() && self.heeds_looks() && !self.node.takes_pushes {
-            let is_unlooked =
-                matches!((self.pace, agenda.updated), (Pace::Run(after), Some((job, _))) if job <= after);
+            let is_unlooked = matches!((self.pace, agenda.updated), (Pace::Run(after), Some((job, _))) if job <= after);
             match (self.observed, &success.outcome.observed) {
                 (Some(seen), left) if Some(seen) != left.as_ref() => {
                     return Ok(self.spec(Cause::Look, "its files changed"));
@@ -313,9 +403,14 @@ impl Subject<'_> {
                 _ => {}
             }
         }
-        if let Some(next) = waiting.iter().min_by_key(|news| news.due_at).filter(|_| lacking.is_none()) {
-            let reason =
-                next.reason().unwrap_or_else(|| format!("{} changed, and its policy waits", next.name));
+        if let Some(next) = waiting
+            .iter()
+            .min_by_key(|news| news.due_at)
+            .filter(|_| lacking.is_none())
+        {
+            let reason = next
+                .reason()
+                .unwrap_or_else(|| format!("{} changed, and its policy waits", next.name));
             return idle(&reason).map_err(|step| Box::new(step.until(Some(next.due_at))));
         }
         match (lacking, tick) {
@@ -327,12 +422,21 @@ impl Subject<'_> {
 
     /// Under `all_upstreams`, an input that has no news. A flipped verdict is news.
     pub(crate) fn without_news(&self, before: &Inputs) -> Option<&str> {
-        let Trigger::AllUpstreams = self.node.trigger else { return None };
+        let Trigger::AllUpstreams = self.node.trigger else {
+            return None;
+        };
         let changed = std::collections::HashSet::<&str>::from_iter(self.changed_since(before));
-        let stale =
-            self.feeds.iter().filter(|feed| !feed.node.is_view).map(|feed| feed.input).find(|input| {
+        let stale = self
+            .feeds
+            .iter()
+            .filter(|feed| !feed.node.is_view)
+            .map(|feed| feed.input)
+            .find(|input| {
                 !changed.contains(input.dataset.as_str())
-                    && input.gate.as_ref().is_none_or(|gate| !changed.contains(gate.check.as_str()))
+                    && input
+                        .gate
+                        .as_ref()
+                        .is_none_or(|gate| !changed.contains(gate.check.as_str()))
             });
         stale.map(|input| input.dataset.as_str())
     }

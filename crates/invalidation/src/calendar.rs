@@ -74,13 +74,26 @@ impl Calendar {
         let (first, unit) = match self.grain {
             Grain::Hour => return self.hour(time.checked_add(HOUR * i32::from(count)).ok()?),
             Grain::Day => (self.zone.local(time).date(), Span::new().days(1)),
-            Grain::Month => (self.zone.local(time).date().first_of_month(), Span::new().months(1)),
+            Grain::Month => (
+                self.zone.local(time).date().first_of_month(),
+                Span::new().months(1),
+            ),
         };
-        let start =
-            |count: i64| self.zone.first_at(first.checked_add(unit.checked_mul(count).ok()?).ok()?.into());
+        let start = |count: i64| {
+            self.zone.first_at(
+                first
+                    .checked_add(unit.checked_mul(count).ok()?)
+                    .ok()?
+                    .into(),
+            )
+        };
         let window = Window::new(start(count.into())?, start(i64::from(count) + 1)?);
         // Where the clocks go back over midnight, the repeated time belongs to the day that has begun.
-        if count == 0 && time >= window.to { self.at(window.to) } else { Some(window) }
+        if count == 0 && time >= window.to {
+            self.at(window.to)
+        } else {
+            Some(window)
+        }
     }
 
     /// It is cut short where the clocks change by less than an hour.
@@ -110,8 +123,16 @@ impl Calendar {
 
     /// The time whose partitions this one reads, or `None` for all.
     pub fn reach(&self, partition: Window, reach: Reach) -> Option<Window> {
-        let Reach::Range(first, last) = reach else { return None };
-        let shifted = |count| if count == 0 { Some(partition) } else { self.shifted(partition.from, count) };
+        let Reach::Range(first, last) = reach else {
+            return None;
+        };
+        let shifted = |count| {
+            if count == 0 {
+                Some(partition)
+            } else {
+                self.shifted(partition.from, count)
+            }
+        };
         Some(Window::new(
             shifted(first).map_or(Timestamp::MIN, |own| own.from),
             shifted(last).map_or(Timestamp::MAX, |own| own.to),
@@ -122,7 +143,8 @@ impl Calendar {
     pub fn nests_with(&self, other: &Self, time: Timestamp) -> bool {
         let hours = |zone: &Zone| Self::new(Grain::Hour, zone.clone()).at(time);
         self.zone.to_string() == other.zone.to_string()
-            || [self.grain, other.grain].contains(&Grain::Hour) && hours(&self.zone) == hours(&other.zone)
+            || [self.grain, other.grain].contains(&Grain::Hour)
+                && hours(&self.zone) == hours(&other.zone)
     }
 
     /// Of the partition that starts then: `2026-03-29T01:00+01:00`, `2026-03-29` or `2026-03`.
@@ -132,7 +154,10 @@ impl Calendar {
             Grain::Day => "%Y-%m-%d",
             Grain::Month => "%Y-%m",
         };
-        start.to_zoned_datetime(self.zone.0.clone()).strftime(format).to_string()
+        start
+            .to_zoned_datetime(self.zone.0.clone())
+            .strftime(format)
+            .to_string()
     }
 
     /// The partition that a name, a date or a time falls in.
@@ -144,18 +169,31 @@ impl Calendar {
             .zone
             .start_of(text)
             .or_else(|error| self.zone.start_of(&format!("{text}-01")).map_err(|_| error))?;
-        self.at(time).ok_or_else(|| format!("`{text}` is out of range"))
+        self.at(time)
+            .ok_or_else(|| format!("`{text}` is out of range"))
     }
 
     /// The local date on which a partition starts, or for an hour its name with seconds.
     pub fn execution_date(&self, start: Timestamp) -> String {
-        let format = if self.grain == Grain::Hour { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%d" };
-        start.to_zoned_datetime(self.zone.0.clone()).strftime(format).to_string()
+        let format = if self.grain == Grain::Hour {
+            "%Y-%m-%dT%H:%M:%S%:z"
+        } else {
+            "%Y-%m-%d"
+        };
+        start
+            .to_zoned_datetime(self.zone.0.clone())
+            .strftime(format)
+            .to_string()
     }
 }
 
 impl fmt::Display for Calendar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} in {}", format!("{:?}", self.grain).to_lowercase(), self.zone)
+        write!(
+            f,
+            "{} in {}",
+            format!("{:?}", self.grain).to_lowercase(),
+            self.zone
+        )
     }
 }

@@ -65,7 +65,11 @@ impl Policy {
 
     /// Judges a change first made at `since`, to a partition that ends at `end`. Without one, there is no age.
     pub fn judge(&self, since: Timestamp, end: Option<Timestamp>, now: Timestamp) -> Ruling {
-        let ruling = |due_at, rule| Ruling { due_at, rule, holds_until: None };
+        let ruling = |due_at, rule| Ruling {
+            due_at,
+            rule,
+            holds_until: None,
+        };
         match self {
             Self::Never => ruling(None, Rule::Never),
             Self::Always => ruling(Some(since.min(now)), Rule::Always),
@@ -74,18 +78,26 @@ impl Policy {
                 let today = zone.local(since).date();
                 let days = [Some(today), today.tomorrow().ok()].into_iter().flatten();
                 let ticks = days.flat_map(|day| {
-                    times.iter().filter_map(move |&time| Some((zone.first_at(day.to_datetime(time))?, time)))
+                    times.iter().filter_map(move |&time| {
+                        Some((zone.first_at(day.to_datetime(time))?, time))
+                    })
                 });
                 ticks
                     .filter(|(tick, _)| *tick >= since)
                     .min()
-                    .map_or(ruling(None, Rule::Never), |(tick, time)| ruling(Some(tick), Rule::At(time)))
+                    .map_or(ruling(None, Rule::Never), |(tick, time)| {
+                        ruling(Some(tick), Rule::At(time))
+                    })
             }
             Self::IfOlderThan(age, branches) => {
                 let old_at = end.map(|end| age.after(end));
                 let is_old = old_at.is_some_and(|time| time <= now);
                 let mut ruling = branches[usize::from(!is_old)].judge(since, end, now);
-                ruling.holds_until = ruling.holds_until.into_iter().chain(old_at.filter(|_| !is_old)).min();
+                ruling.holds_until = ruling
+                    .holds_until
+                    .into_iter()
+                    .chain(old_at.filter(|_| !is_old))
+                    .min();
                 ruling
             }
         }
@@ -132,22 +144,34 @@ impl<'de> Deserialize<'de> for Policy {
                 match word {
                     "never" => Ok(Policy::Never),
                     "always" => Ok(Policy::Always),
-                    _ => Err(E::custom(format!("`{word}` is no policy; expected {FORMS}"))),
+                    _ => Err(E::custom(format!(
+                        "`{word}` is no policy; expected {FORMS}"
+                    ))),
                 }
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Policy, A::Error> {
                 let own = Written::deserialize(de::value::MapAccessDeserializer::new(map))?;
                 let time = |text: &String| {
-                    text.parse()
-                        .map_err(|_| de::Error::custom(format!("`{text}` is no time of day, such as 08:00")))
+                    text.parse().map_err(|_| {
+                        de::Error::custom(format!("`{text}` is no time of day, such as 08:00"))
+                    })
                 };
-                match (own.cooldown, own.at, own.timezone, own.if_older_than, own.then, own.r#else) {
+                match (
+                    own.cooldown,
+                    own.at,
+                    own.timezone,
+                    own.if_older_than,
+                    own.then,
+                    own.r#else,
+                ) {
                     (Some(length), None, None, None, None, None) => Ok(Policy::Cooldown(length)),
-                    (None, Some(times), zone, None, None, None) if !times.is_empty() => Ok(Policy::At(
-                        times.iter().map(time).collect::<Result<_, _>>()?,
-                        zone.map(|zone| zone.0).unwrap_or_default(),
-                    )),
+                    (None, Some(times), zone, None, None, None) if !times.is_empty() => {
+                        Ok(Policy::At(
+                            times.iter().map(time).collect::<Result<_, _>>()?,
+                            zone.map(|zone| zone.0).unwrap_or_default(),
+                        ))
+                    }
                     (None, None, None, Some(age), Some(old), Some(young)) => {
                         Ok(Policy::IfOlderThan(age, Box::new([old, young])))
                     }

@@ -35,7 +35,10 @@ impl Schedule {
         if interval < Period::seconds(1) {
             return Err("the interval must be at least 1 second".into());
         }
-        Ok(Self { rule: Rule::Every(interval, anchor), zone })
+        Ok(Self {
+            rule: Rule::Every(interval, anchor),
+            zone,
+        })
     }
 
     /// Five fields, or six with the seconds first.
@@ -43,9 +46,13 @@ impl Schedule {
     /// # Errors
     /// If the pattern is malformed, or names no time that exists.
     pub fn cron(pattern: &str, zone: Zone) -> Result<Self, String> {
-        let cron: Cron =
-            pattern.parse().map_err(|error| format!("`{pattern}` is no cron pattern: {error}"))?;
-        let schedule = Self { rule: Rule::Cron(Arc::new(cron)), zone };
+        let cron: Cron = pattern
+            .parse()
+            .map_err(|error| format!("`{pattern}` is no cron pattern: {error}"))?;
+        let schedule = Self {
+            rule: Rule::Cron(Arc::new(cron)),
+            zone,
+        };
         match schedule.next_after(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH) {
             Some(_) => Ok(schedule),
             None => Err(format!("`{pattern}` never fires")),
@@ -57,22 +64,31 @@ impl Schedule {
         let local = self.zone.local(time);
         match &self.rule {
             Rule::Every(interval, own) => {
-                let (anchor, length) =
-                    (own.unwrap_or(anchor), SignedDuration::try_from(interval.duration()).ok()?);
+                let (anchor, length) = (
+                    own.unwrap_or(anchor),
+                    SignedDuration::try_from(interval.duration()).ok()?,
+                );
                 let steps_within = |elapsed: SignedDuration| {
-                    let whole = elapsed.as_nanos() - elapsed.as_nanos().rem_euclid(length.as_nanos());
+                    let whole =
+                        elapsed.as_nanos() - elapsed.as_nanos().rem_euclid(length.as_nanos());
                     SignedDuration::from_nanos_i128(whole)
                 };
                 if *interval <= ELAPSED {
-                    return anchor.checked_add(steps_within(time.duration_since(anchor)) + length).ok();
+                    return anchor
+                        .checked_add(steps_within(time.duration_since(anchor)) + length)
+                        .ok();
                 }
                 let origin = self.zone.local(anchor);
-                let before = origin.checked_add(steps_within(local.duration_since(origin))).ok()?;
+                let before = origin
+                    .checked_add(steps_within(local.duration_since(origin)))
+                    .ok()?;
                 self.first_after(time, before, |tick| tick.checked_add(length).ok())
             }
             Rule::Cron(cron) => {
                 let second = local.with().subsec_nanosecond(0).build().ok()?;
-                self.first_after(time, second, |tick| cron.find_next_occurrence(tick, false).ok())
+                self.first_after(time, second, |tick| {
+                    cron.find_next_occurrence(tick, false).ok()
+                })
             }
         }
     }
@@ -84,7 +100,9 @@ impl Schedule {
         next: impl Fn(&DateTime) -> Option<DateTime>,
     ) -> Option<Timestamp> {
         let ticks = std::iter::successors(next(&start), &next);
-        ticks.map_while(|tick| self.zone.first_at(tick)).find(|&tick| tick > time)
+        ticks
+            .map_while(|tick| self.zone.first_at(tick))
+            .find(|&tick| tick > time)
     }
 }
 
@@ -94,6 +112,10 @@ impl fmt::Display for Schedule {
             Rule::Every(interval, _) => write!(f, "every {interval}")?,
             Rule::Cron(cron) => write!(f, "cron {cron}")?,
         }
-        if self.zone == Zone::default() { Ok(()) } else { write!(f, " in {}", self.zone) }
+        if self.zone == Zone::default() {
+            Ok(())
+        } else {
+            write!(f, " in {}", self.zone)
+        }
     }
 }

@@ -25,10 +25,15 @@ impl Zone {
     /// When the clocks first show this time, or jump past it.
     pub(crate) fn first_at(&self, local: DateTime) -> Option<Timestamp> {
         let candidates = self.0.to_ambiguous_timestamp(local);
-        let (is_skipped, earlier) =
-            (matches!(candidates.offset(), AmbiguousOffset::Gap { .. }), candidates.earlier().ok()?);
+        let (is_skipped, earlier) = (
+            matches!(candidates.offset(), AmbiguousOffset::Gap { .. }),
+            candidates.earlier().ok()?,
+        );
         if is_skipped {
-            self.0.following(earlier).next().map(|change| change.timestamp())
+            self.0
+                .following(earlier)
+                .next()
+                .map(|change| change.timestamp())
         } else {
             Some(earlier)
         }
@@ -39,7 +44,9 @@ impl Zone {
         // Digits alone are more likely a number than a date.
         let cell = Some(cell.trim()).filter(|cell| cell.as_bytes().get(4) == Some(&b'-'))?;
         let cell = plimsoll_contract::ColumnType::Timestamp.standard_form(cell);
-        cell.parse().ok().or_else(|| self.first_at(cell.parse().ok()?))
+        cell.parse()
+            .ok()
+            .or_else(|| self.first_at(cell.parse().ok()?))
     }
 
     /// Reads a time. Without an offset it is local, and a date is the start of that day.
@@ -47,7 +54,10 @@ impl Zone {
     /// # Errors
     /// If the text is no date or time.
     pub fn start_of(&self, text: &str) -> Result<Timestamp, String> {
-        let time = text.parse().ok().or_else(|| self.first_at(text.parse().ok()?));
+        let time = text
+            .parse()
+            .ok()
+            .or_else(|| self.first_at(text.parse().ok()?));
         time.ok_or_else(|| {
             format!("`{text}` is no date or time; write one such as 2026-03-29 or 2026-03-29T08:00")
         })
@@ -63,14 +73,19 @@ impl Zone {
             .ok()
             .filter(|_| !text.contains(['T', 't', ' ']))
             .and_then(|date| date.tomorrow().ok());
-        next_day.and_then(|date| self.first_at(date.into())).map_or_else(|| self.start_of(text), Ok)
+        next_day
+            .and_then(|date| self.first_at(date.into()))
+            .map_or_else(|| self.start_of(text), Ok)
     }
 
     /// Cuts a range into parts of one step each, oldest first. The last may be shorter.
     pub fn cut(&self, range: Window, step: Step) -> impl Iterator<Item = Window> {
         let (start, mut from) = (range.from.to_zoned_datetime(self.0.clone()), range.from);
         let ends = (1..).map(move |count| {
-            let end = step.0.checked_mul(count).and_then(|span| start.checked_add(span));
+            let end = step
+                .0
+                .checked_mul(count)
+                .and_then(|span| start.checked_add(span));
             end.map_or(range.to, |end| end.timestamp().min(range.to))
         });
         // A zone may skip a whole day.
@@ -86,8 +101,9 @@ impl FromStr for Zone {
 
     fn from_str(name: &str) -> Result<Self, String> {
         let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
-        zone.map(Self)
-            .ok_or_else(|| format!("`{name}` is no time zone; name one such as `Europe/Oslo` or `UTC`"))
+        zone.map(Self).ok_or_else(|| {
+            format!("`{name}` is no time zone; name one such as `Europe/Oslo` or `UTC`")
+        })
     }
 }
 

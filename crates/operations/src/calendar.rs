@@ -106,7 +106,9 @@ impl Survey {
                 name: calendar.name(start),
                 state,
                 reason,
-                job: facts.active_job.or(facts.failure.map(|failure| failure.job)),
+                job: facts
+                    .active_job
+                    .or(facts.failure.map(|failure| failure.job)),
                 rows: facts.rows,
                 built_at: facts.build.map(|build| build.at),
             }
@@ -119,9 +121,13 @@ impl Survey {
     }
 
     fn partition_state(&self, node: &Node, facts: &Facts<'_>) -> (&'static str, Option<String>) {
-        let failure = facts.failure.map(|failure| format!("job {} failed: {}", failure.job, failure.error));
+        let failure = facts
+            .failure
+            .map(|failure| format!("job {} failed: {}", failure.job, failure.error));
         if let Some(job) = facts.active_job {
-            let earlier = failure.map(|failure| format!(", after {failure}")).unwrap_or_default();
+            let earlier = failure
+                .map(|failure| format!(", after {failure}"))
+                .unwrap_or_default();
             return ("running", Some(format!("job {job} has it{earlier}")));
         }
         if failure.is_some() {
@@ -138,13 +144,24 @@ impl Survey {
             return (state, Some(pending.reason(&self.plan.dag, node)));
         }
         // The plan lists nothing for a node that the project pauses, so its builds have to tell.
-        let change = facts.build.filter(|_| node.paused.is_some()).and_then(|build| build.stale.first());
+        let change = facts
+            .build
+            .filter(|_| node.paused.is_some())
+            .and_then(|build| build.stale.first());
         let reason = if facts.build.is_some_and(|build| build.logic != node.logic) {
             Some("older logic made it".into())
         } else {
-            let changed = change.map(|change| format!("{} changed at {:.0}", change.input, change.since));
+            let changed =
+                change.map(|change| format!("{} changed at {:.0}", change.input, change.since));
             facts.ignored.clone().or(changed)
         };
-        (if reason.is_some() { "outdated" } else { "current" }, reason)
+        (
+            if reason.is_some() {
+                "outdated"
+            } else {
+                "current"
+            },
+            reason,
+        )
     }
 }

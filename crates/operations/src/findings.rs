@@ -68,7 +68,8 @@ impl FindingReport {
             accepted,
             ..
         } = finding.clone();
-        let (dataset, key, component) = (dataset.into(), key.into(), finding.component_name().into());
+        let (dataset, key, component) =
+            (dataset.into(), key.into(), finding.component_name().into());
         Self {
             dataset,
             key,
@@ -122,10 +123,15 @@ impl Survey {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Violations> {
-        let (dataset, (_, decision), state) =
-            (Self::judged_by(&self.project, check)?, self.node(check)?, self.state(check));
+        let (dataset, (_, decision), state) = (
+            Self::judged_by(&self.project, check)?,
+            self.node(check)?,
+            self.state(check),
+        );
         if state.last_success.is_none() {
-            return Err(OperationError::Conflict(format!("{check} has not succeeded yet")));
+            return Err(OperationError::Conflict(format!(
+                "{check} has not succeeded yet"
+            )));
         }
         // Shapes may have severities of their own.
         let standing = state
@@ -133,19 +139,35 @@ impl Survey {
             .iter()
             .flat_map(|job| &job.outcome.tally)
             .flat_map(|own| own.by_severity.keys());
-        let known = BTreeSet::from_iter(standing.map(String::as_str).chain(["Violation", "Warning", "Info"]));
-        if let Some(asked) =
-            search.severity.as_ref().filter(|asked| !known.iter().any(|own| own.eq_ignore_ascii_case(asked)))
+        let known = BTreeSet::from_iter(standing.map(String::as_str).chain([
+            "Violation",
+            "Warning",
+            "Info",
+        ]));
+        if let Some(asked) = search
+            .severity
+            .as_ref()
+            .filter(|asked| !known.iter().any(|own| own.eq_ignore_ascii_case(asked)))
         {
             let known = Vec::from_iter(known).join(", ");
             return Err(OperationError::Invalid(format!(
                 "there is no severity `{asked}`; {check} has {known}"
             )));
         }
-        let mut page = Violations { results: Vec::new(), next: None, outdated: self.outdated(decision) };
+        let mut page = Violations {
+            results: Vec::new(),
+            next: None,
+            outdated: self.outdated(decision),
+        };
         let (text, mut rows) = (
-            search.search.as_deref().unwrap_or_default().trim().to_lowercase(),
-            self.verdicts(check, state.version, cursor, limit)?.enumerate(),
+            search
+                .search
+                .as_deref()
+                .unwrap_or_default()
+                .trim()
+                .to_lowercase(),
+            self.verdicts(check, state.version, cursor, limit)?
+                .enumerate(),
         );
         let is_wanted = |key: &str, own: &Finding| {
             search.rule.as_ref().is_none_or(|rule| *rule == own.rule)
@@ -154,22 +176,37 @@ impl Survey {
                     .as_ref()
                     .is_none_or(|severity| severity.eq_ignore_ascii_case(&own.severity))
                 && (text.is_empty()
-                    || [key, &own.rule, &own.message, own.value_text.as_deref().unwrap_or_default()]
-                        .iter()
-                        .any(|part| part.to_lowercase().contains(&text)))
+                    || [
+                        key,
+                        &own.rule,
+                        &own.message,
+                        own.value_text.as_deref().unwrap_or_default(),
+                    ]
+                    .iter()
+                    .any(|part| part.to_lowercase().contains(&text)))
         };
         page.next = loop {
-            let Some((searched, row)) = rows.next() else { break None };
+            let Some((searched, row)) = rows.next() else {
+                break None;
+            };
             let (key, first, verdict) = row?;
-            let mut wanted =
-                verdict.findings.iter().enumerate().skip(first).filter(|(_, own)| is_wanted(&key, own));
+            let mut wanted = verdict
+                .findings
+                .iter()
+                .enumerate()
+                .skip(first)
+                .filter(|(_, own)| is_wanted(&key, own));
             let room = if searched < MAX_SEARCHED {
                 limit - page.results.len()
             } else {
                 break Some(format!("0:{key}"));
             };
-            page.results
-                .extend(wanted.by_ref().take(room).map(|(_, own)| FindingReport::new(dataset, &key, own)));
+            page.results.extend(
+                wanted
+                    .by_ref()
+                    .take(room)
+                    .map(|(_, own)| FindingReport::new(dataset, &key, own)),
+            );
             if let Some((place, _)) = wanted.next() {
                 break Some(format!("{place}:{key}"));
             }
@@ -186,15 +223,21 @@ impl Survey {
         size: usize,
     ) -> Result<impl Iterator<Item = Result<(String, usize, Verdict)>>> {
         let start = cursor.map(|text| {
-            text.split_once(':').and_then(|(place, key)| Some((key.to_owned(), place.parse().ok()?)))
+            text.split_once(':')
+                .and_then(|(place, key)| Some((key.to_owned(), place.parse().ok()?)))
         });
         let start = start
             .map(|own| {
-                own.ok_or_else(|| OperationError::Invalid("the cursor is not one of this list's".into()))
+                own.ok_or_else(|| {
+                    OperationError::Invalid("the cursor is not one of this list's".into())
+                })
             })
             .transpose()?;
-        let (store, mut after, mut rows) =
-            (self.store()?, start.as_ref().map(|(key, _)| key.clone()), Vec::new());
+        let (store, mut after, mut rows) = (
+            self.store()?,
+            start.as_ref().map(|(key, _)| key.clone()),
+            Vec::new(),
+        );
         if let Some((key, place)) = start {
             rows.extend(
                 store
@@ -208,14 +251,21 @@ impl Survey {
             if rows.is_empty() {
                 rows.extend(
                     store
-                        .scan(check, version, after.clone(), size.clamp(200, 1000) as u32 + 1)?
+                        .scan(
+                            check,
+                            version,
+                            after.clone(),
+                            size.clamp(200, 1000) as u32 + 1,
+                        )?
                         .into_iter()
                         .rev()
                         .map(|own| (own.key, 0, own.row)),
                 );
                 after = rows.first().map(|(key, ..)| key.clone());
             }
-            rows.pop().map(|(key, place, row)| Ok((key, place, Verdict::from_row(&row)?))).transpose()
+            rows.pop()
+                .map(|(key, place, row)| Ok((key, place, Verdict::from_row(&row)?)))
+                .transpose()
         };
         Ok(std::iter::from_fn(move || next().transpose()))
     }

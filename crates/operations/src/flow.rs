@@ -73,15 +73,19 @@ impl Survey {
     /// The graph.
     pub fn flow(&self) -> Flow {
         let nodes = self.plan.dag.nodes();
-        let inputs = nodes.iter().flat_map(|node| node.inputs.iter().map(move |input| (node, input)));
-        let edges =
-            inputs.filter(|(_, input)| self.plan.dag.place(&input.dataset).is_some()).map(|(node, input)| {
-                Edge {
-                    from: input.dataset.clone(),
-                    to: node.name.clone(),
-                    gate: input.gate.as_ref().map(|gate| format!("{:?}", gate.on_failure).to_lowercase()),
-                    check: input.gate.as_ref().map(|gate| gate.check.clone()),
-                }
+        let inputs = nodes
+            .iter()
+            .flat_map(|node| node.inputs.iter().map(move |input| (node, input)));
+        let edges = inputs
+            .filter(|(_, input)| self.plan.dag.place(&input.dataset).is_some())
+            .map(|(node, input)| Edge {
+                from: input.dataset.clone(),
+                to: node.name.clone(),
+                gate: input
+                    .gate
+                    .as_ref()
+                    .map(|gate| format!("{:?}", gate.on_failure).to_lowercase()),
+                check: input.gate.as_ref().map(|gate| gate.check.clone()),
             });
         Flow {
             nodes: nodes
@@ -95,8 +99,12 @@ impl Survey {
     }
 
     fn card(&self, node: &Node, decision: &Decision) -> Card {
-        let (name, state, (health, issues)) = (&node.name, self.state(&node.name), self.health(decision));
-        let (kind, target) = (self.project.kind(name).unwrap_or_default(), self.project.target(name));
+        let (name, state, (health, issues)) =
+            (&node.name, self.state(&node.name), self.health(decision));
+        let (kind, target) = (
+            self.project.kind(name).unwrap_or_default(),
+            self.project.target(name),
+        );
         let lane = match self.project.product(name) {
             _ if target.is_some() => "destinations",
             _ if kind == "model" => "models",

@@ -31,7 +31,9 @@ pub enum Health {
 }
 
 /// What is wrong at the root of an incident.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Trouble {
@@ -64,7 +66,13 @@ pub struct Issue {
 
 impl Issue {
     fn new(text: impl ToString, trouble: Option<Trouble>, job: Option<JobId>) -> Self {
-        Self { text: text.to_string(), trouble, job, cause: None, work: None }
+        Self {
+            text: text.to_string(),
+            trouble,
+            job,
+            cause: None,
+            work: None,
+        }
     }
 }
 
@@ -81,7 +89,12 @@ impl Survey {
 
         let is_view = self.plan.dag.node(name).is_some_and(|node| node.is_view);
         let health = match (issues.first(), &decision.action) {
-            (Some(Issue { trouble: Some(_), .. }), _) => Health::Failing,
+            (
+                Some(Issue {
+                    trouble: Some(_), ..
+                }),
+                _,
+            ) => Health::Failing,
             (_, Action::Paused(_)) => Health::Paused,
             (Some(_), _) => Health::Warning,
             _ if self.state(name).last_success.is_none() && !is_view => Health::New,
@@ -111,7 +124,10 @@ impl Survey {
                 (None, _) => "routine job".into(),
             };
             let trouble = self.trouble(name, Some(&failure.error));
-            Issue { work: Some(work), ..Issue::new(failure.reason, Some(trouble), Some(failure.job)) }
+            Issue {
+                work: Some(work),
+                ..Issue::new(failure.reason, Some(trouble), Some(failure.job))
+            }
         }));
         if let Some(job) = state.latest() {
             let text = match (&job.error, job.status) {
@@ -120,11 +136,15 @@ impl Survey {
                 }
                 (Some(_), JobStatus::Queued) => Some(decision.reason.clone()),
                 (None, JobStatus::Queued) if UNCLAIMED.after(job.queued_at) < self.now => {
-                    Some(format!("job {} has waited for a worker since {:.0}", job.id, job.queued_at))
+                    Some(format!(
+                        "job {} has waited for a worker since {:.0}",
+                        job.id, job.queued_at
+                    ))
                 }
-                (_, JobStatus::Pending | JobStatus::Running) if job.attempt > 1 => {
-                    Some(format!("job {} is being tried again, as attempt {}", job.id, job.attempt))
-                }
+                (_, JobStatus::Pending | JobStatus::Running) if job.attempt > 1 => Some(format!(
+                    "job {} is being tried again, as attempt {}",
+                    job.id, job.attempt
+                )),
                 _ => None,
             };
             issues.extend(text.map(|text| Issue::new(text, None, Some(job.id))));
@@ -135,7 +155,10 @@ impl Survey {
                 Some(self.trouble(name, Some(&health.error))),
                 state.latest().map(|job| job.id),
             );
-            issues.push(Issue { work: Some(format!("stream {stream}")), ..issue });
+            issues.push(Issue {
+                work: Some(format!("stream {stream}")),
+                ..issue
+            });
         }
         issues
     }
@@ -143,21 +166,44 @@ impl Survey {
     /// What keeps it from running.
     fn plan_issues(&self, decision: &Decision) -> Vec<Issue> {
         let name = &decision.node;
-        let has_readers = || self.plan.dag.nodes().iter().any(|node| node.upstream().contains(name.as_str()));
+        let has_readers = || {
+            self.plan
+                .dag
+                .nodes()
+                .iter()
+                .any(|node| node.upstream().contains(name.as_str()))
+        };
         match decision.action {
             Action::Paused(pause) if pause.is_fault() => {
-                vec![Issue::new(reason(decision), Some(self.trouble(name, None)), None)]
+                vec![Issue::new(
+                    reason(decision),
+                    Some(self.trouble(name, None)),
+                    None,
+                )]
             }
             Action::Paused(Pause::Ordered | Pause::Declared) if has_readers() => {
                 vec![Issue::new(&decision.reason, None, None)]
             }
-            Action::Blocked if decision.waits_for.is_none() => vec![Issue::new(&decision.reason, None, None)],
+            Action::Blocked if decision.waits_for.is_none() => {
+                vec![Issue::new(&decision.reason, None, None)]
+            }
             Action::Blocked | Action::Wait | Action::Paused(Pause::MissingInputProducer) => {
                 self.waiting_issues(decision)
             }
-            Action::NotDue if decision.partitions.iter().any(|pending| pending.need == Need::OlderLogic) => {
-                let kept = decision.partitions.iter().filter(|pending| pending.need == Need::OlderLogic);
-                let text = format!("older logic made {}", counted(kept.count() as u64, "partition"));
+            Action::NotDue
+                if decision
+                    .partitions
+                    .iter()
+                    .any(|pending| pending.need == Need::OlderLogic) =>
+            {
+                let kept = decision
+                    .partitions
+                    .iter()
+                    .filter(|pending| pending.need == Need::OlderLogic);
+                let text = format!(
+                    "older logic made {}",
+                    counted(kept.count() as u64, "partition")
+                );
                 vec![Issue::new(text, None, None)]
             }
             _ => Vec::new(),
@@ -173,21 +219,43 @@ impl Survey {
             if let Some(tally) = &job.outcome.tally {
                 let fails = tally.failing + tally.whole > 0;
                 if fails || tally.unchecked > 0 || tally.by_severity.contains_key("Warning") {
-                    let age = if is_stopped { format!(" (old, from job {})", job.id) } else { String::new() };
+                    let age = if is_stopped {
+                        format!(" (old, from job {})", job.id)
+                    } else {
+                        String::new()
+                    };
                     issues.push(Issue {
                         cause: fails.then(|| self.failing_above(name)).flatten(),
-                        ..Issue::new(findings(tally) + &age, fails.then_some(Trouble::CheckFailing), None)
+                        ..Issue::new(
+                            findings(tally) + &age,
+                            fails.then_some(Trouble::CheckFailing),
+                            None,
+                        )
                     });
                 }
             }
-            issues.extend(quarantined(self.quarantined(name)).map(|text| Issue::new(text, None, None)));
+            issues.extend(
+                quarantined(self.quarantined(name)).map(|text| Issue::new(text, None, None)),
+            );
             let warned_job = Some(job.id).filter(|_| node.builds().is_none());
-            issues.extend(self.warnings(node).iter().map(|warning| Issue::new(warning, None, warned_job)));
+            issues.extend(
+                self.warnings(node)
+                    .iter()
+                    .map(|warning| Issue::new(warning, None, warned_job)),
+            );
         }
         if let Some(gap) = state.agenda.gap() {
-            issues.push(Issue::new(format!("a backfill stopped, with {gap} not loaded"), None, None));
+            issues.push(Issue::new(
+                format!("a backfill stopped, with {gap} not loaded"),
+                None,
+                None,
+            ));
         }
-        issues.extend(self.ignored(name).iter().map(|ignored| Issue::new(ignored, None, None)));
+        issues.extend(
+            self.ignored(name)
+                .iter()
+                .map(|ignored| Issue::new(ignored, None, None)),
+        );
         issues.extend(holdings(&self.plan, decision).map(|text| Issue {
             cause: self.plan.laggard(name).map(String::from),
             ..Issue::new(text, None, None)
@@ -198,17 +266,21 @@ impl Survey {
     /// The first check above a check's dataset that fails every rule that this one does.
     fn failing_above(&self, check: &str) -> Option<String> {
         let tally = |name: &str| {
-            self.state(name).last_success.as_ref()?.outcome.tally.as_ref().filter(|own| own.failing > 0)
+            self.state(name)
+                .last_success
+                .as_ref()?
+                .outcome
+                .tally
+                .as_ref()
+                .filter(|own| own.failing > 0)
         };
         let (own, dataset) = (tally(check)?, Self::judged_by(&self.project, check).ok()?);
-        if self
-            .plan
-            .dag
-            .node(dataset)?
-            .inputs
-            .iter()
-            .all(|input| input.gate.as_ref().is_some_and(|gate| !gate.passes_failures()))
-        {
+        if self.plan.dag.node(dataset)?.inputs.iter().all(|input| {
+            input
+                .gate
+                .as_ref()
+                .is_some_and(|gate| !gate.passes_failures())
+        }) {
             return None;
         }
         let above = self.plan.dag.leading_to(&[dataset.into()]);
@@ -220,8 +292,11 @@ impl Survey {
             .flat_map(|table| &table.checks);
         checks
             .find(|other| {
-                tally(other)
-                    .is_some_and(|theirs| own.by_rule.keys().all(|rule| theirs.by_rule.contains_key(rule)))
+                tally(other).is_some_and(|theirs| {
+                    own.by_rule
+                        .keys()
+                        .all(|rule| theirs.by_rule.contains_key(rule))
+                })
             })
             .cloned()
     }
@@ -229,19 +304,33 @@ impl Survey {
     /// One for each cause. Waiting is an issue only if what is waited for will not come by itself.
     fn waiting_issues(&self, decision: &Decision) -> Vec<Issue> {
         let issue = |root: &str, text: String| {
-            let job = self.state(root).latest().filter(|job| job.failure().is_some()).map(|job| job.id);
-            Issue { cause: Some(root.into()), ..Issue::new(text, None, job) }
+            let job = self
+                .state(root)
+                .latest()
+                .filter(|job| job.failure().is_some())
+                .map(|job| job.id);
+            Issue {
+                cause: Some(root.into()),
+                ..Issue::new(text, None, job)
+            }
         };
-        let chain =
-            std::iter::successors(Some(decision), |step| self.plan.decision(step.waits_for.as_ref()?));
+        let chain = std::iter::successors(Some(decision), |step| {
+            self.plan.decision(step.waits_for.as_ref()?)
+        });
         let first = chain.take(self.plan.decisions.len()).last().filter(|root| {
             decision.action == Action::Blocked
                 || matches!(
                     root.action,
-                    Action::Failed | Action::Blocked | Action::Paused(_) | Action::NotDue | Action::UpToDate
+                    Action::Failed
+                        | Action::Blocked
+                        | Action::Paused(_)
+                        | Action::NotDue
+                        | Action::UpToDate
                 )
         });
-        let Some(first) = first else { return Vec::new() };
+        let Some(first) = first else {
+            return Vec::new();
+        };
 
         let mut issues = vec![issue(&first.node, decision.reason.clone())];
         let mut named = BTreeSet::from([&first.node]);

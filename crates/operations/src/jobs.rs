@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{ErrorKind, Job, JobId, JobStatus, Queue, Task, Timestamp, Version, Window};
+use plimsoll_contract::{
+    ErrorKind, Job, JobId, JobStatus, Queue, Task, Timestamp, Version, Window,
+};
 use plimsoll_quality::historic::Progress;
 use plimsoll_store::Store;
 use schemars::JsonSchema;
@@ -94,7 +96,11 @@ impl JobReport {
             reason: error.map_or_else(|| spec.reason.clone(), ToString::to_string),
             trigger: spec.cause.to_string(),
             queue: spec.queue(),
-            window: if let Task::Backfill(part) = spec.task { Some(part) } else { None },
+            window: if let Task::Backfill(part) = spec.task {
+                Some(part)
+            } else {
+                None
+            },
             inputs: spec.inputs.clone(),
             attempts: job.attempt,
             progress: job
@@ -105,13 +111,18 @@ impl JobReport {
             written: outcome.written,
             quarantined: outcome.quarantined,
             held: outcome.held.values().sum(),
-            findings: outcome.tally.as_ref().map(|tally| tally.by_severity.clone()),
+            findings: outcome
+                .tally
+                .as_ref()
+                .map(|tally| tally.by_severity.clone()),
             failing_rows: outcome.tally.as_ref().map(|tally| tally.failing),
             summary: highlights(job),
             warnings: outcome.warnings.clone(),
             error: error.map(ToString::to_string),
             error_kind: error.map(|error| error.kind()),
-            error_code: error.and_then(|error| error.code()).map(|code| code.to_string()),
+            error_code: error
+                .and_then(|error| error.code())
+                .map(|code| code.to_string()),
             queued_at: job.queued_at,
             started_at: job.started_at,
             retry_at: job.not_before,
@@ -127,16 +138,21 @@ impl JobReport {
                 "there is no job {id}, or it has been pruned; try `plimsoll jobs`"
             ))
         };
-        store.map_or(Ok(None), |store| store.job(id))?.ok_or_else(missing)
+        store
+            .map_or(Ok(None), |store| store.job(id))?
+            .ok_or_else(missing)
     }
 
     /// Ends a job that has not started, or asks a running one to stop.
     pub fn cancel(store: &dyn Store, id: JobId) -> Result<Job> {
         match Self::find(Some(store), id)?.status {
-            status if status.is_active() => {
-                store.cancel(id).map_err(Into::into).and_then(|_| Self::find(Some(store), id))
-            }
-            status => Err(OperationError::Conflict(format!("job {id} has ended already, as {status}"))),
+            status if status.is_active() => store
+                .cancel(id)
+                .map_err(Into::into)
+                .and_then(|_| Self::find(Some(store), id)),
+            status => Err(OperationError::Conflict(format!(
+                "job {id} has ended already, as {status}"
+            ))),
         }
     }
 }
@@ -204,7 +220,9 @@ impl JobDetail {
                     .and_then(|(_, scan)| Progress::of(scan))
                 {
                     parts.extend(
-                        progress.baseline.map(|own| part("edge baseline".into(), own.completed, true, None)),
+                        progress
+                            .baseline
+                            .map(|own| part("edge baseline".into(), own.completed, true, None)),
                     );
                     parts.extend((1..).zip(progress.partitions).map(|(n, own): (u32, _)| {
                         part(
@@ -218,9 +236,16 @@ impl JobDetail {
             }
             Task::Backfill(own) => {
                 parts.push(part(own.to_string(), job.status.is_success(), true, None));
-                let left =
-                    store.node(&job.spec.node)?.agenda.backfill.into_iter().filter(|next| *next != own);
-                parts.extend(left.take(MAX_PARTS).map(|next| part(next.to_string(), false, false, None)));
+                let left = store
+                    .node(&job.spec.node)?
+                    .agenda
+                    .backfill
+                    .into_iter()
+                    .filter(|next| *next != own);
+                parts.extend(
+                    left.take(MAX_PARTS)
+                        .map(|next| part(next.to_string(), false, false, None)),
+                );
             }
             _ => {}
         }
@@ -229,6 +254,10 @@ impl JobDetail {
             at: own.at,
             text: own.text,
         });
-        Ok(Self { job: JobReport::of(job), parts, log: log.collect() })
+        Ok(Self {
+            job: JobReport::of(job),
+            parts,
+            log: log.collect(),
+        })
     }
 }

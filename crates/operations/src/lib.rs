@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
-#![allow(clippy::missing_errors_doc, reason = "each fails as `OperationError` describes")]
+#![allow(
+    clippy::missing_errors_doc,
+    reason = "each fails as `OperationError` describes"
+)]
 
 mod calendar;
 mod findings;

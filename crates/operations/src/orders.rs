@@ -70,9 +70,16 @@ impl Survey {
     /// Refuses a node that is paused.
     fn runnable(&self, name: &str) -> Result<(&Node, &Decision)> {
         match self.node(name)? {
-            (_, decision @ Decision { action: Action::Paused(_), .. }) => {
-                Err(Conflict(format!("{name} cannot run ({}); try `plimsoll why {name}`", reason(decision))))
-            }
+            (
+                _,
+                decision @ Decision {
+                    action: Action::Paused(_),
+                    ..
+                },
+            ) => Err(Conflict(format!(
+                "{name} cannot run ({}); try `plimsoll why {name}`",
+                reason(decision)
+            ))),
             found => Ok(found),
         }
     }
@@ -84,18 +91,29 @@ impl Survey {
             return Err(Conflict(format!("nothing has been pushed to {name} yet")));
         }
         let state = self.store()?.control(name, &Control::Request)?;
-        let joined = state.active_jobs().next().filter(|_| state.agenda.request.is_none()).map(|job| job.id);
-        Ok(Requested { node: name.into(), joined })
+        let joined = state
+            .active_jobs()
+            .next()
+            .filter(|_| state.agenda.request.is_none())
+            .map(|job| job.id);
+        Ok(Requested {
+            node: name.into(),
+            joined,
+        })
     }
 
     /// Lets a node's next job do what its circuit breaker has held.
     pub fn confirm(&self, name: &str) -> Result<()> {
         self.runnable(name)?;
-        let deletions = self
-            .state(name)
-            .held()
-            .ok_or_else(|| Conflict(format!("{name} holds nothing to confirm; see `plimsoll status`")))?;
-        Ok(self.store()?.control(name, &Control::Confirm(deletions)).map(drop)?)
+        let deletions = self.state(name).held().ok_or_else(|| {
+            Conflict(format!(
+                "{name} holds nothing to confirm; see `plimsoll status`"
+            ))
+        })?;
+        Ok(self
+            .store()?
+            .control(name, &Control::Confirm(deletions))
+            .map(drop)?)
     }
 
     /// Asks for a backfill.
@@ -103,17 +121,33 @@ impl Survey {
         let (node, decision) = self.node(name)?;
         let windows = node
             .builds()
-            .map_or_else(|| self.cut(name, order), |own| self.built(decision, order, &own.calendar))
+            .map_or_else(
+                || self.cut(name, order),
+                |own| self.built(decision, order, &own.calendar),
+            )
             .map_err(Invalid)?;
         let store = self.runnable(name).and_then(|_| self.store())?;
-        if let Some((first, last)) =
-            windows.first().zip(windows.last()).filter(|_| order.force || node.builds().is_some())
+        if let Some((first, last)) = windows
+            .first()
+            .zip(windows.last())
+            .filter(|_| order.force || node.builds().is_some())
         {
             store.control(name, &Control::Unload(Window::new(first.from, last.to)))?;
         }
-        let waiting = store.control(name, &Control::Backfill(windows.clone()))?.agenda.backfill;
-        let skipped = windows.iter().filter(|part| waiting.binary_search(part).is_err()).count();
-        Ok(Backfilled { node: name.into(), parts: windows.len() - skipped, skipped, windows })
+        let waiting = store
+            .control(name, &Control::Backfill(windows.clone()))?
+            .agenda
+            .backfill;
+        let skipped = windows
+            .iter()
+            .filter(|part| waiting.binary_search(part).is_err())
+            .count();
+        Ok(Backfilled {
+            node: name.into(),
+            parts: windows.len() - skipped,
+            skipped,
+            windows,
+        })
     }
 
     /// The partitions of the range that have been built, or are yet to be.
@@ -125,18 +159,33 @@ impl Survey {
     ) -> std::result::Result<Vec<Window>, String> {
         let (first, last) = (calendar.parse(&order.from)?, calendar.parse(&order.to)?);
         // A date is all of its hours.
-        let range =
-            Window::new(first.from, last.to.max(calendar.zone().end_of(&order.to).unwrap_or(last.to)));
-        let builds = self.state(&decision.node).builds.iter().map(|own| own.window);
-        let known = BTreeSet::from_iter(builds.chain(decision.partitions.iter().map(|own| own.window)));
+        let range = Window::new(
+            first.from,
+            last.to
+                .max(calendar.zone().end_of(&order.to).unwrap_or(last.to)),
+        );
+        let builds = self
+            .state(&decision.node)
+            .builds
+            .iter()
+            .map(|own| own.window);
+        let known =
+            BTreeSet::from_iter(builds.chain(decision.partitions.iter().map(|own| own.window)));
         let parts = Vec::from_iter(
-            known.into_iter().filter(|own| own.overlaps(&range) && calendar.at(own.from) == Some(*own)),
+            known
+                .into_iter()
+                .filter(|own| own.overlaps(&range) && calendar.at(own.from) == Some(*own)),
         );
         match parts.len() {
             _ if range.from >= range.to => Err("`from` must not be after `to`".into()),
-            0 => Err(format!("{} has no partition in that range; see `plimsoll run --plan`", decision.node)),
+            0 => Err(format!(
+                "{} has no partition in that range; see `plimsoll run --plan`",
+                decision.node
+            )),
             1..=MAX_PARTS => Ok(parts),
-            _ => Err(format!("a backfill has at most {MAX_PARTS} parts; give a shorter range")),
+            _ => Err(format!(
+                "a backfill has at most {MAX_PARTS} parts; give a shorter range"
+            )),
         }
     }
 
@@ -152,14 +201,16 @@ impl Survey {
         );
         let (from, to) = (zone.start_of(&order.from)?, zone.end_of(&order.to)?);
         // A part that is not over would count as loaded for good.
-        let range =
-            Window::new(from, to.min(Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)));
+        let range = Window::new(
+            from,
+            to.min(Timestamp::from_second(self.now.as_second()).unwrap_or(self.now)),
+        );
         match Vec::from_iter(zone.cut(range, step).take(MAX_PARTS + 1)) {
             _ if from >= to => Err("`from` must be before `to`".into()),
             _ if from >= self.now => Err("`from` is in the future".into()),
-            parts if parts.len() > MAX_PARTS => {
-                Err(format!("a backfill has at most {MAX_PARTS} parts; give a longer `part`"))
-            }
+            parts if parts.len() > MAX_PARTS => Err(format!(
+                "a backfill has at most {MAX_PARTS} parts; give a longer `part`"
+            )),
             parts => Ok(parts),
         }
     }
@@ -172,10 +223,16 @@ impl Survey {
 
     /// Undoes a pause and reactivates the node's streams, or only reactivates one. Returns those streams.
     pub fn resume(&self, name: &str, stream: Option<&str>) -> Result<Vec<String>> {
-        let (node, store, failing) =
-            (self.node(name)?.0, self.store()?, self.state(name).agenda.streams.keys().map(String::as_str));
+        let (node, store, failing) = (
+            self.node(name)?.0,
+            self.store()?,
+            self.state(name).agenda.streams.keys().map(String::as_str),
+        );
         let streams = Vec::from_iter(
-            failing.clone().filter(|&own| stream.is_none_or(|stream| stream == own)).map(String::from),
+            failing
+                .clone()
+                .filter(|&own| stream.is_none_or(|stream| stream == own))
+                .map(String::from),
         );
         match stream {
             Some(stream) if streams.is_empty() => {
@@ -187,7 +244,11 @@ impl Survey {
             Some(_) => {}
             None => {
                 store.control(name, &Control::Resume)?;
-                if node.paused.as_ref().is_some_and(|(pause, _)| pause.is_fault()) {
+                if node
+                    .paused
+                    .as_ref()
+                    .is_some_and(|(pause, _)| pause.is_fault())
+                {
                     store.control(name, &Control::ForgetLineage)?;
                 }
             }

@@ -35,7 +35,14 @@ pub struct DecisionReport {
 impl DecisionReport {
     /// The report of a decision.
     pub fn of(decision: &Decision) -> Self {
-        let Decision { node, action, reason, waits_for, due_at, .. } = decision;
+        let Decision {
+            node,
+            action,
+            reason,
+            waits_for,
+            due_at,
+            ..
+        } = decision;
         Self {
             node: node.clone(),
             partition: None,
@@ -108,7 +115,11 @@ impl Survey {
         let all = each.flat_map(|(node, decision)| entries(self, node, decision));
         let (runs, rest): (Vec<_>, Vec<_>) = all.partition(|entry| entry.state == "due");
         let (ignored, waiting) = rest.into_iter().partition(|entry| entry.state == IGNORED);
-        PlanReport { runs, waiting, ignored }
+        PlanReport {
+            runs,
+            waiting,
+            ignored,
+        }
     }
 }
 
@@ -117,15 +128,24 @@ fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> 
     let state = survey.state(&node.name);
     let failures = survey.failures(&node.name);
     let change = |dataset: &str, partition: Option<Timestamp>, at| {
-        let calendar =
-            plan.dag.node(dataset).and_then(|own| own.partitioning.as_ref()).map(|own| &own.calendar);
+        let calendar = plan
+            .dag
+            .node(dataset)
+            .and_then(|own| own.partitioning.as_ref())
+            .map(|own| &own.calendar);
         Change {
             dataset: dataset.into(),
-            partition: calendar.zip(partition).map(|(calendar, start)| calendar.name(start)),
+            partition: calendar
+                .zip(partition)
+                .map(|(calendar, start)| calendar.name(start)),
             at,
         }
     };
-    let next = if let Action::Run(spec) = &decision.action { spec.scope.partition.as_ref() } else { None };
+    let next = if let Action::Run(spec) = &decision.action {
+        spec.scope.partition.as_ref()
+    } else {
+        None
+    };
     let whole = PlanEntry {
         node: node.name.clone(),
         partition: next.map(|own| own.name.clone()),
@@ -135,13 +155,19 @@ fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> 
         waits_for: decision.waits_for.clone(),
         due_at: decision.due_at,
         last_processed_at: state.last_success.as_ref().and_then(|job| job.ended_at),
-        change: state.stale.first().map(|stale| change(&stale.input, None, stale.since)),
+        change: state
+            .stale
+            .first()
+            .map(|stale| change(&stale.input, None, stale.since)),
         rule: None,
     };
     let mut changes = survey.ignored_changes(node, decision);
     changes.dedup_by_key(|(build, _)| build.map(|build| build.window));
     let ignored = changes.into_iter().map(|(build, stale)| PlanEntry {
-        partition: node.builds().zip(build).map(|(cut, build)| cut.calendar.name(build.window.from)),
+        partition: node
+            .builds()
+            .zip(build)
+            .map(|(cut, build)| cut.calendar.name(build.window.from)),
         last_processed_at: build.map(|build| build.at).or(whole.last_processed_at),
         state: IGNORED,
         reason: ignored_change(stale),
@@ -151,22 +177,32 @@ fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> 
         ..whole.clone()
     });
     // Nothing is due for these, so the plan itself does not mention them.
-    let failed = failures.iter().filter(|_| decision.action == Action::UpToDate).map(|failure| PlanEntry {
-        partition: failure.partition.clone(),
-        state: standing(&Action::Failed),
-        reason: failure.reason.clone(),
-        ..whole.clone()
-    });
+    let failed = failures
+        .iter()
+        .filter(|_| decision.action == Action::UpToDate)
+        .map(|failure| PlanEntry {
+            partition: failure.partition.clone(),
+            state: standing(&Action::Failed),
+            reason: failure.reason.clone(),
+            ..whole.clone()
+        });
     let Some(calendar) = node.builds().map(|own| &own.calendar) else {
         let entry = match decision.action {
-            Action::UpToDate => {
-                holdings(plan, decision).map(|reason| PlanEntry { state: "waiting", reason, ..whole.clone() })
-            }
+            Action::UpToDate => holdings(plan, decision).map(|reason| PlanEntry {
+                state: "waiting",
+                reason,
+                ..whole.clone()
+            }),
             _ => Some(whole.clone()),
         };
         return entry.into_iter().chain(failed).chain(ignored).collect();
     };
-    let is_pending = |window| decision.partitions.binary_search_by_key(&window, |own| own.window).is_ok();
+    let is_pending = |window| {
+        decision
+            .partitions
+            .binary_search_by_key(&window, |own| own.window)
+            .is_ok()
+    };
     let is_told = match decision.action {
         Action::Run(_) => next.is_some_and(|own| is_pending(own.window)),
         Action::NotDue | Action::Wait => !decision.partitions.is_empty(),
@@ -180,16 +216,27 @@ fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> 
             ..whole.clone()
         };
         (entry.due_at, entry.last_processed_at) = (own.due_at, own.built_at);
-        if let Need::Changed { input, partition, since, rule } = own.need {
-            (entry.change, entry.rule) =
-                (Some(change(&node.inputs[input].dataset, partition, since)), Some(rule.to_string()));
+        if let Need::Changed {
+            input,
+            partition,
+            since,
+            rule,
+        } = own.need
+        {
+            (entry.change, entry.rule) = (
+                Some(change(&node.inputs[input].dataset, partition, since)),
+                Some(rule.to_string()),
+            );
         }
         entry.state = match (own.is_due, &decision.action) {
             (true, Action::Run(_)) => "due",
             (false, _) if matches!(own.need, Need::Gate(_)) => "blocked",
             _ => "waiting",
         };
-        if let Some(failure) = failures.iter().find(|failure| failure.work == Work::Partition(own.window)) {
+        if let Some(failure) = failures
+            .iter()
+            .find(|failure| failure.work == Work::Partition(own.window))
+        {
             entry.reason = format!("{}; its last job failed: {}", entry.reason, failure.error);
             if entry.state == "waiting" {
                 entry.state = standing(&Action::Failed);
@@ -200,5 +247,11 @@ fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> 
         }
         entry
     });
-    (!is_told).then(|| whole.clone()).into_iter().chain(pending).chain(failed).chain(ignored).collect()
+    (!is_told)
+        .then(|| whole.clone())
+        .into_iter()
+        .chain(pending)
+        .chain(failed)
+        .chain(ignored)
+        .collect()
 }

@@ -53,7 +53,8 @@ impl Sample {
         for (rule, dimension) in rules {
             if let Some(count) = self.by_rule.remove(rule) {
                 // A query may have found rows as well.
-                self.by_rule.extend((count > 1).then(|| (rule.clone(), count - 1)));
+                self.by_rule
+                    .extend((count > 1).then(|| (rule.clone(), count - 1)));
                 self.whole_dataset.push(rule.clone());
                 dimensions.extend(dimension);
             }
@@ -80,11 +81,25 @@ impl Survey {
     pub fn rates(&self, check: &str) -> Result<Vec<Sample>> {
         Self::judged_by(&self.project, check)?;
         let (mut query, mut samples) = (JobQuery::default(), Vec::<Sample>::new());
-        (query.node, query.statuses) = (Some(check.into()), vec![JobStatus::Completed, JobStatus::Warning]);
+        (query.node, query.statuses) = (
+            Some(check.into()),
+            vec![JobStatus::Completed, JobStatus::Warning],
+        );
         let whole_rules = whole_dataset_rules(&self.project, check);
         let is_same = |a: &Sample, b: &Sample| {
-            (a.rows, a.failing, &a.by_rule, &a.by_dimension, &a.whole_dataset)
-                == (b.rows, b.failing, &b.by_rule, &b.by_dimension, &b.whole_dataset)
+            (
+                a.rows,
+                a.failing,
+                &a.by_rule,
+                &a.by_dimension,
+                &a.whole_dataset,
+            ) == (
+                b.rows,
+                b.failing,
+                &b.by_rule,
+                &b.by_dimension,
+                &b.whole_dataset,
+            )
         };
         for (at, tally) in self
             .store()?
@@ -94,7 +109,8 @@ impl Survey {
             .filter_map(|job| job.ended_at.zip(job.outcome.tally))
         {
             let sample = Sample::of(at, tally, &whole_rules);
-            if matches!(&samples[..], [.., before, last] if is_same(before, last) && is_same(last, &sample)) {
+            if matches!(&samples[..], [.., before, last] if is_same(before, last) && is_same(last, &sample))
+            {
                 samples.pop();
             }
             samples.push(sample);

@@ -63,8 +63,13 @@ impl RecordState {
             return Self::Retracted;
         }
         let property = |name: &str| record.properties.get(name).unwrap_or(&Value::Null);
-        let has_findings = property("resultSeverity").as_array().is_some_and(|all| !all.is_empty());
-        match (property("passedValidation").as_bool(), property("validationReport")["summary"].as_str()) {
+        let has_findings = property("resultSeverity")
+            .as_array()
+            .is_some_and(|all| !all.is_empty());
+        match (
+            property("passedValidation").as_bool(),
+            property("validationReport")["summary"].as_str(),
+        ) {
             (Some(false), _) => Self::Failed,
             (Some(true), _) if has_findings => Self::Warning,
             (_, Some("Deleted")) => Self::Deleted,
@@ -79,7 +84,14 @@ impl RecordReport {
     /// The report of a record.
     pub fn of(StoredRecord { record, at, .. }: StoredRecord) -> Self {
         let state = RecordState::of(&record);
-        let Record { space, external_id, stream, container, properties, .. } = record;
+        let Record {
+            space,
+            external_id,
+            stream,
+            container,
+            properties,
+            ..
+        } = record;
         Self {
             space,
             external_id,
@@ -115,10 +127,15 @@ pub struct Lineage {
 impl Lineage {
     /// Of the record with an id.
     pub fn of(store: Option<&dyn Store>, id: &str) -> Result<Self> {
-        let (mut items, mut asked, mut query) =
-            (Vec::new(), BTreeSet::from([id.to_owned()]), RecordQuery::default());
+        let (mut items, mut asked, mut query) = (
+            Vec::new(),
+            BTreeSet::from([id.to_owned()]),
+            RecordQuery::default(),
+        );
         (query.external_ids, query.limit) = (vec![id.into()], MAX_CAUSES as u32);
-        while let Some(store) = store.filter(|_| !query.external_ids.is_empty() && items.len() < MAX_CAUSES) {
+        while let Some(store) =
+            store.filter(|_| !query.external_ids.is_empty() && items.len() < MAX_CAUSES)
+        {
             let level = Vec::from_iter(store.records(&query)?.into_iter().map(RecordReport::of));
             query.external_ids = level
                 .iter()
@@ -133,7 +150,12 @@ impl Lineage {
                 "there is no record `{id}`; `plimsoll records` lists them"
             )));
         }
-        items.iter().for_each(|item| _ = asked.remove(&item.external_id));
-        Ok(Self { items, missing: asked.into_iter().collect() })
+        items
+            .iter()
+            .for_each(|item| _ = asked.remove(&item.external_id));
+        Ok(Self {
+            items,
+            missing: asked.into_iter().collect(),
+        })
     }
 }

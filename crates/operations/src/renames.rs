@@ -29,7 +29,12 @@ impl Survey {
     /// Gives a node's state to another name, before or after the project file is edited.
     pub fn rename(&self, old: &str, new: &str) -> Result<()> {
         let store = self.store()?;
-        let was_renamed = self.state(new).agenda.former_names.last().is_some_and(|name| name == old);
+        let was_renamed = self
+            .state(new)
+            .agenda
+            .former_names
+            .last()
+            .is_some_and(|name| name == old);
         if was_renamed && !self.state(old).has_data() {
             return Ok(());
         }
@@ -41,21 +46,33 @@ impl Survey {
                 )));
             }
             [false, false] => {
-                return Err(NotFound(format!("there is no node `{new}`; {}", suggestion(new, self.names()))));
+                return Err(NotFound(format!(
+                    "there is no node `{new}`; {}",
+                    suggestion(new, self.names())
+                )));
             }
             _ if !plimsoll_runtime::is_node_name(new) => {
-                return Err(Invalid(format!("`{new}` cannot name a node: use letters, digits, `_` and `-`")));
+                return Err(Invalid(format!(
+                    "`{new}` cannot name a node: use letters, digits, `_` and `-`"
+                )));
             }
             _ => {}
         }
-        let old_kind = self.state(old).signature().map(|signature| signature.kind.as_str());
+        let old_kind = self
+            .state(old)
+            .signature()
+            .map(|signature| signature.kind.as_str());
         if let Some((old_kind, new_kind)) = old_kind.zip(self.project.kind(new))
             && old_kind != new_kind
         {
-            return Err(Conflict(format!("`{old}` was a {old_kind}, and `{new}` is a {new_kind}")));
+            return Err(Conflict(format!(
+                "`{old}` was a {old_kind}, and `{new}` is a {new_kind}"
+            )));
         }
         if self.state(new).has_data() && !self.has_departed(new) {
-            return Err(Conflict(format!("`{new}` has already run, so it cannot take the state of `{old}`")));
+            return Err(Conflict(format!(
+                "`{new}` has already run, so it cannot take the state of `{old}`"
+            )));
         }
         store.rename_node(old, new).map_err(conflict_if_in_use)?;
         Ok(Resource::exchange(store, old, new)?)
@@ -66,24 +83,41 @@ impl Survey {
         let store = self.store()?;
         let is_in_project = self.project.dag().node(name).is_some();
         if is_in_project && !self.has_departed(name) {
-            return Err(Conflict(format!("`{name}` is still in the project; remove it from the file first")));
+            return Err(Conflict(format!(
+                "`{name}` is still in the project; remove it from the file first"
+            )));
         }
         // An earlier drop may have removed the state and failed to release a resource.
         if Resource::kept_by(store, name)?.is_empty() {
             self.require_state(name)?;
         }
-        let reader = self.plan.dag.nodes().iter().find(|node| node.upstream().contains(name));
+        let reader = self
+            .plan
+            .dag
+            .nodes()
+            .iter()
+            .find(|node| node.upstream().contains(name));
         if let Some(reader) = reader.filter(|_| !is_in_project) {
-            return Err(Conflict(format!("`{}` still reads `{name}`; change that first", reader.name)));
+            return Err(Conflict(format!(
+                "`{}` still reads `{name}`; change that first",
+                reader.name
+            )));
         }
 
         let retractions = plimsoll_quality::retractions(store, name, self.now)?;
-        store.drop_node(name, &retractions).map_err(conflict_if_in_use)?;
+        store
+            .drop_node(name, &retractions)
+            .map_err(conflict_if_in_use)?;
         // A release cannot be undone, so it comes after all that can refuse.
         let releases = self.project.release_resources(store, name)?;
-        let released = releases.released.iter().map(|resource| format!("Released {resource}."));
-        let unreleased =
-            releases.failed.iter().map(|(resource, error)| format!("Could not release {resource}: {error}"));
+        let released = releases
+            .released
+            .iter()
+            .map(|resource| format!("Released {resource}."));
+        let unreleased = releases
+            .failed
+            .iter()
+            .map(|(resource, error)| format!("Could not release {resource}: {error}"));
         Ok(Dropped {
             node: name.into(),
             rows: self.state(name).len,
@@ -95,7 +129,10 @@ impl Survey {
 
     /// Whether the state under this name is of a node that no longer has the name.
     fn has_departed(&self, name: &str) -> bool {
-        self.plan.departed.iter().any(|departure| departure.node == name)
+        self.plan
+            .departed
+            .iter()
+            .any(|departure| departure.node == name)
     }
 
     fn require_state(&self, name: &str) -> Result<()> {
@@ -103,12 +140,18 @@ impl Survey {
         if state.has_data() || state.last.is_some() {
             return Ok(());
         }
-        let departed = self.plan.departed.iter().map(|departure| departure.node.as_str());
+        let departed = self
+            .plan
+            .departed
+            .iter()
+            .map(|departure| departure.node.as_str());
         let hint = match self.plan.departed.is_empty() {
             true => "no node with state has left the project".into(),
             false => suggestion(name, departed),
         };
-        Err(NotFound(format!("the store has no state of `{name}`; {hint}")))
+        Err(NotFound(format!(
+            "the store has no state of `{name}`; {hint}"
+        )))
     }
 }
 

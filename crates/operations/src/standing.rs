@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{Build, ErrorCode, ErrorKind, JobError, JobId, JobStatus, Stale, Timestamp, Work};
+use plimsoll_contract::{
+    Build, ErrorCode, ErrorKind, JobError, JobId, JobStatus, Stale, Timestamp, Work,
+};
 use plimsoll_graph::{Action, Decision, Need, Node};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -71,12 +73,18 @@ impl Survey {
     /// The failures of a node that stand, oldest first. The success of other work ends none, and nor does a
     /// retry until it succeeds.
     pub fn failures(&self, name: &str) -> Vec<FailureReport> {
-        let Ok((node, decision)) = self.node(name) else { return Vec::new() };
+        let Ok((node, decision)) = self.node(name) else {
+            return Vec::new();
+        };
         let state = self.state(name);
-        let stored =
-            state.agenda.failing.iter().filter(|failure| self.still_has(node, decision, failure.work));
-        let mut failures =
-            Vec::from_iter(stored.map(|failure| describe(node, failure.work, failure.job, &failure.error)));
+        let stored = state
+            .agenda
+            .failing
+            .iter()
+            .filter(|failure| self.still_has(node, decision, failure.work));
+        let mut failures = Vec::from_iter(
+            stored.map(|failure| describe(node, failure.work, failure.job, &failure.error)),
+        );
 
         // The agenda lacks failed orders, jobs that keep being interrupted, and all that format 1 stored.
         if let Some(job) = state.latest().filter(|job| job.status == JobStatus::Failed)
@@ -84,7 +92,12 @@ impl Survey {
             && (error.kind() != ErrorKind::Interrupted || decision.action == Action::Failed)
             && failures.iter().all(|failure| failure.job != job.id)
         {
-            failures.push(describe(node, Work::of(job).unwrap_or(Work::Routine), job.id, error));
+            failures.push(describe(
+                node,
+                Work::of(job).unwrap_or(Work::Routine),
+                job.id,
+                error,
+            ));
         }
         failures
     }
@@ -103,8 +116,13 @@ impl Survey {
                 let builds = &self.state(&node.name).builds;
                 // The plan lists no partitions of a node that the project pauses.
                 node.paused.is_some()
-                    || builds.binary_search_by_key(&window, |build| build.window).is_ok()
-                    || decision.partitions.binary_search_by_key(&window, |pending| pending.window).is_ok()
+                    || builds
+                        .binary_search_by_key(&window, |build| build.window)
+                        .is_ok()
+                    || decision
+                        .partitions
+                        .binary_search_by_key(&window, |pending| pending.window)
+                        .is_ok()
             }
             Work::Backfill(_) => self.project.backfills(&node.name),
             _ => true,
@@ -116,64 +134,112 @@ impl Survey {
         let state = self.state(&node.name);
         let mut warnings = Vec::new();
         if let Some(partitioning) = node.builds() {
-            let mut warned = state.builds.iter().filter(|build| !build.warnings.is_empty());
+            let mut warned = state
+                .builds
+                .iter()
+                .filter(|build| !build.warnings.is_empty());
             for build in warned.by_ref().take(LISTED_PARTITIONS) {
                 let partition = partitioning.calendar.name(build.window.from);
-                warnings.extend(build.warnings.iter().map(|warning| format!("{partition}: {warning}")));
+                warnings.extend(
+                    build
+                        .warnings
+                        .iter()
+                        .map(|warning| format!("{partition}: {warning}")),
+                );
             }
             let more = warned.count() as u64;
-            warnings.extend((more > 0).then(|| format!("warnings in {}", counted(more, "more partition"))));
+            warnings.extend(
+                (more > 0).then(|| format!("warnings in {}", counted(more, "more partition"))),
+            );
         }
         // A store of format 1 has kept only the last job's.
         if warnings.is_empty() {
-            warnings.extend(state.last_success.iter().flat_map(|job| job.outcome.warnings.clone()));
+            warnings.extend(
+                state
+                    .last_success
+                    .iter()
+                    .flat_map(|job| job.outcome.warnings.clone()),
+            );
         }
         warnings
     }
 
     /// The changes that the rule `never` keeps from a node, by input.
     pub fn ignored(&self, name: &str) -> Vec<IgnoredChanges> {
-        let Ok((node, decision)) = self.node(name) else { return Vec::new() };
+        let Ok((node, decision)) = self.node(name) else {
+            return Vec::new();
+        };
         let mut by_input = BTreeMap::<&str, (Timestamp, Vec<String>)>::new();
         for (build, change) in self.ignored_changes(node, decision) {
-            let (since, partitions) = by_input.entry(&change.input).or_insert((change.since, Vec::new()));
+            let (since, partitions) = by_input
+                .entry(&change.input)
+                .or_insert((change.since, Vec::new()));
             *since = change.since.min(*since);
-            let partition = node.builds().zip(build).map(|(cut, build)| cut.calendar.name(build.window.from));
+            let partition = node
+                .builds()
+                .zip(build)
+                .map(|(cut, build)| cut.calendar.name(build.window.from));
             partitions.extend(partition);
         }
         let describe = |(dataset, (since, mut partitions)): (&str, (Timestamp, Vec<String>))| {
             partitions.dedup();
-            let backfill = |first, last| format!("plimsoll backfill {name} --from {first} --to {last}");
+            let backfill =
+                |first, last| format!("plimsoll backfill {name} --from {first} --to {last}");
             let (place, fix) = match partitions.as_slice() {
                 [] => (String::new(), format!("plimsoll sync {name}")),
                 [only] => (format!(" in {only}"), backfill(only, only)),
                 [first, .., last] => {
                     let count = counted(partitions.len() as u64, "partition");
-                    (format!(" in {count} from {first} to {last}"), backfill(first, last))
+                    (
+                        format!(" in {count} from {first} to {last}"),
+                        backfill(first, last),
+                    )
                 }
             };
-            let reason =
-                format!("the rule `never` ignores changes to {dataset}{place}, the first at {since:.0}");
-            IgnoredChanges { dataset: dataset.into(), since, partitions, reason, fix }
+            let reason = format!(
+                "the rule `never` ignores changes to {dataset}{place}, the first at {since:.0}"
+            );
+            IgnoredChanges {
+                dataset: dataset.into(),
+                since,
+                partitions,
+                reason,
+                fix,
+            }
         };
         by_input.into_iter().map(describe).collect()
     }
 
     /// Each change that no job is going to take in, with the partition that lacks it.
-    pub(crate) fn ignored_changes(&self, node: &Node, decision: &Decision) -> Vec<(Option<&Build>, &Stale)> {
+    pub(crate) fn ignored_changes(
+        &self,
+        node: &Node,
+        decision: &Decision,
+    ) -> Vec<(Option<&Build>, &Stale)> {
         let state = self.state(&node.name);
         // New verdicts have no version. Those that flip reach the node under any rule, and no other matters.
         let is_ignorable = |change: &&Stale| {
-            let input = node.inputs.iter().find(|input| input.dataset == change.input);
+            let input = node
+                .inputs
+                .iter()
+                .find(|input| input.dataset == change.input);
             change.version.is_some()
-                && input.and_then(|input| input.policy.as_ref()).is_some_and(|policy| policy.may_ignore())
+                && input
+                    .and_then(|input| input.policy.as_ref())
+                    .is_some_and(|policy| policy.may_ignore())
         };
         if node.paused.is_some() {
             return Vec::new();
         }
         if node.builds().is_none() {
-            let changes = state.stale.iter().filter(|_| decision.action == Action::UpToDate);
-            return changes.filter(is_ignorable).map(|change| (None, change)).collect();
+            let changes = state
+                .stale
+                .iter()
+                .filter(|_| decision.action == Action::UpToDate);
+            return changes
+                .filter(is_ignorable)
+                .map(|change| (None, change))
+                .collect();
         }
         let is_left_alone = |build: &&Build| match decision
             .partitions
@@ -182,10 +248,18 @@ impl Survey {
             Ok(place) => decision.partitions[place].need == Need::OlderLogic,
             Err(_) => true,
         };
-        let builds = state.builds.iter().filter(|build| !build.stale.is_empty()).filter(is_left_alone);
+        let builds = state
+            .builds
+            .iter()
+            .filter(|build| !build.stale.is_empty())
+            .filter(is_left_alone);
         builds
             .flat_map(|build| {
-                build.stale.iter().filter(is_ignorable).map(move |change| (Some(build), change))
+                build
+                    .stale
+                    .iter()
+                    .filter(is_ignorable)
+                    .map(move |change| (Some(build), change))
             })
             .collect()
     }
@@ -194,7 +268,10 @@ impl Survey {
     /// to the plan a node is up to date although a failure stands, rows are held or a change is ignored.
     pub fn step(&self, decision: &Decision) -> DecisionReport {
         let mut step = DecisionReport::of(decision);
-        if !matches!(decision.action, Action::UpToDate | Action::NotDue | Action::Failed) {
+        if !matches!(
+            decision.action,
+            Action::UpToDate | Action::NotDue | Action::Failed
+        ) {
             return step;
         }
         if let Some(failure) = self.failures(&decision.node).pop() {
@@ -232,8 +309,17 @@ impl Survey {
     pub fn shortfalls(&self, decision: &Decision) -> Vec<String> {
         let agenda = &self.state(&decision.node).agenda;
         let mut all = Vec::from_iter(self.ignored(&decision.node).iter().map(ToString::to_string));
-        all.extend(agenda.streams.keys().map(|stream| format!("the stream `{stream}` is failing")));
-        all.extend(agenda.gap().map(|gap| format!("a backfill stopped, with {gap} not loaded")));
+        all.extend(
+            agenda
+                .streams
+                .keys()
+                .map(|stream| format!("the stream `{stream}` is failing")),
+        );
+        all.extend(
+            agenda
+                .gap()
+                .map(|gap| format!("a backfill stopped, with {gap} not loaded")),
+        );
         all.extend(holdings(&self.plan, decision));
         all
     }
@@ -252,7 +338,9 @@ impl Survey {
 fn describe(node: &Node, work: Work, job: JobId, error: &JobError) -> FailureReport {
     let name = &node.name;
     let partition = match (work, node.builds()) {
-        (Work::Partition(window), Some(partitioning)) => Some(partitioning.calendar.name(window.from)),
+        (Work::Partition(window), Some(partitioning)) => {
+            Some(partitioning.calendar.name(window.from))
+        }
         _ => None,
     };
     let (reason, mut fix) = match (&partition, work) {
@@ -262,12 +350,22 @@ fn describe(node: &Node, work: Work, job: JobId, error: &JobError) -> FailureRep
         ),
         (None, Work::Backfill(window)) => (
             format!("the backfill of {window} failed: {error}"),
-            format!("plimsoll backfill {name} --from {} --to {}", window.from, window.to),
+            format!(
+                "plimsoll backfill {name} --from {} --to {}",
+                window.from, window.to
+            ),
         ),
         (None, _) => (error.to_string(), format!("plimsoll sync {name}")),
     };
     if matches!(error.code(), Some(ErrorCode::Held(_))) {
         fix = format!("plimsoll confirm {name}");
     }
-    FailureReport { job, partition, reason, fix, work, error: error.clone() }
+    FailureReport {
+        job,
+        partition,
+        reason,
+        fix,
+        work,
+        error: error.clone(),
+    }
 }

@@ -155,7 +155,9 @@ impl Survey {
         let state = self.state(&node.name);
         let mut remarks = Vec::from_iter(failures.iter().map(|failure| failure.reason.clone()));
         let is_said_by_failures = match decision.action {
-            Action::Failed => failures.last().map(|failure| failure.job) == state.latest().map(|job| job.id),
+            Action::Failed => {
+                failures.last().map(|failure| failure.job) == state.latest().map(|job| job.id)
+            }
             Action::Run(_) | Action::Enqueue => !failures.is_empty(),
             _ => false,
         };
@@ -164,10 +166,21 @@ impl Survey {
             remarks.push(reason(decision));
         }
         if let Some(success) = &state.last_success {
-            remarks.extend(success.outcome.tally.as_ref().filter(|_| is_current).map(findings));
+            remarks.extend(
+                success
+                    .outcome
+                    .tally
+                    .as_ref()
+                    .filter(|_| is_current)
+                    .map(findings),
+            );
             remarks.extend(quarantined(self.quarantined(&node.name)));
             // A partition's job counts only the rows of that partition.
-            let held = success.outcome.held.iter().filter(|_| is_current && node.builds().is_none());
+            let held = success
+                .outcome
+                .held
+                .iter()
+                .filter(|_| is_current && node.builds().is_none());
             remarks.extend(held.map(|(input, &count)| {
                 format!("{} of {input} held for completeness", counted(count, "row"))
             }));
@@ -176,7 +189,12 @@ impl Survey {
             }
         }
         remarks.extend(self.shortfalls(decision));
-        remarks.extend(decision.due_at.filter(|_| is_current).map(|time| format!("next at {time:.0}")));
+        remarks.extend(
+            decision
+                .due_at
+                .filter(|_| is_current)
+                .map(|time| format!("next at {time:.0}")),
+        );
         remarks
     }
 
@@ -196,13 +214,20 @@ impl Partitions {
     fn of(node: &Node, state: &NodeState, decision: &Decision) -> Option<Self> {
         let (calendar, older) = (
             &node.partitioning.as_ref()?.calendar,
-            state.builds.iter().filter(|build| build.logic != node.logic),
+            state
+                .builds
+                .iter()
+                .filter(|build| build.logic != node.logic),
         );
         Some(Self {
             count: state.builds.len().max(state.filled.len()) as u64,
             pending: decision.partitions.len(),
-            older_logic: older.map(|build| calendar.name(build.window.from)).collect(),
-            unplaced_rows: state.len.saturating_sub(state.filled.iter().map(|own| own.len).sum()),
+            older_logic: older
+                .map(|build| calendar.name(build.window.from))
+                .collect(),
+            unplaced_rows: state
+                .len
+                .saturating_sub(state.filled.iter().map(|own| own.len).sum()),
         })
     }
 }

@@ -50,14 +50,25 @@ pub struct Survey {
 
 impl Survey {
     /// Without a store, the project has never run.
-    pub fn new(project: Arc<Project>, store: Option<Arc<dyn Store>>, plan: Plan, now: Timestamp) -> Self {
-        Self { project, plan, now, store, holdups: OnceLock::new() }
+    pub fn new(
+        project: Arc<Project>,
+        store: Option<Arc<dyn Store>>,
+        plan: Plan,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            project,
+            plan,
+            now,
+            store,
+            holdups: OnceLock::new(),
+        }
     }
 
     pub(crate) fn store(&self) -> Result<&dyn Store> {
-        self.store
-            .as_deref()
-            .ok_or_else(|| OperationError::Conflict("nothing has run yet; try `plimsoll run`".into()))
+        self.store.as_deref().ok_or_else(|| {
+            OperationError::Conflict("nothing has run yet; try `plimsoll run`".into())
+        })
     }
 
     /// The names of its nodes, in the graph's order.
@@ -68,9 +79,16 @@ impl Survey {
     /// A node, with the decision about it.
     pub fn node(&self, name: &str) -> Result<(&Node, &Decision)> {
         let missing = || {
-            OperationError::NotFound(format!("there is no node `{name}`; {}", suggestion(name, self.names())))
+            OperationError::NotFound(format!(
+                "there is no node `{name}`; {}",
+                suggestion(name, self.names())
+            ))
         };
-        self.plan.dag.node(name).zip(self.plan.decision(name)).ok_or_else(missing)
+        self.plan
+            .dag
+            .node(name)
+            .zip(self.plan.decision(name))
+            .ok_or_else(missing)
     }
 
     /// What is stored about a node.
@@ -89,10 +107,18 @@ impl Survey {
             }
         };
         let checks = || {
-            project.dag().nodes().iter().map(|node| node.name.as_str()).filter(|name| judged(name).is_some())
+            project
+                .dag()
+                .nodes()
+                .iter()
+                .map(|node| node.name.as_str())
+                .filter(|name| judged(name).is_some())
         };
         judged(check).ok_or_else(|| {
-            OperationError::NotFound(format!("there is no check `{check}`; {}", suggestion(check, checks())))
+            OperationError::NotFound(format!(
+                "there is no check `{check}`; {}",
+                suggestion(check, checks())
+            ))
         })
     }
 }

@@ -63,7 +63,13 @@ impl Survey {
     /// Follows the plan from a node to the root cause, and lists the other causes.
     pub fn why(&self, name: &str) -> Result<Why> {
         self.node(name)?;
-        let Explanation { mut chain, mut cause, remedy: mut fix, is_calm, .. } = self.explain(name)?;
+        let Explanation {
+            mut chain,
+            mut cause,
+            remedy: mut fix,
+            is_calm,
+            ..
+        } = self.explain(name)?;
         let told = chain.last().copied().filter(|_| !is_calm);
         let mut also = self.other_holdups(name, told)?;
         also.extend(self.standing_causes(name, told, &also));
@@ -75,7 +81,10 @@ impl Survey {
         }
         Ok(Why {
             root: chain.last().map(|decision| decision.node.clone()),
-            chain: chain.into_iter().map(|decision| self.step(decision)).collect(),
+            chain: chain
+                .into_iter()
+                .map(|decision| self.step(decision))
+                .collect(),
             cause,
             fix,
             also,
@@ -93,7 +102,8 @@ impl Survey {
         let mut causes = Vec::new();
         for holdup in self.holdups(name) {
             let root = &nodes[holdup.root()].name;
-            if told.is_some_and(|told| told.node == *root || told.waits_for.as_ref() == Some(root)) {
+            if told.is_some_and(|told| told.node == *root || told.waits_for.as_ref() == Some(root))
+            {
                 continue;
             }
             let (cause, fix) = match holdup {
@@ -102,30 +112,61 @@ impl Survey {
                     format!("plimsoll violations {root} --new"),
                 ),
                 // One that failed and is itself held up is among the standing causes.
-                Holdup::Node(place, _) if self.plan.decisions[place].waits_for.is_some() => continue,
-                Holdup::Node(..) => self.explain(root).map(|found| (found.cause, found.remedy))?,
+                Holdup::Node(place, _) if self.plan.decisions[place].waits_for.is_some() => {
+                    continue;
+                }
+                Holdup::Node(..) => self
+                    .explain(root)
+                    .map(|found| (found.cause, found.remedy))?,
             };
-            causes.push(OtherCause { root: root.clone(), cause, fix });
+            causes.push(OtherCause {
+                root: root.clone(),
+                cause,
+                fix,
+            });
         }
         Ok(causes)
     }
 
     /// The failures and the ignored changes at or above a node that no other cause has told of.
-    fn standing_causes(&self, name: &str, told: Option<&Decision>, also: &[OtherCause]) -> Vec<OtherCause> {
-        let explained = also.iter().map(|cause| &cause.root).chain(told.map(|decision| &decision.node));
+    fn standing_causes(
+        &self,
+        name: &str,
+        told: Option<&Decision>,
+        also: &[OtherCause],
+    ) -> Vec<OtherCause> {
+        let explained = also
+            .iter()
+            .map(|cause| &cause.root)
+            .chain(told.map(|decision| &decision.node));
         let explained = BTreeSet::from_iter(explained);
         let mut failures = Vec::new();
         let mut ignored = Vec::new();
         for node in self.plan.dag.leading_to(&[name.into()]).nodes() {
             let root = &node.name;
-            let has_failed =
-                self.plan.decision(root).is_some_and(|decision| decision.action == Action::Failed);
-            let told_job = self.state(root).latest().filter(|_| has_failed && explained.contains(root));
+            let has_failed = self
+                .plan
+                .decision(root)
+                .is_some_and(|decision| decision.action == Action::Failed);
+            let told_job = self
+                .state(root)
+                .latest()
+                .filter(|_| has_failed && explained.contains(root));
             for failure in self.failures(root) {
                 if told_job.is_none_or(|job| job.id != failure.job) {
-                    let partition = failure.partition.map(|name| format!(" for {name}")).unwrap_or_default();
-                    let cause = format!("job {} of {root}{partition} failed: {}", failure.job, failure.error);
-                    failures.push(OtherCause { root: root.clone(), cause, fix: failure.fix });
+                    let partition = failure
+                        .partition
+                        .map(|name| format!(" for {name}"))
+                        .unwrap_or_default();
+                    let cause = format!(
+                        "job {} of {root}{partition} failed: {}",
+                        failure.job, failure.error
+                    );
+                    failures.push(OtherCause {
+                        root: root.clone(),
+                        cause,
+                        fix: failure.fix,
+                    });
                 }
             }
             ignored.extend(self.ignored(root).into_iter().map(|changes| OtherCause {
@@ -142,10 +183,20 @@ impl Survey {
     fn path(&self, name: &str, root: &str) -> Vec<&Decision> {
         let below = BTreeSet::from_iter(self.plan.dag.following_from(&[root.into()]));
         let next = |decision: &&Decision| {
-            let node = self.plan.dag.node(&decision.node).filter(|node| node.name != root)?;
-            self.plan.decision(node.upstream().into_iter().find(|input| below.contains(*input))?)
+            let node = self
+                .plan
+                .dag
+                .node(&decision.node)
+                .filter(|node| node.name != root)?;
+            self.plan.decision(
+                node.upstream()
+                    .into_iter()
+                    .find(|input| below.contains(*input))?,
+            )
         };
-        std::iter::successors(self.plan.decision(name), next).take(below.len()).collect()
+        std::iter::successors(self.plan.decision(name), next)
+            .take(below.len())
+            .collect()
     }
 
     /// Follows one key over the edges above a node.
@@ -163,16 +214,31 @@ impl Survey {
             why.chain = self.plan.trace(&self.project, store, name, key)?;
             let version = self.state(name).version;
             if self.project.tables().contains_key(name) {
-                is_present = store.get(name, version, &[key.into()])?.pop().flatten().is_some();
+                is_present = store
+                    .get(name, version, &[key.into()])?
+                    .pop()
+                    .flatten()
+                    .is_some();
                 if let Some(cause) = self.plan.malformed_row(store, name, key)? {
-                    return Ok(WhyRow { fate: Some(Fate::Malformed), cause, ..why });
+                    return Ok(WhyRow {
+                        fate: Some(Fate::Malformed),
+                        cause,
+                        ..why
+                    });
                 }
             }
             if let Some((fate, cause)) = self.add_verdict(store, &mut why)? {
-                return Ok(WhyRow { fate: Some(fate), cause, ..why });
+                return Ok(WhyRow {
+                    fate: Some(fate),
+                    cause,
+                    ..why
+                });
             }
         }
-        let stopped = why.chain.iter().find(|passage| !matches!(passage.fate, Fate::Read | Fate::Deleted));
+        let stopped = why
+            .chain
+            .iter()
+            .find(|passage| !matches!(passage.fate, Fate::Read | Fate::Deleted));
         let root = stopped.or(why.chain.first());
         why.fate = root.map(|passage| passage.fate);
         why.cause = match root {
@@ -197,23 +263,50 @@ impl Survey {
         if !self.project.tables().contains_key(&passage.reader) {
             return passage.reason.clone();
         }
-        let is_prefixed = self.plan.dag.node(&passage.reader).is_some_and(|node| node.builds().is_some());
-        let hint = if is_prefixed { "; its own keys start with their partition" } else { "" };
-        format!("{}, and made no row of that key from it{hint}", passage.reason)
+        let is_prefixed = self
+            .plan
+            .dag
+            .node(&passage.reader)
+            .is_some_and(|node| node.builds().is_some());
+        let hint = if is_prefixed {
+            "; its own keys start with their partition"
+        } else {
+            ""
+        };
+        format!(
+            "{}, and made no row of that key from it{hint}",
+            passage.reason
+        )
     }
 
     /// If the node is a check that has read the row, puts its verdict in the chain and returns it.
     fn add_verdict(&self, store: &dyn Store, why: &mut WhyRow) -> Result<Option<(Fate, String)>> {
         let check = why.node.as_str();
-        let Ok(dataset) = Self::judged_by(&self.project, check) else { return Ok(None) };
-        let is_judged = |passage: &&mut Passage| passage.reader == check && passage.dataset == dataset;
-        let Some(passage) = why.chain.iter_mut().find(is_judged).filter(|passage| passage.fate == Fate::Read)
+        let Ok(dataset) = Self::judged_by(&self.project, check) else {
+            return Ok(None);
+        };
+        let is_judged =
+            |passage: &&mut Passage| passage.reader == check && passage.dataset == dataset;
+        let Some(passage) = why
+            .chain
+            .iter_mut()
+            .find(is_judged)
+            .filter(|passage| passage.fate == Fate::Read)
         else {
             return Ok(None);
         };
-        let row =
-            store.get(check, self.state(check).version, std::slice::from_ref(&why.key))?.pop().flatten();
-        let verdict = row.map(|row| Verdict::from_row(&row)).transpose()?.unwrap_or_default();
+        let row = store
+            .get(
+                check,
+                self.state(check).version,
+                std::slice::from_ref(&why.key),
+            )?
+            .pop()
+            .flatten();
+        let verdict = row
+            .map(|row| Verdict::from_row(&row))
+            .transpose()?
+            .unwrap_or_default();
         let mut reason = match verdict.standing() {
             Standing::Passes => passing(check, &verdict),
             Standing::Fails => format!("it fails {check}: {}", verdict.reasons()),
@@ -233,12 +326,18 @@ impl Survey {
 /// A verdict that stops no row, with the findings that it has all the same.
 fn passing(check: &str, verdict: &Verdict) -> String {
     let findings = verdict.findings.iter().map(|finding| {
-        let kind =
-            if finding.accepted.is_some() { "accepted".into() } else { finding.severity.to_lowercase() };
+        let kind = if finding.accepted.is_some() {
+            "accepted".into()
+        } else {
+            finding.severity.to_lowercase()
+        };
         format!("{}: {} ({kind})", finding.rule, finding.message)
     });
     match Vec::from_iter(findings).as_slice() {
         [] => format!("it passes every rule of {check}"),
-        findings => format!("gates on {check} let it through, but it has findings: {}", findings.join("; ")),
+        findings => format!(
+            "gates on {check} let it through, but it has findings: {}",
+            findings.join("; ")
+        ),
     }
 }

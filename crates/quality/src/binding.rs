@@ -14,17 +14,31 @@ use crate::check::Check;
 
 /// How the IRI of every instance, class and property starts.
 pub const BASE: &str = "http://purl.org/cognite/";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'~').remove(b'-');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'-');
 
 /// The IRI of a node or an edge.
 pub fn instance_iri(space: &str, external_id: &str) -> String {
-    format!("{BASE}{}/{}", utf8_percent_encode(space, ESCAPED), utf8_percent_encode(external_id, ESCAPED))
+    format!(
+        "{BASE}{}/{}",
+        utf8_percent_encode(space, ESCAPED),
+        utf8_percent_encode(external_id, ESCAPED)
+    )
 }
 
 /// Undoes [`instance_iri`].
 pub fn instance_of(iri: &str) -> Option<Instance> {
-    let (space, id) = iri.strip_prefix(BASE)?.split_once('/').filter(|(_, id)| !id.contains('/'))?;
-    Some(Instance { space: space.into(), external_id: percent_decode_str(id).decode_utf8().ok()?.into() })
+    let (space, id) = iri
+        .strip_prefix(BASE)?
+        .split_once('/')
+        .filter(|(_, id)| !id.contains('/'))?;
+    Some(Instance {
+        space: space.into(),
+        external_id: percent_decode_str(id).decode_utf8().ok()?.into(),
+    })
 }
 
 /// Binds shapes to a view. The datasets are graphs, whose keys are [instances](instance_iri).
@@ -65,7 +79,10 @@ pub struct Binding {
 /// What a view's records say, and where they go. Each field that is `None` has its usual default.
 #[derive(Clone, Default, Serialize)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "they are the keys of the same names in Cognite's configuration")]
+#[allow(
+    missing_docs,
+    reason = "they are the keys of the same names in Cognite's configuration"
+)]
 pub struct Recording {
     pub rule_set_id: Option<String>,
     pub rule_set_version: Option<String>,

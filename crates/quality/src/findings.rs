@@ -16,7 +16,11 @@ impl Check {
                 None if rule.shape().is_iri() => self.namespace.text(rule.shape()).into_owned(),
                 None => "row".into(),
             };
-            format!("{about} {}", rule.component_name().trim_end_matches("ConstraintComponent"))
+            format!(
+                "{about} {}",
+                rule.component_name()
+                    .trim_end_matches("ConstraintComponent")
+            )
         };
         rule.name().map_or_else(unnamed, String::from)
     }
@@ -32,21 +36,26 @@ impl Check {
         finding.is_violation = *rule.severity() == Severity::Violation;
         // A column that a line reads as another type is still that column.
         let predicate = if let Some(Path::Predicate(iri)) = result.path() {
-            iri.split('?').next().filter(|own| own.starts_with(self.namespace.as_str()))
+            iri.split('?')
+                .next()
+                .filter(|own| own.starts_with(self.namespace.as_str()))
         } else {
             None
         };
-        let is_reading =
-            matches!(result.path(), Some(Path::Predicate(iri)) if self.generated.readings.contains_key(iri));
+        let is_reading = matches!(result.path(), Some(Path::Predicate(iri)) if self.generated.readings.contains_key(iri));
         finding.path = predicate
             .filter(|_| is_reading)
             .map(|own| Term::Iri(own).to_string())
             .or_else(|| result.path().map(Path::to_string));
         finding.column = predicate.map(|own| self.namespace.text(Term::Iri(own)).into());
         finding.value = result.value().map(|value| value.to_string());
-        finding.value_text = result.value().map(|value| self.namespace.text(value).into());
+        finding.value_text = result
+            .value()
+            .map(|value| self.namespace.text(value).into());
         finding.shape = rule.shape().to_string();
-        let named = [rule.shape(), result.targeting_shape()].into_iter().find(Term::is_iri);
+        let named = [rule.shape(), result.targeting_shape()]
+            .into_iter()
+            .find(Term::is_iri);
         finding.named_shape = named.map(|shape| shape.text().into());
         finding.message = result.message().into();
         finding.first_seen = now;
@@ -58,10 +67,13 @@ pub(crate) fn malformed(flaw: &Flaw, focus: &Term, now: Timestamp) -> Finding {
     let mut finding = Finding::default();
     finding.rule = flaw.rule().into();
     finding.component = Flaw::COMPONENT.into();
-    (finding.focus_node, finding.shape) = (focus.to_string(), Term::Iri(Flaw::COMPONENT).to_string());
+    (finding.focus_node, finding.shape) =
+        (focus.to_string(), Term::Iri(Flaw::COMPONENT).to_string());
     (finding.severity, finding.is_violation) = (Severity::Violation.to_string(), true);
-    (finding.value, finding.value_text) =
-        (Some(Term::string(&flaw.text).to_string()), Some(flaw.text.clone()));
+    (finding.value, finding.value_text) = (
+        Some(Term::string(&flaw.text).to_string()),
+        Some(flaw.text.clone()),
+    );
     (finding.message, finding.first_seen) = (format!("{}: {}", flaw.place(), flaw.cause), now);
     finding
 }

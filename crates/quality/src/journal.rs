@@ -74,7 +74,11 @@ impl Journal {
         after: &[Record],
     ) -> Result<Vec<Record>, JobError> {
         let mut pairs = BTreeMap::<Fact, [Option<&Record>; 2]>::new();
-        for (side, record) in before.iter().map(|own| (0, own)).chain(after.iter().map(|own| (1, own))) {
+        for (side, record) in before
+            .iter()
+            .map(|own| (0, own))
+            .chain(after.iter().map(|own| (1, own)))
+        {
             if pairs.entry(identity(record)).or_default()[side]
                 .replace(record)
                 .is_some_and(|twin| side == 1 && twin.subject != record.subject)
@@ -98,9 +102,15 @@ impl Journal {
                         .any(|other| other != key)
             {
                 let holders = self.open.entry(id).or_default();
-                holders.before.extend(old.map(|own| (key.into(), own.clone())));
-                holders.after.extend(new.map(|own| (key.into(), own.clone())));
-            } else if let Some(record) = new.filter(|_| self.decided.insert(id, Fact::of(&[iri])).is_some()) {
+                holders
+                    .before
+                    .extend(old.map(|own| (key.into(), own.clone())));
+                holders
+                    .after
+                    .extend(new.map(|own| (key.into(), own.clone())));
+            } else if let Some(record) =
+                new.filter(|_| self.decided.insert(id, Fact::of(&[iri])).is_some())
+            {
                 return Err(two_foci(record));
             } else {
                 records.extend(self.news(old, new).filter(|_| old != new));
@@ -115,9 +125,19 @@ impl Journal {
         job: &JobContext,
         results: impl Fn(&Row) -> Result<Vec<Record>, JobError>,
     ) -> Result<Vec<Record>, JobError> {
-        let (mut records, mut noted) =
-            (Vec::new(), job.readers_of_each(&Vec::from_iter(self.open.keys().copied()))?);
-        for (id, Holders { mut before, mut after, doubted }) in std::mem::take(&mut self.open) {
+        let (mut records, mut noted) = (
+            Vec::new(),
+            job.readers_of_each(&Vec::from_iter(self.open.keys().copied()))?,
+        );
+        for (
+            id,
+            Holders {
+                mut before,
+                mut after,
+                doubted,
+            },
+        ) in std::mem::take(&mut self.open)
+        {
             if let Some(&focus) = self.decided.get(&id) {
                 after
                     .values()
@@ -138,20 +158,27 @@ impl Journal {
                     .as_ref()
                     .map(&results)
                     .transpose()?;
-                if let Some(record) = standing.into_iter().flatten().find(|own| identity(own) == id) {
+                if let Some(record) = standing
+                    .into_iter()
+                    .flatten()
+                    .find(|own| identity(own) == id)
+                {
                     before.insert(key.clone(), record.clone());
                     after.insert(key, record);
                     break;
                 }
             }
             let [old, new] = [&before, &after].map(|holders| holders.values().next());
-            if let Some(own) =
-                after.values().find(|own| new.is_some_and(|first| first.subject != own.subject))
+            if let Some(own) = after
+                .values()
+                .find(|own| new.is_some_and(|first| first.subject != own.subject))
             {
                 return Err(two_foci(own));
             }
-            records
-                .extend(self.news(old.or(doubted.as_ref()), new).filter(|_| old != new || doubted.is_some()));
+            records.extend(
+                self.news(old.or(doubted.as_ref()), new)
+                    .filter(|_| old != new || doubted.is_some()),
+            );
         }
         Ok(records)
     }
@@ -160,7 +187,10 @@ impl Journal {
         let mut record = new.cloned().or_else(|| old.cloned().map(retraction))?;
         record.properties.extend([
             ("runId".into(), self.run_id.as_str().into()),
-            ("producedAt".into(), format!("{:.3}", self.produced_at).into()),
+            (
+                "producedAt".into(),
+                format!("{:.3}", self.produced_at).into(),
+            ),
         ]);
         Some(record)
     }

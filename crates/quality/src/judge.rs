@@ -77,8 +77,10 @@ impl Judge {
                 .target_nodes()
                 .filter_map(|node| Some(namespace.key_in(dataset, node)?.into_owned())),
         );
-        let flaws =
-            job.inputs().filter(|input| input.name() == dataset).flat_map(|input| &input.schema().flaws);
+        let flaws = job
+            .inputs()
+            .filter(|input| input.name() == dataset)
+            .flat_map(|input| &input.schema().flaws);
         let flaws = BTreeMap::from_iter(flaws.map(|flaw| (flaw.place(), flaw.clone())));
         Self {
             check: Arc::clone(check),
@@ -99,7 +101,12 @@ impl Judge {
             has_target: AtomicBool::new(false),
             tracked: AtomicBool::new(true),
             spent: AtomicU64::new(0),
-            allowance: READS_PER_ROW * job.inputs().map(|input| input.size()).sum::<u64>().max(10_000),
+            allowance: READS_PER_ROW
+                * job
+                    .inputs()
+                    .map(|input| input.size())
+                    .sum::<u64>()
+                    .max(10_000),
         }
     }
 
@@ -131,11 +138,24 @@ impl Judge {
                 .transpose()
                 .map_err(JobError::permanent)?;
             let rules = rules.as_ref().map(RuleGraph::start);
-            let validator = self.validation.on(rules.map_or(window as &dyn Graph, |rules| rules));
-            let (mut turn, mut limit) =
-                (Turn { judge: self, tables, window, rules, validator, spent: 0 }, Limit::default());
+            let validator = self
+                .validation
+                .on(rules.map_or(window as &dyn Graph, |rules| rules));
+            let (mut turn, mut limit) = (
+                Turn {
+                    judge: self,
+                    tables,
+                    window,
+                    rules,
+                    validator,
+                    spent: 0,
+                },
+                Limit::default(),
+            );
             while limit.allows(window) {
-                let Some(batch) = batches.next() else { return Ok(()) };
+                let Some(batch) = batches.next() else {
+                    return Ok(());
+                };
                 let judged = turn.batch(batch?);
                 // A lookup that failed is the cause of whatever followed.
                 deliver(window.failure().map_or(judged, Err)?)?;
@@ -158,7 +178,9 @@ struct Turn<'a, 'r> {
 impl Turn<'_, '_> {
     fn batch(&mut self, batch: Batch) -> Result<Judged, JobError> {
         let (tables, mut judged) = (self.tables, Judged::default());
-        let nodes = self.window.admit(tables.own, &batch.rows, &self.judge.followed)?;
+        let nodes = self
+            .window
+            .admit(tables.own, &batch.rows, &self.judge.followed)?;
         for (node, Entity { key, row, .. }) in nodes.into_iter().zip(batch.rows) {
             let verdict = if tables.is_in_scope(tables.checked(), &row) {
                 self.validate(node, &key, tables.checked().space(&row), &mut judged)?
@@ -170,7 +192,11 @@ impl Turn<'_, '_> {
             judged.verdicts.push((key, verdict));
         }
         for key in batch.absent {
-            let node = self.judge.targets.contains(&key).then(|| self.window.node(tables.own, &key));
+            let node = self
+                .judge
+                .targets
+                .contains(&key)
+                .then(|| self.window.node(tables.own, &key));
             let verdict = node
                 .map(|node| self.validate(node, &key, tables.checked().input.name(), &mut judged))
                 .transpose()?;
@@ -182,13 +208,22 @@ impl Turn<'_, '_> {
                 .flaws
                 .get(key)
                 .map(|flaw| malformed(flaw, &tables.namespace.entity(dataset, key), judge.now));
-            for finding in
-                flaw.into_iter().chain(judge.extras.findings.get(key).into_iter().flatten().cloned())
-            {
+            for finding in flaw.into_iter().chain(
+                judge
+                    .extras
+                    .findings
+                    .get(key)
+                    .into_iter()
+                    .flatten()
+                    .cloned(),
+            ) {
                 verdict
                     .get_or_insert_with(|| {
-                        let filing =
-                            judge.id_clashes.filing(&judge.author.rule_set, (dataset, key), |_, _| false);
+                        let filing = judge.id_clashes.filing(
+                            &judge.author.rule_set,
+                            (dataset, key),
+                            |_, _| false,
+                        );
                         Verdict::new(Vec::new(), filing)
                     })
                     .findings
@@ -205,16 +240,25 @@ impl Turn<'_, '_> {
         space: &str,
         judged: &mut Judged,
     ) -> Result<Option<Verdict>, JobError> {
-        let Self { judge, tables, window, .. } = *self;
+        let Self {
+            judge,
+            tables,
+            window,
+            ..
+        } = *self;
         tables.beat();
         window.start_noting(
-            (judge.is_tracked() && self.validator.forget() && self.rules.is_none_or(RuleGraph::forget))
-                .then_some(node),
+            (judge.is_tracked()
+                && self.validator.forget()
+                && self.rules.is_none_or(RuleGraph::forget))
+            .then_some(node),
         );
         let results = match self.results(node)? {
             Some(results) => results,
             // RDF mixes what is to be checked with what only describes it.
-            None if tables.checked().graph.is_some() && judge.has_target.load(Ordering::Relaxed) => {
+            None if tables.checked().graph.is_some()
+                && judge.has_target.load(Ordering::Relaxed) =>
+            {
                 Vec::new()
             }
             None if tables.checked().graph.is_some() && self.finds_a_target()? => {
@@ -222,9 +266,14 @@ impl Turn<'_, '_> {
             }
             None => return Err(self.untargeted(key)),
         };
-        let findings: Vec<_> = results.iter().map(|result| judge.check.finding(result, judge.now)).collect();
+        let findings: Vec<_> = results
+            .iter()
+            .map(|result| judge.check.finding(result, judge.now))
+            .collect();
         let derived = self.derive(node, (space, key), &findings)?;
-        judged.reads.extend(derived.iter().map(|record| (identity(record), key.into())));
+        judged
+            .reads
+            .extend(derived.iter().map(|record| (identity(record), key.into())));
         let is_kept = !findings.is_empty()
             || !derived.is_empty()
             || judge.check.options.records == Recording::All
@@ -232,7 +281,9 @@ impl Turn<'_, '_> {
         // It may look for another row, so it comes before the reads are taken.
         let filing = is_kept.then(|| self.filing(space, key));
         match window.noted().filter(|(_, cost)| self.can_afford(*cost)) {
-            Some((facts, _)) => judged.reads.extend(facts.into_iter().map(|fact| (fact, key.into()))),
+            Some((facts, _)) => judged
+                .reads
+                .extend(facts.into_iter().map(|fact| (fact, key.into()))),
             None => judge.tracked.store(false, Ordering::Relaxed),
         }
         judged.validated += 1;
@@ -245,9 +296,13 @@ impl Turn<'_, '_> {
 
     fn filing(&self, space: &str, key: &str) -> Filing {
         let has_row = |space: &str, key: &str| {
-            self.window.space_of(self.window.node(self.tables.own, key)).is_some_and(|found| found == space)
+            self.window
+                .space_of(self.window.node(self.tables.own, key))
+                .is_some_and(|found| found == space)
         };
-        self.judge.id_clashes.filing(&self.judge.author.rule_set, (space, key), has_row)
+        self.judge
+            .id_clashes
+            .filing(&self.judge.author.rule_set, (space, key), has_row)
     }
 
     /// `None` if no shape targets the entity, or any blank node of it.
@@ -273,7 +328,9 @@ impl Turn<'_, '_> {
         for page in self.tables.checked().input.pages() {
             for entity in page? {
                 self.tables.beat();
-                let nodes = self.window.admit(self.tables.own, &[entity], &self.judge.followed)?;
+                let nodes = self
+                    .window
+                    .admit(self.tables.own, &[entity], &self.judge.followed)?;
                 if self.results(nodes[0])?.is_some() {
                     self.judge.has_target.store(true, Ordering::Relaxed);
                     return Ok(true);
@@ -289,17 +346,25 @@ impl Turn<'_, '_> {
         (space, key): (&str, &str),
         findings: &[Finding],
     ) -> Result<Vec<Record>, JobError> {
-        let (Judge { check, author, .. }, own) = (self.judge, self.window.terms().term(node).text());
+        let (Judge { check, author, .. }, own) =
+            (self.judge, self.window.terms().term(node).text());
         let instance = |focus: &str| {
-            if focus == own { self.tables.instance(space, key) } else { self.window.instance(focus) }
+            if focus == own {
+                self.tables.instance(space, key)
+            } else {
+                self.window.instance(focus)
+            }
         };
-        let results =
-            self.rules.map_or(Ok(Vec::new()), |rules| rules.results(node)).map_err(JobError::permanent)?;
+        let results = self
+            .rules
+            .map_or(Ok(Vec::new()), |rules| rules.results(node))
+            .map_err(JobError::permanent)?;
         let mut records = author.records(&results, instance, |_| None)?;
         let duplicates = findings
             .iter()
             .filter(|finding| check.options.uniqueness_results && finding.component == UNIQUENESS);
-        records.extend(duplicates.map(|finding| author.duplicate(finding, (key, own), instance(own))));
+        records
+            .extend(duplicates.map(|finding| author.duplicate(finding, (key, own), instance(own))));
         Ok(records)
     }
 
@@ -314,7 +379,10 @@ impl Turn<'_, '_> {
     fn untargeted(&self, key: &str) -> JobError {
         let own = self.tables.checked();
         let hint = match &own.class {
-            Some(class) => format!("a shape with `sh:targetClass {}` covers them all", Term::Iri(class)),
+            Some(class) => format!(
+                "a shape with `sh:targetClass {}` covers them all",
+                Term::Iri(class)
+            ),
             None if let Some(class) = self.tables.class() => {
                 format!("no shape has `sh:targetClass {}`", Term::Iri(class))
             }

@@ -43,7 +43,8 @@ pub struct Selection {
 
 impl Selection {
     fn has(&self, key: &str, finding: &Finding) -> bool {
-        let has = |list: &[String], name: &str| list.is_empty() || list.iter().any(|own| own == name);
+        let has =
+            |list: &[String], name: &str| list.is_empty() || list.iter().any(|own| own == name);
         finding.is_violation && has(&self.rules, &finding.rule) && has(&self.keys, key)
     }
 }
@@ -53,8 +54,14 @@ pub(crate) fn carry_out(
     job: &JobContext,
     order: &serde_json::Value,
 ) -> Result<Outcome, JobError> {
-    let (order, state) = (Order::deserialize(order).map_err(JobError::permanent)?, job.state()?);
-    let scope = match (&order, state.history.completed().and(state.history.current_sync())) {
+    let (order, state) = (
+        Order::deserialize(order).map_err(JobError::permanent)?,
+        job.state()?,
+    );
+    let scope = match (
+        &order,
+        state.history.completed().and(state.history.current_sync()),
+    ) {
         (Order::Preview, _) => check.scope(),
         (_, Some(sync)) => sync.instance_spaces.clone(),
         (_, None) => {
@@ -70,18 +77,30 @@ pub(crate) fn carry_out(
         Order::Accept(selection, acceptance) => (selection, Some(acceptance)),
         Order::Revoke(selection) => (selection, None),
         Order::Verify | Order::Preview => {
-            let (warnings, cursor) =
-                (doubts(check, job, &tables)?, Cursor::read(job.cursor()?).ok().flatten());
-            let now =
-                cursor.filter(|_| matches!(order, Order::Verify)).map_or(now, |cursor| cursor.judged_at);
+            let (warnings, cursor) = (
+                doubts(check, job, &tables)?,
+                Cursor::read(job.cursor()?).ok().flatten(),
+            );
+            let now = cursor
+                .filter(|_| matches!(order, Order::Verify))
+                .map_or(now, |cursor| cursor.judged_at);
             return job.write(|output| {
                 let mut ledger = Ledger::new(check, job, &tables, output, None, None)?;
-                revalidate(job, &Judge::new(check, job, now).with_extras(job)?, &tables, None, &mut ledger)
-                    .and_then(|()| ledger.close(warnings))
+                revalidate(
+                    job,
+                    &Judge::new(check, job, now).with_extras(job)?,
+                    &tables,
+                    None,
+                    &mut ledger,
+                )
+                .and_then(|()| ledger.close(warnings))
             });
         }
     };
-    let judged = state.last_success.map(|job| job.outcome).unwrap_or_default();
+    let judged = state
+        .last_success
+        .map(|job| job.outcome)
+        .unwrap_or_default();
     // An order judges no row, so the verdicts stay as old as they were.
     if let Some(reading) = judged.clock {
         job.depends_on_clock(reading);

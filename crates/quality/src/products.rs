@@ -53,13 +53,23 @@ pub(crate) struct RuleSet {
 impl Membership {
     pub(crate) fn of(setup: &Setup<'_>, id: &str) -> Result<Self, String> {
         let products = setup.section::<DataProducts>(SECTION);
-        let product = products.and_then(|products| products.get(id)).ok_or_else(|| {
-            let known = products.into_iter().flat_map(BTreeMap::keys).map(String::as_str);
-            format!("there is no data product `{id}`; {}", suggestion(id, known))
-        })?;
-        let instance_spaces = product.instance_spaces.as_ref().map(|spaces| spaces.0.clone());
+        let product = products
+            .and_then(|products| products.get(id))
+            .ok_or_else(|| {
+                let known = products
+                    .into_iter()
+                    .flat_map(BTreeMap::keys)
+                    .map(String::as_str);
+                format!("there is no data product `{id}`; {}", suggestion(id, known))
+            })?;
+        let instance_spaces = product
+            .instance_spaces
+            .as_ref()
+            .map(|spaces| spaces.0.clone());
         if product.rule_sets.is_empty() || instance_spaces.as_ref().is_some_and(Vec::is_empty) {
-            return Err(format!("`{id}` must have a rule set, and no empty list of instance spaces"));
+            return Err(format!(
+                "`{id}` must have a rule set, and no empty list of instance spaces"
+            ));
         }
         let (mut files, mut rule_sets) = (Vec::new(), Vec::new());
         for (id, options) in &product.rule_sets {
@@ -70,26 +80,46 @@ impl Membership {
                 ));
                 files.extend((!files.contains(&file)).then_some(file));
             }
-            rule_sets.push(RuleSet { id: id.clone(), version: options.version.clone(), classes });
+            rule_sets.push(RuleSet {
+                id: id.clone(),
+                version: options.version.clone(),
+                classes,
+            });
         }
-        Ok(Self { id: id.into(), version: product.version.clone(), instance_spaces, files, rule_sets })
+        Ok(Self {
+            id: id.into(),
+            version: product.version.clone(),
+            instance_spaces,
+            files,
+            rule_sets,
+        })
     }
 
     /// Of a product that is published elsewhere, and has given the check its rules.
     pub(crate) fn published(id: String, version: String) -> Self {
-        Self { id, version, instance_spaces: None, files: Vec::new(), rule_sets: Vec::new() }
+        Self {
+            id,
+            version,
+            instance_spaces: None,
+            files: Vec::new(),
+            rule_sets: Vec::new(),
+        }
     }
 
     /// The one that targets just this class, or else the first that targets it, or else the first.
     pub(crate) fn rule_set(&self, class: Option<&str>) -> Option<&RuleSet> {
-        self.rule_sets.iter().min_by_key(|set| match class.is_some_and(|class| set.classes.contains(class)) {
-            true => u8::from(set.classes.len() > 1),
-            false => 2,
+        self.rule_sets.iter().min_by_key(|set| {
+            match class.is_some_and(|class| set.classes.contains(class)) {
+                true => u8::from(set.classes.len() > 1),
+                false => 2,
+            }
         })
     }
 
     pub(crate) fn rule_set_names(&self) -> impl Iterator<Item = String> {
-        self.rule_sets.iter().flat_map(|set| [set.id.clone(), set.version.clone()])
+        self.rule_sets
+            .iter()
+            .flat_map(|set| [set.id.clone(), set.version.clone()])
     }
 }
 
@@ -105,13 +135,23 @@ pub fn targeted(graph: &MemoryGraph) -> Vec<String> {
             let iri = terms.term(predicate).text();
             predicate == target
                 || iri == plimsoll_rdf::vocab::rdf::TYPE
-                || ["#name", "#description", "#label", "#comment"].iter().any(|end| iri.ends_with(end))
+                || ["#name", "#description", "#label", "#comment"]
+                    .iter()
+                    .any(|end| iri.ends_with(end))
         };
         terms.term(shape).text().ends_with("ExistenceShape")
-            || graph.triples([Some(shape), None, None]).iter().all(|triple| is_said(triple[1]))
+            || graph
+                .triples([Some(shape), None, None])
+                .iter()
+                .all(|triple| is_said(triple[1]))
     };
-    let targets = graph.triples([None, Some(target), None]).into_iter().filter(|triple| !is_stub(triple[0]));
-    targets.map(|triple| terms.term(triple[2]).text().into()).collect()
+    let targets = graph
+        .triples([None, Some(target), None])
+        .into_iter()
+        .filter(|triple| !is_stub(triple[0]));
+    targets
+        .map(|triple| terms.term(triple[2]).text().into())
+        .collect()
 }
 
 /// The id of the data product that a check belongs to.
@@ -143,21 +183,32 @@ pub struct Synced {
 /// If the store fails.
 pub fn sync(project: &Project, store: &dyn Store, force: bool) -> Result<Vec<Synced>, StoreError> {
     let (states, mut results) = (store.nodes(Revision::default())?, Vec::new());
-    let declared =
-        project.section::<DataProducts>(SECTION).into_iter().flatten().map(|(id, own)| (id, &own.version));
+    let declared = project
+        .section::<DataProducts>(SECTION)
+        .into_iter()
+        .flatten()
+        .map(|(id, own)| (id, &own.version));
     let published = project
         .dag()
         .nodes()
         .iter()
         .filter_map(|node| project.handler_as::<Check>(&node.name)?.product.as_ref());
-    for (id, version) in BTreeMap::from_iter(declared.chain(published.map(|own| (&own.id, &own.version)))) {
-        let members = project.dag().nodes().iter().filter(|node| of(project, &node.name) == Some(id));
+    for (id, version) in
+        BTreeMap::from_iter(declared.chain(published.map(|own| (&own.id, &own.version))))
+    {
+        let members = project
+            .dag()
+            .nodes()
+            .iter()
+            .filter(|node| of(project, &node.name) == Some(id));
         let (mut new, mut any, mut drifted) = (Vec::new(), false, false);
         for (node, mut release) in
             members.filter_map(|node| Some((node, node.scans.as_ref()?.release.clone()?)))
         {
             any = true;
-            let deployed = states.get(&node.name).and_then(|state| state.history.deployed.as_ref());
+            let deployed = states
+                .get(&node.name)
+                .and_then(|state| state.history.deployed.as_ref());
             match deployed.filter(|deployed| deployed.version == release.version) {
                 None => new.push(node.name.clone()),
                 Some(_) if force => release.forced = Some(node.logic.clone()),
@@ -176,7 +227,13 @@ pub fn sync(project: &Project, store: &dyn Store, force: bool) -> Result<Vec<Syn
             _ => ("skipped", "up_to_date"),
         };
         let scans = enqueue(project, store, &new, false)?;
-        results.push(Synced { data_product: id.clone(), version: version.clone(), status, reason, scans });
+        results.push(Synced {
+            data_product: id.clone(),
+            version: version.clone(),
+            status,
+            reason,
+            scans,
+        });
     }
     Ok(results)
 }

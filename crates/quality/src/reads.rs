@@ -36,11 +36,16 @@ pub(crate) fn add_changed(
 ) {
     facts.insert(row(table, key));
     if table.graph.is_some() {
-        let [old, new] = rows.map(|row| BTreeSet::from_iter(row.into_iter().flat_map(Row::triples)));
+        let [old, new] =
+            rows.map(|row| BTreeSet::from_iter(row.into_iter().flat_map(Row::triples)));
         for terms in old.symmetric_difference(&new) {
             if let [_, Some(predicate), Some(object)] = terms.map(Term::from_ntriples) {
                 let [predicate, object] = [&predicate, &object].map(|term| term.as_ref().text());
-                facts.extend([value(Some(predicate), object), value(None, object), any_value(predicate)]);
+                facts.extend([
+                    value(Some(predicate), object),
+                    value(None, object),
+                    any_value(predicate),
+                ]);
             }
         }
     }
@@ -48,7 +53,8 @@ pub(crate) fn add_changed(
         let [old, new] = rows.map(|row| row?.cell(column.place));
         for cell in [old, new].into_iter().flatten().filter(|_| old != new) {
             let asked = tables.with_term(column, cell, |term| {
-                [Some(column.predicate.as_str()), None].map(|predicate| value(predicate, term.text()))
+                [Some(column.predicate.as_str()), None]
+                    .map(|predicate| value(predicate, term.text()))
             });
             facts.extend(asked.into_iter().chain([any_value(&column.predicate)]));
         }

@@ -31,7 +31,9 @@ pub(crate) fn retraction(mut record: Record) -> Record {
     record
         .properties
         .retain(|name, _| !["resultValue", "resultPayload", "causedBy"].contains(&name.as_str()));
-    record.properties.insert("resultType".into(), RETRACTION.into());
+    record
+        .properties
+        .insert("resultType".into(), RETRACTION.into());
     record
 }
 
@@ -52,9 +54,16 @@ pub(crate) fn shortened(id: String) -> String {
     if id.chars().count() <= MAX_ID {
         return id;
     }
-    let hash =
-        String::from_iter(Sha1::digest(&id).iter().take(HASH_DIGITS / 2).map(|byte| format!("{byte:02x}")));
-    format!("{}_{hash}", String::from_iter(id.chars().take(MAX_ID - HASH_DIGITS - 1)))
+    let hash = String::from_iter(
+        Sha1::digest(&id)
+            .iter()
+            .take(HASH_DIGITS / 2)
+            .map(|byte| format!("{byte:02x}")),
+    );
+    format!(
+        "{}_{hash}",
+        String::from_iter(id.chars().take(MAX_ID - HASH_DIGITS - 1))
+    )
 }
 
 /// Whose results these are, and where they go.
@@ -91,8 +100,9 @@ impl Author {
                     "has the type `{RETRACTION}`, which is reserved; give it another"
                 )));
             }
-            if let Some(other) =
-                twins.iter().find_map(|(_, twin)| twin.iri.as_ref().filter(|_| twin.iri != result.iri))
+            if let Some(other) = twins
+                .iter()
+                .find_map(|(_, twin)| twin.iri.as_ref().filter(|_| twin.iri != result.iri))
             {
                 return Err(refused(format!(
                     "has the same id as <{other}>, since `#`, `/` and spaces become `_`; build its IRI with ENCODE_FOR_URI"
@@ -104,12 +114,19 @@ impl Author {
                 Cause::Other(iri) => consumed(iri).ok_or_else(|| refused(format!("is caused by `{iri}`, which is no result; match the cause with `a dqs:RuleEngineResult`"))),
             }
             };
-            let mut causes =
-                twins.iter().flat_map(|(_, twin)| &twin.causes).map(cause).collect::<Result<Vec<_>, _>>()?;
+            let mut causes = twins
+                .iter()
+                .flat_map(|(_, twin)| &twin.causes)
+                .map(cause)
+                .collect::<Result<Vec<_>, _>>()?;
             causes.sort_by_cached_key(Value::to_string);
             causes.dedup();
-            let mut record =
-                self.record(id.clone(), &result.rule_id, &result.focus_node, instance(&result.focus_node));
+            let mut record = self.record(
+                id.clone(),
+                &result.rule_id,
+                &result.focus_node,
+                instance(&result.focus_node),
+            );
             record.properties.extend(present(json!({
                 "resultType": result.result_type.as_deref().unwrap_or("Inference"),
                 "resultValue": result.value,
@@ -118,7 +135,10 @@ impl Author {
             })));
             Ok(record)
         };
-        named.chunk_by(|a, b| a.0 == b.0 && a.1.focus_node == b.1.focus_node).map(record).collect()
+        named
+            .chunk_by(|a, b| a.0 == b.0 && a.1.focus_node == b.1.focus_node)
+            .map(record)
+            .collect()
     }
 
     /// For a row that shares a value which should be unique.
@@ -134,11 +154,15 @@ impl Author {
         } else {
             focus.into()
         };
-        let mut record =
-            self.record(external_id(&self.rule_set, &finding.rule, &name), &finding.rule, focus, instance);
-        record
-            .properties
-            .extend(present(json!({ "resultType": "Uniqueness", "resultValue": finding.value_text })));
+        let mut record = self.record(
+            external_id(&self.rule_set, &finding.rule, &name),
+            &finding.rule,
+            focus,
+            instance,
+        );
+        record.properties.extend(present(
+            json!({ "resultType": "Uniqueness", "resultValue": finding.value_text }),
+        ));
         record
     }
 
@@ -148,19 +172,40 @@ impl Author {
             format!(
                 "{}_{:.8}",
                 result.focus_node,
-                Digest::of([
-                    json!([result.focus_node, result.result_type, result.value, result.payload]).to_string()
+                Digest::of([json!([
+                    result.focus_node,
+                    result.result_type,
+                    result.value,
+                    result.payload
                 ])
+                .to_string()])
                 .as_str()
             )
         };
-        external_id(&self.rule_set, &result.rule_id, &result.iri.clone().unwrap_or_else(unnamed))
+        external_id(
+            &self.rule_set,
+            &result.rule_id,
+            &result.iri.clone().unwrap_or_else(unnamed),
+        )
     }
 
     fn record(&self, id: String, rule: &str, focus: &str, instance: Option<Value>) -> Record {
-        let (mut record, Source { stream, space, container, .. }) = (Record::default(), self.target.clone());
-        (record.stream, record.space, record.container, record.external_id, record.subject) =
-            (stream, space, container, id, focus.into());
+        let (
+            mut record,
+            Source {
+                stream,
+                space,
+                container,
+                ..
+            },
+        ) = (Record::default(), self.target.clone());
+        (
+            record.stream,
+            record.space,
+            record.container,
+            record.external_id,
+            record.subject,
+        ) = (stream, space, container, id, focus.into());
         record.owns_id = true;
         record.properties = present(json!({
             "ruleSetId": self.rule_set,

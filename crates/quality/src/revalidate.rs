@@ -31,7 +31,11 @@ impl Affected {
         *unswept += self.keys.len() as u64;
         let sweep = *unswept >= (size / SWEEP_AT_ONE_IN).max(SWEEP_AT_LEAST);
         *unswept = if sweep { 0 } else { *unswept };
-        Outdated::Reads { facts: self.facts, readers: self.keys, sweep }
+        Outdated::Reads {
+            facts: self.facts,
+            readers: self.keys,
+            sweep,
+        }
     }
 }
 
@@ -41,14 +45,24 @@ pub(crate) fn affected(
     tables: &Tables<'_>,
     since: &BTreeMap<String, Version>,
 ) -> Result<Option<Affected>, JobError> {
-    let mut allowance = tables.all.get(tables.own).map_or(job.previous(), |own| own.input).size().max(10_000);
+    let mut allowance = tables
+        .all
+        .get(tables.own)
+        .map_or(job.previous(), |own| own.input)
+        .size()
+        .max(10_000);
     let (mut keys, mut facts) = (BTreeSet::new(), BTreeSet::new());
     // No standing verdict rests on an input that only newer rules have brought in.
-    for (place, table) in
-        tables.all.iter().enumerate().filter(|(_, table)| since.contains_key(table.input.name()))
+    for (place, table) in tables
+        .all
+        .iter()
+        .enumerate()
+        .filter(|(_, table)| since.contains_key(table.input.name()))
     {
-        let Some(earlier) =
-            table.input.earlier(since)?.filter(|earlier| earlier.schema().reads_alike(table.input.schema()))
+        let Some(earlier) = table
+            .input
+            .earlier(since)?
+            .filter(|earlier| earlier.schema().reads_alike(table.input.schema()))
         else {
             return Ok(None);
         };
@@ -59,19 +73,32 @@ pub(crate) fn affected(
         for changed in table.input.keys_changed_since(&earlier) {
             let changed = changed?;
             let (old, new) = (earlier.get(&changed)?, table.input.get(&changed)?);
-            for (key, (old, new)) in
-                changed.into_iter().zip(old.iter().zip(&new)).filter(|(_, (old, new))| old != new)
+            for (key, (old, new)) in changed
+                .into_iter()
+                .zip(old.iter().zip(&new))
+                .filter(|(_, (old, new))| old != new)
             {
-                let Some(left) = allowance.checked_sub(1) else { return Ok(None) };
+                let Some(left) = allowance.checked_sub(1) else {
+                    return Ok(None);
+                };
                 allowance = left;
-                reads::add_changed(tables, table, &key, [old.as_ref(), new.as_ref()], &mut facts);
+                reads::add_changed(
+                    tables,
+                    table,
+                    &key,
+                    [old.as_ref(), new.as_ref()],
+                    &mut facts,
+                );
                 keys.extend((place == tables.own).then_some(key));
             }
         }
     }
     let facts = Vec::from_iter(facts);
     keys.extend(job.readers(&facts)?);
-    Ok(Some(Affected { keys: keys.into_iter().collect(), facts }))
+    Ok(Some(Affected {
+        keys: keys.into_iter().collect(),
+        facts,
+    }))
 }
 
 type Batches<'a> = Box<dyn Iterator<Item = Result<Batch, JobError>> + Send + 'a>;
@@ -106,13 +133,23 @@ pub(crate) fn revalidate(
         outcome.inspect_err(|_| *lock(&batches) = Box::new(std::iter::empty()))
     };
     thread::scope(|scope| {
-        let cores = thread::available_parallelism().map_or(1, usize::from).min(size as usize / PAGE + 1);
-        let spawn =
-            |_| thread::Builder::new().stack_size(plimsoll_shacl::STACK_BYTES).spawn_scoped(scope, work);
-        let workers = (0..cores).map(spawn).collect::<Result<Vec<_>, _>>().map_err(JobError::temporary)?;
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let cores = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(size as usize / PAGE + 1);
+        let spawn = |_| {
+            thread::Builder::new()
+                .stack_size(plimsoll_shacl::STACK_BYTES)
+                .spawn_scoped(scope, work)
+        };
+        let workers = (0..cores)
+            .map(spawn)
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(JobError::temporary)?;
+        workers.into_iter().try_for_each(|worker| {
+            worker
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     })
 }
 
@@ -134,12 +171,29 @@ fn everything<'a>(
     named: &'a BTreeSet<String>,
 ) -> impl Iterator<Item = Result<Batch, JobError>> + Send {
     let judged = verdicts.pages().map(|page| {
-        Ok(page?.into_iter().map(|entity| entity.key).filter(|key| !named.contains(key)).collect())
+        Ok(page?
+            .into_iter()
+            .map(|entity| entity.key)
+            .filter(|key| !named.contains(key))
+            .collect())
     });
-    let absent = judged
-        .chain([Ok(named.iter().cloned().collect())])
-        .map(|keys: Result<Vec<_>, JobError>| Ok(Batch { rows: Vec::new(), ..batch_of(input, &keys?)? }));
-    input.pages().map(|page| Ok(Batch { rows: page?, absent: Vec::new() })).chain(absent)
+    let absent = judged.chain([Ok(named.iter().cloned().collect())]).map(
+        |keys: Result<Vec<_>, JobError>| {
+            Ok(Batch {
+                rows: Vec::new(),
+                ..batch_of(input, &keys?)?
+            })
+        },
+    );
+    input
+        .pages()
+        .map(|page| {
+            Ok(Batch {
+                rows: page?,
+                absent: Vec::new(),
+            })
+        })
+        .chain(absent)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{Finding, JobError, JobRunId, NodeState, ScanStatus, Tally, Verdict, Version};
+use plimsoll_contract::{
+    Finding, JobError, JobRunId, NodeState, ScanStatus, Tally, Verdict, Version,
+};
 use plimsoll_runtime::Project;
 use plimsoll_store::Store;
 use schemars::JsonSchema;
@@ -115,34 +117,55 @@ pub(crate) struct RuleFacts {
 
 /// The rules of a check that are only about its dataset as a whole, each with its dimension.
 pub fn whole_dataset_rules(project: &Project, check: &str) -> BTreeMap<String, Option<String>> {
-    let Some(check) = project.handler_as::<Check>(check) else { return BTreeMap::new() };
+    let Some(check) = project.handler_as::<Check>(check) else {
+        return BTreeMap::new();
+    };
     let rules = declared_rules(project, check);
-    let is_also_about_rows = |name: &str| rules.iter().any(|rule| rule.name == name && !rule.is_whole);
-    let whole = rules.iter().filter(|rule| rule.is_whole && !is_also_about_rows(&rule.name));
-    whole.map(|rule| (rule.name.clone(), rule.dimension.clone())).collect()
+    let is_also_about_rows =
+        |name: &str| rules.iter().any(|rule| rule.name == name && !rule.is_whole);
+    let whole = rules
+        .iter()
+        .filter(|rule| rule.is_whole && !is_also_about_rows(&rule.name));
+    whole
+        .map(|rule| (rule.name.clone(), rule.dimension.clone()))
+        .collect()
 }
 
 fn declared_rules(project: &Project, check: &Check) -> Vec<RuleFacts> {
     let class = check.class_iri(project.tables());
-    let shapes = check.shapes.rules_for(class.as_deref()).into_iter().map(|rule| RuleFacts {
-        name: check.rule_name(rule),
-        dimension: rule.dimension().map(String::from),
-        severity: rule.severity().to_string(),
-        is_whole: false,
-    });
-    shapes.chain(check.lines.iter().flat_map(|lines| lines.rules())).collect()
+    let shapes = check
+        .shapes
+        .rules_for(class.as_deref())
+        .into_iter()
+        .map(|rule| RuleFacts {
+            name: check.rule_name(rule),
+            dimension: rule.dimension().map(String::from),
+            severity: rule.severity().to_string(),
+            is_whole: false,
+        });
+    shapes
+        .chain(check.lines.iter().flat_map(|lines| lines.rules()))
+        .collect()
 }
 
 /// `None` if the node is no check. Without a store, it has never run.
 ///
 /// # Errors
 /// If the store fails.
-pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Option<CheckStatus>, JobError> {
-    let (Some(check), Some(node)) = (project.handler_as::<Check>(name), project.dag().node(name)) else {
+pub fn of(
+    project: &Project,
+    store: Option<&dyn Store>,
+    name: &str,
+) -> Result<Option<CheckStatus>, JobError> {
+    let (Some(check), Some(node)) = (project.handler_as::<Check>(name), project.dag().node(name))
+    else {
         return Ok(None);
     };
     let (state, cursor) = match store {
-        Some(store) => (store.node(name)?, Cursor::read(store.cursor(name)?).ok().flatten()),
+        Some(store) => (
+            store.node(name)?,
+            Cursor::read(store.cursor(name)?).ok().flatten(),
+        ),
         None => (NodeState::default(), None),
     };
     let history = &state.history;
@@ -175,13 +198,21 @@ pub fn of(project: &Project, store: Option<&dyn Store>, name: &str) -> Result<Op
     if let Some((store, job)) = store.zip(history.completed().and(state.last_success.as_ref()))
         && let Some(tally) = &job.outcome.tally
     {
-        let whole = store.get(name, state.version, &[Verdict::WHOLE.into()])?.pop().flatten();
-        let whole = whole.map(|row| Verdict::from_row(&row)).transpose()?.unwrap_or_default();
+        let whole = store
+            .get(name, state.version, &[Verdict::WHOLE.into()])?
+            .pop()
+            .flatten();
+        let whole = whole
+            .map(|row| Verdict::from_row(&row))
+            .transpose()?
+            .unwrap_or_default();
         let rates = Rates {
             tally,
             rules: declared_rules(project, check),
             whole_findings: whole.findings,
-            have_all_run: history.completed().is_some_and(|scan| scan.target.logic == node.logic)
+            have_all_run: history
+                .completed()
+                .is_some_and(|scan| scan.target.logic == node.logic)
                 && job.spec.logic == node.logic,
         };
         status.overall = Some(rates.overall());
@@ -218,7 +249,10 @@ impl Rates<'_> {
     }
 
     fn overall(&self) -> PassRate {
-        let violations = self.whole_findings.iter().filter(|finding| finding.is_violation);
+        let violations = self
+            .whole_findings
+            .iter()
+            .filter(|finding| finding.is_violation);
         PassRate {
             whole_dataset: violations.map(whole_standing).min(),
             ..self.rate("all", self.tally.failing)
@@ -226,14 +260,20 @@ impl Rates<'_> {
     }
 
     fn by_rule(&self) -> Vec<PassRate> {
-        let mut rates =
-            self.grouped(&self.tally.by_rule, |rule| Some(&rule.name), |finding| Some(&finding.rule));
+        let mut rates = self.grouped(
+            &self.tally.by_rule,
+            |rule| Some(&rule.name),
+            |finding| Some(&finding.rule),
+        );
         for rate in &mut rates {
             // Rules may share a name. The gravest of them then speaks for all.
             let declared = self.rules.iter().filter(|rule| rule.name == rate.name);
-            let gravest =
-                declared.min_by_key(|rule| (rule.severity != "Violation", rule.severity != "Warning"));
-            let found = self.whole_findings.iter().find(|finding| finding.rule == rate.name);
+            let gravest = declared
+                .min_by_key(|rule| (rule.severity != "Violation", rule.severity != "Warning"));
+            let found = self
+                .whole_findings
+                .iter()
+                .find(|finding| finding.rule == rate.name);
             rate.dimension = gravest.and_then(|rule| rule.dimension.clone());
             rate.severity = gravest
                 .map(|rule| rule.severity.clone())
@@ -269,43 +309,71 @@ impl Rates<'_> {
         }
         let mut rates = Vec::new();
         for (name, rules) in groups {
-            let findings =
-                self.whole_findings.iter().filter(|finding| group_of_finding(finding) == Some(name));
+            let findings = self
+                .whole_findings
+                .iter()
+                .filter(|finding| group_of_finding(finding) == Some(name));
             let found = findings.map(whole_standing).min();
-            let failing = counts.get(name).copied().unwrap_or(0).saturating_sub(u64::from(found.is_some()));
+            let failing = counts
+                .get(name)
+                .copied()
+                .unwrap_or(0)
+                .saturating_sub(u64::from(found.is_some()));
             let mut rate = self.rate(name, failing);
-            rate.whole_dataset =
-                found.or(rules.iter().any(|rule| rule.is_whole).then_some(WholeDataset::Passes));
+            rate.whole_dataset = found.or(rules
+                .iter()
+                .any(|rule| rule.is_whole)
+                .then_some(WholeDataset::Passes));
 
             // A query is about rows until it returns something that is no row of the dataset.
             let is_about_rows = rules.iter().any(|rule| {
-                !rule.is_whole && !self.whole_findings.iter().any(|finding| finding.rule == rule.name)
+                !rule.is_whole
+                    && !self
+                        .whole_findings
+                        .iter()
+                        .any(|finding| finding.rule == rule.name)
             });
             if failing == 0 && !is_about_rows {
                 rate.pass_rate = None;
             }
             rates.push(rate);
         }
-        rates.sort_by_key(|rate| Reverse((rate.whole_dataset == Some(WholeDataset::Fails), rate.failing)));
+        rates.sort_by_key(|rate| {
+            Reverse((
+                rate.whole_dataset == Some(WholeDataset::Fails),
+                rate.failing,
+            ))
+        });
         rates
     }
 }
 
 fn whole_standing(finding: &Finding) -> WholeDataset {
-    if finding.accepted.is_some() { WholeDataset::Accepted } else { WholeDataset::Fails }
+    if finding.accepted.is_some() {
+        WholeDataset::Accepted
+    } else {
+        WholeDataset::Fails
+    }
 }
 
 fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&Cursor>) -> Vec<String> {
-    let (history, rescan, mut notes) =
-        (&state.history, format!("`plimsoll historic run {name}`"), Vec::new());
-    let error =
-        history.latest.as_ref().and_then(Progress::of).and_then(|progress| progress.sync_trigger_error);
+    let (history, rescan, mut notes) = (
+        &state.history,
+        format!("`plimsoll historic run {name}`"),
+        Vec::new(),
+    );
+    let error = history
+        .latest
+        .as_ref()
+        .and_then(Progress::of)
+        .and_then(|progress| progress.sync_trigger_error);
     match (history.current_sync(), error) {
-        (None, Some(error)) => {
-            notes.push(format!("its sync could not be set up: {error}; repair it with {rescan}"))
-        }
-        (None, None) => notes
-            .push(format!("it has no sync; only a historic scan sets one up: `plimsoll run`, or {rescan}")),
+        (None, Some(error)) => notes.push(format!(
+            "its sync could not be set up: {error}; repair it with {rescan}"
+        )),
+        (None, None) => notes.push(format!(
+            "it has no sync; only a historic scan sets one up: `plimsoll run`, or {rescan}"
+        )),
         (Some(sync), _) if sync.instance_spaces != check.scope() => {
             notes.push(format!(
                 "its instance spaces have changed since its scan; {rescan} takes up the new ones"
@@ -313,9 +381,12 @@ fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&Cursor>) 
         }
         _ => {}
     }
-    let older = history
-        .completed()
-        .filter(|scan| state.last_success.as_ref().is_some_and(|job| job.spec.logic != scan.target.logic));
+    let older = history.completed().filter(|scan| {
+        state
+            .last_success
+            .as_ref()
+            .is_some_and(|job| job.spec.logic != scan.target.logic)
+    });
     notes.extend(older.map(|scan| older_verdicts(name, scan)));
     if cursor.is_some_and(|cursor| !cursor.tracked) {
         notes.push(

@@ -62,27 +62,40 @@ impl Cursor {
     }
 
     pub(crate) fn read(stored: Option<serde_json::Value>) -> Result<Option<Self>, JobError> {
-        stored.map(serde_json::from_value).transpose().map_err(|error| {
-            JobError::permanent(format!(
-                "the sync's cursor cannot be read ({error}); `plimsoll historic run` resets it"
-            ))
-        })
+        stored
+            .map(serde_json::from_value)
+            .transpose()
+            .map_err(|error| {
+                JobError::permanent(format!(
+                    "the sync's cursor cannot be read ({error}); `plimsoll historic run` resets it"
+                ))
+            })
     }
 
     pub(crate) fn stored(&self) -> Result<Option<serde_json::Value>, JobError> {
-        serde_json::to_value(self).map(Some).map_err(JobError::permanent)
+        serde_json::to_value(self)
+            .map(Some)
+            .map_err(JobError::permanent)
     }
 }
 
 pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
     let state = job.state()?;
-    let payload = state.history.current_sync().ok_or_else(|| JobError::temporary("the check has no sync"))?;
+    let payload = state
+        .history
+        .current_sync()
+        .ok_or_else(|| JobError::temporary("the check has no sync"))?;
     // Beside a scan this only gives early news. The scan catches up for itself, on the reads that it has noted.
     let is_beside_scan = state.history.completed().is_none();
     let before = Cursor::read(job.cursor()?)?
         .unwrap_or_else(|| Cursor::new(job, None, &payload.initial_sync_cutoff, job.started_at()));
     let job_run_id = JobRunId::for_sync(before.job_run_id.as_ref(), payload.job_run_id.as_ref())?;
-    let mut cursor = Cursor::new(job, Some(job_run_id.clone()), job.versions(), job.started_at());
+    let mut cursor = Cursor::new(
+        job,
+        Some(job_run_id.clone()),
+        job.versions(),
+        job.started_at(),
+    );
 
     let pulse = AtomicU64::new(0);
     let tables = Tables::new(check, job, payload.instance_spaces.as_deref(), &pulse)?;
@@ -94,11 +107,19 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
             .filter(|scan| scan.target.logic != *job.logic())
             .map(|scan| older_verdicts(job.node(), scan)),
     );
-    let is_same_data = before.tables == cursor.tables || before.inputs.keys().eq(cursor.inputs.keys());
+    let is_same_data =
+        before.tables == cursor.tables || before.inputs.keys().eq(cursor.inputs.keys());
     let can_follow = before.tracked && is_same_data || is_beside_scan;
-    let changes = if can_follow { affected(job, &tables, &before.inputs)? } else { None };
+    let changes = if can_follow {
+        affected(job, &tables, &before.inputs)?
+    } else {
+        None
+    };
     let mut changes = changes.or_else(|| is_beside_scan.then(Affected::default));
-    let (judge, now) = (Judge::new(check, job, job.started_at()).with_extras(job)?, job.started_at());
+    let (judge, now) = (
+        Judge::new(check, job, job.started_at()).with_extras(job)?,
+        job.started_at(),
+    );
     changes
         .iter_mut()
         .filter(|_| check.lines.is_some())
@@ -112,12 +133,21 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
         changes.keys.dedup();
     }
     let keys = changes.as_ref().map(|changes| &changes.keys[..]);
-    let has_expired = standing.as_ref().is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
+    let has_expired = standing
+        .as_ref()
+        .is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
     let mut outcome = job.write(|output| {
         let mut recorder = Recorder::new(check, job, &tables, &job_run_id);
         // Otherwise the mere passing of time would add a record for every row.
         recorder.records_unchanged &= !check.shapes.reads_clock() || before.inputs != cursor.inputs;
-        let mut ledger = Ledger::new(check, job, &tables, output, Some(recorder), keys.and(standing))?;
+        let mut ledger = Ledger::new(
+            check,
+            job,
+            &tables,
+            output,
+            Some(recorder),
+            keys.and(standing),
+        )?;
         revalidate(job, &judge, &tables, keys, &mut ledger)?;
         if let Some(keys) = keys.filter(|_| has_expired) {
             ledger.amend(keys, |_, finding| drop_expired(finding, now))?;

@@ -54,31 +54,49 @@ pub(crate) struct Column<'a> {
 impl Table<'_> {
     /// Empty if the row has no value for it.
     pub(crate) fn space<'r>(&'r self, row: &'r Row) -> &'r str {
-        self.space.map_or(self.input.name(), |place| row.cell(place).unwrap_or_default())
+        self.space.map_or(self.input.name(), |place| {
+            row.cell(place).unwrap_or_default()
+        })
     }
 
     /// A row's `focusNodeInstance`. An edge has none.
     pub(crate) fn instance(&self, space: &str, key: &str) -> Option<serde_json::Value> {
-        self.input.schema().edges.is_none().then(|| serde_json::json!({ "space": space, "externalId": key }))
+        self.input
+            .schema()
+            .edges
+            .is_none()
+            .then(|| serde_json::json!({ "space": space, "externalId": key }))
     }
 
     /// The column, by its order among the table's, where its edges start or end.
     pub(crate) fn edge_column(&self, inwards: bool) -> Option<usize> {
         let schema = self.input.schema();
-        let place = schema
-            .place(schema.edges.as_ref().map(|edges| if inwards { &edges.end } else { &edges.start })?)?;
+        let place = schema.place(
+            schema
+                .edges
+                .as_ref()
+                .map(|edges| if inwards { &edges.end } else { &edges.start })?,
+        )?;
         self.columns.iter().position(|column| column.place == place)
     }
 
     /// The type of all its edges, unless a column holds each one's.
     pub(crate) fn fixed_edge_type(&self) -> Option<&str> {
-        if let EdgeType::Fixed(name) = &self.input.schema().edges.as_ref()?.kind { Some(name) } else { None }
+        if let EdgeType::Fixed(name) = &self.input.schema().edges.as_ref()?.kind {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     /// The place of the column that holds each edge's type.
     pub(crate) fn edge_type_place(&self) -> Option<usize> {
         let schema = self.input.schema();
-        if let EdgeType::Column(name) = &schema.edges.as_ref()?.kind { schema.place(name) } else { None }
+        if let EdgeType::Column(name) = &schema.edges.as_ref()?.kind {
+            schema.place(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -100,8 +118,11 @@ impl<'a> Tables<'a> {
         scope: Option<&'a [String]>,
         pulse: &'a AtomicU64,
     ) -> Result<Self, JobError> {
-        let own = job.inputs().position(|input| input.name() == check.options.dataset);
-        let own = own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
+        let own = job
+            .inputs()
+            .position(|input| input.name() == check.options.dataset);
+        let own =
+            own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
         let binding = check.binding.as_deref();
         let mut tables = Self {
             own,
@@ -117,20 +138,38 @@ impl<'a> Tables<'a> {
         ) {
             tables.all[place].vocabulary = vocabulary.as_deref();
         }
-        for table in tables.all.iter_mut().filter(|table| check.lines.is_some() && table.graph.is_none()) {
-            table.class = Some(check.namespace.iri(class_of(table.input.name(), table.input.schema())));
+        for table in tables
+            .all
+            .iter_mut()
+            .filter(|table| check.lines.is_some() && table.graph.is_none())
+        {
+            table.class = Some(
+                check
+                    .namespace
+                    .iri(class_of(table.input.name(), table.input.schema())),
+            );
         }
-        tables.all[own].columns.extend(check.generated.readings.iter().map(
-            |(predicate, Reading { place, kind, manner, zone })| Column {
-                zone: zone.as_ref(),
-                manner: *manner,
-                place: *place,
-                predicate: predicate.clone(),
-                kind,
-                is_hidden: true,
-                is_indexed: AtomicBool::new(false),
-            },
-        ));
+        tables.all[own]
+            .columns
+            .extend(check.generated.readings.iter().map(
+                |(
+                    predicate,
+                    Reading {
+                        place,
+                        kind,
+                        manner,
+                        zone,
+                    },
+                )| Column {
+                    zone: zone.as_ref(),
+                    manner: *manner,
+                    place: *place,
+                    predicate: predicate.clone(),
+                    kind,
+                    is_hidden: true,
+                    is_indexed: AtomicBool::new(false),
+                },
+            ));
         Ok(tables)
     }
 
@@ -191,25 +230,35 @@ impl<'a> Tables<'a> {
     }
 
     /// One of these datasets, or else a view that the job can read.
-    pub(crate) fn input<'s>(&'s self, job: &'s JobContext, name: &str) -> Result<&'s InputReader, JobError> {
-        self.position(name).map_or_else(|| job.input(name), |place| Ok(self.all[place].input))
+    pub(crate) fn input<'s>(
+        &'s self,
+        job: &'s JobContext,
+        name: &str,
+    ) -> Result<&'s InputReader, JobError> {
+        self.position(name)
+            .map_or_else(|| job.input(name), |place| Ok(self.all[place].input))
     }
 
     /// The IRI of the checked dataset's class.
     pub(crate) fn class(&self) -> Option<&str> {
-        self.binding.map_or(&self.checked().class, |own| &own.class).as_deref()
+        self.binding
+            .map_or(&self.checked().class, |own| &own.class)
+            .as_deref()
     }
 
     /// The `focusNodeInstance` of one of its rows.
     pub(crate) fn instance(&self, space: &str, key: &str) -> Option<serde_json::Value> {
         match self.binding {
-            Some(binding) => instance_of(key).filter(|_| !binding.is_edge).map(|own| serde_json::json!(own)),
+            Some(binding) => instance_of(key)
+                .filter(|_| !binding.is_edge)
+                .map(|own| serde_json::json!(own)),
             None => self.checked().instance(space, key),
         }
     }
 
     pub(crate) fn is_in_scope(&self, table: &Table<'_>, row: &Row) -> bool {
-        self.scope.is_none_or(|spaces| spaces.iter().any(|space| space == table.space(row)))
+        self.scope
+            .is_none_or(|spaces| spaces.iter().any(|space| space == table.space(row)))
     }
 
     pub(crate) fn beat(&self) {
@@ -217,7 +266,9 @@ impl<'a> Tables<'a> {
     }
 
     pub(crate) fn position(&self, dataset: &str) -> Option<usize> {
-        self.all.iter().position(|table| table.input.name() == dataset)
+        self.all
+            .iter()
+            .position(|table| table.input.name() == dataset)
     }
 
     pub(crate) fn has_graphs(&self) -> bool {
@@ -232,7 +283,9 @@ impl<'a> Tables<'a> {
         object: &str,
         enough: usize,
     ) -> Result<Vec<Entity>, JobError> {
-        let Some(is_indexed) = &table.graph else { return Ok(Vec::new()) };
+        let Some(is_indexed) = &table.graph else {
+            return Ok(Vec::new());
+        };
         while !is_indexed.load(Ordering::Relaxed) {
             is_indexed.fetch_or(table.input.index(Row::OBJECTS)?, Ordering::Relaxed);
             self.beat();
@@ -244,7 +297,9 @@ impl<'a> Tables<'a> {
     /// Has the store index the column, if it has not.
     pub(crate) fn index(&self, table: &Table<'_>, column: &Column<'_>) -> Result<(), JobError> {
         while !column.is_indexed.load(Ordering::Relaxed) {
-            column.is_indexed.fetch_or(table.input.index(column.place)?, Ordering::Relaxed);
+            column
+                .is_indexed
+                .fetch_or(table.input.index(column.place)?, Ordering::Relaxed);
             self.beat();
         }
         Ok(())
@@ -256,26 +311,37 @@ impl<'a> Tables<'a> {
         cell: &str,
         take: impl FnOnce(TermRef<'_>) -> T,
     ) -> T {
-        let cell = if column.manner == Manner::ByValue { value_form(cell, column.zone) } else { cell.into() };
+        let cell = if column.manner == Manner::ByValue {
+            value_form(cell, column.zone)
+        } else {
+            cell.into()
+        };
         let kind = column.manner.type_of(column.kind, &cell);
         if let Some(zone) = column.zone
             && matches!(kind, ColumnType::Date | ColumnType::Timestamp)
             && fits(kind, &cell)
             && let Some(instant) = zone.instant(&cell)
         {
-            return self.namespace.with_term(&ColumnType::Timestamp, &instant.to_string(), take);
+            return self
+                .namespace
+                .with_term(&ColumnType::Timestamp, &instant.to_string(), take);
         }
         self.namespace.with_term(kind, &cell, take)
     }
 
     /// The cell that stands for a term in the column, if any can.
-    pub(crate) fn cell_for<'t>(&self, column: &Column<'_>, term: TermRef<'t>) -> Option<Cow<'t, str>> {
+    pub(crate) fn cell_for<'t>(
+        &self,
+        column: &Column<'_>,
+        term: TermRef<'t>,
+    ) -> Option<Cow<'t, str>> {
         let cell = match (column.kind, term) {
             (ColumnType::Ref(dataset), _) => self.namespace.key_in(dataset, term)?,
             (_, Term::Literal { lexical, .. }) => lexical.into(),
             _ => return None,
         };
-        self.with_term(column, &cell, |own| own == term).then_some(cell)
+        self.with_term(column, &cell, |own| own == term)
+            .then_some(cell)
     }
 
     /// For each cell, the rows whose cell in the column is the same term: at least `enough` of them, or else all.
@@ -291,7 +357,8 @@ impl<'a> Tables<'a> {
         let mut found = table.input.find(column.place, cells, enough)?;
         for (cell, entities) in cells.iter().zip(&mut found) {
             let is_same = |own: &str| {
-                own == cell || self.with_term(column, own, |a| self.with_term(column, cell, |b| a == b))
+                own == cell
+                    || self.with_term(column, own, |a| self.with_term(column, cell, |b| a == b))
             };
             let mut may_be_more = entities.len() >= enough;
             // The index takes a time without an offset to be in UTC, so the local spelling is looked up as well.
@@ -302,7 +369,9 @@ impl<'a> Tables<'a> {
             }
             entities.retain(|entity| entity.row.cell(column.place).is_some_and(is_same));
             if may_be_more && entities.len() < enough {
-                *entities = self.holders(table, column, std::slice::from_ref(cell), usize::MAX)?.concat();
+                *entities = self
+                    .holders(table, column, std::slice::from_ref(cell), usize::MAX)?
+                    .concat();
             }
         }
         Ok(found)
@@ -322,8 +391,11 @@ impl Spellings {
         shapes: &Shapes,
         tables: &BTreeMap<String, plimsoll_runtime::Table>,
     ) -> Self {
-        let classes = HashSet::<&str>::from_iter(tables.values().filter_map(|table| table.class.as_deref()));
-        let own = shapes.vocabulary().filter(|iri| iri.starts_with(namespace.as_str()));
+        let classes =
+            HashSet::<&str>::from_iter(tables.values().filter_map(|table| table.class.as_deref()));
+        let own = shapes
+            .vocabulary()
+            .filter(|iri| iri.starts_with(namespace.as_str()));
         let exact = HashSet::from_iter(
             own.filter(|&iri| namespace.parse_entity(Term::Iri(iri)).is_none())
                 .map(|iri| namespace.text(Term::Iri(iri)).into_owned())
@@ -331,7 +403,10 @@ impl Spellings {
         );
         let mut alike = HashMap::new();
         for name in &exact {
-            alike.entry(fold_name(name)).and_modify(|only| *only = None).or_insert(Some(name.clone()));
+            alike
+                .entry(fold_name(name))
+                .and_modify(|only| *only = None)
+                .or_insert(Some(name.clone()));
         }
         Self { exact, alike }
     }

@@ -19,7 +19,9 @@ pub(crate) fn refuse_vanished_columns(
     checked: Option<(&str, &Schema)>,
     inputs: &Schemas<'_>,
 ) -> Result<(), JobError> {
-    let class = checked.and_then(|(_, schema)| schema.class.as_deref()).map(|class| namespace.iri(class));
+    let class = checked
+        .and_then(|(_, schema)| schema.class.as_deref())
+        .map(|class| namespace.iri(class));
     let reads = ColumnReads::of(shapes, namespace, class.as_deref());
     for &(dataset, schema) in inputs.iter().filter(|(_, schema)| !schema.is_graph) {
         let is_read = |column: &str, is_elsewhere: bool| {
@@ -36,10 +38,15 @@ pub(crate) fn refuse_vanished_columns(
         };
         let is_read = |column: &str| {
             let mut others = inputs.iter().filter(|(name, _)| *name != dataset);
-            is_read(column, others.any(|(_, other)| other.place(column).is_some()))
+            is_read(
+                column,
+                others.any(|(_, other)| other.place(column).is_some()),
+            )
         };
-        let mut vanished =
-            schema.columns.iter().filter(|column| column.dropped && schema.place(&column.name).is_none());
+        let mut vanished = schema
+            .columns
+            .iter()
+            .filter(|column| column.dropped && schema.place(&column.name).is_none());
         if let Some(column) = vanished.find(|column| is_read(&column.name)) {
             return Err(JobError::permanent(format!(
                 "the shapes read `{}`, and {dataset} has lost that column; \
@@ -47,7 +54,11 @@ pub(crate) fn refuse_vanished_columns(
                 column.name
             )));
         }
-        if let Some(gap) = schema.gaps.iter().find(|gap| !gap.keys.is_empty() && is_read(&gap.column)) {
+        if let Some(gap) = schema
+            .gaps
+            .iter()
+            .find(|gap| !gap.keys.is_empty() && is_read(&gap.column))
+        {
             return Err(gap_error(dataset, gap));
         }
     }
@@ -63,7 +74,8 @@ fn gap_error(dataset: &str, gap: &Gap) -> JobError {
     );
     if !gap.stand_ins.is_empty() {
         let names = Vec::from_iter(gap.stand_ins.iter().map(String::as_str)).join("`, `");
-        cause += &format!(". If it is optional and was not renamed, declare `{names}` under `columns`");
+        cause +=
+            &format!(". If it is optional and was not renamed, declare `{names}` under `columns`");
     }
     JobError::permanent(cause)
 }
@@ -81,10 +93,14 @@ struct ColumnReads {
 impl ColumnReads {
     fn of(shapes: &Shapes, namespace: &Namespace, class: Option<&str>) -> Self {
         let names = |predicates: &BTreeSet<String>| {
-            let columns = predicates.iter().filter(|iri| iri.starts_with(namespace.as_str()));
+            let columns = predicates
+                .iter()
+                .filter(|iri| iri.starts_with(namespace.as_str()));
             // The path of a one-line check may end in the type to read its column as.
             let columns = columns.map(|iri| {
-                let base = ["?as=", "?like=", "?ref="].iter().find_map(|mark| iri.rsplit_once(mark));
+                let base = ["?as=", "?like=", "?ref="]
+                    .iter()
+                    .find_map(|mark| iri.rsplit_once(mark));
                 base.map_or(iri.as_str(), |(column, _)| column)
             });
             BTreeSet::from_iter(columns.map(|iri| fold_name(&namespace.text(Term::Iri(iri)))))
@@ -108,11 +124,18 @@ impl ColumnReads {
 /// Whether a `ref` column leads from the dataset or to it.
 fn is_linked((dataset, schema): (&str, &Schema), inputs: &Schemas<'_>) -> bool {
     let targets = |schema: &Schema| {
-        Vec::from_iter(schema.columns.iter().filter_map(|column| match &column.kind {
-            Some(ColumnType::Ref(target)) => Some(target.clone()),
-            _ => None,
-        }))
+        Vec::from_iter(
+            schema
+                .columns
+                .iter()
+                .filter_map(|column| match &column.kind {
+                    Some(ColumnType::Ref(target)) => Some(target.clone()),
+                    _ => None,
+                }),
+        )
     };
     !targets(schema).is_empty()
-        || inputs.iter().any(|(_, other)| targets(other).iter().any(|target| target == dataset))
+        || inputs
+            .iter()
+            .any(|(_, other)| targets(other).iter().any(|target| target == dataset))
 }

@@ -54,7 +54,10 @@ impl Default for Dictionary {
     fn default() -> Self {
         let mut dictionary = Self {
             text: String::new(),
-            entries: vec![Entry { end: 0, kind: KindId::IRI }],
+            entries: vec![Entry {
+                end: 0,
+                kind: KindId::IRI,
+            }],
             table: Table::default(),
             kinds: Vec::new(),
             kind_table: Table::default(),
@@ -105,7 +108,8 @@ impl Dictionary {
     }
 
     pub(crate) fn intern_kind(&mut self, term: TermRef<'_>) -> KindId {
-        self.find_kind(term).unwrap_or_else(|| self.add_kind(with_text(term, "")))
+        self.find_kind(term)
+            .unwrap_or_else(|| self.add_kind(with_text(term, "")))
     }
 
     #[inline]
@@ -118,7 +122,10 @@ impl Dictionary {
         self.find(text, kind, hash).unwrap_or_else(|| {
             let id = self.len() as u32;
             self.text.push_str(text);
-            self.entries.push(Entry { end: self.text.len(), kind });
+            self.entries.push(Entry {
+                end: self.text.len(),
+                kind,
+            });
             self.table.insert(hash, id);
             TermId(id)
         })
@@ -126,13 +133,20 @@ impl Dictionary {
 
     /// Each term's hash, which is the same in every dictionary.
     pub(crate) fn hashes(&self) -> Vec<u32> {
-        self.ids().map(|id| self.parts(id)).map(|(text, kind)| self.hash(text, kind)).collect()
+        self.ids()
+            .map(|id| self.parts(id))
+            .map(|(text, kind)| self.hash(text, kind))
+            .collect()
     }
 
     /// Interns all of `other`, given its [`hashes`](Self::hashes), and returns the id here of each id there.
     pub(crate) fn absorb(&mut self, other: &Dictionary, hashes: &[u32]) -> Vec<TermId> {
         const BATCH: usize = 128;
-        let kinds: Vec<_> = other.kinds.iter().map(|kind| self.intern_kind(kind.template.as_ref())).collect();
+        let kinds: Vec<_> = other
+            .kinds
+            .iter()
+            .map(|kind| self.intern_kind(kind.template.as_ref()))
+            .collect();
         let mut ids = Vec::with_capacity(hashes.len());
         for batch in hashes.chunks(BATCH) {
             self.warm(batch);
@@ -146,18 +160,32 @@ impl Dictionary {
 
     /// Reads what these lookups will, one level at a time, so that their cache misses overlap.
     fn warm(&self, hashes: &[u32]) {
-        black_box(hashes.iter().fold(0, |sum, &hash| sum ^ self.table.touch(hash)));
-        let likely: Vec<_> = hashes.iter().filter_map(|&hash| self.table.find(hash, |_| true)).collect();
-        let starts: Vec<_> = likely.iter().map(|&id| self.entries[id as usize].end).collect();
         black_box(
-            starts.iter().fold(0, |sum, &start| sum ^ self.text.as_bytes().get(start).copied().unwrap_or(0)),
+            hashes
+                .iter()
+                .fold(0, |sum, &hash| sum ^ self.table.touch(hash)),
         );
+        let likely: Vec<_> = hashes
+            .iter()
+            .filter_map(|&hash| self.table.find(hash, |_| true))
+            .collect();
+        let starts: Vec<_> = likely
+            .iter()
+            .map(|&id| self.entries[id as usize].end)
+            .collect();
+        black_box(starts.iter().fold(0, |sum, &start| {
+            sum ^ self.text.as_bytes().get(start).copied().unwrap_or(0)
+        }));
     }
 
     /// Makes room for `factor` times as much as it holds, if the system allows. Room that stays unused costs nothing.
     pub(crate) fn expect(&mut self, factor: usize) {
-        let _ = self.text.try_reserve(self.text.len().saturating_mul(factor));
-        let _ = self.entries.try_reserve(self.entries.len().saturating_mul(factor));
+        let _ = self
+            .text
+            .try_reserve(self.text.len().saturating_mul(factor));
+        let _ = self
+            .entries
+            .try_reserve(self.entries.len().saturating_mul(factor));
     }
 
     /// Forgets the terms and keeps the memory.
@@ -180,14 +208,20 @@ impl Dictionary {
 
     #[inline]
     fn find(&self, text: &str, kind: KindId, hash: u32) -> Option<TermId> {
-        self.table.find(hash, |id| self.parts(TermId(id)) == (text, kind)).map(TermId)
+        self.table
+            .find(hash, |id| self.parts(TermId(id)) == (text, kind))
+            .map(TermId)
     }
 
     fn find_kind(&self, term: TermRef<'_>) -> Option<KindId> {
         match term {
             Term::Iri(_) => Some(KindId::IRI),
             Term::Blank(_) => Some(KindId::BLANK),
-            Term::Literal { datatype: xsd::STRING, language: None, .. } => Some(KindId::STRING),
+            Term::Literal {
+                datatype: xsd::STRING,
+                language: None,
+                ..
+            } => Some(KindId::STRING),
             Term::Literal { .. } => {
                 let template = with_text(term, "");
                 let same = |id: u32| self.kinds[id as usize].template.as_ref() == template;
@@ -198,7 +232,10 @@ impl Dictionary {
 
     fn add_kind(&mut self, template: TermRef<'_>) -> KindId {
         let (id, hash) = (self.kinds.len() as u32, hash_of(template));
-        self.kinds.push(Kind { template: template.copied(), hash });
+        self.kinds.push(Kind {
+            template: template.copied(),
+            hash,
+        });
         self.kind_table.insert(hash, id);
         KindId(id)
     }
@@ -209,6 +246,12 @@ pub(crate) fn with_text<'a>(template: TermRef<'a>, text: &'a str) -> TermRef<'a>
     match template {
         Term::Iri(_) => Term::Iri(text),
         Term::Blank(_) => Term::Blank(text),
-        Term::Literal { datatype, language, .. } => Term::Literal { lexical: text, datatype, language },
+        Term::Literal {
+            datatype, language, ..
+        } => Term::Literal {
+            lexical: text,
+            datatype,
+            language,
+        },
     }
 }

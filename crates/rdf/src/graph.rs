@@ -31,7 +31,13 @@ pub trait Graph {
     }
 
     /// At least `enough` of the subjects of a predicate and object, or else all of them.
-    fn some_subjects(&self, predicate: TermId, object: TermId, _enough: usize, out: &mut Vec<TermId>) {
+    fn some_subjects(
+        &self,
+        predicate: TermId,
+        object: TermId,
+        _enough: usize,
+        out: &mut Vec<TermId>,
+    ) {
         self.subjects(predicate, object, out);
     }
 

@@ -3,7 +3,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use foldhash::{HashMap, HashSet};
 
 use crate::read::{self, Batch};
-use crate::{Dictionary, Document, Graph, Pattern, ReadError, Source, TermId, TermPool, TermRef, Triple};
+use crate::{
+    Dictionary, Document, Graph, Pattern, ReadError, Source, TermId, TermPool, TermRef, Triple,
+};
 
 /// Collects triples for a [`MemoryGraph`].
 #[derive(Debug, Default)]
@@ -53,7 +55,11 @@ impl GraphBuilder {
 
     /// Indexes the triples.
     pub fn build(self) -> MemoryGraph {
-        let Batch { dictionary, mut triples, .. } = self.batch;
+        let Batch {
+            dictionary,
+            mut triples,
+            ..
+        } = self.batch;
         let mut background: HashSet<Triple> = self.background.iter().copied().collect();
         if !background.is_empty() {
             for triple in &triples {
@@ -63,7 +69,14 @@ impl GraphBuilder {
         triples.extend(self.background);
         let (starts, edges) = by_subject(dictionary.len(), triples);
         let predicates = by_predicate(&starts, &edges);
-        MemoryGraph { dictionary, starts, edges, predicates, background, added: Added::default() }
+        MemoryGraph {
+            dictionary,
+            starts,
+            edges,
+            predicates,
+            background,
+            added: Added::default(),
+        }
     }
 }
 
@@ -108,16 +121,29 @@ fn by_predicate(starts: &[u32], edges: &[Pair]) -> Vec<(TermId, Inverse)> {
     for [predicate, _] in edges {
         *counts.entry(*predicate).or_default() += 1;
     }
-    let mut pairs: HashMap<TermId, Vec<Pair>> =
-        counts.into_iter().map(|(p, n)| (p, Vec::with_capacity(n))).collect();
+    let mut pairs: HashMap<TermId, Vec<Pair>> = counts
+        .into_iter()
+        .map(|(p, n)| (p, Vec::with_capacity(n)))
+        .collect();
     for (subject, range) in starts.windows(2).enumerate() {
         for &[predicate, object] in &edges[range[0] as usize..range[1] as usize] {
-            pairs.entry(predicate).or_default().push([object, TermId(subject as u32)]);
+            pairs
+                .entry(predicate)
+                .or_default()
+                .push([object, TermId(subject as u32)]);
         }
     }
     let mut predicates: Vec<_> = pairs
         .into_iter()
-        .map(|(p, pairs)| (p, Inverse { unsorted: Mutex::new(pairs), sorted: OnceLock::new() }))
+        .map(|(p, pairs)| {
+            (
+                p,
+                Inverse {
+                    unsorted: Mutex::new(pairs),
+                    sorted: OnceLock::new(),
+                },
+            )
+        })
         .collect();
     predicates.sort_unstable_by_key(|(predicate, _)| *predicate);
     predicates
@@ -135,7 +161,9 @@ impl Inverse {
         self.sorted.get_or_init(|| {
             let mut pairs =
                 std::mem::take(&mut *self.unsorted.lock().unwrap_or_else(PoisonError::into_inner));
-            pairs.sort_unstable_by_key(|[object, subject]| u64::from(object.0) << 32 | u64::from(subject.0));
+            pairs.sort_unstable_by_key(|[object, subject]| {
+                u64::from(object.0) << 32 | u64::from(subject.0)
+            });
             pairs
         })
     }
@@ -190,7 +218,10 @@ impl MemoryGraph {
 
     /// Read access for one thread. It costs nothing to make.
     pub fn view(&self) -> GraphView<'_> {
-        GraphView { graph: self, terms: TermPool::over(&self.dictionary) }
+        GraphView {
+            graph: self,
+            terms: TermPool::over(&self.dictionary),
+        }
     }
 
     /// Adds a triple, and returns it if it is new. For many triples, a [`GraphBuilder`] is much leaner.
@@ -202,7 +233,13 @@ impl MemoryGraph {
         }
         self.added.in_order.push(triple);
         let [s, p, o] = triple.map(Some);
-        for pattern in [[s, p, None], [None, p, o], [s, None, None], [None, p, None], [None, None, o]] {
+        for pattern in [
+            [s, p, None],
+            [None, p, o],
+            [s, None, None],
+            [None, p, None],
+            [None, None, o],
+        ] {
             self.added.matching.entry(pattern).or_default().push(triple);
         }
         Some(triple)
@@ -210,21 +247,33 @@ impl MemoryGraph {
 
     /// Adds a triple as [background](Graph::is_background), and returns it if it is new.
     pub fn insert_background(&mut self, triple: [TermRef<'_>; 3]) -> Option<Triple> {
-        self.insert(triple).inspect(|&new| self.background.extend([new]))
+        self.insert(triple)
+            .inspect(|&new| self.background.extend([new]))
     }
 
     /// Whether the node is the subject of background triples, and of no others.
     pub fn is_only_background(&self, subject: TermId) -> bool {
-        let built = self.outgoing(subject).iter().map(|&[predicate, object]| [subject, predicate, object]);
-        let mut all =
-            built.chain(self.added_matching([Some(subject), None, None]).iter().copied()).peekable();
+        let built = self
+            .outgoing(subject)
+            .iter()
+            .map(|&[predicate, object]| [subject, predicate, object]);
+        let mut all = built
+            .chain(
+                self.added_matching([Some(subject), None, None])
+                    .iter()
+                    .copied(),
+            )
+            .peekable();
         all.peek().is_some() && all.all(|triple| self.background.contains(&triple))
     }
 
     /// Whether it has the triple.
     pub fn contains(&self, triple: Triple) -> bool {
         let [subject, predicate, object] = triple;
-        self.outgoing(subject).binary_search(&[predicate, object]).is_ok() || self.added.all.contains(&triple)
+        self.outgoing(subject)
+            .binary_search(&[predicate, object])
+            .is_ok()
+            || self.added.all.contains(&triple)
     }
 
     /// The objects of a subject and predicate.
@@ -255,7 +304,9 @@ impl MemoryGraph {
 
     fn append_triples(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         match pattern {
-            [Some(s), Some(p), Some(o)] => out.extend(self.contains([s, p, o]).then_some([s, p, o])),
+            [Some(s), Some(p), Some(o)] => {
+                out.extend(self.contains([s, p, o]).then_some([s, p, o]))
+            }
             [Some(s), Some(p), None] => out.extend(self.objects(s, p).map(|o| [s, p, o])),
             [None, Some(p), Some(o)] => out.extend(self.subjects(p, o).map(|s| [s, p, o])),
             [Some(s), None, object] => {
@@ -269,7 +320,11 @@ impl MemoryGraph {
             }
             [None, None, Some(o)] => {
                 for (p, inverse) in &self.predicates {
-                    out.extend(starting_with(inverse.pairs(), o).iter().map(|&[_, s]| [s, *p, o]));
+                    out.extend(
+                        starting_with(inverse.pairs(), o)
+                            .iter()
+                            .map(|&[_, s]| [s, *p, o]),
+                    );
                 }
                 out.extend(self.added_matching(pattern));
             }
@@ -333,11 +388,15 @@ impl Graph for GraphView<'_> {
     }
 
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
-        self.graph.objects(subject, predicate).for_each(|object| out.push(object));
+        self.graph
+            .objects(subject, predicate)
+            .for_each(|object| out.push(object));
     }
 
     fn subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
-        self.graph.subjects(predicate, object).for_each(|subject| out.push(subject));
+        self.graph
+            .subjects(predicate, object)
+            .for_each(|subject| out.push(subject));
     }
 
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {

@@ -28,7 +28,11 @@ struct Index {
 impl<'d> TermPool<'d> {
     /// A pool in which the terms of `base` keep their ids.
     pub fn over(base: &'d Dictionary) -> Self {
-        Self { base: Some(base), base_len: base.len() as u32, ..Self::default() }
+        Self {
+            base: Some(base),
+            base_len: base.len() as u32,
+            ..Self::default()
+        }
     }
 
     /// The term's id, which is new if the term is.
@@ -39,8 +43,9 @@ impl<'d> TermPool<'d> {
         let index = &mut *self.index.borrow_mut();
         let template = self.intern_template(with_text(term, ""), &mut index.templates);
         let hash = hash_of((term.text(), template));
-        let same =
-            |n: u32| index.template_of[n as usize] == template && &self.texts[n as usize] == term.text();
+        let same = |n: u32| {
+            index.template_of[n as usize] == template && &self.texts[n as usize] == term.text()
+        };
         let n = index.terms.find(hash, same).unwrap_or_else(|| {
             let n = index.template_of.len() as u32;
             self.texts.push(term.text().into());
@@ -79,11 +84,13 @@ impl<'d> TermPool<'d> {
 
     fn intern_template(&self, template: TermRef<'_>, table: &mut Table) -> u32 {
         let hash = hash_of(template);
-        table.find(hash, |n| self.templates[n as usize].as_ref() == template).unwrap_or_else(|| {
-            let n = self.templates.len() as u32;
-            self.templates.push(Box::new(template.copied()));
-            table.insert(hash, n);
-            n
-        })
+        table
+            .find(hash, |n| self.templates[n as usize].as_ref() == template)
+            .unwrap_or_else(|| {
+                let n = self.templates.len() as u32;
+                self.templates.push(Box::new(template.copied()));
+                table.insert(hash, n);
+                n
+            })
     }
 }

@@ -41,7 +41,9 @@ impl Table {
     /// Reads the slot where a search would start, without a branch on what it holds.
     #[inline]
     pub(crate) fn touch(&self, hash: u32) -> u32 {
-        self.slots.get(hash as usize & self.slots.len().wrapping_sub(1)).map_or(0, |slot| slot.1)
+        self.slots
+            .get(hash as usize & self.slots.len().wrapping_sub(1))
+            .map_or(0, |slot| slot.1)
     }
 
     /// The number must not be there yet.

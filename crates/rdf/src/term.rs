@@ -29,7 +29,11 @@ pub type TermRef<'a> = Term<&'a str>;
 impl<'a> TermRef<'a> {
     /// A literal of the given datatype.
     pub const fn typed(lexical: &'a str, datatype: &'a str) -> Self {
-        Term::Literal { lexical, datatype, language: None }
+        Term::Literal {
+            lexical,
+            datatype,
+            language: None,
+        }
     }
 
     /// An `xsd:string`.
@@ -39,7 +43,11 @@ impl<'a> TermRef<'a> {
 
     /// A language-tagged string.
     pub const fn tagged(lexical: &'a str, language: &'a str) -> Self {
-        Term::Literal { lexical, datatype: rdf::LANG_STRING, language: Some(language) }
+        Term::Literal {
+            lexical,
+            datatype: rdf::LANG_STRING,
+            language: Some(language),
+        }
     }
 
     /// The IRI, label or lexical form.
@@ -58,7 +66,11 @@ impl<'a> TermRef<'a> {
         match self {
             Term::Iri(iri) => Term::Iri(iri.into()),
             Term::Blank(label) => Term::Blank(label.into()),
-            Term::Literal { lexical, datatype, language } => Term::Literal {
+            Term::Literal {
+                lexical,
+                datatype,
+                language,
+            } => Term::Literal {
                 lexical: lexical.into(),
                 datatype: datatype.into(),
                 language: language.map(Into::into),
@@ -83,7 +95,11 @@ impl Term {
             None if rest.is_empty() => (xsd::STRING.into(), None),
             None => (iri(rest.strip_prefix("^^")?)?, None),
         };
-        Some(Term::Literal { lexical: unescape(lexical)?, datatype, language })
+        Some(Term::Literal {
+            lexical: unescape(lexical)?,
+            datatype,
+            language,
+        })
     }
 }
 
@@ -91,7 +107,10 @@ fn unescape(mut text: &str) -> Option<String> {
     let mut plain = String::with_capacity(text.len());
     while let Some((before, after)) = text.split_once('\\') {
         let (escaped, length) = match after.bytes().next()? {
-            b'u' => (char::from_u32(u32::from_str_radix(after.get(1..5)?, 16).ok()?)?, 5),
+            b'u' => (
+                char::from_u32(u32::from_str_radix(after.get(1..5)?, 16).ok()?)?,
+                5,
+            ),
             b'n' => ('\n', 1),
             b'r' => ('\r', 1),
             b't' => ('\t', 1),
@@ -111,7 +130,11 @@ impl<S: AsRef<str>> Term<S> {
         match self {
             Term::Iri(iri) => Term::Iri(iri.as_ref()),
             Term::Blank(label) => Term::Blank(label.as_ref()),
-            Term::Literal { lexical, datatype, language } => Term::Literal {
+            Term::Literal {
+                lexical,
+                datatype,
+                language,
+            } => Term::Literal {
                 lexical: lexical.as_ref(),
                 datatype: datatype.as_ref(),
                 language: language.as_ref().map(AsRef::as_ref),
@@ -140,7 +163,11 @@ impl<S: AsRef<str>> fmt::Display for Term<S> {
         match self.as_ref() {
             Term::Iri(iri) => write_iri(iri, f),
             Term::Blank(label) => write!(f, "_:{label}"),
-            Term::Literal { lexical, datatype, language } => {
+            Term::Literal {
+                lexical,
+                datatype,
+                language,
+            } => {
                 write_quoted(lexical, f)?;
                 match language {
                     Some(language) => write!(f, "@{language}"),

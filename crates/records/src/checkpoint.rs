@@ -51,17 +51,29 @@ impl Checkpoint {
 
     /// One that keeps a watermark.
     pub fn filter(since_ms: i64) -> Self {
-        Self(Mode::Filter(Watermark { ms: since_ms, after: None, seen: BTreeSet::new() }))
+        Self(Mode::Filter(Watermark {
+            ms: since_ms,
+            after: None,
+            seen: BTreeSet::new(),
+        }))
     }
 
     /// Its cursor, once it has one.
     pub fn cursor(&self) -> Option<&str> {
-        if let Mode::Sync(Start::Cursor(cursor)) = &self.0 { Some(cursor) } else { None }
+        if let Mode::Sync(Start::Cursor(cursor)) = &self.0 {
+            Some(cursor)
+        } else {
+            None
+        }
     }
 
     /// Its watermark, if it keeps one.
     pub fn watermark_ms(&self) -> Option<i64> {
-        if let Mode::Filter(own) = &self.0 { Some(own.ms) } else { None }
+        if let Mode::Filter(own) = &self.0 {
+            Some(own.ms)
+        } else {
+            None
+        }
     }
 
     /// Reads up to `max_records` that it has not read, and moves past them.
@@ -76,16 +88,26 @@ impl Checkpoint {
         max_records: usize,
         now: Timestamp,
     ) -> Result<Reading, RecordsError> {
-        let (mut mode, mut reading, mut idle) =
-            (self.0.clone(), Reading { items: Vec::new(), has_more: true }, 0);
+        let (mut mode, mut reading, mut idle) = (
+            self.0.clone(),
+            Reading {
+                items: Vec::new(),
+                has_more: true,
+            },
+            0,
+        );
         while reading.has_more && reading.items.len() < max_records {
             let room = max_records - reading.items.len();
-            let limit =
-                |wanted: usize| page_limit.clamp(1, MAX_PAGE).min(wanted.try_into().unwrap_or(MAX_PAGE));
+            let limit = |wanted: usize| {
+                page_limit
+                    .clamp(1, MAX_PAGE)
+                    .min(wanted.try_into().unwrap_or(MAX_PAGE))
+            };
             let (page, has_moved) = match &mut mode {
                 Mode::Sync(start) => {
                     let page = client.sync(selection, start, limit(room))?;
-                    let has_moved = std::mem::replace(start, Start::Cursor(page.cursor.clone())) != *start;
+                    let has_moved =
+                        std::mem::replace(start, Start::Cursor(page.cursor.clone())) != *start;
                     (page, has_moved)
                 }
                 Mode::Filter(own) => {
@@ -98,7 +120,8 @@ impl Checkpoint {
                     if !client.keeps_order() {
                         let before = own.seen.len();
                         page.items.retain(|item| {
-                            own.seen.len() - before < room && own.seen.insert((item.updated_ms, hash(item)))
+                            own.seen.len() - before < room
+                                && own.seen.insert((item.updated_ms, hash(item)))
                         });
                         page.has_next |= page.items.len() == room;
                     }
@@ -113,7 +136,9 @@ impl Checkpoint {
                 ));
             }
             // A page that is given again must not count twice.
-            reading.items.extend(page.items.into_iter().filter(|_| has_moved));
+            reading
+                .items
+                .extend(page.items.into_iter().filter(|_| has_moved));
             reading.has_more = page.has_next;
         }
         if let Mode::Filter(own) = &mut mode {

@@ -10,7 +10,10 @@ use crate::Filter;
 pub const MAX_PAGE: u32 = 1000;
 
 /// Somewhere that keeps streams of records.
-#[allow(clippy::missing_errors_doc, reason = "each fails as `RecordsError` describes")]
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails as `RecordsError` describes"
+)]
 pub trait Records: Send + Sync {
     /// Adds records to a stream. Of several with one id the last counts, and to write the same again changes nothing.
     fn write(&self, target: &Source, records: &[Record]) -> Result<(), RecordsError>;
@@ -47,8 +50,16 @@ pub struct Source {
 
 impl Source {
     /// A source.
-    pub fn new(stream: impl Into<String>, space: impl Into<String>, container: impl Into<String>) -> Self {
-        Self { stream: stream.into(), space: space.into(), container: container.into() }
+    pub fn new(
+        stream: impl Into<String>,
+        space: impl Into<String>,
+        container: impl Into<String>,
+    ) -> Self {
+        Self {
+            stream: stream.into(),
+            space: space.into(),
+            container: container.into(),
+        }
     }
 }
 
@@ -65,7 +76,10 @@ pub struct Selection {
 impl Selection {
     /// All of a source's.
     pub fn new(source: Source) -> Self {
-        Self { source, filter: Filter::default() }
+        Self {
+            source,
+            filter: Filter::default(),
+        }
     }
 }
 
@@ -93,7 +107,9 @@ impl FromStr for Ago {
             .filter(|own| own.ends_with(['s', 'm', 'h', 'd', 'w']))
             .and_then(|own| own.parse().ok());
         length.map(Self).ok_or_else(|| {
-            format!("`{text}` is no time before now; write one such as `30m-ago`, `12h-ago` or `7d-ago`")
+            format!(
+                "`{text}` is no time before now; write one such as `30m-ago`, `12h-ago` or `7d-ago`"
+            )
         })
     }
 }
@@ -136,7 +152,11 @@ pub struct Item {
 impl Item {
     /// A record that exists.
     pub fn new(record: Record, updated_ms: i64) -> Self {
-        Self { record, updated_ms, is_deleted: false }
+        Self {
+            record,
+            updated_ms,
+            is_deleted: false,
+        }
     }
 }
 
@@ -155,7 +175,11 @@ pub struct Page {
 impl Page {
     /// A page.
     pub fn new(items: Vec<Item>, cursor: String, has_next: bool) -> Self {
-        Self { items, cursor, has_next }
+        Self {
+            items,
+            cursor,
+            has_next,
+        }
     }
 }
 
@@ -201,7 +225,9 @@ impl From<RecordsError> for JobError {
     fn from(error: RecordsError) -> Self {
         match error {
             RecordsError::Unavailable(_) => Self::temporary(error),
-            RecordsError::Unauthorized(_) => Self::permanent(error).with_code(ErrorCode::Credentials),
+            RecordsError::Unauthorized(_) => {
+                Self::permanent(error).with_code(ErrorCode::Credentials)
+            }
             _ => Self::permanent(error),
         }
     }

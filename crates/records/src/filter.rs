@@ -38,9 +38,9 @@ impl Filter {
     /// Each property that it asks about, with the values that will do.
     pub fn conditions(&self) -> Vec<(&'static str, Vec<Value>)> {
         let mut own = json!(self);
-        let lists = FIELDS
-            .into_iter()
-            .filter_map(|(name, property)| Some((property, std::mem::take(own[name].as_array_mut()?))));
+        let lists = FIELDS.into_iter().filter_map(|(name, property)| {
+            Some((property, std::mem::take(own[name].as_array_mut()?)))
+        });
         lists.filter(|(_, values)| !values.is_empty()).collect()
     }
 
@@ -49,7 +49,10 @@ impl Filter {
         let conditions = self.conditions();
         move |record| {
             conditions.iter().all(|(property, values)| {
-                record.properties.get(*property).is_some_and(|own| values.contains(own))
+                record
+                    .properties
+                    .get(*property)
+                    .is_some_and(|own| values.contains(own))
             })
         }
     }
@@ -57,10 +60,13 @@ impl Filter {
     /// The name of each list that is not empty, with the filter of just that list and those before it.
     pub fn stages(&self) -> Vec<(&'static str, Self)> {
         let (all, mut own) = (json!(self), json!({}));
-        let stages = FIELDS.into_iter().filter(|(name, _)| all[name] != json!([])).filter_map(|(name, _)| {
-            own[name] = all[name].clone();
-            Some((name, Self::deserialize(&own).ok()?))
-        });
+        let stages = FIELDS
+            .into_iter()
+            .filter(|(name, _)| all[name] != json!([]))
+            .filter_map(|(name, _)| {
+                own[name] = all[name].clone();
+                Some((name, Self::deserialize(&own).ok()?))
+            });
         stages.collect()
     }
 }
@@ -79,9 +85,13 @@ impl FromStr for Instance {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (space, id) =
-            text.split_once(':').ok_or_else(|| format!("`{text}` is no instance; write `space:id`"))?;
-        Ok(Self { space: space.into(), external_id: id.into() })
+        let (space, id) = text
+            .split_once(':')
+            .ok_or_else(|| format!("`{text}` is no instance; write `space:id`"))?;
+        Ok(Self {
+            space: space.into(),
+            external_id: id.into(),
+        })
     }
 }
 

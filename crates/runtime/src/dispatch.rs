@@ -55,12 +55,19 @@ pub enum Lane {
 
 impl fmt::Display for Lane {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Self::Jobs(queue) = self { queue.fmt(f) } else { f.write_str("backfill-parts") }
+        if let Self::Jobs(queue) = self {
+            queue.fmt(f)
+        } else {
+            f.write_str("backfill-parts")
+        }
     }
 }
 
 /// One account's way to its workers. A project has one if a [registered](crate::Registry::register_dispatcher) section says so.
-#[allow(clippy::missing_errors_doc, reason = "each fails if the other system cannot be reached")]
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails if the other system cannot be reached"
+)]
 #[async_trait]
 pub trait Dispatcher: Send + Sync {
     /// Has some worker take an errand, unless it is under way.
@@ -97,7 +104,11 @@ impl JobContext {
     ///
     /// # Errors
     /// If the part fails or the job must stop. The loss of its worker is a temporary error.
-    pub fn dispatch<T: DeserializeOwned>(&self, number: u64, asked: &impl Serialize) -> Result<T, JobError> {
+    pub fn dispatch<T: DeserializeOwned>(
+        &self,
+        number: u64,
+        asked: &impl Serialize,
+    ) -> Result<T, JobError> {
         let (dispatcher, runtime) = self
             .0
             .around
@@ -106,8 +117,10 @@ impl JobContext {
             .ok_or_else(|| JobError::permanent("no other worker can be reached"))?;
         let (errand, store) = (Errand::Part(self.lease(), number), self.store());
         let key = errand.to_string();
-        store.edit(&[Edit::new(SHELF, &key, None, Some(json!(Part::Asked(json!(asked)))))
-            .until(PART_LIFE.after(self.now()))])?;
+        store.edit(&[
+            Edit::new(SHELF, &key, None, Some(json!(Part::Asked(json!(asked)))))
+                .until(PART_LIFE.after(self.now())),
+        ])?;
         let see_through = async {
             while let Err(error) = send_and_wait(dispatcher, &errand).await {
                 tracing::debug!(%error, "a part could not be sent");
@@ -126,7 +139,9 @@ impl JobContext {
         let seen = store.document(SHELF, &key)?;
         store.edit(&[Edit::new(SHELF, &key, seen.clone(), None)])?;
         match seen.map(serde_json::from_value) {
-            Some(Ok(Part::Answered(answer))) => serde_json::from_value(answer?).map_err(JobError::permanent),
+            Some(Ok(Part::Answered(answer))) => {
+                serde_json::from_value(answer?).map_err(JobError::permanent)
+            }
             _ => Err(JobError::temporary("its worker was lost")),
         }
     }

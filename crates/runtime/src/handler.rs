@@ -73,7 +73,11 @@ pub trait Handler: Any + Send + Sync {
     ///
     /// # Errors
     /// If it fails. The job gets that error.
-    fn part(&self, _job: &JobContext, _asked: serde_json::Value) -> Result<serde_json::Value, JobError> {
+    fn part(
+        &self,
+        _job: &JobContext,
+        _asked: serde_json::Value,
+    ) -> Result<serde_json::Value, JobError> {
         Err(JobError::permanent("its jobs have no parts"))
     }
 
@@ -157,47 +161,74 @@ impl Description {
 
     /// It reads the rows of whatever the node lists under `inputs`.
     pub fn reads_all_inputs(self) -> Self {
-        Self { reads_all_inputs: true, ..self }
+        Self {
+            reads_all_inputs: true,
+            ..self
+        }
     }
 
     /// It brings data in from outside, even if the node has inputs. A source is not tried again within its job.
     pub fn as_source(self) -> Self {
-        Self { is_source: true, ..self }
+        Self {
+            is_source: true,
+            ..self
+        }
     }
 
     /// It is a source whose jobs take what has been [pushed](JobContext::pushes) to it.
     pub fn takes_pushes(self) -> Self {
-        Self { takes_pushes: true, ..self.as_source() }
+        Self {
+            takes_pushes: true,
+            ..self.as_source()
+        }
     }
 
     /// It delivers to this place, such as a folder or a host, which is shown to people.
     pub fn delivers_to(self, target: impl ToString) -> Self {
-        Self { target: Some(target.to_string()), ..self }
+        Self {
+            target: Some(target.to_string()),
+            ..self
+        }
     }
 
     /// It can load any [part](plimsoll_contract::Task::Backfill) of the past.
     pub fn backfills(self) -> Self {
-        Self { backfills: true, ..self }
+        Self {
+            backfills: true,
+            ..self
+        }
     }
 
     /// It can run once for each [partition](JobContext::partition).
     pub fn builds_partitions(self) -> Self {
-        Self { builds_partitions: true, ..self }
+        Self {
+            builds_partitions: true,
+            ..self
+        }
     }
 
     /// It never runs. Its readers read what it reads, and get its [rows](Handler::view) afresh in each job.
     pub fn as_view(self) -> Self {
-        Self { is_view: true, ..self }
+        Self {
+            is_view: true,
+            ..self
+        }
     }
 
     /// Its jobs ask [how complete](JobContext::completeness) their inputs are.
     pub fn asks_completeness(self) -> Self {
-        Self { asks_completeness: true, ..self }
+        Self {
+            asks_completeness: true,
+            ..self
+        }
     }
 
     /// Its logic cannot be used. The node is paused for that reason, and the rest of the project runs.
     pub fn faulty(self, cause: impl ToString) -> Self {
-        Self { fault: Some(cause.to_string()), ..self }
+        Self {
+            fault: Some(cause.to_string()),
+            ..self
+        }
     }
 
     /// It writes these records.
@@ -211,7 +242,10 @@ impl Description {
 
     /// It reads these records, and so depends on the other nodes that write any of them.
     pub fn subscribes(self, topic: Topic) -> Self {
-        Self { subscribes: Some(topic), ..self }
+        Self {
+            subscribes: Some(topic),
+            ..self
+        }
     }
 
     /// Another node must publish this rule on the channel that it subscribes to. `place` starts the error if none does.
@@ -222,7 +256,10 @@ impl Description {
 
     /// No other node may have this value for this option.
     pub fn claims(self, option: &str, value: &str) -> Self {
-        Self { claim: Some((option.into(), value.into())), ..self }
+        Self {
+            claim: Some((option.into(), value.into())),
+            ..self
+        }
     }
 
     /// Its own dataset holds this.
@@ -237,35 +274,53 @@ impl Description {
 
     /// These options change how it works and not its result, so changing them runs nothing again.
     pub fn tuned_by(self, options: &[&str]) -> Self {
-        Self { tuning: options.iter().map(|&option| option.into()).collect(), ..self }
+        Self {
+            tuning: options.iter().map(|&option| option.into()).collect(),
+            ..self
+        }
     }
 
     /// It gets a [scan](plimsoll_contract::Task::Scan) for each version of its rules, and other jobs only once that
     /// has set up its sync.
     pub fn scans(self, scans: Scans) -> Self {
-        Self { scans: Some(scans), ..self }
+        Self {
+            scans: Some(scans),
+            ..self
+        }
     }
 
     /// It heeds a gate's [`keep_last_good`](crate::InputReader::keeps_last_good).
     pub fn keeps_last_good(self) -> Self {
-        Self { keeps_last_good: true, ..self }
+        Self {
+            keeps_last_good: true,
+            ..self
+        }
     }
 
     /// It reads what the quarantine on this dataset [holds back](crate::InputReader::withheld), so there must be one.
     pub fn reads_quarantine(self, dataset: &str) -> Self {
-        Self { reads_quarantine: Some(dataset.into()), ..self.reads(dataset) }
+        Self {
+            reads_quarantine: Some(dataset.into()),
+            ..self.reads(dataset)
+        }
     }
 
     /// Says whether a first run would make the same state as any history of runs. Such a node may be renamed or removed
     /// without holding up a run. By default it is not so.
     pub fn reproducible(self, is_reproducible: bool) -> Self {
-        Self { is_reproducible, ..self }
+        Self {
+            is_reproducible,
+            ..self
+        }
     }
 
     /// Says whether its jobs may [depend on the clock](JobContext::depends_on_clock). This is part of the node's logic,
     /// so a result that was stored without the time that it is for gets worked out again.
     pub fn may_read_clock(self, may_read_clock: bool) -> Self {
-        Self { may_read_clock, ..self }
+        Self {
+            may_read_clock,
+            ..self
+        }
     }
 
     /// Whether it [may read the clock](Self::may_read_clock).
@@ -275,14 +330,20 @@ impl Description {
 
     /// It replaces this file.
     pub fn writes_file(self, path: PathBuf) -> Self {
-        Self { writes_file: Some(path), ..self }
+        Self {
+            writes_file: Some(path),
+            ..self
+        }
     }
 }
 
 /// What a node's own dataset holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(clippy::large_enum_variant, reason = "there is one for each node, and most are tables")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "there is one for each node, and most are tables"
+)]
 pub enum Product {
     /// Nothing: the node's effects are outside the store.
     #[default]
@@ -333,6 +394,10 @@ impl Origin {
 impl Table {
     /// A table.
     pub fn new(class: Option<String>, references: BTreeMap<String, String>) -> Self {
-        Self { class, references, ..Self::default() }
+        Self {
+            class,
+            references,
+            ..Self::default()
+        }
     }
 }

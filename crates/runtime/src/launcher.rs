@@ -57,7 +57,13 @@ impl InProcess {
         clock: Arc<dyn Clock>,
         observer: Arc<dyn Observer>,
     ) -> Self {
-        Self(Surroundings { project, store, clock, observer, dispatcher: None })
+        Self(Surroundings {
+            project,
+            store,
+            clock,
+            observer,
+            dispatcher: None,
+        })
     }
 
     /// Runs the job's handler, and commits nothing.
@@ -69,14 +75,24 @@ impl InProcess {
     ) -> Result<(JobContext, Outcome), JobError> {
         let (handler, around) = (self.0.project.handler(&job.spec.node), self.0.clone());
         let open = move || {
-            let job = if is_rehearsal { job } else { around.store.begin(job.lease())? };
+            let job = if is_rehearsal {
+                job
+            } else {
+                around.store.begin(job.lease())?
+            };
             JobContext::open(job, around, life, is_rehearsal)
                 .and_then(|job| job.clear_partition().map(|()| job))
         };
         let context = spawn_blocking(open).await.map_err(JobError::permanent)??;
         let handler = handler.ok_or_else(|| JobError::permanent("the node has no handler"))?;
-        let is_vacant = context.partition().is_some_and(|(partition, _)| partition.is_vacant);
-        let mut outcome = if is_vacant { Outcome::default() } else { handler.run(context.clone()).await? };
+        let is_vacant = context
+            .partition()
+            .is_some_and(|(partition, _)| partition.is_vacant);
+        let mut outcome = if is_vacant {
+            Outcome::default()
+        } else {
+            handler.run(context.clone()).await?
+        };
         context.spend_checkpoints(&mut outcome);
         context.account_for_clock(&mut outcome);
         let conclude = move |job: &JobContext| {
@@ -86,14 +102,25 @@ impl InProcess {
             Ok(outcome)
         };
         let mut outcome = context.blocking(conclude).await?;
-        let source = self.0.project.dag().node(context.node()).filter(|node| node.is_source);
+        let source = self
+            .0
+            .project
+            .dag()
+            .node(context.node())
+            .filter(|node| node.is_source);
         // A handler may know that it has read less far.
         outcome.as_of = source.map(|node| {
-            node.counting.lag.before(context.started_at()).min(outcome.as_of.unwrap_or(Timestamp::MAX))
+            node.counting
+                .lag
+                .before(context.started_at())
+                .min(outcome.as_of.unwrap_or(Timestamp::MAX))
         });
         outcome.signature = self.0.project.signature(context.node()).cloned();
         outcome.is_news |= self.0.project.product(context.node()) == Some(&Product::Nothing);
-        outcome.warnings.iter_mut().for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
+        outcome
+            .warnings
+            .iter_mut()
+            .for_each(|warning| *warning = self.0.project.snapshot.redact(warning));
         if let Some(schema) = &mut outcome.schema {
             self.0.project.snapshot.redact_flaws(&mut schema.flaws);
         }
@@ -102,23 +129,37 @@ impl InProcess {
 
     /// Does a part of another worker's job, and leaves its answer in the store.
     pub(crate) async fn perform_part(&self, job: Job, number: u64) -> Result<(), JobError> {
-        let (around, key, life) =
-            (self.0.clone(), Errand::Part(job.lease(), number).to_string(), StopOnDrop(Arc::default()));
+        let (around, key, life) = (
+            self.0.clone(),
+            Errand::Part(job.lease(), number).to_string(),
+            StopOnDrop(Arc::default()),
+        );
         let own = Arc::clone(&life.0);
         let perform = move || {
-            let (Surroundings { project, store, clock, .. }, seen) =
-                (around.clone(), around.store.document(SHELF, &key)?);
-            let (Some(Ok(Part::Asked(asked))), Some(handler)) =
-                (seen.clone().map(serde_json::from_value), project.handler(&job.spec.node))
-            else {
+            let (
+                Surroundings {
+                    project,
+                    store,
+                    clock,
+                    ..
+                },
+                seen,
+            ) = (around.clone(), around.store.document(SHELF, &key)?);
+            let (Some(Ok(Part::Asked(asked))), Some(handler)) = (
+                seen.clone().map(serde_json::from_value),
+                project.handler(&job.spec.node),
+            ) else {
                 return Ok(());
             };
-            let answer = JobContext::open(job, around, own, false).and_then(|job| handler.part(&job, asked));
+            let answer =
+                JobContext::open(job, around, own, false).and_then(|job| handler.part(&job, asked));
             let answer = serde_json::json!(Part::Answered(
                 answer.map_err(|error| error.reworded(|cause| project.redact(cause)))
             ));
             Ok(store
-                .edit(&[Edit::new(SHELF, &key, seen, Some(answer)).until(PART_LIFE.after(clock.now()))])
+                .edit(&[
+                    Edit::new(SHELF, &key, seen, Some(answer)).until(PART_LIFE.after(clock.now()))
+                ])
                 .map(drop)?)
         };
         spawn_blocking(perform).await.map_err(JobError::permanent)?
@@ -126,8 +167,11 @@ impl InProcess {
 
     /// Keeps the lease and the log, and passes on a request to stop. It returns if the job stalls.
     async fn tend(&self, job: &Job, life: &Life) -> JobError {
-        let (lease, clock, patience) =
-            (job.lease(), &self.0.clock, self.0.project.limits(&job.spec.node).stall_timeout());
+        let (lease, clock, patience) = (
+            job.lease(),
+            &self.0.clock,
+            self.0.project.limits(&job.spec.node).stall_timeout(),
+        );
         // A handler that keeps its own watch gets time to stop what has stalled.
         let (mut stirred_at, grace) = (clock.now(), Period::seconds(CANCEL_GRACE.as_secs() as u32));
         let mut turns = (0..TENDS_PER_PROGRESS).rev().cycle();
@@ -142,12 +186,16 @@ impl InProcess {
                 ));
             }
             self.flush_log(lease, life).await;
-            let progress = (turns.next() == Some(0)).then(|| life.set_progress(None)).flatten();
+            let progress = (turns.next() == Some(0))
+                .then(|| life.set_progress(None))
+                .flatten();
             let is_wanted = on_store(&self.0.store, move |store| {
                 let own = store
                     .job(lease.job)?
                     .filter(|job| job.lease() == lease && job.cancel_requested_at.is_none());
-                let Some(until) = own.and_then(|job| job.lease_until) else { return Ok(false) };
+                let Some(until) = own.and_then(|job| job.lease_until) else {
+                    return Ok(false);
+                };
                 if let Some((done, total)) = progress {
                     return store.note_progress(lease, done, total).map(|()| true);
                 }
@@ -170,7 +218,8 @@ impl InProcess {
     async fn flush_log(&self, lease: Lease, life: &Life) {
         let lines = life.take_lines();
         if !lines.is_empty()
-            && let Err(error) = on_store(&self.0.store, move |store| store.log(lease.job, &lines)).await
+            && let Err(error) =
+                on_store(&self.0.store, move |store| store.log(lease.job, &lines)).await
         {
             tracing::warn!(job = %lease.job, %error, "part of the log is lost");
         }
@@ -195,8 +244,8 @@ impl Launcher for InProcess {
             stalled = self.tend(&job, &life.0) => Err(stalled),
         };
         self.flush_log(lease, &life.0).await;
-        let (context, mut outcome) =
-            performed.map_err(|error| error.reworded(|cause| self.0.project.snapshot.redact(cause)))?;
+        let (context, mut outcome) = performed
+            .map_err(|error| error.reworded(|cause| self.0.project.snapshot.redact(cause)))?;
         let commit = move |job: &JobContext| {
             outcome.warnings.extend(job.release_unused_resources()?);
             Ok(job.store().commit(lease, outcome).map(drop)?)

@@ -20,16 +20,26 @@ impl Stamp {
     /// `None` if the file cannot be opened.
     pub fn of(path: &Path) -> Option<Self> {
         // Opening it makes a network file system ask its server, and would wait for the writer of a pipe.
-        let file =
-            path.is_file().then(|| std::fs::File::open(path).and_then(|file| file.metadata()).ok())??;
+        let file = path.is_file().then(|| {
+            std::fs::File::open(path)
+                .and_then(|file| file.metadata())
+                .ok()
+        })??;
         #[cfg(unix)]
         let (inode, changed) = {
             use std::os::unix::fs::MetadataExt;
-            ((file.dev(), file.ino()), Timestamp::new(file.ctime(), file.ctime_nsec().try_into().ok()?).ok()?)
+            (
+                (file.dev(), file.ino()),
+                Timestamp::new(file.ctime(), file.ctime_nsec().try_into().ok()?).ok()?,
+            )
         };
         #[cfg(not(unix))]
         let (inode, changed) = ((0, 0), file.modified().ok()?.try_into().ok()?);
-        Some(Self { inode, size: file.len(), changed })
+        Some(Self {
+            inode,
+            size: file.len(),
+            changed,
+        })
     }
 
     /// When the file last changed.
@@ -48,7 +58,9 @@ impl Stamp {
 pub fn describe_exit(who: &str, status: ExitStatus) -> JobError {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status)
-        && [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP].iter().any(|own| own.as_raw() == signal)
+        && [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP]
+            .iter()
+            .any(|own| own.as_raw() == signal)
     {
         return JobError::interrupted(format!("{who} was ended by {status}"));
     }
@@ -106,13 +118,23 @@ pub(crate) fn resident_bytes(pid: u32) -> u64 {
     while let Some(pid) = waiting.pop() {
         // Not the pages of files, which the system can drop.
         let status = read(format!("/proc/{pid}/status"));
-        let own = status
-            .lines()
-            .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse::<u64>().ok());
+        let own = status.lines().find_map(|line| {
+            line.strip_prefix("RssAnon:")?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        });
         kilobytes += own.unwrap_or_default();
-        for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        for thread in std::fs::read_dir(format!("/proc/{pid}/task"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             waiting.extend(
-                read(format!("{}/children", thread.path().display())).split_whitespace().map(String::from),
+                read(format!("{}/children", thread.path().display()))
+                    .split_whitespace()
+                    .map(String::from),
             );
         }
     }

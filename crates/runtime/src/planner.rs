@@ -19,7 +19,9 @@ pub enum RunError {
     #[error(transparent)]
     Store(#[from] StoreError),
     /// The node was due again after each of many jobs.
-    #[error("{0} keeps falling due; is another process running a different project file on this store?")]
+    #[error(
+        "{0} keeps falling due; is another process running a different project file on this store?"
+    )]
     Unsettled(String),
     /// The node has not succeeded under its present options and rules.
     #[error("{0} has not run under its present options and rules; try `plimsoll run`")]
@@ -67,7 +69,12 @@ impl Plan {
     /// The plan for a project that has never run.
     pub fn first(project: &Project, now: Timestamp) -> Self {
         let (dag, state) = (project.dag_with(&BTreeMap::new()), State::default());
-        Self { decisions: plan(&dag, &state, now), dag, state, departed: Vec::new() }
+        Self {
+            decisions: plan(&dag, &state, now),
+            dag,
+            state,
+            departed: Vec::new(),
+        }
     }
 }
 
@@ -117,14 +124,22 @@ impl Planner {
         let whole = with_holds(project.dag_with(lineage), departures);
         match goal {
             None => whole,
-            Some(Goal { nodes, with_downstream: false }) => Arc::new(whole.leading_to(nodes)),
+            Some(Goal {
+                nodes,
+                with_downstream: false,
+            }) => Arc::new(whole.leading_to(nodes)),
             Some(Goal { nodes, .. }) => Arc::new(whole.leading_to(&whole.following_from(nodes))),
         }
     }
 
     pub(crate) fn set_project(&mut self, project: Arc<Project>) {
         self.departures = departures::find(&project, &self.state.nodes);
-        self.dag = Self::graph(&project, &self.lineage, &self.departures, self.goal.as_ref());
+        self.dag = Self::graph(
+            &project,
+            &self.lineage,
+            &self.departures,
+            self.goal.as_ref(),
+        );
         self.project = project;
         self.looked.clear();
         self.state.observed.clear();
@@ -154,7 +169,12 @@ impl Planner {
             self.revision = self.revision.max(node.revision);
             if node.agenda.lineage.as_ref() != self.lineage.get(&name) {
                 self.lineage.remove(&name);
-                self.lineage.extend(node.agenda.lineage.clone().map(|lineage| (name.clone(), lineage)));
+                self.lineage.extend(
+                    node.agenda
+                        .lineage
+                        .clone()
+                        .map(|lineage| (name.clone(), lineage)),
+                );
                 is_rewired = true;
             }
             if self.looked.get(&name) != node.last.as_ref().map(|job| &job.id) {
@@ -169,7 +189,12 @@ impl Planner {
             self.departures = departures;
         }
         if is_rewired {
-            self.dag = Self::graph(&self.project, &self.lineage, &self.departures, self.goal.as_ref());
+            self.dag = Self::graph(
+                &self.project,
+                &self.lineage,
+                &self.departures,
+                self.goal.as_ref(),
+            );
         }
         Ok(has_changed)
     }
@@ -177,9 +202,15 @@ impl Planner {
     /// The nodes that have left the project, apart from those whose state a new node is about to take over.
     pub(crate) async fn departed(&self) -> Result<Vec<Departure>, RunError> {
         let mut departed = Vec::new();
-        for mut departure in self.departures.iter().filter(|departure| departure.heir.is_none()).cloned() {
+        for mut departure in self
+            .departures
+            .iter()
+            .filter(|departure| departure.heir.is_none())
+            .cloned()
+        {
             let node = departure.node.clone();
-            departure.resources = on_store(&self.store, move |store| Resource::kept_by(store, &node)).await?;
+            departure.resources =
+                on_store(&self.store, move |store| Resource::kept_by(store, &node)).await?;
             if departure.has_data || !departure.resources.is_empty() {
                 departed.push(departure);
             }
@@ -193,7 +224,12 @@ impl Planner {
 
     /// The node's latest job, if it has ended.
     pub(crate) fn ended_job(&self, node: &str) -> Option<&Job> {
-        self.state.nodes.get(node)?.last.as_ref().filter(|job| !job.status.is_active())
+        self.state
+            .nodes
+            .get(node)?
+            .last
+            .as_ref()
+            .filter(|job| !job.status.is_active())
     }
 
     /// Notes what a node saw after a job, unless it has had another since. Returns whether that is news. Given when the
@@ -209,14 +245,19 @@ impl Planner {
             return false;
         }
         self.looked.insert(node.into(), after);
-        self.state.observed_at.extend(at.map(|time| (node.into(), time)));
+        self.state
+            .observed_at
+            .extend(at.map(|time| (node.into(), time)));
         seen.is_some_and(|seen| self.state.observed.insert(node.into(), seen.clone()) != Some(seen))
     }
 
     /// Stores the advances in completeness that no job has, so that a node which falls behind keeps them.
     pub(crate) async fn advance(&self, decisions: &[Decision]) -> Result<(), RunError> {
         let advanced = decisions.iter().filter_map(|decision| {
-            let (stored, reached) = (self.state.nodes.get(&decision.node)?, decision.completeness.as_ref()?);
+            let (stored, reached) = (
+                self.state.nodes.get(&decision.node)?,
+                decision.completeness.as_ref()?,
+            );
             let is_news = stored.last_success.is_some()
                 && *reached != stored.agenda.completeness
                 && reached.time().is_some();
@@ -232,10 +273,14 @@ impl Planner {
 
     /// Whether more completeness would let rows or partitions go.
     pub(crate) fn awaits_completeness(&self, decisions: &[Decision]) -> bool {
-        let is_awaiting =
-            |own: &Pending| own.due_at.is_none() && matches!(own.need, Need::Open(_) | Need::Provisional(_));
+        let is_awaiting = |own: &Pending| {
+            own.due_at.is_none() && matches!(own.need, Need::Open(_) | Need::Provisional(_))
+        };
         let is_behind = |(input, horizon): (&String, &Version)| {
-            self.state.nodes.get(input).is_some_and(|own| *horizon < own.version)
+            self.state
+                .nodes
+                .get(input)
+                .is_some_and(|own| *horizon < own.version)
         };
         decisions.iter().any(|decision| {
             decision.horizons.iter().any(is_behind) || decision.partitions.iter().any(is_awaiting)
@@ -244,17 +289,24 @@ impl Planner {
 
     /// Deploys, queues a scan or withdraws a job, if that is the decision. The plan is then out of date.
     pub(crate) async fn prepare(&self, decision: &Decision) -> Result<bool, RunError> {
-        if !matches!(decision.action, Action::Deploy(_) | Action::Enqueue | Action::Withdraw(_)) {
+        if !matches!(
+            decision.action,
+            Action::Deploy(_) | Action::Enqueue | Action::Withdraw(_)
+        ) {
             return Ok(false);
         }
-        let (target, decision) =
-            (self.dag.node(&decision.node).and_then(|node| node.scan_target()), decision.clone());
+        let (target, decision) = (
+            self.dag
+                .node(&decision.node)
+                .and_then(|node| node.scan_target()),
+            decision.clone(),
+        );
         on_store(&self.store, move |store| match (decision.action, target) {
             (Action::Deploy(release), _) => store.deploy(&decision.node, &release),
             (Action::Withdraw(job), _) => store.withdraw(job, &decision.reason),
-            (_, target) => {
-                target.map_or(Ok(()), |target| store.enqueue_scan(&decision.node, &target).map(drop))
-            }
+            (_, target) => target.map_or(Ok(()), |target| {
+                store.enqueue_scan(&decision.node, &target).map(drop)
+            }),
         })
         .await
         .map(|()| true)
@@ -262,29 +314,44 @@ impl Planner {
 
     /// `None` if the node has changed since it was planned.
     pub(crate) async fn enqueue(&self, spec: JobSpec) -> Result<Option<Job>, RunError> {
-        let legacy = self.departures.iter().find(|departure| departure.heir.as_ref() == Some(&spec.node));
+        let legacy = self
+            .departures
+            .iter()
+            .find(|departure| departure.heir.as_ref() == Some(&spec.node));
         if let Some(old) = legacy.map(|departure| departure.node.clone()) {
-            return on_store(&self.store, move |store| match store.rename_node(&old, &spec.node) {
-                // The next plan tries again, or sees that another process has done it.
-                Ok(()) | Err(StoreError::InUse(..) | StoreError::NameInUse(_)) => Ok(None),
-                Err(error) => Err(error),
+            return on_store(&self.store, move |store| {
+                match store.rename_node(&old, &spec.node) {
+                    // The next plan tries again, or sees that another process has done it.
+                    Ok(()) | Err(StoreError::InUse(..) | StoreError::NameInUse(_)) => Ok(None),
+                    Err(error) => Err(error),
+                }
             })
             .await;
         }
-        let seen = self.state.nodes.get(&spec.node).map(|node| node.revision).unwrap_or_default();
+        let seen = self
+            .state
+            .nodes
+            .get(&spec.node)
+            .map(|node| node.revision)
+            .unwrap_or_default();
         on_store(&self.store, move |store| store.enqueue(&spec, seen)).await
     }
 }
 
 /// The graph, with the nodes paused that a departure holds.
 fn with_holds(dag: Arc<Dag>, departures: &[Departure]) -> Arc<Dag> {
-    if departures.iter().all(|departure| departure.holds.is_empty()) {
+    if departures
+        .iter()
+        .all(|departure| departure.holds.is_empty())
+    {
         return dag;
     }
     let mut nodes = dag.nodes().to_vec();
     for departure in departures {
         for place in departure.holds.iter().filter_map(|name| dag.place(name)) {
-            nodes[place].paused.get_or_insert_with(|| (Pause::DepartedNode, departure.advice()));
+            nodes[place]
+                .paused
+                .get_or_insert_with(|| (Pause::DepartedNode, departure.advice()));
         }
     }
     Arc::new(Dag::new(nodes))
@@ -292,7 +359,11 @@ fn with_holds(dag: Arc<Dag>, departures: &[Departure]) -> Arc<Dag> {
 
 /// No success has observed the empty digest, so a node that cannot look falls due, and its job says what is wrong.
 pub(crate) async fn observe(handler: Arc<dyn Handler>, look: Look) -> Option<Digest> {
-    tokio::spawn(handler.observe(look)).await.ok().and_then(Result::ok).unwrap_or(Some(Digest::default()))
+    tokio::spawn(handler.observe(look))
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .unwrap_or(Some(Digest::default()))
 }
 
 pub(crate) async fn on_store<T: Send + 'static>(

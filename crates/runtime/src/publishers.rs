@@ -20,13 +20,18 @@ impl Publisher {
 
     /// Whether the two could give a record the same id, whatever their rows are.
     pub(crate) fn may_share_ids_with(&self, other: &Self) -> bool {
-        let (Some(ids), Some(other_ids)) = (&self.ids, &other.ids) else { return false };
+        let (Some(ids), Some(other_ids)) = (&self.ids, &other.ids) else {
+            return false;
+        };
         let prefix = format!("{}_{}_", self.rule_set, ids.dataset);
         let other_prefix = format!("{}_{}_", other.rule_set, other_ids.dataset);
-        let prefixes_overlap = prefix.starts_with(&other_prefix) || other_prefix.starts_with(&prefix);
+        let prefixes_overlap =
+            prefix.starts_with(&other_prefix) || other_prefix.starts_with(&prefix);
         let spaces_differ = match (&ids.instance_spaces, &other_ids.instance_spaces) {
             (Some(spaces), Some(other_spaces)) => spaces.iter().all(|space| {
-                other_spaces.iter().all(|other| !space.starts_with(other) && !other.starts_with(space))
+                other_spaces
+                    .iter()
+                    .all(|other| !space.starts_with(other) && !other.starts_with(space))
             }),
             _ => false,
         };
@@ -51,7 +56,11 @@ pub struct RecordIds {
 impl RecordIds {
     /// The ids of a dataset's rows.
     pub fn new(target: String, dataset: String, instance_spaces: Option<Vec<String>>) -> Self {
-        Self { target, dataset, instance_spaces }
+        Self {
+            target,
+            dataset,
+            instance_spaces,
+        }
     }
 }
 
@@ -60,9 +69,18 @@ impl JobContext {
     pub fn rival_publishers(&self) -> Vec<(String, Publisher)> {
         let project = &self.0.around.project;
         let publisher = |name: &str| project.handler(name)?.publisher(name, project.tables());
-        let Some(this) = publisher(self.node()) else { return Vec::new() };
-        let names = project.dag().nodes().iter().map(|node| &node.name).filter(|&name| name != self.node());
+        let Some(this) = publisher(self.node()) else {
+            return Vec::new();
+        };
+        let names = project
+            .dag()
+            .nodes()
+            .iter()
+            .map(|node| &node.name)
+            .filter(|&name| name != self.node());
         let others = names.filter_map(|name| Some((name.clone(), publisher(name)?)));
-        others.filter(|(_, other)| this.may_share_ids_with(other)).collect()
+        others
+            .filter(|(_, other)| this.may_share_ids_with(other))
+            .collect()
     }
 }

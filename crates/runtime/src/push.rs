@@ -50,10 +50,13 @@ impl Project {
         key: Option<&str>,
         now: Timestamp,
     ) -> Result<Receipt, PushError> {
-        let handler =
-            self.handler(node).filter(|_| self.dag().node(node).is_some_and(|own| own.takes_pushes));
+        let handler = self
+            .handler(node)
+            .filter(|_| self.dag().node(node).is_some_and(|own| own.takes_pushes));
         let handler = handler.ok_or_else(|| {
-            PushError::Refused(format!("{node} takes no pushes; a source with `push: true` does"))
+            PushError::Refused(format!(
+                "{node} takes no pushes; a source with `push: true` does"
+            ))
         })?;
         if let Some(time) = complete_through.filter(|&time| time > SKEW.after(now)) {
             return Err(PushError::Refused(format!(
@@ -61,9 +64,16 @@ impl Project {
             )));
         }
         let shelf = format!("pushes/{node}");
-        let keyed = key.map(|key| (key, Digest::of([&body, json!(complete_through).to_string().as_bytes()])));
+        let keyed = key.map(|key| {
+            (
+                key,
+                Digest::of([&body, json!(complete_through).to_string().as_bytes()]),
+            )
+        });
         let earlier = || {
-            let Some((key, digest)) = &keyed else { return Ok(None) };
+            let Some((key, digest)) = &keyed else {
+                return Ok(None);
+            };
             match store.document(&shelf, key)? {
                 Some(seen) if seen["digest"] != digest.as_str() => Err(PushError::KeyReused),
                 seen => Ok(seen.map(|seen| Receipt {
@@ -80,15 +90,23 @@ impl Project {
             .admit(&body, &schema)
             .map_err(|error| PushError::Refused(self.redact(&error.to_string())))?;
         let note = |(key, digest): &(&str, Digest)| {
-            Edit::new(&shelf, key, None, Some(json!({ "digest": digest, "entities": entities })))
-                .until(KEY_LIFE.after(now))
+            Edit::new(
+                &shelf,
+                key,
+                None,
+                Some(json!({ "digest": digest, "entities": entities })),
+            )
+            .until(KEY_LIFE.after(now))
         };
         if store.push(
             node,
             &Push::new(body, complete_through.unwrap_or(now)),
             keyed.as_ref().map(note).as_slice(),
         )? {
-            return Ok(Receipt { entities, is_repeat: false });
+            return Ok(Receipt {
+                entities,
+                is_repeat: false,
+            });
         }
         earlier()?.ok_or(PushError::KeyReused)
     }
@@ -101,12 +119,12 @@ impl JobContext {
         let mut after = 0;
         std::iter::from_fn(move || match self.store().pushed(self.node(), after) {
             // The first counts whatever the clock has done since.
-            Ok(next) => {
-                next.filter(|(_, at, _)| after == 0 || *at <= self.started_at()).map(|(place, _, push)| {
+            Ok(next) => next
+                .filter(|(_, at, _)| after == 0 || *at <= self.started_at())
+                .map(|(place, _, push)| {
                     after = place;
                     Ok((place, push))
-                })
-            }
+                }),
             Err(error) => Some(Err(error.into())),
         })
     }

@@ -13,7 +13,8 @@ use crate::resources::Releaser;
 use crate::yaml::{Fault, Yaml};
 use crate::{Expansion, Handler, Project, ProjectError, Resource};
 
-pub(crate) type Factory = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
+pub(crate) type Factory =
+    dyn Fn(&Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> + Send + Sync;
 
 type Connector = dyn Fn(&Project) -> Option<Arc<dyn Dispatcher>> + Send + Sync;
 type Expander = dyn Fn(&mut Expansion<'_>) -> Result<Section, ProjectError> + Send + Sync;
@@ -43,7 +44,10 @@ impl Registry {
         kind: &str,
         factory: impl Fn(&Setup<'_>) -> Result<H, ProjectError> + Send + Sync + 'static,
     ) -> &mut Self {
-        self.factories.insert(kind.into(), Arc::new(move |setup| Ok(Arc::new(factory(setup)?))));
+        self.factories.insert(
+            kind.into(),
+            Arc::new(move |setup| Ok(Arc::new(factory(setup)?))),
+        );
         self
     }
 
@@ -90,13 +94,20 @@ impl Registry {
         name: &str,
         expand: impl Fn(&mut Expansion<'_>) -> Result<T, ProjectError> + Send + Sync + 'static,
     ) -> &mut Self {
-        self.expansions.insert(name.into(), Arc::new(move |expansion| Ok(Box::new(expand(expansion)?))));
+        self.expansions.insert(
+            name.into(),
+            Arc::new(move |expansion| Ok(Box::new(expand(expansion)?))),
+        );
         self
     }
 
     /// Lets a project file have the top-level key `name`, read as `T`, for handlers to [share](Setup::section).
-    pub fn register_section<T: DeserializeOwned + Any + Send + Sync>(&mut self, name: &str) -> &mut Self {
-        self.sections.insert(name.into(), |yaml| Ok(Box::new(yaml.read::<T>()?)));
+    pub fn register_section<T: DeserializeOwned + Any + Send + Sync>(
+        &mut self,
+        name: &str,
+    ) -> &mut Self {
+        self.sections
+            .insert(name.into(), |yaml| Ok(Box::new(yaml.read::<T>()?)));
         self
     }
 }
@@ -121,7 +132,9 @@ impl Setup<'_> {
     /// # Errors
     /// If they do not fit `T`.
     pub fn options<T: DeserializeOwned>(&self) -> Result<T, ProjectError> {
-        self.options.read().map_err(|fault| fault.in_file(self.file))
+        self.options
+            .read()
+            .map_err(|fault| fault.in_file(self.file))
     }
 
     /// A [registered](Registry::register_section) section of the project file, if it has it.
@@ -131,11 +144,23 @@ impl Setup<'_> {
 
     /// The text of an option, with `${NAME}` in place of each variable's value. A `.` leads into an option.
     pub fn written(&self, option: &str) -> Option<String> {
-        let yaml = option.split('.').try_fold(self.options, |yaml, key| yaml.get(key))?;
+        let yaml = option
+            .split('.')
+            .try_fold(self.options, |yaml, key| yaml.get(key))?;
         // A default stands in for a variable that is not set, as it does in the option.
         let reference = |name: &str| {
-            let is_empty = self.gatherer.snapshot.borrow().variables.get(name)?.is_empty();
-            Some(if is_empty { String::new() } else { format!("${{{name}}}") })
+            let is_empty = self
+                .gatherer
+                .snapshot
+                .borrow()
+                .variables
+                .get(name)?
+                .is_empty();
+            Some(if is_empty {
+                String::new()
+            } else {
+                format!("${{{name}}}")
+            })
         };
         crate::yaml::expand_written(yaml.written()?, &reference)
     }
@@ -143,11 +168,17 @@ impl Setup<'_> {
     /// The text of the option that these keys lead to, with `${NAME}` in place of the value of each variable
     /// that is named like a credential. It stays the same when one of those is renewed.
     pub fn without_credentials(&self, keys: &[&str]) -> Option<String> {
-        let yaml = keys.iter().try_fold(self.options, |yaml, key| yaml.get(key))?;
+        let yaml = keys
+            .iter()
+            .try_fold(self.options, |yaml, key| yaml.get(key))?;
         let variable = |name: &str| {
             let value = self.gatherer.snapshot.borrow().variables.get(name)?.clone();
             let is_credential = crate::CredentialName::of(name) >= crate::CredentialName::Likely;
-            Some(if is_credential && !value.is_empty() { format!("${{{name}}}") } else { value })
+            Some(if is_credential && !value.is_empty() {
+                format!("${{{name}}}")
+            } else {
+                value
+            })
         };
         crate::yaml::expand_written(yaml.written()?, &variable)
     }
@@ -181,15 +212,20 @@ impl Setup<'_> {
     /// # Errors
     /// If it cannot be read, or is no such text.
     pub fn read_text(&self, option: &str, path: &Path) -> Result<String, ProjectError> {
-        let bytes =
-            self.read(path).map_err(|cause| self.error(option, format!("{}: {cause}", path.display())))?;
+        let bytes = self
+            .read(path)
+            .map_err(|cause| self.error(option, format!("{}: {cause}", path.display())))?;
         decode(path, &bytes)
     }
 
     /// The node that a name means, in any letter case if only one fits.
     pub fn node_named(&self, name: &str) -> Option<&str> {
         self.nodes.get(name).copied().or_else(|| {
-            let mut alike = self.nodes.iter().copied().filter(|own| own.eq_ignore_ascii_case(name));
+            let mut alike = self
+                .nodes
+                .iter()
+                .copied()
+                .filter(|own| own.eq_ignore_ascii_case(name));
             alike.next().filter(|_| alike.next().is_none())
         })
     }
@@ -206,12 +242,20 @@ impl Setup<'_> {
             .ok_or_else(|| self.error(option, "this program has no SQL"))?;
         let place = self.options.at(option.split('.'));
         let handler = factory(&Setup {
-            options: &Yaml::map([("sql", place.with_text(sql)), ("view", place.with_text("true"))]),
+            options: &Yaml::map([
+                ("sql", place.with_text(sql)),
+                ("view", place.with_text("true")),
+            ]),
             ..*self
         })?;
         // It names its own place.
         let refusal = handler.describe().fault.map(|cause| {
-            self.error(option, cause.strip_prefix(&self.error(option, "").to_string()).unwrap_or(&cause))
+            self.error(
+                option,
+                cause
+                    .strip_prefix(&self.error(option, "").to_string())
+                    .unwrap_or(&cause),
+            )
         });
         refusal.map_or(Ok(handler), Err)
     }
@@ -228,6 +272,8 @@ impl Setup<'_> {
 
     /// An error at the line of one of the node's options. A `.` leads into an option, and a number into a list.
     pub fn error(&self, option: &str, cause: impl ToString) -> ProjectError {
-        self.options.fault_at(&Vec::from_iter(option.split('.')), cause.to_string()).in_file(self.file)
+        self.options
+            .fault_at(&Vec::from_iter(option.split('.')), cause.to_string())
+            .in_file(self.file)
     }
 }

@@ -73,9 +73,17 @@ impl Resource {
     pub fn exchange(store: &dyn Store, old: &str, new: &str) -> Result<(), StoreError> {
         for resource in Self::all(store)? {
             if resource.node == old {
-                Self { node: new.into(), ..resource }.save(store)?;
+                Self {
+                    node: new.into(),
+                    ..resource
+                }
+                .save(store)?;
             } else if resource.node == new {
-                Self { node: old.into(), ..resource }.save(store)?;
+                Self {
+                    node: old.into(),
+                    ..resource
+                }
+                .save(store)?;
             }
         }
         Ok(())
@@ -83,10 +91,15 @@ impl Resource {
 
     fn all(store: &dyn Store) -> Result<Vec<Self>, StoreError> {
         let decode = |(key, document)| {
-            serde_json::from_value(document)
-                .map_err(|error| StoreError::Database(format!("the record of `{key}` is damaged: {error}")))
+            serde_json::from_value(document).map_err(|error| {
+                StoreError::Database(format!("the record of `{key}` is damaged: {error}"))
+            })
         };
-        store.documents(SHELF, "", u32::MAX)?.into_iter().map(decode).collect()
+        store
+            .documents(SHELF, "", u32::MAX)?
+            .into_iter()
+            .map(decode)
+            .collect()
     }
 
     fn save(&self, store: &dyn Store) -> Result<(), StoreError> {
@@ -100,7 +113,11 @@ impl Resource {
     /// Keeps it for another attempt, unless that was the last.
     fn note_failed_release(&mut self, store: &dyn Store) -> Result<(), StoreError> {
         self.attempts += 1;
-        if self.attempts < MOST_ATTEMPTS { self.save(store) } else { self.forget(store) }
+        if self.attempts < MOST_ATTEMPTS {
+            self.save(store)
+        } else {
+            self.forget(store)
+        }
     }
 
     fn set_record(&self, store: &dyn Store, record: Option<Value>) -> Result<(), StoreError> {
@@ -139,14 +156,20 @@ impl Project {
     /// An option as it was [written](crate::Setup::written), with today's value for each variable, if all are
     /// set.
     pub fn expand(&self, written: &str) -> Option<String> {
-        let variable =
-            |name: &str| self.snapshot.variables.get(name).cloned().or_else(|| std::env::var(name).ok());
+        let variable = |name: &str| {
+            self.snapshot
+                .variables
+                .get(name)
+                .cloned()
+                .or_else(|| std::env::var(name).ok())
+        };
         crate::yaml::expand_written(written, &variable)
     }
 
     fn release(&self, resource: &Resource) -> Result<(), JobError> {
         let releaser = self.releasers.get(&resource.kind);
-        let releaser = releaser.ok_or_else(|| JobError::permanent("this program has no handler for it"))?;
+        let releaser =
+            releaser.ok_or_else(|| JobError::permanent("this program has no handler for it"))?;
         releaser(self, resource).map_err(|error| error.reworded(|cause| self.redact(cause)))
     }
 }
@@ -191,7 +214,10 @@ impl JobContext {
     /// It waits for a success, so that a mistake in the project file that is soon undone costs nothing.
     pub(crate) fn release_unused_resources(&self) -> Result<Vec<String>, JobError> {
         let project = &self.0.around.project;
-        let is_source = project.dag().node(self.node()).is_some_and(|node| node.is_source);
+        let is_source = project
+            .dag()
+            .node(self.node())
+            .is_some_and(|node| node.is_source);
         let may_have_any = is_source || self.0.job.spec.cause == Cause::Logic;
         if !may_have_any || *self.task() != Task::Update {
             return Ok(Vec::new());
@@ -206,7 +232,9 @@ impl JobContext {
                 resource.forget(self.store())?;
                 continue;
             };
-            warnings.push(format!("it no longer uses {resource}, and could not release it: {error}"));
+            warnings.push(format!(
+                "it no longer uses {resource}, and could not release it: {error}"
+            ));
             resource.note_failed_release(self.store())?;
         }
         Ok(warnings)

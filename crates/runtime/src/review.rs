@@ -40,7 +40,9 @@ impl Review<'_> {
 
     /// A dataset's columns, if they are known: from its node's own turn, or else from the store.
     pub fn schema(&self, dataset: &str) -> Option<&Schema> {
-        self.schemas.get(dataset).filter(|schema| !schema.columns.is_empty())
+        self.schemas
+            .get(dataset)
+            .filter(|schema| !schema.columns.is_empty())
     }
 
     /// The tables that a node reads, each with its columns. `Err` names one whose columns are not known.
@@ -96,24 +98,41 @@ impl Project {
     /// # Errors
     /// If the store fails.
     pub fn review(&self, store: Option<&dyn Store>) -> Result<Review<'_>, JobError> {
-        let mut review =
-            Review { project: self, node: String::new(), schemas: BTreeMap::new(), remarks: Vec::new() };
+        let mut review = Review {
+            project: self,
+            node: String::new(),
+            schemas: BTreeMap::new(),
+            remarks: Vec::new(),
+        };
         for (name, store) in self.tables().keys().filter_map(|name| Some((name, store?))) {
-            review.schemas.insert(name.clone(), store.dataset(name, store.node(name)?.version)?.schema);
+            review.schemas.insert(
+                name.clone(),
+                store.dataset(name, store.node(name)?.version)?.schema,
+            );
         }
         for node in self.dag().nodes() {
             review.node.clone_from(&node.name);
             let outcome = match &node.paused {
                 Some((pause, cause)) if pause.is_fault() => Err(JobError::permanent(cause)),
-                _ => self.handler(&node.name).map_or(Ok(()), |handler| handler.review(&mut review)),
+                _ => self
+                    .handler(&node.name)
+                    .map_or(Ok(()), |handler| handler.review(&mut review)),
             };
-            let column = node.partitioning.as_ref().and_then(|own| own.column.as_ref());
+            let column = node
+                .partitioning
+                .as_ref()
+                .and_then(|own| own.column.as_ref());
             if let Err(error) = outcome {
                 review.remark(true, &error.to_string());
-            } else if let Some(column) = column
-                .filter(|column| review.schema(&node.name).is_some_and(|own| own.place(column).is_none()))
-            {
-                review.remark(true, &format!("there is no column `{column}` to partition by"));
+            } else if let Some(column) = column.filter(|column| {
+                review
+                    .schema(&node.name)
+                    .is_some_and(|own| own.place(column).is_none())
+            }) {
+                review.remark(
+                    true,
+                    &format!("there is no column `{column}` to partition by"),
+                );
             }
         }
         Ok(review)

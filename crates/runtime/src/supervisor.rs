@@ -10,7 +10,11 @@ use crate::planner::on_store;
 use crate::{Launcher, Project, RunError};
 
 /// The waits before each further attempt.
-const WAITS: [Period; 3] = [Period::seconds(10), Period::seconds(40), Period::seconds(120)];
+const WAITS: [Period; 3] = [
+    Period::seconds(10),
+    Period::seconds(40),
+    Period::seconds(120),
+];
 /// The most that the other side may ask for.
 const LONGEST_WAIT: Period = Period::seconds(15 * 60);
 /// How long a launcher may take to return after its commit.
@@ -46,8 +50,11 @@ impl Supervisor {
         };
         // A frozen process may hold the store's lock, so it goes before anything is written.
         work.shutdown().await;
-        let (lease, retry_at) =
-            (job.lease(), self.wait_before_retry(&job, &error).map(|wait| wait.after(self.clock.now())));
+        let (lease, retry_at) = (
+            job.lease(),
+            self.wait_before_retry(&job, &error)
+                .map(|wait| wait.after(self.clock.now())),
+        );
         // A job that was committed stays as it is.
         on_store(&self.store, move |store| match retry_at {
             Some(time) => store.retry(lease, error, time),
@@ -57,7 +64,11 @@ impl Supervisor {
     }
 
     /// Of a job that another worker holds, and so never ends it. Returns whether the part was answered.
-    pub(crate) async fn see_part_through(self, job: Job, abort: impl Future<Output = JobError>) -> bool {
+    pub(crate) async fn see_part_through(
+        self,
+        job: Job,
+        abort: impl Future<Output = JobError>,
+    ) -> bool {
         let ended = tokio::select! {
             ended = self.launcher.launch(job.clone()) => ended,
             error = self.watch(&job) => Err(error),
@@ -72,12 +83,17 @@ impl Supervisor {
 
     /// Returns when the work must be stopped by force.
     async fn watch(&self, job: &Job) -> JobError {
-        let (lease, timeout, claimed_at) =
-            (job.lease(), self.project.limits(&job.spec.node).timeout, self.clock.now());
+        let (lease, timeout, claimed_at) = (
+            job.lease(),
+            self.project.limits(&job.spec.node).timeout,
+            self.clock.now(),
+        );
         loop {
             tokio::time::sleep(TEND).await;
-            let (seen, now) =
-                (on_store(&self.store, move |store| store.job(lease.job)).await, self.clock.now());
+            let (seen, now) = (
+                on_store(&self.store, move |store| store.job(lease.job)).await,
+                self.clock.now(),
+            );
             match seen {
                 Ok(Some(seen))
                     if seen.status.is_success()
@@ -93,7 +109,9 @@ impl Supervisor {
                 }
                 _ => {
                     if let Some(limit) = timeout.filter(|limit| limit.after(claimed_at) <= now) {
-                        return JobError::permanent(format!("it ran past its `timeout` of {limit}"));
+                        return JobError::permanent(format!(
+                            "it ran past its `timeout` of {limit}"
+                        ));
                     }
                 }
             }
@@ -101,9 +119,20 @@ impl Supervisor {
     }
 
     fn wait_before_retry(&self, job: &Job, error: &JobError) -> Option<Period> {
-        let is_source = self.project.dag().node(&job.spec.node).is_none_or(|node| node.is_source);
-        let may_retry = error.kind() == ErrorKind::Temporary && job.spec.task == Task::Update && !is_source;
-        let own = WAITS.get(job.attempt.checked_sub(1)? as usize).filter(|_| may_retry)?;
-        Some(error.retry_after().map_or(*own, |asked| asked.min(LONGEST_WAIT)))
+        let is_source = self
+            .project
+            .dag()
+            .node(&job.spec.node)
+            .is_none_or(|node| node.is_source);
+        let may_retry =
+            error.kind() == ErrorKind::Temporary && job.spec.task == Task::Update && !is_source;
+        let own = WAITS
+            .get(job.attempt.checked_sub(1)? as usize)
+            .filter(|_| may_retry)?;
+        Some(
+            error
+                .retry_after()
+                .map_or(*own, |asked| asked.min(LONGEST_WAIT)),
+        )
     }
 }

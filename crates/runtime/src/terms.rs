@@ -22,13 +22,22 @@ pub struct Namespace {
 impl Namespace {
     /// The one whose IRIs start so.
     pub fn new(start: impl Into<String>) -> Self {
-        Self { start: start.into(), graphs: BTreeSet::new() }
+        Self {
+            start: start.into(),
+            graphs: BTreeSet::new(),
+        }
     }
 
     /// The same, where those of these tables that are [graphs](Table::is_graph) name their own entities.
     pub fn among(&self, tables: &BTreeMap<String, Table>) -> Self {
-        let graphs = tables.iter().filter(|(_, table)| table.is_graph).map(|(name, _)| name.clone());
-        Self { start: self.start.clone(), graphs: graphs.collect() }
+        let graphs = tables
+            .iter()
+            .filter(|(_, table)| table.is_graph)
+            .map(|(name, _)| name.clone());
+        Self {
+            start: self.start.clone(),
+            graphs: graphs.collect(),
+        }
     }
 
     /// The start of its IRIs.
@@ -54,9 +63,10 @@ impl Namespace {
     /// The key in a dataset for which [`entity`](Self::entity) gives this term.
     pub fn key_in<'a>(&self, dataset: &str, term: TermRef<'a>) -> Option<Cow<'a, str>> {
         match term {
-            _ if !self.graphs.contains(dataset) => {
-                self.parse_entity(term).filter(|(own, _)| *own == dataset).map(|(_, key)| key)
-            }
+            _ if !self.graphs.contains(dataset) => self
+                .parse_entity(term)
+                .filter(|(own, _)| *own == dataset)
+                .map(|(_, key)| key),
             Term::Iri(iri) => Some(iri.into()),
             Term::Blank(_) => Some(term.to_string().into()),
             _ => None,
@@ -73,13 +83,24 @@ impl Namespace {
 
     /// For people: the key of an entity, a name in the namespace, or else the term's own text.
     pub fn text<'a>(&self, term: TermRef<'a>) -> Cow<'a, str> {
-        let local = Some(term).filter(Term::is_iri).and_then(|term| term.text().strip_prefix(&self.start));
-        let name = || local.map_or(term.text().into(), |local| percent_decode_str(local).decode_utf8_lossy());
+        let local = Some(term)
+            .filter(Term::is_iri)
+            .and_then(|term| term.text().strip_prefix(&self.start));
+        let name = || {
+            local.map_or(term.text().into(), |local| {
+                percent_decode_str(local).decode_utf8_lossy()
+            })
+        };
         self.parse_entity(term).map_or_else(name, |(_, key)| key)
     }
 
     /// Hands `read` the term that a cell stands for.
-    pub fn with_term<T>(&self, kind: &ColumnType, cell: &str, read: impl FnOnce(TermRef<'_>) -> T) -> T {
+    pub fn with_term<T>(
+        &self,
+        kind: &ColumnType,
+        cell: &str,
+        read: impl FnOnce(TermRef<'_>) -> T,
+    ) -> T {
         match kind {
             ColumnType::Ref(dataset) => read(self.entity(dataset, cell).as_ref()),
             // The engine knows no JSON, so a cell that is none must not claim the datatype.
@@ -87,7 +108,11 @@ impl Namespace {
             _ => {
                 let standard = kind.standard_form(cell);
                 read(Term::typed(
-                    if standard != cell && fits(kind, cell) { &standard } else { cell },
+                    if standard != cell && fits(kind, cell) {
+                        &standard
+                    } else {
+                        cell
+                    },
                     datatype(kind),
                 ))
             }
@@ -111,7 +136,10 @@ pub fn datatype(kind: &ColumnType) -> &'static str {
 
 /// Whether a cell starts as a postcode or a telephone number does, with a leading zero or a `+`, and so is no quantity.
 pub fn is_code(cell: &str) -> bool {
-    matches!(cell.strip_prefix('-').unwrap_or(cell).as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
+    matches!(
+        cell.strip_prefix('-').unwrap_or(cell).as_bytes(),
+        [b'0', b'0'..=b'9', ..] | [b'+', ..]
+    )
 }
 
 /// Whether a cell is a value of a type.
@@ -127,7 +155,10 @@ pub fn fits(kind: &ColumnType, cell: &str) -> bool {
 fn escape(text: &str) -> Cow<'_, str> {
     let is_kept = |c: char| {
         c.is_alphanumeric()
-            || matches!(c, '-' | '.' | '_' | '~' | '!' | '$' | '&'..=',' | ';' | '=' | ':' | '@' | '/')
+            || matches!(
+                c,
+                '-' | '.' | '_' | '~' | '!' | '$' | '&'..=',' | ';' | '=' | ':' | '@' | '/'
+            )
     };
     if text.chars().all(is_kept) {
         return text.into();
@@ -136,7 +167,10 @@ fn escape(text: &str) -> Cow<'_, str> {
         if is_kept(c) {
             c.to_string()
         } else {
-            c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect()
+            c.to_string()
+                .bytes()
+                .map(|byte| format!("%{byte:02X}"))
+                .collect()
         }
     };
     text.chars().map(encode).collect::<String>().into()

@@ -47,14 +47,21 @@ struct Canceler {
 
 impl Observer for Canceler {
     fn progressed(&self, job: &Job, done: u64, _total: u64) {
-        if self.at.as_ref().is_some_and(|(node, at)| *node == job.spec.node && done >= *at) {
+        if self
+            .at
+            .as_ref()
+            .is_some_and(|(node, at)| *node == job.spec.node && done >= *at)
+        {
             // The test sees a job that was not canceled.
             let _ = self.store.cancel(job.id);
         }
     }
 }
 
-#[allow(clippy::missing_errors_doc, reason = "each fails if the project cannot be used, or the disk fails")]
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails if the project cannot be used, or the disk fails"
+)]
 impl TestProject {
     /// `yaml` is its project file. Its clock stands at the start of 2026.
     pub fn new(registry: Registry, yaml: &str) -> Result<Self> {
@@ -87,7 +94,11 @@ impl TestProject {
 
     /// Asks for a node to be run by the next [`run`](Self::run), whatever its trigger.
     pub fn request(&self, node: &str) -> Result<&Self> {
-        Ok(self.open()?.1.control(node, &Control::Request).map(|_| self)?)
+        Ok(self
+            .open()?
+            .1
+            .control(node, &Control::Request)
+            .map(|_| self)?)
     }
 
     /// A second later, runs what is due, with no wait between tries. Returns the jobs, failed ones included.
@@ -111,7 +122,13 @@ impl TestProject {
                 .filter_map(|(place, column)| Some((column.name.clone(), row.cell(place)?.into())));
             (key, cells.collect())
         };
-        Ok(reader.pages().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(named).collect())
+        Ok(reader
+            .pages()
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+            .map(named)
+            .collect())
     }
 
     fn open(&self) -> Result<(Arc<Project>, Arc<dyn Store>)> {
@@ -124,6 +141,10 @@ impl TestProject {
         let (project, store) = self.wait(Period::seconds(1)).open()?;
         let runner = Runner::new(project, Arc::clone(&store), self.clock.clone())
             .with_observer(Arc::new(Canceler { store, at }));
-        Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run())?.jobs)
+        Ok(tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(runner.run())?
+            .jobs)
     }
 }

@@ -30,7 +30,11 @@ pub(crate) type Grant = Vec<(Arc<Account>, Access)>;
 
 impl Door {
     pub(crate) fn new(accounts: Vec<Arc<Account>>, is_locked: bool) -> Self {
-        Self { accounts, is_locked: is_locked.into(), counts: Mutex::default() }
+        Self {
+            accounts,
+            is_locked: is_locked.into(),
+            counts: Mutex::default(),
+        }
     }
 
     pub(crate) fn accounts(&self) -> &[Arc<Account>] {
@@ -44,7 +48,9 @@ impl Door {
         let is_own_page = match (text("sec-fetch-site"), text("origin")) {
             (Some(site), _) => matches!(site, "same-origin" | "none"),
             (None, origin) => origin.is_none_or(|origin| {
-                origin.split_once("://").is_some_and(|(_, own)| own.eq_ignore_ascii_case(host))
+                origin
+                    .split_once("://")
+                    .is_some_and(|(_, own)| own.eq_ignore_ascii_case(host))
             }),
         };
         if !is_own_page {
@@ -53,8 +59,13 @@ impl Door {
                 "the pages of other sites may not use this server",
             ));
         }
-        for account in self.accounts.iter().take_while(|_| !self.is_locked.load(Ordering::Relaxed)) {
-            self.is_locked.fetch_or(tokens::is_locked(&*account.store)?, Ordering::Relaxed);
+        for account in self
+            .accounts
+            .iter()
+            .take_while(|_| !self.is_locked.load(Ordering::Relaxed))
+        {
+            self.is_locked
+                .fetch_or(tokens::is_locked(&*account.store)?, Ordering::Relaxed);
         }
         if !self.is_locked.load(Ordering::Relaxed) {
             // Another site can have its own name lead here.
@@ -64,9 +75,12 @@ impl Door {
                     "without tokens this server answers only as localhost; see `plimsoll token`",
                 ));
             }
-            return self
-                .count("", RATE)
-                .map(|()| self.accounts.iter().map(|own| (Arc::clone(own), Access::Operator)).collect());
+            return self.count("", RATE).map(|()| {
+                self.accounts
+                    .iter()
+                    .map(|own| (Arc::clone(own), Access::Operator))
+                    .collect()
+            });
         }
         let secret = text(header::AUTHORIZATION.as_str())
             .and_then(|value| value.split_once(' '))
@@ -85,11 +99,18 @@ impl Door {
             }
         }
         self.count(&peer.ip().to_string(), REFUSALS)
-            .and(Err(Problem::new(StatusCode::UNAUTHORIZED, "the token is unknown, or has been revoked")))
+            .and(Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "the token is unknown, or has been revoked",
+            )))
     }
 
     fn count(&self, caller: &str, limit: u32) -> Result<()> {
-        let second = self.accounts.first().map_or(Timestamp::UNIX_EPOCH, |own| own.clock.now()).as_second();
+        let second = self
+            .accounts
+            .first()
+            .map_or(Timestamp::UNIX_EPOCH, |own| own.clock.now())
+            .as_second();
         let (current, counts) = &mut *self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         if std::mem::replace(current, second) != second {
             counts.clear();
@@ -97,14 +118,22 @@ impl Door {
         let count = counts.entry(caller.into()).or_default();
         *count = count.saturating_add(1);
         (*count <= limit).then_some(()).ok_or_else(|| {
-            Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("more than {limit} requests in a second"))
+            Problem::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                format!("more than {limit} requests in a second"),
+            )
         })
     }
 }
 
 fn is_loopback(host: &str) -> bool {
-    let name =
-        host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(host, |(name, _)| name);
+    let name = host
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map_or(host, |(name, _)| name);
     name.eq_ignore_ascii_case("localhost")
-        || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        || name
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
 }

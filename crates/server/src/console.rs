@@ -22,6 +22,9 @@ pub(crate) fn mount(router: Router) -> Router {
             Some("svg") => "image/svg+xml",
             _ => "text/javascript; charset=utf-8",
         };
-        router.route(path.trim_end_matches("index.html"), get(async move || ([(CONTENT_TYPE, kind)], text)))
+        router.route(
+            path.trim_end_matches("index.html"),
+            get(async move || ([(CONTENT_TYPE, kind)], text)),
+        )
     })
 }

@@ -57,10 +57,15 @@ impl Api {
                  run `plimsoll token create NAME`, or `plimsoll token open` and restart"
             );
         }
-        let socket = std::net::TcpListener::bind(address)
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
+        let socket = std::net::TcpListener::bind(address).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        })?;
         socket.set_nonblocking(true)?;
-        Ok(Self { address: socket.local_addr()?, socket, door: Door::new(accounts, is_locked) })
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            door: Door::new(accounts, is_locked),
+        })
     }
 
     /// Where it listens.
@@ -70,8 +75,11 @@ impl Api {
 
     /// Answers requests until it is dropped. It returns only if it cannot start.
     pub async fn run(self) -> io::Error {
-        let (socket, router, mut connections) =
-            (TcpListener::from_std(self.socket), api::router(self.door), JoinSet::new());
+        let (socket, router, mut connections) = (
+            TcpListener::from_std(self.socket),
+            api::router(self.door),
+            JoinSet::new(),
+        );
         let socket = match socket {
             Ok(socket) => socket,
             Err(error) => return error,

@@ -44,13 +44,17 @@ impl Problem {
     /// The cause may name the store's place, so it goes only to the log.
     pub(crate) fn failure(cause: impl std::fmt::Display) -> Self {
         tracing::error!(%cause, "a request failed");
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "the server could not do it; its log says why")
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the server could not do it; its log says why",
+        )
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.error.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status =
+            StatusCode::from_u16(self.error.code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = (status, Json(self)).into_response();
         let extra = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
@@ -61,7 +65,9 @@ impl IntoResponse for Problem {
             StatusCode::PAYLOAD_TOO_LARGE => Some((header::CONNECTION, "close")),
             _ => None,
         };
-        response.headers_mut().extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(extra.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }
@@ -107,14 +113,17 @@ impl From<PushError> for Problem {
 impl From<RecordsError> for Problem {
     fn from(error: RecordsError) -> Self {
         match error {
-            RecordsError::UnknownStream(name) => {
-                Self::new(StatusCode::NOT_FOUND, format!("the stream `{name}` was not found"))
-            }
+            RecordsError::UnknownStream(name) => Self::new(
+                StatusCode::NOT_FOUND,
+                format!("the stream `{name}` was not found"),
+            ),
             RecordsError::UnknownContainer(own) => {
                 Self::invalid(format!("the container `{}` was not found", own.container))
             }
             RecordsError::CursorExpired(cause) => Self::invalid(format!("invalid cursor: {cause}")),
-            RecordsError::WindowRefused { cause, .. } => Self::invalid(format!("lastUpdatedTime: {cause}")),
+            RecordsError::WindowRefused { cause, .. } => {
+                Self::invalid(format!("lastUpdatedTime: {cause}"))
+            }
             _ => Self::failure(error),
         }
     }

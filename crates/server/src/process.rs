@@ -58,7 +58,9 @@ pub fn serve(
             tokio::spawn(notify(account));
         }
         Ok(async {
-            let Some(api) = api else { return std::future::pending().await };
+            let Some(api) = api else {
+                return std::future::pending().await;
+            };
             tracing::info!("the console is at http://{}", api.address());
             api.run().await
         })

@@ -1,5 +1,8 @@
 //! Bearer tokens. Each belongs to one account, whose store has only its hash.
-#![allow(clippy::missing_errors_doc, reason = "each fails as `TokenError` describes")]
+#![allow(
+    clippy::missing_errors_doc,
+    reason = "each fails as `TokenError` describes"
+)]
 
 use plimsoll_contract::{Digest, Timestamp};
 use plimsoll_store::{Edit, Store, StoreError};
@@ -14,7 +17,9 @@ const LOCK: (&str, &str) = ("access", "locked");
 const MAX_TOKENS: u32 = 1000;
 
 /// What a token allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Access {
@@ -49,21 +54,38 @@ pub enum TokenError {
 }
 
 /// Makes a token, and returns its secret. That cannot be had again.
-pub fn create(store: &dyn Store, name: &str, access: Access, now: Timestamp) -> Result<String, TokenError> {
-    let (all, refused) = (list(store)?, |cause: String| Err(TokenError::Refused(cause)));
+pub fn create(
+    store: &dyn Store,
+    name: &str,
+    access: Access,
+    now: Timestamp,
+) -> Result<String, TokenError> {
+    let (all, refused) = (list(store)?, |cause: String| {
+        Err(TokenError::Refused(cause))
+    });
     if name.is_empty() || name.len() > 100 || name.contains(char::is_control) {
         return refused("a token's name has 1 to 100 bytes of plain text".into());
     } else if all.iter().any(|own| own.name == name) {
-        return refused(format!("there is a token `{name}` already; revoke it first, or give another name"));
+        return refused(format!(
+            "there is a token `{name}` already; revoke it first, or give another name"
+        ));
     } else if all.len() >= MAX_TOKENS as usize {
         return refused(format!("an account has at most {MAX_TOKENS} tokens"));
     }
     let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| TokenError::Refused(format!("the system gives no random numbers: {error}")))?;
-    let secret =
-        String::from_iter(["plm_".into()].into_iter().chain(bytes.map(|byte| format!("{byte:02x}"))));
-    let token = Token { name: name.into(), access, created_at: now };
+    getrandom::fill(&mut bytes).map_err(|error| {
+        TokenError::Refused(format!("the system gives no random numbers: {error}"))
+    })?;
+    let secret = String::from_iter(
+        ["plm_".into()]
+            .into_iter()
+            .chain(bytes.map(|byte| format!("{byte:02x}"))),
+    );
+    let token = Token {
+        name: name.into(),
+        access,
+        created_at: now,
+    };
     let (shelf, key) = LOCK;
     loop {
         let lock = Edit::new(shelf, key, store.document(shelf, key)?, Some(json!(true)));
@@ -78,7 +100,10 @@ pub fn create(store: &dyn Store, name: &str, access: Access, now: Timestamp) -> 
 /// The account's tokens, by name.
 pub fn list(store: &dyn Store) -> Result<Vec<Token>, TokenError> {
     let mut all = Vec::from_iter(
-        store.documents(SHELF, "", u32::MAX)?.into_iter().filter_map(|(_, own)| Token::deserialize(own).ok()),
+        store
+            .documents(SHELF, "", u32::MAX)?
+            .into_iter()
+            .filter_map(|(_, own)| Token::deserialize(own).ok()),
     );
     all.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(all)
@@ -86,10 +111,15 @@ pub fn list(store: &dyn Store) -> Result<Vec<Token>, TokenError> {
 
 /// Ends a token at once. The account stays locked, even if that was its last.
 pub fn revoke(store: &dyn Store, name: &str) -> Result<(), TokenError> {
-    let named = store.documents(SHELF, "", u32::MAX)?.into_iter().filter(|(_, own)| own["name"] == name);
+    let named = store
+        .documents(SHELF, "", u32::MAX)?
+        .into_iter()
+        .filter(|(_, own)| own["name"] == name);
     match &Vec::from_iter(named.map(|(key, seen)| Edit::new(SHELF, &key, Some(seen), None)))[..] {
         edits @ [_, ..] if store.edit(edits)? => Ok(()),
-        _ => Err(TokenError::Refused(format!("there is no token `{name}`; see `plimsoll token list`"))),
+        _ => Err(TokenError::Refused(format!(
+            "there is no token `{name}`; see `plimsoll token list`"
+        ))),
     }
 }
 

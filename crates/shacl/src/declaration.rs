@@ -42,7 +42,10 @@ impl Shapes {
     /// A rule's constraint, and the shape that has it.
     pub(crate) fn constraint(&self, rule: &Rule) -> Option<(ShapeId, &Constraint)> {
         self.shapes.iter().enumerate().find_map(|(id, shape)| {
-            let constraint = shape.constraints.iter().find(|other| other.rule.number == rule.number)?;
+            let constraint = shape
+                .constraints
+                .iter()
+                .find(|other| other.rule.number == rule.number)?;
             Some((ShapeId(id), constraint))
         })
     }
@@ -53,7 +56,8 @@ impl Shapes {
         if is_nested || matches!(shape.nesting, Nesting::Recursive { .. }) {
             return None;
         }
-        let mut rules = Vec::from_iter(shape.constraints.iter().map(|constraint| &*constraint.rule));
+        let mut rules =
+            Vec::from_iter(shape.constraints.iter().map(|constraint| &*constraint.rule));
         for &property in &shape.properties {
             rules.extend(self.flat_rules(property)?);
         }

@@ -25,7 +25,9 @@ impl Footprint {
         for step in route.steps() {
             match step {
                 Step::Forward(_) => {}
-                Step::Backward(predicate) => self.backward.extend([constants.term(*predicate).text().into()]),
+                Step::Backward(predicate) => self
+                    .backward
+                    .extend([constants.term(*predicate).text().into()]),
                 Step::Except { .. } => (self.is_unanchored, self.has_wildcard) = (true, true),
             }
         }
@@ -36,30 +38,47 @@ impl Shapes {
     /// How they find the nodes that they read.
     pub fn footprint(&self) -> Footprint {
         let mut footprint = self.constants.footprint.clone();
-        let tests = || self.shapes.iter().flat_map(|shape| &shape.constraints).map(|own| &own.test);
+        let tests = || {
+            self.shapes
+                .iter()
+                .flat_map(|shape| &shape.constraints)
+                .map(|own| &own.test)
+        };
         let referred = BTreeSet::from_iter(tests().flat_map(Test::references).map(|(id, _)| id.0));
         for (id, shape) in self.shapes.iter().enumerate() {
-            shape.route.iter().for_each(|route| footprint.follow(route, &self.constants));
+            shape
+                .route
+                .iter()
+                .for_each(|route| footprint.follow(route, &self.constants));
             for target in &shape.targets {
                 if let Target::ObjectsOf(predicate) = target {
-                    footprint.backward.insert(self.constants.term(*predicate).text().into());
+                    footprint
+                        .backward
+                        .insert(self.constants.term(*predicate).text().into());
                 }
             }
             for constraint in &shape.constraints {
                 match &constraint.test {
-                    Test::Equals(route) | Test::Disjoint(route) | Test::LessThan { other: route, .. } => {
+                    Test::Equals(route)
+                    | Test::Disjoint(route)
+                    | Test::LessThan { other: route, .. } => {
                         footprint.follow(route, &self.constants)
                     }
                     Test::Closed { .. } => {
                         footprint.has_wildcard |= shape.route.is_some() || referred.contains(&id)
                     }
-                    Test::UniqueValuesFor(_) | Test::Expression(_) => footprint.is_unanchored = true,
+                    Test::UniqueValuesFor(_) | Test::Expression(_) => {
+                        footprint.is_unanchored = true
+                    }
                     _ => {}
                 }
             }
         }
-        footprint.is_unanchored |=
-            self.rules().unwrap_or_default().iter().any(|rule| matches!(rule.body, Inference::Triple(_)));
+        footprint.is_unanchored |= self
+            .rules()
+            .unwrap_or_default()
+            .iter()
+            .any(|rule| matches!(rule.body, Inference::Triple(_)));
         footprint
     }
 }

@@ -27,16 +27,22 @@ impl Shapes {
             let mut last_fired = None;
             for (number, rule) in rules.iter().enumerate() {
                 // The graph's size sets this rule's blank nodes apart from all before them.
-                let settings = Settings { now: options.time(), round: data.len(), targets_background: true };
+                let settings = Settings {
+                    now: options.time(),
+                    round: data.len(),
+                    targets_background: true,
+                };
                 for triple in self.fire((number, rule), data, settings, options.thread_count())? {
                     let triple = triple.each_ref().map(Term::as_ref);
                     let is_background = data
                         .dictionary()
                         .get(triple[0])
                         .is_some_and(|subject| data.is_only_background(subject));
-                    if let Some(new) =
-                        if is_background { data.insert_background(triple) } else { data.insert(triple) }
-                    {
+                    if let Some(new) = if is_background {
+                        data.insert_background(triple)
+                    } else {
+                        data.insert(triple)
+                    } {
                         inferred.extend((!is_background).then_some(new));
                         last_fired = Some(rule);
                     }
@@ -49,9 +55,10 @@ impl Shapes {
             match (last_fired, options.passes) {
                 (None, _) | (_, None) => return Ok(inferred),
                 (Some(rule), Some(limit)) if passes >= limit.get() => {
-                    return Err(
-                        self.unsettled(rule, &format!("it still infers new triples after {limit} passes"))
-                    );
+                    return Err(self.unsettled(
+                        rule,
+                        &format!("it still infers new triples after {limit} passes"),
+                    ));
                 }
                 _ => {}
             }
@@ -59,12 +66,15 @@ impl Shapes {
     }
 
     pub(crate) fn rules(&self) -> Result<&[InferenceRule]> {
-        self.rules.as_deref().map_err(|ill_formed| Error::Shapes(ill_formed.clone()))
+        self.rules
+            .as_deref()
+            .map_err(|ill_formed| Error::Shapes(ill_formed.clone()))
     }
 
     fn unsettled(&self, rule: &InferenceRule, cause: &str) -> Error {
         Error::Evaluation(Box::new(
-            self.source.diagnostic(rule.origin, format!("sh:rule does not settle: {cause}")),
+            self.source
+                .diagnostic(rule.origin, format!("sh:rule does not settle: {cause}")),
         ))
     }
 
@@ -83,12 +93,17 @@ impl Shapes {
         if matches!(&rule.body, Inference::Construct(query, _) if !query.uses_first) {
             // Every focus node would give the same answer.
             let first = nodes.iter().find_map(|&node| {
-                evaluator.meets_conditions(rule, node).map(|met| met.then_some(node)).transpose()
+                evaluator
+                    .meets_conditions(rule, node)
+                    .map(|met| met.then_some(node))
+                    .transpose()
             });
             nodes = first.transpose()?.into_iter().collect();
         }
         // A node that is not in the data has an id on this thread only.
-        for node in nodes.split_off(nodes.partition_point(|node| node.index() < data.dictionary().len())) {
+        for node in
+            nodes.split_off(nodes.partition_point(|node| node.index() < data.dictionary().len()))
+        {
             evaluator.apply(number, node, &mut triples)?;
         }
         let found = self.in_parallel(
@@ -118,16 +133,23 @@ fn too_many() -> String {
 
 impl<'a> Evaluator<'a> {
     pub(crate) fn meets_conditions(&mut self, rule: &InferenceRule, focus: TermId) -> Result<bool> {
-        rule.conditions.iter().try_fold(true, |met, &condition| Ok(met && self.conforms(condition, focus)?))
+        rule.conditions.iter().try_fold(true, |met, &condition| {
+            Ok(met && self.conforms(condition, focus)?)
+        })
     }
 
     fn apply(&mut self, rule: usize, focus: TermId, out: &mut Vec<[Term; 3]>) -> Result<()> {
-        self.construct(&self.shapes.rules()?[rule], focus, false, &mut |this, triple| {
-            if !this.data.contains(triple) {
-                this.emitted += 1;
-                out.push(triple.map(|id| this.data.term(id).into_owned()));
-            }
-        })
+        self.construct(
+            &self.shapes.rules()?[rule],
+            focus,
+            false,
+            &mut |this, triple| {
+                if !this.data.contains(triple) {
+                    this.emitted += 1;
+                    out.push(triple.map(|id| this.data.term(id).into_owned()));
+                }
+            },
+        )
     }
 
     /// With `is_anchored`, a rule that never mentions `$this` gives only what is about this node.
@@ -148,7 +170,13 @@ impl<'a> Evaluator<'a> {
                 .try_for_each(|ids| self.emit([ids[0], ids[1], ids[2]], out)),
             Inference::Construct(query, constants) => {
                 let (mut pre_bound, mut query) = (
-                    [focus, self.data.id(constants[0]), self.data.id(constants[1])].map(Some).to_vec(),
+                    [
+                        focus,
+                        self.data.id(constants[0]),
+                        self.data.id(constants[1]),
+                    ]
+                    .map(Some)
+                    .to_vec(),
                     query,
                 );
                 if let (Anchor::Var(var, anchored), true) = (&query.anchor, is_anchored) {
@@ -161,8 +189,9 @@ impl<'a> Evaluator<'a> {
                         let ids = triple.map(|part| match part {
                             Template::Term(at) => this.value_at(at, row),
                             Template::Blank(number) => {
-                                blanks
-                                    .resize_with(blanks.len().max(number + 1), || this.new_blank_node(None));
+                                blanks.resize_with(blanks.len().max(number + 1), || {
+                                    this.new_blank_node(None)
+                                });
                                 Some(blanks[number])
                             }
                         });
@@ -183,6 +212,10 @@ impl<'a> Evaluator<'a> {
         {
             out(self, [subject, predicate, object]);
         }
-        if self.emitted > MAX_INFERRED { Err(too_many()) } else { Ok(()) }
+        if self.emitted > MAX_INFERRED {
+            Err(too_many())
+        } else {
+            Ok(())
+        }
     }
 }

@@ -61,18 +61,28 @@ impl ShapesBuilder {
     /// # Errors
     /// If it cannot be read or parsed.
     pub fn read(&mut self, source: Source<'_>) -> Result<&mut Self, Error> {
-        let (name, path) =
-            (source.name().to_owned(), source.path().and_then(|path| path.canonicalize().ok()));
+        let (name, path) = (
+            source.name().to_owned(),
+            source.path().and_then(|path| path.canonicalize().ok()),
+        );
         if path.is_some() && self.documents.iter().any(|document| document.path == path) {
             return Ok(self);
         }
         let (document, start) = (self.documents.len(), self.graph.triples().len());
-        let read = self.graph.read(source.with_lines().with_blank_scope(document + 1))?;
+        let read = self
+            .graph
+            .read(source.with_lines().with_blank_scope(document + 1))?;
         for (&triple, &line) in self.graph.triples()[start..].iter().zip(&read.lines) {
-            self.places.entry(triple).or_insert(Place { document, line });
+            self.places
+                .entry(triple)
+                .or_insert(Place { document, line });
         }
         self.imports.note(&name, path.as_deref(), &read);
-        self.documents.push(Document { name, path, prefixes: read.prefixes });
+        self.documents.push(Document {
+            name,
+            path,
+            prefixes: read.prefixes,
+        });
         Ok(self)
     }
 
@@ -97,7 +107,8 @@ impl ShapesBuilder {
         iri: &str,
         function: impl Fn(&[TermRef<'_>]) -> Result<Option<Term>, String> + Send + Sync + 'static,
     ) -> &mut Self {
-        self.functions.insert(iri.into(), NativeFunction(Arc::new(function)));
+        self.functions
+            .insert(iri.into(), NativeFunction(Arc::new(function)));
         self
     }
 
@@ -112,10 +123,18 @@ impl ShapesBuilder {
         let missing = self
             .imports
             .missing()
-            .map(|(file, message)| Diagnostic { file: file.into(), line: None, message })
+            .map(|(file, message)| Diagnostic {
+                file: file.into(),
+                line: None,
+                message,
+            })
             .collect();
         let mut prefixes = Prefixes::default();
-        for (prefix, namespace) in self.documents.iter().flat_map(|document| &document.prefixes) {
+        for (prefix, namespace) in self
+            .documents
+            .iter()
+            .flat_map(|document| &document.prefixes)
+        {
             prefixes.declare(prefix, namespace);
         }
         for (prefix, namespace) in [("sh", SH), ("xsd", xsd::NAMESPACE), ("rdf", rdf::NAMESPACE)] {
@@ -147,11 +166,14 @@ pub(crate) struct ShapesGraph {
 impl ShapesGraph {
     pub(crate) fn document_at(&self, path: &Path) -> Option<usize> {
         let path = path.canonicalize().ok()?;
-        self.documents.iter().position(|document| document.path.as_ref() == Some(&path))
+        self.documents
+            .iter()
+            .position(|document| document.path.as_ref() == Some(&path))
     }
 
     pub(crate) fn document_of(&self, triple: Triple) -> Option<&Document> {
-        self.place(triple).map(|place| &self.documents[place.document])
+        self.place(triple)
+            .map(|place| &self.documents[place.document])
     }
 
     pub(crate) fn place(&self, triple: Triple) -> Option<Place> {
@@ -161,7 +183,9 @@ impl ShapesGraph {
     pub(crate) fn diagnostic(&self, triple: Triple, message: String) -> Diagnostic {
         let place = self.place(triple);
         Diagnostic {
-            file: place.map(|place| self.documents[place.document].name.clone()).unwrap_or_default(),
+            file: place
+                .map(|place| self.documents[place.document].name.clone())
+                .unwrap_or_default(),
             line: place.map(|place| place.line).filter(|&line| line > 0),
             message,
         }

@@ -58,7 +58,10 @@ impl Shapes {
 
     /// The files that were read, imports included.
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.source.documents.iter().filter_map(|document| document.path.as_ref())
+        self.source
+            .documents
+            .iter()
+            .filter_map(|document| document.path.as_ref())
     }
 
     /// A file as a source of data. If the shapes came from it too, both will agree on its blank nodes.
@@ -302,18 +305,28 @@ pub(crate) enum ValueTest {
 impl Test {
     /// The shapes that it names, each with whether conforming to it can make this test fail.
     pub(crate) fn references(&self) -> Vec<(ShapeId, bool)> {
-        let all =
-            |shapes: &[ShapeId], negated| shapes.iter().map(|&shape| (shape, negated)).collect::<Vec<_>>();
+        let all = |shapes: &[ShapeId], negated| {
+            shapes
+                .iter()
+                .map(|&shape| (shape, negated))
+                .collect::<Vec<_>>()
+        };
         match self {
             Test::Each(ValueTest::And(shapes) | ValueTest::Or(shapes)) => all(shapes, false),
             Test::Each(ValueTest::Xone(shapes)) => all(shapes, true),
             Test::Each(ValueTest::Not(shape)) => vec![(*shape, true)],
-            Test::Each(ValueTest::Members(shape)) | Test::Reifier { shape: Some(shape), .. } => {
+            Test::Each(ValueTest::Members(shape))
+            | Test::Reifier {
+                shape: Some(shape), ..
+            } => {
                 vec![(*shape, false)]
             }
-            Test::Qualified { shape, siblings, max, .. } => {
-                [vec![(*shape, max.is_some())], all(siblings, true)].concat()
-            }
+            Test::Qualified {
+                shape,
+                siblings,
+                max,
+                ..
+            } => [vec![(*shape, max.is_some())], all(siblings, true)].concat(),
             Test::Expression(expression) => all(&expression.shapes(), true),
             _ => Vec::new(),
         }

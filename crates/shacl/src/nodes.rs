@@ -22,12 +22,19 @@ pub struct NodeValidation<S> {
 impl<S: Deref<Target = Shapes>> NodeValidation<S> {
     /// Starts a validation.
     pub fn new(shapes: S) -> Self {
-        Self { selections: shapes.new_selections(), shapes, now: None }
+        Self {
+            selections: shapes.new_selections(),
+            shapes,
+            now: None,
+        }
     }
 
     /// Gives `NOW()` this `xsd:dateTime`. Without one, a query that asks the time is an error.
     pub fn now(self, now: impl ToString) -> Self {
-        Self { now: Some(now.to_string()), ..self }
+        Self {
+            now: Some(now.to_string()),
+            ..self
+        }
     }
 
     /// For one thread, the graph with what the rules infer from it.
@@ -40,8 +47,14 @@ impl<S: Deref<Target = Shapes>> NodeValidation<S> {
 
     /// A validator for one thread.
     pub fn on<'a>(&'a self, graph: &'a dyn Graph) -> NodeValidator<'a> {
-        let mut evaluator =
-            Evaluator::new(&self.shapes, graph, Settings { now: self.now.as_deref(), ..Settings::default() });
+        let mut evaluator = Evaluator::new(
+            &self.shapes,
+            graph,
+            Settings {
+                now: self.now.as_deref(),
+                ..Settings::default()
+            },
+        );
         evaluator.selections = Arc::clone(&self.selections);
         NodeValidator { evaluator }
     }
@@ -57,7 +70,8 @@ impl NodeValidator<'_> {
     /// Returns false, and forgets nothing, if that cannot be had: a query target is run once for all nodes, and
     /// `NOW()` rests on more than the graph.
     pub fn forget(&mut self) -> bool {
-        let can = self.evaluator.selections.is_empty() && !self.evaluator.shapes.constants.is_volatile;
+        let can =
+            self.evaluator.selections.is_empty() && !self.evaluator.shapes.constants.is_volatile;
         if can {
             self.evaluator.forget();
         }
@@ -85,23 +99,47 @@ impl NodeValidator<'_> {
     ///
     /// # Errors
     /// If the constraint cannot be evaluated, or the graph has a [fault](Graph::fault).
-    pub fn validate_afresh(&mut self, rule: &Rule, focus: TermId) -> Result<Vec<ValidationResult>, Error> {
+    pub fn validate_afresh(
+        &mut self,
+        rule: &Rule,
+        focus: TermId,
+    ) -> Result<Vec<ValidationResult>, Error> {
         self.evaluator.forget();
         let mut results = Vec::new();
         let outcome = self.apply(rule, focus, &mut results);
         self.evaluator.unless_faulted(outcome.map(|()| results))
     }
 
-    fn apply(&mut self, rule: &Rule, focus: TermId, results: &mut Vec<ValidationResult>) -> Result<()> {
+    fn apply(
+        &mut self,
+        rule: &Rule,
+        focus: TermId,
+        results: &mut Vec<ValidationResult>,
+    ) -> Result<()> {
         let shapes = self.evaluator.shapes;
-        let Some((shape, constraint)) = shapes.constraint(rule) else { return Ok(()) };
-        let has_rule = |&&root: &&_| root == shape || shapes.shape(root).properties.contains(&shape);
-        for target in shapes.roots.iter().filter(has_rule).flat_map(|&root| &shapes.shape(root).targets) {
+        let Some((shape, constraint)) = shapes.constraint(rule) else {
+            return Ok(());
+        };
+        let has_rule =
+            |&&root: &&_| root == shape || shapes.shape(root).properties.contains(&shape);
+        for target in shapes
+            .roots
+            .iter()
+            .filter(has_rule)
+            .flat_map(|&root| &shapes.shape(root).targets)
+        {
             if let Target::Where(condition) = target {
                 self.evaluator.conforms(*condition, focus)?;
             }
         }
-        self.evaluator.validate_constraint(Check { shape, constraint, focus }, results)
+        self.evaluator.validate_constraint(
+            Check {
+                shape,
+                constraint,
+                focus,
+            },
+            results,
+        )
     }
 
     fn results(
@@ -129,7 +167,9 @@ impl NodeValidator<'_> {
             }
             evaluator.data.recycle(nodes);
         }
-        results.iter_mut().for_each(|results: &mut Vec<_>| results.sort_unstable_by(ValidationResult::order));
+        results
+            .iter_mut()
+            .for_each(|results: &mut Vec<_>| results.sort_unstable_by(ValidationResult::order));
         Ok(results)
     }
 }

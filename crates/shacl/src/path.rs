@@ -34,8 +34,13 @@ impl Path {
             Path::Predicate(_) => path.shorten(prefixes),
             _ => format!("({})", path.shorten(prefixes)),
         };
-        let joined =
-            |paths: &[Path], separator| paths.iter().map(operand).collect::<Vec<_>>().join(separator);
+        let joined = |paths: &[Path], separator| {
+            paths
+                .iter()
+                .map(operand)
+                .collect::<Vec<_>>()
+                .join(separator)
+        };
         match self {
             Path::Predicate(iri) => prefixes.shorten(Term::Iri(iri)),
             Path::Inverse(path) => format!("^{}", operand(path)),
@@ -45,7 +50,13 @@ impl Path {
             Path::OneOrMore(path) => format!("{}+", operand(path)),
             Path::ZeroOrOne(path) => format!("{}?", operand(path)),
             Path::Except(iris) => {
-                format!("!({})", joined(&Vec::from_iter(iris.iter().cloned().map(Path::Predicate)), "|"))
+                format!(
+                    "!({})",
+                    joined(
+                        &Vec::from_iter(iris.iter().cloned().map(Path::Predicate)),
+                        "|"
+                    )
+                )
             }
         }
     }
@@ -69,16 +80,21 @@ pub(crate) enum Route {
 pub(crate) enum Step {
     Forward(Const),
     Backward(Const),
-    Except { predicates: Vec<Const>, forward: bool },
+    Except {
+        predicates: Vec<Const>,
+        forward: bool,
+    },
 }
 
 impl Route {
     pub(crate) fn steps(&self) -> Vec<&Step> {
         match self {
             Self::Step(step) => vec![step],
-            Self::Automaton(states) => {
-                states.iter().flatten().filter_map(|(step, _)| step.as_ref()).collect()
-            }
+            Self::Automaton(states) => states
+                .iter()
+                .flatten()
+                .filter_map(|(step, _)| step.as_ref())
+                .collect(),
         }
     }
 
@@ -86,7 +102,10 @@ impl Route {
     pub(crate) const END: usize = 1;
 
     pub(crate) fn new(path: &Path, forward: bool, constants: &mut Constants) -> Self {
-        let mut builder = Builder { states: vec![Vec::new(), Vec::new()], constants };
+        let mut builder = Builder {
+            states: vec![Vec::new(), Vec::new()],
+            constants,
+        };
         builder.connect(path, forward, Self::START, Self::END);
         let mut states = builder.states;
         if let [start, _] = &mut states[..]
@@ -111,21 +130,42 @@ impl Builder<'_> {
             Path::Predicate(iri) => {
                 let predicate = self.constants.iri(iri);
                 self.states[from].push((
-                    Some(if forward { Step::Forward(predicate) } else { Step::Backward(predicate) }),
+                    Some(if forward {
+                        Step::Forward(predicate)
+                    } else {
+                        Step::Backward(predicate)
+                    }),
                     to,
                 ));
             }
             Path::Except(iris) => {
                 let predicates = iris.iter().map(|iri| self.constants.iri(iri)).collect();
-                self.states[from].push((Some(Step::Except { predicates, forward }), to));
+                self.states[from].push((
+                    Some(Step::Except {
+                        predicates,
+                        forward,
+                    }),
+                    to,
+                ));
             }
             Path::Inverse(inner) => self.connect(inner, !forward, from, to),
-            Path::Alternative(paths) => paths.iter().for_each(|inner| self.connect(inner, forward, from, to)),
+            Path::Alternative(paths) => paths
+                .iter()
+                .for_each(|inner| self.connect(inner, forward, from, to)),
             Path::Sequence(paths) => {
                 let mut at = from;
                 for n in 0..paths.len() {
-                    let next = if n + 1 == paths.len() { to } else { self.state() };
-                    self.connect(&paths[if forward { n } else { paths.len() - 1 - n }], forward, at, next);
+                    let next = if n + 1 == paths.len() {
+                        to
+                    } else {
+                        self.state()
+                    };
+                    self.connect(
+                        &paths[if forward { n } else { paths.len() - 1 - n }],
+                        forward,
+                        at,
+                        next,
+                    );
                     at = next;
                 }
             }
@@ -135,8 +175,14 @@ impl Builder<'_> {
             }
             Path::ZeroOrMore(inner) | Path::OneOrMore(inner) => {
                 let (before, after) = (self.state(), self.state());
-                self.states[from]
-                    .push((None, if matches!(path, Path::ZeroOrMore(_)) { after } else { before }));
+                self.states[from].push((
+                    None,
+                    if matches!(path, Path::ZeroOrMore(_)) {
+                        after
+                    } else {
+                        before
+                    },
+                ));
                 self.connect(inner, forward, before, after);
                 self.states[after].extend([(None, before), (None, to)]);
             }

@@ -48,7 +48,9 @@ pub(crate) struct Pattern(Regex);
 impl Pattern {
     pub(crate) fn new(pattern: &str, flags: &str) -> Result<Self, String> {
         if let Some(flag) = flags.chars().find(|&flag| !"smixq".contains(flag)) {
-            return Err(format!("`{flag}` is not a flag; the flags are s, m, i, x and q"));
+            return Err(format!(
+                "`{flag}` is not a flag; the flags are s, m, i, x and q"
+            ));
         }
         let mut out: String = ['i', 'm']
             .iter()
@@ -58,12 +60,18 @@ impl Pattern {
         if flags.contains('q') {
             out.extend(pattern.chars().map(literal));
         } else {
-            let mut translator = Translator { chars: pattern.chars().peekable(), out, groups: 0 };
+            let mut translator = Translator {
+                chars: pattern.chars().peekable(),
+                out,
+                groups: 0,
+            };
             translator.translate(flags.contains('s'), flags.contains('x'))?;
             out = translator.out;
         }
         let mut builder = RegexBuilder::new(&out);
-        builder.backtrack_limit(MAX_BACKTRACKS).delegate_size_limit(MAX_COMPILED_BYTES);
+        builder
+            .backtrack_limit(MAX_BACKTRACKS)
+            .delegate_size_limit(MAX_COMPILED_BYTES);
         builder.build().map(Self).map_err(|error| match error {
             // Its position is in the translation.
             fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
@@ -76,11 +84,18 @@ impl Pattern {
     }
 
     /// Replaces every match, as XPath does: `$1` is a group, and `\` escapes. It stops once past `max_bytes`.
-    pub(crate) fn replace(&self, text: &str, replacement: &str, max_bytes: usize) -> Result<String, String> {
+    pub(crate) fn replace(
+        &self,
+        text: &str,
+        replacement: &str,
+        max_bytes: usize,
+    ) -> Result<String, String> {
         let (mut out, mut end) = (String::new(), 0);
         for groups in self.0.captures_iter(text) {
             let groups = groups.map_err(gave_up)?;
-            let Some(whole) = groups.get(0).filter(|_| out.len() <= max_bytes) else { break };
+            let Some(whole) = groups.get(0).filter(|_| out.len() <= max_bytes) else {
+                break;
+            };
             out += &text[std::mem::replace(&mut end, whole.end())..whole.start()];
             let mut chars = replacement.chars().peekable();
             while let Some(c) = chars.next().filter(|_| out.len() <= max_bytes) {
@@ -92,12 +107,14 @@ impl Pattern {
                             Some(number.unwrap_or(0) * 10 + digit.to_digit(10)? as usize)
                         };
                         while let Some(digit) = chars.next_if(|digit| {
-                            longer(number, digit).is_some_and(|n| number.is_none() || n < groups.len())
+                            longer(number, digit)
+                                .is_some_and(|n| number.is_none() || n < groups.len())
                         }) {
                             number = longer(number, &digit);
                         }
-                        out +=
-                            number.and_then(|number| groups.get(number)).map_or("", |group| group.as_str());
+                        out += number
+                            .and_then(|number| groups.get(number))
+                            .map_or("", |group| group.as_str());
                     }
                     _ => out.push(c),
                 }
@@ -154,7 +171,9 @@ impl Translator<'_> {
     fn back_reference(&mut self, first: char) -> String {
         let mut number = first.to_string();
         while let Some(digit) = self.chars.next_if(|digit| {
-            format!("{number}{digit}").parse().is_ok_and(|longer: usize| longer <= self.groups)
+            format!("{number}{digit}")
+                .parse()
+                .is_ok_and(|longer: usize| longer <= self.groups)
         }) {
             number.push(digit);
         }
@@ -165,14 +184,22 @@ impl Translator<'_> {
     fn class(&mut self, depth: usize) -> Result<String, String> {
         const UNCLOSED: &str = "a `[` is never closed";
         if depth > MAX_CLASS_DEPTH {
-            return Err(format!("character classes are nested more than {MAX_CLASS_DEPTH} deep"));
+            return Err(format!(
+                "character classes are nested more than {MAX_CLASS_DEPTH} deep"
+            ));
         }
-        let mut class = String::from(if self.chars.next_if_eq(&'^').is_some() { "[^" } else { "[" });
+        let mut class = String::from(if self.chars.next_if_eq(&'^').is_some() {
+            "[^"
+        } else {
+            "["
+        });
         // Whether a `-` here would make a range, and whether one has just been opened.
         let (mut after_char, mut in_range) = (false, false);
         loop {
             let item = match self.chars.next().ok_or(UNCLOSED)? {
-                ']' if class.ends_with(['[', '^']) => return Err("a character class is empty".into()),
+                ']' if class.ends_with(['[', '^']) => {
+                    return Err("a character class is empty".into());
+                }
                 ']' => return Ok(class + "]"),
                 '-' if self.chars.next_if_eq(&'[').is_some() => {
                     let subtracted = self.class(depth + 1)?;
@@ -218,16 +245,25 @@ impl Translator<'_> {
             'i' => NAME_START.into(),
             'c' => format!("{NAME_START}{NAME_REST}"),
             'p' => self.property()?,
-            _ if c.is_ascii_alphanumeric() => return Err(format!("`\\{c}` is not an escape in XPath")),
+            _ if c.is_ascii_alphanumeric() => {
+                return Err(format!("`\\{c}` is not an escape in XPath"));
+            }
             _ => return Ok(Escape::Char(c)),
         };
-        Ok(Escape::Class(format!("[{}{members}]", if c.is_ascii_uppercase() { "^" } else { "" })))
+        Ok(Escape::Class(format!(
+            "[{}{members}]",
+            if c.is_ascii_uppercase() { "^" } else { "" }
+        )))
     }
 
     fn property(&mut self) -> Result<String, String> {
-        self.chars.next_if_eq(&'{').ok_or("`\\p` needs a name in braces")?;
+        self.chars
+            .next_if_eq(&'{')
+            .ok_or("`\\p` needs a name in braces")?;
         let name: String = self.chars.by_ref().take_while(|&c| c != '}').collect();
-        let Some(block) = name.strip_prefix("Is") else { return Ok(format!("\\p{{{name}}}")) };
+        let Some(block) = name.strip_prefix("Is") else {
+            return Ok(format!("\\p{{{name}}}"));
+        };
         let (_, first, last) = BLOCKS
             .iter()
             .find(|known| known.0 == block)
@@ -237,7 +273,11 @@ impl Translator<'_> {
 }
 
 fn literal(c: char) -> String {
-    if c.is_ascii_alphanumeric() { c.into() } else { format!("\\x{{{:X}}}", u32::from(c)) }
+    if c.is_ascii_alphanumeric() {
+        c.into()
+    } else {
+        format!("\\x{{{:X}}}", u32::from(c))
+    }
 }
 
 #[cfg(test)]
@@ -269,15 +309,25 @@ mod tests {
         ];
         for (pattern, flags, yes, no) in cases {
             let compiled = Pattern::new(pattern, flags).unwrap();
-            assert_eq!((compiled.is_match(yes), compiled.is_match(no)), (Ok(true), Ok(false)), "{pattern}");
+            assert_eq!(
+                (compiled.is_match(yes), compiled.is_match(no)),
+                (Ok(true), Ok(false)),
+                "{pattern}"
+            );
         }
     }
 
     #[test]
     fn ill_formed_patterns_are_refused() {
-        for (pattern, flags) in
-            [("[a", ""), ("(a", ""), ("[]", ""), (r"\e", ""), ("a", "g"), ("[z-a]", ""), ("[[:alpha:]]", "")]
-        {
+        for (pattern, flags) in [
+            ("[a", ""),
+            ("(a", ""),
+            ("[]", ""),
+            (r"\e", ""),
+            ("a", "g"),
+            ("[z-a]", ""),
+            ("[[:alpha:]]", ""),
+        ] {
             assert!(Pattern::new(pattern, flags).is_err(), "{pattern}");
         }
     }

@@ -80,12 +80,20 @@ impl Shapes {
     /// The rules that a node of `class` may be reported for, as [`reach`](Self::reach) understands `class`.
     pub fn rules_for(&self, class: Option<&str>) -> Vec<&Rule> {
         let applies = |target: &Target| !matches!(target, Target::Class(own) if class.is_some_and(|class| self.iri(own) != class));
-        let mut waiting: Vec<_> =
-            self.targets().filter(|(_, target)| applies(target)).map(|(root, _)| root).collect();
+        let mut waiting: Vec<_> = self
+            .targets()
+            .filter(|(_, target)| applies(target))
+            .map(|(root, _)| root)
+            .collect();
         let (mut rules, mut seen) = (Vec::new(), HashSet::default());
         while let Some(id) = waiting.pop() {
             if seen.insert(id) {
-                rules.extend(self.shape(id).constraints.iter().map(|constraint| &*constraint.rule));
+                rules.extend(
+                    self.shape(id)
+                        .constraints
+                        .iter()
+                        .map(|constraint| &*constraint.rule),
+                );
                 waiting.extend(&self.shape(id).properties);
             }
         }
@@ -111,22 +119,31 @@ impl Shapes {
 
     /// Whether any shape could target a node whose only class is `class`.
     pub fn may_target(&self, class: &str) -> bool {
-        self.targets().any(|(_, target)| !matches!(target, Target::Class(own) if self.iri(own) != class))
+        self.targets()
+            .any(|(_, target)| !matches!(target, Target::Class(own) if self.iri(own) != class))
     }
 
     /// The classes whose instances are targets.
     pub fn target_classes(&self) -> BTreeSet<String> {
         self.targets()
-            .filter_map(
-                |(_, target)| if let Target::Class(class) = target { Some(self.iri(class)) } else { None },
-            )
+            .filter_map(|(_, target)| {
+                if let Target::Class(class) = target {
+                    Some(self.iri(class))
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
     /// The nodes that `sh:targetNode` names.
     pub fn target_nodes(&self) -> impl Iterator<Item = TermRef<'_>> {
         let sets = self.targets().filter_map(|(_, target)| {
-            if let Target::Nodes(set) = target { Some(&self.constants.sets[set.0]) } else { None }
+            if let Target::Nodes(set) = target {
+                Some(&self.constants.sets[set.0])
+            } else {
+                None
+            }
         });
         sets.flatten().map(|&node| self.constants.term(node))
     }
@@ -139,12 +156,22 @@ impl Shapes {
             .into_iter()
             .filter(|triple| !classes.contains(reader.term(triple[2]).text()));
         let absent = absent.map(|triple| {
-            reader
-                .remark(triple, &format!("names {}, which nothing is an instance of", reader.show(triple[2])))
+            reader.remark(
+                triple,
+                &format!(
+                    "names {}, which nothing is an instance of",
+                    reader.show(triple[2])
+                ),
+            )
         });
-        let declared = ["NodeShape", "PropertyShape"].into_iter().flat_map(|class| reader.instances(class));
-        let targeted: HashSet<_> =
-            self.roots.iter().map(|&root| self.shape(root).node.as_ref().as_ref()).collect();
+        let declared = ["NodeShape", "PropertyShape"]
+            .into_iter()
+            .flat_map(|class| reader.instances(class));
+        let targeted: HashSet<_> = self
+            .roots
+            .iter()
+            .map(|&root| self.shape(root).node.as_ref().as_ref())
+            .collect();
         let unused = declared.filter(|&[node, ..]| {
             let is_named = !reader.graph.triples([None, None, Some(node)]).is_empty();
             !is_named
@@ -154,14 +181,22 @@ impl Shapes {
         let unused = unused.map(|triple| {
             self.source.diagnostic(
                 triple,
-                format!("{} has no target, and no shape names it", reader.show(triple[0])),
+                format!(
+                    "{} has no target, and no shape names it",
+                    reader.show(triple[0])
+                ),
             )
         });
         absent.chain(unused).collect()
     }
 
     fn targets(&self) -> impl Iterator<Item = (ShapeId, &Target)> {
-        self.roots.iter().flat_map(|&root| self.shape(root).targets.iter().map(move |target| (root, target)))
+        self.roots.iter().flat_map(|&root| {
+            self.shape(root)
+                .targets
+                .iter()
+                .map(move |target| (root, target))
+        })
     }
 
     fn iri(&self, constant: &Const) -> String {
@@ -175,10 +210,17 @@ impl Shapes {
         reach: &mut Reach,
         named: &mut Vec<(ShapeId, Subject)>,
     ) {
-        let values = shape.route.as_ref().map_or(subject, |route| self.add_route(route, subject, reach));
+        let values = shape
+            .route
+            .as_ref()
+            .map_or(subject, |route| self.add_route(route, subject, reach));
         named.extend(shape.properties.iter().map(|&property| (property, values)));
         for test in shape.constraints.iter().map(|constraint| &constraint.test) {
-            named.extend(test.references().into_iter().map(|(other, _)| (other, values)));
+            named.extend(
+                test.references()
+                    .into_iter()
+                    .map(|(other, _)| (other, values)),
+            );
             match test {
                 Test::Equals(other) | Test::Disjoint(other) | Test::LessThan { other, .. } => {
                     self.add_route(other, subject, reach);
@@ -189,7 +231,8 @@ impl Shapes {
                 Test::Query(_) | Test::Expression(_) => reach.anything = true,
                 _ => {}
             }
-            if let (Test::LessThan { .. }, Some(Route::Step(Step::Forward(predicate)))) = (test, &shape.route)
+            if let (Test::LessThan { .. }, Some(Route::Step(Step::Forward(predicate)))) =
+                (test, &shape.route)
             {
                 reach.compared.insert(self.iri(predicate));
             }
@@ -197,7 +240,9 @@ impl Shapes {
     }
 
     fn add_unique(&self, shape: &Shape, properties: &[Const], reach: &mut Reach) {
-        reach.forward.extend(properties.iter().map(|property| self.iri(property)));
+        reach
+            .forward
+            .extend(properties.iter().map(|property| self.iri(property)));
         for target in &shape.targets {
             match target {
                 Target::Class(class) => reach.twins.extend([self.iri(class)]),
@@ -221,10 +266,16 @@ impl Shapes {
                         reach.indirect.insert(self.iri(predicate));
                     }
                 }
-                Step::Backward(predicate) if meets_no_literal => reach.backward.extend([self.iri(predicate)]),
+                Step::Backward(predicate) if meets_no_literal => {
+                    reach.backward.extend([self.iri(predicate)])
+                }
                 Step::Backward(_) | Step::Except { .. } => reach.anything = true,
             }
         }
-        if meets_no_literal { Subject::Resource } else { Subject::Any }
+        if meets_no_literal {
+            Subject::Resource
+        } else {
+            Subject::Any
+        }
     }
 }

@@ -22,7 +22,9 @@ impl Report {
 
     /// Whether any result is at least this severe.
     pub fn fails_at(&self, threshold: &Severity) -> bool {
-        self.results.iter().any(|result| result.rule.severity.is_at_least(threshold))
+        self.results
+            .iter()
+            .any(|result| result.rule.severity.is_at_least(threshold))
     }
 
     /// The results, by focus node and then by rule.
@@ -32,7 +34,9 @@ impl Report {
 
     /// Each shape with targets, and how many focus nodes it validated.
     pub fn checked(&self) -> impl Iterator<Item = (TermRef<'_>, usize)> {
-        self.checked.iter().map(|(shape, count)| (shape.as_ref(), *count))
+        self.checked
+            .iter()
+            .map(|(shape, count)| (shape.as_ref(), *count))
     }
 }
 
@@ -79,7 +83,10 @@ impl ValidationResult {
 
     /// The path from the focus node to the value.
     pub fn path(&self) -> Option<&Path> {
-        self.own.as_ref().and_then(|own| own.path.as_ref()).or(self.rule.path.as_ref())
+        self.own
+            .as_ref()
+            .and_then(|own| own.path.as_ref())
+            .or(self.rule.path.as_ref())
     }
 
     /// What is wrong: the shape's own message, in English if it has several, or else a description of the rule.
@@ -123,12 +130,16 @@ impl ValidationResult {
 /// The text without a language, or else the English one, or else the first.
 pub(crate) fn preferred(texts: &[Term]) -> Option<&str> {
     let rank = |text: &&Term| match text {
-        Term::Literal { language: Some(language), .. } => {
-            2 - u8::from(language.split('-').next() == Some("en"))
-        }
+        Term::Literal {
+            language: Some(language),
+            ..
+        } => 2 - u8::from(language.split('-').next() == Some("en")),
         _ => 0,
     };
-    texts.iter().min_by_key(rank).map(|text| text.as_ref().text())
+    texts
+        .iter()
+        .min_by_key(rank)
+        .map(|text| text.as_ref().text())
 }
 
 /// One constraint of one shape.
@@ -206,7 +217,10 @@ impl Rule {
 }
 
 pub(crate) fn local_name(iri: &str) -> &str {
-    iri.rsplit(['#', '/', ':']).next().filter(|name| !name.is_empty()).unwrap_or(iri)
+    iri.rsplit(['#', '/', ':'])
+        .next()
+        .filter(|name| !name.is_empty())
+        .unwrap_or(iri)
 }
 
 /// How much a result matters. It displays as its local name.
@@ -228,10 +242,19 @@ pub enum Severity {
 }
 
 impl Severity {
-    const STANDARD: [Self; 5] = [Self::Trace, Self::Debug, Self::Info, Self::Warning, Self::Violation];
+    const STANDARD: [Self; 5] = [
+        Self::Trace,
+        Self::Debug,
+        Self::Info,
+        Self::Warning,
+        Self::Violation,
+    ];
 
     pub(crate) fn from_iri(iri: &str) -> Self {
-        Self::STANDARD.into_iter().find(|known| known.iri() == iri).unwrap_or_else(|| Self::Other(iri.into()))
+        Self::STANDARD
+            .into_iter()
+            .find(|known| known.iri() == iri)
+            .unwrap_or_else(|| Self::Other(iri.into()))
     }
 
     /// Its IRI.
@@ -245,7 +268,10 @@ impl Severity {
     /// Whether it matters as much as `other`, or more.
     pub fn is_at_least(&self, other: &Self) -> bool {
         let rank = |severity| {
-            Self::STANDARD.iter().position(|known| known == severity).unwrap_or(Self::STANDARD.len() - 1)
+            Self::STANDARD
+                .iter()
+                .position(|known| known == severity)
+                .unwrap_or(Self::STANDARD.len() - 1)
         };
         rank(self) >= rank(other)
     }

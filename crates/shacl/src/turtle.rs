@@ -13,7 +13,11 @@ impl Report {
     /// # Errors
     /// If `out` does.
     pub fn write_turtle(&self, mut out: impl Write) -> io::Result<()> {
-        write!(out, "@prefix sh: <{SH}> .\n\n[] a sh:ValidationReport ;\n  sh:conforms {}", self.conforms())?;
+        write!(
+            out,
+            "@prefix sh: <{SH}> .\n\n[] a sh:ValidationReport ;\n  sh:conforms {}",
+            self.conforms()
+        )?;
         for result in self.results() {
             write_result(&mut out, "sh:result", result, "  ")?;
         }
@@ -28,8 +32,14 @@ fn write_result(
     outer: &str,
 ) -> io::Result<()> {
     let (rule, indent) = (result.rule(), format!("{outer}  "));
-    write!(out, " ;\n{outer}{property} [\n{indent}a sh:ValidationResult")?;
-    let described = result.messages().is_empty().then(|| Term::string(result.message()));
+    write!(
+        out,
+        " ;\n{outer}{property} [\n{indent}a sh:ValidationResult"
+    )?;
+    let described = result
+        .messages()
+        .is_empty()
+        .then(|| Term::string(result.message()));
     let messages = result.messages().iter().map(Term::as_ref).chain(described);
     let fields = [
         ("focusNode", Some(result.focus_node().to_string())),
@@ -37,11 +47,15 @@ fn write_result(
         ("value", result.value().map(|value| value.to_string())),
         ("resultSeverity", Some(iri(&rule.severity().iri()))),
         ("sourceConstraintComponent", Some(iri(rule.component()))),
-        ("sourceConstraint", rule.source_constraint().map(|node| node.to_string())),
+        (
+            "sourceConstraint",
+            rule.source_constraint().map(|node| node.to_string()),
+        ),
         ("sourceShape", Some(rule.shape().to_string())),
     ];
-    for (name, value) in
-        fields.into_iter().chain(messages.map(|message| ("resultMessage", Some(message.to_string()))))
+    for (name, value) in fields
+        .into_iter()
+        .chain(messages.map(|message| ("resultMessage", Some(message.to_string()))))
     {
         if let Some(value) = value {
             write!(out, " ;\n{indent}sh:{name} {value}")?;
@@ -57,14 +71,22 @@ fn write_result(
 }
 
 fn iri(iri: &str) -> String {
-    match iri.strip_prefix(SH).filter(|local| local.bytes().all(|b| b.is_ascii_alphabetic())) {
+    match iri
+        .strip_prefix(SH)
+        .filter(|local| local.bytes().all(|b| b.is_ascii_alphabetic()))
+    {
         Some(local) => format!("sh:{local}"),
         None => Term::Iri(iri).to_string(),
     }
 }
 
 fn path(of: &Path) -> String {
-    let list = |paths: &[Path]| format!("( {} )", paths.iter().map(path).collect::<Vec<_>>().join(" "));
+    let list = |paths: &[Path]| {
+        format!(
+            "( {} )",
+            paths.iter().map(path).collect::<Vec<_>>().join(" ")
+        )
+    };
     match of {
         Path::Predicate(predicate) => iri(predicate),
         Path::Sequence(paths) => list(paths),

@@ -48,17 +48,26 @@ impl Options {
 
     /// Uses at most this many threads, the caller's included.
     pub fn threads(self, threads: NonZeroUsize) -> Self {
-        Self { threads: Some(threads), ..self }
+        Self {
+            threads: Some(threads),
+            ..self
+        }
     }
 
     /// Gives `NOW()` this `xsd:dateTime`. Without one, a query that asks the time is an error.
     pub fn now(self, now: impl ToString) -> Self {
-        Self { now: Some(now.to_string()), ..self }
+        Self {
+            now: Some(now.to_string()),
+            ..self
+        }
     }
 
     /// Runs the rules again until they infer nothing new. If that takes more than `passes`, it is an error.
     pub fn iterate(self, passes: NonZeroUsize) -> Self {
-        Self { passes: Some(passes), ..self }
+        Self {
+            passes: Some(passes),
+            ..self
+        }
     }
 
     pub(crate) fn time(&self) -> Option<&str> {
@@ -67,7 +76,8 @@ impl Options {
 
     pub(crate) fn thread_count(&self) -> usize {
         // Asking reads several files, which would outweigh a small validation.
-        static CORES: LazyLock<Option<NonZeroUsize>> = LazyLock::new(|| thread::available_parallelism().ok());
+        static CORES: LazyLock<Option<NonZeroUsize>> =
+            LazyLock::new(|| thread::available_parallelism().ok());
         self.threads.or_else(|| *CORES).map_or(1, usize::from)
     }
 }
@@ -87,35 +97,64 @@ impl Shapes {
     /// If a constraint cannot be evaluated, or the options name a shape that does not exist.
     pub fn validate_with(&self, data: &MemoryGraph, options: &Options) -> Result<Report, Error> {
         let view = data.view();
-        let mut evaluator =
-            Evaluator::new(self, &view, Settings { now: options.time(), ..Settings::default() });
-        let chosen =
-            sorted(options.focus_nodes.iter().map(|node| view.terms().intern(node.as_ref())).collect());
+        let mut evaluator = Evaluator::new(
+            self,
+            &view,
+            Settings {
+                now: options.time(),
+                ..Settings::default()
+            },
+        );
+        let chosen = sorted(
+            options
+                .focus_nodes
+                .iter()
+                .map(|node| view.terms().intern(node.as_ref()))
+                .collect(),
+        );
         let (mut report, mut work) = (Report::default(), Vec::new());
         for shape in self.chosen_shapes(options)? {
             let forced = !chosen.is_empty() && !options.shapes.is_empty();
-            let mut nodes = if forced { chosen.clone() } else { evaluator.focus_nodes(shape)? };
+            let mut nodes = if forced {
+                chosen.clone()
+            } else {
+                evaluator.focus_nodes(shape)?
+            };
             nodes.retain(|node| chosen.is_empty() || chosen.binary_search(node).is_ok());
-            report.checked.push((Term::clone(&self.shape(shape).node), nodes.len()));
+            report
+                .checked
+                .push((Term::clone(&self.shape(shape).node), nodes.len()));
             // A node that is not in the data has an id on this thread only.
-            for node in nodes.split_off(nodes.partition_point(|node| node.index() < data.dictionary().len()))
+            for node in nodes
+                .split_off(nodes.partition_point(|node| node.index() < data.dictionary().len()))
             {
                 evaluator.validate(shape, node, &mut report.results)?;
             }
             work.push((shape, nodes));
         }
-        let chunks: Vec<(ShapeId, &[TermId])> =
-            work.iter().flat_map(|(shape, nodes)| nodes.chunks(CHUNK).map(|chunk| (*shape, chunk))).collect();
+        let chunks: Vec<(ShapeId, &[TermId])> = work
+            .iter()
+            .flat_map(|(shape, nodes)| nodes.chunks(CHUNK).map(|chunk| (*shape, chunk)))
+            .collect();
         let total: usize = work.iter().map(|(_, nodes)| nodes.len()).sum();
-        let threads = if total > CHUNK { options.thread_count() } else { 1 };
-        let found =
-            self.in_parallel(data, &mut evaluator, &chunks, threads, |evaluator, &(shape, nodes)| {
+        let threads = if total > CHUNK {
+            options.thread_count()
+        } else {
+            1
+        };
+        let found = self.in_parallel(
+            data,
+            &mut evaluator,
+            &chunks,
+            threads,
+            |evaluator, &(shape, nodes)| {
                 let mut results = Vec::new();
                 nodes
                     .iter()
                     .try_for_each(|&node| evaluator.validate(shape, node, &mut results))
                     .map(|()| results)
-            })?;
+            },
+        )?;
         report.results.extend(found.into_iter().flatten());
         report.results.sort_unstable_by(ValidationResult::order);
         Ok(report)
@@ -125,11 +164,20 @@ impl Shapes {
         if options.shapes.is_empty() {
             return Ok(self.roots.clone());
         }
-        if let Some(unknown) =
-            options.shapes.iter().find(|&name| !self.shapes.iter().any(|shape| *shape.node == *name))
+        if let Some(unknown) = options
+            .shapes
+            .iter()
+            .find(|&name| !self.shapes.iter().any(|shape| *shape.node == *name))
         {
-            let message = format!("there is no shape {}", self.prefixes().shorten(unknown.as_ref()));
-            return Err(Error::Shapes(Box::new(Diagnostic { file: String::new(), line: None, message })));
+            let message = format!(
+                "there is no shape {}",
+                self.prefixes().shorten(unknown.as_ref())
+            );
+            return Err(Error::Shapes(Box::new(Diagnostic {
+                file: String::new(),
+                line: None,
+                message,
+            })));
         }
         Ok((0..self.shapes.len())
             .map(ShapeId)
@@ -151,7 +199,9 @@ impl Shapes {
             let mut done = Vec::new();
             loop {
                 let index = next.fetch_add(1, Ordering::Relaxed);
-                let Some(task) = tasks.get(index) else { return done };
+                let Some(task) = tasks.get(index) else {
+                    return done;
+                };
                 let outcome = run(evaluator, task);
                 if outcome.is_err() {
                     next.store(tasks.len(), Ordering::Relaxed);
@@ -162,11 +212,20 @@ impl Shapes {
         let mut done = thread::scope(|scope| {
             let helper = || work(&mut Evaluator::new(self, &data.view(), settings));
             // If no thread can be had, the others do its share.
-            let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, helper).ok();
+            let spawn = |_| {
+                thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, helper)
+                    .ok()
+            };
             let helpers: Vec<_> = (1..threads.min(tasks.len())).filter_map(spawn).collect();
             let mut done = work(own);
             for helper in helpers {
-                done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                done.extend(
+                    helper
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                );
             }
             done
         });

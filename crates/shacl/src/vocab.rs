@@ -21,8 +21,15 @@ const TERMS: &str = "
     targetWhere this union uniqueLang uniqueValuesFor update validator value xone zeroOrMorePath zeroOrOnePath";
 
 /// Properties that would change a verdict, and that this engine does not evaluate.
-pub(crate) const UNSUPPORTED: &[&str] =
-    &["js", "jsFunctionName", "values", "minListLength", "maxListLength", "uniqueMembers", "subsetOf"];
+pub(crate) const UNSUPPORTED: &[&str] = &[
+    "js",
+    "jsFunctionName",
+    "values",
+    "minListLength",
+    "maxListLength",
+    "uniqueMembers",
+    "subsetOf",
+];
 
 pub(crate) fn terms() -> impl Iterator<Item = &'static str> {
     TERMS.split_whitespace()

@@ -52,8 +52,10 @@ impl Clock for World {
 impl World {
     pub(crate) fn new(defect: Option<Defect>) -> Result<Arc<Self>> {
         // Nothing here outlives the machine, so nothing need wait for a disk.
-        let (folder, (is_disk_full, is_source_down, events)) =
-            (tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?, Default::default());
+        let (folder, (is_disk_full, is_source_down, events)) = (
+            tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir())?,
+            Default::default(),
+        );
         Ok(Arc::new(Self {
             folder,
             defect,
@@ -71,12 +73,18 @@ impl World {
     /// An account's rows after so many events.
     pub(crate) fn rows(&self, account: usize, events: usize) -> BTreeMap<String, [String; 2]> {
         let latest = BTreeMap::from_iter(self.events()[account].iter().take(events).cloned());
-        latest.into_iter().filter_map(|(key, cells)| Some((key, cells?))).collect()
+        latest
+            .into_iter()
+            .filter_map(|(key, cells)| Some((key, cells?)))
+            .collect()
     }
 
     pub(crate) fn project(self: &Arc<Self>, account: usize) -> Result<Arc<LiveProject>> {
-        let (mut registry, world, file) =
-            (Registry::new(), Arc::clone(self), self.folder.path().join(format!("{account}.yaml")));
+        let (mut registry, world, file) = (
+            Registry::new(),
+            Arc::clone(self),
+            self.folder.path().join(format!("{account}.yaml")),
+        );
         plimsoll_connectors::register(&mut registry);
         plimsoll_quality::register(&mut registry);
         registry
@@ -97,8 +105,12 @@ impl World {
     pub(crate) fn store(self: &Arc<Self>, account: usize) -> Result<SqlStore> {
         let mut retention = Retention::default();
         retention.runs = std::num::NonZeroU16::MIN.saturating_add(1);
-        Ok(SqlStore::sqlite(self.folder.path().join("state.db"), ACCOUNTS[account], Arc::clone(self) as _)?
-            .with_retention(retention))
+        Ok(SqlStore::sqlite(
+            self.folder.path().join("state.db"),
+            ACCOUNTS[account],
+            Arc::clone(self) as _,
+        )?
+        .with_retention(retention))
     }
 
     pub(crate) fn plant(&self, defect: Defect, sql: &str) -> rusqlite::Result<()> {
@@ -114,7 +126,9 @@ fn outcome() -> Outcome {
     let mut outcome = Outcome::default();
     outcome.schema = Some(Schema::new(
         None,
-        ["person", "number"].map(|name| Column::new(name, Some(ColumnType::Text))).into(),
+        ["person", "number"]
+            .map(|name| Column::new(name, Some(ColumnType::Text)))
+            .into(),
     ));
     outcome
 }
@@ -125,7 +139,9 @@ struct Feed(Arc<World>, usize);
 #[async_trait]
 impl Handler for Feed {
     fn describe(&self) -> Description {
-        Description::new().as_source().makes(Product::Table(Table::default()))
+        Description::new()
+            .as_source()
+            .makes(Product::Table(Table::default()))
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> std::result::Result<Outcome, JobError> {
@@ -139,15 +155,17 @@ impl Handler for Feed {
                 events.len(),
                 ACCOUNTS[self.1]
             );
-            self.0.plant(Defect::CursorApart, &sql).map_err(JobError::permanent)?;
+            self.0
+                .plant(Defect::CursorApart, &sql)
+                .map_err(JobError::permanent)?;
             for batch in events[read..].chunks(3) {
                 job.write(|output| {
                     batch.iter().try_for_each(|(key, cells)| {
                         output.put(
                             key.clone(),
-                            cells
-                                .as_ref()
-                                .map(|own| Row::from_iter(own.iter().map(|cell| Some(cell.as_str())))),
+                            cells.as_ref().map(|own| {
+                                Row::from_iter(own.iter().map(|cell| Some(cell.as_str())))
+                            }),
                         )
                     })
                 })?;
@@ -169,15 +187,22 @@ struct Copy;
 #[async_trait]
 impl Handler for Copy {
     fn describe(&self) -> Description {
-        Description::new().reads("orders").makes(Product::Table(Table::default()))
+        Description::new()
+            .reads("orders")
+            .makes(Product::Table(Table::default()))
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> std::result::Result<Outcome, JobError> {
         job.blocking(|job| {
-            let rows = job.input("orders")?.pages().collect::<std::result::Result<Vec<_>, _>>()?.concat();
+            let rows = job
+                .input("orders")?
+                .pages()
+                .collect::<std::result::Result<Vec<_>, _>>()?
+                .concat();
             job.write(|output| {
                 output.retain(|key| rows.iter().any(|own| own.key == key))?;
-                rows.into_iter().try_for_each(|own| output.put(own.key, Some(own.row)))
+                rows.into_iter()
+                    .try_for_each(|own| output.put(own.key, Some(own.row)))
             })?;
             Ok(outcome())
         })

@@ -29,7 +29,12 @@ fn rows(store: &SqlStore, name: &str, version: Version) -> Result<Rows> {
     Ok(store
         .scan(name, version, None, u32::MAX)?
         .into_iter()
-        .map(|own| (own.key, own.row.cells().flatten().map(String::from).collect()))
+        .map(|own| {
+            (
+                own.key,
+                own.row.cells().flatten().map(String::from).collect(),
+            )
+        })
         .collect())
 }
 
@@ -49,8 +54,14 @@ impl Inspector {
             let nodes = store.nodes(Revision::default())?;
             // A commit is whole, and accounts share nothing.
             let (read, version) = (
-                store.cursor("orders")?.and_then(|own| own.as_u64()).unwrap_or(0),
-                nodes.get("orders").map(|own| own.version).unwrap_or_default(),
+                store
+                    .cursor("orders")?
+                    .and_then(|own| own.as_u64())
+                    .unwrap_or(0),
+                nodes
+                    .get("orders")
+                    .map(|own| own.version)
+                    .unwrap_or_default(),
             );
             let (found, expected) = (
                 rows(store, "orders", version)?,
@@ -61,16 +72,23 @@ impl Inspector {
                         .map(|(key, cells)| (key, cells.into())),
                 ),
             );
-            ensure(found == expected, || format!("orders has {found:?}, and its cursor says {expected:?}"))?;
-            for job in nodes
-                .values()
-                .flat_map(|node| node.last.iter().chain(&node.scan_job).chain(&node.last_success))
-            {
+            ensure(found == expected, || {
+                format!("orders has {found:?}, and its cursor says {expected:?}")
+            })?;
+            for job in nodes.values().flat_map(|node| {
+                node.last
+                    .iter()
+                    .chain(&node.scan_job)
+                    .chain(&node.last_success)
+            }) {
                 let before = self.jobs.insert(job.id, (job.attempt, job.status));
                 let is_revived = before.is_some_and(|(attempt, status)| {
-                    attempt == job.attempt && matches!(status, JobStatus::Failed | JobStatus::Canceled)
+                    attempt == job.attempt
+                        && matches!(status, JobStatus::Failed | JobStatus::Canceled)
                 }) && job.status.is_success();
-                ensure(!is_revived, || format!("job {} was committed, though its lease had lapsed", job.id))?;
+                ensure(!is_revived, || {
+                    format!("job {} was committed, though its lease had lapsed", job.id)
+                })?;
             }
             if let Some((check, job)) = nodes
                 .get("quality")
@@ -103,40 +121,64 @@ impl Inspector {
     /// A gate fails closed: what has passed it was judged as it was read, and nothing else was kept back.
     fn gate(&self) -> Result<()> {
         let (store, clean) = (&self.stores[0], self.stores[0].node("clean")?);
-        let Some(job) = clean.last_success else { return Ok(()) };
-        let (mut expected, found) =
-            (rows(store, "orders", job.spec.inputs["orders"])?, rows(store, "clean", clean.version)?);
-        let (verdicts, twins) = (rows(store, "quality", job.spec.inputs["quality"])?, twins(&expected));
+        let Some(job) = clean.last_success else {
+            return Ok(());
+        };
+        let (mut expected, found) = (
+            rows(store, "orders", job.spec.inputs["orders"])?,
+            rows(store, "clean", clean.version)?,
+        );
+        let (verdicts, twins) = (
+            rows(store, "quality", job.spec.inputs["quality"])?,
+            twins(&expected),
+        );
         expected.retain(|key, _| !verdicts.contains_key(key));
-        ensure(found == expected && !found.keys().any(|key| twins.contains(key)), || {
-            format!("the gate let {found:?} through, and not {expected:?}")
-        })
+        ensure(
+            found == expected && !found.keys().any(|key| twins.contains(key)),
+            || format!("the gate let {found:?} through, and not {expected:?}"),
+        )
     }
 
     /// Whether every event and every push has come all the way.
     pub(crate) fn has_finished(&self) -> Result<bool> {
-        let (store, lengths) = (&self.stores[0], self.world.events().each_ref().map(Vec::len));
+        let (store, lengths) = (
+            &self.stores[0],
+            self.world.events().each_ref().map(Vec::len),
+        );
         let [orders, people, quality, clean] =
             ["orders", "people", "quality", "clean"].map(|name| store.node(name));
         let (orders, people, quality, clean) = (orders?, people?, quality?, clean?);
         let has_read = |job: &Option<Job>, inputs: [(&str, Version); 2]| {
             job.as_ref().is_some_and(|job| {
-                inputs.iter().all(|(name, version)| job.spec.inputs.get(*name) == Some(version))
+                inputs
+                    .iter()
+                    .all(|(name, version)| job.spec.inputs.get(*name) == Some(version))
             })
         };
         Ok([store.cursor("orders")?, self.stores[1].cursor("orders")?]
             == lengths.map(|length| Some(length.into()))
-            && BTreeSet::from_iter(rows(store, "people", people.version)?.into_keys()) == self.people
+            && BTreeSet::from_iter(rows(store, "people", people.version)?.into_keys())
+                == self.people
             && quality.history.completed().is_some()
-            && has_read(&quality.last_success, [("orders", orders.version), ("people", people.version)])
-            && has_read(&clean.last_success, [("orders", orders.version), ("quality", quality.version)]))
+            && has_read(
+                &quality.last_success,
+                [("orders", orders.version), ("people", people.version)],
+            )
+            && has_read(
+                &clean.last_success,
+                [("orders", orders.version), ("quality", quality.version)],
+            ))
     }
 }
 
 fn twins(orders: &Rows) -> BTreeSet<String> {
     orders
         .iter()
-        .filter(|(key, cells)| orders.iter().any(|(other, theirs)| other != *key && theirs[1] == cells[1]))
+        .filter(|(key, cells)| {
+            orders
+                .iter()
+                .any(|(other, theirs)| other != *key && theirs[1] == cells[1])
+        })
         .map(|(key, _)| key.clone())
         .collect()
 }
@@ -148,6 +190,11 @@ fn failing(store: &SqlStore, job: &Job) -> Result<BTreeSet<String>> {
     );
     Ok(twins(&orders)
         .into_iter()
-        .chain(orders.into_iter().filter(|(_, cells)| !people.contains_key(&cells[0])).map(|(key, _)| key))
+        .chain(
+            orders
+                .into_iter()
+                .filter(|(_, cells)| !people.contains_key(&cells[0]))
+                .map(|(key, _)| key),
+        )
         .collect())
 }

@@ -39,18 +39,25 @@ fn first_failure(seeds: std::ops::Range<u64>, defect: Option<Defect>) -> Option<
     let work = || {
         let own = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
             .take_while(|seed| seeds.contains(seed));
-        let failure = own
-            .into_iter()
-            .find_map(|seed| Some((seed, simulate(seed, defect, &mut Vec::new()).err()?.to_string())));
+        let failure = own.into_iter().find_map(|seed| {
+            Some((
+                seed,
+                simulate(seed, defect, &mut Vec::new()).err()?.to_string(),
+            ))
+        });
         failure.inspect(|_| next.store(seeds.end, Ordering::Relaxed))
     };
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(
-            (0..std::thread::available_parallelism().map_or(1, usize::from)).map(|_| scope.spawn(work)),
+            (0..std::thread::available_parallelism().map_or(1, usize::from))
+                .map(|_| scope.spawn(work)),
         );
         threads
             .into_iter()
-            .filter_map(|own| own.join().unwrap_or_else(|_| Some((seeds.end, "a panic".into()))))
+            .filter_map(|own| {
+                own.join()
+                    .unwrap_or_else(|_| Some((seeds.end, "a panic".into())))
+            })
             .min()
     })
 }
@@ -58,17 +65,24 @@ fn first_failure(seeds: std::ops::Range<u64>, defect: Option<Defect>) -> Option<
 fn main() -> ExitCode {
     let (cli, mut trace) = (Cli::parse(), Vec::new());
     let failure = match cli.seed {
-        Some(seed) => simulate(seed, cli.defect, &mut trace).err().map(|error| (seed, error.to_string())),
+        Some(seed) => simulate(seed, cli.defect, &mut trace)
+            .err()
+            .map(|error| (seed, error.to_string())),
         None => first_failure(cli.from..cli.from.saturating_add(cli.seeds), cli.defect),
     };
     trace.iter().for_each(|line| println!("{line}"));
     match &failure {
         Some((seed, error)) => {
-            println!("Seed {seed} failed: {error}\nReplay it with `cargo xtask simulate --seed {seed}`.")
+            println!(
+                "Seed {seed} failed: {error}\nReplay it with `cargo xtask simulate --seed {seed}`."
+            )
         }
         None => println!(
             "{} passed.",
-            cli.seed.map_or(format!("{} seeds", cli.seeds), |seed| format!("Seed {seed}"))
+            cli.seed
+                .map_or(format!("{} seeds", cli.seeds), |seed| format!(
+                    "Seed {seed}"
+                ))
         ),
     }
     u8::from(failure.is_some()).into()
@@ -77,20 +91,30 @@ fn main() -> ExitCode {
 #[test]
 fn the_invariants_hold_and_all_work_finishes() {
     assert_eq!(
-        first_failure(0..std::env::var("SEEDS").map_or(20, |count| count.parse().unwrap()), None),
+        first_failure(
+            0..std::env::var("SEEDS").map_or(20, |count| count.parse().unwrap()),
+            None
+        ),
         None
     );
 }
 
 #[test]
 fn a_planted_defect_is_caught_and_its_seed_replays() {
-    for (defect, expected) in [(Defect::NoFence, "its lease had lapsed"), (Defect::CursorApart, "its cursor")]
-    {
+    for (defect, expected) in [
+        (Defect::NoFence, "its lease had lapsed"),
+        (Defect::CursorApart, "its cursor"),
+    ] {
         let (seed, error) = first_failure(0..200, Some(defect)).unwrap();
         assert!(error.contains(expected), "{error}");
         let [first, second] = [(); 2].map(|()| {
             let mut trace = Vec::new();
-            (simulate(seed, Some(defect), &mut trace).unwrap_err().to_string(), trace)
+            (
+                simulate(seed, Some(defect), &mut trace)
+                    .unwrap_err()
+                    .to_string(),
+                trace,
+            )
         });
         assert_eq!((&first.0, &first.1), (&error, &second.1));
     }

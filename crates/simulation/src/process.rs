@@ -68,7 +68,11 @@ impl Switch {
             }
             _ => {}
         }
-        if self.is_dead { Err("its process has died".into()) } else { Ok(()) }
+        if self.is_dead {
+            Err("its process has died".into())
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -86,7 +90,11 @@ fn lock(switch: &Mutex<Switch>) -> MutexGuard<'_, Switch> {
 }
 
 impl Process {
-    pub(crate) fn start(world: &Arc<World>, project: &Arc<LiveProject>, account: usize) -> Result<Self> {
+    pub(crate) fn start(
+        world: &Arc<World>,
+        project: &Arc<LiveProject>,
+        account: usize,
+    ) -> Result<Self> {
         let ((tell, news), (waker, wake), (order, tasks)) = (channel(), channel(), channel());
         let switch = Arc::new(Mutex::new(Switch {
             fault: None,
@@ -104,11 +112,16 @@ impl Process {
                 Ok(())
             }
         });
-        let mut stepper =
-            Stepper::new(Service::new(Arc::clone(project), Arc::new(store), Arc::clone(world) as _));
+        let mut stepper = Stepper::new(Service::new(
+            Arc::clone(project),
+            Arc::new(store),
+            Arc::clone(world) as _,
+        ));
         // Its timers stand still while any of its threads is at work.
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()?;
         let serve = move || {
             for task in tasks {
                 let ended = match task {
@@ -146,7 +159,9 @@ impl Process {
         }
         let news = self.news.recv()?;
         self.is_paused = matches!(news, News::Paused);
-        let News::Done(words) = news else { return Ok("paused".into()) };
+        let News::Done(words) = news else {
+            return Ok("paused".into());
+        };
         Ok(words)
     }
 

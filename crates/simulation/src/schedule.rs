@@ -39,7 +39,9 @@ pub(crate) fn simulate(seed: u64, defect: Option<Defect>, trace: &mut Vec<String
         inspector: Inspector::new(&world)?,
         world,
     };
-    own.push().and_then(|_| own.event(0)).and_then(|_| own.event(1))?;
+    own.push()
+        .and_then(|_| own.event(0))
+        .and_then(|_| own.event(1))?;
     for _ in 0..STEPS {
         trace.push(own.step()?);
         own.inspector.inspect()?;
@@ -50,7 +52,9 @@ pub(crate) fn simulate(seed: u64, defect: Option<Defect>, trace: &mut Vec<String
     for _ in 0..ROUNDS {
         let work = |queue| Task::Work(Claim::Next(queue));
         let mut tasks = Vec::from_iter(
-            (0..PROCESSES.len()).filter(|&at| own.is_paused(at)).map(|at| (at, Task::Orchestrate)),
+            (0..PROCESSES.len())
+                .filter(|&at| own.is_paused(at))
+                .map(|at| (at, Task::Orchestrate)),
         );
         tasks.extend([
             (0, Task::Orchestrate),
@@ -126,20 +130,42 @@ impl Simulation {
                 .control(node, &Control::Request)
                 .map(|_| format!("{node} is asked to run"))
                 .map_err(Into::into),
-            93 | 94 => historic::enqueue(&self.projects[0].current(), store, &["quality".into()], true)
-                .map(|_| "a scan is asked for".into())
-                .map_err(Into::into),
-            95 => Ok((self.processes[worker].take(), format!("process {worker} is killed")).1),
-            96 | 97 => Ok((self.world.is_disk_full.store(true, Ordering::SeqCst), "the disk fills".into()).1),
-            _ => Ok((self.world.is_source_down.store(true, Ordering::SeqCst), "the source fails".into()).1),
+            93 | 94 => historic::enqueue(
+                &self.projects[0].current(),
+                store,
+                &["quality".into()],
+                true,
+            )
+            .map(|_| "a scan is asked for".into())
+            .map_err(Into::into),
+            95 => Ok((
+                self.processes[worker].take(),
+                format!("process {worker} is killed"),
+            )
+                .1),
+            96 | 97 => Ok((
+                self.world.is_disk_full.store(true, Ordering::SeqCst),
+                "the disk fills".into(),
+            )
+                .1),
+            _ => Ok((
+                self.world.is_source_down.store(true, Ordering::SeqCst),
+                "the source fails".into(),
+            )
+                .1),
         }
     }
 
     fn act(&mut self, at: usize, task: Task, fault: Option<Fault>) -> Result<String> {
-        let mut process = self.processes[at]
-            .take()
-            .map_or_else(|| Process::start(&self.world, &self.projects[PROCESSES[at]], PROCESSES[at]), Ok)?;
-        let what = if process.is_paused { "wakes".into() } else { format!("{task:?}, {fault:?}") };
+        let mut process = self.processes[at].take().map_or_else(
+            || Process::start(&self.world, &self.projects[PROCESSES[at]], PROCESSES[at]),
+            Ok,
+        )?;
+        let what = if process.is_paused {
+            "wakes".into()
+        } else {
+            format!("{task:?}, {fault:?}")
+        };
         if process.is_paused {
             self.world.plant(
                 Defect::NoFence,
@@ -153,8 +179,12 @@ impl Simulation {
 
     fn event(&mut self, account: usize) -> Result<String> {
         for _ in 0..self.rng.u8(1..5) {
-            let cells = (self.rng.u8(..5) > 0)
-                .then(|| [format!("p{}", self.rng.u8(..4)), format!("n{}", self.rng.u8(..9))]);
+            let cells = (self.rng.u8(..5) > 0).then(|| {
+                [
+                    format!("p{}", self.rng.u8(..4)),
+                    format!("n{}", self.rng.u8(..9)),
+                ]
+            });
             self.world.events()[account].push((format!("o{}", self.rng.u8(..6)), cells));
         }
         Ok(format!("the source of account {account} changes"))
@@ -162,7 +192,10 @@ impl Simulation {
 
     /// The sender does not hear the first answer, and sends it again.
     fn push(&mut self) -> Result<String> {
-        let (person, key) = (format!("p{}", self.rng.u8(..4)), self.rng.u64(..).to_string());
+        let (person, key) = (
+            format!("p{}", self.rng.u8(..4)),
+            self.rng.u64(..).to_string(),
+        );
         let is_deleted =
             !self.inspector.people.insert(person.clone()) && self.inspector.people.remove(&person);
         let body = serde_json::json!({ "id": person, "_deleted": is_deleted }).to_string();

@@ -38,20 +38,31 @@ pub(crate) fn analyse(sql: &str) -> Option<Analysis> {
         let parser = Parser::new(&SQLiteDialect {})
             .with_recursion_limit(MAX_NESTING)
             .with_options(ParserOptions::new().with_unescape(false));
-        let (statements, mut analysis) =
-            (parser.try_with_sql(sql).ok()?.parse_statements().ok()?, Analysis::default());
+        let (statements, mut analysis) = (
+            parser.try_with_sql(sql).ok()?.parse_statements().ok()?,
+            Analysis::default(),
+        );
         let Ok([Statement::Query(mut query)]) = <[Statement; 1]>::try_from(statements) else {
-            return Some(Analysis { writes: true, ..analysis });
+            return Some(Analysis {
+                writes: true,
+                ..analysis
+            });
         };
         let (_, plain) = (query.visit(&mut analysis), query.to_string());
         let _ = ast::visit_expressions_mut(&mut query, make_exact);
         let exact = query.to_string();
         analysis.is_exact = plain == exact;
-        analysis.rewritten = Some((plain, exact)).filter(|_| !analysis.is_exact && !analysis.is_misread);
+        analysis.rewritten =
+            Some((plain, exact)).filter(|_| !analysis.is_exact && !analysis.is_misread);
         Some(analysis)
     };
     std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok()?.join().ok()?
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, work)
+            .ok()?
+            .join()
+            .ok()?
     })
 }
 
@@ -81,8 +92,15 @@ impl Visitor for Analysis {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Table { name, args: None, .. } = factor {
-            let parts = Vec::from_iter(name.0.iter().filter_map(|part| Some(part.as_ident()?.value.clone())));
+        if let TableFactor::Table {
+            name, args: None, ..
+        } = factor
+        {
+            let parts = Vec::from_iter(
+                name.0
+                    .iter()
+                    .filter_map(|part| Some(part.as_ident()?.value.clone())),
+            );
             let is_common = matches!(&parts[..], [name] if self.scopes.iter().flatten().any(|own| own.eq_ignore_ascii_case(name)));
             self.tables.extend((!is_common).then_some(parts));
         }
@@ -111,9 +129,11 @@ impl Visitor for Analysis {
             } => {
                 self.is_misread |= is_arithmetic(left) || is_arithmetic(right);
             }
-            Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. })
-                if name.to_string().eq_ignore_ascii_case("completeness") =>
-            {
+            Expr::Function(ast::Function {
+                name,
+                args: FunctionArguments::List(list),
+                ..
+            }) if name.to_string().eq_ignore_ascii_case("completeness") => {
                 if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value)))) =
                     list.args.first()
                 {
@@ -127,32 +147,42 @@ impl Visitor for Analysis {
 }
 
 fn make_exact(expr: &mut Expr) -> ControlFlow<()> {
-    let is_long =
-        |number: &str| number.len() > 15 && number.parse::<i64>().is_err() && !number.contains(['e', 'E']);
+    let is_long = |number: &str| {
+        number.len() > 15 && number.parse::<i64>().is_err() && !number.contains(['e', 'E'])
+    };
     let from_zero = |op, right| Expr::BinaryOp {
         left: Box::new(Expr::value(ast::Value::Number("0".into(), false))),
         op,
         right: Box::new(right),
     };
     match expr {
-        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr: inner }
-            if !matches!(**inner, Expr::Value(_)) =>
-        {
-            *expr =
-                from_zero(Operator::Minus, std::mem::replace(&mut **inner, Expr::value(ast::Value::Null)));
+        Expr::UnaryOp {
+            op: ast::UnaryOperator::Minus,
+            expr: inner,
+        } if !matches!(**inner, Expr::Value(_)) => {
+            *expr = from_zero(
+                Operator::Minus,
+                std::mem::replace(&mut **inner, Expr::value(ast::Value::Null)),
+            );
         }
         // SQLite would round it as it reads it.
-        Expr::Value(value) if matches!(&value.value, ast::Value::Number(number, _) if is_long(number)) => {
-            *expr = from_zero(Operator::Plus, Expr::value(ast::Value::SingleQuotedString(value.to_string())));
+        Expr::Value(value) if matches!(&value.value, ast::Value::Number(number, _) if is_long(number)) =>
+        {
+            *expr = from_zero(
+                Operator::Plus,
+                Expr::value(ast::Value::SingleQuotedString(value.to_string())),
+            );
         }
         _ => {}
     }
-    let Expr::BinaryOp { left, op, right } = expr else { return ControlFlow::Continue(()) };
+    let Expr::BinaryOp { left, op, right } = expr else {
+        return ControlFlow::Continue(());
+    };
     let name = match op {
         // A window's frame must stay a constant.
-        _ if [&**left, &**right]
-            .iter()
-            .all(|side| matches!(side, Expr::Value(value) if value.to_string().parse::<i32>().is_ok())) =>
+        _ if [&**left, &**right].iter().all(
+            |side| matches!(side, Expr::Value(value) if value.to_string().parse::<i32>().is_ok()),
+        ) =>
         {
             None
         }

@@ -14,20 +14,34 @@ use rusqlite::{Connection, Result, params_from_iter};
 
 const ANY_ARITY: i32 = -1;
 /// Each date function, with the place of its time among its arguments.
-const FUNCTIONS: [(&str, usize); 6] =
-    [("date", 0), ("time", 0), ("datetime", 0), ("julianday", 0), ("unixepoch", 0), ("strftime", 1)];
+const FUNCTIONS: [(&str, usize); 6] = [
+    ("date", 0),
+    ("time", 0),
+    ("datetime", 0),
+    ("julianday", 0),
+    ("unixepoch", 0),
+    ("strftime", 1),
+];
 /// Each keyword for the present, with the function that gives the same.
-const KEYWORDS: [(&str, &str); 3] =
-    [("current_date", "date"), ("current_time", "time"), ("current_timestamp", "datetime")];
+const KEYWORDS: [(&str, &str); 3] = [
+    ("current_date", "date"),
+    ("current_time", "time"),
+    ("current_timestamp", "datetime"),
+];
 
 /// Whether the text of a query asks for the present.
 pub(crate) fn may_be_read_by(sql: &str) -> bool {
     let sql = String::from_iter(sql.to_lowercase().split_whitespace());
-    let lacks_time =
-        |after_name: &str| after_name.split_once('\'').is_some_and(|(_, rest)| rest.starts_with(')'));
+    let lacks_time = |after_name: &str| {
+        after_name
+            .split_once('\'')
+            .is_some_and(|(_, rest)| rest.starts_with(')'))
+    };
     names_the_present(&sql)
         || KEYWORDS.iter().any(|(keyword, _)| sql.contains(keyword))
-        || FUNCTIONS.iter().any(|(name, _)| sql.contains(&format!("{name}()")))
+        || FUNCTIONS
+            .iter()
+            .any(|(name, _)| sql.contains(&format!("{name}()")))
         || sql.split("strftime('").skip(1).any(lacks_time)
 }
 
@@ -40,14 +54,22 @@ pub(crate) fn register(db: &Connection, sql: &str, job: &JobContext) -> Result<(
     let names_the_present = names_the_present(&sql.to_lowercase());
     let originals = Arc::new(Mutex::new(Connection::open_in_memory()?));
     let replace = |name: &str, arity: i32, original: &'static str, time_at: usize| {
-        let function =
-            DateFunction { original, time_at, job: job.clone(), originals: Arc::clone(&originals) };
+        let function = DateFunction {
+            original,
+            time_at,
+            job: job.clone(),
+            originals: Arc::clone(&originals),
+        };
         let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
         db.create_scalar_function(name, arity, flags, move |call| function.call(call))
     };
     for (name, time_at) in FUNCTIONS {
         // A call that leaves its time out means the present.
-        let arity = if names_the_present { ANY_ARITY } else { time_at as i32 };
+        let arity = if names_the_present {
+            ANY_ARITY
+        } else {
+            time_at as i32
+        };
         replace(name, arity, name, time_at)?;
     }
     for (keyword, original) in KEYWORDS {
@@ -68,7 +90,9 @@ struct DateFunction {
 
 impl DateFunction {
     fn call(&self, call: &Context<'_>) -> Result<Value> {
-        let mut arguments = (0..call.len()).map(|at| call.get::<Value>(at)).collect::<Result<Vec<_>>>()?;
+        let mut arguments = (0..call.len())
+            .map(|at| call.get::<Value>(at))
+            .collect::<Result<Vec<_>>>()?;
         if arguments.len() == self.time_at {
             arguments.push(Value::Text("now".into()));
         }
@@ -79,20 +103,36 @@ impl DateFunction {
         for at in self.time_at..self.time_at + times {
             if is_one_of(arguments.get(at), &["now"]) {
                 let now = self.job.started_at();
-                let holds_until = if self.uses_only_the_date(&arguments) { next_midnight(now) } else { None };
-                self.job.depends_on_clock(ClockReading::new(now, holds_until));
+                let holds_until = if self.uses_only_the_date(&arguments) {
+                    next_midnight(now)
+                } else {
+                    None
+                };
+                self.job
+                    .depends_on_clock(ClockReading::new(now, holds_until));
                 arguments[at] = Value::Text(format!("{now:.3}"));
             }
         }
-        let sql = format!("SELECT {}({})", self.original, vec!["?"; arguments.len()].join(", "));
-        let originals = self.originals.lock().unwrap_or_else(PoisonError::into_inner);
-        originals.prepare_cached(&sql)?.query_row(params_from_iter(arguments), |row| row.get(0))
+        let sql = format!(
+            "SELECT {}({})",
+            self.original,
+            vec!["?"; arguments.len()].join(", ")
+        );
+        let originals = self
+            .originals
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        originals
+            .prepare_cached(&sql)?
+            .query_row(params_from_iter(arguments), |row| row.get(0))
     }
 
     /// Whether the call gives the same all day: it is `date`, and moves by whole days at most.
     fn uses_only_the_date(&self, arguments: &[Value]) -> bool {
         let moves_by_days = |modifier: &Value| {
-            let Value::Text(modifier) = modifier else { return false };
+            let Value::Text(modifier) = modifier else {
+                return false;
+            };
             let modifier = modifier.to_lowercase();
             match modifier.split_once(' ') {
                 Some(("start" | "weekday", _)) => true,

@@ -44,14 +44,24 @@ pub(crate) fn register(db: &Connection, numbers: &Numbers) -> rusqlite::Result<(
         Ok(operand(&own, call, 0)?
             .map(|number| apply(&own, OPERATIONS[2], Number::Integer(sign(&number)), number)))
     })?;
-    let aggregates = [("sum", Kind::Sum), ("total", Kind::Total), ("avg", Kind::Mean)];
+    let aggregates = [
+        ("sum", Kind::Sum),
+        ("total", Kind::Total),
+        ("avg", Kind::Mean),
+    ];
     aggregates.into_iter().try_for_each(|(name, kind)| {
         db.create_window_function(name, 1, flags, Summing(kind, numbers.clone()))
     })
 }
 
-fn operand(numbers: &Numbers, call: &Context<'_>, place: usize) -> rusqlite::Result<Option<Number>> {
-    numbers.operand(call.get_raw(place)).map_err(|cause| rusqlite::Error::UserFunctionError(cause.into()))
+fn operand(
+    numbers: &Numbers,
+    call: &Context<'_>,
+    place: usize,
+) -> rusqlite::Result<Option<Number>> {
+    numbers
+        .operand(call.get_raw(place))
+        .map_err(|cause| rusqlite::Error::UserFunctionError(cause.into()))
 }
 
 fn apply(
@@ -70,8 +80,9 @@ fn apply(
         Number::Decimal(decimal) => Ok(decimal),
         Number::Double(double) => Err(double),
     });
-    let double =
-        |number: Result<BigDecimal, f64>| number.map_or_else(|double| double, |decimal| nearest(&decimal));
+    let double = |number: Result<BigDecimal, f64>| {
+        number.map_or_else(|double| double, |decimal| nearest(&decimal))
+    };
     Value::Real(match (a, b) {
         (Ok(a), Ok(b)) => numbers.encode(&on_decimals(a, b)),
         (a, b) => on_doubles(double(a), double(b)),
@@ -101,7 +112,9 @@ struct Sum {
 
 impl Summing {
     fn add(&self, call: &Context<'_>, sum: &mut Sum, sign: i64) -> rusqlite::Result<()> {
-        let Some(number) = operand(&self.1, call, 0)? else { return Ok(()) };
+        let Some(number) = operand(&self.1, call, 0)? else {
+            return Ok(());
+        };
         sum.count += sign;
         let decimal = match number {
             Number::Integer(integer) => {
@@ -122,10 +135,18 @@ impl Summing {
 
     fn result(&self, sum: Option<&Sum>) -> Value {
         let Some(sum) = sum.filter(|sum| sum.count > 0) else {
-            return if self.0 == Kind::Total { Value::Real(0.0) } else { Value::Null };
+            return if self.0 == Kind::Total {
+                Value::Real(0.0)
+            } else {
+                Value::Null
+            };
         };
         let total = &sum.others + BigDecimal::from(sum.integers);
-        match (self.0, sum.infinities.map(|count| count > 0), i64::try_from(sum.integers)) {
+        match (
+            self.0,
+            sum.infinities.map(|count| count > 0),
+            i64::try_from(sum.integers),
+        ) {
             (_, [true, true], _) => Value::Null,
             (_, [true, _], _) => Value::Real(f64::NEG_INFINITY),
             (_, [_, true], _) => Value::Real(f64::INFINITY),

@@ -49,7 +49,10 @@ impl Model {
         let options: Options = setup.options()?;
         let of_file = |option, path: PathBuf| {
             Ok(Query::new(
-                setup.read_text(option, &path)?.replace("\r\n", "\n").replace('\r', "\n"),
+                setup
+                    .read_text(option, &path)?
+                    .replace("\r\n", "\n")
+                    .replace('\r', "\n"),
                 path.display().to_string(),
                 false,
             ))
@@ -61,17 +64,31 @@ impl Model {
             }
             (Some(sql), None) => Query::new(
                 sql.clone(),
-                setup.error("sql", "").to_string().trim_end_matches([':', ' ']).into(),
+                setup
+                    .error("sql", "")
+                    .to_string()
+                    .trim_end_matches([':', ' '])
+                    .into(),
                 true,
             ),
-            _ => return Err(setup.error("sql", "a model has either `sql`, or a `file` that holds it")),
+            _ => {
+                return Err(
+                    setup.error("sql", "a model has either `sql`, or a `file` that holds it")
+                );
+            }
         };
         if options.key.0.is_empty() && !options.view {
-            return Err(
-                setup.error("key", "a model needs a `key`: the column or columns that identify a row")
-            );
+            return Err(setup.error(
+                "key",
+                "a model needs a `key`: the column or columns that identify a row",
+            ));
         }
-        Ok(Self { fault: query.examine(setup).err(), options, query, zone: setup.zone().clone() })
+        Ok(Self {
+            fault: query.examine(setup).err(),
+            options,
+            query,
+            zone: setup.zone().clone(),
+        })
     }
 
     /// Runs the query, and returns an outcome with the schema.
@@ -86,25 +103,48 @@ impl Model {
             |error| self.query.failure(&error, job),
             |cause| JobError::permanent(self.query.fault(None, cause)),
         );
-        let zone = job.partition().map_or(&self.zone, |(_, calendar)| calendar.zone());
-        let (mut session, mut outcome) =
-            (Session::open(zone, Some(job)).map_err(failed)?, Outcome::default());
-        let sizes = self.query.tables.iter().map(|name| tables::load(&session, job, job.input(name)?));
-        outcome.read = sizes.collect::<Result<Vec<_>, _>>()?.first().copied().unwrap_or_default();
+        let zone = job
+            .partition()
+            .map_or(&self.zone, |(_, calendar)| calendar.zone());
+        let (mut session, mut outcome) = (
+            Session::open(zone, Some(job)).map_err(failed)?,
+            Outcome::default(),
+        );
+        let sizes = self
+            .query
+            .tables
+            .iter()
+            .map(|name| tables::load(&session, job, job.input(name)?));
+        outcome.read = sizes
+            .collect::<Result<Vec<_>, _>>()?
+            .first()
+            .copied()
+            .unwrap_or_default();
         clock::register(&session.db, &self.query.text, job).map_err(failed)?;
         session.seal().map_err(failed)?;
         let (written, exact) = self.query.prepare(&session, job)?;
         let is_decimal = |name: &String| {
             job.input(name).is_ok_and(|input| {
-                input.schema().current_columns().any(|(_, own)| own.kind == Some(ColumnType::Decimal))
+                input
+                    .schema()
+                    .current_columns()
+                    .any(|(_, own)| own.kind == Some(ColumnType::Decimal))
             })
         };
-        if exact.is_none() && self.query.tables.iter().any(is_decimal) && self.query.reckons(&session) {
+        if exact.is_none()
+            && self.query.tables.iter().any(is_decimal)
+            && self.query.reckons(&session)
+        {
             outcome.warnings.push("in this query `+`, `-` and `*` have only double precision; for exact ones call decimal_add, decimal_sub and decimal_mul".into());
         }
-        let mut results =
-            Results::new(&written, &session.numbers, before, &self.options.key.0, &self.options.columns)
-                .map_err(refused)?;
+        let mut results = Results::new(
+            &written,
+            &session.numbers,
+            before,
+            &self.options.key.0,
+            &self.options.columns,
+        )
+        .map_err(refused)?;
         let (mut statement, mut count) = (exact.unwrap_or(written), 0);
         let mut rows = statement.raw_query();
         while let Some(result) = rows.next().map_err(failed)? {
@@ -113,7 +153,14 @@ impl Model {
                 return Err(refused(format!("a query gives at most {MAX_ROWS} rows")));
             }
             let (key, row) = results.row(result).map_err(refused)?;
-            put(if self.options.key.0.is_empty() { format!("{count:08}") } else { key }, row)?;
+            put(
+                if self.options.key.0.is_empty() {
+                    format!("{count:08}")
+                } else {
+                    key
+                },
+                row,
+            )?;
         }
         let keeps_other_rows = job.partition().is_some() || !job.tracks_deletions();
         let places = results.places();
@@ -125,7 +172,14 @@ impl Model {
         let mut schema = Schema::new(self.options.class.clone(), columns);
         schema.arrange(places);
         // A partition's keys may get its name in front.
-        schema.key.extend(self.options.key.0.iter().filter(|_| job.partition().is_none()).cloned());
+        schema.key.extend(
+            self.options
+                .key
+                .0
+                .iter()
+                .filter(|_| job.partition().is_none())
+                .cloned(),
+        );
         outcome.schema = Some(schema);
         Ok(outcome)
     }
@@ -134,15 +188,22 @@ impl Model {
         let (logic, mut keys) = (Some(job.logic().as_str().into()), Keys::default());
         let is_same_logic = job.cursor()? == logic;
         let mut outcome = job.write(|output| {
-            let outcome = self.evaluate(job, job.previous().schema(), is_same_logic, &mut |key, row| {
-                let key = job.stored_key(key);
-                keys.insert(&key).map_err(|cause| JobError::permanent(self.query.fault(None, cause)))?;
-                output.put(key, Some(row))
-            })?;
+            let outcome = self.evaluate(
+                job,
+                job.previous().schema(),
+                is_same_logic,
+                &mut |key, row| {
+                    let key = job.stored_key(key);
+                    keys.insert(&key)
+                        .map_err(|cause| JobError::permanent(self.query.fault(None, cause)))?;
+                    output.put(key, Some(row))
+                },
+            )?;
             output.retain(|key| keys.contains(key)).map(|()| outcome)
         })?;
         // A model of constants is a source that never has news.
-        (outcome.cursor, outcome.observed) = (logic, job.versions().is_empty().then(|| Digest::of([""])));
+        (outcome.cursor, outcome.observed) =
+            (logic, job.versions().is_empty().then(|| Digest::of([""])));
         Ok(outcome)
     }
 }
@@ -160,7 +221,9 @@ impl Keys {
         if self.0.insert(self.hash(key)) {
             Ok(())
         } else {
-            Err(format!("two rows have the key `{key}`; add a column to `key`, or group by it"))
+            Err(format!(
+                "two rows have the key `{key}`; add a column to `key`, or group by it"
+            ))
         }
     }
 
@@ -173,7 +236,11 @@ impl Keys {
 impl Handler for Model {
     fn describe(&self) -> Description {
         let references = self.options.columns.iter().filter_map(|(column, kind)| {
-            if let ColumnType::Ref(dataset) = kind { Some((column.clone(), dataset.clone())) } else { None }
+            if let ColumnType::Ref(dataset) = kind {
+                Some((column.clone(), dataset.clone()))
+            } else {
+                None
+            }
         });
         let table = Product::Table(Table::new(self.options.class.clone(), references.collect()));
         let own = Description::new()
@@ -183,9 +250,17 @@ impl Handler for Model {
             .may_read_clock(clock::may_be_read_by(&self.query.text))
             .with_logic(Digest::of([&self.query.text, &self.zone.to_string()]))
             .tuned_by(&["sql", "file"]);
-        let own =
-            self.query.tables.iter().chain(&self.query.asked).fold(own, |own, dataset| own.reads(dataset));
-        let own = if self.options.view { own.as_view() } else { own };
+        let own = self
+            .query
+            .tables
+            .iter()
+            .chain(&self.query.asked)
+            .fold(own, |own, dataset| own.reads(dataset));
+        let own = if self.options.view {
+            own.as_view()
+        } else {
+            own
+        };
         let own = if self.query.text.to_lowercase().contains("completeness") {
             own.asks_completeness()
         } else {
@@ -216,12 +291,17 @@ impl Handler for Model {
         for name in self.options.key.0.iter().chain(self.options.columns.keys()) {
             let known = || suggestion(name, schema.columns.iter().map(|own| own.name.as_str()));
             let place = schema.place(name).ok_or_else(|| {
-                JobError::permanent(
-                    self.query.fault(None, format!("the query gives no column `{name}`; {}", known())),
-                )
+                JobError::permanent(self.query.fault(
+                    None,
+                    format!("the query gives no column `{name}`; {}", known()),
+                ))
             })?;
-            schema.columns[place].kind =
-                self.options.columns.get(name).cloned().or(schema.columns[place].kind.take());
+            schema.columns[place].kind = self
+                .options
+                .columns
+                .get(name)
+                .cloned()
+                .or(schema.columns[place].kind.take());
         }
         schema.key.clone_from(&self.options.key.0);
         review.makes(schema);

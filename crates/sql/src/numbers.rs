@@ -52,20 +52,31 @@ impl Numbers {
 
     /// A number as a table writes it.
     pub(crate) fn parse(&self, text: &str) -> Option<Value> {
-        let (text, is_part) = (text.trim(), |byte: u8| byte.is_ascii_digit() || b"+-.".contains(&byte));
+        let (text, is_part) = (text.trim(), |byte: u8| {
+            byte.is_ascii_digit() || b"+-.".contains(&byte)
+        });
         if let Ok(integer) = text.parse() {
             return Some(Value::Integer(integer));
         }
-        let double =
-            text.parse::<f64>().ok().filter(|double| double.is_finite() && text.len() <= MAX_DIGITS)?;
+        let double = text
+            .parse::<f64>()
+            .ok()
+            .filter(|double| double.is_finite() && text.len() <= MAX_DIGITS)?;
         let is_long = text.len() as u64 > SURVIVING_DIGITS && text.bytes().all(is_part);
-        Some(Value::Real(if is_long { self.encode(&text.parse().ok()?) } else { double }))
+        Some(Value::Real(if is_long {
+            self.encode(&text.parse().ok()?)
+        } else {
+            double
+        }))
     }
 
     pub(crate) fn encode(&self, decimal: &BigDecimal) -> f64 {
         let decimal = decimal.normalized();
         let near = nearest(&decimal);
-        if decimal.digits() <= SURVIVING_DIGITS || decimal.digits() > MAX_DIGITS as u64 || !near.is_normal() {
+        if decimal.digits() <= SURVIVING_DIGITS
+            || decimal.digits() > MAX_DIGITS as u64
+            || !near.is_normal()
+        {
             return near;
         }
         let mut own = self.lock();
@@ -73,9 +84,17 @@ impl Numbers {
             return handle;
         }
         let goes_up = shortest(near).is_some_and(|near| near <= decimal);
-        let mut handle = own.last.get(&(near.to_bits(), goes_up)).copied().unwrap_or(near);
+        let mut handle = own
+            .last
+            .get(&(near.to_bits(), goes_up))
+            .copied()
+            .unwrap_or(near);
         while is_short(handle) || own.values.contains_key(&handle.to_bits()) {
-            handle = if goes_up { handle.next_up() } else { handle.next_down() };
+            handle = if goes_up {
+                handle.next_up()
+            } else {
+                handle.next_down()
+            };
             own.last.insert((near.to_bits(), goes_up), handle);
         }
         own.values.insert(handle.to_bits(), decimal.clone());
@@ -98,8 +117,11 @@ impl Numbers {
             ValueRef::Real(double) => Ok(Some(self.decode(double))),
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
                 let text = String::from_utf8_lossy(bytes);
-                let refused =
-                    || format!("`{text:.60}` is no number to reckon with; gate such rows out, or CAST them");
+                let refused = || {
+                    format!(
+                        "`{text:.60}` is no number to reckon with; gate such rows out, or CAST them"
+                    )
+                };
                 self.operand((&self.parse(&text).ok_or_else(refused)?).into())
             }
         }

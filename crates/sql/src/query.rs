@@ -44,21 +44,32 @@ impl Query {
     /// Finds what it reads, or says why it cannot run whatever its tables hold.
     pub(crate) fn examine(&mut self, setup: &Setup<'_>) -> Result<(), String> {
         if self.text.len() > MAX_BYTES || self.text.contains('\0') {
-            return Err(self.fault(None, format!("a query is text of at most {} MiB", MAX_BYTES >> 20)));
+            return Err(self.fault(
+                None,
+                format!("a query is text of at most {} MiB", MAX_BYTES >> 20),
+            ));
         }
-        let missed = self.missing_tables().map_err(|error| self.explain(&error, []))?;
+        let missed = self
+            .missing_tables()
+            .map_err(|error| self.explain(&error, []))?;
         let analysis = analyse(&self.text).unwrap_or_default();
         if analysis.writes {
             return Err(self.fault(None, ONLY_READS));
         }
-        for parts in analysis.tables.into_iter().chain(missed.into_iter().map(|name| vec![name])) {
-            let name = Some(parts.join(".")).filter(|name| !name.contains(['.', '/'])).ok_or_else(|| {
-                let cause = format!(
-                    "`{}` is not one of this account's datasets, which go by their names alone",
-                    parts.join(".")
-                );
-                self.fault(parts.first().and_then(|first| self.text.find(first)), cause)
-            })?;
+        for parts in analysis
+            .tables
+            .into_iter()
+            .chain(missed.into_iter().map(|name| vec![name]))
+        {
+            let name = Some(parts.join("."))
+                .filter(|name| !name.contains(['.', '/']))
+                .ok_or_else(|| {
+                    let cause = format!(
+                        "`{}` is not one of this account's datasets, which go by their names alone",
+                        parts.join(".")
+                    );
+                    self.fault(parts.first().and_then(|first| self.text.find(first)), cause)
+                })?;
             let name = setup.node_named(&name).map_or(name, String::from);
             if !self.tables.contains(&name) {
                 self.tables.push(name);
@@ -74,12 +85,23 @@ impl Query {
         let (mut session, mut tables) = (Session::open(&Zone::default(), None)?, Vec::new());
         loop {
             session.seal()?;
-            let Err(error) = session.db.prepare(&self.text).map(drop) else { return Ok(tables) };
-            let Some(name) = message(&error).strip_prefix("no such table: ").map(String::from) else {
-                return if tables.is_empty() { Err(error) } else { Ok(tables) };
+            let Err(error) = session.db.prepare(&self.text).map(drop) else {
+                return Ok(tables);
+            };
+            let Some(name) = message(&error)
+                .strip_prefix("no such table: ")
+                .map(String::from)
+            else {
+                return if tables.is_empty() {
+                    Err(error)
+                } else {
+                    Ok(tables)
+                };
             };
             session.unseal()?;
-            let made = session.db.execute_batch(&format!("CREATE TABLE {} (_)", quoted(&name)));
+            let made = session
+                .db
+                .execute_batch(&format!("CREATE TABLE {} (_)", quoted(&name)));
             tables.push(name);
             if made.is_err() {
                 return Ok(tables);
@@ -98,9 +120,9 @@ impl Query {
         let columns = || {
             let mut session = Session::open(&Zone::default(), None)?;
             for (name, schema) in tables {
-                let columns = schema
-                    .current_columns()
-                    .map(|(_, own)| format!("{} {}", quoted(&own.name), declared(own.kind.as_ref())));
+                let columns = schema.current_columns().map(|(_, own)| {
+                    format!("{} {}", quoted(&own.name), declared(own.kind.as_ref()))
+                });
                 session.db.execute_batch(&format!(
                     "CREATE TABLE {} ({})",
                     quoted(name),
@@ -145,12 +167,17 @@ impl Query {
     /// Whether the query as written has arithmetic, which would be in double precision.
     pub(crate) fn reckons(&self, session: &Session) -> bool {
         let is_arithmetic = |step: &Vec<Value>| matches!(&step[1], Value::Text(code) if ["Add", "Subtract", "Multiply"].contains(&code.as_str()));
-        !self.is_understood && program(session, &self.text).is_ok_and(|steps| steps.iter().any(is_arithmetic))
+        !self.is_understood
+            && program(session, &self.text).is_ok_and(|steps| steps.iter().any(is_arithmetic))
     }
 
     fn bind(&self, statement: &mut Statement<'_>, job: &JobContext) -> Result<(), JobError> {
         let values = job.partition().map(|(own, calendar)| {
-            [calendar.execution_date(own.window.from), own.window.from.to_string(), own.window.to.to_string()]
+            [
+                calendar.execution_date(own.window.from),
+                own.window.from.to_string(),
+                own.window.to.to_string(),
+            ]
         });
         for place in 1..=statement.parameter_count() {
             let name = statement.parameter_name(place).unwrap_or("?").to_owned();
@@ -162,11 +189,18 @@ impl Query {
                     continue;
                 }
                 (Some(_), None) => {
-                    format!("`{name}` has a value only in a node with a `partition` that names no column")
+                    format!(
+                        "`{name}` has a value only in a node with a `partition` that names no column"
+                    )
                 }
-                (None, _) => format!("there is no parameter `{name}`; {}", suggestion(&name, PARAMETERS)),
+                (None, _) => format!(
+                    "there is no parameter `{name}`; {}",
+                    suggestion(&name, PARAMETERS)
+                ),
             };
-            return Err(JobError::permanent(self.fault(self.text.find(&name), cause)));
+            return Err(JobError::permanent(
+                self.fault(self.text.find(&name), cause),
+            ));
         }
         Ok(())
     }
@@ -175,13 +209,18 @@ impl Query {
         let tables = self.tables.iter().filter_map(|name| job.input(name).ok());
         let cause = self.explain(
             error,
-            tables.flat_map(|input| input.schema().current_columns()).map(|(_, column)| column.name.as_str()),
+            tables
+                .flat_map(|input| input.schema().current_columns())
+                .map(|(_, column)| column.name.as_str()),
         );
         match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory) => {
                 JobError::temporary(cause)
             }
-            _ => job.carry_on().err().unwrap_or_else(|| JobError::permanent(cause)),
+            _ => job
+                .carry_on()
+                .err()
+                .unwrap_or_else(|| JobError::permanent(cause)),
         }
     }
 
@@ -198,7 +237,10 @@ impl Query {
         {
             Some(name) if !columns.is_empty() => self.fault(
                 offset,
-                format!("no such column: {name}; {}", suggestion(name.trim_matches('"'), columns)),
+                format!(
+                    "no such column: {name}; {}",
+                    suggestion(name.trim_matches('"'), columns)
+                ),
             ),
             _ if cause == "incomplete input" => {
                 self.fault(Some(self.text.trim_end().len()), "the query ends too soon")
@@ -216,8 +258,10 @@ impl Query {
         let Some(before) = offset.and_then(|offset| self.text.get(..offset)) else {
             return format!("{origin}: {cause}");
         };
-        let (line, column) =
-            (before.split('\n').count(), before.chars().rev().take_while(|&c| c != '\n').count() + 1);
+        let (line, column) = (
+            before.split('\n').count(),
+            before.chars().rev().take_while(|&c| c != '\n').count() + 1,
+        );
         if self.is_inline {
             format!("{origin}: line {line}, column {column} of the query: {cause}")
         } else {
@@ -227,7 +271,11 @@ impl Query {
 }
 
 fn message(error: &Error) -> String {
-    if let Error::SqlInputError { msg, .. } = error { msg.clone() } else { error.to_string() }
+    if let Error::SqlInputError { msg, .. } = error {
+        msg.clone()
+    } else {
+        error.to_string()
+    }
 }
 
 fn program(session: &Session, sql: &str) -> rusqlite::Result<Vec<Vec<Value>>> {

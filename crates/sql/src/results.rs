@@ -39,27 +39,49 @@ impl<'a> Results<'a> {
         let (mut columns, mut fields) = (before.columns.clone(), Vec::new());
         columns.iter_mut().for_each(|column| column.dropped = true);
         for own in statement.columns() {
-            let place = columns.iter().position(|column| column.name == own.name()).unwrap_or(columns.len());
+            let place = columns
+                .iter()
+                .position(|column| column.name == own.name())
+                .unwrap_or(columns.len());
             match columns.get_mut(place) {
                 Some(column) if column.dropped => column.dropped = false,
-                Some(_) => return Err(format!("two columns are called `{}`; name one with AS", own.name())),
+                Some(_) => {
+                    return Err(format!(
+                        "two columns are called `{}`; name one with AS",
+                        own.name()
+                    ));
+                }
                 None => columns.push(Column::new(own.name(), None)),
             }
             columns[place].inferred = !declared.contains_key(own.name());
             fields.push(Field {
                 place,
-                given: declared.get(own.name()).cloned().or(own.decl_type().and_then(type_named)),
+                given: declared
+                    .get(own.name())
+                    .cloned()
+                    .or(own.decl_type().and_then(type_named)),
                 seen: None,
             });
         }
         let place = |name: &String| {
-            let found = fields.iter().map(|field| field.place).find(|&place| columns[place].name == *name);
+            let found = fields
+                .iter()
+                .map(|field| field.place)
+                .find(|&place| columns[place].name == *name);
             found.ok_or_else(|| {
-                format!("the query has no column `{name}`; {}", suggestion(name, statement.column_names()))
+                format!(
+                    "the query has no column `{name}`; {}",
+                    suggestion(name, statement.column_names())
+                )
             })
         };
         declared.keys().try_for_each(|name| place(name).map(drop))?;
-        Ok(Self { numbers, key: key.iter().map(place).collect::<Result<_, _>>()?, columns, fields })
+        Ok(Self {
+            numbers,
+            key: key.iter().map(place).collect::<Result<_, _>>()?,
+            columns,
+            fields,
+        })
     }
 
     /// With its key.
@@ -75,11 +97,14 @@ impl<'a> Results<'a> {
                 ValueRef::Integer(integer) => (integer.to_string(), ColumnType::Integer),
                 ValueRef::Real(double) => match self.numbers.decode(double) {
                     Number::Decimal(decimal) => (decimal.to_plain_string(), ColumnType::Decimal),
-                    _ => (ColumnType::Float.standard_form(&double.to_string()).into(), ColumnType::Float),
+                    _ => (
+                        ColumnType::Float.standard_form(&double.to_string()).into(),
+                        ColumnType::Float,
+                    ),
                 },
                 ValueRef::Text(bytes) => {
-                    let text =
-                        str::from_utf8(bytes).map_err(|_| format!("`{name}` has text that is not UTF-8"))?;
+                    let text = str::from_utf8(bytes)
+                        .map_err(|_| format!("`{name}` has text that is not UTF-8"))?;
                     (
                         text.into(),
                         if field.given.is_some() || field.seen == Some(ColumnType::Text) {
@@ -90,11 +115,20 @@ impl<'a> Results<'a> {
                     )
                 }
                 ValueRef::Blob(_) => {
-                    return Err(format!("`{name}` has bytes, which no dataset holds; use hex()"));
+                    return Err(format!(
+                        "`{name}` has bytes, which no dataset holds; use hex()"
+                    ));
                 }
             };
-            (cells[field.place], field.seen) =
-                (Some(cell), Some(field.seen.take().map_or(kind.clone(), |seen| wider(seen, kind))));
+            (cells[field.place], field.seen) = (
+                Some(cell),
+                Some(
+                    field
+                        .seen
+                        .take()
+                        .map_or(kind.clone(), |seen| wider(seen, kind)),
+                ),
+            );
         }
         let missing = |place: usize| {
             format!(
@@ -103,7 +137,10 @@ impl<'a> Results<'a> {
             )
         };
         let parts = self.key.iter().map(|&place| {
-            cells[place].as_deref().filter(|cell| !cell.is_empty()).ok_or_else(|| missing(place))
+            cells[place]
+                .as_deref()
+                .filter(|cell| !cell.is_empty())
+                .ok_or_else(|| missing(place))
         });
         Ok((
             join_key(parts.collect::<Result<Vec<_>, _>>()?.into_iter()),
@@ -119,7 +156,9 @@ impl<'a> Results<'a> {
     /// The type of each computed column that has had a value, with its place.
     pub(crate) fn inferred_types(&self) -> Vec<(usize, ColumnType)> {
         let computed = self.fields.iter().filter(|field| field.given.is_none());
-        computed.filter_map(|field| Some((field.place, field.seen.clone()?))).collect()
+        computed
+            .filter_map(|field| Some((field.place, field.seen.clone()?)))
+            .collect()
     }
 
     /// A type is inferred from this job's values. If earlier results stay beside them, it holds those too.
@@ -142,19 +181,33 @@ pub(crate) fn narrow_to_partitions(
     inferred: &[(usize, ColumnType)],
     job: &JobContext,
 ) -> Result<(), JobError> {
-    let Some((partition, _)) = job.partition() else { return Ok(()) };
+    let Some((partition, _)) = job.partition() else {
+        return Ok(());
+    };
     // Whole and fractional sums mix in most models, and a decimal holds both. That is worth no look at every build.
     let may_narrow = |(place, kind): &&(usize, ColumnType)| {
-        columns[*place].kind.as_ref().is_some_and(|stored| stored != kind && *stored != ColumnType::Decimal)
+        columns[*place]
+            .kind
+            .as_ref()
+            .is_some_and(|stored| stored != kind && *stored != ColumnType::Decimal)
     };
     let mut narrowed = BTreeMap::from_iter(inferred.iter().filter(may_narrow).cloned());
     if narrowed.is_empty() {
         return Ok(());
     }
-    for build in job.state()?.builds.into_iter().filter(|build| build.window != partition.window) {
-        let Some(types) = build.inferred_types else { return Ok(()) };
+    for build in job
+        .state()?
+        .builds
+        .into_iter()
+        .filter(|build| build.window != partition.window)
+    {
+        let Some(types) = build.inferred_types else {
+            return Ok(());
+        };
         for (place, kind) in types {
-            narrowed.entry(place).and_modify(|so_far| *so_far = wider(so_far.clone(), kind));
+            narrowed
+                .entry(place)
+                .and_modify(|so_far| *so_far = wider(so_far.clone(), kind));
         }
     }
     for (place, kind) in narrowed {
@@ -165,7 +218,8 @@ pub(crate) fn narrow_to_partitions(
 
 fn text_type(text: &str) -> ColumnType {
     let is_dated = text.as_bytes().get(4) == Some(&b'-')
-        && (text.parse::<jiff::Timestamp>().is_ok() || text.parse::<jiff::civil::DateTime>().is_ok());
+        && (text.parse::<jiff::Timestamp>().is_ok()
+            || text.parse::<jiff::civil::DateTime>().is_ok());
     match text.len() {
         10 if is_dated => ColumnType::Date,
         16.. if is_dated => ColumnType::Timestamp,
@@ -175,7 +229,9 @@ fn text_type(text: &str) -> ColumnType {
 
 fn wider(a: ColumnType, b: ColumnType) -> ColumnType {
     let rank = |kind| {
-        [ColumnType::Integer, ColumnType::Decimal, ColumnType::Float].iter().position(|own| own == kind)
+        [ColumnType::Integer, ColumnType::Decimal, ColumnType::Float]
+            .iter()
+            .position(|own| own == kind)
     };
     match rank(&a).zip(rank(&b)) {
         Some((first, second)) => {

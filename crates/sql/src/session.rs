@@ -30,7 +30,9 @@ impl Session {
     /// A time without an offset is in `zone`.
     pub(crate) fn open(zone: &Zone, job: Option<&JobContext>) -> Result<Self> {
         let (mut db, numbers, zone) = (Connection::open("")?, Numbers::default(), zone.clone());
-        db.execute_batch(&format!("PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB}"))?;
+        db.execute_batch(&format!(
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB}"
+        ))?;
         // Otherwise a misspelt "column" is text.
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
         db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
@@ -44,10 +46,13 @@ impl Session {
                 arity,
                 FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC,
                 move |call| {
-                    let (dataset, upstream) =
-                        (call.get::<String>(0)?, (arity == 2).then(|| call.get::<String>(1)).transpose()?);
-                    let time =
-                        job.as_ref().map_or(Ok(None), |job| job.completeness(&dataset, upstream.as_deref()));
+                    let (dataset, upstream) = (
+                        call.get::<String>(0)?,
+                        (arity == 2).then(|| call.get::<String>(1)).transpose()?,
+                    );
+                    let time = job.as_ref().map_or(Ok(None), |job| {
+                        job.completeness(&dataset, upstream.as_deref())
+                    });
                     Ok(time
                         .map_err(|error| Error::UserFunctionError(error.into()))?
                         .map(|time| time.to_string()))
@@ -61,17 +66,19 @@ impl Session {
 
     /// From now on, statements can only read.
     pub(crate) fn seal(&mut self) -> Result<()> {
-        self.db.authorizer(Some(|context: AuthContext<'_>| match context.action {
-            AuthAction::Select
-            | AuthAction::Read { .. }
-            | AuthAction::Function { .. }
-            | AuthAction::Recursive => Authorization::Allow,
-            _ => Authorization::Deny,
-        }))
+        self.db
+            .authorizer(Some(|context: AuthContext<'_>| match context.action {
+                AuthAction::Select
+                | AuthAction::Read { .. }
+                | AuthAction::Function { .. }
+                | AuthAction::Recursive => Authorization::Allow,
+                _ => Authorization::Deny,
+            }))
     }
 
     pub(crate) fn unseal(&mut self) -> Result<()> {
-        self.db.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)
+        self.db
+            .authorizer(None::<fn(AuthContext<'_>) -> Authorization>)
     }
 }
 
@@ -82,13 +89,20 @@ pub(crate) fn quoted(name: &str) -> String {
 /// Times compare as instants, and a year or a month as its start. Other text goes before or after them all.
 fn compare_times(zone: &Zone, a: &str, b: &str) -> Ordering {
     let rank = |text| {
-        let padding =
-            "-01-01".get(str::len(text).saturating_sub(4)..).filter(|_| matches!(str::len(text), 4 | 7));
-        let time =
-            padding.map_or_else(|| zone.instant(text), |padding| zone.instant(&format!("{text}{padding}")));
+        let padding = "-01-01"
+            .get(str::len(text).saturating_sub(4)..)
+            .filter(|_| matches!(str::len(text), 4 | 7));
+        let time = padding.map_or_else(
+            || zone.instant(text),
+            |padding| zone.instant(&format!("{text}{padding}")),
+        );
         time.map_or((text.cmp("0").then(Ordering::Less), None, text), |time| {
             (Ordering::Equal, Some(time), "")
         })
     };
-    if a == b { Ordering::Equal } else { rank(a).cmp(&rank(b)) }
+    if a == b {
+        Ordering::Equal
+    } else {
+        rank(a).cmp(&rank(b))
+    }
 }

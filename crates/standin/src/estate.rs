@@ -19,17 +19,22 @@ impl State {
     /// Sets properties of a node in a [view].
     pub fn node(&mut self, name: &str, in_view: &str, properties: Value) {
         let mut item = id(name);
-        (item["instanceType"], item["sources"]) =
-            ("node".into(), json!([{ "source": view(in_view), "properties": properties }]));
+        (item["instanceType"], item["sources"]) = (
+            "node".into(),
+            json!([{ "source": view(in_view), "properties": properties }]),
+        );
         self.instances.put(&item);
     }
 
     /// Sets an edge of the type `plant/flowsTo`, in the view `Flow`.
     pub fn flow(&mut self, name: &str, from: &str, to: &str, properties: Value) {
         let mut item = id(name);
-        (item["instanceType"], item["sources"]) =
-            ("edge".into(), json!([{ "source": view("Flow"), "properties": properties }]));
-        (item["type"], item["startNode"], item["endNode"]) = (id("plant:flowsTo"), id(from), id(to));
+        (item["instanceType"], item["sources"]) = (
+            "edge".into(),
+            json!([{ "source": view("Flow"), "properties": properties }]),
+        );
+        (item["type"], item["startNode"], item["endNode"]) =
+            (id("plant:flowsTo"), id(from), id(to));
         self.instances.put(&item);
     }
 
@@ -49,22 +54,27 @@ impl State {
             ("Flow", "rate:float64"),
         ];
         for (name, properties) in views {
-            let (mut own, container) =
-                (view(name), json!({ "type": "container", "space": "plant", "externalId": name }));
+            let (mut own, container) = (
+                view(name),
+                json!({ "type": "container", "space": "plant", "externalId": name }),
+            );
             for (property, kind) in properties.split(' ').filter_map(|own| own.split_once(':')) {
                 let kind = match kind.starts_with(char::is_uppercase) {
                     true => json!({ "type": "direct", "list": false, "source": view(kind) }),
-                    false => json!({ "type": kind.trim_end_matches("[]"), "list": kind.ends_with("[]") }),
+                    false => {
+                        json!({ "type": kind.trim_end_matches("[]"), "list": kind.ends_with("[]") })
+                    }
                 };
-                own["properties"][property] =
-                    json!({ "container": container, "containerPropertyIdentifier": property, "type": kind });
+                own["properties"][property] = json!({ "container": container, "containerPropertyIdentifier": property, "type": kind });
             }
             if name == "Valve" {
                 let through = json!({ "source": { "type": "container", "space": "plant", "externalId": "Test" }, "identifier": "valve" });
                 own["properties"]["tests"] = json!({ "connectionType": "multi_reverse_direct_relation", "source": view("Test"), "through": through, "targetsList": false });
             }
-            (own["usedFor"], own["mappedContainers"]) =
-                (if name == "Flow" { "edge" } else { "node" }.into(), json!([container]));
+            (own["usedFor"], own["mappedContainers"]) = (
+                if name == "Flow" { "edge" } else { "node" }.into(),
+                json!([container]),
+            );
             self.schema.put("views", own);
         }
         self.schema.put("datamodels", json!({ "space": "plant", "externalId": "Plant", "version": "v1", "views": views.map(|own| view(own.0)) }));
@@ -83,7 +93,13 @@ impl State {
             )
         });
         self.node("shared:acme", "Vendor", json!({ "name": "Acme" }));
-        let name = |n: usize| if n % 40 == 7 { format!("valve {n}/å") } else { format!("valve-{n}") };
+        let name = |n: usize| {
+            if n % 40 == 7 {
+                format!("valve {n}/å")
+            } else {
+                format!("valve-{n}")
+            }
+        };
         for n in 0..valves {
             let tag = if one_in(30) {
                 format!("v{n}")
@@ -110,7 +126,12 @@ impl State {
                 );
             }
             if is_whole && !one_in(12) {
-                self.flow(&format!("flow-{n}"), &name(n), &name((n + 1) % valves), json!({ "rate": 1.5 }));
+                self.flow(
+                    &format!("flow-{n}"),
+                    &name(n),
+                    &name((n + 1) % valves),
+                    json!({ "rate": 1.5 }),
+                );
             }
         }
     }

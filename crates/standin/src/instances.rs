@@ -28,29 +28,53 @@ pub(crate) fn key(item: &Value) -> [String; 3] {
 
 impl Instances {
     pub(crate) fn live(&self, id: &Value) -> Option<&Value> {
-        self.places.get(&key(id)).map(|place| &self.log[place]).filter(|own| own["deletedTime"].is_null())
+        self.places
+            .get(&key(id))
+            .map(|place| &self.log[place])
+            .filter(|own| own["deletedTime"].is_null())
     }
 
     fn store(&mut self, mut item: Value) {
         self.written += 1;
-        (item["lastUpdatedTime"], item["version"]) =
-            ((START_MS + self.written).into(), (item["version"].as_u64().unwrap_or(0) + 1).into());
-        item["createdTime"] = item.get("createdTime").unwrap_or(&item["lastUpdatedTime"]).clone();
-        self.places.insert(key(&item), self.written).and_then(|before| self.log.remove(&before));
+        (item["lastUpdatedTime"], item["version"]) = (
+            (START_MS + self.written).into(),
+            (item["version"].as_u64().unwrap_or(0) + 1).into(),
+        );
+        item["createdTime"] = item
+            .get("createdTime")
+            .unwrap_or(&item["lastUpdatedTime"])
+            .clone();
+        self.places
+            .insert(key(&item), self.written)
+            .and_then(|before| self.log.remove(&before));
         self.log.insert(self.written, item);
     }
 
     /// Patches an instance, as an item of an apply does. Returns whether that changed it.
     pub fn put(&mut self, item: &Value) -> bool {
-        let mut after = self.live(item).cloned().unwrap_or_else(|| json!({ "properties": {} }));
-        for name in ["instanceType", "space", "externalId", "type", "startNode", "endNode"]
-            .into_iter()
-            .filter(|name| !item[name].is_null())
+        let mut after = self
+            .live(item)
+            .cloned()
+            .unwrap_or_else(|| json!({ "properties": {} }));
+        for name in [
+            "instanceType",
+            "space",
+            "externalId",
+            "type",
+            "startNode",
+            "endNode",
+        ]
+        .into_iter()
+        .filter(|name| !item[name].is_null())
         {
             after[name] = item[name].clone();
         }
         for own in list(&item["sources"]) {
-            let view = format!("{}/{}", text(&own["source"]["externalId"]), text(&own["source"]["version"]));
+            let view = format!(
+                "{}/{}",
+                text(&own["source"]["externalId"]),
+                text(&own["source"]["version"])
+            );
             let slot = &mut after["properties"][text(&own["source"]["space"])][view];
             let mut values = slot.as_object().cloned().unwrap_or_default();
             values.extend(own["properties"].as_object().cloned().unwrap_or_default());
@@ -85,8 +109,9 @@ impl Instances {
 
     /// Takes a node out of every view, which no cursor is told of.
     pub fn strip(&mut self, space: &str, id: &str) {
-        if let Some(mut item) =
-            self.live(&json!({ "instanceType": "node", "space": space, "externalId": id })).cloned()
+        if let Some(mut item) = self
+            .live(&json!({ "instanceType": "node", "space": space, "externalId": id }))
+            .cloned()
         {
             item["properties"] = json!({});
             self.store(item);
@@ -97,14 +122,16 @@ impl Instances {
         let mut wanted = Vec::new();
         for item in items(body, 1000)? {
             schema.need_space(&item["space"])?;
-            require((1..=256).contains(&text(&item["externalId"]).chars().count()), "Invalid externalId")?;
-            list(&item["sources"])
-                .iter()
-                .try_for_each(|own| Schema::verify(schema.source(&own["source"])?, &own["properties"]))?;
-            match item["existingVersion"]
-                .as_u64()
-                .is_some_and(|seen| self.live(item).and_then(|own| own["version"].as_u64()) > Some(seen))
-            {
+            require(
+                (1..=256).contains(&text(&item["externalId"]).chars().count()),
+                "Invalid externalId",
+            )?;
+            list(&item["sources"]).iter().try_for_each(|own| {
+                Schema::verify(schema.source(&own["source"])?, &own["properties"])
+            })?;
+            match item["existingVersion"].as_u64().is_some_and(|seen| {
+                self.live(item).and_then(|own| own["version"].as_u64()) > Some(seen)
+            }) {
                 true if body["skipOnVersionConflict"] == true => {}
                 true => return Err((409, "A version conflict caused the ingest to fail".into())),
                 false => wanted.push(item),
@@ -112,7 +139,14 @@ impl Instances {
         }
         let receipt = |item| {
             let mut receipt = HashMap::from([("wasModified", json!(self.put(item)))]);
-            let names = ["instanceType", "space", "externalId", "version", "createdTime", "lastUpdatedTime"];
+            let names = [
+                "instanceType",
+                "space",
+                "externalId",
+                "version",
+                "createdTime",
+                "lastUpdatedTime",
+            ];
             receipt.extend(names.map(|name| (name, json!(self.live(item).map(|own| &own[name])))));
             receipt
         };
@@ -123,9 +157,15 @@ impl Instances {
         match rest {
             [] => self.apply(body, schema),
             ["delete"] => {
-                items(body, 1000)?.iter().try_for_each(|item| schema.need_space(&item["space"]))?;
+                items(body, 1000)?
+                    .iter()
+                    .try_for_each(|item| schema.need_space(&item["space"]))?;
                 let gone = list(&body["items"]).iter().filter(|item| {
-                    self.delete(text(&item["instanceType"]), text(&item["space"]), text(&item["externalId"]))
+                    self.delete(
+                        text(&item["instanceType"]),
+                        text(&item["space"]),
+                        text(&item["externalId"]),
+                    )
                 });
                 ok(&json!({ "items": Vec::from_iter(gone) }))
             }

@@ -83,7 +83,11 @@ fn ok(reply: &Value) -> Reply {
 }
 
 fn require(holds: bool, complaint: impl ToString) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err((400, complaint.to_string())) }
+    if holds {
+        Ok(())
+    } else {
+        Err((400, complaint.to_string()))
+    }
 }
 
 fn text(value: &Value) -> &str {
@@ -104,8 +108,16 @@ fn items(body: &Value, most: usize) -> Result<&[Value], Refusal> {
 }
 
 fn limit(given: &Value, usual: usize, most: usize) -> Result<usize, Refusal> {
-    let limit = if given.is_null() { usual } else { given.as_u64().unwrap_or(0) as usize };
-    require((1..=most).contains(&limit), format!("limit: must be between 1 and {most}")).map(|()| limit)
+    let limit = if given.is_null() {
+        usual
+    } else {
+        given.as_u64().unwrap_or(0) as usize
+    };
+    require(
+        (1..=most).contains(&limit),
+        format!("limit: must be between 1 and {most}"),
+    )
+    .map(|()| limit)
 }
 
 impl StandIn {
@@ -123,9 +135,17 @@ impl StandIn {
         );
         let serve = |_| {
             let (requests, shared) = (Arc::clone(&server), Arc::clone(&state));
-            thread::spawn(move || requests.incoming_requests().for_each(|request| answer(request, &shared)))
+            thread::spawn(move || {
+                requests
+                    .incoming_requests()
+                    .for_each(|request| answer(request, &shared))
+            })
         };
-        Ok(Self { threads: (0..THREADS).map(serve).collect(), server, state })
+        Ok(Self {
+            threads: (0..THREADS).map(serve).collect(),
+            server,
+            state,
+        })
     }
 
     /// One with the mutable stream `live`, the immutable `archive`, and containers of data quality that take any properties.
@@ -148,7 +168,11 @@ impl StandIn {
 
     /// The project's URL.
     pub fn url(&self) -> String {
-        format!("http://{}{}", self.server.server_addr(), PROJECT.trim_end_matches('/'))
+        format!(
+            "http://{}{}",
+            self.server.server_addr(),
+            PROJECT.trim_end_matches('/')
+        )
     }
 
     /// Where it gives tokens.
@@ -177,7 +201,10 @@ impl State {
             != ["client_credentials", "plimsoll", SECRET]
             || !field("scope").ends_with("/.default")
         {
-            return Err((401, format!("Invalid client secret: {}", field("client_secret"))));
+            return Err((
+                401,
+                format!("Invalid client secret: {}", field("client_secret")),
+            ));
         }
         (self.tokens, self.has_expired) = (self.tokens + 1, false);
         ok(
@@ -221,7 +248,9 @@ fn answer(mut request: Request, state: &Mutex<State>) {
         request.as_reader().read_to_end(&mut bytes)
     };
     let (mut body, (path, query)) = (
-        read.ok().and_then(|_| serde_json::from_slice::<Value>(&bytes).ok()).unwrap_or_default(),
+        read.ok()
+            .and_then(|_| serde_json::from_slice::<Value>(&bytes).ok())
+            .unwrap_or_default(),
         url.split_once('?').unwrap_or((&url, "")),
     );
     let mut guard = state.lock().unwrap_or_else(PoisonError::into_inner);
@@ -231,20 +260,25 @@ fn answer(mut request: Request, state: &Mutex<State>) {
         state.hook.get_or_insert(hook);
     }
     let (fault, mut partial) = (state.faults.pop_front().unwrap_or(Fault::None), None);
-    if let (Fault::Partial, Some(items)) =
-        (fault, body.get_mut("items").and_then(Value::as_array_mut).filter(|_| path.contains("/records")))
-    {
+    if let (Fault::Partial, Some(items)) = (
+        fault,
+        body.get_mut("items")
+            .and_then(Value::as_array_mut)
+            .filter(|_| path.contains("/records")),
+    ) {
         let half = items.len().div_ceil(2);
         let each = items.iter().enumerate().map(|(n, item)| json!({ "space": item["space"], "externalId": item["externalId"], "code": if n < half { 202 } else { 500 } }));
         partial = Some(Vec::from_iter(each));
         items.truncate(half);
     }
     state.has_expired |= matches!(fault, Fault::Expired);
-    let is_known = given
-        .strip_prefix("Bearer ")
-        .is_some_and(|own| own == TOKEN || !state.has_expired && own == format!("token-{}", state.tokens));
+    let is_known = given.strip_prefix("Bearer ").is_some_and(|own| {
+        own == TOKEN || !state.has_expired && own == format!("token-{}", state.tokens)
+    });
     let outcome = match (fault, path.strip_prefix(PROJECT)) {
-        (Fault::Status(status), _) if is_known || path == "/token" => Err((status, "injected".into())),
+        (Fault::Status(status), _) if is_known || path == "/token" => {
+            Err((status, "injected".into()))
+        }
         _ if path == "/token" => state.give_token(&bytes),
         _ if !is_known => Err((401, format!("Unauthorized: {given}"))),
         _ if path.contains("/records") && bytes.len() > 10_000_000 => {
@@ -260,13 +294,29 @@ fn answer(mut request: Request, state: &Mutex<State>) {
         _ => Ok(reply),
     });
     let (status, reply) = outcome.unwrap_or_else(|(code, message)| {
-        (code, json!({ "error": { "code": code, "message": message, "partial": partial } }).to_string())
+        (
+            code,
+            json!({ "error": { "code": code, "message": message, "partial": partial } })
+                .to_string(),
+        )
     });
     let mut reply = reply.into_bytes();
-    reply.truncate(if let Fault::CutOff = fault { reply.len() / 2 } else { reply.len() });
-    let mut response = Response::from_data(reply).with_status_code(status).with_chunked_threshold(usize::MAX);
-    for (name, value) in [("retry-after", "0"), ("content-type", "application/json"), ("x-request-id", "1")] {
-        Header::from_bytes(name, value).into_iter().for_each(|header| response.add_header(header));
+    reply.truncate(if let Fault::CutOff = fault {
+        reply.len() / 2
+    } else {
+        reply.len()
+    });
+    let mut response = Response::from_data(reply)
+        .with_status_code(status)
+        .with_chunked_threshold(usize::MAX);
+    for (name, value) in [
+        ("retry-after", "0"),
+        ("content-type", "application/json"),
+        ("x-request-id", "1"),
+    ] {
+        Header::from_bytes(name, value)
+            .into_iter()
+            .for_each(|header| response.add_header(header));
     }
     // The client may have been killed.
     let _ = request.respond(response);

@@ -13,14 +13,19 @@ pub struct Products(BTreeMap<[String; 2], Vec<Value>>);
 impl Products {
     /// Adds a version to one of `dataproducts` or `rulesets`.
     pub fn publish(&mut self, kind: &str, id: &str, version: Value) {
-        self.0.entry([kind, id].map(String::from)).or_default().push(version);
+        self.0
+            .entry([kind, id].map(String::from))
+            .or_default()
+            .push(version);
     }
 
     pub(crate) fn call(&self, path: &[&str], query: &str) -> Reply {
         let query: HashMap<String, usize> =
             serde_urlencoded::from_str(query).map_err(|_| (400, "Invalid cursor".to_owned()))?;
         let versions = |kind: &str, id: &str| {
-            self.0.get(&[kind, id].map(String::from)).ok_or((404, format!("{id} not found")))
+            self.0
+                .get(&[kind, id].map(String::from))
+                .ok_or((404, format!("{id} not found")))
         };
         // A page may be shorter than its limit.
         let page = |all: &[Value], most| {
@@ -42,7 +47,9 @@ impl Products {
                 ),
                 100,
             ),
-            [kind, id] => versions(kind, id).and_then(|_| ok(&json!({ "externalId": id, "name": id }))),
+            [kind, id] => {
+                versions(kind, id).and_then(|_| ok(&json!({ "externalId": id, "name": id })))
+            }
             [kind, id, "versions"] => page(versions(kind, id)?, 10),
             [kind, id, "versions", version] => ok(versions(kind, id)?
                 .iter()

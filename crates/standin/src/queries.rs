@@ -16,7 +16,10 @@ fn is_live(item: &Value) -> bool {
 
 fn sources<'a>(given: &'a Value, schema: &Schema) -> Result<Vec<&'a Value>, Refusal> {
     require(list(given).len() <= 10, "sources: at most 10")?;
-    list(given).iter().map(|own| schema.source(&own["source"]).map(|_| &own["source"])).collect()
+    list(given)
+        .iter()
+        .map(|own| schema.source(&own["source"]).map(|_| &own["source"]))
+        .collect()
 }
 
 fn filter(given: &Value) -> Result<&Value, Refusal> {
@@ -33,12 +36,18 @@ fn shown<'a>(found: impl IntoIterator<Item = &'a Value>, views: &[&Value]) -> St
             .filter_map(Value::as_object)
             .map(Map::len)
             .sum();
-        if is_live(item) && count == views.len() && views.iter().all(|view| data(item, view).is_object()) {
+        if is_live(item)
+            && count == views.len()
+            && views.iter().all(|view| data(item, view).is_object())
+        {
             return Cow::Borrowed(item);
         }
         let mut own = item.clone();
         own.as_object_mut().and_then(|own| own.remove("properties"));
-        for view in views.iter().filter(|view| is_live(item) && data(item, view).is_object()) {
+        for view in views
+            .iter()
+            .filter(|view| is_live(item) && data(item, view).is_object())
+        {
             own["properties"][text(&view["space"])]
                 [format!("{}/{}", text(&view["externalId"]), text(&view["version"]))] =
                 data(item, view).clone();
@@ -49,14 +58,24 @@ fn shown<'a>(found: impl IntoIterator<Item = &'a Value>, views: &[&Value]) -> St
 }
 
 fn sets(items: &[String], cursors: &Map<String, Value>) -> Reply {
-    Ok((200, format!(r#"{{"items":{{{}}},"nextCursor":{}}}"#, items.join(","), json!(cursors))))
+    Ok((
+        200,
+        format!(
+            r#"{{"items":{{{}}},"nextCursor":{}}}"#,
+            items.join(","),
+            json!(cursors)
+        ),
+    ))
 }
 
 impl Instances {
     fn page_size(&self, given: &Value, usual: usize, most: usize) -> Result<usize, Refusal> {
         let size = limit(given, usual, most)?;
         if self.slow_above.is_some_and(|most| size > most) {
-            Err((408, "Graph query timed out. Reduce load or contention".into()))
+            Err((
+                408,
+                "Graph query timed out. Reduce load or contention".into(),
+            ))
         } else {
             Ok(size)
         }
@@ -74,25 +93,42 @@ impl Instances {
             .places
             .range((Bound::Excluded(start), Bound::Unbounded))
             .take_while(move |(key, _)| key[0] == kind);
-        places.map(|(_, place)| &self.log[place]).filter(|item| is_live(item) && passes(filter, item))
+        places
+            .map(|(_, place)| &self.log[place])
+            .filter(|item| is_live(item) && passes(filter, item))
     }
 
     pub(crate) fn list(&self, body: &Value, schema: &Schema) -> Reply {
-        let (views, size) = (sources(&body["sources"], schema)?, self.page_size(&body["limit"], 1000, 1000)?);
+        let (views, size) = (
+            sources(&body["sources"], schema)?,
+            self.page_size(&body["limit"], 1000, 1000)?,
+        );
         let after = body["cursor"]
             .as_str()
             .map(serde_json::from_str)
             .transpose()
             .map_err(|_| (400, "Invalid cursor".to_owned()))?;
-        let found =
-            self.each(body["instanceType"].as_str().unwrap_or("node"), filter(&body["filter"])?, after);
+        let found = self.each(
+            body["instanceType"].as_str().unwrap_or("node"),
+            filter(&body["filter"])?,
+            after,
+        );
         let found = Vec::from_iter(
-            found.filter(|item| views.iter().all(|view| data(item, view).is_object())).take(size),
+            found
+                .filter(|item| views.iter().all(|view| data(item, view).is_object()))
+                .take(size),
         );
         let next = found
             .get(size - 1)
             .map(|last| format!(r#","nextCursor":{}"#, json!(json!(key(last)).to_string())));
-        Ok((200, format!(r#"{{"items":{}{}}}"#, shown(found, &views), next.unwrap_or_default())))
+        Ok((
+            200,
+            format!(
+                r#"{{"items":{}{}}}"#,
+                shown(found, &views),
+                next.unwrap_or_default()
+            ),
+        ))
     }
 
     pub(crate) fn by_ids(&self, body: &Value, schema: &Schema) -> Reply {
@@ -109,10 +145,17 @@ impl Instances {
         let (mut all, mut cursors) = (Vec::new(), Map::new());
         for (name, set) in body["with"].as_object().into_iter().flatten() {
             let (kind, size) = (
-                if set["edges"].is_null() { "node" } else { "edge" },
+                if set["edges"].is_null() {
+                    "node"
+                } else {
+                    "edge"
+                },
                 self.page_size(&set["limit"], 100, 2000)?,
             );
-            let (own, mode) = (&set[format!("{kind}s")], set["mode"].as_str().unwrap_or("onePhase"));
+            let (own, mode) = (
+                &set[format!("{kind}s")],
+                set["mode"].as_str().unwrap_or("onePhase"),
+            );
             require(
                 own.is_object()
                     && own["limit"].is_null()
@@ -122,27 +165,48 @@ impl Instances {
             )?;
             let first = (
                 self.epoch,
-                if mode == "noBackfill" { self.written } else { 0 },
+                if mode == "noBackfill" {
+                    self.written
+                } else {
+                    0
+                },
                 self.written,
                 mode == "twoPhase",
             );
-            let cursor = body["cursors"][name].as_str().map_or(Ok(first), serde_json::from_str);
+            let cursor = body["cursors"][name]
+                .as_str()
+                .map_or(Ok(first), serde_json::from_str);
             let (epoch, after, start, is_backfill): (u32, u64, u64, bool) =
                 cursor.map_err(|_| (400, "Invalid cursor".to_owned()))?;
             require(
                 epoch == self.epoch || body["allowExpiredCursorsAndAcceptMissedDeletes"] == true,
                 "Cursor has expired",
             )?;
-            let (filter, end) = (filter(&own["filter"])?, if is_backfill { start } else { self.written });
-            let log = self.log.range(after + 1..).take_while(|(place, _)| **place <= end);
+            let (filter, end) = (
+                filter(&own["filter"])?,
+                if is_backfill { start } else { self.written },
+            );
+            let log = self
+                .log
+                .range(after + 1..)
+                .take_while(|(place, _)| **place <= end);
             let found = Vec::from_iter(
                 log.filter(|(place, item)| {
-                    item["instanceType"] == kind && (**place > start || is_live(item)) && passes(filter, item)
+                    item["instanceType"] == kind
+                        && (**place > start || is_live(item))
+                        && passes(filter, item)
                 })
                 .take(size),
             );
-            let next = found.get(size - 1).map_or((end, false), |(place, _)| (**place, is_backfill));
-            cursors.insert(name.clone(), json!([self.epoch, next.0, start, next.1]).to_string().into());
+            let next = found
+                .get(size - 1)
+                .map_or((end, false), |(place, _)| (**place, is_backfill));
+            cursors.insert(
+                name.clone(),
+                json!([self.epoch, next.0, start, next.1])
+                    .to_string()
+                    .into(),
+            );
             all.push(format!(
                 "{}:{}",
                 json!(name),
@@ -160,26 +224,39 @@ impl Instances {
         let mut all = Vec::new();
         for (name, set) in body["with"].as_object().into_iter().flatten() {
             let (kind, size) = (
-                if set["edges"].is_null() { "node" } else { "edge" },
+                if set["edges"].is_null() {
+                    "node"
+                } else {
+                    "edge"
+                },
                 self.page_size(&set["limit"], 100, 10_000)?,
             );
             let own = &set[format!("{kind}s")];
-            let from = own["from"]
-                .as_str()
-                .map(|from| Vec::from_iter(self.each("node", &body["with"][from]["nodes"]["filter"], None)));
+            let from = own["from"].as_str().map(|from| {
+                Vec::from_iter(self.each("node", &body["with"][from]["nodes"]["filter"], None))
+            });
             require(
                 from.is_none() || kind == "edge",
                 "The stand-in cannot go on from a set of nodes to another",
             )?;
-            let end = if own["direction"] == "inwards" { "endNode" } else { "startNode" };
+            let end = if own["direction"] == "inwards" {
+                "endNode"
+            } else {
+                "startNode"
+            };
             let is_at = |edge: &&Value| {
                 from.as_ref().is_none_or(|nodes| {
-                    nodes
-                        .iter()
-                        .any(|node| ["space", "externalId"].iter().all(|name| node[name] == edge[end][name]))
+                    nodes.iter().any(|node| {
+                        ["space", "externalId"]
+                            .iter()
+                            .all(|name| node[name] == edge[end][name])
+                    })
                 })
             };
-            let found = self.each(kind, filter(&own["filter"])?, None).filter(is_at).take(size);
+            let found = self
+                .each(kind, filter(&own["filter"])?, None)
+                .filter(is_at)
+                .take(size);
             all.push(format!(
                 "{}:{}",
                 json!(name),
@@ -191,11 +268,18 @@ impl Instances {
 
     /// Only counts by one property. The groups are in the order of their values, and not of their sizes.
     pub(crate) fn aggregate(&self, body: &Value, schema: &Schema) -> Reply {
-        let ([name], kind) = (list(&body["groupBy"]), body["instanceType"].as_str().unwrap_or("node")) else {
+        let ([name], kind) = (
+            list(&body["groupBy"]),
+            body["instanceType"].as_str().unwrap_or("node"),
+        ) else {
             return Err((400, "The stand-in groups by one property".into()));
         };
-        let (size, mut groups) =
-            (schema.source(&body["view"]).and(limit(&body["limit"], 100, 1000))?, BTreeMap::new());
+        let (size, mut groups) = (
+            schema
+                .source(&body["view"])
+                .and(limit(&body["limit"], 100, 1000))?,
+            BTreeMap::new(),
+        );
         for value in self
             .each(kind, filter(&body["filter"])?, None)
             .filter_map(|item| data(item, &body["view"]).get(text(name)))

@@ -11,7 +11,13 @@ use crate::{Refusal, Reply, items, list, ok, require, text};
 pub struct Schema(BTreeMap<[String; 4], Value>);
 
 fn key(kind: &str, item: &Value) -> [String; 4] {
-    [kind, text(&item["space"]), text(&item["externalId"]), text(&item["version"])].map(String::from)
+    [
+        kind,
+        text(&item["space"]),
+        text(&item["externalId"]),
+        text(&item["version"]),
+    ]
+    .map(String::from)
 }
 
 fn keys(json: &Value) -> usize {
@@ -26,8 +32,12 @@ impl Schema {
     pub fn put(&mut self, kind: &str, mut item: Value) -> Value {
         let (time, streams) = (self.0.len() + 1, item["streamId"].is_array());
         let usual = json!({ "createdTime": time, "lastUpdatedTime": time, "isGlobal": false, "writable": true, "queryable": true, "usedFor": if streams { "record" } else { "node" } });
-        for (name, value) in
-            usual.as_object().into_iter().flatten().filter(|_| item.is_object()).collect::<Vec<_>>()
+        for (name, value) in usual
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|_| item.is_object())
+            .collect::<Vec<_>>()
         {
             item[name] = item.get(name).unwrap_or(value).clone();
         }
@@ -39,8 +49,9 @@ impl Schema {
             .flat_map(|own| own.values_mut())
             .filter(|own| own["connectionType"].is_null())
         {
-            let mapped =
-                containers.clone().find(|(own, _)| **own == key("containers", &property["container"]));
+            let mapped = containers
+                .clone()
+                .find(|(own, _)| **own == key("containers", &property["container"]));
             let kind = mapped.map(|(_, own)| {
                 own["properties"][text(&property["containerPropertyIdentifier"])]["type"].clone()
             });
@@ -71,16 +82,30 @@ impl Schema {
     }
 
     pub(crate) fn source(&self, source: &Value) -> Result<&Value, Refusal> {
-        let missing = || (400, format!("The {} {source} does not exist", text(&source["type"])));
-        self.get(&format!("{}s", text(&source["type"])), source).ok_or_else(missing)
+        let missing = || {
+            (
+                400,
+                format!("The {} {source} does not exist", text(&source["type"])),
+            )
+        };
+        self.get(&format!("{}s", text(&source["type"])), source)
+            .ok_or_else(missing)
     }
 
     /// Holds values to a view or a container. One without properties takes any.
     pub(crate) fn verify(definition: &Value, values: &Value) -> Result<(), Refusal> {
-        let Some(declared) = definition["properties"].as_object() else { return Ok(()) };
-        for (name, value) in values.as_object().into_iter().flatten().filter(|(_, own)| !own.is_null()) {
-            let kind =
-                &declared.get(name).ok_or_else(|| (400, format!("Property {name} does not exist")))?["type"];
+        let Some(declared) = definition["properties"].as_object() else {
+            return Ok(());
+        };
+        for (name, value) in values
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, own)| !own.is_null())
+        {
+            let kind = &declared
+                .get(name)
+                .ok_or_else(|| (400, format!("Property {name} does not exist")))?["type"];
             let size = |json: &Value| serde_json::to_vec(json).map_or(0, |own| own.len());
             let fits = |value: &Value| match text(&kind["type"]) {
                 "boolean" => value.is_boolean(),
@@ -102,14 +127,22 @@ impl Schema {
             };
             let most = if kind["type"] == "direct" { 100 } else { 1000 };
             let is_sound = if kind["list"] == true {
-                value.as_array().is_some_and(|all| all.len() <= most && all.iter().all(fits))
+                value
+                    .as_array()
+                    .is_some_and(|all| all.len() <= most && all.iter().all(fits))
             } else {
                 fits(value)
             };
-            is_sound.then_some(()).ok_or_else(|| (400, format!("Invalid value for property {name}")))?;
+            is_sound
+                .then_some(())
+                .ok_or_else(|| (400, format!("Invalid value for property {name}")))?;
         }
-        let missing = declared.iter().find(|(name, own)| own["nullable"] == false && values[name].is_null());
-        missing.map_or(Ok(()), |(name, _)| Err((400, format!("Missing value for property {name}"))))
+        let missing = declared
+            .iter()
+            .find(|(name, own)| own["nullable"] == false && values[name].is_null());
+        missing.map_or(Ok(()), |(name, _)| {
+            Err((400, format!("Missing value for property {name}")))
+        })
     }
 
     pub(crate) fn call(&mut self, kind: &str, rest: &[&str], body: &Value) -> Reply {
@@ -118,7 +151,10 @@ impl Schema {
             _ => return Err((404, "No such route".into())),
         };
         if rest.is_empty() {
-            given.iter().filter(|_| kind != "spaces").try_for_each(|item| self.need_space(&item["space"]))?;
+            given
+                .iter()
+                .filter(|_| kind != "spaces")
+                .try_for_each(|item| self.need_space(&item["space"]))?;
             return ok(
                 &json!({ "items": Vec::from_iter(given.iter().map(|item| self.put(kind, item.clone()))) }),
             );
@@ -138,6 +174,8 @@ impl Schema {
                 .for_each(|view| *view = json!(self.get("views", view)));
             item
         };
-        ok(&json!({ "items": Vec::from_iter(self.0.iter().filter(|(own, _)| is_named(own)).map(inlined)) }))
+        ok(
+            &json!({ "items": Vec::from_iter(self.0.iter().filter(|(own, _)| is_named(own)).map(inlined)) }),
+        )
     }
 }

@@ -38,11 +38,15 @@ impl StoreRecords {
         let after = after
             .map_or(Some(stream.start), RecordPosition::parse)
             .ok_or_else(|| RecordsError::CursorExpired("it is not one of this store's".into()))?;
-        let (stream_id, container, limit) =
-            (Some(source.stream.clone()), Some(source.container.clone()), limit.clamp(1, MAX_PAGE) as usize);
+        let (stream_id, container, limit) = (
+            Some(source.stream.clone()),
+            Some(source.container.clone()),
+            limit.clamp(1, MAX_PAGE) as usize,
+        );
         let conditions = filter.conditions();
-        let hint =
-            conditions.iter().find_map(|(_, values)| values.first()?.as_str().filter(|_| values.len() == 1));
+        let hint = conditions
+            .iter()
+            .find_map(|(_, values)| values.first()?.as_str().filter(|_| values.len() == 1));
         let query = RecordQuery {
             after,
             stream: stream_id,
@@ -51,9 +55,18 @@ impl StoreRecords {
             ..RecordQuery::default()
         };
         // Where many are ruled out, it pays to read more than is wanted.
-        let size = if conditions.is_empty() { limit } else { (limit * 4).min(MAX_PAGE as usize) };
-        let (stored, passes) =
-            (self.store.records(&RecordQuery { limit: size as u32, ..query })?, filter.matcher());
+        let size = if conditions.is_empty() {
+            limit
+        } else {
+            (limit * 4).min(MAX_PAGE as usize)
+        };
+        let (stored, passes) = (
+            self.store.records(&RecordQuery {
+                limit: size as u32,
+                ..query
+            })?,
+            filter.matcher(),
+        );
         let (mut items, mut last, mut has_next) = (Vec::new(), after, stored.len() == size);
         for own in stored {
             if passes(&own.record) && items.len() == limit {
@@ -61,7 +74,9 @@ impl StoreRecords {
                 break;
             }
             last = own.position;
-            items.extend(passes(&own.record).then(|| Item::new(own.record, own.at.as_millisecond())));
+            items.extend(
+                passes(&own.record).then(|| Item::new(own.record, own.at.as_millisecond())),
+            );
         }
         let next = if has_next { last } else { last.max(stream.end) };
         Ok(Page::new(items, next.to_string(), has_next))
@@ -71,9 +86,9 @@ impl StoreRecords {
 impl Records for StoreRecords {
     fn write(&self, target: &Source, records: &[Record]) -> Result<(), RecordsError> {
         let mut records = records.to_vec();
-        records
-            .iter_mut()
-            .for_each(|own| (own.stream, own.container) = (target.stream.clone(), target.container.clone()));
+        records.iter_mut().for_each(|own| {
+            (own.stream, own.container) = (target.stream.clone(), target.container.clone())
+        });
         Ok(self.store.put_records(&records)?)
     }
 
@@ -91,8 +106,11 @@ impl Records for StoreRecords {
         after: Option<&str>,
         limit: u32,
     ) -> Result<Page, RecordsError> {
-        let since = Timestamp::from_millisecond(since_ms)
-            .map_err(|_| RecordsError::WindowRefused { since_ms, cause: "it is no time".into() })?;
+        let since =
+            Timestamp::from_millisecond(since_ms).map_err(|_| RecordsError::WindowRefused {
+                since_ms,
+                cause: "it is no time".into(),
+            })?;
         self.page(selection, since, after, limit)
     }
 

@@ -119,7 +119,13 @@ pub(crate) type At = (i64, Version);
 pub(crate) trait Entities {
     fn scan(&self, at: At, after: Option<String>, limit: u32) -> Result<Vec<Entity>>;
 
-    fn scan_partition(&self, at: At, part: i64, after: Option<String>, limit: u32) -> Result<Vec<Entity>>;
+    fn scan_partition(
+        &self,
+        at: At,
+        part: i64,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>>;
 
     fn skip(&self, at: At, after: Option<String>, count: u32) -> Result<Option<String>>;
 
@@ -130,7 +136,12 @@ pub(crate) trait Entities {
     fn changes(&self, at: At, after: Position, limit: u32) -> Result<Vec<(Position, Change)>>;
 
     /// Returns by how much that changes the version's count of changes, and of entities.
-    fn write(&self, pending: At, changes: &[Change], parts: &BTreeMap<Window, i64>) -> Result<(i64, i64)>;
+    fn write(
+        &self,
+        pending: At,
+        changes: &[Change],
+        parts: &BTreeMap<Window, i64>,
+    ) -> Result<(i64, i64)>;
 
     /// Returns how many keys that adds to the version.
     fn assign(&self, pending: At, keys: &[(&str, Option<i64>)]) -> Result<i64>;
@@ -236,7 +247,11 @@ cells! {
 
 impl<T: FromCell> FromCell for Option<T> {
     fn from_cell(cell: Cell) -> Option<Self> {
-        if let Cell::Null = cell { Some(None) } else { T::from_cell(cell).map(Some) }
+        if let Cell::Null = cell {
+            Some(None)
+        } else {
+            T::from_cell(cell).map(Some)
+        }
     }
 }
 
@@ -245,7 +260,10 @@ pub(crate) struct Cells(pub(crate) std::vec::IntoIter<Cell>);
 
 impl Cells {
     pub(crate) fn take<T: FromCell>(&mut self) -> Result<T> {
-        self.0.next().and_then(T::from_cell).ok_or_else(|| Fault::Other("a value is damaged".into()))
+        self.0
+            .next()
+            .and_then(T::from_cell)
+            .ok_or_else(|| Fault::Other("a value is damaged".into()))
     }
 }
 

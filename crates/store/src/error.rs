@@ -5,7 +5,9 @@ use plimsoll_contract::{JobError, JobId, Version};
 #[non_exhaustive]
 pub enum StoreError {
     /// A later release of Plimsoll wrote the store.
-    #[error("{store} has format version {found}, and this release reads up to {supported}: upgrade Plimsoll")]
+    #[error(
+        "{store} has format version {found}, and this release reads up to {supported}: upgrade Plimsoll"
+    )]
     NewerFormat {
         /// Where the store is.
         store: String,

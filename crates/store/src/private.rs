@@ -68,14 +68,19 @@ fn close(path: &Path, outsiders: Outsiders) -> io::Result<()> {
         Outsiders::AllButOwner => 0o077,
         Outsiders::AllButGroup => 0o007,
     };
-    let closed = path.metadata().and_then(|metadata| match metadata.permissions().mode() {
-        mode if mode & forbidden == 0 => Ok(()),
-        mode => std::fs::set_permissions(path, PermissionsExt::from_mode(mode & !forbidden)),
-    });
+    let closed = path
+        .metadata()
+        .and_then(|metadata| match metadata.permissions().mode() {
+            mode if mode & forbidden == 0 => Ok(()),
+            mode => std::fs::set_permissions(path, PermissionsExt::from_mode(mode & !forbidden)),
+        });
     match closed {
         // Only a file's owner can change its permissions, and some file systems have none.
         Err(error)
-            if matches!(error.kind(), NotFound | PermissionDenied | ReadOnlyFilesystem | Unsupported) =>
+            if matches!(
+                error.kind(),
+                NotFound | PermissionDenied | ReadOnlyFilesystem | Unsupported
+            ) =>
         {
             Ok(())
         }

@@ -2,13 +2,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use plimsoll_contract::{
-    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState,
-    Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version, Window,
+    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease,
+    NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload,
+    Timestamp, Version, Window,
 };
 
 use crate::{
-    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery, StoreError,
-    StoredRecord, Stream,
+    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery,
+    StoreError, StoredRecord, Stream,
 };
 
 /// How long a lease lasts from its claim, and from each write or renewal.
@@ -27,7 +28,10 @@ pub const INBOX_BYTES: u64 = 1 << 30;
 /// job starts without it.
 ///
 /// A job that has lost its lease or its process is shown as ended, even before anyone has [reaped](Self::reap) it.
-#[allow(clippy::missing_errors_doc, reason = "each fails as `StoreError` describes")]
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails as `StoreError` describes"
+)]
 pub trait Store: Send + Sync {
     /// The account's revision. It is cheap to ask for.
     fn revision(&self) -> Result<Revision, StoreError>;
@@ -63,7 +67,12 @@ pub trait Store: Send + Sync {
     fn renew(&self, lease: Lease) -> Result<(), StoreError>;
 
     /// Drops what an attempt wrote, and queues its job again for a later time.
-    fn retry(&self, lease: Lease, error: JobError, not_before: Timestamp) -> Result<Job, StoreError>;
+    fn retry(
+        &self,
+        lease: Lease,
+        error: JobError,
+        not_before: Timestamp,
+    ) -> Result<Job, StoreError>;
 
     /// Ends a job that has not started. A running one is asked to stop, and ends after [`CANCEL_GRACE`] in any case.
     /// `None` if there is no such job.
@@ -91,8 +100,12 @@ pub trait Store: Send + Sync {
     fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError>;
 
     /// Notes how one of the job's streams is failing, or that it works. That stands however the job ends.
-    fn note_stream(&self, lease: Lease, stream: &str, health: Option<StreamHealth>)
-    -> Result<(), StoreError>;
+    fn note_stream(
+        &self,
+        lease: Lease,
+        stream: &str,
+        health: Option<StreamHealth>,
+    ) -> Result<(), StoreError>;
 
     /// Applies changes, in order, to the job's dataset, unseen until the commit. Unchanged content is no change.
     fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
@@ -171,7 +184,12 @@ pub trait Store: Send + Sync {
     ) -> Result<Option<String>, StoreError>;
 
     /// The row of each key at a version.
-    fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError>;
+    fn get(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Row>>, StoreError>;
 
     /// Takes the index of a column one batch towards a version. Returns whether it has got there.
     fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError>;
@@ -250,7 +268,11 @@ pub trait Store: Send + Sync {
 
     /// One document.
     fn document(&self, shelf: &str, key: &str) -> Result<Option<serde_json::Value>, StoreError> {
-        Ok(self.documents(shelf, key, 1)?.pop().filter(|(own, _)| own == key).map(|(_, value)| value))
+        Ok(self
+            .documents(shelf, key, 1)?
+            .pop()
+            .filter(|(own, _)| own == key)
+            .map(|(_, value)| value))
     }
 
     /// Makes all of the edits, if each finds what it has seen, or else none. Returns which.

@@ -1,6 +1,8 @@
 //! What a store takes and gives.
 
-use plimsoll_contract::{JobId, JobStatus, Period, Queue, Record, Scan, Schema, Timestamp, Version, Window};
+use plimsoll_contract::{
+    JobId, JobStatus, Period, Queue, Record, Scan, Schema, Timestamp, Version, Window,
+};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -85,7 +87,8 @@ pub struct RecordPosition(pub i64, pub i64);
 impl RecordPosition {
     /// Reads what it displays as.
     pub fn parse(text: &str) -> Option<Self> {
-        text.split_once('.').and_then(|(batch, id)| Some(Self(batch.parse().ok()?, id.parse().ok()?)))
+        text.split_once('.')
+            .and_then(|(batch, id)| Some(Self(batch.parse().ok()?, id.parse().ok()?)))
     }
 }
 
@@ -171,7 +174,10 @@ pub struct Retention {
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { runs: std::num::NonZeroU16::MIN.saturating_add(9), time: Period::days(30) }
+        Self {
+            runs: std::num::NonZeroU16::MIN.saturating_add(9),
+            time: Period::days(30),
+        }
     }
 }
 
@@ -194,12 +200,21 @@ pub struct Edit {
 impl Edit {
     /// Puts `value` in the place of `seen`, for good.
     pub fn new(shelf: &str, key: &str, seen: Option<Value>, value: Option<Value>) -> Self {
-        Self { shelf: shelf.into(), key: key.into(), seen, value, expires_at: None }
+        Self {
+            shelf: shelf.into(),
+            key: key.into(),
+            seen,
+            value,
+            expires_at: None,
+        }
     }
 
     /// The same, until a time.
     pub fn until(self, time: Timestamp) -> Self {
-        Self { expires_at: Some(time), ..self }
+        Self {
+            expires_at: Some(time),
+            ..self
+        }
     }
 }
 
@@ -216,6 +231,9 @@ pub struct Push {
 impl Push {
     /// A push.
     pub fn new(body: Vec<u8>, complete_through: Timestamp) -> Self {
-        Self { body, complete_through }
+        Self {
+            body,
+            complete_through,
+        }
     }
 }

@@ -52,17 +52,35 @@ fn failed(status: Status) -> JobError {
 
 impl Activities {
     pub(crate) fn new(settings: Settings, account: &str) -> Self {
-        let prefix = format!("{}-{account}", settings.task_queue.as_deref().unwrap_or("plimsoll"));
-        let identity = format!("{}@{}", std::process::id(), std::env::var("HOSTNAME").unwrap_or_default());
-        Self { settings: Arc::new(settings), prefix, identity, client: Arc::default() }
+        let prefix = format!(
+            "{}-{account}",
+            settings.task_queue.as_deref().unwrap_or("plimsoll")
+        );
+        let identity = format!(
+            "{}@{}",
+            std::process::id(),
+            std::env::var("HOSTNAME").unwrap_or_default()
+        );
+        Self {
+            settings: Arc::new(settings),
+            prefix,
+            identity,
+            client: Arc::default(),
+        }
     }
 
     async fn client(&self) -> Result<Client, JobError> {
-        self.client.get_or_try_init(async || self.settings.channel().map(Client::new)).await.cloned()
+        self.client
+            .get_or_try_init(async || self.settings.channel().map(Client::new))
+            .await
+            .cloned()
     }
 
     fn queue(&self, lane: Lane) -> Option<TaskQueue> {
-        Some(TaskQueue { name: format!("{}-{lane}", self.prefix), ..TaskQueue::default() })
+        Some(TaskQueue {
+            name: format!("{}-{lane}", self.prefix),
+            ..TaskQueue::default()
+        })
     }
 
     fn id(&self, errand: &Errand) -> String {
@@ -79,7 +97,9 @@ impl Activities {
             };
             // The work goes on whatever Temporal thinks of it.
             if let Ok(mut client) = self.client().await {
-                let _ = client.record_activity_task_heartbeat(self.settings.request(beat, HEARTBEAT)).await;
+                let _ = client
+                    .record_activity_task_heartbeat(self.settings.request(beat, HEARTBEAT))
+                    .await;
             }
         }
     }
@@ -99,14 +119,24 @@ impl Dispatcher for Activities {
             request_id: getrandom::u64().map_err(JobError::temporary)?.to_string(),
             activity_id: self.id(errand),
             activity_type: Some(ActivityType {
-                name: if lane == Lane::Parts { "plimsoll.part" } else { "plimsoll.job" }.into(),
+                name: if lane == Lane::Parts {
+                    "plimsoll.part"
+                } else {
+                    "plimsoll.job"
+                }
+                .into(),
             }),
             task_queue: self.queue(lane),
             schedule_to_start_timeout: UNTAKEN.try_into().ok(),
             start_to_close_timeout: LONGEST.try_into().ok(),
             heartbeat_timeout: SILENCE.try_into().ok(),
-            retry_policy: Some(RetryPolicy { maximum_attempts: 1, ..RetryPolicy::default() }),
-            input: Some(Payloads { payloads: vec![payload] }),
+            retry_policy: Some(RetryPolicy {
+                maximum_attempts: 1,
+                ..RetryPolicy::default()
+            }),
+            input: Some(Payloads {
+                payloads: vec![payload],
+            }),
             id_conflict_policy: ActivityIdConflictPolicy::UseExisting.into(),
             ..Default::default()
         };
@@ -154,13 +184,20 @@ impl Dispatcher for Activities {
             return Ok(None);
         };
         let errand = serde_json::from_slice(&payload.data).map_err(|_| {
-            JobError::permanent(format!("the activity `{}` is none of this release's", task.activity_id))
+            JobError::permanent(format!(
+                "the activity `{}` is none of this release's",
+                task.activity_id
+            ))
         })?;
         let mut heart = JoinSet::new();
         heart.spawn(self.clone().beat(task.task_token.clone()));
         Ok(Some((
             errand,
-            Box::new(Taken { activities: self.clone(), task_token: task.task_token, _heart: heart }),
+            Box::new(Taken {
+                activities: self.clone(),
+                task_token: task.task_token,
+                _heart: heart,
+            }),
         )))
     }
 }
@@ -176,30 +213,48 @@ struct Taken {
 impl Ticket for Taken {
     async fn close(self: Box<Self>, has_succeeded: bool) {
         let (Activities { settings, .. }, task_token) = (&self.activities, self.task_token.clone());
-        let (Ok(mut client), namespace) = (self.activities.client().await, settings.namespace()) else {
+        let (Ok(mut client), namespace) = (self.activities.client().await, settings.namespace())
+        else {
             return;
         };
         let closed = if has_succeeded {
-            let done =
-                api::RespondActivityTaskCompletedRequest { task_token, namespace, ..Default::default() };
-            client.respond_activity_task_completed(settings.request(done, CALL)).await.map(drop)
-        } else {
-            let failure_info = Some(FailureInfo::ApplicationFailureInfo(ApplicationFailureInfo {
-                non_retryable: true,
+            let done = api::RespondActivityTaskCompletedRequest {
+                task_token,
+                namespace,
                 ..Default::default()
-            }));
-            let failure =
-                Some(Failure { message: "see `plimsoll jobs`".into(), failure_info, ..Failure::default() });
+            };
+            client
+                .respond_activity_task_completed(settings.request(done, CALL))
+                .await
+                .map(drop)
+        } else {
+            let failure_info = Some(FailureInfo::ApplicationFailureInfo(
+                ApplicationFailureInfo {
+                    non_retryable: true,
+                    ..Default::default()
+                },
+            ));
+            let failure = Some(Failure {
+                message: "see `plimsoll jobs`".into(),
+                failure_info,
+                ..Failure::default()
+            });
             let done = api::RespondActivityTaskFailedRequest {
                 task_token,
                 namespace,
                 failure,
                 ..Default::default()
             };
-            client.respond_activity_task_failed(settings.request(done, CALL)).await.map(drop)
+            client
+                .respond_activity_task_failed(settings.request(done, CALL))
+                .await
+                .map(drop)
         };
         if let Err(status) = closed {
-            tracing::debug!(error = status.message(), "an activity could not be closed, and will time out");
+            tracing::debug!(
+                error = status.message(),
+                "an activity could not be closed, and will time out"
+            );
         }
     }
 }

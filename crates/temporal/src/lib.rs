@@ -11,10 +11,12 @@ const SECTION: &str = "temporal";
 
 /// Registers the section `temporal`, and has the servers of a project that has it work through Temporal.
 pub fn register(registry: &mut Registry) {
-    registry.register_section::<settings::Settings>(SECTION).register_dispatcher(|project| {
-        Some(Arc::new(activities::Activities::new(
-            project.section::<settings::Settings>(SECTION)?.clone(),
-            project.account(),
-        )))
-    });
+    registry
+        .register_section::<settings::Settings>(SECTION)
+        .register_dispatcher(|project| {
+            Some(Arc::new(activities::Activities::new(
+                project.section::<settings::Settings>(SECTION)?.clone(),
+                project.account(),
+            )))
+        });
 }

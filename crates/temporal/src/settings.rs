@@ -32,9 +32,9 @@ impl FromStr for Address {
         let endpoint = Endpoint::from_str(text)
             .ok()
             .filter(|own| matches!(own.uri().scheme_str(), Some("http" | "https")));
-        endpoint
-            .map(Self)
-            .ok_or_else(|| "the `address` must be like https://HOST:7233, or http:// without TLS".into())
+        endpoint.map(Self).ok_or_else(|| {
+            "the `address` must be like https://HOST:7233, or http:// without TLS".into()
+        })
     }
 }
 
@@ -60,10 +60,18 @@ impl Settings {
 
     /// It connects when it is used, and again after a failure.
     pub(crate) fn channel(&self) -> Result<Channel, JobError> {
-        let endpoint = self.address.0.0.clone().connect_timeout(CONNECTING).http2_keep_alive_interval(PING);
+        let endpoint = self
+            .address
+            .0
+            .0
+            .clone()
+            .connect_timeout(CONNECTING)
+            .http2_keep_alive_interval(PING);
         let has_tls = endpoint.uri().scheme_str() == Some("https");
         let endpoint = if has_tls {
-            endpoint.tls_config(ClientTlsConfig::new().with_native_roots()).map_err(JobError::permanent)?
+            endpoint
+                .tls_config(ClientTlsConfig::new().with_native_roots())
+                .map_err(JobError::permanent)?
         } else {
             endpoint
         };
@@ -77,7 +85,10 @@ impl Settings {
             ("authorization", self.api_key.clone().map(|key| key.0.0)),
             ("temporal-namespace", self.namespace().parse().ok()),
         ];
-        for (name, value) in headers.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        for (name, value) in headers
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+        {
             request.metadata_mut().insert(name, value);
         }
         request

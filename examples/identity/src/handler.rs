@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use plimsoll::contract::{Column, ColumnType, JobError, Outcome, Schema, join_key};
 use plimsoll::runtime::{
-    Description, Handler, JobContext, OneOrMany, Product, ProjectError, Review, Setup, Table, async_trait,
-    suggestion,
+    Description, Handler, JobContext, OneOrMany, Product, ProjectError, Review, Setup, Table,
+    async_trait, suggestion,
 };
 use serde::Deserialize;
 
@@ -27,8 +27,17 @@ fn normal(value: &str) -> String {
 }
 
 fn schema() -> Schema {
-    let columns = [("dataset", ColumnType::Text), ("record", ColumnType::Text), ("id", ColumnType::Integer)];
-    let mut schema = Schema::new(None, columns.map(|(name, kind)| Column::new(name, Some(kind))).into());
+    let columns = [
+        ("dataset", ColumnType::Text),
+        ("record", ColumnType::Text),
+        ("id", ColumnType::Integer),
+    ];
+    let mut schema = Schema::new(
+        None,
+        columns
+            .map(|(name, kind)| Column::new(name, Some(kind)))
+            .into(),
+    );
     schema.key = vec!["dataset".into(), "record".into()];
     schema
 }
@@ -42,7 +51,10 @@ impl Identity {
                 "map at least one dataset, each with an identifier, as in `crm: { email: mail }`",
             ));
         }
-        Ok(Self { ignore: own.ignore.iter().map(|value| normal(value)).collect(), ..own })
+        Ok(Self {
+            ignore: own.ignore.iter().map(|value| normal(value)).collect(),
+            ..own
+        })
     }
 
     /// Each identifier of a dataset, with its place in a row.
@@ -50,7 +62,10 @@ impl Identity {
         let missing = |column| {
             JobError::permanent(format!(
                 "{dataset} has no column `{column}`; {}",
-                suggestion(column, schema.current_columns().map(|(_, own)| own.name.as_str()))
+                suggestion(
+                    column,
+                    schema.current_columns().map(|(_, own)| own.name.as_str())
+                )
             ))
         };
         let columns = self.mappings[dataset]
@@ -62,31 +77,50 @@ impl Identity {
     }
 
     fn resolve(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let (mut groups, mut records, mut outcome) = (Groups::default(), Vec::new(), Outcome::default());
+        let (mut groups, mut records, mut outcome) =
+            (Groups::default(), Vec::new(), Outcome::default());
         for dataset in self.mappings.keys() {
-            let (input, total) = (job.input(dataset)?, job.inputs().map(|input| input.size()).sum());
+            let (input, total) = (
+                job.input(dataset)?,
+                job.inputs().map(|input| input.size()).sum(),
+            );
             let places = self.places(dataset, input.schema())?;
             // Reading fails once the job is canceled.
             for page in input.pages() {
                 for entity in page? {
-                    let values = places
-                        .iter()
-                        .filter_map(|&(name, place)| Some((name.clone(), normal(entity.row.cell(place)?))));
-                    groups.add(values.filter(|(_, value)| !value.is_empty() && !self.ignore.contains(value)));
+                    let values = places.iter().filter_map(|&(name, place)| {
+                        Some((name.clone(), normal(entity.row.cell(place)?)))
+                    });
+                    groups
+                        .add(values.filter(|(_, value)| {
+                            !value.is_empty() && !self.ignore.contains(value)
+                        }));
                     records.push([dataset.clone(), entity.key]);
                 }
                 job.progress(records.len() as u64, total);
             }
         }
-        let keys = Vec::from_iter(records.iter().map(|parts| join_key(parts.iter().map(String::as_str))));
+        let keys = Vec::from_iter(
+            records
+                .iter()
+                .map(|parts| join_key(parts.iter().map(String::as_str))),
+        );
         let before = Vec::from_iter(
-            job.previous().get(&keys)?.into_iter().map(|row| row?.cell(2)?.parse::<Id>().ok()),
+            job.previous()
+                .get(&keys)?
+                .into_iter()
+                .map(|row| row?.cell(2)?.parse::<Id>().ok()),
         );
         // The cursor is committed with the rows.
-        let mut last = job.cursor()?.and_then(|cursor| cursor.as_u64()).unwrap_or_default();
+        let mut last = job
+            .cursor()?
+            .and_then(|cursor| cursor.as_u64())
+            .unwrap_or_default();
         job.write(|output| {
-            for ((key, [dataset, record]), id) in
-                keys.iter().zip(&records).zip(groups.ids(&before, &mut last))
+            for ((key, [dataset, record]), id) in keys
+                .iter()
+                .zip(&records)
+                .zip(groups.ids(&before, &mut last))
             {
                 output.put(
                     key.clone(),

@@ -30,7 +30,11 @@ impl Groups {
     pub(crate) fn ids(self, before: &[Option<Id>], last: &mut Id) -> Vec<Id> {
         let groups = self.sets.map(UnionFind::into_labeling).unwrap_or_default();
         let mut claims = BTreeMap::<(Id, usize), usize>::new();
-        for (&group, id) in groups.iter().zip(before).filter_map(|(group, id)| Some((group, (*id)?))) {
+        for (&group, id) in groups
+            .iter()
+            .zip(before)
+            .filter_map(|(group, id)| Some((group, (*id)?)))
+        {
             *claims.entry((id, group)).or_default() += 1;
         }
         let mut claims = Vec::from_iter(claims);
@@ -45,6 +49,9 @@ impl Groups {
             *last += 1;
             *last
         };
-        groups.into_iter().map(|group| *ids.entry(group).or_insert_with(&mut next)).collect()
+        groups
+            .into_iter()
+            .map(|group| *ids.entry(group).or_insert_with(&mut next))
+            .collect()
     }
 }

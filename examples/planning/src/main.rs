@@ -14,21 +14,36 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// Orders come every hour, and the report follows them after a cooldown.
 fn simulate() -> Result<Vec<String>, Box<dyn Error>> {
-    let (mut orders, mut input) =
-        (Node::new("orders", Digest::default(), vec![]), Input::new("orders", None));
+    let (mut orders, mut input) = (
+        Node::new("orders", Digest::default(), vec![]),
+        Input::new("orders", None),
+    );
     orders.trigger = Trigger::Schedule(Schedule::cron("0 * * * *", "Europe/Oslo".parse()?)?);
     input.policy = Some(Policy::Cooldown(Period::seconds(90 * 60)));
-    let dag = Dag::new(vec![orders, Node::new("report", Digest::default(), vec![input])]);
+    let dag = Dag::new(vec![
+        orders,
+        Node::new("report", Digest::default(), vec![input]),
+    ]);
 
-    let (mut state, mut now, mut lines) =
-        (State::default(), "2026-03-02T08:00Z".parse::<Timestamp>()?, Vec::new());
+    let (mut state, mut now, mut lines) = (
+        State::default(),
+        "2026-03-02T08:00Z".parse::<Timestamp>()?,
+        Vec::new(),
+    );
     while lines.len() < 6 {
         let decisions = plan(&dag, &state, now);
-        let Some(spec) = decisions
-            .iter()
-            .find_map(|own| if let Action::Run(spec) = &own.action { Some(&**spec) } else { None })
-        else {
-            now = decisions.iter().filter_map(|own| own.due_at).min().ok_or("nothing will be due")?;
+        let Some(spec) = decisions.iter().find_map(|own| {
+            if let Action::Run(spec) = &own.action {
+                Some(&**spec)
+            } else {
+                None
+            }
+        }) else {
+            now = decisions
+                .iter()
+                .filter_map(|own| own.due_at)
+                .min()
+                .ok_or("nothing will be due")?;
             continue;
         };
         lines.push(format!("{now} {}: {}", spec.node, spec.reason));
@@ -46,6 +61,18 @@ fn simulate() -> Result<Vec<String>, Box<dyn Error>> {
 #[test]
 fn the_report_waits_for_its_cooldown() {
     let lines = simulate().unwrap();
-    let starts = Vec::from_iter(lines.iter().map(|line| format!("{} {}", &line[11..16], &line[21..27])));
-    assert_eq!(starts[..4], ["08:00 orders", "08:00 report", "09:00 orders", "09:30 report"]);
+    let starts = Vec::from_iter(
+        lines
+            .iter()
+            .map(|line| format!("{} {}", &line[11..16], &line[21..27])),
+    );
+    assert_eq!(
+        starts[..4],
+        [
+            "08:00 orders",
+            "08:00 report",
+            "09:00 orders",
+            "09:30 report"
+        ]
+    );
 }

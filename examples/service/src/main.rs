@@ -31,32 +31,51 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 fn app() -> Result<Router, plimsoll_shacl::Error> {
     let shapes = Shapes::read(Source::turtle("shapes", SHAPES))?;
-    Ok(Router::new().route("/pumps", post(add_pump)).with_state(Arc::new(shapes)))
+    Ok(Router::new()
+        .route("/pumps", post(add_pump))
+        .with_state(Arc::new(shapes)))
 }
 
 async fn add_pump(State(shapes): State<Arc<Shapes>>, body: String) -> (StatusCode, Json<Value>) {
     let fields: Map<String, Value> = match serde_json::from_str(&body) {
         Ok(fields) => fields,
-        Err(error) => return (StatusCode::BAD_REQUEST, Json(json!({ "error": error.to_string() }))),
+        Err(error) => {
+            return (
+                StatusCode::BAD_REQUEST,
+                Json(json!({ "error": error.to_string() })),
+            );
+        }
     };
     let (mut graph, pump) = (GraphBuilder::new(), Term::Iri("urn:plant:request"));
     graph.insert([pump, Term::Iri(rdf::TYPE), Term::Iri("urn:plant:Pump")]);
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
-        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-        let datatype = if value.is_number() { xsd::DOUBLE } else { xsd::STRING };
-        graph.insert([pump, Term::Iri(&format!("urn:plant:{name}")), Term::typed(&text, datatype)]);
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from);
+        let datatype = if value.is_number() {
+            xsd::DOUBLE
+        } else {
+            xsd::STRING
+        };
+        graph.insert([
+            pump,
+            Term::Iri(&format!("urn:plant:{name}")),
+            Term::typed(&text, datatype),
+        ]);
     }
     match shapes.validate(&graph.build()) {
         Ok(report) if report.conforms() => (StatusCode::CREATED, Json(fields.into())),
         Ok(report) => {
-            let problems = report
-                .results()
-                .iter()
-                .map(|result| json!({ "field": result.rule().name(), "message": result.message() }));
+            let problems = report.results().iter().map(
+                |result| json!({ "field": result.rule().name(), "message": result.message() }),
+            );
             (StatusCode::UNPROCESSABLE_ENTITY, Json(problems.collect()))
         }
         // What cannot be evaluated is never a pass.
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, Json(json!({ "error": error.to_string() }))),
+        Err(error) => (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            Json(json!({ "error": error.to_string() })),
+        ),
     }
 }
 
@@ -69,7 +88,12 @@ async fn a_body_is_taken_only_if_it_conforms() {
     tokio::spawn(axum::serve(listener, app().unwrap()).into_future());
     let send = move |body: &str| {
         let mut stream = std::net::TcpStream::connect(address).unwrap();
-        write!(stream, "POST /pumps HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(
+            stream,
+            "POST /pumps HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         std::io::read_to_string(stream).unwrap()
     };
     let [good, bad] = tokio::task::spawn_blocking(move || {

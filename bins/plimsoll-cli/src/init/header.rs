@@ -14,7 +14,11 @@ pub(super) enum Header {
 }
 
 pub(super) fn judge(columns: &[Profile]) -> Header {
-    let typed = Vec::from_iter(columns.iter().filter(|column| column.kind != ColumnType::Text));
+    let typed = Vec::from_iter(
+        columns
+            .iter()
+            .filter(|column| column.kind != ColumnType::Text),
+    );
     let is_among_values = |column: &&Profile| column.values.contains_key(&column.name);
     match typed.first() {
         Some(first) if typed.iter().all(|column| is_named_like_its_values(column)) => {
@@ -31,7 +35,9 @@ pub(super) fn judge(columns: &[Profile]) -> Header {
             columns
                 .iter()
                 .find(is_row_like)
-                .map_or(Header::Names, |column| Header::Doubtful(column.name.clone()))
+                .map_or(Header::Names, |column| {
+                    Header::Doubtful(column.name.clone())
+                })
         }
     }
 }
@@ -39,7 +45,8 @@ pub(super) fn judge(columns: &[Profile]) -> Header {
 /// The name has not been respelt as the values have, so `19,90` and `31/12/2025` count too.
 fn is_named_like_its_values(column: &Profile) -> bool {
     let name = &column.name;
-    let is_figures = name.contains(|c: char| c.is_ascii_digit()) && !name.contains(char::is_alphabetic);
+    let is_figures =
+        name.contains(|c: char| c.is_ascii_digit()) && !name.contains(char::is_alphabetic);
     match column.kind {
         ColumnType::Integer | ColumnType::Decimal | ColumnType::Float => {
             let is_date = fits(&ColumnType::Date, name) || name.contains('/');
@@ -61,11 +68,16 @@ fn has_the_form_of_its_values(column: &Profile) -> bool {
 
 /// Whether the names are years, or count up, as those of a table with a column for each period do.
 fn are_labels(columns: &[&Profile]) -> bool {
-    let Ok(numbers) = columns.iter().map(|column| column.name.parse()).collect::<Result<Vec<u32>, _>>()
+    let Ok(numbers) = columns
+        .iter()
+        .map(|column| column.name.parse())
+        .collect::<Result<Vec<u32>, _>>()
     else {
         return false;
     };
-    let counts_up =
-        numbers.len() > 1 && numbers.windows(2).all(|pair| pair[1].checked_sub(pair[0]) == Some(1));
+    let counts_up = numbers.len() > 1
+        && numbers
+            .windows(2)
+            .all(|pair| pair[1].checked_sub(pair[0]) == Some(1));
     counts_up || numbers.iter().all(|number| (1900..=2100).contains(number))
 }

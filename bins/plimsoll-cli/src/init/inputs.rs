@@ -13,7 +13,9 @@ use super::starter::{list, scalar};
 use crate::output::say;
 
 /// One counts as no value if some column is of numbers or dates but for it.
-const NULLS: [&str; 10] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "\\N", "-"];
+const NULLS: [&str; 10] = [
+    "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "\\N", "-",
+];
 
 pub(super) fn read(data: &[String], folder: &Path) -> Result<Vec<Table>> {
     let (mut tables, here) = (Vec::new(), [folder.display().to_string()]);
@@ -22,12 +24,19 @@ pub(super) fn read(data: &[String], folder: &Path) -> Result<Vec<Table>> {
             from_database(place, &mut tables)?;
         } else if Path::new(place).is_dir() {
             let mut paths = fs::read_dir(place)
-                .and_then(|all| all.map(|own| Ok(own?.path())).collect::<std::io::Result<Vec<PathBuf>>>())
+                .and_then(|all| {
+                    all.map(|own| Ok(own?.path()))
+                        .collect::<std::io::Result<Vec<PathBuf>>>()
+                })
                 .with_context(|| place.clone())?;
             paths.retain(|path| {
                 path.is_file()
                     && is_table(path)
-                    && !path.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '~'])
+                    && !path
+                        .file_name()
+                        .unwrap_or_default()
+                        .to_string_lossy()
+                        .starts_with(['.', '~'])
             });
             paths.sort();
             for path in paths {
@@ -53,7 +62,9 @@ pub(super) fn read(data: &[String], folder: &Path) -> Result<Vec<Table>> {
 
 /// One that no table so far has, or has for its check.
 fn node_name(wanted: &str, tables: &[Table]) -> String {
-    let words = wanted.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = wanted
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     let stem = Some(Vec::from_iter(words).join("_").to_lowercase())
         .filter(|own| !own.is_empty())
         .unwrap_or("table".into());
@@ -64,12 +75,20 @@ fn node_name(wanted: &str, tables: &[Table]) -> String {
                 && format!("{name}_quality") != own.name
         })
     };
-    [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}_{n}"))).find(is_free).unwrap_or(stem)
+    [stem.clone()]
+        .into_iter()
+        .chain((2..).map(|n| format!("{stem}_{n}")))
+        .find(is_free)
+        .unwrap_or(stem)
 }
 
 fn relative(path: &Path, folder: &Path) -> String {
     let path = resolve(&path.with_file_name(".")).join(path.file_name().unwrap_or_default());
-    let shared = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
+    let shared = path
+        .components()
+        .zip(folder.components())
+        .take_while(|(a, b)| a == b)
+        .count();
     let own = PathBuf::from_iter(
         folder
             .components()
@@ -83,19 +102,24 @@ fn relative(path: &Path, folder: &Path) -> String {
 fn from_file(path: &Path, folder: &Path, others: &[Table]) -> Result<Table> {
     let (mut request, mut table) = (TableRequest::default(), Table::default());
     let stem = path.file_name().unwrap_or_default().to_string_lossy();
-    table.name =
-        node_name(stem.trim_end_matches(".gz").rsplit_once('.').map_or(&stem, |(stem, _)| stem), others);
-    table.options.push(format!("file: {}", scalar(&relative(path, folder))));
+    table.name = node_name(
+        stem.trim_end_matches(".gz")
+            .rsplit_once('.')
+            .map_or(&stem, |(stem, _)| stem),
+        others,
+    );
+    table
+        .options
+        .push(format!("file: {}", scalar(&relative(path, folder))));
     let read = loop {
         // Either reading will do for a profile, and the project leaves the choice to its user.
         let (option, guess, cause) = match request.read(path).map_err(|error| error.to_string()) {
             Ok(read) => {
                 table.columns = Profile::all(&read.schema, read.rows.iter().map(|(_, row)| row));
                 let is_null = |null: &&str| {
-                    table
-                        .columns
-                        .iter()
-                        .any(|own| own.values.contains_key(*null) && own.hidden_kind(&NULLS).is_some())
+                    table.columns.iter().any(|own| {
+                        own.values.contains_key(*null) && own.hidden_kind(&NULLS).is_some()
+                    })
                 };
                 let nulls = Vec::from_iter(NULLS.into_iter().filter(is_null).map(String::from));
                 if nulls.is_empty() {
@@ -107,9 +131,11 @@ fn from_file(path: &Path, folder: &Path, others: &[Table]) -> Result<Table> {
             Err(cause) if cause.contains("`date_order") && request.date_order.is_none() => {
                 ("date_order", request.date_order.insert("dmy".into()), cause)
             }
-            Err(cause) if cause.contains("`decimal_mark") && request.decimal_mark.is_none() => {
-                ("decimal_mark", request.decimal_mark.insert("point".into()), cause)
-            }
+            Err(cause) if cause.contains("`decimal_mark") && request.decimal_mark.is_none() => (
+                "decimal_mark",
+                request.decimal_mark.insert("point".into()),
+                cause,
+            ),
             Err(cause) => anyhow::bail!(cause),
         };
         table.options.push(format!(
@@ -117,7 +143,11 @@ fn from_file(path: &Path, folder: &Path, others: &[Table]) -> Result<Table> {
         ));
         table.notes.push(cause);
     };
-    ensure!(!read.schema.columns.is_empty(), "{}: it has no columns", path.display());
+    ensure!(
+        !read.schema.columns.is_empty(),
+        "{}: it has no columns",
+        path.display()
+    );
     match header::judge(&table.columns) {
         Header::Names => {}
         Header::Doubtful(name) => table.notes.push(format!(
@@ -130,22 +160,39 @@ fn from_file(path: &Path, folder: &Path, others: &[Table]) -> Result<Table> {
             path.display()
         ),
     }
-    table.options.extend((!request.nulls.is_empty()).then(|| format!("nulls: {}", list(&request.nulls))));
+    table
+        .options
+        .extend((!request.nulls.is_empty()).then(|| format!("nulls: {}", list(&request.nulls))));
     table.notes.extend(read.warnings);
-    Ok(Table { rows: read.rows.len(), ..table })
+    Ok(Table {
+        rows: read.rows.len(),
+        ..table
+    })
 }
 
 /// The URL without its password, and whether it had one.
 fn without_password(url: &str) -> (String, bool) {
     let (address, query) = url.split_once('?').unwrap_or((url, ""));
     let (scheme, rest) = address.split_once("://").unwrap_or_default();
-    let address = rest.rsplit_once('@').map_or(address.into(), |(user, host)| {
-        format!("{scheme}://{}@{host}", user.split(':').next().unwrap_or_default())
-    });
-    let query =
-        Vec::from_iter(query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("password=")))
-            .join("&");
-    let plain = if query.is_empty() { address } else { format!("{address}?{query}") };
+    let address = rest
+        .rsplit_once('@')
+        .map_or(address.into(), |(user, host)| {
+            format!(
+                "{scheme}://{}@{host}",
+                user.split(':').next().unwrap_or_default()
+            )
+        });
+    let query = Vec::from_iter(
+        query
+            .split('&')
+            .filter(|pair| !pair.is_empty() && !pair.starts_with("password=")),
+    )
+    .join("&");
+    let plain = if query.is_empty() {
+        address
+    } else {
+        format!("{address}?{query}")
+    };
     let had_one = plain.len() < url.trim_end_matches('?').len();
     (plain, had_one)
 }
@@ -153,11 +200,19 @@ fn without_password(url: &str) -> (String, bool) {
 fn from_database(url: &str, tables: &mut Vec<Table>) -> Result<()> {
     let (plain, has_password) = without_password(url);
     let (found, first) = (
-        survey_database(url, std::env::var("PGPASSWORD").ok().as_deref().filter(|_| !has_password))?,
+        survey_database(
+            url,
+            std::env::var("PGPASSWORD")
+                .ok()
+                .as_deref()
+                .filter(|_| !has_password),
+        )?,
         tables.len(),
     );
     if has_password {
-        say("warning: the password is not written to the project; set PGPASSWORD before you run it");
+        say(
+            "warning: the password is not written to the project; set PGPASSWORD before you run it",
+        );
     }
     for own in &found {
         let target = |[column, table, key]: &[String; 3]| {
@@ -169,7 +224,10 @@ fn from_database(url: &str, tables: &mut Vec<Table>) -> Result<()> {
             })
         };
         tables.push(Table {
-            name: node_name(own.name.strip_prefix("public.").unwrap_or(&own.name), tables),
+            name: node_name(
+                own.name.strip_prefix("public.").unwrap_or(&own.name),
+                tables,
+            ),
             table: Some(own.name.clone()),
             options: vec![format!(
                 "postgres: {{ url: {}, password: \"${{PGPASSWORD:-}}\", table: {} }}",
@@ -178,7 +236,12 @@ fn from_database(url: &str, tables: &mut Vec<Table>) -> Result<()> {
             )],
             rows: own.sample.len(),
             columns: Profile::all(&own.schema, own.sample.iter()),
-            key: own.schema.key.iter().filter_map(|name| own.schema.place(name)).collect(),
+            key: own
+                .schema
+                .key
+                .iter()
+                .filter_map(|name| own.schema.place(name))
+                .collect(),
             references: own.references.iter().filter_map(target).collect(),
             ..Table::default()
         });

@@ -81,7 +81,10 @@ impl Profile {
                 *count += 1;
                 *code
             }
-            Some((cell, None)) => self.values.insert(cell.into(), (next, 1)).map_or(next, |(code, _)| code),
+            Some((cell, None)) => self
+                .values
+                .insert(cell.into(), (next, 1))
+                .map_or(next, |(code, _)| code),
         };
         self.missing += usize::from(code == 0);
         self.codes.push(code);
@@ -93,17 +96,29 @@ impl Profile {
 
     /// The type of nearly all the values of a text column, leaving these aside, and how many others there are.
     pub(super) fn hidden_kind(&self, nulls: &[&str]) -> Option<(ColumnType, usize)> {
-        let values = || self.values.iter().filter(|(value, _)| !nulls.contains(&value.as_str()));
+        let values = || {
+            self.values
+                .iter()
+                .filter(|(value, _)| !nulls.contains(&value.as_str()))
+        };
         let all: usize = values().map(|(_, (_, count))| count).sum();
         // Codes keep their zeros.
         if self.kind != ColumnType::Text || all == 0 || values().any(|(value, _)| is_code(value)) {
             return None;
         }
-        let kinds = [ColumnType::Integer, ColumnType::Decimal, ColumnType::Date, ColumnType::Timestamp];
+        let kinds = [
+            ColumnType::Integer,
+            ColumnType::Decimal,
+            ColumnType::Date,
+            ColumnType::Timestamp,
+        ];
         let slips = kinds.map(|kind| {
             (
                 kind.clone(),
-                values().filter(|(value, _)| !fits(&kind, value)).map(|(_, (_, count))| count).sum::<usize>(),
+                values()
+                    .filter(|(value, _)| !fits(&kind, value))
+                    .map(|(_, (_, count))| count)
+                    .sum::<usize>(),
             )
         });
         slips

@@ -39,9 +39,22 @@ pub(crate) struct Args {
 pub(crate) fn accept(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
     let check = args.check.as_str();
     opened.judged_by(check)?;
-    let expires_at = args.expires.as_deref().map(|text| expiry(text, opened.clock.now())).transpose()?;
-    let standing = opened.last_success(check)?.0.outcome.tally.unwrap_or_default();
-    if let Some(rule) = args.rule.iter().find(|&rule| !standing.by_rule.contains_key(rule)) {
+    let expires_at = args
+        .expires
+        .as_deref()
+        .map(|text| expiry(text, opened.clock.now()))
+        .transpose()?;
+    let standing = opened
+        .last_success(check)?
+        .0
+        .outcome
+        .tally
+        .unwrap_or_default();
+    if let Some(rule) = args
+        .rule
+        .iter()
+        .find(|&rule| !standing.by_rule.contains_key(rule))
+    {
         bail!(
             "{check} has no findings of a rule `{rule}`; {}",
             suggestion(rule, standing.by_rule.keys().map(String::as_str))
@@ -55,11 +68,18 @@ pub(crate) fn accept(opened: &Opened, args: &Args, format: Format, out: &mut Out
                 (1..=MAX_REASON).contains(&reason.chars().count()),
                 "the reason must have 1 to {MAX_REASON} characters"
             );
-            (Order::Accept(selection, Acceptance::new(reason, expires_at)), format!("accept: {reason}"))
+            (
+                Order::Accept(selection, Acceptance::new(reason, expires_at)),
+                format!("accept: {reason}"),
+            )
         }
         None => (Order::Revoke(selection), "revoke acceptances".into()),
     };
-    let job = opened.block_on(opened.runner()?.order(check, serde_json::to_value(order)?, &why))?;
+    let job = opened.block_on(
+        opened
+            .runner()?
+            .order(check, serde_json::to_value(order)?, &why),
+    )?;
     job.error.map_or(Ok(()), Err)?;
     let (changed, tally) = (job.outcome.read, job.outcome.tally.unwrap_or_default());
     ensure!(
@@ -71,8 +91,14 @@ pub(crate) fn accept(opened: &Opened, args: &Args, format: Format, out: &mut Out
         let as_json = json!({ "changed": changed, "accepted": tally.accepted, "failing_rows": tally.failing, "expires_at": expires_at });
         output::json(out, &as_json)?;
     } else {
-        let verb = if args.revoke { "Took back the acceptance of" } else { "Accepted" };
-        let until = expires_at.map(|time| format!(" until {time:.0}")).unwrap_or_default();
+        let verb = if args.revoke {
+            "Took back the acceptance of"
+        } else {
+            "Accepted"
+        };
+        let until = expires_at
+            .map(|time| format!(" until {time:.0}"))
+            .unwrap_or_default();
         let held = counted(tally.failing, "row");
         writeln!(
             out,
@@ -84,7 +110,9 @@ pub(crate) fn accept(opened: &Opened, args: &Args, format: Format, out: &mut Out
 }
 
 fn expiry(text: &str, now: Timestamp) -> Result<Timestamp> {
-    let time = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
+    let time = text
+        .parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse());
     let time = time.or_else(|_| text.parse::<Period>().map(|period| period.after(now))).map_err(|_| {
         anyhow!("`{text}` is no expiry; write one such as 2027-01-31, 2027-01-31T08:00:00Z or \"30 days\"")
     })?;

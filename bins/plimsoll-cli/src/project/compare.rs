@@ -35,12 +35,20 @@ pub(crate) fn verify(opened: &Opened, args: &Args, format: Format, out: &mut Out
     let check = args.check.as_str();
     opened.judged_by(check)?;
     let (job, state) = opened.last_success(check)?;
-    let is_current = opened.project.dag().node(check).is_some_and(|node| node.logic == job.spec.logic);
+    let is_current = opened
+        .project
+        .dag()
+        .node(check)
+        .is_some_and(|node| node.logic == job.spec.logic);
     ensure!(
         is_current,
         "the rules of {check} have changed since it ran; try `plimsoll preview {check}`, or run it first"
     );
-    if state.nodes[check].history.completed().is_some_and(|scan| scan.target.logic != job.spec.logic) {
+    if state.nodes[check]
+        .history
+        .completed()
+        .is_some_and(|scan| scan.target.logic != job.spec.logic)
+    {
         say(format_args!(
             "warning: verdicts under older rules stand in {check}; `plimsoll historic run {check}` renews them"
         ));
@@ -57,7 +65,11 @@ pub(crate) fn verify(opened: &Opened, args: &Args, format: Format, out: &mut Out
             counted(missing as u64, "finding")
         )?;
     }
-    Ok(if missing + extra == 0 { Exit::Fine } else { Exit::Found })
+    Ok(if missing + extra == 0 {
+        Exit::Fine
+    } else {
+        Exit::Found
+    })
 }
 
 /// Today's shapes on the rows as last loaded.
@@ -65,21 +77,41 @@ pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Ou
     let (check, state) = (args.check.as_str(), opened.survey()?.plan.state);
     let (dataset, node) = (
         opened.judged_by(check)?,
-        opened.project.dag().node(check).context("the check is not in the graph")?,
+        opened
+            .project
+            .dag()
+            .node(check)
+            .context("the check is not in the graph")?,
     );
     let pin = |input: &str| {
-        let loaded = state.nodes.get(input).filter(|state| state.last_success.is_some());
+        let loaded = state
+            .nodes
+            .get(input)
+            .filter(|state| state.last_success.is_some());
         Ok((
             input.to_owned(),
-            loaded.with_context(|| format!("{input} has not been loaded yet; try `plimsoll run`"))?.version,
+            loaded
+                .with_context(|| format!("{input} has not been loaded yet; try `plimsoll run`"))?
+                .version,
         ))
     };
-    let inputs = node.upstream().into_iter().map(pin).collect::<Result<_>>()?;
-    let difference =
-        compare(opened, JobSpec::new(check, node.logic.clone(), inputs, "preview"), &Order::Preview, &state)?;
+    let inputs = node
+        .upstream()
+        .into_iter()
+        .map(pin)
+        .collect::<Result<_>>()?;
+    let difference = compare(
+        opened,
+        JobSpec::new(check, node.logic.clone(), inputs, "preview"),
+        &Order::Preview,
+        &state,
+    )?;
     if format == Format::Json {
         let [new, cleared] = [&difference.fresh, &difference.standing].map(|all| {
-            Vec::from_iter(all.iter().map(|(key, finding)| FindingReport::new(dataset, key, finding)))
+            Vec::from_iter(
+                all.iter()
+                    .map(|(key, finding)| FindingReport::new(dataset, key, finding)),
+            )
         });
         output::json(out, &json!({ "new": new, "cleared": cleared }))?;
     } else {
@@ -95,19 +127,30 @@ pub(crate) fn preview(opened: &Opened, args: &Args, format: Format, out: &mut Ou
 }
 
 fn compare(opened: &Opened, mut spec: JobSpec, order: &Order, state: &State) -> Result<Difference> {
-    let version = state.nodes.get(&spec.node).map_or(Version(0), |state| state.version);
+    let version = state
+        .nodes
+        .get(&spec.node)
+        .map_or(Version(0), |state| state.version);
     let standing = InputReader::open(opened.store()?, &spec.node, version)?;
     spec.task = Task::Order(serde_json::to_value(order)?);
     let changes = opened.block_on(opened.runner()?.rehearse(spec))?;
-    let mut fresh: BTreeMap<_, _> =
-        changes.into_iter().filter_map(|change| Some((change.key, change.row?))).collect();
+    let mut fresh: BTreeMap<_, _> = changes
+        .into_iter()
+        .filter_map(|change| Some((change.key, change.row?)))
+        .collect();
     let mut difference = Difference::default();
     for page in standing.pages() {
         for entity in page? {
-            difference.add(&entity.key, fresh.remove(&entity.key).as_ref(), Some(&entity.row))?;
+            difference.add(
+                &entity.key,
+                fresh.remove(&entity.key).as_ref(),
+                Some(&entity.row),
+            )?;
         }
     }
-    fresh.iter().try_for_each(|(key, row)| difference.add(key, Some(row), None))?;
+    fresh
+        .iter()
+        .try_for_each(|(key, row)| difference.add(key, Some(row), None))?;
     difference.fresh.sort_by(|a, b| a.0.cmp(&b.0));
     Ok(difference)
 }
@@ -115,12 +158,18 @@ fn compare(opened: &Opened, mut spec: JobSpec, order: &Order, state: &State) -> 
 impl Difference {
     fn add(&mut self, key: &str, fresh: Option<&Row>, standing: Option<&Row>) -> Result<()> {
         let [fresh, standing] = [fresh, standing].map(|row| row.map(Verdict::from_row).transpose());
-        let (fresh, standing) = (fresh?.unwrap_or_default().findings, standing?.unwrap_or_default().findings);
-        for (only, own, others) in
-            [(&mut self.fresh, &fresh, &standing), (&mut self.standing, &standing, &fresh)]
-        {
+        let (fresh, standing) = (
+            fresh?.unwrap_or_default().findings,
+            standing?.unwrap_or_default().findings,
+        );
+        for (only, own, others) in [
+            (&mut self.fresh, &fresh, &standing),
+            (&mut self.standing, &standing, &fresh),
+        ] {
             let mut unmatched = HashMap::<_, usize>::new();
-            others.iter().for_each(|other| *unmatched.entry(other.identity()).or_default() += 1);
+            others
+                .iter()
+                .for_each(|other| *unmatched.entry(other.identity()).or_default() += 1);
             for finding in own {
                 match unmatched.get_mut(&finding.identity()) {
                     Some(count @ 1..) => *count -= 1,
@@ -136,8 +185,16 @@ fn list(out: &mut Out, difference: &Difference, labels: [&str; 2]) -> Result<()>
     if difference.fresh.is_empty() && difference.standing.is_empty() {
         return Ok(());
     }
-    let mut listing = Listing::new(out, Format::Text, "", &["", "key", "rule", "value", "severity"])?;
-    for (label, findings) in labels.into_iter().zip([&difference.fresh, &difference.standing]) {
+    let mut listing = Listing::new(
+        out,
+        Format::Text,
+        "",
+        &["", "key", "rule", "value", "severity"],
+    )?;
+    for (label, findings) in labels
+        .into_iter()
+        .zip([&difference.fresh, &difference.standing])
+    {
         for (key, finding) in findings {
             listing.row(
                 &[

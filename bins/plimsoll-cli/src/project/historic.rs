@@ -48,7 +48,12 @@ pub(crate) enum Products {
     },
 }
 
-pub(crate) fn historic(opened: &Opened, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn historic(
+    opened: &Opened,
+    args: &Args,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let enqueue = |checks: &[String], force| -> Result<Enqueued> {
         let enqueued = historic::enqueue(&opened.project, &*opened.store()?, checks, force)?;
         warn(&enqueued);
@@ -66,10 +71,15 @@ pub(crate) fn historic(opened: &Opened, args: &Args, format: Format, out: &mut O
                 out,
             );
         }
-        Some(Action::Enqueue { checks, force }) => match enqueue(&opened.checks(checks)?, *force)? {
-            enqueued if format == Format::Json => output::json(out, &enqueued)?,
-            enqueued => enqueued.scans.iter().try_for_each(|entry| writeln!(out, "{}", in_words(entry)))?,
-        },
+        Some(Action::Enqueue { checks, force }) => {
+            match enqueue(&opened.checks(checks)?, *force)? {
+                enqueued if format == Format::Json => output::json(out, &enqueued)?,
+                enqueued => enqueued
+                    .scans
+                    .iter()
+                    .try_for_each(|entry| writeln!(out, "{}", in_words(entry)))?,
+            }
+        }
     }
     Ok(Exit::Fine)
 }
@@ -82,11 +92,22 @@ pub(crate) fn products(
 ) -> Result<Exit> {
     let results = products::sync(&opened.project, &*opened.store()?, *force)?;
     results.iter().for_each(|result| warn(&result.scans));
-    let mut listing = Listing::new(out, format, "results", &["data product", "version", "status", "reason"])?;
+    let mut listing = Listing::new(
+        out,
+        format,
+        "results",
+        &["data product", "version", "status", "reason"],
+    )?;
     for result in &results {
         let scans = Vec::from_iter(result.scans.scans.iter().map(in_words)).join("; ");
         listing.row(
-            &[&result.data_product, &result.version, result.status, &result.reason.replace('_', " "), &scans],
+            &[
+                &result.data_product,
+                &result.version,
+                result.status,
+                &result.reason.replace('_', " "),
+                &scans,
+            ],
             result,
         )?;
     }
@@ -94,7 +115,10 @@ pub(crate) fn products(
 }
 
 fn warn(enqueued: &Enqueued) {
-    enqueued.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    enqueued
+        .warnings
+        .iter()
+        .for_each(|warning| say(format_args!("warning: {warning}")));
 }
 
 fn in_words(entry: &Entry) -> String {
@@ -112,10 +136,18 @@ fn in_words(entry: &Entry) -> String {
 }
 
 fn list(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
-    let scans = if opened.project.has_store() { opened.store()?.scans()? } else { Vec::new() };
+    let scans = if opened.project.has_store() {
+        opened.store()?.scans()?
+    } else {
+        Vec::new()
+    };
     let state = opened.survey()?.plan.state;
-    let mut listing =
-        Listing::new(out, format, "scans", &["check", "version", "status", "rows", "queued", "job_run_id"])?;
+    let mut listing = Listing::new(
+        out,
+        format,
+        "scans",
+        &["check", "version", "status", "rows", "queued", "job_run_id"],
+    )?;
     for (check, mut scan) in scans {
         // No worker has it yet, or its process has gone.
         if scan.status == ScanStatus::Running
@@ -126,12 +158,17 @@ fn list(opened: &Opened, format: Format, out: &mut Out) -> Result<()> {
         {
             scan.status = ScanStatus::Queued;
         }
-        let (progress, error) = (Progress::of(&scan), scan.error.as_ref().map(ToString::to_string));
+        let (progress, error) = (
+            Progress::of(&scan),
+            scan.error.as_ref().map(ToString::to_string),
+        );
         let rows = progress
             .as_ref()
             .map(Progress::rows)
             .map(|(done, all)| format!("{} of {}", HumanCount(done), HumanCount(all)));
-        let run = progress.as_ref().map(|progress| progress.job_run_id.to_string());
+        let run = progress
+            .as_ref()
+            .map(|progress| progress.job_run_id.to_string());
         let started_at: Option<Timestamp> = scan.start.as_ref().map(|start| start.at);
         let as_json = json!({
             "id": historic::queue_id(&opened.project, &check, &scan.target.version),

@@ -15,7 +15,15 @@ use super::Opened;
 use crate::Exit;
 use crate::output::{self, Format, Listing, Out, printable, say};
 
-const STATUSES: [&str; 7] = ["queued", "pending", "running", "completed", "warning", "failed", "canceled"];
+const STATUSES: [&str; 7] = [
+    "queued",
+    "pending",
+    "running",
+    "completed",
+    "warning",
+    "failed",
+    "canceled",
+];
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
@@ -48,18 +56,37 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         return show(opened, &find(opened, id)?, format, out).map(|()| Exit::Fine);
     }
     let mut query = JobQuery::default();
-    let statuses = args.status.iter().map(|name| JobStatus::deserialize(Value::from(name.to_lowercase())));
-    (query.statuses, query.node, query.limit) =
-        (statuses.collect::<Result<_, _>>()?, args.node.clone(), Some(args.limit.saturating_add(1)));
-    let jobs = if opened.project.has_store() { opened.store()?.jobs(&query)? } else { Vec::new() };
+    let statuses = args
+        .status
+        .iter()
+        .map(|name| JobStatus::deserialize(Value::from(name.to_lowercase())));
+    (query.statuses, query.node, query.limit) = (
+        statuses.collect::<Result<_, _>>()?,
+        args.node.clone(),
+        Some(args.limit.saturating_add(1)),
+    );
+    let jobs = if opened.project.has_store() {
+        opened.store()?.jobs(&query)?
+    } else {
+        Vec::new()
+    };
     // A node that has been removed may still have jobs.
-    args.node.as_deref().filter(|_| jobs.is_empty()).map(|name| opened.node(name)).transpose()?;
-    let header = ["job", "node", "status", "trigger", "queued", "time", "read", "written"];
+    args.node
+        .as_deref()
+        .filter(|_| jobs.is_empty())
+        .map(|name| opened.node(name))
+        .transpose()?;
+    let header = [
+        "job", "node", "status", "trigger", "queued", "time", "read", "written",
+    ];
     let mut listing = Listing::new(out, format, "jobs", &header)?;
     for job in jobs.iter().take(args.limit as usize) {
         let [read, written] =
             [job.outcome.read, job.outcome.written].map(|count| HumanCount(count).to_string());
-        let remark = job.error.as_ref().map_or_else(|| highlights(job), ToString::to_string);
+        let remark = job
+            .error
+            .as_ref()
+            .map_or_else(|| highlights(job), ToString::to_string);
         let [id, status, cause, queued] = [
             job.id.to_string(),
             job.status.to_string(),
@@ -67,7 +94,17 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
             format!("{:.0}", job.queued_at),
         ];
         listing.row(
-            &[&id, &label(job), &status, &cause, &queued, &took(job), &read, &written, &remark],
+            &[
+                &id,
+                &label(job),
+                &status,
+                &cause,
+                &queued,
+                &took(job),
+                &read,
+                &written,
+                &remark,
+            ],
             &JobReport::of(job),
         )?;
     }
@@ -79,7 +116,12 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     Ok(Exit::Fine)
 }
 
-pub(crate) fn cancel(opened: &Opened, args: &CancelArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn cancel(
+    opened: &Opened,
+    args: &CancelArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let id = find(opened, args.job)?.id;
     let mut job = JobReport::cancel(&*opened.store()?, id)?;
     // After its grace the store counts it as canceled, whatever its worker does.
@@ -89,14 +131,29 @@ pub(crate) fn cancel(opened: &Opened, args: &CancelArgs, format: Format, out: &m
     }
     match job.status {
         _ if format == Format::Json => output::json(out, &JobReport::of(&job))?,
-        JobStatus::Running => writeln!(out, "Job {} of {} has been asked to stop.", job.id, job.spec.node)?,
-        status => writeln!(out, "Job {} of {} ended as {status}.", job.id, job.spec.node)?,
+        JobStatus::Running => writeln!(
+            out,
+            "Job {} of {} has been asked to stop.",
+            job.id, job.spec.node
+        )?,
+        status => writeln!(
+            out,
+            "Job {} of {} ended as {status}.",
+            job.id, job.spec.node
+        )?,
     }
-    Ok(if job.status.is_success() { Exit::Found } else { Exit::Fine })
+    Ok(if job.status.is_success() {
+        Exit::Found
+    } else {
+        Exit::Fine
+    })
 }
 
 fn find(opened: &Opened, id: i64) -> Result<Job> {
-    Ok(JobReport::find(opened.existing_store()?.as_deref(), JobId(id))?)
+    Ok(JobReport::find(
+        opened.existing_store()?.as_deref(),
+        JobId(id),
+    )?)
 }
 
 fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()> {
@@ -106,11 +163,19 @@ fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()>
     }
     let log = detail.log;
     let time = |time: Option<Timestamp>| time.map(|time| format!("{time:.3}")).unwrap_or_default();
-    let inputs = Vec::from_iter(job.spec.inputs.iter().map(|(name, version)| format!("{name} v{version}")));
+    let inputs = Vec::from_iter(
+        job.spec
+            .inputs
+            .iter()
+            .map(|(name, version)| format!("{name} v{version}")),
+    );
     let fields = [
         ("job", format!("{} of {}", job.id, label(job))),
         ("status", job.status.to_string()),
-        ("trigger", format!("{}: {}", job.spec.cause, job.spec.reason)),
+        (
+            "trigger",
+            format!("{}: {}", job.spec.cause, job.spec.reason),
+        ),
         ("queue", job.spec.queue().to_string()),
         ("inputs", inputs.join(", ")),
         ("attempts", job.attempt.to_string()),
@@ -124,9 +189,15 @@ fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()>
         ("written", HumanCount(job.outcome.written).to_string()),
         ("found", highlights(job)),
     ];
-    let warnings = job.outcome.warnings.iter().map(|warning| ("warning", warning.clone()));
-    for (label, text) in
-        fields.into_iter().chain(warnings).chain(job.error.iter().map(|error| ("error", error.to_string())))
+    let warnings = job
+        .outcome
+        .warnings
+        .iter()
+        .map(|warning| ("warning", warning.clone()));
+    for (label, text) in fields
+        .into_iter()
+        .chain(warnings)
+        .chain(job.error.iter().map(|error| ("error", error.to_string())))
     {
         if !text.is_empty() {
             writeln!(out, "{label:<10}{}", printable(&text))?;
@@ -137,22 +208,31 @@ fn show(opened: &Opened, job: &Job, format: Format, out: &mut Out) -> Result<()>
         Some(1) => writeln!(out, "\nLog:")?,
         Some(number) => writeln!(out, "\nLog, from line {number}:")?,
     }
-    Ok(log
-        .iter()
-        .try_for_each(|line| writeln!(out, "{}  {}", line.at.strftime("%H:%M:%S"), printable(&line.text)))?)
+    Ok(log.iter().try_for_each(|line| {
+        writeln!(
+            out,
+            "{}  {}",
+            line.at.strftime("%H:%M:%S"),
+            printable(&line.text)
+        )
+    })?)
 }
 
 /// Its node, and its partition if it has one.
 pub(super) fn label(job: &Job) -> String {
-    job.spec
-        .scope
-        .partition
-        .as_ref()
-        .map_or_else(|| job.spec.node.clone(), |own| format!("{} {}", job.spec.node, own.name))
+    job.spec.scope.partition.as_ref().map_or_else(
+        || job.spec.node.clone(),
+        |own| format!("{} {}", job.spec.node, own.name),
+    )
 }
 
 /// Of its latest attempt, once that has ended.
 pub(super) fn took(job: &Job) -> String {
-    let length = job.started_at.zip(job.ended_at).map(|(start, end)| end.duration_since(start));
-    length.map(|length| format!("{:.1} s", length.as_secs_f64())).unwrap_or_default()
+    let length = job
+        .started_at
+        .zip(job.ended_at)
+        .map(|(start, end)| end.duration_since(start));
+    length
+        .map(|length| format!("{:.1} s", length.as_secs_f64()))
+        .unwrap_or_default()
 }

@@ -17,7 +17,12 @@ pub(super) fn show(opened: &Opened, id: &str, format: Format, out: &mut Out) -> 
     if format == Format::Json {
         return output::json(out, &lineage);
     }
-    let found = BTreeMap::from_iter(lineage.items.iter().map(|item| (item.external_id.as_str(), item)));
+    let found = BTreeMap::from_iter(
+        lineage
+            .items
+            .iter()
+            .map(|item| (item.external_id.as_str(), item)),
+    );
     let (mut waiting, mut drawn) = (vec![(id, String::new(), "")], BTreeSet::new());
     while let Some((id, indent, branch)) = waiting.pop() {
         let (stored, is_new) = (found.get(id).copied(), drawn.insert(id));
@@ -26,9 +31,18 @@ pub(super) fn show(opened: &Opened, id: &str, format: Format, out: &mut Out) -> 
             Vec::from_iter(fields.filter_map(|name| own.properties.get(name)?.as_str())).join("  ")
         };
         let remark = stored.map_or("(not in this store)".into(), |stored| {
-            if is_new { about(stored) } else { "(above)".into() }
+            if is_new {
+                about(stored)
+            } else {
+                "(above)".into()
+            }
         });
-        writeln!(out, "{indent}{branch}{}  {}", printable(id), printable(&remark))?;
+        writeln!(
+            out,
+            "{indent}{branch}{}  {}",
+            printable(id),
+            printable(&remark)
+        )?;
         let step = if branch.is_empty() || indent.chars().count() >= 3 * MAX_INDENT {
             ""
         } else if branch.starts_with('└') {
@@ -36,10 +50,19 @@ pub(super) fn show(opened: &Opened, id: &str, format: Format, out: &mut Out) -> 
         } else {
             "│  "
         };
-        let below = stored.filter(|_| is_new).into_iter().flat_map(RecordReport::causes).rev().enumerate();
-        waiting.extend(
-            below.map(|(n, cause)| (cause, format!("{indent}{step}"), if n == 0 { "└─ " } else { "├─ " })),
-        );
+        let below = stored
+            .filter(|_| is_new)
+            .into_iter()
+            .flat_map(RecordReport::causes)
+            .rev()
+            .enumerate();
+        waiting.extend(below.map(|(n, cause)| {
+            (
+                cause,
+                format!("{indent}{step}"),
+                if n == 0 { "└─ " } else { "├─ " },
+            )
+        }));
     }
     Ok(())
 }

@@ -29,26 +29,39 @@ fn review(opened: &Opened) -> Result<Review<'_>> {
 }
 
 /// A project file that cannot be used is one more finding, unless it cannot even be read.
-pub(crate) fn lint(opened: Result<Opened>, args: &Args, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn lint(
+    opened: Result<Opened>,
+    args: &Args,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let remarks = match opened {
         Ok(opened) => Vec::from_iter(
-            opened.project.warnings().iter().map(|own| (false, None, own.clone())).chain(
-                review(&opened)?
-                    .remarks()
-                    .iter()
-                    .map(|own| (own.is_error, Some(own.node.clone()), own.message.clone())),
-            ),
+            opened
+                .project
+                .warnings()
+                .iter()
+                .map(|own| (false, None, own.clone()))
+                .chain(
+                    review(&opened)?
+                        .remarks()
+                        .iter()
+                        .map(|own| (own.is_error, Some(own.node.clone()), own.message.clone())),
+                ),
         ),
-        Err(error) if error.downcast_ref::<ProjectError>().is_some_and(|own| own.line.is_some()) => {
+        Err(error)
+            if error
+                .downcast_ref::<ProjectError>()
+                .is_some_and(|own| own.line.is_some()) =>
+        {
             vec![(true, None, error.to_string())]
         }
         Err(error) => return Err(error),
     };
-    let (errors, level) =
-        (
-            remarks.iter().filter(|own| own.0).count(),
-            |is_error: bool| if is_error { "error" } else { "warning" },
-        );
+    let (errors, level) = (
+        remarks.iter().filter(|own| own.0).count(),
+        |is_error: bool| if is_error { "error" } else { "warning" },
+    );
     if format == Format::Json {
         let all = remarks.iter().map(|(is_error, node, message)| json!({ "level": level(*is_error), "node": node, "message": message }));
         output::json(out, &json!({ "problems": Vec::from_iter(all) }))?;
@@ -58,7 +71,9 @@ pub(crate) fn lint(opened: Result<Opened>, args: &Args, format: Format, out: &mu
                 out,
                 "{}: {}{}",
                 level(*is_error),
-                node.as_ref().map(|node| format!("{node}: ")).unwrap_or_default(),
+                node.as_ref()
+                    .map(|node| format!("{node}: "))
+                    .unwrap_or_default(),
                 printable(message)
             )?;
         }
@@ -69,14 +84,27 @@ pub(crate) fn lint(opened: Result<Opened>, args: &Args, format: Format, out: &mu
             counted((remarks.len() - errors) as u64, "warning")
         )?;
     }
-    Ok(if errors > 0 || args.strict && !remarks.is_empty() { Exit::Found } else { Exit::Fine })
+    Ok(if errors > 0 || args.strict && !remarks.is_empty() {
+        Exit::Found
+    } else {
+        Exit::Fine
+    })
 }
 
-pub(crate) fn shapes(opened: &Opened, args: &ShapesArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn shapes(
+    opened: &Opened,
+    args: &ShapesArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     opened.judged_by(&args.check)?;
-    let turtle = plimsoll::quality::generated_shapes(&opened.project, &review(opened)?, &args.check)?;
+    let turtle =
+        plimsoll::quality::generated_shapes(&opened.project, &review(opened)?, &args.check)?;
     let turtle = turtle.with_context(|| {
-        format!("{} has no `checks`: its shapes are in the files that it names", args.check)
+        format!(
+            "{} has no `checks`: its shapes are in the files that it names",
+            args.check
+        )
     })?;
     if format == Format::Json {
         output::json(out, &json!({ "turtle": turtle }))?

@@ -36,18 +36,35 @@ pub(crate) fn listen(opened: &Opened, args: &Args, format: Format, out: &mut Out
     if format == Format::Json {
         return output::json(out, &response).map(|()| Exit::Fine);
     }
-    let texts = |field: &str| response[field].as_array().into_iter().flatten().filter_map(|own| own.as_str());
+    let texts = |field: &str| {
+        response[field]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|own| own.as_str())
+    };
     texts("record_external_ids").try_for_each(|id| writeln!(out, "{}", printable(id)))?;
     out.flush()?;
     texts("warnings").for_each(|warning| say(format_args!("warning: {warning}")));
     let [read, written] = ["records_read", "records_written"]
         .map(|field| counted(response[field].as_u64().unwrap_or_default(), "record"));
-    let more = if response["has_more"] == true { "; more are waiting" } else { "" };
-    say(match (response["status"].as_str(), response["ruled_out_by"].as_str()) {
-        (Some("skipped"), _) => format!("{name} is running already"),
-        (_, Some(filter)) => format!("no new record matches: `{filter}` ruled out the last of them"),
-        _ if args.probe => format!("{name} would read {read}{more}"),
-        _ => format!("{name} read {read}, and wrote {written}{more}"),
-    });
+    let more = if response["has_more"] == true {
+        "; more are waiting"
+    } else {
+        ""
+    };
+    say(
+        match (
+            response["status"].as_str(),
+            response["ruled_out_by"].as_str(),
+        ) {
+            (Some("skipped"), _) => format!("{name} is running already"),
+            (_, Some(filter)) => {
+                format!("no new record matches: `{filter}` ruled out the last of them")
+            }
+            _ if args.probe => format!("{name} would read {read}{more}"),
+            _ => format!("{name} read {read}, and wrote {written}{more}"),
+        },
+    );
     Ok(Exit::Fine)
 }

@@ -70,7 +70,12 @@ pub(crate) struct ResumeArgs {
     stream: Option<String>,
 }
 
-pub(crate) fn sync(opened: &Opened, args: &SyncArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn sync(
+    opened: &Opened,
+    args: &SyncArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let (name, (survey, before)) = (&args.node, prepare(opened, &args.node)?);
     let requested = survey.request(name)?;
     let joined = requested.joined;
@@ -78,38 +83,89 @@ pub(crate) fn sync(opened: &Opened, args: &SyncArgs, format: Format, out: &mut O
         match joined {
             _ if format == Format::Json => output::json(out, &requested)?,
             Some(job) => writeln!(out, "{name} has job {job} already.")?,
-            None => writeln!(out, "{name} is asked to run; a server or `plimsoll run` will see to it.")?,
+            None => writeln!(
+                out,
+                "{name} is asked to run; a server or `plimsoll run` will see to it."
+            )?,
         }
         return Ok(Exit::Fine);
     }
     let (runner, goal) = (opened.runner()?, [name.clone()]);
-    let runner = if args.only { runner.only_for(&goal) } else { runner.onwards_from(&goal) };
-    let report = see_to(opened, runner, name, joined.map_or(before, |job| JobId(job.0 - 1)))?;
+    let runner = if args.only {
+        runner.only_for(&goal)
+    } else {
+        runner.onwards_from(&goal)
+    };
+    let report = see_to(
+        opened,
+        runner,
+        name,
+        joined.map_or(before, |job| JobId(job.0 - 1)),
+    )?;
     // It would otherwise be served at some later time, when nobody expects it.
     let is_unserved = opened.store()?.node(name)?.agenda.request.is_some();
     if is_unserved {
         opened.store()?.control(name, &Control::Withdraw)?;
     }
-    run::report(&report, Extent::Part, format, out).map(|exit| if is_unserved { Exit::Found } else { exit })
+    run::report(&report, Extent::Part, format, out)
+        .map(|exit| if is_unserved { Exit::Found } else { exit })
 }
 
-pub(crate) fn confirm(opened: &Opened, args: &ConfirmArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn confirm(
+    opened: &Opened,
+    args: &ConfirmArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     prepare(opened, &args.node)?.0.confirm(&args.node)?;
-    sync(opened, &SyncArgs { node: args.node.clone(), only: false, detach: args.detach }, format, out)
+    sync(
+        opened,
+        &SyncArgs {
+            node: args.node.clone(),
+            only: false,
+            detach: args.detach,
+        },
+        format,
+        out,
+    )
 }
 
-pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out: &mut Out) -> Result<Exit> {
-    let (name, (survey, before), mut order) = (&args.node, prepare(opened, &args.node)?, Backfill::default());
-    (order.from, order.to, order.part, order.force) =
-        (args.from.clone(), args.to.clone(), Some(args.part.clone()), args.force);
+pub(crate) fn backfill(
+    opened: &Opened,
+    args: &BackfillArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
+    let (name, (survey, before), mut order) = (
+        &args.node,
+        prepare(opened, &args.node)?,
+        Backfill::default(),
+    );
+    (order.from, order.to, order.part, order.force) = (
+        args.from.clone(),
+        args.to.clone(),
+        Some(args.part.clone()),
+        args.force,
+    );
     let asked = survey.backfill(name, &order)?;
-    let summary =
-        format!("{} to load, and {} loaded already", counted(asked.parts as u64, "part"), asked.skipped);
+    let summary = format!(
+        "{} to load, and {} loaded already",
+        counted(asked.parts as u64, "part"),
+        asked.skipped
+    );
     if !args.detach {
         say(summary);
-        let report = see_to(opened, opened.runner()?.onwards_from(std::slice::from_ref(name)), name, before)?;
+        let report = see_to(
+            opened,
+            opened.runner()?.onwards_from(std::slice::from_ref(name)),
+            name,
+            before,
+        )?;
         let loaded = opened.store()?.node(name)?.agenda.loaded;
-        let is_whole = asked.windows.iter().all(|part| loaded.iter().any(|range| range.covers(part)));
+        let is_whole = asked
+            .windows
+            .iter()
+            .all(|part| loaded.iter().any(|range| range.covers(part)));
         return run::report(&report, Extent::Part, format, out)
             .map(|exit| if is_whole { exit } else { Exit::Found });
     }
@@ -121,13 +177,26 @@ pub(crate) fn backfill(opened: &Opened, args: &BackfillArgs, format: Format, out
     Ok(Exit::Fine)
 }
 
-pub(crate) fn pause(opened: &Opened, args: &PauseArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn pause(
+    opened: &Opened,
+    args: &PauseArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     prepare(opened, &args.node)?.0.pause(&args.node)?;
     show_pause(opened, &args.node, format, out)
 }
 
-pub(crate) fn resume(opened: &Opened, args: &ResumeArgs, format: Format, out: &mut Out) -> Result<Exit> {
-    for stream in prepare(opened, &args.node)?.0.resume(&args.node, args.stream.as_deref())? {
+pub(crate) fn resume(
+    opened: &Opened,
+    args: &ResumeArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
+    for stream in prepare(opened, &args.node)?
+        .0
+        .resume(&args.node, args.stream.as_deref())?
+    {
         say(format_args!("the stream `{stream}` is reactivated"));
     }
     show_pause(opened, &args.node, format, out)
@@ -143,7 +212,12 @@ fn show_pause(opened: &Opened, name: &str, format: Format, out: &mut Out) -> Res
         all if all.paused.is_empty() => writeln!(out, "{name} is not paused.")?,
         all => {
             for own in all.paused {
-                writeln!(out, "{}  {}", own.node, output::printable(&reason(survey.node(&own.node)?.1)))?;
+                writeln!(
+                    out,
+                    "{}  {}",
+                    own.node,
+                    output::printable(&reason(survey.node(&own.node)?.1))
+                )?;
             }
         }
     }
@@ -154,7 +228,12 @@ fn show_pause(opened: &Opened, name: &str, format: Format, out: &mut Out) -> Res
 fn prepare(opened: &Opened, name: &str) -> Result<(Survey, JobId)> {
     opened.node(name).and_then(|_| opened.store())?;
     let survey = opened.survey_by(async |runner| runner.without_looking().survey().await)?;
-    let jobs = survey.plan.state.nodes.values().flat_map(|node| node.last.iter().chain(&node.scan_job));
+    let jobs = survey
+        .plan
+        .state
+        .nodes
+        .values()
+        .flat_map(|node| node.last.iter().chain(&node.scan_job));
     let latest = jobs.map(|job| job.id).max().unwrap_or(JobId(0));
     Ok((survey, latest))
 }

@@ -17,24 +17,54 @@ pub(super) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<()>
     if format == Format::Json {
         return output::json(out, &report);
     }
-    let PlanReport { runs, waiting, ignored, .. } = report;
+    let PlanReport {
+        runs,
+        waiting,
+        ignored,
+        ..
+    } = report;
     if runs.is_empty() && waiting.is_empty() {
-        let is_complete = survey.plan.decisions.iter().all(|decision| survey.shortfalls(decision).is_empty());
-        writeln!(out, "Nothing is due{}.", if is_complete { ": every node is up to date" } else { "" })?;
+        let is_complete = survey
+            .plan
+            .decisions
+            .iter()
+            .all(|decision| survey.shortfalls(decision).is_empty());
+        writeln!(
+            out,
+            "Nothing is due{}.",
+            if is_complete {
+                ": every node is up to date"
+            } else {
+                ""
+            }
+        )?;
     } else {
-        let mut table =
-            Listing::new(out, format, "", &["node", "state", "last processed", "falls due", "reason"])?;
+        let mut table = Listing::new(
+            out,
+            format,
+            "",
+            &["node", "state", "last processed", "falls due", "reason"],
+        )?;
         for entry in runs.iter().chain(&waiting) {
             let label = entry
                 .partition
                 .as_ref()
-                .map_or(entry.node.clone(), |partition| format!("{} {partition}", entry.node));
-            let [last, due] =
-                [entry.last_processed_at, entry.due_at].map(|time| time.map(|time| format!("{time:.0}")));
-            let reason =
-                entry.code.as_ref().map_or(entry.reason.clone(), |code| format!("{code}: {}", entry.reason));
+                .map_or(entry.node.clone(), |partition| {
+                    format!("{} {partition}", entry.node)
+                });
+            let [last, due] = [entry.last_processed_at, entry.due_at]
+                .map(|time| time.map(|time| format!("{time:.0}")));
+            let reason = entry.code.as_ref().map_or(entry.reason.clone(), |code| {
+                format!("{code}: {}", entry.reason)
+            });
             table.row(
-                &[&label, entry.state, last.as_deref().unwrap_or("never"), &due.unwrap_or_default(), &reason],
+                &[
+                    &label,
+                    entry.state,
+                    last.as_deref().unwrap_or("never"),
+                    &due.unwrap_or_default(),
+                    &reason,
+                ],
                 &(),
             )?;
         }
@@ -42,7 +72,11 @@ pub(super) fn show(opened: &Opened, format: Format, out: &mut Out) -> Result<()>
     }
     for group in ignored.chunk_by(|a, b| a.node == b.node) {
         let node = &group[0].node;
-        match group[0].partition.as_ref().zip(group[group.len() - 1].partition.as_ref()) {
+        match group[0]
+            .partition
+            .as_ref()
+            .zip(group[group.len() - 1].partition.as_ref())
+        {
             Some((first, last)) => writeln!(
                 out,
                 "The rule `never` ignores changes to {} of {node}; to take them in: plimsoll backfill {node} --from {first} --to {last}",

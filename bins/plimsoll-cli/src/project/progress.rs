@@ -25,7 +25,8 @@ impl Bars {
 impl Observer for Bars {
     fn started(&self, job: &Job) {
         let style = ProgressStyle::with_template("{prefix:24} {bar:30} {percent:>3}% {elapsed}");
-        let bar = ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        let bar = ProgressBar::hidden()
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         let bar = self.screen.add(bar.with_prefix(job.spec.node.clone()));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
@@ -41,17 +42,25 @@ impl Observer for Bars {
     }
 
     fn ended(&self, job: &Job) {
-        self.bars().remove(&job.id).inspect(ProgressBar::finish_and_clear);
+        self.bars()
+            .remove(&job.id)
+            .inspect(ProgressBar::finish_and_clear);
         if let Some((time, error)) = job.not_before.zip(job.error.as_ref()) {
             self.screen.suspend(|| {
-                say(format_args!("warning: {}: {error}; it is tried again at {time:.0}", job.spec.node))
+                say(format_args!(
+                    "warning: {}: {error}; it is tried again at {time:.0}",
+                    job.spec.node
+                ))
             });
         }
     }
 
     fn waits_for(&self, job: &Job) {
         self.screen.suspend(|| {
-            say(format_args!("waiting for job {} of {}, which another process holds", job.id, job.spec.node))
+            say(format_args!(
+                "waiting for job {} of {}, which another process holds",
+                job.id, job.spec.node
+            ))
         });
     }
 }

@@ -62,7 +62,10 @@ fn text(value: &Value) -> &str {
 }
 
 fn rules(stored: &StoredRecord) -> Vec<String> {
-    let violations = field(stored, "validationReport")["violations"].as_array().into_iter().flatten();
+    let violations = field(stored, "validationReport")["violations"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let mut names: Vec<_> = violations
         .map(|violation| &violation["shaclName"])
         .chain([field(stored, "ruleId")])
@@ -81,26 +84,43 @@ impl Args {
             own: impl Fn(&StoredRecord) -> Vec<String> + 'a,
         ) -> Option<Filter<'a>> {
             (!wanted.is_empty()).then(|| -> Filter<'a> {
-                (flag, Box::new(move |stored| own(stored).iter().any(|own| wanted.contains(own))))
+                (
+                    flag,
+                    Box::new(move |stored| own(stored).iter().any(|own| wanted.contains(own))),
+                )
             })
         }
         let property = |name| {
-            move |stored: &StoredRecord| Vec::from_iter(field(stored, name).as_str().map(String::from))
+            move |stored: &StoredRecord| {
+                Vec::from_iter(field(stored, name).as_str().map(String::from))
+            }
         };
         let instance = |stored: &StoredRecord| {
             let instance = field(stored, "focusNodeInstance");
-            vec![format!("{}:{}", text(&instance["space"]), text(&instance["externalId"]))]
+            vec![format!(
+                "{}:{}",
+                text(&instance["space"]),
+                text(&instance["externalId"])
+            )]
         };
         let run = |stored: &StoredRecord| {
-            self.job_run_id
-                .iter()
-                .any(|id| ["jobRunId", "runId"].iter().any(|name| id.matches(text(field(stored, name)))))
+            self.job_run_id.iter().any(|id| {
+                ["jobRunId", "runId"]
+                    .iter()
+                    .any(|name| id.matches(text(field(stored, name))))
+            })
         };
         let all = [
-            among("--stream-id", &self.stream_id, |stored| vec![stored.record.stream.clone()]),
+            among("--stream-id", &self.stream_id, |stored| {
+                vec![stored.record.stream.clone()]
+            }),
             among("--rule-id", &self.rule_id, rules),
             among("--rule-set-id", &self.rule_set_id, property("ruleSetId")),
-            among("--rule-set-version", &self.rule_set_version, property("ruleSetVersion")),
+            among(
+                "--rule-set-version",
+                &self.rule_set_version,
+                property("ruleSetVersion"),
+            ),
             among("--focus-node", &self.focus_node, property("focusNode")),
             among("--focus-node-instance", &self.focus_node_instance, instance),
             among(
@@ -108,17 +128,27 @@ impl Args {
                 &self.data_domain_external_id,
                 property("dataDomainExternalId"),
             ),
-            (!self.job_run_id.is_empty()).then(|| -> Filter<'_> { ("--job-run-id", Box::new(run)) }),
+            (!self.job_run_id.is_empty())
+                .then(|| -> Filter<'_> { ("--job-run-id", Box::new(run)) }),
             self.failed.then(|| -> Filter<'_> {
-                ("--failed", Box::new(|stored| *field(stored, "passedValidation") == false))
+                (
+                    "--failed",
+                    Box::new(|stored| *field(stored, "passedValidation") == false),
+                )
             }),
         ];
         all.into_iter().flatten().collect()
     }
 }
 
-pub(super) fn read(opened: &Opened, query: RecordQuery) -> impl Iterator<Item = Result<StoredRecord>> {
-    let (mut query, mut page) = (opened.project.has_store().then_some(query), Vec::new().into_iter());
+pub(super) fn read(
+    opened: &Opened,
+    query: RecordQuery,
+) -> impl Iterator<Item = Result<StoredRecord>> {
+    let (mut query, mut page) = (
+        opened.project.has_store().then_some(query),
+        Vec::new().into_iter(),
+    );
     let mut next = move || {
         if page.len() == 0
             && let Some(mut asked) = query.take()
@@ -138,7 +168,10 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     if let Some(id) = &args.lineage {
         return super::lineage::show(opened, id, format, out).map(|()| Exit::Fine);
     }
-    args.node.as_deref().map(|name| opened.node(name)).transpose()?;
+    args.node
+        .as_deref()
+        .map(|name| opened.node(name))
+        .transpose()?;
     for legacy in args.job_run_id.iter().filter(|id| id.is_legacy()) {
         say(format_args!(
             "warning: {legacy} names an entry of the queue, which no record carries; `plimsoll historic` shows its run's id"
@@ -151,14 +184,24 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
         out,
         format,
         "items",
-        &["external_id", "passed", "time", "job_run_id", "rules", "result"],
+        &[
+            "external_id",
+            "passed",
+            "time",
+            "job_run_id",
+            "rules",
+            "result",
+        ],
     )?;
     for stored in read(opened, query) {
         let stored = stored?;
         if is_retraction(&stored.record) && !args.history {
             continue;
         }
-        let passed = filters.iter().take_while(|(_, passes)| passes(&stored)).count();
+        let passed = filters
+            .iter()
+            .take_while(|(_, passes)| passes(&stored))
+            .count();
         furthest = furthest.max(Some(passed));
         if passed == filters.len() {
             let record = &stored.record;
@@ -172,17 +215,31 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                 RecordState::NotChecked => "not checked",
                 _ => "",
             };
-            let result = ["resultType", "resultValue"].map(|name| text(field(&stored, name))).join(" ");
-            let run = record.properties.get("runId").unwrap_or(field(&stored, "jobRunId"));
+            let result = ["resultType", "resultValue"]
+                .map(|name| text(field(&stored, name)))
+                .join(" ");
+            let run = record
+                .properties
+                .get("runId")
+                .unwrap_or(field(&stored, "jobRunId"));
             listing.row(
-                &[&record.external_id, verdict, &time, text(run), &rules(&stored).join(", "), result.trim()],
+                &[
+                    &record.external_id,
+                    verdict,
+                    &time,
+                    text(run),
+                    &rules(&stored).join(", "),
+                    result.trim(),
+                ],
                 &as_json,
             )?;
         }
     }
     listing.finish()?;
     if let Some((flag, _)) = furthest.and_then(|passed| filters.get(passed)) {
-        say(format_args!("no record matches: {flag} ruled out the last of them"));
+        say(format_args!(
+            "no record matches: {flag} ruled out the last of them"
+        ));
     }
     Ok(Exit::Fine)
 }

@@ -24,13 +24,21 @@ pub(crate) struct DropArgs {
     node: String,
 }
 
-pub(crate) fn rename(opened: &Opened, args: &RenameArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn rename(
+    opened: &Opened,
+    args: &RenameArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let RenameArgs { old, new } = args;
     stored_state(opened)?.rename(old, new)?;
     if format == Format::Json {
         output::json(out, &json!({ "old": old, "new": new }))?;
     } else if opened.node(new).is_ok() {
-        writeln!(out, "{new} has the state of {old}. Go on with `plimsoll run`.")?;
+        writeln!(
+            out,
+            "{new} has the state of {old}. Go on with `plimsoll run`."
+        )?;
     } else {
         writeln!(
             out,
@@ -40,16 +48,34 @@ pub(crate) fn rename(opened: &Opened, args: &RenameArgs, format: Format, out: &m
     Ok(Exit::Fine)
 }
 
-pub(crate) fn drop_node(opened: &Opened, args: &DropArgs, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn drop_node(
+    opened: &Opened,
+    args: &DropArgs,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let dropped = stored_state(opened)?.drop_node(&args.node)?;
-    let exit = if dropped.unreleased.is_empty() { Exit::Fine } else { Exit::Found };
+    let exit = if dropped.unreleased.is_empty() {
+        Exit::Fine
+    } else {
+        Exit::Found
+    };
     if format == Format::Json {
         output::json(out, &dropped)?;
         return Ok(exit);
     }
-    writeln!(out, "Dropped {}, with {}.", dropped.node, counted(dropped.rows, "stored row"))?;
+    writeln!(
+        out,
+        "Dropped {}, with {}.",
+        dropped.node,
+        counted(dropped.rows, "stored row")
+    )?;
     if dropped.retracted > 0 {
-        writeln!(out, "Retracted {}.", counted(dropped.retracted as u64, "record"))?;
+        writeln!(
+            out,
+            "Retracted {}.",
+            counted(dropped.retracted as u64, "record")
+        )?;
     }
     for line in dropped.released.iter().chain(&dropped.unreleased) {
         writeln!(out, "{}", output::printable(line))?;

@@ -33,7 +33,12 @@ pub(crate) fn run(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     if args.plan {
         return plan::show(opened, format, out).map(|()| Exit::Fine);
     }
-    report(&execute(opened, opened.runner()?)?, Extent::Project, format, out)
+    report(
+        &execute(opened, opened.runner()?)?,
+        Extent::Project,
+        format,
+        out,
+    )
 }
 
 /// What a run did, and how its nodes stand after it.
@@ -53,16 +58,28 @@ impl Finished {
     fn stopped(&self) -> impl Iterator<Item = &Decision> {
         let is_listed = |decision: &Decision| {
             decision.action == Action::Failed
-                && self.report.jobs.iter().any(|job| job.spec.node == decision.node)
+                && self
+                    .report
+                    .jobs
+                    .iter()
+                    .any(|job| job.spec.node == decision.node)
         };
-        self.report.unsettled.iter().filter(move |decision| !is_listed(decision))
+        self.report
+            .unsettled
+            .iter()
+            .filter(move |decision| !is_listed(decision))
     }
 
     /// The decisions about the nodes for which the run had nothing left to do.
     fn settled(&self) -> impl Iterator<Item = &Decision> {
-        let unsettled =
-            HashSet::<&String>::from_iter(self.report.unsettled.iter().map(|decision| &decision.node));
-        self.survey.plan.decisions.iter().filter(move |decision| !unsettled.contains(&decision.node))
+        let unsettled = HashSet::<&String>::from_iter(
+            self.report.unsettled.iter().map(|decision| &decision.node),
+        );
+        self.survey
+            .plan
+            .decisions
+            .iter()
+            .filter(move |decision| !unsettled.contains(&decision.node))
     }
 
     /// The settled nodes with a held stream, or whose routine work or partition has a failure that this run
@@ -87,9 +104,16 @@ pub(crate) fn execute(opened: &Opened, runner: Runner) -> Result<Finished> {
     let runner = runner.with_observer(Arc::new(Bars::default()));
     let report = opened.block_on(runner.run())?;
     let project = Arc::clone(&opened.project);
-    opened.block_on(notify_once(Arc::clone(&project), opened.store()?, Arc::clone(&opened.clock)));
+    opened.block_on(notify_once(
+        Arc::clone(&project),
+        opened.store()?,
+        Arc::clone(&opened.clock),
+    ));
     let plan = opened.block_on(runner.without_looking().survey())?;
-    Ok(Finished { report, survey: Survey::new(project, Some(opened.store()?), plan, opened.clock.now()) })
+    Ok(Finished {
+        report,
+        survey: Survey::new(project, Some(opened.store()?), plan, opened.clock.now()),
+    })
 }
 
 /// What a run was to bring up to date.
@@ -99,7 +123,12 @@ pub(crate) enum Extent {
     Part,
 }
 
-pub(crate) fn report(finished: &Finished, extent: Extent, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn report(
+    finished: &Finished,
+    extent: Extent,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let Finished { report, survey } = finished;
     if format == Format::Json {
         let as_json = json!({
@@ -118,33 +147,74 @@ pub(crate) fn report(finished: &Finished, extent: Extent, format: Format, out: &
             .warnings
             .iter()
             .for_each(|warning| say(format_args!("warning: {}: {warning}", label(job))));
-        job.error.iter().for_each(|error| say(format_args!("error: {}: {error}", label(job))));
+        job.error
+            .iter()
+            .for_each(|error| say(format_args!("error: {}: {error}", label(job))));
     }
     for decision in report
         .unsettled
         .iter()
         .filter(|decision| matches!(decision.action, Action::Paused(pause) if pause.is_fault()))
     {
-        say(format_args!("error: {}: {}", decision.node, reason(decision)));
+        say(format_args!(
+            "error: {}: {}",
+            decision.node,
+            reason(decision)
+        ));
     }
     for departed in survey.departed() {
-        if report.unsettled.iter().all(|decision| decision.reason != departed.advice) {
+        if report
+            .unsettled
+            .iter()
+            .all(|decision| decision.reason != departed.advice)
+        {
             say(format_args!("warning: {}", departed.advice));
         }
     }
-    Ok(if report.is_fine() && finished.unretried().next().is_none() { Exit::Fine } else { Exit::Found })
+    Ok(
+        if report.is_fine() && finished.unretried().next().is_none() {
+            Exit::Fine
+        } else {
+            Exit::Found
+        },
+    )
 }
 
 pub(crate) fn tabulate(finished: &Finished, out: &mut Out) -> Result<()> {
-    let mut table = Listing::new(out, Format::Text, "", &["node", "status", "read", "written", "time"])?;
+    let mut table = Listing::new(
+        out,
+        Format::Text,
+        "",
+        &["node", "status", "read", "written", "time"],
+    )?;
     for job in &finished.report.jobs {
         let [read, written] =
             [job.outcome.read, job.outcome.written].map(|count| HumanCount(count).to_string());
         let time = took(job);
-        table.row(&[&label(job), &job.status.to_string(), &read, &written, &time, &highlights(job)], &())?;
+        table.row(
+            &[
+                &label(job),
+                &job.status.to_string(),
+                &read,
+                &written,
+                &time,
+                &highlights(job),
+            ],
+            &(),
+        )?;
     }
     for decision in finished.stopped() {
-        table.row(&[&decision.node, standing(&decision.action), "", "", "", &reason(decision)], &())?;
+        table.row(
+            &[
+                &decision.node,
+                standing(&decision.action),
+                "",
+                "",
+                "",
+                &reason(decision),
+            ],
+            &(),
+        )?;
     }
     for step in finished.unretried() {
         table.row(&[&step.node, step.state, "", "", "", &step.reason], &())?;
@@ -154,9 +224,17 @@ pub(crate) fn tabulate(finished: &Finished, out: &mut Out) -> Result<()> {
 
 fn summarise(finished: &Finished, extent: Extent, out: &mut Out) -> Result<()> {
     let Finished { report, survey } = finished;
-    let nodes = if extent == Extent::Project { "node" } else { "node in this run" };
-    let mut behind =
-        HashSet::<String>::from_iter(report.unsettled.iter().map(|decision| decision.node.clone()));
+    let nodes = if extent == Extent::Project {
+        "node"
+    } else {
+        "node in this run"
+    };
+    let mut behind = HashSet::<String>::from_iter(
+        report
+            .unsettled
+            .iter()
+            .map(|decision| decision.node.clone()),
+    );
     behind.extend(finished.unretried().map(|step| step.node));
     let has_table = !report.jobs.is_empty() || !behind.is_empty();
     let mut shortfalls = Vec::new();
@@ -167,7 +245,10 @@ fn summarise(finished: &Finished, extent: Extent, out: &mut Out) -> Result<()> {
         }
     }
     if !has_table && behind.is_empty() {
-        return Ok(writeln!(out, "Nothing to do: every {nodes} is up to date.")?);
+        return Ok(writeln!(
+            out,
+            "Nothing to do: every {nodes} is up to date."
+        )?);
     }
 
     let ending = match behind.len() {
@@ -176,8 +257,16 @@ fn summarise(finished: &Finished, extent: Extent, out: &mut Out) -> Result<()> {
     };
     if has_table {
         tabulate(finished, out)?;
-        let failed = report.jobs.iter().filter(|job| !job.status.is_success()).count();
-        writeln!(out, "\n{} run, {failed} failed. {ending}.", counted(report.jobs.len() as u64, "job"))?;
+        let failed = report
+            .jobs
+            .iter()
+            .filter(|job| !job.status.is_success())
+            .count();
+        writeln!(
+            out,
+            "\n{} run, {failed} failed. {ending}.",
+            counted(report.jobs.len() as u64, "job")
+        )?;
     } else {
         writeln!(out, "Nothing is due. {ending}.")?;
     }
@@ -194,12 +283,25 @@ fn summarise(finished: &Finished, extent: Extent, out: &mut Out) -> Result<()> {
         .into_iter()
         .rev()
     {
-        if job.outcome.tally.as_ref().is_some_and(|tally| !tally.by_severity.is_empty()) {
-            writeln!(out, "See the findings:       plimsoll violations {}", job.spec.node)?;
+        if job
+            .outcome
+            .tally
+            .as_ref()
+            .is_some_and(|tally| !tally.by_severity.is_empty())
+        {
+            writeln!(
+                out,
+                "See the findings:       plimsoll violations {}",
+                job.spec.node
+            )?;
         } else if job.error.is_some() {
             writeln!(out, "See the log:            plimsoll jobs {}", job.id)?;
         } else if survey.quarantined(&job.spec.node) > 0 {
-            writeln!(out, "See the rows held back: plimsoll quarantine {}", job.spec.node)?;
+            writeln!(
+                out,
+                "See the rows held back: plimsoll quarantine {}",
+                job.spec.node
+            )?;
         }
     }
     Ok(())

@@ -36,7 +36,12 @@ pub(crate) enum Action {
     Check,
 }
 
-pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn manage(
+    opened: &Opened,
+    action: &Action,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let store = opened.project.store();
     let entities = match action {
         Action::Check => return report(&open_existing(opened, store, "")?.audit()?, format, out),
@@ -46,14 +51,23 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
                 matches!(home, Ok(Home::File(_))),
                 "a backup is a file; to fill a database, set `store` to it and restore"
             );
-            ensure!(!file.exists(), "{} is there already; name a new file", file.display());
+            ensure!(
+                !file.exists(),
+                "{} is there already; name a new file",
+                file.display()
+            );
             // Only a whole backup ever has the name.
-            let folder = file.parent().filter(|own| !own.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let draft = tempfile::tempdir_in(folder).with_context(|| folder.display().to_string())?;
+            let folder = file
+                .parent()
+                .filter(|own| !own.as_os_str().is_empty())
+                .unwrap_or(Path::new("."));
+            let draft =
+                tempfile::tempdir_in(folder).with_context(|| folder.display().to_string())?;
             let path = draft.path().join("draft");
             let source = open_existing(opened, store, "")?;
-            let entities =
-                Home::File(path.clone()).open("", Arc::clone(&opened.clock))?.copy_from(&source, false)?;
+            let entities = Home::File(path.clone())
+                .open("", Arc::clone(&opened.clock))?
+                .copy_from(&source, false)?;
             ensure!(
                 !draft.path().join("draft-wal").exists(),
                 "the backup could not be finished; is the disk full?"
@@ -88,7 +102,9 @@ fn restore(opened: &Opened, from: &str, replace: bool) -> Result<u64> {
     let source = open_source(opened, &home, scratch.path())?;
     ensure!(!source.is_empty()?, "that store is empty");
     let faults = source.audit()?;
-    faults.iter().for_each(|fault| say(format_args!("warning: {}", printable(fault))));
+    faults
+        .iter()
+        .for_each(|fault| say(format_args!("warning: {}", printable(fault))));
     ensure!(
         faults.is_empty() || !replace,
         "that store has {}, so it replaces nothing; to save what it has, restore it into a new store",
@@ -97,16 +113,29 @@ fn restore(opened: &Opened, from: &str, replace: bool) -> Result<u64> {
 
     let unusable = |error| match error {
         StoreError::NotEmpty(_) => anyhow!("{error}; --replace drops what it has"),
-        StoreError::Database(_) => anyhow!("{error}; if the project's store is damaged, move it aside first"),
+        StoreError::Database(_) => {
+            anyhow!("{error}; if the project's store is damaged, move it aside first")
+        }
         _ => error.into(),
     };
-    let target = project.store().open("", Arc::clone(&opened.clock)).map_err(unusable)?;
+    let target = project
+        .store()
+        .open("", Arc::clone(&opened.clock))
+        .map_err(unusable)?;
     let was_empty = target.is_empty().map_err(unusable)?;
     let entities = target.copy_from(&source, replace).map_err(unusable)?;
 
     let store = opened.store()?;
-    for node in project.dag().nodes().iter().filter(|node| project.target(&node.name).is_some()) {
-        let has_succeeded = store.control(&node.name, &Control::Resend)?.last_success.is_some();
+    for node in project
+        .dag()
+        .nodes()
+        .iter()
+        .filter(|node| project.target(&node.name).is_some())
+    {
+        let has_succeeded = store
+            .control(&node.name, &Control::Resend)?
+            .last_success
+            .is_some();
         if has_succeeded && node.trigger.follows_upstream() {
             store.control(&node.name, &Control::Request)?;
         }
@@ -115,9 +144,13 @@ fn restore(opened: &Opened, from: &str, replace: bool) -> Result<u64> {
     for token in tokens::list(&source)? {
         let name = printable(&token.name);
         if !valid.contains(&token) {
-            say(format_args!("the token `{name}` was not restored, since this store did not have it"));
+            say(format_args!(
+                "the token `{name}` was not restored, since this store did not have it"
+            ));
         } else if was_empty {
-            say(format_args!("the token `{name}` came with the copy; revoke it if it should not work"));
+            say(format_args!(
+                "the token `{name}` came with the copy; revoke it if it should not work"
+            ));
         }
     }
     Ok(entities)
@@ -127,9 +160,16 @@ fn restore(opened: &Opened, from: &str, replace: bool) -> Result<u64> {
 /// it.
 fn open_source(opened: &Opened, home: &Home, scratch: &Path) -> Result<SqlStore> {
     let open = |home: &Home| open_existing(opened, home, opened.project.account());
-    let Home::File(path) = home else { return open(home) };
-    ensure!(!is_cut_off(path), "{} is cut off, or is no store", path.display());
-    let is_whole_in_one_file = path.is_file() && !PathBuf::from(format!("{}-wal", path.display())).exists();
+    let Home::File(path) = home else {
+        return open(home);
+    };
+    ensure!(
+        !is_cut_off(path),
+        "{} is cut off, or is no store",
+        path.display()
+    );
+    let is_whole_in_one_file =
+        path.is_file() && !PathBuf::from(format!("{}-wal", path.display())).exists();
     if !is_whole_in_one_file {
         return open(home);
     }
@@ -150,8 +190,13 @@ fn open_source(opened: &Opened, home: &Home, scratch: &Path) -> Result<SqlStore>
 
 /// SQLite misses whole pages, but reads the rest of a part of one as zeros.
 fn is_cut_off(path: &Path) -> bool {
-    let (Ok(mut file), mut header) = (File::open(path), [0; 18]) else { return false };
-    let (len, is_read) = (file.metadata().map_or(0, |own| own.len()), file.read_exact(&mut header).is_ok());
+    let (Ok(mut file), mut header) = (File::open(path), [0; 18]) else {
+        return false;
+    };
+    let (len, is_read) = (
+        file.metadata().map_or(0, |own| own.len()),
+        file.read_exact(&mut header).is_ok(),
+    );
     !is_read || !len.is_multiple_of(u16::from_be_bytes([header[16], header[17]]).into())
 }
 
@@ -159,8 +204,14 @@ fn report(faults: &[String], format: Format, out: &mut Out) -> Result<Exit> {
     if format == Format::Json {
         output::json(out, &json!({ "faults": faults }))?;
     } else {
-        faults.iter().try_for_each(|fault| writeln!(out, "{}", printable(fault)))?;
+        faults
+            .iter()
+            .try_for_each(|fault| writeln!(out, "{}", printable(fault)))?;
         writeln!(out, "{}.", counted(faults.len() as u64, "fault"))?;
     }
-    Ok(if faults.is_empty() { Exit::Fine } else { Exit::Found })
+    Ok(if faults.is_empty() {
+        Exit::Fine
+    } else {
+        Exit::Found
+    })
 }

@@ -31,15 +31,25 @@ pub(crate) enum Action {
     Open,
 }
 
-pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn manage(
+    opened: &Opened,
+    action: &Action,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let store = &*opened.store()?;
     match action {
         Action::Create { name, operator } => {
-            let access = if *operator { Access::Operator } else { Access::ReadOnly };
+            let access = if *operator {
+                Access::Operator
+            } else {
+                Access::ReadOnly
+            };
             match tokens::create(store, name, access, opened.clock.now())? {
-                token if format == Format::Json => {
-                    output::json(out, &json!({ "name": name, "access": access, "token": token }))?
-                }
+                token if format == Format::Json => output::json(
+                    out,
+                    &json!({ "name": name, "access": access, "token": token }),
+                )?,
                 token => writeln!(out, "{token}")?,
             }
             say("keep it: only its hash is stored");
@@ -60,7 +70,10 @@ pub(crate) fn manage(opened: &Opened, action: &Action, format: Format, out: &mut
             if format == Format::Json {
                 output::json(out, &json!({ "open": true }))?;
             } else {
-                writeln!(out, "From its next start, a server on loopback lets whoever reaches it operate.")?;
+                writeln!(
+                    out,
+                    "From its next start, a server on loopback lets whoever reaches it operate."
+                )?;
             }
         }
         Action::List => {

@@ -28,7 +28,9 @@ pub(crate) struct Args {
 
 impl Args {
     fn wants(&self, severity: &str) -> bool {
-        self.severity.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(severity))
+        self.severity
+            .as_ref()
+            .is_none_or(|wanted| wanted.eq_ignore_ascii_case(severity))
     }
 }
 
@@ -41,14 +43,31 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
     }
     let verdicts = InputReader::open(opened.store()?, check, state.nodes[check].version)?;
     let has_baseline = job.outcome.tally.is_some_and(|tally| tally.accepted > 0);
-    let columns = if has_baseline || format == Format::Csv { 7 } else { 6 };
-    let header = ["key", "rule", "value", "severity", "first_seen", "message", "accepted"];
+    let columns = if has_baseline || format == Format::Csv {
+        7
+    } else {
+        6
+    };
+    let header = [
+        "key",
+        "rule",
+        "value",
+        "severity",
+        "first_seen",
+        "message",
+        "accepted",
+    ];
     let mut listing = Listing::new(out, format, "results", &header[..columns])?;
-    let is_wanted =
-        |finding: &&Finding| args.wants(&finding.severity) && !(args.new && finding.accepted.is_some());
+    let is_wanted = |finding: &&Finding| {
+        args.wants(&finding.severity) && !(args.new && finding.accepted.is_some())
+    };
     for page in verdicts.pages() {
         for entity in page? {
-            for finding in Verdict::from_row(&entity.row)?.findings.iter().filter(is_wanted) {
+            for finding in Verdict::from_row(&entity.row)?
+                .findings
+                .iter()
+                .filter(is_wanted)
+            {
                 let cells = [
                     entity.key.as_str(),
                     &finding.rule,
@@ -56,24 +75,45 @@ pub(crate) fn list(opened: &Opened, args: &Args, format: Format, out: &mut Out) 
                     &finding.severity,
                     &format!("{:.0}", finding.first_seen),
                     &finding.message,
-                    finding.accepted.as_ref().map_or("", |acceptance| &acceptance.reason),
+                    finding
+                        .accepted
+                        .as_ref()
+                        .map_or("", |acceptance| &acceptance.reason),
                 ];
-                listing.row(&cells[..columns], &FindingReport::new(dataset, &entity.key, finding))?;
+                listing.row(
+                    &cells[..columns],
+                    &FindingReport::new(dataset, &entity.key, finding),
+                )?;
             }
         }
     }
     listing.finish().map(|()| Exit::Fine)
 }
 
-fn list_resolved(opened: &Opened, args: &Args, dataset: &str, format: Format, out: &mut Out) -> Result<Exit> {
+fn list_resolved(
+    opened: &Opened,
+    args: &Args,
+    dataset: &str,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     let mut query = RecordQuery::default();
     (query.node, query.history) = (Some(args.check.clone()), true);
-    let header = ["key", "rule", "value", "severity", "first_seen", "resolved_at"];
+    let header = [
+        "key",
+        "rule",
+        "value",
+        "severity",
+        "first_seen",
+        "resolved_at",
+    ];
     let mut listing = Listing::new(out, format, "results", &header)?;
     for stored in records::read(opened, query) {
         let record = stored?.record;
-        let resolved =
-            record.properties.get("validationReport").and_then(|report| report["resolved"].as_array());
+        let resolved = record
+            .properties
+            .get("validationReport")
+            .and_then(|report| report["resolved"].as_array());
         for finding in resolved.into_iter().flatten() {
             let text = |field: &str| finding[field].as_str().unwrap_or_default();
             if args.wants(text("resultSeverity")) {

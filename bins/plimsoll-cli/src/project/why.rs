@@ -26,17 +26,48 @@ pub(crate) fn why(opened: &Opened, args: &Args, format: Format, out: &mut Out) -
     if format == Format::Json {
         return output::json(out, &why).map(|()| Exit::Fine);
     }
-    let mut table = Listing::new(out, format, "", &["node", "state", "last success", "reason"])?;
+    let mut table = Listing::new(
+        out,
+        format,
+        "",
+        &["node", "state", "last success", "reason"],
+    )?;
     for step in &why.chain {
-        let success = survey.state(&step.node).last_success.as_ref().and_then(|job| job.ended_at);
+        let success = survey
+            .state(&step.node)
+            .last_success
+            .as_ref()
+            .and_then(|job| job.ended_at);
         let when = success.map_or("never".into(), |time| format!("{time:.0}"));
-        let code = step.code.as_ref().map(|code| format!("{code}: ")).unwrap_or_default();
-        table.row(&[&step.node, step.state, &when, &format!("{code}{}", step.reason)], &())?;
+        let code = step
+            .code
+            .as_ref()
+            .map(|code| format!("{code}: "))
+            .unwrap_or_default();
+        table.row(
+            &[
+                &step.node,
+                step.state,
+                &when,
+                &format!("{code}{}", step.reason),
+            ],
+            &(),
+        )?;
     }
     table.finish()?;
-    writeln!(out, "\nCause: {}\nFix:   {}", printable(&why.cause), printable(&why.fix))?;
+    writeln!(
+        out,
+        "\nCause: {}\nFix:   {}",
+        printable(&why.cause),
+        printable(&why.fix)
+    )?;
     for other in &why.also {
-        writeln!(out, "\nAlso:  {}\nFix:   {}", printable(&other.cause), printable(&other.fix))?;
+        writeln!(
+            out,
+            "\nAlso:  {}\nFix:   {}",
+            printable(&other.cause),
+            printable(&other.fix)
+        )?;
     }
     Ok(Exit::Fine)
 }
@@ -45,12 +76,21 @@ fn row(why: &WhyRow, format: Format, out: &mut Out) -> Result<()> {
     if format == Format::Json {
         return output::json(out, why);
     }
-    let WhyRow { chain: passages, cause, .. } = why;
+    let WhyRow {
+        chain: passages,
+        cause,
+        ..
+    } = why;
     if !passages.is_empty() {
         let mut table = Listing::new(out, format, "", &["dataset", "reader", "state", "reason"])?;
         for own in passages {
             table.row(
-                &[&own.dataset, &own.reader, &format!("{:?}", own.fate).to_lowercase(), &own.reason],
+                &[
+                    &own.dataset,
+                    &own.reader,
+                    &format!("{:?}", own.fate).to_lowercase(),
+                    &own.reason,
+                ],
                 &(),
             )?;
         }

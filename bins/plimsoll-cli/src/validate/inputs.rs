@@ -38,7 +38,8 @@ const WELL_FORMED: &str = r#"
       sh:property [ sh:name "malformed row" ; sh:path <urn:plimsoll:malformed> ; sh:in () ; sh:message "The row cannot be read" ] ."#;
 
 fn parse_format(name: &str) -> Result<Format, &'static str> {
-    Format::from_name(name).ok_or("the formats are turtle, ntriples, trig, nquads, rdfxml and jsonld")
+    Format::from_name(name)
+        .ok_or("the formats are turtle, ntriples, trig, nquads, rdfxml and jsonld")
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -53,12 +54,18 @@ impl Inputs {
     /// The prefixes are those of the shapes, then of the data.
     pub(super) fn load(&self) -> Result<(Shapes, MemoryGraph, Prefixes)> {
         ensure!(
-            self.data.iter().chain(&self.shapes).chain(&self.ontology).filter(|path| is_stdin(path)).count()
+            self.data
+                .iter()
+                .chain(&self.shapes)
+                .chain(&self.ontology)
+                .filter(|path| is_stdin(path))
+                .count()
                 < 2,
             "standard input can be read only once"
         );
         ensure!(
-            !self.data.iter().any(|path| is_stdin(path)) || !io::IsTerminal::is_terminal(&io::stdin()),
+            !self.data.iter().any(|path| is_stdin(path))
+                || !io::IsTerminal::is_terminal(&io::stdin()),
             "name a data file, or pipe one in"
         );
         let mut piped = Vec::new();
@@ -66,26 +73,46 @@ impl Inputs {
             io::Read::read_to_end(&mut io::stdin(), &mut piped)?;
         }
         let mut shapes = self.read_shapes(&piped, None)?;
-        shapes.warnings().iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        shapes
+            .warnings()
+            .iter()
+            .for_each(|warning| say(format_args!("warning: {warning}")));
 
         let (mut data, mut prefixes) = (GraphBuilder::new(), shapes.prefixes().clone());
-        let (tables, graphs): (Vec<_>, Vec<_>) =
-            self.data.iter().partition(|path| self.data_format.is_none() && is_table(path));
+        let (tables, graphs): (Vec<_>, Vec<_>) = self
+            .data
+            .iter()
+            .partition(|path| self.data_format.is_none() && is_table(path));
         let flaws = self.tables.read(&tables, &shapes, &mut data)?;
         for flaw in &flaws {
             let (row, cause) = (
                 format!("{}#line={}", file_iri(Path::new(&flaw.file)), flaw.line),
                 format!("{}: {}", flaw.place(), flaw.cause),
             );
-            data.insert([Term::Iri(&row), Term::Iri("urn:plimsoll:malformed"), Term::string(&cause)]);
+            data.insert([
+                Term::Iri(&row),
+                Term::Iri("urn:plimsoll:malformed"),
+                Term::string(&cause),
+            ]);
         }
         if !flaws.is_empty() {
             shapes = self.read_shapes(&piped, Some(WELL_FORMED))?;
         }
         for path in graphs {
-            let source = if is_stdin(path) { stdin() } else { shapes.data_source(path) };
-            let document = data.read(self.data_format.into_iter().fold(source, Source::with_format))?;
-            document.prefixes.iter().for_each(|(prefix, namespace)| prefixes.declare(prefix, namespace));
+            let source = if is_stdin(path) {
+                stdin()
+            } else {
+                shapes.data_source(path)
+            };
+            let document = data.read(
+                self.data_format
+                    .into_iter()
+                    .fold(source, Source::with_format),
+            )?;
+            document
+                .prefixes
+                .iter()
+                .for_each(|(prefix, namespace)| prefixes.declare(prefix, namespace));
         }
         self.read_ontologies(&shapes, &mut data)?;
         Ok((shapes, data.build(), prefixes))
@@ -101,7 +128,8 @@ impl Inputs {
                 Source::file(path)
             })?;
         }
-        more.map(|text| builder.read(Source::turtle("malformed rows", text))).transpose()?;
+        more.map(|text| builder.read(Source::turtle("malformed rows", text)))
+            .transpose()?;
         for folder in &self.imports {
             builder.search(folder);
         }
@@ -110,14 +138,27 @@ impl Inputs {
 
     fn read_ontologies(&self, shapes: &Shapes, data: &mut GraphBuilder) -> Result<()> {
         let (mut imports, mut named) = (Imports::default(), self.ontology.iter().cloned());
-        self.imports.iter().for_each(|folder| imports.search(folder));
-        while let Some(path) = named.next().map_or_else(|| imports.next_file(), |path| Ok(Some(path)))? {
-            let source = if is_stdin(&path) { stdin() } else { shapes.data_source(&path) };
+        self.imports
+            .iter()
+            .for_each(|folder| imports.search(folder));
+        while let Some(path) = named
+            .next()
+            .map_or_else(|| imports.next_file(), |path| Ok(Some(path)))?
+        {
+            let source = if is_stdin(&path) {
+                stdin()
+            } else {
+                shapes.data_source(&path)
+            };
             let name = source.name().to_owned();
             imports.note(&name, Some(&path), &data.read(source.as_background())?);
         }
-        let is_new =
-            |(_, warning): &(&str, String)| shapes.warnings().iter().all(|said| said.message != *warning);
+        let is_new = |(_, warning): &(&str, String)| {
+            shapes
+                .warnings()
+                .iter()
+                .all(|said| said.message != *warning)
+        };
         imports
             .missing()
             .filter(is_new)

@@ -12,7 +12,10 @@ pub(super) struct ReportJson<'a> {
 
 impl<'a> ReportJson<'a> {
     pub(super) fn new(report: &'a Report) -> Self {
-        Self { conforms: report.conforms(), results: report.results() }
+        Self {
+            conforms: report.conforms(),
+            results: report.results(),
+        }
     }
 }
 

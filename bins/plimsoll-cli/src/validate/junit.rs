@@ -25,17 +25,28 @@ pub(super) fn write(
     let counts = format!(
         r#"tests="{}" failures="{}" errors="0""#,
         shapes.len(),
-        by_shape.values().filter(|[failing, _]| !failing.is_empty()).count()
+        by_shape
+            .values()
+            .filter(|[failing, _]| !failing.is_empty())
+            .count()
     );
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(out, "<testsuites {counts}>\n  <testsuite name=\"SHACL\" {counts}>")?;
+    writeln!(
+        out,
+        "<testsuites {counts}>\n  <testsuite name=\"SHACL\" {counts}>"
+    )?;
     for (shape, _) in shapes {
-        writeln!(out, r#"    <testcase classname="SHACL" name="{}">"#, escape(&prefixes.shorten(shape)))?;
+        writeln!(
+            out,
+            r#"    <testcase classname="SHACL" name="{}">"#,
+            escape(&prefixes.shorten(shape))
+        )?;
         let [failing, others] = by_shape.remove(&shape).unwrap_or_default();
         let attributes = format!(r#" message="{}""#, counted(failing.len() as u64, "result"));
-        for (element, attributes, results) in
-            [("failure", attributes.as_str(), failing), ("system-out", "", others)]
-        {
+        for (element, attributes, results) in [
+            ("failure", attributes.as_str(), failing),
+            ("system-out", "", others),
+        ] {
             if !results.is_empty() {
                 writeln!(out, "      <{element}{attributes}>")?;
                 results
@@ -51,12 +62,23 @@ pub(super) fn write(
 
 fn line(result: &ValidationResult, prefixes: &Prefixes) -> String {
     let rule = result.rule();
-    let path = rule.path().map(|path| path.shorten(prefixes) + " ").unwrap_or_default();
-    format!("{}: {path}{}: {}", rule.severity(), rule.description(), sample(result, prefixes))
+    let path = rule
+        .path()
+        .map(|path| path.shorten(prefixes) + " ")
+        .unwrap_or_default();
+    format!(
+        "{}: {path}{}: {}",
+        rule.severity(),
+        rule.description(),
+        sample(result, prefixes)
+    )
 }
 
 /// XML has no way to write most control characters, or the two non-characters.
 fn escape(text: &str) -> String {
     let text = printable(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }

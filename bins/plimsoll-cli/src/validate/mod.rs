@@ -30,7 +30,12 @@ pub(crate) struct Args {
     #[arg(long = "only-shape", alias = "shape", value_name = "SHAPE")]
     only_shapes: Vec<String>,
     /// The least severity that makes the exit status 1
-    #[arg(long, default_value = "info", value_name = "SEVERITY", ignore_case = true)]
+    #[arg(
+        long,
+        default_value = "info",
+        value_name = "SEVERITY",
+        ignore_case = true
+    )]
     fail_on: Threshold,
     #[command(flatten)]
     common: InferArgs,
@@ -58,7 +63,11 @@ enum Threshold {
 impl InferArgs {
     fn options(&self, now: Timestamp) -> Options {
         let options = Options::new().now(now);
-        if self.iterate { options.iterate(self.max_passes) } else { options }
+        if self.iterate {
+            options.iterate(self.max_passes)
+        } else {
+            options
+        }
     }
 }
 
@@ -76,7 +85,11 @@ pub(crate) fn validate(args: &Args, now: Timestamp, format: Format, out: &mut Ou
         }
         options = options.focus_node(node);
     }
-    let options = args.only_shapes.iter().map(|name| node(name, &prefixes)).fold(options, Options::shape);
+    let options = args
+        .only_shapes
+        .iter()
+        .map(|name| node(name, &prefixes))
+        .fold(options, Options::shape);
     let report = shapes.validate_with(&data, &options)?;
     if report.checked().all(|(_, count)| count == 0) {
         say("warning: no shape targets any node of the data, so nothing was validated");
@@ -92,20 +105,33 @@ pub(crate) fn validate(args: &Args, now: Timestamp, format: Format, out: &mut Ou
         Format::Junit => junit::write(out, &report, &prefixes, &threshold)?,
         _ => summary::write(out, &report, &prefixes, data.len())?,
     }
-    Ok(if report.fails_at(&threshold) { Exit::Found } else { Exit::Fine })
+    Ok(if report.fails_at(&threshold) {
+        Exit::Found
+    } else {
+        Exit::Fine
+    })
 }
 
 fn node(name: &str, prefixes: &Prefixes) -> Term {
-    name.strip_prefix("_:")
-        .map_or_else(|| Term::Iri(prefixes.expand(name)), |label| Term::Blank(label.into()))
+    name.strip_prefix("_:").map_or_else(
+        || Term::Iri(prefixes.expand(name)),
+        |label| Term::Blank(label.into()),
+    )
 }
 
-pub(crate) fn infer(args: &InferArgs, now: Timestamp, format: Format, out: &mut Out) -> Result<Exit> {
+pub(crate) fn infer(
+    args: &InferArgs,
+    now: Timestamp,
+    format: Format,
+    out: &mut Out,
+) -> Result<Exit> {
     format.require(&[Format::Ntriples, Format::Turtle])?;
     let (shapes, mut data, _) = args.inputs.load()?;
     let inferred = shapes.infer(&mut data, &args.options(now))?;
 
-    let triples = inferred.into_iter().map(|triple| triple.map(|id| data.dictionary().term(id)));
+    let triples = inferred
+        .into_iter()
+        .map(|triple| triple.map(|id| data.dictionary().term(id)));
     if format == Format::Json {
         let mut listing = Listing::new(out, format, "triples", &[])?;
         for triple in triples {

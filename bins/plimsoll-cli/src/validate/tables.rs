@@ -50,13 +50,16 @@ pub(super) fn is_table(path: &Path) -> bool {
         let mut head = Vec::new();
         let read = std::fs::File::open(path)
             .and_then(plimsoll::rdf::decode)
-            .and_then(|text| std::io::Read::read_to_end(&mut std::io::Read::take(text, 1 << 16), &mut head));
+            .and_then(|text| {
+                std::io::Read::read_to_end(&mut std::io::Read::take(text, 1 << 16), &mut head)
+            });
         read.is_err()
             || ["\"@context\"", "\"@id\"", "\"@graph\""]
                 .iter()
                 .any(|word| String::from_utf8_lossy(&head).contains(word))
     };
-    plimsoll::connectors::is_table(path) && !(plimsoll::rdf::Format::from_path(path).is_some() && is_linked())
+    plimsoll::connectors::is_table(path)
+        && !(plimsoll::rdf::Format::from_path(path).is_some() && is_linked())
 }
 
 fn split(iri: &str) -> (&str, &str) {
@@ -92,11 +95,16 @@ impl TableArgs {
             .collect::<Result<Vec<_>>>()?;
         // Files of one class are one dataset if their rows have keys, so that references reach them all.
         let datasets = BTreeMap::from_iter(
-            classes.iter().zip(paths).rev().map(|(class, path)| (class.as_str(), dataset(path))),
+            classes
+                .iter()
+                .zip(paths)
+                .rev()
+                .map(|(class, path)| (class.as_str(), dataset(path))),
         );
         let mut flaws = Vec::new();
         for (path, class) in paths.iter().zip(&classes) {
-            let (namespace, mut request) = (Namespace::new(split(class).0), TableRequest::default());
+            let (namespace, mut request) =
+                (Namespace::new(split(class).0), TableRequest::default());
             let is_only = classes.iter().filter(|own| *own == class).count() == 1;
             let known = Known::of(shapes, class, &datasets);
             (request.key, request.nulls, request.columns, request.names) = (
@@ -105,18 +113,23 @@ impl TableArgs {
                 known.kinds,
                 known.predicates.keys().cloned().collect(),
             );
-            (request.decimal_mark, request.date_order) = (self.decimal_mark.clone(), self.date_order.clone());
-            (request.sheet, request.records, request.encoding) =
-                (self.sheet.clone(), self.records.clone(), self.encoding.clone());
-            let table = request.read(path).map_err(|error| error.reworded(as_flags))?;
+            (request.decimal_mark, request.date_order) =
+                (self.decimal_mark.clone(), self.date_order.clone());
+            (request.sheet, request.records, request.encoding) = (
+                self.sheet.clone(),
+                self.records.clone(),
+                self.encoding.clone(),
+            );
+            let table = request
+                .read(path)
+                .map_err(|error| error.reworded(as_flags))?;
             // Flaws become results.
-            let is_about_flaw = |warning: &str| {
-                table
-                    .schema
-                    .flaws
-                    .iter()
-                    .any(|flaw| warning.starts_with(&format!("{}: {}", flaw.place(), flaw.cause)))
-            };
+            let is_about_flaw =
+                |warning: &str| {
+                    table.schema.flaws.iter().any(|flaw| {
+                        warning.starts_with(&format!("{}: {}", flaw.place(), flaw.cause))
+                    })
+                };
             table
                 .warnings
                 .iter()
@@ -125,7 +138,9 @@ impl TableArgs {
             let names = Vec::from_iter(table.schema.columns.iter().map(|own| own.name.as_str()));
             if !table.rows.is_empty()
                 && !shapes.reach(Some(class)).direct.is_empty()
-                && !names.iter().any(|&name| known.predicates.contains_key(name))
+                && !names
+                    .iter()
+                    .any(|&name| known.predicates.contains_key(name))
             {
                 bail!(
                     "{}: the shapes name none of its columns, `{:.200}`; does it have a header?",
@@ -137,7 +152,10 @@ impl TableArgs {
             let id = table.schema.place("id").filter(|&place| {
                 let mut ids = std::collections::HashSet::new();
                 self.key.is_empty()
-                    && table.rows.iter().all(|(_, row)| row.cell(place).is_some_and(|id| ids.insert(id)))
+                    && table
+                        .rows
+                        .iter()
+                        .all(|(_, row)| row.cell(place).is_some_and(|id| ids.insert(id)))
             });
             let name = if id.is_some() || !self.key.is_empty() || is_only {
                 datasets[class.as_str()].clone()
@@ -145,13 +163,22 @@ impl TableArgs {
                 format!("{}-{}", dataset(path), flaws.len())
             };
             let predicates = Vec::from_iter(table.schema.columns.iter().map(|own| {
-                known.predicates.get(&own.name).cloned().unwrap_or_else(|| namespace.iri(&own.name))
+                known
+                    .predicates
+                    .get(&own.name)
+                    .cloned()
+                    .unwrap_or_else(|| namespace.iri(&own.name))
             }));
             for (key, row) in &table.rows {
-                let subject = namespace.entity(&name, id.and_then(|place| row.cell(place)).unwrap_or(key));
+                let subject =
+                    namespace.entity(&name, id.and_then(|place| row.cell(place)).unwrap_or(key));
                 data.insert([subject.as_ref(), Term::Iri(rdf::TYPE), Term::Iri(class)]);
-                for ((column, predicate), cell) in
-                    table.schema.columns.iter().zip(&predicates).zip(row.cells())
+                for ((column, predicate), cell) in table
+                    .schema
+                    .columns
+                    .iter()
+                    .zip(&predicates)
+                    .zip(row.cells())
                 {
                     let kind = column.kind.as_ref().unwrap_or(&ColumnType::Text);
                     match (cell, known.datatypes.get(&column.name)) {
@@ -172,9 +199,18 @@ impl TableArgs {
         Ok(flaws.concat())
     }
 
-    fn class_of(&self, path: &Path, at: usize, all: &[&PathBuf], shapes: &Shapes) -> Result<String> {
-        let (classes, given, graph) =
-            (shapes.target_classes(), self.class.get(at).or(self.class.first()), shapes.graph());
+    fn class_of(
+        &self,
+        path: &Path,
+        at: usize,
+        all: &[&PathBuf],
+        shapes: &Shapes,
+    ) -> Result<String> {
+        let (classes, given, graph) = (
+            shapes.target_classes(),
+            self.class.get(at).or(self.class.first()),
+            shapes.graph(),
+        );
         let parameter = graph.dictionary().get(Term::Iri(&format!("{SH}class")));
         let others = parameter
             .into_iter()
@@ -184,8 +220,13 @@ impl TableArgs {
         let named = |name: &str| {
             known.iter().find(|class| {
                 let own = fold_name(split(class).1);
-                [format!("{own}s"), format!("{own}es"), format!("{}ies", own.trim_end_matches('y')), own]
-                    .contains(&fold_name(name))
+                [
+                    format!("{own}s"),
+                    format!("{own}es"),
+                    format!("{}ies", own.trim_end_matches('y')),
+                    own,
+                ]
+                .contains(&fold_name(name))
             })
         };
         let found = match given {
@@ -208,11 +249,15 @@ impl TableArgs {
 /// A source's options are flags here.
 fn as_flags(cause: &str) -> String {
     let options = ["decimal_mark", "date_order", "sheet", "records", "encoding"];
-    let cause =
-        cause.replace(", or declare the column as `text`", ", or give the column `sh:datatype xsd:string`");
+    let cause = cause.replace(
+        ", or declare the column as `text`",
+        ", or give the column `sh:datatype xsd:string`",
+    );
     options.iter().fold(cause, |cause, option| {
         let flag = format!("`--{}", option.replace('_', "-"));
-        cause.replace(&format!("`{option}:"), &flag).replace(&format!("`{option}`"), &format!("{flag}`"))
+        cause
+            .replace(&format!("`{option}:"), &flag)
+            .replace(&format!("`{option}`"), &format!("{flag}`"))
     })
 }
 
@@ -229,15 +274,23 @@ impl Known {
     fn of(shapes: &Shapes, class: &str, datasets: &BTreeMap<&str, String>) -> Self {
         use ColumnType::{Boolean, Date, Decimal, Float, Integer, Json, Text, Timestamp};
         let (graph, mut known) = (shapes.graph(), Self::default());
-        let local = |iri: &str| Namespace::new(split(iri).0).text(Term::Iri(iri)).into_owned();
-        let own = shapes
-            .vocabulary()
-            .filter(|iri| split(iri).0 == split(class).0 && !split(iri).1.starts_with(char::is_uppercase));
+        let local = |iri: &str| {
+            Namespace::new(split(iri).0)
+                .text(Term::Iri(iri))
+                .into_owned()
+        };
+        let own = shapes.vocabulary().filter(|iri| {
+            split(iri).0 == split(class).0 && !split(iri).1.starts_with(char::is_uppercase)
+        });
         known.predicates.extend(
-            own.map(String::from).chain(shapes.reach(Some(class)).direct).map(|iri| (local(&iri), iri)),
+            own.map(String::from)
+                .chain(shapes.reach(Some(class)).direct)
+                .map(|iri| (local(&iri), iri)),
         );
         for rule in shapes.rules_for(Some(class)) {
-            let Some(plimsoll::shacl::Path::Predicate(path)) = rule.path() else { continue };
+            let Some(plimsoll::shacl::Path::Predicate(path)) = rule.path() else {
+                continue;
+            };
             let value = |name: &str| {
                 let [shape, parameter] = [rule.shape(), Term::Iri(&format!("{SH}{name}"))]
                     .map(|term| graph.dictionary().get(term));
@@ -247,10 +300,14 @@ impl Known {
                     .map(|id| graph.dictionary().term(id).text().to_owned())
             };
             if let Some(wanted) = value("datatype") {
-                let kind = [Integer, Decimal, Float, Boolean, Date, Timestamp, Json, Text]
-                    .into_iter()
-                    .find(|own| datatype(own) == wanted);
-                known.datatypes.extend(kind.is_none().then(|| (local(path), wanted.clone())));
+                let kind = [
+                    Integer, Decimal, Float, Boolean, Date, Timestamp, Json, Text,
+                ]
+                .into_iter()
+                .find(|own| datatype(own) == wanted);
+                known
+                    .datatypes
+                    .extend(kind.is_none().then(|| (local(path), wanted.clone())));
                 let near = || match split(&wanted).1 {
                     "float" => Float,
                     "dateTimeStamp" => Timestamp,
@@ -266,14 +323,19 @@ impl Known {
             } else if let Some(class) = value("class") {
                 known.kinds.insert(
                     local(path),
-                    ColumnType::Ref(datasets.get(class.as_str()).cloned().unwrap_or_else(|| local(&class))),
+                    ColumnType::Ref(
+                        datasets
+                            .get(class.as_str())
+                            .cloned()
+                            .unwrap_or_else(|| local(&class)),
+                    ),
                 );
-            } else if value("nodeKind").is_some_and(|kind| kind.ends_with("#IRI")) || value("node").is_some()
+            } else if value("nodeKind").is_some_and(|kind| kind.ends_with("#IRI"))
+                || value("node").is_some()
             {
-                known
-                    .kinds
-                    .entry(local(path))
-                    .or_insert_with(|| ColumnType::Ref(datasets.get(class).cloned().unwrap_or_default()));
+                known.kinds.entry(local(path)).or_insert_with(|| {
+                    ColumnType::Ref(datasets.get(class).cloned().unwrap_or_default())
+                });
             }
         }
         known

@@ -27,28 +27,52 @@ fn estate() -> (StandIn, tempfile::TempDir) {
             .success()
     );
     let _ = fs::remove_dir_all(folder.path().join(".plimsoll"));
-    edit(&folder.path().join("plimsoll.yaml"), "${CDF_URL}", &server.url());
+    edit(
+        &folder.path().join("plimsoll.yaml"),
+        "${CDF_URL}",
+        &server.url(),
+    );
     (server, folder)
 }
 
 /// Whether each record passes, or else what kind of result it is.
 fn verdicts(server: &StandIn) -> BTreeMap<String, Value> {
     let verdict = |record: Value| {
-        let own = record["properties"]["dataQuality"].as_object().unwrap().values().next().unwrap();
+        let own = record["properties"]["dataQuality"]
+            .as_object()
+            .unwrap()
+            .values()
+            .next()
+            .unwrap();
         (
             record["externalId"].to_string(),
-            json!([own["passedValidation"], own["failedConstraints"], own["resultType"]]),
+            json!([
+                own["passedValidation"],
+                own["failedConstraints"],
+                own["resultType"]
+            ]),
         )
     };
-    server.state().streams.records("quality").into_iter().map(verdict).collect()
+    server
+        .state()
+        .streams
+        .records("quality")
+        .into_iter()
+        .map(verdict)
+        .collect()
 }
 
 #[test]
 fn a_kill_at_any_request_loses_no_change_and_no_record() {
     let ((server, folder), mut kills) = (estate(), 0);
     for moment in 1.. {
-        let ((reached, signal), (killed, done), mut requests) = (mpsc::channel(), mpsc::channel::<()>(), 0);
-        server.state().node(&format!("valve-{}", moment % 7), "Valve", json!({ "size": moment % 2 }));
+        let ((reached, signal), (killed, done), mut requests) =
+            (mpsc::channel(), mpsc::channel::<()>(), 0);
+        server.state().node(
+            &format!("valve-{}", moment % 7),
+            "Valve",
+            json!({ "size": moment % 2 }),
+        );
         server.state().hook = Some(Box::new(move |cdf, _, _| {
             requests += 1;
             // The request is carried out, and nobody learns of that.
@@ -74,7 +98,11 @@ fn a_kill_at_any_request_loses_no_change_and_no_record() {
     assert_eq!(plimsoll(folder.path(), "verify Valve_quality").status, 0);
     fs::remove_dir_all(folder.path().join(".plimsoll")).unwrap();
     server.state().streams.create("quality", "BasicLiveData");
-    assert!(plimsoll(folder.path(), "run").err.contains("valve.yaml:5: `chunk_size` has no effect"));
+    assert!(
+        plimsoll(folder.path(), "run")
+            .err
+            .contains("valve.yaml:5: `chunk_size` has no effect")
+    );
     assert!(endured.len() > 120 && endured == verdicts(&server));
 }
 
@@ -83,15 +111,27 @@ fn invoke_always_prints_a_response() {
     let (server, folder) = estate();
     let invoke = |payload: &str| {
         let ran = pipe(folder.path(), "invoke -", payload.as_bytes());
-        (ran.status, ran.json()["status"].as_str().unwrap().to_owned())
+        (
+            ran.status,
+            ran.json()["status"].as_str().unwrap().to_owned(),
+        )
     };
-    assert_eq!(invoke("\u{feff}{\"validation_type\": \"historic_queue_manager\"}"), (0, "idle".into()));
     assert_eq!(
-        [invoke("{"), invoke(r#"{"validation_type": "raw_historic"}"#)],
+        invoke("\u{feff}{\"validation_type\": \"historic_queue_manager\"}"),
+        (0, "idle".into())
+    );
+    assert_eq!(
+        [
+            invoke("{"),
+            invoke(r#"{"validation_type": "raw_historic"}"#)
+        ],
         [(2, "error".into()), (2, "error".into())]
     );
     server.state().faults.push_back(Fault::Status(500));
-    assert_eq!(invoke(r#"{"validation_type": "data_product_sync"}"#), (1, "error".into()));
+    assert_eq!(
+        invoke(r#"{"validation_type": "data_product_sync"}"#),
+        (1, "error".into())
+    );
 }
 
 #[test]
@@ -103,10 +143,18 @@ fn a_server_follows_changes_and_takes_up_a_new_data_product_through_its_route() 
         "  poll_every: 1 second\n  data_products: plant\n  settings:",
     );
     let mut serving = command(folder.path(), "serve --listen 0").spawn().unwrap();
-    let mut log = BufReader::new(serving.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut log = BufReader::new(serving.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     let address = log
         .find_map(|line| {
-            Some(line.split_once("the console is at http://")?.1.split([' ', '"']).next()?.to_owned())
+            Some(
+                line.split_once("the console is at http://")?
+                    .1
+                    .split([' ', '"'])
+                    .next()?
+                    .to_owned(),
+            )
         })
         .unwrap();
     std::thread::spawn(move || log.count());
@@ -125,13 +173,23 @@ fn a_server_follows_changes_and_takes_up_a_new_data_product_through_its_route() 
     let rules = "[] <http://www.w3.org/ns/shacl#targetClass> <http://purl.org/cognite/plant/Line/Line> ; <http://www.w3.org/ns/shacl#in> () .";
     let mut line = view("Line");
     line["instanceSpaces"] = json!({ "read": ["site"] });
-    server.state().products.publish("rulesets", "lines", json!({ "version": "1.0.0", "rules": [rules] }));
+    server.state().products.publish(
+        "rulesets",
+        "lines",
+        json!({ "version": "1.0.0", "rules": [rules] }),
+    );
     server.state().products.publish("dataproducts", "plant", json!({ "version": "1.0.0", "status": "published", "views": [line], "quality": { "rules": [{ "externalId": "lines", "version": "1.0.0" }] } }));
-    let (body, mut stream, mut reply) =
-        (r#"{"validation_type": "data_product_sync"}"#, TcpStream::connect(&address).unwrap(), String::new());
+    let (body, mut stream, mut reply) = (
+        r#"{"validation_type": "data_product_sync"}"#,
+        TcpStream::connect(&address).unwrap(),
+        String::new(),
+    );
     write!(stream, "POST /api/v1/accounts/plant/invoke HTTP/1.0\r\nhost: {address}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
     stream.read_to_string(&mut reply).unwrap();
     seen.push(comes("dq_lines_site_line-4"));
     serving.kill().and_then(|()| serving.wait()).unwrap();
-    assert!(reply.contains(r#""deployed":1"#) && seen == [true; 3], "{seen:?} {reply}");
+    assert!(
+        reply.contains(r#""deployed":1"#) && seen == [true; 3],
+        "{seen:?} {reply}"
+    );
 }

@@ -10,12 +10,25 @@ use crate::{command, plimsoll, shop};
 pub(crate) fn deliver(folder: &Path, generation: u32, rows: u32) -> String {
     let header = "id,customer,total,placed,shipped,status\n";
     let is_bad = |n: &u32| (n + generation).is_multiple_of(97);
-    let row =
-        |n| format!("o{n:06},c{},{},2026-01-01,,open\n", if is_bad(&n) { 9 } else { 1 }, generation + 1);
-    fs::write(folder.join("draft"), (0..rows).map(row).fold(header.to_owned(), |text, row| text + &row))
-        .unwrap();
+    let row = |n| {
+        format!(
+            "o{n:06},c{},{},2026-01-01,,open\n",
+            if is_bad(&n) { 9 } else { 1 },
+            generation + 1
+        )
+    };
+    fs::write(
+        folder.join("draft"),
+        (0..rows)
+            .map(row)
+            .fold(header.to_owned(), |text, row| text + &row),
+    )
+    .unwrap();
     fs::rename(folder.join("draft"), folder.join("orders.csv")).unwrap();
-    (0..rows).filter(|n| !is_bad(n)).map(row).fold(header.to_owned(), |text, row| text + &row)
+    (0..rows)
+        .filter(|n| !is_bad(n))
+        .map(row)
+        .fold(header.to_owned(), |text, row| text + &row)
 }
 
 #[test]
@@ -38,12 +51,18 @@ fn a_run_killed_at_any_moment_leaves_a_whole_export_and_the_next_carries_on() {
         std::thread::sleep(length * (round % ROUNDS + 1) / ROUNDS);
         child.kill().unwrap();
         child.wait().unwrap();
-        assert!([&last, &next].contains(&&fs::read_to_string(&export).unwrap()), "round {round}");
+        assert!(
+            [&last, &next].contains(&&fs::read_to_string(&export).unwrap()),
+            "round {round}"
+        );
 
         let run = plimsoll(folder, "run --format json");
         assert_eq!((run.status, run.err.as_str()), (0, ""));
         interrupted += run.out.matches("was interrupted").count();
-        assert!(fs::read_to_string(&export).unwrap() == next, "round {round}");
+        assert!(
+            fs::read_to_string(&export).unwrap() == next,
+            "round {round}"
+        );
         assert_eq!(fs::read_dir(folder.join("out")).unwrap().count(), 1);
         last = next;
     }
@@ -69,5 +88,8 @@ fn runs_that_start_together_do_each_job_once_and_all_wait_for_the_end() {
         jobs.extend(run.fields("jobs", &["node"]));
     }
     jobs.sort();
-    assert_eq!(jobs, ["clean_orders", "customers", "order_quality", "orders"]);
+    assert_eq!(
+        jobs,
+        ["clean_orders", "customers", "order_quality", "orders"]
+    );
 }

@@ -7,15 +7,25 @@ use crate::{command, edit, plimsoll, shop};
 #[test]
 fn the_demo_shows_what_it_says_and_each_command_that_it_suggests_works() {
     let folder = tempfile::tempdir().unwrap();
-    let (demo, path) = (plimsoll(folder.path(), "demo"), &folder.path().join("plimsoll-demo"));
+    let (demo, path) = (
+        plimsoll(folder.path(), "demo"),
+        &folder.path().join("plimsoll-demo"),
+    );
     assert_eq!((demo.status, demo.err.as_str()), (0, ""));
     let read = |name: &str| fs::read_to_string(path.join("out").join(name)).unwrap();
     assert_eq!(
         read("daily_cost.csv"),
         "day,orders,cost\n2025-03-03,2,600.5\n2025-03-04,1,60\n2025-03-05,2,460.25\n"
     );
-    assert!(read("billing.csv").contains("W6") && !read("billing.csv").contains("W7"), "{}", demo.out);
-    let suggested = demo.out.lines().filter_map(|line| line.strip_prefix("  plimsoll ")?.split('#').next());
+    assert!(
+        read("billing.csv").contains("W6") && !read("billing.csv").contains("W7"),
+        "{}",
+        demo.out
+    );
+    let suggested = demo
+        .out
+        .lines()
+        .filter_map(|line| line.strip_prefix("  plimsoll ")?.split('#').next());
     for (words, expected) in suggested.zip([
         "must be a key of assets",
         "└─ re_WorkOrder_Overdue_order:W2",
@@ -23,7 +33,12 @@ fn the_demo_shows_what_it_says_and_each_command_that_it_suggests_works() {
         "billing",
     ]) {
         let ran = plimsoll(path, words);
-        assert!(ran.status == 0 && ran.out.contains(expected), "{words}: {}{}", ran.out, ran.err);
+        assert!(
+            ran.status == 0 && ran.out.contains(expected),
+            "{words}: {}{}",
+            ran.out,
+            ran.err
+        );
     }
     assert!(read("billing.csv").contains("W7"));
     assert_eq!(plimsoll(path, "lint --strict").status, 0);
@@ -45,9 +60,18 @@ fn data() -> tempfile::TempDir {
         )
     });
     for (name, text) in [
-        ("Orders 2026.csv", format!("id;customer_id;status;total\n{}", String::from_iter(orders))),
-        ("customers.jsonl", String::from_iter([1, 2, 3, 3].map(|id| format!("{{\"id\": {id}}}\n")))),
-        ("lines.csv", "order_id,line,price\n1,1,1.5\n1,2,2.5\n2,1,3.5\n".into()),
+        (
+            "Orders 2026.csv",
+            format!("id;customer_id;status;total\n{}", String::from_iter(orders)),
+        ),
+        (
+            "customers.jsonl",
+            String::from_iter([1, 2, 3, 3].map(|id| format!("{{\"id\": {id}}}\n"))),
+        ),
+        (
+            "lines.csv",
+            "order_id,line,price\n1,1,1.5\n1,2,2.5\n2,1,3.5\n".into(),
+        ),
     ] {
         fs::write(folder.path().join(name), text).unwrap();
     }
@@ -66,18 +90,33 @@ fn init_finds_keys_and_references_and_its_checks_find_what_is_wrong() {
             r#"lines ["order_id","line"] []"#
         ]
     );
-    assert_eq!([plimsoll(path, "lint --strict").status, plimsoll(path, "run").status], [0, 0]);
+    assert_eq!(
+        [
+            plimsoll(path, "lint --strict").status,
+            plimsoll(path, "run").status
+        ],
+        [0, 0]
+    );
     let violations = |check: &str| {
         plimsoll(path, &format!("violations {check}_quality --format json"))
             .fields("results", &["key", "rule"])
     };
-    assert_eq!(violations("orders_2026"), ["7 customer_id reference", "9 total type"]);
+    assert_eq!(
+        violations("orders_2026"),
+        ["7 customer_id reference", "9 total type"]
+    );
     assert_eq!(violations("customers"), ["3 id unique", "4 id unique"]);
-    assert!(plimsoll(path, "init").err.contains("plimsoll.yaml exists; --force replaces it"));
+    assert!(
+        plimsoll(path, "init")
+            .err
+            .contains("plimsoll.yaml exists; --force replaces it")
+    );
 
     fs::write(path.join("days.csv"), "day\n03/04/2026\n").unwrap();
     assert!(
-        plimsoll(path, "init days.csv --force").err.contains("is ambiguous")
+        plimsoll(path, "init days.csv --force")
+            .err
+            .contains("is ambiguous")
             && plimsoll(path, "run").status == 1
     );
     edit(&path.join("plimsoll.yaml"), "# date_order", "date_order");
@@ -109,8 +148,11 @@ models:
     );
     plimsoll(folder.path(), "run");
     assert_eq!(
-        plimsoll(folder.path(), "violations orders_2026_quality --format json")
-            .fields("results", &["key", "rule", "severity"]),
+        plimsoll(
+            folder.path(),
+            "violations orders_2026_quality --format json"
+        )
+        .fields("results", &["key", "rule", "severity"]),
         [
             "1 status accepted_values Violation",
             "3 orders_2026 expression_is_true Violation",
@@ -126,9 +168,14 @@ models:
 fn lint_finds_faults_in_the_project_its_shapes_and_its_sql_and_runs_nothing() {
     let copy = shop();
     let (path, problems) = (copy.path(), || {
-        plimsoll(copy.path(), "lint --format json").fields("problems", &["level", "message"]).join("\n")
+        plimsoll(copy.path(), "lint --format json")
+            .fields("problems", &["level", "message"])
+            .join("\n")
     });
-    assert_eq!(plimsoll(path, "lint --strict").out, "0 errors, 0 warnings.\n");
+    assert_eq!(
+        plimsoll(path, "lint --strict").out,
+        "0 errors, 0 warnings.\n"
+    );
     let more = "  a: { model: { key: id, sql: SELECT id FROM orders } }\n  b: { model: { key: id, sql: 'SELECT id, total FROM a' } }\n  c: { check: { dataset: orders, checks: [required: totl] } }\n  clean_orders:";
     edit(&path.join("plimsoll.yaml"), "  clean_orders:", more);
     fs::write(path.join("rules.ttl"), fs::read_to_string(path.join("rules.ttl")).unwrap() + "@prefix ex: <http://example.org/shop/> . ex:A sh:targetClass ex:Invoice . ex:B sh:targetClass ex:Order ; sh:path ex:colour ; sh:minLength 1 .").unwrap();
@@ -142,7 +189,13 @@ fn lint_finds_faults_in_the_project_its_shapes_and_its_sql_and_runs_nothing() {
     }
     edit(&path.join("plimsoll.yaml"), "class: Order", "clas: Order");
     assert!(problems().starts_with("error plimsoll.yaml:11: unknown key `clas`"));
-    assert_eq!((plimsoll(path, "lint").status, path.join(".plimsoll").exists()), (1, false));
+    assert_eq!(
+        (
+            plimsoll(path, "lint").status,
+            path.join(".plimsoll").exists()
+        ),
+        (1, false)
+    );
 }
 
 #[test]
@@ -153,13 +206,20 @@ fn generated_shapes_give_the_same_verdicts_on_their_own() {
         "shapes: rules.ttl",
         "checks: [{ column: total, min: 0 }, compare: placed <= shipped]",
     );
-    fs::write(copy.path().join("own.ttl"), plimsoll(copy.path(), "shapes order_quality").out).unwrap();
+    fs::write(
+        copy.path().join("own.ttl"),
+        plimsoll(copy.path(), "shapes order_quality").out,
+    )
+    .unwrap();
     plimsoll(copy.path(), "run");
-    let [alone, standing] =
-        ["validate orders.csv --shapes own.ttl", "violations order_quality"].map(|words| {
-            plimsoll(copy.path(), &format!("{words} --format json"))
-                .fields("results", &["focus_node", "message"])
-        });
+    let [alone, standing] = [
+        "validate orders.csv --shapes own.ttl",
+        "violations order_quality",
+    ]
+    .map(|words| {
+        plimsoll(copy.path(), &format!("{words} --format json"))
+            .fields("results", &["focus_node", "message"])
+    });
     assert_eq!((alone.len(), alone), (2, standing));
 }
 
@@ -167,17 +227,28 @@ fn generated_shapes_give_the_same_verdicts_on_their_own() {
 fn output_suits_pipes_and_programs() {
     let copy = shop();
     let path = copy.path();
-    assert!(plimsoll(path, "graph").out.contains("n2 -. quarantine .-> n3"));
+    assert!(
+        plimsoll(path, "graph")
+            .out
+            .contains("n2 -. quarantine .-> n3")
+    );
     assert!(
         plimsoll(path, "graph --format dot")
             .out
             .contains("\"order_quality\" -> \"clean_orders\" [style=dashed, label=\"quarantine\"]")
     );
     assert!(plimsoll(path, "completions zsh").out.contains("violations"));
-    let logged = command(path, "run --log-json").env("PLIMSOLL_LOG", "debug").output().unwrap().stderr;
-    for line in [String::from_utf8(logged).unwrap(), plimsoll(path, "why nobody --log-json").err]
-        .iter()
-        .map(|text| text.lines().next().unwrap())
+    let logged = command(path, "run --log-json")
+        .env("PLIMSOLL_LOG", "debug")
+        .output()
+        .unwrap()
+        .stderr;
+    for line in [
+        String::from_utf8(logged).unwrap(),
+        plimsoll(path, "why nobody --log-json").err,
+    ]
+    .iter()
+    .map(|text| text.lines().next().unwrap())
     {
         assert!(serde_json::from_str::<serde_json::Value>(line).unwrap()["level"].is_string());
     }
@@ -195,7 +266,11 @@ fn output_suits_pipes_and_programs() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ended = command(path, words).stdout(writer).output().unwrap();
-        assert_eq!((ended.status.code(), ended.stderr.len()), (Some(0), 0), "{words}");
+        assert_eq!(
+            (ended.status.code(), ended.stderr.len()),
+            (Some(0), 0),
+            "{words}"
+        );
     }
 }
 
@@ -213,15 +288,35 @@ fn init_does_not_take_a_row_with_a_stray_comma_for_the_header() {
 #[test]
 fn init_refuses_a_file_whose_first_row_is_no_header() {
     for (text, status, complaint) in [
-        ("1001,2026-03-01,19.90\n1002,2026-03-02,5.00\n", 2, "sales.csv: it has no header, as `1001`"),
-        ("ann;31/12/2025;19,90\nbob;30/12/2025;5,00\n", 2, "sales.csv: it has no header"),
-        ("c1,ann\nc2,bob\n", 0, "taken for the header, but `c1` looks like a value"),
-        ("land,2024,2025\nno,5,6\nse,7,8\n", 0, "taken for the header, but `2024` looks like a value"),
+        (
+            "1001,2026-03-01,19.90\n1002,2026-03-02,5.00\n",
+            2,
+            "sales.csv: it has no header, as `1001`",
+        ),
+        (
+            "ann;31/12/2025;19,90\nbob;30/12/2025;5,00\n",
+            2,
+            "sales.csv: it has no header",
+        ),
+        (
+            "c1,ann\nc2,bob\n",
+            0,
+            "taken for the header, but `c1` looks like a value",
+        ),
+        (
+            "land,2024,2025\nno,5,6\nse,7,8\n",
+            0,
+            "taken for the header, but `2024` looks like a value",
+        ),
     ] {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("sales.csv"), text).unwrap();
         let ran = plimsoll(folder.path(), "init");
-        assert!(ran.status == status && ran.err.contains(complaint), "{text}: {}", ran.err);
+        assert!(
+            ran.status == status && ran.err.contains(complaint),
+            "{text}: {}",
+            ran.err
+        );
         assert_eq!(folder.path().join("plimsoll.yaml").exists(), status == 0);
     }
 }

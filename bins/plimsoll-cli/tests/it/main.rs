@@ -36,17 +36,28 @@ struct Ran {
 
 impl Ran {
     fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {}{}", self.out, self.err))
+        serde_json::from_str(&self.out)
+            .unwrap_or_else(|error| panic!("{error}: {}{}", self.out, self.err))
     }
 
     /// The given fields of each item of a list, as text.
     fn fields(&self, list: &str, fields: &[&str]) -> Vec<String> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from)
+        };
         self.json()[list]
             .as_array()
             .unwrap()
             .iter()
-            .map(|item| fields.iter().map(|&field| text(&item[field])).collect::<Vec<_>>().join(" "))
+            .map(|item| {
+                fields
+                    .iter()
+                    .map(|&field| text(&item[field]))
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            })
             .collect()
     }
 }
@@ -67,7 +78,11 @@ fn pipe(folder: &Path, args: &str, input: &[u8]) -> Ran {
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();
     let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { status: output.status.code().unwrap(), out, err }
+    Ran {
+        status: output.status.code().unwrap(),
+        out,
+        err,
+    }
 }
 
 fn plimsoll(folder: &Path, args: &str) -> Ran {
@@ -81,7 +96,11 @@ fn fixtures() -> PathBuf {
 /// A copy of an example project, as it is before any run.
 fn example(name: &str) -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
-    for file in fs::read_dir(fixtures().join(name)).unwrap().flatten().filter(|file| file.path().is_file()) {
+    for file in fs::read_dir(fixtures().join(name))
+        .unwrap()
+        .flatten()
+        .filter(|file| file.path().is_file())
+    {
         fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
     }
     copy
@@ -97,7 +116,11 @@ fn project(header: &str, nodes: &str) -> tempfile::TempDir {
         tempfile::tempdir().unwrap(),
         String::from_iter(nodes.lines().map(|line| format!("  {}\n", line.trim()))),
     );
-    fs::write(folder.path().join("plimsoll.yaml"), format!("name: t\n{header}\nnodes:\n{nodes}")).unwrap();
+    fs::write(
+        folder.path().join("plimsoll.yaml"),
+        format!("name: t\n{header}\nnodes:\n{nodes}"),
+    )
+    .unwrap();
     folder
 }
 

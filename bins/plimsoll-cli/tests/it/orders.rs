@@ -19,7 +19,10 @@ fn sync_runs_a_node_now_with_or_without_what_follows() {
         (run.status, run.fields("waiting", &["state"])),
         (0, ["idle", "waiting", "waiting"].map(String::from).into())
     );
-    assert_eq!(ask("why clean_orders --format json").json()["fix"], "plimsoll sync orders");
+    assert_eq!(
+        ask("why clean_orders --format json").json()["fix"],
+        "plimsoll sync orders"
+    );
     assert_eq!(ask("sync clean_orders").status, 1);
     assert_eq!(
         ask("sync orders --only --format json").fields("jobs", &["node", "trigger"]),
@@ -29,26 +32,44 @@ fn sync_runs_a_node_now_with_or_without_what_follows() {
         ask("sync orders --format json").fields("jobs", &["node", "read"]),
         ["orders 0", "order_quality 8", "clean_orders 8"]
     );
-    assert_eq!(ask("sync order").err, "error: there is no node `order`; did you mean `orders`?\n");
+    assert_eq!(
+        ask("sync order").err,
+        "error: there is no node `order`; did you mean `orders`?\n"
+    );
 }
 
 #[test]
 fn pause_holds_a_node_and_those_below_it_until_resume() {
     let copy = shop();
     let ask = |args| plimsoll(copy.path(), args);
-    let codes =
-        ["orders paused", "order_quality missing_input_producer", "clean_orders missing_input_producer"];
-    assert_eq!(ask("pause orders --format json").fields("paused", &["node", "code"]), codes);
+    let codes = [
+        "orders paused",
+        "order_quality missing_input_producer",
+        "clean_orders missing_input_producer",
+    ];
+    assert_eq!(
+        ask("pause orders --format json").fields("paused", &["node", "code"]),
+        codes
+    );
     let run = ask("run --format json");
     assert_eq!(
-        (run.status, run.fields("jobs", &["node"]), ask("sync orders").status),
+        (
+            run.status,
+            run.fields("jobs", &["node"]),
+            ask("sync orders").status
+        ),
         (0, vec!["customers".into()], 2)
     );
     assert!(
-        ask("why clean_orders").out.ends_with("Cause: orders is paused\nFix:   plimsoll resume orders\n")
+        ask("why clean_orders")
+            .out
+            .ends_with("Cause: orders is paused\nFix:   plimsoll resume orders\n")
     );
     assert_eq!(
-        (ask("resume orders").out.as_str(), ask("run --format json").fields("jobs", &[]).len()),
+        (
+            ask("resume orders").out.as_str(),
+            ask("run --format json").fields("jobs", &[]).len()
+        ),
         ("orders is not paused.\n", 3)
     );
 }
@@ -60,22 +81,38 @@ fn jobs_filters_and_shows_one_in_full_without_the_projects_secrets() {
         "good: { command: { run: ['true'] } }\nbad: { command: { shell: 'echo using $TOKEN; false', env: { TOKEN: '${SECRET}' } } }",
     );
     let ask = |args| {
-        let output = command(folder.path(), args).env("SECRET", "hunter2hunter2 ").output().unwrap();
+        let output = command(folder.path(), args)
+            .env("SECRET", "hunter2hunter2 ")
+            .output()
+            .unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     assert!(ask("run").ends_with("error: bad: `sh` ended with exit status: 1: using ${SECRET}\n"));
     let nodes = |args| {
         Vec::from_iter(
-            ask(args).lines().skip(1).map(|line| line.split_whitespace().nth(1).unwrap().to_owned()),
+            ask(args)
+                .lines()
+                .skip(1)
+                .map(|line| line.split_whitespace().nth(1).unwrap().to_owned()),
         )
     };
     assert_eq!(
-        [nodes("jobs"), nodes("jobs --status failed,canceled"), nodes("jobs --node good")],
+        [
+            nodes("jobs"),
+            nodes("jobs --status failed,canceled"),
+            nodes("jobs --node good")
+        ],
         [&["bad", "good"][..], &["bad"], &["good"]]
     );
     let full = ask("jobs 2");
-    assert!(full.contains("trigger   logic: first run") && full.ends_with("  using ${SECRET}\n"), "{full}");
-    assert_eq!(ask("cancel 2"), "error: job 2 has ended already, as failed\n");
+    assert!(
+        full.contains("trigger   logic: first run") && full.ends_with("  using ${SECRET}\n"),
+        "{full}"
+    );
+    assert_eq!(
+        ask("cancel 2"),
+        "error: job 2 has ended already, as failed\n"
+    );
     let stored = fs::read(folder.path().join(".plimsoll/state.db")).unwrap();
     assert!(!stored.windows(7).any(|bytes| bytes == b"hunter2"));
 }
@@ -89,7 +126,8 @@ fn backfill_cuts_a_range_into_the_nodes_own_days() {
     );
     let ask = |args: &str| plimsoll(folder.path(), args);
     assert_eq!(
-        ask("backfill events --from 2024-03-31 --to 2024-04-01 --format json").fields("jobs", &["node"]),
+        ask("backfill events --from 2024-03-31 --to 2024-04-01 --format json")
+            .fields("jobs", &["node"]),
         ["events", "events", "export"]
     );
     assert_eq!(
@@ -100,7 +138,9 @@ fn backfill_cuts_a_range_into_the_nodes_own_days() {
         ("", "1 part to load, and 2 loaded already\n"),
         ("--force", "3 parts to load, and 0 loaded already\n"),
     ] {
-        let ran = ask(&format!("backfill events --from 2024-03-31 --to 2024-04-02 {flags}"));
+        let ran = ask(&format!(
+            "backfill events --from 2024-03-31 --to 2024-04-02 {flags}"
+        ));
         assert_eq!((ran.status, ran.err.as_str()), (0, expected));
     }
     for refused in [
@@ -115,7 +155,8 @@ fn backfill_cuts_a_range_into_the_nodes_own_days() {
 
 #[test]
 fn a_stream_that_hangs_or_is_killed_fails_alone() {
-    let script = "case $PLIMSOLL_STREAM in hung) sleep 600;; killed) kill -9 $$;; esac; echo id; echo 1";
+    let script =
+        "case $PLIMSOLL_STREAM in hung) sleep 600;; killed) kill -9 $$;; esac; echo id; echo 1";
     let folder = project(
         "",
         &format!(
@@ -123,9 +164,13 @@ fn a_stream_that_hangs_or_is_killed_fails_alone() {
         ),
     );
     let run = plimsoll(folder.path(), "run --format json");
-    assert_eq!((run.status, run.fields("jobs", &["status", "written"])), (0, vec!["warning 1".into()]));
+    assert_eq!(
+        (run.status, run.fields("jobs", &["status", "written"])),
+        (0, vec!["warning 1".into()])
+    );
     assert!(
-        run.err.contains("`hung` failed (1 of 15 in a row): the program wrote nothing")
+        run.err
+            .contains("`hung` failed (1 of 15 in a row): the program wrote nothing")
             && run.err.contains("`killed` failed (1 of"),
         "{}",
         run.err
@@ -144,8 +189,18 @@ fn confirm_lets_a_held_snapshot_through_and_nothing_else() {
             .unwrap()
     };
     deliver("id\na\n");
-    assert!(plimsoll(folder.path(), "confirm rows").err.contains("rows holds nothing to confirm"));
-    assert_eq!(deliver("id\n").fields("jobs", &["status", "error_code"]), ["failed held"]);
+    assert!(
+        plimsoll(folder.path(), "confirm rows")
+            .err
+            .contains("rows holds nothing to confirm")
+    );
+    assert_eq!(
+        deliver("id\n").fields("jobs", &["status", "error_code"]),
+        ["failed held"]
+    );
     assert_eq!(plimsoll(folder.path(), "confirm rows").status, 0);
-    assert_eq!(std::fs::read_to_string(folder.path().join("out.csv")).unwrap(), "id\n");
+    assert_eq!(
+        std::fs::read_to_string(folder.path().join("out.csv")).unwrap(),
+        "id\n"
+    );
 }

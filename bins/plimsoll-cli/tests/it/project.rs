@@ -25,18 +25,29 @@ fn the_example_loads_checks_gates_and_exports() {
         "clean_orders completed 8 5",
     ];
     assert_eq!(
-        (run.status, run.fields("jobs", &["node", "status", "read", "written"])),
+        (
+            run.status,
+            run.fields("jobs", &["node", "status", "read", "written"])
+        ),
         (0, jobs.map(String::from).into())
     );
     let exported = fs::read_to_string(copy.path().join("out/orders.csv")).unwrap();
-    assert_eq!(Vec::from_iter(exported.lines().map(|line| &line[..2])), ["id", "o1", "o2", "o6", "o7", "o8"]);
+    assert_eq!(
+        Vec::from_iter(exported.lines().map(|line| &line[..2])),
+        ["id", "o1", "o2", "o6", "o7", "o8"]
+    );
     assert_eq!(ask("run").out, "Nothing to do: every node is up to date.\n");
 
-    let results = ask("violations order_quality --format json")
-        .fields("results", &["dataset", "key", "component", "severity", "value"]);
+    let results = ask("violations order_quality --format json").fields(
+        "results",
+        &["dataset", "key", "component", "severity", "value"],
+    );
     assert_eq!(
         (results.len(), results[0].as_str()),
-        (4, "orders o3 ClassConstraintComponent Violation <http://example.org/shop/customers/c9>")
+        (
+            4,
+            "orders o3 ClassConstraintComponent Violation <http://example.org/shop/customers/c9>"
+        )
     );
     let csv = ask("violations order_quality --format csv --severity warning").out;
     assert!(
@@ -45,11 +56,14 @@ fn the_example_loads_checks_gates_and_exports() {
         ) && csv.lines().count() == 2,
         "{csv}"
     );
-    assert_eq!(ask("quarantine clean_orders --format json").fields("rows", &["key"]), ["o3", "o4", "o5"]);
+    assert_eq!(
+        ask("quarantine clean_orders --format json").fields("rows", &["key"]),
+        ["o3", "o4", "o5"]
+    );
     assert!(
-        ask("quarantine clean_orders --format csv")
-            .out
-            .contains("orders,o4,Positive total: must be greater than 0 (found -40.00),o4,c3,-40.00,")
+        ask("quarantine clean_orders --format csv").out.contains(
+            "orders,o4,Positive total: must be greater than 0 (found -40.00),o4,c3,-40.00,"
+        )
     );
     assert_eq!(
         ask("status --format json").fields("nodes", &["state", "rows"]),
@@ -63,7 +77,11 @@ fn stale_findings_say_so_and_users_text_stays_text() {
     let ask = |args| plimsoll(copy.path(), args);
     edit(&copy.path().join("orders.csv"), "cancelled", "=cmd\x1b[2J");
     assert!(ask("run").out.contains("4 violations in 4 rows, 1 warning"));
-    assert!(ask("violations order_quality --format csv").out.contains(",'=cmd"));
+    assert!(
+        ask("violations order_quality --format csv")
+            .out
+            .contains(",'=cmd")
+    );
     edit(&copy.path().join("orders.csv"), "c9", "c1");
     let stale = ask("violations order_quality");
     assert!(stale.out.contains("=cmd\\u{1b}[2J"), "{}", stale.out);
@@ -82,7 +100,10 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
         let run = ask("run --format json");
         assert_eq!(
             (run.status, run.fields("waiting", &["state", "reason"])),
-            (1, vec!["blocked order_quality fails 3 rows of orders".into()])
+            (
+                1,
+                vec!["blocked order_quality fails 3 rows of orders".into()]
+            )
         );
     }
     edit(&copy.path().join("orders.csv"), "o8", "o1");
@@ -94,18 +115,27 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
     let run = ask("run");
     assert_eq!(
         (run.status, run.err.as_str()),
-        (1, "error: orders: orders.csv:9: the key `o1` is repeated; it is on line 2 too\n")
+        (
+            1,
+            "error: orders: orders.csv:9: the key `o1` is repeated; it is on line 2 too\n"
+        )
     );
     assert_eq!(
         ask("status --format json").fields("nodes", &["state"]),
         ["current", "failed", "waiting", "waiting"]
     );
 
-    edit(&copy.path().join("rules.ttl"), "sh:minExclusive", "sh:minExclusiv");
+    edit(
+        &copy.path().join("rules.ttl"),
+        "sh:minExclusive",
+        "sh:minExclusiv",
+    );
     let run = ask("run");
     assert_eq!(run.status, 2);
     assert!(
-        run.err.starts_with("error: plimsoll.yaml:16: rules.ttl:9: sh:minExclusiv is not a SHACL term"),
+        run.err.starts_with(
+            "error: plimsoll.yaml:16: rules.ttl:9: sh:minExclusiv is not a SHACL term"
+        ),
         "{}",
         run.err
     );
@@ -117,27 +147,42 @@ fn preview_changes_nothing_and_verify_finds_a_wrong_verdict() {
     let copy = shop();
     let ask = |args| plimsoll(copy.path(), args);
     ask("run");
-    edit(&copy.path().join("rules.ttl"), "sh:minExclusive 0", "sh:maxExclusive 300");
+    edit(
+        &copy.path().join("rules.ttl"),
+        "sh:minExclusive 0",
+        "sh:maxExclusive 300",
+    );
     let preview = ask("preview order_quality --format json");
     assert_eq!(
-        [preview.fields("new", &["key"]), preview.fields("cleared", &["key"])],
+        [
+            preview.fields("new", &["key"]),
+            preview.fields("cleared", &["key"])
+        ],
         [&["o5", "o6"][..], &["o4"]]
     );
     assert_eq!(
         (
             ask("verify order_quality").status,
-            ask("violations order_quality --format json").fields("results", &["key"]).len()
+            ask("violations order_quality --format json")
+                .fields("results", &["key"])
+                .len()
         ),
         (2, 4)
     );
 
     ask("run");
     let verified = ask("verify order_quality --format json");
-    assert_eq!((verified.status, verified.out.trim()), (0, r#"{"extra":0,"missing":0}"#));
+    assert_eq!(
+        (verified.status, verified.out.trim()),
+        (0, r#"{"extra":0,"missing":0}"#)
+    );
     let store = rusqlite::Connection::open(copy.path().join(".plimsoll/state.db")).unwrap();
     store.execute("UPDATE entities SET key = 'o1' WHERE key = 'o3' AND node = (SELECT id FROM nodes WHERE name = 'order_quality')", []).unwrap();
     let verified = ask("verify order_quality --format json");
-    assert_eq!((verified.status, verified.out.trim()), (1, r#"{"extra":1,"missing":1}"#));
+    assert_eq!(
+        (verified.status, verified.out.trim()),
+        (1, r#"{"extra":1,"missing":1}"#)
+    );
 }
 
 #[test]
@@ -150,8 +195,14 @@ fn historic_queues_lists_and_runs_scans_and_status_has_the_checklist() {
         ask("historic enqueue --format json").fields("scans", &["check", "skipped"]),
         ["order_quality already_queued"]
     );
-    for jobs in [&["customers 3", "orders 8", "order_quality 8"][..], &["order_quality 8"]] {
-        assert_eq!(ask("historic run order_quality --format json").fields("jobs", &["node", "read"]), jobs);
+    for jobs in [
+        &["customers 3", "orders 8", "order_quality 8"][..],
+        &["order_quality 8"],
+    ] {
+        assert_eq!(
+            ask("historic run order_quality --format json").fields("jobs", &["node", "read"]),
+            jobs
+        );
     }
     assert!(!copy.path().join("out").exists());
     let scans = ask("historic --format json");
@@ -187,13 +238,20 @@ fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
             .out
             .starts_with("Accepted 3 violations until 2")
     );
-    assert_eq!((ask("run").status, ask("verify order_quality").status), (0, 0));
-    assert_eq!(ask("violations order_quality --new --format json").fields("results", &["key"]), ["o6"]);
+    assert_eq!(
+        (ask("run").status, ask("verify order_quality").status),
+        (0, 0)
+    );
+    assert_eq!(
+        ask("violations order_quality --new --format json").fields("results", &["key"]),
+        ["o6"]
+    );
 
     edit(&copy.path().join("orders.csv"), "c9", "c1");
     ask("run");
     assert_eq!(
-        ask("violations order_quality --resolved --format json").fields("results", &["key", "rule"]),
+        ask("violations order_quality --resolved --format json")
+            .fields("results", &["key", "rule"]),
         ["o3 Known customer"]
     );
     assert_eq!(
@@ -209,7 +267,9 @@ fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
     let legacy = ask("records --rule-set-id Order --job-run-id hq_Order_1 --format json");
     assert!(
         legacy.fields("items", &[]).is_empty()
-            && legacy.err.ends_with("--job-run-id ruled out the last of them\n")
+            && legacy
+                .err
+                .ends_with("--job-run-id ruled out the last of them\n")
     );
 }
 

@@ -55,7 +55,10 @@ impl Shop {
     }
 
     fn cause(&self, args: &str) -> String {
-        self.json(&format!("why {args}"))["cause"].as_str().unwrap().into()
+        self.json(&format!("why {args}"))["cause"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 
@@ -72,13 +75,27 @@ fn slack() -> (String, Receiver<String>) {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let mut reader = BufReader::new(&stream);
-            let head = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-            let lengths =
-                head.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let head = reader
+                .by_ref()
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty());
+            let lengths = head.filter_map(|line| {
+                line.to_lowercase()
+                    .strip_prefix("content-length: ")?
+                    .parse()
+                    .ok()
+            });
             let length: u64 = lengths.last().unwrap();
             let body: Value = serde_json::from_reader(reader.take(length)).unwrap();
-            sender.send(body["text"].as_str().unwrap().to_owned()).unwrap();
-            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").unwrap();
+            sender
+                .send(body["text"].as_str().unwrap().to_owned())
+                .unwrap();
+            write!(
+                stream,
+                "HTTP/1.1 200 OK\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+            )
+            .unwrap();
         }
     });
     (url, messages)
@@ -89,7 +106,10 @@ fn notifying(url: &str) -> String {
 }
 
 fn titles(messages: &Receiver<String>) -> Vec<String> {
-    messages.try_iter().map(|text| text.lines().next().unwrap().replace("[t] ", "")).collect()
+    messages
+        .try_iter()
+        .map(|text| text.lines().next().unwrap().replace("[t] ", ""))
+        .collect()
 }
 
 const CHECKED: &str = "pay: { source: { file: pay.csv, key: id } }
@@ -97,19 +117,28 @@ const CHECKED: &str = "pay: { source: { file: pay.csv, key: id } }
 const QUARANTINE: &str = "inputs: { pay: { gate: { check: quality, on_failure: quarantine } } }";
 const PAYMENTS: (&str, &str) = ("pay.csv", "id,amount\ngood,5\nbad,-5\n");
 
-const DAYS: &str = "pay: { source: { file: pay.csv, key: id }, partition: { by: day, column: day } }
+const DAYS: &str =
+    "pay: { source: { file: pay.csv, key: id }, partition: { by: day, column: day } }
     quality: { check: { dataset: pay, checks: [{ column: amount, min: 0 }] } }";
-const DAILY_PAYMENTS: (&str, &str) =
-    ("pay.csv", "id,day,amount\na,2025-03-01,-1\nb,2025-03-02,-2\nc,2025-03-03,3\n");
+const DAILY_PAYMENTS: (&str, &str) = (
+    "pay.csv",
+    "id,day,amount\na,2025-03-01,-1\nb,2025-03-02,-2\nc,2025-03-03,3\n",
+);
 
 fn daily(sql: &str, keys: &str) -> String {
-    format!("{DAYS}\ndaily: {{ model: {{ key: id, sql: '{sql}' }}, partition: {{ by: day }}, {keys} }}")
+    format!(
+        "{DAYS}\ndaily: {{ model: {{ key: id, sql: '{sql}' }}, partition: {{ by: day }}, {keys} }}"
+    )
 }
 
 #[test]
 fn a_run_tells_each_incident_once_and_then_its_end() {
     let (url, messages) = slack();
-    let shop = Shop::with_header(&notifying(&url), CHECKED, &[("pay.csv", "id,amount\ngood,5\n")]);
+    let shop = Shop::with_header(
+        &notifying(&url),
+        CHECKED,
+        &[("pay.csv", "id,amount\ngood,5\n")],
+    );
     shop.ends(0, "run");
     assert_eq!(titles(&messages), [""; 0]);
 
@@ -122,7 +151,10 @@ fn a_run_tells_each_incident_once_and_then_its_end() {
 
     shop.write(PAYMENTS.0, PAYMENTS.1);
     shop.ends(0, "sync pay");
-    assert_eq!(titles(&messages), ["pay has recovered", "The check quality is failing"]);
+    assert_eq!(
+        titles(&messages),
+        ["pay has recovered", "The check quality is failing"]
+    );
 }
 
 #[test]
@@ -132,9 +164,21 @@ fn accepted_violations_are_not_called_mended() {
     shop.ends(0, "run");
     shop.ends(0, "accept quality --reason refund");
     shop.ends(0, "run");
-    assert_eq!(titles(&messages), ["The check quality is failing", "The violations of quality are accepted"]);
-    assert_has(&shop.ends(0, "status quality"), "accepted    1 violation, not mended");
-    assert_has(&shop.cause("quality bad"), "amount range: must be at least 0 (accepted)");
+    assert_eq!(
+        titles(&messages),
+        [
+            "The check quality is failing",
+            "The violations of quality are accepted"
+        ]
+    );
+    assert_has(
+        &shop.ends(0, "status quality"),
+        "accepted    1 violation, not mended",
+    );
+    assert_has(
+        &shop.cause("quality bad"),
+        "amount range: must be at least 0 (accepted)",
+    );
 }
 
 #[test]
@@ -149,7 +193,13 @@ fn a_rule_about_the_whole_dataset_passes_or_fails_and_has_no_share() {
     let check = shop.status("quality")["check"].take();
     let rule = &check["rules"][0];
     assert_eq!(
-        json!([rule["name"], rule["severity"], rule["pass_rate"], rule["failing"], rule["whole_dataset"]]),
+        json!([
+            rule["name"],
+            rule["severity"],
+            rule["pass_rate"],
+            rule["failing"],
+            rule["whole_dataset"]
+        ]),
         json!(["enough rows", "Violation", null, 0, "fails"])
     );
     assert_eq!(check["dimensions"][0]["pass_rate"], 1.0);
@@ -157,7 +207,10 @@ fn a_rule_about_the_whole_dataset_passes_or_fails_and_has_no_share() {
 
     let line = || {
         let status = shop.ends(0, "status quality");
-        let line = status.lines().find(|line| line.contains("enough rows")).unwrap();
+        let line = status
+            .lines()
+            .find(|line| line.contains("enough rows"))
+            .unwrap();
         Vec::from_iter(line.split_whitespace()).join(" ")
     };
     assert_eq!(line(), "enough rows fails whole dataset violation");
@@ -178,7 +231,10 @@ fn malformed_rows_count_among_the_rows_and_are_found_by_their_keys() {
 
     shop.edit("pay.csv", "6,f,f\n7,g,g", "6,6\n7,7");
     shop.ends(0, "run");
-    assert_eq!(shop.status("quality")["check"]["overall"]["pass_rate"], 0.75);
+    assert_eq!(
+        shop.status("quality")["check"]["overall"]["pass_rate"],
+        0.75
+    );
     assert_eq!(shop.cause("quality 6"), "it passes every rule of quality");
 }
 
@@ -191,14 +247,20 @@ fn why_knows_which_side_of_a_gate_an_export_takes() {
     );
     let shop = Shop::new(&nodes, &[PAYMENTS]);
     shop.ends(0, "run");
-    assert_eq!(shop.cause("rejects good"), "it passes quality, and rejects takes only quarantined rows");
+    assert_eq!(
+        shop.cause("rejects good"),
+        "it passes quality, and rejects takes only quarantined rows"
+    );
     assert_eq!(shop.cause("rejects bad"), "the row has gone out");
     assert_eq!(shop.cause("clean good"), "the row has gone out");
     assert_has(&shop.cause("clean bad"), "it fails quality: amount range");
     assert_has(&shop.cause("quality bad"), "it fails quality: amount range");
 
     shop.ends(0, "accept quality --reason refund");
-    assert_has(&shop.cause("clean bad"), "clean has not run on its latest verdict");
+    assert_has(
+        &shop.cause("clean bad"),
+        "clean has not run on its latest verdict",
+    );
     shop.ends(0, "run");
     assert_eq!(shop.cause("clean bad"), "the row has gone out");
 }
@@ -222,10 +284,18 @@ fn quarantined_rows_are_counted_once_over_all_partitions_until_they_pass() {
 #[test]
 fn rows_before_a_models_start_are_not_in_its_quarantine() {
     let shop = Shop::new(&daily("SELECT id FROM pay", QUARANTINE), &[DAILY_PAYMENTS]);
-    shop.edit("plimsoll.yaml", "partition: { by: day },", "partition: { by: day, start: 2025-03-02 },");
+    shop.edit(
+        "plimsoll.yaml",
+        "partition: { by: day },",
+        "partition: { by: day, start: 2025-03-02 },",
+    );
     shop.ends(0, "run");
     assert_eq!(shop.status("daily")["quarantined"], 1);
-    assert_eq!(shop.ask("quarantine daily --format json").fields("rows", &["key"]), ["b"]);
+    assert_eq!(
+        shop.ask("quarantine daily --format json")
+            .fields("rows", &["key"]),
+        ["b"]
+    );
 }
 
 #[test]
@@ -233,7 +303,10 @@ fn a_warning_of_an_earlier_partition_stands() {
     let keys = "inputs: { pay: { gate: { check: quality, on_failure: warn } } }";
     let shop = Shop::new(&daily("SELECT id FROM pay", keys), &[DAILY_PAYMENTS]);
     shop.ends(0, "run");
-    assert_has(&shop.ends(0, "status daily"), "2025-03-01: passed on 1 of the rows of pay");
+    assert_has(
+        &shop.ends(0, "status daily"),
+        "2025-03-01: passed on 1 of the rows of pay",
+    );
 }
 
 #[cfg(unix)]
@@ -243,14 +316,24 @@ fn a_backfill_of_other_days_does_not_mend_a_failed_routine_job() {
     let nodes = "events: { command: { run: [sh, fetch.sh, '{from}'], \
         incremental: { start: 2025-06-01 }, output: { key: id } } }
         export: { destination: { dataset: events, file: out.csv } }";
-    let script = "case $1 in 2024*) ;; *) [ -e outage ] && exit 1 ;; esac; printf 'id\\n%s\\n' \"$1\"";
-    let shop = Shop::with_header(&notifying(&url), nodes, &[("fetch.sh", script), ("outage", "")]);
+    let script =
+        "case $1 in 2024*) ;; *) [ -e outage ] && exit 1 ;; esac; printf 'id\\n%s\\n' \"$1\"";
+    let shop = Shop::with_header(
+        &notifying(&url),
+        nodes,
+        &[("fetch.sh", script), ("outage", "")],
+    );
     shop.ends(1, "run");
-    let backfill = shop.ask("backfill events --from 2024-03-01 --to 2024-03-02").out;
+    let backfill = shop
+        .ask("backfill events --from 2024-03-01 --to 2024-03-02")
+        .out;
     assert!(!backfill.contains("is up to date"), "{backfill}");
     assert_eq!(shop.status("events")["state"], "failed");
     let why = shop.json("why export");
-    assert_eq!([&why["root"], &why["fix"]], ["events", "plimsoll sync events"]);
+    assert_eq!(
+        [&why["root"], &why["fix"]],
+        ["events", "plimsoll sync events"]
+    );
     assert_eq!(titles(&messages), ["events is unhealthy"]);
 
     shop.remove("outage");
@@ -294,7 +377,10 @@ fn a_run_warns_of_a_notification_that_it_could_not_deliver() {
 fn a_node_that_holds_rows_back_is_not_called_up_to_date() {
     let shop = Shop(tempfile::tempdir().unwrap());
     shop.ends(0, "demo .");
-    assert_has(&shop.ends(0, "run"), "1 node not up to date.\nbilling: the newest rows of labour are held");
+    assert_has(
+        &shop.ends(0, "run"),
+        "1 node not up to date.\nbilling: the newest rows of labour are held",
+    );
     assert_eq!(shop.status("billing")["state"], "waiting");
     shop.ends(0, "sync timesheets");
     assert_eq!(shop.status("billing")["state"], "current");
@@ -304,27 +390,46 @@ fn a_node_that_holds_rows_back_is_not_called_up_to_date() {
 fn a_retracted_result_is_told_from_a_live_one() {
     let shop = Shop(tempfile::tempdir().unwrap());
     shop.ends(0, "demo .");
-    let states = || shop.ask("records escalations --history --format json").fields("items", &["state"]);
+    let states = || {
+        shop.ask("records escalations --history --format json")
+            .fields("items", &["state"])
+    };
     assert_eq!(states(), ["live"]);
-    shop.edit("work_orders.csv", "open,2025-03-03,2025-03-04,,", "done,2025-03-03,2025-03-04,2025-03-04,");
+    shop.edit(
+        "work_orders.csv",
+        "open,2025-03-03,2025-03-04,,",
+        "done,2025-03-03,2025-03-04,2025-03-04,",
+    );
     shop.ends(0, "run");
     assert_eq!(states(), ["live", "retracted"]);
 }
 
 #[test]
 fn the_figures_of_a_check_that_is_paused_or_has_failed_are_marked_as_old() {
-    let nodes = CHECKED.replace("min: 0 }", "min: 0 }, { sql: 'SELECT id FROM pay WHERE json(note) = 0' }");
-    let shop = Shop::new(&nodes, &[("pay.csv", "id,amount,note\ngood,5,[]\nbad,-5,[]\n")]);
+    let nodes = CHECKED.replace(
+        "min: 0 }",
+        "min: 0 }, { sql: 'SELECT id FROM pay WHERE json(note) = 0' }",
+    );
+    let shop = Shop::new(
+        &nodes,
+        &[("pay.csv", "id,amount,note\ngood,5,[]\nbad,-5,[]\n")],
+    );
     shop.ends(0, "run");
     assert_eq!(shop.status("quality")["check"]["outdated"], Value::Null);
     shop.ends(0, "pause quality");
-    assert_has(&shop.ends(0, "status quality"), "these figures are old: someone paused it");
+    assert_has(
+        &shop.ends(0, "status quality"),
+        "these figures are old: someone paused it",
+    );
     assert_has(&shop.cause("quality bad"), "that verdict is old");
 
     shop.ends(0, "resume quality");
     shop.edit("pay.csv", "5,[]", "5,no json");
     shop.ends(1, "run");
-    assert_has(&shop.ends(0, "status quality"), "these figures are old: its last job did not succeed");
+    assert_has(
+        &shop.ends(0, "status quality"),
+        "these figures are old: its last job did not succeed",
+    );
 }
 
 #[test]
@@ -334,7 +439,14 @@ fn why_names_every_cause() {
         c: { source: { file: c.csv, key: id } }
         joined: { model: { key: id, sql: SELECT * FROM a UNION SELECT * FROM b UNION SELECT * FROM c } }
         export: { destination: { dataset: joined, file: out.csv } }";
-    let shop = Shop::new(nodes, &[("a.csv", "id\n1\n"), ("b.csv", "id\n2\n"), ("c.csv", "id\n3\n")]);
+    let shop = Shop::new(
+        nodes,
+        &[
+            ("a.csv", "id\n1\n"),
+            ("b.csv", "id\n2\n"),
+            ("c.csv", "id\n3\n"),
+        ],
+    );
     shop.ends(0, "run");
     shop.remove("a.csv");
     shop.remove("b.csv");
@@ -347,7 +459,10 @@ fn why_names_every_cause() {
     };
     assert_eq!(causes(), ["plimsoll sync a", "plimsoll sync b"]);
     shop.ends(0, "pause c");
-    assert_eq!(causes(), ["plimsoll resume c", "plimsoll sync a", "plimsoll sync b"]);
+    assert_eq!(
+        causes(),
+        ["plimsoll resume c", "plimsoll sync a", "plimsoll sync b"]
+    );
 }
 
 #[test]
@@ -362,16 +477,25 @@ fn run_status_and_why_say_what_never_ignores_until_it_is_taken_in() {
     for args in ["run", "run", "status daily", "why daily", "why export"] {
         let said = shop.ends(0, args);
         assert_has(&said, ignoring);
-        assert_has(&said, "plimsoll backfill daily --from 2025-03-02 --to 2025-03-02");
+        assert_has(
+            &said,
+            "plimsoll backfill daily --from 2025-03-02 --to 2025-03-02",
+        );
         assert!(!said.contains("node is up to date"), "{said}");
     }
     assert!(!shop.ends(0, "run --plan").contains("up to date"));
-    assert_eq!(shop.ask("run --format json").fields("ignored", &["node"]), ["daily", "whole"]);
+    assert_eq!(
+        shop.ask("run --format json").fields("ignored", &["node"]),
+        ["daily", "whole"]
+    );
     assert_eq!(shop.status("whole")["state"], "outdated");
 
     shop.ends(0, "backfill daily --from 2025-03-02 --to 2025-03-02");
     shop.ends(0, "sync whole");
-    assert_eq!(shop.ends(0, "run"), "Nothing to do: every node is up to date.\n");
+    assert_eq!(
+        shop.ends(0, "run"),
+        "Nothing to do: every node is up to date.\n"
+    );
 }
 
 #[test]
@@ -381,6 +505,13 @@ fn a_node_that_has_left_is_named_with_what_to_do() {
     shop.edit("plimsoll.yaml", "  quality:", "  audit:");
     assert_has(&shop.ask("run").err, "plimsoll rename quality audit");
     assert_has(&shop.ends(0, "status"), "`quality` has left the project");
-    assert_eq!(shop.json("why audit")["fix"], "plimsoll rename quality audit");
-    assert_eq!(shop.ask("status --format json").fields("departed", &["node"]), ["quality"]);
+    assert_eq!(
+        shop.json("why audit")["fix"],
+        "plimsoll rename quality audit"
+    );
+    assert_eq!(
+        shop.ask("status --format json")
+            .fields("departed", &["node"]),
+        ["quality"]
+    );
 }

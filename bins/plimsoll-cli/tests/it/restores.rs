@@ -27,24 +27,46 @@ impl Receiver {
         let receiver = Arc::new(Mutex::new(Self::default()));
         let shared = Arc::clone(&receiver);
         std::thread::spawn(move || {
-            listener.incoming().flatten().for_each(|stream| shared.lock().unwrap().answer(&stream));
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|stream| shared.lock().unwrap().answer(&stream));
         });
         (receiver, url)
     }
 
     fn answer(&mut self, mut stream: &TcpStream) {
         let mut reader = BufReader::new(stream);
-        let head =
-            Vec::from_iter((&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
-        let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)).unwrap().trim();
+        let head = Vec::from_iter(
+            (&mut reader)
+                .lines()
+                .map(Result::unwrap)
+                .take_while(|line| !line.is_empty()),
+        );
+        let header = |name: &str| {
+            head.iter()
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap()
+                .trim()
+        };
         let mut body = String::new();
-        reader.take(header("content-length:").parse().unwrap()).read_to_string(&mut body).unwrap();
-        match self.bodies.insert(header("idempotency-key:").into(), body.clone()) {
+        reader
+            .take(header("content-length:").parse().unwrap())
+            .read_to_string(&mut body)
+            .unwrap();
+        match self
+            .bodies
+            .insert(header("idempotency-key:").into(), body.clone())
+        {
             Some(earlier) => assert_eq!(earlier, body, "a key was used again for other content"),
             None => self.apply(&serde_json::from_str(&body).unwrap()),
         }
         let status = if self.pretends_to_fail { 400 } else { 200 };
-        write!(stream, "HTTP/1.0 {status} Done\r\ncontent-length: 0\r\n\r\n").unwrap();
+        write!(
+            stream,
+            "HTTP/1.0 {status} Done\r\ncontent-length: 0\r\n\r\n"
+        )
+        .unwrap();
     }
 
     fn apply(&mut self, batch: &Value) {
@@ -58,7 +80,10 @@ impl Receiver {
     }
 
     fn lines(&self) -> String {
-        self.rows.iter().map(|(key, value)| format!("{key},{value}\n")).collect()
+        self.rows
+            .iter()
+            .map(|(key, value)| format!("{key},{value}\n"))
+            .collect()
     }
 }
 
@@ -131,7 +156,11 @@ fn taking_back_most_of_what_was_sent_is_held_until_it_is_confirmed() {
     assert_eq!(run(folder, &format!("a,x\n{many}")), 0);
     restore(folder);
     assert_eq!(run(folder, "a,x\n"), 1);
-    assert!(plimsoll(folder, "jobs --node hook --format json").out.contains("delete 300 of the 301 rows"));
+    assert!(
+        plimsoll(folder, "jobs --node hook --format json")
+            .out
+            .contains("delete 300 of the 301 rows")
+    );
     assert_eq!(receiver.lock().unwrap().rows.len(), 301);
     assert_eq!(plimsoll(folder, "confirm hook").status, 0);
     assert_eq!(receiver.lock().unwrap().lines(), "a,x\n");

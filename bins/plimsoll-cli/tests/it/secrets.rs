@@ -43,20 +43,32 @@ struct Server {
 impl Server {
     fn start(folder: &Path) -> Self {
         let mut process = command(folder, "serve --listen 0").spawn().unwrap();
-        let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut log = BufReader::new(process.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         let address = log.find_map(|line| {
             let (_, rest) = line.split_once("the console is at http://")?;
             rest.split([' ', '"']).next().map(String::from)
         });
         std::thread::spawn(move || log.count());
-        Self { process, address: address.unwrap() }
+        Self {
+            process,
+            address: address.unwrap(),
+        }
     }
 
     /// The status of a request for the caller's accounts.
     fn status(&self, token: Option<&str>) -> u16 {
-        let header = token.map(|token| format!("authorization: Bearer {token}\r\n")).unwrap_or_default();
+        let header = token
+            .map(|token| format!("authorization: Bearer {token}\r\n"))
+            .unwrap_or_default();
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        write!(stream, "GET /api/v1/accounts HTTP/1.0\r\nhost: {}\r\n{header}\r\n", self.address).unwrap();
+        write!(
+            stream,
+            "GET /api/v1/accounts HTTP/1.0\r\nhost: {}\r\n{header}\r\n",
+            self.address
+        )
+        .unwrap();
         let mut reply = String::new();
         stream.read_to_string(&mut reply).unwrap();
         reply.split(' ').nth(1).unwrap().parse().unwrap()
@@ -71,13 +83,24 @@ impl Drop for Server {
 
 #[test]
 fn a_new_store_its_log_and_its_backup_are_for_their_owner_alone() {
-    for (header, file) in [("", ".plimsoll/state.db"), ("store: data/store/pay.db", "data/store/pay.db")] {
-        let folder = payroll(header, &format!("{SOURCE}\ncopy: {{ command: {{ shell: 'true' }} }}"));
+    for (header, file) in [
+        ("", ".plimsoll/state.db"),
+        ("store: data/store/pay.db", "data/store/pay.db"),
+    ] {
+        let folder = payroll(
+            header,
+            &format!("{SOURCE}\ncopy: {{ command: {{ shell: 'true' }} }}"),
+        );
         let folder = folder.path();
         succeed(folder, "run");
         succeed(folder, "store backup copy.db");
         let _server = Server::start(folder);
-        for name in [file, &format!("{file}-wal"), &format!("{file}-shm"), "copy.db"] {
+        for name in [
+            file,
+            &format!("{file}-wal"),
+            &format!("{file}-shm"),
+            "copy.db",
+        ] {
             assert_eq!(mode(&folder.join(name)), 0o600, "{name}");
         }
         assert_eq!(mode(folder.join(file).parent().unwrap()), 0o700);
@@ -92,16 +115,26 @@ fn an_older_store_is_closed_when_it_is_opened_and_the_users_own_folder_is_left_a
     let state = folder.join(".plimsoll");
     fs::create_dir(&state).unwrap();
     fs::copy(folder.join("state.db"), state.join("state.db")).unwrap();
-    for (path, mode) in [(folder, 0o755), (&state, 0o755), (&folder.join("state.db"), 0o664)] {
+    for (path, mode) in [
+        (folder, 0o755),
+        (&state, 0o755),
+        (&folder.join("state.db"), 0o664),
+    ] {
         set_mode(path, mode);
     }
     set_mode(&state.join("state.db"), 0o644);
 
     succeed(folder, "jobs");
-    assert_eq!([mode(folder), mode(&folder.join("state.db"))], [0o755, 0o600]);
+    assert_eq!(
+        [mode(folder), mode(&folder.join("state.db"))],
+        [0o755, 0o600]
+    );
     crate::edit(&folder.join("plimsoll.yaml"), "store: state.db", "");
     succeed(folder, "jobs");
-    assert_eq!([mode(&state), mode(&state.join("state.db"))], [0o700, 0o600]);
+    assert_eq!(
+        [mode(&state), mode(&state.join("state.db"))],
+        [0o700, 0o600]
+    );
 
     // From then on a group has access only because the owner has given it.
     set_mode(&state.join("state.db"), 0o666);
@@ -111,7 +144,10 @@ fn an_older_store_is_closed_when_it_is_opened_and_the_users_own_folder_is_left_a
 
 #[test]
 fn the_rows_of_a_dropped_node_leave_the_file() {
-    let folder = payroll("", &format!("{SOURCE}\nbonus: {{ source: {{ file: bonus.csv, key: id }} }}"));
+    let folder = payroll(
+        "",
+        &format!("{SOURCE}\nbonus: {{ source: {{ file: bonus.csv, key: id }} }}"),
+    );
     let folder = folder.path();
     let rows = String::from_iter((0..5000).map(|id| format!("{id},confidential\n")));
     fs::write(folder.join("bonus.csv"), format!("id,note\n{rows}")).unwrap();
@@ -134,7 +170,8 @@ fn a_restore_revives_no_token_and_ends_none() {
     let folder = payroll("", SOURCE);
     let folder = folder.path();
     succeed(folder, "run");
-    let [admin, leaked] = ["admin", "leaked"].map(|name| succeed(folder, &format!("token create {name}")));
+    let [admin, leaked] =
+        ["admin", "leaked"].map(|name| succeed(folder, &format!("token create {name}")));
     succeed(folder, "store backup copy.db");
     succeed(folder, "token revoke leaked");
     let newer = succeed(folder, "token create newer");
@@ -146,7 +183,10 @@ fn a_restore_revives_no_token_and_ends_none() {
             "{}",
             restored.err
         );
-        assert_eq!([&admin, &leaked, &newer].map(|token| server.status(Some(token))), [200, 401, 200]);
+        assert_eq!(
+            [&admin, &leaked, &newer].map(|token| server.status(Some(token))),
+            [200, 401, 200]
+        );
     }
 }
 
@@ -157,13 +197,25 @@ fn with_its_last_token_revoked_an_account_stays_shut_until_it_is_opened() {
     succeed(folder, "run");
     succeed(folder, "store backup open.db");
     let token = succeed(folder, "token create only --operator");
-    assert!(plimsoll(folder, "token open").err.contains("still has the token `only`"));
+    assert!(
+        plimsoll(folder, "token open")
+            .err
+            .contains("still has the token `only`")
+    );
     succeed(folder, "store backup locked.db");
     succeed(folder, "token revoke only");
-    for line in ["status", "store restore open.db --replace", "store restore locked.db --replace"] {
+    for line in [
+        "status",
+        "store restore open.db --replace",
+        "store restore locked.db --replace",
+    ] {
         succeed(folder, line);
         let server = Server::start(folder);
-        assert_eq!([server.status(None), server.status(Some(&token))], [401, 401], "{line}");
+        assert_eq!(
+            [server.status(None), server.status(Some(&token))],
+            [401, 401],
+            "{line}"
+        );
     }
     succeed(folder, "token open");
     assert_eq!(Server::start(folder).status(None), 200);
@@ -185,11 +237,20 @@ fn assert_hidden(folder: &Path, (name, value): (&str, &str), telltale: &str, lin
         let output = command(folder, line).env(name, value).output().unwrap();
         printed += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat());
     }
-    assert!(printed.contains(&format!("${{{name}}}")) && !printed.contains(telltale), "{printed}");
-    for file in fs::read_dir(folder.join(".plimsoll")).unwrap().flatten().filter(|file| file.path().is_file())
+    assert!(
+        printed.contains(&format!("${{{name}}}")) && !printed.contains(telltale),
+        "{printed}"
+    );
+    for file in fs::read_dir(folder.join(".plimsoll"))
+        .unwrap()
+        .flatten()
+        .filter(|file| file.path().is_file())
     {
         let stored = fs::read(file.path()).unwrap();
-        assert!(!String::from_utf8_lossy(&stored).contains(telltale), "{file:?}");
+        assert!(
+            !String::from_utf8_lossy(&stored).contains(telltale),
+            "{file:?}"
+        );
     }
 }
 
@@ -202,14 +263,29 @@ fn a_secret_that_a_server_echoes_in_json_reaches_no_error_and_no_store() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
             let echo = head.iter().find(|line| line.starts_with("x-api")).unwrap();
-            let body = format!(r#"{{"refused":"{}"}}"#, echo.replace('/', r"\/").replace('+', r"\u002B"));
-            drop(write!(stream, "HTTP/1.0 400 Bad\r\ncontent-length: {}\r\n\r\n{body}", body.len()));
+            let body = format!(
+                r#"{{"refused":"{}"}}"#,
+                echo.replace('/', r"\/").replace('+', r"\u002B")
+            );
+            drop(write!(
+                stream,
+                "HTTP/1.0 400 Bad\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            ));
         }
     });
     for (value, telltale) in [("ab/Zq9xw+cd", "Zq9xw"), ("Zq9xw", "Zq9xw")] {
         let options = format!("url: '{url}', headers: {{ x-api: '${{SUPPLIER}}' }}");
-        let folder = project("", &format!("rows: {{ source: {{ http: {{ {options} }}, key: id }} }}"));
-        assert_hidden(folder.path(), ("SUPPLIER", value), telltale, &["run", "status", "jobs --format json"]);
+        let folder = project(
+            "",
+            &format!("rows: {{ source: {{ http: {{ {options} }}, key: id }} }}"),
+        );
+        assert_hidden(
+            folder.path(),
+            ("SUPPLIER", value),
+            telltale,
+            &["run", "status", "jobs --format json"],
+        );
     }
 }
 
@@ -218,9 +294,18 @@ fn a_key_that_a_program_prints_among_its_rows_reaches_no_finding() {
     let nodes = "rows: { command: { run: [sh, rows.sh, '${API_KEY}'], output: { key: id } } }
         quality: { check: { dataset: rows, checks: [required: n] } }";
     let folder = project("", nodes);
-    let script =
-        r#"echo id,n; echo 1,1; echo "using $1"; echo "$1,x,y"; printf '3,%0290d,%s\n' 0 "$1"; echo 2,2"#;
+    let script = r#"echo id,n; echo 1,1; echo "using $1"; echo "$1,x,y"; printf '3,%0290d,%s\n' 0 "$1"; echo 2,2"#;
     fs::write(folder.path().join("rows.sh"), script).unwrap();
-    let lines = ["run", "run", "violations quality --format json", "records --format json"];
-    assert_hidden(folder.path(), ("API_KEY", "Zq9xw-0123456789"), "Zq9xw", &lines);
+    let lines = [
+        "run",
+        "run",
+        "violations quality --format json",
+        "records --format json",
+    ];
+    assert_hidden(
+        folder.path(),
+        ("API_KEY", "Zq9xw-0123456789"),
+        "Zq9xw",
+        &lines,
+    );
 }

@@ -20,17 +20,32 @@ struct Server(Child);
 
 impl Server {
     fn start(folder: &Path, flags: &str) -> Self {
-        let log = fs::File::options().create(true).append(true).open(folder.join("server.log")).unwrap();
-        Self(command(folder, &format!("serve {flags}")).stdout(Stdio::null()).stderr(log).spawn().unwrap())
+        let log = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join("server.log"))
+            .unwrap();
+        Self(
+            command(folder, &format!("serve {flags}"))
+                .stdout(Stdio::null())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// The ids of the processes that it has started.
     fn children(&self) -> Vec<Pid> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap().flatten();
-        let ids = String::from_iter(
-            threads.map(|thread| fs::read_to_string(thread.path().join("children")).unwrap_or_default()),
-        );
-        ids.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect()
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))
+            .unwrap()
+            .flatten();
+        let ids =
+            String::from_iter(threads.map(|thread| {
+                fs::read_to_string(thread.path().join("children")).unwrap_or_default()
+            }));
+        ids.split_whitespace()
+            .filter_map(|id| Pid::from_raw(id.parse().ok()?))
+            .collect()
     }
 }
 
@@ -46,7 +61,11 @@ fn until(folder: &Path, holds: impl Fn() -> bool) {
         sleep(Duration::from_millis(40));
         holds()
     });
-    assert!(has_held, "{}", fs::read_to_string(folder.join("server.log")).unwrap());
+    assert!(
+        has_held,
+        "{}",
+        fs::read_to_string(folder.join("server.log")).unwrap()
+    );
 }
 
 fn jobs(folder: &Path, flags: &str) -> Vec<Value> {
@@ -66,7 +85,10 @@ fn job(folder: &Path, node: &str, status: &str) -> Value {
 
 /// Of the process whose id a script has written to that file.
 fn is_alive(file: &Path) -> bool {
-    let status = fs::read_to_string(format!("/proc/{}/status", fs::read_to_string(file).unwrap().trim()));
+    let status = fs::read_to_string(format!(
+        "/proc/{}/status",
+        fs::read_to_string(file).unwrap().trim()
+    ));
     status.is_ok_and(|status| !status.contains("(zombie)"))
 }
 
@@ -81,7 +103,9 @@ fn replace(path: &Path, text: &str) {
 /// read.
 fn deliver_between_jobs(folder: &Path, generation: u32) -> String {
     assert_eq!(plimsoll(folder, "pause orders").status, 0);
-    until(folder, || jobs(folder, "--node orders --status queued,pending,running").is_empty());
+    until(folder, || {
+        jobs(folder, "--node orders --status queued,pending,running").is_empty()
+    });
     let export = deliver(folder, generation, 3000);
     assert_eq!(plimsoll(folder, "resume orders").status, 0);
     export
@@ -89,13 +113,22 @@ fn deliver_between_jobs(folder: &Path, generation: u32) -> String {
 
 #[test]
 fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
-    const ROLES: [&str; 4] = ["--only orchestrator", "--only orchestrator", "--only worker", "--only worker"];
+    const ROLES: [&str; 4] = [
+        "--only orchestrator",
+        "--only orchestrator",
+        "--only worker",
+        "--only worker",
+    ];
     const ROUNDS: u32 = 40;
     let copy = shop();
     let (folder, export) = (copy.path(), copy.path().join("out/orders.csv"));
     let mut exports = vec![deliver(folder, 0, 3000)];
     let mut servers = ROLES.map(|role| Server::start(folder, role));
-    let has_interrupted = || jobs(folder, "").iter().any(|job| job["error_kind"] == "interrupted");
+    let has_interrupted = || {
+        jobs(folder, "")
+            .iter()
+            .any(|job| job["error_kind"] == "interrupted")
+    };
     // A busy machine may need more rounds before a kill lands inside a job.
     for round in (1..=10 * ROUNDS).take_while(|&round| round <= ROUNDS || !has_interrupted()) {
         let mut hasher = DefaultHasher::new();
@@ -106,28 +139,49 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
             plimsoll(folder, "sync orders --detach");
         }
         sleep(Duration::from_millis(wait as u64));
-        match servers[victim % 4].children().first().filter(|_| kind % 2 == 0) {
+        match servers[victim % 4]
+            .children()
+            .first()
+            .filter(|_| kind % 2 == 0)
+        {
             Some(&child) => drop(kill_process(child, Signal::KILL)),
             None => servers[victim % 4] = Server::start(folder, ROLES[victim % 4]),
         }
-        assert!(fs::read_to_string(&export).map_or(true, |text| exports.contains(&text)), "round {round}");
+        assert!(
+            fs::read_to_string(&export).map_or(true, |text| exports.contains(&text)),
+            "round {round}"
+        );
     }
-    until(folder, || plimsoll(folder, "status --format json").fields("nodes", &["state"]) == ["current"; 4]);
+    until(folder, || {
+        plimsoll(folder, "status --format json").fields("nodes", &["state"]) == ["current"; 4]
+    });
     assert!(fs::read_to_string(&export).ok().as_ref() == exports.last());
     assert_eq!(plimsoll(folder, "verify order_quality").status, 0);
 
     let (all, mut committed) = (jobs(folder, ""), HashSet::new());
     assert!(jobs(folder, "--status queued,pending,running").is_empty());
-    assert!(all.iter().any(|job| job["error_kind"] == "interrupted"), "no kill landed inside a job");
-    assert!(all.iter().all(|job| job["error"].is_null() || job["error_kind"] == "interrupted"), "{all:?}");
+    assert!(
+        all.iter().any(|job| job["error_kind"] == "interrupted"),
+        "no kill landed inside a job"
+    );
+    assert!(
+        all.iter()
+            .all(|job| job["error"].is_null() || job["error_kind"] == "interrupted"),
+        "{all:?}"
+    );
     for job in all.iter().filter(|job| {
-        job["error"].is_null() && job["inputs"].as_object().is_some_and(|inputs| !inputs.is_empty())
+        job["error"].is_null()
+            && job["inputs"]
+                .as_object()
+                .is_some_and(|inputs| !inputs.is_empty())
     }) {
         // A check's sync runs beside its first scan, and a slow scan ends on versions that the sync has had.
         let work = format!("{} {} {}", job["node"], job["queue"], job["inputs"]);
         assert!(committed.insert(work), "{job} repeats one of {all:?}");
     }
-    let scans = all.iter().filter(|job| job["queue"] == "backfill" && job["error"].is_null());
+    let scans = all
+        .iter()
+        .filter(|job| job["queue"] == "backfill" && job["error"].is_null());
     assert_eq!(scans.count(), 1, "{all:?}");
     assert_eq!(plimsoll(folder, "store check").status, 0);
 }
@@ -158,14 +212,15 @@ fn a_crash_a_hang_or_too_much_memory_fails_that_job_alone() {
 
 #[test]
 fn children_are_pooled_and_started_by_the_configured_command() {
-    let wrapper =
-        format!("workers: {{ routine: 1, command: [env, BOXED=yes, '{}'] }}", env!("CARGO_BIN_EXE_plimsoll"));
+    let wrapper = format!(
+        "workers: {{ routine: 1, command: [env, BOXED=yes, '{}'] }}",
+        env!("CARGO_BIN_EXE_plimsoll")
+    );
     let folder = project(
         &wrapper,
-        &String::from_iter(
-            ["a", "b", "c"]
-                .map(|name| format!("{name}: {{ command: {{ shell: 'echo $BOXED $PPID >> seen' }} }}\n")),
-        ),
+        &String::from_iter(["a", "b", "c"].map(|name| {
+            format!("{name}: {{ command: {{ shell: 'echo $BOXED $PPID >> seen' }} }}\n")
+        })),
     );
     let server = Server::start(folder.path(), "");
     for node in ["a", "b", "c"] {
@@ -184,19 +239,33 @@ fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
     job(folder, "clean_orders", "completed");
     replace(&folder.join("rules.ttl"), "broken");
     until(folder, || {
-        fs::read_to_string(folder.join("server.log")).unwrap().contains("the last good graph stays")
+        fs::read_to_string(folder.join("server.log"))
+            .unwrap()
+            .contains("the last good graph stays")
     });
     assert_eq!(jobs(folder, "").len(), 4);
-    server.children().into_iter().for_each(|child| kill_process(child, Signal::KILL).unwrap());
+    server
+        .children()
+        .into_iter()
+        .for_each(|child| kill_process(child, Signal::KILL).unwrap());
     let orders = folder.join("orders.csv");
-    replace(&orders, &fs::read_to_string(&orders).unwrap().replace("c9", "c1"));
-    until(folder, || fs::read_to_string(folder.join("out/orders.csv")).unwrap().contains("o3"));
+    replace(
+        &orders,
+        &fs::read_to_string(&orders).unwrap().replace("c9", "c1"),
+    );
+    until(folder, || {
+        fs::read_to_string(folder.join("out/orders.csv"))
+            .unwrap()
+            .contains("o3")
+    });
 }
 
 #[test]
 fn cancel_stops_a_program_and_a_killed_worker_takes_its_programs_along() {
-    let folder =
-        project("", "slow: { command: { shell: 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' } }");
+    let folder = project(
+        "",
+        "slow: { command: { shell: 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' } }",
+    );
     let (folder, pid) = (folder.path(), folder.path().join("pid"));
     let server = Server::start(folder, "");
     until(folder, || pid.exists());
@@ -210,7 +279,10 @@ fn cancel_stops_a_program_and_a_killed_worker_takes_its_programs_along() {
     until(folder, || pid.exists());
     drop(server);
     until(folder, || !is_alive(&pid));
-    assert_eq!(job(folder, "slow", "failed")["error"], "interrupted: its process ended");
+    assert_eq!(
+        job(folder, "slow", "failed")["error"],
+        "interrupted: its process ended"
+    );
 }
 
 #[test]
@@ -228,7 +300,11 @@ fn sigterm_drains_cleanly() {
         .into_iter()
         .chain([Pid::from_child(&server.0)])
         .for_each(|process| kill_process(process, Signal::TERM).unwrap());
-    until(folder, || fs::read_to_string(folder.join("server.log")).unwrap().contains("draining"));
+    until(folder, || {
+        fs::read_to_string(folder.join("server.log"))
+            .unwrap()
+            .contains("draining")
+    });
     fs::write(folder.join("go"), "").unwrap();
     assert!(server.0.wait().unwrap().success());
     assert_eq!(
@@ -243,7 +319,9 @@ fn one_server_keeps_a_graph_for_each_account() {
     let folder = folder.path();
     fs::write(
         folder.join("other.yaml"),
-        fs::read_to_string(folder.join("plimsoll.yaml")).unwrap().replace("name: t", "name: other"),
+        fs::read_to_string(folder.join("plimsoll.yaml"))
+            .unwrap()
+            .replace("name: t", "name: other"),
     )
     .unwrap();
     assert!(
@@ -261,9 +339,11 @@ fn one_server_keeps_a_graph_for_each_account() {
 
 #[test]
 fn what_a_program_has_started_is_asked_to_stop_however_its_job_ends() {
-    for (line, first_limit, kills) in [("run", 3600, true), ("run", 2, false), ("serve", 2, false)] {
+    for (line, first_limit, kills) in [("run", 3600, true), ("run", 2, false), ("serve", 2, false)]
+    {
         // On a busy machine the time may be up before the program is ready to be asked. It then gets more.
-        let was_asked = (0..6).any(|doublings| is_asked_to_stop(line, first_limit << doublings, kills));
+        let was_asked =
+            (0..6).any(|doublings| is_asked_to_stop(line, first_limit << doublings, kills));
         assert!(was_asked, "the program never started under `{line}`");
     }
 }
@@ -271,14 +351,21 @@ fn what_a_program_has_started_is_asked_to_stop_however_its_job_ends() {
 /// Fails unless a program that got ready is asked to stop. Returns false if its job ended before it was
 /// ready.
 fn is_asked_to_stop(line: &str, seconds: u32, kills: bool) -> bool {
-    let folder =
-        project("", &format!("a: {{ command: {{ shell: 'sh inner.sh; true' }}, timeout: {seconds}s }}"));
+    let folder = project(
+        "",
+        &format!("a: {{ command: {{ shell: 'sh inner.sh; true' }}, timeout: {seconds}s }}"),
+    );
     let folder = folder.path();
-    fs::write(folder.join("inner.sh"), "trap 'touch asked; exit' TERM; touch ready; sleep 600 & wait")
-        .unwrap();
+    fs::write(
+        folder.join("inner.sh"),
+        "trap 'touch asked; exit' TERM; touch ready; sleep 600 & wait",
+    )
+    .unwrap();
     fs::write(folder.join("server.log"), line).unwrap();
     let mut process = Server(command(folder, line).spawn().unwrap());
-    until(folder, || folder.join("ready").exists() || !jobs(folder, "--status failed").is_empty());
+    until(folder, || {
+        folder.join("ready").exists() || !jobs(folder, "--status failed").is_empty()
+    });
     if !folder.join("ready").exists() {
         return false;
     }

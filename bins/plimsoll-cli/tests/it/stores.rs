@@ -10,11 +10,15 @@ use crate::{edit, example, plimsoll};
 /// Whatever `expected` has, `found` has too. A later release may add fields.
 fn covers(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
-        (Value::Object(found), Value::Object(expected)) => {
-            expected.iter().all(|(name, own)| found.get(name).is_some_and(|found| covers(found, own)))
-        }
+        (Value::Object(found), Value::Object(expected)) => expected
+            .iter()
+            .all(|(name, own)| found.get(name).is_some_and(|found| covers(found, own))),
         (Value::Array(found), Value::Array(expected)) => {
-            found.len() == expected.len() && found.iter().zip(expected).all(|(found, own)| covers(found, own))
+            found.len() == expected.len()
+                && found
+                    .iter()
+                    .zip(expected)
+                    .all(|(found, own)| covers(found, own))
         }
         _ => found == expected,
     }
@@ -22,16 +26,30 @@ fn covers(found: &Value, expected: &Value) -> bool {
 
 /// The project in `fixtures/stores/format-1` answers as it did when it was written, and goes on from there.
 pub(crate) fn is_whole_and_goes_on(folder: &Path) {
-    let answers: Value = serde_json::from_slice(&fs::read(folder.join("answers.json")).unwrap()).unwrap();
+    let answers: Value =
+        serde_json::from_slice(&fs::read(folder.join("answers.json")).unwrap()).unwrap();
     for (command, expected) in answers.as_object().unwrap() {
         let found = plimsoll(folder, &format!("{command} --format json")).json();
         assert!(covers(&found, expected), "{command}: {found}");
     }
     edit(&folder.join("orders.csv"), "o3,c9", "o3,c1");
     let ran = plimsoll(folder, "run --format json");
-    assert!(ran.fields("jobs", &["node", "written"]).contains(&"orders 1".into()), "{}{}", ran.out, ran.err);
-    assert!(fs::read_to_string(folder.join("out.csv")).unwrap().contains("o3,c1"));
-    assert_eq!(["verify quality", "store check"].map(|line| plimsoll(folder, line).status), [0, 0]);
+    assert!(
+        ran.fields("jobs", &["node", "written"])
+            .contains(&"orders 1".into()),
+        "{}{}",
+        ran.out,
+        ran.err
+    );
+    assert!(
+        fs::read_to_string(folder.join("out.csv"))
+            .unwrap()
+            .contains("o3,c1")
+    );
+    assert_eq!(
+        ["verify quality", "store check"].map(|line| plimsoll(folder, line).status),
+        [0, 0]
+    );
 }
 
 /// A store of format 1 that was up to date stays so: the upgrade alone changes no row and sends none again.
@@ -40,8 +58,15 @@ pub(crate) fn is_upgraded_without_new_work(folder: &Path) {
     for _ in 0..2 {
         let ran = plimsoll(folder, "run --format json");
         let written = ran.fields("jobs", &["node", "written"]);
-        assert!(ran.status == 0 && written.iter().all(|job| job.ends_with(" 0")), "{written:?}{}", ran.err);
-        assert_eq!(fs::read_to_string(folder.join("out.csv")).unwrap(), exported);
+        assert!(
+            ran.status == 0 && written.iter().all(|job| job.ends_with(" 0")),
+            "{written:?}{}",
+            ran.err
+        );
+        assert_eq!(
+            fs::read_to_string(folder.join("out.csv")).unwrap(),
+            exported
+        );
     }
 }
 
@@ -53,8 +78,11 @@ fn a_store_of_format_1_opens_whole() {
 #[test]
 fn an_upgrade_loads_and_sends_nothing_again() {
     let folder = example("stores/format-1");
-    fs::copy(crate::fixtures().join("stores/format-1-postgres/out.csv"), folder.path().join("out.csv"))
-        .unwrap();
+    fs::copy(
+        crate::fixtures().join("stores/format-1-postgres/out.csv"),
+        folder.path().join("out.csv"),
+    )
+    .unwrap();
     is_upgraded_without_new_work(folder.path());
 }
 
@@ -70,11 +98,19 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     fs::write(folder.path().join("cut.db"), &backup[..backup.len() - 1]).unwrap();
     fs::write(folder.path().join("damaged.db"), &backup).unwrap();
     let damaged = rusqlite::Connection::open(folder.path().join("damaged.db")).unwrap();
-    damaged.execute("DELETE FROM entities WHERE key = 'c1'", []).unwrap();
+    damaged
+        .execute("DELETE FROM entities WHERE key = 'c1'", [])
+        .unwrap();
     for (line, cause) in [
         ("store restore cut.db --replace", "cut.db is cut off"),
-        ("store restore damaged.db --replace", "so it replaces nothing"),
-        ("store backup postgres://app:secret@db/x", "error: a backup is a file"),
+        (
+            "store restore damaged.db --replace",
+            "so it replaces nothing",
+        ),
+        (
+            "store backup postgres://app:secret@db/x",
+            "error: a backup is a file",
+        ),
         ("store backup copy.db", "is there already"),
         ("store restore copy.db", "--replace"),
         ("store restore state.db --replace", "own store"),
@@ -82,7 +118,11 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
         ("store restore orders.csv --replace", "orders.csv"),
     ] {
         let ran = run(line);
-        assert!(ran.status == 2 && ran.err.contains(cause), "{line}: {}", ran.err);
+        assert!(
+            ran.status == 2 && ran.err.contains(cause),
+            "{line}: {}",
+            ran.err
+        );
     }
     assert_eq!(run("store restore copy.db --replace").status, 0);
     fs::write(folder.path().join("orders.csv"), orders).unwrap();
@@ -94,9 +134,17 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
 #[test]
 fn the_check_exits_with_1_on_damage() {
     let folder = example("stores/format-1");
-    assert_eq!(plimsoll(folder.path(), "store check --format json").json(), json!({ "faults": [] }));
+    assert_eq!(
+        plimsoll(folder.path(), "store check --format json").json(),
+        json!({ "faults": [] })
+    );
     let file = rusqlite::Connection::open(folder.path().join("state.db")).unwrap();
-    file.execute("DELETE FROM entities WHERE key = 'c1'", []).unwrap();
+    file.execute("DELETE FROM entities WHERE key = 'c1'", [])
+        .unwrap();
     let ran = plimsoll(folder.path(), "store check");
-    assert!(ran.status == 1 && ran.out.contains("customers"), "{}", ran.out);
+    assert!(
+        ran.status == 1 && ran.out.contains("customers"),
+        "{}",
+        ran.out
+    );
 }

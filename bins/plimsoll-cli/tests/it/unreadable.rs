@@ -18,7 +18,11 @@ fn set_mode(path: &Path, mode: u32) {
 fn run_unprivileged(binary: &Path, folder: &Path) -> Output {
     let mut command = Command::new(binary);
     if folder.metadata().unwrap().uid() == 0 {
-        command.uid(NOBODY).gid(NOBODY).env("HOME", folder).env("TMPDIR", folder);
+        command
+            .uid(NOBODY)
+            .gid(NOBODY)
+            .env("HOME", folder)
+            .env("TMPDIR", folder);
     }
     command.current_dir(folder).arg("run").output().unwrap()
 }
@@ -32,7 +36,14 @@ fn a_folder_or_a_file_that_cannot_be_read_fails_the_job() {
     let binary = tools.path().join("plimsoll");
     if fs::hard_link(built, &binary).is_err() {
         // A file that this process had written could be busy in another test's child.
-        assert!(Command::new("cp").arg(built).arg(&binary).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .arg(built)
+                .arg(&binary)
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     for pattern in ["in/*/orders.csv", "in/*/*.csv", "in/**/orders.csv"] {
         let nodes = format!(
@@ -44,17 +55,31 @@ fn a_folder_or_a_file_that_cannot_be_read_fails_the_job() {
         set_mode(folder, 0o777);
         for region in ["north", "south"] {
             fs::create_dir_all(folder.join("in").join(region)).unwrap();
-            fs::write(folder.join(format!("in/{region}/orders.csv")), format!("id\n{region}\n")).unwrap();
+            fs::write(
+                folder.join(format!("in/{region}/orders.csv")),
+                format!("id\n{region}\n"),
+            )
+            .unwrap();
         }
-        for (name, mode) in [("in/south", 0o000), ("in/south", 0o444), ("in/south/orders.csv", 0o000)] {
+        for (name, mode) in [
+            ("in/south", 0o000),
+            ("in/south", 0o444),
+            ("in/south/orders.csv", 0o000),
+        ] {
             let allowed = run_unprivileged(&binary, folder);
             assert!(allowed.status.success(), "{allowed:?}");
             set_mode(&folder.join(name), mode);
             let denied = run_unprivileged(&binary, folder);
             set_mode(&folder.join(name), 0o755);
             assert_eq!(denied.status.code(), Some(1), "{denied:?}");
-            assert!(String::from_utf8_lossy(&denied.stderr).contains("in/south"), "{denied:?}");
-            assert_eq!(fs::read_to_string(folder.join("out.csv")).unwrap(), "id\nnorth\nsouth\n");
+            assert!(
+                String::from_utf8_lossy(&denied.stderr).contains("in/south"),
+                "{denied:?}"
+            );
+            assert_eq!(
+                fs::read_to_string(folder.join("out.csv")).unwrap(),
+                "id\nnorth\nsouth\n"
+            );
         }
     }
 }

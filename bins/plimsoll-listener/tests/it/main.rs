@@ -14,7 +14,10 @@ fn it_probes_runs_once_and_follows_a_schedule() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("taps")).unwrap();
     let tap = "name: tap\nstream_id: s\nsource_mode: filter\ninitial_watermark_ms: 0\nmax_records: 1\nschedule: { every: 1 second }";
-    for (name, content) in [("plimsoll.yaml", "name: t\nlisteners: taps"), ("taps/tap.yaml", tap)] {
+    for (name, content) in [
+        ("plimsoll.yaml", "name: t\nlisteners: taps"),
+        ("taps/tap.yaml", tap),
+    ] {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
     let store = Project::load(folder.path(), &plimsoll::registry())
@@ -45,7 +48,9 @@ fn it_probes_runs_once_and_follows_a_schedule() {
     );
     write("b");
     let mut process = command(&[]);
-    let first = BufReader::new(process.stdout.take().unwrap()).lines().next();
+    let first = BufReader::new(process.stdout.take().unwrap())
+        .lines()
+        .next();
     process.kill().and_then(|()| process.wait()).unwrap();
     assert_eq!(id(first.unwrap().unwrap().as_bytes()), "b");
     assert_eq!(command(&["nope"]).wait().unwrap().code(), Some(2));

@@ -16,7 +16,9 @@ fn it_queues_what_is_due_and_does_none_of_it() {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
     let project = Project::load(folder.path(), &plimsoll::registry()).unwrap();
-    let store = project.open_store(Arc::new(|| Timestamp::UNIX_EPOCH)).unwrap();
+    let store = project
+        .open_store(Arc::new(|| Timestamp::UNIX_EPOCH))
+        .unwrap();
     let mut process = Command::new(env!("CARGO_BIN_EXE_plimsoll-orchestrator"))
         .arg("--project")
         .arg(folder.path())
@@ -24,7 +26,11 @@ fn it_queues_what_is_due_and_does_none_of_it() {
         .unwrap();
     let has_happened = (0..3000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
-        store.node("a").unwrap().last.is_some_and(|job| job.status == JobStatus::Queued)
+        store
+            .node("a")
+            .unwrap()
+            .last
+            .is_some_and(|job| job.status == JobStatus::Queued)
     });
     process.kill().and_then(|()| process.wait()).unwrap();
     assert!(has_happened && store.node("b").unwrap().last.is_none());

@@ -16,8 +16,15 @@ fn it_does_a_queued_job_in_a_child_and_queues_none() {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
     let project = Project::load(folder.path(), &plimsoll::registry()).unwrap();
-    let store = project.open_store(Arc::new(|| Timestamp::UNIX_EPOCH)).unwrap();
-    let spec = JobSpec::new("a", project.dag().nodes()[0].logic.clone(), [].into(), "test");
+    let store = project
+        .open_store(Arc::new(|| Timestamp::UNIX_EPOCH))
+        .unwrap();
+    let spec = JobSpec::new(
+        "a",
+        project.dag().nodes()[0].logic.clone(),
+        [].into(),
+        "test",
+    );
     store.enqueue(&spec, Revision::default()).unwrap();
     let mut process = Command::new(env!("CARGO_BIN_EXE_plimsoll-worker"))
         .arg("--project")
@@ -26,7 +33,11 @@ fn it_does_a_queued_job_in_a_child_and_queues_none() {
         .unwrap();
     let has_happened = (0..3000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
-        store.node("a").unwrap().last.is_some_and(|job| job.status == JobStatus::Completed)
+        store
+            .node("a")
+            .unwrap()
+            .last
+            .is_some_and(|job| job.status == JobStatus::Completed)
     });
     process.kill().and_then(|()| process.wait()).unwrap();
     assert!(has_happened && store.node("b").unwrap().last.is_none());

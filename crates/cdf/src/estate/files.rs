@@ -197,19 +197,31 @@ impl Files {
         views: Option<&Path>,
     ) -> Result<Self, ProjectError> {
         let section = expansion.section.clone();
-        let [file, folder] =
-            [settings, views].map(|path| path.map(|path| section.file().with_file_name("").join(path)));
-        let (document, mut settings) =
-            file.as_ref().map_or(Ok((section.clone(), Settings::default())), |file| {
+        let [file, folder] = [settings, views]
+            .map(|path| path.map(|path| section.file().with_file_name("").join(path)));
+        let (document, mut settings) = file
+            .as_ref()
+            .map_or(Ok((section.clone(), Settings::default())), |file| {
                 load(expansion, file, &SETTINGS_KEYS)
             })?;
-        let home =
-            file.as_ref().or(folder.as_ref()).map_or(section.file(), PathBuf::as_path).with_file_name("");
-        let (shared, mut recording) = (settings.records.take().unwrap_or_default(), Recording::default());
-        (recording.records_space, recording.records_container, recording.stream_id) =
-            (shared.space, shared.container, shared.stream_id);
-        (recording.rule_engine_container, recording.rule_engine_stream_id) =
-            (shared.rule_engine_container, shared.rule_engine_stream_id);
+        let home = file
+            .as_ref()
+            .or(folder.as_ref())
+            .map_or(section.file(), PathBuf::as_path)
+            .with_file_name("");
+        let (shared, mut recording) = (
+            settings.records.take().unwrap_or_default(),
+            Recording::default(),
+        );
+        (
+            recording.records_space,
+            recording.records_container,
+            recording.stream_id,
+        ) = (shared.space, shared.container, shared.stream_id);
+        (
+            recording.rule_engine_container,
+            recording.rule_engine_stream_id,
+        ) = (shared.rule_engine_container, shared.rule_engine_stream_id);
         let streams = Streams::new(&recording, shared.stream_type.as_deref())
             .map_err(|cause| document.error("records", cause))?;
 
@@ -224,13 +236,16 @@ impl Files {
                 Err(cause) if named.is_none() && cause.kind() == std::io::ErrorKind::NotFound => {
                     Ok(Vec::new())
                 }
-                listed => {
-                    listed.map_err(|cause| document.error(key, format!("{}: {cause}", folder.display())))
-                }
+                listed => listed
+                    .map_err(|cause| document.error(key, format!("{}: {cause}", folder.display()))),
             }?;
-            for stray in files.extract_if(.., |file| file.extension().is_none_or(|own| own != "yaml")) {
-                expansion
-                    .warn(format!("{}: only a file that ends in `.yaml` has an effect", stray.display()));
+            for stray in
+                files.extract_if(.., |file| file.extension().is_none_or(|own| own != "yaml"))
+            {
+                expansion.warn(format!(
+                    "{}: only a file that ends in `.yaml` has an effect",
+                    stray.display()
+                ));
             }
             Ok::<Vec<PathBuf>, ProjectError>(files)
         };
@@ -243,16 +258,33 @@ impl Files {
             .as_ref()
             .and_then(|own| Some(home.join(own.config_dir.as_ref()?)));
         let (used, mut listeners) = (
-            [&LISTENER_KEYS[..], &["name", "description", "schedule.cron", "limit", "max_records"]].concat(),
+            [
+                &LISTENER_KEYS[..],
+                &[
+                    "name",
+                    "description",
+                    "schedule.cron",
+                    "limit",
+                    "max_records",
+                ],
+            ]
+            .concat(),
             Vec::new(),
         );
-        for file in list(expansion, named, "rule_engine_result_sync", (&document, "rule_engine_result_sync"))?
-        {
+        for file in list(
+            expansion,
+            named,
+            "rule_engine_result_sync",
+            (&document, "rule_engine_result_sync"),
+        )? {
             let (document, own): (_, ListenerFile) = load(expansion, &file, &used)?;
             listeners.push(Listener {
                 document,
                 id: own.name,
-                cron: own.schedule.and_then(|own| own.cron).unwrap_or("0 6 * * *".into()),
+                cron: own
+                    .schedule
+                    .and_then(|own| own.cron)
+                    .unwrap_or("0 6 * * *".into()),
                 limit: own.limit.or(own.max_records).unwrap_or(1000),
             });
         }
@@ -263,11 +295,21 @@ impl Files {
                 .and_then(|own| own.config_dir.as_deref())
                 .unwrap_or(Path::new("shacl_rules")),
         );
-        Ok(Self { settings, rules, recording, views, streams, stream_type: shared.stream_type, listeners })
+        Ok(Self {
+            settings,
+            rules,
+            recording,
+            views,
+            streams,
+            stream_type: shared.stream_type,
+            listeners,
+        })
     }
 
     fn own_products(&self) -> impl Iterator<Item = &Product> {
-        self.views.iter().flat_map(|(_, own)| own.dataproducts.iter().flatten())
+        self.views
+            .iter()
+            .flat_map(|(_, own)| own.dataproducts.iter().flatten())
     }
 
     /// Whether a view's file is for that data product, and so stands in for it until it is published.
@@ -277,14 +319,18 @@ impl Files {
 
     /// The data products to read, each with the version that it is held to.
     pub(super) fn followed(&self, more: &[String]) -> BTreeMap<String, Option<String>> {
-        let latest =
-            more.iter().chain(self.own_products().map(|own| &own.external_id)).map(|id| (id.clone(), None));
+        let latest = more
+            .iter()
+            .chain(self.own_products().map(|own| &own.external_id))
+            .map(|id| (id.clone(), None));
         let external = self.settings.external_dataproducts.iter().flatten();
         latest
-            .chain(
-                external
-                    .map(|own| (own.external_id.clone(), own.version.clone().filter(|own| own != "latest"))),
-            )
+            .chain(external.map(|own| {
+                (
+                    own.external_id.clone(),
+                    own.version.clone().filter(|own| own != "latest"),
+                )
+            }))
             .collect()
     }
 
@@ -298,22 +344,35 @@ impl Files {
         let mut pairs = Vec::new();
         for (document, file) in &self.views {
             let is_same = |own: &mut Published| {
-                (&own.view.space, &own.view.external_id) == (&file.view.space, &file.view.external_id)
-                    && file.dataproducts.iter().flatten().any(|product| product.external_id == own.product.0)
+                (&own.view.space, &own.view.external_id)
+                    == (&file.view.space, &file.view.external_id)
+                    && file
+                        .dataproducts
+                        .iter()
+                        .flatten()
+                        .any(|product| product.external_id == own.product.0)
             };
             let own = Vec::from_iter(published.extract_if(.., is_same));
-            if let Some(Published { product: (id, version), .. }) =
-                own.first().filter(|_| file.shacl_rules.is_some())
+            if let Some(Published {
+                product: (id, version),
+                ..
+            }) = own.first().filter(|_| file.shacl_rules.is_some())
             {
                 expansion.warn(document.error("shacl_rules", format!("`shacl_rules` has no effect, since version {version} of the data product `{id}` is published with rules")));
             }
             pairs.extend(own.is_empty().then_some((Some((document, file)), None)));
-            pairs.extend(own.into_iter().map(|own| (Some((document, file)), Some(own))));
+            pairs.extend(
+                own.into_iter()
+                    .map(|own| (Some((document, file)), Some(own))),
+            );
         }
         pairs.extend(published.into_iter().map(|own| (None, Some(own))));
         pairs
             .into_iter()
-            .filter_map(|(file, published)| self.validation(expansion, file, published, catalog).transpose())
+            .filter_map(|(file, published)| {
+                self.validation(expansion, file, published, catalog)
+                    .transpose()
+            })
             .collect()
     }
 
@@ -324,12 +383,20 @@ impl Files {
         published: Option<Published>,
         catalog: &mut Catalog,
     ) -> Result<Option<Validation>, ProjectError> {
-        let (document, file) = (file.map_or(&expansion.section, |own| own.0), file.map(|own| own.1));
-        let Some(view) = published.as_ref().map(|own| &own.view).or(file.map(|own| &own.view)).cloned()
+        let (document, file) = (
+            file.map_or(&expansion.section, |own| own.0),
+            file.map(|own| own.1),
+        );
+        let Some(view) = published
+            .as_ref()
+            .map(|own| &own.view)
+            .or(file.map(|own| &own.view))
+            .cloned()
         else {
             return Ok(None);
         };
-        view.verify().map_err(|cause| document.error("view", cause))?;
+        view.verify()
+            .map_err(|cause| document.error("view", cause))?;
         let spaces = file.and_then(|own| {
             own.instance_spaces
                 .clone()
@@ -337,14 +404,16 @@ impl Files {
                 .filter(|own| !own.is_empty())
                 .or(own.instance_space.clone().map(|own| vec![own]))
         });
-        let spaces =
-            Spaces::of(spaces.or(published.as_ref().map(|own| own.spaces.clone())).unwrap_or_default())
-                .map_err(|cause| document.error("instance_spaces", cause))?;
+        let spaces = Spaces::of(
+            spaces
+                .or(published.as_ref().map(|own| own.spaces.clone()))
+                .unwrap_or_default(),
+        )
+        .map_err(|cause| document.error("instance_spaces", cause))?;
         let rules = file.and_then(|own| own.shacl_rules.as_ref());
-        let references = published
-            .as_ref()
-            .map(|own| &own.rule_sets)
-            .or(rules.and_then(|own| own.ruleset_references.as_ref()).filter(|own| !own.is_empty()));
+        let references = published.as_ref().map(|own| &own.rule_sets).or(rules
+            .and_then(|own| own.ruleset_references.as_ref())
+            .filter(|own| !own.is_empty()));
         let shapes = match (references, rules.and_then(|own| own.file.as_ref())) {
             (Some(references), _) => {
                 let text = catalog.rules(references).map_err(|error| expansion.section.error("url", error))?;
@@ -359,11 +428,15 @@ impl Files {
             }
             (None, None) => return Err(document.error("shacl_rules", "a view needs `shacl_rules` with a `file` or `ruleset_references`, or a data product that is published with rules for it")),
         };
-        let (own, mut binding) =
-            (file.and_then(|own| own.records.clone()).unwrap_or_default(), Binding::default());
+        let (own, mut binding) = (
+            file.and_then(|own| own.records.clone()).unwrap_or_default(),
+            Binding::default(),
+        );
         // A file's rules would be published under these names.
-        let (bound, product) =
-            (references.and_then(|all| all.first()), file.and_then(|own| own.dataproducts.as_ref()?.first()));
+        let (bound, product) = (
+            references.and_then(|all| all.first()),
+            file.and_then(|own| own.dataproducts.as_ref()?.first()),
+        );
         let rule_set = bound
             .map(|own| own.external_id.clone())
             .or(product.and(rules).and_then(|own| own.external_id.clone()));
@@ -372,26 +445,46 @@ impl Files {
             .or(product.map(|own| own.version.clone().unwrap_or("1.0.0".into())));
         let recording = &mut binding.recording;
         recording.clone_from(&self.recording);
-        (recording.rule_set_id, recording.rule_set_version) = match published.is_some() && bound.is_some() {
-            true => (rule_set, version),
-            false => (
-                own.rule_set_id.or(rule_set).or_else(|| Some(format!("{}SHACL", view.external_id))),
-                own.rule_set_version.or(version),
-            ),
-        };
-        recording.data_domain_external_id = own
-            .data_domain_external_id
-            .or(product.filter(|_| published.is_none()).map(|own| own.external_id.clone()));
-        (recording.use_instance_space, recording.record_space) =
-            (own.use_instance_space.is_some_and(|own| own.0.0), own.records_space);
-        (binding.partitions, binding.max_retries) =
-            (file.and_then(|own| own.partition_count), self.settings.partition_retries);
-        binding.keeps_older_verdicts =
-            file.is_some_and(|own| own.historic_reprocess_on_update.as_ref().is_some_and(|own| !own.0.0));
+        (recording.rule_set_id, recording.rule_set_version) =
+            match published.is_some() && bound.is_some() {
+                true => (rule_set, version),
+                false => (
+                    own.rule_set_id
+                        .or(rule_set)
+                        .or_else(|| Some(format!("{}SHACL", view.external_id))),
+                    own.rule_set_version.or(version),
+                ),
+            };
+        recording.data_domain_external_id = own.data_domain_external_id.or(product
+            .filter(|_| published.is_none())
+            .map(|own| own.external_id.clone()));
+        (recording.use_instance_space, recording.record_space) = (
+            own.use_instance_space.is_some_and(|own| own.0.0),
+            own.records_space,
+        );
+        (binding.partitions, binding.max_retries) = (
+            file.and_then(|own| own.partition_count),
+            self.settings.partition_retries,
+        );
+        binding.keeps_older_verdicts = file.is_some_and(|own| {
+            own.historic_reprocess_on_update
+                .as_ref()
+                .is_some_and(|own| !own.0.0)
+        });
         binding.product = published.map(|own| own.product);
         let streams = Streams::new(&binding.recording, self.stream_type.as_deref())
             .map_err(|cause| document.error("records", cause))?;
-        let is_edge = file.and_then(|own| own.used_for).map(|own| own == UsedFor::Edge);
-        Ok(Some(Validation { view, is_edge, spaces, filter: None, shapes, binding, streams: Some(streams) }))
+        let is_edge = file
+            .and_then(|own| own.used_for)
+            .map(|own| own == UsedFor::Edge);
+        Ok(Some(Validation {
+            view,
+            is_edge,
+            spaces,
+            filter: None,
+            shapes,
+            binding,
+            streams: Some(streams),
+        }))
     }
 }

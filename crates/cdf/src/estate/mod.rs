@@ -59,15 +59,28 @@ pub(crate) struct Estate {
 /// # Errors
 /// If CDF cannot be asked.
 pub fn refresh(project: &Project) -> Result<bool, JobError> {
-    let estate = project.section::<Estate>(SECTION).filter(|_| project.dag().node(CATALOG).is_some());
+    let estate = project
+        .section::<Estate>(SECTION)
+        .filter(|_| project.dag().node(CATALOG).is_some());
     estate.map_or(Ok(false), |own| Ok(own.refresher.refresh()?.1 > 0))
 }
 
 pub(crate) fn expand(expansion: &mut Expansion<'_>) -> Result<Estate, ProjectError> {
-    let (section, options) = (expansion.section.clone(), expansion.section.read::<Options>()?);
-    let connection = Connection::new(&options.url, options.token.as_deref(), options.oauth.as_ref())
-        .map_err(|error| section.error("url", error))?;
-    let poll_every = options.poll_every.unwrap_or(Period::seconds(60)).duration().as_secs();
+    let (section, options) = (
+        expansion.section.clone(),
+        expansion.section.read::<Options>()?,
+    );
+    let connection = Connection::new(
+        &options.url,
+        options.token.as_deref(),
+        options.oauth.as_ref(),
+    )
+    .map_err(|error| section.error("url", error))?;
+    let poll_every = options
+        .poll_every
+        .unwrap_or(Period::seconds(60))
+        .duration()
+        .as_secs();
     if poll_every == 0 {
         return Err(section.error("poll_every", "CDF is asked at most once a second"));
     }
@@ -79,32 +92,62 @@ pub(crate) fn expand(expansion: &mut Expansion<'_>) -> Result<Estate, ProjectErr
     };
     let name = Digest::of([
         connection.url().as_bytes(),
-        section.file().file_name().unwrap_or_default().as_encoded_bytes(),
+        section
+            .file()
+            .file_name()
+            .unwrap_or_default()
+            .as_encoded_bytes(),
     ]);
-    let file = section.file().with_file_name(format!(".plimsoll/cdf-{:.16}.json", name.as_str()));
+    let file = section
+        .file()
+        .with_file_name(format!(".plimsoll/cdf-{:.16}.json", name.as_str()));
     let mut catalog = Catalog::new(&connection, &expansion.read(&file).unwrap_or_default());
 
     let unanswered = |error: JobError| section.error("url", error);
-    let files = Files::read(expansion, options.settings.as_deref(), options.views.as_deref())?;
-    let published =
-        products::gather(&files.followed(&options.data_products.0), &mut catalog).map_err(unanswered)?;
-    let (validations, mut nodes) =
-        (files.validations(expansion, published.views, &mut catalog)?, Nodes::default());
-    let checks =
-        nodes.validate(&reading, validations, "", &mut catalog, expansion.namespace()).map_err(unanswered)?;
+    let files = Files::read(
+        expansion,
+        options.settings.as_deref(),
+        options.views.as_deref(),
+    )?;
+    let published = products::gather(&files.followed(&options.data_products.0), &mut catalog)
+        .map_err(unanswered)?;
+    let (validations, mut nodes) = (
+        files.validations(expansion, published.views, &mut catalog)?,
+        Nodes::default(),
+    );
+    let checks = nodes
+        .validate(
+            &reading,
+            validations,
+            "",
+            &mut catalog,
+            expansion.namespace(),
+        )
+        .map_err(unanswered)?;
     nodes.add_to(expansion);
-    published.skipped.iter().filter(|own| !files.publishes(&own.id)).for_each(|own| expansion.warn(own));
+    published
+        .skipped
+        .iter()
+        .filter(|own| !files.publishes(&own.id))
+        .for_each(|own| expansion.warn(own));
 
-    published.unchecked.iter().for_each(|own| expansion.warn(own));
+    published
+        .unchecked
+        .iter()
+        .for_each(|own| expansion.warn(own));
 
     let oauth = options.oauth.map(|own| json!({ "token_url": own.token_url, "tenant_id": own.tenant_id, "client_id": own.client_id, "client_secret": own.client_secret, "scopes": own.scopes }));
     let server = json!({ "url": options.url, "token": options.token, "oauth": oauth });
     // They read what the senders have sent.
-    let inputs = serde_json::Map::from_iter(checks.iter().map(|check| (sender_of(check), json!({}))));
+    let inputs =
+        serde_json::Map::from_iter(checks.iter().map(|check| (sender_of(check), json!({}))));
     for listener in &files.listeners {
         let mut more = server.clone();
-        (more["stream_id"], more["limit"], more["listener_id"]) =
-            (json!(files.streams.results.stream), json!(listener.limit), json!(listener.id));
+        (more["stream_id"], more["limit"], more["listener_id"]) = (
+            json!(files.streams.results.stream),
+            json!(listener.limit),
+            json!(listener.id),
+        );
         expansion.add_from(
             &nodes.name(&listener.id, &json!(listener.id)),
             "listener",

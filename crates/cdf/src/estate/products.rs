@@ -86,32 +86,60 @@ pub(super) fn gather(
 ) -> Result<Products, JobError> {
     let (mut followed, mut products) = (followed.clone(), Products::default());
     if followed.remove(ALL).is_some() {
-        for id in catalog.get::<Vec<String>>(Question::Products)?.into_iter().flatten() {
+        for id in catalog
+            .get::<Vec<String>>(Question::Products)?
+            .into_iter()
+            .flatten()
+        {
             followed.entry(id).or_default();
         }
     }
     for (id, pinned) in followed {
         verify("data product", &id).map_err(JobError::permanent)?;
-        let versions = catalog.get::<Vec<Version>>(Question::Product(id.clone()))?.into_iter().flatten();
+        let versions = catalog
+            .get::<Vec<Version>>(Question::Product(id.clone()))?
+            .into_iter()
+            .flatten();
         let is_wanted = |own: &Version| {
             pinned
                 .as_ref()
-                .map_or(own.status.as_deref() == Some("published"), |pinned| *pinned == own.version)
+                .map_or(own.status.as_deref() == Some("published"), |pinned| {
+                    *pinned == own.version
+                })
         };
-        let numbers =
-            |own: &Version| Vec::from_iter(own.version.split('.').map(|part| part.parse::<u32>().ok()));
-        let Some(Version { version, views, quality, .. }) = versions.filter(is_wanted).max_by_key(numbers)
+        let numbers = |own: &Version| {
+            Vec::from_iter(own.version.split('.').map(|part| part.parse::<u32>().ok()))
+        };
+        let Some(Version {
+            version,
+            views,
+            quality,
+            ..
+        }) = versions.filter(is_wanted).max_by_key(numbers)
         else {
-            products.skipped.push(Skipped { id, version: pinned, reason: "no_released_version" });
+            products.skipped.push(Skipped {
+                id,
+                version: pinned,
+                reason: "no_released_version",
+            });
             continue;
         };
-        let (references, mut sets, mut fault) =
-            (quality.map(|own| own.rules).unwrap_or_default(), Vec::new(), None);
+        let (references, mut sets, mut fault) = (
+            quality.map(|own| own.rules).unwrap_or_default(),
+            Vec::new(),
+            None,
+        );
         for reference in &references {
-            let name = format!("the rule set {} {}", reference.external_id, reference.version);
-            let graph = catalog.rules(std::slice::from_ref(reference))?.and_then(|text| {
-                MemoryGraph::read(Source::turtle(name, &text)).map_err(|error| error.to_string())
-            });
+            let name = format!(
+                "the rule set {} {}",
+                reference.external_id, reference.version
+            );
+            let graph = catalog
+                .rules(std::slice::from_ref(reference))?
+                .and_then(|text| {
+                    MemoryGraph::read(Source::turtle(name, &text))
+                        .map_err(|error| error.to_string())
+                });
             match graph {
                 Ok(graph) => sets.push((reference, BTreeSet::from_iter(targeted(&graph)))),
                 Err(cause) => fault = Some(cause),
@@ -120,9 +148,15 @@ pub(super) fn gather(
         // One that is about a single view goes first.
         sets.sort_by_key(|(_, classes)| classes.len() > 1);
         let (before, mut unbound) = (products.views.len(), Vec::new());
-        for Member { view, instance_spaces } in views {
+        for Member {
+            view,
+            instance_spaces,
+        } in views
+        {
             let rule_sets = Vec::from_iter(
-                sets.iter().filter(|(_, classes)| classes.contains(&view.class())).map(|own| own.0.clone()),
+                sets.iter()
+                    .filter(|(_, classes)| classes.contains(&view.class()))
+                    .map(|own| own.0.clone()),
             );
             let spaces = instance_spaces
                 .map(|own| own.read)
@@ -148,7 +182,11 @@ pub(super) fn gather(
             products.skipped.push(Skipped {
                 id,
                 version: Some(version),
-                reason: if references.is_empty() { "no_quality_rules" } else { "no_workflows" },
+                reason: if references.is_empty() {
+                    "no_quality_rules"
+                } else {
+                    "no_workflows"
+                },
             });
         }
     }

@@ -19,16 +19,28 @@ pub(crate) enum Json<'a> {
 
 impl<'a> Json<'a> {
     pub(crate) fn text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &Json<'a>)> {
-        let members = if let Self::Object(members) = self { &members[..] } else { &[] };
-        members.iter().filter_map(|(name, value)| Some((name.text()?, value)))
+        let members = if let Self::Object(members) = self {
+            &members[..]
+        } else {
+            &[]
+        };
+        members
+            .iter()
+            .filter_map(|(name, value)| Some((name.text()?, value)))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Json<'a>> {
-        self.members().find(|(own, _)| *own == name).map(|(_, value)| value)
+        self.members()
+            .find(|(own, _)| *own == name)
+            .map(|(_, value)| value)
     }
 }
 
@@ -76,11 +88,15 @@ impl<'de> Visitor<'de> for Any {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json<'de>, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Json::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Json::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Json<'de>, A::Error> {
-        std::iter::from_fn(|| members.next_entry().transpose()).collect::<Result<_, _>>().map(Json::Object)
+        std::iter::from_fn(|| members.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Json::Object)
     }
 }
 

@@ -68,13 +68,22 @@ impl Item<'_> {
             .flat_map(|(space, views)| views.members().map(move |(name, _)| (space, name)));
         let id = |(space, name): (&str, &str)| {
             let (name, version) = name.split_once('/').unwrap_or((name, ""));
-            ViewId { space: space.into(), external_id: name.into(), version: version.into() }
+            ViewId {
+                space: space.into(),
+                external_id: name.into(),
+                version: version.into(),
+            }
         };
         names.map(id).collect()
     }
 
     /// Its row, with its class and properties in each of the views. `None` if it is deleted.
-    pub(crate) fn row(&self, key: &str, views: &[&View], typing: Typing) -> Result<Option<Row>, String> {
+    pub(crate) fn row(
+        &self,
+        key: &str,
+        views: &[&View],
+        typing: Typing,
+    ) -> Result<Option<Row>, String> {
         if self.deleted_time.is_some() {
             return Ok(None);
         }
@@ -96,16 +105,21 @@ impl Item<'_> {
             for (name, value) in values {
                 verify("property", name)?;
                 let declared = properties.get(name).filter(|_| typing == Typing::Schema);
-                let is_whole = declared.is_some_and(|own| own.type_name() == "json" && !own.is_list());
+                let is_whole =
+                    declared.is_some_and(|own| own.type_name() == "json" && !own.is_list());
                 let mut objects = match value {
-                    Json::List(items) if !is_whole => Vec::from_iter(
-                        items.iter().filter_map(|item| object(item, id, declared.map(|own| own.type_name()))),
-                    ),
+                    Json::List(items) if !is_whole => {
+                        Vec::from_iter(items.iter().filter_map(|item| {
+                            object(item, id, declared.map(|own| own.type_name()))
+                        }))
+                    }
                     _ => Vec::from_iter(object(value, id, declared.map(|own| own.type_name()))),
                 };
                 objects.sort_unstable();
                 objects.dedup();
-                objects.iter().for_each(|object| triples.extend([&start, name, "> ", object, " .\n"]));
+                objects
+                    .iter()
+                    .for_each(|object| triples.extend([&start, name, "> ", object, " .\n"]));
             }
         }
         let [start, end] = [&self.start_node, &self.end_node].map(|own| own.as_ref().map(End::iri));
@@ -140,13 +154,21 @@ fn object(value: &Json<'_>, view: &ViewId, declared: Option<&str>) -> Option<Str
         (Json::Text(text), Some("date")) => typed(text, xsd::DATE),
         (Json::Text(text), _) => typed(text, xsd::STRING),
         (Json::Bool(value), _) => typed(&value.to_string(), xsd::BOOLEAN),
-        (Json::Integer(value), Some("float32" | "float64")) => typed(&format!("{value}.0"), xsd::DOUBLE),
+        (Json::Integer(value), Some("float32" | "float64")) => {
+            typed(&format!("{value}.0"), xsd::DOUBLE)
+        }
         (Json::Integer(value), _) => typed(&value.to_string(), xsd::INTEGER),
         (Json::Float(_), _) => typed(&Python(value).to_string(), xsd::DOUBLE),
         _ => match value.get("externalId").and_then(Json::text) {
             Some(id) => Some(format!(
                 "<{}>",
-                instance_iri(value.get("space").and_then(Json::text).unwrap_or(&view.space), id)
+                instance_iri(
+                    value
+                        .get("space")
+                        .and_then(Json::text)
+                        .unwrap_or(&view.space),
+                    id
+                )
             )),
             None => typed(&Python(value).to_string(), UNTYPED),
         },
@@ -154,7 +176,9 @@ fn object(value: &Json<'_>, view: &ViewId, declared: Option<&str>) -> Option<Str
 }
 
 fn edges(selection: &Selection) -> Option<Edges> {
-    let Selection::Edges(kind) = selection else { return None };
+    let Selection::Edges(kind) = selection else {
+        return None;
+    };
     Some(Edges::new(
         EdgeType::Fixed(format!("{}/{}", kind.space, kind.external_id)),
         "startNode".into(),
@@ -170,15 +194,23 @@ pub(crate) fn product(selection: &Selection) -> Product {
 
 pub(crate) fn schema(dataset: &str, selection: &Selection) -> Schema {
     // A graph's keys are IRIs, so a reference to any graph is to any instance.
-    let end = if edges(selection).is_some() { ColumnType::Ref(dataset.into()) } else { ColumnType::Text };
-    let texts =
-        ["subject", "triples", "space", "externalId"].map(|name| Column::new(name, Some(ColumnType::Text)));
+    let end = if edges(selection).is_some() {
+        ColumnType::Ref(dataset.into())
+    } else {
+        ColumnType::Text
+    };
+    let texts = ["subject", "triples", "space", "externalId"]
+        .map(|name| Column::new(name, Some(ColumnType::Text)));
     let ends = ["startNode", "endNode"]
         .into_iter()
         .filter(|_| selection.kind() == "edge")
         .map(|name| Column::new(name, Some(end.clone())));
     let mut schema = Schema::new(None, texts.into_iter().chain(ends).collect());
-    (schema.is_graph, schema.key, schema.space, schema.edges) =
-        (true, vec!["subject".into()], Some("space".into()), edges(selection));
+    (schema.is_graph, schema.key, schema.space, schema.edges) = (
+        true,
+        vec!["subject".into()],
+        Some("space".into()),
+        edges(selection),
+    );
     schema
 }

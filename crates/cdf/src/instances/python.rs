@@ -35,9 +35,12 @@ impl Display for Python<'_> {
             }
             Json::Object(members) => {
                 f.write_char('{')?;
-                members.iter().enumerate().try_for_each(|(n, (name, value))| {
-                    write!(f, "{}{}: {}", comma(n), Python(name), Python(value))
-                })?;
+                members
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(n, (name, value))| {
+                        write!(f, "{}{}: {}", comma(n), Python(name), Python(value))
+                    })?;
                 f.write_char('}')
             }
         }
@@ -45,7 +48,11 @@ impl Display for Python<'_> {
 }
 
 fn quote(text: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let mark = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let mark = if text.contains('\'') && !text.contains('"') {
+        '"'
+    } else {
+        '\''
+    };
     f.write_char(mark)?;
     for c in text.chars() {
         let is_unseen = c.is_control()

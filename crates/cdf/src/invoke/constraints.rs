@@ -21,10 +21,15 @@ const UNIQUENESS: &str = "dqs:uniqueness";
 /// `fields` are those of the constraint's block, with values that are text or numbers.
 fn shape(payload: Payload<'_>, constraint: &str, fields: &[(&str, Value)]) -> Result<Arc<Shapes>> {
     let term = |value: &Value| {
-        value.as_str().map_or_else(|| value.to_string(), |text| Term::string(text).to_string())
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), |text| Term::string(text).to_string())
     };
     let fields = Vec::from_iter(
-        fields.iter().filter(|own| !own.1.is_null()).map(|(name, value)| format!("{name} {}", term(value))),
+        fields
+            .iter()
+            .filter(|own| !own.1.is_null())
+            .map(|(name, value)| format!("{name} {}", term(value))),
     );
     let text = format!(
         "@prefix dqs: <http://purl.org/cognite/dqs#> . @prefix dq: <http://purl.org/cognite/cdf_dq/DataQuality/> .
@@ -32,7 +37,11 @@ fn shape(payload: Payload<'_>, constraint: &str, fields: &[(&str, Value)]) -> Re
         payload.view()?.class(),
         fields.join(" ; ")
     );
-    compile(Source::turtle("the payload's rule", &text), Dialect::Cognite).map_err(refused)
+    compile(
+        Source::turtle("the payload's rule", &text),
+        Dialect::Cognite,
+    )
+    .map_err(refused)
 }
 
 pub(super) struct EdgeRule {
@@ -45,16 +54,25 @@ pub(super) struct EdgeRule {
 
 impl EdgeRule {
     pub(super) fn of(payload: Payload<'_>) -> Result<Self> {
-        let (property, edge_type): (String, Instance) =
-            (payload.need("relation_property")?, payload.need("edge_type")?);
-        verify("property", &property).and(verify("space", &edge_type.space)).map_err(refused)?;
+        let (property, edge_type): (String, Instance) = (
+            payload.need("relation_property")?,
+            payload.need("edge_type")?,
+        );
+        verify("property", &property)
+            .and(verify("space", &edge_type.space))
+            .map_err(refused)?;
         let (id, direction) = (
-            payload.get("rule_id")?.unwrap_or(format!("edge_exists_{property}")),
+            payload
+                .get("rule_id")?
+                .unwrap_or(format!("edge_exists_{property}")),
             payload.get("direction")?.unwrap_or("outwards".to_owned()),
         );
         let fields = [
             ("dqs:connectionProperty", json!(property)),
-            ("dqs:edgeType", json!(format!("{}/{}", edge_type.space, edge_type.external_id))),
+            (
+                "dqs:edgeType",
+                json!(format!("{}/{}", edge_type.space, edge_type.external_id)),
+            ),
             ("dqs:direction", json!(direction)),
             ("dqs:minCount", json!(payload.get::<u32>("min_count")?)),
             ("dqs:maxCount", json!(payload.get::<u32>("max_count")?)),
@@ -87,7 +105,9 @@ impl EdgeRule {
 fn run_under_its_id(call: &Call<'_>, payload: Payload<'_>, standing: &Standing) -> Result<Done> {
     let (given, stored) = (payload.get::<String>("job_run_id")?, standing.job_run_id()?);
     if payload.get("force_rerun")? == Some(true)
-        || given.zip(stored).is_some_and(|(given, stored)| !stored.matches(&given))
+        || given
+            .zip(stored)
+            .is_some_and(|(given, stored)| !stored.matches(&given))
     {
         standing.rescan()?;
     }
@@ -103,24 +123,40 @@ pub(super) fn edge_baseline(call: &Call<'_>, payload: Payload<'_>) -> Result<Val
         &mut call.catalog(),
     )?;
     let done = run_under_its_id(call, payload, &standing)?;
-    let (mut response, page_size) =
-        (rule.response(&done), payload.get::<u64>("page_size")?.unwrap_or(200).max(1));
-    (response["job_run_id"], response["pages_processed"]) =
-        (json!(standing.job_run_id()?), done.validated.div_ceil(page_size).into());
-    (response["processed_total"], response["resume_cursor"], response["message"]) =
-        (done.tally.rows.into(), Value::Null, "the baseline is complete".into());
+    let (mut response, page_size) = (
+        rule.response(&done),
+        payload.get::<u64>("page_size")?.unwrap_or(200).max(1),
+    );
+    (response["job_run_id"], response["pages_processed"]) = (
+        json!(standing.job_run_id()?),
+        done.validated.div_ceil(page_size).into(),
+    );
+    (
+        response["processed_total"],
+        response["resume_cursor"],
+        response["message"],
+    ) = (
+        done.tally.rows.into(),
+        Value::Null,
+        "the baseline is complete".into(),
+    );
     Ok(response)
 }
 
 pub(super) fn uniqueness(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
     payload.need::<String>("job_run_id")?;
-    let (property, view, catalog) =
-        (payload.need::<String>("property")?, payload.view()?, &mut call.catalog());
+    let (property, view, catalog) = (
+        payload.need::<String>("property")?,
+        payload.view()?,
+        &mut call.catalog(),
+    );
     if catalog
         .get::<View>(Question::View(view.clone()))?
         .is_some_and(|own| !own.properties.contains_key(&property))
     {
-        return Err(refused(format!("`{property:.80}` is no property of {view}")));
+        return Err(refused(format!(
+            "`{property:.80}` is no property of {view}"
+        )));
     } else if payload.raw("query").is_some() {
         return Err(refused("a `query` is not supported; use a `filter`"));
     }
@@ -135,7 +171,10 @@ pub(super) fn uniqueness(call: &Call<'_>, payload: Payload<'_>) -> Result<Value>
         &format!("unique {property}"),
         catalog,
     )?;
-    let (done, mut groups) = (run_under_its_id(call, payload, &standing)?, BTreeMap::<_, u64>::new());
+    let (done, mut groups) = (
+        run_under_its_id(call, payload, &standing)?,
+        BTreeMap::<_, u64>::new(),
+    );
     for page in InputReader::open(
         Arc::clone(&standing.store),
         &standing.check,
@@ -181,7 +220,9 @@ pub(super) fn extensions(call: &Call<'_>, payload: Payload<'_>, discovered: bool
             .into_iter()
             .filter(|own| own.component_name() == "UniquenessConstraint")
         {
-            let Some(Path::Predicate(iri)) = rule.path() else { continue };
+            let Some(Path::Predicate(iri)) = rule.path() else {
+                continue;
+            };
             all.push(json!({ "extensionType": UNIQUENESS, "name": rule.name(), "property": iri.rsplit('/').next(), "dimension": rule.dimension() }));
         }
     }
@@ -213,9 +254,15 @@ pub(super) fn extensions(call: &Call<'_>, payload: Payload<'_>, discovered: bool
                 .into_iter()
                 .flatten()
                 .filter(|(_, own)| own.is_string() || own.is_boolean());
-            merged["records_config"] = flat.map(|(name, own)| (name.clone(), own.clone())).collect();
+            merged["records_config"] = flat
+                .map(|(name, own)| (name.clone(), own.clone()))
+                .collect();
         }
-        let view = if own.raw("view").is_some() { own.view()? } else { payload.view()? };
+        let view = if own.raw("view").is_some() {
+            own.view()?
+        } else {
+            payload.view()?
+        };
         if merged["job_run_id"].is_null() {
             merged["job_run_id"] = format!(
                 "job_{}_uniqueness_{}",
@@ -224,7 +271,8 @@ pub(super) fn extensions(call: &Call<'_>, payload: Payload<'_>, discovered: bool
             )
             .into();
         }
-        (merged["view"], merged["rule_id"]) = (json!(view), json!(own.raw("rule_id").or(own.raw("name"))));
+        (merged["view"], merged["rule_id"]) =
+            (json!(view), json!(own.raw("rule_id").or(own.raw("name"))));
         let mut result = uniqueness(call, Payload(&merged))?;
         result["ruleType"] = "uniqueness".into();
         Ok(
@@ -235,7 +283,10 @@ pub(super) fn extensions(call: &Call<'_>, payload: Payload<'_>, discovered: bool
 }
 
 pub(super) fn shacl(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let base = payload.raw("instances").map(|_| batches::validate_given(call, payload)).transpose()?;
+    let base = payload
+        .raw("instances")
+        .map(|_| batches::validate_given(call, payload))
+        .transpose()?;
     let results = extensions(call, payload, true)?;
     if base.is_none() && results == json!([]) {
         return Err(refused(

@@ -40,14 +40,22 @@ impl Gatherer {
             items: Vec<Item<'a>>,
             next_cursor: Option<String>,
         }
-        let filter = json!({ "and": Vec::from_iter([selection.filter()].into_iter().chain(narrower)) });
-        let (mut body, mut rows, mut limit) =
-            (json!({ "instanceType": selection.kind(), "filter": filter }), Rows::new(), PAGE);
-        view.iter().for_each(|own| body["sources"] = json!([{ "source": own.id.reference() }]));
+        let filter =
+            json!({ "and": Vec::from_iter([selection.filter()].into_iter().chain(narrower)) });
+        let (mut body, mut rows, mut limit) = (
+            json!({ "instanceType": selection.kind(), "filter": filter }),
+            Rows::new(),
+            PAGE,
+        );
+        view.iter()
+            .for_each(|own| body["sources"] = json!([{ "source": own.id.reference() }]));
         loop {
             body["limit"] = limit.into();
-            let reply =
-                self.api.call(&["models", "instances", "list"], &[], Some(&body.to_string()), |bytes| {
+            let reply = self.api.call(
+                &["models", "instances", "list"],
+                &[],
+                Some(&body.to_string()),
+                |bytes| {
                     let reply: Reply<'_> = serde_json::from_slice(bytes)?;
                     let row = |item: &Item<'_>| {
                         item.row(&item.key(), view.as_slice(), self.typing)
@@ -63,7 +71,8 @@ impl Gatherer {
                             .map_err(Error::custom)?,
                         reply.next_cursor,
                     ))
-                });
+                },
+            );
             let (page, cursor) = match reply {
                 Err(refusal) if refusal.status() == 408 && limit > 1 => {
                     limit /= 2;
@@ -98,7 +107,10 @@ impl Gatherer {
         iris: &BTreeSet<String>,
         narrow: impl Fn(&[Instance]) -> Value,
     ) -> Result<Rows, JobError> {
-        let (ids, mut rows) = (Vec::from_iter(iris.iter().filter_map(|iri| instance_of(iri))), Rows::new());
+        let (ids, mut rows) = (
+            Vec::from_iter(iris.iter().filter_map(|iri| instance_of(iri))),
+            Rows::new(),
+        );
         for some in ids.chunks(PAGE) {
             rows.append(&mut self.list(selection, view, Some(narrow(some)))?);
         }
@@ -115,9 +127,10 @@ impl Gatherer {
         needs: &Needs,
     ) -> Result<Vec<(Selection, Rows)>, JobError> {
         let is_given = |view: &View, key: &String| {
-            batch
-                .get(key)
-                .is_some_and(|row| row.triples().any(|triple| triple[2] == format!("<{}>", view.id.class())))
+            batch.get(key).is_some_and(|row| {
+                row.triples()
+                    .any(|triple| triple[2] == format!("<{}>", view.id.class()))
+            })
         };
         if needs.is_unanchored {
             let only_own = own
@@ -130,10 +143,19 @@ impl Gatherer {
                 rows.retain(|key, _| !is_given(view, key));
                 Ok((selection, rows))
             };
-            return needs.views.iter().map(|view| (view, Spaces::All)).chain(only_own).map(whole).collect();
+            return needs
+                .views
+                .iter()
+                .map(|view| (view, Spaces::All))
+                .chain(only_own)
+                .map(whole)
+                .collect();
         }
         let predicates = BTreeSet::from_iter(
-            needs.relations.iter().map(|(view, name)| format!("<{}{name}>", view.vocabulary())),
+            needs
+                .relations
+                .iter()
+                .map(|(view, name)| format!("<{}{name}>", view.vocabulary())),
         );
         let named = |rows: &Rows| {
             let objects = rows
@@ -147,15 +169,16 @@ impl Gatherer {
                     .map(String::from),
             )
         };
-        let mut found = Vec::from_iter(
-            needs
-                .views
-                .iter()
-                .map(|view| (Selection::of(&view.id, view.is_for_edges(), Spaces::All), Rows::new())),
-        );
+        let mut found = Vec::from_iter(needs.views.iter().map(|view| {
+            (
+                Selection::of(&view.id, view.is_for_edges(), Spaces::All),
+                Rows::new(),
+            )
+        }));
         let (mut next, mut seen) = (named(batch), BTreeSet::new());
         while !next.is_empty() {
-            let frontier = BTreeSet::from_iter(next.drain(..).filter(|iri| seen.insert(iri.clone())));
+            let frontier =
+                BTreeSet::from_iter(next.drain(..).filter(|iri| seen.insert(iri.clone())));
             for (view, (selection, known)) in needs.views.iter().zip(&mut found) {
                 let mut rows = self.list_by(
                     selection,
@@ -163,13 +186,14 @@ impl Gatherer {
                     &frontier,
                     |ids| json!({ "instanceReferences": ids }),
                 )?;
-                for (_, name) in needs
-                    .relations
-                    .iter()
-                    .filter(|(id, name)| *id == view.id && needs.backward.contains(&(id.vocabulary() + name)))
-                {
-                    let property =
-                        json!([view.id.space, format!("{}/{}", view.id.external_id, view.id.version), name]);
+                for (_, name) in needs.relations.iter().filter(|(id, name)| {
+                    *id == view.id && needs.backward.contains(&(id.vocabulary() + name))
+                }) {
+                    let property = json!([
+                        view.id.space,
+                        format!("{}/{}", view.id.external_id, view.id.version),
+                        name
+                    ]);
                     let operator = if view.properties.get(name).is_some_and(|own| own.is_list()) {
                         "containsAny"
                     } else {

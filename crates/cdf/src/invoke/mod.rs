@@ -75,8 +75,13 @@ pub fn invoke(payload: &Value, live: &LiveProject, clock: &Arc<dyn Clock>) -> Re
             ADAPTERS.map(|own| own.0).join(", ")
         ))
     };
-    let ((_, adapter), project) =
-        (ADAPTERS.iter().find(|own| own.0 == kind).ok_or_else(unknown)?, live.current());
+    let ((_, adapter), project) = (
+        ADAPTERS
+            .iter()
+            .find(|own| own.0 == kind)
+            .ok_or_else(unknown)?,
+        live.current(),
+    );
     let work = || {
         let estate = project.section(SECTION).ok_or_else(|| {
             refused("the project file needs a `cdf` section, with the `url` and the credentials")
@@ -86,7 +91,14 @@ pub fn invoke(payload: &Value, live: &LiveProject, clock: &Arc<dyn Clock>) -> Re
             .build()
             .map_err(JobError::temporary)?;
         adapter(
-            &Call { live, project: &project, estate, clock, tokio, start: Instant::now() },
+            &Call {
+                live,
+                project: &project,
+                estate,
+                clock,
+                tokio,
+                start: Instant::now(),
+            },
             Payload(payload),
         )
     };
@@ -95,7 +107,9 @@ pub fn invoke(payload: &Value, live: &LiveProject, clock: &Arc<dyn Clock>) -> Re
             .stack_size(plimsoll_shacl::STACK_BYTES)
             .spawn_scoped(scope, work)
             .map_err(JobError::temporary)?;
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        worker
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
     answer.map_err(|error| match error {
         InvokeError::Refused(cause) => refused(project.redact(&cause)),
@@ -141,15 +155,16 @@ impl Call<'_> {
 
     /// Cursors and verdicts that outlast a call are in an account beside the project's, so that neither disturbs the other.
     fn store(&self) -> Result<Arc<dyn Store>> {
-        Ok(Arc::new(
-            self.project
-                .store()
-                .open(&format!("{}/invoke", self.project.account()), Arc::clone(self.clock))?,
-        ))
+        Ok(Arc::new(self.project.store().open(
+            &format!("{}/invoke", self.project.account()),
+            Arc::clone(self.clock),
+        )?))
     }
 
     /// A project of what `expand` adds. A payload's text never passes through YAML, where `${NAME}` would read the environment.
-    fn project_of(expand: impl Fn(&mut Expansion<'_>) + Send + Sync + 'static) -> Result<Arc<Project>> {
+    fn project_of(
+        expand: impl Fn(&mut Expansion<'_>) + Send + Sync + 'static,
+    ) -> Result<Arc<Project>> {
         let mut registry = Registry::new();
         plimsoll_quality::register(&mut registry);
         registry.register_expansion(SECTION, move |expansion| {
@@ -163,15 +178,35 @@ impl Call<'_> {
             &|_| None,
         );
         // The projects of all payloads have one account.
-        Ok(Arc::new(project.map_err(|error| refused(error.cause))?.sharing_account()))
+        Ok(Arc::new(
+            project
+                .map_err(|error| refused(error.cause))?
+                .sharing_account(),
+        ))
     }
 
     /// Runs the nodes until they are settled, and fails unless they are up to date.
-    fn settle(&self, project: &Arc<Project>, store: &Arc<dyn Store>, nodes: &[String]) -> Result<Vec<Job>> {
-        let runner = Runner::new(Arc::clone(project), Arc::clone(store), Arc::clone(self.clock));
+    fn settle(
+        &self,
+        project: &Arc<Project>,
+        store: &Arc<dyn Store>,
+        nodes: &[String],
+    ) -> Result<Vec<Job>> {
+        let runner = Runner::new(
+            Arc::clone(project),
+            Arc::clone(store),
+            Arc::clone(self.clock),
+        );
         let runner = runner.only_for(nodes);
-        let report = self.tokio.block_on(runner.run()).map_err(JobError::temporary)?;
-        let Some(stuck) = report.unsettled.iter().find(|own| own.action != Action::NotDue) else {
+        let report = self
+            .tokio
+            .block_on(runner.run())
+            .map_err(JobError::temporary)?;
+        let Some(stuck) = report
+            .unsettled
+            .iter()
+            .find(|own| own.action != Action::NotDue)
+        else {
             return Ok(report.jobs);
         };
         let failure = report.jobs.iter().rev().find_map(|job| job.error.clone());
@@ -191,12 +226,26 @@ impl Call<'_> {
                     .unwrap_or_default(),
             )
         };
-        let (before, last) =
-            (sent()?, if project.product(&sender) == Some(&Product::Nothing) { &sender } else { check });
+        let (before, last) = (
+            sent()?,
+            if project.product(&sender) == Some(&Product::Nothing) {
+                &sender
+            } else {
+                check
+            },
+        );
         let (jobs, after) = (self.settle(project, store, &[last.into()])?, sent()?);
         Ok(Done {
-            validated: jobs.iter().filter(|job| job.spec.node == check).map(|job| job.outcome.read).sum(),
-            tally: store.node(check)?.last_success.and_then(|job| job.outcome.tally).unwrap_or_default(),
+            validated: jobs
+                .iter()
+                .filter(|job| job.spec.node == check)
+                .map(|job| job.outcome.read)
+                .sum(),
+            tally: store
+                .node(check)?
+                .last_success
+                .and_then(|job| job.outcome.tally)
+                .unwrap_or_default(),
             records: after.records.saturating_sub(before.records),
             results: after.results.saturating_sub(before.results),
             warnings: project

@@ -32,12 +32,18 @@ impl Call<'_> {
         purpose: &str,
         catalog: &mut Catalog,
     ) -> Result<Standing> {
-        let ((binding, streams), view, mut nodes) =
-            (payload.binding(self.estate.stream_type.as_deref())?, payload.view()?, Nodes::default());
+        let ((binding, streams), view, mut nodes) = (
+            payload.binding(self.estate.stream_type.as_deref())?,
+            payload.view()?,
+            Nodes::default(),
+        );
         catalog
             .get::<View>(Question::View(view.clone()))?
             .ok_or_else(|| refused(format!("CDF has no view {view}")))?;
-        let filter = payload.raw("filter").filter(|_| purpose.starts_with("unique")).cloned();
+        let filter = payload
+            .raw("filter")
+            .filter(|_| purpose.starts_with("unique"))
+            .cloned();
         let validation = Validation {
             view,
             is_edge: payload.is_edge()?,
@@ -48,8 +54,15 @@ impl Call<'_> {
             streams,
         };
         (nodes.are_transient, nodes.views) = (true, self.estate.views.clone());
-        let check =
-            nodes.validate(&self.estate.reading, vec![validation], purpose, catalog, NAMESPACE)?.concat();
+        let check = nodes
+            .validate(
+                &self.estate.reading,
+                vec![validation],
+                purpose,
+                catalog,
+                NAMESPACE,
+            )?
+            .concat();
         Ok(Standing {
             project: Self::project_of(move |expansion| nodes.add_to(expansion))?,
             store: self.store()?,
@@ -65,12 +78,22 @@ impl Standing {
 
     /// Unless one is under way.
     pub(super) fn rescan(&self) -> Result<()> {
-        Ok(historic::enqueue(&self.project, &*self.store, std::slice::from_ref(&self.check), true)
-            .map(drop)?)
+        Ok(historic::enqueue(
+            &self.project,
+            &*self.store,
+            std::slice::from_ref(&self.check),
+            true,
+        )
+        .map(drop)?)
     }
 
     pub(super) fn job_run_id(&self) -> Result<Option<JobRunId>> {
-        Ok(self.store.node(&self.check)?.history.sync.and_then(|own| own.job_run_id))
+        Ok(self
+            .store
+            .node(&self.check)?
+            .history
+            .sync
+            .and_then(|own| own.job_run_id))
     }
 
     /// Whether a live process is at work on it. One that was killed is not.
@@ -94,19 +117,27 @@ pub(super) fn orchestration_id(scan: &Scan) -> String {
 }
 
 fn monitor(call: &Call<'_>, id: &str) -> Result<Value> {
-    let mut scans =
-        call.store()?.scans()?.into_iter().chain(call.project.open_store(Arc::clone(call.clock))?.scans()?);
+    let mut scans = call
+        .store()?
+        .scans()?
+        .into_iter()
+        .chain(call.project.open_store(Arc::clone(call.clock))?.scans()?);
     let (_, scan) = scans
         .find(|(_, scan)| orchestration_id(scan) == id)
         .ok_or_else(|| refused(format!("there is no orchestration `{id:.80}`")))?;
-    let partitions = Progress::of(&scan).map(|own| own.partitions).unwrap_or_default();
+    let partitions = Progress::of(&scan)
+        .map(|own| own.partitions)
+        .unwrap_or_default();
     let completed = partitions.iter().filter(|own| own.completed).count();
     let (status, in_progress, failed) = match scan.status {
         ScanStatus::Completed => ("completed", 0, 0),
         _ if scan.is_active() => ("in_progress", partitions.len() - completed, 0),
         _ => ("failed", 0, partitions.len() - completed),
     };
-    let error = scan.error.filter(|_| status != "completed").map(|own| own.to_string());
+    let error = scan
+        .error
+        .filter(|_| status != "completed")
+        .map(|own| own.to_string());
     Ok(
         json!({ "status": status, "orchestration_id": id, "completed": completed, "in_progress": in_progress, "failed": failed, "total": partitions.len(), "error": error }),
     )
@@ -117,11 +148,25 @@ pub(super) fn orchestrator(call: &Call<'_>, payload: Payload<'_>) -> Result<Valu
         return monitor(call, &id);
     }
     let catalog = &mut call.catalog();
-    payload.raw("records_config").map_or(payload, Payload).need::<String>("stream_id")?;
-    let standing = call.standing(payload, payload.shapes(catalog, Dialect::Cognite)?, "", catalog)?;
-    let latest = || Ok::<_, super::InvokeError>(standing.store.node(&standing.check)?.history.latest);
-    if let Some(scan) = latest()?.filter(Scan::is_active).filter(|_| standing.is_busy().unwrap_or(false)) {
-        return Ok(json!({ "status": "already_running", "orchestration_id": orchestration_id(&scan) }));
+    payload
+        .raw("records_config")
+        .map_or(payload, Payload)
+        .need::<String>("stream_id")?;
+    let standing = call.standing(
+        payload,
+        payload.shapes(catalog, Dialect::Cognite)?,
+        "",
+        catalog,
+    )?;
+    let latest =
+        || Ok::<_, super::InvokeError>(standing.store.node(&standing.check)?.history.latest);
+    if let Some(scan) = latest()?
+        .filter(Scan::is_active)
+        .filter(|_| standing.is_busy().unwrap_or(false))
+    {
+        return Ok(
+            json!({ "status": "already_running", "orchestration_id": orchestration_id(&scan) }),
+        );
     }
     let done = standing.rescan().and_then(|()| standing.run(call))?;
     let (scan, progress) = latest()?
@@ -154,12 +199,16 @@ pub(super) fn sync(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
     let catalog = &mut call.catalog();
     let shapes = payload.shapes(catalog, Dialect::Cognite)?;
     let mut standing = call.standing(payload, Arc::clone(&shapes), "", catalog)?;
-    let given = payload.get::<String>("job_run_id")?.map(|id| JobRunId::given(&id));
+    let given = payload
+        .get::<String>("job_run_id")?
+        .map(|id| JobRunId::given(&id));
     let run = JobRunId::for_sync(standing.job_run_id()?.as_ref(), given.as_ref())
         .map_err(|_| refused("the payload needs `job_run_id`, since none is stored"))?;
     if given.as_ref() != Some(&run) {
         let mut own = payload.0.clone();
-        own.as_object_mut().into_iter().for_each(|own| own.retain(|name, _| name != "jobRunId"));
+        own.as_object_mut()
+            .into_iter()
+            .for_each(|own| own.retain(|name, _| name != "jobRunId"));
         own["job_run_id"] = json!(run);
         standing = call.standing(Payload(&own), shapes, "", catalog)?;
     }
@@ -169,8 +218,8 @@ pub(super) fn sync(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
         );
     }
     let done = standing.run(call)?;
-    let sync =
-        status::of(&standing.project, Some(&*standing.store), &standing.check)?.and_then(|own| own.sync);
+    let sync = status::of(&standing.project, Some(&*standing.store), &standing.check)?
+        .and_then(|own| own.sync);
     Ok(json!({
         "status": "completed",
         "job_run_id": run,

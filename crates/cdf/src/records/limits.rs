@@ -16,7 +16,9 @@ pub(super) fn fit(mut record: Record) -> Record {
     for (name, value) in &mut record.properties {
         match (name.as_str(), value) {
             ("validationReport" | "resultPayload", json) => fit_json(json),
-            (_, Value::Array(items)) => items.truncate(if name == "causedBy" { RELATIONS } else { LIST }),
+            (_, Value::Array(items)) => {
+                items.truncate(if name == "causedBy" { RELATIONS } else { LIST })
+            }
             (_, text) => shorten(text, TEXT_BYTES),
         }
     }
@@ -43,17 +45,28 @@ fn keys(value: &Value) -> usize {
 /// Whether it surely fits in the bytes and keys that are left, which is told without writing it out.
 fn is_small(json: &Value, left: &mut (usize, usize)) -> bool {
     let mut take = |bytes: usize, keys: usize| {
-        left.0.checked_sub(bytes).zip(left.1.checked_sub(keys)).map(|rest| *left = rest).is_some()
+        left.0
+            .checked_sub(bytes)
+            .zip(left.1.checked_sub(keys))
+            .map(|rest| *left = rest)
+            .is_some()
     };
     let written = |text: &str| {
-        text.len() + 4 + 5 * text.bytes().filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count()
+        text.len()
+            + 4
+            + 5 * text
+                .bytes()
+                .filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
+                .count()
     };
     match json {
         Value::String(text) => take(written(text), 0),
         Value::Array(items) => take(3, 0) && items.iter().all(|own| is_small(own, left)),
         Value::Object(members) => {
-            take(3 + members.keys().map(|own| written(own)).sum::<usize>(), members.len())
-                && members.values().all(|own| is_small(own, left))
+            take(
+                3 + members.keys().map(|own| written(own)).sum::<usize>(),
+                members.len(),
+            ) && members.values().all(|own| is_small(own, left))
         }
         _ => take(25, 0),
     }
@@ -61,10 +74,15 @@ fn is_small(json: &Value, left: &mut (usize, usize)) -> bool {
 
 fn fits(json: &Value) -> bool {
     let size = |value: &Value| serde_json::to_vec(value).map_or(usize::MAX, |text| text.len());
-    let (whole, mut members) = (size(json), json.as_object().into_iter().flat_map(|own| own.values()));
+    let (whole, mut members) = (
+        size(json),
+        json.as_object().into_iter().flat_map(|own| own.values()),
+    );
     keys(json) <= JSON_KEYS
         && (whole <= JSON_VALUE_BYTES
-            || whole <= JSON_BYTES && json.is_object() && members.all(|own| size(own) <= JSON_VALUE_BYTES))
+            || whole <= JSON_BYTES
+                && json.is_object()
+                && members.all(|own| size(own) <= JSON_VALUE_BYTES))
 }
 
 /// A report keeps its counts, and as many of its entries as there is room for.
@@ -87,8 +105,11 @@ fn fit_json(json: &mut Value) {
         if fits(json) {
             return;
         }
-        let lists =
-            json.as_object_mut().into_iter().flat_map(|own| own.values_mut()).filter_map(Value::as_array_mut);
+        let lists = json
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|own| own.values_mut())
+            .filter_map(Value::as_array_mut);
         lists.for_each(|own| own.truncate(length * 3 / 4));
     }
     if !json.is_object() || !fits(json) {

@@ -31,16 +31,27 @@ struct Page {
 
 impl Page {
     fn of(stored: Vec<StoredRecord>, streams: &Streams) -> Option<Self> {
-        let mut page = Self { end: stored.last()?.position, lanes: Default::default() };
+        let mut page = Self {
+            end: stored.last()?.position,
+            lanes: Default::default(),
+        };
         // A few are not worth a second request.
-        let lanes = if stored.len() > MAX_PAGE as usize { LANES } else { 1 };
-        for record in stored.into_iter().map(|own| own.record).filter(|own| streams.takes(own)) {
+        let lanes = if stored.len() > MAX_PAGE as usize {
+            LANES
+        } else {
+            1
+        };
+        for record in stored
+            .into_iter()
+            .map(|own| own.record)
+            .filter(|own| streams.takes(own))
+        {
             page.lanes[record.external_id.bytes().map(usize::from).sum::<usize>() % lanes]
                 .push(limits::fit(record));
         }
-        page.lanes
-            .iter_mut()
-            .for_each(|own| own.sort_by(|a, b| (&a.stream, &a.container).cmp(&(&b.stream, &b.container))));
+        page.lanes.iter_mut().for_each(|own| {
+            own.sort_by(|a, b| (&a.stream, &a.container).cmp(&(&b.stream, &b.container)))
+        });
         Some(page)
     }
 }
@@ -75,7 +86,9 @@ impl Sender {
         may_drop: bool,
     ) -> Result<Vec<String>, JobError> {
         let mut waiting = Vec::from_iter(
-            records.chunk_by(|a, b| (&a.stream, &a.container) == (&b.stream, &b.container)).rev(),
+            records
+                .chunk_by(|a, b| (&a.stream, &a.container) == (&b.stream, &b.container))
+                .rev(),
         );
         let mut dropped = Vec::new();
         while let Some(same @ [first, ..]) = waiting.pop() {
@@ -91,7 +104,9 @@ impl Sender {
                 Err(RecordsError::Refused(_)) if same.len() > 1 => {
                     waiting.extend([&same[same.len() / 2..], &same[..same.len() / 2]])
                 }
-                Err(RecordsError::Refused(_)) if may_drop => dropped.push(first.external_id.clone()),
+                Err(RecordsError::Refused(_)) if may_drop => {
+                    dropped.push(first.external_id.clone())
+                }
                 Err(RecordsError::Refused(cause)) => {
                     let cause = format!(
                         "the record `{}` is refused, and holds up those behind it: {cause}; mend that, or leave out what is refused with `plimsoll confirm {}`",
@@ -117,36 +132,62 @@ impl Sender {
         let all = || lanes.iter().flatten();
         let (count, results) = (
             all().count() as u64,
-            all().filter(|own| own.container == self.streams.results.container).count() as u64,
+            all()
+                .filter(|own| own.container == self.streams.results.container)
+                .count() as u64,
         );
         let dropped = thread::scope(|scope| {
             let writers = lanes.map(|own| scope.spawn(move || self.write(client, &own, may_drop)));
             writers
                 .into_iter()
-                .map(|own| own.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .map(|own| {
+                    own.join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
                 .collect::<Result<Vec<_>, _>>()
         })?;
-        (cursor.after, cursor.records, cursor.results) =
-            ((end.0, end.1), cursor.records + count - results, cursor.results + results);
+        (cursor.after, cursor.records, cursor.results) = (
+            (end.0, end.1),
+            cursor.records + count - results,
+            cursor.results + results,
+        );
         Ok(dropped.concat())
     }
 
     fn send(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let (api, agenda, mut outcome, mut dropped) =
-            (Api::new(&self.connection)?, job.state()?.agenda, Outcome::default(), Vec::new());
+        let (api, agenda, mut outcome, mut dropped) = (
+            Api::new(&self.connection)?,
+            job.state()?.agenda,
+            Outcome::default(),
+            Vec::new(),
+        );
         let target = Digest::of([self.target().as_str(), &format!("{:?}", agenda.resend)]);
-        let before =
-            job.cursor()?.and_then(|own| Cursor::deserialize(own).ok()).filter(|own| own.target == target);
-        if before.is_none() || job.state()?.last_success.is_some_and(|own| own.spec.logic != *job.logic()) {
+        let before = job
+            .cursor()?
+            .and_then(|own| Cursor::deserialize(own).ok())
+            .filter(|own| own.target == target);
+        if before.is_none()
+            || job
+                .state()?
+                .last_success
+                .is_some_and(|own| own.spec.logic != *job.logic())
+        {
             outcome.warnings = self.streams.ensure(&api)?;
         }
-        let before = before.unwrap_or(Cursor { target, ..Cursor::default() });
-        let (client, mut cursor, (reader, pages)) =
-            (HttpRecords::through(api), before.clone(), mpsc::sync_channel(2));
+        let before = before.unwrap_or(Cursor {
+            target,
+            ..Cursor::default()
+        });
+        let (client, mut cursor, (reader, pages)) = (
+            HttpRecords::through(api),
+            before.clone(),
+            mpsc::sync_channel(2),
+        );
         let read = move || {
             let mut after = RecordPosition(before.after.0, before.after.1);
             for _ in 0..PAGES_PER_JOB {
-                let Some(page) = Page::of(job.records_of(&self.check, after, PAGE)?, &self.streams) else {
+                let Some(page) = Page::of(job.records_of(&self.check, after, PAGE)?, &self.streams)
+                else {
                     return Ok(false);
                 };
                 after = page.end;
@@ -162,22 +203,39 @@ impl Sender {
             let posted = pages.into_iter().try_for_each(|page| {
                 job.carry_on()
                     .and_then(|()| job.confirm_lease())
-                    .and_then(|()| self.post(&client, page, agenda.confirmed.is_some(), &mut cursor))
+                    .and_then(|()| {
+                        self.post(&client, page, agenda.confirmed.is_some(), &mut cursor)
+                    })
                     .map(|own| dropped.extend(own))
             });
-            (posted, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (
+                posted,
+                reader
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            )
         });
         outcome.read = cursor.records + cursor.results - before.records - before.results;
         // What has been sent is committed, and the next job meets the failure for itself.
         let failure = posted.and(has_more.clone().map(drop)).err();
-        failure.clone().filter(|_| cursor.after == before.after).map_or(Ok(()), Err)?;
+        failure
+            .clone()
+            .filter(|_| cursor.after == before.after)
+            .map_or(Ok(()), Err)?;
         outcome.expires_at = (failure.is_some() || has_more?).then_some(job.started_at());
-        outcome.warnings.extend(failure.map(|error| format!("some records are still to be sent: {error}")));
+        outcome
+            .warnings
+            .extend(failure.map(|error| format!("some records are still to be sent: {error}")));
         outcome.warnings.extend(dropped.first().map(|first| {
-            format!("{} of the records were refused and left out, such as `{first}`", dropped.len())
+            format!(
+                "{} of the records were refused and left out, such as `{first}`",
+                dropped.len()
+            )
         }));
-        (outcome.written, outcome.cursor) =
-            (outcome.read.saturating_sub(dropped.len() as u64), Some(json!(cursor)));
+        (outcome.written, outcome.cursor) = (
+            outcome.read.saturating_sub(dropped.len() as u64),
+            Some(json!(cursor)),
+        );
         Ok(outcome)
     }
 }
@@ -188,7 +246,10 @@ impl Handler for Sender {
         Description::new()
             .follows(&self.check)
             .delivers_to(&self.streams.records.stream)
-            .with_logic(Digest::of([self.target().as_str(), &format!("{:?}", self.streams)]))
+            .with_logic(Digest::of([
+                self.target().as_str(),
+                &format!("{:?}", self.streams),
+            ]))
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

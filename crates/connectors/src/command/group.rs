@@ -27,7 +27,11 @@ impl Group {
         {
             use std::os::unix::process::CommandExt;
             let mut shell = Command::new("/bin/sh");
-            shell.args(["-c", SENTINEL]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            shell
+                .args(["-c", SENTINEL])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             if let Ok(leader) = shell.process_group(0).spawn() {
                 command.process_group(leader.id().cast_signed());
                 sentinel = Some(leader);
@@ -48,11 +52,17 @@ impl Group {
 
     #[cfg(unix)]
     fn stop(&mut self) {
-        let Some(group) = self.sentinel.as_ref().map(Pid::from_child) else { return };
+        let Some(group) = self.sentinel.as_ref().map(Pid::from_child) else {
+            return;
+        };
         // These fail only if nobody is left.
         let _ = kill_process_group(group, Signal::TERM);
-        let has_ended = (0..GRACE.0)
-            .any(|_| !matches!(self.program.try_wait().inspect(|_| thread::sleep(GRACE.1)), Ok(None)));
+        let has_ended = (0..GRACE.0).any(|_| {
+            !matches!(
+                self.program.try_wait().inspect(|_| thread::sleep(GRACE.1)),
+                Ok(None)
+            )
+        });
         // What the program has started gets its time too: the sentinel sees to it, now that its input ends.
         if has_ended && let Some(mut sentinel) = self.sentinel.take() {
             thread::spawn(move || sentinel.wait());
@@ -65,10 +75,16 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         #[cfg(unix)]
-        if !self.status().is_ok_and(|status| status.is_some_and(|status| status.success())) {
+        if !self
+            .status()
+            .is_ok_and(|status| status.is_some_and(|status| status.success()))
+        {
             self.stop();
         }
-        self.sentinel.iter_mut().chain([&mut self.program]).for_each(end);
+        self.sentinel
+            .iter_mut()
+            .chain([&mut self.program])
+            .for_each(end);
     }
 }
 

@@ -26,16 +26,24 @@ pub(super) fn run(command: &Command, job: &JobContext) -> Result<Outcome, JobErr
         }
         Ok(())
     })?;
-    outcome.read = if job.inputs().next().is_none() { outcome.read } else { 0 } + read;
-    outcome.lineage =
-        reads.take().map(|reads| Lineage::new(job.logic().clone(), reads.into_iter().collect()));
+    outcome.read = if job.inputs().next().is_none() {
+        outcome.read
+    } else {
+        0
+    } + read;
+    outcome.lineage = reads
+        .take()
+        .map(|reads| Lineage::new(job.logic().clone(), reads.into_iter().collect()));
     Ok(outcome)
 }
 
 /// Returns how many rows they have.
 fn write_inputs(job: &JobContext, folder: &Path) -> Result<u64, JobError> {
     fs::create_dir(folder).map_err(about(folder))?;
-    let views = job.views().map(|name| job.input(name)).collect::<Result<Vec<_>, _>>()?;
+    let views = job
+        .views()
+        .map(|name| job.input(name))
+        .collect::<Result<Vec<_>, _>>()?;
     let write = |input: &plimsoll_runtime::InputReader| {
         let path = folder.join(format!("{}.csv", input.name()));
         write_csv(
@@ -58,18 +66,30 @@ fn run_program(
 ) -> Result<Option<Vec<String>>, JobError> {
     let folder = tempfile::tempdir_in(scratch).map_err(about(scratch))?;
     let files = Files::within(folder.path());
-    let mut values: Vec<(_, OsString)> = Vec::from_iter(turn.stream.map(|name| ("stream", name.into())));
-    values.extend(turn.rows.as_ref().map(|_| ("output", files.output.clone().into())));
+    let mut values: Vec<(_, OsString)> =
+        Vec::from_iter(turn.stream.map(|name| ("stream", name.into())));
+    values.extend(
+        turn.rows
+            .as_ref()
+            .map(|_| ("output", files.output.clone().into())),
+    );
     values.extend(
         turn.window
             .into_iter()
             .flat_map(|own| [("from", own.from), ("to", own.to)])
             .map(|(name, time)| (name, time.to_string().into())),
     );
-    let mut program = command.line.command(&command.folder, &scratch.join("inputs"), &values)?;
+    let mut program = command
+        .line
+        .command(&command.folder, &scratch.join("inputs"), &values)?;
     program.envs(&command.env);
     let report = program::run(program, &files, turn.rows.is_some(), job)?;
-    if let Some(other) = report.reads.iter().flatten().find(|name| name.contains('/')) {
+    if let Some(other) = report
+        .reads
+        .iter()
+        .flatten()
+        .find(|name| name.contains('/'))
+    {
         return Err(JobError::permanent(format!(
             "its report names `{other}`, another account's data, and accounts share nothing"
         )));
@@ -77,7 +97,11 @@ fn run_program(
     if let Some((layout, rows)) = command.turns.layout.as_ref().zip(turn.rows) {
         let (path, expected) = (files.table(), rows.expected());
         if layout.mode == Mode::Snapshot || path.metadata().map_err(about(path))?.len() > 0 {
-            rows.file(layout.file(path, "its output", &expected), turn.table_name, turn.put)?;
+            rows.file(
+                layout.file(path, "its output", &expected),
+                turn.table_name,
+                turn.put,
+            )?;
         }
     }
     Ok(report.reads)

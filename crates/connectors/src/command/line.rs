@@ -9,8 +9,12 @@ use plimsoll_contract::JobError;
 use super::shell;
 
 /// What may stand in braces beside `input:DATASET`, and the option that each needs.
-const SLOTS: [(&str, &str); 4] =
-    [("output", "output"), ("stream", "streams"), ("from", "incremental"), ("to", "incremental")];
+const SLOTS: [(&str, &str); 4] = [
+    ("output", "output"),
+    ("stream", "streams"),
+    ("from", "incremental"),
+    ("to", "incremental"),
+];
 const INPUT: &str = "input:";
 
 pub(super) enum Line {
@@ -30,7 +34,8 @@ impl Line {
             [] => return Err("name a program".into()),
             [only] if only.contains(' ') && !only.contains('/') => {
                 return Err(
-                    "list the program and each argument apart, as in `[dbt, run]`, or use `shell`".into()
+                    "list the program and each argument apart, as in `[dbt, run]`, or use `shell`"
+                        .into(),
                 );
             }
             _ => {}
@@ -43,30 +48,44 @@ impl Line {
                         || SLOTS.iter().any(|(slot, _)| *slot == name)
                 };
                 let slot = after.split_once('}').filter(|(name, _)| is_slot(name));
-                if let Some((slot, option)) =
-                    SLOTS.iter().find(|(own, _)| slot.is_some_and(|(name, _)| name == *own && !has(name)))
+                if let Some((slot, option)) = SLOTS
+                    .iter()
+                    .find(|(own, _)| slot.is_some_and(|(name, _)| name == *own && !has(name)))
                 {
                     return Err(format!("`{{{slot}}}` needs the option `{option}`"));
                 }
                 pieces.extend([
                     Piece::Text(before.into()),
-                    slot.map_or(Piece::Text("{".into()), |(name, _)| Piece::Slot(name.into())),
+                    slot.map_or(Piece::Text("{".into()), |(name, _)| {
+                        Piece::Slot(name.into())
+                    }),
                 ]);
                 rest = slot.map_or(after, |(_, rest)| rest);
             }
             pieces.push(Piece::Text(rest.into()));
             Ok(pieces)
         };
-        words.iter().map(cut).collect::<Result<_, _>>().map(Self::Program)
+        words
+            .iter()
+            .map(cut)
+            .collect::<Result<_, _>>()
+            .map(Self::Program)
     }
 
     /// The datasets that it names.
     pub(super) fn inputs(&self) -> impl Iterator<Item = &str> {
-        let words = if let Self::Program(words) = self { &words[..] } else { &[] };
-        words
-            .iter()
-            .flatten()
-            .filter_map(|piece| if let Piece::Slot(name) = piece { name.strip_prefix(INPUT) } else { None })
+        let words = if let Self::Program(words) = self {
+            &words[..]
+        } else {
+            &[]
+        };
+        words.iter().flatten().filter_map(|piece| {
+            if let Piece::Slot(name) = piece {
+                name.strip_prefix(INPUT)
+            } else {
+                None
+            }
+        })
     }
 
     /// Each value is in the environment too, as `PLIMSOLL_{SLOT}`. `inputs` is the folder with a file for each input.
@@ -88,7 +107,10 @@ impl Line {
             },
         };
         let words: Vec<OsString> = match self {
-            Self::Program(words) => words.iter().map(|word| word.iter().map(fill).collect()).collect(),
+            Self::Program(words) => words
+                .iter()
+                .map(|word| word.iter().map(fill).collect())
+                .collect(),
             Self::Shell(script) => shell::words(script)?,
         };
         let program = Path::new(words.first().map_or(OsStr::new(""), OsString::as_os_str));
@@ -97,11 +119,18 @@ impl Line {
         } else {
             program.into()
         });
-        command.args(words.iter().skip(1)).current_dir(folder).env("PLIMSOLL_INPUTS", inputs);
+        command
+            .args(words.iter().skip(1))
+            .current_dir(folder)
+            .env("PLIMSOLL_INPUTS", inputs);
         for (slot, _) in SLOTS {
             command.env_remove(format!("PLIMSOLL_{}", slot.to_uppercase()));
         }
-        command.envs(values.iter().map(|(name, value)| (format!("PLIMSOLL_{}", name.to_uppercase()), value)));
+        command.envs(
+            values
+                .iter()
+                .map(|(name, value)| (format!("PLIMSOLL_{}", name.to_uppercase()), value)),
+        );
         Ok(command)
     }
 }

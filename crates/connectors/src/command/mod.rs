@@ -48,9 +48,20 @@ impl Command {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
         let options: Options = setup.options()?;
         let refuse = |(option, cause)| {
-            setup.error(if matches!(option, "streams" | "incremental") { option } else { "output" }, cause)
+            setup.error(
+                if matches!(option, "streams" | "incremental") {
+                    option
+                } else {
+                    "output"
+                },
+                cause,
+            )
         };
-        if options.output.as_ref().is_some_and(|output| output.file.is_some()) {
+        if options
+            .output
+            .as_ref()
+            .is_some_and(|output| output.file.is_some())
+        {
             return Err(setup.error(
                 "output",
                 "an output has no `file`: the program prints it, or writes it to `{output}`",
@@ -61,10 +72,19 @@ impl Command {
             .iter()
             .try_for_each(|output| output.only("an output", &["key", "sheet"]))
             .map_err(refuse)?;
-        let turns =
-            Turns::new(options.output, options.streams, options.incremental, setup.zone(), job::table_name)
-                .map_err(refuse)?;
-        if let Some(name) = options.env.keys().find(|name| name.is_empty() || name.contains('=')) {
+        let turns = Turns::new(
+            options.output,
+            options.streams,
+            options.incremental,
+            setup.zone(),
+            job::table_name,
+        )
+        .map_err(refuse)?;
+        if let Some(name) = options
+            .env
+            .keys()
+            .find(|name| name.is_empty() || name.contains('='))
+        {
             return Err(setup.error("env", format!("`{name}` cannot name a variable")));
         }
         let has = |name: &str| match name {
@@ -75,7 +95,9 @@ impl Command {
         let words = options.run.iter().flat_map(|words| &words.0);
         let written = words.chain(&options.shell).cloned().collect();
         let line = match (options.run, options.shell) {
-            (Some(words), None) => Line::program(words.0, has).map_err(|cause| setup.error("run", cause))?,
+            (Some(words), None) => {
+                Line::program(words.0, has).map_err(|cause| setup.error("run", cause))?
+            }
             (None, Some(script)) => Line::Shell(script),
             _ => {
                 return Err(setup.error(
@@ -84,9 +106,16 @@ impl Command {
                 ));
             }
         };
-        let files = options.files.0.iter().map(|file| setup.path(file)).map(|path| {
-            setup.read(&path).map_err(|error| setup.error("files", format!("{}: {error}", path.display())))
-        });
+        let files = options
+            .files
+            .0
+            .iter()
+            .map(|file| setup.path(file))
+            .map(|path| {
+                setup
+                    .read(&path)
+                    .map_err(|error| setup.error("files", format!("{}: {error}", path.display())))
+            });
         Ok(Self {
             line,
             written,
@@ -109,8 +138,15 @@ impl Command {
 #[async_trait]
 impl Handler for Command {
     fn describe(&self) -> Description {
-        let description = self.line.inputs().fold(Description::new(), Description::reads);
-        self.turns.describe(description.reads_all_inputs().with_logic(self.files.clone()))
+        let description = self
+            .line
+            .inputs()
+            .fold(Description::new(), Description::reads);
+        self.turns.describe(
+            description
+                .reads_all_inputs()
+                .with_logic(self.files.clone()),
+        )
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

@@ -42,12 +42,21 @@ impl Files {
     pub(super) fn within(folder: &Path) -> Self {
         let [output, stdout, log, report] =
             ["output.csv", "stdout", "log", "report.json"].map(|name| folder.join(name));
-        Self { output, stdout, log, report }
+        Self {
+            output,
+            stdout,
+            log,
+            report,
+        }
     }
 
     /// The file that the program wrote for its output, or else what it printed.
     pub(super) fn table(&self) -> &Path {
-        if self.output.exists() { &self.output } else { &self.stdout }
+        if self.output.exists() {
+            &self.output
+        } else {
+            &self.stdout
+        }
     }
 }
 
@@ -58,11 +67,27 @@ pub(super) fn run(
     prints_table: bool,
     job: &JobContext,
 ) -> Result<Report, JobError> {
-    let name =
-        Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let append = |path: &Path| File::options().create(true).append(true).open(path).map_err(about(path));
-    command.env("PLIMSOLL_REPORT", &files.report).stdin(Stdio::null()).stderr(append(&files.log)?);
-    command.stdout(append(if prints_table { &files.stdout } else { &files.log })?);
+    let name = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    let append = |path: &Path| {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .map_err(about(path))
+    };
+    command
+        .env("PLIMSOLL_REPORT", &files.report)
+        .stdin(Stdio::null())
+        .stderr(append(&files.log)?);
+    command.stdout(append(if prints_table {
+        &files.stdout
+    } else {
+        &files.log
+    })?);
     let mut log = Tail::of(&files.log).map_err(about(&files.log))?;
     // The program may have effects outside the store.
     job.confirm_lease()?;
@@ -71,7 +96,9 @@ pub(super) fn run(
     let status = wait(&mut program, files, &mut log, job);
     drop(program);
     if prints_table && files.output.exists() {
-        Tail::of(&files.stdout).map_err(about(&files.stdout))?.pass_on(job, true);
+        Tail::of(&files.stdout)
+            .map_err(about(&files.stdout))?
+            .pass_on(job, true);
     }
     log.pass_on(job, true);
     let (status, report) = (status?, read_report(&files.report));
@@ -79,7 +106,10 @@ pub(super) fn run(
         return report;
     }
     let error = describe_exit(&format!("`{name}`"), status);
-    let error = match (status.code(), report.ok().and_then(|report| report.retry_after)) {
+    let error = match (
+        status.code(),
+        report.ok().and_then(|report| report.retry_after),
+    ) {
         (Some(TEMPORARY), Some(seconds)) => {
             JobError::temporary(error).with_retry_after(Period::seconds(seconds))
         }
@@ -90,13 +120,18 @@ pub(super) fn run(
         if log.last.is_empty() {
             how.into()
         } else {
-            format!("{how}: {}", job.redact(&log.last).chars().take(500).collect::<String>())
+            format!(
+                "{how}: {}",
+                job.redact(&log.last).chars().take(500).collect::<String>()
+            )
         }
     }))
 }
 
 fn read_report(path: &Path) -> Result<Report, JobError> {
-    let Ok(file) = File::open(path) else { return Ok(Report::default()) };
+    let Ok(file) = File::open(path) else {
+        return Ok(Report::default());
+    };
     serde_json::from_reader(BufReader::new(file.take(MAX_REPORT_BYTES)))
         .map_err(about(Path::new("its report")))
 }
@@ -108,8 +143,11 @@ fn wait(
     log: &mut Tail,
     job: &JobContext,
 ) -> Result<ExitStatus, JobError> {
-    let (mut poll, mut written, patience) =
-        (Duration::from_micros(200), ([0; 3], job.now()), job.stall_timeout());
+    let (mut poll, mut written, patience) = (
+        Duration::from_micros(200),
+        ([0; 3], job.now()),
+        job.stall_timeout(),
+    );
     loop {
         if let Some(status) = program.status().map_err(JobError::temporary)? {
             return Ok(status);
@@ -139,7 +177,11 @@ struct Tail {
 
 impl Tail {
     fn of(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: BufReader::new(File::open(path)?), line: Vec::new(), last: String::new() })
+        Ok(Self {
+            file: BufReader::new(File::open(path)?),
+            line: Vec::new(),
+            last: String::new(),
+        })
     }
 
     /// Logs the lines that are there now. Half a line waits for its other half, unless the program `has_ended`.
@@ -149,7 +191,12 @@ impl Tail {
             || has_ended && !self.line.is_empty()
         {
             let room = MAX_LINE_BYTES - self.line.len() as u64;
-            let read = self.file.by_ref().take(room).read_until(b'\n', &mut self.line).unwrap_or_default();
+            let read = self
+                .file
+                .by_ref()
+                .take(room)
+                .read_until(b'\n', &mut self.line)
+                .unwrap_or_default();
             if has_ended || self.line.ends_with(b"\n") || read as u64 == room {
                 let line = String::from_utf8_lossy(&self.line).trim_end().to_owned();
                 self.line.clear();

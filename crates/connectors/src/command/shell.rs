@@ -20,17 +20,33 @@ struct Shell {
 /// The best first. `sh` is Bash on some systems. Elsewhere the options make Bash treat backslashes in `echo`,
 /// and failures within `$(...)`, as their `sh` does.
 static SHELLS: [Shell; 3] = [
-    Shell { words: &["sh"], is_bash: true },
-    Shell { words: &["bash", "-O", "xpg_echo", "-O", "inherit_errexit"], is_bash: true },
-    Shell { words: &["sh", "-e", "-o", "pipefail"], is_bash: false },
+    Shell {
+        words: &["sh"],
+        is_bash: true,
+    },
+    Shell {
+        words: &["bash", "-O", "xpg_echo", "-O", "inherit_errexit"],
+        is_bash: true,
+    },
+    Shell {
+        words: &["sh", "-e", "-o", "pipefail"],
+        is_bash: false,
+    },
 ];
 
 impl Shell {
     fn is_installed(&self) -> bool {
-        let test = if self.is_bash { r#"test -n "${BASH_VERSINFO[0]}""# } else { ":" };
+        let test = if self.is_bash {
+            r#"test -n "${BASH_VERSINFO[0]}""#
+        } else {
+            ":"
+        };
         let mut command = Command::new(self.words[0]);
         command.args(&self.words[1..]).args(["-c", test]);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command.status().is_ok_and(|status| status.success())
     }
 
@@ -39,7 +55,14 @@ impl Shell {
         words.push("-c".into());
         if self.is_bash {
             // As an argument, the prelude does not shift the line numbers in the script's errors.
-            words.extend([&format!(r#"eval "$1"; shift; {script}"#), "sh", BASH_PRELUDE].map(OsString::from));
+            words.extend(
+                [
+                    &format!(r#"eval "$1"; shift; {script}"#),
+                    "sh",
+                    BASH_PRELUDE,
+                ]
+                .map(OsString::from),
+            );
         } else {
             words.push(script.into());
         }
@@ -56,7 +79,10 @@ pub(super) fn words(script: &str) -> Result<Vec<OsString>, JobError> {
     if !may_have_pipeline(script) {
         return Ok(["sh", "-ec", script].map(Into::into).into());
     }
-    let shell = INSTALLED.get().copied().or_else(|| SHELLS.iter().find(|shell| shell.is_installed()));
+    let shell = INSTALLED
+        .get()
+        .copied()
+        .or_else(|| SHELLS.iter().find(|shell| shell.is_installed()));
     let shell = shell.ok_or_else(|| {
         JobError::permanent(
             "the script has a pipeline, and this `sh` would not notice a failure in it; \

@@ -47,19 +47,31 @@ impl Loss {
         sent: &Sent<'_>,
         changed: Option<&[String]>,
     ) -> Result<Self, JobError> {
-        let columns = sent.schema.current_columns().map(|(old_place, column)| ColumnLoss {
-            name: column.name.clone(),
-            old_place,
-            new_place: feed.schema.place(&column.name),
-            blanked: 0,
-        });
-        let mut loss = Self { sent: sent.count, columns: columns.collect(), ..Self::default() };
+        let columns = sent
+            .schema
+            .current_columns()
+            .map(|(old_place, column)| ColumnLoss {
+                name: column.name.clone(),
+                old_place,
+                new_place: feed.schema.place(&column.name),
+                blanked: 0,
+            });
+        let mut loss = Self {
+            sent: sent.count,
+            columns: columns.collect(),
+            ..Self::default()
+        };
 
         let has_vanished_column = loss.columns.iter().any(|column| column.new_place.is_none());
         match changed.filter(|_| !has_vanished_column) {
             Some(keys) => {
                 let at_most = keys.len() as u64;
-                if exceeds_limit(feed.max_deletions, at_most, sent.count, at_most >= sent.count) {
+                if exceeds_limit(
+                    feed.max_deletions,
+                    at_most,
+                    sent.count,
+                    at_most >= sent.count,
+                ) {
                     for keys in keys.chunks(PAGE) {
                         loss.compare(feed, keys, sent.rows.get(keys)?)?;
                     }
@@ -67,8 +79,10 @@ impl Loss {
             }
             None => {
                 for page in sent.rows.pages() {
-                    let (keys, rows): (Vec<_>, Vec<_>) =
-                        page?.into_iter().map(|entity| (entity.key, Some(entity.row))).unzip();
+                    let (keys, rows): (Vec<_>, Vec<_>) = page?
+                        .into_iter()
+                        .map(|entity| (entity.key, Some(entity.row)))
+                        .unzip();
                     loss.compare(feed, &keys, rows)?;
                 }
             }
@@ -78,19 +92,30 @@ impl Loss {
 
     /// For when the rows that were sent cannot be read again. A vanished column then counts as lost from all of them.
     pub(super) fn of_columns(feed: &Feed<'_>, sent: u64, names: &[String]) -> Self {
-        let vanished = names.iter().enumerate().filter(|(_, name)| feed.schema.place(name).is_none());
+        let vanished = names
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| feed.schema.place(name).is_none());
         let columns = vanished.map(|(old_place, name)| ColumnLoss {
             name: name.clone(),
             old_place,
             new_place: None,
             blanked: sent,
         });
-        Self { sent, columns: columns.collect(), ..Self::default() }
+        Self {
+            sent,
+            columns: columns.collect(),
+            ..Self::default()
+        }
     }
 
     /// Counts the rows that were sent after the backup that the store has been restored from.
     pub(super) fn add_sent_before_restore(&mut self, feed: &Feed<'_>) -> Result<(), JobError> {
-        for keys in feed.job.readers(&[Fact::sent_before_restore()])?.chunks(PAGE) {
+        for keys in feed
+            .job
+            .readers(&[Fact::sent_before_restore()])?
+            .chunks(PAGE)
+        {
             let in_backup = feed.job.previous().get(keys)?;
             for ((key, old), new) in keys.iter().zip(in_backup).zip(feed.get(keys)?) {
                 if old.is_some() {
@@ -134,12 +159,20 @@ impl Loss {
     fn count_blanks(&mut self, old: &Row, new: &Row) {
         let old_cells = Vec::from_iter(old.cells());
         let new_cells = Vec::from_iter(new.cells());
-        let has_value = |cells: &[Option<&str>], place: usize| cells.get(place).is_some_and(Option::is_some);
+        let has_value =
+            |cells: &[Option<&str>], place: usize| cells.get(place).is_some_and(Option::is_some);
         let had = |column: &ColumnLoss| has_value(&old_cells, column.old_place);
-        let has = |column: &ColumnLoss| column.new_place.is_some_and(|place| has_value(&new_cells, place));
+        let has = |column: &ColumnLoss| {
+            column
+                .new_place
+                .is_some_and(|place| has_value(&new_cells, place))
+        };
 
         // When a misspelt header is mended, its column vanishes and its value fills the right one. Nothing is lost.
-        let fills_a_gap = self.columns.iter().any(|column| !had(column) && has(column));
+        let fills_a_gap = self
+            .columns
+            .iter()
+            .any(|column| !had(column) && has(column));
         for column in &mut self.columns {
             let has_moved = column.new_place.is_none() && fills_a_gap;
             column.blanked += u64::from(had(column) && !has(column) && !has_moved);
@@ -154,7 +187,11 @@ impl Loss {
             harms.push(self.describe_deletions(feed)?);
             lost += self.deleted;
         }
-        for column in self.columns.iter().filter(|column| self.blanks_too_much(column, feed.max_deletions)) {
+        for column in self
+            .columns
+            .iter()
+            .filter(|column| self.blanks_too_much(column, feed.max_deletions))
+        {
             harms.push(self.describe_blanks(column, feed.input.name()));
             lost += column.blanked;
         }
@@ -178,7 +215,12 @@ impl Loss {
             return Ok(true);
         }
         let approved = feed.job.deletions_approved_upstream()?.min(self.deleted);
-        Ok(exceeds_limit(None, self.deleted - approved, self.sent.saturating_sub(approved), is_emptied))
+        Ok(exceeds_limit(
+            None,
+            self.deleted - approved,
+            self.sent.saturating_sub(approved),
+            is_emptied,
+        ))
     }
 
     /// A column that vanishes loses all of its values, as an emptied dataset loses all of its rows.
@@ -190,7 +232,8 @@ impl Loss {
         let mut quarantined = 0;
         let mut example = None;
         feed.input.withheld(|page| {
-            let was_sent = |key: &String| self.deleted_keys.is_empty() || self.deleted_keys.contains(key);
+            let was_sent =
+                |key: &String| self.deleted_keys.is_empty() || self.deleted_keys.contains(key);
             for withheld in page.into_iter().filter(|withheld| was_sent(&withheld.key)) {
                 quarantined += 1;
                 example.get_or_insert(withheld);
@@ -202,12 +245,16 @@ impl Loss {
         let mut reasons = Vec::new();
         if let Some((example, check)) = example.zip(feed.input.check()) {
             let findings = example.verdict.reasons();
-            reasons
-                .push(format!("{check} quarantines {quarantined}, such as `{}` ({findings})", example.key));
+            reasons.push(format!(
+                "{check} quarantines {quarantined}, such as `{}` ({findings})",
+                example.key
+            ));
         }
         if quarantined < self.deleted {
             let example = self.deleted_keys.first().filter(|_| quarantined == 0);
-            let example = example.map(|key| format!(", such as `{key}`")).unwrap_or_default();
+            let example = example
+                .map(|key| format!(", such as `{key}`"))
+                .unwrap_or_default();
             reasons.push(format!(
                 "{} no longer has {}{example}",
                 feed.input.name(),

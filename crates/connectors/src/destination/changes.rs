@@ -34,7 +34,9 @@ pub(super) struct Cursor {
 impl Cursor {
     /// Another handler's counts as none.
     pub(super) fn of(job: &JobContext) -> Result<Option<Self>, JobError> {
-        Ok(job.cursor()?.and_then(|cursor| serde_json::from_value(cursor).ok()))
+        Ok(job
+            .cursor()?
+            .and_then(|cursor| serde_json::from_value(cursor).ok()))
     }
 
     /// Whether it was the same rows that were sent, under this name of their dataset or a former one.
@@ -76,10 +78,18 @@ pub(crate) struct Changes<'a> {
 impl<'a> Changes<'a> {
     /// `target` stands for where they go. Another `address` may lead to the same place or to a new one, so it gets
     /// the deletions as well as every row.
-    pub(crate) fn new(feed: &'a Feed<'a>, target: Digest, address: Digest) -> Result<Self, JobError> {
-        let (agenda, mut before) =
-            (feed.job.state()?.agenda, Cursor::of(feed.job)?.filter(|cursor| cursor.target == target));
-        let is_about_feed = before.as_ref().map_or(Ok(false), |cursor| cursor.is_about(feed))?;
+    pub(crate) fn new(
+        feed: &'a Feed<'a>,
+        target: Digest,
+        address: Digest,
+    ) -> Result<Self, JobError> {
+        let (agenda, mut before) = (
+            feed.job.state()?.agenda,
+            Cursor::of(feed.job)?.filter(|cursor| cursor.target == target),
+        );
+        let is_about_feed = before
+            .as_ref()
+            .map_or(Ok(false), |cursor| cursor.is_about(feed))?;
         let resends = before.as_ref().is_none_or(|own| {
             own.resent != agenda.resend
                 || own.address != address
@@ -90,7 +100,10 @@ impl<'a> Changes<'a> {
         if let Some(own) = before.as_mut().filter(|own| own.resent != agenda.resend) {
             own.generation = Digest::of([own.generation.as_str(), &format!("{:?}", agenda.resend)]);
         }
-        let first = Digest::of([target.as_str(), &format!("{:?}", agenda.resend.or(agenda.anchor))]);
+        let first = Digest::of([
+            target.as_str(),
+            &format!("{:?}", agenda.resend.or(agenda.anchor)),
+        ]);
         Ok(Self {
             feed,
             target,
@@ -124,8 +137,11 @@ impl<'a> Changes<'a> {
         self.check_loss(touched.as_deref())?;
         let mut offer = |page: Vec<(String, Option<Row>)>| {
             outcome.read += page.iter().filter(|(_, row)| row.is_some()).count() as u64;
-            let (sent, mut changes) =
-                (job.previous().get(&Vec::from_iter(page.iter().map(|(key, _)| key.clone())))?, Vec::new());
+            let (sent, mut changes) = (
+                job.previous()
+                    .get(&Vec::from_iter(page.iter().map(|(key, _)| key.clone())))?,
+                Vec::new(),
+            );
             job.write(|output| {
                 for ((key, row), sent) in page.into_iter().zip(sent) {
                     if row != sent {
@@ -136,7 +152,9 @@ impl<'a> Changes<'a> {
                     } else {
                         sent.is_some() && self.before.is_some()
                     };
-                    changes.extend((is_news || doubtful.contains(&key)).then(|| Change::new(key, row)));
+                    changes.extend(
+                        (is_news || doubtful.contains(&key)).then(|| Change::new(key, row)),
+                    );
                 }
                 output.note_reads(
                     changes
@@ -147,13 +165,18 @@ impl<'a> Changes<'a> {
                 )
             })?;
             outcome.written += changes.len() as u64;
-            if changes.is_empty() { Ok(()) } else { send(&changes) }
+            if changes.is_empty() {
+                Ok(())
+            } else {
+                send(&changes)
+            }
         };
         match touched {
             Some(keys) => {
                 input.take_stock()?;
-                keys.chunks(PAGE)
-                    .try_for_each(|keys| offer(keys.iter().cloned().zip(self.feed.get(keys)?).collect()))?;
+                keys.chunks(PAGE).try_for_each(|keys| {
+                    offer(keys.iter().cloned().zip(self.feed.get(keys)?).collect())
+                })?;
             }
             None => self.offer_all(&doubtful, &mut offer)?,
         }
@@ -164,7 +187,9 @@ impl<'a> Changes<'a> {
             schema: self.feed.schema.clone(),
             resent: self.resend,
             logic: job.logic().clone(),
-            inputs: input.earlier(job.versions())?.map(|_| job.versions().clone()),
+            inputs: input
+                .earlier(job.versions())?
+                .map(|_| job.versions().clone()),
             generation: Digest::of([self.generation.as_str(), &job.started_at().to_string()]),
         };
         (outcome.cursor, outcome.outdated) = (
@@ -182,9 +207,15 @@ impl<'a> Changes<'a> {
         }
         let rows = self.feed.job.previous();
         let mut loss = match &self.before {
-            Some(Cursor { schema, .. }) => {
-                Loss::measure(self.feed, &Sent { rows, schema, count: rows.size() }, touched)?
-            }
+            Some(Cursor { schema, .. }) => Loss::measure(
+                self.feed,
+                &Sent {
+                    rows,
+                    schema,
+                    count: rows.size(),
+                },
+                touched,
+            )?,
             None => Loss::default(),
         };
         loss.add_sent_before_restore(self.feed)?;
@@ -193,16 +224,22 @@ impl<'a> Changes<'a> {
 
     /// The keys that may have changed, in order, if the change feeds can tell.
     fn touched(&self, doubtful: &BTreeSet<String>) -> Result<Option<Vec<String>>, JobError> {
-        let before = self
-            .before
-            .as_ref()
-            .filter(|own| !self.resends && !self.feed.is_quarantine && own.logic == *self.feed.job.logic());
+        let before = self.before.as_ref().filter(|own| {
+            !self.resends && !self.feed.is_quarantine && own.logic == *self.feed.job.logic()
+        });
         // After a rename, the cursor's versions may be those of another dataset.
-        let last_logic = self.feed.job.state()?.last_success.map(|job| job.spec.logic);
+        let last_logic = self
+            .feed
+            .job
+            .state()?
+            .last_success
+            .map(|job| job.spec.logic);
         let versions = before.filter(|cursor| last_logic.as_ref() == Some(&cursor.logic));
         let versions = versions.and_then(|cursor| cursor.inputs.as_ref());
         let earlier = versions.map(|versions| self.feed.input.earlier(versions));
-        let Some(earlier) = earlier.transpose()?.flatten() else { return Ok(None) };
+        let Some(earlier) = earlier.transpose()?.flatten() else {
+            return Ok(None);
+        };
         let mut keys = self.feed.keys_changed_since(&earlier)?;
         keys.extend(doubtful.iter().cloned());
         Ok(Some(keys.into_iter().collect()))
@@ -216,13 +253,29 @@ impl<'a> Changes<'a> {
         let (sent, mut present) = (self.feed.job.previous(), HashSet::new());
         self.feed.pages(|page| {
             present.extend(
-                page.iter().filter(|_| sent.size() > 0 || !doubtful.is_empty()).map(|(key, _)| key.clone()),
+                page.iter()
+                    .filter(|_| sent.size() > 0 || !doubtful.is_empty())
+                    .map(|(key, _)| key.clone()),
             );
-            offer(page.into_iter().map(|(key, row)| (key, Some(row))).collect())
+            offer(
+                page.into_iter()
+                    .map(|(key, row)| (key, Some(row)))
+                    .collect(),
+            )
         })?;
-        let mut gone = BTreeSet::from_iter(doubtful.iter().filter(|&key| !present.contains(key)).cloned());
+        let mut gone = BTreeSet::from_iter(
+            doubtful
+                .iter()
+                .filter(|&key| !present.contains(key))
+                .cloned(),
+        );
         for page in sent.pages() {
-            gone.extend(page?.into_iter().map(|entity| entity.key).filter(|key| !present.contains(key)));
+            gone.extend(
+                page?
+                    .into_iter()
+                    .map(|entity| entity.key)
+                    .filter(|key| !present.contains(key)),
+            );
         }
         Vec::from_iter(gone)
             .chunks(PAGE)

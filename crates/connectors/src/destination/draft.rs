@@ -15,7 +15,10 @@ impl Draft {
         let folder = target.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         // A node has one job at a time, so other drafts of this file are those of jobs that were killed.
-        let prefix = format!(".{}~", target.file_name().unwrap_or_default().to_string_lossy());
+        let prefix = format!(
+            ".{}~",
+            target.file_name().unwrap_or_default().to_string_lossy()
+        );
         for entry in fs::read_dir(folder)?.flatten() {
             if entry
                 .file_name()
@@ -25,9 +28,15 @@ impl Draft {
                 fs::remove_file(entry.path())?;
             }
         }
-        let path = folder.join(format!("{prefix}{:x}{SUFFIX}", std::hash::RandomState::new().hash_one(())));
+        let path = folder.join(format!(
+            "{prefix}{:x}{SUFFIX}",
+            std::hash::RandomState::new().hash_one(())
+        ));
         let file = File::create_new(&path)?;
-        let draft = Self { path, target: target.into() };
+        let draft = Self {
+            path,
+            target: target.into(),
+        };
         if let Ok(existing) = fs::metadata(target) {
             file.set_permissions(existing.permissions())?;
         }

@@ -24,7 +24,11 @@ pub(crate) struct Feed<'a> {
 
 /// The keys that have no row because their source gave them several.
 fn contested_keys(input: &InputReader) -> impl Iterator<Item = String> {
-    let repeated = input.schema().flaws.iter().filter(|flaw| flaw.kind == FlawKind::RepeatedKey);
+    let repeated = input
+        .schema()
+        .flaws
+        .iter()
+        .filter(|flaw| flaw.kind == FlawKind::RepeatedKey);
     repeated.filter_map(|flaw| flaw.key.clone())
 }
 
@@ -34,12 +38,24 @@ impl<'a> Feed<'a> {
         let mut schema = input.schema().clone();
         schema.flaws.clear();
         schema.gaps.clear();
-        Self { job, input, schema, is_quarantine: false, max_deletions: None, kept: BTreeMap::new() }
+        Self {
+            job,
+            input,
+            schema,
+            is_quarantine: false,
+            max_deletions: None,
+            kept: BTreeMap::new(),
+        }
     }
 
-    pub(super) fn with_last_good(job: &'a JobContext, input: &'a InputReader) -> Result<Self, JobError> {
+    pub(super) fn with_last_good(
+        job: &'a JobContext,
+        input: &'a InputReader,
+    ) -> Result<Self, JobError> {
         let mut feed = Self::plain(job, input);
-        if input.keeps_last_good() && Cursor::of(job)?.map_or(Ok(false), |cursor| cursor.is_about(&feed))? {
+        if input.keeps_last_good()
+            && Cursor::of(job)?.map_or(Ok(false), |cursor| cursor.is_about(&feed))?
+        {
             input.withheld(|page| {
                 let failing = page.into_iter().filter(|withheld| withheld.row.is_some());
                 feed.keep_as_sent(failing.map(|withheld| withheld.key).collect())
@@ -54,8 +70,13 @@ impl<'a> Feed<'a> {
     fn keep_as_sent(&mut self, keys: Vec<String>) -> Result<(), JobError> {
         let sent = self.job.previous().get(&keys)?;
         let standing = self.input.get(&keys)?;
-        let absent = keys.into_iter().zip(sent).zip(standing).filter(|(_, standing)| standing.is_none());
-        self.kept.extend(absent.filter_map(|((key, row), _)| Some((key, row?))));
+        let absent = keys
+            .into_iter()
+            .zip(sent)
+            .zip(standing)
+            .filter(|(_, standing)| standing.is_none());
+        self.kept
+            .extend(absent.filter_map(|((key, row), _)| Some((key, row?))));
         Ok(())
     }
 
@@ -73,25 +94,45 @@ impl<'a> Feed<'a> {
     /// What the gate holds back, after its key and its reasons. All is text, since a wrong type is a common reason.
     pub(super) fn quarantine(job: &'a JobContext, input: &'a InputReader) -> Self {
         let own = ["_key", "_reasons"].map(|name| Column::new(name, None));
-        let mut schema =
-            Schema::new(None, own.into_iter().chain(input.schema().columns.iter().cloned()).collect());
-        schema.columns.iter_mut().for_each(|column| column.kind = Some(ColumnType::Text));
+        let mut schema = Schema::new(
+            None,
+            own.into_iter()
+                .chain(input.schema().columns.iter().cloned())
+                .collect(),
+        );
+        schema
+            .columns
+            .iter_mut()
+            .for_each(|column| column.kind = Some(ColumnType::Text));
         schema.key = vec!["_key".into()];
         let places = input.schema().current_columns().map(|(place, _)| place + 2);
         schema.arrange([0, 1].into_iter().chain(places).collect());
-        Self { schema, is_quarantine: true, ..Self::plain(job, input) }
+        Self {
+            schema,
+            is_quarantine: true,
+            ..Self::plain(job, input)
+        }
     }
 
     /// The columns in use, each with its place and its type.
     pub(crate) fn columns(&self) -> Vec<(usize, &str, &ColumnType)> {
         self.schema
             .current_columns()
-            .map(|(place, own)| (place, own.name.as_str(), own.kind.as_ref().unwrap_or(&ColumnType::Text)))
+            .map(|(place, own)| {
+                (
+                    place,
+                    own.name.as_str(),
+                    own.kind.as_ref().unwrap_or(&ColumnType::Text),
+                )
+            })
             .collect()
     }
 
     /// In byte order of the keys. Returns how many rows there are.
-    pub(crate) fn pages(&self, mut take: impl FnMut(Page) -> Result<(), JobError>) -> Result<u64, JobError> {
+    pub(crate) fn pages(
+        &self,
+        mut take: impl FnMut(Page) -> Result<(), JobError>,
+    ) -> Result<u64, JobError> {
         let mut count = 0;
         let mut take = |page: Page| {
             count += page.len() as u64;
@@ -107,10 +148,15 @@ impl<'a> Feed<'a> {
                     .collect();
                 (own.key, row)
             };
-            self.input.withheld(|page| take(page.into_iter().map(explain).collect()))?;
+            self.input
+                .withheld(|page| take(page.into_iter().map(explain).collect()))?;
             return Ok(count);
         }
-        let mut kept = self.kept.iter().map(|(key, row)| (key.clone(), row.clone())).peekable();
+        let mut kept = self
+            .kept
+            .iter()
+            .map(|(key, row)| (key.clone(), row.clone()))
+            .peekable();
         for page in self.input.pages() {
             let mut page = Vec::from_iter(page?.into_iter().map(|entity| (entity.key, entity.row)));
             let among = Vec::from_iter(std::iter::from_fn(|| {
@@ -138,7 +184,11 @@ impl<'a> Feed<'a> {
                 stored.clear();
                 stored.extend(row.cells());
                 cells.clear();
-                cells.extend(places.iter().map(|&place| stored.get(place).copied().flatten()));
+                cells.extend(
+                    places
+                        .iter()
+                        .map(|&place| stored.get(place).copied().flatten()),
+                );
                 take(key, &cells)
             })
         })
@@ -155,7 +205,10 @@ impl<'a> Feed<'a> {
     }
 
     /// The keys whose rows or verdicts have changed since an earlier state of the input.
-    pub(super) fn keys_changed_since(&self, earlier: &InputReader) -> Result<BTreeSet<String>, JobError> {
+    pub(super) fn keys_changed_since(
+        &self,
+        earlier: &InputReader,
+    ) -> Result<BTreeSet<String>, JobError> {
         let mut keys = BTreeSet::new();
         for page in self.input.keys_changed_since(earlier) {
             keys.extend(page?);

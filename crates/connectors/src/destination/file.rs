@@ -46,8 +46,16 @@ pub(super) struct FileTarget {
 }
 
 impl FileTarget {
-    pub(super) fn new(setup: &Setup<'_>, file: &Path, for_spreadsheet: bool) -> Result<Self, ProjectError> {
-        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    pub(super) fn new(
+        setup: &Setup<'_>,
+        file: &Path,
+        for_spreadsheet: bool,
+    ) -> Result<Self, ProjectError> {
+        let name = file
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
         let syntax = match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').unwrap_or_default().1 {
             "csv" => Syntax::Delimited(b','),
             "tsv" => Syntax::Delimited(b'\t'),
@@ -83,8 +91,16 @@ impl FileTarget {
             outcome = changes.deliver(|_| Ok(()))?;
         }
         if !keeps_copy {
-            let columns = feed.columns().into_iter().map(|(_, name, _)| name.into()).collect();
-            let written = Written { file: self.name.clone(), is_quarantine: feed.is_quarantine, columns };
+            let columns = feed
+                .columns()
+                .into_iter()
+                .map(|(_, name, _)| name.into())
+                .collect();
+            let written = Written {
+                file: self.name.clone(),
+                is_quarantine: feed.is_quarantine,
+                columns,
+            };
             outcome.cursor = Some(serde_json::to_value(written).map_err(JobError::permanent)?);
         }
         let (draft, file) = Draft::beside(&resolve(&self.path)).map_err(&failed)?;
@@ -112,13 +128,16 @@ impl FileTarget {
 
     /// What the feed lacks of the rows that the node's last success wrote to this file.
     fn loss(&self, feed: &Feed<'_>) -> Result<Loss, JobError> {
-        let Some(last) = feed.job.state()?.last_success else { return Ok(Loss::default()) };
+        let Some(last) = feed.job.state()?.last_success else {
+            return Ok(Loss::default());
+        };
         // Of the nodes that are no sources, only a file's destination observes anything.
         if last.outcome.observed.is_none() || last.outcome.as_of.is_some() {
             return Ok(Loss::default());
         }
-        let written = serde_json::from_value::<Option<Written>>(feed.job.cursor()?.unwrap_or_default())
-            .map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
+        let written =
+            serde_json::from_value::<Option<Written>>(feed.job.cursor()?.unwrap_or_default())
+                .map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
         let columns = match written {
             Some(written) if written.is_quarantine || !self.is_named(&written.file) => {
                 return Ok(Loss::default());
@@ -128,12 +147,23 @@ impl FileTarget {
             None => Vec::new(),
         };
         let count = last.outcome.written;
-        let Some(earlier) = feed.input.earlier(&last.spec.inputs)?.filter(|earlier| earlier.size() > 0)
+        let Some(earlier) = feed
+            .input
+            .earlier(&last.spec.inputs)?
+            .filter(|earlier| earlier.size() > 0)
         else {
             return Ok(Loss::of_columns(feed, count, &columns));
         };
         let changed = Vec::from_iter(feed.keys_changed_since(&earlier)?);
-        Loss::measure(feed, &Sent { rows: &earlier, schema: earlier.schema(), count }, Some(&changed))
+        Loss::measure(
+            feed,
+            &Sent {
+                rows: &earlier,
+                schema: earlier.schema(),
+                count,
+            },
+            Some(&changed),
+        )
     }
 
     fn write(
@@ -144,7 +174,9 @@ impl FileTarget {
     ) -> Result<(), JobError> {
         let (path, out) = (&self.path, &mut BufWriter::with_capacity(BUFFER, out));
         outcome.written = match self.syntax {
-            Syntax::Delimited(delimiter) => text::write_csv(feed, path, out, delimiter, self.for_spreadsheet),
+            Syntax::Delimited(delimiter) => {
+                text::write_csv(feed, path, out, delimiter, self.for_spreadsheet)
+            }
             Syntax::JsonLines => text::write_json_lines(feed, path, out),
             Syntax::Parquet => parquet::write(feed, path, &mut *out, &mut outcome.warnings),
             Syntax::NTriples => {

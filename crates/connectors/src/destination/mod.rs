@@ -63,8 +63,15 @@ pub(crate) struct Destination {
 
 impl Destination {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
-        let Options { dataset, rows, file, spreadsheet, max_deletions, postgres, webhook } =
-            setup.options()?;
+        let Options {
+            dataset,
+            rows,
+            file,
+            spreadsheet,
+            max_deletions,
+            postgres,
+            webhook,
+        } = setup.options()?;
         let folder = file
             .as_ref()
             .and_then(|file| file.parent())
@@ -77,18 +84,26 @@ impl Destination {
                 &file,
                 spreadsheet.unwrap_or(rows == Selection::Quarantined),
             )?),
-            (None, Some(options), None) => Target::Table(Box::new(TableTarget::new(setup, options)?)),
+            (None, Some(options), None) => {
+                Target::Table(Box::new(TableTarget::new(setup, options)?))
+            }
             (None, None, Some(options)) => Target::Webhook(Webhook::new(setup, options)?),
             _ => {
-                return Err(setup
-                    .error("file", "a destination needs exactly one of `file`, `postgres` and `webhook`"));
+                return Err(setup.error(
+                    "file",
+                    "a destination needs exactly one of `file`, `postgres` and `webhook`",
+                ));
             }
         };
         if spreadsheet.is_some() && !matches!(&target, Target::File(file) if file.is_csv()) {
-            return Err(setup.error("spreadsheet", "only a CSV or TSV file is opened as a spreadsheet"));
+            return Err(setup.error(
+                "spreadsheet",
+                "only a CSV or TSV file is opened as a spreadsheet",
+            ));
         }
         if max_deletions.is_some() && rows == Selection::Quarantined {
-            let cause = "rows leave a quarantine when they are mended, so its delivery is never held";
+            let cause =
+                "rows leave a quarantine when they are mended, so its delivery is never held";
             return Err(setup.error("max_deletions", cause));
         }
         let place = match &target {
@@ -96,7 +111,13 @@ impl Destination {
             Target::Table(table) => table.host(),
             Target::Webhook(webhook) => webhook.host(),
         };
-        Ok(Self { dataset, rows, target, max_deletions: max_deletions.map(|limit| limit.0), place })
+        Ok(Self {
+            dataset,
+            rows,
+            target,
+            max_deletions: max_deletions.map(|limit| limit.0),
+            place,
+        })
     }
 
     fn deliver(&self, job: &JobContext) -> Result<Outcome, JobError> {
@@ -122,9 +143,13 @@ impl Handler for Destination {
             Selection::Passed => Description::new().reads(&self.dataset).keeps_last_good(),
             Selection::Quarantined => Description::new().reads_quarantine(&self.dataset),
         };
-        let description = description.delivers_to(&self.place).tuned_by(&["max_deletions"]);
+        let description = description
+            .delivers_to(&self.place)
+            .tuned_by(&["max_deletions"]);
         if let Target::File(file) = &self.target {
-            description.writes_file(file.path.clone()).reproducible(true)
+            description
+                .writes_file(file.path.clone())
+                .reproducible(true)
         } else {
             description
         }
@@ -132,9 +157,15 @@ impl Handler for Destination {
 
     async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
         let look = move || {
-            if let Target::File(file) = &self.target { digest_of(&file.path).map(Some) } else { Ok(None) }
+            if let Target::File(file) = &self.target {
+                digest_of(&file.path).map(Some)
+            } else {
+                Ok(None)
+            }
         };
-        tokio::task::spawn_blocking(look).await.map_err(JobError::permanent)?
+        tokio::task::spawn_blocking(look)
+            .await
+            .map_err(JobError::permanent)?
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

@@ -57,11 +57,13 @@ impl Stored {
             ColumnType::Float if is_double(cell) => Self::Float,
             ColumnType::Boolean => Self::Boolean,
             ColumnType::Date if cell.parse::<Date>().is_ok() => Self::Date,
-            ColumnType::Timestamp => moment(cell).map_or(Self::Text, |(since, is_utc)| Self::Timestamp {
-                is_utc,
-                has_nanos: since.subsec_nanos() % 1000 != 0,
-                is_far: i64::try_from(since.as_nanos()).is_err(),
-            }),
+            ColumnType::Timestamp => {
+                moment(cell).map_or(Self::Text, |(since, is_utc)| Self::Timestamp {
+                    is_utc,
+                    has_nanos: since.subsec_nanos() % 1000 != 0,
+                    is_far: i64::try_from(since.as_nanos()).is_err(),
+                })
+            }
             ColumnType::Json => Self::Json,
             _ => Self::Text,
         }
@@ -73,16 +75,30 @@ impl Stored {
                 Self::Decimal(a.max(c), b.max(d))
             }
             (Self::Decimal(..), Self::Decimal(..)) => Self::Text,
-            (Self::Integer, own @ Self::Decimal(..)) | (own @ Self::Decimal(..), Self::Integer) => own,
+            (Self::Integer, own @ Self::Decimal(..)) | (own @ Self::Decimal(..), Self::Integer) => {
+                own
+            }
             (
-                Self::Timestamp { is_utc, has_nanos: a, is_far: b },
-                Self::Timestamp { is_utc: also, has_nanos: c, is_far: d },
+                Self::Timestamp {
+                    is_utc,
+                    has_nanos: a,
+                    is_far: b,
+                },
+                Self::Timestamp {
+                    is_utc: also,
+                    has_nanos: c,
+                    is_far: d,
+                },
             ) => {
                 let (has_nanos, is_far) = (a || c, b || d);
                 if is_utc != also || has_nanos && is_far {
                     Self::Text
                 } else {
-                    Self::Timestamp { is_utc, has_nanos, is_far }
+                    Self::Timestamp {
+                        is_utc,
+                        has_nanos,
+                        is_far,
+                    }
                 }
             }
             _ if self == other => self,
@@ -110,20 +126,27 @@ impl Stored {
         };
         let field = match self {
             Self::Integer => of(Physical::INT64, None),
-            Self::Decimal(_, scale) => {
-                of(Physical::FIXED_LEN_BYTE_ARRAY, Some(LogicalType::decimal(scale as i32, PRECISION as i32)))
-                    .with_length(16)
-                    .with_precision(PRECISION as i32)
-                    .with_scale(scale as i32)
-            }
+            Self::Decimal(_, scale) => of(
+                Physical::FIXED_LEN_BYTE_ARRAY,
+                Some(LogicalType::decimal(scale as i32, PRECISION as i32)),
+            )
+            .with_length(16)
+            .with_precision(PRECISION as i32)
+            .with_scale(scale as i32),
             Self::Float => of(Physical::DOUBLE, None),
             Self::Boolean => of(Physical::BOOLEAN, None),
             Self::Date => of(Physical::INT32, Some(LogicalType::Date)),
-            Self::Timestamp { is_utc, has_nanos, .. } => of(
+            Self::Timestamp {
+                is_utc, has_nanos, ..
+            } => of(
                 Physical::INT64,
                 Some(LogicalType::timestamp(
                     is_utc,
-                    if has_nanos { TimeUnit::NANOS } else { TimeUnit::MICROS },
+                    if has_nanos {
+                        TimeUnit::NANOS
+                    } else {
+                        TimeUnit::MICROS
+                    },
                 )),
             ),
             Self::Json => of(Physical::BYTE_ARRAY, Some(LogicalType::Json)),
@@ -132,7 +155,11 @@ impl Stored {
         field.build().map(Arc::new)
     }
 
-    fn write(self, column: &mut ColumnWriter<'_>, cells: &[Option<String>]) -> Result<usize, ParquetError> {
+    fn write(
+        self,
+        column: &mut ColumnWriter<'_>,
+        cells: &[Option<String>],
+    ) -> Result<usize, ParquetError> {
         fn values<T>(
             cells: &[Option<String>],
             read: impl Fn(&str) -> Option<T>,
@@ -151,38 +178,62 @@ impl Stored {
         let levels = Some(&levels[..]);
         let long = |cell: &str| match self {
             Self::Timestamp { has_nanos, .. } => moment(cell).and_then(|(since, _)| {
-                if has_nanos { since.as_nanos() } else { since.as_micros() }.try_into().ok()
+                if has_nanos {
+                    since.as_nanos()
+                } else {
+                    since.as_micros()
+                }
+                .try_into()
+                .ok()
             }),
             _ => cell.parse().ok(),
         };
         let unscaled = |cell: &str| {
-            let Self::Decimal(_, scale) = self else { return None };
-            let (digits, _) =
-                cell.parse::<BigDecimal>().ok()?.with_scale(scale as i64).into_bigint_and_scale();
+            let Self::Decimal(_, scale) = self else {
+                return None;
+            };
+            let (digits, _) = cell
+                .parse::<BigDecimal>()
+                .ok()?
+                .with_scale(scale as i64)
+                .into_bigint_and_scale();
             Some(i128::try_from(digits).ok()?.to_be_bytes().to_vec().into())
         };
         let days = |cell: &str| {
-            (cell.parse::<Date>().ok()?.duration_since(jiff::civil::date(1970, 1, 1)).as_hours() / 24)
+            (cell
+                .parse::<Date>()
+                .ok()?
+                .duration_since(jiff::civil::date(1970, 1, 1))
+                .as_hours()
+                / 24)
                 .try_into()
                 .ok()
         };
         match column {
             ColumnWriter::BoolColumnWriter(own) => own.write_batch(
-                &values(cells, |cell| Some(cell == "1" || cell.eq_ignore_ascii_case("true")))?,
+                &values(cells, |cell| {
+                    Some(cell == "1" || cell.eq_ignore_ascii_case("true"))
+                })?,
                 levels,
                 None,
             ),
-            ColumnWriter::Int32ColumnWriter(own) => own.write_batch(&values(cells, days)?, levels, None),
-            ColumnWriter::Int64ColumnWriter(own) => own.write_batch(&values(cells, long)?, levels, None),
+            ColumnWriter::Int32ColumnWriter(own) => {
+                own.write_batch(&values(cells, days)?, levels, None)
+            }
+            ColumnWriter::Int64ColumnWriter(own) => {
+                own.write_batch(&values(cells, long)?, levels, None)
+            }
             ColumnWriter::DoubleColumnWriter(own) => {
                 own.write_batch(&values(cells, |cell| cell.parse().ok())?, levels, None)
             }
             ColumnWriter::FixedLenByteArrayColumnWriter(own) => {
                 own.write_batch(&values(cells, unscaled)?, levels, None)
             }
-            ColumnWriter::ByteArrayColumnWriter(own) => {
-                own.write_batch(&values(cells, |cell| Some(ByteArray::from(cell)))?, levels, None)
-            }
+            ColumnWriter::ByteArrayColumnWriter(own) => own.write_batch(
+                &values(cells, |cell| Some(ByteArray::from(cell)))?,
+                levels,
+                None,
+            ),
             _ => Err(ParquetError::General("no column has this type".into())),
         }
     }
@@ -192,7 +243,10 @@ impl Stored {
 fn moment(cell: &str) -> Option<(SignedDuration, bool)> {
     let cell = ColumnType::Timestamp.standard_form(cell);
     let pieces = jiff::fmt::temporal::Pieces::parse(&*cell).ok()?;
-    let (local, offset) = (pieces.date().to_datetime(pieces.time()?), pieces.to_numeric_offset());
+    let (local, offset) = (
+        pieces.date().to_datetime(pieces.time()?),
+        pieces.to_numeric_offset(),
+    );
     Some((
         local.duration_since(Offset::UTC.to_datetime(Timestamp::UNIX_EPOCH))
             - offset.unwrap_or(Offset::UTC).duration_since(Offset::UTC),
@@ -202,9 +256,14 @@ fn moment(cell: &str) -> Option<(SignedDuration, bool)> {
 
 /// Whether a double holds it without overflow, and a whole number without rounding.
 fn is_double(cell: &str) -> bool {
-    let Ok(double) = cell.parse::<f64>() else { return false };
+    let Ok(double) = cell.parse::<f64>() else {
+        return false;
+    };
     (double.is_finite() || !cell.contains(|c: char| c.is_ascii_digit()))
-        && cell.parse::<i128>().ok().is_none_or(|whole| double as i128 == whole)
+        && cell
+            .parse::<i128>()
+            .ok()
+            .is_none_or(|whole| double as i128 == whole)
 }
 
 pub(super) fn write(
@@ -226,7 +285,10 @@ pub(super) fn write(
         Ok(())
     })?;
     let stored = Vec::from_iter(
-        found.into_iter().zip(&columns).map(|(found, (.., kind))| found.unwrap_or(Stored::usual(kind))),
+        found
+            .into_iter()
+            .zip(&columns)
+            .map(|(found, (.., kind))| found.unwrap_or(Stored::usual(kind))),
     );
     let fields = stored
         .iter()
@@ -234,8 +296,13 @@ pub(super) fn write(
         .map(|(own, (_, name, _))| own.field(name))
         .collect::<Result<_, _>>()
         .map_err(&failed)?;
-    let schema = Type::group_type_builder("schema").with_fields(fields).build().map_err(&failed)?;
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let schema = Type::group_type_builder("schema")
+        .with_fields(fields)
+        .build()
+        .map_err(&failed)?;
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .build();
     let mut writer =
         SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties)).map_err(&failed)?;
     let mut flush = |waiting: &mut [Vec<Option<String>>]| {
@@ -250,8 +317,14 @@ pub(super) fn write(
     };
     let (mut waiting, mut bytes) = (vec![Vec::new(); columns.len()], 0);
     let written = feed.rows(|_, cells| {
-        waiting.iter_mut().zip(cells).for_each(|(column, cell)| column.push(cell.map(String::from)));
-        bytes += cells.iter().map(|cell| size_of::<String>() + cell.map_or(0, str::len)).sum::<usize>();
+        waiting
+            .iter_mut()
+            .zip(cells)
+            .for_each(|(column, cell)| column.push(cell.map(String::from)));
+        bytes += cells
+            .iter()
+            .map(|cell| size_of::<String>() + cell.map_or(0, str::len))
+            .sum::<usize>();
         if bytes >= GROUP_BYTES {
             bytes = flush(&mut waiting).map(|()| 0).map_err(&failed)?;
         }

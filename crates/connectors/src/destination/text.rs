@@ -20,20 +20,36 @@ pub(crate) fn write_csv(
     delimiter: u8,
     for_spreadsheet: bool,
 ) -> Result<u64, JobError> {
-    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).buffer_capacity(BUFFER).from_writer(out);
+    let mut writer = csv::WriterBuilder::new()
+        .delimiter(delimiter)
+        .buffer_capacity(BUFFER)
+        .from_writer(out);
     let mut write = |cells: &[Option<&str>]| {
         for cell in cells.iter().map(|cell| cell.unwrap_or_default()) {
-            writer
-                .write_field(if for_spreadsheet { spreadsheet_text(cell) } else { cell.into() }.as_bytes())?;
+            writer.write_field(
+                if for_spreadsheet {
+                    spreadsheet_text(cell)
+                } else {
+                    cell.into()
+                }
+                .as_bytes(),
+            )?;
         }
         writer.write_record(None::<&[u8]>)
     };
-    write(&Vec::from_iter(feed.columns().into_iter().map(|(_, name, _)| Some(name)))).map_err(about(path))?;
+    write(&Vec::from_iter(
+        feed.columns().into_iter().map(|(_, name, _)| Some(name)),
+    ))
+    .map_err(about(path))?;
     let written = feed.rows(|_, cells| write(cells).map_err(about(path)))?;
     writer.flush().map(|()| written).map_err(about(path))
 }
 
-pub(super) fn write_json_lines(feed: &Feed<'_>, path: &Path, out: &mut dyn Write) -> Result<u64, JobError> {
+pub(super) fn write_json_lines(
+    feed: &Feed<'_>,
+    path: &Path,
+    out: &mut dyn Write,
+) -> Result<u64, JobError> {
     let columns = feed.columns();
     feed.rows(|_, cells| {
         writeln!(out, "{}", json_object(&columns, cells.iter().copied())).map_err(about(path))
@@ -45,9 +61,16 @@ pub(super) fn json_object<'a>(
     cells: impl Iterator<Item = Option<&'a str>>,
 ) -> String {
     let member = |((_, name, kind), cell): (&(usize, &str, &ColumnType), Option<&str>)| {
-        format!("{}:{}", Value::from(*name), cell.map_or("null".into(), |cell| json_value(kind, cell)))
+        format!(
+            "{}:{}",
+            Value::from(*name),
+            cell.map_or("null".into(), |cell| json_value(kind, cell))
+        )
     };
-    format!("{{{}}}", Vec::from_iter(columns.iter().zip(cells).map(member)).join(","))
+    format!(
+        "{{{}}}",
+        Vec::from_iter(columns.iter().zip(cells).map(member)).join(",")
+    )
 }
 
 /// A number keeps its digits. What does not fit its type, or JSON, is a string.
@@ -61,9 +84,22 @@ fn json_value(kind: &ColumnType, cell: &str) -> String {
             if cell.contains(|c: char| c.is_ascii_digit()) =>
         {
             let (number, exponent) = cell.split_at(cell.find(['e', 'E']).unwrap_or(cell.len()));
-            let digits = number.trim_start_matches(['+', '-']).trim_start_matches('0').trim_end_matches('.');
-            let zero = if digits.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "0" };
-            [if number.starts_with('-') { "-" } else { "" }, zero, digits, exponent].concat()
+            let digits = number
+                .trim_start_matches(['+', '-'])
+                .trim_start_matches('0')
+                .trim_end_matches('.');
+            let zero = if digits.starts_with(|c: char| c.is_ascii_digit()) {
+                ""
+            } else {
+                "0"
+            };
+            [
+                if number.starts_with('-') { "-" } else { "" },
+                zero,
+                digits,
+                exponent,
+            ]
+            .concat()
         }
         _ => Value::from(standard).to_string(),
     }
@@ -77,18 +113,38 @@ pub(super) fn write_triples(
     namespace: &Namespace,
 ) -> Result<u64, JobError> {
     let columns = Vec::from_iter(
-        feed.columns().into_iter().map(|(_, name, kind)| (Term::Iri(namespace.iri(name)), kind)),
+        feed.columns()
+            .into_iter()
+            .map(|(_, name, kind)| (Term::Iri(namespace.iri(name)), kind)),
     );
-    let class = feed.schema.class.as_ref().map(|class| Term::Iri(namespace.iri(class)));
+    let class = feed
+        .schema
+        .class
+        .as_ref()
+        .map(|class| Term::Iri(namespace.iri(class)));
     let mut write = |key: &str, cells: &[Option<&str>]| {
         if feed.schema.is_graph {
-            return out.write_all(cells.get(1).copied().flatten().unwrap_or_default().as_bytes());
+            return out.write_all(
+                cells
+                    .get(1)
+                    .copied()
+                    .flatten()
+                    .unwrap_or_default()
+                    .as_bytes(),
+            );
         }
         let subject = namespace.entity(feed.input.name(), key);
-        class.iter().try_for_each(|class| writeln!(out, "{subject} <{}> {class} .", rdf::TYPE))?;
-        let mut values = columns.iter().zip(cells).filter_map(|(column, cell)| Some((column, (*cell)?)));
+        class
+            .iter()
+            .try_for_each(|class| writeln!(out, "{subject} <{}> {class} .", rdf::TYPE))?;
+        let mut values = columns
+            .iter()
+            .zip(cells)
+            .filter_map(|(column, cell)| Some((column, (*cell)?)));
         values.try_for_each(|((predicate, kind), cell)| {
-            namespace.with_term(kind, cell, |object| writeln!(out, "{subject} {predicate} {object} ."))
+            namespace.with_term(kind, cell, |object| {
+                writeln!(out, "{subject} {predicate} {object} .")
+            })
         })
     };
     feed.rows(|key, cells| write(key, cells).map_err(about(path)))

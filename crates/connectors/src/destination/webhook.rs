@@ -37,13 +37,24 @@ pub(super) struct Webhook {
 
 impl Webhook {
     pub(super) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
-        let endpoint =
-            Endpoint::new(&options.url, options.token, &options.headers, options.retries, options.timeout);
+        let endpoint = Endpoint::new(
+            &options.url,
+            options.token,
+            &options.headers,
+            options.retries,
+            options.timeout,
+        );
         let endpoint =
             endpoint.map_err(|(option, cause)| setup.error(&format!("webhook.{option}"), cause))?;
-        let public_url = setup.without_credentials(&["webhook", "url"]).and_then(|url| url.parse().ok());
+        let public_url = setup
+            .without_credentials(&["webhook", "url"])
+            .and_then(|url| url.parse().ok());
         let public_url = public_url.unwrap_or_else(|| endpoint.url.clone());
-        Ok(Self { endpoint, public_url, batch: options.batch.map_or(BATCH, |own| own.get().into()) })
+        Ok(Self {
+            endpoint,
+            public_url,
+            batch: options.batch.map_or(BATCH, |own| own.get().into()),
+        })
     }
 
     pub(super) fn host(&self) -> String {
@@ -54,9 +65,15 @@ impl Webhook {
         let (url, columns) = (&self.endpoint.url, feed.columns());
         let target = Digest::of([&url.origin().ascii_serialization(), url.path()]);
         // A token that is renewed makes no new address.
-        let address = self.public_url.query_pairs().filter(|(name, value)| !is_credential(name, value));
-        let changes =
-            Changes::new(feed, target, Digest::of(address.map(|(name, value)| format!("{name}={value}"))))?;
+        let address = self
+            .public_url
+            .query_pairs()
+            .filter(|(name, value)| !is_credential(name, value));
+        let changes = Changes::new(
+            feed,
+            target,
+            Digest::of(address.map(|(name, value)| format!("{name}={value}"))),
+        )?;
         let (client, round) = (Client::new(&self.endpoint, feed.job)?, changes.round());
         let post = |batch: &mut Vec<String>| {
             let body = format!(
@@ -73,14 +90,21 @@ impl Webhook {
             Some(cells) => format!(
                 r#"{{"key":{},"row":{}}}"#,
                 Value::from(key.as_str()),
-                json_object(&columns, columns.iter().map(|(place, ..)| cells.get(*place).copied().flatten()))
+                json_object(
+                    &columns,
+                    columns
+                        .iter()
+                        .map(|(place, ..)| cells.get(*place).copied().flatten())
+                )
             ),
             None => format!(r#"{{"key":{},"deleted":true}}"#, Value::from(key.as_str())),
         };
         let (mut batch, mut bytes) = (Vec::new(), 0);
         let outcome = changes.deliver(|page| {
             for item in page.iter().map(item) {
-                if batch.len() == self.batch || !batch.is_empty() && bytes + item.len() > BATCH_BYTES {
+                if batch.len() == self.batch
+                    || !batch.is_empty() && bytes + item.len() > BATCH_BYTES
+                {
                     bytes = post(&mut batch).map(|()| 0)?;
                 }
                 bytes += item.len() + 1;
@@ -88,6 +112,10 @@ impl Webhook {
             }
             Ok(())
         })?;
-        if batch.is_empty() { Ok(outcome) } else { post(&mut batch).map(|()| outcome) }
+        if batch.is_empty() {
+            Ok(outcome)
+        } else {
+            post(&mut batch).map(|()| outcome)
+        }
     }
 }

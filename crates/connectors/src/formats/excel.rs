@@ -29,7 +29,9 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
                 Ok(head.len() < HEAD_ROWS)
             })?;
             found.extend(
-                file.expected.find(&head).map(|(place, likeness)| (likeness.has_keys, sheet, place, head)),
+                file.expected
+                    .find(&head)
+                    .map(|(place, likeness)| (likeness.has_keys, sheet, place, head)),
             );
         }
         let has_keys = found.iter().any(|own| own.0);
@@ -38,7 +40,9 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
             let names = Vec::from_iter(found.iter().map(|own| own.1.as_str())).join("`, `");
             return Err(file.failed()(match found.len() {
                 0 => "the sheet is empty: it has no header".into(),
-                _ => format!("the table could be on any of the sheets `{names}`; name one with `sheet`"),
+                _ => format!(
+                    "the table could be on any of the sheets `{names}`; name one with `sheet`"
+                ),
             }));
         };
         announce(head, *place, Shape::Fixed, sink)?;
@@ -65,8 +69,12 @@ fn refuse_uncalculated(
     sheet: &str,
     empty: &[Position],
 ) -> Result<(), JobError> {
-    let (Sheets::Xlsx(workbook), [_, ..]) = (workbook, empty) else { return Ok(()) };
-    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(file.failed())?;
+    let (Sheets::Xlsx(workbook), [_, ..]) = (workbook, empty) else {
+        return Ok(());
+    };
+    let mut reader = workbook
+        .worksheet_cells_reader(sheet)
+        .map_err(file.failed())?;
     while let Some(cell) = reader.next_formula().map_err(file.failed())? {
         let position @ (row, column) = cell.get_position();
         if !cell.get_value().is_empty() && empty.binary_search(&position).is_ok() {
@@ -90,7 +98,9 @@ fn open(file: &TableFile<'_>) -> Result<Workbook, JobError> {
     };
     let cause = match Xlsx::new(again()?) {
         Ok(workbook) if !workbook.sheet_names().is_empty() => return Ok(Sheets::Xlsx(workbook)),
-        other => other.err().map_or("it has no sheet".into(), |cause| cause.to_string()),
+        other => other
+            .err()
+            .map_or("it has no sheet".into(), |cause| cause.to_string()),
     };
     if let Ok(workbook) = Xls::new(again()?) {
         return Ok(Sheets::Xls(workbook));
@@ -98,14 +108,19 @@ fn open(file: &TableFile<'_>) -> Result<Workbook, JobError> {
     if let Ok(workbook) = Xlsb::new(again()?) {
         return Ok(Sheets::Xlsb(workbook));
     }
-    Ods::new(again()?)
-        .map(Sheets::Ods)
-        .map_err(|_| file.failed()(format!("it is no workbook, or is cut off or locked: {cause}")))
+    Ods::new(again()?).map(Sheets::Ods).map_err(|_| {
+        file.failed()(format!(
+            "it is no workbook, or is cut off or locked: {cause}"
+        ))
+    })
 }
 
 /// Those that the table may be on.
 fn sheets(file: &TableFile<'_>, workbook: &Workbook) -> Result<Vec<String>, JobError> {
-    let all = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    let all = workbook
+        .sheets_metadata()
+        .iter()
+        .filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let Some(wanted) = file.sheet else {
         return Ok(all
             .filter(|sheet| sheet.visible == SheetVisible::Visible)
@@ -113,13 +128,17 @@ fn sheets(file: &TableFile<'_>, workbook: &Workbook) -> Result<Vec<String>, JobE
             .collect());
     };
     let names = all.map(|sheet| sheet.name.as_str());
-    let found = names
-        .clone()
-        .find(|&name| name == wanted)
-        .or_else(|| names.clone().find(|name| fold_name(name) == fold_name(wanted)));
-    found
-        .map(|name| vec![name.into()])
-        .ok_or_else(|| file.failed()(format!("there is no sheet `{wanted}`; {}", suggestion(wanted, names))))
+    let found = names.clone().find(|&name| name == wanted).or_else(|| {
+        names
+            .clone()
+            .find(|name| fold_name(name) == fold_name(wanted))
+    });
+    found.map(|name| vec![name.into()]).ok_or_else(|| {
+        file.failed()(format!(
+            "there is no sheet `{wanted}`; {}",
+            suggestion(wanted, names)
+        ))
+    })
 }
 
 /// Those that are not blank. Returns the cells that the sheet lists without a value.
@@ -149,9 +168,14 @@ fn rows(
     };
     // As a range, a sheet with one cell far out would take all memory.
     if let Sheets::Xlsx(workbook) = workbook {
-        let mut reader = workbook.worksheet_cells_reader(sheet).map_err(file.failed())?;
+        let mut reader = workbook
+            .worksheet_cells_reader(sheet)
+            .map_err(file.failed())?;
         while let Some(cell) = reader.next_cell().map_err(file.failed())? {
-            if !add(Some((cell.get_position(), &cell.get_value().clone().into())))? {
+            if !add(Some((
+                cell.get_position(),
+                &cell.get_value().clone().into(),
+            )))? {
                 return Ok(empty);
             }
         }
@@ -176,13 +200,27 @@ fn value(data: &Data) -> Option<(String, Form)> {
         Data::DateTime(own) if own.is_duration() || own.as_f64() < 1.0 => {
             let seconds = (own.as_f64() * 86_400.0).round().abs() as u64;
             let sign = if own.as_f64() < 0.0 { "-" } else { "" };
-            (format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60), Form::Exact)
+            (
+                format!(
+                    "{sign}{:02}:{:02}:{:02}",
+                    seconds / 3600,
+                    seconds / 60 % 60,
+                    seconds % 60
+                ),
+                Form::Exact,
+            )
         }
         Data::DateTime(own) => {
             let (year, month, day, hour, minute, second, milli) = own.to_ymd_hms_milli();
-            let fraction = if milli > 0 { format!(".{milli:03}") } else { String::new() };
+            let fraction = if milli > 0 {
+                format!(".{milli:03}")
+            } else {
+                String::new()
+            };
             (
-                format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{fraction}"),
+                format!(
+                    "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{fraction}"
+                ),
                 Form::Moment,
             )
         }
@@ -192,6 +230,10 @@ fn value(data: &Data) -> Option<(String, Form)> {
 
 /// A spreadsheet shows 15 digits, so that 0.1 + 0.2 is 0.3. A whole number keeps all that it has.
 fn shown(number: f64) -> String {
-    if number.fract() == 0.0 { number } else { format!("{number:.14e}").parse().unwrap_or(number) }
-        .to_string()
+    if number.fract() == 0.0 {
+        number
+    } else {
+        format!("{number:.14e}").parse().unwrap_or(number)
+    }
+    .to_string()
 }

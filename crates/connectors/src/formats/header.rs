@@ -48,11 +48,21 @@ impl Expected {
     /// The place of the header among the first rows, none of which is blank.
     pub(super) fn find(&self, rows: &[(u64, Cells)]) -> Option<(usize, Likeness)> {
         let likeness = |cells: &Cells| {
-            let names =
-                BTreeSet::from_iter(cells.texts().filter(|text| !text.trim().is_empty()).map(fold_name));
-            let known =
-                names.iter().filter(|&name| self.keys.contains(name) || self.others.contains(name)).count();
-            Likeness { has_keys: self.has_keys(cells.texts()), known, filled: filled(cells) }
+            let names = BTreeSet::from_iter(
+                cells
+                    .texts()
+                    .filter(|text| !text.trim().is_empty())
+                    .map(fold_name),
+            );
+            let known = names
+                .iter()
+                .filter(|&name| self.keys.contains(name) || self.others.contains(name))
+                .count();
+            Likeness {
+                has_keys: self.has_keys(cells.texts()),
+                known,
+                filled: filled(cells),
+            }
         };
         let all = Vec::from_iter(rows.iter().map(|(_, cells)| likeness(cells)).enumerate());
         // Of equals, the last wins.
@@ -60,13 +70,21 @@ impl Expected {
         // The widest row may only have a stray delimiter.
         let is_usual = |place: usize, width: usize| {
             width > 1
-                && rows[place + 1..].iter().filter(|(_, cells)| cells.width() == width).count() * 2
+                && rows[place + 1..]
+                    .iter()
+                    .filter(|(_, cells)| cells.width() == width)
+                    .count()
+                    * 2
                     > rows.len() - place
         };
         let is_wide = |(place, own): &(usize, Likeness)| {
             own.filled * 3 > best.1.filled * 2 || is_usual(*place, own.filled)
         };
-        if best.1.known > 0 { Some(best) } else { all.into_iter().find(is_wide) }
+        if best.1.known > 0 {
+            Some(best)
+        } else {
+            all.into_iter().find(is_wide)
+        }
     }
 }
 
@@ -82,10 +100,20 @@ pub(super) fn announce(
     sink: &mut dyn Sink,
 ) -> Result<(), JobError> {
     let (line, header) = &rows[place];
-    if let Some((above, _)) = rows[..place].iter().find(|(_, cells)| filled(cells) >= filled(header).max(3)) {
-        sink.warn(*above, format!("this row is above the header, on line {line}, so it is left out"));
+    if let Some((above, _)) = rows[..place]
+        .iter()
+        .find(|(_, cells)| filled(cells) >= filled(header).max(3))
+    {
+        sink.warn(
+            *above,
+            format!("this row is above the header, on line {line}, so it is left out"),
+        );
     }
-    sink.fields(*line, &Vec::from_iter(header.texts().map(Field::named)), shape)
+    sink.fields(
+        *line,
+        &Vec::from_iter(header.texts().map(Field::named)),
+        shape,
+    )
 }
 
 /// Knows a header when it comes again, as it does in files that were joined.
@@ -97,11 +125,20 @@ pub(super) struct Repeats<'a> {
 
 impl<'a> Repeats<'a> {
     pub(super) fn new(label: &'a str, header: &'a Cells) -> Self {
-        Self { label, header, folded: names(header).map(fold_name).collect() }
+        Self {
+            label,
+            header,
+            folded: names(header).map(fold_name).collect(),
+        }
     }
 
     /// One with its columns in another order is an error, since the rows below it would be misread.
-    pub(super) fn is_header(&self, line: u64, cells: &Cells, sink: &mut dyn Sink) -> Result<bool, JobError> {
+    pub(super) fn is_header(
+        &self,
+        line: u64,
+        cells: &Cells,
+        sink: &mut dyn Sink,
+    ) -> Result<bool, JobError> {
         const REORDERED: &str = "the header comes again, with its columns in another order";
         let folded = || names(cells).map(fold_name);
         if self.folded.len() < 2
@@ -113,9 +150,15 @@ impl<'a> Repeats<'a> {
         let is_in_order = folded().eq(self.folded.iter().cloned());
         match (is_in_order, self.folded.len()) {
             (true, _) if names(cells).eq(names(self.header)) => {}
-            (true, _) => sink.warn(line, "this row is taken for the header again, and left out".into()),
+            (true, _) => sink.warn(
+                line,
+                "this row is taken for the header again, and left out".into(),
+            ),
             // Two words may be chance.
-            (false, 2) => sink.warn(line, format!("this is loaded as a row, but it looks as if {REORDERED}")),
+            (false, 2) => sink.warn(
+                line,
+                format!("this is loaded as a row, but it looks as if {REORDERED}"),
+            ),
             (false, _) => {
                 return Err(at_line(
                     self.label,
@@ -130,5 +173,8 @@ impl<'a> Repeats<'a> {
 
 /// A byte order mark in the middle of a file keeps the quotes after it from being read as such.
 fn names(cells: &Cells) -> impl Iterator<Item = &str> {
-    cells.texts().map(|text| text.trim_matches(['\u{feff}', '"', ' '])).filter(|name| !name.is_empty())
+    cells
+        .texts()
+        .map(|text| text.trim_matches(['\u{feff}', '"', ' ']))
+        .filter(|name| !name.is_empty())
 }

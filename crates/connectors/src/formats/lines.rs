@@ -18,8 +18,7 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) const GARBLED: &str =
-        "this line is not in the encoding of those before it; save the file as UTF-8, or set `encoding`";
+    pub(super) const GARBLED: &str = "this line is not in the encoding of those before it; save the file as UTF-8, or set `encoding`";
 
     pub(super) fn content(&self) -> &str {
         self.text.trim_end_matches(['\n', '\r'])
@@ -43,15 +42,28 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub(super) fn open(file: &'a TableFile<'_>) -> Result<Self, JobError> {
-        let (is_marked, is_decoded) =
-            (file.is_marked()?, file.encoding.is_some_and(|own| own != encoding_rs::UTF_8));
+        let (is_marked, is_decoded) = (
+            file.is_marked()?,
+            file.encoding.is_some_and(|own| own != encoding_rs::UTF_8),
+        );
         let is_utf8 = (is_marked || file.encoding.is_some()).then_some(true);
-        Ok(Self { is_utf8, is_decoded, ..Self::new(file.label, file.text()?) })
+        Ok(Self {
+            is_utf8,
+            is_decoded,
+            ..Self::new(file.label, file.text()?)
+        })
     }
 
     fn new(label: &'a str, bytes: Box<dyn Read + Send + 'a>) -> Self {
         let bytes = BufReader::with_capacity(BUFFER, bytes);
-        Self { label, bytes, number: 0, is_utf8: None, is_decoded: false, ahead: VecDeque::new() }
+        Self {
+            label,
+            bytes,
+            number: 0,
+            is_utf8: None,
+            is_decoded: false,
+            ahead: VecDeque::new(),
+        }
     }
 
     /// A copy of the next lines, as if they were a whole file.
@@ -62,11 +74,17 @@ impl<'a> Lines<'a> {
             lines.push(line.clone());
         }
         self.put_back(lines.clone());
-        Ok(Self { ahead: lines.into(), ..Self::new(self.label, Box::new(std::io::empty())) })
+        Ok(Self {
+            ahead: lines.into(),
+            ..Self::new(self.label, Box::new(std::io::empty()))
+        })
     }
 
     pub(super) fn put_back(&mut self, lines: Vec<Line>) {
-        lines.into_iter().rev().for_each(|line| self.ahead.push_front(line));
+        lines
+            .into_iter()
+            .rev()
+            .for_each(|line| self.ahead.push_front(line));
     }
 
     pub(super) fn next(&mut self, line: &mut Line) -> Result<bool, JobError> {
@@ -77,7 +95,8 @@ impl<'a> Lines<'a> {
         let mut raw = std::mem::take(&mut line.text).into_bytes();
         raw.clear();
         self.number += 1;
-        self.read_raw(&mut raw).map_err(|cause| JobError::permanent(format!("{}: {cause}", self.label)))?;
+        self.read_raw(&mut raw)
+            .map_err(|cause| JobError::permanent(format!("{}: {cause}", self.label)))?;
         if raw.len() > MAX_ROW_BYTES {
             return Err(at_line(
                 self.label,
@@ -122,6 +141,13 @@ impl<'a> Lines<'a> {
 /// Any bytes are Windows-1252, but other scripts give long runs of accents, or codes that it has no use for.
 pub(super) fn western(bytes: &[u8]) -> Option<String> {
     let is_foreign = bytes.split(|&byte| byte < 0xa1).any(|run| run.len() > 3)
-        || bytes.iter().any(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d));
-    (!is_foreign).then(|| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into())
+        || bytes
+            .iter()
+            .any(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d));
+    (!is_foreign).then(|| {
+        encoding_rs::WINDOWS_1252
+            .decode_without_bom_handling(bytes)
+            .0
+            .into()
+    })
 }

@@ -18,7 +18,9 @@ use encoding_rs::Encoding;
 pub(crate) use header::Expected;
 use plimsoll_contract::JobError;
 use serde::Deserialize;
-pub(crate) use sink::{Cells, Field, Form, MAX_COLUMNS, MAX_ROW_BYTES, Malformed, Shape, Sink, at_line};
+pub(crate) use sink::{
+    Cells, Field, Form, MAX_COLUMNS, MAX_ROW_BYTES, Malformed, Shape, Sink, at_line,
+};
 
 use crate::digests::about;
 
@@ -81,12 +83,12 @@ impl TableFile<'_> {
             (_, Some(Format::Parquet)) | (b"PAR1", None) => parquet::read(self, sink),
             (_, Some(Format::Json)) | ([b'[' | b'{', ..], None) => json::read_document(self, sink),
             (_, Some(Format::Jsonl)) => json::read_lines(self, sink),
-            (_, Some(Format::Rdf)) => {
-                Err(self.failed()("it is RDF, and no table; give it a source of its own"))
-            }
-            ([b'<', ..], Some(Format::Excel)) => {
-                Err(self.failed()("it is a web page, and no workbook; save it as .xlsx or .csv"))
-            }
+            (_, Some(Format::Rdf)) => Err(self.failed()(
+                "it is RDF, and no table; give it a source of its own",
+            )),
+            ([b'<', ..], Some(Format::Excel)) => Err(self.failed()(
+                "it is a web page, and no workbook; save it as .xlsx or .csv",
+            )),
             _ => csv::read(self, sink),
         }
     }
@@ -101,11 +103,18 @@ impl TableFile<'_> {
 
     /// Unpacked, and in UTF-8 if it is marked or said to be in anything else.
     fn text(&self) -> Result<Box<dyn Read + Send + '_>, JobError> {
-        let mut bytes =
-            plimsoll_rdf::decode(Counted { file: self.open()?, done: 0, progress: self.progress })
-                .map_err(self.failed())?;
+        let mut bytes = plimsoll_rdf::decode(Counted {
+            file: self.open()?,
+            done: 0,
+            progress: self.progress,
+        })
+        .map_err(self.failed())?;
         let mut head = Vec::new();
-        bytes.by_ref().take(2).read_to_end(&mut head).map_err(self.failed())?;
+        bytes
+            .by_ref()
+            .take(2)
+            .read_to_end(&mut head)
+            .map_err(self.failed())?;
         let encoding = match head[..] {
             _ if self.is_marked()? => None,
             [1..=0x7f, 0] => Some(encoding_rs::UTF_16LE),
@@ -114,9 +123,11 @@ impl TableFile<'_> {
         };
         let bytes = io::Cursor::new(head).chain(bytes);
         Ok(match encoding {
-            Some(_) => {
-                Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).build(bytes))
-            }
+            Some(_) => Box::new(
+                encoding_rs_io::DecodeReaderBytesBuilder::new()
+                    .encoding(encoding)
+                    .build(bytes),
+            ),
             None => Box::new(bytes),
         })
     }
@@ -124,13 +135,19 @@ impl TableFile<'_> {
     /// Whether it starts with a byte order mark, which settles its encoding.
     fn is_marked(&self) -> Result<bool, JobError> {
         let mut head = Vec::new();
-        self.unpacked()?.take(3).read_to_end(&mut head).map_err(self.failed())?;
+        self.unpacked()?
+            .take(3)
+            .read_to_end(&mut head)
+            .map_err(self.failed())?;
         Ok(Encoding::for_bom(&head).is_some())
     }
 
     fn is_packed(&self) -> Result<bool, JobError> {
         let mut head = Vec::new();
-        self.open()?.take(2).read_to_end(&mut head).map_err(self.failed())?;
+        self.open()?
+            .take(2)
+            .read_to_end(&mut head)
+            .map_err(self.failed())?;
         Ok(head == [0x1f, 0x8b])
     }
 
@@ -149,10 +166,13 @@ impl TableFile<'_> {
             return self.open();
         }
         let mut copy = tempfile::tempfile().map_err(self.failed())?;
-        if io::copy(&mut self.unpacked()?.take(MAX_WHOLE_BYTES + 1), &mut copy).map_err(self.failed())?
+        if io::copy(&mut self.unpacked()?.take(MAX_WHOLE_BYTES + 1), &mut copy)
+            .map_err(self.failed())?
             > MAX_WHOLE_BYTES
         {
-            return Err(self.failed()("it unpacks to more than 1 GiB; deliver it without gzip"));
+            return Err(self.failed()(
+                "it unpacks to more than 1 GiB; deliver it without gzip",
+            ));
         }
         copy.rewind().map(|()| copy).map_err(self.failed())
     }

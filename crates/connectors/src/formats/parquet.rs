@@ -22,9 +22,10 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
         let reader = SerializedFileReader::new(file.seekable()?)
             .map_err(|cause| file.failed()(format!("it is not Parquet, or is cut off: {cause}")))?;
         let types = reader.metadata().file_metadata().schema().get_fields();
-        let fields = Vec::from_iter(
-            types.iter().map(|own| Field { kind: Some(kind(own)), ..Field::named(own.name()) }),
-        );
+        let fields = Vec::from_iter(types.iter().map(|own| Field {
+            kind: Some(kind(own)),
+            ..Field::named(own.name())
+        }));
         sink.fields(0, &fields, Shape::Fixed)?;
         let (mut number, mut cells, mut done) = (0, Cells::default(), 0);
         for group in 0..reader.num_row_groups() {
@@ -32,18 +33,20 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
             let mut exact = old_timestamps(&*group, types).map_err(file.failed())?;
             for row in group.get_row_iter(None).map_err(file.failed())? {
                 cells.clear();
-                for (((_, value), own), exact) in
-                    row.map_err(file.failed())?.get_column_iter().zip(types).zip(&mut exact)
+                for (((_, value), own), exact) in row
+                    .map_err(file.failed())?
+                    .get_column_iter()
+                    .zip(types)
+                    .zip(&mut exact)
                 {
                     match value {
                         Value::Null => cells.push(None, Form::Exact),
                         Value::Str(text) => cells.push(Some(text), Form::Quoted),
                         _ => cells.push(
-                            Some(
-                                &exact
-                                    .next()
-                                    .map_or_else(|| text(value, Some(own)), |nanos| moment(nanos, true)),
-                            ),
+                            Some(&exact.next().map_or_else(
+                                || text(value, Some(own)),
+                                |nanos| moment(nanos, true),
+                            )),
                             Form::Exact,
                         ),
                     }
@@ -75,10 +78,16 @@ fn old_timestamps(
             let mut reader = parquet::column::reader::get_typed_column_reader::<Int96Type>(
                 group.get_column_reader(place)?,
             );
-            while reader.read_records(4096, Some(&mut Vec::new()), None, &mut values)?.0 > 0 {}
+            while reader
+                .read_records(4096, Some(&mut Vec::new()), None, &mut values)?
+                .0
+                > 0
+            {}
         }
         let nanos = |words: &[u32]| {
-            (i128::from(words[2]) - UNIX_DAY) * DAY + (i128::from(words[1]) << 32) + i128::from(words[0])
+            (i128::from(words[2]) - UNIX_DAY) * DAY
+                + (i128::from(words[1]) << 32)
+                + i128::from(words[0])
         };
         Ok(Vec::from_iter(values.iter().map(|value| nanos(value.data()))).into_iter())
     };
@@ -94,7 +103,11 @@ fn kind(own: &Type) -> ColumnType {
         return ColumnType::Json;
     }
     let info = own.get_basic_info();
-    match (info.logical_type_ref(), info.converted_type(), own.get_physical_type()) {
+    match (
+        info.logical_type_ref(),
+        info.converted_type(),
+        own.get_physical_type(),
+    ) {
         (_, ConvertedType::DECIMAL, _) => ColumnType::Decimal,
         (_, ConvertedType::DATE, _) => ColumnType::Date,
         (_, ConvertedType::JSON, _) => ColumnType::Json,
@@ -103,7 +116,9 @@ fn kind(own: &Type) -> ColumnType {
         | (.., Physical::INT96) => ColumnType::Timestamp,
         (Some(LogicalType::Time(_)), ..)
         | (_, ConvertedType::TIME_MILLIS | ConvertedType::TIME_MICROS, _) => ColumnType::Text,
-        (Some(LogicalType::Float16), ..) | (.., Physical::FLOAT | Physical::DOUBLE) => ColumnType::Float,
+        (Some(LogicalType::Float16), ..) | (.., Physical::FLOAT | Physical::DOUBLE) => {
+            ColumnType::Float
+        }
         (.., Physical::BOOLEAN) => ColumnType::Boolean,
         (.., Physical::INT32 | Physical::INT64) => ColumnType::Integer,
         _ => ColumnType::Text,
@@ -126,10 +141,14 @@ fn text(value: &Value, own: Option<&Type>) -> String {
         TimeUnit::NANOS => count,
     };
     let time = |unit: &TimeUnit| {
-        moment(nanos(unit), false).split_once('T').map_or_else(|| count.to_string(), |(_, time)| time.into())
+        moment(nanos(unit), false)
+            .split_once('T')
+            .map_or_else(|| count.to_string(), |(_, time)| time.into())
     };
     match (value, logical) {
-        (_, Some(LogicalType::Timestamp(own))) => moment(nanos(&own.unit), own.is_adjusted_to_u_t_c),
+        (_, Some(LogicalType::Timestamp(own))) => {
+            moment(nanos(&own.unit), own.is_adjusted_to_u_t_c)
+        }
         (_, Some(LogicalType::Time(own))) => time(&own.unit),
         (Value::TimestampMillis(_), _) => moment(nanos(&TimeUnit::MILLIS), true),
         (Value::TimestampMicros(_), _) => moment(nanos(&TimeUnit::MICROS), true),
@@ -139,14 +158,17 @@ fn text(value: &Value, own: Option<&Type>) -> String {
             .split_once('T')
             .map_or_else(|| days.to_string(), |(date, _)| date.into()),
         (Value::Decimal(own), _) => {
-            BigDecimal::new(BigInt::from_signed_bytes_be(own.data()), own.scale().into()).to_plain_string()
+            BigDecimal::new(BigInt::from_signed_bytes_be(own.data()), own.scale().into())
+                .to_plain_string()
         }
         (Value::Float(number), _) => format!("{number:?}"),
         (Value::Float16(number), _) => format!("{:?}", number.to_f32()),
         (Value::Double(number), _) => format!("{number:?}"),
         (Value::Str(text), _) => text.clone(),
         (Value::Bytes(bytes), Some(LogicalType::Uuid)) if bytes.len() == 16 => {
-            [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&bytes.data()[part])).join("-")
+            [0..4, 4..6, 6..8, 8..10, 10..16]
+                .map(|part| hex(&bytes.data()[part]))
+                .join("-")
         }
         // Older writers do not mark text as such.
         (Value::Bytes(bytes), _) => bytes
@@ -161,9 +183,15 @@ fn text(value: &Value, own: Option<&Type>) -> String {
 
 fn json(value: &Value, own: Option<&Type>) -> String {
     fn child(own: Option<&Type>, place: usize) -> Option<&Type> {
-        own.filter(|own| own.is_group())?.get_fields().get(place).map(|own| &**own)
+        own.filter(|own| own.is_group())?
+            .get_fields()
+            .get(place)
+            .map(|own| &**own)
     }
-    let (quoted, entry) = (|text: &str| serde_json::Value::from(text).to_string(), child(own, 0));
+    let (quoted, entry) = (
+        |text: &str| serde_json::Value::from(text).to_string(),
+        child(own, 0),
+    );
     let joined = |members: Vec<String>| members.join(",");
     match value {
         Value::Null => "null".into(),
@@ -181,8 +209,19 @@ fn json(value: &Value, own: Option<&Type>) -> String {
             )
         ),
         Value::ListInternal(list) => {
-            let item = child(entry, 0).filter(|_| child(entry, 1).is_none()).or(entry).or(own);
-            format!("[{}]", joined(list.elements().iter().map(|value| json(value, item)).collect()))
+            let item = child(entry, 0)
+                .filter(|_| child(entry, 1).is_none())
+                .or(entry)
+                .or(own);
+            format!(
+                "[{}]",
+                joined(
+                    list.elements()
+                        .iter()
+                        .map(|value| json(value, item))
+                        .collect()
+                )
+            )
         }
         Value::MapInternal(map) => format!(
             "{{{}}}",
@@ -214,7 +253,10 @@ fn moment(nanos: i128, is_utc: bool) -> String {
         .map(|seconds| jiff::SignedDuration::new(seconds, (nanos % 1_000_000_000) as i32));
     since
         .and_then(|since| start.checked_add(since).ok())
-        .map_or_else(|| nanos.to_string(), |time| format!("{time}{}", if is_utc { "Z" } else { "" }))
+        .map_or_else(
+            || nanos.to_string(),
+            |time| format!("{time}{}", if is_utc { "Z" } else { "" }),
+        )
 }
 
 fn hex(bytes: &[u8]) -> String {

@@ -27,12 +27,18 @@ pub(crate) fn entities(
     };
     let blanks = Vec::from_iter(cutter.terms.ids().filter(|&id| cutter.is_blank(id)));
     blanks.iter().for_each(|&blank| cutter.digest(blank));
-    let subjects =
-        triples.chunk_by(|a, b| a[0] == b[0]).map(|own| own[0][0]).filter(|&id| !cutter.is_blank(id));
+    let subjects = triples
+        .chunk_by(|a, b| a[0] == b[0])
+        .map(|own| own[0][0])
+        .filter(|&id| !cutter.is_blank(id));
     let roots = Vec::from_iter(subjects);
     let apart = cutter.name_apart(&blanks, dataset);
     for root in roots.into_iter().chain(apart) {
-        let key = cutter.names.get(&root).cloned().unwrap_or_else(|| cutter.terms.term(root).text().into());
+        let key = cutter
+            .names
+            .get(&root)
+            .cloned()
+            .unwrap_or_else(|| cutter.terms.term(root).text().into());
         let text = cutter.describe(root, &Digest::of([dataset, &key]));
         if !text.is_empty() {
             let row = [Some(key.as_str()), Some(&text)].into_iter().collect();
@@ -69,7 +75,9 @@ impl<'a> Cutter<'a> {
             false => self.terms.term(id).to_string(),
         };
         let mut all = Vec::from_iter(
-            self.about(subject).iter().map(|&[_, p, o]| (self.terms.term(p).to_string(), object(o), o)),
+            self.about(subject)
+                .iter()
+                .map(|&[_, p, o]| (self.terms.term(p).to_string(), object(o), o)),
         );
         all.sort_unstable();
         all
@@ -80,14 +88,19 @@ impl<'a> Cutter<'a> {
         let mut waiting = vec![(start, false)];
         while let Some((node, is_ready)) = waiting.pop() {
             if is_ready {
-                self.digests
-                    .insert(node, Digest::of(self.sorted(node).into_iter().flat_map(|(p, o, _)| [p, o])));
+                self.digests.insert(
+                    node,
+                    Digest::of(self.sorted(node).into_iter().flat_map(|(p, o, _)| [p, o])),
+                );
             } else if let Entry::Vacant(entry) = self.digests.entry(node) {
                 // It stands for the node in a cycle.
                 entry.insert(Digest::default());
                 waiting.push((node, true));
                 waiting.extend(
-                    self.about(node).iter().filter(|own| self.is_blank(own[2])).map(|own| (own[2], false)),
+                    self.about(node)
+                        .iter()
+                        .filter(|own| self.is_blank(own[2]))
+                        .map(|own| (own[2], false)),
                 );
             }
         }
@@ -97,10 +110,16 @@ impl<'a> Cutter<'a> {
     fn name_apart(&mut self, blanks: &[TermId], dataset: &str) -> Vec<TermId> {
         let mut parents = HashMap::<TermId, Option<TermId>>::default();
         for &[subject, _, object] in self.triples.iter().filter(|own| self.is_blank(own[2])) {
-            parents.entry(object).and_modify(|only| *only = None).or_insert(Some(subject));
+            parents
+                .entry(object)
+                .and_modify(|only| *only = None)
+                .or_insert(Some(subject));
         }
         let mut apart = Vec::from_iter(
-            blanks.iter().copied().filter(|blank| parents.get(blank).is_none_or(Option::is_none)),
+            blanks
+                .iter()
+                .copied()
+                .filter(|blank| parents.get(blank).is_none_or(Option::is_none)),
         );
         // A ring that nothing else leads to needs one of its nodes to stand apart.
         let mut seen = HashSet::default();
@@ -115,8 +134,12 @@ impl<'a> Cutter<'a> {
         let mut twins = HashMap::<Digest, usize>::default();
         for &blank in &apart {
             let digest = Digest::of([dataset, self.digests[&blank].as_str()]);
-            let count = twins.entry(digest.clone()).and_modify(|count| *count += 1).or_default();
-            self.names.insert(blank, format!("_:b{:.24}n{count}", digest.as_str()));
+            let count = twins
+                .entry(digest.clone())
+                .and_modify(|count| *count += 1)
+                .or_default();
+            self.names
+                .insert(blank, format!("_:b{:.24}n{count}", digest.as_str()));
         }
         apart
     }
@@ -125,16 +148,24 @@ impl<'a> Cutter<'a> {
     fn describe(&mut self, root: TermId, entity: &Digest) -> String {
         let (mut text, mut waiting, mut count) = (String::new(), vec![root], 0);
         while let Some(node) = waiting.pop() {
-            let subject = self.names.get(&node).cloned().unwrap_or_else(|| self.terms.term(node).to_string());
+            let subject = self
+                .names
+                .get(&node)
+                .cloned()
+                .unwrap_or_else(|| self.terms.term(node).to_string());
             for (predicate, written, object) in self.sorted(node) {
                 if self.is_blank(object) && !self.names.contains_key(&object) {
                     count += 1;
-                    self.names.insert(object, format!("_:b{:.24}_{count}", entity.as_str()));
+                    self.names
+                        .insert(object, format!("_:b{:.24}_{count}", entity.as_str()));
                     waiting.push(object);
                 }
                 // Writing to a string cannot fail.
-                let _ =
-                    writeln!(text, "{subject} {predicate} {} .", self.names.get(&object).unwrap_or(&written));
+                let _ = writeln!(
+                    text,
+                    "{subject} {predicate} {} .",
+                    self.names.get(&object).unwrap_or(&written)
+                );
             }
         }
         text

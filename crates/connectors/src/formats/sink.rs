@@ -51,8 +51,12 @@ impl Cells {
 
     /// Ends that cell. An empty one that someone wrote has no value.
     pub(crate) fn end(&mut self, form: Form) {
-        let (start, end) = (std::mem::replace(&mut self.start, self.text.len()), self.text.len());
-        self.spans.push((start < end || form != Form::Written).then_some((start, end, form)));
+        let (start, end) = (
+            std::mem::replace(&mut self.start, self.text.len()),
+            self.text.len(),
+        );
+        self.spans
+            .push((start < end || form != Form::Written).then_some((start, end, form)));
     }
 
     pub(crate) fn push(&mut self, text: Option<&str>, form: Form) {
@@ -71,7 +75,11 @@ impl Cells {
     }
 
     pub(crate) fn get(&self, at: usize) -> Option<(&str, Form)> {
-        self.spans.get(at).copied().flatten().map(|(start, end, form)| (&self.text[start..end], form))
+        self.spans
+            .get(at)
+            .copied()
+            .flatten()
+            .map(|(start, end, form)| (&self.text[start..end], form))
     }
 
     pub(crate) fn text(&self, at: usize) -> Option<&str> {
@@ -96,7 +104,10 @@ pub(crate) struct Field {
 
 impl Field {
     pub(crate) fn named(name: &str) -> Self {
-        Self { name: name.trim().into(), kind: None }
+        Self {
+            name: name.trim().into(),
+            kind: None,
+        }
     }
 }
 

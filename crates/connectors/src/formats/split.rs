@@ -32,7 +32,13 @@ pub(super) enum Split {
 
 impl<'a> Splitter<'a> {
     pub(super) fn new(lines: Lines<'a>, delimiter: u8) -> Self {
-        Self { lines, delimiter, is_spaced: false, line: Line::default(), doubtful_lines: 0 }
+        Self {
+            lines,
+            delimiter,
+            is_spaced: false,
+            line: Line::default(),
+            doubtful_lines: 0,
+        }
     }
 
     /// A row may take several lines only if it then has a width that `fits`.
@@ -48,7 +54,11 @@ impl<'a> Splitter<'a> {
         if self.doubtful_lines > 0 {
             self.doubtful_lines -= 1;
             self.split_without_quotes(cells);
-            return Ok(Some(if self.line.content().is_empty() { Split::Whole } else { Split::Doubtful }));
+            return Ok(Some(if self.line.content().is_empty() {
+                Split::Whole
+            } else {
+                Split::Doubtful
+            }));
         }
         let (mut split, mut more) = (self.split(&self.line, false, cells), Vec::new());
         while split == Split::Open && cells.bytes() <= MAX_ROW_BYTES {
@@ -61,11 +71,13 @@ impl<'a> Splitter<'a> {
         }
         let is_one_row = || fits(cells.width()) && !self.are_rows(&more, cells.width());
         if split == Split::Whole && (more.is_empty() || is_one_row()) {
-            return Ok(Some(if more.iter().chain([&self.line]).any(|line| line.is_garbled) {
-                Split::Garbled
-            } else {
-                split
-            }));
+            return Ok(Some(
+                if more.iter().chain([&self.line]).any(|line| line.is_garbled) {
+                    Split::Garbled
+                } else {
+                    split
+                },
+            ));
         }
         if split == Split::Whole {
             self.doubtful_lines = more.len();
@@ -97,7 +109,10 @@ impl<'a> Splitter<'a> {
         let end = &line.text[rest.len()..];
         loop {
             if !is_quoted {
-                rest = rest.strip_prefix(' ').filter(|_| self.is_spaced && cells.width() > 0).unwrap_or(rest);
+                rest = rest
+                    .strip_prefix(' ')
+                    .filter(|_| self.is_spaced && cells.width() > 0)
+                    .unwrap_or(rest);
                 let Some(inside) = rest.strip_prefix('"') else {
                     let len = rest.bytes().position(|byte| byte == self.delimiter);
                     cells.push(Some(&rest[..len.unwrap_or(rest.len())]), Form::Written);

@@ -43,9 +43,12 @@ impl Endpoint {
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or(("url", "the `url` must start with https:// or http://"))?;
         let value = |text: &str| {
-            HeaderValue::from_str(text.trim()).ok().map(|mut value| (value.set_sensitive(true), value).1)
+            HeaderValue::from_str(text.trim())
+                .ok()
+                .map(|mut value| (value.set_sensitive(true), value).1)
         };
-        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
+        let mut headers =
+            HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("application/json"))]);
         for (name, text) in given {
             let (name, value) = HeaderName::try_from(name)
                 .ok()
@@ -53,7 +56,11 @@ impl Endpoint {
                 .ok_or(("headers", "a header has characters that none can"))?;
             headers.insert(name, value);
         }
-        if let Some(token) = token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
+        if let Some(token) = token
+            .as_deref()
+            .map(str::trim)
+            .filter(|token| !token.is_empty())
+        {
             headers.insert(
                 AUTHORIZATION,
                 value(&format!("Bearer {token}"))
@@ -107,16 +114,25 @@ impl<'a> Client<'a> {
             .timeout(endpoint.timeout.duration())
             .redirect(reqwest::redirect::Policy::none());
         // Without TLS there is no need of the system's certificates, which it may lack.
-        let builder = if endpoint.url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        let builder = if endpoint.url.scheme() == "http" {
+            builder.tls_certs_only([])
+        } else {
+            builder
+        };
         Ok(Self {
             endpoint,
             job,
-            inner: builder.build().map_err(|error| JobError::permanent(root_cause(&error)))?,
+            inner: builder
+                .build()
+                .map_err(|error| JobError::permanent(root_cause(&error)))?,
         })
     }
 
     /// Tries again after a temporary error, while there are tries left.
-    pub(super) fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T, JobError>) -> Result<T, JobError> {
+    pub(super) fn persist<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<T, JobError>,
+    ) -> Result<T, JobError> {
         let mut failures = 0;
         loop {
             self.job.carry_on()?;
@@ -124,9 +140,10 @@ impl<'a> Client<'a> {
                 Err(error) if error.is_temporary() && !self.job.must_stop() => error,
                 ended => return ended,
             };
-            let wait = error
-                .retry_after()
-                .map_or((FIRST_WAIT * (1 << failures.min(16))).min(LONGEST_WAIT), Period::duration);
+            let wait = error.retry_after().map_or(
+                (FIRST_WAIT * (1 << failures.min(16))).min(LONGEST_WAIT),
+                Period::duration,
+            );
             if failures == self.endpoint.retries || wait > LONGEST_WAIT {
                 return Err(error.reworded(|cause| {
                     format!(
@@ -136,7 +153,10 @@ impl<'a> Client<'a> {
                     )
                 }));
             }
-            self.job.log(&format!("{error}; trying again in {:.1} s", wait.as_secs_f64()));
+            self.job.log(&format!(
+                "{error}; trying again in {:.1} s",
+                wait.as_secs_f64()
+            ));
             self.rest(wait)?;
             failures += 1;
         }
@@ -172,8 +192,16 @@ impl<'a> Client<'a> {
     pub(crate) fn post(&self, idempotency_key: &str, body: String) -> Result<(), JobError> {
         self.persist(|| {
             self.job.confirm_lease()?;
-            let request = self.inner.post(self.endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
-            self.send(request.header("idempotency-key", idempotency_key).body(body.clone())).map(drop)
+            let request = self
+                .inner
+                .post(self.endpoint.url.clone())
+                .header(CONTENT_TYPE, "application/json");
+            self.send(
+                request
+                    .header("idempotency-key", idempotency_key)
+                    .body(body.clone()),
+            )
+            .map(drop)
         })
     }
 
@@ -185,16 +213,28 @@ impl<'a> Client<'a> {
     fn send(&self, request: RequestBuilder) -> Result<Reply, JobError> {
         let host = self.host();
         let unanswered = |cause: String| {
-            let error = if cause.contains("certificate") { JobError::permanent } else { JobError::temporary };
+            let error = if cause.contains("certificate") {
+                JobError::permanent
+            } else {
+                JobError::temporary
+            };
             error(format!("{host} did not answer: {cause}"))
         };
-        let reply = request.send().map_err(|error| unanswered(root_cause(&error.without_url())))?;
-        let (status, headers, url, mut bytes) =
-            (reply.status(), reply.headers().clone(), reply.url().clone(), Vec::new());
+        let reply = request
+            .send()
+            .map_err(|error| unanswered(root_cause(&error.without_url())))?;
+        let (status, headers, url, mut bytes) = (
+            reply.status(),
+            reply.headers().clone(),
+            reply.url().clone(),
+            Vec::new(),
+        );
         match reply.take(MAX_REPLY_BYTES + 1).read_to_end(&mut bytes) {
-            _ if !status.is_success() => {
-                Err(self.refusal(status, &headers, &self.quote(&url, &String::from_utf8_lossy(&bytes))))
-            }
+            _ if !status.is_success() => Err(self.refusal(
+                status,
+                &headers,
+                &self.quote(&url, &String::from_utf8_lossy(&bytes)),
+            )),
             Err(error) => Err(unanswered(root_cause(&error))),
             Ok(len) if len as u64 > MAX_REPLY_BYTES => Err(JobError::permanent(format!(
                 "{host} answered with more than {} MiB; ask for smaller pages",
@@ -203,24 +243,40 @@ impl<'a> Client<'a> {
             Ok(_) => Ok(Reply {
                 status,
                 headers,
-                body: String::from_utf8(bytes).map_err(|_| unanswered("its reply is not UTF-8".into()))?,
+                body: String::from_utf8(bytes)
+                    .map_err(|_| unanswered("its reply is not UTF-8".into()))?,
             }),
         }
     }
 
     /// The start of what the server has said, without any secret that it repeats.
     pub(super) fn quote(&self, asked: &Url, body: &str) -> String {
-        let secrets = self.endpoint.secrets.iter().cloned().chain(secrets_in(asked));
-        let body = secrets.fold(self.job.redact(body), |body, secret| mask_secret(&body, &secret, "***"));
+        let secrets = self
+            .endpoint
+            .secrets
+            .iter()
+            .cloned()
+            .chain(secrets_in(asked));
+        let body = secrets.fold(self.job.redact(body), |body, secret| {
+            mask_secret(&body, &secret, "***")
+        });
         format!(
             "{:.300}",
-            Vec::from_iter(body.split_whitespace().take(100).filter(|_| !body.starts_with('<'))).join(" ")
+            Vec::from_iter(
+                body.split_whitespace()
+                    .take(100)
+                    .filter(|_| !body.starts_with('<'))
+            )
+            .join(" ")
         )
     }
 
     fn refusal(&self, status: StatusCode, headers: &HeaderMap, said: &str) -> JobError {
-        let cause =
-            format!("{} answered {status}{}{said}", self.host(), if said.is_empty() { "" } else { ": " });
+        let cause = format!(
+            "{} answered {status}{}{said}",
+            self.host(),
+            if said.is_empty() { "" } else { ": " }
+        );
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let wait = header(RETRY_AFTER.as_str()).and_then(|text| {
             let until = || {
@@ -232,7 +288,9 @@ impl<'a> Client<'a> {
                         .as_secs_f64(),
                 )
             };
-            Some(Period::seconds(text.parse::<f64>().ok().or_else(until)?.ceil() as u32))
+            Some(Period::seconds(
+                text.parse::<f64>().ok().or_else(until)?.ceil() as u32,
+            ))
         });
         // Some answer 403 for a rate limit.
         let is_limited = status == StatusCode::FORBIDDEN
@@ -242,15 +300,15 @@ impl<'a> Client<'a> {
                 "the credentials have expired, or are not accepted; renew them: {cause}"
             ))
             .with_code(ErrorCode::Credentials),
-            403 | 408 | 425 | 429 | 500 | 502.. => {
-                wait.into_iter().fold(JobError::temporary(cause), JobError::with_retry_after)
-            }
-            409 if wait.is_some() => {
-                wait.into_iter().fold(JobError::temporary(cause), JobError::with_retry_after)
-            }
-            _ if headers.contains_key(LOCATION) => {
-                JobError::permanent(format!("{cause}; redirects are not followed, so give the final `url`"))
-            }
+            403 | 408 | 425 | 429 | 500 | 502.. => wait
+                .into_iter()
+                .fold(JobError::temporary(cause), JobError::with_retry_after),
+            409 if wait.is_some() => wait
+                .into_iter()
+                .fold(JobError::temporary(cause), JobError::with_retry_after),
+            _ if headers.contains_key(LOCATION) => JobError::permanent(format!(
+                "{cause}; redirects are not followed, so give the final `url`"
+            )),
             _ => JobError::permanent(cause),
         }
     }
@@ -259,8 +317,11 @@ impl<'a> Client<'a> {
 /// Whether a new value of a parameter or header is only a renewed credential. In doubt it is not, since that
 /// costs no more than sending or loading the rows again. `value` is as `Setup::without_credentials` gives it.
 pub(crate) fn is_credential(name: &str, value: &str) -> bool {
-    let variable = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-    CredentialName::of(name) == CredentialName::Certain || variable.is_some_and(|name| !name.contains('}'))
+    let variable = value
+        .strip_prefix("${")
+        .and_then(|rest| rest.strip_suffix('}'));
+    CredentialName::of(name) == CredentialName::Certain
+        || variable.is_some_and(|name| !name.contains('}'))
 }
 
 /// Whether a URL's parameter may be a credential, by its name or its length.
@@ -272,14 +333,29 @@ fn may_be_secret(name: &str, value: &str) -> bool {
 /// A long path, and the parameters that may be credentials, as they were sent and decoded. The others explain
 /// a refusal.
 fn secrets_in(url: &Url) -> impl Iterator<Item = String> {
-    let sent = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-    let values = url.query_pairs().zip(sent).filter(|((name, value), _)| may_be_secret(name, value));
+    let sent = url
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| !pair.is_empty());
+    let values = url
+        .query_pairs()
+        .zip(sent)
+        .filter(|((name, value), _)| may_be_secret(name, value));
     let forms = values.flat_map(|((_, value), sent)| {
-        [sent.split_once('=').unwrap_or_default().1.into(), value.into_owned()]
+        [
+            sent.split_once('=').unwrap_or_default().1.into(),
+            value.into_owned(),
+        ]
     });
-    forms.chain((url.path().len() > 20).then(|| url.path().into())).filter(|own: &String| own.len() > 3)
+    forms
+        .chain((url.path().len() > 20).then(|| url.path().into()))
+        .filter(|own: &String| own.len() > 3)
 }
 
 pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }

@@ -17,7 +17,9 @@ pub(crate) fn next(header: &str) -> Option<&str> {
 fn is_next(parameter: &str) -> bool {
     parameter.split_once('=').is_some_and(|(name, value)| {
         name.trim().eq_ignore_ascii_case("rel")
-            && value.split([' ', '"', ',']).any(|relation| relation.eq_ignore_ascii_case("next"))
+            && value
+                .split([' ', '"', ','])
+                .any(|relation| relation.eq_ignore_ascii_case("next"))
     })
 }
 
@@ -40,5 +42,8 @@ fn the_next_link_is_found_among_others() {
     );
     assert_eq!(next("</b>;REL=next, </c>; rel=last"), Some("/b"));
     assert_eq!(next(r#"</a>; rel="prev""#), None);
-    assert_eq!(next(r#"</a>; title="x; rel=next", </b>; title="1 < \" 2"; rel=next"#), Some("/b"));
+    assert_eq!(
+        next(r#"</a>; title="x; rel=next", </b>; title="1 < \" 2"; rel=next"#),
+        Some("/b")
+    );
 }

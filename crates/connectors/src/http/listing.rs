@@ -93,7 +93,9 @@ impl<'a> Listing<'a> {
 
     /// Whether this pass has yet to read the record's key.
     pub(super) fn is_new_in_pass(&self, record: &RawValue) -> bool {
-        self.keys.get(&self.key_of(record)).is_none_or(|key| key.page < self.first_page_of_pass)
+        self.keys
+            .get(&self.key_of(record))
+            .is_none_or(|key| key.page < self.first_page_of_pass)
     }
 
     /// Whether a key has had different records on two pages of a pass. Only another pass can tell whether the
@@ -104,13 +106,24 @@ impl<'a> Listing<'a> {
 
     /// Stands for the record's key, or for all of it if it has none.
     pub(super) fn key_of(&self, record: &RawValue) -> Fingerprint {
-        let members = Object::of(record).map(|object| object.0).unwrap_or_default();
+        let members = Object::of(record)
+            .map(|object| object.0)
+            .unwrap_or_default();
         let part = |column: &String| {
             let exact = members.iter().find(|(name, _)| name == column);
-            let alike = || members.iter().find(|(name, _)| fold_name(name) == fold_name(column));
+            let alike = || {
+                members
+                    .iter()
+                    .find(|(name, _)| fold_name(name) == fold_name(column))
+            };
             scalar(exact.or_else(alike)?.1).filter(|text| !text.trim().is_empty())
         };
-        match self.key_columns.iter().map(part).collect::<Option<Vec<_>>>() {
+        match self
+            .key_columns
+            .iter()
+            .map(part)
+            .collect::<Option<Vec<_>>>()
+        {
             Some(parts) => self.fingerprint(join_key(parts.iter().map(String::as_str))),
             None => self.fingerprint([compact(record.get())]),
         }
@@ -137,7 +150,11 @@ impl<'a> Listing<'a> {
         if !self.records.contains_key(&content) {
             writeln!(self.spool, "{text}").map_err(spool_failed)?;
         }
-        let record = self.records.entry(content).or_insert(RecordState { key, page: 0, copies: 0 });
+        let record = self.records.entry(content).or_insert(RecordState {
+            key,
+            page: 0,
+            copies: 0,
+        });
         let state = self.keys.entry(key).or_default();
         let sighting = match state.page {
             0 => Sighting::First,
@@ -148,7 +165,8 @@ impl<'a> Listing<'a> {
             state.valid_from = self.pages;
         } else if record.page < state.valid_from && state.page < self.pages {
             self.has_conflict = true;
-            let is_confirmed = *state.first_conflict.get_or_insert(self.pages) < self.first_page_of_pass;
+            let is_confirmed =
+                *state.first_conflict.get_or_insert(self.pages) < self.first_page_of_pass;
             if !is_confirmed {
                 state.valid_from = self.pages;
             }
@@ -156,7 +174,11 @@ impl<'a> Listing<'a> {
         if (self.first_page_of_pass..self.pages).contains(&record.page) {
             self.repeats.insert(content);
         }
-        record.copies = if record.page == self.pages { record.copies + 1 } else { 1 };
+        record.copies = if record.page == self.pages {
+            record.copies + 1
+        } else {
+            1
+        };
         record.page = self.pages;
         state.page = self.pages;
         Ok(sighting)
@@ -165,7 +187,10 @@ impl<'a> Listing<'a> {
     /// How many records there are, as a server counts them. Copies on one page are records of their own,
     /// whereas a copy on another page may have taken the place of a record that was never given.
     pub(super) fn count(&self) -> u64 {
-        let current = self.records.values().filter(|record| self.is_current(record));
+        let current = self
+            .records
+            .values()
+            .filter(|record| self.is_current(record));
         current.map(|record| u64::from(record.copies)).sum()
     }
 
@@ -177,7 +202,11 @@ impl<'a> Listing<'a> {
         self.spool.rewind().map_err(spool_failed)?;
         for line in BufReader::new(self.spool.get_ref()).lines() {
             let text = line.map_err(spool_failed)?;
-            if self.records.get(&self.fingerprint(&text)).is_some_and(|record| self.is_current(record)) {
+            if self
+                .records
+                .get(&self.fingerprint(&text))
+                .is_some_and(|record| self.is_current(record))
+            {
                 take(&text)?;
             }
         }
@@ -185,11 +214,15 @@ impl<'a> Listing<'a> {
     }
 
     fn is_current(&self, record: &RecordState) -> bool {
-        self.keys.get(&record.key).is_some_and(|key| key.valid_from <= record.page)
+        self.keys
+            .get(&record.key)
+            .is_some_and(|key| key.valid_from <= record.page)
     }
 
     fn fingerprint(&self, value: impl Hash) -> Fingerprint {
-        self.hashers.each_ref().map(|hasher| hasher.hash_one(&value))
+        self.hashers
+            .each_ref()
+            .map(|hasher| hasher.hash_one(&value))
     }
 }
 

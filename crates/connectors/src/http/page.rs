@@ -28,10 +28,22 @@ const PAGE_COUNTS: [&str; 4] = ["pages", "totalpages", "pagecount", "lastpage"];
 /// The headers in which they count its records.
 const TOTAL_HEADERS: [&str; 4] = ["X-Total-Count", "X-Total", "X-Total-Results", "X-WP-Total"];
 /// The headers other than `Link` that lead to the next page.
-const NEXT_HEADERS: [&str; 5] =
-    ["X-Next-Page", "X-Next-Cursor", "X-Next-Page-Token", "X-Continuation-Token", "X-Ms-Continuation"];
+const NEXT_HEADERS: [&str; 5] = [
+    "X-Next-Page",
+    "X-Next-Cursor",
+    "X-Next-Page-Token",
+    "X-Continuation-Token",
+    "X-Ms-Continuation",
+];
 /// The folded names of cursors that some APIs give on the last page too.
-const CURSORS: [&str; 6] = ["after", "endcursor", "marker", "pagetoken", "continuation", "scrollid"];
+const CURSORS: [&str; 6] = [
+    "after",
+    "endcursor",
+    "marker",
+    "pagetoken",
+    "continuation",
+    "scrollid",
+];
 /// The folded names of the flags by which a search admits that it has left out records.
 const INCOMPLETE: [&str; 3] = ["incompleteresults", "incompletesearch", "timedout"];
 /// How many objects deep such members are looked for.
@@ -49,7 +61,11 @@ impl<'a> Page<'a> {
         let body = serde_json::from_str(&reply.body).map_err(JobError::temporary)?;
         let records = records_of(body, path)
             .map_err(|cause| JobError::permanent(format!("the reply has no records: {cause}")))?;
-        Ok(Self { reply, body, records })
+        Ok(Self {
+            reply,
+            body,
+            records,
+        })
     }
 
     /// The errors that a reply with a status of success reports, as JSON.
@@ -57,10 +73,15 @@ impl<'a> Page<'a> {
         let complaint = ["errors", "error"]
             .into_iter()
             .find_map(|name| member(self.body, name).filter(|value| has_content(value.get())))?;
-        let Some(first_record) = self.records.first() else { return Some(complaint.get()) };
+        let Some(first_record) = self.records.first() else {
+            return Some(complaint.get());
+        };
         // Beside records only a list of errors counts, and the records may be that list.
         let listed = serde_json::from_str::<Vec<&RawValue>>(complaint.get()).unwrap_or_default();
-        listed.first().filter(|error| error.get() != first_record.get()).map(|_| complaint.get())
+        listed
+            .first()
+            .filter(|error| error.get() != first_record.get())
+            .map(|_| complaint.get())
     }
 
     /// The flag by which the reply admits that it lacks records.
@@ -73,7 +94,11 @@ impl<'a> Page<'a> {
     /// The name of a member that looks like a cursor, and does not merely repeat a parameter of the request.
     pub(super) fn apparent_cursor(&self, asked: &Url) -> Option<String> {
         let is_cursor = |name: &str, value: &str| {
-            let is_echo = || asked.query_pairs().any(|(_, sent)| sent == value.trim_matches('"'));
+            let is_echo = || {
+                asked
+                    .query_pairs()
+                    .any(|(_, sent)| sent == value.trim_matches('"'))
+            };
             (CURSORS.contains(&name) && has_content(value) && !is_echo()).then_some(())
         };
         find(self.body, 0, |_| true, &is_cursor).map(|(name, ())| name)
@@ -89,13 +114,18 @@ impl<'a> Page<'a> {
 
     /// The value at a path, unless it is null or empty.
     pub(super) fn text_at(&self, path: &str) -> Option<String> {
-        member(self.body, path).and_then(scalar).filter(|text| !text.is_empty())
+        member(self.body, path)
+            .and_then(scalar)
+            .filter(|text| !text.is_empty())
     }
 
     /// The next page according to the `Link` header, whose bytes may be in any encoding.
     pub(super) fn link(&self) -> Option<String> {
         self.reply.headers.get_all(LINK).iter().find_map(|value| {
-            let bytes = value.as_bytes().iter().map(|&byte| if byte == b'\t' { b' ' } else { byte });
+            let bytes = value
+                .as_bytes()
+                .iter()
+                .map(|&byte| if byte == b'\t' { b' ' } else { byte });
             let ascii = percent_encode(&Vec::from_iter(bytes), CONTROLS).to_string();
             links::next(&ascii).map(String::from)
         })
@@ -126,7 +156,8 @@ impl<'a> Page<'a> {
     pub(super) fn sign_of_more(&self, heeds_totals: bool) -> Option<String> {
         let count = self.records.len() as u64;
         let leads_on = |name: &str, value: &str| {
-            let exceeds = |least| heeds_totals && number(value).is_some_and(|number| number > least);
+            let exceeds =
+                |least| heeds_totals && number(value).is_some_and(|number| number > least);
             let is_sign = match name {
                 _ if TOTALS.contains(&name) => exceeds(count),
                 _ if PAGE_COUNTS.contains(&name) => exceeds(1),
@@ -141,7 +172,9 @@ impl<'a> Page<'a> {
     /// The same of its status and headers.
     pub(super) fn header_sign_of_more(&self) -> Option<String> {
         let is_partial = self.reply.status == StatusCode::PARTIAL_CONTENT;
-        let larger_total = self.total_in_header().filter(|&(_, total)| total > self.records.len() as u64);
+        let larger_total = self
+            .total_in_header()
+            .filter(|&(_, total)| total > self.records.len() as u64);
         self.header_that_leads_on()
             .or_else(|| is_partial.then(|| "the status 206".into()))
             .or_else(|| larger_total.map(|(name, _)| format!("an `{name}` header")))
@@ -152,13 +185,20 @@ impl<'a> Page<'a> {
         if self.link().is_some() {
             return Some("a `Link` header".into());
         }
-        let is_set =
-            |name: &&str| self.header(name).is_some_and(|text| !text.is_empty() && has_content(text));
-        NEXT_HEADERS.into_iter().find(is_set).map(|name| format!("an `{name}` header"))
+        let is_set = |name: &&str| {
+            self.header(name)
+                .is_some_and(|text| !text.is_empty() && has_content(text))
+        };
+        NEXT_HEADERS
+            .into_iter()
+            .find(is_set)
+            .map(|name| format!("an `{name}` header"))
     }
 
     fn total_in_header(&self) -> Option<(&'static str, u64)> {
-        TOTAL_HEADERS.into_iter().find_map(|name| Some((name, number(self.header(name)?)?)))
+        TOTAL_HEADERS
+            .into_iter()
+            .find_map(|name| Some((name, number(self.header(name)?)?)))
     }
 
     fn header(&self, name: &str) -> Option<&str> {
@@ -166,7 +206,8 @@ impl<'a> Page<'a> {
     }
 
     fn number_named(&self, names: &[&str]) -> Option<u64> {
-        let judge = |name: &str, value: &str| names.contains(&name).then(|| number(value)).flatten();
+        let judge =
+            |name: &str, value: &str| names.contains(&name).then(|| number(value)).flatten();
         find(self.body, 0, is_about_paging, &judge).map(|(_, number)| number)
     }
 }
@@ -183,7 +224,9 @@ fn number(json: &str) -> Option<u64> {
     }
 
     if json.starts_with('{') {
-        return serde_json::from_str::<Hits>(json).ok().map(|hits| hits.value);
+        return serde_json::from_str::<Hits>(json)
+            .ok()
+            .map(|hits| hits.value);
     }
     json.trim_matches('"').parse().ok()
 }
@@ -204,9 +247,13 @@ fn find<T>(
     enters: fn(&str) -> bool,
     judge: &dyn Fn(&str, &str) -> Option<T>,
 ) -> Option<(String, T)> {
-    Object::of(value).filter(|_| depth < MAX_DEPTH)?.0.into_iter().find_map(|(name, value)| {
-        let folded = fold_name(&name);
-        let found = judge(&folded, value.get()).map(|judged| (name.into_owned(), judged));
-        found.or_else(|| enters(&folded).then(|| find(value, depth + 1, enters, judge))?)
-    })
+    Object::of(value)
+        .filter(|_| depth < MAX_DEPTH)?
+        .0
+        .into_iter()
+        .find_map(|(name, value)| {
+            let folded = fold_name(&name);
+            let found = judge(&folded, value.get()).map(|judged| (name.into_owned(), judged));
+            found.or_else(|| enters(&folded).then(|| find(value, depth + 1, enters, judge))?)
+        })
 }

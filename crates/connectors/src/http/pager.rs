@@ -32,8 +32,12 @@ impl Pager<'_> {
     pub(super) fn list_one(&self, url: &Url, listing: &mut Listing<'_>) -> Result<(), JobError> {
         let take = |page: &Page<'_>| {
             let counts_more = page.apparent_total() > Some(page.records.len() as u64);
-            let sign = page.header_sign_of_more().or_else(|| page.sign_of_more(true));
-            match sign.or_else(|| counts_more.then(|| "a count of more records than it gives".into())) {
+            let sign = page
+                .header_sign_of_more()
+                .or_else(|| page.sign_of_more(true));
+            match sign
+                .or_else(|| counts_more.then(|| "a count of more records than it gives".into()))
+            {
                 Some(sign) => Err(JobError::permanent(format!(
                     "the reply has {sign}, so there are more pages; set `paging`"
                 ))),
@@ -52,7 +56,10 @@ impl Pager<'_> {
         listing: &mut Listing<'_>,
         would_delete: impl Fn(&Listing<'_>) -> Result<bool, JobError>,
     ) -> Result<Option<String>, JobError> {
-        let url = paging.size.map_or_else(|| url.clone(), |size| paging.sized(url, size.get() as usize));
+        let url = paging.size.map_or_else(
+            || url.clone(),
+            |size| paging.sized(url, size.get() as usize),
+        );
         let start = match paging.first {
             None if paging.by == Style::Page => self.find_first_page(&url, paging, listing)?,
             first => Start::At(first.unwrap_or(0)),
@@ -63,7 +70,8 @@ impl Pager<'_> {
             let mut walk = Walk::new(&url, paging, start);
             walk.run(self, listing)?;
             let has_second_pass = round > 1 || walk.may_have_shifted();
-            let is_steady = !walk.may_have_shifted() || self.read_backwards(walk.pages(), listing)?;
+            let is_steady =
+                !walk.may_have_shifted() || self.read_backwards(walk.pages(), listing)?;
             let count = listing.count();
             let is_last_round = round == MAX_ROUNDS || round > 1 && count == count_before;
             match walk.shortfall(count).or_else(|| walk.displacement(listing)) {
@@ -73,7 +81,9 @@ impl Pager<'_> {
                 // An opaque cursor may hold an offset, so a row goes only if two passes both lack it.
                 None if !has_second_pass && walk.has_several_pages() && would_delete(listing)? => {}
                 None if is_steady || is_last_round && walk.has_total() => {
-                    return walk.lone_page().map_or(Ok(None), |page| self.doubt(&url, paging, page));
+                    return walk
+                        .lone_page()
+                        .map_or(Ok(None), |page| self.doubt(&url, paging, page));
                 }
                 None if round == MAX_ROUNDS => {
                     return Err(JobError::temporary(format!(
@@ -89,15 +99,23 @@ impl Pager<'_> {
 
     /// Whether the pages count from 0 or from 1. A request without a number gets the first page either way,
     /// so a server that counts from 1 is not asked for a page 0 that it may choke on.
-    fn find_first_page(&self, url: &Url, paging: &Paging, listing: &Listing<'_>) -> Result<Start, JobError> {
+    fn find_first_page(
+        &self,
+        url: &Url,
+        paging: &Paging,
+        listing: &Listing<'_>,
+    ) -> Result<Start, JobError> {
         let keys = |page: &Page<'_>| Ok(listing.keys_of(&page.records));
-        let page_one = unless_refused(self.read(&paging.at(url, 1), |_| false, keys)).map_err(on_page(1))?;
+        let page_one =
+            unless_refused(self.read(&paging.at(url, 1), |_| false, keys)).map_err(on_page(1))?;
         let unnumbered_url = without_query(url, paging.param());
         let mut unnumbered = None;
         for _ in 0..=CONFIRMATIONS {
             // A server may need the number, and fail in any way without it. Page 0 then decides.
             let reply = self.client.get(&unnumbered_url);
-            unnumbered = reply.and_then(|reply| keys(&self.parse(&unnumbered_url, &reply)?)).ok();
+            unnumbered = reply
+                .and_then(|reply| keys(&self.parse(&unnumbered_url, &reply)?))
+                .ok();
             if unnumbered.as_ref().is_some_and(|keys| !keys.is_empty()) {
                 break;
             }
@@ -106,11 +124,19 @@ impl Pager<'_> {
         if page_one.is_some() && unnumbered == page_one {
             return Ok(Start::At(1));
         }
-        let page_zero = unless_refused(self.read(&paging.at(url, 0), is_empty, keys)).map_err(|error| {
-            error.reworded(|cause| format!("page 0: {cause}; if the pages start at 1, set `paging.first: 1`"))
-        })?;
-        let has_page_zero = page_zero.as_ref().is_some_and(|keys| !keys.is_empty()) && page_zero != page_one;
-        Ok(if has_page_zero { Start::GuessedZero } else { Start::At(1) })
+        let page_zero =
+            unless_refused(self.read(&paging.at(url, 0), is_empty, keys)).map_err(|error| {
+                error.reworded(|cause| {
+                    format!("page 0: {cause}; if the pages start at 1, set `paging.first: 1`")
+                })
+            })?;
+        let has_page_zero =
+            page_zero.as_ref().is_some_and(|keys| !keys.is_empty()) && page_zero != page_one;
+        Ok(if has_page_zero {
+            Start::GuessedZero
+        } else {
+            Start::At(1)
+        })
     }
 
     /// Returns false if it finds a new record between known ones. Those at either end are what a growing
@@ -124,7 +150,9 @@ impl Pager<'_> {
         for (index, url) in pages.iter().enumerate().rev() {
             let is_suspect = |page: &Page<'_>| is_empty(page) || Some(page.digest()) == last_digest;
             let take = |page: &Page<'_>| Ok((page.digest(), listing.add_page(&page.records)?));
-            let (digest, sightings) = self.read(url, is_suspect, take).map_err(on_page(index + 1))?;
+            let (digest, sightings) = self
+                .read(url, is_suspect, take)
+                .map_err(on_page(index + 1))?;
             last_digest = Some(digest);
             for sighting in sightings.into_iter().rev() {
                 match sighting {
@@ -142,7 +170,12 @@ impl Pager<'_> {
 
     /// The only page had nothing where the next is looked for. Either it is the last, or `paging` looks in
     /// the wrong place: a page of another size tells which, or else a cursor in another place.
-    fn doubt(&self, url: &Url, paging: &Paging, page: &LonePage) -> Result<Option<String>, JobError> {
+    fn doubt(
+        &self,
+        url: &Url,
+        paging: &Paging,
+        page: &LonePage,
+    ) -> Result<Option<String>, JobError> {
         let length = page.length;
         let unless_cursor = |warning| match &page.other_cursor {
             Some(name) if length > 0 => Err(JobError::permanent(format!(
@@ -151,7 +184,9 @@ impl Pager<'_> {
             ))),
             _ => Ok(warning),
         };
-        let Some(size) = paging.size.map(|size| size.get() as usize) else { return unless_cursor(None) };
+        let Some(size) = paging.size.map(|size| size.get() as usize) else {
+            return unless_cursor(None);
+        };
         let other_size = match length {
             1 if size == 1 => 2,
             0 | 1 => return Ok(None),
@@ -159,7 +194,9 @@ impl Pager<'_> {
         };
         let look = |page: &Page<'_>| Ok((page.records.len(), paging.pointer(page).is_some()));
         match unless_refused(self.read(&paging.sized(url, other_size), is_empty, look))? {
-            Some((other_length, leads_on)) if other_length == other_size && (length == 1 || !leads_on) => {
+            Some((other_length, leads_on))
+                if other_length == other_size && (length == 1 || !leads_on) =>
+            {
                 Err(JobError::permanent(
                     "there is more than one page, and nothing where `paging` looks for the next; \
                      check `paging.by` and `paging.next`",
@@ -201,9 +238,18 @@ impl Pager<'_> {
                 "the reply may lack records, since its `{flag}` is true"
             )));
         }
-        let Some(complaint) = page.complaint() else { return Ok(page) };
-        let what = if page.records.is_empty() { "has no records" } else { "may lack records" };
-        Err(JobError::temporary(format!("the reply {what}, and says: {}", self.client.quote(url, complaint))))
+        let Some(complaint) = page.complaint() else {
+            return Ok(page);
+        };
+        let what = if page.records.is_empty() {
+            "has no records"
+        } else {
+            "may lack records"
+        };
+        Err(JobError::temporary(format!(
+            "the reply {what}, and says: {}",
+            self.client.quote(url, complaint)
+        )))
     }
 }
 

@@ -39,7 +39,9 @@ pub(super) enum Style {
 impl Paging {
     pub(super) fn check(&self) -> Result<(), &'static str> {
         match (self.by, &self.next) {
-            (Style::Cursor, None) => Err("paging by cursor needs `next`: where a reply has the next cursor"),
+            (Style::Cursor, None) => {
+                Err("paging by cursor needs `next`: where a reply has the next cursor")
+            }
             (Style::Offset | Style::Page, Some(_)) => Err("paging by number has no use for `next`"),
             _ => Ok(()),
         }
@@ -72,7 +74,11 @@ impl Paging {
 
     /// The URL that asks for pages of this size.
     pub(super) fn sized(&self, url: &Url, size: usize) -> Url {
-        with_query(url, self.size_param.as_deref().unwrap_or("limit"), &size.to_string())
+        with_query(
+            url,
+            self.size_param.as_deref().unwrap_or("limit"),
+            &size.to_string(),
+        )
     }
 
     /// What the page has at `more`.
@@ -82,13 +88,17 @@ impl Paging {
             None => Ok(None),
             Some("true" | "1") => Ok(Some(true)),
             Some("false" | "0") => Ok(Some(false)),
-            Some(_) => Err(JobError::permanent("the reply has neither true nor false at `paging.more`")),
+            Some(_) => Err(JobError::permanent(
+                "the reply has neither true nor false at `paging.more`",
+            )),
         }
     }
 
     /// The cursor or link that the page gives for the next.
     pub(super) fn pointer(&self, page: &Page<'_>) -> Option<String> {
-        self.next.as_ref().map_or_else(|| page.link(), |path| page.text_at(path))
+        self.next
+            .as_ref()
+            .map_or_else(|| page.link(), |path| page.text_at(path))
     }
 
     /// Where the [pointer](Self::pointer) of the page at `url` leads.
@@ -97,13 +107,20 @@ impl Paging {
             return Ok(with_query(url, self.param(), pointer));
         }
         // The credentials go with every request, so a link must not lead elsewhere.
-        let mut next =
-            url.join(pointer).ok().filter(|next| next.origin() == url.origin()).ok_or_else(|| {
-                JobError::permanent("the link to the next page leads to another server, or is no URL")
+        let mut next = url
+            .join(pointer)
+            .ok()
+            .filter(|next| next.origin() == url.origin())
+            .ok_or_else(|| {
+                JobError::permanent(
+                    "the link to the next page leads to another server, or is no URL",
+                )
             })?;
         if next.username().is_empty() {
             // These fail only for a URL without a host.
-            let _ = next.set_username(url.username()).and(next.set_password(url.password()));
+            let _ = next
+                .set_username(url.username())
+                .and(next.set_password(url.password()));
         }
         Ok(next)
     }
@@ -118,7 +135,10 @@ pub(super) fn with_query(url: &Url, name: &str, value: &str) -> Url {
 
 pub(super) fn without_query(url: &Url, name: &str) -> Url {
     let mut changed = url.clone();
-    changed.query_pairs_mut().clear().extend_pairs(url.query_pairs().filter(|(other, _)| other != name));
+    changed
+        .query_pairs_mut()
+        .clear()
+        .extend_pairs(url.query_pairs().filter(|(other, _)| other != name));
     if changed.query() == Some("") {
         changed.set_query(None);
     }
@@ -127,9 +147,14 @@ pub(super) fn without_query(url: &Url, name: &str) -> Url {
 
 /// Whether the URL of the second page has a page number or an offset, given the length of the first page.
 pub(super) fn counts_on(first: &Url, second: &Url, length: usize) -> bool {
-    let is_position =
-        |text: &str| text.parse().is_ok_and(|number| [1, 2, length, length + 1].contains(&number));
+    let is_position = |text: &str| {
+        text.parse()
+            .is_ok_and(|number| [1, 2, length, length + 1].contains(&number))
+    };
     let is_new = |pair: &_| !first.query_pairs().any(|known| known == *pair);
-    second.query_pairs().filter(is_new).any(|(_, value)| is_position(&value))
+    second
+        .query_pairs()
+        .filter(is_new)
+        .any(|(_, value)| is_position(&value))
         || second.path() != first.path() && second.path().split('/').any(is_position)
 }

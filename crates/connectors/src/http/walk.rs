@@ -78,7 +78,11 @@ impl<'a> Walk<'a> {
         Self {
             paging,
             start,
-            next: Some(if paging.is_numbered() { paging.at(url, start.position()) } else { url.clone() }),
+            next: Some(if paging.is_numbered() {
+                paging.at(url, start.position())
+            } else {
+                url.clone()
+            }),
             position: start.position(),
             overlap: None,
             urls: Vec::new(),
@@ -96,7 +100,11 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub(super) fn run(&mut self, pager: &Pager<'_>, listing: &mut Listing<'_>) -> Result<(), JobError> {
+    pub(super) fn run(
+        &mut self,
+        pager: &Pager<'_>,
+        listing: &mut Listing<'_>,
+    ) -> Result<(), JobError> {
         listing.start_pass();
         while let Some(url) = self.next.take() {
             if self.urls.len() >= MAX_PAGES || self.empty_pages > MAX_EMPTY_PAGES {
@@ -109,10 +117,15 @@ impl<'a> Walk<'a> {
             let is_past_the_end = self.paging.by == Style::Page && self.empty_pages > 0;
             let is_suspect = |page: &Page<'_>| is_empty(page) && !is_past_the_end;
             let taken = pager.read(&url, is_suspect, |page| self.take(&url, page, listing));
-            let taken = if is_past_the_end { unless_refused(taken).map(drop) } else { taken };
+            let taken = if is_past_the_end {
+                unless_refused(taken).map(drop)
+            } else {
+                taken
+            };
             taken.map_err(on_page(self.urls.len() + 1))?;
             if self.next.is_none() && self.paging.by == Style::Offset {
-                self.look_past_the_end(&url, pager, listing).map_err(on_page(self.urls.len() + 1))?;
+                self.look_past_the_end(&url, pager, listing)
+                    .map_err(on_page(self.urls.len() + 1))?;
             }
         }
         Ok(())
@@ -129,14 +142,22 @@ impl<'a> Walk<'a> {
         if self.has_declared_end || self.total == Some(listing.count()) {
             return Ok(());
         }
-        let size = self.paging.size.map_or(0, |size| size.get().into()).max(self.longest_page);
+        let size = self
+            .paging
+            .size
+            .map_or(0, |size| size.get().into())
+            .max(self.longest_page);
         // The server's pages may be smaller than those that it is asked for.
         let distances = BTreeSet::from([self.longest_page, size, 2 * size]);
         for distance in distances.into_iter().filter(|&distance| distance > 0) {
             let position = self.position.saturating_add(distance);
             let further = self.paging.at(url, position);
-            let has_new =
-                |page: &Page<'_>| Ok(page.records.iter().any(|record| listing.is_new_in_pass(record)));
+            let has_new = |page: &Page<'_>| {
+                Ok(page
+                    .records
+                    .iter()
+                    .any(|record| listing.is_new_in_pass(record)))
+            };
             match unless_refused(pager.read(&further, |_| false, has_new))? {
                 None => break,
                 Some(false) => {}
@@ -172,8 +193,11 @@ impl<'a> Walk<'a> {
     /// place of one that it never gives.
     pub(super) fn displacement(&self, listing: &Listing<'_>) -> Option<JobError> {
         // A server that counts from 1 may give one of its other pages as page 0.
-        let is_zero_a_copy = self.guess_length.is_some_and(|length| listing.repeat_count() * 2 > length);
-        let is_in_doubt = self.paging.by == Style::Page && self.paging.heeds_totals() && !is_zero_a_copy;
+        let is_zero_a_copy = self
+            .guess_length
+            .is_some_and(|length| listing.repeat_count() * 2 > length);
+        let is_in_doubt =
+            self.paging.by == Style::Page && self.paging.heeds_totals() && !is_zero_a_copy;
         (is_in_doubt && listing.has_lasting_repeat() && self.total != Some(listing.count())).then(|| {
             JobError::temporary(
                 "a record keeps coming on two pages, so another may be on none; have the server sort by a \
@@ -203,11 +227,18 @@ impl<'a> Walk<'a> {
             Some(_) => "",
             None => ", or set `paging.total: none` if that number counts something else",
         };
-        Some(JobError::temporary(format!("{cause}; check `paging`{escape}")))
+        Some(JobError::temporary(format!(
+            "{cause}; check `paging`{escape}"
+        )))
     }
 
     /// An error leaves all as it was, so that the page can be asked for again.
-    fn take(&mut self, url: &Url, page: &Page<'_>, listing: &mut Listing<'_>) -> Result<(), JobError> {
+    fn take(
+        &mut self,
+        url: &Url,
+        page: &Page<'_>,
+        listing: &mut Listing<'_>,
+    ) -> Result<(), JobError> {
         let more = self.paging.has_more(page)?;
         let total = self.total_of(page)?;
         let digest = page.digest();
@@ -217,7 +248,9 @@ impl<'a> Walk<'a> {
             Style::Cursor | Style::Link => self.follow(url, page, more, is_repeat)?,
             _ if is_repeat => return Err(repeated()),
             _ if is_empty(page) && more == Some(true) => {
-                return Err(JobError::temporary("the reply is empty, and says that there is more"));
+                return Err(JobError::temporary(
+                    "the reply is empty, and says that there is more",
+                ));
             }
             _ => None,
         };
@@ -237,14 +270,19 @@ impl<'a> Walk<'a> {
         }
         self.urls.push(url.clone());
         self.records_read += page.records.len() as u64;
-        self.empty_pages = if is_empty(page) { self.empty_pages + 1 } else { 0 };
+        self.empty_pages = if is_empty(page) {
+            self.empty_pages + 1
+        } else {
+            0
+        };
         let position = match self.paging.by {
-            Style::Offset => {
-                self.next_offset(page, listing)?.filter(|&next| more != Some(false) || next < self.position)
-            }
+            Style::Offset => self
+                .next_offset(page, listing)?
+                .filter(|&next| more != Some(false) || next < self.position),
             Style::Page => {
                 listing.add_page(&page.records)?;
-                self.next_number().filter(|_| more != Some(false) || is_guess && !self.is_counted_in_full())
+                self.next_number()
+                    .filter(|_| more != Some(false) || is_guess && !self.is_counted_in_full())
             }
             Style::Cursor | Style::Link => listing.add_page(&page.records).map(|_| None)?,
         };
@@ -255,10 +293,20 @@ impl<'a> Walk<'a> {
 
     fn total_of(&self, page: &Page<'_>) -> Result<Option<u64>, JobError> {
         let Some(path) = self.paging.total_path() else {
-            return Ok(self.paging.heeds_totals().then(|| page.apparent_total()).flatten());
+            return Ok(self
+                .paging
+                .heeds_totals()
+                .then(|| page.apparent_total())
+                .flatten());
         };
-        match page.text_at(path).and_then(|text| text.parse().ok()).or(self.total) {
-            None => Err(JobError::permanent("the reply has no number at `paging.total`")),
+        match page
+            .text_at(path)
+            .and_then(|text| text.parse().ok())
+            .or(self.total)
+        {
+            None => Err(JobError::permanent(
+                "the reply has no number at `paging.total`",
+            )),
             total => Ok(total),
         }
     }
@@ -281,18 +329,25 @@ impl<'a> Walk<'a> {
             let lacks_pointer =
                 more != Some(false) && paging.next.as_ref().is_none_or(|path| !page.has(path));
             let is_lone = self.urls.is_empty() && lacks_pointer;
-            let sign = || page.sign_of_more(paging.heeds_totals()).or_else(|| page.header_that_leads_on());
+            let sign = || {
+                page.sign_of_more(paging.heeds_totals())
+                    .or_else(|| page.header_that_leads_on())
+            };
             if let Some(sign) = is_lone.then(sign).flatten() {
                 return Err(JobError::permanent(format!(
                     "the reply has {sign}, and nothing where `paging` looks for the next page"
                 )));
             }
             if more.unwrap_or_else(|| page.says_more()) {
-                return Err(JobError::temporary("the reply says that there is more, and not where"));
+                return Err(JobError::temporary(
+                    "the reply says that there is more, and not where",
+                ));
             }
             self.lone_page = is_lone.then(|| LonePage {
                 length: page.records.len(),
-                other_cursor: page.apparent_cursor(url).filter(|_| paging.by == Style::Cursor),
+                other_cursor: page
+                    .apparent_cursor(url)
+                    .filter(|_| paging.by == Style::Cursor),
             });
             return Ok(None);
         };
@@ -316,7 +371,11 @@ impl<'a> Walk<'a> {
 
     /// Adds the page's records. An offset's page starts with the last record of the one before, so that a
     /// shift shows, and only then is the listing read backwards too.
-    fn next_offset(&mut self, page: &Page<'_>, listing: &mut Listing<'_>) -> Result<Option<u64>, JobError> {
+    fn next_offset(
+        &mut self,
+        page: &Page<'_>,
+        listing: &mut Listing<'_>,
+    ) -> Result<Option<u64>, JobError> {
         let overlap = self.overlap.take();
         let first_key = page.records.first().map(|record| listing.key_of(record));
         let is_joined = overlap.is_some_and(|overlap| Some(overlap.last_key) == first_key);
@@ -328,7 +387,11 @@ impl<'a> Walk<'a> {
             // Records have moved up, so it steps back until it meets one that it knows.
             self.overlap = Some(overlap);
             self.given.clear();
-            return Ok(Some(self.position.saturating_sub(overlap.page_length.max(2) - 1).max(first)));
+            return Ok(Some(
+                self.position
+                    .saturating_sub(overlap.page_length.max(2) - 1)
+                    .max(first),
+            ));
         }
         let page_length = page.records.len() as u64;
         Ok(match page.records[..] {
@@ -336,7 +399,10 @@ impl<'a> Walk<'a> {
             [_] if overlap.is_some() && starts_known => None,
             [_] => Some(self.position.saturating_add(1)),
             [.., last] => {
-                self.overlap = Some(Overlap { page_length, last_key: listing.key_of(last) });
+                self.overlap = Some(Overlap {
+                    page_length,
+                    last_key: listing.key_of(last),
+                });
                 Some(self.position.saturating_add(page_length - 1))
             }
         })

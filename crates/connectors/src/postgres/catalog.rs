@@ -66,12 +66,17 @@ const PRIMARY_KEY: &str = "
 
 impl Relation {
     /// `name` is as SQL writes it. Only the columns that the role may read are listed.
-    pub(super) fn find(client: &mut impl GenericClient, name: &str) -> Result<Option<Self>, JobError> {
+    pub(super) fn find(
+        client: &mut impl GenericClient,
+        name: &str,
+    ) -> Result<Option<Self>, JobError> {
         let sql = "SELECT oid, format('%s.%I', relnamespace::regnamespace, relname), obj_description(oid, 'pg_class'),
               concat(relfilenode, (SELECT string_agg(concat('/', pg_relation_filenode(relid), '@', link.xmin), '' ORDER BY relid)
                 FROM pg_partition_tree(own.oid) LEFT JOIN pg_inherits link ON inhrelid = relid))
             FROM pg_class own WHERE oid = to_regclass($1)";
-        let Some(found) = client.query_opt(sql, &[&name]).map_err(failed)? else { return Ok(None) };
+        let Some(found) = client.query_opt(sql, &[&name]).map_err(failed)? else {
+            return Ok(None);
+        };
         let oid: Oid = found.get(0);
         let attribute = |row: &postgres::Row| Attribute {
             name: row.get(0),
@@ -81,9 +86,18 @@ impl Relation {
             base: row.get(5),
             target: row.get::<_, Option<_>>(6).zip(row.get(7)),
         };
-        let columns = client.query(COLUMNS, &[&oid]).map_err(failed)?.iter().map(attribute).collect();
-        let primary_key =
-            client.query(PRIMARY_KEY, &[&oid]).map_err(failed)?.iter().map(|row| row.get(0)).collect();
+        let columns = client
+            .query(COLUMNS, &[&oid])
+            .map_err(failed)?
+            .iter()
+            .map(attribute)
+            .collect();
+        let primary_key = client
+            .query(PRIMARY_KEY, &[&oid])
+            .map_err(failed)?
+            .iter()
+            .map(|row| row.get(0))
+            .collect();
         Ok(Some(Self {
             oid,
             name: found.get(1),
@@ -103,8 +117,12 @@ impl Relation {
             Some(own) => Ok(own),
             None => {
                 let sql = "SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relnamespace::regnamespace::text !~ '^(pg_|information_schema)'";
-                let names: Vec<String> =
-                    client.query(sql, &[]).map_err(failed)?.iter().map(|row| row.get(0)).collect();
+                let names: Vec<String> = client
+                    .query(sql, &[])
+                    .map_err(failed)?
+                    .iter()
+                    .map(|row| row.get(0))
+                    .collect();
                 Err(JobError::permanent(format!(
                     "there is no table `{name}`; {}",
                     suggestion(name, names.iter().map(String::as_str))
@@ -119,7 +137,11 @@ impl Relation {
             .columns
             .iter()
             .find(|own| own.name == name)
-            .or_else(|| self.columns.iter().find(|own| fold_name(&own.name) == fold_name(name)));
+            .or_else(|| {
+                self.columns
+                    .iter()
+                    .find(|own| fold_name(&own.name) == fold_name(name))
+            });
         found.ok_or_else(|| {
             JobError::permanent(format!(
                 "{} has no column `{name}`; {}",
@@ -135,7 +157,11 @@ impl Relation {
         Digest::of(
             [self.oid.to_string(), self.storage.clone()]
                 .into_iter()
-                .chain(self.columns.iter().map(|own| format!("{:?}", (&own.name, own.number, own.declared)))),
+                .chain(
+                    self.columns
+                        .iter()
+                        .map(|own| format!("{:?}", (&own.name, own.number, own.declared))),
+                ),
         )
     }
 }

@@ -27,7 +27,9 @@ pub(super) fn read<T>(
     client: &mut Client,
     work: impl FnOnce(&mut Transaction<'_>) -> Result<T, JobError>,
 ) -> Result<T, JobError> {
-    let builder = client.build_transaction().isolation_level(IsolationLevel::ReadCommitted);
+    let builder = client
+        .build_transaction()
+        .isolation_level(IsolationLevel::ReadCommitted);
     let mut transaction = builder.read_only(true).start().map_err(failed)?;
     transaction.batch_execute(SETTINGS).map_err(failed)?;
     let value = work(&mut transaction)?;
@@ -48,7 +50,9 @@ pub(super) fn read_row(
     sql: &str,
     parameters: &[&(dyn ToSql + Sync)],
 ) -> Result<Row, JobError> {
-    read(client, |transaction| transaction.query_one(sql, parameters).map_err(failed))
+    read(client, |transaction| {
+        transaction.query_one(sql, parameters).map_err(failed)
+    })
 }
 
 /// The rows of a query, which is [read] in a transaction of its own.
@@ -57,7 +61,9 @@ pub(super) fn read_rows(
     sql: &str,
     parameters: &[&(dyn ToSql + Sync)],
 ) -> Result<Vec<Row>, JobError> {
-    read(client, |transaction| transaction.query(sql, parameters).map_err(failed))
+    read(client, |transaction| {
+        transaction.query(sql, parameters).map_err(failed)
+    })
 }
 
 pub(super) fn failed(error: postgres::Error) -> JobError {
@@ -69,7 +75,10 @@ pub(super) fn copy_failed(error: std::io::Error) -> JobError {
     error
         .get_ref()
         .and_then(|inner| inner.downcast_ref())
-        .map_or_else(|| JobError::temporary(format!("PostgreSQL: {error}")), explain)
+        .map_or_else(
+            || JobError::temporary(format!("PostgreSQL: {error}")),
+            explain,
+        )
 }
 
 fn explain(error: &postgres::Error) -> JobError {
@@ -79,17 +88,24 @@ fn explain(error: &postgres::Error) -> JobError {
                 JobError::permanent("PostgreSQL asks for a password, and none is given")
                     .with_code(ErrorCode::Credentials)
             }
-            cause if cause.contains("certificate") || cause.contains("TLS") => JobError::permanent(format!(
-                "PostgreSQL: {cause}; in the `url`, name its authority with `sslrootcert`, or choose another `sslmode`"
-            )),
+            cause if cause.contains("certificate") || cause.contains("TLS") => {
+                JobError::permanent(format!(
+                    "PostgreSQL: {cause}; in the `url`, name its authority with `sslrootcert`, or choose another `sslmode`"
+                ))
+            }
             cause => JobError::temporary(format!("PostgreSQL: {cause}")),
         };
     };
-    let (code, more) = (said.code().code(), [said.detail(), said.where_(), said.hint()]);
+    let (code, more) = (
+        said.code().code(),
+        [said.detail(), said.where_(), said.hint()],
+    );
     let cause = more
         .into_iter()
         .flatten()
-        .fold(format!("PostgreSQL: {}", said.message()), |text, more| format!("{text}; {more:.300}"));
+        .fold(format!("PostgreSQL: {}", said.message()), |text, more| {
+            format!("{text}; {more:.300}")
+        });
     match &code[..2] {
         "28" => JobError::permanent(format!(
             "the credentials have expired, or are not accepted; renew them: {cause}"

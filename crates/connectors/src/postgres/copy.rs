@@ -6,16 +6,26 @@ use crate::formats::{Cells, Form};
 
 /// Adds a value in its standard spelling. One that has none, such as an infinite date, stays for a check to report.
 pub(crate) fn push_value(cells: &mut Cells, kind: &ColumnType, text: Option<&str>) {
-    let Some(text) = text else { return cells.push(None, Form::Exact) };
+    let Some(text) = text else {
+        return cells.push(None, Form::Exact);
+    };
     match (kind, text.split_once(' ')) {
         (ColumnType::Boolean, _) => cells.extend(if text == "t" { "true" } else { "false" }),
         (ColumnType::Timestamp, Some((date, time))) if !time.ends_with(" BC") => {
-            let (time, zone) = time.strip_suffix("+00").map_or((time, ""), |time| (time, "Z"));
-            [date, "T", time, zone].into_iter().for_each(|part| cells.extend(part));
+            let (time, zone) = time
+                .strip_suffix("+00")
+                .map_or((time, ""), |time| (time, "Z"));
+            [date, "T", time, zone]
+                .into_iter()
+                .for_each(|part| cells.extend(part));
         }
         _ => cells.extend(text),
     }
-    cells.end(if *kind == ColumnType::Text { Form::Quoted } else { Form::Exact });
+    cells.end(if *kind == ColumnType::Text {
+        Form::Quoted
+    } else {
+        Form::Exact
+    });
 }
 
 /// `line` is without its end.
@@ -34,7 +44,11 @@ pub(crate) fn read_row(line: &str, kinds: &[ColumnType], cells: &mut Cells) {
 fn unescape(field: &str) -> String {
     let mut chars = field.chars();
     std::iter::from_fn(|| match chars.next()? {
-        '\\' => chars.next().map(|c| "bfnrtv".find(c).map_or(c, |at| char::from(b"\x08\x0c\n\r\t\x0b"[at]))),
+        '\\' => chars.next().map(|c| {
+            "bfnrtv"
+                .find(c)
+                .map_or(c, |at| char::from(b"\x08\x0c\n\r\t\x0b"[at]))
+        }),
         c => Some(c),
     })
     .collect()

@@ -48,10 +48,18 @@ impl Cursor {
 }
 
 pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome, JobError> {
-    let (job, table, lookback) = (reading.job, &reading.relation.name, reading.options.lookback);
-    let column = reading.relation.column(reading.options.cursor.as_deref().unwrap_or_default())?;
-    let (name, is_time) =
-        (identifier(&column.name), matches!(column.kind(), ColumnType::Date | ColumnType::Timestamp));
+    let (job, table, lookback) = (
+        reading.job,
+        &reading.relation.name,
+        reading.options.lookback,
+    );
+    let column = reading
+        .relation
+        .column(reading.options.cursor.as_deref().unwrap_or_default())?;
+    let (name, is_time) = (
+        identifier(&column.name),
+        matches!(column.kind(), ColumnType::Date | ColumnType::Timestamp),
+    );
     if !is_time && (column.kind() != ColumnType::Integer || lookback.is_some()) {
         return Err(JobError::permanent(format!(
             "a cursor is a timestamp, a date or, without `lookback`, an integer, and {name} is {}",
@@ -67,7 +75,8 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
     // That of another mode or handler counts as none.
     let stored = job.cursor()?.filter(|cursor| cursor.get("high").is_some());
     let before = stored.map(serde_json::from_value::<Cursor>).transpose();
-    let before = before.map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
+    let before =
+        before.map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
     let before = before.filter(|cursor| cursor.shape == shape);
     // A value in the future says nothing of those to come. One without a zone may be of any.
     let limit = match column.base {
@@ -75,22 +84,30 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
         _ if is_time => format!("{name} <= now() - '12 hours'::interval"),
         _ => "true".into(),
     };
-    let value =
-        read_row(client, &format!("SELECT max({name})::text FROM {table} WHERE {limit}"), &[])?.get(0);
+    let value = read_row(
+        client,
+        &format!("SELECT max({name})::text FROM {table} WHERE {limit}"),
+        &[],
+    )?
+    .get(0);
     let open = open_transactions(client)?;
-    let from = before.as_ref().map(|own| match (&own.floor().value, lookback) {
-        (None, _) => "true".into(),
-        (Some(floor), None) => format!("{name} >= {} OR {name} IS NULL", literal(floor)),
-        (Some(floor), Some(back)) => format!(
-            "{name} >= {}::{} - '{} seconds'::interval OR {name} IS NULL",
-            literal(floor),
-            column.sql_type,
-            back.duration().as_secs()
-        ),
-    });
+    let from = before
+        .as_ref()
+        .map(|own| match (&own.floor().value, lookback) {
+            (None, _) => "true".into(),
+            (Some(floor), None) => format!("{name} >= {} OR {name} IS NULL", literal(floor)),
+            (Some(floor), Some(back)) => format!(
+                "{name} >= {}::{} - '{} seconds'::interval OR {name} IS NULL",
+                literal(floor),
+                column.sql_type,
+                back.duration().as_secs()
+            ),
+        });
     // A bad key may be mended by deleting a row, which only reading the whole table shows.
     let from = from.filter(|_| job.previous().schema().flaws.is_empty());
-    let condition = from.map(|from: String| reading.with_same_keys(client, &from)).transpose()?;
+    let condition = from
+        .map(|from: String| reading.with_same_keys(client, &from))
+        .transpose()?;
     let mut outcome = reading.select(client, condition.as_deref())?;
     let before = before.unwrap_or_default();
     // A clock that is set back must not reorder the floors.
@@ -103,12 +120,24 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
         value,
     };
     let floor_of = |id: &String| {
-        if id == "prepared" { before.floor() } else { before.open.get(id).unwrap_or(&before.high) }.clone()
+        if id == "prepared" {
+            before.floor()
+        } else {
+            before.open.get(id).unwrap_or(&before.high)
+        }
+        .clone()
     };
-    let cursor =
-        Cursor { shape, open: open.into_iter().map(|id| (id.clone(), floor_of(&id))).collect(), high };
+    let cursor = Cursor {
+        shape,
+        open: open
+            .into_iter()
+            .map(|id| (id.clone(), floor_of(&id)))
+            .collect(),
+        high,
+    };
     // Rows may yet come with times as early as an open transaction's.
-    outcome.as_of = (!cursor.open.is_empty()).then(|| cursor.floor().at.unwrap_or(Timestamp::UNIX_EPOCH));
+    outcome.as_of =
+        (!cursor.open.is_empty()).then(|| cursor.floor().at.unwrap_or(Timestamp::UNIX_EPOCH));
     outcome.cursor = Some(serde_json::to_value(cursor).map_err(JobError::permanent)?);
     Ok(outcome)
 }
@@ -116,7 +145,12 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
 /// Those that are open now, and still are after a short wait.
 fn open_transactions(client: &mut Client) -> Result<BTreeSet<String>, JobError> {
     let mut list = || {
-        Ok::<BTreeSet<String>, JobError>(read_rows(client, OPEN, &[])?.iter().map(|row| row.get(0)).collect())
+        Ok::<BTreeSet<String>, JobError>(
+            read_rows(client, OPEN, &[])?
+                .iter()
+                .map(|row| row.get(0))
+                .collect(),
+        )
     };
     let mut open = list()?;
     for _ in 0..PATIENCE.0 {

@@ -41,9 +41,15 @@ type Mapped<'a> = (&'a Attribute, Option<usize>);
 
 impl TableTarget {
     pub(crate) fn new(setup: &Setup<'_>, options: TableOptions) -> Result<Self, ProjectError> {
-        let database = Database::new(&options.url, options.password.as_deref(), |file| setup.path(file))
-            .map_err(|cause| setup.error("postgres.url", cause))?;
-        Ok(Self { database, table: options.table, key: options.key.0 })
+        let database = Database::new(&options.url, options.password.as_deref(), |file| {
+            setup.path(file)
+        })
+        .map_err(|cause| setup.error("postgres.url", cause))?;
+        Ok(Self {
+            database,
+            table: options.table,
+            key: options.key.0,
+        })
     }
 
     pub(crate) fn host(&self) -> String {
@@ -55,11 +61,17 @@ impl TableTarget {
         let mut transaction = super::connection::write(&mut client)?;
         // A job that has lost its lease then cannot commit after the one that took its place.
         transaction
-            .execute("SELECT pg_advisory_xact_lock(hashtext('plimsoll'), hashtext($1))", &[&self.table])
+            .execute(
+                "SELECT pg_advisory_xact_lock(hashtext('plimsoll'), hashtext($1))",
+                &[&self.table],
+            )
             .map_err(failed)?;
         let (table, retype_later) = self.prepare(feed, &mut transaction)?;
         let (columns, key) = self.map(feed, &table)?;
-        let database = transaction.query_one("SELECT current_database()", &[]).map_err(failed)?.get(0);
+        let database = transaction
+            .query_one("SELECT current_database()", &[])
+            .map_err(failed)?
+            .get(0);
         let target = [database, table.name.clone(), table.oid.to_string()]
             .into_iter()
             .chain(key.iter().map(|(own, _)| own.name.clone()));
@@ -71,7 +83,12 @@ impl TableTarget {
         for (name, columns) in [("plimsoll_upserts", &columns), ("plimsoll_deletes", &key)] {
             // A column without a zone would drop a value's offset, and not apply it.
             let typed = columns.iter().map(|(own, _)| {
-                identifier(&own.name) + if own.base == Type::TIMESTAMP.oid() { "::timestamptz" } else { "" }
+                identifier(&own.name)
+                    + if own.base == Type::TIMESTAMP.oid() {
+                        "::timestamptz"
+                    } else {
+                        ""
+                    }
             });
             transaction
                 .batch_execute(&format!(
@@ -83,7 +100,11 @@ impl TableTarget {
         }
         let outcome = changes.deliver(|page| stage(page, &columns, &key, &mut transaction))?;
         let names = |columns: &[Mapped<'_>], prefix: &str| {
-            list(columns.iter().map(|(own, _)| format!("{prefix}{}", identifier(&own.name))))
+            list(
+                columns
+                    .iter()
+                    .map(|(own, _)| format!("{prefix}{}", identifier(&own.name))),
+            )
         };
         if key.iter().any(|(own, _)| has_spellings(&own.kind())) {
             // Only a row that meets another can be its twin, so rows that are merely added cost no pass over the dataset.
@@ -110,7 +131,9 @@ impl TableTarget {
             table = table.name,
             all = names(&columns, ""),
         );
-        transaction.batch_execute(&(sql + ";" + &retype_later)).map_err(failed)?;
+        transaction
+            .batch_execute(&(sql + ";" + &retype_later))
+            .map_err(failed)?;
         feed.job.confirm_lease()?;
         transaction.commit().map(|()| outcome).map_err(failed)
     }
@@ -125,39 +148,57 @@ impl TableTarget {
         transaction: &mut Transaction<'_>,
     ) -> Result<(Relation, String), JobError> {
         let mut retype_later = String::new();
-        let define =
-            |(_, name, kind): &(usize, &str, &ColumnType)| format!("{} {}", identifier(name), sql_type(kind));
+        let define = |(_, name, kind): &(usize, &str, &ColumnType)| {
+            format!("{} {}", identifier(name), sql_type(kind))
+        };
         let columns = feed.columns();
-        if let Some((_, name, _)) = columns.iter().find(|(_, name, _)| name.len() > MAX_NAME_BYTES) {
+        if let Some((_, name, _)) = columns
+            .iter()
+            .find(|(_, name, _)| name.len() > MAX_NAME_BYTES)
+        {
             return Err(JobError::permanent(format!(
                 "PostgreSQL's names have at most {MAX_NAME_BYTES} bytes; rename `{name}` in a model"
             )));
         }
         let sql = match Relation::find(transaction, &self.table)? {
-            Some(table) if table.comment.as_deref() != Some(OURS) => return Ok((table, retype_later)),
+            Some(table) if table.comment.as_deref() != Some(OURS) => {
+                return Ok((table, retype_later));
+            }
             Some(table) => {
                 let mut additions = String::new();
                 for column @ (_, name, kind) in &columns {
                     match table.column(name) {
-                        Err(_) => additions += &format!("ALTER TABLE {} ADD {};", table.name, define(column)),
+                        Err(_) => {
+                            additions +=
+                                &format!("ALTER TABLE {} ADD {};", table.name, define(column))
+                        }
                         Ok(existing) if existing.sql_type == sql_type(kind) => {}
                         // Amounts may just happen to be whole today, and a new type rewrites the table.
-                        Ok(existing) if existing.sql_type == "numeric" && **kind == ColumnType::Integer => {}
-                        Ok(existing) => retype_later.extend(retype(&table, existing, kind, transaction)?),
+                        Ok(existing)
+                            if existing.sql_type == "numeric" && **kind == ColumnType::Integer => {}
+                        Ok(existing) => {
+                            retype_later.extend(retype(&table, existing, kind, transaction)?)
+                        }
                     }
                 }
                 additions
             }
             None => {
-                let parts: Vec<String> =
-                    transaction.query_one("SELECT parse_ident($1)", &[&self.table]).map_err(failed)?.get(0);
+                let parts: Vec<String> = transaction
+                    .query_one("SELECT parse_ident($1)", &[&self.table])
+                    .map_err(failed)?
+                    .get(0);
                 let name = Vec::from_iter(parts.iter().map(|part| identifier(part))).join(".");
                 let key = [&self.key[..], &feed.schema.key]
                     .into_iter()
                     .find(|own| !own.is_empty())
                     .map_or(vec![KEY.into()], <[_]>::to_vec);
                 let spelt = key.iter().map(|name| {
-                    identifier(feed.schema.place(name).map_or(name, |place| &feed.schema.columns[place].name))
+                    identifier(
+                        feed.schema
+                            .place(name)
+                            .map_or(name, |place| &feed.schema.columns[place].name),
+                    )
                 });
                 let own = (key == [KEY] && feed.schema.columns.iter().all(|own| own.name != KEY))
                     .then(|| format!("{KEY} text"));
@@ -200,10 +241,19 @@ impl TableTarget {
             .enumerate()
             .filter(|(_, own)| own.dropped)
             .filter_map(|(place, own)| Some((table.column(&own.name).ok()?, Some(place))));
-        for (own, place) in
-            vanished.chain(table.columns.iter().filter(|own| own.name == KEY).map(|own| (own, None)))
-        {
-            columns.extend(columns.iter().all(|(other, _)| other.name != own.name).then_some((own, place)));
+        for (own, place) in vanished.chain(
+            table
+                .columns
+                .iter()
+                .filter(|own| own.name == KEY)
+                .map(|own| (own, None)),
+        ) {
+            columns.extend(
+                columns
+                    .iter()
+                    .all(|(other, _)| other.name != own.name)
+                    .then_some((own, place)),
+            );
         }
         let mut names = [&self.key, &table.primary_key, &feed.schema.key]
             .into_iter()
@@ -212,7 +262,10 @@ impl TableTarget {
             .unwrap_or_default();
         // The order of the parts is the dataset's.
         names.sort_by_key(|name| {
-            feed.schema.key.iter().position(|own| feed.schema.place(own) == feed.schema.place(name))
+            feed.schema
+                .key
+                .iter()
+                .position(|own| feed.schema.place(own) == feed.schema.place(name))
         });
         let find = |name: &String| {
             let own = table.column(name)?;
@@ -237,13 +290,21 @@ fn retype(
     transaction: &mut Transaction<'_>,
 ) -> Result<Option<String>, JobError> {
     let name = identifier(&column.name);
-    let alter =
-        |to: &str| format!("ALTER TABLE {} ALTER {name} TYPE {to} USING {name}::text::{to};", table.name);
+    let alter = |to: &str| {
+        format!(
+            "ALTER TABLE {} ALTER {name} TYPE {to} USING {name}::text::{to};",
+            table.name
+        )
+    };
     let mut attempt = transaction.transaction().map_err(failed)?;
     match attempt.batch_execute(&alter(sql_type(kind))) {
         Ok(()) => attempt.commit().map(|()| None).map_err(failed),
         // Class 22 is bad data, and class 23 is two old keys that have become one.
-        Err(error) if error.code().is_some_and(|state| matches!(&state.code()[..2], "22" | "23")) => {
+        Err(error)
+            if error
+                .code()
+                .is_some_and(|state| matches!(&state.code()[..2], "22" | "23")) =>
+        {
             attempt.rollback().map_err(failed)?;
             transaction.batch_execute(&alter("text")).map_err(failed)?;
             Ok(Some(alter(sql_type(kind))))
@@ -266,12 +327,18 @@ fn sql_type(kind: &ColumnType) -> &'static str {
 }
 
 fn has_spellings(kind: &ColumnType) -> bool {
-    matches!(kind, ColumnType::Decimal | ColumnType::Float | ColumnType::Boolean | ColumnType::Timestamp)
+    matches!(
+        kind,
+        ColumnType::Decimal | ColumnType::Float | ColumnType::Boolean | ColumnType::Timestamp
+    )
 }
 
 /// Keys such as `1.0` and `1.00` would be one row in the table.
 fn refuse_twins(feed: &Feed<'_>, columns: &[Mapped<'_>]) -> Result<(), JobError> {
-    let (kinds, mut seen) = (Vec::from_iter(columns.iter().map(|(own, _)| own.kind())), HashMap::new());
+    let (kinds, mut seen) = (
+        Vec::from_iter(columns.iter().map(|(own, _)| own.kind())),
+        HashMap::new(),
+    );
     let value = |(part, kind): (&String, &ColumnType)| match (kind, part.parse::<f64>()) {
         (ColumnType::Float, Ok(number)) => number.to_string(),
         _ if has_spellings(kind) => ColumnType::common_form(part).into(),
@@ -285,7 +352,8 @@ fn refuse_twins(feed: &Feed<'_>, columns: &[Mapped<'_>]) -> Result<(), JobError>
             )))
         })
     };
-    feed.pages(|page| page.into_iter().try_for_each(|(key, _)| note(key))).map(drop)
+    feed.pages(|page| page.into_iter().try_for_each(|(key, _)| note(key)))
+        .map(drop)
 }
 
 fn stage(
@@ -298,13 +366,17 @@ fn stage(
     for Change { key, row, .. } in page {
         let Some(cells) = row.as_ref().map(|row| Vec::from_iter(row.cells())) else {
             copy::write_row(
-                split_key(key, key_columns.len()).iter().map(|part| Some(part.as_str())),
+                split_key(key, key_columns.len())
+                    .iter()
+                    .map(|part| Some(part.as_str())),
                 &mut deletes,
             );
             continue;
         };
         let value = |(_, place): &Mapped<'_>| {
-            place.map_or(Some(key.as_str()), |place| cells.get(place).copied().flatten())
+            place.map_or(Some(key.as_str()), |place| {
+                cells.get(place).copied().flatten()
+            })
         };
         // Otherwise two rows could be one in the table, and a deletion could not find its row.
         if join_key(key_columns.iter().map(|own| value(own).unwrap_or_default())) != *key {
@@ -313,8 +385,11 @@ fn stage(
                 "the table's key, {names}, is not the dataset's, as in the row `{key}`; make them alike, or key the table by a text column `{KEY}`"
             )));
         }
-        let is_respelt =
-            |cell: &str| cell.trim().parse::<i64>().is_ok_and(|number| number.to_string() != cell);
+        let is_respelt = |cell: &str| {
+            cell.trim()
+                .parse::<i64>()
+                .is_ok_and(|number| number.to_string() != cell)
+        };
         if let Some((own, _)) = key_columns
             .iter()
             .find(|own| own.0.kind() == ColumnType::Integer && value(own).is_some_and(is_respelt))
@@ -330,9 +405,13 @@ fn stage(
         .into_iter()
         .filter(|(_, rows)| !rows.is_empty())
     {
-        let mut writer = transaction.copy_in(&format!("COPY {name} FROM STDIN")).map_err(failed)?;
+        let mut writer = transaction
+            .copy_in(&format!("COPY {name} FROM STDIN"))
+            .map_err(failed)?;
         writer.write_all(rows.as_bytes()).map_err(copy_failed)?;
-        writer.finish().map_err(|error| failed(error).reworded(|cause| name_row(cause, name, page)))?;
+        writer
+            .finish()
+            .map_err(|error| failed(error).reworded(|cause| name_row(cause, name, page)))?;
     }
     Ok(())
 }
@@ -341,7 +420,11 @@ fn stage(
 fn name_row(cause: &str, staged: &str, page: &[Change]) -> String {
     let renamed = || {
         let (before, after) = cause.split_once(&format!("COPY {staged}, line "))?;
-        let (line, after) = after.split_at(after.find(|c: char| !c.is_ascii_digit()).unwrap_or(after.len()));
+        let (line, after) = after.split_at(
+            after
+                .find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(after.len()),
+        );
         let change = page
             .iter()
             .filter(|own| own.row.is_some() == staged.ends_with("upserts"))

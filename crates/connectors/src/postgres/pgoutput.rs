@@ -42,7 +42,9 @@ impl<'a> Bytes<'a> {
     }
 
     fn columns<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        (0..u16::from_be_bytes(self.take()?)).map(|_| read(self)).collect()
+        (0..u16::from_be_bytes(self.take()?))
+            .map(|_| read(self))
+            .collect()
     }
 
     /// The tuple after one of these tags, if such a tag comes next.
@@ -70,19 +72,27 @@ pub(crate) fn parse(message: &[u8]) -> Option<Message<'_>> {
     let mut bytes = Bytes(message);
     let message = match bytes.take()? {
         [b'R'] => {
-            let (relation, ..) = (bytes.number()?, bytes.name()?, bytes.name()?, bytes.take::<1>()?);
+            let (relation, ..) = (
+                bytes.number()?,
+                bytes.name()?,
+                bytes.name()?,
+                bytes.take::<1>()?,
+            );
             let column = |own: &mut Bytes<'_>| own.take::<1>().map(drop);
             Message::Relation(
                 relation,
                 bytes.columns(|own| {
-                    column(own)
-                        .and_then(|()| Some((own.name()?, (own.number()?, own.number()?.cast_signed()))))
+                    column(own).and_then(|()| {
+                        Some((own.name()?, (own.number()?, own.number()?.cast_signed())))
+                    })
                 })?,
             )
         }
-        [b'I' | b'U' | b'D'] => {
-            Message::Change { relation: bytes.number()?, old: bytes.tuple(b"KO")?, new: bytes.tuple(b"N")? }
-        }
+        [b'I' | b'U' | b'D'] => Message::Change {
+            relation: bytes.number()?,
+            old: bytes.tuple(b"KO")?,
+            new: bytes.tuple(b"N")?,
+        },
         [b'T'] => {
             let (count, _) = (bytes.number()?, bytes.take::<1>()?);
             Message::Truncate((0..count).map(|_| bytes.number()).collect::<Option<_>>()?)

@@ -99,7 +99,11 @@ impl Part {
     fn is_ready(&self, key: &[&String], is_published: bool) -> bool {
         let has_key = self.is_full || key.iter().all(|&column| self.identity.contains(column));
         // From version 18 on, the server refuses to update a published table with such an identity.
-        let has_generated = if self.is_full { self.has_generated } else { self.is_generated };
+        let has_generated = if self.is_full {
+            self.has_generated
+        } else {
+            self.is_generated
+        };
         has_key && (is_published || !has_generated)
     }
 
@@ -109,11 +113,15 @@ impl Part {
         let has_identity = self.is_full || !self.identity.is_empty();
         let has_other_readers = self.publications.iter().any(|other| other != publication);
         match &self.key_index {
-            _ if self.is_filtered => Err("a publication with a column list or a row filter rests on it"),
+            _ if self.is_filtered => {
+                Err("a publication with a column list or a row filter rests on it")
+            }
             _ if has_identity && has_other_readers => {
                 Err("the subscribers of another publication rest on it")
             }
-            Some(index) => Ok(format!("ALTER TABLE {name} REPLICA IDENTITY USING INDEX {index}")),
+            Some(index) => Ok(format!(
+                "ALTER TABLE {name} REPLICA IDENTITY USING INDEX {index}"
+            )),
             None if self.has_generated => Err(
                 "it has a generated column, and no unique index on the key with columns that are NOT NULL",
             ),
@@ -131,27 +139,48 @@ pub(super) fn check_publication(
 ) -> Result<Digest, JobError> {
     let relation = &reading.relation;
     let table = &relation.name;
-    let key =
-        reading.layout.options.key.0.iter().map(|name| relation.column(name).map(|column| &column.name));
+    let key = reading
+        .layout
+        .options
+        .key
+        .0
+        .iter()
+        .map(|name| relation.column(name).map(|column| &column.name));
     let key = key.collect::<Result<Vec<_>, _>>()?;
     let is_partitioned = check_table(reading, client, &key)?;
 
     let found = read_rows(client, PUBLICATION, &[&publication, &relation.oid, table])?.pop();
-    let has_all_rows = found.as_ref().and_then(|row| row.get::<_, Option<bool>>("has_all_rows"));
+    let has_all_rows = found
+        .as_ref()
+        .and_then(|row| row.get::<_, Option<bool>>("has_all_rows"));
     let has_all_actions = found.as_ref().is_some_and(|row| row.get("has_all_actions"));
     let is_published = has_all_actions && has_all_rows == Some(true);
 
     let mut steps = Vec::new();
-    for part in read_rows(client, PARTS, &[&relation.oid, &key])?.iter().map(Part::of) {
+    for part in read_rows(client, PARTS, &[&relation.oid, &key])?
+        .iter()
+        .map(Part::of)
+    {
         if !part.is_ready(&key, is_published) {
-            steps.push(part.remedy(publication).map_err(|why| no_safe_identity(&part, why))?);
+            steps.push(
+                part.remedy(publication)
+                    .map_err(|why| no_safe_identity(&part, why))?,
+            );
         }
     }
     let changes_identity = !steps.is_empty();
 
-    let options = if is_partitioned { " WITH (publish_via_partition_root = true)" } else { "" };
-    let create =
-        |name: &str| format!("CREATE PUBLICATION {} FOR TABLE {table}{options}", statement_name(name));
+    let options = if is_partitioned {
+        " WITH (publish_via_partition_root = true)"
+    } else {
+        ""
+    };
+    let create = |name: &str| {
+        format!(
+            "CREATE PUBLICATION {} FOR TABLE {table}{options}",
+            statement_name(name)
+        )
+    };
     let mut afterwards = String::new();
     let cause = match &found {
         Some(row) if is_published && steps.is_empty() => {
@@ -163,9 +192,14 @@ pub(super) fn check_publication(
             format!("there is no publication `{publication}`")
         }
         Some(row)
-            if has_all_actions && has_all_rows.is_none() && (!is_partitioned || row.get("pubviaroot")) =>
+            if has_all_actions
+                && has_all_rows.is_none()
+                && (!is_partitioned || row.get("pubviaroot")) =>
         {
-            steps.push(format!("ALTER PUBLICATION {} ADD TABLE {table}", statement_name(publication)));
+            steps.push(format!(
+                "ALTER PUBLICATION {} ADD TABLE {table}",
+                statement_name(publication)
+            ));
             format!("the publication `{publication}` lacks {table}")
         }
         // To alter it could fail the writes to its other tables, or change what its subscribers get.
@@ -177,15 +211,20 @@ pub(super) fn check_publication(
         }
     };
     if is_partitioned && changes_identity {
-        afterwards +=
-            "; give each partition that is added later the same replica identity before it is written to";
+        afterwards += "; give each partition that is added later the same replica identity before it is written to";
     }
     let steps = Vec::from_iter(steps.iter().map(|step| format!("`{step}`"))).join(", then ");
-    Err(JobError::permanent(format!("{cause}; as the table's owner, run {steps}{afterwards}")))
+    Err(JobError::permanent(format!(
+        "{cause}; as the table's owner, run {steps}{afterwards}"
+    )))
 }
 
 /// Refuses a table that no publication would do for. Returns whether it is partitioned.
-fn check_table(reading: &Reading<'_>, client: &mut Client, key: &[&String]) -> Result<bool, JobError> {
+fn check_table(
+    reading: &Reading<'_>,
+    client: &mut Client,
+    key: &[&String],
+) -> Result<bool, JobError> {
     let table = &reading.relation.name;
     let row = read_row(client, TABLE, &[&reading.relation.oid, &key])?;
     let kind: &str = row.get("kind");
@@ -212,7 +251,10 @@ fn no_safe_identity(part: &Part, why: &str) -> JobError {
     let way_out = if part.identity.is_empty() || part.is_generated {
         "use another mode".into()
     } else {
-        format!("set `key: [{}]`, or use another mode", list(part.identity.iter().cloned()))
+        format!(
+            "set `key: [{}]`, or use another mode",
+            list(part.identity.iter().cloned())
+        )
     };
     JobError::permanent(format!(
         "the replica identity of {} does not suit the key, and to change it could fail the table's updates, \
@@ -224,6 +266,12 @@ fn no_safe_identity(part: &Part, why: &str) -> JobError {
 /// A name as a statement that is shown to people has it: in quotes unless it is plain.
 fn statement_name(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
-    if is_plain { name.into() } else { identifier(name) }
+        && name
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+    if is_plain {
+        name.into()
+    } else {
+        identifier(name)
+    }
 }

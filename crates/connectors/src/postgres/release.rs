@@ -27,7 +27,9 @@ impl Address {
     pub(super) fn of(setup: &Setup<'_>) -> Self {
         Self {
             url: without_password(&setup.written("postgres.url").unwrap_or_default()),
-            password: setup.written("postgres.password").filter(|password| is_variable(password)),
+            password: setup
+                .written("postgres.password")
+                .filter(|password| is_variable(password)),
             folder: resolve(&setup.path(".")).to_string_lossy().into(),
         }
     }
@@ -46,7 +48,9 @@ impl Address {
 
 /// Whether the text is one `${NAME}` and nothing else.
 fn is_variable(text: &str) -> bool {
-    text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).is_some_and(|name| !name.contains('}'))
+    text.strip_prefix("${")
+        .and_then(|rest| rest.strip_suffix('}'))
+        .is_some_and(|name| !name.contains('}'))
 }
 
 /// The URL without any password that is spelt out in it.
@@ -61,7 +65,8 @@ fn without_password(url: &str) -> String {
             kept.replace_range(user_at + user.len()..credentials.len(), "");
         }
     }
-    let is_kept = |pair: &&str| !pair.is_empty() && pair.strip_prefix("password=").is_none_or(is_variable);
+    let is_kept =
+        |pair: &&str| !pair.is_empty() && pair.strip_prefix("password=").is_none_or(is_variable);
     match Vec::from_iter(query.split('&').filter(is_kept)) {
         parameters if parameters.is_empty() => kept,
         parameters => format!("{kept}?{}", parameters.join("&")),
@@ -75,9 +80,13 @@ pub(crate) fn release_slot(project: &Project, slot: &Resource) -> Result<(), Job
     let sources = nodes.filter_map(|node| project.handler_as::<Source>(&node.name));
     let noted = Option::<Address>::deserialize(&slot.address)
         .map_err(|error| JobError::permanent(format!("its address is damaged: {error}")))
-        .and_then(|address| address.ok_or_else(|| JobError::permanent("its server's address is not known")))
+        .and_then(|address| {
+            address.ok_or_else(|| JobError::permanent("its server's address is not known"))
+        })
         .and_then(|address| address.database(project));
-    let Err(error) = noted.and_then(|database| release_through(&database, slot)) else { return Ok(()) };
+    let Err(error) = noted.and_then(|database| release_through(&database, slot)) else {
+        return Ok(());
+    };
 
     let mut tried = Vec::new();
     for source in sources {
@@ -99,8 +108,12 @@ pub(crate) fn release_slot(project: &Project, slot: &Resource) -> Result<(), Job
 fn release_through(database: &Database, slot: &Resource) -> Result<(), JobError> {
     let client = &mut connect(database)?;
     // A variable may have come to lead elsewhere, where a slot of that name is someone else's.
-    let system: String =
-        read_row(client, "SELECT system_identifier::text FROM pg_control_system()", &[])?.get(0);
+    let system: String = read_row(
+        client,
+        "SELECT system_identifier::text FROM pg_control_system()",
+        &[],
+    )?
+    .get(0);
     if system != slot.system {
         return Err(JobError::permanent("its address leads to another server"));
     }
@@ -114,13 +127,22 @@ fn release_through(database: &Database, slot: &Resource) -> Result<(), JobError>
 fn an_address_keeps_its_variables_and_no_password() {
     for (written, kept) in [
         ("${URL}", "${URL}"),
-        ("postgres://app:${PASSWORD}@db:5432/shop", "postgres://app:${PASSWORD}@db:5432/shop"),
+        (
+            "postgres://app:${PASSWORD}@db:5432/shop",
+            "postgres://app:${PASSWORD}@db:5432/shop",
+        ),
         (
             "postgres://app:s3:cret@db:5432/shop?sslmode=require",
             "postgres://app@db:5432/shop?sslmode=require",
         ),
-        ("postgres://${USER}:s3cret${MORE}@db/shop", "postgres://${USER}@db/shop"),
-        ("postgres://db:5432/shop?password=s3cret&user=app", "postgres://db:5432/shop?user=app"),
+        (
+            "postgres://${USER}:s3cret${MORE}@db/shop",
+            "postgres://${USER}@db/shop",
+        ),
+        (
+            "postgres://db:5432/shop?password=s3cret&user=app",
+            "postgres://db:5432/shop?user=app",
+        ),
     ] {
         assert_eq!(without_password(written), kept);
     }

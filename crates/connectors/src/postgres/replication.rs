@@ -53,7 +53,11 @@ impl Cursor {
 /// The default name of a slot, or one like it. A node that once had this one's name may have kept the
 /// default.
 fn free_slot_name(default: &str, node: &str, resources: &[Resource]) -> String {
-    let is_taken = |name: &str| resources.iter().any(|slot| slot.name == name && slot.node != node);
+    let is_taken = |name: &str| {
+        resources
+            .iter()
+            .any(|slot| slot.name == name && slot.node != node)
+    };
     let mut name = default.to_owned();
     let mut number = 1;
     while is_taken(&name) {
@@ -71,8 +75,10 @@ pub(super) fn load(
 ) -> Result<Outcome, JobError> {
     let job = reading.job;
     let publication = reading.options.publication.as_deref().unwrap_or_default();
-    let shape =
-        Digest::of([reading.shape.as_str(), check_publication(reading, client, publication)?.as_str()]);
+    let shape = Digest::of([
+        reading.shape.as_str(),
+        check_publication(reading, client, publication)?.as_str(),
+    ]);
     let before = Cursor::of(job)?;
     let resources = job.resources()?;
     let name = match (&reading.options.slot, &before) {
@@ -92,8 +98,9 @@ pub(super) fn load(
 
     // Slots are named across a server, so the node's own is in the way once it has moved to another database
     // there.
-    let is_kept =
-        |kept: &Resource| kept.node == job.node() && kept.name == name && kept.system == system.to_string();
+    let is_kept = |kept: &Resource| {
+        kept.node == job.node() && kept.name == name && kept.system == system.to_string()
+    };
     let is_foreign = slot.as_ref().is_some_and(|slot| slot.is_foreign);
     if is_foreign && !resources.iter().any(is_kept) {
         return Err(JobError::permanent(format!(
@@ -114,7 +121,10 @@ pub(super) fn load(
         }
         Some(_) => None,
     });
-    if let Some(how) = broken.filter(|_| !job.state().is_ok_and(|state| state.agenda.confirmed.is_some())) {
+    if let Some(how) = broken.filter(|_| {
+        !job.state()
+            .is_ok_and(|state| state.agenda.confirmed.is_some())
+    }) {
         let cause = format!(
             "the replication slot `{name}` {how}, so changes may be missing; to start again from a new snapshot, run `plimsoll confirm {}`",
             job.node()
@@ -122,7 +132,12 @@ pub(super) fn load(
         return Err(JobError::permanent(cause).with_code(ErrorCode::Held(0)));
     }
     job.confirm_lease()?;
-    job.keep_resource(SLOT_KIND, name, &system.to_string(), serde_json::json!(address))?;
+    job.keep_resource(
+        SLOT_KIND,
+        name,
+        &system.to_string(),
+        serde_json::json!(address),
+    )?;
     let (mut outcome, position) = match (standing.filter(|_| broken.is_none()), slot) {
         (Some(own), Some(slot)) => {
             if slot.confirmed < own.position {
@@ -143,8 +158,13 @@ pub(super) fn load(
         }
     };
     outcome.cursor = Some(
-        serde_json::to_value(Cursor { shape, slot: name.into(), system, position })
-            .map_err(JobError::permanent)?,
+        serde_json::to_value(Cursor {
+            shape,
+            slot: name.into(),
+            system,
+            position,
+        })
+        .map_err(JobError::permanent)?,
     );
     Ok(outcome)
 }
@@ -156,7 +176,11 @@ fn follow(
     [slot, publication]: [&str; 2],
     end: u64,
 ) -> Result<Outcome, JobError> {
-    let (job, mut rows, written) = (reading.job, reading.rows(false), RefCell::new(HashSet::new()));
+    let (job, mut rows, written) = (
+        reading.job,
+        reading.rows(false),
+        RefCell::new(HashSet::new()),
+    );
     let mut stream = Stream {
         reading,
         written: &written,
@@ -223,7 +247,10 @@ impl Stream<'_> {
                 self.places = table
                     .columns
                     .iter()
-                    .map(|own| sent.iter().position(|&column| column == (&own.name, own.declared)))
+                    .map(|own| {
+                        sent.iter()
+                            .position(|&column| column == (&own.name, own.declared))
+                    })
                     .collect();
             }
             Message::Truncate(oids) if oids.contains(&table.oid) => {
@@ -235,9 +262,12 @@ impl Stream<'_> {
                     .as_ref()
                     .map(|new| self.values(new, old.as_ref()))
                     .map(|values| (self.cells(&values), values));
-                let key =
-                    after.as_ref().map(|(cells, _)| intake.key(number, &mut cells.clone())).transpose()?;
-                if let Some(mut before) = old.as_ref().map(|old| self.cells(&self.values(old, None)))
+                let key = after
+                    .as_ref()
+                    .map(|(cells, _)| intake.key(number, &mut cells.clone()))
+                    .transpose()?;
+                if let Some(mut before) =
+                    old.as_ref().map(|old| self.cells(&self.values(old, None)))
                     && Some(intake.key(number, &mut before.clone())?) != key
                 {
                     self.unread.remove(&intake.delete(number, &mut before)?);
@@ -246,9 +276,9 @@ impl Stream<'_> {
                     Some(((_, values), key)) if values.contains(&None) => {
                         drop(self.unread.insert(key, self.condition(values)?))
                     }
-                    Some(((cells, _), key)) => {
-                        intake.row(number, cells).map(|()| drop(self.unread.remove(&key)))?
-                    }
+                    Some(((cells, _), key)) => intake
+                        .row(number, cells)
+                        .map(|()| drop(self.unread.remove(&key)))?,
                     None => {}
                 }
             }
@@ -258,9 +288,15 @@ impl Stream<'_> {
     }
 
     /// For each column its value or null, if the change tells.
-    fn values<'t>(&self, tuple: &Tuple<'t>, old: Option<&Tuple<'t>>) -> Vec<Option<Option<&'t str>>> {
+    fn values<'t>(
+        &self,
+        tuple: &Tuple<'t>,
+        old: Option<&Tuple<'t>>,
+    ) -> Vec<Option<Option<&'t str>>> {
         let value = |place: usize| match (tuple.get(place)?, old.and_then(|old| old.get(place))) {
-            (Value::Text(text), _) | (Value::Unchanged, Some(Value::Text(text))) => Some(Some(*text)),
+            (Value::Text(text), _) | (Value::Unchanged, Some(Value::Text(text))) => {
+                Some(Some(*text))
+            }
             (Value::Null, _) => Some(None),
             (Value::Unchanged, _) => None,
         };
@@ -296,13 +332,22 @@ impl Stream<'_> {
                 .find(|(own, _)| own.name == *name)
                 .and_then(|(_, value)| value.flatten())
         };
-        let parts = self.key_columns().map(|name| Ok(literal(value(name?).unwrap_or_default())));
-        Ok(format!("({})", list(parts.collect::<Result<Vec<_>, JobError>>()?)))
+        let parts = self
+            .key_columns()
+            .map(|name| Ok(literal(value(name?).unwrap_or_default())));
+        Ok(format!(
+            "({})",
+            list(parts.collect::<Result<Vec<_>, JobError>>()?)
+        ))
     }
 
     /// They come as they are now. If that is newer than the stream, or they have gone, a later change says so
     /// too.
-    fn fetch_unread(&mut self, client: &mut Client, intake: &mut Intake<'_, '_>) -> Result<(), JobError> {
+    fn fetch_unread(
+        &mut self,
+        client: &mut Client,
+        intake: &mut Intake<'_, '_>,
+    ) -> Result<(), JobError> {
         let key = list(
             self.key_columns()
                 .map(|name| name.map(|name| identifier(name)))
@@ -310,7 +355,8 @@ impl Stream<'_> {
         );
         let unread = Vec::from_iter(std::mem::take(&mut self.unread).into_values());
         unread.chunks(FETCHED_AT_ONCE).try_for_each(|rows| {
-            self.reading.copy(client, &format!("({key}) IN ({})", rows.join(", ")), intake)
+            self.reading
+                .copy(client, &format!("({key}) IN ({})", rows.join(", ")), intake)
         })
     }
 }

@@ -27,26 +27,39 @@ impl Slot {
                      NOT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS is_foreign
                    FROM pg_replication_slots WHERE slot_name::text = $1";
         for _ in 0..PATIENCE.0 {
-            let Some(row) = read_rows(client, sql, &[&name])?.pop() else { return Ok(None) };
+            let Some(row) = read_rows(client, sql, &[&name])?.pop() else {
+                return Ok(None);
+            };
             let is_foreign = row.get("is_foreign");
             if is_foreign || !row.get::<_, bool>("active") {
-                let confirmed = row.get::<_, Option<PgLsn>>("confirmed_flush_lsn").map_or(0, u64::from);
-                return Ok(Some(Self { confirmed, is_lost: row.get("is_lost"), is_foreign }));
+                let confirmed = row
+                    .get::<_, Option<PgLsn>>("confirmed_flush_lsn")
+                    .map_or(0, u64::from);
+                return Ok(Some(Self {
+                    confirmed,
+                    is_lost: row.get("is_lost"),
+                    is_foreign,
+                }));
             }
             std::thread::sleep(PATIENCE.1);
         }
-        Err(JobError::temporary(format!("the slot `{name}` is in use by another session")))
+        Err(JobError::temporary(format!(
+            "the slot `{name}` is in use by another session"
+        )))
     }
 
     /// Returns where its changes start. Whatever was committed before that is seen by any later statement.
     pub(super) fn create(client: &mut Client, name: &str) -> Result<u64, JobError> {
         let sql = "SELECT lsn FROM pg_create_logical_replication_slot($1::text::name, 'pgoutput')";
-        read(client, |transaction| match transaction.query_one(sql, &[&name]) {
-            Ok(row) => Ok(row.get::<_, PgLsn>(0).into()),
-            Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-                Err(failed(error).reworded(|cause| format!("{cause}; run `ALTER ROLE ROLE REPLICATION`")))
+        read(client, |transaction| {
+            match transaction.query_one(sql, &[&name]) {
+                Ok(row) => Ok(row.get::<_, PgLsn>(0).into()),
+                Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+                    Err(failed(error)
+                        .reworded(|cause| format!("{cause}; run `ALTER ROLE ROLE REPLICATION`")))
+                }
+                Err(error) => Err(failed(error)),
             }
-            Err(error) => Err(failed(error)),
         })
     }
 
@@ -57,6 +70,11 @@ impl Slot {
     }
 
     pub(super) fn remove(client: &mut Client, name: &str) -> Result<(), JobError> {
-        read_rows(client, "SELECT FROM pg_drop_replication_slot($1::text::name)", &[&name]).map(drop)
+        read_rows(
+            client,
+            "SELECT FROM pg_drop_replication_slot($1::text::name)",
+            &[&name],
+        )
+        .map(drop)
     }
 }

@@ -4,7 +4,9 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Period, fold_name};
-use plimsoll_runtime::{Description, Handler, JobContext, Origin, Product, ProjectError, Setup, async_trait};
+use plimsoll_runtime::{
+    Description, Handler, JobContext, Origin, Product, ProjectError, Setup, async_trait,
+};
 use postgres::Client;
 use serde::Deserialize;
 
@@ -56,10 +58,14 @@ impl Source {
         options: SourceOptions,
         rows: Options,
     ) -> Result<Self, ProjectError> {
-        let refuse = |option: &str, cause: &str| Err(setup.error(&format!("postgres.{option}"), cause));
+        let refuse =
+            |option: &str, cause: &str| Err(setup.error(&format!("postgres.{option}"), cause));
         let implied = match (&options.cursor, &options.publication) {
             (Some(_), Some(_)) => {
-                return refuse("cursor", "a table is followed by either a `cursor` or a `publication`");
+                return refuse(
+                    "cursor",
+                    "a table is followed by either a `cursor` or a `publication`",
+                );
             }
             (Some(_), _) => Mode::Cursor,
             (_, Some(_)) => Mode::Replication,
@@ -69,19 +75,29 @@ impl Source {
             .only("a PostgreSQL source", &["postgres", "key", "on_malformed"])
             .and_then(|()| Layout::keyless(rows, implied))
             .map_err(|(option, cause)| setup.error(option, cause))?;
-        let name = setup.name().to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let default_slot =
-            format!("plimsoll_{name:.40}_{:.8}", Digest::of([setup.namespace(), setup.name()]).as_str());
+        let name = setup
+            .name()
+            .to_ascii_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let default_slot = format!(
+            "plimsoll_{name:.40}_{:.8}",
+            Digest::of([setup.namespace(), setup.name()]).as_str()
+        );
         match layout.mode {
             mode if mode != implied => return Err(setup.error("mode", "the mode of a table is `cursor` with a `cursor` column, `replication` with a `publication`, and else `snapshot`")),
             Mode::Snapshot | Mode::Replication if options.lookback.is_some() => return refuse("lookback", "`lookback` goes with a `cursor`"),
             Mode::Snapshot | Mode::Cursor if options.slot.is_some() => return refuse("slot", "`slot` goes with a `publication`"),
             _ => {}
         }
-        let database = Database::new(&options.url, options.password.as_deref(), |file| setup.path(file))
-            .map_err(|cause| setup.error("postgres.url", cause))?;
+        let database = Database::new(&options.url, options.password.as_deref(), |file| {
+            setup.path(file)
+        })
+        .map_err(|cause| setup.error("postgres.url", cause))?;
         Ok(Self {
-            table: options.table.clone().unwrap_or_else(|| identifier(setup.name())),
+            table: options
+                .table
+                .clone()
+                .unwrap_or_else(|| identifier(setup.name())),
             options,
             database,
             address: Address::of(setup),
@@ -95,7 +111,9 @@ impl Source {
         let reading = self.reading(job, client)?;
         let outcome = match self.layout.mode {
             Mode::Cursor => cursor::load(&reading, client),
-            Mode::Replication => replication::load(&reading, client, &self.default_slot, &self.address),
+            Mode::Replication => {
+                replication::load(&reading, client, &self.default_slot, &self.address)
+            }
             _ => reading.select(client, None).map(|mut outcome| {
                 // The cursor of another mode would no longer describe the dataset.
                 outcome.cursor = Some(serde_json::Value::Null);
@@ -112,10 +130,16 @@ impl Source {
     }
 
     fn relation(&self, client: &mut Client) -> Result<Relation, JobError> {
-        read(client, |transaction| Relation::require(transaction, &self.table))
+        read(client, |transaction| {
+            Relation::require(transaction, &self.table)
+        })
     }
 
-    fn reading<'a>(&'a self, job: &'a JobContext, client: &mut Client) -> Result<Reading<'a>, JobError> {
+    fn reading<'a>(
+        &'a self,
+        job: &'a JobContext,
+        client: &mut Client,
+    ) -> Result<Reading<'a>, JobError> {
         let (relation, mut layout) = (self.relation(client)?, self.layout.clone());
         if layout.options.key.0.is_empty() {
             layout.options.key.0.clone_from(&relation.primary_key);
@@ -133,38 +157,60 @@ impl Source {
             .iter()
             .chain(layout.options.columns.keys())
             .try_for_each(|name| relation.column(name).map(drop))?;
-        let mut fields = Vec::from_iter(
-            relation.columns.iter().map(|own| Field { name: own.name.clone(), kind: Some(own.kind()) }),
-        );
+        let mut fields = Vec::from_iter(relation.columns.iter().map(|own| Field {
+            name: own.name.clone(),
+            kind: Some(own.kind()),
+        }));
         let kin = job
             .tables()
             .iter()
             .filter_map(|(name, table)| Some((name, table.origin.as_ref()?)))
             .filter(|(_, origin)| origin.system == self.database.identity());
         // Of several datasets of one table, the first by name wins.
-        for (dataset, origin) in kin.rev().filter(|_| relation.columns.iter().any(|own| own.target.is_some()))
+        for (dataset, origin) in kin
+            .rev()
+            .filter(|_| relation.columns.iter().any(|own| own.target.is_some()))
         {
             // Its own job reports what is wrong with it.
-            let Some(other) = read(client, |transaction| Relation::find(transaction, &origin.name))
-                .or_else(|error| if error.is_temporary() { Err(error) } else { Ok(None) })?
+            let Some(other) = read(client, |transaction| {
+                Relation::find(transaction, &origin.name)
+            })
+            .or_else(|error| {
+                if error.is_temporary() {
+                    Err(error)
+                } else {
+                    Ok(None)
+                }
+            })?
             else {
                 continue;
             };
-            let key = if origin.key.is_empty() { &other.primary_key } else { &origin.key };
+            let key = if origin.key.is_empty() {
+                &other.primary_key
+            } else {
+                &origin.key
+            };
             for (field, (oid, column)) in fields
                 .iter_mut()
                 .zip(&relation.columns)
                 .filter_map(|(field, own)| Some((field, own.target.as_ref()?)))
             {
-                if *oid == other.oid && matches!(&key[..], [only] if fold_name(only) == fold_name(column)) {
+                if *oid == other.oid
+                    && matches!(&key[..], [only] if fold_name(only) == fold_name(column))
+                {
                     field.kind = Some(ColumnType::Ref(dataset.clone()));
                 }
             }
         }
         let shape = Digest::of(
-            [self.database.identity(), relation.shape(), layout.reading(), layout.dialect()]
-                .iter()
-                .map(Digest::as_str),
+            [
+                self.database.identity(),
+                relation.shape(),
+                layout.reading(),
+                layout.dialect(),
+            ]
+            .iter()
+            .map(Digest::as_str),
         );
         Ok(Reading {
             job,
@@ -182,7 +228,11 @@ impl Reading<'_> {
     pub(super) fn rows(&self, replaces: bool) -> Rows<'_> {
         Rows::new(
             &self.layout,
-            Columns::new(self.job.previous().schema(), &self.layout.options.columns, replaces),
+            Columns::new(
+                self.job.previous().schema(),
+                &self.layout.options.columns,
+                replaces,
+            ),
         )
     }
 
@@ -191,7 +241,11 @@ impl Reading<'_> {
     }
 
     /// Loads the rows that meet a condition, or with none makes the dataset equal to the table.
-    pub(super) fn select(&self, client: &mut Client, condition: Option<&str>) -> Result<Outcome, JobError> {
+    pub(super) fn select(
+        &self,
+        client: &mut Client,
+        condition: Option<&str>,
+    ) -> Result<Outcome, JobError> {
         let mut rows = self.rows(condition.is_none());
         // A stream of changes cannot follow a row that has no key.
         rows.reports_malformed =
@@ -199,15 +253,24 @@ impl Reading<'_> {
         self.job.write(|output| {
             let put = &mut |key, row| output.put(key, row);
             rows.stream(&self.relation.name, put, |intake| {
-                self.announce(intake).and_then(|()| self.copy(client, condition.unwrap_or("true"), intake))
+                self.announce(intake)
+                    .and_then(|()| self.copy(client, condition.unwrap_or("true"), intake))
             })?;
-            if condition.is_none() { rows.sweep(self.job, "", put) } else { Ok(()) }
+            if condition.is_none() {
+                rows.sweep(self.job, "", put)
+            } else {
+                Ok(())
+            }
         })?;
         rows.conclude(false)
     }
 
     /// A condition that also finds the rows that share a key with those that meet this one, if any can.
-    pub(super) fn with_same_keys(&self, client: &mut Client, condition: &str) -> Result<String, JobError> {
+    pub(super) fn with_same_keys(
+        &self,
+        client: &mut Client,
+        condition: &str,
+    ) -> Result<String, JobError> {
         const IS_UNIQUE: &str = "
             SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisunique AND indisvalid
               AND indpred IS NULL AND indexprs IS NULL
@@ -221,7 +284,10 @@ impl Reading<'_> {
             return Ok(condition.into());
         }
         let key = list(names.iter().map(|name| identifier(name)));
-        Ok(format!("{condition} OR ({key}) IN (SELECT {key} FROM {} WHERE {condition})", self.relation.name))
+        Ok(format!(
+            "{condition} OR ({key}) IN (SELECT {key} FROM {} WHERE {condition})",
+            self.relation.name
+        ))
     }
 
     /// The rows stream in from one statement, so they are of one moment.
@@ -231,8 +297,16 @@ impl Reading<'_> {
         condition: &str,
         sink: &mut dyn Sink,
     ) -> Result<(), JobError> {
-        let columns = list(self.relation.columns.iter().map(|own| identifier(&own.name)));
-        let sql = format!("COPY (SELECT {columns} FROM {} WHERE {condition}) TO STDOUT", self.relation.name);
+        let columns = list(
+            self.relation
+                .columns
+                .iter()
+                .map(|own| identifier(&own.name)),
+        );
+        let sql = format!(
+            "COPY (SELECT {columns} FROM {} WHERE {condition}) TO STDOUT",
+            self.relation.name
+        );
         read(client, |transaction| {
             let mut reader = transaction.copy_out(&sql).map_err(failed)?;
             let mut line = String::new();

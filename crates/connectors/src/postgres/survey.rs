@@ -28,12 +28,16 @@ pub struct DatabaseTable {
 /// # Errors
 /// If the URL is wrong, or the server refuses.
 pub fn survey_database(url: &str, password: Option<&str>) -> Result<Vec<DatabaseTable>, JobError> {
-    let client =
-        &mut connect(&Database::new(url, password, |file| file.into()).map_err(JobError::permanent)?)?;
+    let client = &mut connect(
+        &Database::new(url, password, |file| file.into()).map_err(JobError::permanent)?,
+    )?;
     let sql = "SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class
         WHERE relkind IN ('r', 'p') AND NOT relispartition AND relnamespace::regnamespace::text !~ '^(pg_|information_schema$)'
         AND has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT') ORDER BY 1";
-    let names: Vec<String> = read_rows(client, sql, &[])?.iter().map(|row| row.get(0)).collect();
+    let names: Vec<String> = read_rows(client, sql, &[])?
+        .iter()
+        .map(|row| row.get(0))
+        .collect();
     let describe = |name: &String| read(client, |transaction| Relation::require(transaction, name));
     let all = names.iter().map(describe).collect::<Result<Vec<_>, _>>()?;
     let survey = |table: &Relation| {
@@ -44,7 +48,8 @@ pub fn survey_database(url: &str, password: Option<&str>) -> Result<Vec<Database
             table.name
         );
         let text = read(client, |transaction| {
-            std::io::read_to_string(transaction.copy_out(&sql).map_err(failed)?).map_err(JobError::temporary)
+            std::io::read_to_string(transaction.copy_out(&sql).map_err(failed)?)
+                .map_err(JobError::temporary)
         })?;
         let mut cells = Cells::default();
         let row = |line| {
@@ -53,12 +58,23 @@ pub fn survey_database(url: &str, password: Option<&str>) -> Result<Vec<Database
         };
         let mut schema = Schema::new(
             None,
-            table.columns.iter().map(|own| Column::new(&own.name, Some(own.kind()))).collect(),
+            table
+                .columns
+                .iter()
+                .map(|own| Column::new(&own.name, Some(own.kind())))
+                .collect(),
         );
         schema.key.clone_from(&table.primary_key);
         let references = table.columns.iter().filter_map(|own| {
             let (oid, column) = own.target.as_ref()?;
-            Some([&own.name, &all.iter().find(|other| other.oid == *oid)?.name, column].map(String::clone))
+            Some(
+                [
+                    &own.name,
+                    &all.iter().find(|other| other.oid == *oid)?.name,
+                    column,
+                ]
+                .map(String::clone),
+            )
         });
         Ok(DatabaseTable {
             name: table.name.clone(),

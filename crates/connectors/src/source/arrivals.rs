@@ -28,17 +28,29 @@ pub(super) struct Arrivals {
 
 impl Arrivals {
     pub(super) fn find(before: &AppliedFiles, delivery: &Delivery) -> Self {
-        let mut arrivals = Self { applied: before.clone(), ..Self::default() };
+        let mut arrivals = Self {
+            applied: before.clone(),
+            ..Self::default()
+        };
         let is_listed = |name: &FileName| delivery.listed.binary_search(name).is_ok();
         // A copy has left no rows, so nothing is lost with it.
-        arrivals.applied.retain(|name, file| !file.is_copy || is_listed(name));
-        arrivals.gone = arrivals.applied.keys().filter(|name| !is_listed(name)).cloned().collect();
+        arrivals
+            .applied
+            .retain(|name, file| !file.is_copy || is_listed(name));
+        arrivals.gone = arrivals
+            .applied
+            .keys()
+            .filter(|name| !is_listed(name))
+            .cloned()
+            .collect();
         arrivals.follow_renames(delivery);
 
         let known = arrivals.applied.clone();
         for (name, digest) in &delivery.ready {
             if known.get(name).is_none_or(|file| file.digest != *digest) {
-                arrivals.applied.insert(name.clone(), AppliedFile::new(digest.clone()));
+                arrivals
+                    .applied
+                    .insert(name.clone(), AppliedFile::new(digest.clone()));
             }
         }
         let copies = mark_copies(&mut arrivals.applied);
@@ -50,9 +62,9 @@ impl Arrivals {
                 (None, None) => drop(arrivals.new.insert(name.clone())),
                 (None, Some(_)) if known.contains_key(name) => {}
                 (None, Some(original)) => {
-                    arrivals
-                        .warnings
-                        .push(format!("{name} is a copy of {original}, so it is not applied again"));
+                    arrivals.warnings.push(format!(
+                        "{name} is a copy of {original}, so it is not applied again"
+                    ));
                 }
             }
         }
@@ -63,13 +75,19 @@ impl Arrivals {
     fn follow_renames(&mut self, delivery: &Delivery) {
         let mut gone_by_content: HashMap<Digest, VecDeque<FileName>> = HashMap::new();
         for name in &self.gone {
-            gone_by_content.entry(self.applied[name].digest.clone()).or_default().push_back(name.clone());
+            gone_by_content
+                .entry(self.applied[name].digest.clone())
+                .or_default()
+                .push_back(name.clone());
         }
         for (name, digest) in &delivery.ready {
             if self.applied.contains_key(name) {
                 continue;
             }
-            let Some(old_name) = gone_by_content.get_mut(digest).and_then(VecDeque::pop_front) else {
+            let Some(old_name) = gone_by_content
+                .get_mut(digest)
+                .and_then(VecDeque::pop_front)
+            else {
                 continue;
             };
             let between = (Excluded(name.min(&old_name)), Excluded(name.max(&old_name)));
@@ -91,14 +109,22 @@ impl Arrivals {
 
     /// The earliest file that is new or edited.
     pub(super) fn first_changed(&self) -> Option<&FileName> {
-        self.new.first().into_iter().chain(self.edited.first()).min()
+        self.new
+            .first()
+            .into_iter()
+            .chain(self.edited.first())
+            .min()
     }
 
     /// Whether a file that is new or edited comes before one that has been applied.
     pub(super) fn is_out_of_turn(&self) -> bool {
-        let mut applied =
-            self.applied.iter().filter(|(name, file)| !file.is_copy && !self.new.contains(name));
+        let mut applied = self
+            .applied
+            .iter()
+            .filter(|(name, file)| !file.is_copy && !self.new.contains(name));
         let last_applied = applied.next_back().map(|(name, _)| name);
-        self.first_changed().zip(last_applied).is_some_and(|(changed, last)| changed < last)
+        self.first_changed()
+            .zip(last_applied)
+            .is_some_and(|(changed, last)| changed < last)
     }
 }

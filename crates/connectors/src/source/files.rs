@@ -33,11 +33,16 @@ impl Files {
             return Err("a source's file must be a path".into());
         }
         // A file may really have brackets in its name.
-        let wildcard = file.find(['*', '?', '[']).filter(|_| !project.join(file).exists());
-        let split = file[..wildcard.unwrap_or(file.len())].rfind('/').map_or(0, |slash| slash + 1);
+        let wildcard = file
+            .find(['*', '?', '['])
+            .filter(|_| !project.join(file).exists());
+        let split = file[..wildcard.unwrap_or(file.len())]
+            .rfind('/')
+            .map_or(0, |slash| slash + 1);
         let (folder, pattern) = file.split_at(split);
         if wildcard.is_some() {
-            Pattern::new(pattern).map_err(|error| format!("the pattern is not valid: {}", error.msg))?;
+            Pattern::new(pattern)
+                .map_err(|error| format!("the pattern is not valid: {}", error.msg))?;
         }
         Ok(Self {
             folder: project.join(folder),
@@ -61,15 +66,25 @@ impl Files {
         now: Timestamp,
     ) -> Result<Digest, JobError> {
         let path = self.path(name);
-        let Some(stamp) = Stamp::of(&path) else { return digest_of(&path) };
+        let Some(stamp) = Stamp::of(&path) else {
+            return digest_of(&path);
+        };
         let known = self.known().get(name).cloned();
         let applied = ledger.applied.get(name).map(|file| file.digest.clone());
         let stored = ledger.stamps.get(&name.0).copied().zip(applied);
-        if let Some((_, digest)) = stored.into_iter().chain(known).find(|(earlier, _)| *earlier == stamp) {
+        if let Some((_, digest)) = stored
+            .into_iter()
+            .chain(known)
+            .find(|(earlier, _)| *earlier == stamp)
+        {
             return Ok(digest);
         }
         let digest = digest_of(&path)?;
-        self.known().extend(stamp.is_settled(now).then(|| (name.clone(), (stamp, digest.clone()))));
+        self.known().extend(
+            stamp
+                .is_settled(now)
+                .then(|| (name.clone(), (stamp, digest.clone()))),
+        );
         Ok(digest)
     }
 
@@ -79,12 +94,19 @@ impl Files {
 
     /// The names are in order.
     pub(super) fn forget_all_but(&self, names: &[FileName]) {
-        self.known().retain(|name, _| names.binary_search(name).is_ok());
+        self.known()
+            .retain(|name, _| names.binary_search(name).is_ok());
     }
 
     /// The stamps of the files that last changed well before `now`. A later write could share a newer stamp.
-    pub(super) fn settled_stamps(&self, names: &[FileName], now: Timestamp) -> BTreeMap<String, Stamp> {
-        let stamps = names.iter().filter_map(|name| Some((name.0.clone(), Stamp::of(&self.path(name))?)));
+    pub(super) fn settled_stamps(
+        &self,
+        names: &[FileName],
+        now: Timestamp,
+    ) -> BTreeMap<String, Stamp> {
+        let stamps = names
+            .iter()
+            .filter_map(|name| Some((name.0.clone(), Stamp::of(&self.path(name))?)));
         stamps.filter(|(_, stamp)| stamp.is_settled(now)).collect()
     }
 
@@ -108,9 +130,13 @@ impl Files {
     /// Whether it is named as an uploader or an editor names its own, and the pattern does not ask for that.
     fn is_draft(&self, path: &Path) -> bool {
         let is_draft = |name: &str| {
-            name.starts_with("~$") || DRAFT_ENDINGS.iter().any(|end| name.to_lowercase().ends_with(end))
+            name.starts_with("~$")
+                || DRAFT_ENDINGS
+                    .iter()
+                    .any(|end| name.to_lowercase().ends_with(end))
         };
-        is_draft(&path.file_name().unwrap_or_default().to_string_lossy()) && !is_draft(&self.pattern)
+        is_draft(&path.file_name().unwrap_or_default().to_string_lossy())
+            && !is_draft(&self.pattern)
     }
 
     /// The names, in order.
@@ -125,11 +151,17 @@ impl Files {
         let mut names = Vec::new();
         for path in matching_files(&folder, &self.pattern, &|path| self.is_draft(path))? {
             let name = path.strip_prefix(&folder).unwrap_or(&path).to_str();
-            names
-                .push(FileName(name.ok_or_else(|| about(&path)("its name is not UTF-8; rename it"))?.into()));
+            names.push(FileName(
+                name.ok_or_else(|| about(&path)("its name is not UTF-8; rename it"))?
+                    .into(),
+            ));
         }
         names.sort_unstable();
         names.dedup();
-        if names.is_empty() && !may_be_none { Err(about(&whole)("no file matches")) } else { Ok(names) }
+        if names.is_empty() && !may_be_none {
+            Err(about(&whole)("no file matches"))
+        } else {
+            Ok(names)
+        }
     }
 }

@@ -24,7 +24,11 @@ pub(super) struct AppliedFile {
 
 impl AppliedFile {
     pub(super) fn new(digest: Digest) -> Self {
-        Self { digest, size: None, is_copy: false }
+        Self {
+            digest,
+            size: None,
+            is_copy: false,
+        }
     }
 }
 
@@ -78,7 +82,10 @@ struct Format1Cursor {
 
 impl From<Format1Cursor> for Ledger {
     fn from(cursor: Format1Cursor) -> Self {
-        let files = cursor.files.into_iter().map(|(name, (_, digest))| (name, AppliedFile::new(digest)));
+        let files = cursor
+            .files
+            .into_iter()
+            .map(|(name, (_, digest))| (name, AppliedFile::new(digest)));
         let mut applied = files.collect();
         mark_copies(&mut applied);
         Self {
@@ -99,13 +106,18 @@ impl Ledger {
     /// The cursor of another kind of source counts as none.
     pub(super) fn from_cursor(cursor: Option<&Value>) -> Result<Self, JobError> {
         let has = |cursor: &Value, field: &str| cursor.get(field).is_some();
-        let decoded = match cursor.filter(|cursor| has(cursor, "dialect") && has(cursor, "stamps")) {
+        let decoded = match cursor.filter(|cursor| has(cursor, "dialect") && has(cursor, "stamps"))
+        {
             None => Ok(Self::default()),
-            Some(cursor) if has(cursor, "turns") => Format1Cursor::deserialize(cursor).map(Self::from),
+            Some(cursor) if has(cursor, "turns") => {
+                Format1Cursor::deserialize(cursor).map(Self::from)
+            }
             Some(cursor) => Self::deserialize(cursor),
         };
         decoded.map_err(|error| {
-            JobError::permanent(format!("the stored list of the source's files cannot be read: {error}"))
+            JobError::permanent(format!(
+                "the stored list of the source's files cannot be read: {error}"
+            ))
         })
     }
 
@@ -117,18 +129,26 @@ impl Ledger {
 
     /// The file that was [overwritten](Self::overwritten), if no job has succeeded since the upgrade.
     pub(super) fn newly_found_overwritten(&self) -> Option<&FileName> {
-        self.overwritten.as_ref().filter(|_| self.settings.is_none())
+        self.overwritten
+            .as_ref()
+            .filter(|_| self.settings.is_none())
     }
 
     pub(super) fn has(&self, name: &FileName, digest: &Digest) -> bool {
-        self.applied.get(name).is_some_and(|file| file.digest == *digest)
+        self.applied
+            .get(name)
+            .is_some_and(|file| file.digest == *digest)
     }
 }
 
 /// Stands for the files' names and contents. The names are in byte order, as in the digests that stores
 /// already hold.
 pub(super) fn digest_of_files(files: &AppliedFiles) -> Digest {
-    let mut parts = Vec::from_iter(files.iter().map(|(name, file)| [name.0.as_str(), file.digest.as_str()]));
+    let mut parts = Vec::from_iter(
+        files
+            .iter()
+            .map(|(name, file)| [name.0.as_str(), file.digest.as_str()]),
+    );
     parts.sort_unstable();
     Digest::of(parts.into_iter().flatten())
 }
@@ -140,7 +160,9 @@ pub(super) fn mark_copies(files: &mut AppliedFiles) -> HashMap<FileName, FileNam
     let mut copies = HashMap::new();
     let mut latest_originals: HashMap<Digest, &FileName> = HashMap::new();
     for (name, file) in files {
-        let original = latest_originals.get(&file.digest).filter(|original| original.is_named_like(name));
+        let original = latest_originals
+            .get(&file.digest)
+            .filter(|original| original.is_named_like(name));
         file.is_copy = original.is_some();
         match original {
             Some(&original) => drop(copies.insert(name.clone(), original.clone())),

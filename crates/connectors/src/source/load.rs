@@ -20,21 +20,28 @@ type File = (FileName, Digest);
 pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, JobError> {
     let before = Ledger::from_cursor(job.cursor()?.as_ref())?;
     let has_history = !before.applied.is_empty() || before.forgotten.is_some();
-    let listed = source.files.list(source.layout.mode == Mode::Changes && has_history)?;
+    let listed = source
+        .files
+        .list(source.layout.mode == Mode::Changes && has_history)?;
     let mut stamps = source.files.settled_stamps(&listed, job.started_at());
     let delivery = source.delivery(&before, listed, job.started_at())?;
     let mut plan = plan(source, job, &before, &delivery)?;
     let observed = source.observed(&before, &delivery, source.layout.reports_malformed(job));
 
     let state = job.state()?;
-    let last = state.last_success.filter(|last| last.spec.logic == *job.logic() && has_history);
+    let last = state
+        .last_success
+        .filter(|last| last.spec.logic == *job.logic() && has_history);
     let reads_nothing = match (&delivery.unfinished, last) {
         // A success would claim that the dataset is as the project says.
         (Some(unfinished), None) => return Err(JobError::temporary(unfinished)),
         // Only files that come after all the applied ones can be taken without the unfinished one.
-        (Some(_), _) => plan.scope == Scope::Rebuild || plan.hold.is_some() || plan.arrivals.is_out_of_turn(),
+        (Some(_), _) => {
+            plan.scope == Scope::Rebuild || plan.hold.is_some() || plan.arrivals.is_out_of_turn()
+        }
         (None, last) => {
-            let is_unchanged = last.is_some_and(|last| last.outcome.observed.as_ref() == Some(&observed));
+            let is_unchanged =
+                last.is_some_and(|last| last.outcome.observed.as_ref() == Some(&observed));
             source.layout.mode == Mode::Snapshot && is_unchanged && before.settings.is_some()
         }
     };
@@ -55,7 +62,10 @@ pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, Job
         let ready = BTreeSet::from_iter(delivery.ready.iter().map(|(name, _)| &name.0));
         stamps.retain(|name, _| ready.contains(name));
         plan.ledger.stamps = stamps;
-        plan.ledger.has_flaws = outcome.schema.as_ref().is_some_and(|schema| !schema.flaws.is_empty());
+        plan.ledger.has_flaws = outcome
+            .schema
+            .as_ref()
+            .is_some_and(|schema| !schema.flaws.is_empty());
         outcome.observed = Some(delivery.observed(&plan.ledger.applied));
         outcome.cursor = Some(serde_json::to_value(&plan.ledger).map_err(JobError::permanent)?);
     }
@@ -73,7 +83,9 @@ fn read(
 ) -> Result<Outcome, JobError> {
     let mut files = Vec::new();
     for (name, digest) in &delivery.ready {
-        let Some(file) = plan.ledger.applied.get_mut(name) else { continue };
+        let Some(file) = plan.ledger.applied.get_mut(name) else {
+            continue;
+        };
         file.size = file.size.or_else(|| size_of(source, name));
         if plan.scope.includes(name) && !file.is_copy {
             files.push((name.clone(), digest.clone()));
@@ -86,7 +98,11 @@ fn read(
     };
     // Whatever went wrong, that is why.
     for (name, digest) in &files {
-        if source.files.digest(name, &Ledger::default(), job.started_at())? != *digest {
+        if source
+            .files
+            .digest(name, &Ledger::default(), job.started_at())?
+            != *digest
+        {
             return Err(JobError::temporary(format!(
                 "{} changed while it was read, so it is not taken yet",
                 source.files.path(name).display()
@@ -94,12 +110,19 @@ fn read(
         }
     }
     let mut outcome = outcome?;
-    outcome.warnings.splice(..0, std::mem::take(&mut plan.arrivals.warnings));
+    outcome
+        .warnings
+        .splice(..0, std::mem::take(&mut plan.arrivals.warnings));
     Ok(outcome)
 }
 
 fn size_of(source: &FileSource, name: &FileName) -> Option<u64> {
-    source.files.path(name).metadata().ok().map(|metadata| metadata.len())
+    source
+        .files
+        .path(name)
+        .metadata()
+        .ok()
+        .map(|metadata| metadata.len())
 }
 
 fn tables(
@@ -124,7 +147,9 @@ fn tables(
     let mut replay = plan.hold_if_rows_differ.take().map(Replay::new);
     job.write(|output| {
         for (name, _) in files {
-            let mut replay = replay.as_mut().filter(|_| !plan.arrivals.new.contains(name));
+            let mut replay = replay
+                .as_mut()
+                .filter(|_| !plan.arrivals.new.contains(name));
             let put = &mut |key: String, row: Option<Row>| {
                 if let Some(replay) = &mut replay {
                     replay.note(&key, row.as_ref());
@@ -135,20 +160,33 @@ fn tables(
             let label = path.display().to_string();
             let expected = rows.expected();
             let progress = move |bytes| job.progress(done + bytes, total);
-            let file = TableFile { progress: &progress, ..layout.file(&path, &label, &expected) };
+            let file = TableFile {
+                progress: &progress,
+                ..layout.file(&path, &label, &expected)
+            };
             let known_columns = rows.columns.names_in_use().count();
-            let newer = plan.ledger.introduced_by.iter().filter(|(_, first_file)| *first_file > name);
+            let newer = plan
+                .ledger
+                .introduced_by
+                .iter()
+                .filter(|(_, first_file)| *first_file > name);
             rows.newer_columns = newer.map(|(column, _)| column.clone()).collect();
             rows.file(file, &name.0, put)?;
             done += size(name);
             for column in rows.columns.names_in_use().skip(known_columns) {
-                plan.ledger.introduced_by.insert(column.clone(), name.clone());
+                plan.ledger
+                    .introduced_by
+                    .insert(column.clone(), name.clone());
             }
         }
         if let Some(replay) = replay.take() {
             replay.compare(job.previous())?;
         }
-        if rebuilds { rows.sweep(job, "", &mut |key, row| output.put(key, row)) } else { Ok(()) }
+        if rebuilds {
+            rows.sweep(job, "", &mut |key, row| output.put(key, row))
+        } else {
+            Ok(())
+        }
     })?;
     plan.ledger.censuses = rows.columns.censuses();
     rows.conclude(false)
@@ -161,16 +199,23 @@ fn carry_over(
     before: &Ledger,
     plan: &mut Plan,
 ) -> Result<(), JobError> {
-    let Plan { scope, arrivals, ledger, .. } = plan;
+    let Plan {
+        scope,
+        arrivals,
+        ledger,
+        ..
+    } = plan;
     // Under store format 1 a column kept its first type, whatever came later.
-    rows.columns.add_to(job.previous(), before.settings.is_none())?;
+    rows.columns
+        .add_to(job.previous(), before.settings.is_none())?;
     rows.columns.carry_on_from(&before.censuses);
 
     let todays_name = |name: &FileName| arrivals.renamed.get(name).unwrap_or(name).clone();
     for (column, first_file) in &mut ledger.introduced_by {
         *first_file = todays_name(first_file);
         // Every file that could have the column is read again, so it goes unless one of them does.
-        let is_in_doubt = arrivals.edited.contains(first_file) && arrivals.gone.last() < Some(first_file);
+        let is_in_doubt =
+            arrivals.edited.contains(first_file) && arrivals.gone.last() < Some(first_file);
         if is_in_doubt && job.tracks_deletions() {
             rows.columns.withdraw(column);
         }
@@ -199,9 +244,11 @@ fn graphs(
     let mut replay = plan.hold_if_rows_differ.take().map(Replay::new);
     let (mut outcome, mut keys) = (Outcome::default(), BTreeSet::new());
     job.write(|output| {
-        for together in
-            files.chunks(if source.layout.mode == Mode::Snapshot { files.len().max(1) } else { 1 })
-        {
+        for together in files.chunks(if source.layout.mode == Mode::Snapshot {
+            files.len().max(1)
+        } else {
+            1
+        }) {
             let mut graph = GraphBuilder::new();
             for (name, _) in together {
                 job.carry_on()?;
@@ -210,7 +257,9 @@ fn graphs(
                     .read(Source::file(source.files.path(name)).with_base(&source.base))
                     .map_err(JobError::permanent)?;
             }
-            let is_new = together.iter().any(|(name, _)| plan.arrivals.new.contains(name));
+            let is_new = together
+                .iter()
+                .any(|(name, _)| plan.arrivals.new.contains(name));
             rdf::entities(&graph, job.node(), |key, row| {
                 if let Some(replay) = replay.as_mut().filter(|_| !is_new) {
                     replay.note(&key, Some(&row));
@@ -241,7 +290,9 @@ fn graphs(
 pub(super) fn graph_schema() -> Schema {
     let mut schema = Schema::new(
         None,
-        ["subject", "triples"].map(|name| Column::new(name, Some(ColumnType::Text))).into(),
+        ["subject", "triples"]
+            .map(|name| Column::new(name, Some(ColumnType::Text)))
+            .into(),
     );
     (schema.is_graph, schema.key) = (true, vec!["subject".into()]);
     schema

@@ -46,13 +46,20 @@ struct Delivery {
 impl Delivery {
     /// The ready files, as a snapshot's cursor has them.
     fn as_snapshot(&self) -> AppliedFiles {
-        self.ready.iter().map(|(name, digest)| (name.clone(), AppliedFile::new(digest.clone()))).collect()
+        self.ready
+            .iter()
+            .map(|(name, digest)| (name.clone(), AppliedFile::new(digest.clone())))
+            .collect()
     }
 
     /// What a job observes, if these are the applied files once it has ended.
     fn observed(&self, applied: &AppliedFiles) -> Digest {
         let digest = digest_of_files(applied);
-        if self.unfinished.is_some() { Digest::of([digest.as_str(), "unfinished"]) } else { digest }
+        if self.unfinished.is_some() {
+            Digest::of([digest.as_str(), "unfinished"])
+        } else {
+            digest
+        }
     }
 }
 
@@ -60,7 +67,10 @@ impl FileSource {
     pub(crate) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
         let refuse = |(option, cause)| setup.error(option, cause);
         let file = options.file.clone().ok_or_else(|| {
-            setup.error("file", "a source needs one of `file`, `postgres`, `http` and `push`")
+            setup.error(
+                "file",
+                "a source needs one of `file`, `postgres`, `http` and `push`",
+            )
         })?;
         let is_graph = options.format.or(Format::from_path(Path::new(&file))) == Some(Format::Rdf);
         let layout = match is_graph {
@@ -79,16 +89,29 @@ impl FileSource {
         })
     }
 
-    fn delivery(&self, ledger: &Ledger, listed: Vec<FileName>, now: Timestamp) -> Result<Delivery, JobError> {
+    fn delivery(
+        &self,
+        ledger: &Ledger,
+        listed: Vec<FileName>,
+        now: Timestamp,
+    ) -> Result<Delivery, JobError> {
         self.files.forget_all_but(&listed);
         let mut ready = Vec::new();
         for name in &listed {
             ready.push((name.clone(), self.files.digest(name, ledger, now)?));
         }
-        let changed = ready.iter().filter(|(name, digest)| !ledger.has(name, digest));
+        let changed = ready
+            .iter()
+            .filter(|(name, digest)| !ledger.has(name, digest));
         let changed = Vec::from_iter(changed.map(|(name, _)| self.files.path(name)));
-        let Some((path, sign)) = writing::first_unfinished(&changed, self.layout.options.settle, now) else {
-            return Ok(Delivery { listed, ready, unfinished: None });
+        let Some((path, sign)) =
+            writing::first_unfinished(&changed, self.layout.options.settle, now)
+        else {
+            return Ok(Delivery {
+                listed,
+                ready,
+                unfinished: None,
+            });
         };
         let mut is_reached = false;
         ready.retain(|(name, digest)| {
@@ -96,7 +119,11 @@ impl FileSource {
             !is_reached || ledger.has(name, digest)
         });
         let unfinished = Some(format!("{} {sign}, so it is not taken yet", path.display()));
-        Ok(Delivery { listed, ready, unfinished })
+        Ok(Delivery {
+            listed,
+            ready,
+            unfinished,
+        })
     }
 
     /// What a job would observe of the files.
@@ -108,11 +135,19 @@ impl FileSource {
                 Some(_) => delivery.observed(&ledger.applied),
                 None => delivery.observed(&delivery.as_snapshot()),
             };
-            return if is_outdated { marked(digest, "outdated") } else { digest };
+            return if is_outdated {
+                marked(digest, "outdated")
+            } else {
+                digest
+            };
         }
         let arrivals = Arrivals::find(&ledger.applied, delivery);
         let digest = delivery.observed(&arrivals.applied);
-        let lost = arrivals.gone.last().or(ledger.forgotten.as_ref()).or(ledger.overwritten.as_ref());
+        let lost = arrivals
+            .gone
+            .last()
+            .or(ledger.forgotten.as_ref())
+            .or(ledger.overwritten.as_ref());
         match lost {
             None if is_outdated => marked(digest, "outdated"),
             // A job that is held for a file that is gone is due again once that is back.
@@ -145,7 +180,9 @@ impl Handler for FileSource {
 
     fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
         let names = self.files.list(self.layout.mode == Mode::Changes)?;
-        let Some(path) = names.last().map(|name| self.files.path(name)) else { return Ok(()) };
+        let Some(path) = names.last().map(|name| self.files.path(name)) else {
+            return Ok(());
+        };
         if self.is_graph {
             plimsoll_rdf::GraphBuilder::new()
                 .read(plimsoll_rdf::Source::file(path))
@@ -154,9 +191,15 @@ impl Handler for FileSource {
             return Ok(());
         }
         let before = review.schema(review.node()).cloned().unwrap_or_default();
-        let mut outcome =
-            self.layout.sample(&path, &before, names.len() == 1 && self.layout.mode == Mode::Snapshot)?;
-        outcome.warnings.drain(..).for_each(|warning| review.warn(warning));
+        let mut outcome = self.layout.sample(
+            &path,
+            &before,
+            names.len() == 1 && self.layout.mode == Mode::Snapshot,
+        )?;
+        outcome
+            .warnings
+            .drain(..)
+            .for_each(|warning| review.warn(warning));
         review.makes(outcome.schema.unwrap_or_default());
         Ok(())
     }
@@ -166,9 +209,15 @@ impl Handler for FileSource {
             let ledger = Ledger::from_cursor(Option::as_ref(&look.cursor))?;
             let listed = self.files.list(self.layout.mode == Mode::Changes)?;
             let delivery = self.delivery(&ledger, listed, look.now)?;
-            Ok(Some(self.observed(&ledger, &delivery, self.layout.reports_flaws(look.is_checked))))
+            Ok(Some(self.observed(
+                &ledger,
+                &delivery,
+                self.layout.reports_flaws(look.is_checked),
+            )))
         };
-        tokio::task::spawn_blocking(look).await.map_err(JobError::permanent)?
+        tokio::task::spawn_blocking(look)
+            .await
+            .map_err(JobError::permanent)?
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {

@@ -17,35 +17,61 @@ impl FileName {
     /// The path without its extension and any `.gz`.
     fn stem(&self) -> &str {
         let name = self.0.trim_end_matches(".gz");
-        let is_extension = |ending: &str| ending.starts_with(char::is_alphabetic) && !ending.contains('/');
-        name.rsplit_once('.').filter(|(_, ending)| is_extension(ending)).map_or(name, |(stem, _)| stem)
+        let is_extension =
+            |ending: &str| ending.starts_with(char::is_alphabetic) && !ending.contains('/');
+        name.rsplit_once('.')
+            .filter(|(_, ending)| is_extension(ending))
+            .map_or(name, |(stem, _)| stem)
     }
 
     /// Whether one is the other with the mark of a copy added: `a (1).csv` or `a.resent.csv` for `a.csv`.
     pub(super) fn is_named_like(&self, other: &Self) -> bool {
-        let extends = |copy: &str, original: &str| copy.strip_prefix(original).is_some_and(marks_a_copy);
+        let extends =
+            |copy: &str, original: &str| copy.strip_prefix(original).is_some_and(marks_a_copy);
         extends(self.stem(), other.stem()) || extends(other.stem(), self.stem())
     }
 }
 
 /// What people and file managers add to the name of a file that they deliver or save again.
-const COPY_WORDS: [&str; 8] = ["copy", "kopi", "kopie", "copie", "copia", "duplicate", "resent", "resend"];
+const COPY_WORDS: [&str; 8] = [
+    "copy",
+    "kopi",
+    "kopie",
+    "copie",
+    "copia",
+    "duplicate",
+    "resent",
+    "resend",
+];
 
 /// Whether the end of a name is nothing, ` (1)`, or a word for a copy with or without a number after it.
 fn marks_a_copy(added: &str) -> bool {
-    let is_counter = |text: &str| (1..=3).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_digit());
-    let bracketed = added.trim_start_matches([' ', '_']).strip_prefix('(').and_then(|s| s.strip_suffix(')'));
+    let is_counter =
+        |text: &str| (1..=3).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_digit());
+    let bracketed = added
+        .trim_start_matches([' ', '_'])
+        .strip_prefix('(')
+        .and_then(|s| s.strip_suffix(')'));
     if added.is_empty() || bracketed.is_some_and(is_counter) {
         return true;
     }
-    let is_copy_word = |word: &str| COPY_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word));
-    let mut words = added.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.next().is_some_and(is_copy_word) && words.all(|word| is_copy_word(word) || is_counter(word))
+    let is_copy_word = |word: &str| {
+        COPY_WORDS
+            .iter()
+            .any(|known| known.eq_ignore_ascii_case(word))
+    };
+    let mut words = added
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words.next().is_some_and(is_copy_word)
+        && words.all(|word| is_copy_word(word) || is_counter(word))
 }
 
 impl Ord for FileName {
     fn cmp(&self, other: &Self) -> Ordering {
-        tokens(self.stem()).cmp(tokens(other.stem())).then_with(|| self.0.cmp(&other.0))
+        tokens(self.stem())
+            .cmp(tokens(other.stem()))
+            .then_with(|| self.0.cmp(&other.0))
     }
 }
 
@@ -85,7 +111,11 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
         let (number, after) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
         rest = after;
         let digits = number.trim_start_matches('0');
-        Some(Token { character: '0', magnitude: digits.len(), digits })
+        Some(Token {
+            character: '0',
+            magnitude: digits.len(),
+            digits,
+        })
     })
 }
 
@@ -119,12 +149,24 @@ fn names_are_ordered_as_people_number_them() {
 #[test]
 fn only_the_mark_of_a_copy_makes_names_alike() {
     let is_alike = |name: &str| FileName(name.into()).is_named_like(&FileName("a.csv".into()));
-    for name in ["a (1).csv", "a(2).csv", "a - Copy (2).csv", "a copy 2.csv", "a.resent.csv", "a.csv.gz"] {
+    for name in [
+        "a (1).csv",
+        "a(2).csv",
+        "a - Copy (2).csv",
+        "a copy 2.csv",
+        "a.resent.csv",
+        "a.csv.gz",
+    ] {
         assert!(is_alike(name), "{name}");
     }
-    for name in
-        ["a-3-normal.csv", "a-2.csv", "a (2026).csv", "a (sale).csv", "a-2-copy.csv", "a-copyright.csv"]
-    {
+    for name in [
+        "a-3-normal.csv",
+        "a-2.csv",
+        "a (2026).csv",
+        "a (sale).csv",
+        "a-2-copy.csv",
+        "a-copyright.csv",
+    ] {
         assert!(!is_alike(name), "{name}");
     }
 }

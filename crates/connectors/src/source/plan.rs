@@ -81,7 +81,13 @@ pub(super) fn plan(
         hold: None,
         hold_if_rows_differ: None,
     };
-    let mut planner = Planner { source, job, before, delivery, plan };
+    let mut planner = Planner {
+        source,
+        job,
+        before,
+        delivery,
+        plan,
+    };
     if layout.mode == Mode::Changes {
         planner.plan_changes()?;
     } else {
@@ -91,7 +97,9 @@ pub(super) fn plan(
     let mut plan = planner.plan;
     plan.ledger.applied = plan.arrivals.applied.clone();
     if plan.scope == Scope::Rebuild {
-        plan.ledger.applied.retain(|name, _| !plan.arrivals.gone.contains(name));
+        plan.ledger
+            .applied
+            .retain(|name, _| !plan.arrivals.gone.contains(name));
         plan.ledger.awaits_rebuild = false;
         plan.ledger.forgotten = None;
         plan.ledger.overwritten = None;
@@ -105,7 +113,9 @@ impl Planner<'_> {
         self.plan.arrivals = Arrivals::find(&self.before.applied, self.delivery);
         let excluded = self.leave_old_pattern();
         let corrected = self.first_corrected()?;
-        let Plan { arrivals, ledger, .. } = &self.plan;
+        let Plan {
+            arrivals, ledger, ..
+        } = &self.plan;
         let lost = arrivals.gone.last().or(ledger.forgotten.as_ref()).cloned();
         let overwritten = ledger.overwritten.clone();
 
@@ -127,7 +137,9 @@ impl Planner<'_> {
         };
         let has_new_options =
             self.before.dialect != ledger.dialect || self.before.settings != ledger.settings;
-        let is_outdated = self.before.is_outdated(self.source.layout.reports_malformed(self.job));
+        let is_outdated = self
+            .before
+            .is_outdated(self.source.layout.reports_malformed(self.job));
         let needs_rebuild =
             take_back.is_some() || has_new_options || is_outdated || arrivals.is_out_of_turn();
         self.plan.ledger.awaits_rebuild = needs_rebuild;
@@ -155,30 +167,44 @@ impl Planner<'_> {
         let last_gone = arrivals.gone.last();
         let first_changed = arrivals.first_changed();
         let was_applied = |name: &&FileName| !arrivals.new.contains(name);
-        let present = || self.delivery.ready.iter().map(|(name, _)| name).filter(was_applied);
+        let present = || {
+            self.delivery
+                .ready
+                .iter()
+                .map(|(name, _)| name)
+                .filter(was_applied)
+        };
         let may_respell_keys = self.may_respell_keys();
         let first_reread = present()
             .find(|name| last_gone.is_none_or(|gone| gone < *name))
             .filter(|_| may_respell_keys || self.has_other_types(|_| true));
 
-        let doubt = if let Some((late, gone)) =
-            first_changed.zip(last_gone).filter(|(late, gone)| late < gone)
+        let doubt = if let Some((late, gone)) = first_changed
+            .zip(last_gone)
+            .filter(|(late, gone)| late < gone)
         {
             Some(format!(
                 "{late} is new or edited and comes before {gone}, which is gone, so it could undo newer \
                  changes"
             ))
         } else if let Some((lost, cause)) = take_back {
-            Some(format!("{cause}, and its old rows cannot be taken back without {lost}, which is gone"))
-        } else if let Some((edited, gone)) =
-            self.before.newly_found_overwritten().zip(last_gone).filter(|_| self.job.tracks_deletions())
+            Some(format!(
+                "{cause}, and its old rows cannot be taken back without {lost}, which is gone"
+            ))
+        } else if let Some((edited, gone)) = self
+            .before
+            .newly_found_overwritten()
+            .zip(last_gone)
+            .filter(|_| self.job.tracks_deletions())
         {
             Some(format!(
                 "{edited} was edited under an earlier release, and its old rows cannot be taken back \
                  without {gone}, which is gone (to keep them, set `deletion_tracking: false`)"
             ))
         } else {
-            let lost = last_gone.or(self.plan.ledger.forgotten.as_ref()).or(self.before.overwritten.as_ref());
+            let lost = last_gone
+                .or(self.plan.ledger.forgotten.as_ref())
+                .or(self.before.overwritten.as_ref());
             lost.filter(|_| may_respell_keys && present().next().is_some()).map(|lost| {
                 format!(
                     "the options for reading the files changed, and what {lost} held cannot be read again"
@@ -213,16 +239,25 @@ impl Planner<'_> {
     /// Whether a file that is read again could give other keys than it did.
     fn may_respell_keys(&self) -> bool {
         let key = &self.source.layout.options.key.0;
-        self.before.dialect != self.plan.ledger.dialect || self.has_other_types(|name| key.contains(name))
+        self.before.dialect != self.plan.ledger.dialect
+            || self.has_other_types(|name| key.contains(name))
     }
 
     /// Whether the declared type of any of these columns has changed.
     fn has_other_types(&self, is_asked: impl Fn(&String) -> bool) -> bool {
-        let Some(before) = self.before.settings.as_ref().map(|settings| &settings.declared) else {
+        let Some(before) = self
+            .before
+            .settings
+            .as_ref()
+            .map(|settings| &settings.declared)
+        else {
             return false;
         };
         let now = &self.source.layout.options.columns;
-        before.keys().chain(now.keys()).any(|name| is_asked(name) && before.get(name) != now.get(name))
+        before
+            .keys()
+            .chain(now.keys())
+            .any(|name| is_asked(name) && before.get(name) != now.get(name))
     }
 
     /// The first edited file that has done more than gain lines at its end.
@@ -230,9 +265,11 @@ impl Planner<'_> {
         for name in &self.plan.arrivals.edited {
             let is_copy = self.plan.arrivals.applied[name].is_copy;
             let has_only_grown = match self.before.applied.get(name) {
-                Some(AppliedFile { digest, size: Some(size), .. }) if !is_copy => {
-                    starts_with_lines(&self.source.files.path(name), *size, digest)?
-                }
+                Some(AppliedFile {
+                    digest,
+                    size: Some(size),
+                    ..
+                }) if !is_copy => starts_with_lines(&self.source.files.path(name), *size, digest)?,
                 _ => false,
             };
             if !has_only_grown {
@@ -250,7 +287,11 @@ impl Planner<'_> {
             return None;
         }
         let files = &self.source.files;
-        let old_folder = self.before.settings.as_ref().map_or(&files.written_folder, |old| &old.folder);
+        let old_folder = self
+            .before
+            .settings
+            .as_ref()
+            .map_or(&files.written_folder, |old| &old.folder);
         let mut excluded = None;
         let mut still_matched = BTreeSet::new();
         for name in std::mem::take(&mut self.plan.arrivals.gone) {
@@ -261,7 +302,8 @@ impl Planner<'_> {
                 still_matched.insert(name);
             } else {
                 self.plan.arrivals.applied.remove(&name);
-                let warning = format!("`file` changed, and the rows of earlier files such as {name} stay");
+                let warning =
+                    format!("`file` changed, and the rows of earlier files such as {name} stay");
                 if self.plan.ledger.forgotten.replace(name).is_none() {
                     self.plan.arrivals.warnings.push(warning);
                 }

@@ -19,7 +19,11 @@ pub(super) struct Replay {
 
 impl Replay {
     pub(super) fn new(hold: JobError) -> Self {
-        Self { hold, hasher: RandomState::new(), hashes_by_key: HashMap::new() }
+        Self {
+            hold,
+            hasher: RandomState::new(),
+            hashes_by_key: HashMap::new(),
+        }
     }
 
     /// Takes note of a row, or with `None` of its deletion.
@@ -36,7 +40,9 @@ impl Replay {
             return Err(self.hold);
         }
         for page in stored.pages() {
-            if page?.iter().any(|entity| self.hashes_by_key.get(&entity.key) != Some(&self.hash(&entity.row)))
+            if page?
+                .iter()
+                .any(|entity| self.hashes_by_key.get(&entity.key) != Some(&self.hash(&entity.row)))
             {
                 return Err(self.hold);
             }

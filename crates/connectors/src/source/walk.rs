@@ -11,8 +11,11 @@ use plimsoll_contract::JobError;
 use crate::digests::about;
 
 /// Hidden files are editors' and uploaders' drafts.
-pub(super) const MATCHING: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+pub(super) const MATCHING: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
 
 /// What one part of a pattern, between two slashes, stands for.
 enum Step<'a> {
@@ -41,8 +44,15 @@ pub(super) fn matching_files(
         _ => Ok(Step::Name(part)),
     };
     let parts = pattern.split('/').filter(|part| !part.is_empty());
-    let steps: Vec<_> = parts.map(step).collect::<Result<_, _>>().map_err(about(&folder.join(pattern)))?;
-    let mut walk = Walk { is_ignored, ancestors: Vec::new(), found: Vec::new() };
+    let steps: Vec<_> = parts
+        .map(step)
+        .collect::<Result<_, _>>()
+        .map_err(about(&folder.join(pattern)))?;
+    let mut walk = Walk {
+        is_ignored,
+        ancestors: Vec::new(),
+        found: Vec::new(),
+    };
     walk.visit(folder, &steps)?;
     Ok(walk.found)
 }
@@ -53,11 +63,17 @@ impl Walk<'_> {
         if steps.is_empty() && (self.is_ignored)(path) {
             return Ok(());
         }
-        let Some(kind) = file_type(path)? else { return Ok(()) };
+        let Some(kind) = file_type(path)? else {
+            return Ok(());
+        };
         match steps {
             [] if kind.is_dir() => {}
             [] if kind.is_file() => self.found.push(path.into()),
-            [] => return Err(about(path)("it is not a regular file; move it, or narrow the pattern")),
+            [] => {
+                return Err(about(path)(
+                    "it is not a regular file; move it, or narrow the pattern",
+                ));
+            }
             _ if !kind.is_dir() => {}
             [Step::Name(name), rest @ ..] => self.visit(&path.join(name), rest)?,
             [Step::Wildcard(pattern), rest @ ..] => {
@@ -87,9 +103,9 @@ fn file_type(path: &Path) -> Result<Option<FileType>, JobError> {
     match fs::metadata(path) {
         Ok(metadata) => Ok(Some(metadata.file_type())),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(about(path)(error)),
-        Err(_) if path.is_symlink() => {
-            Err(about(path)("it is a link to something that is not there; mend or remove the link"))
-        }
+        Err(_) if path.is_symlink() => Err(about(path)(
+            "it is a link to something that is not there; mend or remove the link",
+        )),
         Err(_) => Ok(None),
     }
 }

@@ -17,7 +17,15 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const WEEKDAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
 /// A year of two digits is this one or later, as in POSIX.
 const FIRST_SHORT_YEAR: i16 = 1969;
 
@@ -52,12 +60,30 @@ pub(super) struct Written<'a> {
 }
 
 pub(super) fn is_iso(cell: &str) -> bool {
-    matches!(cell.as_bytes(), [b'0'..=b'9', _, _, _, b'-', _, b'0'..=b'9', b'-', _, b'0'..=b'9', ..])
+    matches!(
+        cell.as_bytes(),
+        [
+            b'0'..=b'9',
+            _,
+            _,
+            _,
+            b'-',
+            _,
+            b'0'..=b'9',
+            b'-',
+            _,
+            b'0'..=b'9',
+            ..
+        ]
+    )
 }
 
 fn named(word: &str, names: &[&str]) -> Option<i16> {
     let is_it = |name: &&str| {
-        word.len() >= 3 && name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+        word.len() >= 3
+            && name
+                .get(..word.len())
+                .is_some_and(|start| start.eq_ignore_ascii_case(word))
     };
     names.iter().position(is_it).map(|place| place as i16 + 1)
 }
@@ -78,16 +104,26 @@ impl<'a> Written<'a> {
         {
             return None;
         }
-        let start =
-            cell.find(':').map(|colon| cell[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let start = cell.find(':').map(|colon| {
+            cell[..colon]
+                .trim_end_matches(|c: char| c.is_ascii_digit())
+                .len()
+        });
         let (date, time) = start.map_or(Some((cell, None)), |start| {
-            Some((cell[..start].strip_suffix(['T', ' '])?, Some(time(&cell[start..])?)))
+            Some((
+                cell[..start].strip_suffix(['T', ' '])?,
+                Some(time(&cell[start..])?),
+            ))
         })?;
         let mut words = date
             .split([' ', '/', '.', ',', '-'])
             .filter(|word| !word.is_empty())
             .skip_while(|word| named(word, &WEEKDAYS).is_some());
-        let words = [words.next()?, words.next()?, words.next().filter(|_| words.next().is_none())?];
+        let words = [
+            words.next()?,
+            words.next()?,
+            words.next().filter(|_| words.next().is_none())?,
+        ];
         let month = words.iter().position(|word| named(word, &MONTHS).is_some());
         let number = |word: &str| {
             digits::<i16>(
@@ -98,9 +134,17 @@ impl<'a> Written<'a> {
                 4,
             )
         };
-        let part = |at: usize| if month == Some(at) { named(words[at], &MONTHS) } else { number(words[at]) };
-        let (parts, separator) =
-            ([part(0)?, part(1)?, part(2)?], date.chars().find(|c| !c.is_ascii_alphanumeric())?);
+        let part = |at: usize| {
+            if month == Some(at) {
+                named(words[at], &MONTHS)
+            } else {
+                number(words[at])
+            }
+        };
+        let (parts, separator) = (
+            [part(0)?, part(1)?, part(2)?],
+            date.chars().find(|c| !c.is_ascii_alphanumeric())?,
+        );
         if month.is_none()
             && (!matches!(separator, '/' | '.' | '-')
                 || date.matches(separator).count() != 2
@@ -108,8 +152,9 @@ impl<'a> Written<'a> {
         {
             return None;
         }
-        let is_year =
-            |at: usize| month != Some(at) && digits::<i16>(words[at], 4).is_some() && words[at].len() == 4;
+        let is_year = |at: usize| {
+            month != Some(at) && digits::<i16>(words[at], 4).is_some() && words[at].len() == 4
+        };
         let (order, has_short_year) = match month {
             Some(2) => return None,
             _ if is_year(0) => (Some(Order::Ymd), false),
@@ -118,14 +163,26 @@ impl<'a> Written<'a> {
             Some(_) => (Some(Order::Dmy), !is_year(2)),
             None => (None, !is_year(2)),
         };
-        Some(Self { parts, order, has_short_year, separator, time })
+        Some(Self {
+            parts,
+            order,
+            has_short_year,
+            separator,
+            time,
+        })
     }
 
     /// `20250304`, which is a date only where one is expected.
     pub(super) fn compact(cell: &str) -> Option<Self> {
         let all: i32 = digits(cell, 8).filter(|_| cell.len() == 8)?;
         let parts = [all / 10_000, all / 100 % 100, all % 100].map(|part| part as i16);
-        Some(Self { parts, order: Some(Order::Ymd), has_short_year: false, separator: '-', time: None })
+        Some(Self {
+            parts,
+            order: Some(Order::Ymd),
+            has_short_year: false,
+            separator: '-',
+            time: None,
+        })
     }
 
     /// `None` if there is no such day.
@@ -171,15 +228,23 @@ impl<'a> Written<'a> {
 }
 
 fn time(text: &str) -> Option<(u8, u8, &str, &str)> {
-    let (clock, rest) =
-        text.split_at(text.bytes().take_while(|byte| matches!(byte, b'0'..=b':' | b'.')).count());
+    let (clock, rest) = text.split_at(
+        text.bytes()
+            .take_while(|byte| matches!(byte, b'0'..=b':' | b'.'))
+            .count(),
+    );
     let mut parts = clock.splitn(3, ':');
-    let (hour, minute, seconds): (u8, u8, _) =
-        (digits(parts.next()?, 2)?, digits(parts.next()?, 2)?, parts.next().unwrap_or("00"));
+    let (hour, minute, seconds): (u8, u8, _) = (
+        digits(parts.next()?, 2)?,
+        digits(parts.next()?, 2)?,
+        parts.next().unwrap_or("00"),
+    );
     let rest = rest.trim_start();
     let (hour, zone) = match rest.split_at_checked(2) {
         Some((half, zone)) if half.eq_ignore_ascii_case("am") && hour <= 12 => (hour % 12, zone),
-        Some((half, zone)) if half.eq_ignore_ascii_case("pm") && hour <= 12 => (hour % 12 + 12, zone),
+        Some((half, zone)) if half.eq_ignore_ascii_case("pm") && hour <= 12 => {
+            (hour % 12 + 12, zone)
+        }
         _ => (hour, rest),
     };
     let zone = match zone.trim_start() {

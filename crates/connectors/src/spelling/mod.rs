@@ -17,7 +17,9 @@ use crate::formats::{Form, Shape, Sink, at_line};
 
 /// Whether it is a usual way to write that there is no value. Such cells say nothing of what their column holds.
 pub(crate) fn is_placeholder(cell: &str) -> bool {
-    const WORDS: [&str; 11] = ["-", "?", "na", "\\n", "n/a", "nan", "tbd", "#n/a", "none", "null", "unknown"];
+    const WORDS: [&str; 11] = [
+        "-", "?", "na", "\\n", "n/a", "nan", "tbd", "#n/a", "none", "null", "unknown",
+    ];
     WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
@@ -36,12 +38,16 @@ impl Wanted {
     fn takes_numbers(&self) -> bool {
         matches!(
             self,
-            Self::Anything | Self::Kind(ColumnType::Integer | ColumnType::Decimal | ColumnType::Float)
+            Self::Anything
+                | Self::Kind(ColumnType::Integer | ColumnType::Decimal | ColumnType::Float)
         )
     }
 
     fn takes_dates(&self) -> bool {
-        matches!(self, Self::Anything | Self::Kind(ColumnType::Date | ColumnType::Timestamp))
+        matches!(
+            self,
+            Self::Anything | Self::Kind(ColumnType::Date | ColumnType::Timestamp)
+        )
     }
 
     /// Whether the cell could be a value in another spelling.
@@ -60,7 +66,8 @@ impl Wanted {
             true => {
                 form == Form::Moment
                     || cell.len() > 10
-                        && (*self == Self::Kind(ColumnType::Date) || cell.ends_with([' ', 'M', 'm']))
+                        && (*self == Self::Kind(ColumnType::Date)
+                            || cell.ends_with([' ', 'M', 'm']))
             }
             false => is_typed && Written::compact(cell).is_some() || Written::read(cell).is_some(),
         };
@@ -91,14 +98,19 @@ struct Rule {
 
 impl Rule {
     fn apply(self, cell: &str, wanted: &Wanted) -> Option<String> {
-        let number = self.mark.and_then(|mark| Number::read(cell, mark)).map(|number| {
-            whole(&number.text)
-                .filter(|_| *wanted == Wanted::Kind(ColumnType::Integer))
-                .unwrap_or(&number.text)
-                .into()
-        });
+        let number = self
+            .mark
+            .and_then(|mark| Number::read(cell, mark))
+            .map(|number| {
+                whole(&number.text)
+                    .filter(|_| *wanted == Wanted::Kind(ColumnType::Integer))
+                    .unwrap_or(&number.text)
+                    .into()
+            });
         number.or_else(|| {
-            Written::read(cell).or_else(|| Written::compact(cell))?.spelt(self.order?, self.midnight)
+            Written::read(cell)
+                .or_else(|| Written::compact(cell))?
+                .spelt(self.order?, self.midnight)
         })
     }
 }
@@ -122,7 +134,15 @@ impl<'a> Speller<'a> {
         nulls: &'a [String],
         again: Option<Again<'a>>,
     ) -> Self {
-        Self { label, choices, nulls, again, survey: None, wanted: Vec::new(), rules: Vec::new() }
+        Self {
+            label,
+            choices,
+            nulls,
+            again,
+            survey: None,
+            wanted: Vec::new(),
+            rules: Vec::new(),
+        }
     }
 
     pub(crate) fn add_field(&mut self, wanted: Wanted) {
@@ -149,20 +169,32 @@ impl<'a> Speller<'a> {
             (None, None) => {
                 let mut alone = Evidence::default();
                 alone.note(line, cell, form);
-                let survey = Survey { nulls: self.nulls, columns: vec![alone], shape: Shape::Sparse };
-                survey.rule(0, std::slice::from_ref(wanted), self.choices).map_err(ambiguous)?
+                let survey = Survey {
+                    nulls: self.nulls,
+                    columns: vec![alone],
+                    shape: Shape::Sparse,
+                };
+                survey
+                    .rule(0, std::slice::from_ref(wanted), self.choices)
+                    .map_err(ambiguous)?
             }
             (None, Some(again)) => {
                 let survey = match self.survey.take() {
                     Some(survey) => survey,
                     None => {
-                        let mut survey =
-                            Survey { nulls: self.nulls, columns: Vec::new(), shape: Shape::Fixed };
+                        let mut survey = Survey {
+                            nulls: self.nulls,
+                            columns: Vec::new(),
+                            shape: Shape::Fixed,
+                        };
                         again(&mut survey).map(|()| survey)?
                     }
                 };
                 *self.rules[at].insert(
-                    self.survey.insert(survey).rule(at, &self.wanted, self.choices).map_err(ambiguous)?,
+                    self.survey
+                        .insert(survey)
+                        .rule(at, &self.wanted, self.choices)
+                        .map_err(ambiguous)?,
                 )
             }
         };

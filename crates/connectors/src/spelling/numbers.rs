@@ -40,11 +40,15 @@ pub(crate) fn looks_numeric(cell: &str) -> bool {
 /// Whether it is in the standard spelling, and could be in no other.
 pub(super) fn is_plain(cell: &str) -> bool {
     let digits = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
-    let whole = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let whole = digits
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
     match &digits[whole..] {
         [] => true,
         [b'.', fraction @ ..] => {
-            fraction.iter().all(u8::is_ascii_digit) && (fraction.len() != 3 || whole > 3 || digits[0] == b'0')
+            fraction.iter().all(u8::is_ascii_digit)
+                && (fraction.len() != 3 || whole > 3 || digits[0] == b'0')
         }
         _ => false,
     }
@@ -52,32 +56,44 @@ pub(super) fn is_plain(cell: &str) -> bool {
 
 impl Number {
     pub(super) fn read(cell: &str, mark: Mark) -> Option<Self> {
-        let (mark, other) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
-        let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let (mark, other) = if mark == Mark::Point {
+            ('.', ',')
+        } else {
+            (',', '.')
+        };
+        let is_digits =
+            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         let cell = cell.trim();
         let (sign, rest) = match cell.strip_prefix(['-', '−']) {
             Some(rest) => ("-", rest),
-            None => cell.strip_prefix('+').map_or(("", cell), |rest| ("+", rest)),
+            None => cell
+                .strip_prefix('+')
+                .map_or(("", cell), |rest| ("+", rest)),
         };
         let (rest, exponent) = rest.split_at(rest.find(['e', 'E']).unwrap_or(rest.len()));
-        let (whole, fraction) =
-            rest.split_once(mark).map_or((rest, None), |(whole, fraction)| (whole, Some(fraction)));
+        let (whole, fraction) = rest
+            .split_once(mark)
+            .map_or((rest, None), |(whole, fraction)| (whole, Some(fraction)));
         let group = whole.chars().find(|c| !c.is_ascii_digit());
         let is_whole = match group {
             None => is_digits(whole) || fraction.is_some(),
             Some(group) => {
                 let mut parts = whole.split(group);
                 [other, ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'].contains(&group)
-                    && parts
-                        .next()
-                        .is_some_and(|first| is_digits(first) && first.len() <= 3 && !first.starts_with('0'))
+                    && parts.next().is_some_and(|first| {
+                        is_digits(first) && first.len() <= 3 && !first.starts_with('0')
+                    })
                     && parts.all(|part| is_digits(part) && part.len() == 3)
             }
         };
-        let power = exponent.get(1..).map(|power| power.strip_prefix(['+', '-']).unwrap_or(power));
+        let power = exponent
+            .get(1..)
+            .map(|power| power.strip_prefix(['+', '-']).unwrap_or(power));
         (is_whole && fraction.is_none_or(is_digits) && power.is_none_or(is_digits)).then(|| {
-            let (whole, point) =
-                (whole.replace(|c: char| !c.is_ascii_digit(), ""), if fraction.is_some() { "." } else { "" });
+            let (whole, point) = (
+                whole.replace(|c: char| !c.is_ascii_digit(), ""),
+                if fraction.is_some() { "." } else { "" },
+            );
             Self {
                 text: [sign, &whole, point, fraction.unwrap_or_default(), exponent].concat(),
                 has_mark: fraction.is_some(),

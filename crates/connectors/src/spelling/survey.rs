@@ -45,7 +45,8 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub(super) fn note(&mut self, line: u64, cell: &str, form: Form) {
-        let first = |doubt: &mut Option<Doubt>| *doubt = doubt.take().or_else(|| Some((line, cell.into())));
+        let first =
+            |doubt: &mut Option<Doubt>| *doubt = doubt.take().or_else(|| Some((line, cell.into())));
         let numbers = MARKS.map(|mark| {
             may_be_number(cell)
                 .then(|| Number::read(cell, mark))
@@ -56,22 +57,27 @@ impl Evidence {
         self.cells += 1;
         self.non_numbers += u64::from(!is_numeric);
         for (at, number) in numbers.iter().enumerate().filter(|_| is_numeric) {
-            self.refutes_mark[at] |=
-                form != Form::Exact && (form != Form::Written || number.as_ref().is_none_or(Number::is_code));
+            self.refutes_mark[at] |= form != Form::Exact
+                && (form != Form::Written || number.as_ref().is_none_or(Number::is_code));
             self.proves_mark[at] |=
                 number.as_ref().is_some_and(|own| own.has_mark) && numbers[1 - at].is_none();
         }
         match &numbers {
-            [Some(point), Some(comma)] if point.text != comma.text => first(&mut self.either_number),
+            [Some(point), Some(comma)] if point.text != comma.text => {
+                first(&mut self.either_number)
+            }
             [Some(point), None] if point.group == Some(',') => first(&mut self.commas),
             _ => {}
         }
-        self.is_typeset |= numbers
-            .iter()
-            .flatten()
-            .any(|own| own.group.is_none_or(|group| !matches!(group, ' ' | '.' | ',')) && own.text != cell);
+        self.is_typeset |= numbers.iter().flatten().any(|own| {
+            own.group
+                .is_none_or(|group| !matches!(group, ' ' | '.' | ','))
+                && own.text != cell
+        });
         let written = Written::read(cell).filter(|own| {
-            [Order::Dmy, Order::Mdy, Order::Ymd].iter().any(|&order| own.date(order).is_some())
+            [Order::Dmy, Order::Mdy, Order::Ymd]
+                .iter()
+                .any(|&order| own.date(order).is_some())
         });
         let Some(written) = written else {
             self.has_time |= is_iso(cell);
@@ -112,7 +118,10 @@ impl Evidence {
         shape: Shape,
     ) -> Result<Option<Mark>, Doubt> {
         let (is_open, has_commas) = (*wanted == Wanted::Anything, shape == Shape::Delimited(b','));
-        let doubt = self.either_number.as_ref().or(self.commas.as_ref().filter(|_| is_open));
+        let doubt = self
+            .either_number
+            .as_ref()
+            .or(self.commas.as_ref().filter(|_| is_open));
         let mark = match (chosen, self.proves_mark, doubt) {
             (Some(_), ..) => chosen,
             (_, [true, true], _) => None,
@@ -156,24 +165,39 @@ pub(super) struct Survey<'a> {
 
 impl Survey<'_> {
     /// The rule for one column, or the cell that is ambiguous and what to say about it.
-    pub(super) fn rule(&self, at: usize, wanted: &[Wanted], choices: Choices) -> Result<Rule, Doubt> {
-        let (Some(own), kind) = (self.columns.get(at), &wanted[at]) else { return Ok(Rule::default()) };
+    pub(super) fn rule(
+        &self,
+        at: usize,
+        wanted: &[Wanted],
+        choices: Choices,
+    ) -> Result<Rule, Doubt> {
+        let (Some(own), kind) = (self.columns.get(at), &wanted[at]) else {
+            return Ok(Rule::default());
+        };
         let all = || self.columns.iter().zip(wanted);
         fn only<T>([a, b]: [T; 2], proven: [bool; 2]) -> Option<T> {
             (proven[0] != proven[1]).then_some(if proven[0] { a } else { b })
         }
-        let marks =
-            [0, 1].map(|at| all().any(|(own, wanted)| own.holds_numbers(wanted) && own.proves_mark[at]));
-        let orders = [0, 1]
-            .map(|at| all().any(|(own, wanted)| own.holds_dates(wanted) && own.proves_order[at].is_some()));
-        let or_text = if *kind == Wanted::Anything { ", or declare the column as `text`" } else { "" };
+        let marks = [0, 1]
+            .map(|at| all().any(|(own, wanted)| own.holds_numbers(wanted) && own.proves_mark[at]));
+        let orders = [0, 1].map(|at| {
+            all().any(|(own, wanted)| own.holds_dates(wanted) && own.proves_order[at].is_some())
+        });
+        let or_text = if *kind == Wanted::Anything {
+            ", or declare the column as `text`"
+        } else {
+            ""
+        };
         let midnight = match kind {
             Wanted::Kind(ColumnType::Date) => Midnight::Dropped,
             Wanted::Anything if !own.has_time => Midnight::Dropped,
             Wanted::Anything if !own.has_clock => Midnight::AsWritten,
             _ => Midnight::Added,
         };
-        let mut rule = Rule { midnight, ..Rule::default() };
+        let mut rule = Rule {
+            midnight,
+            ..Rule::default()
+        };
         if own.holds_numbers(kind) {
             rule.mark = own.mark(kind, choices.mark, only(MARKS, marks), self.shape).map_err(|(line, cell)| {
                 (line, format!("`{cell}` is ambiguous: its separator could mark decimals or thousands; set `decimal_mark: point` or `decimal_mark: comma`{or_text}"))
@@ -192,7 +216,8 @@ impl Survey<'_> {
 impl Sink for Survey<'_> {
     fn fields(&mut self, _: u64, fields: &[Field], shape: Shape) -> Result<(), JobError> {
         self.shape = shape;
-        self.columns.resize(self.columns.len() + fields.len(), Evidence::default());
+        self.columns
+            .resize(self.columns.len() + fields.len(), Evidence::default());
         Ok(())
     }
 

@@ -38,7 +38,11 @@ struct Notes {
 impl<'a> Columns<'a> {
     /// If the job `replaces` every row, the columns and their types are those of its tables alone. Otherwise
     /// its tables add columns and widen types.
-    pub(crate) fn new(before: &Schema, declared: &'a BTreeMap<String, ColumnType>, replaces: bool) -> Self {
+    pub(crate) fn new(
+        before: &Schema,
+        declared: &'a BTreeMap<String, ColumnType>,
+        replaces: bool,
+    ) -> Self {
         let mut columns = before.columns.clone();
         for column in &mut columns {
             column.dropped |= replaces;
@@ -47,14 +51,24 @@ impl<'a> Columns<'a> {
             column.kind = declared.get(&column.name).cloned().or(kept);
             column.inferred = !declared.contains_key(&column.name);
         }
-        let in_use = before.current_columns().map(|(place, _)| place).filter(|_| !replaces);
+        let in_use = before
+            .current_columns()
+            .map(|(place, _)| place)
+            .filter(|_| !replaces);
         Self {
             declared,
             gaps: Gaps::new(&before.gaps, replaces),
             notes: vec![Notes::default(); columns.len()],
-            places: columns.iter().enumerate().map(|(place, column)| (column.name.clone(), place)).collect(),
+            places: columns
+                .iter()
+                .enumerate()
+                .map(|(place, column)| (column.name.clone(), place))
+                .collect(),
             order: in_use.collect(),
-            before: before.current_columns().map(|(place, column)| (place, column.clone())).collect(),
+            before: before
+                .current_columns()
+                .map(|(place, column)| (place, column.clone()))
+                .collect(),
             columns,
         }
     }
@@ -87,7 +101,9 @@ impl<'a> Columns<'a> {
 
     /// Takes a column out of use, unless a table of this job turns out to have it.
     pub(crate) fn withdraw(&mut self, name: &str) {
-        let Some(&place) = self.places.get(name) else { return };
+        let Some(&place) = self.places.get(name) else {
+            return;
+        };
         self.order.retain(|&other| other != place);
         self.notes[place] = Notes::default();
         self.columns[place].dropped = true;
@@ -96,7 +112,12 @@ impl<'a> Columns<'a> {
 
     /// Keeps the stored columns, with types that hold their values, since some stored rows stay after all.
     pub(crate) fn keep_stored(&mut self) {
-        self.gaps.keep_stored(self.before.iter().map(|(_, column)| column.name.clone()).collect());
+        self.gaps.keep_stored(
+            self.before
+                .iter()
+                .map(|(_, column)| column.name.clone())
+                .collect(),
+        );
         let arrivals = std::mem::take(&mut self.order);
         for column in &mut self.columns {
             column.dropped = true;
@@ -108,7 +129,10 @@ impl<'a> Columns<'a> {
                 self.notes[place].census = Census::estimate(&stored, 1);
                 column.kind = stored.kind;
             } else if column.inferred {
-                column.kind = column.kind.take().map(|kind| widen(stored.kind.as_ref(), kind));
+                column.kind = column
+                    .kind
+                    .take()
+                    .map(|kind| widen(stored.kind.as_ref(), kind));
             }
         }
         for place in arrivals {
@@ -118,7 +142,11 @@ impl<'a> Columns<'a> {
 
     /// Takes account of the stored rows, to which the job adds. A column whose type is no longer declared
     /// gets one from them, and if `doubts_types` so does every inferred column.
-    pub(crate) fn add_to(&mut self, stored: &InputReader, doubts_types: bool) -> Result<(), JobError> {
+    pub(crate) fn add_to(
+        &mut self,
+        stored: &InputReader,
+        doubts_types: bool,
+    ) -> Result<(), JobError> {
         let mut is_scanned = vec![false; self.columns.len()];
         for (place, column) in stored.schema().current_columns() {
             is_scanned[place] = self.columns[place].inferred && (doubts_types || !column.inferred);
@@ -139,9 +167,15 @@ impl<'a> Columns<'a> {
     /// Widens the types of some of the columns in use, so that they hold a stored row.
     pub(super) fn notice_stored(&mut self, row: &Row, is_wanted: impl Fn(usize) -> bool) {
         for (place, cell) in row.cells().enumerate() {
-            let Some((cell, column)) = cell.zip(self.columns.get(place)) else { continue };
+            let Some((cell, column)) = cell.zip(self.columns.get(place)) else {
+                continue;
+            };
             if column.inferred && !column.dropped && is_wanted(place) {
-                let form = if column.kind == Some(ColumnType::Json) { Form::Nested } else { Form::Written };
+                let form = if column.kind == Some(ColumnType::Json) {
+                    Form::Nested
+                } else {
+                    Form::Written
+                };
                 self.notice(place, cell, form);
             }
         }
@@ -149,8 +183,18 @@ impl<'a> Columns<'a> {
 
     /// The census of each column in use, for a later job to [carry on](Self::carry_on_from) from.
     pub(crate) fn censuses(&self) -> BTreeMap<String, Census> {
-        let inferred = self.order.iter().filter(|&&place| self.columns[place].inferred);
-        inferred.map(|&place| (self.columns[place].name.clone(), self.notes[place].census.clone())).collect()
+        let inferred = self
+            .order
+            .iter()
+            .filter(|&&place| self.columns[place].inferred);
+        inferred
+            .map(|&place| {
+                (
+                    self.columns[place].name.clone(),
+                    self.notes[place].census.clone(),
+                )
+            })
+            .collect()
     }
 
     pub(crate) fn carry_on_from(&mut self, censuses: &BTreeMap<String, Census>) {
@@ -173,7 +217,11 @@ impl<'a> Columns<'a> {
     /// alone.
     pub(super) fn wanted(&self, place: usize, gives: Option<&ColumnType>) -> Wanted {
         let column = &self.columns[place];
-        let kind = if column.inferred { gives } else { column.kind.as_ref() };
+        let kind = if column.inferred {
+            gives
+        } else {
+            column.kind.as_ref()
+        };
         kind.cloned().map_or(Wanted::Anything, Wanted::Kind)
     }
 
@@ -186,7 +234,10 @@ impl<'a> Columns<'a> {
             Some(kind) if !column.inferred => {
                 notes.has_fit = notes.has_fit || fits(kind, cell);
                 if !notes.has_fit {
-                    notes.misfits.get_or_insert_with(|| (0, format!("{cell:.60}"))).0 += 1;
+                    notes
+                        .misfits
+                        .get_or_insert_with(|| (0, format!("{cell:.60}")))
+                        .0 += 1;
                 }
             }
             Some(kind) if allows(kind, cell, form) => notes.census.count(cell, form, kind),
@@ -204,7 +255,9 @@ impl<'a> Columns<'a> {
         if self.order.is_empty() {
             self.keep_stored();
         }
-        let before = foldhash::HashMap::from_iter(self.before.iter().map(|(place, column)| (*place, column)));
+        let before = foldhash::HashMap::from_iter(
+            self.before.iter().map(|(place, column)| (*place, column)),
+        );
         for (place, (column, notes)) in self.columns.iter_mut().zip(&self.notes).enumerate() {
             let is_inferred_text = column.inferred && column.kind == Some(ColumnType::Text);
             column.is_mixed = is_inferred_text && notes.census.is_mixed();
@@ -237,7 +290,10 @@ fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<Stri
         return (was != kind && !has_lost_fractions)
             .then(|| format!("the column `{name}` has changed type, from {was} to {kind}"));
     }
-    let (count, example) = notes.misfits.as_ref().filter(|(count, _)| !notes.has_fit && *count > 1)?;
+    let (count, example) = notes
+        .misfits
+        .as_ref()
+        .filter(|(count, _)| !notes.has_fit && *count > 1)?;
     Some(format!(
         "the column `{name}` may have changed type: it is {kind}, and {count} of its values are not, such as \
          `{example}`; they are kept as written, so mend them or declare another type"
@@ -252,7 +308,10 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
         (&["1.5", "2e3"], Some(ColumnType::Float)),
         (&["TRUE", "false"], Some(ColumnType::Boolean)),
         (&["2026-02-28"], Some(ColumnType::Date)),
-        (&["2026-02-28 10:00:00", "2026-02-28T10:00:00Z"], Some(ColumnType::Timestamp)),
+        (
+            &["2026-02-28 10:00:00", "2026-02-28T10:00:00Z"],
+            Some(ColumnType::Timestamp),
+        ),
         (&["1234", "0123"], Some(ColumnType::Text)),
         (&["+4712345678"], Some(ColumnType::Text)),
         (&["1", "true"], Some(ColumnType::Text)),
@@ -263,7 +322,13 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
         let declared = BTreeMap::new();
         let mut columns = Columns::new(&Schema::default(), &declared, true);
         let place = columns.place("c", None);
-        cells.iter().for_each(|cell| columns.notice(place, cell, Form::Written));
-        assert_eq!(&columns.finish(&mut Vec::new()).columns[0].kind, expected, "{cells:?}");
+        cells
+            .iter()
+            .for_each(|cell| columns.notice(place, cell, Form::Written));
+        assert_eq!(
+            &columns.finish(&mut Vec::new()).columns[0].kind,
+            expected,
+            "{cells:?}"
+        );
     }
 }

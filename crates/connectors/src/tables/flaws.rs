@@ -36,13 +36,19 @@ pub(super) fn explain_hold(error: JobError, flaws: &[Flaw]) -> JobError {
     ];
     kinds.into_iter().fold(error, |error, (kind, fault)| {
         let mut of_kind = flaws.iter().filter(|flaw| flaw.kind == kind);
-        let Some(first) = of_kind.next() else { return error };
+        let Some(first) = of_kind.next() else {
+            return error;
+        };
         let rows = match of_kind.count() {
             0 => "1 row is".into(),
             more => format!("{} rows are", more + 1),
         };
         error.reworded(|hold| {
-            format!("{hold}. {rows} left out for {fault} ({}: {})", first.place(), first.cause)
+            format!(
+                "{hold}. {rows} left out for {fault} ({}: {})",
+                first.place(),
+                first.cause
+            )
         })
     })
 }
@@ -50,7 +56,9 @@ pub(super) fn explain_hold(error: JobError, flaws: &[Flaw]) -> JobError {
 impl Rows<'_> {
     /// Drops the flaws that the latest table mends. The job's flaws from `first_new` on are that table's.
     pub(super) fn drop_mended_flaws(&mut self, first_new: usize) {
-        let Some(name) = self.names.last() else { return };
+        let Some(name) = self.names.last() else {
+            return;
+        };
         let table = self.names.len() as u32 - 1;
         if self.is_snapshot() {
             self.old_flaws.retain(|flaw| flaw.file != *name);
@@ -58,9 +66,16 @@ impl Rows<'_> {
         }
         let is_mended = |flaw: &Flaw| {
             let is_same_origin = flaw.file == *name;
-            let is_replaced = flaw.key.as_ref().is_some_and(|key| self.keys.table_of(key) == Some(table));
-            let is_fetched_again = self.window.zip(flaw.window).is_some_and(|(now, then)| now.covers(&then));
-            is_replaced && (is_same_origin || self.tables_share_keys) || is_same_origin && is_fetched_again
+            let is_replaced = flaw
+                .key
+                .as_ref()
+                .is_some_and(|key| self.keys.table_of(key) == Some(table));
+            let is_fetched_again = self
+                .window
+                .zip(flaw.window)
+                .is_some_and(|(now, then)| now.covers(&then));
+            is_replaced && (is_same_origin || self.tables_share_keys)
+                || is_same_origin && is_fetched_again
         };
         self.old_flaws.retain(|flaw| !is_mended(flaw));
         let new = self.flaws.split_off(first_new);
@@ -75,18 +90,27 @@ impl Rows<'_> {
         self.outcome.warnings.extend(warnings(&new));
 
         // Windows of time overlap, so a bad record may come in several jobs.
-        let known = HashSet::from_iter(standing.iter().map(|flaw| (&flaw.file, &flaw.text, flaw.kind)));
+        let known = HashSet::from_iter(
+            standing
+                .iter()
+                .map(|flaw| (&flaw.file, &flaw.text, flaw.kind)),
+        );
         new.retain(|flaw| {
-            flaw.kind == FlawKind::RepeatedKey || !known.contains(&(&flaw.file, &flaw.text, flaw.kind))
+            flaw.kind == FlawKind::RepeatedKey
+                || !known.contains(&(&flaw.file, &flaw.text, flaw.kind))
         });
 
         let mut next_ordinals: HashMap<(String, u64), u32> = HashMap::default();
         for flaw in &standing {
-            let next = next_ordinals.entry((flaw.file.clone(), flaw.line)).or_default();
+            let next = next_ordinals
+                .entry((flaw.file.clone(), flaw.line))
+                .or_default();
             *next = (*next).max(flaw.ordinal + 1);
         }
         for mut flaw in new {
-            let next = next_ordinals.entry((flaw.file.clone(), flaw.line)).or_default();
+            let next = next_ordinals
+                .entry((flaw.file.clone(), flaw.line))
+                .or_default();
             flaw.ordinal = *next;
             *next += 1;
             standing.push(flaw);
@@ -97,14 +121,28 @@ impl Rows<'_> {
 
 /// One for each kind of flaw.
 fn warnings(flaws: &[Flaw]) -> impl Iterator<Item = String> {
-    [FlawKind::Malformed, FlawKind::MissingKey, FlawKind::RepeatedKey].into_iter().filter_map(|kind| {
+    [
+        FlawKind::Malformed,
+        FlawKind::MissingKey,
+        FlawKind::RepeatedKey,
+    ]
+    .into_iter()
+    .filter_map(|kind| {
         let mut of_kind = flaws.iter().filter(|flaw| flaw.kind == kind);
         let first = of_kind.next()?;
-        let fate = if kind == FlawKind::Malformed { "malformed and left out" } else { "left out" };
+        let fate = if kind == FlawKind::Malformed {
+            "malformed and left out"
+        } else {
+            "left out"
+        };
         let more = match of_kind.count() {
             0 => String::new(),
             count => format!(", as are {count} more"),
         };
-        Some(format!("{}: {}; the row is {fate}{more}", first.place(), first.cause))
+        Some(format!(
+            "{}: {}; the row is {fate}{more}",
+            first.place(),
+            first.cause
+        ))
     })
 }

@@ -65,13 +65,18 @@ impl Coverage {
             return;
         }
         let gaps = &mut rows.columns.gaps.standing;
-        let lacking = self.earlier_columns.difference(&self.columns).filter(|_| !self.keys.is_empty());
+        let lacking = self
+            .earlier_columns
+            .difference(&self.columns)
+            .filter(|_| !self.keys.is_empty());
         let mut lost = BTreeMap::new();
         for column in lacking {
             let is_stand_in = |name: &&String| {
                 !self.earlier_columns.contains(*name) || is_known_stand_in(name, column, gaps)
             };
-            let stand_ins = self.undeclared(&rows.layout.options.columns).filter(is_stand_in);
+            let stand_ins = self
+                .undeclared(&rows.layout.options.columns)
+                .filter(is_stand_in);
             let stand_ins = Names::from_iter(stand_ins.cloned());
             if !self.is_sparse || !stand_ins.is_empty() {
                 lost.insert(column, stand_ins);
@@ -79,15 +84,24 @@ impl Coverage {
         }
         for gap in gaps.iter_mut().filter(|gap| self.may_mend(gap)) {
             let is_still_lost = lost.contains_key(&gap.column);
-            gap.keys.retain(|key| self.named_again.get(key).is_none_or(|&has_row| has_row && is_still_lost));
+            gap.keys.retain(|key| {
+                self.named_again
+                    .get(key)
+                    .is_none_or(|&has_row| has_row && is_still_lost)
+            });
         }
-        for (column, stand_ins) in lost.into_iter().filter(|(name, _)| !rows.newer_columns.contains(name)) {
+        for (column, stand_ins) in lost
+            .into_iter()
+            .filter(|(name, _)| !rows.newer_columns.contains(name))
+        {
             self.add_gap(column, stand_ins, gaps);
         }
     }
 
     fn undeclared<'a>(&'a self, declared: &'a Declared) -> impl Iterator<Item = &'a String> {
-        self.columns.iter().filter(|name| !declared.contains_key(*name))
+        self.columns
+            .iter()
+            .filter(|name| !declared.contains_key(*name))
     }
 
     fn shares_keys_with(&self, gap: &Gap) -> bool {
@@ -96,12 +110,17 @@ impl Coverage {
 
     /// An older state of a row does not mend a newer one.
     fn may_mend(&self, gap: &Gap) -> bool {
-        let is_older = self.window.zip(gap.since).is_some_and(|(window, since)| window.to <= since);
+        let is_older = self
+            .window
+            .zip(gap.since)
+            .is_some_and(|(window, since)| window.to <= since);
         self.shares_keys_with(gap) && !is_older
     }
 
     fn add_gap(&self, column: &str, stand_ins: Names, gaps: &mut Vec<Gap>) {
-        let known = gaps.iter().position(|gap| gap.column == column && self.shares_keys_with(gap));
+        let known = gaps
+            .iter()
+            .position(|gap| gap.column == column && self.shares_keys_with(gap));
         let at = known.unwrap_or_else(|| {
             gaps.push(Gap::default());
             gaps.len() - 1
@@ -121,7 +140,8 @@ impl Coverage {
 }
 
 fn is_known_stand_in(name: &str, column: &str, gaps: &[Gap]) -> bool {
-    gaps.iter().any(|gap| gap.column == column && gap.stand_ins.contains(name))
+    gaps.iter()
+        .any(|gap| gap.column == column && gap.stand_ins.contains(name))
 }
 
 #[derive(Clone, Default)]
@@ -138,9 +158,15 @@ pub(super) struct Gaps {
 impl Gaps {
     pub(super) fn new(before: &[Gap], replaces: bool) -> Self {
         if replaces {
-            Self { replaced: before.to_vec(), ..Self::default() }
+            Self {
+                replaced: before.to_vec(),
+                ..Self::default()
+            }
         } else {
-            Self { standing: before.to_vec(), ..Self::default() }
+            Self {
+                standing: before.to_vec(),
+                ..Self::default()
+            }
         }
     }
 
@@ -158,14 +184,26 @@ impl Gaps {
     pub(super) fn finish(self, in_use: &Names, declared: &Declared) -> Vec<Gap> {
         let mut gaps = self.standing.clone();
         if self.kept_columns.is_some() {
-            let is_read_again = |gap: &Gap| self.snapshot.iter().any(|table| table.shares_keys_with(gap));
-            gaps.extend(self.replaced.iter().filter(|gap| !is_read_again(gap)).cloned());
+            let is_read_again = |gap: &Gap| {
+                self.snapshot
+                    .iter()
+                    .any(|table| table.shares_keys_with(gap))
+            };
+            gaps.extend(
+                self.replaced
+                    .iter()
+                    .filter(|gap| !is_read_again(gap))
+                    .cloned(),
+            );
         }
         for column in in_use {
             self.find_in_snapshot(column, declared, &mut gaps);
         }
         gaps.retain(|gap| {
-            let has_stand_in = gap.stand_ins.iter().any(|name| !declared.contains_key(name));
+            let has_stand_in = gap
+                .stand_ins
+                .iter()
+                .any(|name| !declared.contains_key(name));
             let has_header_rows = gap.stand_ins.is_empty() && !gap.keys.is_empty();
             in_use.contains(&gap.column) && (has_stand_in || has_header_rows)
         });
@@ -180,16 +218,27 @@ impl Gaps {
         }
         let first_holder = self.snapshot.iter().position(has_it);
         let companions: BTreeSet<&String> = match (first_holder, &self.kept_columns) {
-            (Some(_), _) => {
-                self.snapshot.iter().filter(|table| has_it(table)).flat_map(|t| &t.columns).collect()
-            }
-            (None, Some(kept)) if kept.contains(column) => {
-                kept.iter().filter(|name| !is_known_stand_in(name, column, &self.replaced)).collect()
-            }
+            (Some(_), _) => self
+                .snapshot
+                .iter()
+                .filter(|table| has_it(table))
+                .flat_map(|t| &t.columns)
+                .collect(),
+            (None, Some(kept)) if kept.contains(column) => kept
+                .iter()
+                .filter(|name| !is_known_stand_in(name, column, &self.replaced))
+                .collect(),
             (None, _) => return,
         };
-        for (at, table) in self.snapshot.iter().enumerate().filter(|(_, table)| lacks_it(table)) {
-            let stand_ins = table.undeclared(declared).filter(|name| !companions.contains(name));
+        for (at, table) in self
+            .snapshot
+            .iter()
+            .enumerate()
+            .filter(|(_, table)| lacks_it(table))
+        {
+            let stand_ins = table
+                .undeclared(declared)
+                .filter(|name| !companions.contains(name));
             let stand_ins = Names::from_iter(stand_ins.cloned());
             let is_after_holder = first_holder.is_none_or(|first| first < at);
             // Streams have no order, so the one that has renamed a column may come first.

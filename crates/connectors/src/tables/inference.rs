@@ -40,7 +40,10 @@ pub(super) fn allows(kind: &ColumnType, cell: &str, form: Form) -> bool {
 
 /// The type of a column that has only this cell.
 pub(super) fn narrowest(cell: &str, form: Form) -> ColumnType {
-    INFERABLE.into_iter().find(|kind| allows(kind, cell, form)).unwrap_or(ColumnType::Text)
+    INFERABLE
+        .into_iter()
+        .find(|kind| allows(kind, cell, form))
+        .unwrap_or(ColumnType::Text)
 }
 
 /// The narrowest type that holds the values of both.
@@ -80,21 +83,30 @@ pub(crate) struct Census {
 impl Census {
     /// Stands in for the census of stored rows, of which only the column's type is known.
     pub(super) fn estimate(column: &Column, rows: u64) -> Self {
-        let all = Self { cells: rows, ..Self::default() };
+        let all = Self {
+            cells: rows,
+            ..Self::default()
+        };
         match &column.kind {
             None => Self::default(),
-            Some(ColumnType::Integer | ColumnType::Decimal | ColumnType::Float) => {
-                Self { numbers: rows, ..all }
-            }
+            Some(ColumnType::Integer | ColumnType::Decimal | ColumnType::Float) => Self {
+                numbers: rows,
+                ..all
+            },
             Some(ColumnType::Date | ColumnType::Timestamp) => Self { times: rows, ..all },
-            Some(_) if column.is_mixed => Self { numbers: rows, ..all },
+            Some(_) if column.is_mixed => Self {
+                numbers: rows,
+                ..all
+            },
             Some(_) => all,
         }
     }
 
     /// `kind` is the column's type, which the cell is known to fit.
     pub(super) fn count(&mut self, cell: &str, form: Form, kind: &ColumnType) {
-        if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.')) || cell == "-" {
+        if !cell.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '+' | '.'))
+            || cell == "-"
+        {
             self.cells += u64::from(!is_placeholder(cell));
             return;
         }
@@ -104,7 +116,8 @@ impl Census {
             ColumnType::Date | ColumnType::Timestamp => self.times += 1,
             _ if allows(&ColumnType::Float, cell, form) => self.numbers += 1,
             _ => {
-                self.times += u64::from(fits(&ColumnType::Timestamp, cell) || fits(&ColumnType::Date, cell));
+                self.times +=
+                    u64::from(fits(&ColumnType::Timestamp, cell) || fits(&ColumnType::Date, cell));
                 self.has_code |= looks_numeric(cell);
             }
         }

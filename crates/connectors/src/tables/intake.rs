@@ -81,7 +81,10 @@ impl<'t, 'a> Intake<'t, 'a> {
             is_stream: again.is_none(),
             speller: Speller::new(label, rows.layout.choices(), &options.nulls.0, again),
             exact: rows.known().cloned().collect(),
-            folded: rows.known().map(|name| (fold_name(name), name.clone())).collect(),
+            folded: rows
+                .known()
+                .map(|name| (fold_name(name), name.clone()))
+                .collect(),
             arrivals: HashMap::default(),
             shape: None,
             roles: Vec::new(),
@@ -113,19 +116,26 @@ impl<'t, 'a> Intake<'t, 'a> {
 
     /// The key of these cells.
     pub(crate) fn key(&mut self, line: u64, cells: &mut Cells) -> Result<String, JobError> {
-        self.arrange(line, cells).and_then(|_| self.key_of(line, cells))
+        self.arrange(line, cells)
+            .and_then(|_| self.key_of(line, cells))
     }
 
     pub(super) fn finish(self) -> Result<(), JobError> {
         let (rows, label) = (self.rows, self.label);
-        let present = HashSet::from_iter(
-            self.roles
-                .iter()
-                .filter_map(|role| if let Role::Column(place) = role { Some(*place) } else { None }),
-        );
+        let present = HashSet::from_iter(self.roles.iter().filter_map(|role| {
+            if let Role::Column(place) = role {
+                Some(*place)
+            } else {
+                None
+            }
+        }));
         rows.drop_mended_flaws(self.earlier_flaws);
-        let names = present.iter().map(|&place| rows.columns.all()[place].name.clone()).collect();
-        self.coverage.finish(names, self.shape == Some(Shape::Sparse), rows);
+        let names = present
+            .iter()
+            .map(|&place| rows.columns.all()[place].name.clone())
+            .collect();
+        self.coverage
+            .finish(names, self.shape == Some(Shape::Sparse), rows);
         if self.shape == Some(Shape::Sparse) {
             // A record leaves out what it has no value for.
             for name in rows.layout.named_columns() {
@@ -134,9 +144,9 @@ impl<'t, 'a> Intake<'t, 'a> {
                     && !present.contains(&rows.columns.place(name, None))
                     && (is_new || rows.is_snapshot())
                 {
-                    rows.outcome
-                        .warnings
-                        .push(format!("no record of {label} has the declared column `{name}`"));
+                    rows.outcome.warnings.push(format!(
+                        "no record of {label} has the declared column `{name}`"
+                    ));
                 }
             }
         } else if self.has_rows {
@@ -146,11 +156,13 @@ impl<'t, 'a> Intake<'t, 'a> {
                 .iter()
                 .enumerate()
                 .filter(|(place, column)| !column.dropped && !present.contains(place));
-            let lacking = Vec::from_iter(lacking.map(|(_, column)| column.name.as_str())).join("`, `");
-            rows.outcome.warnings.extend(
-                (!lacking.is_empty())
-                    .then(|| format!("{label} lacks `{lacking}`, so its rows have no value there")),
-            );
+            let lacking =
+                Vec::from_iter(lacking.map(|(_, column)| column.name.as_str())).join("`, `");
+            rows.outcome
+                .warnings
+                .extend((!lacking.is_empty()).then(|| {
+                    format!("{label} lacks `{lacking}`, so its rows have no value there")
+                }));
         }
         rows.outcome.warnings.extend(self.totals.map(|line| {
             format!("{label}:{line}: the last row looks like one of totals, and is loaded like any other")
@@ -162,9 +174,21 @@ impl<'t, 'a> Intake<'t, 'a> {
     fn arrange(&mut self, line: u64, cells: &mut Cells) -> Result<Option<String>, JobError> {
         self.fields.fill(None);
         for at in 0..cells.width() {
-            let Some((cell, form)) = cells.get(at) else { continue };
+            let Some((cell, form)) = cells.get(at) else {
+                continue;
+            };
             match self.roles.get(at).copied().unwrap_or(Role::Unnamed) {
-                _ if self.rows.layout.options.nulls.0.iter().any(|null| null == cell) => cells.unset(at),
+                _ if self
+                    .rows
+                    .layout
+                    .options
+                    .nulls
+                    .0
+                    .iter()
+                    .any(|null| null == cell) =>
+                {
+                    cells.unset(at)
+                }
                 Role::Unnamed if !cell.trim().is_empty() => {
                     return Ok(Some(format!(
                         "column {} has a value here, and no name in the header",
@@ -187,16 +211,22 @@ impl<'t, 'a> Intake<'t, 'a> {
     }
 
     fn key_of(&self, line: u64, cells: &Cells) -> Result<String, JobError> {
-        self.find_key(line, cells).map_err(|missing| at_line(self.label, line, missing))
+        self.find_key(line, cells)
+            .map_err(|missing| at_line(self.label, line, missing))
     }
 
     /// Without key columns it is the line.
     fn find_key(&self, line: u64, cells: &Cells) -> Result<String, MissingKey<'a>> {
-        let parts = self
-            .key
-            .iter()
-            .map(|place| place.and_then(|place| cells.text(self.fields[place]?)).unwrap_or_default());
-        match parts.clone().zip(&self.rows.layout.options.key.0).find(|(part, _)| part.trim().is_empty()) {
+        let parts = self.key.iter().map(|place| {
+            place
+                .and_then(|place| cells.text(self.fields[place]?))
+                .unwrap_or_default()
+        });
+        match parts
+            .clone()
+            .zip(&self.rows.layout.options.key.0)
+            .find(|(part, _)| part.trim().is_empty())
+        {
             Some((_, column)) => Err(MissingKey { column }),
             // Several records may share a line.
             None if self.key.is_empty() && self.shape == Some(Shape::Sparse) => {
@@ -208,8 +238,11 @@ impl<'t, 'a> Intake<'t, 'a> {
     }
 
     fn is_deleted(&self, line: u64, cells: &Cells) -> Result<bool, JobError> {
-        let Some(cell) =
-            self.roles.iter().position(|role| matches!(role, Role::Deleted)).and_then(|at| cells.text(at))
+        let Some(cell) = self
+            .roles
+            .iter()
+            .position(|role| matches!(role, Role::Deleted))
+            .and_then(|at| cells.text(at))
         else {
             return Ok(false);
         };
@@ -230,17 +263,32 @@ impl<'t, 'a> Intake<'t, 'a> {
     }
 
     /// Writes a row, or with `None` a deletion, unless it repeats or contradicts an earlier one.
-    fn take(&mut self, line: u64, key: String, row: Option<Row>, cells: &Cells) -> Result<(), JobError> {
-        let mut here = Position { table: self.rows.names.len() as u32 - 1, line: line as u32, text: 0 };
+    fn take(
+        &mut self,
+        line: u64,
+        key: String,
+        row: Option<Row>,
+        cells: &Cells,
+    ) -> Result<(), JobError> {
+        let mut here = Position {
+            table: self.rows.names.len() as u32 - 1,
+            line: line as u32,
+            text: 0,
+        };
         if self.rows.allows_repeats {
             self.rows.outcome.read += u64::from(self.rows.keys.replace(&key, here));
             return (self.put)(key, row);
         }
-        self.coverage.note_row(&key, row.is_some(), &self.rows.columns.gaps);
+        self.coverage
+            .note_row(&key, row.is_some(), &self.rows.columns.gaps);
         if self.rows.reports_malformed {
             here.text = self.rows.texts.add(cells);
         }
-        let since_table = if self.rows.is_snapshot() { 0 } else { here.table };
+        let since_table = if self.rows.is_snapshot() {
+            0
+        } else {
+            here.table
+        };
         match self.rows.keys.note(&key, row.as_ref(), here, since_table) {
             Occurrence::First => {
                 self.rows.outcome.read += 1;
@@ -255,7 +303,11 @@ impl<'t, 'a> Intake<'t, 'a> {
                 if is_second {
                     // Nothing says which row is right, so the first is taken back.
                     self.rows.outcome.read -= 1;
-                    let text = self.rows.texts.get(first.text).unwrap_or_else(|| key.clone());
+                    let text = self
+                        .rows
+                        .texts
+                        .get(first.text)
+                        .unwrap_or_else(|| key.clone());
                     self.report(self.repeated_key(&key, first, here, &text))?;
                     (self.put)(key, None)?;
                 }
@@ -267,21 +319,36 @@ impl<'t, 'a> Intake<'t, 'a> {
     /// The flaw of the row `at`, which differs from the `other` row with its key.
     fn repeated_key(&self, key: &str, at: Position, other: Position, text: &str) -> Flaw {
         let name = |position: Position| &self.rows.names[position.table as usize];
-        let elsewhere = if other.table == at.table { String::new() } else { format!(" of {}", name(other)) };
-        let cause = format!("the key `{key}` is repeated; it is on line {}{elsewhere} too", other.line);
+        let elsewhere = if other.table == at.table {
+            String::new()
+        } else {
+            format!(" of {}", name(other))
+        };
+        let cause = format!(
+            "the key `{key}` is repeated; it is on line {}{elsewhere} too",
+            other.line
+        );
         let mut flaw = self.flaw(FlawKind::RepeatedKey, at.line.into(), cause, text);
         flaw.file.clone_from(name(at));
         flaw.key = Some(key.into());
         flaw
     }
 
-    fn missing_key(&mut self, line: u64, missing: &MissingKey<'_>, cells: &Cells) -> Result<(), JobError> {
+    fn missing_key(
+        &mut self,
+        line: u64,
+        missing: &MissingKey<'_>,
+        cells: &Cells,
+    ) -> Result<(), JobError> {
         if !self.rows.reports_malformed {
             return Err(at_line(self.label, line, missing));
         }
         let text = text_of(cells);
         // A record's missing cells at the end depend on how many columns had come before it.
-        if !self.flawed_texts.insert(Digest::of([text.trim_end_matches(',')])) {
+        if !self
+            .flawed_texts
+            .insert(Digest::of([text.trim_end_matches(',')]))
+        {
             return Ok(());
         }
         self.report(self.flaw(FlawKind::MissingKey, line, missing.to_string(), &text))
@@ -306,13 +373,18 @@ impl<'t, 'a> Intake<'t, 'a> {
 
 impl Sink for Intake<'_, '_> {
     fn fields(&mut self, line: u64, fields: &[Field], shape: Shape) -> Result<(), JobError> {
-        let (error, layout) = (|cause: String| at_line(self.label, line, cause), self.rows.layout);
+        let (error, layout) = (
+            |cause: String| at_line(self.label, line, cause),
+            self.rows.layout,
+        );
         self.shape = Some(shape);
         if self.roles.len() + fields.len() > MAX_COLUMNS {
             return Err(error(format!("there are more than {MAX_COLUMNS} columns")));
         }
-        let (written, mut taken) =
-            (HashSet::from_iter(fields.iter().map(|field| &field.name)), HashSet::default());
+        let (written, mut taken) = (
+            HashSet::from_iter(fields.iter().map(|field| &field.name)),
+            HashSet::default(),
+        );
         for Field { name, kind } in fields {
             let known = self
                 .folded
@@ -324,7 +396,9 @@ impl Sink for Intake<'_, '_> {
                 _ if !taken.insert(own) => {
                     return Err(error(format!("the header has two columns named `{own}`")));
                 }
-                _ if own.eq_ignore_ascii_case(DELETED) && layout.options.postgres.is_none() => Role::Deleted,
+                _ if own.eq_ignore_ascii_case(DELETED) && layout.options.postgres.is_none() => {
+                    Role::Deleted
+                }
                 _ => Role::Column(self.rows.columns.place(own, kind.as_ref())),
             };
             self.roles.push(role);
@@ -343,7 +417,8 @@ impl Sink for Intake<'_, '_> {
                 self.speller.add_field(Wanted::Kind(ColumnType::Text));
                 continue;
             };
-            self.speller.add_field(self.rows.columns.wanted(place, kind.as_ref()));
+            self.speller
+                .add_field(self.rows.columns.wanted(place, kind.as_ref()));
             self.key
                 .iter_mut()
                 .zip(&layout.options.key.0)
@@ -351,7 +426,9 @@ impl Sink for Intake<'_, '_> {
                 .for_each(|(key, _)| *key = Some(place));
         }
         self.fields.resize(self.rows.columns.all().len(), None);
-        let declared = layout.named_columns().filter(|_| self.rows.is_snapshot() && !self.rows.is_lenient);
+        let declared = layout
+            .named_columns()
+            .filter(|_| self.rows.is_snapshot() && !self.rows.is_lenient);
         match layout
             .options
             .key
@@ -377,7 +454,12 @@ impl Sink for Intake<'_, '_> {
             ));
         }
         if let Some(cause) = self.arrange(line, cells)? {
-            return self.malformed(Malformed { line, cause, text: &text_of(cells), cells });
+            return self.malformed(Malformed {
+                line,
+                cause,
+                text: &text_of(cells),
+                cells,
+            });
         }
         let key = match self.find_key(line, cells) {
             Ok(key) => key,
@@ -408,11 +490,18 @@ impl Sink for Intake<'_, '_> {
         }
         let mut flaw = self.flaw(FlawKind::Malformed, row.line, row.cause, row.text);
         let field = |place: &Option<usize>| {
-            self.roles.iter().position(|role| matches!(role, Role::Column(own) if Some(*own) == *place))
+            self.roles
+                .iter()
+                .position(|role| matches!(role, Role::Column(own) if Some(*own) == *place))
         };
-        let parts = self.key.iter().map(|place| row.cells.text(field(place)?)).collect::<Option<Vec<_>>>();
-        flaw.key =
-            parts.filter(|_| self.shape != Some(Shape::Sparse)).map(|parts| join_key(parts.into_iter()));
+        let parts = self
+            .key
+            .iter()
+            .map(|place| row.cells.text(field(place)?))
+            .collect::<Option<Vec<_>>>();
+        flaw.key = parts
+            .filter(|_| self.shape != Some(Shape::Sparse))
+            .map(|parts| join_key(parts.into_iter()));
         if self.rows.is_snapshot() {
             // Unless its key is in the first column, its cells may have shifted, and any of them may be its
             // key.
@@ -426,13 +515,19 @@ impl Sink for Intake<'_, '_> {
         if self.malformed_count > MAX_MALFORMED
             && let Some(first) = flaws.find(|flaw| flaw.kind == FlawKind::Malformed)
         {
-            let cause = format!("{}; more than {MAX_MALFORMED} rows are malformed", first.cause);
+            let cause = format!(
+                "{}; more than {MAX_MALFORMED} rows are malformed",
+                first.cause
+            );
             return Err(JobError::permanent(format!("{}: {cause}", first.place())));
         }
         Ok(())
     }
 
     fn warn(&mut self, line: u64, warning: String) {
-        self.rows.outcome.warnings.push(format!("{}:{line}: {warning}", self.label));
+        self.rows
+            .outcome
+            .warnings
+            .push(format!("{}:{line}: {warning}", self.label));
     }
 }

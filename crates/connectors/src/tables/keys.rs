@@ -67,7 +67,10 @@ impl Keys {
         }
         let others = self.contested.entry(key.into()).or_default();
         if others.insert(content) {
-            Occurrence::Differing { first: *first, is_second: others.len() == 1 }
+            Occurrence::Differing {
+                first: *first,
+                is_second: others.len() == 1,
+            }
         } else {
             Occurrence::Identical
         }
@@ -81,7 +84,9 @@ impl Keys {
 
     /// The table that the key's row is from.
     pub(super) fn table_of(&self, key: &str) -> Option<u32> {
-        self.firsts.get(&self.hash(key)).map(|(first, _)| first.table)
+        self.firsts
+            .get(&self.hash(key))
+            .map(|(first, _)| first.table)
     }
 
     /// Whether the key has come, and its rows agree.
@@ -95,6 +100,8 @@ impl Keys {
     }
 
     fn hash(&self, key: &str) -> [u64; 2] {
-        self.key_hashers.each_ref().map(|hasher| hasher.hash_one(key))
+        self.key_hashers
+            .each_ref()
+            .map(|hasher| hasher.hash_one(key))
     }
 }

@@ -90,20 +90,33 @@ impl Options {
                 || allowed.contains(&"key") && Self::OF_ROWS.contains(&name)
                 || allowed.contains(&"sheet") && Self::OF_FILES.contains(&name)
         };
-        match given.into_iter().find(|&(name, is_given)| is_given && !is_allowed(name)) {
+        match given
+            .into_iter()
+            .find(|&(name, is_given)| is_given && !is_allowed(name))
+        {
             Some((name, _)) => Err((name, format!("{what} has no use for `{name}`"))),
             None if matches!(self.mode, Some(Mode::Cursor | Mode::Replication))
                 && self.postgres.is_none() =>
             {
-                Err(("mode", format!("the mode of {what} is `snapshot` or `changes`")))
+                Err((
+                    "mode",
+                    format!("the mode of {what} is `snapshot` or `changes`"),
+                ))
             }
             None => Ok(()),
         }
     }
 
     /// They go with `key`.
-    const OF_ROWS: [&str; 7] =
-        ["class", "nulls", "columns", "space_column", "edge", "decimal_mark", "date_order"];
+    const OF_ROWS: [&str; 7] = [
+        "class",
+        "nulls",
+        "columns",
+        "space_column",
+        "edge",
+        "decimal_mark",
+        "date_order",
+    ];
     /// They go with `sheet`.
     const OF_FILES: [&str; 5] = ["format", "records", "encoding", "delimiter", "on_malformed"];
 }
@@ -130,7 +143,9 @@ impl EdgeOptions {
         let kind = match (&self.r#type, &self.type_column) {
             (Some(name), None) if name.contains('/') => EdgeType::Fixed(name.clone()),
             (Some(name), None) => {
-                return Err(format!("the type `{name}` must be written `space/externalId`"));
+                return Err(format!(
+                    "the type `{name}` must be written `space/externalId`"
+                ));
             }
             (None, Some(column)) => EdgeType::Column(column.clone()),
             _ => return Err("an edge needs either `type` or `type_column`".into()),
@@ -158,7 +173,10 @@ impl Layout {
         if options.key.0 == ["_line"] {
             options.key.0.clear();
             if options.mode.unwrap_or(default) != Mode::Snapshot || options.http.is_some() {
-                return Err(("key", "only in one file, as a snapshot, does a line identify a row".into()));
+                return Err((
+                    "key",
+                    "only in one file, as a snapshot, does a line identify a row".into(),
+                ));
             }
         } else if options.key.0.is_empty() {
             return Err((
@@ -190,11 +208,17 @@ impl Layout {
                 )
             })
         });
-        let delimiter = options.delimiter.as_ref().map(|text| match text.as_bytes() {
-            b"tab" | b"\\t" => Ok(b'\t'),
-            &[byte] if !b"\" \r\n".contains(&byte) => Ok(byte),
-            _ => Err(("delimiter", "a delimiter is one ASCII character, or `tab`".into())),
-        });
+        let delimiter = options
+            .delimiter
+            .as_ref()
+            .map(|text| match text.as_bytes() {
+                b"tab" | b"\\t" => Ok(b'\t'),
+                &[byte] if !b"\" \r\n".contains(&byte) => Ok(byte),
+                _ => Err((
+                    "delimiter",
+                    "a delimiter is one ASCII character, or `tab`".into(),
+                )),
+            });
         Ok(Self {
             mode: options.mode.unwrap_or(default),
             edges,
@@ -210,7 +234,12 @@ impl Layout {
         label: &'a str,
         expected: &'a Expected,
     ) -> TableFile<'a> {
-        let Options { format, sheet, records, .. } = &self.options;
+        let Options {
+            format,
+            sheet,
+            records,
+            ..
+        } = &self.options;
         TableFile {
             path,
             label,
@@ -225,34 +254,63 @@ impl Layout {
     }
 
     pub(super) fn choices(&self) -> Choices {
-        Choices { mark: self.options.decimal_mark, order: self.options.date_order }
+        Choices {
+            mark: self.options.decimal_mark,
+            order: self.options.date_order,
+        }
     }
 
     /// Whether a row that is malformed or has a bad key is a finding. By default it is if a check would
     /// report it.
     pub(crate) fn reports_flaws(&self, is_checked: bool) -> bool {
-        self.options.on_malformed.map_or(is_checked, |choice| choice == OnMalformed::Report)
+        self.options
+            .on_malformed
+            .map_or(is_checked, |choice| choice == OnMalformed::Report)
     }
 
     /// As [`reports_flaws`](Self::reports_flaws), for a job's dataset.
     pub(crate) fn reports_malformed(&self, job: &JobContext) -> bool {
-        self.reports_flaws(job.tables().get(job.node()).is_some_and(|table| !table.checks.is_empty()))
+        self.reports_flaws(
+            job.tables()
+                .get(job.node())
+                .is_some_and(|table| !table.checks.is_empty()),
+        )
     }
 
     /// Of the options that settle how a file is written.
     pub(crate) fn dialect(&self) -> Digest {
-        let Options { decimal_mark, date_order, format, sheet, records, encoding, .. } = &self.options;
+        let Options {
+            decimal_mark,
+            date_order,
+            format,
+            sheet,
+            records,
+            encoding,
+            ..
+        } = &self.options;
         Digest::of([format!(
             "{:?}",
-            (decimal_mark, date_order, format, sheet, records, encoding, self.delimiter)
+            (
+                decimal_mark,
+                date_order,
+                format,
+                sheet,
+                records,
+                encoding,
+                self.delimiter
+            )
         )])
     }
 
     pub(crate) fn product(&self) -> Product {
-        let references = self.options.columns.iter().filter_map(|(column, kind)| match kind {
-            ColumnType::Ref(dataset) => Some((column.clone(), dataset.clone())),
-            _ => None,
-        });
+        let references = self
+            .options
+            .columns
+            .iter()
+            .filter_map(|(column, kind)| match kind {
+                ColumnType::Ref(dataset) => Some((column.clone(), dataset.clone())),
+                _ => None,
+            });
         let mut table = Table::new(self.options.class.clone(), references.collect());
         table.edges.clone_from(&self.edges);
         Product::Table(table)
@@ -261,13 +319,22 @@ impl Layout {
     /// Of the options that decide what a file's rows become.
     pub(crate) fn reading(&self) -> Digest {
         Digest::of(
-            [&self.options.key, &self.options.nulls].map(|list| Digest::of(&list.0).as_str().to_owned()),
+            [&self.options.key, &self.options.nulls]
+                .map(|list| Digest::of(&list.0).as_str().to_owned()),
         )
     }
 
     /// The columns that options other than the key name.
     pub(super) fn named_columns(&self) -> impl Iterator<Item = &String> {
-        let Options { columns, space_column, edge, .. } = &self.options;
-        columns.keys().chain(space_column).chain(edge.iter().flat_map(|edge| &edge.type_column))
+        let Options {
+            columns,
+            space_column,
+            edge,
+            ..
+        } = &self.options;
+        columns
+            .keys()
+            .chain(space_column)
+            .chain(edge.iter().flat_map(|edge| &edge.type_column))
     }
 }

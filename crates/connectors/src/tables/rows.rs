@@ -84,7 +84,12 @@ impl<'a> Rows<'a> {
     }
 
     /// `name` is what flaws, and the errors of later files, call it.
-    pub(crate) fn file(&mut self, file: TableFile<'_>, name: &str, put: Put<'_>) -> Result<(), JobError> {
+    pub(crate) fn file(
+        &mut self,
+        file: TableFile<'_>,
+        name: &str,
+        put: Put<'_>,
+    ) -> Result<(), JobError> {
         let again = |sink: &mut dyn Sink| file.read(sink);
         let mut intake = Intake::new(self, [file.label, name], Some(&again), put);
         file.read(&mut intake).and_then(|()| intake.finish())
@@ -102,23 +107,40 @@ impl<'a> Rows<'a> {
     }
 
     /// Deletes the rows under `prefix` that no table has named, unless they are too many.
-    pub(crate) fn sweep(&mut self, job: &JobContext, prefix: &str, put: Put<'_>) -> Result<(), JobError> {
+    pub(crate) fn sweep(
+        &mut self,
+        job: &JobContext,
+        prefix: &str,
+        put: Put<'_>,
+    ) -> Result<(), JobError> {
         let stored_key = |key: &String| format!("{prefix}{key}");
         if !job.tracks_deletions() {
             self.columns.keep_stored();
             let contested = Vec::from_iter(self.keys.contested().map(stored_key));
             let stored = job.previous().get(&contested)?;
-            return contested.into_iter().zip(stored).try_for_each(|(key, row)| put(key, row));
+            return contested
+                .into_iter()
+                .zip(stored)
+                .try_for_each(|(key, row)| put(key, row));
         }
-        let unseen = self.spared.iter().filter(|key| self.keys.table_of(key).is_none());
+        let unseen = self
+            .spared
+            .iter()
+            .filter(|key| self.keys.table_of(key).is_none());
         // A store in PostgreSQL cannot be asked for a key with a NUL, and has none.
         let unseen = Vec::from_iter(unseen.filter(|key| !key.contains('\0')).map(stored_key));
         for row in job.previous().get(&unseen)?.iter().flatten() {
             self.columns.notice_stored(row, |_| true);
         }
         let is_kept = |key: &str| self.keys.is_settled(key) || self.spared.contains(key);
-        job.sweep(self.layout.max_deletions(), prefix, self.outcome.read, is_kept, put)
-            .map_err(|error| flaws::explain_hold(error, &self.flaws))
+        job.sweep(
+            self.layout.max_deletions(),
+            prefix,
+            self.outcome.read,
+            is_kept,
+            put,
+        )
+        .map_err(|error| flaws::explain_hold(error, &self.flaws))
     }
 
     /// The outcome, with its schema. `is_prefixed` says that the keys have more than their columns.
@@ -131,13 +153,22 @@ impl<'a> Rows<'a> {
         schema.space.clone_from(&layout.options.space_column);
         schema.edges.clone_from(&layout.edges);
         schema.flaws = standing;
-        schema.key.extend(layout.options.key.0.iter().filter(|_| !is_prefixed).cloned());
+        schema.key.extend(
+            layout
+                .options
+                .key
+                .0
+                .iter()
+                .filter(|_| !is_prefixed)
+                .cloned(),
+        );
         // Without any column no table has come yet.
-        if let Some(name) = layout
-            .named_columns()
-            .find(|name| !self.is_lenient && schema.place(name).is_none() && !schema.columns.is_empty())
-        {
-            let known = schema.current_columns().map(|(_, column)| column.name.as_str());
+        if let Some(name) = layout.named_columns().find(|name| {
+            !self.is_lenient && schema.place(name).is_none() && !schema.columns.is_empty()
+        }) {
+            let known = schema
+                .current_columns()
+                .map(|(_, column)| column.name.as_str());
             return Err(JobError::permanent(format!(
                 "the source has no column `{name}`, which is declared; {}",
                 suggestion(name, known)

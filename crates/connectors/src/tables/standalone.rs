@@ -66,24 +66,42 @@ impl TableRequest {
         let mut options = Options::default();
         (options.key.0, options.columns, options.nulls.0) =
             (self.key.clone(), self.columns.clone(), self.nulls.clone());
-        (options.decimal_mark, options.date_order) =
-            (choice(self.decimal_mark.as_deref())?, choice(self.date_order.as_deref())?);
-        (options.sheet, options.records, options.encoding) =
-            (self.sheet.clone(), self.records.clone(), self.encoding.clone());
-        let layout =
-            Layout::keyless(options, Mode::Snapshot).map_err(|(_, cause)| JobError::permanent(cause))?;
-        let (mut rows, mut all) =
-            (Rows::new(&layout, Columns::new(&Schema::default(), &self.columns, true)), Vec::new());
+        (options.decimal_mark, options.date_order) = (
+            choice(self.decimal_mark.as_deref())?,
+            choice(self.date_order.as_deref())?,
+        );
+        (options.sheet, options.records, options.encoding) = (
+            self.sheet.clone(),
+            self.records.clone(),
+            self.encoding.clone(),
+        );
+        let layout = Layout::keyless(options, Mode::Snapshot)
+            .map_err(|(_, cause)| JobError::permanent(cause))?;
+        let (mut rows, mut all) = (
+            Rows::new(
+                &layout,
+                Columns::new(&Schema::default(), &self.columns, true),
+            ),
+            Vec::new(),
+        );
         (rows.reports_malformed, rows.is_lenient, rows.vocabulary) = (true, true, &self.names);
         let (label, expected) = (path.display().to_string(), rows.expected());
-        rows.file(layout.file(path, &label, &expected), &label, &mut |key, row| {
-            all.extend(row.map(|row| (key, row)));
-            Ok(())
-        })?;
+        rows.file(
+            layout.file(path, &label, &expected),
+            &label,
+            &mut |key, row| {
+                all.extend(row.map(|row| (key, row)));
+                Ok(())
+            },
+        )?;
         let contested = HashSet::<&String>::from_iter(rows.keys.contested());
         all.retain(|(key, _)| !contested.contains(key));
         let outcome = rows.conclude(false)?;
-        Ok(FileTable { schema: outcome.schema.unwrap_or_default(), rows: all, warnings: outcome.warnings })
+        Ok(FileTable {
+            schema: outcome.schema.unwrap_or_default(),
+            rows: all,
+            warnings: outcome.warnings,
+        })
     }
 }
 
@@ -92,16 +110,32 @@ const SAMPLE: usize = 10_000;
 
 impl Layout {
     /// What a job would make of the start of one file. If that `is_all`, the columns that it lacks have vanished.
-    pub(crate) fn sample(&self, path: &Path, before: &Schema, is_all: bool) -> Result<Outcome, JobError> {
-        let (mut rows, mut count) = (Rows::new(self, Columns::new(before, &self.options.columns, is_all)), 0);
+    pub(crate) fn sample(
+        &self,
+        path: &Path,
+        before: &Schema,
+        is_all: bool,
+    ) -> Result<Outcome, JobError> {
+        let (mut rows, mut count) = (
+            Rows::new(self, Columns::new(before, &self.options.columns, is_all)),
+            0,
+        );
         (rows.reports_malformed, rows.is_lenient) = (true, !is_all);
         let (label, expected) = (path.display().to_string(), rows.expected());
         let read = rows.file(self.file(path, &label, &expected), &label, &mut |_, _| {
             count += 1;
-            if count < SAMPLE { Ok(()) } else { Err(JobError::interrupted("the sample is complete")) }
+            if count < SAMPLE {
+                Ok(())
+            } else {
+                Err(JobError::interrupted("the sample is complete"))
+            }
         });
         // A column may first come in a later record.
         rows.is_lenient |= count == SAMPLE;
-        if count < SAMPLE { read.and_then(|()| rows.conclude(false)) } else { rows.conclude(false) }
+        if count < SAMPLE {
+            read.and_then(|()| rows.conclude(false))
+        } else {
+            rows.conclude(false)
+        }
     }
 }

@@ -33,7 +33,8 @@ impl Texts {
         let start = self.latest.len();
         for (at, text) in cells.texts().enumerate() {
             self.latest.extend((at > 0).then_some(b','));
-            self.latest.extend_from_slice(&text.as_bytes()[..text.len().min(MAX_TEXT_BYTES)]);
+            self.latest
+                .extend_from_slice(&text.as_bytes()[..text.len().min(MAX_TEXT_BYTES)]);
         }
         self.latest.truncate(start + MAX_TEXT_BYTES);
         self.latest.push(END);
@@ -56,7 +57,9 @@ impl Texts {
             None => {
                 let mut file = self.file.as_ref().filter(|_| !self.is_file_lost)?;
                 file.seek(SeekFrom::Start(offset)).ok()?;
-                file.take(MAX_TEXT_BYTES as u64).read_to_end(&mut read).ok()?;
+                file.take(MAX_TEXT_BYTES as u64)
+                    .read_to_end(&mut read)
+                    .ok()?;
                 &read[..]
             }
         };

@@ -29,7 +29,9 @@ pub(crate) struct IncrementalOptions {
 
 impl IncrementalOptions {
     fn resolve(&self, zone: &Zone) -> Result<Incremental, Objection> {
-        let start = zone.start_of(&self.start).map_err(|cause| ("incremental", cause))?;
+        let start = zone
+            .start_of(&self.start)
+            .map_err(|cause| ("incremental", cause))?;
         let mut rule = Incremental::starting(start);
         rule.lag = self.lag.unwrap_or(rule.lag);
         rule.lookback = self.lookback.unwrap_or(rule.lookback);
@@ -71,27 +73,67 @@ impl Turns {
         zone: &Zone,
         table_name: TableName,
     ) -> Result<Self, Objection> {
-        let incremental = incremental.map(|options| options.resolve(zone)).transpose()?;
-        let default_mode = if incremental.is_some() { Mode::Changes } else { Mode::Snapshot };
-        let layout = output.map(|options| Layout::new(options, default_mode)).transpose()?;
-        if incremental.is_some() && layout.as_ref().is_some_and(|layout| layout.mode == Mode::Snapshot) {
-            return Err(("mode", "a window of time is no snapshot: it would delete every other row".into()));
+        let incremental = incremental
+            .map(|options| options.resolve(zone))
+            .transpose()?;
+        let default_mode = if incremental.is_some() {
+            Mode::Changes
+        } else {
+            Mode::Snapshot
+        };
+        let layout = output
+            .map(|options| Layout::new(options, default_mode))
+            .transpose()?;
+        if incremental.is_some()
+            && layout
+                .as_ref()
+                .is_some_and(|layout| layout.mode == Mode::Snapshot)
+        {
+            return Err((
+                "mode",
+                "a window of time is no snapshot: it would delete every other row".into(),
+            ));
         }
         let is_name = |name: &String| !name.is_empty() && !name.contains('/');
         if streams.as_ref().is_some_and(|names| {
-            names.is_empty() || !names.iter().all(is_name) || BTreeSet::from_iter(names).len() < names.len()
+            names.is_empty()
+                || !names.iter().all(is_name)
+                || BTreeSet::from_iter(names).len() < names.len()
         }) {
-            return Err(("streams", "list at least one stream, each once and without a `/`".into()));
+            return Err((
+                "streams",
+                "list at least one stream, each once and without a `/`".into(),
+            ));
         }
-        Ok(Self { layout, streams, incremental, table_name })
+        Ok(Self {
+            layout,
+            streams,
+            incremental,
+            table_name,
+        })
     }
 
     pub(crate) fn describe(&self, description: Description) -> Description {
-        let description = self.layout.iter().map(Layout::product).fold(description, Description::makes);
-        let description = if self.streams.is_some() { description.as_source() } else { description };
-        let is_snapshot = self.layout.as_ref().is_none_or(|layout| layout.mode == Mode::Snapshot);
+        let description = self
+            .layout
+            .iter()
+            .map(Layout::product)
+            .fold(description, Description::makes);
+        let description = if self.streams.is_some() {
+            description.as_source()
+        } else {
+            description
+        };
+        let is_snapshot = self
+            .layout
+            .as_ref()
+            .is_none_or(|layout| layout.mode == Mode::Snapshot);
         let description = description.reproducible(is_snapshot && self.incremental.is_none());
-        if self.incremental.is_some() { description.backfills() } else { description }
+        if self.incremental.is_some() {
+            description.backfills()
+        } else {
+            description
+        }
     }
 
     pub(crate) fn run(
@@ -109,7 +151,10 @@ impl Turns {
 
 /// `reading` stands for the options under which the stored rows were read. They may not change.
 pub(crate) fn check_reading(layout: &Layout, reading: &mut Option<Digest>) -> Result<(), JobError> {
-    if reading.replace(layout.reading()).is_some_and(|before| before != layout.reading()) {
+    if reading
+        .replace(layout.reading())
+        .is_some_and(|before| before != layout.reading())
+    {
         return Err(JobError::permanent(
             "`key` or `nulls` changed, and the stored rows were read under the old ones; \
              undo the change, or start afresh: give the node a new name, and `plimsoll drop` the old one",

@@ -6,8 +6,12 @@ mod gates;
 mod triggers;
 mod wiring;
 
-use plimsoll_contract::{Control, Digest, Job, JobError, JobId, JobStatus, NodeState, Tally, Timestamp};
-use plimsoll_graph::{Action, Dag, Decision, Gate, Input, Node, OnFailure, Pace, State, Trigger, plan, why};
+use plimsoll_contract::{
+    Control, Digest, Job, JobError, JobId, JobStatus, NodeState, Tally, Timestamp,
+};
+use plimsoll_graph::{
+    Action, Dag, Decision, Gate, Input, Node, OnFailure, Pace, State, Trigger, plan, why,
+};
 
 /// `input/check` is an input behind a gate.
 fn node(name: &str, inputs: &[&str]) -> Node {
@@ -34,7 +38,12 @@ impl World {
     fn new(nodes: impl IntoIterator<Item = Node>) -> Self {
         let mut state = State::default();
         state.pace = Pace::Serve;
-        Self { dag: Dag::new(nodes.into_iter().collect()), state, now: 0, jobs: 0 }
+        Self {
+            dag: Dag::new(nodes.into_iter().collect()),
+            state,
+            now: 0,
+            jobs: 0,
+        }
     }
 
     fn settled(nodes: impl IntoIterator<Item = Node>) -> Self {
@@ -73,14 +82,20 @@ impl World {
 
     fn due(&self) -> Vec<String> {
         let decisions = plan(&self.dag, &self.state, self.time()).into_iter();
-        decisions.filter(|own| matches!(own.action, Action::Run(_))).map(|own| own.node).collect()
+        decisions
+            .filter(|own| matches!(own.action, Action::Run(_)))
+            .map(|own| own.node)
+            .collect()
     }
 
     /// The chain, and the remedy.
     fn why(&self, name: &str) -> (String, String) {
         let decisions = plan(&self.dag, &self.state, self.time());
         let why = why(&self.dag, &self.state, &decisions, name).unwrap();
-        (Vec::from_iter(why.chain.iter().map(|own| own.node.as_str())).join(" "), why.remedy)
+        (
+            Vec::from_iter(why.chain.iter().map(|own| own.node.as_str())).join(" "),
+            why.remedy,
+        )
     }
 
     fn control(&mut self, name: &str, control: &Control) -> &mut Self {
@@ -91,13 +106,17 @@ impl World {
 
     /// Its files change.
     fn deliver(&mut self, name: &str) -> &mut Self {
-        self.state.observed.insert(name.into(), Digest::of([self.jobs.to_string()]));
+        self.state
+            .observed
+            .insert(name.into(), Digest::of([self.jobs.to_string()]));
         self
     }
 
     fn start(&mut self, name: &str) -> &mut Self {
         let decision = self.decision(name);
-        let Action::Run(spec) = decision.action else { panic!("{decision:?}") };
+        let Action::Run(spec) = decision.action else {
+            panic!("{decision:?}")
+        };
         self.jobs += 1;
         let mut job = Job::queued(JobId(self.jobs), *spec, self.own(name).version, self.time());
         job.status = JobStatus::Running;
@@ -111,7 +130,8 @@ impl World {
         let (now, own) = (self.time(), self.own(name));
         let job = own.last.as_mut().unwrap();
         (job.status, job.ended_at, job.outcome.written) = (JobStatus::Completed, Some(now), 1);
-        (job.outcome.tally, job.outcome.observed) = (Some(Tally::default()), job.spec.observed.clone());
+        (job.outcome.tally, job.outcome.observed) =
+            (Some(Tally::default()), job.spec.observed.clone());
         edit(job);
         own.agenda.job_ended(job);
         if job.status.is_success() {
@@ -126,7 +146,9 @@ impl World {
     }
 
     fn fail(&mut self, name: &str, error: JobError) -> &mut Self {
-        self.end(name, |job| (job.status, job.error) = (JobStatus::Failed, Some(error)))
+        self.end(name, |job| {
+            (job.status, job.error) = (JobStatus::Failed, Some(error))
+        })
     }
 
     fn run(&mut self, name: &str) -> &mut Self {
@@ -135,8 +157,13 @@ impl World {
 
     /// Runs what is due, one at a time, until nothing is.
     fn settle(&mut self) -> Vec<String> {
-        std::iter::from_fn(|| self.due().into_iter().next().inspect(|name| _ = self.run(name)))
-            .take(50)
-            .collect()
+        std::iter::from_fn(|| {
+            self.due()
+                .into_iter()
+                .next()
+                .inspect(|name| _ = self.run(name))
+        })
+        .take(50)
+        .collect()
     }
 }

@@ -24,7 +24,10 @@ fn an_interval_ticks_from_its_anchor_and_a_changed_one_keeps_it() {
     let mut world = ticking();
     assert!(world.at(106).deliver("a").due().is_empty());
     assert_eq!(next(world.at(110).start("a").at(130).finish("a")), 207);
-    assert_eq!(next(world.edit("a", |node| node.trigger = every("60s"))), 187);
+    assert_eq!(
+        next(world.edit("a", |node| node.trigger = every("60s"))),
+        187
+    );
 }
 
 #[test]
@@ -40,7 +43,10 @@ fn a_clock_that_is_set_back_repeats_no_tick() {
     assert_eq!(next(world.at(110).start("a").at(70).finish("a")), 207);
     assert_eq!(next(world.control("a", &Control::Request).run("a")), 207);
     world.at(90_000).run("a");
-    assert_eq!(next(world.at(300).control("a", &Control::Request).run("a")), 307);
+    assert_eq!(
+        next(world.at(300).control("a", &Control::Request).run("a")),
+        307
+    );
 }
 
 #[test]
@@ -56,8 +62,19 @@ fn the_ticks_missed_while_nothing_was_running_make_one_job() {
 #[test]
 fn a_source_that_failed_waits_for_its_next_tick() {
     let mut world = ticking();
-    assert_eq!(next(world.at(107).start("a").fail("a", JobError::temporary("down"))), 207);
-    assert_eq!([world.at(206).due().len(), world.at(207).due().len()], [0, 1]);
+    assert_eq!(
+        next(
+            world
+                .at(107)
+                .start("a")
+                .fail("a", JobError::temporary("down"))
+        ),
+        207
+    );
+    assert_eq!(
+        [world.at(206).due().len(), world.at(207).due().len()],
+        [0, 1]
+    );
 }
 
 #[test]
@@ -79,7 +96,10 @@ fn a_scheduled_node_waits_for_its_tick_and_then_for_what_ticks_with_it() {
 #[test]
 fn a_manual_node_runs_only_on_request_and_a_second_request_joins_the_first() {
     let mut world = World::new([on(Trigger::Manual, node("a", &[])), node("b", &["a"])]);
-    assert_eq!((world.settle().len(), world.reason("b")), (0, "waits for a, which has not run yet".into()));
+    assert_eq!(
+        (world.settle().len(), world.reason("b")),
+        (0, "waits for a, which has not run yet".into())
+    );
     world
         .control("a", &Control::Request)
         .at(1)

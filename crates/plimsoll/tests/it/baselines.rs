@@ -22,7 +22,10 @@ fn order(shop: &Scratch, order: &Order) -> Result<u64, RunError> {
 fn accept(expires_at: Option<i64>) -> Order {
     Order::Accept(
         Selection::default(),
-        Acceptance::new("legacy", expires_at.map(|second| Timestamp::constant(second, 0))),
+        Acceptance::new(
+            "legacy",
+            expires_at.map(|second| Timestamp::constant(second, 0)),
+        ),
     )
 }
 
@@ -33,9 +36,20 @@ fn gates_stop_only_violations_that_came_after_the_baseline() {
     // Loaded, and not yet judged: nobody has seen this one.
     shop.edit("orders.csv", "o1,c1", "o1,c7").step("quality");
     assert_eq!(order(&shop, &accept(None)).unwrap(), 1);
-    assert_eq!(shop.report().unsettled[0].reason, "quality fails 1 row of orders");
-    assert!(shop.write("orders.csv", ALL_ORDERS).report().unsettled.is_empty());
-    assert_eq!((shop.read("out.csv").as_str(), shop.brief("quality").len()), (ALL_ORDERS, 2));
+    assert_eq!(
+        shop.report().unsettled[0].reason,
+        "quality fails 1 row of orders"
+    );
+    assert!(
+        shop.write("orders.csv", ALL_ORDERS)
+            .report()
+            .unsettled
+            .is_empty()
+    );
+    assert_eq!(
+        (shop.read("out.csv").as_str(), shop.brief("quality").len()),
+        (ALL_ORDERS, 2)
+    );
 
     // It outlasts an edit to its row and a new scan, and ends with the violation.
     assert!(
@@ -45,8 +59,16 @@ fn gates_stop_only_violations_that_came_after_the_baseline() {
             .unsettled
             .is_empty()
     );
-    assert!(shop.edit("orders.csv", "c2", "c1").report().unsettled.is_empty());
-    assert_eq!(shop.write("orders.csv", ALL_ORDERS).report().unsettled[0].action, Action::Blocked);
+    assert!(
+        shop.edit("orders.csv", "c2", "c1")
+            .report()
+            .unsettled
+            .is_empty()
+    );
+    assert_eq!(
+        shop.write("orders.csv", ALL_ORDERS).report().unsettled[0].action,
+        Action::Blocked
+    );
 }
 
 #[test]
@@ -56,10 +78,19 @@ fn an_acceptance_ends_at_its_expiry_though_no_row_changes() {
         shop.run();
         order(&shop, &accept(Some(1000))).unwrap();
         shop.run();
-        assert_eq!((shop.read("out.csv").as_str(), shop.run().len()), (ALL_ORDERS, 0));
-        shop.wait(1000).edit("orders.csv", "c2,2", &format!("c2,{edit}")).run();
         assert_eq!(
-            (shop.read("out.csv").as_str(), shop.status("quality").accepted, shop.run().len()),
+            (shop.read("out.csv").as_str(), shop.run().len()),
+            (ALL_ORDERS, 0)
+        );
+        shop.wait(1000)
+            .edit("orders.csv", "c2,2", &format!("c2,{edit}"))
+            .run();
+        assert_eq!(
+            (
+                shop.read("out.csv").as_str(),
+                shop.status("quality").accepted,
+                shop.run().len()
+            ),
             (GOOD_ORDERS, 0, 0)
         );
     }
@@ -68,16 +99,25 @@ fn an_acceptance_ends_at_its_expiry_though_no_row_changes() {
 #[test]
 fn an_acceptance_may_be_partial_or_taken_back_and_needs_current_rules() {
     let shop = shop("quarantine");
-    assert!(matches!(order(&shop, &accept(None)), Err(RunError::NotCurrent(_))));
+    assert!(matches!(
+        order(&shop, &accept(None)),
+        Err(RunError::NotCurrent(_))
+    ));
     shop.edit("orders.csv", "o1,c1", "o1,c7").run();
     let mut selection = Selection::default();
     selection.keys = vec!["o1".into()];
     assert_eq!(
-        (order(&shop, &accept(None)).unwrap(), order(&shop, &Order::Revoke(selection)).unwrap()),
+        (
+            order(&shop, &accept(None)).unwrap(),
+            order(&shop, &Order::Revoke(selection)).unwrap()
+        ),
         (2, 1)
     );
     shop.run();
-    assert_eq!(shop.read("out.csv"), "id,customer,total\no2,c2,2\no3,c1,999\n");
+    assert_eq!(
+        shop.read("out.csv"),
+        "id,customer,total\no2,c2,2\no3,c1,999\n"
+    );
     assert!(matches!(
         order(shop.rules("[] sh:targetClass :Order ."), &accept(None)),
         Err(RunError::NotCurrent(_))
@@ -104,35 +144,60 @@ fn a_block_gate_may_tolerate_a_count_or_a_share_and_says_so() {
 #[test]
 fn an_acceptance_never_moves_to_another_rule_of_the_same_name() {
     let query = |total| {
-        format!("sh:sparql [ sh:select 'SELECT $this {{ $this :total ?total FILTER (?total = {total}) }}' ]")
+        format!(
+            "sh:sparql [ sh:select 'SELECT $this {{ $this :total ?total FILTER (?total = {total}) }}' ]"
+        )
     };
-    let negation =
-        |total| format!("sh:not [ sh:path :total ; sh:minInclusive {total} ; sh:maxInclusive {total} ]");
+    let negation = |total| {
+        format!("sh:not [ sh:path :total ; sh:minInclusive {total} ; sh:maxInclusive {total} ]")
+    };
     for rules in [[2, 3].map(query), [2, 3].map(negation)] {
         let shop = shop("block");
-        shop.rules(&format!("[] sh:targetClass :Order ; {} .", rules.join(" ; "))).run();
+        shop.rules(&format!(
+            "[] sh:targetClass :Order ; {} .",
+            rules.join(" ; ")
+        ))
+        .run();
         order(&shop, &accept(None)).unwrap();
         assert!(
-            shop.rules(&format!("[] sh:targetClass :Order ; {} ; {} .", rules[1], rules[0]))
-                .report()
-                .unsettled
-                .is_empty()
+            shop.rules(&format!(
+                "[] sh:targetClass :Order ; {} ; {} .",
+                rules[1], rules[0]
+            ))
+            .report()
+            .unsettled
+            .is_empty()
         );
-        assert_eq!(shop.edit("orders.csv", "c2,2", "c2,3").report().unsettled[0].action, Action::Blocked);
+        assert_eq!(
+            shop.edit("orders.csv", "c2,2", "c2,3").report().unsettled[0].action,
+            Action::Blocked
+        );
     }
 }
 
 #[test]
 fn an_acceptance_ends_when_any_part_of_its_constraint_is_edited() {
     for (rules, from, to) in [
-        ("sh:node :Q . :Q sh:property [ sh:path :total ; sh:minInclusive 5 ]", "Inclusive 5", "Inclusive 6"),
+        (
+            "sh:node :Q . :Q sh:property [ sh:path :total ; sh:minInclusive 5 ]",
+            "Inclusive 5",
+            "Inclusive 6",
+        ),
         (
             "sh:or ( :Q ) . :Q sh:property :P . :P sh:path :total ; sh:minInclusive 5",
             "Inclusive 5",
             "Inclusive 6",
         ),
-        ("sh:sparql :Q . :Q sh:select 'SELECT $this { $this :total ?n FILTER (?n < 5) }'", "< 5", "< 6"),
-        ("sh:property [ sh:path :id ; sh:pattern 'x' ; sh:flags 'i' ]", "'i'", "'s'"),
+        (
+            "sh:sparql :Q . :Q sh:select 'SELECT $this { $this :total ?n FILTER (?n < 5) }'",
+            "< 5",
+            "< 6",
+        ),
+        (
+            "sh:property [ sh:path :id ; sh:pattern 'x' ; sh:flags 'i' ]",
+            "'i'",
+            "'s'",
+        ),
         (
             "sh:property [ sh:path :total ; sh:qualifiedMinCount 1 ; sh:qualifiedValueShape [ sh:minInclusive 5 ] ]",
             "Inclusive 5",
@@ -140,12 +205,20 @@ fn an_acceptance_ends_when_any_part_of_its_constraint_is_edited() {
         ),
     ] {
         let shop = shop("block");
-        shop.rules(&format!("[] sh:targetClass :Order ; {rules} .")).run();
+        shop.rules(&format!("[] sh:targetClass :Order ; {rules} ."))
+            .run();
         order(&shop, &accept(None)).unwrap();
         assert!(
-            shop.append("rules.ttl", ":Q sh:message 'reworded' .").report().unsettled.is_empty(),
+            shop.append("rules.ttl", ":Q sh:message 'reworded' .")
+                .report()
+                .unsettled
+                .is_empty(),
             "{rules}"
         );
-        assert_eq!(shop.edit("rules.ttl", from, to).report().unsettled.len(), 1, "{rules}");
+        assert_eq!(
+            shop.edit("rules.ttl", from, to).report().unsettled.len(),
+            1,
+            "{rules}"
+        );
     }
 }

@@ -25,7 +25,12 @@ fn joined(options: &str, hold: &str) -> Scratch {
 
 impl Scratch {
     fn complete(&self, node: &str) -> Option<i64> {
-        self.survey().decision(node)?.completeness.as_ref()?.time().map(Timestamp::as_second)
+        self.survey()
+            .decision(node)?
+            .completeness
+            .as_ref()?
+            .time()
+            .map(Timestamp::as_second)
     }
 
     fn sent(&self) -> String {
@@ -37,13 +42,21 @@ impl Scratch {
 #[test]
 fn what_was_sent_stands_while_a_later_state_is_held() {
     let scratch = joined("", "completeness: true");
-    assert_eq!(scratch.write("fast.csv", "id,n\na,2\nc,1\n").sent(), "a,1 b,1 z,1");
+    assert_eq!(
+        scratch.write("fast.csv", "id,n\na,2\nc,1\n").sent(),
+        "a,1 b,1 z,1"
+    );
     // Each of these makes the export read everything again.
     for round in 3..16 {
-        scratch.write("fast.csv", format!("id,n\na,{round}\nc,1\n")).write("out.csv", "");
+        scratch
+            .write("fast.csv", format!("id,n\na,{round}\nc,1\n"))
+            .write("out.csv", "");
         assert_eq!(scratch.sent(), "a,1 b,1 z,1");
     }
-    assert_eq!(scratch.control("slow", Control::Request).sent(), "a,15 c,1 z,1");
+    assert_eq!(
+        scratch.control("slow", Control::Request).sent(),
+        "a,15 c,1 z,1"
+    );
 }
 
 #[test]
@@ -60,7 +73,13 @@ fn why_names_the_origin_that_rows_are_held_for_and_one_that_never_counts_is_refu
         ]
     );
     assert_eq!(
-        scratch.edit("plimsoll.yaml", "key: id },  }", "key: id }, exclude_completeness: [slow] }").refusal(),
+        scratch
+            .edit(
+                "plimsoll.yaml",
+                "key: id },  }",
+                "key: id }, exclude_completeness: [slow] }"
+            )
+            .refusal(),
         "7: `slow` is excluded from the completeness of `all`, so no row would ever go out"
     );
 }
@@ -68,11 +87,21 @@ fn why_names_the_origin_that_rows_are_held_for_and_one_that_never_counts_is_refu
 #[test]
 fn a_state_that_was_overtaken_while_held_never_goes_out() {
     let scratch = joined("", "completeness: true");
-    scratch.edit("plimsoll.yaml", "trigger: manual", "trigger: manual, settling_lag: 90 seconds");
+    scratch.edit(
+        "plimsoll.yaml",
+        "trigger: manual",
+        "trigger: manual, settling_lag: 90 seconds",
+    );
     scratch.write("fast.csv", "id,n\na,2\nb,2\n").report();
     scratch.write("fast.csv", "id,n\na,3\nb,2\n").report();
-    assert_eq!(scratch.control("slow", Control::Request).sent(), "a,1 b,2 z,1");
-    assert_eq!(scratch.control("slow", Control::Request).sent(), "a,3 b,2 z,1");
+    assert_eq!(
+        scratch.control("slow", Control::Request).sent(),
+        "a,1 b,2 z,1"
+    );
+    assert_eq!(
+        scratch.control("slow", Control::Request).sent(),
+        "a,3 b,2 z,1"
+    );
 }
 
 #[test]
@@ -81,20 +110,43 @@ fn options_choose_what_counts() {
         ("", "completeness: [fast]", Some(1060), true),
         ("", "completeness: [fast, slow]", Some(1060), false),
         ("", "initial_completeness: [slow]", Some(1060), true),
-        ("exclude_completeness: [slow]", "completeness: true", Some(1180), true),
-        ("include_completeness: [fast]", "completeness: true", Some(1180), true),
+        (
+            "exclude_completeness: [slow]",
+            "completeness: true",
+            Some(1180),
+            true,
+        ),
+        (
+            "include_completeness: [fast]",
+            "completeness: true",
+            Some(1180),
+            true,
+        ),
         (
             "include_completeness: [fast, slow], exclude_completeness: fast",
             "completeness: true",
             Some(1060),
             false,
         ),
-        ("exclude_completeness: [fast, slow]", "completeness: true", Some(1120), true),
+        (
+            "exclude_completeness: [fast, slow]",
+            "completeness: true",
+            Some(1120),
+            true,
+        ),
     ];
     for (options, hold, complete, goes_out) in cases {
         let scratch = joined(options, hold);
-        assert_eq!(scratch.append("fast.csv", "c,1").sent().contains("c,1"), goes_out, "{options} {hold}");
-        assert_eq!((scratch.run().len(), scratch.complete("all")), (0, complete), "{options} {hold}");
+        assert_eq!(
+            scratch.append("fast.csv", "c,1").sent().contains("c,1"),
+            goes_out,
+            "{options} {hold}"
+        );
+        assert_eq!(
+            (scratch.run().len(), scratch.complete("all")),
+            (0, complete),
+            "{options} {hold}"
+        );
     }
 }
 
@@ -108,16 +160,28 @@ fn excluding_one_way_to_an_origin_leaves_the_others() {
 #[test]
 fn a_held_row_is_withdrawn_only_if_it_fails_new_rules() {
     let scratch = joined("", "completeness: true");
-    scratch.edit("plimsoll.yaml", "slow', key: id", "slow', key: id, class: A").edit(
-        "plimsoll.yaml",
-        "true",
-        "true, gate: { check: q, on_failure: quarantine }",
-    );
     scratch
-        .append("plimsoll.yaml", "  q: { check: { dataset: all, shapes: rules.ttl } }")
+        .edit(
+            "plimsoll.yaml",
+            "slow', key: id",
+            "slow', key: id, class: A",
+        )
+        .edit(
+            "plimsoll.yaml",
+            "true",
+            "true, gate: { check: q, on_failure: quarantine }",
+        );
+    scratch
+        .append(
+            "plimsoll.yaml",
+            "  q: { check: { dataset: all, shapes: rules.ttl } }",
+        )
         .rules("[] sh:targetClass :A ; sh:property [ sh:path :n ; sh:maxInclusive 10 ] .")
         .report();
-    assert_eq!(scratch.write("fast.csv", "id,n\na,11\nb,2\n").sent(), "a,1 b,1 z,1");
+    assert_eq!(
+        scratch.write("fast.csv", "id,n\na,11\nb,2\n").sent(),
+        "a,1 b,1 z,1"
+    );
     assert_eq!(scratch.edit("rules.ttl", "10", "5").sent(), "b,1 z,1");
 }
 
@@ -127,9 +191,18 @@ fn initial_completeness_yields_nothing_until_there_is_a_value() {
         "api: { command: { run: [cat, '{stream}.csv'], streams: [a, b], output: { key: id } } }
         out: { destination: { dataset: api, file: out.csv }, inputs: { api: { initial_completeness: [api] } } }",
     );
-    assert_eq!((scratch.write("a.csv", "id\n1\n").sent().as_str(), scratch.complete("api")), ("", None));
     assert_eq!(
-        (scratch.write("b.csv", "id\n2\n").sent().as_str(), scratch.complete("api")),
+        (
+            scratch.write("a.csv", "id\n1\n").sent().as_str(),
+            scratch.complete("api")
+        ),
+        ("", None)
+    );
+    assert_eq!(
+        (
+            scratch.write("b.csv", "id\n2\n").sent().as_str(),
+            scratch.complete("api")
+        ),
         ("1 2", Some(120))
     );
 }
@@ -143,9 +216,15 @@ fn a_query_can_ask_how_complete_its_inputs_are() {
             "  m: { model: { sql: \"SELECT completeness('all') k, completeness('all', 'fast')\", key: k } }",
         )
         .report();
-    assert_eq!(scratch.rows("m"), ["1970-01-01T00:17:40Z,1970-01-01T00:18:40Z"]);
+    assert_eq!(
+        scratch.rows("m"),
+        ["1970-01-01T00:17:40Z,1970-01-01T00:18:40Z"]
+    );
     assert!(
-        scratch.edit("plimsoll.yaml", "'fast')", "'out')").error().ends_with("out is not upstream of all")
+        scratch
+            .edit("plimsoll.yaml", "'fast')", "'out')")
+            .error()
+            .ends_with("out is not upstream of all")
     );
 }
 

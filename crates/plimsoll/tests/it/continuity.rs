@@ -85,16 +85,22 @@ struct Round {
 fn edits(count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Edit>> {
     let cells = prop::array::uniform3(prop::option::weighted(0.8, 0..4_u8));
     prop::collection::vec(
-        (prop::sample::select(&[0, 0, 1, 2][..]), 0..5_u8, prop::option::weighted(0.75, cells)),
+        (
+            prop::sample::select(&[0, 0, 1, 2][..]),
+            0..5_u8,
+            prop::option::weighted(0.75, cells),
+        ),
         count,
     )
 }
 
 fn rules() -> impl Strategy<Value = Rules> {
     let edges = prop::option::of(
-        (any::<bool>(), 0..2_usize, 0..2_usize).prop_map(|(inwards, min, more)| (inwards, min, min + more)),
+        (any::<bool>(), 0..2_usize, 0..2_usize)
+            .prop_map(|(inwards, min, more)| (inwards, min, min + more)),
     );
-    (subsequence(CONSTRAINTS, 1..3), edges).prop_map(|(constraints, edges)| Rules { constraints, edges })
+    (subsequence(CONSTRAINTS, 1..3), edges)
+        .prop_map(|(constraints, edges)| Rules { constraints, edges })
 }
 
 fn round() -> impl Strategy<Value = Round> {
@@ -105,7 +111,12 @@ fn round() -> impl Strategy<Value = Round> {
         prop::bool::weighted(0.2),
         prop::collection::btree_map(0..8_usize, event, 0..4),
     )
-        .prop_map(|(edits, new_rules, rescan, events)| Round { edits, new_rules, rescan, events })
+        .prop_map(|(edits, new_rules, rescan, events)| Round {
+            edits,
+            new_rules,
+            rescan,
+            events,
+        })
 }
 
 /// A project, and the same data and rules as plain values.
@@ -118,17 +129,36 @@ struct World {
 
 impl World {
     fn cells(table: usize, cells: &Cells) -> [Option<String>; 3] {
-        let third = |n| if table == 2 { format!("t/{}", n % 2) } else { format!("{n}") };
-        [cells[0].map(|n| format!("k{n}")), cells[1].map(|n| format!("k{n}")), cells[2].map(third)]
+        let third = |n| {
+            if table == 2 {
+                format!("t/{}", n % 2)
+            } else {
+                format!("{n}")
+            }
+        };
+        [
+            cells[0].map(|n| format!("k{n}")),
+            cells[1].map(|n| format!("k{n}")),
+            cells[2].map(third),
+        ]
     }
 
     fn csv(&self, table: usize, is_wanted: impl Fn(u8) -> bool) -> String {
         let (_, [(first, _), (second, _)], third) = TABLES[table];
-        let rows = self.tables[table].iter().filter(|(key, _)| is_wanted(**key));
+        let rows = self.tables[table]
+            .iter()
+            .filter(|(key, _)| is_wanted(**key));
         let rows = rows.map(|(key, cells)| {
-            format!("k{key},{}\n", Self::cells(table, cells).map(Option::unwrap_or_default).join(","))
+            format!(
+                "k{key},{}\n",
+                Self::cells(table, cells)
+                    .map(Option::unwrap_or_default)
+                    .join(",")
+            )
         });
-        rows.fold(format!("id,{first},{second},{third}\n"), |text, row| text + &row)
+        rows.fold(format!("id,{first},{second},{third}\n"), |text, row| {
+            text + &row
+        })
     }
 
     fn apply(&mut self, edits: &[Edit]) {
@@ -137,18 +167,23 @@ impl World {
             self.tables[table].extend(cells.map(|cells| (key, cells)));
         }
         for (table, (name, ..)) in TABLES.iter().enumerate() {
-            self.scratch.write(&format!("{name}.csv"), self.csv(table, |_| true));
+            self.scratch
+                .write(&format!("{name}.csv"), self.csv(table, |_| true));
         }
         let edges = self.rules.edges.map(|(inwards, min, max)| {
             let direction = if inwards { "inwards" } else { "outwards" };
             format!("[] sh:targetClass :A ; dqs:edgeExistenceConstraint [ dqs:connectionProperty :link ; dqs:edgeType 't/1' ;
                      dqs:direction '{direction}' ; dqs:minCount {min} ; dqs:maxCount {max} ] .")
         });
-        self.scratch.rules(&(self.shapes() + &edges.unwrap_or_default()));
+        self.scratch
+            .rules(&(self.shapes() + &edges.unwrap_or_default()));
     }
 
     fn shapes(&self) -> String {
-        format!(":S sh:targetClass :A ; {} .", self.rules.constraints.join(" ; "))
+        format!(
+            ":S sh:targetClass :A ; {} .",
+            self.rules.constraints.join(" ; ")
+        )
     }
 
     /// By the engine on a graph in memory, with the edges counted here.
@@ -157,12 +192,19 @@ impl World {
         for (table, (name, references, third)) in TABLES.iter().enumerate() {
             for (key, cells) in &self.tables[table] {
                 let [first, second, value] = Self::cells(table, cells);
-                let links = references
-                    .iter()
-                    .zip([first, second])
-                    .filter_map(|((column, to), key)| Some(format!("; :{column} <urn:t:{to}/{}>", key?)));
+                let links =
+                    references
+                        .iter()
+                        .zip([first, second])
+                        .filter_map(|((column, to), key)| {
+                            Some(format!("; :{column} <urn:t:{to}/{}>", key?))
+                        });
                 let value = value.map(|value| {
-                    if table == 2 { format!("; :{third} '{value}'") } else { format!("; :{third} {value}") }
+                    if table == 2 {
+                        format!("; :{third} '{value}'")
+                    } else {
+                        format!("; :{third} {value}")
+                    }
                 });
                 turtle += &format!(
                     "<urn:t:{name}/k{key}> a :{} ; :id 'k{key}' {} .\n",
@@ -171,8 +213,14 @@ impl World {
                 );
             }
         }
-        let shapes = Shapes::read(Source::turtle("rules", &format!("{PREFIXES}{}", self.shapes()))).unwrap();
-        let report = shapes.validate(&MemoryGraph::read(Source::turtle("rows", &turtle)).unwrap()).unwrap();
+        let shapes = Shapes::read(Source::turtle(
+            "rules",
+            &format!("{PREFIXES}{}", self.shapes()),
+        ))
+        .unwrap();
+        let report = shapes
+            .validate(&MemoryGraph::read(Source::turtle("rows", &turtle)).unwrap())
+            .unwrap();
         let results = report.results().iter();
         let mut found: Vec<Found> = results
             .map(|own| {
@@ -183,8 +231,9 @@ impl World {
                 )
             })
             .collect();
-        for (&key, (inwards, min, max)) in
-            self.tables[0].keys().filter_map(|key| Some((key, self.rules.edges?)))
+        for (&key, (inwards, min, max)) in self.tables[0]
+            .keys()
+            .filter_map(|key| Some((key, self.rules.edges?)))
         {
             let edges = self.tables[2].values().filter(|edge| {
                 edge[usize::from(inwards)] == Some(key) && edge[2].is_some_and(|kind| kind % 2 == 1)
@@ -204,13 +253,20 @@ impl World {
 
     fn passing(&self) -> String {
         let fresh = self.fresh();
-        self.csv(0, |key| fresh.iter().all(|(focus, ..)| *focus != format!("<urn:t:a/k{key}>")))
+        self.csv(0, |key| {
+            fresh
+                .iter()
+                .all(|(focus, ..)| *focus != format!("<urn:t:a/k{key}>"))
+        })
     }
 
     /// Whatever has gone out since the last look is just the rows that pass now.
     fn check_gate(&mut self) {
         let exported = std::fs::read_to_string(self.scratch.path("out.csv")).ok();
-        assert!(exported == self.exported || exported == Some(self.passing()), "{exported:?}");
+        assert!(
+            exported == self.exported || exported == Some(self.passing()),
+            "{exported:?}"
+        );
         self.exported = exported;
     }
 
@@ -220,7 +276,13 @@ impl World {
         let (fresh, findings) = (self.fresh(), self.scratch.findings("quality"));
         let mut standing: Vec<Found> = findings
             .iter()
-            .map(|(_, own)| (own.focus_node.clone(), own.component_name().into(), own.value.clone()))
+            .map(|(_, own)| {
+                (
+                    own.focus_node.clone(),
+                    own.component_name().into(),
+                    own.value.clone(),
+                )
+            })
             .collect();
         standing.sort();
         assert_eq!(standing, fresh);
@@ -228,8 +290,17 @@ impl World {
         self.check_gate();
 
         let failing = BTreeSet::from_iter(findings.into_iter().map(|(key, _)| key));
-        let tally =
-            self.scratch.open().1.node("quality").unwrap().last_success.unwrap().outcome.tally.unwrap();
+        let tally = self
+            .scratch
+            .open()
+            .1
+            .node("quality")
+            .unwrap()
+            .last_success
+            .unwrap()
+            .outcome
+            .tally
+            .unwrap();
         assert_eq!(
             (tally.failing, tally.by_severity.values().sum()),
             (failing.len() as u64, fresh.len() as u64)
@@ -239,7 +310,10 @@ impl World {
             .records(false)
             .into_iter()
             .filter(|record| record.properties["passedValidation"] == false);
-        assert_eq!(BTreeSet::from_iter(records.map(|record| record.subject)), failing);
+        assert_eq!(
+            BTreeSet::from_iter(records.map(|record| record.subject)),
+            failing
+        );
     }
 }
 
@@ -260,10 +334,17 @@ fn play(world: &Arc<Mutex<World>>, round: Round, coverage: &Arc<Coverage>) {
     }
     drop(own);
     let (stage, has_crashed) = (AtomicUsize::new(0), Arc::new(AtomicBool::new(false)));
-    let (shared, seen, crash) = (Arc::clone(world), Arc::clone(coverage), Arc::clone(&has_crashed));
+    let (shared, seen, crash) = (
+        Arc::clone(world),
+        Arc::clone(coverage),
+        Arc::clone(&has_crashed),
+    );
     let store = crate::disk::watched(store, move |call| {
         let is_stage = STAGES.contains(&call) && !crash.load(Ordering::SeqCst);
-        match is_stage.then(|| round.events.get(&stage.fetch_add(1, Ordering::SeqCst))).flatten() {
+        match is_stage
+            .then(|| round.events.get(&stage.fetch_add(1, Ordering::SeqCst)))
+            .flatten()
+        {
             Some(Event::Crash) => crash.store(true, Ordering::SeqCst),
             Some(Event::Change(edits, syncs)) => {
                 let mut world = shared.lock().unwrap();
@@ -283,11 +364,12 @@ fn play(world: &Arc<Mutex<World>>, round: Round, coverage: &Arc<Coverage>) {
     let mut world = world.lock().unwrap();
     world.check_gate();
     if !has_crashed.load(Ordering::SeqCst) {
-        let resumed =
-            run.unwrap().jobs.into_iter().filter(|job| {
-                matches!(job.spec.task, Task::Scan(_)) && job.spec.reason.contains("interrupted")
-            });
-        coverage.resumed_scans.fetch_add(resumed.count(), Ordering::SeqCst);
+        let resumed = run.unwrap().jobs.into_iter().filter(|job| {
+            matches!(job.spec.task, Task::Scan(_)) && job.spec.reason.contains("interrupted")
+        });
+        coverage
+            .resumed_scans
+            .fetch_add(resumed.count(), Ordering::SeqCst);
         world.check_settled();
     }
     // The crashed job's lease lapses.
@@ -301,16 +383,31 @@ fn standing_findings_are_those_of_a_fresh_validation_and_no_gate_passes_an_unver
         failure_persistence: None,
         ..ProptestConfig::default()
     };
-    let cases = if std::env::var_os("PROPTEST_CASES").is_some() { config.cases } else { 60 };
+    let cases = if std::env::var_os("PROPTEST_CASES").is_some() {
+        config.cases
+    } else {
+        60
+    };
     let coverage = Arc::new(Coverage::default());
-    let outcome = TestRunner::new(ProptestConfig { cases, max_shrink_iters: 200, ..config }).run(
+    let outcome = TestRunner::new(ProptestConfig {
+        cases,
+        max_shrink_iters: 200,
+        ..config
+    })
+    .run(
         &(rules(), edits(0..16), prop::collection::vec(round(), 6)),
         |(rules, start, rounds)| {
-            let mut world =
-                World { scratch: Scratch::new(NODES), tables: Default::default(), rules, exported: None };
+            let mut world = World {
+                scratch: Scratch::new(NODES),
+                tables: Default::default(),
+                rules,
+                exported: None,
+            };
             world.apply(&start);
             let world = Arc::new(Mutex::new(world));
-            rounds.into_iter().for_each(|round| play(&world, round, &coverage));
+            rounds
+                .into_iter()
+                .for_each(|round| play(&world, round, &coverage));
             world.lock().unwrap().check_settled();
             Ok(())
         },

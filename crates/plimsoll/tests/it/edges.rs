@@ -2,8 +2,7 @@ use plimsoll::runtime::Project;
 
 use crate::Scratch;
 
-const FEEDS: &str =
-    "dqs:connectionProperty :feeds ; dqs:edgeType 'plant/flowsTo' ; dqs:minCount 1 ; dqs:maxCount 1";
+const FEEDS: &str = "dqs:connectionProperty :feeds ; dqs:edgeType 'plant/flowsTo' ; dqs:minCount 1 ; dqs:maxCount 1";
 
 fn plant(block: &str) -> Scratch {
     let scratch = Scratch::new(
@@ -30,16 +29,33 @@ fn edge_existence_follows_changes_to_nodes_and_to_edges() {
         plant.findings("quality")[0].1.message,
         "must have exactly 1 outgoing edge of type plant/flowsTo"
     );
-    let baseline = plant.status("quality").scan.unwrap().progress.unwrap().baseline.unwrap();
+    let baseline = plant
+        .status("quality")
+        .scan
+        .unwrap()
+        .progress
+        .unwrap()
+        .baseline
+        .unwrap();
     assert_eq!((baseline.completed, baseline.edges), (true, 2));
     for (file, from, to, validated, failing) in [
         ("flows.csv", "f2,v2", "f2,v3", 2, "v2"),
         ("valves.csv", "v3\n", "v3\nv4\n", 1, "v2 v4"),
-        ("flows.csv", "f1,v1,v2\n", "f1,v1,v2\nf3,v1,v3\n", 1, "v1 v2 v4"),
+        (
+            "flows.csv",
+            "f1,v1,v2\n",
+            "f1,v1,v2\nf3,v1,v3\n",
+            1,
+            "v1 v2 v4",
+        ),
         ("flows.csv", "f1,v1,v2\n", "", 1, "v2 v4"),
         ("valves.csv", "v2\n", "", 0, "v4"),
     ] {
-        assert_eq!(plant.edit(file, from, to).validated("quality"), validated, "{to}");
+        assert_eq!(
+            plant.edit(file, from, to).validated("quality"),
+            validated,
+            "{to}"
+        );
         assert_eq!(
             Vec::from_iter(plant.findings("quality").into_iter().map(|(key, _)| key)).join(" "),
             failing
@@ -50,9 +66,18 @@ fn edge_existence_follows_changes_to_nodes_and_to_edges() {
 #[test]
 fn a_scan_is_not_complete_without_its_baseline() {
     let plant = plant(FEEDS);
-    plant.write("valves.csv", "id\n").write("flows.csv", "id,from,to\nf1,v1,v2\n").step("");
+    plant
+        .write("valves.csv", "id\n")
+        .write("flows.csv", "id,from,to\nf1,v1,v2\n")
+        .step("");
     let run = plant.watched(|call| call != "index").unwrap();
-    assert!(run.unsettled[0].reason.starts_with("the baseline: injected"), "{:?}", run.unsettled);
+    assert!(
+        run.unsettled[0]
+            .reason
+            .starts_with("the baseline: injected"),
+        "{:?}",
+        run.unsettled
+    );
     assert_eq!(plant.scans()[0], "quality queued");
 }
 
@@ -62,16 +87,27 @@ fn a_most_of_none_counts_and_so_does_the_direction() {
         "dqs:connectionProperty 'fedBy' ; dqs:edgeType 'plant/flowsTo' ; dqs:direction 'inwards' ; sh:maxCount 0",
     );
     plant.run();
-    assert_eq!(plant.brief("quality"), ["v2 edge_exists_fedBy 1", "v3 edge_exists_fedBy 1"]);
+    assert_eq!(
+        plant.brief("quality"),
+        ["v2 edge_exists_fedBy 1", "v3 edge_exists_fedBy 1"]
+    );
 }
 
 #[test]
 fn records_of_an_edge_have_no_instance_and_an_edge_rule_has_its_own() {
     let plant = plant(FEEDS);
     plant.edit("flows.csv", "v2,v3", "v2,v9").run();
-    let [node, edge] = &plant.records(false)[..] else { panic!() };
-    assert_eq!([&node.external_id, &edge.external_id], ["dq_Valve_edge_feeds_valves_v3", "dq_Flow_flows_f2"]);
-    assert_eq!(node.properties["failedConstraints"][0], "dqs:edge_existence::feeds");
+    let [node, edge] = &plant.records(false)[..] else {
+        panic!()
+    };
+    assert_eq!(
+        [&node.external_id, &edge.external_id],
+        ["dq_Valve_edge_feeds_valves_v3", "dq_Flow_flows_f2"]
+    );
+    assert_eq!(
+        node.properties["failedConstraints"][0],
+        "dqs:edge_existence::feeds"
+    );
     assert_eq!(node.properties["ruleId"], "edge_exists_feeds");
     assert_eq!(edge.properties["focusNode"], "urn:t:flows/f2");
     assert!(
@@ -83,22 +119,74 @@ fn records_of_an_edge_have_no_instance_and_an_edge_rule_has_its_own() {
 #[test]
 fn an_edge_rule_that_could_never_count_anything_is_refused() {
     let error = plant(&FEEDS.replace("flowsTo", "flowTo")).error();
-    assert!(error.ends_with("which no source's `edge` has; did you mean `plant/flowsTo`?"), "{error}");
+    assert!(
+        error.ends_with("which no source's `edge` has; did you mean `plant/flowsTo`?"),
+        "{error}"
+    );
     let cases = [
-        ("rules.ttl", "dqs:maxCount", "dqs:maxcount", "is unknown here"),
-        ("rules.ttl", "dqs:maxCount 1", "dqs:maxCount 0", "has a maxCount below its minCount"),
-        ("rules.ttl", "dqs:maxCount 1", "dqs:direction 'up'", "`outwards` or `inwards`"),
+        (
+            "rules.ttl",
+            "dqs:maxCount",
+            "dqs:maxcount",
+            "is unknown here",
+        ),
+        (
+            "rules.ttl",
+            "dqs:maxCount 1",
+            "dqs:maxCount 0",
+            "has a maxCount below its minCount",
+        ),
+        (
+            "rules.ttl",
+            "dqs:maxCount 1",
+            "dqs:direction 'up'",
+            "`outwards` or `inwards`",
+        ),
         ("rules.ttl", "plant/", "", "`space/externalId`"),
-        ("rules.ttl", "dqs:connectionProperty :feeds ;", "", "needs a dqs:connectionProperty"),
-        ("rules.ttl", "edgeExistenceConstraint", "edgeExistence", "is not a constraint"),
-        ("plimsoll.yaml", "start: from", "start: id", "must declare `id` as `{ ref: DATASET }`"),
-        ("plimsoll.yaml", "type: plant/flowsTo,", "", "either `type` or `type_column`"),
-        ("plimsoll.yaml", "used_for: edge", "used_for: node", "`flows` holds edges, not nodes"),
-        ("plimsoll.yaml", "dataset: flows", "dataset: valves", "`valves` holds no edges"),
+        (
+            "rules.ttl",
+            "dqs:connectionProperty :feeds ;",
+            "",
+            "needs a dqs:connectionProperty",
+        ),
+        (
+            "rules.ttl",
+            "edgeExistenceConstraint",
+            "edgeExistence",
+            "is not a constraint",
+        ),
+        (
+            "plimsoll.yaml",
+            "start: from",
+            "start: id",
+            "must declare `id` as `{ ref: DATASET }`",
+        ),
+        (
+            "plimsoll.yaml",
+            "type: plant/flowsTo,",
+            "",
+            "either `type` or `type_column`",
+        ),
+        (
+            "plimsoll.yaml",
+            "used_for: edge",
+            "used_for: node",
+            "`flows` holds edges, not nodes",
+        ),
+        (
+            "plimsoll.yaml",
+            "dataset: flows",
+            "dataset: valves",
+            "`valves` holds no edges",
+        ),
     ];
     for (file, from, to, cause) in cases {
-        let error =
-            Project::load(plant(FEEDS).edit(file, from, to).path(""), &plimsoll::registry()).err().unwrap();
+        let error = Project::load(
+            plant(FEEDS).edit(file, from, to).path(""),
+            &plimsoll::registry(),
+        )
+        .err()
+        .unwrap();
         assert!(error.cause.contains(cause), "{error}");
     }
 }

@@ -26,7 +26,9 @@ fn whichever_call_to_the_store_fails_no_bad_row_goes_out_and_the_next_run_finish
         for failing in 0.. {
             let shop = shop("quarantine");
             shop.rules(earlier_rules).write("orders.csv", BEFORE).run();
-            shop.rules(RULES).write("orders.csv", ALL_ORDERS).write("customers.csv", "id\nc1\nc3\n");
+            shop.rules(RULES)
+                .write("orders.csv", ALL_ORDERS)
+                .write("customers.csv", "id\nc1\nc3\n");
             let calls = Arc::new(AtomicUsize::new(0));
             let count = Arc::clone(&calls);
             let outcome = shop.watched(move |_| count.fetch_add(1, Ordering::SeqCst) != failing);
@@ -51,15 +53,36 @@ fn whichever_call_to_the_store_fails_no_bad_row_goes_out_and_the_next_run_finish
 fn a_launcher_that_commits_nothing_fails_the_job() {
     let mut launcher = MockCluster::new();
     launcher.expect_launch().times(2).returning(|job| {
-        assert_eq!(serde_json::from_str::<Job>(&serde_json::to_string(&job).unwrap()).unwrap(), job);
-        if job.spec.node == "orders" { Ok(()) } else { Err(JobError::temporary("no worker")) }
+        assert_eq!(
+            serde_json::from_str::<Job>(&serde_json::to_string(&job).unwrap()).unwrap(),
+            job
+        );
+        if job.spec.node == "orders" {
+            Ok(())
+        } else {
+            Err(JobError::temporary("no worker"))
+        }
     });
     let shop = shop("warn");
     let (project, store, clock) = shop.open();
-    let report =
-        block_on(Runner::new(project, store, clock).with_launcher(Arc::new(launcher)).run()).unwrap();
-    let errors: Vec<_> = report.jobs.iter().map(|job| job.error.as_ref().unwrap().to_string()).collect();
-    assert_eq!(errors, ["no worker", "the launcher returned without committing the job"]);
+    let report = block_on(
+        Runner::new(project, store, clock)
+            .with_launcher(Arc::new(launcher))
+            .run(),
+    )
+    .unwrap();
+    let errors: Vec<_> = report
+        .jobs
+        .iter()
+        .map(|job| job.error.as_ref().unwrap().to_string())
+        .collect();
+    assert_eq!(
+        errors,
+        [
+            "no worker",
+            "the launcher returned without committing the job"
+        ]
+    );
 }
 
 #[test]
@@ -71,17 +94,28 @@ fn a_handler_that_panics_fails_its_own_job_and_publishes_nothing() {
             Description::new()
         }
         async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-            job.blocking(|job| job.write(|output| output.put("a".into(), Some(Row::default())))).await?;
+            job.blocking(|job| job.write(|output| output.put("a".into(), Some(Row::default()))))
+                .await?;
             panic!("dropped it")
         }
     }
     let shop = shop("warn");
     let (_, store, clock) = shop.open();
     shop.nodes("mine: { clumsy: {} }\norders: { source: { file: orders.csv, key: id } }");
-    let project =
-        Project::load(shop.path(""), plimsoll::registry().register("clumsy", |_| Ok(Clumsy))).unwrap();
+    let project = Project::load(
+        shop.path(""),
+        plimsoll::registry().register("clumsy", |_| Ok(Clumsy)),
+    )
+    .unwrap();
     let report = block_on(Runner::new(Arc::new(project), Arc::clone(&store), clock).run()).unwrap();
-    assert!(report.jobs[0].error.as_ref().unwrap().to_string().contains("dropped it"));
+    assert!(
+        report.jobs[0]
+            .error
+            .as_ref()
+            .unwrap()
+            .to_string()
+            .contains("dropped it")
+    );
     assert_eq!(
         (store.node("mine").unwrap().version, report.jobs[1].status),
         (Version(0), JobStatus::Completed)

@@ -12,7 +12,10 @@ fn quarantine_holds_only_violations_and_lets_a_fixed_row_go() {
 
     // The row itself does not change: only its context does.
     shop.write("customers.csv", "id\nc1\nc2\n");
-    assert_eq!(shop.run(), ["customers completed", "export completed", "quality warning"]);
+    assert_eq!(
+        shop.run(),
+        ["customers completed", "export completed", "quality warning"]
+    );
     assert_eq!(shop.read("out.csv"), ALL_ORDERS);
 
     shop.write("customers.csv", "id\nc2\n").run();
@@ -24,7 +27,12 @@ fn block_keeps_the_last_good_export() {
     let shop = shop("block");
     assert_eq!(shop.report().unsettled[0].action, Action::Blocked);
     assert!(!shop.path("out.csv").exists());
-    assert!(shop.write("orders.csv", GOOD_ORDERS).report().unsettled.is_empty());
+    assert!(
+        shop.write("orders.csv", GOOD_ORDERS)
+            .report()
+            .unsettled
+            .is_empty()
+    );
     assert_eq!(
         shop.write("orders.csv", ALL_ORDERS).report().unsettled[0].reason,
         "quality fails 1 row of orders"
@@ -47,8 +55,12 @@ fn no_gate_opens_on_a_check_that_failed() {
     for on_failure in ["block", "quarantine", "warn"] {
         let shop = shop(on_failure);
         shop.write("orders.csv", GOOD_ORDERS).run();
-        shop.write("orders.csv", ALL_ORDERS).rules(&SHOP_RULES.replace(":Order", ":Ordre"));
-        assert!(shop.error().ends_with("a shape with `sh:targetClass <urn:t:Order>` covers them all"));
+        shop.write("orders.csv", ALL_ORDERS)
+            .rules(&SHOP_RULES.replace(":Order", ":Ordre"));
+        assert!(
+            shop.error()
+                .ends_with("a shape with `sh:targetClass <urn:t:Order>` covers them all")
+        );
         assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
     }
 }
@@ -71,12 +83,25 @@ fn work_follows_changes_of_meaning_only() {
     let shop = shop("quarantine");
     shop.run();
     assert!(
-        shop.write("orders.csv", ALL_ORDERS).rules(&format!("# a comment\n{SHOP_RULES}")).run().is_empty()
+        shop.write("orders.csv", ALL_ORDERS)
+            .rules(&format!("# a comment\n{SHOP_RULES}"))
+            .run()
+            .is_empty()
     );
-    assert_eq!(shop.write("orders.csv", ALL_ORDERS.replace('\n', "\r\n")).run(), ["orders completed"]);
-    assert_eq!(shop.write("out.csv", "tampered").run(), ["export completed"]);
+    assert_eq!(
+        shop.write("orders.csv", ALL_ORDERS.replace('\n', "\r\n"))
+            .run(),
+        ["orders completed"]
+    );
+    assert_eq!(
+        shop.write("out.csv", "tampered").run(),
+        ["export completed"]
+    );
     assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
-    assert_eq!(shop.rules("[] sh:targetClass :Order .").run(), ["export completed", "quality completed"]);
+    assert_eq!(
+        shop.rules("[] sh:targetClass :Order .").run(),
+        ["export completed", "quality completed"]
+    );
     assert_eq!(shop.read("out.csv"), ALL_ORDERS);
 }
 
@@ -103,10 +128,15 @@ fn a_second_path_around_a_gate_is_refused_unless_it_is_meant() {
         "{refusal}"
     );
     let refusal = with_second_path("orders LEFT JOIN clean", "").refusal();
-    assert!(refusal.contains("and also directly with no gate"), "{refusal}");
+    assert!(
+        refusal.contains("and also directly with no gate"),
+        "{refusal}"
+    );
 
-    let meant =
-        with_second_path("taxed LEFT JOIN orders", &format!("{GATED_ORDERS}, taxed: {{ ungated: true }}"));
+    let meant = with_second_path(
+        "taxed LEFT JOIN orders",
+        &format!("{GATED_ORDERS}, taxed: {{ ungated: true }}"),
+    );
     assert!(meant.report().is_fine());
     assert_eq!(meant.rows("report"), ["o1", "o2"]);
     let both_gated = with_second_path("clean LEFT JOIN orders", GATED_ORDERS);

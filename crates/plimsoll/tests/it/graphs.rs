@@ -26,7 +26,8 @@ impl Scratch {
 
 #[test]
 fn a_subject_goes_with_its_blank_nodes_and_their_labels_do_not_matter() {
-    let scratch = graph("[] sh:targetClass :Address ; sh:property [ sh:path :zip ; sh:minCount 1 ] .");
+    let scratch =
+        graph("[] sh:targetClass :Address ; sh:property [ sh:path :zip ; sh:minCount 1 ] .");
     scratch.data(":a :at [ a :Address ; :zip 1 ; :lines ('x\\n\"' 'y'@en) ] . :b :at [ a :Address ] . :about :version 1 .").report();
     assert_eq!(scratch.brief("quality"), ["urn:t:b zip MinCount"]);
     let out = MemoryGraph::read(Source::file(scratch.path("out.nt"))).unwrap();
@@ -34,7 +35,9 @@ fn a_subject_goes_with_its_blank_nodes_and_their_labels_do_not_matter() {
     let again = ":about :version 1 . :b :at _:p . _:p a :Address . :a :at _:q . _:q :lines ('x\\n\"' 'y'@en) ; :zip 1 ; a :Address .";
     assert_eq!(scratch.data(again).run(), ["things completed"]);
     assert_eq!(
-        scratch.data(&again.replace("_:p a :Address", "_:p a :Address ; :zip 2")).validated("quality"),
+        scratch
+            .data(&again.replace("_:p a :Address", "_:p a :Address ; :zip 2"))
+            .validated("quality"),
         1
     );
     assert!(
@@ -57,7 +60,9 @@ fn a_table_may_refer_to_subjects() {
         .write("in.csv", "id,thing\nr,urn:t:a\n");
     scratch.data(":a a :Small . :Small :x 1 .").report();
     assert_eq!(scratch.brief("quality"), ["r thing Class a"]);
-    scratch.data(":a a :Small . :Small <http://www.w3.org/2000/01/rdf-schema#subClassOf> :Pump .").report();
+    scratch
+        .data(":a a :Small . :Small <http://www.w3.org/2000/01/rdf-schema#subClassOf> :Pump .")
+        .report();
     assert!(scratch.brief("quality").is_empty());
 }
 

@@ -17,11 +17,22 @@ const FILE_NUMBERS: [u8; 4] = [1, 2, 9, 10];
 const DAYS: [&str; 4] = ["2026-03-01", "2026-03-02", "2026-03-03", ""];
 const AMOUNTS: [&str; 5] = ["-5", "-1", "7", "20", "1.500"];
 const CODES: [&str; 4] = ["1234", "5678", "01234", "+4712345678"];
-const GATES: [&str; 4] = ["", "on_failure: warn", "on_failure: quarantine", "on_failure: block"];
-const RULES: [&str; 3] =
-    ["{ column: amount, min: -10 }", "{ column: amount, min: 0 }", "{ column: amount, max: 10 }"];
-const TOTALS: [&str; 3] =
-    ["sum(amount) AS total", "max(amount) AS total", "count(*) AS orders, sum(amount) AS total"];
+const GATES: [&str; 4] = [
+    "",
+    "on_failure: warn",
+    "on_failure: quarantine",
+    "on_failure: block",
+];
+const RULES: [&str; 3] = [
+    "{ column: amount, min: -10 }",
+    "{ column: amount, min: 0 }",
+    "{ column: amount, max: 10 }",
+];
+const TOTALS: [&str; 3] = [
+    "sum(amount) AS total",
+    "max(amount) AS total",
+    "count(*) AS orders, sum(amount) AS total",
+];
 const EXPORTS: [&str; 3] = ["all.csv", "days.csv", "rejects.csv"];
 
 /// A row's day, amount and code, as places in the lists above.
@@ -70,9 +81,9 @@ impl Today {
     fn apply(&mut self, edit: Edit) {
         match edit {
             Edit::Write(number, file) => self.files.extend([(number, file)]),
-            Edit::Repeat { from, to } => {
-                self.files.extend(self.files.get(&from).map(|file| (to, file.clone())))
-            }
+            Edit::Repeat { from, to } => self
+                .files
+                .extend(self.files.get(&from).map(|file| (to, file.clone()))),
             Edit::Gate(gate) => self.gate = gate,
             Edit::Rule(rule) => self.rule = rule,
             Edit::Total(total) => self.total = total,
@@ -87,10 +98,19 @@ impl Today {
 
     fn project(&self, url: &str) -> String {
         let [source, check, model, webhook] = self.names();
-        let gated = |mode: &str| format!("inputs: {{ {source}: {{ gate: {{ check: {check}, {mode} }} }} }}");
-        let gate = if self.gate == 0 { "inputs: {}".into() } else { gated(GATES[self.gate]) };
+        let gated = |mode: &str| {
+            format!("inputs: {{ {source}: {{ gate: {{ check: {check}, {mode} }} }} }}")
+        };
+        let gate = if self.gate == 0 {
+            "inputs: {}".into()
+        } else {
+            gated(GATES[self.gate])
+        };
         let quarantine = gated("on_failure: quarantine");
-        let query = format!("SELECT :execution_date AS day, {} FROM {source}", TOTALS[self.total]);
+        let query = format!(
+            "SELECT :execution_date AS day, {} FROM {source}",
+            TOTALS[self.total]
+        );
         let files = "file: 'part-*.csv', key: id, mode: changes, columns: { day: date }";
         let rule = RULES[self.rule];
         format!(
@@ -107,11 +127,21 @@ impl Today {
 
 impl File {
     fn text(&self) -> String {
-        let [heading, note] = if self.has_note_column { [",note", ",urgent"] } else { ["", ""] };
-        let line = |(id, &(day, amount, code)): (&u8, &Cells)| {
-            format!("k{id},{},{},{}{note}\n", DAYS[day], AMOUNTS[amount], CODES[code])
+        let [heading, note] = if self.has_note_column {
+            [",note", ",urgent"]
+        } else {
+            ["", ""]
         };
-        format!("id,day,amount,code{heading}\n{}", String::from_iter(self.rows.iter().map(line)))
+        let line = |(id, &(day, amount, code)): (&u8, &Cells)| {
+            format!(
+                "k{id},{},{},{}{note}\n",
+                DAYS[day], AMOUNTS[amount], CODES[code]
+            )
+        };
+        format!(
+            "id,day,amount,code{heading}\n{}",
+            String::from_iter(self.rows.iter().map(line))
+        )
     }
 }
 
@@ -136,7 +166,10 @@ impl Site {
                 match change["row"].as_object() {
                     // A column that is added has no value in the rows sent before it.
                     Some(row) => {
-                        let values = row.clone().into_iter().filter(|(_, value)| !value.is_null());
+                        let values = row
+                            .clone()
+                            .into_iter()
+                            .filter(|(_, value)| !value.is_null());
                         table.insert(key, values.collect())
                     }
                     None => table.remove(&key),
@@ -146,7 +179,12 @@ impl Site {
         });
         let scratch = Scratch::new("");
         scratch.at("2026-03-10T12:00Z");
-        Self { scratch, url, received, names: None }
+        Self {
+            scratch,
+            url,
+            received,
+            names: None,
+        }
     }
 
     /// Runs on today's files, and does what each hold asks for. Returns whether all is then up to date.
@@ -158,8 +196,12 @@ impl Site {
         let mut report = scratch.report();
         let old_names = self.names.replace(today.names()).unwrap_or(today.names());
         for (old, new) in old_names.iter().zip(today.names()) {
-            let is_held =
-                |node: &str| report.departed.iter().any(|left| left.node == node && !left.holds.is_empty());
+            let is_held = |node: &str| {
+                report
+                    .departed
+                    .iter()
+                    .any(|left| left.node == node && !left.holds.is_empty())
+            };
             if is_held(old) {
                 scratch.operations().rename(old, &new).unwrap();
             }
@@ -169,7 +211,13 @@ impl Site {
             if report.is_fine() {
                 break;
             }
-            for (node, _) in scratch.survey().state.nodes.iter().filter(|(_, state)| state.held().is_some()) {
+            for (node, _) in scratch
+                .survey()
+                .state
+                .nodes
+                .iter()
+                .filter(|(_, state)| state.held().is_some())
+            {
                 confirm(scratch, node);
             }
             report = scratch.report();
@@ -177,7 +225,10 @@ impl Site {
         let is_stopped_by_gate =
             |action: &Action| matches!(action, Action::Blocked | Action::Wait | Action::NotDue);
         assert!(
-            report.unsettled.iter().all(|decision| is_stopped_by_gate(&decision.action)),
+            report
+                .unsettled
+                .iter()
+                .all(|decision| is_stopped_by_gate(&decision.action)),
             "{:?}",
             report.unsettled
         );
@@ -197,13 +248,20 @@ fn file() -> impl Strategy<Value = File> {
         0..AMOUNTS.len(),
         prop_oneof![3 => 0..2_usize, 1 => 2..4_usize],
     );
-    (prop::collection::btree_map(0..4_u8, cells, 2..4), prop::bool::weighted(0.2))
-        .prop_map(|(rows, has_note_column)| File { rows, has_note_column })
+    (
+        prop::collection::btree_map(0..4_u8, cells, 2..4),
+        prop::bool::weighted(0.2),
+    )
+        .prop_map(|(rows, has_note_column)| File {
+            rows,
+            has_note_column,
+        })
 }
 
 fn edit() -> impl Strategy<Value = Edit> {
     let number = || prop::sample::select(&FILE_NUMBERS[..]);
-    let node = prop::sample::select(&[Named::Source, Named::Check, Named::Model, Named::Webhook][..]);
+    let node =
+        prop::sample::select(&[Named::Source, Named::Check, Named::Model, Named::Webhook][..]);
     prop_oneof![
         6 => (number(), file()).prop_map(|(number, file)| Edit::Write(number, file)),
         1 => (number(), number()).prop_map(|(from, to)| Edit::Repeat { from, to }),

@@ -42,12 +42,17 @@ impl Handler for Mailer {
 fn a_checkpoint_outlasts_a_failure_and_a_cancellation_but_not_a_success() -> Result<()> {
     let (sent, mut registry) = (Arc::<Mutex<Vec<u64>>>::default(), plimsoll::registry());
     let shared = Arc::clone(&sent);
-    registry.register("mailer", move |setup| Ok(Mailer(setup.options()?, Arc::clone(&shared))));
+    registry.register("mailer", move |setup| {
+        Ok(Mailer(setup.options()?, Arc::clone(&shared)))
+    });
     let project = TestProject::new(
         registry,
         "name: t\nnodes:\n  rows: { source: { file: in.csv, key: id } }\n  post: { mailer: { letters: 5 } }",
     )?;
-    let job = project.write("in.csv", "id\na\n")?.run_and_cancel("post", 4)?.remove(1);
+    let job = project
+        .write("in.csv", "id\na\n")?
+        .run_and_cancel("post", 4)?
+        .remove(1);
     assert_eq!((job.status, job.attempt), (JobStatus::Canceled, 2));
     assert_eq!(project.run()?[0].status, JobStatus::Completed);
     project.request("post")?.run()?;

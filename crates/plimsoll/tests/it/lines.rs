@@ -15,14 +15,19 @@ fn checking(lines: &str, rows: &str) -> Scratch {
          quality: {{ check: {{ dataset: rows, checks: [{lines}] }} }}
          export: {{ destination: {{ dataset: rows, file: out.csv }}, inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
     ));
-    scratch.write("people.csv", "id,mail,number\n1,a@x,10\n2,b@x,20\n").write("in.csv", rows);
+    scratch
+        .write("people.csv", "id,mail,number\n1,a@x,10\n2,b@x,20\n")
+        .write("in.csv", rows);
     scratch
 }
 
 impl Scratch {
     /// Runs, and returns the key of each finding.
     fn flagged(&self) -> String {
-        assert_eq!(self.report().jobs.iter().find_map(|job| job.error.as_ref()), None);
+        assert_eq!(
+            self.report().jobs.iter().find_map(|job| job.error.as_ref()),
+            None
+        );
         Vec::from_iter(self.findings("quality").into_iter().map(|(key, _)| key)).join(" ")
     }
 
@@ -42,48 +47,116 @@ fn each_line_finds_exactly_its_bad_rows() {
             "2026-01-01T10:00:00Z,1|2026-01-01T11:00:00+01:00,1|2026-01-01T11:00:00Z,1",
             "a b",
         ),
-        ("{ required: y, when: { x: [1, true] } }", "1.0,|n/a,|TRUE,|01,", "a c"),
+        (
+            "{ required: y, when: { x: [1, true] } }",
+            "1.0,|n/a,|TRUE,|01,",
+            "a c",
+        ),
         (
             "{ required: y, when: { x: '2026-01-01 10:00:00' } }",
             "2026-01-01T10:00:00Z,|2026-01-02T10:00:00Z,",
             "a",
         ),
         ("compare: x <= y", "100,20|n/a,x|9,10|1,x|z,a", "a d e"),
-        ("sql: SELECT id FROM rows WHERE x BETWEEN 900 AND 3000", "5,|2000,|-,", "b"),
+        (
+            "sql: SELECT id FROM rows WHERE x BETWEEN 900 AND 3000",
+            "5,|2000,|-,",
+            "b",
+        ),
         ("unique: [x, y]", "1,1|1,2|1,1|,|,", "a c"),
         ("{ column: x, type: integer }", "1,|n/a,|,|1.5,", "b d"),
         ("{ column: x, type: decimal }", "1,|2,", ""),
-        ("{ column: [x, y], min: 0, max: 1.5 }", "0,1.50|-1,1e0|n/a,2e0", "b c c"),
-        ("{ column: x, min: 2026-01-01 }", "2026-01-01,|2025-12-31,|soon,", "b c"),
+        (
+            "{ column: [x, y], min: 0, max: 1.5 }",
+            "0,1.50|-1,1e0|n/a,2e0",
+            "b c c",
+        ),
+        (
+            "{ column: x, min: 2026-01-01 }",
+            "2026-01-01,|2025-12-31,|soon,",
+            "b c",
+        ),
         (
             "{ column: x, min: 2026-01-01, max: 2026-01-31 }",
             "2026-01-01T00:00:00Z,|2026-01-31T23:00:00,|2026-02-01T00:00:00Z,",
             "c",
         ),
-        ("{ column: x, max: '2026-01-01T12:00:00Z' }", "2026-01-01T11:00:00,|2026-01-01T13:00:00,", "b"),
-        ("{ column: x, min_length: 2, max_length: 3 }", "1,|12,|1234,", "a c"),
-        (r"{ column: x, pattern: '^\w+-[\w.]$' }", "a_1-_,|a$-b,|é-.,", "b"),
-        ("{ column: x, values: [open, no, 'a \"b'] }", "open,|no,|a \"b,|Open,", "d"),
+        (
+            "{ column: x, max: '2026-01-01T12:00:00Z' }",
+            "2026-01-01T11:00:00,|2026-01-01T13:00:00,",
+            "b",
+        ),
+        (
+            "{ column: x, min_length: 2, max_length: 3 }",
+            "1,|12,|1234,",
+            "a c",
+        ),
+        (
+            r"{ column: x, pattern: '^\w+-[\w.]$' }",
+            "a_1-_,|a$-b,|é-.,",
+            "b",
+        ),
+        (
+            "{ column: x, values: [open, no, 'a \"b'] }",
+            "open,|no,|a \"b,|Open,",
+            "d",
+        ),
         ("{ column: x, values: [1, 2.5] }", "1.0,|2.50,|3,", "c"),
         ("{ column: x, values: [true] }", "TRUE,|false,", "b"),
         ("{ column: x, references: people }", "1,|3,|,", "b"),
         ("{ column: x, references: people.mail }", "a@x,|c@x,", "b"),
-        ("{ column: x, references: people.number }", "10,|ten,|1,", "b c"),
+        (
+            "{ column: x, references: people.number }",
+            "10,|ten,|1,",
+            "b c",
+        ),
         ("{ column: x, references: rows }", "b,|z,", "b"),
         ("compare: x <= y", "9,10|10,9|1,|n/a,1|2,2", "b d"),
-        ("compare: x > y", "2026-01-02,2026-01-01T23:00:00Z|2026-01-02,2026-01-02T01:00:00", "b"),
+        (
+            "compare: x > y",
+            "2026-01-02,2026-01-01T23:00:00Z|2026-01-02,2026-01-02T01:00:00",
+            "b",
+        ),
         ("compare: x = y", "1,1.0|1,2.0|1,", "b"),
         ("compare: x != y", "a,a|a,b", "a"),
-        ("{ required: y, when: { x: [done, paid] } }", "done,|open,|,|paid,1", "a"),
-        ("{ required: y, when: { x: { min: 100 }, id: { not: c } } }", "99,|100,|100,|,1", "b"),
-        ("{ column: y, max: 0, when: { x: { present: false } } }", "1,1|,1|,0", "b"),
-        ("{ unique: y, when: { x: live } }", "live,1|old,1|live,2|live,2", "c d"),
-        ("sql: 'SELECT rows.id FROM rows JOIN people ON x = people.id WHERE y > number'", "1,11|2,11", "a"),
-        ("sql: 'SELECT sum(x) FROM rows HAVING sum(x) > 2'", "1,|2,", "(dataset)"),
+        (
+            "{ required: y, when: { x: [done, paid] } }",
+            "done,|open,|,|paid,1",
+            "a",
+        ),
+        (
+            "{ required: y, when: { x: { min: 100 }, id: { not: c } } }",
+            "99,|100,|100,|,1",
+            "b",
+        ),
+        (
+            "{ column: y, max: 0, when: { x: { present: false } } }",
+            "1,1|,1|,0",
+            "b",
+        ),
+        (
+            "{ unique: y, when: { x: live } }",
+            "live,1|old,1|live,2|live,2",
+            "c d",
+        ),
+        (
+            "sql: 'SELECT rows.id FROM rows JOIN people ON x = people.id WHERE y > number'",
+            "1,11|2,11",
+            "a",
+        ),
+        (
+            "sql: 'SELECT sum(x) FROM rows HAVING sum(x) > 2'",
+            "1,|2,",
+            "(dataset)",
+        ),
         ("row_count: { min: 3 }", "1,|2,", "(dataset)"),
         ("row_count: { min: 2, max: 2 }", "1,|2,", ""),
     ] {
-        let rows = String::from_iter(('a'..).zip(rows.split('|')).map(|(id, row)| format!("{id},{row}\n")));
+        let rows = String::from_iter(
+            ('a'..)
+                .zip(rows.split('|'))
+                .map(|(id, row)| format!("{id},{row}\n")),
+        );
         let scratch = checking(line, &format!("id,x,y\n{rows}"));
         assert_eq!(
             (scratch.flagged().as_str(), scratch.is_blocked()),
@@ -98,10 +171,17 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
     let table = |rows: &str| {
         ('a'..)
             .zip(rows.split('|'))
-            .fold("id;x;y\n".to_owned(), |all, (id, row)| all + &format!("{id};{row}\n"))
+            .fold("id;x;y\n".to_owned(), |all, (id, row)| {
+                all + &format!("{id};{row}\n")
+            })
     };
     for (line, earlier, rows, expected) in [
-        ("{ column: x, max: 1000 }", "2,5;|n/a;", "1.500;|2,5;|n/a;", "a c"),
+        (
+            "{ column: x, max: 1000 }",
+            "2,5;|n/a;",
+            "1.500;|2,5;|n/a;",
+            "a c",
+        ),
         ("{ column: x, max: 1000 }", "5;", "500.5;|1e2;|1000.5;", "c"),
         ("{ column: x, values: [5, 5.5] }", "5;", "5.50;|6;", "b"),
         (
@@ -119,12 +199,32 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
         ("compare: x < y", "1;2", "1.5;2|2.5;2", "b"),
         ("compare: x = y", "a;b", "007;7|7;7.0|a;a|-007;-7", "a d"),
         ("compare: x = y", "a;b", "12e345;98e765|a;a", "a"),
-        ("{ column: x, max: 1000 }", "n/a;", "n/a;|1.500;|n/a;|2,5;|n/a;", "a b c e"),
-        ("{ column: x, min: 2025-01-01 }", "2025-01-01;", "2025-06-01Z;|2024-06-01+02:00;", "b"),
+        (
+            "{ column: x, max: 1000 }",
+            "n/a;",
+            "n/a;|1.500;|n/a;|2,5;|n/a;",
+            "a b c e",
+        ),
+        (
+            "{ column: x, min: 2025-01-01 }",
+            "2025-01-01;",
+            "2025-06-01Z;|2024-06-01+02:00;",
+            "b",
+        ),
         ("unique: x", "a;", "1.1;|1.10;|1.2.3;", ""),
         ("compare: x != y", "a;b", "1;a|1;1.0|a;b", "b"),
-        ("{ required: y, when: { x: { min: 100 } } }", "5;1", "500.5;|99.5;", "a"),
-        ("{ required: y, when: { x: { min: 100 } } }", "1,5;1|n/a;1", "1.500,00;|n/a;", "a"),
+        (
+            "{ required: y, when: { x: { min: 100 } } }",
+            "5;1",
+            "500.5;|99.5;",
+            "a",
+        ),
+        (
+            "{ required: y, when: { x: { min: 100 } } }",
+            "1,5;1|n/a;1",
+            "1.500,00;|n/a;",
+            "a",
+        ),
         (
             "{ required: y, when: { x: { min: 2026-01-01 } } }",
             "2025-01-01;1",
@@ -142,7 +242,11 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
         for first in [earlier, rows] {
             let scratch = checking(line, &table(first));
             scratch.flagged();
-            assert_eq!(scratch.write("in.csv", table(rows)).flagged(), expected, "{line} after {first}");
+            assert_eq!(
+                scratch.write("in.csv", table(rows)).flagged(),
+                expected,
+                "{line} after {first}"
+            );
         }
     }
 }
@@ -150,9 +254,18 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
 #[test]
 fn beside_a_column_that_is_declared_as_text_another_is_compared_as_written() {
     for (operator, expected) in [("=", "b"), ("!=", "a c")] {
-        let scratch = checking(&format!("compare: x {operator} y"), "id,x,y\na,123,123\nb,1,1.0\nc,z,z\n");
+        let scratch = checking(
+            &format!("compare: x {operator} y"),
+            "id,x,y\na,123,123\nb,1,1.0\nc,z,z\n",
+        );
         assert_eq!(
-            scratch.edit("plimsoll.yaml", "max_deletions", "columns: { y: text }, max_deletions").flagged(),
+            scratch
+                .edit(
+                    "plimsoll.yaml",
+                    "max_deletions",
+                    "columns: { y: text }, max_deletions"
+                )
+                .flagged(),
             expected
         );
     }
@@ -161,14 +274,25 @@ fn beside_a_column_that_is_declared_as_text_another_is_compared_as_written() {
 #[test]
 fn an_acceptance_of_a_query_covers_only_what_it_returned() {
     for (columns, worse, key) in [("x", "a,1\nb,9", "(dataset)"), ("id, x", "a,9\nb,1", "a")] {
-        let scratch = checking(&format!("sql: 'SELECT {columns} FROM rows WHERE x > 1'"), "id,x\na,5\nb,1\n");
+        let scratch = checking(
+            &format!("sql: 'SELECT {columns} FROM rows WHERE x > 1'"),
+            "id,x\na,5\nb,1\n",
+        );
         scratch.flagged();
-        let ((project, store, clock), order) =
-            (scratch.open(), Order::Accept(Selection::default(), Acceptance::new("old", None)));
-        block_on(Runner::new(project, store, clock).order("quality", serde_json::json!(order), "")).unwrap();
+        let ((project, store, clock), order) = (
+            scratch.open(),
+            Order::Accept(Selection::default(), Acceptance::new("old", None)),
+        );
+        block_on(Runner::new(project, store, clock).order("quality", serde_json::json!(order), ""))
+            .unwrap();
         scratch.append("in.csv", "c,0").flagged();
         assert!(!scratch.findings("quality")[0].1.holds_back());
-        assert_eq!(scratch.write("in.csv", format!("id,x\n{worse}\n")).flagged(), key);
+        assert_eq!(
+            scratch
+                .write("in.csv", format!("id,x\n{worse}\n"))
+                .flagged(),
+            key
+        );
         assert!(scratch.findings("quality")[0].1.holds_back());
     }
 }
@@ -224,7 +348,10 @@ fn a_change_elsewhere_validates_only_the_rows_that_it_affects() {
         ("a@x,100", "a@x,1", 1, ""),
     ] {
         assert_eq!(
-            (scratch.edit("people.csv", from, to).validated("quality"), scratch.flagged().as_str()),
+            (
+                scratch.edit("people.csv", from, to).validated("quality"),
+                scratch.flagged().as_str()
+            ),
             (validated, expected)
         );
     }
@@ -232,18 +359,31 @@ fn a_change_elsewhere_validates_only_the_rows_that_it_affects() {
 
 #[test]
 fn a_change_in_volume_stands_until_it_is_undone_or_accepted() {
-    let rows = |count: usize| (0..count).fold("id\n".to_owned(), |text, n| text + &format!("k{n}\n"));
+    let rows =
+        |count: usize| (0..count).fold("id\n".to_owned(), |text, n| text + &format!("k{n}\n"));
     let scratch = checking("volume_change: 20%", &rows(10));
-    for (count, is_blocked) in
-        [(10, false), (12, false), (14, false), (5, true), (6, true), (13, false), (30, true)]
-    {
+    for (count, is_blocked) in [
+        (10, false),
+        (12, false),
+        (14, false),
+        (5, true),
+        (6, true),
+        (13, false),
+        (30, true),
+    ] {
         scratch.write("in.csv", rows(count)).flagged();
         assert_eq!(scratch.is_blocked(), is_blocked, "{count}");
     }
-    assert_eq!(scratch.findings("quality")[0].1.message, "must not differ by more than 20% from 13 rows");
-    let ((project, store, clock), order) =
-        (scratch.open(), Order::Accept(Selection::default(), Acceptance::new("growth", None)));
-    block_on(Runner::new(project, store, clock).order("quality", serde_json::json!(order), "")).unwrap();
+    assert_eq!(
+        scratch.findings("quality")[0].1.message,
+        "must not differ by more than 20% from 13 rows"
+    );
+    let ((project, store, clock), order) = (
+        scratch.open(),
+        Order::Accept(Selection::default(), Acceptance::new("growth", None)),
+    );
+    block_on(Runner::new(project, store, clock).order("quality", serde_json::json!(order), ""))
+        .unwrap();
     assert!(!scratch.is_blocked());
     assert_eq!(scratch.write("in.csv", rows(31)).flagged(), "");
 }
@@ -255,59 +395,102 @@ fn data_goes_stale_with_time_alone() {
         "id,at\na,2026-03-01T12:00:00Z\nb,2999-01-01T00:00:00Z\n",
     );
     assert_eq!(scratch.at("2026-03-02T10:00Z").flagged(), "");
-    assert_eq!(scratch.append("in.csv", "c,2026-03-01T18:00:00Z").flagged(), "");
+    assert_eq!(
+        scratch.append("in.csv", "c,2026-03-01T18:00:00Z").flagged(),
+        ""
+    );
     assert_eq!(scratch.at("2026-03-02T17:00Z").flagged(), "");
     assert_eq!(
-        (scratch.at("2026-03-02T18:00Z").flagged().as_str(), scratch.is_blocked()),
+        (
+            scratch.at("2026-03-02T18:00Z").flagged().as_str(),
+            scratch.is_blocked()
+        ),
         ("(dataset)", true)
     );
-    assert_eq!(scratch.brief("quality"), ["(dataset) at freshness 2026-03-01T18:00:00Z"]);
+    assert_eq!(
+        scratch.brief("quality"),
+        ["(dataset) at freshness 2026-03-01T18:00:00Z"]
+    );
     assert!(
         scratch
             .edit("plimsoll.yaml", "quarantine", "warn")
             .warnings()
             .starts_with("passed on rows although quality finds: at freshness")
     );
-    assert_eq!(scratch.append("in.csv", "d,2026-03-02T18:00:00Z").flagged(), "");
+    assert_eq!(
+        scratch.append("in.csv", "d,2026-03-02T18:00:00Z").flagged(),
+        ""
+    );
 }
 
 #[test]
 fn a_line_that_is_wrong_is_named_and_passes_nothing() {
     for (line, expected) in [
-        ("requird: x", "6: unknown key `requird`; did you mean `required`?"),
+        (
+            "requird: x",
+            "6: unknown key `requird`; did you mean `required`?",
+        ),
         ("min: 1", "6: `column` goes with"),
-        ("{ column: x, min: soon }", "6: `min` and `max` are both numbers"),
+        (
+            "{ column: x, min: soon }",
+            "6: `min` and `max` are both numbers",
+        ),
         ("compare: x", "6: `compare` has two columns"),
         ("{ name: n }", "6: this checks nothing"),
-        ("{ row_count: { min: 1 }, when: { x: 1 } }", "6: `when` picks rows"),
+        (
+            "{ row_count: { min: 1 }, when: { x: 1 } }",
+            "6: `when` picks rows",
+        ),
         ("sql: SELEKT", "6: line 1, column 1 of the query"),
     ] {
         let refusal = checking(line, "").refusal();
         assert!(refusal.starts_with(expected), "{refusal}");
     }
     for (line, expected) in [
-        ("required: totl", "plimsoll.yaml:6: rows has no column `totl`; did you mean `total`?"),
+        (
+            "required: totl",
+            "plimsoll.yaml:6: rows has no column `totl`; did you mean `total`?",
+        ),
         (
             "compare: total < day",
             "plimsoll.yaml:6: `total` is integer and `day` is date, which cannot be compared",
         ),
-        ("{ column: total, pattern: '(' }", "plimsoll.yaml:6: `pattern` is no regular expression"),
+        (
+            "{ column: total, pattern: '(' }",
+            "plimsoll.yaml:6: `pattern` is no regular expression",
+        ),
     ] {
         let scratch = checking(line, "id,total,day\na,1,2026-01-01\n");
         let error = scratch.error();
-        assert!(error.starts_with(expected) && !scratch.path("out.csv").exists(), "{error}");
+        assert!(
+            error.starts_with(expected) && !scratch.path("out.csv").exists(),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn renaming_a_failing_change_in_volume_does_not_pass_it() {
     let rows = |count: u32| {
-        String::from_iter(["id\n".into()].into_iter().chain((0..count).map(|n| format!("{n}\n"))))
+        String::from_iter(
+            ["id\n".into()]
+                .into_iter()
+                .chain((0..count).map(|n| format!("{n}\n"))),
+        )
     };
     let scratch = checking("{ volume_change: 20%, name: old }", &rows(10));
-    assert_eq!([scratch.flagged(), scratch.write("in.csv", rows(100)).flagged()], ["", "(dataset)"]);
     assert_eq!(
-        scratch.edit("plimsoll.yaml", "name: old", "name: new").write("in.csv", rows(101)).flagged(),
+        [
+            scratch.flagged(),
+            scratch.write("in.csv", rows(100)).flagged()
+        ],
+        ["", "(dataset)"]
+    );
+    assert_eq!(
+        scratch
+            .edit("plimsoll.yaml", "name: old", "name: new")
+            .write("in.csv", rows(101))
+            .flagged(),
         "(dataset)"
     );
 }

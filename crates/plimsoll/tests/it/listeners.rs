@@ -21,8 +21,12 @@ impl Scratch {
     fn consumed(&self) -> [u64; 2] {
         let jobs = self.report().jobs;
         assert_eq!(jobs.iter().find_map(|job| job.error.as_ref()), None);
-        ["escalations", "accounts"]
-            .map(|name| jobs.iter().filter(|job| job.spec.node == name).map(|job| job.outcome.read).sum())
+        ["escalations", "accounts"].map(|name| {
+            jobs.iter()
+                .filter(|job| job.spec.node == name)
+                .map(|job| job.outcome.read)
+                .sum()
+        })
     }
 
     fn probe(&self, node: &str) -> Value {
@@ -48,12 +52,22 @@ fn a_chain_consumes_each_matching_record_once_and_retracts_all_that_a_premise_ca
         assert_eq!(scratch.results(), [&[at_risk][..], &rest].concat());
         // A premise of the last stage alone.
         assert_eq!(
-            (scratch.edit("customers.csv", "c1,gold", "c1,basic").consumed(), scratch.results()),
+            (
+                scratch
+                    .edit("customers.csv", "c1,gold", "c1,basic")
+                    .consumed(),
+                scratch.results()
+            ),
             ([0, 0], rest.map(String::from).into())
         );
-        scratch.edit("customers.csv", "c1,basic", "c1,gold").report();
+        scratch
+            .edit("customers.csv", "c1,basic", "c1,gold")
+            .report();
         assert_eq!(scratch.results()[0], at_risk);
-        assert_eq!(scratch.edit("orders.csv", "o1,c1,250,3\n", "").consumed(), [1, 1]);
+        assert_eq!(
+            scratch.edit("orders.csv", "o1,c1,250,3\n", "").consumed(),
+            [1, 1]
+        );
         assert!(scratch.results().iter().all(|own| !own.contains("o1")));
     }
 }
@@ -62,8 +76,17 @@ fn a_chain_consumes_each_matching_record_once_and_retracts_all_that_a_premise_ca
 fn new_rules_and_filters_apply_to_what_was_consumed() {
     let scratch = chain("sync");
     scratch.report();
-    assert_eq!(scratch.edit("escalate.ttl", ">= 100", ">= 10").consumed(), [0, 1]);
-    scratch.edit("plimsoll.yaml", "[Late]", "[Late], focus_node_instances: ['orders:o2']").report();
+    assert_eq!(
+        scratch.edit("escalate.ttl", ">= 100", ">= 10").consumed(),
+        [0, 1]
+    );
+    scratch
+        .edit(
+            "plimsoll.yaml",
+            "[Late]",
+            "[Late], focus_node_instances: ['orders:o2']",
+        )
+        .report();
     assert_eq!(
         scratch.results()[..3],
         [
@@ -86,10 +109,16 @@ fn a_probe_moves_nothing_and_a_response_stops_at_its_limit() {
     };
     let (probed, first) = (scratch.probe("tap"), listen());
     assert_eq!(
-        (&probed["record_external_ids"], &first["items"][1]["properties"]["resultValue"]),
+        (
+            &probed["record_external_ids"],
+            &first["items"][1]["properties"]["resultValue"]
+        ),
         (&first["record_external_ids"], &json!("5"))
     );
-    assert_eq!([first, listen(), listen()].map(|own| own["records_read"].clone()), [2, 1, 0]);
+    assert_eq!(
+        [first, listen(), listen()].map(|own| own["records_read"].clone()),
+        [2, 1, 0]
+    );
     scratch.edit(
         "plimsoll.yaml",
         "}, max_records: 2, page_limit: 1, include_items: true",
@@ -106,7 +135,10 @@ fn nothing_is_skipped_silently() {
     let scratch = chain("sync");
     scratch.report();
     let add = |name: &str, options: &str| {
-        scratch.append("plimsoll.yaml", &format!("  {name}: {{ listener: {{ {options} }} }}"))
+        scratch.append(
+            "plimsoll.yaml",
+            &format!("  {name}: {{ listener: {{ {options} }} }}"),
+        )
     };
     assert!(
         add("a", "filter: { rule_ids: [Lat] }")
@@ -119,10 +151,18 @@ fn nothing_is_skipped_silently() {
             .warnings()
             .contains("older than its start, and are not read")
     );
-    assert!(add("c", "stream_id: nope").error().starts_with("there is no stream `nope`"));
+    assert!(
+        add("c", "stream_id: nope")
+            .error()
+            .starts_with("there is no stream `nope`")
+    );
     assert!(
         scratch
-            .edit("plimsoll.yaml", "stream_id: nope", "records_container: Nope")
+            .edit(
+                "plimsoll.yaml",
+                "stream_id: nope",
+                "records_container: Nope"
+            )
             .error()
             .starts_with("there is no container `Nope`")
     );
@@ -136,7 +176,8 @@ fn chains_that_cannot_work_are_refused() {
             .starts_with("15: its own rules produce `Escalate`")
     );
     assert!(
-        refusal("plimsoll.yaml", "[Late]", "[Early]").contains("names `Late`, which is none of these rules")
+        refusal("plimsoll.yaml", "[Late]", "[Early]")
+            .contains("names `Late`, which is none of these rules")
     );
     assert!(
         refusal("late.ttl", "\"Late\"", "\"Later\"")
@@ -150,7 +191,9 @@ fn chains_that_cannot_work_are_refused() {
         refusal("plimsoll.yaml", "source_mode: sync", "page_limit: 1001")
             .starts_with("15: a page has 1 to 1000")
     );
-    let report = chain("sync").edit("plimsoll.yaml", "[Late]", "[Late, AtRisk]").report();
+    let report = chain("sync")
+        .edit("plimsoll.yaml", "[Late]", "[Late, AtRisk]")
+        .report();
     assert_eq!(
         Vec::from_iter(report.unsettled.iter().map(|own| &own.action)),
         [&Action::Paused(Pause::Cycle); 2]
@@ -161,7 +204,9 @@ fn chains_that_cannot_work_are_refused() {
 fn each_file_of_a_folder_is_a_scheduled_listener() {
     let scratch = chain("sync");
     std::fs::create_dir(scratch.path("taps")).unwrap();
-    scratch.append("plimsoll.yaml", "listeners: taps").write("taps/notes.txt", "?");
+    scratch
+        .append("plimsoll.yaml", "listeners: taps")
+        .write("taps/notes.txt", "?");
     scratch.write("taps/a.yaml", "\u{feff}name: Late orders\r\ndescription: All of them\r\nlistener_id: late\r\nlimit: 2\r\nfilter:\r\n  rule_ids: [Late]\r\n");
     let read = || {
         scratch
@@ -174,7 +219,10 @@ fn each_file_of_a_folder_is_a_scheduled_listener() {
     };
     assert_eq!(read(), [2, 1]);
     scratch.edit("orders.csv", "400,0", "400,1");
-    assert_eq!((read(), scratch.at("2026-03-01T06:00Z").report().jobs.len()), (vec![], 1));
+    assert_eq!(
+        (read(), scratch.at("2026-03-01T06:00Z").report().jobs.len()),
+        (vec![], 1)
+    );
     assert!(
         scratch
             .write("taps/b.yml", "name: b\n\nlistener_id: late")
@@ -185,16 +233,25 @@ fn each_file_of_a_folder_is_a_scheduled_listener() {
 
 /// The chain's listeners on a server's stream, to which the test writes the first stage.
 fn remote(server: &StandIn, stream: &str, mode: &str) -> Scratch {
-    let scratch = chain(&format!("{mode}, url: '{}', token: {TOKEN}, stream_id: {stream}", server.url()));
+    let scratch = chain(&format!(
+        "{mode}, url: '{}', token: {TOKEN}, stream_id: {stream}",
+        server.url()
+    ));
     server.state().streams.now_ms = scratch.open().2.now().as_millisecond();
     scratch
 }
 
 fn post(server: &StandIn, stream: &str, order: &str, properties: Value) {
     let mut record = Record::default();
-    (record.space, record.external_id, record.properties) =
-        ("dataQuality".into(), format!("late {order}"), serde_json::from_value(properties).unwrap());
-    record.properties.insert("focusNode".into(), format!("http://example.org/shop/orders/{order}").into());
+    (record.space, record.external_id, record.properties) = (
+        "dataQuality".into(),
+        format!("late {order}"),
+        serde_json::from_value(properties).unwrap(),
+    );
+    record.properties.insert(
+        "focusNode".into(),
+        format!("http://example.org/shop/orders/{order}").into(),
+    );
     server.state().streams.now_ms += 1;
     HttpRecords::new(&server.url(), Some(TOKEN))
         .unwrap()
@@ -209,25 +266,42 @@ fn written(server: &StandIn, stream: &str) -> Vec<String> {
         .iter()
         .map(|own| &own["properties"]["dataQuality"][RESULTS])
         .filter(|own| own["runId"].is_string());
-    own.map(|own| format!("{} {}", own["ruleId"], own["resultType"]).replace('"', "")).collect()
+    own.map(|own| format!("{} {}", own["ruleId"], own["resultType"]).replace('"', ""))
+        .collect()
 }
 
 #[test]
 fn over_http_the_checkpoint_follows_a_write_that_may_be_repeated() {
-    for (stream, mode) in [("live", "sync"), ("live", "filter"), ("archive", "sync"), ("archive", "filter")] {
+    for (stream, mode) in [
+        ("live", "sync"),
+        ("live", "filter"),
+        ("archive", "sync"),
+        ("archive", "filter"),
+    ] {
         let server = StandIn::start().unwrap();
         let scratch = remote(&server, stream, mode);
         post(&server, stream, "o1", json!({ "ruleId": "Late" }));
         // The reads, the stream's type, and a write that is stored but not confirmed.
         let reads = if mode == "sync" { 1 } else { 2 };
-        server.state().faults.extend(vec![Fault::None; reads + 1].into_iter().chain([Fault::After(500)]));
+        server.state().faults.extend(
+            vec![Fault::None; reads + 1]
+                .into_iter()
+                .chain([Fault::After(500)]),
+        );
         assert_eq!(
             (scratch.error().as_str(), written(&server, stream).len()),
             ("the records server answered 500: injected", 1)
         );
         assert_eq!([scratch.consumed(), scratch.consumed()], [[1, 1], [0, 0]]);
-        assert_eq!(written(&server, stream), ["Escalate Inference", "AtRisk Inference"]);
-        assert!(scratch.results().contains(&"Escalate o1 call < late o1".into()));
+        assert_eq!(
+            written(&server, stream),
+            ["Escalate Inference", "AtRisk Inference"]
+        );
+        assert!(
+            scratch
+                .results()
+                .contains(&"Escalate o1 call < late o1".into())
+        );
     }
 }
 
@@ -236,12 +310,23 @@ fn an_unconfirmed_result_is_retracted_if_its_premise_goes_meanwhile() {
     let server = StandIn::start().unwrap();
     let scratch = remote(&server, "live", "sync");
     post(&server, "live", "o1", json!({ "ruleId": "Late" }));
-    server.state().faults.extend([Fault::None, Fault::None, Fault::After(500)]);
+    server
+        .state()
+        .faults
+        .extend([Fault::None, Fault::None, Fault::After(500)]);
     scratch.error();
-    post(&server, "live", "o1", json!({ "ruleId": "Late", "resultType": "Retraction" }));
+    post(
+        &server,
+        "live",
+        "o1",
+        json!({ "ruleId": "Late", "resultType": "Retraction" }),
+    );
     post(&server, "live", "o3", json!({ "ruleId": "Late" }));
     scratch.report();
-    assert_eq!(written(&server, "live"), ["Escalate Inference", "Escalate Retraction"]);
+    assert_eq!(
+        written(&server, "live"),
+        ["Escalate Inference", "Escalate Retraction"]
+    );
     server.state().streams.delete("dataQuality", "late o3");
     scratch.report();
     assert_eq!(written(&server, "live"), ["Escalate Retraction"; 2]);
@@ -261,7 +346,11 @@ fn an_unconfirmed_result_is_retracted_if_its_premise_goes_meanwhile() {
     assert!(scratch.error().ends_with("change `initialize_cursor`"));
     assert!(
         scratch
-            .edit("plimsoll.yaml", "mode: sync", "mode: sync, initialize_cursor: 1d-ago")
+            .edit(
+                "plimsoll.yaml",
+                "mode: sync",
+                "mode: sync, initialize_cursor: 1d-ago"
+            )
             .report()
             .is_fine()
     );
@@ -270,21 +359,63 @@ fn an_unconfirmed_result_is_retracted_if_its_premise_goes_meanwhile() {
 #[test]
 fn a_result_is_known_by_its_id_whatever_becomes_of_its_focus_its_node_or_its_version() {
     let scratch = chain("sync");
-    let at_risk = || Vec::from_iter(scratch.results().into_iter().filter(|own| own.starts_with("AtRisk")));
-    scratch.append("customers.csv", "c3,gold\nc4,gold").consumed();
+    let at_risk = || {
+        Vec::from_iter(
+            scratch
+                .results()
+                .into_iter()
+                .filter(|own| own.starts_with("AtRisk")),
+        )
+    };
+    scratch
+        .append("customers.csv", "c3,gold\nc4,gold")
+        .consumed();
     for (from, to) in [("c1", "c3"), ("c3", "c4"), ("c4", "c1")] {
-        scratch.edit("orders.csv", &format!("o1,{from}"), &format!("o1,{to}")).consumed();
-        assert_eq!(at_risk(), [format!("AtRisk {to} < re_escalations_Escalate_urn:escalate:o1")]);
-        assert_eq!(scratch.records(false).iter().filter(|own| own.external_id.contains("AtRisk")).count(), 1);
+        scratch
+            .edit("orders.csv", &format!("o1,{from}"), &format!("o1,{to}"))
+            .consumed();
+        assert_eq!(
+            at_risk(),
+            [format!(
+                "AtRisk {to} < re_escalations_Escalate_urn:escalate:o1"
+            )]
+        );
+        assert_eq!(
+            scratch
+                .records(false)
+                .iter()
+                .filter(|own| own.external_id.contains("AtRisk"))
+                .count(),
+            1
+        );
     }
     let before = scratch.results();
-    scratch.edit("plimsoll.yaml", "  late:", "  renamed:").operations().rename("late", "renamed").unwrap();
+    scratch
+        .edit("plimsoll.yaml", "  late:", "  renamed:")
+        .operations()
+        .rename("late", "renamed")
+        .unwrap();
     scratch.consumed();
     assert_eq!(scratch.results(), before);
 
-    scratch.edit("plimsoll.yaml", "[Late]", "[Late], rule_set_versions: ['1.0']").consumed();
+    scratch
+        .edit(
+            "plimsoll.yaml",
+            "[Late]",
+            "[Late], rule_set_versions: ['1.0']",
+        )
+        .consumed();
     assert_eq!(scratch.results(), before);
-    assert_eq!(scratch.edit("plimsoll.yaml", "late.ttl", "late.ttl, rule_set_version: '2'").consumed()[0], 0);
+    assert_eq!(
+        scratch
+            .edit(
+                "plimsoll.yaml",
+                "late.ttl",
+                "late.ttl, rule_set_version: '2'"
+            )
+            .consumed()[0],
+        0
+    );
     assert!(at_risk().is_empty());
 }
 
@@ -297,10 +428,15 @@ fn removing_a_rule_retracts_all_that_it_caused() {
         "late.ttl",
         format!(
             "{}[] sh:targetClass ex:Order .",
-            &shapes[..shapes.rfind("@prefix").map(|at| at + shapes[at..].find('\n').unwrap()).unwrap()]
+            &shapes[..shapes
+                .rfind("@prefix")
+                .map(|at| at + shapes[at..].find('\n').unwrap())
+                .unwrap()]
         ),
     );
-    scratch.edit("escalate.ttl", "dqs:dependsOn \"Late\" ;", "").consumed();
+    scratch
+        .edit("escalate.ttl", "dqs:dependsOn \"Late\" ;", "")
+        .consumed();
     assert_eq!(scratch.results(), [""; 0]);
 }
 
@@ -317,7 +453,8 @@ fn one_id_for_two_focus_nodes_fails_the_job_whenever_the_second_comes() {
         assert!(!comes_later || scratch.report().is_fine());
         let error = scratch.append("orders.csv", "o2,c1").error();
         assert!(
-            error.contains("`re_Order_Late_urn:late:c1` is about") && error.contains("another node too"),
+            error.contains("`re_Order_Late_urn:late:c1` is about")
+                && error.contains("another node too"),
             "{error}"
         );
     }
@@ -331,9 +468,23 @@ fn a_renamed_check_is_held_and_then_retracts_what_it_published_under_its_old_nam
         let before = scratch.results();
         assert!(!before.is_empty());
         scratch.edit("plimsoll.yaml", "  late:", "  timing:");
-        let header = scratch.read("orders.csv").lines().next().unwrap().to_owned();
-        scratch.edit("plimsoll.yaml", "file: orders.csv", "file: orders.csv, max_deletions: 100%");
-        assert!(!scratch.write("orders.csv", header + "\n").report().is_fine());
+        let header = scratch
+            .read("orders.csv")
+            .lines()
+            .next()
+            .unwrap()
+            .to_owned();
+        scratch.edit(
+            "plimsoll.yaml",
+            "file: orders.csv",
+            "file: orders.csv, max_deletions: 100%",
+        );
+        assert!(
+            !scratch
+                .write("orders.csv", header + "\n")
+                .report()
+                .is_fine()
+        );
         assert_eq!(scratch.results(), before);
 
         if is_carried_over {

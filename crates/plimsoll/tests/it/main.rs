@@ -50,7 +50,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use plimsoll::contract::{Clock, Control, Finding, Job, JobSpec, Record, Row, Task, Timestamp, Verdict};
+use plimsoll::contract::{
+    Clock, Control, Finding, Job, JobSpec, Record, Row, Task, Timestamp, Verdict,
+};
 use plimsoll::graph::{Action, Decision};
 use plimsoll::quality::status::{self, CheckStatus};
 use plimsoll::quality::{RESULTS, is_retraction};
@@ -84,7 +86,10 @@ impl Clock for Simulated {
 impl Scratch {
     fn new(nodes: &str) -> Self {
         let scratch = Self {
-            folder: tempfile::Builder::new().prefix("a [project]").tempdir().unwrap(),
+            folder: tempfile::Builder::new()
+                .prefix("a [project]")
+                .tempdir()
+                .unwrap(),
             seconds: Arc::default(),
         };
         scratch.nodes(nodes);
@@ -93,8 +98,15 @@ impl Scratch {
 
     /// The nodes start on line 4.
     fn nodes(&self, nodes: &str) -> &Self {
-        let indented: String = nodes.trim().lines().map(|line| format!("  {}\n", line.trim())).collect();
-        self.write("plimsoll.yaml", format!("name: t\nnamespace: 'urn:t:'\nnodes:\n{indented}"))
+        let indented: String = nodes
+            .trim()
+            .lines()
+            .map(|line| format!("  {}\n", line.trim()))
+            .collect();
+        self.write(
+            "plimsoll.yaml",
+            format!("name: t\nnamespace: 'urn:t:'\nnodes:\n{indented}"),
+        )
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -127,7 +139,10 @@ impl Scratch {
     }
 
     fn at(&self, time: &str) -> &Self {
-        self.seconds.store(time.parse::<Timestamp>().unwrap().as_second(), Ordering::SeqCst);
+        self.seconds.store(
+            time.parse::<Timestamp>().unwrap().as_second(),
+            Ordering::SeqCst,
+        );
         self
     }
 
@@ -148,14 +163,23 @@ impl Scratch {
     /// Each row of a dataset, with its cells joined by commas.
     fn rows(&self, dataset: &str) -> Vec<String> {
         let (_, store, _) = self.open();
-        let reader = InputReader::open(store.clone(), dataset, store.node(dataset).unwrap().version).unwrap();
+        let reader =
+            InputReader::open(store.clone(), dataset, store.node(dataset).unwrap().version)
+                .unwrap();
         let show = |row: &Row| {
             Vec::from_iter(
-                reader.schema().current_columns().map(|(place, _)| row.cell(place).unwrap_or_default()),
+                reader
+                    .schema()
+                    .current_columns()
+                    .map(|(place, _)| row.cell(place).unwrap_or_default()),
             )
             .join(",")
         };
-        reader.pages().flat_map(Result::unwrap).map(|entity| show(&entity.row)).collect()
+        reader
+            .pages()
+            .flat_map(Result::unwrap)
+            .map(|entity| show(&entity.row))
+            .collect()
     }
 
     /// Runs without an error, and returns the partitions that a node built.
@@ -177,7 +201,9 @@ impl Scratch {
 
     /// Why the project file is refused, from its line on.
     fn refusal(&self) -> String {
-        let error = Project::load(self.folder.path(), &plimsoll::registry()).err().unwrap();
+        let error = Project::load(self.folder.path(), &plimsoll::registry())
+            .err()
+            .unwrap();
         format!("{}: {}", error.line.unwrap(), error.cause)
     }
 
@@ -188,7 +214,10 @@ impl Scratch {
     }
 
     /// A run on a store that [asks](disk::watched) before each call.
-    fn watched(&self, before: impl Fn(&str) -> bool + Send + Sync + 'static) -> Result<RunReport, RunError> {
+    fn watched(
+        &self,
+        before: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<RunReport, RunError> {
         let (project, store, clock) = self.wait(60).open();
         block_on(Runner::new(project, disk::watched(store, before), clock).run())
     }
@@ -197,19 +226,33 @@ impl Scratch {
     fn step(&self, except: &str) -> Vec<Job> {
         let work = async || {
             let ((project, store, clock), mut jobs) = (self.open(), Vec::new());
-            let launcher = InProcess::new(project.clone(), store.clone(), clock.clone(), Arc::new(Silent));
+            let launcher = InProcess::new(
+                project.clone(),
+                store.clone(),
+                clock.clone(),
+                Arc::new(Silent),
+            );
             let runner = Runner::new(project, store.clone(), clock);
             let mut skipped = vec![except.to_owned()];
             loop {
                 let plan = runner.plan().await.unwrap();
                 let due = |decision: &Decision| match &decision.action {
-                    Action::Run(spec) if spec.task == Task::Update && !skipped.contains(&spec.node) => {
+                    Action::Run(spec)
+                        if spec.task == Task::Update && !skipped.contains(&spec.node) =>
+                    {
                         Some(spec.clone())
                     }
                     _ => None,
                 };
-                let Some(spec) = plan.decisions.iter().find_map(due) else { return jobs };
-                let seen = plan.state.nodes.get(&spec.node).map(|state| state.revision).unwrap_or_default();
+                let Some(spec) = plan.decisions.iter().find_map(due) else {
+                    return jobs;
+                };
+                let seen = plan
+                    .state
+                    .nodes
+                    .get(&spec.node)
+                    .map(|state| state.revision)
+                    .unwrap_or_default();
                 let queued = store.enqueue(&spec, seen).unwrap();
                 match queued.and_then(|job| store.claim(Claim::Job(job.id)).unwrap()) {
                     Some(job) => {
@@ -233,18 +276,33 @@ impl Scratch {
     fn records(&self, history: bool) -> Vec<Record> {
         let mut query = RecordQuery::default();
         (query.history, query.limit) = (history, u32::MAX);
-        self.open().1.records(&query).unwrap().into_iter().map(|stored| stored.record).collect()
+        self.open()
+            .1
+            .records(&query)
+            .unwrap()
+            .into_iter()
+            .map(|stored| stored.record)
+            .collect()
     }
 
     /// Each standing rule result as `rule key value`, and after `<` the ids of its causes, sorted.
     fn results(&self) -> Vec<String> {
         let show = |record: &Record| {
-            let text =
-                |name: &str| record.properties.get(name).and_then(|own| own.as_str()).unwrap_or_default();
-            let causes =
-                record.properties.get("causedBy").into_iter().flat_map(|own| own.as_array().unwrap());
-            let causes =
-                String::from_iter(causes.map(|own| format!(" < {}", own["externalId"].as_str().unwrap())));
+            let text = |name: &str| {
+                record
+                    .properties
+                    .get(name)
+                    .and_then(|own| own.as_str())
+                    .unwrap_or_default()
+            };
+            let causes = record
+                .properties
+                .get("causedBy")
+                .into_iter()
+                .flat_map(|own| own.as_array().unwrap());
+            let causes = String::from_iter(
+                causes.map(|own| format!(" < {}", own["externalId"].as_str().unwrap())),
+            );
             format!(
                 "{} {} {}",
                 text("ruleId"),
@@ -278,7 +336,12 @@ impl Scratch {
 
     /// Runs, and returns how many rows the check validated.
     fn validated(&self, check: &str) -> u64 {
-        self.report().jobs.iter().filter(|job| job.spec.node == check).map(|job| job.outcome.read).sum()
+        self.report()
+            .jobs
+            .iter()
+            .filter(|job| job.spec.node == check)
+            .map(|job| job.outcome.read)
+            .sum()
     }
 
     fn report(&self) -> RunReport {
@@ -289,40 +352,67 @@ impl Scratch {
 
     /// Runs, and returns the warnings, a line each, with file names relative to the project.
     fn warnings(&self) -> String {
-        let all = Vec::from_iter(self.report().jobs.into_iter().flat_map(|job| job.outcome.warnings));
-        all.join("\n").replace(&self.path("").display().to_string(), "")
+        let all = Vec::from_iter(
+            self.report()
+                .jobs
+                .into_iter()
+                .flat_map(|job| job.outcome.warnings),
+        );
+        all.join("\n")
+            .replace(&self.path("").display().to_string(), "")
     }
 
     /// Each column of a dataset as `name type`.
     fn columns(&self, dataset: &str) -> String {
         let (_, store, _) = self.open();
-        let schema = store.dataset(dataset, store.node(dataset).unwrap().version).unwrap().schema;
+        let schema = store
+            .dataset(dataset, store.node(dataset).unwrap().version)
+            .unwrap()
+            .schema;
         Vec::from_iter(schema.current_columns().map(|(_, own)| {
-            format!("{} {}", own.name, own.kind.as_ref().map_or("?".into(), ToString::to_string))
+            format!(
+                "{} {}",
+                own.name,
+                own.kind.as_ref().map_or("?".into(), ToString::to_string)
+            )
         }))
         .join(", ")
     }
 
     /// Each job as `node status`, sorted.
     fn run(&self) -> Vec<String> {
-        let mut jobs: Vec<_> =
-            self.report().jobs.iter().map(|job| format!("{} {}", job.spec.node, job.status)).collect();
+        let mut jobs: Vec<_> = self
+            .report()
+            .jobs
+            .iter()
+            .map(|job| format!("{} {}", job.spec.node, job.status))
+            .collect();
         jobs.sort();
         jobs
     }
 
     /// Runs, and returns the one error, with file names relative to the project.
     fn error(&self) -> String {
-        let errors: Vec<_> = self.report().jobs.into_iter().filter_map(|job| job.error).collect();
+        let errors: Vec<_> = self
+            .report()
+            .jobs
+            .into_iter()
+            .filter_map(|job| job.error)
+            .collect();
         assert_eq!(errors.len(), 1, "{errors:?}");
-        errors[0].to_string().replace(&self.path("").display().to_string(), "")
+        errors[0]
+            .to_string()
+            .replace(&self.path("").display().to_string(), "")
     }
 
     fn findings(&self, check: &str) -> Vec<(String, Finding)> {
         let (_, store, _) = self.open();
         let version = store.node(check).unwrap().version;
-        let verdicts: Vec<_> =
-            InputReader::open(store, check, version).unwrap().pages().flat_map(Result::unwrap).collect();
+        let verdicts: Vec<_> = InputReader::open(store, check, version)
+            .unwrap()
+            .pages()
+            .flat_map(Result::unwrap)
+            .collect();
         let each = verdicts.iter().flat_map(|entity| {
             Verdict::from_row(&entity.row)
                 .unwrap()
@@ -336,19 +426,32 @@ impl Scratch {
     /// Each finding as `key rule value`.
     fn brief(&self, check: &str) -> Vec<String> {
         let show = |(key, finding): (String, Finding)| {
-            format!("{key} {} {}", finding.rule, finding.value_text.unwrap_or_default()).trim().into()
+            format!(
+                "{key} {} {}",
+                finding.rule,
+                finding.value_text.unwrap_or_default()
+            )
+            .trim()
+            .into()
         };
         self.findings(check).into_iter().map(show).collect()
     }
 }
 
 fn start(store: &dyn Store, spec: &JobSpec) -> Job {
-    let job = store.enqueue(spec, store.node(&spec.node).unwrap().revision).unwrap().unwrap();
+    let job = store
+        .enqueue(spec, store.node(&spec.node).unwrap().revision)
+        .unwrap()
+        .unwrap();
     store.claim(Claim::Job(job.id)).unwrap().unwrap()
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap()
+        .block_on(future)
 }
 
 /// Orders of customers, a check of both, and an export behind a gate. `o2` names no customer.
@@ -361,12 +464,16 @@ fn shop(on_failure: &str) -> Scratch {
     ));
     scratch
         .write("customers.csv", "id\nc1\n")
-        .write("orders.csv", "id,customer,total\no1,c1,1.50\no2,c2,2\no3,c1,999\n")
+        .write(
+            "orders.csv",
+            "id,customer,total\no1,c1,1.50\no2,c2,2\no3,c1,999\n",
+        )
         .rules(SHOP_RULES);
     scratch
 }
 
-const SHOP_RULES: &str = "[] sh:targetClass :Order ; sh:property [ sh:path :customer ; sh:class :Customer ],
+const SHOP_RULES: &str =
+    "[] sh:targetClass :Order ; sh:property [ sh:path :customer ; sh:class :Customer ],
     [ sh:path :total ; sh:maxInclusive 100 ; sh:severity sh:Warning ] .";
 const ALL_ORDERS: &str = "id,customer,total\no1,c1,1.50\no2,c2,2\no3,c1,999\n";
 const GOOD_ORDERS: &str = "id,customer,total\no1,c1,1.50\no3,c1,999\n";

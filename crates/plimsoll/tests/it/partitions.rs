@@ -18,7 +18,10 @@ fn daily(options: &str) -> Scratch {
         quality: {{ check: {{ dataset: orders, shapes: rules.ttl }} }}"
     ));
     scratch
-        .write("orders.csv", "id,at,n\na,2026-03-01,1\nb,2026-03-02,2\nc,2026-03-02,3\nd,2026-03-03,4\n")
+        .write(
+            "orders.csv",
+            "id,at,n\na,2026-03-01,1\nb,2026-03-02,2\nc,2026-03-02,3\nd,2026-03-03,4\n",
+        )
         .at("2026-03-10T12:00Z");
     scratch.rules("[] sh:targetClass :Order ; sh:property [ sh:path :n ; sh:minInclusive 0 ] .");
     scratch
@@ -29,14 +32,21 @@ fn a_moved_row_touches_its_old_and_new_partitions() {
     let scratch = daily("invalidate: always");
     scratch.report();
     assert_eq!(
-        scratch.edit("orders.csv", "b,2026-03-02", "b,2019-01-01").built("daily"),
+        scratch
+            .edit("orders.csv", "b,2026-03-02", "b,2019-01-01")
+            .built("daily"),
         ["2019-01-01", "2026-03-02"]
     );
     assert_eq!(
-        scratch.edit("orders.csv", "a,2026-03-01", "a,2026-03-03").built("daily"),
+        scratch
+            .edit("orders.csv", "a,2026-03-01", "a,2026-03-03")
+            .built("daily"),
         ["2026-03-01", "2026-03-03"]
     );
-    assert_eq!(scratch.rows("daily"), ["2019-01-01,2", "2026-03-02,3", "2026-03-03,5"]);
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2019-01-01,2", "2026-03-02,3", "2026-03-03,5"]
+    );
     assert!(scratch.run().is_empty());
 }
 
@@ -44,8 +54,16 @@ fn a_moved_row_touches_its_old_and_new_partitions() {
 fn by_default_a_deleted_or_late_row_reaches_its_partition() {
     let scratch = daily("");
     scratch.report();
-    assert_eq!(scratch.edit("orders.csv", "b,2026-03-02,2", "e,2026-03-02,7").built("daily"), ["2026-03-02"]);
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,10", "2026-03-03,4"]);
+    assert_eq!(
+        scratch
+            .edit("orders.csv", "b,2026-03-02,2", "e,2026-03-02,7")
+            .built("daily"),
+        ["2026-03-02"]
+    );
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2026-03-01,1", "2026-03-02,10", "2026-03-03,4"]
+    );
 }
 
 #[test]
@@ -53,7 +71,10 @@ fn by_default_new_logic_builds_every_partition_again() {
     let scratch = daily("");
     scratch.report();
     scratch.edit("plimsoll.yaml", "sum(n)", "-sum(n)").report();
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,-1", "2026-03-02,-5", "2026-03-03,-4"]);
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2026-03-01,-1", "2026-03-02,-5", "2026-03-03,-4"]
+    );
     assert!(scratch.run().is_empty());
 }
 
@@ -63,10 +84,19 @@ fn a_later_start_removes_the_partitions_before_it_unless_never_keeps_them() {
         let scratch = daily(&format!("invalidate: {policy}"));
         scratch.report();
         assert!(
-            scratch.edit("plimsoll.yaml", "{ by: day }", "{ by: day, start: 2026-03-03 }").report().is_fine()
+            scratch
+                .edit(
+                    "plimsoll.yaml",
+                    "{ by: day }",
+                    "{ by: day, start: 2026-03-03 }"
+                )
+                .report()
+                .is_fine()
         );
         assert_eq!(scratch.rows("daily").len(), left);
-        scratch.edit("plimsoll.yaml", "start: 2026-03-03", "start: 2026-03-01").report();
+        scratch
+            .edit("plimsoll.yaml", "start: 2026-03-03", "start: 2026-03-01")
+            .report();
         assert_eq!(scratch.rows("daily").len(), 3);
     }
 }
@@ -74,7 +104,9 @@ fn a_later_start_removes_the_partitions_before_it_unless_never_keeps_them() {
 #[test]
 fn a_computed_column_gets_its_type_back_when_the_cell_that_widened_it_is_mended() {
     let scratch = daily("");
-    scratch.edit("plimsoll.yaml", "sum(n) n", "max(coalesce(n, 0)) n").report();
+    scratch
+        .edit("plimsoll.yaml", "sum(n) n", "max(coalesce(n, 0)) n")
+        .report();
     scratch.edit("orders.csv", "01,1", "01,n/a").report();
     assert_eq!(scratch.columns("daily"), "d date, n text");
     scratch.edit("orders.csv", "n/a", "1").report();
@@ -86,17 +118,39 @@ const QUARANTINE: &str = "gate: { check: quality, on_failure: quarantine }";
 #[test]
 fn a_new_gate_and_a_flipped_verdict_reach_built_partitions_under_any_policy() {
     for policy in ["always", "never", "{ cooldown: 1 day }"] {
-        let scratch = daily(&format!("invalidate: {policy}, gate: {{ check: quality, on_failure: warn }}"));
+        let scratch = daily(&format!(
+            "invalidate: {policy}, gate: {{ check: quality, on_failure: warn }}"
+        ));
         scratch.edit("orders.csv", "02,2", "02,-2").report();
         assert_eq!(scratch.rows("daily")[1], "2026-03-02,1");
-        scratch.edit("plimsoll.yaml", "on_failure: warn", "on_failure: quarantine").report();
+        scratch
+            .edit(
+                "plimsoll.yaml",
+                "on_failure: warn",
+                "on_failure: quarantine",
+            )
+            .report();
         assert_eq!(scratch.rows("daily")[1], "2026-03-02,3", "{policy}");
-        assert_eq!(scratch.edit("rules.ttl", "Inclusive 0", "Inclusive 2").built("daily")[0], "2026-03-01");
-        assert_eq!(scratch.rows("daily"), ["2026-03-01,", "2026-03-02,3", "2026-03-03,4"]);
+        assert_eq!(
+            scratch
+                .edit("rules.ttl", "Inclusive 0", "Inclusive 2")
+                .built("daily")[0],
+            "2026-03-01"
+        );
+        assert_eq!(
+            scratch.rows("daily"),
+            ["2026-03-01,", "2026-03-02,3", "2026-03-03,4"]
+        );
 
         let scratch = daily(&format!("invalidate: {policy}"));
         scratch.edit("orders.csv", "02,2", "02,-2").report();
-        scratch.edit("plimsoll.yaml", "invalidate:", &format!("{QUARANTINE}, invalidate:")).report();
+        scratch
+            .edit(
+                "plimsoll.yaml",
+                "invalidate:",
+                &format!("{QUARANTINE}, invalidate:"),
+            )
+            .report();
         assert_eq!(scratch.rows("daily")[1], "2026-03-02,3", "{policy}");
     }
 }
@@ -105,12 +159,30 @@ fn a_new_gate_and_a_flipped_verdict_reach_built_partitions_under_any_policy() {
 fn never_ignores_rows_that_come_and_go_even_if_they_fail() {
     let scratch = daily(&format!("invalidate: never, {QUARANTINE}"));
     scratch.edit("orders.csv", "02,2", "02,-2").report();
-    assert!(scratch.append("orders.csv", "e,2026-03-01,-1\nf,2026-03-01,9").built("daily").is_empty());
-    assert!(scratch.edit("orders.csv", "b,2026-03-02,-2\nc,2026-03-02,3\n", "").built("daily").is_empty());
+    assert!(
+        scratch
+            .append("orders.csv", "e,2026-03-01,-1\nf,2026-03-01,9")
+            .built("daily")
+            .is_empty()
+    );
+    assert!(
+        scratch
+            .edit("orders.csv", "b,2026-03-02,-2\nc,2026-03-02,3\n", "")
+            .built("daily")
+            .is_empty()
+    );
     // Nothing could make the second day again, so not even another gate may take it away.
-    scratch.edit("plimsoll.yaml", "on_failure: quarantine", "tolerate: 1").report();
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,9", "2026-03-02,3", "2026-03-03,4"]);
-    assert_eq!(scratch.survey().decision("daily").unwrap().action, Action::NotDue);
+    scratch
+        .edit("plimsoll.yaml", "on_failure: quarantine", "tolerate: 1")
+        .report();
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2026-03-01,9", "2026-03-02,3", "2026-03-03,4"]
+    );
+    assert_eq!(
+        scratch.survey().decision("daily").unwrap().action,
+        Action::NotDue
+    );
 }
 
 #[test]
@@ -118,22 +190,41 @@ fn a_flipped_verdict_reaches_an_unpartitioned_reader_under_never() {
     let scratch = daily("");
     let model = "model: { sql: SELECT id FROM orders, key: id }";
     let inputs = format!("inputs: {{ orders: {{ invalidate: never, {QUARANTINE} }} }}");
-    scratch.append("plimsoll.yaml", &format!("  ids: {{ {model}, {inputs} }}")).report();
-    scratch.append("orders.csv", "e,2026-03-01,-1\nf,2026-03-01,9").report();
+    scratch
+        .append("plimsoll.yaml", &format!("  ids: {{ {model}, {inputs} }}"))
+        .report();
+    scratch
+        .append("orders.csv", "e,2026-03-01,-1\nf,2026-03-01,9")
+        .report();
     assert_eq!(scratch.rows("ids"), ["a", "b", "c", "d"]);
-    scratch.edit("rules.ttl", "Inclusive 0", "Inclusive 2").report();
+    scratch
+        .edit("rules.ttl", "Inclusive 0", "Inclusive 2")
+        .report();
     assert_eq!(scratch.rows("ids"), ["b", "c", "d", "f"]);
 }
 
 #[test]
 fn a_failing_row_with_no_partition_shuts_a_block_gate() {
     let scratch = daily("gate: { check: quality }");
-    assert!(!scratch.append("orders.csv", "e,2026-03-32,-1").report().is_fine());
+    assert!(
+        !scratch
+            .append("orders.csv", "e,2026-03-32,-1")
+            .report()
+            .is_fine()
+    );
     assert!(scratch.rows("daily").is_empty());
-    assert!(scratch.edit("orders.csv", "03-32,-1", "03-03,1").report().is_fine());
+    assert!(
+        scratch
+            .edit("orders.csv", "03-32,-1", "03-03,1")
+            .report()
+            .is_fine()
+    );
     // The partitions that are built may lack such a row too.
     assert!(!scratch.append("orders.csv", "f,,-1").report().is_fine());
-    assert_eq!(scratch.survey().decision("daily").unwrap().action, Action::Blocked);
+    assert_eq!(
+        scratch.survey().decision("daily").unwrap().action,
+        Action::Blocked
+    );
     assert!(scratch.edit("orders.csv", "f,,-1\n", "").report().is_fine());
 }
 
@@ -141,8 +232,15 @@ fn a_failing_row_with_no_partition_shuts_a_block_gate() {
 fn a_partition_that_a_new_block_gate_would_have_stopped_goes_no_further() {
     let scratch = daily("invalidate: always");
     scratch.edit("orders.csv", "02,2", "02,-2").report();
-    scratch.edit("plimsoll.yaml", "invalidate: always", "gate: { check: quality }");
-    scratch.append("plimsoll.yaml", "  out: { destination: { dataset: daily, file: out.csv } }");
+    scratch.edit(
+        "plimsoll.yaml",
+        "invalidate: always",
+        "gate: { check: quality }",
+    );
+    scratch.append(
+        "plimsoll.yaml",
+        "  out: { destination: { dataset: daily, file: out.csv } }",
+    );
     assert!(!scratch.report().is_fine());
     assert!(!scratch.path("out.csv").exists());
 }
@@ -151,21 +249,54 @@ fn a_partition_that_a_new_block_gate_would_have_stopped_goes_no_further() {
 fn a_range_is_touched_wherever_it_reaches() {
     let scratch = daily("invalidate: always, partitions: { from: -1, to: 0 }");
     scratch.report();
-    assert_eq!(scratch.edit("orders.csv", "02,2", "02,20").built("daily"), ["2026-03-02", "2026-03-03"]);
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,24", "2026-03-03,27", "2026-03-04,4"]);
+    assert_eq!(
+        scratch.edit("orders.csv", "02,2", "02,20").built("daily"),
+        ["2026-03-02", "2026-03-03"]
+    );
+    assert_eq!(
+        scratch.rows("daily"),
+        [
+            "2026-03-01,1",
+            "2026-03-02,24",
+            "2026-03-03,27",
+            "2026-03-04,4"
+        ]
+    );
 }
 
 #[test]
 fn an_open_period_is_provisional_even_under_never_or_is_waited_for() {
-    for (options, first) in
-        [("invalidate: never", &["2026-03-10"][..]), ("invalidate: never, open_period: wait", &[])]
-    {
+    for (options, first) in [
+        ("invalidate: never", &["2026-03-10"][..]),
+        ("invalidate: never, open_period: wait", &[]),
+    ] {
         let scratch = daily(options);
         scratch.report();
-        assert_eq!(scratch.append("orders.csv", "e,2026-03-10,1").built("daily"), first);
-        assert!(scratch.append("orders.csv", "f,2026-03-10,1\ng,2026-03-01,1").built("daily").is_empty());
-        assert_eq!(scratch.at("2026-03-11T00:00Z").built("daily"), ["2026-03-10"]);
-        assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,5", "2026-03-03,4", "2026-03-10,2"]);
+        assert_eq!(
+            scratch
+                .append("orders.csv", "e,2026-03-10,1")
+                .built("daily"),
+            first
+        );
+        assert!(
+            scratch
+                .append("orders.csv", "f,2026-03-10,1\ng,2026-03-01,1")
+                .built("daily")
+                .is_empty()
+        );
+        assert_eq!(
+            scratch.at("2026-03-11T00:00Z").built("daily"),
+            ["2026-03-10"]
+        );
+        assert_eq!(
+            scratch.rows("daily"),
+            [
+                "2026-03-01,1",
+                "2026-03-02,5",
+                "2026-03-03,4",
+                "2026-03-10,2"
+            ]
+        );
         assert!(scratch.run().is_empty());
     }
 }
@@ -177,27 +308,59 @@ fn a_partition_that_waits_for_its_period_does_not_hold_up_those_before_it() {
         "plimsoll.yaml",
         "  last: { model: { sql: 'SELECT * FROM daily', key: d }, partition: { by: day }, inputs: { daily: { open_period: wait } } }",
     );
-    assert_eq!(scratch.built("last"), ["2026-03-01", "2026-03-02", "2026-03-03"]);
-    let complete = scratch.survey().decision("daily").unwrap().completeness.as_ref().unwrap().time();
+    assert_eq!(
+        scratch.built("last"),
+        ["2026-03-01", "2026-03-02", "2026-03-03"]
+    );
+    let complete = scratch
+        .survey()
+        .decision("daily")
+        .unwrap()
+        .completeness
+        .as_ref()
+        .unwrap()
+        .time();
     assert_eq!(complete, "2026-03-10T00:00Z".parse().ok());
-    assert_eq!(scratch.at("2026-03-11T00:00Z").built("last"), ["2026-03-10"]);
+    assert_eq!(
+        scratch.at("2026-03-11T00:00Z").built("last"),
+        ["2026-03-10"]
+    );
 }
 
 #[test]
 fn under_never_new_logic_waits_for_a_backfill_and_a_new_calendar_starts_afresh() {
     let scratch = daily("invalidate: never");
     scratch.report();
-    assert!(scratch.edit("plimsoll.yaml", "sum(n)", "-sum(n)").built("daily").is_empty());
+    assert!(
+        scratch
+            .edit("plimsoll.yaml", "sum(n)", "-sum(n)")
+            .built("daily")
+            .is_empty()
+    );
     let behind = scratch.survey().decision("daily").unwrap().clone();
     assert_eq!(behind.action, Action::NotDue);
-    assert!(behind.reason.ends_with("`plimsoll backfill daily --from 2026-03-01 --to 2026-03-03`"));
+    assert!(
+        behind
+            .reason
+            .ends_with("`plimsoll backfill daily --from 2026-03-01 --to 2026-03-03`")
+    );
     let builds = scratch.open().1.node("daily").unwrap().builds;
     assert_eq!(
-        scratch.control("daily", Control::Backfill(vec![builds[1].window])).built("daily"),
+        scratch
+            .control("daily", Control::Backfill(vec![builds[1].window]))
+            .built("daily"),
         ["2026-03-02"]
     );
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,-5", "2026-03-03,4"]);
-    assert_eq!(scratch.edit("plimsoll.yaml", "{ by: day }", "{ by: month }").built("daily"), ["2026-03"]);
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2026-03-01,1", "2026-03-02,-5", "2026-03-03,4"]
+    );
+    assert_eq!(
+        scratch
+            .edit("plimsoll.yaml", "{ by: day }", "{ by: month }")
+            .built("daily"),
+        ["2026-03"]
+    );
     assert_eq!(scratch.rows("daily"), ["2026-03-01,-10"]);
 }
 
@@ -209,7 +372,10 @@ fn a_row_without_a_usable_time_is_reported_and_kept() {
         report.jobs[0].outcome.warnings[0]
             .starts_with("`at` is no date or time in 2 of the rows, such as `e`")
     );
-    assert_eq!((scratch.rows("orders").len(), scratch.fates("daily", "f")), (6, vec![Fate::Unplaced]));
+    assert_eq!(
+        (scratch.rows("orders").len(), scratch.fates("daily", "f")),
+        (6, vec![Fate::Unplaced])
+    );
     assert!(
         scratch
             .edit("plimsoll.yaml", "column: at", "column: att")
@@ -221,12 +387,31 @@ fn a_row_without_a_usable_time_is_reported_and_kept() {
 #[test]
 fn a_block_judges_only_the_partitions_being_read() {
     let scratch = daily("invalidate: always, gate: { check: quality }");
-    assert_eq!(scratch.edit("orders.csv", "02,2", "02,-2").built("daily"), ["2026-03-01", "2026-03-03"]);
-    assert_eq!(scratch.survey().decision("daily").unwrap().action, Action::Blocked);
-    assert_eq!(scratch.edit("orders.csv", "b,2026-03-02", "b,2026-03-01").built("daily"), ["2026-03-02"]);
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,3", "2026-03-03,4"]);
+    assert_eq!(
+        scratch.edit("orders.csv", "02,2", "02,-2").built("daily"),
+        ["2026-03-01", "2026-03-03"]
+    );
+    assert_eq!(
+        scratch.survey().decision("daily").unwrap().action,
+        Action::Blocked
+    );
+    assert_eq!(
+        scratch
+            .edit("orders.csv", "b,2026-03-02", "b,2026-03-01")
+            .built("daily"),
+        ["2026-03-02"]
+    );
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2026-03-01,1", "2026-03-02,3", "2026-03-03,4"]
+    );
     // A verdict that flips with no change to its row is a change there too.
-    assert_eq!(scratch.edit("rules.ttl", "Inclusive 0", "Inclusive -5").built("daily"), ["2026-03-01"]);
+    assert_eq!(
+        scratch
+            .edit("rules.ttl", "Inclusive 0", "Inclusive -5")
+            .built("daily"),
+        ["2026-03-01"]
+    );
 }
 
 #[test]
@@ -237,7 +422,13 @@ fn a_sparse_input_is_waited_for_only_if_its_late_rows_would_be_ignored() {
             "plimsoll.yaml",
             "  refunds: { source: { file: refunds.csv, key: id }, partition: { by: day, column: at } }",
         );
-        assert_eq!(scratch.write("refunds.csv", "id,at\nr,2026-03-01\n").built("daily").len(), built);
+        assert_eq!(
+            scratch
+                .write("refunds.csv", "id,at\nr,2026-03-01\n")
+                .built("daily")
+                .len(),
+            built
+        );
         scratch.append("refunds.csv", "s,2026-03-03").report();
         scratch.write("refunds.csv", "id,at\n").report();
         assert_eq!(scratch.rows("daily").len(), 3);
@@ -254,34 +445,78 @@ fn a_partition_reruns_when_its_held_rows_are_released() {
         daily: { model: { sql: 'SELECT :execution_date d, sum(n) n FROM both', key: d }, partition: { by: day }, inputs: { both: { completeness: true, invalidate: always } } }",
     );
     scratch.control("slow", Control::Request).report();
-    assert!(scratch.edit("orders.csv", "a,2026-03-01", "a,2026-03-03").built("daily").is_empty());
+    assert!(
+        scratch
+            .edit("orders.csv", "a,2026-03-01", "a,2026-03-03")
+            .built("daily")
+            .is_empty()
+    );
     let builds = scratch.open().1.node("daily").unwrap().builds;
-    scratch.control("daily", Control::Backfill(builds.iter().map(|own| own.window).collect())).report();
-    assert_eq!(scratch.rows("daily"), ["2026-03-01,1", "2026-03-02,5", "2026-03-03,4"]);
-    assert_eq!(scratch.control("slow", Control::Request).built("daily"), ["2026-03-01", "2026-03-03"]);
+    scratch
+        .control(
+            "daily",
+            Control::Backfill(builds.iter().map(|own| own.window).collect()),
+        )
+        .report();
+    assert_eq!(
+        scratch.rows("daily"),
+        ["2026-03-01,1", "2026-03-02,5", "2026-03-03,4"]
+    );
+    assert_eq!(
+        scratch.control("slow", Control::Request).built("daily"),
+        ["2026-03-01", "2026-03-03"]
+    );
     assert_eq!(scratch.rows("daily"), ["2026-03-02,5", "2026-03-03,5"]);
 }
 
 #[test]
 fn options_that_cannot_be_honoured_are_errors_of_the_file() {
     let cases = [
-        ("invalidate: { cooldown: soon }", "5: `soon` is no length of time"),
-        ("invalidate: { at: ['08:00'], timezone: Europe/Lundun }", "5: `Europe/Lundun` is no time zone"),
-        ("invalidate: { at: ['25:00'] }", "5: `25:00` is no time of day"),
-        ("invalidate: { if_older_than: 1 day, then: never }", "5: expected `never`, `always`"),
-        ("partitions: { from: 1, to: 0 }", "5: `from` must not be after `to`"),
+        (
+            "invalidate: { cooldown: soon }",
+            "5: `soon` is no length of time",
+        ),
+        (
+            "invalidate: { at: ['08:00'], timezone: Europe/Lundun }",
+            "5: `Europe/Lundun` is no time zone",
+        ),
+        (
+            "invalidate: { at: ['25:00'] }",
+            "5: `25:00` is no time of day",
+        ),
+        (
+            "invalidate: { if_older_than: 1 day, then: never }",
+            "5: expected `never`, `always`",
+        ),
+        (
+            "partitions: { from: 1, to: 0 }",
+            "5: `from` must not be after `to`",
+        ),
         ("partitions: all", "5: `daily` reads no input by partition"),
-        ("completeness: [quality]", "5: `quality` is not upstream of `orders`"),
-        ("initial_completeness: [order]", "5: `order` is not upstream of `orders`; did you mean `orders`?"),
+        (
+            "completeness: [quality]",
+            "5: `quality` is not upstream of `orders`",
+        ),
+        (
+            "initial_completeness: [order]",
+            "5: `order` is not upstream of `orders`; did you mean `orders`?",
+        ),
     ];
     for (options, expected) in cases {
-        assert!(daily(options).refusal().starts_with(expected), "{}", daily(options).refusal());
+        assert!(
+            daily(options).refusal().starts_with(expected),
+            "{}",
+            daily(options).refusal()
+        );
     }
     let edited = |from, to| daily("").edit("plimsoll.yaml", from, to).refusal();
     assert!(edited("{ by: day }", "{ by: day, timezone: Asia/Tokyo }").contains("do not line up"));
-    assert!(edited(", column: at", "").starts_with("4: a source cannot run once for each partition"));
     assert!(
-        edited("daily: {", "daily: { exclude_completeness: [quality],").contains("not upstream of `daily`")
+        edited(", column: at", "").starts_with("4: a source cannot run once for each partition")
+    );
+    assert!(
+        edited("daily: {", "daily: { exclude_completeness: [quality],")
+            .contains("not upstream of `daily`")
     );
 }
 

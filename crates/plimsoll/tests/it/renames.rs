@@ -18,17 +18,27 @@ impl Scratch {
     /// Runs, and returns the nodes that are held for a node that has left the project.
     fn held_nodes(&self) -> Vec<String> {
         let unsettled = self.report().unsettled.into_iter();
-        let held = unsettled.filter(|decision| decision.action == Action::Paused(Pause::DepartedNode));
+        let held =
+            unsettled.filter(|decision| decision.action == Action::Paused(Pause::DepartedNode));
         held.map(|decision| decision.node).collect()
     }
 
     fn departed(&self) -> Vec<String> {
-        self.survey().departed.into_iter().map(|departure| departure.node).collect()
+        self.survey()
+            .departed
+            .into_iter()
+            .map(|departure| departure.node)
+            .collect()
     }
 
     fn audit(&self) -> Vec<String> {
         let (project, _, clock) = self.open();
-        project.store().open(project.account(), clock).unwrap().audit().unwrap()
+        project
+            .store()
+            .open(project.account(), clock)
+            .unwrap()
+            .audit()
+            .unwrap()
     }
 }
 
@@ -49,9 +59,21 @@ const ALL_EVENTS: &str = "id,v\n1,x\n2,x\n3,x\n";
 #[test]
 fn a_renamed_source_of_changes_is_held_until_its_state_is_carried_over() {
     let scratch = events("file: out.csv");
-    assert_eq!(scratch.edit("plimsoll.yaml", "events", "sales").held_nodes(), ["sales", "out"]);
+    assert_eq!(
+        scratch
+            .edit("plimsoll.yaml", "events", "sales")
+            .held_nodes(),
+        ["sales", "out"]
+    );
     assert!(!scratch.report().is_fine());
-    assert!(scratch.survey().decision("sales").unwrap().reason.contains("`plimsoll rename events sales`"));
+    assert!(
+        scratch
+            .survey()
+            .decision("sales")
+            .unwrap()
+            .reason
+            .contains("`plimsoll rename events sales`")
+    );
     assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
 
     scratch.operations().rename("events", "sales").unwrap();
@@ -77,11 +99,21 @@ fn a_dropped_source_starts_afresh_under_its_new_name_or_its_old() {
     for last_name in ["sales", "events"] {
         let scratch = events("file: out.csv");
         assert_eq!(
-            scratch.edit("plimsoll.yaml", "events", "sales").operations().drop_node("events").unwrap().rows,
+            scratch
+                .edit("plimsoll.yaml", "events", "sales")
+                .operations()
+                .drop_node("events")
+                .unwrap()
+                .rows,
             3
         );
         assert_eq!(scratch.audit(), [""; 0]);
-        assert!(scratch.edit("plimsoll.yaml", "sales", last_name).report().is_fine());
+        assert!(
+            scratch
+                .edit("plimsoll.yaml", "sales", last_name)
+                .report()
+                .is_fine()
+        );
         assert_eq!(scratch.read("out.csv"), "id,v\n3,x\n");
         assert_eq!(scratch.audit(), [""; 0]);
     }
@@ -98,16 +130,26 @@ fn renaming_a_webhook_or_its_source_sends_nothing_twice_and_misses_no_deletion()
     let scratch = events(&format!("webhook: {{ url: '{url}' }}"));
     bodies.lock().unwrap().clear();
 
-    scratch.edit("plimsoll.yaml", "events", "sales").operations().rename("events", "sales").unwrap();
+    scratch
+        .edit("plimsoll.yaml", "events", "sales")
+        .operations()
+        .rename("events", "sales")
+        .unwrap();
     assert!(scratch.report().is_fine());
     scratch.write("in-3.csv", "id,v,_deleted\n3,,true\n4,x,\n");
-    assert_eq!(scratch.edit("plimsoll.yaml", "out:", "hook:").held_nodes(), ["hook"]);
+    assert_eq!(
+        scratch.edit("plimsoll.yaml", "out:", "hook:").held_nodes(),
+        ["hook"]
+    );
     assert!(bodies.lock().unwrap().is_empty());
 
     scratch.operations().rename("out", "hook").unwrap();
     assert!(scratch.report().is_fine());
     let changes = r#"[{"key":"3","deleted":true},{"key":"4","row":{"id":4,"v":"x"}}]"#;
-    assert_eq!(*bodies.lock().unwrap(), [format!(r#"{{"dataset":"sales","changes":{changes}}}"#)]);
+    assert_eq!(
+        *bodies.lock().unwrap(),
+        [format!(r#"{{"dataset":"sales","changes":{changes}}}"#)]
+    );
 }
 
 #[test]
@@ -118,8 +160,15 @@ fn nodes_whose_state_can_be_made_again_are_renamed_freely() {
          out: { destination: { dataset: net, file: result.csv } }",
     );
     scratch.write("data.csv", "id\n1\n").report();
-    scratch.edit("plimsoll.yaml", "pay", "paid").edit("plimsoll.yaml", "net", "gross");
-    assert!(scratch.edit("plimsoll.yaml", "out:", "export:").report().is_fine());
+    scratch
+        .edit("plimsoll.yaml", "pay", "paid")
+        .edit("plimsoll.yaml", "net", "gross");
+    assert!(
+        scratch
+            .edit("plimsoll.yaml", "out:", "export:")
+            .report()
+            .is_fine()
+    );
     // The destination writes the same file, so it has taken its old state along.
     assert_eq!(scratch.departed(), ["net", "pay"]);
     scratch.operations().rename("out", "export").unwrap();
@@ -136,9 +185,15 @@ fn nodes_whose_state_can_be_made_again_are_renamed_freely() {
 #[test]
 fn a_removed_node_is_named_until_it_is_dropped() {
     let scratch = events("file: out.csv");
-    let report = scratch.nodes("other: { model: { sql: SELECT 1 AS id, key: id } }").report();
+    let report = scratch
+        .nodes("other: { model: { sql: SELECT 1 AS id, key: id } }")
+        .report();
     assert!(report.is_fine());
-    assert!(report.departed[0].advice().contains("`plimsoll drop events`"));
+    assert!(
+        report.departed[0]
+            .advice()
+            .contains("`plimsoll drop events`")
+    );
     scratch.operations().drop_node("events").unwrap();
     scratch.operations().drop_node("out").unwrap();
     assert!(scratch.departed().is_empty() && scratch.rows("events").is_empty());
@@ -154,7 +209,9 @@ fn a_renamed_check_keeps_its_volume_baseline() {
          out: { destination: { dataset: pay, file: out.csv }, inputs: { pay: { gate: { check: quality } } } }",
     );
     scratch.write("data.csv", "id\n1\n2\n").report();
-    scratch.write("data.csv", "id\n1\n2\n3\n4\n5\n").edit("plimsoll.yaml", "quality", "volume");
+    scratch
+        .write("data.csv", "id\n1\n2\n3\n4\n5\n")
+        .edit("plimsoll.yaml", "quality", "volume");
     assert_eq!(scratch.held_nodes(), ["volume", "out"]);
     scratch.operations().rename("quality", "volume").unwrap();
     assert_eq!(scratch.report().unsettled[0].action, Action::Blocked);
@@ -164,8 +221,20 @@ fn a_renamed_check_keeps_its_volume_baseline() {
 #[test]
 fn rename_and_drop_refuse_what_would_lose_state() {
     let scratch = events("file: out.csv");
-    let renaming = |old, new| scratch.operations().rename(old, new).unwrap_err().to_string();
-    let dropping = |name| scratch.operations().drop_node(name).unwrap_err().to_string();
+    let renaming = |old, new| {
+        scratch
+            .operations()
+            .rename(old, new)
+            .unwrap_err()
+            .to_string()
+    };
+    let dropping = |name| {
+        scratch
+            .operations()
+            .drop_node(name)
+            .unwrap_err()
+            .to_string()
+    };
     assert!(renaming("events", "out").contains("has both"));
     assert!(renaming("events", "a/b").contains("cannot name a node"));
     assert!(dropping("events").contains("still in the project"));
@@ -174,7 +243,9 @@ fn rename_and_drop_refuse_what_would_lose_state() {
     assert!(dropping("events").contains("`out` still reads `events`"));
     assert!(dropping("event").ends_with("did you mean `events`?"));
     assert!(renaming("events", "sale").ends_with("did you mean `sales`?"));
-    assert!(renaming("events", "out").contains("`events` was a source, and `out` is a destination"));
+    assert!(
+        renaming("events", "out").contains("`events` was a source, and `out` is a destination")
+    );
 }
 
 #[test]
@@ -182,9 +253,17 @@ fn a_renamed_project_is_refused_until_it_names_its_account() {
     let scratch = events("file: out.csv");
     scratch.edit("plimsoll.yaml", "name: t", "name: shop");
     let project = Project::load(scratch.folder.path(), &plimsoll::registry()).unwrap();
-    let error = project.open_store(Arc::new(plimsoll::contract::Timestamp::default)).err().unwrap();
+    let error = project
+        .open_store(Arc::new(plimsoll::contract::Timestamp::default))
+        .err()
+        .unwrap();
     assert!(error.to_string().contains("`account: t`"), "{error}");
-    assert!(scratch.edit("plimsoll.yaml", "name: shop", "name: shop\naccount: t").report().is_fine());
+    assert!(
+        scratch
+            .edit("plimsoll.yaml", "name: shop", "name: shop\naccount: t")
+            .report()
+            .is_fine()
+    );
     assert_eq!(scratch.read("out.csv"), ALL_EVENTS);
 }
 
@@ -194,9 +273,15 @@ fn a_name_that_goes_to_another_node_is_held_too() {
     let check = "  quality: { check: { dataset: events, checks: [ { required: v } ] } }";
     scratch.append("plimsoll.yaml", check).report();
     let model = "  events: { model: { sql: SELECT * FROM raw, key: id } }";
-    scratch.edit("plimsoll.yaml", "events: {", "raw: {").append("plimsoll.yaml", model);
+    scratch
+        .edit("plimsoll.yaml", "events: {", "raw: {")
+        .append("plimsoll.yaml", model);
     assert_eq!(scratch.held_nodes(), ["raw", "events"]);
-    assert!(scratch.survey().departed[0].advice().contains("`plimsoll rename events raw`"));
+    assert!(
+        scratch.survey().departed[0]
+            .advice()
+            .contains("`plimsoll rename events raw`")
+    );
 
     scratch.operations().rename("events", "raw").unwrap();
     assert!(scratch.report().is_fine());
@@ -215,18 +300,27 @@ fn swapped_or_shifted_names_keep_their_state() {
             )
         };
         let scratch = Scratch::new(&project(["a", "b"]));
-        scratch.write("x.csv", "id\n1\n2\n").write("y.csv", "id\n2\n3\n").report();
+        scratch
+            .write("x.csv", "id\n1\n2\n")
+            .write("y.csv", "id\n2\n3\n")
+            .report();
         for file in ["x.csv", "y.csv"] {
             std::fs::remove_file(scratch.path(file)).unwrap();
         }
         assert!(!scratch.nodes(&project(new_names)).report().is_fine());
         for _ in 0..2 {
             if let Some(departure) = scratch.survey().departed.first() {
-                scratch.operations().rename(&departure.node, &departure.successors[0]).unwrap();
+                scratch
+                    .operations()
+                    .rename(&departure.node, &departure.successors[0])
+                    .unwrap();
             }
         }
         assert!(scratch.report().is_fine());
-        assert_eq!(new_names.map(|name| scratch.rows(name)), [["1", "2"], ["2", "3"]]);
+        assert_eq!(
+            new_names.map(|name| scratch.rows(name)),
+            [["1", "2"], ["2", "3"]]
+        );
         assert_eq!(scratch.read("out.csv"), "id\n1\n2\n");
         assert_eq!(scratch.audit(), [""; 0]);
     }
@@ -240,7 +334,18 @@ fn a_renamed_snapshot_is_held_if_a_reader_has_state_of_it() {
          out: {{ destination: {{ dataset: pay, webhook: {{ url: '{url}' }} }} }}"
     ));
     scratch.write("data.csv", "id\n1\n").report();
-    assert_eq!(scratch.edit("plimsoll.yaml", "pay", "paid").held_nodes(), ["paid"]);
+    assert_eq!(
+        scratch.edit("plimsoll.yaml", "pay", "paid").held_nodes(),
+        ["paid"]
+    );
     scratch.operations().rename("pay", "paid").unwrap();
-    assert_eq!(scratch.report().jobs.iter().map(|job| job.outcome.written).collect::<Vec<_>>(), [0]);
+    assert_eq!(
+        scratch
+            .report()
+            .jobs
+            .iter()
+            .map(|job| job.outcome.written)
+            .collect::<Vec<_>>(),
+        [0]
+    );
 }

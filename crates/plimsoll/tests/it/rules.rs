@@ -21,7 +21,13 @@ pub(crate) fn rule(id: &str, options: &str, about: &str, more: &str, pattern: &s
 }
 
 fn late() -> String {
-    rule("Late", "sh:order 1", "$this", "dqs:resultValue ?n", "$this :late ?n FILTER(?n > 0)")
+    rule(
+        "Late",
+        "sh:order 1",
+        "$this",
+        "dqs:resultValue ?n",
+        "$this :late ?n FILTER(?n > 0)",
+    )
 }
 
 fn escalate() -> String {
@@ -38,7 +44,10 @@ fn shop(rules: &str) -> Scratch {
     let scratch = Scratch::new(NODES);
     scratch
         .write("customers.csv", "id,vip\nc1,1\nc2,0\n")
-        .write("orders.csv", "id,customer,late\no1,c1,2\no2,c1,0\no3,c2,1\n")
+        .write(
+            "orders.csv",
+            "id,customer,late\no1,c1,2\no2,c1,0\no3,c2,1\n",
+        )
         .rules(rules);
     scratch
 }
@@ -57,24 +66,47 @@ fn results_are_recorded_once_with_their_causes_and_retracted_with_their_premise(
         ]
     );
     scratch
-        .append("rules.ttl", "[] sh:targetClass :Order ; sh:property [ sh:path :late ; sh:minCount 1 ] .")
+        .append(
+            "rules.ttl",
+            "[] sh:targetClass :Order ; sh:property [ sh:path :late ; sh:minCount 1 ] .",
+        )
         .report();
     assert_eq!(scratch.records(true).len(), 4);
-    assert_eq!(scratch.edit("orders.csv", "o1,c1,2", "o1,c1,0").validated("q"), 1);
+    assert_eq!(
+        scratch
+            .edit("orders.csv", "o1,c1,2", "o1,c1,0")
+            .validated("q"),
+        1
+    );
     scratch.edit("orders.csv", "o3,c2,1", "o3,c2,4").report();
     assert_eq!(
         (scratch.results(), scratch.records(true).len()),
-        (vec!["Escalate o3 < re_s_Late_urn:Late:o3".into(), "Late o3 4".into()], 7)
+        (
+            vec![
+                "Escalate o3 < re_s_Late_urn:Late:o3".into(),
+                "Late o3 4".into()
+            ],
+            7
+        )
     );
 }
 
 #[test]
 fn a_rule_without_this_follows_changes_through_groups_and_minus() {
     let count = "{ SELECT ?o (COUNT(?other) AS ?n) { ?o a :Order ; :customer ?c . ?other :customer ?c } GROUP BY ?o } MINUS { ?o :late 0 }";
-    let scratch = shop(&rule("Peers", "sh:order 1", "?o", "dqs:resultValue ?n", count));
+    let scratch = shop(&rule(
+        "Peers",
+        "sh:order 1",
+        "?o",
+        "dqs:resultValue ?n",
+        count,
+    ));
     scratch.report();
     assert_eq!(scratch.append("orders.csv", "o4,c2,1").validated("q"), 2);
-    assert_eq!(scratch.results(), ["Peers o1 2", "Peers o3 2", "Peers o4 2"]);
+    assert_eq!(
+        scratch.results(),
+        ["Peers o1 2", "Peers o3 2", "Peers o4 2"]
+    );
 }
 
 #[test]
@@ -88,21 +120,33 @@ fn constraints_see_what_rules_infer() {
     scratch.report();
     assert_eq!(scratch.brief("q"), ["o3 customer Class c2"]);
     assert_eq!(
-        (scratch.edit("customers.csv", "c2,0", "c2,1").validated("q"), scratch.brief("q").len()),
+        (
+            scratch.edit("customers.csv", "c2,0", "c2,1").validated("q"),
+            scratch.brief("q").len()
+        ),
         (1, 0)
     );
 }
 
 #[test]
 fn uniqueness_writes_results_if_asked_and_a_long_id_is_hashed() {
-    let scratch =
-        shop("[] sh:targetClass :Order ; dqs:unique [ dqs:property :customer ; dqs:ruleId 'One' ] .");
+    let scratch = shop(
+        "[] sh:targetClass :Order ; dqs:unique [ dqs:property :customer ; dqs:ruleId 'One' ] .",
+    );
     scratch
-        .edit("plimsoll.yaml", "rule_set_id: s", "rule_set_id: s, uniqueness_results: true")
+        .edit(
+            "plimsoll.yaml",
+            "rule_set_id: s",
+            "rule_set_id: s, uniqueness_results: true",
+        )
         .edit("orders.csv", "o2", &"x".repeat(300))
         .report();
     let ids = Vec::from_iter(
-        scratch.records(false).into_iter().map(|own| own.external_id).filter(|id| id.starts_with("re_")),
+        scratch
+            .records(false)
+            .into_iter()
+            .map(|own| own.external_id)
+            .filter(|id| id.starts_with("re_")),
     );
     assert_eq!(
         ids,
@@ -118,18 +162,37 @@ fn uniqueness_writes_results_if_asked_and_a_long_id_is_hashed() {
 #[test]
 fn rules_that_cannot_work_are_refused_with_their_place() {
     let cases = [
-        (escalate(), "rules.ttl:2: dqs:dependsOn names `Late`, which is no rule of these shapes"),
-        (escalate() + &late().replace("order 1", "order 3"), "names `Late`, which does not run first"),
+        (
+            escalate(),
+            "rules.ttl:2: dqs:dependsOn names `Late`, which is no rule of these shapes",
+        ),
+        (
+            escalate() + &late().replace("order 1", "order 3"),
+            "names `Late`, which does not run first",
+        ),
         (
             escalate() + &late().replace("order 1", "order 1 ; dqs:dependsOn 'Escalate'"),
             "which makes a cycle",
         ),
-        (late().replace("dqs:focusNode $this ;", ""), "constructs a result without a dqs:focusNode"),
-        (late().replace("$this ; dqs:ruleId 'Late'", "$this"), "constructs a result without a dqs:ruleId"),
-        (rule("A", "", "?c", "", "?o :customer ?c ."), "does not say which variable is its shape's target"),
+        (
+            late().replace("dqs:focusNode $this ;", ""),
+            "constructs a result without a dqs:focusNode",
+        ),
+        (
+            late().replace("$this ; dqs:ruleId 'Late'", "$this"),
+            "constructs a result without a dqs:ruleId",
+        ),
+        (
+            rule("A", "", "?c", "", "?o :customer ?c ."),
+            "does not say which variable is its shape's target",
+        ),
     ];
     for (rules, expected) in cases {
-        assert!(shop(&rules).refusal().contains(expected), "{}", shop(&rules).refusal());
+        assert!(
+            shop(&rules).refusal().contains(expected),
+            "{}",
+            shop(&rules).refusal()
+        );
     }
     // Of two rows that fail, either partition may be first.
     let late = || late().replace("?n > 0", "?n > 1");
@@ -138,14 +201,21 @@ fn rules_that_cannot_work_are_refused_with_their_place() {
             late().replace("dqs:focusNode $this", "dqs:focusNode ?unbound"),
             "the result <urn:Late:o1> has no dqs:focusNode",
         ),
-        (late().replace("dqs:resultValue ?n", "dqs:resultValue ?n, 7"), "has two values of dqs:resultValue"),
+        (
+            late().replace("dqs:resultValue ?n", "dqs:resultValue ?n, 7"),
+            "has two values of dqs:resultValue",
+        ),
         (
             late().replace("dqs:resultValue ?n", "dqs:causedBy $this"),
             "is caused by `urn:t:orders/o1`, which is no result",
         ),
     ];
     for (rules, expected) in cases {
-        assert!(shop(&rules).error().contains(expected), "{}", shop(&rules).error());
+        assert!(
+            shop(&rules).error().contains(expected),
+            "{}",
+            shop(&rules).error()
+        );
     }
 }
 
@@ -154,7 +224,13 @@ fn tangle() -> Scratch {
     let sibling = "$this :customer ?c . ?other :customer ?c . ?up dqs:focusNode ?other ; dqs:ruleId 'Late' FILTER(?other != $this)";
     let scratch = shop(
         &(late()
-            + &rule("Sibling", "sh:order 2", "$this", "dqs:causedBy ?up", sibling)
+            + &rule(
+                "Sibling",
+                "sh:order 2",
+                "$this",
+                "dqs:causedBy ?up",
+                sibling,
+            )
             + &rule(
                 "Owes",
                 "sh:order 2",
@@ -178,7 +254,10 @@ fn tangle() -> Scratch {
     );
     scratch
         .write("second.ttl", crate::PREFIXES.to_owned() + &second)
-        .append("plimsoll.yaml", "  l: { listener: { shapes: second.ttl, max_records: 3 } }");
+        .append(
+            "plimsoll.yaml",
+            "  l: { listener: { shapes: second.ttl, max_records: 3 } }",
+        );
     scratch
 }
 

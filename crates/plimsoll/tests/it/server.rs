@@ -13,7 +13,10 @@ pub(crate) struct Request {
 
 /// The bytes of a response. Any start of them is one that was cut off.
 pub(crate) fn response(status: u16, header: &str, body: impl ToString) -> String {
-    let (body, end) = (body.to_string(), if header.is_empty() { "" } else { "\r\n" });
+    let (body, end) = (
+        body.to_string(),
+        if header.is_empty() { "" } else { "\r\n" },
+    );
     format!(
         "HTTP/1.1 {status} X\r\n{header}{end}connection: close\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
@@ -35,7 +38,12 @@ pub(crate) fn serve(mut answer: impl FnMut(Request) -> String + Send + 'static) 
 
 fn read(stream: &TcpStream) -> Request {
     let mut reader = BufReader::new(stream);
-    let head = Vec::from_iter((&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
+    let head = Vec::from_iter(
+        (&mut reader)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty()),
+    );
     let target = head[0].split(' ').nth(1).unwrap();
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let query = query
@@ -50,8 +58,17 @@ fn read(stream: &TcpStream) -> Request {
             .map(|(name, value)| (name.to_lowercase(), value.to_owned())),
     );
     let body = std::io::read_to_string(
-        reader.take(headers.get("content-length").map_or(0, |own| own.parse().unwrap())),
+        reader.take(
+            headers
+                .get("content-length")
+                .map_or(0, |own| own.parse().unwrap()),
+        ),
     )
     .unwrap();
-    Request { path: path.into(), query, headers, body }
+    Request {
+        path: path.into(),
+        query,
+        headers,
+        body,
+    }
 }

@@ -27,7 +27,12 @@ impl Handler for Probe {
     }
 
     async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        let is_told = |order: &str| self.0.lock().unwrap().contains(&format!("{} {order}", job.node()));
+        let is_told = |order: &str| {
+            self.0
+                .lock()
+                .unwrap()
+                .contains(&format!("{} {order}", job.node()))
+        };
         while is_told("work") || is_told("hang") {
             if is_told("work") {
                 job.carry_on()?;
@@ -44,7 +49,14 @@ struct Current(Arc<LiveProject>, Arc<dyn Store>, Arc<Simulated>);
 #[async_trait]
 impl Launcher for Current {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
-        InProcess::new(self.0.current(), self.1.clone(), self.2.clone(), Arc::new(Silent)).launch(job).await
+        InProcess::new(
+            self.0.current(),
+            self.1.clone(),
+            self.2.clone(),
+            Arc::new(Silent),
+        )
+        .launch(job)
+        .await
     }
 }
 
@@ -59,13 +71,27 @@ struct Site {
 
 impl Site {
     fn new(scratch: Scratch, orders: &[&str]) -> Self {
-        let (orders, mut registry): (Orders, _) =
-            (Arc::new(Mutex::new(orders.iter().map(|&order| order.into()).collect())), plimsoll::registry());
+        let (orders, mut registry): (Orders, _) = (
+            Arc::new(Mutex::new(
+                orders.iter().map(|&order| order.into()).collect(),
+            )),
+            plimsoll::registry(),
+        );
         let told = Arc::clone(&orders);
         registry.register("probe", move |_| Ok(Probe(Arc::clone(&told))));
         let project = Arc::new(LiveProject::load(scratch.path(""), registry).unwrap());
-        let store = project.current().open_store(Arc::new(Simulated(Arc::clone(&scratch.seconds)))).unwrap();
-        Self { scratch, project, store, orders, shutdown: Shutdown::new(), services: Vec::new() }
+        let store = project
+            .current()
+            .open_store(Arc::new(Simulated(Arc::clone(&scratch.seconds))))
+            .unwrap();
+        Self {
+            scratch,
+            project,
+            store,
+            orders,
+            shutdown: Shutdown::new(),
+            services: Vec::new(),
+        }
     }
 
     fn serving(nodes: &str, orders: &[&str]) -> Self {
@@ -79,9 +105,17 @@ impl Site {
         let (project, shutdown) = (Arc::clone(&self.project), self.shutdown.clone());
         let clock = Arc::new(Simulated(Arc::clone(&self.scratch.seconds)));
         let store = project.current().open_store(clock.clone()).unwrap();
-        let launcher = Arc::new(Current(Arc::clone(&project), Arc::clone(&store), Arc::clone(&clock)));
+        let launcher = Arc::new(Current(
+            Arc::clone(&project),
+            Arc::clone(&store),
+            Arc::clone(&clock),
+        ));
         self.services.push(thread::spawn(move || {
-            block_on(Service::new(project, store, clock).with_launcher(launcher).run(role, shutdown))
+            block_on(
+                Service::new(project, store, clock)
+                    .with_launcher(launcher)
+                    .run(role, shutdown),
+            )
         }));
     }
 
@@ -105,7 +139,8 @@ impl Site {
     #[track_caller]
     fn expect(&self, node: &str, statuses: &str) -> Job {
         self.until(|| {
-            Vec::from_iter(self.jobs(node).iter().map(|job| job.status.to_string())).join(" ") == statuses
+            Vec::from_iter(self.jobs(node).iter().map(|job| job.status.to_string())).join(" ")
+                == statuses
         });
         self.jobs(node).pop().unwrap()
     }
@@ -120,7 +155,11 @@ impl Site {
             let before = self.jobs(node).pop().unwrap().lease_until;
             self.scratch.wait(30);
             self.until(|| {
-                self.jobs(node).pop().unwrap().lease_until.is_none_or(|until| Some(until) > before)
+                self.jobs(node)
+                    .pop()
+                    .unwrap()
+                    .lease_until
+                    .is_none_or(|until| Some(until) > before)
             });
         }
     }
@@ -145,7 +184,9 @@ impl Drop for Site {
     fn drop(&mut self) {
         self.shutdown.ask();
         self.shutdown.ask();
-        self.services.drain(..).for_each(|service| drop(service.join()));
+        self.services
+            .drain(..)
+            .for_each(|service| drop(service.join()));
     }
 }
 
@@ -154,14 +195,29 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
     let mut site = Site::new(shop("quarantine"), &[]);
     site.start(Role::Both);
     let (shop, exports) = (&site.scratch, |text: &str| {
-        site.until(|| std::fs::read_to_string(site.scratch.path("out.csv")).is_ok_and(|own| own == text))
+        site.until(|| {
+            std::fs::read_to_string(site.scratch.path("out.csv")).is_ok_and(|own| own == text)
+        })
     });
     exports(GOOD_ORDERS);
-    shop.replace_file("rules.ttl", format!("{PREFIXES}[] sh:targetClass :Order ; sh:minCont 1 ."));
-    site.until(|| site.project.fault().is_some_and(|fault| fault.contains("rules.ttl:2: sh:minCont")));
+    shop.replace_file(
+        "rules.ttl",
+        format!("{PREFIXES}[] sh:targetClass :Order ; sh:minCont 1 ."),
+    );
+    site.until(|| {
+        site.project
+            .fault()
+            .is_some_and(|fault| fault.contains("rules.ttl:2: sh:minCont"))
+    });
     shop.edit_file("orders.csv", "1.50", "1.75");
     exports(&GOOD_ORDERS.replace("1.50", "1.75"));
-    shop.replace_file("rules.ttl", format!("{PREFIXES}{}", SHOP_RULES.replace("sh:Warning", "sh:Violation")));
+    shop.replace_file(
+        "rules.ttl",
+        format!(
+            "{PREFIXES}{}",
+            SHOP_RULES.replace("sh:Warning", "sh:Violation")
+        ),
+    );
     exports("id,customer,total\no1,c1,1.75\n");
     assert_eq!(site.project.fault(), None);
 
@@ -170,11 +226,24 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
         "plimsoll.yaml",
         shop.read("plimsoll.yaml") + "  late: { probe: {}, inputs: { early: {} } }\n",
     );
-    site.until(|| site.project.current().dag().node("late").is_some_and(|node| node.paused.is_some()));
-    shop.replace_file("plimsoll.yaml", shop.read("plimsoll.yaml") + "  early: { probe: {} }\n");
+    site.until(|| {
+        site.project
+            .current()
+            .dag()
+            .node("late")
+            .is_some_and(|node| node.paused.is_some())
+    });
+    shop.replace_file(
+        "plimsoll.yaml",
+        shop.read("plimsoll.yaml") + "  early: { probe: {} }\n",
+    );
     site.expect("late", "completed");
     shop.edit_file("plimsoll.yaml", "name: t", "name: other");
-    site.until(|| site.project.fault().is_some_and(|fault| fault.ends_with("needs a restart")));
+    site.until(|| {
+        site.project
+            .fault()
+            .is_some_and(|fault| fault.ends_with("needs a restart"))
+    });
 }
 
 #[test]
@@ -186,31 +255,50 @@ fn a_cron_trigger_ticks_in_its_zone() {
     site.expect("b", "completed");
     site.scratch.wait(1800);
     site.expect("b", "completed completed");
-    assert_eq!(site.jobs("a")[1].spec.reason, "it was scheduled for 1970-01-01T00:30:00Z");
+    assert_eq!(
+        site.jobs("a")[1].spec.reason,
+        "it was scheduled for 1970-01-01T00:30:00Z"
+    );
 }
 
 #[test]
 fn a_repeated_signal_makes_no_second_run_even_under_two_orchestrators() {
     let mut site = Site::new(
-        Scratch::new("a: { probe: {}, trigger: { every: 10s } }\nb: { probe: {}, inputs: { a: {} } }"),
+        Scratch::new(
+            "a: { probe: {}, trigger: { every: 10s } }\nb: { probe: {}, inputs: { a: {} } }",
+        ),
         &[],
     );
-    [Role::Orchestrator, Role::Both, Role::Worker].into_iter().for_each(|role| site.start(role));
+    [Role::Orchestrator, Role::Both, Role::Worker]
+        .into_iter()
+        .for_each(|role| site.start(role));
     for round in 1..=8 {
         site.expect("b", &["completed"; 8][..round].join(" "));
         site.scratch.wait(if round < 8 { 10 } else { 0 });
     }
-    assert_eq!(HashSet::<_>::from_iter(site.jobs("b").into_iter().map(|job| job.spec.inputs)).len(), 8);
+    assert_eq!(
+        HashSet::<_>::from_iter(site.jobs("b").into_iter().map(|job| job.spec.inputs)).len(),
+        8
+    );
     assert_eq!(site.jobs("a").len(), 8);
 }
 
 #[test]
 fn a_second_sync_joins_the_first() {
-    let site =
-        Site::serving("a: { probe: {}, trigger: manual }\nb: { probe: {}, inputs: { a: {} } }", &["a work"]);
+    let site = Site::serving(
+        "a: { probe: {}, trigger: manual }\nb: { probe: {}, inputs: { a: {} } }",
+        &["a work"],
+    );
     site.store.control("a", &Control::Request).unwrap();
     site.expect("a", "running");
-    assert_eq!(site.store.control("a", &Control::Request).unwrap().agenda.request, None);
+    assert_eq!(
+        site.store
+            .control("a", &Control::Request)
+            .unwrap()
+            .agenda
+            .request,
+        None
+    );
     site.release("a work");
     site.expect("b", "completed");
     site.expect("a", "completed");
@@ -221,17 +309,32 @@ fn each_queue_has_its_own_capacity_so_neither_starves_the_other() {
     let scratch = Scratch::new(
         "a: { probe: {} }\nb: { probe: {} }\nx: { probe: {}, trigger: manual }\ny: { probe: {}, trigger: manual }",
     );
-    scratch.write("plimsoll.yaml", scratch.read("plimsoll.yaml") + "workers: { routine: 1, backfill: 1 }\n");
+    scratch.write(
+        "plimsoll.yaml",
+        scratch.read("plimsoll.yaml") + "workers: { routine: 1, backfill: 1 }\n",
+    );
     let mut site = Site::new(scratch, &["a work", "x work"]);
     site.start(Role::Both);
     site.expect("a", "running");
     for node in ["x", "y"] {
         site.store
-            .control(node, &Control::Backfill(vec![Window::new(Timestamp::MIN, Timestamp::UNIX_EPOCH)]))
+            .control(
+                node,
+                &Control::Backfill(vec![Window::new(Timestamp::MIN, Timestamp::UNIX_EPOCH)]),
+            )
             .unwrap();
     }
-    assert!(matches!(site.expect("x", "running").spec.task, Task::Backfill(_)));
-    assert_eq!([site.expect("b", "queued").attempt, site.expect("y", "queued").attempt], [0, 0]);
+    assert!(matches!(
+        site.expect("x", "running").spec.task,
+        Task::Backfill(_)
+    ));
+    assert_eq!(
+        [
+            site.expect("b", "queued").attempt,
+            site.expect("y", "queued").attempt
+        ],
+        [0, 0]
+    );
     site.release("a work");
     site.expect("b", "completed");
     site.expect("y", "queued");
@@ -258,7 +361,10 @@ fn a_hang_or_a_passed_deadline_fails_a_job_and_a_long_healthy_one_is_left_alone(
     let scratch = Scratch::new(
         "hung: { probe: {}, stall_timeout: 2m }\nlate: { probe: {}, timeout: 3m }\nlong: { probe: {}, stall_timeout: 2m }",
     );
-    scratch.write("plimsoll.yaml", scratch.read("plimsoll.yaml") + "workers: { routine: 3 }\n");
+    scratch.write(
+        "plimsoll.yaml",
+        scratch.read("plimsoll.yaml") + "workers: { routine: 3 }\n",
+    );
     let mut site = Site::new(scratch, &["hung hang", "late work", "long work"]);
     site.start(Role::Both);
     for node in ["hung", "late", "long"] {
@@ -266,11 +372,16 @@ fn a_hang_or_a_passed_deadline_fails_a_job_and_a_long_healthy_one_is_left_alone(
     }
     for _ in 0..10 {
         site.pass("long", 30);
-        let now = site.scratch.seconds.load(std::sync::atomic::Ordering::SeqCst);
+        let now = site
+            .scratch
+            .seconds
+            .load(std::sync::atomic::Ordering::SeqCst);
         site.until(|| {
-            ["hung", "late"]
-                .iter()
-                .all(|node| site.jobs(node)[0].lease_until.is_none_or(|until| until.as_second() > now + 30))
+            ["hung", "late"].iter().all(|node| {
+                site.jobs(node)[0]
+                    .lease_until
+                    .is_none_or(|until| until.as_second() > now + 30)
+            })
         });
     }
     assert!(
@@ -292,12 +403,19 @@ fn a_hang_or_a_passed_deadline_fails_a_job_and_a_long_healthy_one_is_left_alone(
 fn a_lapsed_heartbeat_fails_a_job_and_another_takes_its_place() {
     let mut site = Site::new(Scratch::new("a: { probe: {} }"), &[]);
     site.start(Role::Orchestrator);
-    let stuck =
-        site.store.claim(plimsoll::store::Claim::Job(site.expect("a", "queued").id)).unwrap().unwrap();
+    let stuck = site
+        .store
+        .claim(plimsoll::store::Claim::Job(site.expect("a", "queued").id))
+        .unwrap()
+        .unwrap();
     site.start(Role::Worker);
     site.scratch.wait(61);
     site.expect("a", "failed completed");
-    assert!(site.store.commit(stuck.lease(), Outcome::default()).is_err());
+    assert!(
+        site.store
+            .commit(stuck.lease(), Outcome::default())
+            .is_err()
+    );
 }
 
 #[test]
@@ -314,7 +432,10 @@ fn a_shutdown_lets_running_jobs_end_and_starts_no_more_and_a_second_cuts_them_sh
     site.expect("a", "completed");
     site.shutdown.ask();
     site.services.pop().unwrap().join().unwrap();
-    assert_eq!((site.jobs("slow")[0].status, site.jobs("b").len()), (JobStatus::Failed, 0));
+    assert_eq!(
+        (site.jobs("slow")[0].status, site.jobs("b").len()),
+        (JobStatus::Failed, 0)
+    );
 
     site.shutdown = Shutdown::new();
     site.release("slow work");

@@ -11,19 +11,24 @@ const GATED_EXPORT: &str = "out: { destination: { dataset: permits, file: out.cs
 fn permits(nodes: &str) -> Scratch {
     let source = "permits: { source: { file: permits.csv, key: id, class: Permit } }";
     let scratch = Scratch::new(&format!("{source}\n{nodes}"));
-    scratch.write("permits.csv", PERMITS).at("2026-03-01T10:00:00Z");
+    scratch
+        .write("permits.csv", PERMITS)
+        .at("2026-03-01T10:00:00Z");
     scratch
 }
 
 fn is_due(scratch: &Scratch, node: &str) -> bool {
     let decisions = scratch.survey().decisions;
-    decisions.iter().any(|decision| decision.node == node && matches!(decision.action, Action::Run(_)))
+    decisions
+        .iter()
+        .any(|decision| decision.node == node && matches!(decision.action, Action::Run(_)))
 }
 
 #[test]
 fn a_check_that_reads_the_time_is_judged_again_by_each_run() {
-    let query =
-        |now: &str| format!("checks: [ sql: \"SELECT id FROM permits WHERE datetime(expires) < {now}\" ]");
+    let query = |now: &str| {
+        format!("checks: [ sql: \"SELECT id FROM permits WHERE datetime(expires) < {now}\" ]")
+    };
     for options in [
         query("datetime('now')"),
         query("datetime('NOW', '+1 second')"),
@@ -33,8 +38,9 @@ fn a_check_that_reads_the_time_is_judged_again_by_each_run() {
         query("datetime(unixepoch('subsec'), 'unixepoch')"),
         "shapes: rules.ttl".into(),
     ] {
-        let scratch =
-            permits(&format!("quality: {{ check: {{ dataset: permits, {options} }} }}\n{GATED_EXPORT}"));
+        let scratch = permits(&format!(
+            "quality: {{ check: {{ dataset: permits, {options} }} }}\n{GATED_EXPORT}"
+        ));
         scratch.rules(
             "[] sh:targetClass :Permit ;
              sh:sparql [ sh:select 'SELECT $this { $this :expires ?time FILTER (?time < NOW()) }' ] .",
@@ -44,30 +50,48 @@ fn a_check_that_reads_the_time_is_judged_again_by_each_run() {
         // The verdicts are the same, so nothing is sent again.
         assert_eq!(scratch.run(), ["quality completed"], "{options}");
         scratch.at("2026-03-01T12:00:00Z").run();
-        assert_eq!(scratch.read("out.csv"), "id,expires\np2,2999-01-01T00:00:00Z\n", "{options}");
+        assert_eq!(
+            scratch.read("out.csv"),
+            "id,expires\np2,2999-01-01T00:00:00Z\n",
+            "{options}"
+        );
     }
 }
 
 #[test]
 fn a_server_runs_a_node_that_reads_the_time_once_a_minute_unless_it_has_a_schedule() {
-    let model = "model: { key: id, sql: \"SELECT id FROM permits WHERE expires > datetime('now')\" }";
-    let scratch =
-        permits(&format!("valid: {{ {model} }}\nhourly: {{ {model}, trigger: {{ every: 1 hour }} }}"));
+    let model =
+        "model: { key: id, sql: \"SELECT id FROM permits WHERE expires > datetime('now')\" }";
+    let scratch = permits(&format!(
+        "valid: {{ {model} }}\nhourly: {{ {model}, trigger: {{ every: 1 hour }} }}"
+    ));
     scratch.run();
     assert!(!is_due(scratch.wait(59), "valid"));
     assert!(is_due(scratch.wait(1), "valid"));
     assert!(!is_due(&scratch, "hourly"));
     assert_eq!(scratch.at("2026-03-01T12:00:00Z").step("").len(), 2);
-    assert_eq!([scratch.rows("valid"), scratch.rows("hourly")], [["p2"], ["p2"]]);
+    assert_eq!(
+        [scratch.rows("valid"), scratch.rows("hourly")],
+        [["p2"], ["p2"]]
+    );
 }
 
 #[test]
 fn a_model_that_reads_only_the_date_falls_due_at_midnight() {
-    for today in ["date('now')", "current_date", "date('now', '-1 days', '+1 day')"] {
-        let scratch = permits(&format!("today: {{ model: {{ key: day, sql: \"SELECT {today} AS day\" }} }}"));
+    for today in [
+        "date('now')",
+        "current_date",
+        "date('now', '-1 days', '+1 day')",
+    ] {
+        let scratch = permits(&format!(
+            "today: {{ model: {{ key: day, sql: \"SELECT {today} AS day\" }} }}"
+        ));
         scratch.run();
         assert_eq!(scratch.rows("today"), ["2026-03-01"]);
-        assert!(scratch.at("2026-03-01T23:58:00Z").run().is_empty(), "{today}");
+        assert!(
+            scratch.at("2026-03-01T23:58:00Z").run().is_empty(),
+            "{today}"
+        );
         assert_eq!(scratch.run(), ["today completed"]);
         assert_eq!(scratch.rows("today"), ["2026-03-02"]);
     }
@@ -92,7 +116,10 @@ fn date_functions_on_cells_make_no_node_due() {
             sql: \"SELECT id, strftime('%Y', expires), date(expires), 'now' FROM permits\" } }",
     );
     scratch.run();
-    assert_eq!(scratch.rows("years"), ["p1,2026,2026-03-01,now", "p2,2999,2999-01-01,now"]);
+    assert_eq!(
+        scratch.rows("years"),
+        ["p1,2026,2026-03-01,now", "p2,2999,2999-01-01,now"]
+    );
     assert!(scratch.at("2027-01-01T00:00:00Z").run().is_empty());
 }
 
@@ -125,10 +152,17 @@ fn lines_read_a_time_without_an_offset_in_the_nodes_zone() {
         scratch.write("orders.csv", orders).run();
         assert_eq!(
             scratch.brief("quality"),
-            ["b line 2026-03-01T09:30:00Z", "b query", "c range 2026-03-01T23:30:00Z"]
+            [
+                "b line 2026-03-01T09:30:00Z",
+                "b query",
+                "c range 2026-03-01T23:30:00Z"
+            ]
         );
         scratch.edit("plimsoll.yaml", "Europe/Oslo", "UTC").run();
-        assert_eq!(scratch.brief("quality"), ["a line 2026-03-01T10:00:00", "a query"]);
+        assert_eq!(
+            scratch.brief("quality"),
+            ["a line 2026-03-01T10:00:00", "a query"]
+        );
     }
 }
 
@@ -142,10 +176,16 @@ fn equal_instants_are_the_same_value_in_the_nodes_zone() {
     let failing = || {
         scratch.run();
         Vec::from_iter(
-            scratch.findings("quality").into_iter().map(|(key, found)| format!("{key} {}", found.rule)),
+            scratch
+                .findings("quality")
+                .into_iter()
+                .map(|(key, found)| format!("{key} {}", found.rule)),
         )
     };
-    scratch.write("visits.csv", "id,at\na,2026-03-01T10:00:00\nb,2026-03-01T10:00:00Z\n");
+    scratch.write(
+        "visits.csv",
+        "id,at\na,2026-03-01T10:00:00\nb,2026-03-01T10:00:00Z\n",
+    );
     assert_eq!(failing(), ["b slot"]);
     scratch.append("visits.csv", "c,2026-03-01T09:00:00Z");
     assert_eq!(failing(), ["a at unique", "b slot", "c at unique"]);
@@ -159,10 +199,16 @@ fn partitions_that_read_the_clock_fall_due_unless_they_are_never_built_again() {
              ages: {{ partition: {{ by: day }}, inputs: {inputs}, model: {{ key: id, \
                 sql: \"SELECT id, datetime('now') > '2026-04-01' AS is_old FROM visits\" }} }}"
         ));
-        scratch.write("visits.csv", "id,day\na,2026-03-01\nb,2026-03-02\n").at("2026-03-10T00:00:00Z").run();
+        scratch
+            .write("visits.csv", "id,day\na,2026-03-01\nb,2026-03-02\n")
+            .at("2026-03-10T00:00:00Z")
+            .run();
         assert_eq!(scratch.rows("ages"), ["a,0", "b,0"]);
         scratch.at("2026-04-02T00:00:00Z").run();
-        assert_eq!(scratch.rows("ages"), [format!("a,{expected}"), format!("b,{expected}")]);
+        assert_eq!(
+            scratch.rows("ages"),
+            [format!("a,{expected}"), format!("b,{expected}")]
+        );
         assert!(!is_due(scratch.wait(30), "ages"));
     }
 }

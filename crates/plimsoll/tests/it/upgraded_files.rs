@@ -13,16 +13,18 @@ fn downgrade(scratch: &Scratch, overwritten: Option<&str>, rows: &[[&str; 2]]) {
     let store = scratch.open().1;
     let cursor = store.cursor("rows").unwrap().unwrap();
     let applied = cursor["applied"].as_object().unwrap().iter().zip(1..);
-    let files =
-        Map::from_iter(applied.map(|((name, file), turn)| (name.clone(), json!([turn, file["digest"]]))));
+    let files = Map::from_iter(
+        applied.map(|((name, file), turn)| (name.clone(), json!([turn, file["digest"]]))),
+    );
     let last = store.node("rows").unwrap().last_success.unwrap();
     let mut outcome = last.outcome;
     outcome.cursor = Some(json!({
         "reading": cursor["reading"], "dialect": cursor["dialect"], "pattern": cursor["pattern"],
         "turns": files.len(), "files": files, "overwritten": overwritten, "stamps": {},
     }));
-    let changes =
-        rows.iter().map(|cells| Change::new(cells[0].to_owned(), Some(Row::from_iter(cells.map(Some)))));
+    let changes = rows
+        .iter()
+        .map(|cells| Change::new(cells[0].to_owned(), Some(Row::from_iter(cells.map(Some)))));
     let lease = start(&*store, &last.spec).lease();
     store.begin(lease).unwrap();
     store.write(lease, &Vec::from_iter(changes)).unwrap();
@@ -32,7 +34,13 @@ fn downgrade(scratch: &Scratch, overwritten: Option<&str>, rows: &[[&str; 2]]) {
 #[track_caller]
 fn assert_only_the_source_runs_once(scratch: &Scratch) {
     let jobs = scratch.report().jobs;
-    let done = jobs.iter().map(|job| (job.spec.node.as_str(), job.error.clone(), job.outcome.written));
+    let done = jobs.iter().map(|job| {
+        (
+            job.spec.node.as_str(),
+            job.error.clone(),
+            job.outcome.written,
+        )
+    });
     assert_eq!(Vec::from_iter(done), [("rows", None, 0)]);
     assert_eq!(scratch.run(), [""; 0]);
 }
@@ -41,7 +49,9 @@ fn assert_only_the_source_runs_once(scratch: &Scratch) {
 fn files_are_read_again_once_and_only_mended_rows_are_news() {
     for options in ["file: in.csv, key: id", CHANGES] {
         let scratch = copying(options);
-        let right = scratch.write("in.csv", "id,v\na,1\nb,01234\n").settled_copy();
+        let right = scratch
+            .write("in.csv", "id,v\na,1\nb,01234\n")
+            .settled_copy();
         downgrade(&scratch, None, &[]);
         assert_only_the_source_runs_once(&scratch);
         downgrade(&scratch, None, &[["b", "1234"]]);
@@ -61,8 +71,14 @@ fn an_edited_file_that_left_no_old_row_is_not_held() {
     assert_only_the_source_runs_once(&scratch);
 
     downgrade(&scratch, Some("in-1.csv"), &[]);
-    assert_eq!(scratch.write("in-3.csv", "id,v\na,3\nc,3\n").settled_copy(), "id,v\na,3\nc,3\n");
-    assert_eq!(scratch.write("in-3.csv", "id,v\nd,3\n").settled_copy(), "id,v\na,1\nd,3\n");
+    assert_eq!(
+        scratch.write("in-3.csv", "id,v\na,3\nc,3\n").settled_copy(),
+        "id,v\na,3\nc,3\n"
+    );
+    assert_eq!(
+        scratch.write("in-3.csv", "id,v\nd,3\n").settled_copy(),
+        "id,v\na,1\nd,3\n"
+    );
 }
 
 #[test]
@@ -70,10 +86,16 @@ fn the_old_rows_of_an_edited_file_hold_the_first_run_until_someone_chooses() {
     for old_row in [["901", "1"], ["a", "5"]] {
         let held = || {
             let scratch = copying(CHANGES);
-            scratch.write("in-1.csv", "id,v\na,1\n").write("in-2.csv", "id,v\nb,2\n").settled_copy();
+            scratch
+                .write("in-1.csv", "id,v\na,1\n")
+                .write("in-2.csv", "id,v\nb,2\n")
+                .settled_copy();
             downgrade(&scratch, Some("in-2.csv"), &[old_row]);
             let reason = scratch.source_hold();
-            assert!(reason.starts_with("in-2.csv was edited under an earlier release"), "{reason}");
+            assert!(
+                reason.starts_with("in-2.csv was edited under an earlier release"),
+                "{reason}"
+            );
             assert!(
                 reason.contains("deletion_tracking: false") && reason.contains("confirm rows"),
                 "{reason}"
@@ -85,7 +107,11 @@ fn the_old_rows_of_an_edited_file_hold_the_first_run_until_someone_chooses() {
         assert_eq!(confirmed.rows("rows"), ["a,1", "b,2"]);
 
         let kept = held();
-        kept.edit("plimsoll.yaml", "key: id }", "key: id }, deletion_tracking: false");
+        kept.edit(
+            "plimsoll.yaml",
+            "key: id }",
+            "key: id }, deletion_tracking: false",
+        );
         assert!(kept.settled_copy().contains(&old_row.join(",")));
     }
 }
@@ -93,10 +119,22 @@ fn the_old_rows_of_an_edited_file_hold_the_first_run_until_someone_chooses() {
 #[test]
 fn an_edited_file_beside_one_that_is_gone_is_held_once_and_no_row_is_lost() {
     let scratch = copying(CHANGES);
-    scratch.write("in-1.csv", "id,v\na,1\n").write("in-2.csv", "id,v\nb,2\n").settled_copy();
+    scratch
+        .write("in-1.csv", "id,v\na,1\n")
+        .write("in-2.csv", "id,v\nb,2\n")
+        .settled_copy();
     downgrade(&scratch, Some("in-2.csv"), &[["c", "9"]]);
     let reason = scratch.remove_file("in-1.csv").source_hold();
-    assert!(reason.contains("cannot be taken back without in-1.csv"), "{reason}");
-    assert_eq!(scratch.confirm_source().settled_copy(), "id,v\na,1\nb,2\nc,9\n");
-    assert_eq!(scratch.write("in-3.csv", "id,v\nd,3\n").settled_copy(), "id,v\na,1\nb,2\nc,9\nd,3\n");
+    assert!(
+        reason.contains("cannot be taken back without in-1.csv"),
+        "{reason}"
+    );
+    assert_eq!(
+        scratch.confirm_source().settled_copy(),
+        "id,v\na,1\nb,2\nc,9\n"
+    );
+    assert_eq!(
+        scratch.write("in-3.csv", "id,v\nd,3\n").settled_copy(),
+        "id,v\na,1\nb,2\nc,9\nd,3\n"
+    );
 }

@@ -31,7 +31,10 @@ fn day(number: i64) -> Timestamp {
 /// An incremental source on day 30. Each event is a day, and a row as `id,v,_deleted`.
 fn source(start: i64, options: &str, events: &[(i64, &str)]) -> Scratch {
     let scratch = Scratch::new("");
-    configure(&scratch, start, options).write("fetch.sh", FETCH).write("events", "").wait(30 * DAY);
+    configure(&scratch, start, options)
+        .write("fetch.sh", FETCH)
+        .write("events", "")
+        .wait(30 * DAY);
     for (number, row) in events {
         happen(&scratch, *number, row);
     }
@@ -52,13 +55,19 @@ fn happen(scratch: &Scratch, number: i64, row: &str) {
 
 /// Runs without an error, and returns the rows.
 fn settled(scratch: &Scratch) -> Vec<String> {
-    assert_eq!(scratch.report().jobs.into_iter().find_map(|job| job.error), None);
+    assert_eq!(
+        scratch.report().jobs.into_iter().find_map(|job| job.error),
+        None
+    );
     scratch.rows("rows")
 }
 
 /// Loads each of the days again, and returns the rows.
 fn backfill(scratch: &Scratch, days: Range<i64>) -> Vec<String> {
-    scratch.control("rows", Control::Unload(Window::new(day(days.start), day(days.end))));
+    scratch.control(
+        "rows",
+        Control::Unload(Window::new(day(days.start), day(days.end))),
+    );
     let parts = days.map(|number| Window::new(day(number), day(number + 1)));
     settled(scratch.control("rows", Control::Backfill(parts.collect())))
 }
@@ -67,20 +76,38 @@ fn backfill(scratch: &Scratch, days: Range<i64>) -> Vec<String> {
 fn old_windows(scratch: &Scratch) -> Vec<i64> {
     let asked = scratch.read("asked");
     scratch.write("asked", "");
-    let starts = asked.lines().map(|line| line[..20].parse::<Timestamp>().unwrap());
-    starts.filter(|start| start.as_second() % DAY == 0).map(|start| start.as_second() / DAY).collect()
+    let starts = asked
+        .lines()
+        .map(|line| line[..20].parse::<Timestamp>().unwrap());
+    starts
+        .filter(|start| start.as_second() % DAY == 0)
+        .map(|start| start.as_second() / DAY)
+        .collect()
 }
 
 fn held(scratch: &Scratch) -> String {
-    let error = scratch.report().jobs.into_iter().find_map(|job| job.error).unwrap();
-    let Some(ErrorCode::Held(count)) = error.code() else { panic!("{error}") };
+    let error = scratch
+        .report()
+        .jobs
+        .into_iter()
+        .find_map(|job| job.error)
+        .unwrap();
+    let Some(ErrorCode::Held(count)) = error.code() else {
+        panic!("{error}")
+    };
     scratch.control("rows", Control::Confirm(count));
     error.to_string()
 }
 
 #[test]
 fn an_earlier_start_loads_what_it_adds_and_undoes_nothing() {
-    let events = [(2, "a,open,"), (4, "b,open,"), (5, "c,open,"), (12, "b,shipped,"), (13, "c,,true")];
+    let events = [
+        (2, "a,open,"),
+        (4, "b,open,"),
+        (5, "c,open,"),
+        (12, "b,shipped,"),
+        (13, "c,,true"),
+    ];
     let scratch = source(10, "", &events);
     assert_eq!(settled(&scratch), ["b,shipped"]);
     assert_eq!(settled(configure(&scratch, 0, "")), ["a,open", "b,shipped"]);
@@ -96,19 +123,27 @@ fn a_later_start_deletes_the_earlier_rows_only_once_that_is_confirmed() {
     assert_eq!(backfill(&scratch, 1..2), ["a,1", "b,1", "z,old"]);
     let error = held(configure(&scratch, 10, ""));
     assert!(
-        error.starts_with("its `start` is later than before, and loading it afresh would delete 1 "),
+        error
+            .starts_with("its `start` is later than before, and loading it afresh would delete 1 "),
         "{error}"
     );
     assert_eq!(scratch.rows("rows").len(), 3);
     assert_eq!(settled(&scratch), ["b,1", "z,old"]);
     scratch.edit("events", "z,old", "z,mended");
     assert_eq!(backfill(&scratch, 1..2), ["b,1", "z,mended"]);
-    assert_eq!(settled(configure(&scratch, 5, "")), ["a,1", "b,1", "z,mended"]);
+    assert_eq!(
+        settled(configure(&scratch, 5, "")),
+        ["a,1", "b,1", "z,mended"]
+    );
 }
 
 #[test]
 fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
-    let scratch = source(10, "files: fetch.sh", &[(1, "a,low,"), (12, "b,low,"), (13, "c,high,")]);
+    let scratch = source(
+        10,
+        "files: fetch.sh",
+        &[(1, "a,low,"), (12, "b,low,"), (13, "c,high,")],
+    );
     settled(&scratch);
     backfill(&scratch, 1..2);
     scratch.edit("fetch.sh", "sort events", "sed s/low/LOW/ events | sort");
@@ -116,7 +151,10 @@ fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
     old_windows(&scratch);
 
     let error = held(scratch.edit("fetch.sh", "s/low/LOW/", "/high/d"));
-    assert!(error.starts_with("its request or program has changed, and loading it afresh"), "{error}");
+    assert!(
+        error.starts_with("its request or program has changed, and loading it afresh"),
+        "{error}"
+    );
     assert_eq!(settled(&scratch), ["a,low", "b,low"]);
 
     scratch.edit("fetch.sh", "/high/d", "/low/d").edit(
@@ -126,7 +164,10 @@ fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
     );
     old_windows(&scratch);
     assert_eq!(settled(&scratch), ["a,low", "b,low"]);
-    assert_eq!(settled(scratch.edit("plimsoll.yaml", ", deletion_tracking: false", "")), ["a,low", "b,low"]);
+    assert_eq!(
+        settled(scratch.edit("plimsoll.yaml", ", deletion_tracking: false", "")),
+        ["a,low", "b,low"]
+    );
     assert_eq!(old_windows(&scratch), [0; 0]);
 }
 
@@ -134,16 +175,27 @@ fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
 fn another_query_loads_every_window_again_but_a_renewed_token_does_not() {
     let url = serve(|request| {
         let is_first_window = request.query["since"] == day(0).to_string();
-        let record = json!({ "id": "a", "view": request.query["view"], "by": request.query["token"] });
-        response(200, "", json!(Vec::from_iter(is_first_window.then_some(record))))
+        let record =
+            json!({ "id": "a", "view": request.query["view"], "by": request.query["token"] });
+        response(
+            200,
+            "",
+            json!(Vec::from_iter(is_first_window.then_some(record))),
+        )
     });
     let scratch = copying(&format!(
         "key: id, http: {{ url: '{url}', query: {{ since: '{{from}}', view: short, token: old }}, \
          incremental: {{ start: 1970-01-01 }} }}"
     ));
     assert_eq!(settled(scratch.wait(DAY)), ["old,a,short"]);
-    assert_eq!(settled(scratch.edit("plimsoll.yaml", "token: old", "token: new")), ["old,a,short"]);
-    assert_eq!(settled(scratch.edit("plimsoll.yaml", "short", "full")), ["new,a,full"]);
+    assert_eq!(
+        settled(scratch.edit("plimsoll.yaml", "token: old", "token: new")),
+        ["old,a,short"]
+    );
+    assert_eq!(
+        settled(scratch.edit("plimsoll.yaml", "short", "full")),
+        ["new,a,full"]
+    );
 }
 
 #[test]
@@ -151,10 +203,18 @@ fn another_header_port_or_code_loads_every_window_again() {
     let serving = |server: &'static str| {
         serve(move |request| {
             let is_first_window = request.query["since"] == day(0).to_string();
-            let asked = [&request.query["code"], &request.query["key"], &request.headers["x-tenant"]];
+            let asked = [
+                &request.query["code"],
+                &request.query["key"],
+                &request.headers["x-tenant"],
+            ];
             let view = format!("{server} {}", asked.map(String::as_str).join(" "));
             let record = json!({ "id": "a", "view": view });
-            response(200, "", json!(Vec::from_iter(is_first_window.then_some(record))))
+            response(
+                200,
+                "",
+                json!(Vec::from_iter(is_first_window.then_some(record))),
+            )
         })
     };
     let url = serving("one");
@@ -178,7 +238,11 @@ fn a_renewed_credential_in_a_variable_or_a_header_loads_nothing_again() {
     let url = serve(|request| {
         let is_first_window = request.query["since"] == day(0).to_string();
         let record = json!({ "id": "a", "view": request.query["code"] });
-        response(200, "", json!(Vec::from_iter(is_first_window.then_some(record))))
+        response(
+            200,
+            "",
+            json!(Vec::from_iter(is_first_window.then_some(record))),
+        )
     });
     let scratch = copying(&format!(
         "key: id, http: {{ url: '{url}/{key}', query: {{ since: '{{from}}', code: '{key}' }}, \
@@ -190,9 +254,15 @@ fn a_renewed_credential_in_a_variable_or_a_header_loads_nothing_again() {
         let variables = BTreeMap::from([("SHOP_KEY", key), ("TENANT", tenant)]);
         let variable = |name: &str| variables.get(name).map(|&value| value.to_owned());
         let text = scratch.read("plimsoll.yaml");
-        let project = Project::parse(&scratch.path("plimsoll.yaml"), &text, &plimsoll::registry(), &variable);
+        let project = Project::parse(
+            &scratch.path("plimsoll.yaml"),
+            &text,
+            &plimsoll::registry(),
+            &variable,
+        );
         let (_, store, clock) = scratch.wait(DAY).open();
-        let report = crate::block_on(Runner::new(Arc::new(project.unwrap()), store, clock).run()).unwrap();
+        let report =
+            crate::block_on(Runner::new(Arc::new(project.unwrap()), store, clock).run()).unwrap();
         assert_eq!(report.jobs[0].error, None);
         scratch.rows("rows")
     };
@@ -204,7 +274,11 @@ fn a_renewed_credential_in_a_variable_or_a_header_loads_nothing_again() {
 
 #[test]
 fn a_backfill_overwrites_no_newer_row_and_asks_only_for_its_parts() {
-    let scratch = source(10, "", &[(1, "a,1,"), (1, "b,open,"), (2, "a,2,"), (12, "b,shipped,")]);
+    let scratch = source(
+        10,
+        "",
+        &[(1, "a,1,"), (1, "b,open,"), (2, "a,2,"), (12, "b,shipped,")],
+    );
     settled(&scratch);
     old_windows(&scratch);
     assert_eq!(backfill(&scratch, 1..4), ["a,2", "b,shipped"]);
@@ -213,7 +287,13 @@ fn a_backfill_overwrites_no_newer_row_and_asks_only_for_its_parts() {
 
 #[test]
 fn a_backfill_of_loaded_time_takes_corrections_and_undoes_no_later_change() {
-    let events = [(2, "a,wrong,"), (2, "b,open,"), (2, "c,open,"), (12, "b,shipped,"), (13, "c,,true")];
+    let events = [
+        (2, "a,wrong,"),
+        (2, "b,open,"),
+        (2, "c,open,"),
+        (12, "b,shipped,"),
+        (13, "c,,true"),
+    ];
     let scratch = source(0, "", &events);
     assert_eq!(settled(&scratch), ["a,wrong", "b,shipped"]);
     scratch.edit("events", "wrong", "right");
@@ -256,10 +336,13 @@ fn any_order_of_backfills_and_starts_gives_the_windows_in_order() {
                 backfilled.extend(days.clone());
                 backfill(&scratch, days)
             };
-            let is_loaded = |number: &i64| (start..=today).contains(number) || backfilled.contains(number);
+            let is_loaded =
+                |number: &i64| (start..=today).contains(number) || backfilled.contains(number);
             let loaded = events.iter().filter(|(number, ..)| is_loaded(number));
             let latest: BTreeMap<_, _> = loaded.map(|(_, key, value)| (key, value)).collect();
-            let expected = latest.into_iter().filter_map(|(key, value)| Some(format!("{key},{}", (*value)?)));
+            let expected = latest
+                .into_iter()
+                .filter_map(|(key, value)| Some(format!("{key},{}", (*value)?)));
             assert_eq!(rows, Vec::from_iter(expected), "seed {seed}, day {today}");
         }
     }
@@ -267,10 +350,30 @@ fn any_order_of_backfills_and_starts_gives_the_windows_in_order() {
 
 #[test]
 fn bad_keys_of_a_window_stand_until_the_key_or_the_window_comes_again() {
-    let scratch = source(10, "", &[(1, "a,0,"), (11, "a,1,"), (12, "a,2,"), (12, ",3,"), (13, "b,4,")]);
+    let scratch = source(
+        10,
+        "",
+        &[
+            (1, "a,0,"),
+            (11, "a,1,"),
+            (12, "a,2,"),
+            (12, ",3,"),
+            (13, "b,4,"),
+        ],
+    );
     scratch.edit("plimsoll.yaml", "LATEST: x", "");
-    scratch.append("plimsoll.yaml", "  quality: { check: { dataset: rows, checks: [{ required: v }] } }");
-    let rules = || Vec::from_iter(scratch.findings("quality").into_iter().map(|(_, finding)| finding.rule));
+    scratch.append(
+        "plimsoll.yaml",
+        "  quality: { check: { dataset: rows, checks: [{ required: v }] } }",
+    );
+    let rules = || {
+        Vec::from_iter(
+            scratch
+                .findings("quality")
+                .into_iter()
+                .map(|(_, finding)| finding.rule),
+        )
+    };
     for _ in 0..2 {
         assert_eq!(settled(&scratch), ["b,4"]);
         assert_eq!(rules(), ["missing key", "repeated key", "repeated key"]);
@@ -282,7 +385,10 @@ fn bad_keys_of_a_window_stand_until_the_key_or_the_window_comes_again() {
     assert_eq!(settled(&scratch), ["a,5", "b,4"]);
     backfill(&scratch, 10..14);
     assert_eq!(rules(), ["missing key"]);
-    assert_eq!(backfill(scratch.edit("events", " ,3,", " c,3,"), 12..13), ["a,5", "b,4", "c,3"]);
+    assert_eq!(
+        backfill(scratch.edit("events", " ,3,", " c,3,"), 12..13),
+        ["a,5", "b,4", "c,3"]
+    );
     assert!(rules().is_empty());
 }
 
@@ -296,18 +402,30 @@ fn a_stream_that_is_added_or_renamed_loads_all_that_the_others_have() {
         assert_eq!(settled(&scratch), ["a,1", "b,1", "a,1", "b,1"], "{streams}");
     }
     for options in ["streams: [south]", "", "streams: [north]"] {
-        assert_eq!(settled(configure(&scratch, 10, options)), ["a,1", "b,1"], "{options}");
+        assert_eq!(
+            settled(configure(&scratch, 10, options)),
+            ["a,1", "b,1"],
+            "{options}"
+        );
     }
     // A backfill may be the first job after the edit.
-    assert_eq!(backfill(configure(&scratch, 10, "streams: [west]"), 2..3), ["a,1", "b,1"]);
+    assert_eq!(
+        backfill(configure(&scratch, 10, "streams: [west]"), 2..3),
+        ["a,1", "b,1"]
+    );
 }
 
 #[test]
 fn a_renamed_stream_keeps_its_rows_until_it_loads_under_its_new_name() {
     let scratch = source(10, "streams: [north, south]", &[(12, "a,1,")]);
     settled(&scratch);
-    let error = configure(&scratch, 10, "streams: [north, coast]").write("broken-coast", "").error();
-    assert!(error.starts_with("the rows of the former stream `south` cannot go until each new"), "{error}");
+    let error = configure(&scratch, 10, "streams: [north, coast]")
+        .write("broken-coast", "")
+        .error();
+    assert!(
+        error.starts_with("the rows of the former stream `south` cannot go until each new"),
+        "{error}"
+    );
     assert_eq!(scratch.rows("rows"), ["a,1", "a,1"]);
     std::fs::remove_file(scratch.path("broken-coast")).unwrap();
     assert_eq!(settled(&scratch), ["a,1", "a,1"]);
@@ -325,7 +443,9 @@ fn snapshots(streams: &str, options: &str) -> String {
 fn a_removed_stream_takes_its_rows_columns_and_findings_with_it() {
     for options in ["mode: snapshot", "mode: changes"] {
         let scratch = Scratch::new(&snapshots("north, south", options));
-        scratch.write("north.csv", "id,v\n1,a\n").write("south.csv", "id,v,extra\n1,b,x\n,c,y\n");
+        scratch
+            .write("north.csv", "id,v\n1,a\n")
+            .write("south.csv", "id,v,extra\n1,b,x\n,c,y\n");
         assert_eq!(settled(&scratch), ["1,a,", "1,b,x"]);
         assert_eq!(scratch.findings("quality").len(), 1);
         scratch.nodes(&snapshots("north", options));
@@ -341,7 +461,12 @@ fn removing_a_stream_with_most_of_the_rows_is_held() {
     let scratch = Scratch::new(&snapshots("north, south", ""));
     let many = String::from_iter((0..20).map(|number| format!("{number}\n")));
     assert_eq!(
-        settled(scratch.write("north.csv", "id\n1\n").write("south.csv", format!("id\n{many}"))).len(),
+        settled(
+            scratch
+                .write("north.csv", "id\n1\n")
+                .write("south.csv", format!("id\n{many}"))
+        )
+        .len(),
         21
     );
     assert_eq!(
@@ -356,7 +481,13 @@ fn removing_a_stream_with_most_of_the_rows_is_held() {
 #[test]
 fn a_cursor_that_has_only_a_watermark_carries_on_and_is_safe_from_backfills() {
     for streams in ["", "streams: [north]"] {
-        let events = [(1, "a,open,"), (1, "b,open,"), (1, "c,open,"), (12, "b,shipped,"), (13, "c,,true")];
+        let events = [
+            (1, "a,open,"),
+            (1, "b,open,"),
+            (1, "c,open,"),
+            (12, "b,shipped,"),
+            (13, "c,,true"),
+        ];
         let scratch = source(10, streams, &events);
         settled(&scratch);
         forget_history(&scratch);
@@ -368,7 +499,10 @@ fn a_cursor_that_has_only_a_watermark_carries_on_and_is_safe_from_backfills() {
         let scratch = source(10, streams, &events);
         settled(&scratch);
         forget_history(&scratch);
-        assert_eq!(settled(configure(&scratch, 0, streams)), ["a,open", "b,shipped"]);
+        assert_eq!(
+            settled(configure(&scratch, 0, streams)),
+            ["a,open", "b,shipped"]
+        );
     }
 }
 
@@ -376,10 +510,20 @@ fn a_cursor_that_has_only_a_watermark_carries_on_and_is_safe_from_backfills() {
 fn forget_history(scratch: &Scratch) {
     let (_, store, _) = scratch.open();
     let mut cursor = store.cursor("rows").unwrap().unwrap();
-    let of_stream = if cursor["north"].is_null() { &mut cursor } else { &mut cursor["north"] };
-    of_stream.as_object_mut().unwrap().remove("history").unwrap();
+    let of_stream = if cursor["north"].is_null() {
+        &mut cursor
+    } else {
+        &mut cursor["north"]
+    };
+    of_stream
+        .as_object_mut()
+        .unwrap()
+        .remove("history")
+        .unwrap();
     let last = store.node("rows").unwrap().last_success.unwrap();
     let mut outcome = last.outcome;
     outcome.cursor = Some(cursor);
-    store.commit(crate::start(&*store, &last.spec).lease(), outcome).unwrap();
+    store
+        .commit(crate::start(&*store, &last.spec).lease(), outcome)
+        .unwrap();
 }

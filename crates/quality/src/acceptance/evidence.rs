@@ -38,8 +38,14 @@ impl Evidence {
     pub(super) fn agrees_with(&self, later: &Self) -> bool {
         self.row == later.row
             && self.others == later.others
-            && self.query_rows.as_ref().is_none_or(|rows| Some(rows) == later.query_rows.as_ref())
-            && self.cells.iter().all(|(name, cell)| later.cells.get(name).is_none_or(|other| other == cell))
+            && self
+                .query_rows
+                .as_ref()
+                .is_none_or(|rows| Some(rows) == later.query_rows.as_ref())
+            && self
+                .cells
+                .iter()
+                .all(|(name, cell)| later.cells.get(name).is_none_or(|other| other == cell))
     }
 }
 
@@ -53,8 +59,8 @@ fn row_identity(schema: &Schema, key: &str, row: &Row) -> String {
         return short_digest(schema.key.iter().map(|name| fold_name(name)));
     }
     let columns = schema.current_columns();
-    let cells =
-        columns.filter_map(|(place, column)| Some([fold_name(&column.name), row.cell(place)?.into()]));
+    let cells = columns
+        .filter_map(|(place, column)| Some([fold_name(&column.name), row.cell(place)?.into()]));
     short_digest(BTreeSet::from_iter(cells).into_iter().flatten())
 }
 
@@ -82,13 +88,26 @@ impl<'a> Investigator<'a> {
     pub(super) fn new(check: &'a Check, job: &'a JobContext, tables: &'a Tables<'a>) -> Self {
         let mut rules = HashMap::<_, Vec<_>>::default();
         for rule in check.written.rules_for(tables.class()) {
-            rules.entry([check.rule_name(rule), format!("{:x}", rule.fingerprint())]).or_default().push(rule);
+            rules
+                .entry([check.rule_name(rule), format!("{:x}", rule.fingerprint())])
+                .or_default()
+                .push(rule);
         }
-        Self { check, job, tables, rules, scanning_rules: HashSet::default(), queries: HashMap::default() }
+        Self {
+            check,
+            job,
+            tables,
+            rules,
+            scanning_rules: HashSet::default(),
+            queries: HashMap::default(),
+        }
     }
 
     fn rules_of(&self, finding: &Finding) -> Vec<&'a Rule> {
-        self.rules.get(&[finding.rule.clone(), finding.fingerprint.clone()]).cloned().unwrap_or_default()
+        self.rules
+            .get(&[finding.rule.clone(), finding.fingerprint.clone()])
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// What the rule of a finding asks, unless the check no longer has that rule.
@@ -100,14 +119,21 @@ impl<'a> Investigator<'a> {
     }
 
     /// The evidence for each violation, which comes with the key of its row.
-    pub(super) fn investigate(&mut self, violations: &[(&str, &Finding)]) -> Result<Vec<Evidence>, JobError> {
+    pub(super) fn investigate(
+        &mut self,
+        violations: &[(&str, &Finding)],
+    ) -> Result<Vec<Evidence>, JobError> {
         if violations.is_empty() {
             return Ok(Vec::new());
         }
         thread::scope(|scope| {
             let thread = thread::Builder::new().stack_size(plimsoll_shacl::STACK_BYTES);
-            let worker = thread.spawn_scoped(scope, || self.work(violations)).map_err(JobError::temporary)?;
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            let worker = thread
+                .spawn_scoped(scope, || self.work(violations))
+                .map_err(JobError::temporary)?;
+            worker
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
@@ -120,22 +146,32 @@ impl<'a> Investigator<'a> {
         let inferred = (check.rules.count > 0).then(|| validation.with_rules(&window));
         let inferred = inferred.transpose().map_err(JobError::permanent)?;
         let inferred = inferred.as_ref().map(RuleGraph::start);
-        let graph = RecordingGraph::new(inferred.map_or(&window as &dyn Graph, |inferred| inferred));
+        let graph =
+            RecordingGraph::new(inferred.map_or(&window as &dyn Graph, |inferred| inferred));
         let mut validator = validation.on(&graph);
 
         let keys = Vec::from_iter(violations.iter().map(|(key, _)| String::from(*key)));
         let mut all = Vec::new();
         for (&(key, finding), row) in violations.iter().zip(input.get(&keys)?) {
             self.job.carry_on()?;
-            let mut evidence = Evidence { query_rows: finding.query_rows.clone(), ..Evidence::default() };
+            let mut evidence = Evidence {
+                query_rows: finding.query_rows.clone(),
+                ..Evidence::default()
+            };
             // A finding without a row, as of the whole dataset, says all that it rests on in its value.
             if let Some(row) = row.filter(|_| finding.component != Flaw::COMPONENT) {
                 let entity = Entity::new(key.into(), row, input.version());
-                let node = window.admit(tables.own, std::slice::from_ref(&entity), &BTreeSet::new())?[0];
+                let node =
+                    window.admit(tables.own, std::slice::from_ref(&entity), &BTreeSet::new())?[0];
                 let mut gathered = Gathered::default();
                 self.gather_from_shapes(finding, node, &graph, &mut validator, &mut gathered)?;
                 self.gather_from_lines(finding, &entity.row, &mut gathered)?;
-                let cell = |name: &String| (fold_name(name), cell_digest(input.schema(), &entity.row, name));
+                let cell = |name: &String| {
+                    (
+                        fold_name(name),
+                        cell_digest(input.schema(), &entity.row, name),
+                    )
+                };
                 evidence.cells = gathered.columns.iter().map(cell).collect();
                 evidence.others = short_digest(gathered.others);
                 evidence.row = row_identity(input.schema(), key, &entity.row);
@@ -157,7 +193,9 @@ impl<'a> Investigator<'a> {
         let focus = focus.map_or(row, |focus| graph.terms().intern(focus.as_ref()));
         for rule in self.rules_of(finding) {
             if !self.scanning_rules.contains(&rule.number()) {
-                validator.validate_afresh(rule, focus).map_err(JobError::permanent)?;
+                validator
+                    .validate_afresh(rule, focus)
+                    .map_err(JobError::permanent)?;
                 let reads = graph.take();
                 if !reads.is_scan {
                     self.sort_reads(&reads, row, graph, gathered);
@@ -166,7 +204,8 @@ impl<'a> Investigator<'a> {
                 self.scanning_rules.insert(rule.number());
             }
             // The rule rests on a whole dataset, so any change to the inputs may matter.
-            let mut versions = Vec::from_iter(self.tables.all.iter().map(|table| table.input.version().0));
+            let mut versions =
+                Vec::from_iter(self.tables.all.iter().map(|table| table.input.version().0));
             versions.sort_unstable();
             gathered.others.insert(format!("versions {versions:?}"));
         }
@@ -181,23 +220,42 @@ impl<'a> Investigator<'a> {
         let term = |id| graph.terms().term(id);
         let is_column = |predicate| {
             table.graph.is_none()
-                && table.columns.iter().any(|column| column.predicate == term(predicate).text())
+                && table
+                    .columns
+                    .iter()
+                    .any(|column| column.predicate == term(predicate).text())
         };
-        for &[_, predicate] in reads.questions.iter().filter(|[subject, _]| *subject == row) {
+        for &[_, predicate] in reads
+            .questions
+            .iter()
+            .filter(|[subject, _]| *subject == row)
+        {
             if table.graph.is_none() && term(predicate).text().starts_with(namespace.as_str()) {
-                gathered.columns.insert(namespace.text(term(predicate)).into());
+                gathered
+                    .columns
+                    .insert(namespace.text(term(predicate)).into());
             }
         }
         for &[subject, predicate, object] in &reads.triples {
-            let is_class_of_row =
-                term(predicate).text() == rdf::TYPE && namespace.parse_entity(term(subject)).is_some();
+            let is_class_of_row = term(predicate).text() == rdf::TYPE
+                && namespace.parse_entity(term(subject)).is_some();
             if subject == row && (is_class_of_row || is_column(predicate)) {
                 continue;
             }
             // A dataset without a `class` has its name for one.
-            let object = if is_class_of_row { "".into() } else { namespace.text(term(object)) };
-            let triple = [namespace.text(term(subject)), namespace.text(term(predicate)), object];
-            gathered.others.insert(serde_json::json!(triple).to_string());
+            let object = if is_class_of_row {
+                "".into()
+            } else {
+                namespace.text(term(object))
+            };
+            let triple = [
+                namespace.text(term(subject)),
+                namespace.text(term(predicate)),
+                object,
+            ];
+            gathered
+                .others
+                .insert(serde_json::json!(triple).to_string());
         }
     }
 
@@ -207,14 +265,23 @@ impl<'a> Investigator<'a> {
         row: &Row,
         gathered: &mut Gathered,
     ) -> Result<(), JobError> {
-        let Some(lines) = &self.check.lines else { return Ok(()) };
+        let Some(lines) = &self.check.lines else {
+            return Ok(());
+        };
         let input = self.tables.checked().input;
         gathered.columns.extend(lines.columns_read(finding));
         for (query, datasets) in lines.queries_of(finding) {
-            let reads = self.queries.entry(query).or_insert_with(|| QueryReads::new(query, datasets, input));
+            let reads = self
+                .queries
+                .entry(query)
+                .or_insert_with(|| QueryReads::new(query, datasets, input));
             let columns = reads.columns(input.schema()).into_iter();
-            gathered.columns.extend(columns.map(|place| input.schema().columns[place].name.clone()));
-            gathered.others.extend(reads.joined_cells(self.job, self.tables, input, row)?);
+            gathered
+                .columns
+                .extend(columns.map(|place| input.schema().columns[place].name.clone()));
+            gathered
+                .others
+                .extend(reads.joined_cells(self.job, self.tables, input, row)?);
         }
         Ok(())
     }

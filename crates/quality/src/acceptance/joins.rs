@@ -34,28 +34,46 @@ pub(super) struct QueryReads {
 
 impl QueryReads {
     pub(super) fn new(query: &str, datasets: Vec<String>, checked: &InputReader) -> Self {
-        let (checked_if_read, others): (Vec<_>, Vec<_>) =
-            datasets.into_iter().partition(|dataset| dataset == checked.name());
-        let reads_siblings =
-            !checked_if_read.is_empty() && reads_sibling_rows(query, checked.name(), &checked.schema().key);
+        let (checked_if_read, others): (Vec<_>, Vec<_>) = datasets
+            .into_iter()
+            .partition(|dataset| dataset == checked.name());
+        let reads_siblings = !checked_if_read.is_empty()
+            && reads_sibling_rows(query, checked.name(), &checked.schema().key);
         let all = tokens(query, Language::Sql);
         let has_wildcard = all.windows(2).any(|pair| {
-            pair[1].is("*") && ["select", "distinct", ",", "."].iter().any(|before| pair[0].is(before))
+            pair[1].is("*")
+                && ["select", "distinct", ",", "."]
+                    .iter()
+                    .any(|before| pair[0].is(before))
         });
         let is_dot = |at: usize| all.get(at).is_some_and(|token| token.is("."));
         // `orders.id` becomes `id`.
-        let unqualified = all.iter().enumerate().filter(|&(at, _)| !is_dot(at) && !is_dot(at + 1));
+        let unqualified = all
+            .iter()
+            .enumerate()
+            .filter(|&(at, _)| !is_dot(at) && !is_dot(at + 1));
         let tokens = Vec::from_iter(unqualified.map(|(_, token)| token));
         let names = tokens.iter().filter_map(|token| name(token)).collect();
         let pairs = (0..tokens.len()).flat_map(|at| equalities_at(&tokens[at..]));
-        let equalities = pairs.flat_map(|[a, b]| [[a.clone(), b.clone()], [b, a]]).collect();
-        Self { names, has_wildcard, equalities, others, reads_siblings, whole_digests: BTreeMap::new() }
+        let equalities = pairs
+            .flat_map(|[a, b]| [[a.clone(), b.clone()], [b, a]])
+            .collect();
+        Self {
+            names,
+            has_wildcard,
+            equalities,
+            others,
+            reads_siblings,
+            whole_digests: BTreeMap::new(),
+        }
     }
 
     /// The places of the columns that the query reads from a dataset.
     pub(super) fn columns(&self, schema: &Schema) -> Vec<usize> {
         let is_read = |name: &str| self.has_wildcard || self.names.contains(&name.to_lowercase());
-        let read = schema.current_columns().filter(|(_, column)| is_read(&column.name));
+        let read = schema
+            .current_columns()
+            .filter(|(_, column)| is_read(&column.name));
         read.map(|(place, _)| place).collect()
     }
 
@@ -84,7 +102,9 @@ impl QueryReads {
                 let to = tables.input(job, dataset)?;
                 if let Some(joined) = self.join(from.schema(), &rows, to)? {
                     let columns = self.columns(to.schema());
-                    let cells = joined.iter().map(|(key, row)| cells_text(key, row, &columns));
+                    let cells = joined
+                        .iter()
+                        .map(|(key, row)| cells_text(key, row, &columns));
                     digests.insert(dataset.clone(), short_digest(cells));
                     reached.push((to, joined.into_values().collect()));
                 }
@@ -107,16 +127,30 @@ impl QueryReads {
     ) -> Result<Option<BTreeMap<String, Row>>, JobError> {
         let mut joined = None::<BTreeMap<_, _>>;
         for [left, right] in &self.equalities {
-            let Some((left, right)) = from.place(left).zip(to.schema().place(right)) else { continue };
-            let values = BTreeSet::from_iter(rows.iter().filter_map(|row| row.cell(left)).map(String::from));
+            let Some((left, right)) = from.place(left).zip(to.schema().place(right)) else {
+                continue;
+            };
+            let values = BTreeSet::from_iter(
+                rows.iter()
+                    .filter_map(|row| row.cell(left))
+                    .map(String::from),
+            );
             let values = Vec::from_iter(values);
             let joined = joined.get_or_insert_default();
             if matches!(&to.schema().key[..], [key] if to.schema().place(key) == Some(right)) {
                 let found = to.get(&values)?;
-                joined.extend(values.into_iter().zip(found).filter_map(|(key, row)| Some((key, row?))));
+                joined.extend(
+                    values
+                        .into_iter()
+                        .zip(found)
+                        .filter_map(|(key, row)| Some((key, row?))),
+                );
             } else {
                 while !to.index(right)? {}
-                let found = to.find(right, &values, MAX_JOINED + 1)?.into_iter().flatten();
+                let found = to
+                    .find(right, &values, MAX_JOINED + 1)?
+                    .into_iter()
+                    .flatten();
                 joined.extend(found.map(|entity| (entity.key, entity.row)));
             }
         }
@@ -135,13 +169,18 @@ impl QueryReads {
             }
         }
         let digest = String::from(digester.finish().as_str());
-        self.whole_digests.insert(input.name().into(), digest.clone());
+        self.whole_digests
+            .insert(input.name().into(), digest.clone());
         Ok(digest)
     }
 }
 
 fn cells_text(key: &str, row: &Row, columns: &[usize]) -> String {
-    serde_json::json!([key, Vec::from_iter(columns.iter().map(|&place| row.cell(place)))]).to_string()
+    serde_json::json!([
+        key,
+        Vec::from_iter(columns.iter().map(|&place| row.cell(place)))
+    ])
+    .to_string()
 }
 
 fn name(token: &Token) -> Option<String> {
@@ -150,19 +189,36 @@ fn name(token: &Token) -> Option<String> {
 
 /// The pairs of names that `a = b`, `a IN (SELECT b` or `USING (a, b)` equates, if the tokens start so.
 fn equalities_at(tokens: &[&Token]) -> Vec<[String; 2]> {
-    let [first, rest @ ..] = tokens else { return Vec::new() };
+    let [first, rest @ ..] = tokens else {
+        return Vec::new();
+    };
     if first.is("using") {
-        let listed = rest.iter().take_while(|token| !token.is(")")).filter_map(|token| name(token));
+        let listed = rest
+            .iter()
+            .take_while(|token| !token.is(")"))
+            .filter_map(|token| name(token));
         return listed.map(|name| [name.clone(), name]).collect();
     }
     let right = match rest {
         [operator, right, ..] if operator.is("=") || operator.is("==") => Some(right),
         _ => {
-            let is_filler =
-                |token: &Token| ["not", "in", "(", "select", "distinct"].iter().any(|word| token.is(word));
-            let (fillers, after) = rest.split_at(rest.iter().take_while(|token| is_filler(token)).count());
-            after.first().filter(|_| ["in", "select"].iter().all(|word| fillers.iter().any(|t| t.is(word))))
+            let is_filler = |token: &Token| {
+                ["not", "in", "(", "select", "distinct"]
+                    .iter()
+                    .any(|word| token.is(word))
+            };
+            let (fillers, after) =
+                rest.split_at(rest.iter().take_while(|token| is_filler(token)).count());
+            after.first().filter(|_| {
+                ["in", "select"]
+                    .iter()
+                    .all(|word| fillers.iter().any(|t| t.is(word)))
+            })
         }
     };
-    Vec::from_iter(name(first).zip(right.and_then(|right| name(right))).map(Into::into))
+    Vec::from_iter(
+        name(first)
+            .zip(right.and_then(|right| name(right)))
+            .map(Into::into),
+    )
 }

@@ -36,8 +36,14 @@ struct Basis {
 impl Basis {
     /// `None` if the finding is not accepted, or was accepted in a store of format 1.
     fn of(finding: &Finding) -> Result<Option<Self>, JobError> {
-        let damaged = |error| JobError::permanent(format!("a stored acceptance is damaged: {error}"));
-        finding.accepted_for.as_ref().map(Self::deserialize).transpose().map_err(damaged)
+        let damaged =
+            |error| JobError::permanent(format!("a stored acceptance is damaged: {error}"));
+        finding
+            .accepted_for
+            .as_ref()
+            .map(Self::deserialize)
+            .transpose()
+            .map_err(damaged)
     }
 }
 
@@ -109,7 +115,9 @@ impl<'a> Acceptances<'a> {
         }
         let violations = Vec::from_iter(claims.iter().map(|claim| (claim.key, &*claim.new)));
         let evidence = self.investigator.investigate(&violations)?;
-        let without_basis = claims.iter().filter(|claim| claim.old.accepted_for.is_none());
+        let without_basis = claims
+            .iter()
+            .filter(|claim| claim.old.accepted_for.is_none());
         let without_basis = Vec::from_iter(without_basis.map(|claim| (claim.key, &*claim.new)));
         let mut earlier_evidence = self.evidence_as_last_judged(&without_basis)?.into_iter();
         for (claim, evidence) in claims.into_iter().zip(evidence) {
@@ -129,9 +137,14 @@ impl<'a> Acceptances<'a> {
         &mut self,
         verdicts: impl Iterator<Item = (&'v str, &'v mut Verdict)>,
     ) -> Result<(), JobError> {
-        let findings = verdicts
-            .flat_map(|(key, verdict)| verdict.findings.iter_mut().map(move |finding| (key, finding)));
-        let is_new = |finding: &Finding| finding.accepted.is_some() && finding.accepted_for.is_none();
+        let findings = verdicts.flat_map(|(key, verdict)| {
+            verdict
+                .findings
+                .iter_mut()
+                .map(move |finding| (key, finding))
+        });
+        let is_new =
+            |finding: &Finding| finding.accepted.is_some() && finding.accepted_for.is_none();
         let accepted = Vec::from_iter(findings.filter(|(_, finding)| is_new(finding)));
         let violations = Vec::from_iter(accepted.iter().map(|(key, finding)| (*key, &**finding)));
         let evidence = self.investigator.investigate(&violations)?;
@@ -142,7 +155,10 @@ impl<'a> Acceptances<'a> {
     }
 
     fn keep_basis(&mut self, finding: &mut Finding, evidence: Evidence) -> Result<(), JobError> {
-        let basis = Basis { evidence, strictness: self.strictness_of(finding) };
+        let basis = Basis {
+            evidence,
+            strictness: self.strictness_of(finding),
+        };
         finding.accepted_for = Some(serde_json::to_value(basis).map_err(JobError::permanent)?);
         Ok(())
     }
@@ -153,19 +169,40 @@ impl<'a> Acceptances<'a> {
         if finding.query_rows.is_some() {
             return self.investigator.strictness(finding);
         }
-        self.strictness.entry(rule).or_insert_with(|| self.investigator.strictness(finding)).clone()
+        self.strictness
+            .entry(rule)
+            .or_insert_with(|| self.investigator.strictness(finding))
+            .clone()
     }
 
     /// A store of format 1 has no evidence, so it is gathered from the inputs as they were last judged.
-    fn evidence_as_last_judged(&self, violations: &[(&str, &Finding)]) -> Result<Vec<Evidence>, JobError> {
+    fn evidence_as_last_judged(
+        &self,
+        violations: &[(&str, &Finding)],
+    ) -> Result<Vec<Evidence>, JobError> {
         if violations.is_empty() {
             return Ok(Vec::new());
         }
-        let versions = self.job.state()?.last_success.map(|last| last.spec.inputs).unwrap_or_default();
+        let versions = self
+            .job
+            .state()?
+            .last_success
+            .map(|last| last.spec.inputs)
+            .unwrap_or_default();
         let earlier = self.job.inputs().map(|input| input.earlier(&versions));
         let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
-        let inputs = self.job.inputs().zip(&earlier).map(|(now, earlier)| earlier.as_ref().unwrap_or(now));
-        let tables = Tables::over(self.check, self.job, inputs, self.tables.scope, self.tables.pulse)?;
+        let inputs = self
+            .job
+            .inputs()
+            .zip(&earlier)
+            .map(|(now, earlier)| earlier.as_ref().unwrap_or(now));
+        let tables = Tables::over(
+            self.check,
+            self.job,
+            inputs,
+            self.tables.scope,
+            self.tables.pulse,
+        )?;
         Investigator::new(self.check, self.job, &tables).investigate(violations)
     }
 
@@ -178,18 +215,32 @@ impl<'a> Acceptances<'a> {
     ) -> Result<Vec<Option<&'v Finding>>, JobError> {
         let mut by_identity = HashMap::<_, Vec<_>>::default();
         for (place, finding) in before.iter().enumerate().rev() {
-            by_identity.entry(finding.identity()).or_default().push(place);
+            by_identity
+                .entry(finding.identity())
+                .or_default()
+                .push(place);
         }
-        let mut places =
-            Vec::from_iter(after.iter().map(|finding| by_identity.get_mut(&finding.identity())?.pop()));
+        let mut places = Vec::from_iter(
+            after
+                .iter()
+                .map(|finding| by_identity.get_mut(&finding.identity())?.pop()),
+        );
 
         // What is left may be the same fault under a looser rule, or in a dataset that has been renamed.
         let mut left = HashMap::<_, Vec<_>>::default();
         for place in by_identity.into_values().flatten() {
-            left.entry(self.location(&before[place])).or_default().push(place);
+            left.entry(self.location(&before[place]))
+                .or_default()
+                .push(place);
         }
-        for (new, place) in after.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
-            let Some(candidates) = left.get_mut(&self.location(new)) else { continue };
+        for (new, place) in after
+            .iter()
+            .zip(&mut places)
+            .filter(|(_, place)| place.is_none())
+        {
+            let Some(candidates) = left.get_mut(&self.location(new)) else {
+                continue;
+            };
             candidates.sort_unstable();
             for at in 0..candidates.len() {
                 if self.is_same_rule_or_looser(&before[candidates[at]], new)? {
@@ -198,7 +249,10 @@ impl<'a> Acceptances<'a> {
                 }
             }
         }
-        Ok(places.into_iter().map(|place| Some(&before[place?])).collect())
+        Ok(places
+            .into_iter()
+            .map(|place| Some(&before[place?]))
+            .collect())
     }
 
     /// Where a finding is and what it found there, whatever its rule and whichever name its dataset had.
@@ -212,10 +266,19 @@ impl<'a> Acceptances<'a> {
                 .get(self.check.options.dataset.as_str())?
                 .iter()
                 .any(|name| name == dataset);
-            is_former.then(|| namespace.entity(&self.check.options.dataset, &key).to_string())
+            is_former.then(|| {
+                namespace
+                    .entity(&self.check.options.dataset, &key)
+                    .to_string()
+            })
         });
         let focus = renamed.unwrap_or_else(|| finding.focus_node.clone());
-        [Some(focus), Some(finding.severity.clone()), finding.path.clone(), finding.value_text.clone()]
+        [
+            Some(focus),
+            Some(finding.severity.clone()),
+            finding.path.clone(),
+            finding.value_text.clone(),
+        ]
     }
 
     fn is_same_rule_or_looser(&mut self, old: &Finding, new: &Finding) -> Result<bool, JobError> {
@@ -224,7 +287,11 @@ impl<'a> Acceptances<'a> {
         }
         let accepted_under = match Basis::of(old)? {
             Some(basis) => basis.strictness,
-            None => self.old_rules.strictness(old).filter(|_| old.accepted.is_some()).cloned(),
+            None => self
+                .old_rules
+                .strictness(old)
+                .filter(|_| old.accepted.is_some())
+                .cloned(),
         };
         if let Some(strictness) = accepted_under {
             return Ok(self
@@ -233,16 +300,19 @@ impl<'a> Acceptances<'a> {
         }
         // An acceptance of format 1 knows its line only by a fingerprint, which a zone or a new name changes.
         let renamed_inputs = Vec::from_iter(self.former_names.keys().copied());
-        let is_rewritten =
-            self.check.lines.as_ref().is_some_and(|lines| {
-                lines.uses_zone_for(new) || lines.names_dataset_for(new, &renamed_inputs)
-            });
+        let is_rewritten = self.check.lines.as_ref().is_some_and(|lines| {
+            lines.uses_zone_for(new) || lines.names_dataset_for(new, &renamed_inputs)
+        });
         Ok(old.accepted.is_some() && old.rule == new.rule && is_rewritten)
     }
 }
 
 fn has_expired(finding: &Finding, now: Timestamp) -> bool {
-    finding.accepted.as_ref().and_then(|acceptance| acceptance.expires_at).is_some_and(|time| time <= now)
+    finding
+        .accepted
+        .as_ref()
+        .and_then(|acceptance| acceptance.expires_at)
+        .is_some_and(|time| time <= now)
 }
 
 pub(crate) fn drop_expired(finding: &mut Finding, now: Timestamp) {

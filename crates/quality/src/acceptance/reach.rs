@@ -30,12 +30,16 @@ pub(crate) fn reads_sibling_rows(query: &str, dataset: &str, key: &[String]) -> 
     if mentions(&all, dataset).len() > mentions(&outer, dataset).len() {
         return true;
     }
-    outer.split(|token| token.is("union")).any(|select| !takes_rows_singly(select, dataset, key))
+    outer
+        .split(|token| token.is("union"))
+        .any(|select| !takes_rows_singly(select, dataset, key))
 }
 
 /// Whether each result of a `SELECT` without subqueries comes from the one row whose key it has.
 fn takes_rows_singly(select: &[Token], dataset: &str, key: &[String]) -> bool {
-    let [mention] = mentions(select, dataset)[..] else { return false };
+    let [mention] = mentions(select, dataset)[..] else {
+        return false;
+    };
     if select.iter().any(|token| is_any(token, &COMPARING_ROWS)) {
         return false;
     }
@@ -64,7 +68,9 @@ fn takes_rows_singly(select: &[Token], dataset: &str, key: &[String]) -> bool {
         })
     };
     let results = clause(select, "select", &["from"]).unwrap_or_default();
-    let has_modifier = results.first().is_some_and(|token| is_any(token, &["distinct", "all"]));
+    let has_modifier = results
+        .first()
+        .is_some_and(|token| is_any(token, &["distinct", "all"]));
     if !lists_key(&results[usize::from(has_modifier)..]) {
         return false;
     }
@@ -82,7 +88,8 @@ fn is_any(token: &Token, words: &[&str]) -> bool {
 fn mentions(tokens: &[Token], dataset: &str) -> Vec<usize> {
     let is_table = |&at: &usize| {
         // SQLite takes a text for a name where only a name can stand.
-        let is_text = matches!(&tokens[at], Token::Text(text) if text.eq_ignore_ascii_case(dataset));
+        let is_text =
+            matches!(&tokens[at], Token::Text(text) if text.eq_ignore_ascii_case(dataset));
         (tokens[at].is(dataset) || is_text)
             && is_any(&tokens[at - 1], &["from", "join", "in", ",", "(", "."])
             && !tokens.get(at + 1).is_some_and(|next| next.is("."))
@@ -95,9 +102,15 @@ fn without_subqueries(mut tokens: &[Token]) -> Vec<Token> {
     let mut outer = Vec::new();
     while let [first, rest @ ..] = tokens {
         outer.push(first.clone());
-        let is_subquery =
-            first.is("(") && rest.first().is_some_and(|next| is_any(next, &["select", "with", "values"]));
-        tokens = if is_subquery { &rest[enclosed(rest).len()..] } else { rest };
+        let is_subquery = first.is("(")
+            && rest
+                .first()
+                .is_some_and(|next| is_any(next, &["select", "with", "values"]));
+        tokens = if is_subquery {
+            &rest[enclosed(rest).len()..]
+        } else {
+            rest
+        };
     }
     outer
 }
@@ -134,10 +147,13 @@ fn clause<'t>(tokens: &'t [Token], start: &str, ends: &[&str]) -> Option<&'t [To
 
 /// Whether the tokens start with a call of an aggregate function.
 fn is_aggregate(tokens: &[Token]) -> bool {
-    let [function, open, rest @ ..] = tokens else { return false };
+    let [function, open, rest @ ..] = tokens else {
+        return false;
+    };
     if !open.is("(") || !is_any(function, &AGGREGATES) {
         return false;
     }
-    let compares_arguments = is_any(function, &["min", "max"]) && split_list(enclosed(rest)).len() > 1;
+    let compares_arguments =
+        is_any(function, &["min", "max"]) && split_list(enclosed(rest)).len() > 1;
     !compares_arguments
 }

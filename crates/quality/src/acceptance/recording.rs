@@ -28,7 +28,11 @@ pub(super) struct RecordingGraph<'a> {
 
 impl<'a> RecordingGraph<'a> {
     pub(super) fn new(graph: &'a dyn Graph) -> Self {
-        Self { graph, rdf_type: graph.terms().iri(rdf::TYPE), reads: RefCell::default() }
+        Self {
+            graph,
+            rdf_type: graph.terms().iri(rdf::TYPE),
+            reads: RefCell::default(),
+        }
     }
 
     /// The reads since the last call.
@@ -49,7 +53,9 @@ impl Graph for RecordingGraph<'_> {
         let mut reads = self.reads.borrow_mut();
         match pattern {
             [Some(subject), Some(predicate), _] => reads.questions.extend([[subject, predicate]]),
-            [Some(_), None, _] => reads.questions.extend(found.iter().map(|triple| [triple[0], triple[1]])),
+            [Some(_), None, _] => reads
+                .questions
+                .extend(found.iter().map(|triple| [triple[0], triple[1]])),
             [None, predicate, object] => {
                 reads.is_scan |= object.is_none() || predicate == Some(self.rdf_type)
             }
@@ -61,7 +67,13 @@ impl Graph for RecordingGraph<'_> {
     }
 
     /// Which of the subjects come back is arbitrary, so they are not noted.
-    fn some_subjects(&self, predicate: TermId, object: TermId, enough: usize, out: &mut Vec<TermId>) {
+    fn some_subjects(
+        &self,
+        predicate: TermId,
+        object: TermId,
+        enough: usize,
+        out: &mut Vec<TermId>,
+    ) {
         self.graph.some_subjects(predicate, object, enough, out);
     }
 

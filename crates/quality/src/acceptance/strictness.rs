@@ -17,8 +17,9 @@ const MAX_DEPTH: u8 = 4;
 /// A longer list of values is compared as a whole, since it is stored with each accepted violation.
 const MAX_LISTED: usize = 1000;
 /// In a query with one of these words, a weaker condition need not return fewer rows.
-const INVERTING: [&str; 12] =
-    ["not", "!", "minus", "except", "case", "if", "iif", "bind", "left", "full", "optional", "limit"];
+const INVERTING: [&str; 12] = [
+    "not", "!", "minus", "except", "case", "if", "iif", "bind", "left", "full", "optional", "limit",
+];
 
 /// By the name of a dataset, the names that it had before.
 pub(super) type FormerNames<'a> = BTreeMap<&'a str, Vec<String>>;
@@ -50,12 +51,20 @@ pub(crate) struct Bound {
 
 impl Bound {
     pub(crate) fn inclusive(value: impl ToString) -> Self {
-        Self { value: value.to_string(), is_exclusive: false }
+        Self {
+            value: value.to_string(),
+            is_exclusive: false,
+        }
     }
 
     /// Whether `other` lets through all that this does. `outwards` is the side on which it would then lie.
     fn is_within(&self, other: &Self, outwards: Ordering) -> bool {
-        let kinds = [ColumnType::Decimal, ColumnType::Float, ColumnType::Date, ColumnType::Timestamp];
+        let kinds = [
+            ColumnType::Decimal,
+            ColumnType::Float,
+            ColumnType::Date,
+            ColumnType::Timestamp,
+        ];
         let order = kinds.iter().find_map(|kind| {
             let this = kind.standard_form(&self.value);
             let other = kind.standard_form(&other.value);
@@ -79,8 +88,14 @@ impl Strictness {
     pub(super) fn implies(&self, other: &Self, former_names: &FormerNames<'_>) -> bool {
         match (self, other) {
             (_, Self::All(parts)) => parts.iter().all(|part| self.implies(part, former_names)),
-            (Self::Any(choices), _) => choices.iter().all(|choice| choice.implies(other, former_names)),
-            (_, Self::Any(choices)) if choices.iter().any(|choice| self.implies(choice, former_names)) => {
+            (Self::Any(choices), _) => choices
+                .iter()
+                .all(|choice| choice.implies(other, former_names)),
+            (_, Self::Any(choices))
+                if choices
+                    .iter()
+                    .any(|choice| self.implies(choice, former_names)) =>
+            {
                 true
             }
             (Self::All(parts), _) => parts.iter().any(|part| part.implies(other, former_names)),
@@ -91,7 +106,10 @@ impl Strictness {
             (Self::AtMost(bound), Self::AtMost(other)) => bound.is_within(other, Ordering::Greater),
             (Self::OneOf(allowed), Self::OneOf(other)) => allowed.is_subset(other),
             (Self::Dataset(name), Self::Dataset(other)) => {
-                name == other || former_names.get(other.as_str()).is_some_and(|names| names.contains(name))
+                name == other
+                    || former_names
+                        .get(other.as_str())
+                        .is_some_and(|names| names.contains(name))
             }
             _ => self == other,
         }
@@ -106,26 +124,42 @@ impl Strictness {
     }
 
     pub(crate) fn one_of(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
-        let digests = values.into_iter().map(|value| format!("{:.8}", Digest::of([value]).as_str()));
+        let digests = values
+            .into_iter()
+            .map(|value| format!("{:.8}", Digest::of([value]).as_str()));
         let digests = BTreeSet::from_iter(digests);
-        if digests.len() > MAX_LISTED { Self::Exactly(short_digest(digests)) } else { Self::OneOf(digests) }
+        if digests.len() > MAX_LISTED {
+            Self::Exactly(short_digest(digests))
+        } else {
+            Self::OneOf(digests)
+        }
     }
 
     /// Ends are included.
     pub(crate) fn between<T: ToString>([min, max]: &[Option<T>; 2]) -> Self {
-        let min = min.as_ref().map(|min| Self::AtLeast(Bound::inclusive(min.to_string())));
-        let max = max.as_ref().map(|max| Self::AtMost(Bound::inclusive(max.to_string())));
+        let min = min
+            .as_ref()
+            .map(|min| Self::AtLeast(Bound::inclusive(min.to_string())));
+        let max = max
+            .as_ref()
+            .map(|max| Self::AtMost(Bound::inclusive(max.to_string())));
         Self::All(min.into_iter().chain(max).collect())
     }
 
     /// Of a regular expression, which gets looser as it gains alternatives.
     pub(crate) fn of_pattern(pattern: &str) -> Self {
-        let grouped = pattern.strip_prefix("^(").and_then(|rest| rest.strip_suffix(")$"));
+        let grouped = pattern
+            .strip_prefix("^(")
+            .and_then(|rest| rest.strip_suffix(")$"));
         let alternatives = grouped.unwrap_or(pattern);
         if alternatives.contains(['(', ')']) {
             return Self::exactly(pattern);
         }
-        Self::one_of(split_alternatives(alternatives)).on(if grouped.is_some() { "whole" } else { "part" })
+        Self::one_of(split_alternatives(alternatives)).on(if grouped.is_some() {
+            "whole"
+        } else {
+            "part"
+        })
     }
 
     /// Of a query in SQL or SPARQL that returns the rows that fail. It gets looser as a number that it
@@ -141,7 +175,8 @@ impl Strictness {
             && !tokens.iter().enumerate().any(is_inverting);
         // Before a HAVING, a condition changes what is aggregated.
         let conditions_start = tokens.iter().rposition(|token| token.is("having"));
-        let conditions_start = conditions_start.or(tokens.iter().position(|token| token.is("where")));
+        let conditions_start =
+            conditions_start.or(tokens.iter().position(|token| token.is("where")));
 
         let mut form = Vec::new();
         let mut parts = Vec::new();
@@ -174,13 +209,25 @@ impl Strictness {
         let declaration = shapes.declaration(rule)?;
         let parameter = declaration.parameter?;
         let value = declaration.values.first().copied().map(TermRef::text);
-        let bound = || Some(Bound { value: value?.into(), is_exclusive: parameter.ends_with("Exclusive") });
+        let bound = || {
+            Some(Bound {
+                value: value?.into(),
+                is_exclusive: parameter.ends_with("Exclusive"),
+            })
+        };
         let named = || {
             let depth = depth.checked_sub(1)?;
             let of_shape = |rules: &Vec<&Rule>| {
-                Self::All(rules.iter().map(|rule| Self::of_nested_rule(shapes, rule, depth)).collect())
+                Self::All(
+                    rules
+                        .iter()
+                        .map(|rule| Self::of_nested_rule(shapes, rule, depth))
+                        .collect(),
+                )
             };
-            Some(Vec::from_iter(declaration.shapes.as_ref()?.iter().map(of_shape)))
+            Some(Vec::from_iter(
+                declaration.shapes.as_ref()?.iter().map(of_shape),
+            ))
         };
         Some(match parameter {
             "minInclusive" | "minExclusive" => Self::AtLeast(bound()?).on("value"),
@@ -230,12 +277,20 @@ fn split_alternatives(pattern: &str) -> Vec<&str> {
 /// What a number asks of the rows that pass, if it is the whole right side of a comparison that picks those
 /// that fail.
 fn bound_at(tokens: &[Token], at: usize) -> Option<Strictness> {
-    let Token::Number(number) = &tokens[at] else { return None };
-    let is_arithmetic = |token: &Token| ["+", "-", "*", "/", "%"].iter().any(|symbol| token.is(symbol));
+    let Token::Number(number) = &tokens[at] else {
+        return None;
+    };
+    let is_arithmetic = |token: &Token| {
+        ["+", "-", "*", "/", "%"]
+            .iter()
+            .any(|symbol| token.is(symbol))
+    };
     if tokens.get(at + 1).is_some_and(is_arithmetic) {
         return None;
     }
-    let Token::Symbol(operator) = &tokens[at.checked_sub(1)?] else { return None };
+    let Token::Symbol(operator) = &tokens[at.checked_sub(1)?] else {
+        return None;
+    };
     // The operator is part of the query's form, so whether the bound is exclusive never differs.
     match operator.as_str() {
         ">" | ">=" => Some(Strictness::AtMost(Bound::inclusive(number))),
@@ -249,16 +304,33 @@ fn a_query_is_looser_only_where_it_surely_returns_fewer_rows() {
     let cases = [
         ("WHERE total > 100", "where  total>200", true),
         ("WHERE total > 100", "WHERE total > 50", false),
-        ("WHERE total < 0 AND paid IS NOT NULL", "WHERE total < -1.5 AND paid IS NOT NULL", true),
+        (
+            "WHERE total < 0 AND paid IS NOT NULL",
+            "WHERE total < -1.5 AND paid IS NOT NULL",
+            true,
+        ),
         ("WHERE NOT total > 100", "WHERE NOT total > 200", false),
-        ("WHERE total > 100 * sign", "WHERE total > 200 * sign", false),
+        (
+            "WHERE total > 100 * sign",
+            "WHERE total > 200 * sign",
+            false,
+        ),
         ("WHERE total > 100", "WHERE paid > 200", false),
-        ("WHERE a > 1 GROUP BY id HAVING count(*) < 3", "WHERE a > 2 GROUP BY id HAVING count(*) < 3", false),
-        ("WHERE a > 1 GROUP BY id HAVING count(*) < 3", "WHERE a > 1 GROUP BY id HAVING count(*) < 2", true),
+        (
+            "WHERE a > 1 GROUP BY id HAVING count(*) < 3",
+            "WHERE a > 2 GROUP BY id HAVING count(*) < 3",
+            false,
+        ),
+        (
+            "WHERE a > 1 GROUP BY id HAVING count(*) < 3",
+            "WHERE a > 1 GROUP BY id HAVING count(*) < 2",
+            true,
+        ),
     ];
     for (old, new, is_looser) in cases {
-        let strictness =
-            |condition| Strictness::of_query(&format!("SELECT id FROM t {condition}"), Language::Sql, &[]);
+        let strictness = |condition| {
+            Strictness::of_query(&format!("SELECT id FROM t {condition}"), Language::Sql, &[])
+        };
         assert_eq!(
             strictness(old).implies(&strictness(new), &FormerNames::new()),
             is_looser,

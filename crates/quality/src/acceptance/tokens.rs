@@ -47,7 +47,8 @@ pub(super) fn tokens(query: &str, language: Language) -> Vec<Token> {
         let next = chars.peek().copied();
         let follows_comparison =
             matches!(tokens.last(), Some(Token::Symbol(symbol)) if symbol.starts_with(['<', '>']));
-        let is_sign = first == '-' && follows_comparison && next.is_some_and(|c| c.is_ascii_digit());
+        let is_sign =
+            first == '-' && follows_comparison && next.is_some_and(|c| c.is_ascii_digit());
         let token = match first {
             _ if first.is_whitespace() => continue,
             '-' if is_sql && next == Some('-') => {
@@ -63,14 +64,15 @@ pub(super) fn tokens(query: &str, language: Language) -> Vec<Token> {
             '"' if !is_sql => Token::Text(until(&mut chars, first)),
             '"' | '`' => Token::Word(until(&mut chars, first)),
             '[' if is_sql => Token::Word(until(&mut chars, ']')),
-            _ if first.is_ascii_digit() || is_sign => {
-                Token::Number(run(first, &mut chars, |c| c.is_ascii_alphanumeric() || c == '.'))
-            }
+            _ if first.is_ascii_digit() || is_sign => Token::Number(run(first, &mut chars, |c| {
+                c.is_ascii_alphanumeric() || c == '.'
+            })),
             _ if first.is_alphabetic() || first == '_' => {
                 Token::Word(run(first, &mut chars, |c| c.is_alphanumeric() || c == '_'))
             }
             _ => {
-                let second = chars.next_if(|second| OPERATORS.contains(&format!("{first}{second}").as_str()));
+                let second = chars
+                    .next_if(|second| OPERATORS.contains(&format!("{first}{second}").as_str()));
                 Token::Symbol([first].into_iter().chain(second).collect())
             }
         };
@@ -93,5 +95,8 @@ fn until(chars: &mut Peekable<Chars<'_>>, end: char) -> String {
 }
 
 fn run(first: char, chars: &mut Peekable<Chars<'_>>, belongs: impl Fn(char) -> bool) -> String {
-    [first].into_iter().chain(std::iter::from_fn(|| chars.next_if(|&c| belongs(c)))).collect()
+    [first]
+        .into_iter()
+        .chain(std::iter::from_fn(|| chars.next_if(|&c| belongs(c))))
+        .collect()
 }

@@ -20,10 +20,18 @@ pub(super) struct OldRules(BTreeMap<String, BTreeMap<String, Strictness>>);
 
 impl OldRules {
     pub(super) fn of_last_success(job: &JobContext) -> Result<Self, JobError> {
-        let stored = job.state()?.last_success.and_then(|last| last.outcome.tally?.accepted_under);
-        let damaged =
-            |error| JobError::permanent(format!("the rules of stored acceptances are damaged: {error}"));
-        stored.map_or(Ok(Self::default()), serde_json::from_value).map_err(damaged)
+        let stored = job
+            .state()?
+            .last_success
+            .and_then(|last| last.outcome.tally?.accepted_under);
+        let damaged = |error| {
+            JobError::permanent(format!(
+                "the rules of stored acceptances are damaged: {error}"
+            ))
+        };
+        stored
+            .map_or(Ok(Self::default()), serde_json::from_value)
+            .map_err(damaged)
     }
 
     pub(super) fn strictness(&self, finding: &Finding) -> Option<&Strictness> {
@@ -40,15 +48,23 @@ pub(crate) fn take_stock(
     tables: &Tables<'_>,
     tally: &mut Tally,
 ) -> Result<Vec<String>, JobError> {
-    let has_same_rules =
-        job.state()?.history.completed().is_some_and(|scan| scan.target.logic == *job.logic());
+    let has_same_rules = job
+        .state()?
+        .history
+        .completed()
+        .is_some_and(|scan| scan.target.logic == *job.logic());
     let investigator = Investigator::new(check, job, tables);
-    let lacks_basis = |finding: &&Finding| finding.accepted.is_some() && finding.accepted_for.is_none();
+    let lacks_basis =
+        |finding: &&Finding| finding.accepted.is_some() && finding.accepted_for.is_none();
     let mut rules = OldRules::default();
     let mut keys = Vec::new();
     for page in job.previous().pages() {
         for entity in page? {
-            for finding in Verdict::from_row(&entity.row)?.findings.iter().filter(lacks_basis) {
+            for finding in Verdict::from_row(&entity.row)?
+                .findings
+                .iter()
+                .filter(lacks_basis)
+            {
                 if rules.strictness(finding).is_some() {
                     continue;
                 }

@@ -86,10 +86,20 @@ pub(super) fn run_parts(
     judge: &Arc<Judge>,
     progress: &mut Progress,
 ) -> Result<u64, JobError> {
-    let baseline = progress.baseline.iter().filter(|baseline| !baseline.completed).map(|_| Part::Baseline);
-    let partitions = progress.partitions.iter().enumerate().filter(|(_, partition)| !partition.completed);
-    let waiting =
-        baseline.chain(partitions.map(|(number, _)| Part::Partition(number))).map(|part| (part, 0)).collect();
+    let baseline = progress
+        .baseline
+        .iter()
+        .filter(|baseline| !baseline.completed)
+        .map(|_| Part::Baseline);
+    let partitions = progress
+        .partitions
+        .iter()
+        .enumerate()
+        .filter(|(_, partition)| !partition.completed);
+    let waiting = baseline
+        .chain(partitions.map(|(number, _)| Part::Partition(number)))
+        .map(|part| (part, 0))
+        .collect();
     let mut monitor = Monitor {
         job,
         judge,
@@ -120,7 +130,12 @@ impl Monitor<'_> {
             while self.attempts.len() < cores
                 && let Some((part, failures)) = self.waiting.pop_front()
             {
-                self.launch(ids.next().unwrap_or_default(), part, failures, sender.clone())?;
+                self.launch(
+                    ids.next().unwrap_or_default(),
+                    part,
+                    failures,
+                    sender.clone(),
+                )?;
             }
             match news.recv_timeout(LOOK_EVERY) {
                 Ok((id, News::Page(page))) => self.take(id, page),
@@ -145,34 +160,64 @@ impl Monitor<'_> {
         failures: u32,
         sender: SyncSender<(u64, News)>,
     ) -> Result<(), JobError> {
-        let (job, judge, pulse) = (self.job.clone(), Arc::clone(self.judge), Arc::new(AtomicU64::new(0)));
-        self.attempts.insert(id, Attempt { part, failures, pulse: Arc::clone(&pulse), seen: (0, job.now()) });
+        let (job, judge, pulse) = (
+            self.job.clone(),
+            Arc::clone(self.judge),
+            Arc::new(AtomicU64::new(0)),
+        );
+        self.attempts.insert(
+            id,
+            Attempt {
+                part,
+                failures,
+                pulse: Arc::clone(&pulse),
+                seen: (0, job.now()),
+            },
+        );
         let scope = self.progress.instance_spaces.clone();
         let range = match part {
             Part::Baseline => None,
-            Part::Partition(number) => {
-                self.progress.partitions.get(number).map(|own| (own.cursor.clone(), own.through.clone()))
-            }
+            Part::Partition(number) => self
+                .progress
+                .partitions
+                .get(number)
+                .map(|own| (own.cursor.clone(), own.through.clone())),
         };
         let attempt = move || {
             let work = || {
                 let tables = Tables::new(&judge.check, &job, scope.as_deref(), &pulse)?;
-                let Some((after, through)) = range else { return index_edges(&tables) };
+                let Some((after, through)) = range else {
+                    return index_edges(&tables);
+                };
                 let send = |page| {
-                    let is_wanted =
-                        Arc::strong_count(&pulse) > 1 && sender.send((id, News::Page(page))).is_ok();
-                    is_wanted.then_some(()).ok_or_else(|| JobError::temporary("the attempt was disowned"))
+                    let is_wanted = Arc::strong_count(&pulse) > 1
+                        && sender.send((id, News::Page(page))).is_ok();
+                    is_wanted
+                        .then_some(())
+                        .ok_or_else(|| JobError::temporary("the attempt was disowned"))
                 };
                 if !job.can_dispatch() {
                     let pages = tables.checked().input.pages_between(after, through);
                     return judge.work(
                         &tables,
-                        pages.map(|page| Ok(Batch { rows: page?, absent: Vec::new() })),
+                        pages.map(|page| {
+                            Ok(Batch {
+                                rows: page?,
+                                absent: Vec::new(),
+                            })
+                        }),
                         |judged| send(Page::of(judged)?),
                     );
                 }
-                let (mut slice, mut number) =
-                    (Slice { after, through, scope: scope.clone(), now: judge.now }, id << 32);
+                let (mut slice, mut number) = (
+                    Slice {
+                        after,
+                        through,
+                        scope: scope.clone(),
+                        now: judge.now,
+                    },
+                    id << 32,
+                );
                 loop {
                     let Sliced { page, has_more } = job.dispatch(number, &slice)?;
                     (slice.after, number) = (page.last_key.clone(), number + 1);
@@ -198,7 +243,12 @@ impl Monitor<'_> {
     }
 
     fn take(&mut self, id: u64, page: Page) {
-        let Some(Attempt { part: Part::Partition(number), failures, .. }) = self.attempts.get_mut(&id) else {
+        let Some(Attempt {
+            part: Part::Partition(number),
+            failures,
+            ..
+        }) = self.attempts.get_mut(&id)
+        else {
             return;
         };
         let partition = &mut self.progress.partitions[*number];
@@ -208,8 +258,11 @@ impl Monitor<'_> {
         partition.processed_count += page.rows;
         self.progress.tracked &= !page.is_untracked;
         self.validated += page.validated;
-        self.bytes +=
-            page.verdicts.iter().map(|(key, row)| key.len() + row.as_bytes().len() + 64).sum::<usize>();
+        self.bytes += page
+            .verdicts
+            .iter()
+            .map(|(key, row)| key.len() + row.as_bytes().len() + 64)
+            .sum::<usize>();
         self.verdicts.extend(page.verdicts);
         self.reads.extend(page.reads);
         let (done, total) = self.progress.rows();
@@ -217,7 +270,9 @@ impl Monitor<'_> {
     }
 
     fn end(&mut self, id: u64, outcome: Result<(), JobError>) -> Result<(), JobError> {
-        let Some(Attempt { part, failures, .. }) = self.attempts.remove(&id) else { return Ok(()) };
+        let Some(Attempt { part, failures, .. }) = self.attempts.remove(&id) else {
+            return Ok(());
+        };
         let (name, completed, restarts) = match part {
             Part::Baseline => {
                 let own = self.progress.baseline.get_or_insert_default();
@@ -225,13 +280,19 @@ impl Monitor<'_> {
             }
             Part::Partition(number) => {
                 let own = &mut self.progress.partitions[number];
-                (format!("partition {}", number + 1), &mut own.completed, &mut own.restarts)
+                (
+                    format!("partition {}", number + 1),
+                    &mut own.completed,
+                    &mut own.restarts,
+                )
             }
         };
         match outcome {
             Ok(()) => *completed = true,
             Err(error) if !error.is_temporary() => return Err(error),
-            Err(error) if failures < self.judge.check.options.max_retries.unwrap_or(MAX_RETRIES) => {
+            Err(error)
+                if failures < self.judge.check.options.max_retries.unwrap_or(MAX_RETRIES) =>
+            {
                 tracing::warn!(check = self.job.node(), %error, "{name} restarts from its cursor");
                 *restarts += 1;
                 self.waiting.push_back((part, failures + 1));
@@ -247,7 +308,10 @@ impl Monitor<'_> {
     }
 
     fn look_for_stalls(&mut self) -> Result<(), JobError> {
-        let (now, patience) = (self.job.now(), self.judge.check.options.stall_after.unwrap_or(STALL_AFTER));
+        let (now, patience) = (
+            self.job.now(),
+            self.judge.check.options.stall_after.unwrap_or(STALL_AFTER),
+        );
         let mut stalled = Vec::new();
         for (&id, attempt) in &mut self.attempts {
             match attempt.pulse.load(Ordering::Relaxed) {
@@ -256,7 +320,12 @@ impl Monitor<'_> {
             }
         }
         stalled.into_iter().try_for_each(|id| {
-            self.end(id, Err(JobError::temporary(format!("it made no progress for {patience}"))))
+            self.end(
+                id,
+                Err(JobError::temporary(format!(
+                    "it made no progress for {patience}"
+                ))),
+            )
         })
     }
 
@@ -277,15 +346,26 @@ impl Page {
     pub(super) fn add(&mut self, next: Self) {
         self.verdicts.extend(next.verdicts);
         self.reads.extend(next.reads);
-        (self.last_key, self.rows, self.validated) =
-            (next.last_key.or(self.last_key.take()), self.rows + next.rows, self.validated + next.validated);
+        (self.last_key, self.rows, self.validated) = (
+            next.last_key.or(self.last_key.take()),
+            self.rows + next.rows,
+            self.validated + next.validated,
+        );
     }
 
     pub(super) fn of(judged: Judged) -> Result<Self, JobError> {
-        let Judged { verdicts, reads, validated } = judged;
-        let (rows, last_key) = (verdicts.len() as u64, verdicts.last().map(|(key, _)| key.clone()));
-        let kept =
-            verdicts.into_iter().filter_map(|(key, verdict)| Some(verdict?.to_row().map(|row| (key, row))));
+        let Judged {
+            verdicts,
+            reads,
+            validated,
+        } = judged;
+        let (rows, last_key) = (
+            verdicts.len() as u64,
+            verdicts.last().map(|(key, _)| key.clone()),
+        );
+        let kept = verdicts
+            .into_iter()
+            .filter_map(|(key, verdict)| Some(verdict?.to_row().map(|row| (key, row))));
         Ok(Self {
             verdicts: kept.collect::<Result<_, _>>()?,
             reads,
@@ -299,7 +379,10 @@ impl Page {
 
 fn index_edges(tables: &Tables<'_>) -> Result<(), JobError> {
     for table in &tables.all {
-        for column in [false, true].into_iter().filter_map(|inwards| table.edge_column(inwards)) {
+        for column in [false, true]
+            .into_iter()
+            .filter_map(|inwards| table.edge_column(inwards))
+        {
             tables.index(table, &table.columns[column])?;
         }
     }

@@ -9,7 +9,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use plimsoll_contract::{JobError, JobRunId, Outcome, Outdated, ScanId, ScanStart, SyncPayload, Verdict};
+use plimsoll_contract::{
+    JobError, JobRunId, Outcome, Outdated, ScanId, ScanStart, SyncPayload, Verdict,
+};
 use plimsoll_runtime::JobContext;
 
 use super::monitor::run_parts;
@@ -28,13 +30,20 @@ const PARTITIONS: u32 = 10;
 
 pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
     let history = job.state()?.history;
-    let scan = history.latest.as_ref().and_then(|scan| Some((scan, scan.start.as_ref()?)));
+    let scan = history
+        .latest
+        .as_ref()
+        .and_then(|scan| Some((scan, scan.start.as_ref()?)));
     let (scan, start) = scan.ok_or_else(|| JobError::permanent("the job has lost its scan"))?;
     let mut progress = Progress::of(scan).map_or_else(|| begin(check, job, start), Ok)?;
     if history.current_sync().is_none() {
         set_up_sync(job, scan.id, start, &mut progress)?;
     }
-    let validated = run_parts(job, &Arc::new(Judge::new(check, job, start.at)), &mut progress)?;
+    let validated = run_parts(
+        job,
+        &Arc::new(Judge::new(check, job, start.at)),
+        &mut progress,
+    )?;
 
     let job = &job.take_lock()?;
     if progress.sync_trigger_error.is_some() {
@@ -57,17 +66,31 @@ fn begin(check: &Check, job: &JobContext, start: &ScanStart) -> Result<Progress,
     // Shapes that have lost their data need not wait for the end to fail.
     doubts(check, job, &tables)?;
     let counts_edges = !check.shapes.reach(tables.class()).edge_types.is_empty();
-    let edges = job.inputs().filter(|input| input.schema().edges.is_some()).map(|input| input.size()).sum();
-    let given = check.binding.as_ref().and_then(|own| own.job_run_id.clone());
+    let edges = job
+        .inputs()
+        .filter(|input| input.schema().edges.is_some())
+        .map(|input| input.size())
+        .sum();
+    let given = check
+        .binding
+        .as_ref()
+        .and_then(|own| own.job_run_id.clone());
     let progress = Progress {
         job_run_id: given.unwrap_or_else(|| JobRunId::new(check.view(job.tables()), start.at)),
         instance_spaces: check.scope(),
-        partitions: discover(tables.checked().input, check.options.partitions.unwrap_or(PARTITIONS))?,
-        baseline: counts_edges.then(|| Baseline { edges, ..Baseline::default() }),
+        partitions: discover(
+            tables.checked().input,
+            check.options.partitions.unwrap_or(PARTITIONS),
+        )?,
+        baseline: counts_edges.then(|| Baseline {
+            edges,
+            ..Baseline::default()
+        }),
         sync_trigger_error: None,
         tracked: true,
     };
-    job.stage(Vec::new(), Vec::new(), &progress.stored()?).map(|()| progress)
+    job.stage(Vec::new(), Vec::new(), &progress.stored()?)
+        .map(|()| progress)
 }
 
 /// A failure is kept in the checkpoint, and the scan goes on.
@@ -78,10 +101,19 @@ fn set_up_sync(
     progress: &mut Progress,
 ) -> Result<(), JobError> {
     let mut payload = SyncPayload::new(scan, progress.job_run_id.clone(), start.inputs.clone());
-    payload.instance_spaces.clone_from(&progress.instance_spaces);
-    let error = job.set_up_sync(&payload).err().map(|error| error.to_string());
+    payload
+        .instance_spaces
+        .clone_from(&progress.instance_spaces);
+    let error = job
+        .set_up_sync(&payload)
+        .err()
+        .map(|error| error.to_string());
     if let Some(error) = &error {
-        tracing::warn!(check = job.node(), error, "the sync could not be set up; the partitions go on");
+        tracing::warn!(
+            check = job.node(),
+            error,
+            "the sync could not be set up; the partitions go on"
+        );
     }
     if progress.sync_trigger_error == error {
         return Ok(());
@@ -98,18 +130,31 @@ fn publish(
     progress: &Progress,
 ) -> Result<Outcome, JobError> {
     // The columns may have changed since the cutoff.
-    let (pulse, check) = (AtomicU64::new(0), &Arc::new(check.fitted(job.tables(), &schemas(job))?));
+    let (pulse, check) = (
+        AtomicU64::new(0),
+        &Arc::new(check.fitted(job.tables(), &schemas(job))?),
+    );
     let tables = Tables::new(check, job, progress.instance_spaces.as_deref(), &pulse)?;
-    let (warnings, judge) =
-        (doubts(check, job, &tables)?, Judge::new(check, job, start.at).with_extras(job)?);
+    let (warnings, judge) = (
+        doubts(check, job, &tables)?,
+        Judge::new(check, job, start.at).with_extras(job)?,
+    );
     let changes = match (*job.versions() == start.inputs, progress.tracked) {
         (true, _) => Some(Affected::default()),
         (false, true) => affected(job, &tables, &start.inputs)?,
         (false, false) => None,
     };
-    let missing = batch_of(tables.checked().input, &Vec::from_iter(judge.named.iter().cloned()))?.absent;
+    let missing = batch_of(
+        tables.checked().input,
+        &Vec::from_iter(judge.named.iter().cloned()),
+    )?
+    .absent;
     let keys = changes.map(|Affected { mut keys, .. }| {
-        keys.extend(missing.into_iter().chain(judge.extras.findings.keys().cloned()));
+        keys.extend(
+            missing
+                .into_iter()
+                .chain(judge.extras.findings.keys().cloned()),
+        );
         keys.sort_unstable();
         keys.dedup();
         keys
@@ -118,24 +163,42 @@ fn publish(
         let recorder = Recorder::new(check, job, &tables, &progress.job_run_id);
         let mut ledger = Ledger::new(check, job, &tables, output, Some(recorder), None)?;
         revalidate(job, &judge, &tables, keys.as_deref(), &mut ledger)?;
-        keys.as_ref().map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
+        keys.as_ref()
+            .map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
         ledger.close(warnings)
     })?;
-    let mut cursor = Cursor::new(job, Some(progress.job_run_id.clone()), job.versions(), start.at);
+    let mut cursor = Cursor::new(
+        job,
+        Some(progress.job_run_id.clone()),
+        job.versions(),
+        start.at,
+    );
     cursor.tracked = judge.is_tracked() && (progress.tracked || keys.is_none());
-    let beside = Cursor::read(job.cursor()?).ok().flatten().filter(|_| *job.versions() != start.inputs);
+    let beside = Cursor::read(job.cursor()?)
+        .ok()
+        .flatten()
+        .filter(|_| *job.versions() != start.inputs);
     cursor.processed_count = beside.map_or(0, |sync| sync.processed_count);
     (outcome.cursor, outcome.outdated) = (cursor.stored()?, Outdated::ReadsBefore(start.job));
     Ok(outcome)
 }
 
 /// The staged verdicts replace all the standing ones, other than those of the sorted keys `except`.
-fn settle_staged(job: &JobContext, except: &[String], ledger: &mut Ledger<'_, '_>) -> Result<(), JobError> {
+fn settle_staged(
+    job: &JobContext,
+    except: &[String],
+    ledger: &mut Ledger<'_, '_>,
+) -> Result<(), JobError> {
     let (sender, pages) = mpsc::sync_channel(2);
     thread::scope(|scope| {
-        let reader = scope.spawn(move || read_staged(job, except, |page| sender.send(page).is_ok()));
+        let reader =
+            scope.spawn(move || read_staged(job, except, |page| sender.send(page).is_ok()));
         let settled = pages.into_iter().try_for_each(|page| ledger.settle(page));
-        settled.and(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        settled.and(
+            reader
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        )
     })
 }
 
@@ -153,7 +216,10 @@ fn read_staged(
         let is_cleared =
             |key: &String| staged.binary_search_by(|(own, _)| own.cmp(key)).is_err() && is_due(key);
         for standing in job.previous().pages_between(after, through.clone()) {
-            let cleared = standing?.into_iter().map(|entity| entity.key).filter(is_cleared);
+            let cleared = standing?
+                .into_iter()
+                .map(|entity| entity.key)
+                .filter(is_cleared);
             if !take(cleared.map(|key| (key, None)).collect()) {
                 return Ok(());
             }

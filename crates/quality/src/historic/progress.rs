@@ -60,9 +60,9 @@ impl Progress {
 
     /// The rows that its partitions have been through, and those that they have.
     pub fn rows(&self) -> (u64, u64) {
-        self.partitions
-            .iter()
-            .fold((0, 0), |(done, all), part| (done + part.processed_count, all + part.rows))
+        self.partitions.iter().fold((0, 0), |(done, all), part| {
+            (done + part.processed_count, all + part.rows)
+        })
     }
 
     pub(super) fn stored(&self) -> Result<serde_json::Value, JobError> {
@@ -82,7 +82,12 @@ pub(super) fn discover(input: &InputReader, wanted: u32) -> Result<Vec<Partition
             _ => None,
         };
         let is_last = through.is_none();
-        partitions.push(Partition { rows, cursor, through, ..Partition::default() });
+        partitions.push(Partition {
+            rows,
+            cursor,
+            through,
+            ..Partition::default()
+        });
         if is_last {
             break;
         }

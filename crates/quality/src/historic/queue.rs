@@ -63,16 +63,23 @@ pub fn enqueue(
         .filter_map(|name| project.dag().node(name))
         .filter_map(|node| Some((node, node.scan_target()?)))
     {
-        let history = store.node(&node.name).map(|state| state.history).unwrap_or_else(|error| {
-            result.warnings.push(format!(
+        let history = store
+            .node(&node.name)
+            .map(|state| state.history)
+            .unwrap_or_else(|error| {
+                result.warnings.push(format!(
                 "the queue of {} could not be read, so its version may be scanned twice: {error}",
                 node.name
             ));
-            History::default()
-        });
+                History::default()
+            });
         let skipped = needless(node, &target, &history).filter(|_| !force);
-        let mut entry =
-            Entry { check: node.name.clone(), version: node.version().into(), skipped, superseded: None };
+        let mut entry = Entry {
+            check: node.name.clone(),
+            version: node.version().into(),
+            skipped,
+            superseded: None,
+        };
         if skipped.is_none() {
             let admission = store.enqueue_scan(&node.name, &target)?;
             let active = if admission.scan.status == ScanStatus::Running {
@@ -89,15 +96,21 @@ pub fn enqueue(
 }
 
 fn needless(node: &Node, target: &ScanTarget, history: &History) -> Option<Skip> {
-    let completed =
-        history.completed().filter(|_| history.active.is_none() && history.current_sync().is_some())?;
+    let completed = history
+        .completed()
+        .filter(|_| history.active.is_none() && history.current_sync().is_some())?;
     (completed.target.subject == target.subject).then_some(())?;
-    let is_forced =
-        history.deployed.as_ref().is_some_and(|deployed| deployed.forced.as_ref() == Some(&target.logic));
+    let is_forced = history
+        .deployed
+        .as_ref()
+        .is_some_and(|deployed| deployed.forced.as_ref() == Some(&target.logic));
     if completed.target.logic == target.logic || is_forced {
         return Some(Skip::AlreadyCompleted);
     }
-    node.scans.as_ref().is_some_and(|scans| !scans.reprocess_on_update).then_some(Skip::OptedOut)
+    node.scans
+        .as_ref()
+        .is_some_and(|scans| !scans.reprocess_on_update)
+        .then_some(Skip::OptedOut)
 }
 
 /// The name of a scan's entry in the queue: `hq_{view}_{version}`. It is no job run id.
@@ -108,5 +121,7 @@ pub fn queue_id(project: &Project, check: &str, version: &str) -> String {
 
 /// The name that a check goes by in ids: its view, its class, or its dataset.
 pub fn view<'a>(project: &'a Project, check: &'a str) -> &'a str {
-    project.handler_as::<Check>(check).map_or(check, |check| check.view(project.tables()))
+    project
+        .handler_as::<Check>(check)
+        .map_or(check, |check| check.view(project.tables()))
 }

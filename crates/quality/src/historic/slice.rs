@@ -32,25 +32,42 @@ pub(crate) struct Sliced {
 
 impl Slice {
     pub(crate) fn judge(self, check: &Arc<Check>, job: &JobContext) -> Result<Sliced, JobError> {
-        let (judge, pulse, mut all, mut taken) =
-            (Judge::new(check, job, self.now), AtomicU64::new(0), Page::default(), 0);
+        let (judge, pulse, mut all, mut taken) = (
+            Judge::new(check, job, self.now),
+            AtomicU64::new(0),
+            Page::default(),
+            0,
+        );
         let tables = Tables::new(check, job, self.scope.as_deref(), &pulse)?;
-        let mut pages = tables.checked().input.pages_between(self.after, self.through);
+        let mut pages = tables
+            .checked()
+            .input
+            .pages_between(self.after, self.through);
         let batches = std::iter::from_fn(|| {
             (taken < ROWS)
                 .then(|| pages.next())
                 .flatten()
                 .inspect(|page| taken += page.as_ref().map_or(0, Vec::len))
         });
-        judge.work(&tables, batches.map(|page| Ok(Batch { rows: page?, absent: Vec::new() })), |judged| {
-            Page::of(judged).map(|page| all.add(page))
-        })?;
+        judge.work(
+            &tables,
+            batches.map(|page| {
+                Ok(Batch {
+                    rows: page?,
+                    absent: Vec::new(),
+                })
+            }),
+            |judged| Page::of(judged).map(|page| all.add(page)),
+        )?;
         job.stage(
             std::mem::take(&mut all.verdicts),
             std::mem::take(&mut all.reads),
             &serde_json::Value::Null,
         )?;
         all.is_untracked = !judge.is_tracked();
-        Ok(Sliced { page: all, has_more: taken >= ROWS })
+        Ok(Sliced {
+            page: all,
+            has_more: taken >= ROWS,
+        })
     }
 }

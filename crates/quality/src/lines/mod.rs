@@ -41,7 +41,10 @@ impl Entry {
     }
 
     fn dimension(&self, test: &Test) -> String {
-        self.line.dimension.clone().unwrap_or_else(|| test.labels().1.into())
+        self.line
+            .dimension
+            .clone()
+            .unwrap_or_else(|| test.labels().1.into())
     }
 
     fn error(&self, cause: impl std::fmt::Display) -> JobError {
@@ -50,29 +53,54 @@ impl Entry {
 
     /// The place in a row of a column that it names.
     fn column(&self, (dataset, schema): (&str, &Schema), name: &str) -> Result<usize, JobError> {
-        let known = || suggestion(name, schema.current_columns().map(|(_, own)| own.name.as_str()));
-        schema.place(name).ok_or_else(|| self.error(format!("{dataset} has no column `{name}`; {}", known())))
+        let known = || {
+            suggestion(
+                name,
+                schema.current_columns().map(|(_, own)| own.name.as_str()),
+            )
+        };
+        schema
+            .place(name)
+            .ok_or_else(|| self.error(format!("{dataset} has no column `{name}`; {}", known())))
     }
 }
 
 impl Lines {
-    pub(crate) fn new(setup: &Setup<'_>, dataset: &str, lines: &[Line]) -> Result<Self, ProjectError> {
+    pub(crate) fn new(
+        setup: &Setup<'_>,
+        dataset: &str,
+        lines: &[Line],
+    ) -> Result<Self, ProjectError> {
         let entry = |(at, line): (usize, &Line)| {
             let option = format!("checks.{at}");
             let tests = line.tests().map_err(|cause| setup.error(&option, cause))?;
-            let query =
-                line.sql.as_ref().map(|sql| setup.query(&format!("{option}.sql"), sql)).transpose()?;
-            Ok(Entry { line: line.clone(), tests, place: setup.error(&option, "").to_string(), query })
+            let query = line
+                .sql
+                .as_ref()
+                .map(|sql| setup.query(&format!("{option}.sql"), sql))
+                .transpose()?;
+            Ok(Entry {
+                line: line.clone(),
+                tests,
+                place: setup.error(&option, "").to_string(),
+                query,
+            })
         };
         Ok(Self {
             dataset: dataset.into(),
             zone: setup.zone().clone(),
-            all: lines.iter().enumerate().map(entry).collect::<Result<_, ProjectError>>()?,
+            all: lines
+                .iter()
+                .enumerate()
+                .map(entry)
+                .collect::<Result<_, ProjectError>>()?,
         })
     }
 
     fn tests(&self) -> impl Iterator<Item = (&Entry, &Test)> {
-        self.all.iter().flat_map(|entry| entry.tests.iter().map(move |test| (entry, test)))
+        self.all
+            .iter()
+            .flat_map(|entry| entry.tests.iter().map(move |test| (entry, test)))
     }
 
     /// The datasets that they refer to or query.
@@ -82,7 +110,11 @@ impl Lines {
             .iter()
             .flat_map(|entry| &entry.query)
             .flat_map(|query| query.describe().datasets().to_vec());
-        self.tests().filter_map(|(_, test)| test.referred()).map(String::from).chain(queried).collect()
+        self.tests()
+            .filter_map(|(_, test)| test.referred())
+            .map(String::from)
+            .chain(queried)
+            .collect()
     }
 
     /// The rules that the lines declare.
@@ -91,7 +123,10 @@ impl Lines {
             name: entry.name(test),
             dimension: Some(entry.dimension(test)),
             severity: format!("{:?}", entry.line.severity),
-            is_whole: matches!(test, Test::RowCount(_) | Test::VolumeChange(_) | Test::Freshness(..)),
+            is_whole: matches!(
+                test,
+                Test::RowCount(_) | Test::VolumeChange(_) | Test::Freshness(..)
+            ),
         })
     }
 
@@ -113,7 +148,10 @@ impl Lines {
     }
 
     pub(crate) fn may_read_clock(&self) -> bool {
-        self.all.iter().flat_map(|entry| &entry.query).any(|query| query.describe().is_clock_reader())
+        self.all
+            .iter()
+            .flat_map(|entry| &entry.query)
+            .any(|query| query.describe().is_clock_reader())
     }
 
     /// The node's zone, unless that is UTC, in which SHACL reads a time without an offset anyway.
@@ -122,7 +160,10 @@ impl Lines {
     }
 
     pub(crate) fn objection(&self, tables: &BTreeMap<String, Table>) -> Option<String> {
-        let mut named = self.tests().filter_map(|(_, test)| test.referred()).chain([self.dataset.as_str()]);
+        let mut named = self
+            .tests()
+            .filter_map(|(_, test)| test.referred())
+            .chain([self.dataset.as_str()]);
         named
             .find(|&name| tables.get(name).is_some_and(|table| table.is_graph))
             .map(|name| format!("`{name}` is RDF, which has no columns; check it with `shapes`"))
@@ -130,7 +171,10 @@ impl Lines {
 
     pub(crate) fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
         let own = review.schema(review.node()).cloned().unwrap_or_default();
-        self.all.iter().flat_map(|entry| &entry.query).try_for_each(|query| query.review(review))?;
+        self.all
+            .iter()
+            .flat_map(|entry| &entry.query)
+            .try_for_each(|query| query.review(review))?;
         // A check has no columns, whatever its queries give.
         review.makes(own);
         Ok(())

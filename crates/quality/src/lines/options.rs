@@ -84,8 +84,13 @@ impl<'de> Deserialize<'de> for Condition {
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Condition, E> {
                 match text {
-                    "" => Err(E::custom("for a column with no value, write `{ present: false }`")),
-                    _ => Ok(Condition { values: Some(vec![text.into()]), ..Condition::default() }),
+                    "" => Err(E::custom(
+                        "for a column with no value, write `{ present: false }`",
+                    )),
+                    _ => Ok(Condition {
+                        values: Some(vec![text.into()]),
+                        ..Condition::default()
+                    }),
                 }
             }
 
@@ -107,8 +112,21 @@ impl<'de> Deserialize<'de> for Condition {
 
 impl Condition {
     pub(super) fn tests(&self) -> Result<Vec<ValueTest>, String> {
-        let Self { min, max, pattern, values, .. } = self.clone();
-        let tests = Line { min, max, pattern, values, ..Line::default() }.value_tests()?;
+        let Self {
+            min,
+            max,
+            pattern,
+            values,
+            ..
+        } = self.clone();
+        let tests = Line {
+            min,
+            max,
+            pattern,
+            values,
+            ..Line::default()
+        }
+        .value_tests()?;
         match self.present {
             Some(false) if !tests.is_empty() || !self.not.0.is_empty() => {
                 Err("a column that is not present has no value to test".into())
@@ -145,7 +163,11 @@ pub(super) enum Test {
 
 impl Test {
     pub(super) fn referred(&self) -> Option<&str> {
-        if let Self::Value(_, ValueTest::Reference(dataset, _)) = self { Some(dataset) } else { None }
+        if let Self::Value(_, ValueTest::Reference(dataset, _)) = self {
+            Some(dataset)
+        } else {
+            None
+        }
     }
 
     /// Its name and its dimension, unless its line gives them.
@@ -153,13 +175,17 @@ impl Test {
         match self {
             Self::Required(column) => (format!("{column} required"), "Completeness"),
             Self::Unique(columns) => (format!("{} unique", columns.join(", ")), "Uniqueness"),
-            Self::Value(column, ValueTest::Reference(..)) => (format!("{column} reference"), "Consistency"),
+            Self::Value(column, ValueTest::Reference(..)) => {
+                (format!("{column} reference"), "Consistency")
+            }
             Self::Value(column, ValueTest::Type(_)) => (format!("{column} type"), "Validity"),
             Self::Value(column, ValueTest::Range(..)) => (format!("{column} range"), "Validity"),
             Self::Value(column, ValueTest::Length(_)) => (format!("{column} length"), "Validity"),
             Self::Value(column, ValueTest::Pattern(_)) => (format!("{column} pattern"), "Validity"),
             Self::Value(column, ValueTest::Values(_)) => (format!("{column} values"), "Validity"),
-            Self::Compare([left, right], operator) => (format!("{left} {operator} {right}"), "Consistency"),
+            Self::Compare([left, right], operator) => {
+                (format!("{left} {operator} {right}"), "Consistency")
+            }
             Self::RowCount(_) => ("row count".into(), "Completeness"),
             Self::VolumeChange(_) => ("volume change".into(), "Completeness"),
             Self::Freshness(column, _) => (format!("{column} freshness"), "Timeliness"),
@@ -171,7 +197,10 @@ impl Test {
 impl Line {
     pub(super) fn tests(&self) -> Result<Vec<Test>, String> {
         let values = self.value_tests()?;
-        if [&self.required, &self.unique, &self.column].iter().any(|names| names.0.contains(&String::new())) {
+        if [&self.required, &self.unique, &self.column]
+            .iter()
+            .any(|names| names.0.contains(&String::new()))
+        {
             return Err("`required`, `unique` and `column` each need the name of a column".into());
         }
         if values.is_empty() != self.column.0.is_empty() {
@@ -179,18 +208,20 @@ impl Line {
         }
         let mut tests = Vec::from_iter(self.required.0.iter().cloned().map(Test::Required));
         tests.extend((!self.unique.0.is_empty()).then(|| Test::Unique(self.unique.0.clone())));
-        tests.extend(
-            self.column
-                .0
+        tests.extend(self.column.0.iter().flat_map(|column| {
+            values
                 .iter()
-                .flat_map(|column| values.iter().map(|test| Test::Value(column.clone(), test.clone()))),
-        );
+                .map(|test| Test::Value(column.clone(), test.clone()))
+        }));
         if let Some(text) = &self.compare {
             let parts = OPERATORS.into_iter().find_map(|operator| {
-                text.split_once(operator).map(|(left, right)| ([left, right].map(str::trim), operator))
+                text.split_once(operator)
+                    .map(|(left, right)| ([left, right].map(str::trim), operator))
             });
             let parts = parts.filter(|(sides, _)| {
-                sides.iter().all(|side| !side.is_empty() && !side.contains(['<', '>', '=']))
+                sides
+                    .iter()
+                    .all(|side| !side.is_empty() && !side.contains(['<', '>', '=']))
             });
             let (sides, operator) = parts.ok_or("`compare` has two columns around `<`, `<=`, `=`, `!=`, `>=` or `>`, such as `placed <= shipped`")?;
             tests.push(Test::Compare(sides.map(String::from), operator));
@@ -210,7 +241,9 @@ impl Line {
                 .into_iter()
                 .chain(self.sql.as_ref().map(|_| Test::Query)),
         );
-        self.when.values().try_for_each(|condition| condition.tests().map(drop))?;
+        self.when
+            .values()
+            .try_for_each(|condition| condition.tests().map(drop))?;
         let cause = match self.row_count {
             _ if self.freshness.is_some() != self.within.is_some() => {
                 "`freshness` and `within` go together, as in `{ freshness: placed, within: 1 day }`"
@@ -221,7 +254,10 @@ impl Line {
             _ if tests.len() > about_rows && !self.when.is_empty() => {
                 "`when` picks rows, so it does not go with a check on the whole dataset"
             }
-            Some(Count { min: None, max: None }) => "`row_count` needs a `min` or a `max`",
+            Some(Count {
+                min: None,
+                max: None,
+            }) => "`row_count` needs a `min` or a `max`",
             _ => return Ok(tests),
         };
         Err(cause.into())
@@ -234,12 +270,19 @@ impl Line {
         let mut tests = Vec::from_iter(self.r#type.clone().map(ValueTest::Type));
         let bounds = [self.min.clone(), self.max.clone()];
         if bounds != [None, None] {
-            let kind = [ColumnType::Decimal, ColumnType::Float, ColumnType::Date, ColumnType::Timestamp]
-                .into_iter()
-                .find(|kind| bounds.iter().flatten().all(|own| fits(kind, own)));
+            let kind = [
+                ColumnType::Decimal,
+                ColumnType::Float,
+                ColumnType::Date,
+                ColumnType::Timestamp,
+            ]
+            .into_iter()
+            .find(|kind| bounds.iter().flatten().all(|own| fits(kind, own)));
             tests.push(ValueTest::Range(
                 bounds,
-                kind.ok_or("`min` and `max` are both numbers, dates such as 2026-01-31, or timestamps")?,
+                kind.ok_or(
+                    "`min` and `max` are both numbers, dates such as 2026-01-31, or timestamps",
+                )?,
             ));
         }
         tests.extend(
@@ -254,10 +297,16 @@ impl Line {
                 .into_iter()
                 .chain(self.values.clone().map(ValueTest::Values)),
         );
-        tests.extend(self.references.as_ref().map(|target| match target.split_once('.') {
-            Some((dataset, column)) => ValueTest::Reference(dataset.into(), Some(column.into())),
-            None => ValueTest::Reference(target.clone(), None),
-        }));
+        tests.extend(
+            self.references
+                .as_ref()
+                .map(|target| match target.split_once('.') {
+                    Some((dataset, column)) => {
+                        ValueTest::Reference(dataset.into(), Some(column.into()))
+                    }
+                    None => ValueTest::Reference(target.clone(), None),
+                }),
+        );
         Ok(tests)
     }
 }

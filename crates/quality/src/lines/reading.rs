@@ -7,8 +7,12 @@ use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{fits, is_code};
 
 /// The narrowest first.
-static ORDERED: [ColumnType; 4] =
-    [ColumnType::Decimal, ColumnType::Float, ColumnType::Date, ColumnType::Timestamp];
+static ORDERED: [ColumnType; 4] = [
+    ColumnType::Decimal,
+    ColumnType::Float,
+    ColumnType::Date,
+    ColumnType::Timestamp,
+];
 
 /// A column of the checked dataset, read as another type than its own.
 #[derive(Clone, PartialEq, Eq)]
@@ -22,7 +26,12 @@ pub(crate) struct Reading {
 
 impl Reading {
     pub(crate) fn new(place: usize, kind: ColumnType, manner: Manner) -> Self {
-        Self { place, kind, manner, zone: None }
+        Self {
+            place,
+            kind,
+            manner,
+            zone: None,
+        }
     }
 }
 
@@ -40,7 +49,13 @@ impl Manner {
     /// The type that a cell is read as.
     pub(crate) fn type_of<'a>(self, kind: &'a ColumnType, cell: &str) -> &'a ColumnType {
         let is_text = *kind == ColumnType::Text;
-        if self != Self::Loose || if is_text { is_code(cell) } else { fits(kind, cell) } {
+        if self != Self::Loose
+            || if is_text {
+                is_code(cell)
+            } else {
+                fits(kind, cell)
+            }
+        {
             return kind;
         }
         // Among text, `12e345` may be a hash. Anywhere, `nan` may be a word.
@@ -53,7 +68,8 @@ impl Manner {
 }
 
 fn instant_in(zone: &Zone, cell: &str) -> Option<Timestamp> {
-    zone.instant(cell).filter(|_| fits(&ColumnType::Timestamp, cell))
+    zone.instant(cell)
+        .filter(|_| fits(&ColumnType::Timestamp, cell))
 }
 
 /// The spelling that equal values share. A time without an offset is in `zone`, or else in UTC.

@@ -51,16 +51,31 @@ impl Lines {
             .iter()
             .find(|(name, _)| *name == self.dataset)
             .ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-        let mut writer =
-            Writer { namespace, spellings, own, schemas, lines: self, readings: BTreeMap::new() };
-        let mut turtle = format!("{PREFIXES}\n[] a sh:NodeShape ; sh:targetClass {} .\n", writer.class(own));
+        let mut writer = Writer {
+            namespace,
+            spellings,
+            own,
+            schemas,
+            lines: self,
+            readings: BTreeMap::new(),
+        };
+        let mut turtle = format!(
+            "{PREFIXES}\n[] a sh:NodeShape ; sh:targetClass {} .\n",
+            writer.class(own)
+        );
         // Without any column no table has come yet.
         for (entry, test) in self.tests().filter(|_| !own.1.columns.is_empty()) {
             if let Some(constraint) = writer.constraint(entry, test)? {
-                turtle += &format!("\n[] a sh:NodeShape ; {} ;\n    {constraint} .\n", writer.target(entry)?);
+                turtle += &format!(
+                    "\n[] a sh:NodeShape ; {} ;\n    {constraint} .\n",
+                    writer.target(entry)?
+                );
             }
         }
-        Ok(Generated { turtle, readings: writer.readings })
+        Ok(Generated {
+            turtle,
+            readings: writer.readings,
+        })
     }
 }
 
@@ -77,7 +92,10 @@ fn literal(kind: &ColumnType, cell: &str) -> String {
 }
 
 fn is_number(kind: &ColumnType) -> bool {
-    matches!(kind, ColumnType::Integer | ColumnType::Decimal | ColumnType::Float)
+    matches!(
+        kind,
+        ColumnType::Integer | ColumnType::Decimal | ColumnType::Float
+    )
 }
 
 fn is_time(kind: &ColumnType) -> bool {
@@ -88,7 +106,10 @@ pub(super) fn between<T: std::fmt::Display>(bounds: &[Option<T>; 2]) -> String {
     match bounds {
         [Some(min), Some(max)] => format!("from {min} to {max}"),
         [Some(min), None] => format!("at least {min}"),
-        [None, max] => format!("at most {}", max.as_ref().map(T::to_string).unwrap_or_default()),
+        [None, max] => format!(
+            "at most {}",
+            max.as_ref().map(T::to_string).unwrap_or_default()
+        ),
     }
 }
 
@@ -101,7 +122,12 @@ fn instant(term: &str) -> String {
 
 /// A query's condition that `variable` is a time within the bounds. A day includes all of its times. A bound without
 /// an offset is in `local`, or else in UTC.
-fn within(variable: &str, bounds: &[Option<String>; 2], given: &ColumnType, local: Option<&Zone>) -> String {
+fn within(
+    variable: &str,
+    bounds: &[Option<String>; 2],
+    given: &ColumnType,
+    local: Option<&Zone>,
+) -> String {
     let side = |bound: &String, is_end: bool| {
         let (day, zone) = bound.split_at_checked(10).unwrap_or((bound, ""));
         let (operator, time) = match (given, is_end) {
@@ -116,10 +142,17 @@ fn within(variable: &str, bounds: &[Option<String>; 2], given: &ColumnType, loca
             _ => local.instant(bound),
         });
         let time = in_zone.map_or(time, |instant| instant.to_string());
-        format!("{} {operator} {}", instant(variable), literal(&ColumnType::Timestamp, &time))
+        format!(
+            "{} {operator} {}",
+            instant(variable),
+            literal(&ColumnType::Timestamp, &time)
+        )
     };
     Vec::from_iter(
-        bounds.iter().zip([false, true]).filter_map(|(own, is_end)| Some(side(own.as_ref()?, is_end))),
+        bounds
+            .iter()
+            .zip([false, true])
+            .filter_map(|(own, is_end)| Some(side(own.as_ref()?, is_end))),
     )
     .join(" && ")
 }
@@ -139,7 +172,13 @@ fn usual_pattern(pattern: &str) -> String {
     let (mut usual, mut chars, mut depth) = (String::new(), pattern.chars(), 0_usize);
     while let Some(c) = chars.next() {
         match (c, (c == '\\').then(|| chars.next()).flatten()) {
-            (_, Some('w')) => usual += if depth > 0 { r"\p{L}\p{N}_" } else { r"[\p{L}\p{N}_]" },
+            (_, Some('w')) => {
+                usual += if depth > 0 {
+                    r"\p{L}\p{N}_"
+                } else {
+                    r"[\p{L}\p{N}_]"
+                }
+            }
             (_, Some('W')) if depth == 0 => usual += r"[^\p{L}\p{N}_]",
             (_, escaped) => {
                 depth = depth.saturating_add_signed(isize::from(c == '[') - isize::from(c == ']'));
@@ -181,15 +220,21 @@ impl Writer<'_> {
     /// The predicate that gives a column's cells as this type, or as their own.
     fn path(&mut self, place: usize, kind: Option<&ColumnType>) -> String {
         let mut predicate = self.spellings.predicate(self.namespace, self.own.1, place);
-        if let Some(kind) =
-            kind.filter(|&kind| kind != self.own.1.columns[place].kind.as_ref().unwrap_or(&ColumnType::Text))
-        {
+        if let Some(kind) = kind.filter(|&kind| {
+            kind != self.own.1.columns[place]
+                .kind
+                .as_ref()
+                .unwrap_or(&ColumnType::Text)
+        }) {
             predicate += &if let ColumnType::Ref(dataset) = kind {
                 format!("?ref={dataset}")
             } else {
                 format!("?as={kind}")
             };
-            self.readings.insert(predicate.clone(), Reading::new(place, kind.clone(), Manner::Strict));
+            self.readings.insert(
+                predicate.clone(),
+                Reading::new(place, kind.clone(), Manner::Strict),
+            );
         }
         Term::Iri(predicate).to_string()
     }
@@ -198,7 +243,10 @@ impl Writer<'_> {
     fn value_path(&mut self, place: usize) -> String {
         let predicate = self.spellings.predicate(self.namespace, self.own.1, place) + "?as=value";
         let zone = self.lines.local_zone().cloned();
-        let reading = Reading { zone, ..Reading::new(place, ColumnType::Text, Manner::ByValue) };
+        let reading = Reading {
+            zone,
+            ..Reading::new(place, ColumnType::Text, Manner::ByValue)
+        };
         self.readings.insert(predicate.clone(), reading);
         Term::Iri(predicate).to_string()
     }
@@ -210,43 +258,80 @@ impl Writer<'_> {
         }
         let predicate =
             self.spellings.predicate(self.namespace, self.own.1, place) + &format!("?like={kind}");
-        self.readings.insert(predicate.clone(), Reading::new(place, kind.clone(), Manner::Loose));
+        self.readings.insert(
+            predicate.clone(),
+            Reading::new(place, kind.clone(), Manner::Loose),
+        );
         Term::Iri(predicate).to_string()
     }
 
     /// The predicate that gives a column's dates and times as instants in the node's zone, unless that is UTC.
     /// A finding still has the cell as it is written, from the constraint's own path.
-    fn zoned_path(&mut self, place: usize, kind: &ColumnType, may_be_loose: bool) -> Option<String> {
+    fn zoned_path(
+        &mut self,
+        place: usize,
+        kind: &ColumnType,
+        may_be_loose: bool,
+    ) -> Option<String> {
         let zone = self.lines.local_zone()?.clone();
         let is_loose = may_be_loose && self.own.1.columns[place].inferred;
-        let (word, manner) = if is_loose { ("like", Manner::Loose) } else { ("as", Manner::Strict) };
+        let (word, manner) = if is_loose {
+            ("like", Manner::Loose)
+        } else {
+            ("as", Manner::Strict)
+        };
         let column = self.spellings.predicate(self.namespace, self.own.1, place);
         let predicate = format!("{column}?{word}={kind}&in={zone}");
-        let reading = Reading { zone: Some(zone), ..Reading::new(place, kind.clone(), manner) };
+        let reading = Reading {
+            zone: Some(zone),
+            ..Reading::new(place, kind.clone(), manner)
+        };
         self.readings.insert(predicate.clone(), reading);
         Some(Term::Iri(predicate).to_string())
     }
 
     fn target(&mut self, entry: &Entry) -> Result<String, JobError> {
-        let conditions =
-            entry.line.when.iter().map(|(column, condition)| self.condition(entry, column, condition));
+        let conditions = entry
+            .line
+            .when
+            .iter()
+            .map(|(column, condition)| self.condition(entry, column, condition));
         Ok(match conditions.collect::<Result<String, _>>()? {
             none if none.is_empty() => format!("sh:targetClass {}", self.class(self.own)),
             all => format!("sh:targetWhere [ sh:class {}{all} ]", self.class(self.own)),
         })
     }
 
-    fn condition(&mut self, entry: &Entry, column: &str, condition: &Condition) -> Result<String, JobError> {
-        let count = if condition.present == Some(false) { "sh:maxCount 0" } else { "sh:minCount 1" };
-        let mut parts = vec![(self.path(entry.column(self.own, column)?, None), count.into())];
+    fn condition(
+        &mut self,
+        entry: &Entry,
+        column: &str,
+        condition: &Condition,
+    ) -> Result<String, JobError> {
+        let count = if condition.present == Some(false) {
+            "sh:maxCount 0"
+        } else {
+            "sh:minCount 1"
+        };
+        let mut parts = vec![(
+            self.path(entry.column(self.own, column)?, None),
+            count.into(),
+        )];
         for test in condition.tests().map_err(|cause| entry.error(cause))? {
-            parts.push(self.value(entry, column, &test).map(|(path, body, _)| (path, body))?);
+            parts.push(
+                self.value(entry, column, &test)
+                    .map(|(path, body, _)| (path, body))?,
+            );
         }
         if !condition.not.0.is_empty() {
-            let (path, body, _) = self.value(entry, column, &ValueTest::Values(condition.not.0.clone()))?;
+            let (path, body, _) =
+                self.value(entry, column, &ValueTest::Values(condition.not.0.clone()))?;
             parts.push((path, format!("sh:not [ {body} ]")));
         }
-        Ok(parts.iter().map(|(path, body)| format!(" ; sh:property [ sh:path {path} ; {body} ]")).collect())
+        Ok(parts
+            .iter()
+            .map(|(path, body)| format!(" ; sh:property [ sh:path {path} ; {body} ]"))
+            .collect())
     }
 
     /// `None` for a test of the whole dataset.
@@ -259,7 +344,10 @@ impl Writer<'_> {
         };
         let labels = |message: &str| {
             let message = text(line.message.as_deref().unwrap_or(message));
-            format!("sh:message {message} ; dq:dimension {}{severity}", text(&entry.dimension(test)))
+            format!(
+                "sh:message {message} ; dq:dimension {}{severity}",
+                text(&entry.dimension(test))
+            )
         };
         let (path, body, message) = match test {
             Test::Required(column) => (
@@ -274,15 +362,18 @@ impl Writer<'_> {
                     .iter()
                     .map(|name| {
                         Ok(match self.column(entry, name)? {
-                            (place, ColumnType::Decimal | ColumnType::Float | ColumnType::Timestamp) => {
-                                self.value_path(place)
-                            }
+                            (
+                                place,
+                                ColumnType::Decimal | ColumnType::Float | ColumnType::Timestamp,
+                            ) => self.value_path(place),
                             (place, ColumnType::Integer | ColumnType::Date)
                                 if self.own.1.columns[place].inferred =>
                             {
                                 self.value_path(place)
                             }
-                            (place, _) if self.own.1.columns[place].is_mixed => self.value_path(place),
+                            (place, _) if self.own.1.columns[place].is_mixed => {
+                                self.value_path(place)
+                            }
                             (place, _) => self.path(place, None),
                         })
                     })
@@ -295,7 +386,10 @@ impl Writer<'_> {
                     _ => format!(
                         "sh:uniqueValuesFor ( {} ) ; sh:name {name} ; {}",
                         paths.join(" "),
-                        labels(&format!("must not have the same {} as this other row", columns.join(", ")))
+                        labels(&format!(
+                            "must not have the same {} as this other row",
+                            columns.join(", ")
+                        ))
                     ),
                 }));
             }
@@ -318,7 +412,10 @@ impl Writer<'_> {
         let (place, own) = self.column(entry, column)?;
         let parameters = |names: [&str; 2], values: [Option<String>; 2]| {
             Vec::from_iter(
-                names.iter().zip(values).filter_map(|(name, value)| Some(format!("sh:{name} {}", value?))),
+                names
+                    .iter()
+                    .zip(values)
+                    .filter_map(|(name, value)| Some(format!("sh:{name} {}", value?))),
             )
             .join(" ; ")
         };
@@ -329,13 +426,16 @@ impl Writer<'_> {
                 format!("must be of the type {kind}"),
             ),
             ValueTest::Range(bounds, given) => {
-                let kind = if is_number(&own) && is_number(given) || is_time(&own) && is_time(given) {
+                let kind = if is_number(&own) && is_number(given) || is_time(&own) && is_time(given)
+                {
                     own
                 } else {
                     given.clone()
                 };
                 let is_open = self.own.1.columns[place].inferred;
-                let body = if [&kind, given].contains(&&ColumnType::Timestamp) || is_open && is_time(given) {
+                let body = if [&kind, given].contains(&&ColumnType::Timestamp)
+                    || is_open && is_time(given)
+                {
                     match self.zoned_path(place, &kind, true) {
                         Some(zoned) => unless(
                             &format!("; {zoned} ?time "),
@@ -347,20 +447,33 @@ impl Writer<'_> {
                     // As one constraint, so that a cell of the wrong type is one finding.
                     let terms = bounds.clone().map(|bound| Some(literal(given, &bound?)));
                     let both = parameters(["minInclusive", "maxInclusive"], terms);
-                    if bounds.contains(&None) { both } else { format!("sh:node [ {both} ]") }
+                    if bounds.contains(&None) {
+                        both
+                    } else {
+                        format!("sh:node [ {both} ]")
+                    }
                 };
-                return Ok((self.ordered_path(place, &kind), body, format!("must be {}", between(bounds))));
+                return Ok((
+                    self.ordered_path(place, &kind),
+                    body,
+                    format!("must be {}", between(bounds)),
+                ));
             }
             ValueTest::Length(bounds) => (
                 ColumnType::Text,
-                parameters(["minLength", "maxLength"], bounds.map(|own| Some(own?.to_string()))),
+                parameters(
+                    ["minLength", "maxLength"],
+                    bounds.map(|own| Some(own?.to_string())),
+                ),
                 format!("must have {} characters", between(bounds)),
             ),
             ValueTest::Pattern(pattern) => {
                 // Alone, so that an error has the line's place and not one in the shapes.
                 let body = format!("sh:pattern {}", text(&usual_pattern(pattern)));
-                let tried =
-                    Shapes::read(Source::turtle("", &format!("{PREFIXES}[] sh:targetNode 1 ; {body} .")));
+                let tried = Shapes::read(Source::turtle(
+                    "",
+                    &format!("{PREFIXES}[] sh:targetNode 1 ; {body} ."),
+                ));
                 tried.map_err(|error| {
                     entry.error(format!(
                         "`pattern` is no regular expression: {}",
@@ -381,9 +494,13 @@ impl Writer<'_> {
                 let is_open = own == ColumnType::Text && self.own.1.columns[place].inferred;
                 // Words need no second reading.
                 let has_spellings = values.iter().any(|value| {
-                    [ColumnType::Decimal, ColumnType::Boolean, ColumnType::Timestamp]
-                        .iter()
-                        .any(|kind| fits(kind, value))
+                    [
+                        ColumnType::Decimal,
+                        ColumnType::Boolean,
+                        ColumnType::Timestamp,
+                    ]
+                    .iter()
+                    .any(|kind| fits(kind, value))
                 });
                 let (path, body) = match own {
                     // 1.0 is 1.
@@ -400,14 +517,21 @@ impl Writer<'_> {
                         self.path(place, Some(&own)),
                         format!("sh:in ( {} )", all(&|value| literal(&own, value))),
                     ),
-                    _ if has_spellings && (is_open || is_number(&own) || own == ColumnType::Timestamp) => (
-                        self.value_path(place),
-                        format!(
-                            "sh:in ( {} )",
-                            all(&|value| text(&value_form(value, self.lines.local_zone())))
-                        ),
+                    _ if has_spellings
+                        && (is_open || is_number(&own) || own == ColumnType::Timestamp) =>
+                    {
+                        (
+                            self.value_path(place),
+                            format!(
+                                "sh:in ( {} )",
+                                all(&|value| text(&value_form(value, self.lines.local_zone())))
+                            ),
+                        )
+                    }
+                    _ => (
+                        self.path(place, Some(&ColumnType::Text)),
+                        format!("sh:in ( {} )", all(&text)),
                     ),
-                    _ => (self.path(place, Some(&ColumnType::Text)), format!("sh:in ( {} )", all(&text))),
                 };
                 let more = if values.len() > LISTED {
                     format!(" and {} more", values.len() - LISTED)
@@ -417,10 +541,15 @@ impl Writer<'_> {
                 return Ok((
                     path,
                     body,
-                    format!("must be one of {}{more}", values[..values.len().min(LISTED)].join(", ")),
+                    format!(
+                        "must be one of {}{more}",
+                        values[..values.len().min(LISTED)].join(", ")
+                    ),
                 ));
             }
-            ValueTest::Reference(dataset, column) => self.reference(entry, dataset, column.as_deref())?,
+            ValueTest::Reference(dataset, column) => {
+                self.reference(entry, dataset, column.as_deref())?
+            }
         };
         Ok((self.path(place, Some(&kind)), body, message))
     }
@@ -435,7 +564,9 @@ impl Writer<'_> {
             .schemas
             .iter()
             .find(|(name, _)| *name == dataset)
-            .ok_or_else(|| entry.error(format!("`{dataset}` is a view, which nothing can refer to")))?;
+            .ok_or_else(|| {
+                entry.error(format!("`{dataset}` is a view, which nothing can refer to"))
+            })?;
         let is_key = |name: &&str| {
             matches!(&target.1.key[..], [only] if fold_name(only) == fold_name(name))
                 || target.1.columns.is_empty()
@@ -449,9 +580,18 @@ impl Writer<'_> {
         };
         let place = entry.column(target, name)?;
         let predicate = Term::Iri(self.spellings.predicate(self.namespace, target.1, place));
-        let body = unless("", &format!("EXISTS {{ ?other {predicate} ?value ; a {} }}", self.class(target)));
+        let body = unless(
+            "",
+            &format!(
+                "EXISTS {{ ?other {predicate} ?value ; a {} }}",
+                self.class(target)
+            ),
+        );
         Ok((
-            target.1.columns[place].kind.clone().unwrap_or(ColumnType::Text),
+            target.1.columns[place]
+                .kind
+                .clone()
+                .unwrap_or(ColumnType::Text),
             body,
             format!("must be the {name} of a row of {dataset}"),
         ))
@@ -463,12 +603,22 @@ impl Writer<'_> {
         names: &[String; 2],
         operator: &str,
     ) -> Result<(String, String, String), JobError> {
-        let [(left, a), (right, b)] = [self.column(entry, &names[0])?, self.column(entry, &names[1])?];
-        let widened =
-            |kind: &ColumnType| if *kind == ColumnType::Integer { ColumnType::Decimal } else { kind.clone() };
+        let [(left, a), (right, b)] = [
+            self.column(entry, &names[0])?,
+            self.column(entry, &names[1])?,
+        ];
+        let widened = |kind: &ColumnType| {
+            if *kind == ColumnType::Integer {
+                ColumnType::Decimal
+            } else {
+                kind.clone()
+            }
+        };
         let is_open = |place: usize| self.own.1.columns[place].inferred;
         let (a, b) = match (&a, &b) {
-            (ColumnType::Ref(_), _) | (_, ColumnType::Ref(_)) => (ColumnType::Text, ColumnType::Text),
+            (ColumnType::Ref(_), _) | (_, ColumnType::Ref(_)) => {
+                (ColumnType::Text, ColumnType::Text)
+            }
             _ if a == b || is_number(&a) && is_number(&b) || is_time(&a) && is_time(&b) => (a, b),
             (ColumnType::Text, _) if is_open(left) => (widened(&b), b),
             (_, ColumnType::Text) if is_open(right) => (a.clone(), widened(&a)),
@@ -486,7 +636,11 @@ impl Writer<'_> {
             is_open(left) || is_open(right)
         };
         let [path, other] = [(left, &a), (right, &b)].map(|(place, kind)| {
-            if has_open { self.ordered_path(place, kind) } else { self.path(place, Some(kind)) }
+            if has_open {
+                self.ordered_path(place, kind)
+            } else {
+                self.path(place, Some(kind))
+            }
         });
         let (core, words) = match operator {
             "<" => (Some("lessThan"), "less than"),
@@ -498,8 +652,13 @@ impl Writer<'_> {
         };
         // Values of different types have no order, but they do differ.
         let are_mixed = has_open && a == ColumnType::Text && operator == "!=";
-        let condition =
-            |side: &str| format!("COALESCE({} {operator} {}, {are_mixed})", instant(side), instant("?other"));
+        let condition = |side: &str| {
+            format!(
+                "COALESCE({} {operator} {}, {are_mixed})",
+                instant(side),
+                instant("?other")
+            )
+        };
         let has_times = [&a, &b].contains(&&ColumnType::Timestamp) || has_open && !is_number(&a);
         let body = match core.filter(|_| !has_times) {
             Some(parameter) => format!("sh:{parameter} {other}"),
@@ -507,7 +666,10 @@ impl Writer<'_> {
                 && let Some(zoned) = self.zoned_path(left, &a, has_open)
                 && let Some(other) = self.zoned_path(right, &b, has_open) =>
             {
-                unless(&format!("; {zoned} ?time ; {other} ?other "), &condition("?time"))
+                unless(
+                    &format!("; {zoned} ?time ; {other} ?other "),
+                    &condition("?time"),
+                )
             }
             None => unless(&format!("; {other} ?other "), &condition("?value")),
         };

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Digest, Finding, JobError, Period, Row, Tally, Timestamp, Verdict, join_key};
+use plimsoll_contract::{
+    Digest, Finding, JobError, Period, Row, Tally, Timestamp, Verdict, join_key,
+};
 use plimsoll_rdf::Term;
 use plimsoll_runtime::{InputReader, JobContext, Namespace};
 
@@ -45,7 +47,10 @@ impl Lines {
     ) -> Result<Extras, JobError> {
         let (input, before) = (
             job.input(&self.dataset)?,
-            job.state()?.last_success.and_then(|own| own.outcome.tally).unwrap_or_default(),
+            job.state()?
+                .last_success
+                .and_then(|own| own.outcome.tally)
+                .unwrap_or_default(),
         );
         let mut work = Work {
             lines: self,
@@ -60,13 +65,21 @@ impl Lines {
         let size = input.size();
         for (entry, test) in self.tests() {
             let problem = match test {
-                Test::RowCount(Count { min, max }) => (!(min.unwrap_or(0)..=max.unwrap_or(u64::MAX))
-                    .contains(&size))
-                .then(|| (size.to_string(), format!("must have {} rows", between(&[*min, *max])))),
+                Test::RowCount(Count { min, max }) => {
+                    (!(min.unwrap_or(0)..=max.unwrap_or(u64::MAX)).contains(&size)).then(|| {
+                        (
+                            size.to_string(),
+                            format!("must have {} rows", between(&[*min, *max])),
+                        )
+                    })
+                }
                 Test::VolumeChange(limit) => {
                     let usual = work.usual_volume()?;
                     (usual > 0 && !limit.covers(size.abs_diff(usual), usual)).then(|| {
-                        (size.to_string(), format!("must not differ by more than {limit} from {usual} rows"))
+                        (
+                            size.to_string(),
+                            format!("must not differ by more than {limit} from {usual} rows"),
+                        )
                     })
                 }
                 Test::Freshness(column, within) => work.staleness(entry, column, *within)?,
@@ -74,13 +87,20 @@ impl Lines {
                 _ => None,
             };
             if let Some((value, message)) = problem {
-                work.memo.is_volume_off |=
-                    matches!(test, Test::VolumeChange(_)) && entry.line.severity == Severity::Violation;
+                work.memo.is_volume_off |= matches!(test, Test::VolumeChange(_))
+                    && entry.line.severity == Severity::Violation;
                 work.add(entry, test, Verdict::WHOLE, value, message);
             }
         }
-        let has_joins = self.all.iter().flat_map(Entry::queried).any(|dataset| dataset != self.dataset);
-        let mut queries = self.all.iter().filter_map(|entry| entry.line.sql.as_deref());
+        let has_joins = self
+            .all
+            .iter()
+            .flat_map(Entry::queried)
+            .any(|dataset| dataset != self.dataset);
+        let mut queries = self
+            .all
+            .iter()
+            .filter_map(|entry| entry.line.sql.as_deref());
         let reads_siblings =
             queries.any(|query| reads_sibling_rows(query, &self.dataset, &input.schema().key));
         Ok(Extras {
@@ -93,25 +113,51 @@ impl Lines {
 }
 
 impl Work<'_> {
-    fn add(&mut self, entry: &Entry, test: &Test, key: &str, value: String, message: String) -> &mut Finding {
+    fn add(
+        &mut self,
+        entry: &Entry,
+        test: &Test,
+        key: &str,
+        value: String,
+        message: String,
+    ) -> &mut Finding {
         let (line, mut finding) = (&entry.line, Finding::default());
-        finding.component = if key == Verdict::WHOLE { Verdict::WHOLE_COMPONENT } else { QUERY }.into();
+        finding.component = if key == Verdict::WHOLE {
+            Verdict::WHOLE_COMPONENT
+        } else {
+            QUERY
+        }
+        .into();
         finding.fingerprint = match test {
             Test::VolumeChange(limit) => limit.to_string(),
-            _ => Digest::of([line.sql.as_ref().unwrap_or(&message)]).as_str().into(),
+            _ => Digest::of([line.sql.as_ref().unwrap_or(&message)])
+                .as_str()
+                .into(),
         };
         (finding.rule, finding.dimension) = (entry.name(test), Some(entry.dimension(test)));
         (finding.focus_node, finding.shape) = (
             self.namespace.entity(self.input.name(), key).to_string(),
             Term::Iri(&finding.component).to_string(),
         );
-        (finding.severity, finding.is_violation) =
-            (format!("{:?}", line.severity), line.severity == Severity::Violation);
+        (finding.severity, finding.is_violation) = (
+            format!("{:?}", line.severity),
+            line.severity == Severity::Violation,
+        );
         finding.value_text = Some(value).filter(|own| !own.is_empty());
-        finding.value = finding.value_text.as_deref().map(|own| Term::string(own).to_string());
-        finding.column = if let Test::Freshness(column, _) = test { Some(column.clone()) } else { None };
+        finding.value = finding
+            .value_text
+            .as_deref()
+            .map(|own| Term::string(own).to_string());
+        finding.column = if let Test::Freshness(column, _) = test {
+            Some(column.clone())
+        } else {
+            None
+        };
         (finding.message, finding.first_seen) = (line.message.clone().unwrap_or(message), self.now);
-        self.findings.entry(key.into()).or_default().push_mut(finding)
+        self.findings
+            .entry(key.into())
+            .or_default()
+            .push_mut(finding)
     }
 
     /// The last row count that was let through, so that a second load as bad as the first does not pass.
@@ -153,7 +199,9 @@ impl Work<'_> {
             for page in self.input.pages() {
                 for entity in page? {
                     match any_time(&entity.row) {
-                        Some(time) if time <= latest => newest = newest.max(Some((time, entity.key))),
+                        Some(time) if time <= latest => {
+                            newest = newest.max(Some((time, entity.key)))
+                        }
                         future => next_to_count = next_to_count.into_iter().chain(future).min(),
                     }
                 }
@@ -162,7 +210,12 @@ impl Work<'_> {
         match newest {
             Some((time, key)) if self.now < within.after(time) => {
                 self.memo.witnesses.insert(column.into(), key);
-                self.memo.fresh_until = self.memo.fresh_until.into_iter().chain([within.after(time)]).min();
+                self.memo.fresh_until = self
+                    .memo
+                    .fresh_until
+                    .into_iter()
+                    .chain([within.after(time)])
+                    .min();
                 Ok(None)
             }
             _ => {
@@ -170,14 +223,22 @@ impl Work<'_> {
                 let counts_from = next_to_count.map(|time| Period::days(1).before(time));
                 self.memo.fresh_until = self.memo.fresh_until.into_iter().chain(counts_from).min();
                 let found = newest.map(|(time, _)| time.to_string()).unwrap_or_default();
-                Ok(Some((found, format!("must have a {column} within the last {within}"))))
+                Ok(Some((
+                    found,
+                    format!("must have a {column} within the last {within}"),
+                )))
             }
         }
     }
 
     /// A row that has the dataset's key is a finding of that row. Any others are one of the whole dataset.
     fn query(&mut self, entry: &Entry, test: &Test) -> Result<(), JobError> {
-        let Some((schema, rows)) = entry.query.as_ref().map(|query| query.view(self.job)).transpose()? else {
+        let Some((schema, rows)) = entry
+            .query
+            .as_ref()
+            .map(|query| query.view(self.job))
+            .transpose()?
+        else {
             return Ok(());
         };
         let places = self
@@ -190,23 +251,40 @@ impl Work<'_> {
             .unwrap_or_default();
         let key = |row: &Row| {
             Some(join_key(
-                places.iter().map(|&place| row.cell(place)).collect::<Option<Vec<_>>>()?.into_iter(),
+                places
+                    .iter()
+                    .map(|&place| row.cell(place))
+                    .collect::<Option<Vec<_>>>()?
+                    .into_iter(),
             ))
             .filter(|_| !places.is_empty())
         };
-        let keys = Vec::from_iter(BTreeSet::from_iter(rows.iter().filter_map(|(_, row)| key(row))));
+        let keys = Vec::from_iter(BTreeSet::from_iter(
+            rows.iter().filter_map(|(_, row)| key(row)),
+        ));
         let found = BTreeSet::from_iter(
-            self.input.get(&keys)?.into_iter().zip(&keys).filter_map(|(row, key)| row.map(|_| key)),
+            self.input
+                .get(&keys)?
+                .into_iter()
+                .zip(&keys)
+                .filter_map(|(row, key)| row.map(|_| key)),
         );
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (_, row) in &rows {
-            groups.entry(key(row).filter(|key| found.contains(key))).or_default().push(row);
+            groups
+                .entry(key(row).filter(|key| found.contains(key)))
+                .or_default()
+                .push(row);
         }
         for (key, rows) in groups {
             let finding = match key {
-                Some(key) => {
-                    self.add(entry, test, &key, String::new(), "must not be returned by the query".into())
-                }
+                Some(key) => self.add(
+                    entry,
+                    test,
+                    &key,
+                    String::new(),
+                    "must not be returned by the query".into(),
+                ),
                 None => {
                     let cells = schema.current_columns().map(|(place, own)| {
                         format!("{} = {}", own.name, rows[0].cell(place).unwrap_or("null"))
@@ -219,11 +297,14 @@ impl Work<'_> {
                 }
             };
             // A finding is of these very rows.
-            let returned =
-                BTreeSet::from_iter(rows.iter().map(|row| format!("{:?}", Vec::from_iter(row.cells()))));
+            let returned = BTreeSet::from_iter(
+                rows.iter()
+                    .map(|row| format!("{:?}", Vec::from_iter(row.cells()))),
+            );
             finding.query_rows = Some(Digest::of(&returned).as_str().into());
-            finding.fingerprint =
-                Digest::of([&finding.fingerprint].into_iter().chain(&returned)).as_str().into();
+            finding.fingerprint = Digest::of([&finding.fingerprint].into_iter().chain(&returned))
+                .as_str()
+                .into();
         }
         Ok(())
     }
@@ -235,10 +316,18 @@ fn is_extra(finding: &&Finding) -> bool {
 
 impl Extras {
     /// Adds, to keys that are in order, those whose standing verdicts have other such findings than these.
-    pub(crate) fn add_changed(&self, standing: &InputReader, keys: &mut Vec<String>) -> Result<(), JobError> {
+    pub(crate) fn add_changed(
+        &self,
+        standing: &InputReader,
+        keys: &mut Vec<String>,
+    ) -> Result<(), JobError> {
         let whole = [Verdict::WHOLE.to_owned()];
         let mut stored = Vec::from_iter(
-            standing.get(&whole)?.into_iter().flatten().map(|row| (Verdict::WHOLE.to_owned(), row)),
+            standing
+                .get(&whole)?
+                .into_iter()
+                .flatten()
+                .map(|row| (Verdict::WHOLE.to_owned(), row)),
         );
         for page in standing.pages().take_while(|_| self.has_queries) {
             stored.extend(
@@ -246,20 +335,40 @@ impl Extras {
                     .into_iter()
                     .filter(|own| {
                         own.key != Verdict::WHOLE
-                            && own.row.cell(1).is_some_and(|findings| findings.contains(QUERY))
+                            && own
+                                .row
+                                .cell(1)
+                                .is_some_and(|findings| findings.contains(QUERY))
                     })
                     .map(|own| (own.key, own.row)),
             );
         }
         let mut changed = BTreeSet::from_iter(self.findings.keys().cloned());
         for (key, row) in stored {
-            let (verdict, new) = (Verdict::from_row(&row)?, self.findings.get(&key).into_iter().flatten());
-            let said =
-                |own: &Finding| (own.identity().map(|part| part.map(String::from)), own.message.clone());
+            let (verdict, new) = (
+                Verdict::from_row(&row)?,
+                self.findings.get(&key).into_iter().flatten(),
+            );
+            let said = |own: &Finding| {
+                (
+                    own.identity().map(|part| part.map(String::from)),
+                    own.message.clone(),
+                )
+            };
             // An acceptance also rests on the other rows that a query reads, which no read is noted for.
             let rests_on_other_rows = self.reads_other_rows
-                && verdict.findings.iter().any(|found| found.component == QUERY && found.accepted.is_some());
-            if !rests_on_other_rows && verdict.findings.iter().filter(is_extra).map(said).eq(new.map(said)) {
+                && verdict
+                    .findings
+                    .iter()
+                    .any(|found| found.component == QUERY && found.accepted.is_some());
+            if !rests_on_other_rows
+                && verdict
+                    .findings
+                    .iter()
+                    .filter(is_extra)
+                    .map(said)
+                    .eq(new.map(said))
+            {
                 changed.remove(&key)
             } else {
                 changed.insert(key)
@@ -274,6 +383,7 @@ impl Extras {
     pub(crate) fn remember(&self, tally: &mut Tally) {
         let memo = self.memo.clone();
         tally.is_volume_off = memo.is_volume_off;
-        (tally.volume, tally.witnesses, tally.fresh_until) = (memo.volume, memo.witnesses, memo.fresh_until);
+        (tally.volume, tally.witnesses, tally.fresh_until) =
+            (memo.volume, memo.witnesses, memo.fresh_until);
     }
 }

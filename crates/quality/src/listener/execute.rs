@@ -29,7 +29,9 @@ fn find<'p>(project: &'p Project, node: &str) -> Result<&'p Listener, JobError> 
             suggestion(node, names(project).iter().map(String::as_str))
         )
     };
-    project.handler_as(node).ok_or_else(|| JobError::permanent(missing()))
+    project
+        .handler_as(node)
+        .ok_or_else(|| JobError::permanent(missing()))
 }
 
 /// The response that the listener's next job would give, with `ruled_out_by` if a filter leaves nothing. It changes
@@ -48,14 +50,23 @@ pub fn probe(
     let stored = Cursor::of(store.cursor(node)?)
         .and_then(|own| own.checkpoint(listener))
         .unwrap_or_else(|| listener.options.start(now).0);
-    let (reading, _) =
-        listener.read(&*client, &mut stored.clone(), project.published(node).as_ref(), false, now)?;
+    let (reading, _) = listener.read(
+        &*client,
+        &mut stored.clone(),
+        project.published(node).as_ref(),
+        false,
+        now,
+    )?;
     let mut response = listener.respond(&reading, &stored);
     response["status"] = "probed".into();
     response["warnings"] =
         Vec::from_iter(listener.unproduced(&project.published(node).unwrap_or_default())).into();
-    response["ruled_out_by"] =
-        reading.items.is_empty().then(|| listener.culprit(&*client, &stored, now)).flatten().into();
+    response["ruled_out_by"] = reading
+        .items
+        .is_empty()
+        .then(|| listener.culprit(&*client, &stored, now))
+        .flatten()
+        .into();
     Ok(response)
 }
 

@@ -54,24 +54,45 @@ impl Cursor {
 }
 
 pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobError> {
-    let (before, now, mut outcome) = (Cursor::of(job.cursor()?), job.started_at(), Outcome::default());
+    let (before, now, mut outcome) = (
+        Cursor::of(job.cursor()?),
+        job.started_at(),
+        Outcome::default(),
+    );
     let (client, published) = (listener.client(job.records())?, job.published());
     let resumed = before.as_ref().and_then(|own| own.checkpoint(listener));
-    outcome.warnings.extend(resumed.is_none().then(|| listener.skipped(&*client, now)).flatten());
-    outcome.warnings.extend(listener.unproduced(&published.clone().unwrap_or_default()));
+    outcome.warnings.extend(
+        resumed
+            .is_none()
+            .then(|| listener.skipped(&*client, now))
+            .flatten(),
+    );
+    outcome
+        .warnings
+        .extend(listener.unproduced(&published.clone().unwrap_or_default()));
     let mut checkpoint = resumed.unwrap_or_else(|| listener.options.start(now).0);
     refuse_vanished_columns(&listener.shapes, &listener.namespace, None, &schemas(job))?;
     if listener.shapes.reads_clock() {
         job.depends_on_clock(ClockReading::new(now, None));
     }
-    let (mut reading, strays) =
-        listener.read(&*client, &mut checkpoint, published.as_ref(), job.previous().size() > 0, now)?;
+    let (mut reading, strays) = listener.read(
+        &*client,
+        &mut checkpoint,
+        published.as_ref(),
+        job.previous().size() > 0,
+        now,
+    )?;
     if listener.author.rule_set == job.node() {
         // Its rule set goes by its name, so what it wrote before a rename has another.
         let former_names = job.former_names(job.node())?;
-        reading.items.retain(|item| !former_names.iter().any(|name| listener.has_written(item, name)));
+        reading.items.retain(|item| {
+            !former_names
+                .iter()
+                .any(|name| listener.has_written(item, name))
+        });
     }
-    (outcome.read, outcome.expires_at) = (reading.items.len() as u64, reading.has_more.then_some(now));
+    (outcome.read, outcome.expires_at) =
+        (reading.items.len() as u64, reading.has_more.then_some(now));
     let mut cursor = Cursor {
         response: listener.respond(&reading, &checkpoint),
         checkpoint,
@@ -88,12 +109,20 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
             .max(before.as_ref().and_then(|own| own.newest_ms)),
         job: job.id(),
     };
-    let mut states = States { changed: BTreeMap::new(), stored: job.previous() };
-    if before.as_ref().is_none_or(|own| own.digests != cursor.digests) {
+    let mut states = States {
+        changed: BTreeMap::new(),
+        stored: job.previous(),
+    };
+    if before
+        .as_ref()
+        .is_none_or(|own| own.digests != cursor.digests)
+    {
         drop_unwanted(
             listener,
             &mut states,
-            before.as_ref().is_some_and(|own| own.digests[0] == cursor.digests[0]),
+            before
+                .as_ref()
+                .is_some_and(|own| own.digests[0] == cursor.digests[0]),
         )?;
     }
     if listener.rules.count > 0 {
@@ -103,13 +132,25 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
             strays.into_iter().chain(reading.items).collect(),
         )?);
     }
-    let work = || derive(listener, job, &*client, &states, before.as_ref(), &mut cursor, &mut outcome);
+    let work = || {
+        derive(
+            listener,
+            job,
+            &*client,
+            &states,
+            before.as_ref(),
+            &mut cursor,
+            &mut outcome,
+        )
+    };
     thread::scope(|scope| {
         let worker = thread::Builder::new()
             .stack_size(plimsoll_shacl::STACK_BYTES)
             .spawn_scoped(scope, work)
             .map_err(JobError::temporary)?;
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        worker
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     cursor.response["records_written"] = outcome.written.into();
     outcome.cursor = Some(serde_json::to_value(cursor).map_err(JobError::permanent)?);
@@ -117,14 +158,20 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
 }
 
 /// After a change of options: what it has consumed stays only if it would consume it now.
-fn drop_unwanted(listener: &Listener, states: &mut States<'_>, is_same_origin: bool) -> Result<(), JobError> {
+fn drop_unwanted(
+    listener: &Listener,
+    states: &mut States<'_>,
+    is_same_origin: bool,
+) -> Result<(), JobError> {
     let passes = listener.options.filter.matcher();
     for page in states.stored.pages() {
         for entity in page? {
             let mut state = State::of(Some(&entity.row))?;
             if state
                 .consumed
-                .extract_if(.., |record| !is_same_origin || listener.rules.count == 0 || !passes(record))
+                .extract_if(.., |record| {
+                    !is_same_origin || listener.rules.count == 0 || !passes(record)
+                })
                 .count()
                 > 0
             {
@@ -136,30 +183,56 @@ fn drop_unwanted(listener: &Listener, states: &mut States<'_>, is_same_origin: b
 }
 
 /// Returns a warning about the records that cannot be used.
-fn take_in(job: &JobContext, states: &mut States<'_>, items: Vec<Item>) -> Result<Option<String>, JobError> {
+fn take_in(
+    job: &JobContext,
+    states: &mut States<'_>,
+    items: Vec<Item>,
+) -> Result<Option<String>, JobError> {
     let (mut unusable, mut news) = (Vec::new(), BTreeMap::<String, BTreeMap<_, _>>::new());
-    let facts = items.iter().filter(|_| states.stored.size() > 0).map(|item| record_fact(&item.record));
-    let (noted, mut foci) = (job.readers_of_each(&Vec::from_iter(facts))?, BTreeMap::new());
-    for Item { record, is_deleted, .. } in items {
+    let facts = items
+        .iter()
+        .filter(|_| states.stored.size() > 0)
+        .map(|item| record_fact(&item.record));
+    let (noted, mut foci) = (
+        job.readers_of_each(&Vec::from_iter(facts))?,
+        BTreeMap::new(),
+    );
+    for Item {
+        record, is_deleted, ..
+    } in items
+    {
         let id = (record.space.clone(), record.external_id.clone());
-        for focus in noted.get(&record_fact(&record)).into_iter().flatten().chain(foci.get(&id)).cloned() {
+        for focus in noted
+            .get(&record_fact(&record))
+            .into_iter()
+            .flatten()
+            .chain(foci.get(&id))
+            .cloned()
+        {
             news.entry(focus).or_default().insert(id.clone(), None);
         }
         if is_deleted {
-        } else if let Some(focus) = text(&record, "ruleId").and(text(&record, "focusNode")).map(String::from)
+        } else if let Some(focus) = text(&record, "ruleId")
+            .and(text(&record, "focusNode"))
+            .map(String::from)
         {
             foci.insert(id.clone(), focus.clone());
-            news.entry(focus).or_default().insert(id, Some(record).filter(|own| !is_retraction(own)));
+            news.entry(focus)
+                .or_default()
+                .insert(id, Some(record).filter(|own| !is_retraction(own)));
         } else {
             unusable.push(record.external_id);
         }
     }
     let rows = states.stored.get(&Vec::from_iter(news.keys().cloned()))?;
     for ((focus, own), row) in news.into_iter().zip(rows) {
-        let mut state = states.changed.remove(&focus).map_or_else(|| State::of(row.as_ref()), Ok)?;
-        state
-            .consumed
-            .retain(|record| !own.contains_key(&(record.space.clone(), record.external_id.clone())));
+        let mut state = states
+            .changed
+            .remove(&focus)
+            .map_or_else(|| State::of(row.as_ref()), Ok)?;
+        state.consumed.retain(|record| {
+            !own.contains_key(&(record.space.clone(), record.external_id.clone()))
+        });
         state.consumed.extend(own.into_values().flatten());
         if state.consumed.len() > MAX_RESULTS_PER_FOCUS {
             return Err(JobError::permanent(format!(
@@ -182,8 +255,11 @@ fn derive(
     cursor: &mut Cursor,
     outcome: &mut Outcome,
 ) -> Result<(), JobError> {
-    let (pulse, is_remote, unconfirmed) =
-        (AtomicU64::new(0), listener.options.url.is_some(), Fact::of(&["unconfirmed"]));
+    let (pulse, is_remote, unconfirmed) = (
+        AtomicU64::new(0),
+        listener.options.url.is_some(),
+        Fact::of(&["unconfirmed"]),
+    );
     let tables = Tables::unchecked(&listener.namespace, &listener.shapes, job, &pulse);
     let mut changes = match before.filter(|own| own.is_tracked && own.logic == cursor.logic) {
         Some(own) => affected(job, &tables, &own.inputs)?,
@@ -192,13 +268,19 @@ fn derive(
     if let Some(Affected { keys, facts }) = &mut changes {
         let news = Vec::from_iter(states.changed.keys().map(|focus| results_fact(focus)));
         *keys = BTreeSet::from_iter(
-            keys.drain(..).chain(job.readers(&news)?).chain(states.changed.keys().cloned()),
+            keys.drain(..)
+                .chain(job.readers(&news)?)
+                .chain(states.changed.keys().cloned()),
         )
         .into_iter()
         .collect();
         facts.push(unconfirmed);
     }
-    let all = if changes.is_none() { states.keys()? } else { Vec::new() };
+    let all = if changes.is_none() {
+        states.keys()?
+    } else {
+        Vec::new()
+    };
     // A server drops a repeat only if it is the same to the byte, so a job that is done again must not tell the time.
     let produced_at = cursor
         .newest_ms
@@ -214,22 +296,41 @@ fn derive(
         .readers(&[unconfirmed])?
         .into_iter()
         .filter_map(|note| serde_json::from_str::<(u64, Record)>(&note).ok());
-    sent.filter(|(run, _)| *run == cursor.runs).for_each(|(_, record)| journal.doubt(record));
-    let (mut work, mut outgoing) =
-        (Materializer { listener, job, journal, is_tracked: true, untargeted: None }, Vec::new());
+    sent.filter(|(run, _)| *run == cursor.runs)
+        .for_each(|(_, record)| journal.doubt(record));
+    let (mut work, mut outgoing) = (
+        Materializer {
+            listener,
+            job,
+            journal,
+            is_tracked: true,
+            untargeted: None,
+        },
+        Vec::new(),
+    );
     job.write(|output| {
         // A job that fails after writing to a server leaves these notes, so that the next can put things right.
         let mut emit = |output: &mut Output<'_>, record: Record| {
             if is_remote {
-                output
-                    .note_reads(vec![(unconfirmed, serde_json::json!([cursor.runs, record]).to_string())])?;
+                output.note_reads(vec![(
+                    unconfirmed,
+                    serde_json::json!([cursor.runs, record]).to_string(),
+                )])?;
                 outgoing.push(record.clone());
             }
             outcome.written += 1;
             output.append(record)
         };
-        work.run(&tables, states, changes.as_ref().map_or(&all, |own| &own.keys), output, &mut emit)?;
-        let rest = work.journal.close(job, |row| Ok(State::of(Some(row))?.derived))?;
+        work.run(
+            &tables,
+            states,
+            changes.as_ref().map_or(&all, |own| &own.keys),
+            output,
+            &mut emit,
+        )?;
+        let rest = work
+            .journal
+            .close(job, |row| Ok(State::of(Some(row))?.derived))?;
         rest.into_iter().try_for_each(|record| emit(output, record))
     })?;
     for batch in outgoing.chunks(10 * plimsoll_records::MAX_PAGE as usize) {
@@ -238,7 +339,8 @@ fn derive(
     }
     cursor.is_tracked = work.is_tracked;
     outcome.outdated = changes.map_or(Outdated::ReadsBefore(job.id()), |mut own| {
-        own.keys.retain(|focus| !states.changed.get(focus).is_some_and(|state| state.is_new));
+        own.keys
+            .retain(|focus| !states.changed.get(focus).is_some_and(|state| state.is_new));
         own.outdated(&mut cursor.unswept, job.previous().size())
     });
     outcome.warnings.extend(work.untargeted.map(|(count, first)| {

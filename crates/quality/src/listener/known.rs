@@ -16,9 +16,19 @@ use crate::window::Window;
 
 const DQS: &str = "http://purl.org/cognite/dqs#";
 const INSTANCES: &str = "http://purl.org/cognite/";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'~').remove(b'-');
-const LITERALS: [&str; 6] =
-    ["ruleId", "resultType", "resultValue", "resultPayload", "ruleSetId", "ruleSetVersion"];
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~')
+    .remove(b'-');
+const LITERALS: [&str; 6] = [
+    "ruleId",
+    "resultType",
+    "resultValue",
+    "resultPayload",
+    "ruleSetId",
+    "ruleSetVersion",
+];
 
 /// One row of a listener's dataset, under its focus node's IRI.
 #[derive(Clone, Default)]
@@ -31,9 +41,12 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn of(row: Option<&Row>) -> Result<Self, JobError> {
-        let [consumed, derived] = [0, 1]
-            .map(|cell| row.and_then(|row| row.cell(cell)).map_or(Ok(Vec::new()), serde_json::from_str));
-        let damaged = |error| JobError::permanent(format!("its stored results are damaged: {error}"));
+        let [consumed, derived] = [0, 1].map(|cell| {
+            row.and_then(|row| row.cell(cell))
+                .map_or(Ok(Vec::new()), serde_json::from_str)
+        });
+        let damaged =
+            |error| JobError::permanent(format!("its stored results are damaged: {error}"));
         Ok(Self {
             consumed: consumed.map_err(damaged)?,
             derived: derived.map_err(damaged)?,
@@ -44,8 +57,12 @@ impl State {
     /// The row of the same consumed results, with what is now derived from them.
     pub(super) fn row_with(&self, derived: &[Record]) -> Result<Option<Row>, JobError> {
         let [consumed, derived] = [&self.consumed, derived].map(serde_json::to_string);
-        let cells = [consumed.map_err(JobError::permanent)?, derived.map_err(JobError::permanent)?];
-        Ok((!self.consumed.is_empty()).then(|| cells.iter().map(|cell| Some(cell.as_str())).collect()))
+        let cells = [
+            consumed.map_err(JobError::permanent)?,
+            derived.map_err(JobError::permanent)?,
+        ];
+        Ok((!self.consumed.is_empty())
+            .then(|| cells.iter().map(|cell| Some(cell.as_str())).collect()))
     }
 }
 
@@ -67,7 +84,11 @@ pub(super) struct States<'a> {
 
 impl States<'_> {
     pub(super) fn get(&self, foci: &[String]) -> Result<Vec<Cow<'_, State>>, JobError> {
-        let unchanged = Vec::from_iter(foci.iter().filter(|&own| !self.changed.contains_key(own)).cloned());
+        let unchanged = Vec::from_iter(
+            foci.iter()
+                .filter(|&own| !self.changed.contains_key(own))
+                .cloned(),
+        );
         let mut rows = self.stored.get(&unchanged)?.into_iter();
         let state = |focus| match self.changed.get(focus) {
             Some(state) => Ok(Cow::Borrowed(state)),
@@ -80,7 +101,10 @@ impl States<'_> {
         let mut keys = Vec::from_iter(self.changed.keys().cloned());
         for page in self.stored.pages() {
             keys.extend(
-                page?.into_iter().map(|entity| entity.key).filter(|key| !self.changed.contains_key(key)),
+                page?
+                    .into_iter()
+                    .map(|entity| entity.key)
+                    .filter(|key| !self.changed.contains_key(key)),
             );
         }
         Ok(keys)
@@ -109,8 +133,12 @@ struct Loaded {
 impl<'a> Known<'a> {
     pub(super) fn new(window: &'a Window<'a>, states: &'a States<'a>) -> Self {
         let dqs = |name| window.terms().iri(&format!("{DQS}{name}"));
-        let terms =
-            [window.terms().iri(rdf::TYPE), dqs("RuleEngineResult"), dqs("focusNode"), dqs("causedBy")];
+        let terms = [
+            window.terms().iri(rdf::TYPE),
+            dqs("RuleEngineResult"),
+            dqs("focusNode"),
+            dqs("causedBy"),
+        ];
         Self {
             window,
             states,
@@ -126,8 +154,13 @@ impl<'a> Known<'a> {
     pub(super) fn relation(&self, iri: &str) -> Option<Value> {
         let (loaded, node) = (self.loaded.borrow(), self.terms().iri(iri));
         let is_record = loaded.triples[0].contains_key(&node)
-            || loaded.triples[1].get(&node).is_some_and(|all| all.iter().any(|own| own[1] == self.terms[3]));
-        let (space, id) = iri.strip_prefix(INSTANCES).filter(|_| is_record)?.split_once('/')?;
+            || loaded.triples[1]
+                .get(&node)
+                .is_some_and(|all| all.iter().any(|own| own[1] == self.terms[3]));
+        let (space, id) = iri
+            .strip_prefix(INSTANCES)
+            .filter(|_| is_record)?
+            .split_once('/')?;
         Some(json!({ "space": space, "externalId": percent_decode_str(id).decode_utf8().ok()? }))
     }
 
@@ -140,35 +173,66 @@ impl<'a> Known<'a> {
         let node = self.terms().iri(focus);
         self.current.set(Some(node));
         self.add(node, consumed);
-        let results = self.loaded.borrow().triples[1].get(&node).cloned().unwrap_or_default();
-        [node].into_iter().chain(results.iter().map(|triple| triple[0])).collect()
+        let results = self.loaded.borrow().triples[1]
+            .get(&node)
+            .cloned()
+            .unwrap_or_default();
+        [node]
+            .into_iter()
+            .chain(results.iter().map(|triple| triple[0]))
+            .collect()
     }
 
     fn add(&self, focus: TermId, consumed: &[Record]) {
         let (loaded, terms, [rdf_type, class, focus_node, caused_by]) =
             (&mut *self.loaded.borrow_mut(), self.terms(), self.terms);
-        for record in if loaded.foci.insert(focus) { consumed } else { &[] } {
+        for record in if loaded.foci.insert(focus) {
+            consumed
+        } else {
+            &[]
+        } {
             let node = terms.iri(&iri(&record.space, &record.external_id));
-            let literals = LITERALS.iter().zip(self.literals).filter_map(|(name, predicate)| {
-                let value = record.properties.get(*name).filter(|value| !value.is_null())?;
+            let literals = LITERALS
+                .iter()
+                .zip(self.literals)
+                .filter_map(|(name, predicate)| {
+                    let value = record
+                        .properties
+                        .get(*name)
+                        .filter(|value| !value.is_null())?;
+                    Some([
+                        predicate,
+                        terms.intern(Term::string(
+                            &value
+                                .as_str()
+                                .map_or_else(|| value.to_string(), String::from),
+                        )),
+                    ])
+                });
+            let causes = record
+                .properties
+                .get("causedBy")
+                .and_then(Value::as_array)
+                .into_iter()
+                .flatten();
+            let causes = causes.filter_map(|own| {
                 Some([
-                    predicate,
-                    terms.intern(Term::string(
-                        &value.as_str().map_or_else(|| value.to_string(), String::from),
-                    )),
+                    caused_by,
+                    terms.iri(&iri(own["space"].as_str()?, own["externalId"].as_str()?)),
                 ])
             });
-            let causes = record.properties.get("causedBy").and_then(Value::as_array).into_iter().flatten();
-            let causes = causes.filter_map(|own| {
-                Some([caused_by, terms.iri(&iri(own["space"].as_str()?, own["externalId"].as_str()?))])
-            });
-            for [predicate, object] in
-                [[rdf_type, class], [focus_node, focus]].into_iter().chain(literals).chain(causes)
+            for [predicate, object] in [[rdf_type, class], [focus_node, focus]]
+                .into_iter()
+                .chain(literals)
+                .chain(causes)
             {
                 let own = loaded.triples[0].entry(node).or_default();
                 if !own.contains(&[node, predicate, object]) {
                     own.push([node, predicate, object]);
-                    loaded.triples[1].entry(object).or_default().push([node, predicate, object]);
+                    loaded.triples[1]
+                        .entry(object)
+                        .or_default()
+                        .push([node, predicate, object]);
                 }
             }
         }
@@ -189,18 +253,24 @@ impl<'a> Known<'a> {
     fn load_all(&self) {
         self.window.start_noting(None);
         if !std::mem::replace(&mut self.loaded.borrow_mut().is_whole, true) {
-            self.or_fault(self.states.keys()).iter().for_each(|focus| self.load(self.terms().iri(focus)));
+            self.or_fault(self.states.keys())
+                .iter()
+                .for_each(|focus| self.load(self.terms().iri(focus)));
         }
     }
 
     fn or_fault<T: Default>(&self, outcome: Result<T, JobError>) -> T {
-        outcome.inspect_err(|error| drop(self.fault.set(error.to_string()))).unwrap_or_default()
+        outcome
+            .inspect_err(|error| drop(self.fault.set(error.to_string())))
+            .unwrap_or_default()
     }
 
     fn could_match(&self, predicate: Option<TermId>, object: Option<TermId>) -> bool {
         match predicate {
             Some(own) if own == self.terms[0] => object.is_none_or(|class| class == self.terms[1]),
-            own => own.is_none_or(|own| self.terms[2..].contains(&own) || self.literals.contains(&own)),
+            own => {
+                own.is_none_or(|own| self.terms[2..].contains(&own) || self.literals.contains(&own))
+            }
         }
     }
 }
@@ -220,7 +290,10 @@ impl Graph for Known<'_> {
             _ => self.load_all(),
         }
         let (loaded, matches) = (self.loaded.borrow(), |triple: &&Triple| {
-            pattern.iter().zip(*triple).all(|(wanted, own)| wanted.is_none_or(|wanted| wanted == *own))
+            pattern
+                .iter()
+                .zip(*triple)
+                .all(|(wanted, own)| wanted.is_none_or(|wanted| wanted == *own))
         });
         match pattern[0]
             .map(|subject| loaded.triples[0].get(&subject))

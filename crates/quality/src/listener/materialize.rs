@@ -49,7 +49,9 @@ impl Materializer<'_> {
             let rules = validation.with_rules(known).map_err(JobError::permanent)?;
             let rules = rules.start();
             while limit.allows(window) {
-                let Some(batch) = batches.next() else { return Ok(()) };
+                let Some(batch) = batches.next() else {
+                    return Ok(());
+                };
                 window.foresee(batch, &followed)?;
                 let (before, mut after) = (states.get(batch)?, Vec::new());
                 for (focus, state) in batch.iter().zip(&before) {
@@ -89,11 +91,21 @@ impl Materializer<'_> {
         self.is_tracked.then(|| known.forget());
         // Its own row is noted too, so the window's focus is something else.
         window.start_noting(self.is_tracked.then(|| known.terms().iri("")));
-        let nodes = if consumed.is_empty() { Vec::new() } else { known.turn_to(focus, consumed) };
-        let results = nodes.iter().map(|&node| rules.results(node)).collect::<Result<Vec<_>, _>>();
-        let results = window.failure().map_or(results.map_err(JobError::permanent), Err)?;
+        let nodes = if consumed.is_empty() {
+            Vec::new()
+        } else {
+            known.turn_to(focus, consumed)
+        };
+        let results = nodes
+            .iter()
+            .map(|&node| rules.results(node))
+            .collect::<Result<Vec<_>, _>>();
+        let results = window
+            .failure()
+            .map_or(results.map_err(JobError::permanent), Err)?;
         let results = Vec::from_iter(results.into_iter().flatten());
-        if results.is_empty() && !nodes.is_empty() && !nodes.iter().any(|&node| rules.targets(node)) {
+        if results.is_empty() && !nodes.is_empty() && !nodes.iter().any(|&node| rules.targets(node))
+        {
             self.untargeted.get_or_insert_with(|| (0, focus.into())).0 += 1;
         }
         let given = |iri: &str| {

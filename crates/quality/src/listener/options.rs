@@ -14,8 +14,14 @@ use serde_json::json;
 use crate::results::{RESULTS, SPACE, STREAM};
 
 /// Changing these reads nothing again.
-pub(super) const TUNING: [&str; 6] =
-    ["page_limit", "max_records", "limit", "include_items", "token", "oauth"];
+pub(super) const TUNING: [&str; 6] = [
+    "page_limit",
+    "max_records",
+    "limit",
+    "include_items",
+    "token",
+    "oauth",
+];
 const MAX_RECORDS: usize = 10_000;
 /// The longest period that there is.
 const ALL_HISTORY: Period = Period::days(36_500);
@@ -64,8 +70,17 @@ impl Options {
         if !(1..=MAX_PAGE).contains(&self.page_limit()) {
             Some(("page_limit", format!("a page has 1 to {MAX_PAGE} records")))
         } else if self.url.is_none() {
-            let given = self.token.as_ref().map(|_| "token").or(self.oauth.as_ref().map(|_| "oauth"));
-            given.map(|key| (key, format!("a `{key}` is for a server, and there is no `url`")))
+            let given = self
+                .token
+                .as_ref()
+                .map(|_| "token")
+                .or(self.oauth.as_ref().map(|_| "oauth"));
+            given.map(|key| {
+                (
+                    key,
+                    format!("a `{key}` is for a server, and there is no `url`"),
+                )
+            })
         } else {
             None
         }
@@ -113,13 +128,24 @@ impl Options {
         let reads_all = self.url.is_none() && !self.shapes.0.is_empty();
         let (usual_ago, usual_watermark) = match reads_all {
             true => (ALL_HISTORY, 0),
-            false => (Period::days(7), Period::days(6).before(now).as_millisecond()),
+            false => (
+                Period::days(7),
+                Period::days(6).before(now).as_millisecond(),
+            ),
         };
         let ago = self.initialize_cursor.unwrap_or(Ago(usual_ago));
         let watermark = self.initial_watermark_ms.unwrap_or(usual_watermark);
         match self.source_mode {
-            Mode::Sync => (Checkpoint::sync(ago), ago.0.before(now).as_millisecond(), "initialize_cursor"),
-            Mode::Filter => (Checkpoint::filter(watermark), watermark, "initial_watermark_ms"),
+            Mode::Sync => (
+                Checkpoint::sync(ago),
+                ago.0.before(now).as_millisecond(),
+                "initialize_cursor",
+            ),
+            Mode::Filter => (
+                Checkpoint::filter(watermark),
+                watermark,
+                "initial_watermark_ms",
+            ),
         }
     }
 

@@ -26,18 +26,32 @@ impl Listener {
             (selection.filter.rule_ids, selection.filter.rule_set_ids) =
                 (wanted.rule_ids, wanted.rule_set_ids);
         }
-        let (options, is_awaited) = (&self.options, published.is_some() && self.options.url.is_none());
-        let mut reading =
-            match checkpoint.read(client, &selection, options.page_limit(), options.max_records(), now) {
-                Err(RecordsError::UnknownStream(_) | RecordsError::UnknownContainer(_)) if is_awaited => {
-                    Reading::default()
-                }
-                reading => reading?,
-            };
-        reading.items.retain(|item| !self.has_written(item, &self.author.rule_set));
+        let (options, is_awaited) = (
+            &self.options,
+            published.is_some() && self.options.url.is_none(),
+        );
+        let mut reading = match checkpoint.read(
+            client,
+            &selection,
+            options.page_limit(),
+            options.max_records(),
+            now,
+        ) {
+            Err(RecordsError::UnknownStream(_) | RecordsError::UnknownContainer(_))
+                if is_awaited =>
+            {
+                Reading::default()
+            }
+            reading => reading?,
+        };
+        reading
+            .items
+            .retain(|item| !self.has_written(item, &self.author.rule_set));
         let passes = options.filter.matcher();
         let mut strays = Vec::from_iter(
-            reading.items.extract_if(.., |item| options.url.is_none() && !passes(&item.record)),
+            reading
+                .items
+                .extract_if(.., |item| options.url.is_none() && !passes(&item.record)),
         );
         strays.iter_mut().for_each(|item| item.is_deleted = true);
         Ok((reading, strays))
@@ -53,10 +67,11 @@ impl Listener {
     /// Of a listener in the store that has read nothing yet: whether it starts after some of its records.
     pub(super) fn skipped(&self, client: &dyn Records, now: Timestamp) -> Option<String> {
         let (_, start_ms, option) = self.options.start(now);
-        let first =
-            self.options.url.is_none().then(|| {
-                Checkpoint::filter(0).read(client, &self.options.selection(), 1000, 1, now).ok()
-            })??;
+        let first = self.options.url.is_none().then(|| {
+            Checkpoint::filter(0)
+                .read(client, &self.options.selection(), 1000, 1, now)
+                .ok()
+        })??;
         first.items.iter().any(|item| item.updated_ms < start_ms).then(|| format!("some matching records are older than its start, and are not read; to read them, set an earlier `{option}`"))
     }
 
@@ -82,17 +97,26 @@ impl Listener {
     ) -> Option<&'static str> {
         let mut selection = Selection::new(self.options.selection().source);
         let has_news = |selection: &Selection| {
-            checkpoint.clone().read(client, selection, 1000, 1, now).is_ok_and(|own| !own.items.is_empty())
+            checkpoint
+                .clone()
+                .read(client, selection, 1000, 1, now)
+                .is_ok_and(|own| !own.items.is_empty())
         };
         has_news(&selection).then_some(())?;
-        self.options.filter.stages().into_iter().find_map(|(name, filter)| {
-            selection.filter = filter;
-            (!has_news(&selection)).then_some(name)
-        })
+        self.options
+            .filter
+            .stages()
+            .into_iter()
+            .find_map(|(name, filter)| {
+                selection.filter = filter;
+                (!has_news(&selection)).then_some(name)
+            })
     }
 
     pub(super) fn respond(&self, reading: &Reading, checkpoint: &Checkpoint) -> Value {
-        let item = |Item { record, updated_ms, .. }: &Item| json!({ "space": record.space, "externalId": record.external_id, "lastUpdatedTime": updated_ms, "properties": record.properties });
+        let item = |Item {
+                        record, updated_ms, ..
+                    }: &Item| json!({ "space": record.space, "externalId": record.external_id, "lastUpdatedTime": updated_ms, "properties": record.properties });
         let mut response = json!({
             "status": "completed",
             "listener_id": self.id,

@@ -21,10 +21,13 @@ impl Check {
             false => options.records_space.as_deref().unwrap_or(SPACE),
         };
         // The records of a view in Cognite Data Fusion keep the ids that its dashboards expect.
-        let ids = self
-            .binding
-            .is_none()
-            .then(|| RecordIds::new(format!("{stream}/{space}"), options.dataset.clone(), self.scope()));
+        let ids = self.binding.is_none().then(|| {
+            RecordIds::new(
+                format!("{stream}/{space}"),
+                options.dataset.clone(),
+                self.scope(),
+            )
+        });
         Publisher::new(self.rule_set_as(node, tables).0.into(), ids)
     }
 }
@@ -49,16 +52,26 @@ pub(crate) struct IdClashes {
 impl IdClashes {
     pub(crate) fn new(check: &Check, job: &JobContext) -> Self {
         let dataset = &check.options.dataset;
-        let rivals = job.rival_publishers().into_iter().filter_map(|(name, publisher)| {
-            Some(Rival {
-                prefix: format!("{}_{}_", publisher.rule_set, publisher.ids?.dataset),
-                rule_set: publisher.rule_set,
-                goes_first: name.as_str() < job.node(),
-            })
-        });
+        let rivals = job
+            .rival_publishers()
+            .into_iter()
+            .filter_map(|(name, publisher)| {
+                Some(Rival {
+                    prefix: format!("{}_{}_", publisher.rule_set, publisher.ids?.dataset),
+                    rule_set: publisher.rule_set,
+                    goes_first: name.as_str() < job.node(),
+                })
+            });
         let has_space_column = check.binding.is_none()
-            && job.inputs().any(|input| input.name() == dataset && input.schema().space.is_some());
-        Self { node: job.node().into(), dataset: dataset.clone(), rivals: rivals.collect(), has_space_column }
+            && job
+                .inputs()
+                .any(|input| input.name() == dataset && input.schema().space.is_some());
+        Self {
+            node: job.node().into(),
+            dataset: dataset.clone(),
+            rivals: rivals.collect(),
+            has_space_column,
+        }
     }
 
     /// Where a row's records go. `has_row` says whether the dataset has a row with this space and key.
@@ -74,8 +87,17 @@ impl IdClashes {
                 .match_indices('_')
                 .any(|(at, _)| has_row(&space[..at], &format!("{}_{key}", &space[at + 1..])));
         let mut filing = Filing::new(rule_set, space);
-        if has_twin || self.rivals.iter().any(|rival| self.yields_to(rival, rule_set, space)) {
-            let checker = if self.rivals.is_empty() { "" } else { &self.node };
+        if has_twin
+            || self
+                .rivals
+                .iter()
+                .any(|rival| self.yields_to(rival, rule_set, space))
+        {
+            let checker = if self.rivals.is_empty() {
+                ""
+            } else {
+                &self.node
+            };
             filing.suffix = Some(format!("{:.8}", Digest::of([checker, space]).as_str()));
         }
         filing
@@ -84,7 +106,11 @@ impl IdClashes {
     fn yields_to(&self, rival: &Rival, rule_set: &str, space: &str) -> bool {
         let prefix = format!("{rule_set}_{space}_");
         if space == self.dataset && !self.has_space_column {
-            return if prefix == rival.prefix { rival.goes_first } else { prefix.starts_with(&rival.prefix) };
+            return if prefix == rival.prefix {
+                rival.goes_first
+            } else {
+                prefix.starts_with(&rival.prefix)
+            };
         }
         // The rival's rows cannot be seen from here, and may be in any space.
         rival.goes_first && rival.rule_set == rule_set

@@ -40,11 +40,22 @@ impl Check {
         let is_first = tables
             .get(&self.options.dataset)
             .is_none_or(|table| table.checks.first().is_none_or(|first| first == node));
-        let unnamed = if is_first || self.options.view.is_some() { self.view(tables) } else { node };
+        let unnamed = if is_first || self.options.view.is_some() {
+            self.view(tables)
+        } else {
+            node
+        };
         let class = self.class(tables).map(|class| self.namespace.iri(class));
-        let bound = self.product.as_ref().and_then(|product| product.rule_set(class.as_deref()));
+        let bound = self
+            .product
+            .as_ref()
+            .and_then(|product| product.rule_set(class.as_deref()));
         (
-            self.options.rule_set_id.as_deref().or(bound.map(|set| set.id.as_str())).unwrap_or(unnamed),
+            self.options
+                .rule_set_id
+                .as_deref()
+                .or(bound.map(|set| set.id.as_str()))
+                .unwrap_or(unnamed),
             self.options
                 .rule_set_version
                 .as_deref()
@@ -107,9 +118,17 @@ impl<'a> Recorder<'a> {
             .iter()
             .filter(|rule| rule.component() == EDGES)
             .filter_map(|rule| rule.path().map(Path::to_string));
-        let style = tables.binding.map(|binding| views::Style::new(check, binding, &rules, job_run_id));
-        let shapes = style.as_ref().is_none_or(|own| own.has_shapes).then_some(Subject::Shapes);
-        let passes = paths.map(|path| Subject::Edges(property_name(check, &path))).chain(shapes).collect();
+        let style = tables
+            .binding
+            .map(|binding| views::Style::new(check, binding, &rules, job_run_id));
+        let shapes = style
+            .as_ref()
+            .is_none_or(|own| own.has_shapes)
+            .then_some(Subject::Shapes);
+        let passes = paths
+            .map(|path| Subject::Edges(property_name(check, &path)))
+            .chain(shapes)
+            .collect();
         let version = check.rule_set(job).1;
         Self {
             job,
@@ -123,7 +142,11 @@ impl<'a> Recorder<'a> {
             passes,
             style,
             duplicates: HashMap::default(),
-            journal: Journal::new(job_run_id.to_string(), job.started_at(), check.rules.may_share),
+            journal: Journal::new(
+                job_run_id.to_string(),
+                job.started_at(),
+                check.rules.may_share,
+            ),
         }
     }
 
@@ -132,36 +155,74 @@ impl<'a> Recorder<'a> {
         let [before, after] = [change.before, change.after].map(|verdict| self.slots(verdict));
         let mut records = Vec::new();
         for slot in BTreeSet::from_iter(before.keys().chain(after.keys())) {
-            let [old, new] = [&before, &after].map(|slots| slots.get(slot).map_or(&[][..], Vec::as_slice));
-            let [earlier, standing] =
-                [old, new].map(|all| HashSet::from_iter(all.iter().map(|finding| finding.identity())));
-            let resolved: Vec<_> =
-                old.iter().copied().filter(|finding| !standing.contains(&finding.identity())).collect();
+            let [old, new] =
+                [&before, &after].map(|slots| slots.get(slot).map_or(&[][..], Vec::as_slice));
+            let [earlier, standing] = [old, new]
+                .map(|all| HashSet::from_iter(all.iter().map(|finding| finding.identity())));
+            let resolved: Vec<_> = old
+                .iter()
+                .copied()
+                .filter(|finding| !standing.contains(&finding.identity()))
+                .collect();
             let is_same = old.len() == new.len() && earlier == standing;
             if !is_same || self.restates && !new.is_empty() || self.records_unchanged {
-                records.push(self.record(change, slot, after.get(slot).map(Vec::as_slice), &resolved)?);
+                records.push(self.record(
+                    change,
+                    slot,
+                    after.get(slot).map(Vec::as_slice),
+                    &resolved,
+                )?);
             }
         }
-        let [old, new] =
-            [change.before, change.after].map(|verdict| verdict.map_or(&[][..], |own| &own.results));
+        let [old, new] = [change.before, change.after]
+            .map(|verdict| verdict.map_or(&[][..], |own| &own.results));
         if !old.is_empty() || !new.is_empty() {
-            let focus = self.tables.namespace.entity(self.tables.checked().input.name(), change.key);
-            records.extend(self.journal.settle(self.job, (change.key, focus.as_ref().text()), old, new)?);
+            let focus = self
+                .tables
+                .namespace
+                .entity(self.tables.checked().input.name(), change.key);
+            records.extend(self.journal.settle(
+                self.job,
+                (change.key, focus.as_ref().text()),
+                old,
+                new,
+            )?);
         }
         Ok(records)
     }
 
     fn slots<'v>(&self, verdict: Option<&'v Verdict>) -> BTreeMap<Slot<'v>, Vec<&'v Finding>> {
         let Some(Verdict {
-            findings, filing: Filing { rule_set, space, suffix, .. }, unchecked: false, ..
+            findings,
+            filing:
+                Filing {
+                    rule_set,
+                    space,
+                    suffix,
+                    ..
+                },
+            unchecked: false,
+            ..
         }) = verdict
         else {
             return BTreeMap::new();
         };
-        let slot = |subject| (rule_set.as_str(), space.as_str(), suffix.as_deref(), subject);
+        let slot = |subject| {
+            (
+                rule_set.as_str(),
+                space.as_str(),
+                suffix.as_deref(),
+                subject,
+            )
+        };
         let mut slots = BTreeMap::<_, Vec<_>>::new();
         if self.check.options.records == Recording::All {
-            slots.extend(self.passes.iter().cloned().map(|own| (slot(own), Vec::new())));
+            slots.extend(
+                self.passes
+                    .iter()
+                    .cloned()
+                    .map(|own| (slot(own), Vec::new())),
+            );
         }
         for finding in findings {
             let subject = match finding.component.as_str() {
@@ -182,7 +243,8 @@ impl<'a> Recorder<'a> {
         findings: Option<&[&Finding]>,
         resolved: &[&Finding],
     ) -> Result<Record, JobError> {
-        let ((rule_set, space, suffix, subject), key, options) = (slot, change.key, &self.check.options);
+        let ((rule_set, space, suffix, subject), key, options) =
+            (slot, change.key, &self.check.options);
         let mut record = Record::default();
         record.stream = options.stream_id.as_deref().unwrap_or(STREAM).into();
         record.space = if options.use_instance_space {
@@ -193,17 +255,23 @@ impl<'a> Recorder<'a> {
         .into();
         let (kind, usual_rule) = match subject {
             Subject::Shapes => (String::new(), None),
-            Subject::Edges(property) => {
-                (format!("edge_{property}_"), Some(format!("edge_exists_{property}")))
-            }
-            Subject::Unique(property) => {
-                (format!("unique_{property}_"), resolved.first().map(|own| own.rule.clone()))
-            }
+            Subject::Edges(property) => (
+                format!("edge_{property}_"),
+                Some(format!("edge_exists_{property}")),
+            ),
+            Subject::Unique(property) => (
+                format!("unique_{property}_"),
+                resolved.first().map(|own| own.rule.clone()),
+            ),
         };
         let instance = self.style.as_ref().and_then(|_| instance_of(key));
-        record.external_id =
-            format!("dq_{rule_set}_{kind}{space}_{}", instance.as_ref().map_or(key, |own| &own.external_id));
-        record.external_id.extend(suffix.map(|suffix| format!("_{suffix}")));
+        record.external_id = format!(
+            "dq_{rule_set}_{kind}{space}_{}",
+            instance.as_ref().map_or(key, |own| &own.external_id)
+        );
+        record
+            .external_id
+            .extend(suffix.map(|suffix| format!("_{suffix}")));
         (record.subject, record.container, record.closes) =
             (key.into(), CONTAINER.into(), findings.is_none());
 
@@ -213,7 +281,9 @@ impl<'a> Recorder<'a> {
             && change
                 .before
                 .zip(change.after)
-                .is_some_and(|(before, after)| before.filing != after.filing && !after.findings.is_empty());
+                .is_some_and(|(before, after)| {
+                    before.filing != after.filing && !after.findings.is_empty()
+                });
         let resolved = if has_moved { &[] } else { resolved };
         // Nothing is claimed for a row that was not validated, unless its deletion resolves something.
         let is_judged = findings.is_some() || !is_unchecked && !resolved.is_empty();
@@ -225,8 +295,10 @@ impl<'a> Recorder<'a> {
             0 => "Passed all constraints".into(),
             count => format!("{count} violation(s)"),
         };
-        let violations =
-            findings.iter().map(|finding| self.violation(finding)).collect::<Result<Vec<_>, _>>()?;
+        let violations = findings
+            .iter()
+            .map(|finding| self.violation(finding))
+            .collect::<Result<Vec<_>, _>>()?;
         let resolved = resolved.iter().map(|finding| {
             let mut described = describe(finding);
             described.insert("resolvedAt".into(), json!(self.now));
@@ -234,19 +306,28 @@ impl<'a> Recorder<'a> {
         });
         let resolved = Some(Vec::from_iter(resolved)).filter(|all| !all.is_empty());
         let distinct = |field: &dyn Fn(&Finding) -> Option<String>| {
-            Vec::from_iter(BTreeSet::from_iter(findings.iter().filter_map(|finding| field(finding))))
+            Vec::from_iter(BTreeSet::from_iter(
+                findings.iter().filter_map(|finding| field(finding)),
+            ))
         };
         let focus = match instance.filter(|_| !matches!(subject, Subject::Unique(_))) {
             Some(own) => format!("{BASE}{}/{}", own.space, own.external_id),
-            None => {
-                self.tables.namespace.entity(self.tables.checked().input.name(), key).as_ref().text().into()
-            }
+            None => self
+                .tables
+                .namespace
+                .entity(self.tables.checked().input.name(), key)
+                .as_ref()
+                .text()
+                .into(),
         };
         let name = |finding: &Finding| {
-            self.style.as_ref().map_or_else(|| Some(finding.rule.clone()), |own| own.name(finding))
+            self.style
+                .as_ref()
+                .map_or_else(|| Some(finding.rule.clone()), |own| own.name(finding))
         };
-        let special =
-            findings.iter().find(|finding| [UNIQUENESS, EDGES].contains(&finding.component.as_str()));
+        let special = findings
+            .iter()
+            .find(|finding| [UNIQUENESS, EDGES].contains(&finding.component.as_str()));
         let filled = |all: Vec<String>| Some(all).filter(|all| !all.is_empty());
         let report = [
             ("violationCount", findings.len().into()),
@@ -260,14 +341,28 @@ impl<'a> Recorder<'a> {
             ("jobRunId", self.job_run_id.to_string().into()),
             ("dataDomainExternalId", self.check.domain().cloned().into()),
             ("validationType", "single_violation".into()),
-            ("ruleId", special.map(|finding| finding.rule.clone()).or(usual_rule).into()),
+            (
+                "ruleId",
+                special
+                    .map(|finding| finding.rule.clone())
+                    .or(usual_rule)
+                    .into(),
+            ),
             ("focusNode", Value::String(focus)),
             ("focusNodeInstance", self.tables.instance(space, key).into()),
             (
                 "passedValidation",
-                is_judged.then(|| !findings.iter().any(|finding| finding.is_violation)).into(),
+                is_judged
+                    .then(|| !findings.iter().any(|finding| finding.is_violation))
+                    .into(),
             ),
-            ("resultSeverity", findings.iter().map(|finding| finding.severity.as_str()).collect()),
+            (
+                "resultSeverity",
+                findings
+                    .iter()
+                    .map(|finding| finding.severity.as_str())
+                    .collect(),
+            ),
             (
                 "failedConstraints",
                 findings
@@ -279,19 +374,29 @@ impl<'a> Recorder<'a> {
                 "failedConstraintNames",
                 distinct(&|finding| self.token(finding).or_else(|| name(finding))).into(),
             ),
-            ("sourceShape", filled(distinct(&|finding| finding.named_shape.clone())).into()),
-            ("dimensions", filled(distinct(&|finding| finding.dimension.clone())).into()),
+            (
+                "sourceShape",
+                filled(distinct(&|finding| finding.named_shape.clone())).into(),
+            ),
+            (
+                "dimensions",
+                filled(distinct(&|finding| finding.dimension.clone())).into(),
+            ),
             ("validationReport", object(report).into()),
         ]);
-        self.style.iter().for_each(|style| style.restyle(&mut record, subject));
+        self.style
+            .iter()
+            .for_each(|style| style.restyle(&mut record, subject));
         Ok(record)
     }
 
     fn violation(&mut self, finding: &Finding) -> Result<Map<String, Value>, JobError> {
         let mut described = describe(finding);
-        if let (UNIQUENESS, Some(path), Some(value)) =
-            (finding.component.as_str(), &finding.path, &finding.value_text)
-        {
+        if let (UNIQUENESS, Some(path), Some(value)) = (
+            finding.component.as_str(),
+            &finding.path,
+            &finding.value_text,
+        ) {
             described.extend(present(json!({
                 "propertyName": self.property(finding),
                 "duplicateValue": value,
@@ -299,12 +404,19 @@ impl<'a> Recorder<'a> {
                 "ruleId": finding.rule,
             })));
         }
-        self.style.iter().for_each(|style| style.redescribe(&mut described, finding, self.token(finding)));
+        self.style
+            .iter()
+            .for_each(|style| style.redescribe(&mut described, finding, self.token(finding)));
         Ok(described)
     }
 
     /// Among the rows of the class that are in the instance spaces.
-    fn count_duplicates(&mut self, predicate: &str, cell: &str, term: &str) -> Result<usize, JobError> {
+    fn count_duplicates(
+        &mut self,
+        predicate: &str,
+        cell: &str,
+        term: &str,
+    ) -> Result<usize, JobError> {
         let (tables, asked, mut count) = (self.tables, (predicate.to_owned(), cell.to_owned()), 0);
         if let Some(&count) = self.duplicates.get(&asked) {
             return Ok(count);
@@ -314,16 +426,30 @@ impl<'a> Recorder<'a> {
                 && (tables.binding.is_none() || std::ptr::eq(*table, tables.checked()))
         };
         for table in tables.all.iter().filter(is_peer) {
-            count +=
-                tables.referrers(table, Some(&Term::Iri(predicate).to_string()), term, usize::MAX)?.len();
-            for column in table.columns.iter().filter(|column| column.predicate == predicate) {
+            count += tables
+                .referrers(
+                    table,
+                    Some(&Term::Iri(predicate).to_string()),
+                    term,
+                    usize::MAX,
+                )?
+                .len();
+            for column in table
+                .columns
+                .iter()
+                .filter(|column| column.predicate == predicate)
+            {
                 let holders = tables.holders(table, column, &[cell.into()], usize::MAX)?;
-                count +=
-                    holders.iter().flatten().filter(|entity| tables.is_in_scope(table, &entity.row)).count();
+                count += holders
+                    .iter()
+                    .flatten()
+                    .filter(|entity| tables.is_in_scope(table, &entity.row))
+                    .count();
             }
         }
         // Counting a small group again costs less than remembering every one.
-        self.duplicates.extend((count > 8).then_some((asked, count)));
+        self.duplicates
+            .extend((count > 8).then_some((asked, count)));
         Ok(count)
     }
 
@@ -334,7 +460,10 @@ impl<'a> Recorder<'a> {
     /// What stands for a `dqs:` constraint, as its name too.
     fn token(&self, finding: &Finding) -> Option<String> {
         match finding.component.as_str() {
-            UNIQUENESS => Some(format!("dqs:UniquenessConstraint::{}", self.property(finding))),
+            UNIQUENESS => Some(format!(
+                "dqs:UniquenessConstraint::{}",
+                self.property(finding)
+            )),
             EDGES => Some(format!("dqs:edge_existence::{}", self.property(finding))),
             _ => None,
         }
@@ -362,12 +491,17 @@ fn constraint(finding: &Finding) -> String {
     finding
         .path
         .as_deref()
-        .map_or(finding.component.clone(), |path| format!("{}::{}", finding.component, bare(path)))
+        .map_or(finding.component.clone(), |path| {
+            format!("{}::{}", finding.component, bare(path))
+        })
 }
 
 fn describe(finding: &Finding) -> Map<String, Value> {
     object([
-        ("sourceConstraintComponent", finding.component.as_str().into()),
+        (
+            "sourceConstraintComponent",
+            finding.component.as_str().into(),
+        ),
         ("resultMessage", finding.message.as_str().into()),
         ("resultSeverity", finding.severity.as_str().into()),
         ("resultPath", finding.path.as_deref().map(bare).into()),
@@ -390,7 +524,9 @@ fn object<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
 
 /// An object's fields that are not null.
 pub(crate) fn present(object: Value) -> Map<String, Value> {
-    let Value::Object(mut fields) = object else { return Map::new() };
+    let Value::Object(mut fields) = object else {
+        return Map::new();
+    };
     fields.retain(|_, value| !value.is_null());
     fields
 }

@@ -25,9 +25,16 @@ pub(super) struct Style<'a> {
 }
 
 impl<'a> Style<'a> {
-    pub(super) fn new(check: &'a Check, binding: &'a Binding, rules: &[&'a Rule], run: &JobRunId) -> Self {
-        let has_shapes =
-            rules.is_empty() || rules.iter().any(|rule| ![UNIQUENESS, EDGES].contains(&rule.component()));
+    pub(super) fn new(
+        check: &'a Check,
+        binding: &'a Binding,
+        rules: &[&'a Rule],
+        run: &JobRunId,
+    ) -> Self {
+        let has_shapes = rules.is_empty()
+            || rules
+                .iter()
+                .any(|rule| ![UNIQUENESS, EDGES].contains(&rule.component()));
         let run = run.to_string();
         let own_run = run
             .rsplit_once('_')
@@ -35,25 +42,50 @@ impl<'a> Style<'a> {
             .map(|(start, time)| format!("{start}_uniqueness_{time}"));
         let rules = rules
             .iter()
-            .map(|&rule| ((rule.shape().to_string(), format!("{:x}", rule.fingerprint())), rule))
+            .map(|&rule| {
+                (
+                    (
+                        rule.shape().to_string(),
+                        format!("{:x}", rule.fingerprint()),
+                    ),
+                    rule,
+                )
+            })
             .collect();
-        Self { check, binding, has_shapes, rules, uniqueness_run: own_run.unwrap_or(run) }
+        Self {
+            check,
+            binding,
+            has_shapes,
+            rules,
+            uniqueness_run: own_run.unwrap_or(run),
+        }
     }
 
     fn rule(&self, finding: &Finding) -> Option<&'a Rule> {
-        self.rules.get(&(finding.shape.clone(), finding.fingerprint.clone())).copied()
+        self.rules
+            .get(&(finding.shape.clone(), finding.fingerprint.clone()))
+            .copied()
     }
 
     /// The `sh:name` of its constraint, or else of the named shape that has that.
     pub(super) fn name(&self, finding: &Finding) -> Option<String> {
         let of_shape = || {
-            let (graph, terms) = (self.check.shapes.graph(), self.check.shapes.graph().dictionary());
+            let (graph, terms) = (
+                self.check.shapes.graph(),
+                self.check.shapes.graph().dictionary(),
+            );
             let name = graph
-                .objects(terms.get(Term::Iri(finding.named_shape.as_ref()?))?, terms.get(Term::Iri(NAME))?)
+                .objects(
+                    terms.get(Term::Iri(finding.named_shape.as_ref()?))?,
+                    terms.get(Term::Iri(NAME))?,
+                )
                 .next()?;
             Some(terms.term(name).text())
         };
-        self.rule(finding).and_then(Rule::name).or_else(of_shape).map(String::from)
+        self.rule(finding)
+            .and_then(Rule::name)
+            .or_else(of_shape)
+            .map(String::from)
     }
 
     /// `token` is set for a `dqs:` constraint.
@@ -63,32 +95,52 @@ impl<'a> Style<'a> {
         finding: &Finding,
         token: Option<String>,
     ) {
-        let constraint = self.rule(finding).and_then(Rule::source_constraint).filter(Term::is_iri);
-        let (component, property) = token.as_deref().and_then(|own| own.split_once("::")).unzip();
+        let constraint = self
+            .rule(finding)
+            .and_then(Rule::source_constraint)
+            .filter(Term::is_iri);
+        let (component, property) = token
+            .as_deref()
+            .and_then(|own| own.split_once("::"))
+            .unzip();
         violation.remove("shaclName");
         violation.extend(object([
             ("sourceConstraintComponent", component.into()),
             ("resultPath", property.into()),
             ("sourceConstraint", constraint.map(Term::text).into()),
-            ("shaclName", token.clone().or_else(|| self.name(finding)).into()),
+            (
+                "shaclName",
+                token.clone().or_else(|| self.name(finding)).into(),
+            ),
         ]));
     }
 
     pub(super) fn restyle(&self, record: &mut Record, subject: &Subject) {
         let recording = &self.binding.recording;
         record.external_id = shortened(std::mem::take(&mut record.external_id));
-        recording.records_container.iter().for_each(|own| record.container.clone_from(own));
+        recording
+            .records_container
+            .iter()
+            .for_each(|own| record.container.clone_from(own));
         recording
             .record_space
             .iter()
             .filter(|_| !recording.use_instance_space)
             .for_each(|own| record.space.clone_from(own));
         if let Subject::Unique(_) = subject {
-            record.properties.insert("jobRunId".into(), self.uniqueness_run.as_str().into());
+            record
+                .properties
+                .insert("jobRunId".into(), self.uniqueness_run.as_str().into());
             if let Some(Value::Object(report)) = record.properties.get_mut("validationReport") {
-                let first = report.get("violations").map(|all| all[0].clone()).unwrap_or_default();
-                let fields = ["propertyName", "duplicateValue", "duplicateCount", "ruleId"].into_iter();
-                report.extend(fields.filter_map(|name| Some((name.into(), first.get(name)?.clone()))));
+                let first = report
+                    .get("violations")
+                    .map(|all| all[0].clone())
+                    .unwrap_or_default();
+                let fields =
+                    ["propertyName", "duplicateValue", "duplicateCount", "ruleId"].into_iter();
+                report.extend(
+                    fields.filter_map(|name| Some((name.into(), first.get(name)?.clone()))),
+                );
             }
         }
     }
@@ -97,21 +149,39 @@ impl<'a> Style<'a> {
 impl Recorder<'_> {
     /// For each uniqueness rule of a view, whether it holds, if that is news. A pass that has ended is replaced too.
     pub(crate) fn groups(&self, tally: &Tally) -> Result<Vec<Record>, JobError> {
-        let Some(style) = &self.style else { return Ok(Vec::new()) };
-        let (check, before) = (self.check, self.job.state()?.last_success.and_then(|job| job.outcome.tally));
+        let Some(style) = &self.style else {
+            return Ok(Vec::new());
+        };
+        let (check, before) = (
+            self.check,
+            self.job
+                .state()?
+                .last_success
+                .and_then(|job| job.outcome.tally),
+        );
         let group = |rule: &Rule| {
             let (name, rule_set) = (check.rule_name(rule), check.rule_set(self.job).0);
             let holds = |tally: &Tally| tally.by_rule.get(&name).is_none_or(|count| *count == 0);
             (self.restates || before.as_ref().map(holds) != Some(holds(tally))).then_some(())?;
-            let (property, holds) = (property_name(check, &rule.path().map(Path::to_string)?), holds(tally));
+            let (property, holds) = (
+                property_name(check, &rule.path().map(Path::to_string)?),
+                holds(tally),
+            );
             let (mut record, failed) = (
                 Record::default(),
                 Vec::from_iter((!holds).then(|| format!("dqs:UniquenessConstraint::{property}"))),
             );
             record.stream = check.options.stream_id.as_deref().unwrap_or(STREAM).into();
-            record.space = check.options.records_space.as_deref().unwrap_or(SPACE).into();
-            (record.external_id, record.container) =
-                (format!("dq_{rule_set}_group_{property}_pass"), CONTAINER.into());
+            record.space = check
+                .options
+                .records_space
+                .as_deref()
+                .unwrap_or(SPACE)
+                .into();
+            (record.external_id, record.container) = (
+                format!("dq_{rule_set}_group_{property}_pass"),
+                CONTAINER.into(),
+            );
             record.properties = present(json!({
                 "ruleSetId": rule_set,
                 "ruleSetVersion": self.version,

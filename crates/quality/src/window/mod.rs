@@ -36,7 +36,11 @@ pub(crate) struct Limit {
 
 impl Limit {
     pub(crate) fn allows(&mut self, window: &Window<'_>) -> bool {
-        self.first = if self.batches == 1 { window.terms.added() } else { self.first };
+        self.first = if self.batches == 1 {
+            window.terms.added()
+        } else {
+            self.first
+        };
         self.batches += 1;
         window.terms.added() < TERMS + 2 * self.first
     }
@@ -73,12 +77,21 @@ struct Notes {
 impl<'a> Window<'a> {
     pub(crate) fn new(tables: &'a Tables<'a>) -> Self {
         let terms = TermPool::default();
-        let classes =
-            tables.all.iter().map(|table| table.class.as_deref().map(|class| terms.iri(class))).collect();
+        let classes = tables
+            .all
+            .iter()
+            .map(|table| table.class.as_deref().map(|class| terms.iri(class)))
+            .collect();
         let predicates = tables
             .all
             .iter()
-            .map(|table| table.columns.iter().map(|column| terms.iri(&column.predicate)).collect())
+            .map(|table| {
+                table
+                    .columns
+                    .iter()
+                    .map(|column| terms.iri(&column.predicate))
+                    .collect()
+            })
             .collect();
         let subjects = tables.has_graphs().then(|| Subjects::new(tables, &terms));
         Self {
@@ -102,23 +115,39 @@ impl<'a> Window<'a> {
         page: &[Entity],
         followed: &BTreeSet<String>,
     ) -> Result<Vec<TermId>, JobError> {
-        if let Some(subjects) = self.subjects.as_ref().filter(|_| self.tables.all[table].graph.is_some()) {
+        if let Some(subjects) = self
+            .subjects
+            .as_ref()
+            .filter(|_| self.tables.all[table].graph.is_some())
+        {
             return subjects.admit(self, table, page, followed);
         }
-        let nodes =
-            page.iter().map(|entity| self.keep(table, &entity.key, Some(entity.row.clone()))).collect();
-        for column in
-            self.tables.all[table].columns.iter().filter(|column| followed.contains(&column.predicate))
+        let nodes = page
+            .iter()
+            .map(|entity| self.keep(table, &entity.key, Some(entity.row.clone())))
+            .collect();
+        for column in self.tables.all[table]
+            .columns
+            .iter()
+            .filter(|column| followed.contains(&column.predicate))
         {
-            let ColumnType::Ref(dataset) = column.kind else { continue };
-            let Some(target) =
-                self.tables.position(dataset).filter(|&own| self.tables.all[own].graph.is_none())
+            let ColumnType::Ref(dataset) = column.kind else {
+                continue;
+            };
+            let Some(target) = self
+                .tables
+                .position(dataset)
+                .filter(|&own| self.tables.all[own].graph.is_none())
             else {
                 continue;
             };
-            let named: BTreeSet<_> = page.iter().filter_map(|entity| entity.row.cell(column.place)).collect();
-            let unknown =
-                named.into_iter().filter(|key| !self.rows.borrow().contains_key(&self.node(target, key)));
+            let named: BTreeSet<_> = page
+                .iter()
+                .filter_map(|entity| entity.row.cell(column.place))
+                .collect();
+            let unknown = named
+                .into_iter()
+                .filter(|key| !self.rows.borrow().contains_key(&self.node(target, key)));
             let keys: Vec<String> = unknown.map(String::from).collect();
             for (key, row) in keys.iter().zip(self.tables.all[target].input.get(&keys)?) {
                 self.keep(target, key, row);
@@ -128,14 +157,29 @@ impl<'a> Window<'a> {
     }
 
     /// Fetches in one go the rows of the nodes that are about to be asked about, and those that they name.
-    pub(crate) fn foresee(&self, iris: &[String], followed: &BTreeSet<String>) -> Result<(), JobError> {
-        self.subjects.iter().for_each(|own| own.turn_to(iris.iter().map(|iri| self.terms.iri(iri))));
+    pub(crate) fn foresee(
+        &self,
+        iris: &[String],
+        followed: &BTreeSet<String>,
+    ) -> Result<(), JobError> {
+        self.subjects
+            .iter()
+            .for_each(|own| own.turn_to(iris.iter().map(|iri| self.terms.iri(iri))));
         let mut keys = vec![Vec::new(); self.tables.all.len()];
-        for (dataset, key) in iris.iter().filter_map(|iri| self.tables.namespace.parse_entity(Term::Iri(iri)))
+        for (dataset, key) in iris
+            .iter()
+            .filter_map(|iri| self.tables.namespace.parse_entity(Term::Iri(iri)))
         {
-            self.tables.position(dataset).into_iter().for_each(|table| keys[table].push(key.to_string()));
+            self.tables
+                .position(dataset)
+                .into_iter()
+                .for_each(|table| keys[table].push(key.to_string()));
         }
-        for (table, keys) in keys.into_iter().enumerate().filter(|(_, keys)| !keys.is_empty()) {
+        for (table, keys) in keys
+            .into_iter()
+            .enumerate()
+            .filter(|(_, keys)| !keys.is_empty())
+        {
             let input = self.tables.all[table].input;
             let rows = input.get(&keys)?.into_iter().zip(keys);
             let page = rows.filter_map(|(row, key)| Some(Entity::new(key, row?, input.version())));
@@ -146,7 +190,11 @@ impl<'a> Window<'a> {
 
     /// Whether the node is an entity of the table, or a blank node of one.
     pub(crate) fn is_in(&self, table: usize, node: TermId) -> bool {
-        match self.subjects.as_ref().filter(|_| self.tables.all[table].graph.is_some()) {
+        match self
+            .subjects
+            .as_ref()
+            .filter(|_| self.tables.all[table].graph.is_some())
+        {
             Some(subjects) => subjects.around(self, table, node).is_some(),
             None => self.row(node).is_some_and(|row| row.0 == table),
         }
@@ -154,7 +202,10 @@ impl<'a> Window<'a> {
 
     /// The blank nodes that belong to an entity.
     pub(crate) fn blanks(&self, table: usize, entity: TermId) -> Vec<TermId> {
-        self.subjects.as_ref().map(|subjects| subjects.blanks(self, table, entity)).unwrap_or_default()
+        self.subjects
+            .as_ref()
+            .map(|subjects| subjects.blanks(self, table, entity))
+            .unwrap_or_default()
     }
 
     /// Notes from now on what is asked beyond the focus node's own row, or with `None` notes nothing.
@@ -169,13 +220,21 @@ impl<'a> Window<'a> {
 
     /// The facts asked about since and what that cost, unless they were not noted.
     pub(crate) fn noted(&self) -> Option<(Vec<Fact>, u64)> {
-        let Notes { mut rows, values: mut facts, found, .. } = self.notes.take()?;
+        let Notes {
+            mut rows,
+            values: mut facts,
+            found,
+            ..
+        } = self.notes.take()?;
         rows.sort_unstable();
         rows.dedup();
         let cost = (rows.len() + facts.len() + found) as u64;
         facts.extend(rows.into_iter().filter_map(|node| {
             let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
-            Some(reads::row(&self.tables.all[self.tables.position(dataset)?], &key))
+            Some(reads::row(
+                &self.tables.all[self.tables.position(dataset)?],
+                &key,
+            ))
         }));
         Some((facts, cost))
     }
@@ -190,8 +249,10 @@ impl<'a> Window<'a> {
         if let Some(instance) = instance_of(iri).filter(|_| self.subjects.is_some()) {
             return Some(serde_json::json!(instance));
         }
-        let ((_, key), row) =
-            (self.tables.namespace.parse_entity(Term::Iri(iri))?, self.row(self.terms.iri(iri))?);
+        let ((_, key), row) = (
+            self.tables.namespace.parse_entity(Term::Iri(iri))?,
+            self.row(self.terms.iri(iri))?,
+        );
         self.tables.all[row.0].instance(self.tables.all[row.0].space(&row.1), &key)
     }
 
@@ -211,16 +272,27 @@ impl<'a> Window<'a> {
     /// Whether it is, or could become, the predicate of a column.
     fn could_be_column(&self, predicate: TermId) -> bool {
         self.subjects.is_some()
-            || self.terms.term(predicate).text().starts_with(self.tables.namespace.as_str())
+            || self
+                .terms
+                .term(predicate)
+                .text()
+                .starts_with(self.tables.namespace.as_str())
     }
 
     pub(crate) fn node(&self, table: usize, key: &str) -> TermId {
-        self.terms.intern(self.tables.namespace.entity(self.tables.all[table].input.name(), key).as_ref())
+        self.terms.intern(
+            self.tables
+                .namespace
+                .entity(self.tables.all[table].input.name(), key)
+                .as_ref(),
+        )
     }
 
     fn keep(&self, table: usize, key: &str, row: Option<Row>) -> TermId {
         let node = self.node(table, key);
-        self.rows.borrow_mut().insert(node, row.map(|row| Rc::new((table, row))));
+        self.rows
+            .borrow_mut()
+            .insert(node, row.map(|row| Rc::new((table, row))));
         node
     }
 
@@ -231,7 +303,11 @@ impl<'a> Window<'a> {
 
     /// A view's check reads only graphs.
     fn plain_row(&self, node: TermId) -> Option<Loaded> {
-        self.tables.binding.is_none().then(|| self.row(node)).flatten()
+        self.tables
+            .binding
+            .is_none()
+            .then(|| self.row(node))
+            .flatten()
     }
 
     fn row(&self, node: TermId) -> Option<Loaded> {
@@ -247,23 +323,37 @@ impl<'a> Window<'a> {
             let (dataset, key) = self.tables.namespace.parse_entity(self.terms.term(node))?;
             let table = self.tables.position(dataset)?;
             self.tables.beat();
-            let row = self.or_fault(self.tables.all[table].input.get(&[key.into()]))?.pop()??;
+            let row = self
+                .or_fault(self.tables.all[table].input.get(&[key.into()]))?
+                .pop()??;
             Some(Rc::new((table, row)))
         };
-        self.rows.borrow_mut().entry(node).or_insert_with(fetch).clone()
+        self.rows
+            .borrow_mut()
+            .entry(node)
+            .or_insert_with(fetch)
+            .clone()
     }
 
     fn or_fault<T>(&self, outcome: Result<T, JobError>) -> Option<T> {
-        outcome.inspect_err(|error| drop(self.fault.set(error.clone()))).ok()
+        outcome
+            .inspect_err(|error| drop(self.fault.set(error.clone())))
+            .ok()
     }
 
     fn value(&self, table: usize, row: &Row, predicate: TermId) -> Option<TermId> {
         if predicate == self.rdf_type {
             return self.classes[table];
         }
-        let column = &self.tables.all[table].columns
-            [self.predicates[table].iter().position(|&own| own == predicate)?];
-        Some(self.tables.with_term(column, row.cell(column.place)?, |term| self.terms.intern(term)))
+        let column = &self.tables.all[table].columns[self.predicates[table]
+            .iter()
+            .position(|&own| own == predicate)?];
+        Some(
+            self.tables
+                .with_term(column, row.cell(column.place)?, |term| {
+                    self.terms.intern(term)
+                }),
+        )
     }
 
     /// The table's predicates, or just the one wanted if it has that.
@@ -300,7 +390,13 @@ impl<'a> Window<'a> {
         for page in self.tables.all[table].input.pages() {
             self.tables.beat();
             for entity in self.or_fault(page).unwrap_or_default() {
-                self.row_triples(self.node(table, &entity.key), table, &entity.row, pattern, out);
+                self.row_triples(
+                    self.node(table, &entity.key),
+                    table,
+                    &entity.row,
+                    pattern,
+                    out,
+                );
             }
         }
     }
@@ -308,21 +404,32 @@ impl<'a> Window<'a> {
     /// At least `enough` of the rows that have the value in a column, or else all. Nothing is noted.
     fn holders(&self, table: usize, column: usize, value: TermId, enough: usize) -> Rc<[TermId]> {
         let known = self.holders.borrow().get(&(table, column, value)).cloned();
-        if let Some((nodes, _)) = known.filter(|(nodes, are_all)| *are_all || nodes.len() >= enough) {
+        if let Some((nodes, _)) = known.filter(|(nodes, are_all)| *are_all || nodes.len() >= enough)
+        {
             return nodes;
         }
         let own = &self.tables.all[table];
-        let Some(cell) = self.tables.cell_for(&own.columns[column], self.terms.term(value)) else {
+        let Some(cell) = self
+            .tables
+            .cell_for(&own.columns[column], self.terms.term(value))
+        else {
             return Rc::default();
         };
-        let found = self.or_fault(self.tables.holders(own, &own.columns[column], &[cell.into()], enough));
+        let found =
+            self.or_fault(
+                self.tables
+                    .holders(own, &own.columns[column], &[cell.into()], enough),
+            );
         let nodes: Rc<[_]> = found
             .into_iter()
             .flatten()
             .flatten()
             .map(|entity| self.keep(table, &entity.key, Some(entity.row)))
             .collect();
-        self.holders.borrow_mut().insert((table, column, value), (Rc::clone(&nodes), nodes.len() < enough));
+        self.holders.borrow_mut().insert(
+            (table, column, value),
+            (Rc::clone(&nodes), nodes.len() < enough),
+        );
         nodes
     }
 
@@ -330,23 +437,35 @@ impl<'a> Window<'a> {
     fn columns_of(&self, wanted: Option<TermId>) -> impl Iterator<Item = (usize, usize, TermId)> {
         let tables = self.predicates.iter().enumerate();
         let all = tables.flat_map(|(table, own)| {
-            own.iter().enumerate().map(move |(column, &predicate)| (table, column, predicate))
+            own.iter()
+                .enumerate()
+                .map(move |(column, &predicate)| (table, column, predicate))
         });
         all.filter(move |&(table, column, own)| {
-            wanted.map_or(!self.tables.all[table].columns[column].is_hidden, |wanted| wanted == own)
+            wanted.map_or(
+                !self.tables.all[table].columns[column].is_hidden,
+                |wanted| wanted == own,
+            )
         })
     }
 
     fn matches(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         let [subject, predicate, object] = pattern;
-        if let Some((reverse, forward)) = predicate.and_then(|own| Some((own, self.inverse(own)?))) {
+        if let Some((reverse, forward)) = predicate.and_then(|own| Some((own, self.inverse(own)?)))
+        {
             let start = out.len();
             self.matches([object, Some(forward), subject], out);
-            return out[start..].iter_mut().for_each(|triple| *triple = [triple[2], reverse, triple[0]]);
+            return out[start..]
+                .iter_mut()
+                .for_each(|triple| *triple = [triple[2], reverse, triple[0]]);
         }
         if let Some(subject) = subject {
-            self.plain_row(subject).inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
-            return self.subjects.iter().for_each(|subjects| subjects.about(self, subject, pattern, out));
+            self.plain_row(subject)
+                .inspect(|row| self.row_triples(subject, row.0, &row.1, pattern, out));
+            return self
+                .subjects
+                .iter()
+                .for_each(|subjects| subjects.about(self, subject, pattern, out));
         }
         if let Some(object) = object {
             return self.referrers(predicate, object, usize::MAX, out);
@@ -354,20 +473,30 @@ impl<'a> Window<'a> {
         if let Some(predicate) = predicate.filter(|&predicate| self.could_be_column(predicate)) {
             self.note(|| reads::any_value(self.terms.term(predicate).text()), 0);
         }
-        self.subjects.iter().for_each(|subjects| subjects.scan(self, predicate, out));
-        for table in
-            (0..self.tables.all.len()).filter(|&table| self.predicates_of(table, predicate).next().is_some())
+        self.subjects
+            .iter()
+            .for_each(|subjects| subjects.scan(self, predicate, out));
+        for table in (0..self.tables.all.len())
+            .filter(|&table| self.predicates_of(table, predicate).next().is_some())
         {
             self.scan(table, pattern, out);
         }
     }
 
-    fn referrers(&self, predicate: Option<TermId>, object: TermId, enough: usize, out: &mut Vec<Triple>) {
+    fn referrers(
+        &self,
+        predicate: Option<TermId>,
+        object: TermId,
+        enough: usize,
+        out: &mut Vec<Triple>,
+    ) {
         if predicate.is_some_and(|own| self.inverse(own).is_some()) {
             return self.matches([None, predicate, Some(object)], out);
         }
         if predicate.is_none_or(|predicate| predicate == self.rdf_type) {
-            for table in (0..self.classes.len()).filter(|&table| self.classes[table] == Some(object)) {
+            for table in
+                (0..self.classes.len()).filter(|&table| self.classes[table] == Some(object))
+            {
                 self.scan(table, [None, Some(self.rdf_type), None], out);
             }
         }
@@ -385,7 +514,10 @@ impl<'a> Window<'a> {
                 );
             }
             let text = |id| self.terms.term(id).text();
-            self.note(|| reads::value(predicate.map(text), text(object)), out.len() - before);
+            self.note(
+                || reads::value(predicate.map(text), text(object)),
+                out.len() - before,
+            );
         }
     }
 }
@@ -409,14 +541,23 @@ impl Graph for Window<'_> {
 
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
         if self.subjects.is_none() {
-            return out.extend(self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)));
+            return out.extend(
+                self.row(subject)
+                    .and_then(|row| self.value(row.0, &row.1, predicate)),
+            );
         }
         let mut triples = Vec::new();
         self.triples([Some(subject), Some(predicate), None], &mut triples);
         out.extend(triples.iter().map(|triple| triple[2]));
     }
 
-    fn some_subjects(&self, predicate: TermId, object: TermId, enough: usize, out: &mut Vec<TermId>) {
+    fn some_subjects(
+        &self,
+        predicate: TermId,
+        object: TermId,
+        enough: usize,
+        out: &mut Vec<TermId>,
+    ) {
         let mut triples = Vec::new();
         self.referrers(Some(predicate), object, enough, &mut triples);
         if self.subjects.is_some() {
@@ -431,9 +572,9 @@ impl Graph for Window<'_> {
             return usize::MAX;
         }
         let mut triples = Vec::new();
-        self.subjects
-            .iter()
-            .for_each(|subjects| subjects.referrers(self, Some(predicate), object, MANY, &mut triples));
+        self.subjects.iter().for_each(|subjects| {
+            subjects.referrers(self, Some(predicate), object, MANY, &mut triples)
+        });
         triples.len()
             + self
                 .columns_of(Some(predicate))
@@ -444,10 +585,17 @@ impl Graph for Window<'_> {
     fn count_edges(&self, node: TermId, edge_type: &str, inwards: bool) -> Option<usize> {
         let mut count = None;
         for (place, table) in self.tables.all.iter().enumerate() {
-            let Some(column) = table.edge_column(inwards) else { continue };
+            let Some(column) = table.edge_column(inwards) else {
+                continue;
+            };
             let edges = self.holders(place, column, node, usize::MAX);
             self.note(
-                || reads::value(Some(&table.columns[column].predicate), self.terms.term(node).text()),
+                || {
+                    reads::value(
+                        Some(&table.columns[column].predicate),
+                        self.terms.term(node).text(),
+                    )
+                },
                 edges.len(),
             );
             let is_wanted = |&&edge: &&TermId| match table.fixed_edge_type() {
@@ -463,18 +611,27 @@ impl Graph for Window<'_> {
 
     /// A row outside the instance spaces, or of another view, can be read, and is no target: it is nobody's twin.
     fn is_background(&self, triple @ [subject, ..]: Triple) -> bool {
-        if let Some(subjects) = self.subjects.as_ref().filter(|_| self.tables.binding.is_some()) {
+        if let Some(subjects) = self
+            .subjects
+            .as_ref()
+            .filter(|_| self.tables.binding.is_some())
+        {
             return subjects
                 .around(self, self.tables.own, subject)
                 .is_none_or(|own| own.binary_search(&triple).is_err());
         }
         self.tables.scope.is_some()
-            && self.row(subject).is_some_and(|row| !self.tables.is_in_scope(&self.tables.all[row.0], &row.1))
+            && self
+                .row(subject)
+                .is_some_and(|row| !self.tables.is_in_scope(&self.tables.all[row.0], &row.1))
     }
 
     fn contains(&self, [subject, predicate, object]: Triple) -> bool {
         if self.subjects.is_none() {
-            return self.row(subject).and_then(|row| self.value(row.0, &row.1, predicate)) == Some(object);
+            return self
+                .row(subject)
+                .and_then(|row| self.value(row.0, &row.1, predicate))
+                == Some(object);
         }
         let mut triples = Vec::new();
         self.matches([subject, predicate, object].map(Some), &mut triples);

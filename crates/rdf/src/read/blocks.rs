@@ -18,7 +18,10 @@ const FIRST_BLOCK: usize = 1 << 15;
 /// Small enough for a block's terms to stay in a core's cache.
 const BLOCK: usize = 1 << 20;
 
-pub(super) fn read(opened: Opened<'_>, batch: &mut Batch) -> Result<BTreeMap<String, String>, Fault> {
+pub(super) fn read(
+    opened: Opened<'_>,
+    batch: &mut Batch,
+) -> Result<BTreeMap<String, String>, Fault> {
     read_in_blocks(opened, [FIRST_BLOCK, BLOCK], batch)
 }
 
@@ -27,16 +30,35 @@ fn read_in_blocks(
     sizes: [usize; 2],
     batch: &mut Batch,
 ) -> Result<BTreeMap<String, String>, Fault> {
-    let Opened { mut reader, format, base, labels, lines, size } = opened;
-    let context = Arc::new(Context { base, prefixes: BTreeMap::new() });
+    let Opened {
+        mut reader,
+        format,
+        base,
+        labels,
+        lines,
+        size,
+    } = opened;
+    let context = Arc::new(Context {
+        base,
+        prefixes: BTreeMap::new(),
+    });
     if lines {
         let mut text = Vec::new();
         reader.read_to_end(&mut text)?;
-        let stretch = Stretch { format, labels: &labels, context: &context, block: 0 };
+        let stretch = Stretch {
+            format,
+            labels: &labels,
+            context: &context,
+            block: 0,
+        };
         return Ok(stretch.parse_with_lines(&text, batch)?.prefixes);
     }
     // One block is a fair sample of the rest, if the batch holds nothing else.
-    let expected_blocks = if batch.triples.is_empty() { size as usize / BLOCK } else { 0 };
+    let expected_blocks = if batch.triples.is_empty() {
+        size as usize / BLOCK
+    } else {
+        0
+    };
     let pipeline = Pipeline {
         format,
         expected_blocks,
@@ -100,12 +122,16 @@ struct Merger<'a> {
 impl Pipeline<'_, '_> {
     /// Cuts, parses and merges one block, if one is left.
     fn step(&self, text: &mut Vec<u8>, local: &mut Batch) -> bool {
-        let Some(block) = lock(&self.cutter).cut(text) else { return false };
+        let Some(block) = lock(&self.cutter).cut(text) else {
+            return false;
+        };
         let assumed = Arc::clone(&lock(&self.context));
         let mut parsed = self.parse(text, block, &assumed, local);
         let (lines, mut hashes) = (self.count_lines(text), local.dictionary.hashes());
 
-        let waiting = self.turn.wait_while(lock(&self.merger), |merger| merger.next != block);
+        let waiting = self
+            .turn
+            .wait_while(lock(&self.merger), |merger| merger.next != block);
         let mut merger = waiting.unwrap_or_else(PoisonError::into_inner);
         let actual = Arc::clone(&lock(&self.context));
         if merger.first_unparsed.is_some() {
@@ -118,9 +144,14 @@ impl Pipeline<'_, '_> {
             Some(after) => {
                 *lock(&self.context) = after;
                 merger.lines += lines;
-                merger.fault = merger.fault.take().or_else(|| merger.batch.absorb(local, &hashes).err());
+                merger.fault = merger
+                    .fault
+                    .take()
+                    .or_else(|| merger.batch.absorb(local, &hashes).err());
                 if block == 1 {
-                    merger.batch.expect(self.expected_blocks + self.expected_blocks / 4);
+                    merger
+                        .batch
+                        .expect(self.expected_blocks + self.expected_blocks / 4);
                 }
             }
             None => {
@@ -140,7 +171,9 @@ impl Pipeline<'_, '_> {
     fn count_lines(&self, text: &[u8]) -> u64 {
         let line_based = matches!(self.format, Format::NTriples | Format::NQuads);
         let returns = memchr::memchr_iter(b'\r', if line_based { text } else { &[] });
-        let lone = returns.filter(|&at| text.get(at + 1) != Some(&b'\n')).count();
+        let lone = returns
+            .filter(|&at| text.get(at + 1) != Some(&b'\n'))
+            .count();
         (memchr::memchr_iter(b'\n', text).count() + lone) as u64
     }
 
@@ -152,7 +185,12 @@ impl Pipeline<'_, '_> {
         local: &mut Batch,
     ) -> Option<Arc<Context>> {
         local.clear();
-        let stretch = Stretch { format: self.format, labels: self.labels, context, block };
+        let stretch = Stretch {
+            format: self.format,
+            labels: self.labels,
+            context,
+            block,
+        };
         match &text[plain::scan(text, stretch, local)..] {
             [] => Some(Arc::clone(context)),
             rest => stretch.parse_block(rest, local).map(Arc::new),
@@ -160,16 +198,31 @@ impl Pipeline<'_, '_> {
     }
 
     fn finish(self) -> Result<BTreeMap<String, String>, Fault> {
-        let cutter = self.cutter.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let merger = self.merger.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let cutter = self
+            .cutter
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        let merger = self
+            .merger
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(fault) = cutter.error.map(Fault::from).or(merger.fault) {
             return Err(fault);
         }
         let context = lock(&self.context);
         let block = merger.first_unparsed.unwrap_or(merger.next);
-        let rest = Cursor::new(merger.unparsed).chain(Cursor::new(cutter.carried)).chain(cutter.reader);
-        let stretch = Stretch { format: self.format, labels: self.labels, context: &context, block };
-        Ok(stretch.parse_rest(rest, merger.lines, merger.batch)?.prefixes)
+        let rest = Cursor::new(merger.unparsed)
+            .chain(Cursor::new(cutter.carried))
+            .chain(cutter.reader);
+        let stretch = Stretch {
+            format: self.format,
+            labels: self.labels,
+            context: &context,
+            block,
+        };
+        Ok(stretch
+            .parse_rest(rest, merger.lines, merger.batch)?
+            .prefixes)
     }
 }
 
@@ -202,7 +255,12 @@ impl Cutter<'_> {
                 }
                 Ok(_) => memchr::memrchr_iter(b'\n', &text[searched..])
                     .map(|at| searched + at + 1)
-                    .find(|&end| matches!(text[..end], [.., b'.', b'\n'] | [.., b'.', b'\r' | b' ', b'\n'])),
+                    .find(|&end| {
+                        matches!(
+                            text[..end],
+                            [.., b'.', b'\n'] | [.., b'.', b'\r' | b' ', b'\n']
+                        )
+                    }),
                 Err(error) => {
                     self.error = Some(error);
                     break;
@@ -233,8 +291,14 @@ mod tests {
     use super::*;
     use crate::{Source, Term};
 
-    const SUBJECTS: &[&str] =
-        &["<http://e.org/a>", "<urn:x:é>", "_:b1", "_:b-2", "_:riog00000001", "<http://e.org/%41#f>"];
+    const SUBJECTS: &[&str] = &[
+        "<http://e.org/a>",
+        "<urn:x:é>",
+        "_:b1",
+        "_:b-2",
+        "_:riog00000001",
+        "<http://e.org/%41#f>",
+    ];
     const OBJECTS: &[&str] = &[
         r#""x""#,
         r#""""#,
@@ -313,7 +377,11 @@ mod tests {
         let object = prop_oneof![80 => select([OBJECTS.to_vec(), extra(TURTLE)].concat()), 1 => select([BROKEN, TURTLE].concat())];
         let subject = select([SUBJECTS.to_vec(), extra(&["ex:s", "[]"])].concat());
         let predicate = select([vec!["<http://e.org/p>"], extra(&["a", "ex:p", "a:p"])].concat());
-        let graphs = if format == Format::NQuads { vec![" <urn:g> .\n", " _:g .\n"] } else { Vec::new() };
+        let graphs = if format == Format::NQuads {
+            vec![" <urn:g> .\n", " _:g .\n"]
+        } else {
+            Vec::new()
+        };
         let ends = [
             vec![" .\n", ".\n", " .\r\n", " .\r", " . # c\n", "\t.\n\n"],
             graphs,
@@ -321,31 +389,54 @@ mod tests {
         ];
         let statement = (subject, predicate, object, select(ends.concat()))
             .prop_map(|(s, p, o, end)| format!("{s} {p} {o}{end}"));
-        let directive =
-            select([vec!["\n"], extra(&DIRECTIVES[..3 + usize::from(format == Format::TriG)])].concat());
+        let directive = select(
+            [
+                vec!["\n"],
+                extra(&DIRECTIVES[..3 + usize::from(format == Format::TriG)]),
+            ]
+            .concat(),
+        );
         let head = if turtle {
             "@prefix ex: <http://e.org/> . @prefix : <urn:> .\nPREFIX a: <urn:a#> PREFIX true: <urn:t:>\n"
         } else {
             ""
         };
-        prop::collection::vec(prop_oneof![12 => statement, 1 => directive.prop_map(String::from)], 0..24)
-            .prop_map(move |statements| format!("{head}{}", statements.concat()))
+        prop::collection::vec(
+            prop_oneof![12 => statement, 1 => directive.prop_map(String::from)],
+            0..24,
+        )
+        .prop_map(move |statements| format!("{head}{}", statements.concat()))
     }
 
     /// The triples with anonymous nodes numbered as they appear, or the error's line.
-    fn outcome(text: &str, format: Format, sizes: Option<[usize; 2]>) -> Result<Vec<String>, Option<u64>> {
+    fn outcome(
+        text: &str,
+        format: Format,
+        sizes: Option<[usize; 2]>,
+    ) -> Result<Vec<String>, Option<u64>> {
         let source = Source::reader("test", text.as_bytes()).with_format(format);
-        let opened = if sizes.is_some() { source } else { source.with_lines() }.open(1).unwrap();
+        let opened = if sizes.is_some() {
+            source
+        } else {
+            source.with_lines()
+        }
+        .open(1)
+        .unwrap();
         let mut batch = Batch::default();
-        read_in_blocks(opened, sizes.unwrap_or_default(), &mut batch).map_err(|fault| fault.line)?;
+        read_in_blocks(opened, sizes.unwrap_or_default(), &mut batch)
+            .map_err(|fault| fault.line)?;
         let mut anonymous = Vec::new();
-        let terms = batch.triples.iter().flatten().map(|&id| match batch.dictionary.term(id) {
-            Term::Blank(label) if label.starts_with("d1a") || label.starts_with("quoted") => {
-                anonymous.push(id);
-                format!("{:?}", anonymous.iter().position(|&seen| seen == id))
-            }
-            term => term.to_string(),
-        });
+        let terms = batch
+            .triples
+            .iter()
+            .flatten()
+            .map(|&id| match batch.dictionary.term(id) {
+                Term::Blank(label) if label.starts_with("d1a") || label.starts_with("quoted") => {
+                    anonymous.push(id);
+                    format!("{:?}", anonymous.iter().position(|&seen| seen == id))
+                }
+                term => term.to_string(),
+            });
         Ok(terms.collect())
     }
 

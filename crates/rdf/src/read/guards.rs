@@ -13,7 +13,8 @@ const MAX_CONTEXT_KEYS: usize = 20_000;
 /// A context file may not name another, which rules out cycles and fan-out.
 pub(super) fn check_json(text: &[u8], is_context_file: bool) -> Result<(), Fault> {
     // For each open bracket: whether a string directly inside it names a context.
-    let (mut open, mut at, mut last_string, mut after_context_key) = (Vec::new(), 0, &[][..], false);
+    let (mut open, mut at, mut last_string, mut after_context_key) =
+        (Vec::new(), 0, &[][..], false);
     // The depth at which the outermost context began, and its keys so far.
     let mut context: Option<(usize, usize)> = None;
     while let Some(&byte) = text.get(at) {
@@ -69,9 +70,10 @@ pub(super) fn check_xml(text: &str) -> Result<(), Fault> {
         let skipped = [("<!--", "-->"), ("<![CDATA[", "]]>"), ("<?", "?>")]
             .into_iter()
             .find(|(opener, _)| rest.starts_with(opener));
-        let Some((len, attributes)) =
-            skipped.map_or_else(|| tag(rest), |(_, closer)| Some((rest.find(closer)? + closer.len(), 0)))
-        else {
+        let Some((len, attributes)) = skipped.map_or_else(
+            || tag(rest),
+            |(_, closer)| Some((rest.find(closer)? + closer.len(), 0)),
+        ) else {
             break;
         };
         if attributes > MAX_ATTRIBUTES {
@@ -85,12 +87,21 @@ pub(super) fn check_xml(text: &str) -> Result<(), Fault> {
         (markup, rest) = rest.split_at(len);
         if markup.starts_with("</") {
             open.pop();
-        } else if !markup.starts_with("<!") && !markup.starts_with("<?") && !markup.ends_with("/>") {
-            open.extend(markup[1..].split(|c: char| c == '>' || c.is_whitespace()).next());
+        } else if !markup.starts_with("<!") && !markup.starts_with("<?") && !markup.ends_with("/>")
+        {
+            open.extend(
+                markup[1..]
+                    .split(|c: char| c == '>' || c.is_whitespace())
+                    .next(),
+            );
         }
     }
     open.first().map_or(Ok(()), |root| {
-        Err(fault_at(text.as_bytes(), text.len(), format!("the file is cut off: <{root}> is never closed")))
+        Err(fault_at(
+            text.as_bytes(),
+            text.len(),
+            format!("the file is cut off: <{root}> is never closed"),
+        ))
     })
 }
 
@@ -110,14 +121,20 @@ fn tag(text: &str) -> Option<(usize, usize)> {
 fn check_entities(text: &str) -> Result<(), Fault> {
     let mut sizes: HashMap<&str, usize> = HashMap::default();
     for (at, keyword) in text.match_indices("<!ENTITY") {
-        let declaration = text[at + keyword.len()..].split('<').next().unwrap_or_default();
+        let declaration = text[at + keyword.len()..]
+            .split('<')
+            .next()
+            .unwrap_or_default();
         let Some((name, value)) = declaration
             .trim_start_matches(|c: char| c == '%' || c.is_whitespace())
             .split_once(char::is_whitespace)
         else {
             continue;
         };
-        let used = value.split('&').skip(1).filter_map(|reference| sizes.get(reference.split(';').next()?));
+        let used = value
+            .split('&')
+            .skip(1)
+            .filter_map(|reference| sizes.get(reference.split(';').next()?));
         let size = value.trim().len() + used.sum::<usize>();
         if size > MAX_ENTITY_BYTES {
             return Err(fault_at(
@@ -132,7 +149,10 @@ fn check_entities(text: &str) -> Result<(), Fault> {
 }
 
 pub(super) fn fault_at(text: &[u8], at: usize, cause: String) -> Fault {
-    Fault { line: Some(1 + newlines(&text[..at])), cause }
+    Fault {
+        line: Some(1 + newlines(&text[..at])),
+        cause,
+    }
 }
 
 pub(super) fn newlines(text: &[u8]) -> u64 {

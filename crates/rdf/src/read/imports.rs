@@ -35,10 +35,16 @@ impl Imports {
 
     /// Notes what a document declares and imports.
     pub fn note(&mut self, name: &str, path: Option<&Path>, document: &Document) {
-        self.read.extend(path.and_then(|path| path.canonicalize().ok()));
-        self.met.extend(document.ontologies.iter().map(|iri| stem(iri).into()));
-        self.waiting
-            .extend(document.imports.iter().map(|iri| (iri.clone(), name.into(), path.map(Into::into))));
+        self.read
+            .extend(path.and_then(|path| path.canonicalize().ok()));
+        self.met
+            .extend(document.ontologies.iter().map(|iri| stem(iri).into()));
+        self.waiting.extend(
+            document
+                .imports
+                .iter()
+                .map(|iri| (iri.clone(), name.into(), path.map(Into::into))),
+        );
     }
 
     /// The next file to read, and then to [`note`](Self::note).
@@ -49,7 +55,10 @@ impl Imports {
         while let Some((iri, name, importer)) = self.waiting.pop_front() {
             if self.met.insert(stem(&iri).into()) {
                 match self.locate(&iri, &name, importer.as_deref())? {
-                    Some(file) if file.canonicalize().is_ok_and(|file| self.read.contains(&file)) => {}
+                    Some(file)
+                        if file
+                            .canonicalize()
+                            .is_ok_and(|file| self.read.contains(&file)) => {}
                     Some(file) => return Ok(Some(file)),
                     None => self.missing.push((name, iri)),
                 }
@@ -61,7 +70,10 @@ impl Imports {
     /// For each import that no file met: the name of its importer, and a warning.
     pub fn missing(&self) -> impl Iterator<Item = (&str, String)> {
         self.missing.iter().map(|(name, iri)| {
-            (name.as_str(), format!("owl:imports <{iri}> is in no local file, so it is left out"))
+            (
+                name.as_str(),
+                format!("owl:imports <{iri}> is in no local file, so it is left out"),
+            )
         })
     }
 
@@ -74,7 +86,9 @@ impl Imports {
         if let Some(file) = path_of(iri).filter(|file| file.is_file()) {
             return Ok(Some(file));
         }
-        let beside = importer.and_then(Path::parent).map(|folder| Path::new(".").join(folder));
+        let beside = importer
+            .and_then(Path::parent)
+            .map(|folder| Path::new(".").join(folder));
         for (folder, is_named) in self
             .folders
             .iter()
@@ -90,7 +104,11 @@ impl Imports {
                 };
                 self.catalogs.insert(
                     folder.clone(),
-                    if is_named { catalog.map_err(unreadable)? } else { catalog.unwrap_or_default() },
+                    if is_named {
+                        catalog.map_err(unreadable)?
+                    } else {
+                        catalog.unwrap_or_default()
+                    },
                 );
             }
             let mut files = self.catalogs[&folder]
@@ -104,7 +122,11 @@ impl Imports {
                         one.display(),
                         other.display()
                     );
-                    return Err(ReadError { name: name.into(), line: None, cause });
+                    return Err(ReadError {
+                        name: name.into(),
+                        line: None,
+                        cause,
+                    });
                 }
                 (Some(file), None) => return Ok(Some(file.clone())),
                 (None, _) => {}
@@ -135,8 +157,15 @@ fn catalog(
             && (is_named || may_declare(&file))
         {
             // A file that does not parse declares nothing, and the import is then reported as missing.
-            let document = GraphBuilder::new().read(Source::file(&file)).unwrap_or_default();
-            catalog.extend(document.ontologies.iter().map(|iri| (stem(iri).to_owned(), file.clone())));
+            let document = GraphBuilder::new()
+                .read(Source::file(&file))
+                .unwrap_or_default();
+            catalog.extend(
+                document
+                    .ontologies
+                    .iter()
+                    .map(|iri| (stem(iri).to_owned(), file.clone())),
+            );
         }
     }
     Ok(catalog.into_iter().collect())
@@ -144,8 +173,12 @@ fn catalog(
 
 fn may_declare(file: &Path) -> bool {
     let mut text = Vec::new();
-    let is_small = file.metadata().is_ok_and(|metadata| metadata.len() <= MAX_NEIGHBOUR_BYTES);
+    let is_small = file
+        .metadata()
+        .is_ok_and(|metadata| metadata.len() <= MAX_NEIGHBOUR_BYTES);
     is_small
-        && File::open(file).and_then(|mut file| file.read_to_end(&mut text)).is_ok()
+        && File::open(file)
+            .and_then(|mut file| file.read_to_end(&mut text))
+            .is_ok()
         && memchr::memmem::find(&text, b"Ontology").is_some()
 }

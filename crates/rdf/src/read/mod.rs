@@ -67,7 +67,10 @@ struct Fault {
 
 impl Fault {
     fn new(cause: impl ToString) -> Self {
-        Self { line: None, cause: cause.to_string() }
+        Self {
+            line: None,
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -94,19 +97,28 @@ impl Batch {
 
     fn absorb(&mut self, other: &Batch, hashes: &[u32]) -> Result<(), Fault> {
         let ids = self.dictionary.absorb(&other.dictionary, hashes);
-        self.triples.extend(other.triples.iter().map(|triple| triple.map(|id| ids[id.index()])));
+        self.triples.extend(
+            other
+                .triples
+                .iter()
+                .map(|triple| triple.map(|id| ids[id.index()])),
+        );
         self.check_size()
     }
 
     /// Growing by doubling would copy a large graph several times, and hold it twice at the last.
     fn expect(&mut self, factor: usize) {
         self.dictionary.expect(factor);
-        let _ = self.triples.try_reserve(self.triples.len().saturating_mul(factor));
+        let _ = self
+            .triples
+            .try_reserve(self.triples.len().saturating_mul(factor));
     }
 
     fn check_size(&self) -> Result<(), Fault> {
         if self.triples.len().max(self.dictionary.len()) > MAX_ITEMS {
-            return Err(Fault::new(format!("a graph holds at most {MAX_ITEMS} triples and as many terms")));
+            return Err(Fault::new(format!(
+                "a graph holds at most {MAX_ITEMS} triples and as many terms"
+            )));
         }
         Ok(())
     }
@@ -146,7 +158,11 @@ pub fn annotation_node([subject, predicate, object]: [TermRef<'_>; 3]) -> Term {
     Term::Blank(format!("quoted-{hash:032x}"))
 }
 
-pub(crate) fn read(source: Source<'_>, number: usize, batch: &mut Batch) -> Result<Document, ReadError> {
+pub(crate) fn read(
+    source: Source<'_>,
+    number: usize,
+    batch: &mut Batch,
+) -> Result<Document, ReadError> {
     let name = source.name().to_owned();
     let start = batch.triples.len();
     batch.lines.clear();
@@ -157,22 +173,40 @@ pub(crate) fn read(source: Source<'_>, number: usize, batch: &mut Batch) -> Resu
     });
     let prefixes = prefixes.map_err(|Fault { line, cause }| ReadError { name, line, cause })?;
     let mut lines = std::mem::take(&mut batch.lines);
-    lines.resize(if with_lines { batch.triples.len() - start } else { 0 }, 0);
-    let mut document = Document { prefixes, lines, ..Document::default() };
+    lines.resize(
+        if with_lines {
+            batch.triples.len() - start
+        } else {
+            0
+        },
+        0,
+    );
+    let mut document = Document {
+        prefixes,
+        lines,
+        ..Document::default()
+    };
     note_ontologies(&batch.dictionary, &batch.triples[start..], &mut document);
     Ok(document)
 }
 
 fn note_ontologies(terms: &Dictionary, triples: &[Triple], document: &mut Document) {
     let [a, ontology, version, imports] =
-        [rdf::TYPE, owl::ONTOLOGY, owl::VERSION_IRI, owl::IMPORTS].map(|iri| terms.get(Term::Iri(iri)));
+        [rdf::TYPE, owl::ONTOLOGY, owl::VERSION_IRI, owl::IMPORTS]
+            .map(|iri| terms.get(Term::Iri(iri)));
     if ontology.or(imports).is_none() {
         return;
     }
-    let iri = |id| Some(terms.term(id)).filter(Term::is_iri).map(|term| term.text().to_owned());
+    let iri = |id| {
+        Some(terms.term(id))
+            .filter(Term::is_iri)
+            .map(|term| term.text().to_owned())
+    };
     for &[subject, predicate, object] in triples {
         match Some(predicate) {
-            found if found == a && Some(object) == ontology => document.ontologies.extend(iri(subject)),
+            found if found == a && Some(object) == ontology => {
+                document.ontologies.extend(iri(subject))
+            }
             found if found == version => document.ontologies.extend(iri(object)),
             found if found == imports => document.imports.extend(iri(object)),
             _ => {}

@@ -13,7 +13,9 @@ use crate::{Term, TermId};
 
 /// Adds the block's leading plain statements to `batch`, and returns their length in bytes.
 pub(super) fn scan(block: &[u8], stretch: Stretch<'_>, batch: &mut Batch) -> usize {
-    let Ok(text) = str::from_utf8(block) else { return 0 };
+    let Ok(text) = str::from_utf8(block) else {
+        return 0;
+    };
     let mut scanner = Scanner {
         text,
         at: 0,
@@ -62,7 +64,11 @@ struct Recent<'a, T, const N: usize> {
 
 impl<T: Copy, const N: usize> Default for Recent<'_, T, N> {
     fn default() -> Self {
-        Self { tokens: [None; N], len: 0, last: 0 }
+        Self {
+            tokens: [None; N],
+            len: 0,
+            last: 0,
+        }
     }
 }
 
@@ -72,7 +78,11 @@ impl<'a, T: Copy, const N: usize> Recent<'a, T, N> {
     fn take(&mut self, text: &str, at: &mut usize) -> Option<T> {
         let (rest, len) = (&text.as_bytes()[*at..], self.len.min(N));
         for _ in 0..len {
-            self.last = if self.last + 1 < len { self.last + 1 } else { 0 };
+            self.last = if self.last + 1 < len {
+                self.last + 1
+            } else {
+                0
+            };
             if let Some((written, meaning)) = self.tokens[self.last]
                 && rest.get(written.len()..).is_some_and(is_token_end)
                 && rest.starts_with(written)
@@ -125,9 +135,10 @@ impl<'a> Scanner<'a> {
 
     fn subject(&mut self) -> Option<TermId> {
         let start = self.at;
-        self.subjects
-            .take(self.text, &mut self.at)
-            .or_else(|| self.resource().inspect(|&id| self.subjects.note(&self.text[start..self.at], id)))
+        self.subjects.take(self.text, &mut self.at).or_else(|| {
+            self.resource()
+                .inspect(|&id| self.subjects.note(&self.text[start..self.at], id))
+        })
     }
 
     fn predicate(&mut self) -> Option<TermId> {
@@ -137,9 +148,10 @@ impl<'a> Scanner<'a> {
             return Some(self.batch.dictionary.intern_text(rdf::TYPE, KindId::IRI));
         }
         let start = self.at;
-        self.predicates
-            .take(self.text, &mut self.at)
-            .or_else(|| self.iri().inspect(|&id| self.predicates.note(&self.text[start..self.at], id)))
+        self.predicates.take(self.text, &mut self.at).or_else(|| {
+            self.iri()
+                .inspect(|&id| self.predicates.note(&self.text[start..self.at], id))
+        })
     }
 
     fn resource(&mut self) -> Option<TermId> {
@@ -147,13 +159,14 @@ impl<'a> Scanner<'a> {
             return self.iri();
         }
         self.at += 2;
-        let label = self.name().filter(|label| !label.is_empty() && !label.starts_with(GENERATED))?;
+        let label = self
+            .name()
+            .filter(|label| !label.is_empty() && !label.starts_with(GENERATED))?;
         self.at_token_end()?;
-        Some(
-            self.batch
-                .dictionary
-                .intern_text(self.stretch.labels.named(label, &mut self.buffer), KindId::BLANK),
-        )
+        Some(self.batch.dictionary.intern_text(
+            self.stretch.labels.named(label, &mut self.buffer),
+            KindId::BLANK,
+        ))
     }
 
     fn object(&mut self) -> Option<TermId> {
@@ -174,7 +187,11 @@ impl<'a> Scanner<'a> {
                 return self.resource();
             }
         };
-        Some(self.batch.dictionary.intern(Term::typed(&self.text[start..self.at], datatype)))
+        Some(
+            self.batch
+                .dictionary
+                .intern(Term::typed(&self.text[start..self.at], datatype)),
+        )
     }
 
     fn number(&mut self) -> Option<&'static str> {
@@ -206,7 +223,11 @@ impl<'a> Scanner<'a> {
             return None;
         }
         let kind = self.suffix()?;
-        let lexical = if escaped { unescape(written, &mut self.buffer)? } else { written };
+        let lexical = if escaped {
+            unescape(written, &mut self.buffer)?
+        } else {
+            written
+        };
         Some(self.batch.dictionary.intern_text(lexical, kind))
     }
 
@@ -227,14 +248,22 @@ impl<'a> Scanner<'a> {
             };
             let plain = tag
                 .split_once('-')
-                .map_or(letters(&tag, 3), |(language, region)| letters(language, 3) && letters(region, 2));
+                .map_or(letters(&tag, 3), |(language, region)| {
+                    letters(language, 3) && letters(region, 2)
+                });
             self.at_token_end().filter(|()| plain)?;
             self.batch.dictionary.intern_kind(Term::tagged("", &tag))
         } else {
             (self.eat(b'^') && self.eat(b'^')).then_some(())?;
             let datatype = self.iri()?;
-            self.batch.dictionary.term(datatype).text().clone_into(&mut self.datatype);
-            self.batch.dictionary.intern_kind(Term::typed("", &self.datatype))
+            self.batch
+                .dictionary
+                .term(datatype)
+                .text()
+                .clone_into(&mut self.datatype);
+            self.batch
+                .dictionary
+                .intern_kind(Term::typed("", &self.datatype))
         };
         self.kinds.note(&self.text[start..self.at], kind);
         Some(kind)
@@ -260,7 +289,11 @@ impl<'a> Scanner<'a> {
         let prefix = self.name().filter(|_| self.turtle)?;
         let namespace = match self.namespace {
             Some((last, namespace)) if last == prefix => namespace,
-            _ => self.namespace.insert((prefix, self.stretch.context.prefixes.get(prefix)?)).1,
+            _ => {
+                self.namespace
+                    .insert((prefix, self.stretch.context.prefixes.get(prefix)?))
+                    .1
+            }
         };
         self.eat(b':').then_some(())?;
         let local = self.name()?;
@@ -302,7 +335,11 @@ impl<'a> Scanner<'a> {
     /// `wanted` accepts only ASCII.
     fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &'a str {
         let start = self.at;
-        self.at += self.rest().iter().position(|&b| !wanted(b)).unwrap_or(self.rest().len());
+        self.at += self
+            .rest()
+            .iter()
+            .position(|&b| !wanted(b))
+            .unwrap_or(self.rest().len());
         &self.text[start..self.at]
     }
 
@@ -346,7 +383,9 @@ fn unescape<'a>(written: &str, buffer: &'a mut String) -> Option<&'a str> {
             b't' => ('\t', 1),
             same @ (b'"' | b'\\' | b'\'') => (same.into(), 1),
             b'u' => {
-                let hex = after.get(1..5).filter(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit()))?;
+                let hex = after
+                    .get(1..5)
+                    .filter(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit()))?;
                 (char::from_u32(u32::from_str_radix(hex, 16).ok()?)?, 5)
             }
             _ => return None,
@@ -360,12 +399,18 @@ fn unescape<'a>(written: &str, buffer: &'a mut String) -> Option<&'a str> {
 
 /// Whether an IRI is valid, absolute, and left as it is by resolution.
 fn is_plain_iri(iri: &str) -> bool {
-    let common = iri.strip_prefix("http://").or_else(|| iri.strip_prefix("https://")).is_some_and(|rest| {
-        let rest = rest.as_bytes();
-        let host = rest.iter().position(|&b| !NAME[usize::from(b)] && b != b'.').unwrap_or(rest.len());
-        let mut path = rest[host..].splitn(2, |&b| b == b'#');
-        path.all(|part| part.iter().all(|&b| NAME[usize::from(b)] || b == b'/'))
-    });
+    let common = iri
+        .strip_prefix("http://")
+        .or_else(|| iri.strip_prefix("https://"))
+        .is_some_and(|rest| {
+            let rest = rest.as_bytes();
+            let host = rest
+                .iter()
+                .position(|&b| !NAME[usize::from(b)] && b != b'.')
+                .unwrap_or(rest.len());
+            let mut path = rest[host..].splitn(2, |&b| b == b'#');
+            path.all(|part| part.iter().all(|&b| NAME[usize::from(b)] || b == b'/'))
+        });
     common || !iri.contains("/.") && !iri.contains(":.") && oxiri::Iri::parse(iri).is_ok()
 }
 

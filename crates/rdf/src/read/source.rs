@@ -56,7 +56,10 @@ impl Format {
             || head.starts_with('<') && first_tag.contains("xmlns")
         {
             Self::RdfXml
-        } else if inside.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) {
+        } else if inside
+            .strip_prefix('{')
+            .is_some_and(|rest| rest.trim_start().starts_with('"'))
+        {
             Self::JsonLd
         } else if super::turtle::has_quads(head) {
             Self::NQuads
@@ -99,7 +102,11 @@ impl<'a> Source<'a> {
     pub fn file(path: impl AsRef<Path>) -> Self {
         let path = path.as_ref();
         let source = Self::new(path.display().to_string(), Input::File(path.into()));
-        Self { format: Format::from_path(path), base: Some(file_iri(path)), ..source }
+        Self {
+            format: Format::from_path(path),
+            base: Some(file_iri(path)),
+            ..source
+        }
     }
 
     /// Any stream, with a name for errors. Its first lines give the format.
@@ -113,7 +120,15 @@ impl<'a> Source<'a> {
     }
 
     fn new(name: String, input: Input<'a>) -> Self {
-        Self { name, input, format: None, base: None, scope: None, background: false, lines: false }
+        Self {
+            name,
+            input,
+            format: None,
+            base: None,
+            scope: None,
+            background: false,
+            lines: false,
+        }
     }
 
     /// Takes this for a file's content, whatever the file now holds.
@@ -127,28 +142,43 @@ impl<'a> Source<'a> {
 
     /// Reads it as this format.
     pub fn with_format(self, format: Format) -> Self {
-        Self { format: Some(format), ..self }
+        Self {
+            format: Some(format),
+            ..self
+        }
     }
 
     /// Resolves relative IRIs against this one. The default is the file's own `file:` IRI, or `file:///`.
     pub fn with_base(self, base: impl Into<String>) -> Self {
-        Self { base: Some(base.into()), ..self }
+        Self {
+            base: Some(base.into()),
+            ..self
+        }
     }
 
     /// Names its blank nodes by this number. Read twice under one number, even into different graphs, a
     /// document gives the same blank nodes. Otherwise each document in a graph has its own.
     pub fn with_blank_scope(self, scope: usize) -> Self {
-        Self { scope: Some(format!("s{scope}")), ..self }
+        Self {
+            scope: Some(format!("s{scope}")),
+            ..self
+        }
     }
 
     /// Marks its triples as [background](crate::Graph::is_background).
     pub fn as_background(self) -> Self {
-        Self { background: true, ..self }
+        Self {
+            background: true,
+            ..self
+        }
     }
 
     /// Notes each triple's line in [`Document::lines`](crate::Document::lines). This reads on one core.
     pub fn with_lines(self) -> Self {
-        Self { lines: true, ..self }
+        Self {
+            lines: true,
+            ..self
+        }
     }
 
     /// The name that errors show.
@@ -173,7 +203,10 @@ impl<'a> Source<'a> {
     }
 
     pub(super) fn open(self, number: usize) -> Result<Opened<'a>, Fault> {
-        let size = self.path().and_then(|path| path.metadata().ok()).map_or(0, |metadata| metadata.len());
+        let size = self
+            .path()
+            .and_then(|path| path.metadata().ok())
+            .map_or(0, |metadata| metadata.len());
         let mut reader = match self.input {
             Input::File(path) | Input::Copy(path, _)
                 if path.extension().is_some_and(|extension| extension == "gz")
@@ -190,7 +223,9 @@ impl<'a> Source<'a> {
             Some(format) => format,
             None => Format::sniff(&peek(&mut reader, 1 << 16)?),
         };
-        let labels = Labels { scope: self.scope.unwrap_or_else(|| format!("d{number}")) };
+        let labels = Labels {
+            scope: self.scope.unwrap_or_else(|| format!("d{number}")),
+        };
         Ok(Opened {
             reader,
             format,
@@ -204,9 +239,17 @@ impl<'a> Source<'a> {
 
 /// The `file:` IRI of a path.
 pub fn file_iri(path: &Path) -> String {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into());
+    let path = path
+        .canonicalize()
+        .or_else(|_| std::path::absolute(path))
+        .unwrap_or_else(|_| path.into());
     let mut iri = String::from("file:///");
-    for byte in path.to_string_lossy().replace('\\', "/").trim_start_matches('/').bytes() {
+    for byte in path
+        .to_string_lossy()
+        .replace('\\', "/")
+        .trim_start_matches('/')
+        .bytes()
+    {
         if byte.is_ascii_alphanumeric() || b"/-._~:".contains(&byte) {
             iri.push(byte.into());
         } else {

@@ -23,7 +23,11 @@ pub fn decode<'a>(bytes: impl Read + Send + 'a) -> io::Result<Stream<'a>> {
     };
     stream.read_exact(&mut [0; 3][..mark])?;
     Ok(match unit {
-        Some(unit) => Box::new(Utf16 { bytes: BufReader::new(stream), unit, decoded: Cursor::default() }),
+        Some(unit) => Box::new(Utf16 {
+            bytes: BufReader::new(stream),
+            unit,
+            decoded: Cursor::default(),
+        }),
         None => stream,
     })
 }
@@ -44,7 +48,11 @@ struct Gzip<'a>(MultiGzDecoder<Stream<'a>>);
 impl Read for Gzip<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.0.read(out).map_err(|error| {
-            if error.kind() == io::ErrorKind::UnexpectedEof { io::Error::other(CUT_OFF) } else { error }
+            if error.kind() == io::ErrorKind::UnexpectedEof {
+                io::Error::other(CUT_OFF)
+            } else {
+                error
+            }
         })
     }
 }
@@ -63,15 +71,20 @@ impl Read for Utf16<'_> {
             let mut raw = Vec::new();
             self.bytes.by_ref().take(1 << 14).read_to_end(&mut raw)?;
             // A surrogate pair must not be split.
-            if raw.last_chunk().is_some_and(|&last| (0xD800..0xDC00).contains(&(self.unit)(last))) {
+            if raw
+                .last_chunk()
+                .is_some_and(|&last| (0xD800..0xDC00).contains(&(self.unit)(last)))
+            {
                 self.bytes.by_ref().take(2).read_to_end(&mut raw)?;
             }
             let (pairs, odd) = raw.as_chunks();
-            let text = String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| (self.unit)(pair))))
-                .ok()
-                .filter(|_| odd.is_empty());
+            let text =
+                String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| (self.unit)(pair))))
+                    .ok()
+                    .filter(|_| odd.is_empty());
             self.decoded = Cursor::new(
-                text.ok_or_else(|| io::Error::other("the UTF-16 text is damaged or cut off"))?.into_bytes(),
+                text.ok_or_else(|| io::Error::other("the UTF-16 text is damaged or cut off"))?
+                    .into_bytes(),
             );
         }
         self.decoded.read(out)

@@ -39,7 +39,9 @@ impl Stretch<'_> {
             return self.parse(text, 0, None, batch).ok();
         }
         // The parser does not tell its base, but a last statement of relative IRIs does.
-        let mut context = self.parse(text.chain(&b"\n<> <> <> .\n"[..]), 0, None, batch).ok()?;
+        let mut context = self
+            .parse(text.chain(&b"\n<> <> <> .\n"[..]), 0, None, batch)
+            .ok()?;
         context.base = batch.dictionary.term(batch.triples.pop()?[0]).text().into();
         Some(context)
     }
@@ -55,9 +57,22 @@ impl Stretch<'_> {
     }
 
     /// Reads a whole document, and notes the line of each triple.
-    pub(super) fn parse_with_lines(&self, text: &[u8], batch: &mut Batch) -> Result<Context, Fault> {
+    pub(super) fn parse_with_lines(
+        &self,
+        text: &[u8],
+        batch: &mut Batch,
+    ) -> Result<Context, Fault> {
         let line = AtomicU32::new(0);
-        self.parse(LineByLine { rest: text, next_line: 1, line: &line }, 0, Some(&line), batch)
+        self.parse(
+            LineByLine {
+                rest: text,
+                next_line: 1,
+                line: &line,
+            },
+            0,
+            Some(&line),
+            batch,
+        )
     }
 
     fn parse(
@@ -68,31 +83,40 @@ impl Stretch<'_> {
         batch: &mut Batch,
     ) -> Result<Context, Fault> {
         let mut buffer = String::new();
-        let mut add = |subject: rio::Subject<'_>, predicate: rio::NamedNode<'_>, object: rio::Term<'_>| {
+        let mut add = |subject: rio::Subject<'_>,
+                       predicate: rio::NamedNode<'_>,
+                       object: rio::Term<'_>| {
             let triple = [subject.into(), predicate.into(), object];
             let triple = triple.map(|term| self.intern(term, &mut batch.dictionary, &mut buffer));
             batch.triples.push(triple);
-            batch.lines.extend(line.map(|line| line.load(Ordering::Relaxed)));
+            batch
+                .lines
+                .extend(line.map(|line| line.load(Ordering::Relaxed)));
             batch.check_size()
         };
         let on_triple = &mut |t: rio::Triple<'_>| add(t.subject, t.predicate, t.object);
         let base = Iri::parse(self.context.base.clone())
             .map_err(|error| Fault::new(format!("bad base IRI: {error}")))?;
         // On a line of its own, so that columns stay true.
-        let declarations =
-            self.context.prefixes.iter().map(|(prefix, iri)| format!("@prefix {prefix}: <{iri}> . "));
+        let declarations = self
+            .context
+            .prefixes
+            .iter()
+            .map(|(prefix, iri)| format!("@prefix {prefix}: <{iri}> . "));
         let preamble = declarations.collect::<String>() + "\n";
         let text = BufReader::new(preamble.as_bytes().chain(text));
         let prefixes = match self.format {
-            Format::NTriples => {
-                NTriplesParser::new(BufReader::new(LineFeeds(text))).parse_all(on_triple).map(|()| None)
-            }
+            Format::NTriples => NTriplesParser::new(BufReader::new(LineFeeds(text)))
+                .parse_all(on_triple)
+                .map(|()| None),
             Format::NQuads => NQuadsParser::new(BufReader::new(LineFeeds(text)))
                 .parse_all(&mut |q| add(q.subject, q.predicate, q.object))
                 .map(|()| None),
             Format::Turtle => {
                 let mut parser = TurtleParser::new(text, Some(base));
-                parser.parse_all(on_triple).map(|()| Some(parser.prefixes().clone()))
+                parser
+                    .parse_all(on_triple)
+                    .map(|()| Some(parser.prefixes().clone()))
             }
             _ => {
                 let mut parser = TriGParser::new(text, Some(base));
@@ -101,19 +125,35 @@ impl Stretch<'_> {
                     .map(|()| Some(parser.prefixes().clone()))
             }
         };
-        let prefixes = prefixes
-            .map_err(|fault| Fault { line: fault.line.map(|n| (n + lines_before).max(2) - 1), ..fault })?;
-        Ok(Context { base: self.context.base.clone(), prefixes: prefixes.into_iter().flatten().collect() })
+        let prefixes = prefixes.map_err(|fault| Fault {
+            line: fault.line.map(|n| (n + lines_before).max(2) - 1),
+            ..fault
+        })?;
+        Ok(Context {
+            base: self.context.base.clone(),
+            prefixes: prefixes.into_iter().flatten().collect(),
+        })
     }
 
-    fn intern(&self, term: rio::Term<'_>, dictionary: &mut Dictionary, buffer: &mut String) -> TermId {
+    fn intern(
+        &self,
+        term: rio::Term<'_>,
+        dictionary: &mut Dictionary,
+        buffer: &mut String,
+    ) -> TermId {
         match term {
             rio::Term::NamedNode(node) => dictionary.intern(Term::Iri(node.iri)),
-            rio::Term::BlankNode(node) => match generated_number(node.id).filter(|_| !self.is_line_based()) {
-                Some(number) => dictionary.intern(Term::Blank(&self.labels.anonymous(self.block, number))),
-                None => dictionary.intern(Term::Blank(self.labels.named(node.id, buffer))),
-            },
-            rio::Term::Literal(rio::Literal::Simple { value }) => dictionary.intern(Term::string(value)),
+            rio::Term::BlankNode(node) => {
+                match generated_number(node.id).filter(|_| !self.is_line_based()) {
+                    Some(number) => {
+                        dictionary.intern(Term::Blank(&self.labels.anonymous(self.block, number)))
+                    }
+                    None => dictionary.intern(Term::Blank(self.labels.named(node.id, buffer))),
+                }
+            }
+            rio::Term::Literal(rio::Literal::Simple { value }) => {
+                dictionary.intern(Term::string(value))
+            }
             rio::Term::Literal(rio::Literal::LanguageTaggedString { value, language }) => {
                 dictionary.intern(Term::tagged(value, language))
             }
@@ -121,7 +161,11 @@ impl Stretch<'_> {
                 dictionary.intern(Term::typed(value, datatype.iri))
             }
             rio::Term::Triple(quoted) => {
-                let ids = [quoted.subject.into(), quoted.predicate.into(), quoted.object];
+                let ids = [
+                    quoted.subject.into(),
+                    quoted.predicate.into(),
+                    quoted.object,
+                ];
                 let ids = ids.map(|term| self.intern(term, dictionary, buffer));
                 let node = annotation_node(ids.map(|id| dictionary.term(id)));
                 dictionary.intern(node.as_ref())
@@ -134,8 +178,9 @@ impl Stretch<'_> {
 pub(super) const GENERATED: &str = "riog";
 
 fn generated_number(label: &str) -> Option<&str> {
-    let digits =
-        label.strip_prefix(GENERATED).filter(|n| n.len() == 8 && n.bytes().all(|b| b.is_ascii_digit()))?;
+    let digits = label
+        .strip_prefix(GENERATED)
+        .filter(|n| n.len() == 8 && n.bytes().all(|b| b.is_ascii_digit()))?;
     Some(digits.trim_start_matches('0'))
 }
 
@@ -152,10 +197,17 @@ pub(super) fn has_quads(head: &str) -> bool {
 
 impl From<TurtleError> for Fault {
     fn from(error: TurtleError) -> Self {
-        let Some(position) = error.textual_position() else { return io::Error::from(error).into() };
+        let Some(position) = error.textual_position() else {
+            return io::Error::from(error).into();
+        };
         let text = error.to_string();
-        let cause = match text.rsplit_once(" on line ").map_or(text.as_str(), |(cause, _)| cause) {
-            deep if deep.contains("nested constructions") => "brackets are nested more than 128 deep",
+        let cause = match text
+            .rsplit_once(" on line ")
+            .map_or(text.as_str(), |(cause, _)| cause)
+        {
+            deep if deep.contains("nested constructions") => {
+                "brackets are nested more than 128 deep"
+            }
             cause => cause,
         };
         Self {
@@ -173,7 +225,11 @@ impl<R: BufRead> Read for LineFeeds<R> {
         let len = self.0.read(out)?;
         for at in 0..len {
             if out[at] == b'\r' {
-                let next = if at + 1 < len { Some(out[at + 1]) } else { self.0.fill_buf()?.first().copied() };
+                let next = if at + 1 < len {
+                    Some(out[at + 1])
+                } else {
+                    self.0.fill_buf()?.first().copied()
+                };
                 out[at] = if next == Some(b'\n') { b' ' } else { b'\n' };
             }
         }
@@ -192,7 +248,9 @@ impl Read for LineByLine<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let window = &self.rest[..self.rest.len().min(out.len())];
         let end = memchr::memchr(b'\n', window).unwrap_or(window.len());
-        let len = window.len().min(window.len() - window[end..].trim_ascii_start().len() + 1);
+        let len = window
+            .len()
+            .min(window.len() - window[end..].trim_ascii_start().len() + 1);
         self.line.store(self.next_line, Ordering::Relaxed);
         self.next_line += memchr::memchr_iter(b'\n', &window[..len]).count() as u32;
         self.rest.read(&mut out[..len])

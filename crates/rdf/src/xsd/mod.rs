@@ -35,10 +35,19 @@ impl<'a> Value<'a> {
     ///
     /// Every form of an unknown datatype is valid.
     pub fn of(term: TermRef<'a>) -> Option<Self> {
-        let Term::Literal { lexical, datatype, language } = term else { return None };
+        let Term::Literal {
+            lexical,
+            datatype,
+            language,
+        } = term
+        else {
+            return None;
+        };
         match datatype.strip_prefix(xsd::NAMESPACE) {
             Some(local) => parse(lexical, local).map(Self),
-            None => (datatype != rdf::LANG_STRING || language.is_some()).then_some(Self(Repr::Other)),
+            None => {
+                (datatype != rdf::LANG_STRING || language.is_some()).then_some(Self(Repr::Other))
+            }
         }
     }
 
@@ -50,7 +59,9 @@ impl<'a> Value<'a> {
             (Repr::String(a), Repr::String(b)) => Some(a.cmp(b)),
             (Repr::Moment(a), Repr::Moment(b)) => a.compare(&b),
             (Repr::Duration(a), Repr::Duration(b)) => a.compare(&b),
-            (Repr::Double(_), _) | (_, Repr::Double(_)) => self.double()?.partial_cmp(&other.double()?),
+            (Repr::Double(_), _) | (_, Repr::Double(_)) => {
+                self.double()?.partial_cmp(&other.double()?)
+            }
             _ => self.float()?.partial_cmp(&other.float()?),
         }
     }
@@ -58,7 +69,9 @@ impl<'a> Value<'a> {
     /// As [`compare`](Self::compare), but a time without a zone is in UTC, as SPARQL's implicit zone allows.
     pub fn compare_in_utc(&self, other: &Value<'_>) -> Option<Ordering> {
         match (self.0, other.0) {
-            (Repr::Moment(a), Repr::Moment(b)) => (a.key().0 == b.key().0).then(|| a.key().cmp(&b.key())),
+            (Repr::Moment(a), Repr::Moment(b)) => {
+                (a.key().0 == b.key().0).then(|| a.key().cmp(&b.key()))
+            }
             _ => self.compare(other),
         }
     }
@@ -79,7 +92,9 @@ impl<'a> Value<'a> {
             Repr::Boolean(truth) => Some(truth),
             Repr::String(text) => Some(!text.is_empty()),
             Repr::Decimal(decimal) => Some(!decimal.is_zero()),
-            _ => self.double().map(|number| number != 0.0 && !number.is_nan()),
+            _ => self
+                .double()
+                .map(|number| number != 0.0 && !number.is_nan()),
         }
     }
 
@@ -99,8 +114,12 @@ impl<'a> Value<'a> {
             (Repr::Moment(a), Repr::Moment(b)) => a.key().cmp(&b.key()),
             (Repr::Duration(a), Repr::Duration(b)) => a.key().cmp(&b.key()),
             _ => match (self.double(), other.double()) {
-                (Some(a), Some(b)) => (a + 0.0).total_cmp(&(b + 0.0)).then(kind(self).cmp(&kind(other))),
-                _ => self.compare(other).unwrap_or_else(|| kind(self).cmp(&kind(other))),
+                (Some(a), Some(b)) => (a + 0.0)
+                    .total_cmp(&(b + 0.0))
+                    .then(kind(self).cmp(&kind(other))),
+                _ => self
+                    .compare(other)
+                    .unwrap_or_else(|| kind(self).cmp(&kind(other))),
             },
         }
     }
@@ -151,8 +170,8 @@ fn parse<'a>(lexical: &'a str, datatype: &str) -> Option<Repr<'a>> {
             "false" | "0" => Some(Repr::Boolean(false)),
             _ => None,
         },
-        "dateTime" | "dateTimeStamp" | "date" | "time" | "gYear" | "gYearMonth" | "gMonth" | "gMonthDay"
-        | "gDay" => Moment::parse(lexical, datatype).map(Repr::Moment),
+        "dateTime" | "dateTimeStamp" | "date" | "time" | "gYear" | "gYearMonth" | "gMonth"
+        | "gMonthDay" | "gDay" => Moment::parse(lexical, datatype).map(Repr::Moment),
         "duration" | "yearMonthDuration" | "dayTimeDuration" => {
             Duration::parse(lexical, datatype).map(Repr::Duration)
         }
@@ -175,7 +194,9 @@ fn parse<'a>(lexical: &'a str, datatype: &str) -> Option<Repr<'a>> {
         "normalizedString" => other(!lexical.contains(['\t', '\n', '\r'])),
         "token" => other(
             lexical.is_empty()
-                || lexical.split(' ').all(|w| !w.is_empty() && !w.contains(['\t', '\n', '\r'])),
+                || lexical
+                    .split(' ')
+                    .all(|w| !w.is_empty() && !w.contains(['\t', '\n', '\r'])),
         ),
         "language" => other(is_language(lexical)),
         "NMTOKEN" => other(!lexical.is_empty() && lexical.chars().all(is_name_char)),
@@ -193,13 +214,18 @@ fn is_base64(lexical: &str) -> bool {
         [body @ .., last, b'='] if b"AEIMQUYcgkosw048".contains(last) => body,
         body => body,
     };
-    bytes.len().is_multiple_of(4) && body.iter().all(|&b| b.is_ascii_alphanumeric() || b == b'+' || b == b'/')
+    bytes.len().is_multiple_of(4)
+        && body
+            .iter()
+            .all(|&b| b.is_ascii_alphanumeric() || b == b'+' || b == b'/')
 }
 
 fn is_language(lexical: &str) -> bool {
     lexical.split('-').enumerate().all(|(n, part)| {
         (1..=8).contains(&part.len())
-            && part.bytes().all(|b| b.is_ascii_alphabetic() || n > 0 && b.is_ascii_digit())
+            && part
+                .bytes()
+                .all(|b| b.is_ascii_alphabetic() || n > 0 && b.is_ascii_digit())
     })
 }
 

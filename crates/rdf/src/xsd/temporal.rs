@@ -36,9 +36,18 @@ impl<'a> Moment<'a> {
             "gDay" => (false, false, true, false),
             _ => (true, true, true, true),
         };
-        let fields = Fields { year, month, day, time };
+        let fields = Fields {
+            year,
+            month,
+            day,
+            time,
+        };
         let mut text = Text(lexical);
-        let mut seconds = if year || month || day { i128::from(text.date(fields)?) * DAY } else { 0 };
+        let mut seconds = if year || month || day {
+            i128::from(text.date(fields)?) * DAY
+        } else {
+            0
+        };
         let mut fraction = "";
         if time {
             if year {
@@ -46,7 +55,11 @@ impl<'a> Moment<'a> {
             }
             let since_midnight;
             (since_midnight, fraction) = text.time()?;
-            seconds += if year { since_midnight } else { since_midnight % DAY };
+            seconds += if year {
+                since_midnight
+            } else {
+                since_midnight % DAY
+            };
         }
         let zoned = !text.0.is_empty();
         if zoned {
@@ -69,7 +82,8 @@ impl<'a> Moment<'a> {
         if self.fields != other.fields {
             return None;
         }
-        let shifted = |by: i128| (self.seconds + by, self.fraction).cmp(&(other.seconds, other.fraction));
+        let shifted =
+            |by: i128| (self.seconds + by, self.fraction).cmp(&(other.seconds, other.fraction));
         if self.zoned == other.zoned {
             return Some(shifted(0));
         }
@@ -88,12 +102,16 @@ impl<'a> Text<'a> {
 
     fn digits(&mut self) -> &'a str {
         let digits;
-        (digits, self.0) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
+        (digits, self.0) = self
+            .0
+            .split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
         digits
     }
 
     fn two_digits(&mut self, min: i64, max: i64) -> Option<i64> {
-        let &[tens @ b'0'..=b'9', ones @ b'0'..=b'9', ..] = self.0.as_bytes() else { return None };
+        let &[tens @ b'0'..=b'9', ones @ b'0'..=b'9', ..] = self.0.as_bytes() else {
+            return None;
+        };
         self.0 = &self.0[2..];
         Some(i64::from((tens - b'0') * 10 + ones - b'0')).filter(|n| (min..=max).contains(n))
     }
@@ -129,7 +147,9 @@ impl<'a> Text<'a> {
         self.expect(":")?;
         let seconds = i128::from(hour * 3600 + minute * 60 + self.two_digits(0, 59)?);
         let fraction = match self.expect(".") {
-            Some(()) => Some(self.digits()).filter(|digits| !digits.is_empty())?.trim_end_matches('0'),
+            Some(()) => Some(self.digits())
+                .filter(|digits| !digits.is_empty())?
+                .trim_end_matches('0'),
             None => "",
         };
         (hour < 24 || seconds == DAY && fraction.is_empty()).then_some((seconds, fraction))
@@ -139,7 +159,10 @@ impl<'a> Text<'a> {
         if self.expect("Z").is_some() {
             return Some(0);
         }
-        let sign = self.expect("+").map(|()| 1).or_else(|| self.expect("-").map(|()| -1))?;
+        let sign = self
+            .expect("+")
+            .map(|()| 1)
+            .or_else(|| self.expect("-").map(|()| -1))?;
         let hours = self.two_digits(0, 14)?;
         self.expect(":")?;
         let offset = i128::from(hours * 3600 + self.two_digits(0, 59)? * 60);
@@ -166,7 +189,11 @@ fn days_in_month(year: i64, month: i64) -> i64 {
 
 /// Counts years from March, so that the leap day comes last.
 fn day_number(year: i64, month: i64, day: i64) -> i64 {
-    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+    let (year, month) = if month > 2 {
+        (year, month - 3)
+    } else {
+        (year - 1, month + 9)
+    };
     year * 365 + year.div_euclid(4) - year.div_euclid(100)
         + year.div_euclid(400)
         + (153 * month + 2) / 5
@@ -193,24 +220,33 @@ impl Duration {
         if datatype != "yearMonthDuration" {
             nanoseconds = text.component("D").unwrap_or(0) * DAY * SECOND;
             if text.expect("T").is_some() {
-                nanoseconds +=
-                    (text.component("H").unwrap_or(0) * 60 + text.component("M").unwrap_or(0)) * 60 * SECOND;
+                nanoseconds += (text.component("H").unwrap_or(0) * 60
+                    + text.component("M").unwrap_or(0))
+                    * 60
+                    * SECOND;
                 if let Some(seconds) = text.0.strip_suffix('S') {
                     nanoseconds += parse_seconds(seconds)?;
                     text.0 = "";
                 }
             }
         }
-        let months = i64::try_from(months * sign).ok().filter(|months| months.abs() < 1 << 52)?;
-        (text.0.is_empty() && !lexical.ends_with(['P', 'T']))
-            .then_some(Self { months, nanoseconds: nanoseconds * sign })
+        let months = i64::try_from(months * sign)
+            .ok()
+            .filter(|months| months.abs() < 1 << 52)?;
+        (text.0.is_empty() && !lexical.ends_with(['P', 'T'])).then_some(Self {
+            months,
+            nanoseconds: nanoseconds * sign,
+        })
     }
 
     /// Months differ in length, so the order must hold from each of the four dates that XML Schema names.
     pub(super) fn compare(&self, other: &Duration) -> Option<Ordering> {
         let orders = [(1696, 9), (1697, 2), (1903, 3), (1903, 7)]
             .map(|start| self.after(start).cmp(&other.after(start)));
-        orders.iter().all(|&order| order == orders[0]).then_some(orders[0])
+        orders
+            .iter()
+            .all(|&order| order == orders[0])
+            .then_some(orders[0])
     }
 
     /// For sorting and hashing.
@@ -220,7 +256,12 @@ impl Duration {
 
     fn after(&self, (year, month): (i64, i64)) -> i128 {
         let months = year * 12 + month - 1 + self.months;
-        i128::from(day_number(months.div_euclid(12), months.rem_euclid(12) + 1, 1)) * DAY * SECOND
+        i128::from(day_number(
+            months.div_euclid(12),
+            months.rem_euclid(12) + 1,
+            1,
+        )) * DAY
+            * SECOND
             + self.nanoseconds
     }
 }

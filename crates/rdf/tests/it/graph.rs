@@ -35,10 +35,17 @@ proptest! {
 #[test]
 fn a_triple_in_both_data_and_background_is_data() {
     let mut builder = GraphBuilder::new();
-    builder.read(Source::turtle("ontology", "<urn:a> <urn:p> 1, 2 .").as_background()).unwrap();
-    builder.read(Source::turtle("data", "<urn:a> <urn:p> 2 .")).unwrap();
+    builder
+        .read(Source::turtle("ontology", "<urn:a> <urn:p> 1, 2 .").as_background())
+        .unwrap();
+    builder
+        .read(Source::turtle("data", "<urn:a> <urn:p> 2 ."))
+        .unwrap();
     let graph = builder.build();
-    let background: Vec<_> =
-        graph.triples([None; 3]).into_iter().map(|triple| graph.view().is_background(triple)).collect();
+    let background: Vec<_> = graph
+        .triples([None; 3])
+        .into_iter()
+        .map(|triple| graph.view().is_background(triple))
+        .collect();
     assert_eq!(background, [true, false]);
 }

@@ -31,14 +31,19 @@ pub struct Api {
     pub(super) connection: Connection,
 }
 
-#[allow(clippy::missing_errors_doc, reason = "each fails as `Refusal` describes")]
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails as `Refusal` describes"
+)]
 impl Api {
     /// A client.
     pub fn new(connection: &Connection) -> Result<Self, RecordsError> {
         // The program may have chosen one already.
         #[allow(deprecated, reason = "the other provider takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        let client = Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none());
         let is_plain = connection
             .grant
             .iter()
@@ -46,9 +51,18 @@ impl Api {
             .chain([&connection.url])
             .all(|url| url.scheme() == "http");
         // Without TLS there is no need of the system's certificates, which it may lack.
-        let client = if is_plain { client.tls_certs_only([]) } else { client };
-        let client = client.build().map_err(|error| RecordsError::Refused(describe(&error)))?;
-        Ok(Self { client, connection: connection.clone() })
+        let client = if is_plain {
+            client.tls_certs_only([])
+        } else {
+            client
+        };
+        let client = client
+            .build()
+            .map_err(|error| RecordsError::Refused(describe(&error)))?;
+        Ok(Self {
+            client,
+            connection: connection.clone(),
+        })
     }
 
     /// Gets a path under the project's URL.
@@ -58,7 +72,9 @@ impl Api {
 
     /// Posts what may safely be posted twice.
     pub fn post(&self, path: &[&str], body: &Value) -> Result<Value, Box<Refusal>> {
-        self.call(path, &[], Some(&body.to_string()), |bytes| serde_json::from_slice(bytes))
+        self.call(path, &[], Some(&body.to_string()), |bytes| {
+            serde_json::from_slice(bytes)
+        })
     }
 
     /// Posts JSON, or without any gets, and has `read` take the reply.
@@ -76,7 +92,11 @@ impl Api {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        let version = if matches!(path, ["dataproducts" | "rulesets", ..]) { "alpha" } else { "20230101" };
+        let version = if matches!(path, ["dataproducts" | "rulesets", ..]) {
+            "alpha"
+        } else {
+            "20230101"
+        };
         let (mut retries, mut unanswered, mut rejected) = (0, 0, 0);
         loop {
             let mut refusal = match self.token() {
@@ -89,9 +109,15 @@ impl Api {
                             .body(body.to_owned()),
                         None => self.client.get(url.clone()),
                     };
-                    let request = request.header("cdf-version", version).header("x-cdp-app", "plimsoll");
+                    let request = request
+                        .header("cdf-version", version)
+                        .header("x-cdp-app", "plimsoll");
                     let request = token.iter().fold(request, RequestBuilder::bearer_auth);
-                    match send(request, token.as_deref().map(|token| (token, "the token")), &read) {
+                    match send(
+                        request,
+                        token.as_deref().map(|token| (token, "the token")),
+                        &read,
+                    ) {
                         Ok(reply) => return Ok(reply),
                         Err(refusal)
                             if refusal.status == 401
@@ -111,7 +137,8 @@ impl Api {
                 }
                 Err(refusal) => refusal,
             };
-            (retries, unanswered, rejected) = (retries + 1, unanswered + u32::from(refusal.status == 0), 0);
+            (retries, unanswered, rejected) =
+                (retries + 1, unanswered + u32::from(refusal.status == 0), 0);
             // Part of it has been done, so the caller must send only the rest.
             if !refusal.is_temporary
                 || !refusal.partial().is_empty()
@@ -136,8 +163,14 @@ impl Api {
     }
 
     fn token(&self) -> Result<Option<String>, Box<Refusal>> {
-        let mut token = self.connection.token.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_good = token.as_ref().is_some_and(|(_, end)| end.is_none_or(|end| Instant::now() < end));
+        let mut token = self
+            .connection
+            .token
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let is_good = token
+            .as_ref()
+            .is_some_and(|(_, end)| end.is_none_or(|end| Instant::now() < end));
         if let Some(grant) = self.connection.grant.as_ref().filter(|_| !is_good) {
             *token = Some(self.exchange(grant)?);
         }
@@ -159,9 +192,14 @@ impl Api {
             .body(grant.form.clone());
         let (asked_at, reply) = (
             Instant::now(),
-            send(request, Some((&grant.secret, "the secret")), |bytes| serde_json::from_slice(bytes)),
+            send(request, Some((&grant.secret, "the secret")), |bytes| {
+                serde_json::from_slice(bytes)
+            }),
         );
-        let Reply { access_token, expires_in } = reply.map_err(|mut refusal| {
+        let Reply {
+            access_token,
+            expires_in,
+        } = reply.map_err(|mut refusal| {
             refusal.message = format!("from the identity provider, {}", refusal.message);
             // None of these is about the request that wanted the token.
             match refusal.status {
@@ -171,8 +209,14 @@ impl Api {
             }
             refusal
         })?;
-        let life = expires_in.as_u64().or_else(|| expires_in.as_str()?.parse().ok()).map(Duration::from_secs);
-        Ok((access_token, life.and_then(|life| asked_at.checked_add(life - EARLY.min(life / 2)))))
+        let life = expires_in
+            .as_u64()
+            .or_else(|| expires_in.as_str()?.parse().ok())
+            .map(Duration::from_secs);
+        Ok((
+            access_token,
+            life.and_then(|life| asked_at.checked_add(life - EARLY.min(life / 2))),
+        ))
     }
 }
 
@@ -182,17 +226,30 @@ fn send<T>(
     secret: Option<(&str, &str)>,
     read: impl Fn(&[u8]) -> serde_json::Result<T>,
 ) -> Result<T, Box<Refusal>> {
-    let unanswered = |is_slow: bool, message| Refusal::new(if is_slow { 408 } else { 0 }, message, !is_slow);
+    let unanswered =
+        |is_slow: bool, message| Refusal::new(if is_slow { 408 } else { 0 }, message, !is_slow);
     let reply = request.header(ACCEPT, "application/json").send();
     let reply = reply.map_err(|error| {
-        unanswered(error.is_timeout() && !error.is_connect(), describe(&error.without_url()))
+        unanswered(
+            error.is_timeout() && !error.is_connect(),
+            describe(&error.without_url()),
+        )
     })?;
     let (status, headers, mut bytes) = (reply.status(), reply.headers().clone(), Vec::new());
-    let taken = reply.take(MAX_REPLY_BYTES as u64 + 1).read_to_end(&mut bytes);
-    if taken.map_err(|error| unanswered(error.kind() == ErrorKind::TimedOut, error.kind().to_string()))?
-        > MAX_REPLY_BYTES
+    let taken = reply
+        .take(MAX_REPLY_BYTES as u64 + 1)
+        .read_to_end(&mut bytes);
+    if taken.map_err(|error| {
+        unanswered(
+            error.kind() == ErrorKind::TimedOut,
+            error.kind().to_string(),
+        )
+    })? > MAX_REPLY_BYTES
     {
-        return Err(unanswered(true, format!("its reply has more than {} MiB", MAX_REPLY_BYTES >> 20)));
+        return Err(unanswered(
+            true,
+            format!("its reply has more than {} MiB", MAX_REPLY_BYTES >> 20),
+        ));
     }
     let hidden = |text: &str| {
         let text = secret
@@ -204,28 +261,46 @@ fn send<T>(
         return read(&bytes).map_err(|error| match error.is_data() {
             true => Refusal::new(
                 status.as_u16(),
-                format!("with a reply that does not fit the protocol: {}", hidden(&error.to_string())),
+                format!(
+                    "with a reply that does not fit the protocol: {}",
+                    hidden(&error.to_string())
+                ),
                 false,
             ),
             false => unanswered(false, format!("its reply is not JSON: {error}")),
         });
     }
     let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    let said = [&body["error"]["message"], &body["error_description"], &body["error"]]
-        .into_iter()
-        .find_map(Value::as_str);
+    let said = [
+        &body["error"]["message"],
+        &body["error_description"],
+        &body["error"],
+    ]
+    .into_iter()
+    .find_map(Value::as_str);
     let mut refusal = Refusal::new(
         status.as_u16(),
-        format!("{}: {}", status.as_u16(), hidden(said.or(status.canonical_reason()).unwrap_or_default())),
+        format!(
+            "{}: {}",
+            status.as_u16(),
+            hidden(said.or(status.canonical_reason()).unwrap_or_default())
+        ),
         matches!(status.as_u16(), 429 | 502..=504)
-            || headers.get("cdf-is-auto-retryable").is_some_and(|value| value == "true"),
+            || headers
+                .get("cdf-is-auto-retryable")
+                .is_some_and(|value| value == "true"),
     );
-    refusal.wait =
-        headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()).map(Duration::from_secs);
+    refusal.wait = headers
+        .get(RETRY_AFTER)
+        .and_then(|value| value.to_str().ok()?.parse().ok())
+        .map(Duration::from_secs);
     refusal.body = body;
     Err(refusal)
 }
 
 fn describe(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }

@@ -64,12 +64,23 @@ impl Connection {
     ///
     /// # Errors
     /// If a URL is none of HTTP, the token cannot be a header, or there are both kinds of credentials.
-    pub fn new(url: &str, token: Option<&str>, oauth: Option<&OAuth>) -> Result<Self, RecordsError> {
-        let (url, token) = (parse("url", url)?, token.map(str::trim).filter(|token| !token.is_empty()));
+    pub fn new(
+        url: &str,
+        token: Option<&str>,
+        oauth: Option<&OAuth>,
+    ) -> Result<Self, RecordsError> {
+        let (url, token) = (
+            parse("url", url)?,
+            token.map(str::trim).filter(|token| !token.is_empty()),
+        );
         if token.is_some() && oauth.is_some() {
-            return Err(RecordsError::Refused("give either a `token` or `oauth`".into()));
+            return Err(RecordsError::Refused(
+                "give either a `token` or `oauth`".into(),
+            ));
         } else if token.is_some_and(|token| HeaderValue::from_str(token).is_err()) {
-            return Err(RecordsError::Refused("the `token` has characters that no header can".into()));
+            return Err(RecordsError::Refused(
+                "the `token` has characters that no header can".into(),
+            ));
         }
         Ok(Self {
             grant: oauth.map(|own| grant(own, &url)).transpose()?,
@@ -91,28 +102,42 @@ impl Connection {
 }
 
 fn parse(name: &str, url: &str) -> Result<Url, RecordsError> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| RecordsError::Refused(format!("the `{name}` must start with https:// or http://")))
+    let url = Url::parse(url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        RecordsError::Refused(format!("the `{name}` must start with https:// or http://"))
+    })
 }
 
 fn grant(oauth: &OAuth, server: &Url) -> Result<Grant, RecordsError> {
     let url = match (&oauth.token_url, &oauth.tenant_id) {
         (Some(url), None) => parse("token_url", url)?,
-        (None, Some(tenant)) => {
-            parse("tenant_id", &format!("https://login.microsoftonline.com/{tenant}/oauth2/v2.0/token"))?
+        (None, Some(tenant)) => parse(
+            "tenant_id",
+            &format!("https://login.microsoftonline.com/{tenant}/oauth2/v2.0/token"),
+        )?,
+        _ => {
+            return Err(RecordsError::Refused(
+                "`oauth` needs either a `token_url` or a `tenant_id`".into(),
+            ));
         }
-        _ => return Err(RecordsError::Refused("`oauth` needs either a `token_url` or a `tenant_id`".into())),
     };
-    let scope = oauth
-        .scopes
-        .as_ref()
-        .map_or_else(|| format!("{}/.default", server.origin().ascii_serialization()), |all| all.join(" "));
+    let scope = oauth.scopes.as_ref().map_or_else(
+        || format!("{}/.default", server.origin().ascii_serialization()),
+        |all| all.join(" "),
+    );
     let form = [
         ("grant_type", "client_credentials"),
         ("client_id", &oauth.client_id),
         ("client_secret", &oauth.client_secret),
         ("scope", &scope),
     ];
-    let form = serde_urlencoded::to_string(form).map_err(|error| RecordsError::Refused(error.to_string()))?;
-    Ok(Grant { url, form, secret: oauth.client_secret.clone() })
+    let form = serde_urlencoded::to_string(form)
+        .map_err(|error| RecordsError::Refused(error.to_string()))?;
+    Ok(Grant {
+        url,
+        form,
+        secret: oauth.client_secret.clone(),
+    })
 }

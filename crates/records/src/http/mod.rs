@@ -63,7 +63,10 @@ impl HttpRecords {
 
     /// One that uses this client, with its credentials.
     pub fn through(api: Api) -> Self {
-        Self { api, kinds: Mutex::default() }
+        Self {
+            api,
+            kinds: Mutex::default(),
+        }
     }
 
     /// As [`Connection::with_first_wait`].
@@ -85,11 +88,12 @@ impl HttpRecords {
                 r#"{{"items":[{}]}}"#,
                 Vec::from_iter(batch.iter().map(|own| own.1.as_str())).join(",")
             );
-            let Err(refusal) =
-                self.api.call(&path[..3 + usize::from(is_mutable)], &[], Some(&body), |bytes| {
-                    serde_json::from_slice::<IgnoredAny>(bytes)
-                })
-            else {
+            let Err(refusal) = self.api.call(
+                &path[..3 + usize::from(is_mutable)],
+                &[],
+                Some(&body),
+                |bytes| serde_json::from_slice::<IgnoredAny>(bytes),
+            ) else {
                 break;
             };
             let stored = refusal.partial().iter().filter(|own| own["code"] == 202);
@@ -98,7 +102,8 @@ impl HttpRecords {
             );
             batch.retain(|(own, _)| !stored.contains(&(Some(&own.space), Some(&own.external_id))));
             tries = if stored.is_empty() { tries + 1 } else { 1 };
-            if tries > api::RETRIES || refusal.partial().is_empty() && !(refusal.status == 409 && is_mutable)
+            if tries > api::RETRIES
+                || refusal.partial().is_empty() && !(refusal.status == 409 && is_mutable)
             {
                 return Err(refusal.about(target, None));
             }
@@ -129,7 +134,10 @@ impl HttpRecords {
     ) -> Result<Reply<Item>, RecordsError> {
         let reply = loop {
             let limit = body["limit"].as_u64().unwrap_or(1);
-            match self.api.post(&["streams", &source.stream, "records", verb], &body) {
+            match self
+                .api
+                .post(&["streams", &source.stream, "records", verb], &body)
+            {
                 Err(refusal) if refusal.status == 408 && limit > 1 => {
                     body["limit"] = limit.div_ceil(2).into()
                 }
@@ -148,8 +156,17 @@ impl HttpRecords {
                 .remove(&source.space)
                 .and_then(|mut own| own.remove(&source.container))
                 .unwrap_or_default();
-            (record.stream, record.container, record.space, record.external_id) =
-                (source.stream.clone(), source.container.clone(), wire.space, wire.external_id);
+            (
+                record.stream,
+                record.container,
+                record.space,
+                record.external_id,
+            ) = (
+                source.stream.clone(),
+                source.container.clone(),
+                wire.space,
+                wire.external_id,
+            );
             Item {
                 record,
                 updated_ms: wire.last_updated_time,
@@ -181,7 +198,11 @@ fn request(
             )));
         }
         let mut lists = Vec::from_iter(values.chunks(LIST).map(|values| json!({ "in": { "property": [source.space, source.container, property], "values": values } })));
-        all.push(if lists.len() == 1 { lists.remove(0) } else { json!({ "or": lists }) });
+        all.push(if lists.len() == 1 {
+            lists.remove(0)
+        } else {
+            json!({ "or": lists })
+        });
     }
     all.extend(more);
     Ok(
@@ -202,14 +223,23 @@ fn following(last: &[Value; 3]) -> Value {
 
 impl Records for HttpRecords {
     fn write(&self, target: &Source, records: &[Record]) -> Result<(), RecordsError> {
-        let (is_mutable, mut ids) = (!records.is_empty() && self.is_mutable(target)?, HashSet::new());
+        let (is_mutable, mut ids) = (
+            !records.is_empty() && self.is_mutable(target)?,
+            HashSet::new(),
+        );
         let latest = Vec::from_iter(
-            records.iter().rev().filter(|record| ids.insert((&record.space, &record.external_id))),
+            records
+                .iter()
+                .rev()
+                .filter(|record| ids.insert((&record.space, &record.external_id))),
         );
         let source = container(target).to_string();
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for record in latest.into_iter().rev() {
-            let (space, id) = (Value::from(record.space.as_str()), Value::from(record.external_id.as_str()));
+            let (space, id) = (
+                Value::from(record.space.as_str()),
+                Value::from(record.external_id.as_str()),
+            );
             let properties = serde_json::to_string(&record.properties)
                 .map_err(|error| RecordsError::Refused(error.to_string()))?;
             let item = format!(
@@ -232,9 +262,11 @@ impl Records for HttpRecords {
             Start::Cursor(cursor) => body["cursor"] = cursor.as_str().into(),
         }
         match self.read(&selection.source, "sync", body, None)? {
-            Reply { items, next_cursor: Some(cursor), has_next: Some(has_next) } => {
-                Ok(Page::new(items, cursor, has_next))
-            }
+            Reply {
+                items,
+                next_cursor: Some(cursor),
+                has_next: Some(has_next),
+            } => Ok(Page::new(items, cursor, has_next)),
             _ => Err(RecordsError::Refused(
                 "the server's reply lacks `nextCursor` or `hasNext`; check the `url`".into(),
             )),
@@ -248,8 +280,10 @@ impl Records for HttpRecords {
         after: Option<&str>,
         limit: u32,
     ) -> Result<Page, RecordsError> {
-        let last =
-            after.filter(|cursor| !cursor.is_empty()).map(serde_json::from_str::<[Value; 3]>).transpose();
+        let last = after
+            .filter(|cursor| !cursor.is_empty())
+            .map(serde_json::from_str::<[Value; 3]>)
+            .transpose();
         let last = last.map_err(|error| RecordsError::CursorExpired(error.to_string()))?;
         let mut body = request(selection, last.as_ref().map(following), limit)?;
         body["lastUpdatedTime"] =
@@ -259,11 +293,15 @@ impl Records for HttpRecords {
             .map(|property| json!({ "property": [property], "direction": "ascending" }))
             .collect();
         let Reply { items, .. } = self.read(&selection.source, "filter", body, Some(since_ms))?;
-        let cursor = items
-            .last()
-            .map(|item| json!([item.updated_ms, item.record.space, item.record.external_id]).to_string());
+        let cursor = items.last().map(|item| {
+            json!([item.updated_ms, item.record.space, item.record.external_id]).to_string()
+        });
         // A short page may have been cut for its size, so only an empty one is the end.
         let has_next = cursor.is_some();
-        Ok(Page::new(items, cursor.unwrap_or_else(|| after.unwrap_or_default().into()), has_next))
+        Ok(Page::new(
+            items,
+            cursor.unwrap_or_else(|| after.unwrap_or_default().into()),
+            has_next,
+        ))
     }
 }

@@ -20,7 +20,14 @@ pub struct Refusal {
 
 impl Refusal {
     pub(super) fn new(status: u16, message: String, is_temporary: bool) -> Box<Self> {
-        Box::new(Self { status, body: Value::Null, message, is_temporary, wait: None, tries: 1 })
+        Box::new(Self {
+            status,
+            body: Value::Null,
+            message,
+            is_temporary,
+            wait: None,
+            tries: 1,
+        })
     }
 
     /// It is 0 if there was no answer, and 408 if that was too slow or too large.
@@ -35,11 +42,15 @@ impl Refusal {
 
     /// What became of each record of a write that was done in part.
     pub(super) fn partial(&self) -> &[Value] {
-        self.body["error"]["partial"].as_array().map_or(&[], Vec::as_slice)
+        self.body["error"]["partial"]
+            .as_array()
+            .map_or(&[], Vec::as_slice)
     }
 
     fn says(&self, words: &[&str]) -> bool {
-        words.iter().any(|word| self.message.to_lowercase().contains(word))
+        words
+            .iter()
+            .any(|word| self.message.to_lowercase().contains(word))
     }
 
     fn may_pass(&self) -> bool {
@@ -55,9 +66,14 @@ impl Refusal {
             (401 | 403, _) => RecordsError::Unauthorized(message),
             _ if self.is_about_cursor() => RecordsError::CursorExpired(message),
             (400, Some(since_ms)) if self.says(&["lastupdatedtime", "interval"]) => {
-                RecordsError::WindowRefused { since_ms, cause: message }
+                RecordsError::WindowRefused {
+                    since_ms,
+                    cause: message,
+                }
             }
-            (400 | 404, _) if self.says(&["container"]) && (is_missing || self.says(&["unknown"])) => {
+            (400 | 404, _)
+                if self.says(&["container"]) && (is_missing || self.says(&["unknown"])) =>
+            {
                 RecordsError::UnknownContainer(source.clone())
             }
             (400 | 404, _) if self.status == 404 || self.says(&["stream"]) && is_missing => {
@@ -72,7 +88,11 @@ impl Refusal {
 impl std::fmt::Display for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.status {
-            0 => write!(f, "did not answer in {} tries: {}", self.tries, self.message),
+            0 => write!(
+                f,
+                "did not answer in {} tries: {}",
+                self.tries, self.message
+            ),
             _ => write!(f, "answered {}", self.message),
         }
     }

@@ -30,7 +30,11 @@ impl JobContext {
     /// If the store fails.
     pub fn is_confirmed(&self, lost: u64) -> Result<bool, JobError> {
         // A live table goes on changing until the confirmed job reads it.
-        Ok(self.state()?.agenda.confirmed.is_some_and(|count| lost <= count + count / 100))
+        Ok(self
+            .state()?
+            .agenda
+            .confirmed
+            .is_some_and(|count| lost <= count + count / 100))
     }
 
     /// How many deletions were approved upstream since this node's last success. They need no second approval.
@@ -41,7 +45,10 @@ impl JobContext {
     /// If the store fails.
     pub fn deletions_approved_upstream(&self) -> Result<u64, JobError> {
         let state = self.state()?;
-        let Some(last) = state.last_success.filter(|job| job.spec.logic == *self.logic()) else {
+        let Some(last) = state
+            .last_success
+            .filter(|job| job.spec.logic == *self.logic())
+        else {
             return Ok(0);
         };
         let mut query = JobQuery::default();
@@ -49,14 +56,23 @@ impl JobContext {
         query.statuses = vec![JobStatus::Completed, JobStatus::Warning];
 
         let mut approved = 0;
-        for node in self.0.around.project.dag().leading_to(&[self.node().into()]).nodes() {
+        for node in self
+            .0
+            .around
+            .project
+            .dag()
+            .leading_to(&[self.node().into()])
+            .nodes()
+        {
             query.node = Some(node.name.clone());
             // This node gets complete without a job when a source's change does not reach it.
             let seen_through = state.agenda.completeness.time_of(&node.name);
             let is_unseen = |job: &Job| seen_through.is_none() || job.outcome.as_of > seen_through;
             for job in self.store().jobs(&query)?.into_iter().filter(is_unseen) {
                 let is_new_data = node.is_source && job.outcome.written > 0;
-                if job.outcome.approved_deletions == 0 && (is_new_data || job.spec.cause == Cause::Logic) {
+                if job.outcome.approved_deletions == 0
+                    && (is_new_data || job.spec.cause == Cause::Logic)
+                {
                     return Ok(0);
                 }
                 approved += job.outcome.approved_deletions;
@@ -70,7 +86,9 @@ impl JobContext {
     /// # Errors
     /// If the store fails.
     pub fn is_hold_confirmed(&self, hold: &JobError) -> Result<bool, JobError> {
-        let Some(ErrorCode::Held(lost)) = hold.code() else { return Ok(false) };
+        let Some(ErrorCode::Held(lost)) = hold.code() else {
+            return Ok(false);
+        };
         if !self.is_confirmed(lost)? {
             return Ok(false);
         }
@@ -82,7 +100,9 @@ impl JobContext {
         let holds = jobs.iter().filter_map(|job| Some((job.id, job.failure()?)));
         let holds = holds.filter(|(_, error)| matches!(error.code(), Some(ErrorCode::Held(_))));
         let reason = self.redact(&hold.to_string());
-        Ok(holds.max_by_key(|(id, _)| *id).is_some_and(|(_, shown)| shown.to_string() == reason))
+        Ok(holds
+            .max_by_key(|(id, _)| *id)
+            .is_some_and(|(_, shown)| shown.to_string() == reason))
     }
 
     /// Deletes, through `put`, the rows whose keys start with `prefix` and are not kept. `found` is how many rows the snapshot has.
@@ -101,11 +121,16 @@ impl JobContext {
             return Ok(());
         }
         // `0` follows `/`.
-        let bounds = prefix.strip_suffix('/').map(|name| (prefix.to_owned(), format!("{name}0"))).unzip();
+        let bounds = prefix
+            .strip_suffix('/')
+            .map(|name| (prefix.to_owned(), format!("{name}0")))
+            .unzip();
         let (mut before, mut gone) = (0, 0);
         for page in self.previous().pages_between(bounds.0, bounds.1) {
             for key in page?.into_iter().map(|entity| entity.key) {
-                let Some(own) = key.strip_prefix(prefix) else { continue };
+                let Some(own) = key.strip_prefix(prefix) else {
+                    continue;
+                };
                 before += 1;
                 if !keep(own) {
                     gone += 1;
@@ -125,8 +150,12 @@ impl JobContext {
         }
         let what = match found {
             0 => format!("is empty, and would delete all {before} rows"),
-            _ if limit.is_none() => format!("would delete {gone} of {before} rows, which is more than half"),
-            _ => format!("would delete {gone} of {before} rows, which is more than `max_deletions`"),
+            _ if limit.is_none() => {
+                format!("would delete {gone} of {before} rows, which is more than half")
+            }
+            _ => {
+                format!("would delete {gone} of {before} rows, which is more than `max_deletions`")
+            }
         };
         let cause = format!(
             "the snapshot {what}, so it is held; if it is right, run `plimsoll confirm {}`",

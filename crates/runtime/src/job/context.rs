@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use plimsoll_contract::{
-    Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task, Timestamp,
+    Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task,
+    Timestamp,
 };
 use plimsoll_graph::Input;
 use plimsoll_store::{RecordPosition, RecordQuery, Store, StoreRecords, StoredRecord};
@@ -52,16 +53,33 @@ impl JobContext {
         is_rehearsal: bool,
     ) -> Result<Self, JobError> {
         let name = &job.spec.node;
-        let node = around.project.dag().node(name).filter(|node| node.logic == job.spec.logic);
+        let node = around
+            .project
+            .dag()
+            .node(name)
+            .filter(|node| node.logic == job.spec.logic);
         let node = node.ok_or_else(|| {
-            JobError::interrupted(format!("{name} was planned from another version of the project"))
+            JobError::interrupted(format!(
+                "{name} was planned from another version of the project"
+            ))
         })?;
         let is_table = |name: &String| around.project.tables().contains_key(name);
         // The plan adds what the node has said that it reads.
         let lineage = job.spec.inputs.keys().map(|name| Input::new(name, None));
         let (mut inputs, mut views) = (BTreeMap::new(), BTreeMap::new());
-        for input in node.inputs.iter().cloned().chain(lineage).filter(|input| is_table(&input.dataset)) {
-            if around.project.dag().node(&input.dataset).is_some_and(|own| own.is_view) {
+        for input in node
+            .inputs
+            .iter()
+            .cloned()
+            .chain(lineage)
+            .filter(|input| is_table(&input.dataset))
+        {
+            if around
+                .project
+                .dag()
+                .node(&input.dataset)
+                .is_some_and(|own| own.is_view)
+            {
                 views.insert(input.dataset, OnceLock::new());
             } else if let Entry::Vacant(entry) = inputs.entry(input.dataset.clone()) {
                 entry.insert(scope::input(&around, &job.spec, &input, &life)?);
@@ -90,7 +108,9 @@ impl JobContext {
         work: impl FnOnce(&Self) -> Result<T, JobError> + Send + 'static,
     ) -> Result<T, JobError> {
         let job = self.clone();
-        tokio::task::spawn_blocking(move || work(&job)).await.map_err(JobError::permanent)?
+        tokio::task::spawn_blocking(move || work(&job))
+            .await
+            .map_err(JobError::permanent)?
     }
 
     /// The job's id.
@@ -128,7 +148,8 @@ impl JobContext {
     /// # Errors
     /// If the handler did not say that it reads that dataset, or it is a view that cannot be worked out.
     pub fn input(&self, dataset: &str) -> Result<&InputReader, JobError> {
-        let missing = || JobError::permanent(format!("{dataset} is not an input of {}", self.node()));
+        let missing =
+            || JobError::permanent(format!("{dataset} is not an input of {}", self.node()));
         let Some(view) = self.0.views.get(dataset) else {
             return self.0.inputs.get(dataset).ok_or_else(missing);
         };
@@ -137,9 +158,10 @@ impl JobContext {
         }
         let Surroundings { project, store, .. } = &self.0.around;
         let made = project.handler(dataset).ok_or_else(missing)?.view(self);
-        let (schema, rows) =
-            made.map_err(|error| error.reworded(|cause| format!("in the view {dataset}: {cause}")))?;
-        let reader = InputReader::of_view(Arc::clone(store), dataset, schema, rows)?.for_job(&self.0.life);
+        let (schema, rows) = made
+            .map_err(|error| error.reworded(|cause| format!("in the view {dataset}: {cause}")))?;
+        let reader =
+            InputReader::of_view(Arc::clone(store), dataset, schema, rows)?.for_job(&self.0.life);
         Ok(view.get_or_init(|| reader))
     }
 
@@ -197,7 +219,12 @@ impl JobContext {
     /// # Errors
     /// If the store fails.
     pub fn readers(&self, facts: &[Fact]) -> Result<Vec<String>, JobError> {
-        Ok(self.store().readers(self.node(), facts)?.into_iter().map(|(_, key)| key).collect())
+        Ok(self
+            .store()
+            .readers(self.node(), facts)?
+            .into_iter()
+            .map(|(_, key)| key)
+            .collect())
     }
 
     /// As [`readers`](Self::readers), for each of the facts apart.
@@ -218,7 +245,10 @@ impl JobContext {
     ///
     /// # Errors
     /// If `work` or the store fails, or the job's lease has lapsed.
-    pub fn write<T>(&self, work: impl FnOnce(&mut Output<'_>) -> Result<T, JobError>) -> Result<T, JobError> {
+    pub fn write<T>(
+        &self,
+        work: impl FnOnce(&mut Output<'_>) -> Result<T, JobError>,
+    ) -> Result<T, JobError> {
         let mut output = Output::new(self);
         let value = work(&mut output)?;
         output.finish().map(|()| value)
@@ -226,7 +256,10 @@ impl JobContext {
 
     /// The records of its account.
     pub fn records(&self) -> StoreRecords {
-        StoreRecords::new(Arc::clone(&self.0.around.store), Arc::clone(&self.0.around.clock))
+        StoreRecords::new(
+            Arc::clone(&self.0.around.store),
+            Arc::clone(&self.0.around.clock),
+        )
     }
 
     /// Up to `limit` of the records that a node has written after a place, in order, with those that it has since replaced.
@@ -240,7 +273,8 @@ impl JobContext {
         limit: u32,
     ) -> Result<Vec<StoredRecord>, JobError> {
         let mut query = RecordQuery::default();
-        (query.node, query.after, query.limit, query.history) = (Some(node.into()), after, limit, true);
+        (query.node, query.after, query.limit, query.history) =
+            (Some(node.into()), after, limit, true);
         Ok(self.store().records(&query)?)
     }
 
@@ -302,8 +336,10 @@ impl JobContext {
     pub fn scratch(&self) -> Result<tempfile::TempDir, JobError> {
         let all = self.0.around.project.scratch(self.node());
         let own = format!("{}-{}-", self.id(), self.0.job.attempt);
-        let is_left_over =
-            |path: &PathBuf| path.file_name().is_some_and(|name| !name.to_string_lossy().starts_with(&own));
+        let is_left_over = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|name| !name.to_string_lossy().starts_with(&own))
+        };
         for path in std::fs::read_dir(&all)
             .into_iter()
             .flatten()
@@ -329,7 +365,13 @@ impl JobContext {
 
     /// Adds to, and takes, what a rehearsal has written. `None` if this is no rehearsal.
     pub(crate) fn rehearsed(&self) -> Option<MutexGuard<'_, Vec<Change>>> {
-        Some(self.0.rehearsed.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+        Some(
+            self.0
+                .rehearsed
+                .as_ref()?
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner),
+        )
     }
 
     /// Adds what was held back, which no handler can forget or hide.
@@ -340,10 +382,15 @@ impl JobContext {
         }
         outcome.approved_deletions = self.0.approved_deletions.load(Ordering::Relaxed);
         let is_needed = |place: &usize| {
-            self.inputs().filter_map(|input| input.hold.as_ref()).any(|hold| hold.views.contains(place))
+            self.inputs()
+                .filter_map(|input| input.hold.as_ref())
+                .any(|hold| hold.views.contains(place))
         };
         let sent = self.0.job.spec.scope.sent.iter().enumerate();
-        outcome.sent = sent.filter(|(place, _)| is_needed(place)).map(|(_, view)| view.clone()).collect();
+        outcome.sent = sent
+            .filter(|(place, _)| is_needed(place))
+            .map(|(_, view)| view.clone())
+            .collect();
         Ok(())
     }
 }

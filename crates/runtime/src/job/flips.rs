@@ -11,13 +11,20 @@ impl JobContext {
     /// The partitions in which this job flips a verdict. `None` if the node is no check, or no reader needs to know.
     pub(crate) fn flipped_partitions(&self) -> Result<Option<FlippedPartitions>, JobError> {
         let project = &self.0.around.project;
-        let Some(Product::Verdicts(dataset)) = project.product(self.node()) else { return Ok(None) };
+        let Some(Product::Verdicts(dataset)) = project.product(self.node()) else {
+            return Ok(None);
+        };
         if self.rehearsed().is_some() || !has_selective_reader(project.dag(), self.node()) {
             return Ok(None);
         }
         let state = self.state()?;
-        let judged = state.last_success.as_ref().and_then(|job| job.spec.inputs.get(dataset));
-        let Some(&judged) = judged else { return Ok(None) };
+        let judged = state
+            .last_success
+            .as_ref()
+            .and_then(|job| job.spec.inputs.get(dataset));
+        let Some(&judged) = judged else {
+            return Ok(None);
+        };
         let versions = [judged, self.store().node(dataset)?.version];
 
         let mut partitions = FlippedPartitions::new();
@@ -32,9 +39,15 @@ impl JobContext {
             let changed = page
                 .into_iter()
                 .zip(old_verdicts)
-                .filter(|((_, change), old)| standing(change.row.as_ref()) != standing(old.as_ref()))
+                .filter(|((_, change), old)| {
+                    standing(change.row.as_ref()) != standing(old.as_ref())
+                })
                 .map(|((_, change), _)| change.key);
-            partitions.extend(self.partitions_of_lasting_rows(dataset, versions, changed.collect())?);
+            partitions.extend(self.partitions_of_lasting_rows(
+                dataset,
+                versions,
+                changed.collect(),
+            )?);
         }
         Ok(Some(partitions))
     }
@@ -52,8 +65,13 @@ impl JobContext {
         }
         let mut partitions = FlippedPartitions::new();
         for version in versions {
-            let locations = self.store().locate(dataset, version, &keys)?.into_iter().flatten();
-            partitions.extend(locations.map(|location| location.partition.map(|window| window.from)));
+            let locations = self
+                .store()
+                .locate(dataset, version, &keys)?
+                .into_iter()
+                .flatten();
+            partitions
+                .extend(locations.map(|location| location.partition.map(|window| window.from)));
         }
         Ok(partitions)
     }
@@ -67,8 +85,10 @@ fn standing(verdict: Option<&Row>) -> Standing {
 /// Whether a node that the check gates may leave some of its work undone when verdicts change.
 fn has_selective_reader(dag: &Dag, check: &str) -> bool {
     let is_selective = |node: &Node| {
-        let mut gated =
-            node.inputs.iter().filter(|input| input.gate.as_ref().is_some_and(|gate| gate.check == check));
+        let mut gated = node
+            .inputs
+            .iter()
+            .filter(|input| input.gate.as_ref().is_some_and(|gate| gate.check == check));
         gated.any(|input| input.policy.is_some() || node.builds().is_some())
     };
     dag.nodes().iter().any(is_selective)

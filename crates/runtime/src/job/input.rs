@@ -3,7 +3,9 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use plimsoll_contract::{ColumnType, Entity, JobError, Outcome, Row, Schema, Standing, Version, Window};
+use plimsoll_contract::{
+    ColumnType, Entity, JobError, Outcome, Row, Schema, Standing, Version, Window,
+};
 use plimsoll_graph::{Gate, Input};
 use plimsoll_store::{Dataset, Position, Store, StoreError};
 
@@ -32,7 +34,10 @@ pub struct InputReader {
     life: Option<Arc<Life>>,
 }
 
-#[allow(clippy::missing_errors_doc, reason = "each fails if the store does, or has no such version")]
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "each fails if the store does, or has no such version"
+)]
 impl InputReader {
     /// Reads a version with no gate.
     pub fn open(store: Arc<dyn Store>, name: &str, version: Version) -> Result<Self, JobError> {
@@ -68,7 +73,10 @@ impl InputReader {
             .as_ref()
             .map(|gate| pinned(&gate.check).map(|version| (gate.clone(), version)))
             .transpose()?;
-        Ok(Self { gate, ..Self::open(store, &input.dataset, pinned(&input.dataset)?)? })
+        Ok(Self {
+            gate,
+            ..Self::open(store, &input.dataset, pinned(&input.dataset)?)?
+        })
     }
 
     pub(crate) fn of_view(
@@ -78,19 +86,29 @@ impl InputReader {
         rows: Vec<(String, Row)>,
     ) -> Result<Self, JobError> {
         let mut reader = Self::open(store, name, Version(0))?;
-        (reader.overlay, reader.dataset.schema) =
-            (rows.into_iter().map(|(key, row)| (key, (row, Version(0)))).collect(), schema);
+        (reader.overlay, reader.dataset.schema) = (
+            rows.into_iter()
+                .map(|(key, row)| (key, (row, Version(0))))
+                .collect(),
+            schema,
+        );
         reader.dataset.len = reader.overlay.len() as u64;
         Ok(reader)
     }
 
     /// Its reads are then the job's signs of life, and fail once that is to stop.
     pub(crate) fn for_job(self, life: &Arc<Life>) -> Self {
-        Self { life: Some(Arc::clone(life)), ..self }
+        Self {
+            life: Some(Arc::clone(life)),
+            ..self
+        }
     }
 
     pub(super) fn store(&self) -> Result<&dyn Store, JobError> {
-        self.life.as_deref().map_or(Ok(()), Life::stir).map(|()| &*self.store)
+        self.life
+            .as_deref()
+            .map_or(Ok(()), Life::stir)
+            .map(|()| &*self.store)
     }
 
     /// The dataset's name.
@@ -116,23 +134,37 @@ impl InputReader {
     /// The input as a job with these earlier [versions](crate::JobContext::versions) saw it. `None` if that job did
     /// not read it, or not through this gate's check, or if versions alone do not say what it saw.
     pub fn earlier(&self, versions: &BTreeMap<String, Version>) -> Result<Option<Self>, JobError> {
-        let is_plain =
-            self.range.is_none() && self.hold.is_none() && self.version > Version(0) || self.size() == 0;
-        if is_plain { self.whole_at(versions) } else { Ok(None) }
+        let is_plain = self.range.is_none() && self.hold.is_none() && self.version > Version(0)
+            || self.size() == 0;
+        if is_plain {
+            self.whole_at(versions)
+        } else {
+            Ok(None)
+        }
     }
 
     /// The whole dataset, through its gate.
-    pub(super) fn whole_at(&self, versions: &BTreeMap<String, Version>) -> Result<Option<Self>, JobError> {
-        let is_earlier = |name: &str, own: Version| versions.get(name).is_some_and(|&version| version <= own);
+    pub(super) fn whole_at(
+        &self,
+        versions: &BTreeMap<String, Version>,
+    ) -> Result<Option<Self>, JobError> {
+        let is_earlier =
+            |name: &str, own: Version| versions.get(name).is_some_and(|&version| version <= own);
         let was_read = is_earlier(&self.name, self.version)
-            && self.gate.as_ref().is_none_or(|(gate, own)| is_earlier(&gate.check, *own));
+            && self
+                .gate
+                .as_ref()
+                .is_none_or(|(gate, own)| is_earlier(&gate.check, *own));
         let input = Input::new(&self.name, self.gate.as_ref().map(|(gate, _)| gate.clone()));
         if !was_read {
             return Ok(None);
         }
         // The history of a node that was dropped is gone, even if a new node has taken its name.
         let checks = self.gate.iter().map(|(gate, _)| &gate.check);
-        for (name, &version) in checks.chain([&self.name]).filter_map(|name| versions.get_key_value(name)) {
+        for (name, &version) in checks
+            .chain([&self.name])
+            .filter_map(|name| versions.get_key_value(name))
+        {
             if let Err(StoreError::NoSuchVersion(..)) = self.store.dataset(name, version) {
                 return Ok(None);
             }
@@ -142,10 +174,15 @@ impl InputReader {
 
     /// The keys whose rows or verdicts have changed since an [earlier](Self::earlier) state, a page at a time. A key
     /// may come more than once, and its row may have changed back.
-    pub fn keys_changed_since(&self, earlier: &Self) -> impl Iterator<Item = Result<Vec<String>, JobError>> {
+    pub fn keys_changed_since(
+        &self,
+        earlier: &Self,
+    ) -> impl Iterator<Item = Result<Vec<String>, JobError>> {
         let verdicts = self.gate.as_ref().zip(earlier.gate.as_ref());
-        let verdicts = verdicts.map(|((gate, own), (_, before))| self.feed(&gate.check, *before, *own));
-        self.feed(&self.name, earlier.version, self.version).chain(verdicts.into_iter().flatten())
+        let verdicts =
+            verdicts.map(|((gate, own), (_, before))| self.feed(&gate.check, *before, *own));
+        self.feed(&self.name, earlier.version, self.version)
+            .chain(verdicts.into_iter().flatten())
     }
 
     fn feed<'a>(
@@ -157,7 +194,9 @@ impl InputReader {
         (after.0 + 1..=last.0).flat_map(move |version| {
             let mut after = Some(Position::default());
             std::iter::from_fn(move || {
-                let page = self.store.changes(name, Version(version), after.take()?, PAGE);
+                let page = self
+                    .store
+                    .changes(name, Version(version), after.take()?, PAGE);
                 after = page
                     .as_ref()
                     .ok()
@@ -186,7 +225,9 @@ impl InputReader {
         let mut next = move || {
             // An error leaves no parts, and so ends the pages.
             let mut left = parts.replace(Vec::new()).map_or_else(|| self.parts(), Ok)?;
-            let Some(&part) = left.last() else { return Ok(None) };
+            let Some(&part) = left.last() else {
+                return Ok(None);
+            };
             let mut page = self.scan(part, at.clone())?;
             let mut end = page.get(PAGE as usize - 1).map(|entity| entity.key.clone());
             let start = at.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
@@ -194,9 +235,21 @@ impl InputReader {
             let extra = extra
                 .take(PAGE as usize)
                 .map(|(key, (row, version))| Entity::new(key.clone(), row.clone(), *version));
-            let mut extra = if part.is_none() { extra.collect() } else { Vec::new() };
-            end = end.into_iter().chain(extra.get(PAGE as usize - 1).map(|entity| entity.key.clone())).min();
-            let is_within = |entity: &Entity| end.iter().chain(&through).all(|last| entity.key <= *last);
+            let mut extra = if part.is_none() {
+                extra.collect()
+            } else {
+                Vec::new()
+            };
+            end = end
+                .into_iter()
+                .chain(
+                    extra
+                        .get(PAGE as usize - 1)
+                        .map(|entity| entity.key.clone()),
+                )
+                .min();
+            let is_within =
+                |entity: &Entity| end.iter().chain(&through).all(|last| entity.key <= *last);
             page.retain(|entity| is_within(entity) && self.is_released(entity.version));
             extra.retain(is_within);
             let size = page.len();
@@ -219,16 +272,25 @@ impl InputReader {
 
     /// What there is to scan, last first. `None` is whatever is not read by partition.
     pub(super) fn parts(&self) -> Result<Vec<Option<Window>>, JobError> {
-        let partitions =
-            self.range.map_or(Ok(Vec::new()), |range| self.store.partitions(&self.name, range))?;
-        Ok([None].into_iter().chain(partitions.into_iter().rev().map(Some)).collect())
+        let partitions = self.range.map_or(Ok(Vec::new()), |range| {
+            self.store.partitions(&self.name, range)
+        })?;
+        Ok([None]
+            .into_iter()
+            .chain(partitions.into_iter().rev().map(Some))
+            .collect())
     }
 
     /// A page as it is stored.
-    pub(super) fn scan(&self, part: Option<Window>, after: Option<String>) -> Result<Vec<Entity>, JobError> {
+    pub(super) fn scan(
+        &self,
+        part: Option<Window>,
+        after: Option<String>,
+    ) -> Result<Vec<Entity>, JobError> {
         Ok(match (part, self.range) {
             (Some(partition), _) => {
-                self.store()?.scan_partition(&self.name, self.version, partition, after, PAGE)?
+                self.store()?
+                    .scan_partition(&self.name, self.version, partition, after, PAGE)?
             }
             (None, None) => self.store()?.scan(&self.name, self.version, after, PAGE)?,
             (None, Some(_)) => Vec::new(),
@@ -236,11 +298,14 @@ impl InputReader {
     }
 
     fn is_released(&self, version: Version) -> bool {
-        self.hold.as_ref().is_none_or(|hold| version <= hold.horizon)
+        self.hold
+            .as_ref()
+            .is_none_or(|hold| version <= hold.horizon)
     }
 
     pub(super) fn reaches(&self, partition: Option<Window>) -> bool {
-        self.range.is_none_or(|range| partition.is_some_and(|own| own.overlaps(&range)))
+        self.range
+            .is_none_or(|range| partition.is_some_and(|own| own.overlaps(&range)))
     }
 
     /// The partition that a key is in.
@@ -281,11 +346,18 @@ impl InputReader {
             return Ok(vec![None; keys.len()]);
         }
         let locations = self.store()?.locate(&self.name, self.version, keys)?;
-        Ok(locations.into_iter().map(|location| Some(location?.version)).collect())
+        Ok(locations
+            .into_iter()
+            .map(|location| Some(location?.version))
+            .collect())
     }
 
     /// Takes away the rows of the keys that the gate holds back.
-    pub(super) fn withhold(&self, keys: &[String], rows: &mut [Option<Row>]) -> Result<(), JobError> {
+    pub(super) fn withhold(
+        &self,
+        keys: &[String],
+        rows: &mut [Option<Row>],
+    ) -> Result<(), JobError> {
         if let Some((gate, standings)) = self.standings(keys.iter())? {
             rows.iter_mut()
                 .zip(standings)
@@ -304,10 +376,14 @@ impl InputReader {
         if self.range.is_none() && self.hold.is_none() {
             return Ok(Vec::new());
         }
-        let found = self.store()?.locate(&self.name, self.version, &Vec::from_iter(keys.cloned()))?;
+        let found =
+            self.store()?
+                .locate(&self.name, self.version, &Vec::from_iter(keys.cloned()))?;
         Ok(found
             .iter()
-            .map(|own| own.is_some_and(|own| self.is_released(own.version) && self.reaches(own.partition)))
+            .map(|own| {
+                own.is_some_and(|own| self.is_released(own.version) && self.reaches(own.partition))
+            })
             .collect())
     }
 
@@ -332,10 +408,13 @@ impl InputReader {
         let mut found = if self.stores_nothing() {
             vec![Vec::new(); values.len()]
         } else {
-            self.store()?.find(&self.name, self.version, column, values, limit)?
+            self.store()?
+                .find(&self.name, self.version, column, values, limit)?
         };
         for (entities, value) in found.iter_mut().zip(values) {
-            let mut seen = self.sees(entities.iter().map(|entity| &entity.key))?.into_iter();
+            let mut seen = self
+                .sees(entities.iter().map(|entity| &entity.key))?
+                .into_iter();
             entities.retain(|_| seen.next().unwrap_or(true));
             self.sift(entities)?;
             let is_alike = |row: &Row| {
@@ -344,7 +423,8 @@ impl InputReader {
             };
             let overlaid = self.overlay.iter().filter(|(_, (row, _))| is_alike(row));
             entities.extend(
-                overlaid.map(|(key, (row, version))| Entity::new(key.clone(), row.clone(), *version)),
+                overlaid
+                    .map(|(key, (row, version))| Entity::new(key.clone(), row.clone(), *version)),
             );
         }
         Ok(found)
@@ -352,7 +432,8 @@ impl InputReader {
 
     /// Drops what the gate holds back. Returns how many of the rest fail.
     fn sift(&self, entities: &mut Vec<Entity>) -> Result<u64, JobError> {
-        let Some((gate, standings)) = self.standings(entities.iter().map(|entity| &entity.key))? else {
+        let Some((gate, standings)) = self.standings(entities.iter().map(|entity| &entity.key))?
+        else {
             return Ok(0);
         };
         let mut each = standings.iter();
@@ -368,17 +449,27 @@ impl InputReader {
         &self,
         keys: impl Iterator<Item = &'k String>,
     ) -> Result<Option<(&Gate, Vec<Standing>)>, JobError> {
-        let Some((gate, version)) = &self.gate else { return Ok(None) };
-        let verdicts = self.store()?.get(&gate.check, *version, &Vec::from_iter(keys.cloned()))?;
+        let Some((gate, version)) = &self.gate else {
+            return Ok(None);
+        };
+        let verdicts = self
+            .store()?
+            .get(&gate.check, *version, &Vec::from_iter(keys.cloned()))?;
         Ok(Some((
             gate,
-            verdicts.iter().map(|row| row.as_ref().map_or(Standing::Passes, Standing::of)).collect(),
+            verdicts
+                .iter()
+                .map(|row| row.as_ref().map_or(Standing::Passes, Standing::of))
+                .collect(),
         )))
     }
 
     pub(crate) fn account_for(&self, outcome: &mut Outcome) {
         outcome.held.extend(
-            self.hold.iter().filter(|hold| hold.count > 0).map(|hold| (self.name.clone(), hold.count)),
+            self.hold
+                .iter()
+                .filter(|hold| hold.count > 0)
+                .map(|hold| (self.name.clone(), hold.count)),
         );
         outcome.quarantined += self.held.load(Ordering::Relaxed);
         if let (Some((gate, _)), waved @ 1..) = (&self.gate, self.waved.load(Ordering::Relaxed)) {

@@ -19,7 +19,11 @@ impl Life {
     /// A sign of life. It fails if the job is to stop.
     pub(crate) fn stir(&self) -> Result<(), JobError> {
         self.has_stirred.store(true, Ordering::Relaxed);
-        if self.must_stop() { Err(JobError::interrupted("the job was stopped")) } else { Ok(()) }
+        if self.must_stop() {
+            Err(JobError::interrupted("the job was stopped"))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn must_stop(&self) -> bool {
@@ -46,7 +50,10 @@ impl Life {
 
     /// Returns what it replaces.
     pub(crate) fn set_progress(&self, progress: Option<(u64, u64)>) -> Option<(u64, u64)> {
-        std::mem::replace(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner), progress)
+        std::mem::replace(
+            &mut self.progress.lock().unwrap_or_else(PoisonError::into_inner),
+            progress,
+        )
     }
 
     pub(crate) fn note_clock(&self, reading: ClockReading) {

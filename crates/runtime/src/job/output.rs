@@ -37,16 +37,32 @@ impl Drop for Output<'_> {
 )]
 impl<'a> Output<'a> {
     pub(crate) fn new(context: &'a JobContext) -> Self {
-        Self { context, rows: Vec::new(), bytes: 0, reads: Vec::new(), records: Vec::new(), storing: None }
+        Self {
+            context,
+            rows: Vec::new(),
+            bytes: 0,
+            reads: Vec::new(),
+            records: Vec::new(),
+            storing: None,
+        }
     }
 
     /// Sets a key's row, or with `None` deletes it.
     pub fn put(&mut self, key: String, row: Option<Row>) -> Result<(), JobError> {
-        self.push(self.context.partition().map(|(own, _)| own.window), self.context.stored_key(key), row)
+        self.push(
+            self.context.partition().map(|(own, _)| own.window),
+            self.context.stored_key(key),
+            row,
+        )
     }
 
     /// Sets a key's row in a partition. It is for verdicts, which go where their entities are.
-    pub fn put_in(&mut self, partition: Option<Window>, key: String, row: Row) -> Result<(), JobError> {
+    pub fn put_in(
+        &mut self,
+        partition: Option<Window>,
+        key: String,
+        row: Row,
+    ) -> Result<(), JobError> {
         self.push(partition, key, Some(row))
     }
 
@@ -61,13 +77,22 @@ impl<'a> Output<'a> {
         let mut change = Change::new(key, row);
         change.partition = partition;
         self.rows.push(change);
-        if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES { Ok(()) } else { self.flush_batch() }
+        if self.rows.len() < BATCH_ROWS && self.bytes < BATCH_BYTES {
+            Ok(())
+        } else {
+            self.flush_batch()
+        }
     }
 
     /// Deletes each key that the dataset, or the job's partition of it, had before, unless `keep` says otherwise of its
     /// [stored form](JobContext::stored_key) or the node does not [track deletions](JobContext::tracks_deletions).
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) -> Result<(), JobError> {
-        for page in self.context.previous().pages().take_while(|_| self.context.tracks_deletions()) {
+        for page in self
+            .context
+            .previous()
+            .pages()
+            .take_while(|_| self.context.tracks_deletions())
+        {
             page?
                 .into_iter()
                 .filter(|entity| !keep(&entity.key))
@@ -79,13 +104,21 @@ impl<'a> Output<'a> {
     /// Adds a record to its stream.
     pub fn append(&mut self, record: Record) -> Result<(), JobError> {
         self.records.push(record);
-        if self.records.len() < BATCH_RECORDS { Ok(()) } else { self.send_batch() }
+        if self.records.len() < BATCH_RECORDS {
+            Ok(())
+        } else {
+            self.send_batch()
+        }
     }
 
     /// Notes that each key rests on a fact, for later jobs to find through [`JobContext::readers`].
     pub fn note_reads(&mut self, reads: Vec<(Fact, String)>) -> Result<(), JobError> {
         self.reads.extend(reads);
-        if self.reads.len() < BATCH_READS { Ok(()) } else { self.flush_reads() }
+        if self.reads.len() < BATCH_READS {
+            Ok(())
+        } else {
+            self.flush_reads()
+        }
     }
 
     pub(crate) fn finish(mut self) -> Result<(), JobError> {
@@ -99,12 +132,18 @@ impl<'a> Output<'a> {
             return Ok(());
         }
         reads.sort_unstable();
-        Ok(self.context.store().note_reads(self.context.lease(), &reads)?)
+        Ok(self
+            .context
+            .store()
+            .note_reads(self.context.lease(), &reads)?)
     }
 
     fn take_batch(&mut self) -> Batch {
         self.bytes = 0;
-        Batch { rows: std::mem::take(&mut self.rows), records: std::mem::take(&mut self.records) }
+        Batch {
+            rows: std::mem::take(&mut self.rows),
+            records: std::mem::take(&mut self.records),
+        }
     }
 
     /// Rows alone are made far faster than they are stored, so going on meanwhile would only keep other jobs from the lock.
@@ -116,14 +155,21 @@ impl<'a> Output<'a> {
     fn send_batch(&mut self) -> Result<(), JobError> {
         self.await_batch()?;
         let (job, batch) = (self.context.clone(), self.take_batch());
-        self.storing =
-            Some(thread::Builder::new().spawn(move || batch.store(&job)).map_err(JobError::temporary)?);
+        self.storing = Some(
+            thread::Builder::new()
+                .spawn(move || batch.store(&job))
+                .map_err(JobError::temporary)?,
+        );
         Ok(())
     }
 
     fn await_batch(&mut self) -> Result<(), JobError> {
-        let Some(storing) = self.storing.take() else { return Ok(()) };
-        Ok(storing.join().map_err(|_| JobError::permanent("storing its output panicked"))??)
+        let Some(storing) = self.storing.take() else {
+            return Ok(());
+        };
+        Ok(storing
+            .join()
+            .map_err(|_| JobError::permanent("storing its output panicked"))??)
     }
 }
 
@@ -143,6 +189,10 @@ impl Batch {
         if !self.rows.is_empty() {
             job.store().write(job.lease(), &self.rows)?;
         }
-        if self.records.is_empty() { Ok(()) } else { job.store().append(job.lease(), &self.records) }
+        if self.records.is_empty() {
+            Ok(())
+        } else {
+            job.store().append(job.lease(), &self.records)
+        }
     }
 }

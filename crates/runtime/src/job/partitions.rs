@@ -15,17 +15,28 @@ const REMEMBERED: usize = 100_000;
 
 impl JobContext {
     fn whole_previous(&self) -> Result<InputReader, JobError> {
-        Ok(InputReader::open(Arc::clone(&self.0.around.store), self.node(), self.0.job.base)?
-            .for_job(&self.0.life))
+        Ok(InputReader::open(
+            Arc::clone(&self.0.around.store),
+            self.node(),
+            self.0.job.base,
+        )?
+        .for_job(&self.0.life))
     }
 
     /// Before a partition is built: deletes the rows of other calendars, or those of a partition that is vacant.
     pub(crate) fn clear_partition(&self) -> Result<(), JobError> {
-        let Some((partition, _)) = self.partition() else { return Ok(()) };
-        let (whole, is_recut) = (self.whole_previous()?, !self.0.around.is_cut_as_declared(self.previous()));
+        let Some((partition, _)) = self.partition() else {
+            return Ok(());
+        };
+        let (whole, is_recut) = (
+            self.whole_previous()?,
+            !self.0.around.is_cut_as_declared(self.previous()),
+        );
         self.write(|output| match partition.is_vacant {
             _ if is_recut => whole.pages().try_for_each(|page| {
-                page?.into_iter().try_for_each(|entity| output.push(None, entity.key, None))
+                page?
+                    .into_iter()
+                    .try_for_each(|entity| output.push(None, entity.key, None))
             }),
             true => output.retain(|_| false),
             false => Ok(()),
@@ -34,8 +45,14 @@ impl JobContext {
 
     /// After the handler has run.
     pub(crate) fn assign_partitions(&self, outcome: &mut Outcome) -> Result<(), JobError> {
-        let (partitioning, before) = (self.0.around.partitioning(self.node()), self.previous().schema());
-        let is_table = matches!(self.0.around.project.product(self.node()), Some(Product::Table(_)));
+        let (partitioning, before) = (
+            self.0.around.partitioning(self.node()),
+            self.previous().schema(),
+        );
+        let is_table = matches!(
+            self.0.around.project.product(self.node()),
+            Some(Product::Table(_))
+        );
         if !is_table || partitioning.is_none() && before.partitioning.is_none() {
             return Ok(());
         }
@@ -49,7 +66,11 @@ impl JobContext {
         };
         if schema.partitioning != before.partitioning {
             self.whole_previous()?.pages().try_for_each(|page| {
-                sorter.sort(page?.into_iter().map(|entity| (entity.key, Some(entity.row))))
+                sorter.sort(
+                    page?
+                        .into_iter()
+                        .map(|entity| (entity.key, Some(entity.row))),
+                )
             })?;
         }
         let mut after = sorter.column.map(|_| Position::default());
@@ -58,9 +79,10 @@ impl JobContext {
             after = page.get(PAGE as usize - 1).map(|(position, _)| *position);
             sorter.sort(page.into_iter().map(|(_, change)| (change.key, change.row)))?;
         }
-        if let (Some(first), Some(column)) =
-            (sorter.unplaced.first(), partitioning.and_then(|own| own.column.as_ref()))
-        {
+        if let (Some(first), Some(column)) = (
+            sorter.unplaced.first(),
+            partitioning.and_then(|own| own.column.as_ref()),
+        ) {
             let count = sorter.unplaced.len();
             outcome.warnings.push(format!(
                 "`{column}` is no date or time in {count} of the rows, such as `{first}`; they are kept, in no partition, so only readers of the whole dataset see them"
@@ -76,15 +98,22 @@ fn column<'a>(
     schema: &Schema,
 ) -> Result<Option<(usize, &'a Partitioning)>, JobError> {
     let named = partitioning.and_then(|own| Some((own.column.as_ref()?, own)));
-    let Some((name, own)) = named.filter(|_| !schema.columns.is_empty()) else { return Ok(None) };
-    let known = schema.current_columns().map(|(_, column)| column.name.as_str());
+    let Some((name, own)) = named.filter(|_| !schema.columns.is_empty()) else {
+        return Ok(None);
+    };
+    let known = schema
+        .current_columns()
+        .map(|(_, column)| column.name.as_str());
     let missing = || {
         JobError::permanent(format!(
             "there is no column `{name}` to partition by; {}",
             suggestion(name, known)
         ))
     };
-    schema.place(name).map(|place| Some((place, own))).ok_or_else(missing)
+    schema
+        .place(name)
+        .map(|place| Some((place, own)))
+        .ok_or_else(missing)
 }
 
 struct Sorter<'a> {
@@ -101,7 +130,8 @@ impl Sorter<'_> {
             self.unplaced.remove(&key);
             let Some(row) = row else { continue };
             let partition = self.partition_of(&row);
-            self.unplaced.extend((partition.is_none() && self.column.is_some()).then(|| key.clone()));
+            self.unplaced
+                .extend((partition.is_none() && self.column.is_some()).then(|| key.clone()));
             keys.push((key, partition));
         }
         self.job.carry_on()?;
@@ -116,9 +146,11 @@ impl Sorter<'_> {
         if self.known.len() >= REMEMBERED {
             self.known.clear();
         }
-        self.known
-            .get(cell)
-            .copied()
-            .unwrap_or_else(|| *self.known.entry(cell.into()).or_insert(partitioning.calendar.of_cell(cell)))
+        self.known.get(cell).copied().unwrap_or_else(|| {
+            *self
+                .known
+                .entry(cell.into())
+                .or_insert(partitioning.calendar.of_cell(cell))
+        })
     }
 }

@@ -24,7 +24,9 @@ pub struct Withheld {
 impl InputReader {
     /// Whether its gate says `keep_last_good`.
     pub fn keeps_last_good(&self) -> bool {
-        self.gate.as_ref().is_some_and(|(gate, _)| gate.keeps_last_good)
+        self.gate
+            .as_ref()
+            .is_some_and(|(gate, _)| gate.keeps_last_good)
     }
 
     /// The check of its gate, if it has one.
@@ -37,7 +39,9 @@ impl InputReader {
         &self,
         mut take: impl FnMut(Vec<Withheld>) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
-        let Some((gate, version)) = &self.gate else { return Ok(()) };
+        let Some((gate, version)) = &self.gate else {
+            return Ok(());
+        };
         for page in Self::open(Arc::clone(&self.store), &gate.check, *version)?.pages() {
             let (keys, verdicts): (Vec<_>, Vec<_>) = page?
                 .into_iter()
@@ -48,7 +52,11 @@ impl InputReader {
             let each = keys.into_iter().zip(rows).zip(verdicts);
             take(
                 each.map(|((key, row), verdict)| {
-                    Ok(Withheld { key, row, verdict: Verdict::from_row(&verdict)? })
+                    Ok(Withheld {
+                        key,
+                        row,
+                        verdict: Verdict::from_row(&verdict)?,
+                    })
                 })
                 .collect::<Result<_, JobError>>()?,
             )?;
@@ -58,10 +66,20 @@ impl InputReader {
 
     /// A warning if its gate lets it through although the dataset fails as a whole, or has malformed rows.
     pub(super) fn waved_whole(&self) -> Result<Option<String>, JobError> {
-        let Some((gate, version)) = self.gate.as_ref().filter(|(gate, _)| gate.passes_failures()) else {
+        let Some((gate, version)) = self
+            .gate
+            .as_ref()
+            .filter(|(gate, _)| gate.passes_failures())
+        else {
             return Ok(None);
         };
-        let keys = Vec::from_iter(self.schema().flaws.iter().map(Flaw::place).chain([Verdict::WHOLE.into()]));
+        let keys = Vec::from_iter(
+            self.schema()
+                .flaws
+                .iter()
+                .map(Flaw::place)
+                .chain([Verdict::WHOLE.into()]),
+        );
         let failing = self
             .store
             .get(&gate.check, *version, &keys)?
@@ -82,7 +100,9 @@ impl InputReader {
 
     /// Counts what its gate holds back or waves through for the job's outcome, as reading all its [pages](Self::pages) does.
     pub fn take_stock(&self) -> Result<(), JobError> {
-        let Some((gate, version)) = &self.gate else { return Ok(()) };
+        let Some((gate, version)) = &self.gate else {
+            return Ok(());
+        };
         let (mut held, mut waved) = (0, 0);
         for page in Self::open(Arc::clone(&self.store), &gate.check, *version)?.pages() {
             for standing in page?
@@ -91,7 +111,11 @@ impl InputReader {
                 .map(|verdict| Standing::of(&verdict.row))
                 .filter(|&own| own != Standing::Passes)
             {
-                *if admits(gate, standing) { &mut waved } else { &mut held } += 1;
+                *if admits(gate, standing) {
+                    &mut waved
+                } else {
+                    &mut held
+                } += 1;
             }
         }
         self.held.fetch_max(held, Ordering::Relaxed);

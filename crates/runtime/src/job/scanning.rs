@@ -45,7 +45,9 @@ impl JobContext {
     pub fn take_lock(&self) -> Result<Self, JobError> {
         loop {
             match self.store().take_lock(self.lease())? {
-                Some(job) => return Self::open(job, self.0.around.clone(), self.0.life.clone(), false),
+                Some(job) => {
+                    return Self::open(job, self.0.around.clone(), self.0.life.clone(), false);
+                }
                 None => self.carry_on().map(|()| std::thread::sleep(POLL))?,
             }
         }

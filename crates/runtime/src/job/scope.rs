@@ -26,8 +26,10 @@ pub(super) fn input(
     input: &Input,
     life: &Arc<Life>,
 ) -> Result<InputReader, JobError> {
-    let (name, mut reader) =
-        (&input.dataset, InputReader::pinned(Arc::clone(&around.store), input, &spec.inputs)?.for_job(life));
+    let (name, mut reader) = (
+        &input.dataset,
+        InputReader::pinned(Arc::clone(&around.store), input, &spec.inputs)?.for_job(life),
+    );
     reader.range = spec.scope.ranges.get(name).copied();
     if reader.range.is_some() && !around.is_cut_as_declared(&reader) {
         return Err(JobError::permanent(format!(
@@ -49,14 +51,19 @@ pub(super) fn previous(around: &Surroundings, job: &Job) -> Result<InputReader, 
 impl JobContext {
     /// The partition that it builds, with its calendar.
     pub fn partition(&self) -> Option<(&Partition, &Calendar)> {
-        Some((self.0.job.spec.scope.partition.as_ref()?, &self.0.around.partitioning(self.node())?.calendar))
+        Some((
+            self.0.job.spec.scope.partition.as_ref()?,
+            &self.0.around.partitioning(self.node())?.calendar,
+        ))
     }
 
     /// What a key is [stored](crate::Output::put) as. In a partition it starts with that one's name, and gets it in
     /// front if need be, so that partitions cannot replace or delete each other's rows.
     pub fn stored_key(&self, key: String) -> String {
         match &self.0.job.spec.scope.partition {
-            Some(partition) if !key.starts_with(&partition.name) => format!("{}/{key}", partition.name),
+            Some(partition) if !key.starts_with(&partition.name) => {
+                format!("{}/{key}", partition.name)
+            }
             _ => key,
         }
     }
@@ -72,7 +79,11 @@ impl JobContext {
     /// # Errors
     /// If the handler did not [say](crate::Description::asks_completeness) that it asks, `dataset` is no input, or
     /// `upstream` is not upstream of it.
-    pub fn completeness(&self, dataset: &str, upstream: Option<&str>) -> Result<Option<Timestamp>, JobError> {
+    pub fn completeness(
+        &self,
+        dataset: &str,
+        upstream: Option<&str>,
+    ) -> Result<Option<Timestamp>, JobError> {
         let known = self.0.job.spec.scope.completeness.get(dataset);
         let known = known.ok_or_else(|| {
             JobError::permanent(format!(
@@ -80,9 +91,13 @@ impl JobContext {
                 self.node()
             ))
         })?;
-        let (Some(upstream), dag) = (upstream, self.0.around.project.dag()) else { return Ok(known.time()) };
+        let (Some(upstream), dag) = (upstream, self.0.around.project.dag()) else {
+            return Ok(known.time());
+        };
         if dag.leading_to(&[dataset.into()]).node(upstream).is_none() {
-            return Err(JobError::permanent(format!("{upstream} is not upstream of {dataset}")));
+            return Err(JobError::permanent(format!(
+                "{upstream} is not upstream of {dataset}"
+            )));
         }
         let above = dag.leading_to(&[upstream.into()]);
         Ok(known.only(|origin| above.node(origin).is_some()).time())

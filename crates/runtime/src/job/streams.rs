@@ -31,15 +31,31 @@ impl Stream<'_> {
     /// If the job is to stop, or the disk fails.
     pub fn put(&mut self, key: &str, row: Option<&Row>) -> Result<(), JobError> {
         self.job.carry_on()?;
-        let lengths =
-            [key.len() as u64, row.map_or(DELETED, |row| row.as_bytes().len() as u64)].map(u64::to_le_bytes);
-        let parts = [lengths.as_flattened(), key.as_bytes(), row.map_or(&[], Row::as_bytes)];
-        parts.into_iter().try_for_each(|part| self.spool.write_all(part)).map_err(spool_failed)
+        let lengths = [
+            key.len() as u64,
+            row.map_or(DELETED, |row| row.as_bytes().len() as u64),
+        ]
+        .map(u64::to_le_bytes);
+        let parts = [
+            lengths.as_flattened(),
+            key.as_bytes(),
+            row.map_or(&[], Row::as_bytes),
+        ];
+        parts
+            .into_iter()
+            .try_for_each(|part| self.spool.write_all(part))
+            .map_err(spool_failed)
     }
 
     fn pour(self, output: &mut Output<'_>) -> Result<Option<Value>, JobError> {
-        let mut file = self.spool.into_inner().map_err(|error| spool_failed(error.into_error()))?;
-        let mut spool = file.rewind().map(|()| BufReader::new(file)).map_err(spool_failed)?;
+        let mut file = self
+            .spool
+            .into_inner()
+            .map_err(|error| spool_failed(error.into_error()))?;
+        let mut spool = file
+            .rewind()
+            .map(|()| BufReader::new(file))
+            .map_err(spool_failed)?;
         while let Some((key, row)) = next_change(&mut spool).map_err(spool_failed)? {
             output.put(key, row)?;
         }
@@ -55,10 +71,16 @@ fn next_change(spool: &mut BufReader<File>) -> io::Result<Option<(String, Option
     spool.read_exact(lengths.as_flattened_mut())?;
     let [key, row] = lengths.map(u64::from_le_bytes).map(|length| {
         let mut bytes = Vec::new();
-        (length != DELETED).then(|| spool.take(length).read_to_end(&mut bytes).map(|_| bytes)).transpose()
+        (length != DELETED)
+            .then(|| spool.take(length).read_to_end(&mut bytes).map(|_| bytes))
+            .transpose()
     });
     let key = String::from_utf8(key?.unwrap_or_default()).map_err(io::Error::other)?;
-    Ok(Some((key, row?.map(|bytes| Row::from_bytes(bytes).ok_or(io::ErrorKind::InvalidData)).transpose()?)))
+    Ok(Some((
+        key,
+        row?.map(|bytes| Row::from_bytes(bytes).ok_or(io::ErrorKind::InvalidData))
+            .transpose()?,
+    )))
 }
 
 fn spool_failed(error: io::Error) -> JobError {
@@ -78,13 +100,18 @@ impl JobContext {
         names: &[String],
         mut load: impl FnMut(&mut Stream<'_>) -> Result<(), JobError>,
     ) -> Result<Outcome, JobError> {
-        let (is_backfill, health) = (matches!(self.task(), Task::Backfill(_)), self.state()?.agenda.streams);
+        let (is_backfill, health) = (
+            matches!(self.task(), Task::Backfill(_)),
+            self.state()?.agenda.streams,
+        );
         for gone in health.keys().filter(|&name| !names.contains(name)) {
             self.store().note_stream(self.lease(), gone, None)?;
         }
         // Another handler's cursor counts as none.
-        let mut cursors: BTreeMap<String, Value> =
-            self.cursor()?.and_then(|cursor| serde_json::from_value(cursor).ok()).unwrap_or_default();
+        let mut cursors: BTreeMap<String, Value> = self
+            .cursor()?
+            .and_then(|cursor| serde_json::from_value(cursor).ok())
+            .unwrap_or_default();
         let (scratch, mut errors) = (self.scratch()?, Vec::new());
         self.write(|output| {
             for name in names {
@@ -95,8 +122,14 @@ impl JobContext {
                     errors.push(self.trouble(name, resting));
                     continue;
                 }
-                let spool = BufWriter::new(tempfile::tempfile_in(scratch.path()).map_err(spool_failed)?);
-                let mut stream = Stream { name, cursor: cursors.get(name).cloned(), spool, job: self };
+                let spool =
+                    BufWriter::new(tempfile::tempfile_in(scratch.path()).map_err(spool_failed)?);
+                let mut stream = Stream {
+                    name,
+                    cursor: cursors.get(name).cloned(),
+                    spool,
+                    job: self,
+                };
                 let after = match load(&mut stream) {
                     Ok(()) => {
                         cursors.extend(stream.pour(output)?.map(|cursor| (name.clone(), cursor)));
@@ -107,7 +140,11 @@ impl JobContext {
                     }
                     Err(error) => {
                         // A program that was killed is this stream's failure, and no reason to run the job again at once.
-                        let error = if error.is_temporary() { JobError::temporary(error) } else { error };
+                        let error = if error.is_temporary() {
+                            JobError::temporary(error)
+                        } else {
+                            error
+                        };
                         let error = error.reworded(|cause| self.redact(cause));
                         Some(StreamHealth::after_failure(before, error, self.now()))
                     }
@@ -120,11 +157,14 @@ impl JobContext {
             Ok(())
         })?;
         let mut outcome = Outcome::default();
-        (outcome.warnings, outcome.is_partial) =
-            (errors.iter().map(JobError::to_string).collect(), !errors.is_empty());
+        (outcome.warnings, outcome.is_partial) = (
+            errors.iter().map(JobError::to_string).collect(),
+            !errors.is_empty(),
+        );
         if errors.len() == names.len()
-            && let Some(error) =
-                errors.into_iter().max_by_key(|error| (error.is_temporary(), error.code().is_some()))
+            && let Some(error) = errors
+                .into_iter()
+                .max_by_key(|error| (error.is_temporary(), error.code().is_some()))
         {
             return Err(error.reworded(|_| outcome.warnings.join("; ")));
         }

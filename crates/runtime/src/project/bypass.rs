@@ -17,7 +17,11 @@ struct Edge<'a> {
 impl Edge<'_> {
     /// The check of the edge's gate, if that gate can stop rows.
     fn check(&self) -> Option<&str> {
-        let gate = self.input.gate.as_ref().filter(|gate| gate.on_failure != OnFailure::Warn)?;
+        let gate = self
+            .input
+            .gate
+            .as_ref()
+            .filter(|gate| gate.on_failure != OnFailure::Warn)?;
         Some(&gate.check)
     }
 
@@ -29,21 +33,44 @@ impl Edge<'_> {
 /// The edges that carry rows, by the dataset that they come from.
 type Edges<'a> = BTreeMap<&'a str, Vec<Edge<'a>>>;
 
-pub(super) fn check(declared: &[Declared], dag: &Dag, blame: Blame<'_>) -> Result<(), ProjectError> {
+pub(super) fn check(
+    declared: &[Declared],
+    dag: &Dag,
+    blame: Blame<'_>,
+) -> Result<(), ProjectError> {
     let edges = row_edges(declared, dag);
     for (&dataset, outgoing) in &edges {
-        let Some(check) = outgoing.iter().find_map(Edge::check) else { continue };
+        let Some(check) = outgoing.iter().find_map(Edge::check) else {
+            continue;
+        };
         if !outgoing.iter().any(Edge::is_open) {
             continue;
         }
-        let behind_gate = follow(&edges, outgoing.iter().filter(|edge| edge.check().is_some()), |_| true);
+        let behind_gate = follow(
+            &edges,
+            outgoing.iter().filter(|edge| edge.check().is_some()),
+            |_| true,
+        );
         let behind_gate = HashSet::<&str>::from_iter(behind_gate.iter().map(|edge| edge.reader));
-        let ungated = follow(&edges, outgoing.iter().filter(|edge| edge.is_open()), |edge| edge.is_open());
-        let Some(bypass) = ungated.iter().find(|edge| behind_gate.contains(edge.reader)) else { continue };
+        let ungated = follow(
+            &edges,
+            outgoing.iter().filter(|edge| edge.is_open()),
+            |edge| edge.is_open(),
+        );
+        let Some(bypass) = ungated
+            .iter()
+            .find(|edge| behind_gate.contains(edge.reader))
+        else {
+            continue;
+        };
 
         let reader = bypass.reader;
         let input = &bypass.input.dataset;
-        let path = if input == dataset { "directly".to_owned() } else { format!("through `{input}`") };
+        let path = if input == dataset {
+            "directly".to_owned()
+        } else {
+            format!("through `{input}`")
+        };
         let cause = format!(
             "`{reader}` reads `{dataset}` through a gate, and also {path} with no gate, so rows that fail \
              `{check}` would reach it; gate that path too, or if you mean to, give `{reader}` \
@@ -65,9 +92,15 @@ fn row_edges<'a>(declared: &'a [Declared], dag: &'a Dag) -> Edges<'a> {
             node.description.reads.contains(&input.dataset)
                 || node.description.reads_all_inputs && node.inputs.contains_key(&input.dataset)
         };
-        let inputs = dag.node(&node.name).into_iter().flat_map(|wired| &wired.inputs);
+        let inputs = dag
+            .node(&node.name)
+            .into_iter()
+            .flat_map(|wired| &wired.inputs);
         for input in inputs.filter(is_read) {
-            edges.entry(&input.dataset).or_default().push(Edge { reader: &node.name, input });
+            edges.entry(&input.dataset).or_default().push(Edge {
+                reader: &node.name,
+                input,
+            });
         }
     }
     edges
@@ -84,7 +117,13 @@ fn follow<'a>(
     let mut next = 0;
     while let Some(reader) = reached.get(next).map(|edge| edge.reader) {
         if visited.insert(reader) {
-            reached.extend(edges.get(reader).into_iter().flatten().filter(|edge| is_allowed(edge)));
+            reached.extend(
+                edges
+                    .get(reader)
+                    .into_iter()
+                    .flatten()
+                    .filter(|edge| is_allowed(edge)),
+            );
         }
         next += 1;
     }

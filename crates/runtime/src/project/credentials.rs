@@ -5,8 +5,14 @@ use plimsoll_contract::fold_name;
 /// Words that mean nothing else.
 const PLAIN_WORDS: [&str; 4] = ["credential", "password", "secret", "token"];
 /// Other endings that leave no doubt.
-const PLAIN_ENDINGS: [&str; 6] =
-    ["accesskey", "apikey", "authorization", "passwd", "signature", "subscriptionkey"];
+const PLAIN_ENDINGS: [&str; 6] = [
+    "accesskey",
+    "apikey",
+    "authorization",
+    "passwd",
+    "signature",
+    "subscriptionkey",
+];
 /// Names that leave no doubt only when they stand alone.
 const PLAIN_NAMES: [&str; 3] = ["auth", "cookie", "sig"];
 /// Words that also name data, as in `sort_key`.
@@ -31,7 +37,8 @@ impl CredentialName {
         let name = fold_name(name);
         let ends_in = |words: &[&str]| words.iter().any(|word| name.ends_with(word));
         let contains = |words: &[&str]| words.iter().any(|word| name.contains(word));
-        if ends_in(&PLAIN_WORDS) || ends_in(&PLAIN_ENDINGS) || PLAIN_NAMES.contains(&name.as_str()) {
+        if ends_in(&PLAIN_WORDS) || ends_in(&PLAIN_ENDINGS) || PLAIN_NAMES.contains(&name.as_str())
+        {
             Self::Certain
         } else if contains(&PLAIN_WORDS) || ends_in(&AMBIGUOUS_WORDS) {
             Self::Likely

@@ -46,12 +46,15 @@ impl Document {
 
     /// An error at the line of a key. A `.` leads into a key, and a number into a list.
     pub fn error(&self, key: &str, cause: impl ToString) -> ProjectError {
-        self.yaml.fault_at(&Vec::from_iter(key.split('.')), cause.to_string()).in_file(&self.file)
+        self.yaml
+            .fault_at(&Vec::from_iter(key.split('.')), cause.to_string())
+            .in_file(&self.file)
     }
 
     /// Its keys that are none of `used`, and lead to none. Both are written with `.`, and `used` leaves out the numbers in lists.
     pub fn keys_beyond(&self, used: &[&str]) -> Vec<String> {
-        let (mut found, mut waiting) = (Vec::new(), vec![(String::new(), String::new(), &self.yaml)]);
+        let (mut found, mut waiting) =
+            (Vec::new(), vec![(String::new(), String::new(), &self.yaml)]);
         while let Some((path, pattern, yaml)) = waiting.pop() {
             waiting.extend(
                 yaml.items()
@@ -60,9 +63,12 @@ impl Document {
                     .map(|(n, item)| (format!("{path}{n}."), pattern.clone(), item)),
             );
             for (key, value) in yaml.entries().unwrap_or_default() {
-                let [path, pattern] =
-                    [&path, &pattern].map(|start| format!("{start}{}", key.text().unwrap_or_default()));
-                if used.iter().any(|own| own.starts_with(&format!("{pattern}."))) {
+                let [path, pattern] = [&path, &pattern]
+                    .map(|start| format!("{start}{}", key.text().unwrap_or_default()));
+                if used
+                    .iter()
+                    .any(|own| own.starts_with(&format!("{pattern}.")))
+                {
                     waiting.push((path + ".", pattern + ".", value));
                 } else if !used.contains(&pattern.as_str()) {
                     found.push(path);
@@ -98,12 +104,18 @@ impl Expansion<'_> {
     /// # Errors
     /// If it cannot be read or parsed.
     pub fn document(&self, file: &Path) -> Result<Document, ProjectError> {
-        let unreadable =
-            |cause: io::Error| ProjectError { file: file.into(), line: None, cause: cause.to_string() };
+        let unreadable = |cause: io::Error| ProjectError {
+            file: file.into(),
+            line: None,
+            cause: cause.to_string(),
+        };
         let text = decode(file, &self.read(file).map_err(unreadable)?)?;
         let variable = |name: &str| {
-            let written = || (!text.contains(&format!("${{{name}:-"))).then(|| format!("${{{name}}}"));
-            self.gatherer.variable(name, self.variables).or_else(written)
+            let written =
+                || (!text.contains(&format!("${{{name}:-"))).then(|| format!("${{{name}}}"));
+            self.gatherer
+                .variable(name, self.variables)
+                .or_else(written)
         };
         Ok(Document {
             file: file.into(),
@@ -122,13 +134,19 @@ impl Expansion<'_> {
     /// Says what someone should look at.
     pub fn warn(&mut self, warning: impl ToString) {
         let warning = warning.to_string();
-        self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
+        self.warnings
+            .extend((!self.warnings.contains(&warning)).then_some(warning));
     }
 
     /// Adds a node with a handler of its own, whose logic is what that describes. `keys` are those that any node may have.
     pub fn add(&mut self, name: &str, kind: &str, handler: Arc<dyn Handler>, keys: &Value) {
         let (file, node) = (self.section.file.clone(), self.section.yaml.holding(keys));
-        self.nodes.push(Filed { name: name.into(), file, node, given: Some((kind.into(), handler)) });
+        self.nodes.push(Filed {
+            name: name.into(),
+            file,
+            node,
+            given: Some((kind.into(), handler)),
+        });
     }
 
     /// Adds a node whose options are these keys of a document, and then those of `more` that it lacks.
@@ -140,13 +158,24 @@ impl Expansion<'_> {
         more: &Value,
         keys: &Value,
     ) {
-        let options = from.yaml.without(&from.keys_beyond(kept)).and(from.yaml.holding(more));
+        let options = from
+            .yaml
+            .without(&from.keys_beyond(kept))
+            .and(from.yaml.holding(more));
         let node = Yaml::map([(kind, options)]).and(from.yaml.holding(keys));
-        self.nodes.push(Filed { name: name.into(), file: from.file.clone(), node, given: None });
+        self.nodes.push(Filed {
+            name: name.into(),
+            file: from.file.clone(),
+            node,
+            given: None,
+        });
     }
 
     /// A value as a document in the place of the section.
     pub fn holding(&self, value: &Value) -> Document {
-        Document { file: self.section.file.clone(), yaml: self.section.yaml.holding(value) }
+        Document {
+            file: self.section.file.clone(),
+            yaml: self.section.yaml.holding(value),
+        }
     }
 }

@@ -27,13 +27,16 @@ impl Home {
         // As a path, each machine would get a store of its own, with the password in its name.
         let is_slip = text.starts_with("postgres:")
             || text.starts_with("postgresql:")
-            || text
-                .split(' ')
-                .any(|word| ["host=", "dbname=", "password="].iter().any(|key| word.starts_with(key)));
+            || text.split(' ').any(|word| {
+                ["host=", "dbname=", "password="]
+                    .iter()
+                    .any(|key| word.starts_with(key))
+            });
         match text.split_once("://") {
             None if !text.is_empty() && !is_slip => Ok(Self::File(folder.join(text))),
             Some(("postgres" | "postgresql", _)) => {
-                PostgresUrl::new(text, None, |path| folder.join(path)).map(|url| Self::Postgres(url.into()))
+                PostgresUrl::new(text, None, |path| folder.join(path))
+                    .map(|url| Self::Postgres(url.into()))
             }
             _ => Err("the store must be the path of a SQLite file, or a postgres:// URL".into()),
         }

@@ -58,17 +58,34 @@ struct Offsets {
 pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fault> {
     let (mut inputs, mut logic) = (BTreeMap::new(), BTreeMap::new());
     for (name, yaml) in node.get("inputs").map_or(Ok(&[][..]), Yaml::entries)? {
-        let (name, options) = (name.text().unwrap_or_default(), yaml.read::<InputOptions>()?);
+        let (name, options) = (
+            name.text().unwrap_or_default(),
+            yaml.read::<InputOptions>()?,
+        );
         let gate = options.gate.map(GateOptions::into_gate).transpose();
-        let mut input = Input::new(name, gate.map_err(|cause| yaml.fault_at(&["gate", "tolerate"], cause))?);
-        (input.policy, input.waits_for_close) =
-            (options.invalidate, options.open_period == Some(OpenPeriod::Wait));
+        let mut input = Input::new(
+            name,
+            gate.map_err(|cause| yaml.fault_at(&["gate", "tolerate"], cause))?,
+        );
+        (input.policy, input.waits_for_close) = (
+            options.invalidate,
+            options.open_period == Some(OpenPeriod::Wait),
+        );
         input.is_meant_ungated = options.ungated;
         input.reach = yaml.get("partitions").map_or(Ok(input.reach), reach)?;
-        (input.hold, input.initial_hold) =
-            (yaml.get("completeness").map_or(Ok(None), hold)?, options.initial_completeness.0);
-        if yaml.entries()?.iter().any(|(key, _)| !NOT_LOGIC.contains(&key.text().unwrap_or_default())) {
-            logic.insert(name, format!("{name}{}", yaml.without(&NOT_LOGIC).canonical()));
+        (input.hold, input.initial_hold) = (
+            yaml.get("completeness").map_or(Ok(None), hold)?,
+            options.initial_completeness.0,
+        );
+        if yaml
+            .entries()?
+            .iter()
+            .any(|(key, _)| !NOT_LOGIC.contains(&key.text().unwrap_or_default()))
+        {
+            logic.insert(
+                name,
+                format!("{name}{}", yaml.without(&NOT_LOGIC).canonical()),
+            );
         }
         inputs.insert(name.into(), input);
     }
@@ -77,7 +94,10 @@ pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fau
 
 fn reach(yaml: &Yaml) -> Result<Reach, Fault> {
     if yaml.text().is_some() {
-        return match yaml.read().map_err(|fault| fault.and("or a range such as `{ from: -6, to: 0 }`"))? {
+        return match yaml
+            .read()
+            .map_err(|fault| fault.and("or a range such as `{ from: -6, to: 0 }`"))?
+        {
             NamedReach::Same => Ok(Reach::Range(0, 0)),
             NamedReach::All => Ok(Reach::All),
         };
@@ -85,11 +105,14 @@ fn reach(yaml: &Yaml) -> Result<Reach, Fault> {
     let Offsets { from, to } = yaml.read()?;
     match [from, to].map(i16::try_from) {
         [Ok(from), Ok(to)] if from <= to => Ok(Reach::Range(from, to)),
-        [Ok(_), Ok(_)] => {
-            Err(yaml
-                .fault_at(&["from"], "`from` must not be after `to`; earlier partitions are negative".into()))
-        }
-        _ => Err(yaml.fault_at(&[], format!("a range reaches at most {} partitions either way", i16::MAX))),
+        [Ok(_), Ok(_)] => Err(yaml.fault_at(
+            &["from"],
+            "`from` must not be after `to`; earlier partitions are negative".into(),
+        )),
+        _ => Err(yaml.fault_at(
+            &[],
+            format!("a range reaches at most {} partitions either way", i16::MAX),
+        )),
     }
 }
 
@@ -103,7 +126,9 @@ fn hold(yaml: &Yaml) -> Result<Option<Vec<String>>, Fault> {
     }
 }
 
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<GateOptions>, D::Error> {
+fn present<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<GateOptions>, D::Error> {
     GateOptions::deserialize(deserializer).map(Some)
 }
 
@@ -122,11 +147,15 @@ impl GateOptions {
     fn into_gate(self) -> Result<Gate, String> {
         let mut gate = match (self.on_failure, self.tolerate) {
             (Mode::Block, _) => Gate::new(self.check, OnFailure::Block),
-            (_, Some(_)) => return Err("only a gate with `on_failure: block` can tolerate failures".into()),
+            (_, Some(_)) => {
+                return Err("only a gate with `on_failure: block` can tolerate failures".into());
+            }
             (Mode::Quarantine, _) => Gate::new(self.check, OnFailure::Quarantine),
             (Mode::Warn, _) => Gate::new(self.check, OnFailure::Warn),
         };
-        gate.tolerance = self.tolerate.map_or(gate.tolerance, |tolerance| tolerance.0);
+        gate.tolerance = self
+            .tolerate
+            .map_or(gate.tolerance, |tolerance| tolerance.0);
         gate.keeps_last_good = self.keep_last_good;
         if gate.keeps_last_good && gate.on_failure != OnFailure::Quarantine {
             return Err("only a gate with `on_failure: quarantine` can `keep_last_good`".into());

@@ -27,9 +27,22 @@ impl LiveProject {
     /// As [`Project::load`].
     pub fn load(path: impl AsRef<Path>, registry: Registry) -> Result<Self, ProjectError> {
         let gatherer = Gatherer::default();
-        let current = RwLock::new(Arc::new(Project::gather(path.as_ref(), &registry, &gatherer)?));
-        let watch = Watch { loaded: gatherer.stamps.take(), seen: Stamps::new(), fault: None };
-        Ok(Self { path: path.as_ref().into(), registry, current, watch: Mutex::new(watch) })
+        let current = RwLock::new(Arc::new(Project::gather(
+            path.as_ref(),
+            &registry,
+            &gatherer,
+        )?));
+        let watch = Watch {
+            loaded: gatherer.stamps.take(),
+            seen: Stamps::new(),
+            fault: None,
+        };
+        Ok(Self {
+            path: path.as_ref().into(),
+            registry,
+            current,
+            watch: Mutex::new(watch),
+        })
     }
 
     /// The last version that was sound.
@@ -43,15 +56,20 @@ impl LiveProject {
 
     /// What is wrong with the files as they now are, if anything is.
     pub fn fault(&self) -> Option<String> {
-        self.watch.lock().unwrap_or_else(PoisonError::into_inner).fault.clone()
+        self.watch
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .fault
+            .clone()
     }
 
     /// Loads it again if its files have changed, and have stayed so since the call before: half a file may parse, and
     /// lack its gates. It blocks.
     pub fn refresh(&self) {
         let mut watch = self.watch.lock().unwrap_or_else(PoisonError::into_inner);
-        let look =
-            |stamps: &Stamps| Stamps::from_iter(stamps.keys().map(|path| (path.clone(), Stamp::of(path))));
+        let look = |stamps: &Stamps| {
+            Stamps::from_iter(stamps.keys().map(|path| (path.clone(), Stamp::of(path))))
+        };
         let now = look(&watch.loaded);
         if now == watch.loaded || now != std::mem::replace(&mut watch.seen, now.clone()) {
             return;
@@ -81,22 +99,29 @@ impl LiveProject {
     /// # Errors
     /// If it is now broken. The last sound version stays.
     pub fn reload(&self) -> Result<(), String> {
-        let (mut watch, gatherer) =
-            (self.watch.lock().unwrap_or_else(PoisonError::into_inner), Gatherer::default());
+        let (mut watch, gatherer) = (
+            self.watch.lock().unwrap_or_else(PoisonError::into_inner),
+            Gatherer::default(),
+        );
         self.take_up(self.load_again(&gatherer)?);
         (watch.loaded, watch.fault) = (gatherer.stamps.take(), None);
         Ok(())
     }
 
     fn load_again(&self, gatherer: &Gatherer) -> Result<Project, String> {
-        let project =
-            Project::gather(&self.path, &self.registry, gatherer).map_err(|error| error.to_string())?;
+        let project = Project::gather(&self.path, &self.registry, gatherer)
+            .map_err(|error| error.to_string())?;
         let is_home = project.home() == self.current().home();
-        is_home.then_some(project).ok_or_else(|| "a new `store` or `account` needs a restart".into())
+        is_home
+            .then_some(project)
+            .ok_or_else(|| "a new `store` or `account` needs a restart".into())
     }
 
     fn take_up(&self, project: Project) {
-        tracing::info!(project = project.name(), "the project was edited, and its graph is rebuilt");
+        tracing::info!(
+            project = project.name(),
+            "the project was edited, and its graph is rebuilt"
+        );
         *self.current.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(project);
     }
 }

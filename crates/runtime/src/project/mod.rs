@@ -47,7 +47,15 @@ use crate::yaml::{Fault, Variables, Yaml};
 use crate::{Handler, Product, Registry, Setup, Table, departures, suggestion};
 
 const FILE_NAME: &str = "plimsoll.yaml";
-const HEADER_KEYS: [&str; 7] = ["name", "account", "namespace", "store", "retention", "workers", "nodes"];
+const HEADER_KEYS: [&str; 7] = [
+    "name",
+    "account",
+    "namespace",
+    "store",
+    "retention",
+    "workers",
+    "nodes",
+];
 
 /// A project file, with a handler made for each node and the graph inferred from them.
 pub struct Project {
@@ -108,27 +116,50 @@ impl Project {
     /// jobs while the file is broken.
     pub fn as_last_served(path: impl AsRef<Path>) -> Option<Self> {
         let note = served_note(&file_at(path.as_ref()));
-        Self::parse(&note, &std::fs::read_to_string(&note).ok()?, &Registry::new(), &|_| None).ok()
+        Self::parse(
+            &note,
+            &std::fs::read_to_string(&note).ok()?,
+            &Registry::new(),
+            &|_| None,
+        )
+        .ok()
     }
 
     pub(crate) fn note_as_served(&self) -> std::io::Result<()> {
         // A URL may have a password.
-        let Home::File(store) = &self.store else { return Ok(()) };
-        let (note, store, account) = (served_note(&self.snapshot.file), resolve(store), &self.account);
-        note.parent().map_or(Ok(()), plimsoll_store::create_private_folder)?;
+        let Home::File(store) = &self.store else {
+            return Ok(());
+        };
+        let (note, store, account) = (
+            served_note(&self.snapshot.file),
+            resolve(store),
+            &self.account,
+        );
+        note.parent()
+            .map_or(Ok(()), plimsoll_store::create_private_folder)?;
         std::fs::write(
             note,
-            serde_json::json!({ "name": account, "store": store.to_string_lossy(), "nodes": {} }).to_string(),
+            serde_json::json!({ "name": account, "store": store.to_string_lossy(), "nodes": {} })
+                .to_string(),
         )
     }
 
     fn gather(path: &Path, registry: &Registry, gatherer: &Gatherer) -> Result<Self, ProjectError> {
         let file = &file_at(path);
-        Self::build(file, &gatherer.read_text(file)?, registry, &|name| env::var(name).ok(), gatherer)
+        Self::build(
+            file,
+            &gatherer.read_text(file)?,
+            registry,
+            &|name| env::var(name).ok(),
+            gatherer,
+        )
     }
 
     pub(crate) fn restore(snapshot: &Snapshot, registry: &Registry) -> Result<Self, ProjectError> {
-        let gatherer = Gatherer { snapshot: snapshot.clone().into(), ..Gatherer::default() };
+        let gatherer = Gatherer {
+            snapshot: snapshot.clone().into(),
+            ..Gatherer::default()
+        };
         Self::build(
             &snapshot.file,
             &snapshot.text,
@@ -152,25 +183,42 @@ impl Project {
         let error = |keys: &[&str], cause: String| root.fault_at(keys, cause).in_file(file);
         let folder = file.parent().unwrap_or(Path::new(""));
 
-        let slug = header.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
-        let namespace = header.namespace.unwrap_or_else(|| format!("urn:plimsoll:{slug}:"));
-        let is_iri =
-            namespace.contains(':') && !namespace.contains(|c: char| c <= ' ' || "<>\"{}|^`\\".contains(c));
+        let slug = header
+            .name
+            .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        let namespace = header
+            .namespace
+            .unwrap_or_else(|| format!("urn:plimsoll:{slug}:"));
+        let is_iri = namespace.contains(':')
+            && !namespace.contains(|c: char| c <= ' ' || "<>\"{}|^`\\".contains(c));
         if !is_iri || !namespace.ends_with(['/', '#', ':', '_']) {
             return Err(error(
                 &["namespace"],
                 "the namespace must be an IRI that ends with `/`, `#`, `:` or `_`".into(),
             ));
         }
-        let store = Home::parse(header.store.as_deref().unwrap_or(".plimsoll/state.db"), folder)
-            .map_err(|cause| error(&["store"], cause))?;
+        let store = Home::parse(
+            header.store.as_deref().unwrap_or(".plimsoll/state.db"),
+            folder,
+        )
+        .map_err(|cause| error(&["store"], cause))?;
 
-        let (mut filed, mut warnings) =
-            (folders::read(&root, file, registry, gatherer, variables)?, Vec::new());
-        for (key, expand, yaml) in
-            registry.expansions.iter().filter_map(|(key, own)| Some((key, own, root.get(key)?)))
+        let (mut filed, mut warnings) = (
+            folders::read(&root, file, registry, gatherer, variables)?,
+            Vec::new(),
+        );
+        for (key, expand, yaml) in registry
+            .expansions
+            .iter()
+            .filter_map(|(key, own)| Some((key, own, root.get(key)?)))
         {
-            let (section, nodes) = (Document { file: file.into(), yaml: yaml.clone() }, &mut filed);
+            let (section, nodes) = (
+                Document {
+                    file: file.into(),
+                    yaml: yaml.clone(),
+                },
+                &mut filed,
+            );
             let expansion = &mut Expansion {
                 section,
                 namespace: &namespace,
@@ -183,16 +231,28 @@ impl Project {
         }
         if root.get("nodes").is_none()
             && filed.is_empty()
-            && !registry.expansions.keys().any(|key| root.get(key).is_some())
+            && !registry
+                .expansions
+                .keys()
+                .any(|key| root.get(key).is_some())
         {
             return Err(error(&[], "the key `nodes` is missing".into()));
         }
-        let entries =
-            root.get("nodes").map_or(Ok(&[][..]), Yaml::entries).map_err(|fault| fault.in_file(file))?;
-        let entries = entries.iter().map(|(key, node)| (key.text().unwrap_or_default(), file, node, None));
-        let entries = Vec::from_iter(entries.chain(
-            filed.iter().map(|own| (own.name.as_str(), own.file.as_path(), &own.node, own.given.as_ref())),
-        ));
+        let entries = root
+            .get("nodes")
+            .map_or(Ok(&[][..]), Yaml::entries)
+            .map_err(|fault| fault.in_file(file))?;
+        let entries = entries
+            .iter()
+            .map(|(key, node)| (key.text().unwrap_or_default(), file, node, None));
+        let entries = Vec::from_iter(entries.chain(filed.iter().map(|own| {
+            (
+                own.name.as_str(),
+                own.file.as_path(),
+                &own.node,
+                own.given.as_ref(),
+            )
+        })));
         let (mut declared, names) = (Vec::new(), entries.iter().map(|(name, ..)| *name).collect());
         let mut taken = HashSet::new();
         for (name, file, node, given) in entries {
@@ -205,7 +265,9 @@ impl Project {
             if name.contains('/') {
                 return Err(error(
                     &["nodes", name],
-                    format!("`{name}` would write another account's data, and accounts share nothing"),
+                    format!(
+                        "`{name}` would write another account's data, and accounts share nothing"
+                    ),
                 ));
             }
             if !is_node_name(name) {
@@ -229,15 +291,23 @@ impl Project {
             };
             declared.push(node::declare(name, setup, given)?);
         }
-        let (snapshot, tables) = (Snapshot::of(file, text, gatherer), wiring::tables(&declared));
-        for fault in declared.iter_mut().filter_map(|node| node.description.fault.as_mut()) {
+        let (snapshot, tables) = (
+            Snapshot::of(file, text, gatherer),
+            wiring::tables(&declared),
+        );
+        for fault in declared
+            .iter_mut()
+            .filter_map(|node| node.description.fault.as_mut())
+        {
             *fault = snapshot.redact(fault);
         }
-        let blame =
-            |keys: &[&str], cause| match filed.iter().find(|own| keys.first() == Some(&own.name.as_str())) {
-                Some(own) => own.node.fault_at(&keys[1..], cause).in_file(&own.file),
-                None => error(&[&["nodes"], keys].concat(), cause),
-            };
+        let blame = |keys: &[&str], cause| match filed
+            .iter()
+            .find(|own| keys.first() == Some(&own.name.as_str()))
+        {
+            Some(own) => own.node.fault_at(&keys[1..], cause).in_file(&own.file),
+            None => error(&[&["nodes"], keys].concat(), cause),
+        };
         views::see_through(&mut declared, &blame)?;
         let dag = wiring::connect(&declared, &tables, &blame)?;
         edges::check(&dag, &blame)?;
@@ -251,7 +321,10 @@ impl Project {
             name: header.name,
             store,
             dag: Arc::new(dag),
-            nodes: declared.into_iter().map(|node| (node.name.clone(), node)).collect(),
+            nodes: declared
+                .into_iter()
+                .map(|node| (node.name.clone(), node))
+                .collect(),
             tables,
             sections,
             warnings: warnings.iter().map(|own| snapshot.redact(own)).collect(),
@@ -264,7 +337,10 @@ impl Project {
 
     /// Says that other projects use the same account. Their nodes are then not taken to have left this one.
     pub fn sharing_account(self) -> Self {
-        Self { shares_account: true, ..self }
+        Self {
+            shares_account: true,
+            ..self
+        }
     }
 
     /// Its name.
@@ -338,7 +414,9 @@ impl Project {
 
     /// Whether a node reads other nodes' records.
     pub(crate) fn subscribes(&self, node: &str) -> bool {
-        self.nodes.get(node).is_some_and(|node| node.description.subscribes.is_some())
+        self.nodes
+            .get(node)
+            .is_some_and(|node| node.description.subscribes.is_some())
     }
 
     /// What a node's dataset holds.
@@ -376,13 +454,19 @@ impl Project {
     /// # Errors
     /// If the store cannot be opened, or has the project's state under an earlier name.
     pub fn open_store(&self, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, StoreError> {
-        let store = self.store.open(&self.account, Arc::clone(&clock))?.with_retention(self.retention);
+        let store = self
+            .store
+            .open(&self.account, Arc::clone(&clock))?
+            .with_retention(self.retention);
         if self.has_store_to_itself
             && let Some(old) = store.likely_former_account(|node| self.nodes.contains_key(node))?
         {
             let states = self.store.open(&old, clock)?.nodes(Revision::default())?;
             if !states.values().all(departures::is_reproducible) {
-                return Err(StoreError::RenamedProject { old, new: self.account.clone() });
+                return Err(StoreError::RenamedProject {
+                    old,
+                    new: self.account.clone(),
+                });
             }
         }
         Ok(Arc::new(store))
@@ -395,12 +479,16 @@ impl Project {
 
     /// Whether a node reads the rows that its gate holds back.
     pub fn reads_quarantine(&self, node: &str) -> bool {
-        self.nodes.get(node).is_some_and(|node| node.description.reads_quarantine.is_some())
+        self.nodes
+            .get(node)
+            .is_some_and(|node| node.description.reads_quarantine.is_some())
     }
 
     /// Whether a node can load the past, a part at a time.
     pub fn backfills(&self, node: &str) -> bool {
-        self.nodes.get(node).is_some_and(|node| node.description.backfills)
+        self.nodes
+            .get(node)
+            .is_some_and(|node| node.description.backfills)
     }
 
     pub(crate) fn handler(&self, node: &str) -> Option<Arc<dyn Handler>> {
@@ -414,11 +502,16 @@ impl Project {
 
     /// Whether a node deletes the rows that have gone from what it reads.
     pub fn tracks_deletions(&self, node: &str) -> bool {
-        self.nodes.get(node).is_none_or(|node| node.tracks_deletions)
+        self.nodes
+            .get(node)
+            .is_none_or(|node| node.tracks_deletions)
     }
 
     pub(crate) fn limits(&self, node: &str) -> Limits {
-        self.nodes.get(node).map(|node| node.limits).unwrap_or_default()
+        self.nodes
+            .get(node)
+            .map(|node| node.limits)
+            .unwrap_or_default()
     }
 
     /// What no running process can change: its store and its account.
@@ -441,16 +534,24 @@ impl Project {
 
 /// Whether a node may have this name: letters, digits, `_` and `-`.
 pub fn is_node_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || c == '_' || c == '-')
 }
 
 /// Refuses unknown top-level keys too.
 fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Section>, Fault> {
     let mut sections = BTreeMap::new();
     let known = || {
-        let registered =
-            registry.sections.keys().chain(registry.folders.keys()).chain(registry.expansions.keys());
-        HEADER_KEYS.into_iter().chain(registered.map(String::as_str))
+        let registered = registry
+            .sections
+            .keys()
+            .chain(registry.folders.keys())
+            .chain(registry.expansions.keys());
+        HEADER_KEYS
+            .into_iter()
+            .chain(registered.map(String::as_str))
     };
     for (key, section) in root.entries()? {
         let key = key.text().unwrap_or_default();
@@ -458,20 +559,31 @@ fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Se
             sections.insert(key.into(), read(section)?);
         } else if !known().any(|own| own == key) {
             if key == "temporal" {
-                return Err(root
-                    .fault_at(&[key], "this program was built without the cargo feature `temporal`".into()));
+                return Err(root.fault_at(
+                    &[key],
+                    "this program was built without the cargo feature `temporal`".into(),
+                ));
             }
-            return Err(root.fault_at(&[key], format!("unknown key `{key}`; {}", suggestion(key, known()))));
+            return Err(root.fault_at(
+                &[key],
+                format!("unknown key `{key}`; {}", suggestion(key, known())),
+            ));
         }
     }
     Ok(sections)
 }
 
 fn file_at(path: &Path) -> PathBuf {
-    let file = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
+    let file = if path.is_dir() {
+        path.join(FILE_NAME)
+    } else {
+        path.into()
+    };
     file.strip_prefix(".").unwrap_or(&file).into()
 }
 
 fn served_note(file: &Path) -> PathBuf {
-    file.with_file_name(".plimsoll").join(file.file_name().unwrap_or_default()).with_added_extension("served")
+    file.with_file_name(".plimsoll")
+        .join(file.file_name().unwrap_or_default())
+        .with_added_extension("served")
 }

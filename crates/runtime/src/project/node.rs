@@ -54,12 +54,16 @@ fn identity(description: &Description, folder: &Path) -> Option<Digest> {
         return Some(Digest::of([option, value]));
     }
     let file = resolve(description.writes_file.as_ref()?);
-    let relative = file.strip_prefix(resolve(&folder.join("."))).unwrap_or(&file);
+    let relative = file
+        .strip_prefix(resolve(&folder.join(".")))
+        .unwrap_or(&file);
     Some(Digest::of([relative.as_os_str().as_encoded_bytes()]))
 }
 
 fn is_reproducible(description: &Description, inputs: &BTreeMap<String, Input>) -> bool {
-    let ignores_changes = inputs.values().any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
+    let ignores_changes = inputs
+        .values()
+        .any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
     match description.product {
         // A new check would not retract the results of this one's rules.
         Product::Verdicts(_) => description.publishes.is_none(),
@@ -113,9 +117,16 @@ struct PartitionOptions {
 impl PartitionOptions {
     /// An error is about `start`.
     fn resolve(self, zone: Option<Zone>) -> Result<Partitioning, String> {
-        let calendar = Calendar::new(self.by, self.timezone.map(|own| own.0).or(zone).unwrap_or_default());
+        let calendar = Calendar::new(
+            self.by,
+            self.timezone.map(|own| own.0).or(zone).unwrap_or_default(),
+        );
         let start = self.start.map(|text| calendar.parse(&text)).transpose()?;
-        Ok(Partitioning::new(calendar, self.column, start.map(|window| window.from)))
+        Ok(Partitioning::new(
+            calendar,
+            self.column,
+            start.map(|window| window.from),
+        ))
     }
 }
 
@@ -125,23 +136,36 @@ pub(super) fn declare(
     setup: Setup<'_>,
     given: Option<&(String, Arc<dyn Handler>)>,
 ) -> Result<Declared, ProjectError> {
-    let (node, registry, in_file) = (setup.options, setup.registry, |fault: Fault| fault.in_file(setup.file));
+    let (node, registry, in_file) = (setup.options, setup.registry, |fault: Fault| {
+        fault.in_file(setup.file)
+    });
     let ready = given.cloned().map(|(kind, handler)| {
-        (kind, Arc::new(move |_: &Setup<'_>| Ok(Arc::clone(&handler))) as Arc<Factory>)
+        (
+            kind,
+            Arc::new(move |_: &Setup<'_>| Ok(Arc::clone(&handler))) as Arc<Factory>,
+        )
     });
     let no_options = Yaml::map([]);
-    let mut found = ready.as_ref().map(|(kind, factory)| (kind.as_str(), factory, &no_options));
+    let mut found = ready
+        .as_ref()
+        .map(|(kind, factory)| (kind.as_str(), factory, &no_options));
     for (key, options) in node.entries().map_err(in_file)? {
         let key = key.text().unwrap_or_default();
         match (registry.factories.get(key), found) {
             _ if KEYS.contains(&key) => {}
             (Some(factory), None) => found = Some((key, factory, options)),
             (Some(_), Some((first, ..))) => {
-                return Err(setup.error(key, format!("`{name}` cannot be both a {first} and a {key}")));
+                return Err(setup.error(
+                    key,
+                    format!("`{name}` cannot be both a {first} and a {key}"),
+                ));
             }
             (None, _) => {
                 let known = registry.factories.keys().map(String::as_str).chain(KEYS);
-                return Err(setup.error(key, format!("unknown key `{key}`; {}", suggestion(key, known))));
+                return Err(setup.error(
+                    key,
+                    format!("unknown key `{key}`; {}", suggestion(key, known)),
+                ));
             }
         }
     }
@@ -149,11 +173,17 @@ pub(super) fn declare(
     let (kind, factory, options) =
         found.ok_or_else(|| setup.error("", format!("`{name}` needs one of `{}`", kinds())))?;
     let common: Common = node.read().map_err(in_file)?;
-    if let Some((key, _)) = [("timeout", common.timeout), ("stall_timeout", common.stall_timeout)]
-        .iter()
-        .find(|(_, limit)| *limit == Some(Period::default()))
+    if let Some((key, _)) = [
+        ("timeout", common.timeout),
+        ("stall_timeout", common.stall_timeout),
+    ]
+    .iter()
+    .find(|(_, limit)| *limit == Some(Period::default()))
     {
-        return Err(setup.error(key, "a job must be given some time; leave the key out for the default"));
+        return Err(setup.error(
+            key,
+            "a job must be given some time; leave the key out for the default",
+        ));
     }
     let mut zone = common.timezone.map(|zone| zone.0);
     // Not the trigger's zone: a new schedule must not cut the data anew.
@@ -164,14 +194,24 @@ pub(super) fn declare(
         .map_err(|cause| in_file(node.fault_at(&["partition", "start"], cause)))?;
     let trigger = node
         .get("trigger")
-        .map_or(Ok(Trigger::default()), |trigger| read_trigger(trigger, &mut zone))
+        .map_or(Ok(Trigger::default()), |trigger| {
+            read_trigger(trigger, &mut zone)
+        })
         .map_err(in_file)?;
-    let zone = zone.or(partitioning.as_ref().map(|own| own.calendar.zone().clone())).unwrap_or_default();
+    let zone = zone
+        .or(partitioning.as_ref().map(|own| own.calendar.zone().clone()))
+        .unwrap_or_default();
     let (inputs, wiring) = inputs::read(node).map_err(in_file)?;
-    let handler = factory(&Setup { options, zone: &zone, ..setup })?;
+    let handler = factory(&Setup {
+        options,
+        zone: &zone,
+        ..setup
+    })?;
     let (description, mut counting) = (handler.describe(), Counting::default());
-    (counting.include, counting.exclude) =
-        (common.include_completeness.map(|names| names.0), common.exclude_completeness.0);
+    (counting.include, counting.exclude) = (
+        common.include_completeness.map(|names| names.0),
+        common.exclude_completeness.0,
+    );
     (counting.lag, counting.is_asked) = (common.settling_lag, description.asks_completeness);
     let (tracks_deletions, stores_rows) = (
         common.deletion_tracking != Some(false),
@@ -192,7 +232,9 @@ pub(super) fn declare(
         _ if !tracks_deletions && !stores_rows => {
             return Err(setup.error(
                 "deletion_tracking",
-                format!("`{name}` stores no rows to keep; set this on a source or a model above it"),
+                format!(
+                    "`{name}` stores no rows to keep; set this on a source or a model above it"
+                ),
             ));
         }
         _ => {}
@@ -214,7 +256,10 @@ pub(super) fn declare(
                 &handler_options,
                 &wiring,
                 description.logic.as_str(),
-                &partitioning.as_ref().map(Partitioning::stamp).unwrap_or_default(),
+                &partitioning
+                    .as_ref()
+                    .map(Partitioning::stamp)
+                    .unwrap_or_default(),
                 if tracks_deletions { "" } else { "untracked" },
             ]
             .into_iter()
@@ -240,8 +285,9 @@ pub(super) fn declare(
 /// A schedule's zone is the node's too, unless the node names its own.
 fn read_trigger(trigger: &Yaml, zone: &mut Option<Zone>) -> Result<Trigger, Fault> {
     if trigger.text().is_some() {
-        let hint =
-            |fault: Fault| fault.and("or a schedule such as `{ every: 6 hours }` or `{ cron: 0 6 * * * }`");
+        let hint = |fault: Fault| {
+            fault.and("or a schedule such as `{ every: 6 hours }` or `{ cron: 0 6 * * * }`")
+        };
         return Ok(match trigger.read().map_err(hint)? {
             NamedTrigger::AnyUpstream => Trigger::AnyUpstream,
             NamedTrigger::AllUpstreams => Trigger::AllUpstreams,
@@ -249,16 +295,25 @@ fn read_trigger(trigger: &Yaml, zone: &mut Option<Zone>) -> Result<Trigger, Faul
         });
     }
     let options: ScheduleOptions = trigger.read()?;
-    let own = options.timezone.map(|zone| zone.0).or(zone.clone()).unwrap_or_default();
+    let own = options
+        .timezone
+        .map(|zone| zone.0)
+        .or(zone.clone())
+        .unwrap_or_default();
     zone.get_or_insert(own.clone());
     let at = |key| move |cause| trigger.fault_at(&[key], cause);
     let schedule = match (options.every, options.anchor, options.cron) {
         (Some(interval), anchor, None) => {
-            let anchor = anchor.map(|text| own.start_of(&text)).transpose().map_err(at("anchor"))?;
+            let anchor = anchor
+                .map(|text| own.start_of(&text))
+                .transpose()
+                .map_err(at("anchor"))?;
             Schedule::every(interval, anchor, own).map_err(at("every"))
         }
         (None, None, Some(pattern)) => Schedule::cron(&pattern, own).map_err(at("cron")),
-        _ => Err(at("")("a schedule has either `every`, with an `anchor` if you wish, or `cron`".into())),
+        _ => Err(at("")(
+            "a schedule has either `every`, with an `anchor` if you wish, or `cron`".into(),
+        )),
     };
     schedule.map(Trigger::Schedule)
 }

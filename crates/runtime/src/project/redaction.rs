@@ -66,16 +66,27 @@ impl Redactor {
         if value.is_empty() || is_common && !is_credential {
             return;
         }
-        self.secrets.push(Secret { value: value.into(), mask: mask.into(), is_credential });
+        self.secrets.push(Secret {
+            value: value.into(),
+            mask: mask.into(),
+            is_credential,
+        });
         for encoded in base64_cores(value).filter(|encoded| encoded.len() >= DISTINCT_LENGTH) {
-            self.secrets.push(Secret { value: encoded, mask: mask.into(), is_credential });
+            self.secrets.push(Secret {
+                value: encoded,
+                mask: mask.into(),
+                is_credential,
+            });
         }
-        self.secrets.sort_by_key(|secret| Reverse(secret.value.len()));
+        self.secrets
+            .sort_by_key(|secret| Reverse(secret.value.len()));
     }
 
     /// A server sees a URL's password, path and parameters apart, and decoded.
     fn add_parts_of_url(&mut self, url: &str, mask: &str) {
-        let Some((_, rest)) = url.split_once("://") else { return };
+        let Some((_, rest)) = url.split_once("://") else {
+            return;
+        };
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = address.split_once('/').unwrap_or((address, ""));
         let mut add = |part: &str, is_credential| {
@@ -85,7 +96,10 @@ impl Redactor {
                 self.add(&decoded, mask, is_credential);
             }
         };
-        if let Some((_, password)) = authority.rsplit_once('@').and_then(|(user, _)| user.split_once(':')) {
+        if let Some((_, password)) = authority
+            .rsplit_once('@')
+            .and_then(|(user, _)| user.split_once(':'))
+        {
             add(password, true);
         }
         let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
@@ -106,7 +120,9 @@ impl Redactor {
     /// Leaves the values of variables that need not be secret, for text that may have to be matched with
     /// data.
     pub(crate) fn redact_credentials(&self, text: &str) -> String {
-        self.replace(text, |secret| secret.is_credential && secret.value.len() >= SHORTEST_VALUE)
+        self.replace(text, |secret| {
+            secret.is_credential && secret.value.len() >= SHORTEST_VALUE
+        })
     }
 
     fn replace(&self, text: &str, is_wanted: impl Fn(&Secret) -> bool) -> String {
@@ -145,7 +161,9 @@ impl Secret {
             }
             if next.is_empty() {
                 let is_telling = self.is_credential && count >= SHORTEST_PREFIX;
-                return ends.into_iter().rfind(|&end| is_telling && is_cut_off(&text[end..]));
+                return ends
+                    .into_iter()
+                    .rfind(|&end| is_telling && is_cut_off(&text[end..]));
             }
             next.sort_unstable();
             next.dedup();
@@ -154,7 +172,8 @@ impl Secret {
         let end = *ends.last()?;
         let is_distinct = self.value.len() + usize::from(self.is_credential) >= DISTINCT_LENGTH;
         let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
-        let stands_alone = !text[..start].ends_with(is_in_word) && !text[end..].starts_with(is_in_word);
+        let stands_alone =
+            !text[..start].ends_with(is_in_word) && !text[end..].starts_with(is_in_word);
         (is_distinct || stands_alone).then_some(end)
     }
 }
@@ -171,10 +190,14 @@ fn is_cut_off(rest: &str) -> bool {
 /// The length of each spelling of a character that the text starts with.
 fn spellings(text: &str, wanted: char) -> impl Iterator<Item = usize> {
     let plain = text.strip_prefix(wanted);
-    let doubled = plain.filter(|_| matches!(wanted, '"' | '\'')).and_then(|rest| rest.strip_prefix(wanted));
+    let doubled = plain
+        .filter(|_| matches!(wanted, '"' | '\''))
+        .and_then(|rest| rest.strip_prefix(wanted));
     // A form has `+` for a space, and that may be encoded in its turn.
     let in_form = match wanted {
-        ' ' => text.strip_prefix('+').or_else(|| after_percent_escape(text, '+')),
+        ' ' => text
+            .strip_prefix('+')
+            .or_else(|| after_percent_escape(text, '+')),
         _ => None,
     };
     let rests = [
@@ -186,12 +209,23 @@ fn spellings(text: &str, wanted: char) -> impl Iterator<Item = usize> {
         after_entity(text, wanted),
     ];
     // An escaped backslash is any run of them, since the next character may be escaped too.
-    let backslashes = if wanted == '\\' { leading_backslashes(text) } else { 0 };
-    rests.into_iter().flatten().map(|rest| text.len() - rest.len()).chain(2..=backslashes)
+    let backslashes = if wanted == '\\' {
+        leading_backslashes(text)
+    } else {
+        0
+    };
+    rests
+        .into_iter()
+        .flatten()
+        .map(|rest| text.len() - rest.len())
+        .chain(2..=backslashes)
 }
 
 fn leading_backslashes(text: &str) -> usize {
-    text.bytes().take(MOST_BACKSLASHES).take_while(|&byte| byte == b'\\').count()
+    text.bytes()
+        .take(MOST_BACKSLASHES)
+        .take_while(|&byte| byte == b'\\')
+        .count()
 }
 
 fn after_backslashes(text: &str) -> Option<&str> {
@@ -214,20 +248,28 @@ fn after_backslash_escape(text: &str, wanted: char) -> Option<&str> {
     };
     let byte = || after_hex(escaped.strip_prefix('x')?, 2, wanted.into());
     let units = || {
-        wanted.encode_utf16(&mut [0; 2]).iter().try_fold(text, |rest, &unit| {
-            after_hex(after_backslashes(rest)?.strip_prefix('u')?, 4, unit.into())
-        })
+        wanted
+            .encode_utf16(&mut [0; 2])
+            .iter()
+            .try_fold(text, |rest, &unit| {
+                after_hex(after_backslashes(rest)?.strip_prefix('u')?, 4, unit.into())
+            })
     };
     short.or_else(byte).or_else(units)
 }
 
 /// As a URL has it, in either letter case, and once or twice over: `%2F` or `%252f`.
 fn after_percent_escape(text: &str, wanted: char) -> Option<&str> {
-    wanted.encode_utf8(&mut [0; 4]).bytes().try_fold(text, |rest, byte| {
-        let digits = rest.strip_prefix('%')?;
-        let twice = digits.strip_prefix("25").and_then(|digits| after_hex(digits, 2, byte.into()));
-        twice.or_else(|| after_hex(digits, 2, byte.into()))
-    })
+    wanted
+        .encode_utf8(&mut [0; 4])
+        .bytes()
+        .try_fold(text, |rest, byte| {
+            let digits = rest.strip_prefix('%')?;
+            let twice = digits
+                .strip_prefix("25")
+                .and_then(|digits| after_hex(digits, 2, byte.into()));
+            twice.or_else(|| after_hex(digits, 2, byte.into()))
+        })
 }
 
 /// As HTML and XML have it: `&amp;`, `&#47;` or `&#x2F;`.
@@ -235,7 +277,10 @@ fn after_entity(text: &str, wanted: char) -> Option<&str> {
     const LONGEST_NAME: usize = 10;
 
     let text = text.strip_prefix('&')?;
-    let length = text.bytes().take(LONGEST_NAME).position(|byte| byte == b';')?;
+    let length = text
+        .bytes()
+        .take(LONGEST_NAME)
+        .position(|byte| byte == b';')?;
     let found = match &text[..length] {
         "amp" => '&',
         "lt" => '<',
@@ -244,7 +289,9 @@ fn after_entity(text: &str, wanted: char) -> Option<&str> {
         "apos" => '\'',
         name => {
             let number = name.strip_prefix('#')?;
-            let (digits, radix) = number.strip_prefix(['x', 'X']).map_or((number, 10), |hex| (hex, 16));
+            let (digits, radix) = number
+                .strip_prefix(['x', 'X'])
+                .map_or((number, 10), |hex| (hex, 16));
             char::from_u32(u32::from_str_radix(digits, radix).ok()?)?
         }
     };
@@ -258,7 +305,11 @@ fn base64_cores(value: &str) -> impl Iterator<Item = String> {
         let bytes = [&[0; 2][..bytes_before], value.as_bytes()].concat();
         let first_digit = (bytes_before * 8).div_ceil(6);
         let whole_digits = bytes.len() * 8 / 6;
-        STANDARD_NO_PAD.encode(&bytes).get(first_digit..whole_digits).unwrap_or_default().to_owned()
+        STANDARD_NO_PAD
+            .encode(&bytes)
+            .get(first_digit..whole_digits)
+            .unwrap_or_default()
+            .to_owned()
     })
 }
 
@@ -267,18 +318,27 @@ mod tests {
     use super::*;
 
     fn redact(variables: &[(&str, &str)], text: &str) -> String {
-        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let variables = variables
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()))
+            .collect();
         Redactor::of(&variables).redact(text)
     }
 
     #[test]
     fn the_parts_of_a_url_are_hidden_and_its_plain_words_are_not() {
         let variables = [
-            ("HOOK", "https://u:pass%2Fword@host/hook/S3CRET?key=abc123&mode=orders"),
+            (
+                "HOOK",
+                "https://u:pass%2Fword@host/hook/S3CRET?key=abc123&mode=orders",
+            ),
             ("KEY", "open a+b/c="),
         ];
         assert_eq!(
-            redact(&variables, "/hook/S3CRET?key=abc123&k=open+a%2Bb%2Fc%3D pass/word orders"),
+            redact(
+                &variables,
+                "/hook/S3CRET?key=abc123&k=open+a%2Bb%2Fc%3D pass/word orders"
+            ),
             "/${HOOK}?key=${HOOK}&k=${KEY} ${HOOK} orders"
         );
     }
@@ -295,14 +355,21 @@ mod tests {
             "a%252F%25C3%25A9%2522%255C%2526%2525%25F0%259F%2598%2580z",
             r"a&#x2F;&#233;&quot;\&amp;%😀z",
         ] {
-            assert_eq!(redact(&[("A", r#"a/é"\&%😀z"#)], &format!("<{spelling}>")), "<${A}>", "{spelling}");
+            assert_eq!(
+                redact(&[("A", r#"a/é"\&%😀z"#)], &format!("<{spelling}>")),
+                "<${A}>",
+                "{spelling}"
+            );
         }
     }
 
     #[test]
     fn a_secret_with_a_space_is_hidden_when_it_is_form_encoded_twice() {
         let variables = [("API_KEY", "sk/live+AbC=9 x")];
-        assert_eq!(redact(&variables, "k%3Dsk%252Flive%252BAbC%253D9%2Bx&"), "k%3D${API_KEY}&");
+        assert_eq!(
+            redact(&variables, "k%3Dsk%252Flive%252BAbC%253D9%2Bx&"),
+            "k%3D${API_KEY}&"
+        );
     }
 
     #[test]
@@ -318,9 +385,17 @@ mod tests {
 
     #[test]
     fn a_short_value_is_hidden_where_it_stands_alone() {
-        let variables = [("STAGE", "order"), ("DAYS", "30"), ("PIN", "917"), ("API_KEY", "x7k2p")];
+        let variables = [
+            ("STAGE", "order"),
+            ("DAYS", "30"),
+            ("PIN", "917"),
+            ("API_KEY", "x7k2p"),
+        ];
         assert_eq!(
-            redact(&variables, "order of orders: 30 rows, pin=917, line 19170, key%3Dx7k2p"),
+            redact(
+                &variables,
+                "order of orders: 30 rows, pin=917, line 19170, key%3Dx7k2p"
+            ),
             "${STAGE} of orders: 30 rows, pin=${PIN}, line 19170, key%3D${API_KEY}"
         );
     }

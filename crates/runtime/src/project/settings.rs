@@ -22,7 +22,11 @@ pub(crate) struct Workers {
 impl Workers {
     /// How many of a queue's jobs one process runs at a time.
     pub(crate) fn capacity(&self, queue: Queue) -> usize {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from).max(2);
+        let cores = || {
+            std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .max(2)
+        };
         match queue {
             Queue::Routine => self.routine.map_or_else(cores, |count| count.get().into()),
             Queue::Backfill => self.backfill.map_or(1, |count| count.get().into()),
@@ -49,7 +53,9 @@ impl Limits {
     }
 
     pub(crate) fn memory(&self, workers: &Workers) -> Bytes {
-        self.memory.or(workers.memory.map(|bytes| bytes.0)).unwrap_or(Bytes(4_000_000_000))
+        self.memory
+            .or(workers.memory.map(|bytes| bytes.0))
+            .unwrap_or(Bytes(4_000_000_000))
     }
 }
 
@@ -60,15 +66,20 @@ impl FromStr for Bytes {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let units = [("mb", 1e6), ("gb", 1e9), ("mib", f64::from(1 << 20)), ("gib", f64::from(1 << 30))];
+        let units = [
+            ("mb", 1e6),
+            ("gb", 1e9),
+            ("mib", f64::from(1 << 20)),
+            ("gib", f64::from(1 << 30)),
+        ];
         let lower = text.to_lowercase();
-        let bytes = units
-            .iter()
-            .find_map(|(unit, size)| Some(lower.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size));
+        let bytes = units.iter().find_map(|(unit, size)| {
+            Some(lower.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size)
+        });
         let bytes = bytes.filter(|bytes| (1e6..1e15).contains(bytes));
-        bytes
-            .map(|bytes| Self(bytes as u64))
-            .ok_or_else(|| format!("`{text}` is no amount of memory; write one such as `512 MB` or `4 GiB`"))
+        bytes.map(|bytes| Self(bytes as u64)).ok_or_else(|| {
+            format!("`{text}` is no amount of memory; write one such as `512 MB` or `4 GiB`")
+        })
     }
 }
 

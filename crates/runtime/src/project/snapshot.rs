@@ -46,7 +46,12 @@ impl From<Content> for String {
 
 impl Snapshot {
     pub(crate) fn of(file: &Path, text: &str, gatherer: &Gatherer) -> Self {
-        Self { file: file.into(), text: text.into(), redactor: OnceLock::new(), ..gatherer.snapshot.take() }
+        Self {
+            file: file.into(),
+            text: text.into(),
+            redactor: OnceLock::new(),
+            ..gatherer.snapshot.take()
+        }
     }
 
     /// The text, with `${NAME}` for the value of each variable that the project uses.
@@ -64,7 +69,11 @@ impl Snapshot {
             // A key finds its row, unless it is all of a line that is no row.
             flaw.key = flaw.key.as_ref().map(|key| {
                 let is_whole_line = key.trim() == flaw.text.trim();
-                if is_whole_line { redactor.redact(key) } else { redactor.redact_credentials(key) }
+                if is_whole_line {
+                    redactor.redact(key)
+                } else {
+                    redactor.redact_credentials(key)
+                }
             });
             flaw.text = redactor.redact(&flaw.text);
             flaw.cause = redactor.redact(&flaw.cause);
@@ -88,12 +97,21 @@ pub(crate) struct Gatherer {
 
 impl Gatherer {
     pub(crate) fn variable(&self, name: &str, variables: Variables<'_>) -> Option<String> {
-        variables(name)
-            .inspect(|value| drop(self.snapshot.borrow_mut().variables.insert(name.into(), value.clone())))
+        variables(name).inspect(|value| {
+            drop(
+                self.snapshot
+                    .borrow_mut()
+                    .variables
+                    .insert(name.into(), value.clone()),
+            )
+        })
     }
 
     pub(crate) fn watch(&self, path: &Path) {
-        self.stamps.borrow_mut().entry(path.into()).or_insert_with(|| Stamp::of(path));
+        self.stamps
+            .borrow_mut()
+            .entry(path.into())
+            .or_insert_with(|| Stamp::of(path));
     }
 
     pub(crate) fn read(&self, path: &Path) -> io::Result<Arc<[u8]>> {
@@ -101,40 +119,61 @@ impl Gatherer {
             return Ok(Arc::clone(&content.0));
         }
         let content: Arc<[u8]> = self.read_at_most(path, MAX_NAMED_BYTES)?.into();
-        self.snapshot.borrow_mut().files.insert(path.into(), Content(Arc::clone(&content)));
+        self.snapshot
+            .borrow_mut()
+            .files
+            .insert(path.into(), Content(Arc::clone(&content)));
         Ok(content)
     }
 
     pub(crate) fn replace(&self, path: &Path, content: &[u8]) {
-        self.snapshot.borrow_mut().files.insert(path.into(), Content(content.into()));
-        self.stamps.borrow_mut().insert(path.into(), Stamp::of(path));
+        self.snapshot
+            .borrow_mut()
+            .files
+            .insert(path.into(), Content(content.into()));
+        self.stamps
+            .borrow_mut()
+            .insert(path.into(), Stamp::of(path));
     }
 
     /// The names in a folder, in order. They are kept as if they were its content.
     pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         if !self.snapshot.borrow().files.contains_key(folder) {
             self.watch(folder);
+            let names = std::fs::read_dir(folder)?
+                .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
             let names =
-                std::fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-            let names =
-                Vec::from_iter(names.collect::<io::Result<std::collections::BTreeSet<_>>>()?).join("/");
-            self.snapshot.borrow_mut().files.insert(folder.into(), Content(names.as_bytes().into()));
+                Vec::from_iter(names.collect::<io::Result<std::collections::BTreeSet<_>>>()?)
+                    .join("/");
+            self.snapshot
+                .borrow_mut()
+                .files
+                .insert(folder.into(), Content(names.as_bytes().into()));
         }
-        Ok(String::from_utf8_lossy(&self.read(folder)?).split('/').map(String::from).collect())
+        Ok(String::from_utf8_lossy(&self.read(folder)?)
+            .split('/')
+            .map(String::from)
+            .collect())
     }
 
     fn read_at_most(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         self.watch(path);
         let mut bytes = Vec::new();
         if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-            return Err(io::Error::other(format!("the file is larger than {} MiB", limit >> 20)));
+            return Err(io::Error::other(format!(
+                "the file is larger than {} MiB",
+                limit >> 20
+            )));
         }
         Ok(bytes)
     }
 
     pub(crate) fn read_text(&self, file: &Path) -> Result<String, ProjectError> {
-        let error =
-            |cause: io::Error| ProjectError { file: file.into(), line: None, cause: cause.to_string() };
+        let error = |cause: io::Error| ProjectError {
+            file: file.into(),
+            line: None,
+            cause: cause.to_string(),
+        };
         decode(file, &self.read_at_most(file, MAX_BYTES).map_err(error)?)
     }
 }
@@ -144,7 +183,11 @@ impl Gatherer {
 /// # Errors
 /// If it is neither.
 pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
-    let error = |line, cause: String| ProjectError { file: file.into(), line, cause };
+    let error = |line, cause: String| ProjectError {
+        file: file.into(),
+        line,
+        cause,
+    };
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks();
         let text = String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| unit(pair))))
@@ -156,8 +199,13 @@ pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
         [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
         [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
         _ => str::from_utf8(bytes).map(String::from).map_err(|cause| {
-            let line = bytes[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
-            error(Some(line), "this line is not UTF-8; save the file as UTF-8".into())
+            let line = bytes[..cause.valid_up_to()]
+                .split(|&byte| byte == b'\n')
+                .count();
+            error(
+                Some(line),
+                "this line is not UTF-8; save the file as UTF-8".into(),
+            )
         })?,
     };
     Ok(text.trim_start_matches('\u{feff}').into())

@@ -26,7 +26,12 @@ pub struct Topic {
 impl Topic {
     /// A topic.
     pub fn new(channel: String, rule_ids: BTreeSet<String>, is_open: bool) -> Self {
-        Self { channel, rule_ids, is_open, rule_set_ids: BTreeSet::new() }
+        Self {
+            channel,
+            rule_ids,
+            is_open,
+            rule_set_ids: BTreeSet::new(),
+        }
     }
 
     fn meets(&self, other: &Self) -> bool {
@@ -36,15 +41,22 @@ impl Topic {
 }
 
 /// All that the other nodes publish on the channel that a node subscribes to, if any does.
-pub(super) fn published<'a>(all: impl Iterator<Item = &'a Declared>, node: &Declared) -> Option<Topic> {
+pub(super) fn published<'a>(
+    all: impl Iterator<Item = &'a Declared>,
+    node: &Declared,
+) -> Option<Topic> {
     let channel = &node.description.subscribes.as_ref()?.channel;
     let topics = all
         .filter(|other| other.name != node.name)
         .flat_map(|other| &other.description.publishes)
         .filter(|topic| topic.channel == *channel);
-    topics
-        .cloned()
-        .reduce(|all, own| Topic::new(all.channel, &all.rule_ids | &own.rule_ids, all.is_open || own.is_open))
+    topics.cloned().reduce(|all, own| {
+        Topic::new(
+            all.channel,
+            &all.rule_ids | &own.rule_ids,
+            all.is_open || own.is_open,
+        )
+    })
 }
 
 pub(super) fn connect(
@@ -62,10 +74,15 @@ pub(super) fn connect(
                 format!("`{other}` has the {option} `{id}` too, and each needs its own"),
             ));
         }
-        let Some(wanted) = &own.description.subscribes else { continue };
+        let Some(wanted) = &own.description.subscribes else {
+            continue;
+        };
         let known = published(declared.iter(), own).unwrap_or_default();
-        if let Some((id, place)) =
-            own.description.expects.iter().find(|(id, _)| !known.is_open && !known.rule_ids.contains(id))
+        if let Some((id, place)) = own
+            .description
+            .expects
+            .iter()
+            .find(|(id, _)| !known.is_open && !known.rule_ids.contains(id))
         {
             let cause = format!(
                 "{place}, which no earlier rule or stage produces; {}",
@@ -74,7 +91,12 @@ pub(super) fn connect(
             return Err(blame(&[&own.name, &own.kind], cause));
         }
         let publishers = declared.iter().filter(|other| {
-            other.name != own.name && other.description.publishes.iter().any(|topic| topic.meets(wanted))
+            other.name != own.name
+                && other
+                    .description
+                    .publishes
+                    .iter()
+                    .any(|topic| topic.meets(wanted))
         });
         for other in publishers.filter(|other| !own.inputs.contains_key(&other.name)) {
             node.inputs.push(Input::new(&other.name, None));
@@ -84,9 +106,13 @@ pub(super) fn connect(
     add_former_publishers(declared, nodes);
     let tables = super::wiring::tables(declared);
     let publishers = Vec::from_iter(
-        declared.iter().filter_map(|node| Some((node, node.handler.publisher(&node.name, &tables)?))),
+        declared
+            .iter()
+            .filter_map(|node| Some((node, node.handler.publisher(&node.name, &tables)?))),
     );
-    declared.iter().try_for_each(|node| check_rule_sets(node, &publishers, blame))?;
+    declared
+        .iter()
+        .try_for_each(|node| check_rule_sets(node, &publishers, blame))?;
     add_record_ids_to_logic(&publishers, nodes);
     Ok(())
 }
@@ -98,7 +124,11 @@ fn check_rule_sets(
     blame: Blame<'_>,
 ) -> Result<(), ProjectError> {
     let description = &subscriber.description;
-    let Some(wanted) = description.subscribes.as_ref().filter(|_| !description.is_source) else {
+    let Some(wanted) = description
+        .subscribes
+        .as_ref()
+        .filter(|_| !description.is_source)
+    else {
         return Ok(());
     };
     let writers = publishers.iter().filter(|(node, _)| {
@@ -109,7 +139,11 @@ fn check_rule_sets(
     if known.is_empty() {
         return Ok(());
     }
-    match wanted.rule_set_ids.iter().find(|id| !known.contains(id.as_str())) {
+    match wanted
+        .rule_set_ids
+        .iter()
+        .find(|id| !known.contains(id.as_str()))
+    {
         Some(id) => Err(blame(
             &[&subscriber.name, &subscriber.kind, "filter", "rule_set_ids"],
             format!(
@@ -127,8 +161,15 @@ fn add_record_ids_to_logic(publishers: &[(&Declared, Publisher)], nodes: &mut [N
     let mut parts_by_node = HashMap::new();
     for (node, publisher) in publishers {
         let mut parts = BTreeSet::new();
-        for (other, rival) in publishers.iter().filter(|(other, _)| other.name != node.name) {
-            if let Some(ids) = rival.ids.as_ref().filter(|_| publisher.may_share_ids_with(rival)) {
+        for (other, rival) in publishers
+            .iter()
+            .filter(|(other, _)| other.name != node.name)
+        {
+            if let Some(ids) = rival
+                .ids
+                .as_ref()
+                .filter(|_| publisher.may_share_ids_with(rival))
+            {
                 parts.insert(format!("{} {} {}", other.name, rival.rule_set, ids.dataset));
             }
         }
@@ -139,24 +180,35 @@ fn add_record_ids_to_logic(publishers: &[(&Declared, Publisher)], nodes: &mut [N
     }
     for node in nodes {
         if let Some(parts) = parts_by_node.get(&node.name) {
-            node.logic =
-                Digest::of([node.logic.as_str()].into_iter().chain(parts.iter().map(String::as_str)));
+            node.logic = Digest::of(
+                [node.logic.as_str()]
+                    .into_iter()
+                    .chain(parts.iter().map(String::as_str)),
+            );
         }
     }
 }
 
 /// A node whose rule has been removed no longer publishes it, and still retracts its results.
 fn add_former_publishers(declared: &[Declared], nodes: &mut [Node]) {
-    for (place, own) in declared.iter().enumerate().filter(|(_, own)| !own.description.is_source) {
-        let Some(wanted) = &own.description.subscribes else { continue };
+    for (place, own) in declared
+        .iter()
+        .enumerate()
+        .filter(|(_, own)| !own.description.is_source)
+    {
+        let Some(wanted) = &own.description.subscribes else {
+            continue;
+        };
         if !wanted.is_open
-            && published(declared.iter(), own).is_some_and(|known| wanted.rule_ids.is_subset(&known.rule_ids))
+            && published(declared.iter(), own)
+                .is_some_and(|known| wanted.rule_ids.is_subset(&known.rule_ids))
         {
             continue;
         }
         let mut below = BTreeSet::from([own.name.as_str()]);
         while let Some(next) = declared.iter().zip(&*nodes).find(|(other, node)| {
-            !below.contains(other.name.as_str()) && node.upstream().iter().any(|&input| below.contains(input))
+            !below.contains(other.name.as_str())
+                && node.upstream().iter().any(|&input| below.contains(input))
         }) {
             below.insert(&next.0.name);
         }
@@ -165,7 +217,11 @@ fn add_former_publishers(declared: &[Declared], nodes: &mut [Node]) {
                 && !below.contains(other.name.as_str())
         });
         for other in others {
-            if nodes[place].inputs.iter().all(|input| input.dataset != other.name) {
+            if nodes[place]
+                .inputs
+                .iter()
+                .all(|input| input.dataset != other.name)
+            {
                 nodes[place].inputs.push(Input::new(&other.name, None));
             }
         }

@@ -34,8 +34,10 @@ pub(super) fn connect(
     tables: &BTreeMap<String, Table>,
     blame: Blame<'_>,
 ) -> Result<Dag, ProjectError> {
-    let products: BTreeMap<&str, &Product> =
-        declared.iter().map(|node| (node.name.as_str(), &node.description.product)).collect();
+    let products: BTreeMap<&str, &Product> = declared
+        .iter()
+        .map(|node| (node.name.as_str(), &node.description.product))
+        .collect();
     let (mut clashes, mut nodes) = (check_files(declared, blame)?, Vec::new());
     for node in declared {
         let unknown = check_names(node, &products, tables, blame)?;
@@ -44,8 +46,15 @@ pub(super) fn connect(
             return Err(blame(&[&node.name, &node.kind, option], cause));
         }
         let mut inputs = node.inputs.clone();
-        for dataset in node.description.reads.iter().chain(&node.description.follows) {
-            inputs.entry(dataset.clone()).or_insert_with(|| Input::new(dataset, None));
+        for dataset in node
+            .description
+            .reads
+            .iter()
+            .chain(&node.description.follows)
+        {
+            inputs
+                .entry(dataset.clone())
+                .or_insert_with(|| Input::new(dataset, None));
         }
         if inputs.is_empty() && matches!(node.trigger, Trigger::AllUpstreams) {
             return Err(blame(
@@ -57,30 +66,51 @@ pub(super) fn connect(
         let mut wired = Node::new(&node.name, node.logic.clone(), inputs);
         (wired.scans, wired.trigger) = (node.description.scans.clone(), node.trigger.clone());
         wired.takes_pushes = node.description.takes_pushes;
-        (wired.partitioning, wired.counting, wired.is_view) =
-            (node.partitioning.clone(), node.counting.clone(), node.description.is_view);
+        (wired.partitioning, wired.counting, wired.is_view) = (
+            node.partitioning.clone(),
+            node.counting.clone(),
+            node.description.is_view,
+        );
         wired.is_source |= node.description.is_source;
-        let faults =
-            [(Pause::DuplicateProducer, clashes.remove(node.name.as_str())), (Pause::UnknownInput, unknown)];
-        let invalid = node.description.fault.clone().map(|cause| (Pause::InvalidLogic, cause));
-        let fault =
-            invalid.or(faults.into_iter().find_map(|(pause, error)| Some((pause, error?.to_string()))));
-        wired.paused =
-            fault.or(node.paused.then(|| (Pause::Declared, "the project file says `paused: true`".into())));
+        let faults = [
+            (Pause::DuplicateProducer, clashes.remove(node.name.as_str())),
+            (Pause::UnknownInput, unknown),
+        ];
+        let invalid = node
+            .description
+            .fault
+            .clone()
+            .map(|cause| (Pause::InvalidLogic, cause));
+        let fault = invalid.or(faults
+            .into_iter()
+            .find_map(|(pause, error)| Some((pause, error?.to_string()))));
+        wired.paused = fault.or(node.paused.then(|| {
+            (
+                Pause::Declared,
+                "the project file says `paused: true`".into(),
+            )
+        }));
         nodes.push(wired);
     }
     super::topics::connect(declared, &mut nodes, blame)?;
     add_context(declared, tables, &mut nodes);
     let stamps = HashMap::<&String, _>::from_iter(
-        declared.iter().filter_map(|node| Some((&node.name, node.partitioning.as_ref()?.stamp()))),
+        declared
+            .iter()
+            .filter_map(|node| Some((&node.name, node.partitioning.as_ref()?.stamp()))),
     );
     for node in &mut nodes {
         let datasets = node.inputs.iter().map(|input| &input.dataset);
         // How an input is cut decides what a partition reads of it.
-        let cuts =
-            datasets.clone().filter(|_| node.builds().is_some()).filter_map(|dataset| stamps.get(dataset));
-        node.logic =
-            Digest::of([node.logic.as_str()].into_iter().chain(datasets.chain(cuts).map(String::as_str)));
+        let cuts = datasets
+            .clone()
+            .filter(|_| node.builds().is_some())
+            .filter_map(|dataset| stamps.get(dataset));
+        node.logic = Digest::of(
+            [node.logic.as_str()]
+                .into_iter()
+                .chain(datasets.chain(cuts).map(String::as_str)),
+        );
     }
     Ok(Dag::new(nodes))
 }
@@ -95,7 +125,10 @@ fn check_names(
     let (name, mut unknown) = (node.name.as_str(), None);
     let crossing =
         |other: &str| format!("`{other}` names another account's data, and accounts share nothing");
-    let references = tables.get(name).into_iter().flat_map(|table| table.references.values());
+    let references = tables
+        .get(name)
+        .into_iter()
+        .flat_map(|table| table.references.values());
     let inputs = node
         .description
         .reads
@@ -129,8 +162,10 @@ fn check_names(
             }
         }
     }
-    for (dataset, gate) in
-        node.inputs.iter().filter_map(|(dataset, input)| Some((dataset, input.gate.as_ref()?)))
+    for (dataset, gate) in node
+        .inputs
+        .iter()
+        .filter_map(|(dataset, input)| Some((dataset, input.gate.as_ref()?)))
     {
         let check = gate.check.as_str();
         let error = |cause| blame(&[name, "inputs", dataset, "gate", "check"], cause);
@@ -140,7 +175,9 @@ fn check_names(
                 format!("`{check}` judges `{judged}`, so it cannot gate `{dataset}`")
             }
             Some(Product::Verdicts(_)) if gate.on_failure != OnFailure::Quarantine => continue,
-            Some(Product::Verdicts(_)) if node.description.product == Product::Verdicts(dataset.clone()) => {
+            Some(Product::Verdicts(_))
+                if node.description.product == Product::Verdicts(dataset.clone()) =>
+            {
                 format!(
                     "a check must judge every row, so `{name}` cannot read `{dataset}` through a quarantine"
                 )
@@ -157,7 +194,9 @@ fn check_names(
             }
             Some(Product::Verdicts(_)) => continue,
             other => {
-                let checks = products.iter().filter(|(_, product)| matches!(product, Product::Verdicts(_)));
+                let checks = products
+                    .iter()
+                    .filter(|(_, product)| matches!(product, Product::Verdicts(_)));
                 let cause = format!(
                     "there is no check `{check}`; {}",
                     suggestion(check, checks.map(|(&name, _)| name))
@@ -177,13 +216,15 @@ fn check_names(
 fn check_quarantines(node: &Declared, blame: Blame<'_>) -> Result<(), ProjectError> {
     let (name, description) = (node.name.as_str(), &node.description);
     let gate = |dataset: &String| node.inputs.get(dataset)?.gate.as_ref();
-    if let Some(dataset) = node
-        .inputs
-        .keys()
-        .find(|own| !description.keeps_last_good && gate(own).is_some_and(|gate| gate.keeps_last_good))
-    {
-        let cause = format!("`{name}` sends no checked rows anywhere, so it has no last good ones to keep");
-        return Err(blame(&[name, "inputs", dataset, "gate", "keep_last_good"], cause));
+    if let Some(dataset) = node.inputs.keys().find(|own| {
+        !description.keeps_last_good && gate(own).is_some_and(|gate| gate.keeps_last_good)
+    }) {
+        let cause =
+            format!("`{name}` sends no checked rows anywhere, so it has no last good ones to keep");
+        return Err(blame(
+            &[name, "inputs", dataset, "gate", "keep_last_good"],
+            cause,
+        ));
     }
     match description
         .reads_quarantine
@@ -209,12 +250,20 @@ fn check_files<'d>(
     let error = |node: &Declared, other: &Declared, verb: &str| {
         blame(
             &[&node.name, &node.kind, "file"],
-            format!("`{}` would replace a file that `{}` {verb}", node.name, other.name),
+            format!(
+                "`{}` would replace a file that `{}` {verb}",
+                node.name, other.name
+            ),
         )
     };
     for node in declared {
-        let Some(file) = node.description.writes_file.as_deref().map(resolve) else { continue };
-        if let Some(reader) = declared.iter().find(|other| other.handler.reads_file(&file)) {
+        let Some(file) = node.description.writes_file.as_deref().map(resolve) else {
+            continue;
+        };
+        if let Some(reader) = declared
+            .iter()
+            .find(|other| other.handler.reads_file(&file))
+        {
             return Err(error(node, reader, "reads"));
         }
         if let Some(other) = writers.insert(file, node) {
@@ -230,7 +279,10 @@ fn check_files<'d>(
 /// The absolute path without `..`, and without links as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
-    for part in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+    for part in std::path::absolute(path)
+        .unwrap_or_else(|_| path.into())
+        .components()
+    {
         if part == Component::ParentDir {
             resolved.pop();
         } else {
@@ -244,12 +296,18 @@ pub fn resolve(path: &Path) -> PathBuf {
 fn add_context(declared: &[Declared], tables: &BTreeMap<String, Table>, nodes: &mut [Node]) {
     let mut readers: HashMap<String, Vec<&str>> = HashMap::new();
     for (node, declared) in nodes.iter().zip(declared) {
-        node.upstream()
-            .into_iter()
-            .for_each(|input| readers.entry(input.into()).or_default().push(&declared.name));
+        node.upstream().into_iter().for_each(|input| {
+            readers
+                .entry(input.into())
+                .or_default()
+                .push(&declared.name)
+        });
     }
     let views = HashSet::<&String>::from_iter(
-        declared.iter().filter(|node| node.description.is_view).map(|node| &node.name),
+        declared
+            .iter()
+            .filter(|node| node.description.is_view)
+            .map(|node| &node.name),
     );
     for (node, declared) in nodes.iter_mut().zip(declared) {
         let mut wanted = declared.handler.context(tables);
@@ -260,9 +318,15 @@ fn add_context(declared: &[Declared], tables: &BTreeMap<String, Table>, nodes: &
                 waiting.extend(readers.get(name).into_iter().flatten());
             }
         }
-        for dataset in wanted.into_iter().filter(|dataset| !downstream.contains(dataset.as_str())) {
+        for dataset in wanted
+            .into_iter()
+            .filter(|dataset| !downstream.contains(dataset.as_str()))
+        {
             if !node.inputs.iter().any(|input| input.dataset == dataset) {
-                readers.entry(dataset.clone()).or_default().push(&declared.name);
+                readers
+                    .entry(dataset.clone())
+                    .or_default()
+                    .push(&declared.name);
                 node.inputs.push(Input::new(dataset, None));
             }
         }

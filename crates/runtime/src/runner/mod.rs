@@ -12,7 +12,9 @@ use plimsoll_store::{Claim, Store};
 
 use crate::planner::{Goal, Planner, observe, on_store};
 use crate::supervisor::Supervisor;
-use crate::{Departure, InProcess, Launcher, Look, Observer, Plan, Product, Project, RunError, Silent};
+use crate::{
+    Departure, InProcess, Launcher, Look, Observer, Plan, Product, Project, RunError, Silent,
+};
 
 /// How often to look again at a job that another process holds.
 const POLL: Duration = Duration::from_millis(50);
@@ -39,7 +41,10 @@ impl RunReport {
         };
         self.jobs.iter().all(|job| job.status.is_success())
             && !self.unsettled.iter().any(is_trouble)
-            && self.departed.iter().all(|departure| departure.resources.is_empty())
+            && self
+                .departed
+                .iter()
+                .all(|departure| departure.resources.is_empty())
     }
 }
 
@@ -57,7 +62,15 @@ pub struct Runner {
 impl Runner {
     /// A runner that does its jobs in this process.
     pub fn new(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
-        Self { project, store, clock, observer: Arc::new(Silent), launcher: None, goal: None, looks: true }
+        Self {
+            project,
+            store,
+            clock,
+            observer: Arc::new(Silent),
+            launcher: None,
+            goal: None,
+            looks: true,
+        }
     }
 
     /// Tells `observer` how the run goes.
@@ -67,22 +80,40 @@ impl Runner {
 
     /// Starts jobs through `launcher`.
     pub fn with_launcher(self, launcher: Arc<dyn Launcher>) -> Self {
-        Self { launcher: Some(launcher), ..self }
+        Self {
+            launcher: Some(launcher),
+            ..self
+        }
     }
 
     /// Runs only these nodes, and those that they depend on.
     pub fn only_for(self, nodes: &[String]) -> Self {
-        Self { goal: Some(Goal { nodes: nodes.into(), with_downstream: false }), ..self }
+        Self {
+            goal: Some(Goal {
+                nodes: nodes.into(),
+                with_downstream: false,
+            }),
+            ..self
+        }
     }
 
     /// Runs only these nodes, those below them, and those that any of them depends on.
     pub fn onwards_from(self, nodes: &[String]) -> Self {
-        Self { goal: Some(Goal { nodes: nodes.into(), with_downstream: true }), ..self }
+        Self {
+            goal: Some(Goal {
+                nodes: nodes.into(),
+                with_downstream: true,
+            }),
+            ..self
+        }
     }
 
     /// Does only what the stored state makes due: it looks at no source, and tries no earlier failure again.
     pub fn without_looking(self) -> Self {
-        Self { looks: false, ..self }
+        Self {
+            looks: false,
+            ..self
+        }
     }
 
     /// What a run would start with. It changes nothing.
@@ -106,7 +137,12 @@ impl Runner {
     async fn plan_from(&self, mut planner: Planner) -> Result<Plan, RunError> {
         self.look(&mut planner).await?;
         let decisions = planner.plan(self.clock.now());
-        Ok(Plan { decisions, departed: planner.departed().await?, dag: planner.dag, state: planner.state })
+        Ok(Plan {
+            decisions,
+            departed: planner.departed().await?,
+            dag: planner.dag,
+            state: planner.state,
+        })
     }
 
     /// What a check would write for these input versions if it had never run. It changes nothing.
@@ -120,19 +156,29 @@ impl Runner {
         }
         let job = Job::queued(JobId(0), spec, Version(0), self.clock.now());
         let (context, _) = self.in_process().perform(job, Arc::default(), true).await?;
-        Ok(context.rehearsed().map(|mut changes| std::mem::take(&mut *changes)).unwrap_or_default())
+        Ok(context
+            .rehearsed()
+            .map(|mut changes| std::mem::take(&mut *changes))
+            .unwrap_or_default())
     }
 
     /// Has a node carry out an order, on the versions that its last success read. It waits for the node's lock.
     ///
     /// # Errors
     /// If the store fails, or the node has not succeeded under its present options and rules.
-    pub async fn order(&self, node: &str, order: serde_json::Value, reason: &str) -> Result<Job, RunError> {
+    pub async fn order(
+        &self,
+        node: &str,
+        order: serde_json::Value,
+        reason: &str,
+    ) -> Result<Job, RunError> {
         let (logic, mut queued) = (self.project.dag().node(node).map(|node| &node.logic), None);
         loop {
             let name = node.to_owned();
-            let state =
-                on_store(&self.store, move |store| store.reap().and_then(|_| store.node(&name))).await?;
+            let state = on_store(&self.store, move |store| {
+                store.reap().and_then(|_| store.node(&name))
+            })
+            .await?;
             if let Some(id) = queued {
                 if let Some(job) = on_store(&self.store, move |store| store.job(id))
                     .await?
@@ -141,18 +187,27 @@ impl Runner {
                     return Ok(job);
                 }
             } else if state.lock_holder().is_none() {
-                let success = state.last_success.filter(|job| Some(&job.spec.logic) == logic);
-                let success = success.ok_or_else(|| RunError::NotCurrent(node.into()))?.spec;
+                let success = state
+                    .last_success
+                    .filter(|job| Some(&job.spec.logic) == logic);
+                let success = success
+                    .ok_or_else(|| RunError::NotCurrent(node.into()))?
+                    .spec;
                 let mut spec = JobSpec::new(node, success.logic, success.inputs, reason);
-                (spec.task, spec.cause) = (Task::Order(order.clone()), Cause::Request(self.clock.now()));
-                queued = on_store(&self.store, move |store| store.enqueue(&spec, state.revision))
-                    .await?
-                    .map(|job| job.id);
+                (spec.task, spec.cause) =
+                    (Task::Order(order.clone()), Cause::Request(self.clock.now()));
+                queued = on_store(&self.store, move |store| {
+                    store.enqueue(&spec, state.revision)
+                })
+                .await?
+                .map(|job| job.id);
             }
             // There may be no worker for the job in its way, or for its own.
             let next = queued.or(state.last.map(|job| job.id));
-            match on_store(&self.store, move |store| next.map_or(Ok(None), |id| store.claim(Claim::Job(id))))
-                .await?
+            match on_store(&self.store, move |store| {
+                next.map_or(Ok(None), |id| store.claim(Claim::Job(id)))
+            })
+            .await?
             {
                 Some(job) => drop(self.supervisor().see_through(job, pending()).await?),
                 None => tokio::time::sleep(POLL).await,
@@ -176,70 +231,127 @@ impl Runner {
     pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
         on_store(&self.store, |store| store.reap()).await?;
         let mut planner = self.begin().await?;
-        let mut report =
-            RunReport { jobs: Vec::new(), unsettled: Vec::new(), departed: planner.departed().await? };
+        let mut report = RunReport {
+            jobs: Vec::new(),
+            unsettled: Vec::new(),
+            departed: planner.departed().await?,
+        };
         planner.state.pace = Pace::Serve;
-        for decision in planner.plan(self.clock.now()).into_iter().filter(|own| nodes.contains(&own.node)) {
+        for decision in planner
+            .plan(self.clock.now())
+            .into_iter()
+            .filter(|own| nodes.contains(&own.node))
+        {
             planner.prepare(&decision).await?;
             let id = match &decision.action {
                 Action::Run(spec) => planner.enqueue((**spec).clone()).await?.map(|job| job.id),
-                Action::Running => {
-                    planner.state.nodes.get(&decision.node).and_then(|own| Some(own.lock_holder()?.id))
-                }
+                Action::Running => planner
+                    .state
+                    .nodes
+                    .get(&decision.node)
+                    .and_then(|own| Some(own.lock_holder()?.id)),
                 _ => None,
             };
-            match on_store(&self.store, move |store| id.map_or(Ok(None), |id| store.claim(Claim::Job(id))))
-                .await?
+            match on_store(&self.store, move |store| {
+                id.map_or(Ok(None), |id| store.claim(Claim::Job(id)))
+            })
+            .await?
             {
-                Some(job) => report.jobs.push(self.supervisor().see_through(job, pending()).await?),
-                None => report.unsettled.extend((decision.action != Action::UpToDate).then_some(decision)),
+                Some(job) => report
+                    .jobs
+                    .push(self.supervisor().see_through(job, pending()).await?),
+                None => report
+                    .unsettled
+                    .extend((decision.action != Action::UpToDate).then_some(decision)),
             }
         }
         Ok(report)
     }
 
     async fn begin(&self) -> Result<Planner, RunError> {
-        let mut planner = Planner::new(Arc::clone(&self.project), Arc::clone(&self.store), self.goal.clone());
+        let mut planner = Planner::new(
+            Arc::clone(&self.project),
+            Arc::clone(&self.store),
+            self.goal.clone(),
+        );
         planner.refresh().await?;
-        let jobs = planner.state.nodes.values().flat_map(|node| node.last.iter().chain(&node.scan_job));
+        let jobs = planner
+            .state
+            .nodes
+            .values()
+            .flat_map(|node| node.last.iter().chain(&node.scan_job));
         let latest = jobs.map(|job| job.id).max().unwrap_or(JobId(0));
-        planner.state.pace = if self.looks { Pace::Run(latest) } else { Pace::Settle };
+        planner.state.pace = if self.looks {
+            Pace::Run(latest)
+        } else {
+            Pace::Settle
+        };
         planner.state.horizon = Some(self.clock.now());
         Ok(planner)
     }
 
     /// Has each node look outside that has not since its last job.
     async fn look(&self, planner: &mut Planner) -> Result<(), RunError> {
-        for node in Arc::clone(&planner.dag).nodes().iter().filter(|_| self.looks) {
+        for node in Arc::clone(&planner.dag)
+            .nodes()
+            .iter()
+            .filter(|_| self.looks)
+        {
             let job = planner
                 .ended_job(&node.name)
                 .filter(|job| job.status.is_success() && !planner.looked.contains_key(&node.name));
-            let Some(((after, observes), handler)) =
-                job.map(|job| (job.id, job.outcome.observed.is_some())).zip(self.project.handler(&node.name))
+            let Some(((after, observes), handler)) = job
+                .map(|job| (job.id, job.outcome.observed.is_some()))
+                .zip(self.project.handler(&node.name))
             else {
                 continue;
             };
             let (name, now) = (node.name.clone(), self.clock.now());
             let seen = if observes {
-                let cursor = Arc::new(on_store(&self.store, move |store| store.cursor(&name)).await?);
-                let is_checked =
-                    self.project.tables().get(&node.name).is_some_and(|table| !table.checks.is_empty());
-                observe(handler, Look { cursor, now, is_checked }).await
+                let cursor =
+                    Arc::new(on_store(&self.store, move |store| store.cursor(&name)).await?);
+                let is_checked = self
+                    .project
+                    .tables()
+                    .get(&node.name)
+                    .is_some_and(|table| !table.checks.is_empty());
+                observe(
+                    handler,
+                    Look {
+                        cursor,
+                        now,
+                        is_checked,
+                    },
+                )
+                .await
             } else {
                 None
             };
             // A survey tells how complete the data is, not how complete a run would make it.
-            planner.note_look(&node.name, after, seen, (planner.state.pace != Pace::Settle).then_some(now));
+            planner.note_look(
+                &node.name,
+                after,
+                seen,
+                (planner.state.pace != Pace::Settle).then_some(now),
+            );
         }
         Ok(())
     }
 
     fn in_process(&self) -> InProcess {
-        InProcess::new(self.project.clone(), self.store.clone(), self.clock.clone(), self.observer.clone())
+        InProcess::new(
+            self.project.clone(),
+            self.store.clone(),
+            self.clock.clone(),
+            self.observer.clone(),
+        )
     }
 
     fn supervisor(&self) -> Supervisor {
-        let launcher = self.launcher.clone().unwrap_or_else(|| Arc::new(self.in_process()));
+        let launcher = self
+            .launcher
+            .clone()
+            .unwrap_or_else(|| Arc::new(self.in_process()));
         Supervisor {
             project: self.project.clone(),
             store: self.store.clone(),

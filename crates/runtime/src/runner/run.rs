@@ -19,11 +19,24 @@ const MAX_STEPS_PER_NODE: usize = 30;
 
 pub(super) async fn run(runner: &Runner, planner: Planner) -> Result<RunReport, RunError> {
     let (tasks, own, jobs, steps, announced, following) = Default::default();
-    let mut run = Run { runner, planner, following, tasks, own, jobs, steps, announced };
+    let mut run = Run {
+        runner,
+        planner,
+        following,
+        tasks,
+        own,
+        jobs,
+        steps,
+        announced,
+    };
     let ended = run.until_settled().await;
     run.tasks.shutdown().await;
     run.jobs.sort_by_key(|job| job.id);
-    Ok(RunReport { jobs: run.jobs, unsettled: ended?, departed: run.planner.departed().await? })
+    Ok(RunReport {
+        jobs: run.jobs,
+        unsettled: ended?,
+        departed: run.planner.departed().await?,
+    })
 }
 
 /// What a plan has for this process to do.
@@ -68,7 +81,8 @@ impl Run<'_> {
                 if self.tasks.is_empty() && !elsewhere {
                     let Some(time) = retry_at else {
                         // Sources start one after another, so the rows of the last are newer than the first is complete.
-                        if self.planner.awaits_completeness(&decisions) && std::mem::take(&mut may_look_again)
+                        if self.planner.awaits_completeness(&decisions)
+                            && std::mem::take(&mut may_look_again)
                         {
                             self.planner.looked.clear();
                             break;
@@ -80,7 +94,10 @@ impl Run<'_> {
                     clock.idle_until(time);
                 }
                 let is_ripe = retry_at.is_some_and(|time| time <= clock.now());
-                let has_ended = !is_ripe && self.wait(elsewhere || retry_at.is_some(), &mut work).await?;
+                let has_ended = !is_ripe
+                    && self
+                        .wait(elsewhere || retry_at.is_some(), &mut work)
+                        .await?;
                 if !has_ended
                     || work.iter().all(VecDeque::is_empty)
                     || PLAN_LASTS.after(planned_at) < clock.now()
@@ -100,10 +117,16 @@ impl Run<'_> {
         let (mut work, mut elsewhere, mut retry_at) =
             (<[VecDeque<Work>; 2]>::default(), false, None::<Timestamp>);
         self.following.clear();
-        let awaited =
-            HashSet::<&str>::from_iter(decisions.iter().filter_map(|decision| decision.waits_for.as_deref()));
+        let awaited = HashSet::<&str>::from_iter(
+            decisions
+                .iter()
+                .filter_map(|decision| decision.waits_for.as_deref()),
+        );
         let is_unsettled = |name: &str| {
-            self.planner.dag.place(name).is_some_and(|place| decisions[place].action != Action::UpToDate)
+            self.planner
+                .dag
+                .place(name)
+                .is_some_and(|place| decisions[place].action != Action::UpToDate)
         };
         let nodes = self
             .planner
@@ -111,14 +134,17 @@ impl Run<'_> {
             .nodes
             .iter()
             .filter(|(name, _)| is_unsettled(name) || awaited.contains(name.as_str()));
-        for job in
-            nodes.flat_map(|(_, node)| node.active_jobs()).filter(|job| !self.own.contains_key(&job.id))
+        for job in nodes
+            .flat_map(|(_, node)| node.active_jobs())
+            .filter(|job| !self.own.contains_key(&job.id))
         {
             match (job.status, job.not_before.filter(|&time| time > now)) {
                 (JobStatus::Queued, Some(time)) => {
                     retry_at = Some(retry_at.map_or(time, |earlier| earlier.min(time)))
                 }
-                (JobStatus::Queued, None) => work[job.spec.queue() as usize].push_back(Work::Queued(job.id)),
+                (JobStatus::Queued, None) => {
+                    work[job.spec.queue() as usize].push_back(Work::Queued(job.id))
+                }
                 _ => {
                     elsewhere = true;
                     if self.announced.insert(job.id) {
@@ -128,14 +154,19 @@ impl Run<'_> {
             }
         }
         let busy = HashSet::<(&str, Queue)>::from_iter(
-            self.own.values().map(|(node, queue)| (node.as_str(), *queue)),
+            self.own
+                .values()
+                .map(|(node, queue)| (node.as_str(), *queue)),
         );
         for decision in decisions {
             if let Action::Run(spec) = &decision.action
                 && !busy.contains(&(spec.node.as_str(), spec.queue()))
             {
                 work[spec.queue() as usize].push_back(Work::New(spec.clone()));
-                self.following.insert(spec.node.clone(), decision.following.iter().cloned().collect());
+                self.following.insert(
+                    spec.node.clone(),
+                    decision.following.iter().cloned().collect(),
+                );
             }
         }
         (work, elsewhere, retry_at)
@@ -164,7 +195,8 @@ impl Run<'_> {
                 self.own.insert(job.id, (job.spec.node.clone(), queue));
                 self.runner.observer.started(&job);
                 let counted = (job.spec.cause == Cause::Logic).then(|| job.spec.node.clone());
-                self.tasks.spawn(self.runner.supervisor().see_through(job, pending()));
+                self.tasks
+                    .spawn(self.runner.supervisor().see_through(job, pending()));
                 counted.map_or(Ok(()), |node| self.count_step(&node))?;
             }
         }
@@ -172,7 +204,11 @@ impl Run<'_> {
     }
 
     /// Waits for a job of its own to end, or if it `polls` for a while at most. Returns whether one did.
-    async fn wait(&mut self, polls: bool, work: &mut [VecDeque<Work>; 2]) -> Result<bool, RunError> {
+    async fn wait(
+        &mut self,
+        polls: bool,
+        work: &mut [VecDeque<Work>; 2],
+    ) -> Result<bool, RunError> {
         let ended = tokio::select! {
             Some(ended) = self.tasks.join_next() => ended??,
             () = tokio::time::sleep(POLL), if polls => return Ok(false),
@@ -191,14 +227,21 @@ impl Run<'_> {
         }
         // It has just seen the outside world.
         self.planner.state.observed.remove(&ended.spec.node);
-        self.planner.looked.insert(ended.spec.node.clone(), ended.id);
-        self.jobs.extend((!ended.status.is_active()).then_some(ended));
+        self.planner
+            .looked
+            .insert(ended.spec.node.clone(), ended.id);
+        self.jobs
+            .extend((!ended.status.is_active()).then_some(ended));
         Ok(true)
     }
 
     fn count_step(&mut self, node: &str) -> Result<(), RunError> {
         let steps = self.steps.entry(node.into()).or_default();
         *steps += 1;
-        if *steps > MAX_STEPS_PER_NODE { Err(RunError::Unsettled(node.into())) } else { Ok(()) }
+        if *steps > MAX_STEPS_PER_NODE {
+            Err(RunError::Unsettled(node.into()))
+        } else {
+            Ok(())
+        }
     }
 }

@@ -45,7 +45,11 @@ pub fn do_jobs(registry: &Registry, clock: &Arc<dyn Clock>) -> io::Result<()> {
         while let Some(line) = orders.recv().await {
             let answer = do_job(&line, &mut launcher, registry, clock).await;
             // The answer may follow half a line.
-            writeln!(io::stdout(), "\n{ANSWER}{}", serde_json::to_string(&answer)?)?;
+            writeln!(
+                io::stdout(),
+                "\n{ANSWER}{}",
+                serde_json::to_string(&answer)?
+            )?;
         }
         Ok(())
     })
@@ -61,13 +65,18 @@ async fn do_job(
     let order: Order = serde_json::from_str(line)
         .map_err(|_| JobError::permanent("the worker and its child are different releases"))?;
     if let Some(snapshot) = order.project {
-        let (registry, clock, runtime) =
-            (registry.clone(), Arc::clone(clock), tokio::runtime::Handle::current());
+        let (registry, clock, runtime) = (
+            registry.clone(),
+            Arc::clone(clock),
+            tokio::runtime::Handle::current(),
+        );
         let open = move || {
             let project = Project::restore(&snapshot, &registry).map_err(JobError::temporary)?;
             let store = project.open_store(Arc::clone(&clock))?;
-            let dispatcher =
-                registry.dispatcher.and_then(|connect| connect(&project)).map(|own| (own, runtime));
+            let dispatcher = registry
+                .dispatcher
+                .and_then(|connect| connect(&project))
+                .map(|own| (own, runtime));
             Ok::<_, JobError>(InProcess(Surroundings {
                 project: Arc::new(project),
                 store,
@@ -76,9 +85,15 @@ async fn do_job(
                 dispatcher,
             }))
         };
-        *kept = Some(Arc::new(tokio::task::spawn_blocking(open).await.map_err(JobError::permanent)??));
+        *kept = Some(Arc::new(
+            tokio::task::spawn_blocking(open)
+                .await
+                .map_err(JobError::permanent)??,
+        ));
     }
-    let launcher = kept.clone().ok_or_else(|| JobError::interrupted("the child was sent no project"))?;
+    let launcher = kept
+        .clone()
+        .ok_or_else(|| JobError::interrupted("the child was sent no project"))?;
     let project = Arc::clone(&launcher.0.project);
     let launched = tokio::spawn(async move {
         match order.part {
@@ -87,5 +102,9 @@ async fn do_job(
         }
     })
     .await;
-    launched.unwrap_or_else(|panic| Err(JobError::permanent(project.snapshot.redact(&panic.to_string()))))
+    launched.unwrap_or_else(|panic| {
+        Err(JobError::permanent(
+            project.snapshot.redact(&panic.to_string()),
+        ))
+    })
 }

@@ -58,8 +58,13 @@ impl Pool {
 
     fn take(&self, project: &Arc<Project>, queue: Queue) -> io::Result<Child> {
         let mut idle = self.idle();
-        idle.retain(|child| child.project.ptr_eq(&Arc::downgrade(project)) && !child.lines.is_closed());
-        let kept = idle.iter().rposition(|child| child.queue == queue).map(|at| idle.remove(at));
+        idle.retain(|child| {
+            child.project.ptr_eq(&Arc::downgrade(project)) && !child.lines.is_closed()
+        });
+        let kept = idle
+            .iter()
+            .rposition(|child| child.queue == queue)
+            .map(|at| idle.remove(at));
         drop(idle);
         kept.map_or_else(|| Child::start(project, queue), Ok)
     }
@@ -77,16 +82,35 @@ impl Child {
         command
             .args(project.workers.command.iter().skip(1))
             .arg(CHILD_COMMAND)
-            .envs(LOGS_JSON.load(Ordering::Relaxed).then_some((LOG_FORMAT, "json")));
-        command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+            .envs(
+                LOGS_JSON
+                    .load(Ordering::Relaxed)
+                    .then_some((LOG_FORMAT, "json")),
+            );
+        command
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
         let mut process = os::spawn_group(&mut command, queue == Queue::Backfill)?;
-        let (stdin, (orders, unsent), (sender, lines)) =
-            (process.stdin.take(), std::sync::mpsc::channel::<String>(), mpsc::channel(LOG_LINES));
-        let child =
-            Self { process: Some(process), orders, lines, queue, project: Arc::downgrade(project), jobs: 0 };
+        let (stdin, (orders, unsent), (sender, lines)) = (
+            process.stdin.take(),
+            std::sync::mpsc::channel::<String>(),
+            mpsc::channel(LOG_LINES),
+        );
+        let child = Self {
+            process: Some(process),
+            orders,
+            lines,
+            queue,
+            project: Arc::downgrade(project),
+            jobs: 0,
+        };
         let mut stdin = stdin.ok_or(io::ErrorKind::BrokenPipe)?;
-        thread::Builder::new()
-            .spawn(move || unsent.iter().try_for_each(|order| writeln!(stdin, "{order}")))?;
+        thread::Builder::new().spawn(move || {
+            unsent
+                .iter()
+                .try_for_each(|order| writeln!(stdin, "{order}"))
+        })?;
         thread::Builder::new().spawn(move || {
             let (mut printed, mut line) = (BufReader::new(printed), Vec::new());
             while printed
@@ -94,7 +118,9 @@ impl Child {
                 .take(MAX_LINE_BYTES)
                 .read_until(b'\n', &mut line)
                 .is_ok_and(|length| length > 0)
-                && sender.blocking_send(String::from_utf8_lossy(&line).trim_end().into()).is_ok()
+                && sender
+                    .blocking_send(String::from_utf8_lossy(&line).trim_end().into())
+                    .is_ok()
             {
                 line.clear();
             }
@@ -103,7 +129,9 @@ impl Child {
     }
 
     fn resident_bytes(&self) -> u64 {
-        self.process.as_ref().map_or(0, |process| os::resident_bytes(process.id()))
+        self.process
+            .as_ref()
+            .map_or(0, |process| os::resident_bytes(process.id()))
     }
 
     fn kill(&mut self) -> Option<std::process::ExitStatus> {
@@ -129,15 +157,18 @@ struct InChild {
 impl Launcher for InChild {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
         let child = self.pool.take(&self.project, job.spec.queue());
-        let mut child = child
-            .map_err(|error| JobError::temporary(format!("no process could be started for it: {error}")))?;
+        let mut child = child.map_err(|error| {
+            JobError::temporary(format!("no process could be started for it: {error}"))
+        })?;
         let order = Order {
             project: (child.jobs == 0).then(|| self.project.snapshot.clone()),
             job: job.clone(),
             part: self.part,
         };
         // If the child has gone, the end of its output says so.
-        let _ = child.orders.send(serde_json::to_string(&order).map_err(JobError::permanent)?);
+        let _ = child
+            .orders
+            .send(serde_json::to_string(&order).map_err(JobError::permanent)?);
         child.jobs += 1;
         let mut log = Vec::new();
         let answer = self.listen(&mut child, &job, &mut log).await;
@@ -153,9 +184,18 @@ impl Launcher for InChild {
 }
 
 impl InChild {
-    async fn listen(&self, child: &mut Child, job: &Job, log: &mut Vec<String>) -> Result<(), JobError> {
-        let (limit, mut last_words) =
-            (self.project.limits(&job.spec.node).memory(&self.project.workers), String::new());
+    async fn listen(
+        &self,
+        child: &mut Child,
+        job: &Job,
+        log: &mut Vec<String>,
+    ) -> Result<(), JobError> {
+        let (limit, mut last_words) = (
+            self.project
+                .limits(&job.spec.node)
+                .memory(&self.project.workers),
+            String::new(),
+        );
         let (mut ticks, mut stored) = (tokio::time::interval(TEND), tokio::task::JoinSet::new());
         ticks.reset();
         loop {
@@ -178,7 +218,11 @@ impl InChild {
                     |status| os::describe_exit("its process", status),
                 );
                 return Err(error.reworded(|how| {
-                    if last_words.is_empty() { how.into() } else { format!("{how}: {last_words}") }
+                    if last_words.is_empty() {
+                        how.into()
+                    } else {
+                        format!("{how}: {last_words}")
+                    }
                 }));
             };
             match line.strip_prefix(ANSWER) {
@@ -190,7 +234,13 @@ impl InChild {
                 None => {
                     let line = self.project.snapshot.redact(&line);
                     last_words = line.chars().take(300).collect();
-                    log.drain(..if log.len() >= 2 * LOG_LINES { LOG_LINES } else { 0 });
+                    log.drain(
+                        ..if log.len() >= 2 * LOG_LINES {
+                            LOG_LINES
+                        } else {
+                            0
+                        },
+                    );
                     log.push(line);
                 }
             }

@@ -34,10 +34,9 @@ impl Offers {
                     Errand::Job(job.id, job.attempt + 1),
                 );
                 tokio::spawn(async move {
-                    dispatcher
-                        .send(lane, &errand)
-                        .await
-                        .inspect_err(|error| tracing::warn!(%errand, %error, "it could not be sent yet"))
+                    dispatcher.send(lane, &errand).await.inspect_err(
+                        |error| tracing::warn!(%errand, %error, "it could not be sent yet"),
+                    )
                 });
                 Instant::now()
             });
@@ -55,17 +54,29 @@ pub(super) struct Errands {
 }
 
 impl Errands {
-    pub(super) fn ask(&mut self, dispatcher: &Arc<dyn Dispatcher>, has_room: impl Fn(Lane) -> bool) {
-        for lane in [Lane::Jobs(Queue::Routine), Lane::Jobs(Queue::Backfill), Lane::Parts] {
+    pub(super) fn ask(
+        &mut self,
+        dispatcher: &Arc<dyn Dispatcher>,
+        has_room: impl Fn(Lane) -> bool,
+    ) {
+        for lane in [
+            Lane::Jobs(Queue::Routine),
+            Lane::Jobs(Queue::Backfill),
+            Lane::Parts,
+        ] {
             if !self.asked.contains(&lane) && has_room(lane) {
                 self.asked.push(lane);
                 let dispatcher = Arc::clone(dispatcher);
                 self.requests.spawn(async move {
-                    let taken = dispatcher
-                        .take(lane)
-                        .await
-                        .inspect_err(|error| tracing::warn!(%lane, %error, "no errand could be taken"));
-                    sleep(if taken.is_err() { RECOVERY } else { Duration::ZERO }).await;
+                    let taken = dispatcher.take(lane).await.inspect_err(
+                        |error| tracing::warn!(%lane, %error, "no errand could be taken"),
+                    );
+                    sleep(if taken.is_err() {
+                        RECOVERY
+                    } else {
+                        Duration::ZERO
+                    })
+                    .await;
                     (lane, taken.ok().flatten())
                 });
             }

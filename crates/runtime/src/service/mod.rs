@@ -71,7 +71,10 @@ impl Service {
 
     /// Starts jobs through `launcher` instead.
     pub fn with_launcher(self, launcher: Arc<dyn Launcher>) -> Self {
-        Self { launcher: Some(launcher), ..self }
+        Self {
+            launcher: Some(launcher),
+            ..self
+        }
     }
 
     /// Goes on until it is shut down. A failure of the store is logged, and tried again.
@@ -115,7 +118,11 @@ impl Backoff {
     }
 
     fn next(&mut self, has_happened: bool) -> Duration {
-        self.0 = if has_happened { Self::SHORTEST } else { (self.0 * 3 / 2).min(Self::LONGEST) };
+        self.0 = if has_happened {
+            Self::SHORTEST
+        } else {
+            (self.0 * 3 / 2).min(Self::LONGEST)
+        };
         self.0
     }
 }

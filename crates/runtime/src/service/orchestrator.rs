@@ -36,8 +36,12 @@ pub(super) struct Orchestrator {
 }
 
 pub(super) async fn run(service: &Service) {
-    let (mut orchestrator, mut offers) = (Orchestrator::new(service), super::errands::Offers::default());
-    let (mut watcher, mut backoff, mut reap) = (Watcher::new(service), Backoff::new(), interval(REAP));
+    let (mut orchestrator, mut offers) = (
+        Orchestrator::new(service),
+        super::errands::Offers::default(),
+    );
+    let (mut watcher, mut backoff, mut reap) =
+        (Watcher::new(service), Backoff::new(), interval(REAP));
     reap.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let wait = match orchestrator.step(service).await {
@@ -51,8 +55,9 @@ pub(super) async fn run(service: &Service) {
             .dispatcher
             .iter()
             .for_each(|own| offers.send(own, &orchestrator.planner.state, service.clock.now()));
-        let until_due =
-            orchestrator.due_at.and_then(|time| time.duration_since(service.clock.now()).try_into().ok());
+        let until_due = orchestrator
+            .due_at
+            .and_then(|time| time.duration_since(service.clock.now()).try_into().ok());
         tokio::select! {
             () = sleep(until_due.map_or(wait, |until_due| wait.min(until_due))) => {}
             () = service.job_ended.notified() => {}
@@ -69,7 +74,13 @@ impl Orchestrator {
     pub(super) fn new(service: &Service) -> Self {
         let mut planner = Planner::new(service.project.current(), Arc::clone(&service.store), None);
         planner.state.pace = Pace::Serve;
-        Self { advanced_at: Timestamp::MIN, planner, is_stale: true, due_at: None, troubles: HashMap::new() }
+        Self {
+            advanced_at: Timestamp::MIN,
+            planner,
+            is_stale: true,
+            due_at: None,
+            troubles: HashMap::new(),
+        }
     }
 
     /// Plans if anything has changed. Returns whether it did.
@@ -86,7 +97,9 @@ impl Orchestrator {
             self.is_stale = true;
         }
         let (has_changed, now) = (self.planner.refresh().await?, service.clock.now());
-        if !(has_changed | std::mem::take(&mut self.is_stale)) && self.due_at.is_none_or(|time| now < time) {
+        if !(has_changed | std::mem::take(&mut self.is_stale))
+            && self.due_at.is_none_or(|time| now < time)
+        {
             return Ok(false);
         }
         // The clock may have been set back.
@@ -123,9 +136,17 @@ impl Orchestrator {
 
     /// Logs each node that has become paused or blocked, and each that no longer is.
     fn report(&mut self, decisions: &[Decision]) {
-        for Decision { node, action, reason, .. } in decisions {
+        for Decision {
+            node,
+            action,
+            reason,
+            ..
+        } in decisions
+        {
             match action {
-                Action::Paused(_) | Action::Blocked if self.troubles.get(node) == Some(reason) => continue,
+                Action::Paused(_) | Action::Blocked if self.troubles.get(node) == Some(reason) => {
+                    continue;
+                }
                 Action::Paused(code) => tracing::warn!(node, %code, reason, "paused"),
                 Action::Blocked => tracing::warn!(node, reason, "blocked"),
                 Action::Wait => continue,

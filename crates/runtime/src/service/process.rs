@@ -45,7 +45,9 @@ pub fn serve(
     clock: &Arc<dyn Clock>,
     role: Role,
 ) -> Result<(), ServeError> {
-    serve_beside(projects, registry, clock, role, async |_| Ok(std::future::pending()))
+    serve_beside(projects, registry, clock, role, async |_| {
+        Ok(std::future::pending())
+    })
 }
 
 /// As [`serve`]. Before any job runs, `start` gets each project with its store, and gives work to do until the end.
@@ -69,7 +71,10 @@ pub fn serve_beside<F: Future<Output = io::Error>>(
                 .await
                 .map_err(io::Error::other)??;
             let project = live.current();
-            project.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+            project
+                .warnings()
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
             let (store, account) = project.home();
             if homes.contains(&(store.clone(), account.to_owned())) {
                 return Err(ServeError::SameAccount(account.into()));
@@ -78,18 +83,27 @@ pub fn serve_beside<F: Future<Output = io::Error>>(
                 tracing::debug!(%error, "its jobs will be out of reach while its file is broken");
             }
             homes.push((store, account.to_owned()));
-            let service =
-                Service::new(Arc::new(live), project.open_store(Arc::clone(clock))?, Arc::clone(clock));
+            let service = Service::new(
+                Arc::new(live),
+                project.open_store(Arc::clone(clock))?,
+                Arc::clone(clock),
+            );
             services.push((tracing::error_span!("account", name = account), service));
         }
         let beside = start(
-            services.iter().map(|(_, own)| (Arc::clone(&own.project), Arc::clone(&own.store))).collect(),
+            services
+                .iter()
+                .map(|(_, own)| (Arc::clone(&own.project), Arc::clone(&own.store)))
+                .collect(),
         )
         .await?;
         let (mut running, mut beside) = (JoinSet::new(), std::pin::pin!(beside));
         for (span, service) in services {
             span.in_scope(|| tracing::info!(?role, "serving"));
-            running.spawn(tracing::Instrument::instrument(service.run(role, shutdown.clone()), span));
+            running.spawn(tracing::Instrument::instrument(
+                service.run(role, shutdown.clone()),
+                span,
+            ));
         }
         loop {
             tokio::select! {
@@ -117,8 +131,15 @@ pub(super) static LOGS_JSON: AtomicBool = AtomicBool::new(false);
 /// logs each job's end, and any other process only warnings. They are JSON if `as_json`, or if `PLIMSOLL_LOG_FORMAT` is `json`.
 /// Returns whether they are.
 pub fn log_to_stderr(is_server: bool, as_json: bool) -> bool {
-    let usual = if is_server { tracing::Level::INFO } else { tracing::Level::WARN };
-    let level = std::env::var("PLIMSOLL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(usual);
+    let usual = if is_server {
+        tracing::Level::INFO
+    } else {
+        tracing::Level::WARN
+    };
+    let level = std::env::var("PLIMSOLL_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(usual);
     let as_json = as_json || std::env::var(LOG_FORMAT).is_ok_and(|format| format == "json");
     LOGS_JSON.store(as_json, Ordering::Relaxed);
     let logs = tracing_subscriber::fmt()
@@ -127,7 +148,10 @@ pub fn log_to_stderr(is_server: bool, as_json: bool) -> bool {
         .log_internal_errors(false)
         .with_max_level(level);
     let _ = if as_json {
-        logs.json().flatten_event(true).with_span_list(false).try_init()
+        logs.json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .try_init()
     } else {
         logs.try_init()
     };
@@ -135,7 +159,10 @@ pub fn log_to_stderr(is_server: bool, as_json: bool) -> bool {
 }
 
 pub(super) fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()
+    Builder::new_current_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()
 }
 
 /// While one exists, SIGTERM and SIGINT no longer end the process.
@@ -146,7 +173,10 @@ pub(super) struct Signals([tokio::signal::unix::Signal; 2]);
 impl Signals {
     pub(super) fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
     }
 
     async fn next(&mut self) {

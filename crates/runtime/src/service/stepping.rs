@@ -25,18 +25,28 @@ impl Stepper {
     }
 
     pub async fn work(&mut self, claim: Claim) -> Result<Option<Job>, RunError> {
-        let (project, store, clock) =
-            (self.1.project.current(), Arc::clone(&self.1.store), Arc::clone(&self.1.clock));
-        let Some(job) = on_store(&store, move |store| store.claim(claim)).await? else { return Ok(None) };
+        let (project, store, clock) = (
+            self.1.project.current(),
+            Arc::clone(&self.1.store),
+            Arc::clone(&self.1.clock),
+        );
+        let Some(job) = on_store(&store, move |store| store.claim(claim)).await? else {
+            return Ok(None);
+        };
         let launcher = Arc::new(InProcess::new(
             Arc::clone(&project),
             Arc::clone(&store),
             Arc::clone(&clock),
             Arc::new(Silent),
         ));
-        Supervisor { project, store, clock, launcher }
-            .see_through(job, std::future::pending())
-            .await
-            .map(Some)
+        Supervisor {
+            project,
+            store,
+            clock,
+            launcher,
+        }
+        .see_through(job, std::future::pending())
+        .await
+        .map(Some)
     }
 }

@@ -44,24 +44,35 @@ pub(super) struct Watcher<'a> {
 
 impl<'a> Watcher<'a> {
     pub(super) fn new(service: &'a Service) -> Self {
-        Self { service, watches: HashMap::new(), stage: JoinSet::new(), cost: Duration::ZERO }
+        Self {
+            service,
+            watches: HashMap::new(),
+            stage: JoinSet::new(),
+            cost: Duration::ZERO,
+        }
     }
 
     /// Waits for the end of a rest or of a round, and starts the other. Returns whether there is news for the plan.
     /// Nothing is lost if the future is dropped.
     pub(super) async fn turn(&mut self, planner: &mut Planner) -> bool {
         let Some(Ok(Stage::Looked(watches, start, cost))) = self.stage.join_next().await else {
-            let round =
-                look(self.targets(planner), Arc::clone(&self.service.store), Arc::clone(&self.service.clock));
+            let round = look(
+                self.targets(planner),
+                Arc::clone(&self.service.store),
+                Arc::clone(&self.service.clock),
+            );
             self.stage.spawn(round);
             return false;
         };
         let mut has_news = false;
         for (node, watch) in watches.iter().filter(|(_, watch)| watch.is_steady) {
             // The project may have been edited meanwhile.
-            let is_current =
-                planner.project.handler(node).is_some_and(|handler| Arc::ptr_eq(&handler, &watch.handler));
-            has_news |= is_current && planner.note_look(node, watch.after, watch.seen.clone(), Some(start));
+            let is_current = planner
+                .project
+                .handler(node)
+                .is_some_and(|handler| Arc::ptr_eq(&handler, &watch.handler));
+            has_news |=
+                is_current && planner.note_look(node, watch.after, watch.seen.clone(), Some(start));
         }
         let rest = (cost.min(self.cost) * REST_PER_LOOK).clamp(SHORTEST_REST, LONGEST_REST);
         (self.watches, self.cost) = (watches, cost);
@@ -73,13 +84,14 @@ impl<'a> Watcher<'a> {
     }
 
     fn targets(&mut self, planner: &Planner) -> Vec<(String, Watch)> {
-        let sources = planner
-            .dag
-            .nodes()
-            .iter()
-            .filter(|node| node.is_source && node.trigger.follows_upstream() && node.paused.is_none());
+        let sources = planner.dag.nodes().iter().filter(|node| {
+            node.is_source && node.trigger.follows_upstream() && node.paused.is_none()
+        });
         let targets = sources.filter_map(|node| {
-            let (job, handler) = (planner.ended_job(&node.name)?, planner.project.handler(&node.name)?);
+            let (job, handler) = (
+                planner.ended_job(&node.name)?,
+                planner.project.handler(&node.name)?,
+            );
             let earlier = self
                 .watches
                 .remove(&node.name)
@@ -96,25 +108,45 @@ impl<'a> Watcher<'a> {
                 seen: None,
                 is_steady: false,
             });
-            (!job.status.is_success() || job.outcome.observed.is_some()).then(|| (node.name.clone(), watch))
+            (!job.status.is_success() || job.outcome.observed.is_some())
+                .then(|| (node.name.clone(), watch))
         });
         targets.collect()
     }
 }
 
-async fn look(targets: Vec<(String, Watch)>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Stage {
+async fn look(
+    targets: Vec<(String, Watch)>,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+) -> Stage {
     let (start, mut watches) = (clock.now(), HashMap::new());
     for (node, mut watch) in targets {
         if watch.cursor.is_none() {
             let name = node.clone();
-            watch.cursor = on_store(&store, move |store| store.cursor(&name)).await.ok().map(Arc::new);
+            watch.cursor = on_store(&store, move |store| store.cursor(&name))
+                .await
+                .ok()
+                .map(Arc::new);
         }
         if let Some(cursor) = watch.cursor.clone() {
-            let look = Look { cursor, now: clock.now(), is_checked: watch.is_checked };
+            let look = Look {
+                cursor,
+                now: clock.now(),
+                is_checked: watch.is_checked,
+            };
             let seen = observe(Arc::clone(&watch.handler), look).await;
             (watch.is_steady, watch.seen) = (seen == watch.seen, seen);
             watches.insert(node, watch);
         }
     }
-    Stage::Looked(watches, start, clock.now().duration_since(start).try_into().unwrap_or_default())
+    Stage::Looked(
+        watches,
+        start,
+        clock
+            .now()
+            .duration_since(start)
+            .try_into()
+            .unwrap_or_default(),
+    )
 }

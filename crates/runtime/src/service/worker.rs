@@ -77,7 +77,11 @@ pub(super) async fn run(service: &Service, shutdown: &Shutdown) {
 
 impl Worker<'_> {
     fn has_room(&self, lane: Lane) -> bool {
-        let queue = if let Lane::Jobs(queue) = lane { queue } else { Queue::Routine };
+        let queue = if let Lane::Jobs(queue) = lane {
+            queue
+        } else {
+            Queue::Routine
+        };
         self.lanes.values().filter(|&&own| own == lane).count()
             < self.service.project.current().workers.capacity(queue)
     }
@@ -92,21 +96,29 @@ impl Worker<'_> {
                     .filter(|&queue| self.has_room(Lane::Jobs(queue))),
             );
             let next = on_store(&self.service.store, move |store| {
-                open.into_iter().find_map(|queue| store.claim(Claim::Next(queue)).transpose()).transpose()
+                open.into_iter()
+                    .find_map(|queue| store.claim(Claim::Next(queue)).transpose())
+                    .transpose()
             });
-            let Some(job) = next.await? else { return Ok(has_claimed) };
+            let Some(job) = next.await? else {
+                return Ok(has_claimed);
+            };
             self.start(job, None, None).await;
             has_claimed = true;
         }
     }
 
     async fn accept(&mut self, errand: Errand, ticket: Box<dyn Ticket>) -> Result<(), RunError> {
-        let part = if let Errand::Part(_, number) = errand { Some(number) } else { None };
+        let part = if let Errand::Part(_, number) = errand {
+            Some(number)
+        } else {
+            None
+        };
         let job = on_store(&self.service.store, move |store| match errand {
             Errand::Job(id, _) => store.claim(Claim::Job(id)),
-            Errand::Part(lease, _) => {
-                Ok(store.job(lease.job)?.filter(|job| job.lease() == lease && job.lease_until.is_some()))
-            }
+            Errand::Part(lease, _) => Ok(store
+                .job(lease.job)?
+                .filter(|job| job.lease() == lease && job.lease_until.is_some())),
         });
         match job.await? {
             Some(job) => self.start(job, part, Some(ticket)).await,
@@ -117,7 +129,11 @@ impl Worker<'_> {
 
     async fn start(&mut self, job: Job, part: Option<u64>, ticket: Option<Box<dyn Ticket>>) {
         tracing::debug!(node = job.spec.node, job = %job.id, part, "taken");
-        let (service, project, abort) = (self.service, self.project_for(&job).await, self.abort.clone());
+        let (service, project, abort) = (
+            self.service,
+            self.project_for(&job).await,
+            self.abort.clone(),
+        );
         let lane = part.map_or(Lane::Jobs(job.spec.queue()), |_| Lane::Parts);
         let launcher = service
             .launcher
@@ -153,7 +169,10 @@ impl Worker<'_> {
     /// The job's orchestrator may have seen an edit first.
     async fn project_for(&self, job: &Job) -> Arc<Project> {
         let knows = |project: &Project| {
-            project.dag().node(&job.spec.node).is_some_and(|node| node.logic == job.spec.logic)
+            project
+                .dag()
+                .node(&job.spec.node)
+                .is_some_and(|node| node.logic == job.spec.logic)
         };
         for rest in [None, Some(RELOAD)] {
             if !knows(&self.service.project.current()) {
@@ -186,13 +205,22 @@ impl Worker<'_> {
 
 pub(super) fn log_end(job: &Job) {
     let (node, id, status) = (job.spec.node.as_str(), job.id.0, job.status);
-    match (job.error.as_ref().map(JobError::to_string), &job.outcome.warnings[..]) {
+    match (
+        job.error.as_ref().map(JobError::to_string),
+        &job.outcome.warnings[..],
+    ) {
         (Some(error), _) if status == JobStatus::Queued => {
             tracing::warn!(node, job = id, error, "to be tried again")
         }
         (Some(error), _) => tracing::error!(node, job = id, error, "{status}"),
         (None, []) => {
-            tracing::info!(node, job = id, read = job.outcome.read, written = job.outcome.written, "{status}")
+            tracing::info!(
+                node,
+                job = id,
+                read = job.outcome.read,
+                written = job.outcome.written,
+                "{status}"
+            )
         }
         (None, warnings) => tracing::warn!(node, job = id, ?warnings, "{status}"),
     }

@@ -4,7 +4,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::Deserialize;
-use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqAccessDeserializer, SeqDeserializer};
+use serde::de::value::{
+    MapAccessDeserializer, MapDeserializer, SeqAccessDeserializer, SeqDeserializer,
+};
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 
 use super::{Fault, Value, Yaml};
@@ -22,12 +24,17 @@ impl Yaml {
             {
                 Fault::at(self.line, fault.cause.replace(text.as_str(), written))
             }
-            _ => Fault { line: fault.line.or(Some(self.line)), ..fault },
+            _ => Fault {
+                line: fault.line.or(Some(self.line)),
+                ..fault
+            },
         })
     }
 
     fn parsed<T: std::str::FromStr>(&self, what: &str) -> Result<T, Fault> {
-        self.text().and_then(|text| text.to_lowercase().parse().ok()).ok_or_else(|| self.expected(what))
+        self.text()
+            .and_then(|text| text.to_lowercase().parse().ok())
+            .ok_or_else(|| self.expected(what))
     }
 }
 
@@ -46,12 +53,17 @@ pub fn read_yaml<T: DeserializeOwned>(file: &std::path::Path) -> Result<T, crate
 pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 24;
     let known: Vec<_> = known.into_iter().collect();
-    let distances = known
-        .iter()
-        .map(|name| (strsim::damerau_levenshtein(&unknown.to_lowercase(), &name.to_lowercase()), name));
+    let distances = known.iter().map(|name| {
+        (
+            strsim::damerau_levenshtein(&unknown.to_lowercase(), &name.to_lowercase()),
+            name,
+        )
+    });
     match distances.min() {
         None => "there are none".into(),
-        Some((distance, name)) if distance * 2 <= name.len().max(unknown.len()) || known.len() > LISTED => {
+        Some((distance, name))
+            if distance * 2 <= name.len().max(unknown.len()) || known.len() > LISTED =>
+        {
             format!("did you mean `{name}`?")
         }
         Some(_) => format!("expected `{}`", known.join("`, `")),
@@ -60,15 +72,24 @@ pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -
 
 impl de::Error for Fault {
     fn custom<T: fmt::Display>(cause: T) -> Self {
-        Self { line: None, cause: cause.to_string() }
+        Self {
+            line: None,
+            cause: cause.to_string(),
+        }
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
-        Self::custom(format!("unknown key `{key}`; {}", suggestion(key, known.iter().copied())))
+        Self::custom(format!(
+            "unknown key `{key}`; {}",
+            suggestion(key, known.iter().copied())
+        ))
     }
 
     fn unknown_variant(value: &str, known: &'static [&'static str]) -> Self {
-        Self::custom(format!("unknown value `{value}`; {}", suggestion(value, known.iter().copied())))
+        Self::custom(format!(
+            "unknown value `{value}`; {}",
+            suggestion(value, known.iter().copied())
+        ))
     }
 
     fn missing_field(key: &'static str) -> Self {
@@ -98,7 +119,9 @@ impl<'de> Deserializer<'de> for &'de Yaml {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         match &self.value {
             Value::Scalar { text, .. } => self.place(visitor.visit_borrowed_str(text)),
-            Value::List(items) => self.place(SeqDeserializer::new(items.iter()).deserialize_any(visitor)),
+            Value::List(items) => {
+                self.place(SeqDeserializer::new(items.iter()).deserialize_any(visitor))
+            }
             Value::Map(_) => self.deserialize_map(visitor),
         }
     }
@@ -122,7 +145,11 @@ impl<'de> Deserializer<'de> for &'de Yaml {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -134,9 +161,9 @@ impl<'de> Deserializer<'de> for &'de Yaml {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        self.place(
-            visitor.visit_map(MapDeserializer::new(self.entries()?.iter().map(|(key, value)| (key, value)))),
-        )
+        self.place(visitor.visit_map(MapDeserializer::new(
+            self.entries()?.iter().map(|(key, value)| (key, value)),
+        )))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -156,9 +183,11 @@ impl<'de> Deserializer<'de> for &'de Yaml {
     ) -> Result<V::Value, Fault> {
         self.place(match &self.value {
             Value::Scalar { text, .. } => visitor.visit_enum(text.as_str().into_deserializer()),
-            Value::Map(entries) if entries.len() == 1 => visitor.visit_enum(MapAccessDeserializer::new(
-                MapDeserializer::new(entries.iter().map(|(key, value)| (key, value))),
-            )),
+            Value::Map(entries) if entries.len() == 1 => {
+                visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new(
+                    entries.iter().map(|(key, value)| (key, value)),
+                )))
+            }
             _ => Err(self.expected(&format!("one of `{}`", known.join("`, `")))),
         })
     }

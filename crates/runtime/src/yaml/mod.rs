@@ -45,15 +45,25 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub(crate) fn in_file(self, file: &Path) -> ProjectError {
-        ProjectError { file: file.into(), line: self.line, cause: self.cause }
+        ProjectError {
+            file: file.into(),
+            line: self.line,
+            cause: self.cause,
+        }
     }
 
     pub(crate) fn and(self, more: &str) -> Self {
-        Self { cause: format!("{} {more}", self.cause), ..self }
+        Self {
+            cause: format!("{} {more}", self.cause),
+            ..self
+        }
     }
 
     fn at(line: usize, cause: impl Into<String>) -> Self {
-        Self { line: Some(line), cause: cause.into() }
+        Self {
+            line: Some(line),
+            cause: cause.into(),
+        }
     }
 }
 
@@ -66,34 +76,54 @@ impl Yaml {
         let mut open: Vec<(usize, usize, bool, Vec<Yaml>)> = Vec::new();
         let (mut anchors, mut values, mut root) = (HashMap::<usize, Yaml>::new(), 0, None);
         for event in Parser::new_from_str(&masked) {
-            let (event, span) = event.map_err(|error| Fault::at(error.marker().line(), error.info()))?;
+            let (event, span) =
+                event.map_err(|error| Fault::at(error.marker().line(), error.info()))?;
             let line = span.start.line();
             let (anchor, yaml) = match event {
                 Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                    open.push((line, anchor, matches!(event, Event::MappingStart(..)), Vec::new()));
+                    open.push((
+                        line,
+                        anchor,
+                        matches!(event, Event::MappingStart(..)),
+                        Vec::new(),
+                    ));
                     if open.len() > MAX_DEPTH {
-                        return Err(Fault::at(line, format!("values are nested more than {MAX_DEPTH} deep")));
+                        return Err(Fault::at(
+                            line,
+                            format!("values are nested more than {MAX_DEPTH} deep"),
+                        ));
                     }
                     continue;
                 }
                 Event::SequenceEnd | Event::MappingEnd => {
-                    let Some((line, anchor, is_map, items)) = open.pop() else { continue };
+                    let Some((line, anchor, is_map, items)) = open.pop() else {
+                        continue;
+                    };
                     (
                         anchor,
                         Self {
                             line,
-                            value: if is_map { Value::Map(entries(items)?) } else { Value::List(items) },
+                            value: if is_map {
+                                Value::Map(entries(items)?)
+                            } else {
+                                Value::List(items)
+                            },
                         },
                     )
                 }
                 Event::Scalar(masked, style, anchor, _) => {
-                    let text = expand(&masked, variables).map_err(|cause| Fault::at(line, cause))?;
+                    let text =
+                        expand(&masked, variables).map_err(|cause| Fault::at(line, cause))?;
                     let written = masked.replace(OPEN, "{").replace(CLOSE, "}");
                     (
                         anchor,
                         Self {
                             line,
-                            value: Value::Scalar { text, written, plain: style == ScalarStyle::Plain },
+                            value: Value::Scalar {
+                                text,
+                                written,
+                                plain: style == ScalarStyle::Plain,
+                            },
                         },
                     )
                 }
@@ -106,7 +136,9 @@ impl Yaml {
                     if values > MAX_VALUES || open.len() + depth > MAX_DEPTH {
                         return Err(Fault::at(
                             line,
-                            format!("aliases expand past {MAX_VALUES} values or {MAX_DEPTH} levels"),
+                            format!(
+                                "aliases expand past {MAX_VALUES} values or {MAX_DEPTH} levels"
+                            ),
                         ));
                     }
                     (0, original.clone())
@@ -164,7 +196,10 @@ impl Yaml {
     }
 
     fn entry(&self, key: &str) -> Option<&(Yaml, Yaml)> {
-        self.entries().ok()?.iter().find(|(own, _)| own.text() == Some(key))
+        self.entries()
+            .ok()?
+            .iter()
+            .find(|(own, _)| own.text() == Some(key))
     }
 
     fn item(&self, place: &str) -> Option<&Yaml> {
@@ -172,7 +207,11 @@ impl Yaml {
     }
 
     pub(crate) fn items(&self) -> &[Yaml] {
-        if let Value::List(items) = &self.value { items } else { &[] }
+        if let Value::List(items) = &self.value {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// A value on the same line, without its null members.
@@ -184,11 +223,18 @@ impl Yaml {
             }
             serde_json::Value::Object(members) => {
                 let present = members.iter().filter(|(_, own)| !own.is_null());
-                Value::Map(present.map(|(key, own)| (self.with_text(key), self.holding(own))).collect())
+                Value::Map(
+                    present
+                        .map(|(key, own)| (self.with_text(key), self.holding(own)))
+                        .collect(),
+                )
             }
             other => return self.with_text(&other.to_string()),
         };
-        Self { line: self.line, value }
+        Self {
+            line: self.line,
+            value,
+        }
     }
 
     /// A map with another's keys too, where it has no value for them.
@@ -196,7 +242,11 @@ impl Yaml {
         if let (Value::Map(own), Value::Map(more)) = (&mut self.value, other.value) {
             own.retain(|(_, value)| !value.is_null());
             for entry in more {
-                own.extend(own.iter().all(|(key, _)| key.text() != entry.0.text()).then_some(entry));
+                own.extend(
+                    own.iter()
+                        .all(|(key, _)| key.text() != entry.0.text())
+                        .then_some(entry),
+                );
             }
         }
         self
@@ -211,7 +261,11 @@ impl Yaml {
     pub(crate) fn with_text(&self, text: &str) -> Self {
         Self {
             line: self.line,
-            value: Value::Scalar { text: text.into(), written: text.into(), plain: false },
+            value: Value::Scalar {
+                text: text.into(),
+                written: text.into(),
+                plain: false,
+            },
         }
     }
 
@@ -219,8 +273,10 @@ impl Yaml {
     pub(crate) fn fault_at(&self, keys: &[&str], cause: String) -> Fault {
         let (mut line, mut at) = (self.line, self);
         for key in keys {
-            let Some((key, value)) =
-                at.entry(key).map(|(key, value)| (key, value)).or(at.item(key).map(|item| (item, item)))
+            let Some((key, value)) = at
+                .entry(key)
+                .map(|(key, value)| (key, value))
+                .or(at.item(key).map(|item| (item, item)))
             else {
                 break;
             };
@@ -243,10 +299,15 @@ impl Yaml {
     pub(crate) fn canonical(&self) -> String {
         match &self.value {
             Value::Scalar { text, .. } => format!("{}:{text}", text.len()),
-            Value::List(items) => format!("[{}]", items.iter().map(Self::canonical).collect::<String>()),
+            Value::List(items) => format!(
+                "[{}]",
+                items.iter().map(Self::canonical).collect::<String>()
+            ),
             Value::Map(entries) => {
-                let mut entries: Vec<_> =
-                    entries.iter().map(|(key, value)| key.canonical() + &value.canonical()).collect();
+                let mut entries: Vec<_> = entries
+                    .iter()
+                    .map(|(key, value)| key.canonical() + &value.canonical())
+                    .collect();
                 entries.sort_unstable();
                 format!("{{{}}}", entries.concat())
             }
@@ -255,11 +316,18 @@ impl Yaml {
 
     /// A map, less some of its keys.
     pub(crate) fn without(&self, keys: &[impl AsRef<str>]) -> Self {
-        let Value::Map(entries) = &self.value else { return self.clone() };
-        let kept = entries
-            .iter()
-            .filter(|(key, _)| !keys.iter().any(|left_out| key.text() == Some(left_out.as_ref())));
-        Self { line: self.line, value: Value::Map(kept.cloned().collect()) }
+        let Value::Map(entries) = &self.value else {
+            return self.clone();
+        };
+        let kept = entries.iter().filter(|(key, _)| {
+            !keys
+                .iter()
+                .any(|left_out| key.text() == Some(left_out.as_ref()))
+        });
+        Self {
+            line: self.line,
+            value: Value::Map(kept.cloned().collect()),
+        }
     }
 
     pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
@@ -267,12 +335,19 @@ impl Yaml {
             (
                 Self {
                     line: value.line,
-                    value: Value::Scalar { text: key.into(), written: key.into(), plain: true },
+                    value: Value::Scalar {
+                        text: key.into(),
+                        written: key.into(),
+                        plain: true,
+                    },
                 },
                 value,
             )
         };
-        Self { line: 1, value: Value::Map(entries.into_iter().map(entry).collect()) }
+        Self {
+            line: 1,
+            value: Value::Map(entries.into_iter().map(entry).collect()),
+        }
     }
 
     /// How many values it holds, and how deep.
@@ -299,14 +374,18 @@ fn entries(items: Vec<Yaml>) -> Result<Vec<(Yaml, Yaml)>, Fault> {
             return Err(Fault::at(key.line, format!("the key `{name}` is repeated")));
         }
         match (name, &value.value) {
-            ("<<", Value::List(maps)) => {
-                maps.iter().try_for_each(|map| map.entries().map(|all| merged.extend_from_slice(all)))?
-            }
+            ("<<", Value::List(maps)) => maps
+                .iter()
+                .try_for_each(|map| map.entries().map(|all| merged.extend_from_slice(all)))?,
             ("<<", _) => merged.extend_from_slice(value.entries()?),
             _ => entries.push((key, value)),
         }
     }
-    entries.extend(merged.into_iter().filter(|(key, _)| seen.insert(key.text().unwrap_or_default().into())));
+    entries.extend(
+        merged
+            .into_iter()
+            .filter(|(key, _)| seen.insert(key.text().unwrap_or_default().into())),
+    );
     Ok(entries)
 }
 
@@ -319,7 +398,10 @@ fn mask(text: &str) -> String {
     let mut parts = text.split("${");
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |masked, part| {
-        match part.split_once('}').filter(|(inside, _)| !inside.contains('\n')) {
+        match part
+            .split_once('}')
+            .filter(|(inside, _)| !inside.contains('\n'))
+        {
             Some((inside, rest)) => masked + &format!("${OPEN}{inside}{CLOSE}{rest}"),
             None => masked + "${" + part,
         }
@@ -333,15 +415,15 @@ fn expand(masked: &str, variables: Variables<'_>) -> Result<String, String> {
     let mut parts = masked.split(OPEN);
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let (inside, rest) =
-            part.split_once(CLOSE).ok_or("this `${...}` needs quotes around the whole value")?;
+        let (inside, rest) = part
+            .split_once(CLOSE)
+            .ok_or("this `${...}` needs quotes around the whole value")?;
         let value = match inside.split_once(":-") {
-            Some((name, default)) => {
-                variables(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into())
-            }
-            None => {
-                variables(inside).ok_or_else(|| format!("the environment variable {inside} is not set"))?
-            }
+            Some((name, default)) => variables(name)
+                .filter(|value| !value.is_empty())
+                .unwrap_or_else(|| default.into()),
+            None => variables(inside)
+                .ok_or_else(|| format!("the environment variable {inside} is not set"))?,
         };
         text.pop();
         text.extend([&value, rest]);

@@ -78,7 +78,9 @@ impl JsonSchema for Limit {
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Problem::failure)?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Problem::failure)?
 }
 
 impl Call {
@@ -91,7 +93,9 @@ impl Call {
         headers: &HeaderMap,
     ) -> Result<Self> {
         let params = HashMap::<String, String>::from_iter(
-            params.iter().map(|(name, value)| (name.into(), value.into())),
+            params
+                .iter()
+                .map(|(name, value)| (name.into(), value.into())),
         );
         grant.retain(|(own, _)| params.get("account").is_none_or(|name| *name == own.name));
         match grant.first() {
@@ -100,9 +104,10 @@ impl Call {
                 StatusCode::FORBIDDEN,
                 "that account is not yours; /api/v1/accounts lists those that are",
             )),
-            Some((_, access)) if *access < route.access => {
-                Err(Problem::new(StatusCode::FORBIDDEN, "this needs an operator's token"))
-            }
+            Some((_, access)) if *access < route.access => Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "this needs an operator's token",
+            )),
             _ => Ok(Self {
                 shared: Arc::clone(shared),
                 grant,
@@ -127,7 +132,8 @@ impl Call {
         match tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, limit)).await {
             Ok(Ok(body)) => Ok(Self { body, ..self }),
             Ok(Err(error))
-                if std::error::Error::source(&error).is_some_and(|cause| cause.is::<LengthLimitError>()) =>
+                if std::error::Error::source(&error)
+                    .is_some_and(|cause| cause.is::<LengthLimitError>()) =>
             {
                 Err(too_large())
             }
@@ -167,7 +173,12 @@ impl Call {
     }
 
     pub(crate) fn json<B: DeserializeOwned>(&self) -> Result<B> {
-        let body = if self.body.trim_ascii().is_empty() { b"{}" } else { &self.body[..] };
-        serde_json::from_slice(body).map_err(|error| Problem::invalid(format!("in the body: {error}")))
+        let body = if self.body.trim_ascii().is_empty() {
+            b"{}"
+        } else {
+            &self.body[..]
+        };
+        serde_json::from_slice(body)
+            .map_err(|error| Problem::invalid(format!("in the body: {error}")))
     }
 }

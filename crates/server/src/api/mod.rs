@@ -61,16 +61,30 @@ pub(crate) struct Route {
 
 impl Route {
     pub(crate) fn get(path: &'static str, summary: &'static str) -> Self {
-        Self { method: Method::GET, path, summary, access: Access::ReadOnly, headers: &[], max_bytes: 0 }
+        Self {
+            method: Method::GET,
+            path,
+            summary,
+            access: Access::ReadOnly,
+            headers: &[],
+            max_bytes: 0,
+        }
     }
 
     /// A post that changes nothing.
     pub(crate) fn ask(path: &'static str, summary: &'static str) -> Self {
-        Self { method: Method::POST, max_bytes: 1 << 20, ..Self::get(path, summary) }
+        Self {
+            method: Method::POST,
+            max_bytes: 1 << 20,
+            ..Self::get(path, summary)
+        }
     }
 
     pub(crate) fn order(path: &'static str, summary: &'static str) -> Self {
-        Self { access: Access::Operator, ..Self::ask(path, summary) }
+        Self {
+            access: Access::Operator,
+            ..Self::ask(path, summary)
+        }
     }
 
     pub(crate) fn upload(
@@ -78,7 +92,11 @@ impl Route {
         summary: &'static str,
         headers: &'static [(&'static str, &'static str)],
     ) -> Self {
-        Self { max_bytes: 16 << 20, headers, ..Self::order(path, summary) }
+        Self {
+            max_bytes: 16 << 20,
+            headers,
+            ..Self::order(path, summary)
+        }
     }
 
     fn full_path(&self) -> String {
@@ -105,7 +123,10 @@ impl Routes {
         R: Serialize + JsonSchema + 'static,
     {
         self.add_async::<Q, B, R, _>(route, "application/json", move |call| async move {
-            call.work(move |call| Ok(Json(answer(call, call.query()?, call.json()?)?).into_response())).await
+            call.work(move |call| {
+                Ok(Json(answer(call, call.query()?, call.json()?)?).into_response())
+            })
+            .await
         });
     }
 
@@ -125,32 +146,50 @@ impl Routes {
         self.document.add::<Q, B, R>(&route, media, true);
         let (shared, filter) = (
             Arc::clone(&self.shared),
-            if route.method == Method::GET { MethodFilter::GET } else { MethodFilter::POST },
+            if route.method == Method::GET {
+                MethodFilter::GET
+            } else {
+                MethodFilter::POST
+            },
         );
-        let handle = async move |params: std::result::Result<RawPathParams, RawPathParamsRejection>,
-                                 request: Request| {
-            let grant = admit(&shared, &request).await?;
-            let has_body = route.method != Method::GET;
-            let call = Call::open(
-                &shared,
-                &route,
-                grant,
-                &params.map_err(Problem::invalid)?,
-                request.uri(),
-                request.headers(),
-            )?;
-            let _held = if has_body { shared.bodies.acquire().await.ok() } else { None };
-            answer(Arc::new(call.with_body(request.into_body(), route.max_bytes).await?)).await
-        };
+        let handle =
+            async move |params: std::result::Result<RawPathParams, RawPathParamsRejection>,
+                        request: Request| {
+                let grant = admit(&shared, &request).await?;
+                let has_body = route.method != Method::GET;
+                let call = Call::open(
+                    &shared,
+                    &route,
+                    grant,
+                    &params.map_err(Problem::invalid)?,
+                    request.uri(),
+                    request.headers(),
+                )?;
+                let _held = if has_body {
+                    shared.bodies.acquire().await.ok()
+                } else {
+                    None
+                };
+                answer(Arc::new(
+                    call.with_body(request.into_body(), route.max_bytes).await?,
+                ))
+                .await
+            };
         self.router = std::mem::take(&mut self.router).route(&path, on(filter, handle));
     }
 }
 
 fn admit(shared: &Arc<Shared>, request: &Request) -> impl Future<Output = Result<Grant>> + use<> {
-    let (shared, headers, peer) =
-        (Arc::clone(shared), request.headers().clone(), request.extensions().get::<SocketAddr>().copied());
+    let (shared, headers, peer) = (
+        Arc::clone(shared),
+        request.headers().clone(),
+        request.extensions().get::<SocketAddr>().copied(),
+    );
     blocking(move || {
-        shared.door.admit(&headers, peer.ok_or_else(|| Problem::failure("the request has no peer"))?)
+        shared.door.admit(
+            &headers,
+            peer.ok_or_else(|| Problem::failure("the request has no peer"))?,
+        )
     })
 }
 
@@ -168,7 +207,11 @@ pub(crate) fn router(door: Door) -> Router {
         bodies: Semaphore::new(AT_ONCE),
         threads: Semaphore::new(AT_ONCE),
     });
-    let mut all = Routes { router: Router::new(), document: Document::new(), shared: Arc::clone(&shared) };
+    let mut all = Routes {
+        router: Router::new(),
+        document: Document::new(),
+        shared: Arc::clone(&shared),
+    };
     routes::declare(&mut all);
     all.document.add::<Nothing, Nothing, Alive>(
         &Route::get("/healthz", "Whether every store answers"),
@@ -183,9 +226,14 @@ pub(crate) fn router(door: Door) -> Router {
     let (document, own) = (Arc::new(all.document.finish()), Arc::clone(&shared));
     let health = async move || {
         let stores = move || {
-            own.door.accounts().iter().try_for_each(|account| Ok(account.store.revision().map(drop)?))
+            own.door
+                .accounts()
+                .iter()
+                .try_for_each(|account| Ok(account.store.revision().map(drop)?))
         };
-        blocking(stores).await.map(|()| Json(Alive { status: "ok" }))
+        blocking(stores)
+            .await
+            .map(|()| Json(Alive { status: "ok" }))
     };
     let finish = move |mut response: Response| {
         *shared
@@ -194,19 +242,31 @@ pub(crate) fn router(door: Door) -> Router {
             .unwrap_or_else(PoisonError::into_inner)
             .entry(response.status().as_u16())
             .or_default() += 1;
-        response.headers_mut().extend(
-            HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))),
-        );
+        response.headers_mut().extend(HEADERS.map(|(name, value)| {
+            (
+                HeaderName::from_static(name),
+                HeaderValue::from_static(value),
+            )
+        }));
         std::future::ready(response)
     };
     console::mount(all.router)
         .route("/healthz", get(health))
-        .route("/openapi.json", get(async move || Json(&*document).into_response()))
+        .route(
+            "/openapi.json",
+            get(async move || Json(&*document).into_response()),
+        )
         .fallback(async || {
-            Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "there is no such route; /openapi.json lists them",
+            )
         })
         .method_not_allowed_fallback(async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "this route takes another method",
+            )
         })
         .layer(middleware::map_response(finish))
 }

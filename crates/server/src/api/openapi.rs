@@ -15,9 +15,12 @@ pub(super) struct Document {
 
 impl Document {
     pub(super) fn new() -> Self {
-        let settings =
-            SchemaSettings::draft2020_12().with(|own| own.definitions_path = "/components/schemas".into());
-        Self { paths: json!({}), schemas: settings.into_generator() }
+        let settings = SchemaSettings::draft2020_12()
+            .with(|own| own.definitions_path = "/components/schemas".into());
+        Self {
+            paths: json!({}),
+            schemas: settings.into_generator(),
+        }
     }
 
     pub(super) fn add<Q: JsonSchema, B: JsonSchema, R: JsonSchema>(
@@ -26,11 +29,16 @@ impl Document {
         media: &str,
         is_guarded: bool,
     ) {
-        let (path, query, text) =
-            (route.full_path(), json!(Q::json_schema(&mut self.schemas)), json!({ "type": "string" }));
-        let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let in_path =
-            in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": text }));
+        let (path, query, text) = (
+            route.full_path(),
+            json!(Q::json_schema(&mut self.schemas)),
+            json!({ "type": "string" }),
+        );
+        let in_path = path
+            .split('/')
+            .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let in_path = in_path
+            .map(|name| json!({ "name": name, "in": "path", "required": true, "schema": text }));
         let in_query = query["properties"].as_object().into_iter().flatten().map(|(name, own)| {
             let is_required = query["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
             let mut schema = own.clone();
@@ -59,7 +67,8 @@ impl Document {
             operation["description"] = "It needs an operator's token.".into();
         }
         if B::schema_id() != Nothing::schema_id() {
-            let content = json!({ "application/json": { "schema": self.schemas.subschema_for::<B>() } });
+            let content =
+                json!({ "application/json": { "schema": self.schemas.subschema_for::<B>() } });
             operation["requestBody"] = json!({ "description": format!("At most {} MiB", route.max_bytes >> 20), "content": content });
         }
         self.paths[path][route.method.as_str().to_lowercase()] = operation;

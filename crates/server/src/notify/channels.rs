@@ -42,11 +42,12 @@ impl<const IS_MAIL: bool> FromStr for Address<IS_MAIL> {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let scheme = if IS_MAIL { "smtp" } else { "http" };
-        let url = Url::parse(text.trim())
-            .ok()
-            .filter(|url| url.has_host() && matches!(url.scheme().strip_prefix(scheme), Some("" | "s")));
-        url.map(Self)
-            .ok_or_else(|| format!("this must be a URL that starts with {scheme}s:// or {scheme}://"))
+        let url = Url::parse(text.trim()).ok().filter(|url| {
+            url.has_host() && matches!(url.scheme().strip_prefix(scheme), Some("" | "s"))
+        });
+        url.map(Self).ok_or_else(|| {
+            format!("this must be a URL that starts with {scheme}s:// or {scheme}://")
+        })
     }
 }
 
@@ -64,14 +65,19 @@ pub(super) struct Email {
 
 impl Email {
     fn transport(&self) -> Result<SmtpTransport, lettre::transport::smtp::Error> {
-        let (url, decoded) =
-            (&self.server.0.0, |text| percent_decode_str(text).decode_utf8_lossy().into_owned());
+        let (url, decoded) = (&self.server.0.0, |text| {
+            percent_decode_str(text).decode_utf8_lossy().into_owned()
+        });
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local =
-            host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|own| own.is_loopback());
+        let is_local = host == "localhost"
+            || host
+                .parse::<std::net::IpAddr>()
+                .is_ok_and(|own| own.is_loopback());
         let (port, tls) = match url.scheme() {
             "smtps" => (465, Tls::Wrapper(TlsParameters::new(host.into())?)),
-            _ if self.tls.unwrap_or(!is_local) => (587, Tls::Required(TlsParameters::new(host.into())?)),
+            _ if self.tls.unwrap_or(!is_local) => {
+                (587, Tls::Required(TlsParameters::new(host.into())?))
+            }
             _ => (25, Tls::None),
         };
         let builder = SmtpTransport::builder_dangerous(host)
@@ -98,7 +104,11 @@ impl Channel for Email {
             .from(self.from.0.clone())
             .subject(letter.subject.replace(char::is_control, " "));
         let head = head
-            .message_id(Some(format!("<{}@{}>", letter.id, self.from.0.email.domain())))
+            .message_id(Some(format!(
+                "<{}@{}>",
+                letter.id,
+                self.from.0.email.domain()
+            )))
             .header(ContentType::TEXT_PLAIN);
         let message = self
             .to
@@ -107,7 +117,10 @@ impl Channel for Email {
             .fold(head, |head, to| head.to(to.0.clone()))
             .body(letter.text.clone())
             .map_err(|error| error.to_string())?;
-        self.transport().and_then(|own| own.send(&message)).map(drop).map_err(|error| error.to_string())
+        self.transport()
+            .and_then(|own| own.send(&message))
+            .map(drop)
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -132,21 +145,30 @@ impl Channel for Slack {
             &self.webhook.0.0,
             json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false }),
         );
-        let client =
-            reqwest::blocking::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
+        let client = reqwest::blocking::Client::builder()
+            .timeout(TIMEOUT)
+            .redirect(reqwest::redirect::Policy::none());
+        let client = if url.scheme() == "http" {
+            client.tls_certs_only([])
+        } else {
+            client
+        };
         let sent = client.build().and_then(|own| {
-            own.post(url.clone()).header("content-type", "application/json").body(body.to_string()).send()
+            own.post(url.clone())
+                .header("content-type", "application/json")
+                .body(body.to_string())
+                .send()
         });
         match sent.map_err(reqwest::Error::without_url) {
             Ok(reply) if reply.status().is_success() => Ok(()),
             Ok(reply) => Err(format!("Slack answered {}", reply.status())),
-            Err(error) => {
-                Err(std::iter::successors(Some(&error as &dyn std::error::Error), |own| own.source())
-                    .last()
-                    .unwrap_or(&error)
-                    .to_string())
-            }
+            Err(error) => Err(std::iter::successors(
+                Some(&error as &dyn std::error::Error),
+                |own| own.source(),
+            )
+            .last()
+            .unwrap_or(&error)
+            .to_string()),
         }
     }
 }

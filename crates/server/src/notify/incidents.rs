@@ -53,13 +53,24 @@ pub(super) fn look(
     // In this order, so that an older survey cannot undo what a newer one has noted.
     let seen = store.document(SHELF, "")?;
     let survey = survey()?;
-    let before = seen.as_ref().map(Ledger::deserialize).transpose()?.unwrap_or_default();
+    let before = seen
+        .as_ref()
+        .map(Ledger::deserialize)
+        .transpose()?
+        .unwrap_or_default();
     let settings = Settings::of(&survey.project);
     let cards = survey.flow().nodes;
-    let mut look = Look { survey: &survey, cards: &cards, ledger: before.clone(), notices: Vec::new() };
+    let mut look = Look {
+        survey: &survey,
+        cards: &cards,
+        ledger: before.clone(),
+        notices: Vec::new(),
+    };
     look.ledger.open.retain(|node, _| survey.node(node).is_ok());
     cards.iter().for_each(|card| look.node(card));
-    look.ledger.named_work.retain(|node, _| look.ledger.open.contains_key(node));
+    look.ledger
+        .named_work
+        .retain(|node, _| look.ledger.open.contains_key(node));
     match file {
         ProjectFile::Sound => look.project(None),
         ProjectFile::Broken(fault) => look.project(Some(fault)),
@@ -79,8 +90,13 @@ pub(super) fn look(
     let mut edits = vec![Edit::new(SHELF, "", seen, Some(json!(look.ledger)))];
     for notice in &look.notices {
         edits.push(
-            Edit::new(NOTICES, &format!("{:020}", u64::MAX - notice.id), None, Some(json!(notice)))
-                .until(NOTICE_LIFE.after(notice.at)),
+            Edit::new(
+                NOTICES,
+                &format!("{:020}", u64::MAX - notice.id),
+                None,
+                Some(json!(notice)),
+            )
+            .until(NOTICE_LIFE.after(notice.at)),
         );
         edits.extend(outbox::queue(&settings, notice));
     }
@@ -88,9 +104,22 @@ pub(super) fn look(
 }
 
 impl Look<'_> {
-    fn tell(&mut self, kind: Kind, node: Option<&str>, job: Option<JobId>, title: String, text: &str) {
+    fn tell(
+        &mut self,
+        kind: Kind,
+        node: Option<&str>,
+        job: Option<JobId>,
+        title: String,
+        text: &str,
+    ) {
         self.ledger.last_notice += 1;
-        let text = self.survey.project.redact(text).chars().take(3000).collect();
+        let text = self
+            .survey
+            .project
+            .redact(text)
+            .chars()
+            .take(3000)
+            .collect();
         self.notices.push(Notice {
             id: self.ledger.last_notice,
             kind,
@@ -109,11 +138,21 @@ impl Look<'_> {
         // incident that a store of format 1 has open does not say what it named.
         let named = self.ledger.named_work.get(name).cloned();
         let is_news = |issue: &&Issue| {
-            named.as_ref().zip(issue.work.as_ref()).is_some_and(|(named, work)| !named.contains(work))
+            named
+                .as_ref()
+                .zip(issue.work.as_ref())
+                .is_some_and(|(named, work)| !named.contains(work))
         };
         for trouble in BTreeSet::from_iter(at_root.clone().filter_map(|issue| issue.trouble)) {
-            let is_new = self.ledger.open.entry(name.clone()).or_default().insert(trouble);
-            let issues = at_root.clone().filter(|issue| issue.trouble == Some(trouble));
+            let is_new = self
+                .ledger
+                .open
+                .entry(name.clone())
+                .or_default()
+                .insert(trouble);
+            let issues = at_root
+                .clone()
+                .filter(|issue| issue.trouble == Some(trouble));
             let untold = Vec::from_iter(issues.filter(|issue| is_new || is_news(issue)));
             if !untold.is_empty() {
                 self.open(name, &untold, trouble);
@@ -121,7 +160,9 @@ impl Look<'_> {
         }
         if card.health == Health::Failing {
             let failing = at_root.filter_map(|issue| issue.work.clone());
-            self.ledger.named_work.insert(name.clone(), failing.collect());
+            self.ledger
+                .named_work
+                .insert(name.clone(), failing.collect());
         }
         // While it tries again it has no failure, and has not recovered either.
         let is_well = card.health != Health::Failing
@@ -137,20 +178,28 @@ impl Look<'_> {
             .filter(|_| state.latest().is_some_and(|job| job.status.is_success()))
         {
             // A check that runs again may still fail rows. Its next crash is another incident.
-            told.retain(|trouble| card.issues.iter().any(|issue| issue.trouble == Some(*trouble)));
+            told.retain(|trouble| {
+                card.issues
+                    .iter()
+                    .any(|issue| issue.trouble == Some(*trouble))
+            });
         }
     }
 
     fn close(&mut self, name: &str, troubles: &BTreeSet<Trouble>) {
         let success = self.survey.state(name).last_success.as_ref();
-        let accepted = success.and_then(|job| job.outcome.tally.as_ref()).map_or(0, |tally| tally.accepted);
+        let accepted = success
+            .and_then(|job| job.outcome.tally.as_ref())
+            .map_or(0, |tally| tally.accepted);
         let (title, text) = if !troubles.contains(&Trouble::CheckFailing) {
             (format!("{name} has recovered"), "It works again.".into())
         } else if accepted > 0 {
             let violations = counted(accepted, "accepted violation");
             (
                 format!("The violations of {name} are accepted"),
-                format!("It still has {violations}. Gates let those through, but they are not mended."),
+                format!(
+                    "It still has {violations}. Gates let those through, but they are not mended."
+                ),
             )
         } else {
             (format!("{name} passes again"), "It fails no row.".into())
@@ -160,26 +209,49 @@ impl Look<'_> {
 
     fn open(&mut self, name: &str, issues: &[&Issue], trouble: Trouble) {
         let (kind, title) = match trouble {
-            Trouble::CredentialsExpired => {
-                (Kind::CredentialsExpired, format!("The credentials of {name} have expired"))
-            }
+            Trouble::CredentialsExpired => (
+                Kind::CredentialsExpired,
+                format!("The credentials of {name} have expired"),
+            ),
             Trouble::CheckFailing => (Kind::CheckFailing, format!("The check {name} is failing")),
-            Trouble::DestinationFailing => {
-                (Kind::DestinationFailing, format!("The destination {name} is failing"))
-            }
+            Trouble::DestinationFailing => (
+                Kind::DestinationFailing,
+                format!("The destination {name} is failing"),
+            ),
             _ => (Kind::NodeUnhealthy, format!("{name} is unhealthy")),
         };
-        let is_held = |card: &&Card| card.issues.iter().any(|issue| issue.cause.as_deref() == Some(name));
-        let held = Vec::from_iter(self.cards.iter().filter(is_held).map(|card| card.node.clone()));
-        let mut text = listed(&Vec::from_iter(issues.iter().map(|issue| issue.text.clone())), "\n");
+        let is_held = |card: &&Card| {
+            card.issues
+                .iter()
+                .any(|issue| issue.cause.as_deref() == Some(name))
+        };
+        let held = Vec::from_iter(
+            self.cards
+                .iter()
+                .filter(is_held)
+                .map(|card| card.node.clone()),
+        );
+        let mut text = listed(
+            &Vec::from_iter(issues.iter().map(|issue| issue.text.clone())),
+            "\n",
+        );
         if !held.is_empty() {
             text = format!("{text:.2000}\n\nIt holds up {}.", listed(&held, ", "));
         }
-        self.tell(kind, Some(name), issues.iter().find_map(|issue| issue.job), title, &text);
+        self.tell(
+            kind,
+            Some(name),
+            issues.iter().find_map(|issue| issue.job),
+            title,
+            &text,
+        );
     }
 
     fn project(&mut self, fault: Option<String>) {
-        match (std::mem::replace(&mut self.ledger.is_project_broken, fault.is_some()), fault) {
+        match (
+            std::mem::replace(&mut self.ledger.is_project_broken, fault.is_some()),
+            fault,
+        ) {
             (false, Some(fault)) => self.tell(
                 Kind::NodeUnhealthy,
                 None,
@@ -202,7 +274,11 @@ impl Look<'_> {
         let cards = self.cards;
         let (mut query, since) = (JobQuery::default(), Period::days(1).before(self.survey.now));
         (query.statuses, query.limit) = (vec![JobStatus::Failed], Some(1000));
-        let failed = store.jobs(&query)?.into_iter().filter(|job| job.ended_at > Some(since)).count();
+        let failed = store
+            .jobs(&query)?
+            .into_iter()
+            .filter(|job| job.ended_at > Some(since))
+            .count();
         let ran = cards
             .iter()
             .filter(|card| {
@@ -214,12 +290,21 @@ impl Look<'_> {
             })
             .count();
         let mut ailing = Vec::from_iter(cards.iter().filter_map(|card| {
-            Some((card.health, format!("{}: {:.120}", card.node, card.issues.first()?.text)))
+            Some((
+                card.health,
+                format!("{}: {:.120}", card.node, card.issues.first()?.text),
+            ))
         }));
         ailing.sort();
-        let title =
-            format!("Daily summary: {} of {} with issues", ailing.len(), counted(cards.len() as u64, "node"));
-        let lines = listed(&Vec::from_iter(ailing.into_iter().map(|(_, line)| line)), "\n");
+        let title = format!(
+            "Daily summary: {} of {} with issues",
+            ailing.len(),
+            counted(cards.len() as u64, "node")
+        );
+        let lines = listed(
+            &Vec::from_iter(ailing.into_iter().map(|(_, line)| line)),
+            "\n",
+        );
         let text = format!(
             "In the last 24 hours {} succeeded, and {} failed.\n\n{lines}",
             counted(ran as u64, "node"),

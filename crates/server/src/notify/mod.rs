@@ -35,7 +35,9 @@ const IDLE_LOOK: Period = Period::seconds(60);
 const MAX_LOOKS: usize = 5;
 
 /// What a notification is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 enum Kind {
     CredentialsExpired,
@@ -71,11 +73,17 @@ pub async fn notify(account: Arc<Account>) {
             let own = Arc::clone(&account);
             looked = off_thread(move || {
                 let (seen, now) = (
-                    (own.store.revision()?, Arc::as_ptr(&own.project.current()).addr(), own.project.fault()),
+                    (
+                        own.store.revision()?,
+                        Arc::as_ptr(&own.project.current()).addr(),
+                        own.project.fault(),
+                    ),
                     own.clock.now(),
                 );
                 match looked {
-                    Some((before, at)) if before == seen && (at..IDLE_LOOK.after(at)).contains(&now) => {
+                    Some((before, at))
+                        if before == seen && (at..IDLE_LOOK.after(at)).contains(&now) =>
+                    {
                         Ok(Some((before, at)))
                     }
                     _ => Ok(look_at_served(&own)?.then_some((seen, now))),
@@ -97,7 +105,10 @@ pub async fn notify(account: Arc<Account>) {
 }
 
 fn look_at_served(account: &Account) -> Attempt<bool> {
-    let file = account.project.fault().map_or(ProjectFile::Sound, ProjectFile::Broken);
+    let file = account
+        .project
+        .fault()
+        .map_or(ProjectFile::Sound, ProjectFile::Broken);
     incidents::look(&*account.store, file, || Ok(account.survey()?))
 }
 
@@ -109,13 +120,27 @@ pub async fn notify_once(project: Arc<Project>, store: Arc<dyn Store>, clock: Ar
     if Settings::of(&project).channels().next().is_none() {
         return;
     }
-    let courier = Courier { project, store, clock };
+    let courier = Courier {
+        project,
+        store,
+        clock,
+    };
     off_thread(move || {
-        let Courier { project, store, clock } = &courier;
+        let Courier {
+            project,
+            store,
+            clock,
+        } = &courier;
         let survey = || -> Attempt<Arc<Survey>> {
             let runner = Runner::new(Arc::clone(project), Arc::clone(store), Arc::clone(clock));
-            let plan = tokio::runtime::Handle::current().block_on(runner.without_looking().survey())?;
-            Ok(Arc::new(Survey::new(Arc::clone(project), Some(Arc::clone(store)), plan, clock.now())))
+            let plan =
+                tokio::runtime::Handle::current().block_on(runner.without_looking().survey())?;
+            Ok(Arc::new(Survey::new(
+                Arc::clone(project),
+                Some(Arc::clone(store)),
+                plan,
+                clock.now(),
+            )))
         };
         // A look only loses to a process that has just noted the incidents itself.
         for _ in 0..MAX_LOOKS {
@@ -130,13 +155,25 @@ pub async fn notify_once(project: Arc<Project>, store: Arc<dyn Store>, clock: Ar
 
 type Attempt<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Attempt<T> + Send + 'static) -> Option<T> {
-    let outcome = tokio::task::spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into()));
-    outcome.inspect_err(|error| tracing::error!(%error, "notifications are held up")).ok()
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Attempt<T> + Send + 'static,
+) -> Option<T> {
+    let outcome = tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|panic| Err(panic.into()));
+    outcome
+        .inspect_err(|error| tracing::error!(%error, "notifications are held up"))
+        .ok()
 }
 
 pub(crate) fn declare(routes: &mut Routes) {
-    routes.add(Route::get("notifications", "The notifications of the last 30 days, newest first"), list);
+    routes.add(
+        Route::get(
+            "notifications",
+            "The notifications of the last 30 days, newest first",
+        ),
+        list,
+    );
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -150,9 +187,14 @@ struct Notifications {
 
 fn list(call: &Call, Paging { cursor, limit }: Paging, _: Nothing) -> Result<Notifications> {
     let store = &*call.account().store;
-    let mut found = store.documents(NOTICES, &cursor.unwrap_or_default(), limit.0 + 1)?.into_iter();
-    let notifications =
-        found.by_ref().take(limit.0 as usize).filter_map(|(_, own)| Notice::deserialize(own).ok()).collect();
+    let mut found = store
+        .documents(NOTICES, &cursor.unwrap_or_default(), limit.0 + 1)?
+        .into_iter();
+    let notifications = found
+        .by_ref()
+        .take(limit.0 as usize)
+        .filter_map(|(_, own)| Notice::deserialize(own).ok())
+        .collect();
     Ok(Notifications {
         notifications,
         next: found.next().map(|(key, _)| key),

@@ -48,22 +48,33 @@ impl Delivery {
 }
 
 pub(super) fn queue(settings: &Settings, notice: &Notice) -> Vec<Edit> {
-    let delivery = Delivery { notice: notice.clone(), not_before: notice.at, failures: 0, error: None };
-    let wanting =
-        settings.channels().filter(|(_, own)| own.kinds().is_none_or(|kinds| kinds.contains(&notice.kind)));
-    wanting.map(|(name, _)| delivery.edit(&format!("{name}/{:020}", notice.id), None)).collect()
+    let delivery = Delivery {
+        notice: notice.clone(),
+        not_before: notice.at,
+        failures: 0,
+        error: None,
+    };
+    let wanting = settings
+        .channels()
+        .filter(|(_, own)| own.kinds().is_none_or(|kinds| kinds.contains(&notice.kind)));
+    wanting
+        .map(|(name, _)| delivery.edit(&format!("{name}/{:020}", notice.id), None))
+        .collect()
 }
 
 pub(super) fn undelivered(store: &dyn Store) -> Result<Vec<Undelivered>, StoreError> {
-    let failed = store.documents(OUTBOX, "", 1000)?.into_iter().filter_map(|(key, own)| {
-        let own = Delivery::deserialize(own).ok()?;
-        Some(Undelivered {
-            channel: key.split('/').next()?.into(),
-            title: own.notice.title,
-            error: own.error?,
-            retry_at: own.not_before,
-        })
-    });
+    let failed = store
+        .documents(OUTBOX, "", 1000)?
+        .into_iter()
+        .filter_map(|(key, own)| {
+            let own = Delivery::deserialize(own).ok()?;
+            Some(Undelivered {
+                channel: key.split('/').next()?.into(),
+                title: own.notice.title,
+                error: own.error?,
+                retry_at: own.not_before,
+            })
+        });
     Ok(failed.collect())
 }
 
@@ -91,14 +102,15 @@ impl Courier {
         }
         choose_cryptography();
         std::thread::scope(|scope| {
-            let threads = Vec::from_iter(
-                settings
-                    .channels()
-                    .map(|(name, channel)| scope.spawn(move || self.drain(settings, &name, channel))),
-            );
-            threads
-                .into_iter()
-                .try_for_each(|thread| thread.join().unwrap_or_else(|_| Err("a delivery panicked".into())))
+            let threads =
+                Vec::from_iter(settings.channels().map(|(name, channel)| {
+                    scope.spawn(move || self.drain(settings, &name, channel))
+                }));
+            threads.into_iter().try_for_each(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|_| Err("a delivery panicked".into()))
+            })
         })
     }
 
@@ -106,8 +118,11 @@ impl Courier {
     fn drain(&self, settings: &Settings, name: &str, channel: &dyn Channel) -> Attempt<()> {
         let account = self.project.account();
         let prefix = format!("{name}/");
-        while let Some((key, seen)) =
-            self.store.documents(OUTBOX, &prefix, 1)?.pop().filter(|(key, _)| key.starts_with(&prefix))
+        while let Some((key, seen)) = self
+            .store
+            .documents(OUTBOX, &prefix, 1)?
+            .pop()
+            .filter(|(key, _)| key.starts_with(&prefix))
         {
             let mut delivery = Delivery::deserialize(&seen)?;
             let now = self.clock.now();
@@ -141,18 +156,24 @@ impl Courier {
 }
 
 fn letter(account: &str, settings: &Settings, notice: &Notice) -> Letter {
-    let encoded = |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
+    let encoded =
+        |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
     let page = match (notice.job, &notice.node) {
         (Some(job), _) => format!("jobs/{job}"),
         (_, Some(node)) => format!("nodes/{}", encoded(node)),
         _ => String::new(),
     };
-    let link = settings
-        .console_url
-        .as_ref()
-        .map(|url| format!("\n\n{}/#/{}/{page}", url.trim_end_matches('/'), encoded(account)));
+    let link = settings.console_url.as_ref().map(|url| {
+        format!(
+            "\n\n{}/#/{}/{page}",
+            url.trim_end_matches('/'),
+            encoded(account)
+        )
+    });
     Letter {
-        id: Digest::of([account, &notice.id.to_string(), &notice.at.to_string()]).as_str().into(),
+        id: Digest::of([account, &notice.id.to_string(), &notice.at.to_string()])
+            .as_str()
+            .into(),
         subject: format!("[{account}] {}", notice.title),
         text: format!("{}{}", notice.text, link.unwrap_or_default()),
     }

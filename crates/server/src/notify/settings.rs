@@ -29,10 +29,15 @@ impl FromStr for Daily {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.split_once(':').and_then(|(hour, minute)| hour.parse().ok().zip(minute.parse().ok())) {
+        match text
+            .split_once(':')
+            .and_then(|(hour, minute)| hour.parse().ok().zip(minute.parse().ok()))
+        {
             time @ Some((..24, ..60)) => Ok(Self(time)),
             _ if text == "never" => Ok(Self(None)),
-            _ => Err(format!("`{text}` is no time of day; write one such as `08:00`, or `never`")),
+            _ => Err(format!(
+                "`{text}` is no time of day; write one such as `08:00`, or `never`"
+            )),
         }
     }
 }
@@ -53,10 +58,13 @@ impl Settings {
 
     /// Each with its name. That is by its place, so that one whose address is mended gets what it has missed.
     pub(super) fn channels(&self) -> impl Iterator<Item = (String, &dyn Channel)> {
-        let email =
-            (1..).zip(&self.email).map(|(n, own): (u32, _)| (format!("email {n}"), own as &dyn Channel));
+        let email = (1..)
+            .zip(&self.email)
+            .map(|(n, own): (u32, _)| (format!("email {n}"), own as &dyn Channel));
         email.chain(
-            (1..).zip(&self.slack).map(|(n, own): (u32, _)| (format!("slack {n}"), own as &dyn Channel)),
+            (1..)
+                .zip(&self.slack)
+                .map(|(n, own): (u32, _)| (format!("slack {n}"), own as &dyn Channel)),
         )
     }
 }

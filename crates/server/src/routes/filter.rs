@@ -22,9 +22,12 @@ pub(super) struct Property(pub(super) Vec<String>);
 impl Property {
     pub(super) fn of<'a>(&self, item: &'a Item) -> Option<Cow<'a, Value>> {
         match &self.0[..] {
-            [_, container, name] if *container == item.record.container => {
-                item.record.properties.get(name).filter(|own| !own.is_null()).map(Cow::Borrowed)
-            }
+            [_, container, name] if *container == item.record.container => item
+                .record
+                .properties
+                .get(name)
+                .filter(|own| !own.is_null())
+                .map(Cow::Borrowed),
             [name] => Some(Cow::Owned(match name.as_str() {
                 "space" => item.record.space.as_str().into(),
                 "externalId" => item.record.external_id.as_str().into(),
@@ -47,7 +50,9 @@ pub(super) struct Bounds {
 impl Bounds {
     pub(super) fn hold(&self, value: &Value) -> bool {
         let holds = |bound: &Option<Value>, test: fn(Ordering) -> bool| {
-            bound.as_ref().is_none_or(|bound| compare(value, bound).is_some_and(test))
+            bound
+                .as_ref()
+                .is_none_or(|bound| compare(value, bound).is_some_and(test))
         };
         holds(&self.gt, Ordering::is_gt)
             && holds(&self.gte, Ordering::is_ge)
@@ -57,7 +62,10 @@ impl Bounds {
 }
 
 fn compare(a: &Value, b: &Value) -> Option<Ordering> {
-    a.as_str().zip(b.as_str()).map_or_else(|| a.as_f64()?.partial_cmp(&b.as_f64()?), |(a, b)| Some(a.cmp(b)))
+    a.as_str().zip(b.as_str()).map_or_else(
+        || a.as_f64()?.partial_cmp(&b.as_f64()?),
+        |(a, b)| Some(a.cmp(b)),
+    )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,14 +105,20 @@ impl Filter {
             Self::Or(all) => all.iter().any(|own| own.passes(item)),
             Self::Not(own) => !own.passes(item),
             Self::MatchAll {} => true,
-            Self::HasData(all) => all.iter().all(|own| own.external_id == item.record.container),
+            Self::HasData(all) => all
+                .iter()
+                .all(|own| own.external_id == item.record.container),
             Self::Exists { property } => property.of(item).is_some(),
             Self::Equals { property, value } => property.of(item).is_some_and(|own| *own == *value),
-            Self::In { property, values } => property.of(item).is_some_and(|own| values.contains(&own)),
-            Self::Prefix { property, value } => {
-                property.of(item).is_some_and(|own| own.as_str().is_some_and(|own| own.starts_with(value)))
+            Self::In { property, values } => {
+                property.of(item).is_some_and(|own| values.contains(&own))
             }
-            Self::Range { property, bounds } => property.of(item).is_some_and(|own| bounds.hold(&own)),
+            Self::Prefix { property, value } => property
+                .of(item)
+                .is_some_and(|own| own.as_str().is_some_and(|own| own.starts_with(value))),
+            Self::Range { property, bounds } => {
+                property.of(item).is_some_and(|own| bounds.hold(&own))
+            }
         }
     }
 }

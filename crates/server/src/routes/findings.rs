@@ -27,13 +27,23 @@ pub(super) fn declare(routes: &mut Routes) {
         },
     );
     routes.add_async::<Search, Nothing, String, _>(
-        Route::get("nodes/{node}/violations.csv", "All of them, for a spreadsheet"),
+        Route::get(
+            "nodes/{node}/violations.csv",
+            "All of them, for a spreadsheet",
+        ),
         "text/csv",
         download,
     );
     routes.add(
-        Route::get("nodes/{node}/rates", "A check's findings over time, counted"),
-        |call, Nothing {}, Nothing {}| Ok(Rates { samples: call.survey()?.rates(call.param("node"))? }),
+        Route::get(
+            "nodes/{node}/rates",
+            "A check's findings over time, counted",
+        ),
+        |call, Nothing {}, Nothing {}| {
+            Ok(Rates {
+                samples: call.survey()?.rates(call.param("node"))?,
+            })
+        },
     );
 }
 
@@ -55,8 +65,11 @@ struct Asked {
 impl Asked {
     fn search(&self) -> Search {
         let mut search = Search::default();
-        (search.search, search.rule, search.severity) =
-            (self.search.clone(), self.rule.clone(), self.severity.clone());
+        (search.search, search.rule, search.severity) = (
+            self.search.clone(),
+            self.rule.clone(),
+            self.severity.clone(),
+        );
         search
     }
 }
@@ -69,17 +82,25 @@ struct Rates {
 
 /// Every page is of one version. If that is pruned meanwhile, the download breaks off rather than seem whole.
 async fn download(call: Arc<Call>) -> Result<Response> {
-    let (search, survey) = (call.query::<Asked>()?.search(), call.work(Call::survey).await?);
+    let (search, survey) = (
+        call.query::<Asked>()?.search(),
+        call.work(Call::survey).await?,
+    );
     let page = move |cursor: Option<String>| {
         let (call, survey, search) = (Arc::clone(&call), Arc::clone(&survey), search.clone());
-        async move { call.work(move |call| rows(&survey, call.param("node"), &search, cursor.as_deref())).await }
+        async move {
+            call.work(move |call| rows(&survey, call.param("node"), &search, cursor.as_deref()))
+                .await
+        }
     };
     let (first, next) = page(None).await?;
     let rest = stream::try_unfold(next, move |cursor| {
         let rows = cursor.map(|cursor| page(Some(cursor)));
         async move {
             let Some(rows) = rows else { return Ok(None) };
-            rows.await.map(Some).map_err(|_| std::io::Error::other("a page of the download failed"))
+            rows.await
+                .map(Some)
+                .map_err(|_| std::io::Error::other("a page of the download failed"))
         }
     });
     Ok((
@@ -101,7 +122,15 @@ fn rows(
     );
     if cursor.is_none() {
         writer
-            .write_record(["key", "rule", "value", "severity", "first_seen", "message", "accepted"])
+            .write_record([
+                "key",
+                "rule",
+                "value",
+                "severity",
+                "first_seen",
+                "message",
+                "accepted",
+            ])
             .map_err(Problem::failure)?;
     }
     for own in &page.results {

@@ -16,19 +16,30 @@ pub(super) fn declare(routes: &mut Routes) {
         Route::get("jobs/{job}", "A job, with its parts and its log"),
         |call, Nothing {}, Nothing {}| {
             let store = &*call.account().store;
-            Ok(JobDetail::of(store, &JobReport::find(Some(store), id(call.param("job"))?)?)?)
+            Ok(JobDetail::of(
+                store,
+                &JobReport::find(Some(store), id(call.param("job"))?)?,
+            )?)
         },
     );
     routes.add(
-        Route::order("jobs/{job}/cancel", "End a job, or ask a running one to stop"),
+        Route::order(
+            "jobs/{job}/cancel",
+            "End a job, or ask a running one to stop",
+        ),
         |call, Nothing {}, Nothing {}| {
-            Ok(JobReport::of(&JobReport::cancel(&*call.account().store, id(call.param("job"))?)?))
+            Ok(JobReport::of(&JobReport::cancel(
+                &*call.account().store,
+                id(call.param("job"))?,
+            )?))
         },
     );
 }
 
 fn id(text: &str) -> Result<JobId> {
-    text.parse().map(JobId).map_err(|_| Problem::invalid(format!("`{text}` is no job's id")))
+    text.parse()
+        .map(JobId)
+        .map_err(|_| Problem::invalid(format!("`{text}` is no job's id")))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,13 +62,37 @@ struct Jobs {
     next: Option<String>,
 }
 
-fn list(call: &Call, Asked { status, node, cursor, limit: Limit(limit) }: Asked, _: Nothing) -> Result<Jobs> {
-    let (mut query, names) = (JobQuery::default(), status.iter().flat_map(|all| all.split(',')));
+fn list(
+    call: &Call,
+    Asked {
+        status,
+        node,
+        cursor,
+        limit: Limit(limit),
+    }: Asked,
+    _: Nothing,
+) -> Result<Jobs> {
+    let (mut query, names) = (
+        JobQuery::default(),
+        status.iter().flat_map(|all| all.split(',')),
+    );
     query.statuses = names
-        .map(|name| JobStatus::deserialize(Value::from(name.to_lowercase())).map_err(Problem::invalid))
+        .map(|name| {
+            JobStatus::deserialize(Value::from(name.to_lowercase())).map_err(Problem::invalid)
+        })
         .collect::<Result<_>>()?;
-    (query.node, query.before, query.limit) = (node, cursor.as_deref().map(id).transpose()?, Some(limit + 1));
+    (query.node, query.before, query.limit) = (
+        node,
+        cursor.as_deref().map(id).transpose()?,
+        Some(limit + 1),
+    );
     let found = call.account().store.jobs(&query)?;
     let jobs = Vec::from_iter(found.iter().take(limit as usize).map(JobReport::of));
-    Ok(Jobs { next: jobs.last().filter(|_| found.len() > jobs.len()).map(|job| job.id.to_string()), jobs })
+    Ok(Jobs {
+        next: jobs
+            .last()
+            .filter(|_| found.len() > jobs.len())
+            .map(|job| job.id.to_string()),
+        jobs,
+    })
 }

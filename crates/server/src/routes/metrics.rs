@@ -16,7 +16,10 @@ pub(super) fn declare(routes: &mut Routes) {
         Route::get("/metrics", "Prometheus metrics"),
         "text/plain",
         |call| async move {
-            Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], call.work(metrics).await?)
+            Ok((
+                [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+                call.work(metrics).await?,
+            )
                 .into_response())
         },
     );
@@ -27,9 +30,20 @@ pub(super) fn declare(routes: &mut Routes) {
 struct Families(BTreeMap<(&'static str, &'static str), String>);
 
 impl Families {
-    fn add(&mut self, name: &'static str, help: &'static str, labels: &[(&str, &str)], value: Option<f64>) {
+    fn add(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&str, &str)],
+        value: Option<f64>,
+    ) {
         let label = |(name, text): &(&str, &str)| {
-            format!("{name}=\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+            format!(
+                "{name}=\"{}\"",
+                text.replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', "\\n")
+            )
         };
         if let Some(value) = value {
             *self.0.entry((name, help)).or_default() += &format!(
@@ -55,17 +69,24 @@ fn metrics(call: &Call) -> Result<String> {
             flag(account.project.fault().is_some()),
         );
         for card in survey.flow().nodes {
-            let (labels, success) =
-                ([own, ("node", card.node.as_str())], survey.state(&card.node).last_success.as_ref());
-            let took =
-                success.and_then(|job| Some(job.ended_at?.duration_since(job.started_at?).as_secs_f64()));
+            let (labels, success) = (
+                [own, ("node", card.node.as_str())],
+                survey.state(&card.node).last_success.as_ref(),
+            );
+            let took = success
+                .and_then(|job| Some(job.ended_at?.duration_since(job.started_at?).as_secs_f64()));
             all.add(
                 "node_failing",
                 "Whether it is the root cause of a trouble",
                 &labels,
                 flag(card.health == Health::Failing),
             );
-            all.add("node_paused", "Whether it starts no job", &labels, flag(card.state == "paused"));
+            all.add(
+                "node_paused",
+                "Whether it starts no job",
+                &labels,
+                flag(card.state == "paused"),
+            );
             all.add(
                 "node_issues",
                 "How many things about it need attention",
@@ -90,7 +111,12 @@ fn metrics(call: &Call) -> Result<String> {
                 &labels,
                 success.and_then(|job| job.ended_at).map(seconds),
             );
-            all.add("node_last_duration_seconds", "How long that took", &labels, took);
+            all.add(
+                "node_last_duration_seconds",
+                "How long that took",
+                &labels,
+                took,
+            );
             if let Some(tally) = success.and_then(|job| job.outcome.tally.as_ref()) {
                 all.add(
                     "check_failing_rows",
@@ -116,9 +142,13 @@ fn metrics(call: &Call) -> Result<String> {
                 }
             }
         }
-        for (queue, status) in [Queue::Routine, Queue::Backfill].into_iter().flat_map(|queue| {
-            [JobStatus::Queued, JobStatus::Pending, JobStatus::Running].map(|status| (queue, status))
-        }) {
+        for (queue, status) in [Queue::Routine, Queue::Backfill]
+            .into_iter()
+            .flat_map(|queue| {
+                [JobStatus::Queued, JobStatus::Pending, JobStatus::Running]
+                    .map(|status| (queue, status))
+            })
+        {
             let count = survey
                 .plan
                 .state
@@ -130,12 +160,21 @@ fn metrics(call: &Call) -> Result<String> {
             all.add(
                 "jobs",
                 "The active jobs",
-                &[own, ("queue", &queue.to_string()), ("status", &status.to_string())],
+                &[
+                    own,
+                    ("queue", &queue.to_string()),
+                    ("status", &status.to_string()),
+                ],
                 Some(count as f64),
             );
         }
     }
-    for (status, &count) in &*call.shared.answers.lock().unwrap_or_else(PoisonError::into_inner) {
+    for (status, &count) in &*call
+        .shared
+        .answers
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+    {
         all.add(
             "http_responses_total",
             "This process's answers",
@@ -146,7 +185,11 @@ fn metrics(call: &Call) -> Result<String> {
     let family = |((name, help), lines): ((&str, &str), String)| {
         format!(
             "# HELP plimsoll_{name} {help}\n# TYPE plimsoll_{name} {}\n{lines}",
-            if name.ends_with("_total") { "counter" } else { "gauge" }
+            if name.ends_with("_total") {
+                "counter"
+            } else {
+                "gauge"
+            }
         )
     };
     Ok(all.0.into_iter().map(family).collect())

@@ -10,43 +10,75 @@ use crate::problem::Result;
 use crate::tokens::Access;
 
 pub(super) fn declare(routes: &mut Routes) {
-    routes.add(Route::get("/api/v1/accounts", "The accounts that the caller may see"), accounts);
-    routes.add(Route::get("graph", "The graph, with each node's health"), graph);
-    routes.add(Route::get("status", "How every node stands"), status);
-    routes.add(Route::get("plan", "What is due and what waits, and why"), |call, Nothing {}, Nothing {}| {
-        Ok(call.survey()?.report())
-    });
-    routes.add(Route::get("nodes/{node}", "How a node stands"), |call, Nothing {}, Nothing {}| {
-        Ok(call.survey()?.status(call.param("node"))?)
-    });
-    routes.add(Route::get("nodes/{node}/why", "Why a node is late, or why one row has not reached it"), why);
     routes.add(
-        Route::get("nodes/{node}/partitions", "A node's partitions, newest first"),
+        Route::get("/api/v1/accounts", "The accounts that the caller may see"),
+        accounts,
+    );
+    routes.add(
+        Route::get("graph", "The graph, with each node's health"),
+        graph,
+    );
+    routes.add(Route::get("status", "How every node stands"), status);
+    routes.add(
+        Route::get("plan", "What is due and what waits, and why"),
+        |call, Nothing {}, Nothing {}| Ok(call.survey()?.report()),
+    );
+    routes.add(
+        Route::get("nodes/{node}", "How a node stands"),
+        |call, Nothing {}, Nothing {}| Ok(call.survey()?.status(call.param("node"))?),
+    );
+    routes.add(
+        Route::get(
+            "nodes/{node}/why",
+            "Why a node is late, or why one row has not reached it",
+        ),
+        why,
+    );
+    routes.add(
+        Route::get(
+            "nodes/{node}/partitions",
+            "A node's partitions, newest first",
+        ),
         |call, page: Paging, Nothing {}| {
-            Ok(call.survey()?.calendar(call.param("node"), page.cursor.as_deref(), page.limit.0 as usize)?)
+            Ok(call.survey()?.calendar(
+                call.param("node"),
+                page.cursor.as_deref(),
+                page.limit.0 as usize,
+            )?)
         },
     );
-    routes.add(Route::order("nodes/{node}/sync", "Run a node now"), |call, Nothing {}, Nothing {}| {
-        Ok(call.survey()?.request(call.param("node"))?)
-    });
     routes.add(
-        Route::order("nodes/{node}/confirm", "Let a node do what its circuit breaker has held"),
+        Route::order("nodes/{node}/sync", "Run a node now"),
+        |call, Nothing {}, Nothing {}| Ok(call.survey()?.request(call.param("node"))?),
+    );
+    routes.add(
+        Route::order(
+            "nodes/{node}/confirm",
+            "Let a node do what its circuit breaker has held",
+        ),
         |call, Nothing {}, Nothing {}| {
             let (survey, node) = (call.survey()?, call.param("node"));
             Ok(survey.confirm(node).and_then(|()| survey.request(node))?)
         },
     );
     routes.add(
-        Route::order("nodes/{node}/pause", "Let a node, and those below it, start no job"),
+        Route::order(
+            "nodes/{node}/pause",
+            "Let a node, and those below it, start no job",
+        ),
         |call, Nothing {}, Nothing {}| {
             call.survey()?.pause(call.param("node"))?;
             paused(call)
         },
     );
     routes.add(
-        Route::order("nodes/{node}/resume", "Undo a pause, and reactivate stopped streams"),
+        Route::order(
+            "nodes/{node}/resume",
+            "Undo a pause, and reactivate stopped streams",
+        ),
         |call, Nothing {}, order: Resume| {
-            call.survey()?.resume(call.param("node"), order.stream.as_deref())?;
+            call.survey()?
+                .resume(call.param("node"), order.stream.as_deref())?;
             paused(call)
         },
     );
@@ -55,7 +87,9 @@ pub(super) fn declare(routes: &mut Routes) {
             "nodes/{node}/backfill",
             "Load a range of the past, or build a range of partitions again",
         ),
-        |call, Nothing {}, order: Backfill| Ok(call.survey()?.backfill(call.param("node"), &order)?),
+        |call, Nothing {}, order: Backfill| {
+            Ok(call.survey()?.backfill(call.param("node"), &order)?)
+        },
     );
 }
 
@@ -75,7 +109,10 @@ fn accounts(call: &Call, _: Nothing, _: Nothing) -> Result<Accounts> {
         accounts: call
             .grant
             .iter()
-            .map(|(own, access)| Granted { name: own.name.clone(), access: *access })
+            .map(|(own, access)| Granted {
+                name: own.name.clone(),
+                access: *access,
+            })
             .collect(),
     })
 }
@@ -92,7 +129,11 @@ fn graph(call: &Call, _: Nothing, _: Nothing) -> Result<Graph> {
     let survey = call.survey()?;
     Ok(Graph {
         flow: survey.flow(),
-        fault: call.account().project.fault().map(|fault| survey.project.redact(&fault)),
+        fault: call
+            .account()
+            .project
+            .fault()
+            .map(|fault| survey.project.redact(&fault)),
     })
 }
 
@@ -106,7 +147,10 @@ struct Status {
 fn status(call: &Call, _: Nothing, _: Nothing) -> Result<Status> {
     let survey = call.survey()?;
     Ok(Status {
-        nodes: survey.names().map(|name| Ok(survey.status(name)?)).collect::<Result<_>>()?,
+        nodes: survey
+            .names()
+            .map(|name| Ok(survey.status(name)?))
+            .collect::<Result<_>>()?,
         departed: survey.departed(),
     })
 }

@@ -16,7 +16,10 @@ const MAX_KEY_BYTES: usize = 255;
 
 pub(super) fn declare(routes: &mut Routes) {
     const HEADERS: [(&str, &str); 2] = [
-        (KEY, "For seven days, the same push under this key is stored only once."),
+        (
+            KEY,
+            "For seven days, the same push under this key is stored only once.",
+        ),
         (
             COMPLETENESS,
             "All has been sent through this time, in microseconds since 1970. The default is now.",
@@ -30,7 +33,10 @@ pub(super) fn declare(routes: &mut Routes) {
     routes.add_async::<Nothing, Vec<Map<String, Value>>, Stored, _>(
         route,
         "application/json",
-        |call| async move { call.work(|call| Ok(Json(push(call)?).into_response())).await },
+        |call| async move {
+            call.work(|call| Ok(Json(push(call)?).into_response()))
+                .await
+        },
     );
 }
 
@@ -46,7 +52,9 @@ struct Stored {
 fn push(call: &Call) -> Result<Stored> {
     let (Nothing {}, account, node) = (call.query()?, call.account(), call.param("node"));
     let (project, header) = (account.project.current(), |name| {
-        call.headers.get(name).map(|value| value.to_str().unwrap_or_default())
+        call.headers
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default())
     });
     if project.dag().node(node).is_none() {
         call.survey()?.node(node)?;
@@ -54,7 +62,9 @@ fn push(call: &Call) -> Result<Stored> {
     if header("content-encoding").is_some_and(|own| own != "identity") {
         return Err(Problem::invalid("send the body uncompressed"));
     } else if header(KEY).is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
-        return Err(Problem::invalid(format!("`{KEY}` has 1 to {MAX_KEY_BYTES} ASCII characters")));
+        return Err(Problem::invalid(format!(
+            "`{KEY}` has 1 to {MAX_KEY_BYTES} ASCII characters"
+        )));
     }
     let time = |text: &str| {
         let time = text
@@ -63,7 +73,9 @@ fn push(call: &Call) -> Result<Stored> {
             .filter(|count| *count >= 0)
             .and_then(|count| Timestamp::from_microsecond(count).ok());
         time.ok_or_else(|| {
-            Problem::invalid(format!("`{COMPLETENESS}` is a time in whole microseconds since 1970"))
+            Problem::invalid(format!(
+                "`{COMPLETENESS}` is a time in whole microseconds since 1970"
+            ))
         })
     };
     let receipt = project.push(
@@ -74,5 +86,8 @@ fn push(call: &Call) -> Result<Stored> {
         header(KEY),
         account.clock.now(),
     )?;
-    Ok(Stored { entities: receipt.entities, repeated: receipt.is_repeat })
+    Ok(Stored {
+        entities: receipt.entities,
+        repeated: receipt.is_repeat,
+    })
 }

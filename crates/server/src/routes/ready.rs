@@ -18,7 +18,10 @@ const MAX_WAIT: u32 = 300;
 const POLL: Duration = Duration::from_millis(100);
 
 pub(super) fn declare(routes: &mut Routes) {
-    let route = Route::get("nodes/{node}/ready", "Whether a dataset is complete and clean through a time");
+    let route = Route::get(
+        "nodes/{node}/ready",
+        "Whether a dataset is complete and clean through a time",
+    );
     routes.add_async::<Question, Nothing, Readiness, _>(route, "application/json", ready);
 }
 
@@ -34,17 +37,28 @@ struct Question {
 }
 
 async fn ready(call: Arc<Call>) -> Result<Response> {
-    let Question { through, wait, clean } = call.query()?;
+    let Question {
+        through,
+        wait,
+        clean,
+    } = call.query()?;
     // A `+` that was not escaped comes as a space.
     let through: Timestamp = through.parse().or_else(|error| {
-        through.replace(' ', "+").parse().map_err(|_| Problem::invalid(format!("`through`: {error}")))
+        through
+            .replace(' ', "+")
+            .parse()
+            .map_err(|_| Problem::invalid(format!("`through`: {error}")))
     })?;
     if wait > Some(MAX_WAIT) {
-        return Err(Problem::invalid(format!("`wait` is at most {MAX_WAIT} seconds")));
+        return Err(Problem::invalid(format!(
+            "`wait` is at most {MAX_WAIT} seconds"
+        )));
     }
     let ask = || {
         call.work(move |call| {
-            Ok(call.survey()?.readiness(call.param("node"), through, clean != Some(false))?)
+            Ok(call
+                .survey()?
+                .readiness(call.param("node"), through, clean != Some(false))?)
         })
     };
     let mut latest = ask().await?;
@@ -55,6 +69,8 @@ async fn ready(call: Arc<Call>) -> Result<Response> {
         }
         Ok::<_, Problem>(())
     };
-    timeout(Duration::from_secs(wait.unwrap_or(0).into()), watch).await.unwrap_or(Ok(()))?;
+    timeout(Duration::from_secs(wait.unwrap_or(0).into()), watch)
+        .await
+        .unwrap_or(Ok(()))?;
     Ok(Json(latest).into_response())
 }

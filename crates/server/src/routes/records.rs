@@ -9,7 +9,10 @@ use crate::api::{Call, Limit, Nothing, Route, Routes};
 use crate::problem::{Problem, Result};
 
 pub(super) fn declare(routes: &mut Routes) {
-    routes.add(Route::get("records", "The latest version of each record, oldest first"), list);
+    routes.add(
+        Route::get("records", "The latest version of each record, oldest first"),
+        list,
+    );
     routes.add(
         Route::get("records/lineage", "A record, and all that caused it"),
         |call, asked: Named, Nothing {}| Ok(Lineage::of(Some(&*call.account().store), &asked.id)?),
@@ -47,18 +50,29 @@ struct Records {
 
 fn list(
     call: &Call,
-    Asked { node, stream, container, cursor, limit: Limit(limit) }: Asked,
+    Asked {
+        node,
+        stream,
+        container,
+        cursor,
+        limit: Limit(limit),
+    }: Asked,
     _: Nothing,
 ) -> Result<Records> {
     let mut query = RecordQuery::default();
     (query.node, query.stream, query.container, query.limit) = (node, stream, container, limit + 1);
     query.after = cursor
-        .map_or(Some(RecordPosition::default()), |text| RecordPosition::parse(&text))
+        .map_or(Some(RecordPosition::default()), |text| {
+            RecordPosition::parse(&text)
+        })
         .ok_or_else(|| Problem::invalid("the cursor is not one of this list's"))?;
     let mut found = call.account().store.records(&query)?;
     let has_more = found.drain(found.len().min(limit as usize)..).count() > 0;
     Ok(Records {
-        next: found.last().filter(|_| has_more).map(|last| last.position.to_string()),
+        next: found
+            .last()
+            .filter(|_| has_more)
+            .map(|last| last.position.to_string()),
         items: found.into_iter().map(RecordReport::of).collect(),
     })
 }

@@ -30,7 +30,11 @@ struct Site {
 }
 
 fn runtime() -> Runtime {
-    Builder::new_current_thread().enable_all().thread_stack_size(64 << 20).build().unwrap()
+    Builder::new_current_thread()
+        .enable_all()
+        .thread_stack_size(64 << 20)
+        .build()
+        .unwrap()
 }
 
 impl Site {
@@ -55,7 +59,9 @@ impl Site {
         .for_each(|register| register(&mut registry));
         let (project, seconds) = (
             Arc::new(LiveProject::load(folder.path(), registry).unwrap()),
-            Arc::new(AtomicI64::new(START.parse::<Timestamp>().unwrap().as_second())),
+            Arc::new(AtomicI64::new(
+                START.parse::<Timestamp>().unwrap().as_second(),
+            )),
         );
         let own = Arc::clone(&seconds);
         let clock: Arc<dyn Clock> =
@@ -78,13 +84,18 @@ impl Site {
         Self::new(
             &format!("name: {name}"),
             nodes,
-            &[("orders.csv", "id,day,total,note\n=a,2026-03-01,-1,\nb,2026-03-02,5,x\nc,2026-03-03,-2,\n")],
+            &[(
+                "orders.csv",
+                "id,day,total,note\n=a,2026-03-01,-1,\nb,2026-03-02,5,x\nc,2026-03-03,-2,\n",
+            )],
         )
         .ran()
     }
 
     fn write(&self, name: &str, text: &str) -> &Self {
-        std::fs::write(self.folder.path().join(name), text).map(|()| self).unwrap()
+        std::fs::write(self.folder.path().join(name), text)
+            .map(|()| self)
+            .unwrap()
     }
 
     fn wait(&self, seconds: i64) -> &Self {
@@ -95,7 +106,12 @@ impl Site {
     fn run(&self) -> &Self {
         runtime()
             .block_on(
-                Runner::new(self.project.current(), Arc::clone(&self.store), Arc::clone(&self.clock)).run(),
+                Runner::new(
+                    self.project.current(),
+                    Arc::clone(&self.store),
+                    Arc::clone(&self.clock),
+                )
+                .run(),
             )
             .map(|_| self)
             .unwrap()
@@ -107,12 +123,21 @@ impl Site {
     }
 
     fn account(&self) -> Arc<Account> {
-        Arc::new(Account::new(Arc::clone(&self.project), Arc::clone(&self.store), Arc::clone(&self.clock)))
+        Arc::new(Account::new(
+            Arc::clone(&self.project),
+            Arc::clone(&self.store),
+            Arc::clone(&self.clock),
+        ))
     }
 }
 
 /// Work on a thread of its own, until this is dropped.
-struct Background(Option<(tokio::sync::oneshot::Sender<()>, std::thread::JoinHandle<()>)>);
+struct Background(
+    Option<(
+        tokio::sync::oneshot::Sender<()>,
+        std::thread::JoinHandle<()>,
+    )>,
+);
 
 impl Background {
     fn start(work: impl Future + Send + 'static) -> Self {
@@ -147,12 +172,18 @@ impl Served {
     fn new(sites: &[&Site]) -> Self {
         #[allow(deprecated, reason = "it is the one that the product uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let api =
-            Api::bind(sites.iter().map(|site| site.account()).collect(), "127.0.0.1:0".parse().unwrap())
-                .unwrap();
+        let api = Api::bind(
+            sites.iter().map(|site| site.account()).collect(),
+            "127.0.0.1:0".parse().unwrap(),
+        )
+        .unwrap();
         Self {
             url: format!("http://{}", api.address()),
-            client: Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            client: Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()
+                .unwrap(),
             _running: Background::start(api.run()),
         }
     }
@@ -160,8 +191,13 @@ impl Served {
     /// `line` is a method and a path, which is under the account `shop` unless it starts with `/`.
     fn to(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
-        let root = if path.starts_with('/') { "" } else { "/api/v1/accounts/shop/" };
-        self.client.request(method.parse().unwrap(), format!("{}{root}{path}", self.url))
+        let root = if path.starts_with('/') {
+            ""
+        } else {
+            "/api/v1/accounts/shop/"
+        };
+        self.client
+            .request(method.parse().unwrap(), format!("{}{root}{path}", self.url))
     }
 
     #[track_caller]
@@ -194,6 +230,10 @@ fn each(list: &Value, field: &str) -> Vec<String> {
     list.as_array()
         .unwrap()
         .iter()
-        .map(|item| item[field].as_str().map_or_else(|| item[field].to_string(), String::from))
+        .map(|item| {
+            item[field]
+                .as_str()
+                .map_or_else(|| item[field].to_string(), String::from)
+        })
         .collect()
 }

@@ -21,11 +21,18 @@ fn mail_server(inbox: Inbox) -> u16 {
         for mut stream in listener.incoming().flatten() {
             let (mut said, mut is_data) = (String::new(), false);
             write!(stream, "220 test\r\n").unwrap();
-            for line in BufReader::new(stream.try_clone().unwrap()).lines().map_while(Result::ok) {
+            for line in BufReader::new(stream.try_clone().unwrap())
+                .lines()
+                .map_while(Result::ok)
+            {
                 said += &format!("{line}\n");
                 let reply = match line.split(' ').next().unwrap() {
                     "." if std::mem::take(&mut is_data) => {
-                        (inbox.lock().unwrap().push(said.replace("=\n", "")), "250 taken").1
+                        (
+                            inbox.lock().unwrap().push(said.replace("=\n", "")),
+                            "250 taken",
+                        )
+                            .1
                     }
                     _ if is_data => continue,
                     "EHLO" => "250-test\r\n250 AUTH PLAIN",
@@ -51,13 +58,24 @@ struct World {
 
 impl World {
     fn new(nodes: &str, files: &[(&str, &str)]) -> Self {
-        let (mail, slack, status) = (Inbox::default(), Inbox::default(), Arc::new(AtomicU16::new(200)));
-        let (http, inbox, own) =
-            (tiny_http::Server::http("127.0.0.1:0").unwrap(), Arc::clone(&slack), Arc::clone(&status));
+        let (mail, slack, status) = (
+            Inbox::default(),
+            Inbox::default(),
+            Arc::new(AtomicU16::new(200)),
+        );
+        let (http, inbox, own) = (
+            tiny_http::Server::http("127.0.0.1:0").unwrap(),
+            Arc::clone(&slack),
+            Arc::clone(&status),
+        );
         let url = format!("http://{}", http.server_addr());
         std::thread::spawn(move || {
             for mut request in http.incoming_requests() {
-                let status = if request.url() == "/hook-secret" { own.load(Ordering::SeqCst) } else { 401 };
+                let status = if request.url() == "/hook-secret" {
+                    own.load(Ordering::SeqCst)
+                } else {
+                    401
+                };
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
                 inbox.lock().unwrap().extend(
                     body["text"]
@@ -78,7 +96,13 @@ impl World {
             mail_server(Arc::clone(&mail))
         );
         let site = Site::new(&header, &nodes.replace("URL", &url), files).ran();
-        Self { served: Served::new(&[&site]), site, mail, slack, status }
+        Self {
+            served: Served::new(&[&site]),
+            site,
+            mail,
+            slack,
+            status,
+        }
     }
 
     /// Has two new notifiers run until something holds.
@@ -97,7 +121,12 @@ impl World {
     fn told(&self, count: usize) -> Vec<String> {
         self.until(|| {
             self.slack.lock().unwrap().len() >= count
-                && self.site.store.documents("outbox", "", 1).unwrap().is_empty()
+                && self
+                    .site
+                    .store
+                    .documents("outbox", "", 1)
+                    .unwrap()
+                    .is_empty()
         });
         self.slack
             .lock()
@@ -119,7 +148,9 @@ fn each_incident_is_told_once_at_its_root_through_restarts() {
     let text = world.slack.lock().unwrap()[0].clone();
     assert!(
         text.contains("`&lt;!channel&gt;`")
-            && text.ends_with("It holds up quality, export.\n\nhttps://console.example.org/#/shop/jobs/1"),
+            && text.ends_with(
+                "It holds up quality, export.\n\nhttps://console.example.org/#/shop/jobs/1"
+            ),
         "{text}"
     );
     assert_eq!(world.told(1), ["rows is unhealthy"]);
@@ -134,14 +165,30 @@ fn each_incident_is_told_once_at_its_root_through_restarts() {
         assert!(mail.contains(part), "{part}: {mail}");
     }
     world.site.run().write("in.csv", "id,n\n1,\n2,2\n").run();
-    assert_eq!(world.told(2), ["rows has recovered", "The check quality is failing"]);
-    world.site.write("in.csv", "id,n\n1,\n2,\n").run().wait(18 * 3600 + 1800);
+    assert_eq!(
+        world.told(2),
+        ["rows has recovered", "The check quality is failing"]
+    );
+    world
+        .site
+        .write("in.csv", "id,n\n1,\n2,\n")
+        .run()
+        .wait(18 * 3600 + 1800);
     assert_eq!(world.told(1), ["Daily summary: 2 of 3 nodes with issues"]);
     world.site.write("in.csv", "id,n\n1,1\n2,2\n").run();
     assert_eq!(world.told(1), ["quality passes again"]);
     assert_eq!(
-        each(&world.served.ok("GET notifications")["notifications"], "kind"),
-        ["node_recovered", "daily_summary", "check_failing", "node_recovered", "node_unhealthy"]
+        each(
+            &world.served.ok("GET notifications")["notifications"],
+            "kind"
+        ),
+        [
+            "node_recovered",
+            "daily_summary",
+            "check_failing",
+            "node_recovered",
+            "node_unhealthy"
+        ]
     );
     assert_eq!(world.mail.lock().unwrap().len(), 1);
 }
@@ -154,10 +201,18 @@ fn a_failed_delivery_shows_fails_no_job_and_is_made_later_in_order() {
     let world = World::new(nodes, &[("in.csv", "id\n1\n")]);
     world.status.store(500, Ordering::SeqCst);
     world.until(|| {
-        each(&world.served.ok("GET notifications")["undelivered"], "error")
-            == ["Slack answered 500 Internal Server Error"]
+        each(
+            &world.served.ok("GET notifications")["undelivered"],
+            "error",
+        ) == ["Slack answered 500 Internal Server Error"]
     });
-    assert!(!world.served.ok("GET notifications").to_string().contains("hook-secret"));
+    assert!(
+        !world
+            .served
+            .ok("GET notifications")
+            .to_string()
+            .contains("hook-secret")
+    );
     assert!(
         world
             .site
@@ -173,5 +228,11 @@ fn a_failed_delivery_shows_fails_no_job_and_is_made_later_in_order() {
     );
     world.status.store(200, Ordering::SeqCst);
     world.site.wait(5);
-    assert_eq!(world.told(2), ["The credentials of api have expired", "The destination export is failing"]);
+    assert_eq!(
+        world.told(2),
+        [
+            "The credentials of api have expired",
+            "The destination export is failing"
+        ]
+    );
 }

@@ -21,9 +21,15 @@ impl Compiler<'_, '_> {
             .objects(node, rdf::TYPE)
             .into_iter()
             .flat_map(|class| closure(class, |class| reader.objects(class, rdfs::SUB_CLASS_OF)));
-        let holder = [node].into_iter().chain(types).find(|&holder| !reader.all(holder, "select").is_empty());
+        let holder = [node]
+            .into_iter()
+            .chain(types)
+            .find(|&holder| !reader.all(holder, "select").is_empty());
         let holder = holder.ok_or_else(|| {
-            reader.ill_formed(triple, "cannot be evaluated: neither it nor its type has a sh:select")
+            reader.ill_formed(
+                triple,
+                "cannot be evaluated: neither it nor its type has a sh:select",
+            )
         })?;
         let combinations = self.arguments(node, &self.parameters(holder)?)?;
         if combinations.is_empty() {
@@ -31,12 +37,26 @@ impl Compiler<'_, '_> {
         }
         let select = self.executable(holder, &["select"], triple)?;
         let target = |arguments: Vec<(&str, Triple)>| {
-            let query =
-                self.query(select, &Vec::from_iter(arguments.iter().map(|(name, _)| *name)), Purpose::Other)?;
-            let this = query.slot("this").ok_or_else(|| reader.ill_formed(select, "must return ?this"))?;
-            let constants = arguments.iter().map(|(_, value)| self.constant(value[2])).collect();
+            let query = self.query(
+                select,
+                &Vec::from_iter(arguments.iter().map(|(name, _)| *name)),
+                Purpose::Other,
+            )?;
+            let this = query
+                .slot("this")
+                .ok_or_else(|| reader.ill_formed(select, "must return ?this"))?;
+            let constants = arguments
+                .iter()
+                .map(|(_, value)| self.constant(value[2]))
+                .collect();
             self.query_targets += 1;
-            Ok(QueryTarget { number: self.query_targets - 1, query, this, constants, origin: select })
+            Ok(QueryTarget {
+                number: self.query_targets - 1,
+                query,
+                this,
+                constants,
+                origin: select,
+            })
         };
         combinations.into_iter().map(target).collect()
     }
@@ -71,9 +91,13 @@ impl Compiler<'_, '_> {
             Some(name) => ["path", "filterShape", "union", "intersection"].contains(&name),
             None => reader.is_list(triple[2]),
         };
-        let [kind] =
-            Vec::from_iter(reader.graph.triples([Some(node), None, None]).into_iter().filter(is_kind))[..]
-        else {
+        let [kind] = Vec::from_iter(
+            reader
+                .graph
+                .triples([Some(node), None, None])
+                .into_iter()
+                .filter(is_kind),
+        )[..] else {
             return Err(reader.must_be(origin, "a constant, sh:this, a function call, or one of sh:path, sh:filterShape, sh:union and sh:intersection"));
         };
         let operands = match reader.local(kind[1]) {
@@ -88,16 +112,19 @@ impl Compiler<'_, '_> {
             .collect::<Result<Vec<_>>>()?;
         let mut input = || Box::new(operands.pop().unwrap_or(NodeExpression::Focus));
         Ok(match reader.local(kind[1]) {
-            Some("path") => {
-                NodeExpression::Path(Route::new(&reader.path(kind)?, true, &mut self.constants), input())
-            }
+            Some("path") => NodeExpression::Path(
+                Route::new(&reader.path(kind)?, true, &mut self.constants),
+                input(),
+            ),
             Some("filterShape") => NodeExpression::Filter(self.mention(kind[2], kind)?, input()),
             Some("union") => NodeExpression::Union(operands),
             Some(_) => NodeExpression::Intersection(operands),
             None => {
                 let callee = self.function(reader.term(kind[1]).text(), operands.len());
                 NodeExpression::Call(
-                    callee.map_err(|cause| reader.ill_formed(kind, &format!("cannot be used: {cause}")))?,
+                    callee.map_err(|cause| {
+                        reader.ill_formed(kind, &format!("cannot be used: {cause}"))
+                    })?,
                     operands,
                 )
             }
@@ -118,8 +145,15 @@ impl Compiler<'_, '_> {
                 ));
             }
         }
-        active.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.cmp(&b.2)));
-        active.into_iter().map(|(.., triple)| self.inference_rule(triple)).collect()
+        active.sort_by(|a, b| {
+            a.0.total_cmp(&b.0)
+                .then(a.1.total_cmp(&b.1))
+                .then(a.2.cmp(&b.2))
+        });
+        active
+            .into_iter()
+            .map(|(.., triple)| self.inference_rule(triple))
+            .collect()
     }
 
     fn inference_rule(&mut self, origin: Triple) -> Result<InferenceRule> {
@@ -131,12 +165,21 @@ impl Compiler<'_, '_> {
             }
         }
         let body = if let Some(construct) = reader.optional(node, "construct")? {
-            let constants = [self.constants.add(Term::Iri(SHAPES_GRAPH)), self.constant(shape)];
-            let classes =
-                reader.objects(shape, "targetClass").into_iter().chain(self.classes.get(&shape).copied());
+            let constants = [
+                self.constants.add(Term::Iri(SHAPES_GRAPH)),
+                self.constant(shape),
+            ];
+            let classes = reader
+                .objects(shape, "targetClass")
+                .into_iter()
+                .chain(self.classes.get(&shape).copied());
             let classes = Vec::from_iter(classes.map(|class| reader.term(class).text()));
             Inference::Construct(
-                self.query(construct, &["this", "shapesGraph", "currentShape"], Purpose::Rule(&classes))?,
+                self.query(
+                    construct,
+                    &["this", "shapesGraph", "currentShape"],
+                    Purpose::Rule(&classes),
+                )?,
                 constants,
             )
         } else {
@@ -152,6 +195,12 @@ impl Compiler<'_, '_> {
             Inference::Triple([part("subject")?, part("predicate")?, part("object")?])
         };
         let order = (reader.order(shape)?, reader.order(node)?);
-        Ok(InferenceRule { shape: self.mention(shape, origin)?, conditions, body, origin, order })
+        Ok(InferenceRule {
+            shape: self.mention(shape, origin)?,
+            conditions,
+            body,
+            origin,
+            order,
+        })
     }
 }

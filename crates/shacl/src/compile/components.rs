@@ -43,16 +43,23 @@ impl<'g> Compiler<'_, 'g> {
                     "makes it a component, which needs a sh:parameter that is not optional",
                 ));
             }
-            if let Some(parameter) =
-                parameters.iter().find(|parameter| ["value", "path"].contains(&parameter.name))
+            if let Some(parameter) = parameters
+                .iter()
+                .find(|parameter| ["value", "path"].contains(&parameter.name))
             {
                 return Err(reader.ill_formed(
                     typing,
-                    &format!("makes it a component, which may not name a parameter ${}", parameter.name),
+                    &format!(
+                        "makes it a component, which may not name a parameter ${}",
+                        parameter.name
+                    ),
                 ));
             }
             if components.iter().all(|other| other.node != typing[0]) {
-                components.push(Component { node: typing[0], parameters });
+                components.push(Component {
+                    node: typing[0],
+                    parameters,
+                });
             }
         }
         Ok(components)
@@ -64,49 +71,78 @@ impl<'g> Compiler<'_, 'g> {
             return Ok(());
         }
         let component = format!("{SH}SPARQLConstraintComponent");
-        let mut rule = self.rule(draft, triple, component, "must satisfy its SPARQL constraint".into())?;
+        let mut rule = self.rule(
+            draft,
+            triple,
+            component,
+            "must satisfy its SPARQL constraint".into(),
+        )?;
         rule.constraint = Some(reader.term(node).into_owned());
-        rule.name = preferred(&reader.texts(node, "name")).map(String::from).or(rule.name);
-        rule.messages =
-            Some(reader.texts(node, "message")).filter(|own| !own.is_empty()).unwrap_or(rule.messages);
+        rule.name = preferred(&reader.texts(node, "name"))
+            .map(String::from)
+            .or(rule.name);
+        rule.messages = Some(reader.texts(node, "message"))
+            .filter(|own| !own.is_empty())
+            .unwrap_or(rule.messages);
         if let Some(severity) = reader.optional(node, "severity")? {
             rule.severity = Severity::from_iri(reader.iri(severity)?);
         }
-        self.add_query_test(draft, rule, triple, self.executable(node, &["select"], triple)?, &[])
+        self.add_query_test(
+            draft,
+            rule,
+            triple,
+            self.executable(node, &["select"], triple)?,
+            &[],
+        )
     }
 
-    pub(super) fn custom_constraints(&mut self, draft: &mut Draft, component: &Component<'g>) -> Result<()> {
+    pub(super) fn custom_constraints(
+        &mut self,
+        draft: &mut Draft,
+        component: &Component<'g>,
+    ) -> Result<()> {
         let (reader, node) = (self.reader, component.node);
         for arguments in self.arguments(draft.node, &component.parameters)? {
-            let Some(&(_, origin)) = arguments.first() else { continue };
+            let Some(&(_, origin)) = arguments.first() else {
+                continue;
+            };
             let [own, other] = if draft.path.is_some() {
                 ["propertyValidator", "nodeValidator"]
             } else {
                 ["nodeValidator", "propertyValidator"]
             };
             let is_sparql = |validator: &Triple| {
-                ["select", "ask"].iter().any(|form| !reader.all(validator[2], form).is_empty())
+                ["select", "ask"]
+                    .iter()
+                    .any(|form| !reader.all(validator[2], form).is_empty())
             };
-            let Some(validator) =
-                [own, "validator"].into_iter().flat_map(|kind| reader.all(node, kind)).find(is_sparql)
+            let Some(validator) = [own, "validator"]
+                .into_iter()
+                .flat_map(|kind| reader.all(node, kind))
+                .find(is_sparql)
             else {
                 if !reader.all(node, other).iter().any(is_sparql) {
                     return Err(reader.ill_formed(
                         origin,
-                        &format!("cannot be evaluated: {} has no SPARQL validator", reader.show(node)),
+                        &format!(
+                            "cannot be evaluated: {} has no SPARQL validator",
+                            reader.show(node)
+                        ),
                     ));
                 }
-                self.warnings.push(
-                    reader.remark(
-                        origin,
-                        &format!("has no effect here: {} has no sh:{own}", reader.show(node)),
-                    ),
-                );
+                self.warnings.push(reader.remark(
+                    origin,
+                    &format!("has no effect here: {} has no sh:{own}", reader.show(node)),
+                ));
                 continue;
             };
             let iri = reader.term(node).text();
-            let mut rule =
-                self.rule(draft, origin, iri.into(), format!("must satisfy {}", local_name(iri)))?;
+            let mut rule = self.rule(
+                draft,
+                origin,
+                iri.into(),
+                format!("must satisfy {}", local_name(iri)),
+            )?;
             for holder in [validator[2], node] {
                 if rule.messages.is_empty() {
                     rule.messages = reader.texts(holder, "message");
@@ -124,7 +160,11 @@ impl<'g> Compiler<'_, 'g> {
     }
 
     /// Each combination of the node's values for the parameters. There is none if it lacks one that is required.
-    pub(super) fn arguments(&self, node: TermId, parameters: &[Parameter<'g>]) -> Result<Vec<Arguments<'g>>> {
+    pub(super) fn arguments(
+        &self,
+        node: TermId,
+        parameters: &[Parameter<'g>],
+    ) -> Result<Vec<Arguments<'g>>> {
         let mut combinations = vec![Vec::new()];
         for parameter in parameters {
             let values = self.reader.all(node, parameter.property);
@@ -137,7 +177,9 @@ impl<'g> Compiler<'_, 'g> {
             if !values.is_empty() || !parameter.optional {
                 let extend = |so_far: &Arguments<'g>| {
                     Vec::from_iter(
-                        values.iter().map(|&value| [&so_far[..], &[(parameter.name, value)]].concat()),
+                        values
+                            .iter()
+                            .map(|&value| [&so_far[..], &[(parameter.name, value)]].concat()),
                     )
                 };
                 combinations = combinations.iter().flat_map(extend).collect();
@@ -155,12 +197,20 @@ impl<'g> Compiler<'_, 'g> {
         arguments: &[(&str, Triple)],
     ) -> Result<()> {
         let is_ask = self.reader.local(query[1]) == Some("ask");
-        let mut names = if is_ask { vec!["this", "value"] } else { vec!["this"] };
+        let mut names = if is_ask {
+            vec!["this", "value"]
+        } else {
+            vec!["this"]
+        };
         names.extend(
-            ["shapesGraph", "currentShape"].into_iter().chain(arguments.iter().map(|(name, _)| *name)),
+            ["shapesGraph", "currentShape"]
+                .into_iter()
+                .chain(arguments.iter().map(|(name, _)| *name)),
         );
-        let mut constants: Vec<Const> =
-            vec![self.constants.add(Term::Iri(SHAPES_GRAPH)), self.constant(draft.node)];
+        let mut constants: Vec<Const> = vec![
+            self.constants.add(Term::Iri(SHAPES_GRAPH)),
+            self.constant(draft.node),
+        ];
         constants.extend(arguments.iter().map(|(_, value)| self.constant(value[2])));
         let annotations = self.result_annotations(query[0])?;
         let query = self.query(query, &names, Purpose::Constraint(draft.path.as_ref()))?;
@@ -171,7 +221,11 @@ impl<'g> Compiler<'_, 'g> {
             constants,
             annotations,
         }));
-        draft.constraints.push(Constraint { test, rule: Arc::new(rule), origin });
+        draft.constraints.push(Constraint {
+            test,
+            rule: Arc::new(rule),
+            origin,
+        });
         Ok(())
     }
 
@@ -191,6 +245,10 @@ impl<'g> Compiler<'_, 'g> {
                 defaults: reader.texts(triple[2], "annotationValue"),
             })
         };
-        reader.all(executable, "resultAnnotation").into_iter().map(annotation).collect()
+        reader
+            .all(executable, "resultAnnotation")
+            .into_iter()
+            .map(annotation)
+            .collect()
     }
 }

@@ -56,9 +56,23 @@ pub(super) const PARAMETERS: &[&str] = &[
     "expression",
 ];
 
-const NEED_A_PATH: &[&str] = &["minCount", "maxCount", "uniqueLang", "lessThan", "lessThanOrEquals"];
-const SINGLE_VALUED: &[&str] =
-    &["datatype", "nodeKind", "minCount", "maxCount", "minLength", "maxLength", "in", "languageIn"];
+const NEED_A_PATH: &[&str] = &[
+    "minCount",
+    "maxCount",
+    "uniqueLang",
+    "lessThan",
+    "lessThanOrEquals",
+];
+const SINGLE_VALUED: &[&str] = &[
+    "datatype",
+    "nodeKind",
+    "minCount",
+    "maxCount",
+    "minLength",
+    "maxLength",
+    "in",
+    "languageIn",
+];
 
 impl Compiler<'_, '_> {
     /// `None` where the parameter asks for nothing, as `sh:closed false` does.
@@ -72,8 +86,11 @@ impl Compiler<'_, '_> {
         if draft.path.is_none() && NEED_A_PATH.contains(&parameter) {
             return Err(reader.ill_formed(triple, "needs a sh:path on the same shape"));
         }
-        if SINGLE_VALUED.contains(&parameter) && reader.all(draft.node, parameter).get(1) == Some(&triple) {
-            self.warnings.push(reader.remark(triple, "should have only one value; all of them apply"));
+        if SINGLE_VALUED.contains(&parameter)
+            && reader.all(draft.node, parameter).get(1) == Some(&triple)
+        {
+            self.warnings
+                .push(reader.remark(triple, "should have only one value; all of them apply"));
         }
         let values = |count: usize| format!("{count} value{}", if count == 1 { "" } else { "s" });
         Ok(Some(match parameter {
@@ -82,17 +99,28 @@ impl Compiler<'_, '_> {
             }
             "minCount" => match reader.count(triple)? {
                 1 => (Test::MinCount(1), "must have a value".into()),
-                min => (Test::MinCount(min), format!("must have at least {}", values(min))),
+                min => (
+                    Test::MinCount(min),
+                    format!("must have at least {}", values(min)),
+                ),
             },
-            "maxCount" => reader
-                .count(triple)
-                .map(|max| (Test::MaxCount(max), format!("must have at most {}", values(max))))?,
-            "uniqueLang" => (Test::UniqueLang, "must have one value in each language at most".into()),
+            "maxCount" => reader.count(triple).map(|max| {
+                (
+                    Test::MaxCount(max),
+                    format!("must have at most {}", values(max)),
+                )
+            })?,
+            "uniqueLang" => (
+                Test::UniqueLang,
+                "must have one value in each language at most".into(),
+            ),
             "hasValue" => (
                 Test::HasValue(self.constant(triple[2])),
                 format!("must have the value {}", reader.show(triple[2])),
             ),
-            "equals" | "disjoint" | "lessThan" | "lessThanOrEquals" => self.pair(parameter, triple)?,
+            "equals" | "disjoint" | "lessThan" | "lessThanOrEquals" => {
+                self.pair(parameter, triple)?
+            }
             "qualifiedMinCount" | "qualifiedMaxCount" => return self.qualified(parameter, triple),
             "someValue" => {
                 let test = Test::Qualified {
@@ -101,29 +129,46 @@ impl Compiler<'_, '_> {
                     min: 1,
                     max: None,
                 };
-                (test, format!("must have a value that conforms to {}", self.shape_name(triple[2])))
+                (
+                    test,
+                    format!(
+                        "must have a value that conforms to {}",
+                        self.shape_name(triple[2])
+                    ),
+                )
             }
             "closed" => return self.closed(triple),
             "uniqueValuesFor" => {
                 let (properties, names) = self.iris(triple, " and ")?;
-                (Test::UniqueValuesFor(properties), format!("must not share its {names} with another node"))
+                (
+                    Test::UniqueValuesFor(properties),
+                    format!("must not share its {names} with another node"),
+                )
             }
-            "reificationRequired" if !reader.all(draft.node, "reifierShape").is_empty() => return Ok(None),
+            "reificationRequired" if !reader.all(draft.node, "reifierShape").is_empty() => {
+                return Ok(None);
+            }
             "reifierShape" | "reificationRequired" => {
                 let Some(Path::Predicate(predicate)) = &draft.path else {
                     return Err(reader.ill_formed(triple, "needs a sh:path that is one IRI"));
                 };
-                let shape =
-                    (parameter == "reifierShape").then(|| self.mention(triple[2], triple)).transpose()?;
+                let shape = (parameter == "reifierShape")
+                    .then(|| self.mention(triple[2], triple))
+                    .transpose()?;
                 let required = reader.flag(draft.node, "reificationRequired")?;
                 (
-                    Test::Reifier { predicate: self.constants.iri(predicate), shape, required },
+                    Test::Reifier {
+                        predicate: self.constants.iri(predicate),
+                        shape,
+                        required,
+                    },
                     "must have conforming annotations".into(),
                 )
             }
-            "expression" => {
-                (Test::Expression(self.node_expression(triple)?), "must make its expression true".into())
-            }
+            "expression" => (
+                Test::Expression(self.node_expression(triple)?),
+                "must make its expression true".into(),
+            ),
             _ => self
                 .value_test(parameter, triple)
                 .map(|(test, description)| (Test::Each(test), description))?,
@@ -135,22 +180,36 @@ impl Compiler<'_, '_> {
         let [shape, _, object] = triple;
         Ok(match parameter {
             "class" => self.iris(triple, " or ").map(|(classes, names)| {
-                (ValueTest::Class(classes), format!("must be an instance of {names}"))
+                (
+                    ValueTest::Class(classes),
+                    format!("must be an instance of {names}"),
+                )
             })?,
             "rootClass" => self.iris(triple, " or ").map(|(roots, names)| {
-                (ValueTest::RootClass(roots), format!("must be {names}, or a subclass"))
+                (
+                    ValueTest::RootClass(roots),
+                    format!("must be {names}, or a subclass"),
+                )
             })?,
             "datatype" => {
                 let (datatypes, names) = self.iris(triple, " or ")?;
-                let iris = datatypes.into_iter().map(|datatype| self.constants.term(datatype).text().into());
-                (ValueTest::Datatype(iris.collect()), format!("must be a valid {names}"))
+                let iris = datatypes
+                    .into_iter()
+                    .map(|datatype| self.constants.term(datatype).text().into());
+                (
+                    ValueTest::Datatype(iris.collect()),
+                    format!("must be a valid {names}"),
+                )
             }
             "nodeKind" => self.node_kind(triple)?,
             "minExclusive" | "minInclusive" | "maxExclusive" | "maxInclusive" => {
-                if Value::of(reader.term(object)).is_none_or(|bound| bound.compare(&bound).is_none()) {
-                    return Err(
-                        reader.must_be(triple, "a valid number, date, time, duration, string or boolean")
-                    );
+                if Value::of(reader.term(object))
+                    .is_none_or(|bound| bound.compare(&bound).is_none())
+                {
+                    return Err(reader.must_be(
+                        triple,
+                        "a valid number, date, time, duration, string or boolean",
+                    ));
                 }
                 let (side, inclusive, words) = match parameter {
                     "minExclusive" => (Greater, false, "greater than"),
@@ -159,46 +218,71 @@ impl Compiler<'_, '_> {
                     _ => (Less, true, "at most"),
                 };
                 (
-                    ValueTest::Range { bound: self.constant(object), side, inclusive },
+                    ValueTest::Range {
+                        bound: self.constant(object),
+                        side,
+                        inclusive,
+                    },
                     format!("must be {words} {}", reader.show(object)),
                 )
             }
-            "minLength" => reader
-                .count(triple)
-                .map(|n| (ValueTest::MinLength(n), format!("must have a length of at least {n}")))?,
-            "maxLength" => reader
-                .count(triple)
-                .map(|n| (ValueTest::MaxLength(n), format!("must have a length of at most {n}")))?,
+            "minLength" => reader.count(triple).map(|n| {
+                (
+                    ValueTest::MinLength(n),
+                    format!("must have a length of at least {n}"),
+                )
+            })?,
+            "maxLength" => reader.count(triple).map(|n| {
+                (
+                    ValueTest::MaxLength(n),
+                    format!("must have a length of at most {n}"),
+                )
+            })?,
             "pattern" => {
                 let text = reader.string(triple)?;
-                let flags = reader.optional(shape, "flags")?.map_or(Ok(""), |flags| reader.string(flags))?;
-                let pattern = Pattern::new(text, flags)
-                    .map_err(|cause| reader.ill_formed(triple, &format!("is not valid: {cause}")))?;
+                let flags = reader
+                    .optional(shape, "flags")?
+                    .map_or(Ok(""), |flags| reader.string(flags))?;
+                let pattern = Pattern::new(text, flags).map_err(|cause| {
+                    reader.ill_formed(triple, &format!("is not valid: {cause}"))
+                })?;
                 (ValueTest::Pattern(pattern), format!("must match {text}"))
             }
             "singleLine" => (ValueTest::SingleLine, "must be a single line".into()),
             "languageIn" => {
                 let members = reader.list(triple)?;
-                if !members.iter().all(|&member| reader.term(member).is_literal()) {
+                if !members
+                    .iter()
+                    .all(|&member| reader.term(member).is_literal())
+                {
                     return Err(reader.must_be(triple, "a list of strings"));
                 }
-                let ranges = members.iter().map(|&member| reader.term(member).text().to_ascii_lowercase());
+                let ranges = members
+                    .iter()
+                    .map(|&member| reader.term(member).text().to_ascii_lowercase());
                 (
                     ValueTest::LanguageIn(ranges.collect()),
-                    format!("must be in one of the languages {}", self.listing(&members, ", ")),
+                    format!(
+                        "must be in one of the languages {}",
+                        self.listing(&members, ", ")
+                    ),
                 )
             }
             "in" => {
                 let members = reader.list(triple)?;
-                let set = members.iter().map(|&member| self.constant(member)).collect();
+                let set = members
+                    .iter()
+                    .map(|&member| self.constant(member))
+                    .collect();
                 (
                     ValueTest::In(self.constants.set(set)),
                     format!("must be one of {}", self.listing(&members, ", ")),
                 )
             }
-            "and" => {
-                (ValueTest::And(self.shapes(triple)?), "must conform to all of the listed shapes".into())
-            }
+            "and" => (
+                ValueTest::And(self.shapes(triple)?),
+                "must conform to all of the listed shapes".into(),
+            ),
             "or" => (
                 ValueTest::Or(self.shapes(triple)?),
                 "must conform to at least one of the listed shapes".into(),
@@ -213,7 +297,10 @@ impl Compiler<'_, '_> {
             ),
             "memberShape" => (
                 ValueTest::Members(self.mention(object, triple)?),
-                format!("must be a list whose members conform to {}", self.shape_name(object)),
+                format!(
+                    "must be a list whose members conform to {}",
+                    self.shape_name(object)
+                ),
             ),
             _ => {
                 if parameter == "nodeByExpression" && reader.local(object) == Some("this")
@@ -233,28 +320,69 @@ impl Compiler<'_, '_> {
         let reader = self.reader;
         let mut kinds = String::new();
         for member in reader.one_or_list(triple)? {
-            let known =
-                ["IRI", "BlankNode", "Literal", "BlankNodeOrIRI", "BlankNodeOrLiteral", "IRIOrLiteral"];
+            let known = [
+                "IRI",
+                "BlankNode",
+                "Literal",
+                "BlankNodeOrIRI",
+                "BlankNodeOrLiteral",
+                "IRIOrLiteral",
+            ];
             let kind = reader.local(member).filter(|kind| known.contains(kind));
-            kinds +=
-                kind.ok_or_else(|| reader.must_be(triple, &format!("one of sh:{}", known.join(", sh:"))))?;
+            kinds += kind.ok_or_else(|| {
+                reader.must_be(triple, &format!("one of sh:{}", known.join(", sh:")))
+            })?;
         }
-        let [iri, blank, literal] = ["IRI", "BlankNode", "Literal"].map(|kind| kinds.contains(kind));
-        let words = [(iri, "an IRI"), (blank, "a blank node"), (literal, "a literal")];
-        let words: Vec<_> =
-            words.into_iter().filter_map(|(allowed, words)| allowed.then_some(words)).collect();
-        Ok((ValueTest::NodeKind { iri, blank, literal }, format!("must be {}", words.join(" or "))))
+        let [iri, blank, literal] =
+            ["IRI", "BlankNode", "Literal"].map(|kind| kinds.contains(kind));
+        let words = [
+            (iri, "an IRI"),
+            (blank, "a blank node"),
+            (literal, "a literal"),
+        ];
+        let words: Vec<_> = words
+            .into_iter()
+            .filter_map(|(allowed, words)| allowed.then_some(words))
+            .collect();
+        Ok((
+            ValueTest::NodeKind {
+                iri,
+                blank,
+                literal,
+            },
+            format!("must be {}", words.join(" or ")),
+        ))
     }
 
     fn pair(&mut self, parameter: &str, triple: Triple) -> Result<Described> {
         let path = self.reader.path(triple)?;
-        let (other, name) =
-            (Route::new(&path, true, &mut self.constants), path.shorten(&self.reader.source.prefixes));
+        let (other, name) = (
+            Route::new(&path, true, &mut self.constants),
+            path.shorten(&self.reader.source.prefixes),
+        );
         Ok(match parameter {
-            "equals" => (Test::Equals(other), format!("must have the same values as {name}")),
-            "disjoint" => (Test::Disjoint(other), format!("must share no value with {name}")),
-            "lessThan" => (Test::LessThan { other, or_equal: false }, format!("must be less than {name}")),
-            _ => (Test::LessThan { other, or_equal: true }, format!("must be at most {name}")),
+            "equals" => (
+                Test::Equals(other),
+                format!("must have the same values as {name}"),
+            ),
+            "disjoint" => (
+                Test::Disjoint(other),
+                format!("must share no value with {name}"),
+            ),
+            "lessThan" => (
+                Test::LessThan {
+                    other,
+                    or_equal: false,
+                },
+                format!("must be less than {name}"),
+            ),
+            _ => (
+                Test::LessThan {
+                    other,
+                    or_equal: true,
+                },
+                format!("must be at most {name}"),
+            ),
         })
     }
 
@@ -262,7 +390,8 @@ impl Compiler<'_, '_> {
         let reader = self.reader;
         let (node, count) = (triple[0], reader.count(triple)?);
         let Some(qualifier) = reader.optional(node, "qualifiedValueShape")? else {
-            self.warnings.push(reader.remark(triple, "has no effect without a sh:qualifiedValueShape"));
+            self.warnings
+                .push(reader.remark(triple, "has no effect without a sh:qualifiedValueShape"));
             return Ok(None);
         };
         let mut siblings = Vec::new();
@@ -278,9 +407,17 @@ impl Compiler<'_, '_> {
                 siblings.push(self.mention(other[2], other)?);
             }
         }
-        let (min, max, words) =
-            if parameter == "qualifiedMinCount" { (count, None, "least") } else { (0, Some(count), "most") };
-        let test = Test::Qualified { shape: self.mention(qualifier[2], qualifier)?, siblings, min, max };
+        let (min, max, words) = if parameter == "qualifiedMinCount" {
+            (count, None, "least")
+        } else {
+            (0, Some(count), "most")
+        };
+        let test = Test::Qualified {
+            shape: self.mention(qualifier[2], qualifier)?,
+            siblings,
+            min,
+            max,
+        };
         Ok(Some((
             test,
             format!(
@@ -296,16 +433,27 @@ impl Compiler<'_, '_> {
         if !by_types && !reader.boolean(triple)? {
             return Ok(None);
         }
-        let mut allowed =
-            if by_types { vec![self.constants.iri(rdf::TYPE)] } else { self.own_properties(triple[0]) };
+        let mut allowed = if by_types {
+            vec![self.constants.iri(rdf::TYPE)]
+        } else {
+            self.own_properties(triple[0])
+        };
         for ignored in reader.all(triple[0], "ignoredProperties") {
-            allowed.extend(reader.list(ignored)?.into_iter().map(|property| self.constant(property)));
+            allowed.extend(
+                reader
+                    .list(ignored)?
+                    .into_iter()
+                    .map(|property| self.constant(property)),
+            );
         }
         if by_types && self.properties_by_class.is_empty() {
             self.collect_properties_by_class();
         }
         Ok(Some((
-            Test::Closed { allowed: self.constants.set(allowed), by_types },
+            Test::Closed {
+                allowed: self.constants.set(allowed),
+                by_types,
+            },
             "is not a property that the shape allows".into(),
         )))
     }
@@ -316,13 +464,20 @@ impl Compiler<'_, '_> {
             .objects(shape, "property")
             .into_iter()
             .flat_map(|property| reader.objects(property, "path"));
-        paths.filter(|&path| reader.term(path).is_iri()).map(|path| self.constant(path)).collect()
+        paths
+            .filter(|&path| reader.term(path).is_iri())
+            .map(|path| self.constant(path))
+            .collect()
     }
 
     fn collect_properties_by_class(&mut self) {
         let reader = self.reader;
-        let mut classes: Vec<_> =
-            self.classes.iter().copied().chain(reader.uses("targetClass").iter().map(|t| t[2])).collect();
+        let mut classes: Vec<_> = self
+            .classes
+            .iter()
+            .copied()
+            .chain(reader.uses("targetClass").iter().map(|t| t[2]))
+            .collect();
         classes.sort_unstable();
         for class in classes {
             let related = |node| {
@@ -333,8 +488,10 @@ impl Compiler<'_, '_> {
                 ]
                 .concat()
             };
-            let properties =
-                closure(class, related).into_iter().flat_map(|shape| self.own_properties(shape)).collect();
+            let properties = closure(class, related)
+                .into_iter()
+                .flat_map(|shape| self.own_properties(shape))
+                .collect();
             let class = self.constant(class);
             self.properties_by_class.insert(class, properties);
         }
@@ -343,18 +500,35 @@ impl Compiler<'_, '_> {
     /// One IRI or a list of them, and their names.
     fn iris(&mut self, triple: Triple, separator: &str) -> Result<(Vec<Const>, String)> {
         let members = self.reader.one_or_list(triple)?;
-        if !members.iter().all(|&member| self.reader.term(member).is_iri()) {
+        if !members
+            .iter()
+            .all(|&member| self.reader.term(member).is_iri())
+        {
             return Err(self.reader.must_be(triple, "an IRI, or a list of IRIs"));
         }
-        Ok((members.iter().map(|&member| self.constant(member)).collect(), self.listing(&members, separator)))
+        Ok((
+            members
+                .iter()
+                .map(|&member| self.constant(member))
+                .collect(),
+            self.listing(&members, separator),
+        ))
     }
 
     fn shapes(&mut self, triple: Triple) -> Result<Vec<ShapeId>> {
-        self.reader.list(triple)?.into_iter().map(|member| self.mention(member, triple)).collect()
+        self.reader
+            .list(triple)?
+            .into_iter()
+            .map(|member| self.mention(member, triple))
+            .collect()
     }
 
     fn shape_name(&self, shape: TermId) -> String {
-        if self.reader.term(shape).is_iri() { self.reader.show(shape) } else { "the nested shape".into() }
+        if self.reader.term(shape).is_iri() {
+            self.reader.show(shape)
+        } else {
+            "the nested shape".into()
+        }
     }
 
     fn listing(&self, members: &[TermId], separator: &str) -> String {
@@ -365,6 +539,10 @@ impl Compiler<'_, '_> {
             .map(|&member| self.reader.show(member))
             .collect::<Vec<_>>()
             .join(separator);
-        if members.len() > SHOWN { format!("{shown} and {} more", members.len() - SHOWN) } else { shown }
+        if members.len() > SHOWN {
+            format!("{shown} and {} more", members.len() - SHOWN)
+        } else {
+            shown
+        }
     }
 }

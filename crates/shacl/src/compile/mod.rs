@@ -27,8 +27,14 @@ use crate::sparql::NativeFunction;
 use crate::vocab::SH;
 use crate::{Diagnostic, Dialect, Error, Path, Rule, Severity, Shapes};
 
-const TARGETS: [&str; 6] =
-    ["targetNode", "targetClass", "targetSubjectsOf", "targetObjectsOf", "targetWhere", "target"];
+const TARGETS: [&str; 6] = [
+    "targetNode",
+    "targetClass",
+    "targetSubjectsOf",
+    "targetObjectsOf",
+    "targetWhere",
+    "target",
+];
 
 pub(crate) fn compile(
     source: ShapesGraph,
@@ -67,7 +73,12 @@ pub(crate) fn compile(
         Err(Error::Shapes(ill_formed)) => Err(ill_formed),
         other => Ok(other?),
     };
-    compiler.warnings.extend(rules.as_ref().err().map(|ill_formed| Diagnostic::clone(ill_formed)));
+    compiler.warnings.extend(
+        rules
+            .as_ref()
+            .err()
+            .map(|ill_formed| Diagnostic::clone(ill_formed)),
+    );
     let (mut shapes, mut functions) = (Vec::new(), Vec::new());
     while let Some(&(node, _)) = compiler.mentions.get(shapes.len()) {
         shapes.push(compiler.shape(node)?);
@@ -77,8 +88,17 @@ pub(crate) fn compile(
     }
     nesting::classify(&mut shapes)
         .map_err(|(id, complaint)| reader.ill_formed(compiler.mentions[id.0].1, &complaint))?;
-    let roots = (0..shapes.len()).filter(|&id| !shapes[id].targets.is_empty()).map(ShapeId).collect();
-    let Compiler { constants, properties_by_class, query_targets, warnings, .. } = compiler;
+    let roots = (0..shapes.len())
+        .filter(|&id| !shapes[id].targets.is_empty())
+        .map(ShapeId)
+        .collect();
+    let Compiler {
+        constants,
+        properties_by_class,
+        query_targets,
+        warnings,
+        ..
+    } = compiler;
     Ok(Shapes {
         source,
         constants,
@@ -134,8 +154,10 @@ impl Compiler<'_, '_> {
             .iter()
             .flat_map(|component| &component.parameters)
             .map(|parameter| &parameter.property);
-        let constraining =
-            constraints::PARAMETERS.iter().chain(custom).flat_map(|parameter| reader.uses(parameter));
+        let constraining = constraints::PARAMETERS
+            .iter()
+            .chain(custom)
+            .flat_map(|parameter| reader.uses(parameter));
         triples.extend(constraining.filter(|triple| self.classes.contains(&triple[0])));
         triples.sort_by_cached_key(|&triple| (reader.source.place(triple), triple));
         triples
@@ -144,13 +166,18 @@ impl Compiler<'_, '_> {
     /// The id of a shape, which will be compiled in its turn.
     pub(crate) fn mention(&mut self, node: TermId, at: Triple) -> Result<ShapeId> {
         if self.reader.term(node).is_literal() {
-            return Err(self
-                .reader
-                .ill_formed(at, &format!("must name shapes, not {}", self.reader.show(node))));
+            return Err(self.reader.ill_formed(
+                at,
+                &format!("must name shapes, not {}", self.reader.show(node)),
+            ));
         }
         Ok(*self.ids.entry(node).or_insert_with(|| {
             if self.reader.term(node).is_iri()
-                && self.reader.graph.triples([Some(node), None, None]).is_empty()
+                && self
+                    .reader
+                    .graph
+                    .triples([Some(node), None, None])
+                    .is_empty()
             {
                 let complaint = format!(
                     "names {}, which is defined nowhere, so everything conforms to it",
@@ -180,19 +207,32 @@ impl Compiler<'_, '_> {
         if reader.flag(node, "deactivated")? {
             return Ok(shape);
         }
-        let path = reader.optional(node, "path")?.map(|triple| reader.path(triple)).transpose()?;
-        shape.route = path.as_ref().map(|path| Route::new(path, true, &mut self.constants));
+        let path = reader
+            .optional(node, "path")?
+            .map(|triple| reader.path(triple))
+            .transpose()?;
+        shape.route = path
+            .as_ref()
+            .map(|path| Route::new(path, true, &mut self.constants));
         shape.targets = self.targets(node)?;
-        let mut draft = Draft { node, path, constraints: Vec::new() };
+        let mut draft = Draft {
+            node,
+            path,
+            constraints: Vec::new(),
+        };
         for triple in reader.graph.triples([Some(node), None, None]) {
             self.warnings.extend(spelling::wrong_prefix(reader, triple));
             self.dqs_constraint(&mut draft, triple)?;
-            let Some(parameter) =
-                reader.local(triple[1]).filter(|name| constraints::PARAMETERS.contains(name))
+            let Some(parameter) = reader
+                .local(triple[1])
+                .filter(|name| constraints::PARAMETERS.contains(name))
             else {
                 continue;
             };
-            if reader.annotations(triple).map_or(Ok(false), |notes| reader.flag(notes, "deactivated"))? {
+            if reader
+                .annotations(triple)
+                .map_or(Ok(false), |notes| reader.flag(notes, "deactivated"))?
+            {
                 continue;
             }
             if parameter == "property" {
@@ -201,7 +241,11 @@ impl Compiler<'_, '_> {
                 self.sparql_constraint(&mut draft, triple)?;
             } else if let Some((test, description)) = self.core_test(parameter, triple, &draft)? {
                 let rule = self.rule(&draft, triple, component(parameter), description)?;
-                draft.constraints.push(Constraint { test, rule: Arc::new(rule), origin: triple });
+                draft.constraints.push(Constraint {
+                    test,
+                    rule: Arc::new(rule),
+                    origin: triple,
+                });
             }
         }
         for component in self.components.clone() {
@@ -225,8 +269,11 @@ impl Compiler<'_, '_> {
         if self.classes.contains(&node) {
             targets.push(Target::Class(self.constant(node)));
         }
-        let nodes: Vec<_> =
-            reader.objects(node, "targetNode").into_iter().map(|id| self.constant(id)).collect();
+        let nodes: Vec<_> = reader
+            .objects(node, "targetNode")
+            .into_iter()
+            .map(|id| self.constant(id))
+            .collect();
         if !nodes.is_empty() {
             targets.push(Target::Nodes(self.constants.set(nodes)));
         }
@@ -234,7 +281,9 @@ impl Compiler<'_, '_> {
             for triple in reader.all(node, kind) {
                 let target = match kind {
                     "targetClass" => Target::Class(self.constants.iri(reader.iri(triple)?)),
-                    "targetSubjectsOf" => Target::SubjectsOf(self.constants.iri(reader.iri(triple)?)),
+                    "targetSubjectsOf" => {
+                        Target::SubjectsOf(self.constants.iri(reader.iri(triple)?))
+                    }
                     "targetObjectsOf" => Target::ObjectsOf(self.constants.iri(reader.iri(triple)?)),
                     "targetWhere" => Target::Where(self.mention(triple[2], triple)?),
                     _ => {
@@ -270,8 +319,10 @@ impl Compiler<'_, '_> {
                 .find(|&node| !reader.all(node, property).is_empty())
                 .unwrap_or(draft.node)
         };
-        let severity =
-            reader.optional(holder("severity"), "severity")?.map(|triple| reader.iri(triple)).transpose()?;
+        let severity = reader
+            .optional(holder("severity"), "severity")?
+            .map(|triple| reader.iri(triple))
+            .transpose()?;
         self.rules += 1;
         Ok(Rule {
             number: self.rules,
@@ -280,8 +331,11 @@ impl Compiler<'_, '_> {
             name: preferred(&reader.texts(draft.node, "name")).map(String::from),
             dimension: self.dimension(draft, triple),
             component,
-            constraint: matches!(reader.local(triple[1]), Some("nodeByExpression" | "expression"))
-                .then(|| reader.term(triple[2]).into_owned()),
+            constraint: matches!(
+                reader.local(triple[1]),
+                Some("nodeByExpression" | "expression")
+            )
+            .then(|| reader.term(triple[2]).into_owned()),
             path: draft.path.clone(),
             severity: severity.map_or(Severity::Violation, Severity::from_iri),
             messages: reader
@@ -296,8 +350,16 @@ impl Compiler<'_, '_> {
 
 /// The IRI of the standard component that a parameter belongs to.
 fn component(parameter: &str) -> String {
-    let parameter = if parameter == "reificationRequired" { "reifierShape" } else { parameter };
-    format!("{SH}{}{}ConstraintComponent", parameter[..1].to_uppercase(), &parameter[1..])
+    let parameter = if parameter == "reificationRequired" {
+        "reifierShape"
+    } else {
+        parameter
+    };
+    format!(
+        "{SH}{}{}ConstraintComponent",
+        parameter[..1].to_uppercase(),
+        &parameter[1..]
+    )
 }
 
 /// A test, and what it asks for in words.

@@ -13,8 +13,13 @@ pub(super) fn classify(shapes: &mut [Shape]) -> Result<(), (ShapeId, String)> {
     let mut graph = DiGraph::<(), bool>::new();
     let nodes: Vec<NodeIndex> = shapes.iter().map(|_| graph.add_node(())).collect();
     for (shape, &node) in shapes.iter().zip(&nodes) {
-        let named = shape.constraints.iter().flat_map(|constraint| constraint.test.references());
-        for (other, negated) in named.chain(shape.properties.iter().map(|&property| (property, false))) {
+        let named = shape
+            .constraints
+            .iter()
+            .flat_map(|constraint| constraint.test.references());
+        for (other, negated) in
+            named.chain(shape.properties.iter().map(|&property| (property, false)))
+        {
             graph.add_edge(node, nodes[other.0], negated);
         }
     }
@@ -22,11 +27,17 @@ pub(super) fn classify(shapes: &mut [Shape]) -> Result<(), (ShapeId, String)> {
     let mut group_of = vec![usize::MAX; shapes.len()];
     let mut depths: Vec<usize> = Vec::new();
     for (group, members) in kosaraju_scc(&graph).into_iter().enumerate() {
-        members.iter().for_each(|member| group_of[member.index()] = group);
+        members
+            .iter()
+            .for_each(|member| group_of[member.index()] = group);
         let edges = members.iter().flat_map(|&member| graph.edges(member));
         let (inner, outer): (Vec<_>, Vec<_>) =
             edges.partition(|edge| group_of[edge.target().index()] == group);
-        let depth = 1 + outer.iter().map(|edge| depths[group_of[edge.target().index()]]).max().unwrap_or(0);
+        let depth = 1 + outer
+            .iter()
+            .map(|edge| depths[group_of[edge.target().index()]])
+            .max()
+            .unwrap_or(0);
         if depth > MAX_DEPTH {
             return Err((
                 ShapeId(members[0].index()),
@@ -37,9 +48,14 @@ pub(super) fn classify(shapes: &mut [Shape]) -> Result<(), (ShapeId, String)> {
         let nesting = match (inner.is_empty(), outer.is_empty()) {
             (true, true) => Nesting::Leaf,
             (true, false) => Nesting::Branch,
-            (false, _) => Nesting::Recursive { group, negated: inner.iter().any(|edge| *edge.weight()) },
+            (false, _) => Nesting::Recursive {
+                group,
+                negated: inner.iter().any(|edge| *edge.weight()),
+            },
         };
-        members.iter().for_each(|member| shapes[member.index()].nesting = nesting);
+        members
+            .iter()
+            .for_each(|member| shapes[member.index()].nesting = nesting);
     }
     Ok(())
 }

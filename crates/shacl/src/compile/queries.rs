@@ -45,11 +45,19 @@ impl<'g> Compiler<'_, 'g> {
             Some("ask") => Form::Ask,
             _ => Form::Construct,
         };
-        let path = if let Purpose::Constraint(path) = purpose { path } else { None };
+        let path = if let Purpose::Constraint(path) = purpose {
+            path
+        } else {
+            None
+        };
         let text = with_path(reader.string(triple)?, path)
             .ok_or_else(|| reader.ill_formed(triple, "has $PATH, and its shape has no sh:path"))?;
         let is_rewritten = self.dialect != Dialect::Standard && matches!(form, Form::Select);
-        let text = if is_rewritten { require_referrer(&text) } else { Cow::from(&*text) };
+        let text = if is_rewritten {
+            require_referrer(&text)
+        } else {
+            Cow::from(&*text)
+        };
         let prefixes = self.query_prefixes(triple)?;
         let request = Request {
             text: &text,
@@ -57,53 +65,85 @@ impl<'g> Compiler<'_, 'g> {
             prefixes: &prefixes,
             pre_bound,
             is_constraint: matches!(purpose, Purpose::Constraint(_)),
-            classes: if let Purpose::Rule(classes) = purpose { classes } else { &[] },
+            classes: if let Purpose::Rule(classes) = purpose {
+                classes
+            } else {
+                &[]
+            },
         };
         Query::compile(&request, self).map_err(|refusal| {
             let mut remark = reader.remark(triple, &format!("cannot be used: {}", refusal.cause));
             // The triple's line is the query's last.
-            let below = text.split('\n').count().saturating_sub(refusal.line.unwrap_or(1));
-            remark.line = remark.line.map(|last| last.saturating_sub(below as u32).max(1));
+            let below = text
+                .split('\n')
+                .count()
+                .saturating_sub(refusal.line.unwrap_or(1));
+            remark.line = remark
+                .line
+                .map(|last| last.saturating_sub(below as u32).max(1));
             Error::Shapes(Box::new(remark))
         })
     }
 
     /// The triple that holds the node's one query.
-    pub(super) fn executable(&self, node: TermId, forms: &[&str], mention: Triple) -> Result<Triple> {
+    pub(super) fn executable(
+        &self,
+        node: TermId,
+        forms: &[&str],
+        mention: Triple,
+    ) -> Result<Triple> {
         match Vec::from_iter(forms.iter().flat_map(|form| self.reader.all(node, form)))[..] {
             [triple] => Ok(triple),
-            _ => Err(self
-                .reader
-                .ill_formed(mention, &format!("must lead to exactly one sh:{}", forms.join(" or sh:")))),
+            _ => Err(self.reader.ill_formed(
+                mention,
+                &format!("must lead to exactly one sh:{}", forms.join(" or sh:")),
+            )),
         }
     }
 
     /// Weakest first: those of any document, of the query's own, and those declared for it.
     fn query_prefixes(&self, query: Triple) -> Result<Vec<(&'g str, &'g str)>> {
         let reader = self.reader;
-        let own = reader.source.document_of(query).into_iter().flat_map(|document| &document.prefixes);
+        let own = reader
+            .source
+            .document_of(query)
+            .into_iter()
+            .flat_map(|document| &document.prefixes);
         let fallback = reader
             .source
             .prefixes
             .iter()
             .chain(own.map(|(prefix, namespace)| (prefix.as_str(), namespace.as_str())));
-        let imported =
-            |node| [reader.objects(node, owl::IMPORTS), reader.subjects(owl::VERSION_IRI, node)].concat();
-        let holders =
-            reader.objects(query[0], "prefixes").into_iter().flat_map(|node| closure(node, imported));
+        let imported = |node| {
+            [
+                reader.objects(node, owl::IMPORTS),
+                reader.subjects(owl::VERSION_IRI, node),
+            ]
+            .concat()
+        };
+        let holders = reader
+            .objects(query[0], "prefixes")
+            .into_iter()
+            .flat_map(|node| closure(node, imported));
         let mut declared: Vec<(&str, &str)> = Vec::new();
         for declaration in holders.flat_map(|holder| reader.all(holder, "declare")) {
             let part = |name| {
-                let missing = || reader.ill_formed(declaration, "needs a sh:prefix and a sh:namespace");
+                let missing =
+                    || reader.ill_formed(declaration, "needs a sh:prefix and a sh:namespace");
                 reader
                     .optional(declaration[2], name)?
                     .map(|triple| reader.term(triple[2]).text())
                     .ok_or_else(missing)
             };
             let (prefix, namespace) = (part("prefix")?, part("namespace")?);
-            if declared.iter().any(|other| other.0 == prefix && other.1 != namespace) {
-                return Err(reader
-                    .ill_formed(declaration, &format!("gives the prefix `{prefix}` a second namespace")));
+            if declared
+                .iter()
+                .any(|other| other.0 == prefix && other.1 != namespace)
+            {
+                return Err(reader.ill_formed(
+                    declaration,
+                    &format!("gives the prefix `{prefix}` a second namespace"),
+                ));
             }
             declared.push((prefix, namespace));
         }
@@ -121,20 +161,36 @@ impl<'g> Compiler<'_, 'g> {
             let (property, optional) = (reader.iri(path)?, reader.flag(triple[2], "optional")?);
             let name = local_name(property);
             if ["this", "shapesGraph", "currentShape", "PATH"].contains(&name)
-                || parameters.iter().any(|(_, other): &(_, Parameter<'_>)| other.name == name)
+                || parameters
+                    .iter()
+                    .any(|(_, other): &(_, Parameter<'_>)| other.name == name)
             {
-                return Err(reader.ill_formed(path, &format!("would make a second variable named ${name}")));
+                return Err(
+                    reader.ill_formed(path, &format!("would make a second variable named ${name}"))
+                );
             }
-            parameters.push((reader.order(triple[2])?, Parameter { property, name, optional }));
+            parameters.push((
+                reader.order(triple[2])?,
+                Parameter {
+                    property,
+                    name,
+                    optional,
+                },
+            ));
         }
         parameters.sort_by(|(a, x), (b, y)| a.total_cmp(b).then(x.name.cmp(y.name)));
-        Ok(parameters.into_iter().map(|(_, parameter)| parameter).collect())
+        Ok(parameters
+            .into_iter()
+            .map(|(_, parameter)| parameter)
+            .collect())
     }
 
     /// Compiles a `sh:SPARQLFunction` that a query has named.
     pub(super) fn declared_function(&mut self, typing: Triple) -> Result<Function> {
-        let (parameters, triple) =
-            (self.parameters(typing[0])?, self.executable(typing[0], &["select", "ask"], typing)?);
+        let (parameters, triple) = (
+            self.parameters(typing[0])?,
+            self.executable(typing[0], &["select", "ask"], typing)?,
+        );
         let query = self.query(
             triple,
             &Vec::from_iter(parameters.iter().map(|parameter| parameter.name)),
@@ -143,12 +199,19 @@ impl<'g> Compiler<'_, 'g> {
         let result = match Vec::from_iter(query.returned())[..] {
             _ if self.reader.local(triple[1]) == Some("ask") => None,
             [slot] => Some(slot),
-            _ => return Err(self.reader.ill_formed(triple, "must return exactly one variable")),
+            _ => {
+                return Err(self
+                    .reader
+                    .ill_formed(triple, "must return exactly one variable"));
+            }
         };
         Ok(Function {
             query,
             result,
-            required: parameters.iter().map(|parameter| !parameter.optional).collect(),
+            required: parameters
+                .iter()
+                .map(|parameter| !parameter.optional)
+                .collect(),
         })
     }
 }
@@ -159,8 +222,12 @@ impl Environment for Compiler<'_, '_> {
     }
 
     fn function(&mut self, iri: &str, arguments: usize) -> Result<Callee, String> {
-        if let Some(callee) =
-            self.natives.get(iri).cloned().map(Callee::Native).or_else(|| Callee::cast(iri, arguments))
+        if let Some(callee) = self
+            .natives
+            .get(iri)
+            .cloned()
+            .map(Callee::Native)
+            .or_else(|| Callee::cast(iri, arguments))
         {
             return Ok(callee);
         }
@@ -174,8 +241,13 @@ impl Environment for Compiler<'_, '_> {
             true => format!("the time-series function {name} is not supported"),
             false => format!("the function {name} is not defined"),
         })?;
-        let parameters = self.parameters(typing[0]).map_err(|error| error.to_string())?;
-        if arguments > parameters.len() || parameters[arguments..].iter().any(|parameter| !parameter.optional)
+        let parameters = self
+            .parameters(typing[0])
+            .map_err(|error| error.to_string())?;
+        if arguments > parameters.len()
+            || parameters[arguments..]
+                .iter()
+                .any(|parameter| !parameter.optional)
         {
             return Err(format!(
                 "the function {name} has {} parameters, and is given {arguments}",

@@ -24,8 +24,14 @@ impl<'g> Reader<'g> {
     pub(crate) fn new(source: &'g ShapesGraph) -> Self {
         let terms = source.graph.dictionary();
         let iris = terms.ids().filter(|&id| terms.term(id).is_iri());
-        let sh = iris.filter_map(|id| Some((terms.term(id).text().strip_prefix(SH)?, id))).collect();
-        Self { source, graph: &source.graph, sh }
+        let sh = iris
+            .filter_map(|id| Some((terms.term(id).text().strip_prefix(SH)?, id)))
+            .collect();
+        Self {
+            source,
+            graph: &source.graph,
+            sh,
+        }
     }
 
     pub(crate) fn term(&self, id: TermId) -> TermRef<'g> {
@@ -38,7 +44,10 @@ impl<'g> Reader<'g> {
 
     /// The local name of a `sh:` term.
     pub(crate) fn local(&self, id: TermId) -> Option<&'g str> {
-        Some(self.term(id)).filter(Term::is_iri)?.text().strip_prefix(SH)
+        Some(self.term(id))
+            .filter(Term::is_iri)?
+            .text()
+            .strip_prefix(SH)
     }
 
     /// The id of an IRI, or of a `sh:` term by its local name.
@@ -51,20 +60,25 @@ impl<'g> Reader<'g> {
     }
 
     pub(crate) fn all(&self, node: TermId, property: &str) -> Vec<Triple> {
-        self.id(property).map_or_else(Vec::new, |p| self.graph.triples([Some(node), Some(p), None]))
+        self.id(property).map_or_else(Vec::new, |p| {
+            self.graph.triples([Some(node), Some(p), None])
+        })
     }
 
     pub(crate) fn objects(&self, node: TermId, property: &str) -> Vec<TermId> {
-        self.id(property).map_or_else(Vec::new, |p| self.graph.objects(node, p).collect())
+        self.id(property)
+            .map_or_else(Vec::new, |p| self.graph.objects(node, p).collect())
     }
 
     pub(crate) fn subjects(&self, property: &str, object: TermId) -> Vec<TermId> {
-        self.id(property).map_or_else(Vec::new, |p| self.graph.subjects(p, object).collect())
+        self.id(property)
+            .map_or_else(Vec::new, |p| self.graph.subjects(p, object).collect())
     }
 
     /// Every use of a property.
     pub(crate) fn uses(&self, property: &str) -> Vec<Triple> {
-        self.id(property).map_or_else(Vec::new, |p| self.graph.triples([None, Some(p), None]))
+        self.id(property)
+            .map_or_else(Vec::new, |p| self.graph.triples([None, Some(p), None]))
     }
 
     pub(crate) fn optional(&self, node: TermId, property: &str) -> Result<Option<Triple>> {
@@ -77,26 +91,36 @@ impl<'g> Reader<'g> {
 
     /// The typing triples of the instances of a class, and of its subclasses.
     pub(crate) fn instances(&self, class: &str) -> Vec<Triple> {
-        let (Some(class), Some(a)) = (self.id(class), self.id(rdf::TYPE)) else { return Vec::new() };
+        let (Some(class), Some(a)) = (self.id(class), self.id(rdf::TYPE)) else {
+            return Vec::new();
+        };
         let classes = closure(class, |class| self.subjects(rdfs::SUB_CLASS_OF, class));
-        classes.into_iter().flat_map(|class| self.graph.triples([None, Some(a), Some(class)])).collect()
+        classes
+            .into_iter()
+            .flat_map(|class| self.graph.triples([None, Some(a), Some(class)]))
+            .collect()
     }
 
     /// The node that holds the triple's annotations, if it has any.
     pub(crate) fn annotations(&self, triple: Triple) -> Option<TermId> {
-        self.graph.dictionary().get(annotation_node(triple.map(|id| self.term(id))).as_ref())
+        self.graph
+            .dictionary()
+            .get(annotation_node(triple.map(|id| self.term(id))).as_ref())
     }
 
     /// Whether the property is `true`. The specification names that very term, so `"1"^^xsd:boolean` is not.
     pub(crate) fn flag(&self, node: TermId, property: &str) -> Result<bool> {
-        self.optional(node, property)?.map_or(Ok(false), |triple| self.boolean(triple))
+        self.optional(node, property)?
+            .map_or(Ok(false), |triple| self.boolean(triple))
     }
 
     pub(crate) fn boolean(&self, triple: Triple) -> Result<bool> {
         match self.term(triple[2]) {
-            term @ Term::Literal { lexical, datatype: xsd::BOOLEAN, .. } if Value::of(term).is_some() => {
-                Ok(lexical == "true")
-            }
+            term @ Term::Literal {
+                lexical,
+                datatype: xsd::BOOLEAN,
+                ..
+            } if Value::of(term).is_some() => Ok(lexical == "true"),
             _ => Err(self.must_be(triple, "true or false")),
         }
     }
@@ -115,8 +139,12 @@ impl<'g> Reader<'g> {
 
     /// The node's `sh:order`, which is 0 by default.
     pub(crate) fn order(&self, node: TermId) -> Result<f64> {
-        let Some(triple) = self.optional(node, "order")? else { return Ok(0.0) };
-        self.string(triple)?.parse().map_err(|_| self.must_be(triple, "a number"))
+        let Some(triple) = self.optional(node, "order")? else {
+            return Ok(0.0);
+        };
+        self.string(triple)?
+            .parse()
+            .map_err(|_| self.must_be(triple, "a number"))
     }
 
     pub(crate) fn string(&self, triple: Triple) -> Result<&'g str> {
@@ -135,8 +163,11 @@ impl<'g> Reader<'g> {
 
     /// The property's values, sorted.
     pub(crate) fn texts(&self, node: TermId, property: &str) -> Vec<Term> {
-        let mut texts: Vec<_> =
-            self.objects(node, property).into_iter().map(|id| self.term(id).into_owned()).collect();
+        let mut texts: Vec<_> = self
+            .objects(node, property)
+            .into_iter()
+            .map(|id| self.term(id).into_owned())
+            .collect();
         texts.sort();
         texts
     }
@@ -151,9 +182,10 @@ impl<'g> Reader<'g> {
             if !seen.insert(cell) {
                 return Err(self.ill_formed(triple, "is a list that never ends"));
             }
-            let (&[first], &[rest]) =
-                (&self.objects(cell, rdf::FIRST)[..], &self.objects(cell, rdf::REST)[..])
-            else {
+            let (&[first], &[rest]) = (
+                &self.objects(cell, rdf::FIRST)[..],
+                &self.objects(cell, rdf::REST)[..],
+            ) else {
                 return Err(self.must_be(triple, "a well-formed list, such as ( a b )"));
             };
             members.push(first);
@@ -164,14 +196,24 @@ impl<'g> Reader<'g> {
 
     /// The members of a list, or else the one value.
     pub(crate) fn one_or_list(&self, triple: Triple) -> Result<Vec<TermId>> {
-        if self.is_list(triple[2]) { self.list(triple) } else { Ok(vec![triple[2]]) }
+        if self.is_list(triple[2]) {
+            self.list(triple)
+        } else {
+            Ok(vec![triple[2]])
+        }
     }
 
     pub(crate) fn path(&self, triple: Triple) -> Result<Path> {
         self.path_at(triple, triple[2], 0, &mut 0)
     }
 
-    fn path_at(&self, origin: Triple, node: TermId, depth: usize, parts: &mut usize) -> Result<Path> {
+    fn path_at(
+        &self,
+        origin: Triple,
+        node: TermId,
+        depth: usize,
+        parts: &mut usize,
+    ) -> Result<Path> {
         *parts += 1;
         if depth > MAX_PATH_DEPTH || *parts > MAX_PATH_PARTS {
             let limits = format!(
@@ -186,7 +228,10 @@ impl<'g> Reader<'g> {
             if members.is_empty() {
                 return Err(self.ill_formed(origin, "holds an empty list"));
             }
-            members.into_iter().map(|member| self.path_at(origin, member, depth + 1, parts)).collect()
+            members
+                .into_iter()
+                .map(|member| self.path_at(origin, member, depth + 1, parts))
+                .collect()
         };
         if self.is_list(node) {
             return members(node).map(Path::Sequence);
@@ -194,10 +239,20 @@ impl<'g> Reader<'g> {
         if let Term::Iri(iri) = self.term(node) {
             return Ok(Path::Predicate(iri.into()));
         }
-        let kinds = ["alternativePath", "inversePath", "zeroOrMorePath", "oneOrMorePath", "zeroOrOnePath"];
+        let kinds = [
+            "alternativePath",
+            "inversePath",
+            "zeroOrMorePath",
+            "oneOrMorePath",
+            "zeroOrOnePath",
+        ];
         let found: Vec<_> = kinds
             .iter()
-            .flat_map(|&kind| self.objects(node, kind).into_iter().map(move |inner| (kind, inner)))
+            .flat_map(|&kind| {
+                self.objects(node, kind)
+                    .into_iter()
+                    .map(move |inner| (kind, inner))
+            })
             .collect();
         let (wrap, inner): (fn(Box<Path>) -> Path, _) = match found[..] {
             [("alternativePath", list)] => return members(list).map(Path::Alternative),
@@ -212,7 +267,12 @@ impl<'g> Reader<'g> {
                 ));
             }
         };
-        Ok(wrap(Box::new(self.path_at(origin, inner, depth + 1, parts)?)))
+        Ok(wrap(Box::new(self.path_at(
+            origin,
+            inner,
+            depth + 1,
+            parts,
+        )?)))
     }
 
     pub(crate) fn must_be(&self, triple: Triple, expected: &str) -> Error {
@@ -235,7 +295,8 @@ impl<'g> Reader<'g> {
         } else {
             String::new()
         };
-        self.source.diagnostic(triple, format!("{}{of} {complaint}", self.show(triple[1])))
+        self.source
+            .diagnostic(triple, format!("{}{of} {complaint}", self.show(triple[1])))
     }
 }
 

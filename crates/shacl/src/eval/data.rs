@@ -59,7 +59,8 @@ impl<'a> Data<'a> {
 
     #[inline]
     pub(crate) fn id(&mut self, constant: Const) -> TermId {
-        *self.ids[constant.0.index()].get_or_insert_with(|| self.terms.intern(self.constants.term(constant)))
+        *self.ids[constant.0.index()]
+            .get_or_insert_with(|| self.terms.intern(self.constants.term(constant)))
     }
 
     pub(crate) fn forget(&mut self) {
@@ -72,7 +73,10 @@ impl<'a> Data<'a> {
         if let Some(members) = &self.sets[set.0] {
             return Rc::clone(members);
         }
-        let members = self.constants.sets[set.0].iter().map(|&member| self.id(member)).collect();
+        let members = self.constants.sets[set.0]
+            .iter()
+            .map(|&member| self.id(member))
+            .collect();
         Rc::clone(self.sets[set.0].insert(sorted(members).into()))
     }
 
@@ -124,7 +128,9 @@ impl<'a> Data<'a> {
     fn append_objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
         if self.in_shapes {
             out.extend(
-                self.shapes_triples([Some(subject), Some(predicate), None]).iter().map(|triple| triple[2]),
+                self.shapes_triples([Some(subject), Some(predicate), None])
+                    .iter()
+                    .map(|triple| triple[2]),
             );
         } else {
             self.graph.objects(subject, predicate, out);
@@ -134,7 +140,9 @@ impl<'a> Data<'a> {
     fn append_subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
         if self.in_shapes {
             out.extend(
-                self.shapes_triples([None, Some(predicate), Some(object)]).iter().map(|triple| triple[0]),
+                self.shapes_triples([None, Some(predicate), Some(object)])
+                    .iter()
+                    .map(|triple| triple[0]),
             );
         } else {
             self.graph.subjects(predicate, object, out);
@@ -162,7 +170,12 @@ impl<'a> Data<'a> {
         }
     }
 
-    fn search(&mut self, states: &[Vec<(Option<Step>, usize)>], from: TermId, out: &mut Vec<TermId>) {
+    fn search(
+        &mut self,
+        states: &[Vec<(Option<Step>, usize)>],
+        from: TermId,
+        out: &mut Vec<TermId>,
+    ) {
         let (mut waiting, mut seen) = (vec![(from, Route::START)], HashSet::default());
         let mut reached = self.buffer();
         while let Some((node, state)) = waiting.pop() {
@@ -174,7 +187,12 @@ impl<'a> Data<'a> {
                     Some(step) => self.step(step, node, &mut reached),
                     None => reached.push(node),
                 }
-                waiting.extend(reached.drain(..).map(|node| (node, *next)).filter(|&pair| seen.insert(pair)));
+                waiting.extend(
+                    reached
+                        .drain(..)
+                        .map(|node| (node, *next))
+                        .filter(|&pair| seen.insert(pair)),
+                );
             }
         }
         self.recycle(reached);
@@ -191,10 +209,19 @@ impl<'a> Data<'a> {
                 let predicate = self.id(*predicate);
                 self.append_subjects(predicate, from, out);
             }
-            Step::Except { predicates, forward } => {
-                let excluded: Vec<_> = predicates.iter().map(|&predicate| self.id(predicate)).collect();
-                let triples =
-                    self.triples(if *forward { [Some(from), None, None] } else { [None, None, Some(from)] });
+            Step::Except {
+                predicates,
+                forward,
+            } => {
+                let excluded: Vec<_> = predicates
+                    .iter()
+                    .map(|&predicate| self.id(predicate))
+                    .collect();
+                let triples = self.triples(if *forward {
+                    [Some(from), None, None]
+                } else {
+                    [None, None, Some(from)]
+                });
                 out.extend(
                     triples
                         .iter()
@@ -227,14 +254,17 @@ impl<'a> Data<'a> {
         }
         match &mut self.classes[at] {
             Membership::Known(bits) => {
-                return bits.get(node.index() / 64).is_some_and(|word| word >> (node.index() % 64) & 1 == 1);
+                return bits
+                    .get(node.index() / 64)
+                    .is_some_and(|word| word >> (node.index() % 64) & 1 == 1);
             }
             Membership::Asked(times) => {
                 *times += 1;
                 if *times >= OFTEN && times.is_power_of_two() {
                     let times = *times;
-                    self.classes[at] =
-                        self.instances(class, times).map_or(Membership::Asked(times), Membership::Known);
+                    self.classes[at] = self
+                        .instances(class, times)
+                        .map_or(Membership::Asked(times), Membership::Known);
                 }
             }
         }
@@ -245,14 +275,18 @@ impl<'a> Data<'a> {
     fn instances(&mut self, class: Const, asked: usize) -> Option<Rc<[u64]>> {
         let (class, budget) = (self.id(class), asked * 16);
         let classes = self.subclasses(class);
-        let count = classes
-            .iter()
-            .fold(0_usize, |sum, &class| sum.saturating_add(self.graph.count_subjects(self.rdf_type, class)));
+        let count = classes.iter().fold(0_usize, |sum, &class| {
+            sum.saturating_add(self.graph.count_subjects(self.rdf_type, class))
+        });
         let mut nodes = (count <= budget).then(Vec::new)?;
-        classes.iter().for_each(|&class| self.graph.subjects(self.rdf_type, class, &mut nodes));
+        classes
+            .iter()
+            .for_each(|&class| self.graph.subjects(self.rdf_type, class, &mut nodes));
         let words = nodes.iter().max().map_or(0, |last| last.index() / 64 + 1);
         let mut bits = (words <= budget).then(|| vec![0; words])?;
-        nodes.iter().for_each(|node| bits[node.index() / 64] |= 1 << (node.index() % 64));
+        nodes
+            .iter()
+            .for_each(|node| bits[node.index() / 64] |= 1 << (node.index() % 64));
         Some(bits.into())
     }
 
@@ -276,7 +310,10 @@ impl<'a> Data<'a> {
         let (first, rest) = (self.terms.iri(rdf::FIRST), self.terms.iri(rdf::REST));
         let (mut members, mut seen) = (Vec::new(), HashSet::default());
         while self.term(cell) != Term::Iri(rdf::NIL) {
-            let (&[member], &[next]) = (&self.objects(cell, first)[..], &self.objects(cell, rest)[..]) else {
+            let (&[member], &[next]) = (
+                &self.objects(cell, first)[..],
+                &self.objects(cell, rest)[..],
+            ) else {
                 return None;
             };
             seen.insert(cell).then_some(())?;

@@ -58,7 +58,10 @@ impl<'a> Evaluator<'a> {
         focus: TermId,
         origin: Triple,
     ) -> Result<Vec<Vec<TermId>>> {
-        parts.iter().map(|part| self.nodes(part, focus, origin)).collect()
+        parts
+            .iter()
+            .map(|part| self.nodes(part, focus, origin))
+            .collect()
     }
 
     /// Every way to take one node from each expression, with `None` for one that has no nodes.
@@ -69,7 +72,9 @@ impl<'a> Evaluator<'a> {
         origin: Triple,
     ) -> Result<impl Iterator<Item = Vec<Option<TermId>>> + use<>> {
         let sets = self.each(parts, focus, origin)?;
-        let count = sets.iter().fold(1_usize, |count, set| count.saturating_mul(set.len().max(1)));
+        let count = sets
+            .iter()
+            .fold(1_usize, |count, set| count.saturating_mul(set.len().max(1)));
         if count > MAX_COMBINATIONS {
             return Err(self.cannot_evaluate(
                 origin,

@@ -70,7 +70,12 @@ pub(crate) struct Sink<'s> {
 
 impl Sink<'_> {
     fn verdict(root: ShapeId) -> Self {
-        Self { results: None, root, depth: 0, failed: false }
+        Self {
+            results: None,
+            root,
+            depth: 0,
+            failed: false,
+        }
     }
 }
 
@@ -110,7 +115,12 @@ impl<'a> Evaluator<'a> {
         }
         self.report(
             (shape, focus),
-            &mut Sink { results: Some(results), root: shape, depth: 0, failed: false },
+            &mut Sink {
+                results: Some(results),
+                root: shape,
+                depth: 0,
+                failed: false,
+            },
         )
     }
 
@@ -125,7 +135,12 @@ impl<'a> Evaluator<'a> {
             Some(route) => self.data.follow(route, check.focus, &mut values),
             None => values.push(check.focus),
         }
-        let mut sink = Sink { results: Some(results), root: check.shape, depth: 0, failed: false };
+        let mut sink = Sink {
+            results: Some(results),
+            root: check.shape,
+            depth: 0,
+            failed: false,
+        };
         self.check(check, &values, &mut sink)
     }
 
@@ -207,7 +222,15 @@ impl<'a> Evaluator<'a> {
             if self.is_settled(sink) {
                 break;
             }
-            self.check(Check { shape: id, constraint, focus }, &values, sink)?;
+            self.check(
+                Check {
+                    shape: id,
+                    constraint,
+                    focus,
+                },
+                &values,
+                sink,
+            )?;
         }
         Ok(values)
     }
@@ -257,8 +280,14 @@ impl<'a> Evaluator<'a> {
     ) -> Result<()> {
         let before = sink.results.as_ref().map(|results| results.len());
         self.fail(check, value, sink);
-        let result = sink.results.as_mut().zip(before).and_then(|(results, at)| results.get_mut(at));
-        let Some(result) = result.filter(|_| sink.depth < MAX_DETAIL_DEPTH) else { return Ok(()) };
+        let result = sink
+            .results
+            .as_mut()
+            .zip(before)
+            .and_then(|(results, at)| results.get_mut(at));
+        let Some(result) = result.filter(|_| sink.depth < MAX_DETAIL_DEPTH) else {
+            return Ok(());
+        };
         if sink.depth == 0 {
             self.details_left = MAX_DETAILS;
         }
@@ -275,15 +304,26 @@ impl<'a> Evaluator<'a> {
             )?;
         }
         details.sort_by(ValidationResult::order);
-        result.own =
-            (!details.is_empty()).then(|| Box::new(Particulars { details, ..Particulars::default() }));
+        result.own = (!details.is_empty()).then(|| {
+            Box::new(Particulars {
+                details,
+                ..Particulars::default()
+            })
+        });
         Ok(())
     }
 
     /// `origin` is the triple in the shapes that could not be evaluated.
-    pub(crate) fn cannot_evaluate(&self, origin: Triple, node: Option<TermId>, cause: &str) -> Error {
+    pub(crate) fn cannot_evaluate(
+        &self,
+        origin: Triple,
+        node: Option<TermId>,
+        cause: &str,
+    ) -> Error {
         let source = &self.shapes.source;
-        let what = source.prefixes.shorten(source.graph.dictionary().term(origin[1]));
+        let what = source
+            .prefixes
+            .shorten(source.graph.dictionary().term(origin[1]));
         let on = node
             .map(|node| format!(" on {}", source.prefixes.shorten(self.data.term(node))))
             .unwrap_or_default();
@@ -294,7 +334,10 @@ impl<'a> Evaluator<'a> {
 
     /// Withholds an outcome that rests on a lookup that failed.
     pub(crate) fn unless_faulted<T>(&self, outcome: Result<T>) -> Result<T> {
-        self.data.graph.fault().map_or(outcome, |fault| Err(Error::Graph(fault)))
+        self.data
+            .graph
+            .fault()
+            .map_or(outcome, |fault| Err(Error::Graph(fault)))
     }
 }
 

@@ -22,7 +22,11 @@ impl<'a> Evaluator<'a> {
         sink: &mut Sink<'_>,
     ) -> Result<()> {
         let mut pre_bound = vec![Some(check.focus); 1 + usize::from(test.is_ask)];
-        pre_bound.extend(test.constants.iter().map(|&constant| Some(self.data.id(constant))));
+        pre_bound.extend(
+            test.constants
+                .iter()
+                .map(|&constant| Some(self.data.id(constant))),
+        );
         self.queries.blank_nodes = (Some(check.focus), 0);
         let outcome = if test.is_ask {
             values.iter().try_for_each(|&value| {
@@ -43,39 +47,71 @@ impl<'a> Evaluator<'a> {
                         "the query has more than {MAX_RESULTS} results for one node"
                     )));
                 }
-                if test.failure.and_then(|slot| Value::of(this.data.term(row[slot]?))?.truth()) == Some(true)
+                if test
+                    .failure
+                    .and_then(|slot| Value::of(this.data.term(row[slot]?))?.truth())
+                    == Some(true)
                 {
                     return Err(Stop::Failed("the query reported a ?failure".into()));
                 }
-                let own = this.shapes.shape(check.shape).route.is_none().then_some(check.focus);
+                let own = this
+                    .shapes
+                    .shape(check.shape)
+                    .route
+                    .is_none()
+                    .then_some(check.focus);
                 let value = test.query.slot("value").and_then(|slot| row[slot]).or(own);
-                this.fail_with(check, value, sink, |this| Some(this.particulars(check, test, row)));
-                if this.is_settled(sink) && test.failure.is_none() { Err(Stop::Enough) } else { Ok(()) }
+                this.fail_with(check, value, sink, |this| {
+                    Some(this.particulars(check, test, row))
+                });
+                if this.is_settled(sink) && test.failure.is_none() {
+                    Err(Stop::Enough)
+                } else {
+                    Ok(())
+                }
             })
         };
-        outcome.map_err(|cause| self.cannot_evaluate(check.constraint.origin, Some(check.focus), &cause))
+        outcome.map_err(|cause| {
+            self.cannot_evaluate(check.constraint.origin, Some(check.focus), &cause)
+        })
     }
 
     fn particulars(&self, check: Check<'_>, test: &QueryTest, row: &Row) -> Particulars {
         let bound = |name: &str| Some(self.data.term((*row.get(test.query.slot(name)?)?)?));
         let show = |name: &str| {
             bound(name).map(|term| {
-                if term.is_literal() { term.text().into() } else { self.shapes.prefixes().shorten(term) }
+                if term.is_literal() {
+                    term.text().into()
+                } else {
+                    self.shapes.prefixes().shorten(term)
+                }
             })
         };
         let fill = |template: &Term| match template.clone() {
-            Term::Literal { lexical, datatype, language } => {
-                Term::Literal { lexical: fill_template(&lexical, show), datatype, language }
-            }
+            Term::Literal {
+                lexical,
+                datatype,
+                language,
+            } => Term::Literal {
+                lexical: fill_template(&lexical, show),
+                datatype,
+                language,
+            },
             other => other,
         };
         let annotations = test.annotations.iter().flat_map(|annotation| {
-            let values = bound(&annotation.variable)
-                .map_or_else(|| annotation.defaults.clone(), |value| vec![value.into_owned()]);
-            values.into_iter().map(|value| (annotation.property.clone(), value))
+            let values = bound(&annotation.variable).map_or_else(
+                || annotation.defaults.clone(),
+                |value| vec![value.into_owned()],
+            );
+            values
+                .into_iter()
+                .map(|value| (annotation.property.clone(), value))
         });
         Particulars {
-            path: bound("path").filter(Term::is_iri).map(|iri| Path::Predicate(iri.text().into())),
+            path: bound("path")
+                .filter(Term::is_iri)
+                .map(|iri| Path::Predicate(iri.text().into())),
             messages: bound("message").map_or_else(
                 || check.constraint.rule.messages.iter().map(fill).collect(),
                 |own| vec![own.into_owned()],

@@ -39,12 +39,25 @@ impl Evaluator<'_> {
         if let Some(&known) = self.solver.settled.get(&goal) {
             return Ok(known);
         }
-        if let Some(active) = self.solver.active.last_mut().filter(|active| active.group == group) {
+        if let Some(active) = self
+            .solver
+            .active
+            .last_mut()
+            .filter(|active| active.group == group)
+        {
             active.assumed.push(goal);
             return Ok(true);
         }
-        self.solver.active.push(Active { group, negated, assumed: Vec::new() });
-        let outcome = if negated { self.solve_bottom_up(goal) } else { self.solve_by_refutation(goal) };
+        self.solver.active.push(Active {
+            group,
+            negated,
+            assumed: Vec::new(),
+        });
+        let outcome = if negated {
+            self.solve_bottom_up(goal)
+        } else {
+            self.solve_by_refutation(goal)
+        };
         self.solver.active.pop();
         outcome.map(|()| self.solver.settled.get(&goal) == Some(&true))
     }
@@ -83,10 +96,13 @@ impl Evaluator<'_> {
                 due = standing.remove(&goal).unwrap_or_default();
             }
             queue.extend(
-                due.into_iter().filter(|other| standing.contains_key(other) && queued.insert(*other)),
+                due.into_iter()
+                    .filter(|other| standing.contains_key(other) && queued.insert(*other)),
             );
         }
-        self.solver.settled.extend(standing.into_keys().map(|goal| (goal, true)));
+        self.solver
+            .settled
+            .extend(standing.into_keys().map(|goal| (goal, true)));
         Ok(())
     }
 
@@ -113,8 +129,13 @@ impl Evaluator<'_> {
 
     fn paradox(&self, (shape, node): Goal) -> Error {
         let nesting = self.shapes.shape(shape).nesting;
-        let group = self.shapes.shapes.iter().filter(|other| other.nesting == nesting);
-        let negates = |&(other, negated): &(_, bool)| negated && self.shapes.shape(other).nesting == nesting;
+        let group = self
+            .shapes
+            .shapes
+            .iter()
+            .filter(|other| other.nesting == nesting);
+        let negates =
+            |&(other, negated): &(_, bool)| negated && self.shapes.shape(other).nesting == nesting;
         let negation = group
             .flat_map(|other| &other.constraints)
             .find(|constraint| constraint.test.references().iter().any(negates));

@@ -18,14 +18,21 @@ impl<'a> Evaluator<'a> {
                 Target::Class(class) => {
                     let class = self.data.id(class);
                     for &class in self.data.subclasses(class).iter() {
-                        nodes.extend(self.selected([None, Some(self.data.rdf_type), Some(class)], 0));
+                        nodes.extend(
+                            self.selected([None, Some(self.data.rdf_type), Some(class)], 0),
+                        );
                     }
                 }
                 Target::SubjectsOf(predicate) | Target::ObjectsOf(predicate) => {
                     let pattern = [None, Some(self.data.id(predicate)), None];
-                    nodes.extend(
-                        self.selected(pattern, if matches!(target, Target::SubjectsOf(_)) { 0 } else { 2 }),
-                    );
+                    nodes.extend(self.selected(
+                        pattern,
+                        if matches!(target, Target::SubjectsOf(_)) {
+                            0
+                        } else {
+                            2
+                        },
+                    ));
                 }
                 Target::Query(ref target) => {
                     let selected = self
@@ -34,9 +41,11 @@ impl<'a> Evaluator<'a> {
                     nodes.extend(selected);
                 }
                 Target::Where(condition) => {
-                    for node in
-                        sorted(self.selected([None; 3], 0).chain(self.selected([None; 3], 2)).collect())
-                    {
+                    for node in sorted(
+                        self.selected([None; 3], 0)
+                            .chain(self.selected([None; 3], 2))
+                            .collect(),
+                    ) {
                         if self.conforms(condition, node)? {
                             nodes.push(node);
                         }
@@ -56,7 +65,11 @@ impl<'a> Evaluator<'a> {
                     let below = self.data.subclasses(class);
                     // The narrower the question, the less a verdict rests on.
                     self.selected(
-                        [Some(node), Some(self.data.rdf_type), (below.len() == 1).then_some(class)],
+                        [
+                            Some(node),
+                            Some(self.data.rdf_type),
+                            (below.len() == 1).then_some(class),
+                        ],
                         2,
                     )
                     .any(|own| below.binary_search(&own).is_ok())
@@ -84,9 +97,13 @@ impl<'a> Evaluator<'a> {
                     let selected = selected
                         .as_ref()
                         .map_err(|cause| self.cannot_evaluate(target.origin, None, cause))?;
-                    selected.binary_search_by(|term| term.as_ref().cmp(&self.data.term(node))).is_ok()
+                    selected
+                        .binary_search_by(|term| term.as_ref().cmp(&self.data.term(node)))
+                        .is_ok()
                 }
-                Target::Where(condition) => self.is_in_data(node) && self.conforms(condition, node)?,
+                Target::Where(condition) => {
+                    self.is_in_data(node) && self.conforms(condition, node)?
+                }
             };
             if selected {
                 return Ok(true);
@@ -98,7 +115,12 @@ impl<'a> Evaluator<'a> {
     /// A node that only the background mentions is left out.
     fn select_nodes(&mut self, target: &'a QueryTarget) -> Result<Vec<TermId>, String> {
         let (pre_bound, mut nodes) = (
-            Vec::from_iter(target.constants.iter().map(|&constant| Some(self.data.id(constant)))),
+            Vec::from_iter(
+                target
+                    .constants
+                    .iter()
+                    .map(|&constant| Some(self.data.id(constant))),
+            ),
             Vec::new(),
         );
         self.query(&target.query, &pre_bound, &mut |_, row| {
@@ -106,7 +128,9 @@ impl<'a> Evaluator<'a> {
             Ok(())
         })?;
         let mut nodes = sorted(nodes);
-        nodes.retain(|&node| self.is_in_data(node) || self.data.triples([Some(node), None, None]).is_empty());
+        nodes.retain(|&node| {
+            self.is_in_data(node) || self.data.triples([Some(node), None, None]).is_empty()
+        });
         Ok(nodes)
     }
 
@@ -125,6 +149,8 @@ impl<'a> Evaluator<'a> {
     /// One position of each matching triple that is not background.
     fn selected(&self, pattern: Pattern, position: usize) -> impl Iterator<Item = TermId> {
         let triples = self.data.triples(pattern).into_iter();
-        triples.filter(|&triple| self.selects(triple)).map(move |triple| triple[position])
+        triples
+            .filter(|&triple| self.selects(triple))
+            .map(move |triple| triple[position])
     }
 }

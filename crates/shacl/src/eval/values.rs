@@ -19,7 +19,9 @@ impl Evaluator<'_> {
         let term = || self.data.term(value);
         let text = || Some(term()).filter(|term| !term.is_blank()).map(Term::text);
         let passes = match test {
-            ValueTest::Class(classes) => classes.iter().any(|&class| self.data.is_instance(value, class)),
+            ValueTest::Class(classes) => classes
+                .iter()
+                .any(|&class| self.data.is_instance(value, class)),
             ValueTest::RootClass(roots) => roots.iter().any(|&root| {
                 let root = self.data.id(root);
                 self.data.subclasses(root).binary_search(&value).is_ok()
@@ -29,11 +31,19 @@ impl Evaluator<'_> {
                 matches!(term, Term::Literal { datatype, .. } if allowed.iter().any(|iri| iri == datatype))
                     && Value::of(term).is_some()
             }
-            ValueTest::NodeKind { iri, blank, literal } => {
+            ValueTest::NodeKind {
+                iri,
+                blank,
+                literal,
+            } => {
                 let term = term();
                 *iri && term.is_iri() || *blank && term.is_blank() || *literal && term.is_literal()
             }
-            ValueTest::Range { bound, side, inclusive } => Value::of(term())
+            ValueTest::Range {
+                bound,
+                side,
+                inclusive,
+            } => Value::of(term())
                 .zip(Value::of(self.shapes.constants.term(*bound)))
                 .and_then(|(value, bound)| value.compare(&bound))
                 .is_some_and(|order| order == *side || *inclusive && order.is_eq()),
@@ -43,7 +53,9 @@ impl Evaluator<'_> {
             }
             ValueTest::Pattern(pattern) => text()
                 .map_or(Ok(false), |text| pattern.is_match(text))
-                .map_err(|cause| self.cannot_evaluate(check.constraint.origin, Some(check.focus), &cause))?,
+                .map_err(|cause| {
+                    self.cannot_evaluate(check.constraint.origin, Some(check.focus), &cause)
+                })?,
             ValueTest::SingleLine => {
                 !(term().is_literal() && term().text().contains(['\n', '\r', '\x0b', '\x0c']))
             }
@@ -55,7 +67,9 @@ impl Evaluator<'_> {
             ValueTest::And(shapes) => {
                 return self.check_count(check, shapes, shapes.len(), usize::MAX, value, sink);
             }
-            ValueTest::Or(shapes) => return self.check_count(check, shapes, 1, usize::MAX, value, sink),
+            ValueTest::Or(shapes) => {
+                return self.check_count(check, shapes, 1, usize::MAX, value, sink);
+            }
             ValueTest::Xone(shapes) => return self.check_count(check, shapes, 1, 1, value, sink),
             ValueTest::Members(shape) => return self.check_members(check, *shape, value, sink),
         };
@@ -78,7 +92,9 @@ impl Evaluator<'_> {
         let mut count = 0;
         for (done, &shape) in shapes.iter().enumerate() {
             let most = count + shapes.len() - done;
-            if (most < min || count > max || count >= min && most <= max) && !self.solver.is_exhaustive() {
+            if (most < min || count > max || count >= min && most <= max)
+                && !self.solver.is_exhaustive()
+            {
                 break;
             }
             count += usize::from(self.conforms(shape, value)?);
@@ -86,7 +102,12 @@ impl Evaluator<'_> {
         if count > max {
             self.fail(check, Some(value), sink);
         } else if count < min {
-            self.fail_because(check, Some(value), shapes.iter().map(|&shape| (shape, value)), sink)?;
+            self.fail_because(
+                check,
+                Some(value),
+                shapes.iter().map(|&shape| (shape, value)),
+                sink,
+            )?;
         }
         Ok(())
     }
@@ -114,5 +135,8 @@ impl Evaluator<'_> {
 
 /// Both are in lower case.
 fn language_matches(tag: &str, range: &str) -> bool {
-    range == "*" || tag.strip_prefix(range).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    range == "*"
+        || tag
+            .strip_prefix(range)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }

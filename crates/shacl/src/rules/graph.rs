@@ -48,7 +48,11 @@ pub(super) struct Facts {
 }
 
 impl<'a> RuleGraph<'a> {
-    pub(crate) fn new(shapes: &'a Shapes, base: &'a dyn Graph, now: Option<&'a str>) -> Result<Self> {
+    pub(crate) fn new(
+        shapes: &'a Shapes,
+        base: &'a dyn Graph,
+        now: Option<&'a str>,
+    ) -> Result<Self> {
         let id = |constant| base.terms().intern(shapes.constants.term(constant));
         let layer = |rule| {
             let outputs = shapes
@@ -56,7 +60,12 @@ impl<'a> RuleGraph<'a> {
                 .iter()
                 .map(|output| (output.about, output.constants.map(|own| own.map(id))))
                 .collect();
-            Layer { rule, outputs, evaluator: OnceCell::new(), facts: RefCell::default() }
+            Layer {
+                rule,
+                outputs,
+                evaluator: OnceCell::new(),
+                facts: RefCell::default(),
+            }
         };
         let layers = Vec::from_iter(shapes.rules()?.iter().map(layer));
         Ok(Self {
@@ -77,7 +86,11 @@ impl<'a> RuleGraph<'a> {
                 Evaluator::new(
                     self.shapes,
                     self,
-                    Settings { now: self.now, round, targets_background: false },
+                    Settings {
+                        now: self.now,
+                        round,
+                        targets_background: false,
+                    },
                 )
                 .into()
             });
@@ -88,13 +101,20 @@ impl<'a> RuleGraph<'a> {
     /// As [`NodeValidator::forget`](crate::NodeValidator::forget).
     pub fn forget(&self) -> bool {
         let can = self.shapes.query_targets == 0 && !self.shapes.constants.is_volatile;
-        for layer in self.layers.iter().filter(|layer| can && !layer.facts.borrow().runs.is_empty()) {
+        for layer in self
+            .layers
+            .iter()
+            .filter(|layer| can && !layer.facts.borrow().runs.is_empty())
+        {
             let facts = &mut *layer.facts.borrow_mut();
             facts.triples.clear();
             facts.runs.clear();
             facts.places.iter_mut().for_each(HashMap::clear);
             facts.is_whole = false;
-            layer.evaluator.get().inspect(|evaluator| evaluator.borrow_mut().forget());
+            layer
+                .evaluator
+                .get()
+                .inspect(|evaluator| evaluator.borrow_mut().forget());
         }
         can
     }
@@ -108,7 +128,9 @@ impl<'a> RuleGraph<'a> {
 
     /// Runs every rule for the node, other than those that are about no node.
     pub(super) fn run_all(&self, node: TermId) {
-        (0..self.layers.len()).filter(|&at| !self.layers[at].is_global()).for_each(|at| self.run(at, node));
+        (0..self.layers.len())
+            .filter(|&at| !self.layers[at].is_global())
+            .for_each(|at| self.run(at, node));
     }
 
     fn evaluate<T>(
@@ -133,7 +155,12 @@ impl<'a> RuleGraph<'a> {
         }
         // The rule may compute the name of an earlier result, rather than look it up by its focus.
         (0..at)
-            .filter(|&earlier| self.layers[earlier].outputs.iter().any(|(about, _)| *about == About::Result))
+            .filter(|&earlier| {
+                self.layers[earlier]
+                    .outputs
+                    .iter()
+                    .any(|(about, _)| *about == About::Result)
+            })
             .for_each(|earlier| self.run(earlier, node));
         let mut triples = Vec::new();
         self.evaluate(at, |evaluator, rule| {
@@ -151,13 +178,18 @@ impl<'a> RuleGraph<'a> {
         triples.sort_unstable();
         triples.dedup();
         let facts = &mut *self.layers[at].facts.borrow_mut();
-        facts.runs.insert(node, facts.triples.len()..facts.triples.len() + triples.len());
+        facts.runs.insert(
+            node,
+            facts.triples.len()..facts.triples.len() + triples.len(),
+        );
         for triple in triples {
             facts
                 .places
                 .iter_mut()
                 .zip([triple[0], triple[2]])
-                .for_each(|(places, term)| places.entry(term).or_default().push(facts.triples.len()));
+                .for_each(|(places, term)| {
+                    places.entry(term).or_default().push(facts.triples.len())
+                });
             facts.triples.push(triple);
         }
     }
@@ -167,11 +199,14 @@ impl<'a> RuleGraph<'a> {
         if layer.facts.borrow().is_whole {
             return;
         }
-        for node in self.evaluate(at, |evaluator, rule| evaluator.focus_nodes(rule.shape)).unwrap_or_default()
+        for node in self
+            .evaluate(at, |evaluator, rule| evaluator.focus_nodes(rule.shape))
+            .unwrap_or_default()
         {
             // Every node would give the same.
             if layer.is_global()
-                && self.evaluate(at, |evaluator, rule| evaluator.meets_conditions(rule, node)) == Some(true)
+                && self.evaluate(at, |evaluator, rule| evaluator.meets_conditions(rule, node))
+                    == Some(true)
             {
                 self.run(at, node);
                 break;
@@ -205,7 +240,10 @@ impl Layer<'_> {
                 .zip([predicate, object])
                 .all(|(own, wanted)| own.zip(wanted).is_none_or(|(a, b)| a == b))
         };
-        self.outputs.iter().filter(move |(_, own)| fits(own)).map(|(about, _)| *about)
+        self.outputs
+            .iter()
+            .filter(move |(_, own)| fits(own))
+            .map(|(about, _)| *about)
     }
 }
 
@@ -224,7 +262,9 @@ impl Graph for RuleGraph<'_> {
                     (About::Focus, [Some(node), ..]) => self.run(at, node),
                     // Whoever names a result has come to it through its focus.
                     (About::Result, [Some(_), ..]) => {}
-                    (About::Result, [None, Some(predicate), Some(node)]) if predicate == self.focus_node => {
+                    (About::Result, [None, Some(predicate), Some(node)])
+                        if predicate == self.focus_node =>
+                    {
                         self.run(at, node)
                     }
                     _ => self.run_everywhere(at),
@@ -232,14 +272,22 @@ impl Graph for RuleGraph<'_> {
             }
             let facts = layer.facts.borrow();
             let matches = |triple: &Triple| {
-                pattern.iter().zip(triple).all(|(wanted, own)| wanted.is_none_or(|wanted| wanted == *own))
+                pattern
+                    .iter()
+                    .zip(triple)
+                    .all(|(wanted, own)| wanted.is_none_or(|wanted| wanted == *own))
             };
             match pattern[0]
                 .map(|subject| facts.places[0].get(&subject))
                 .or_else(|| pattern[2].map(|object| facts.places[1].get(&object)))
             {
-                Some(places) => out
-                    .extend(places.into_iter().flatten().map(|&place| facts.triples[place]).filter(matches)),
+                Some(places) => out.extend(
+                    places
+                        .into_iter()
+                        .flatten()
+                        .map(|&place| facts.triples[place])
+                        .filter(matches),
+                ),
                 None => out.extend(facts.triples.iter().copied().filter(matches)),
             }
         }
@@ -261,7 +309,13 @@ impl Graph for RuleGraph<'_> {
         out.extend(triples.iter().map(|triple| triple[2]));
     }
 
-    fn some_subjects(&self, predicate: TermId, object: TermId, enough: usize, out: &mut Vec<TermId>) {
+    fn some_subjects(
+        &self,
+        predicate: TermId,
+        object: TermId,
+        enough: usize,
+        out: &mut Vec<TermId>,
+    ) {
         if self.is_untouched([None, Some(predicate), Some(object)]) {
             self.base.some_subjects(predicate, object, enough, out)
         } else {

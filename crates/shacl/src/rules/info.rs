@@ -37,24 +37,39 @@ impl Shapes {
     /// If one is ill-formed, constructs a result that lacks a part, or does not run after those that it depends on.
     pub fn rule_info(&self) -> Result<RuleInfo, Error> {
         let (rules, reader, mut names) = (self.rules()?, Reader::new(&self.source), Vec::new());
-        let mut info = RuleInfo { count: rules.len(), ..RuleInfo::default() };
+        let mut info = RuleInfo {
+            count: rules.len(),
+            ..RuleInfo::default()
+        };
         for rule in rules {
             let mut own = self.result_ids(rule, &reader, &mut info.computes_ids)?;
-            info.may_share |= self.outputs(rule).iter().any(|output| output.about == About::Anything);
+            info.may_share |= self
+                .outputs(rule)
+                .iter()
+                .any(|output| output.about == About::Anything);
             info.results.extend(own.iter().map(|&id| id.into()));
-            info.predicates.extend(
-                self.outputs(rule)
-                    .iter()
-                    .filter_map(|output| Some(self.constants.term(output.constants[0]?).text().into())),
+            info.predicates
+                .extend(self.outputs(rule).iter().filter_map(|output| {
+                    Some(self.constants.term(output.constants[0]?).text().into())
+                }));
+            own.extend(
+                reader
+                    .optional(rule.origin[2], RULE_ID)?
+                    .map(|id| reader.string(id))
+                    .transpose()?,
             );
-            own.extend(reader.optional(rule.origin[2], RULE_ID)?.map(|id| reader.string(id)).transpose()?);
             names.push(own);
         }
-        let named = |id: &str| Vec::from_iter((0..rules.len()).filter(|&at| names[at].contains(id)));
+        let named =
+            |id: &str| Vec::from_iter((0..rules.len()).filter(|&at| names[at].contains(id)));
         let mut edges = Vec::new();
         for (at, rule) in rules.iter().enumerate() {
             for triple in reader.all(rule.origin[2], &format!("{DQS}dependsOn")) {
-                for id in reader.one_or_list(triple)?.into_iter().map(|id| reader.term(id).text()) {
+                for id in reader
+                    .one_or_list(triple)?
+                    .into_iter()
+                    .map(|id| reader.term(id).text())
+                {
                     let others = named(id);
                     info.needs.extend(
                         others
@@ -65,21 +80,25 @@ impl Shapes {
                 }
             }
         }
-        let Some(&(at, other, id, triple)) =
-            edges.iter().find(|&&(at, other, ..)| rules[other].order >= rules[at].order)
+        let Some(&(at, other, id, triple)) = edges
+            .iter()
+            .find(|&&(at, other, ..)| rules[other].order >= rules[at].order)
         else {
             return Ok(info);
         };
         let mut reached = BTreeSet::from([other]);
-        while let Some(edge) =
-            edges.iter().find(|edge| reached.contains(&edge.0) && !reached.contains(&edge.1))
+        while let Some(edge) = edges
+            .iter()
+            .find(|edge| reached.contains(&edge.0) && !reached.contains(&edge.1))
         {
             reached.insert(edge.1);
         }
         let complaint = if reached.contains(&at) {
             format!("names `{id}`, which makes a cycle; a rule can only depend on earlier ones")
         } else {
-            format!("names `{id}`, which does not run first; give that rule a lower sh:order than this one's")
+            format!(
+                "names `{id}`, which does not run first; give that rule a lower sh:order than this one's"
+            )
         };
         Err(reader.ill_formed(triple, &complaint))
     }
@@ -106,11 +125,15 @@ impl Shapes {
                 found.ok_or_else(|| {
                     reader.ill_formed(
                         rule.origin,
-                        &format!("constructs a result without a dqs:{name}; add one to its template"),
+                        &format!(
+                            "constructs a result without a dqs:{name}; add one to its template"
+                        ),
                     )
                 })
             };
-            let id = part(FOCUS_NODE).and(part(RULE_ID)).map(|triple| self.text(triple[2]))?;
+            let id = part(FOCUS_NODE)
+                .and(part(RULE_ID))
+                .map(|triple| self.text(triple[2]))?;
             if matches!(query.anchor, Anchor::None) {
                 let complaint = "does not say which variable is its shape's target; call that $this, or give it the target class, as in `?o a ex:Order`";
                 return Err(reader.ill_formed(rule.origin, complaint));

@@ -36,8 +36,13 @@ impl Shapes {
         let query = match &rule.body {
             Inference::Construct(query, _) => query,
             Inference::Triple([subject, predicate, object]) => {
-                let constants = [predicate, object]
-                    .map(|part| if let NodeExpression::Constant(own) = part { Some(*own) } else { None });
+                let constants = [predicate, object].map(|part| {
+                    if let NodeExpression::Constant(own) = part {
+                        Some(*own)
+                    } else {
+                        None
+                    }
+                });
                 return vec![Output {
                     about: if matches!(subject, NodeExpression::Focus) {
                         About::Focus
@@ -59,10 +64,15 @@ impl Shapes {
             };
             let about = match Some(subject) == focus {
                 true => About::Focus,
-                false if query.template.iter().any(is_link) && constant(subject).is_none() => About::Result,
+                false if query.template.iter().any(is_link) && constant(subject).is_none() => {
+                    About::Result
+                }
                 false => About::Anything,
             };
-            Output { about, constants: [predicate, object].map(constant) }
+            Output {
+                about,
+                constants: [predicate, object].map(constant),
+            }
         };
         query.template.iter().map(output).collect()
     }
@@ -73,5 +83,9 @@ impl Shapes {
 }
 
 fn constant(part: Template) -> Option<Const> {
-    if let Template::Term(At::Const(own)) = part { Some(own) } else { None }
+    if let Template::Term(At::Const(own)) = part {
+        Some(own)
+    } else {
+        None
+    }
 }

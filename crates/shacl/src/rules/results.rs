@@ -44,7 +44,9 @@ impl RuleGraph<'_> {
         self.run_all(node);
         let mut triples = Vec::new();
         for facts in self.layers.iter().map(|layer| layer.facts.borrow()) {
-            triples.extend_from_slice(&facts.triples[facts.runs.get(&node).cloned().unwrap_or_default()]);
+            triples.extend_from_slice(
+                &facts.triples[facts.runs.get(&node).cloned().unwrap_or_default()],
+            );
         }
         triples.sort_unstable();
         triples.dedup();
@@ -58,10 +60,9 @@ impl RuleGraph<'_> {
     /// `triples` have one subject.
     fn result(&self, triples: &[Triple], with_causes: bool) -> Result<Option<RuleResult>, String> {
         let term = |id| self.terms().term(id);
-        if !triples
-            .iter()
-            .any(|triple| term(triple[1]) == Term::Iri(rdf::TYPE) && term(triple[2]) == Term::Iri(RESULT))
-        {
+        if !triples.iter().any(|triple| {
+            term(triple[1]) == Term::Iri(rdf::TYPE) && term(triple[2]) == Term::Iri(RESULT)
+        }) {
             return Ok(None);
         }
         let subject = term(triples[0][0]);
@@ -88,7 +89,11 @@ impl RuleGraph<'_> {
             let mut own = Vec::new();
             for facts in self.layers.iter().map(|layer| layer.facts.borrow()) {
                 own.extend(
-                    facts.places[0].get(&node).into_iter().flatten().map(|&place| facts.triples[place]),
+                    facts.places[0]
+                        .get(&node)
+                        .into_iter()
+                        .flatten()
+                        .map(|&place| facts.triples[place]),
                 );
             }
             own.sort_unstable();
@@ -107,7 +112,10 @@ impl RuleGraph<'_> {
             result_type: one("resultType")?,
             value: one("resultValue")?,
             payload: one("resultPayload")?,
-            causes: all("causedBy").filter(|_| with_causes).map(cause).collect::<Result<_, String>>()?,
+            causes: all("causedBy")
+                .filter(|_| with_causes)
+                .map(cause)
+                .collect::<Result<_, String>>()?,
         }))
     }
 }

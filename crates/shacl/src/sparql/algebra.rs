@@ -21,7 +21,11 @@ pub(crate) enum At {
 
 impl At {
     pub(super) fn var(self) -> Option<usize> {
-        if let At::Var(var) = self { Some(var) } else { None }
+        if let At::Var(var) = self {
+            Some(var)
+        } else {
+            None
+        }
     }
 }
 
@@ -114,8 +118,14 @@ impl Expr {
     }
 }
 
-pub(super) fn used_by<'e>(expressions: impl IntoIterator<Item = &'e Expr>, exists: &[Algebra]) -> Vars {
-    expressions.into_iter().flat_map(|expression| expression.used(exists)).collect()
+pub(super) fn used_by<'e>(
+    expressions: impl IntoIterator<Item = &'e Expr>,
+    exists: &[Algebra],
+) -> Vars {
+    expressions
+        .into_iter()
+        .flat_map(|expression| expression.used(exists))
+        .collect()
 }
 
 impl Algebra {
@@ -124,9 +134,11 @@ impl Algebra {
         match self {
             Algebra::Triple(_) | Algebra::Path(..) => self.possible(),
             Algebra::Join(parts) => parts.iter().flat_map(Algebra::certain).collect(),
-            Algebra::Union(parts) => {
-                parts.iter().map(Algebra::certain).reduce(|a, b| &a & &b).unwrap_or_default()
-            }
+            Algebra::Union(parts) => parts
+                .iter()
+                .map(Algebra::certain)
+                .reduce(|a, b| &a & &b)
+                .unwrap_or_default(),
             Algebra::Optional(inner, ..)
             | Algebra::Filter(inner, _)
             | Algebra::Extend(inner, ..)
@@ -136,9 +148,11 @@ impl Algebra {
                 .filter(|&at| rows.iter().all(|row| row[at].is_some()))
                 .map(|at| vars[at])
                 .collect(),
-            Algebra::Select(inner, vars, _) | Algebra::Group(inner, vars, _) => {
-                inner.certain().into_iter().filter(|var| vars.contains(var)).collect()
-            }
+            Algebra::Select(inner, vars, _) | Algebra::Group(inner, vars, _) => inner
+                .certain()
+                .into_iter()
+                .filter(|var| vars.contains(var))
+                .collect(),
         }
     }
 
@@ -155,10 +169,14 @@ impl Algebra {
                 inner.possible()
             }
             Algebra::Extend(inner, var, _) => inner.possible().into_iter().chain([*var]).collect(),
-            Algebra::Values(vars, _) | Algebra::Select(_, vars, _) => vars.iter().copied().collect(),
-            Algebra::Group(_, keys, aggregates) => {
-                keys.iter().copied().chain(aggregates.iter().map(|aggregate| aggregate.var)).collect()
+            Algebra::Values(vars, _) | Algebra::Select(_, vars, _) => {
+                vars.iter().copied().collect()
             }
+            Algebra::Group(_, keys, aggregates) => keys
+                .iter()
+                .copied()
+                .chain(aggregates.iter().map(|aggregate| aggregate.var))
+                .collect(),
         }
     }
 
@@ -173,17 +191,24 @@ impl Algebra {
                 &(&left.used(exists) | &right.used(exists)) | &used_by(filters, exists)
             }
             Algebra::Filter(inner, filters) => &inner.used(exists) | &used_by(filters, exists),
-            Algebra::Extend(inner, var, value) => {
-                inner.used(exists).into_iter().chain(value.used(exists)).chain([*var]).collect()
-            }
+            Algebra::Extend(inner, var, value) => inner
+                .used(exists)
+                .into_iter()
+                .chain(value.used(exists))
+                .chain([*var])
+                .collect(),
             Algebra::Minus(left, right) => &left.used(exists) | &right.used(exists),
             Algebra::InShapes(inner) => inner.used(exists),
             Algebra::Select(inner, _, modifiers) => {
                 &inner.used(exists) | &used_by(modifiers.order.iter().map(|(key, _)| key), exists)
             }
             Algebra::Group(inner, _, aggregates) => {
-                let arguments =
-                    used_by(aggregates.iter().filter_map(|aggregate| aggregate.argument.as_ref()), exists);
+                let arguments = used_by(
+                    aggregates
+                        .iter()
+                        .filter_map(|aggregate| aggregate.argument.as_ref()),
+                    exists,
+                );
                 inner
                     .used(exists)
                     .into_iter()

@@ -19,22 +19,37 @@ pub(crate) enum Anchor {
 
 impl Lowered {
     pub(super) fn mentions_first(&self) -> bool {
-        self.template.iter().flatten().any(|part| matches!(part, Template::Term(At::Var(0))))
+        self.template
+            .iter()
+            .flatten()
+            .any(|part| matches!(part, Template::Term(At::Var(0))))
             || self.pattern.used(&self.exists).contains(&0)
     }
 
     /// One that has a target class. Or else the results' focus, unless it may well be something other than a target.
     pub(super) fn anchor(&self, classes: &[&str], constants: &Constants) -> Option<usize> {
-        let text = |at: At| if let At::Const(constant) = at { constants.term(constant).text() } else { "" };
+        let text = |at: At| {
+            if let At::Const(constant) = at {
+                constants.term(constant).text()
+            } else {
+                ""
+            }
+        };
         let focus = self.template.iter().find_map(|triple| match *triple {
-            [_, Template::Term(predicate), Template::Term(At::Var(var))] if text(predicate) == FOCUS_NODE => {
+            [_, Template::Term(predicate), Template::Term(At::Var(var))]
+                if text(predicate) == FOCUS_NODE =>
+            {
                 Some(var)
             }
             _ => None,
         });
         let (mut required, certain) = (Vec::new(), self.pattern.certain());
         add_required(&self.pattern, &mut required);
-        let typings = || required.iter().filter(|triple| text(triple[1]) == rdf::TYPE);
+        let typings = || {
+            required
+                .iter()
+                .filter(|triple| text(triple[1]) == rdf::TYPE)
+        };
         let typed = typings()
             .filter(|triple| classes.contains(&text(triple[2])))
             .filter_map(|triple| triple[0].var());

@@ -88,8 +88,8 @@ impl Callee {
             BNode, Datatype, IsBlank, IsIri, IsLiteral, IsNumeric, Now, Regex, Replace, Str, StrDt,
         };
         match function {
-            Str | StrDt | Datatype | IsIri | IsBlank | IsLiteral | IsNumeric | Regex | Replace | BNode
-            | Now => Self::Own(function.clone()),
+            Str | StrDt | Datatype | IsIri | IsBlank | IsLiteral | IsNumeric | Regex | Replace
+            | BNode | Now => Self::Own(function.clone()),
             _ => Self::Library(Arc::new(Expression::call(
                 function.clone(),
                 (0..arguments).map(|n| parameter(n).into()).collect(),
@@ -98,12 +98,16 @@ impl Callee {
     }
 
     pub(crate) fn cast(iri: &str, arguments: usize) -> Option<Self> {
-        let is_cast =
-            arguments == 1 && iri.strip_prefix(xsd::NAMESPACE).is_some_and(|name| CASTS.contains(&name));
-        is_cast.then(|| match Self::standard(&Standard::Custom(NamedNode::new_unchecked(iri)), 1) {
-            Self::Library(call) if iri != xsd::STRING => Self::Cast(call),
-            other => other,
-        })
+        let is_cast = arguments == 1
+            && iri
+                .strip_prefix(xsd::NAMESPACE)
+                .is_some_and(|name| CASTS.contains(&name));
+        is_cast.then(
+            || match Self::standard(&Standard::Custom(NamedNode::new_unchecked(iri)), 1) {
+                Self::Library(call) if iri != xsd::STRING => Self::Cast(call),
+                other => other,
+            },
+        )
     }
 }
 
@@ -114,15 +118,28 @@ fn parameter(n: usize) -> Variable {
 fn library(call: &Expression, arguments: &[TermRef<'_>]) -> Option<Term> {
     static EVALUATOR: LazyLock<QueryEvaluator> = LazyLock::new(QueryEvaluator::new);
     let parameters: Vec<_> = (0..arguments.len()).map(parameter).collect();
-    let result = EVALUATOR
-        .evaluate_expression(call, parameters.iter().zip(arguments.iter().map(|&term| to_oxrdf(term))))?;
+    let result = EVALUATOR.evaluate_expression(
+        call,
+        parameters
+            .iter()
+            .zip(arguments.iter().map(|&term| to_oxrdf(term))),
+    )?;
     Some(from_oxrdf(result.as_ref()).into_owned())
 }
 
 /// A number too large for the library would be an error that makes a filter false, and so hide a result.
-fn within_range(call: &Expression, arguments: &[TermRef<'_>], reads_text: bool) -> Flow<Option<Term>> {
+fn within_range(
+    call: &Expression,
+    arguments: &[TermRef<'_>],
+    reads_text: bool,
+) -> Flow<Option<Term>> {
     let is_huge = |term: &&TermRef<'_>| {
-        let digits = term.text().split('.').next().unwrap_or_default().trim_start_matches(['+', '-', '0']);
+        let digits = term
+            .text()
+            .split('.')
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches(['+', '-', '0']);
         digits.len() > 18
             && digits.bytes().all(|byte| byte.is_ascii_digit())
             && (reads_text || Value::of(**term).is_some_and(|value| value.is_numeric()))
@@ -142,18 +159,24 @@ fn out_of_range(numbers: &[TermRef<'_>]) -> Stop {
 
 fn to_oxrdf(term: TermRef<'_>) -> oxrdf::Term {
     match term {
-        Term::Literal { lexical, language: Some(language), .. } => {
-            Literal::new_language_tagged_literal_unchecked(lexical, language).into()
-        }
-        Term::Literal { lexical, datatype: xsd::DECIMAL, .. } if Value::of(term).is_some() => {
-            let end = lexical
-                .find('.')
-                .map_or(lexical.len(), |point| lexical.len().min(point + 1 + DECIMAL_PLACES));
+        Term::Literal {
+            lexical,
+            language: Some(language),
+            ..
+        } => Literal::new_language_tagged_literal_unchecked(lexical, language).into(),
+        Term::Literal {
+            lexical,
+            datatype: xsd::DECIMAL,
+            ..
+        } if Value::of(term).is_some() => {
+            let end = lexical.find('.').map_or(lexical.len(), |point| {
+                lexical.len().min(point + 1 + DECIMAL_PLACES)
+            });
             Literal::new_typed_literal(&lexical[..end], oxrdf::vocab::xsd::DECIMAL).into()
         }
-        Term::Literal { lexical, datatype, .. } => {
-            Literal::new_typed_literal(lexical, NamedNode::new_unchecked(datatype)).into()
-        }
+        Term::Literal {
+            lexical, datatype, ..
+        } => Literal::new_typed_literal(lexical, NamedNode::new_unchecked(datatype)).into(),
         Term::Blank(label) => BlankNode::new_unchecked(label).into(),
         iri => NamedNode::new_unchecked(iri.text()).into(),
     }
@@ -202,10 +225,16 @@ impl Arithmetic {
                 .map(|&term| Value::of(term).filter(Value::is_numeric))
                 .collect::<Option<Vec<_>>>()
         };
-        let Some(numbers) = result.is_none().then(numbers).flatten() else { return Ok(result) };
+        let Some(numbers) = result.is_none().then(numbers).flatten() else {
+            return Ok(result);
+        };
         // Numbers gave no number. Unless that is a division by zero, an error here would hide a result.
-        let approximate =
-            || Some((arguments[0].text().parse::<f64>().ok()?, arguments[1].text().parse::<f64>().ok()?));
+        let approximate = || {
+            Some((
+                arguments[0].text().parse::<f64>().ok()?,
+                arguments[1].text().parse::<f64>().ok()?,
+            ))
+        };
         let rounded = match self {
             Self::Divide if numbers[1].truth() == Some(false) => return Ok(None),
             Self::Divide => approximate().map(|(a, b)| a / b),
@@ -216,7 +245,9 @@ impl Arithmetic {
         match rounded.filter(|number| number.abs() < 1e15) {
             Some(number) => Ok(Some(
                 Term::typed(
-                    format!("{number:.18}").trim_end_matches('0').trim_end_matches('.'),
+                    format!("{number:.18}")
+                        .trim_end_matches('0')
+                        .trim_end_matches('.'),
                     xsd::DECIMAL,
                 )
                 .into_owned(),
@@ -229,31 +260,58 @@ impl Arithmetic {
 impl<'a> Evaluator<'a> {
     pub(crate) fn call(&mut self, callee: &Callee, arguments: &Row) -> Flow<Option<TermId>> {
         let term = |id| match self.data.term(id) {
-            Term::Literal { lexical, datatype: plimsoll_rdf::vocab::UNTYPED, .. } => Term::string(lexical),
+            Term::Literal {
+                lexical,
+                datatype: plimsoll_rdf::vocab::UNTYPED,
+                ..
+            } => Term::string(lexical),
             other => other,
         };
-        let terms = arguments.iter().map(|id| id.map(term)).collect::<Option<Vec<_>>>();
-        self.spend(CALL_STEPS + terms.iter().flatten().map(|term| term.text().len() / 16).sum::<usize>())?;
+        let terms = arguments
+            .iter()
+            .map(|id| id.map(term))
+            .collect::<Option<Vec<_>>>();
+        self.spend(
+            CALL_STEPS
+                + terms
+                    .iter()
+                    .flatten()
+                    .map(|term| term.text().len() / 16)
+                    .sum::<usize>(),
+        )?;
         let result = match (callee, terms) {
             (Callee::Declared(index), _) => {
                 return self.call_declared(&self.shapes.functions[*index], arguments);
             }
             (_, None) => None,
-            (Callee::Own(function), Some(terms)) => return self.call_own(function, arguments, &terms),
+            (Callee::Own(function), Some(terms)) => {
+                return self.call_own(function, arguments, &terms);
+            }
             (Callee::Arithmetic(operation), Some(terms)) => operation.apply(&terms)?,
             (Callee::Library(call), Some(terms)) => within_range(call, &terms, false)?,
             (Callee::Cast(call), Some(terms)) => match terms[..] {
-                [Term::Literal { lexical, datatype: xsd::STRING, .. }] => {
-                    within_range(call, &[Term::string(lexical.trim_ascii())], true)?
-                }
+                [
+                    Term::Literal {
+                        lexical,
+                        datatype: xsd::STRING,
+                        ..
+                    },
+                ] => within_range(call, &[Term::string(lexical.trim_ascii())], true)?,
                 _ => within_range(call, &terms, false)?,
             },
             (Callee::Iri(base), Some(terms)) => match terms[..] {
                 [Term::Iri(_)] => return Ok(arguments[0]),
-                [Term::Literal { lexical, datatype: xsd::STRING, .. }] => {
-                    let iri = base
-                        .as_ref()
-                        .map_or_else(|| oxiri::Iri::parse(lexical.to_owned()), |base| base.resolve(lexical));
+                [
+                    Term::Literal {
+                        lexical,
+                        datatype: xsd::STRING,
+                        ..
+                    },
+                ] => {
+                    let iri = base.as_ref().map_or_else(
+                        || oxiri::Iri::parse(lexical.to_owned()),
+                        |base| base.resolve(lexical),
+                    );
                     iri.ok().map(|iri| Term::Iri(iri.into_inner()))
                 }
                 _ => None,
@@ -262,7 +320,8 @@ impl<'a> Evaluator<'a> {
         };
         result
             .map(|term| {
-                self.check_length(term.as_ref().text().len()).map(|()| self.data.terms.intern(term.as_ref()))
+                self.check_length(term.as_ref().text().len())
+                    .map(|()| self.data.terms.intern(term.as_ref()))
             })
             .transpose()
     }
@@ -279,7 +338,11 @@ impl<'a> Evaluator<'a> {
     }
 
     fn call_declared(&mut self, function: &'a Function, arguments: &Row) -> Flow<Option<TermId>> {
-        if function.required.iter().zip(arguments).any(|(&required, argument)| required && argument.is_none())
+        if function
+            .required
+            .iter()
+            .zip(arguments)
+            .any(|(&required, argument)| required && argument.is_none())
         {
             return Ok(None);
         }
@@ -294,7 +357,9 @@ impl<'a> Evaluator<'a> {
             result = row[slot];
             Err(Stop::Enough)
         };
-        self.query(&function.query, arguments, &mut first).map(|()| result).map_err(Stop::Failed)
+        self.query(&function.query, arguments, &mut first)
+            .map(|()| result)
+            .map_err(Stop::Failed)
     }
 
     fn call_own(
@@ -305,10 +370,19 @@ impl<'a> Evaluator<'a> {
     ) -> Flow<Option<TermId>> {
         let terms = self.data.terms;
         Ok(match (function, arguments) {
-            (Standard::Str, [term]) if !term.is_blank() => Some(terms.intern(Term::string(term.text()))),
+            (Standard::Str, [term]) if !term.is_blank() => {
+                Some(terms.intern(Term::string(term.text())))
+            }
             (
                 Standard::StrDt,
-                [Term::Literal { lexical, datatype: xsd::STRING, .. }, Term::Iri(datatype)],
+                [
+                    Term::Literal {
+                        lexical,
+                        datatype: xsd::STRING,
+                        ..
+                    },
+                    Term::Iri(datatype),
+                ],
             ) => Some(terms.intern(Term::typed(lexical, datatype))),
             (Standard::Datatype, [Term::Literal { datatype, .. }]) => Some(terms.iri(datatype)),
             (Standard::IsIri, [term]) => Some(self.boolean(term.is_iri())),
@@ -327,14 +401,28 @@ impl<'a> Evaluator<'a> {
                 Some(terms.intern(Term::typed(now, xsd::DATE_TIME)))
             }
             (Standard::Regex, [text, ..]) if arguments.iter().all(is_text) => {
-                let matches =
-                    self.pattern(ids[1], ids.get(2))?.is_match(text.text()).map_err(Stop::Failed)?;
+                let matches = self
+                    .pattern(ids[1], ids.get(2))?
+                    .is_match(text.text())
+                    .map_err(Stop::Failed)?;
                 Some(self.boolean(matches))
             }
-            (Standard::Replace, [Term::Literal { lexical, datatype, language }, _, with, ..])
-                if arguments.iter().all(is_text) =>
-            {
-                let is_literal = arguments.get(3).is_some_and(|flags| flags.text().contains('q'));
+            (
+                Standard::Replace,
+                [
+                    Term::Literal {
+                        lexical,
+                        datatype,
+                        language,
+                    },
+                    _,
+                    with,
+                    ..,
+                ],
+            ) if arguments.iter().all(is_text) => {
+                let is_literal = arguments
+                    .get(3)
+                    .is_some_and(|flags| flags.text().contains('q'));
                 let with = if is_literal {
                     with.text().replace('\\', "\\\\").replace('$', "\\$")
                 } else {
@@ -345,25 +433,42 @@ impl<'a> Evaluator<'a> {
                     .replace(lexical, &with, MAX_TEXT_BYTES)
                     .map_err(Stop::Failed)?;
                 self.check_length(replaced.len())?;
-                Some(terms.intern(Term::Literal { lexical: &replaced, datatype, language: *language }))
+                Some(terms.intern(Term::Literal {
+                    lexical: &replaced,
+                    datatype,
+                    language: *language,
+                }))
             }
             _ => None,
         })
     }
 
-    fn pattern(&mut self, pattern: Option<TermId>, flags: Option<&Option<TermId>>) -> Flow<Rc<Pattern>> {
+    fn pattern(
+        &mut self,
+        pattern: Option<TermId>,
+        flags: Option<&Option<TermId>>,
+    ) -> Flow<Rc<Pattern>> {
         const KEPT: usize = 1000;
         let key = (pattern, flags.copied().flatten());
         if let Some(known) = self.queries.patterns.get(&key) {
             return Ok(Rc::clone(known));
         }
-        let [pattern, flags] = [key.0, key.1].map(|id| id.map_or("", |id| self.data.term(id).text()));
-        let compiled = Pattern::new(pattern, flags)
-            .map_err(|cause| Stop::Failed(format!("the pattern {pattern} is not valid: {cause}")))?;
+        let [pattern, flags] =
+            [key.0, key.1].map(|id| id.map_or("", |id| self.data.term(id).text()));
+        let compiled = Pattern::new(pattern, flags).map_err(|cause| {
+            Stop::Failed(format!("the pattern {pattern} is not valid: {cause}"))
+        })?;
         if self.queries.patterns.len() == KEPT {
             self.queries.patterns.clear();
         }
-        self.spend(1000).map(|()| Rc::clone(self.queries.patterns.entry(key).or_insert(Rc::new(compiled))))
+        self.spend(1000).map(|()| {
+            Rc::clone(
+                self.queries
+                    .patterns
+                    .entry(key)
+                    .or_insert(Rc::new(compiled)),
+            )
+        })
     }
 
     /// Named after the focus node and a count, or else `name`, so that it does not depend on the thread.
@@ -371,14 +476,30 @@ impl<'a> Evaluator<'a> {
         let (focus, count) = &mut self.queries.blank_nodes;
         *count += 1;
         let own = match name {
-            Some(name) => plimsoll_rdf::annotation_node([self.data.term(name); 3]).as_ref().text().into(),
+            Some(name) => plimsoll_rdf::annotation_node([self.data.term(name); 3])
+                .as_ref()
+                .text()
+                .into(),
             None => count.to_string(),
         };
-        let label = format!("new{}-{}-{own}", self.settings.round, focus.map_or(0, TermId::index));
+        let label = format!(
+            "new{}-{}-{own}",
+            self.settings.round,
+            focus.map_or(0, TermId::index)
+        );
         self.data.terms.intern(Term::Blank(&label))
     }
 }
 
 fn is_text(term: &TermRef<'_>) -> bool {
-    matches!(term, Term::Literal { datatype: xsd::STRING, .. } | Term::Literal { language: Some(_), .. })
+    matches!(
+        term,
+        Term::Literal {
+            datatype: xsd::STRING,
+            ..
+        } | Term::Literal {
+            language: Some(_),
+            ..
+        }
+    )
 }

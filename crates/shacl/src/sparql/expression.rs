@@ -18,19 +18,28 @@ impl<'a> Evaluator<'a> {
                 None => Ok(None),
             },
             Expr::Apply(Operator::Afresh, parts) => self.value(&parts[0], row),
-            Expr::Apply(Operator::Coalesce, parts) => {
-                parts.iter().find_map(|part| self.value(part, row).transpose()).transpose()
-            }
+            Expr::Apply(Operator::Coalesce, parts) => parts
+                .iter()
+                .find_map(|part| self.value(part, row).transpose())
+                .transpose(),
             Expr::Apply(Operator::Call(callee), parts) => {
-                let arguments = parts.iter().map(|part| self.value(part, row)).collect::<Flow<Vec<_>>>()?;
+                let arguments = parts
+                    .iter()
+                    .map(|part| self.value(part, row))
+                    .collect::<Flow<Vec<_>>>()?;
                 self.call(callee, &arguments)
             }
-            _ => Ok(self.truth(expression, row)?.map(|truth| self.boolean(truth))),
+            _ => Ok(self
+                .truth(expression, row)?
+                .map(|truth| self.boolean(truth))),
         }
     }
 
     pub(crate) fn boolean(&mut self, truth: bool) -> TermId {
-        self.data.terms.intern(Term::typed(if truth { "true" } else { "false" }, xsd::BOOLEAN))
+        self.data.terms.intern(Term::typed(
+            if truth { "true" } else { "false" },
+            xsd::BOOLEAN,
+        ))
     }
 
     /// The effective boolean value.
@@ -38,24 +47,34 @@ impl<'a> Evaluator<'a> {
         self.spend(1)?;
         Ok(match expression {
             Expr::Exists(number) => {
-                let Some(query) = self.queries.running.last().copied() else { return Ok(None) };
-                Some(was_enough(self.run(&query.exists[*number], row, &mut |_, _| Err(Stop::Enough)))?)
+                let Some(query) = self.queries.running.last().copied() else {
+                    return Ok(None);
+                };
+                Some(was_enough(self.run(
+                    &query.exists[*number],
+                    row,
+                    &mut |_, _| Err(Stop::Enough),
+                ))?)
             }
             Expr::Apply(Operator::Or, parts) => any(parts, |part| self.truth(part, row))?,
             Expr::Apply(Operator::And, parts) => {
-                any(parts, |part| Ok(self.truth(part, row)?.map(|truth| !truth)))?.map(|failed| !failed)
+                any(parts, |part| Ok(self.truth(part, row)?.map(|truth| !truth)))?
+                    .map(|failed| !failed)
             }
             Expr::Apply(Operator::Not, parts) => self.truth(&parts[0], row)?.map(|truth| !truth),
             Expr::Apply(Operator::Bound, parts) => Some(self.value(&parts[0], row)?.is_some()),
             Expr::Apply(Operator::Equal | Operator::In, parts) => {
                 let own = self.value(&parts[0], row)?;
                 any(&parts[1..], |part| {
-                    Ok(own.zip(self.value(part, row)?).and_then(|(a, b)| self.are_equal(a, b)))
+                    Ok(own
+                        .zip(self.value(part, row)?)
+                        .and_then(|(a, b)| self.are_equal(a, b)))
                 })?
             }
-            Expr::Apply(Operator::SameTerm, parts) => {
-                self.value(&parts[0], row)?.zip(self.value(&parts[1], row)?).map(|(a, b)| a == b)
-            }
+            Expr::Apply(Operator::SameTerm, parts) => self
+                .value(&parts[0], row)?
+                .zip(self.value(&parts[1], row)?)
+                .map(|(a, b)| a == b),
             Expr::Apply(Operator::Compare { side, inclusive }, parts) => {
                 let [a, b] = [self.value(&parts[0], row)?, self.value(&parts[1], row)?]
                     .map(|id| Value::of(self.data.term(id?)));
@@ -66,15 +85,21 @@ impl<'a> Evaluator<'a> {
                 })
             }
             Expr::Term(_)
-            | Expr::Apply(Operator::If | Operator::Afresh | Operator::Coalesce | Operator::Call(_), _) => {
-                self.value(expression, row)?.and_then(|id| effective_truth(self.data.term(id)))
-            }
+            | Expr::Apply(
+                Operator::If | Operator::Afresh | Operator::Coalesce | Operator::Call(_),
+                _,
+            ) => self
+                .value(expression, row)?
+                .and_then(|id| effective_truth(self.data.term(id))),
         })
     }
 
     fn are_equal(&self, a: TermId, b: TermId) -> Option<bool> {
         let terms = [a, b].map(|id| self.data.term(id));
-        if terms.iter().any(|term| !matches!(term, Term::Literal { language: None, .. })) {
+        if terms
+            .iter()
+            .any(|term| !matches!(term, Term::Literal { language: None, .. }))
+        {
             return Some(a == b);
         }
         match terms.map(|term| Value::of(term).filter(Value::is_ordered)) {
@@ -86,7 +111,14 @@ impl<'a> Evaluator<'a> {
 }
 
 fn effective_truth(term: TermRef<'_>) -> Option<bool> {
-    let Term::Literal { lexical, datatype, language } = term else { return None };
+    let Term::Literal {
+        lexical,
+        datatype,
+        language,
+    } = term
+    else {
+        return None;
+    };
     // An ill-typed number or boolean is false, where any other ill-typed literal is an error.
     let has_truth = || {
         ["1", "-1"].into_iter().any(|sample| {
@@ -101,7 +133,10 @@ fn effective_truth(term: TermRef<'_>) -> Option<bool> {
 }
 
 /// True if any part is, even where others are errors.
-fn any<'e>(parts: &'e [Expr], mut test: impl FnMut(&'e Expr) -> Flow<Option<bool>>) -> Flow<Option<bool>> {
+fn any<'e>(
+    parts: &'e [Expr],
+    mut test: impl FnMut(&'e Expr) -> Flow<Option<bool>>,
+) -> Flow<Option<bool>> {
     let mut verdict = Some(false);
     for part in parts {
         match test(part)? {

@@ -27,13 +27,17 @@ impl Walk<'_> {
                     self.footprint.backward.insert(predicate.into());
                 }
             }
-            Algebra::Triple(_) => (self.footprint.is_unanchored, self.footprint.has_wildcard) = (true, true),
+            Algebra::Triple(_) => {
+                (self.footprint.is_unanchored, self.footprint.has_wildcard) = (true, true)
+            }
             Algebra::Path(ends, routes) => {
                 let from = self.join(*ends, known);
                 self.footprint.follow(&routes[from], self.constants);
                 for step in routes[from].steps() {
                     if let Step::Forward(predicate) | Step::Backward(predicate) = step {
-                        self.footprint.queried.insert(self.constants.term(*predicate).text().into());
+                        self.footprint
+                            .queried
+                            .insert(self.constants.term(*predicate).text().into());
                     }
                 }
             }
@@ -47,13 +51,19 @@ impl Walk<'_> {
                 }
             }
             Algebra::Union(branches) => {
-                let each = Vec::from_iter(branches.iter().map(|own| self.aside(own, known.clone())));
-                *known = each.into_iter().reduce(|all, own| &all & &own).unwrap_or_default();
+                let each =
+                    Vec::from_iter(branches.iter().map(|own| self.aside(own, known.clone())));
+                *known = each
+                    .into_iter()
+                    .reduce(|all, own| &all & &own)
+                    .unwrap_or_default();
             }
             Algebra::Optional(left, right, conditions) => {
                 self.pattern(left, known);
                 let inner = self.aside(right, known.clone());
-                conditions.iter().for_each(|own| self.expression(own, &inner));
+                conditions
+                    .iter()
+                    .for_each(|own| self.expression(own, &inner));
             }
             Algebra::Minus(left, right) => {
                 self.pattern(left, known);
@@ -61,7 +71,9 @@ impl Walk<'_> {
             }
             Algebra::Filter(inner, conditions) => {
                 self.pattern(inner, known);
-                conditions.iter().for_each(|own| self.expression(own, known));
+                conditions
+                    .iter()
+                    .for_each(|own| self.expression(own, known));
             }
             Algebra::Extend(inner, _, value) => {
                 self.pattern(inner, known);
@@ -69,12 +81,18 @@ impl Walk<'_> {
             }
             Algebra::Select(inner, returned, modifiers) => {
                 let inner = self.aside(inner, (0..self.pre_bound).collect());
-                modifiers.order.iter().for_each(|(own, _)| self.expression(own, &inner));
+                modifiers
+                    .order
+                    .iter()
+                    .for_each(|(own, _)| self.expression(own, &inner));
                 known.extend(returned.iter().filter(|var| inner.contains(var)));
             }
             Algebra::Group(inner, _, aggregates) => {
                 self.pattern(inner, known);
-                aggregates.iter().flat_map(|own| &own.argument).for_each(|own| self.expression(own, known));
+                aggregates
+                    .iter()
+                    .flat_map(|own| &own.argument)
+                    .for_each(|own| self.expression(own, known));
             }
             Algebra::Values(..) | Algebra::InShapes(_) => {}
         }
@@ -87,7 +105,9 @@ impl Walk<'_> {
 
     /// Returns the end that it is followed from.
     fn join(&mut self, ends: [At; 2], known: &mut Vars) -> usize {
-        let from = ends.iter().position(|end| end.var().is_some_and(|var| known.contains(&var)));
+        let from = ends
+            .iter()
+            .position(|end| end.var().is_some_and(|var| known.contains(&var)));
         self.footprint.is_unanchored |= from.is_none();
         known.extend(ends.into_iter().filter_map(At::var));
         from.unwrap_or(0)
@@ -97,14 +117,19 @@ impl Walk<'_> {
         match expression {
             Expr::Term(_) => {}
             Expr::Exists(number) => drop(self.aside(&self.exists[*number], known.clone())),
-            Expr::Apply(_, arguments) => arguments.iter().for_each(|own| self.expression(own, known)),
+            Expr::Apply(_, arguments) => {
+                arguments.iter().for_each(|own| self.expression(own, known))
+            }
         }
     }
 }
 
 fn starts_at(algebra: &Algebra, end: usize, known: &Vars) -> bool {
-    let (Algebra::Triple([subject, _, object]) | Algebra::Path([subject, object], _)) = algebra else {
+    let (Algebra::Triple([subject, _, object]) | Algebra::Path([subject, object], _)) = algebra
+    else {
         return false;
     };
-    [subject, object][end].var().is_some_and(|var| known.contains(&var))
+    [subject, object][end]
+        .var()
+        .is_some_and(|var| known.contains(&var))
 }

@@ -50,15 +50,29 @@ pub(super) fn lower(
     let (pattern, template) = match (query, request.form) {
         (spargebra::Query::Select { pattern, .. }, Form::Select)
         | (spargebra::Query::Ask { pattern, .. }, Form::Ask) => (pattern, &[][..]),
-        (spargebra::Query::Construct { pattern, template, .. }, Form::Construct) => (pattern, &template[..]),
+        (
+            spargebra::Query::Construct {
+                pattern, template, ..
+            },
+            Form::Construct,
+        ) => (pattern, &template[..]),
         (_, form) => {
-            return Err(format!("it must be of the form {}", format!("{form:?}").to_uppercase()).into());
+            return Err(format!(
+                "it must be of the form {}",
+                format!("{form:?}").to_uppercase()
+            )
+            .into());
         }
     };
     if query.dataset().is_some() {
         return Err("FROM is not supported: the data is one graph".into());
     }
-    let mut variables: Vec<_> = request.pre_bound.iter().map(|&name| name.to_owned()).zip(0..).collect();
+    let mut variables: Vec<_> = request
+        .pre_bound
+        .iter()
+        .map(|&name| name.to_owned())
+        .zip(0..)
+        .collect();
     let names = variables.iter().cloned().collect();
     let mut lowering = Lowering {
         request,
@@ -89,19 +103,39 @@ pub(super) fn lower(
         })
     });
     let template = template.collect();
-    Ok(Lowered { pattern: algebra, exists: lowering.exists, width: lowering.width, variables, template })
+    Ok(Lowered {
+        pattern: algebra,
+        exists: lowering.exists,
+        width: lowering.width,
+        variables,
+        template,
+    })
 }
 
 fn positions(triple: &TriplePattern) -> [TermPattern; 3] {
-    [triple.subject.clone(), triple.predicate.clone().into(), triple.object.clone()]
+    [
+        triple.subject.clone(),
+        triple.predicate.clone().into(),
+        triple.object.clone(),
+    ]
 }
 
 /// The projection, the order, the other modifiers, and what they apply to.
 fn split_select(
     mut pattern: &GraphPattern,
-) -> (Option<&[Variable]>, &[OrderExpression], Modifiers, &GraphPattern) {
+) -> (
+    Option<&[Variable]>,
+    &[OrderExpression],
+    Modifiers,
+    &GraphPattern,
+) {
     let (mut projected, mut order, mut modifiers) = (None, &[][..], Modifiers::default());
-    if let GraphPattern::Slice { inner, start, length } = pattern {
+    if let GraphPattern::Slice {
+        inner,
+        start,
+        length,
+    } = pattern
+    {
         (pattern, modifiers.offset, modifiers.limit) = (inner, *start, *length);
     }
     if let GraphPattern::Distinct { inner } | GraphPattern::Reduced { inner } = pattern {
@@ -179,22 +213,30 @@ impl Lowering<'_> {
     /// Variables that a nested query does not return are its own.
     fn select(&mut self, pattern: &GraphPattern, is_nested: bool) -> Result<Algebra> {
         let (projected, order, mut modifiers, inner) = split_select(pattern);
-        let returned =
-            projected.map(|variables| Vec::from_iter(variables.iter().map(|variable| self.var(variable))));
+        let returned = projected
+            .map(|variables| Vec::from_iter(variables.iter().map(|variable| self.var(variable))));
         let outer = is_nested.then(|| self.names.clone());
         if let Some(returned) = returned.as_ref().filter(|_| is_nested) {
-            self.forbid(!returned.contains(&0), "a nested SELECT that does not return $this")?;
-            self.names.retain(|_, var| *var < self.request.pre_bound.len() || returned.contains(var));
+            self.forbid(
+                !returned.contains(&0),
+                "a nested SELECT that does not return $this",
+            )?;
+            self.names
+                .retain(|_, var| *var < self.request.pre_bound.len() || returned.contains(var));
         }
         let inner = self.pattern(inner)?;
         for key in order {
             let (OrderExpression::Asc(value) | OrderExpression::Desc(value)) = key;
-            modifiers.order.push((self.expression(value)?, matches!(key, OrderExpression::Desc(_))));
+            modifiers.order.push((
+                self.expression(value)?,
+                matches!(key, OrderExpression::Desc(_)),
+            ));
         }
         if let Some(outer) = outer {
             self.names = outer;
         }
-        if !is_nested && !modifiers.distinct && !modifiers.is_sliced() && modifiers.order.is_empty() {
+        if !is_nested && !modifiers.distinct && !modifiers.is_sliced() && modifiers.order.is_empty()
+        {
             return Ok(inner);
         }
         let returned = returned.unwrap_or_else(|| inner.possible().into_iter().collect());
@@ -206,7 +248,11 @@ impl Lowering<'_> {
     }
 
     fn pattern(&mut self, pattern: &GraphPattern) -> Result<Algebra> {
-        self.count(if let GraphPattern::Bgp { patterns } = pattern { patterns.len() } else { 1 })?;
+        self.count(if let GraphPattern::Bgp { patterns } = pattern {
+            patterns.len()
+        } else {
+            1
+        })?;
         Ok(match pattern {
             GraphPattern::Bgp { patterns } => Algebra::Join(
                 patterns
@@ -214,7 +260,11 @@ impl Lowering<'_> {
                     .map(|triple| Algebra::Triple(positions(triple).map(|term| self.at(&term))))
                     .collect(),
             ),
-            GraphPattern::Path { subject, path, object } => {
+            GraphPattern::Path {
+                subject,
+                path,
+                object,
+            } => {
                 let ends = [self.at(subject), self.at(object)];
                 self.path(ends, &convert_path(path, 0)?)?
             }
@@ -224,7 +274,11 @@ impl Lowering<'_> {
             GraphPattern::Union { left, right } => {
                 Algebra::Union(vec![self.pattern(left)?, self.pattern(right)?])
             }
-            GraphPattern::LeftJoin { left, right, expression } => Algebra::Optional(
+            GraphPattern::LeftJoin {
+                left,
+                right,
+                expression,
+            } => Algebra::Optional(
                 self.boxed(left)?,
                 self.boxed(right)?,
                 self.conditions(expression.as_ref())?,
@@ -232,7 +286,11 @@ impl Lowering<'_> {
             GraphPattern::Filter { expr, inner } => {
                 Algebra::Filter(self.boxed(inner)?, self.conditions(Some(expr))?)
             }
-            GraphPattern::Extend { inner, variable, expression } => {
+            GraphPattern::Extend {
+                inner,
+                variable,
+                expression,
+            } => {
                 let var = self.var(variable);
                 if var < self.request.pre_bound.len() {
                     return Err(format!("{variable} is pre-bound, so AS cannot set it").into());
@@ -243,28 +301,46 @@ impl Lowering<'_> {
                 self.forbid(true, "MINUS")?;
                 Algebra::Minus(self.boxed(left)?, self.boxed(right)?)
             }
-            GraphPattern::Values { variables, bindings } => {
+            GraphPattern::Values {
+                variables,
+                bindings,
+            } => {
                 self.forbid(true, "VALUES")?;
-                let vars = variables.iter().map(|variable| self.var(variable)).collect();
+                let vars = variables
+                    .iter()
+                    .map(|variable| self.var(variable))
+                    .collect();
                 let mut cell = |term: &Option<spargebra::term::GroundTerm>| {
-                    term.clone().map(|term| self.constant(oxrdf::Term::from(term).as_ref()))
+                    term.clone()
+                        .map(|term| self.constant(oxrdf::Term::from(term).as_ref()))
                 };
                 Algebra::Values(
                     vars,
-                    bindings.iter().map(|row| row.iter().map(&mut cell).collect()).collect(),
+                    bindings
+                        .iter()
+                        .map(|row| row.iter().map(&mut cell).collect())
+                        .collect(),
                 )
             }
-            GraphPattern::Graph { name: NamedNodePattern::Variable(name), inner }
-                if name.as_str() == "shapesGraph" =>
-            {
-                Algebra::InShapes(self.boxed(inner)?)
-            }
+            GraphPattern::Graph {
+                name: NamedNodePattern::Variable(name),
+                inner,
+            } if name.as_str() == "shapesGraph" => Algebra::InShapes(self.boxed(inner)?),
             GraphPattern::Graph { .. } => {
                 return Err("GRAPH may name only $shapesGraph: the data is one graph".into());
             }
-            GraphPattern::Group { inner, variables, aggregates } => {
-                let (inner, keys) =
-                    (self.boxed(inner)?, variables.iter().map(|variable| self.var(variable)).collect());
+            GraphPattern::Group {
+                inner,
+                variables,
+                aggregates,
+            } => {
+                let (inner, keys) = (
+                    self.boxed(inner)?,
+                    variables
+                        .iter()
+                        .map(|variable| self.var(variable))
+                        .collect(),
+                );
                 Algebra::Group(
                     inner,
                     keys,
@@ -291,9 +367,12 @@ impl Lowering<'_> {
                 Algebra::Triple([from, At::Const(self.environment.constants().iri(iri)), to])
             }
             Path::Inverse(inner) => self.path([to, from], inner)?,
-            Path::Alternative(paths) => {
-                Algebra::Union(paths.iter().map(|inner| self.path([from, to], inner)).collect::<Result<_>>()?)
-            }
+            Path::Alternative(paths) => Algebra::Union(
+                paths
+                    .iter()
+                    .map(|inner| self.path([from, to], inner))
+                    .collect::<Result<_>>()?,
+            ),
             Path::Sequence(paths) => {
                 let stops: Vec<_> = [from]
                     .into_iter()
@@ -311,39 +390,65 @@ impl Lowering<'_> {
             _ => Algebra::Path(
                 [from, to],
                 Arc::new(
-                    [true, false].map(|forward| Route::new(path, forward, self.environment.constants())),
+                    [true, false]
+                        .map(|forward| Route::new(path, forward, self.environment.constants())),
                 ),
             ),
         })
     }
 
-    fn aggregate(&mut self, variable: &Variable, aggregate: &AggregateExpression) -> Result<Aggregate> {
+    fn aggregate(
+        &mut self,
+        variable: &Variable,
+        aggregate: &AggregateExpression,
+    ) -> Result<Aggregate> {
         let (function, argument, distinct) = match aggregate {
-            AggregateExpression::CountSolutions { distinct } => (AggregateFunction::Count, None, *distinct),
-            AggregateExpression::FunctionCall { name, expr, distinct } => {
-                (name.clone(), Some(self.expression(expr)?), *distinct)
+            AggregateExpression::CountSolutions { distinct } => {
+                (AggregateFunction::Count, None, *distinct)
             }
+            AggregateExpression::FunctionCall {
+                name,
+                expr,
+                distinct,
+            } => (name.clone(), Some(self.expression(expr)?), *distinct),
         };
-        Ok(Aggregate { var: self.var(variable), function, argument, distinct })
+        Ok(Aggregate {
+            var: self.var(variable),
+            function,
+            argument,
+            distinct,
+        })
     }
 
     /// The parts of a conjunction, each of which can be tested as soon as its variables are bound.
     fn conditions(&mut self, expression: Option<&Expression>) -> Result<Vec<Expr>> {
-        Ok(match expression.map(|expression| self.expression(expression)).transpose()? {
-            Some(Expr::Apply(Operator::And, parts)) => parts,
-            other => other.into_iter().collect(),
-        })
+        Ok(
+            match expression
+                .map(|expression| self.expression(expression))
+                .transpose()?
+            {
+                Some(Expr::Apply(Operator::And, parts)) => parts,
+                other => other.into_iter().collect(),
+            },
+        )
     }
 
     fn expression(&mut self, expression: &Expression) -> Result<Expr> {
         let compare = |side, inclusive| Operator::Compare { side, inclusive };
         let calculate = |operation| Operator::Call(Callee::Arithmetic(operation));
         let (operator, arguments): (_, Vec<&Expression>) = match expression {
-            Expression::NamedNode(node) => return Ok(Expr::Term(At::Const(self.constant(node.into())))),
-            Expression::Literal(literal) => return Ok(Expr::Term(At::Const(self.constant(literal.into())))),
+            Expression::NamedNode(node) => {
+                return Ok(Expr::Term(At::Const(self.constant(node.into()))));
+            }
+            Expression::Literal(literal) => {
+                return Ok(Expr::Term(At::Const(self.constant(literal.into()))));
+            }
             Expression::Variable(variable) => return Ok(Expr::Term(At::Var(self.var(variable)))),
             Expression::Bound(variable) => {
-                return Ok(Expr::Apply(Operator::Bound, vec![Expr::Term(At::Var(self.var(variable)))]));
+                return Ok(Expr::Apply(
+                    Operator::Bound,
+                    vec![Expr::Term(At::Var(self.var(variable)))],
+                ));
             }
             Expression::Exists(pattern) => {
                 let pattern = self.pattern(pattern)?;
@@ -368,17 +473,19 @@ impl Lowering<'_> {
             Expression::UnaryMinus(a) => (calculate(Arithmetic::Minus), vec![a]),
             Expression::If(a, b, c) => (Operator::If, vec![a, b, c]),
             Expression::Coalesce(list) => (Operator::Coalesce, list.iter().collect()),
-            Expression::FunctionCall(function, list) => {
-                (Operator::Call(self.callee(function, list)?), list.iter().collect())
-            }
+            Expression::FunctionCall(function, list) => (
+                Operator::Call(self.callee(function, list)?),
+                list.iter().collect(),
+            ),
         };
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err(format!("an expression is more than {MAX_DEPTH} operators deep").into());
         }
         // Language tags are kept in lower case, so one that is compared with them must be too.
-        let is_language =
-            |argument: &&Expression| matches!(argument, Expression::FunctionCall(Function::Lang, _));
+        let is_language = |argument: &&Expression| {
+            matches!(argument, Expression::FunctionCall(Function::Lang, _))
+        };
         let compares_language =
             matches!(operator, Operator::Equal | Operator::In) && arguments.iter().any(is_language);
         let lowered = arguments.into_iter().map(|argument| match argument {
@@ -413,7 +520,9 @@ impl Lowering<'_> {
                     (Some("REGEX"), 2 | 3) => self.callee(&Function::Regex, arguments),
                     (Some("REPLACE"), 3 | 4) => self.callee(&Function::Replace, arguments),
                     (Some("SUBSTR"), 2 | 3) => self.callee(&Function::SubStr, arguments),
-                    (Some(name), count) => Err(format!("{name} does not take {count} arguments").into()),
+                    (Some(name), count) => {
+                        Err(format!("{name} does not take {count} arguments").into())
+                    }
                     (None, count) => Ok(self.environment.function(iri.as_str(), count)?),
                 };
             }
@@ -439,9 +548,8 @@ fn operands(chain: &Expression) -> Vec<&Expression> {
     let (mut found, mut waiting) = (Vec::new(), vec![chain]);
     while let Some(next) = waiting.pop() {
         match (chain, next) {
-            (Expression::Or(..), Expression::Or(a, b)) | (Expression::And(..), Expression::And(a, b)) => {
-                waiting.extend([&**b, &**a])
-            }
+            (Expression::Or(..), Expression::Or(a, b))
+            | (Expression::And(..), Expression::And(a, b)) => waiting.extend([&**b, &**a]),
             _ => found.push(next),
         }
     }

@@ -79,17 +79,25 @@ pub(crate) struct Refusal {
 
 impl<T: Into<String>> From<T> for Refusal {
     fn from(cause: T) -> Self {
-        Self { line: None, cause: cause.into() }
+        Self {
+            line: None,
+            cause: cause.into(),
+        }
     }
 }
 
 impl Query {
-    pub(crate) fn compile(request: &Request<'_>, environment: &mut dyn Environment) -> Result<Self, Refusal> {
+    pub(crate) fn compile(
+        request: &Request<'_>,
+        environment: &mut dyn Environment,
+    ) -> Result<Self, Refusal> {
         text::check_size(request.text)?;
         let mut parser = SparqlParser::new();
         // Checking a namespace is slow, and real files declare dozens.
-        for (prefix, namespace) in
-            request.prefixes.iter().filter(|(prefix, _)| request.text.contains(&format!("{prefix}:")))
+        for (prefix, namespace) in request
+            .prefixes
+            .iter()
+            .filter(|(prefix, _)| request.text.contains(&format!("{prefix}:")))
         {
             parser = parser
                 .with_prefix(*prefix, *namespace)
@@ -109,7 +117,11 @@ impl Query {
         walk.pattern(&lowered.pattern, &mut (0..pre_bound).collect());
         let footprint = walk.footprint;
         environment.constants().footprint = footprint;
-        let has_blanks = lowered.template.iter().flatten().any(|part| matches!(part, Template::Blank(_)));
+        let has_blanks = lowered
+            .template
+            .iter()
+            .flatten()
+            .any(|part| matches!(part, Template::Blank(_)));
         let uses_first = has_blanks || lowered.mentions_first();
         let var = lowered.anchor(request.classes, environment.constants());
         let mut planned = |given| {
@@ -133,18 +145,25 @@ impl Query {
         };
         let mut query = planned(None);
         if request.form == Form::Construct && !lowered.mentions_first() {
-            query.anchor = var.map_or(Anchor::None, |var| Anchor::Var(var, Box::new(planned(Some(var)))));
+            query.anchor = var.map_or(Anchor::None, |var| {
+                Anchor::Var(var, Box::new(planned(Some(var))))
+            });
         }
         Ok(query)
     }
 
     /// Where a solution has the variable, if it is pre-bound or returned.
     pub(crate) fn slot(&self, name: &str) -> Option<usize> {
-        self.variables.iter().find(|(own, _)| own == name).map(|&(_, slot)| slot)
+        self.variables
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|&(_, slot)| slot)
     }
 
     /// Where a solution has each variable that the query returns.
     pub(crate) fn returned(&self) -> impl Iterator<Item = usize> {
-        self.variables[self.pre_bound..].iter().map(|&(_, slot)| slot)
+        self.variables[self.pre_bound..]
+            .iter()
+            .map(|&(_, slot)| slot)
     }
 }

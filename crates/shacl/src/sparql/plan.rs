@@ -63,7 +63,11 @@ struct Scope {
 
 impl Scope {
     fn after(&self, algebra: &Algebra) -> Self {
-        Self { known: &self.known | &algebra.possible(), fixed: self.fixed.clone(), once: false }
+        Self {
+            known: &self.known | &algebra.possible(),
+            fixed: self.fixed.clone(),
+            once: false,
+        }
     }
 }
 
@@ -76,12 +80,22 @@ pub(super) fn plan(
     constants: &mut Constants,
 ) -> (Op, Vec<Op>) {
     let planned = exists.iter().map(|_| Op::Sequence(Vec::new())).collect();
-    let mut planner = Planner { exists, planned, constants, pre_bound, given };
+    let mut planner = Planner {
+        exists,
+        planned,
+        constants,
+        pre_bound,
+        given,
+    };
     let fixed: Vars = (0..pre_bound).collect();
     let root = planner.conjunction(
         vec![pattern],
         Vec::new(),
-        &Scope { known: fixed.iter().copied().chain(given).collect(), fixed, once: false },
+        &Scope {
+            known: fixed.iter().copied().chain(given).collect(),
+            fixed,
+            once: false,
+        },
     );
     (root, planner.planned)
 }
@@ -96,9 +110,16 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     /// Joins the parts, and applies each filter as soon as it can be decided.
-    fn conjunction(&mut self, parts: Vec<&'a Algebra>, mut filters: Vec<&'a Expr>, scope: &Scope) -> Op {
-        let mut parts: Vec<_> =
-            flatten(parts).into_iter().map(|part| (part, part.used(self.exists))).collect();
+    fn conjunction(
+        &mut self,
+        parts: Vec<&'a Algebra>,
+        mut filters: Vec<&'a Expr>,
+        scope: &Scope,
+    ) -> Op {
+        let mut parts: Vec<_> = flatten(parts)
+            .into_iter()
+            .map(|part| (part, part.used(self.exists)))
+            .collect();
         let (mut ops, mut scope, mut settled) = (Vec::new(), scope.clone(), Vars::new());
         loop {
             let pending: Vars = parts
@@ -113,8 +134,8 @@ impl<'a> Planner<'a> {
                 ops.push(Op::Filter(self.expression(filter, &scope)));
             }
             let cheapest = |connected: bool| {
-                let candidates =
-                    (0..parts.len()).filter(|&at| !connected || !parts[at].1.is_disjoint(&scope.known));
+                let candidates = (0..parts.len())
+                    .filter(|&at| !connected || !parts[at].1.is_disjoint(&scope.known));
                 candidates.min_by_key(|&at| self.cost(parts[at].0, &scope.known))
             };
             let taken = match (cheapest(true), cheapest(false)) {
@@ -129,9 +150,16 @@ impl<'a> Planner<'a> {
                     let arms = parts.extract_if(.., |(other, _)| {
                         is_arm(part, &scope).is_some_and(|hub| is_arm(other, &scope) == Some(hub))
                     });
-                    let taken: Vec<_> = [part].into_iter().chain(arms.map(|(other, _)| other)).collect();
+                    let taken: Vec<_> = [part]
+                        .into_iter()
+                        .chain(arms.map(|(other, _)| other))
+                        .collect();
                     let triples = taken.iter().filter_map(|part| {
-                        if let Algebra::Triple(terms) = part { Some(*terms) } else { None }
+                        if let Algebra::Triple(terms) = part {
+                            Some(*terms)
+                        } else {
+                            None
+                        }
                     });
                     ops.push(if taken.len() > 1 {
                         Op::Star(triples.collect())
@@ -151,19 +179,32 @@ impl<'a> Planner<'a> {
     /// Parts that share no variable with the row. They take the filters that are theirs alone.
     fn island(&mut self, parts: &[&'a Algebra], filters: &mut Vec<&'a Expr>, scope: &Scope) -> Op {
         let certain: Vars = parts.iter().flat_map(|part| part.certain()).collect();
-        let own = filters.extract_if(.., |filter| filter.used(self.exists).is_subset(&certain)).collect();
-        let op = self.conjunction(parts.to_vec(), own, &Scope { once: true, ..Scope::default() });
+        let own = filters
+            .extract_if(.., |filter| filter.used(self.exists).is_subset(&certain))
+            .collect();
+        let op = self.conjunction(
+            parts.to_vec(),
+            own,
+            &Scope {
+                once: true,
+                ..Scope::default()
+            },
+        );
         let columns = parts
             .iter()
             .flat_map(|part| part.possible())
             .filter(|var| *var >= self.pre_bound)
             .collect::<Vars>();
-        let mut table =
-            self.table(Source::Select(op, Modifiers::default()), columns.into_iter().collect(), Vars::new());
+        let mut table = self.table(
+            Source::Select(op, Modifiers::default()),
+            columns.into_iter().collect(),
+            Vars::new(),
+        );
         for filter in filters.iter().filter(|filter| filter.exists().is_empty()) {
             if let Expr::Apply(Operator::Equal | Operator::SameTerm, sides) = filter {
                 let fits = |[row, own]: &[&Expr; 2]| {
-                    row.used(self.exists).is_subset(&scope.known) && own.used(self.exists).is_subset(&certain)
+                    row.used(self.exists).is_subset(&scope.known)
+                        && own.used(self.exists).is_subset(&certain)
                 };
                 table.keys.extend(
                     [[&sides[0], &sides[1]], [&sides[1], &sides[0]]]
@@ -179,7 +220,13 @@ impl<'a> Planner<'a> {
     fn table(&mut self, source: Source, columns: Vec<usize>, inputs: Vars) -> Box<Table> {
         self.constants.tables += 1;
         let kept = inputs.is_empty().then_some(self.constants.tables);
-        Box::new(Table { source, columns, inputs: inputs.into_iter().collect(), kept, keys: Vec::new() })
+        Box::new(Table {
+            source,
+            columns,
+            inputs: inputs.into_iter().collect(),
+            kept,
+            keys: Vec::new(),
+        })
     }
 
     fn whole(&mut self, algebra: &'a Algebra, scope: &Scope) -> Op {
@@ -192,22 +239,31 @@ impl<'a> Planner<'a> {
             Algebra::Triple(terms) => Op::Triple(*terms),
             Algebra::Path(ends, routes) => Op::Path(*ends, Arc::clone(routes)),
             Algebra::Join(_) => self.whole(algebra, scope),
-            Algebra::Union(branches) => {
-                Op::Union(branches.iter().map(|branch| self.whole(branch, scope)).collect())
-            }
+            Algebra::Union(branches) => Op::Union(
+                branches
+                    .iter()
+                    .map(|branch| self.whole(branch, scope))
+                    .collect(),
+            ),
             Algebra::InShapes(inner) => Op::InShapes(Box::new(self.whole(inner, scope))),
             Algebra::Filter(inner, filters) => {
                 self.hiding(used_by(filters, exists), inner, scope, |this, scope| {
                     this.conjunction(vec![inner], filters.iter().collect(), scope)
                 })
             }
-            Algebra::Optional(left, right, filters) => {
-                self.hiding(&right.used(exists) | &used_by(filters, exists), left, scope, |this, scope| {
+            Algebra::Optional(left, right, filters) => self.hiding(
+                &right.used(exists) | &used_by(filters, exists),
+                left,
+                scope,
+                |this, scope| {
                     let optional =
                         this.conjunction(vec![right], filters.iter().collect(), &scope.after(left));
-                    Op::Sequence(vec![this.whole(left, scope), Op::Optional(Box::new(optional))])
-                })
-            }
+                    Op::Sequence(vec![
+                        this.whole(left, scope),
+                        Op::Optional(Box::new(optional)),
+                    ])
+                },
+            ),
             Algebra::Extend(inner, var, value) => {
                 self.hiding(value.used(exists), inner, scope, |this, scope| {
                     Op::Sequence(vec![
@@ -216,22 +272,32 @@ impl<'a> Planner<'a> {
                     ])
                 })
             }
-            Algebra::Minus(left, right) => self.hiding(right.used(exists), left, scope, |this, scope| {
-                let mut inputs = &right.used(exists) & &scope.fixed;
-                let shares_input = !inputs.is_disjoint(&right.possible());
-                inputs.extend(this.given_to(right, scope));
-                let source =
-                    Source::Select(this.whole(right, &Self::apart(&inputs, scope)), Modifiers::default());
-                let table = this.table(source, right.possible().into_iter().collect(), inputs);
-                Op::Sequence(vec![this.whole(left, scope), Op::Minus(table, shares_input)])
-            }),
+            Algebra::Minus(left, right) => {
+                self.hiding(right.used(exists), left, scope, |this, scope| {
+                    let mut inputs = &right.used(exists) & &scope.fixed;
+                    let shares_input = !inputs.is_disjoint(&right.possible());
+                    inputs.extend(this.given_to(right, scope));
+                    let source = Source::Select(
+                        this.whole(right, &Self::apart(&inputs, scope)),
+                        Modifiers::default(),
+                    );
+                    let table = this.table(source, right.possible().into_iter().collect(), inputs);
+                    Op::Sequence(vec![
+                        this.whole(left, scope),
+                        Op::Minus(table, shares_input),
+                    ])
+                })
+            }
             Algebra::Values(vars, rows) => {
                 Op::Join(self.table(Source::Values(rows.clone()), vars.clone(), Vars::new()))
             }
             Algebra::Select(inner, vars, modifiers) => {
                 let inputs = self.inputs(algebra, scope, !modifiers.is_sliced());
                 let scope = Self::apart(&inputs, scope);
-                modifiers.order.iter().for_each(|(key, _)| drop(self.expression(key, &scope.after(inner))));
+                modifiers
+                    .order
+                    .iter()
+                    .for_each(|(key, _)| drop(self.expression(key, &scope.after(inner))));
                 let source = Source::Select(self.whole(inner, &scope), modifiers.clone());
                 Op::Join(self.table(source, vars.clone(), inputs))
             }
@@ -247,11 +313,16 @@ impl<'a> Planner<'a> {
                     aggregates.clone(),
                     inner.possible().into_iter().collect(),
                 );
-                Op::Join(self.table(
-                    source,
-                    keys.iter().copied().chain(aggregates.iter().map(|aggregate| aggregate.var)).collect(),
-                    inputs,
-                ))
+                Op::Join(
+                    self.table(
+                        source,
+                        keys.iter()
+                            .copied()
+                            .chain(aggregates.iter().map(|aggregate| aggregate.var))
+                            .collect(),
+                        inputs,
+                    ),
+                )
             }
         }
     }
@@ -265,17 +336,27 @@ impl<'a> Planner<'a> {
             .filter(|var| *var < self.pre_bound)
             .chain(self.given_to(algebra, scope).filter(|_| may_narrow))
             .collect();
-        if needed.is_empty() || !may_narrow { needed } else { &needed | &(&algebra.certain() & &scope.known) }
+        if needed.is_empty() || !may_narrow {
+            needed
+        } else {
+            &needed | &(&algebra.certain() & &scope.known)
+        }
     }
 
     fn given_to(&self, algebra: &Algebra, scope: &Scope) -> Option<usize> {
         self.given.filter(|var| {
-            scope.known.contains(var) && !scope.fixed.contains(var) && algebra.certain().contains(var)
+            scope.known.contains(var)
+                && !scope.fixed.contains(var)
+                && algebra.certain().contains(var)
         })
     }
 
     fn apart(inputs: &Vars, outer: &Scope) -> Scope {
-        Scope { known: inputs.clone(), fixed: inputs & &outer.fixed, once: inputs.is_empty() }
+        Scope {
+            known: inputs.clone(),
+            fixed: inputs & &outer.fixed,
+            once: inputs.is_empty(),
+        }
     }
 
     /// SPARQL works from the inside out, so of the `read` variables, only those that `inner` is sure to bind too may be seen.
@@ -287,15 +368,31 @@ impl<'a> Planner<'a> {
         plan: impl FnOnce(&mut Self, &Scope) -> Op,
     ) -> Op {
         let hidden = &(&(&read & &scope.known) - &scope.fixed) - &inner.certain();
-        let op = plan(self, &Scope { known: &scope.known - &hidden, ..scope.clone() });
-        if hidden.is_empty() { op } else { Op::Hide(hidden.into_iter().collect(), Box::new(op)) }
+        let op = plan(
+            self,
+            &Scope {
+                known: &scope.known - &hidden,
+                ..scope.clone()
+            },
+        );
+        if hidden.is_empty() {
+            op
+        } else {
+            Op::Hide(hidden.into_iter().collect(), Box::new(op))
+        }
     }
 
     /// Plans the expression's `EXISTS` for this point.
     fn expression(&mut self, expression: &Expr, scope: &Scope) -> Expr {
         for number in expression.exists() {
-            let (exists, inside) =
-                (self.exists, Scope { known: scope.known.clone(), fixed: scope.known.clone(), once: false });
+            let (exists, inside) = (
+                self.exists,
+                Scope {
+                    known: scope.known.clone(),
+                    fixed: scope.known.clone(),
+                    once: false,
+                },
+            );
             self.planned[number] = self.whole(&exists[number], &inside);
         }
         expression.clone()
@@ -323,8 +420,16 @@ impl<'a> Planner<'a> {
                     8
                 }
             }
-            Algebra::Join(parts) => parts.iter().map(|part| self.cost(part, known)).min().unwrap_or(0),
-            Algebra::Union(parts) => parts.iter().map(|part| self.cost(part, known)).max().unwrap_or(0),
+            Algebra::Join(parts) => parts
+                .iter()
+                .map(|part| self.cost(part, known))
+                .min()
+                .unwrap_or(0),
+            Algebra::Union(parts) => parts
+                .iter()
+                .map(|part| self.cost(part, known))
+                .max()
+                .unwrap_or(0),
             Algebra::Values(..) => 2,
             Algebra::Optional(inner, ..)
             | Algebra::Filter(inner, _)
@@ -341,7 +446,11 @@ fn flatten(mut waiting: Vec<&Algebra>) -> Vec<&Algebra> {
     let mut parts = Vec::new();
     waiting.reverse();
     while let Some(part) = waiting.pop() {
-        if let Algebra::Join(inner) = part { waiting.extend(inner.iter().rev()) } else { parts.push(part) }
+        if let Algebra::Join(inner) = part {
+            waiting.extend(inner.iter().rev())
+        } else {
+            parts.push(part)
+        }
     }
     parts
 }

@@ -64,7 +64,9 @@ impl<'a> Evaluator<'a> {
         each: &mut dyn FnMut(&mut Self, &Row) -> Result<(), Stop>,
     ) -> Result<(), String> {
         if self.queries.running.len() == MAX_CALL_DEPTH {
-            return Err(format!("functions call each other more than {MAX_CALL_DEPTH} deep"));
+            return Err(format!(
+                "functions call each other more than {MAX_CALL_DEPTH} deep"
+            ));
         }
         self.queries.start_afresh();
         let (mut row, mut count) = (vec![None; query.width], 0);
@@ -78,11 +80,19 @@ impl<'a> Evaluator<'a> {
         });
         self.data.in_shapes = was_in_shapes;
         self.queries.running.pop();
-        if let Err(Stop::Failed(cause)) = outcome { Err(cause) } else { Ok(()) }
+        if let Err(Stop::Failed(cause)) = outcome {
+            Err(cause)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether the query has a solution.
-    pub(crate) fn ask(&mut self, query: &'a Query, pre_bound: &[Option<TermId>]) -> Result<bool, String> {
+    pub(crate) fn ask(
+        &mut self,
+        query: &'a Query,
+        pre_bound: &[Option<TermId>],
+    ) -> Result<bool, String> {
         let mut found = false;
         let mut note = |_: &mut Self, _: &Row| {
             found = true;
@@ -95,7 +105,9 @@ impl<'a> Evaluator<'a> {
     pub(super) fn spend(&mut self, steps: usize) -> Flow {
         self.queries.steps += steps as u64;
         if self.queries.steps > MAX_STEPS {
-            Err(Stop::Failed(format!("the query takes more than {MAX_STEPS} steps")))
+            Err(Stop::Failed(format!(
+                "the query takes more than {MAX_STEPS} steps"
+            )))
         } else {
             Ok(())
         }
@@ -125,9 +137,11 @@ impl<'a> Evaluator<'a> {
             }
             Op::Path(ends, routes) => self.match_path(*ends, routes, row, next),
             Op::Sequence(ops) => self.run_all(ops, row, next),
-            Op::Union(branches) => self
-                .spend(1)
-                .and_then(|()| branches.iter().try_for_each(|branch| self.run(branch, row, next))),
+            Op::Union(branches) => self.spend(1).and_then(|()| {
+                branches
+                    .iter()
+                    .try_for_each(|branch| self.run(branch, row, next))
+            }),
             Op::Optional(inner) => {
                 let mut matched = false;
                 self.run(inner, row, &mut |this, row| {
@@ -149,14 +163,20 @@ impl<'a> Evaluator<'a> {
             }
             Op::Hide(vars, inner) => {
                 let hidden: Vec<_> = vars.iter().map(|&var| row[var].take()).collect();
-                let outcome = self.run(inner, row, &mut |this, row| this.merge(vars, &hidden, row, next));
-                vars.iter().zip(hidden).for_each(|(&var, value)| row[var] = value);
+                let outcome = self.run(inner, row, &mut |this, row| {
+                    this.merge(vars, &hidden, row, next)
+                });
+                vars.iter()
+                    .zip(hidden)
+                    .for_each(|(&var, value)| row[var] = value);
                 outcome
             }
             Op::InShapes(inner) => {
                 let outside = self.data.in_shapes;
                 self.in_graph(true, |this| {
-                    this.run(inner, row, &mut |this, row| this.in_graph(outside, |this| next(this, row)))
+                    this.run(inner, row, &mut |this, row| {
+                        this.in_graph(outside, |this| next(this, row))
+                    })
                 })
             }
             Op::Join(table) => self.join(table, row, next),
@@ -192,17 +212,29 @@ impl<'a> Evaluator<'a> {
                 }
                 self.run_all(rest, row, next)
             }
-            [first, rest @ ..] => self.run(first, row, &mut |this, row| this.run_all(rest, row, next)),
+            [first, rest @ ..] => {
+                self.run(first, row, &mut |this, row| this.run_all(rest, row, next))
+            }
         }
     }
 
     fn match_all(&mut self, triples: &[[At; 3]], row: &mut Row, next: Next<'_, 'a>) -> Flow {
-        let Some((first, rest)) = triples.split_first() else { return next(self, row) };
-        self.match_triple(*first, row, &mut |this, row| this.match_all(rest, row, next))
+        let Some((first, rest)) = triples.split_first() else {
+            return next(self, row);
+        };
+        self.match_triple(*first, row, &mut |this, row| {
+            this.match_all(rest, row, next)
+        })
     }
 
     /// Goes on with these values too, if they agree with the row's.
-    pub(super) fn merge(&mut self, vars: &[usize], values: &Row, row: &mut Row, next: Next<'_, 'a>) -> Flow {
+    pub(super) fn merge(
+        &mut self,
+        vars: &[usize],
+        values: &Row,
+        row: &mut Row,
+        next: Next<'_, 'a>,
+    ) -> Flow {
         let mut new = None;
         for (at, (&var, &value)) in vars.iter().zip(values).enumerate() {
             match (row[var], value) {
@@ -214,7 +246,9 @@ impl<'a> Evaluator<'a> {
                 _ => {}
             }
         }
-        let Some(at) = new else { return next(self, row) };
+        let Some(at) = new else {
+            return next(self, row);
+        };
         row[vars[at]] = values[at];
         let outcome = self.merge(&vars[at + 1..], &values[at + 1..], row, next);
         row[vars[at]] = None;
@@ -246,7 +280,11 @@ impl<'a> Evaluator<'a> {
             }
             [Some(subject), Some(predicate), Some(object)] => {
                 self.spend(1)?;
-                if self.data.contains([subject, predicate, object]) { next(self, row) } else { Ok(()) }
+                if self.data.contains([subject, predicate, object]) {
+                    next(self, row)
+                } else {
+                    Ok(())
+                }
             }
             pattern => {
                 let triples = self.data.triples(pattern);
@@ -286,7 +324,9 @@ impl<'a> Evaluator<'a> {
         };
         let mut reached = self.data.buffer();
         self.data.follow(&routes[start], from, &mut reached);
-        let Some(wanted) = wanted else { return self.bind_each(ends[1 - start], reached, row, next) };
+        let Some(wanted) = wanted else {
+            return self.bind_each(ends[1 - start], reached, row, next);
+        };
         self.spend(reached.len() + 1)?;
         let is_reached = reached.contains(&wanted);
         self.data.recycle(reached);
@@ -296,7 +336,9 @@ impl<'a> Evaluator<'a> {
 
 pub(super) fn check_rows(count: usize) -> Flow {
     if count > MAX_ROWS {
-        Err(Stop::Failed(format!("the query has more than {MAX_ROWS} solutions")))
+        Err(Stop::Failed(format!(
+            "the query has more than {MAX_ROWS} solutions"
+        )))
     } else {
         Ok(())
     }

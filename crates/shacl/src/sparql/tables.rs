@@ -40,15 +40,27 @@ struct Probe {
 
 impl<'a> Evaluator<'a> {
     pub(super) fn join(&mut self, table: &'a Table, row: &mut Row, next: Next<'_, 'a>) -> Flow {
-        self.each_candidate(table, row, &mut |this, cells, row| this.merge(&table.columns, cells, row, next))
+        self.each_candidate(table, row, &mut |this, cells, row| {
+            this.merge(&table.columns, cells, row, next)
+        })
     }
 
     /// Whether `MINUS` removes the row.
-    pub(super) fn is_removed(&mut self, table: &'a Table, shares_input: bool, row: &mut Row) -> Flow<bool> {
+    pub(super) fn is_removed(
+        &mut self,
+        table: &'a Table,
+        shares_input: bool,
+        row: &mut Row,
+    ) -> Flow<bool> {
         let outcome = self.each_candidate(table, row, &mut |_, cells, row| {
-            let mut shared =
-                table.columns.iter().zip(cells).filter_map(|(&var, &cell)| row[var].zip(cell)).peekable();
-            if (shares_input || shared.peek().is_some()) && shared.all(|(own, other)| own == other) {
+            let mut shared = table
+                .columns
+                .iter()
+                .zip(cells)
+                .filter_map(|(&var, &cell)| row[var].zip(cell))
+                .peekable();
+            if (shares_input || shared.peek().is_some()) && shared.all(|(own, other)| own == other)
+            {
                 Err(Stop::Enough)
             } else {
                 Ok(())
@@ -64,20 +76,33 @@ impl<'a> Evaluator<'a> {
         row: &mut Row,
         visit: &mut dyn FnMut(&mut Self, &Row, &mut Row) -> Flow,
     ) -> Flow {
-        let solutions = match table.kept.and_then(|number| self.queries.tables.get(&number)) {
+        let solutions = match table
+            .kept
+            .and_then(|number| self.queries.tables.get(&number))
+        {
             Some(kept) => Rc::clone(kept),
             None => {
-                let solutions =
-                    Rc::new(Solutions { rows: self.collect(table, row)?, indexes: RefCell::default() });
-                self.queries.tables.extend(table.kept.map(|number| (number, Rc::clone(&solutions))));
+                let solutions = Rc::new(Solutions {
+                    rows: self.collect(table, row)?,
+                    indexes: RefCell::default(),
+                });
+                self.queries
+                    .tables
+                    .extend(table.kept.map(|number| (number, Rc::clone(&solutions))));
                 solutions
             }
         };
         let is_indexed = table.kept.is_some() && solutions.rows.len() >= INDEXED_FROM;
-        let found = if is_indexed { self.look_up(table, &solutions, row)? } else { None };
+        let found = if is_indexed {
+            self.look_up(table, &solutions, row)?
+        } else {
+            None
+        };
         let mut visit = |cells: &Cells| self.spend(1).and_then(|()| visit(self, cells, row));
         match found {
-            Some(numbers) => numbers.iter().try_for_each(|&number| visit(&solutions.rows[number])),
+            Some(numbers) => numbers
+                .iter()
+                .try_for_each(|&number| visit(&solutions.rows[number])),
             None => solutions.rows.iter().try_for_each(visit),
         }
     }
@@ -91,8 +116,15 @@ impl<'a> Evaluator<'a> {
     ) -> Flow<Option<Rc<[usize]>>> {
         let columns = (0..table.columns.len())
             .filter(|&at| row[table.columns[at]].is_some() && solutions.rows[0][at].is_some());
-        let mut probe = Probe { columns: columns.collect(), keys: Vec::new() };
-        let mut parts: Vec<_> = probe.columns.iter().map(|&at| hash(row[table.columns[at]])).collect();
+        let mut probe = Probe {
+            columns: columns.collect(),
+            keys: Vec::new(),
+        };
+        let mut parts: Vec<_> = probe
+            .columns
+            .iter()
+            .map(|&at| hash(row[table.columns[at]]))
+            .collect();
         for (at, [key, _]) in table.keys.iter().enumerate() {
             // A variable that is unbound here may be bound by the time of the filter.
             if self.is_all_bound(key, row)
@@ -110,44 +142,75 @@ impl<'a> Evaluator<'a> {
             Some(index) => index,
             None => {
                 let index = Rc::new(self.index(table, solutions, &probe, row.len())?);
-                solutions.indexes.borrow_mut().insert(probe, Rc::clone(&index));
+                solutions
+                    .indexes
+                    .borrow_mut()
+                    .insert(probe, Rc::clone(&index));
                 index
             }
         };
-        Ok(Option::as_ref(&index).map(|index| index.get(&hash(&parts)).cloned().unwrap_or_default()))
+        Ok(Option::as_ref(&index)
+            .map(|index| index.get(&hash(&parts)).cloned().unwrap_or_default()))
     }
 
     fn is_all_bound(&self, expression: &Expr, row: &Row) -> bool {
         match expression {
             Expr::Term(at) => at.var().is_none_or(|var| row[var].is_some()),
             Expr::Exists(_) => false,
-            Expr::Apply(_, arguments) => arguments.iter().all(|argument| self.is_all_bound(argument, row)),
+            Expr::Apply(_, arguments) => arguments
+                .iter()
+                .all(|argument| self.is_all_bound(argument, row)),
         }
     }
 
-    fn index(&mut self, table: &'a Table, solutions: &Solutions, probe: &Probe, width: usize) -> Flow<Index> {
+    fn index(
+        &mut self,
+        table: &'a Table,
+        solutions: &Solutions,
+        probe: &Probe,
+        width: usize,
+    ) -> Flow<Index> {
         let (mut index, mut row) = (HashMap::<u64, Vec<usize>>::default(), vec![None; width]);
         for (number, cells) in solutions.rows.iter().enumerate() {
-            table.columns.iter().zip(cells).for_each(|(&var, &cell)| row[var] = cell);
-            let mut parts: Vec<_> =
-                probe.columns.iter().map(|&at| cells[at].map(|cell| hash(Some(cell)))).collect();
+            table
+                .columns
+                .iter()
+                .zip(cells)
+                .for_each(|(&var, &cell)| row[var] = cell);
+            let mut parts: Vec<_> = probe
+                .columns
+                .iter()
+                .map(|&at| cells[at].map(|cell| hash(Some(cell))))
+                .collect();
             for &at in &probe.keys {
                 parts.push(self.hash_key(&table.keys[at][1], &mut row)?);
             }
             // An unbound cell agrees with any value.
-            let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return Ok(None) };
+            let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else {
+                return Ok(None);
+            };
             index.entry(hash(&parts)).or_default().push(number);
         }
-        Ok(Some(index.into_iter().map(|(hash, numbers)| (hash, numbers.into())).collect()))
+        Ok(Some(
+            index
+                .into_iter()
+                .map(|(hash, numbers)| (hash, numbers.into()))
+                .collect(),
+        ))
     }
 
     /// The same for values that are equal. `None` for one that has no such hash.
     fn hash_key(&mut self, key: &'a Expr, row: &mut Row) -> Flow<Option<u64>> {
         let id = self.value(key, row)?;
-        Ok(match id.and_then(|id| Value::of(self.data.term(id))).filter(Value::is_ordered) {
-            Some(value) => value.equality_hash(),
-            None => Some(hash(id)),
-        })
+        Ok(
+            match id
+                .and_then(|id| Value::of(self.data.term(id)))
+                .filter(Value::is_ordered)
+            {
+                Some(value) => value.equality_hash(),
+                None => Some(hash(id)),
+            },
+        )
     }
 
     fn collect(&mut self, table: &'a Table, outer: &Row) -> Flow<Vec<Cells>> {
@@ -156,7 +219,12 @@ impl<'a> Evaluator<'a> {
         match &table.source {
             Source::Values(rows) => Ok(rows
                 .iter()
-                .map(|cells| cells.iter().map(|cell| cell.map(|constant| self.data.id(constant))).collect())
+                .map(|cells| {
+                    cells
+                        .iter()
+                        .map(|cell| cell.map(|constant| self.data.id(constant)))
+                        .collect()
+                })
                 .collect()),
             Source::Select(op, modifiers) => self.select(op, &table.columns, modifiers, &mut row),
             Source::Group(op, aggregates, all) => self.group(
@@ -176,7 +244,9 @@ impl<'a> Evaluator<'a> {
         modifiers: &'a Modifiers,
         row: &mut Row,
     ) -> Flow<Vec<Cells>> {
-        let wanted = modifiers.limit.map_or(usize::MAX, |limit| limit.saturating_add(modifiers.offset));
+        let wanted = modifiers
+            .limit
+            .map_or(usize::MAX, |limit| limit.saturating_add(modifiers.offset));
         let (mut rows, mut seen) = (Vec::<Cells>::new(), HashSet::default());
         let is_streamed = modifiers.order.is_empty();
         was_enough(self.run(op, row, &mut |this, row| {
@@ -188,19 +258,28 @@ impl<'a> Evaluator<'a> {
             if !is_streamed || !modifiers.distinct || seen.insert(cells.clone()) {
                 rows.push(cells);
             }
-            if is_streamed && rows.len() >= wanted { Err(Stop::Enough) } else { check_rows(rows.len()) }
+            if is_streamed && rows.len() >= wanted {
+                Err(Stop::Enough)
+            } else {
+                check_rows(rows.len())
+            }
         }))?;
         if !is_streamed {
             rows.sort_by(|a, b| {
                 let keys = a.iter().zip(b).skip(columns.len()).zip(&modifiers.order);
-                let mut orders = keys.map(
-                    |((&a, &b), (_, descending))| {
-                        if *descending { self.order(b, a) } else { self.order(a, b) }
-                    },
-                );
-                orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+                let mut orders = keys.map(|((&a, &b), (_, descending))| {
+                    if *descending {
+                        self.order(b, a)
+                    } else {
+                        self.order(a, b)
+                    }
+                });
+                orders
+                    .find(|order| order.is_ne())
+                    .unwrap_or(Ordering::Equal)
             });
-            rows.iter_mut().for_each(|cells| cells.truncate(columns.len()));
+            rows.iter_mut()
+                .for_each(|cells| cells.truncate(columns.len()));
             rows.retain(|cells| !modifiers.distinct || seen.insert(cells.clone()));
         }
         rows.truncate(wanted);
@@ -220,7 +299,11 @@ impl<'a> Evaluator<'a> {
             .then_with(|| x.zip(y).map_or(Ordering::Equal, |(x, y)| x.total_order(&y)))
             .then_with(|| {
                 // Equal values are a tie, which the next key decides.
-                if x.is_some_and(|value| value.is_ordered()) { Ordering::Equal } else { a.cmp(&b) }
+                if x.is_some_and(|value| value.is_ordered()) {
+                    Ordering::Equal
+                } else {
+                    a.cmp(&b)
+                }
             })
     }
 
@@ -233,7 +316,10 @@ impl<'a> Evaluator<'a> {
         row: &mut Row,
     ) -> Flow<Vec<Cells>> {
         // For each group: its key, and for each of its solutions in turn, each aggregate's argument.
-        let (mut groups, mut places) = (Vec::<(Cells, Cells)>::new(), HashMap::<Cells, usize>::default());
+        let (mut groups, mut places) = (
+            Vec::<(Cells, Cells)>::new(),
+            HashMap::<Cells, usize>::default(),
+        );
         let (mut distinct_rows, mut count) = (HashSet::default(), 0);
         let present = Some(self.data.rdf_type);
         self.run(op, row, &mut |this, row| {
@@ -247,9 +333,11 @@ impl<'a> Evaluator<'a> {
             if place == groups.len() {
                 groups.push((key().collect(), Vec::new()));
             }
-            let counts_rows =
-                aggregates.iter().any(|aggregate| aggregate.distinct && aggregate.argument.is_none());
-            let is_new = counts_rows && distinct_rows.insert(Vec::from_iter(all.iter().map(|&var| row[var])));
+            let counts_rows = aggregates
+                .iter()
+                .any(|aggregate| aggregate.distinct && aggregate.argument.is_none());
+            let is_new = counts_rows
+                && distinct_rows.insert(Vec::from_iter(all.iter().map(|&var| row[var])));
             for aggregate in aggregates {
                 let whole_row = present.filter(|_| is_new || !aggregate.distinct);
                 groups[place].1.push(
@@ -267,8 +355,12 @@ impl<'a> Evaluator<'a> {
         }
         let finish = |(mut cells, arguments): (Cells, Cells)| {
             for (at, aggregate) in aggregates.iter().enumerate() {
-                let mut values: Cells =
-                    arguments.iter().copied().skip(at).step_by(aggregates.len()).collect();
+                let mut values: Cells = arguments
+                    .iter()
+                    .copied()
+                    .skip(at)
+                    .step_by(aggregates.len())
+                    .collect();
                 if aggregate.distinct && aggregate.argument.is_some() {
                     let mut seen = HashSet::default();
                     values.retain(|&value| seen.insert(value));
@@ -299,8 +391,9 @@ impl<'a> Evaluator<'a> {
             _ => {
                 let mut sum = Some(Term::typed("0", xsd::INTEGER).into_owned());
                 for value in bound {
-                    sum = sum
-                        .map_or(Ok(None), |sum| Arithmetic::Add.apply(&[sum.as_ref(), terms.term(value)]))?;
+                    sum = sum.map_or(Ok(None), |sum| {
+                        Arithmetic::Add.apply(&[sum.as_ref(), terms.term(value)])
+                    })?;
                 }
                 if *function == AggregateFunction::Avg && !values.is_empty() {
                     sum = sum.map_or(Ok(None), |sum| {

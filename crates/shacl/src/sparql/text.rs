@@ -18,7 +18,10 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let first = rest.chars().next()?;
         let until = |is_end: fn(char) -> bool| {
-            rest.char_indices().skip(1).find(|&(_, c)| is_end(c)).map_or(rest.len(), |(at, _)| at)
+            rest.char_indices()
+                .skip(1)
+                .find(|&(_, c)| is_end(c))
+                .map_or(rest.len(), |(at, _)| at)
         };
         let len = match first {
             '#' => until(|c| c == '\n' || c == '\r'),
@@ -35,7 +38,9 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
                         .len()
                 };
                 if rest[..word].contains(':')
-                    || rest[word..].starts_with('-') && !"$?".contains(c) && rest[..name()].contains(':')
+                    || rest[word..].starts_with('-')
+                        && !"$?".contains(c)
+                        && rest[..name()].contains(':')
                 {
                     name()
                 } else {
@@ -51,25 +56,38 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn string_len(text: &str) -> usize {
-    let quote = &text[..if text.starts_with("\"\"\"") || text.starts_with("'''") { 3 } else { 1 }];
+    let quote = &text[..if text.starts_with("\"\"\"") || text.starts_with("'''") {
+        3
+    } else {
+        1
+    }];
     let mut escaped = false;
     let is_end = |&(at, c): &(usize, char)| {
         let was_escaped = std::mem::take(&mut escaped);
         escaped = c == '\\' && !was_escaped;
         !was_escaped && text[at..].starts_with(quote)
     };
-    text.char_indices().skip(quote.len()).find(is_end).map_or(text.len(), |(at, _)| at + quote.len())
+    text.char_indices()
+        .skip(quote.len())
+        .find(is_end)
+        .map_or(text.len(), |(at, _)| at + quote.len())
 }
 
 pub(super) fn check_size(text: &str) -> Result<(), Refusal> {
     // For each open bracket, whether it is read twice.
     let (mut open, mut is_reread) = (Vec::new(), false);
-    for (count, piece) in pieces(text).filter(|piece| !piece.trim().is_empty()).enumerate() {
+    for (count, piece) in pieces(text)
+        .filter(|piece| !piece.trim().is_empty())
+        .enumerate()
+    {
         is_reread = piece == "!"
             || piece.eq_ignore_ascii_case("GROUP_CONCAT")
             || is_reread && !piece.starts_with(['=', '?', '$']);
         // What looks like an IRI may be a comparison, so its brackets count too.
-        for c in piece.chars().filter(|_| !piece.starts_with(['"', '\'', '#', '\\'])) {
+        for c in piece
+            .chars()
+            .filter(|_| !piece.starts_with(['"', '\'', '#', '\\']))
+        {
             match c {
                 '{' | '(' | '[' => open.push(std::mem::take(&mut is_reread) || piece.contains('!')),
                 '}' | ')' | ']' => open.truncate(open.len().saturating_sub(1)),
@@ -91,22 +109,31 @@ pub(super) fn check_size(text: &str) -> Result<(), Refusal> {
 
 /// The same query, on the same lines, without the spellings that the parser is slow at or wrong about.
 pub(super) fn respell(text: &str) -> String {
-    let respelt =
-        pieces(text).map(|piece| match (piece.to_ascii_uppercase().as_str(), piece.split_once(':')) {
+    let respelt = pieces(text).map(|piece| {
+        match (piece.to_ascii_uppercase().as_str(), piece.split_once(':')) {
             (name @ ("REGEX" | "REPLACE" | "SUBSTR"), _) => format!("<{RESPELT}{name}>"),
             ("TRUE" | "FALSE", _) => piece.to_ascii_lowercase(),
-            (_, Some((prefix, local))) if piece.starts_with(|c: char| c == ':' || c.is_alphabetic()) => {
+            (_, Some((prefix, local)))
+                if piece.starts_with(|c: char| c == ':' || c.is_alphabetic()) =>
+            {
                 format!("{prefix}:{}", local.replace('.', "\\."))
             }
             _ => piece.into(),
-        });
+        }
+    });
     respelt.collect()
 }
 
 /// The query with a path in place of `$PATH`. `None` if it has `$PATH`, and there is no path.
 pub(crate) fn with_path(text: &str, path: Option<&Path>) -> Option<String> {
     pieces(text)
-        .map(|piece| if piece == "$PATH" { path.map(|path| format!("({path})")) } else { Some(piece.into()) })
+        .map(|piece| {
+            if piece == "$PATH" {
+                path.map(|path| format!("({path})"))
+            } else {
+                Some(piece.into())
+            }
+        })
         .collect()
 }
 
@@ -118,21 +145,30 @@ pub(super) fn explain(text: &str, message: &str) -> Refusal {
         let (line, column): (usize, usize) = (line.parse().ok()?, column.parse().ok()?);
         let source = text.split('\n').nth(line.checked_sub(1)?)?;
         // Respelling may have moved the column.
-        let near: String =
-            source.chars().skip(column.min(source.chars().count()).saturating_sub(30)).take(60).collect();
+        let near: String = source
+            .chars()
+            .skip(column.min(source.chars().count()).saturating_sub(30))
+            .take(60)
+            .collect();
         // Its own remarks are sentences, where tokens are quoted or bracketed.
-        let remark = expected
-            .split(", ")
-            .map(|item| item.trim_start_matches("expected ").trim_start_matches("one of "));
+        let remark = expected.split(", ").map(|item| {
+            item.trim_start_matches("expected ")
+                .trim_start_matches("one of ")
+        });
         let remark = remark.filter(|item| {
-            item.starts_with(char::is_uppercase) && item.contains(char::is_lowercase) && item.contains(' ')
+            item.starts_with(char::is_uppercase)
+                && item.contains(char::is_lowercase)
+                && item.contains(' ')
         });
         let cause = match remark.collect::<Vec<_>>().join("; ") {
             remark if remark.contains("Prefix not found") => "a prefix is not declared".into(),
             remark if remark.is_empty() => "a syntax error".into(),
             remark => remark,
         };
-        Some(Refusal { line: Some(line), cause: format!("{cause} near `{}`", near.trim()) })
+        Some(Refusal {
+            line: Some(line),
+            cause: format!("{cause} near `{}`", near.trim()),
+        })
     };
     located().unwrap_or_else(|| message.into())
 }

@@ -8,10 +8,16 @@ use crate::{PREFIXES, brief, check, check_error, data, shapes};
 
 fn infer(rules: &str, triples: &str, options: &Options) -> Result<Vec<String>, String> {
     let (shapes, mut graph) = (shapes(rules).unwrap(), data(triples));
-    let inferred = shapes.infer(&mut graph, options).map_err(|error| error.to_string())?;
+    let inferred = shapes
+        .infer(&mut graph, options)
+        .map_err(|error| error.to_string())?;
     Ok(inferred
         .into_iter()
-        .map(|triple| triple.map(|id| shapes.prefixes().shorten(graph.dictionary().term(id))).join(" "))
+        .map(|triple| {
+            triple
+                .map(|id| shapes.prefixes().shorten(graph.dictionary().term(id)))
+                .join(" ")
+        })
         .collect())
 }
 
@@ -27,7 +33,10 @@ fn node_expressions_give_their_nodes() {
     let cases: &[(&str, &[&str])] = &[
         ("sh:this", &[":a"]),
         ("[ sh:path :n ; sh:nodes [ sh:path :p ] ]", &["3", "9"]),
-        ("[ sh:filterShape [ sh:path :n ; sh:hasValue 9 ] ; sh:nodes [ sh:path :p ] ]", &[":c"]),
+        (
+            "[ sh:filterShape [ sh:path :n ; sh:hasValue 9 ] ; sh:nodes [ sh:path :p ] ]",
+            &[":c"],
+        ),
         ("[ sh:union (:b [ sh:path :p ]) ]", &[":b", ":c"]),
         ("[ sh:intersection (:b [ sh:path :p ]) ]", &[":b"]),
         ("[ :minus ([ sh:path (:p :n) ] 2) ]", &["1", "7"]),
@@ -49,8 +58,15 @@ fn node_expressions_give_their_nodes() {
 
 #[test]
 fn functions_serve_expression_constraints_and_queries() {
-    let (graph, targets) = (":b :n 3 . :c :n 9 .", format!("{FUNCTIONS} [] sh:targetSubjectsOf :n ;"));
-    check(&format!("{targets} sh:expression [ :isBig (sh:this) ] ."), graph, &[":b Expression :b"]);
+    let (graph, targets) = (
+        ":b :n 3 . :c :n 9 .",
+        format!("{FUNCTIONS} [] sh:targetSubjectsOf :n ;"),
+    );
+    check(
+        &format!("{targets} sh:expression [ :isBig (sh:this) ] ."),
+        graph,
+        &[":b Expression :b"],
+    );
     check(
         &format!("{targets} sh:sparql [ sh:select 'SELECT $this {{ FILTER (:isBig($this)) }}' ] ."),
         graph,
@@ -66,7 +82,11 @@ fn functions_serve_expression_constraints_and_queries() {
         graph,
         "the function :isBig has 1 parameters, and is given 2",
     );
-    check_error(&format!("{targets} sh:expression _:e . _:e sh:union (_:e) ."), graph, "contains itself");
+    check_error(
+        &format!("{targets} sh:expression _:e . _:e sh:union (_:e) ."),
+        graph,
+        "contains itself",
+    );
 }
 
 #[test]
@@ -75,13 +95,27 @@ fn a_function_may_be_written_in_rust() {
         "{PREFIXES} [] sh:targetObjectsOf :code ; sh:sparql [ sh:select 'SELECT $this {{ FILTER (!:even($this)) }}' ] ."
     );
     let mut builder = ShapesBuilder::new();
-    builder.read(Source::turtle("shapes.ttl", &text)).unwrap().function("urn:even", |arguments| {
-        let number: u32 = arguments[0].text().parse().map_err(|_| "not a number")?;
-        Ok(Some(Term::typed(&number.is_multiple_of(2).to_string(), xsd::BOOLEAN).into_owned()))
-    });
+    builder
+        .read(Source::turtle("shapes.ttl", &text))
+        .unwrap()
+        .function("urn:even", |arguments| {
+            let number: u32 = arguments[0].text().parse().map_err(|_| "not a number")?;
+            Ok(Some(
+                Term::typed(&number.is_multiple_of(2).to_string(), xsd::BOOLEAN).into_owned(),
+            ))
+        });
     let shapes = builder.build().unwrap();
-    assert_eq!(brief(&shapes, &shapes.validate(&data(":a :code 1, 2 .")).unwrap()), ["1 SPARQL 1"]);
-    assert!(shapes.validate(&data(":a :code 'x' .")).unwrap_err().to_string().ends_with("not a number"));
+    assert_eq!(
+        brief(&shapes, &shapes.validate(&data(":a :code 1, 2 .")).unwrap()),
+        ["1 SPARQL 1"]
+    );
+    assert!(
+        shapes
+            .validate(&data(":a :code 'x' ."))
+            .unwrap_err()
+            .to_string()
+            .ends_with("not a number")
+    );
 }
 
 #[test]
@@ -93,9 +127,21 @@ fn queries_select_targets() {
         &[":a In :a"],
     );
     let above = ":Above a sh:SPARQLTargetType ; sh:parameter [ sh:path :least ] ; sh:select 'SELECT ?this { ?this :n ?n . FILTER (?n >= $least) }' .";
-    check(&format!("{above} [] sh:target [ a :Above ; :least 2 ] ; sh:in () ."), graph, &[":b In :b"]);
-    check_error(&format!("{above} [] sh:target [ a :Above ] ."), graph, "lacks a parameter");
-    check_error("[] sh:target [ a :Unknown ] .", graph, "sh:target cannot be evaluated");
+    check(
+        &format!("{above} [] sh:target [ a :Above ; :least 2 ] ; sh:in () ."),
+        graph,
+        &[":b In :b"],
+    );
+    check_error(
+        &format!("{above} [] sh:target [ a :Above ] ."),
+        graph,
+        "lacks a parameter",
+    );
+    check_error(
+        "[] sh:target [ a :Unknown ] .",
+        graph,
+        "sh:target cannot be evaluated",
+    );
 }
 
 #[test]
@@ -107,8 +153,14 @@ fn rules_run_once_in_order_or_until_nothing_is_new() {
     };
     let rules = [rule(2, "q", "r"), rule(1, "p", "q"), rule(0, "r", "s")].concat();
     let iterate = |passes| Options::new().iterate(NonZeroUsize::new(passes).unwrap());
-    assert_eq!(infer(&rules, ":a :p 1 .", &Options::new()).unwrap(), [":a :q 1", ":a :r 1"]);
-    assert_eq!(infer(&rules, ":a :p 1 .", &iterate(3)).unwrap(), [":a :q 1", ":a :r 1", ":a :s 1"]);
+    assert_eq!(
+        infer(&rules, ":a :p 1 .", &Options::new()).unwrap(),
+        [":a :q 1", ":a :r 1"]
+    );
+    assert_eq!(
+        infer(&rules, ":a :p 1 .", &iterate(3)).unwrap(),
+        [":a :q 1", ":a :r 1", ":a :s 1"]
+    );
 
     let endless = "[] sh:targetNode :a ; sh:rule [ sh:construct 'CONSTRUCT { $this :p [] } {}' ] .";
     assert_eq!(
@@ -157,11 +209,22 @@ fn an_ontology_is_read_and_reasoned_from_but_not_validated() {
     )
     .unwrap();
     let mut builder = GraphBuilder::new();
-    builder.read(Source::turtle("data", &format!("{PREFIXES} :a a :Sub . :b a :Alias ."))).unwrap();
-    let ontology =
-        format!("{PREFIXES} :Sub rdfs:subClassOf :C . :Alias :same :C . :example a :C . :sample a :Alias .");
-    builder.read(Source::turtle("ontology", &ontology).as_background()).unwrap();
+    builder
+        .read(Source::turtle(
+            "data",
+            &format!("{PREFIXES} :a a :Sub . :b a :Alias ."),
+        ))
+        .unwrap();
+    let ontology = format!(
+        "{PREFIXES} :Sub rdfs:subClassOf :C . :Alias :same :C . :example a :C . :sample a :Alias ."
+    );
+    builder
+        .read(Source::turtle("ontology", &ontology).as_background())
+        .unwrap();
     let mut graph = builder.build();
     assert_eq!(shapes.infer(&mut graph, &Options::new()).unwrap().len(), 1);
-    assert_eq!(brief(&shapes, &shapes.validate(&graph).unwrap()), [":a In :a", ":b In :b"]);
+    assert_eq!(
+        brief(&shapes, &shapes.validate(&graph).unwrap()),
+        [":a In :a", ":b In :b"]
+    );
 }

@@ -30,10 +30,18 @@ fn data(text: &str) -> MemoryGraph {
 /// Each result as `focus Component value`, sorted.
 fn brief(shapes: &Shapes, report: &Report) -> Vec<String> {
     let results = report.results().iter().map(|result| {
-        let value =
-            result.value().map(|value| format!(" {}", shapes.prefixes().shorten(value))).unwrap_or_default();
-        let component = result.rule().component_name().trim_end_matches("ConstraintComponent");
-        format!("{} {component}{value}", shapes.prefixes().shorten(result.focus_node()))
+        let value = result
+            .value()
+            .map(|value| format!(" {}", shapes.prefixes().shorten(value)))
+            .unwrap_or_default();
+        let component = result
+            .rule()
+            .component_name()
+            .trim_end_matches("ConstraintComponent");
+        format!(
+            "{} {component}{value}",
+            shapes.prefixes().shorten(result.focus_node())
+        )
     });
     let mut results: Vec<_> = results.collect();
     results.sort();
@@ -42,20 +50,35 @@ fn brief(shapes: &Shapes, report: &Report) -> Vec<String> {
 
 fn validate(shapes_text: &str, data_text: &str) -> Result<Vec<String>, String> {
     let shapes = shapes(shapes_text).map_err(|error| error.to_string())?;
-    shapes.validate(&data(data_text)).map(|report| brief(&shapes, &report)).map_err(|error| error.to_string())
+    shapes
+        .validate(&data(data_text))
+        .map(|report| brief(&shapes, &report))
+        .map_err(|error| error.to_string())
 }
 
 #[track_caller]
 fn check(shapes_text: &str, data_text: &str, expected: &[&str]) {
-    assert_eq!(validate(shapes_text, data_text).unwrap(), expected, "{shapes_text}");
+    assert_eq!(
+        validate(shapes_text, data_text).unwrap(),
+        expected,
+        "{shapes_text}"
+    );
 }
 
 #[track_caller]
 fn check_error(shapes_text: &str, data_text: &str, expected: &str) {
     let error = validate(shapes_text, data_text).unwrap_err();
-    assert!(error.contains(expected), "expected {expected:?} in {error:?}");
+    assert!(
+        error.contains(expected),
+        "expected {expected:?} in {error:?}"
+    );
 }
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

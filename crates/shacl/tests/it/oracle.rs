@@ -39,31 +39,35 @@ fn value() -> impl Strategy<Value = String> + Clone {
 }
 
 fn condition() -> impl Strategy<Value = String> + Clone {
-    let comparison = (value(), word(&["=", "=", "!=", "<", ">="]), value()).prop_map(|(a, operator, b)| {
-        match operator.as_str() {
-            // The oracle orders a term with itself even where it has no order.
-            "<" | ">=" => format!("({a} + 0 {operator} {b} + 0)"),
-            _ => format!("({a} {operator} {b})"),
-        }
-    });
+    let comparison =
+        (value(), word(&["=", "=", "!=", "<", ">="]), value()).prop_map(|(a, operator, b)| {
+            match operator.as_str() {
+                // The oracle orders a term with itself even where it has no order.
+                "<" | ">=" => format!("({a} + 0 {operator} {b} + 0)"),
+                _ => format!("({a} {operator} {b})"),
+            }
+        });
     let simple = prop_oneof![
         4 => comparison,
         1 => (word(&["BOUND", "isIRI", "isNumeric"]), word(VARS)).prop_map(|(test, a)| format!("{test}({a})")),
         1 => (value(), value()).prop_map(|(a, b)| format!("({a} IN ({b}, 2))")),
     ];
-    let exists = (prop::collection::vec(triple(), 1..3), prop::option::of(simple.clone())).prop_map(
-        |(triples, filter)| {
+    let exists = (
+        prop::collection::vec(triple(), 1..3),
+        prop::option::of(simple.clone()),
+    )
+        .prop_map(|(triples, filter)| {
             format!(
                 "EXISTS {{ {} {} }}",
                 triples.concat(),
                 filter.map(|f| format!("FILTER ({f})")).unwrap_or_default()
             )
-        },
-    );
+        });
     prop_oneof![3 => simple, 1 => exists].prop_recursive(2, 4, 2, |inner| {
         prop_oneof![
             inner.clone().prop_map(|a| format!("(!{a})")),
-            (inner.clone(), word(&["&&", "||"]), inner).prop_map(|(a, op, b)| format!("({a} {op} {b})"))
+            (inner.clone(), word(&["&&", "||"]), inner)
+                .prop_map(|(a, op, b)| format!("({a} {op} {b})"))
         ]
     })
 }
@@ -97,16 +101,26 @@ fn expected(pattern: &str, edges: &[(String, String, Term)]) -> Vec<String> {
     let (evaluator, mut rows) = (QueryEvaluator::new().without_optimizations(), Vec::new());
     for focus in FOCUS {
         let query = SparqlParser::new()
-            .parse_query(&format!("SELECT * {{ {} }}", pattern.replace("$this", focus)))
+            .parse_query(&format!(
+                "SELECT * {{ {} }}",
+                pattern.replace("$this", focus)
+            ))
             .unwrap();
-        let QueryResults::Solutions(solutions) = evaluator.prepare(&query).execute(&dataset).unwrap() else {
+        let QueryResults::Solutions(solutions) =
+            evaluator.prepare(&query).execute(&dataset).unwrap()
+        else {
             panic!()
         };
         for solution in solutions.map(Result::unwrap) {
-            let cells = VARS
-                .iter()
-                .filter_map(|var| Some(format!("<urn:{}> {}", &var[1..], solution.get(&var[1..])?)));
-            rows.push(cells.chain([format!("<urn:this> {focus}")]).collect::<Vec<_>>().join(" "));
+            let cells = VARS.iter().filter_map(|var| {
+                Some(format!("<urn:{}> {}", &var[1..], solution.get(&var[1..])?))
+            });
+            rows.push(
+                cells
+                    .chain([format!("<urn:this> {focus}")])
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            );
         }
     }
     rows.sort();
@@ -121,7 +135,12 @@ fn actual(pattern: &str, edges: &[(String, String, Term)]) -> Vec<String> {
         FOCUS.join(", ")
     ))
     .unwrap();
-    let mut graph = data(&edges.iter().map(|(s, p, o)| format!("<{s}> <{p}> {o} .\n")).collect::<String>());
+    let mut graph = data(
+        &edges
+            .iter()
+            .map(|(s, p, o)| format!("<{s}> <{p}> {o} .\n"))
+            .collect::<String>(),
+    );
     let mut rows: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for [row, var, value] in shapes.infer(&mut graph, &Options::new()).unwrap() {
         rows.entry(row).or_default().push(format!(

@@ -30,7 +30,9 @@ impl Path {
             Path::Predicate(p) => format!(":p{p}"),
             Path::Inverse(a) => format!("[ sh:inversePath {} ]", a.turtle()),
             Path::Sequence(a, b) => format!("({} {})", a.turtle(), b.turtle()),
-            Path::Alternative(a, b) => format!("[ sh:alternativePath ({} {}) ]", a.turtle(), b.turtle()),
+            Path::Alternative(a, b) => {
+                format!("[ sh:alternativePath ({} {}) ]", a.turtle(), b.turtle())
+            }
             Path::Repeat(a, 0, false) => format!("[ sh:zeroOrOnePath {} ]", a.turtle()),
             Path::Repeat(a, 0, true) => format!("[ sh:zeroOrMorePath {} ]", a.turtle()),
             Path::Repeat(a, ..) => format!("[ sh:oneOrMorePath {} ]", a.turtle()),
@@ -39,32 +41,44 @@ impl Path {
 
     fn from(&self, node: usize, edges: &Edges) -> Nodes {
         let onward = |path: &Path, nodes: &Nodes| {
-            nodes.iter().flat_map(|&node| path.from(node, edges)).collect::<Nodes>()
+            nodes
+                .iter()
+                .flat_map(|&node| path.from(node, edges))
+                .collect::<Nodes>()
         };
         match self {
-            Path::Predicate(p) => (0..NODES).filter(|&other| edges.contains(&(node, *p, other))).collect(),
-            Path::Inverse(a) => (0..NODES).filter(|&other| a.from(other, edges).contains(&node)).collect(),
+            Path::Predicate(p) => (0..NODES)
+                .filter(|&other| edges.contains(&(node, *p, other)))
+                .collect(),
+            Path::Inverse(a) => (0..NODES)
+                .filter(|&other| a.from(other, edges).contains(&node))
+                .collect(),
             Path::Sequence(a, b) => onward(b, &a.from(node, edges)),
             Path::Alternative(a, b) => &a.from(node, edges) | &b.from(node, edges),
             Path::Repeat(a, least, many) => {
                 let mut nodes = a.from(node, edges);
                 (0..if *many { NODES } else { 0 }).for_each(|_| nodes.extend(onward(a, &nodes)));
-                nodes.into_iter().chain((*least == 0).then_some(node)).collect()
+                nodes
+                    .into_iter()
+                    .chain((*least == 0).then_some(node))
+                    .collect()
             }
         }
     }
 }
 
 fn path() -> impl Strategy<Value = Path> {
-    (0..2_usize).prop_map(Path::Predicate).prop_recursive(3, 6, 2, |inner| {
-        let inner = inner.prop_map(Box::new);
-        prop_oneof![
-            inner.clone().prop_map(Path::Inverse),
-            (inner.clone(), inner.clone()).prop_map(|(a, b)| Path::Sequence(a, b)),
-            (inner.clone(), inner.clone()).prop_map(|(a, b)| Path::Alternative(a, b)),
-            (inner, 0..3_usize).prop_map(|(a, kind)| Path::Repeat(a, kind / 2, kind > 0)),
-        ]
-    })
+    (0..2_usize)
+        .prop_map(Path::Predicate)
+        .prop_recursive(3, 6, 2, |inner| {
+            let inner = inner.prop_map(Box::new);
+            prop_oneof![
+                inner.clone().prop_map(Path::Inverse),
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| Path::Sequence(a, b)),
+                (inner.clone(), inner.clone()).prop_map(|(a, b)| Path::Alternative(a, b)),
+                (inner, 0..3_usize).prop_map(|(a, kind)| Path::Repeat(a, kind / 2, kind > 0)),
+            ]
+        })
 }
 
 /// A property shape with one constraint. `a` and `b` are shapes, a class or a count, as the kind needs.
@@ -83,7 +97,9 @@ impl Shape {
             "minCount" | "maxCount" => a.to_string(),
             "class" => format!(":n{a}"),
             "node" | "not" | "property" => format!(":S{a}"),
-            "qualifiedMinCount" | "qualifiedMaxCount" => format!("{b} ; sh:qualifiedValueShape :S{a}"),
+            "qualifiedMinCount" | "qualifiedMaxCount" => {
+                format!("{b} ; sh:qualifiedValueShape :S{a}")
+            }
             _ => format!("(:S{a} :S{b})"),
         };
         format!(
@@ -97,7 +113,9 @@ impl Shape {
         let values = self.path.from(node, edges);
         let conforms = |shape: usize, value: &usize| conforming[shape].contains(value);
         let each = |test: fn(bool, bool) -> bool| {
-            values.iter().all(|value| test(conforms(self.a, value), conforms(self.b, value)))
+            values
+                .iter()
+                .all(|value| test(conforms(self.a, value), conforms(self.b, value)))
         };
         let instance_of = Path::Sequence(
             Box::new(Path::Predicate(2)),
@@ -106,7 +124,9 @@ impl Shape {
         match self.kind {
             "minCount" => values.len() >= self.a,
             "maxCount" => values.len() <= self.a,
-            "class" => values.iter().all(|&value| instance_of.from(value, edges).contains(&self.a)),
+            "class" => values
+                .iter()
+                .all(|&value| instance_of.from(value, edges).contains(&self.a)),
             "node" | "property" => each(|a, _| a),
             "not" => each(|a, _| !a),
             "and" => each(|a, b| a && b),

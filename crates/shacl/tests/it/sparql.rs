@@ -10,12 +10,24 @@ fn constraint(query: &str) -> String {
 #[test]
 fn expressions_see_literals_as_written_and_patterns_as_xpath() {
     let cases = [
-        ("'2020-01-01T05:00:00'^^xsd:dateTime < '2020-01-01T10:00:00Z'^^xsd:dateTime", "true"),
-        ("'x'@en && !'x'^^xsd:boolean && TRUE && LANG('x'@en-US) = 'en-US'", "true"),
-        ("ROUND(5.1234567890123456789) + xsd:integer(' 5 ') = 10", "true"),
+        (
+            "'2020-01-01T05:00:00'^^xsd:dateTime < '2020-01-01T10:00:00Z'^^xsd:dateTime",
+            "true",
+        ),
+        (
+            "'x'@en && !'x'^^xsd:boolean && TRUE && LANG('x'@en-US) = 'en-US'",
+            "true",
+        ),
+        (
+            "ROUND(5.1234567890123456789) + xsd:integer(' 5 ') = 10",
+            "true",
+        ),
         ("REPLACE('abc', 'b', '$0', 'q')", "\"a$0c\""),
         (":v1.2-b.3", ":v1.2-b.3"),
-        (&format!("{}'a'{}", "REPLACE(".repeat(28), ", 'a', 'b')".repeat(28)), "\"b\""),
+        (
+            &format!("{}'a'{}", "REPLACE(".repeat(28), ", 'a', 'b')".repeat(28)),
+            "\"b\"",
+        ),
         ("STR(007)", "\"007\""),
         ("DATATYPE('1'^^xsd:int)", "xsd:int"),
         ("99999999999999999999 > 99999999999999999998", "true"),
@@ -25,8 +37,14 @@ fn expressions_see_literals_as_written_and_patterns_as_xpath() {
         ("YEAR(xsd:dateTime('2026-01-02T00:00:00Z'))", "2026"),
         ("REGEX('e', '[a-z-[aeiou]]')", "false"),
         ("REPLACE('ab-cd'@en, '(.)-(.)', '$2$1')", "\"acbd\"@en"),
-        ("IF(BOUND($this), CONCAT(UCASE('a'), STRAFTER(STR($currentShape), ':')), 0)", "\"AS\""),
-        ("EXISTS { GRAPH $shapesGraph { $currentShape sh:targetNode $this } $this :p 1 }", "true"),
+        (
+            "IF(BOUND($this), CONCAT(UCASE('a'), STRAFTER(STR($currentShape), ':')), 0)",
+            "\"AS\"",
+        ),
+        (
+            "EXISTS { GRAPH $shapesGraph { $currentShape sh:targetNode $this } $this :p 1 }",
+            "true",
+        ),
     ];
     for (expression, expected) in cases {
         check(
@@ -40,33 +58,60 @@ fn expressions_see_literals_as_written_and_patterns_as_xpath() {
 #[test]
 fn aggregates_of_nothing_and_of_something() {
     let query = "SELECT (CONCAT(STR(COUNT(?n)), ' ', STR(SUM(?n)), ' ', STR(AVG(?n)), ' ', GROUP_CONCAT(?n ; separator = '+')) AS ?value) { $this :p ?n }";
-    check(&constraint(query), ":a :p 1, 2 .", &[":a SPARQL \"2 3 1.5 1+2\""]);
+    check(
+        &constraint(query),
+        ":a :p 1, 2 .",
+        &[":a SPARQL \"2 3 1.5 1+2\""],
+    );
     check(&constraint(query), "", &[":a SPARQL \"0 0 0 \""]);
 }
 
 #[test]
 fn forbidden_forms_are_found_in_the_parsed_query_not_its_text() {
     check(
-        &constraint("SELECT $this { $this :MINUS ?values . FILTER (?values != 'SERVICE $PATH') } # VALUES"),
+        &constraint(
+            "SELECT $this { $this :MINUS ?values . FILTER (?values != 'SERVICE $PATH') } # VALUES",
+        ),
         ":a :MINUS 1 .",
         &[":a SPARQL :a"],
     );
     let cases = [
-        ("SELECT $this { FILTER NOT EXISTS { $this :p ?o minus { ?o :q 1 } } }", "does not allow MINUS"),
-        ("SELECT $this { $this :p ?o } VALUES ?o { 1 }", "does not allow VALUES"),
+        (
+            "SELECT $this { FILTER NOT EXISTS { $this :p ?o minus { ?o :q 1 } } }",
+            "does not allow MINUS",
+        ),
+        (
+            "SELECT $this { $this :p ?o } VALUES ?o { 1 }",
+            "does not allow VALUES",
+        ),
         ("SELECT $this { SERVICE <urn:x> { ?s ?p ?o } }", "SERVICE"),
-        ("SELECT $this { { SELECT ?o { $this :p ?o } } }", "a nested SELECT that does not return $this"),
+        (
+            "SELECT $this { { SELECT ?o { $this :p ?o } } }",
+            "a nested SELECT that does not return $this",
+        ),
         ("SELECT $this { BIND (1 AS $this) }", "?this is pre-bound"),
         ("SELECT $this FROM <urn:g> {}", "FROM is not supported"),
-        ("SELECT $this { GRAPH ?g { $this :p 1 } }", "GRAPH may name only $shapesGraph"),
+        (
+            "SELECT $this { GRAPH ?g { $this :p 1 } }",
+            "GRAPH may name only $shapesGraph",
+        ),
         (
             "SELECT $this { FILTER (xsd:integer('12345678901234567890') > 0) }",
             "beyond the range of exact arithmetic",
         ),
         ("ASK {}", "must be of the form SELECT"),
-        ("SELECT $this { $this $PATH ?o }", "has $PATH, and its shape has no sh:path"),
-        ("SELECT $this { FILTER (:unknown($this)) }", "the function :unknown is not defined"),
-        ("SELECT $this { FILTER REGEX('a', '(') }", "the pattern ( is not valid"),
+        (
+            "SELECT $this { $this $PATH ?o }",
+            "has $PATH, and its shape has no sh:path",
+        ),
+        (
+            "SELECT $this { FILTER (:unknown($this)) }",
+            "the function :unknown is not defined",
+        ),
+        (
+            "SELECT $this { FILTER REGEX('a', '(') }",
+            "the pattern ( is not valid",
+        ),
         (
             "SELECT $this {\n $this no:p ?o .\n\n}",
             "shapes.ttl:2: sh:select cannot be used: a prefix is not declared",
@@ -75,14 +120,20 @@ fn forbidden_forms_are_found_in_the_parsed_query_not_its_text() {
             "SELECT $this ?failure { BIND (true AS ?failure) }",
             "sh:sparql cannot be evaluated on :a: the query reported a ?failure",
         ),
-        ("SELECT $this { FILTER (9223372036854775807 + 1 > 0) }", "beyond the range of exact arithmetic"),
+        (
+            "SELECT $this { FILTER (9223372036854775807 + 1 > 0) }",
+            "beyond the range of exact arithmetic",
+        ),
     ];
-    cases.iter().for_each(|(query, expected)| check_error(&constraint(query), "", expected));
+    cases
+        .iter()
+        .for_each(|(query, expected)| check_error(&constraint(query), "", expected));
 }
 
 #[test]
 fn declared_prefixes_win_over_the_files_and_the_querys_own_over_both() {
-    let declared = ":A owl:imports :B . :B sh:declare [ sh:prefix 'xsd' ; sh:namespace 'urn:declared:' ] .";
+    let declared =
+        ":A owl:imports :B . :B sh:declare [ sh:prefix 'xsd' ; sh:namespace 'urn:declared:' ] .";
     let shape = |head: &str| {
         format!(
             "{declared} [] sh:targetNode :a ; sh:sparql [ sh:prefixes :A ; sh:select '{head} SELECT (xsd:x AS ?value) {{}}' ] ."
@@ -94,7 +145,11 @@ fn declared_prefixes_win_over_the_files_and_the_querys_own_over_both() {
         &[":a SPARQL <http://e.org/x>"],
     );
     check(&shape(""), "", &[":a SPARQL <urn:declared:x>"]);
-    check(&shape("PREFIX xsd: <urn:own:>"), "", &[":a SPARQL <urn:own:x>"]);
+    check(
+        &shape("PREFIX xsd: <urn:own:>"),
+        "",
+        &[":a SPARQL <urn:own:x>"],
+    );
     check_error(
         &(shape("") + ":A sh:declare [ sh:prefix 'xsd' ; sh:namespace 'urn:other:' ] ."),
         "",
@@ -120,8 +175,16 @@ fn custom_components_take_parameters_and_any_path() {
     };
     check(&shape(":below 5"), graph, &[":a Below 5", ":a Below 9"]);
     check(&shape(":below 5 ; :except 9"), graph, &[":a Below 5"]);
-    check(&shape(":lacks 1, 9 ; :except 1"), graph, &[":a Lacks 1", ":a Lacks 9"]);
-    check_error(&shape(":bare true"), graph, ":bare cannot be evaluated: :Bare has no SPARQL validator");
+    check(
+        &shape(":lacks 1, 9 ; :except 1"),
+        graph,
+        &[":a Lacks 1", ":a Lacks 9"],
+    );
+    check_error(
+        &shape(":bare true"),
+        graph,
+        ":bare cannot be evaluated: :Bare has no SPARQL validator",
+    );
 
     check_error(
         ":C a sh:ConstraintComponent ; sh:parameter [ sh:path :value ] .",
@@ -129,24 +192,44 @@ fn custom_components_take_parameters_and_any_path() {
         "may not name a parameter $value",
     );
 
-    let report = shapes(&shape(":below 9 ; :lacks 9")).unwrap().validate(&data(graph)).unwrap();
+    let report = shapes(&shape(":below 9 ; :lacks 9"))
+        .unwrap()
+        .validate(&data(graph))
+        .unwrap();
     assert_eq!(report.results()[0].message(), "9 is not below 9 {?other}");
     assert_eq!(report.results()[1].annotations()[0].0, "urn:note");
 }
 
 #[test]
 fn the_time_is_the_callers() {
-    let (shapes, graph) = (shapes(&constraint("SELECT (YEAR(NOW()) AS ?value) {}")).unwrap(), data(""));
-    let report = shapes.validate_with(&graph, &Options::new().now("1999-01-01T00:00:00Z")).unwrap();
+    let (shapes, graph) = (
+        shapes(&constraint("SELECT (YEAR(NOW()) AS ?value) {}")).unwrap(),
+        data(""),
+    );
+    let report = shapes
+        .validate_with(&graph, &Options::new().now("1999-01-01T00:00:00Z"))
+        .unwrap();
     assert_eq!(report.results()[0].value().map(Term::text), Some("1999"));
-    assert!(shapes.validate(&graph).unwrap_err().to_string().contains("NOW() needs a time"));
+    assert!(
+        shapes
+            .validate(&graph)
+            .unwrap_err()
+            .to_string()
+            .contains("NOW() needs a time")
+    );
 }
 
 /// With 20,000 nodes, a plan that scanned for each would take 400 million steps, and minutes.
 #[test]
 fn joins_by_value_or_through_a_common_value_are_not_quadratic() {
     let graph: String = (0..20_000)
-        .map(|n| format!(":n{n} :site :s ; :id {} ; :tag 't{}' .\n", n.max(1), n.max(1)))
+        .map(|n| {
+            format!(
+                ":n{n} :site :s ; :id {} ; :tag 't{}' .\n",
+                n.max(1),
+                n.max(1)
+            )
+        })
         .collect();
     for body in [
         "$this :site ?s ; :tag ?t . ?o :site ?s ; :tag ?t . FILTER (?o != $this)",
@@ -155,37 +238,67 @@ fn joins_by_value_or_through_a_common_value_are_not_quadratic() {
         "$this :id ?id . { SELECT $this ?id { ?o :id ?id } GROUP BY $this ?id HAVING (COUNT(*) > 1) }",
     ] {
         let results = validate(
-            &format!("[] sh:targetSubjectsOf :id ; sh:sparql [ sh:select 'SELECT $this {{ {body} }}' ] ."),
+            &format!(
+                "[] sh:targetSubjectsOf :id ; sh:sparql [ sh:select 'SELECT $this {{ {body} }}' ] ."
+            ),
             &graph,
         );
-        assert_eq!(results.unwrap(), [":n0 SPARQL :n0", ":n1 SPARQL :n1"], "{body}");
+        assert_eq!(
+            results.unwrap(),
+            [":n0 SPARQL :n0", ":n1 SPARQL :n1"],
+            "{body}"
+        );
     }
 }
 
 #[test]
 fn a_runaway_query_ends_in_an_error() {
-    let doubling: String = (0..40).map(|n| format!("BIND (CONCAT(?v{n}, ?v{n}) AS ?v{}) ", n + 1)).collect();
+    let doubling: String = (0..40)
+        .map(|n| format!("BIND (CONCAT(?v{n}, ?v{n}) AS ?v{}) ", n + 1))
+        .collect();
     let cases = [
-        (format!("SELECT $this {{ BIND ('ab' AS ?v0) {doubling} }}"), "a text of more than 16 MiB"),
         (
-            format!("SELECT $this {{ FILTER ({}1{}) }}", "!(".repeat(28), ")".repeat(28)),
+            format!("SELECT $this {{ BIND ('ab' AS ?v0) {doubling} }}"),
+            "a text of more than 16 MiB",
+        ),
+        (
+            format!(
+                "SELECT $this {{ FILTER ({}1{}) }}",
+                "!(".repeat(28),
+                ")".repeat(28)
+            ),
             "`!` is nested more than 10 deep",
         ),
         (
-            format!("SELECT $this {{ FILTER {}1{} }}", "(".repeat(10_000), ")".repeat(10_000)),
+            format!(
+                "SELECT $this {{ FILTER {}1{} }}",
+                "(".repeat(10_000),
+                ")".repeat(10_000)
+            ),
             "nested more than 32 deep",
         ),
         (
             format!("SELECT $this {{ FILTER (1{}) }}", " + 1".repeat(100_000)),
             "more than 10000 words and symbols",
         ),
-        (format!("SELECT $this {{ {} }}", "$this :p ?o . ".repeat(600)), "more than 500 patterns"),
+        (
+            format!("SELECT $this {{ {} }}", "$this :p ?o . ".repeat(600)),
+            "more than 500 patterns",
+        ),
         (
             "SELECT $this { $this :p ?a, ?b . FILTER (STRLEN(CONCAT(?a, ?b)) = 0) }".into(),
             "more than 100000000 steps",
         ),
     ];
-    let graph: String =
-        (0..200).map(|n| format!(":a :p '{}{n}' .", "x".repeat(if n == 0 { 4 << 20 } else { 1 }))).collect();
-    cases.iter().for_each(|(query, expected)| check_error(&constraint(query), &graph, expected));
+    let graph: String = (0..200)
+        .map(|n| {
+            format!(
+                ":a :p '{}{n}' .",
+                "x".repeat(if n == 0 { 4 << 20 } else { 1 })
+            )
+        })
+        .collect();
+    cases
+        .iter()
+        .for_each(|(query, expected)| check_error(&constraint(query), &graph, expected));
 }

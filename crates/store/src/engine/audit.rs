@@ -41,19 +41,30 @@ impl SqlStore {
                     &format!("SELECT account, name FROM nodes WHERE {condition}"),
                     values![],
                 )?;
-                faults
-                    .extend(nodes.into_iter().map(|(account, name)| format!("{name} of {account} {fault}")));
+                faults.extend(
+                    nodes
+                        .into_iter()
+                        .map(|(account, name)| format!("{name} of {account} {fault}")),
+                );
             }
-            for (account, name) in
-                own.all::<(String, String)>("SELECT account, name FROM nodes ORDER BY id", values![])?
+            for (account, name) in own
+                .all::<(String, String)>("SELECT account, name FROM nodes ORDER BY id", values![])?
             {
-                let own = Transaction { account: &account, ..*own };
-                let found = own
-                    .audit_rows(&name)
-                    .and_then(|rows| Ok([rows, own.audit_jobs(&name)?, own.audit_inputs(&name)?].concat()));
-                let found = found
-                    .unwrap_or_else(|fault| vec![format!("cannot be read: {}", fault.in_store(&self.label))]);
-                faults.extend(found.into_iter().map(|fault| format!("{name} of {account} {fault}")));
+                let own = Transaction {
+                    account: &account,
+                    ..*own
+                };
+                let found = own.audit_rows(&name).and_then(|rows| {
+                    Ok([rows, own.audit_jobs(&name)?, own.audit_inputs(&name)?].concat())
+                });
+                let found = found.unwrap_or_else(|fault| {
+                    vec![format!("cannot be read: {}", fault.in_store(&self.label))]
+                });
+                faults.extend(
+                    found
+                        .into_iter()
+                        .map(|fault| format!("{name} of {account} {fault}")),
+                );
             }
             Ok(faults)
         })
@@ -65,7 +76,10 @@ impl Transaction<'_> {
         let (state, mut count, mut after) = (self.state(name)?, 0, None);
         let (at, is_check) = (
             self.published(name, state.version)?,
-            state.last_success.as_ref().is_some_and(|job| job.outcome.tally.is_some()),
+            state
+                .last_success
+                .as_ref()
+                .is_some_and(|job| job.outcome.tally.is_some()),
         );
         while let page @ [.., last] = &self.db.scan(at, after.take(), 10_000)?[..] {
             if is_check {
@@ -75,7 +89,10 @@ impl Transaction<'_> {
             }
             (count, after) = (count + page.len() as u64, Some(last.key.clone()));
         }
-        let (said, placed) = (self.dataset(at)?.len, state.filled.iter().map(|own| own.len).sum::<u64>());
+        let (said, placed) = (
+            self.dataset(at)?.len,
+            state.filled.iter().map(|own| own.len).sum::<u64>(),
+        );
         let faults = [
             (count != said).then(|| format!("has {count} rows, and its version says {said}")),
             (placed > count).then(|| format!("has {count} rows, and its partitions say {placed}")),
@@ -85,8 +102,12 @@ impl Transaction<'_> {
 
     /// It also reads the node's cursor and its records, and so fails if any is damaged.
     fn audit_inputs(&self, name: &str) -> Result<Vec<String>> {
-        let mut query =
-            RecordQuery { node: Some(name.into()), history: true, limit: 10_000, ..RecordQuery::default() };
+        let mut query = RecordQuery {
+            node: Some(name.into()),
+            history: true,
+            limit: 10_000,
+            ..RecordQuery::default()
+        };
         while let Some(last) = self.records(&query)?.pop() {
             query.after = last.position;
         }
@@ -96,9 +117,14 @@ impl Transaction<'_> {
                 faults.push(format!("has a cursor that is ahead of {input}"));
             }
         }
-        if let Some(job) =
-            self.state(name)?.last_success.filter(|job| job.spec.inputs.values().any(|own| own.0 > 0))
-            && !self.one("SELECT EXISTS (SELECT 1 FROM pins WHERE job = ?)", values![job.id.0])?
+        if let Some(job) = self
+            .state(name)?
+            .last_success
+            .filter(|job| job.spec.inputs.values().any(|own| own.0 > 0))
+            && !self.one(
+                "SELECT EXISTS (SELECT 1 FROM pins WHERE job = ?)",
+                values![job.id.0],
+            )?
         {
             faults.push("no longer keeps the versions that its last success read".into());
         }
@@ -106,21 +132,36 @@ impl Transaction<'_> {
     }
 
     fn audit_jobs(&self, name: &str) -> Result<Vec<String>> {
-        let jobs = self.jobs(&JobQuery { node: Some(name.into()), ..JobQuery::default() })?;
-        let made = BTreeMap::<i64, Version>::from_iter(
-            self.all("SELECT job, version FROM versions WHERE node = ?", values![self.id_of(name)?])?,
-        );
+        let jobs = self.jobs(&JobQuery {
+            node: Some(name.into()),
+            ..JobQuery::default()
+        })?;
+        let made = BTreeMap::<i64, Version>::from_iter(self.all(
+            "SELECT job, version FROM versions WHERE node = ?",
+            values![self.id_of(name)?],
+        )?);
         let (mut faults, mut done) = (Vec::new(), BTreeSet::new());
         for job in jobs.iter().filter(|job| job.status.is_success()) {
             let spec = &job.spec;
             // Other causes may come again on the same inputs.
             if matches!(spec.cause, Cause::Upstream | Cause::Schedule(_))
-                && !done.insert(serde_json::to_string(&(&spec.logic, &spec.inputs, &spec.scope, spec.cause))?)
+                && !done.insert(serde_json::to_string(&(
+                    &spec.logic,
+                    &spec.inputs,
+                    &spec.scope,
+                    spec.cause,
+                ))?)
             {
                 faults.push(format!("has done the work of job {} twice", job.id));
             }
-            if made.get(&job.id.0).is_some_and(|version| version.0 != job.base.0 + 1) {
-                faults.push(format!("has a version that job {} did not build on the one before", job.id));
+            if made
+                .get(&job.id.0)
+                .is_some_and(|version| version.0 != job.base.0 + 1)
+            {
+                faults.push(format!(
+                    "has a version that job {} did not build on the one before",
+                    job.id
+                ));
             }
         }
         Ok(faults)

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
 use plimsoll_contract::{
-    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease, NodeState,
-    Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload, Timestamp, Version, Window,
+    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease,
+    NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload,
+    Timestamp, Version, Window,
 };
 
 use super::{SqlStore, values};
 use crate::{
-    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery, Store,
-    StoreError, StoredRecord,
+    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery,
+    Store, StoreError, StoredRecord,
 };
 
 impl Store for SqlStore {
@@ -21,7 +22,10 @@ impl Store for SqlStore {
 
     fn nodes(&self, since: Revision) -> Result<HashMap<String, NodeState>, StoreError> {
         self.read_jobs(|transaction| {
-            transaction.nodes("account COLLATE BINARY = ? AND revision > ?", since.0.into())
+            transaction.nodes(
+                "account COLLATE BINARY = ? AND revision > ?",
+                since.0.into(),
+            )
         })
     }
 
@@ -51,14 +55,19 @@ impl Store for SqlStore {
     fn claim(&self, claim: Claim) -> Result<Option<Job>, StoreError> {
         // An idle worker takes no lock.
         if !self.is_busy.load(Ordering::Relaxed)
-            && self.read(|transaction| transaction.claimable(claim))?.is_none()
+            && self
+                .read(|transaction| transaction.claimable(claim))?
+                .is_none()
         {
             return Ok(None);
         }
         let mut held = None;
         self.change(false, |own| own.claim(claim, &mut held))
             .inspect(|job| self.is_busy.store(job.is_some(), Ordering::Relaxed))
-            .inspect_err(|_| held.into_iter().for_each(|lease| self.backend.release(lease)))
+            .inspect_err(|_| {
+                held.into_iter()
+                    .for_each(|lease| self.backend.release(lease))
+            })
     }
 
     fn begin(&self, lease: Lease) -> Result<Job, StoreError> {
@@ -69,8 +78,15 @@ impl Store for SqlStore {
         self.work(|transaction| transaction.renew(lease).map(drop))
     }
 
-    fn retry(&self, lease: Lease, error: JobError, not_before: Timestamp) -> Result<Job, StoreError> {
-        self.give_up(lease, |transaction, stored| transaction.retry(stored, error, not_before))
+    fn retry(
+        &self,
+        lease: Lease,
+        error: JobError,
+        not_before: Timestamp,
+    ) -> Result<Job, StoreError> {
+        self.give_up(lease, |transaction, stored| {
+            transaction.retry(stored, error, not_before)
+        })
     }
 
     fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError> {
@@ -90,7 +106,9 @@ impl Store for SqlStore {
         for id in self.read(|transaction| transaction.lost())? {
             let job = self
                 .change(false, |transaction| {
-                    transaction.is_alive(Some(id)).and_then(|_| transaction.job(id))
+                    transaction
+                        .is_alive(Some(id))
+                        .and_then(|_| transaction.job(id))
                 })?
                 .job;
             // What was read may have been older than a commit.
@@ -103,7 +121,11 @@ impl Store for SqlStore {
     }
 
     fn job(&self, job: JobId) -> Result<Option<Job>, StoreError> {
-        self.read_jobs(|transaction| Ok(transaction.find_job(job)?.map(|stored| transaction.as_seen(stored))))
+        self.read_jobs(|transaction| {
+            Ok(transaction
+                .find_job(job)?
+                .map(|stored| transaction.as_seen(stored)))
+        })
     }
 
     fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError> {
@@ -159,7 +181,9 @@ impl Store for SqlStore {
         self.change(false, |transaction| {
             transaction.amend_agenda(transaction.renew(lease)?.node, |agenda| {
                 agenda.streams.remove(stream);
-                agenda.streams.extend(health.map(|health| (stream.into(), health)));
+                agenda
+                    .streams
+                    .extend(health.map(|health| (stream.into(), health)));
             })
         })
     }
@@ -194,7 +218,8 @@ impl Store for SqlStore {
     fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError> {
         let (ended, has_more) = self.change(true, |own| {
             let ended = own.commit(lease, outcome)?;
-            own.prune_jobs(&ended.spec.node).map(|has_more| (ended, has_more))
+            own.prune_jobs(&ended.spec.node)
+                .map(|has_more| (ended, has_more))
         })?;
         self.backend.release(lease);
         if has_more {
@@ -208,7 +233,9 @@ impl Store for SqlStore {
     }
 
     fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError> {
-        self.change(false, |transaction| transaction.set_up_sync(&transaction.renew(lease)?, payload))
+        self.change(false, |transaction| {
+            transaction.set_up_sync(&transaction.renew(lease)?, payload)
+        })
     }
 
     fn stage(
@@ -218,11 +245,18 @@ impl Store for SqlStore {
         checkpoint: &serde_json::Value,
     ) -> Result<(), StoreError> {
         // Rows past the checkpoint are only staged again.
-        self.in_slices(lease, |own, lease| own.renew(lease), rows, |own, job, slice| own.stage(job, slice))?;
+        self.in_slices(
+            lease,
+            |own, lease| own.renew(lease),
+            rows,
+            |own, job, slice| own.stage(job, slice),
+        )?;
         if checkpoint.is_null() {
             return Ok(());
         }
-        self.change(false, |transaction| transaction.set_checkpoint(&transaction.renew(lease)?, checkpoint))
+        self.change(false, |transaction| {
+            transaction.set_checkpoint(&transaction.renew(lease)?, checkpoint)
+        })
     }
 
     fn staged(
@@ -235,7 +269,9 @@ impl Store for SqlStore {
     }
 
     fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError> {
-        self.change(false, |transaction| transaction.take_lock(transaction.renew(lease)?))
+        self.change(false, |transaction| {
+            transaction.take_lock(transaction.renew(lease)?)
+        })
     }
 
     fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError> {
@@ -265,7 +301,11 @@ impl Store for SqlStore {
         after: Option<String>,
         limit: u32,
     ) -> Result<Vec<Entity>, StoreError> {
-        self.read(|transaction| transaction.db.scan(transaction.published(name, version)?, after, limit))
+        self.read(|transaction| {
+            transaction
+                .db
+                .scan(transaction.published(name, version)?, after, limit)
+        })
     }
 
     fn skip(
@@ -275,16 +315,30 @@ impl Store for SqlStore {
         after: Option<String>,
         count: u32,
     ) -> Result<Option<String>, StoreError> {
-        self.read(|transaction| transaction.db.skip(transaction.published(name, version)?, after, count))
+        self.read(|transaction| {
+            transaction
+                .db
+                .skip(transaction.published(name, version)?, after, count)
+        })
     }
 
-    fn get(&self, name: &str, version: Version, keys: &[String]) -> Result<Vec<Option<Row>>, StoreError> {
-        self.read(|transaction| transaction.db.get(transaction.published(name, version)?, keys))
+    fn get(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Row>>, StoreError> {
+        self.read(|transaction| {
+            transaction
+                .db
+                .get(transaction.published(name, version)?, keys)
+        })
     }
 
     fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError> {
-        let ready =
-            self.read(|transaction| transaction.ready_index(transaction.published(name, version)?, column))?;
+        let ready = self.read(|transaction| {
+            transaction.ready_index(transaction.published(name, version)?, column)
+        })?;
         Ok(ready.is_some()
             || self.work(|transaction| {
                 transaction.extend_index(transaction.published(name, version)?, column)
@@ -311,12 +365,18 @@ impl Store for SqlStore {
         after: Position,
         limit: u32,
     ) -> Result<Vec<(Position, Change)>, StoreError> {
-        self.read(|transaction| transaction.db.changes(transaction.with_feed(name, version)?, after, limit))
+        self.read(|transaction| {
+            transaction
+                .db
+                .changes(transaction.with_feed(name, version)?, after, limit)
+        })
     }
 
     fn advance(&self, nodes: &[(String, Revision, Completeness)]) -> Result<(), StoreError> {
         self.change(false, |own| {
-            nodes.iter().try_for_each(|(name, seen, completeness)| own.advance(name, *seen, completeness))
+            nodes
+                .iter()
+                .try_for_each(|(name, seen, completeness)| own.advance(name, *seen, completeness))
         })
     }
 
@@ -328,7 +388,9 @@ impl Store for SqlStore {
     ) -> Result<Vec<(Position, Change)>, StoreError> {
         self.read(|own| {
             own.db.changes(
-                own.leased(lease)?.ok_or(StoreError::LeaseLost(lease.job))?.pending(),
+                own.leased(lease)?
+                    .ok_or(StoreError::LeaseLost(lease.job))?
+                    .pending(),
                 after,
                 limit,
             )
@@ -336,7 +398,12 @@ impl Store for SqlStore {
     }
 
     fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError> {
-        self.in_slices(lease, |own, lease| own.locked(lease), keys, |own, job, slice| own.assign(job, slice))
+        self.in_slices(
+            lease,
+            |own, lease| own.locked(lease),
+            keys,
+            |own, job, slice| own.assign(job, slice),
+        )
     }
 
     fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError> {
@@ -364,7 +431,8 @@ impl Store for SqlStore {
     }
 
     fn put_records(&self, records: &[Record]) -> Result<(), StoreError> {
-        self.change(true, |transaction| transaction.put_records(records)).inspect(|()| self.prune(""))
+        self.change(true, |transaction| transaction.put_records(records))
+            .inspect(|()| self.prune(""))
     }
 
     fn stream(&self, name: &str, since: Timestamp) -> Result<crate::Stream, StoreError> {

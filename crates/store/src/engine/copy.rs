@@ -17,8 +17,14 @@ const TABLES: [(&str, &str); 18] = [
     ("versions", "node version job as_of len schema:text"),
     ("entities", "id node version key:key row:blob part"),
     ("partitions", "id node starts ends len since build:text"),
-    ("watches", "node part job dataset input:text starts ends since changed version"),
-    ("jobs", "id node status:text queue:text not_before ended_at changed growth record:text"),
+    (
+        "watches",
+        "node part job dataset input:text starts ends since changed version",
+    ),
+    (
+        "jobs",
+        "id node status:text queue:text not_before ended_at changed growth record:text",
+    ),
     ("logs", "job line at text:text"),
     ("pins", "job dataset version"),
     ("reads", "node fact reader:key job"),
@@ -32,7 +38,10 @@ const TABLES: [(&str, &str); 18] = [
     ),
     ("streams", "account:text stream:key container:key"),
     ("pushes", "node place at complete body:blob"),
-    ("documents", "account:text shelf:text key:key value:text expires"),
+    (
+        "documents",
+        "account:text shelf:text key:key value:text expires",
+    ),
     ("indexes", ""),
 ];
 const BATCH_ROWS: usize = 10_000;
@@ -93,17 +102,28 @@ impl Transaction<'_> {
     fn copy_table(&self, source: &Transaction<'_>, table: &str, columns: &str) -> Result<u64> {
         // It runs within the source's transaction, which would otherwise get the blame.
         let here = |fault: Fault| Fault::from(fault.in_store(&self.store.label));
-        self.execute(&format!("DELETE FROM {table}"), values![]).map_err(here)?;
-        let (names, kinds): (Vec<_>, Vec<_>) =
-            columns.split_whitespace().map(|own| own.split_once(':').unwrap_or((own, ""))).unzip();
+        self.execute(&format!("DELETE FROM {table}"), values![])
+            .map_err(here)?;
+        let (names, kinds): (Vec<_>, Vec<_>) = columns
+            .split_whitespace()
+            .map(|own| own.split_once(':').unwrap_or((own, "")))
+            .unzip();
         let (list, mut rows, mut bytes, mut count) = (names.join(", "), Vec::new(), 0, 0);
         let flush = |rows: &mut Vec<Vec<Value<'static>>>| {
-            self.db.insert(&format!("{table} ({list})"), "", &mut rows.drain(..)).map_err(here)
+            self.db
+                .insert(&format!("{table} ({list})"), "", &mut rows.drain(..))
+                .map_err(here)
         };
         let mut take = |cells: Vec<crate::db::Cell>| {
             bytes += cells
                 .iter()
-                .map(|cell| if let crate::db::Cell::Bytes(own) = cell { own.len() } else { 0 })
+                .map(|cell| {
+                    if let crate::db::Cell::Bytes(own) = cell {
+                        own.len()
+                    } else {
+                        0
+                    }
+                })
                 .sum::<usize>();
             let mut cells = Cells(cells.into_iter());
             let value = |kind: &&str| {
@@ -124,7 +144,9 @@ impl Transaction<'_> {
             flush(&mut rows)
         };
         if !names.is_empty() {
-            source.db.each(&format!("SELECT {list} FROM {table}"), &mut take)?;
+            source
+                .db
+                .each(&format!("SELECT {list} FROM {table}"), &mut take)?;
             flush(&mut rows)?;
         }
         if names.first() == Some(&"id") {

@@ -26,7 +26,9 @@ impl Transaction<'_> {
         // No node has the id 0, and every dataset is empty at version 0.
         let (id, Version(oldest), Version(newest)) = found.unwrap_or_default();
         let is_kept = version.0 == 0 || (oldest + margin..=newest).contains(&version.0);
-        Ok(is_kept.then_some((id, version)).ok_or_else(|| StoreError::NoSuchVersion(name.into(), version))?)
+        Ok(is_kept
+            .then_some((id, version))
+            .ok_or_else(|| StoreError::NoSuchVersion(name.into(), version))?)
     }
 
     pub(super) fn id_of(&self, name: &str) -> Result<i64> {
@@ -37,15 +39,23 @@ impl Transaction<'_> {
         if version == Version(0) {
             return Ok(Dataset::default());
         }
-        let (schema, len): (String, i64) = self
-            .one("SELECT schema, len FROM versions WHERE node = ? AND version = ?", values![node, version])?;
-        Ok(Dataset { schema: serde_json::from_str(&schema)?, len: len.unsigned_abs() })
+        let (schema, len): (String, i64) = self.one(
+            "SELECT schema, len FROM versions WHERE node = ? AND version = ?",
+            values![node, version],
+        )?;
+        Ok(Dataset {
+            schema: serde_json::from_str(&schema)?,
+            len: len.unsigned_abs(),
+        })
     }
 
     pub(super) fn write(&self, stored: &Stored, changes: &[Change]) -> Result<()> {
         let parts = self.part_ids(
             stored.node,
-            changes.iter().filter(|own| own.row.is_some()).filter_map(|own| own.partition),
+            changes
+                .iter()
+                .filter(|own| own.row.is_some())
+                .filter_map(|own| own.partition),
         )?;
         let (changed, growth) = self.db.write(stored.pending(), changes, &parts)?;
         self.execute(

@@ -17,12 +17,22 @@ impl Transaction<'_> {
             sql,
             values![self.account, shelf, Value::key(from), self.now(), limit],
         )?;
-        found.into_iter().map(|(key, value)| Ok((key, serde_json::from_str(&value)?))).collect()
+        found
+            .into_iter()
+            .map(|(key, value)| Ok((key, serde_json::from_str(&value)?)))
+            .collect()
     }
 
     pub(super) fn edit(&self, edits: &[Edit]) -> Result<bool> {
-        for Edit { shelf, key, seen, .. } in edits {
-            if self.documents(shelf, key, 1)?.pop().filter(|(own, _)| own == key).map(|(_, value)| value)
+        for Edit {
+            shelf, key, seen, ..
+        } in edits
+        {
+            if self
+                .documents(shelf, key, 1)?
+                .pop()
+                .filter(|(own, _)| own == key)
+                .map(|(_, value)| value)
                 != *seen
             {
                 return Ok(false);
@@ -32,7 +42,14 @@ impl Transaction<'_> {
             "DELETE FROM documents WHERE account = ? AND expires <= ?",
             values![self.account, self.now()],
         )?;
-        for Edit { shelf, key, value, expires_at, .. } in edits {
+        for Edit {
+            shelf,
+            key,
+            value,
+            expires_at,
+            ..
+        } in edits
+        {
             self.execute(
                 "DELETE FROM documents WHERE account = ? AND shelf = ? AND key = ?",
                 values![self.account, shelf, Value::key(key)],

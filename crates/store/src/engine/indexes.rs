@@ -32,7 +32,11 @@ impl Transaction<'_> {
             let page = self.db.changes((node, version), Position(after), PAGE)?;
             for (Position(id), change) in &page {
                 postings.extend(
-                    change.row.iter().flat_map(|row| row.indexed(place)).map(|cell| (hash(cell), *id)),
+                    change
+                        .row
+                        .iter()
+                        .flat_map(|row| row.indexed(place))
+                        .map(|cell| (hash(cell), *id)),
                 );
                 (after, read) = (*id, read + 1);
             }
@@ -45,7 +49,9 @@ impl Transaction<'_> {
         self.db.insert(
             "postings (idx, value, entity)",
             "",
-            &mut postings.into_iter().map(|(value, entity)| values![index, value, entity]),
+            &mut postings
+                .into_iter()
+                .map(|(value, entity)| values![index, value, entity]),
         )?;
         self.execute(
             "UPDATE indexes SET version = ?, entity = ? WHERE id = ?",
@@ -64,12 +70,19 @@ impl Transaction<'_> {
         let index = self
             .ready_index(at, place)?
             .ok_or_else(|| Fault::Other("a column was searched before it was indexed".into()))?;
-        let mut found =
-            self.db.posted(at, index, &Vec::from_iter(values.iter().map(|value| hash(value))), limit)?;
+        let mut found = self.db.posted(
+            at,
+            index,
+            &Vec::from_iter(values.iter().map(|value| hash(value))),
+            limit,
+        )?;
         for (value, entities) in values.iter().zip(&mut found) {
             let form = ColumnType::common_form(value);
-            let has_it =
-                |own: &Entity| own.row.indexed(place).any(|cell| ColumnType::common_form(cell) == form);
+            let has_it = |own: &Entity| {
+                own.row
+                    .indexed(place)
+                    .any(|cell| ColumnType::common_form(cell) == form)
+            };
             // Another value has the same hash.
             if !entities.iter().all(has_it) {
                 *entities = self
@@ -87,11 +100,19 @@ impl Transaction<'_> {
 
     /// The node's indexes, each with its column.
     pub(super) fn indexes(&self, node: i64) -> Result<Vec<(i64, i64)>> {
-        self.all("SELECT id, place FROM indexes WHERE node = ?", values![node])
+        self.all(
+            "SELECT id, place FROM indexes WHERE node = ?",
+            values![node],
+        )
     }
 
     /// For an entity that is pruned, since its id may be used again.
-    pub(super) fn drop_postings(&self, indexes: &[(i64, i64)], entity: i64, row: &Row) -> Result<()> {
+    pub(super) fn drop_postings(
+        &self,
+        indexes: &[(i64, i64)],
+        entity: i64,
+        row: &Row,
+    ) -> Result<()> {
         let mut cells = indexes
             .iter()
             .flat_map(|&(index, place)| row.indexed(place as usize).map(move |cell| (index, cell)));

@@ -1,7 +1,8 @@
 //! A job's row, its lease, and its end.
 
 use plimsoll_contract::{
-    FlippedPartitions, Flips, Job, JobError, JobId, JobStatus, Lease, Outcome, Task, Timestamp, Version,
+    FlippedPartitions, Flips, Job, JobError, JobId, JobStatus, Lease, Outcome, Task, Timestamp,
+    Version,
 };
 
 use super::nodes::parsed;
@@ -26,7 +27,11 @@ pub(super) struct Stored {
 
 impl Stored {
     fn with_lock(self) -> Result<Self> {
-        if self.holds_lock { Ok(self) } else { Err(StoreError::NotLocked(self.job.id).into()) }
+        if self.holds_lock {
+            Ok(self)
+        } else {
+            Err(StoreError::NotLocked(self.job.id).into())
+        }
     }
 
     /// The version that its commit will publish.
@@ -41,8 +46,11 @@ pub(super) const JOB: &str = "SELECT record, node, lease_until - lease_clock(), 
 
 impl Transaction<'_> {
     pub(super) fn stored(&self, mut cells: Cells) -> Result<Stored> {
-        let (mut job, node, left): (Job, _, Option<i64>) =
-            (serde_json::from_str(&cells.take::<String>()?)?, cells.take()?, cells.take()?);
+        let (mut job, node, left): (Job, _, Option<i64>) = (
+            serde_json::from_str(&cells.take::<String>()?)?,
+            cells.take()?,
+            cells.take()?,
+        );
         let (holds_lock, changed, growth) = (cells.take()?, cells.take()?, cells.take()?);
         (job.lease_until, job.progress) = (
             left.map(|left| time(self.now().saturating_add(left))),
@@ -63,9 +71,12 @@ impl Transaction<'_> {
 
     /// `ending` may lock it.
     fn select_job(&self, id: JobId, ending: &str) -> Result<Option<Stored>> {
-        self.first(&format!("{JOB} WHERE jobs.id = ? AND account = ? {ending}"), values![id.0, self.account])?
-            .map(|cells| self.stored(cells))
-            .transpose()
+        self.first(
+            &format!("{JOB} WHERE jobs.id = ? AND account = ? {ending}"),
+            values![id.0, self.account],
+        )?
+        .map(|cells| self.stored(cells))
+        .transpose()
     }
 
     pub(super) fn find_job(&self, id: JobId) -> Result<Option<Stored>> {
@@ -78,12 +89,16 @@ impl Transaction<'_> {
     }
 
     pub(super) fn job(&self, id: JobId) -> Result<Stored> {
-        self.find_job(id)?.ok_or_else(|| Fault::Other(format!("there is no job {id}")))
+        self.find_job(id)?
+            .ok_or_else(|| Fault::Other(format!("there is no job {id}")))
     }
 
     /// Why a job that a worker has claimed is lost, if it is.
     pub(super) fn loss(&self, stored: &Stored) -> Option<JobError> {
-        let (job, now) = (stored.job.lease_until.and(Some(&stored.job))?, self.store.clock.now());
+        let (job, now) = (
+            stored.job.lease_until.and(Some(&stored.job))?,
+            self.store.clock.now(),
+        );
         if job.cancel_requested_at.is_some_and(|time| {
             now.duration_since(time).as_millis() >= CANCEL_GRACE.as_millis().cast_signed()
         }) {
@@ -112,8 +127,12 @@ impl Transaction<'_> {
 
     /// Whether the job is active. One that is lost is ended.
     pub(super) fn is_alive(&self, job: Option<JobId>) -> Result<bool> {
-        let Some(stored) = job.map(|id| self.job(id)).transpose()? else { return Ok(false) };
-        let Some(error) = self.loss(&stored) else { return Ok(stored.job.status.is_active()) };
+        let Some(stored) = job.map(|id| self.job(id)).transpose()? else {
+            return Ok(false);
+        };
+        let Some(error) = self.loss(&stored) else {
+            return Ok(stored.job.status.is_active());
+        };
         self.store.backend.release(stored.job.lease());
         self.fail(stored, error).map(|_| false)
     }
@@ -154,7 +173,10 @@ impl Transaction<'_> {
     pub(super) fn commit(&self, lease: Lease, mut outcome: Outcome) -> Result<Job> {
         let (stored, id) = (self.fence(lease)?.with_lock()?, lease.job.0);
         let (node, before) = (stored.node, self.dataset((stored.node, stored.job.base))?);
-        let schema = outcome.schema.take().unwrap_or_else(|| before.schema.clone());
+        let schema = outcome
+            .schema
+            .take()
+            .unwrap_or_else(|| before.schema.clone());
         let is_outside = std::mem::take(&mut outcome.is_news);
         if is_outside || stored.changed > 0 || schema != before.schema {
             let (version, len) = (stored.pending().1, before.len.cast_signed() + stored.growth);
@@ -164,12 +186,22 @@ impl Transaction<'_> {
                 "INSERT INTO versions (node, version, job, as_of, len, schema) VALUES (?, ?, ?, ?, ?, ?)",
                 values![node, version, id, as_of, len, serde_json::to_string(&schema)?],
             )?;
-            self.execute("UPDATE nodes SET version = ? WHERE id = ?", values![version, node])?;
+            self.execute(
+                "UPDATE nodes SET version = ? WHERE id = ?",
+                values![version, node],
+            )?;
         }
         self.note_flips(&stored, outcome.flipped.take())?;
-        self.note_build(&stored, &outcome, before.schema.partitioning != schema.partitioning)?;
+        self.note_build(
+            &stored,
+            &outcome,
+            before.schema.partitioning != schema.partitioning,
+        )?;
         self.publish_records(node, id)?;
-        outcome.taken.take().map_or(Ok(()), |through| self.take_pushes(node, through))?;
+        outcome
+            .taken
+            .take()
+            .map_or(Ok(()), |through| self.take_pushes(node, through))?;
         self.execute(
             "DELETE FROM pins WHERE job = (SELECT last_success FROM nodes WHERE id = ?)",
             values![node],
@@ -183,7 +215,11 @@ impl Transaction<'_> {
         if let Some(lineage) = outcome.lineage.take() {
             self.amend_agenda(node, |agenda| agenda.lineage = Some(lineage))?;
         }
-        outcome.written += if is_outside { 0 } else { stored.changed.unsigned_abs() };
+        outcome.written += if is_outside {
+            0
+        } else {
+            stored.changed.unsigned_abs()
+        };
         let mut job = stored.job;
         (job.status, job.outcome, job.error) = (outcome.status(), outcome, None);
         self.end(node, job)
@@ -196,7 +232,9 @@ impl Transaction<'_> {
         }
         self.amend_agenda(stored.node, |agenda| match &flipped {
             Some(partitions) => {
-                let flips = agenda.flips.get_or_insert(Flips::known_after(stored.job.base));
+                let flips = agenda
+                    .flips
+                    .get_or_insert(Flips::known_after(stored.job.base));
                 flips.record(stored.pending().1, partitions);
             }
             None => agenda.flips = None,
@@ -205,7 +243,10 @@ impl Transaction<'_> {
 
     /// A source says. Any other node's entities are as of the newest that it read. It never goes back.
     fn as_of(&self, stored: &Stored, outcome: &Outcome) -> Result<i64> {
-        let (spec, own) = (&stored.job.spec, outcome.as_of.map(Timestamp::as_millisecond));
+        let (spec, own) = (
+            &stored.job.spec,
+            outcome.as_of.map(Timestamp::as_millisecond),
+        );
         let read = spec
             .inputs
             .iter()
@@ -251,13 +292,17 @@ impl Transaction<'_> {
         // The pending version is the lock holder's.
         if stored.holds_lock {
             self.db.discard(stored.pending())?;
-            self.execute("DELETE FROM records WHERE job = ?", values![stored.job.id.0])?;
+            self.execute(
+                "DELETE FROM records WHERE job = ?",
+                values![stored.job.id.0],
+            )?;
         }
         Ok(())
     }
 
     fn end(&self, node: i64, mut job: Job) -> Result<Job> {
-        (job.ended_at, job.not_before, job.lease_until) = (Some(self.store.clock.now()), None, None);
+        (job.ended_at, job.not_before, job.lease_until) =
+            (Some(self.store.clock.now()), None, None);
         if let Task::Scan(_) = job.spec.task {
             self.end_scan(&job)?;
         }
@@ -268,7 +313,8 @@ impl Transaction<'_> {
     /// Stores the job. It keeps its lease only while it is pending or running.
     pub(super) fn save(&self, node: i64, job: &Job) -> Result<()> {
         let is_queued = job.status == JobStatus::Queued;
-        let not_before = is_queued.then(|| job.not_before.map_or(i64::MIN, Timestamp::as_millisecond));
+        let not_before =
+            is_queued.then(|| job.not_before.map_or(i64::MIN, Timestamp::as_millisecond));
         self.execute(
             "UPDATE jobs SET record = ?, status = ?, not_before = ?, ended_at = ?, lease_until = CASE WHEN ? THEN lease_until END WHERE id = ?",
             values![

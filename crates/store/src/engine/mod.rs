@@ -73,7 +73,11 @@ impl SqlStore {
     ///
     /// # Errors
     /// If the file is not a store, or has a newer format.
-    pub fn sqlite(path: impl AsRef<Path>, account: &str, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
+    pub fn sqlite(
+        path: impl AsRef<Path>,
+        account: &str,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StoreError> {
         Self::on(
             Sqlite::open(path.as_ref(), Arc::clone(&clock)),
             path.as_ref().display().to_string(),
@@ -86,7 +90,11 @@ impl SqlStore {
     ///
     /// # Errors
     /// If the server cannot be reached, or the schema is not a store or has a newer format.
-    pub fn postgres(url: &PostgresUrl, account: &str, clock: Arc<dyn Clock>) -> Result<Self, StoreError> {
+    pub fn postgres(
+        url: &PostgresUrl,
+        account: &str,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, StoreError> {
         Self::on(Postgres::open(url), Postgres::label(url), account, clock)
     }
 
@@ -114,12 +122,20 @@ impl SqlStore {
     }
 
     #[doc(hidden)]
-    pub fn with_probe(self, probe: impl Fn(Step) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self { probe: Some(Box::new(probe)), ..self }
+    pub fn with_probe(
+        self,
+        probe: impl Fn(Step) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            probe: Some(Box::new(probe)),
+            ..self
+        }
     }
 
     fn pass(&self, step: Step) -> Result<()> {
-        self.probe.as_ref().map_or(Ok(()), |probe| probe(step).map_err(Fault::Other))
+        self.probe
+            .as_ref()
+            .map_or(Ok(()), |probe| probe(step).map_err(Fault::Other))
     }
 
     fn transact<T>(
@@ -128,12 +144,24 @@ impl SqlStore {
         durable: bool,
         work: impl FnOnce(&Transaction<'_>) -> Result<T>,
     ) -> Result<T, StoreError> {
-        let (mut work, mut value, pass) =
-            (Some(work), None, |step| if access == Access::Read { Ok(()) } else { self.pass(step) });
+        let (mut work, mut value, pass) = (Some(work), None, |step| {
+            if access == Access::Read {
+                Ok(())
+            } else {
+                self.pass(step)
+            }
+        });
         let mut once = |db: &dyn Db| {
             value = work
                 .take()
-                .map(|work| work(&Transaction { db, store: self, account: &self.account, sightings: None }))
+                .map(|work| {
+                    work(&Transaction {
+                        db,
+                        store: self,
+                        account: &self.account,
+                        sightings: None,
+                    })
+                })
                 .transpose()?;
             pass(Step::Statement)
         };
@@ -172,7 +200,8 @@ impl SqlStore {
             job if job.lease() != lease || job.lease_until.is_none() => Ok(job),
             _ => self
                 .change(false, |own| {
-                    own.leased(lease)?.map_or_else(|| Ok(own.job(lease.job)?.job), |stored| work(own, stored))
+                    own.leased(lease)?
+                        .map_or_else(|| Ok(own.job(lease.job)?.job), |stored| work(own, stored))
                 })
                 .inspect(|job| self.prune(&job.spec.node)),
         };
@@ -183,17 +212,26 @@ impl SqlStore {
 
     /// A version at a time, to keep the lock short. If it fails, the node's next job tries again.
     fn prune(&self, node: &str) {
-        while self.change(false, |transaction| transaction.prune(node)).unwrap_or(false) {}
+        while self
+            .change(false, |transaction| transaction.prune(node))
+            .unwrap_or(false)
+        {}
     }
 }
 
 impl Transaction<'_> {
     fn execute(&self, sql: &str, values: Vec<Value<'_>>) -> Result<()> {
-        self.store.pass(Step::Statement).and_then(|()| self.db.execute(sql, values))
+        self.store
+            .pass(Step::Statement)
+            .and_then(|()| self.db.execute(sql, values))
     }
 
     fn all<T: FromRow>(&self, sql: &str, values: Vec<Value<'_>>) -> Result<Vec<T>> {
-        self.db.query(sql, values)?.into_iter().map(|cells| T::from_row(Cells(cells.into_iter()))).collect()
+        self.db
+            .query(sql, values)?
+            .into_iter()
+            .map(|cells| T::from_row(Cells(cells.into_iter())))
+            .collect()
     }
 
     fn first<T: FromRow>(&self, sql: &str, values: Vec<Value<'_>>) -> Result<Option<T>> {
@@ -201,7 +239,8 @@ impl Transaction<'_> {
     }
 
     fn one<T: FromRow>(&self, sql: &str, values: Vec<Value<'_>>) -> Result<T> {
-        self.first(sql, values)?.ok_or_else(|| Fault::Other("a row is missing".into()))
+        self.first(sql, values)?
+            .ok_or_else(|| Fault::Other("a row is missing".into()))
     }
 
     fn now(&self) -> i64 {

@@ -24,7 +24,14 @@ const COLUMNS: &str = "id, revision, version, last_job, last_success, scan_job";
 fn node_row(cells: &mut Cells) -> Result<NodeRow> {
     let (id, revision, version) = (cells.take()?, Revision(cells.take()?), cells.take()?);
     let mut job = || cells.take::<Option<i64>>().map(|id| id.map(JobId));
-    Ok(NodeRow { id, revision, version, last_job: job()?, last_success: job()?, scan_job: job()? })
+    Ok(NodeRow {
+        id,
+        revision,
+        version,
+        last_job: job()?,
+        last_success: job()?,
+        scan_job: job()?,
+    })
 }
 
 pub(super) fn parsed<T: DeserializeOwned>(json: Option<String>) -> Result<Option<T>> {
@@ -41,33 +48,54 @@ impl Transaction<'_> {
     }
 
     /// `condition` takes the account and the value.
-    pub(super) fn nodes(&self, condition: &str, value: Value<'_>) -> Result<HashMap<String, NodeState>> {
+    pub(super) fn nodes(
+        &self,
+        condition: &str,
+        value: Value<'_>,
+    ) -> Result<HashMap<String, NodeState>> {
         let sql = format!(
             "SELECT {COLUMNS}, name, coalesce((SELECT len FROM versions WHERE node = id AND version = nodes.version), 0), sync, deployed, agenda,
              EXISTS (SELECT 1 FROM scans WHERE node = nodes.id) FROM nodes WHERE {condition}"
         );
         let read = |mut cells: Cells| {
-            let (node, name, mut state) = (node_row(&mut cells)?, cells.take()?, NodeState::default());
-            let job =
-                |id: Option<JobId>| id.map(|id| self.job(id).map(|stored| self.as_seen(stored))).transpose();
-            (state.revision, state.version, state.len) =
-                (node.revision, node.version, cells.take::<i64>()?.unsigned_abs());
+            let (node, name, mut state) =
+                (node_row(&mut cells)?, cells.take()?, NodeState::default());
+            let job = |id: Option<JobId>| {
+                id.map(|id| self.job(id).map(|stored| self.as_seen(stored)))
+                    .transpose()
+            };
+            (state.revision, state.version, state.len) = (
+                node.revision,
+                node.version,
+                cells.take::<i64>()?.unsigned_abs(),
+            );
             (state.last, state.scan_job) = (job(node.last_job)?, job(node.scan_job)?);
-            state.last_success =
-                if node.last_success == node.last_job { state.last.clone() } else { job(node.last_success)? };
-            (state.history.sync, state.history.deployed) = (parsed(cells.take()?)?, parsed(cells.take()?)?);
+            state.last_success = if node.last_success == node.last_job {
+                state.last.clone()
+            } else {
+                job(node.last_success)?
+            };
+            (state.history.sync, state.history.deployed) =
+                (parsed(cells.take()?)?, parsed(cells.take()?)?);
             state.agenda = parsed(cells.take()?)?.unwrap_or_default();
             if cells.take()? {
                 (state.history.active, state.history.latest) =
                     (self.active_scan(node.id)?, self.latest_scan(node.id)?);
             }
-            self.read_partitions(node.id, &mut state).map(|()| (name, state))
+            self.read_partitions(node.id, &mut state)
+                .map(|()| (name, state))
         };
-        self.all(&sql, values![self.account, value])?.into_iter().map(read).collect()
+        self.all(&sql, values![self.account, value])?
+            .into_iter()
+            .map(read)
+            .collect()
     }
 
     pub(super) fn state(&self, name: &str) -> Result<NodeState> {
-        Ok(self.nodes("account = ? AND name = ?", name.into())?.remove(name).unwrap_or_default())
+        Ok(self
+            .nodes("account = ? AND name = ?", name.into())?
+            .remove(name)
+            .unwrap_or_default())
     }
 
     pub(super) fn control(&self, name: &str, control: &Control) -> Result<NodeState> {
@@ -76,12 +104,19 @@ impl Transaction<'_> {
             is_updating |= self.is_alive(Some(id))?
                 && matches!(self.job(id)?.job.spec.task, Task::Update | Task::Scan(_));
         }
-        self.amend_agenda(node.id, |agenda| agenda.obey(control, is_updating, self.store.clock.now()))?;
+        self.amend_agenda(node.id, |agenda| {
+            agenda.obey(control, is_updating, self.store.clock.now())
+        })?;
         self.touch(node.id)?;
         self.state(name)
     }
 
-    pub(super) fn advance(&self, name: &str, seen: Revision, completeness: &Completeness) -> Result<()> {
+    pub(super) fn advance(
+        &self,
+        name: &str,
+        seen: Revision,
+        completeness: &Completeness,
+    ) -> Result<()> {
         let node = self.node_named(name)?;
         if node.revision != seen {
             return Ok(());
@@ -91,7 +126,10 @@ impl Transaction<'_> {
     }
 
     pub(super) fn agenda(&self, node: i64) -> Result<Agenda> {
-        Ok(parsed(self.one("SELECT agenda FROM nodes WHERE id = ?", values![node])?)?.unwrap_or_default())
+        Ok(
+            parsed(self.one("SELECT agenda FROM nodes WHERE id = ?", values![node])?)?
+                .unwrap_or_default(),
+        )
     }
 
     pub(super) fn amend_agenda(&self, node: i64, amend: impl FnOnce(&mut Agenda)) -> Result<()> {
@@ -101,7 +139,10 @@ impl Transaction<'_> {
         if agenda == before {
             Ok(())
         } else {
-            self.execute("UPDATE nodes SET agenda = ? WHERE id = ?", values![Value::json(&agenda)?, node])
+            self.execute(
+                "UPDATE nodes SET agenda = ? WHERE id = ?",
+                values![Value::json(&agenda)?, node],
+            )
         }
     }
 
@@ -121,7 +162,10 @@ impl Transaction<'_> {
     }
 
     pub(super) fn node(&self, id: i64) -> Result<NodeRow> {
-        node_row(&mut self.one(&format!("SELECT {COLUMNS} FROM nodes WHERE id = ?"), values![id])?)
+        node_row(&mut self.one(
+            &format!("SELECT {COLUMNS} FROM nodes WHERE id = ?"),
+            values![id],
+        )?)
     }
 
     /// Voids every plan that was made before.

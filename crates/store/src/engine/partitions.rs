@@ -12,7 +12,11 @@ impl Transaction<'_> {
     fn find_part(&self, node: i64, window: Window) -> Result<Option<i64>> {
         self.first(
             "SELECT id FROM partitions WHERE node = ? AND starts = ? AND ends = ?",
-            values![node, window.from.as_millisecond(), window.to.as_millisecond()],
+            values![
+                node,
+                window.from.as_millisecond(),
+                window.to.as_millisecond()
+            ],
         )
     }
 
@@ -22,23 +26,28 @@ impl Transaction<'_> {
         node: i64,
         windows: impl IntoIterator<Item = Window>,
     ) -> Result<BTreeMap<Window, i64>> {
-        let id = |window: Window| {
-            let make = || {
-                self.one(
+        let id =
+            |window: Window| {
+                let make =
+                    || {
+                        self.one(
                     "INSERT INTO partitions (node, starts, ends) VALUES (?, ?, ?) RETURNING id",
                     values![node, window.from.as_millisecond(), window.to.as_millisecond()],
                 )
+                    };
+                Ok((window, self.find_part(node, window)?.map_or_else(make, Ok)?))
             };
-            Ok((window, self.find_part(node, window)?.map_or_else(make, Ok)?))
-        };
         BTreeSet::from_iter(windows).into_iter().map(id).collect()
     }
 
     pub(super) fn assign(&self, stored: &Stored, keys: &[(String, Option<Window>)]) -> Result<()> {
         let parts = self.part_ids(stored.node, keys.iter().filter_map(|(_, window)| *window))?;
-        let keys = Vec::from_iter(
-            keys.iter().map(|(key, window)| (key.as_str(), window.and_then(|own| parts.get(&own).copied()))),
-        );
+        let keys = Vec::from_iter(keys.iter().map(|(key, window)| {
+            (
+                key.as_str(),
+                window.and_then(|own| parts.get(&own).copied()),
+            )
+        }));
         self.execute(
             "UPDATE jobs SET changed = changed + ? WHERE id = ?",
             values![self.db.assign(stored.pending(), &keys)?, stored.job.id.0],
@@ -46,10 +55,15 @@ impl Transaction<'_> {
     }
 
     pub(super) fn partitions(&self, node: i64, range: Window) -> Result<Vec<Window>> {
-        let sql =
-            "SELECT starts, ends FROM partitions WHERE node = ? AND starts < ? AND ends > ? ORDER BY starts";
-        let found = self.all(sql, values![node, range.to.as_millisecond(), range.from.as_millisecond()])?;
-        Ok(found.into_iter().map(|(from, to)| Window::new(time(from), time(to))).collect())
+        let sql = "SELECT starts, ends FROM partitions WHERE node = ? AND starts < ? AND ends > ? ORDER BY starts";
+        let found = self.all(
+            sql,
+            values![node, range.to.as_millisecond(), range.from.as_millisecond()],
+        )?;
+        Ok(found
+            .into_iter()
+            .map(|(from, to)| Window::new(time(from), time(to)))
+            .collect())
     }
 
     pub(super) fn scan_partition(
@@ -60,7 +74,9 @@ impl Transaction<'_> {
         limit: u32,
     ) -> Result<Vec<Entity>> {
         self.find_part(at.0, partition)?
-            .map_or(Ok(Vec::new()), |part| self.db.scan_partition(at, part, after, limit))
+            .map_or(Ok(Vec::new()), |part| {
+                self.db.scan_partition(at, part, after, limit)
+            })
     }
 
     /// Whether the datasets that the job watches are still as it was planned on. If not, a change could go unnoted.
@@ -72,7 +88,10 @@ impl Transaction<'_> {
 
     fn part_of(&self, node: i64, job: &Job) -> Result<i64> {
         Ok(self
-            .part_ids(node, job.spec.scope.partition.as_ref().map(|own| own.window))?
+            .part_ids(
+                node,
+                job.spec.scope.partition.as_ref().map(|own| own.window),
+            )?
             .into_values()
             .next()
             .unwrap_or(0))
@@ -95,35 +114,73 @@ impl Transaction<'_> {
     pub(super) fn unwatch(&self, stored: &Stored) -> Result<()> {
         self.execute(
             "DELETE FROM watches WHERE node = ? AND part = ? AND job = ?",
-            values![stored.node, self.part_of(stored.node, &stored.job)?, stored.job.id.0],
+            values![
+                stored.node,
+                self.part_of(stored.node, &stored.job)?,
+                stored.job.id.0
+            ],
         )
     }
 
     /// Notes what a job that is being committed has built. With `is_afresh`, no earlier build counts.
-    pub(super) fn note_build(&self, stored: &Stored, outcome: &Outcome, is_afresh: bool) -> Result<()> {
-        let (node, job, part) = (stored.node, &stored.job, self.part_of(stored.node, &stored.job)?);
+    pub(super) fn note_build(
+        &self,
+        stored: &Stored,
+        outcome: &Outcome,
+        is_afresh: bool,
+    ) -> Result<()> {
+        let (node, job, part) = (
+            stored.node,
+            &stored.job,
+            self.part_of(stored.node, &stored.job)?,
+        );
         if is_afresh {
-            self.execute("UPDATE partitions SET build = NULL WHERE node = ?", values![node])?;
-            self.execute("DELETE FROM watches WHERE node = ? AND job < ?", values![node, job.id.0])?;
+            self.execute(
+                "UPDATE partitions SET build = NULL WHERE node = ?",
+                values![node],
+            )?;
+            self.execute(
+                "DELETE FROM watches WHERE node = ? AND job < ?",
+                values![node, job.id.0],
+            )?;
         }
         self.execute(
             "DELETE FROM watches WHERE node = ? AND part = ? AND job < ?",
             values![node, part, job.id.0],
         )?;
-        let Some(partition) = &job.spec.scope.partition else { return Ok(()) };
+        let Some(partition) = &job.spec.scope.partition else {
+            return Ok(());
+        };
         if partition.is_vacant {
             self.unwatch(stored)?;
-            return self.execute("UPDATE partitions SET build = NULL WHERE id = ?", values![part]);
+            return self.execute(
+                "UPDATE partitions SET build = NULL WHERE id = ?",
+                values![part],
+            );
         }
         let mut build = Build::new(partition.window, job.spec.logic.clone(), job.queued_at);
-        build.read = job.spec.inputs.clone().into_iter().chain(job.spec.scope.horizons.clone()).collect();
+        build.read = job
+            .spec
+            .inputs
+            .clone()
+            .into_iter()
+            .chain(job.spec.scope.horizons.clone())
+            .collect();
         build.gates.clone_from(&job.spec.scope.gates);
         build.inferred_types = Some(outcome.inferred_types.clone());
         build.warnings.clone_from(&outcome.warnings);
         build.clock = outcome.clock;
-        let held = job.spec.scope.horizons.iter().filter(|(input, _)| outcome.held.contains_key(*input));
-        (build.provisional, build.held) =
-            (partition.provisional, held.map(|(input, horizon)| (input.clone(), *horizon)).collect());
+        let held = job
+            .spec
+            .scope
+            .horizons
+            .iter()
+            .filter(|(input, _)| outcome.held.contains_key(*input));
+        (build.provisional, build.held) = (
+            partition.provisional,
+            held.map(|(input, horizon)| (input.clone(), *horizon))
+                .collect(),
+        );
         self.execute(
             "UPDATE partitions SET build = ? WHERE id = ?",
             values![serde_json::to_string(&build)?, part],
@@ -132,10 +189,17 @@ impl Transaction<'_> {
 
     /// For a new version. A row touches the partition that it is in, and the one that it was in.
     pub(super) fn note_changes(&self, stored: &Stored, touches_all: bool) -> Result<()> {
-        let ((node, version), now, mut readers) = (stored.pending(), self.now(), BTreeSet::<i64>::new());
-        let is_partitioned =
-            self.one("SELECT EXISTS (SELECT 1 FROM partitions WHERE node = ?)", values![node])?;
-        for (part, step) in if is_partitioned { self.db.growth(stored.pending())? } else { BTreeMap::new() } {
+        let ((node, version), now, mut readers) =
+            (stored.pending(), self.now(), BTreeSet::<i64>::new());
+        let is_partitioned = self.one(
+            "SELECT EXISTS (SELECT 1 FROM partitions WHERE node = ?)",
+            values![node],
+        )?;
+        for (part, step) in if is_partitioned {
+            self.db.growth(stored.pending())?
+        } else {
+            BTreeMap::new()
+        } {
             let sql = "UPDATE partitions SET len = len + ?, since = coalesce(since, ?) WHERE id = ? RETURNING starts, ends";
             let (from, to): (i64, i64) = self.one(sql, values![step, now, part])?;
             let sql = "UPDATE watches INDEXED BY watches_waiting SET since = ?1, changed = ?3, version = ?5
@@ -147,18 +211,27 @@ impl Transaction<'_> {
             if touches_all { "" } else { "AND ends IS NULL" }
         );
         readers.extend(self.all::<i64>(&sql, values![now, version, node])?);
-        readers.into_iter().try_for_each(|reader| self.touch(reader))
+        readers
+            .into_iter()
+            .try_for_each(|reader| self.touch(reader))
     }
 
     pub(super) fn read_partitions(&self, node: i64, state: &mut NodeState) -> Result<()> {
-        let versions =
-            self.all("SELECT version, as_of FROM versions WHERE node = ? ORDER BY version", values![node])?;
-        state.versions = versions.into_iter().map(|(version, as_of)| (version, time(as_of))).collect();
+        let versions = self.all(
+            "SELECT version, as_of FROM versions WHERE node = ? ORDER BY version",
+            values![node],
+        )?;
+        state.versions = versions
+            .into_iter()
+            .map(|(version, as_of)| (version, time(as_of)))
+            .collect();
         // The watches of a job that has not been committed do not count yet.
         let sql = "SELECT part, input, since, changed, CASE WHEN input = (SELECT name FROM nodes WHERE id = dataset) THEN version END
                    FROM watches INDEXED BY watches_changed WHERE node = ? AND since IS NOT NULL AND job <= ?";
-        let (mut stale, success) =
-            (BTreeMap::<i64, Vec<Stale>>::new(), state.last_success.as_ref().map_or(0, |job| job.id.0));
+        let (mut stale, success) = (
+            BTreeMap::<i64, Vec<Stale>>::new(),
+            state.last_success.as_ref().map_or(0, |job| job.id.0),
+        );
         for (part, input, since, changed, version) in
             self.all::<(_, String, _, Option<i64>, _)>(sql, values![node, success])?
         {
@@ -168,12 +241,16 @@ impl Transaction<'_> {
         }
         state.stale = stale.remove(&0).unwrap_or_default();
         let sql = "SELECT starts, ends, len, coalesce(since, 0), build, id FROM partitions WHERE node = ? ORDER BY starts";
-        for (from, to, len, since, build, id) in self.all::<(_, _, i64, _, _, i64)>(sql, values![node])? {
-            state
-                .filled
-                .extend((len > 0).then(|| {
-                    Filled::new(Window::new(time(from), time(to)), len.unsigned_abs(), time(since))
-                }));
+        for (from, to, len, since, build, id) in
+            self.all::<(_, _, i64, _, _, i64)>(sql, values![node])?
+        {
+            state.filled.extend((len > 0).then(|| {
+                Filled::new(
+                    Window::new(time(from), time(to)),
+                    len.unsigned_abs(),
+                    time(since),
+                )
+            }));
             if let Some(mut build) = super::nodes::parsed::<Build>(build)? {
                 build.stale = stale.remove(&id).unwrap_or_default();
                 state.builds.push(build);

@@ -1,6 +1,8 @@
 //! A job's way from its queue to a worker, and back.
 
-use plimsoll_contract::{Job, JobError, JobId, JobSpec, JobStatus, Lease, Revision, Task, Timestamp};
+use plimsoll_contract::{
+    Job, JobError, JobId, JobSpec, JobStatus, Lease, Revision, Task, Timestamp,
+};
 
 use super::jobs::{CANCELED, JOB, LEASE_MS, Stored};
 use super::{Result, Transaction, Value, values};
@@ -26,12 +28,20 @@ impl Transaction<'_> {
             "INSERT INTO jobs (node, queue, status, record) VALUES (?, ?, '', '') RETURNING id",
             values![node.id, spec.queue().to_string()],
         )?;
-        let job = Job::queued(JobId(id), spec.clone(), node.version, self.store.clock.now());
+        let job = Job::queued(
+            JobId(id),
+            spec.clone(),
+            node.version,
+            self.store.clock.now(),
+        );
         self.pin(&job)?;
         self.watch(node.id, &job)?;
         match spec.task {
             Task::Scan(scan) => self.start_scan(node.id, scan, &job)?,
-            _ => self.execute("UPDATE nodes SET last_job = ? WHERE id = ?", values![job.id.0, node.id])?,
+            _ => self.execute(
+                "UPDATE nodes SET last_job = ? WHERE id = ?",
+                values![job.id.0, node.id],
+            )?,
         }
         self.amend_agenda(node.id, |agenda| agenda.job_queued(&job))?;
         self.save(node.id, &job).map(|()| Some(job))
@@ -52,10 +62,15 @@ impl Transaction<'_> {
 
     /// `held` is set to the lease that it holds, which must be released if the claim is not committed.
     pub(super) fn claim(&self, claim: Claim, held: &mut Option<Lease>) -> Result<Option<Job>> {
-        let Some(Stored { mut job, node, .. }) = self.claimable(claim)? else { return Ok(None) };
+        let Some(Stored { mut job, node, .. }) = self.claimable(claim)? else {
+            return Ok(None);
+        };
         (job.status, job.attempt, job.not_before, job.error) =
             (JobStatus::Pending, job.attempt + 1, None, None);
-        let holder = self.store.backend.hold(self.db, *held.insert(job.lease()))?;
+        let holder = self
+            .store
+            .backend
+            .hold(self.db, *held.insert(job.lease()))?;
         self.execute(
             "UPDATE jobs SET holder = ?, lease_until = lease_clock() + ? WHERE id = ?",
             values![holder, LEASE_MS, job.id.0],
@@ -69,7 +84,12 @@ impl Transaction<'_> {
         self.save(node, &job).map(|()| job)
     }
 
-    pub(super) fn retry(&self, mut stored: Stored, error: JobError, not_before: Timestamp) -> Result<Job> {
+    pub(super) fn retry(
+        &self,
+        mut stored: Stored,
+        error: JobError,
+        not_before: Timestamp,
+    ) -> Result<Job> {
         if stored.job.cancel_requested_at.is_some() {
             return self.fail(stored, error);
         }
@@ -77,7 +97,10 @@ impl Transaction<'_> {
         let job = &mut stored.job;
         self.log(
             job.id,
-            &[format!("attempt {} failed: {error}; the next is at {not_before:.0}", job.attempt)],
+            &[format!(
+                "attempt {} failed: {error}; the next is at {not_before:.0}",
+                job.attempt
+            )],
         )?;
         (job.status, job.error, job.not_before, job.lease_until) =
             (JobStatus::Queued, Some(error), Some(not_before), None);
@@ -85,13 +108,20 @@ impl Transaction<'_> {
     }
 
     pub(super) fn cancel(&self, id: JobId) -> Result<Option<Job>> {
-        let Some(mut stored) = self.find_job(id)? else { return Ok(None) };
+        let Some(mut stored) = self.find_job(id)? else {
+            return Ok(None);
+        };
         match stored.job.status {
             JobStatus::Queued | JobStatus::Pending => {
-                return self.cancel_now(stored, JobError::permanent(CANCELED)).map(Some);
+                return self
+                    .cancel_now(stored, JobError::permanent(CANCELED))
+                    .map(Some);
             }
             JobStatus::Running => {
-                stored.job.cancel_requested_at.get_or_insert(self.store.clock.now());
+                stored
+                    .job
+                    .cancel_requested_at
+                    .get_or_insert(self.store.clock.now());
                 self.save(stored.node, &stored.job)?;
                 self.is_alive(Some(id))?;
             }
@@ -101,9 +131,15 @@ impl Transaction<'_> {
     }
 
     pub(super) fn withdraw(&self, id: JobId, reason: &str) -> Result<()> {
-        let queued = self.find_job(id)?.filter(|stored| stored.job.status == JobStatus::Queued);
+        let queued = self
+            .find_job(id)?
+            .filter(|stored| stored.job.status == JobStatus::Queued);
         queued.map_or(Ok(()), |stored| {
-            self.cancel_now(stored, JobError::interrupted(format!("withdrawn: {reason}"))).map(drop)
+            self.cancel_now(
+                stored,
+                JobError::interrupted(format!("withdrawn: {reason}")),
+            )
+            .map(drop)
         })
     }
 
@@ -117,12 +153,20 @@ impl Transaction<'_> {
             .into_iter()
             .map(|cells| self.stored(cells))
             .collect::<Result<Vec<_>>>()?;
-        Ok(leased.iter().filter(|own| self.loss(own).is_some()).map(|own| own.job.id).collect())
+        Ok(leased
+            .iter()
+            .filter(|own| self.loss(own).is_some())
+            .map(|own| own.job.id)
+            .collect())
     }
 
     pub(super) fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>> {
         const PAGE: u32 = 200;
-        let node = query.node.as_deref().map(|name| self.id_of(name)).transpose()?;
+        let node = query
+            .node
+            .as_deref()
+            .map(|name| self.id_of(name))
+            .transpose()?;
         let sql = format!(
             "{JOB} WHERE jobs.id > ?1 AND jobs.id < ?2 AND account = ?3 AND node {} ?4
              AND (?5 = '' OR ?5 LIKE '%' || status || '%' OR lease_until IS NOT NULL) ORDER BY jobs.id DESC LIMIT ?6",
@@ -151,7 +195,8 @@ impl Transaction<'_> {
                 let job = self.as_seen(self.stored(cells)?);
                 before = job.id.0;
                 jobs.extend(
-                    (query.statuses.is_empty() || query.statuses.contains(&job.status)).then_some(job),
+                    (query.statuses.is_empty() || query.statuses.contains(&job.status))
+                        .then_some(job),
                 );
             }
             if is_last {

@@ -15,9 +15,9 @@ impl Transaction<'_> {
         let mut reads = Vec::from_iter(reads);
         reads.sort();
         reads.dedup();
-        let mut rows = reads
-            .into_iter()
-            .map(|(fact, reader)| values![stored.node, fact.0, Value::key(reader), stored.job.id.0]);
+        let mut rows = reads.into_iter().map(|(fact, reader)| {
+            values![stored.node, fact.0, Value::key(reader), stored.job.id.0]
+        });
         self.db.insert(
             "reads (node, fact, reader, job)",
             "ON CONFLICT (node, fact, reader) DO UPDATE SET job = excluded.job",
@@ -26,8 +26,7 @@ impl Transaction<'_> {
     }
 
     pub(super) fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>> {
-        let sql =
-            "SELECT fact, reader FROM reads WHERE node = ? AND fact IN (SELECT value FROM json_each(?))";
+        let sql = "SELECT fact, reader FROM reads WHERE node = ? AND fact IN (SELECT value FROM json_each(?))";
         let facts = Value::Ints(facts.iter().map(|fact| fact.0).collect());
         Ok(self
             .all(sql, values![self.id_of(node)?, facts])?
@@ -39,11 +38,19 @@ impl Transaction<'_> {
     pub(super) fn drop_reads(&self, stored: &Stored, outdated: &Outdated) -> Result<()> {
         let (node, job) = (stored.node, stored.job.id.0);
         match outdated {
-            Outdated::Reads { facts, readers, sweep } => {
+            Outdated::Reads {
+                facts,
+                readers,
+                sweep,
+            } => {
                 let sql = "DELETE FROM reads WHERE node = ? AND fact IN (SELECT value FROM json_each(?)) AND job < ?";
                 self.execute(
                     sql,
-                    values![node, Value::Ints(facts.iter().map(|fact| fact.0).collect()), job],
+                    values![
+                        node,
+                        Value::Ints(facts.iter().map(|fact| fact.0).collect()),
+                        job
+                    ],
                 )?;
                 let mut rows = BTreeSet::from_iter(readers)
                     .into_iter()
@@ -62,9 +69,10 @@ impl Transaction<'_> {
                     values![node],
                 )?;
             }
-            Outdated::ReadsBefore(first) => {
-                self.execute("DELETE FROM reads WHERE node = ? AND job < ?", values![node, first.0])?
-            }
+            Outdated::ReadsBefore(first) => self.execute(
+                "DELETE FROM reads WHERE node = ? AND job < ?",
+                values![node, first.0],
+            )?,
             _ => return Ok(()),
         }
         self.execute("DELETE FROM rereads WHERE node = ?", values![node])

@@ -12,7 +12,8 @@ use crate::{RecordPosition, RecordQuery, StoredRecord, Stream};
 const SAME: &str = "old.external_id = new.external_id AND old.id < new.id AND (old.stream, old.space) = (new.stream, new.space)
     AND CASE WHEN old.node = new.node THEN new.owns_id OR old.subject = new.subject
         ELSE new.owns_id AND (SELECT count(DISTINCT account) FROM nodes WHERE id IN (old.node, new.node)) = 1 END";
-const COLUMNS: &str = "old.id, subject, stream, space, external_id, container, closes, properties, owns_id";
+const COLUMNS: &str =
+    "old.id, subject, stream, space, external_id, container, closes, properties, owns_id";
 
 impl Transaction<'_> {
     pub(super) fn append(&self, stored: &Stored, records: &[Record]) -> Result<()> {
@@ -20,22 +21,35 @@ impl Transaction<'_> {
     }
 
     pub(super) fn put_records(&self, records: &[Record]) -> Result<()> {
-        let (node, mut latest, mut ids, mut new) =
-            (self.node_named("")?.id, BTreeMap::new(), BTreeSet::new(), Vec::new());
+        let (node, mut latest, mut ids, mut new) = (
+            self.node_named("")?.id,
+            BTreeMap::new(),
+            BTreeSet::new(),
+            Vec::new(),
+        );
         let sql = "SELECT stream, space, external_id, container, properties, id FROM records INDEXED BY records_by_id
                    WHERE external_id IN (SELECT value FROM json_each(?)) AND node = ? ORDER BY id + 0";
-        for (stream, space, id, container, properties) in self
-            .all::<(String, String, String, String, String)>(
+        for (stream, space, id, container, properties) in
+            self.all::<(String, String, String, String, String)>(
                 sql,
-                values![Value::Keys(records.iter().map(|own| own.external_id.clone()).collect()), node],
+                values![
+                    Value::Keys(records.iter().map(|own| own.external_id.clone()).collect()),
+                    node
+                ],
             )?
         {
             latest.insert([stream, space, id], [container, properties]);
         }
-        for own in records.iter().rev().filter(|own| ids.insert((&own.stream, &own.space, &own.external_id)))
+        for own in records
+            .iter()
+            .rev()
+            .filter(|own| ids.insert((&own.stream, &own.space, &own.external_id)))
         {
             if latest.get(&[&own.stream, &own.space, &own.external_id].map(String::clone))
-                != Some(&[own.container.clone(), serde_json::to_string(&own.properties)?])
+                != Some(&[
+                    own.container.clone(),
+                    serde_json::to_string(&own.properties)?,
+                ])
             {
                 let mut record = own.clone();
                 record.subject.clone_from(&own.external_id);
@@ -49,8 +63,12 @@ impl Transaction<'_> {
     /// Publishes records in a batch of their own, which has a negative number in place of a job's.
     pub(super) fn publish_without_job(&self, node: i64, records: &[Record]) -> Result<()> {
         self.db.take_turn()?;
-        let job = self.one::<i64>("SELECT coalesce(min(job), 0) FROM batches", values![])?.min(0) - 1;
-        self.insert_records(node, job, records).and_then(|()| self.publish_records(node, job))
+        let job = self
+            .one::<i64>("SELECT coalesce(min(job), 0) FROM batches", values![])?
+            .min(0)
+            - 1;
+        self.insert_records(node, job, records)
+            .and_then(|()| self.publish_records(node, job))
     }
 
     pub(super) fn stream(&self, name: &str, since: Timestamp) -> Result<Stream> {
@@ -78,10 +96,19 @@ impl Transaction<'_> {
         }
         let rows = records.iter().map(
             |Record {
-                 subject, stream, space, external_id, container, closes, properties, owns_id, ..
+                 subject,
+                 stream,
+                 space,
+                 external_id,
+                 container,
+                 closes,
+                 properties,
+                 owns_id,
+                 ..
              }| {
                 let [subject, stream, space, external_id, container] =
-                    [subject, stream, space, external_id, container].map(|text: &String| Value::key(text));
+                    [subject, stream, space, external_id, container]
+                        .map(|text: &String| Value::key(text));
                 Ok(values![
                     node,
                     job,
@@ -102,7 +129,10 @@ impl Transaction<'_> {
 
     /// A reader's cursor is a batch, so none may appear after a later one has, in any account.
     pub(super) fn publish_records(&self, node: i64, job: i64) -> Result<()> {
-        if !self.one("SELECT EXISTS (SELECT 1 FROM records WHERE job = ?)", values![job])? {
+        if !self.one(
+            "SELECT EXISTS (SELECT 1 FROM records WHERE job = ?)",
+            values![job],
+        )? {
             return Ok(());
         }
         self.db.take_turn()?;
@@ -115,7 +145,16 @@ impl Transaction<'_> {
 
     pub(super) fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>> {
         const BATCHES: u32 = 100;
-        let RecordQuery { after, limit, node, history, stream, container, external_ids, hint } = query;
+        let RecordQuery {
+            after,
+            limit,
+            node,
+            history,
+            stream,
+            container,
+            external_ids,
+            hint,
+        } = query;
         let named = |column, number, wanted: &Option<String>| {
             format!("AND ({column} = ?{number} OR {})", wanted.is_none())
         };
@@ -148,7 +187,9 @@ impl Transaction<'_> {
             )?;
             return found
                 .into_iter()
-                .map(|mut cells: Cells| stored(&(cells.take()?, cells.take()?, cells.take()?), cells))
+                .map(|mut cells: Cells| {
+                    stored(&(cells.take()?, cells.take()?, cells.take()?), cells)
+                })
                 .collect();
         }
         let batches = "SELECT batches.id, name, at, job FROM batches CROSS JOIN nodes ON nodes.id = node
@@ -167,9 +208,15 @@ impl Transaction<'_> {
             next = page.get(BATCHES as usize - 1).map(|last| last.0 + 1);
             for (id, name, at, job) in page {
                 let (batch, room) = ((id, name, at), limit - found.len() as u32);
-                for cells in self
-                    .all(&sql, given(values![job, if id == after.0 { after.1 } else { 0 }, room, &pattern]))?
-                {
+                for cells in self.all(
+                    &sql,
+                    given(values![
+                        job,
+                        if id == after.0 { after.1 } else { 0 },
+                        room,
+                        &pattern
+                    ]),
+                )? {
                     found.push(stored(&batch, cells)?);
                 }
                 if found.len() >= *limit as usize {
@@ -184,7 +231,9 @@ impl Transaction<'_> {
     pub(super) fn compact(&self, node: i64, runs: u32, before: i64) -> Result<bool> {
         let sql = "SELECT job FROM (SELECT job, at FROM batches WHERE node = ?1 AND NOT compacted ORDER BY id LIMIT 1) AS oldest
                    WHERE at / 1000 <= ?3 / 1000 AND EXISTS (SELECT 1 FROM batches WHERE node = ?1 AND NOT compacted LIMIT 1 OFFSET ?2)";
-        let Some(job) = self.first::<i64>(sql, values![node, runs, before])? else { return Ok(false) };
+        let Some(job) = self.first::<i64>(sql, values![node, runs, before])? else {
+            return Ok(false);
+        };
         let sql = format!(
             "SELECT old.job, old.id FROM records AS new INDEXED BY records_by_job CROSS JOIN records AS old INDEXED BY records_by_id ON {SAME}
              WHERE new.job = ?1 UNION ALL SELECT job, id FROM records WHERE job = ?1 AND closes"
@@ -203,7 +252,11 @@ impl Transaction<'_> {
                 values![job],
             )?;
         }
-        self.execute("UPDATE batches SET compacted = true WHERE job = ?", values![job]).map(|()| true)
+        self.execute(
+            "UPDATE batches SET compacted = true WHERE job = ?",
+            values![job],
+        )
+        .map(|()| true)
     }
 }
 
@@ -211,9 +264,18 @@ impl Transaction<'_> {
 fn stored((batch, node, at): &(i64, String, i64), mut cells: Cells) -> Result<StoredRecord> {
     let (position, mut record) = (RecordPosition(*batch, cells.take()?), Record::default());
     (record.subject, record.stream, record.space) = (cells.take()?, cells.take()?, cells.take()?);
-    (record.external_id, record.container, record.closes) = (cells.take()?, cells.take()?, cells.take()?);
-    (record.properties, record.owns_id) = (serde_json::from_str(&cells.take::<String>()?)?, cells.take()?);
-    Ok(StoredRecord { position, node: node.clone(), at: time(*at), record })
+    (record.external_id, record.container, record.closes) =
+        (cells.take()?, cells.take()?, cells.take()?);
+    (record.properties, record.owns_id) = (
+        serde_json::from_str(&cells.take::<String>()?)?,
+        cells.take()?,
+    );
+    Ok(StoredRecord {
+        position,
+        node: node.clone(),
+        at: time(*at),
+        record,
+    })
 }
 
 /// Matches any JSON that has the text in it, and more. Only PostgreSQL takes a backslash for an escape.

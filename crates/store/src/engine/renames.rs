@@ -71,30 +71,56 @@ impl Transaction<'_> {
         self.amend_agenda(renamed.id, |agenda| agenda.former_names.push(old.into()))?;
 
         // The two rows always trade names, so that whoever has read the old name sees that it has changed.
-        for (id, name) in [(replaced.id, SPARE_NAME), (renamed.id, new), (replaced.id, old)] {
+        for (id, name) in [
+            (replaced.id, SPARE_NAME),
+            (renamed.id, new),
+            (replaced.id, old),
+        ] {
             self.execute("UPDATE nodes SET name = ? WHERE id = ?", values![name, id])?;
         }
         self.rename_everywhere(Rename { old, new })?;
         for (id, name) in [(renamed.id, new), (replaced.id, old)] {
-            self.rewrite("jobs", "record", "node = ?", id, |job: &mut Job| job.spec.node = name.into())?;
+            self.rewrite("jobs", "record", "node = ?", id, |job: &mut Job| {
+                job.spec.node = name.into()
+            })?;
         }
         Ok(())
     }
 
     fn rename_everywhere(&self, rename: Rename<'_>) -> Result<()> {
-        let nodes = self.all::<i64>("SELECT id FROM nodes WHERE account = ?", values![self.account])?;
-        nodes.into_iter().try_for_each(|node| self.rename_within(node, rename))
+        let nodes = self.all::<i64>(
+            "SELECT id FROM nodes WHERE account = ?",
+            values![self.account],
+        )?;
+        nodes
+            .into_iter()
+            .try_for_each(|node| self.rename_within(node, rename))
     }
 
     /// Exchanges the names in what is stored about one node, which may be any of the account's.
     fn rename_within(&self, node: i64, rename: Rename<'_>) -> Result<()> {
         let row = self.node(node)?;
-        for job in BTreeSet::from([row.last_job, row.last_success, row.scan_job]).into_iter().flatten() {
-            self.rewrite("jobs", "record", "id = ?", job.0, |job: &mut Job| rename.job(job))?;
+        for job in BTreeSet::from([row.last_job, row.last_success, row.scan_job])
+            .into_iter()
+            .flatten()
+        {
+            self.rewrite("jobs", "record", "id = ?", job.0, |job: &mut Job| {
+                rename.job(job)
+            })?;
         }
-        self.rewrite("partitions", "build", "node = ?", node, |build: &mut Build| rename.build(build))?;
-        self.rewrite("scans", "record", "node = ?", node, |scan: &mut Scan| rename.scan(scan))?;
-        self.rewrite("nodes", "sync", "id = ?", node, |sync: &mut SyncPayload| rename.sync(sync))?;
+        self.rewrite(
+            "partitions",
+            "build",
+            "node = ?",
+            node,
+            |build: &mut Build| rename.build(build),
+        )?;
+        self.rewrite("scans", "record", "node = ?", node, |scan: &mut Scan| {
+            rename.scan(scan)
+        })?;
+        self.rewrite("nodes", "sync", "id = ?", node, |sync: &mut SyncPayload| {
+            rename.sync(sync)
+        })?;
         self.amend_agenda(node, |agenda| rename.agenda(agenda))?;
         self.execute(
             "UPDATE watches SET input = CASE WHEN input = ?2 THEN ?3 ELSE ?2 END
@@ -113,7 +139,8 @@ impl Transaction<'_> {
         id: i64,
         edit: impl Fn(&mut T),
     ) -> Result<()> {
-        let select = format!("SELECT id, {column} FROM {table} WHERE {condition} AND {column} IS NOT NULL");
+        let select =
+            format!("SELECT id, {column} FROM {table} WHERE {condition} AND {column} IS NOT NULL");
         let update = format!("UPDATE {table} SET {column} = ? WHERE id = ?");
         for (row, before) in self.all::<(i64, String)>(&select, values![id])? {
             let mut value = serde_json::from_str(&before)?;
@@ -131,7 +158,10 @@ impl Transaction<'_> {
         self.clear(&node, Version(0))?;
         self.publish_without_job(node.id, retractions)?;
         // The name stays, and its readers start again.
-        self.rename_everywhere(Rename { old: name, new: name })
+        self.rename_everywhere(Rename {
+            old: name,
+            new: name,
+        })
     }
 
     /// The node's row, once no job is at work on it or reads it. Those that are only queued are withdrawn.
@@ -167,7 +197,10 @@ impl Transaction<'_> {
              scan_job = NULL, sync = NULL, deployed = NULL, agenda = NULL WHERE id = ?1",
             values![node.id, version],
         )?;
-        self.execute("UPDATE pins SET version = ? WHERE dataset = ?", values![version, node.id])?;
+        self.execute(
+            "UPDATE pins SET version = ? WHERE dataset = ?",
+            values![version, node.id],
+        )?;
         self.execute(
             "UPDATE watches SET since = ?, version = ? WHERE dataset = ? AND since IS NULL",
             values![self.now(), version, node.id],

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{
-    Deployment, Job, JobError, JobId, Row, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload, Task,
+    Deployment, Job, JobError, JobId, Row, Scan, ScanId, ScanStart, ScanStatus, ScanTarget,
+    SyncPayload, Task,
 };
 
 use super::jobs::Stored;
@@ -22,7 +23,9 @@ impl Transaction<'_> {
     }
 
     pub(super) fn active_scan(&self, node: i64) -> Result<Option<Scan>> {
-        Ok(self.scan_where("node = ? ORDER BY id DESC", node)?.filter(Scan::is_active))
+        Ok(self
+            .scan_where("node = ? ORDER BY id DESC", node)?
+            .filter(Scan::is_active))
     }
 
     pub(super) fn latest_scan(&self, node: i64) -> Result<Option<Scan>> {
@@ -30,7 +33,10 @@ impl Transaction<'_> {
     }
 
     fn scan_where(&self, condition: &str, value: i64) -> Result<Option<Scan>> {
-        parsed(self.first(&format!("SELECT record FROM scans WHERE {condition} LIMIT 1"), values![value])?)
+        parsed(self.first(
+            &format!("SELECT record FROM scans WHERE {condition} LIMIT 1"),
+            values![value],
+        )?)
     }
 
     fn scan_of(&self, job: &Job) -> Result<Scan> {
@@ -42,12 +48,21 @@ impl Transaction<'_> {
     }
 
     fn save_scan(&self, scan: &Scan) -> Result<()> {
-        let values = values![serde_json::to_string(scan)?, scan.status == ScanStatus::Running, scan.id.0];
-        self.execute("UPDATE scans SET record = ?, running = ?, waiting = false WHERE id = ?", values)
+        let values = values![
+            serde_json::to_string(scan)?,
+            scan.status == ScanStatus::Running,
+            scan.id.0
+        ];
+        self.execute(
+            "UPDATE scans SET record = ?, running = ?, waiting = false WHERE id = ?",
+            values,
+        )
     }
 
     fn latest_job_of(&self, scan: ScanId) -> Result<Option<JobId>> {
-        Ok(self.one::<Option<i64>>("SELECT job FROM scans WHERE id = ?", values![scan.0])?.map(JobId))
+        Ok(self
+            .one::<Option<i64>>("SELECT job FROM scans WHERE id = ?", values![scan.0])?
+            .map(JobId))
     }
 
     pub(super) fn enqueue_scan(&self, name: &str, target: &ScanTarget) -> Result<Admission> {
@@ -55,14 +70,24 @@ impl Transaction<'_> {
         let mut superseded = self.active_scan(node)?;
         if let Some(active) = &superseded {
             // A scan whose process has gone is not running.
-            self.is_alive(self.latest_job_of(active.id)?.filter(|_| active.status == ScanStatus::Running))?;
+            self.is_alive(
+                self.latest_job_of(active.id)?
+                    .filter(|_| active.status == ScanStatus::Running),
+            )?;
             superseded = self.active_scan(node)?;
         }
         if let Some(scan) = superseded.take_if(|scan| scan.target.logic == target.logic) {
-            return Ok(Admission { scan, is_new: false, superseded: None });
+            return Ok(Admission {
+                scan,
+                is_new: false,
+                superseded: None,
+            });
         }
         if let Some(scan) = &mut superseded {
-            if let Some(job) = self.latest_job_of(scan.id)?.filter(|_| scan.status == ScanStatus::Running) {
+            if let Some(job) = self
+                .latest_job_of(scan.id)?
+                .filter(|_| scan.status == ScanStatus::Running)
+            {
                 self.cancel_now(
                     self.job(job)?,
                     JobError::interrupted(format!("superseded by version {}", target.version)),
@@ -70,10 +95,17 @@ impl Transaction<'_> {
             }
             self.close(scan, ScanStatus::Superseded)?;
         }
-        let id = self.one("INSERT INTO scans (node, record) VALUES (?, '') RETURNING id", values![node])?;
+        let id = self.one(
+            "INSERT INTO scans (node, record) VALUES (?, '') RETURNING id",
+            values![node],
+        )?;
         let scan = Scan::queued(ScanId(id), target.clone(), self.store.clock.now());
         self.save_scan(&scan)?;
-        self.touch(node).map(|()| Admission { scan, is_new: true, superseded })
+        self.touch(node).map(|()| Admission {
+            scan,
+            is_new: true,
+            superseded,
+        })
     }
 
     /// Whether none of the account's scans is running.
@@ -85,8 +117,10 @@ impl Transaction<'_> {
 
     pub(super) fn scan_wants_lock(&self, node: &NodeRow) -> Result<bool> {
         Ok(node.scan_job.is_some()
-            && self
-                .one("SELECT EXISTS (SELECT 1 FROM scans WHERE node = ? AND waiting)", values![node.id])?
+            && self.one(
+                "SELECT EXISTS (SELECT 1 FROM scans WHERE node = ? AND waiting)",
+                values![node.id],
+            )?
             && self.is_alive(node.scan_job)?)
     }
 
@@ -94,19 +128,32 @@ impl Transaction<'_> {
         let is_right = |scan: &Scan| {
             scan.id == id
                 && scan.target.logic == job.spec.logic
-                && scan.start.as_ref().is_none_or(|start| start.inputs == job.spec.inputs)
+                && scan
+                    .start
+                    .as_ref()
+                    .is_none_or(|start| start.inputs == job.spec.inputs)
         };
         let mut scan = self.active_scan(node)?.filter(is_right).ok_or_else(|| {
-            Fault::Other(format!("{} has no queued scan of this logic and these versions", job.spec.node))
+            Fault::Other(format!(
+                "{} has no queued scan of this logic and these versions",
+                job.spec.node
+            ))
         })?;
-        self.latest_job_of(id)?.map_or(Ok(()), |earlier| self.unpin(earlier))?;
+        self.latest_job_of(id)?
+            .map_or(Ok(()), |earlier| self.unpin(earlier))?;
         scan.start.get_or_insert_with(|| ScanStart::by(job));
         (scan.status, scan.error) = (ScanStatus::Running, None);
         self.save_scan(&scan)?;
-        self.execute("UPDATE scans SET job = ? WHERE id = ?", values![job.id.0, id.0])?;
-        let mut deployed =
-            parsed::<Deployment>(self.one("SELECT deployed FROM nodes WHERE id = ?", values![node])?)?;
-        deployed.iter_mut().for_each(|own| own.forced = Default::default());
+        self.execute(
+            "UPDATE scans SET job = ? WHERE id = ?",
+            values![job.id.0, id.0],
+        )?;
+        let mut deployed = parsed::<Deployment>(
+            self.one("SELECT deployed FROM nodes WHERE id = ?", values![node])?,
+        )?;
+        deployed
+            .iter_mut()
+            .for_each(|own| own.forced = Default::default());
         let deployed = deployed.as_ref().map(serde_json::to_string).transpose()?;
         self.execute(
             "UPDATE nodes SET scan_job = ?, deployed = ? WHERE id = ?",
@@ -130,7 +177,10 @@ impl Transaction<'_> {
     fn close(&self, scan: &mut Scan, status: ScanStatus) -> Result<()> {
         (scan.status, scan.ended_at) = (status, Some(self.store.clock.now()));
         self.execute("DELETE FROM staged WHERE scan = ?", values![scan.id.0])?;
-        if let Some(job) = self.latest_job_of(scan.id)?.filter(|_| status != ScanStatus::Completed) {
+        if let Some(job) = self
+            .latest_job_of(scan.id)?
+            .filter(|_| status != ScanStatus::Completed)
+        {
             self.unpin(job)?;
         }
         self.save_scan(scan)
@@ -141,7 +191,10 @@ impl Transaction<'_> {
             return Err(Fault::Other("only a scan can set up its sync".into()));
         }
         let values = values![serde_json::to_string(payload)?, stored.node];
-        self.execute("UPDATE nodes SET sync = ?, cursor = NULL WHERE id = ?", values)?;
+        self.execute(
+            "UPDATE nodes SET sync = ?, cursor = NULL WHERE id = ?",
+            values,
+        )?;
         self.touch(stored.node)
     }
 
@@ -157,34 +210,53 @@ impl Transaction<'_> {
         )
     }
 
-    pub(super) fn set_checkpoint(&self, stored: &Stored, checkpoint: &serde_json::Value) -> Result<()> {
+    pub(super) fn set_checkpoint(
+        &self,
+        stored: &Stored,
+        checkpoint: &serde_json::Value,
+    ) -> Result<()> {
         let mut scan = self.scan_of(&stored.job)?;
         scan.checkpoint = Some(checkpoint.clone());
         self.save_scan(&scan)
     }
 
-    pub(super) fn staged(&self, job: JobId, after: Option<String>, limit: u32) -> Result<Vec<(String, Row)>> {
+    pub(super) fn staged(
+        &self,
+        job: JobId,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<(String, Row)>> {
         let scan = self.scan_of(&self.job(job)?.job)?;
         let from = after.map(|key| key + "\0").unwrap_or_default();
         let rows = self.all(
             "SELECT key, row FROM staged WHERE scan = ? AND key >= ? ORDER BY key LIMIT ?",
             values![scan.id.0, Value::key(&from), limit],
         )?;
-        rows.into_iter().map(|(key, row)| Ok((key, decode(row)?.unwrap_or_default()))).collect()
+        rows.into_iter()
+            .map(|(key, row)| Ok((key, decode(row)?.unwrap_or_default())))
+            .collect()
     }
 
     pub(super) fn take_lock(&self, stored: Stored) -> Result<Option<Job>> {
-        let (node, scan, mut job) = (self.node(stored.node)?, self.scan_of(&stored.job)?, stored.job);
+        let (node, scan, mut job) = (
+            self.node(stored.node)?,
+            self.scan_of(&stored.job)?,
+            stored.job,
+        );
         if node.last_job == Some(job.id) {
             return Ok(Some(job));
         }
         if self.is_alive(node.last_job)? {
             return self
-                .execute("UPDATE scans SET waiting = true WHERE id = ?", values![scan.id.0])
+                .execute(
+                    "UPDATE scans SET waiting = true WHERE id = ?",
+                    values![scan.id.0],
+                )
                 .map(|()| None);
         }
-        if let Some(sync) =
-            node.last_success.filter(|&id| scan.start.as_ref().is_some_and(|start| id > start.job))
+        if let Some(sync) = node
+            .last_success
+            .filter(|&id| scan.start.as_ref().is_some_and(|start| id > start.job))
         {
             job.spec.inputs = self.job(sync)?.job.spec.inputs;
         }

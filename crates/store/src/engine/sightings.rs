@@ -28,10 +28,27 @@ impl Sightings {
 
 impl SqlStore {
     /// It reads once more if it finds a holder gone.
-    pub(super) fn read_jobs<T>(&self, work: impl Fn(&Transaction<'_>) -> Result<T>) -> Result<T, StoreError> {
-        let read = |seen: &Sightings| self.read(|own| work(&Transaction { sightings: Some(seen), ..*own }));
+    pub(super) fn read_jobs<T>(
+        &self,
+        work: impl Fn(&Transaction<'_>) -> Result<T>,
+    ) -> Result<T, StoreError> {
+        let read = |seen: &Sightings| {
+            self.read(|own| {
+                work(&Transaction {
+                    sightings: Some(seen),
+                    ..*own
+                })
+            })
+        };
         let first = Sightings::default();
         let (value, before) = (read(&first)?, first.during.take());
-        if before.is_empty() { Ok(value) } else { read(&Sightings { before, ..Sightings::default() }) }
+        if before.is_empty() {
+            Ok(value)
+        } else {
+            read(&Sightings {
+                before,
+                ..Sightings::default()
+            })
+        }
     }
 }

@@ -30,13 +30,18 @@ impl SqlStore {
         loop {
             let gives_way = self.work(|transaction| {
                 let stored = fence(transaction, lease)?;
-                let is_backfill = self.backend.has_one_writer() && stored.job.spec.queue() == Queue::Backfill;
+                let is_backfill =
+                    self.backend.has_one_writer() && stored.job.spec.queue() == Queue::Backfill;
                 let slice;
-                (slice, items) =
-                    items.split_at(items.len().min(if is_backfill { BACKFILL_SLICE } else { ROUTINE_SLICE }));
+                (slice, items) = items.split_at(items.len().min(if is_backfill {
+                    BACKFILL_SLICE
+                } else {
+                    ROUTINE_SLICE
+                }));
                 work(transaction, &stored, slice)?;
                 let revision = is_backfill.then(|| transaction.revision()).transpose()?;
-                Ok(std::mem::replace(&mut seen, revision).is_some_and(|before| Some(before) != revision))
+                Ok(std::mem::replace(&mut seen, revision)
+                    .is_some_and(|before| Some(before) != revision))
             })?;
             if items.is_empty() {
                 return Ok(());

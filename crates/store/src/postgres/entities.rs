@@ -30,7 +30,11 @@ fn version(row: &tokio_postgres::Row, place: usize) -> Result<Version> {
 }
 
 fn entity(row: &tokio_postgres::Row) -> Result<Entity> {
-    Ok(Entity::new(text(row, 0)?, decode(row.try_get(2)?)?.unwrap_or_default(), version(row, 1)?))
+    Ok(Entity::new(
+        text(row, 0)?,
+        decode(row.try_get(2)?)?.unwrap_or_default(),
+        version(row, 1)?,
+    ))
 }
 
 /// The least key after another.
@@ -51,7 +55,11 @@ impl Session {
         more: &[&(dyn ToSql + Sync)],
     ) -> Result<Vec<tokio_postgres::Row>> {
         let types = || vec![tokio_postgres::types::Type::INT8; 2];
-        self.rows(sql, &[&[&node as &(dyn ToSql + Sync), &i64::from(version.0)], more].concat(), types)
+        self.rows(
+            sql,
+            &[&[&node as &(dyn ToSql + Sync), &i64::from(version.0)], more].concat(),
+            types,
+        )
     }
 
     /// The rows of a query, by the place of what was asked, which is its last column.
@@ -74,19 +82,35 @@ impl Session {
 impl Entities for Session {
     fn scan(&self, at: At, after: Option<String>, limit: u32) -> Result<Vec<Entity>> {
         let sql = format!("SELECT * FROM {STATES} WHERE row IS NOT NULL ORDER BY key LIMIT $4");
-        self.about(at, &sql, &[&following(after), &i64::from(limit)])?.iter().map(entity).collect()
+        self.about(at, &sql, &[&following(after), &i64::from(limit)])?
+            .iter()
+            .map(entity)
+            .collect()
     }
 
-    fn scan_partition(&self, at: At, part: i64, after: Option<String>, limit: u32) -> Result<Vec<Entity>> {
+    fn scan_partition(
+        &self,
+        at: At,
+        part: i64,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>> {
         let sql = format!(
             "SELECT key, version, row FROM entities AS own WHERE part = $3 AND key >= $4 AND row IS NOT NULL AND {IS_LATEST} ORDER BY key LIMIT $5"
         );
-        self.about(at, &sql, &[&part, &following(after), &i64::from(limit)])?.iter().map(entity).collect()
+        self.about(at, &sql, &[&part, &following(after), &i64::from(limit)])?
+            .iter()
+            .map(entity)
+            .collect()
     }
 
     fn skip(&self, at: At, after: Option<String>, count: u32) -> Result<Option<String>> {
-        let Some(between) = count.checked_sub(1) else { return Ok(after) };
-        let sql = format!("SELECT key FROM {STATES} WHERE row IS NOT NULL ORDER BY key LIMIT 1 OFFSET $4");
+        let Some(between) = count.checked_sub(1) else {
+            return Ok(after);
+        };
+        let sql = format!(
+            "SELECT key FROM {STATES} WHERE row IS NOT NULL ORDER BY key LIMIT 1 OFFSET $4"
+        );
         self.about(at, &sql, &[&following(after), &i64::from(between)])?
             .first()
             .map(|row| text(row, 0))
@@ -101,7 +125,10 @@ impl Entities for Session {
             keys.len(),
             |row| decode(row.try_get(0)?),
         )?;
-        Ok(found.into_iter().map(|mut own| own.pop().flatten()).collect())
+        Ok(found
+            .into_iter()
+            .map(|mut own| own.pop().flatten())
+            .collect())
     }
 
     fn locate(&self, at: At, keys: &[String]) -> Result<Vec<Option<Location>>> {
@@ -127,12 +154,23 @@ impl Entities for Session {
             "SELECT id, key, row FROM entities WHERE {OF_VERSION} AND id + 0 > $3 ORDER BY id + 0 LIMIT $4"
         );
         let change = |row: &tokio_postgres::Row| {
-            Ok((Position(row.try_get(0)?), Change::new(text(row, 1)?, decode(row.try_get(2)?)?)))
+            Ok((
+                Position(row.try_get(0)?),
+                Change::new(text(row, 1)?, decode(row.try_get(2)?)?),
+            ))
         };
-        self.about(at, &sql, &[&after.0, &i64::from(limit)])?.iter().map(change).collect()
+        self.about(at, &sql, &[&after.0, &i64::from(limit)])?
+            .iter()
+            .map(change)
+            .collect()
     }
 
-    fn write(&self, at: At, changes: &[Change], parts: &BTreeMap<Window, i64>) -> Result<(i64, i64)> {
+    fn write(
+        &self,
+        at: At,
+        changes: &[Change],
+        parts: &BTreeMap<Window, i64>,
+    ) -> Result<(i64, i64)> {
         // Only a job's last word on a key counts, so changing it back is no change.
         let mut seen = HashSet::new();
         let mut last = Vec::from_iter(changes.iter().rev().filter(|own| seen.insert(&own.key)));
@@ -145,14 +183,36 @@ impl Entities for Session {
             Ok((version(row, 0)?, row.try_get::<_, Option<Vec<u8>>>(1)?))
         })?;
         let (mut unsaid, mut rows, mut growth) = (Vec::new(), Vec::new(), 0);
-        for (Change { key, row, partition, .. }, mut states) in last.into_iter().zip(stored) {
+        for (
+            Change {
+                key,
+                row,
+                partition,
+                ..
+            },
+            mut states,
+        ) in last.into_iter().zip(stored)
+        {
             states.sort_by_key(|(version, _)| *version);
             let new = row.as_ref().map(Row::as_bytes);
-            growth += i64::from(new.is_some()) - i64::from(matches!(states.last(), Some((_, Some(_)))));
-            unsaid.extend(states.pop_if(|(version, _)| *version == at.1).map(|_| key.as_bytes()));
+            growth +=
+                i64::from(new.is_some()) - i64::from(matches!(states.last(), Some((_, Some(_)))));
+            unsaid.extend(
+                states
+                    .pop_if(|(version, _)| *version == at.1)
+                    .map(|_| key.as_bytes()),
+            );
             if states.pop().and_then(|(_, row)| row).as_deref() != new {
-                let part = partition.filter(|_| new.is_some()).and_then(|own| parts.get(&own).copied());
-                rows.push(values![at.0, at.1, Value::key(key), Value::Blob(new.map(Into::into)), part]);
+                let part = partition
+                    .filter(|_| new.is_some())
+                    .and_then(|own| parts.get(&own).copied());
+                rows.push(values![
+                    at.0,
+                    at.1,
+                    Value::key(key),
+                    Value::Blob(new.map(Into::into)),
+                    part
+                ]);
             }
         }
         if !unsaid.is_empty() {
@@ -163,13 +223,19 @@ impl Entities for Session {
             )?;
         }
         let changed = rows.len() as i64 - unsaid.len() as i64;
-        self.insert("entities (node, version, key, row, part)", "", &mut rows.into_iter())
-            .map(|()| (changed, growth))
+        self.insert(
+            "entities (node, version, key, row, part)",
+            "",
+            &mut rows.into_iter(),
+        )
+        .map(|()| (changed, growth))
     }
 
     fn assign(&self, at: At, keys: &[(&str, Option<i64>)]) -> Result<i64> {
         let (keys, parts): (Vec<_>, Vec<_>) =
-            BTreeMap::from_iter(keys.iter().map(|(key, part)| (key.as_bytes(), *part))).into_iter().unzip();
+            BTreeMap::from_iter(keys.iter().map(|(key, part)| (key.as_bytes(), *part)))
+                .into_iter()
+                .unzip();
         let sql = "WITH moved AS (
                  SELECT asked.key, asked.part, id, version, row FROM unnest($3::bytea[], $4::bigint[]) AS asked (key, part),
                  LATERAL (SELECT id, version, row, part FROM entities WHERE node = $1 AND key = asked.key ORDER BY version DESC LIMIT 1) AS own
@@ -193,7 +259,8 @@ impl Entities for Session {
     }
 
     fn discard(&self, at: At) -> Result<()> {
-        self.about(at, &format!("DELETE FROM entities WHERE {OF_VERSION}"), &[]).map(drop)
+        self.about(at, &format!("DELETE FROM entities WHERE {OF_VERSION}"), &[])
+            .map(drop)
     }
 
     fn prune(&self, at: At, returns: bool) -> Result<Vec<(i64, Row)>> {
@@ -206,7 +273,12 @@ impl Entities for Session {
         );
         self.about(at, &sql, &[&returns])?
             .iter()
-            .map(|row| Ok((row.try_get(0)?, decode(row.try_get(1)?)?.unwrap_or_default())))
+            .map(|row| {
+                Ok((
+                    row.try_get(0)?,
+                    decode(row.try_get(1)?)?.unwrap_or_default(),
+                ))
+            })
             .collect()
     }
 

@@ -14,8 +14,11 @@ impl PostgresUrl {
     /// # Errors
     /// If the server cannot be reached, or the schema holds something else.
     pub fn has_store(&self) -> Result<bool, StoreError> {
-        let version = Session::connect_unshared(self).and_then(|session| read_version(&session, self));
-        version.map(|own| own > 0).map_err(|fault| fault.in_store(&Postgres::label(self)))
+        let version =
+            Session::connect_unshared(self).and_then(|session| read_version(&session, self));
+        version
+            .map(|own| own > 0)
+            .map_err(|fault| fault.in_store(&Postgres::label(self)))
     }
 }
 
@@ -23,27 +26,53 @@ pub(super) fn migrate(session: &Session, url: &PostgresUrl) -> Result<()> {
     if read_version(session, url)? == MIGRATIONS.len() {
         return Ok(());
     }
-    if number(session, "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')", url)? == 0 {
+    if number(
+        session,
+        "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')",
+        url,
+    )? == 0
+    {
         return Err(Fault::Other(
             "its database cannot hold every character; use one with the encoding UTF8".into(),
         ));
     }
     session.begin(Access::Everything)?;
     // A role that may not make schemas can be given one.
-    if number(session, "SELECT count(*) FROM pg_namespace WHERE nspname = ?", url)? == 0 {
+    if number(
+        session,
+        "SELECT count(*) FROM pg_namespace WHERE nspname = ?",
+        url,
+    )? == 0
+    {
         session.script(&format!("CREATE SCHEMA {}", quoted(&url.schema)))?;
     }
     // Another process may have got there first.
     for migration in &MIGRATIONS[format_version(session, url)?..] {
         session.script(migration)?;
     }
-    session.execute("UPDATE format SET version = ?", values![MIGRATIONS.len() as i64])?;
+    session.execute(
+        "UPDATE format SET version = ?",
+        values![MIGRATIONS.len() as i64],
+    )?;
     session.end("COMMIT")
 }
 
 fn number(session: &Session, sql: &str, url: &PostgresUrl) -> Result<i64> {
-    let rows = session.query(sql, if sql.contains('?') { values![&url.schema] } else { values![] })?;
-    Ok(if let Some(Cell::Int(own)) = rows.first().and_then(|row| row.first()) { *own } else { 0 })
+    let rows = session.query(
+        sql,
+        if sql.contains('?') {
+            values![&url.schema]
+        } else {
+            values![]
+        },
+    )?;
+    Ok(
+        if let Some(Cell::Int(own)) = rows.first().and_then(|row| row.first()) {
+            *own
+        } else {
+            0
+        },
+    )
 }
 
 /// As [`format_version`], in a transaction of its own.
@@ -66,7 +95,10 @@ fn format_version(session: &Session, url: &PostgresUrl) -> Result<usize> {
                 "it has some other program's tables; name another `schema` in the URL".into(),
             ));
         }
-        _ => (MIGRATIONS.len() as u32, number(session, "SELECT version FROM format", url)? as u32),
+        _ => (
+            MIGRATIONS.len() as u32,
+            number(session, "SELECT version FROM format", url)? as u32,
+        ),
     };
     if found > supported {
         Err(StoreError::NewerFormat {

@@ -93,7 +93,9 @@ impl Backend for Postgres {
         let mut presence = lock(&self.presence);
         if let Some((_, key)) = &*presence
             && matches!(
-                db.query("SELECT is_gone(?)", values![*key])?.first().and_then(|row| row.first()),
+                db.query("SELECT is_gone(?)", values![*key])?
+                    .first()
+                    .and_then(|row| row.first()),
                 Some(Cell::Int(0))
             )
         {
@@ -101,7 +103,9 @@ impl Backend for Postgres {
         }
         let (session, key) = (
             Session::connect(&self.url)?,
-            getrandom::u64().map_err(|error| Fault::Other(error.to_string()))?.cast_signed(),
+            getrandom::u64()
+                .map_err(|error| Fault::Other(error.to_string()))?
+                .cast_signed(),
         );
         session.show_presence(key)?;
         Ok(Some(presence.insert((session, key)).1))

@@ -69,11 +69,13 @@ impl From<Error> for Fault {
                 .to_string()
         };
         match error.as_db_error() {
-            Some(said) if *said.code() == SqlState::PROGRAM_LIMIT_EXCEEDED => StoreError::TooLarge(format!(
-                "a key is too long for a store in PostgreSQL, which takes 2,600 bytes: {}",
-                said.message()
-            ))
-            .into(),
+            Some(said) if *said.code() == SqlState::PROGRAM_LIMIT_EXCEEDED => {
+                StoreError::TooLarge(format!(
+                    "a key is too long for a store in PostgreSQL, which takes 2,600 bytes: {}",
+                    said.message()
+                ))
+                .into()
+            }
             said => Self::Other(said.map_or_else(cause, |said| said.message().into())),
         }
     }
@@ -87,7 +89,9 @@ fn reactor() -> Result<&'static Handle> {
     }
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
-    std::thread::Builder::new().name("postgres".into()).spawn(move || runtime.block_on(pending::<()>()))?;
+    std::thread::Builder::new()
+        .name("postgres".into())
+        .spawn(move || runtime.block_on(pending::<()>()))?;
     Ok(REACTOR.get_or_init(|| handle))
 }
 
@@ -99,15 +103,18 @@ impl Session {
     pub(super) fn connect(url: &PostgresUrl) -> Result<Self> {
         let (mut config, tls) = url.parts().map_err(Fault::Other)?;
         // The driver's own limit is for each host, and ends before the handshake.
-        let patience =
-            config.get_connect_timeout().copied().unwrap_or(SILENCE) * config.get_hosts().len().max(1) as u32;
+        let patience = config.get_connect_timeout().copied().unwrap_or(SILENCE)
+            * config.get_hosts().len().max(1) as u32;
         config.tcp_user_timeout(SILENCE);
-        let connecting =
-            reactor()?.spawn(async move { tokio::time::timeout(patience, config.connect(tls)).await });
+        let connecting = reactor()?
+            .spawn(async move { tokio::time::timeout(patience, config.connect(tls)).await });
         let connected =
             block_on(unconstrained(connecting)).map_err(|error| Fault::Other(error.to_string()))?;
         let (client, connection) = connected.map_err(|_| {
-            Fault::Other(format!("the server did not answer in {} seconds", patience.as_secs()))
+            Fault::Other(format!(
+                "the server did not answer in {} seconds",
+                patience.as_secs()
+            ))
         })??;
         let (prepared, waiting, is_reading) = Default::default();
         Ok(Self {
@@ -145,7 +152,9 @@ impl Session {
 
     /// The id of the server's process. Asking leaves nothing in the session.
     fn server_process(&self) -> Result<Option<String>> {
-        let messages = self.wait(Box::pin(self.client.simple_query("SELECT pg_backend_pid()")))?;
+        let messages = self.wait(Box::pin(
+            self.client.simple_query("SELECT pg_backend_pid()"),
+        ))?;
         Ok(messages.iter().find_map(|message| match message {
             SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
             _ => None,
@@ -154,15 +163,18 @@ impl Session {
 
     /// Takes the lock that shows this process to be alive, until the connection closes.
     pub(super) fn show_presence(&self, key: i64) -> Result<()> {
-        self.script(&format!("{PRESENCE_SETTINGS}; SELECT pg_advisory_lock('{key}'::bigint)"))
+        self.script(&format!(
+            "{PRESENCE_SETTINGS}; SELECT pg_advisory_lock('{key}'::bigint)"
+        ))
     }
 
     /// Whether the server has not closed it meanwhile.
     pub(super) fn is_open(&self) -> bool {
-        self.connection
-            .borrow_mut()
-            .as_mut()
-            .is_some_and(|own| own.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending())
+        self.connection.borrow_mut().as_mut().is_some_and(|own| {
+            own.as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        })
     }
 
     /// Sends all that waits, and then the request. The first error is the cause of any others.
@@ -171,11 +183,15 @@ impl Session {
             (self.waiting.take(), self.connection.borrow_mut(), None);
         let outcome = block_on(unconstrained(poll_fn(|context| {
             earlier.retain_mut(|own| {
-                own.as_mut().poll(context).map(|ended| failure = failure.take().or(ended.err())).is_pending()
+                own.as_mut()
+                    .poll(context)
+                    .map(|ended| failure = failure.take().or(ended.err()))
+                    .is_pending()
             });
             let answer = request.as_mut().poll(context);
             if answer.is_pending()
-                && let Some(Poll::Ready(ended)) = connection.as_mut().map(|own| own.as_mut().poll(context))
+                && let Some(Poll::Ready(ended)) =
+                    connection.as_mut().map(|own| own.as_mut().poll(context))
             {
                 // Dropping it fails every request.
                 (*connection, failure) = (None, failure.take().or(ended.err()));
@@ -183,8 +199,11 @@ impl Session {
             answer
         })));
         // Answers come in order, so these have theirs.
-        let failure =
-            failure.or_else(|| earlier.into_iter().find_map(|own| block_on(unconstrained(own)).err()));
+        let failure = failure.or_else(|| {
+            earlier
+                .into_iter()
+                .find_map(|own| block_on(unconstrained(own)).err())
+        });
         Ok(failure.map_or(outcome, Err)?)
     }
 
@@ -196,8 +215,12 @@ impl Session {
         if let Some(known) = self.prepared.borrow().get(sql) {
             return Ok(known.clone());
         }
-        let statement = self.wait(Box::pin(self.client.prepare_typed(&translate(sql), &types())))?;
-        self.prepared.borrow_mut().insert(sql.into(), statement.clone());
+        let statement = self.wait(Box::pin(
+            self.client.prepare_typed(&translate(sql), &types()),
+        ))?;
+        self.prepared
+            .borrow_mut()
+            .insert(sql.into(), statement.clone());
         Ok(statement)
     }
 
@@ -208,7 +231,9 @@ impl Session {
         values: &[&(dyn ToSql + Sync)],
         types: impl FnOnce() -> Vec<Type>,
     ) -> Result<Vec<Row>> {
-        self.wait(Box::pin(self.client.query(&self.statement(sql, types)?, values)))
+        self.wait(Box::pin(
+            self.client.query(&self.statement(sql, types)?, values),
+        ))
     }
 
     pub(super) fn defer(

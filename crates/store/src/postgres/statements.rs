@@ -21,16 +21,19 @@ pub(super) fn translate(sql: &str) -> String {
         .replace("CROSS JOIN", "JOIN")
         .replace("COLLATE BINARY", "COLLATE \"C\"")
         .replace("IN (SELECT value FROM json_each(", "= ANY((");
-    let unhinted = sql
-        .split("INDEXED BY ")
-        .enumerate()
-        .map(|(n, part)| part.trim_start_matches(|c: char| n > 0 && (c == '_' || c.is_ascii_lowercase())));
+    let unhinted = sql.split("INDEXED BY ").enumerate().map(|(n, part)| {
+        part.trim_start_matches(|c: char| n > 0 && (c == '_' || c.is_ascii_lowercase()))
+    });
     let numbered = |(n, part): (usize, &str)| match n {
         0 => part.into(),
         _ if part.starts_with(|c: char| c.is_ascii_digit()) => format!("${part}"),
         _ => format!("${n}{part}"),
     };
-    String::from_iter(unhinted).split('?').enumerate().map(numbered).collect()
+    String::from_iter(unhinted)
+        .split('?')
+        .enumerate()
+        .map(numbered)
+        .collect()
 }
 
 impl Value<'_> {
@@ -99,7 +102,9 @@ impl FromSql<'_> for Cell {
 }
 
 fn cells(row: &Row) -> Result<Vec<Cell>> {
-    Ok((0..row.len()).map(|place| row.try_get(place)).collect::<Result<_, _>>()?)
+    Ok((0..row.len())
+        .map(|place| row.try_get(place))
+        .collect::<Result<_, _>>()?)
 }
 
 fn types(values: &[Value<'_>]) -> Vec<Type> {
@@ -113,13 +118,20 @@ fn borrowed<T: ToSql + Sync>(values: &[T]) -> Vec<&(dyn ToSql + Sync)> {
 impl Db for Session {
     fn execute(&self, sql: &str, values: Vec<Value<'_>>) -> Result<()> {
         let types = types(&values);
-        self.defer(sql, values.into_iter().map(Value::into_owned).collect(), types)
+        self.defer(
+            sql,
+            values.into_iter().map(Value::into_owned).collect(),
+            types,
+        )
     }
 
     fn each(&self, sql: &str, take: &mut dyn FnMut(Vec<Cell>) -> Result<()>) -> Result<()> {
         // A statement that fetches keeps the columns of its cursor, so each query has a cursor of its own.
         let name = format!("c{}", plimsoll_contract::Digest::of([sql]).as_str());
-        let fetch = format!("FETCH {} FROM {name}", if sql.ends_with("pushes") { 4 } else { 1000 });
+        let fetch = format!(
+            "FETCH {} FROM {name}",
+            if sql.ends_with("pushes") { 4 } else { 1000 }
+        );
         self.script(&format!(
             "SET LOCAL idle_in_transaction_session_timeout = 0; DECLARE {name} NO SCROLL CURSOR FOR {sql}"
         ))?;
@@ -130,7 +142,10 @@ impl Db for Session {
     }
 
     fn query(&self, sql: &str, values: Vec<Value<'_>>) -> Result<Vec<Vec<Cell>>> {
-        self.rows(sql, &borrowed(&values), || types(&values))?.iter().map(cells).collect()
+        self.rows(sql, &borrowed(&values), || types(&values))?
+            .iter()
+            .map(cells)
+            .collect()
     }
 
     fn insert<'v>(
@@ -141,10 +156,15 @@ impl Db for Session {
     ) -> Result<()> {
         let mut columns = vec![Vec::new(); table.split(',').count()];
         for row in rows {
-            columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+            columns
+                .iter_mut()
+                .zip(row)
+                .for_each(|(column, value)| column.push(value));
         }
-        let Some(types) =
-            columns.iter().map(|column| Some(column.first()?.types().1)).collect::<Option<Vec<_>>>()
+        let Some(types) = columns
+            .iter()
+            .map(|column| Some(column.first()?.types().1))
+            .collect::<Option<Vec<_>>>()
         else {
             return Ok(());
         };
@@ -156,11 +176,18 @@ impl Db for Session {
     }
 
     fn locking(&self) -> &'static str {
-        if self.is_reading.get() { "" } else { "FOR UPDATE OF jobs" }
+        if self.is_reading.get() {
+            ""
+        } else {
+            "FOR UPDATE OF jobs"
+        }
     }
 
     fn take_turn(&self) -> Result<()> {
-        self.execute("SELECT pg_advisory_xact_lock(hashtext(?), 1)", values![&self.schema])
+        self.execute(
+            "SELECT pg_advisory_xact_lock(hashtext(?), 1)",
+            values![&self.schema],
+        )
     }
 
     fn skip_ids(&self, table: &str) -> Result<()> {

@@ -29,7 +29,11 @@ impl PostgresUrl {
     ///
     /// # Errors
     /// If it is no such URL.
-    pub fn new(url: &str, password: Option<&str>, path: impl Fn(&str) -> PathBuf) -> Result<Self, String> {
+    pub fn new(
+        url: &str,
+        password: Option<&str>,
+        path: impl Fn(&str) -> PathBuf,
+    ) -> Result<Self, String> {
         const FILES: [&str; 3] = ["sslrootcert", "sslcert", "sslkey"];
         let (address, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
         let pairs = || query.split('&').filter_map(|pair| pair.split_once('='));
@@ -49,7 +53,11 @@ impl PostgresUrl {
         let is_local = config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(|host| {
             !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback()))
         });
-        let files = FILES.map(|name| own(name).filter(|value| value != "system").map(|value| path(&value)));
+        let files = FILES.map(|name| {
+            own(name)
+                .filter(|value| value != "system")
+                .map(|value| path(&value))
+        });
         let (mode, verifies) = match own("sslmode").as_deref() {
             None if is_local && files[0].is_none() => (SslMode::Prefer, false),
             None | Some("verify-full" | "verify-ca") => (SslMode::Require, true),
@@ -57,12 +65,18 @@ impl PostgresUrl {
             Some("prefer" | "allow") => (SslMode::Prefer, false),
             Some("disable") => (SslMode::Disable, false),
             Some(_) => {
-                return Err("`sslmode` is one of disable, prefer, require, verify-ca and verify-full".into());
+                return Err(
+                    "`sslmode` is one of disable, prefer, require, verify-ca and verify-full"
+                        .into(),
+                );
             }
         };
         let (timeout, name) = (
             config.get_connect_timeout().copied(),
-            config.get_application_name().unwrap_or("plimsoll").to_owned(),
+            config
+                .get_application_name()
+                .unwrap_or("plimsoll")
+                .to_owned(),
         );
         config
             .ssl_mode(mode)
@@ -71,11 +85,19 @@ impl PostgresUrl {
             .keepalives_interval(Duration::from_secs(5))
             .keepalives_retries(4)
             .application_name(&name);
-        password.into_iter().filter(|own| !own.is_empty()).fold(&mut config, Config::password);
+        password
+            .into_iter()
+            .filter(|own| !own.is_empty())
+            .fold(&mut config, Config::password);
         if own("schema").is_some_and(|name| !(1..=63).contains(&name.len())) {
             return Err("a `schema` has 1 to 63 bytes".into());
         }
-        Ok(Self { schema: own("schema").map_or("plimsoll".into(), Into::into), config, verifies, files })
+        Ok(Self {
+            schema: own("schema").map_or("plimsoll".into(), Into::into),
+            config,
+            verifies,
+            files,
+        })
     }
 
     /// Its first host.
@@ -92,7 +114,11 @@ impl PostgresUrl {
         let port = self.config.get_ports().first().unwrap_or(&5432);
         Digest::of([format!(
             "{:?}",
-            (self.config.get_hosts(), port, self.config.get_dbname().or(self.config.get_user()))
+            (
+                self.config.get_hosts(),
+                port,
+                self.config.get_dbname().or(self.config.get_user())
+            )
         )])
     }
 
@@ -123,18 +149,21 @@ impl PostgresUrl {
         let [root, certificate, key] = &self.files;
         let builder = if self.verifies {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(
-                root.as_ref()
-                    .map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
-            );
+            roots.add_parsable_certificates(root.as_ref().map_or_else(
+                || Ok(rustls_native_certs::load_native_certs().certs),
+                certificates,
+            )?);
             builder.with_root_certificates(roots)
         } else {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+            builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
         };
         match (certificate, key) {
             (None, None) => Ok(builder.with_no_client_auth()),
             (Some(certificate), Some(key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
+                let key =
+                    PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
                 builder
                     .with_client_auth_cert(certificates(certificate)?, key)
                     .map_err(|error| error.to_string())

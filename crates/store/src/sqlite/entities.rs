@@ -12,7 +12,11 @@ use crate::{Location, Position};
 const LATEST: &str = "SELECT version, row FROM entities WHERE node = ? AND key = ? AND version <= ? ORDER BY version DESC LIMIT 1";
 
 fn entity(row: &rusqlite::Row<'_>) -> Result<Entity> {
-    Ok(Entity::new(row.get(0)?, decode(row.get(2)?)?.unwrap_or_default(), Version(row.get(1)?)))
+    Ok(Entity::new(
+        row.get(0)?,
+        decode(row.get(2)?)?.unwrap_or_default(),
+        Version(row.get(1)?),
+    ))
 }
 
 impl Entities for Connection {
@@ -21,33 +25,53 @@ impl Entities for Connection {
             "SELECT key, version, row FROM entities INDEXED BY entities_by_key
              WHERE node = ? AND key >= ? AND version <= ? ORDER BY key, version DESC",
         )?;
-        let mut rows = query.query(params![node, after.as_deref().unwrap_or_default(), version.0])?;
+        let mut rows = query.query(params![
+            node,
+            after.as_deref().unwrap_or_default(),
+            version.0
+        ])?;
         let (mut entities, mut last) = (Vec::new(), after);
         while entities.len() < limit as usize
             && let Some(row) = rows.next()?
         {
-            let key = row.get_ref(0)?.as_str().map_err(|error| Fault::Other(error.to_string()))?;
+            let key = row
+                .get_ref(0)?
+                .as_str()
+                .map_err(|error| Fault::Other(error.to_string()))?;
             if last.as_deref() != Some(key) {
                 key.clone_into(last.get_or_insert_default());
                 let version = Version(row.get(1)?);
-                entities.extend(decode(row.get(2)?)?.map(|row| Entity::new(key.into(), row, version)));
+                entities
+                    .extend(decode(row.get(2)?)?.map(|row| Entity::new(key.into(), row, version)));
             }
         }
         Ok(entities)
     }
 
-    fn skip(&self, (node, version): At, after: Option<String>, count: u32) -> Result<Option<String>> {
+    fn skip(
+        &self,
+        (node, version): At,
+        after: Option<String>,
+        count: u32,
+    ) -> Result<Option<String>> {
         // A first version has no tombstones, so its keys can be counted in the index alone.
         let mut query = self.prepare_cached(
             "SELECT key, iif(version > 1, (SELECT row IS NULL FROM entities WHERE id = own.id), 0)
              FROM entities AS own INDEXED BY entities_by_key WHERE node = ? AND key >= ? AND version <= ? ORDER BY key, version DESC",
         )?;
-        let mut rows = query.query(params![node, after.as_deref().unwrap_or_default(), version.0])?;
+        let mut rows = query.query(params![
+            node,
+            after.as_deref().unwrap_or_default(),
+            version.0
+        ])?;
         let (mut left, mut last) = (count, after);
         while left > 0
             && let Some(row) = rows.next()?
         {
-            let key = row.get_ref(0)?.as_str().map_err(|error| Fault::Other(error.to_string()))?;
+            let key = row
+                .get_ref(0)?
+                .as_str()
+                .map_err(|error| Fault::Other(error.to_string()))?;
             if last.as_deref() != Some(key) {
                 key.clone_into(last.get_or_insert_default());
                 left -= u32::from(!row.get::<_, bool>(1)?);
@@ -60,17 +84,27 @@ impl Entities for Connection {
         let mut query = self.prepare_cached(LATEST)?;
         keys.iter()
             .map(|key| {
-                decode(query.query_row(params![node, key, version.0], |row| row.get(1)).optional()?.flatten())
+                decode(
+                    query
+                        .query_row(params![node, key, version.0], |row| row.get(1))
+                        .optional()?
+                        .flatten(),
+                )
             })
             .collect()
     }
 
-    fn changes(&self, (node, version): At, after: Position, limit: u32) -> Result<Vec<(Position, Change)>> {
-        let sql =
-            "SELECT id, key, row FROM entities WHERE node = ? AND version = ? AND id > ? ORDER BY id LIMIT ?";
+    fn changes(
+        &self,
+        (node, version): At,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>> {
+        let sql = "SELECT id, key, row FROM entities WHERE node = ? AND version = ? AND id > ? ORDER BY id LIMIT ?";
         let mut query = self.prepare_cached(sql)?;
-        let rows = query
-            .query_map(params![node, version.0, after.0, limit], |row| <(i64, String, _)>::try_from(row))?;
+        let rows = query.query_map(params![node, version.0, after.0, limit], |row| {
+            <(i64, String, _)>::try_from(row)
+        })?;
         rows.map(|row| {
             row.map_err(Fault::from)
                 .and_then(|(id, key, row)| Ok((Position(id), Change::new(key, decode(row)?))))
@@ -87,7 +121,9 @@ impl Entities for Connection {
         let mut latest = self.prepare_cached(LATEST)?;
         let mut latest = |key: &str| {
             latest
-                .query_row(params![node, key, pending], |row| <(u32, Option<Vec<u8>>)>::try_from(row))
+                .query_row(params![node, key, pending], |row| {
+                    <(u32, Option<Vec<u8>>)>::try_from(row)
+                })
                 .optional()
         };
         let mut insert = self.prepare_cached(
@@ -96,11 +132,22 @@ impl Entities for Connection {
         let mut delete =
             self.prepare_cached("DELETE FROM entities WHERE node = ? AND version = ? AND key = ?")?;
         let (mut changed, mut growth) = (0_i64, 0_i64);
-        for Change { key, row, partition, .. } in changes {
-            let part = partition.filter(|_| row.is_some()).and_then(|own| parts.get(&own));
+        for Change {
+            key,
+            row,
+            partition,
+            ..
+        } in changes
+        {
+            let part = partition
+                .filter(|_| row.is_some())
+                .and_then(|own| parts.get(&own));
             let new = row.as_ref().map(Row::as_bytes);
             // A first load has nothing to compare with.
-            if pending == 1 && new.is_some() && insert.execute(params![node, pending, key, new, part])? == 1 {
+            if pending == 1
+                && new.is_some()
+                && insert.execute(params![node, pending, key, new, part])? == 1
+            {
                 (changed, growth) = (changed + 1, growth + 1);
                 continue;
             }
@@ -128,7 +175,12 @@ impl Entities for Connection {
         )?;
         keys.iter().try_fold(0, |copied, (key, part)| {
             let values = params![node, pending.0, key, part];
-            Ok(copied + if update.execute(values)? == 0 { copy.execute(values)? as i64 } else { 0 })
+            Ok(copied
+                + if update.execute(values)? == 0 {
+                    copy.execute(values)? as i64
+                } else {
+                    0
+                })
         })
     }
 
@@ -145,7 +197,9 @@ impl Entities for Connection {
                  SELECT 1 FROM entities WHERE node = ?1 AND key = own.key AND version > own.version AND version <= ?2))
              ORDER BY key LIMIT ?5",
         )?;
-        query.query_and_then(params![node, version.0, part, after, limit], entity)?.collect()
+        query
+            .query_and_then(params![node, version.0, part, after, limit], entity)?
+            .collect()
     }
 
     fn locate(&self, (node, version): At, keys: &[String]) -> Result<Vec<Option<Location>>> {
@@ -157,12 +211,18 @@ impl Entities for Connection {
             let (version, from, to): (_, Option<i64>, Option<i64>) = row.try_into()?;
             Ok(Location {
                 version: Version(version),
-                partition: from.zip(to).map(|(from, to)| Window::new(time(from), time(to))),
+                partition: from
+                    .zip(to)
+                    .map(|(from, to)| Window::new(time(from), time(to))),
             })
         };
         Ok(keys
             .iter()
-            .map(|key| query.query_row(params![node, key, version.0], location).optional())
+            .map(|key| {
+                query
+                    .query_row(params![node, key, version.0], location)
+                    .optional()
+            })
             .collect::<Result<_, _>>()?)
     }
 
@@ -172,9 +232,9 @@ impl Entities for Connection {
              FROM entities AS new INDEXED BY entities_by_version WHERE node = ?1 AND version = ?2",
         )?;
         let mut growth = BTreeMap::new();
-        for parts in
-            moves.query_map(params![node, pending.0], |row| <(Option<i64>, Option<i64>)>::try_from(row))?
-        {
+        for parts in moves.query_map(params![node, pending.0], |row| {
+            <(Option<i64>, Option<i64>)>::try_from(row)
+        })? {
             let (new, old) = parts?;
             new.map(|part| (part, 1))
                 .into_iter()
@@ -206,7 +266,13 @@ impl Entities for Connection {
         dropped.filter_map(Result::transpose).collect()
     }
 
-    fn posted(&self, (_, version): At, index: i64, hashes: &[i64], limit: usize) -> Result<Vec<Vec<Entity>>> {
+    fn posted(
+        &self,
+        (_, version): At,
+        index: i64,
+        hashes: &[i64],
+        limit: usize,
+    ) -> Result<Vec<Vec<Entity>>> {
         let mut query = self.prepare_cached(
             "SELECT key, version, row FROM postings CROSS JOIN entities AS own ON own.id = entity
              WHERE idx = ?1 AND value = ?2 AND version <= ?3 AND (version = ?3 OR NOT EXISTS (
@@ -214,7 +280,12 @@ impl Entities for Connection {
         )?;
         hashes
             .iter()
-            .map(|hash| query.query_and_then(params![index, hash, version.0], entity)?.take(limit).collect())
+            .map(|hash| {
+                query
+                    .query_and_then(params![index, hash, version.0], entity)?
+                    .take(limit)
+                    .collect()
+            })
             .collect()
     }
 }

@@ -24,8 +24,9 @@ const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) fn connect(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
-    let flags =
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
+        | OpenFlags::SQLITE_OPEN_CREATE
+        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
     connection.busy_handler(Some(wait_for_lock))?;
     connection.pragma_update(None, "cache_size", -32 * 1024)?;
@@ -56,7 +57,11 @@ pub(super) fn open(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
     let mut connection = connect(path, clock)?;
     let version = format_version(&connection, path)?;
     // Format 1 left the permissions to the umask, so a group's access to such a store is nobody's choice.
-    let outsiders = if version <= 1 { Outsiders::AllButOwner } else { Outsiders::AllButGroup };
+    let outsiders = if version <= 1 {
+        Outsiders::AllButOwner
+    } else {
+        Outsiders::AllButGroup
+    };
     private::close_database(path, outsiders)?;
     if version < MIGRATIONS.len() {
         use_write_ahead_log(&connection)?;
@@ -79,11 +84,20 @@ impl SqlStore {
         const APPLICATION_ID_AT: usize = 68;
 
         let mut header = [0; 100];
-        if File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_err() {
+        if File::open(path)
+            .and_then(|mut file| file.read_exact(&mut header))
+            .is_err()
+        {
             return false;
         }
-        let number = |at: usize| header[at..].first_chunk().copied().map_or(0, u32::from_be_bytes);
-        number(APPLICATION_ID_AT) == APPLICATION_ID && (number(USER_VERSION_AT) as usize) < MIGRATIONS.len()
+        let number = |at: usize| {
+            header[at..]
+                .first_chunk()
+                .copied()
+                .map_or(0, u32::from_be_bytes)
+        };
+        number(APPLICATION_ID_AT) == APPLICATION_ID
+            && (number(USER_VERSION_AT) as usize) < MIGRATIONS.len()
     }
 }
 
@@ -94,9 +108,12 @@ fn format_version(connection: &Connection, path: &Path) -> Result<usize> {
     match connection.query_row(sql, [], |row| <(u32, u32, u32)>::try_from(row))? {
         (0, 0, 0) => Ok(0),
         (APPLICATION_ID, found, _) if found <= supported => Ok(found as usize),
-        (APPLICATION_ID, found, _) => {
-            Err(StoreError::NewerFormat { store: path.display().to_string(), found, supported }.into())
+        (APPLICATION_ID, found, _) => Err(StoreError::NewerFormat {
+            store: path.display().to_string(),
+            found,
+            supported,
         }
+        .into()),
         _ => Err(Fault::Other("it is some other program's database".into())),
     }
 }
@@ -108,7 +125,8 @@ fn use_write_ahead_log(connection: &Connection) -> Result<()> {
     loop {
         match connection.pragma_update(None, "journal_mode", "WAL") {
             Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && waited < LOCK_WAIT =>
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && waited < LOCK_WAIT =>
             {
                 thread::sleep(PAUSE)
             }

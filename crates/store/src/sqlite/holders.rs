@@ -18,12 +18,16 @@ pub(super) struct Holders {
 
 impl Holders {
     pub(super) fn beside(store: &Path) -> Self {
-        Self { store: store.into(), held: Mutex::default() }
+        Self {
+            store: store.into(),
+            held: Mutex::default(),
+        }
     }
 
     pub(super) fn acquire(&self, lease: Lease) -> io::Result<()> {
         let file = File::create(self.path(lease))?;
-        file.lock().map(|()| drop(lock(&self.held).insert(lease, file)))
+        file.lock()
+            .map(|()| drop(lock(&self.held).insert(lease, file)))
     }
 
     pub(super) fn release(&self, lease: Lease) {

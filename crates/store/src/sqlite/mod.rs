@@ -115,15 +115,22 @@ fn cells(row: &rusqlite::Row<'_>) -> Result<Vec<Cell>> {
 
 impl Db for Connection {
     fn execute(&self, sql: &str, values: Vec<Value<'_>>) -> Result<()> {
-        Ok(self.prepare_cached(sql)?.execute(params_from_iter(values)).map(drop)?)
+        Ok(self
+            .prepare_cached(sql)?
+            .execute(params_from_iter(values))
+            .map(drop)?)
     }
 
     fn each(&self, sql: &str, take: &mut dyn FnMut(Vec<Cell>) -> Result<()>) -> Result<()> {
-        self.prepare(sql)?.query_and_then([], cells)?.try_for_each(|row| take(row?))
+        self.prepare(sql)?
+            .query_and_then([], cells)?
+            .try_for_each(|row| take(row?))
     }
 
     fn query(&self, sql: &str, values: Vec<Value<'_>>) -> Result<Vec<Vec<Cell>>> {
-        self.prepare_cached(sql)?.query_and_then(params_from_iter(values), cells)?.collect()
+        self.prepare_cached(sql)?
+            .query_and_then(params_from_iter(values), cells)?
+            .collect()
     }
 
     fn insert<'v>(
@@ -155,9 +162,11 @@ impl Db for Connection {
     }
 
     fn damage(&self) -> Result<Vec<String>> {
-        let mut check =
-            self.prepare_cached("SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'")?;
-        Ok(check.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        let mut check = self
+            .prepare_cached("SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'")?;
+        Ok(check
+            .query_map([], |row| row.get(0))?
+            .collect::<Result<_, _>>()?)
     }
 }
 

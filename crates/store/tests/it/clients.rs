@@ -23,15 +23,23 @@ struct Bench {
 
 impl Bench {
     fn new(stream: &str) -> Self {
-        let (server, folder, ms) =
-            (StandIn::start().unwrap(), crate::Place::new(), Arc::new(AtomicI64::new(0)));
+        let (server, folder, ms) = (
+            StandIn::start().unwrap(),
+            crate::Place::new(),
+            Arc::new(AtomicI64::new(0)),
+        );
         let time = Arc::clone(&ms);
         let clock: Arc<dyn Clock> =
             Arc::new(move || Timestamp::from_millisecond(time.load(Ordering::SeqCst)).unwrap());
         let client: Box<dyn Records> = match stream {
-            "store" => Box::new(StoreRecords::new(Arc::new(folder.try_open("a").unwrap()), clock)),
+            "store" => Box::new(StoreRecords::new(
+                Arc::new(folder.try_open("a").unwrap()),
+                clock,
+            )),
             _ => Box::new(
-                HttpRecords::new(&server.url(), Some(TOKEN)).unwrap().with_first_wait(Duration::ZERO),
+                HttpRecords::new(&server.url(), Some(TOKEN))
+                    .unwrap()
+                    .with_first_wait(Duration::ZERO),
             ),
         };
         let bench = Self {
@@ -58,26 +66,42 @@ impl Bench {
             record.properties = serde_json::from_value(properties).unwrap();
             record
         };
-        self.client.write(&self.selection.source, &Vec::from_iter(ids.into_iter().map(record))).unwrap();
+        self.client
+            .write(
+                &self.selection.source,
+                &Vec::from_iter(ids.into_iter().map(record)),
+            )
+            .unwrap();
     }
 
     fn turn(&self, checkpoint: &mut Checkpoint, max: usize) -> Result<Vec<u32>, RecordsError> {
         let now = Timestamp::from_millisecond(self.ms.load(Ordering::SeqCst)).unwrap();
-        let items = checkpoint.read(&*self.client, &self.selection, 700, max, now)?.items;
+        let items = checkpoint
+            .read(&*self.client, &self.selection, 700, max, now)?
+            .items;
         *checkpoint = serde_json::from_value(json!(checkpoint)).unwrap();
-        let mut ids = Vec::from_iter(items.iter().map(|item| item.record.external_id[1..].parse().unwrap()));
+        let mut ids = Vec::from_iter(
+            items
+                .iter()
+                .map(|item| item.record.external_id[1..].parse().unwrap()),
+        );
         ids.sort_unstable();
         Ok(ids)
     }
 }
 
 fn checkpoints() -> [Checkpoint; 2] {
-    [Checkpoint::sync("6d-ago".parse().unwrap()), Checkpoint::filter(94 * DAY + 1)]
+    [
+        Checkpoint::sync("6d-ago".parse().unwrap()),
+        Checkpoint::filter(94 * DAY + 1),
+    ]
 }
 
 fn each(streams: &[&str], test: impl Fn(&mut Bench, &mut Checkpoint)) {
     for stream in streams {
-        checkpoints().iter_mut().for_each(|checkpoint| test(&mut Bench::new(stream), checkpoint));
+        checkpoints()
+            .iter_mut()
+            .for_each(|checkpoint| test(&mut Bench::new(stream), checkpoint));
     }
 }
 
@@ -91,11 +115,18 @@ fn records_on_one_timestamp_are_read_once_across_pages_and_runs() {
         // These sort before what has been read.
         bench.write(0..100, "a");
         assert_eq!(read.len(), 2222);
-        read.extend([2222, 2222].into_iter().flat_map(|max| bench.turn(checkpoint, max).unwrap()));
+        read.extend(
+            [2222, 2222]
+                .into_iter()
+                .flat_map(|max| bench.turn(checkpoint, max).unwrap()),
+        );
         assert_eq!((read.len(), BTreeSet::from_iter(read).len()), (5100, 5100));
         bench.write([9999], "a");
         assert_eq!(
-            [bench.turn(checkpoint, 10).unwrap(), bench.turn(checkpoint, 10).unwrap()],
+            [
+                bench.turn(checkpoint, 10).unwrap(),
+                bench.turn(checkpoint, 10).unwrap()
+            ],
             [vec![9999], vec![]]
         );
     });
@@ -150,7 +181,9 @@ fn a_filters_one_value_may_have_any_character() {
     let long = "å".repeat(150);
     let rules = ["a%", "a_", "A\\", "a\\", "a\"\n", "ab", &long];
     each(&ALL, |bench, checkpoint| {
-        (0..).zip(rules).for_each(|(id, rule)| bench.write([id], rule));
+        (0..)
+            .zip(rules)
+            .for_each(|(id, rule)| bench.write([id], rule));
         for (id, rule) in (0..).zip(rules) {
             bench.selection.filter.rule_ids = vec![rule.into()];
             assert_eq!(bench.turn(&mut checkpoint.clone(), 10).unwrap(), [id]);
@@ -163,9 +196,15 @@ fn an_unknown_stream_or_container_is_named() {
     each(&ALL, |bench, checkpoint| {
         bench.write([1], "a");
         bench.selection.source.container = "Nope".into();
-        assert!(matches!(bench.turn(checkpoint, 1), Err(RecordsError::UnknownContainer(_))));
+        assert!(matches!(
+            bench.turn(checkpoint, 1),
+            Err(RecordsError::UnknownContainer(_))
+        ));
         bench.selection.source.stream = "no/pe".into();
-        assert_eq!(bench.turn(checkpoint, 1), Err(RecordsError::UnknownStream("no/pe".into())));
+        assert_eq!(
+            bench.turn(checkpoint, 1),
+            Err(RecordsError::UnknownStream("no/pe".into()))
+        );
     });
 }
 
@@ -182,12 +221,20 @@ fn a_server_that_stumbles_loses_and_repeats_nothing() {
         ];
         bench.server.state().faults.extend(faults);
         bench.write(0..1500, "a");
-        bench.server.state().faults.extend(faults.into_iter().chain([Fault::Status(408)]));
-        assert_eq!(bench.turn(checkpoint, 9999).unwrap(), Vec::from_iter(0..1500));
+        bench
+            .server
+            .state()
+            .faults
+            .extend(faults.into_iter().chain([Fault::Status(408)]));
+        assert_eq!(
+            bench.turn(checkpoint, 9999).unwrap(),
+            Vec::from_iter(0..1500)
+        );
         let before = checkpoint.clone();
         bench.server.state().faults.extend([Fault::Status(503); 11]);
         assert!(
-            matches!(bench.turn(checkpoint, 1), Err(RecordsError::Unavailable(_))) && *checkpoint == before
+            matches!(bench.turn(checkpoint, 1), Err(RecordsError::Unavailable(_)))
+                && *checkpoint == before
         );
     });
 }
@@ -198,11 +245,19 @@ fn a_refusal_names_its_cause_and_never_the_token() {
     bench.turn(&mut cursor, 1).unwrap();
     bench.server.state().streams.epoch += 1;
     bench.wait(2 * DAY);
-    assert!(matches!(bench.turn(&mut cursor, 1), Err(RecordsError::CursorExpired(_))));
-    assert!(matches!(bench.turn(&mut watermark, 1), Err(RecordsError::WindowRefused { .. })));
+    assert!(matches!(
+        bench.turn(&mut cursor, 1),
+        Err(RecordsError::CursorExpired(_))
+    ));
+    assert!(matches!(
+        bench.turn(&mut watermark, 1),
+        Err(RecordsError::WindowRefused { .. })
+    ));
     bench.client = Box::new(HttpRecords::new(&bench.server.url(), Some("stale-secret")).unwrap());
     assert_eq!(
         bench.turn(&mut cursor, 1),
-        Err(RecordsError::Unauthorized("401: Unauthorized: Bearer the token".into()))
+        Err(RecordsError::Unauthorized(
+            "401: Unauthorized: Bearer the token".into()
+        ))
     );
 }

@@ -14,7 +14,9 @@ mod sharing;
 use std::collections::BTreeMap;
 
 use place::Place;
-use plimsoll_contract::{Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Revision, Row, Version};
+use plimsoll_contract::{
+    Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Revision, Row, Version,
+};
 use plimsoll_store::{Claim, LEASE, Position, SqlStore, Store, StoreError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -28,8 +30,14 @@ fn start(store: &SqlStore) -> Option<Job> {
 }
 
 fn start_job(store: &SqlStore, spec: &JobSpec) -> Option<Job> {
-    let job = store.enqueue(spec, store.node(&spec.node).unwrap().revision).unwrap()?;
-    Some(store.begin(store.claim(Claim::Job(job.id)).unwrap()?.lease()).unwrap())
+    let job = store
+        .enqueue(spec, store.node(&spec.node).unwrap().revision)
+        .unwrap()?;
+    Some(
+        store
+            .begin(store.claim(Claim::Job(job.id)).unwrap()?.lease())
+            .unwrap(),
+    )
 }
 
 fn change(key: &str, value: Option<&str>) -> Change {
@@ -39,7 +47,9 @@ fn change(key: &str, value: Option<&str>) -> Change {
 fn contents(store: &SqlStore, version: Version) -> BTreeMap<String, Row> {
     let mut all = BTreeMap::<String, Row>::new();
     loop {
-        let page = store.scan("orders", version, all.keys().next_back().cloned(), 2).unwrap();
+        let page = store
+            .scan("orders", version, all.keys().next_back().cloned(), 2)
+            .unwrap();
         if page.is_empty() {
             return all;
         }
@@ -50,11 +60,17 @@ fn contents(store: &SqlStore, version: Version) -> BTreeMap<String, Row> {
 fn holders(store: &SqlStore, version: Version, value: &str) -> Vec<String> {
     while version > Version(0) && !store.index("orders", version, 0).unwrap() {}
     let found = if version > Version(0) {
-        store.find("orders", version, 0, &[value.into()], 9).unwrap()
+        store
+            .find("orders", version, 0, &[value.into()], 9)
+            .unwrap()
     } else {
         Vec::new()
     };
-    let mut keys: Vec<_> = found.concat().into_iter().map(|entity| entity.key).collect();
+    let mut keys: Vec<_> = found
+        .concat()
+        .into_iter()
+        .map(|entity| entity.key)
+        .collect();
     keys.sort();
     keys
 }
@@ -117,20 +133,36 @@ fn a_holder_whose_lease_has_lapsed_can_commit_nothing() {
     let [paused, other] = [(); 2].map(|()| folder.open("shop"));
     folder.set_time(0);
     let stale = start(&paused).unwrap();
-    paused.write(stale.lease(), &[change("stale", Some("1"))]).unwrap();
+    paused
+        .write(stale.lease(), &[change("stale", Some("1"))])
+        .unwrap();
     assert_eq!(start(&other), None);
 
     folder.set_time(LEASE.as_secs().cast_signed() + 1);
-    assert!(matches!(paused.commit(stale.lease(), Outcome::default()), Err(StoreError::LeaseLost(_))));
+    assert!(matches!(
+        paused.commit(stale.lease(), Outcome::default()),
+        Err(StoreError::LeaseLost(_))
+    ));
     let fresh = start(&other).unwrap();
-    other.write(fresh.lease(), &[change("fresh", Some("1"))]).unwrap();
+    other
+        .write(fresh.lease(), &[change("fresh", Some("1"))])
+        .unwrap();
     assert!(matches!(
         paused.write(stale.lease(), &[change("late", Some("1"))]),
         Err(StoreError::LeaseLost(_))
     ));
-    assert_eq!(paused.fail(stale.lease(), JobError::temporary("late")).unwrap().status, JobStatus::Failed);
+    assert_eq!(
+        paused
+            .fail(stale.lease(), JobError::temporary("late"))
+            .unwrap()
+            .status,
+        JobStatus::Failed
+    );
     other.commit(fresh.lease(), Outcome::default()).unwrap();
-    assert_eq!(Vec::from_iter(contents(&other, Version(1)).into_keys()), ["fresh"]);
+    assert_eq!(
+        Vec::from_iter(contents(&other, Version(1)).into_keys()),
+        ["fresh"]
+    );
 }
 
 #[test]
@@ -155,13 +187,18 @@ fn a_cursor_moves_only_with_a_commit_and_accounts_share_nothing() {
     assert!(other.commit(job.lease(), outcome.clone()).is_err());
     assert_eq!(shop.cursor("orders").unwrap(), None);
     shop.commit(job.lease(), outcome).unwrap();
-    shop.commit(start(&shop).unwrap().lease(), Outcome::default()).unwrap();
+    shop.commit(start(&shop).unwrap().lease(), Outcome::default())
+        .unwrap();
     assert_eq!(shop.cursor("orders").unwrap(), Some("page 2".into()));
 
     assert!(
-        other.nodes(Revision::default()).unwrap().is_empty() && other.cursor("orders").unwrap().is_none()
+        other.nodes(Revision::default()).unwrap().is_empty()
+            && other.cursor("orders").unwrap().is_none()
     );
-    assert!(matches!(other.scan("orders", Version(1), None, 1), Err(StoreError::NoSuchVersion(..))));
+    assert!(matches!(
+        other.scan("orders", Version(1), None, 1),
+        Err(StoreError::NoSuchVersion(..))
+    ));
 }
 
 #[test]
@@ -170,13 +207,19 @@ fn a_newer_format_and_a_foreign_database_are_refused_untouched() {
     drop(newer.open("shop"));
     newer.either("PRAGMA user_version = 99", "UPDATE format SET version = 99");
     let schema = foreign.folder.path().file_name().unwrap().to_str().unwrap();
-    foreign.either("CREATE TABLE t (c)", &format!("CREATE SCHEMA \"{schema}\"; CREATE TABLE t (c int)"));
+    foreign.either(
+        "CREATE TABLE t (c)",
+        &format!("CREATE SCHEMA \"{schema}\"; CREATE TABLE t (c int)"),
+    );
     for (place, expected) in [(newer, "format version 99"), (foreign, "other program's")] {
         let (path, name) = (
             place.folder.path().join("state.db"),
             place.folder.path().file_name().unwrap().to_str().unwrap(),
         );
-        let (before, error) = (std::fs::read(&path).ok(), place.try_open("shop").err().unwrap().to_string());
+        let (before, error) = (
+            std::fs::read(&path).ok(),
+            place.try_open("shop").err().unwrap().to_string(),
+        );
         assert!(error.contains(expected) && error.contains(name), "{error}");
         assert_eq!(std::fs::read(&path).ok(), before);
     }
@@ -188,7 +231,11 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
     let mut history = vec![BTreeMap::new()];
     let mut advance = |rounds: usize| {
         for _ in 0..rounds {
-            let (n, job, mut rows) = (history.len(), start(&store).unwrap(), history.last().unwrap().clone());
+            let (n, job, mut rows) = (
+                history.len(),
+                start(&store).unwrap(),
+                history.last().unwrap().clone(),
+            );
             let changes = [
                 change("same", Some("1")),
                 change("edited", Some(&n.to_string())),
@@ -197,23 +244,51 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
             ];
             store.write(job.lease(), &changes).unwrap();
             store.commit(job.lease(), Outcome::default()).unwrap();
-            changes.into_iter().for_each(|change| apply(&mut rows, change));
+            changes
+                .into_iter()
+                .for_each(|change| apply(&mut rows, change));
             history.push(rows);
-            assert_eq!(holders(&store, Version(n as u32), "1").len(), 2 + usize::from(n == 1));
+            assert_eq!(
+                holders(&store, Version(n as u32), "1").len(),
+                2 + usize::from(n == 1)
+            );
         }
         history.clone()
     };
     let read = |version| {
-        let spec =
-            JobSpec::new("reader", Digest::default(), [("orders".into(), Version(version))].into(), "test");
-        store.commit(start_job(&store, &spec).unwrap().lease(), Outcome::default()).unwrap();
+        let spec = JobSpec::new(
+            "reader",
+            Digest::default(),
+            [("orders".into(), Version(version))].into(),
+            "test",
+        );
+        store
+            .commit(
+                start_job(&store, &spec).unwrap().lease(),
+                Outcome::default(),
+            )
+            .unwrap();
     };
     let check_oldest = |oldest: u32, history: &[BTreeMap<String, Row>]| {
-        (oldest..history.len() as u32)
-            .for_each(|version| assert_eq!(contents(&store, Version(version)), history[version as usize]));
+        (oldest..history.len() as u32).for_each(|version| {
+            assert_eq!(
+                contents(&store, Version(version)),
+                history[version as usize]
+            )
+        });
         assert!(store.scan("orders", Version(oldest - 1), None, 1).is_err());
-        assert!(store.changes("orders", Version(oldest), Position::default(), 9).is_err());
-        assert_eq!(store.changes("orders", Version(oldest + 1), Position::default(), 9).unwrap().len(), 3);
+        assert!(
+            store
+                .changes("orders", Version(oldest), Position::default(), 9)
+                .is_err()
+        );
+        assert_eq!(
+            store
+                .changes("orders", Version(oldest + 1), Position::default(), 9)
+                .unwrap()
+                .len(),
+            3
+        );
     };
     advance(3);
     read(3);
@@ -222,6 +297,9 @@ fn old_versions_and_jobs_are_pruned_once_no_reader_needs_them() {
     check_oldest(22, &advance(1));
 
     let count = |table| folder.count(table);
-    assert_eq!((count("entities"), count("versions"), count("jobs")), (3 + 9 * 3, 10, 10 + 2));
+    assert_eq!(
+        (count("entities"), count("versions"), count("jobs")),
+        (3 + 9 * 3, 10, 10 + 2)
+    );
     assert_eq!(count("postings"), 3 + 9 * 2);
 }

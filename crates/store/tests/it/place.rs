@@ -26,13 +26,20 @@ impl Place {
                 folder.path().file_name().unwrap().to_str().unwrap(),
             );
             let mut client = postgres::Client::connect(&url, postgres::NoTls).unwrap();
-            client.batch_execute(&format!("SET search_path = \"{schema}\"")).unwrap();
+            client
+                .batch_execute(&format!("SET search_path = \"{schema}\""))
+                .unwrap();
             (
-                PostgresUrl::new(&format!("{url}&schema={schema}"), None, |path| path.into()).unwrap(),
+                PostgresUrl::new(&format!("{url}&schema={schema}"), None, |path| path.into())
+                    .unwrap(),
                 client.into(),
             )
         });
-        Self { folder, server, ms: Arc::default() }
+        Self {
+            folder,
+            server,
+            ms: Arc::default(),
+        }
     }
 
     /// It keeps the past for the usual time.
@@ -44,7 +51,11 @@ impl Place {
         )
     }
 
-    pub(crate) fn open_on(&self, account: &str, clock: Arc<dyn Clock>) -> Result<SqlStore, StoreError> {
+    pub(crate) fn open_on(
+        &self,
+        account: &str,
+        clock: Arc<dyn Clock>,
+    ) -> Result<SqlStore, StoreError> {
         match &self.server {
             Some((url, _)) => SqlStore::postgres(url, account, clock),
             None => SqlStore::sqlite(self.folder.path().join("state.db"), account, clock),

@@ -9,9 +9,18 @@ use crate::{Place, start};
 #[test]
 fn a_push_goes_only_with_the_commit_that_took_it() {
     let folder = Place::new();
-    let (store, key) = (folder.open("a"), [Edit::new("keys", "k", None, Some(json!(1)))]);
+    let (store, key) = (
+        folder.open("a"),
+        [Edit::new("keys", "k", None, Some(json!(1)))],
+    );
     let push = |body: &str, edits: &[Edit]| {
-        store.push("orders", &Push::new(body.into(), Timestamp::UNIX_EPOCH), edits).unwrap()
+        store
+            .push(
+                "orders",
+                &Push::new(body.into(), Timestamp::UNIX_EPOCH),
+                edits,
+            )
+            .unwrap()
     };
     let first = || {
         store
@@ -20,7 +29,9 @@ fn a_push_goes_only_with_the_commit_that_took_it() {
             .map(|(place, _, push)| (place, String::from_utf8(push.body).unwrap()))
     };
     assert_eq!([push("one", &key), push("again", &key)], [true, false]);
-    store.fail(start(&store).unwrap().lease(), JobError::permanent("no")).unwrap();
+    store
+        .fail(start(&store).unwrap().lease(), JobError::permanent("no"))
+        .unwrap();
     for expected in ["one", "two"] {
         let (job, (place, body), mut outcome) =
             (start(&store).unwrap(), first().unwrap(), Outcome::default());
@@ -34,7 +45,10 @@ fn a_push_goes_only_with_the_commit_that_took_it() {
         outcome.taken = Some(place);
         store.commit(job.lease(), outcome).unwrap();
     }
-    assert_eq!((first(), store.node("orders").unwrap().agenda.pushed), (None, None));
+    assert_eq!(
+        (first(), store.node("orders").unwrap().agenda.pushed),
+        (None, None)
+    );
 }
 
 #[test]
@@ -54,8 +68,13 @@ fn edits_are_made_all_or_none_and_within_their_account() {
             .unwrap()
     );
     assert!(
-        !store.edit(&[edit("a", Some(1), None), edit("b", Some(9), None)]).unwrap()
+        !store
+            .edit(&[edit("a", Some(1), None), edit("b", Some(9), None)])
+            .unwrap()
             && !other.edit(&[edit("a", Some(1), None)]).unwrap()
     );
-    assert_eq!(store.documents("s", "", 9).unwrap(), [("a".into(), json!(1)), ("b".into(), json!(2))]);
+    assert_eq!(
+        store.documents("s", "", 9).unwrap(),
+        [("a".into(), json!(1)), ("b".into(), json!(2))]
+    );
 }

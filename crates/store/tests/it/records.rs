@@ -16,10 +16,12 @@ fn read(store: &SqlStore, history: bool) -> Vec<String> {
     (query.limit, query.history) = (2, history);
     while let page @ [.., last] = &store.records(&query).unwrap()[..] {
         query.after = last.position;
-        all.extend(
-            page.iter()
-                .map(|stored| format!("{}{}", stored.record.external_id, stored.record.properties["value"])),
-        );
+        all.extend(page.iter().map(|stored| {
+            format!(
+                "{}{}",
+                stored.record.external_id, stored.record.properties["value"]
+            )
+        }));
     }
     all
 }
@@ -38,7 +40,9 @@ fn records_appear_with_their_commit_and_only_in_their_account() {
     let job = start(&store).unwrap();
     store.append(job.lease(), &[record("a", 2, false)]).unwrap();
     assert_eq!(read(&store, false), ["a1", "b1", "c1"]);
-    store.fail(job.lease(), JobError::permanent("test")).unwrap();
+    store
+        .fail(job.lease(), JobError::permanent("test"))
+        .unwrap();
     commit(&store, &[record("b", 3, false)]);
     assert_eq!(
         [read(&store, false), read(&store, true), read(&other, true)],
@@ -50,10 +54,15 @@ fn records_appear_with_their_commit_and_only_in_their_account() {
 fn pruning_keeps_the_latest_version_of_each_record_that_still_stands() {
     let folder = Place::new();
     let store = folder.open("shop");
-    commit(&store, &[record("stands", 1, false), record("fixed", 1, false)]);
+    commit(
+        &store,
+        &[record("stands", 1, false), record("fixed", 1, false)],
+    );
     commit(&store, &[record("fixed", 2, true)]);
     (3..=30).for_each(|round| commit(&store, &[record("busy", round, false)]));
-    let kept = ["stands1".to_owned()].into_iter().chain((20..=30).map(|round| format!("busy{round}")));
+    let kept = ["stands1".to_owned()]
+        .into_iter()
+        .chain((20..=30).map(|round| format!("busy{round}")));
     assert_eq!(read(&store, true), Vec::from_iter(kept));
 }
 
@@ -77,10 +86,18 @@ fn the_reads_of_a_key_that_was_made_again_go_with_the_next_sweep() {
         store.commit(job.lease(), outcome).unwrap();
         let all = store.readers("orders", &[Fact(1), Fact(2)]).unwrap();
         [1, 2].map(|fact| {
-            Vec::from_iter(all.iter().filter(|own| own.0 == Fact(fact)).map(|own| &*own.1)).join(" ")
+            Vec::from_iter(
+                all.iter()
+                    .filter(|own| own.0 == Fact(fact))
+                    .map(|own| &*own.1),
+            )
+            .join(" ")
         })
     };
     note(&[(1, "deleted"), (1, "moved"), (1, "same")], &[], false);
-    assert_eq!(note(&[(2, "moved")], &["deleted", "moved"], false), ["deleted moved same", "moved"]);
+    assert_eq!(
+        note(&[(2, "moved")], &["deleted", "moved"], false),
+        ["deleted moved same", "moved"]
+    );
     assert_eq!(note(&[], &[], true), ["same", "moved"]);
 }

@@ -14,11 +14,21 @@ fn load(store: &SqlStore) {
     let mut outcome = Outcome::default();
     outcome.cursor = Some(7.into());
     store.commit(lease, outcome).unwrap();
-    store.commit(start_job(store, &export()).unwrap().lease(), Outcome::default()).unwrap();
+    store
+        .commit(
+            start_job(store, &export()).unwrap().lease(),
+            Outcome::default(),
+        )
+        .unwrap();
 }
 
 fn export() -> JobSpec {
-    let mut spec = JobSpec::new("export", Digest::default(), [("orders".into(), Version(1))].into(), "test");
+    let mut spec = JobSpec::new(
+        "export",
+        Digest::default(),
+        [("orders".into(), Version(1))].into(),
+        "test",
+    );
     spec.scope.watched.insert("orders".into(), "orders".into());
     spec
 }
@@ -35,7 +45,10 @@ fn records(store: &SqlStore) -> Vec<String> {
     query.history = true;
     query.limit = 10;
     let stored = store.records(&query).unwrap();
-    stored.iter().map(|stored| format!("{} {}", stored.node, stored.record.external_id)).collect()
+    stored
+        .iter()
+        .map(|stored| format!("{} {}", stored.node, stored.record.external_id))
+        .collect()
 }
 
 #[test]
@@ -47,19 +60,45 @@ fn a_renamed_node_keeps_its_state_and_its_readers_in_one_account_alone() {
     let before = store.revision().unwrap();
     store.rename_node("orders", "sales").unwrap();
 
-    assert_eq!(store.scan("sales", Version(1), None, 9).unwrap()[0].key, "a");
+    assert_eq!(
+        store.scan("sales", Version(1), None, 9).unwrap()[0].key,
+        "a"
+    );
     assert_eq!(store.cursor("sales").unwrap(), Some(7.into()));
     assert_eq!(records(&store), ["sales finding"]);
     let changed = store.nodes(before).unwrap();
     assert!(!changed["orders"].has_data());
-    assert_eq!(changed["sales"].last_success.as_ref().unwrap().spec.node, "sales");
-    assert!(changed["export"].last_success.as_ref().unwrap().spec.inputs.contains_key("sales"));
+    assert_eq!(
+        changed["sales"].last_success.as_ref().unwrap().spec.node,
+        "sales"
+    );
+    assert!(
+        changed["export"]
+            .last_success
+            .as_ref()
+            .unwrap()
+            .spec
+            .inputs
+            .contains_key("sales")
+    );
 
     assert!(other.node("orders").unwrap().has_data());
-    assert!(matches!(store.rename_node("orders", "sales"), Err(StoreError::NameInUse(_))));
+    assert!(matches!(
+        store.rename_node("orders", "sales"),
+        Err(StoreError::NameInUse(_))
+    ));
     store.rename_node("export", "sales").unwrap();
     assert_eq!(store.cursor("export").unwrap(), Some(7.into()));
-    assert!(store.node("sales").unwrap().last_success.unwrap().spec.inputs.contains_key("export"));
+    assert!(
+        store
+            .node("sales")
+            .unwrap()
+            .last_success
+            .unwrap()
+            .spec
+            .inputs
+            .contains_key("export")
+    );
     assert_eq!(store.audit().unwrap(), [""; 0]);
 }
 
@@ -69,14 +108,27 @@ fn a_dropped_node_leaves_only_its_retractions_and_never_repeats_a_version() {
     let store = place.open("shop");
     load(&store);
     let reading = start_job(&store, &export()).unwrap();
-    assert!(matches!(store.drop_node("orders", &[]), Err(StoreError::InUse(..))));
+    assert!(matches!(
+        store.drop_node("orders", &[]),
+        Err(StoreError::InUse(..))
+    ));
     store.cancel(reading.id).unwrap();
-    store.fail(reading.lease(), plimsoll_contract::JobError::permanent("test")).unwrap();
+    store
+        .fail(
+            reading.lease(),
+            plimsoll_contract::JobError::permanent("test"),
+        )
+        .unwrap();
 
     store.drop_node("orders", &[record("retraction")]).unwrap();
     let dropped = store.node("orders").unwrap();
     assert!(!dropped.has_data() && dropped.version > Version(1));
-    assert!(store.scan("orders", dropped.version, None, 9).unwrap().is_empty());
+    assert!(
+        store
+            .scan("orders", dropped.version, None, 9)
+            .unwrap()
+            .is_empty()
+    );
     assert_eq!(store.cursor("orders").unwrap(), None);
     assert_eq!(records(&store), ["orders retraction"]);
     assert_eq!(store.node("export").unwrap().stale.len(), 1);

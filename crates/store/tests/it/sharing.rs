@@ -11,7 +11,9 @@ use crate::{Place, change, contents, spec, start, start_job};
 #[test]
 fn several_may_make_a_store_at_once() {
     let place = Place::new();
-    thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| place.open("shop").revision().unwrap()))));
+    thread::scope(|scope| {
+        (0..6).for_each(|_| drop(scope.spawn(|| place.open("shop").revision().unwrap())))
+    });
     assert!(place.open("shop").is_empty().unwrap());
 }
 
@@ -23,7 +25,8 @@ fn a_reader_misses_nothing_while_jobs_of_two_accounts_commit_in_any_order() {
         let (store, mut spec) = (place.try_open(account).unwrap(), spec());
         spec.node = node.to_string();
         for n in 0..JOBS {
-            let (lease, mut record) = (start_job(&store, &spec).unwrap().lease(), Record::default());
+            let (lease, mut record) =
+                (start_job(&store, &spec).unwrap().lease(), Record::default());
             record.external_id = format!("{node} {n}");
             store
                 .append(lease, &[record])
@@ -32,8 +35,13 @@ fn a_reader_misses_nothing_while_jobs_of_two_accounts_commit_in_any_order() {
             store.commit(lease, Outcome::default()).unwrap();
         }
     };
-    let (store, mut query, mut ids, mut since, mut done) =
-        (place.open("shop"), RecordQuery::default(), Vec::new(), Revision::default(), BTreeSet::new());
+    let (store, mut query, mut ids, mut since, mut done) = (
+        place.open("shop"),
+        RecordQuery::default(),
+        Vec::new(),
+        Revision::default(),
+        BTreeSet::new(),
+    );
     thread::scope(|scope| {
         let writers = Vec::from_iter(
             ["shop", "shop", "shop", "other", "other"]
@@ -43,7 +51,10 @@ fn a_reader_misses_nothing_while_jobs_of_two_accounts_commit_in_any_order() {
         );
         let mut is_last = false;
         while !std::mem::replace(&mut is_last, writers.iter().all(|own| own.is_finished())) {
-            let (end, page) = (store.stream("", Timestamp::MIN).unwrap().end, store.records(&query).unwrap());
+            let (end, page) = (
+                store.stream("", Timestamp::MIN).unwrap().end,
+                store.records(&query).unwrap(),
+            );
             query.after = page.last().map_or(end, |last| last.position.max(end));
             ids.extend(page.into_iter().map(|own| own.record.external_id));
             for (name, node) in store.nodes(since).unwrap() {
@@ -52,7 +63,10 @@ fn a_reader_misses_nothing_while_jobs_of_two_accounts_commit_in_any_order() {
             }
         }
     });
-    assert_eq!((ids.len(), BTreeSet::from_iter(ids).len(), done.len()), (3 * JOBS, 3 * JOBS, 3));
+    assert_eq!(
+        (ids.len(), BTreeSet::from_iter(ids).len(), done.len()),
+        (3 * JOBS, 3 * JOBS, 3)
+    );
 }
 
 #[cfg(feature = "postgres-tests")]
@@ -62,14 +76,17 @@ fn a_lease_goes_by_the_database_whatever_the_clock_of_a_process_says() {
     let store = place.open("shop");
     let job = start(&store).unwrap();
     place.set_own_time(86_400_000);
-    assert!(store.reap().unwrap().is_empty() && store.commit(job.lease(), Outcome::default()).is_ok());
+    assert!(
+        store.reap().unwrap().is_empty() && store.commit(job.lease(), Outcome::default()).is_ok()
+    );
 }
 
 #[test]
 fn keys_of_any_characters_sort_by_their_bytes_and_move_between_partitions() {
     let store = Place::new();
-    let (store, day) =
-        (store.open("shop"), |n: i64| Window::new(Timestamp::constant(n, 0), Timestamp::constant(n + 1, 0)));
+    let (store, day) = (store.open("shop"), |n: i64| {
+        Window::new(Timestamp::constant(n, 0), Timestamp::constant(n + 1, 0))
+    });
     let keys = ["", "B", "a", "a\0", "a\0b", "é"];
     for (round, moved) in [(1, &keys[..]), (2, &keys[3..])] {
         let lease = start(&store).unwrap().lease();
@@ -78,9 +95,19 @@ fn keys_of_any_characters_sort_by_their_bytes_and_move_between_partitions() {
             .and_then(|()| store.log(lease.job, &["\0".into()]))
             .unwrap();
         store
-            .assign(lease, &Vec::from_iter(moved.iter().map(|&key| (key.into(), Some(day(round))))))
+            .assign(
+                lease,
+                &Vec::from_iter(moved.iter().map(|&key| (key.into(), Some(day(round))))),
+            )
             .unwrap();
-        assert_eq!(store.commit(lease, Outcome::default()).unwrap().outcome.written, moved.len() as u64);
+        assert_eq!(
+            store
+                .commit(lease, Outcome::default())
+                .unwrap()
+                .outcome
+                .written,
+            moved.len() as u64
+        );
     }
     let within = |version, n| {
         Vec::from_iter(
@@ -91,11 +118,29 @@ fn keys_of_any_characters_sort_by_their_bytes_and_move_between_partitions() {
                 .map(|own| own.key),
         )
     };
-    assert_eq!(Vec::from_iter(contents(&store, Version(2)).into_keys()), keys);
-    assert_eq!([within(1, 1), within(2, 1), within(2, 2)], [&keys[2..], &keys[2..3], &keys[3..]]);
-    assert_eq!(Vec::from_iter(store.node("orders").unwrap().filled.iter().map(|own| own.len)), [3, 3]);
     assert_eq!(
-        store.locate("orders", Version(2), &["é".into()]).unwrap()[0].unwrap().partition,
+        Vec::from_iter(contents(&store, Version(2)).into_keys()),
+        keys
+    );
+    assert_eq!(
+        [within(1, 1), within(2, 1), within(2, 2)],
+        [&keys[2..], &keys[2..3], &keys[3..]]
+    );
+    assert_eq!(
+        Vec::from_iter(
+            store
+                .node("orders")
+                .unwrap()
+                .filled
+                .iter()
+                .map(|own| own.len)
+        ),
+        [3, 3]
+    );
+    assert_eq!(
+        store.locate("orders", Version(2), &["é".into()]).unwrap()[0]
+            .unwrap()
+            .partition,
         Some(day(2))
     );
 }

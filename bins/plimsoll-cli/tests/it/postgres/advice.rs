@@ -3,12 +3,10 @@
 use super::Database;
 use crate::plimsoll;
 
-const WRITES: &str =
-    "INSERT INTO things (id, code) VALUES (7, 7); UPDATE things SET v = 1; DELETE FROM things WHERE id = 7";
+const WRITES: &str = "INSERT INTO things (id, code) VALUES (7, 7); UPDATE things SET v = 1; DELETE FROM things WHERE id = 7";
 
 fn source(name: &'static str, sql: &str) -> Database {
-    let nodes =
-        "rows: { source: { postgres: { url: READER, table: things, publication: Ours }, key: code } }";
+    let nodes = "rows: { source: { postgres: { url: READER, table: things, publication: Ours }, key: code } }";
     let mut db = Database::new(name, sql, nodes);
     db.sql("INSERT INTO things (id, code) VALUES (1, 1)");
     db
@@ -16,9 +14,14 @@ fn source(name: &'static str, sql: &str) -> Database {
 
 /// The statements that an error quotes, in order.
 fn statements(error: &str) -> Vec<&str> {
-    let line = error.lines().find(|line| line.contains(" `")).unwrap_or_default();
+    let line = error
+        .lines()
+        .find(|line| line.contains(" `"))
+        .unwrap_or_default();
     let quoted = line.split('`').skip(1).step_by(2);
-    quoted.filter(|text| text.starts_with("ALTER ") || text.starts_with("CREATE ")).collect()
+    quoted
+        .filter(|text| text.starts_with("ALTER ") || text.starts_with("CREATE "))
+        .collect()
 }
 
 #[test]
@@ -67,14 +70,33 @@ fn the_advice_keeps_the_table_writable_at_each_step_and_then_the_source_runs() {
 fn where_no_identity_is_safe_none_is_advised() {
     const KEYED: &str = "CREATE TABLE things (id int PRIMARY KEY, code int UNIQUE, v int";
     for (name, rest, reason) in [
-        ("column_list", r#"); CREATE PUBLICATION "Ours" FOR TABLE things (id, code)"#, "a column list"),
-        ("their_filter", "); CREATE PUBLICATION theirs FOR TABLE things WHERE (id > 0)", "a row filter"),
-        ("their_readers", "); CREATE PUBLICATION theirs FOR ALL TABLES", "another publication"),
-        ("computed", ", twice int GENERATED ALWAYS AS (v * 2) STORED)", "a generated column"),
+        (
+            "column_list",
+            r#"); CREATE PUBLICATION "Ours" FOR TABLE things (id, code)"#,
+            "a column list",
+        ),
+        (
+            "their_filter",
+            "); CREATE PUBLICATION theirs FOR TABLE things WHERE (id > 0)",
+            "a row filter",
+        ),
+        (
+            "their_readers",
+            "); CREATE PUBLICATION theirs FOR ALL TABLES",
+            "another publication",
+        ),
+        (
+            "computed",
+            ", twice int GENERATED ALWAYS AS (v * 2) STORED)",
+            "a generated column",
+        ),
     ] {
         let db = source(name, &format!("{KEYED}{rest}"));
         let error = plimsoll(db.path(), "run").err;
-        assert!(error.contains(reason) && error.contains("set `key: [id]`"), "{error}");
+        assert!(
+            error.contains(reason) && error.contains("set `key: [id]`"),
+            "{error}"
+        );
         assert_eq!(statements(&error), [""; 0]);
     }
 }

@@ -10,20 +10,38 @@ fn written(db: &Database) -> String {
 fn a_table_is_made_and_gets_only_what_changed() {
     let mut db = Database::new("made", "", NODES);
     assert_eq!(
-        written(db.write("in.csv", "shop,n,total,x'); --\na/b,1,1.50,\"\t\\N\"\na/b,2,2,\nc,1,3,\n")),
+        written(db.write(
+            "in.csv",
+            "shop,n,total,x'); --\na/b,1,1.50,\"\t\\N\"\na/b,2,2,\nc,1,3,\n"
+        )),
         "export 3"
     );
     let untouched = db.lines("SELECT xmin::text FROM \"Out\" WHERE shop = 'c'");
     assert_eq!(
-        written(db.write("in.csv", "shop,n,total,x'); --,day\na/b,1,1.51,\"\t\\N\",2026-03-01\nc,1,3,,\n")),
+        written(db.write(
+            "in.csv",
+            "shop,n,total,x'); --,day\na/b,1,1.51,\"\t\\N\",2026-03-01\nc,1,3,,\n"
+        )),
         "export 2"
     );
-    assert_eq!(db.lines("SELECT xmin::text FROM \"Out\" WHERE shop = 'c'"), untouched);
+    assert_eq!(
+        db.lines("SELECT xmin::text FROM \"Out\" WHERE shop = 'c'"),
+        untouched
+    );
     let expected = "(a/b,1,1.51,\"\t\\\\N\",2026-03-01)\n(c,1,3,,)\n";
-    assert_eq!(db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"), expected);
+    assert_eq!(
+        db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"),
+        expected
+    );
     for loss in ["TRUNCATE \"Out\"", "DROP TABLE \"Out\""] {
-        assert_eq!(crate::plimsoll(db.sql(loss).path(), "sync export").status, 0);
-        assert_eq!(db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"), expected);
+        assert_eq!(
+            crate::plimsoll(db.sql(loss).path(), "sync export").status,
+            0
+        );
+        assert_eq!(
+            db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"),
+            expected
+        );
     }
 }
 
@@ -31,7 +49,11 @@ fn a_table_is_made_and_gets_only_what_changed() {
 fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
     let table = "CREATE TABLE \"Out\" (n int, \"Shop\" text, note varchar(3), at timestamp, own int DEFAULT 7, PRIMARY KEY (n, \"Shop\")); INSERT INTO \"Out\" VALUES (0, 'z')";
     let mut db = Database::new("theirs", table, NODES);
-    db.write("in.csv", "shop,n,note,at\na,1,x,2026-03-01T12:00:00+02:00\na,2,y,\n").run();
+    db.write(
+        "in.csv",
+        "shop,n,note,at\na,1,x,2026-03-01T12:00:00+02:00\na,2,y,\n",
+    )
+    .run();
     assert!(
         db.write("in.csv", "shop,n,note,at\na,3,ok,\na,4,too long,\n")
             .error()
@@ -47,19 +69,33 @@ fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
             .contains("has no column `notes`; did you mean `note`?")
     );
     assert!(
-        db.write("in.csv", "shop,n\na,01\n").error().contains("the key `a/01` could be another row's too")
+        db.write("in.csv", "shop,n\na,01\n")
+            .error()
+            .contains("the key `a/01` could be another row's too")
     );
-    assert!(db.write("in.csv", "shop,n\na,1\n").error().contains("it would blank `note`"));
+    assert!(
+        db.write("in.csv", "shop,n\na,1\n")
+            .error()
+            .contains("it would blank `note`")
+    );
     assert_eq!(crate::plimsoll(db.path(), "confirm export").status, 0);
-    assert_eq!(db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"), "(0,z,,,7)\n(1,a,,,7)\n");
+    assert_eq!(
+        db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"),
+        "(0,z,,,7)\n(1,a,,,7)\n"
+    );
 }
 
 #[test]
 fn keys_that_the_table_takes_for_one_are_refused() {
     let mut db = Database::new("twins", "", NODES);
     db.write("in.csv", "shop,n,note\na,1.0,x\na,2.5,y\n").run();
-    let error = db.write("in.csv", "shop,n,note\na,1.0,x\na,2.5,y\na,1.00,z\n").error();
-    assert!(error.contains("the keys `a/1.0` and `a/1.00` would be one row in the table"), "{error}");
+    let error = db
+        .write("in.csv", "shop,n,note\na,1.0,x\na,2.5,y\na,1.00,z\n")
+        .error();
+    assert!(
+        error.contains("the keys `a/1.0` and `a/1.00` would be one row in the table"),
+        "{error}"
+    );
     db.write("in.csv", "shop,n,note\na,2.5,y\na,1.00,z\n").run();
     assert_eq!(db.lines("SELECT note FROM \"Out\" ORDER BY n"), "z\ny\n");
 }
@@ -75,7 +111,8 @@ fn a_column_follows_its_inferred_type_but_stays_numeric() {
         ("n.a.", "text"),
         ("3", "bigint"),
     ] {
-        db.write("in.csv", &format!("shop,n,v\na,1,{cell}\na,2,7\n")).run();
+        db.write("in.csv", &format!("shop,n,v\na,1,{cell}\na,2,7\n"))
+            .run();
         let rows = db.lines("SELECT v || ' ' || pg_typeof(v) FROM \"Out\" ORDER BY n");
         assert_eq!(rows, format!("{cell} {kind}\n7 {kind}\n"));
     }

@@ -34,7 +34,9 @@ fn connect(database: &str) -> Client {
 impl Database {
     /// In the nodes, `READER`, `ADMIN` and `POOLER` stand for the URLs.
     fn new(name: &'static str, sql: &str, nodes: &str) -> Self {
-        connect("postgres").batch_execute(&format!("CREATE DATABASE {name}")).unwrap();
+        connect("postgres")
+            .batch_execute(&format!("CREATE DATABASE {name}"))
+            .unwrap();
         let quoted = |variable| format!("'{}'", url(variable, name));
         let nodes = nodes
             .replace("READER", &quoted("PLIMSOLL_READER_URL"))
@@ -45,7 +47,8 @@ impl Database {
             admin: connect(name),
             folder: project(&format!("namespace: 'urn:{name}:'"), &nodes),
         };
-        own.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader").sql(sql);
+        own.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader")
+            .sql(sql);
         own
     }
 
@@ -56,7 +59,12 @@ impl Database {
 
     /// The one column of a query, a line for each row.
     fn lines(&mut self, sql: &str) -> String {
-        self.admin.query(sql, &[]).unwrap().iter().map(|row| format!("{}\n", row.get::<_, &str>(0))).collect()
+        self.admin
+            .query(sql, &[])
+            .unwrap()
+            .iter()
+            .map(|row| format!("{}\n", row.get::<_, &str>(0)))
+            .collect()
     }
 
     fn path(&self) -> &Path {

@@ -29,24 +29,36 @@ impl Database {
             .filter(|job| job["node"] == "rows")
             .map(|job| job["read"].as_u64().unwrap())
             .sum();
-        let [table, copy] = ["things", "copy"]
-            .map(|name| self.lines(&format!("SELECT (id, v, md5(big), at)::text FROM {name} ORDER BY id")));
-        assert!(table == copy, "{:?}", table.lines().zip(copy.lines()).find(|(a, b)| a != b));
+        let [table, copy] = ["things", "copy"].map(|name| {
+            self.lines(&format!(
+                "SELECT (id, v, md5(big), at)::text FROM {name} ORDER BY id"
+            ))
+        });
+        assert!(
+            table == copy,
+            "{:?}",
+            table.lines().zip(copy.lines()).find(|(a, b)| a != b)
+        );
         read
     }
 }
 
 #[test]
 fn each_mode_ends_equal_to_the_table_through_concurrent_writes_and_kills() {
-    for (name, options) in
-        [("kill_snapshot", ""), ("kill_cursor", "cursor: at"), ("kill_stream", "publication: all_things")]
-    {
+    for (name, options) in [
+        ("kill_snapshot", ""),
+        ("kill_cursor", "cursor: at"),
+        ("kill_stream", "publication: all_things"),
+    ] {
         let (mut db, is_over) = (following(name, options), AtomicBool::new(false));
         let write = |writer: u32| {
             let mut client = connect(name);
             for n in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
                 // Each writer has its own keys. A cursor sees no deletion.
-                let (id, set) = ((n * 7919 % 2000) * 2 + writer, "at = date_trunc('second', now())");
+                let (id, set) = (
+                    (n * 7919 % 2000) * 2 + writer,
+                    "at = date_trunc('second', now())",
+                );
                 let change = match n % 5 {
                     0 if name != "kill_cursor" => format!("DELETE FROM things WHERE id = {id}"),
                     1 if name != "kill_cursor" => {
@@ -60,10 +72,16 @@ fn each_mode_ends_equal_to_the_table_through_concurrent_writes_and_kills() {
                     ),
                 };
                 let (wait, end) = (
-                    if writer == 0 && n % 10 == 3 { 1.2 } else { 0.01 },
+                    if writer == 0 && n % 10 == 3 {
+                        1.2
+                    } else {
+                        0.01
+                    },
                     if n % 11 == 0 { "ROLLBACK" } else { "COMMIT" },
                 );
-                client.batch_execute(&format!("BEGIN; {change}; SELECT pg_sleep({wait}); {end}")).unwrap();
+                client
+                    .batch_execute(&format!("BEGIN; {change}; SELECT pg_sleep({wait}); {end}"))
+                    .unwrap();
             }
         };
         let interrupted = std::thread::scope(|scope| {
@@ -80,13 +98,17 @@ fn each_mode_ends_equal_to_the_table_through_concurrent_writes_and_kills() {
                 if round % 2 == 1 {
                     // Only to spread the kills over a run, however fast the machine is.
                     let start = Instant::now();
-                    interrupted +=
-                        plimsoll(db.path(), "run --format json").out.matches("was interrupted").count();
+                    interrupted += plimsoll(db.path(), "run --format json")
+                        .out
+                        .matches("was interrupted")
+                        .count();
                     length = start.elapsed();
                 }
             }
             is_over.store(true, Ordering::Relaxed);
-            writers.into_iter().for_each(|writer| writer.join().unwrap());
+            writers
+                .into_iter()
+                .for_each(|writer| writer.join().unwrap());
             interrupted
         });
         assert!(interrupted > 0, "no kill landed inside a job");
@@ -98,16 +120,25 @@ fn each_mode_ends_equal_to_the_table_through_concurrent_writes_and_kills() {
 fn a_cursor_loses_nothing_to_equal_values_or_a_late_commit_and_then_reads_little() {
     let mut db = following("late", "cursor: at");
     db.sql("UPDATE things SET at = now() - id * '1 minute'::interval; UPDATE things SET at = '2999-01-01' WHERE id = 9").catch_up();
-    assert_eq!(db.sql("INSERT INTO things (id, at) SELECT 0, at FROM things WHERE id = 1").catch_up(), 3);
+    assert_eq!(
+        db.sql("INSERT INTO things (id, at) SELECT 0, at FROM things WHERE id = 1")
+            .catch_up(),
+        3
+    );
     // It has only read so far, and its time is already set.
     let mut slow = connect(db.name);
     slow.batch_execute("BEGIN; SELECT 1").unwrap();
     for id in [-1, -2, -3] {
         assert!(
-            db.sql(&format!("INSERT INTO things (id, at) VALUES ({id}, clock_timestamp())")).catch_up() < 10
+            db.sql(&format!(
+                "INSERT INTO things (id, at) VALUES ({id}, clock_timestamp())"
+            ))
+            .catch_up()
+                < 10
         );
     }
-    slow.batch_execute("INSERT INTO things (id, at) VALUES (-4, now()); COMMIT").unwrap();
+    slow.batch_execute("INSERT INTO things (id, at) VALUES (-4, now()); COMMIT")
+        .unwrap();
     db.catch_up();
     assert_eq!(db.catch_up(), 2);
 }
@@ -116,14 +147,27 @@ fn a_cursor_loses_nothing_to_equal_values_or_a_late_commit_and_then_reads_little
 fn a_slot_that_was_lost_or_recreated_is_an_error_until_a_new_snapshot_is_confirmed() {
     let mut db = following("slots", "publication: all_things, slot: mine");
     assert_eq!(
-        [db.catch_up(), db.sql("DELETE FROM things WHERE id = 1").catch_up(), db.catch_up()],
+        [
+            db.catch_up(),
+            db.sql("DELETE FROM things WHERE id = 1").catch_up(),
+            db.catch_up()
+        ],
         [3000, 1, 0]
     );
-    for (recreates, expected) in [(false, "`mine` no longer exists"), (true, "`mine` has been recreated")] {
+    for (recreates, expected) in [
+        (false, "`mine` no longer exists"),
+        (true, "`mine` has been recreated"),
+    ] {
         db.sql("SELECT pg_drop_replication_slot('mine')")
             .sql("DELETE FROM things WHERE id = (SELECT max(id) FROM things)");
-        db.sql(if recreates { "SELECT pg_create_logical_replication_slot('mine', 'pgoutput')" } else { "" });
-        assert!(db.error().contains(expected) && db.error().contains("run `plimsoll confirm rows`"));
+        db.sql(if recreates {
+            "SELECT pg_create_logical_replication_slot('mine', 'pgoutput')"
+        } else {
+            ""
+        });
+        assert!(
+            db.error().contains(expected) && db.error().contains("run `plimsoll confirm rows`")
+        );
         assert_eq!(plimsoll(db.path(), "confirm rows").status, 0);
         db.catch_up();
     }
@@ -192,7 +236,8 @@ fn bad_keys_of_a_table_are_findings_until_they_are_mended() {
              out: {{ destination: {{ dataset: rows, file: out.csv }}, \
                inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
         );
-        let table = "CREATE TABLE pay (id int, n int); INSERT INTO pay VALUES (1, 1), (2, 2), (2, 2)";
+        let table =
+            "CREATE TABLE pay (id int, n int); INSERT INTO pay VALUES (1, 1), (2, 2), (2, 2)";
         let mut db = Database::new(name, table, &nodes);
         db.run();
         assert_eq!(db.read("out.csv"), "id,n\n1,1\n2,2\n");
@@ -200,10 +245,17 @@ fn bad_keys_of_a_table_are_findings_until_they_are_mended() {
         db.sql("INSERT INTO pay VALUES (1, 3), (NULL, 4)").run();
         assert_eq!(db.read("out.csv"), "id,n\n2,2\n");
         let violations = plimsoll(db.path(), "violations quality").out;
-        assert!(violations.contains("repeated key") && violations.contains("missing key"), "{violations}");
+        assert!(
+            violations.contains("repeated key") && violations.contains("missing key"),
+            "{violations}"
+        );
 
         db.sql("DELETE FROM pay WHERE n > 2").run();
         assert_eq!(db.read("out.csv"), "id,n\n1,1\n2,2\n");
-        assert!(!plimsoll(db.path(), "violations quality").out.contains("repeated key"));
+        assert!(
+            !plimsoll(db.path(), "violations quality")
+                .out
+                .contains("repeated key")
+        );
     }
 }

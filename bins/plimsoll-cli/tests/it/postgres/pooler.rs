@@ -5,7 +5,8 @@ use postgres::{Client, NoTls, SimpleQueryMessage};
 use super::{Database, url};
 use crate::plimsoll;
 
-const TABLE: &str = "CREATE TABLE things (id int PRIMARY KEY, span interval, at timestamptz DEFAULT now());
+const TABLE: &str =
+    "CREATE TABLE things (id int PRIMARY KEY, span interval, at timestamptz DEFAULT now());
     INSERT INTO things VALUES (1, '1 day 2 hours'); CREATE PUBLICATION pooled FOR TABLE things";
 
 /// Updates the table as the application would, and returns all that it could notice of its session.
@@ -28,7 +29,10 @@ fn session_of_application(database: &str) -> Vec<String> {
 #[track_caller]
 fn assert_unchanged(before: &[String], database: &str) {
     let after = session_of_application(database);
-    assert_eq!(Vec::from_iter(after.iter().filter(|line| !before.contains(line))), [""; 0]);
+    assert_eq!(
+        Vec::from_iter(after.iter().filter(|line| !before.contains(line))),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -41,29 +45,55 @@ fn sources_destinations_and_init_leave_nothing_in_the_session() {
     let mut db = Database::new("pooled", TABLE, nodes);
     let before = session_of_application("pooled");
     for id in 2..5 {
-        db.sql(&format!("INSERT INTO things VALUES ({id}, '1 day 2 hours')")).run();
+        db.sql(&format!(
+            "INSERT INTO things VALUES ({id}, '1 day 2 hours')"
+        ))
+        .run();
         assert_unchanged(&before, "pooled");
         assert_eq!(db.read("out.csv").matches("P1DT2H").count(), id);
         assert_eq!(db.lines("SELECT span FROM copy"), "P1DT2H\n".repeat(id));
     }
-    assert!(db.edit("table: things } }", "table: missing } }").error().contains("there is no table"));
+    assert!(
+        db.edit("table: things } }", "table: missing } }")
+            .error()
+            .contains("there is no table")
+    );
     assert_unchanged(&before, "pooled");
-    let init = plimsoll(db.path(), &format!("init {} --force", url("PLIMSOLL_POOLER_URL", "pooled")));
+    let init = plimsoll(
+        db.path(),
+        &format!("init {} --force", url("PLIMSOLL_POOLER_URL", "pooled")),
+    );
     assert_eq!(init.status, 0, "{}", init.err);
     assert_unchanged(&before, "pooled");
 }
 
 #[test]
 fn a_store_refuses_a_shared_session_before_it_touches_it_and_works_in_one_of_its_own() {
-    let db = Database::new("pooled_store", TABLE, "rows: { source: { file: in.csv, key: id } }");
-    let store = format!("store: '{}&schema=pooled'\nnodes:", url("PLIMSOLL_POOLER_URL", "pooled_store"));
+    let db = Database::new(
+        "pooled_store",
+        TABLE,
+        "rows: { source: { file: in.csv, key: id } }",
+    );
+    let store = format!(
+        "store: '{}&schema=pooled'\nnodes:",
+        url("PLIMSOLL_POOLER_URL", "pooled_store")
+    );
     db.write("in.csv", "id\n1\n").edit("nodes:", &store);
     let before = session_of_application("pooled_store");
     let refused = plimsoll(db.path(), "run");
-    assert!(refused.status == 2 && refused.err.contains("a pooler in session mode"), "{}", refused.err);
+    assert!(
+        refused.status == 2 && refused.err.contains("a pooler in session mode"),
+        "{}",
+        refused.err
+    );
     assert_unchanged(&before, "pooled_store");
 
     db.edit("/pooled_store?", "/by_session?");
     assert_eq!(db.run().fields("jobs", &["node", "written"]), ["rows 1"]);
-    assert_eq!(db.write("in.csv", "id\n1\n2\n").run().fields("jobs", &["node", "written"]), ["rows 1"]);
+    assert_eq!(
+        db.write("in.csv", "id\n1\n2\n")
+            .run()
+            .fields("jobs", &["node", "written"]),
+        ["rows 1"]
+    );
 }

@@ -27,11 +27,16 @@ fn types_map_exactly_in_a_snapshot_and_in_the_stream() {
             r#"{{"id":{id},"n":12345678901234567890.1230,"x":0.30000000000000004,"ok":true,"day":"2026-03-01","at":"2026-03-01T10:00:00.000001Z","local":"infinity","doc":{{"a":1.0}},"a \"b\"":"\\N\t\n\\é","empty":"","code":"007","span":"P1DT2H","raw":"\\x00ff","list":"{{1,2}}","feel":"ok","nothing":null}}"#
         )
     };
-    assert_eq!(db.read("out.jsonl"), format!("{}\n{}\n", expected(1), expected(2)));
+    assert_eq!(
+        db.read("out.jsonl"),
+        format!("{}\n{}\n", expected(1), expected(2))
+    );
     let warnings = db.sql(r#"ALTER TABLE "All of them" DROP raw, ADD more int DEFAULT 7, ALTER code TYPE int USING code::int"#).error();
-    for expected in
-        ["`raw` has vanished", "`more` has appeared", "`code` has changed type, from text to integer"]
-    {
+    for expected in [
+        "`raw` has vanished",
+        "`more` has appeared",
+        "`code` has changed type, from text to integer",
+    ] {
         assert!(warnings.contains(expected), "{warnings}");
     }
     // The export is held, since it would lose a column.
@@ -50,9 +55,17 @@ fn a_foreign_key_is_a_reference_that_a_check_can_follow() {
          quality: { check: { dataset: orders, shapes: rules.ttl } }",
     );
     db.write("rules.ttl", "@prefix : <urn:refs:> . @prefix sh: <http://www.w3.org/ns/shacl#> . [] sh:targetClass :Order ; sh:property [ sh:path (:customer :active) ; sh:hasValue true ] .").run();
-    db.sql("UPDATE customers SET active = false WHERE id = 2").run();
-    assert_eq!(plimsoll(db.path(), "violations quality --format json").fields("results", &["key"]), ["20"]);
-    assert!(db.sql("TRUNCATE orders").error().contains("the snapshot is empty"));
+    db.sql("UPDATE customers SET active = false WHERE id = 2")
+        .run();
+    assert_eq!(
+        plimsoll(db.path(), "violations quality --format json").fields("results", &["key"]),
+        ["20"]
+    );
+    assert!(
+        db.sql("TRUNCATE orders")
+            .error()
+            .contains("the snapshot is empty")
+    );
 }
 
 #[test]
@@ -62,20 +75,44 @@ fn a_refusal_names_its_cause_and_no_password() {
         "CREATE TABLE things (id int); CREATE TABLE secret (id int); REVOKE ALL ON secret FROM reader",
         "rows: { source: { postgres: { url: READER, table: thing } } }",
     );
-    assert!(db.error().contains("there is no table `thing`; did you mean `things`?"));
-    assert!(db.edit("thing", "secret").error().contains("GRANT SELECT ON public.secret"));
-    assert!(db.edit("table: secret", "table: things").error().contains("has no primary key"));
+    assert!(
+        db.error()
+            .contains("there is no table `thing`; did you mean `things`?")
+    );
+    assert!(
+        db.edit("thing", "secret")
+            .error()
+            .contains("GRANT SELECT ON public.secret")
+    );
+    assert!(
+        db.edit("table: secret", "table: things")
+            .error()
+            .contains("has no primary key")
+    );
     db.edit("things }", "things }, key: id").run();
     // The server takes this role only over TLS.
-    assert!(db.edit("sslmode=verify-full", "sslmode=disable").error().contains("no encryption"));
     assert!(
-        db.edit("sslmode=disable&sslrootcert", "sslmode=verify-full&application_name")
+        db.edit("sslmode=verify-full", "sslmode=disable")
             .error()
-            .contains("name its authority with `sslrootcert`")
+            .contains("no encryption")
+    );
+    assert!(
+        db.edit(
+            "sslmode=disable&sslrootcert",
+            "sslmode=verify-full&application_name"
+        )
+        .error()
+        .contains("name its authority with `sslrootcert`")
     );
     db.edit("verify-full", "require").run();
-    let failed = plimsoll(db.edit("table:", "password: wrong-one, table:").path(), "run --format json");
-    assert_eq!(failed.fields("jobs", &["error_kind", "error_code"]), ["permanent credentials"]);
+    let failed = plimsoll(
+        db.edit("table:", "password: wrong-one, table:").path(),
+        "run --format json",
+    );
+    assert_eq!(
+        failed.fields("jobs", &["error_kind", "error_code"]),
+        ["permanent credentials"]
+    );
     assert!(!(failed.out + &failed.err).contains("wrong-one"));
 }
 
@@ -83,20 +120,34 @@ fn a_refusal_names_its_cause_and_no_password() {
 fn init_takes_keys_and_references_from_the_database_and_writes_no_password() {
     let sql = "CREATE TABLE customers (id int PRIMARY KEY); CREATE TABLE orders (id int PRIMARY KEY, buyer int REFERENCES customers, customer_id int); CREATE TABLE log (n int);
         INSERT INTO customers VALUES (1), (2); INSERT INTO orders VALUES (1, 1, 1), (2, 2, 2), (3, 2, 9); INSERT INTO log VALUES (1), (1)";
-    let (db, url) = (Database::new("starter", sql, ""), super::url("PLIMSOLL_READER_URL", "starter"));
-    let (init, password) =
-        (plimsoll(db.path(), &format!("init {url} --force")), url.split([':', '@']).nth(2).unwrap());
+    let (db, url) = (
+        Database::new("starter", sql, ""),
+        super::url("PLIMSOLL_READER_URL", "starter"),
+    );
+    let (init, password) = (
+        plimsoll(db.path(), &format!("init {url} --force")),
+        url.split([':', '@']).nth(2).unwrap(),
+    );
     assert!(
-        init.out.contains("buyer -> customers, customer_id -> customers")
+        init.out
+            .contains("buyer -> customers, customer_id -> customers")
             && init.err.contains("log: nothing identifies its rows"),
         "{}{}",
         init.out,
         init.err
     );
     assert!(!(db.read("plimsoll.yaml") + &init.out + &init.err).contains(password));
-    assert!(crate::command(db.path(), "run").env("PGPASSWORD", password).output().unwrap().status.success());
+    assert!(
+        crate::command(db.path(), "run")
+            .env("PGPASSWORD", password)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     assert_eq!(
-        plimsoll(db.path(), "violations orders_quality --format json").fields("results", &["key", "rule"]),
+        plimsoll(db.path(), "violations orders_quality --format json")
+            .fields("results", &["key", "rule"]),
         ["3 customer_id reference"]
     );
 }

@@ -10,13 +10,24 @@ use crate::{edit, example, fixtures, plimsoll};
 /// PostgreSQL.
 fn format_1(database: &'static str) -> (Database, tempfile::TempDir) {
     let dump = fixtures().join("stores/format-1-postgres");
-    let db = Database::new(database, &fs::read_to_string(dump.join("store.sql")).unwrap(), "");
+    let db = Database::new(
+        database,
+        &fs::read_to_string(dump.join("store.sql")).unwrap(),
+        "",
+    );
     let folder = example("stores/format-1");
     for name in ["answers.json", "out.csv"] {
         fs::copy(dump.join(name), folder.path().join(name)).unwrap();
     }
-    let store = format!("store: '{}&schema=format_1'", url("PLIMSOLL_ADMIN_URL", database));
-    edit(&folder.path().join("plimsoll.yaml"), "store: state.db", &store);
+    let store = format!(
+        "store: '{}&schema=format_1'",
+        url("PLIMSOLL_ADMIN_URL", database)
+    );
+    edit(
+        &folder.path().join("plimsoll.yaml"),
+        "store: state.db",
+        &store,
+    );
     (db, folder)
 }
 
@@ -25,10 +36,15 @@ fn a_store_of_format_1_opens_whole_and_a_newer_one_is_refused() {
     let (mut db, folder) = format_1("format_one");
     is_whole_and_goes_on(folder.path());
     assert_eq!(db.lines("SELECT version::text FROM format_1.format"), "2\n");
-    assert_eq!(db.lines("SELECT account FROM format_1.documents WHERE shelf = 'access'"), "kept\n");
+    assert_eq!(
+        db.lines("SELECT account FROM format_1.documents WHERE shelf = 'access'"),
+        "kept\n"
+    );
     db.sql("UPDATE format_1.format SET version = 3");
     assert!(
-        plimsoll(folder.path(), "run").err.contains("has format version 3, and this release reads up to 2")
+        plimsoll(folder.path(), "run")
+            .err
+            .contains("has format version 3, and this release reads up to 2")
     );
 }
 
@@ -43,14 +59,21 @@ fn a_restore_keeps_a_token_revoked_and_deletes_the_rows_that_were_sent_since() {
     let nodes = "rows: { source: { file: in.csv, key: id } }
         copy: { destination: { dataset: rows, postgres: { url: ADMIN, table: copy } } }";
     let mut db = Database::new("restored", "", nodes);
-    db.edit("nodes:", &format!("store: '{}'\nnodes:", url("PLIMSOLL_ADMIN_URL", "restored")));
+    db.edit(
+        "nodes:",
+        &format!("store: '{}'\nnodes:", url("PLIMSOLL_ADMIN_URL", "restored")),
+    );
     let succeed = |db: &Database, line: &str| {
         let ran = plimsoll(db.path(), line);
         assert_eq!(ran.status, 0, "{line}: {}", ran.err);
         ran.out
     };
     db.write("in.csv", "id\na\nb\n").run();
-    for line in ["token create leaked", "store backup copy.db", "token revoke leaked"] {
+    for line in [
+        "token create leaked",
+        "store backup copy.db",
+        "token revoke leaked",
+    ] {
         succeed(&db, line);
     }
     db.write("in.csv", "id\na\nb\nc\n").run();
@@ -63,8 +86,15 @@ fn a_restore_keeps_a_token_revoked_and_deletes_the_rows_that_were_sent_since() {
 #[test]
 fn a_store_moves_from_sqlite_and_its_backup_is_whole() {
     let [moved, restored] = [(); 2].map(|()| example("stores/format-1"));
-    let store = format!("store: '{}&schema=moved'", url("PLIMSOLL_ADMIN_URL", "postgres"));
-    edit(&moved.path().join("plimsoll.yaml"), "store: state.db", &store);
+    let store = format!(
+        "store: '{}&schema=moved'",
+        url("PLIMSOLL_ADMIN_URL", "postgres")
+    );
+    edit(
+        &moved.path().join("plimsoll.yaml"),
+        "store: state.db",
+        &store,
+    );
     assert!(
         ["store check", "store backup copy.db"]
             .iter()
@@ -74,6 +104,12 @@ fn a_store_moves_from_sqlite_and_its_backup_is_whole() {
         let ran = plimsoll(moved.path(), line);
         assert_eq!(ran.status, 0, "{}", ran.err);
     }
-    std::fs::copy(moved.path().join("copy.db"), restored.path().join("state.db")).unwrap();
-    [moved, restored].iter().for_each(|folder| is_whole_and_goes_on(folder.path()));
+    std::fs::copy(
+        moved.path().join("copy.db"),
+        restored.path().join("state.db"),
+    )
+    .unwrap();
+    [moved, restored]
+        .iter()
+        .for_each(|folder| is_whole_and_goes_on(folder.path()));
 }

@@ -25,12 +25,15 @@ impl Cursor {
     pub(super) fn decode(stored: Option<&Value>) -> Result<Option<Self>, JobError> {
         let is_ours = |value: &&Value| {
             value.as_object().is_some_and(|fields| {
-                fields.contains_key("watermark") && fields.keys().all(|name| FIELDS.contains(&name.as_str()))
+                fields.contains_key("watermark")
+                    && fields.keys().all(|name| FIELDS.contains(&name.as_str()))
             })
         };
         let decoded = stored.filter(is_ours).map(Self::deserialize).transpose();
         decoded.map_err(|error| {
-            JobError::permanent(format!("its stored cursor is damaged ({error}); run `plimsoll store check`"))
+            JobError::permanent(format!(
+                "its stored cursor is damaged ({error}); run `plimsoll store check`"
+            ))
         })
     }
 
@@ -42,10 +45,15 @@ impl Cursor {
     /// not.
     pub(super) fn outdated_by(&self, start: Timestamp, request: &Digest) -> Option<Restart> {
         let history = self.history.as_ref()?;
-        if history.request.as_ref().is_some_and(|before| before != request) {
+        if history
+            .request
+            .as_ref()
+            .is_some_and(|before| before != request)
+        {
             return Some(Restart::NewRequest);
         }
-        let has_earlier_time = self.watermark.is_some() && history.start.is_some_and(|time| time < start);
+        let has_earlier_time =
+            self.watermark.is_some() && history.start.is_some_and(|time| time < start);
         has_earlier_time.then_some(Restart::LaterStart)
     }
 }
@@ -87,9 +95,15 @@ impl Timeline {
         Ok(Self {
             rule,
             now: job.started_at(),
-            part: if let Task::Backfill(part) = job.task() { Some(*part) } else { None },
+            part: if let Task::Backfill(part) = job.task() {
+                Some(*part)
+            } else {
+                None
+            },
             backfilled: state.agenda.loaded,
-            is_edited: state.last_success.is_some_and(|last| last.spec.logic != *job.logic()),
+            is_edited: state
+                .last_success
+                .is_some_and(|last| last.spec.logic != *job.logic()),
         })
     }
 
@@ -99,23 +113,36 @@ impl Timeline {
             return;
         }
         let history = cursor.history.insert(History::default());
-        let routine =
-            cursor.watermark.map(|watermark| Window::new(self.rule.start.min(watermark), watermark));
+        let routine = cursor
+            .watermark
+            .map(|watermark| Window::new(self.rule.start.min(watermark), watermark));
         for window in self.backfilled.iter().copied().chain(routine) {
             history.record(Version(0), window, true);
         }
         // An edit may have moved `start`. With no record of the old one, only the watermark is sure.
-        history.start = routine.map(|window| if self.is_edited { window.to } else { self.rule.start });
+        history.start = routine.map(|window| {
+            if self.is_edited {
+                window.to
+            } else {
+                self.rule.start
+            }
+        });
     }
 
     /// The windows to load, oldest first. Only a job that `catches_up` moves the cursor.
-    pub(super) fn advance(&self, cursor: &mut Cursor, request: Digest, catches_up: bool) -> Vec<Window> {
+    pub(super) fn advance(
+        &self,
+        cursor: &mut Cursor,
+        request: Digest,
+        catches_up: bool,
+    ) -> Vec<Window> {
         let start = self.rule.start;
         let mut windows = Vec::from_iter(self.part);
         // A new stream gets what backfills have loaded for the others.
         if cursor.history.is_none() {
             let before_start = self.backfilled.iter().filter(|window| window.from < start);
-            windows.extend(before_start.map(|window| Window::new(window.from, window.to.min(start))));
+            windows
+                .extend(before_start.map(|window| Window::new(window.from, window.to.min(start))));
         }
         let history = cursor.history.get_or_insert_default();
         if catches_up || history.request.is_none() {
@@ -123,7 +150,11 @@ impl Timeline {
         }
         if catches_up {
             let loaded_from = history.start.replace(start).min(cursor.watermark);
-            windows.extend(loaded_from.filter(|&time| start < time).map(|time| Window::new(start, time)));
+            windows.extend(
+                loaded_from
+                    .filter(|&time| start < time)
+                    .map(|time| Window::new(start, time)),
+            );
             let latest = self.rule.window(cursor.watermark, self.now);
             cursor.watermark = latest.map(|window| window.to).or(cursor.watermark);
             windows.extend(latest);

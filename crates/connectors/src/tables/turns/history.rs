@@ -47,10 +47,20 @@ pub(super) enum Origin {
 impl History {
     /// Notes a window that a job has loaded on top of the version `base`.
     pub(super) fn record(&mut self, base: Version, window: Window, has_deletions: bool) {
-        let carries_on = |load: &Load| load.end().is_some_and(|end| (window.from..=window.to).contains(&end));
-        match self.loads.last_mut().filter(|last| last.base == base || carries_on(last)) {
+        let carries_on = |load: &Load| {
+            load.end()
+                .is_some_and(|end| (window.from..=window.to).contains(&end))
+        };
+        match self
+            .loads
+            .last_mut()
+            .filter(|last| last.base == base || carries_on(last))
+        {
             Some(last) => add(&mut last.windows, [window]),
-            None => self.loads.push(Load { base, windows: vec![window] }),
+            None => self.loads.push(Load {
+                base,
+                windows: vec![window],
+            }),
         }
         // The first load has most rows as a rule, so it is kept apart.
         if self.loads.len() > MAX_ENTRIES {
@@ -72,10 +82,21 @@ impl History {
         let Some(index) = self.loads.iter().rposition(|load| load.base < changed_in) else {
             // The row is from a snapshot that came before any window, and so is newer than the time before
             // `start`.
-            return if Some(late.to) <= self.start { Origin::Newer } else { Origin::Since(0) };
+            return if Some(late.to) <= self.start {
+                Origin::Newer
+            } else {
+                Origin::Since(0)
+            };
         };
-        let is_newer = self.loads[index].windows.iter().all(|window| late.to <= window.from);
-        if is_newer { Origin::Newer } else { Origin::Since(index) }
+        let is_newer = self.loads[index]
+            .windows
+            .iter()
+            .all(|window| late.to <= window.from);
+        if is_newer {
+            Origin::Newer
+        } else {
+            Origin::Since(index)
+        }
     }
 
     /// The time after the late window that the loads from this one on have covered.
@@ -88,7 +109,9 @@ impl History {
 
     /// The time after the late window in which a key may have been deleted.
     pub(super) fn deleting(&self, late: Window) -> impl Iterator<Item = Window> {
-        self.with_deletions.iter().filter_map(move |window| after(*window, late))
+        self.with_deletions
+            .iter()
+            .filter_map(move |window| after(*window, late))
     }
 }
 

@@ -43,9 +43,18 @@ impl<'a> LateWindow<'a> {
     }
 
     /// Takes a change, which reaches `put` once it is known to undo no newer one.
-    pub(super) fn offer(&mut self, key: String, row: Option<Row>, put: Put<'_>) -> Result<(), JobError> {
+    pub(super) fn offer(
+        &mut self,
+        key: String,
+        row: Option<Row>,
+        put: Put<'_>,
+    ) -> Result<(), JobError> {
         self.batch.push((key, row));
-        if self.batch.len() < BATCH { Ok(()) } else { self.sort_batch(put) }
+        if self.batch.len() < BATCH {
+            Ok(())
+        } else {
+            self.sort_batch(put)
+        }
     }
 
     /// After the last change: the windows whose keys it needs to be [told](Self::supersede).
@@ -79,7 +88,11 @@ impl<'a> LateWindow<'a> {
     fn sort_batch(&mut self, put: Put<'_>) -> Result<(), JobError> {
         let batch = std::mem::take(&mut self.batch);
         let keys = Vec::from_iter(batch.iter().map(|(key, _)| key.clone()));
-        let stored = self.stored.get(&keys)?.into_iter().zip(self.stored.last_changes(&keys)?);
+        let stored = self
+            .stored
+            .get(&keys)?
+            .into_iter()
+            .zip(self.stored.last_changes(&keys)?);
         let has_newer_deletions = self.history.deleting(self.window).next().is_some();
         for ((key, row), (stored_row, changed_in)) in batch.into_iter().zip(stored) {
             // A key comes twice if its rows differ, and then its last change counts.
@@ -92,7 +105,8 @@ impl<'a> LateWindow<'a> {
                     self.in_doubt.insert(key, row);
                 }
                 Some(Origin::Since(index)) => {
-                    self.doubts_since = Some(self.doubts_since.map_or(index, |other| other.min(index)));
+                    self.doubts_since =
+                        Some(self.doubts_since.map_or(index, |other| other.min(index)));
                     self.in_doubt.insert(key, row);
                 }
                 Some(Origin::Newer) => {

@@ -26,16 +26,26 @@ impl<'a> Leftovers<'a> {
     ) -> Result<Option<Self>, JobError> {
         let streams = BTreeSet::from_iter(streams.iter().map(String::as_str));
         // A stream keeps its cursor for as long as its rows, so most jobs need not look at them.
-        let has_same_streams = !cursors.is_empty() && cursors.keys().all(|name| streams.contains(&**name));
+        let has_same_streams =
+            !cursors.is_empty() && cursors.keys().all(|name| streams.contains(&**name));
         if has_same_streams || !job.tracks_deletions() {
             return Ok(None);
         }
-        let mut found = Self { streams, count: 0, origins: BTreeSet::new(), columns: Vec::new() };
+        let mut found = Self {
+            streams,
+            count: 0,
+            origins: BTreeSet::new(),
+            columns: Vec::new(),
+        };
         let mut places_of_kept = BTreeSet::new();
         let mut places_of_left = BTreeSet::new();
         for page in job.previous().pages() {
             for entity in page? {
-                let places = entity.row.cells().enumerate().filter_map(|(place, cell)| cell.map(|_| place));
+                let places = entity
+                    .row
+                    .cells()
+                    .enumerate()
+                    .filter_map(|(place, cell)| cell.map(|_| place));
                 if found.keeps(&entity.key) {
                     places_of_kept.extend(places);
                     continue;
@@ -47,13 +57,20 @@ impl<'a> Leftovers<'a> {
             }
         }
         let columns = &job.previous().schema().columns;
-        let only_left = places_of_left.difference(&places_of_kept).filter_map(|&place| columns.get(place));
+        let only_left = places_of_left
+            .difference(&places_of_kept)
+            .filter_map(|&place| columns.get(place));
         found.columns = only_left.map(|column| column.name.clone()).collect();
         Ok((found.count > 0).then_some(found))
     }
 
     /// Deletes them, unless the breaker holds that. `read` is how many rows the job has loaded.
-    pub(super) fn delete(&self, job: &JobContext, layout: &Layout, read: u64) -> Result<(), JobError> {
+    pub(super) fn delete(
+        &self,
+        job: &JobContext,
+        layout: &Layout,
+        read: u64,
+    ) -> Result<(), JobError> {
         let size = job.previous().size();
         let remaining = read.max(size - self.count);
         let swept = job.write(|output| {

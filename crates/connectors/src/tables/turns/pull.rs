@@ -21,8 +21,11 @@ pub(super) fn without_streams(
     let cursor = Cursor::decode(job.cursor()?.as_ref())?;
     let mut pull = Pull::new(turns, job, request, fetch)?;
     // The keys of rows that streams have loaded are more than their columns, so no change would replace them.
-    let had_streams = cursor.is_none() && job.previous().size() > 0 && job.previous().schema().key.is_empty();
-    let restart = had_streams.then_some(Restart::NewKeys).filter(|_| pull.can_restart());
+    let had_streams =
+        cursor.is_none() && job.previous().size() > 0 && job.previous().schema().key.is_empty();
+    let restart = had_streams
+        .then_some(Restart::NewKeys)
+        .filter(|_| pull.can_restart());
     pull.catches_up |= restart.is_some();
     let mut outcome = Outcome::default();
     let cursor =
@@ -47,12 +50,17 @@ pub(super) fn with_streams(
     // A renamed stream must have all of its rows again by the time that the old ones go.
     pull.catches_up |= leftovers.is_some();
     if let Some((rows, leftovers)) = pull.rows.as_mut().zip(leftovers.as_ref()) {
-        leftovers.columns.iter().for_each(|name| rows.columns.withdraw(name));
+        leftovers
+            .columns
+            .iter()
+            .for_each(|name| rows.columns.withdraw(name));
     }
     let mut outcome = job.load_streams(names, |stream| {
         let name = stream.name;
         let cursor = Cursor::decode(stream.cursor.as_ref())?;
-        let cursor = pull.load(Some(name), cursor, None, &mut |key, row| stream.put(&key, row.as_ref()))?;
+        let cursor = pull.load(Some(name), cursor, None, &mut |key, row| {
+            stream.put(&key, row.as_ref())
+        })?;
         cursors.insert(name.into(), cursor.encode()?);
         Ok(())
     })?;
@@ -67,11 +75,17 @@ pub(super) fn with_streams(
         leftovers.delete(job, rows.layout, rows.outcome.read)?;
     }
     // A stream that fails keeps its rows, and so its columns.
-    if let Some(rows) = pull.rows.as_mut().filter(|rows| rows.is_snapshot() && outcome.is_partial) {
+    if let Some(rows) = pull
+        .rows
+        .as_mut()
+        .filter(|rows| rows.is_snapshot() && outcome.is_partial)
+    {
         let loaded = Vec::from_iter(rows.columns.names_in_use().cloned());
         rows.columns.keep_stored();
         let departing = leftovers.iter().flat_map(|leftovers| &leftovers.columns);
-        departing.filter(|name| !loaded.contains(name)).for_each(|name| rows.columns.withdraw(name));
+        departing
+            .filter(|name| !loaded.contains(name))
+            .for_each(|name| rows.columns.withdraw(name));
     }
     if job.tracks_deletions() {
         cursors.retain(|name, _| names.contains(name));
@@ -106,7 +120,10 @@ impl<'a> Pull<'a> {
         let before = job.previous().schema();
         let mut rows = turns.layout.as_ref().map(|layout| {
             let replaces = layout.mode == Mode::Snapshot;
-            Rows::new(layout, Columns::new(before, &layout.options.columns, replaces))
+            Rows::new(
+                layout,
+                Columns::new(before, &layout.options.columns, replaces),
+            )
         });
         if let Some(rows) = rows.as_mut().filter(|rows| !rows.is_snapshot()) {
             rows.notice_stored_rows(job.previous())?;
@@ -115,8 +132,11 @@ impl<'a> Pull<'a> {
             Some(names) => names.iter().map(|name| Some(name.as_str())).collect(),
             None => vec![None],
         };
-        let mut flaws =
-            BTreeMap::from_iter(streams.into_iter().map(|stream| ((turns.table_name)(stream), Vec::new())));
+        let mut flaws = BTreeMap::from_iter(
+            streams
+                .into_iter()
+                .map(|stream| ((turns.table_name)(stream), Vec::new())),
+        );
         for flaw in &before.flaws {
             if let Some(of_table) = flaws.get_mut(&flaw.file) {
                 of_table.push(flaw.clone());
@@ -127,7 +147,10 @@ impl<'a> Pull<'a> {
             job,
             request,
             fetch,
-            timeline: turns.incremental.map(|rule| Timeline::of(job, rule)).transpose()?,
+            timeline: turns
+                .incremental
+                .map(|rule| Timeline::of(job, rule))
+                .transpose()?,
             catches_up: !matches!(job.task(), Task::Backfill(_)),
             rows,
             flaws,
@@ -159,17 +182,24 @@ impl<'a> Pull<'a> {
             restart = cursor.outdated_by(timeline.rule.start, &request);
             restart = restart.filter(|_| self.catches_up && self.can_restart());
             if restart.is_some() {
-                cursor = Cursor { reading: cursor.reading, ..Cursor::default() };
+                cursor = Cursor {
+                    reading: cursor.reading,
+                    ..Cursor::default()
+                };
             }
         }
-        let windows =
-            self.timeline.as_ref().map(|timeline| timeline.advance(&mut cursor, request, self.catches_up));
+        let windows = self
+            .timeline
+            .as_ref()
+            .map(|timeline| timeline.advance(&mut cursor, request, self.catches_up));
 
         let name = (self.turns.table_name)(stream);
         let table = self.rows.as_ref().map(|rows| {
             let flaws = self.flaws.get(&name).filter(|_| restart.is_none());
             let mut columns = rows.columns.clone();
-            columns.gaps.retain_tables(|table| restart.is_none() || table != name);
+            columns
+                .gaps
+                .retain_tables(|table| restart.is_none() || table != name);
             Table::new(rows.layout, columns, flaws.cloned().unwrap_or_default())
         });
         let mut load = StreamLoad::new(self.job, self.fetch, stream, &name, table, restart);
@@ -193,7 +223,9 @@ impl<'a> Pull<'a> {
     fn conclude(self, mut outcome: Outcome) -> Result<Outcome, JobError> {
         if let Some(mut rows) = self.rows {
             if self.job.tracks_deletions() {
-                rows.columns.gaps.retain_tables(|table| self.flaws.contains_key(table));
+                rows.columns
+                    .gaps
+                    .retain_tables(|table| self.flaws.contains_key(table));
             }
             rows.old_flaws = self.flaws.into_values().flatten().collect();
             let concluded = rows.conclude(self.turns.streams.is_some())?;

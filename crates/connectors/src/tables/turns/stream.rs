@@ -22,7 +22,13 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub(super) fn new(layout: &'a Layout, columns: Columns<'a>, flaws: Vec<Flaw>) -> Self {
-        Self { layout, columns, flaws, read: 0, warnings: Vec::new() }
+        Self {
+            layout,
+            columns,
+            flaws,
+            read: 0,
+            warnings: Vec::new(),
+        }
     }
 
     /// The rows of the next fetch. They get the flaws that it `may_mend`.
@@ -36,7 +42,8 @@ impl<'a> Table<'a> {
         rows.window = window;
         rows.reports_malformed = self.layout.reports_malformed(job);
         // With neither a key nor a window, a flaw has nothing to wait for but the next fetch.
-        self.flaws.retain(|flaw| flaw.key.is_some() || flaw.window.is_some());
+        self.flaws
+            .retain(|flaw| flaw.key.is_some() || flaw.window.is_some());
         rows.old_flaws = self.flaws.extract_if(.., |flaw| may_mend(flaw)).collect();
         rows
     }
@@ -68,16 +75,30 @@ impl Fetcher<'_> {
         put: Put<'_>,
     ) -> Result<(), JobError> {
         let stream = self.stream.map(|name| format!("stream {name}"));
-        let context = Vec::from_iter(stream.into_iter().chain(window.map(|window| format!("from {window}"))));
+        let context = Vec::from_iter(
+            stream
+                .into_iter()
+                .chain(window.map(|window| format!("from {window}"))),
+        );
         if !context.is_empty() {
             self.job.log(&context.join(", "));
         }
         let put: Put<'_> = &mut |key, row| put(self.stored_key(key), row);
-        (self.fetch)(Turn { stream: self.stream, table_name: self.table_name, window, rows, put })
+        (self.fetch)(Turn {
+            stream: self.stream,
+            table_name: self.table_name,
+            window,
+            rows,
+            put,
+        })
     }
 
     fn stored_key(&self, key: String) -> String {
-        if self.prefix.is_empty() { key } else { self.prefix.clone() + &key }
+        if self.prefix.is_empty() {
+            key
+        } else {
+            self.prefix.clone() + &key
+        }
     }
 
     /// Fetches a window that is older than some in the history, and passes on only what undoes none of those.
@@ -97,7 +118,9 @@ impl Fetcher<'_> {
             late.offer(key, row, put)
         })?;
         for newer in late.windows_to_consult(put)? {
-            self.job.log("a newer window is fetched again, to see which of these rows it has changed since");
+            self.job.log(
+                "a newer window is fetched again, to see which of these rows it has changed since",
+            );
             let mut ignored = Rows::new(rows.layout, rows.columns.clone());
             ignored.reports_malformed = true;
             let consulted = self.fetch(Some(newer), Some(&mut ignored), &mut |key, _| {
@@ -106,13 +129,18 @@ impl Fetcher<'_> {
             });
             consulted.map_err(|error| {
                 error.reworded(|cause| {
-                    format!("it needs {newer} too, so as to undo none of that time's changes: {cause}")
+                    format!(
+                        "it needs {newer} too, so as to undo none of that time's changes: {cause}"
+                    )
                 })
             })?;
         }
         let superseded = late.finish(put)?;
-        rows.flaws
-            .retain(|flaw| flaw.key.clone().is_none_or(|key| !superseded.contains(&self.stored_key(key))));
+        rows.flaws.retain(|flaw| {
+            flaw.key
+                .clone()
+                .is_none_or(|key| !superseded.contains(&self.stored_key(key)))
+        });
         Ok(has_deletions)
     }
 }
@@ -136,14 +164,32 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
         restart: Option<Restart>,
     ) -> Self {
         let prefix = stream.map(|name| format!("{name}/")).unwrap_or_default();
-        let fetcher = Fetcher { job, fetch, stream, table_name, prefix };
-        Self { fetcher, table, restart, seen: restart.map(|_| HashSet::default()) }
+        let fetcher = Fetcher {
+            job,
+            fetch,
+            stream,
+            table_name,
+            prefix,
+        };
+        Self {
+            fetcher,
+            table,
+            restart,
+            seen: restart.map(|_| HashSet::default()),
+        }
     }
 
     /// For a source without windows.
     pub(super) fn load_whole(&mut self, put: Put<'_>) -> Result<(), JobError> {
-        let Self { fetcher, table, seen, .. } = self;
-        let Some(table) = table else { return fetcher.fetch(None, None, put) };
+        let Self {
+            fetcher,
+            table,
+            seen,
+            ..
+        } = self;
+        let Some(table) = table else {
+            return fetcher.fetch(None, None, put);
+        };
         let mut rows = table.open(fetcher.job, None, |_| true);
         fetcher.fetch(None, Some(&mut rows), &mut |key, row| {
             note(seen, &key);
@@ -168,7 +214,11 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
             job.log("no new time has settled, so nothing is fetched");
         }
         // A restart vouches for every row, even those that it leaves unchanged.
-        let base = if self.restart.is_some() { Version(0) } else { job.previous().version() };
+        let base = if self.restart.is_some() {
+            Version(0)
+        } else {
+            job.previous().version()
+        };
         for &window in windows {
             let loaded = self.load_window(window, history, put);
             let has_deletions = loaded.map_err(|error| self.explain(error))?;
@@ -179,7 +229,9 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
 
     /// In a restart, a source may fail only because it is asked for more than usual.
     fn explain(&self, error: JobError) -> JobError {
-        let Some(restart) = self.restart else { return error };
+        let Some(restart) = self.restart else {
+            return error;
+        };
         error.reworded(|cause| {
             format!(
                 "{cause} (it is loaded afresh since {}; `deletion_tracking: false` turns that off)",
@@ -189,9 +241,21 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
     }
 
     /// Returns whether the window has deletions.
-    fn load_window(&mut self, window: Window, history: &History, put: Put<'_>) -> Result<bool, JobError> {
-        let Self { fetcher, table, seen, .. } = self;
-        let Some(table) = table else { return fetcher.fetch(Some(window), None, put).map(|()| false) };
+    fn load_window(
+        &mut self,
+        window: Window,
+        history: &History,
+        put: Put<'_>,
+    ) -> Result<bool, JobError> {
+        let Self {
+            fetcher,
+            table,
+            seen,
+            ..
+        } = self;
+        let Some(table) = table else {
+            return fetcher.fetch(Some(window), None, put).map(|()| false);
+        };
         // An older state of a row does not mend what was wrong with a newer one.
         let is_no_newer = |flaw: &Flaw| flaw.window.is_none_or(|other| other.to <= window.to);
         let mut rows = table.open(fetcher.job, Some(window), is_no_newer);
@@ -212,7 +276,8 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
 
     /// After a restart it deletes the rows that have not come again, unless the breaker holds that.
     pub(super) fn finish(self, put: Put<'_>) -> Result<Option<Table<'a>>, JobError> {
-        let (Some(table), Some(restart), Some(seen)) = (&self.table, self.restart, &self.seen) else {
+        let (Some(table), Some(restart), Some(seen)) = (&self.table, self.restart, &self.seen)
+        else {
             return Ok(self.table);
         };
         let Fetcher { job, prefix, .. } = &self.fetcher;
@@ -223,18 +288,19 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
         };
         let limit = table.layout.max_deletions().or(default_limit);
         let is_kept = |key: &str| seen.contains(&self.fetcher.stored_key(key.into()));
-        job.sweep(limit, prefix, table.read, is_kept, put).map_err(|error| match error.code() {
-            Some(ErrorCode::Held(gone)) => error.reworded(|_| {
-                format!(
-                    "{}, and loading it afresh would delete {gone} of its rows, so it is held; \
+        job.sweep(limit, prefix, table.read, is_kept, put)
+            .map_err(|error| match error.code() {
+                Some(ErrorCode::Held(gone)) => error.reworded(|_| {
+                    format!(
+                        "{}, and loading it afresh would delete {gone} of its rows, so it is held; \
                      if that is right, run `plimsoll confirm {}`, \
                      or to keep them set `deletion_tracking: false`",
-                    restart.cause(),
-                    job.node()
-                )
-            }),
-            _ => error,
-        })?;
+                        restart.cause(),
+                        job.node()
+                    )
+                }),
+                _ => error,
+            })?;
         Ok(self.table)
     }
 }
@@ -252,7 +318,9 @@ fn narrow_flaws(flaws: &mut [Flaw], part: Window, found: &[Flaw]) {
     let found = HashSet::from_iter(found.iter().map(|flaw| (&flaw.text, flaw.kind)));
     for flaw in flaws {
         let is_found = found.contains(&(&flaw.text, flaw.kind));
-        let Some(window) = flaw.window.as_mut().filter(|window| window.overlaps(&part)) else { continue };
+        let Some(window) = flaw.window.as_mut().filter(|window| window.overlaps(&part)) else {
+            continue;
+        };
         if is_found {
             *window = Window::new(window.from.max(part.from), part.to);
         } else if part.from <= window.from {

@@ -42,8 +42,17 @@ fn no_change_goes_unvalidated_and_no_record_is_lost() {
                     "Line",
                     json!({ "name": random.bool().then_some("n") }),
                 ),
-                4 => cdf.node(&format!("test-{}", random.u32(..24)), "Test", json!({ "valve": id(&valve) })),
-                5 => cdf.flow(&format!("flow-{}", random.u32(..24)), &valve, &other, json!({})),
+                4 => cdf.node(
+                    &format!("test-{}", random.u32(..24)),
+                    "Test",
+                    json!({ "valve": id(&valve) }),
+                ),
+                5 => cdf.flow(
+                    &format!("flow-{}", random.u32(..24)),
+                    &valve,
+                    &other,
+                    json!({}),
+                ),
                 6 if random.u32(..3) == 0 => drop(cdf.instances.delete("node", "site", &valve)),
                 7 if random.u32(..8) == 0 => cdf.instances.epoch += 1,
                 30.. => cdf.faults.extend(random.choice(FAULTS)),
@@ -57,9 +66,12 @@ fn no_change_goes_unvalidated_and_no_record_is_lost() {
                 own["validationReport"]["summary"] != "Deleted"
                     && !(id.contains("_unique_") && own["passedValidation"] == true)
             });
-            BTreeMap::from_iter(
-                live.map(|(id, own)| (id, json!([own["passedValidation"], own["failedConstraints"]]))),
-            )
+            BTreeMap::from_iter(live.map(|(id, own)| {
+                (
+                    id,
+                    json!([own["passedValidation"], own["failedConstraints"]]),
+                )
+            }))
         };
         let endured = verdicts(&plant);
         assert!(plant.cdf().tokens > 8 && endured.len() > 20);
@@ -73,10 +85,20 @@ fn no_change_goes_unvalidated_and_no_record_is_lost() {
 fn credentials_that_are_refused_are_named_and_never_shown() {
     let plant = Plant::new(TAGGED);
     plant.sync().edit("plimsoll.yaml", SECRET, "stale-secret");
-    let error = plant.report().jobs.into_iter().find_map(|job| job.error).unwrap();
-    assert_eq!(error.code(), Some(plimsoll::contract::ErrorCode::Credentials));
+    let error = plant
+        .report()
+        .jobs
+        .into_iter()
+        .find_map(|job| job.error)
+        .unwrap();
+    assert_eq!(
+        error.code(),
+        Some(plimsoll::contract::ErrorCode::Credentials)
+    );
     assert!(
-        error.to_string().contains("identity provider, 401: Invalid client secret: the secret"),
+        error
+            .to_string()
+            .contains("identity provider, 401: Invalid client secret: the secret"),
         "{error}"
     );
 }
@@ -84,22 +106,32 @@ fn credentials_that_are_refused_are_named_and_never_shown() {
 #[test]
 fn a_refused_record_is_named_and_holds_up_the_rest_until_it_is_mended_or_left_out() {
     let plant = Plant::new(TAGGED);
-    plant.valve("a", json!({})).edit("views/valve.yaml", "rs }", "rs, records_space: nope }");
+    plant
+        .valve("a", json!({}))
+        .edit("views/valve.yaml", "rs }", "rs, records_space: nope }");
     assert!(plant.error().contains("`dq_rs_site_a` is refused"));
     plant.edit("views/valve.yaml", ", records_space: nope", "");
     assert_eq!(plant.sync().failing(), ["a"]);
 
     let refuse = |cdf: &mut State, path: &str, body: &Value| {
         cdf.faults.extend(
-            (path.contains("/records") && body.to_string().contains("site_c")).then_some(Fault::Status(400)),
+            (path.contains("/records") && body.to_string().contains("site_c"))
+                .then_some(Fault::Status(400)),
         )
     };
-    plant.valve("b", json!({})).valve("c", json!({})).valve("d", json!({})).cdf().hook =
-        Some(Box::new(refuse));
+    plant
+        .valve("b", json!({}))
+        .valve("c", json!({}))
+        .valve("d", json!({}))
+        .cdf()
+        .hook = Some(Box::new(refuse));
     assert!(plant.error().contains("`dq_rs_site_c` is refused"));
     assert!(
         plant
-            .control("Valve_quality_records", plimsoll::contract::Control::Confirm(1))
+            .control(
+                "Valve_quality_records",
+                plimsoll::contract::Control::Confirm(1)
+            )
             .warnings()
             .contains("left out, such as `dq_rs_site_c`")
     );

@@ -29,8 +29,10 @@ const FEEDS: &str = "dqs:edgeExistenceConstraint [ dqs:connectionProperty 'feeds
 
 /// A shape for valves with these constraints.
 fn rules(constraints: &str) -> String {
-    let views = [("v", "Valve"), ("l", "Line"), ("t", "Test"), ("f", "Flow")]
-        .map(|(prefix, name)| format!("@prefix {prefix}: <http://purl.org/cognite/plant/{name}/> ."));
+    let views =
+        [("v", "Valve"), ("l", "Line"), ("t", "Test"), ("f", "Flow")].map(|(prefix, name)| {
+            format!("@prefix {prefix}: <http://purl.org/cognite/plant/{name}/> .")
+        });
     format!(
         "{}{}\nv:Shape a sh:NodeShape ; sh:targetClass v:Valve ; {constraints} .",
         crate::PREFIXES,
@@ -54,7 +56,10 @@ impl Deref for Plant {
 
 impl Plant {
     fn new(constraints: &str) -> Self {
-        let plant = Self { scratch: Scratch::new(""), server: StandIn::empty().unwrap() };
+        let plant = Self {
+            scratch: Scratch::new(""),
+            server: StandIn::empty().unwrap(),
+        };
         plant.cdf().model();
         ["views", "shacl_rules", "rule_engine_result_sync"]
             .iter()
@@ -71,7 +76,10 @@ impl Plant {
             ),
         );
         plant
-            .write("settings.yaml", "records: { stream_id: quality, stream_type: mutable }\n")
+            .write(
+                "settings.yaml",
+                "records: { stream_id: quality, stream_type: mutable }\n",
+            )
             .write("views/valve.yaml", VIEW)
             .write("shacl_rules/rules.ttl", rules(constraints));
         plant
@@ -108,16 +116,32 @@ impl Plant {
         let flat = |record: Value| {
             (
                 record["externalId"].as_str().unwrap().into(),
-                record["properties"]["dataQuality"].as_object().unwrap().values().next().unwrap().clone(),
+                record["properties"]["dataQuality"]
+                    .as_object()
+                    .unwrap()
+                    .values()
+                    .next()
+                    .unwrap()
+                    .clone(),
             )
         };
-        self.cdf().streams.records("quality").into_iter().map(flat).collect()
+        self.cdf()
+            .streams
+            .records("quality")
+            .into_iter()
+            .map(flat)
+            .collect()
     }
 
     /// The ids of the records that fail, without `dq_rs_` and `site_`.
     fn failing(&self) -> Vec<String> {
-        let failing = self.sent().into_iter().filter(|(_, own)| own["passedValidation"] == false);
-        failing.map(|(id, _)| id.replace("dq_rs_", "").replace("site_", "")).collect()
+        let failing = self
+            .sent()
+            .into_iter()
+            .filter(|(_, own)| own["passedValidation"] == false);
+        failing
+            .map(|(id, _)| id.replace("dq_rs_", "").replace("site_", ""))
+            .collect()
     }
 
     fn try_invoke(&self, kind: &str, fields: Value) -> Result<Value, InvokeError> {
@@ -129,7 +153,10 @@ impl Plant {
             "instance_spaces": ["site"],
             "records_config": { "stream_id": "quality", "rule_set_id": "rs", "rule_set_version": "1.0" },
         });
-        payload.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        payload
+            .as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
         cdf::invoke(
             &payload,
             &LiveProject::load(self.folder.path(), plimsoll::registry()).unwrap(),
@@ -140,6 +167,9 @@ impl Plant {
     /// The named fields of a payload's response.
     fn invoke(&self, kind: &str, fields: Value, wanted: &str) -> Value {
         let response = self.try_invoke(kind, fields).unwrap();
-        wanted.split(' ').map(|name| response[name].clone()).collect()
+        wanted
+            .split(' ')
+            .map(|name| response[name].clone())
+            .collect()
     }
 }

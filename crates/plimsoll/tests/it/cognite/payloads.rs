@@ -9,11 +9,11 @@ fn item(name: &str, properties: Value) -> Value {
 #[test]
 fn instances_count_as_they_are_given_and_their_neighbours_as_cdf_has_them() {
     let plant = Plant::new(TAGGED);
-    plant.valve("a", json!({ "tag": "old" })).valve("s", json!({ "line": id("l") })).cdf().node(
-        "l",
-        "Line",
-        json!({ "name": "${HOME}" }),
-    );
+    plant
+        .valve("a", json!({ "tag": "old" }))
+        .valve("s", json!({ "line": id("l") }))
+        .cdf()
+        .node("l", "Line", json!({ "name": "${HOME}" }));
     plant.cdf().node("t", "Test", json!({ "valve": id("a") }));
     let constraints = format!(
         "{FEEDS} ; sh:property [ sh:path v:tag ; sh:maxCount 1 ], [ sh:path v:tests ; sh:minCount 1 ], [ sh:path ( v:spare v:line l:name ) ; sh:hasValue '${{HOME}}' ]"
@@ -21,9 +21,14 @@ fn instances_count_as_they_are_given_and_their_neighbours_as_cdf_has_them() {
     let mut gone = item("gone", json!({}));
     gone["deletedTime"] = 1.into();
     let items = json!({ "items": { "n": [item("a", json!({ "tag": "new", "spare": id("s") })), item("b", json!({ "spare": id("a") })), gone] } });
-    let payload = json!({ "shacl_rules": rules(&constraints), "instances": items, "job_run_id": "mine" });
+    let payload =
+        json!({ "shacl_rules": rules(&constraints), "instances": items, "job_run_id": "mine" });
     assert_eq!(
-        plant.invoke("instance", payload, "conforms violation_count instance_count records_posted"),
+        plant.invoke(
+            "instance",
+            payload,
+            "conforms violation_count instance_count records_posted"
+        ),
         json!([false, 2, 2, 2])
     );
     assert_eq!(
@@ -35,7 +40,11 @@ fn instances_count_as_they_are_given_and_their_neighbours_as_cdf_has_them() {
 #[test]
 fn a_sync_goes_on_from_its_orchestration_under_the_stored_run_id() {
     let plant = Plant::new(TAGGED);
-    plant.cdf().products.publish("rulesets", "rs", json!({ "version": "1.0.0", "rules": [rules(TAGGED)] }));
+    plant.cdf().products.publish(
+        "rulesets",
+        "rs",
+        json!({ "version": "1.0.0", "rules": [rules(TAGGED)] }),
+    );
     let payload = |run: Value| json!({ "ruleset_references": [{ "externalId": "rs", "version": "1.0.0" }], "job_run_id": run });
     assert!(
         plant
@@ -44,10 +53,22 @@ fn a_sync_goes_on_from_its_orchestration_under_the_stored_run_id() {
             .to_string()
             .contains("job_run_id")
     );
-    assert_eq!(plant.invoke("orchestrator", payload(Value::Null), "status"), json!(["failed"]));
-    plant.valve("a", json!({ "tag": "t" })).valve("b", json!({ "tag": "t" }));
-    let started = plant.invoke("orchestrator", payload(Value::Null), "status sync_trigger_status job_run_id");
-    assert_eq!(json!([started[0], started[1]]), json!(["started", "created"]));
+    assert_eq!(
+        plant.invoke("orchestrator", payload(Value::Null), "status"),
+        json!(["failed"])
+    );
+    plant
+        .valve("a", json!({ "tag": "t" }))
+        .valve("b", json!({ "tag": "t" }));
+    let started = plant.invoke(
+        "orchestrator",
+        payload(Value::Null),
+        "status sync_trigger_status job_run_id",
+    );
+    assert_eq!(
+        json!([started[0], started[1]]),
+        json!(["started", "created"])
+    );
     plant.valve("b", json!({ "tag": null }));
     let sync = || {
         plant.invoke(
@@ -56,7 +77,10 @@ fn a_sync_goes_on_from_its_orchestration_under_the_stored_run_id() {
             "status instances_validated total_violations records_posted",
         )
     };
-    assert_eq!([sync(), sync()], [json!(["completed", 1, 1, 1]), json!(["completed", 0, 1, 0])]);
+    assert_eq!(
+        [sync(), sync()],
+        [json!(["completed", 1, 1, 1]), json!(["completed", 0, 1, 0])]
+    );
     assert_eq!(plant.sent()["dq_rs_site_b"]["jobRunId"], started[2]);
 }
 
@@ -72,7 +96,9 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         .flow("e", "a", "b", json!({}));
     let rule = |more: Value| {
         let mut own = json!({ "relation_property": "fed", "edge_type": id("plant:flowsTo"), "direction": "inwards", "min_count": "1", "max_count": "null" });
-        own.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        own.as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         own
     };
     let counts = "status evaluated skipped violations records_posted";
@@ -89,10 +115,16 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         json!([3, 3])
     );
     let edges = ["b", "none"].map(|end| json!({ "space": "site", "externalId": "e", "startNode": id("a"), "endNode": id(end), "deletedTime": 1 }));
-    let edges = [&edges[..], &[json!({ "space": "site", "externalId": "bare", "deletedTime": 1 })]].concat();
+    let edges = [
+        &edges[..],
+        &[json!({ "space": "site", "externalId": "bare", "deletedTime": 1 })],
+    ]
+    .concat();
     let event = rule(json!({ "sync_kind": "edge", "instances": { "items": { "e": edges } } }));
     assert_eq!(
-        plant.delete("edge", "e").invoke("edge_existence_event", event, counts),
+        plant
+            .delete("edge", "e")
+            .invoke("edge_existence_event", event, counts),
         json!(["success", 1, 2, 1, 1])
     );
 
@@ -116,7 +148,10 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         "globalRuleResults",
     );
     assert_eq!(results[0][0]["result"]["violatingBuckets"], 0);
-    assert_eq!(plant.failing().join(" "), "edge_fed_a edge_fed_b edge_fed_c c");
+    assert_eq!(
+        plant.failing().join(" "),
+        "edge_fed_a edge_fed_b edge_fed_c c"
+    );
 }
 
 #[test]
@@ -127,9 +162,17 @@ fn a_listener_payload_reads_each_result_once_in_either_mode() {
     plant.valve("a", json!({})).valve("b", json!({})).sync();
     for mode in ["sync", "filter"] {
         let payload = json!({ "listener_id": mode, "stream_id": "quality", "source_mode": mode, "filter": { "focus_node_instances": ["site:b"] }, "url": "http://127.0.0.1:1" });
-        let read =
-            || plant.invoke("rule_engine_result_sync", payload.clone(), "status listener_id records_read");
-        assert_eq!([read(), read()], [json!(["completed", mode, 1]), json!(["completed", mode, 0])]);
+        let read = || {
+            plant.invoke(
+                "rule_engine_result_sync",
+                payload.clone(),
+                "status listener_id records_read",
+            )
+        };
+        assert_eq!(
+            [read(), read()],
+            [json!(["completed", mode, 1]), json!(["completed", mode, 0])]
+        );
     }
 }
 
@@ -141,7 +184,11 @@ fn what_is_not_supported_is_refused_by_name() {
     );
     for (kind, fields, named) in [
         ("timeseries", json!({}), "`timeseries` is not supported"),
-        ("instance", json!({ "shacl_rules": series, "instances": [] }), "low_density> is not supported"),
+        (
+            "instance",
+            json!({ "shacl_rules": series, "instances": [] }),
+            "low_density> is not supported",
+        ),
         (
             "orchestrator",
             json!({ "ruleset_references": [{ "externalId": "none", "version": "1.0.0" }] }),
@@ -152,7 +199,11 @@ fn what_is_not_supported_is_refused_by_name() {
             json!({ "shacl_rules": rules(TAGGED), "view_version": "v9" }),
             "no view plant/Valve/v9",
         ),
-        ("aggregate_uniqueness", json!({ "property": "tga", "jobRunId": "u" }), "`tga` is no property"),
+        (
+            "aggregate_uniqueness",
+            json!({ "property": "tga", "jobRunId": "u" }),
+            "`tga` is no property",
+        ),
         (
             "shacl",
             json!({ "extensions": [{ "extensionType": "dqs:other" }] }),
@@ -165,7 +216,10 @@ fn what_is_not_supported_is_refused_by_name() {
         ),
     ] {
         let error = plant.try_invoke(kind, fields).unwrap_err();
-        assert!(matches!(&error, InvokeError::Refused(cause) if cause.contains(named)), "{kind}: {error}");
+        assert!(
+            matches!(&error, InvokeError::Refused(cause) if cause.contains(named)),
+            "{kind}: {error}"
+        );
     }
 }
 
@@ -195,13 +249,18 @@ fn a_scan_and_a_batch_both_see_all_that_a_rule_reads_however_it_is_written() {
         .into_iter()
         .chain(shapes.map(String::from))
     {
-        let (plant, values) = (Plant::new(&constraints), json!({ "size": 5, "line": id("l") }));
-        plant.valve("a", values.clone()).valve("b", json!({ "size": 5 })).cdf().node(
-            "l",
-            "Line",
-            json!({ "rating": 5 }),
+        let (plant, values) = (
+            Plant::new(&constraints),
+            json!({ "size": 5, "line": id("l") }),
         );
-        plant.cdf().node("t", "Test", json!({ "valve": id("a"), "passed": false }));
+        plant
+            .valve("a", values.clone())
+            .valve("b", json!({ "size": 5 }))
+            .cdf()
+            .node("l", "Line", json!({ "rating": 5 }));
+        plant
+            .cdf()
+            .node("t", "Test", json!({ "valve": id("a"), "passed": false }));
         let batch = plant.invoke("instance", json!({ "shacl_rules": rules(&constraints), "instances": [item("a", values)], "records_config": {} }), "conforms");
         assert_eq!(
             (batch, plant.sync().failing().first()),
@@ -215,9 +274,14 @@ fn a_scan_and_a_batch_both_see_all_that_a_rule_reads_however_it_is_written() {
 fn a_batch_whose_query_follows_relations_lists_no_whole_view() {
     let (plant, (sender, filters)) = (Plant::new(TAGGED), std::sync::mpsc::channel());
     plant.cdf().hook = Some(Box::new(move |_, path, body| {
-        _ = path.ends_with("/list").then(|| sender.send(body["filter"]["and"].as_array().unwrap().len()))
+        _ = path
+            .ends_with("/list")
+            .then(|| sender.send(body["filter"]["and"].as_array().unwrap().len()))
     }));
     let query = "SELECT $this WHERE { ?l l:rating ?r . $this v:line ?l FILTER NOT EXISTS { ?t t:valve $this ; t:passed true } }";
     plant.invoke("instance", json!({ "shacl_rules": rules(&format!("sh:sparql [ sh:select '{query}' ]")), "instances": [item("a", json!({ "line": id("l") }))] }), "conforms");
-    assert_eq!(std::collections::BTreeSet::from_iter(filters.try_iter()), [2].into());
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(filters.try_iter()),
+        [2].into()
+    );
 }

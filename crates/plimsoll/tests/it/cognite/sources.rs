@@ -15,7 +15,12 @@ fn triples(plant: &Plant) -> Vec<String> {
     assert!(row.starts_with("site/a%20%2F%C3%A5~,<site/a%20%2F%C3%A5~> <http://www.w3.org/1999/02/22-rdf-syntax-ns#type> <plant/Valve/Valve> ."), "{row}");
     row.lines()
         .filter_map(|line| {
-            Some(line.split_once("> <plant/Valve/")?.1.strip_suffix(" .")?.replacen('>', "", 1))
+            Some(
+                line.split_once("> <plant/Valve/")?
+                    .1
+                    .strip_suffix(" .")?
+                    .replacen('>', "", 1),
+            )
         })
         .skip(1)
         .collect()
@@ -35,7 +40,10 @@ fn a_value_is_typed_by_its_json_or_on_request_by_its_view() {
         r#"tag """#,
     ];
     let differing = |all: Vec<String>| {
-        assert!(same.iter().all(|own| all.contains(&own.to_string())), "{all:?}");
+        assert!(
+            same.iter().all(|own| all.contains(&own.to_string())),
+            "{all:?}"
+        );
         Vec::from_iter(all.into_iter().filter(|own| !same.contains(&own.as_str())))
     };
     assert_eq!(
@@ -50,24 +58,48 @@ fn a_value_is_typed_by_its_json_or_on_request_by_its_view() {
     let json = r#"data "{\"a\":[1.0,null]}"^^<http://www.w3.org/1999/02/22-rdf-syntax-ns#JSON>"#;
     assert_eq!(
         differing(triples(&plant)),
-        [json, r#"installed "2020-01-01T00:00:00Z"^^<dateTime>"#, r#"pressure "2.0"^^<double>"#]
+        [
+            json,
+            r#"installed "2020-01-01T00:00:00Z"^^<dateTime>"#,
+            r#"pressure "2.0"^^<double>"#
+        ]
     );
 }
 
 #[test]
 fn pages_shrink_after_a_timeout_and_an_expired_cursor_is_answered_by_a_reload() {
     let plant = Plant::new(TAGGED);
-    (0..30).for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "tag": (n > 0).then_some("t") })));
-    plant.valve("shared:out", json!({})).cdf().instances.slow_above = Some(10);
-    assert_eq!((plant.sync().sent().len(), plant.failing()), (30, vec!["v0".into()]));
-    plant.delete("node", "v0").valve("v1", json!({ "tag": null })).cdf().instances.epoch += 1;
+    (0..30)
+        .for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "tag": (n > 0).then_some("t") })));
+    plant
+        .valve("shared:out", json!({}))
+        .cdf()
+        .instances
+        .slow_above = Some(10);
+    assert_eq!(
+        (plant.sync().sent().len(), plant.failing()),
+        (30, vec!["v0".into()])
+    );
+    plant
+        .delete("node", "v0")
+        .valve("v1", json!({ "tag": null }))
+        .cdf()
+        .instances
+        .epoch += 1;
     assert!(plant.warnings().contains("cursor had expired"));
-    assert_eq!((plant.rows("Valve").len(), plant.failing()), (29, vec!["v1".into()]));
+    assert_eq!(
+        (plant.rows("Valve").len(), plant.failing()),
+        (29, vec!["v1".into()])
+    );
 
     (1..30).for_each(|n| _ = plant.delete("node", &format!("v{n}")));
     plant.cdf().instances.epoch += 1;
     assert_eq!(
-        plant.report().jobs.iter().find_map(|job| job.error.as_ref()?.code()),
+        plant
+            .report()
+            .jobs
+            .iter()
+            .find_map(|job| job.error.as_ref()?.code()),
         Some(ErrorCode::Held(29))
     );
 }
@@ -75,7 +107,13 @@ fn pages_shrink_after_a_timeout_and_an_expired_cursor_is_answered_by_a_reload() 
 #[test]
 fn an_instance_that_leaves_its_view_is_found_by_the_daily_reload() {
     let plant = Plant::new(TAGGED);
-    plant.valve("a", json!({})).valve("b", json!({ "tag": "t" })).sync().cdf().instances.strip("site", "a");
+    plant
+        .valve("a", json!({}))
+        .valve("b", json!({ "tag": "t" }))
+        .sync()
+        .cdf()
+        .instances
+        .strip("site", "a");
     assert_eq!(plant.sync().failing(), ["a"]);
     plant.wait(86_400);
     assert!(plant.sync().failing().is_empty());
@@ -84,16 +122,27 @@ fn an_instance_that_leaves_its_view_is_found_by_the_daily_reload() {
 #[test]
 fn an_edge_view_is_checked_within_its_spaces_and_edges_are_counted_in_any() {
     let plant = Plant::new(FEEDS);
-    plant.write("views/flow.yaml", VIEW.replace("Valve", "Flow") + "used_for: edge\n");
+    plant.write(
+        "views/flow.yaml",
+        VIEW.replace("Valve", "Flow") + "used_for: edge\n",
+    );
     plant.append(
         "shacl_rules/rules.ttl",
         "[] sh:targetClass f:Flow ; sh:property [ sh:path f:rate ; sh:minCount 1 ] .",
     );
-    ["a", "b", "c"].iter().for_each(|name| _ = plant.valve(name, json!({})));
+    ["a", "b", "c"]
+        .iter()
+        .for_each(|name| _ = plant.valve(name, json!({})));
     plant.cdf().flow("ab", "a", "b", json!({}));
     plant.cdf().flow("shared:bc", "b", "c", json!({}));
     assert_eq!(plant.sync().failing(), ["edge_feeds_c", "ab"]);
-    assert_eq!((plant.sent()["dq_rs_site_ab"].get("focusNodeInstance"), plant.sent().len()), (None, 4));
+    assert_eq!(
+        (
+            plant.sent()["dq_rs_site_ab"].get("focusNodeInstance"),
+            plant.sent().len()
+        ),
+        (None, 4)
+    );
 }
 
 #[test]
@@ -103,18 +152,28 @@ fn neighbours_in_other_spaces_are_read_and_are_nobodys_twins() {
         plimsoll::rdf::vocab::rdf::TYPE
     ));
     plant
-        .valve("a", json!({ "tag": "t", "spare": id("shared:s"), "line": id("a") }))
+        .valve(
+            "a",
+            json!({ "tag": "t", "spare": id("shared:s"), "line": id("a") }),
+        )
         .valve("shared:s", json!({ "tag": "t" }))
         .valve("b", json!({ "spare": id("shared:none") }));
-    plant.cdf().node("a", "Line", json!({ "name": "It is a line too" }));
+    plant
+        .cdf()
+        .node("a", "Line", json!({ "name": "It is a line too" }));
     assert_eq!(plant.sync().failing(), ["b"]);
-    assert_eq!(plant.valve("shared:none", json!({})).sync().failing(), [""; 0]);
+    assert_eq!(
+        plant.valve("shared:none", json!({})).sync().failing(),
+        [""; 0]
+    );
 }
 
 #[test]
 fn a_record_that_is_too_large_is_cut_down_and_still_fails() {
-    let (plant, long) =
-        (Plant::new("sh:property [ sh:path v:notes ; sh:maxLength 1 ; sh:pattern 'x' ]"), "å".repeat(256));
+    let (plant, long) = (
+        Plant::new("sh:property [ sh:path v:notes ; sh:maxLength 1 ; sh:pattern 'x' ]"),
+        "å".repeat(256),
+    );
     plant.valve(&long, json!({ "notes": Vec::from_iter((0..1000).map(|n| format!("{n}{}", "é".repeat(if n == 0 { 30_000 } else { 3 })))) }));
     let (id, record) = plant.sync().sent().pop_first().unwrap();
     let report = &record["validationReport"];
@@ -134,6 +193,11 @@ fn a_record_that_is_too_large_is_cut_down_and_still_fails() {
 fn a_gate_passes_only_the_instances_that_conform() {
     let plant = Plant::new(TAGGED);
     plant.append("plimsoll.yaml", "nodes:\n  out:\n    destination: { dataset: Valve, file: out.nt }\n    inputs: { Valve: { gate: { check: Valve_quality, on_failure: quarantine } } }");
-    plant.valve("good", json!({ "tag": "t" })).valve("bad", json!({})).sync();
-    assert!(plant.read("out.nt").contains("site/good") && !plant.read("out.nt").contains("site/bad"));
+    plant
+        .valve("good", json!({ "tag": "t" }))
+        .valve("bad", json!({}))
+        .sync();
+    assert!(
+        plant.read("out.nt").contains("site/good") && !plant.read("out.nt").contains("site/bad")
+    );
 }
