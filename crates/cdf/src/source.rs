@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use foldhash::HashSet;
-use plimsoll_contract::{Digest, Fact, JobError, Outcome, Period, Row, Timestamp};
+use plimsoll_contract::{DependencyKey, Digest, JobError, Outcome, Period, Row, Timestamp};
 use plimsoll_records::{Api, Connection, Refusal};
 use plimsoll_runtime::{Description, Handler, JobContext, Review, async_trait};
 use serde::de::Error;
@@ -245,7 +245,7 @@ impl Source {
             }
         })?;
         if let Some(present) = &tally.present {
-            let keep = |key: &str| present.contains(&Fact::of(&[key]));
+            let keep = |key: &str| present.contains(&DependencyKey::of(&[key]));
             job.write(|output| match is_same_query {
                 true => job.sweep(None, "", present.len() as u64, keep, |key, row| {
                     output.put(key, row)
@@ -272,14 +272,14 @@ impl Source {
 struct Tally {
     read: u64,
     /// Kept during a reload.
-    present: Option<HashSet<Fact>>,
+    present: Option<HashSet<DependencyKey>>,
 }
 
 impl Tally {
     fn note(&mut self, key: &str, is_present: bool) {
         self.read += 1;
         if let Some(present) = self.present.as_mut().filter(|_| is_present) {
-            present.insert(Fact::of(&[key]));
+            present.insert(DependencyKey::of(&[key]));
         }
     }
 }

@@ -2,9 +2,9 @@
 ///
 /// It is a hash, and the same in every release. Two questions that share one cost some needless work, and no more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Fact(pub i64);
+pub struct DependencyKey(pub i64);
 
-impl Fact {
+impl DependencyKey {
     /// The fact that these parts name.
     pub fn of(parts: &[&str]) -> Self {
         let mut hasher = blake3::Hasher::new();
@@ -38,7 +38,7 @@ pub enum Outdated {
     /// Those of some facts, and those of some keys.
     Reads {
         /// The facts.
-        facts: Vec<Fact>,
+        facts: Vec<DependencyKey>,
         /// The keys. Their reads are scattered, so they stay until a commit sweeps.
         readers: Vec<String>,
         /// Whether to go through all of the node's reads now.
@@ -50,5 +50,8 @@ pub enum Outdated {
 
 #[test]
 fn stored_facts_keep_their_meaning() {
-    assert_eq!(Fact::of(&["orders", "o1"]), Fact(-10_912_560_177_088_051));
+    assert_eq!(
+        DependencyKey::of(&["orders", "o1"]),
+        DependencyKey(-10_912_560_177_088_051)
+    );
 }

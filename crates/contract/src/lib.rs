@@ -29,7 +29,7 @@ pub use completeness::Completeness;
 pub use digest::{Digest, Digester};
 pub use entity::{Change, Entity, Row, Version, join_key, split_key};
 pub use error::{ErrorCode, ErrorKind, JobError};
-pub use fact::{Fact, Outdated};
+pub use fact::{DependencyKey, Outdated};
 pub use failure::{Failure, Work};
 pub use flips::{FlippedPartitions, Flips};
 pub use jiff::Timestamp;
@@ -42,7 +42,9 @@ pub use record::Record;
 pub use rename::{NodeSignature, Rename};
 pub use run_id::JobRunId;
 pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload};
-pub use schema::{Column, ColumnType, EdgeType, Edges, Flaw, FlawKind, Gap, Schema, fold_name};
+pub use schema::{
+    Column, ColumnType, EdgeType, Edges, Gap, MalformedKind, MalformedRow, Schema, fold_name,
+};
 pub use scope::{Build, Filled, Partition, Provisional, Scope, Stale, View};
 pub use stream::StreamHealth;
 pub use tally::Tally;

@@ -24,7 +24,7 @@ pub struct Schema {
     pub is_graph: bool,
     /// The rows of its source that are malformed or have a bad key. No reader sees them, and a check reports
     /// each.
-    pub flaws: Vec<Flaw>,
+    pub flaws: Vec<MalformedRow>,
     /// The places of its columns in their source's order. It is empty if that is the order of the places.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<usize>,
@@ -54,7 +54,7 @@ pub struct Gap {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum FlawKind {
+pub enum MalformedKind {
     /// Its cells cannot be told apart.
     #[default]
     Malformed,
@@ -67,7 +67,7 @@ pub enum FlawKind {
 /// A row that is left out of its dataset.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Flaw {
+pub struct MalformedRow {
     /// Its file.
     pub file: String,
     /// The line on which it starts.
@@ -80,7 +80,7 @@ pub struct Flaw {
     pub key: Option<String>,
     /// Why it is left out.
     #[serde(default)]
-    pub kind: FlawKind,
+    pub kind: MalformedKind,
     /// How many other flaws before it have its file and line, as records of JSON can.
     #[serde(default)]
     pub ordinal: u32,
@@ -89,7 +89,7 @@ pub struct Flaw {
     pub window: Option<Window>,
 }
 
-impl Flaw {
+impl MalformedRow {
     /// The constraint component of its finding.
     pub const COMPONENT: &str = "urn:plimsoll:WellFormedRowConstraintComponent";
 
@@ -104,9 +104,9 @@ impl Flaw {
     /// The name of the rule that its finding breaks.
     pub fn rule(&self) -> &'static str {
         match self.kind {
-            FlawKind::Malformed => "malformed row",
-            FlawKind::MissingKey => "missing key",
-            FlawKind::RepeatedKey => "repeated key",
+            MalformedKind::Malformed => "malformed row",
+            MalformedKind::MissingKey => "missing key",
+            MalformedKind::RepeatedKey => "repeated key",
         }
     }
 }

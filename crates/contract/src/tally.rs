@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Flaw, Standing, Timestamp, Verdict};
+use crate::{MalformedRow, Standing, Timestamp, Verdict};
 
 /// A check's standing verdicts, counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,7 +116,9 @@ impl Tally {
             shift(by_partition, &verdict.partition, step);
         }
         let findings = || verdict.findings.iter();
-        if findings().any(|finding| finding.holds_back() && finding.component == Flaw::COMPONENT) {
+        if findings()
+            .any(|finding| finding.holds_back() && finding.component == MalformedRow::COMPONENT)
+        {
             self.malformed = self.malformed.saturating_add_signed(step);
         }
         for finding in findings().filter(|finding| finding.component == Verdict::WHOLE_COMPONENT) {

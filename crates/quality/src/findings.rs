@@ -1,6 +1,6 @@
 //! Validation results, as a check stores them.
 
-use plimsoll_contract::{Finding, Flaw, Timestamp};
+use plimsoll_contract::{Finding, MalformedRow, Timestamp};
 use plimsoll_rdf::Term;
 use plimsoll_shacl::{Path, Rule, Severity, ValidationResult};
 
@@ -63,12 +63,14 @@ impl Check {
     }
 }
 
-pub(crate) fn malformed(flaw: &Flaw, focus: &Term, now: Timestamp) -> Finding {
+pub(crate) fn malformed(flaw: &MalformedRow, focus: &Term, now: Timestamp) -> Finding {
     let mut finding = Finding::default();
     finding.rule = flaw.rule().into();
-    finding.component = Flaw::COMPONENT.into();
-    (finding.focus_node, finding.shape) =
-        (focus.to_string(), Term::Iri(Flaw::COMPONENT).to_string());
+    finding.component = MalformedRow::COMPONENT.into();
+    (finding.focus_node, finding.shape) = (
+        focus.to_string(),
+        Term::Iri(MalformedRow::COMPONENT).to_string(),
+    );
     (finding.severity, finding.is_violation) = (Severity::Violation.to_string(), true);
     (finding.value, finding.value_text) = (
         Some(Term::string(&flaw.text).to_string()),

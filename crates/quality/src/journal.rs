@@ -3,27 +3,27 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use plimsoll_contract::{Fact, JobError, Record, Row, Timestamp};
+use plimsoll_contract::{DependencyKey, JobError, Record, Row, Timestamp};
 use plimsoll_runtime::JobContext;
 
 use crate::results::retraction;
 
 /// Stands for one result, and is noted for each key that derives it.
-pub(crate) fn identity(record: &Record) -> Fact {
-    Fact::of(&["result", &record.stream, &record.space, &record.external_id])
+pub(crate) fn identity(record: &Record) -> DependencyKey {
+    DependencyKey::of(&["result", &record.stream, &record.space, &record.external_id])
 }
 
-pub(crate) struct Journal {
+pub(crate) struct ResultChangelog {
     run_id: String,
     produced_at: Timestamp,
     /// Whether several keys may derive one result. It stands while any does, as the first of them has it.
     may_share: bool,
     /// Those that can only be decided at the end.
-    open: BTreeMap<Fact, Holders>,
+    open: BTreeMap<DependencyKey, Holders>,
     /// Those that have been found to stand, each with what stands for its focus.
-    decided: HashMap<Fact, Fact>,
+    decided: HashMap<DependencyKey, DependencyKey>,
     /// The keys that were noted to derive those that are about to be settled.
-    foreseen: BTreeMap<Fact, Vec<String>>,
+    foreseen: BTreeMap<DependencyKey, Vec<String>>,
 }
 
 /// Of the keys that the job has settled.
@@ -35,7 +35,7 @@ struct Holders {
     doubted: Option<Record>,
 }
 
-impl Journal {
+impl ResultChangelog {
     pub(crate) fn new(run_id: String, produced_at: Timestamp, may_share: bool) -> Self {
         Self {
             run_id,
@@ -73,7 +73,7 @@ impl Journal {
         before: &[Record],
         after: &[Record],
     ) -> Result<Vec<Record>, JobError> {
-        let mut pairs = BTreeMap::<Fact, [Option<&Record>; 2]>::new();
+        let mut pairs = BTreeMap::<DependencyKey, [Option<&Record>; 2]>::new();
         for (side, record) in before
             .iter()
             .map(|own| (0, own))
@@ -109,7 +109,7 @@ impl Journal {
                     .after
                     .extend(new.map(|own| (key.into(), own.clone())));
             } else if let Some(record) =
-                new.filter(|_| self.decided.insert(id, Fact::of(&[iri])).is_some())
+                new.filter(|_| self.decided.insert(id, DependencyKey::of(&[iri])).is_some())
             {
                 return Err(two_foci(record));
             } else {
@@ -141,7 +141,7 @@ impl Journal {
             if let Some(&focus) = self.decided.get(&id) {
                 after
                     .values()
-                    .find(|own| Fact::of(&[&own.subject]) != focus)
+                    .find(|own| DependencyKey::of(&[&own.subject]) != focus)
                     .map_or(Ok(()), |own| Err(two_foci(own)))?;
                 continue;
             }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use plimsoll_contract::{
-    ClockReading, Entity, Fact, Filing, Finding, Flaw, JobError, Record, Timestamp, Verdict,
+    ClockReading, DependencyKey, Entity, Filing, Finding, JobError, MalformedRow, Record,
+    Timestamp, Verdict,
 };
 use plimsoll_rdf::{Graph, Term, TermId};
 use plimsoll_runtime::JobContext;
@@ -25,7 +26,7 @@ use crate::window::{Limit, Window};
 const READS_PER_ROW: u64 = 32;
 
 /// What the threads of one job share.
-pub(crate) struct Judge {
+pub(crate) struct RowValidator {
     pub(crate) check: Arc<Check>,
     validation: NodeValidation<Arc<Shapes>>,
     pub(crate) now: Timestamp,
@@ -35,7 +36,7 @@ pub(crate) struct Judge {
     /// The keys that a `sh:targetNode` names. That one is missing is often the very thing to find.
     targets: BTreeSet<String>,
     /// By their places.
-    flaws: BTreeMap<String, Flaw>,
+    flaws: BTreeMap<String, MalformedRow>,
     /// The keys of both: those that get a verdict without having a row.
     pub(crate) named: BTreeSet<String>,
     pub(crate) extras: Extras,
@@ -58,11 +59,11 @@ pub(crate) struct Batch {
 pub(crate) struct Judged {
     /// For each key of the batch, in order, the verdict if there is one to keep.
     pub(crate) verdicts: Vec<(String, Option<Verdict>)>,
-    pub(crate) reads: Vec<(Fact, String)>,
+    pub(crate) reads: Vec<(DependencyKey, String)>,
     pub(crate) validated: u64,
 }
 
-impl Judge {
+impl RowValidator {
     /// `now` is the time for queries and new findings.
     pub(crate) fn new(check: &Arc<Check>, job: &JobContext, now: Timestamp) -> Self {
         if check.shapes.reads_clock() {
@@ -167,7 +168,7 @@ impl Judge {
 /// One thread's tools, for as long as its window lasts.
 struct Turn<'a, 'r> {
     rules: Option<&'a RuleGraph<'r>>,
-    judge: &'a Judge,
+    judge: &'a RowValidator,
     tables: &'a Tables<'a>,
     window: &'a Window<'a>,
     validator: NodeValidator<'a>,
@@ -346,7 +347,7 @@ impl Turn<'_, '_> {
         (space, key): (&str, &str),
         findings: &[Finding],
     ) -> Result<Vec<Record>, JobError> {
-        let (Judge { check, author, .. }, own) =
+        let (RowValidator { check, author, .. }, own) =
             (self.judge, self.window.terms().term(node).text());
         let instance = |focus: &str| {
             if focus == own {

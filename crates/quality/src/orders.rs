@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::acceptance::drop_expired;
 use crate::check::Check;
 use crate::doubts::doubts;
-use crate::judge::Judge;
+use crate::judge::RowValidator;
 use crate::ledger::Ledger;
 use crate::revalidate::revalidate;
 use crate::sync::Cursor;
@@ -88,7 +88,7 @@ pub(crate) fn carry_out(
                 let mut ledger = Ledger::new(check, job, &tables, output, None, None)?;
                 revalidate(
                     job,
-                    &Judge::new(check, job, now).with_extras(job)?,
+                    &RowValidator::new(check, job, now).with_extras(job)?,
                     &tables,
                     None,
                     &mut ledger,

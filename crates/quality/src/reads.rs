@@ -5,25 +5,25 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Fact, Row};
+use plimsoll_contract::{DependencyKey, Row};
 use plimsoll_rdf::Term;
 
 use crate::tables::{Table, Tables};
 
 /// Whether a table has this key, and with what cells.
-pub(crate) fn row(table: &Table<'_>, key: &str) -> Fact {
-    Fact::of(&[table.input.name(), key])
+pub(crate) fn row(table: &Table<'_>, key: &str) -> DependencyKey {
+    DependencyKey::of(&[table.input.name(), key])
 }
 
 /// Which rows have a term of this text, for one predicate or for any. It names no table, so it holds for a column
 /// that is added later.
-pub(crate) fn value(predicate: Option<&str>, text: &str) -> Fact {
-    Fact::of(&[predicate.unwrap_or_default(), text])
+pub(crate) fn value(predicate: Option<&str>, text: &str) -> DependencyKey {
+    DependencyKey::of(&[predicate.unwrap_or_default(), text])
 }
 
 /// Whether any row has a value for the predicate.
-pub(crate) fn any_value(predicate: &str) -> Fact {
-    Fact::of(&[predicate])
+pub(crate) fn any_value(predicate: &str) -> DependencyKey {
+    DependencyKey::of(&[predicate])
 }
 
 /// Adds the facts that differ between two states of one row.
@@ -32,7 +32,7 @@ pub(crate) fn add_changed(
     table: &Table<'_>,
     key: &str,
     rows: [Option<&Row>; 2],
-    facts: &mut BTreeSet<Fact>,
+    facts: &mut BTreeSet<DependencyKey>,
 ) {
     facts.insert(row(table, key));
     if table.graph.is_some() {

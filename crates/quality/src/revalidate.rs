@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use plimsoll_contract::{Entity, Fact, Flaw, JobError, Outdated, Version};
+use plimsoll_contract::{DependencyKey, Entity, JobError, MalformedRow, Outdated, Version};
 use plimsoll_runtime::{InputReader, JobContext};
 
-use crate::judge::{Batch, Judge, Judged};
+use crate::judge::{Batch, Judged, RowValidator};
 use crate::ledger::Ledger;
 use crate::reads;
 use crate::tables::Tables;
@@ -18,7 +18,7 @@ const PAGE: usize = 4096;
 pub(crate) struct Affected {
     /// The keys whose verdicts may differ, deleted ones included, in order.
     pub(crate) keys: Vec<String>,
-    pub(crate) facts: Vec<Fact>,
+    pub(crate) facts: Vec<DependencyKey>,
 }
 
 /// Outdated reads are swept when this share of the rows has been validated again, so the cost for each stays fixed.
@@ -68,7 +68,7 @@ pub(crate) fn affected(
         };
         let [old, new] = [&earlier, table.input].map(|input| &input.schema().flaws);
         if place == tables.own && old != new {
-            keys.extend(old.iter().chain(new).map(Flaw::place));
+            keys.extend(old.iter().chain(new).map(MalformedRow::place));
         }
         for changed in table.input.keys_changed_since(&earlier) {
             let changed = changed?;
@@ -106,7 +106,7 @@ type Batches<'a> = Box<dyn Iterator<Item = Result<Batch, JobError>> + Send + 'a>
 /// Judges and settles the keys, or with `None` every row and every standing verdict.
 pub(crate) fn revalidate(
     job: &JobContext,
-    judge: &Judge,
+    judge: &RowValidator,
     tables: &Tables<'_>,
     keys: Option<&[String]>,
     ledger: &mut Ledger<'_, '_>,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::acceptance::{drop_expired, take_stock};
 use crate::check::Check;
 use crate::doubts::doubts;
-use crate::judge::Judge;
+use crate::judge::RowValidator;
 use crate::ledger::Ledger;
 use crate::records::Recorder;
 use crate::revalidate::{Affected, affected, revalidate};
@@ -117,7 +117,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     };
     let mut changes = changes.or_else(|| is_beside_scan.then(Affected::default));
     let (judge, now) = (
-        Judge::new(check, job, job.started_at()).with_extras(job)?,
+        RowValidator::new(check, job, job.started_at()).with_extras(job)?,
         job.started_at(),
     );
     changes

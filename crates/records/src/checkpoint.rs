@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Fact, Period, Timestamp};
+use plimsoll_contract::{DependencyKey, Period, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Ago, Item, MAX_PAGE, Records, RecordsError, Selection, Start};
@@ -171,7 +171,7 @@ impl Watermark {
 }
 
 fn hash(Item { record, .. }: &Item) -> i64 {
-    Fact::of(&[
+    DependencyKey::of(&[
         &record.space,
         &record.external_id,
         &serde_json::Value::from(record.properties.clone()).to_string(),

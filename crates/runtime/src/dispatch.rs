@@ -26,7 +26,7 @@ const AGAIN: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Errand {
+pub enum WorkItem {
     /// Claim this job, if it is still queued. The number is of the attempt that this would be.
     Job(JobId, u32),
     /// Do this part of a running job.
@@ -34,7 +34,7 @@ pub enum Errand {
 }
 
 /// Each has an id of its own within its account.
-impl fmt::Display for Errand {
+impl fmt::Display for WorkItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Job(job, attempt) => write!(f, "job-{job}-{attempt}"),
@@ -71,13 +71,13 @@ impl fmt::Display for Lane {
 #[async_trait]
 pub trait Dispatcher: Send + Sync {
     /// Has some worker take an errand, unless it is under way.
-    async fn send(&self, lane: Lane, errand: &Errand) -> Result<(), JobError>;
+    async fn send(&self, lane: Lane, errand: &WorkItem) -> Result<(), JobError>;
 
     /// Waits until an errand that was sent is over, or its worker is lost.
-    async fn ended(&self, errand: &Errand) -> Result<(), JobError>;
+    async fn ended(&self, errand: &WorkItem) -> Result<(), JobError>;
 
     /// Waits a while for an errand. It counts as taken until its ticket is closed or dropped.
-    async fn take(&self, lane: Lane) -> Result<Option<(Errand, Box<dyn Ticket>)>, JobError>;
+    async fn take(&self, lane: Lane) -> Result<Option<(WorkItem, Box<dyn Ticket>)>, JobError>;
 }
 
 /// An errand that this worker has taken.
@@ -115,7 +115,7 @@ impl JobContext {
             .dispatcher
             .as_ref()
             .ok_or_else(|| JobError::permanent("no other worker can be reached"))?;
-        let (errand, store) = (Errand::Part(self.lease(), number), self.store());
+        let (errand, store) = (WorkItem::Part(self.lease(), number), self.store());
         let key = errand.to_string();
         store.edit(&[
             Edit::new(SHELF, &key, None, Some(json!(Part::Asked(json!(asked)))))
@@ -147,7 +147,10 @@ impl JobContext {
     }
 }
 
-async fn send_and_wait(dispatcher: &Arc<dyn Dispatcher>, errand: &Errand) -> Result<(), JobError> {
+async fn send_and_wait(
+    dispatcher: &Arc<dyn Dispatcher>,
+    errand: &WorkItem,
+) -> Result<(), JobError> {
     dispatcher.send(Lane::Parts, errand).await?;
     dispatcher.ended(errand).await
 }

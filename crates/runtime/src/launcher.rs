@@ -6,8 +6,8 @@ use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome, Period, Timestamp}
 use plimsoll_store::{CANCEL_GRACE, Edit, LEASE, Store};
 use tokio::task::spawn_blocking;
 
-use crate::dispatch::{Errand, PART_LIFE, Part, SHELF};
-use crate::job::{Life, Surroundings};
+use crate::dispatch::{PART_LIFE, Part, SHELF, WorkItem};
+use crate::job::{Heartbeat, JobEnv};
 use crate::planner::on_store;
 use crate::{JobContext, Product, Project};
 
@@ -47,7 +47,7 @@ pub struct Silent;
 impl Observer for Silent {}
 
 /// Runs jobs in this process.
-pub struct InProcess(pub(crate) Surroundings);
+pub struct InProcess(pub(crate) JobEnv);
 
 impl InProcess {
     /// A launcher for a project's jobs.
@@ -57,7 +57,7 @@ impl InProcess {
         clock: Arc<dyn Clock>,
         observer: Arc<dyn Observer>,
     ) -> Self {
-        Self(Surroundings {
+        Self(JobEnv {
             project,
             store,
             clock,
@@ -70,7 +70,7 @@ impl InProcess {
     pub(crate) async fn perform(
         &self,
         job: Job,
-        life: Arc<Life>,
+        life: Arc<Heartbeat>,
         is_rehearsal: bool,
     ) -> Result<(JobContext, Outcome), JobError> {
         let (handler, around) = (self.0.project.handler(&job.spec.node), self.0.clone());
@@ -131,13 +131,13 @@ impl InProcess {
     pub(crate) async fn perform_part(&self, job: Job, number: u64) -> Result<(), JobError> {
         let (around, key, life) = (
             self.0.clone(),
-            Errand::Part(job.lease(), number).to_string(),
+            WorkItem::Part(job.lease(), number).to_string(),
             StopOnDrop(Arc::default()),
         );
         let own = Arc::clone(&life.0);
         let perform = move || {
             let (
-                Surroundings {
+                JobEnv {
                     project,
                     store,
                     clock,
@@ -166,7 +166,7 @@ impl InProcess {
     }
 
     /// Keeps the lease and the log, and passes on a request to stop. It returns if the job stalls.
-    async fn tend(&self, job: &Job, life: &Life) -> JobError {
+    async fn tend(&self, job: &Job, life: &Heartbeat) -> JobError {
         let (lease, clock, patience) = (
             job.lease(),
             &self.0.clock,
@@ -215,7 +215,7 @@ impl InProcess {
         }
     }
 
-    async fn flush_log(&self, lease: Lease, life: &Life) {
+    async fn flush_log(&self, lease: Lease, life: &Heartbeat) {
         let lines = life.take_lines();
         if !lines.is_empty()
             && let Err(error) =
@@ -227,7 +227,7 @@ impl InProcess {
 }
 
 /// Tells the handler's threads to stop, however the launch ends.
-struct StopOnDrop(Arc<Life>);
+struct StopOnDrop(Arc<Heartbeat>);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {

@@ -2,9 +2,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use plimsoll_contract::{
-    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease,
-    NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload,
-    Timestamp, Version, Window,
+    Change, Completeness, Control, DependencyKey, Deployment, Entity, Job, JobError, JobId,
+    JobSpec, Lease, NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth,
+    SyncPayload, Timestamp, Version, Window,
 };
 
 use crate::{
@@ -114,10 +114,15 @@ pub trait Store: Send + Sync {
     fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
 
     /// Notes that each key of the job's dataset rests on a fact, until a commit says that it is outdated.
-    fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError>;
+    fn note_reads(&self, lease: Lease, reads: &[(DependencyKey, String)])
+    -> Result<(), StoreError>;
 
     /// For each of the facts, at least those keys of a node's dataset that rest on it.
-    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError>;
+    fn readers(
+        &self,
+        node: &str,
+        facts: &[DependencyKey],
+    ) -> Result<Vec<(DependencyKey, String)>, StoreError>;
 
     /// Publishes the job's rows, records, schema and cursor, and ends it. If no row changed, there is no new version.
     fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError>;

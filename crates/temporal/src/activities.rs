@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plimsoll_contract::JobError;
 use plimsoll_runtime::async_trait;
-use plimsoll_runtime::dispatch::{Dispatcher, Errand, Lane, Ticket};
+use plimsoll_runtime::dispatch::{Dispatcher, Lane, Ticket, WorkItem};
 use temporalio_protos::temporal::api::common::v1::{ActivityType, Payload, Payloads, RetryPolicy};
 use temporalio_protos::temporal::api::enums::v1::ActivityIdConflictPolicy;
 use temporalio_protos::temporal::api::failure::v1::failure::FailureInfo;
@@ -83,7 +83,7 @@ impl Activities {
         })
     }
 
-    fn id(&self, errand: &Errand) -> String {
+    fn id(&self, errand: &WorkItem) -> String {
         format!("{}-{errand}", self.prefix)
     }
 
@@ -107,7 +107,7 @@ impl Activities {
 
 #[async_trait]
 impl Dispatcher for Activities {
-    async fn send(&self, lane: Lane, errand: &Errand) -> Result<(), JobError> {
+    async fn send(&self, lane: Lane, errand: &WorkItem) -> Result<(), JobError> {
         let payload = Payload {
             metadata: [("encoding".into(), "json/plain".into())].into(),
             data: serde_json::json!(errand).to_string().into(),
@@ -148,7 +148,7 @@ impl Dispatcher for Activities {
             .map_err(failed)
     }
 
-    async fn ended(&self, errand: &Errand) -> Result<(), JobError> {
+    async fn ended(&self, errand: &WorkItem) -> Result<(), JobError> {
         let poll = api::PollActivityExecutionRequest {
             namespace: self.settings.namespace(),
             activity_id: self.id(errand),
@@ -166,7 +166,7 @@ impl Dispatcher for Activities {
         Ok(())
     }
 
-    async fn take(&self, lane: Lane) -> Result<Option<(Errand, Box<dyn Ticket>)>, JobError> {
+    async fn take(&self, lane: Lane) -> Result<Option<(WorkItem, Box<dyn Ticket>)>, JobError> {
         let poll = api::PollActivityTaskQueueRequest {
             namespace: self.settings.namespace(),
             task_queue: self.queue(lane),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use plimsoll::connectors::TableRequest;
-use plimsoll::contract::{ColumnType, Flaw, fold_name};
+use plimsoll::contract::{ColumnType, MalformedRow, fold_name};
 use plimsoll::rdf::vocab::rdf;
 use plimsoll::rdf::{GraphBuilder, Term};
 use plimsoll::runtime::{Namespace, datatype};
@@ -84,7 +84,7 @@ impl TableArgs {
         paths: &[&PathBuf],
         shapes: &Shapes,
         data: &mut GraphBuilder,
-    ) -> Result<Vec<Flaw>> {
+    ) -> Result<Vec<MalformedRow>> {
         if self.class.len() > 1 && self.class.len() != paths.len() {
             bail!("give --class once, or once for each table");
         }

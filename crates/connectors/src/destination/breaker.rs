@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ErrorCode, Fact, JobError, Row, Schema};
+use plimsoll_contract::{DependencyKey, ErrorCode, JobError, Row, Schema};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{InputReader, exceeds_limit};
 
@@ -113,7 +113,7 @@ impl Loss {
     pub(super) fn add_sent_before_restore(&mut self, feed: &Feed<'_>) -> Result<(), JobError> {
         for keys in feed
             .job
-            .readers(&[Fact::sent_before_restore()])?
+            .readers(&[DependencyKey::sent_before_restore()])?
             .chunks(PAGE)
         {
             let in_backup = feed.job.previous().get(keys)?;

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use plimsoll_contract::{
-    Change, ColumnType, Digest, Fact, JobError, Outcome, Outdated, Row, Schema, Timestamp, Version,
+    Change, ColumnType, DependencyKey, Digest, JobError, Outcome, Outdated, Row, Schema, Timestamp,
+    Version,
 };
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
@@ -131,8 +132,9 @@ impl<'a> Changes<'a> {
         mut send: impl FnMut(&[Change]) -> Result<(), JobError>,
     ) -> Result<Outcome, JobError> {
         let (job, input, mut outcome) = (self.feed.job, self.feed.input, Outcome::default());
-        let fact = Fact::of(&["sent", self.generation.as_str()]);
-        let doubtful = BTreeSet::from_iter(job.readers(&[fact, Fact::sent_before_restore()])?);
+        let fact = DependencyKey::of(&["sent", self.generation.as_str()]);
+        let doubtful =
+            BTreeSet::from_iter(job.readers(&[fact, DependencyKey::sent_before_restore()])?);
         let touched = self.touched(&doubtful)?;
         self.check_loss(touched.as_deref())?;
         let mut offer = |page: Vec<(String, Option<Row>)>| {

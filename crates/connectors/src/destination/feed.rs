@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Column, ColumnType, FlawKind, JobError, Row, Schema};
+use plimsoll_contract::{Column, ColumnType, JobError, MalformedKind, Row, Schema};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{InputReader, JobContext, Withheld};
 
@@ -28,7 +28,7 @@ fn contested_keys(input: &InputReader) -> impl Iterator<Item = String> {
         .schema()
         .flaws
         .iter()
-        .filter(|flaw| flaw.kind == FlawKind::RepeatedKey);
+        .filter(|flaw| flaw.kind == MalformedKind::RepeatedKey);
     repeated.filter_map(|flaw| flaw.key.clone())
 }
 

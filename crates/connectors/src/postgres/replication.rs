@@ -23,7 +23,7 @@ use super::slot::Slot;
 use super::source::Reading;
 use super::{identifier, list, literal};
 use crate::formats::{Cells, Sink};
-use crate::tables::Intake;
+use crate::tables::RowBuilder;
 
 const FETCHED_AT_ONCE: usize = 500;
 const UNREADABLE: &str = "a replication message cannot be read; is the database's encoding UTF8?";
@@ -238,7 +238,7 @@ impl Stream<'_> {
     fn apply(
         &mut self,
         message: Message<'_>,
-        intake: &mut Intake<'_, '_>,
+        intake: &mut RowBuilder<'_, '_>,
         gone: &mut Vec<String>,
     ) -> Result<(), JobError> {
         let (table, number) = (&self.reading.relation, intake.distinct() + 1);
@@ -346,7 +346,7 @@ impl Stream<'_> {
     fn fetch_unread(
         &mut self,
         client: &mut Client,
-        intake: &mut Intake<'_, '_>,
+        intake: &mut RowBuilder<'_, '_>,
     ) -> Result<(), JobError> {
         let key = list(
             self.key_columns()

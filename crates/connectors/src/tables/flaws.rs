@@ -2,7 +2,7 @@
 //! again.
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{ErrorCode, Flaw, FlawKind, JobError};
+use plimsoll_contract::{ErrorCode, JobError, MalformedKind, MalformedRow};
 
 use super::Rows;
 
@@ -12,7 +12,7 @@ pub(super) const MAX_MALFORMED: usize = 1000;
 const MAX_STANDING: usize = 100_000;
 
 /// Fails the job if more flaws would stand than a dataset can have.
-pub(super) fn check_count(flaws: &[Flaw]) -> Result<(), JobError> {
+pub(super) fn check_count(flaws: &[MalformedRow]) -> Result<(), JobError> {
     match flaws.last() {
         Some(last) if flaws.len() > MAX_STANDING => Err(JobError::permanent(format!(
             "{}: {}; more than {MAX_STANDING} rows are malformed or have a bad key, so check the option \
@@ -25,14 +25,14 @@ pub(super) fn check_count(flaws: &[Flaw]) -> Result<(), JobError> {
 }
 
 /// Adds to the breaker's hold which rows were left out, since that may be why so many would be deleted.
-pub(super) fn explain_hold(error: JobError, flaws: &[Flaw]) -> JobError {
+pub(super) fn explain_hold(error: JobError, flaws: &[MalformedRow]) -> JobError {
     if !matches!(error.code(), Some(ErrorCode::Held(_))) {
         return error;
     }
     let kinds = [
-        (FlawKind::RepeatedKey, "a repeated key"),
-        (FlawKind::MissingKey, "a missing key"),
-        (FlawKind::Malformed, "being malformed"),
+        (MalformedKind::RepeatedKey, "a repeated key"),
+        (MalformedKind::MissingKey, "a missing key"),
+        (MalformedKind::Malformed, "being malformed"),
     ];
     kinds.into_iter().fold(error, |error, (kind, fault)| {
         let mut of_kind = flaws.iter().filter(|flaw| flaw.kind == kind);
@@ -64,7 +64,7 @@ impl Rows<'_> {
             self.old_flaws.retain(|flaw| flaw.file != *name);
             return;
         }
-        let is_mended = |flaw: &Flaw| {
+        let is_mended = |flaw: &MalformedRow| {
             let is_same_origin = flaw.file == *name;
             let is_replaced = flaw
                 .key
@@ -84,7 +84,7 @@ impl Rows<'_> {
     }
 
     /// The flaws that stand: the old ones that nothing has mended, and then the new ones.
-    pub(crate) fn take_flaws(&mut self) -> Vec<Flaw> {
+    pub(crate) fn take_flaws(&mut self) -> Vec<MalformedRow> {
         let mut standing = std::mem::take(&mut self.old_flaws);
         let mut new = std::mem::take(&mut self.flaws);
         self.outcome.warnings.extend(warnings(&new));
@@ -96,7 +96,7 @@ impl Rows<'_> {
                 .map(|flaw| (&flaw.file, &flaw.text, flaw.kind)),
         );
         new.retain(|flaw| {
-            flaw.kind == FlawKind::RepeatedKey
+            flaw.kind == MalformedKind::RepeatedKey
                 || !known.contains(&(&flaw.file, &flaw.text, flaw.kind))
         });
 
@@ -120,17 +120,17 @@ impl Rows<'_> {
 }
 
 /// One for each kind of flaw.
-fn warnings(flaws: &[Flaw]) -> impl Iterator<Item = String> {
+fn warnings(flaws: &[MalformedRow]) -> impl Iterator<Item = String> {
     [
-        FlawKind::Malformed,
-        FlawKind::MissingKey,
-        FlawKind::RepeatedKey,
+        MalformedKind::Malformed,
+        MalformedKind::MissingKey,
+        MalformedKind::RepeatedKey,
     ]
     .into_iter()
     .filter_map(|kind| {
         let mut of_kind = flaws.iter().filter(|flaw| flaw.kind == kind);
         let first = of_kind.next()?;
-        let fate = if kind == FlawKind::Malformed {
+        let fate = if kind == MalformedKind::Malformed {
             "malformed and left out"
         } else {
             "left out"

@@ -1,7 +1,9 @@
 //! One table of a job: its fields become columns, and its rows get their keys.
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{ColumnType, Digest, Flaw, FlawKind, JobError, Row, fold_name, join_key};
+use plimsoll_contract::{
+    ColumnType, Digest, JobError, MalformedKind, MalformedRow, Row, fold_name, join_key,
+};
 use plimsoll_runtime::suggestion;
 
 use super::flaws::{self, MAX_MALFORMED};
@@ -37,7 +39,7 @@ fn text_of(cells: &Cells) -> String {
     Vec::from_iter(cells.texts()).join(",")
 }
 
-pub(crate) struct Intake<'t, 'a> {
+pub(crate) struct RowBuilder<'t, 'a> {
     rows: &'t mut Rows<'a>,
     label: &'t str,
     put: Put<'t>,
@@ -66,7 +68,7 @@ pub(crate) struct Intake<'t, 'a> {
     flawed_texts: HashSet<Digest>,
 }
 
-impl<'t, 'a> Intake<'t, 'a> {
+impl<'t, 'a> RowBuilder<'t, 'a> {
     pub(super) fn new(
         rows: &'t mut Rows<'a>,
         [label, name]: [&'t str; 2],
@@ -317,7 +319,7 @@ impl<'t, 'a> Intake<'t, 'a> {
     }
 
     /// The flaw of the row `at`, which differs from the `other` row with its key.
-    fn repeated_key(&self, key: &str, at: Position, other: Position, text: &str) -> Flaw {
+    fn repeated_key(&self, key: &str, at: Position, other: Position, text: &str) -> MalformedRow {
         let name = |position: Position| &self.rows.names[position.table as usize];
         let elsewhere = if other.table == at.table {
             String::new()
@@ -328,7 +330,7 @@ impl<'t, 'a> Intake<'t, 'a> {
             "the key `{key}` is repeated; it is on line {}{elsewhere} too",
             other.line
         );
-        let mut flaw = self.flaw(FlawKind::RepeatedKey, at.line.into(), cause, text);
+        let mut flaw = self.flaw(MalformedKind::RepeatedKey, at.line.into(), cause, text);
         flaw.file.clone_from(name(at));
         flaw.key = Some(key.into());
         flaw
@@ -351,11 +353,11 @@ impl<'t, 'a> Intake<'t, 'a> {
         {
             return Ok(());
         }
-        self.report(self.flaw(FlawKind::MissingKey, line, missing.to_string(), &text))
+        self.report(self.flaw(MalformedKind::MissingKey, line, missing.to_string(), &text))
     }
 
-    fn flaw(&self, kind: FlawKind, line: u64, cause: String, text: &str) -> Flaw {
-        let mut flaw = Flaw::default();
+    fn flaw(&self, kind: MalformedKind, line: u64, cause: String, text: &str) -> MalformedRow {
+        let mut flaw = MalformedRow::default();
         flaw.kind = kind;
         flaw.file = self.rows.names.last().cloned().unwrap_or_default();
         flaw.line = line;
@@ -365,13 +367,13 @@ impl<'t, 'a> Intake<'t, 'a> {
         flaw
     }
 
-    fn report(&mut self, flaw: Flaw) -> Result<(), JobError> {
+    fn report(&mut self, flaw: MalformedRow) -> Result<(), JobError> {
         self.rows.flaws.push(flaw);
         flaws::check_count(&self.rows.flaws)
     }
 }
 
-impl Sink for Intake<'_, '_> {
+impl Sink for RowBuilder<'_, '_> {
     fn fields(&mut self, line: u64, fields: &[Field], shape: Shape) -> Result<(), JobError> {
         let (error, layout) = (
             |cause: String| at_line(self.label, line, cause),
@@ -488,7 +490,7 @@ impl Sink for Intake<'_, '_> {
         if self.is_stream && !self.flawed_texts.insert(Digest::of([row.text])) {
             return Ok(());
         }
-        let mut flaw = self.flaw(FlawKind::Malformed, row.line, row.cause, row.text);
+        let mut flaw = self.flaw(MalformedKind::Malformed, row.line, row.cause, row.text);
         let field = |place: &Option<usize>| {
             self.roles
                 .iter()
@@ -513,7 +515,7 @@ impl Sink for Intake<'_, '_> {
         self.malformed_count += 1;
         let mut flaws = self.rows.flaws[self.earlier_flaws..].iter();
         if self.malformed_count > MAX_MALFORMED
-            && let Some(first) = flaws.find(|flaw| flaw.kind == FlawKind::Malformed)
+            && let Some(first) = flaws.find(|flaw| flaw.kind == MalformedKind::Malformed)
         {
             let cause = format!(
                 "{}; more than {MAX_MALFORMED} rows are malformed",

@@ -14,7 +14,7 @@ mod turns;
 
 pub(crate) use columns::Columns;
 pub(crate) use inference::{Census, widened_for};
-pub(crate) use intake::Intake;
+pub(crate) use intake::RowBuilder;
 pub(crate) use options::{Layout, Mode, Options};
 pub(crate) use rows::{Put, Rows};
 pub use standalone::{FileTable, TableRequest, is_table};

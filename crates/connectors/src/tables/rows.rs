@@ -1,10 +1,10 @@
 //! The rows of one job, from however many tables.
 
 use foldhash::HashSet;
-use plimsoll_contract::{Flaw, JobError, Outcome, Row, Window};
+use plimsoll_contract::{JobError, MalformedRow, Outcome, Row, Window};
 use plimsoll_runtime::{InputReader, JobContext, suggestion};
 
-use super::intake::Intake;
+use super::intake::RowBuilder;
 use super::keys::Keys;
 use super::texts::Texts;
 use super::{Columns, Layout, Mode, flaws};
@@ -35,8 +35,8 @@ pub(crate) struct Rows<'a> {
     /// Names that a header may spell otherwise, beside those of the options and of the dataset.
     pub(super) vocabulary: &'a [String],
     /// Those of earlier jobs that still stand.
-    pub(crate) old_flaws: Vec<Flaw>,
-    pub(super) flaws: Vec<Flaw>,
+    pub(crate) old_flaws: Vec<MalformedRow>,
+    pub(super) flaws: Vec<MalformedRow>,
     /// What may be the keys of malformed rows. Their last good states stay.
     pub(super) spared: HashSet<String>,
     pub(crate) outcome: Outcome,
@@ -91,7 +91,7 @@ impl<'a> Rows<'a> {
         put: Put<'_>,
     ) -> Result<(), JobError> {
         let again = |sink: &mut dyn Sink| file.read(sink);
-        let mut intake = Intake::new(self, [file.label, name], Some(&again), put);
+        let mut intake = RowBuilder::new(self, [file.label, name], Some(&again), put);
         file.read(&mut intake).and_then(|()| intake.finish())
     }
 
@@ -100,9 +100,9 @@ impl<'a> Rows<'a> {
         &mut self,
         label: &str,
         put: Put<'_>,
-        read: impl FnOnce(&mut Intake<'_, 'a>) -> Result<(), JobError>,
+        read: impl FnOnce(&mut RowBuilder<'_, 'a>) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
-        let mut intake = Intake::new(self, [label, label], None, put);
+        let mut intake = RowBuilder::new(self, [label, label], None, put);
         read(&mut intake).and_then(|()| intake.finish())
     }
 

@@ -35,8 +35,8 @@ mockall::mock! {
         fn note_stream(&self, lease: Lease, stream: &str, health: Option<StreamHealth>) -> Result<(), StoreError>;
         fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
         fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError>;
-        fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError>;
-        fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError>;
+        fn note_reads(&self, lease: Lease, reads: &[(DependencyKey, String)]) -> Result<(), StoreError>;
+        fn readers(&self, node: &str, facts: &[DependencyKey]) -> Result<Vec<(DependencyKey, String)>, StoreError>;
         fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError>;
         fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError>;
         fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError>;

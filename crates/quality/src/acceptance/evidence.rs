@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{Entity, Finding, Flaw, JobError, Row, Schema, fold_name};
+use plimsoll_contract::{Entity, Finding, JobError, MalformedRow, Row, Schema, fold_name};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Term, TermId};
 use plimsoll_runtime::JobContext;
@@ -159,7 +159,7 @@ impl<'a> Investigator<'a> {
                 ..Evidence::default()
             };
             // A finding without a row, as of the whole dataset, says all that it rests on in its value.
-            if let Some(row) = row.filter(|_| finding.component != Flaw::COMPONENT) {
+            if let Some(row) = row.filter(|_| finding.component != MalformedRow::COMPONENT) {
                 let entity = Entity::new(key.into(), row, input.version());
                 let node =
                     window.admit(tables.own, std::slice::from_ref(&entity), &BTreeSet::new())?[0];

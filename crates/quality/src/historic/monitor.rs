@@ -10,14 +10,14 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 use std::time::Duration;
 
-use plimsoll_contract::{Fact, JobError, Period, Row, Timestamp};
+use plimsoll_contract::{DependencyKey, JobError, Period, Row, Timestamp};
 use plimsoll_runtime::JobContext;
 
 use serde::{Deserialize, Serialize};
 
 use super::Progress;
 use super::slice::{Slice, Sliced};
-use crate::judge::{Batch, Judge, Judged};
+use crate::judge::{Batch, Judged, RowValidator};
 use crate::tables::Tables;
 
 const STALL_AFTER: Period = Period::seconds(300);
@@ -49,7 +49,7 @@ pub(super) struct Page {
     #[serde(skip)]
     pub(super) verdicts: Vec<(String, Row)>,
     #[serde(skip)]
-    pub(super) reads: Vec<(Fact, String)>,
+    pub(super) reads: Vec<(DependencyKey, String)>,
     last_key: Option<String>,
     rows: u64,
     validated: u64,
@@ -68,12 +68,12 @@ struct Attempt {
 
 struct Monitor<'a> {
     job: &'a JobContext,
-    judge: &'a Arc<Judge>,
+    judge: &'a Arc<RowValidator>,
     progress: &'a mut Progress,
     waiting: VecDeque<(Part, u32)>,
     attempts: BTreeMap<u64, Attempt>,
     verdicts: Vec<(String, Row)>,
-    reads: Vec<(Fact, String)>,
+    reads: Vec<(DependencyKey, String)>,
     saved_reads: usize,
     bytes: usize,
     saved_at: Timestamp,
@@ -83,7 +83,7 @@ struct Monitor<'a> {
 /// Returns how many rows it validated, once every part is complete.
 pub(super) fn run_parts(
     job: &JobContext,
-    judge: &Arc<Judge>,
+    judge: &Arc<RowValidator>,
     progress: &mut Progress,
 ) -> Result<u64, JobError> {
     let baseline = progress

@@ -19,7 +19,7 @@ use super::progress::discover;
 use super::{Baseline, Progress};
 use crate::check::{Check, schemas};
 use crate::doubts::doubts;
-use crate::judge::Judge;
+use crate::judge::RowValidator;
 use crate::ledger::Ledger;
 use crate::records::Recorder;
 use crate::revalidate::{Affected, affected, batch_of, revalidate};
@@ -41,7 +41,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     }
     let validated = run_parts(
         job,
-        &Arc::new(Judge::new(check, job, start.at)),
+        &Arc::new(RowValidator::new(check, job, start.at)),
         &mut progress,
     )?;
 
@@ -137,7 +137,7 @@ fn publish(
     let tables = Tables::new(check, job, progress.instance_spaces.as_deref(), &pulse)?;
     let (warnings, judge) = (
         doubts(check, job, &tables)?,
-        Judge::new(check, job, start.at).with_extras(job)?,
+        RowValidator::new(check, job, start.at).with_extras(job)?,
     );
     let changes = match (*job.versions() == start.inputs, progress.tracked) {
         (true, _) => Some(Affected::default()),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::monitor::Page;
 use crate::check::Check;
-use crate::judge::{Batch, Judge};
+use crate::judge::{Batch, RowValidator};
 use crate::tables::Tables;
 
 /// Enough to be worth sending, and little to lose with a worker.
@@ -33,7 +33,7 @@ pub(crate) struct Sliced {
 impl Slice {
     pub(crate) fn judge(self, check: &Arc<Check>, job: &JobContext) -> Result<Sliced, JobError> {
         let (judge, pulse, mut all, mut taken) = (
-            Judge::new(check, job, self.now),
+            RowValidator::new(check, job, self.now),
             AtomicU64::new(0),
             Page::default(),
             0,

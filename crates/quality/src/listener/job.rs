@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::thread;
 
 use plimsoll_contract::{
-    ClockReading, Digest, Fact, JobError, JobId, Outcome, Outdated, Record, Timestamp, Version,
+    ClockReading, DependencyKey, Digest, JobError, JobId, Outcome, Outdated, Record, Timestamp,
+    Version,
 };
 use plimsoll_records::{Checkpoint, Item, Records};
 use plimsoll_runtime::{JobContext, Output};
@@ -16,7 +17,7 @@ use super::Listener;
 use super::known::{State, States, results_fact};
 use super::materialize::{Materializer, record_fact};
 use crate::check::schemas;
-use crate::journal::Journal;
+use crate::journal::ResultChangelog;
 use crate::results::{is_retraction, text};
 use crate::revalidate::{Affected, affected};
 use crate::tables::Tables;
@@ -258,7 +259,7 @@ fn derive(
     let (pulse, is_remote, unconfirmed) = (
         AtomicU64::new(0),
         listener.options.url.is_some(),
-        Fact::of(&["unconfirmed"]),
+        DependencyKey::of(&["unconfirmed"]),
     );
     let tables = Tables::unchecked(&listener.namespace, &listener.shapes, job, &pulse);
     let mut changes = match before.filter(|own| own.is_tracked && own.logic == cursor.logic) {
@@ -287,7 +288,7 @@ fn derive(
         .filter(|_| is_remote)
         .and_then(|ms| Timestamp::from_millisecond(ms).ok())
         .unwrap_or(job.started_at());
-    let mut journal = Journal::new(
+    let mut journal = ResultChangelog::new(
         format!("job_{}_{}", listener.id.to_lowercase(), cursor.runs),
         produced_at,
         listener.rules.may_share,

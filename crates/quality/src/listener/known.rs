@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use plimsoll_contract::{Fact, JobError, Record, Row};
+use plimsoll_contract::{DependencyKey, JobError, Record, Row};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 use plimsoll_runtime::InputReader;
@@ -67,8 +67,8 @@ impl State {
 }
 
 /// Which results have been consumed for a node.
-pub(super) fn results_fact(focus: &str) -> Fact {
-    Fact::of(&["results", focus, ""])
+pub(super) fn results_fact(focus: &str) -> DependencyKey {
+    DependencyKey::of(&["results", focus, ""])
 }
 
 /// A record is a node, named as Cognite names any instance.

@@ -1,6 +1,6 @@
 //! Runs a listener's rules for some of its focus nodes.
 
-use plimsoll_contract::{Fact, JobError, Record};
+use plimsoll_contract::{DependencyKey, JobError, Record};
 use plimsoll_rdf::Graph;
 use plimsoll_runtime::{JobContext, Output};
 use plimsoll_shacl::{NodeValidation, RuleGraph};
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Listener;
 use super::known::{Known, States};
-use crate::journal::{Journal, identity};
+use crate::journal::{ResultChangelog, identity};
 use crate::results::{external_id, text};
 use crate::tables::Tables;
 use crate::window::{Limit, Window};
@@ -16,14 +16,14 @@ use crate::window::{Limit, Window};
 const BATCH: usize = 1024;
 
 /// Finds the focus node of a consumed record, since its tombstone does not say, and its next version may have another.
-pub(super) fn record_fact(record: &Record) -> Fact {
-    Fact::of(&["record", &record.space, &record.external_id])
+pub(super) fn record_fact(record: &Record) -> DependencyKey {
+    DependencyKey::of(&["record", &record.space, &record.external_id])
 }
 
 pub(super) struct Materializer<'a> {
     pub(super) listener: &'a Listener,
     pub(super) job: &'a JobContext,
-    pub(super) journal: Journal,
+    pub(super) journal: ResultChangelog,
     /// Whether all that each focus node's results rest on is noted.
     pub(super) is_tracked: bool,
     /// How many focus nodes no rule is run for, and the first.

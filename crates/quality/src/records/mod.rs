@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 pub(crate) use self::ids::IdClashes;
 use crate::binding::{BASE, instance_of};
 use crate::check::{Check, Recording};
-use crate::journal::Journal;
+use crate::journal::ResultChangelog;
 use crate::results::{SPACE, STREAM};
 use crate::tables::{Table, Tables};
 
@@ -103,7 +103,7 @@ pub(crate) struct Recorder<'a> {
     style: Option<views::Style<'a>>,
     /// By predicate and value.
     duplicates: HashMap<(String, String), usize>,
-    pub(crate) journal: Journal,
+    pub(crate) journal: ResultChangelog,
 }
 
 impl<'a> Recorder<'a> {
@@ -142,7 +142,7 @@ impl<'a> Recorder<'a> {
             passes,
             style,
             duplicates: HashMap::default(),
-            journal: Journal::new(
+            journal: ResultChangelog::new(
                 job_run_id.to_string(),
                 job.started_at(),
                 check.rules.may_share,

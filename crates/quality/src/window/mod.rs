@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use plimsoll_contract::{ColumnType, Entity, Fact, JobError, Row};
+use plimsoll_contract::{ColumnType, DependencyKey, Entity, JobError, Row};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 
@@ -69,7 +69,7 @@ pub(crate) struct Window<'a> {
 struct Notes {
     focus: TermId,
     rows: Vec<TermId>,
-    values: Vec<Fact>,
+    values: Vec<DependencyKey>,
     /// How many referrers the values led to.
     found: usize,
 }
@@ -219,7 +219,7 @@ impl<'a> Window<'a> {
     }
 
     /// The facts asked about since and what that cost, unless they were not noted.
-    pub(crate) fn noted(&self) -> Option<(Vec<Fact>, u64)> {
+    pub(crate) fn noted(&self) -> Option<(Vec<DependencyKey>, u64)> {
         let Notes {
             mut rows,
             values: mut facts,
@@ -262,7 +262,7 @@ impl<'a> Window<'a> {
         Some(self.tables.all[*table].space(row).into())
     }
 
-    pub(crate) fn note(&self, fact: impl FnOnce() -> Fact, found: usize) {
+    pub(crate) fn note(&self, fact: impl FnOnce() -> DependencyKey, found: usize) {
         if let Some(notes) = self.notes.borrow_mut().as_mut() {
             notes.values.push(fact());
             notes.found += found;

@@ -2,14 +2,14 @@
 
 use std::sync::PoisonError;
 
-use plimsoll_contract::{Digest, Fact, JobError, Outcome, Outdated};
+use plimsoll_contract::{DependencyKey, Digest, JobError, Outcome, Outdated};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::JobContext;
 
-fn fact() -> Fact {
-    Fact::of(&["checkpoint"])
+fn fact() -> DependencyKey {
+    DependencyKey::of(&["checkpoint"])
 }
 
 impl JobContext {

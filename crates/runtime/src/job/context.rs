@@ -5,18 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use plimsoll_contract::{
-    Change, Clock, Digest, Fact, Job, JobError, JobId, Lease, NodeState, Outcome, Period, Task,
-    Timestamp,
+    Change, Clock, DependencyKey, Digest, Job, JobError, JobId, Lease, NodeState, Outcome, Period,
+    Task, Timestamp,
 };
 use plimsoll_graph::Input;
 use plimsoll_store::{RecordPosition, RecordQuery, Store, StoreRecords, StoredRecord};
 
-use super::{Life, scope};
+use super::{Heartbeat, scope};
 use crate::{InputReader, Observer, Output, Project, Table};
 
 /// What every job of a process shares.
 #[derive(Clone)]
-pub(crate) struct Surroundings {
+pub(crate) struct JobEnv {
     pub(crate) project: Arc<Project>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -31,8 +31,8 @@ pub struct JobContext(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
     pub(crate) job: Job,
-    pub(crate) around: Surroundings,
-    pub(crate) life: Arc<Life>,
+    pub(crate) around: JobEnv,
+    pub(crate) life: Arc<Heartbeat>,
     inputs: BTreeMap<String, InputReader>,
     /// The views that it reads, each worked out when it is first asked for.
     views: BTreeMap<String, OnceLock<InputReader>>,
@@ -48,8 +48,8 @@ pub(crate) struct Inner {
 impl JobContext {
     pub(crate) fn open(
         job: Job,
-        around: Surroundings,
-        life: Arc<Life>,
+        around: JobEnv,
+        life: Arc<Heartbeat>,
         is_rehearsal: bool,
     ) -> Result<Self, JobError> {
         let name = &job.spec.node;
@@ -156,7 +156,7 @@ impl JobContext {
         if let Some(reader) = view.get() {
             return Ok(reader);
         }
-        let Surroundings { project, store, .. } = &self.0.around;
+        let JobEnv { project, store, .. } = &self.0.around;
         let made = project.handler(dataset).ok_or_else(missing)?.view(self);
         let (schema, rows) = made
             .map_err(|error| error.reworded(|cause| format!("in the view {dataset}: {cause}")))?;
@@ -218,7 +218,7 @@ impl JobContext {
     ///
     /// # Errors
     /// If the store fails.
-    pub fn readers(&self, facts: &[Fact]) -> Result<Vec<String>, JobError> {
+    pub fn readers(&self, facts: &[DependencyKey]) -> Result<Vec<String>, JobError> {
         Ok(self
             .store()
             .readers(self.node(), facts)?
@@ -231,7 +231,10 @@ impl JobContext {
     ///
     /// # Errors
     /// If the store fails.
-    pub fn readers_of_each(&self, facts: &[Fact]) -> Result<BTreeMap<Fact, Vec<String>>, JobError> {
+    pub fn readers_of_each(
+        &self,
+        facts: &[DependencyKey],
+    ) -> Result<BTreeMap<DependencyKey, Vec<String>>, JobError> {
         let mut all = BTreeMap::from_iter(facts.iter().map(|&fact| (fact, Vec::new())));
         if !facts.is_empty() {
             for (fact, key) in self.store().readers(self.node(), facts)? {
@@ -294,7 +297,7 @@ impl JobContext {
     /// Says how far the job has come, in any unit.
     pub fn progress(&self, done: u64, total: u64) {
         // A stop is noticed at the next read or write.
-        let _ = self.0.life.stir();
+        let _ = self.0.life.beat();
         self.0.life.set_progress(Some((done, total)));
         self.0.around.observer.progressed(&self.0.job, done, total);
     }
@@ -305,7 +308,7 @@ impl JobContext {
     /// # Errors
     /// If the job is to stop, since it was canceled or has lost its lease.
     pub fn carry_on(&self) -> Result<(), JobError> {
-        self.0.life.stir()
+        self.0.life.beat()
     }
 
     /// How long the job may show no sign of life.

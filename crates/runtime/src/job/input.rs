@@ -9,7 +9,7 @@ use plimsoll_contract::{
 use plimsoll_graph::{Gate, Input};
 use plimsoll_store::{Dataset, Position, Store, StoreError};
 
-use super::Life;
+use super::Heartbeat;
 use super::holding::{Hold, Overlay};
 
 pub(crate) const PAGE: u32 = 4096;
@@ -31,7 +31,7 @@ pub struct InputReader {
     pub(super) held: AtomicU64,
     /// The most that it has let through although they fail.
     pub(super) waved: AtomicU64,
-    life: Option<Arc<Life>>,
+    life: Option<Arc<Heartbeat>>,
 }
 
 #[allow(
@@ -97,7 +97,7 @@ impl InputReader {
     }
 
     /// Its reads are then the job's signs of life, and fail once that is to stop.
-    pub(crate) fn for_job(self, life: &Arc<Life>) -> Self {
+    pub(crate) fn for_job(self, life: &Arc<Heartbeat>) -> Self {
         Self {
             life: Some(Arc::clone(life)),
             ..self
@@ -107,7 +107,7 @@ impl InputReader {
     pub(super) fn store(&self) -> Result<&dyn Store, JobError> {
         self.life
             .as_deref()
-            .map_or(Ok(()), Life::stir)
+            .map_or(Ok(()), Heartbeat::beat)
             .map(|()| &*self.store)
     }
 

@@ -7,7 +7,7 @@ use plimsoll_store::LOG_LINES;
 
 /// What passes between a handler's threads and whoever keeps its lease.
 #[derive(Default)]
-pub(crate) struct Life {
+pub(crate) struct Heartbeat {
     has_stirred: AtomicBool,
     must_stop: AtomicBool,
     lines: Mutex<VecDeque<String>>,
@@ -15,9 +15,9 @@ pub(crate) struct Life {
     clock: Mutex<Option<ClockReading>>,
 }
 
-impl Life {
+impl Heartbeat {
     /// A sign of life. It fails if the job is to stop.
-    pub(crate) fn stir(&self) -> Result<(), JobError> {
+    pub(crate) fn beat(&self) -> Result<(), JobError> {
         self.has_stirred.store(true, Ordering::Relaxed);
         if self.must_stop() {
             Err(JobError::interrupted("the job was stopped"))

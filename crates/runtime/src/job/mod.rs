@@ -17,9 +17,9 @@ mod streams;
 
 pub use breaker::exceeds_limit;
 pub use context::JobContext;
-pub(crate) use context::Surroundings;
+pub(crate) use context::JobEnv;
 pub use input::InputReader;
-pub(crate) use life::Life;
+pub(crate) use life::Heartbeat;
 pub use output::Output;
 pub use quarantine::Withheld;
 pub use streams::Stream;

@@ -1,6 +1,6 @@
 use std::thread::{self, JoinHandle};
 
-use plimsoll_contract::{Change, Fact, JobError, Record, Row, Window};
+use plimsoll_contract::{Change, DependencyKey, JobError, Record, Row, Window};
 use plimsoll_store::StoreError;
 
 use crate::JobContext;
@@ -17,7 +17,7 @@ pub struct Output<'a> {
     context: &'a JobContext,
     rows: Vec<Change>,
     bytes: usize,
-    reads: Vec<(Fact, String)>,
+    reads: Vec<(DependencyKey, String)>,
     records: Vec<Record>,
     /// Stores the batch of records before, with its rows, while the next is being made.
     storing: Option<JoinHandle<Result<(), StoreError>>>,
@@ -112,7 +112,7 @@ impl<'a> Output<'a> {
     }
 
     /// Notes that each key rests on a fact, for later jobs to find through [`JobContext::readers`].
-    pub fn note_reads(&mut self, reads: Vec<(Fact, String)>) -> Result<(), JobError> {
+    pub fn note_reads(&mut self, reads: Vec<(DependencyKey, String)>) -> Result<(), JobError> {
         self.reads.extend(reads);
         if self.reads.len() < BATCH_READS {
             Ok(())

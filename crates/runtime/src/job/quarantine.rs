@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use plimsoll_contract::{Entity, Flaw, JobError, Row, Standing, Verdict};
+use plimsoll_contract::{Entity, JobError, MalformedRow, Row, Standing, Verdict};
 
 use super::input::admits;
 use crate::InputReader;
@@ -77,7 +77,7 @@ impl InputReader {
             self.schema()
                 .flaws
                 .iter()
-                .map(Flaw::place)
+                .map(MalformedRow::place)
                 .chain([Verdict::WHOLE.into()]),
         );
         let failing = self

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_contract::{Fact, JobError, Row, SyncPayload};
+use plimsoll_contract::{DependencyKey, JobError, Row, SyncPayload};
 
 use super::input::PAGE;
 use crate::JobContext;
@@ -26,7 +26,7 @@ impl JobContext {
     pub fn stage(
         &self,
         mut rows: Vec<(String, Row)>,
-        mut reads: Vec<(Fact, String)>,
+        mut reads: Vec<(DependencyKey, String)>,
         checkpoint: &serde_json::Value,
     ) -> Result<(), JobError> {
         reads.sort_unstable();

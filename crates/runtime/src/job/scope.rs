@@ -6,10 +6,10 @@ use plimsoll_contract::{Job, JobError, JobSpec, Partition, Timestamp};
 use plimsoll_graph::{Input, Partitioning};
 use plimsoll_invalidation::Calendar;
 
-use super::{Life, Surroundings};
+use super::{Heartbeat, JobEnv};
 use crate::{InputReader, JobContext};
 
-impl Surroundings {
+impl JobEnv {
     pub(super) fn partitioning(&self, node: &str) -> Option<&Partitioning> {
         self.project.dag().node(node)?.partitioning.as_ref()
     }
@@ -21,10 +21,10 @@ impl Surroundings {
 }
 
 pub(super) fn input(
-    around: &Surroundings,
+    around: &JobEnv,
     spec: &JobSpec,
     input: &Input,
-    life: &Arc<Life>,
+    life: &Arc<Heartbeat>,
 ) -> Result<InputReader, JobError> {
     let (name, mut reader) = (
         &input.dataset,
@@ -42,7 +42,7 @@ pub(super) fn input(
     }
 }
 
-pub(super) fn previous(around: &Surroundings, job: &Job) -> Result<InputReader, JobError> {
+pub(super) fn previous(around: &JobEnv, job: &Job) -> Result<InputReader, JobError> {
     let mut reader = InputReader::open(Arc::clone(&around.store), &job.spec.node, job.base)?;
     reader.range = job.spec.scope.partition.as_ref().map(|own| own.window);
     Ok(reader)

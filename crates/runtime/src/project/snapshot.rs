@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use plimsoll_contract::Flaw;
+use plimsoll_contract::MalformedRow;
 use serde::{Deserialize, Serialize};
 
 use super::redaction::Redactor;
@@ -60,7 +60,7 @@ impl Snapshot {
     }
 
     /// Malformed rows are stored and shown as they were written, and a program may print a secret among its rows.
-    pub(crate) fn redact_flaws(&self, flaws: &mut [Flaw]) {
+    pub(crate) fn redact_flaws(&self, flaws: &mut [MalformedRow]) {
         if self.variables.is_empty() {
             return;
         }

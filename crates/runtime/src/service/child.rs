@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::process::{Signals, runtime};
-use crate::job::Surroundings;
+use crate::job::JobEnv;
 use crate::project::Snapshot;
 use crate::{InProcess, Launcher, Project, Registry, Silent, os};
 
@@ -77,7 +77,7 @@ async fn do_job(
                 .dispatcher
                 .and_then(|connect| connect(&project))
                 .map(|own| (own, runtime));
-            Ok::<_, JobError>(InProcess(Surroundings {
+            Ok::<_, JobError>(InProcess(JobEnv {
                 project: Arc::new(project),
                 store,
                 clock,

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::RECOVERY;
-use crate::dispatch::{Dispatcher, Errand, Lane, Ticket};
+use crate::dispatch::{Dispatcher, Lane, Ticket, WorkItem};
 
 /// A job that is still queued is offered again, in case its errand was lost.
 const AGAIN: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ impl Offers {
                 let (dispatcher, lane, errand) = (
                     Arc::clone(dispatcher),
                     Lane::Jobs(job.spec.queue()),
-                    Errand::Job(job.id, job.attempt + 1),
+                    WorkItem::Job(job.id, job.attempt + 1),
                 );
                 tokio::spawn(async move {
                     dispatcher.send(lane, &errand).await.inspect_err(
@@ -44,7 +44,7 @@ impl Offers {
     }
 }
 
-type Taken = (Errand, Box<dyn Ticket>);
+type Taken = (WorkItem, Box<dyn Ticket>);
 
 /// At most one request in each lane.
 #[derive(Default)]

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::children::Pool;
 use super::errands::Errands;
 use super::{Backoff, RECOVERY, RELOAD, Service, Shutdown};
-use crate::dispatch::{Errand, Lane, Ticket};
+use crate::dispatch::{Lane, Ticket, WorkItem};
 use crate::planner::on_store;
 use crate::supervisor::Supervisor;
 use crate::{Project, RunError};
@@ -108,15 +108,15 @@ impl Worker<'_> {
         }
     }
 
-    async fn accept(&mut self, errand: Errand, ticket: Box<dyn Ticket>) -> Result<(), RunError> {
-        let part = if let Errand::Part(_, number) = errand {
+    async fn accept(&mut self, errand: WorkItem, ticket: Box<dyn Ticket>) -> Result<(), RunError> {
+        let part = if let WorkItem::Part(_, number) = errand {
             Some(number)
         } else {
             None
         };
         let job = on_store(&self.service.store, move |store| match errand {
-            Errand::Job(id, _) => store.claim(Claim::Job(id)),
-            Errand::Part(lease, _) => Ok(store
+            WorkItem::Job(id, _) => store.claim(Claim::Job(id)),
+            WorkItem::Part(lease, _) => Ok(store
                 .job(lease.job)?
                 .filter(|job| job.lease() == lease && job.lease_until.is_some())),
         });

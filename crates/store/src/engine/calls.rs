@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
 use plimsoll_contract::{
-    Change, Completeness, Control, Deployment, Entity, Fact, Job, JobError, JobId, JobSpec, Lease,
-    NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload,
-    Timestamp, Version, Window,
+    Change, Completeness, Control, DependencyKey, Deployment, Entity, Job, JobError, JobId,
+    JobSpec, Lease, NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth,
+    SyncPayload, Timestamp, Version, Window,
 };
 
 use super::{SqlStore, values};
@@ -206,7 +206,11 @@ impl Store for SqlStore {
         )
     }
 
-    fn note_reads(&self, lease: Lease, reads: &[(Fact, String)]) -> Result<(), StoreError> {
+    fn note_reads(
+        &self,
+        lease: Lease,
+        reads: &[(DependencyKey, String)],
+    ) -> Result<(), StoreError> {
         self.in_slices(
             lease,
             |own, lease| own.renew(lease),
@@ -274,7 +278,11 @@ impl Store for SqlStore {
         })
     }
 
-    fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>, StoreError> {
+    fn readers(
+        &self,
+        node: &str,
+        facts: &[DependencyKey],
+    ) -> Result<Vec<(DependencyKey, String)>, StoreError> {
         self.read(|transaction| transaction.readers(node, facts))
     }
 

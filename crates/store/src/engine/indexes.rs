@@ -1,6 +1,6 @@
 //! Finds entities by the value in a column. An index is built when first asked for, and follows the change feed.
 
-use plimsoll_contract::{ColumnType, Entity, Fact, Row, Version};
+use plimsoll_contract::{ColumnType, DependencyKey, Entity, Row, Version};
 
 use super::{Fault, Result, Transaction, values};
 use crate::Position;
@@ -11,7 +11,7 @@ const BATCH: u32 = 250_000;
 const PAGE: u32 = 10_000;
 
 fn hash(cell: &str) -> i64 {
-    Fact::of(&[&ColumnType::common_form(cell)]).0
+    DependencyKey::of(&[&ColumnType::common_form(cell)]).0
 }
 
 impl Transaction<'_> {

@@ -5,13 +5,17 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Fact, Outdated};
+use plimsoll_contract::{DependencyKey, Outdated};
 
 use super::jobs::Stored;
 use super::{Result, Transaction, Value, values};
 
 impl Transaction<'_> {
-    pub(super) fn note_reads(&self, stored: &Stored, reads: &[(Fact, String)]) -> Result<()> {
+    pub(super) fn note_reads(
+        &self,
+        stored: &Stored,
+        reads: &[(DependencyKey, String)],
+    ) -> Result<()> {
         let mut reads = Vec::from_iter(reads);
         reads.sort();
         reads.dedup();
@@ -25,13 +29,17 @@ impl Transaction<'_> {
         )
     }
 
-    pub(super) fn readers(&self, node: &str, facts: &[Fact]) -> Result<Vec<(Fact, String)>> {
+    pub(super) fn readers(
+        &self,
+        node: &str,
+        facts: &[DependencyKey],
+    ) -> Result<Vec<(DependencyKey, String)>> {
         let sql = "SELECT fact, reader FROM reads WHERE node = ? AND fact IN (SELECT value FROM json_each(?))";
         let facts = Value::Ints(facts.iter().map(|fact| fact.0).collect());
         Ok(self
             .all(sql, values![self.id_of(node)?, facts])?
             .into_iter()
-            .map(|(fact, key)| (Fact(fact), key))
+            .map(|(fact, key)| (DependencyKey(fact), key))
             .collect())
     }
 

@@ -1,4 +1,4 @@
-use plimsoll_contract::{Fact, JobError, Outcome, Outdated, Record};
+use plimsoll_contract::{DependencyKey, JobError, Outcome, Outdated, Record};
 use plimsoll_store::{RecordQuery, SqlStore, Store};
 
 use crate::{Place, start};
@@ -75,7 +75,11 @@ fn the_reads_of_a_key_that_was_made_again_go_with_the_next_sweep() {
         store
             .note_reads(
                 job.lease(),
-                &Vec::from_iter(reads.iter().map(|&(fact, key)| (Fact(fact), key.into()))),
+                &Vec::from_iter(
+                    reads
+                        .iter()
+                        .map(|&(fact, key)| (DependencyKey(fact), key.into())),
+                ),
             )
             .unwrap();
         outcome.outdated = Outdated::Reads {
@@ -84,11 +88,13 @@ fn the_reads_of_a_key_that_was_made_again_go_with_the_next_sweep() {
             sweep,
         };
         store.commit(job.lease(), outcome).unwrap();
-        let all = store.readers("orders", &[Fact(1), Fact(2)]).unwrap();
+        let all = store
+            .readers("orders", &[DependencyKey(1), DependencyKey(2)])
+            .unwrap();
         [1, 2].map(|fact| {
             Vec::from_iter(
                 all.iter()
-                    .filter(|own| own.0 == Fact(fact))
+                    .filter(|own| own.0 == DependencyKey(fact))
                     .map(|own| &*own.1),
             )
             .join(" ")

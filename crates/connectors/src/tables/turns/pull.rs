@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{Flaw, JobError, Outcome, Task, Timestamp};
+use plimsoll_contract::{JobError, MalformedRow, Outcome, Task, Timestamp};
 use plimsoll_runtime::JobContext;
 use serde_json::{Map, Value};
 
@@ -105,7 +105,7 @@ struct Pull<'a> {
     /// What the streams that have succeeded add up to. `None` if the node has no rows.
     rows: Option<Rows<'a>>,
     /// The flaws of each stream, by the name of its table. Those of former streams are left out.
-    flaws: BTreeMap<String, Vec<Flaw>>,
+    flaws: BTreeMap<String, Vec<MalformedRow>>,
     /// The earliest of the watermarks.
     as_of: Option<Timestamp>,
 }

@@ -1,7 +1,7 @@
 //! What one job loads for one stream, or for a source without streams.
 
 use foldhash::HashSet;
-use plimsoll_contract::{ErrorCode, Flaw, JobError, Version, Window};
+use plimsoll_contract::{ErrorCode, JobError, MalformedRow, Version, Window};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::JobContext;
 
@@ -15,13 +15,13 @@ use crate::tables::{Columns, Layout, Put, Rows};
 pub(super) struct Table<'a> {
     layout: &'a Layout,
     pub(super) columns: Columns<'a>,
-    pub(super) flaws: Vec<Flaw>,
+    pub(super) flaws: Vec<MalformedRow>,
     pub(super) read: u64,
     pub(super) warnings: Vec<String>,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn new(layout: &'a Layout, columns: Columns<'a>, flaws: Vec<Flaw>) -> Self {
+    pub(super) fn new(layout: &'a Layout, columns: Columns<'a>, flaws: Vec<MalformedRow>) -> Self {
         Self {
             layout,
             columns,
@@ -36,7 +36,7 @@ impl<'a> Table<'a> {
         &mut self,
         job: &JobContext,
         window: Option<Window>,
-        may_mend: impl Fn(&Flaw) -> bool,
+        may_mend: impl Fn(&MalformedRow) -> bool,
     ) -> Rows<'a> {
         let mut rows = Rows::new(self.layout, self.columns.clone());
         rows.window = window;
@@ -257,7 +257,8 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
             return fetcher.fetch(Some(window), None, put).map(|()| false);
         };
         // An older state of a row does not mend what was wrong with a newer one.
-        let is_no_newer = |flaw: &Flaw| flaw.window.is_none_or(|other| other.to <= window.to);
+        let is_no_newer =
+            |flaw: &MalformedRow| flaw.window.is_none_or(|other| other.to <= window.to);
         let mut rows = table.open(fetcher.job, Some(window), is_no_newer);
         let mut has_deletions = false;
         if history.is_late(window) {
@@ -314,7 +315,7 @@ fn note(seen: &mut Option<HashSet<String>>, key: &str) {
 /// A backfill fetches a flaw's window again in parts, oldest first. Each part either has the bad row, or
 /// shows that it can only be in the rest. `flaws` are those whose windows go on after the part, and `found`
 /// are the part's.
-fn narrow_flaws(flaws: &mut [Flaw], part: Window, found: &[Flaw]) {
+fn narrow_flaws(flaws: &mut [MalformedRow], part: Window, found: &[MalformedRow]) {
     let found = HashSet::from_iter(found.iter().map(|flaw| (&flaw.text, flaw.kind)));
     for flaw in flaws {
         let is_found = found.contains(&(&flaw.text, flaw.kind));

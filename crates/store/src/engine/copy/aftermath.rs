@@ -1,6 +1,6 @@
 //! What a restore cannot take back in time, because it is true of the world outside the store.
 
-use plimsoll_contract::{Cause, Control, Fact, JobId};
+use plimsoll_contract::{Cause, Control, DependencyKey, JobId};
 
 use crate::db::{Result, Value, values};
 use crate::engine::Transaction;
@@ -131,7 +131,7 @@ impl Sender {
             ..*store
         };
         let node = account.node_named(&self.name)?.id;
-        let fact = Fact::sent_before_restore();
+        let fact = DependencyKey::sent_before_restore();
         // The keys that the backup had noted are in doubt too, under a fact that the order to resend
         // outdates.
         let noted = account.all::<String>(

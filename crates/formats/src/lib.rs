@@ -1,0 +1,1 @@
+//! Reads and writes CSV, JSON, Parquet and Excel.

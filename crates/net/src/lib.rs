@@ -1,0 +1,1 @@
+//! Plimsoll's HTTP client, with its retries and authentication.

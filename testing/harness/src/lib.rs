@@ -1,0 +1,1 @@
+//! Scratch projects and servers for Plimsoll's tests.
