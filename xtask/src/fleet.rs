@@ -197,20 +197,20 @@ fn endure(site: &Site, server: &Server, mut temporal: Option<&mut Temporal>) -> 
         anyhow::Ok(())
     };
     for at in 0..ROLES.len() {
-        beat(900)?;
+        stir(900)?;
         signal(&fleet[at], "KILL")?;
         fleet[at] = start(ROLES[at])?;
-        beat(700)?;
+        stir(700)?;
         let frozen = &fleet[(at + 3) % ROLES.len()];
         signal(frozen, "STOP")?;
         // No command is given meanwhile, since it may hold a lock. Once, that lasts until the database takes it away.
         sleep(Duration::from_secs(if at == 0 { 11 } else { 1 }));
         signal(frozen, "CONT")?;
     }
-    beat(1000).and_then(|()| server.restart())?;
-    beat(1000)?;
+    stir(1000).and_then(|()| server.restart())?;
+    stir(1000)?;
     temporal.as_mut().map(|own| own.restart()).transpose()?;
-    beat(0)?;
+    stir(0)?;
 
     // A job that met the database's restart is otherwise tried again only after some minutes.
     let (expected, mut asked) = (orders.export(), Instant::now());
