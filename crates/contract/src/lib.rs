@@ -2,6 +2,7 @@
 
 mod cell;
 mod completeness;
+mod credentials;
 mod digest;
 mod entity;
 mod error;
@@ -14,18 +15,21 @@ mod outcome;
 mod parsed;
 mod period;
 mod record;
+mod redaction;
 mod rename;
 mod run_id;
 mod scan;
 mod schema;
 mod scope;
 mod stream;
+mod suggestion;
 mod tally;
 mod verdict;
 mod window;
 
 pub use cell::spreadsheet_text;
 pub use completeness::Completeness;
+pub use credentials::CredentialName;
 pub use digest::{Digest, Digester};
 pub use entity::{Change, Entity, Row, Version, join_key, split_key};
 pub use error::{ErrorCode, ErrorKind, JobError};
@@ -39,6 +43,7 @@ pub use outcome::{ClockReading, Outcome};
 pub use parsed::Parsed;
 pub use period::Period;
 pub use record::Record;
+pub use redaction::{Redactor, mask_secret};
 pub use rename::{NodeSignature, Rename};
 pub use run_id::JobRunId;
 pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload};
@@ -47,6 +52,7 @@ pub use schema::{
 };
 pub use scope::{Build, Filled, Partition, Provisional, Scope, Stale, View};
 pub use stream::StreamHealth;
+pub use suggestion::suggestion;
 pub use tally::Tally;
 pub use verdict::{Acceptance, Filing, Finding, Standing, Verdict};
 pub use window::Window;

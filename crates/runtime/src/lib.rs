@@ -28,9 +28,10 @@ pub use job::{InputReader, JobContext, Output, Stream, Withheld, exceeds_limit};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
 pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
+pub use plimsoll_contract::{CredentialName, mask_secret, suggestion};
 pub use project::{
-    CredentialName, Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode,
-    is_node_name, mask_secret, resolve,
+    Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, is_node_name,
+    resolve,
 };
 pub use publishers::{Publisher, RecordIds};
 pub use push::{PushError, Receipt};
@@ -40,4 +41,4 @@ pub use review::{Remark, Review};
 pub use runner::{RunReport, Runner};
 pub use terms::{Namespace, datatype, fits, is_code};
 pub use trace::{Fate, Passage};
-pub use yaml::{OneOrMany, read_yaml, suggestion};
+pub use yaml::{OneOrMany, read_yaml};

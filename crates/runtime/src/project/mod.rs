@@ -1,7 +1,6 @@
 //! Reads `plimsoll.yaml`.
 
 mod bypass;
-mod credentials;
 mod edges;
 mod error;
 mod expansion;
@@ -10,7 +9,6 @@ mod home;
 mod inputs;
 mod live;
 mod node;
-mod redaction;
 mod settings;
 mod snapshot;
 mod topics;
@@ -23,7 +21,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use credentials::CredentialName;
 pub use error::ProjectError;
 pub use expansion::{Document, Expansion};
 pub use home::Home;
@@ -33,7 +30,6 @@ use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature, Revision};
 use plimsoll_graph::{Dag, Input};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
-pub use redaction::mask_secret;
 use serde::Deserialize;
 pub(crate) use settings::{Limits, Workers};
 pub use snapshot::decode;

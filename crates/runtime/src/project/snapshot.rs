@@ -7,10 +7,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use plimsoll_contract::MalformedRow;
+use plimsoll_contract::{MalformedRow, Redactor};
 use serde::{Deserialize, Serialize};
 
-use super::redaction::Redactor;
 use crate::yaml::Variables;
 use crate::{ProjectError, Stamp};
 
@@ -81,7 +80,8 @@ impl Snapshot {
     }
 
     fn redactor(&self) -> &Redactor {
-        self.redactor.get_or_init(|| Redactor::of(&self.variables))
+        self.redactor
+            .get_or_init(|| Redactor::for_variables(&self.variables))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use plimsoll_contract::suggestion;
 use serde::Deserialize;
 use serde::de::value::{
     MapAccessDeserializer, MapDeserializer, SeqAccessDeserializer, SeqDeserializer,
@@ -47,27 +48,6 @@ pub fn read_yaml<T: DeserializeOwned>(file: &std::path::Path) -> Result<T, crate
     Yaml::parse(&text, &|name| Some(format!("${{{name}}}")))
         .and_then(|own| own.read())
         .map_err(|fault| fault.in_file(file))
-}
-
-/// What to say after an unknown name: the nearest known one, or else all of them.
-pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LISTED: usize = 24;
-    let known: Vec<_> = known.into_iter().collect();
-    let distances = known.iter().map(|name| {
-        (
-            strsim::damerau_levenshtein(&unknown.to_lowercase(), &name.to_lowercase()),
-            name,
-        )
-    });
-    match distances.min() {
-        None => "there are none".into(),
-        Some((distance, name))
-            if distance * 2 <= name.len().max(unknown.len()) || known.len() > LISTED =>
-        {
-            format!("did you mean `{name}`?")
-        }
-        Some(_) => format!("expected `{}`", known.join("`, `")),
-    }
 }
 
 impl de::Error for Fault {

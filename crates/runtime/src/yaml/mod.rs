@@ -7,7 +7,7 @@ use std::path::Path;
 
 use saphyr_parser::{Event, Parser, ScalarStyle};
 
-pub use de::{OneOrMany, read_yaml, suggestion};
+pub use de::{OneOrMany, read_yaml};
 
 use crate::ProjectError;
 

@@ -1,4 +1,7 @@
-//! Finds secrets in a text, in each spelling that a server or a program may echo them in.
+//! Masks secrets in text, in every form in which a server or a program may echo them.
+//!
+//! A secret is matched one character at a time, and each character may be plain or escaped as in
+//! JSON, a URL, HTML, CSV or SQL. The Base64 encodings of a secret are matched as further secrets.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,22 +10,27 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::percent_decode_str;
 
-use super::credentials::CredentialName;
+use crate::CredentialName;
 
-/// A value of this length is masked wherever it stands. A shorter one may be part of a word by chance.
+/// A value of this length is masked wherever it stands. A shorter one may be part of a word by
+/// chance, so it is masked only as a whole word.
 const DISTINCT_LENGTH: usize = 6;
-/// A shorter value is masked only if it is known to be a credential, since it is more likely a count or a
-/// switch.
+/// A shorter value is masked only if it is known to be a credential, since it is more likely a
+/// count or a switch.
 const SHORTEST_VALUE: usize = 4;
-/// A credential whose text was cut off is masked if this much of it is left.
+/// A credential whose text was cut off is masked if this many characters of it are left.
 const SHORTEST_PREFIX: usize = 6;
-/// JSON inside JSON doubles the backslashes each time.
+/// A path or parameter of a URL that is longer than this may be a secret, whatever its name.
+const LONGEST_PLAIN_URL_PART: usize = 20;
+/// The longest run of backslashes in an escape. JSON inside JSON doubles them each time.
 const MOST_BACKSLASHES: usize = 8;
+/// The bytes that an escaped character can start with.
+const ESCAPE_STARTS: &[u8] = b"\\%&+";
 
-/// Replaces the secrets that it knows with what stands for them.
+/// Replaces each secret that it knows with a mask.
 #[derive(Clone, Default)]
-pub(crate) struct Redactor {
-    /// Longest first, so that a secret is not masked in part by one that it contains.
+pub struct Redactor {
+    /// The secrets, longest first, so that none is masked in part by one that it contains.
     secrets: Vec<Secret>,
 }
 
@@ -30,12 +38,12 @@ pub(crate) struct Redactor {
 struct Secret {
     value: String,
     mask: String,
-    /// Whether it is known to be a password or a key, and not only the value of some variable.
+    /// Whether the value is known to be a password or a key, and not only that of some variable.
     is_credential: bool,
 }
 
-/// The text with `mask` in place of a credential, whether that is plain, escaped, percent-encoded or in
-/// Base64.
+/// Returns `text` with `mask` in place of a credential, whether that is plain, escaped,
+/// percent-encoded or in Base64.
 pub fn mask_secret(text: &str, secret: &str, mask: &str) -> String {
     let mut redactor = Redactor::default();
     redactor.add(secret, mask, true);
@@ -43,13 +51,13 @@ pub fn mask_secret(text: &str, secret: &str, mask: &str) -> String {
 }
 
 impl Redactor {
-    /// It puts `${NAME}` for the value of each variable.
-    pub(crate) fn of(variables: &BTreeMap<String, String>) -> Self {
+    /// Returns a redactor that puts `${NAME}` in place of the value of each variable.
+    pub fn for_variables(variables: &BTreeMap<String, String>) -> Self {
         let mut redactor = Self::default();
         for (name, value) in variables {
             let mask = format!("${{{name}}}");
-            // A log holds the lines of a value one by one. A short one among several is a bracket or the
-            // like.
+            // A log holds the lines of a value one by one. A short line among several is a
+            // bracket or the like.
             let is_single_line = value.lines().count() == 1;
             for line in value.lines().map(str::trim) {
                 if is_single_line || line.len() >= DISTINCT_LENGTH {
@@ -61,19 +69,29 @@ impl Redactor {
         redactor
     }
 
+    /// Returns `text` with every secret masked.
+    pub fn redact(&self, text: &str) -> String {
+        self.replace(text, |_| true)
+    }
+
+    /// Returns `text` with only the known credentials masked. The values of other variables stay,
+    /// for text that may have to be matched with data.
+    pub fn redact_credentials(&self, text: &str) -> String {
+        self.replace(text, |secret| {
+            secret.is_credential && secret.value.len() >= SHORTEST_VALUE
+        })
+    }
+
     fn add(&mut self, value: &str, mask: &str, is_credential: bool) {
         let is_common = value.len() < SHORTEST_VALUE || ["true", "false"].contains(&value);
         if value.is_empty() || is_common && !is_credential {
             return;
         }
-        self.secrets.push(Secret {
-            value: value.into(),
-            mask: mask.into(),
-            is_credential,
-        });
-        for encoded in base64_cores(value).filter(|encoded| encoded.len() >= DISTINCT_LENGTH) {
+
+        let encodings = base64_cores(value).filter(|encoded| encoded.len() >= DISTINCT_LENGTH);
+        for value in std::iter::once(value.to_owned()).chain(encodings) {
             self.secrets.push(Secret {
-                value: encoded,
+                value,
                 mask: mask.into(),
                 is_credential,
             });
@@ -82,94 +100,91 @@ impl Redactor {
             .sort_by_key(|secret| Reverse(secret.value.len()));
     }
 
-    /// A server sees a URL's password, path and parameters apart, and decoded.
+    /// Adds the password, path and parameters of a URL, since a server sees each of them alone.
     fn add_parts_of_url(&mut self, url: &str, mask: &str) {
         let Some((_, rest)) = url.split_once("://") else {
             return;
         };
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = address.split_once('/').unwrap_or((address, ""));
-        let mut add = |part: &str, is_credential| {
-            self.add(part, mask, is_credential);
-            let decoded = percent_decode_str(part).decode_utf8_lossy();
-            if decoded != part {
-                self.add(&decoded, mask, is_credential);
-            }
-        };
-        if let Some((_, password)) = authority
-            .rsplit_once('@')
-            .and_then(|(user, _)| user.split_once(':'))
+
+        if let Some((user_info, _)) = authority.rsplit_once('@')
+            && let Some((_, password)) = user_info.split_once(':')
         {
-            add(password, true);
+            self.add_with_decoded(password, mask, true);
         }
+
         let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
         for (name, part) in parameters.chain([("", path)]) {
             // A short word in a URL is no secret, and may well be a dataset's name.
             let has_digit = part.contains(|c: char| c.is_ascii_digit());
-            let is_unusual = part.len() > 20 || part.len() >= DISTINCT_LENGTH && has_digit;
-            if is_unusual || names_credential(name) {
-                add(part, names_credential(name));
+            let is_unusual =
+                part.len() > LONGEST_PLAIN_URL_PART || part.len() >= DISTINCT_LENGTH && has_digit;
+            let is_credential = names_credential(name);
+            if is_unusual || is_credential {
+                self.add_with_decoded(part, mask, is_credential);
             }
         }
     }
 
-    pub(crate) fn redact(&self, text: &str) -> String {
-        self.replace(text, |_| true)
-    }
-
-    /// Leaves the values of variables that need not be secret, for text that may have to be matched with
-    /// data.
-    pub(crate) fn redact_credentials(&self, text: &str) -> String {
-        self.replace(text, |secret| {
-            secret.is_credential && secret.value.len() >= SHORTEST_VALUE
-        })
+    /// Adds a part of a URL, both as it is written and percent-decoded.
+    fn add_with_decoded(&mut self, part: &str, mask: &str, is_credential: bool) {
+        self.add(part, mask, is_credential);
+        let decoded = percent_decode_str(part).decode_utf8_lossy();
+        if decoded != part {
+            self.add(&decoded, mask, is_credential);
+        }
     }
 
     fn replace(&self, text: &str, is_wanted: impl Fn(&Secret) -> bool) -> String {
         let mut redacted = String::with_capacity(text.len());
-        let mut copied = 0;
-        for secret_at in (0..text.len()).filter(|&at| text.is_char_boundary(at)) {
-            if secret_at < copied {
+        let mut copied_to = 0;
+        for (start, _) in text.char_indices() {
+            if start < copied_to {
                 continue;
             }
-            let mut wanted = self.secrets.iter().filter(|secret| is_wanted(secret));
-            if let Some((secret, end)) =
-                wanted.find_map(|secret| Some((secret, secret.end(text, secret_at)?)))
-            {
-                redacted.push_str(&text[copied..secret_at]);
-                redacted.push_str(&secret.mask);
-                copied = end;
+            for secret in self.secrets.iter().filter(|secret| is_wanted(secret)) {
+                if let Some(end) = secret.match_end(text, start) {
+                    redacted.push_str(&text[copied_to..start]);
+                    redacted.push_str(&secret.mask);
+                    copied_to = end;
+                    break;
+                }
             }
         }
-        redacted + &text[copied..]
+        redacted + &text[copied_to..]
     }
 }
 
 impl Secret {
-    /// Where it ends, if it starts at that byte of the text.
-    fn end(&self, text: &str, start: usize) -> Option<usize> {
+    /// Returns the offset at which the secret ends in `text`, if it starts at `start`.
+    fn match_end(&self, text: &str, start: usize) -> Option<usize> {
         let first = text.as_bytes()[start];
-        if first != self.value.as_bytes()[0] && !b"\\%&+".contains(&first) {
+        if first != self.value.as_bytes()[0] && !ESCAPE_STARTS.contains(&first) {
             return None;
         }
-        // A backslash or a percent sign may be itself or start an escape, so there can be several readings.
+
+        // A backslash or a percent sign may be itself or start an escape, so the characters that
+        // have matched so far can end at several offsets.
         let mut ends = vec![start];
-        for (count, wanted) in self.value.chars().enumerate() {
-            let mut next = Vec::new();
+        for (matched_count, wanted) in self.value.chars().enumerate() {
+            let mut next_ends = Vec::new();
             for &end in &ends {
-                next.extend(spellings(&text[end..], wanted).map(|length| end + length));
+                next_ends.extend(match_lengths(&text[end..], wanted).map(|length| end + length));
             }
-            if next.is_empty() {
-                let is_telling = self.is_credential && count >= SHORTEST_PREFIX;
-                return ends
-                    .into_iter()
-                    .rfind(|&end| is_telling && is_cut_off(&text[end..]));
+            if next_ends.is_empty() {
+                if !self.is_credential || matched_count < SHORTEST_PREFIX {
+                    return None;
+                }
+                return ends.into_iter().rfind(|&end| is_cut_off(&text[end..]));
             }
-            next.sort_unstable();
-            next.dedup();
-            ends = next;
+            next_ends.sort_unstable();
+            next_ends.dedup();
+            ends = next_ends;
         }
+
         let end = *ends.last()?;
+        // A known credential counts as distinct when it is one character shorter.
         let is_distinct = self.value.len() + usize::from(self.is_credential) >= DISTINCT_LENGTH;
         let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
         let stands_alone =
@@ -182,14 +197,15 @@ fn names_credential(name: &str) -> bool {
     CredentialName::of(name) >= CredentialName::Likely
 }
 
-/// Whether a quotation ends here.
+/// Whether a quotation ends, or is cut short, just before `rest`.
 fn is_cut_off(rest: &str) -> bool {
     rest.is_empty() || rest.starts_with(['…', '`']) || rest.starts_with("...")
 }
 
-/// The length of each spelling of a character that the text starts with.
-fn spellings(text: &str, wanted: char) -> impl Iterator<Item = usize> {
+/// Returns the length of each plain or escaped form of `wanted` that `text` starts with.
+fn match_lengths(text: &str, wanted: char) -> impl Iterator<Item = usize> {
     let plain = text.strip_prefix(wanted);
+    // CSV and SQL escape a quote by doubling it.
     let doubled = plain
         .filter(|_| matches!(wanted, '"' | '\''))
         .and_then(|rest| rest.strip_prefix(wanted));
@@ -238,7 +254,8 @@ fn after_hex(text: &str, digits: usize, wanted: u32) -> Option<&str> {
     (u32::from_str_radix(number, 16) == Ok(wanted)).then_some(rest)
 }
 
-/// As JSON and most languages write it: `\/`, `\t`, `\u00e9` or `\xe9`.
+/// Returns the text after `wanted`, if that is escaped as in JSON and most languages: `\/`, `\t`,
+/// `\u00e9` or `\xe9`.
 fn after_backslash_escape(text: &str, wanted: char) -> Option<&str> {
     let escaped = after_backslashes(text)?;
     let short = match wanted {
@@ -258,7 +275,8 @@ fn after_backslash_escape(text: &str, wanted: char) -> Option<&str> {
     short.or_else(byte).or_else(units)
 }
 
-/// As a URL has it, in either letter case, and once or twice over: `%2F` or `%252f`.
+/// Returns the text after `wanted`, if that is percent-encoded once or twice, in either letter
+/// case: `%2F` or `%252f`.
 fn after_percent_escape(text: &str, wanted: char) -> Option<&str> {
     wanted
         .encode_utf8(&mut [0; 4])
@@ -272,7 +290,8 @@ fn after_percent_escape(text: &str, wanted: char) -> Option<&str> {
         })
 }
 
-/// As HTML and XML have it: `&amp;`, `&#47;` or `&#x2F;`.
+/// Returns the text after `wanted`, if that is an entity of HTML or XML: `&amp;`, `&#47;` or
+/// `&#x2F;`.
 fn after_entity(text: &str, wanted: char) -> Option<&str> {
     const LONGEST_NAME: usize = 10;
 
@@ -298,8 +317,8 @@ fn after_entity(text: &str, wanted: char) -> Option<&str> {
     (found == wanted).then(|| &text[length + 1..])
 }
 
-/// The Base64 digits that depend on the value alone, for each place that it can have in a group of three
-/// bytes. That finds a password in a header such as `Authorization: Basic`, whatever the user's name.
+/// Returns the Base64 digits that depend on the value alone, for each offset that it can have in a
+/// group of three bytes. That finds a password in `Authorization: Basic`, whatever the user's name.
 fn base64_cores(value: &str) -> impl Iterator<Item = String> {
     (0..3_usize).map(move |bytes_before| {
         let bytes = [&[0; 2][..bytes_before], value.as_bytes()].concat();
@@ -322,7 +341,7 @@ mod tests {
             .iter()
             .map(|&(name, value)| (name.into(), value.into()))
             .collect();
-        Redactor::of(&variables).redact(text)
+        Redactor::for_variables(&variables).redact(text)
     }
 
     #[test]
