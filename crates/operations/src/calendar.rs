@@ -65,8 +65,9 @@ impl Survey {
             .ok_or_else(|| OperationError::NotFound(format!("{name} has no partitions")))?
             .calendar;
         let newest = cursor
-            .map(|text| calendar.parse(text).map_err(OperationError::Invalid))
-            .transpose()?
+            .map(|text| calendar.parse(text))
+            .transpose()
+            .map_err(|error| OperationError::Invalid(error.to_string()))?
             .map_or(Timestamp::MAX, |own| own.from);
         let failures = self.failures(name);
         let mut all = BTreeMap::<Timestamp, Facts<'_>>::new();

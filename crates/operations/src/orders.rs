@@ -157,7 +157,12 @@ impl Survey {
         order: &Backfill,
         calendar: &Calendar,
     ) -> std::result::Result<Vec<Window>, String> {
-        let (first, last) = (calendar.parse(&order.from)?, calendar.parse(&order.to)?);
+        let first = calendar
+            .parse(&order.from)
+            .map_err(|error| error.to_string())?;
+        let last = calendar
+            .parse(&order.to)
+            .map_err(|error| error.to_string())?;
         // A date is all of its hours.
         let range = Window::new(
             first.from,
@@ -195,11 +200,13 @@ impl Survey {
                 "{name} cannot load a range of time: only a partitioned model, or a node with `incremental`, can"
             ));
         }
-        let (zone, step): (_, Step) = (
-            self.project.zone(name).cloned().unwrap_or_default(),
-            order.part.as_deref().unwrap_or("1 day").parse()?,
-        );
-        let (from, to) = (zone.start_of(&order.from)?, zone.end_of(&order.to)?);
+        let zone = self.project.zone(name).cloned().unwrap_or_default();
+        let step = order.part.as_deref().unwrap_or("1 day");
+        let step = step.parse::<Step>().map_err(|error| error.to_string())?;
+        let from = zone
+            .start_of(&order.from)
+            .map_err(|error| error.to_string())?;
+        let to = zone.end_of(&order.to).map_err(|error| error.to_string())?;
         // A part that is not over would count as loaded for good.
         let range = Window::new(
             from,

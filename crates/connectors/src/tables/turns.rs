@@ -31,7 +31,7 @@ impl IncrementalOptions {
     fn resolve(&self, zone: &Zone) -> Result<Incremental, Objection> {
         let start = zone
             .start_of(&self.start)
-            .map_err(|cause| ("incremental", cause))?;
+            .map_err(|error| ("incremental", error.to_string()))?;
         let mut rule = Incremental::starting(start);
         rule.lag = self.lag.unwrap_or(rule.lag);
         rule.lookback = self.lookback.unwrap_or(rule.lookback);

@@ -121,7 +121,11 @@ impl PartitionOptions {
             self.by,
             self.timezone.map(|own| own.0).or(zone).unwrap_or_default(),
         );
-        let start = self.start.map(|text| calendar.parse(&text)).transpose()?;
+        let start = self
+            .start
+            .map(|text| calendar.parse(&text))
+            .transpose()
+            .map_err(|error| error.to_string())?;
         Ok(Partitioning::new(
             calendar,
             self.column,
@@ -307,10 +311,12 @@ fn read_trigger(trigger: &Yaml, zone: &mut Option<Zone>) -> Result<Trigger, Faul
             let anchor = anchor
                 .map(|text| own.start_of(&text))
                 .transpose()
-                .map_err(at("anchor"))?;
-            Schedule::every(interval, anchor, own).map_err(at("every"))
+                .map_err(|error| at("anchor")(error.to_string()))?;
+            Schedule::every(interval, anchor, own).map_err(|error| at("every")(error.to_string()))
         }
-        (None, None, Some(pattern)) => Schedule::cron(&pattern, own).map_err(at("cron")),
+        (None, None, Some(pattern)) => {
+            Schedule::cron(&pattern, own).map_err(|error| at("cron")(error.to_string()))
+        }
         _ => Err(at("")(
             "a schedule has either `every`, with an `anchor` if you wish, or `cron`".into(),
         )),
