@@ -3,7 +3,7 @@
 use std::fmt;
 
 use plimsoll_contract::{Cause, Digest, JobError, Task};
-use plimsoll_store::{Edit, Store, StoreError};
+use plimsoll_store::{DatabaseError, Edit, Store, StoreError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -92,7 +92,8 @@ impl Resource {
     fn all(store: &dyn Store) -> Result<Vec<Self>, StoreError> {
         let decode = |(key, document)| {
             serde_json::from_value(document).map_err(|error| {
-                StoreError::Database(format!("the record of `{key}` is damaged: {error}"))
+                let message = format!("the record of `{key}` is damaged: {error}");
+                StoreError::Database(DatabaseError::new(message, error))
             })
         };
         store

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use plimsoll_contract::{Digest, JobSpec, Outcome, Queue, Timestamp};
-use plimsoll_store::{Claim, PostgresUrl, SqlStore, Store};
+use plimsoll_store::{Claim, PostgresUrl, SqlStore};
 
 const WORKERS: usize = 4;
 const JOBS: usize = 1000;

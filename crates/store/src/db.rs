@@ -39,7 +39,9 @@ impl Fault {
     pub(crate) fn in_store(self, label: &str) -> StoreError {
         match self {
             Self::Named(error) => error,
-            Self::Other(cause) => StoreError::Database(format!("the store {label}: {cause}")),
+            Self::Other(cause) => {
+                StoreError::Database(crate::DatabaseError::from(cause).in_store(label))
+            }
         }
     }
 }

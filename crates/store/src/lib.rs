@@ -6,19 +6,26 @@ mod engine;
 mod error;
 mod postgres;
 mod private;
+mod retention;
 mod sqlite;
 mod store;
-mod values;
 
 pub use client::StoreRecords;
-pub use engine::SqlStore;
 #[doc(hidden)]
 pub use engine::Step;
-pub use error::StoreError;
-pub use postgres::PostgresUrl;
+pub use engine::{CopyMode, SqlStore};
+pub use error::{DatabaseError, StoreError};
+pub use postgres::{PostgresUrl, PostgresUrlError};
 pub use private::create_private_folder;
-pub use store::{CANCEL_GRACE, INBOX_BYTES, LEASE, LOG_LINES, Store};
-pub use values::{
-    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordPosition,
-    RecordQuery, Retention, StoredRecord, Stream,
-};
+pub use retention::Retention;
+pub use store::Store;
+pub use store::dataset_reader::{Dataset, DatasetReader, Location, Position};
+pub use store::dataset_writer::DatasetWriter;
+pub use store::dependencies::DependencyStore;
+pub use store::documents::{DocumentStore, Edit};
+pub use store::monitor::{JobMonitor, JobQuery, LOG_LINES, LogLine};
+pub use store::nodes::{CompletenessUpdate, NodeStore};
+pub use store::pushes::{MAX_INBOX_BYTES, Push, PushInbox, StoredPush};
+pub use store::queue::{CANCEL_GRACE, Claim, JobQueue, LEASE};
+pub use store::records::{RecordPosition, RecordQuery, RecordStore, StoredRecord, Stream};
+pub use store::scans::{Admission, ScanQueue};

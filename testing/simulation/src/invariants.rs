@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use plimsoll_contract::{Job, JobId, JobStatus, Revision, Version};
-use plimsoll_store::{SqlStore, Store};
+use plimsoll_store::SqlStore;
 
 use crate::Result;
 use crate::estate::World;

@@ -1,5 +1,6 @@
 //! A simulated process: a store and a service of its own, whose changes can be stopped at any step.
 
+use std::io;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -47,7 +48,7 @@ struct Switch {
 const PATIENCE: u32 = 14;
 
 impl Switch {
-    fn pass(&mut self, step: Step) -> std::result::Result<(), String> {
+    fn pass(&mut self, step: Step) -> io::Result<()> {
         self.transactions += u32::from(step == Step::Begin);
         let has_come = match &mut self.fault {
             Some(Fault::Pause(_)) if step != Step::Begin => false,
@@ -58,7 +59,7 @@ impl Switch {
         };
         match self.fault.take_if(|_| has_come) {
             Some(Fault::Crash(_)) => self.is_dead = true,
-            Some(Fault::Error(_)) => return Err("an injected error".into()),
+            Some(Fault::Error(_)) => return Err(io::Error::other("an injected error")),
             fault
                 if fault.is_some()
                     || !self.is_dead && step == Step::Begin && self.transactions >= PATIENCE =>
@@ -69,7 +70,7 @@ impl Switch {
             _ => {}
         }
         if self.is_dead {
-            Err("its process has died".into())
+            Err(io::Error::other("its process has died"))
         } else {
             Ok(())
         }
@@ -107,7 +108,7 @@ impl Process {
         let store = world.store(account)?.with_probe(move |step| {
             lock(&own).pass(step)?;
             if step == Step::Statement && disk.is_disk_full.load(Ordering::SeqCst) {
-                Err("database or disk is full".into())
+                Err(io::Error::other("database or disk is full"))
             } else {
                 Ok(())
             }

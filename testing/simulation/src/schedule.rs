@@ -7,7 +7,7 @@ use fastrand::Rng;
 use plimsoll_contract::{Clock, Control, JobId, Queue};
 use plimsoll_quality::historic;
 use plimsoll_runtime::LiveProject;
-use plimsoll_store::{Claim, Store};
+use plimsoll_store::Claim;
 
 use crate::Result;
 use crate::estate::{Defect, World};

@@ -37,6 +37,7 @@ impl Home {
             Some(("postgres" | "postgresql", _)) => {
                 PostgresUrl::new(text, None, |path| folder.join(path))
                     .map(|url| Self::Postgres(url.into()))
+                    .map_err(|error| error.to_string())
             }
             _ => Err("the store must be the path of a SQLite file, or a postgres:// URL".into()),
         }

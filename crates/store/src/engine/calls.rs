@@ -4,18 +4,19 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 
 use plimsoll_contract::{
-    Change, Completeness, Control, DependencyKey, Deployment, Entity, Job, JobError, JobId,
-    JobSpec, Lease, NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth,
-    SyncPayload, Timestamp, Version, Window,
+    Change, Control, DependencyKey, Deployment, Entity, Job, JobError, JobId, JobSpec, Lease,
+    NodeState, Outcome, Record, Revision, Row, Scan, ScanTarget, StreamHealth, SyncPayload,
+    Timestamp, Version, Window,
 };
 
 use super::{SqlStore, values};
 use crate::{
-    Admission, Claim, Dataset, Edit, JobQuery, Location, LogLine, Position, Push, RecordQuery,
-    Store, StoreError, StoredRecord,
+    Admission, Claim, CompletenessUpdate, Dataset, DatasetReader, DatasetWriter, DependencyStore,
+    DocumentStore, Edit, JobMonitor, JobQuery, JobQueue, Location, LogLine, NodeStore, Position,
+    Push, PushInbox, RecordQuery, RecordStore, ScanQueue, StoreError, StoredPush, StoredRecord,
 };
 
-impl Store for SqlStore {
+impl NodeStore for SqlStore {
     fn revision(&self) -> Result<Revision, StoreError> {
         self.read(|transaction| transaction.revision())
     }
@@ -33,8 +34,24 @@ impl Store for SqlStore {
         self.read_jobs(|transaction| transaction.state(name))
     }
 
+    fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError> {
+        self.read(|transaction| transaction.cursor(node))
+    }
+
     fn control(&self, node: &str, control: &Control) -> Result<NodeState, StoreError> {
         self.change(true, |transaction| transaction.control(node, control))
+    }
+
+    fn deploy(&self, node: &str, deployment: &Deployment) -> Result<(), StoreError> {
+        self.change(true, |transaction| transaction.deploy(node, deployment))
+    }
+
+    fn advance_completeness(&self, nodes: &[CompletenessUpdate]) -> Result<(), StoreError> {
+        self.change(false, |own| {
+            nodes
+                .iter()
+                .try_for_each(|update| own.advance(&update.node, update.seen, &update.completeness))
+        })
     }
 
     fn rename_node(&self, old: &str, new: &str) -> Result<(), StoreError> {
@@ -47,7 +64,9 @@ impl Store for SqlStore {
         let _ = self.backend.reclaim_space();
         Ok(())
     }
+}
 
+impl JobQueue for SqlStore {
     fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError> {
         self.change(false, |transaction| transaction.enqueue(spec, seen))
     }
@@ -78,6 +97,23 @@ impl Store for SqlStore {
         self.work(|transaction| transaction.renew(lease).map(drop))
     }
 
+    fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError> {
+        let (ended, has_more) = self.change(true, |own| {
+            let ended = own.commit(lease, outcome)?;
+            own.prune_jobs(&ended.spec.node)
+                .map(|has_more| (ended, has_more))
+        })?;
+        self.backend.release(lease);
+        if has_more {
+            self.prune(&ended.spec.node);
+        }
+        Ok(ended)
+    }
+
+    fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError> {
+        self.give_up(lease, |transaction, stored| transaction.fail(stored, error))
+    }
+
     fn retry(
         &self,
         lease: Lease,
@@ -87,10 +123,6 @@ impl Store for SqlStore {
         self.give_up(lease, |transaction, stored| {
             transaction.retry(stored, error, not_before)
         })
-    }
-
-    fn fail(&self, lease: Lease, error: JobError) -> Result<Job, StoreError> {
-        self.give_up(lease, |transaction, stored| transaction.fail(stored, error))
     }
 
     fn cancel(&self, job: JobId) -> Result<Option<Job>, StoreError> {
@@ -119,7 +151,9 @@ impl Store for SqlStore {
         }
         Ok(reaped)
     }
+}
 
+impl JobMonitor for SqlStore {
     fn job(&self, job: JobId) -> Result<Option<Job>, StoreError> {
         self.read_jobs(|transaction| {
             Ok(transaction
@@ -130,6 +164,10 @@ impl Store for SqlStore {
 
     fn jobs(&self, query: &JobQuery) -> Result<Vec<Job>, StoreError> {
         self.read_jobs(|transaction| transaction.jobs(query))
+    }
+
+    fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError> {
+        self.read(|transaction| transaction.logs(job))
     }
 
     fn log(&self, job: JobId, lines: &[String]) -> Result<(), StoreError> {
@@ -147,31 +185,6 @@ impl Store for SqlStore {
         })
     }
 
-    fn documents(
-        &self,
-        shelf: &str,
-        from: &str,
-        limit: u32,
-    ) -> Result<Vec<(String, serde_json::Value)>, StoreError> {
-        self.read(|own| own.documents(shelf, from, limit))
-    }
-
-    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError> {
-        self.change(true, |own| own.edit(edits))
-    }
-
-    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError> {
-        self.change(true, |own| own.push(node, push, edits))
-    }
-
-    fn pushed(&self, node: &str, after: u64) -> Result<Option<(u64, Timestamp, Push)>, StoreError> {
-        self.read(|own| own.pushed(node, after))
-    }
-
-    fn logs(&self, job: JobId) -> Result<Vec<LogLine>, StoreError> {
-        self.read(|transaction| transaction.logs(job))
-    }
-
     fn note_stream(
         &self,
         lease: Lease,
@@ -187,117 +200,9 @@ impl Store for SqlStore {
             })
         })
     }
+}
 
-    fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError> {
-        self.in_slices(
-            lease,
-            |own, lease| own.locked(lease),
-            changes,
-            |own, job, slice| own.write(job, slice),
-        )
-    }
-
-    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError> {
-        self.in_slices(
-            lease,
-            |own, lease| own.locked(lease),
-            records,
-            |own, job, slice| own.append(job, slice),
-        )
-    }
-
-    fn note_reads(
-        &self,
-        lease: Lease,
-        reads: &[(DependencyKey, String)],
-    ) -> Result<(), StoreError> {
-        self.in_slices(
-            lease,
-            |own, lease| own.renew(lease),
-            reads,
-            |own, job, slice| own.note_reads(job, slice),
-        )
-    }
-
-    fn commit(&self, lease: Lease, outcome: Outcome) -> Result<Job, StoreError> {
-        let (ended, has_more) = self.change(true, |own| {
-            let ended = own.commit(lease, outcome)?;
-            own.prune_jobs(&ended.spec.node)
-                .map(|has_more| (ended, has_more))
-        })?;
-        self.backend.release(lease);
-        if has_more {
-            self.prune(&ended.spec.node);
-        }
-        Ok(ended)
-    }
-
-    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError> {
-        self.change(true, |transaction| transaction.enqueue_scan(node, target))
-    }
-
-    fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError> {
-        self.change(false, |transaction| {
-            transaction.set_up_sync(&transaction.renew(lease)?, payload)
-        })
-    }
-
-    fn stage(
-        &self,
-        lease: Lease,
-        rows: &[(String, Row)],
-        checkpoint: &serde_json::Value,
-    ) -> Result<(), StoreError> {
-        // Rows past the checkpoint are only staged again.
-        self.in_slices(
-            lease,
-            |own, lease| own.renew(lease),
-            rows,
-            |own, job, slice| own.stage(job, slice),
-        )?;
-        if checkpoint.is_null() {
-            return Ok(());
-        }
-        self.change(false, |transaction| {
-            transaction.set_checkpoint(&transaction.renew(lease)?, checkpoint)
-        })
-    }
-
-    fn staged(
-        &self,
-        lease: Lease,
-        after: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<(String, Row)>, StoreError> {
-        self.read(|transaction| transaction.staged(lease.job, after, limit))
-    }
-
-    fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError> {
-        self.change(false, |transaction| {
-            transaction.take_lock(transaction.renew(lease)?)
-        })
-    }
-
-    fn readers(
-        &self,
-        node: &str,
-        facts: &[DependencyKey],
-    ) -> Result<Vec<(DependencyKey, String)>, StoreError> {
-        self.read(|transaction| transaction.readers(node, facts))
-    }
-
-    fn cursor(&self, node: &str) -> Result<Option<serde_json::Value>, StoreError> {
-        self.read(|transaction| transaction.cursor(node))
-    }
-
-    fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError> {
-        self.read(|transaction| transaction.scans())
-    }
-
-    fn deploy(&self, node: &str, deployment: &Deployment) -> Result<(), StoreError> {
-        self.change(true, |transaction| transaction.deploy(node, deployment))
-    }
-
+impl DatasetReader for SqlStore {
     fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError> {
         self.read(|transaction| transaction.dataset(transaction.published(name, version)?))
     }
@@ -343,6 +248,44 @@ impl Store for SqlStore {
         })
     }
 
+    fn locate(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Location>>, StoreError> {
+        self.read(|own| own.db.locate(own.published(name, version)?, keys))
+    }
+
+    fn changes(
+        &self,
+        name: &str,
+        version: Version,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError> {
+        self.read(|transaction| {
+            transaction
+                .db
+                .changes(transaction.with_feed(name, version)?, after, limit)
+        })
+    }
+
+    fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError> {
+        self.read(|own| own.partitions(own.id_of(name)?, range))
+    }
+
+    fn scan_partition(
+        &self,
+        name: &str,
+        version: Version,
+        partition: Window,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError> {
+        self.read(|own| own.scan_partition(own.published(name, version)?, partition, after, limit))
+    }
+
     fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError> {
         let ready = self.read(|transaction| {
             transaction.ready_index(transaction.published(name, version)?, column)
@@ -365,27 +308,25 @@ impl Store for SqlStore {
             transaction.find(transaction.published(name, version)?, column, values, limit)
         })
     }
+}
 
-    fn changes(
-        &self,
-        name: &str,
-        version: Version,
-        after: Position,
-        limit: u32,
-    ) -> Result<Vec<(Position, Change)>, StoreError> {
-        self.read(|transaction| {
-            transaction
-                .db
-                .changes(transaction.with_feed(name, version)?, after, limit)
-        })
+impl DatasetWriter for SqlStore {
+    fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError> {
+        self.in_slices(
+            lease,
+            |own, lease| own.locked(lease),
+            changes,
+            |own, job, slice| own.write(job, slice),
+        )
     }
 
-    fn advance(&self, nodes: &[(String, Revision, Completeness)]) -> Result<(), StoreError> {
-        self.change(false, |own| {
-            nodes
-                .iter()
-                .try_for_each(|(name, seen, completeness)| own.advance(name, *seen, completeness))
-        })
+    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError> {
+        self.in_slices(
+            lease,
+            |own, lease| own.locked(lease),
+            keys,
+            |own, job, slice| own.assign(job, slice),
+        )
     }
 
     fn pending(
@@ -404,38 +345,91 @@ impl Store for SqlStore {
             )
         })
     }
+}
 
-    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError> {
+impl DependencyStore for SqlStore {
+    fn note_reads(
+        &self,
+        lease: Lease,
+        reads: &[(DependencyKey, String)],
+    ) -> Result<(), StoreError> {
         self.in_slices(
             lease,
-            |own, lease| own.locked(lease),
-            keys,
-            |own, job, slice| own.assign(job, slice),
+            |own, lease| own.renew(lease),
+            reads,
+            |own, job, slice| own.note_reads(job, slice),
         )
     }
 
-    fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError> {
-        self.read(|own| own.partitions(own.id_of(name)?, range))
+    fn readers(
+        &self,
+        node: &str,
+        facts: &[DependencyKey],
+    ) -> Result<Vec<(DependencyKey, String)>, StoreError> {
+        self.read(|transaction| transaction.readers(node, facts))
+    }
+}
+
+impl ScanQueue for SqlStore {
+    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError> {
+        self.change(true, |transaction| transaction.enqueue_scan(node, target))
     }
 
-    fn scan_partition(
+    fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError> {
+        self.read(|transaction| transaction.scans())
+    }
+
+    fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError> {
+        self.change(false, |transaction| {
+            transaction.set_up_sync(&transaction.renew(lease)?, payload)
+        })
+    }
+
+    fn stage(
         &self,
-        name: &str,
-        version: Version,
-        partition: Window,
+        lease: Lease,
+        rows: &[(String, Row)],
+        checkpoint: &serde_json::Value,
+    ) -> Result<(), StoreError> {
+        // Rows past the checkpoint are only staged again.
+        self.in_slices(
+            lease,
+            |own, lease| own.renew(lease),
+            rows,
+            |own, job, slice| own.stage(job, slice),
+        )?;
+        if checkpoint.is_null() {
+            return Ok(());
+        }
+        self.change(false, |transaction| {
+            transaction.set_checkpoint(&transaction.renew(lease)?, checkpoint)
+        })
+    }
+
+    fn staged(
+        &self,
+        lease: Lease,
         after: Option<String>,
         limit: u32,
-    ) -> Result<Vec<Entity>, StoreError> {
-        self.read(|own| own.scan_partition(own.published(name, version)?, partition, after, limit))
+    ) -> Result<Vec<(String, Row)>, StoreError> {
+        self.read(|transaction| transaction.staged(lease.job, after, limit))
     }
 
-    fn locate(
-        &self,
-        name: &str,
-        version: Version,
-        keys: &[String],
-    ) -> Result<Vec<Option<Location>>, StoreError> {
-        self.read(|own| own.db.locate(own.published(name, version)?, keys))
+    fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError> {
+        self.change(false, |transaction| {
+            transaction.take_lock(transaction.renew(lease)?)
+        })
+    }
+}
+
+impl RecordStore for SqlStore {
+    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError> {
+        self.in_slices(
+            lease,
+            |own, lease| own.locked(lease),
+            records,
+            |own, job, slice| own.append(job, slice),
+        )
     }
 
     fn put_records(&self, records: &[Record]) -> Result<(), StoreError> {
@@ -449,5 +443,38 @@ impl Store for SqlStore {
 
     fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError> {
         self.read(|transaction| transaction.records(query))
+    }
+}
+
+impl DocumentStore for SqlStore {
+    fn documents(
+        &self,
+        shelf: &str,
+        from: &str,
+        limit: u32,
+    ) -> Result<Vec<(String, serde_json::Value)>, StoreError> {
+        self.read(|own| own.documents(shelf, from, limit))
+    }
+
+    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError> {
+        self.change(true, |own| own.edit(edits))
+    }
+}
+
+impl PushInbox for SqlStore {
+    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError> {
+        self.change(true, |own| own.push(node, push, edits))
+    }
+
+    fn next_push(&self, node: &str, after: u64) -> Result<Option<StoredPush>, StoreError> {
+        self.read(|own| {
+            Ok(own
+                .pushed(node, after)?
+                .map(|(position, received_at, push)| StoredPush {
+                    position,
+                    received_at,
+                    push,
+                }))
+        })
     }
 }

@@ -47,7 +47,27 @@ const TABLES: [(&str, &str); 18] = [
 const BATCH_ROWS: usize = 10_000;
 const BATCH_BYTES: usize = 16 << 20;
 
+/// What [`SqlStore::import`] does if the store already holds something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyMode {
+    /// The copy fails with [`StoreError::NotEmpty`].
+    IntoEmpty,
+    /// The copy replaces what the store holds.
+    Replace,
+}
+
 impl SqlStore {
+    /// Makes this store a copy of another.
+    #[deprecated(note = "use `import` with a `CopyMode`")]
+    pub fn copy_from(&self, source: &Self, replaces: bool) -> Result<u64, StoreError> {
+        let mode = if replaces {
+            CopyMode::Replace
+        } else {
+            CopyMode::IntoEmpty
+        };
+        self.import(source, mode)
+    }
+
     /// Whether no account has anything in it.
     ///
     /// # Errors
@@ -62,11 +82,11 @@ impl SqlStore {
     /// An account that this store already has keeps its own tokens, and its destinations remember what they have sent.
     ///
     /// # Errors
-    /// If either fails, or this one has been used and `replaces` is false. It is then as it was.
-    pub fn copy_from(&self, source: &Self, replaces: bool) -> Result<u64, StoreError> {
+    /// If either fails, or this one has been used and may not be replaced. It is then as it was.
+    pub fn import(&self, source: &Self, mode: CopyMode) -> Result<u64, StoreError> {
         self.transact(Access::Everything, true, |target| {
             let before = target.all::<(String, String, i64)>("SELECT account, name, revision FROM nodes", values![])?;
-            if !replaces && !target.is_empty()? {
+            if mode == CopyMode::IntoEmpty && !target.is_empty()? {
                 return Err(StoreError::NotEmpty(self.label.clone()).into());
             }
             let aftermath = Aftermath::read(target)?;

@@ -25,7 +25,10 @@ impl Transaction<'_> {
 
     pub(super) fn edit(&self, edits: &[Edit]) -> Result<bool> {
         for Edit {
-            shelf, key, seen, ..
+            collection: shelf,
+            key,
+            expected: seen,
+            ..
         } in edits
         {
             if self
@@ -43,7 +46,7 @@ impl Transaction<'_> {
             values![self.account, self.now()],
         )?;
         for Edit {
-            shelf,
+            collection: shelf,
             key,
             value,
             expires_at,

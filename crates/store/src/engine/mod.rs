@@ -24,6 +24,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+pub use copy::CopyMode;
 use jobs::Stored;
 use plimsoll_contract::{Clock, Job, Lease, Timestamp};
 use sightings::Sightings;
@@ -46,11 +47,12 @@ pub struct SqlStore {
     probe: Option<Box<Probe>>,
 }
 
-type Probe = dyn Fn(Step) -> Result<(), String> + Send + Sync;
+type Probe = dyn Fn(Step) -> std::io::Result<()> + Send + Sync;
 
 /// A point at which the simulation may stop a process, or fail its change. It is no part of the stable interface.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "they are hidden")]
+// RENAME: ProbePoint
 pub enum Step {
     Begin,
     Statement,
@@ -124,7 +126,7 @@ impl SqlStore {
     #[doc(hidden)]
     pub fn with_probe(
         self,
-        probe: impl Fn(Step) -> Result<(), String> + Send + Sync + 'static,
+        probe: impl Fn(Step) -> std::io::Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self {
             probe: Some(Box::new(probe)),
@@ -133,9 +135,7 @@ impl SqlStore {
     }
 
     fn pass(&self, step: Step) -> Result<()> {
-        self.probe
-            .as_ref()
-            .map_or(Ok(()), |probe| probe(step).map_err(Fault::Other))
+        self.probe.as_ref().map_or(Ok(()), |probe| Ok(probe(step)?))
     }
 
     fn transact<T>(
@@ -216,6 +216,15 @@ impl SqlStore {
             .change(false, |transaction| transaction.prune(node))
             .unwrap_or(false)
         {}
+    }
+}
+
+/// Offers the methods of every role without the caller importing each role's trait.
+impl std::ops::Deref for SqlStore {
+    type Target = dyn crate::Store;
+
+    fn deref(&self) -> &Self::Target {
+        self
     }
 }
 

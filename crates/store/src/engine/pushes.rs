@@ -3,7 +3,7 @@
 use plimsoll_contract::Timestamp;
 
 use super::{Result, Transaction, time, values};
-use crate::{Edit, INBOX_BYTES, Push, StoreError};
+use crate::{Edit, MAX_INBOX_BYTES, Push, StoreError};
 
 impl Transaction<'_> {
     pub(super) fn push(&self, name: &str, push: &Push, edits: &[Edit]) -> Result<bool> {
@@ -13,7 +13,7 @@ impl Transaction<'_> {
         let (node, now) = (self.node_named(name)?, self.now());
         let sql = "SELECT (SELECT coalesce(min(place), 0) FROM pushes WHERE node = ?1), (SELECT coalesce(max(place), 0) FROM pushes WHERE node = ?1)";
         let (first, last): (i64, i64) = self.one(sql, values![node.id])?;
-        if last.abs_diff(first) >= INBOX_BYTES {
+        if last.abs_diff(first) >= MAX_INBOX_BYTES {
             return Err(StoreError::InboxFull(name.into()).into());
         }
         let place = last + push.body.len().max(1) as i64;

@@ -44,7 +44,7 @@ pub(super) fn migrate(session: &Session, url: &PostgresUrl) -> Result<()> {
         url,
     )? == 0
     {
-        session.script(&format!("CREATE SCHEMA {}", quoted(&url.schema)))?;
+        session.script(&format!("CREATE SCHEMA {}", quoted(url.schema())))?;
     }
     // Another process may have got there first.
     for migration in &MIGRATIONS[format_version(session, url)?..] {
@@ -61,7 +61,7 @@ fn number(session: &Session, sql: &str, url: &PostgresUrl) -> Result<i64> {
     let rows = session.query(
         sql,
         if sql.contains('?') {
-            values![&url.schema]
+            values![url.schema()]
         } else {
             values![]
         },

@@ -7,13 +7,14 @@ mod entities;
 mod format;
 mod session;
 mod statements;
+mod tls;
 mod url;
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_contract::Lease;
 use session::Session;
-pub use url::PostgresUrl;
+pub use url::{PostgresUrl, PostgresUrlError};
 
 use crate::db::{Access, Backend, Cell, Db, Fault, Result, Work, values};
 
@@ -57,7 +58,7 @@ impl Postgres {
     }
 
     pub(crate) fn label(url: &PostgresUrl) -> String {
-        format!("`{}` in PostgreSQL", url.schema)
+        format!("`{}` in PostgreSQL", url.schema())
     }
 
     fn session(&self) -> Result<(Session, Place<'_>)> {

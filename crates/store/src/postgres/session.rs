@@ -69,13 +69,14 @@ impl From<Error> for Fault {
                 .to_string()
         };
         match error.as_db_error() {
-            Some(said) if *said.code() == SqlState::PROGRAM_LIMIT_EXCEEDED => {
-                StoreError::TooLarge(format!(
+            Some(said) if *said.code() == SqlState::PROGRAM_LIMIT_EXCEEDED => StoreError::TooLarge(
+                format!(
                     "a key is too long for a store in PostgreSQL, which takes 2,600 bytes: {}",
                     said.message()
-                ))
-                .into()
-            }
+                )
+                .into(),
+            )
+            .into(),
             said => Self::Other(said.map_or_else(cause, |said| said.message().into())),
         }
     }
@@ -101,7 +102,9 @@ pub(super) fn quoted(name: &str) -> String {
 
 impl Session {
     pub(super) fn connect(url: &PostgresUrl) -> Result<Self> {
-        let (mut config, tls) = url.parts().map_err(Fault::Other)?;
+        let (mut config, tls) = url
+            .parts()
+            .map_err(|error| Fault::Other(error.to_string()))?;
         // The driver's own limit is for each host, and ends before the handshake.
         let patience = config.get_connect_timeout().copied().unwrap_or(SILENCE)
             * config.get_hosts().len().max(1) as u32;
@@ -119,7 +122,7 @@ impl Session {
         let (prepared, waiting, is_reading) = Default::default();
         Ok(Self {
             client: Arc::new(client),
-            schema: url.schema.clone(),
+            schema: url.schema().into(),
             connection: RefCell::new(Some(Box::pin(connection))),
             prepared,
             waiting,

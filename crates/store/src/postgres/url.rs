@@ -1,213 +1,216 @@
+//! Parses a `postgres://` URL into the settings of a connection.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use plimsoll_contract::Digest;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// Where a database is, and how to reach it: over TLS, unless it is on this machine. No error has the URL.
+use super::tls::TlsSettings;
+
+/// The URL's parameters that this module interprets. The driver gets all the others.
+const RESERVED_PARAMETERS: [&str; 5] = ["schema", "sslmode", "sslrootcert", "sslcert", "sslkey"];
+
+const DEFAULT_SCHEMA: &str = "plimsoll";
+const DEFAULT_APPLICATION_NAME: &str = "plimsoll";
+const DEFAULT_PORT: u16 = 5432;
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// PostgreSQL would silently cut off a longer name.
+const MAX_SCHEMA_BYTES: usize = 63;
+
+/// Where a PostgreSQL database is, and how to connect to it.
+///
+/// Unless the URL has an `sslmode`, a server on another machine must offer TLS with a valid
+/// certificate.
 #[derive(Clone)]
 pub struct PostgresUrl {
-    /// That of a store.
-    pub(super) schema: String,
+    schema: String,
     config: Config,
-    verifies: bool,
-    /// `sslrootcert`, `sslcert` and `sslkey`.
-    files: [Option<PathBuf>; 3],
+    tls: TlsSettings,
+}
+
+/// Why a PostgreSQL URL cannot be used. No variant repeats the URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PostgresUrlError {
+    /// The text is not a URL with a host, or the driver refuses one of its parameters.
+    #[error(
+        "the `url` must be like postgres://user:password@host:5432/database, \
+         with what is special in them percent-encoded"
+    )]
+    Malformed,
+    /// The `sslmode` parameter has an unknown value.
+    #[error("`sslmode` is one of disable, prefer, require, verify-ca and verify-full")]
+    UnknownSslMode,
+    /// The `schema` parameter is empty or too long.
+    #[error("a `schema` has 1 to 63 bytes")]
+    SchemaLength,
+    /// The URL has only one of `sslcert` and `sslkey`.
+    #[error("`sslcert` and `sslkey` go together")]
+    IncompleteClientCertificate,
+    /// A file of certificates or a key cannot be read.
+    #[error("{}: {source}", path.display())]
+    UnreadablePem {
+        /// The file that the URL names.
+        path: PathBuf,
+        /// What is wrong with the file.
+        source: rustls::pki_types::pem::Error,
+    },
+    /// The TLS library refuses the settings, for example a key that does not fit its certificate.
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
 }
 
 impl PostgresUrl {
-    /// `path` places the files that the URL names.
+    /// Parses a URL. A `password` that is not empty replaces the URL's. `resolve_path` turns the
+    /// names of the certificate and key files in the URL into paths.
     ///
     /// # Errors
-    /// If it is no such URL.
+    /// Fails if the text is not such a URL, or if its `sslmode` or `schema` is invalid.
     pub fn new(
         url: &str,
         password: Option<&str>,
-        path: impl Fn(&str) -> PathBuf,
-    ) -> Result<Self, String> {
-        const FILES: [&str; 3] = ["sslrootcert", "sslcert", "sslkey"];
-        let (address, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
-        let pairs = || query.split('&').filter_map(|pair| pair.split_once('='));
-        let own = |wanted: &str| {
-            pairs()
-                .rfind(|(name, _)| *name == wanted)
-                .map(|(_, value)| percent_decode_str(value).decode_utf8_lossy())
+        resolve_path: impl Fn(&str) -> PathBuf,
+    ) -> Result<Self, PostgresUrlError> {
+        let url = url.trim();
+        let (address, query) = url.split_once('?').unwrap_or((url, ""));
+        let parameters = Parameters(query);
+
+        let mut config = driver_config(address, &parameters)?;
+        if let Some(password) = password
+            && !password.is_empty()
+        {
+            config.password(password);
+        }
+
+        // As in libpq, `sslrootcert=system` stands for the system's certificates.
+        let file = |name: &str| {
+            let value = parameters.get(name)?;
+            (value != "system").then(|| resolve_path(&value))
         };
-        let others = pairs()
-            .filter(|(name, _)| !["sslmode", "schema"].contains(name) && !FILES.contains(name))
-            .map(|(name, value)| format!("{name}={value}"));
-        let config = format!("{address}?{}", Vec::from_iter(others).join("&"))
-            .parse::<Config>()
-            .ok()
-            .filter(|own| address.contains("://") && !own.get_hosts().is_empty());
-        let mut config = config.ok_or("the `url` must be like postgres://user:password@host:5432/database, with what is special in them percent-encoded")?;
-        let is_local = config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(|host| {
-            !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback()))
-        });
-        let files = FILES.map(|name| {
-            own(name)
-                .filter(|value| value != "system")
-                .map(|value| path(&value))
-        });
-        let (mode, verifies) = match own("sslmode").as_deref() {
-            None if is_local && files[0].is_none() => (SslMode::Prefer, false),
+        let root_certificates = file("sslrootcert");
+        let may_skip_tls = is_local(&config) && root_certificates.is_none();
+        let (ssl_mode, verifies_server) = match parameters.get("sslmode").as_deref() {
+            None if may_skip_tls => (SslMode::Prefer, false),
             None | Some("verify-full" | "verify-ca") => (SslMode::Require, true),
-            Some("require") => (SslMode::Require, own("sslrootcert").is_some()),
+            Some("require") => (SslMode::Require, parameters.get("sslrootcert").is_some()),
             Some("prefer" | "allow") => (SslMode::Prefer, false),
             Some("disable") => (SslMode::Disable, false),
-            Some(_) => {
-                return Err(
-                    "`sslmode` is one of disable, prefer, require, verify-ca and verify-full"
-                        .into(),
-                );
-            }
+            Some(_) => return Err(PostgresUrlError::UnknownSslMode),
         };
-        let (timeout, name) = (
-            config.get_connect_timeout().copied(),
-            config
-                .get_application_name()
-                .unwrap_or("plimsoll")
-                .to_owned(),
-        );
-        config
-            .ssl_mode(mode)
-            .connect_timeout(timeout.unwrap_or(Duration::from_secs(15)))
-            .keepalives_idle(Duration::from_secs(10))
-            .keepalives_interval(Duration::from_secs(5))
-            .keepalives_retries(4)
-            .application_name(&name);
-        password
-            .into_iter()
-            .filter(|own| !own.is_empty())
-            .fold(&mut config, Config::password);
-        if own("schema").is_some_and(|name| !(1..=63).contains(&name.len())) {
-            return Err("a `schema` has 1 to 63 bytes".into());
+        config.ssl_mode(ssl_mode);
+        let tls = TlsSettings {
+            verifies_server,
+            root_certificates,
+            client_certificate: file("sslcert"),
+            client_key: file("sslkey"),
+        };
+
+        let schema = parameters.get("schema").unwrap_or(DEFAULT_SCHEMA.into());
+        if schema.is_empty() || schema.len() > MAX_SCHEMA_BYTES {
+            return Err(PostgresUrlError::SchemaLength);
         }
+
         Ok(Self {
-            schema: own("schema").map_or("plimsoll".into(), Into::into),
+            schema: schema.into_owned(),
             config,
-            verifies,
-            files,
+            tls,
         })
     }
 
-    /// Its first host.
+    /// Returns the name of the first host, or "PostgreSQL" for a Unix socket.
     pub fn host(&self) -> String {
-        if let Some(Host::Tcp(name)) = self.config.get_hosts().first() {
-            name.clone()
-        } else {
-            "PostgreSQL".into()
+        match self.config.get_hosts().first() {
+            Some(Host::Tcp(name)) => name.clone(),
+            _ => "PostgreSQL".into(),
         }
     }
 
-    /// It is the same for every user of one database.
-    pub fn identity(&self) -> Digest {
-        let port = self.config.get_ports().first().unwrap_or(&5432);
-        Digest::of([format!(
-            "{:?}",
-            (
-                self.config.get_hosts(),
-                port,
-                self.config.get_dbname().or(self.config.get_user())
-            )
-        )])
-    }
-
-    /// For a client of the version that this crate uses.
-    #[doc(hidden)]
-    pub fn parts(&self) -> Result<(Config, MakeRustlsConnect), String> {
-        Ok((self.config.clone(), MakeRustlsConnect::new(self.tls()?)))
-    }
-
-    /// The schema that a store there is in.
+    /// Returns the schema that a store at this URL is in.
     pub fn schema(&self) -> &str {
         &self.schema
     }
 
-    fn tls(&self) -> Result<ClientConfig, String> {
-        #[allow(deprecated, reason = "the other provider takes minutes to build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let algorithms = provider.signature_verification_algorithms;
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?;
-        let unreadable = |path: &PathBuf, error| format!("{}: {error}", path.display());
-        let certificates = |path: &PathBuf| {
-            CertificateDer::pem_file_iter(path)
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-                .map_err(|error| unreadable(path, error))
-        };
-        let [root, certificate, key] = &self.files;
-        let builder = if self.verifies {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(root.as_ref().map_or_else(
-                || Ok(rustls_native_certs::load_native_certs().certs),
-                certificates,
-            )?);
-            builder.with_root_certificates(roots)
-        } else {
-            builder
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
-        };
-        match (certificate, key) {
-            (None, None) => Ok(builder.with_no_client_auth()),
-            (Some(certificate), Some(key)) => {
-                let key =
-                    PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-                builder
-                    .with_client_auth_cert(certificates(certificate)?, key)
-                    .map_err(|error| error.to_string())
-            }
-            _ => Err("`sslcert` and `sslkey` go together".into()),
-        }
+    /// Returns a digest of the hosts, the port and the database. It is the same for every user of
+    /// one database.
+    pub fn identity(&self) -> Digest {
+        let hosts = self.config.get_hosts();
+        let port = self.config.get_ports().first().unwrap_or(&DEFAULT_PORT);
+        // Without a database in the URL, the server takes the one that is named after the user.
+        let database = self.config.get_dbname().or(self.config.get_user());
+        Digest::of([format!("{:?}", (hosts, port, database))])
+    }
+
+    /// Returns what `tokio_postgres` needs in order to connect.
+    ///
+    /// It is hidden because the types belong to the version of the driver that this crate uses.
+    #[doc(hidden)]
+    pub fn parts(&self) -> Result<(Config, MakeRustlsConnect), PostgresUrlError> {
+        let connector = MakeRustlsConnect::new(self.tls.client_config()?);
+        Ok((self.config.clone(), connector))
     }
 }
 
-/// What `sslmode=require` means: the connection is private, and the server may be anyone.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+/// The query string of a URL.
+struct Parameters<'a>(&'a str);
 
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
+impl<'a> Parameters<'a> {
+    /// Returns each name with its value, still percent-encoded.
+    fn pairs(&self) -> impl DoubleEndedIterator<Item = (&'a str, &'a str)> {
+        self.0.split('&').filter_map(|pair| pair.split_once('='))
     }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signed, &self.0)
+    /// Returns a parameter's decoded value. If it is repeated, the last one counts.
+    fn get(&self, wanted: &str) -> Option<Cow<'a, str>> {
+        let (_, value) = self.pairs().rfind(|(name, _)| *name == wanted)?;
+        Some(percent_decode_str(value).decode_utf8_lossy())
+    }
+}
+
+/// Has the driver parse the address and its parameters, and adds our defaults.
+fn driver_config(address: &str, parameters: &Parameters<'_>) -> Result<Config, PostgresUrlError> {
+    let driver_parameters: Vec<String> = parameters
+        .pairs()
+        .filter(|(name, _)| !RESERVED_PARAMETERS.contains(name))
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    // The driver's error is dropped, because it may quote a part of the password.
+    let mut config: Config = format!("{address}?{}", driver_parameters.join("&"))
+        .parse()
+        .map_err(|_| PostgresUrlError::Malformed)?;
+    if !address.contains("://") || config.get_hosts().is_empty() {
+        return Err(PostgresUrlError::Malformed);
     }
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signed, &self.0)
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(DEFAULT_CONNECT_TIMEOUT);
     }
+    if config.get_application_name().is_none() {
+        config.application_name(DEFAULT_APPLICATION_NAME);
+    }
+    // These notice within 30 seconds that the server's machine is gone.
+    config
+        .keepalives_idle(Duration::from_secs(10))
+        .keepalives_interval(Duration::from_secs(5))
+        .keepalives_retries(4);
+    Ok(config)
+}
 
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+/// Returns whether every host is on this machine.
+fn is_local(config: &Config) -> bool {
+    config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_local_host)
+}
+
+fn is_local_host(host: &Host) -> bool {
+    let Host::Tcp(name) = host else {
+        // It is a Unix socket.
+        return true;
+    };
+    name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

@@ -1,7 +1,7 @@
 //! Backups, restores and the audit.
 
 use plimsoll_contract::{Outcome, Revision, Version};
-use plimsoll_store::{SqlStore, Store, StoreError};
+use plimsoll_store::{SqlStore, StoreError};
 
 use crate::{Place, change, contents, holders, start};
 
@@ -20,7 +20,9 @@ fn a_backup_has_one_moment_and_a_restore_fences_every_job_that_was_active() {
     commit(&store, "a");
     let running = start(&store).unwrap().lease();
     store.write(running, &[change("half", Some("x"))]).unwrap();
-    backup.copy_from(&store, false).unwrap();
+    backup
+        .import(&store, plimsoll_store::CopyMode::IntoEmpty)
+        .unwrap();
     store.commit(running, Outcome::default()).unwrap();
     assert_eq!(holders(&store, Version(2), "x"), ["a", "half"]);
     store
@@ -29,10 +31,16 @@ fn a_backup_has_one_moment_and_a_restore_fences_every_job_that_was_active() {
     let (late, seen): (_, Revision) = (start(&store).unwrap(), store.revision().unwrap());
 
     assert!(matches!(
-        store.copy_from(&backup, false),
+        store.import(&backup, plimsoll_store::CopyMode::IntoEmpty),
         Err(StoreError::NotEmpty(_))
     ));
-    assert_eq!(place.open("shop").copy_from(&backup, true).unwrap(), 1);
+    assert_eq!(
+        place
+            .open("shop")
+            .import(&backup, plimsoll_store::CopyMode::Replace)
+            .unwrap(),
+        1
+    );
     assert!(
         [running, late.lease()]
             .iter()

@@ -17,7 +17,7 @@ use place::Place;
 use plimsoll_contract::{
     Change, Digest, Job, JobError, JobSpec, JobStatus, Outcome, Revision, Row, Version,
 };
-use plimsoll_store::{Claim, LEASE, Position, SqlStore, Store, StoreError};
+use plimsoll_store::{Claim, LEASE, Position, SqlStore, StoreError};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

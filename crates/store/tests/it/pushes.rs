@@ -1,7 +1,7 @@
 //! Pushes, documents and progress.
 
 use plimsoll_contract::{JobError, Outcome, Timestamp};
-use plimsoll_store::{Edit, Push, Store};
+use plimsoll_store::{Edit, Push};
 use serde_json::json;
 
 use crate::{Place, start};
@@ -23,10 +23,12 @@ fn a_push_goes_only_with_the_commit_that_took_it() {
             .unwrap()
     };
     let first = || {
-        store
-            .pushed("orders", 0)
-            .unwrap()
-            .map(|(place, _, push)| (place, String::from_utf8(push.body).unwrap()))
+        store.next_push("orders", 0).unwrap().map(|stored| {
+            (
+                stored.position,
+                String::from_utf8(stored.push.body).unwrap(),
+            )
+        })
     };
     assert_eq!([push("one", &key), push("again", &key)], [true, false]);
     store

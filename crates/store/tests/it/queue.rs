@@ -4,7 +4,7 @@ use plimsoll_contract::{
     Control, ErrorKind, Job, JobError, JobId, JobStatus, Lease, Outcome, Queue, Revision, Task,
     Timestamp, Version, Window,
 };
-use plimsoll_store::{Claim, JobQuery, LOG_LINES, SqlStore, Store, StoreError};
+use plimsoll_store::{Claim, JobQuery, LOG_LINES, SqlStore, StoreError};
 
 use crate::{Place, change, contents, spec, start};
 

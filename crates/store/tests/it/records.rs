@@ -1,5 +1,5 @@
 use plimsoll_contract::{DependencyKey, JobError, Outcome, Outdated, Record};
-use plimsoll_store::{RecordQuery, SqlStore, Store};
+use plimsoll_store::{RecordQuery, SqlStore};
 
 use crate::{Place, start};
 

@@ -1,7 +1,7 @@
 //! Renaming and dropping a node.
 
 use plimsoll_contract::{Digest, JobSpec, Outcome, Record, Version};
-use plimsoll_store::{RecordQuery, SqlStore, Store, StoreError};
+use plimsoll_store::{RecordQuery, SqlStore, StoreError};
 
 use crate::place::Place;
 use crate::{change, start, start_job};

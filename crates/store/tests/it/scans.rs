@@ -1,7 +1,7 @@
 use plimsoll_contract::{
     Digest, Job, JobError, JobSpec, JobStatus, Outcome, Row, ScanStatus, ScanTarget, Task, Version,
 };
-use plimsoll_store::{SqlStore, Store, StoreError};
+use plimsoll_store::{SqlStore, StoreError};
 
 use crate::{Place, change, start, start_job};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::thread;
 
 use plimsoll_contract::{Outcome, Record, Revision, Timestamp, Version, Window};
-use plimsoll_store::{RecordQuery, Store};
+use plimsoll_store::RecordQuery;
 
 use crate::{Place, change, contents, spec, start, start_job};
 

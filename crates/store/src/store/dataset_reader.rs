@@ -1,0 +1,124 @@
+//! The store's role of reading published versions of datasets.
+
+use plimsoll_contract::{Change, Entity, Row, Schema, Version, Window};
+
+use crate::StoreError;
+
+/// Reads a dataset at one of its published versions.
+///
+/// A dataset has the name of the node that writes it. Every read names a version, so a commit never
+/// changes what a reader sees. Every dataset is empty at version 0. Reading a version that has not
+/// been published, or has been pruned, fails with [`StoreError::NoSuchVersion`].
+///
+/// Keys are ordered by their bytes.
+pub trait DatasetReader: Send + Sync {
+    /// Returns a dataset's schema and size.
+    fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError>;
+
+    /// Returns up to `limit` entities in key order, starting after the key `after`.
+    fn scan(
+        &self,
+        name: &str,
+        version: Version,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError>;
+
+    /// Returns the key that lies `count` entities after the key `after`, or `None` if the dataset
+    /// ends before that.
+    // RENAME: nth_key_after
+    fn skip(
+        &self,
+        name: &str,
+        version: Version,
+        after: Option<String>,
+        count: u32,
+    ) -> Result<Option<String>, StoreError>;
+
+    /// Returns the row of each key, or `None` where the dataset lacks the key.
+    fn get(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Row>>, StoreError>;
+
+    /// Returns the version and partition in which each key was last written or deleted.
+    ///
+    /// A deletion is forgotten once every version before it has been pruned.
+    fn locate(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Location>>, StoreError>;
+
+    /// Reads the change feed: up to `limit` of the changes that made `version` from the version
+    /// before it, starting after the position `after`.
+    fn changes(
+        &self,
+        name: &str,
+        version: Version,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError>;
+
+    /// Returns the dataset's partitions that overlap `range`, earliest first. Some may be empty.
+    fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError>;
+
+    /// Works like [`scan`](Self::scan), within one partition.
+    fn scan_partition(
+        &self,
+        name: &str,
+        version: Version,
+        partition: Window,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError>;
+
+    /// Adds one batch of rows to the index of a column, and returns whether the index covers
+    /// `version`. Call it until it returns `true`, and then use [`find`](Self::find).
+    // RENAME: extend_index
+    fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError>;
+
+    /// Returns, for each value, up to `limit` entities whose cell in `column` has the same
+    /// [common form](plimsoll_contract::ColumnType::common_form) as the value.
+    ///
+    /// # Errors
+    /// Fails if the column's index does not cover `version` yet.
+    fn find(
+        &self,
+        name: &str,
+        version: Version,
+        column: usize,
+        values: &[String],
+        limit: usize,
+    ) -> Result<Vec<Vec<Entity>>, StoreError>;
+}
+
+/// The schema and size of one version of a dataset.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+// RENAME: DatasetInfo
+pub struct Dataset {
+    /// The columns of the dataset's rows.
+    pub schema: Schema,
+    /// How many entities the dataset has.
+    pub len: u64,
+}
+
+/// A position in the change feed of one version. The default is the start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+// RENAME: FeedPosition
+pub struct Position(pub i64);
+
+/// Where a key was last written or deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+// RENAME: KeyLocation
+pub struct Location {
+    /// The version that wrote or deleted the key.
+    pub version: Version,
+    /// The partition that the key's row is in, if any.
+    pub partition: Option<Window>,
+}

@@ -1,0 +1,31 @@
+//! The store's role of taking the rows that a job writes.
+
+use plimsoll_contract::{Change, Lease, Window};
+
+use crate::{Position, StoreError};
+
+/// Writes the next version of the dataset of a job's node.
+///
+/// No reader sees that *pending* version until the job [commits](crate::JobQueue::commit). To
+/// write, a job needs a valid lease and its node's lock, and each write renews the lease.
+pub trait DatasetWriter: Send + Sync {
+    /// Applies changes, in order, to the pending version. Writing a row as it already is does not
+    /// count as a change.
+    fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError>;
+
+    /// Puts each key in a partition, or with `None` in no partition.
+    ///
+    /// A key that moves counts as changed, even if the job has not written its row.
+    // RENAME: assign_partitions
+    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError>;
+
+    /// Returns up to `limit` of the changes that the job has written so far, starting after the
+    /// position `after`.
+    // RENAME: pending_changes
+    fn pending(
+        &self,
+        lease: Lease,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError>;
+}
