@@ -6,6 +6,8 @@ mod cognite;
 mod crashes;
 mod docs;
 mod first_steps;
+#[cfg(unix)]
+mod golden;
 mod orders;
 mod partitions;
 #[cfg(feature = "postgres-tests")]

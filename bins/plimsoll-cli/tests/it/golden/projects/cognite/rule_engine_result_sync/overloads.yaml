@@ -1,0 +1,2 @@
+name: overloads
+filter: { rule_ids: [Overloaded] }

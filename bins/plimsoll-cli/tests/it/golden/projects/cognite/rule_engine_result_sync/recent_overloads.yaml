@@ -1,0 +1,3 @@
+name: recent_overloads
+filter: { rule_ids: [Overloaded] }
+source_mode: filter

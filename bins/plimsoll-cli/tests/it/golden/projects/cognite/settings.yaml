@@ -1,0 +1,1 @@
+records: { stream_id: quality, stream_type: BasicLiveData }

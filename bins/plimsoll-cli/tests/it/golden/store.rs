@@ -1,0 +1,137 @@
+//! Reads the JSON in a store straight from SQLite, without any of Plimsoll's types.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+use serde_json::{Map, Value};
+
+use super::normalize::Normalizer;
+
+/// The sections of `store.json`. Each query gives a label for the row, and then its stored value.
+pub(super) const STATE_QUERIES: [(&str, &str); 10] = [
+    ("nodes.agenda", "SELECT name, agenda FROM nodes"),
+    ("nodes.sync", "SELECT name, sync FROM nodes"),
+    ("nodes.deployed", "SELECT name, deployed FROM nodes"),
+    (
+        "versions.schema",
+        "SELECT name || ' v' || versions.version, schema
+         FROM versions JOIN nodes ON nodes.id = node",
+    ),
+    (
+        "jobs.record",
+        "SELECT format('%02d %s', jobs.id, name), record FROM jobs JOIN nodes ON nodes.id = node",
+    ),
+    (
+        "partitions.build",
+        "SELECT name || ' ' || starts, build FROM partitions JOIN nodes ON nodes.id = node",
+    ),
+    (
+        "scans.record",
+        "SELECT scans.id || ' ' || name, json_remove(record, '$.checkpoint')
+         FROM scans JOIN nodes ON nodes.id = node",
+    ),
+    (
+        "records.properties",
+        "SELECT 'job ' || job || ' ' || external_id, properties FROM records",
+    ),
+    (
+        "documents.value",
+        "SELECT shelf || ' ' || row_number() OVER (PARTITION BY shelf ORDER BY key),
+                json_object('key', key, 'value', json(value))
+         FROM documents",
+    ),
+    // Verdicts and listeners' results are rows that have JSON in their cells.
+    (
+        "entities.row",
+        "SELECT name || ' v' || entities.version || ' ' || key, row
+         FROM entities JOIN nodes ON nodes.id = node
+         WHERE instr(row, CAST('{\"' AS BLOB))",
+    ),
+];
+
+/// The sections of `cursors.json`.
+pub(super) const CURSOR_QUERIES: [(&str, &str); 2] = [
+    ("nodes.cursor", "SELECT name, cursor FROM nodes"),
+    (
+        "scans.record.checkpoint",
+        "SELECT scans.id || ' ' || name, record -> 'checkpoint'
+         FROM scans JOIN nodes ON nodes.id = node",
+    ),
+];
+
+/// The byte between the cells of a stored row.
+const CELL_SEPARATOR: u8 = 0xFF;
+
+/// Reads a store again and again, and reports only what is new.
+pub(super) struct StoreWatcher {
+    file: PathBuf,
+    /// The last value of each row after normalization, keyed by its section and its label.
+    previous: HashMap<(&'static str, String), Value>,
+}
+
+impl StoreWatcher {
+    pub(super) fn new(file: PathBuf) -> Self {
+        Self {
+            file,
+            previous: HashMap::new(),
+        }
+    }
+
+    pub(super) fn connect(&self) -> Connection {
+        Connection::open(&self.file).unwrap()
+    }
+
+    /// Returns the normalized values that are new or have changed, by section and label.
+    ///
+    /// A value in which only a time has changed is left out, since that can depend on timing.
+    pub(super) fn changes(
+        &mut self,
+        queries: &[(&'static str, &str)],
+        normalizer: &Normalizer,
+    ) -> Value {
+        let connection = self.connect();
+        let mut sections = Map::new();
+        for &(section, query) in queries {
+            let mut changed = Map::new();
+            for (label, value) in read_section(&connection, query) {
+                let value = normalizer.normalize(&format!("/{label}"), &value);
+                let previous = self
+                    .previous
+                    .insert((section, label.clone()), value.clone());
+                if previous.as_ref() != Some(&value) {
+                    changed.insert(label, value);
+                }
+            }
+            if !changed.is_empty() {
+                sections.insert(section.to_owned(), changed.into());
+            }
+        }
+        sections.into()
+    }
+}
+
+/// Returns the values that a query gives, by label. It leaves out SQL's `NULL`.
+fn read_section(connection: &Connection, query: &str) -> Map<String, Value> {
+    let mut statement = connection.prepare(query).unwrap();
+    let mut rows = statement.query([]).unwrap();
+    let mut values = Map::new();
+    while let Some(row) = rows.next().unwrap() {
+        let value = match row.get_ref(1).unwrap() {
+            ValueRef::Null => continue,
+            ValueRef::Text(text) => json_or_text(text),
+            ValueRef::Blob(cells) => cells
+                .split(|&byte| byte == CELL_SEPARATOR)
+                .map(json_or_text)
+                .collect(),
+            number => panic!("`{query}` gave {number:?}"),
+        };
+        values.insert(row.get(0).unwrap(), value);
+    }
+    values
+}
+
+fn json_or_text(bytes: &[u8]) -> Value {
+    serde_json::from_slice(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes).into())
+}

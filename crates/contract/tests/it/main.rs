@@ -1,0 +1,4 @@
+//! Tests of the crate through its public interface.
+#![cfg(test)]
+
+mod stored_json;
