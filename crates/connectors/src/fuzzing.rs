@@ -1,49 +1,55 @@
-//! Ways in to the parsers that are private, for fuzzers. Each panics if a property does not hold.
+//! Entry points for the fuzzers in `fuzz/` to this crate's private parsers. Each panics if a
+//! property of its parser does not hold.
 #![allow(
-    missing_docs,
     clippy::unwrap_used,
     clippy::missing_panics_doc,
-    reason = "it is built only for fuzzing"
+    reason = "a panic is how a fuzz target fails"
 )]
 
 use plimsoll_contract::ColumnType;
+use plimsoll_formats::Cells;
 use plimsoll_rdf::{GraphBuilder, Source, Term};
 
-use crate::formats::{Cells, rdf};
+use crate::graph_entities::for_each_entity;
 use crate::postgres::{copy, pgoutput};
 
+/// Parses the bytes as a replication message, a `Link` header and a row of `COPY`. Also checks that
+/// any text reads back the same after it has been written as a cell of `COPY`.
 pub fn wire(bytes: &[u8]) {
     pgoutput::parse(bytes);
     let Ok(text) = str::from_utf8(bytes) else {
         return;
     };
     crate::http::links::next(text);
-    let (mut cells, mut line) = (Cells::default(), String::new());
-    copy::read_row(
-        text,
-        &[ColumnType::Timestamp, ColumnType::Boolean, ColumnType::Text],
-        &mut cells,
-    );
+
+    let mut cells = Cells::default();
+    let mixed_types = [ColumnType::Timestamp, ColumnType::Boolean, ColumnType::Text];
+    copy::read_row(text, &mixed_types, &mut cells);
+
+    let mut line = String::new();
     copy::write_row([Some(text), None].into_iter(), &mut line);
-    copy::read_row(
-        line.strip_suffix('\n').unwrap(),
-        &[ColumnType::Text, ColumnType::Text],
-        &mut cells,
-    );
-    assert_eq!((cells.text(0), cells.text(1)), (Some(text), None));
+    let written = line.strip_suffix('\n').unwrap();
+    copy::read_row(written, &[ColumnType::Text, ColumnType::Text], &mut cells);
+    assert_eq!(cells.text(0), Some(text));
+    assert_eq!(cells.text(1), None);
 }
 
-/// Each triple is in exactly one entity, and reads back.
+/// Parses the bytes as RDF. Checks that each triple is in exactly one entity, and that each term
+/// of an entity reads back the same.
 pub fn entities(bytes: &[u8]) {
-    let (mut graph, mut count) = (GraphBuilder::new(), 0);
-    if graph.read(Source::reader("fuzz", bytes)).is_ok() {
-        let counted = rdf::entities(&graph, "fuzz", |_, row| {
-            row.triples()
-                .flatten()
-                .for_each(|term| assert_eq!(Term::from_ntriples(term).unwrap().to_string(), term));
-            count += row.triples().count();
-            Ok(())
-        });
-        assert_eq!((counted, count), (Ok(()), graph.build().len()));
+    let mut graph = GraphBuilder::new();
+    if graph.read(Source::reader("fuzz", bytes)).is_err() {
+        return;
     }
+
+    let mut triple_count = 0;
+    let result = for_each_entity(&graph, "fuzz", |_, row| {
+        for term in row.triples().flatten() {
+            assert_eq!(Term::from_ntriples(term).unwrap().to_string(), term);
+        }
+        triple_count += row.triples().count();
+        Ok(())
+    });
+    assert_eq!(result, Ok(()));
+    assert_eq!(triple_count, graph.build().len());
 }

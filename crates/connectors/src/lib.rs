@@ -1,39 +1,63 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(
+    not(all(feature = "http", feature = "postgres")),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "some shared code serves only the connectors that are left out"
+    )
+)]
 
 mod command;
 mod destination;
 mod digests;
-mod formats;
-#[cfg(fuzzing)]
+#[cfg(not(all(feature = "http", feature = "postgres")))]
+mod disabled;
+#[cfg(all(fuzzing, feature = "http", feature = "postgres"))]
 pub mod fuzzing;
+mod graph_entities;
+#[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod push;
 mod source;
-mod spelling;
 mod tables;
 
 use std::sync::Arc;
 
+#[cfg(not(feature = "http"))]
+use disabled::http;
+#[cfg(not(feature = "postgres"))]
+use disabled::postgres;
 use plimsoll_runtime::{Handler, ProjectError, Registry, Setup};
+#[cfg(feature = "postgres")]
 pub use postgres::{DatabaseTable, survey_database};
-pub use tables::{FileTable, TableRequest, is_table};
+pub use tables::{FileTable, INFERABLE_TYPES, TableRequest, is_table};
 
 /// Registers the handlers `source`, `destination` and `command`.
 pub fn register(registry: &mut Registry) {
     registry
-        .register_any("source", source)
-        .register_release(postgres::SLOT_KIND, postgres::release_slot)
+        .register_any("source", new_source)
         .register("destination", destination::Destination::new)
         .register("command", command::Command::new);
+    #[cfg(feature = "postgres")]
+    registry.register_release(postgres::SLOT_KIND, postgres::release_slot);
 }
 
-fn source(setup: &Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> {
+/// Returns the handler of the kind of source that a node's options ask for.
+fn new_source(setup: &Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> {
     let options: tables::Options = setup.options()?;
-    Ok(match (options.postgres.clone(), options.http.clone()) {
-        _ if options.push => Arc::new(push::PushSource::new(setup, options)?),
-        (Some(own), _) => Arc::new(postgres::Source::new(setup, own, options)?),
-        (_, Some(own)) => Arc::new(http::Source::new(setup, own, options)?),
-        _ => Arc::new(source::FileSource::new(setup, options)?),
-    })
+    if options.push {
+        return Ok(Arc::new(push::PushSource::new(setup, options)?));
+    }
+    #[cfg(feature = "postgres")]
+    if let Some(table) = options.postgres.clone() {
+        return Ok(Arc::new(postgres::Source::new(setup, table, options)?));
+    }
+    #[cfg(feature = "http")]
+    if let Some(api) = options.http.clone() {
+        return Ok(Arc::new(http::Source::new(setup, api, options)?));
+    }
+    Ok(Arc::new(source::FileSource::new(setup, options)?))
 }

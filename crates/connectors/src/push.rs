@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome, Schema, Timestamp};
+use plimsoll_formats::json::{RecordReader, find_records};
 use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::formats::json::{Records, records_of};
 use crate::tables::{Columns, Layout, Mode, Options, Put, Rows, check_reading};
 
 /// What any store takes. A push that its job could not store would hold up all that come after it.
@@ -50,8 +50,11 @@ impl PushSource {
     fn read(&self, body: &[u8], rows: &mut Rows<'_>, put: Put<'_>) -> Result<u64, JobError> {
         let text = str::from_utf8(body)
             .map_err(|error| JobError::permanent(format!("the body is not UTF-8: {error}")))?;
-        let (mut records, mut count, path) =
-            (Records::default(), 0, self.0.options.records.as_deref());
+        let (mut records, mut count, path) = (
+            RecordReader::default(),
+            0,
+            self.0.options.records.as_deref(),
+        );
         rows.stream("entity", put, |intake| {
             for value in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'))
                 .into_iter::<&RawValue>()
@@ -63,10 +66,10 @@ impl PushSource {
                 for entity in if is_one {
                     vec![value]
                 } else {
-                    records_of(value, path).map_err(JobError::permanent)?
+                    find_records(value, path).map_err(JobError::permanent)?
                 } {
                     count += 1;
-                    records.take(count, entity.get(), intake)?;
+                    records.read(count, entity.get(), intake)?;
                 }
             }
             Ok(())

@@ -1,1 +1,21 @@
-//! Reads and writes CSV, JSON, Parquet and Excel.
+#![doc = include_str!("../README.md")]
+
+mod cell;
+mod error;
+pub mod json;
+pub mod normalize;
+mod read;
+mod sink;
+mod write;
+
+pub use cell::{datatype, fits, is_code};
+pub use encoding_rs::Encoding;
+pub use error::FormatError;
+pub use read::{Format, KnownNames, TableFile};
+pub use sink::{Cells, Field, Form, MAX_ROW_BYTES, Malformed, Shape, Sink};
+pub use write::{CsvWriter, json_object};
+#[cfg(feature = "parquet")]
+pub use write::{ParquetSchema, ParquetWriter};
+
+/// The size of the buffers through which text files are read and written.
+const BUFFER_BYTES: usize = 1 << 16;

@@ -7,6 +7,7 @@ mod feed;
 mod file;
 mod parquet;
 mod text;
+#[cfg(feature = "http")]
 mod webhook;
 
 use std::path::PathBuf;
@@ -23,6 +24,8 @@ pub(crate) use text::write_csv;
 use webhook::Webhook;
 
 use crate::digests::digest_of;
+#[cfg(not(feature = "http"))]
+use crate::disabled::webhook;
 use crate::postgres::{TableOptions, TableTarget};
 
 #[derive(Deserialize)]

@@ -1,18 +1,23 @@
-//! Rows as CSV, JSON and N-Triples. Each writer returns how many there were, and its `path` is for errors.
+//! Writes a destination's rows as CSV, JSON Lines or N-Triples.
+//!
+//! Each function returns how many rows it wrote. Its `path` only names the file in errors.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
-use plimsoll_contract::{ColumnType, JobError, spreadsheet_text};
+use plimsoll_contract::{ColumnType, JobError};
+use plimsoll_formats::{CsvWriter, Field, json_object};
 use plimsoll_rdf::Term;
 use plimsoll_rdf::vocab::rdf;
-use plimsoll_runtime::{Namespace, fits};
-use serde_json::Value;
+use plimsoll_runtime::Namespace;
 
 use super::Feed;
-use crate::digests::{BUFFER, about};
-use crate::formats::json::compact;
+use crate::digests::about;
 
+/// In a dataset that is a graph, the index of the cell that holds an entity's N-Triples.
+const TRIPLES_CELL: usize = 1;
+
+/// Writes a header and the rows. `for_spreadsheet` escapes cells that would run as formulas.
 pub(crate) fn write_csv(
     feed: &Feed<'_>,
     path: &Path,
@@ -20,151 +25,91 @@ pub(crate) fn write_csv(
     delimiter: u8,
     for_spreadsheet: bool,
 ) -> Result<u64, JobError> {
-    let mut writer = csv::WriterBuilder::new()
-        .delimiter(delimiter)
-        .buffer_capacity(BUFFER)
-        .from_writer(out);
-    let mut write = |cells: &[Option<&str>]| {
-        for cell in cells.iter().map(|cell| cell.unwrap_or_default()) {
-            writer.write_field(
-                if for_spreadsheet {
-                    spreadsheet_text(cell)
-                } else {
-                    cell.into()
-                }
-                .as_bytes(),
-            )?;
-        }
-        writer.write_record(None::<&[u8]>)
-    };
-    write(&Vec::from_iter(
-        feed.columns().into_iter().map(|(_, name, _)| Some(name)),
-    ))
-    .map_err(about(path))?;
-    let written = feed.rows(|_, cells| write(cells).map_err(about(path)))?;
-    writer.flush().map(|()| written).map_err(about(path))
+    let mut writer = CsvWriter::new(out, delimiter).escape_formulas(for_spreadsheet);
+    let fields = fields(feed);
+    let names = fields.iter().map(|field| field.name.as_str());
+    writer.write_row(names).map_err(about(path))?;
+
+    let row_count = feed.rows(|_, cells| {
+        let texts = cells.iter().map(|cell| cell.unwrap_or_default());
+        writer.write_row(texts).map_err(about(path))
+    })?;
+    writer.finish().map_err(about(path))?;
+    Ok(row_count)
 }
 
+/// Writes each row as a JSON object on a line.
 pub(super) fn write_json_lines(
     feed: &Feed<'_>,
     path: &Path,
     out: &mut dyn Write,
 ) -> Result<u64, JobError> {
-    let columns = feed.columns();
+    let fields = fields(feed);
     feed.rows(|_, cells| {
-        writeln!(out, "{}", json_object(&columns, cells.iter().copied())).map_err(about(path))
+        let object = json_object(&fields, cells.iter().copied());
+        writeln!(out, "{object}").map_err(about(path))
     })
 }
 
-pub(super) fn json_object<'a>(
-    columns: &[(usize, &str, &ColumnType)],
-    cells: impl Iterator<Item = Option<&'a str>>,
-) -> String {
-    let member = |((_, name, kind), cell): (&(usize, &str, &ColumnType), Option<&str>)| {
-        format!(
-            "{}:{}",
-            Value::from(*name),
-            cell.map_or("null".into(), |cell| json_value(kind, cell))
-        )
-    };
-    format!(
-        "{{{}}}",
-        Vec::from_iter(columns.iter().zip(cells).map(member)).join(",")
-    )
-}
-
-/// A number keeps its digits. What does not fit its type, or JSON, is a string.
-fn json_value(kind: &ColumnType, cell: &str) -> String {
-    let standard = kind.standard_form(cell);
-    match kind {
-        _ if !fits(kind, cell) => Value::from(cell).to_string(),
-        ColumnType::Json => compact(cell),
-        ColumnType::Boolean => matches!(&*standard, "true" | "1").to_string(),
-        ColumnType::Integer | ColumnType::Decimal | ColumnType::Float
-            if cell.contains(|c: char| c.is_ascii_digit()) =>
-        {
-            let (number, exponent) = cell.split_at(cell.find(['e', 'E']).unwrap_or(cell.len()));
-            let digits = number
-                .trim_start_matches(['+', '-'])
-                .trim_start_matches('0')
-                .trim_end_matches('.');
-            let zero = if digits.starts_with(|c: char| c.is_ascii_digit()) {
-                ""
-            } else {
-                "0"
-            };
-            [
-                if number.starts_with('-') { "-" } else { "" },
-                zero,
-                digits,
-                exponent,
-            ]
-            .concat()
-        }
-        _ => Value::from(standard).to_string(),
-    }
-}
-
-/// They are those that a check sees.
+/// Writes the triples that a check sees for each row.
 pub(super) fn write_triples(
     feed: &Feed<'_>,
     path: &Path,
     out: &mut dyn Write,
     namespace: &Namespace,
 ) -> Result<u64, JobError> {
-    let columns = Vec::from_iter(
-        feed.columns()
-            .into_iter()
-            .map(|(_, name, kind)| (Term::Iri(namespace.iri(name)), kind)),
-    );
-    let class = feed
-        .schema
-        .class
-        .as_ref()
-        .map(|class| Term::Iri(namespace.iri(class)));
-    let mut write = |key: &str, cells: &[Option<&str>]| {
-        if feed.schema.is_graph {
-            return out.write_all(
-                cells
-                    .get(1)
-                    .copied()
-                    .flatten()
-                    .unwrap_or_default()
-                    .as_bytes(),
-            );
-        }
-        let subject = namespace.entity(feed.input.name(), key);
-        class
-            .iter()
-            .try_for_each(|class| writeln!(out, "{subject} <{}> {class} .", rdf::TYPE))?;
-        let mut values = columns
-            .iter()
-            .zip(cells)
-            .filter_map(|(column, cell)| Some((column, (*cell)?)));
-        values.try_for_each(|((predicate, kind), cell)| {
-            namespace.with_term(kind, cell, |object| {
-                writeln!(out, "{subject} {predicate} {object} .")
-            })
-        })
+    if feed.schema.is_graph {
+        return feed.rows(|_, cells| {
+            let triples = cells.get(TRIPLES_CELL).copied().flatten();
+            out.write_all(triples.unwrap_or_default().as_bytes())
+                .map_err(about(path))
+        });
+    }
+
+    let iri = |name: &str| Term::Iri(namespace.iri(name));
+    let columns = feed.columns().into_iter();
+    let mapping = TripleMapping {
+        namespace,
+        dataset: feed.input.name(),
+        class: feed.schema.class.as_deref().map(iri),
+        predicates: columns.map(|(_, name, kind)| (iri(name), kind)).collect(),
     };
-    feed.rows(|key, cells| write(key, cells).map_err(about(path)))
+    feed.rows(|key, cells| mapping.write_row(out, key, cells).map_err(about(path)))
 }
 
-#[test]
-fn json_has_numbers_as_numbers_and_all_else_as_text() {
-    let cases = [
-        (ColumnType::Decimal, "-001.50", "-1.50"),
-        (ColumnType::Decimal, "+.5", "0.5"),
-        (ColumnType::Decimal, "5.", "5"),
-        (ColumnType::Integer, "000", "0"),
-        (ColumnType::Integer, "n/a", "\"n/a\""),
-        (ColumnType::Float, "1.E3", "1E3"),
-        (ColumnType::Float, "inf", "\"INF\""),
-        (ColumnType::Boolean, "TRUE", "true"),
-        (ColumnType::Json, "{ \"a b\":\n1.0 }", "{\"a b\":1.0}"),
-        (ColumnType::Text, "12", "\"12\""),
-    ];
-    for (kind, cell, expected) in cases {
-        assert_eq!(json_value(&kind, cell), expected);
+/// Returns the name and the type of each column that is delivered.
+pub(super) fn fields(feed: &Feed<'_>) -> Vec<Field> {
+    let columns = feed.columns().into_iter();
+    columns
+        .map(|(_, name, kind)| Field {
+            name: name.into(),
+            kind: Some(kind.clone()),
+        })
+        .collect()
+}
+
+/// How the rows of a table become triples.
+struct TripleMapping<'a> {
+    namespace: &'a Namespace,
+    dataset: &'a str,
+    /// The class of every row, if the dataset has one.
+    class: Option<Term>,
+    /// The predicate of each column, with the column's type.
+    predicates: Vec<(Term, &'a ColumnType)>,
+}
+
+impl TripleMapping<'_> {
+    fn write_row(&self, out: &mut dyn Write, key: &str, cells: &[Option<&str>]) -> io::Result<()> {
+        let subject = self.namespace.entity(self.dataset, key);
+        if let Some(class) = &self.class {
+            writeln!(out, "{subject} <{}> {class} .", rdf::TYPE)?;
+        }
+        for ((predicate, kind), cell) in self.predicates.iter().zip(cells) {
+            let Some(cell) = cell else { continue };
+            self.namespace.with_term(kind, cell, |object| {
+                writeln!(out, "{subject} {predicate} {object} .")
+            })?;
+        }
+        Ok(())
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
 use plimsoll_contract::{Change, Digest, JobError, Outcome, Period};
+use plimsoll_formats::json_object;
 use plimsoll_runtime::{ProjectError, Setup};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::text::json_object;
 use super::{Changes, Feed};
 use crate::http::{Client, Endpoint, is_credential};
 
@@ -63,6 +63,7 @@ impl Webhook {
 
     pub(super) fn send(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
         let (url, columns) = (&self.endpoint.url, feed.columns());
+        let fields = super::text::fields(feed);
         let target = Digest::of([&url.origin().ascii_serialization(), url.path()]);
         // A token that is renewed makes no new address.
         let address = self
@@ -91,7 +92,7 @@ impl Webhook {
                 r#"{{"key":{},"row":{}}}"#,
                 Value::from(key.as_str()),
                 json_object(
-                    &columns,
+                    &fields,
                     columns
                         .iter()
                         .map(|(place, ..)| cells.get(*place).copied().flatten())

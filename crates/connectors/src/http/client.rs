@@ -353,7 +353,7 @@ fn secrets_in(url: &Url) -> impl Iterator<Item = String> {
         .filter(|own: &String| own.len() > 3)
 }
 
-pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+fn root_cause(error: &dyn std::error::Error) -> String {
     std::iter::successors(Some(error), |error| error.source())
         .last()
         .unwrap_or(error)

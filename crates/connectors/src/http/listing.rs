@@ -11,9 +11,8 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_contract::{JobError, fold_name, join_key};
+use plimsoll_formats::json::{Object, compact, scalar};
 use serde_json::value::RawValue;
-
-use crate::formats::json::{Object, compact, scalar};
 
 /// A keyed 128-bit hash, which stands for a key or a record to bound the memory.
 pub(super) type Fingerprint = [u64; 2];
@@ -106,7 +105,7 @@ impl<'a> Listing<'a> {
 
     /// Stands for the record's key, or for all of it if it has none.
     pub(super) fn key_of(&self, record: &RawValue) -> Fingerprint {
-        let members = Object::of(record)
+        let members = Object::parse(record)
             .map(|object| object.0)
             .unwrap_or_default();
         let part = |column: &String| {

@@ -9,5 +9,5 @@ mod paging;
 mod source;
 mod walk;
 
-pub(crate) use client::{Client, Endpoint, is_credential, root_cause};
+pub(crate) use client::{Client, Endpoint, is_credential};
 pub(crate) use source::{Source, SourceOptions};

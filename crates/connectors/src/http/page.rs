@@ -2,6 +2,7 @@
 
 use percent_encoding::{CONTROLS, percent_encode};
 use plimsoll_contract::{Digest, JobError, fold_name};
+use plimsoll_formats::json::{Object, find_records, member, scalar};
 use reqwest::header::LINK;
 use reqwest::{StatusCode, Url};
 use serde::Deserialize;
@@ -9,7 +10,6 @@ use serde_json::value::RawValue;
 
 use super::client::Reply;
 use super::links;
-use crate::formats::json::{Object, member, records_of, scalar};
 
 /// The folded names under which APIs count all the records of a listing.
 const TOTALS: [&str; 9] = [
@@ -59,7 +59,7 @@ impl<'a> Page<'a> {
     /// `path` is where the reply has its records.
     pub(super) fn parse(reply: &'a Reply, path: Option<&str>) -> Result<Self, JobError> {
         let body = serde_json::from_str(&reply.body).map_err(JobError::temporary)?;
-        let records = records_of(body, path)
+        let records = find_records(body, path)
             .map_err(|cause| JobError::permanent(format!("the reply has no records: {cause}")))?;
         Ok(Self {
             reply,
@@ -247,7 +247,7 @@ fn find<T>(
     enters: fn(&str) -> bool,
     judge: &dyn Fn(&str, &str) -> Option<T>,
 ) -> Option<(String, T)> {
-    Object::of(value)
+    Object::parse(value)
         .filter(|_| depth < MAX_DEPTH)?
         .0
         .into_iter()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::tz::Offset;
 use plimsoll_contract::{Digest, JobError, Outcome, Period, Timestamp, Window};
+use plimsoll_formats::json::RecordReader;
 use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
 use reqwest::Url;
 use serde::Deserialize;
@@ -13,7 +14,6 @@ use super::listing::Listing;
 use super::pager::Pager;
 use super::paging::{Paging, with_query};
 use super::{Client, Endpoint, is_credential};
-use crate::formats::json::Records;
 use crate::tables::{IncrementalOptions, Mode, Options, Turn, Turns};
 
 #[derive(Clone, Deserialize)]
@@ -308,12 +308,12 @@ impl Source {
             )?),
             None => pager.list_one(&url, &mut listing)?,
         }
-        let mut records = Records::default();
+        let mut records = RecordReader::default();
         let mut number = 0;
         rows.stream(turn.table_name, turn.put, |intake| {
             listing.replay(|text| {
                 number += 1;
-                records.take(number, text, intake)
+                records.read(number, text, intake)
             })
         })
     }

@@ -5,8 +5,6 @@ pub(super) use plimsoll_store::PostgresUrl as Database;
 use postgres::types::ToSql;
 use postgres::{Client, Config, IsolationLevel, Row, Transaction};
 
-use crate::http::root_cause;
-
 /// They make each value's text the same on any server.
 ///
 /// They end with their transaction, since a pooler may give the connection to the user's own application
@@ -79,6 +77,14 @@ pub(super) fn copy_failed(error: std::io::Error) -> JobError {
             || JobError::temporary(format!("PostgreSQL: {error}")),
             explain,
         )
+}
+
+/// Returns the message of the innermost cause of an error.
+fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
 }
 
 fn explain(error: &postgres::Error) -> JobError {

@@ -1,8 +1,7 @@
 //! The text format of `COPY`, and PostgreSQL's spelling of values.
 
 use plimsoll_contract::ColumnType;
-
-use crate::formats::{Cells, Form};
+use plimsoll_formats::{Cells, Form};
 
 /// Adds a value in its standard spelling. One that has none, such as an infinite date, stays for a check to report.
 pub(crate) fn push_value(cells: &mut Cells, kind: &ColumnType, text: Option<&str>) {

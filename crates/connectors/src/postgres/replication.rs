@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 
 use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome};
+use plimsoll_formats::{Cells, Sink};
 use plimsoll_runtime::{JobContext, Resource};
 use postgres::Client;
 use postgres::fallible_iterator::FallibleIterator;
@@ -22,7 +23,6 @@ use super::release::{Address, SLOT_KIND};
 use super::slot::Slot;
 use super::source::Reading;
 use super::{identifier, list, literal};
-use crate::formats::{Cells, Sink};
 use crate::tables::RowBuilder;
 
 const FETCHED_AT_ONCE: usize = 500;

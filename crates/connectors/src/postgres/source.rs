@@ -4,6 +4,7 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Period, fold_name};
+use plimsoll_formats::{Cells, Field, Shape, Sink};
 use plimsoll_runtime::{
     Description, Handler, JobContext, Origin, Product, ProjectError, Setup, async_trait,
 };
@@ -14,7 +15,6 @@ use super::catalog::Relation;
 use super::connection::{Database, copy_failed, failed, read, read_row};
 use super::release::Address;
 use super::{copy, cursor, identifier, list, replication};
-use crate::formats::{Cells, Field, Shape, Sink};
 use crate::tables::{Columns, Layout, Mode, Options, Rows};
 
 #[derive(Clone, Deserialize)]
@@ -236,7 +236,7 @@ impl Reading<'_> {
         )
     }
 
-    pub(super) fn announce(&self, sink: &mut dyn Sink) -> Result<(), JobError> {
+    pub(super) fn announce(&self, sink: &mut impl Sink<Error = JobError>) -> Result<(), JobError> {
         sink.fields(0, &self.fields, Shape::Fixed)
     }
 
@@ -295,7 +295,7 @@ impl Reading<'_> {
         &self,
         client: &mut Client,
         condition: &str,
-        sink: &mut dyn Sink,
+        sink: &mut impl Sink<Error = JobError>,
     ) -> Result<(), JobError> {
         let columns = list(
             self.relation

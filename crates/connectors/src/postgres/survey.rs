@@ -1,11 +1,11 @@
 //! Looks over a database, for those who write its first project.
 
 use plimsoll_contract::{Column, JobError, Row, Schema};
+use plimsoll_formats::Cells;
 
 use super::catalog::Relation;
 use super::connection::{Database, connect, failed, read, read_rows};
 use super::{copy, identifier, list};
-use crate::formats::Cells;
 
 const SAMPLE: usize = 10_000;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{Column, ColumnType, Digest, JobError, Outcome, Row, Schema};
+use plimsoll_formats::TableFile;
 use plimsoll_rdf::{GraphBuilder, Source};
 use plimsoll_runtime::JobContext;
 
@@ -11,7 +12,7 @@ use super::order::FileName;
 use super::plan::{Plan, Scope, plan};
 use super::replay::Replay;
 use super::{Delivery, FileSource};
-use crate::formats::{TableFile, rdf};
+use crate::graph_entities::for_each_entity;
 use crate::tables::{Columns, Mode, Rows};
 
 /// A name, and the digest of its content.
@@ -260,7 +261,7 @@ fn graphs(
             let is_new = together
                 .iter()
                 .any(|(name, _)| plan.arrivals.new.contains(name));
-            rdf::entities(&graph, job.node(), |key, row| {
+            for_each_entity(&graph, job.node(), |key, row| {
                 if let Some(replay) = replay.as_mut().filter(|_| !is_new) {
                     replay.note(&key, Some(&row));
                 }

@@ -18,11 +18,11 @@ use files::Files;
 use ledger::{AppliedFile, AppliedFiles, Ledger, digest_of_files};
 use order::FileName;
 use plimsoll_contract::{Digest, JobError, Outcome, Timestamp};
+use plimsoll_formats::Format;
 use plimsoll_runtime::{
     Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, async_trait,
 };
 
-use crate::formats::Format;
 use crate::tables::{Layout, Mode, Options};
 
 pub(crate) struct FileSource {

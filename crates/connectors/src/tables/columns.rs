@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
+use plimsoll_formats::Form;
+use plimsoll_formats::normalize::ExpectedType;
 use plimsoll_runtime::{InputReader, fits};
 
 use super::gaps::Gaps;
 use super::inference::{Census, allows, narrowest, widen};
-use crate::formats::Form;
-use crate::spelling::Wanted;
 
 #[derive(Clone)]
 pub(crate) struct Columns<'a> {
@@ -215,14 +215,15 @@ impl<'a> Columns<'a> {
 
     /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it would
     /// alone.
-    pub(super) fn wanted(&self, place: usize, gives: Option<&ColumnType>) -> Wanted {
+    pub(super) fn wanted(&self, place: usize, gives: Option<&ColumnType>) -> ExpectedType {
         let column = &self.columns[place];
         let kind = if column.inferred {
             gives
         } else {
             column.kind.as_ref()
         };
-        kind.cloned().map_or(Wanted::Anything, Wanted::Kind)
+        kind.cloned()
+            .map_or(ExpectedType::Anything, ExpectedType::Kind)
     }
 
     pub(super) fn notice(&mut self, place: usize, cell: &str, form: Form) {

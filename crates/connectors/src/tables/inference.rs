@@ -4,14 +4,12 @@
 //! they come.
 
 use plimsoll_contract::{Column, ColumnType};
-use plimsoll_runtime::{fits, is_code};
+use plimsoll_formats::normalize::{is_placeholder, looks_numeric};
+use plimsoll_formats::{Form, fits, is_code};
 use serde::{Deserialize, Serialize};
 
-use crate::formats::Form;
-use crate::spelling::{is_placeholder, looks_numeric};
-
-/// The narrowest first.
-const INFERABLE: [ColumnType; 7] = [
+/// The types other than text that a column can be inferred to have, narrowest first.
+pub const INFERABLE_TYPES: [ColumnType; 7] = [
     ColumnType::Integer,
     ColumnType::Decimal,
     ColumnType::Float,
@@ -40,7 +38,7 @@ pub(super) fn allows(kind: &ColumnType, cell: &str, form: Form) -> bool {
 
 /// The type of a column that has only this cell.
 pub(super) fn narrowest(cell: &str, form: Form) -> ColumnType {
-    INFERABLE
+    INFERABLE_TYPES
         .into_iter()
         .find(|kind| allows(kind, cell, form))
         .unwrap_or(ColumnType::Text)

@@ -4,16 +4,22 @@ use foldhash::{HashMap, HashSet};
 use plimsoll_contract::{
     ColumnType, Digest, JobError, MalformedKind, MalformedRow, Row, fold_name, join_key,
 };
+use plimsoll_formats::normalize::{ExpectedType, Normalizer};
+use plimsoll_formats::{Cells, Field, MAX_ROW_BYTES, Malformed, Shape, Sink, TableFile};
 use plimsoll_runtime::suggestion;
 
 use super::flaws::{self, MAX_MALFORMED};
 use super::gaps::Coverage;
 use super::keys::{Occurrence, Position};
 use super::{Put, Rows};
-use crate::formats::{Cells, Field, MAX_COLUMNS, MAX_ROW_BYTES, Malformed, Shape, Sink, at_line};
-use crate::spelling::{Again, Speller, Wanted};
 
 const DELETED: &str = "_deleted";
+const MAX_COLUMNS: usize = 10_000;
+
+/// Returns an error at a line of the table that is called `label`.
+fn at_line(label: &str, line: u64, cause: impl std::fmt::Display) -> JobError {
+    JobError::permanent(format!("{label}:{line}: {cause}"))
+}
 
 /// What a field is for.
 #[derive(Clone, Copy)]
@@ -43,7 +49,7 @@ pub(crate) struct RowBuilder<'t, 'a> {
     rows: &'t mut Rows<'a>,
     label: &'t str,
     put: Put<'t>,
-    speller: Speller<'t>,
+    normalizer: Normalizer<'t>,
     /// The names that were known before this table, as they are and folded.
     exact: HashSet<String>,
     folded: HashMap<String, String>,
@@ -72,7 +78,7 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
     pub(super) fn new(
         rows: &'t mut Rows<'a>,
         [label, name]: [&'t str; 2],
-        again: Option<Again<'t>>,
+        file: Option<TableFile<'t>>,
         put: Put<'t>,
     ) -> Self {
         rows.names.push(name.into());
@@ -80,8 +86,8 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
         Self {
             label,
             put,
-            is_stream: again.is_none(),
-            speller: Speller::new(label, rows.layout.choices(), &options.nulls.0, again),
+            is_stream: file.is_none(),
+            normalizer: Normalizer::new(label, rows.layout.conventions(), &options.nulls.0, file),
             exact: rows.known().cloned().collect(),
             folded: rows
                 .known()
@@ -203,7 +209,7 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
                     if self.fields[place].replace(at).is_some() {
                         return Ok(Some(format!("it has two values for `{name}`")));
                     }
-                    if let Some(standard) = self.speller.respell(line, (at, name), cell, form)? {
+                    if let Some(standard) = self.normalizer.normalize(line, at, name, cell, form)? {
                         cells.set(at, &standard, form);
                     }
                 }
@@ -374,6 +380,8 @@ impl<'t, 'a> RowBuilder<'t, 'a> {
 }
 
 impl Sink for RowBuilder<'_, '_> {
+    type Error = JobError;
+
     fn fields(&mut self, line: u64, fields: &[Field], shape: Shape) -> Result<(), JobError> {
         let (error, layout) = (
             |cause: String| at_line(self.label, line, cause),
@@ -416,10 +424,11 @@ impl Sink for RowBuilder<'_, '_> {
                 ));
             }
             let Role::Column(place) = role else {
-                self.speller.add_field(Wanted::Kind(ColumnType::Text));
+                self.normalizer
+                    .add_field(ExpectedType::Kind(ColumnType::Text));
                 continue;
             };
-            self.speller
+            self.normalizer
                 .add_field(self.rows.columns.wanted(place, kind.as_ref()));
             self.key
                 .iter_mut()

@@ -13,6 +13,7 @@ mod texts;
 mod turns;
 
 pub(crate) use columns::Columns;
+pub use inference::INFERABLE_TYPES;
 pub(crate) use inference::{Census, widened_for};
 pub(crate) use intake::RowBuilder;
 pub(crate) use options::{Layout, Mode, Options};

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use encoding_rs::Encoding;
 use plimsoll_contract::{ColumnType, Digest, EdgeType, Edges, Parsed, Period};
+use plimsoll_formats::normalize::{Conventions, DateOrder, DecimalMark};
+use plimsoll_formats::{Encoding, Format, KnownNames, TableFile};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{JobContext, OneOrMany, Product, Table};
 use serde::Deserialize;
 
-use crate::formats::{Expected, Format, TableFile};
-use crate::spelling::{Choices, Mark, Order};
 use crate::{http, postgres};
 
 #[derive(Clone, Default, Deserialize)]
@@ -30,8 +29,8 @@ pub(crate) struct Options {
     edge: Option<EdgeOptions>,
     pub(super) max_deletions: Option<Parsed<Tolerance>>,
     on_malformed: Option<OnMalformed>,
-    pub(super) decimal_mark: Option<Mark>,
-    pub(super) date_order: Option<Order>,
+    pub(super) decimal_mark: Option<DecimalMark>,
+    pub(super) date_order: Option<DateOrder>,
     pub(crate) format: Option<Format>,
     pub(super) sheet: Option<String>,
     pub(crate) records: Option<String>,
@@ -232,7 +231,7 @@ impl Layout {
         &'a self,
         path: &'a Path,
         label: &'a str,
-        expected: &'a Expected,
+        expected: &'a KnownNames,
     ) -> TableFile<'a> {
         let Options {
             format,
@@ -248,13 +247,13 @@ impl Layout {
             records: records.as_deref(),
             encoding: self.encoding,
             delimiter: self.delimiter,
-            expected,
+            known_names: expected,
             progress: &|_| {},
         }
     }
 
-    pub(super) fn choices(&self) -> Choices {
-        Choices {
+    pub(super) fn conventions(&self) -> Conventions {
+        Conventions {
             mark: self.options.decimal_mark,
             order: self.options.date_order,
         }

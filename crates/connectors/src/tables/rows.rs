@@ -2,13 +2,13 @@
 
 use foldhash::HashSet;
 use plimsoll_contract::{JobError, MalformedRow, Outcome, Row, Window};
+use plimsoll_formats::{KnownNames, TableFile};
 use plimsoll_runtime::{InputReader, JobContext, suggestion};
 
 use super::intake::RowBuilder;
 use super::keys::Keys;
 use super::texts::Texts;
 use super::{Columns, Layout, Mode, flaws};
-use crate::formats::{Expected, Sink, TableFile};
 
 pub(crate) type Put<'a> = &'a mut dyn FnMut(String, Option<Row>) -> Result<(), JobError>;
 
@@ -79,8 +79,8 @@ impl<'a> Rows<'a> {
             .chain(&self.layout.options.key.0)
     }
 
-    pub(crate) fn expected(&self) -> Expected {
-        Expected::new(&self.layout.options.key.0, self.known())
+    pub(crate) fn expected(&self) -> KnownNames {
+        KnownNames::new(&self.layout.options.key.0, self.known())
     }
 
     /// `name` is what flaws, and the errors of later files, call it.
@@ -90,8 +90,7 @@ impl<'a> Rows<'a> {
         name: &str,
         put: Put<'_>,
     ) -> Result<(), JobError> {
-        let again = |sink: &mut dyn Sink| file.read(sink);
-        let mut intake = RowBuilder::new(self, [file.label, name], Some(&again), put);
+        let mut intake = RowBuilder::new(self, [file.label, name], Some(file), put);
         file.read(&mut intake).and_then(|()| intake.finish())
     }
 

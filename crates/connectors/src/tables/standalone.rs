@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use plimsoll_contract::{ColumnType, JobError, Outcome, Row, Schema};
+use plimsoll_formats::Format;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use super::{Columns, Layout, Mode, Options, Rows};
-use crate::formats::Format;
 
 /// How to read a table. The options mean what those of a `source` do.
 #[derive(Clone, Debug, Default)]

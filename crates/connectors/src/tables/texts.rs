@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use crate::formats::Cells;
+use plimsoll_formats::Cells;
 
 /// A finding shows 300 characters, and each has up to four bytes.
 const MAX_TEXT_BYTES: usize = 1200;
@@ -73,7 +73,7 @@ fn a_text_is_found_in_memory_or_in_the_file() {
     let mut texts = Texts::default();
     let offsets = Vec::from_iter((0..10_000).map(|number| {
         let mut cells = Cells::default();
-        cells.push(Some(&text(number)), crate::formats::Form::Written);
+        cells.push(Some(&text(number)), plimsoll_formats::Form::Written);
         texts.add(&cells)
     }));
     assert!(texts.file.is_some());

@@ -1,4 +1,4 @@
-//! Dates and times as people write them.
+//! Parses dates and times as people write them.
 
 use jiff::civil::Date;
 use serde::Deserialize;
@@ -32,9 +32,12 @@ const FIRST_SHORT_YEAR: i16 = 1969;
 /// The order of a date's day, month and year.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Order {
+pub enum DateOrder {
+    /// As in `31/12/2025`.
     Dmy,
+    /// As in `12/31/2025`.
     Mdy,
+    /// As in `2025/12/31`.
     Ymd,
 }
 
@@ -52,7 +55,7 @@ pub(super) struct Written<'a> {
     /// A month's name stands as its number.
     parts: [i16; 3],
     /// Set where the cell itself settles it.
-    pub(super) order: Option<Order>,
+    pub(super) order: Option<DateOrder>,
     pub(super) has_short_year: bool,
     pub(super) separator: char,
     /// The hour, the minute, the seconds as written, and the zone.
@@ -141,10 +144,8 @@ impl<'a> Written<'a> {
                 number(words[at])
             }
         };
-        let (parts, separator) = (
-            [part(0)?, part(1)?, part(2)?],
-            date.chars().find(|c| !c.is_ascii_alphanumeric())?,
-        );
+        let parts = [part(0)?, part(1)?, part(2)?];
+        let separator = date.chars().find(|c| !c.is_ascii_alphanumeric())?;
         if month.is_none()
             && (!matches!(separator, '/' | '.' | '-')
                 || date.matches(separator).count() != 2
@@ -157,10 +158,10 @@ impl<'a> Written<'a> {
         };
         let (order, has_short_year) = match month {
             Some(2) => return None,
-            _ if is_year(0) => (Some(Order::Ymd), false),
+            _ if is_year(0) => (Some(DateOrder::Ymd), false),
             _ if !is_year(2) && words[2].len() != 2 => return None,
-            Some(0) => (Some(Order::Mdy), !is_year(2)),
-            Some(_) => (Some(Order::Dmy), !is_year(2)),
+            Some(0) => (Some(DateOrder::Mdy), !is_year(2)),
+            Some(_) => (Some(DateOrder::Dmy), !is_year(2)),
             None => (None, !is_year(2)),
         };
         Some(Self {
@@ -178,7 +179,7 @@ impl<'a> Written<'a> {
         let parts = [all / 10_000, all / 100 % 100, all % 100].map(|part| part as i16);
         Some(Self {
             parts,
-            order: Some(Order::Ymd),
+            order: Some(DateOrder::Ymd),
             has_short_year: false,
             separator: '-',
             time: None,
@@ -186,14 +187,15 @@ impl<'a> Written<'a> {
     }
 
     /// `None` if there is no such day.
-    pub(super) fn date(&self, order: Order) -> Option<Date> {
+    pub(super) fn date(&self, order: DateOrder) -> Option<Date> {
         let [a, b, c] = self.parts;
         // In `25-Mar-03` either end may be the year.
-        let is_open = self.has_short_year && (self.order, order) == (Some(Order::Dmy), Order::Ymd);
+        let is_open =
+            self.has_short_year && (self.order, order) == (Some(DateOrder::Dmy), DateOrder::Ymd);
         let (year, month, day) = match self.order.filter(|_| !is_open).unwrap_or(order) {
-            Order::Dmy => (c, b, a),
-            Order::Mdy => (c, a, b),
-            Order::Ymd => (a, b, c),
+            DateOrder::Dmy => (c, b, a),
+            DateOrder::Mdy => (c, a, b),
+            DateOrder::Ymd => (a, b, c),
         };
         let year = if self.has_short_year {
             FIRST_SHORT_YEAR + (year - FIRST_SHORT_YEAR).rem_euclid(100)
@@ -209,8 +211,8 @@ impl<'a> Written<'a> {
         })
     }
 
-    /// In the standard spelling.
-    pub(super) fn spelt(&self, order: Order, midnight: Midnight) -> Option<String> {
+    /// Returns the date, and any time, in ISO 8601.
+    pub(super) fn standard_form(&self, order: DateOrder, midnight: Midnight) -> Option<String> {
         let date = self.date(order)?;
         Some(
             match self
@@ -234,11 +236,9 @@ fn time(text: &str) -> Option<(u8, u8, &str, &str)> {
             .count(),
     );
     let mut parts = clock.splitn(3, ':');
-    let (hour, minute, seconds): (u8, u8, _) = (
-        digits(parts.next()?, 2)?,
-        digits(parts.next()?, 2)?,
-        parts.next().unwrap_or("00"),
-    );
+    let hour: u8 = digits(parts.next()?, 2)?;
+    let minute: u8 = digits(parts.next()?, 2)?;
+    let seconds = parts.next().unwrap_or("00");
     let rest = rest.trim_start();
     let (hour, zone) = match rest.split_at_checked(2) {
         Some((half, zone)) if half.eq_ignore_ascii_case("am") && hour <= 12 => (hour % 12, zone),
@@ -251,9 +251,9 @@ fn time(text: &str) -> Option<(u8, u8, &str, &str)> {
         "UTC" | "GMT" | "Z" => "Z",
         offset
             if offset.is_empty()
-                || offset
-                    .strip_prefix(['+', '-'])
-                    .is_some_and(|own| own.bytes().all(|byte| matches!(byte, b'0'..=b':'))) =>
+                || offset.strip_prefix(['+', '-']).is_some_and(|digits| {
+                    digits.bytes().all(|byte| matches!(byte, b'0'..=b':'))
+                }) =>
         {
             offset
         }

@@ -1,21 +1,24 @@
-//! Numbers as people write them.
+//! Parses numbers as people write them.
 
-use plimsoll_runtime::is_code;
 use serde::Deserialize;
+
+use crate::is_code;
 
 /// What stands before a number's decimals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Mark {
+pub enum DecimalMark {
+    /// As in `1,234.50`.
     #[serde(alias = ".")]
     Point,
+    /// As in `1.234,50`.
     #[serde(alias = ",")]
     Comma,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Number {
-    /// In the standard spelling.
+    /// In the standard form.
     pub(super) text: String,
     pub(super) has_mark: bool,
     /// What stands between its thousands.
@@ -32,12 +35,12 @@ pub(super) fn may_be_number(cell: &str) -> bool {
         })
 }
 
-/// Whether it is no word that stands in for a number, such as `n/a` or `-`.
-pub(crate) fn looks_numeric(cell: &str) -> bool {
+/// Returns whether a cell has a digit, and only characters that numbers are written with.
+pub fn looks_numeric(cell: &str) -> bool {
     may_be_number(cell) && cell.bytes().any(|byte| byte.is_ascii_digit())
 }
 
-/// Whether it is in the standard spelling, and could be in no other.
+/// Whether it is in the standard form, and could be in no other.
 pub(super) fn is_plain(cell: &str) -> bool {
     let digits = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
     let whole = digits
@@ -55,8 +58,8 @@ pub(super) fn is_plain(cell: &str) -> bool {
 }
 
 impl Number {
-    pub(super) fn read(cell: &str, mark: Mark) -> Option<Self> {
-        let (mark, other) = if mark == Mark::Point {
+    pub(super) fn read(cell: &str, mark: DecimalMark) -> Option<Self> {
+        let (mark, other) = if mark == DecimalMark::Point {
             ('.', ',')
         } else {
             (',', '.')
@@ -90,10 +93,8 @@ impl Number {
             .get(1..)
             .map(|power| power.strip_prefix(['+', '-']).unwrap_or(power));
         (is_whole && fraction.is_none_or(is_digits) && power.is_none_or(is_digits)).then(|| {
-            let (whole, point) = (
-                whole.replace(|c: char| !c.is_ascii_digit(), ""),
-                if fraction.is_some() { "." } else { "" },
-            );
+            let whole = whole.replace(|c: char| !c.is_ascii_digit(), "");
+            let point = if fraction.is_some() { "." } else { "" };
             Self {
                 text: [sign, &whole, point, fraction.unwrap_or_default(), exponent].concat(),
                 has_mark: fraction.is_some(),

@@ -1,65 +1,89 @@
-//! Workbooks. A cell gives its value, not its formula or its formatting.
+//! Reads the workbooks of Excel and OpenDocument. A cell gives its value, not its formula or its
+//! formatting.
 
 use std::fs::File;
 use std::io::{BufReader, Seek};
 
 use calamine::{Data, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
-use plimsoll_contract::{JobError, fold_name};
-use plimsoll_runtime::suggestion;
+use plimsoll_contract::{fold_name, suggestion};
 
+use super::TableFile;
 use super::header::{HEAD_ROWS, Repeats, announce};
-use super::{Cells, Form, Shape, Sink, TableFile, at_line};
+use crate::{Cells, Form, FormatError, Shape, Sink};
 
 type Workbook = Sheets<BufReader<File>>;
 /// A row and a column, from 0.
 type Position = (u32, u32);
-/// Returns whether to go on.
-type Take<'a> = &'a mut dyn FnMut(u64, &mut Cells) -> Result<bool, JobError>;
+/// Receives a row with its number, and returns whether to go on.
+type OnRow<'a, E> = &'a mut dyn FnMut(u64, &mut Cells) -> Result<bool, E>;
 
-/// As many as a sheet can have.
+/// The most columns that a sheet can have.
 const MAX_WIDTH: u32 = 1 << 14;
 
-pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobError> {
+/// A sheet that has a header.
+struct Candidate {
+    sheet: String,
+    /// The first rows that are not blank, each with its number.
+    head: Vec<(u64, Cells)>,
+    header_index: usize,
+    has_keys: bool,
+}
+
+pub(super) fn read<S: Sink>(file: &TableFile<'_>, sink: &mut S) -> Result<(), S::Error> {
     file.guarded(|| {
-        let (mut workbook, mut found) = (open(file)?, Vec::new());
-        for sheet in sheets(file, &workbook)? {
-            let mut head = Vec::new();
-            rows(file, &mut workbook, &sheet, &mut |line, cells| {
-                head.push((line, cells.clone()));
-                Ok(head.len() < HEAD_ROWS)
-            })?;
-            found.extend(
-                file.expected
-                    .find(&head)
-                    .map(|(place, likeness)| (likeness.has_keys, sheet, place, head)),
-            );
-        }
-        let has_keys = found.iter().any(|own| own.0);
-        found.retain(|own| own.0 == has_keys);
-        let [(_, sheet, place, head)] = &found[..] else {
-            let names = Vec::from_iter(found.iter().map(|own| own.1.as_str())).join("`, `");
-            return Err(file.failed()(match found.len() {
-                0 => "the sheet is empty: it has no header".into(),
-                _ => format!(
-                    "the table could be on any of the sheets `{names}`; name one with `sheet`"
-                ),
-            }));
-        };
-        announce(head, *place, Shape::Fixed, sink)?;
-        let (start, repeats) = (head[*place].0, Repeats::new(file.label, &head[*place].1));
-        let empty = rows(file, &mut workbook, sheet, &mut |line, cells| {
-            if line > start && !repeats.is_header(line, cells, sink)? {
+        let mut workbook = open(file)?;
+        let table = find_table(file, &mut workbook)?;
+        announce(&table.head, table.header_index, Shape::Fixed, sink)?;
+
+        let (start, header) = &table.head[table.header_index];
+        let repeats = Repeats::new(file.label, header);
+        let empty = rows::<S::Error>(file, &mut workbook, &table.sheet, &mut |line, cells| {
+            if line > *start && !repeats.is_header(line, cells, sink)? {
                 sink.row(line, cells)?;
             }
             Ok(true)
         })?;
-        refuse_uncalculated(
+        let below_header = &empty[empty.partition_point(|(row, _)| u64::from(*row) < *start)..];
+        Ok(refuse_uncalculated(
             file,
             &mut workbook,
-            sheet,
-            &empty[empty.partition_point(|own| u64::from(own.0) < start)..],
-        )
+            &table.sheet,
+            below_header,
+        )?)
     })
+}
+
+/// Returns the only sheet that has a header, or the only one whose header has the key's columns.
+fn find_table(file: &TableFile<'_>, workbook: &mut Workbook) -> Result<Candidate, FormatError> {
+    let mut candidates = Vec::new();
+    for sheet in sheets(file, workbook)? {
+        let mut head = Vec::new();
+        rows::<FormatError>(file, workbook, &sheet, &mut |line, cells| {
+            head.push((line, cells.clone()));
+            Ok(head.len() < HEAD_ROWS)
+        })?;
+        if let Some((header_index, likeness)) = file.known_names.find(&head) {
+            candidates.push(Candidate {
+                sheet,
+                head,
+                header_index,
+                has_keys: likeness.has_keys,
+            });
+        }
+    }
+    if candidates.iter().any(|candidate| candidate.has_keys) {
+        candidates.retain(|candidate| candidate.has_keys);
+    }
+    if candidates.len() > 1 {
+        let names: Vec<&str> = candidates.iter().map(|found| &*found.sheet).collect();
+        return Err(file.error(format!(
+            "the table could be on any of the sheets `{}`; name one with `sheet`",
+            names.join("`, `")
+        )));
+    }
+    candidates
+        .pop()
+        .ok_or_else(|| file.error("the sheet is empty: it has no header"))
 }
 
 /// A program that writes a workbook leaves its formulas for a spreadsheet to calculate.
@@ -68,10 +92,13 @@ fn refuse_uncalculated(
     workbook: &mut Workbook,
     sheet: &str,
     empty: &[Position],
-) -> Result<(), JobError> {
-    let (Sheets::Xlsx(workbook), [_, ..]) = (workbook, empty) else {
+) -> Result<(), FormatError> {
+    let Sheets::Xlsx(workbook) = workbook else {
         return Ok(());
     };
+    if empty.is_empty() {
+        return Ok(());
+    }
     let mut reader = workbook
         .worksheet_cells_reader(sheet)
         .map_err(file.failed())?;
@@ -79,16 +106,17 @@ fn refuse_uncalculated(
         let position @ (row, column) = cell.get_position();
         if !cell.get_value().is_empty() && empty.binary_search(&position).is_ok() {
             let cause = format!(
-                "column {} has a formula that was never calculated; open the workbook in a spreadsheet and save it",
+                "column {} has a formula that was never calculated; open the workbook in a \
+                 spreadsheet and save it",
                 u64::from(column) + 1
             );
-            return Err(at_line(file.label, u64::from(row) + 1, cause));
+            return Err(FormatError::at_line(file.label, u64::from(row) + 1, cause));
         }
     }
     Ok(())
 }
 
-fn open(file: &TableFile<'_>) -> Result<Workbook, JobError> {
+fn open(file: &TableFile<'_>) -> Result<Workbook, FormatError> {
     let bytes = file.seekable()?;
     let again = || {
         bytes
@@ -109,14 +137,14 @@ fn open(file: &TableFile<'_>) -> Result<Workbook, JobError> {
         return Ok(Sheets::Xlsb(workbook));
     }
     Ods::new(again()?).map(Sheets::Ods).map_err(|_| {
-        file.failed()(format!(
+        file.error(format!(
             "it is no workbook, or is cut off or locked: {cause}"
         ))
     })
 }
 
-/// Those that the table may be on.
-fn sheets(file: &TableFile<'_>, workbook: &Workbook) -> Result<Vec<String>, JobError> {
+/// Returns the names of the sheets that the table may be on.
+fn sheets(file: &TableFile<'_>, workbook: &Workbook) -> Result<Vec<String>, FormatError> {
     let all = workbook
         .sheets_metadata()
         .iter()
@@ -134,24 +162,26 @@ fn sheets(file: &TableFile<'_>, workbook: &Workbook) -> Result<Vec<String>, JobE
             .find(|name| fold_name(name) == fold_name(wanted))
     });
     found.map(|name| vec![name.into()]).ok_or_else(|| {
-        file.failed()(format!(
+        file.error(format!(
             "there is no sheet `{wanted}`; {}",
             suggestion(wanted, names)
         ))
     })
 }
 
-/// Those that are not blank. Returns the cells that the sheet lists without a value.
-fn rows(
+/// Hands `on_row` each row that is not blank. Returns the cells that are listed without a value.
+fn rows<E: From<FormatError>>(
     file: &TableFile<'_>,
     workbook: &mut Workbook,
     sheet: &str,
-    take: Take<'_>,
-) -> Result<Vec<Position>, JobError> {
-    let (mut current, mut cells, mut empty) = (0, Cells::default(), Vec::new());
-    let mut add = |cell: Option<(Position, &Data)>| {
+    on_row: OnRow<'_, E>,
+) -> Result<Vec<Position>, E> {
+    let mut current = 0;
+    let mut cells = Cells::default();
+    let mut empty = Vec::new();
+    let mut add = |cell: Option<(Position, &Data)>| -> Result<bool, E> {
         if cell.is_none_or(|((row, _), _)| row != current) {
-            if !cells.is_blank() && !take(u64::from(current) + 1, &mut cells)? {
+            if !cells.is_blank() && !on_row(u64::from(current) + 1, &mut cells)? {
                 return Ok(false);
             }
             cells.clear();
@@ -159,7 +189,9 @@ fn rows(
         if let Some(((row, column), data)) = cell {
             current = row;
             match value(data) {
-                Some(_) if column >= MAX_WIDTH => return Err(file.failed()("the file is damaged")),
+                Some(_) if column >= MAX_WIDTH => {
+                    return Err(file.error("the file is damaged").into());
+                }
                 Some((text, form)) => cells.set(column as usize, &text, form),
                 None => empty.push((row, column)),
             }
@@ -197,9 +229,9 @@ fn value(data: &Data) -> Option<(String, Form)> {
         Data::Empty => return None,
         Data::String(text) => (text.clone(), Form::Written),
         Data::Float(number) => (shown(*number), Form::Exact),
-        Data::DateTime(own) if own.is_duration() || own.as_f64() < 1.0 => {
-            let seconds = (own.as_f64() * 86_400.0).round().abs() as u64;
-            let sign = if own.as_f64() < 0.0 { "-" } else { "" };
+        Data::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
+            let seconds = (time.as_f64() * 86_400.0).round().abs() as u64;
+            let sign = if time.as_f64() < 0.0 { "-" } else { "" };
             (
                 format!(
                     "{sign}{:02}:{:02}:{:02}",
@@ -210,8 +242,8 @@ fn value(data: &Data) -> Option<(String, Form)> {
                 Form::Exact,
             )
         }
-        Data::DateTime(own) => {
-            let (year, month, day, hour, minute, second, milli) = own.to_ymd_hms_milli();
+        Data::DateTime(time) => {
+            let (year, month, day, hour, minute, second, milli) = time.to_ymd_hms_milli();
             let fraction = if milli > 0 {
                 format!(".{milli:03}")
             } else {
@@ -228,7 +260,7 @@ fn value(data: &Data) -> Option<(String, Form)> {
     })
 }
 
-/// A spreadsheet shows 15 digits, so that 0.1 + 0.2 is 0.3. A whole number keeps all that it has.
+/// A spreadsheet shows 15 digits, so that 0.1 + 0.2 is 0.3. A whole number keeps all its digits.
 fn shown(number: f64) -> String {
     if number.fract() == 0.0 {
         number

@@ -1,11 +1,10 @@
 //! Cuts lines into cells.
 //!
-//! The `csv` crate forgives a stray quote by swallowing the rows after it. Here it costs one line, which is reported.
-
-use plimsoll_contract::JobError;
+//! The `csv` crate forgives a stray quote by swallowing the rows after it. Here it costs one
+//! line, which is reported.
 
 use super::lines::{Line, Lines};
-use super::{Cells, Form, MAX_ROW_BYTES};
+use crate::{Cells, Form, FormatError, MAX_ROW_BYTES};
 
 pub(super) struct Splitter<'a> {
     pub(super) lines: Lines<'a>,
@@ -14,7 +13,7 @@ pub(super) struct Splitter<'a> {
     pub(super) is_spaced: bool,
     /// The first line of the latest row.
     pub(super) line: Line,
-    /// How many of the next lines may be the rest of a quoted cell, and so must not be taken for rows.
+    /// How many of the next lines may be the rest of a quoted cell, and so are not taken for rows.
     pub(super) doubtful_lines: usize,
 }
 
@@ -46,7 +45,7 @@ impl<'a> Splitter<'a> {
         &mut self,
         cells: &mut Cells,
         fits: impl Fn(usize) -> bool,
-    ) -> Result<Option<Split>, JobError> {
+    ) -> Result<Option<Split>, FormatError> {
         if !self.lines.next(&mut self.line)? {
             return Ok(None);
         }
@@ -60,7 +59,8 @@ impl<'a> Splitter<'a> {
                 Split::Doubtful
             }));
         }
-        let (mut split, mut more) = (self.split(&self.line, false, cells), Vec::new());
+        let mut split = self.split(&self.line, false, cells);
+        let mut more = Vec::new();
         while split == Split::Open && cells.bytes() <= MAX_ROW_BYTES {
             let mut line = Line::default();
             if !self.lines.next(&mut line)? {
@@ -95,9 +95,11 @@ impl<'a> Splitter<'a> {
         }
     }
 
-    /// Whether the latest line and those after it, which two quotes would join, are each a row of that width.
+    /// Whether the latest line and those after it, which two quotes would join, are each a row of
+    /// that width.
     ///
-    /// That is asked only of TSV, whose writers seldom escape quotes and whose text seldom has tabs.
+    /// That is asked only of TSV, whose writers seldom escape quotes and whose text seldom has
+    /// tabs.
     fn are_rows(&self, more: &[Line], width: usize) -> bool {
         let is_row = |line: &Line| line.content().split('\t').count() == width;
         let mut later = more.iter().filter(|line| !line.content().is_empty());
@@ -120,7 +122,8 @@ impl<'a> Splitter<'a> {
                     rest = &rest[len + 1..];
                     continue;
                 };
-                (rest, is_quoted) = (inside, true);
+                rest = inside;
+                is_quoted = true;
             }
             let Some((text, after)) = rest.split_once('"') else {
                 // A cell's own line breaks do not change with those of the file.
@@ -138,7 +141,10 @@ impl<'a> Splitter<'a> {
             let after = after.trim_start_matches(' ');
             match after.bytes().next() {
                 None => return Split::Whole,
-                Some(byte) if byte == self.delimiter => (rest, is_quoted) = (&after[1..], false),
+                Some(byte) if byte == self.delimiter => {
+                    rest = &after[1..];
+                    is_quoted = false;
+                }
                 Some(_) => return Split::Stray,
             }
         }

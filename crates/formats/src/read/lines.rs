@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
 
-use plimsoll_contract::JobError;
-
-use super::{MAX_ROW_BYTES, TableFile, at_line};
-use crate::digests::BUFFER;
+use super::TableFile;
+use crate::{BUFFER_BYTES, FormatError, MAX_ROW_BYTES};
 
 #[derive(Clone, Default)]
 pub(super) struct Line {
@@ -18,7 +16,8 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) const GARBLED: &str = "this line is not in the encoding of those before it; save the file as UTF-8, or set `encoding`";
+    pub(super) const GARBLED: &str = "this line is not in the encoding of those before it; \
+                                      save the file as UTF-8, or set `encoding`";
 
     pub(super) fn content(&self) -> &str {
         self.text.trim_end_matches(['\n', '\r'])
@@ -41,11 +40,11 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub(super) fn open(file: &'a TableFile<'_>) -> Result<Self, JobError> {
-        let (is_marked, is_decoded) = (
-            file.is_marked()?,
-            file.encoding.is_some_and(|own| own != encoding_rs::UTF_8),
-        );
+    pub(super) fn open(file: &'a TableFile<'_>) -> Result<Self, FormatError> {
+        let is_marked = file.is_marked()?;
+        let is_decoded = file
+            .encoding
+            .is_some_and(|encoding| encoding != encoding_rs::UTF_8);
         let is_utf8 = (is_marked || file.encoding.is_some()).then_some(true);
         Ok(Self {
             is_utf8,
@@ -55,7 +54,7 @@ impl<'a> Lines<'a> {
     }
 
     fn new(label: &'a str, bytes: Box<dyn Read + Send + 'a>) -> Self {
-        let bytes = BufReader::with_capacity(BUFFER, bytes);
+        let bytes = BufReader::with_capacity(BUFFER_BYTES, bytes);
         Self {
             label,
             bytes,
@@ -67,8 +66,10 @@ impl<'a> Lines<'a> {
     }
 
     /// A copy of the next lines, as if they were a whole file.
-    pub(super) fn preview(&mut self, count: usize) -> Result<Self, JobError> {
-        let (mut lines, mut line, mut size) = (Vec::new(), Line::default(), 0);
+    pub(super) fn preview(&mut self, count: usize) -> Result<Self, FormatError> {
+        let mut lines = Vec::new();
+        let mut line = Line::default();
+        let mut size = 0;
         while lines.len() < count && size < MAX_ROW_BYTES && self.next(&mut line)? {
             size += line.text.len();
             lines.push(line.clone());
@@ -87,7 +88,7 @@ impl<'a> Lines<'a> {
             .for_each(|line| self.ahead.push_front(line));
     }
 
-    pub(super) fn next(&mut self, line: &mut Line) -> Result<bool, JobError> {
+    pub(super) fn next(&mut self, line: &mut Line) -> Result<bool, FormatError> {
         if let Some(next) = self.ahead.pop_front() {
             *line = next;
             return Ok(true);
@@ -96,27 +97,41 @@ impl<'a> Lines<'a> {
         raw.clear();
         self.number += 1;
         self.read_raw(&mut raw)
-            .map_err(|cause| JobError::permanent(format!("{}: {cause}", self.label)))?;
+            .map_err(|cause| FormatError::in_file(self.label, cause))?;
         if raw.len() > MAX_ROW_BYTES {
-            return Err(at_line(
+            return Err(FormatError::at_line(
                 self.label,
                 self.number,
                 format!("the row is longer than {} MiB", MAX_ROW_BYTES >> 20),
             ));
         }
-        let is_ascii = raw.is_ascii();
-        (line.text, line.is_garbled) = match String::from_utf8(raw) {
-            Ok(text) if is_ascii => (text, false),
-            Ok(text) => {
-                let is_garbled = !*self.is_utf8.get_or_insert(true) || self.is_decoded && text.contains('\u{fffd}');
-                (text, is_garbled)
-            }
-            Err(error) if *self.is_utf8.get_or_insert(false) => (String::from_utf8_lossy(error.as_bytes()).into(), true),
-            Err(error) => (western(error.as_bytes()).ok_or_else(|| at_line(self.label, self.number, "this line is neither UTF-8 nor Windows-1252; set `encoding`, such as `encoding: windows-1251`"))?, false),
-        };
+        self.decode(raw, line)?;
         line.number = self.number;
         // DOS ends a file with this.
         Ok(!matches!(line.text.as_str(), "" | "\u{1a}"))
+    }
+
+    /// Sets the text of `line`, and whether it is garbled.
+    fn decode(&mut self, raw: Vec<u8>, line: &mut Line) -> Result<(), FormatError> {
+        const UNKNOWN_ENCODING: &str = "this line is neither UTF-8 nor Windows-1252; set \
+                                        `encoding`, such as `encoding: windows-1251`";
+        let is_ascii = raw.is_ascii();
+        line.is_garbled = false;
+        line.text = match String::from_utf8(raw) {
+            Ok(text) if is_ascii => text,
+            Ok(text) => {
+                let is_file_utf8 = *self.is_utf8.get_or_insert(true);
+                line.is_garbled = !is_file_utf8 || self.is_decoded && text.contains('\u{fffd}');
+                text
+            }
+            Err(error) if *self.is_utf8.get_or_insert(false) => {
+                line.is_garbled = true;
+                String::from_utf8_lossy(error.as_bytes()).into()
+            }
+            Err(error) => western(error.as_bytes())
+                .ok_or_else(|| FormatError::at_line(self.label, self.number, UNKNOWN_ENCODING))?,
+        };
+        Ok(())
     }
 
     fn read_raw(&mut self, raw: &mut Vec<u8>) -> std::io::Result<()> {
@@ -138,7 +153,8 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// Any bytes are Windows-1252, but other scripts give long runs of accents, or codes that it has no use for.
+/// Decodes bytes as Windows-1252, unless they look like another script, which gives long runs of
+/// accented letters, or codes that Windows-1252 does not use.
 pub(super) fn western(bytes: &[u8]) -> Option<String> {
     let is_foreign = bytes.split(|&byte| byte < 0xa1).any(|run| run.len() > 3)
         || bytes

@@ -1,4 +1,4 @@
-//! Parquet. Columns keep their types, and nested ones become JSON.
+//! Reads Parquet. Columns keep their types, and nested ones become JSON.
 
 use std::fmt::Write;
 
@@ -11,29 +11,36 @@ use parquet::data_type::Int96Type;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 use parquet::record::Field as Value;
 use parquet::schema::types::Type;
-use plimsoll_contract::{ColumnType, JobError};
+use plimsoll_contract::ColumnType;
 
-use super::{Cells, Field, Form, Shape, Sink, TableFile};
+use super::TableFile;
+use crate::{Cells, Field, Form, Shape, Sink};
 
+/// A day in nanoseconds.
 const DAY: i128 = 86_400_000_000_000;
 
-pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobError> {
+pub(super) fn read<S: Sink>(file: &TableFile<'_>, sink: &mut S) -> Result<(), S::Error> {
     file.guarded(|| {
         let reader = SerializedFileReader::new(file.seekable()?)
-            .map_err(|cause| file.failed()(format!("it is not Parquet, or is cut off: {cause}")))?;
+            .map_err(|cause| file.error(format!("it is not Parquet, or is cut off: {cause}")))?;
         let types = reader.metadata().file_metadata().schema().get_fields();
-        let fields = Vec::from_iter(types.iter().map(|own| Field {
-            kind: Some(kind(own)),
-            ..Field::named(own.name())
-        }));
+        let fields: Vec<Field> = types
+            .iter()
+            .map(|schema| Field {
+                kind: Some(kind(schema)),
+                ..Field::named(schema.name())
+            })
+            .collect();
         sink.fields(0, &fields, Shape::Fixed)?;
-        let (mut number, mut cells, mut done) = (0, Cells::default(), 0);
+        let mut number = 0;
+        let mut cells = Cells::default();
+        let mut done = 0;
         for group in 0..reader.num_row_groups() {
             let group = reader.get_row_group(group).map_err(file.failed())?;
             let mut exact = old_timestamps(&*group, types).map_err(file.failed())?;
             for row in group.get_row_iter(None).map_err(file.failed())? {
                 cells.clear();
-                for (((_, value), own), exact) in row
+                for (((_, value), schema), exact) in row
                     .map_err(file.failed())?
                     .get_column_iter()
                     .zip(types)
@@ -44,7 +51,7 @@ pub(super) fn read(file: &TableFile<'_>, sink: &mut dyn Sink) -> Result<(), JobE
                         Value::Str(text) => cells.push(Some(text), Form::Quoted),
                         _ => cells.push(
                             Some(&exact.next().map_or_else(
-                                || text(value, Some(own)),
+                                || text(value, Some(schema)),
                                 |nanos| moment(nanos, true),
                             )),
                             Form::Exact,
@@ -67,16 +74,16 @@ fn old_timestamps(
     types: &[std::sync::Arc<Type>],
 ) -> parquet::errors::Result<Vec<std::vec::IntoIter<i128>>> {
     const UNIX_DAY: i128 = 2_440_588;
-    let read = |own: &std::sync::Arc<Type>| {
+    let read = |schema: &std::sync::Arc<Type>| {
         let mut values = Vec::new();
         let is_it = |column: &parquet::file::metadata::ColumnChunkMetaData| {
             column.column_type() == Physical::INT96
-                && column.column_path().parts() == [own.name()]
-                && !is_nested(own)
+                && column.column_path().parts() == [schema.name()]
+                && !is_nested(schema)
         };
-        if let Some(place) = group.metadata().columns().iter().position(is_it) {
+        if let Some(index) = group.metadata().columns().iter().position(is_it) {
             let mut reader = parquet::column::reader::get_typed_column_reader::<Int96Type>(
-                group.get_column_reader(place)?,
+                group.get_column_reader(index)?,
             );
             while reader
                 .read_records(4096, Some(&mut Vec::new()), None, &mut values)?
@@ -89,24 +96,25 @@ fn old_timestamps(
                 + (i128::from(words[1]) << 32)
                 + i128::from(words[0])
         };
-        Ok(Vec::from_iter(values.iter().map(|value| nanos(value.data()))).into_iter())
+        let timestamps: Vec<i128> = values.iter().map(|value| nanos(value.data())).collect();
+        Ok(timestamps.into_iter())
     };
     types.iter().map(read).collect()
 }
 
-fn is_nested(own: &Type) -> bool {
-    own.is_group() || own.get_basic_info().repetition() == Repetition::REPEATED
+fn is_nested(schema: &Type) -> bool {
+    schema.is_group() || schema.get_basic_info().repetition() == Repetition::REPEATED
 }
 
-fn kind(own: &Type) -> ColumnType {
-    if is_nested(own) {
+fn kind(schema: &Type) -> ColumnType {
+    if is_nested(schema) {
         return ColumnType::Json;
     }
-    let info = own.get_basic_info();
+    let info = schema.get_basic_info();
     match (
         info.logical_type_ref(),
         info.converted_type(),
-        own.get_physical_type(),
+        schema.get_physical_type(),
     ) {
         (_, ConvertedType::DECIMAL, _) => ColumnType::Decimal,
         (_, ConvertedType::DATE, _) => ColumnType::Date,
@@ -125,8 +133,8 @@ fn kind(own: &Type) -> ColumnType {
     }
 }
 
-fn text(value: &Value, own: Option<&Type>) -> String {
-    let logical = own.and_then(|own| own.get_basic_info().logical_type_ref());
+fn text(value: &Value, schema: Option<&Type>) -> String {
+    let logical = schema.and_then(|schema| schema.get_basic_info().logical_type_ref());
     let count = match *value {
         Value::Int(count) | Value::TimeMillis(count) => i128::from(count),
         Value::Long(count)
@@ -146,10 +154,10 @@ fn text(value: &Value, own: Option<&Type>) -> String {
             .map_or_else(|| count.to_string(), |(_, time)| time.into())
     };
     match (value, logical) {
-        (_, Some(LogicalType::Timestamp(own))) => {
-            moment(nanos(&own.unit), own.is_adjusted_to_u_t_c)
+        (_, Some(LogicalType::Timestamp(stamp))) => {
+            moment(nanos(&stamp.unit), stamp.is_adjusted_to_u_t_c)
         }
-        (_, Some(LogicalType::Time(own))) => time(&own.unit),
+        (_, Some(LogicalType::Time(clock))) => time(&clock.unit),
         (Value::TimestampMillis(_), _) => moment(nanos(&TimeUnit::MILLIS), true),
         (Value::TimestampMicros(_), _) => moment(nanos(&TimeUnit::MICROS), true),
         (Value::TimeMillis(_), _) => time(&TimeUnit::MILLIS),
@@ -157,10 +165,11 @@ fn text(value: &Value, own: Option<&Type>) -> String {
         (Value::Date(days), _) => moment(i128::from(*days) * DAY, false)
             .split_once('T')
             .map_or_else(|| days.to_string(), |(date, _)| date.into()),
-        (Value::Decimal(own), _) => {
-            BigDecimal::new(BigInt::from_signed_bytes_be(own.data()), own.scale().into())
-                .to_plain_string()
-        }
+        (Value::Decimal(number), _) => BigDecimal::new(
+            BigInt::from_signed_bytes_be(number.data()),
+            number.scale().into(),
+        )
+        .to_plain_string(),
         (Value::Float(number), _) => format!("{number:?}"),
         (Value::Float16(number), _) => format!("{:?}", number.to_f32()),
         (Value::Double(number), _) => format!("{number:?}"),
@@ -176,22 +185,23 @@ fn text(value: &Value, own: Option<&Type>) -> String {
             .ok()
             .filter(|text| !text.contains('\0'))
             .map_or_else(|| format!("\\x{}", hex(bytes.data())), String::from),
-        (Value::Group(_) | Value::ListInternal(_) | Value::MapInternal(_), _) => json(value, own),
+        (Value::Group(_) | Value::ListInternal(_) | Value::MapInternal(_), _) => {
+            json(value, schema)
+        }
         (other, _) => other.to_string(),
     }
 }
 
-fn json(value: &Value, own: Option<&Type>) -> String {
-    fn child(own: Option<&Type>, place: usize) -> Option<&Type> {
-        own.filter(|own| own.is_group())?
+fn json(value: &Value, schema: Option<&Type>) -> String {
+    fn child(schema: Option<&Type>, index: usize) -> Option<&Type> {
+        schema
+            .filter(|schema| schema.is_group())?
             .get_fields()
-            .get(place)
-            .map(|own| &**own)
+            .get(index)
+            .map(|schema| &**schema)
     }
-    let (quoted, entry) = (
-        |text: &str| serde_json::Value::from(text).to_string(),
-        child(own, 0),
-    );
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let entry = child(schema, 0);
     let joined = |members: Vec<String>| members.join(",");
     match value {
         Value::Null => "null".into(),
@@ -200,10 +210,10 @@ fn json(value: &Value, own: Option<&Type>) -> String {
             joined(
                 row.get_column_iter()
                     .enumerate()
-                    .map(|(place, (name, value))| format!(
+                    .map(|(index, (name, value))| format!(
                         "{}:{}",
                         quoted(name),
-                        json(value, child(own, place))
+                        json(value, child(schema, index))
                     ))
                     .collect()
             )
@@ -212,7 +222,7 @@ fn json(value: &Value, own: Option<&Type>) -> String {
             let item = child(entry, 0)
                 .filter(|_| child(entry, 1).is_none())
                 .or(entry)
-                .or(own);
+                .or(schema);
             format!(
                 "[{}]",
                 joined(
@@ -237,7 +247,7 @@ fn json(value: &Value, own: Option<&Type>) -> String {
             )
         ),
         _ => {
-            let text = text(value, own);
+            let text = text(value, schema);
             let is_bare = !matches!(value, Value::Str(_) | Value::Bytes(_))
                 && serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
             if is_bare { text } else { quoted(&text) }

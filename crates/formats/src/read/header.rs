@@ -2,16 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{JobError, fold_name};
+use plimsoll_contract::fold_name;
 
-use super::{Cells, Field, Shape, Sink, at_line};
+use crate::{Cells, Field, FormatError, Shape, Sink};
 
-/// The header is among so many rows.
+/// The header is looked for in this many rows.
 pub(super) const HEAD_ROWS: usize = 100;
 
-/// The names that a header is known by, folded.
-#[derive(Default)]
-pub(crate) struct Expected {
+/// The column names by which a reader tells the header from the titles and notes above it.
+///
+/// Letter case and separators do not matter. Without any names, the header is the first row that
+/// is about as wide as the table.
+#[derive(Debug)]
+pub struct KnownNames {
     keys: BTreeSet<String>,
     others: BTreeSet<String>,
 }
@@ -24,8 +27,14 @@ pub(super) struct Likeness {
     filled: usize,
 }
 
-impl Expected {
-    pub(crate) fn new<'a>(keys: &[String], others: impl Iterator<Item = &'a String>) -> Self {
+pub(super) static NO_NAMES: KnownNames = KnownNames {
+    keys: BTreeSet::new(),
+    others: BTreeSet::new(),
+};
+
+impl KnownNames {
+    /// Returns the names of the key's columns, which the header should have, and of other columns.
+    pub fn new<'a>(keys: &[String], others: impl Iterator<Item = &'a String>) -> Self {
         Self {
             keys: keys.iter().map(|name| fold_name(name)).collect(),
             others: others.map(|name| fold_name(name)).collect(),
@@ -45,15 +54,11 @@ impl Expected {
         }
     }
 
-    /// The place of the header among the first rows, none of which is blank.
+    /// Returns the index of the header among the first rows, none of which is blank.
     pub(super) fn find(&self, rows: &[(u64, Cells)]) -> Option<(usize, Likeness)> {
         let likeness = |cells: &Cells| {
-            let names = BTreeSet::from_iter(
-                cells
-                    .texts()
-                    .filter(|text| !text.trim().is_empty())
-                    .map(fold_name),
-            );
+            let texts = cells.texts().filter(|text| !text.trim().is_empty());
+            let names: BTreeSet<String> = texts.map(fold_name).collect();
             let known = names
                 .iter()
                 .filter(|&name| self.keys.contains(name) || self.others.contains(name))
@@ -64,21 +69,29 @@ impl Expected {
                 filled: filled(cells),
             }
         };
-        let all = Vec::from_iter(rows.iter().map(|(_, cells)| likeness(cells)).enumerate());
+        let all: Vec<_> = rows
+            .iter()
+            .map(|(_, cells)| likeness(cells))
+            .enumerate()
+            .collect();
         // Of equals, the last wins.
-        let best = all.iter().rev().max_by_key(|(_, own)| *own).copied()?;
+        let best = all
+            .iter()
+            .rev()
+            .max_by_key(|(_, likeness)| *likeness)
+            .copied()?;
         // The widest row may only have a stray delimiter.
-        let is_usual = |place: usize, width: usize| {
+        let is_usual = |index: usize, width: usize| {
             width > 1
-                && rows[place + 1..]
+                && rows[index + 1..]
                     .iter()
                     .filter(|(_, cells)| cells.width() == width)
                     .count()
                     * 2
-                    > rows.len() - place
+                    > rows.len() - index
         };
-        let is_wide = |(place, own): &(usize, Likeness)| {
-            own.filled * 3 > best.1.filled * 2 || is_usual(*place, own.filled)
+        let is_wide = |(index, likeness): &(usize, Likeness)| {
+            likeness.filled * 3 > best.1.filled * 2 || is_usual(*index, likeness.filled)
         };
         if best.1.known > 0 {
             Some(best)
@@ -92,15 +105,15 @@ fn filled(cells: &Cells) -> usize {
     cells.texts().filter(|text| !text.trim().is_empty()).count()
 }
 
-/// Gives the sink the header at `place`, and a warning if what is above it could be a row.
-pub(super) fn announce(
+/// Gives the sink the header at `index`, and a warning if what is above it could be a row.
+pub(super) fn announce<S: Sink>(
     rows: &[(u64, Cells)],
-    place: usize,
+    index: usize,
     shape: Shape,
-    sink: &mut dyn Sink,
-) -> Result<(), JobError> {
-    let (line, header) = &rows[place];
-    if let Some((above, _)) = rows[..place]
+    sink: &mut S,
+) -> Result<(), S::Error> {
+    let (line, header) = &rows[index];
+    if let Some((above, _)) = rows[..index]
         .iter()
         .find(|(_, cells)| filled(cells) >= filled(header).max(3))
     {
@@ -109,11 +122,8 @@ pub(super) fn announce(
             format!("this row is above the header, on line {line}, so it is left out"),
         );
     }
-    sink.fields(
-        *line,
-        &Vec::from_iter(header.texts().map(Field::named)),
-        shape,
-    )
+    let fields: Vec<Field> = header.texts().map(Field::named).collect();
+    sink.fields(*line, &fields, shape)
 }
 
 /// Knows a header when it comes again, as it does in files that were joined.
@@ -132,18 +142,19 @@ impl<'a> Repeats<'a> {
         }
     }
 
-    /// One with its columns in another order is an error, since the rows below it would be misread.
-    pub(super) fn is_header(
+    /// Whether a row repeats the header. A header with its columns in another order is an error,
+    /// since the rows below it would be misread.
+    pub(super) fn is_header<S: Sink>(
         &self,
         line: u64,
         cells: &Cells,
-        sink: &mut dyn Sink,
-    ) -> Result<bool, JobError> {
+        sink: &mut S,
+    ) -> Result<bool, S::Error> {
         const REORDERED: &str = "the header comes again, with its columns in another order";
         let folded = || names(cells).map(fold_name);
         if self.folded.len() < 2
             || !folded().all(|name| self.folded.contains(&name))
-            || BTreeSet::from_iter(folded()).len() < self.folded.len()
+            || folded().collect::<BTreeSet<_>>().len() < self.folded.len()
         {
             return Ok(false);
         }
@@ -160,11 +171,12 @@ impl<'a> Repeats<'a> {
                 format!("this is loaded as a row, but it looks as if {REORDERED}"),
             ),
             (false, _) => {
-                return Err(at_line(
+                return Err(FormatError::at_line(
                     self.label,
                     line,
                     format!("{REORDERED}; keep the parts in files of their own"),
-                ));
+                )
+                .into());
             }
         }
         Ok(is_in_order)

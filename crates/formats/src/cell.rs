@@ -1,0 +1,38 @@
+//! Tells whether the text of a cell is a value of a column's type.
+
+use plimsoll_contract::ColumnType;
+use plimsoll_rdf::Term;
+use plimsoll_rdf::vocab::{rdf, xsd};
+use plimsoll_rdf::xsd::Value;
+use serde::de::IgnoredAny;
+
+/// Returns whether a cell is a value of a type. XML Schema decides for numbers, booleans and times.
+pub fn fits(kind: &ColumnType, cell: &str) -> bool {
+    match kind {
+        ColumnType::Text | ColumnType::Ref(_) => true,
+        ColumnType::Json => serde_json::from_str::<IgnoredAny>(cell).is_ok(),
+        _ => Value::of(Term::typed(&kind.standard_form(cell), datatype(kind))).is_some(),
+    }
+}
+
+/// Returns the IRI of the datatype that a column's cells have as RDF literals.
+pub fn datatype(kind: &ColumnType) -> &'static str {
+    match kind {
+        ColumnType::Integer => xsd::INTEGER,
+        ColumnType::Decimal => xsd::DECIMAL,
+        ColumnType::Float => xsd::DOUBLE,
+        ColumnType::Boolean => xsd::BOOLEAN,
+        ColumnType::Date => xsd::DATE,
+        ColumnType::Timestamp => xsd::DATE_TIME,
+        ColumnType::Json => rdf::JSON,
+        _ => xsd::STRING,
+    }
+}
+
+/// Returns whether a cell starts with a leading zero or a `+`, as postcodes and telephone numbers
+/// do. Such a cell is a code, and no quantity.
+#[inline]
+pub fn is_code(cell: &str) -> bool {
+    let unsigned = cell.strip_prefix('-').unwrap_or(cell);
+    matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
+}

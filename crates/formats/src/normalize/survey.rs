@@ -1,0 +1,279 @@
+//! Works out from a whole file how each of its columns is written.
+
+use plimsoll_contract::ColumnType;
+
+use super::dates::{DateOrder, Midnight, Written, is_iso};
+use super::numbers::{DecimalMark, Number, looks_numeric, may_be_number};
+use super::{Conventions, ExpectedType, Rule, is_placeholder};
+use crate::{Cells, Field, Form, FormatError, Malformed, Shape, Sink, TableFile};
+
+const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
+const ORDERS: [DateOrder; 2] = [DateOrder::Dmy, DateOrder::Mdy];
+
+/// A line and a cell.
+pub(super) type Example = (u64, String);
+
+/// What the cells of one column say. Arrays are by mark or by order.
+#[derive(Clone, Default)]
+pub(super) struct Evidence {
+    cells: u64,
+    /// How many are nothing like a number, and how many are no date.
+    non_numbers: u64,
+    non_dates: u64,
+    /// Whether some other cell is no quantity under it.
+    refutes_mark: [bool; 2],
+    /// Whether some cell has its decimals so, and cannot be read otherwise.
+    proves_mark: [bool; 2],
+    /// A number that each mark reads differently.
+    either_number: Option<Example>,
+    /// One with commas between what may be thousands.
+    commas: Option<Example>,
+    /// Whether one has a separator that only a number would.
+    is_typeset: bool,
+    /// Whether one may be a version or a code as well as a date.
+    has_code: bool,
+    proves_order: [Option<Example>; 2],
+    either_date: Option<Example>,
+    short_year: Option<Example>,
+    /// Whether every such date has points.
+    is_dotted: Option<bool>,
+    /// Whether some cell is other than a spreadsheet's midnight.
+    has_time: bool,
+    /// Whether some cell is at another time than midnight.
+    has_clock: bool,
+}
+
+impl Evidence {
+    pub(super) fn note(&mut self, line: u64, cell: &str, form: Form) {
+        let first = |example: &mut Option<Example>| {
+            *example = example.take().or_else(|| Some((line, cell.into())))
+        };
+        let numbers = MARKS.map(|mark| {
+            may_be_number(cell)
+                .then(|| Number::read(cell, mark))
+                .flatten()
+                .filter(|_| matches!(form, Form::Written | Form::Quoted))
+        });
+        let is_numeric = looks_numeric(cell);
+        self.cells += 1;
+        self.non_numbers += u64::from(!is_numeric);
+        for (index, number) in numbers.iter().enumerate().filter(|_| is_numeric) {
+            self.refutes_mark[index] |= form != Form::Exact
+                && (form != Form::Written || number.as_ref().is_none_or(Number::is_code));
+            self.proves_mark[index] |= number.as_ref().is_some_and(|number| number.has_mark)
+                && numbers[1 - index].is_none();
+        }
+        match &numbers {
+            [Some(point), Some(comma)] if point.text != comma.text => {
+                first(&mut self.either_number)
+            }
+            [Some(point), None] if point.group == Some(',') => first(&mut self.commas),
+            _ => {}
+        }
+        self.is_typeset |= numbers.iter().flatten().any(|number| {
+            number
+                .group
+                .is_none_or(|group| !matches!(group, ' ' | '.' | ','))
+                && number.text != cell
+        });
+        let written = Written::read(cell).filter(|written| {
+            [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd]
+                .iter()
+                .any(|&order| written.date(order).is_some())
+        });
+        let Some(written) = written else {
+            self.has_time |= is_iso(cell);
+            return self.non_dates += u64::from(!is_iso(cell));
+        };
+        self.has_time |= form != Form::Moment || !written.is_midnight();
+        self.has_clock |= !written.is_midnight();
+        if written.has_short_year {
+            self.has_code |= written.order.is_none() && written.separator != '/';
+            first(&mut self.short_year);
+        } else if written.order.is_none() {
+            *self.is_dotted.get_or_insert(true) &= written.separator == '.';
+            match ORDERS.map(|order| written.date(order)) {
+                [Some(a), Some(b)] if a == b => {}
+                [Some(_), Some(_)] => first(&mut self.either_date),
+                [day_first, _] => first(&mut self.proves_order[usize::from(day_first.is_none())]),
+            }
+        }
+    }
+
+    /// A few bad cells must not change how the others are read.
+    fn holds_numbers(&self, wanted: &ExpectedType) -> bool {
+        let is_usual = self.non_numbers * 2 <= self.cells && self.refutes_mark != [true; 2];
+        wanted.takes_numbers() && (*wanted != ExpectedType::Anything || is_usual)
+    }
+
+    fn holds_dates(&self, wanted: &ExpectedType) -> bool {
+        let is_usual = self.non_dates * 2 <= self.cells && !self.has_code;
+        wanted.takes_dates() && (*wanted != ExpectedType::Anything || is_usual)
+    }
+
+    /// `file` is what the file's other columns prove.
+    fn mark(
+        &self,
+        wanted: &ExpectedType,
+        chosen: Option<DecimalMark>,
+        file: Option<DecimalMark>,
+        shape: Shape,
+    ) -> Result<Option<DecimalMark>, Example> {
+        let is_open = *wanted == ExpectedType::Anything;
+        let has_commas = shape == Shape::Delimited(b',');
+        let example = self
+            .either_number
+            .as_ref()
+            .or(self.commas.as_ref().filter(|_| is_open));
+        let mark = match (chosen, self.proves_mark, example) {
+            (Some(_), ..) => chosen,
+            (_, [true, true], _) => None,
+            (_, [true, false], _) => Some(DecimalMark::Point),
+            // There a comma in a cell is as likely a list, or a slip.
+            (_, [_, true], _) if has_commas && is_open => None,
+            (_, [_, true], Some(example)) if has_commas => return Err(example.clone()),
+            (_, [_, true], _) => Some(DecimalMark::Comma),
+            (.., Some(example)) => match (file, example.1.contains(',')) {
+                (Some(DecimalMark::Comma), _) if !has_commas => file,
+                (Some(DecimalMark::Point), has_comma) if !(has_comma && is_open) => file,
+                (_, false) if shape != Shape::Delimited(b';') => Some(DecimalMark::Point),
+                _ => return Err(example.clone()),
+            },
+            // Addresses and telephone numbers are grouped too.
+            _ if is_open => self.is_typeset.then_some(DecimalMark::Point),
+            _ => file.or(Some(DecimalMark::Point)),
+        };
+        Ok(mark.filter(|&mark| {
+            !is_open || !self.refutes_mark[usize::from(mark == DecimalMark::Comma)]
+        }))
+    }
+
+    fn order(&self, file: Option<DateOrder>) -> Result<DateOrder, Example> {
+        match (&self.short_year, &self.proves_order, &self.either_date) {
+            (Some(example), ..) => Err(example.clone()),
+            (_, [Some(a), Some(b)], _) => Err(a.max(b).clone()),
+            (_, [None, Some(_)], _) => Ok(DateOrder::Mdy),
+            (_, [None, None], Some(example)) if self.is_dotted == Some(false) => {
+                file.ok_or_else(|| example.clone())
+            }
+            (_, [None, None], _) => Ok(file.unwrap_or(DateOrder::Dmy)),
+            _ => Ok(DateOrder::Dmy),
+        }
+    }
+}
+
+pub(super) struct Survey<'a> {
+    pub(super) nulls: &'a [String],
+    pub(super) columns: Vec<Evidence>,
+    pub(super) shape: Shape,
+}
+
+impl<'a> Survey<'a> {
+    /// Reads a whole file for its evidence.
+    pub(super) fn read(file: &TableFile<'_>, nulls: &'a [String]) -> Result<Self, FormatError> {
+        let mut survey = Self {
+            nulls,
+            columns: Vec::new(),
+            shape: Shape::Fixed,
+        };
+        file.read(&mut survey)?;
+        Ok(survey)
+    }
+
+    /// The rule for one column, or the cell that is ambiguous and what to say about it.
+    pub(super) fn rule(
+        &self,
+        index: usize,
+        wanted: &[ExpectedType],
+        conventions: Conventions,
+    ) -> Result<Rule, Example> {
+        let kind = &wanted[index];
+        let Some(column) = self.columns.get(index) else {
+            return Ok(Rule::default());
+        };
+        let all = || self.columns.iter().zip(wanted);
+        fn only<T>([a, b]: [T; 2], proven: [bool; 2]) -> Option<T> {
+            (proven[0] != proven[1]).then_some(if proven[0] { a } else { b })
+        }
+        let marks = [0, 1].map(|index| {
+            all().any(|(column, wanted)| column.holds_numbers(wanted) && column.proves_mark[index])
+        });
+        let orders = [0, 1].map(|index| {
+            all().any(|(column, wanted)| {
+                column.holds_dates(wanted) && column.proves_order[index].is_some()
+            })
+        });
+        let or_text = if *kind == ExpectedType::Anything {
+            ", or declare the column as `text`"
+        } else {
+            ""
+        };
+        let midnight = match kind {
+            ExpectedType::Kind(ColumnType::Date) => Midnight::Dropped,
+            ExpectedType::Anything if !column.has_time => Midnight::Dropped,
+            ExpectedType::Anything if !column.has_clock => Midnight::AsWritten,
+            _ => Midnight::Added,
+        };
+        let mut rule = Rule {
+            midnight,
+            ..Rule::default()
+        };
+        if column.holds_numbers(kind) {
+            let mark = column.mark(kind, conventions.mark, only(MARKS, marks), self.shape);
+            rule.mark = mark.map_err(|(line, cell)| {
+                let cause = format!(
+                    "`{cell}` is ambiguous: its separator could mark decimals or thousands; set \
+                     `decimal_mark: point` or `decimal_mark: comma`{or_text}"
+                );
+                (line, cause)
+            })?;
+        }
+        if column.holds_dates(kind) {
+            let order = match conventions.order {
+                Some(order) => Ok(order),
+                None => column.order(only(ORDERS, orders)),
+            };
+            rule.order = Some(order.map_err(|(line, cell)| {
+                let why = if column.short_year.is_some() {
+                    "its year has two digits"
+                } else {
+                    "the day or the month could come first"
+                };
+                let cause = format!(
+                    "`{cell}` is ambiguous: {why}; set `date_order: dmy` or \
+                     `date_order: mdy`{or_text}"
+                );
+                (line, cause)
+            })?);
+        }
+        Ok(rule)
+    }
+}
+
+impl Sink for Survey<'_> {
+    type Error = FormatError;
+
+    fn fields(&mut self, _: u64, fields: &[Field], shape: Shape) -> Result<(), FormatError> {
+        self.shape = shape;
+        self.columns
+            .resize(self.columns.len() + fields.len(), Evidence::default());
+        Ok(())
+    }
+
+    fn row(&mut self, line: u64, cells: &mut Cells) -> Result<(), FormatError> {
+        for (index, column) in self.columns.iter_mut().enumerate().take(cells.width()) {
+            if let Some((cell, form)) = cells.get(index).filter(|(cell, _)| {
+                !self.nulls.iter().any(|null| null == cell)
+                    && !cell.trim().is_empty()
+                    && !is_placeholder(cell)
+            }) {
+                column.note(line, cell, form);
+            }
+        }
+        Ok(())
+    }
+
+    fn malformed(&mut self, _: Malformed<'_>) -> Result<(), FormatError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! Opens a file of rows, works out its format, and hands it to the reader of that format.
+
+mod csv;
+#[cfg(feature = "excel")]
+mod excel;
+mod header;
+mod json;
+mod lines;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod split;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs::Encoding;
+pub use header::KnownNames;
+use serde::Deserialize;
+
+use crate::error::Cause;
+use crate::{FormatError, Sink};
+
+/// The most that is read into memory, or unpacked, in one piece.
+const MAX_WHOLE_BYTES: u64 = 1 << 30;
+
+/// The format of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Delimited text, with any delimiter.
+    Csv,
+    /// Delimited text, most likely with tabs.
+    Tsv,
+    /// One JSON document that has a list of records.
+    Json,
+    /// JSON Lines: one record on each line.
+    Jsonl,
+    /// Apache Parquet.
+    Parquet,
+    /// A workbook of Excel or OpenDocument.
+    Excel,
+    /// Any syntax of RDF. It is a graph, so a [`TableFile`] refuses it.
+    Rdf,
+}
+
+impl Format {
+    /// Returns the format that a file's extension stands for. A final `.gz` is ignored.
+    pub fn from_path(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        Some(match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "json" => Self::Json,
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "parquet" => Self::Parquet,
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Self::Excel,
+            _ => return plimsoll_rdf::Format::from_path(path).map(|_| Self::Rdf),
+        })
+    }
+}
+
+/// One file of rows, and how to read it. The reader works out each setting that is `None`.
+#[derive(Clone, Copy)]
+pub struct TableFile<'a> {
+    /// Where the file is.
+    pub path: &'a Path,
+    /// The name of the file in errors.
+    pub label: &'a str,
+    /// The file's format, in place of that of its extension.
+    pub format: Option<Format>,
+    /// The sheet of a workbook that has the table.
+    pub sheet: Option<&'a str>,
+    /// The path to the list of records in a JSON document, such as `data.items`.
+    pub records: Option<&'a str>,
+    /// The encoding of a text file that has no byte order mark.
+    pub encoding: Option<&'static Encoding>,
+    /// The delimiter of a CSV file.
+    pub delimiter: Option<u8>,
+    /// The names by which to recognise the header.
+    pub known_names: &'a KnownNames,
+    /// Is called with the number of bytes that have been read so far.
+    pub progress: &'a (dyn Fn(u64) + Sync),
+}
+
+impl<'a> TableFile<'a> {
+    /// Returns a file for which the reader works out every setting. Errors call it `label`.
+    pub fn new(path: &'a Path, label: &'a str) -> Self {
+        Self {
+            path,
+            label,
+            format: None,
+            sheet: None,
+            records: None,
+            encoding: None,
+            delimiter: None,
+            known_names: &header::NO_NAMES,
+            progress: &|_| {},
+        }
+    }
+
+    /// Reads the whole file into `sink`.
+    ///
+    /// # Errors
+    /// Fails if the sink does, or with a [`FormatError`] if the file is no table, is cut off, or
+    /// cannot be read. A single bad row is no error: it goes to [`Sink::malformed`].
+    pub fn read<S: Sink>(&self, sink: &mut S) -> Result<(), S::Error> {
+        let mut magic = Vec::new();
+        plimsoll_rdf::decode(self.open()?)
+            .and_then(|bytes| bytes.take(4).read_to_end(&mut magic))
+            .map_err(self.failed())?;
+        // Exports are often named for a format that they are not in.
+        match (&magic[..], self.format.or(Format::from_path(self.path))) {
+            (b"PK\x03\x04" | b"\xd0\xcf\x11\xe0", _) => {
+                #[cfg(feature = "excel")]
+                return excel::read(self, sink);
+                #[cfg(not(feature = "excel"))]
+                return Err(self.missing_feature("excel").into());
+            }
+            (_, Some(Format::Parquet)) | (b"PAR1", None) => {
+                #[cfg(feature = "parquet")]
+                return parquet::read(self, sink);
+                #[cfg(not(feature = "parquet"))]
+                return Err(self.missing_feature("parquet").into());
+            }
+            (_, Some(Format::Json)) | ([b'[' | b'{', ..], None) => json::read_document(self, sink),
+            (_, Some(Format::Jsonl)) => json::read_lines(self, sink),
+            (_, Some(Format::Rdf)) => {
+                let cause = "it is RDF, and no table; give it a source of its own";
+                Err(self.error(cause).into())
+            }
+            ([b'<', ..], Some(Format::Excel)) => {
+                let cause = "it is a web page, and no workbook; save it as .xlsx or .csv";
+                Err(self.error(cause).into())
+            }
+            _ => csv::read(self, sink),
+        }
+    }
+
+    fn open(&self) -> Result<File, FormatError> {
+        File::open(self.path).map_err(self.failed())
+    }
+
+    fn error(&self, cause: impl Into<Cause>) -> FormatError {
+        FormatError::in_file(self.label, cause)
+    }
+
+    /// Returns [`error`](Self::error) as a function, for `map_err`.
+    fn failed<E: Into<Cause>>(&self) -> impl Fn(E) -> FormatError {
+        |cause| self.error(cause)
+    }
+
+    #[cfg(not(all(feature = "excel", feature = "parquet")))]
+    fn missing_feature(&self, feature: &'static str) -> FormatError {
+        FormatError::MissingFeature {
+            label: self.label.into(),
+            feature,
+        }
+    }
+
+    /// Returns the file unpacked, and decoded to UTF-8 if it is known to be in another encoding.
+    fn text(&self) -> Result<Box<dyn Read + Send + '_>, FormatError> {
+        let mut bytes = plimsoll_rdf::decode(Counted {
+            file: self.open()?,
+            done: 0,
+            progress: self.progress,
+        })
+        .map_err(self.failed())?;
+        let mut head = Vec::new();
+        bytes
+            .by_ref()
+            .take(2)
+            .read_to_end(&mut head)
+            .map_err(self.failed())?;
+        let encoding = match head[..] {
+            _ if self.is_marked()? => None,
+            [1..=0x7f, 0] => Some(encoding_rs::UTF_16LE),
+            [0, 1..=0x7f] => Some(encoding_rs::UTF_16BE),
+            _ => self.encoding.filter(|&given| given != encoding_rs::UTF_8),
+        };
+        let bytes = io::Cursor::new(head).chain(bytes);
+        Ok(match encoding {
+            Some(_) => Box::new(
+                encoding_rs_io::DecodeReaderBytesBuilder::new()
+                    .encoding(encoding)
+                    .build(bytes),
+            ),
+            None => Box::new(bytes),
+        })
+    }
+
+    /// Whether it starts with a byte order mark, which settles its encoding.
+    fn is_marked(&self) -> Result<bool, FormatError> {
+        let mut head = Vec::new();
+        self.unpacked()?
+            .take(3)
+            .read_to_end(&mut head)
+            .map_err(self.failed())?;
+        Ok(Encoding::for_bom(&head).is_some())
+    }
+
+    fn is_packed(&self) -> Result<bool, FormatError> {
+        let mut head = Vec::new();
+        self.open()?
+            .take(2)
+            .read_to_end(&mut head)
+            .map_err(self.failed())?;
+        Ok(head == [0x1f, 0x8b])
+    }
+
+    fn unpacked(&self) -> Result<Box<dyn Read>, FormatError> {
+        let file = BufReader::new(self.open()?);
+        Ok(if self.is_packed()? {
+            Box::new(flate2::bufread::MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        })
+    }
+}
+
+#[cfg(any(feature = "excel", feature = "parquet"))]
+impl TableFile<'_> {
+    /// Returns the file unpacked, for a format that is not read from start to end.
+    fn seekable(&self) -> Result<File, FormatError> {
+        use std::io::Seek;
+
+        if !self.is_packed()? {
+            return self.open();
+        }
+        let mut copy = tempfile::tempfile().map_err(self.failed())?;
+        if io::copy(&mut self.unpacked()?.take(MAX_WHOLE_BYTES + 1), &mut copy)
+            .map_err(self.failed())?
+            > MAX_WHOLE_BYTES
+        {
+            return Err(self.error("it unpacks to more than 1 GiB; deliver it without gzip"));
+        }
+        copy.rewind().map(|()| copy).map_err(self.failed())
+    }
+
+    /// The libraries for binary formats may panic on a damaged file.
+    fn guarded<E: From<FormatError>>(&self, read: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
+            .unwrap_or_else(|_| Err(self.error("the file is damaged").into()))
+    }
+}
+
+/// A file that reports how much of it has been read.
+struct Counted<'a> {
+    file: File,
+    done: u64,
+    progress: &'a (dyn Fn(u64) + Sync),
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.file.read(out).inspect(|&len| {
+            self.done += len as u64;
+            (self.progress)(self.done);
+        })
+    }
+}
