@@ -1,30 +1,8 @@
 //! The example projects in `fixtures/`, through time.
 
-use std::fs;
-use std::path::Path;
-
 use plimsoll::contract::{Control, Timestamp};
 use plimsoll::runtime::Fate;
-
-use crate::Scratch;
-
-pub(crate) fn example(name: &str, time: &str) -> Scratch {
-    let scratch = Scratch::new("");
-    for file in fs::read_dir(
-        Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../../fixtures")
-            .join(name),
-    )
-    .unwrap()
-    .flatten()
-    {
-        if file.path().is_file() {
-            fs::copy(file.path(), scratch.path("").join(file.file_name())).unwrap();
-        }
-    }
-    scratch.at(time);
-    scratch
-}
+use plimsoll_harness::{Scratch, example};
 
 fn due_times(scratch: &Scratch, node: &str) -> Vec<Option<Timestamp>> {
     scratch
@@ -49,12 +27,12 @@ fn recent_days_are_fresh_and_old_ones_stable() {
             "orders.csv",
             "o5,2026-03-02T10:00:00Z,7\no6,2026-03-28T10:00:00Z,4.50",
         )
-        .at("2026-03-29T12:59Z");
+        .set_clock("2026-03-29T12:59Z");
     assert!(scratch.built("revenue").is_empty());
     // The cooldown counts from the first change.
     scratch
         .append("orders.csv", "o7,2026-03-28T11:00:00Z,1")
-        .at("2026-03-29T14:30Z");
+        .set_clock("2026-03-29T14:30Z");
     assert!(scratch.built("revenue").is_empty());
     assert_eq!(
         due_times(&scratch, "revenue"),
@@ -77,7 +55,7 @@ fn recent_days_are_fresh_and_old_ones_stable() {
     assert_eq!(complete("report"), "2026-03-29T12:01Z".parse().ok());
 
     assert_eq!(
-        scratch.at("2026-03-29T14:59Z").built("revenue"),
+        scratch.set_clock("2026-03-29T14:59Z").built("revenue"),
         ["2026-03-28"]
     );
     assert_eq!(
@@ -107,7 +85,7 @@ fn hours_become_days_at_fixed_times() {
     );
     assert!(
         scratch
-            .at("2026-03-31T18:58Z")
+            .set_clock("2026-03-31T18:58Z")
             .built("daily_use")
             .is_empty()
     );

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use plimsoll::graph::Action;
+use plimsoll_harness::Scratch;
+use plimsoll_harness::http::{response, serve};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
-
-use crate::Scratch;
-use crate::held_deliveries::confirm;
-use crate::server::{response, serve};
 
 /// In byte order, `10` would come before `2` and `9`.
 const FILE_NUMBERS: [u8; 4] = [1, 2, 9, 10];
@@ -178,7 +176,7 @@ impl Site {
             response(200, "", "")
         });
         let scratch = Scratch::new("");
-        scratch.at("2026-03-10T12:00Z");
+        scratch.set_clock("2026-03-10T12:00Z");
         Self {
             scratch,
             url,
@@ -218,7 +216,7 @@ impl Site {
                 .iter()
                 .filter(|(_, state)| state.held().is_some())
             {
-                confirm(scratch, node);
+                scratch.confirm(node);
             }
             report = scratch.report();
         }

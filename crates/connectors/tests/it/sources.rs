@@ -1,0 +1,261 @@
+use std::io::Write;
+
+use plimsoll_harness::{Scratch, copying};
+
+fn copy(scratch: &Scratch) -> String {
+    let report = scratch.report();
+    assert!(report.unsettled.is_empty(), "{:?}", report.unsettled);
+    scratch.read("out/copy.csv")
+}
+
+pub(crate) fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+const CLEAN: &str = "id,name,n\n007,\"a \"\"b\"\"\",1.50\nb,é,\n";
+
+#[test]
+fn a_file_gives_the_same_rows_however_it_was_saved() {
+    let marked = format!("\u{feff}{CLEAN}");
+    let texts = [
+        &marked,
+        CLEAN.trim_end(),
+        &CLEAN.replace('\n', "\r\n"),
+        &CLEAN.replace('\n', "\r"),
+        &CLEAN.replace(',', ";"),
+        &CLEAN.replace(',', "\t"),
+        &CLEAN.replace('\n', ",\n"),
+        &format!("\n{}", CLEAN.replace('\n', "\n\n,,\n")),
+        &CLEAN.replace("id,name", "\"id\", name "),
+        &CLEAN.replace("é,", "é,NA"),
+        &CLEAN.replace(',', ", "),
+        &CLEAN.replace("id,name,n", "ID,name,n"),
+        &CLEAN.replace(',', ";").replace("1.50", "1,50"),
+        &format!("sep=|\n{}", CLEAN.replace(',', "|")),
+        &format!("Orders, as of \"today\"\nID,77\n\n{CLEAN}\u{1a}"),
+        &CLEAN.replace("b,é", "id,name,n\nb,é"),
+    ];
+    let others = [
+        gzip(&marked),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        CLEAN.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        CLEAN.chars().map(|c| c as u8).collect(),
+    ];
+    for bytes in texts
+        .map(|text| text.as_bytes().to_vec())
+        .into_iter()
+        .chain(others)
+    {
+        assert_eq!(
+            copy(copying("file: in.csv, key: id, nulls: NA").write("in.csv", &bytes)),
+            CLEAN,
+            "{bytes:?}"
+        );
+    }
+}
+
+#[test]
+fn a_bad_file_is_named_with_its_line_and_changes_nothing() {
+    let whole = gzip(&(0..30_000).fold("id,name,n\n".into(), |text: String, n| {
+        text + &format!("{n},x,1\n")
+    }));
+    let cases: &[(&[u8], &str)] = &[
+        (b"", "in.csv: the file is empty: it has no header"),
+        (
+            b"idd,name,n\n",
+            "in.csv:1: the header has no column `id`; did you mean `idd`?",
+        ),
+        (b"id,name\n", "in.csv:1: the header has no column `n`"),
+        (
+            b"id,n,n\n",
+            "in.csv:1: the header has two columns named `n`",
+        ),
+        (
+            b"id,name,n\r\na,x,1\r\n\r\n,y,2\r\n",
+            "in.csv:4: the key column `id` has no value",
+        ),
+        (
+            b"id,name,n\na,\"x\ny\",1\nb,y,2\na,z,3",
+            "in.csv:5: the key `a` is repeated; it is on line 2 too",
+        ),
+        (
+            b"id,name,n\na,x,1\nb,y\n",
+            "in.csv:3: the header has 3 cells, and this row has 2",
+        ),
+        (
+            b"id,name,n\na,x,1\nb,y",
+            "in.csv:3: the file ends in the middle of a row",
+        ),
+        (
+            b"id,name,n\na,x,\"1\nb,y,2\n",
+            "in.csv:2: a quote opens here and is not closed",
+        ),
+        (
+            b"id,name,n\na,\"x,1\nb,\"y\",2\n",
+            "in.csv:2: a quote opens here and is not closed",
+        ),
+        (
+            b"id,name,n,\na,x,1,2\n",
+            "in.csv:2: column 4 has a value here, and no name in the header",
+        ),
+        (
+            b"id,name,n\na,\xc3\xa9,1\nb,\xe9,1\n",
+            "in.csv:3: this line is not in the encoding of those before it",
+        ),
+        (
+            b"id,name,n\na,\xc1\xf3\xe2\xe8,1\n",
+            "in.csv:2: this line is neither UTF-8 nor Windows-1252; set `encoding`",
+        ),
+        (
+            b"id,n,_deleted\na,1,true\n",
+            "in.csv:2: this row is marked `_deleted`, which needs `mode: changes`",
+        ),
+        (
+            b"\xff\xfei\0d\0,\0n",
+            "in.csv: the UTF-16 text is damaged or cut off",
+        ),
+        (
+            &whole[..whole.len() / 2],
+            "in.csv: the compressed file is cut off",
+        ),
+        (
+            &whole[..whole.len() - 1],
+            "in.csv: the compressed file is cut off",
+        ),
+    ];
+    let scratch = copying("file: in.csv, key: id, columns: { n: decimal }");
+    copy(scratch.write("in.csv", CLEAN));
+    for (bytes, expected) in cases {
+        let error = scratch.write("in.csv", bytes).error();
+        assert!(error.starts_with(expected), "{error}");
+        assert_eq!(scratch.read("out/copy.csv"), CLEAN);
+    }
+    // No new version, so nothing downstream runs.
+    assert_eq!(scratch.write("in.csv", CLEAN).run(), ["rows completed"]);
+}
+
+#[test]
+fn a_snapshot_is_all_of_its_files_together() {
+    let scratch = copying("file: 'in-*.csv', key: [a, b]");
+    assert_eq!(scratch.error(), "in-*.csv: no file matches");
+    scratch
+        .write("in-1.csv", "a,b,v\nx/y,z,1\n")
+        .write("in-2.csv", "v,b,a\n2,y/z,x\n");
+    assert_eq!(copy(&scratch), "a,b,v\nx/y,z,1\nx,y/z,2\n");
+    assert_eq!(
+        scratch.write("in-3.csv", "a,b,v\nx,y/z,3\n").error(),
+        "in-3.csv:2: the key `x/y%2Fz` is repeated; it is on line 2 of in-2.csv too"
+    );
+    ["in-1.csv", "in-2.csv"]
+        .iter()
+        .for_each(|name| std::fs::remove_file(scratch.path(name)).unwrap());
+    assert_eq!(copy(&scratch), "a,b,v\nx,y/z,3\n");
+    assert_eq!(
+        scratch.write("in-3.csv", "a,b,w\nx,y,4\n").report().jobs[0]
+            .outcome
+            .warnings,
+        ["the column `v` has vanished", "the column `w` has appeared"]
+    );
+    assert_eq!(scratch.read("out/copy.csv"), "a,b,w\nx,y,4\n");
+}
+
+#[test]
+fn changes_apply_in_the_order_of_their_names() {
+    let scratch = copying("file: 'in*.csv', mode: changes, key: id");
+    scratch
+        .write("in_2.csv", "id,v,_deleted\na,2,\nb,,true\n")
+        .write("in.csv", "id,v\na,1\nb,1\nc,-\n");
+    assert_eq!(copy(&scratch), "id,v\na,2\nc,-\n");
+    assert_eq!(
+        scratch.write("in_2b.csv", "id,v\na,3\n").report().jobs[0]
+            .outcome
+            .read,
+        1
+    );
+    assert_eq!(
+        scratch.write("in_3.csv", "id,_deleted\na,maybe\n").error(),
+        "in_3.csv:2: `_deleted` must be true, false or empty, not `maybe`"
+    );
+    std::fs::remove_file(scratch.path("in_3.csv")).unwrap();
+
+    // New options read every file again.
+    assert_eq!(
+        copy(scratch.copy_with("file: 'in*.csv', mode: changes, key: id, nulls: ['-']")),
+        "id,v\na,3\nc,\n"
+    );
+    std::fs::remove_file(scratch.path("in.csv")).unwrap();
+    assert!(scratch.run().is_empty());
+    assert!(
+        scratch
+            .copy_with("file: 'in*.csv', mode: changes, key: id")
+            .error()
+            .starts_with("in.csv: `key` or `nulls` changed")
+    );
+}
+
+#[test]
+fn pointing_a_changes_source_at_other_files_keeps_only_the_rows_of_those_that_are_gone() {
+    let scratch = copying("file: a.csv, mode: changes, key: id");
+    copy(
+        scratch
+            .write("a.csv", "id\na\n")
+            .write("z.csv", "id\nz\n")
+            .write("c.csv", "id\nc\n"),
+    );
+    assert_eq!(
+        copy(scratch.copy_with("file: z.csv, mode: changes, key: id")),
+        "id\nz\n"
+    );
+    std::fs::remove_file(scratch.path("z.csv")).unwrap();
+    let warnings = scratch
+        .copy_with("file: c.csv, mode: changes, key: id")
+        .warnings();
+    assert_eq!(
+        warnings,
+        "`file` changed, and the rows of earlier files such as z.csv stay"
+    );
+    assert_eq!(scratch.read("out/copy.csv"), "id\nc\nz\n");
+}
+
+#[test]
+fn an_export_may_be_gzipped_or_made_safe_for_a_spreadsheet() {
+    let scratch = Scratch::new(
+        "rows: { source: { file: in.csv, key: id } }
+         zipped: { destination: { dataset: rows, file: out.csv.gz } }
+         sheet: { destination: { dataset: rows, file: sheet.csv, spreadsheet: true } }",
+    );
+    let text = "id,v\na,=1+1\nb,-1.5\nc,@x\n";
+    scratch.write("in.csv", text).run();
+    assert_eq!(scratch.read("sheet.csv"), "id,v\na,'=1+1\nb,-1.5\nc,'@x\n");
+    let zipped = std::fs::File::open(scratch.path("out.csv.gz")).unwrap();
+    assert_eq!(
+        std::io::read_to_string(flate2::read::GzDecoder::new(zipped)).unwrap(),
+        text
+    );
+    assert!(scratch.run().is_empty());
+}
+
+#[test]
+fn an_edit_is_seen_even_if_it_keeps_the_size_and_the_time_of_modification() {
+    let scratch = copying("file: in.csv, key: id");
+    // Far enough ahead that the file counts as settled, and its stamp is trusted.
+    scratch.wait(100 * 365 * 24 * 3600);
+    copy(scratch.write("in.csv", "id\na\n"));
+    assert!(scratch.run().is_empty());
+    let modified = scratch
+        .path("in.csv")
+        .metadata()
+        .unwrap()
+        .modified()
+        .unwrap();
+    scratch.write("in.csv", "id\nb\n");
+    std::fs::File::options()
+        .write(true)
+        .open(scratch.path("in.csv"))
+        .unwrap()
+        .set_modified(modified)
+        .unwrap();
+    assert_eq!(copy(&scratch), "id\nb\n");
+}

@@ -1,0 +1,140 @@
+//! Sources of files whose rows were loaded under store format 1.
+
+use plimsoll_contract::{Change, Row};
+use plimsoll_harness::{Scratch, copying, start_job};
+use serde_json::{Map, json};
+
+use crate::drops::HeldSource;
+
+const CHANGES: &str = "file: 'in*.csv', mode: changes, key: id";
+
+/// Leaves the source as format 1 would have: with its cursor, and with these rows of `id` and `v` as well.
+fn downgrade(scratch: &Scratch, overwritten: Option<&str>, rows: &[[&str; 2]]) {
+    let store = scratch.store();
+    let cursor = store.cursor("rows").unwrap().unwrap();
+    let applied = cursor["applied"].as_object().unwrap().iter().zip(1..);
+    let files = Map::from_iter(
+        applied.map(|((name, file), turn)| (name.clone(), json!([turn, file["digest"]]))),
+    );
+    let last = store.node("rows").unwrap().last_success.unwrap();
+    let mut outcome = last.outcome;
+    outcome.cursor = Some(json!({
+        "reading": cursor["reading"], "dialect": cursor["dialect"], "pattern": cursor["pattern"],
+        "turns": files.len(), "files": files, "overwritten": overwritten, "stamps": {},
+    }));
+    let changes = rows
+        .iter()
+        .map(|cells| Change::new(cells[0].to_owned(), Some(Row::from_iter(cells.map(Some)))));
+    let lease = start_job(&*store, &last.spec).lease();
+    store.begin(lease).unwrap();
+    store.write(lease, &Vec::from_iter(changes)).unwrap();
+    store.commit(lease, outcome).unwrap();
+}
+
+#[track_caller]
+fn assert_only_the_source_runs_once(scratch: &Scratch) {
+    let jobs = scratch.report().jobs;
+    let done = jobs.iter().map(|job| {
+        (
+            job.spec.node.as_str(),
+            job.error.clone(),
+            job.outcome.written,
+        )
+    });
+    assert_eq!(Vec::from_iter(done), [("rows", None, 0)]);
+    assert_eq!(scratch.run(), [""; 0]);
+}
+
+#[test]
+fn files_are_read_again_once_and_only_mended_rows_are_news() {
+    for options in ["file: in.csv, key: id", CHANGES] {
+        let scratch = copying(options);
+        let right = scratch
+            .write("in.csv", "id,v\na,1\nb,01234\n")
+            .settled_copy();
+        downgrade(&scratch, None, &[]);
+        assert_only_the_source_runs_once(&scratch);
+        downgrade(&scratch, None, &[["b", "1234"]]);
+        assert_eq!(scratch.settled_copy(), right);
+        assert_eq!(scratch.rows("rows"), ["a,1", "b,01234"]);
+    }
+}
+
+#[test]
+fn an_edited_file_that_left_no_old_row_is_not_held() {
+    let scratch = copying(CHANGES);
+    scratch
+        .write("in-1.csv", "id,v\na,1\nb,1\n")
+        .write("in-2.csv", "id,v,_deleted\nb,,true\n")
+        .settled_copy();
+    downgrade(&scratch, Some("in-1.csv"), &[]);
+    assert_only_the_source_runs_once(&scratch);
+
+    downgrade(&scratch, Some("in-1.csv"), &[]);
+    assert_eq!(
+        scratch.write("in-3.csv", "id,v\na,3\nc,3\n").settled_copy(),
+        "id,v\na,3\nc,3\n"
+    );
+    assert_eq!(
+        scratch.write("in-3.csv", "id,v\nd,3\n").settled_copy(),
+        "id,v\na,1\nd,3\n"
+    );
+}
+
+#[test]
+fn the_old_rows_of_an_edited_file_hold_the_first_run_until_someone_chooses() {
+    for old_row in [["901", "1"], ["a", "5"]] {
+        let held = || {
+            let scratch = copying(CHANGES);
+            scratch
+                .write("in-1.csv", "id,v\na,1\n")
+                .write("in-2.csv", "id,v\nb,2\n")
+                .settled_copy();
+            downgrade(&scratch, Some("in-2.csv"), &[old_row]);
+            let reason = scratch.source_hold();
+            assert!(
+                reason.starts_with("in-2.csv was edited under an earlier release"),
+                "{reason}"
+            );
+            assert!(
+                reason.contains("deletion_tracking: false") && reason.contains("confirm rows"),
+                "{reason}"
+            );
+            scratch
+        };
+        let confirmed = held();
+        confirmed.confirm_source().settled_copy();
+        assert_eq!(confirmed.rows("rows"), ["a,1", "b,2"]);
+
+        let kept = held();
+        kept.edit(
+            "plimsoll.yaml",
+            "key: id }",
+            "key: id }, deletion_tracking: false",
+        );
+        assert!(kept.settled_copy().contains(&old_row.join(",")));
+    }
+}
+
+#[test]
+fn an_edited_file_beside_one_that_is_gone_is_held_once_and_no_row_is_lost() {
+    let scratch = copying(CHANGES);
+    scratch
+        .write("in-1.csv", "id,v\na,1\n")
+        .write("in-2.csv", "id,v\nb,2\n")
+        .settled_copy();
+    downgrade(&scratch, Some("in-2.csv"), &[["c", "9"]]);
+    let reason = scratch.remove_file("in-1.csv").source_hold();
+    assert!(
+        reason.contains("cannot be taken back without in-1.csv"),
+        "{reason}"
+    );
+    assert_eq!(
+        scratch.confirm_source().settled_copy(),
+        "id,v\na,1\nb,2\nc,9\n"
+    );
+    assert_eq!(
+        scratch.write("in-3.csv", "id,v\nd,3\n").settled_copy(),
+        "id,v\na,1\nb,2\nc,9\nd,3\n"
+    );
+}

@@ -1,0 +1,20 @@
+//! Checks, scans, records and listeners, tested through whole projects.
+//!
+//! Each test runs a [`plimsoll_harness::Scratch`] project on real files and a real store.
+#![cfg(test)]
+
+mod acceptances;
+mod baselines;
+mod checks;
+mod continuity;
+mod edges;
+mod graphs;
+mod historic;
+mod lines;
+mod listeners;
+mod lost_columns;
+mod products;
+mod record_ids;
+mod records;
+mod rules;
+mod time;

@@ -1,0 +1,6 @@
+//! SQL models, tested through whole projects.
+//!
+//! Each test runs a [`plimsoll_harness::Scratch`] project on real files and a real store.
+#![cfg(test)]
+
+mod models;
