@@ -8,10 +8,12 @@ use std::thread;
 
 use foldhash::HashSet;
 use plimsoll_contract::{DependencyKey, Digest, JobError, Outcome, Period, Row, Timestamp};
+use plimsoll_cursor::cdf::InstancesCursor;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_records::{Api, Connection, Refusal};
 use plimsoll_runtime::{Description, Handler, JobContext, Review, async_trait};
+use serde::Deserialize;
 use serde::de::Error;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::catalog::{Question, ask};
@@ -31,16 +33,6 @@ pub(crate) struct Source {
     pub(crate) typing: Typing,
     /// The feed says nothing of an instance that leaves a view without being deleted, so only a reload finds that.
     pub(crate) reload_every: Period,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Cursor {
-    cursor: String,
-    /// Of all that decides which rows there are.
-    query: Digest,
-    /// Of the view's definition.
-    definition: Digest,
-    loaded_at: Timestamp,
 }
 
 struct Page {
@@ -208,14 +200,12 @@ impl Source {
             )));
         }
         let definition = Digest::of([definition.to_string()]);
-        let before = job
-            .cursor()?
-            .and_then(|own| Cursor::deserialize(own).ok())
-            .filter(|own| own.query == self.query());
+        let before: Option<InstancesCursor> =
+            decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+        let before = before.filter(|cursor| cursor.query == self.query());
         let (is_same_query, now) = (before.is_some(), job.started_at());
-        let before = before.filter(|own| {
-            own.definition == definition && now < self.reload_every.after(own.loaded_at)
-        });
+        let before =
+            before.filter(|cursor| !cursor.needs_reload(&definition, self.reload_every, now));
         let (mut loaded_at, mut tally) = (
             before.as_ref().map_or(now, |own| own.loaded_at),
             Tally::default(),
@@ -258,12 +248,13 @@ impl Source {
             Some(instances::schema(job.node(), &self.selection)),
             Some(now),
         );
-        outcome.cursor = Some(json!(Cursor {
+        let cursor = InstancesCursor {
             cursor,
             query: self.query(),
             definition,
-            loaded_at
-        }));
+            loaded_at,
+        };
+        outcome.cursor = Some(encode(&cursor)?);
         Ok(outcome)
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome, Schema, Timestamp};
+use plimsoll_contract::{ErrorCode, JobError, Outcome, Schema};
+use plimsoll_cursor::push::PushCursor;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_formats::json::{RecordReader, find_records};
 use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::tables::{Columns, Layout, Mode, Options, Put, Rows, check_reading};
@@ -14,12 +15,6 @@ use crate::tables::{Columns, Layout, Mode, Options, Put, Rows, check_reading};
 const MAX_KEY_BYTES: usize = 2600;
 
 pub(crate) struct PushSource(Layout);
-
-#[derive(Default, Serialize, Deserialize)]
-struct Cursor {
-    reading: Option<Digest>,
-    through: Option<Timestamp>,
-}
 
 impl PushSource {
     pub(crate) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
@@ -78,10 +73,9 @@ impl PushSource {
     }
 
     fn load(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let mut cursor: Cursor = job
-            .cursor()?
-            .and_then(|own| serde_json::from_value(own).ok())
-            .unwrap_or_default();
+        let stored = job.cursor()?;
+        let previous = decode_for_node(stored.clone(), job.logic(), || job.state())?;
+        let mut cursor = previous.unwrap_or_else(|| PushCursor::replacing(stored.as_ref()));
         check_reading(&self.0, &mut cursor.reading)?;
         let (mut rows, is_confirmed) = (
             self.rows(self.columns(job.previous().schema())),
@@ -109,18 +103,21 @@ impl PushSource {
                 read += self
                     .read(&push.body, &mut rows, &mut |key, row| output.put(key, row))
                     .map_err(|error| held(job, error))?;
-                cursor.through = cursor.through.max(Some(push.complete_through));
+                cursor.advance(push.complete_through);
             }
             Ok(())
         })?;
         let mut outcome = rows.conclude(false)?;
-        (outcome.read, outcome.taken, outcome.is_partial) = (read, taken, cursor.through.is_none());
+        (outcome.read, outcome.taken, outcome.is_partial) =
+            (read, taken, cursor.complete_through.is_none());
         // Nothing is complete beyond its job's start, so a sender's fast clock takes one more job.
         (outcome.as_of, outcome.expires_at) = (
-            Some(cursor.through.unwrap_or_default()),
-            cursor.through.filter(|&time| time > job.started_at()),
+            Some(cursor.complete_through.unwrap_or_default()),
+            cursor
+                .complete_through
+                .filter(|&time| time > job.started_at()),
         );
-        outcome.cursor = Some(serde_json::json!(cursor));
+        outcome.cursor = Some(encode(&cursor)?);
         Ok(outcome)
     }
 }

@@ -1,5 +1,17 @@
 #![doc = include_str!("../README.md")]
 
+pub mod cdf;
+pub mod check;
+pub mod destination;
+pub mod files;
+pub mod listener;
+pub mod model;
+pub mod postgres;
+pub mod pull;
+pub mod push;
+pub mod records;
+pub mod scan;
+
 mod codec;
 mod error;
 mod incremental;

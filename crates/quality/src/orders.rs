@@ -13,7 +13,7 @@ use crate::doubts::doubts;
 use crate::judge::RowValidator;
 use crate::ledger::Ledger;
 use crate::revalidate::revalidate;
-use crate::sync::Cursor;
+use crate::sync::stored_cursor;
 use crate::tables::Tables;
 
 /// An order for a check, to be given as JSON in a job's [task](plimsoll_contract::Task::Order).
@@ -77,13 +77,12 @@ pub(crate) fn carry_out(
         Order::Accept(selection, acceptance) => (selection, Some(acceptance)),
         Order::Revoke(selection) => (selection, None),
         Order::Verify | Order::Preview => {
-            let (warnings, cursor) = (
-                doubts(check, job, &tables)?,
-                Cursor::read(job.cursor()?).ok().flatten(),
-            );
-            let now = cursor
-                .filter(|_| matches!(order, Order::Verify))
-                .map_or(now, |cursor| cursor.judged_at);
+            let warnings = doubts(check, job, &tables)?;
+            let cursor = match order {
+                Order::Verify => stored_cursor(job)?,
+                _ => None,
+            };
+            let now = cursor.map_or(now, |cursor| cursor.validated_at);
             return job.write(|output| {
                 let mut ledger = Ledger::new(check, job, &tables, output, None, None)?;
                 revalidate(

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use plimsoll_contract::{DependencyKey, Entity, JobError, MalformedRow, Outdated, Version};
+use plimsoll_cursor::check::SweepCounter;
 use plimsoll_runtime::{InputReader, JobContext};
 
 use crate::judge::{Batch, Judged, RowValidator};
@@ -21,16 +22,10 @@ pub(crate) struct Affected {
     pub(crate) facts: Vec<DependencyKey>,
 }
 
-/// Outdated reads are swept when this share of the rows has been validated again, so the cost for each stays fixed.
-const SWEEP_AT_ONE_IN: u64 = 10;
-const SWEEP_AT_LEAST: u64 = 1000;
-
 impl Affected {
     /// `unswept` counts the keys settled since the last sweep, among `size`.
-    pub(crate) fn outdated(self, unswept: &mut u64, size: u64) -> Outdated {
-        *unswept += self.keys.len() as u64;
-        let sweep = *unswept >= (size / SWEEP_AT_ONE_IN).max(SWEEP_AT_LEAST);
-        *unswept = if sweep { 0 } else { *unswept };
+    pub(crate) fn outdated(self, unswept: &mut SweepCounter, size: u64) -> Outdated {
+        let sweep = unswept.add(self.keys.len() as u64, size);
         Outdated::Reads {
             facts: self.facts,
             readers: self.keys,

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use plimsoll_contract::{
     Finding, JobError, JobRunId, NodeState, ScanStatus, Tally, Verdict, Version,
 };
+use plimsoll_cursor::check::SyncCursor;
+use plimsoll_cursor::decode_for_node;
 use plimsoll_runtime::Project;
 use plimsoll_store::Store;
 use schemars::JsonSchema;
@@ -13,7 +15,7 @@ use serde::Serialize;
 
 use crate::check::Check;
 use crate::historic::Progress;
-use crate::sync::{Cursor, older_verdicts};
+use crate::sync::older_verdicts;
 
 /// How a check stands.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -161,15 +163,24 @@ pub fn of(
     else {
         return Ok(None);
     };
-    let (state, cursor) = match store {
-        Some(store) => (
-            store.node(name)?,
-            Cursor::read(store.cursor(name)?).ok().flatten(),
-        ),
+    let (state, stored_cursor) = match store {
+        Some(store) => (store.node(name)?, store.cursor(name)?),
         None => (NodeState::default(), None),
     };
+    // A status must be shown even when something is damaged, so the errors become notes.
+    let mut damage = Vec::new();
+    let decoded = decode_for_node(stored_cursor, &node.logic, || Ok(state.clone()));
+    let cursor: Option<SyncCursor> = decoded.unwrap_or_else(|error| {
+        damage.push(error.to_string());
+        None
+    });
     let history = &state.history;
     let scan = history.active.as_ref().or(history.latest.as_ref());
+    let decoded = scan.map_or(Ok(None), Progress::from_scan);
+    let progress = decoded.unwrap_or_else(|error| {
+        damage.push(JobError::from(error).to_string());
+        None
+    });
     let mut status = CheckStatus {
         version: node.version().into(),
         sync: history.current_sync().map(|sync| SyncStatus {
@@ -185,7 +196,7 @@ pub fn of(
         scan: scan.map(|scan| ScanSummary {
             version: scan.target.version.clone(),
             status: scan.status,
-            progress: Progress::of(scan),
+            progress,
         }),
         outdated: None,
         overall: None,
@@ -195,6 +206,7 @@ pub fn of(
         accepted: 0,
         notes: notes(check, name, &state, cursor.as_ref()),
     };
+    status.notes.extend(damage);
     if let Some((store, job)) = store.zip(history.completed().and(state.last_success.as_ref()))
         && let Some(tally) = &job.outcome.tally
     {
@@ -356,17 +368,17 @@ fn whole_standing(finding: &Finding) -> WholeDataset {
     }
 }
 
-fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&Cursor>) -> Vec<String> {
+fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&SyncCursor>) -> Vec<String> {
     let (history, rescan, mut notes) = (
         &state.history,
         format!("`plimsoll historic run {name}`"),
         Vec::new(),
     );
-    let error = history
-        .latest
-        .as_ref()
-        .and_then(Progress::of)
-        .and_then(|progress| progress.sync_trigger_error);
+    let error = match history.latest.as_ref().map(Progress::from_scan) {
+        Some(Ok(progress)) => progress.and_then(|progress| progress.sync_trigger_error),
+        // The caller notes a damaged checkpoint, unless a newer scan is about to replace it.
+        Some(Err(_)) | None => None,
+    };
     match (history.current_sync(), error) {
         (None, Some(error)) => notes.push(format!(
             "its sync could not be set up: {error}; repair it with {rescan}"
@@ -388,7 +400,7 @@ fn notes(check: &Check, name: &str, state: &NodeState, cursor: Option<&Cursor>) 
             .is_some_and(|job| job.spec.logic != scan.target.logic)
     });
     notes.extend(older.map(|scan| older_verdicts(name, scan)));
-    if cursor.is_some_and(|cursor| !cursor.tracked) {
+    if cursor.is_some_and(|cursor| !cursor.is_tracked) {
         notes.push(
             "each verdict rests on a whole dataset or on the time, so any change validates every row".into(),
         );

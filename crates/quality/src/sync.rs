@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Scan, Timestamp, Version};
+use plimsoll_cursor::check::SyncCursor;
+use plimsoll_cursor::{decode_strict, encode};
 use plimsoll_runtime::JobContext;
-use serde::{Deserialize, Serialize};
 
 use crate::acceptance::{drop_expired, take_stock};
 use crate::check::Check;
@@ -17,66 +18,31 @@ use crate::records::Recorder;
 use crate::revalidate::{Affected, affected, revalidate};
 use crate::tables::Tables;
 
-/// How far a check's verdicts have come. It is committed with them.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Cursor {
-    pub(crate) job_run_id: Option<JobRunId>,
-    pub(crate) inputs: BTreeMap<String, Version>,
-    /// The rows that the sync has validated since its scan.
-    pub(crate) processed_count: u64,
-    /// Whether every verdict's reads are noted.
-    pub(crate) tracked: bool,
-    /// Of the project's tables. While they are the same, only a change of rules can change the set of inputs.
-    tables: Digest,
-    /// The time that the last job's queries were given.
-    pub(crate) judged_at: Timestamp,
-    /// The keys settled since their outdated reads were last swept.
-    unswept: u64,
+/// Returns a cursor at these versions, for the project's tables as the job sees them.
+pub(crate) fn new_cursor(
+    job: &JobContext,
+    job_run_id: Option<JobRunId>,
+    inputs: &BTreeMap<String, Version>,
+    validated_at: Timestamp,
+) -> SyncCursor {
+    let tables = Digest::of(job.tables().iter().map(|(name, table)| {
+        format!(
+            "{name} {:?} {:?} {:?} {:?}",
+            table.class,
+            table.references,
+            table.edges,
+            (table.is_graph, &table.origin)
+        )
+    }));
+    SyncCursor::new(job_run_id, inputs.clone(), tables, validated_at)
 }
 
-impl Cursor {
-    pub(crate) fn new(
-        job: &JobContext,
-        job_run_id: Option<JobRunId>,
-        inputs: &BTreeMap<String, Version>,
-        judged_at: Timestamp,
-    ) -> Self {
-        let tables = Digest::of(job.tables().iter().map(|(name, table)| {
-            format!(
-                "{name} {:?} {:?} {:?} {:?}",
-                table.class,
-                table.references,
-                table.edges,
-                (table.is_graph, &table.origin)
-            )
-        }));
-        Self {
-            job_run_id,
-            inputs: inputs.clone(),
-            processed_count: 0,
-            tracked: true,
-            tables,
-            judged_at,
-            unswept: 0,
-        }
-    }
-
-    pub(crate) fn read(stored: Option<serde_json::Value>) -> Result<Option<Self>, JobError> {
-        stored
-            .map(serde_json::from_value)
-            .transpose()
-            .map_err(|error| {
-                JobError::permanent(format!(
-                    "the sync's cursor cannot be read ({error}); `plimsoll historic run` resets it"
-                ))
-            })
-    }
-
-    pub(crate) fn stored(&self) -> Result<Option<serde_json::Value>, JobError> {
-        serde_json::to_value(self)
-            .map(Some)
-            .map_err(JobError::permanent)
-    }
+/// Returns the cursor of a check that has a sync.
+///
+/// Setting up the sync cleared the cursor. One of another kind therefore means that another handler
+/// has written to the dataset since, and that the verdicts cannot be trusted. So it is an error.
+pub(crate) fn stored_cursor(job: &JobContext) -> Result<Option<SyncCursor>, JobError> {
+    Ok(decode_strict(job.cursor()?)?)
 }
 
 pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
@@ -87,10 +53,10 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
         .ok_or_else(|| JobError::temporary("the check has no sync"))?;
     // Beside a scan this only gives early news. The scan catches up for itself, on the reads that it has noted.
     let is_beside_scan = state.history.completed().is_none();
-    let before = Cursor::read(job.cursor()?)?
-        .unwrap_or_else(|| Cursor::new(job, None, &payload.initial_sync_cutoff, job.started_at()));
+    let before = stored_cursor(job)?
+        .unwrap_or_else(|| new_cursor(job, None, &payload.initial_sync_cutoff, job.started_at()));
     let job_run_id = JobRunId::for_sync(before.job_run_id.as_ref(), payload.job_run_id.as_ref())?;
-    let mut cursor = Cursor::new(
+    let mut cursor = new_cursor(
         job,
         Some(job_run_id.clone()),
         job.versions(),
@@ -107,9 +73,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
             .filter(|scan| scan.target.logic != *job.logic())
             .map(|scan| older_verdicts(job.node(), scan)),
     );
-    let is_same_data =
-        before.tables == cursor.tables || before.inputs.keys().eq(cursor.inputs.keys());
-    let can_follow = before.tracked && is_same_data || is_beside_scan;
+    let can_follow = before.can_follow_changes_to(&cursor) || is_beside_scan;
     let changes = if can_follow {
         affected(job, &tables, &before.inputs)?
     } else {
@@ -156,7 +120,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
     })?;
 
     cursor.processed_count = before.processed_count + outcome.read;
-    cursor.tracked = judge.is_tracked();
+    cursor.is_tracked = judge.is_tracked();
     outcome.outdated = match changes {
         _ if is_beside_scan => Outdated::Nothing,
         None => Outdated::ReadsBefore(job.id()),
@@ -165,7 +129,7 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
             changes.outdated(&mut cursor.unswept, tables.checked().input.size())
         }
     };
-    outcome.cursor = cursor.stored()?;
+    outcome.cursor = Some(encode(&cursor)?);
     Ok(outcome)
 }
 

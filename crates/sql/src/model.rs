@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Row, Schema};
+use plimsoll_cursor::model::ModelCursor;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_invalidation::Zone;
 use plimsoll_runtime::{
     Description, Handler, JobContext, Look, OneOrMany, Product, ProjectError, Review, Setup, Table,
@@ -185,8 +187,13 @@ impl Model {
     }
 
     fn build(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let (logic, mut keys) = (Some(job.logic().as_str().into()), Keys::default());
-        let is_same_logic = job.cursor()? == logic;
+        let cursor = ModelCursor {
+            logic: job.logic().clone(),
+        };
+        let previous: Option<ModelCursor> =
+            decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+        let is_same_logic = previous.as_ref() == Some(&cursor);
+        let mut keys = Keys::default();
         let mut outcome = job.write(|output| {
             let outcome = self.evaluate(
                 job,
@@ -201,9 +208,9 @@ impl Model {
             )?;
             output.retain(|key| keys.contains(key)).map(|()| outcome)
         })?;
+        outcome.cursor = Some(encode(&cursor)?);
         // A model of constants is a source that never has news.
-        (outcome.cursor, outcome.observed) =
-            (logic, job.versions().is_empty().then(|| Digest::of([""])));
+        outcome.observed = job.versions().is_empty().then(|| Digest::of([""]));
         Ok(outcome)
     }
 }

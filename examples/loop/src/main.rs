@@ -1,4 +1,7 @@
-//! A service's own loop: it writes a record to the stream `live` for each window of time, and reads each new record once.
+//! A service that runs its own loop on `plimsoll-cursor` and `plimsoll-records`.
+//!
+//! Once a minute it writes a record to the stream `live` for the time that has passed, and reads
+//! each new record once. It keeps its cursor in the file `loop.json`.
 //!
 //! ```sh
 //! RECORDS_URL=https://HOST/api/v1/projects/PROJECT RECORDS_TOKEN=... cargo run -p example-loop
@@ -10,89 +13,124 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io};
 
-use plimsoll_cursor::Incremental;
-use plimsoll_records::contract::{Record, Timestamp};
+use plimsoll_cursor::{Cursor, Incremental, decode_strict, encode};
+use plimsoll_records::contract::{Record, Timestamp, Window};
 use plimsoll_records::{Checkpoint, HttpRecords, Records, Selection, Source};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-fn main() -> Result<(), Box<dyn Error>> {
+const RULE: &str = "Inspected";
+const PAGE_LIMIT: u32 = 1000;
+const MAX_RECORDS: usize = 10_000;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// How far the service has come.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LoopCursor {
+    /// The end of the last window that has a record.
+    watermark: Option<Timestamp>,
+    /// How far the stream has been read.
+    checkpoint: Checkpoint,
+}
+
+impl Cursor for LoopCursor {
+    const KIND: &str = "example_loop";
+}
+
+fn main() -> Result<()> {
     let url = env::var("RECORDS_URL").map_err(|_| "set RECORDS_URL to a records server")?;
-    let client = HttpRecords::new(&url, env::var("RECORDS_TOKEN").ok().as_deref())?;
+    let token = env::var("RECORDS_TOKEN").ok();
+    let client = HttpRecords::new(&url, token.as_deref())?;
     loop {
         #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
-        turn(
-            &client,
-            Path::new("loop.json"),
-            Timestamp::now(),
-            |record| println!("{}", record.external_id),
-        )?;
+        let now = Timestamp::now();
+        let print = |record: Record| println!("{}", record.external_id);
+        run_once(&client, Path::new("loop.json"), now, print)?;
         std::thread::sleep(Duration::from_secs(60));
     }
 }
 
-/// The state is saved last. After a crash the turn is done again, and a record that is written again is the same one.
-fn turn(
+/// Writes the record that is due, and passes each new record to `handle`.
+///
+/// The cursor is saved last, so after a crash the same work is done again. That is harmless, since
+/// a record that is written again has the same id.
+fn run_once(
     client: &dyn Records,
-    state: &Path,
+    cursor_path: &Path,
     now: Timestamp,
-    handle: impl FnMut(Record),
-) -> Result<(), Box<dyn Error>> {
-    let (mut watermark, mut checkpoint): (Option<Timestamp>, Checkpoint) = match fs::read(state) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            (None, Checkpoint::sync("1d-ago".parse()?))
-        }
-        saved => serde_json::from_slice(&saved?)?,
+    mut handle: impl FnMut(Record),
+) -> Result<()> {
+    let mut cursor = match load(cursor_path)? {
+        Some(cursor) => cursor,
+        None => LoopCursor {
+            watermark: None,
+            checkpoint: Checkpoint::sync("1d-ago".parse()?),
+        },
     };
     let stream = Source::new("live", "dataQuality", "RuleEngineResult");
-    if let Some(window) = Incremental::starting("2026-01-01T00:00Z".parse()?).window(watermark, now)
-    {
-        let mut record = Record::default();
-        (record.space, record.external_id) = (
-            stream.space.clone(),
-            format!("inspected_{}", window.from.as_second()),
-        );
-        record.properties.extend([
-            ("ruleId".into(), json!("Inspected")),
-            ("focusNode".into(), json!("urn:plant:site")),
-        ]);
-        client.write(&stream, &[record])?;
-        watermark = Some(window.to);
+
+    let rule = Incremental::starting("2026-01-01T00:00Z".parse()?);
+    if let Some(window) = rule.window(cursor.watermark, now) {
+        client.write(&stream, &[inspection(&stream, window)])?;
+        cursor.watermark = Some(window.to);
     }
+
     let mut selection = Selection::new(stream);
-    selection.filter.rule_ids.push("Inspected".into());
-    checkpoint
-        .read(client, &selection, 1000, 10_000, now)?
-        .items
-        .into_iter()
-        .map(|item| item.record)
-        .for_each(handle);
-    fs::write(
-        state.with_extension("new"),
-        serde_json::to_vec(&(watermark, checkpoint))?,
-    )?;
-    Ok(fs::rename(state.with_extension("new"), state)?)
+    selection.filter.rule_ids.push(RULE.into());
+    let checkpoint = &mut cursor.checkpoint;
+    let reading = checkpoint.read(client, &selection, PAGE_LIMIT, MAX_RECORDS, now)?;
+    for item in reading.items {
+        handle(item.record);
+    }
+
+    save(cursor_path, &cursor)
+}
+
+fn inspection(stream: &Source, window: Window) -> Record {
+    let mut record = Record::default();
+    record.space = stream.space.clone();
+    record.external_id = format!("inspected_{}", window.from.as_second());
+    record.properties.extend([
+        ("ruleId".into(), json!(RULE)),
+        ("focusNode".into(), json!("urn:plant:site")),
+    ]);
+    record
+}
+
+/// Only a missing file is a first run. A file that cannot be decoded is an error.
+fn load(path: &Path) -> Result<Option<LoopCursor>> {
+    let stored = match fs::read(path) {
+        Ok(bytes) => Some(serde_json::from_slice(&bytes)?),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error.into()),
+    };
+    Ok(decode_strict(stored)?)
+}
+
+/// Replaces the file in one step, so that a crash cannot leave half of it.
+fn save(path: &Path, cursor: &LoopCursor) -> Result<()> {
+    let draft = path.with_extension("new");
+    fs::write(&draft, encode(cursor)?.to_string())?;
+    Ok(fs::rename(draft, path)?)
 }
 
 #[test]
 fn each_window_is_written_and_read_once() {
-    let (server, folder, mut seen) = (
-        plimsoll_standin::StandIn::start().unwrap(),
-        tempfile::tempdir().unwrap(),
-        Vec::new(),
-    );
+    let server = plimsoll_standin::StandIn::start().unwrap();
     let client = HttpRecords::new(&server.url(), Some(plimsoll_standin::TOKEN)).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let cursor_path = folder.path().join("state");
+
+    let mut seen = Vec::new();
     for time in [
         "2026-01-01T01:10Z",
         "2026-01-01T01:10Z",
         "2026-01-01T02:10Z",
     ] {
-        turn(
-            &client,
-            &folder.path().join("state"),
-            time.parse().unwrap(),
-            |record| seen.push(record.external_id),
-        )
-        .unwrap();
+        let remember = |record: Record| seen.push(record.external_id);
+        run_once(&client, &cursor_path, time.parse().unwrap(), remember).unwrap();
     }
     assert_eq!(seen, ["inspected_1767225600", "inspected_1767229200"]);
 }

@@ -26,6 +26,7 @@
 )]
 
 mod clock;
+mod cursors;
 pub mod http;
 mod inspect;
 mod projects;

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_contract::{Clock, Column, ColumnType, JobError, Outcome, Row, Schema, Timestamp};
+use plimsoll_cursor::{Cursor, decode, encode};
 use plimsoll_runtime::{
     Description, Handler, JobContext, LiveProject, Product, Registry, Table, async_trait,
 };
 use plimsoll_store::{Retention, SqlStore};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
@@ -133,6 +135,14 @@ fn outcome() -> Outcome {
     outcome
 }
 
+/// The cursor of the simulated source: how many events it has read.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct EventsRead(pub(crate) usize);
+
+impl Cursor for EventsRead {
+    const KIND: &str = "events_read";
+}
+
 /// A source that reads each event once, so one that its cursor skips is lost for good.
 struct Feed(Arc<World>, usize);
 
@@ -146,13 +156,11 @@ impl Handler for Feed {
 
     async fn run(self: Arc<Self>, job: JobContext) -> std::result::Result<Outcome, JobError> {
         job.blocking(move |job| {
-            let (events, read) = (
-                self.0.events()[self.1].clone(),
-                job.cursor()?.and_then(|own| own.as_u64()).unwrap_or(0) as usize,
-            );
+            let events = self.0.events()[self.1].clone();
+            let EventsRead(read) = decode(job.cursor()?)?.unwrap_or_default();
+            let cursor = encode(&EventsRead(events.len()))?;
             let sql = format!(
-                "UPDATE nodes SET cursor = {} WHERE name = 'orders' AND account = '{}'",
-                events.len(),
+                "UPDATE nodes SET cursor = '{cursor}' WHERE name = 'orders' AND account = '{}'",
                 ACCOUNTS[self.1]
             );
             self.0
@@ -174,7 +182,7 @@ impl Handler for Feed {
                 }
             }
             let mut outcome = outcome();
-            outcome.cursor = Some(events.len().into());
+            outcome.cursor = Some(cursor);
             Ok(outcome)
         })
         .await

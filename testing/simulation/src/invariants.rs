@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use plimsoll_contract::{Job, JobId, JobStatus, Revision, Version};
+use plimsoll_cursor::decode;
 use plimsoll_store::SqlStore;
 
 use crate::Result;
-use crate::estate::World;
+use crate::estate::{EventsRead, World};
 
 type Rows = BTreeMap<String, Vec<String>>;
 
@@ -53,21 +54,16 @@ impl Inspector {
         for (account, store) in self.stores.iter().enumerate() {
             let nodes = store.nodes(Revision::default())?;
             // A commit is whole, and accounts share nothing.
-            let (read, version) = (
-                store
-                    .cursor("orders")?
-                    .and_then(|own| own.as_u64())
-                    .unwrap_or(0),
-                nodes
-                    .get("orders")
-                    .map(|own| own.version)
-                    .unwrap_or_default(),
-            );
+            let EventsRead(read) = decode(store.cursor("orders")?)?.unwrap_or_default();
+            let version = nodes
+                .get("orders")
+                .map(|node| node.version)
+                .unwrap_or_default();
             let (found, expected) = (
                 rows(store, "orders", version)?,
                 Rows::from_iter(
                     self.world
-                        .rows(account, read as usize)
+                        .rows(account, read)
                         .into_iter()
                         .map(|(key, cells)| (key, cells.into())),
                 ),
@@ -155,8 +151,12 @@ impl Inspector {
                     .all(|(name, version)| job.spec.inputs.get(*name) == Some(version))
             })
         };
-        Ok([store.cursor("orders")?, self.stores[1].cursor("orders")?]
-            == lengths.map(|length| Some(length.into()))
+        let mut has_read_every_event = true;
+        for (store, length) in self.stores.iter().zip(lengths) {
+            let cursor: Option<EventsRead> = decode(store.cursor("orders")?)?;
+            has_read_every_event &= cursor.is_some_and(|read| read.0 == length);
+        }
+        Ok(has_read_every_event
             && BTreeSet::from_iter(rows(store, "people", people.version)?.into_keys())
                 == self.people
             && quality.history.completed().is_some()

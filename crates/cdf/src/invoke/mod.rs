@@ -14,16 +14,16 @@ use std::time::Instant;
 
 use payload::{Payload, refused};
 use plimsoll_contract::{Clock, Job, JobError, Tally};
+use plimsoll_cursor::cdf::SenderCursor;
+use plimsoll_cursor::{CursorError, decode};
 use plimsoll_graph::Action;
 use plimsoll_runtime::{Expansion, LiveProject, Product, Project, Registry, Runner};
 use plimsoll_store::{Store, StoreError};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::catalog::Catalog;
 use crate::estate::{Estate, SECTION};
 use crate::nodes::sender_of;
-use crate::records;
 
 /// Of the projects that payloads become. No IRI of a view's check is in it.
 const NAMESPACE: &str = "urn:plimsoll:invoke:";
@@ -59,6 +59,12 @@ pub enum InvokeError {
 
 impl From<StoreError> for InvokeError {
     fn from(error: StoreError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl From<CursorError> for InvokeError {
+    fn from(error: CursorError) -> Self {
         Self::Failed(error.into())
     }
 }
@@ -218,13 +224,9 @@ impl Call<'_> {
     /// Brings a check up to date, and sends its records if it has a sender.
     fn run(&self, project: &Arc<Project>, store: &Arc<dyn Store>, check: &str) -> Result<Done> {
         let sender = sender_of(check);
-        let sent = || {
-            Ok::<_, StoreError>(
-                store
-                    .cursor(&sender)?
-                    .and_then(|own| records::Cursor::deserialize(own).ok())
-                    .unwrap_or_default(),
-            )
+        let sent = || -> Result<SenderCursor> {
+            let cursor = decode(store.cursor(&sender)?)?;
+            Ok(cursor.unwrap_or_default())
         };
         let (before, last) = (
             sent()?,

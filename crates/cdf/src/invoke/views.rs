@@ -125,7 +125,7 @@ fn monitor(call: &Call<'_>, id: &str) -> Result<Value> {
     let (_, scan) = scans
         .find(|(_, scan)| orchestration_id(scan) == id)
         .ok_or_else(|| refused(format!("there is no orchestration `{id:.80}`")))?;
-    let partitions = Progress::of(&scan)
+    let partitions = Progress::from_scan(&scan)?
         .map(|own| own.partitions)
         .unwrap_or_default();
     let completed = partitions.iter().filter(|own| own.completed).count();
@@ -169,9 +169,9 @@ pub(super) fn orchestrator(call: &Call<'_>, payload: Payload<'_>) -> Result<Valu
         );
     }
     let done = standing.rescan().and_then(|()| standing.run(call))?;
-    let (scan, progress) = latest()?
-        .and_then(|scan| Progress::of(&scan).map(|own| (scan, own)))
-        .ok_or_else(|| refused("its scan has been replaced"))?;
+    let replaced = || refused("its scan has been replaced");
+    let scan = latest()?.ok_or_else(replaced)?;
+    let progress = Progress::from_scan(&scan)?.ok_or_else(replaced)?;
     let (field, start) = ("externalId", scan.start.as_ref().map(|own| own.at));
     Ok(json!({
         "status": if done.tally.rows == 0 { "failed" } else { "started" },

@@ -7,11 +7,11 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome, Record};
+use plimsoll_cursor::cdf::SenderCursor;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_records::{Api, Connection, HttpRecords, MAX_PAGE, Records, RecordsError, Source};
 use plimsoll_runtime::{Description, Handler, JobContext, async_trait};
 use plimsoll_store::{RecordPosition, StoredRecord};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 pub(crate) use setup::Streams;
 
 use crate::nodes::sender_of;
@@ -60,17 +60,6 @@ pub(crate) struct Sender {
     pub(crate) connection: Connection,
     pub(crate) check: String,
     pub(crate) streams: Streams,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Cursor {
-    after: (i64, i64),
-    /// Of where they go. Another place gets all that the store still has.
-    target: Digest,
-    /// How many validation records it has sent in all.
-    pub(crate) records: u64,
-    /// How many rule results.
-    pub(crate) results: u64,
 }
 
 impl Sender {
@@ -127,7 +116,7 @@ impl Sender {
         client: &HttpRecords,
         Page { lanes, end }: Page,
         may_drop: bool,
-        cursor: &mut Cursor,
+        cursor: &mut SenderCursor,
     ) -> Result<Vec<String>, JobError> {
         let all = || lanes.iter().flatten();
         let (count, results) = (
@@ -146,11 +135,7 @@ impl Sender {
                 })
                 .collect::<Result<Vec<_>, _>>()
         })?;
-        (cursor.after, cursor.records, cursor.results) = (
-            (end.0, end.1),
-            cursor.records + count - results,
-            cursor.results + results,
-        );
+        cursor.advance((end.0, end.1), count - results, results);
         Ok(dropped.concat())
     }
 
@@ -162,10 +147,9 @@ impl Sender {
             Vec::new(),
         );
         let target = Digest::of([self.target().as_str(), &format!("{:?}", agenda.resend)]);
-        let before = job
-            .cursor()?
-            .and_then(|own| Cursor::deserialize(own).ok())
-            .filter(|own| own.target == target);
+        let before: Option<SenderCursor> =
+            decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+        let before = before.filter(|cursor| cursor.target == target);
         if before.is_none()
             || job
                 .state()?
@@ -174,10 +158,7 @@ impl Sender {
         {
             outcome.warnings = self.streams.ensure(&api)?;
         }
-        let before = before.unwrap_or(Cursor {
-            target,
-            ..Cursor::default()
-        });
+        let before = before.unwrap_or_else(|| SenderCursor::new(target));
         let (client, mut cursor, (reader, pages)) = (
             HttpRecords::through(api),
             before.clone(),
@@ -215,7 +196,7 @@ impl Sender {
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
-        outcome.read = cursor.records + cursor.results - before.records - before.results;
+        outcome.read = cursor.sent_count() - before.sent_count();
         // What has been sent is committed, and the next job meets the failure for itself.
         let failure = posted.and(has_more.clone().map(drop)).err();
         failure
@@ -234,7 +215,7 @@ impl Sender {
         }));
         (outcome.written, outcome.cursor) = (
             outcome.read.saturating_sub(dropped.len() as u64),
-            Some(json!(cursor)),
+            Some(encode(&cursor)?),
         );
         Ok(outcome)
     }

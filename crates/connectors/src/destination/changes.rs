@@ -3,72 +3,40 @@
 //! The node's own dataset is a copy of what its last success left there. A job that then failed may have sent more, so
 //! each key is noted before it is sent, and is sent again by the next job even if its row has changed back.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use plimsoll_contract::{
-    Change, ColumnType, DependencyKey, Digest, JobError, Outcome, Outdated, Row, Schema, Timestamp,
-    Version,
+    Change, DependencyKey, Digest, JobError, Outcome, Outdated, Row, Timestamp,
 };
+use plimsoll_cursor::destination::{Generation, SentChanges, SentDataset};
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_runtime::JobContext;
-use serde::{Deserialize, Serialize};
 
 use super::Feed;
 use super::breaker::{Loss, Sent};
 
 const PAGE: usize = 4096;
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Cursor {
-    target: Digest,
-    address: Digest,
-    dataset: (String, bool),
-    schema: Schema,
-    logic: Digest,
-    /// Set if these alone say what was read.
-    inputs: Option<BTreeMap<String, Version>>,
-    /// Differs for each success.
-    generation: Digest,
-    /// The last order to send everything again that it has carried out.
-    resent: Option<Timestamp>,
+/// Returns what the node's last success sent, if it kept a copy of that.
+pub(super) fn last_sent(job: &JobContext) -> Result<Option<SentChanges>, JobError> {
+    decode_for_node(job.cursor()?, job.logic(), || job.state())
 }
 
-impl Cursor {
-    /// Another handler's counts as none.
-    pub(super) fn of(job: &JobContext) -> Result<Option<Self>, JobError> {
-        Ok(job
-            .cursor()?
-            .and_then(|cursor| serde_json::from_value(cursor).ok()))
-    }
-
-    /// Whether it was the same rows that were sent, under this name of their dataset or a former one.
-    pub(super) fn is_about(&self, feed: &Feed<'_>) -> Result<bool, JobError> {
-        let (dataset, was_quarantine) = &self.dataset;
-        let name = feed.input.name();
-        let is_same_dataset = dataset == name || feed.job.former_names(name)?.contains(dataset);
-        Ok(is_same_dataset && *was_quarantine == feed.is_quarantine)
-    }
-}
-
-/// A whole number is delivered alike whether or not its column has fractions, so their coming or going
-/// resends nothing.
-fn as_delivered(schema: &Schema) -> Schema {
-    let mut schema = schema.clone();
-    for column in &mut schema.columns {
-        if column.inferred && column.kind == Some(ColumnType::Integer) {
-            column.kind = Some(ColumnType::Decimal);
-        }
-    }
-    schema
+/// Whether the feed has the rows that were sent, under this name of their dataset or a former one.
+pub(super) fn is_same_feed(sent: &SentChanges, feed: &Feed<'_>) -> Result<bool, JobError> {
+    let sent_name = &sent.dataset.name;
+    let name = feed.input.name();
+    let is_same_dataset = sent_name == name || feed.job.former_names(name)?.contains(sent_name);
+    Ok(is_same_dataset && sent.dataset.is_quarantine == feed.is_quarantine)
 }
 
 pub(crate) struct Changes<'a> {
     feed: &'a Feed<'a>,
     target: Digest,
     address: Digest,
-    /// Differs for each success, and for each store.
-    generation: Digest,
+    generation: Generation,
     /// Unless it was of another target.
-    before: Option<Cursor>,
+    before: Option<SentChanges>,
     resend: Option<Timestamp>,
     /// Whether even a row that is as it was sent must be sent.
     pub(crate) resends: bool,
@@ -84,32 +52,24 @@ impl<'a> Changes<'a> {
         target: Digest,
         address: Digest,
     ) -> Result<Self, JobError> {
-        let (agenda, mut before) = (
-            feed.job.state()?.agenda,
-            Cursor::of(feed.job)?.filter(|cursor| cursor.target == target),
-        );
-        let is_about_feed = before
-            .as_ref()
-            .map_or(Ok(false), |cursor| cursor.is_about(feed))?;
-        let resends = before.as_ref().is_none_or(|own| {
-            own.resent != agenda.resend
-                || own.address != address
-                || !is_about_feed
-                || !as_delivered(&own.schema).reads_alike(&as_delivered(&feed.schema))
-        });
-        // After a restore the same versions come again with other rows, and must not get the same keys.
-        if let Some(own) = before.as_mut().filter(|own| own.resent != agenda.resend) {
-            own.generation = Digest::of([own.generation.as_str(), &format!("{:?}", agenda.resend)]);
-        }
-        let first = Digest::of([
-            target.as_str(),
-            &format!("{:?}", agenda.resend.or(agenda.anchor)),
-        ]);
+        let agenda = feed.job.state()?.agenda;
+        let before = last_sent(feed.job)?.filter(|sent| sent.target == target);
+        let resends = match &before {
+            Some(sent) => {
+                !is_same_feed(sent, feed)?
+                    || sent.must_resend(&address, &feed.schema, agenda.resend)
+            }
+            None => true,
+        };
+        let generation = match &before {
+            Some(sent) => sent.generation_under(agenda.resend),
+            None => Generation::first(&target, agenda.resend.or(agenda.anchor)),
+        };
         Ok(Self {
             feed,
             target,
             address,
-            generation: before.as_ref().map_or(first, |own| own.generation.clone()),
+            generation,
             before,
             resend: agenda.resend,
             resends,
@@ -182,34 +142,38 @@ impl<'a> Changes<'a> {
             }
             None => self.offer_all(&doubtful, &mut offer)?,
         }
-        let cursor = Cursor {
+        let cursor = SentChanges {
             target: self.target.clone(),
             address: self.address.clone(),
-            dataset: (input.name().into(), self.feed.is_quarantine),
+            dataset: SentDataset {
+                name: input.name().into(),
+                is_quarantine: self.feed.is_quarantine,
+            },
             schema: self.feed.schema.clone(),
             resent: self.resend,
             logic: job.logic().clone(),
             inputs: input
                 .earlier(job.versions())?
                 .map(|_| job.versions().clone()),
-            generation: Digest::of([self.generation.as_str(), &job.started_at().to_string()]),
+            generation: self.generation.next(job.started_at()),
         };
-        (outcome.cursor, outcome.outdated) = (
-            Some(serde_json::to_value(cursor).map_err(JobError::permanent)?),
-            Outdated::ReadsBefore(job.id()),
-        );
+        outcome.cursor = Some(encode(&cursor)?);
+        outcome.outdated = Outdated::ReadsBefore(job.id());
         Ok(outcome)
     }
 
     /// Holds the delivery, before any of it is sent, if it would take away too much.
     fn check_loss(&self, touched: Option<&[String]>) -> Result<(), JobError> {
-        let was_quarantine = self.before.as_ref().is_some_and(|cursor| cursor.dataset.1);
+        let was_quarantine = self
+            .before
+            .as_ref()
+            .is_some_and(|cursor| cursor.dataset.is_quarantine);
         if was_quarantine || self.feed.is_quarantine {
             return Ok(());
         }
         let rows = self.feed.job.previous();
         let mut loss = match &self.before {
-            Some(Cursor { schema, .. }) => Loss::measure(
+            Some(SentChanges { schema, .. }) => Loss::measure(
                 self.feed,
                 &Sent {
                     rows,

@@ -6,7 +6,7 @@ use plimsoll_contract::{Column, ColumnType, JobError, MalformedKind, Row, Schema
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::{InputReader, JobContext, Withheld};
 
-use super::changes::Cursor;
+use super::changes::{is_same_feed, last_sent};
 use crate::tables::widened_for;
 
 pub(crate) type Page = Vec<(String, Row)>;
@@ -54,7 +54,8 @@ impl<'a> Feed<'a> {
     ) -> Result<Self, JobError> {
         let mut feed = Self::plain(job, input);
         if input.keeps_last_good()
-            && Cursor::of(job)?.map_or(Ok(false), |cursor| cursor.is_about(&feed))?
+            && let Some(sent) = last_sent(job)?
+            && is_same_feed(&sent, &feed)?
         {
             input.withheld(|page| {
                 let failing = page.into_iter().filter(|withheld| withheld.row.is_some());

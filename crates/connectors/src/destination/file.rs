@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_cursor::destination::WrittenFile;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_runtime::{Namespace, ProjectError, Setup, resolve};
-use serde::{Deserialize, Serialize};
 
 use super::breaker::{Loss, Sent};
-use super::changes::Cursor;
+use super::changes::last_sent;
 use super::draft::Draft;
 use super::{Changes, Feed, parquet, text};
 use crate::digests::{BUFFER, Digesting, about};
@@ -22,15 +23,6 @@ enum Syntax {
     Parquet,
     /// They are Turtle too.
     NTriples,
-}
-
-/// The cursor of a file destination that keeps no copy of its rows.
-#[derive(Serialize, Deserialize)]
-struct Written {
-    /// As the project names it.
-    file: PathBuf,
-    is_quarantine: bool,
-    columns: Vec<String>,
 }
 
 pub(super) struct FileTarget {
@@ -84,7 +76,7 @@ impl FileTarget {
         // What was delivered can be read again from the input's versions, unless it is a view or holds rows back.
         let can_reread = feed.is_quarantine || feed.input.earlier(feed.job.versions())?.is_some();
         let keeps_copy = feed.input.keeps_last_good() || !can_reread;
-        let had_copy = Cursor::of(feed.job)?.is_some();
+        let had_copy = last_sent(feed.job)?.is_some();
         if keeps_copy || had_copy {
             let mut changes = Changes::new(feed, Digest::default(), Digest::default())?;
             changes.may_be_partial = false;
@@ -96,12 +88,12 @@ impl FileTarget {
                 .into_iter()
                 .map(|(_, name, _)| name.into())
                 .collect();
-            let written = Written {
+            let written = WrittenFile {
                 file: self.name.clone(),
                 is_quarantine: feed.is_quarantine,
                 columns,
             };
-            outcome.cursor = Some(serde_json::to_value(written).map_err(JobError::permanent)?);
+            outcome.cursor = Some(encode(&written)?);
         }
         let (draft, file) = Draft::beside(&resolve(&self.path)).map_err(&failed)?;
         let mut out = Digesting::new(file);
@@ -135,14 +127,17 @@ impl FileTarget {
         if last.outcome.observed.is_none() || last.outcome.as_of.is_some() {
             return Ok(Loss::default());
         }
-        let written =
-            serde_json::from_value::<Option<Written>>(feed.job.cursor()?.unwrap_or_default())
-                .map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
+        let stored = feed.job.cursor()?.filter(|cursor| !cursor.is_null());
+        let has_cursor = stored.is_some();
+        let written: Option<WrittenFile> =
+            decode_for_node(stored, feed.job.logic(), || feed.job.state())?;
         let columns = match written {
             Some(written) if written.is_quarantine || !self.is_named(&written.file) => {
                 return Ok(Loss::default());
             }
             Some(written) => written.columns,
+            // The last success was that of another kind of node.
+            None if has_cursor => return Ok(Loss::default()),
             // In a store of format 1 the cursor of a file is null.
             None => Vec::new(),
         };

@@ -1,16 +1,15 @@
 //! Follows a column that grows with each change.
 //!
-//! A job reads the highest value, then which transactions are open, and then the rows. A transaction that is not among
-//! those takes its values later, so none is below that highest. One that is among them has no value below the highest of
-//! the last job that did not see it. So the next job reads from the least of these floors, equal values included.
+//! [`ColumnCursor`] explains how no row is lost to a transaction that commits late.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Timestamp};
+use plimsoll_contract::{ColumnType, Digest, JobError, Outcome};
+use plimsoll_cursor::postgres::{ColumnCursor, PREPARED_TRANSACTIONS};
+use plimsoll_cursor::{decode_for_node, encode};
 use postgres::Client;
 use postgres::types::Type;
-use serde::{Deserialize, Serialize};
 
 use super::connection::{read_row, read_rows};
 use super::source::Reading;
@@ -24,28 +23,6 @@ const OPEN: &str = "
     SELECT pid || '/' || virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'virtualxid' AND mode = 'ExclusiveLock' AND datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL
     UNION ALL SELECT 'prepared' FROM pg_prepared_xacts WHERE database = current_database()";
-
-/// The highest value that one job saw.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Floor {
-    /// When that job started. `None` for what is below everything.
-    at: Option<Timestamp>,
-    value: Option<String>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Cursor {
-    shape: Digest,
-    high: Floor,
-    open: BTreeMap<String, Floor>,
-}
-
-impl Cursor {
-    fn floor(&self) -> &Floor {
-        self.open.values().fold(&self.high, Ord::min)
-    }
-}
 
 pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome, JobError> {
     let (job, table, lookback) = (
@@ -72,11 +49,7 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
         ));
     }
     let shape = Digest::of([reading.shape.as_str(), &column.name]);
-    // That of another mode or handler counts as none.
-    let stored = job.cursor()?.filter(|cursor| cursor.get("high").is_some());
-    let before = stored.map(serde_json::from_value::<Cursor>).transpose();
-    let before =
-        before.map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))?;
+    let before: Option<ColumnCursor> = decode_for_node(job.cursor()?, job.logic(), || job.state())?;
     let before = before.filter(|cursor| cursor.shape == shape);
     // A value in the future says nothing of those to come. One without a zone may be of any.
     let limit = match column.base {
@@ -93,7 +66,7 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
     let open = open_transactions(client)?;
     let from = before
         .as_ref()
-        .map(|own| match (&own.floor().value, lookback) {
+        .map(|cursor| match (cursor.read_from(), lookback) {
             (None, _) => "true".into(),
             (Some(floor), None) => format!("{name} >= {} OR {name} IS NULL", literal(floor)),
             (Some(floor), Some(back)) => format!(
@@ -109,36 +82,10 @@ pub(super) fn load(reading: &Reading<'_>, client: &mut Client) -> Result<Outcome
         .map(|from: String| reading.with_same_keys(client, &from))
         .transpose()?;
     let mut outcome = reading.select(client, condition.as_deref())?;
-    let before = before.unwrap_or_default();
-    // A clock that is set back must not reorder the floors.
-    let high = Floor {
-        at: before
-            .high
-            .at
-            .max(Some(job.started_at()))
-            .and_then(|at| at.checked_add(Duration::from_nanos(1)).ok()),
-        value,
-    };
-    let floor_of = |id: &String| {
-        if id == "prepared" {
-            before.floor()
-        } else {
-            before.open.get(id).unwrap_or(&before.high)
-        }
-        .clone()
-    };
-    let cursor = Cursor {
-        shape,
-        open: open
-            .into_iter()
-            .map(|id| (id.clone(), floor_of(&id)))
-            .collect(),
-        high,
-    };
-    // Rows may yet come with times as early as an open transaction's.
-    outcome.as_of =
-        (!cursor.open.is_empty()).then(|| cursor.floor().at.unwrap_or(Timestamp::UNIX_EPOCH));
-    outcome.cursor = Some(serde_json::to_value(cursor).map_err(JobError::permanent)?);
+    let before = before.unwrap_or_else(|| ColumnCursor::new(shape));
+    let cursor = before.advance(value, open, job.started_at());
+    outcome.as_of = cursor.complete_through();
+    outcome.cursor = Some(encode(&cursor)?);
     Ok(outcome)
 }
 
@@ -161,7 +108,7 @@ fn open_transactions(client: &mut Client) -> Result<BTreeSet<String>, JobError> 
         let now = list()?;
         // One that has gone may have been prepared.
         open.retain(|id| now.contains(id));
-        open.extend(now.get("prepared").cloned());
+        open.extend(now.get(PREPARED_TRANSACTIONS).cloned());
     }
     Ok(open)
 }

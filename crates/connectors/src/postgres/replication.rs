@@ -8,12 +8,13 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 
 use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome};
+use plimsoll_cursor::postgres::{ReplicationCursor, SlotState};
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_formats::{Cells, Sink};
-use plimsoll_runtime::{JobContext, Resource};
+use plimsoll_runtime::Resource;
 use postgres::Client;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{PgLsn, ToSql};
-use serde::{Deserialize, Serialize};
 
 use super::connection::{failed, read, read_row};
 use super::copy::push_value;
@@ -27,28 +28,6 @@ use crate::tables::RowBuilder;
 
 const FETCHED_AT_ONCE: usize = 500;
 const UNREADABLE: &str = "a replication message cannot be read; is the database's encoding UTF8?";
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Cursor {
-    shape: Digest,
-    slot: String,
-    /// The cluster's own id.
-    system: i64,
-    /// Every transaction that was committed before this is in the dataset.
-    position: u64,
-}
-
-impl Cursor {
-    /// That of another mode or handler counts as none.
-    fn of(job: &JobContext) -> Result<Option<Self>, JobError> {
-        let Some(cursor) = job.cursor()?.filter(|cursor| cursor.get("slot").is_some()) else {
-            return Ok(None);
-        };
-        serde_json::from_value(cursor)
-            .map_err(|error| JobError::permanent(format!("its cursor is damaged: {error}")))
-    }
-}
 
 /// The default name of a slot, or one like it. A node that once had this one's name may have kept the
 /// default.
@@ -79,10 +58,11 @@ pub(super) fn load(
         reading.shape.as_str(),
         check_publication(reading, client, publication)?.as_str(),
     ]);
-    let before = Cursor::of(job)?;
+    let before: Option<ReplicationCursor> =
+        decode_for_node(job.cursor()?, job.logic(), || job.state())?;
     let resources = job.resources()?;
     let name = match (&reading.options.slot, &before) {
-        (Some(name), _) | (None, Some(Cursor { slot: name, .. })) => name.clone(),
+        (Some(name), _) | (None, Some(ReplicationCursor { slot: name, .. })) => name.clone(),
         (None, None) => free_slot_name(default_slot, job.node(), &resources),
     };
     let name = name.as_str();
@@ -108,19 +88,13 @@ pub(super) fn load(
         )));
     }
     let standing = before.as_ref().filter(|own| own.shape == shape);
-    let broken = standing.and_then(|own| match &slot {
-        None => Some("no longer exists"),
-        Some(slot) if slot.is_lost => Some(
-            "has lost changes that it had not delivered, as the server keeps only `max_slot_wal_keep_size`",
-        ),
-        Some(_) if own.system != system || own.position > end => {
-            Some("is on a server that has been replaced or restored")
-        }
-        Some(slot) if is_foreign || slot.confirmed > own.position => {
-            Some("has been recreated, or read by someone else")
-        }
-        Some(_) => None,
+    let slot_state = slot.as_ref().map(|slot| SlotState {
+        is_lost: slot.is_lost,
+        is_foreign: slot.is_foreign,
+        confirmed: slot.confirmed,
     });
+    let gap = standing.and_then(|cursor| cursor.find_gap(slot_state, system, end));
+    let broken = gap.map(|gap| gap.description());
     if let Some(how) = broken.filter(|_| {
         !job.state()
             .is_ok_and(|state| state.agenda.confirmed.is_some())
@@ -157,15 +131,13 @@ pub(super) fn load(
             (reading.select(client, None)?, position)
         }
     };
-    outcome.cursor = Some(
-        serde_json::to_value(Cursor {
-            shape,
-            slot: name.into(),
-            system,
-            position,
-        })
-        .map_err(JobError::permanent)?,
-    );
+    let cursor = ReplicationCursor {
+        shape,
+        slot: name.into(),
+        system,
+        position,
+    };
+    outcome.cursor = Some(encode(&cursor)?);
     Ok(outcome)
 }
 

@@ -6,10 +6,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use glob::Pattern;
 use plimsoll_contract::{Digest, JobError, Timestamp};
+use plimsoll_cursor::files::FileName;
 use plimsoll_runtime::{Stamp, resolve};
 
-use super::ledger::Ledger;
-use super::order::FileName;
+use super::Ledger;
 use super::walk::{MATCHING, matching_files};
 use crate::digests::{about, digest_of};
 

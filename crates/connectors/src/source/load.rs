@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{Column, ColumnType, Digest, JobError, Outcome, Row, Schema};
+use plimsoll_cursor::files::FileName;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_formats::TableFile;
 use plimsoll_rdf::{GraphBuilder, Source};
 use plimsoll_runtime::JobContext;
 
-use super::ledger::Ledger;
-use super::order::FileName;
 use super::plan::{Plan, Scope, plan};
 use super::replay::Replay;
-use super::{Delivery, FileSource};
+use super::{Delivery, FileSource, Ledger};
 use crate::graph_entities::for_each_entity;
 use crate::tables::{Columns, Mode, Rows};
 
@@ -19,7 +19,8 @@ use crate::tables::{Columns, Mode, Rows};
 type File = (FileName, Digest);
 
 pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, JobError> {
-    let before = Ledger::from_cursor(job.cursor()?.as_ref())?;
+    let stored = decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+    let before = stored.unwrap_or_else(Ledger::empty);
     let has_history = !before.applied.is_empty() || before.forgotten.is_some();
     let listed = source
         .files
@@ -38,7 +39,7 @@ pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, Job
         (Some(unfinished), None) => return Err(JobError::temporary(unfinished)),
         // Only files that come after all the applied ones can be taken without the unfinished one.
         (Some(_), _) => {
-            plan.scope == Scope::Rebuild || plan.hold.is_some() || plan.arrivals.is_out_of_turn()
+            plan.scope == Scope::Rebuild || plan.hold.is_some() || plan.arrivals.is_out_of_order()
         }
         (None, last) => {
             let is_unchanged =
@@ -63,12 +64,12 @@ pub(super) fn load(source: &FileSource, job: &JobContext) -> Result<Outcome, Job
         let ready = BTreeSet::from_iter(delivery.ready.iter().map(|(name, _)| &name.0));
         stamps.retain(|name, _| ready.contains(name));
         plan.ledger.stamps = stamps;
-        plan.ledger.has_flaws = outcome
+        plan.ledger.has_malformed_rows = outcome
             .schema
             .as_ref()
             .is_some_and(|schema| !schema.flaws.is_empty());
         outcome.observed = Some(delivery.observed(&plan.ledger.applied));
-        outcome.cursor = Some(serde_json::to_value(&plan.ledger).map_err(JobError::permanent)?);
+        outcome.cursor = Some(encode(&plan.ledger)?);
     }
     outcome.is_partial = delivery.unfinished.is_some();
     outcome.warnings.extend(delivery.unfinished);
@@ -101,7 +102,7 @@ fn read(
     for (name, digest) in &files {
         if source
             .files
-            .digest(name, &Ledger::default(), job.started_at())?
+            .digest(name, &Ledger::empty(), job.started_at())?
             != *digest
         {
             return Err(JobError::temporary(format!(

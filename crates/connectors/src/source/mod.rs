@@ -1,10 +1,7 @@
 //! Loads files into a dataset.
 
-mod arrivals;
 mod files;
-mod ledger;
 mod load;
-mod order;
 mod plan;
 mod replay;
 mod walk;
@@ -13,17 +10,22 @@ mod writing;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrivals::Arrivals;
 use files::Files;
-use ledger::{AppliedFile, AppliedFiles, Ledger, digest_of_files};
-use order::FileName;
 use plimsoll_contract::{Digest, JobError, Outcome, Timestamp};
+use plimsoll_cursor::decode;
+use plimsoll_cursor::files::{
+    AppliedFile, AppliedFiles, Arrivals, FileLedger, FileName, digest_of_files,
+};
 use plimsoll_formats::Format;
 use plimsoll_runtime::{
-    Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, async_trait,
+    Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, Stamp,
+    async_trait,
 };
 
-use crate::tables::{Layout, Mode, Options};
+use crate::tables::{Census, Layout, Mode, Options};
+
+/// The cursor of a source of files.
+type Ledger = FileLedger<Stamp, Census>;
 
 pub(crate) struct FileSource {
     layout: Layout,
@@ -141,7 +143,7 @@ impl FileSource {
                 digest
             };
         }
-        let arrivals = Arrivals::find(&ledger.applied, delivery);
+        let arrivals = Arrivals::find(&ledger.applied, &delivery.listed, &delivery.ready);
         let digest = delivery.observed(&arrivals.applied);
         let lost = arrivals
             .gone
@@ -206,7 +208,8 @@ impl Handler for FileSource {
 
     async fn observe(self: Arc<Self>, look: Look) -> Result<Option<Digest>, JobError> {
         let look = move || {
-            let ledger = Ledger::from_cursor(Option::as_ref(&look.cursor))?;
+            let stored = Option::clone(&look.cursor);
+            let ledger = decode(stored)?.unwrap_or_else(Ledger::empty);
             let listed = self.files.list(self.layout.mode == Mode::Changes)?;
             let delivery = self.delivery(&ledger, listed, look.now)?;
             Ok(Some(self.observed(

@@ -7,12 +7,10 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{Digest, ErrorCode, JobError};
+use plimsoll_cursor::files::{AppliedFile, Arrivals, FileName, Settings};
 use plimsoll_runtime::JobContext;
 
-use super::arrivals::Arrivals;
-use super::ledger::{AppliedFile, Ledger, Settings};
-use super::order::FileName;
-use super::{Delivery, FileSource};
+use super::{Delivery, FileSource, Ledger};
 use crate::digests::starts_with_lines;
 use crate::tables::Mode;
 
@@ -97,20 +95,15 @@ pub(super) fn plan(
     let mut plan = planner.plan;
     plan.ledger.applied = plan.arrivals.applied.clone();
     if plan.scope == Scope::Rebuild {
-        plan.ledger
-            .applied
-            .retain(|name, _| !plan.arrivals.gone.contains(name));
-        plan.ledger.awaits_rebuild = false;
-        plan.ledger.forgotten = None;
-        plan.ledger.overwritten = None;
-        plan.ledger.introduced_by.clear();
+        plan.ledger.record_rebuild(&plan.arrivals.gone);
     }
     Ok(plan)
 }
 
 impl Planner<'_> {
     fn plan_changes(&mut self) -> Result<(), JobError> {
-        self.plan.arrivals = Arrivals::find(&self.before.applied, self.delivery);
+        let Delivery { listed, ready, .. } = self.delivery;
+        self.plan.arrivals = Arrivals::find(&self.before.applied, listed, ready);
         let excluded = self.leave_old_pattern();
         let corrected = self.first_corrected()?;
         let Plan {
@@ -141,7 +134,7 @@ impl Planner<'_> {
             .before
             .is_outdated(self.source.layout.reports_malformed(self.job));
         let needs_rebuild =
-            take_back.is_some() || has_new_options || is_outdated || arrivals.is_out_of_turn();
+            take_back.is_some() || has_new_options || is_outdated || arrivals.is_out_of_order();
         self.plan.ledger.awaits_rebuild = needs_rebuild;
         match (lost, overwritten, take_back) {
             (None, None, _) if needs_rebuild => {}

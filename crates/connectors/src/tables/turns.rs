@@ -1,8 +1,6 @@
 //! One job of a source that is asked for its rows: once, or once for each stream, and perhaps for windows of
 //! time.
 
-mod cursor;
-mod history;
 mod late;
 mod leftovers;
 mod pull;

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod commands;
+mod cursors;
 mod deliveries;
 mod destinations;
 mod drops;

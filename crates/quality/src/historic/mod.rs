@@ -7,6 +7,6 @@ mod queue;
 mod slice;
 
 pub(crate) use orchestrate::run;
-pub use progress::{Baseline, Partition, Progress};
+pub use plimsoll_cursor::scan::{Baseline, Partition, Progress};
 pub use queue::{Enqueued, Entry, Skip, enqueue, queue_id, view};
 pub(crate) use slice::Slice;

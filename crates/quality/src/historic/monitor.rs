@@ -11,6 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use plimsoll_contract::{DependencyKey, JobError, Period, Row, Timestamp};
+use plimsoll_cursor::encode;
 use plimsoll_runtime::JobContext;
 
 use serde::{Deserialize, Serialize};
@@ -251,12 +252,11 @@ impl Monitor<'_> {
         else {
             return;
         };
-        let partition = &mut self.progress.partitions[*number];
         if page.last_key.is_some() {
-            (partition.cursor, *failures) = (page.last_key, 0);
+            *failures = 0;
         }
-        partition.processed_count += page.rows;
-        self.progress.tracked &= !page.is_untracked;
+        self.progress.partitions[*number].advance(page.last_key, page.rows);
+        self.progress.is_tracked &= !page.is_untracked;
         self.validated += page.validated;
         self.bytes += page
             .verdicts
@@ -330,12 +330,12 @@ impl Monitor<'_> {
     }
 
     fn save(&mut self) -> Result<(), JobError> {
-        self.progress.tracked &= self.judge.is_tracked();
+        self.progress.is_tracked &= self.judge.is_tracked();
         self.saved_reads += self.reads.len();
         self.job.stage(
             std::mem::take(&mut self.verdicts),
             std::mem::take(&mut self.reads),
-            &self.progress.stored()?,
+            &encode(self.progress)?,
         )?;
         (self.bytes, self.saved_at) = (0, self.job.now());
         Ok(())

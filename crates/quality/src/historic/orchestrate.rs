@@ -12,6 +12,8 @@ use std::thread;
 use plimsoll_contract::{
     JobError, JobRunId, Outcome, Outdated, ScanId, ScanStart, SyncPayload, Verdict,
 };
+use plimsoll_cursor::check::SyncCursor;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_runtime::JobContext;
 
 use super::monitor::run_parts;
@@ -23,7 +25,7 @@ use crate::judge::RowValidator;
 use crate::ledger::Ledger;
 use crate::records::Recorder;
 use crate::revalidate::{Affected, affected, batch_of, revalidate};
-use crate::sync::Cursor;
+use crate::sync::new_cursor;
 use crate::tables::Tables;
 
 const PARTITIONS: u32 = 10;
@@ -35,7 +37,10 @@ pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobEr
         .as_ref()
         .and_then(|scan| Some((scan, scan.start.as_ref()?)));
     let (scan, start) = scan.ok_or_else(|| JobError::permanent("the job has lost its scan"))?;
-    let mut progress = Progress::of(scan).map_or_else(|| begin(check, job, start), Ok)?;
+    let mut progress = match Progress::from_scan(scan)? {
+        Some(progress) => progress,
+        None => begin(check, job, start)?,
+    };
     if history.current_sync().is_none() {
         set_up_sync(job, scan.id, start, &mut progress)?;
     }
@@ -87,9 +92,9 @@ fn begin(check: &Check, job: &JobContext, start: &ScanStart) -> Result<Progress,
             ..Baseline::default()
         }),
         sync_trigger_error: None,
-        tracked: true,
+        is_tracked: true,
     };
-    job.stage(Vec::new(), Vec::new(), &progress.stored()?)
+    job.stage(Vec::new(), Vec::new(), &encode(&progress)?)
         .map(|()| progress)
 }
 
@@ -119,7 +124,7 @@ fn set_up_sync(
         return Ok(());
     }
     progress.sync_trigger_error = error;
-    job.stage(Vec::new(), Vec::new(), &progress.stored()?)
+    job.stage(Vec::new(), Vec::new(), &encode(progress)?)
 }
 
 /// `job` holds the lock, and reads the versions that the sync has reached.
@@ -139,7 +144,7 @@ fn publish(
         doubts(check, job, &tables)?,
         RowValidator::new(check, job, start.at).with_extras(job)?,
     );
-    let changes = match (*job.versions() == start.inputs, progress.tracked) {
+    let changes = match (*job.versions() == start.inputs, progress.is_tracked) {
         (true, _) => Some(Affected::default()),
         (false, true) => affected(job, &tables, &start.inputs)?,
         (false, false) => None,
@@ -167,19 +172,20 @@ fn publish(
             .map_or(Ok(()), |keys| settle_staged(job, keys, &mut ledger))?;
         ledger.close(warnings)
     })?;
-    let mut cursor = Cursor::new(
+    let mut cursor = new_cursor(
         job,
         Some(progress.job_run_id.clone()),
         job.versions(),
         start.at,
     );
-    cursor.tracked = judge.is_tracked() && (progress.tracked || keys.is_none());
-    let beside = Cursor::read(job.cursor()?)
-        .ok()
-        .flatten()
-        .filter(|_| *job.versions() != start.inputs);
-    cursor.processed_count = beside.map_or(0, |sync| sync.processed_count);
-    (outcome.cursor, outcome.outdated) = (cursor.stored()?, Outdated::ReadsBefore(start.job));
+    cursor.is_tracked = judge.is_tracked() && (progress.is_tracked || keys.is_none());
+    if *job.versions() != start.inputs {
+        let beside: Option<SyncCursor> =
+            decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+        cursor.processed_count = beside.map_or(0, |sync| sync.processed_count);
+    }
+    outcome.cursor = Some(encode(&cursor)?);
+    outcome.outdated = Outdated::ReadsBefore(start.job);
     Ok(outcome)
 }
 

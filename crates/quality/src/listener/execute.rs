@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use plimsoll_contract::{Clock, Control, Job, JobError};
+use plimsoll_cursor::{decode, decode_for_node};
 use plimsoll_graph::Action;
 use plimsoll_runtime::{Project, Runner, suggestion};
 use plimsoll_store::{Store, StoreRecords};
 use serde_json::{Value, json};
 
 use super::Listener;
-use super::job::Cursor;
+use super::job::{Cursor, resume};
 
 /// The project's listeners, each after those that it depends on.
 pub fn names(project: &Project) -> Vec<String> {
@@ -47,9 +48,12 @@ pub fn probe(
 ) -> Result<Value, JobError> {
     let (listener, now) = (find(project, node)?, clock.now());
     let client = listener.client(StoreRecords::new(Arc::clone(store), Arc::clone(clock)))?;
-    let stored = Cursor::of(store.cursor(node)?)
-        .and_then(|own| own.checkpoint(listener))
-        .unwrap_or_else(|| listener.options.start(now).0);
+    let logic = project.dag().node(node).map(|node| node.logic.clone());
+    let cursor: Option<Cursor> =
+        decode_for_node(store.cursor(node)?, &logic.unwrap_or_default(), || {
+            Ok(store.node(node)?)
+        })?;
+    let stored = resume(listener, cursor.as_ref()).unwrap_or_else(|| listener.options.start(now).0);
     let (reading, _) = listener.read(
         &*client,
         &mut stored.clone(),
@@ -105,7 +109,8 @@ pub async fn execute(
 /// If that job did not succeed, or another has since.
 pub fn response(store: &dyn Store, job: &Job) -> Result<Value, JobError> {
     job.error.clone().map_or(Ok(()), Err)?;
-    let cursor = Cursor::of(store.cursor(&job.spec.node)?).filter(|own| own.job == job.id);
+    let cursor: Option<Cursor> = decode(store.cursor(&job.spec.node)?)?;
+    let cursor = cursor.filter(|cursor| cursor.job == job.id);
     let mut response = cursor
         .ok_or_else(|| {
             JobError::permanent(format!(

@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicU64;
 use std::thread;
 
 use plimsoll_contract::{
-    ClockReading, DependencyKey, Digest, JobError, JobId, Outcome, Outdated, Record, Timestamp,
-    Version,
+    ClockReading, DependencyKey, JobError, Outcome, Outdated, Record, Timestamp,
 };
+use plimsoll_cursor::check::SweepCounter;
+use plimsoll_cursor::listener::ListenerCursor;
+use plimsoll_cursor::{decode_for_node, encode};
 use plimsoll_records::{Checkpoint, Item, Records};
 use plimsoll_runtime::{JobContext, Output};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::Listener;
 use super::known::{State, States, results_fact};
@@ -26,42 +26,21 @@ use crate::vanished::refuse_vanished_columns;
 /// A chain that feeds itself through other projects ends here.
 const MAX_RESULTS_PER_FOCUS: usize = 10_000;
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Cursor {
-    checkpoint: Checkpoint,
-    /// Of its options: where its records come from, and all that the checkpoint rests on.
-    digests: [Digest; 2],
-    logic: Digest,
-    inputs: BTreeMap<String, Version>,
-    is_tracked: bool,
-    unswept: u64,
-    /// How many jobs it has committed.
-    runs: u64,
-    /// The time of the newest record that it has read.
-    newest_ms: Option<i64>,
-    pub(super) job: JobId,
-    pub(super) response: Value,
-}
+pub(super) type Cursor = ListenerCursor<Checkpoint>;
 
-impl Cursor {
-    /// Another handler's counts as none.
-    pub(super) fn of(stored: Option<Value>) -> Option<Self> {
-        serde_json::from_value(stored?).ok()
-    }
-
-    pub(super) fn checkpoint(&self, listener: &Listener) -> Option<Checkpoint> {
-        (self.digests == listener.options.digests()).then(|| self.checkpoint.clone())
-    }
+/// Returns the checkpoint to read on from, if the stored one was made under the listener's options.
+pub(super) fn resume(listener: &Listener, stored: Option<&Cursor>) -> Option<Checkpoint> {
+    stored?
+        .checkpoint_under(&listener.options.digests())
+        .cloned()
 }
 
 pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobError> {
-    let (before, now, mut outcome) = (
-        Cursor::of(job.cursor()?),
-        job.started_at(),
-        Outcome::default(),
-    );
+    let before: Option<Cursor> = decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+    let now = job.started_at();
+    let mut outcome = Outcome::default();
     let (client, published) = (listener.client(job.records())?, job.published());
-    let resumed = before.as_ref().and_then(|own| own.checkpoint(listener));
+    let resumed = resume(listener, before.as_ref());
     outcome.warnings.extend(
         resumed
             .is_none()
@@ -101,15 +80,14 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
         logic: job.logic().clone(),
         inputs: job.versions().clone(),
         is_tracked: true,
-        unswept: before.as_ref().map_or(0, |own| own.unswept),
-        runs: before.as_ref().map_or(0, |own| own.runs) + 1,
-        newest_ms: reading
-            .items
-            .last()
-            .map(|item| item.updated_ms)
-            .max(before.as_ref().and_then(|own| own.newest_ms)),
+        unswept: SweepCounter::default(),
+        runs: 1,
+        newest_ms: reading.items.last().map(|item| item.updated_ms),
         job: job.id(),
     };
+    if let Some(before) = &before {
+        cursor.continue_from(before);
+    }
     let mut states = States {
         changed: BTreeMap::new(),
         stored: job.previous(),
@@ -123,7 +101,7 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
             &mut states,
             before
                 .as_ref()
-                .is_some_and(|own| own.digests[0] == cursor.digests[0]),
+                .is_some_and(|own| own.digests.origin == cursor.digests.origin),
         )?;
     }
     if listener.rules.count > 0 {
@@ -154,7 +132,7 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     cursor.response["records_written"] = outcome.written.into();
-    outcome.cursor = Some(serde_json::to_value(cursor).map_err(JobError::permanent)?);
+    outcome.cursor = Some(encode(&cursor)?);
     Ok(outcome)
 }
 

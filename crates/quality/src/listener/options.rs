@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use plimsoll_contract::{Digest, Period, Timestamp};
+use plimsoll_cursor::listener::OptionDigests;
 use plimsoll_records::{
     Ago, Checkpoint, Connection, Filter, MAX_PAGE, OAuth, RecordsError, Selection, Source,
 };
@@ -150,7 +151,7 @@ impl Options {
     }
 
     /// Of where the records come from, and of all that a checkpoint rests on.
-    pub(super) fn digests(&self) -> [Digest; 2] {
+    pub(super) fn digests(&self) -> OptionDigests {
         let origin = json!([self.url, self.selection().source]);
         let reading = json!([
             origin,
@@ -160,6 +161,9 @@ impl Options {
             self.initial_watermark_ms,
             self.shapes.0.is_empty()
         ]);
-        [origin, reading].map(|own| Digest::of([own.to_string()]))
+        OptionDigests {
+            origin: Digest::of([origin.to_string()]),
+            selection: Digest::of([reading.to_string()]),
+        }
     }
 }

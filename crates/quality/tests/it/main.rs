@@ -7,6 +7,7 @@ mod acceptances;
 mod baselines;
 mod checks;
 mod continuity;
+mod cursors;
 mod edges;
 mod graphs;
 mod historic;

@@ -1,13 +1,13 @@
 //! Applies a window that is older than some that are loaded, as if all had come in order.
 //!
-//! A change goes through unless a newer window has named its key. The [`History`] settles that for most keys.
+//! A change goes through unless a newer window has named its key. The [`LoadHistory`] settles that for most keys.
 //! For the rest, the source is asked for the newer windows again.
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_contract::{JobError, Row, Window};
+use plimsoll_cursor::pull::{LoadHistory, Origin, merge_windows};
 use plimsoll_runtime::InputReader;
 
-use super::history::{self, History, Origin};
 use crate::tables::Put;
 
 /// So many changes are compared with the stored rows at a time.
@@ -15,7 +15,7 @@ const BATCH: usize = 1000;
 
 pub(super) struct LateWindow<'a> {
     window: Window,
-    history: &'a History,
+    history: &'a LoadHistory,
     stored: &'a InputReader,
     batch: Vec<(String, Option<Row>)>,
     /// The changes that wait for the newer windows to be fetched.
@@ -29,7 +29,7 @@ pub(super) struct LateWindow<'a> {
 }
 
 impl<'a> LateWindow<'a> {
-    pub(super) fn new(window: Window, history: &'a History, stored: &'a InputReader) -> Self {
+    pub(super) fn new(window: Window, history: &'a LoadHistory, stored: &'a InputReader) -> Self {
         Self {
             window,
             history,
@@ -62,10 +62,10 @@ impl<'a> LateWindow<'a> {
         self.sort_batch(put)?;
         let mut windows = Vec::new();
         if let Some(index) = self.doubts_since {
-            history::add(&mut windows, self.history.loaded_since(index, self.window));
+            merge_windows(&mut windows, self.history.loaded_since(index, self.window));
         }
         if self.doubts_deletions {
-            history::add(&mut windows, self.history.deleting(self.window));
+            merge_windows(&mut windows, self.history.with_deletions_after(self.window));
         }
         Ok(windows)
     }
@@ -93,7 +93,11 @@ impl<'a> LateWindow<'a> {
             .get(&keys)?
             .into_iter()
             .zip(self.stored.last_changes(&keys)?);
-        let has_newer_deletions = self.history.deleting(self.window).next().is_some();
+        let has_newer_deletions = self
+            .history
+            .with_deletions_after(self.window)
+            .next()
+            .is_some();
         for ((key, row), (stored_row, changed_in)) in batch.into_iter().zip(stored) {
             // A key comes twice if its rows differ, and then its last change counts.
             self.in_doubt.remove(&key);

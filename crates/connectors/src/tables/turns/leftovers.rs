@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{ErrorCode, JobError};
+use plimsoll_cursor::StreamCursors;
 use plimsoll_runtime::JobContext;
-use serde_json::{Map, Value};
 
 use crate::tables::Layout;
 
@@ -22,17 +22,14 @@ impl<'a> Leftovers<'a> {
     pub(super) fn find(
         job: &JobContext,
         streams: &'a [String],
-        cursors: &Map<String, Value>,
+        cursors: &StreamCursors,
     ) -> Result<Option<Self>, JobError> {
-        let streams = BTreeSet::from_iter(streams.iter().map(String::as_str));
         // A stream keeps its cursor for as long as its rows, so most jobs need not look at them.
-        let has_same_streams =
-            !cursors.is_empty() && cursors.keys().all(|name| streams.contains(&**name));
-        if has_same_streams || !job.tracks_deletions() {
+        if cursors.has_only(streams) || !job.tracks_deletions() {
             return Ok(None);
         }
         let mut found = Self {
-            streams,
+            streams: streams.iter().map(String::as_str).collect(),
             count: 0,
             origins: BTreeSet::new(),
             columns: Vec::new(),
@@ -52,7 +49,7 @@ impl<'a> Leftovers<'a> {
                 }
                 places_of_left.extend(places);
                 found.count += 1;
-                let origin = stream_of(&entity.key).filter(|name| cursors.contains_key(*name));
+                let origin = stream_of(&entity.key).filter(|name| cursors.contains(name));
                 found.origins.extend(origin.map(String::from));
             }
         }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contract::{JobError, MalformedRow, Outcome, Task, Timestamp};
+use plimsoll_contract::{JobError, MalformedRow, NodeState, Outcome, Task, Timestamp};
+use plimsoll_cursor::pull::{PullCursor, Restart, Timeline};
+use plimsoll_cursor::{Incremental, StreamCursors, decode_for_node, encode};
 use plimsoll_runtime::JobContext;
-use serde_json::{Map, Value};
 
-use super::cursor::{Cursor, Restart, Timeline};
 use super::leftovers::Leftovers;
 use super::stream::{StreamLoad, Table};
 use super::{Fetch, Request, Turns, check_reading};
@@ -18,7 +18,7 @@ pub(super) fn without_streams(
     request: Request<'_>,
     fetch: Fetch<'_>,
 ) -> Result<Outcome, JobError> {
-    let cursor = Cursor::decode(job.cursor()?.as_ref())?;
+    let cursor: Option<PullCursor> = decode_for_node(job.cursor()?, job.logic(), || job.state())?;
     let mut pull = Pull::new(turns, job, request, fetch)?;
     // The keys of rows that streams have loaded are more than their columns, so no change would replace them.
     let had_streams =
@@ -30,7 +30,7 @@ pub(super) fn without_streams(
     let mut outcome = Outcome::default();
     let cursor =
         job.write(|output| pull.load(None, cursor, restart, &mut |key, row| output.put(key, row)))?;
-    outcome.cursor = Some(cursor.encode()?);
+    outcome.cursor = Some(encode(&cursor)?);
     pull.conclude(outcome)
 }
 
@@ -41,10 +41,7 @@ pub(super) fn with_streams(
     request: Request<'_>,
     fetch: Fetch<'_>,
 ) -> Result<Outcome, JobError> {
-    let mut cursors = match job.cursor()? {
-        Some(Value::Object(cursors)) => cursors,
-        _ => Map::new(),
-    };
+    let mut cursors = stored_stream_cursors(job)?;
     let leftovers = Leftovers::find(job, names, &cursors)?;
     let mut pull = Pull::new(turns, job, request, fetch)?;
     // A renamed stream must have all of its rows again by the time that the old ones go.
@@ -57,15 +54,15 @@ pub(super) fn with_streams(
     }
     let mut outcome = job.load_streams(names, |stream| {
         let name = stream.name;
-        let cursor = Cursor::decode(stream.cursor.as_ref())?;
+        let cursor = cursors.get(name)?;
         let cursor = pull.load(Some(name), cursor, None, &mut |key, row| {
             stream.put(&key, row.as_ref())
         })?;
-        cursors.insert(name.into(), cursor.encode()?);
+        cursors.set(name, &cursor)?;
         Ok(())
     })?;
     if let Some((rows, leftovers)) = pull.rows.as_mut().zip(leftovers.as_ref()) {
-        if names.iter().any(|name| !cursors.contains_key(name)) {
+        if names.iter().any(|name| !cursors.contains(name)) {
             return Err(JobError::temporary(format!(
                 "{} cannot go until each new stream has loaded: {}",
                 leftovers.describe(),
@@ -88,10 +85,43 @@ pub(super) fn with_streams(
             .for_each(|name| rows.columns.withdraw(name));
     }
     if job.tracks_deletions() {
-        cursors.retain(|name, _| names.contains(name));
+        cursors.retain(names);
     }
-    outcome.cursor = Some(Value::Object(cursors));
+    outcome.cursor = Some(encode(&cursors)?);
     pull.conclude(outcome)
+}
+
+fn stored_stream_cursors(job: &JobContext) -> Result<StreamCursors, JobError> {
+    let stored: Option<StreamCursors> =
+        decode_for_node(job.cursor()?, job.logic(), || job.state())?;
+    let Some(mut cursors) = stored else {
+        return Ok(StreamCursors::default());
+    };
+    if is_edited(job, &job.state()?) {
+        cursors.reset_unrecognized::<PullCursor>();
+    }
+    Ok(cursors)
+}
+
+/// Whether the node's options differ from those of its last success.
+fn is_edited(job: &JobContext, state: &NodeState) -> bool {
+    let last_success = state.last_success.as_ref();
+    last_success.is_some_and(|last| last.spec.logic != *job.logic())
+}
+
+fn timeline(job: &JobContext, rule: Incremental) -> Result<Timeline, JobError> {
+    let state = job.state()?;
+    let backfill = match job.task() {
+        Task::Backfill(part) => Some(*part),
+        _ => None,
+    };
+    Ok(Timeline {
+        rule,
+        now: job.started_at(),
+        backfill,
+        is_edited: is_edited(job, &state),
+        backfilled: state.agenda.loaded,
+    })
 }
 
 struct Pull<'a> {
@@ -149,7 +179,7 @@ impl<'a> Pull<'a> {
             fetch,
             timeline: turns
                 .incremental
-                .map(|rule| Timeline::of(job, rule))
+                .map(|rule| timeline(job, rule))
                 .transpose()?,
             catches_up: !matches!(job.task(), Task::Backfill(_)),
             rows,
@@ -167,10 +197,10 @@ impl<'a> Pull<'a> {
     fn load(
         &mut self,
         stream: Option<&str>,
-        stored: Option<Cursor>,
+        stored: Option<PullCursor>,
         mut restart: Option<Restart>,
         put: Put<'_>,
-    ) -> Result<Cursor, JobError> {
+    ) -> Result<PullCursor, JobError> {
         let is_new = stored.is_none();
         let mut cursor = stored.unwrap_or_default();
         if let Some(rows) = self.rows.as_ref().filter(|rows| !rows.is_snapshot()) {
@@ -178,20 +208,20 @@ impl<'a> Pull<'a> {
         }
         let request = (self.request)(stream);
         if let Some(timeline) = self.timeline.as_ref().filter(|_| !is_new) {
-            timeline.reconstruct(&mut cursor);
+            timeline.reconstruct_history(&mut cursor);
             restart = cursor.outdated_by(timeline.rule.start, &request);
             restart = restart.filter(|_| self.catches_up && self.can_restart());
             if restart.is_some() {
-                cursor = Cursor {
-                    reading: cursor.reading,
-                    ..Cursor::default()
-                };
+                cursor.restart();
             }
         }
-        let windows = self
-            .timeline
-            .as_ref()
-            .map(|timeline| timeline.advance(&mut cursor, request, self.catches_up));
+        let windows = self.timeline.as_ref().map(|timeline| {
+            if self.catches_up {
+                timeline.catch_up(&mut cursor, request)
+            } else {
+                timeline.backfill_only(&mut cursor, request)
+            }
+        });
 
         let name = (self.turns.table_name)(stream);
         let table = self.rows.as_ref().map(|rows| {

@@ -2,11 +2,10 @@
 
 use foldhash::HashSet;
 use plimsoll_contract::{ErrorCode, JobError, MalformedRow, Version, Window};
+use plimsoll_cursor::pull::{LoadHistory, Restart};
 use plimsoll_graph::Tolerance;
 use plimsoll_runtime::JobContext;
 
-use super::cursor::Restart;
-use super::history::History;
 use super::late::LateWindow;
 use super::{Fetch, Turn};
 use crate::tables::{Columns, Layout, Put, Rows};
@@ -105,7 +104,7 @@ impl Fetcher<'_> {
     fn fetch_late(
         &self,
         window: Window,
-        history: &History,
+        history: &LoadHistory,
         rows: &mut Rows<'_>,
         put: Put<'_>,
     ) -> Result<bool, JobError> {
@@ -206,7 +205,7 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
     pub(super) fn load_windows(
         &mut self,
         windows: &[Window],
-        history: &mut History,
+        history: &mut LoadHistory,
         put: Put<'_>,
     ) -> Result<(), JobError> {
         let job = self.fetcher.job;
@@ -244,7 +243,7 @@ impl<'s, 'a> StreamLoad<'s, 'a> {
     fn load_window(
         &mut self,
         window: Window,
-        history: &History,
+        history: &LoadHistory,
         put: Put<'_>,
     ) -> Result<bool, JobError> {
         let Self {
