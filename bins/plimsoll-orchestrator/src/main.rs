@@ -1,5 +1,6 @@
-//! The `plimsoll-orchestrator` command.
+//! The `plimsoll-orchestrator` command: a process that queues jobs, and leaves them to workers.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -9,34 +10,41 @@ use plimsoll::contract::{Clock, Timestamp};
 use plimsoll::runtime::service::{self, Role};
 use plimsoll::server::{self, Listen};
 
+/// The exit code when the process could not start or go on.
+const EXIT_ERROR: u8 = 2;
+
 /// Plans projects and queues their jobs, for workers to do.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
-    /// A project's folder, or its file; repeat it for more accounts
+    /// A project's folder or its project file. Repeat it for more projects
     #[arg(long, default_value = ".", value_name = "PATH")]
     project: Vec<PathBuf>,
-    /// Serve the console and the API here too
+    /// Also serve the web console and the HTTP API, at this address
     #[arg(long, value_name = "ADDR")]
-    listen: Option<std::net::SocketAddr>,
+    listen: Option<SocketAddr>,
     /// Write each log line as a JSON object
     #[arg(long)]
     log_json: bool,
 }
 
 fn main() -> ExitCode {
-    let (cli, registry) = (Cli::parse(), plimsoll::registry());
+    let cli = Cli::parse();
+    let registry = plimsoll::registry();
     #[allow(clippy::disallowed_methods, reason = "main chooses the clock")]
     let clock: Arc<dyn Clock> = Arc::new(Timestamp::now);
-    service::log_to_stderr(true, cli.log_json);
-    let served = server::serve(
-        &cli.project,
-        &registry,
-        &clock,
-        Role::Orchestrator,
-        cli.listen.map_or(Listen::Never, Listen::At),
-    );
-    served
-        .inspect_err(|error| tracing::error!("{error}"))
-        .map_or(ExitCode::from(2), |()| ExitCode::SUCCESS)
+    let is_server = true;
+    service::log_to_stderr(is_server, cli.log_json);
+
+    let listen = match cli.listen {
+        Some(address) => Listen::At(address),
+        None => Listen::Never,
+    };
+    match server::serve(&cli.project, &registry, &clock, Role::Orchestrator, listen) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error}");
+            ExitCode::from(EXIT_ERROR)
+        }
+    }
 }

@@ -45,12 +45,6 @@ impl Progress {
         decode_strict(scan.checkpoint.clone())
     }
 
-    /// Reads a scan's checkpoint, and takes a damaged one for none.
-    #[deprecated(note = "use `Progress::from_scan`, and show its error")]
-    pub fn of(scan: &Scan) -> Option<Self> {
-        Self::from_scan(scan).ok().flatten()
-    }
-
     /// Returns how many rows the partitions have been through, and how many they have in all.
     pub fn rows(&self) -> (u64, u64) {
         let mut processed = 0;

@@ -1,38 +1,14 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use plimsoll_contract::{JobError, NodeState, Timestamp};
+use plimsoll_contract::{NodeState, Timestamp};
 use plimsoll_graph::{Decision, Node};
 use plimsoll_runtime::{Plan, Product, Project, suggestion};
-use plimsoll_store::{Store, StoreError};
+use plimsoll_store::Store;
 
-use crate::holdups::Holdup;
-
-/// Why there is no answer, or an order was not carried out.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum OperationError {
-    /// There is no such thing.
-    #[error("{0}")]
-    NotFound(String),
-    /// What was asked makes no sense.
-    #[error("{0}")]
-    Invalid(String),
-    /// It cannot be done as things stand.
-    #[error("{0}")]
-    Conflict(String),
-    /// The store failed.
-    #[error(transparent)]
-    Failed(#[from] JobError),
-}
-
-impl From<StoreError> for OperationError {
-    fn from(error: StoreError) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-pub(crate) type Result<T> = std::result::Result<T, OperationError>;
+use crate::OperationError;
+use crate::error::Result;
+use crate::status::holdups::Holdup;
 
 /// How a project stands at one moment. Its methods may block.
 #[non_exhaustive]

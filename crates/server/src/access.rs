@@ -10,7 +10,7 @@ use plimsoll_contract::Timestamp;
 
 use crate::Account;
 use crate::problem::{Problem, Result};
-use crate::tokens::{self, Access};
+use plimsoll_operations::tokens::{self, Access};
 
 /// The requests of one token in a second, or without tokens of all.
 const RATE: u32 = 1000;
@@ -92,7 +92,7 @@ impl Door {
             ));
         };
         for account in &self.accounts {
-            if let Some(access) = tokens::access_of(&*account.store, secret)? {
+            if let Some(access) = tokens::authenticate(&*account.store, secret)? {
                 return self
                     .count(tokens::hash(secret).as_str(), RATE)
                     .map(|()| vec![(Arc::clone(account), access)]);

@@ -9,7 +9,6 @@ mod notify;
 mod problem;
 mod process;
 mod routes;
-pub mod tokens;
 
 pub use account::Account;
 pub use listen::Api;

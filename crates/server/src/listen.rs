@@ -13,7 +13,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::access::Door;
-use crate::{Account, api, tokens};
+use crate::{Account, api};
+use plimsoll_operations::tokens;
 
 /// Further ones wait. It is well under the usual limit on a process's files, which jobs need too.
 const MAX_CONNECTIONS: usize = 500;

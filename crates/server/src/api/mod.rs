@@ -22,8 +22,8 @@ use tokio::sync::Semaphore;
 
 use crate::access::{Door, Grant};
 use crate::problem::{Problem, Result};
-use crate::tokens::Access;
 use crate::{console, routes};
+use plimsoll_operations::tokens::Access;
 
 /// So many bodies are held, or answers worked out, at a time. Others wait.
 const AT_ONCE: usize = 16;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Nothing, Route};
 use crate::problem::Problem;
-use crate::tokens::Access;
+use plimsoll_operations::tokens::Access;
 
 pub(super) struct Document {
     paths: Value,

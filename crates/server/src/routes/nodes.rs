@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Paging;
 use crate::api::{Call, Nothing, Route, Routes};
 use crate::problem::Result;
-use crate::tokens::Access;
+use plimsoll_operations::tokens::Access;
 
 pub(super) fn declare(routes: &mut Routes) {
     routes.add(

@@ -1,7 +1,7 @@
 //! Tokens, other sites, and limits.
 
+use plimsoll_operations::tokens::{self, Access};
 use plimsoll_server::Api;
-use plimsoll_server::tokens::{self, Access};
 use serde_json::{Value, json};
 
 use crate::{Served, Site, answer, each};

@@ -1,0 +1,41 @@
+//! Connects operations to the terminal, and to the crates that `operations` does not know.
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+
+use plimsoll::contract::{Clock, JobError};
+use plimsoll::operations::{Host, Notifying};
+use plimsoll::runtime::{Observer, Project};
+use plimsoll::store::Store;
+
+use crate::output::{ProgressBars, log};
+
+/// The host of every operation that the command line calls.
+pub(crate) struct Terminal;
+
+impl Host for Terminal {
+    fn warn(&self, message: &str) {
+        log::warning(message);
+    }
+
+    fn observer(&self) -> Arc<dyn Observer> {
+        Arc::new(ProgressBars::default())
+    }
+
+    fn refresh(&self, project: &Project) -> Result<bool, JobError> {
+        plimsoll::cdf::refresh(project)
+    }
+
+    fn notify(
+        &self,
+        project: Arc<Project>,
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+    ) -> Notifying {
+        Box::pin(plimsoll::server::notify_once(project, store, clock))
+    }
+
+    fn has_piped_input(&self) -> bool {
+        !io::stdin().is_terminal()
+    }
+}

@@ -1,0 +1,4 @@
+//! Jobs: listing them, describing one, and canceling one.
+
+pub(crate) mod history;
+pub(crate) mod report;
