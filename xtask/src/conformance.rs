@@ -1,4 +1,7 @@
 //! Runs the W3C test suites through `plimsoll validate --format turtle`.
+//!
+//! A suite is a folder of Turtle manifests. Each test in one names a data graph and a shapes
+//! graph, and gives the validation report that they must lead to.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,9 +10,22 @@ use anyhow::{Context, Result, ensure};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{MemoryGraph, Source, Term, TermId, TermRef};
 
+use crate::workspace;
+
 const SH: &str = "http://www.w3.org/ns/shacl#";
 const MF: &str = "http://www.w3.org/2001/sw/DataAccess/tests/test-manifest#";
 const SHT: &str = "http://www.w3.org/ns/shacl-test#";
+
+/// The properties of a validation result that are always compared.
+const COMPARED_PROPERTIES: [&str; 7] = [
+    "focusNode",
+    "resultPath",
+    "value",
+    "resultSeverity",
+    "sourceConstraintComponent",
+    "sourceConstraint",
+    "sourceShape",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,14 +36,18 @@ pub(crate) struct Args {
     expect: Option<usize>,
 }
 
+/// Runs `cargo xtask conformance`.
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let plimsoll = crate::build_plimsoll()?;
-    let (mut files, mut ran, mut failed) = (Vec::new(), 0, 0);
-    find_turtle(&args.folder, &mut files).with_context(|| args.folder.display().to_string())?;
-    files.sort();
+    let plimsoll = workspace::build_release()?;
+    let files = workspace::find_files(&args.folder, "ttl")?;
+
+    let mut ran = 0;
+    let mut failed = 0;
     for file in files {
-        // As the binary labels the first file of shapes, so that blank nodes of a one-file test can be compared.
-        let manifest = Document(MemoryGraph::read(Source::file(&file).with_blank_scope(1))?);
+        // The binary gives its first file of shapes this scope too, so the blank nodes of a
+        // one-file test get the same labels here as in the report.
+        let source = Source::file(&file).with_blank_scope(1);
+        let manifest = Document(MemoryGraph::read(source)?);
         for test in manifest.instances(&format!("{SHT}Validate")) {
             ran += 1;
             if let Err(error) = run_test(&plimsoll, &file, &manifest, test) {
@@ -36,87 +56,70 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             }
         }
     }
+
     println!("{} of {ran} tests passed", ran - failed);
     ensure!(failed == 0, "{failed} failed");
-    ensure!(
-        args.expect.map_or(ran > 0, |expected| expected == ran),
-        "{ran} is not the number of tests expected"
-    );
-    Ok(())
-}
-
-fn find_turtle(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        if path.is_dir() {
-            find_turtle(&path, files)?;
-        } else if path.extension().is_some_and(|extension| extension == "ttl") {
-            files.push(path);
-        }
+    match args.expect {
+        Some(expected) => ensure!(ran == expected, "{ran} tests ran, and {expected} should"),
+        None => ensure!(ran > 0, "no test was found"),
     }
     Ok(())
 }
 
 fn run_test(plimsoll: &Path, file: &Path, manifest: &Document, test: TermId) -> Result<()> {
-    let (action, expected) = (
-        manifest.one(test, MF, "action")?,
-        manifest.one(test, MF, "result")?,
-    );
-    let beside = |name| -> Result<PathBuf> {
-        Ok(file.with_file_name(
-            manifest
-                .term(manifest.one(action, SHT, name)?)
-                .text()
-                .rsplit('/')
-                .next()
-                .unwrap_or_default(),
-        ))
-    };
-    let (data, shapes) = (beside("dataGraph")?, beside("shapesGraph")?);
+    let action = manifest.object(test, MF, "action")?;
+    let expected = manifest.object(test, MF, "result")?;
+    let data = file.with_file_name(manifest.file_name(action, "dataGraph")?);
+    let shapes = file.with_file_name(manifest.file_name(action, "shapesGraph")?);
+
     let output = Command::new(plimsoll)
         .args(["validate", "--format", "turtle", "--shapes"])
         .args([&shapes, &data])
         .output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let status = output.status;
     if manifest.term(expected) == Term::Iri(&format!("{SHT}Failure")) {
-        ensure!(
-            output.status.code() == Some(2) && complaint.contains("error: "),
-            "expected an error, and got {}",
-            output.status
-        );
+        let is_error = status.code() == Some(2) && stderr.contains("error: ");
+        ensure!(is_error, "expected an error, and got {status}");
         return Ok(());
     }
-    ensure!(
-        matches!(output.status.code(), Some(0 | 1)),
-        "{}",
-        complaint.trim()
-    );
-    let actual = Document(MemoryGraph::read(Source::reader(
-        "the report",
-        &output.stdout[..],
-    ))?);
-    let report = *actual
-        .instances(&format!("{SH}ValidationReport"))
-        .first()
-        .context("there is no report")?;
+    ensure!(matches!(status.code(), Some(0 | 1)), "{}", stderr.trim());
 
-    let conforms = manifest
-        .term(manifest.one(expected, SH, "conforms")?)
-        .text();
+    let source = Source::reader("the report", &output.stdout[..]);
+    let actual = Document(MemoryGraph::read(source)?);
+    let reports = actual.instances(&format!("{SH}ValidationReport"));
+    let report = *reports.first().context("there is no report")?;
+
+    let conforms = manifest.text(expected, SH, "conforms")?;
     ensure!(
-        actual.term(actual.one(report, SH, "conforms")?).text() == conforms,
+        actual.text(report, SH, "conforms")? == conforms,
         "sh:conforms should be {conforms}"
     );
     ensure!(
-        output.status.success() == (conforms == "true"),
+        status.success() == (conforms == "true"),
         "the exit status disagrees with the report"
     );
-    // A blank node in the manifest can be identified with one in a graph only if they are in one file.
-    let labels = data == file && shapes == file;
-    let [missing, extra] = unmatched(
-        manifest.results(expected, "result", labels),
-        actual.results(report, "result", labels),
-    );
+
+    let blanks = if data == file && shapes == file {
+        BlankNodes::ByLabel
+    } else {
+        BlankNodes::AllAlike
+    };
+    ensure_same_results(
+        manifest.results(expected, "result", blanks),
+        actual.results(report, "result", blanks),
+    )
+}
+
+fn ensure_same_results(expected: Vec<TestResult>, actual: Vec<TestResult>) -> Result<()> {
+    let mut missing = Vec::new();
+    let mut extra = actual;
+    for wanted in expected {
+        match extra.iter().position(|found| wanted.is_met_by(found)) {
+            Some(index) => drop(extra.remove(index)),
+            None => missing.push(wanted),
+        }
+    }
     ensure!(
         missing.is_empty() && extra.is_empty(),
         "missing {missing:#?}, extra {extra:#?}"
@@ -124,36 +127,31 @@ fn run_test(plimsoll: &Path, file: &Path, manifest: &Document, test: TermId) -> 
     Ok(())
 }
 
-/// A validation result. The suite compares messages and details only where it expects some.
-#[derive(Debug)]
-struct Described {
-    fields: Vec<String>,
-    messages: Vec<String>,
-    details: Vec<Described>,
+/// How blank nodes are compared. Their labels mean the same only within one file.
+#[derive(Clone, Copy)]
+enum BlankNodes {
+    ByLabel,
+    AllAlike,
 }
 
-impl Described {
-    fn is_met_by(&self, actual: &Described) -> bool {
-        self.fields == actual.fields
-            && (self.messages.is_empty() || self.messages == actual.messages)
-            && self
-                .details
-                .iter()
-                .all(|detail| actual.details.iter().any(|other| detail.is_met_by(other)))
+/// A validation result, as text that can be compared between documents.
+#[derive(Debug)]
+struct TestResult {
+    properties: Vec<String>,
+    messages: Vec<String>,
+    details: Vec<TestResult>,
+}
+
+impl TestResult {
+    /// The suite compares messages and details only where it expects some.
+    fn is_met_by(&self, actual: &TestResult) -> bool {
+        let has_messages = self.messages.is_empty() || self.messages == actual.messages;
+        let has_detail = |wanted: &Self| actual.details.iter().any(|found| wanted.is_met_by(found));
+        self.properties == actual.properties && has_messages && self.details.iter().all(has_detail)
     }
 }
 
-fn unmatched(mut expected: Vec<Described>, mut actual: Vec<Described>) -> [Vec<Described>; 2] {
-    expected.retain(|wanted| {
-        actual
-            .iter()
-            .position(|found| wanted.is_met_by(found))
-            .map(|at| actual.remove(at))
-            .is_none()
-    });
-    [expected, actual]
-}
-
+/// A manifest or a validation report.
 struct Document(MemoryGraph);
 
 impl Document {
@@ -166,83 +164,80 @@ impl Document {
     }
 
     fn instances(&self, class: &str) -> Vec<TermId> {
-        self.id(rdf::TYPE)
-            .zip(self.id(class))
-            .map_or_else(Vec::new, |(a, class)| self.0.subjects(a, class).collect())
+        match self.id(rdf::TYPE).zip(self.id(class)) {
+            Some((rdf_type, class)) => self.0.subjects(rdf_type, class).collect(),
+            None => Vec::new(),
+        }
     }
 
-    fn all(&self, node: TermId, namespace: &str, name: &str) -> Vec<TermId> {
-        self.id(&format!("{namespace}{name}"))
-            .map_or_else(Vec::new, |predicate| {
-                self.0.objects(node, predicate).collect()
-            })
+    fn objects(&self, subject: TermId, namespace: &str, name: &str) -> Vec<TermId> {
+        match self.id(&format!("{namespace}{name}")) {
+            Some(predicate) => self.0.objects(subject, predicate).collect(),
+            None => Vec::new(),
+        }
     }
 
-    fn one(&self, node: TermId, namespace: &str, name: &str) -> Result<TermId> {
-        self.all(node, namespace, name)
-            .first()
-            .copied()
-            .with_context(|| format!("{name} is missing"))
+    fn object(&self, subject: TermId, namespace: &str, name: &str) -> Result<TermId> {
+        let first = self.objects(subject, namespace, name).first().copied();
+        first.with_context(|| format!("{name} is missing"))
     }
 
-    fn results(&self, node: TermId, property: &str, labels: bool) -> Vec<Described> {
-        let describe = |result| {
-            let values = |name| {
-                let show = |id| match self.term(id) {
-                    _ if name == "resultPath" => self.structure(id),
-                    // Reading the report put its own scope in front.
-                    Term::Blank(label) => {
-                        format!(
-                            "_:{}",
-                            if labels {
-                                label.trim_start_matches("d1-")
-                            } else {
-                                ""
-                            }
-                        )
-                    }
-                    term => term.to_string(),
-                };
-                let mut values: Vec<_> = self.all(result, SH, name).into_iter().map(show).collect();
-                values.sort();
-                values
-            };
-            let names = [
-                "focusNode",
-                "resultPath",
-                "value",
-                "resultSeverity",
-                "sourceConstraintComponent",
-                "sourceConstraint",
-                "sourceShape",
-            ];
-            let fields = names
-                .into_iter()
-                .map(|name| format!("{name} {}", values(name).join(", ")))
-                .collect();
-            Described {
-                fields,
-                messages: values("resultMessage"),
-                details: self.results(result, "detail", labels),
-            }
-        };
-        self.all(node, SH, property)
-            .into_iter()
-            .map(describe)
-            .collect()
+    fn text(&self, subject: TermId, namespace: &str, name: &str) -> Result<&str> {
+        Ok(self.term(self.object(subject, namespace, name)?).text())
     }
 
-    /// A path, with its blank nodes written out.
-    fn structure(&self, node: TermId) -> String {
+    /// Returns the last segment of the IRI by which a test's action names one of its graphs.
+    fn file_name(&self, action: TermId, graph: &str) -> Result<&str> {
+        let iri = self.text(action, SHT, graph)?;
+        Ok(iri.rsplit('/').next().unwrap_or_default())
+    }
+
+    /// Reads the results that a report has as `sh:result`, or that a result has as `sh:detail`.
+    fn results(&self, subject: TermId, property: &str, blanks: BlankNodes) -> Vec<TestResult> {
+        let mut results = Vec::new();
+        for result in self.objects(subject, SH, property) {
+            let describe =
+                |name| format!("{name} {}", self.values(result, name, blanks).join(", "));
+            results.push(TestResult {
+                properties: COMPARED_PROPERTIES.into_iter().map(describe).collect(),
+                messages: self.values(result, "resultMessage", blanks),
+                details: self.results(result, "detail", blanks),
+            });
+        }
+        results
+    }
+
+    /// Returns the values of one of a result's properties, as sorted text.
+    fn values(&self, result: TermId, property: &str, blanks: BlankNodes) -> Vec<String> {
+        let mut values = Vec::new();
+        for id in self.objects(result, SH, property) {
+            values.push(match (self.term(id), blanks) {
+                _ if property == "resultPath" => self.path_text(id),
+                // Reading the report put a scope of its own in front of each label.
+                (Term::Blank(label), BlankNodes::ByLabel) => {
+                    format!("_:{}", label.trim_start_matches("d1-"))
+                }
+                (Term::Blank(_), BlankNodes::AllAlike) => "_:".to_owned(),
+                (term, _) => term.to_string(),
+            });
+        }
+        values.sort();
+        values
+    }
+
+    /// Writes out a property path, with each blank node replaced by what it says.
+    fn path_text(&self, node: TermId) -> String {
         if !self.term(node).is_blank() {
             return self.term(node).to_string();
         }
-        let mut parts: Vec<_> = self
-            .0
-            .triples([Some(node), None, None])
-            .iter()
-            .map(|t| format!("{} {}", self.term(t[1]), self.structure(t[2])))
-            .collect();
+        let mut parts = Vec::new();
+        for [_, predicate, object] in self.0.triples([Some(node), None, None]) {
+            parts.push(format!(
+                "{} {}",
+                self.term(predicate),
+                self.path_text(object)
+            ));
+        }
         parts.sort();
         format!("[ {} ]", parts.join(" ; "))
     }

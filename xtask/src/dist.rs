@@ -1,79 +1,75 @@
-//! The archive of a release.
+//! Builds the archive of a release, and proves it by running `demo` from an unpacked copy.
 
 use std::env::consts::{ARCH, OS};
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::succeed;
+use crate::{process, workspace};
 
-/// Builds it, and proves it by running `demo` from where it is unpacked.
+/// What the archive holds beside the binary and its completions.
+const DOCUMENTS: [&str; 8] = [
+    "README.md",
+    "ARCHITECTURE.md",
+    "CONTRIBUTING.md",
+    "CHANGELOG.md",
+    "LICENSE-APACHE",
+    "LICENSE-MIT",
+    "docs",
+    "bins/plimsoll-cli/plimsoll.schema.json",
+];
+
+/// Runs `cargo xtask dist`.
 pub(crate) fn run() -> Result<()> {
-    let (plimsoll, root) = (
-        crate::build_plimsoll()?,
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(".."),
-    );
-    let (name, staged, elsewhere) = (
-        format!("plimsoll-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION")),
-        tempfile::tempdir()?,
-        tempfile::tempdir()?,
-    );
-    let (folder, archive) = (
-        staged.path().join(&name),
-        crate::target_folder()?.join(format!("dist/{name}.tar.gz")),
-    );
-    fs::create_dir_all(folder.join("completions"))?;
-    fs::create_dir_all(archive.with_file_name(""))?;
-    let files = [
-        "README.md",
-        "ARCHITECTURE.md",
-        "CHANGELOG.md",
-        "LICENSE-APACHE",
-        "LICENSE-MIT",
-        "docs",
-        "bins/plimsoll-cli/plimsoll.schema.json",
-    ];
-    succeed(
-        Command::new("cp")
-            .arg("-R")
-            .args(files.map(|file| root.join(file)))
-            .arg(&plimsoll)
-            .arg(&folder),
-    )?;
-    for shell in ["bash", "zsh", "fish"] {
-        succeed(
-            Command::new(&plimsoll)
-                .args(["completions", shell])
-                .stdout(fs::File::create(
-                    folder.join(format!("completions/plimsoll.{shell}")),
-                )?),
-        )?;
-    }
-    succeed(
-        Command::new("tar")
-            .arg("-czf")
+    let plimsoll = workspace::build_release()?;
+    let name = format!("plimsoll-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
+    let staging = tempfile::tempdir()?;
+    stage(&plimsoll, &staging.path().join(&name))?;
+
+    let dist_folder = workspace::target_folder()?.join("dist");
+    fs::create_dir_all(&dist_folder)?;
+    let archive = dist_folder.join(format!("{name}.tar.gz"));
+    let mut tar = Command::new("tar");
+    process::run(
+        tar.arg("-czf")
             .arg(&archive)
             .arg(&name)
-            .current_dir(&staged),
+            .current_dir(&staging),
     )?;
 
-    succeed(
-        Command::new("tar")
-            .arg("-xzf")
-            .arg(&archive)
-            .current_dir(&elsewhere),
-    )?;
-    let demo = Command::new(elsewhere.path().join(name).join("plimsoll"))
-        .arg("demo")
-        .current_dir(&elsewhere)
-        .output()?;
-    ensure!(
-        demo.status.success(),
-        "the demo fails from the archive: {}",
-        String::from_utf8_lossy(&demo.stderr)
-    );
+    run_demo(&archive, &name).context("the demo fails from the archive")?;
     println!("{}", archive.display());
+    Ok(())
+}
+
+/// Gathers the content of the archive in `folder`.
+fn stage(plimsoll: &Path, folder: &Path) -> Result<()> {
+    let completions = folder.join("completions");
+    fs::create_dir_all(&completions)?;
+
+    let documents = DOCUMENTS.map(|name| workspace::root().join(name));
+    let mut copy = Command::new("cp");
+    process::run(copy.arg("-R").args(documents).arg(plimsoll).arg(folder))?;
+
+    for shell in ["bash", "zsh", "fish"] {
+        let script = File::create(completions.join(format!("plimsoll.{shell}")))?;
+        process::run(
+            Command::new(plimsoll)
+                .args(["completions", shell])
+                .stdout(script),
+        )?;
+    }
+    Ok(())
+}
+
+fn run_demo(archive: &Path, name: &str) -> Result<()> {
+    let unpacked = tempfile::tempdir()?;
+    let mut tar = Command::new("tar");
+    process::run(tar.arg("-xzf").arg(archive).current_dir(&unpacked))?;
+
+    let mut plimsoll = Command::new(unpacked.path().join(name).join("plimsoll"));
+    process::capture(plimsoll.arg("demo").current_dir(&unpacked))?;
     Ok(())
 }

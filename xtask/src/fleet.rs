@@ -1,126 +1,85 @@
-//! Two orchestrators and three workers on PostgreSQL, as real processes, through every fault that can be dealt them.
+//! Tests a fleet of real processes on PostgreSQL: two orchestrators and three workers.
+//!
+//! While data keeps arriving, each process is killed and frozen in turn, and the servers are
+//! restarted. Afterwards the verdicts and the export must be right, and nothing done twice.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::postgres::{Server, quietly};
-use crate::real_world::items;
-use crate::temporal::Temporal;
-use crate::{Running, succeed};
+use crate::json::items;
+use crate::process::{self, Running};
+use crate::project::ScratchProject;
+use crate::servers::postgres::Postgres;
+use crate::servers::temporal::Temporal;
+use crate::workspace;
 
-const ROLES: [&str; 5] = ["orchestrator", "orchestrator", "worker", "worker", "worker"];
-const ROWS: u32 = 30_000;
+const PROGRAMS: [&str; 5] = [
+    "plimsoll-orchestrator",
+    "plimsoll-orchestrator",
+    "plimsoll-worker",
+    "plimsoll-worker",
+    "plimsoll-worker",
+];
+const ORDER_COUNT: u32 = 30_000;
+const ROWS_PER_CHANGE: u32 = 200;
+const ORDERS_HEADER: &str = "id,person,total\n";
+/// Long enough for the database to take away the locks of a frozen process.
+const LONG_FREEZE: Duration = Duration::from_secs(11);
+const SHORT_FREEZE: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_secs(3);
+
 const NODES: &str = "
-  people: { source: { file: people.csv, key: id } }
-  orders: { source: { file: 'orders-*.csv', key: id, mode: changes, columns: { person: { ref: people }, total: integer } } }
-  quality: { check: { dataset: orders, partitions: 4, checks: [{ column: person, references: people }, { column: total, min: 0 }] } }
-  export: { destination: { dataset: orders, file: out.csv }, inputs: { orders: { gate: { check: quality, on_failure: quarantine } } } }
-  slow: { command: { run: [sleep, '600'] }, trigger: manual }
-  flaky: { command: { run: [sh, -c, 'echo tried >> tries; exit 1'] }, trigger: manual }";
+nodes:
+  people:
+    source: { file: people.csv, key: id }
+  orders:
+    source:
+      file: 'orders-*.csv'
+      key: id
+      mode: changes
+      columns: { person: { ref: people }, total: integer }
+  quality:
+    check:
+      dataset: orders
+      partitions: 4
+      checks: [{ column: person, references: people }, { column: total, min: 0 }]
+  export:
+    destination: { dataset: orders, file: out.csv }
+    inputs: { orders: { gate: { check: quality, on_failure: quarantine } } }
+  slow:
+    command: { run: [sleep, '600'] }
+    trigger: manual
+  flaky:
+    command: { run: [sh, -c, 'echo tried >> tries; exit 1'] }
+    trigger: manual
+";
 
-/// A project, and the programs that work on it.
-pub(crate) struct Site {
-    pub(crate) folder: tempfile::TempDir,
-    programs: PathBuf,
-}
-
-impl Site {
-    pub(crate) fn new(programs: &Path, text: &str) -> Result<Self> {
-        let site = Self {
-            folder: tempfile::tempdir()?,
-            programs: programs.into(),
-        };
-        site.write("plimsoll.yaml", text).map(|()| site)
-    }
-
-    pub(crate) fn write(&self, name: &str, text: &str) -> Result<()> {
-        let draft = self.folder.path().join("draft");
-        Ok(fs::write(&draft, text)
-            .and_then(|()| fs::rename(draft, self.folder.path().join(name)))?)
-    }
-
-    pub(crate) fn start(&self, line: &str) -> Result<Running> {
-        let (log, mut words) = (
-            fs::File::options()
-                .create(true)
-                .append(true)
-                .open(self.folder.path().join("log"))?,
-            line.split(' '),
-        );
-        Ok(Running(
-            Command::new(self.programs.join(words.next().unwrap_or_default()))
-                .args(words)
-                .current_dir(&self.folder)
-                .stdout(Stdio::null())
-                .stderr(log)
-                .spawn()?,
-        ))
-    }
-
-    /// An exit status other than 0 is an error.
-    pub(crate) fn ask(&self, line: &str) -> Result<Value> {
-        let output = Command::new(self.programs.join("plimsoll"))
-            .args(line.split(' '))
-            .arg("--format=json")
-            .current_dir(&self.folder)
-            .output()?;
-        ensure!(
-            output.status.success(),
-            "{line}: {:.2000}{}",
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ok(serde_json::from_slice(&output.stdout)?)
-    }
-
-    pub(crate) fn until(&self, what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-        let start = Instant::now();
-        while !holds()? {
-            if start.elapsed() > Duration::from_secs(180) {
-                let log = fs::read_to_string(self.folder.path().join("log"))?;
-                bail!(
-                    "never: {what}\n{}\n{}",
-                    self.ask("run --plan")?,
-                    Vec::from_iter(log.lines().rev().take(40)).join("\n")
-                );
-            }
-            sleep(Duration::from_millis(200));
-        }
-        Ok(())
-    }
-
-    fn has_job(&self, node: &str, status: &str) -> Result<bool> {
-        Ok(!items(&self.ask(&format!("jobs --node {node} --status {status}"))?["jobs"]).is_empty())
-    }
-}
-
+/// Runs `cargo xtask fleet`.
 pub(crate) fn run() -> Result<()> {
-    succeed(crate::cargo().args([
-        "build",
-        "--quiet",
-        "--workspace",
-        "--bins",
-        "--tests",
-        "--all-features",
-    ]))?;
-    let (server, programs) = (Server::start()?, crate::target_folder()?.join("debug"));
-    for (schema, mut temporal) in [("plain", None), ("temporal", Some(Temporal::start()?))] {
-        let section = temporal.as_ref().map(Temporal::section).unwrap_or_default();
-        let site = Site::new(
-            &programs,
-            &format!(
-                "name: t\nstore: '{}&schema={schema}'\n{section}\nnodes:{NODES}",
-                server.admin_url
-            ),
-        )?;
-        let interrupted = endure(&site, &server, temporal.as_mut())
+    let plimsoll = workspace::build_debug()?;
+    let postgres = Postgres::start()?;
+
+    for (schema, temporal) in [("plain", None), ("temporal", Some(Temporal::start()?))] {
+        let store = postgres.store_setting(schema);
+        let dispatch = temporal
+            .as_ref()
+            .map(Temporal::project_setting)
+            .unwrap_or_default();
+        let yaml = format!("name: t\n{store}\n{dispatch}{NODES}");
+        let mut fleet = Fleet {
+            processes: Vec::new(),
+            project: ScratchProject::new(&plimsoll, &yaml)?,
+            postgres: &postgres,
+            temporal,
+            orders: Orders::default(),
+        };
+        let interrupted = fleet
+            .test()
             .with_context(|| format!("in the fleet `{schema}`"))?;
         println!(
             "{schema}: {interrupted} jobs were cut short, and the verdicts and the export are right"
@@ -129,174 +88,234 @@ pub(crate) fn run() -> Result<()> {
     Ok(())
 }
 
-/// The rows as they should be. Every tenth has no person, and every seventh change is negative.
-struct Orders(BTreeMap<String, (u32, i64)>, u32);
+struct Fleet<'a> {
+    /// One process for each of [`PROGRAMS`]. They are killed before the project is deleted.
+    processes: Vec<Running>,
+    project: ScratchProject,
+    postgres: &'a Postgres,
+    temporal: Option<Temporal>,
+    orders: Orders,
+}
+
+impl Fleet<'_> {
+    /// Runs the whole test, and returns how many jobs the faults interrupted.
+    fn test(&mut self) -> Result<usize> {
+        self.start()?;
+        self.kill_and_freeze_each_process()?;
+        self.restart_servers()?;
+
+        self.wait_until_up_to_date()?;
+        self.project.json("verify quality")?;
+        self.project.json("store check")?;
+        let interrupted = self.ensure_nothing_was_committed_twice()?;
+        self.ensure_requests_run_once()?;
+        self.ensure_temporal_was_used()?;
+        Ok(interrupted)
+    }
+
+    fn start(&mut self) -> Result<()> {
+        let people: String = (1..10).map(|number| format!("p{number}\n")).collect();
+        self.project.write("people.csv", format!("id\n{people}"))?;
+        self.orders.deliver_file(&self.project, ORDER_COUNT)?;
+        for program in PROGRAMS {
+            self.processes.push(self.project.start(program)?);
+        }
+        let has_scan = || self.has_job("quality", "running,warning");
+        self.project.wait_until("a scan starts", has_scan)
+    }
+
+    /// Queues a scan and delivers a change, so that the next fault has work to hit.
+    fn add_work(&mut self, pause_ms: u64) -> Result<()> {
+        self.project.json("historic enqueue --force")?;
+        self.orders.deliver_file(&self.project, ROWS_PER_CHANGE)?;
+        sleep(Duration::from_millis(pause_ms));
+        Ok(())
+    }
+
+    fn kill_and_freeze_each_process(&mut self) -> Result<()> {
+        for (index, program) in PROGRAMS.into_iter().enumerate() {
+            self.add_work(900)?;
+            signal_with_children(&self.processes[index], "KILL")?;
+            self.processes[index] = self.project.start(program)?;
+
+            self.add_work(700)?;
+            let frozen = &self.processes[(index + 3) % PROGRAMS.len()];
+            signal_with_children(frozen, "STOP")?;
+            // No command is given meanwhile, since the frozen process may hold a lock.
+            sleep(if index == 0 {
+                LONG_FREEZE
+            } else {
+                SHORT_FREEZE
+            });
+            signal_with_children(frozen, "CONT")?;
+        }
+        Ok(())
+    }
+
+    fn restart_servers(&mut self) -> Result<()> {
+        self.add_work(1000)?;
+        self.postgres.restart()?;
+        self.add_work(1000)?;
+        if let Some(temporal) = &mut self.temporal {
+            temporal.restart()?;
+        }
+        self.add_work(0)
+    }
+
+    fn wait_until_up_to_date(&self) -> Result<()> {
+        let expected_export = self.orders.passing_rows_as_csv();
+        let mut retried_at = Instant::now();
+        self.project.wait_until("all is up to date", || {
+            let status = self.project.json("status")?;
+            let nodes = items(&status["nodes"]);
+            if retried_at.elapsed() >= RETRY_INTERVAL {
+                self.retry_failed_nodes(nodes)?;
+                retried_at = Instant::now();
+            }
+            let is_settled =
+                |node: &Value| node["state"] == "current" || node["trigger"] == "manual";
+            let export = self.project.read("out.csv");
+            Ok(nodes.iter().all(is_settled) && export.is_ok_and(|csv| csv == expected_export))
+        })
+    }
+
+    /// A job that met the database's restart would otherwise be retried only after some minutes.
+    fn retry_failed_nodes(&self, nodes: &[Value]) -> Result<()> {
+        for node in nodes.iter().filter(|node| node["state"] == "failed") {
+            let job = &node["last_job"];
+            ensure!(job["error_kind"] != "permanent", "{job}");
+            let name = node["node"].as_str().unwrap_or_default();
+            self.project.json(&format!("sync {name} --detach"))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the number of jobs that did not succeed.
+    fn ensure_nothing_was_committed_twice(&self) -> Result<usize> {
+        let jobs = self.project.jobs("--limit 100000")?;
+        let (succeeded, interrupted): (Vec<Value>, Vec<Value>) =
+            jobs.into_iter().partition(|job| job["error"].is_null());
+
+        let mut outputs = BTreeSet::new();
+        for job in succeeded.iter().filter(|job| job["trigger"] == "upstream") {
+            let is_new = outputs.insert(format!("{} {}", job["node"], job["inputs"]));
+            ensure!(is_new, "an output was committed twice");
+        }
+
+        let loaded = crate::json::total(&succeeded, "orders", "read");
+        ensure!(
+            loaded == self.orders.rows_delivered,
+            "{loaded} rows were loaded, so a file was committed twice or never"
+        );
+        ensure!(!interrupted.is_empty(), "no fault hit a job");
+        Ok(interrupted.len())
+    }
+
+    /// A requested job that fails or is canceled must not be started again by another process.
+    fn ensure_requests_run_once(&self) -> Result<()> {
+        self.project.json("sync flaky --detach")?;
+        self.project.json("sync slow --detach")?;
+        self.project.wait_until("both start", || {
+            Ok(self.has_job("flaky", "failed")? && self.has_job("slow", "running")?)
+        })?;
+
+        let slow_jobs = self.project.jobs("--node slow")?;
+        let canceled = self
+            .project
+            .json(&format!("cancel {}", slow_jobs[0]["id"]))?;
+        ensure!(canceled["status"] == "canceled", "a job was not canceled");
+
+        sleep(Duration::from_secs(4));
+        let tries = self.project.read("tries")?;
+        ensure!(tries == "tried\n", "a failed job was tried again");
+        let is_restarted = self.has_job("slow", "queued,running")?;
+        ensure!(!is_restarted, "a canceled job was tried again");
+        Ok(())
+    }
+
+    fn ensure_temporal_was_used(&self) -> Result<()> {
+        let Some(temporal) = &self.temporal else {
+            return Ok(());
+        };
+        for queue in ["routine", "backfill", "backfill-parts"] {
+            let query =
+                format!("TaskQueue = 'plimsoll-t-{queue}' AND ExecutionStatus = 'Completed'");
+            let completed = temporal.count_activities(&query)?;
+            ensure!(completed > 0, "nothing went through `{queue}`");
+        }
+        Ok(())
+    }
+
+    fn has_job(&self, node: &str, statuses: &str) -> Result<bool> {
+        let jobs = self
+            .project
+            .jobs(&format!("--node {node} --status {statuses}"))?;
+        Ok(!jobs.is_empty())
+    }
+}
+
+/// Sends a signal, such as `KILL`, to a process and to its children.
+fn signal_with_children(parent: &Running, signal: &str) -> Result<()> {
+    let mut script = format!("kill -{signal} {}", parent.id());
+    for child in process::child_ids(parent.id())? {
+        script += &format!(" {child}");
+    }
+    // A child may have just ended.
+    let _ = process::capture(Command::new("sh").args(["-c", &script]));
+    Ok(())
+}
+
+/// The orders that have been delivered, from which the right export follows.
+#[derive(Default)]
+struct Orders {
+    by_key: BTreeMap<String, Order>,
+    files_delivered: u32,
+    rows_delivered: u64,
+}
+
+struct Order {
+    /// Person 0 does not exist, so an order of theirs fails the check.
+    person: u32,
+    /// A negative total fails the check.
+    total: i64,
+}
+
+impl Order {
+    fn csv_line(&self, key: &str) -> String {
+        format!("{key},p{},{}\n", self.person, self.total)
+    }
+}
 
 impl Orders {
-    fn change(&mut self, site: &Site, count: u32) -> Result<()> {
-        let mut text = String::from("id,person,total\n");
-        self.1 += 1;
-        for n in (0..count).map(|n| (n + self.1 * 7919) % ROWS) {
-            let row = ((n + self.1) % 10, i64::from((n + self.1) % 7) - 1);
-            text += &format!("o{n},p{},{}\n", row.0, row.1);
-            self.0.insert(format!("o{n}"), row);
+    /// Writes the next file of changes. Every tenth row has no person, and every seventh a
+    /// negative total.
+    fn deliver_file(&mut self, project: &ScratchProject, row_count: u32) -> Result<()> {
+        self.files_delivered += 1;
+        self.rows_delivered += u64::from(row_count);
+        let file_number = self.files_delivered;
+
+        let mut csv = String::from(ORDERS_HEADER);
+        for offset in 0..row_count {
+            // A prime stride gives each file another range of orders.
+            let number = (offset + file_number * 7919) % ORDER_COUNT;
+            let key = format!("o{number}");
+            let order = Order {
+                person: (number + file_number) % 10,
+                total: i64::from((number + file_number) % 7) - 1,
+            };
+            csv += &order.csv_line(&key);
+            self.by_key.insert(key, order);
         }
-        site.write(&format!("orders-{:04}.csv", self.1), &text)
+        project.write(&format!("orders-{file_number:04}.csv"), csv)
     }
 
-    fn export(&self) -> String {
-        let passing = self
-            .0
-            .iter()
-            .filter(|(_, (person, total))| *person > 0 && *total >= 0);
-        String::from_iter(
-            ["id,person,total\n".into()]
-                .into_iter()
-                .chain(passing.map(|(key, (person, total))| format!("{key},p{person},{total}\n"))),
-        )
-    }
-}
-
-/// A process, with its children.
-fn signal(process: &Running, name: &str) -> Result<()> {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.0.id()))?.flatten();
-    let children = String::from_iter(
-        threads.map(|own| fs::read_to_string(own.path().join("children")).unwrap_or_default()),
-    );
-    // A child may have just ended.
-    let _ = quietly(
-        Command::new("sh")
-            .arg("-c")
-            .arg(format!("kill -{name} {} {children}", process.0.id())),
-    );
-    Ok(())
-}
-
-fn endure(site: &Site, server: &Server, mut temporal: Option<&mut Temporal>) -> Result<usize> {
-    let (mut orders, start) = (Orders(BTreeMap::new(), 0), |role| {
-        site.start(&format!("plimsoll-{role}"))
-    });
-    site.write(
-        "people.csv",
-        &String::from_iter(
-            ["id\n".into()]
-                .into_iter()
-                .chain((1..10).map(|n| format!("p{n}\n"))),
-        ),
-    )?;
-    orders.change(site, ROWS)?;
-    let mut fleet = ROLES.into_iter().map(start).collect::<Result<Vec<_>>>()?;
-    site.until("a scan starts", || {
-        site.has_job("quality", "running,warning")
-    })?;
-    let mut stir = |pause: u64| {
-        // There is always a scan to hit, and a change on its way.
-        site.ask("historic enqueue --force")
-            .and_then(|_| orders.change(site, 200))?;
-        sleep(Duration::from_millis(pause));
-        anyhow::Ok(())
-    };
-    for at in 0..ROLES.len() {
-        stir(900)?;
-        signal(&fleet[at], "KILL")?;
-        fleet[at] = start(ROLES[at])?;
-        stir(700)?;
-        let frozen = &fleet[(at + 3) % ROLES.len()];
-        signal(frozen, "STOP")?;
-        // No command is given meanwhile, since it may hold a lock. Once, that lasts until the database takes it away.
-        sleep(Duration::from_secs(if at == 0 { 11 } else { 1 }));
-        signal(frozen, "CONT")?;
-    }
-    stir(1000).and_then(|()| server.restart())?;
-    stir(1000)?;
-    temporal.as_mut().map(|own| own.restart()).transpose()?;
-    stir(0)?;
-
-    // A job that met the database's restart is otherwise tried again only after some minutes.
-    let (expected, mut asked) = (orders.export(), Instant::now());
-    site.until("all is up to date", || {
-        let nodes = site.ask("status")?;
-        for node in items(&nodes["nodes"])
-            .iter()
-            .filter(|own| own["state"] == "failed" && asked.elapsed().as_secs() > 2)
-        {
-            ensure!(
-                node["last_job"]["error_kind"] != "permanent",
-                "{}",
-                node["last_job"]
-            );
-            site.ask(&format!(
-                "sync {} --detach",
-                node["node"].as_str().unwrap_or_default()
-            ))?;
+    fn passing_rows_as_csv(&self) -> String {
+        let mut csv = String::from(ORDERS_HEADER);
+        for (key, order) in &self.by_key {
+            if order.person > 0 && order.total >= 0 {
+                csv += &order.csv_line(key);
+            }
         }
-        asked = if asked.elapsed().as_secs() > 2 {
-            Instant::now()
-        } else {
-            asked
-        };
-        let is_current = items(&nodes["nodes"])
-            .iter()
-            .all(|own| own["state"] == "current" || own["trigger"] == "manual");
-        Ok(is_current
-            && fs::read_to_string(site.folder.path().join("out.csv"))
-                .is_ok_and(|own| own == expected))
-    })?;
-    site.ask("verify quality")
-        .and_then(|_| site.ask("store check"))?;
-    let (jobs, mut done) = (site.ask("jobs --limit 100000")?, BTreeSet::new());
-    let (succeeded, others): (Vec<_>, Vec<_>) = items(&jobs["jobs"])
-        .iter()
-        .partition(|job| job["error"].is_null());
-    let mut derived = succeeded.iter().filter(|job| job["trigger"] == "upstream");
-    ensure!(
-        derived.all(|job| done.insert(format!("{} {}", job["node"], job["inputs"]))),
-        "an output was committed twice"
-    );
-    let loaded: u64 = succeeded
-        .iter()
-        .filter(|job| job["node"] == "orders")
-        .filter_map(|job| job["read"].as_u64())
-        .sum();
-    ensure!(
-        loaded == u64::from(ROWS + (orders.1 - 1) * 200),
-        "{loaded} rows were loaded, so a file was committed twice or never"
-    );
-    ensure!(!others.is_empty(), "no fault hit a job");
-
-    orders_are_heeded_once(site)?;
-    if let Some(temporal) = temporal {
-        for lane in ["routine", "backfill", "backfill-parts"] {
-            ensure!(
-                temporal.count(&format!(
-                    "TaskQueue = 'plimsoll-t-{lane}' AND ExecutionStatus = 'Completed'"
-                ))? > 0,
-                "nothing went through `{lane}`"
-            );
-        }
+        csv
     }
-    Ok(others.len())
-}
-
-fn orders_are_heeded_once(site: &Site) -> Result<()> {
-    site.ask("sync flaky --detach")
-        .and_then(|_| site.ask("sync slow --detach"))?;
-    site.until("both start", || {
-        Ok(site.has_job("flaky", "failed")? && site.has_job("slow", "running")?)
-    })?;
-    ensure!(
-        site.ask(&format!(
-            "cancel {}",
-            site.ask("jobs --node slow")?["jobs"][0]["id"]
-        ))?["status"]
-            == "canceled",
-        "a job was not canceled"
-    );
-    sleep(Duration::from_secs(4));
-    ensure!(
-        fs::read_to_string(site.folder.path().join("tries"))? == "tried\n"
-            && !site.has_job("slow", "queued,running")?,
-        "a job was tried again"
-    );
-    Ok(())
 }

@@ -1,138 +1,124 @@
-//! Times the estate as a project, with its jobs in process.
+//! A Plimsoll project in a temporary folder, driven through the real programs.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
 
-use crate::bench::words;
-use crate::measure::{Measured, measure};
-use crate::real_world::items;
+use crate::json::items;
+use crate::process::{self, Running};
 
-pub(crate) struct Timed {
-    pub(crate) first: Measured,
-    /// The median seconds of a run after 50 assets and 50 work orders change.
-    pub(crate) change: f64,
-    /// The share by which the store grows over the second half of the rounds.
-    pub(crate) growth: f64,
+/// The file in the project's folder that gets the standard error of every server.
+const LOG_FILE: &str = "log";
+const WAIT_LIMIT: Duration = Duration::from_secs(180);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A project whose folder is deleted when this value is dropped.
+pub(crate) struct ScratchProject {
+    folder: tempfile::TempDir,
+    plimsoll: PathBuf,
 }
 
-/// `folder` has the project file and the shapes, and the tables lie beside `data`.
-pub(crate) fn time_project(
-    plimsoll: &Path,
-    folder: &Path,
-    data: &Path,
-    results: u64,
-    rounds: usize,
-) -> Result<Timed> {
-    let (project, mut tables) = (tempfile::tempdir()?, Vec::new());
-    fs::copy(folder.join("core.ttl"), project.path().join("core.ttl"))?;
-    let nodes = fs::read_to_string(folder.join("plimsoll.yaml"))?;
-    fs::write(
-        project.path().join("plimsoll.yaml"),
-        nodes + "\nretention: { runs: 10, time: 0 seconds }\n",
-    )?;
-    for table in ["Asset", "WorkOrder"] {
-        let text = fs::read_to_string(data.with_file_name(format!("{table}.csv")))?;
-        fs::write(project.path().join(format!("{table}.csv")), &text)?;
-        tables.push((table, text));
-    }
-    let run = |command: &[&str]| {
-        let mut line = words(&[
-            &plimsoll,
-            &"--project",
-            &project.path(),
-            &"--format",
-            &"json",
-        ]);
-        line.extend(command.iter().map(Into::into));
-        measure(&line, 3600, 0).and_then(|run| {
-            (!run.stopped)
-                .then_some(run)
-                .context("plimsoll ran for an hour")
+impl ScratchProject {
+    /// Makes an empty folder, for the binary `plimsoll` to work in.
+    pub(crate) fn empty(plimsoll: &Path) -> Result<Self> {
+        Ok(Self {
+            folder: tempfile::tempdir()?,
+            plimsoll: plimsoll.into(),
         })
-    };
-    let first = run(&["run"])?;
-    let jobs: serde_json::Value = serde_json::from_str(&first.stdout)?;
-    let found: u64 = items(&jobs["jobs"])
-        .iter()
-        .filter_map(|job| job["findings"]["Violation"].as_u64())
-        .sum();
-    ensure!(
-        found == results,
-        "the checks found {found} results, and should find {results}"
-    );
+    }
 
-    let (mut times, mut sizes) = (Vec::new(), Vec::new());
-    for round in 0..rounds {
-        for (table, text) in &tables {
-            let spread = |round: usize| {
-                text.lines()
-                    .skip(1 + round)
-                    .step_by(text.lines().count() / 26)
-                    .take(25)
-            };
-            // The second cell is required in both tables. Some rows lose it, and those of the round before get it back.
-            let broken = spread(round + 1).filter_map(|line| {
-                let (key, rest) = line.split_once(',')?;
-                Some(format!("{key},,{}", rest.split_once(',')?.1))
-            });
-            let mended = spread(round).map(|line| line.replacen(',', ",edited ", 1));
-            let lines = text
-                .lines()
-                .take(1)
-                .map(String::from)
-                .chain(broken)
-                .chain(mended);
-            fs::write(
-                project.path().join(format!("{table}_{round}.csv")),
-                lines.collect::<Vec<_>>().join("\n"),
-            )?;
+    /// Makes a project whose project file is `yaml`.
+    pub(crate) fn new(plimsoll: &Path, yaml: &str) -> Result<Self> {
+        let project = Self::empty(plimsoll)?;
+        project.write("plimsoll.yaml", yaml)?;
+        Ok(project)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Result<String> {
+        fs::read_to_string(self.path().join(name)).with_context(|| name.to_owned())
+    }
+
+    /// Replaces a file in one step, so that a server never reads half of it.
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        let draft = self.path().join("draft");
+        fs::write(&draft, content)?;
+        Ok(fs::rename(draft, self.path().join(name))?)
+    }
+
+    /// Copies a file into the project under its own name. The copy is writable.
+    pub(crate) fn add_file(&self, file: &Path) -> Result<()> {
+        let name = file.file_name().context("a file has no name")?;
+        let content = fs::read(file).with_context(|| file.display().to_string())?;
+        Ok(fs::write(self.path().join(name), content)?)
+    }
+
+    /// Makes a `plimsoll` command in the project's folder. `args` is split at spaces.
+    pub(crate) fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(&self.plimsoll);
+        command.args(args.split(' ')).current_dir(self.path());
+        command
+    }
+
+    /// Runs a `plimsoll` command and returns its JSON. An exit status other than 0 is an error.
+    pub(crate) fn json(&self, args: &str) -> Result<Value> {
+        let output = process::capture(self.command(args).arg("--format=json"))?;
+        Ok(serde_json::from_str(&output)?)
+    }
+
+    /// Lists the jobs that `plimsoll jobs` gives with these options, newest first.
+    pub(crate) fn jobs(&self, options: &str) -> Result<Vec<Value>> {
+        let answer = self.json(&format!("jobs {options}"))?;
+        Ok(items(&answer["jobs"]).to_vec())
+    }
+
+    /// Starts a server. The first word of `line` names a program that lies beside `plimsoll`.
+    pub(crate) fn start(&self, line: &str) -> Result<Running> {
+        let mut words = line.split(' ');
+        let program = match words.next() {
+            Some("plimsoll") | None => self.plimsoll.clone(),
+            Some(name) => self.plimsoll.with_file_name(name),
+        };
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path().join(LOG_FILE))?;
+        let child = Command::new(program)
+            .args(words)
+            .current_dir(self.path())
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()?;
+        Ok(Running(child))
+    }
+
+    /// Polls until `condition` holds. If it never does, the error has the plan and the log's end.
+    pub(crate) fn wait_until(
+        &self,
+        description: &str,
+        mut condition: impl FnMut() -> Result<bool>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        while !condition()? {
+            if start.elapsed() > WAIT_LIMIT {
+                let plan = self.json("run --plan")?;
+                let log = self.read(LOG_FILE)?;
+                let last_lines: Vec<&str> = log.lines().rev().take(40).collect();
+                bail!(
+                    "timed out waiting until {description}\n{plan}\n{}",
+                    last_lines.join("\n")
+                );
+            }
+            sleep(POLL_INTERVAL);
         }
-        times.push(run(&["run"])?.seconds);
-        sizes.push(project.path().join(".plimsoll/state.db").metadata()?.len() as f64);
+        Ok(())
     }
-    for check in ["asset_quality", "order_quality"] {
-        run(&["verify", check])
-            .with_context(|| format!("{check} differs from a fresh validation"))?;
-    }
-    times.sort_by(f64::total_cmp);
-    let change = times[rounds / 2];
-    println!(
-        "  {:<11}{:>8.2} s{:>7.0} MB{found:>7} results, then {change:.3} s for a change",
-        "plimsoll", first.seconds, first.megabytes
-    );
-    Ok(Timed {
-        first,
-        change,
-        growth: sizes[rounds - 1] / sizes[rounds / 2 - 1] - 1.0,
-    })
-}
-
-/// One `run`, and its jobs.
-pub(crate) fn run_project(
-    plimsoll: &Path,
-    project: &Path,
-) -> Result<(Measured, Vec<serde_json::Value>)> {
-    let run = measure(
-        &words(&[
-            &plimsoll,
-            &"run",
-            &"--project",
-            &project,
-            &"--format",
-            &"json",
-        ]),
-        3600,
-        0,
-    )?;
-    let jobs = items(&serde_json::from_str::<serde_json::Value>(&run.stdout)?["jobs"]).to_vec();
-    Ok((run, jobs))
-}
-
-/// From its queueing to its commit.
-pub(crate) fn job_seconds(job: &serde_json::Value) -> Result<f64> {
-    let [start, end] = ["queued_at", "ended_at"]
-        .map(|field| serde_json::from_value::<jiff::Timestamp>(job[field].clone()));
-    Ok(end?.duration_since(start?).as_secs_f64())
 }

@@ -1,12 +1,17 @@
 //! Runs the binary on public data sets, and compares its counts with each one's `expected.json`.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use flate2::read::GzDecoder;
 use serde_json::{Value, json};
+
+use crate::json::{self, items, jobs_of};
+use crate::project::ScratchProject;
+use crate::workspace;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -15,120 +20,132 @@ pub(crate) struct Args {
     folders: Vec<PathBuf>,
 }
 
+/// Runs `cargo xtask real-world`.
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let plimsoll = crate::build_plimsoll()?;
+    let plimsoll = workspace::build_release()?;
     for folder in &args.folders {
-        let expected = crate::read_json(&folder.join("expected.json"))?;
-        let check = if folder.join("plimsoll.yaml").exists() {
-            check_project
+        let expected = json::read_file(&folder.join("expected.json"))?;
+        let checked = if folder.join("plimsoll.yaml").exists() {
+            check_flights_project(&plimsoll, folder, &expected)
         } else {
-            check_graphs
+            check_graphs(&plimsoll, folder, &expected)
         };
-        check(&plimsoll, folder, &expected).with_context(|| folder.display().to_string())?;
+        checked.with_context(|| folder.display().to_string())?;
         println!("{}: as expected", folder.display());
     }
     Ok(())
 }
 
-/// Each run names the files of its shapes graph and of its data graph.
+/// Validates RDF files. Each expected run names the files of its shapes and of its data.
 fn check_graphs(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()> {
-    ensure!(!items(&expected["runs"]).is_empty(), "it expects no runs");
-    for run in items(&expected["runs"]) {
+    let runs = items(&expected["runs"]);
+    ensure!(!runs.is_empty(), "expected.json lists no runs");
+
+    for run in runs {
         let mut command = Command::new(plimsoll);
-        command
-            .current_dir(folder)
-            .arg("validate")
-            .args((run["shacl_af"] == true).then_some("--rules"));
-        for file in items(&run["shapes_graph"]) {
-            command.arg("--shapes").args(file.as_str());
+        command.current_dir(folder).arg("validate");
+        if run["shacl_af"] == true {
+            command.arg("--rules");
+        }
+        for file in items(&run["shapes_graph"]).iter().filter_map(Value::as_str) {
+            command.args(["--shapes", file]);
         }
         command.args(items(&run["data_graph"]).iter().filter_map(Value::as_str));
-        let report = ask(&mut command)?;
+
+        let report = json_despite_findings(&mut command)?;
         let results = items(&report["results"]);
-        let [by_component, by_severity] =
-            ["component", "severity"].map(|field| count_by(results, field));
-        agree(
-            &json!({ "conforms": report["conforms"], "by_component": by_component, "by_severity": by_severity }),
-            run,
-        )?;
+        let actual = json!({
+            "conforms": report["conforms"],
+            "by_component": count_by(results, "component"),
+            "by_severity": count_by(results, "severity"),
+        });
+        ensure_fields_match(&actual, run)?;
     }
     Ok(())
 }
 
-/// The flights project: a source `flights`, a check `flight_quality` and a gated export `clean_flights`.
-fn check_project(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()> {
-    let copy = tempfile::tempdir()?;
+/// Runs the project with the source `flights`, the check `flight_quality` and the gated export
+/// `clean_flights`. Then it changes what the flights refer to, and runs the project again.
+fn check_flights_project(plimsoll: &Path, folder: &Path, expected: &Value) -> Result<()> {
+    let project = ScratchProject::empty(plimsoll)?;
     for entry in folder.read_dir()? {
-        let entry = entry?;
-        fs::write(copy.path().join(entry.file_name()), fs::read(entry.path())?)?;
+        project.add_file(&entry?.path())?;
     }
-    let ask = |args: &[&str]| ask(Command::new(plimsoll).current_dir(copy.path()).args(args));
-    let run = ask(&["run"])?;
-    let job = |node: &str| {
-        items(&run["jobs"])
-            .iter()
-            .find(|job| job["node"] == node)
-            .with_context(|| format!("{node} did not run"))
-    };
-    let violations = ask(&["violations", "flight_quality"])?;
-    let by_severity = count_by(items(&violations["results"]), "severity")
-        .into_keys()
-        .map(|severity| {
-            let results = items(&violations["results"])
-                .iter()
-                .filter(|result| result["severity"] == severity);
-            (severity, count_by(results, "component"))
-        });
-    let actual = json!({
-        "flights": job("flights")?["read"],
-        "results": BTreeMap::from_iter(by_severity),
-        "quarantined": items(&ask(&["quarantine", "clean_flights"])?["rows"]).len(),
-        "exported": fs::read_to_string(copy.path().join("out/flights.csv"))?.lines().count() - 1,
-    });
-    agree(&actual, expected)?;
-    ensure!(ask(&["run"])?["jobs"] == json!([]), "a second run did work");
+    let ask = |args: &str| json_despite_findings(&mut project.command(args));
 
-    let mut held = Command::new(plimsoll);
-    held.current_dir(copy.path())
-        .args(["quarantine", "clean_flights", "--format", "csv"]);
-    let flights = fs::read_to_string(copy.path().join("out/flights.csv"))?
-        + &String::from_utf8(held.output()?.stdout)?;
-    // One plane goes, and one airport comes.
-    for (file, key, added) in [
-        ("planes.csv", "N14228", None),
-        ("airports.csv", "BQN", Some("BQN,NA,NA,NA,NA,NA,NA,NA")),
-    ] {
-        let text = fs::read_to_string(copy.path().join(file))?;
-        let lines: Vec<_> = text
-            .lines()
-            .filter(|line| !line.starts_with(key))
-            .chain(added)
-            .collect();
-        fs::write(copy.path().join(file), lines.join("\n"))?;
-        let (run, naming) = (
-            ask(&["run"])?,
-            flights
-                .lines()
-                .filter(|line| line.contains(&format!(",{key},")))
-                .count(),
-        );
-        let validated = items(&run["jobs"])
-            .iter()
-            .find(|job| job["node"] == "flight_quality")
-            .map(|job| &job["read"]);
-        ensure!(
-            naming > 0 && validated == Some(&json!(naming)),
-            "{naming} flights name {key}, and {validated:?} were validated again"
-        );
-    }
+    let run = ask("run")?;
+    let load = jobs_of(items(&run["jobs"]), "flights").next();
+    let violations = ask("violations flight_quality")?;
+    let quarantine = ask("quarantine clean_flights")?;
+    let exported = project.read("out/flights.csv")?;
+    let actual = json!({
+        "flights": load.context("flights did not run")?["read"],
+        "results": count_by_severity_and_component(items(&violations["results"])),
+        "quarantined": items(&quarantine["rows"]).len(),
+        "exported": exported.lines().count() - 1,
+    });
+    ensure_fields_match(&actual, expected)?;
+    ensure!(ask("run")?["jobs"] == json!([]), "a second run did work");
+
+    let quarantined = project
+        .command("quarantine clean_flights --format csv")
+        .output()?;
+    let all_flights = exported + &String::from_utf8(quarantined.stdout)?;
+
+    replace_row(&project, "planes.csv", "N14228", None)?;
+    ensure_only_referrers_are_validated(&project, &all_flights, "N14228")?;
+    replace_row(
+        &project,
+        "airports.csv",
+        "BQN",
+        Some("BQN,NA,NA,NA,NA,NA,NA,NA"),
+    )?;
+    ensure_only_referrers_are_validated(&project, &all_flights, "BQN")?;
+
     ensure!(
-        ask(&["verify", "flight_quality"])? == json!({ "missing": 0, "extra": 0 }),
+        ask("verify flight_quality")? == json!({ "missing": 0, "extra": 0 }),
         "the verdicts are not those of a fresh validation"
     );
     Ok(())
 }
 
-fn ask(command: &mut Command) -> Result<Value> {
+/// Removes the row of `key` from a CSV file, and adds `new_row` if there is one.
+fn replace_row(
+    project: &ScratchProject,
+    file: &str,
+    key: &str,
+    new_row: Option<&str>,
+) -> Result<()> {
+    let text = project.read(file)?;
+    let mut lines: Vec<&str> = text.lines().filter(|line| !line.starts_with(key)).collect();
+    lines.extend(new_row);
+    project.write(file, lines.join("\n"))
+}
+
+/// Runs the project, whose check must validate exactly the flights that refer to `key`.
+fn ensure_only_referrers_are_validated(
+    project: &ScratchProject,
+    all_flights: &str,
+    key: &str,
+) -> Result<()> {
+    let cell = format!(",{key},");
+    let referrers = all_flights
+        .lines()
+        .filter(|line| line.contains(&cell))
+        .count();
+
+    let run = json_despite_findings(&mut project.command("run"))?;
+    let check = jobs_of(items(&run["jobs"]), "flight_quality").next();
+    let validated = &check.context("flight_quality did not run")?["read"];
+    ensure!(
+        referrers > 0 && *validated == referrers,
+        "{referrers} flights name {key}, and {validated} were validated again"
+    );
+    Ok(())
+}
+
+/// Returns the JSON of a `plimsoll` command. Exit status 1, which reports findings, is no error.
+pub(crate) fn json_despite_findings(command: &mut Command) -> Result<Value> {
     let output = command.args(["--format", "json"]).output()?;
     ensure!(
         matches!(output.status.code(), Some(0 | 1)),
@@ -138,30 +155,46 @@ fn ask(command: &mut Command) -> Result<Value> {
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+/// Returns the CSV text of the flights in a folder of nycflights13.
+pub(crate) fn read_flights(folder: &Path) -> Result<String> {
+    let file = File::open(folder.join("flights.csv.gz"))?;
+    Ok(std::io::read_to_string(GzDecoder::new(file))?)
 }
 
-pub(crate) fn count_by<'a>(
-    results: impl IntoIterator<Item = &'a Value>,
-    field: &str,
-) -> BTreeMap<&'a str, u64> {
-    let mut counts = BTreeMap::new();
-    results.into_iter().for_each(|result| {
-        *counts
-            .entry(result[field].as_str().unwrap_or_default())
-            .or_default() += 1
-    });
+/// Finds a column in the header of CSV text that has no quotes.
+pub(crate) fn column_index(csv: &str, column: &str) -> Option<usize> {
+    let header = csv.lines().next()?;
+    header.split(',').position(|name| name == column)
+}
+
+/// How many results have each value of a field.
+type Counts<'a> = BTreeMap<&'a str, u64>;
+
+fn count_by<'a>(results: impl IntoIterator<Item = &'a Value>, field: &str) -> Counts<'a> {
+    let mut counts = Counts::new();
+    for result in results {
+        let value = result[field].as_str().unwrap_or_default();
+        *counts.entry(value).or_default() += 1;
+    }
     counts
 }
 
-fn agree(actual: &Value, expected: &Value) -> Result<()> {
+fn count_by_severity_and_component(results: &[Value]) -> BTreeMap<&str, Counts<'_>> {
+    let mut counts = BTreeMap::new();
+    for severity in count_by(results, "severity").into_keys() {
+        let of_severity = results
+            .iter()
+            .filter(|result| result["severity"] == severity);
+        counts.insert(severity, count_by(of_severity, "component"));
+    }
+    counts
+}
+
+/// Fails unless each field of `actual` has the same value in `expected`.
+fn ensure_fields_match(actual: &Value, expected: &Value) -> Result<()> {
     for (name, value) in actual.as_object().into_iter().flatten() {
-        ensure!(
-            *value == expected[name],
-            "{name} is {value}, and should be {}",
-            expected[name]
-        );
+        let wanted = &expected[name];
+        ensure!(value == wanted, "{name} is {value}, and should be {wanted}");
     }
     Ok(())
 }
