@@ -5,6 +5,7 @@ pub use plimsoll_connectors as connectors;
 pub use plimsoll_contract as contract;
 pub use plimsoll_cursor as cursor;
 pub use plimsoll_graph as graph;
+pub use plimsoll_handler as handler;
 pub use plimsoll_invalidation as invalidation;
 pub use plimsoll_operations as operations;
 pub use plimsoll_quality as quality;
@@ -26,5 +27,10 @@ pub fn registry() -> runtime::Registry {
     sql::register(&mut registry);
     #[cfg(feature = "temporal")]
     plimsoll_temporal::register(&mut registry);
+    #[cfg(not(feature = "temporal"))]
+    registry.register_unavailable_section(
+        "temporal",
+        "this program was built without the cargo feature `temporal`",
+    );
     registry
 }

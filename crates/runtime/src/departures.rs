@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use plimsoll_contract::{NodeState, Tally};
 use plimsoll_graph::Node;
+use plimsoll_handler::Resource;
 
-use crate::{Product, Project, Resource};
+use crate::{Product, Project};
 
 /// A node that has left the project, or whose name now stands for another node, while its state is still stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// RENAME: DepartedNode
 pub struct Departure {
     /// Its name.
     pub node: String,
@@ -20,6 +22,7 @@ pub struct Departure {
     /// The nodes that it may have been renamed to.
     pub successors: Vec<String>,
     /// The nodes that may not run until it is renamed or dropped, since what they deliver would change.
+    // RENAME: held_nodes
     pub holds: Vec<String>,
     /// What it still keeps outside the store, such as a replication slot, which can fill its server's disk.
     pub resources: Vec<Resource>,

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_contract::{JobError, JobId, Lease, Period, Queue};
+use plimsoll_handler::host::RunningJob;
 use plimsoll_store::Edit;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::JobContext;
+use crate::{Project, Registry};
 
 /// Holds what each part is asked, and then its answer.
 pub(crate) const SHELF: &str = "parts";
@@ -46,6 +46,7 @@ impl fmt::Display for WorkItem {
 /// Where errands wait. Parts have their own, since their jobs hold places in the backfill queue while they wait for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// RENAME: DispatchQueue
 pub enum Lane {
     /// For the jobs of a queue.
     Jobs(Queue),
@@ -63,7 +64,7 @@ impl fmt::Display for Lane {
     }
 }
 
-/// One account's way to its workers. A project has one if a [registered](crate::Registry::register_dispatcher) section says so.
+/// One account's way to its workers. A project has one if a [registered](register) section says so.
 #[allow(
     clippy::missing_errors_doc,
     reason = "each fails if the other system cannot be reached"
@@ -74,14 +75,17 @@ pub trait Dispatcher: Send + Sync {
     async fn send(&self, lane: Lane, errand: &WorkItem) -> Result<(), JobError>;
 
     /// Waits until an errand that was sent is over, or its worker is lost.
+    // RENAME: wait_for_end
     async fn ended(&self, errand: &WorkItem) -> Result<(), JobError>;
 
     /// Waits a while for an errand. It counts as taken until its ticket is closed or dropped.
+    // RENAME: receive
     async fn take(&self, lane: Lane) -> Result<Option<(WorkItem, Box<dyn Ticket>)>, JobError>;
 }
 
 /// An errand that this worker has taken.
 #[async_trait]
+// RENAME: WorkClaim
 pub trait Ticket: Send {
     /// It is over. The job's error, if it has one, is only in the store.
     async fn close(self: Box<Self>, has_succeeded: bool);
@@ -93,57 +97,66 @@ pub(crate) enum Part {
     Answered(Result<Value, JobError>),
 }
 
-impl JobContext {
-    /// Whether other workers can do [parts](Self::dispatch) of the job.
-    pub fn can_dispatch(&self) -> bool {
-        self.0.around.dispatcher.is_some()
-    }
+/// Makes a project's dispatcher, if the project asks for one.
+struct Connector(Box<ConnectFn>);
 
-    /// Has some worker call the handler's [`part`](crate::Handler::part), under this job's lease, and waits for its answer.
-    /// A part may be done twice, or after this has failed. Its `number` is its own within the attempt.
-    ///
-    /// # Errors
-    /// If the part fails or the job must stop. The loss of its worker is a temporary error.
-    pub fn dispatch<T: DeserializeOwned>(
-        &self,
-        number: u64,
-        asked: &impl Serialize,
-    ) -> Result<T, JobError> {
-        let (dispatcher, runtime) = self
-            .0
-            .around
-            .dispatcher
-            .as_ref()
-            .ok_or_else(|| JobError::permanent("no other worker can be reached"))?;
-        let (errand, store) = (WorkItem::Part(self.lease(), number), self.store());
-        let key = errand.to_string();
-        store.edit(&[
-            Edit::new(SHELF, &key, None, Some(json!(Part::Asked(json!(asked)))))
-                .until(PART_LIFE.after(self.now())),
-        ])?;
-        let see_through = async {
-            while let Err(error) = send_and_wait(dispatcher, &errand).await {
-                tracing::debug!(%error, "a part could not be sent");
-                tokio::time::sleep(AGAIN).await;
-            }
-        };
-        let stopped = async {
-            while !self.must_stop() {
-                tokio::time::sleep(AGAIN).await;
-            }
-        };
-        runtime.block_on(async {
-            tokio::select! { () = see_through => {}, () = stopped => {} }
-        });
-        self.carry_on()?;
-        let seen = store.document(SHELF, &key)?;
-        store.edit(&[Edit::new(SHELF, &key, seen.clone(), None)])?;
-        match seen.map(serde_json::from_value) {
-            Some(Ok(Part::Answered(answer))) => {
-                serde_json::from_value(answer?).map_err(JobError::permanent)
-            }
-            _ => Err(JobError::temporary("its worker was lost")),
+type ConnectFn = dyn Fn(&Project) -> Option<Arc<dyn Dispatcher>> + Send + Sync;
+
+/// Has servers send their work through the dispatcher that `connect` returns for a project, if it
+/// returns one. `connect` must not block.
+pub fn register(
+    registry: &mut Registry,
+    connect: impl Fn(&Project) -> Option<Arc<dyn Dispatcher>> + Send + Sync + 'static,
+) {
+    registry.register_extension(Connector(Box::new(connect)));
+}
+
+/// Returns a project's dispatcher, if one is registered and the project asks for it.
+pub(crate) fn connect(registry: &Registry, project: &Project) -> Option<Arc<dyn Dispatcher>> {
+    let Connector(connect) = registry.extension()?;
+    connect(project)
+}
+
+/// Has some worker do a part of a job, and blocks until it has answered or is lost. The request and
+/// the answer pass through the store.
+pub(crate) fn run_part_elsewhere(
+    dispatcher: &Arc<dyn Dispatcher>,
+    runtime: &tokio::runtime::Handle,
+    job: &RunningJob,
+    number: u64,
+    request: Value,
+) -> Result<Value, JobError> {
+    let context = job.context();
+    let store = job.store();
+    let item = WorkItem::Part(job.job().lease(), number);
+    let key = item.to_string();
+    let ask = Edit::new(SHELF, &key, None, Some(json!(Part::Asked(request))));
+    store.edit(&[ask.until(PART_LIFE.after(context.now()))])?;
+
+    let ended = async {
+        while let Err(error) = send_and_wait(dispatcher, &item).await {
+            tracing::debug!(%error, "a part could not be sent");
+            tokio::time::sleep(AGAIN).await;
         }
+    };
+    let stopped = async {
+        while !context.lease().must_stop() {
+            tokio::time::sleep(AGAIN).await;
+        }
+    };
+    runtime.block_on(async {
+        tokio::select! {
+            () = ended => {}
+            () = stopped => {}
+        }
+    });
+    context.carry_on()?;
+
+    let stored = store.document(SHELF, &key)?;
+    store.edit(&[Edit::new(SHELF, &key, stored.clone(), None)])?;
+    match stored.map(serde_json::from_value) {
+        Some(Ok(Part::Answered(answer))) => answer,
+        _ => Err(JobError::temporary("its worker was lost")),
     }
 }
 

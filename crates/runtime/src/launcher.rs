@@ -3,13 +3,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_contract::{Clock, Job, JobError, Lease, Outcome, Period, Timestamp};
+use plimsoll_handler::host::{Heartbeat, RunMode, RunningJob};
 use plimsoll_store::{CANCEL_GRACE, Edit, LEASE, Store};
 use tokio::task::spawn_blocking;
 
 use crate::dispatch::{PART_LIFE, Part, SHELF, WorkItem};
-use crate::job::{Heartbeat, JobEnv};
+use crate::job::{JobEnv, assign_partitions, clear_partition, flipped_partitions};
 use crate::planner::on_store;
-use crate::{JobContext, Product, Project};
+use crate::{Product, Project};
 
 /// How often a running job is looked after.
 pub(crate) const TEND: Duration = Duration::from_millis(100);
@@ -27,6 +28,7 @@ pub trait Launcher: Send + Sync {
 }
 
 /// Follows a run, to show it.
+// RENAME: RunObserver
 pub trait Observer: Send + Sync {
     /// A job has started.
     fn started(&self, _job: &Job) {}
@@ -42,11 +44,13 @@ pub trait Observer: Send + Sync {
 }
 
 /// An [`Observer`] that shows nothing.
+// RENAME: SilentObserver
 pub struct Silent;
 
 impl Observer for Silent {}
 
 /// Runs jobs in this process.
+// RENAME: InProcessLauncher
 pub struct InProcess(pub(crate) JobEnv);
 
 impl InProcess {
@@ -71,19 +75,21 @@ impl InProcess {
         &self,
         job: Job,
         life: Arc<Heartbeat>,
-        is_rehearsal: bool,
-    ) -> Result<(JobContext, Outcome), JobError> {
-        let (handler, around) = (self.0.project.handler(&job.spec.node), self.0.clone());
-        let open = move || {
-            let job = if is_rehearsal {
-                job
-            } else {
-                around.store.begin(job.lease())?
+        mode: RunMode,
+    ) -> Result<(RunningJob, Outcome), JobError> {
+        let handler = self.0.project.handler(&job.spec.node);
+        let env = Arc::new(self.0.clone());
+        let open = move || -> Result<RunningJob, JobError> {
+            let job = match mode {
+                RunMode::Real => env.store.begin(job.lease())?,
+                RunMode::DryRun => job,
             };
-            JobContext::open(job, around, life, is_rehearsal)
-                .and_then(|job| job.clear_partition().map(|()| job))
+            let running = RunningJob::open(job, env.clone(), life, mode)?;
+            clear_partition(&env.project, &running)?;
+            Ok(running)
         };
-        let context = spawn_blocking(open).await.map_err(JobError::permanent)??;
+        let running = spawn_blocking(open).await.map_err(JobError::permanent)??;
+        let context = running.context();
         let handler = handler.ok_or_else(|| JobError::permanent("the node has no handler"))?;
         let is_vacant = context
             .partition()
@@ -93,15 +99,15 @@ impl InProcess {
         } else {
             handler.run(context.clone()).await?
         };
-        context.spend_checkpoints(&mut outcome);
-        context.account_for_clock(&mut outcome);
-        let conclude = move |job: &JobContext| {
-            job.account_for_inputs(&mut outcome)?;
-            job.assign_partitions(&mut outcome)?;
-            outcome.flipped = job.flipped_partitions()?;
+        let project = Arc::clone(&self.0.project);
+        let job = running.clone();
+        let conclude = move || -> Result<Outcome, JobError> {
+            job.complete_outcome(&mut outcome)?;
+            assign_partitions(&project, &job, &mut outcome)?;
+            outcome.flipped = flipped_partitions(&project, &job)?;
             Ok(outcome)
         };
-        let mut outcome = context.blocking(conclude).await?;
+        let mut outcome = context.blocking(|_| conclude()).await?;
         let source = self
             .0
             .project
@@ -112,7 +118,7 @@ impl InProcess {
         outcome.as_of = source.map(|node| {
             node.counting
                 .lag
-                .before(context.started_at())
+                .before(context.details().started_at())
                 .min(outcome.as_of.unwrap_or(Timestamp::MAX))
         });
         outcome.signature = self.0.project.signature(context.node()).cloned();
@@ -124,7 +130,7 @@ impl InProcess {
         if let Some(schema) = &mut outcome.schema {
             self.0.project.snapshot.redact_flaws(&mut schema.flaws);
         }
-        Ok((context, outcome))
+        Ok((running, outcome))
     }
 
     /// Does a part of another worker's job, and leaves its answer in the store.
@@ -151,8 +157,8 @@ impl InProcess {
             ) else {
                 return Ok(());
             };
-            let answer =
-                JobContext::open(job, around, own, false).and_then(|job| handler.part(&job, asked));
+            let answer = RunningJob::open(job, Arc::new(around), own, RunMode::Real)
+                .and_then(|job| handler.part(job.context(), asked));
             let answer = serde_json::json!(Part::Answered(
                 answer.map_err(|error| error.reworded(|cause| project.redact(cause)))
             ));
@@ -178,7 +184,7 @@ impl InProcess {
         loop {
             tokio::time::sleep(TEND).await;
             let now = clock.now();
-            if life.has_stirred() {
+            if life.take_beat() {
                 stirred_at = now;
             } else if grace.after(patience.after(stirred_at)) <= now {
                 return JobError::permanent(format!(
@@ -187,7 +193,7 @@ impl InProcess {
             }
             self.flush_log(lease, life).await;
             let progress = (turns.next() == Some(0))
-                .then(|| life.set_progress(None))
+                .then(|| life.take_progress())
                 .flatten();
             let is_wanted = on_store(&self.0.store, move |store| {
                 let own = store
@@ -216,7 +222,7 @@ impl InProcess {
     }
 
     async fn flush_log(&self, lease: Lease, life: &Heartbeat) {
-        let lines = life.take_lines();
+        let lines = life.take_log_lines();
         if !lines.is_empty()
             && let Err(error) =
                 on_store(&self.0.store, move |store| store.log(lease.job, &lines)).await
@@ -240,16 +246,19 @@ impl Launcher for InProcess {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
         let (lease, life) = (job.lease(), StopOnDrop(Arc::default()));
         let performed = tokio::select! {
-            performed = self.perform(job.clone(), Arc::clone(&life.0), false) => performed,
+            performed = self.perform(job.clone(), Arc::clone(&life.0), RunMode::Real) => performed,
             stalled = self.tend(&job, &life.0) => Err(stalled),
         };
         self.flush_log(lease, &life.0).await;
-        let (context, mut outcome) = performed
+        let (job, mut outcome) = performed
             .map_err(|error| error.reworded(|cause| self.0.project.snapshot.redact(cause)))?;
-        let commit = move |job: &JobContext| {
-            outcome.warnings.extend(job.release_unused_resources()?);
-            Ok(job.store().commit(lease, outcome).map(drop)?)
+        let project = Arc::clone(&self.0.project);
+        let commit = move || {
+            let warnings = project.release_unused_resources(&job)?;
+            outcome.warnings.extend(warnings);
+            job.store().commit(lease, outcome)?;
+            Ok(())
         };
-        context.blocking(commit).await
+        spawn_blocking(commit).await.map_err(JobError::permanent)?
     }
 }

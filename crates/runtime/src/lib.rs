@@ -2,43 +2,40 @@
 
 mod departures;
 pub mod dispatch;
-mod handler;
 mod job;
 mod launcher;
 mod os;
 mod planner;
 mod project;
-mod publishers;
 mod push;
-mod registry;
 mod resources;
-mod review;
 mod runner;
 pub mod service;
 mod supervisor;
-mod terms;
 pub mod testing;
 mod trace;
-mod yaml;
 
-pub use async_trait::async_trait;
 pub use departures::Departure;
-pub use handler::{Description, Handler, Look, Origin, Product, Table};
-pub use job::{InputReader, JobContext, Output, Stream, Withheld, exceeds_limit};
 pub use launcher::{InProcess, Launcher, Observer, Silent};
-pub use os::{Stamp, describe_exit};
 pub use planner::{Plan, RunError};
-pub use plimsoll_contract::{CredentialName, mask_secret, suggestion};
-pub use project::{
-    Document, Expansion, Home, LiveProject, Project, ProjectError, Topic, decode, is_node_name,
-    resolve,
+#[doc(no_inline)]
+pub use plimsoll_handler::{
+    Description, Handler, JobContext, OneOrMany, Product, ProjectError, Registry, Review, Setup,
+    Table, async_trait, suggestion,
 };
-pub use publishers::{Publisher, RecordIds};
+pub use project::{Home, LiveProject, Project, is_node_name, read_yaml};
 pub use push::{PushError, Receipt};
-pub use registry::{Registry, Setup};
-pub use resources::{Releases, Resource};
-pub use review::{Remark, Review};
+pub use resources::Releases;
 pub use runner::{RunReport, Runner};
-pub use terms::{Namespace, datatype, fits, is_code};
 pub use trace::{Fate, Passage};
-pub use yaml::{OneOrMany, read_yaml};
+
+// TEMPORARY: import these from `plimsoll_handler` or `plimsoll_contract`.
+#[doc(hidden)]
+pub use {
+    plimsoll_contract::{CredentialName, mask_secret},
+    plimsoll_handler::{
+        Document, Expansion, InputReader, Look, Namespace, Origin, Output, Publisher, RecordIds,
+        Remark, Resource, Stamp, Stream, Topic, Withheld, datatype, decode, describe_exit,
+        exceeds_limit, fits, is_code, resolve,
+    },
+};

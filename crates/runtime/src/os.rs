@@ -1,71 +1,9 @@
 //! What differs between operating systems.
 
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
-use plimsoll_contract::{JobError, Timestamp};
 #[cfg(unix)]
 use rustix::process::{Pid, Signal};
-use serde::{Deserialize, Serialize};
-
-/// Differs after any write to a file. Unlike the time of modification, the time of change cannot be set back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    inode: (u64, u64),
-    size: u64,
-    changed: Timestamp,
-}
-
-impl Stamp {
-    /// `None` if the file cannot be opened.
-    pub fn of(path: &Path) -> Option<Self> {
-        // Opening it makes a network file system ask its server, and would wait for the writer of a pipe.
-        let file = path.is_file().then(|| {
-            std::fs::File::open(path)
-                .and_then(|file| file.metadata())
-                .ok()
-        })??;
-        #[cfg(unix)]
-        let (inode, changed) = {
-            use std::os::unix::fs::MetadataExt;
-            (
-                (file.dev(), file.ino()),
-                Timestamp::new(file.ctime(), file.ctime_nsec().try_into().ok()?).ok()?,
-            )
-        };
-        #[cfg(not(unix))]
-        let (inode, changed) = ((0, 0), file.modified().ok()?.try_into().ok()?);
-        Some(Self {
-            inode,
-            size: file.len(),
-            changed,
-        })
-    }
-
-    /// When the file last changed.
-    pub fn changed_at(&self) -> Timestamp {
-        self.changed
-    }
-
-    /// Whether any write after `now` is sure to change it.
-    pub fn is_settled(&self, now: Timestamp) -> bool {
-        const COARSEST_TICK_SECONDS: i64 = 2;
-        cfg!(unix) && self.changed.as_second() + COARSEST_TICK_SECONDS < now.as_second()
-    }
-}
-
-/// The error for a process that did not succeed. One that was ended from outside was interrupted.
-pub fn describe_exit(who: &str, status: ExitStatus) -> JobError {
-    #[cfg(unix)]
-    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status)
-        && [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP]
-            .iter()
-            .any(|own| own.as_raw() == signal)
-    {
-        return JobError::interrupted(format!("{who} was ended by {status}"));
-    }
-    JobError::permanent(format!("{who} ended with {status}"))
-}
 
 /// This program, even if its file has been replaced since it started.
 pub(crate) fn this_program() -> std::io::Result<Command> {

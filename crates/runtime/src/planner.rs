@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use plimsoll_contract::{Digest, Job, JobId, JobSpec, Lineage, Revision, Timestamp, Version};
 use plimsoll_graph::{Action, Dag, Decision, Need, Pause, Pending, State, plan};
-use plimsoll_store::{Store, StoreError};
+use plimsoll_handler::{Handler, Look, Resource};
+use plimsoll_store::{CompletenessUpdate, Store, StoreError};
 use tokio::task::{JoinError, spawn_blocking};
 
-use crate::{Departure, Handler, Look, Project, Resource, departures};
+use crate::{Departure, Project, departures};
 
 /// Why a run could not go on. A job that fails is not one of these: see [`RunReport`](crate::RunReport).
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +59,7 @@ impl Plan {
     }
 
     /// The origin that holds a node's completeness back. Of equals, it is the one that has come least far itself.
+    // RENAME: slowest_origin
     pub fn laggard(&self, node: &str) -> Option<&str> {
         let of = |name: &str| self.decision(name)?.completeness.as_ref();
         of(node)?
@@ -261,13 +263,17 @@ impl Planner {
             let is_news = stored.last_success.is_some()
                 && *reached != stored.agenda.completeness
                 && reached.time().is_some();
-            is_news.then(|| (decision.node.clone(), stored.revision, reached.clone()))
+            is_news
+                .then(|| CompletenessUpdate::new(&decision.node, stored.revision, reached.clone()))
         });
         let advanced = Vec::from_iter(advanced);
         if advanced.is_empty() {
             Ok(())
         } else {
-            on_store(&self.store, move |store| store.advance(&advanced)).await
+            on_store(&self.store, move |store| {
+                store.advance_completeness(&advanced)
+            })
+            .await
         }
     }
 

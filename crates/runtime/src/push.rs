@@ -1,10 +1,10 @@
-//! A push's way in, and its way to a job.
+//! Accepts pushes, and stores them for their node's next job.
 
-use plimsoll_contract::{Digest, JobError, Period, Timestamp};
+use plimsoll_contract::{Digest, Period, Timestamp};
 use plimsoll_store::{Edit, Push, Store, StoreError};
 use serde_json::json;
 
-use crate::{JobContext, Project};
+use crate::Project;
 
 /// How long an idempotency key is remembered.
 const KEY_LIFE: Period = Period::days(7);
@@ -14,6 +14,7 @@ const SKEW: Period = Period::seconds(300);
 /// A push that is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// RENAME: PushReceipt
 pub struct Receipt {
     /// How many entities it has.
     pub entities: u64,
@@ -109,23 +110,5 @@ impl Project {
             });
         }
         earlier()?.ok_or(PushError::KeyReused)
-    }
-}
-
-impl JobContext {
-    /// What had been pushed to the node when the job started, oldest first. Each has its place, for
-    /// [`Outcome::taken`](plimsoll_contract::Outcome::taken).
-    pub fn pushes(&self) -> impl Iterator<Item = Result<(u64, Push), JobError>> {
-        let mut after = 0;
-        std::iter::from_fn(move || match self.store().pushed(self.node(), after) {
-            // The first counts whatever the clock has done since.
-            Ok(next) => next
-                .filter(|(_, at, _)| after == 0 || *at <= self.started_at())
-                .map(|(place, _, push)| {
-                    after = place;
-                    Ok((place, push))
-                }),
-            Err(error) => Some(Err(error.into())),
-        })
     }
 }

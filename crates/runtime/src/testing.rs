@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_contract::{Clock, Control, Entity, Job, Period, Timestamp};
+use plimsoll_handler::InputReader;
 use plimsoll_store::Store;
 
-use crate::{InputReader, Observer, Project, Registry, Runner};
+use crate::{Observer, Project, Registry, Runner};
 
 /// Whatever has gone wrong, for a test to return.
 pub type Result<T, E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;

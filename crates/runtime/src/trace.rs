@@ -12,6 +12,7 @@ use crate::{Plan, Project};
 /// How a row stands on one edge.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+// RENAME: TraceStep
 pub struct Passage {
     /// The dataset that has the row, or had it.
     pub dataset: String,
@@ -27,6 +28,7 @@ pub struct Passage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
+// RENAME: RowStatus
 pub enum Fate {
     /// The reader has processed it.
     Read,

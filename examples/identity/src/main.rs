@@ -1,19 +1,19 @@
-//! All of `plimsoll`, worker included, with one more handler.
+//! The whole `plimsoll` command, worker included, with one more kind of node: `identity`.
 //!
 //! ```sh
 //! cargo run -p example-identity -- run --project examples/identity/project
 //! cargo run -p example-identity -- serve --only worker --project examples/identity/project
 //! ```
 
+mod groups;
 mod handler;
-mod resolve;
 #[cfg(test)]
 mod tests;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-fn registry() -> plimsoll::runtime::Registry {
+fn registry() -> plimsoll::handler::Registry {
     let mut registry = plimsoll::registry();
     registry.register("identity", handler::Identity::new);
     registry

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use plimsoll_contract::JobError;
-use plimsoll_runtime::{Project, Resource, Setup, resolve};
+use plimsoll_handler::{ReleaseContext, Resource, Setup, resolve};
 use serde::{Deserialize, Serialize};
 
 use super::Source;
@@ -34,7 +34,7 @@ impl Address {
         }
     }
 
-    fn database(&self, project: &Project) -> Result<Database, JobError> {
+    fn database(&self, project: &ReleaseContext<'_>) -> Result<Database, JobError> {
         let expand = |written: &str| {
             project
                 .expand(written)
@@ -75,9 +75,8 @@ fn without_password(url: &str) -> String {
 
 /// Drops a slot, through the address that its source had or through any source that the project has on that
 /// server.
-pub(crate) fn release_slot(project: &Project, slot: &Resource) -> Result<(), JobError> {
-    let nodes = project.dag().nodes().iter();
-    let sources = nodes.filter_map(|node| project.handler_as::<Source>(&node.name));
+pub(crate) fn release_slot(project: &ReleaseContext<'_>, slot: &Resource) -> Result<(), JobError> {
+    let sources = project.handlers::<Source>();
     let noted = Option::<Address>::deserialize(&slot.address)
         .map_err(|error| JobError::permanent(format!("its address is damaged: {error}")))
         .and_then(|address| {

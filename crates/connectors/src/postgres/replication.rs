@@ -60,7 +60,7 @@ pub(super) fn load(
     ]);
     let before: Option<ReplicationCursor> =
         decode_for_node(job.cursor()?, job.logic(), || job.state())?;
-    let resources = job.resources()?;
+    let resources = job.resources().all()?;
     let name = match (&reading.options.slot, &before) {
         (Some(name), _) | (None, Some(ReplicationCursor { slot: name, .. })) => name.clone(),
         (None, None) => free_slot_name(default_slot, job.node(), &resources),

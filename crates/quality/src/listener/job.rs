@@ -39,7 +39,7 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
     let before: Option<Cursor> = decode_for_node(job.cursor()?, job.logic(), || job.state())?;
     let now = job.started_at();
     let mut outcome = Outcome::default();
-    let (client, published) = (listener.client(job.records())?, job.published());
+    let (client, published) = (listener.client(job.records().client())?, job.published());
     let resumed = resume(listener, before.as_ref());
     outcome.warnings.extend(
         resumed

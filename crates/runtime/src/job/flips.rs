@@ -1,95 +1,89 @@
-//! Finds the verdicts that a check's job flips, which reach the check's readers under any policy.
+//! Finds the verdicts that a check's job *flips*: those of rows that it had validated before, and
+//! whose standing changes. A flip reaches the check's readers under any invalidation policy.
 
 use plimsoll_contract::{FlippedPartitions, JobError, Row, Standing, Version};
 use plimsoll_graph::{Dag, Node};
-use plimsoll_store::Position;
+use plimsoll_handler::Product;
+use plimsoll_handler::host::{PAGE_SIZE, RunMode, RunningJob, next_position};
+use plimsoll_store::{Position, Store};
 
-use super::input::PAGE;
-use crate::{JobContext, Product};
+use crate::Project;
 
-impl JobContext {
-    /// The partitions in which this job flips a verdict. `None` if the node is no check, or no reader needs to know.
-    pub(crate) fn flipped_partitions(&self) -> Result<Option<FlippedPartitions>, JobError> {
-        let project = &self.0.around.project;
-        let Some(Product::Verdicts(dataset)) = project.product(self.node()) else {
-            return Ok(None);
-        };
-        if self.rehearsed().is_some() || !has_selective_reader(project.dag(), self.node()) {
-            return Ok(None);
-        }
-        let state = self.state()?;
-        let judged = state
-            .last_success
-            .as_ref()
-            .and_then(|job| job.spec.inputs.get(dataset));
-        let Some(&judged) = judged else {
-            return Ok(None);
-        };
-        let versions = [judged, self.store().node(dataset)?.version];
-
-        let mut partitions = FlippedPartitions::new();
-        let mut next = Some(Position::default());
-        while let Some(after) = next {
-            self.carry_on()?;
-            let page = self.store().pending(self.lease(), after, PAGE)?;
-            next = page.get(PAGE as usize - 1).map(|(position, _)| *position);
-
-            let keys = Vec::from_iter(page.iter().map(|(_, change)| change.key.clone()));
-            let old_verdicts = self.store().get(self.node(), state.version, &keys)?;
-            let changed = page
-                .into_iter()
-                .zip(old_verdicts)
-                .filter(|((_, change), old)| {
-                    standing(change.row.as_ref()) != standing(old.as_ref())
-                })
-                .map(|((_, change), _)| change.key);
-            partitions.extend(self.partitions_of_lasting_rows(
-                dataset,
-                versions,
-                changed.collect(),
-            )?);
-        }
-        Ok(Some(partitions))
+/// Returns the partitions in which a job flips a verdict, or `None` if its node is not a check or
+/// no reader needs to know.
+pub(crate) fn flipped_partitions(
+    project: &Project,
+    job: &RunningJob,
+) -> Result<Option<FlippedPartitions>, JobError> {
+    let check = job.context().node();
+    let Some(Product::Verdicts(dataset)) = project.product(check) else {
+        return Ok(None);
+    };
+    if job.mode() == RunMode::DryRun || !has_selective_reader(project.dag(), check) {
+        return Ok(None);
     }
 
-    /// Of the keys that have a row at both versions, the partitions at either.
-    fn partitions_of_lasting_rows(
-        &self,
-        dataset: &str,
-        versions: [Version; 2],
-        mut keys: Vec<String>,
-    ) -> Result<FlippedPartitions, JobError> {
-        for version in versions {
-            let mut rows = self.store().get(dataset, version, &keys)?.into_iter();
-            keys.retain(|_| rows.next().flatten().is_some());
+    let store = job.store();
+    let state = store.node(check)?;
+    let last_success = state.last_success.as_ref();
+    let Some(&validated) = last_success.and_then(|success| success.spec.inputs.get(dataset)) else {
+        return Ok(None);
+    };
+    let versions = [validated, store.node(dataset)?.version];
+
+    let mut partitions = FlippedPartitions::new();
+    let mut next = Some(Position::default());
+    while let Some(after) = next {
+        job.context().carry_on()?;
+        let page = store.pending(job.job().lease(), after, PAGE_SIZE)?;
+        next = next_position(&page);
+
+        let keys: Vec<_> = page.iter().map(|(_, change)| change.key.clone()).collect();
+        let old_verdicts = store.get(check, state.version, &keys)?;
+        let mut changed = Vec::new();
+        for ((_, change), old_verdict) in page.into_iter().zip(old_verdicts) {
+            if standing(change.row.as_ref()) != standing(old_verdict.as_ref()) {
+                changed.push(change.key);
+            }
         }
-        let mut partitions = FlippedPartitions::new();
-        for version in versions {
-            let locations = self
-                .store()
-                .locate(dataset, version, &keys)?
-                .into_iter()
-                .flatten();
-            partitions
-                .extend(locations.map(|location| location.partition.map(|window| window.from)));
-        }
-        Ok(partitions)
+        partitions.extend(partitions_of_lasting_rows(
+            store, dataset, versions, changed,
+        )?);
     }
+    Ok(Some(partitions))
 }
 
-/// A row with no verdict has no findings.
+/// Takes the keys that have a row at both versions, and returns their partitions at either.
+fn partitions_of_lasting_rows(
+    store: &dyn Store,
+    dataset: &str,
+    versions: [Version; 2],
+    mut keys: Vec<String>,
+) -> Result<FlippedPartitions, JobError> {
+    for version in versions {
+        let mut rows = store.get(dataset, version, &keys)?.into_iter();
+        keys.retain(|_| rows.next().flatten().is_some());
+    }
+    let mut partitions = FlippedPartitions::new();
+    for version in versions {
+        let locations = store.locate(dataset, version, &keys)?.into_iter().flatten();
+        partitions.extend(locations.map(|location| location.partition.map(|window| window.from)));
+    }
+    Ok(partitions)
+}
+
+/// Returns the standing of a row with this verdict. A row with no verdict has no findings.
 fn standing(verdict: Option<&Row>) -> Standing {
     verdict.map_or(Standing::Passes, Standing::of)
 }
 
-/// Whether a node that the check gates may leave some of its work undone when verdicts change.
+/// Returns whether a node that the check gates may skip some of its work when verdicts change.
 fn has_selective_reader(dag: &Dag, check: &str) -> bool {
     let is_selective = |node: &Node| {
-        let mut gated = node
-            .inputs
+        node.inputs
             .iter()
-            .filter(|input| input.gate.as_ref().is_some_and(|gate| gate.check == check));
-        gated.any(|input| input.policy.is_some() || node.builds().is_some())
+            .filter(|input| input.gate.as_ref().is_some_and(|gate| gate.check == check))
+            .any(|input| input.policy.is_some() || node.builds().is_some())
     };
     dag.nodes().iter().any(is_selective)
 }

@@ -1,156 +1,178 @@
-//! Puts what a job has written in partitions, so that no handler has to.
+//! Puts the rows that a job has written in partitions, so that no handler has to.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
-use plimsoll_contract::{JobError, Outcome, Row, Schema, Window};
+use plimsoll_contract::{JobError, Outcome, Row, Schema, Window, suggestion};
 use plimsoll_graph::Partitioning;
+use plimsoll_handler::Product;
+use plimsoll_handler::host::{PAGE_SIZE, RunningJob, next_position};
 use plimsoll_store::Position;
 
-use super::input::PAGE;
-use crate::{InputReader, JobContext, Product, suggestion};
+use crate::Project;
 
-/// Cells repeat, and reading one takes a search of the zone's history. So many are remembered.
-const REMEMBERED: usize = 100_000;
+/// How many cells' partitions are cached. Cells repeat, and reading one takes a search of the time
+/// zone's history.
+const MAX_CACHED_CELLS: usize = 100_000;
 
-impl JobContext {
-    fn whole_previous(&self) -> Result<InputReader, JobError> {
-        Ok(InputReader::open(
-            Arc::clone(&self.0.around.store),
-            self.node(),
-            self.0.job.base,
-        )?
-        .for_job(&self.0.life))
-    }
-
-    /// Before a partition is built: deletes the rows of other calendars, or those of a partition that is vacant.
-    pub(crate) fn clear_partition(&self) -> Result<(), JobError> {
-        let Some((partition, _)) = self.partition() else {
-            return Ok(());
-        };
-        let (whole, is_recut) = (
-            self.whole_previous()?,
-            !self.0.around.is_cut_as_declared(self.previous()),
-        );
-        self.write(|output| match partition.is_vacant {
-            _ if is_recut => whole.pages().try_for_each(|page| {
-                page?
-                    .into_iter()
-                    .try_for_each(|entity| output.push(None, entity.key, None))
-            }),
-            true => output.retain(|_| false),
-            false => Ok(()),
-        })
-    }
-
-    /// After the handler has run.
-    pub(crate) fn assign_partitions(&self, outcome: &mut Outcome) -> Result<(), JobError> {
-        let (partitioning, before) = (
-            self.0.around.partitioning(self.node()),
-            self.previous().schema(),
-        );
-        let is_table = matches!(
-            self.0.around.project.product(self.node()),
-            Some(Product::Table(_))
-        );
-        if !is_table || partitioning.is_none() && before.partitioning.is_none() {
-            return Ok(());
-        }
-        let schema = outcome.schema.get_or_insert_with(|| before.clone());
-        schema.partitioning = partitioning.map(Partitioning::stamp);
-        let mut sorter = Sorter {
-            job: self,
-            column: column(partitioning, schema)?,
-            known: HashMap::new(),
-            unplaced: BTreeSet::new(),
-        };
-        if schema.partitioning != before.partitioning {
-            self.whole_previous()?.pages().try_for_each(|page| {
-                sorter.sort(
-                    page?
-                        .into_iter()
-                        .map(|entity| (entity.key, Some(entity.row))),
-                )
-            })?;
-        }
-        let mut after = sorter.column.map(|_| Position::default());
-        while let Some(position) = after {
-            let page = self.store().pending(self.lease(), position, PAGE)?;
-            after = page.get(PAGE as usize - 1).map(|(position, _)| *position);
-            sorter.sort(page.into_iter().map(|(_, change)| (change.key, change.row)))?;
-        }
-        if let (Some(first), Some(column)) = (
-            sorter.unplaced.first(),
-            partitioning.and_then(|own| own.column.as_ref()),
-        ) {
-            let count = sorter.unplaced.len();
-            outcome.warnings.push(format!(
-                "`{column}` is no date or time in {count} of the rows, such as `{first}`; they are kept, in no partition, so only readers of the whole dataset see them"
-            ));
-        }
+/// Prepares the dataset before a partition is built. It deletes all rows if they were partitioned
+/// by another calendar, and the partition's rows if it has become vacant.
+pub(crate) fn clear_partition(project: &Project, job: &RunningJob) -> Result<(), JobError> {
+    let context = job.context();
+    let Some((partition, _)) = context.partition() else {
+        return Ok(());
+    };
+    let declared = partitioning(project, job).map(Partitioning::stamp);
+    if context.previous().schema().partitioning != declared {
+        job.delete_whole_previous()
+    } else if partition.is_vacant {
+        context.write(|output| output.retain(|_| false))
+    } else {
         Ok(())
     }
 }
 
-/// The place of the column that puts a row in its partition. Without any column no table has come yet.
-fn column<'a>(
-    partitioning: Option<&'a Partitioning>,
-    schema: &Schema,
-) -> Result<Option<(usize, &'a Partitioning)>, JobError> {
-    let named = partitioning.and_then(|own| Some((own.column.as_ref()?, own)));
-    let Some((name, own)) = named.filter(|_| !schema.columns.is_empty()) else {
-        return Ok(None);
+/// Assigns a partition to each row that the handler has written, and to every earlier row if the
+/// node's partitioning has changed.
+pub(crate) fn assign_partitions(
+    project: &Project,
+    job: &RunningJob,
+    outcome: &mut Outcome,
+) -> Result<(), JobError> {
+    let partitioning = partitioning(project, job);
+    let previous = job.context().previous().schema();
+    let product = project.product(job.context().node());
+    let is_table = matches!(product, Some(Product::Table(_)));
+    if !is_table || (partitioning.is_none() && previous.partitioning.is_none()) {
+        return Ok(());
+    }
+
+    let schema = outcome.schema.get_or_insert_with(|| previous.clone());
+    schema.partitioning = partitioning.map(Partitioning::stamp);
+    let mut assigner = Assigner {
+        job,
+        column: partition_column(partitioning, schema)?,
+        cache: HashMap::new(),
+        unplaced: BTreeSet::new(),
     };
-    let known = schema
-        .current_columns()
-        .map(|(_, column)| column.name.as_str());
-    let missing = || {
-        JobError::permanent(format!(
-            "there is no column `{name}` to partition by; {}",
-            suggestion(name, known)
-        ))
-    };
-    schema
-        .place(name)
-        .map(|place| Some((place, own)))
-        .ok_or_else(missing)
+
+    if schema.partitioning != previous.partitioning {
+        for page in job.open_whole_previous()?.pages() {
+            let entities = page?.into_iter();
+            assigner.assign(entities.map(|entity| (entity.key, Some(entity.row))))?;
+        }
+    }
+    // Without a column, the job's rows got their partition as they were written.
+    let mut next = assigner.column.map(|_| Position::default());
+    while let Some(position) = next {
+        let page = job
+            .store()
+            .pending(job.job().lease(), position, PAGE_SIZE)?;
+        next = next_position(&page);
+        assigner.assign(page.into_iter().map(|(_, change)| (change.key, change.row)))?;
+    }
+
+    outcome.warnings.extend(assigner.unplaced_warning());
+    Ok(())
 }
 
-struct Sorter<'a> {
-    job: &'a JobContext,
-    column: Option<(usize, &'a Partitioning)>,
-    known: HashMap<String, Option<Window>>,
+fn partitioning<'a>(project: &'a Project, job: &RunningJob) -> Option<&'a Partitioning> {
+    let node = project.dag().node(job.context().node())?;
+    node.partitioning.as_ref()
+}
+
+/// The column whose date or time puts a row in its partition.
+#[derive(Clone, Copy)]
+struct PartitionColumn<'a> {
+    name: &'a str,
+    index: usize,
+    partitioning: &'a Partitioning,
+}
+
+fn partition_column<'a>(
+    partitioning: Option<&'a Partitioning>,
+    schema: &Schema,
+) -> Result<Option<PartitionColumn<'a>>, JobError> {
+    let Some(partitioning) = partitioning else {
+        return Ok(None);
+    };
+    let Some(name) = &partitioning.column else {
+        return Ok(None);
+    };
+    // A dataset has no columns until its first table has come.
+    if schema.columns.is_empty() {
+        return Ok(None);
+    }
+
+    let Some(index) = schema.place(name) else {
+        let columns = schema.current_columns();
+        let known = columns.map(|(_, column)| column.name.as_str());
+        return Err(JobError::permanent(format!(
+            "there is no column `{name}` to partition by; {}",
+            suggestion(name, known)
+        )));
+    };
+    Ok(Some(PartitionColumn {
+        name,
+        index,
+        partitioning,
+    }))
+}
+
+struct Assigner<'a> {
+    job: &'a RunningJob,
+    column: Option<PartitionColumn<'a>>,
+    /// The partition of each cell that has been read.
+    cache: HashMap<String, Option<Window>>,
+    /// The keys of the rows whose cell is no date or time.
     unplaced: BTreeSet<String>,
 }
 
-impl Sorter<'_> {
-    fn sort(&mut self, rows: impl Iterator<Item = (String, Option<Row>)>) -> Result<(), JobError> {
-        let mut keys = Vec::new();
+impl Assigner<'_> {
+    /// Stores the partition of each keyed row. A key with no row has been deleted.
+    fn assign(
+        &mut self,
+        rows: impl Iterator<Item = (String, Option<Row>)>,
+    ) -> Result<(), JobError> {
+        let mut assignments = Vec::new();
         for (key, row) in rows {
             self.unplaced.remove(&key);
             let Some(row) = row else { continue };
             let partition = self.partition_of(&row);
-            self.unplaced
-                .extend((partition.is_none() && self.column.is_some()).then(|| key.clone()));
-            keys.push((key, partition));
+            if partition.is_none() && self.column.is_some() {
+                self.unplaced.insert(key.clone());
+            }
+            assignments.push((key, partition));
         }
-        self.job.carry_on()?;
-        Ok(self.job.store().assign(self.job.lease(), &keys)?)
+        self.job.context().carry_on()?;
+        let lease = self.job.job().lease();
+        Ok(self.job.store().assign(lease, &assignments)?)
     }
 
     fn partition_of(&mut self, row: &Row) -> Option<Window> {
-        let Some((place, partitioning)) = self.column else {
-            return self.job.partition().map(|(own, _)| own.window);
+        let Some(column) = self.column else {
+            let (partition, _) = self.job.context().partition()?;
+            return Some(partition.window);
         };
-        let cell = row.cell(place)?;
-        if self.known.len() >= REMEMBERED {
-            self.known.clear();
+        let cell = row.cell(column.index)?;
+        if let Some(&cached) = self.cache.get(cell) {
+            return cached;
         }
-        self.known.get(cell).copied().unwrap_or_else(|| {
-            *self
-                .known
-                .entry(cell.into())
-                .or_insert(partitioning.calendar.of_cell(cell))
-        })
+
+        if self.cache.len() >= MAX_CACHED_CELLS {
+            self.cache.clear();
+        }
+        let partition = column.partitioning.calendar.of_cell(cell);
+        self.cache.insert(cell.into(), partition);
+        partition
+    }
+
+    fn unplaced_warning(&self) -> Option<String> {
+        let column = self.column?.name;
+        let first = self.unplaced.first()?;
+        let count = self.unplaced.len();
+        Some(format!(
+            "`{column}` is no date or time in {count} of the rows, such as `{first}`; they are \
+             kept, in no partition, so only readers of the whole dataset see them"
+        ))
     }
 }

@@ -85,12 +85,13 @@ fn row_edges<'a>(declared: &'a [Declared], dag: &'a Dag) -> Edges<'a> {
     let mut edges = Edges::new();
     // A check passes no rows on, and a view's readers have its inputs as theirs.
     let passes_rows = |node: &&Declared| {
-        !node.description.is_view && !matches!(node.description.product, Product::Verdicts(_))
+        !node.description.jobs.is_view
+            && !matches!(node.description.output.product, Product::Verdicts(_))
     };
     for node in declared.iter().filter(passes_rows) {
         let is_read = |input: &&Input| {
-            node.description.reads.contains(&input.dataset)
-                || node.description.reads_all_inputs && node.inputs.contains_key(&input.dataset)
+            node.description.inputs.datasets.contains(&input.dataset)
+                || node.description.inputs.reads_all && node.inputs.contains_key(&input.dataset)
         };
         let inputs = dag
             .node(&node.name)

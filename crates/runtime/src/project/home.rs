@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use plimsoll_contract::{Clock, Digest};
+use plimsoll_handler::resolve;
 use plimsoll_store::{PostgresUrl, SqlStore, StoreError};
-
-use super::resolve;
 
 /// A store's place.
 #[derive(Clone)]
 #[non_exhaustive]
+// RENAME: StoreLocation
 pub enum Home {
     /// A SQLite file.
     File(PathBuf),

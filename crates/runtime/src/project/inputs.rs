@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use plimsoll_contract::Parsed;
 use plimsoll_graph::{Gate, Input, OnFailure, Tolerance};
+use plimsoll_handler::host::yaml::{Yaml, YamlError};
 use plimsoll_invalidation::{Policy, Reach};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::OneOrMany;
-use crate::yaml::{Fault, Yaml};
 
 /// These do not change what a node makes, so they are no part of its logic.
 const NOT_LOGIC: [&str; 3] = ["invalidate", "open_period", "ungated"];
@@ -55,7 +55,7 @@ struct Offsets {
 }
 
 /// A node's inputs by name, and text that changes with whatever bears on its result.
-pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fault> {
+pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), YamlError> {
     let (mut inputs, mut logic) = (BTreeMap::new(), BTreeMap::new());
     for (name, yaml) in node.get("inputs").map_or(Ok(&[][..]), Yaml::entries)? {
         let (name, options) = (
@@ -65,7 +65,7 @@ pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fau
         let gate = options.gate.map(GateOptions::into_gate).transpose();
         let mut input = Input::new(
             name,
-            gate.map_err(|cause| yaml.fault_at(&["gate", "tolerate"], cause))?,
+            gate.map_err(|cause| yaml.error_at(&["gate", "tolerate"], cause))?,
         );
         (input.policy, input.waits_for_close) = (
             options.invalidate,
@@ -92,11 +92,11 @@ pub(super) fn read(node: &Yaml) -> Result<(BTreeMap<String, Input>, String), Fau
     Ok((inputs, logic.into_values().collect()))
 }
 
-fn reach(yaml: &Yaml) -> Result<Reach, Fault> {
+fn reach(yaml: &Yaml) -> Result<Reach, YamlError> {
     if yaml.text().is_some() {
         return match yaml
             .read()
-            .map_err(|fault| fault.and("or a range such as `{ from: -6, to: 0 }`"))?
+            .map_err(|fault| fault.with_hint("or a range such as `{ from: -6, to: 0 }`"))?
         {
             NamedReach::Same => Ok(Reach::Range(0, 0)),
             NamedReach::All => Ok(Reach::All),
@@ -105,22 +105,22 @@ fn reach(yaml: &Yaml) -> Result<Reach, Fault> {
     let Offsets { from, to } = yaml.read()?;
     match [from, to].map(i16::try_from) {
         [Ok(from), Ok(to)] if from <= to => Ok(Reach::Range(from, to)),
-        [Ok(_), Ok(_)] => Err(yaml.fault_at(
+        [Ok(_), Ok(_)] => Err(yaml.error_at(
             &["from"],
             "`from` must not be after `to`; earlier partitions are negative".into(),
         )),
-        _ => Err(yaml.fault_at(
+        _ => Err(yaml.error_at(
             &[],
             format!("a range reaches at most {} partitions either way", i16::MAX),
         )),
     }
 }
 
-fn hold(yaml: &Yaml) -> Result<Option<Vec<String>>, Fault> {
+fn hold(yaml: &Yaml) -> Result<Option<Vec<String>>, YamlError> {
     match yaml.text() {
         Some(_) => Ok(yaml
             .read::<bool>()
-            .map_err(|fault| fault.and("(datasets go in a list, such as `[orders]`)"))?
+            .map_err(|fault| fault.with_hint("(datasets go in a list, such as `[orders]`)"))?
             .then(Vec::new)),
         None => yaml.read().map(Some),
     }

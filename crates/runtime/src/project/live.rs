@@ -1,8 +1,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
+use plimsoll_handler::Stamp;
+
 use super::snapshot::{Gatherer, Stamps};
-use crate::{Project, ProjectError, Registry, Stamp};
+use crate::{Project, ProjectError, Registry};
 
 /// A project that follows the edits to its file, and to the files that it names.
 pub struct LiveProject {
@@ -51,10 +53,16 @@ impl LiveProject {
     }
 
     pub(crate) fn dispatcher(&self) -> Option<Arc<dyn crate::dispatch::Dispatcher>> {
-        self.registry.dispatcher.as_ref()?(&self.current())
+        crate::dispatch::connect(&self.registry, &self.current())
+    }
+
+    /// Returns the registry that the project is loaded with.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
     }
 
     /// What is wrong with the files as they now are, if anything is.
+    // RENAME: load_error
     pub fn fault(&self) -> Option<String> {
         self.watch
             .lock()

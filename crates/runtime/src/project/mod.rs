@@ -2,9 +2,8 @@
 
 mod bypass;
 mod edges;
-mod error;
-mod expansion;
 mod folders;
+mod for_handlers;
 mod home;
 mod inputs;
 mod live;
@@ -21,26 +20,22 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use error::ProjectError;
-pub use expansion::{Document, Expansion};
 pub use home::Home;
 pub use live::LiveProject;
 use node::Declared;
 use plimsoll_contract::{Clock, Digest, Lineage, NodeSignature, Revision};
 use plimsoll_graph::{Dag, Input};
+use plimsoll_handler::host::yaml::{Variables, Yaml, YamlError};
+use plimsoll_handler::host::{ExpansionParts, Releaser, Section, SetupParts, registrations};
+use plimsoll_handler::{Expansion, Topic, resolve};
 use plimsoll_invalidation::Zone;
 use plimsoll_store::{Retention, Store, StoreError};
 use serde::Deserialize;
 pub(crate) use settings::{Limits, Workers};
-pub use snapshot::decode;
+pub use snapshot::read_yaml;
 pub(crate) use snapshot::{Gatherer, Snapshot};
-pub use topics::Topic;
-pub use wiring::resolve;
 
-use crate::registry::Section;
-use crate::resources::Releaser;
-use crate::yaml::{Fault, Variables, Yaml};
-use crate::{Handler, Product, Registry, Setup, Table, departures, suggestion};
+use crate::{Handler, Product, ProjectError, Registry, Table, departures, suggestion};
 
 const FILE_NAME: &str = "plimsoll.yaml";
 const HEADER_KEYS: [&str; 7] = [
@@ -172,11 +167,11 @@ impl Project {
         variables: Variables<'_>,
         gatherer: &Gatherer,
     ) -> Result<Self, ProjectError> {
-        let root = Yaml::parse(text, &|name| gatherer.variable(name, variables))
-            .map_err(|fault| fault.in_file(file))?;
+        let recorded_variables = |name: &str| gatherer.variable(name, variables);
+        let root = Yaml::parse(text, &recorded_variables).map_err(|fault| fault.in_file(file))?;
         let mut sections = read_sections(&root, registry).map_err(|fault| fault.in_file(file))?;
         let header: Header = root.read().map_err(|fault| fault.in_file(file))?;
-        let error = |keys: &[&str], cause: String| root.fault_at(keys, cause).in_file(file);
+        let error = |keys: &[&str], cause: String| root.error_at(keys, cause).in_file(file);
         let folder = file.parent().unwrap_or(Path::new(""));
 
         let slug = header
@@ -203,31 +198,25 @@ impl Project {
             folders::read(&root, file, registry, gatherer, variables)?,
             Vec::new(),
         );
-        for (key, expand, yaml) in registry
+        for (key, expand, yaml) in registrations(registry)
             .expansions
             .iter()
             .filter_map(|(key, own)| Some((key, own, root.get(key)?)))
         {
-            let (section, nodes) = (
-                Document {
-                    file: file.into(),
-                    yaml: yaml.clone(),
-                },
-                &mut filed,
-            );
-            let expansion = &mut Expansion {
-                section,
+            let expansion = &mut Expansion::from(ExpansionParts {
+                file,
+                section: yaml,
                 namespace: &namespace,
-                gatherer,
-                variables,
-                nodes,
+                files: gatherer,
+                variables: &recorded_variables,
+                nodes: &mut filed,
                 warnings: &mut warnings,
-            };
+            });
             sections.insert(key.clone(), expand(expansion)?);
         }
         if root.get("nodes").is_none()
             && filed.is_empty()
-            && !registry
+            && !registrations(registry)
                 .expansions
                 .keys()
                 .any(|key| root.get(key).is_some())
@@ -246,7 +235,7 @@ impl Project {
                 own.name.as_str(),
                 own.file.as_path(),
                 &own.node,
-                own.given.as_ref(),
+                own.handler.as_ref(),
             )
         })));
         let (mut declared, names) = (Vec::new(), entries.iter().map(|(name, ..)| *name).collect());
@@ -273,19 +262,19 @@ impl Project {
                 ));
             }
 
-            let setup = Setup {
+            let parts = SetupParts {
                 name,
                 file,
                 folder: file.parent().unwrap_or(folder),
                 namespace: &namespace,
                 sections: &sections,
-                gatherer,
+                files: gatherer,
                 registry,
                 zone: &Zone::default(),
                 nodes: &names,
                 options: node,
             };
-            declared.push(node::declare(name, setup, given)?);
+            declared.push(node::declare(name, parts, given)?);
         }
         let (snapshot, tables) = (
             Snapshot::of(file, text, gatherer),
@@ -293,7 +282,7 @@ impl Project {
         );
         for fault in declared
             .iter_mut()
-            .filter_map(|node| node.description.fault.as_mut())
+            .filter_map(|node| node.description.logic.error.as_mut())
         {
             *fault = snapshot.redact(fault);
         }
@@ -301,7 +290,7 @@ impl Project {
             .iter()
             .find(|own| keys.first() == Some(&own.name.as_str()))
         {
-            Some(own) => own.node.fault_at(&keys[1..], cause).in_file(&own.file),
+            Some(own) => own.node.error_at(&keys[1..], cause).in_file(&own.file),
             None => error(&[&["nodes"], keys].concat(), cause),
         };
         views::see_through(&mut declared, &blame)?;
@@ -326,7 +315,7 @@ impl Project {
             warnings: warnings.iter().map(|own| snapshot.redact(own)).collect(),
             retention: header.retention,
             workers: header.workers,
-            releasers: registry.releasers.clone(),
+            releasers: registrations(registry).releasers.clone(),
             snapshot,
         })
     }
@@ -361,7 +350,7 @@ impl Project {
 
     /// Where a node delivers to. If that is part of a variable's value, the variable stands for it.
     pub fn target(&self, node: &str) -> Option<String> {
-        let target = self.redact(self.nodes.get(node)?.description.target.as_ref()?);
+        let target = self.redact(self.nodes.get(node)?.description.output.target.as_ref()?);
         let secret = self
             .snapshot
             .variables
@@ -412,12 +401,12 @@ impl Project {
     pub(crate) fn subscribes(&self, node: &str) -> bool {
         self.nodes
             .get(node)
-            .is_some_and(|node| node.description.subscribes.is_some())
+            .is_some_and(|node| node.description.records.subscribes.is_some())
     }
 
     /// What a node's dataset holds.
     pub fn product(&self, node: &str) -> Option<&Product> {
-        Some(&self.nodes.get(node)?.description.product)
+        Some(&self.nodes.get(node)?.description.output.product)
     }
 
     /// Its tables, by name.
@@ -477,14 +466,14 @@ impl Project {
     pub fn reads_quarantine(&self, node: &str) -> bool {
         self.nodes
             .get(node)
-            .is_some_and(|node| node.description.reads_quarantine.is_some())
+            .is_some_and(|node| node.description.inputs.quarantine.is_some())
     }
 
     /// Whether a node can load the past, a part at a time.
     pub fn backfills(&self, node: &str) -> bool {
         self.nodes
             .get(node)
-            .is_some_and(|node| node.description.backfills)
+            .is_some_and(|node| node.description.jobs.backfills)
     }
 
     pub(crate) fn handler(&self, node: &str) -> Option<Arc<dyn Handler>> {
@@ -537,30 +526,27 @@ pub fn is_node_name(name: &str) -> bool {
 }
 
 /// Refuses unknown top-level keys too.
-fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Section>, Fault> {
+fn read_sections(root: &Yaml, registry: &Registry) -> Result<BTreeMap<String, Section>, YamlError> {
     let mut sections = BTreeMap::new();
     let known = || {
-        let registered = registry
+        let registered = registrations(registry)
             .sections
             .keys()
-            .chain(registry.folders.keys())
-            .chain(registry.expansions.keys());
+            .chain(registrations(registry).folders.keys())
+            .chain(registrations(registry).expansions.keys());
         HEADER_KEYS
             .into_iter()
             .chain(registered.map(String::as_str))
     };
     for (key, section) in root.entries()? {
         let key = key.text().unwrap_or_default();
-        if let Some(read) = registry.sections.get(key) {
+        if let Some(read) = registrations(registry).sections.get(key) {
             sections.insert(key.into(), read(section)?);
         } else if !known().any(|own| own == key) {
-            if key == "temporal" {
-                return Err(root.fault_at(
-                    &[key],
-                    "this program was built without the cargo feature `temporal`".into(),
-                ));
+            if let Some(message) = registrations(registry).unavailable_sections.get(key) {
+                return Err(root.error_at(&[key], message.clone()));
             }
-            return Err(root.fault_at(
+            return Err(root.error_at(
                 &[key],
                 format!("unknown key `{key}`; {}", suggestion(key, known())),
             ));

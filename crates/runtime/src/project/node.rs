@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use plimsoll_contract::{Digest, NodeSignature, Parsed, Period};
 use plimsoll_graph::{Counting, Input, Partitioning, Trigger};
+use plimsoll_handler::host::yaml::{Yaml, YamlError};
+use plimsoll_handler::host::{Factory, NodeTraits, SetupParts, UniqueOption, registrations};
+use plimsoll_handler::resolve;
 use plimsoll_invalidation::{Calendar, Grain, Policy, Schedule, Zone};
 use serde::Deserialize;
 
 use super::inputs;
 use super::settings::{Bytes, Limits};
-use crate::registry::Factory;
-use crate::yaml::{Fault, Yaml};
-use crate::{Description, Handler, OneOrMany, Product, ProjectError, Setup, resolve, suggestion};
+use crate::{Handler, OneOrMany, Product, ProjectError, Setup, suggestion};
 
 const KEYS: [&str; 12] = [
     "inputs",
@@ -41,7 +42,7 @@ pub(crate) struct Declared {
     pub(crate) counting: Counting,
     pub(crate) tracks_deletions: bool,
     pub(crate) handler: Arc<dyn Handler>,
-    pub(crate) description: Description,
+    pub(crate) description: NodeTraits,
     pub(crate) trigger: Trigger,
     pub(crate) zone: Zone,
     pub(crate) paused: bool,
@@ -49,25 +50,25 @@ pub(crate) struct Declared {
 }
 
 /// What only one node can have. A file is named from the project's folder, so that moving the project changes nothing.
-fn identity(description: &Description, folder: &Path) -> Option<Digest> {
-    if let Some((option, value)) = &description.claim {
+fn identity(description: &NodeTraits, folder: &Path) -> Option<Digest> {
+    if let Some(UniqueOption { option, value }) = &description.unique_option {
         return Some(Digest::of([option, value]));
     }
-    let file = resolve(description.writes_file.as_ref()?);
+    let file = resolve(description.output.file.as_ref()?);
     let relative = file
         .strip_prefix(resolve(&folder.join(".")))
         .unwrap_or(&file);
     Some(Digest::of([relative.as_os_str().as_encoded_bytes()]))
 }
 
-fn is_reproducible(description: &Description, inputs: &BTreeMap<String, Input>) -> bool {
+fn is_reproducible(description: &NodeTraits, inputs: &BTreeMap<String, Input>) -> bool {
     let ignores_changes = inputs
         .values()
         .any(|input| input.policy.as_ref().is_some_and(Policy::may_ignore));
-    match description.product {
+    match description.output.product {
         // A new check would not retract the results of this one's rules.
-        Product::Verdicts(_) => description.publishes.is_none(),
-        _ => description.is_reproducible && !ignores_changes,
+        Product::Verdicts(_) => description.records.publishes.is_none(),
+        _ => description.logic.is_reproducible && !ignores_changes,
     }
 }
 
@@ -134,15 +135,16 @@ impl PartitionOptions {
     }
 }
 
-/// `setup.options` is the whole node.
+/// `parts.options` is the whole node.
 pub(super) fn declare(
     name: &str,
-    setup: Setup<'_>,
+    parts: SetupParts<'_>,
     given: Option<&(String, Arc<dyn Handler>)>,
 ) -> Result<Declared, ProjectError> {
-    let (node, registry, in_file) = (setup.options, setup.registry, |fault: Fault| {
-        fault.in_file(setup.file)
-    });
+    let setup = Setup::from(parts);
+    let node = parts.options;
+    let registry = registrations(parts.registry);
+    let in_file = |error: YamlError| error.in_file(parts.file);
     let ready = given.cloned().map(|(kind, handler)| {
         (
             kind,
@@ -195,7 +197,7 @@ pub(super) fn declare(
         .partition
         .map(|own| own.resolve(zone.clone()))
         .transpose()
-        .map_err(|cause| in_file(node.fault_at(&["partition", "start"], cause)))?;
+        .map_err(|cause| in_file(node.error_at(&["partition", "start"], cause)))?;
     let trigger = node
         .get("trigger")
         .map_or(Ok(Trigger::default()), |trigger| {
@@ -206,26 +208,26 @@ pub(super) fn declare(
         .or(partitioning.as_ref().map(|own| own.calendar.zone().clone()))
         .unwrap_or_default();
     let (inputs, wiring) = inputs::read(node).map_err(in_file)?;
-    let handler = factory(&Setup {
+    let handler = factory(&Setup::from(SetupParts {
         options,
         zone: &zone,
-        ..setup
-    })?;
-    let (description, mut counting) = (handler.describe(), Counting::default());
+        ..parts
+    }))?;
+    let (description, mut counting) = (NodeTraits::from(handler.describe()), Counting::default());
     (counting.include, counting.exclude) = (
         common.include_completeness.map(|names| names.0),
         common.exclude_completeness.0,
     );
-    (counting.lag, counting.is_asked) = (common.settling_lag, description.asks_completeness);
+    (counting.lag, counting.is_asked) = (common.settling_lag, description.inputs.asks_completeness);
     let (tracks_deletions, stores_rows) = (
         common.deletion_tracking != Some(false),
-        matches!(description.product, Product::Table(_)) && !description.is_view,
+        matches!(description.output.product, Product::Table(_)) && !description.jobs.is_view,
     );
     match &partitioning {
         Some(_) if !stores_rows => {
             return Err(setup.error("partition", format!("`{name}` stores no rows to partition")));
         }
-        Some(own) if own.column.is_none() && !description.builds_partitions => {
+        Some(own) if own.column.is_none() && !description.jobs.builds_partitions => {
             return Err(setup.error(
                 "partition",
                 format!(
@@ -243,23 +245,25 @@ pub(super) fn declare(
         }
         _ => {}
     }
-    let handler_options = options.without(&description.tuning).canonical();
+    let handler_options = options
+        .without(&description.logic.excluded_options)
+        .canonical();
     Ok(Declared {
         signature: NodeSignature::new(
             kind.into(),
-            identity(&description, setup.folder),
-            Digest::of([&handler_options, description.logic.as_str(), &wiring]),
+            identity(&description, parts.folder),
+            Digest::of([&handler_options, description.logic.digest.as_str(), &wiring]),
             tracks_deletions && is_reproducible(&description, &inputs),
         ),
         name: name.into(),
         kind: kind.into(),
         logic: Digest::of(
             [
-                setup.namespace,
+                parts.namespace,
                 kind,
                 &handler_options,
                 &wiring,
-                description.logic.as_str(),
+                description.logic.digest.as_str(),
                 &partitioning
                     .as_ref()
                     .map(Partitioning::stamp)
@@ -267,7 +271,7 @@ pub(super) fn declare(
                 if tracks_deletions { "" } else { "untracked" },
             ]
             .into_iter()
-            .chain(description.may_read_clock.then_some("clock")),
+            .chain(description.logic.may_read_clock.then_some("clock")),
         ),
         inputs,
         partitioning,
@@ -287,10 +291,10 @@ pub(super) fn declare(
 }
 
 /// A schedule's zone is the node's too, unless the node names its own.
-fn read_trigger(trigger: &Yaml, zone: &mut Option<Zone>) -> Result<Trigger, Fault> {
+fn read_trigger(trigger: &Yaml, zone: &mut Option<Zone>) -> Result<Trigger, YamlError> {
     if trigger.text().is_some() {
-        let hint = |fault: Fault| {
-            fault.and("or a schedule such as `{ every: 6 hours }` or `{ cron: 0 6 * * * }`")
+        let hint = |fault: YamlError| {
+            fault.with_hint("or a schedule such as `{ every: 6 hours }` or `{ cron: 0 6 * * * }`")
         };
         return Ok(match trigger.read().map_err(hint)? {
             NamedTrigger::AnyUpstream => Trigger::AnyUpstream,
@@ -305,7 +309,7 @@ fn read_trigger(trigger: &Yaml, zone: &mut Option<Zone>) -> Result<Trigger, Faul
         .or(zone.clone())
         .unwrap_or_default();
     zone.get_or_insert(own.clone());
-    let at = |key| move |cause| trigger.fault_at(&[key], cause);
+    let at = |key| move |cause| trigger.error_at(&[key], cause);
     let schedule = match (options.every, options.anchor, options.cron) {
         (Some(interval), anchor, None) => {
             let anchor = anchor

@@ -8,10 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use plimsoll_contract::{MalformedRow, Redactor};
+use plimsoll_handler::host::ProjectFiles;
+use plimsoll_handler::host::yaml::{Variables, Yaml};
+use plimsoll_handler::{Stamp, decode};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::yaml::Variables;
-use crate::{ProjectError, Stamp};
+use crate::ProjectError;
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_NAMED_BYTES: u64 = 256 << 20;
@@ -107,37 +110,8 @@ impl Gatherer {
         })
     }
 
-    pub(crate) fn watch(&self, path: &Path) {
-        self.stamps
-            .borrow_mut()
-            .entry(path.into())
-            .or_insert_with(|| Stamp::of(path));
-    }
-
-    pub(crate) fn read(&self, path: &Path) -> io::Result<Arc<[u8]>> {
-        if let Some(content) = self.snapshot.borrow().files.get(path) {
-            return Ok(Arc::clone(&content.0));
-        }
-        let content: Arc<[u8]> = self.read_at_most(path, MAX_NAMED_BYTES)?.into();
-        self.snapshot
-            .borrow_mut()
-            .files
-            .insert(path.into(), Content(Arc::clone(&content)));
-        Ok(content)
-    }
-
-    pub(crate) fn replace(&self, path: &Path, content: &[u8]) {
-        self.snapshot
-            .borrow_mut()
-            .files
-            .insert(path.into(), Content(content.into()));
-        self.stamps
-            .borrow_mut()
-            .insert(path.into(), Stamp::of(path));
-    }
-
     /// The names in a folder, in order. They are kept as if they were its content.
-    pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
+    fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         if !self.snapshot.borrow().files.contains_key(folder) {
             self.watch(folder);
             let names = std::fs::read_dir(folder)?
@@ -169,44 +143,65 @@ impl Gatherer {
     }
 
     pub(crate) fn read_text(&self, file: &Path) -> Result<String, ProjectError> {
-        let error = |cause: io::Error| ProjectError {
-            file: file.into(),
-            line: None,
-            cause: cause.to_string(),
-        };
+        let error = |cause: io::Error| ProjectError::new(file, None, cause);
         decode(file, &self.read_at_most(file, MAX_BYTES).map_err(error)?)
     }
 }
 
-/// The text of a file in UTF-8, or in UTF-16 with a byte order mark.
+impl ProjectFiles for Gatherer {
+    fn read(&self, path: &Path) -> io::Result<Arc<[u8]>> {
+        if let Some(content) = self.snapshot.borrow().files.get(path) {
+            return Ok(Arc::clone(&content.0));
+        }
+        let content: Arc<[u8]> = self.read_at_most(path, MAX_NAMED_BYTES)?.into();
+        self.snapshot
+            .borrow_mut()
+            .files
+            .insert(path.into(), Content(Arc::clone(&content)));
+        Ok(content)
+    }
+
+    fn yaml_files(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for name in self.list(folder)? {
+            let lowercase = name.to_lowercase();
+            let is_yaml = lowercase.ends_with(".yaml") || lowercase.ends_with(".yml");
+            if is_yaml && !name.starts_with('.') {
+                paths.push(folder.join(name));
+            }
+        }
+        Ok(paths)
+    }
+
+    fn replace(&self, path: &Path, content: &[u8]) {
+        self.snapshot
+            .borrow_mut()
+            .files
+            .insert(path.into(), Content(content.into()));
+        self.stamps
+            .borrow_mut()
+            .insert(path.into(), Stamp::of(path));
+    }
+
+    fn watch(&self, path: &Path) {
+        self.stamps
+            .borrow_mut()
+            .entry(path.into())
+            .or_insert_with(|| Stamp::of(path));
+    }
+
+    fn used_variable(&self, name: &str) -> Option<String> {
+        self.snapshot.borrow().variables.get(name).cloned()
+    }
+}
+
+/// Reads any YAML file as a project file is read, except that a `${VARIABLE}` stays as it is.
 ///
 /// # Errors
-/// If it is neither.
-pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ProjectError> {
-    let error = |line, cause: String| ProjectError {
-        file: file.into(),
-        line,
-        cause,
-    };
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let text = String::from_utf16(&Vec::from_iter(pairs.iter().map(|&pair| unit(pair))))
-            .ok()
-            .filter(|_| odd.is_empty());
-        text.ok_or_else(|| error(None, "the UTF-16 text is damaged or cut off".into()))
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).map(String::from).map_err(|cause| {
-            let line = bytes[..cause.valid_up_to()]
-                .split(|&byte| byte == b'\n')
-                .count();
-            error(
-                Some(line),
-                "this line is not UTF-8; save the file as UTF-8".into(),
-            )
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').into())
+/// Fails if the file cannot be read, or does not fit `T`.
+pub fn read_yaml<T: DeserializeOwned>(file: &Path) -> Result<T, ProjectError> {
+    let text = Gatherer::default().read_text(file)?;
+    Yaml::parse(&text, &|name| Some(format!("${{{name}}}")))
+        .and_then(|yaml| yaml.read())
+        .map_err(|error| error.in_file(file))
 }

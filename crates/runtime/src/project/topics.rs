@@ -4,51 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 
 use plimsoll_contract::Digest;
 use plimsoll_graph::{Input, Node};
+use plimsoll_handler::host::UniqueOption;
+use plimsoll_handler::{Publisher, Topic};
 
 use super::node::Declared;
 use super::wiring::Blame;
-use crate::{ProjectError, Publisher, suggestion};
-
-/// Some of the records of a channel, such as one container in one stream.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Topic {
-    /// The channel.
-    pub channel: String,
-    /// Their rules.
-    pub rule_ids: BTreeSet<String>,
-    /// Whether they may be of any other rule too.
-    pub is_open: bool,
-    /// The only rule sets that a subscriber reads. It is empty for all.
-    pub rule_set_ids: BTreeSet<String>,
-}
-
-impl Topic {
-    /// A topic.
-    pub fn new(channel: String, rule_ids: BTreeSet<String>, is_open: bool) -> Self {
-        Self {
-            channel,
-            rule_ids,
-            is_open,
-            rule_set_ids: BTreeSet::new(),
-        }
-    }
-
-    fn meets(&self, other: &Self) -> bool {
-        self.channel == other.channel
-            && (self.is_open || other.is_open || !self.rule_ids.is_disjoint(&other.rule_ids))
-    }
-}
+use crate::{ProjectError, suggestion};
 
 /// All that the other nodes publish on the channel that a node subscribes to, if any does.
 pub(super) fn published<'a>(
     all: impl Iterator<Item = &'a Declared>,
     node: &Declared,
 ) -> Option<Topic> {
-    let channel = &node.description.subscribes.as_ref()?.channel;
+    let channel = &node.description.records.subscribes.as_ref()?.channel;
     let topics = all
         .filter(|other| other.name != node.name)
-        .flat_map(|other| &other.description.publishes)
+        .flat_map(|other| &other.description.records.publishes)
         .filter(|topic| topic.channel == *channel);
     topics.cloned().reduce(|all, own| {
         Topic::new(
@@ -66,7 +37,7 @@ pub(super) fn connect(
 ) -> Result<(), ProjectError> {
     let mut claims = HashMap::new();
     for (node, own) in nodes.iter_mut().zip(declared) {
-        if let Some(claim @ (option, id)) = &own.description.claim
+        if let Some(claim @ UniqueOption { option, value: id }) = &own.description.unique_option
             && let Some(other) = claims.insert(claim, &own.name)
         {
             return Err(blame(
@@ -74,19 +45,21 @@ pub(super) fn connect(
                 format!("`{other}` has the {option} `{id}` too, and each needs its own"),
             ));
         }
-        let Some(wanted) = &own.description.subscribes else {
+        let Some(wanted) = &own.description.records.subscribes else {
             continue;
         };
         let known = published(declared.iter(), own).unwrap_or_default();
-        if let Some((id, place)) = own
+        if let Some(expected) = own
             .description
-            .expects
+            .records
+            .expected_rules
             .iter()
-            .find(|(id, _)| !known.is_open && !known.rule_ids.contains(id))
+            .find(|expected| !known.is_open && !known.rule_ids.contains(&expected.rule_id))
         {
             let cause = format!(
-                "{place}, which no earlier rule or stage produces; {}",
-                suggestion(id, known.rule_ids.iter().map(String::as_str))
+                "{}, which no earlier rule or stage produces; {}",
+                expected.error_prefix,
+                suggestion(&expected.rule_id, known.rule_ids.iter().map(String::as_str))
             );
             return Err(blame(&[&own.name, &own.kind], cause));
         }
@@ -94,14 +67,15 @@ pub(super) fn connect(
             other.name != own.name
                 && other
                     .description
+                    .records
                     .publishes
                     .iter()
-                    .any(|topic| topic.meets(wanted))
+                    .any(|topic| topic.overlaps(wanted))
         });
         for other in publishers.filter(|other| !own.inputs.contains_key(&other.name)) {
             node.inputs.push(Input::new(&other.name, None));
         }
-        node.is_source = own.description.is_source;
+        node.is_source = own.description.jobs.is_source;
     }
     add_former_publishers(declared, nodes);
     let tables = super::wiring::tables(declared);
@@ -125,14 +99,16 @@ fn check_rule_sets(
 ) -> Result<(), ProjectError> {
     let description = &subscriber.description;
     let Some(wanted) = description
+        .records
         .subscribes
         .as_ref()
-        .filter(|_| !description.is_source)
+        .filter(|_| !description.jobs.is_source)
     else {
         return Ok(());
     };
     let writers = publishers.iter().filter(|(node, _)| {
-        node.name != subscriber.name && node.description.channel.as_ref() == Some(&wanted.channel)
+        node.name != subscriber.name
+            && node.description.records.channel.as_ref() == Some(&wanted.channel)
     });
     let known = BTreeSet::from_iter(writers.map(|(_, publisher)| publisher.rule_set.as_str()));
     // A stream that no node writes is filled from outside, by rule sets that the project cannot know.
@@ -194,9 +170,9 @@ fn add_former_publishers(declared: &[Declared], nodes: &mut [Node]) {
     for (place, own) in declared
         .iter()
         .enumerate()
-        .filter(|(_, own)| !own.description.is_source)
+        .filter(|(_, own)| !own.description.jobs.is_source)
     {
-        let Some(wanted) = &own.description.subscribes else {
+        let Some(wanted) = &own.description.records.subscribes else {
             continue;
         };
         if !wanted.is_open
@@ -213,7 +189,7 @@ fn add_former_publishers(declared: &[Declared], nodes: &mut [Node]) {
             below.insert(&next.0.name);
         }
         let others = declared.iter().filter(|other| {
-            other.description.channel.as_ref() == Some(&wanted.channel)
+            other.description.records.channel.as_ref() == Some(&wanted.channel)
                 && !below.contains(other.name.as_str())
         });
         for other in others {

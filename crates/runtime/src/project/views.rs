@@ -11,7 +11,7 @@ use crate::ProjectError;
 
 pub(super) fn see_through(declared: &mut [Declared], blame: Blame<'_>) -> Result<(), ProjectError> {
     let mut views = HashMap::new();
-    for view in declared.iter().filter(|node| node.description.is_view) {
+    for view in declared.iter().filter(|node| node.description.jobs.is_view) {
         if view
             .inputs
             .values()
@@ -25,7 +25,8 @@ pub(super) fn see_through(declared: &mut [Declared], blame: Blame<'_>) -> Result
         }
         let reads = Vec::from_iter(
             view.description
-                .reads
+                .inputs
+                .datasets
                 .iter()
                 .chain(view.inputs.keys())
                 .cloned(),
@@ -37,16 +38,20 @@ pub(super) fn see_through(declared: &mut [Declared], blame: Blame<'_>) -> Result
     }
     for node in declared
         .iter_mut()
-        .filter(|node| !node.description.is_view && !views.is_empty())
+        .filter(|node| !node.description.jobs.is_view && !views.is_empty())
     {
         let named = node
             .description
-            .reads
+            .inputs
+            .datasets
             .iter()
             .chain(node.inputs.keys())
             .filter(|&name| views.contains_key(name));
         let (mut waiting, mut seen) = (Vec::from_iter(named.cloned()), BTreeSet::new());
-        if let Some(view) = waiting.first().filter(|_| node.description.scans.is_some()) {
+        if let Some(view) = waiting
+            .first()
+            .filter(|_| node.description.jobs.scans.is_some())
+        {
             let cause = format!(
                 "`{view}` is a view, which stores no rows to check; take its `view: true` away"
             );
@@ -70,7 +75,10 @@ pub(super) fn see_through(declared: &mut [Declared], blame: Blame<'_>) -> Result
                 return Err(blame(&[&node.name, "inputs", &name], cause));
             }
             waiting.extend(reads.iter().cloned());
-            node.description.reads.extend(reads.iter().cloned());
+            node.description
+                .inputs
+                .datasets
+                .extend(reads.iter().cloned());
             node.logic = Digest::of([node.logic.as_str(), logic.as_str()]);
             node.counting.is_asked |= is_asked;
         }

@@ -1,10 +1,10 @@
 //! Infers the graph from what handlers say they read, and refuses wiring that could pass bad rows or lose data.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
 
 use plimsoll_contract::Digest;
 use plimsoll_graph::{Dag, Input, Node, OnFailure, Pause, Trigger};
+use plimsoll_handler::resolve;
 
 use super::node::Declared;
 use crate::{Product, ProjectError, Table, suggestion};
@@ -15,12 +15,12 @@ pub(super) type Blame<'a> = &'a dyn Fn(&[&str], String) -> ProjectError;
 pub(super) fn tables(declared: &[Declared]) -> BTreeMap<String, Table> {
     let mut tables = BTreeMap::new();
     for node in declared {
-        if let Product::Table(table) = &node.description.product {
+        if let Product::Table(table) = &node.description.output.product {
             tables.insert(node.name.clone(), table.clone());
         }
     }
     for node in declared {
-        if let Product::Verdicts(dataset) = &node.description.product
+        if let Product::Verdicts(dataset) = &node.description.output.product
             && let Some(table) = tables.get_mut(dataset)
         {
             table.checks.push(node.name.clone());
@@ -36,7 +36,7 @@ pub(super) fn connect(
 ) -> Result<Dag, ProjectError> {
     let products: BTreeMap<&str, &Product> = declared
         .iter()
-        .map(|node| (node.name.as_str(), &node.description.product))
+        .map(|node| (node.name.as_str(), &node.description.output.product))
         .collect();
     let (mut clashes, mut nodes) = (check_files(declared, blame)?, Vec::new());
     for node in declared {
@@ -48,9 +48,10 @@ pub(super) fn connect(
         let mut inputs = node.inputs.clone();
         for dataset in node
             .description
-            .reads
+            .inputs
+            .datasets
             .iter()
-            .chain(&node.description.follows)
+            .chain(&node.description.records.followed_nodes)
         {
             inputs
                 .entry(dataset.clone())
@@ -64,21 +65,22 @@ pub(super) fn connect(
         }
         let inputs = inputs.into_values().collect();
         let mut wired = Node::new(&node.name, node.logic.clone(), inputs);
-        (wired.scans, wired.trigger) = (node.description.scans.clone(), node.trigger.clone());
-        wired.takes_pushes = node.description.takes_pushes;
+        (wired.scans, wired.trigger) = (node.description.jobs.scans.clone(), node.trigger.clone());
+        wired.takes_pushes = node.description.jobs.takes_pushes;
         (wired.partitioning, wired.counting, wired.is_view) = (
             node.partitioning.clone(),
             node.counting.clone(),
-            node.description.is_view,
+            node.description.jobs.is_view,
         );
-        wired.is_source |= node.description.is_source;
+        wired.is_source |= node.description.jobs.is_source;
         let faults = [
             (Pause::DuplicateProducer, clashes.remove(node.name.as_str())),
             (Pause::UnknownInput, unknown),
         ];
         let invalid = node
             .description
-            .fault
+            .logic
+            .error
             .clone()
             .map(|cause| (Pause::InvalidLogic, cause));
         let fault = invalid.or(faults
@@ -131,7 +133,8 @@ fn check_names(
         .flat_map(|table| table.references.values());
     let inputs = node
         .description
-        .reads
+        .inputs
+        .datasets
         .iter()
         .map(|dataset| (dataset, node.kind.as_str()))
         .chain(node.inputs.keys().map(|dataset| (dataset, "inputs")));
@@ -147,7 +150,7 @@ fn check_names(
                 )));
             }
             // Such an input only puts the two in order.
-            Some(_) if key == "inputs" && !node.description.reads.contains(dataset) => {}
+            Some(_) if key == "inputs" && !node.description.inputs.datasets.contains(dataset) => {}
             Some(_) => return Err(error(format!("`{dataset}` makes no dataset"))),
             None if dataset.contains('/') => return Err(error(crossing(dataset))),
             None => {
@@ -176,7 +179,7 @@ fn check_names(
             }
             Some(Product::Verdicts(_)) if gate.on_failure != OnFailure::Quarantine => continue,
             Some(Product::Verdicts(_))
-                if node.description.product == Product::Verdicts(dataset.clone()) =>
+                if node.description.output.product == Product::Verdicts(dataset.clone()) =>
             {
                 format!(
                     "a check must judge every row, so `{name}` cannot read `{dataset}` through a quarantine"
@@ -184,9 +187,9 @@ fn check_names(
             }
             // The rows that it does read would go out unguarded, behind a gate that looks shut.
             Some(Product::Verdicts(_))
-                if !matches!(node.description.product, Product::Verdicts(_))
-                    && !node.description.reads_all_inputs
-                    && !node.description.reads.contains(dataset) =>
+                if !matches!(node.description.output.product, Product::Verdicts(_))
+                    && !node.description.inputs.reads_all
+                    && !node.description.inputs.datasets.contains(dataset) =>
             {
                 format!(
                     "`{name}` does not read the rows of `{dataset}`, so a quarantine there would hold nothing back"
@@ -217,7 +220,7 @@ fn check_quarantines(node: &Declared, blame: Blame<'_>) -> Result<(), ProjectErr
     let (name, description) = (node.name.as_str(), &node.description);
     let gate = |dataset: &String| node.inputs.get(dataset)?.gate.as_ref();
     if let Some(dataset) = node.inputs.keys().find(|own| {
-        !description.keeps_last_good && gate(own).is_some_and(|gate| gate.keeps_last_good)
+        !description.inputs.keeps_last_good && gate(own).is_some_and(|gate| gate.keeps_last_good)
     }) {
         let cause =
             format!("`{name}` sends no checked rows anywhere, so it has no last good ones to keep");
@@ -227,7 +230,8 @@ fn check_quarantines(node: &Declared, blame: Blame<'_>) -> Result<(), ProjectErr
         ));
     }
     match description
-        .reads_quarantine
+        .inputs
+        .quarantine
         .as_ref()
         .filter(|own| gate(own).is_none_or(|gate| gate.on_failure != OnFailure::Quarantine))
     {
@@ -257,7 +261,7 @@ fn check_files<'d>(
         )
     };
     for node in declared {
-        let Some(file) = node.description.writes_file.as_deref().map(resolve) else {
+        let Some(file) = node.description.output.file.as_deref().map(resolve) else {
             continue;
         };
         if let Some(reader) = declared
@@ -276,23 +280,6 @@ fn check_files<'d>(
     Ok(clashes)
 }
 
-/// The absolute path without `..`, and without links as far as it exists.
-pub fn resolve(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in std::path::absolute(path)
-        .unwrap_or_else(|_| path.into())
-        .components()
-    {
-        if part == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-        }
-    }
-    resolved
-}
-
 fn add_context(declared: &[Declared], tables: &BTreeMap<String, Table>, nodes: &mut [Node]) {
     let mut readers: HashMap<String, Vec<&str>> = HashMap::new();
     for (node, declared) in nodes.iter().zip(declared) {
@@ -306,7 +293,7 @@ fn add_context(declared: &[Declared], tables: &BTreeMap<String, Table>, nodes: &
     let views = HashSet::<&String>::from_iter(
         declared
             .iter()
-            .filter(|node| node.description.is_view)
+            .filter(|node| node.description.jobs.is_view)
             .map(|node| &node.name),
     );
     for (node, declared) in nodes.iter_mut().zip(declared) {

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use plimsoll_contract::{Cause, Change, Clock, Job, JobError, JobId, JobSpec, Task, Version};
 use plimsoll_graph::{Action, Decision, Pace};
+use plimsoll_handler::Look;
+use plimsoll_handler::host::RunMode;
 use plimsoll_store::{Claim, Store};
 
 use crate::planner::{Goal, Planner, observe, on_store};
 use crate::supervisor::Supervisor;
-use crate::{
-    Departure, InProcess, Launcher, Look, Observer, Plan, Product, Project, RunError, Silent,
-};
+use crate::{Departure, InProcess, Launcher, Observer, Plan, Product, Project, RunError, Silent};
 
 /// How often to look again at a job that another process holds.
 const POLL: Duration = Duration::from_millis(50);
@@ -34,6 +34,7 @@ pub struct RunReport {
 impl RunReport {
     /// Whether no job failed, no gate is shut, every node could be connected, and none has left a resource behind.
     /// A node may still be paused, or not due.
+    // RENAME: is_success
     pub fn is_fine(&self) -> bool {
         let is_trouble = |decision: &Decision| match decision.action {
             Action::Paused(pause) => pause.is_fault(),
@@ -98,6 +99,7 @@ impl Runner {
     }
 
     /// Runs only these nodes, those below them, and those that any of them depends on.
+    // RENAME: with_downstream_of
     pub fn onwards_from(self, nodes: &[String]) -> Self {
         Self {
             goal: Some(Goal {
@@ -109,6 +111,7 @@ impl Runner {
     }
 
     /// Does only what the stored state makes due: it looks at no source, and tries no earlier failure again.
+    // RENAME: without_observing
     pub fn without_looking(self) -> Self {
         Self {
             looks: false,
@@ -149,17 +152,18 @@ impl Runner {
     ///
     /// # Errors
     /// If the node is no check, or its job would fail.
+    // RENAME: dry_run
     pub async fn rehearse(&self, spec: JobSpec) -> Result<Vec<Change>, JobError> {
         // Any other node may have effects outside the store.
         if !matches!(self.project.product(&spec.node), Some(Product::Verdicts(_))) {
             return Err(JobError::permanent(format!("{} is not a check", spec.node)));
         }
         let job = Job::queued(JobId(0), spec, Version(0), self.clock.now());
-        let (context, _) = self.in_process().perform(job, Arc::default(), true).await?;
-        Ok(context
-            .rehearsed()
-            .map(|mut changes| std::mem::take(&mut *changes))
-            .unwrap_or_default())
+        let launcher = self.in_process();
+        let (job, _) = launcher
+            .perform(job, Arc::default(), RunMode::DryRun)
+            .await?;
+        Ok(job.take_dry_run_changes())
     }
 
     /// Has a node carry out an order, on the versions that its last success read. It waits for the node's lock.
@@ -315,15 +319,7 @@ impl Runner {
                     .tables()
                     .get(&node.name)
                     .is_some_and(|table| !table.checks.is_empty());
-                observe(
-                    handler,
-                    Look {
-                        cursor,
-                        now,
-                        is_checked,
-                    },
-                )
-                .await
+                observe(handler, Look::new(cursor, now, is_checked)).await
             } else {
                 None
             };

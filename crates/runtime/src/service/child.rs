@@ -73,10 +73,8 @@ async fn do_job(
         let open = move || {
             let project = Project::restore(&snapshot, &registry).map_err(JobError::temporary)?;
             let store = project.open_store(Arc::clone(&clock))?;
-            let dispatcher = registry
-                .dispatcher
-                .and_then(|connect| connect(&project))
-                .map(|own| (own, runtime));
+            let dispatcher =
+                crate::dispatch::connect(&registry, &project).map(|own| (own, runtime));
             Ok::<_, JobError>(InProcess(JobEnv {
                 project: Arc::new(project),
                 store,

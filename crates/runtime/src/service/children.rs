@@ -10,6 +10,7 @@ use std::thread;
 
 use async_trait::async_trait;
 use plimsoll_contract::{Job, JobError, Queue};
+use plimsoll_handler::describe_exit;
 use plimsoll_store::{LOG_LINES, Store};
 use tokio::sync::mpsc;
 
@@ -215,7 +216,7 @@ impl InChild {
             let Some(line) = line else {
                 let error = child.kill().map_or_else(
                     || JobError::interrupted("its process was lost"),
-                    |status| os::describe_exit("its process", status),
+                    |status| describe_exit("its process", status),
                 );
                 return Err(error.reworded(|how| {
                     if last_words.is_empty() {

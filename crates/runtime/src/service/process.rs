@@ -54,6 +54,7 @@ pub fn serve(
 ///
 /// # Errors
 /// As [`serve`], or if `start` or its work fails.
+// RENAME: serve_with
 pub fn serve_beside<F: Future<Output = io::Error>>(
     projects: &[PathBuf],
     registry: &Registry,

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_contract::{Clock, Digest, JobId, Timestamp};
+use plimsoll_handler::{Handler, Look};
 use plimsoll_store::Store;
 use tokio::task::JoinSet;
 
 use super::Service;
 use crate::planner::{Planner, observe, on_store};
-use crate::{Handler, Look};
 
 const SHORTEST_REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(60);
@@ -130,11 +130,7 @@ async fn look(
                 .map(Arc::new);
         }
         if let Some(cursor) = watch.cursor.clone() {
-            let look = Look {
-                cursor,
-                now: clock.now(),
-                is_checked: watch.is_checked,
-            };
+            let look = Look::new(cursor, clock.now(), watch.is_checked);
             let seen = observe(Arc::clone(&watch.handler), look).await;
             (watch.is_steady, watch.seen) = (seen == watch.seen, seen);
             watches.insert(node, watch);

@@ -27,7 +27,7 @@ impl Handler for Mailer {
                 self.1.lock().unwrap().push(letter);
                 job.save_checkpoint(&(letter + 1))?;
                 job.progress(letter + 1, self.0.letters);
-                job.confirm_lease()?;
+                job.lease().confirm()?;
                 if self.1.lock().unwrap().len() == 2 {
                     return Err(JobError::temporary("the post is closed"));
                 }

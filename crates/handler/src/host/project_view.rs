@@ -1,0 +1,43 @@
+//! [`ProjectView`], through which jobs and reviews see the project that they belong to.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use plimsoll_contract::Period;
+use plimsoll_graph::Dag;
+use plimsoll_invalidation::Zone;
+
+use crate::{Handler, Table, Topic};
+
+/// What jobs, reviews and releasers need to know about a loaded project.
+pub trait ProjectView: Send + Sync {
+    /// Returns the graph, as the project file declares it.
+    fn dag(&self) -> &Dag;
+
+    /// Returns the project's datasets of rows, by name.
+    fn tables(&self) -> &BTreeMap<String, Table>;
+
+    /// Returns a node's handler.
+    fn handler(&self, node: &str) -> Option<&dyn Handler>;
+
+    /// Returns a node's time zone.
+    fn zone(&self, node: &str) -> Option<&Zone>;
+
+    /// Returns whether a node deletes the rows that have gone from what it reads.
+    fn tracks_deletions(&self, node: &str) -> bool;
+
+    /// Returns how long a node's job may show no sign of life.
+    fn stall_timeout(&self, node: &str) -> Period;
+
+    /// Returns the folder that holds the scratch folders of a node's jobs. It need not exist.
+    fn scratch_root(&self, node: &str) -> PathBuf;
+
+    /// Returns all that other nodes publish on the channel that a node subscribes to, if any does.
+    fn published(&self, node: &str) -> Option<Topic>;
+
+    /// Returns the text with `${NAME}` in place of the value of each of the project's variables.
+    fn redact(&self, text: &str) -> String;
+
+    /// Returns the text with today's value in place of each `${NAME}`, if all of them are set.
+    fn expand_variables(&self, text: &str) -> Option<String>;
+}

@@ -1,0 +1,236 @@
+//! Applies an input's gate, which lets a row through or *quarantines* it by its check's verdict.
+//!
+//! A check's verdicts are a dataset, with an entry only for the rows that have findings. The plan
+//! pins only a version of it that covers every row, so a row with no entry has passed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use plimsoll_contract::{Entity, JobError, MalformedRow, Outcome, Row, Standing, Verdict, Version};
+use plimsoll_graph::Gate;
+
+use super::InputReader;
+
+/// A gate, with the version of its check's verdicts that the job reads.
+pub(super) struct PinnedGate {
+    pub(super) rule: Gate,
+    pub(super) version: Version,
+}
+
+impl PinnedGate {
+    /// Returns whether a row gets through. One that was not checked never does.
+    fn admits(&self, standing: Standing) -> bool {
+        standing == Standing::Passes || (standing == Standing::Fails && self.rule.passes_failures())
+    }
+}
+
+/// What a gate has done with some rows.
+#[derive(Clone, Copy, Default)]
+pub(super) struct GateTally {
+    quarantined: u64,
+    passed_despite_findings: u64,
+}
+
+impl GateTally {
+    pub(super) fn add(&mut self, other: Self) {
+        self.quarantined += other.quarantined;
+        self.passed_despite_findings += other.passed_despite_findings;
+    }
+
+    fn count(&mut self, gate: &PinnedGate, standing: Standing) {
+        if !gate.admits(standing) {
+            self.quarantined += 1;
+        } else if standing != Standing::Passes {
+            self.passed_despite_findings += 1;
+        }
+    }
+}
+
+/// The highest tallies of any one pass over an input. A sum would count a row again each time
+/// that the handler reads it.
+#[derive(Default)]
+pub(super) struct GateCounts {
+    quarantined: AtomicU64,
+    passed_despite_findings: AtomicU64,
+}
+
+impl GateCounts {
+    pub(super) fn record(&self, tally: GateTally) {
+        self.quarantined
+            .fetch_max(tally.quarantined, Ordering::Relaxed);
+        self.passed_despite_findings
+            .fetch_max(tally.passed_despite_findings, Ordering::Relaxed);
+    }
+}
+
+/// A row that a gate does not let through.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+// RENAME: QuarantinedRow
+pub struct Withheld {
+    /// The row's key.
+    pub key: String,
+    /// The row's values. A malformed row has none, and nor has a row that a rule finds missing.
+    pub row: Option<Row>,
+    /// The findings for which the row is quarantined.
+    pub verdict: Verdict,
+}
+
+/// # The gate
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "the type's documentation says it"
+)]
+impl InputReader {
+    /// Returns the name of the gate's check, if the input has a gate.
+    // RENAME: gate_check
+    pub fn check(&self) -> Option<&str> {
+        Some(&self.gate.as_ref()?.rule.check)
+    }
+
+    /// Returns whether the gate says `keep_last_good`. A destination then keeps what it last sent
+    /// of a row that is now quarantined.
+    pub fn keeps_last_good(&self) -> bool {
+        let gate = self.gate.as_ref();
+        gate.is_some_and(|gate| gate.rule.keeps_last_good)
+    }
+
+    /// Calls `visit` with the rows that the gate does not let through, a page at a time, in byte
+    /// order of their keys.
+    // RENAME: for_each_quarantined_page
+    pub fn withheld(
+        &self,
+        mut visit: impl FnMut(Vec<Withheld>) -> Result<(), JobError>,
+    ) -> Result<(), JobError> {
+        let Some(gate) = &self.gate else {
+            return Ok(());
+        };
+        for page in self.open_verdicts(gate)?.pages() {
+            let (keys, verdicts): (Vec<_>, Vec<_>) = page?
+                .into_iter()
+                .filter(|verdict| !gate.admits(Standing::of(&verdict.row)))
+                .map(|verdict| (verdict.key, verdict.row))
+                .unzip();
+            let rows = self.live_store()?.get(&self.name, self.version, &keys)?;
+
+            let mut quarantined = Vec::with_capacity(keys.len());
+            for ((key, row), verdict) in keys.into_iter().zip(rows).zip(verdicts) {
+                let verdict = Verdict::from_row(&verdict)?;
+                quarantined.push(Withheld { key, row, verdict });
+            }
+            visit(quarantined)?;
+        }
+        Ok(())
+    }
+
+    /// Counts, for the job's outcome, the rows that the gate quarantines or lets through with
+    /// findings. Reading all [pages](Self::pages) does that too, so only a job that reads less
+    /// needs this.
+    // RENAME: count_gated_rows
+    pub fn take_stock(&self) -> Result<(), JobError> {
+        let Some(gate) = &self.gate else {
+            return Ok(());
+        };
+        let mut tally = GateTally::default();
+        for page in self.open_verdicts(gate)?.pages() {
+            for verdict in page? {
+                if verdict.key != Verdict::WHOLE {
+                    tally.count(gate, Standing::of(&verdict.row));
+                }
+            }
+        }
+        self.gate_counts.record(tally);
+        Ok(())
+    }
+
+    /// Removes the entities that the gate does not let through.
+    pub(super) fn apply_gate(&self, entities: &mut Vec<Entity>) -> Result<GateTally, JobError> {
+        let mut tally = GateTally::default();
+        let Some(gate) = &self.gate else {
+            return Ok(tally);
+        };
+        let keys: Vec<_> = entities.iter().map(|entity| entity.key.clone()).collect();
+        let mut standings = self.standings(gate, &keys)?.into_iter();
+        entities.retain(|_| {
+            // The store answers for every key. If it did not, the gate would fail closed.
+            let standing = standings.next().unwrap_or(Standing::Unchecked);
+            tally.count(gate, standing);
+            gate.admits(standing)
+        });
+        Ok(tally)
+    }
+
+    /// Sets to `None` the row of each key that the gate does not let through.
+    pub(super) fn clear_gated_rows(
+        &self,
+        keys: &[String],
+        rows: &mut [Option<Row>],
+    ) -> Result<(), JobError> {
+        debug_assert_eq!(keys.len(), rows.len(), "there is a row for each key");
+        let Some(gate) = &self.gate else {
+            return Ok(());
+        };
+        for (row, standing) in rows.iter_mut().zip(self.standings(gate, keys)?) {
+            if !gate.admits(standing) {
+                *row = None;
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts the quarantined rows in a job's outcome, and warns of what got through with findings.
+    pub(super) fn report_gate_to(&self, outcome: &mut Outcome) -> Result<(), JobError> {
+        let Some(gate) = &self.gate else {
+            return Ok(());
+        };
+        let name = &self.name;
+        let check = &gate.rule.check;
+        let counts = &self.gate_counts;
+        outcome.quarantined += counts.quarantined.load(Ordering::Relaxed);
+
+        let passed = counts.passed_despite_findings.load(Ordering::Relaxed);
+        if passed > 0 {
+            outcome.warnings.push(format!(
+                "passed on {passed} of the rows of {name} although {check} fails them"
+            ));
+        }
+        if gate.rule.passes_failures()
+            && let Some(verdict) = self.failure_outside_rows(gate)?
+        {
+            outcome.warnings.push(format!(
+                "passed on {name} although {check} finds: {}",
+                verdict.reasons()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns the first failing verdict that no stored row has: that of a malformed row, or that
+    /// of the dataset as a whole.
+    fn failure_outside_rows(&self, gate: &PinnedGate) -> Result<Option<Verdict>, JobError> {
+        let malformed_rows = &self.schema().flaws;
+        let mut keys: Vec<_> = malformed_rows.iter().map(MalformedRow::place).collect();
+        keys.push(Verdict::WHOLE.into());
+
+        let verdicts = self.store.get(&gate.rule.check, gate.version, &keys)?;
+        for verdict in verdicts.iter().flatten() {
+            if Standing::of(verdict) == Standing::Fails {
+                return Ok(Some(Verdict::from_row(verdict)?));
+            }
+        }
+        Ok(None)
+    }
+
+    fn standings(&self, gate: &PinnedGate, keys: &[String]) -> Result<Vec<Standing>, JobError> {
+        let store = self.live_store()?;
+        let verdicts = store.get(&gate.rule.check, gate.version, keys)?;
+        let standings = verdicts
+            .iter()
+            .map(|verdict| verdict.as_ref().map_or(Standing::Passes, Standing::of));
+        Ok(standings.collect())
+    }
+
+    fn open_verdicts(&self, gate: &PinnedGate) -> Result<Self, JobError> {
+        Self::open(Arc::clone(&self.store), &gate.rule.check, gate.version)
+    }
+}

@@ -1,0 +1,180 @@
+//! Holds back the rows that are newer than an input's completeness.
+//!
+//! All rows that change in one version are as of one time, so the plan gives a *horizon*: the last
+//! version that is complete. A row that last changed after it is *held*.
+//!
+//! A held row must not vanish from what was delivered before. So the plan also gives the *earlier
+//! views* of the inputs that previous jobs had, and the newest view in which the row was not held
+//! supplies a *stand-in* for it. Stand-ins go into the reader's overlay.
+
+use std::collections::BTreeSet;
+
+use plimsoll_contract::{JobError, Scope, Version};
+use plimsoll_store::Position;
+
+use super::{EMPTY_VERSION, InputReader, OverlayRow, PAGE_SIZE, next_position};
+
+/// What a reader holds back.
+pub(super) struct Hold {
+    /// The last version whose rows are let through.
+    pub(super) horizon: Version,
+    /// How many rows are held, of those that the job would read.
+    pub(super) count: u64,
+    /// The indexes in [`Scope::sent`] of the earlier views in which some held row was last seen,
+    /// whichever partition that row is in.
+    needed_views: BTreeSet<usize>,
+}
+
+/// The input as an earlier job saw it.
+struct EarlierView {
+    /// The view's index in [`Scope::sent`].
+    index: usize,
+    reader: InputReader,
+    /// The last version whose rows that job let through.
+    horizon: Version,
+    /// Whether the gate's check had other rules than it has today.
+    has_old_rules: bool,
+}
+
+/// The key of a held row that has no stand-in yet.
+struct HeldKey {
+    key: String,
+    /// Whether the row's latest state is in a partition that the job reads.
+    is_in_range: bool,
+}
+
+impl InputReader {
+    /// Holds back the rows that last changed after `horizon`, and finds their stand-ins.
+    pub(crate) fn hold_after(mut self, horizon: Version, scope: &Scope) -> Result<Self, JobError> {
+        let mut hold = Hold {
+            horizon,
+            count: 0,
+            needed_views: BTreeSet::new(),
+        };
+
+        let views = self.earlier_views_newest_first(scope)?;
+        if !views.is_empty() {
+            for version in horizon.0 + 1..=self.version.0 {
+                self.hold_changes_of(Version(version), &views, &mut hold)?;
+            }
+        } else if horizon < self.version {
+            // With no earlier job to pin it, the change feed may not go back to the horizon.
+            hold.count = self.count_rows_newer_than(horizon)?;
+        }
+
+        self.hold = Some(hold);
+        Ok(self)
+    }
+
+    /// Returns whether a held row was last seen in the earlier view with this index.
+    pub(crate) fn needs_earlier_view(&self, index: usize) -> bool {
+        let hold = self.hold.as_ref();
+        hold.is_some_and(|hold| hold.needed_views.contains(&index))
+    }
+
+    fn earlier_views_newest_first(&self, scope: &Scope) -> Result<Vec<EarlierView>, JobError> {
+        let name = &self.name;
+        let mut views = Vec::new();
+        for (index, view) in scope.sent.iter().enumerate().rev() {
+            // A row from before the gate was added has no verdict, so it cannot stand in.
+            let Some(reader) = self.open_whole_at(&view.inputs)? else {
+                break;
+            };
+            let horizon = view.horizons.get(name).copied().unwrap_or(reader.version);
+            if horizon > EMPTY_VERSION {
+                views.push(EarlierView {
+                    index,
+                    reader,
+                    horizon,
+                    has_old_rules: view.rules.get(name) != scope.rules.get(name),
+                });
+            }
+        }
+        Ok(views)
+    }
+
+    fn count_rows_newer_than(&self, horizon: Version) -> Result<u64, JobError> {
+        let mut count = 0;
+        for segment in self.segments_last_first()? {
+            let mut page = self.stored_page(segment, None)?;
+            while let Some(last) = page.last() {
+                let newer = page.iter().filter(|entity| entity.version > horizon);
+                count += newer.count() as u64;
+                page = self.stored_page(segment, Some(last.key.clone()))?;
+            }
+        }
+        Ok(count)
+    }
+
+    /// Holds the rows whose latest change was in this version.
+    fn hold_changes_of(
+        &mut self,
+        version: Version,
+        views: &[EarlierView],
+        hold: &mut Hold,
+    ) -> Result<(), JobError> {
+        let mut next = Some(Position::default());
+        while let Some(position) = next {
+            let store = self.live_store()?;
+            let page = store.changes(&self.name, version, position, PAGE_SIZE)?;
+            next = next_position(&page);
+
+            let keys: Vec<_> = page.into_iter().map(|(_, change)| change.key).collect();
+            let locations = self.live_store()?.locate(&self.name, self.version, &keys)?;
+            let mut held = Vec::new();
+            for (key, location) in keys.into_iter().zip(locations) {
+                // A row that changed again is handled with its later version.
+                if let Some(location) = location
+                    && location.version == version
+                {
+                    let is_in_range = self.is_in_range(location.partition);
+                    held.push(HeldKey { key, is_in_range });
+                }
+            }
+
+            for view in views {
+                held = self.take_stand_ins(held, view, hold)?;
+            }
+            hold.count += held.iter().filter(|held| held.is_in_range).count() as u64;
+        }
+        Ok(())
+    }
+
+    /// Takes stand-ins from one earlier view, and returns the keys that were held or unknown there.
+    fn take_stand_ins(
+        &mut self,
+        held: Vec<HeldKey>,
+        view: &EarlierView,
+        hold: &mut Hold,
+    ) -> Result<Vec<HeldKey>, JobError> {
+        let keys: Vec<_> = held.iter().map(|held| held.key.clone()).collect();
+        let store = self.live_store()?;
+        let locations = store.locate(&self.name, view.reader.version, &keys)?;
+        let mut rows = view.reader.get(&keys)?;
+        // Only a row's latest state has a verdict under today's rules, so that one must pass too.
+        if view.has_old_rules {
+            self.clear_gated_rows(&keys, &mut rows)?;
+        }
+
+        let mut unresolved = Vec::new();
+        for ((held, location), row) in held.into_iter().zip(locations).zip(rows) {
+            let Some(location) = location.filter(|location| location.version <= view.horizon)
+            else {
+                unresolved.push(held);
+                continue;
+            };
+            hold.needed_views.insert(view.index);
+
+            if let Some(row) = row
+                && self.is_in_range(location.partition)
+            {
+                let version = location.version;
+                self.overlay.insert(held.key, OverlayRow { row, version });
+                hold.count += 1;
+            } else if held.is_in_range {
+                hold.count += 1;
+            }
+        }
+        Ok(unresolved)
+    }
+}

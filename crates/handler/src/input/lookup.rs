@@ -1,0 +1,136 @@
+//! Looks up an input's rows by key or by value, through the same filters as a full read. The
+//! [parent module](super) explains those filters and the overlay.
+
+use plimsoll_contract::{ColumnType, Entity, JobError, Row, Version, Window};
+
+use super::{EMPTY_VERSION, InputReader};
+
+/// # Looking up rows
+#[allow(
+    clippy::missing_errors_doc,
+    reason = "the type's documentation says it"
+)]
+impl InputReader {
+    /// Returns the raw row of each key, or `None` where the job sees none.
+    pub fn get(&self, keys: &[String]) -> Result<Vec<Option<Row>>, JobError> {
+        let overlaid = |key| self.overlay.get(key).map(|overlaid| overlaid.row.clone());
+        if keys.is_empty() || self.stores_nothing() {
+            return Ok(keys.iter().map(overlaid).collect());
+        }
+
+        let mut rows = self.live_store()?.get(&self.name, self.version, keys)?;
+        self.clear_gated_rows(keys, &mut rows)?;
+        if let Some(visibility) = self.visibility(keys.iter())? {
+            for ((row, key), is_visible) in rows.iter_mut().zip(keys).zip(visibility) {
+                if !is_visible {
+                    *row = overlaid(key);
+                }
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Builds one more batch of the store's index of a column, and returns whether the index is
+    /// ready for [`find`](Self::find). Call it until it is.
+    // RENAME: build_index
+    pub fn index(&self, column: usize) -> Result<bool, JobError> {
+        if self.stores_nothing() {
+            return Ok(true);
+        }
+        Ok(self.live_store()?.index(&self.name, self.version, column)?)
+    }
+
+    /// Returns, for each value, the rows that the job sees and whose cell in `column` has the same
+    /// [common form](ColumnType::common_form). It returns at least `enough` of them, or else all.
+    pub fn find(
+        &self,
+        column: usize,
+        values: &[String],
+        enough: usize,
+    ) -> Result<Vec<Vec<Entity>>, JobError> {
+        // A filter may remove any number of the matches, so the store must then return all.
+        let is_filtered = self.gate.is_some() || self.range.is_some() || self.hold.is_some();
+        let limit = if is_filtered { usize::MAX } else { enough };
+        let mut matches = if self.stores_nothing() {
+            vec![Vec::new(); values.len()]
+        } else {
+            let store = self.live_store()?;
+            store.find(&self.name, self.version, column, values, limit)?
+        };
+
+        for (entities, value) in matches.iter_mut().zip(values) {
+            if let Some(visibility) = self.visibility(entities.iter().map(|entity| &entity.key))? {
+                let mut visibility = visibility.into_iter();
+                entities.retain(|_| visibility.next().unwrap_or(true));
+            }
+            self.apply_gate(entities)?;
+
+            for (key, overlaid) in &self.overlay {
+                if has_value(&overlaid.row, column, value) {
+                    entities.push(overlaid.to_entity(key));
+                }
+            }
+        }
+        Ok(matches)
+    }
+
+    /// Returns the partition that a key's row is in.
+    pub fn partition_of(&self, key: &str) -> Result<Option<Window>, JobError> {
+        if self.schema().partitioning.is_none() {
+            return Ok(None);
+        }
+        let store = self.live_store()?;
+        let mut locations = store.locate(&self.name, self.version, &[key.into()])?;
+        let location = locations.pop().flatten();
+        Ok(location.and_then(|location| location.partition))
+    }
+
+    /// Returns the key that lies `count` stored rows after the key `after`, before any filter.
+    // RENAME: key_after
+    pub fn skip(&self, after: Option<String>, count: u32) -> Result<Option<String>, JobError> {
+        let store = self.live_store()?;
+        Ok(store.skip(&self.name, self.version, after, count)?)
+    }
+
+    /// Returns the version in which each key's stored row last changed, before any filter.
+    pub fn last_changes(&self, keys: &[String]) -> Result<Vec<Option<Version>>, JobError> {
+        if keys.is_empty() || self.stores_nothing() {
+            return Ok(vec![None; keys.len()]);
+        }
+        let locations = self.live_store()?.locate(&self.name, self.version, keys)?;
+        let versions = locations
+            .into_iter()
+            .map(|location| location.map(|location| location.version));
+        Ok(versions.collect())
+    }
+
+    /// Returns whether the store has no rows at this version. A view has its rows in the overlay.
+    fn stores_nothing(&self) -> bool {
+        self.size() == 0 || self.version == EMPTY_VERSION
+    }
+
+    /// Returns, for each key, whether its stored row is in range and is not held. Returns `None`
+    /// if the reader has neither a range nor a hold, so that every row is visible.
+    fn visibility<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k String>,
+    ) -> Result<Option<Vec<bool>>, JobError> {
+        if self.range.is_none() && self.hold.is_none() {
+            return Ok(None);
+        }
+        let keys: Vec<_> = keys.cloned().collect();
+        let locations = self.live_store()?.locate(&self.name, self.version, &keys)?;
+        let visibility = locations.into_iter().map(|location| {
+            location.is_some_and(|location| {
+                !self.is_held(location.version) && self.is_in_range(location.partition)
+            })
+        });
+        Ok(Some(visibility.collect()))
+    }
+}
+
+/// Returns whether the store's index of `column` would find this row by `value`.
+fn has_value(row: &Row, column: usize, value: &str) -> bool {
+    row.indexed(column)
+        .any(|cell| ColumnType::common_form(cell) == ColumnType::common_form(value))
+}

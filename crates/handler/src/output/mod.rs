@@ -1,0 +1,12 @@
+//! Writes a job's dataset and records.
+//!
+//! [`Output`] takes raw rows, and sends them to the store in batches. [`TableWriter`] sits on top
+//! of it, and builds the rows, their keys and the schema from named and typed cells.
+
+mod columns;
+mod raw;
+mod table_writer;
+
+pub use columns::Columns;
+pub use raw::Output;
+pub use table_writer::{OutputRow, TableWriter};

@@ -1,0 +1,8 @@
+//! Tests the API that handlers use, through whole projects on a real store.
+#![cfg(test)]
+
+mod cursors;
+mod reading;
+mod registry;
+mod support;
+mod writing;
