@@ -1,44 +1,58 @@
-//! Values of XML Schema, stored terms, lengths of time, shares and partitions.
+//! Fuzzes the parsers of single values: XML Schema literals, stored RDF terms, lengths of time,
+//! tolerances, run ids and partitions.
+//!
+//! Their results are ignored. Only a panic or a hang is a failure.
 #![no_main]
 
 use plimsoll::contract::{ColumnType, JobRunId, Period};
+use plimsoll::graph::Tolerance;
 use plimsoll::invalidation::{Calendar, Grain, Step, Zone};
-use plimsoll::rdf::{Term, xsd::Value};
+use plimsoll::rdf::Term;
+use plimsoll::rdf::xsd::Value;
+
+const DATATYPES: [&str; 12] = [
+    "integer",
+    "decimal",
+    "double",
+    "dateTime",
+    "date",
+    "time",
+    "gYear",
+    "gMonthDay",
+    "duration",
+    "hexBinary",
+    "base64Binary",
+    "language",
+];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(text) = str::from_utf8(bytes) else {
-        return;
-    };
-    for name in [
-        "integer",
-        "decimal",
-        "double",
-        "dateTime",
-        "date",
-        "time",
-        "gYear",
-        "gMonthDay",
-        "duration",
-        "hexBinary",
-        "base64Binary",
-        "language",
-    ] {
-        Value::of(Term::typed(
-            &ColumnType::common_form(text),
-            &format!("http://www.w3.org/2001/XMLSchema#{name}"),
-        ));
+    if let Ok(text) = str::from_utf8(bytes) {
+        parse_as_rdf(text);
+        parse_as_settings(text);
     }
-    Term::from_ntriples(text);
-    assert_eq!(
-        Term::from_ntriples(&Term::string(text).to_string()),
-        Some(Term::string(text).into_owned())
-    );
-    drop((
-        text.parse::<Period>(),
-        text.parse::<Step>(),
-        text.parse::<plimsoll::graph::Tolerance>(),
-        text.parse::<JobRunId>(),
-    ));
-    let calendar = Calendar::new(Grain::Hour, Zone::default());
-    drop((calendar.parse(text), calendar.of_cell(text)));
 });
+
+fn parse_as_rdf(text: &str) {
+    let lexical_form = ColumnType::common_form(text);
+    for name in DATATYPES {
+        let datatype = format!("http://www.w3.org/2001/XMLSchema#{name}");
+        let _ = Value::of(Term::typed(&lexical_form, &datatype));
+    }
+    let _ = Term::from_ntriples(text);
+
+    // Any string must read back the same from N-Triples.
+    let written = Term::string(text).to_string();
+    let expected = Term::string(text).into_owned();
+    assert_eq!(Term::from_ntriples(&written), Some(expected));
+}
+
+fn parse_as_settings(text: &str) {
+    let _ = text.parse::<Period>();
+    let _ = text.parse::<Step>();
+    let _ = text.parse::<Tolerance>();
+    let _ = text.parse::<JobRunId>();
+
+    let calendar = Calendar::new(Grain::Hour, Zone::default());
+    let _ = calendar.parse(text);
+    let _ = calendar.of_cell(text);
+}

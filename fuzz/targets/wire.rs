@@ -1,4 +1,5 @@
-//! PostgreSQL's `COPY` text and replication messages, and the `Link` header.
+//! Fuzzes the parsers of PostgreSQL's `COPY` text and replication messages, and of the `Link`
+//! header.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| plimsoll::connectors::fuzzing::wire(bytes));

@@ -30,7 +30,7 @@ pub(crate) mod http {
 #[cfg(not(feature = "http"))]
 pub(crate) mod webhook {
     use plimsoll_contract::{JobError, Outcome};
-    use plimsoll_runtime::{ProjectError, Setup};
+    use plimsoll_handler::{ProjectError, Setup};
 
     use crate::destination::Feed;
 
@@ -56,7 +56,7 @@ pub(crate) mod webhook {
 #[cfg(not(feature = "postgres"))]
 pub(crate) mod postgres {
     use plimsoll_contract::{JobError, Outcome};
-    use plimsoll_runtime::{ProjectError, Setup};
+    use plimsoll_handler::{ProjectError, Setup};
 
     use crate::destination::Feed;
 

@@ -1,27 +1,34 @@
-use std::fmt;
-use std::str::FromStr;
+//! The [`Records`] trait, and the values that go in and out of its methods.
 
-use plimsoll_contract::{ErrorCode, JobError, Parsed, Period, Record};
+use plimsoll_contract::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::Filter;
+use crate::{Filter, RecordsError, Start};
 
 /// The most records in one page.
 pub const MAX_PAGE: u32 = 1000;
 
-/// Somewhere that keeps streams of records.
-#[allow(
-    clippy::missing_errors_doc,
-    reason = "each fails as `RecordsError` describes"
-)]
+/// A client of something that keeps streams of records: the store, or a server. Its methods block.
 pub trait Records: Send + Sync {
-    /// Adds records to a stream. Of several with one id the last counts, and to write the same again changes nothing.
+    /// Adds records to a stream. If several have the same id, the last one counts. Writing the same
+    /// record again changes nothing.
+    ///
+    /// # Errors
+    /// Fails if the stream or the container does not exist, or the write is refused or lost. Some
+    /// of the records may have been written even then.
     fn write(&self, target: &Source, records: &[Record]) -> Result<(), RecordsError>;
 
-    /// Up to `limit` of the records written after `start`, in that order.
+    /// Returns up to `limit` of the records that were written after `start`, in that order.
+    ///
+    /// # Errors
+    /// Fails if the stream cannot be read, or the cursor in `start` has expired.
     fn sync(&self, selection: &Selection, start: &Start, limit: u32) -> Result<Page, RecordsError>;
 
-    /// Up to `limit` of those last updated at or after a time, oldest first. `after` is the cursor of the page before.
+    /// Returns up to `limit` of the records that were last updated at or after `since_ms`, oldest
+    /// first. `after` is the cursor of the previous page.
+    ///
+    /// # Errors
+    /// Fails if the stream cannot be read, or cannot be filtered so far back.
     fn filter(
         &self,
         selection: &Selection,
@@ -30,26 +37,27 @@ pub trait Records: Send + Sync {
         limit: u32,
     ) -> Result<Page, RecordsError>;
 
-    /// Whether no record can appear before one that [`filter`](Self::filter) has given, so that its cursors hold for good.
+    /// Returns whether a new record always sorts after those that [`filter`](Self::filter) has
+    /// returned. If so, a reader can go on from a cursor of `filter` at any later time.
     fn keeps_order(&self) -> bool {
         false
     }
 }
 
-/// One container's records in one stream.
+/// The records of one container in one stream. A container defines the properties of its records.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Source {
-    /// The stream.
+    /// The id of the stream.
     pub stream: String,
-    /// The container's space.
+    /// The space that the container is in.
     pub space: String,
-    /// The container.
+    /// The id of the container.
     pub container: String,
 }
 
 impl Source {
-    /// A source.
+    /// Returns the source with these ids.
     pub fn new(
         stream: impl Into<String>,
         space: impl Into<String>,
@@ -67,14 +75,14 @@ impl Source {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Selection {
-    /// Where they are.
+    /// Where the records are.
     pub source: Source,
-    /// What they must have.
+    /// The values that the records must have.
     pub filter: Filter,
 }
 
 impl Selection {
-    /// All of a source's.
+    /// Selects all records of a source.
     pub fn new(source: Source) -> Self {
         Self {
             source,
@@ -83,97 +91,20 @@ impl Selection {
     }
 }
 
-/// Where a sync starts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Start {
-    /// So long ago.
-    Ago(Ago),
-    /// After a page.
-    Cursor(String),
-}
-
-/// A time before now, such as `30m-ago` or `7d-ago`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Parsed<Ago>", into = "String")]
-pub struct Ago(pub Period);
-
-impl FromStr for Ago {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let length = text
-            .strip_suffix("-ago")
-            .filter(|own| own.ends_with(['s', 'm', 'h', 'd', 'w']))
-            .and_then(|own| own.parse().ok());
-        length.map(Self).ok_or_else(|| {
-            format!(
-                "`{text}` is no time before now; write one such as `30m-ago`, `12h-ago` or `7d-ago`"
-            )
-        })
-    }
-}
-
-impl fmt::Display for Ago {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = self.0.duration().as_secs();
-        let (size, unit) = [(86_400, 'd'), (3600, 'h'), (60, 'm')]
-            .into_iter()
-            .find(|(size, _)| seconds.is_multiple_of(*size))
-            .unwrap_or((1, 's'));
-        write!(f, "{}{unit}-ago", seconds / size)
-    }
-}
-
-impl From<Parsed<Self>> for Ago {
-    fn from(parsed: Parsed<Self>) -> Self {
-        parsed.0
-    }
-}
-
-impl From<Ago> for String {
-    fn from(ago: Ago) -> Self {
-        ago.to_string()
-    }
-}
-
-/// A record as it was read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Item {
-    /// The record. One that is deleted has no properties.
-    pub record: Record,
-    /// When it was last updated.
-    pub updated_ms: i64,
-    /// Whether it is deleted.
-    pub is_deleted: bool,
-}
-
-impl Item {
-    /// A record that exists.
-    pub fn new(record: Record, updated_ms: i64) -> Self {
-        Self {
-            record,
-            updated_ms,
-            is_deleted: false,
-        }
-    }
-}
-
-/// Some records. It may have none though more follow.
+/// One page of records. It may be empty even though more records follow.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Page {
-    /// The records.
+    /// The records, in order.
     pub items: Vec<Item>,
     /// Where the next page starts.
     pub cursor: String,
-    /// Whether more may follow now.
+    /// Whether more records may be there to read right away.
     pub has_next: bool,
 }
 
 impl Page {
-    /// A page.
+    /// Returns a page with these parts.
     pub fn new(items: Vec<Item>, cursor: String, has_next: bool) -> Self {
         Self {
             items,
@@ -183,52 +114,25 @@ impl Page {
     }
 }
 
-/// Why records could not be read or written. Each message names a remedy.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// A record as it was read from a stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum RecordsError {
-    /// There is no such stream.
-    #[error("there is no stream `{0}`; check `stream_id`, or create the stream")]
-    UnknownStream(String),
-    /// There is no such container.
-    #[error("there is no container `{}` in the space `{}` for the stream `{}`; check `records_container` and `records_space`", .0.container, .0.space, .0.stream)]
-    UnknownContainer(Source),
-    /// The cursor has expired, or is not the other side's.
-    #[error(
-        "the cursor is no longer accepted ({0}); to read again from an earlier time, change `initialize_cursor`"
-    )]
-    CursorExpired(String),
-    /// The stream cannot be filtered so far back.
-    #[error(
-        "the server refuses a window from {since_ms} ms ({cause}); use `source_mode: sync`, or set a later `initial_watermark_ms`"
-    )]
-    WindowRefused {
-        /// Where it starts.
-        since_ms: i64,
-        /// What the server said.
-        cause: String,
-    },
-    /// The credentials are missing, have expired or do not allow it.
-    #[error(
-        "the server does not accept the credentials ({0}); renew them, and see that they may read and write the stream"
-    )]
-    Unauthorized(String),
-    /// The request is at fault in another way.
-    #[error("{0}")]
-    Refused(String),
-    /// It may pass by itself.
-    #[error("{0}")]
-    Unavailable(String),
+pub struct Item {
+    /// The record. A deleted record has no properties.
+    pub record: Record,
+    /// When the record was last updated, in milliseconds since 1970.
+    pub updated_ms: i64,
+    /// Whether the record has been deleted.
+    pub is_deleted: bool,
 }
 
-impl From<RecordsError> for JobError {
-    fn from(error: RecordsError) -> Self {
-        match error {
-            RecordsError::Unavailable(_) => Self::temporary(error),
-            RecordsError::Unauthorized(_) => {
-                Self::permanent(error).with_code(ErrorCode::Credentials)
-            }
-            _ => Self::permanent(error),
+impl Item {
+    /// Returns the item of a record that has not been deleted.
+    pub fn new(record: Record, updated_ms: i64) -> Self {
+        Self {
+            record,
+            updated_ms,
+            is_deleted: false,
         }
     }
 }

@@ -1,126 +1,118 @@
-use std::str::FromStr;
+//! Selects records by the values of their properties.
 
 use plimsoll_contract::Record;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// A record passes if it has one of the values of each list that is not empty.
+use crate::Instance;
+
+/// Lists of allowed values, each for one property of a record.
+///
+/// A record passes if, for each list that is not empty, its property has one of the list's values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Filter {
-    /// Of `ruleId`.
+    /// The allowed values of `ruleId`.
     pub rule_ids: Vec<String>,
-    /// Of `ruleSetId`.
+    /// The allowed values of `ruleSetId`.
     pub rule_set_ids: Vec<String>,
-    /// Of `ruleSetVersion`.
+    /// The allowed values of `ruleSetVersion`.
     pub rule_set_versions: Vec<String>,
-    /// Of `focusNode`.
+    /// The allowed values of `focusNode`.
     pub focus_nodes: Vec<String>,
-    /// Of `focusNodeInstance`.
+    /// The allowed values of `focusNodeInstance`.
     pub focus_node_instances: Vec<Instance>,
-    /// Of `dataDomainExternalId`.
+    /// The allowed values of `dataDomainExternalId`.
     pub data_domain_external_ids: Vec<String>,
 }
 
-/// Each list's name, and its property.
-const FIELDS: [(&str, &str); 6] = [
-    ("rule_ids", "ruleId"),
-    ("rule_set_ids", "ruleSetId"),
-    ("rule_set_versions", "ruleSetVersion"),
-    ("focus_nodes", "focusNode"),
-    ("focus_node_instances", "focusNodeInstance"),
-    ("data_domain_external_ids", "dataDomainExternalId"),
+/// Describes one of the lists of a [`Filter`].
+struct List {
+    /// The name of the list's field, which is also its key in a project file.
+    name: &'static str,
+    /// The property of a record that the list is about.
+    property: &'static str,
+    values: fn(&Filter) -> Vec<Value>,
+    /// Copies the list from the second filter to the first.
+    copy: fn(&mut Filter, &Filter),
+}
+
+/// Describes the list in a field of [`Filter`].
+macro_rules! list {
+    ($field:ident, $property:literal) => {
+        List {
+            name: stringify!($field),
+            property: $property,
+            values: |filter| filter.$field.iter().map(|value| json!(value)).collect(),
+            copy: |to, from| to.$field.clone_from(&from.$field),
+        }
+    };
+}
+
+const LISTS: [List; 6] = [
+    list!(rule_ids, "ruleId"),
+    list!(rule_set_ids, "ruleSetId"),
+    list!(rule_set_versions, "ruleSetVersion"),
+    list!(focus_nodes, "focusNode"),
+    list!(focus_node_instances, "focusNodeInstance"),
+    list!(data_domain_external_ids, "dataDomainExternalId"),
 ];
 
 impl Filter {
-    /// Each property that it asks about, with the values that will do.
+    /// Returns each property that the filter restricts, with its allowed values.
     pub fn conditions(&self) -> Vec<(&'static str, Vec<Value>)> {
-        let mut own = json!(self);
-        let lists = FIELDS.into_iter().filter_map(|(name, property)| {
-            Some((property, std::mem::take(own[name].as_array_mut()?)))
-        });
-        lists.filter(|(_, values)| !values.is_empty()).collect()
+        LISTS
+            .iter()
+            .map(|list| (list.property, (list.values)(self)))
+            .filter(|(_, values)| !values.is_empty())
+            .collect()
     }
 
-    /// A test of whether a record passes.
+    /// Returns a function that tells whether a record passes the filter.
     pub fn matcher(&self) -> impl Fn(&Record) -> bool + use<> {
         let conditions = self.conditions();
         move |record| {
-            conditions.iter().all(|(property, values)| {
-                record
-                    .properties
-                    .get(*property)
-                    .is_some_and(|own| values.contains(own))
+            conditions.iter().all(|(property, allowed)| {
+                let value = record.properties.get(*property);
+                value.is_some_and(|value| allowed.contains(value))
             })
         }
     }
 
-    /// The name of each list that is not empty, with the filter of just that list and those before it.
+    /// Builds the filter up one list at a time, to find which list leaves no records.
+    ///
+    /// Returns the name of each list that is not empty, with a filter that has only that list and
+    /// those before it.
     pub fn stages(&self) -> Vec<(&'static str, Self)> {
-        let (all, mut own) = (json!(self), json!({}));
-        let stages = FIELDS
-            .into_iter()
-            .filter(|(name, _)| all[name] != json!([]))
-            .filter_map(|(name, _)| {
-                own[name] = all[name].clone();
-                Some((name, Self::deserialize(&own).ok()?))
-            });
-        stages.collect()
+        let mut stages = Vec::new();
+        let mut partial = Self::default();
+        for list in &LISTS {
+            if !(list.values)(self).is_empty() {
+                (list.copy)(&mut partial, self);
+                stages.push((list.name, partial.clone()));
+            }
+        }
+        stages
     }
 }
 
-/// A node, or a record, in a space. It is read from `space:id`, or from an object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Instance {
-    /// Its space.
-    pub space: String,
-    /// Its id there.
-    pub external_id: String,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl FromStr for Instance {
-    type Err = String;
+    #[test]
+    fn each_stage_adds_one_list_that_is_not_empty() {
+        let first = Filter {
+            rule_ids: vec!["Late".into()],
+            ..Filter::default()
+        };
+        let whole = Filter {
+            focus_node_instances: vec!["orders:o1".parse().unwrap()],
+            ..first.clone()
+        };
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (space, id) = text
-            .split_once(':')
-            .ok_or_else(|| format!("`{text}` is no instance; write `space:id`"))?;
-        Ok(Self {
-            space: space.into(),
-            external_id: id.into(),
-        })
-    }
-}
-
-impl<'de> Deserialize<'de> for Instance {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Object {
-            space: String,
-            #[serde(alias = "externalId")]
-            external_id: String,
-        }
-        struct Either;
-        impl<'de> Visitor<'de> for Either {
-            type Value = Instance;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str("`space:id`, or `{ space, externalId }`")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Instance, E> {
-                text.parse().map_err(E::custom)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Instance, A::Error> {
-                Object::deserialize(de::value::MapAccessDeserializer::new(map))
-                    .map(|Object { space, external_id }| Instance { space, external_id })
-            }
-        }
-        deserializer.deserialize_any(Either)
+        let expected = [("rule_ids", first), ("focus_node_instances", whole.clone())];
+        assert_eq!(whole.stages(), expected);
     }
 }

@@ -2,13 +2,19 @@
 
 mod checkpoint;
 mod client;
+mod error;
 mod filter;
 #[cfg(feature = "http")]
 mod http;
+mod instance;
+mod start;
 
 pub use checkpoint::{Checkpoint, Reading};
-pub use client::{Ago, Item, MAX_PAGE, Page, Records, RecordsError, Selection, Source, Start};
-pub use filter::{Filter, Instance};
+pub use client::{Item, MAX_PAGE, Page, Records, Selection, Source};
+pub use error::RecordsError;
+pub use filter::Filter;
 #[cfg(feature = "http")]
 pub use http::{Api, Connection, HttpRecords, OAuth, Refusal};
+pub use instance::{Instance, ParseInstanceError};
 pub use plimsoll_contract as contract;
+pub use start::{Ago, ParseAgoError, Start};

@@ -7,9 +7,9 @@ use std::path::Path;
 
 use plimsoll_contract::{ColumnType, JobError};
 use plimsoll_formats::{CsvWriter, Field, json_object};
+use plimsoll_handler::Namespace;
 use plimsoll_rdf::Term;
 use plimsoll_rdf::vocab::rdf;
-use plimsoll_runtime::Namespace;
 
 use super::Feed;
 use crate::digests::about;

@@ -1,21 +1,26 @@
-//! Posts what has changed, in batches.
+//! A destination that posts the rows that have changed to a URL, in batches.
+//!
+//! A batch is `{"dataset": NAME, "changes": [...]}`. Each change is `{"key": KEY, "row": {...}}`,
+//! or `{"key": KEY, "deleted": true}`.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
 use plimsoll_contract::{Change, Digest, JobError, Outcome, Period};
-use plimsoll_formats::json_object;
-use plimsoll_runtime::{ProjectError, Setup};
+use plimsoll_formats::{Field, json_object};
+use plimsoll_handler::{ProjectError, Setup};
+use plimsoll_net::Url;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Changes, Feed};
-use crate::http::{Client, Endpoint, is_credential};
+use super::{Changes, Feed, text};
+use crate::http::{Client, Endpoint, EndpointOptions, is_credential};
 
-const BATCH: usize = 500;
-/// Many servers refuse more.
-const BATCH_BYTES: usize = 1_000_000;
+const DEFAULT_BATCH_ROWS: usize = 500;
+/// The most bytes of changes in a batch, unless it has only one. Many servers refuse more.
+const MAX_BATCH_BYTES: usize = 1_000_000;
 
+/// The `webhook` option of a destination.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Options {
@@ -31,92 +36,149 @@ pub(super) struct Options {
 pub(super) struct Webhook {
     endpoint: Endpoint,
     /// The URL, with the names of the variables that hold credentials in place of their values.
-    public_url: reqwest::Url,
-    batch: usize,
+    public_url: Url,
+    max_batch_rows: usize,
 }
 
 impl Webhook {
     pub(super) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
-        let endpoint = Endpoint::new(
-            &options.url,
-            options.token,
-            &options.headers,
-            options.retries,
-            options.timeout,
-        );
-        let endpoint =
-            endpoint.map_err(|(option, cause)| setup.error(&format!("webhook.{option}"), cause))?;
+        let endpoint = Endpoint::new(&EndpointOptions {
+            url: &options.url,
+            token: options.token.as_deref(),
+            headers: &options.headers,
+            retries: options.retries,
+            timeout: options.timeout,
+        })
+        .map_err(|error| setup.error(&format!("webhook.{}", error.option()), &error))?;
+
+        // The masked text is no URL if one variable with a credential's name holds all of it.
         let public_url = setup
             .without_credentials(&["webhook", "url"])
-            .and_then(|url| url.parse().ok());
-        let public_url = public_url.unwrap_or_else(|| endpoint.url.clone());
+            .and_then(|masked| masked.parse().ok())
+            .unwrap_or_else(|| endpoint.url.clone());
+        let max_batch_rows = match options.batch {
+            Some(rows) => rows.get().into(),
+            None => DEFAULT_BATCH_ROWS,
+        };
         Ok(Self {
             endpoint,
             public_url,
-            batch: options.batch.map_or(BATCH, |own| own.get().into()),
+            max_batch_rows,
         })
     }
 
     pub(super) fn host(&self) -> String {
-        self.endpoint.url.host_str().unwrap_or_default().into()
+        self.endpoint.host().into()
     }
 
+    /// Posts what has changed since the last delivery, one batch at a time.
     pub(super) fn send(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
-        let (url, columns) = (&self.endpoint.url, feed.columns());
-        let fields = super::text::fields(feed);
-        let target = Digest::of([&url.origin().ascii_serialization(), url.path()]);
-        // A token that is renewed makes no new address.
-        let address = self
-            .public_url
-            .query_pairs()
-            .filter(|(name, value)| !is_credential(name, value));
-        let changes = Changes::new(
-            feed,
-            target,
-            Digest::of(address.map(|(name, value)| format!("{name}={value}"))),
-        )?;
-        let (client, round) = (Client::new(&self.endpoint, feed.job)?, changes.round());
-        let post = |batch: &mut Vec<String>| {
-            let body = format!(
-                r#"{{"dataset":{},"changes":[{}]}}"#,
-                Value::from(feed.input.name()),
-                std::mem::take(batch).join(",")
-            );
-            client.post(Digest::of([round.as_str(), &body]).as_str(), body)
+        let changes = Changes::new(feed, self.path_digest(), self.query_digest())?;
+        let mut batch = Batch {
+            client: Client::new(&self.endpoint, feed.job)?,
+            dataset: feed.input.name(),
+            round: changes.round(),
+            max_rows: self.max_batch_rows,
+            items: Vec::new(),
+            bytes: 0,
         };
-        let item = |Change { key, row, .. }: &Change| match row
-            .as_ref()
-            .map(|row| Vec::from_iter(row.cells()))
-        {
-            Some(cells) => format!(
-                r#"{{"key":{},"row":{}}}"#,
-                Value::from(key.as_str()),
-                json_object(
-                    &fields,
-                    columns
-                        .iter()
-                        .map(|(place, ..)| cells.get(*place).copied().flatten())
-                )
-            ),
-            None => format!(r#"{{"key":{},"deleted":true}}"#, Value::from(key.as_str())),
-        };
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let encoder = ChangeEncoder::new(feed);
+
         let outcome = changes.deliver(|page| {
-            for item in page.iter().map(item) {
-                if batch.len() == self.batch
-                    || !batch.is_empty() && bytes + item.len() > BATCH_BYTES
-                {
-                    bytes = post(&mut batch).map(|()| 0)?;
-                }
-                bytes += item.len() + 1;
-                batch.push(item);
+            for change in page {
+                batch.push(encoder.to_json(change))?;
             }
             Ok(())
         })?;
-        if batch.is_empty() {
-            Ok(outcome)
-        } else {
-            post(&mut batch).map(|()| outcome)
+        batch.flush()?;
+        Ok(outcome)
+    }
+
+    /// Returns a digest of the server and the path that rows go to.
+    fn path_digest(&self) -> Digest {
+        let url = &self.endpoint.url;
+        Digest::of([&url.origin().ascii_serialization(), url.path()])
+    }
+
+    /// Returns a digest of the URL's parameters. It leaves out credentials, since a renewed token
+    /// does not make the URL that of another receiver.
+    fn query_digest(&self) -> Digest {
+        let parameters = self
+            .public_url
+            .query_pairs()
+            .filter(|(name, value)| !is_credential(name, value))
+            .map(|(name, value)| format!("{name}={value}"));
+        Digest::of(parameters)
+    }
+}
+
+/// Writes changes as the items of a batch.
+struct ChangeEncoder {
+    fields: Vec<Field>,
+    /// For each field, the index of its cell in a stored row.
+    cell_indexes: Vec<usize>,
+}
+
+impl ChangeEncoder {
+    fn new(feed: &Feed<'_>) -> Self {
+        Self {
+            fields: text::fields(feed),
+            cell_indexes: feed.columns().iter().map(|(index, ..)| *index).collect(),
         }
+    }
+
+    fn to_json(&self, change: &Change) -> String {
+        let key = Value::from(change.key.as_str());
+        let Some(row) = &change.row else {
+            return format!(r#"{{"key":{key},"deleted":true}}"#);
+        };
+        let stored: Vec<Option<&str>> = row.cells().collect();
+        let indexes = self.cell_indexes.iter();
+        let cells = indexes.map(|&index| stored.get(index).copied().flatten());
+        let object = json_object(&self.fields, cells);
+        format!(r#"{{"key":{key},"row":{object}}}"#)
+    }
+}
+
+/// The changes that are yet to be posted.
+struct Batch<'a> {
+    client: Client<'a>,
+    dataset: &'a str,
+    /// Identifies the delivery. It is part of each idempotency key, so that a receiver does not
+    /// take the same change in a later delivery for a repeat.
+    round: Digest,
+    max_rows: usize,
+    /// The JSON of each change.
+    items: Vec<String>,
+    /// The length of the items, with a comma after each.
+    bytes: usize,
+}
+
+impl Batch<'_> {
+    /// Adds a change, and first posts the batch if that has no room for it.
+    fn push(&mut self, item: String) -> Result<(), JobError> {
+        if self.items.len() == self.max_rows || self.bytes + item.len() > MAX_BATCH_BYTES {
+            self.flush()?;
+        }
+        self.bytes += item.len() + 1;
+        self.items.push(item);
+        Ok(())
+    }
+
+    /// Posts the changes, if there are any.
+    fn flush(&mut self) -> Result<(), JobError> {
+        if self.items.is_empty() {
+            return Ok(());
+        }
+        let body = format!(
+            r#"{{"dataset":{},"changes":[{}]}}"#,
+            Value::from(self.dataset),
+            self.items.join(",")
+        );
+        self.items.clear();
+        self.bytes = 0;
+
+        let idempotency_key = Digest::of([self.round.as_str(), &body]);
+        self.client.post_json(idempotency_key.as_str(), &body)
     }
 }

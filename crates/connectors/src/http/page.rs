@@ -3,12 +3,11 @@
 use percent_encoding::{CONTROLS, percent_encode};
 use plimsoll_contract::{Digest, JobError, fold_name};
 use plimsoll_formats::json::{Object, find_records, member, scalar};
-use reqwest::header::LINK;
-use reqwest::{StatusCode, Url};
+use plimsoll_net::{StatusCode, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::client::Reply;
+use super::client::TextReply;
 use super::links;
 
 /// The folded names under which APIs count all the records of a listing.
@@ -50,14 +49,14 @@ const INCOMPLETE: [&str; 3] = ["incompleteresults", "incompletesearch", "timedou
 const MAX_DEPTH: usize = 3;
 
 pub(super) struct Page<'a> {
-    reply: &'a Reply,
+    reply: &'a TextReply,
     body: &'a RawValue,
     pub(super) records: Vec<&'a RawValue>,
 }
 
 impl<'a> Page<'a> {
     /// `path` is where the reply has its records.
-    pub(super) fn parse(reply: &'a Reply, path: Option<&str>) -> Result<Self, JobError> {
+    pub(super) fn parse(reply: &'a TextReply, path: Option<&str>) -> Result<Self, JobError> {
         let body = serde_json::from_str(&reply.body).map_err(JobError::temporary)?;
         let records = find_records(body, path)
             .map_err(|cause| JobError::permanent(format!("the reply has no records: {cause}")))?;
@@ -121,7 +120,7 @@ impl<'a> Page<'a> {
 
     /// The next page according to the `Link` header, whose bytes may be in any encoding.
     pub(super) fn link(&self) -> Option<String> {
-        self.reply.headers.get_all(LINK).iter().find_map(|value| {
+        self.reply.headers.get_all("link").iter().find_map(|value| {
             let bytes = value
                 .as_bytes()
                 .iter()

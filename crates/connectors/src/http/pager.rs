@@ -7,9 +7,9 @@
 use std::time::Duration;
 
 use plimsoll_contract::{Digest, ErrorKind, JobError};
-use reqwest::Url;
+use plimsoll_net::Url;
 
-use super::client::{Client, Reply};
+use super::client::{Client, TextReply};
 use super::listing::{Listing, Sighting};
 use super::page::Page;
 use super::paging::{Paging, Style, without_query};
@@ -17,7 +17,7 @@ use super::walk::{LonePage, Start, Walk};
 
 /// An empty page is believed only if it stays empty for so many more tries.
 const CONFIRMATIONS: u32 = 2;
-const PAUSE: Duration = Duration::from_millis(100);
+const PAUSE: Duration = Duration::from_millis(125);
 /// How often a listing is read before the job gives up on it.
 const MAX_ROUNDS: u32 = 3;
 
@@ -112,14 +112,14 @@ impl Pager<'_> {
         let mut unnumbered = None;
         for _ in 0..=CONFIRMATIONS {
             // A server may need the number, and fail in any way without it. Page 0 then decides.
-            let reply = self.client.get(&unnumbered_url);
+            let reply = self.client.get_json(&unnumbered_url);
             unnumbered = reply
                 .and_then(|reply| keys(&self.parse(&unnumbered_url, &reply)?))
                 .ok();
             if unnumbered.as_ref().is_some_and(|keys| !keys.is_empty()) {
                 break;
             }
-            self.client.rest(PAUSE)?;
+            self.client.sleep(PAUSE)?;
         }
         if page_one.is_some() && unnumbered == page_one {
             return Ok(Start::At(1));
@@ -218,20 +218,20 @@ impl Pager<'_> {
         mut take: impl FnMut(&Page<'_>) -> Result<T, JobError>,
     ) -> Result<T, JobError> {
         let mut confirmations = 0;
-        self.client.persist(|| {
+        self.client.retry(|| {
             loop {
-                let reply = self.client.get(url)?;
+                let reply = self.client.get_json(url)?;
                 let page = self.parse(url, &reply)?;
                 if confirmations == CONFIRMATIONS || !is_suspect(&page) {
                     return take(&page);
                 }
                 confirmations += 1;
-                self.client.rest(PAUSE)?;
+                self.client.sleep(PAUSE)?;
             }
         })
     }
 
-    fn parse<'r>(&self, url: &Url, reply: &'r Reply) -> Result<Page<'r>, JobError> {
+    fn parse<'r>(&self, url: &Url, reply: &'r TextReply) -> Result<Page<'r>, JobError> {
         let page = Page::parse(reply, self.records)?;
         if let Some(flag) = page.incomplete_flag() {
             return Err(JobError::temporary(format!(

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use plimsoll_contract::JobError;
-use reqwest::Url;
+use plimsoll_net::Url;
 use serde::Deserialize;
 
 use super::page::Page;

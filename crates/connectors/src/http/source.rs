@@ -6,14 +6,14 @@ use std::sync::Arc;
 use jiff::tz::Offset;
 use plimsoll_contract::{Digest, JobError, Outcome, Period, Timestamp, Window};
 use plimsoll_formats::json::RecordReader;
+use plimsoll_net::Url;
 use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
-use reqwest::Url;
 use serde::Deserialize;
 
 use super::listing::Listing;
 use super::pager::Pager;
 use super::paging::{Paging, with_query};
-use super::{Client, Endpoint, is_credential};
+use super::{Client, Endpoint, EndpointOptions, is_credential};
 use crate::tables::{IncrementalOptions, Mode, Options, Turn, Turns};
 
 #[derive(Clone, Deserialize)]
@@ -177,14 +177,14 @@ impl Source {
         )
         .map_err(|(option, cause)| setup.error(option, cause))?;
         options.records = options.records.or(rows.records.clone());
-        let endpoint = Endpoint::new(
-            &options.url,
-            options.token.clone(),
-            &options.headers,
-            options.retries,
-            options.timeout,
-        )
-        .map_err(|(option, cause)| refuse(option, cause))?;
+        let endpoint = Endpoint::new(&EndpointOptions {
+            url: &options.url,
+            token: options.token.as_deref(),
+            headers: &options.headers,
+            retries: options.retries,
+            timeout: options.timeout,
+        })
+        .map_err(|error| refuse(error.option(), &error.to_string()))?;
         options
             .paging
             .iter()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use plimsoll_contract::{Digest, JobError};
-use reqwest::Url;
+use plimsoll_net::Url;
 
 use super::listing::{Fingerprint, Listing, Sighting};
 use super::page::Page;

@@ -48,11 +48,11 @@ impl<W: Write> CsvWriter<W> {
         Ok(self.writer.write_record(None::<&[u8]>)?)
     }
 
-    /// Writes what is still buffered.
+    /// Writes what is still buffered, and returns the output.
     ///
     /// # Errors
     /// Fails if the output cannot be written.
-    pub fn finish(mut self) -> io::Result<()> {
-        self.writer.flush()
+    pub fn finish(self) -> io::Result<W> {
+        self.writer.into_inner().map_err(|error| error.into_error())
     }
 }

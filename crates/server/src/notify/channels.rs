@@ -1,5 +1,9 @@
-//! Email and Slack. Both get plain text, and no error has a password or a URL.
+//! The channels that notifications are sent through: email and Slack.
+//!
+//! Both get plain text. Each tries once, since the outbox schedules the further tries. No error has
+//! a password or a URL.
 
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -7,11 +11,12 @@ use lettre::message::header::ContentType;
 use lettre::message::{Mailbox, Message};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Tls, TlsParameters};
+use lettre::transport::smtp::{self, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT};
 use lettre::{SmtpTransport, Transport};
 use percent_encoding::percent_decode_str;
 use plimsoll_contract::Parsed;
+use plimsoll_net::{Client, ClientOptions, HttpError, Request, StatusCode, Url};
 use plimsoll_runtime::OneOrMany;
-use reqwest::Url;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -19,44 +24,45 @@ use super::Kind;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Somewhere to send notifications.
+pub(super) trait Channel: Sync {
+    /// Returns the kinds of notification that the channel wants, or `None` if it wants all.
+    fn kinds(&self) -> Option<&[Kind]>;
+
+    /// Sends one notification. It blocks.
+    fn send(&self, letter: &Letter) -> Result<(), SendError>;
+}
+
+/// A notification as it is sent.
 pub(super) struct Letter {
-    /// It is the same on every try.
+    /// The same on every try, so that a mail server can drop a repeat.
     pub(super) id: String,
     pub(super) subject: String,
     pub(super) text: String,
 }
 
-pub(super) trait Channel: Sync {
-    /// The kinds that it wants, unless that is all.
-    fn kinds(&self) -> Option<&[Kind]>;
-
-    fn send(&self, letter: &Letter) -> Result<(), String>;
+/// Why a notification was not delivered.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SendError {
+    #[error(transparent)]
+    InvalidEmail(#[from] lettre::error::Error),
+    #[error(transparent)]
+    Smtp(#[from] smtp::Error),
+    #[error(transparent)]
+    Http(#[from] HttpError),
+    #[error("Slack answered {0}")]
+    SlackRefused(StatusCode),
 }
 
-/// A URL with one of two schemes: `smtp` and `smtps`, or else `http` and `https`.
-#[derive(Clone)]
-struct Address<const IS_MAIL: bool>(Url);
-
-impl<const IS_MAIL: bool> FromStr for Address<IS_MAIL> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let scheme = if IS_MAIL { "smtp" } else { "http" };
-        let url = Url::parse(text.trim()).ok().filter(|url| {
-            url.has_host() && matches!(url.scheme().strip_prefix(scheme), Some("" | "s"))
-        });
-        url.map(Self).ok_or_else(|| {
-            format!("this must be a URL that starts with {scheme}s:// or {scheme}://")
-        })
-    }
-}
-
+/// The settings of a channel that sends email.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Email {
-    server: Parsed<Address<true>>,
+    server: Parsed<SmtpUrl>,
+    /// The password, in place of any in the server's URL.
     password: Option<String>,
-    /// `false` for a relay that has none. The default is `true`, unless the server is on this machine.
+    /// Whether an `smtp://` server must offer STARTTLS. By default it must, unless it is on this
+    /// machine.
     tls: Option<bool>,
     from: Parsed<Mailbox>,
     to: OneOrMany<Parsed<Mailbox>>,
@@ -64,33 +70,47 @@ pub(super) struct Email {
 }
 
 impl Email {
-    fn transport(&self) -> Result<SmtpTransport, lettre::transport::smtp::Error> {
-        let (url, decoded) = (&self.server.0.0, |text| {
-            percent_decode_str(text).decode_utf8_lossy().into_owned()
-        });
+    fn message(&self, letter: &Letter) -> Result<Message, lettre::error::Error> {
+        let Parsed(from) = &self.from;
+        let mut builder = Message::builder()
+            .from(from.clone())
+            .subject(letter.subject.replace(char::is_control, " "))
+            .message_id(Some(format!("<{}@{}>", letter.id, from.email.domain())))
+            .header(ContentType::TEXT_PLAIN);
+        for Parsed(recipient) in &self.to.0 {
+            builder = builder.to(recipient.clone());
+        }
+        builder.body(letter.text.clone())
+    }
+
+    fn transport(&self) -> Result<SmtpTransport, smtp::Error> {
+        plimsoll_net::install_tls_provider();
+        let Parsed(SmtpUrl(url)) = &self.server;
+        // A URL has brackets around an IPv6 address.
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = host == "localhost"
-            || host
-                .parse::<std::net::IpAddr>()
-                .is_ok_and(|own| own.is_loopback());
-        let (port, tls) = match url.scheme() {
-            "smtps" => (465, Tls::Wrapper(TlsParameters::new(host.into())?)),
-            _ if self.tls.unwrap_or(!is_local) => {
-                (587, Tls::Required(TlsParameters::new(host.into())?))
-            }
-            _ => (25, Tls::None),
+
+        let tls = if url.scheme() == "smtps" {
+            Tls::Wrapper(TlsParameters::new(host.into())?)
+        } else if self.tls.unwrap_or(!is_this_machine(host)) {
+            Tls::Required(TlsParameters::new(host.into())?)
+        } else {
+            Tls::None
         };
-        let builder = SmtpTransport::builder_dangerous(host)
-            .port(url.port().unwrap_or(port))
+        let default_port = match tls {
+            Tls::Wrapper(_) => SUBMISSIONS_PORT,
+            Tls::Required(_) => SUBMISSION_PORT,
+            _ => SMTP_PORT,
+        };
+        let mut builder = SmtpTransport::builder_dangerous(host)
+            .port(url.port().unwrap_or(default_port))
             .tls(tls)
             .timeout(Some(TIMEOUT));
-        let password = self.password.clone().or(url.password().map(decoded));
-        Ok(password
-            .into_iter()
-            .fold(builder, |own, password| {
-                own.credentials(Credentials::new(decoded(url.username()), password))
-            })
-            .build())
+
+        if let Some(password) = self.password.clone().or(url.password().map(percent_decode)) {
+            let user = percent_decode(url.username());
+            builder = builder.credentials(Credentials::new(user, password));
+        }
+        Ok(builder.build())
     }
 }
 
@@ -99,35 +119,27 @@ impl Channel for Email {
         self.on.as_deref()
     }
 
-    fn send(&self, letter: &Letter) -> Result<(), String> {
-        let head = Message::builder()
-            .from(self.from.0.clone())
-            .subject(letter.subject.replace(char::is_control, " "));
-        let head = head
-            .message_id(Some(format!(
-                "<{}@{}>",
-                letter.id,
-                self.from.0.email.domain()
-            )))
-            .header(ContentType::TEXT_PLAIN);
-        let message = self
-            .to
-            .0
-            .iter()
-            .fold(head, |head, to| head.to(to.0.clone()))
-            .body(letter.text.clone())
-            .map_err(|error| error.to_string())?;
-        self.transport()
-            .and_then(|own| own.send(&message))
-            .map(drop)
-            .map_err(|error| error.to_string())
+    fn send(&self, letter: &Letter) -> Result<(), SendError> {
+        let message = self.message(letter)?;
+        self.transport()?.send(&message)?;
+        Ok(())
     }
 }
 
+fn is_this_machine(host: &str) -> bool {
+    let address = host.parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+}
+
+fn percent_decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// The settings of a channel that posts to an incoming webhook of Slack.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Slack {
-    webhook: Parsed<Address<false>>,
+    webhook: Parsed<HttpUrl>,
     on: Option<Vec<Kind>>,
 }
 
@@ -136,45 +148,68 @@ impl Channel for Slack {
         self.on.as_deref()
     }
 
-    fn send(&self, letter: &Letter) -> Result<(), String> {
+    fn send(&self, letter: &Letter) -> Result<(), SendError> {
+        // Unescaped, a cell's text such as `<!channel>` would be a mention or a link.
         let text = format!("{}\n{}", letter.subject, letter.text)
             .replace('&', "&amp;")
             .replace('<', "&lt;")
             .replace('>', "&gt;");
-        let (url, body) = (
-            &self.webhook.0.0,
-            json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false }),
-        );
-        let client = reqwest::blocking::Client::builder()
-            .timeout(TIMEOUT)
-            .redirect(reqwest::redirect::Policy::none());
-        let client = if url.scheme() == "http" {
-            client.tls_certs_only([])
-        } else {
-            client
-        };
-        let sent = client.build().and_then(|own| {
-            own.post(url.clone())
-                .header("content-type", "application/json")
-                .body(body.to_string())
-                .send()
+        let body = json!({
+            "text": text,
+            "mrkdwn": false,
+            "unfurl_links": false,
+            "unfurl_media": false,
         });
-        match sent.map_err(reqwest::Error::without_url) {
-            Ok(reply) if reply.status().is_success() => Ok(()),
-            Ok(reply) => Err(format!("Slack answered {}", reply.status())),
-            Err(error) => Err(std::iter::successors(
-                Some(&error as &dyn std::error::Error),
-                |own| own.source(),
-            )
-            .last()
-            .unwrap_or(&error)
-            .to_string()),
+
+        let Parsed(HttpUrl(url)) = &self.webhook;
+        let options = ClientOptions {
+            timeout: TIMEOUT,
+            ..ClientOptions::default()
+        };
+        let client = Client::new(&[url], &options)?;
+        let response = client.send(&Request::post_json(url, &body.to_string()))?;
+        if !response.status().is_success() {
+            return Err(SendError::SlackRefused(response.status()));
         }
+        Ok(())
     }
 }
 
-/// The program may have chosen one already.
-pub(super) fn choose_cryptography() {
-    #[allow(deprecated, reason = "the other provider takes minutes to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+/// A URL whose scheme is `smtp` or `smtps`.
+#[derive(Clone)]
+struct SmtpUrl(Url);
+
+/// A URL whose scheme is `http` or `https`.
+#[derive(Clone)]
+struct HttpUrl(Url);
+
+#[derive(Debug, thiserror::Error)]
+#[error("this must be a URL that starts with {scheme}s:// or {scheme}://")]
+struct InvalidUrl {
+    scheme: &'static str,
+}
+
+impl FromStr for SmtpUrl {
+    type Err = InvalidUrl;
+
+    fn from_str(text: &str) -> Result<Self, InvalidUrl> {
+        parse_url(text, "smtp").map(Self)
+    }
+}
+
+impl FromStr for HttpUrl {
+    type Err = InvalidUrl;
+
+    fn from_str(text: &str) -> Result<Self, InvalidUrl> {
+        parse_url(text, "http").map(Self)
+    }
+}
+
+/// Parses a URL that has a host, and `scheme` with or without a final `s`.
+fn parse_url(text: &str, scheme: &'static str) -> Result<Url, InvalidUrl> {
+    let has_scheme = |url: &Url| matches!(url.scheme().strip_prefix(scheme), Some("" | "s"));
+    match Url::parse(text.trim()) {
+        Ok(url) if url.has_host() && has_scheme(&url) => Ok(url),
+        _ => Err(InvalidUrl { scheme }),
+    }
 }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::channels::{Channel, Letter, choose_cryptography};
+use super::channels::{Channel, Letter};
 use super::{Attempt, Notice, Settings};
 use crate::Account;
 
@@ -100,7 +100,6 @@ impl Courier {
         if settings.channels().next().is_none() || self.store.documents(OUTBOX, "", 1)?.is_empty() {
             return Ok(());
         }
-        choose_cryptography();
         std::thread::scope(|scope| {
             let threads =
                 Vec::from_iter(settings.channels().map(|(name, channel)| {
@@ -138,7 +137,7 @@ impl Courier {
                 self.store.edit(&[Edit::new(OUTBOX, &key, claimed, None)])?;
                 continue;
             };
-            let error = self.project.redact(&error);
+            let error = self.project.redact(&error.to_string());
             let wait = (FIRST_WAIT_SECONDS << delivery.failures.min(16)).min(LONGEST_WAIT_SECONDS);
             tracing::warn!(
                 account,

@@ -170,8 +170,7 @@ struct Served {
 
 impl Served {
     fn new(sites: &[&Site]) -> Self {
-        #[allow(deprecated, reason = "it is the one that the product uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        plimsoll_net::install_tls_provider();
         let api = Api::bind(
             sites.iter().map(|site| site.account()).collect(),
             "127.0.0.1:0".parse().unwrap(),
