@@ -16,7 +16,8 @@ pub enum HttpError {
     /// The client could not be made.
     #[error("{}", root_cause(&**.0))]
     Setup(#[source] Cause),
-    /// The server took the connection, and then was silent for longer than the timeout.
+    /// The server took the connection, and then was silent for longer than the timeout, before its
+    /// response or in the middle of it.
     #[error("{}", root_cause(&**.0))]
     Timeout(#[source] Cause),
     /// There was no connection, or it ended before the response started.
@@ -40,6 +41,17 @@ impl HttpError {
             Self::Timeout(error.into())
         } else {
             Self::NoAnswer(error.into())
+        }
+    }
+
+    pub(crate) fn from_reading(error: io::Error) -> Self {
+        // `reqwest` gives its timeouts the kind `Other`, so the kind alone does not show them.
+        let inner = error.get_ref().and_then(|inner| inner.downcast_ref());
+        if error.kind() == io::ErrorKind::TimedOut || inner.is_some_and(reqwest::Error::is_timeout)
+        {
+            Self::Timeout(error.into())
+        } else {
+            Self::BodyCutOff(error)
         }
     }
 }

@@ -38,10 +38,10 @@ impl Response {
     /// Reads the whole body.
     ///
     /// # Errors
-    /// Fails if the body is cut off, or is larger than the client's limit.
+    /// Fails if the body stalls, is cut off, or is larger than the client's limit.
     pub fn read(mut self) -> Result<Reply, HttpError> {
         let mut body = Vec::new();
-        self.read_into(&mut body).map_err(HttpError::BodyCutOff)?;
+        self.read_into(&mut body).map_err(HttpError::from_reading)?;
         if body.len() as u64 > self.max_body_bytes {
             return Err(HttpError::BodyTooLarge {
                 max_bytes: self.max_body_bytes,

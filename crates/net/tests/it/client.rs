@@ -117,6 +117,13 @@ fn a_silent_server_is_a_timeout() {
 }
 
 #[test]
+fn a_body_that_stalls_is_a_timeout() {
+    let url = raw_server(HALF_A_BODY, Then::StaySilent);
+    let error = fetch(&url, &impatient()).unwrap_err();
+    assert!(matches!(error, HttpError::Timeout(_)), "{error:?}");
+}
+
+#[test]
 fn an_error_does_not_have_the_url() {
     let url = raw_server("", Then::HangUp);
     let url = url.join("hook/s3cret?key=s3cret").unwrap();

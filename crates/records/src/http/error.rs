@@ -4,7 +4,6 @@
 //! messages.
 
 use std::fmt;
-use std::io;
 use std::time::Duration;
 
 use plimsoll_contract::{ErrorCode, JobError, Period};
@@ -97,9 +96,6 @@ impl Refusal {
         match error {
             HttpError::Timeout(_) | HttpError::BodyTooLarge { .. } => {
                 Self::permanent(TOO_SLOW, error.to_string())
-            }
-            HttpError::BodyCutOff(cause) if cause.kind() == io::ErrorKind::TimedOut => {
-                Self::permanent(TOO_SLOW, cause.kind().to_string())
             }
             HttpError::BodyCutOff(cause) => Self::unanswered(cause.kind().to_string()),
             _ => Self::unanswered(error.to_string()),
