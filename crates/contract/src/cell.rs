@@ -1,144 +1,241 @@
-//! How tables spell values, against how XML Schema does.
+//! Normalizes the text of a cell.
+//!
+//! Cells are stored as they were written. Tables often write a value differently from XML Schema,
+//! whose forms SHACL expects: `TRUE` for `true`, or a timestamp with a space in place of the `T`.
 
 use std::borrow::Cow;
 
 use crate::{ColumnType, Timestamp};
 
-/// Text that a spreadsheet would run as a formula, with a `'` in front. Numbers and all else stay as they are.
+/// Each way to write a boolean, in any letter case, with its XML Schema form.
+const BOOLEAN_FORMS: &[(&str, &str)] = &[("true", "true"), ("false", "false")];
+
+/// Each way to write a float that is not finite, in any letter case, with its XML Schema form.
+const FLOAT_FORMS: &[(&str, &str)] = &[
+    ("inf", "INF"),
+    ("-inf", "-INF"),
+    ("infinity", "INF"),
+    ("-infinity", "-INF"),
+    ("nan", "NaN"),
+];
+
+/// The shape of a date, as [`matches_mask`] takes it.
+const DATE_MASK: &str = "9999-99-99";
+
+impl ColumnType {
+    /// Returns the cell in its XML Schema form, if it is in another form that is unambiguous.
+    ///
+    /// That covers `TRUE`, `inf`, and a timestamp with a space, without seconds, or with a short
+    /// offset. Any other cell is returned as it is.
+    // RENAME: normalize
+    pub fn standard_form<'a>(&self, cell: &'a str) -> Cow<'a, str> {
+        match self {
+            Self::Boolean => normalize_keyword(cell, BOOLEAN_FORMS).into(),
+            Self::Float => normalize_keyword(cell, FLOAT_FORMS).into(),
+            Self::Timestamp => match normalize_timestamp(cell) {
+                Some(normalized) => normalized.into(),
+                None => cell.into(),
+            },
+            _ => cell.into(),
+        }
+    }
+
+    /// Returns a form in which cells can be compared without knowing their type.
+    ///
+    /// Two cells share this form if some type [normalizes](Self::normalize) them to the same text,
+    /// or if they are the same decimal or the same instant.
+    // RENAME: comparison_form
+    pub fn common_form(cell: &str) -> Cow<'_, str> {
+        let normalized = normalize_as_any_type(cell);
+        if looks_like_timestamp(&normalized) {
+            return match parse_assuming_utc(&normalized) {
+                Some(instant) => instant.to_string().into(),
+                None => normalized,
+            };
+        }
+        if is_decimal_with_trailing_zero(cell) {
+            return cell.trim_end_matches('0').trim_end_matches('.').into();
+        }
+        normalized
+    }
+}
+
+/// Puts a `'` in front of text that a spreadsheet would run as a formula.
+///
+/// Numbers such as `-5`, and all other text, are returned as they are.
+// RENAME: escape_formula
 pub fn spreadsheet_text(cell: &str) -> Cow<'_, str> {
-    let is_number = || cell.parse::<f64>().is_ok_and(f64::is_finite);
-    if cell.starts_with(['\t', '\r'])
-        || cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number()
-    {
+    let starts_with_control = cell.starts_with(['\t', '\r']);
+    let starts_with_operator = cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if starts_with_control || (starts_with_operator && !is_finite_number(cell)) {
         format!("'{cell}").into()
     } else {
         cell.into()
     }
 }
 
-impl ColumnType {
-    /// A cell in XML Schema's spelling, where tables commonly use another that can mean only one thing:
-    /// `TRUE`, `inf`, or a timestamp with a space, without seconds, or with a short offset.
-    /// Any other cell comes back as it is.
-    pub fn standard_form<'a>(&self, cell: &'a str) -> Cow<'a, str> {
-        let among = |forms: &[(&str, &'static str)]| {
-            forms
-                .iter()
-                .find(|(form, _)| cell.eq_ignore_ascii_case(form))
-                .map_or(cell, |found| found.1)
-        };
+fn is_finite_number(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+fn normalize_keyword<'a>(cell: &'a str, forms: &[(&str, &'static str)]) -> &'a str {
+    for (written, normalized) in forms {
+        if cell.eq_ignore_ascii_case(written) {
+            return normalized;
+        }
+    }
+    cell
+}
+
+/// Normalizes the cell as the first type that changes it.
+fn normalize_as_any_type(cell: &str) -> Cow<'_, str> {
+    for column_type in [
+        ColumnType::Boolean,
+        ColumnType::Float,
+        ColumnType::Timestamp,
+    ] {
+        let normalized = column_type.standard_form(cell);
+        if normalized != cell {
+            return normalized;
+        }
+    }
+    cell.into()
+}
+
+fn looks_like_timestamp(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    bytes.get(DATE_MASK.len()) == Some(&b'T') && bytes["9999".len()] == b'-'
+}
+
+/// Parses a timestamp. One that has no offset is taken to be in UTC.
+fn parse_assuming_utc(text: &str) -> Option<Timestamp> {
+    text.parse().or_else(|_| format!("{text}Z").parse()).ok()
+}
+
+fn is_decimal_with_trailing_zero(cell: &str) -> bool {
+    if !cell.ends_with('0') {
+        return false;
+    }
+    let Some((whole, fraction)) = cell.split_once('.') else {
+        return false;
+    };
+    is_digits(whole.trim_start_matches('-')) && is_digits(fraction)
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Returns `None` if the cell is not a timestamp, or if there is nothing to change.
+fn normalize_timestamp(cell: &str) -> Option<String> {
+    let (date, after_date) = cell.split_at_checked(DATE_MASK.len())?;
+    if !matches_mask(date, DATE_MASK) {
+        return None;
+    }
+
+    let time_and_zone = after_date.strip_prefix(['T', ' '])?;
+    let time_length = time_and_zone
+        .bytes()
+        .take_while(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.'))
+        .count();
+    let (time, zone) = time_and_zone.split_at(time_length);
+
+    let lacks_seconds = matches_mask(time, "99:99");
+    let seconds = if lacks_seconds { ":00" } else { "" };
+    if let Some(zone) = normalize_zone(zone) {
+        return Some(format!("{date}T{time}{seconds}{zone}"));
+    }
+    if after_date.starts_with('T') && !lacks_seconds {
+        return None;
+    }
+    Some(format!("{date}T{time}{seconds}{zone}"))
+}
+
+/// The zone of a timestamp, which displays as XML Schema writes it.
+enum NormalizedZone<'a> {
+    Utc,
+    /// `hours` includes the sign.
+    Offset {
+        hours: &'a str,
+        minutes: &'a str,
+    },
+}
+
+impl std::fmt::Display for NormalizedZone<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Boolean => among(&[("true", "true"), ("false", "false")]).into(),
-            Self::Float => among(&[
-                ("inf", "INF"),
-                ("-inf", "-INF"),
-                ("infinity", "INF"),
-                ("-infinity", "-INF"),
-                ("nan", "NaN"),
-            ])
-            .into(),
-            Self::Timestamp => timestamp(cell).map_or(cell.into(), Cow::Owned),
-            _ => cell.into(),
-        }
-    }
-
-    /// A spelling that two cells share if any type gives them the same [standard form](Self::standard_form), or if they
-    /// are the same decimal or the same instant.
-    pub fn common_form(cell: &str) -> Cow<'_, str> {
-        let mut forms = [Self::Boolean, Self::Float, Self::Timestamp]
-            .into_iter()
-            .map(|kind| kind.standard_form(cell));
-        let form = forms.find(|form| form != cell).unwrap_or(cell.into());
-        if form.as_bytes().get(10) == Some(&b'T') && form.as_bytes()[4] == b'-' {
-            let instant = form
-                .parse::<Timestamp>()
-                .or_else(|_| format!("{form}Z").parse());
-            return instant.map_or(form, |time| time.to_string().into());
-        }
-        let is_digits =
-            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        match cell.ends_with('0').then(|| cell.split_once('.')).flatten() {
-            Some((whole, decimals))
-                if is_digits(whole.trim_start_matches('-')) && is_digits(decimals) =>
-            {
-                cell.trim_end_matches('0').trim_end_matches('.').into()
-            }
-            _ => form,
+            Self::Utc => f.write_str("Z"),
+            Self::Offset { hours, minutes } => write!(f, "{hours}:{minutes}"),
         }
     }
 }
 
-/// `None` if there is nothing to change, or it is no timestamp.
-fn timestamp(cell: &str) -> Option<String> {
-    let fits = |text: &str, mask: &str| {
-        text.len() == mask.len()
-            && text
-                .bytes()
-                .zip(mask.bytes())
-                .all(|(byte, wanted)| byte == wanted || wanted == b'9' && byte.is_ascii_digit())
-    };
-    let (date, rest) = cell
-        .split_at_checked(10)
-        .filter(|(date, _)| fits(date, "9999-99-99"))?;
-    let after = rest.strip_prefix(['T', ' '])?;
-    let (time, zone) = after.split_at(
-        after
-            .bytes()
-            .take_while(|byte| matches!(byte, b'0'..=b':' | b'.'))
-            .count(),
-    );
-    let seconds = if fits(time, "99:99") { ":00" } else { "" };
-    let (head, tail) = match zone.strip_prefix(['+', '-']) {
-        Some(offset) if fits(offset, "99") => (zone, "00"),
-        Some(offset) if fits(offset, "9999") => zone.split_at(3),
-        _ if zone == " UTC" => ("Z", ""),
-        _ if rest.starts_with('T') && seconds.is_empty() => return None,
-        _ => (zone, ""),
-    };
-    Some(format!(
-        "{date}T{time}{seconds}{head}{}{tail}",
-        if tail.is_empty() { "" } else { ":" }
-    ))
+/// Reads the zones that need rewriting: ` UTC`, `+02` and `+0230`.
+fn normalize_zone(zone: &str) -> Option<NormalizedZone<'_>> {
+    if zone == " UTC" {
+        return Some(NormalizedZone::Utc);
+    }
+    let digits = zone.strip_prefix(['+', '-'])?;
+    if matches_mask(digits, "99") {
+        return Some(NormalizedZone::Offset {
+            hours: zone,
+            minutes: "00",
+        });
+    }
+    if matches_mask(digits, "9999") {
+        let (hours, minutes) = zone.split_at("+99".len());
+        return Some(NormalizedZone::Offset { hours, minutes });
+    }
+    None
 }
 
-#[test]
-fn common_spellings_become_standard_and_others_stay() {
-    let cases = [
-        (ColumnType::Boolean, "TRUE", "true"),
-        (ColumnType::Boolean, "yes", "yes"),
-        (ColumnType::Float, "-Infinity", "-INF"),
-        (
-            ColumnType::Timestamp,
-            "2026-03-29 01:30:00.5+02",
-            "2026-03-29T01:30:00.5+02:00",
-        ),
-        (
-            ColumnType::Timestamp,
-            "2026-03-29T01:30-0330",
-            "2026-03-29T01:30:00-03:30",
-        ),
-        (
-            ColumnType::Timestamp,
-            "2026-03-29 01:30:00 UTC",
-            "2026-03-29T01:30:00Z",
-        ),
-        (
-            ColumnType::Timestamp,
-            "2026-03-29T01:30:00+02:00",
-            "2026-03-29T01:30:00+02:00",
-        ),
-        (
-            ColumnType::Timestamp,
-            "03/04/2026 01:30",
-            "03/04/2026 01:30",
-        ),
-        (ColumnType::Text, "TRUE", "TRUE"),
-    ];
-    for (kind, cell, expected) in cases {
-        assert_eq!(kind.standard_form(cell), expected);
+/// Whether the text equals the mask, in which a `9` stands for any digit.
+fn matches_mask(text: &str, mask: &str) -> bool {
+    let byte_matches = |(byte, expected): (u8, u8)| {
+        byte == expected || (expected == b'9' && byte.is_ascii_digit())
+    };
+    text.len() == mask.len() && text.bytes().zip(mask.bytes()).all(byte_matches)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::ColumnType::{self, Boolean, Float, Text, Timestamp};
+
+    #[track_caller]
+    fn check(column_type: ColumnType, cell: &str, expected: &str) {
+        assert_eq!(column_type.standard_form(cell), expected);
         assert_eq!(
             ColumnType::common_form(cell),
             ColumnType::common_form(expected)
         );
+    }
+
+    #[test]
+    fn common_forms_are_normalized() {
+        check(Boolean, "TRUE", "true");
+        check(Float, "-Infinity", "-INF");
+        check(
+            Timestamp,
+            "2026-03-29 01:30:00.5+02",
+            "2026-03-29T01:30:00.5+02:00",
+        );
+        check(
+            Timestamp,
+            "2026-03-29T01:30-0330",
+            "2026-03-29T01:30:00-03:30",
+        );
+        check(Timestamp, "2026-03-29 01:30:00 UTC", "2026-03-29T01:30:00Z");
+    }
+
+    #[test]
+    fn other_cells_stay_as_they_are() {
+        check(Boolean, "yes", "yes");
+        check(
+            Timestamp,
+            "2026-03-29T01:30:00+02:00",
+            "2026-03-29T01:30:00+02:00",
+        );
+        check(Timestamp, "03/04/2026 01:30", "03/04/2026 01:30");
+        check(Text, "TRUE", "TRUE");
     }
 }

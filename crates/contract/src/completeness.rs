@@ -1,3 +1,5 @@
+//! How far in time a dataset is known to be complete.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -5,75 +7,84 @@ use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
 
-/// How far a dataset is complete: for each origin, the time through which it reflects everything from there.
+type TimesByOrigin = BTreeMap<String, Option<Timestamp>>;
+
+/// For each origin of a dataset, the time through which the dataset reflects all of its data.
 ///
-/// An origin is a source, or a node that counts none of its own. Clones are cheap.
+/// An *origin* is a source upstream, or a node for which none of its inputs count. An origin that
+/// has no time yet is less complete than any other. Clones are cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(
-    from = "BTreeMap<String, Option<Timestamp>>",
-    into = "BTreeMap<String, Option<Timestamp>>"
-)]
-pub struct Completeness(Arc<BTreeMap<String, Option<Timestamp>>>);
+#[serde(from = "TimesByOrigin", into = "TimesByOrigin")]
+pub struct Completeness(Arc<TimesByOrigin>);
 
 impl Completeness {
-    /// Of one origin, which may have no value yet.
+    /// Creates the completeness of a single origin, which may have no time yet.
+    // RENAME: for_origin
     pub fn of(origin: &str, time: Option<Timestamp>) -> Self {
         BTreeMap::from([(origin.into(), time)]).into()
     }
 
-    /// Each origin, with its time.
+    /// Whether there are no origins at all.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Iterates over each origin with its time, in order of their names.
     pub fn origins(&self) -> impl Iterator<Item = (&str, Option<Timestamp>)> {
         self.0.iter().map(|(origin, time)| (origin.as_str(), *time))
     }
 
-    /// The origin that holds it back.
+    /// Returns the origin that is furthest behind, and so holds the dataset back.
+    // RENAME: slowest_origin
     pub fn laggard(&self) -> Option<&str> {
-        self.origins()
-            .min_by_key(|(_, time)| *time)
-            .map(|(origin, _)| origin)
+        let (origin, _) = self.origins().min_by_key(|(_, time)| *time)?;
+        Some(origin)
     }
 
-    /// The dataset's own value, which is the least.
+    /// Returns the time through which the dataset as a whole is complete: its slowest origin's.
     pub fn time(&self) -> Option<Timestamp> {
         self.0.values().copied().min().flatten()
     }
 
-    /// The value of one origin.
+    /// Returns the time of one origin.
     pub fn time_of(&self, origin: &str) -> Option<Timestamp> {
         self.0.get(origin).copied().flatten()
     }
 
-    /// What a reader of both has: every origin, each at the lesser time.
+    /// Returns the completeness of a node that reads both: every origin, at its earlier time.
+    // RENAME: merge_earliest
     pub fn meet(mut self, other: &Self) -> Self {
-        if self.0.is_empty() || Arc::ptr_eq(&self.0, &other.0) {
+        if self.is_empty() || Arc::ptr_eq(&self.0, &other.0) {
             return other.clone();
         }
         for (origin, time) in other.origins() {
-            if self.0.get(origin).is_none_or(|own| time < *own) {
+            let is_new_or_earlier = self.0.get(origin).is_none_or(|known| time < *known);
+            if is_new_or_earlier {
                 Arc::make_mut(&mut self.0).insert(origin.into(), time);
             }
         }
         self
     }
 
-    /// Only the origins that count.
-    pub fn only(&self, counts: impl Fn(&str) -> bool) -> Self {
-        BTreeMap::from_iter(
-            self.origins()
-                .filter(|(origin, _)| counts(origin))
-                .map(|(origin, time)| (origin.into(), time)),
-        )
-        .into()
+    /// Returns a copy with only the origins for which `keep` is true.
+    // RENAME: filter_origins
+    pub fn only(&self, keep: impl Fn(&str) -> bool) -> Self {
+        let kept: TimesByOrigin = self
+            .origins()
+            .filter(|(origin, _)| keep(origin))
+            .map(|(origin, time)| (origin.into(), time))
+            .collect();
+        kept.into()
     }
 }
 
-impl From<BTreeMap<String, Option<Timestamp>>> for Completeness {
-    fn from(origins: BTreeMap<String, Option<Timestamp>>) -> Self {
+impl From<TimesByOrigin> for Completeness {
+    fn from(origins: TimesByOrigin) -> Self {
         Self(Arc::new(origins))
     }
 }
 
-impl From<Completeness> for BTreeMap<String, Option<Timestamp>> {
+impl From<Completeness> for TimesByOrigin {
     fn from(completeness: Completeness) -> Self {
         Arc::unwrap_or_clone(completeness.0)
     }

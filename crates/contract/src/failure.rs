@@ -1,13 +1,33 @@
-//! Failures that stand until the same work succeeds.
+//! Failures that are remembered until the same work succeeds.
+//!
+//! A node's last job does not tell whether the node is healthy: one partition may have failed
+//! before another succeeded. So each node keeps the latest failure of each unit of its work.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{ErrorKind, Job, JobError, JobId, JobStatus, Task, Timestamp, Window};
 
+/// The latest failure of a unit of work that has not succeeded since.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The work that failed.
+    pub work: Work,
+    /// The job that failed.
+    pub job: JobId,
+    /// Why the job failed.
+    pub error: JobError,
+    /// When the job failed.
+    #[serde(rename = "at")]
+    // RENAME: failed_at
+    pub at: Timestamp,
+}
+
 /// A part of a node's work that can fail while the others succeed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
+// RENAME: WorkUnit
 pub enum Work {
     /// Bringing the whole dataset up to date.
     Routine,
@@ -18,7 +38,8 @@ pub enum Work {
 }
 
 impl Work {
-    /// The work that a job does. An order, such as an acceptance, is none.
+    /// Returns the work that a job does, or `None` for an [order](Task::Order).
+    // RENAME: from_job
     pub fn of(job: &Job) -> Option<Self> {
         match (&job.spec.task, &job.spec.scope.partition) {
             (Task::Order(_), _) => None,
@@ -28,9 +49,9 @@ impl Work {
         }
     }
 
-    /// Whether a later job that does `other` takes the place of this work.
-    fn is_replaced_by(self, other: Self) -> bool {
-        match (self, other) {
+    /// Whether a job that does the `later` work makes a failure of this work irrelevant.
+    fn is_replaced_by(self, later: Self) -> bool {
+        match (self, later) {
             (Self::Partition(failed), Self::Partition(built)) => failed.overlaps(&built),
             (Self::Backfill(failed), Self::Backfill(loaded)) => loaded.covers(&failed),
             (Self::Backfill(_), _) | (_, Self::Backfill(_)) => false,
@@ -40,38 +61,26 @@ impl Work {
     }
 }
 
-/// The latest failure of some work that has not succeeded since.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Failure {
-    /// What failed.
-    pub work: Work,
-    /// The job that failed.
-    pub job: JobId,
-    /// Why it failed.
-    pub error: JobError,
-    /// When it failed.
-    pub at: Timestamp,
-}
+/// Updates a node's failures for a job that has ended.
+pub(crate) fn update_failures(failures: &mut Vec<Failure>, job: &Job) {
+    let Some(work) = Work::of(job) else {
+        return;
+    };
 
-/// Updates a node's standing failures for a job that has ended.
-///
-/// A job that was canceled or interrupted says nothing about its work, and changes none of them.
-pub(crate) fn note_end(failures: &mut Vec<Failure>, job: &Job) {
-    let Some(work) = Work::of(job) else { return };
+    // A job that was canceled or interrupted says nothing about its work.
     let error = job.failure();
     let was_interrupted = error.is_some_and(|error| error.kind() == ErrorKind::Interrupted);
     if was_interrupted || job.status == JobStatus::Canceled {
         return;
     }
+
     failures.retain(|failure| !failure.work.is_replaced_by(work));
     if let Some(error) = error {
-        let at = job.ended_at.unwrap_or(job.queued_at);
         failures.push(Failure {
             work,
             job: job.id,
             error: error.clone(),
-            at,
+            at: job.ended_at.unwrap_or(job.queued_at),
         });
     }
 }

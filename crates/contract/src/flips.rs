@@ -1,7 +1,8 @@
-//! When a check's verdicts last flipped.
+//! Remembers when a check's verdicts last flipped.
 //!
-//! A verdict flips when a row that the check had judged before goes from passing to failing, or back. A row
-//! that is new, or deleted, has no flip.
+//! A verdict *flips* when a row that the check had validated before goes from passing to failing,
+//! or back. A row that is new, or deleted, has no flip. An invalidation policy may ignore rows that
+//! come and go, but a flip always makes the reader behind a gate due.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,21 +10,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Timestamp, Version};
 
-/// The partitions, by their starts, in which one job flipped a verdict. `None` stands for rows in no partition.
-pub type FlippedPartitions = BTreeSet<Option<Timestamp>>;
-
-/// The versions of a check's dataset that last flipped a verdict.
+/// The versions of a check's dataset that last flipped a verdict, overall and in each partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flips {
-    /// Nothing is known of the flips up to this version.
+    /// Flips were not tracked up to this version, so any earlier version may have had one.
     known_after: Version,
+    /// The last version with a flip anywhere.
     latest: Version,
-    /// Keyed by the start of the partition.
-    latest_in: BTreeMap<Timestamp, Version>,
+    /// The last version with a flip in each partition, keyed by the start of the partition.
+    #[serde(rename = "latest_in")]
+    latest_by_partition: BTreeMap<Timestamp, Version>,
 }
 
+/// The starts of the partitions in which one job flipped a verdict.
+///
+/// `None` stands for the rows that are in no partition.
+pub type FlippedPartitions = BTreeSet<Option<Timestamp>>;
+
 impl Flips {
-    /// Starts to keep track of the versions after this one.
+    /// Starts to track the flips of the versions after this one.
     pub fn known_after(version: Version) -> Self {
         Self {
             known_after: version,
@@ -36,8 +41,9 @@ impl Flips {
         if !partitions.is_empty() {
             self.latest = version;
         }
-        self.latest_in
-            .extend(partitions.iter().flatten().map(|&start| (start, version)));
+        for &start in partitions.iter().flatten() {
+            self.latest_by_partition.insert(start, version);
+        }
     }
 
     /// Whether any verdict may have flipped after this version.
@@ -47,7 +53,11 @@ impl Flips {
 
     /// Whether a verdict in the partition with this start may have flipped after this version.
     pub fn any_in_partition_after(&self, start: Timestamp, version: Version) -> bool {
-        let latest = self.latest_in.get(&start).copied().unwrap_or_default();
+        let latest = self
+            .latest_by_partition
+            .get(&start)
+            .copied()
+            .unwrap_or_default();
         version < self.known_after.max(latest)
     }
 }

@@ -1,195 +1,51 @@
-use std::collections::BTreeMap;
+//! A job as the store keeps it, from being queued to its end.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, ErrorKind, JobError, Outcome, ScanId, Scope, Timestamp, Version, Window};
+use crate::{JobError, JobSpec, Outcome, Timestamp, Version};
 
-/// Identifies a job in its store. Later jobs have larger ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct JobId(pub i64);
-
-impl fmt::Display for JobId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// One run of a node, on pinned versions of its inputs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct JobSpec {
-    /// The node, which is also the dataset that it writes.
-    pub node: String,
-    /// The node's options and rules.
-    pub logic: Digest,
-    /// The version of each dataset that it may read, those of its gates' checks included.
-    pub inputs: BTreeMap<String, Version>,
-    /// Why it runs.
-    pub reason: String,
-    /// What it is to do.
-    pub task: Task,
-    /// Which part of its inputs it reads.
-    pub scope: Scope,
-    /// The node's job that it was planned together with. It may be queued straight after that one's success.
-    pub follows: Option<JobId>,
-    /// What set it off.
-    pub cause: Cause,
-    /// The state of the outside world when it was planned, if anyone had looked.
-    pub observed: Option<Digest>,
-    /// How the node's last job had failed, and how many in a row had failed that way.
-    pub failures: Option<(ErrorKind, u32)>,
-}
-
-/// What set a job off. It displays as one word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Cause {
-    /// The node had never run, or not under this logic.
-    Logic,
-    /// Its inputs had changed.
-    Upstream,
-    /// A look at the outside world.
-    Look,
-    /// Entities had been pushed to it, the first of them at this time.
-    Push(Timestamp),
-    /// This tick of its schedule.
-    Schedule(Timestamp),
-    /// Someone asked, at this time.
-    Request(Timestamp),
-    /// Its result expired at this time.
-    Deadline(Timestamp),
-    /// Its last job had not succeeded.
-    Retry,
-    /// A backfill or a historic scan was waiting.
-    Backfill,
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(
-            &format!("{self:?}")
-                .to_lowercase()
-                .split('(')
-                .take(1)
-                .collect::<String>(),
-        )
-    }
-}
-
-/// Jobs wait in one of two queues, each with capacity of its own. It displays in lower case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Queue {
-    /// Keeping up with changes.
-    Routine,
-    /// Backfills and historic scans.
-    Backfill,
-}
-
-impl fmt::Display for Queue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-/// The right to work on a job. A job that is tried again gets a new one, so an earlier holder can do nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Lease {
-    /// The job.
-    pub job: JobId,
-    /// Which try, from 1.
-    pub attempt: u32,
-}
-
-/// What a job is to do.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Task {
-    /// Bring the node's dataset up to date.
-    #[default]
-    Update,
-    /// Work on this historic scan, beside the node's other jobs.
-    Scan(ScanId),
-    /// Load this part of a backfill.
-    Backfill(Window),
-    /// Carry out an order that only the node's handler understands.
-    Order(serde_json::Value),
-}
-
-impl JobSpec {
-    /// A job for a node.
-    pub fn new(
-        node: impl Into<String>,
-        logic: Digest,
-        inputs: BTreeMap<String, Version>,
-        reason: impl Into<String>,
-    ) -> Self {
-        let (node, reason) = (node.into(), reason.into());
-        Self {
-            node,
-            logic,
-            inputs,
-            reason,
-            task: Task::Update,
-            scope: Scope::default(),
-            follows: None,
-            cause: Cause::Logic,
-            observed: None,
-            failures: None,
-        }
-    }
-
-    /// The queue that it waits in.
-    pub fn queue(&self) -> Queue {
-        match self.task {
-            Task::Scan(_) | Task::Backfill(_) => Queue::Backfill,
-            Task::Update | Task::Order(_) => Queue::Routine,
-        }
-    }
-}
-
-/// A job in a store. It is all that a launcher needs, so it can be sent to another process.
+/// One run of a node. It holds all that is needed to start it, so it can go to another process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// Its id.
+    /// The job's id.
     pub id: JobId,
-    /// What it does.
+    /// What the job is to do.
     pub spec: JobSpec,
-    /// The version of its own dataset that it builds on.
+    /// The version of the node's dataset that the job's changes apply to.
+    #[serde(rename = "base")]
+    // RENAME: base_version
     pub base: Version,
-    /// How far it has come.
+    /// How far the job has come.
     pub status: JobStatus,
-    /// How often it has been claimed.
+    /// How many times a worker has claimed the job.
     pub attempt: u32,
-    /// When it was queued.
+    /// When the job was queued.
     pub queued_at: Timestamp,
-    /// If it waits to be tried again, until when.
+    /// If the job waits to be tried again, the earliest time for that.
     pub not_before: Option<Timestamp>,
-    /// When its latest attempt began to run.
+    /// When the latest attempt began to run.
     pub started_at: Option<Timestamp>,
-    /// When someone asked it to stop.
+    /// When someone asked the job to stop.
     pub cancel_requested_at: Option<Timestamp>,
-    /// When it ended.
+    /// When the job ended.
     pub ended_at: Option<Timestamp>,
-    /// While a worker has it, until when its lease holds.
+    /// While a worker has the job, when its lease lapses unless it is renewed.
     #[serde(skip)]
     pub lease_until: Option<Timestamp>,
-    /// While it runs, how much it has done and how much there is, in a unit of its own.
+    /// While the job runs, its progress as `(done, total)`, in a unit that its handler chooses.
     #[serde(skip)]
     pub progress: Option<(u64, u64)>,
-    /// What it did, if it succeeded.
+    /// What the job did, if it succeeded.
     pub outcome: Outcome,
-    /// Why it failed or was canceled, or why it waits to be tried again.
+    /// Why the job failed or was canceled, or why it waits to be tried again.
     pub error: Option<JobError>,
 }
 
 impl Job {
-    /// A queued job.
+    /// Creates a job that was queued at `now`, to change version `base` of its node's dataset.
     pub fn queued(id: JobId, spec: JobSpec, base: Version, now: Timestamp) -> Self {
         Self {
             id,
@@ -209,7 +65,7 @@ impl Job {
         }
     }
 
-    /// The lease of its latest attempt.
+    /// Returns the lease of the latest attempt.
     pub fn lease(&self) -> Lease {
         Lease {
             job: self.id,
@@ -217,10 +73,38 @@ impl Job {
         }
     }
 
-    /// Why it ended without success, if it did.
+    /// Returns the error of a job that has ended without success.
+    ///
+    /// A job that waits to be tried again has an error, but has not failed.
     pub fn failure(&self) -> Option<&JobError> {
-        self.error.as_ref().filter(|_| !self.status.is_active())
+        if self.status.is_active() {
+            None
+        } else {
+            self.error.as_ref()
+        }
     }
+}
+
+/// Identifies a job in its store. Later jobs have larger ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub i64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The right to work on a job.
+///
+/// Each attempt gets a new lease, so the holder of an earlier one can no longer write or commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Lease {
+    /// The job that the lease is for.
+    pub job: JobId,
+    /// The number of the attempt, counted from 1.
+    pub attempt: u32,
 }
 
 /// How far a job has come. It displays in lower case.
@@ -228,19 +112,19 @@ impl Job {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum JobStatus {
-    /// It waits for a worker.
+    /// The job waits for a worker.
     Queued,
-    /// A worker has claimed it, and is starting it.
+    /// A worker has claimed the job, and is starting it.
     Pending,
-    /// Its handler is at work.
+    /// The job's handler is running.
     Running,
-    /// It succeeded.
+    /// The job succeeded.
     Completed,
-    /// It succeeded, and found something to look at.
+    /// The job succeeded, with warnings or findings.
     Warning,
-    /// It changed nothing.
+    /// The job failed, and committed nothing.
     Failed,
-    /// It was stopped, and changed nothing.
+    /// Someone stopped the job, and it committed nothing.
     Canceled,
 }
 
@@ -258,6 +142,14 @@ impl JobStatus {
 
 impl fmt::Display for JobStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(match self {
+            Self::Queued => "queued",
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::Warning => "warning",
+            Self::Failed => "failed",
+            Self::Canceled => "canceled",
+        })
     }
 }

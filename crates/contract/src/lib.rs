@@ -1,22 +1,33 @@
 #![doc = include_str!("../README.md")]
 
+mod agenda;
 mod cell;
+mod clock;
+mod column;
 mod completeness;
 mod credentials;
+mod dependency;
 mod digest;
 mod entity;
 mod error;
-mod fact;
 mod failure;
+mod finding;
 mod flips;
 mod job;
+mod job_spec;
+#[cfg(feature = "schema")]
+pub mod json_schema;
+mod key;
+mod malformed;
 mod node;
 mod outcome;
 mod parsed;
+mod partition;
 mod period;
 mod record;
 mod redaction;
 mod rename;
+mod row;
 mod run_id;
 mod scan;
 mod schema;
@@ -27,47 +38,39 @@ mod tally;
 mod verdict;
 mod window;
 
+pub use agenda::{Agenda, Control, LastUpdate, Lineage};
 pub use cell::spreadsheet_text;
+pub use clock::{Clock, ClockReading};
+pub use column::{Column, ColumnType, fold_name};
 pub use completeness::Completeness;
 pub use credentials::CredentialName;
+pub use dependency::{DependencyKey, Outdated};
 pub use digest::{Digest, Digester};
-pub use entity::{Change, Entity, Row, Version, join_key, split_key};
+pub use entity::{Change, Entity, Version};
 pub use error::{ErrorCode, ErrorKind, JobError};
-pub use fact::{DependencyKey, Outdated};
 pub use failure::{Failure, Work};
+pub use finding::{Acceptance, Finding};
 pub use flips::{FlippedPartitions, Flips};
 pub use jiff::Timestamp;
-pub use job::{Cause, Job, JobId, JobSpec, JobStatus, Lease, Queue, Task};
-pub use node::{Agenda, Control, Lineage, NodeState, Revision};
-pub use outcome::{ClockReading, Outcome};
+pub use job::{Job, JobId, JobStatus, Lease};
+pub use job_spec::{Cause, FailureStreak, JobSpec, Queue, Task};
+pub use key::{join_key, split_key};
+pub use malformed::{MalformedKind, MalformedRow};
+pub use node::{NodeState, Revision};
+pub use outcome::*;
 pub use parsed::Parsed;
-pub use period::Period;
+pub use partition::{Build, Filled, Partition, Provisional, Stale};
+pub use period::{ParsePeriodError, Period};
 pub use record::Record;
 pub use redaction::{Redactor, mask_secret};
 pub use rename::{NodeSignature, Rename};
-pub use run_id::JobRunId;
+pub use row::Row;
+pub use run_id::{JobRunId, ParseJobRunIdError};
 pub use scan::{Deployment, History, Scan, ScanId, ScanStart, ScanStatus, ScanTarget, SyncPayload};
-pub use schema::{
-    Column, ColumnType, EdgeType, Edges, Gap, MalformedKind, MalformedRow, Schema, fold_name,
-};
-pub use scope::{Build, Filled, Partition, Provisional, Scope, Stale, View};
+pub use schema::{EdgeType, Edges, Gap, Schema};
+pub use scope::{Scope, View};
 pub use stream::StreamHealth;
 pub use suggestion::suggestion;
 pub use tally::Tally;
-pub use verdict::{Acceptance, Filing, Finding, Standing, Verdict};
+pub use verdict::{Filing, Standing, Verdict};
 pub use window::Window;
-
-/// Tells the time. Only a binary's `main` chooses one, so that tests can.
-pub trait Clock: Send + Sync {
-    /// The time now.
-    fn now(&self) -> Timestamp;
-
-    /// Says that a run has nothing to do before this time. A simulated clock may jump there.
-    fn idle_until(&self, _time: Timestamp) {}
-}
-
-impl<F: Fn() -> Timestamp + Send + Sync> Clock for F {
-    fn now(&self) -> Timestamp {
-        self()
-    }
-}

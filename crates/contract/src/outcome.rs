@@ -1,10 +1,12 @@
+//! What a successful job reports, to be committed together with its rows.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ColumnType, Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature, Outdated, Schema,
-    Tally, Timestamp, View,
+    ClockReading, ColumnType, Digest, FlippedPartitions, JobStatus, Lineage, NodeSignature,
+    Outdated, Schema, Tally, Timestamp, View,
 };
 
 /// What a successful job did. All of it is committed together with the job's rows.
@@ -12,64 +14,81 @@ use crate::{
 #[serde(default)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The entities that it read from its source or main input.
+    /// How many entities the job read from its source or its main input.
     pub read: u64,
-    /// The entities that it delivered outside the store. The store adds those that it changed, unless [that](Self::is_news) is its work.
+    /// How many entities the job delivered outside the store. The store adds those that the job
+    /// changed in its dataset, unless the job forces a new version.
     pub written: u64,
-    /// The entities that its gates held back.
+    /// How many entities the job's gates kept from it.
+    // RENAME: withheld.quarantined
     pub quarantined: u64,
-    /// A check's findings.
+    /// For a check, the counts of its verdicts.
     pub tally: Option<Tally>,
-    /// What someone should look at.
+    /// Messages about what someone should look at.
     pub warnings: Vec<String>,
-    /// The state of the outside world that it read or left. The node is due when that is seen to differ.
+    /// The digest of the external data that the job read or left behind.
+    // RENAME: validity.observed
     pub observed: Option<Digest>,
-    /// When the result stops holding. The node is then due, though nothing else has changed.
+    /// When the result expires.
+    // RENAME: validity.expires_at
     pub expires_at: Option<Timestamp>,
-    /// Set if the result depends on the time. The node then falls due as time passes.
+    /// The time that the job was given, if the result depends on it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    // RENAME: validity.clock
     pub clock: Option<ClockReading>,
     /// The dataset's schema, if the job sets one. It is stored with the dataset.
     #[serde(skip)]
     pub schema: Option<Schema>,
-    /// Where the node's next job should carry on, if the job moves that. It is stored with the node.
+    /// Where the node's next job should carry on, if this job moves that.
     #[serde(skip)]
     pub cursor: Option<serde_json::Value>,
-    /// The datasets that the job found itself to depend on, if it says. They are stored with the node.
+    /// The datasets that the job found itself to depend on, if it reports them.
     #[serde(skip)]
+    // RENAME: commit.lineage
     pub lineage: Option<Lineage>,
-    /// Whether the dataset gets a new version even if no row changed, since the job's work is outside the store.
+    /// Whether the dataset gets a new version even if no row changed.
     #[serde(skip)]
+    // RENAME: commit.force_new_version
     pub is_news: bool,
-    /// The inputs that held entities back for completeness, each with how many.
+    /// For each input that held entities back until it is complete, how many it held.
+    // RENAME: withheld.until_complete
     pub held: BTreeMap<String, u64>,
-    /// Those of its scope's [earlier views](crate::Scope::sent) that a held entity still stands in.
+    /// The snapshots of earlier jobs from which some held entity is still read.
+    // RENAME: withheld.snapshots_in_use
     pub sent: Vec<View>,
-    /// For a source, the time through which it has read. Its new entities are as of then.
+    /// For a source, the time through which it has read.
+    // RENAME: coverage.as_of
     pub as_of: Option<Timestamp>,
     /// Whether a source has left something out, so that it is no more complete than before.
+    // RENAME: coverage.is_partial
     pub is_partial: bool,
-    /// The place of the last push that it has taken. The commit removes that one and all before it.
+    /// The sequence number of the last push that the job consumed.
     #[serde(skip)]
+    // RENAME: commit.last_consumed_push
     pub taken: Option<u64>,
-    /// The noted reads that no longer hold.
+    /// The recorded dependencies that the commit removes.
     #[serde(skip)]
+    // RENAME: commit.obsolete_dependencies
     pub outdated: Outdated,
-    /// The deletions that went past the circuit breaker's default limit, by `confirm` or `max_deletions`.
-    /// The runtime sets it.
+    /// The deletions that were allowed past the circuit breaker's default limit.
+    // RENAME: bookkeeping.approved_deletions
     pub approved_deletions: u64,
-    /// For a check, where it flipped verdicts, if a reader needs to know. The runtime sets it.
+    /// For a check, the partitions in which it flipped a verdict, if a reader needs to know.
     #[serde(skip)]
+    // RENAME: bookkeeping.flipped_partitions
     pub flipped: Option<FlippedPartitions>,
-    /// For a partition's job, the types that it inferred from that partition alone, each with its column's place.
+    /// For a partition's job, the types that it inferred, each with its column's index.
     #[serde(skip)]
+    // RENAME: bookkeeping.inferred_types
     pub inferred_types: Vec<(usize, ColumnType)>,
-    /// What the node is. The runtime sets it.
+    /// What the node is, so that it can be recognised under another name.
+    // RENAME: bookkeeping.signature
     pub signature: Option<NodeSignature>,
 }
 
 impl Outcome {
-    /// [`Warning`](JobStatus::Warning) if there is anything to look at.
+    /// Returns [`JobStatus::Warning`] if there are warnings or findings, and otherwise
+    /// [`JobStatus::Completed`].
     pub fn status(&self) -> JobStatus {
         let has_findings = self
             .tally
@@ -80,31 +99,5 @@ impl Outcome {
         } else {
             JobStatus::Completed
         }
-    }
-}
-
-/// The time that a job's result was worked out for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ClockReading {
-    /// The time that the job was given.
-    pub at: Timestamp,
-    /// Set if the job used only a coarse part of that time, such as its date: when that part changes.
-    pub holds_until: Option<Timestamp>,
-}
-
-impl ClockReading {
-    /// A reading. Without `holds_until`, any later time may give another result.
-    pub fn new(at: Timestamp, holds_until: Option<Timestamp>) -> Self {
-        Self { at, holds_until }
-    }
-
-    /// The reading that is out of date as soon as either of the two is.
-    pub fn and(self, other: Self) -> Self {
-        // `None` is the least, and is out of date first.
-        Self::new(
-            self.at.min(other.at),
-            self.holds_until.min(other.holds_until),
-        )
     }
 }

@@ -1,28 +1,34 @@
+//! Deserialises any type that can be parsed from text.
+
 use std::fmt;
 use std::marker::PhantomData;
+use std::str::FromStr;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-/// A value that is deserialised from text. It is parsed while the format still knows its place, for errors.
+/// A value that is deserialised from text, with its [`FromStr`] implementation.
+///
+/// The text is parsed while the deserialiser still knows where it is, so an error gets its line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parsed<T>(pub T);
 
-impl<'de, T: std::str::FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Text<T>(PhantomData<T>);
+        let value = deserializer.deserialize_str(FromStrVisitor(PhantomData))?;
+        Ok(Self(value))
+    }
+}
 
-        impl<T: std::str::FromStr<Err: fmt::Display>> Visitor<'_> for Text<T> {
-            type Value = T;
+struct FromStrVisitor<T>(PhantomData<T>);
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text")
-            }
+impl<T: FromStr<Err: fmt::Display>> Visitor<'_> for FromStrVisitor<T> {
+    type Value = T;
 
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-                text.parse().map_err(E::custom)
-            }
-        }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text")
+    }
 
-        deserializer.deserialize_str(Text(PhantomData)).map(Self)
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
     }
 }

@@ -1,24 +1,34 @@
+//! The records that checks and listeners publish to streams, for other systems to read.
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// One entry of a stream. A later record of the same identity is a new version of it.
+/// One entry of a stream. A later record with the same identity is a new version of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Record {
-    /// Its stream.
+    /// The stream that the record is in.
     pub stream: String,
-    /// The space that its id is in.
+    /// The namespace of the record's id.
     pub space: String,
-    /// Its id.
+    /// The record's id within its space.
     pub external_id: String,
-    /// What it is about. It keeps two records apart whose ids happen to read the same.
+    /// What the record is about, such as the key of a row. It keeps two records apart whose ids
+    /// happen to be the same.
     pub subject: String,
-    /// The container that says what its properties are, such as `DataQualityValidationRecord`.
+    /// The container, which says what properties the record has, such as
+    /// `DataQualityValidationRecord`.
     pub container: String,
-    /// Its properties.
+    /// The record's values, keyed by property.
     pub properties: Map<String, Value>,
-    /// Whether it only says that something is over. It is then pruned in time, even as the latest version.
+    /// Whether the record only says that something is over. The store then prunes it in time, even
+    /// if it is the latest version.
+    #[serde(rename = "closes")]
+    // RENAME: is_closing
     pub closes: bool,
-    /// Whether it replaces the records of its id whatever their node and subject, and not only those with its own.
+    /// Whether the record replaces every record with its id. Otherwise it replaces only those that
+    /// also have the same node and subject.
+    #[serde(rename = "owns_id")]
+    // RENAME: replaces_by_id
     pub owns_id: bool,
 }

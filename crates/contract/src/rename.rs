@@ -1,27 +1,147 @@
-//! What lets a node's state outlive its name.
+//! Lets a node's stored state survive a change of its name.
+//!
+//! A [`NodeSignature`] recognises a node that has come back under another name, and a [`Rename`]
+//! then rewrites the names in the stored state.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Agenda, Build, Digest, Job, Scan, SyncPayload, Version};
+use crate::{Agenda, Build, Digest, Job, Scan, Scope, SyncPayload, Version, View};
 
-/// What a node was when it last succeeded. It is all that is known of a node that has left the project.
+/// Swaps two node names wherever they occur in stored state, whichever node that state belongs to.
+///
+/// Afterwards either name may stand for other rows than before. So each job and build that read one
+/// of them gets another logic digest, which makes its node run again.
+#[derive(Clone, Copy, Debug)]
+pub struct Rename<'a> {
+    /// The name that the node had.
+    pub old: &'a str,
+    /// The name that the node gets.
+    pub new: &'a str,
+}
+
+impl Rename<'_> {
+    /// Swaps the names in a job.
+    // RENAME: apply_to_job
+    pub fn job(self, job: &mut Job) {
+        self.swap_name(&mut job.spec.node);
+        self.invalidate_logic_if_read(&mut job.spec.logic, &job.spec.inputs);
+        self.swap_keys(&mut job.spec.inputs);
+        self.apply_to_scope(&mut job.spec.scope);
+
+        self.swap_keys(&mut job.outcome.held);
+        for snapshot in &mut job.outcome.sent {
+            self.apply_to_snapshot(snapshot);
+        }
+    }
+
+    /// Swaps the names in a partition's build.
+    // RENAME: apply_to_build
+    pub fn build(self, build: &mut Build) {
+        self.invalidate_logic_if_read(&mut build.logic, &build.read);
+        self.swap_keys(&mut build.read);
+        self.swap_keys(&mut build.gates);
+        for (input, _) in &mut build.held {
+            self.swap_name(input);
+        }
+    }
+
+    /// Swaps the names in an agenda.
+    // RENAME: apply_to_agenda
+    pub fn agenda(self, agenda: &mut Agenda) {
+        let mut origins = BTreeMap::from(std::mem::take(&mut agenda.completeness));
+        self.swap_keys(&mut origins);
+        agenda.completeness = origins.into();
+
+        if let Some(lineage) = &mut agenda.lineage {
+            for input in &mut lineage.reads {
+                self.swap_name(input);
+            }
+        }
+    }
+
+    /// Swaps the names in a historic scan.
+    // RENAME: apply_to_scan
+    pub fn scan(self, scan: &mut Scan) {
+        if let Some(start) = &mut scan.start {
+            self.swap_keys(&mut start.inputs);
+        }
+    }
+
+    /// Swaps the names in a check's sync.
+    // RENAME: apply_to_sync
+    pub fn sync(self, sync: &mut SyncPayload) {
+        self.swap_keys(&mut sync.initial_sync_cutoff);
+    }
+
+    fn apply_to_scope(self, scope: &mut Scope) {
+        self.swap_keys(&mut scope.ranges);
+        self.swap_keys(&mut scope.watched);
+        for input in scope.watched.values_mut() {
+            self.swap_name(input);
+        }
+        self.swap_keys(&mut scope.horizons);
+        self.swap_keys(&mut scope.rules);
+        self.swap_keys(&mut scope.gates);
+        self.swap_keys(&mut scope.completeness);
+        for snapshot in &mut scope.sent {
+            self.apply_to_snapshot(snapshot);
+        }
+    }
+
+    fn apply_to_snapshot(self, snapshot: &mut View) {
+        self.swap_keys(&mut snapshot.inputs);
+        self.swap_keys(&mut snapshot.horizons);
+        self.swap_keys(&mut snapshot.rules);
+    }
+
+    /// Changes `logic` to a digest that no node has, if either name is among `inputs`.
+    fn invalidate_logic_if_read(self, logic: &mut Digest, inputs: &BTreeMap<String, Version>) {
+        if inputs.contains_key(self.old) || inputs.contains_key(self.new) {
+            *logic = Digest::of([logic.as_str(), "renamed"]);
+        }
+    }
+
+    fn swap_name(self, name: &mut String) {
+        if name == self.old {
+            *name = self.new.into();
+        } else if name == self.new {
+            *name = self.old.into();
+        }
+    }
+
+    fn swap_keys<V>(self, by_node: &mut BTreeMap<String, V>) {
+        let under_old = by_node.remove(self.old);
+        let under_new = by_node.remove(self.new);
+        if let Some(value) = under_old {
+            by_node.insert(self.new.into(), value);
+        }
+        if let Some(value) = under_new {
+            by_node.insert(self.old.into(), value);
+        }
+    }
+}
+
+/// What a node was when it last succeeded.
+///
+/// It is all that is known of a node that has left the project file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct NodeSignature {
-    /// The key that names its handler, such as `source`.
+    /// The key that names the node's handler, such as `source`.
     pub kind: String,
-    /// Stands for what only one node can have, such as a `listener_id` or the file that it writes.
+    /// The digest of something that only one node can have, such as a `listener_id` or the file
+    /// that the node writes.
     pub identity: Option<Digest>,
-    /// Stands for its handler's options.
+    /// The digest of the handler's options.
     pub options: Digest,
-    /// Whether a first run would make the same state again.
+    /// Whether a first run would make the same state again, so that losing the state is harmless.
     pub is_reproducible: bool,
 }
 
 impl NodeSignature {
-    /// A signature.
+    /// Creates a signature from its fields.
     pub fn new(
         kind: String,
         identity: Option<Digest>,
@@ -36,105 +156,9 @@ impl NodeSignature {
         }
     }
 
-    /// Whether both are of one node, as far as can be told without a name.
+    /// Whether both signatures belong to the same node, as far as can be told without a name.
     pub fn matches(&self, other: &Self) -> bool {
         let has_same_identity = self.identity.is_some() && self.identity == other.identity;
         self.kind == other.kind && (has_same_identity || self.options == other.options)
-    }
-}
-
-/// Exchanges two nodes' names in stored state, whichever node that state belongs to.
-///
-/// Either name may go on to stand for other rows. So what read one of them is marked as made by other logic, and is
-/// made again.
-#[derive(Clone, Copy, Debug)]
-pub struct Rename<'a> {
-    /// The name that the node had.
-    pub old: &'a str,
-    /// The name that it gets.
-    pub new: &'a str,
-}
-
-impl Rename<'_> {
-    /// Exchanges the names in a job.
-    pub fn job(self, job: &mut Job) {
-        self.name(&mut job.spec.node);
-        self.outdate(&mut job.spec.logic, &job.spec.inputs);
-        self.keys(&mut job.spec.inputs);
-        self.keys(&mut job.outcome.held);
-
-        let scope = &mut job.spec.scope;
-        self.keys(&mut scope.ranges);
-        self.keys(&mut scope.watched);
-        scope
-            .watched
-            .values_mut()
-            .for_each(|input| self.name(input));
-        self.keys(&mut scope.horizons);
-        self.keys(&mut scope.rules);
-        self.keys(&mut scope.gates);
-        self.keys(&mut scope.completeness);
-        for view in scope.sent.iter_mut().chain(&mut job.outcome.sent) {
-            self.keys(&mut view.inputs);
-            self.keys(&mut view.horizons);
-            self.keys(&mut view.rules);
-        }
-    }
-
-    /// Exchanges the names in a partition's build.
-    pub fn build(self, build: &mut Build) {
-        self.outdate(&mut build.logic, &build.read);
-        self.keys(&mut build.read);
-        self.keys(&mut build.gates);
-        build
-            .held
-            .iter_mut()
-            .for_each(|(input, _)| self.name(input));
-    }
-
-    /// Exchanges the names in an agenda.
-    pub fn agenda(self, agenda: &mut Agenda) {
-        let mut origins = BTreeMap::from(std::mem::take(&mut agenda.completeness));
-        self.keys(&mut origins);
-        agenda.completeness = origins.into();
-        if let Some(lineage) = &mut agenda.lineage {
-            lineage.reads.iter_mut().for_each(|input| self.name(input));
-        }
-    }
-
-    /// Exchanges the names in a scan.
-    pub fn scan(self, scan: &mut Scan) {
-        if let Some(start) = &mut scan.start {
-            self.keys(&mut start.inputs);
-        }
-    }
-
-    /// Exchanges the names in a check's sync.
-    pub fn sync(self, sync: &mut SyncPayload) {
-        self.keys(&mut sync.initial_sync_cutoff);
-    }
-
-    fn outdate(self, logic: &mut Digest, read: &BTreeMap<String, Version>) {
-        if read.contains_key(self.old) || read.contains_key(self.new) {
-            *logic = Digest::of([logic.as_str(), "renamed"]);
-        }
-    }
-
-    fn name(self, name: &mut String) {
-        if name == self.old {
-            *name = self.new.into();
-        } else if name == self.new {
-            *name = self.old.into();
-        }
-    }
-
-    fn keys<V>(self, by_node: &mut BTreeMap<String, V>) {
-        let of_old = by_node
-            .remove(self.old)
-            .map(|value| (self.new.into(), value));
-        let of_new = by_node
-            .remove(self.new)
-            .map(|value| (self.old.into(), value));
-        by_node.extend(of_old.into_iter().chain(of_new));
     }
 }

@@ -1,3 +1,5 @@
+//! The `job_run_id` that a check's records carry, in the format of `cognite-data-quality`.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -5,64 +7,77 @@ use serde::{Deserialize, Serialize};
 
 use crate::{JobError, Timestamp};
 
-/// Names one historic scan. Its partitions, its baseline and the sync that follows it all share it.
+/// Identifies one historic scan. The scan's partitions, its baseline and its sync all share the id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobRunId(String);
 
 impl JobRunId {
-    /// `job_{view, lower case}_{epoch seconds}`.
+    /// Creates the id `job_{view in lower case}_{seconds since the epoch}`.
     pub fn new(view: &str, started_at: Timestamp) -> Self {
-        Self(format!(
-            "job_{}_{}",
-            view.to_lowercase(),
-            started_at.as_second()
-        ))
+        let view = view.to_lowercase();
+        Self(format!("job_{view}_{}", started_at.as_second()))
     }
 
-    /// One that a caller has chosen, in any form.
+    /// Takes an id that a caller has chosen, without checking its form.
+    // RENAME: new_unchecked
     pub fn given(text: &str) -> Self {
         Self(text.into())
     }
 
-    /// The id that a sync runs under: that of its cursor, or else that of its payload.
+    /// Returns the id that a sync runs under: that of its cursor, or else that of its payload.
     ///
     /// # Errors
-    /// If neither has one. A legacy id counts as none.
+    /// Fails if neither has an id. A [legacy](Self::is_legacy) id counts as none.
     pub fn for_sync(cursor: Option<&Self>, payload: Option<&Self>) -> Result<Self, JobError> {
-        [cursor, payload].into_iter().flatten().find(|id| !id.is_legacy()).cloned().ok_or_else(|| {
-            JobError::permanent(
-                "the sync has no job_run_id in its cursor or its payload; `plimsoll historic run` sets it up afresh",
-            )
-        })
+        for id in [cursor, payload].into_iter().flatten() {
+            if !id.is_legacy() {
+                return Ok(id.clone());
+            }
+        }
+        Err(JobError::permanent(
+            "the sync has no job_run_id in its cursor or its payload; \
+             `plimsoll historic run` sets it up afresh",
+        ))
     }
 
-    /// Whether it is an `hq_*` id, which names an entry of the queue and no run.
+    /// Whether this is an `hq_*` id, which names an entry of the historic queue and not a run.
     pub fn is_legacy(&self) -> bool {
         self.0.starts_with("hq_")
     }
 
-    /// Whether it names the run with this id. A legacy id names none, not even itself.
+    /// Whether this id names the run `other`. A legacy id matches nothing, not even itself.
     pub fn matches(&self, other: &str) -> bool {
         !self.is_legacy() && self.0 == other
     }
+
+    /// Whether the id has the form that [`new`](Self::new) gives.
+    fn is_well_formed(&self) -> bool {
+        let Some(view_and_time) = self.0.strip_prefix("job_") else {
+            return false;
+        };
+        let Some((view, seconds)) = view_and_time.rsplit_once('_') else {
+            return false;
+        };
+        !view.is_empty() && seconds.parse::<i64>().is_ok()
+    }
+}
+
+/// The error for text that is not a [`JobRunId`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{text}` is no job run id; one looks like `job_order_1774746000`")]
+pub struct ParseJobRunIdError {
+    text: String,
 }
 
 impl FromStr for JobRunId {
-    type Err = String;
+    type Err = ParseJobRunIdError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text
-            .strip_prefix("job_")
-            .and_then(|rest| rest.rsplit_once('_'));
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
         let id = Self(text.into());
-        if id.is_legacy()
-            || parts.is_some_and(|(view, time)| !view.is_empty() && time.parse::<i64>().is_ok())
-        {
+        if id.is_legacy() || id.is_well_formed() {
             Ok(id)
         } else {
-            Err(format!(
-                "`{text}` is no job run id; one looks like `job_order_1774746000`"
-            ))
+            Err(ParseJobRunIdError { text: id.0 })
         }
     }
 }
@@ -73,20 +88,44 @@ impl fmt::Display for JobRunId {
     }
 }
 
-#[test]
-fn a_sync_takes_its_id_from_its_cursor_or_its_payload_and_never_invents_one() {
-    let [stored, given] =
-        [1, 2].map(|second| JobRunId::new("WorkOrder", Timestamp::constant(second, 0)));
-    let legacy: JobRunId = "hq_WorkOrder_1_0_0".parse().unwrap();
-    assert_eq!("job_workorder_1".parse(), Ok(stored.clone()));
-    assert_eq!(
-        JobRunId::for_sync(Some(&stored), Some(&given)),
-        Ok(stored.clone())
-    );
-    assert_eq!(JobRunId::for_sync(Some(&legacy), Some(&given)), Ok(given));
-    assert!(
-        JobRunId::for_sync(None, None).is_err() && JobRunId::for_sync(None, Some(&legacy)).is_err()
-    );
-    assert!(stored.matches("job_workorder_1") && !legacy.matches("hq_WorkOrder_1_0_0"));
-    assert!("workorder".parse::<JobRunId>().is_err());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LEGACY: &str = "hq_WorkOrder_1_0_0";
+
+    fn started_at(second: i64) -> JobRunId {
+        JobRunId::new("WorkOrder", Timestamp::constant(second, 0))
+    }
+
+    #[test]
+    fn only_an_id_of_a_known_form_is_parsed() {
+        assert_eq!("job_workorder_1".parse(), Ok(started_at(1)));
+        assert!("workorder".parse::<JobRunId>().is_err());
+    }
+
+    #[test]
+    fn a_legacy_id_matches_no_run() {
+        let legacy: JobRunId = LEGACY.parse().unwrap();
+        assert!(!legacy.matches(LEGACY));
+        assert!(started_at(1).matches("job_workorder_1"));
+    }
+
+    #[test]
+    fn a_sync_takes_its_id_from_its_cursor_or_its_payload_and_never_invents_one() {
+        let in_cursor = started_at(1);
+        let in_payload = started_at(2);
+        let legacy: JobRunId = LEGACY.parse().unwrap();
+
+        assert_eq!(
+            JobRunId::for_sync(Some(&in_cursor), Some(&in_payload)),
+            Ok(in_cursor)
+        );
+        assert_eq!(
+            JobRunId::for_sync(Some(&legacy), Some(&in_payload)),
+            Ok(in_payload)
+        );
+        assert!(JobRunId::for_sync(None, None).is_err());
+        assert!(JobRunId::for_sync(None, Some(&legacy)).is_err());
+    }
 }

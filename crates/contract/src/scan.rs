@@ -1,40 +1,40 @@
-//! A node that scans its inputs once for each version of its rules, and from then on follows their changes.
+//! The stored state of a check's historic scans.
+//!
+//! A *historic scan* validates all of a check's rows, once for each version of its rules. From then
+//! on the check's *sync* validates only what each change affects. Scans wait in the *historic
+//! queue*, and run one at a time.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, JobError, JobId, JobRunId, Timestamp, Version};
+use crate::{Digest, Job, JobError, JobId, JobRunId, Timestamp, Version};
 
-/// Identifies a scan in its store. Later scans have larger ids.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ScanId(pub i64);
-
-/// An entry of the historic queue. If its job is interrupted, another carries on from its checkpoint.
+/// An entry of the historic queue. If its job is interrupted, another resumes from its checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scan {
-    /// Its id.
+    /// The scan's id.
     pub id: ScanId,
-    /// What it is a scan of.
+    /// The rules that the scan applies, and the data that it covers.
     pub target: ScanTarget,
-    /// How far it has come.
+    /// How far the scan has come.
     pub status: ScanStatus,
-    /// When it was queued.
+    /// When the scan was queued.
     pub created_at: Timestamp,
-    /// Set once its first job has started.
+    /// What the scan's first job fixed, once that job has started.
     pub start: Option<ScanStart>,
-    /// When it completed, failed or was superseded.
+    /// When the scan completed, failed or was superseded.
     pub ended_at: Option<Timestamp>,
-    /// Why its latest job failed.
+    /// Why the scan's latest job failed.
     pub error: Option<JobError>,
-    /// The handler's account of its progress. It is stored together with the rows that it stages.
+    /// The handler's record of its progress. It is stored together with the rows that it stages.
     pub checkpoint: Option<serde_json::Value>,
 }
 
 impl Scan {
-    /// A queued scan.
+    /// Creates a scan that was queued at `now`.
     pub fn queued(id: ScanId, target: ScanTarget, now: Timestamp) -> Self {
         Self {
             id,
@@ -48,50 +48,60 @@ impl Scan {
         }
     }
 
-    /// Whether it is queued or running.
+    /// Whether the scan is queued or running.
     pub fn is_active(&self) -> bool {
         matches!(self.status, ScanStatus::Queued | ScanStatus::Running)
     }
 }
 
-/// One version of a node that makes scans.
+/// Identifies a scan in its store. Later scans have larger ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ScanId(pub i64);
+
+/// The rules that a scan applies, and the data that it covers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ScanTarget {
-    /// The name of its rules' version.
+    /// The name of the version of the rules.
     pub version: String,
-    /// Its options and rules.
+    /// The digest of the check's options and rules.
     pub logic: Digest,
-    /// Which data it reads. What was made under older rules may count, but never what was made of other data.
+    /// The digest of the options that select the data. Verdicts under older rules may still count,
+    /// but verdicts on other data never do.
+    #[serde(rename = "subject")]
+    // RENAME: data_selection
     pub subject: Digest,
 }
 
 impl ScanTarget {
-    /// A target.
-    pub fn new(version: impl Into<String>, logic: Digest, subject: Digest) -> Self {
+    /// Creates a target from its fields.
+    pub fn new(version: impl Into<String>, logic: Digest, data_selection: Digest) -> Self {
         Self {
             version: version.into(),
             logic,
-            subject,
+            subject: data_selection,
         }
     }
 }
 
-/// What a scan's first job fixed for all that follow.
+/// What a scan's first job fixed for the jobs that resume the scan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ScanStart {
-    /// That job.
+    /// The scan's first job.
     pub job: JobId,
-    /// When it was queued.
+    /// When that job was queued.
+    #[serde(rename = "at")]
+    // RENAME: queued_at
     pub at: Timestamp,
-    /// The versions that the scan reads.
+    /// The version of each dataset that the scan reads.
     pub inputs: BTreeMap<String, Version>,
 }
 
 impl ScanStart {
-    /// The start that this job makes.
-    pub fn by(job: &crate::Job) -> Self {
+    /// Returns the start of a scan whose first job this is.
+    // RENAME: from_job
+    pub fn by(job: &Job) -> Self {
         Self {
             job: job.id,
             at: job.queued_at,
@@ -105,40 +115,46 @@ impl ScanStart {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ScanStatus {
-    /// It waits for its turn, or to be resumed.
+    /// The scan waits for its turn, or to be resumed.
     Queued,
-    /// A job is at work on it.
+    /// A job is working on the scan.
     Running,
-    /// Every part is done, and its result is published.
+    /// Every part of the scan is done, and its result is published.
     Completed,
-    /// It was canceled, or cannot be resumed.
+    /// The scan was canceled, or cannot be resumed.
     Failed,
-    /// A scan of another version has taken its place.
+    /// A scan of another version of the rules has replaced this one.
     Superseded,
 }
 
 impl fmt::Display for ScanStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Superseded => "superseded",
+        })
     }
 }
 
-/// What a scan hands to the sync that follows it.
+/// What a scan hands over to the sync that follows it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SyncPayload {
-    /// The scan. The sync holds only until another one starts.
+    /// The scan that set the sync up. The sync is valid only until another scan starts.
     pub scan: ScanId,
     /// The scan's run id.
     pub job_run_id: Option<JobRunId>,
-    /// The versions from which the sync's first run goes forward. Later runs have a cursor.
+    /// The versions after which the sync's first job reads changes. Later jobs have a cursor.
     pub initial_sync_cutoff: BTreeMap<String, Version>,
     /// The instance spaces that the scan covers, or `None` for all.
     pub instance_spaces: Option<Vec<String>>,
 }
 
 impl SyncPayload {
-    /// The payload of a scan that reads these versions.
+    /// Creates the payload of a scan that reads the versions in `cutoff`, in all instance spaces.
     pub fn new(scan: ScanId, job_run_id: JobRunId, cutoff: BTreeMap<String, Version>) -> Self {
         Self {
             scan,
@@ -149,20 +165,20 @@ impl SyncPayload {
     }
 }
 
-/// The published rules that a node has been told to run.
+/// A published version of a data product's rules, which a check has been told to run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Deployment {
-    /// Their version.
+    /// The name of the version.
     pub version: String,
-    /// Their content.
+    /// The digest of the rules.
     pub rules: Digest,
-    /// The logic that was forced into use without a scan. The next scan clears it.
+    /// The digest of the logic that was forced into use without a scan. The next scan clears it.
     pub forced: Option<Digest>,
 }
 
 impl Deployment {
-    /// A deployment that was not forced.
+    /// Creates a deployment that was not forced.
     pub fn new(version: impl Into<String>, rules: Digest) -> Self {
         Self {
             version: version.into(),
@@ -172,31 +188,29 @@ impl Deployment {
     }
 }
 
-/// What is stored about a node's scans and its sync.
+/// What is stored about a check's scans and its sync.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+// RENAME: ScanHistory
 pub struct History {
     /// The scan that is queued or running.
     pub active: Option<Scan>,
-    /// The scan that started last. Until it has completed, the node's dataset does not cover its inputs.
+    /// The scan that started last. Until it completes, the check's verdicts do not cover all rows.
     pub latest: Option<Scan>,
-    /// The sync as it was last set up.
+    /// The sync as it was last set up, perhaps by an earlier scan.
     pub sync: Option<SyncPayload>,
     /// The rules that were last deployed.
     pub deployed: Option<Deployment>,
 }
 
 impl History {
-    /// The sync, if the latest scan set it up.
+    /// Returns the sync, if the latest scan set it up.
     pub fn current_sync(&self) -> Option<&SyncPayload> {
-        self.sync.as_ref().filter(|sync| {
-            self.latest
-                .as_ref()
-                .is_some_and(|scan| scan.id == sync.scan)
-        })
+        let latest = self.latest.as_ref()?;
+        self.sync.as_ref().filter(|sync| sync.scan == latest.id)
     }
 
-    /// The latest scan, if it completed.
+    /// Returns the latest scan, if it completed.
     pub fn completed(&self) -> Option<&Scan> {
         self.latest
             .as_ref()

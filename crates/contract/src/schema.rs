@@ -1,138 +1,166 @@
+//! The schema of a dataset, which says what the cells of its rows mean.
+//!
+//! A column keeps its index in a stored row for good, even after it is dropped or the source
+//! reorders its header. So a change of schema never rewrites a row.
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Timestamp, Window};
+use crate::{Column, MalformedRow, Timestamp, fold_name};
 
-/// What a dataset's rows mean.
+/// What a dataset's rows mean. It is versioned together with the rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Schema {
-    /// The class of its entities, as a name in the project's namespace.
+    /// The class of the entities, as a name in the project's namespace.
     pub class: Option<String>,
-    /// Its columns. A column keeps its place for good, so that old rows stay readable.
+    /// Every column that the dataset has had, in the order of the cells in a stored row.
     pub columns: Vec<Column>,
-    /// The column that holds each entity's instance space. Without one, that is the dataset's name.
+    /// The column that holds each entity's instance space. Without one, the space is the dataset's
+    /// name.
+    #[serde(rename = "space")]
+    // RENAME: space_column
     pub space: Option<String>,
-    /// Set if its entities are edges.
+    /// If the entities are edges between nodes of a graph, the columns that say so.
     pub edges: Option<Edges>,
-    /// Stands for how its entities are partitioned, if they are.
+    /// If the entities are partitioned, text that identifies how, such as `day in UTC by placed`.
     pub partitioning: Option<String>,
-    /// The columns whose cells, [joined](crate::join_key), are each entity's key. It is empty if none are.
+    /// The columns whose cells, [joined](crate::join_key), are each entity's key. It is empty if
+    /// the key is not made from columns.
     pub key: Vec<String>,
-    /// Whether its entities are RDF subjects. The first cell is then the subject, and the second its triples.
+    /// Whether the entities are RDF subjects. The first cell is then the subject, and the second
+    /// holds its triples.
     pub is_graph: bool,
-    /// The rows of its source that are malformed or have a bad key. No reader sees them, and a check reports
-    /// each.
+    /// The rows of the source that are malformed or have a bad key. No reader sees them, and a
+    /// check reports each.
+    #[serde(rename = "flaws")]
+    // RENAME: malformed_rows
     pub flaws: Vec<MalformedRow>,
-    /// The places of its columns in their source's order. It is empty if that is the order of the places.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The indexes of the columns, in the order that the source has them. It is empty if that is
+    /// the stored order.
+    #[serde(rename = "order", default, skip_serializing_if = "Vec::is_empty")]
+    // RENAME: column_order
     pub order: Vec<usize>,
-    /// The columns that are in use, and that some of its source's tables have lost.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// The columns that are in use, but that some of the source's tables lack.
+    #[serde(rename = "gaps", default, skip_serializing_if = "Vec::is_empty")]
+    // RENAME: column_gaps
     pub gaps: Vec<Gap>,
 }
 
-/// Rows that have no value in a column because their file, stream or window has lost it.
+impl Schema {
+    /// Creates a schema with this class and these columns.
+    pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
+        Self {
+            class,
+            columns,
+            ..Self::default()
+        }
+    }
+
+    /// Returns the index in a row of the column with this name. Dropped columns are not found.
+    ///
+    /// If no column has exactly this name, a name that [folds](fold_name) to the same text will do,
+    /// provided that there is only one.
+    pub fn place(&self, name: &str) -> Option<usize> {
+        let exact = self
+            .current_columns()
+            .find(|(_, column)| column.name == name);
+        match exact {
+            Some((index, _)) => Some(index),
+            None => self.index_of_only_similar_column(name),
+        }
+    }
+
+    fn index_of_only_similar_column(&self, name: &str) -> Option<usize> {
+        let folded = fold_name(name);
+        let mut similar = self
+            .current_columns()
+            .filter(|(_, column)| fold_name(&column.name) == folded);
+        let (index, _) = similar.next()?;
+        let is_ambiguous = similar.next().is_some();
+        if is_ambiguous { None } else { Some(index) }
+    }
+
+    /// Iterates over the columns in use, in the source's order, each with its index in a row.
+    pub fn current_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
+        let added_since_ordering = self.order.len()..self.columns.len();
+        let indexes = self.order.iter().copied().chain(added_since_ordering);
+        indexes
+            .filter_map(|index| Some((index, self.columns.get(index)?)))
+            .filter(|(_, column)| !column.dropped)
+    }
+
+    /// Sets the order of the columns, given the indexes of all that are in use.
+    // RENAME: set_column_order
+    pub fn arrange(&mut self, mut indexes: Vec<usize>) {
+        if indexes.is_sorted() {
+            indexes.clear();
+        } else {
+            let dropped = (0..self.columns.len()).filter(|&index| self.columns[index].dropped);
+            indexes.extend(dropped);
+        }
+        self.order = indexes;
+    }
+
+    /// Whether a row that has not changed means the same under the `later` schema.
+    ///
+    /// The later schema may add columns, and may give a type to a column that had no values, since
+    /// an unchanged row has no value in either.
+    // RENAME: is_compatible_with
+    pub fn reads_alike(&self, later: &Self) -> bool {
+        let describes_same_entities = self.class == later.class
+            && self.space == later.space
+            && self.edges == later.edges
+            && self.partitioning == later.partitioning
+            && self.is_graph == later.is_graph;
+        if !describes_same_entities || self.columns.len() > later.columns.len() {
+            return false;
+        }
+        let mut column_pairs = self.columns.iter().zip(&later.columns);
+        column_pairs.all(|(column, later_column)| column.is_compatible_with(later_column))
+    }
+}
+
+/// Rows that have no value in a column because the table that they came from lacks the column.
+///
+/// A *table* here is one file, one stream or one fetched window of a source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+// RENAME: ColumnGap
 pub struct Gap {
-    /// The column.
+    /// The name of the column.
     pub column: String,
-    /// The first table that lacked it.
+    /// The first table that lacked the column.
     pub table: String,
-    /// The first keys of those rows. A key goes when its row is replaced or deleted, and with none left the
-    /// gap is closed.
+    /// The first few keys of those rows. A key is removed when its row is replaced or deleted, and
+    /// the gap is closed when none is left.
     pub keys: BTreeSet<String>,
-    /// The fields that records have in its place. It is empty if the table has a header.
+    /// The fields that records have in place of the column. It is empty if the table has a header.
+    #[serde(rename = "stand_ins")]
+    // RENAME: replacement_fields
     pub stand_ins: BTreeSet<String>,
-    /// The start of the time that the table was fetched for, if it was.
+    /// The start of the window that the table was fetched for, if it was fetched for one.
+    #[serde(rename = "since")]
+    // RENAME: window_start
     pub since: Option<Timestamp>,
 }
 
-/// Why a row is left out of its dataset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum MalformedKind {
-    /// Its cells cannot be told apart.
-    #[default]
-    Malformed,
-    /// A column of its key has no value.
-    MissingKey,
-    /// Another row has its key, and other values.
-    RepeatedKey,
-}
-
-/// A row that is left out of its dataset.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct MalformedRow {
-    /// Its file.
-    pub file: String,
-    /// The line on which it starts.
-    pub line: u64,
-    /// What is wrong.
-    pub cause: String,
-    /// Its start, as written.
-    pub text: String,
-    /// The key that it seems to have.
-    pub key: Option<String>,
-    /// Why it is left out.
-    #[serde(default)]
-    pub kind: MalformedKind,
-    /// How many other flaws before it have its file and line, as records of JSON can.
-    #[serde(default)]
-    pub ordinal: u32,
-    /// The time that its source was asked for. Fetching that again replaces the flaw.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub window: Option<Window>,
-}
-
-impl MalformedRow {
-    /// The constraint component of its finding.
-    pub const COMPONENT: &str = "urn:plimsoll:WellFormedRowConstraintComponent";
-
-    /// Its file and line, which is the key of its verdict.
-    pub fn place(&self) -> String {
-        match self.ordinal {
-            0 => format!("{}:{}", self.file, self.line),
-            earlier => format!("{}:{}#{}", self.file, self.line, earlier + 1),
-        }
-    }
-
-    /// The name of the rule that its finding breaks.
-    pub fn rule(&self) -> &'static str {
-        match self.kind {
-            MalformedKind::Malformed => "malformed row",
-            MalformedKind::MissingKey => "missing key",
-            MalformedKind::RepeatedKey => "repeated key",
-        }
-    }
-}
-
-/// What two names share if they differ only in letter case, spaces, `_` and `-`.
-pub fn fold_name(name: &str) -> String {
-    name.chars()
-        .filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'))
-        .flat_map(char::to_lowercase)
-        .collect()
-}
-
-/// How a dataset's rows are edges.
+/// Says how the rows of a dataset are edges between the nodes of a graph.
+// The `Debug` text is hashed into checks' stored cursors, so the names must stay.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Edges {
-    /// Their type.
+    /// Where each edge's type comes from.
     pub kind: EdgeType,
     /// The column that refers to the node where an edge starts.
     pub start: String,
-    /// The column that refers to the node where it ends.
+    /// The column that refers to the node where an edge ends.
     pub end: String,
 }
 
 impl Edges {
-    /// Edges between the nodes of two columns.
+    /// Describes edges that lead from the node in column `start` to the node in column `end`.
     pub fn new(kind: EdgeType, start: String, end: String) -> Self {
         Self { kind, start, end }
     }
@@ -143,147 +171,8 @@ impl Edges {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EdgeType {
-    /// Every edge has this one.
+    /// Every edge has this type.
     Fixed(String),
-    /// This column holds it.
+    /// The column with this name holds each edge's type.
     Column(String),
-}
-
-impl Schema {
-    /// A schema of these columns.
-    pub fn new(class: Option<String>, columns: Vec<Column>) -> Self {
-        Self {
-            class,
-            columns,
-            ..Self::default()
-        }
-    }
-
-    /// Whether a row that has not changed means the same under a later schema. It has no value in a new column, or in
-    /// one that had none to infer a type from.
-    pub fn reads_alike(&self, new: &Self) -> bool {
-        let is_alike = |(old, new): (&Column, &Column)| {
-            (&old.name, old.dropped) == (&new.name, new.dropped)
-                && (old.kind == new.kind || old.inferred && old.kind.is_none())
-        };
-        (
-            &self.class,
-            &self.space,
-            &self.edges,
-            &self.partitioning,
-            self.is_graph,
-        ) == (
-            &new.class,
-            &new.space,
-            &new.edges,
-            &new.partitioning,
-            new.is_graph,
-        ) && self.columns.len() <= new.columns.len()
-            && self.columns.iter().zip(&new.columns).all(is_alike)
-    }
-
-    /// The place in a row of the column in use that has this name, or else of the only one that is [alike](fold_name).
-    pub fn place(&self, name: &str) -> Option<usize> {
-        let alike = || {
-            let folded = fold_name(name);
-            let mut alike = self
-                .current_columns()
-                .filter(|(_, column)| fold_name(&column.name) == folded);
-            alike.next().filter(|_| alike.next().is_none())
-        };
-        self.current_columns()
-            .find(|(_, column)| column.name == name)
-            .or_else(alike)
-            .map(|(place, _)| place)
-    }
-
-    /// The columns in use, in their source's order, each with its place in a row.
-    pub fn current_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
-        let places = self
-            .order
-            .iter()
-            .copied()
-            .chain(self.order.len()..self.columns.len());
-        places.filter_map(|place| {
-            Some((
-                place,
-                self.columns.get(place).filter(|column| !column.dropped)?,
-            ))
-        })
-    }
-
-    /// Sets the order of the columns, given the places of all that are in use.
-    pub fn arrange(&mut self, mut places: Vec<usize>) {
-        if places.is_sorted() {
-            places.clear();
-        } else {
-            places.extend((0..self.columns.len()).filter(|&place| self.columns[place].dropped));
-        }
-        self.order = places;
-    }
-}
-
-/// One column of a dataset.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Column {
-    /// Its name.
-    pub name: String,
-    /// Its type. `None` until one is declared, or it has had a value to infer one from.
-    pub kind: Option<ColumnType>,
-    /// Whether the type was inferred, not declared.
-    pub inferred: bool,
-    /// Whether the source no longer has it.
-    pub dropped: bool,
-    /// Whether it was inferred to be text, though at least half of its cells are numbers or times.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_mixed: bool,
-}
-
-impl Column {
-    /// A column in use.
-    pub fn new(name: impl Into<String>, kind: Option<ColumnType>) -> Self {
-        Self {
-            name: name.into(),
-            kind,
-            inferred: false,
-            dropped: false,
-            is_mixed: false,
-        }
-    }
-}
-
-/// How a column's text is to be understood. A cell that does not fit is kept, for a check to report.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum ColumnType {
-    /// Any text.
-    Text,
-    /// A whole number of any size.
-    Integer,
-    /// An exact number.
-    Decimal,
-    /// A double-precision number.
-    Float,
-    /// True or false.
-    Boolean,
-    /// A calendar date.
-    Date,
-    /// A date and time, with or without a zone.
-    Timestamp,
-    /// A JSON document.
-    Json,
-    /// A key of the named dataset, whether or not it has that key.
-    Ref(String),
-}
-
-/// As a project file writes it.
-impl std::fmt::Display for ColumnType {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Ref(dataset) => write!(f, "{{ ref: {dataset} }}"),
-            other => f.pad(&format!("{other:?}").to_lowercase()),
-        }
-    }
 }

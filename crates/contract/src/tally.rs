@@ -1,89 +1,86 @@
+//! Counts of a check's current verdicts.
+//!
+//! Gates and status reports read these counts, and not the verdicts. Each job of the check updates
+//! them for the verdicts that it changes, and stores them in its outcome.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{MalformedRow, Standing, Timestamp, Verdict};
+use crate::{Finding, MalformedRow, Standing, Timestamp, Verdict};
 
-/// A check's standing verdicts, counted.
+/// Counts of all of a check's current verdicts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+// `remote = "Self"` derives inherent functions, which the trait implementations below wrap.
 #[serde(default, remote = "Self")]
 #[non_exhaustive]
 pub struct Tally {
-    /// The entities of the dataset that it judges, and the malformed rows of its source.
+    /// The entities of the checked dataset, plus the malformed rows of its source.
     pub rows: u64,
-    /// Those of the rows that are malformed, whether or not that is accepted.
+    /// The malformed rows, whether or not their findings are accepted.
     pub malformed_rows: u64,
-    /// Those that a gate holds back for a violation.
+    /// The rows that have a violation that nobody has accepted.
     pub failing: u64,
-    /// Those outside its instance spaces.
+    /// The rows that are outside the check's instance spaces, and so have not been validated.
     pub unchecked: u64,
-    /// Those of the failing that are malformed rows. They could be of any partition.
+    /// The failing rows that are malformed. They could belong to any partition.
+    #[serde(rename = "malformed")]
+    // RENAME: failing_malformed
     pub malformed: u64,
-    /// The violations of the dataset as a whole, such as of its row count.
+    /// The unaccepted violations by the dataset as a whole, such as of a rule on its row count.
+    #[serde(rename = "whole")]
+    // RENAME: dataset_violations
     pub whole: u64,
     /// The row count that a change in volume is measured against.
+    #[serde(rename = "volume")]
+    // RENAME: baseline_volume
     pub volume: Option<u64>,
-    /// Whether the row count is too far from that.
+    /// Whether the row count is too far from that baseline.
+    #[serde(rename = "is_volume_off")]
+    // RENAME: is_volume_anomalous
     pub is_volume_off: bool,
-    /// By column, the key of the row that showed the dataset to be fresh.
+    /// For each column with a freshness rule, the key of the row that showed the data to be fresh.
+    #[serde(rename = "witnesses")]
+    // RENAME: freshness_keys
     pub witnesses: BTreeMap<String, String>,
-    /// When it stops being fresh.
+    /// When the dataset stops being fresh.
     pub fresh_until: Option<Timestamp>,
-    /// The failing entities, by the start of their partition.
+    /// The failing entities, keyed by the start of their partition.
+    #[serde(rename = "failing_in")]
+    // RENAME: failing_by_partition
     pub failing_in: BTreeMap<Timestamp, u64>,
-    /// The unchecked ones likewise.
+    /// The unchecked entities, keyed by the start of their partition.
+    #[serde(rename = "unchecked_in")]
+    // RENAME: unchecked_by_partition
     pub unchecked_in: BTreeMap<Timestamp, u64>,
     /// The findings of each severity.
     pub by_severity: BTreeMap<String, u64>,
-    /// The entities with a finding of each rule.
+    /// For each rule, the entities that have a finding of it.
     pub by_rule: BTreeMap<String, u64>,
-    /// The entities with a finding in each dimension.
+    /// For each quality dimension, the entities that have a finding in it.
     pub by_dimension: BTreeMap<String, u64>,
-    /// The violations that are accepted.
+    /// The violations that someone has accepted.
     pub accepted: u64,
-    /// How many of those stop being so at each time.
+    /// The accepted violations that expire, keyed by the time at which they do.
+    #[serde(rename = "expiring")]
+    // RENAME: accepted_by_expiry
     pub expiring: BTreeMap<Timestamp, u64>,
-    /// Whether some may have been accepted in a store of format 1, which did not keep
-    /// [what for](crate::Finding::accepted_for). The check is due until it has taken stock of them.
-    #[serde(default = "is_format_1")]
+    /// Whether some violations may have been accepted in store format 1, which did not record
+    /// [what for](Finding::accepted_for). The check is due until it has filled that in.
+    #[serde(default = "assume_format_1")]
     pub has_old_acceptances: bool,
-    /// The rules that those were accepted under, in a form that only the check reads.
+    /// The rules that those violations were accepted under, in a form that only the check reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_under: Option<serde_json::Value>,
-    /// The rules that the dataset as a whole has a finding of, each with its dimension. They are among those
-    /// [by rule](Self::by_rule), as one entity.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    /// The rules of which the dataset as a whole has a finding, each with its dimension. They also
+    /// count in [`by_rule`](Self::by_rule), as one entity each.
+    #[serde(rename = "whole_rules", skip_serializing_if = "BTreeMap::is_empty")]
+    // RENAME: dataset_rules
     pub whole_rules: BTreeMap<String, Option<String>>,
 }
 
-/// A stored tally that lacks the field is of format 1.
-fn is_format_1() -> bool {
-    true
-}
-
-impl Serialize for Tally {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Tally {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut tally = Self::deserialize(deserializer)?;
-        // A store of format 1 counted malformed rows only among the findings.
-        if tally.malformed_rows == 0
-            && let Some(&count) = tally.by_rule.get("malformed row")
-        {
-            tally.malformed_rows = count;
-            tally.rows += count;
-        }
-        tally.has_old_acceptances &= tally.accepted > 0;
-        Ok(tally)
-    }
-}
-
 impl Tally {
-    /// The rows that could be read, which is the size of the dataset.
+    /// Returns the number of rows that could be read, which is the size of the dataset.
     pub fn entities(&self) -> u64 {
         self.rows.saturating_sub(self.malformed_rows)
     }
@@ -98,84 +95,149 @@ impl Tally {
         self.count(verdict, -1);
     }
 
-    fn count(&mut self, verdict: &Verdict, step: i64) {
-        let whole = verdict
-            .findings
+    /// Moves every count that the verdict is part of by `delta`, which is 1 or -1.
+    fn count(&mut self, verdict: &Verdict, delta: i64) {
+        self.count_status(verdict, delta);
+        self.count_findings(&verdict.findings, delta);
+        self.count_dataset_rules(&verdict.findings, delta);
+        self.count_acceptances(&verdict.findings, delta);
+    }
+
+    /// Updates the counts that gates act on.
+    fn count_status(&mut self, verdict: &Verdict, delta: i64) {
+        let dataset_violations = count_blocking(verdict, Verdict::WHOLE_COMPONENT);
+        adjust(&mut self.whole, delta * dataset_violations as i64);
+
+        match verdict.standing() {
+            Standing::Passes => {}
+            // The verdict on the dataset as a whole is not that of a row.
+            Standing::Fails if dataset_violations > 0 => {}
+            Standing::Fails => {
+                adjust(&mut self.failing, delta);
+                adjust_each(&mut self.failing_in, &verdict.partition, delta);
+            }
+            Standing::Unchecked => {
+                adjust(&mut self.unchecked, delta);
+                adjust_each(&mut self.unchecked_in, &verdict.partition, delta);
+            }
+        }
+
+        if count_blocking(verdict, MalformedRow::COMPONENT) > 0 {
+            adjust(&mut self.malformed, delta);
+        }
+    }
+
+    fn count_findings(&mut self, findings: &[Finding], delta: i64) {
+        let severities = findings.iter().map(|finding| &finding.severity);
+        adjust_each(&mut self.by_severity, severities, delta);
+
+        // An entity counts once for a rule or a dimension, however many findings it has of it.
+        let rules: BTreeSet<_> = findings.iter().map(|finding| &finding.rule).collect();
+        adjust_each(&mut self.by_rule, rules, delta);
+        let dimensions: BTreeSet<_> = findings
             .iter()
-            .filter(|finding| finding.holds_back() && finding.component == Verdict::WHOLE_COMPONENT)
-            .count();
-        self.whole = self.whole.saturating_add_signed(step * whole as i64);
-        let counts = match verdict.standing() {
-            Standing::Fails if whole > 0 => None,
-            Standing::Fails => Some((&mut self.failing, &mut self.failing_in)),
-            Standing::Unchecked => Some((&mut self.unchecked, &mut self.unchecked_in)),
-            Standing::Passes => None,
-        };
-        if let Some((all, by_partition)) = counts {
-            *all = all.saturating_add_signed(step);
-            shift(by_partition, &verdict.partition, step);
-        }
-        let findings = || verdict.findings.iter();
-        if findings()
-            .any(|finding| finding.holds_back() && finding.component == MalformedRow::COMPONENT)
-        {
-            self.malformed = self.malformed.saturating_add_signed(step);
-        }
-        for finding in findings().filter(|finding| finding.component == Verdict::WHOLE_COMPONENT) {
-            if step > 0 {
+            .filter_map(|finding| finding.dimension.as_ref())
+            .collect();
+        adjust_each(&mut self.by_dimension, dimensions, delta);
+    }
+
+    fn count_dataset_rules(&mut self, findings: &[Finding], delta: i64) {
+        for finding in findings {
+            if finding.component != Verdict::WHOLE_COMPONENT {
+                continue;
+            }
+            if delta > 0 {
                 self.whole_rules
                     .insert(finding.rule.clone(), finding.dimension.clone());
             } else {
                 self.whole_rules.remove(&finding.rule);
             }
         }
-        shift(
-            &mut self.by_severity,
-            findings().map(|finding| &finding.severity),
-            step,
-        );
-        shift(
-            &mut self.by_rule,
-            BTreeSet::from_iter(findings().map(|finding| &finding.rule)),
-            step,
-        );
-        let dimensions = findings().filter_map(|finding| finding.dimension.as_ref());
-        shift(
-            &mut self.by_dimension,
-            BTreeSet::from_iter(dimensions),
-            step,
-        );
-        for acceptance in findings().filter_map(|finding| finding.accepted.as_ref()) {
-            self.accepted = self.accepted.saturating_add_signed(step);
-            shift(&mut self.expiring, &acceptance.expires_at, step);
+    }
+
+    fn count_acceptances(&mut self, findings: &[Finding], delta: i64) {
+        for finding in findings {
+            if let Some(acceptance) = &finding.accepted {
+                adjust(&mut self.accepted, delta);
+                adjust_each(&mut self.expiring, &acceptance.expires_at, delta);
+            }
+        }
+    }
+
+    /// Fills in what store format 1 did not record. A later tally stays as it is.
+    fn upgrade_from_format_1(&mut self) {
+        // Format 1 counted malformed rows only among the findings.
+        if self.malformed_rows == 0
+            && let Some(&count) = self.by_rule.get("malformed row")
+        {
+            self.malformed_rows = count;
+            self.rows += count;
+        }
+        if self.accepted == 0 {
+            self.has_old_acceptances = false;
         }
     }
 }
 
-fn shift<'a, K: Ord + Clone + 'a>(
+/// Counts the verdict's unaccepted violations of one constraint component.
+fn count_blocking(verdict: &Verdict, component: &str) -> usize {
+    let is_match = |finding: &&Finding| finding.holds_back() && finding.component == component;
+    verdict.findings.iter().filter(is_match).count()
+}
+
+fn adjust(count: &mut u64, delta: i64) {
+    *count = count.saturating_add_signed(delta);
+}
+
+/// Moves the count of each key by `delta`. A count of zero has no entry.
+fn adjust_each<'a, K: Ord + Clone + 'a>(
     counts: &mut BTreeMap<K, u64>,
     keys: impl IntoIterator<Item = &'a K>,
-    step: i64,
+    delta: i64,
 ) {
     for key in keys {
-        match counts
-            .get(key)
-            .copied()
-            .unwrap_or_default()
-            .saturating_add_signed(step)
-        {
-            0 => counts.remove(key),
-            count => counts.insert(key.clone(), count),
-        };
+        let mut count = counts.get(key).copied().unwrap_or_default();
+        adjust(&mut count, delta);
+        if count == 0 {
+            counts.remove(key);
+        } else {
+            counts.insert(key.clone(), count);
+        }
     }
 }
 
-#[test]
-fn malformed_rows_of_a_format_1_tally_count_among_its_rows_once() {
-    let stored =
-        r#"{ "rows": 4, "failing": 3, "malformed": 3, "by_rule": { "malformed row": 4 } }"#;
-    let tally: Tally = serde_json::from_str(stored).unwrap();
-    assert_eq!((tally.rows, tally.entities()), (8, 4));
-    let stored_again = serde_json::to_string(&tally).unwrap();
-    assert_eq!(serde_json::from_str::<Tally>(&stored_again).unwrap(), tally);
+/// The default of `has_old_acceptances`: a stored tally that lacks the field is from format 1.
+fn assume_format_1() -> bool {
+    true
+}
+
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Tally {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut tally = Self::deserialize(deserializer)?;
+        tally.upgrade_from_format_1();
+        Ok(tally)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn malformed_rows_of_a_format_1_tally_count_among_its_rows_once() {
+        let stored =
+            r#"{ "rows": 4, "failing": 3, "malformed": 3, "by_rule": { "malformed row": 4 } }"#;
+        let tally: Tally = serde_json::from_str(stored).unwrap();
+        assert_eq!(tally.rows, 8);
+        assert_eq!(tally.entities(), 4);
+
+        let stored_again = serde_json::to_string(&tally).unwrap();
+        assert_eq!(serde_json::from_str::<Tally>(&stored_again).unwrap(), tally);
+    }
 }

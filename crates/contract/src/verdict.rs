@@ -1,96 +1,61 @@
-use serde::{Deserialize, Serialize};
+//! A check's verdict on one entity, and the row that it is stored as.
+//!
+//! Verdicts are the dataset of their check, so they are versioned and committed like any other
+//! rows. An entity that has no entry there passes.
 
-use crate::{JobError, Record, Row, Timestamp};
+use crate::{Finding, JobError, Record, Row, Timestamp};
 
-/// What a check found wrong with one entity.
+// The columns of a stored verdict, in the order in which `Verdict::to_row` writes them.
+const STATUS_COLUMN: usize = 0;
+const FINDINGS_COLUMN: usize = 1;
+const RULE_SET_COLUMN: usize = 2;
+const SPACE_COLUMN: usize = 3;
+const PARTITION_COLUMN: usize = 4;
+const RESULTS_COLUMN: usize = 5;
+const SUFFIX_COLUMN: usize = 6;
+
+/// What a check found out about one entity.
 ///
-/// A check's dataset holds one, under the entity's key, for each entity that has findings or rule results, or was not checked.
+/// A check's dataset holds a verdict, under the entity's key, for each entity that has findings or
+/// rule results, or that was not checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Verdict {
     /// The findings, in a stable order.
     pub findings: Vec<Finding>,
-    /// Whether the entity is outside the check's instance spaces.
+    /// Whether the entity is outside the check's instance spaces, and so was not validated.
     pub unchecked: bool,
-    /// Where its records go.
+    /// What the ids of the entity's records are made from.
+    // RENAME: record_id_parts
     pub filing: Filing,
     /// The start of the entity's partition.
     pub partition: Option<Timestamp>,
-    /// What the rules derive from it, as records without a run or a time.
+    /// What the rules infer from the entity, as records that have no run id or time yet.
     pub results: Vec<Record>,
-}
-
-/// What the ids of an entity's records are made from, beside its key.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Filing {
-    /// The rule set's id.
-    pub rule_set: String,
-    /// The entity's instance space.
-    pub space: String,
-    /// How the ids end, if they could otherwise be those of another entity.
-    pub suffix: Option<String>,
-}
-
-impl Filing {
-    /// The filing of an entity in a space, under a rule set.
-    pub fn new(rule_set: impl Into<String>, space: impl Into<String>) -> Self {
-        Self {
-            rule_set: rule_set.into(),
-            space: space.into(),
-            suffix: None,
-        }
-    }
-}
-
-/// What a verdict means to a gate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Standing {
-    /// Nothing holds the entity back.
-    Passes,
-    /// It has a violation that nobody has accepted.
-    Fails,
-    /// Nothing is known about it, so no gate lets it through.
-    Unchecked,
-}
-
-impl Standing {
-    /// Of the verdict stored as `row`, without reading its findings.
-    pub fn of(row: &Row) -> Self {
-        [Self::Passes, Self::Fails]
-            .into_iter()
-            .find(|own| row.cell(0) == Some(own.word()))
-            .unwrap_or(Self::Unchecked)
-    }
-
-    fn word(self) -> &'static str {
-        match self {
-            Self::Passes => "passes",
-            Self::Fails => "fails",
-            Self::Unchecked => "unchecked",
-        }
-    }
 }
 
 impl Verdict {
     /// The key of the verdict on a dataset as a whole.
+    // RENAME: DATASET_KEY
     pub const WHOLE: &str = "(dataset)";
-    /// The constraint component of its findings.
+
+    /// The constraint component of the findings about a dataset as a whole.
+    // RENAME: DATASET_COMPONENT
     pub const WHOLE_COMPONENT: &str = "urn:plimsoll:DatasetConstraintComponent";
 
-    /// A verdict of these findings.
-    pub fn new(findings: Vec<Finding>, filing: Filing) -> Self {
+    /// Creates the verdict on an entity that was checked, and is in no partition.
+    pub fn new(findings: Vec<Finding>, record_id_parts: Filing) -> Self {
         Self {
             findings,
             unchecked: false,
-            filing,
+            filing: record_id_parts,
             partition: None,
             results: Vec::new(),
         }
     }
 
-    /// What it means to a gate.
+    /// Returns what the verdict means to a gate.
+    // RENAME: status
     pub fn standing(&self) -> Standing {
         if self.unchecked {
             Standing::Unchecked
@@ -101,171 +66,137 @@ impl Verdict {
         }
     }
 
-    /// Why a gate holds the entity back, in words.
+    /// Says in words why a gate stops the entity.
     pub fn reasons(&self) -> String {
         if self.unchecked {
             return "outside the check's instance spaces".into();
         }
-        let reason = |finding: &Finding| {
-            let value = finding
-                .value_text
-                .as_ref()
-                .map(|value| format!(" (found {value})"))
-                .unwrap_or_default();
-            format!("{}: {}{value}", finding.rule, finding.message)
-        };
-        Vec::from_iter(
-            self.findings
-                .iter()
-                .filter(|finding| finding.holds_back())
-                .map(reason),
-        )
-        .join("; ")
+        let blocking = self.findings.iter().filter(|finding| finding.holds_back());
+        let reasons: Vec<String> = blocking.map(describe_finding).collect();
+        reasons.join("; ")
     }
 
-    /// The stored form.
+    /// Converts the verdict to its stored form.
     ///
     /// # Errors
-    /// If a finding cannot be serialised.
+    /// Fails if a finding or a result cannot be serialised.
     pub fn to_row(&self) -> Result<Row, JobError> {
         let findings = serde_json::to_string(&self.findings).map_err(JobError::permanent)?;
         let partition = self.partition.map(|start| start.to_string());
+        let results = if self.results.is_empty() {
+            None
+        } else {
+            Some(serde_json::to_string(&self.results).map_err(JobError::permanent)?)
+        };
+
         let cells = [
-            self.standing().word(),
-            &findings,
-            &self.filing.rule_set,
-            &self.filing.space,
-        ]
-        .map(Some);
-        let results = (!self.results.is_empty())
-            .then(|| serde_json::to_string(&self.results))
-            .transpose()
-            .map_err(JobError::permanent)?;
-        let optional = [
+            Some(self.standing().as_stored()),
+            Some(findings.as_str()),
+            Some(self.filing.rule_set.as_str()),
+            Some(self.filing.space.as_str()),
             partition.as_deref(),
             results.as_deref(),
             self.filing.suffix.as_deref(),
         ];
-        Ok(cells.into_iter().chain(optional).collect())
+        Ok(cells.into_iter().collect())
     }
 
-    /// Reads the stored form.
+    /// Reads the stored form of a verdict.
     ///
     /// # Errors
-    /// If the row is not a verdict.
+    /// Fails if the row's findings or results cannot be decoded.
     pub fn from_row(row: &Row) -> Result<Self, JobError> {
-        let [findings, rule_set, space] = [1, 2, 3].map(|cell| row.cell(cell).unwrap_or_default());
+        let text_in = |column| row.cell(column).unwrap_or_default();
         let damaged = |error| JobError::permanent(format!("a stored verdict is damaged: {error}"));
+
+        let findings = serde_json::from_str(text_in(FINDINGS_COLUMN)).map_err(damaged)?;
+        let results = match row.cell(RESULTS_COLUMN) {
+            Some(json) => serde_json::from_str(json).map_err(damaged)?,
+            None => Vec::new(),
+        };
+        let mut record_id_parts = Filing::new(text_in(RULE_SET_COLUMN), text_in(SPACE_COLUMN));
+        record_id_parts.suffix = row.cell(SUFFIX_COLUMN).map(String::from);
+        // An unreadable start counts as no partition. A gate holds such a row against every one.
+        let partition = row
+            .cell(PARTITION_COLUMN)
+            .and_then(|start| start.parse().ok());
+
         Ok(Self {
-            findings: serde_json::from_str(findings).map_err(damaged)?,
-            results: row
-                .cell(5)
-                .map_or(Ok(Vec::new()), serde_json::from_str)
-                .map_err(damaged)?,
+            findings,
             unchecked: Standing::of(row) == Standing::Unchecked,
-            filing: Filing {
-                suffix: row.cell(6).map(String::from),
-                ..Filing::new(rule_set, space)
-            },
-            partition: row.cell(4).and_then(|start| start.parse().ok()),
+            filing: record_id_parts,
+            partition,
+            results,
         })
     }
 }
 
-/// Someone's decision to live with a violation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Acceptance {
-    /// Why.
-    pub reason: String,
-    /// When it stops counting.
-    pub expires_at: Option<Timestamp>,
+fn describe_finding(finding: &Finding) -> String {
+    let Finding { rule, message, .. } = finding;
+    match &finding.value_text {
+        Some(value) => format!("{rule}: {message} (found {value})"),
+        None => format!("{rule}: {message}"),
+    }
 }
 
-impl Acceptance {
-    /// An acceptance.
-    pub fn new(reason: impl Into<String>, expires_at: Option<Timestamp>) -> Self {
-        Self {
-            reason: reason.into(),
-            expires_at,
+/// What a verdict means to a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+// RENAME: VerdictStatus
+pub enum Standing {
+    /// The entity has no violation, or only accepted ones.
+    Passes,
+    /// The entity has a violation that nobody has accepted.
+    Fails,
+    /// Nothing is known about the entity, so no gate lets it through.
+    Unchecked,
+}
+
+impl Standing {
+    /// Reads the status of a stored verdict, without decoding its findings.
+    ///
+    /// A row with no readable status counts as unchecked, so that a gate fails closed.
+    // RENAME: from_row
+    pub fn of(row: &Row) -> Self {
+        let stored = row.cell(STATUS_COLUMN);
+        if stored == Some(Self::Passes.as_stored()) {
+            Self::Passes
+        } else if stored == Some(Self::Fails.as_stored()) {
+            Self::Fails
+        } else {
+            Self::Unchecked
+        }
+    }
+
+    fn as_stored(self) -> &'static str {
+        match self {
+            Self::Passes => "passes",
+            Self::Fails => "fails",
+            Self::Unchecked => "unchecked",
         }
     }
 }
 
-/// One validation result. Terms are in N-Triples syntax.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What the ids of an entity's records are made from, in addition to the entity's key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Finding {
-    /// The rule's name for people.
-    pub rule: String,
-    /// Stands for what the constraint says, since rules may share a name.
-    pub fingerprint: String,
-    /// The node that does not conform: the entity, or one of its values.
-    pub focus_node: String,
-    /// The rule's `dq:dimension`.
-    pub dimension: Option<String>,
-    /// The IRI of the constraint component.
-    pub component: String,
-    /// The local name of the severity.
-    pub severity: String,
-    /// Whether the severity is `sh:Violation`.
-    pub is_violation: bool,
-    /// The path to the value.
-    pub path: Option<String>,
-    /// The column that it is, if it is one.
-    pub column: Option<String>,
-    /// The value at fault.
-    pub value: Option<String>,
-    /// That value for people: a literal's text, or the key that a reference names.
-    pub value_text: Option<String>,
-    /// The shape that declares the rule.
-    pub shape: String,
-    /// That shape's IRI, or if it is blank that of the shape whose target led to it.
-    pub named_shape: Option<String>,
-    /// What is wrong.
-    pub message: String,
-    /// When the job that first found it started.
-    pub first_seen: Timestamp,
-    /// Set while it is part of a baseline.
-    pub accepted: Option<Acceptance>,
-    /// What that acceptance was given for, in a form that only the check reads. A store of format 1 lacks it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub accepted_for: Option<serde_json::Value>,
-    /// For the finding of a query, stands for the rows that it returned.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub query_rows: Option<String>,
+// RENAME: RecordIdParts
+pub struct Filing {
+    /// The id of the rule set that the entity was validated with.
+    pub rule_set: String,
+    /// The entity's instance space.
+    pub space: String,
+    /// Text that ends each id, if the ids could otherwise be those of another entity.
+    pub suffix: Option<String>,
 }
 
-impl Finding {
-    /// Whether a gate holds the entity back for it.
-    pub fn holds_back(&self) -> bool {
-        self.is_violation && self.accepted.is_none()
-    }
-
-    /// The local name of the constraint component.
-    pub fn component_name(&self) -> &str {
-        let name = self.component.rsplit(['#', '/', ':']).next();
-        name.filter(|name| !name.is_empty())
-            .unwrap_or(&self.component)
-    }
-
-    /// What is equal for the same fault at different times. A blank shape's label changes when its file is edited,
-    /// so it is no part of that.
-    pub fn identity(&self) -> [Option<&str>; 6] {
-        let [rule, fingerprint, focus, severity] = [
-            &self.rule,
-            &self.fingerprint,
-            &self.focus_node,
-            &self.severity,
-        ]
-        .map(|text| Some(text.as_str()));
-        [
-            rule,
-            fingerprint,
-            focus,
-            severity,
-            self.path.as_deref(),
-            self.value.as_deref(),
-        ]
+impl Filing {
+    /// Creates the parts of ids that need no suffix.
+    pub fn new(rule_set: impl Into<String>, space: impl Into<String>) -> Self {
+        Self {
+            rule_set: rule_set.into(),
+            space: space.into(),
+            suffix: None,
+        }
     }
 }

@@ -1,16 +1,19 @@
-//! Prints the median milliseconds of a plan for each size of graph.
+//! Times the plan on large graphs.
+//!
+//! For each graph it prints a label and the median milliseconds of a plan, which `xtask` reads.
 #![allow(
     clippy::print_stdout,
     clippy::disallowed_methods,
     reason = "it times, and reports"
 )]
 
+use std::error::Error;
 use std::hint::black_box;
 use std::time::Instant;
 
 use plimsoll_contract::{
     Build, Digest, Filled, Job, JobId, JobSpec, JobStatus, NodeState, Partition, Period, Stale,
-    Tally, Timestamp, Version,
+    Tally, Timestamp, Version, Window,
 };
 use plimsoll_graph::{Dag, Gate, Input, Node, OnFailure, Pace, Partitioning, State, Trigger, plan};
 use plimsoll_invalidation::{Calendar, Grain, Policy, Reach, Schedule};
@@ -18,149 +21,164 @@ use plimsoll_invalidation::{Calendar, Grain, Policy, Reach, Schedule};
 const RUNS: usize = 21;
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
-/// In each ten: two sources on cron, a check of the first, a reader behind its gate, and six that read three earlier nodes.
-fn nodes(count: usize) -> Result<Vec<Node>, String> {
+/// Each graph repeats a pattern of this many nodes.
+const GROUP_SIZE: usize = 10;
+
+/// A prime that scatters one input of each node over all the earlier nodes.
+const SCATTER: usize = 7919;
+
+fn main() -> Result<(), Box<dyn Error>> {
     let schedule = Schedule::cron("15 */6 * * *", "Europe/Oslo".parse()?)?;
-    let name = |n: usize| format!("node_{n}");
-    let node = |n: usize| {
-        let inputs = match n % 10 {
-            0 | 1 => Vec::new(),
-            2 => vec![Input::new(name(n - 2), None)],
-            3 => vec![Input::new(
-                name(n - 3),
-                Some(Gate::new(name(n - 1), OnFailure::Block)),
-            )],
-            _ => [n - 1, n - 3, n * 7919 % (n - 3)]
-                .map(|input| Input::new(name(input), None))
-                .into(),
-        };
-        let mut node = Node::new(name(n), Digest::of([name(n)]), inputs);
-        if node.is_source {
-            node.trigger = Trigger::Schedule(schedule.clone());
-        }
-        node
-    };
-    Ok((0..count).map(node).collect())
-}
-
-/// Every node has succeeded. Since then one in 7 has new data, and one in 31 has started another job.
-fn state(dag: &Dag) -> State {
-    let mut state = State::default();
-    state.pace = Pace::Serve;
-    for (n, node) in (0..).zip(dag.nodes()) {
-        let inputs = node
-            .upstream()
-            .into_iter()
-            .map(|input| (input.into(), Version(1)))
-            .collect();
-        let queued = Job::queued(
-            JobId(n),
-            JobSpec::new(&node.name, node.logic.clone(), inputs, "first run"),
-            Version(0),
-            NOW,
-        );
-        let (mut done, mut own) = (queued.clone(), NodeState::default());
-        (done.status, done.ended_at, done.outcome.tally) =
-            (JobStatus::Completed, Some(NOW), Some(Tally::default()));
-        own.agenda.job_ended(&done);
-        own.version = Version(1 + u32::from(n % 7 == 0));
-        (own.last, own.last_success) = (
-            Some(if n % 31 == 0 { queued } else { done.clone() }),
-            Some(done),
-        );
-        state.nodes.insert(node.name.clone(), own);
-    }
-    state
-}
-
-/// In each ten: a source by day, and nine models that each read the one before and the source. Every day is built, and
-/// one in 50 has changed since.
-fn partitioned(count: usize, days: i16) -> Result<(Dag, State), String> {
-    let calendar = Calendar::new(Grain::Day, "America/New_York".parse()?);
-    let policy = Policy::IfOlderThan(
-        Period::days(700),
-        Box::new([Policy::Never, Policy::Cooldown(Period::days(1))]),
-    );
-    let node = |n: usize| {
-        let mut inputs = Vec::from_iter(
-            [n / 10 * 10, n.saturating_sub(1)]
-                .iter()
-                .take(n % 10)
-                .map(|input| Input::new(format!("node_{input}"), None)),
-        );
-        inputs
-            .iter_mut()
-            .for_each(|input| input.policy = Some(policy.clone()));
-        inputs
-            .iter_mut()
-            .filter(|_| n % 10 == 5)
-            .for_each(|input| input.reach = Reach::Range(-6, 0));
-        let mut node = Node::new(format!("node_{n}"), Digest::default(), inputs);
-        node.partitioning = Some(Partitioning::new(
-            calendar.clone(),
-            node.is_source.then(|| "at".into()),
-            None,
-        ));
-        node
-    };
-    let (dag, windows) = (
-        Dag::new((0..count).map(node).collect()),
-        Vec::from_iter((-days..0).filter_map(|day| calendar.shifted(NOW, day))),
-    );
-    let mut state = state(&dag);
-    for node in dag.nodes() {
-        let own = state.nodes.entry(node.name.clone()).or_default();
-        own.filled = windows
-            .iter()
-            .map(|&window| Filled::new(window, 100, window.to))
-            .collect();
-        let Some((input, job)) = node.inputs.first().zip(own.last_success.as_mut()) else {
-            continue;
-        };
-        job.spec.scope.partition = Some(Partition::new(
-            String::new(),
-            windows[0],
-            calendar.to_string(),
-            None,
-        ));
-        own.builds = windows
-            .iter()
-            .map(|&window| Build::new(window, node.logic.clone(), window.to))
-            .collect();
-        own.builds.iter_mut().step_by(50).for_each(|build| {
-            build
-                .stale
-                .push(Stale::new(&input.dataset, NOW, Some(build.window.from)))
-        });
-    }
-    Ok((dag, state))
-}
-
-fn time(label: &str, dag: &Dag, state: &State) {
-    let mut times = [(); RUNS].map(|()| {
-        let start = Instant::now();
-        black_box(plan(dag, state, NOW));
-        start.elapsed()
-    });
-    times.sort_unstable();
-    println!("{label} {}", times[RUNS / 2].as_secs_f64() * 1000.0);
-}
-
-fn main() -> Result<(), String> {
-    for count in [10_000, 100_000] {
-        let dag = Dag::new(nodes(count)?);
-        let mut state = state(&dag);
-        // As a server plans so large a graph.
+    for node_count in [10_000, 100_000] {
+        let nodes = (0..node_count).map(|number| plain_node(number, &schedule));
+        let dag = Dag::new(nodes.collect());
+        let mut state = busy_state(&dag);
+        // A server does the same for so large a graph.
         state.is_hurried = true;
-        time(&count.to_string(), &dag, &state);
+        report(&node_count.to_string(), &dag, &state);
     }
-    let (dag, state) = partitioned(1000, 1000)?;
-    if plan(&dag, &state, NOW)
+
+    let calendar = Calendar::new(Grain::Day, "America/New_York".parse()?);
+    let nodes = (0..1000).map(|number| partitioned_node(number, &calendar));
+    let dag = Dag::new(nodes.collect());
+    let state = partitioned_state(&dag, &calendar, 1000);
+    let decisions = plan(&dag, &state, NOW);
+    if decisions
         .iter()
         .all(|decision| decision.partitions.is_empty())
     {
         return Err("no partition is pending".into());
     }
-    time("1000x1000", &dag, &state);
+    report("1000x1000", &dag, &state);
     Ok(())
+}
+
+fn report(label: &str, dag: &Dag, state: &State) {
+    let mut times = Vec::with_capacity(RUNS);
+    for _ in 0..RUNS {
+        let start = Instant::now();
+        black_box(plan(dag, state, NOW));
+        times.push(start.elapsed());
+    }
+    times.sort_unstable();
+    let median = times[RUNS / 2];
+    println!("{label} {}", median.as_secs_f64() * 1000.0);
+}
+
+fn name(number: usize) -> String {
+    format!("node_{number}")
+}
+
+fn input(number: usize) -> Input {
+    Input::new(name(number), None)
+}
+
+/// Each group has two scheduled sources, a check of the first, a reader behind that check's gate,
+/// and six nodes that read three earlier nodes each.
+fn plain_node(number: usize, schedule: &Schedule) -> Node {
+    let inputs = match number % GROUP_SIZE {
+        0 | 1 => Vec::new(),
+        2 => vec![input(number - 2)],
+        3 => {
+            let gate = Gate::new(name(number - 1), OnFailure::Block);
+            vec![Input::new(name(number - 3), Some(gate))]
+        }
+        _ => {
+            let scattered = number * SCATTER % (number - 3);
+            vec![input(number - 1), input(number - 3), input(scattered)]
+        }
+    };
+    let mut node = Node::new(name(number), Digest::of([name(number)]), inputs);
+    if node.is_source {
+        node.trigger = Trigger::Schedule(schedule.clone());
+    }
+    node
+}
+
+/// Every node has succeeded. Since then one in 7 has new data, and one in 31 has a job queued.
+fn busy_state(dag: &Dag) -> State {
+    let mut state = State::default();
+    state.pace = Pace::Serve;
+    for (number, node) in (0..).zip(dag.nodes()) {
+        let upstream = node.upstream().into_iter();
+        let inputs = upstream.map(|input| (input.into(), Version(1))).collect();
+        let spec = JobSpec::new(&node.name, node.logic.clone(), inputs, "first run");
+        let queued = Job::queued(JobId(number), spec, Version(0), NOW);
+
+        let mut completed = queued.clone();
+        completed.status = JobStatus::Completed;
+        completed.ended_at = Some(NOW);
+        completed.outcome.tally = Some(Tally::default());
+
+        let has_new_data = number % 7 == 0;
+        let has_queued_job = number % 31 == 0;
+        let mut node_state = NodeState::default();
+        node_state.agenda.job_ended(&completed);
+        node_state.version = Version(if has_new_data { 2 } else { 1 });
+        node_state.last = Some(if has_queued_job {
+            queued
+        } else {
+            completed.clone()
+        });
+        node_state.last_success = Some(completed);
+        state.nodes.insert(node.name.clone(), node_state);
+    }
+    state
+}
+
+/// Each group has a source that is partitioned by day, and nine models. Each model reads the source
+/// and the model before it. The fifth reads a week of them for each day.
+fn partitioned_node(number: usize, calendar: &Calendar) -> Node {
+    let position = number % GROUP_SIZE;
+    let source = number - position;
+    let mut inputs = match position {
+        0 => Vec::new(),
+        1 => vec![input(source)],
+        _ => vec![input(source), input(number - 1)],
+    };
+    for input in &mut inputs {
+        let by_age = Box::new([Policy::Never, Policy::Cooldown(Period::days(1))]);
+        input.policy = Some(Policy::IfOlderThan(Period::days(700), by_age));
+        if position == 5 {
+            input.reach = Reach::Range(-6, 0);
+        }
+    }
+
+    let mut node = Node::new(name(number), Digest::default(), inputs);
+    let column = node.is_source.then(|| "at".into());
+    node.partitioning = Some(Partitioning::new(calendar.clone(), column, None));
+    node
+}
+
+/// Every model has built each of the last days, and one day in 50 has changed since.
+fn partitioned_state(dag: &Dag, calendar: &Calendar, day_count: i16) -> State {
+    let days: Vec<Window> = (-day_count..0)
+        .filter_map(|offset| calendar.partition_at_offset(NOW, offset))
+        .collect();
+
+    let mut state = busy_state(dag);
+    for node in dag.nodes() {
+        let node_state = state.nodes.entry(node.name.clone()).or_default();
+        node_state.filled = days
+            .iter()
+            .map(|&day| Filled::new(day, 100, day.to))
+            .collect();
+
+        let (Some(input), Some(job)) = (node.inputs.first(), &mut node_state.last_success) else {
+            continue;
+        };
+        let partition = Partition::new(String::new(), days[0], calendar.to_string(), None);
+        job.spec.scope.partition = Some(partition);
+
+        let builds = days
+            .iter()
+            .map(|&day| Build::new(day, node.logic.clone(), day.to));
+        node_state.builds = builds.collect();
+        for build in node_state.builds.iter_mut().step_by(50) {
+            build
+                .stale
+                .push(Stale::new(&input.dataset, NOW, Some(build.window.from)));
+        }
+    }
+    state
 }

@@ -1,26 +1,24 @@
 #![doc = include_str!("../README.md")]
 
-mod clock;
-mod completeness;
 mod dag;
-mod feed;
-mod flow;
+mod decision;
 mod gate;
+mod input;
 mod node;
-mod outdated;
-mod partitions;
+mod pending;
 mod plan;
-mod scans;
-mod scope;
 mod state;
+mod tolerance;
 mod why;
-mod wish;
 
 pub use dag::Dag;
-pub use gate::{Gate, OnFailure, Tolerance};
-pub use node::{Counting, Input, Node, Partitioning, Pause, Scans, Trigger};
-pub use partitions::{Need, Pending};
+pub use decision::{Action, Decision};
+pub use gate::{Gate, OnFailure};
+pub use input::Input;
+pub use node::{Counting, Node, Partitioning, Pause, Scans, Trigger};
+pub use pending::{Need, Pending};
 pub use plan::plan;
 pub use plimsoll_contract as contract;
-pub use state::{Action, Decision, Pace, State};
+pub use state::{Pace, State};
+pub use tolerance::{ParseToleranceError, Tolerance};
 pub use why::{Explanation, why};

@@ -1,232 +1,134 @@
+//! A node of the pipeline, with those of its options that the plan needs.
+
 use std::collections::BTreeSet;
 use std::fmt;
 
 use plimsoll_contract::{Deployment, Digest, Period, ScanTarget, Timestamp};
-use plimsoll_invalidation::{Calendar, Policy, Reach, Schedule};
+use plimsoll_invalidation::{Calendar, Schedule};
 
-use crate::Gate;
+use crate::Input;
 
-/// Reads datasets, and writes the one of its own name.
+/// Rules that have no release are named by this many digits of their digest.
+const SHORT_DIGEST_LENGTH: usize = 8;
+
+/// One step of a pipeline. It reads datasets, and writes the dataset that has its name.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Node {
-    /// Its name.
+    /// The name of the node, and of its dataset.
     pub name: String,
-    /// Its options and rules.
+    /// The digest of the node's options and rules. The node is due when this changes.
     pub logic: Digest,
-    /// What it reads.
+    /// The datasets that the node reads.
     pub inputs: Vec<Input>,
-    /// Set if it scans its inputs once for each version of its rules, and then follows their changes.
+    /// For a check, when it needs a historic scan of all its rows.
+    // RENAME: scan_policy
     pub scans: Option<Scans>,
-    /// What makes it due.
+    /// What makes the node due.
     pub trigger: Trigger,
-    /// Whether it brings data in from outside. It is so by default if it has no inputs.
+    /// Whether the node brings data in from outside. By default a node without inputs does.
     pub is_source: bool,
-    /// Whether its data is pushed to it. It then waits for the first, and looks at nothing.
+    /// Whether data is pushed to the node. It then waits for the first push, and polls nothing.
     pub takes_pushes: bool,
-    /// How its dataset is partitioned.
+    /// How the node's dataset is partitioned, if it is.
     pub partitioning: Option<Partitioning>,
-    /// Which origins count for its completeness.
+    /// How the node's completeness is worked out.
+    // RENAME: completeness
     pub counting: Counting,
-    /// Whether it only stands for what it reads, and never runs.
+    /// Whether the node is a view, which only stands for what it reads and never runs.
     pub is_view: bool,
-    /// Set if it may not run, with the reason in words.
+    /// If the node may not run, the kind of pause and the reason in words.
     pub paused: Option<(Pause, String)>,
 }
 
-/// When a node needs a historic scan.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Scans {
-    /// Whether new logic needs one. If not, what was made under the older logic counts.
-    pub reprocess_on_update: bool,
-    /// The published rules that it runs. Their content may not change under one version, unless that is forced.
-    pub release: Option<Deployment>,
-    /// Which data it covers. A change to that always needs one.
-    pub subject: Digest,
-}
-
-impl Scans {
-    /// A policy.
-    pub fn new(reprocess_on_update: bool, release: Option<Deployment>, subject: Digest) -> Self {
-        Self {
-            reprocess_on_update,
-            release,
-            subject,
-        }
-    }
-}
-
 impl Node {
-    /// A node.
+    /// Creates a node without partitions that is due whenever any input changes.
     pub fn new(name: impl Into<String>, logic: Digest, inputs: Vec<Input>) -> Self {
+        let is_source = inputs.is_empty();
         Self {
             name: name.into(),
             logic,
-            is_source: inputs.is_empty(),
             inputs,
             scans: None,
             trigger: Trigger::default(),
-            paused: None,
+            is_source,
+            takes_pushes: false,
             partitioning: None,
             counting: Counting::default(),
             is_view: false,
-            takes_pushes: false,
+            paused: None,
         }
     }
 
-    /// The name of its rules' version: that of their release, or else the start of its logic's digest.
-    pub fn version(&self) -> &str {
-        let release = self.scans.as_ref().and_then(|scans| scans.release.as_ref());
-        let digest = self.logic.as_str();
-        release.map_or(digest.get(..8).unwrap_or(digest), |release| {
-            &release.version
-        })
+    /// Returns the names of the nodes that this one depends on: its inputs and its gates' checks.
+    pub fn upstream(&self) -> BTreeSet<&str> {
+        let datasets = self.inputs.iter().map(|input| input.dataset.as_str());
+        datasets.chain(self.gate_checks()).collect()
     }
 
-    /// What a scan of it would now be of, if it makes scans.
+    /// Returns the name of the version of the node's rules: that of their release, or else the
+    /// start of the digest of the node's logic.
+    // RENAME: rules_version
+    pub fn version(&self) -> &str {
+        if let Some(policy) = &self.scans
+            && let Some(release) = &policy.release
+        {
+            return &release.version;
+        }
+        let digest = self.logic.as_str();
+        digest.get(..SHORT_DIGEST_LENGTH).unwrap_or(digest)
+    }
+
+    /// Returns the target that a new historic scan would have, if the node makes scans.
     pub fn scan_target(&self) -> Option<ScanTarget> {
+        let data_selection = self.scans.as_ref()?.subject.clone();
         Some(ScanTarget::new(
             self.version(),
             self.logic.clone(),
-            self.scans.as_ref()?.subject.clone(),
+            data_selection,
         ))
     }
 
-    /// Set if it runs once for each partition.
+    /// Returns the partitioning if the node runs one job for each partition.
+    ///
+    /// A node that partitions its rows by a column runs as a whole, and so returns `None`.
+    // RENAME: job_partitioning
     pub fn builds(&self) -> Option<&Partitioning> {
         self.partitioning
             .as_ref()
-            .filter(|own| own.column.is_none())
+            .filter(|partitioning| partitioning.column.is_none())
     }
 
-    /// Whether what it does rests on how complete its inputs are.
+    /// Iterates over the names of the checks that gate the node's inputs.
+    pub(crate) fn gate_checks(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().filter_map(Input::gate_check)
+    }
+
+    /// Whether the node's jobs, or the decision to start one, depend on its inputs' completeness.
     pub(crate) fn needs_completeness(&self) -> bool {
         self.counting.is_asked || self.builds().is_some() || self.inputs.iter().any(Input::holds)
     }
-
-    /// The nodes that it depends on. A gate is an input on its check.
-    pub fn upstream(&self) -> BTreeSet<&str> {
-        let checks = self
-            .inputs
-            .iter()
-            .filter_map(|input| Some(input.gate.as_ref()?.check.as_str()));
-        self.inputs
-            .iter()
-            .map(|input| input.dataset.as_str())
-            .chain(checks)
-            .collect()
-    }
 }
 
-/// An edge, with its options.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Input {
-    /// The dataset read.
-    pub dataset: String,
-    /// The gate that its entities pass through.
-    pub gate: Option<Gate>,
-    /// Which of its partitions are read, if both nodes have them. The default is the same one.
-    pub reach: Reach,
-    /// When a change makes the reader due. The default is always.
-    pub policy: Option<Policy>,
-    /// Whether a period that is still open is waited for.
-    pub waits_for_close: bool,
-    /// Holds back the entities that are newer than the completeness of these upstream datasets, or if there are none,
-    /// than the dataset's own.
-    pub hold: Option<Vec<String>>,
-    /// Holds back everything until each of these upstream datasets has a completeness.
-    pub initial_hold: Vec<String>,
-    /// Whether the reader means to get rows this way that a gate on another of its paths would stop.
-    pub is_meant_ungated: bool,
-}
-
-/// How a dataset is partitioned.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Partitioning {
-    /// Its partitions.
-    pub calendar: Calendar,
-    /// The column that puts each row in one. Without it, the node runs once for each partition.
-    pub column: Option<String>,
-    /// The start of the first that it builds. The default is the first that its inputs have.
-    pub start: Option<Timestamp>,
-}
-
-impl Partitioning {
-    /// A partitioning.
-    pub fn new(calendar: Calendar, column: Option<String>, start: Option<Timestamp>) -> Self {
-        Self {
-            calendar,
-            column,
-            start,
-        }
-    }
-
-    /// What a dataset's [schema](plimsoll_contract::Schema::partitioning) says once its rows are partitioned so.
-    pub fn stamp(&self) -> String {
-        let column = self
-            .column
-            .as_ref()
-            .map(|column| format!(" by {column}"))
-            .unwrap_or_default();
-        format!("{}{column}", self.calendar)
-    }
-}
-
-/// What counts for a node's completeness. An upstream dataset stands for all of its origins.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Counting {
-    /// Only these, if it is set.
-    pub include: Option<Vec<String>>,
-    /// Never these.
-    pub exclude: Vec<String>,
-    /// How long a source's data takes to settle.
-    pub lag: Period,
-    /// Whether its jobs ask how complete their inputs are.
-    pub is_asked: bool,
-}
-
-impl Input {
-    /// An input.
-    pub fn new(dataset: impl Into<String>, gate: Option<Gate>) -> Self {
-        Self {
-            dataset: dataset.into(),
-            gate,
-            reach: Reach::Range(0, 0),
-            policy: None,
-            waits_for_close: false,
-            hold: None,
-            initial_hold: Vec::new(),
-            is_meant_ungated: false,
-        }
-    }
-
-    /// Whether it may hold entities back for completeness.
-    pub fn holds(&self) -> bool {
-        self.hold.is_some() || !self.initial_hold.is_empty()
-    }
-}
-
-/// What makes a node due. Under any but [`Manual`](Self::Manual), so does new logic.
+/// What makes a node due.
+///
+/// A request does under every trigger. New logic does under all but [`Manual`](Self::Manual).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// New data on any input, or for a source a change that it can see from outside.
+    /// New data on any input, or for a source a change to its external data.
     #[default]
     AnyUpstream,
-    /// New data on every input since its last success.
+    /// New data on every input since the node's last success.
     AllUpstreams,
-    /// Each tick that does not fall during a run.
+    /// Each tick of this schedule that does not fall during one of the node's jobs.
     Schedule(Schedule),
-    /// Only a request.
+    /// Nothing but a request.
     Manual,
 }
 
 impl Trigger {
-    /// Whether news from upstream can make the node due.
+    /// Whether a change to an input can make the node due.
     pub fn follows_upstream(&self) -> bool {
         matches!(self, Self::AnyUpstream | Self::AllUpstreams)
     }
@@ -243,30 +145,117 @@ impl fmt::Display for Trigger {
     }
 }
 
-/// Why a node starts no job. It displays as its code.
+/// How a dataset is divided into partitions.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Partitioning {
+    /// The calendar whose hours, days or months are the partitions.
+    pub calendar: Calendar,
+    /// The column whose date or time puts each row in a partition. Without one, the node runs one
+    /// job for each partition.
+    pub column: Option<String>,
+    /// The start of the first partition to build. The default is the first that the inputs have.
+    pub start: Option<Timestamp>,
+}
+
+impl Partitioning {
+    /// Creates a partitioning from its fields.
+    pub fn new(calendar: Calendar, column: Option<String>, start: Option<Timestamp>) -> Self {
+        Self {
+            calendar,
+            column,
+            start,
+        }
+    }
+
+    /// Returns the text that a dataset's [schema](plimsoll_contract::Schema::partitioning) has once
+    /// its rows are partitioned in this way, such as `day in UTC by placed`.
+    // RENAME: schema_label
+    pub fn stamp(&self) -> String {
+        match &self.column {
+            Some(column) => format!("{} by {column}", self.calendar),
+            None => self.calendar.to_string(),
+        }
+    }
+}
+
+/// When a check needs a historic scan, which validates all of its rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+// RENAME: ScanPolicy
+pub struct Scans {
+    /// Whether new logic needs a new scan. If not, the verdicts under the older logic still count.
+    pub reprocess_on_update: bool,
+    /// The published rules that the check runs. Their content may not change under one version,
+    /// unless an operator forces that.
+    pub release: Option<Deployment>,
+    /// The digest of the options that select the check's data. A change to it always needs a scan.
+    // RENAME: data_selection
+    pub subject: Digest,
+}
+
+impl Scans {
+    /// Creates a policy from its fields.
+    pub fn new(
+        reprocess_on_update: bool,
+        release: Option<Deployment>,
+        data_selection: Digest,
+    ) -> Self {
+        Self {
+            reprocess_on_update,
+            release,
+            subject: data_selection,
+        }
+    }
+}
+
+/// How a node's [completeness](plimsoll_contract::Completeness) is worked out.
+///
+/// The lists name datasets upstream, each of which stands for all of its origins.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+// RENAME: CompletenessOptions
+pub struct Counting {
+    /// If this is set, only these datasets count.
+    pub include: Option<Vec<String>>,
+    /// These datasets never count, and nor does an origin that is reached only through them.
+    pub exclude: Vec<String>,
+    /// For a source, how long after an event its data may still arrive.
+    // RENAME: settling_lag
+    pub lag: Period,
+    /// Whether the node's jobs ask how complete their inputs are.
+    // RENAME: is_read_by_jobs
+    pub is_asked: bool,
+}
+
+/// Why a node starts no job. It displays as a code, such as `unknown_input`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pause {
-    /// Someone gave the order.
+    /// An operator has paused the node.
+    // RENAME: ByOperator
     Ordered,
-    /// Its definition says so.
+    /// The node's definition says `paused: true`.
+    // RENAME: ByProjectFile
     Declared,
-    /// It depends on itself.
+    /// The node depends on itself.
     Cycle,
     /// Another node makes the same output.
     DuplicateProducer,
-    /// It reads what no node writes.
+    /// The node reads a dataset that no node writes.
     UnknownInput,
-    /// Its own logic, such as its query, cannot be used.
+    /// The node's logic, such as its query, cannot be used.
     InvalidLogic,
     /// A node upstream is paused.
     MissingInputProducer,
-    /// A node whose state it may need has left the project, and has been neither renamed nor dropped.
+    /// Another node, whose state this one may need, has left the project file and has been neither
+    /// renamed nor dropped.
     DepartedNode,
 }
 
 impl Pause {
-    /// Whether the node cannot be connected.
+    /// Whether the pause is an error in the node itself, and was neither asked for nor inherited.
+    // RENAME: is_error
     pub fn is_fault(self) -> bool {
         !matches!(
             self,
@@ -280,9 +269,9 @@ impl fmt::Display for Pause {
         f.write_str(match self {
             Self::Ordered | Self::Declared => "paused",
             Self::Cycle => "cycle",
-            Self::InvalidLogic => "invalid_logic",
             Self::DuplicateProducer => "duplicate_producer",
             Self::UnknownInput => "unknown_input",
+            Self::InvalidLogic => "invalid_logic",
             Self::MissingInputProducer => "missing_input_producer",
             Self::DepartedNode => "departed_node",
         })

@@ -1,19 +1,207 @@
+//! Divides time into partitions: the hours, days or months of a time zone.
+//!
+//! A partition is a [`Window`]. The partitions of a calendar follow each other without gap or
+//! overlap, so a day is 23 or 25 hours long when the clocks change.
+
 use std::fmt;
 
+use jiff::civil::Date;
 use jiff::{SignedDuration, Span, Timestamp};
 use plimsoll_contract::Window;
 use serde::Deserialize;
 
-use crate::Zone;
+use crate::{ParseTimeError, Zone};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
-/// The length of a partition.
+/// Divides time into partitions of one grain, in one time zone.
+///
+/// It displays as `day in Europe/Oslo`. That text is stored to identify the calendar.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Calendar {
+    grain: Grain,
+    zone: Zone,
+}
+
+impl Calendar {
+    /// Creates a calendar.
+    pub fn new(grain: Grain, zone: Zone) -> Self {
+        Self { grain, zone }
+    }
+
+    /// Returns the length of the partitions.
+    pub fn grain(&self) -> Grain {
+        self.grain
+    }
+
+    /// Returns the time zone whose clock the partitions follow.
+    pub fn zone(&self) -> &Zone {
+        &self.zone
+    }
+
+    /// Returns the partition that a time falls in. It is `None` only at the very ends of time.
+    // RENAME: partition_at
+    pub fn at(&self, time: Timestamp) -> Option<Window> {
+        self.partition_at_offset(time, 0)
+    }
+
+    /// Returns the partition that lies `offset` partitions after the one that a time falls in.
+    pub fn partition_at_offset(&self, time: Timestamp, offset: i16) -> Option<Window> {
+        let window = match self.grain {
+            Grain::Hour => {
+                let shifted = time.checked_add(HOUR * i32::from(offset)).ok()?;
+                return self.hour_at(shifted);
+            }
+            Grain::Day => {
+                let today = self.zone.local(time).date();
+                self.nth_period(today, Span::new().days(1), offset)?
+            }
+            Grain::Month => {
+                let first_of_month = self.zone.local(time).date().first_of_month();
+                self.nth_period(first_of_month, Span::new().months(1), offset)?
+            }
+        };
+
+        // Where the clocks go back over midnight, the repeated time shows the previous date again.
+        // It belongs to the day that has already begun.
+        if offset == 0 && time >= window.to {
+            return self.at(window.to);
+        }
+        Some(window)
+    }
+
+    /// Returns the period of one `unit` that starts `offset` units after the start of `origin`.
+    fn nth_period(&self, origin: Date, unit: Span, offset: i16) -> Option<Window> {
+        let start_of = |count: i64| {
+            let date = origin.checked_add(unit.checked_mul(count).ok()?).ok()?;
+            self.zone.first_instant_at(date.into())
+        };
+        let offset = i64::from(offset);
+        Some(Window::new(start_of(offset)?, start_of(offset + 1)?))
+    }
+
+    /// Returns the hour that a time falls in. It is cut short where the clocks change by less than
+    /// an hour.
+    fn hour_at(&self, time: Timestamp) -> Option<Window> {
+        let local = self.zone.local(time);
+        let seconds_past_hour = i64::from(local.minute()) * 60 + i64::from(local.second());
+        let past_hour = SignedDuration::new(seconds_past_hour, local.subsec_nanosecond());
+        let from = time.checked_sub(past_hour).ok()?;
+        let mut window = Window::new(from, from.checked_add(HOUR).ok()?);
+
+        if let Some(clock_change) = self.zone.next_clock_change(from)
+            && clock_change < window.to
+        {
+            if clock_change <= time {
+                window.from = clock_change;
+            } else {
+                window.to = clock_change;
+            }
+        }
+        Some(window)
+    }
+
+    /// Returns the partition that a cell puts its row in, or `None` if the cell is not a date or a
+    /// time. In a monthly calendar, a cell may also be a month such as `2026-03`.
+    // RENAME: partition_of_cell
+    pub fn of_cell(&self, cell: &str) -> Option<Window> {
+        let time = self
+            .zone
+            .instant(cell)
+            .or_else(|| self.parse_month_cell(cell))?;
+        self.at(time)
+    }
+
+    fn parse_month_cell(&self, cell: &str) -> Option<Timestamp> {
+        let month = cell.trim();
+        if self.grain != Grain::Month || month.len() != "YYYY-MM".len() {
+            return None;
+        }
+        self.zone.instant(&format!("{month}-01"))
+    }
+
+    /// Returns the partition that a partition's name, a date or a time falls in.
+    ///
+    /// # Errors
+    /// Fails if the text is none of those, or lies at the very end of time.
+    // RENAME: parse_partition
+    pub fn parse(&self, text: &str) -> Result<Window, ParseTimeError> {
+        let time = match self.zone.start_of(text) {
+            Ok(time) => time,
+            // The text may name a month. If it does not, the first error quotes it as it was given.
+            Err(error) => self
+                .zone
+                .start_of(&format!("{text}-01"))
+                .map_err(|_| error)?,
+        };
+        self.at(time)
+            .ok_or_else(|| ParseTimeError::OutOfRange { text: text.into() })
+    }
+
+    /// Returns the range of time that one of this calendar's partitions reads of an input, or
+    /// `None` if it reads all of the input.
+    // RENAME: input_range
+    pub fn reach(&self, partition: Window, range: Reach) -> Option<Window> {
+        let Reach::Range(first_offset, last_offset) = range else {
+            return None;
+        };
+        let partition_at = |offset| match offset {
+            0 => Some(partition),
+            _ => self.partition_at_offset(partition.from, offset),
+        };
+        let from = partition_at(first_offset).map_or(Timestamp::MIN, |first| first.from);
+        let to = partition_at(last_offset).map_or(Timestamp::MAX, |last| last.to);
+        Some(Window::new(from, to))
+    }
+
+    /// Whether each partition of the finer calendar lies within one of the coarser, around `time`.
+    ///
+    /// Days and months nest only within one zone. Hours nest in any zone whose hours start at the
+    /// same instants.
+    pub fn nests_with(&self, other: &Self, time: Timestamp) -> bool {
+        if self.zone.to_string() == other.zone.to_string() {
+            return true;
+        }
+        let is_either_hourly = self.grain == Grain::Hour || other.grain == Grain::Hour;
+        is_either_hourly && self.hour_at(time) == other.hour_at(time)
+    }
+
+    /// Returns the name of the partition with this start: `2026-03-29T01:00+01:00`, `2026-03-29` or
+    /// `2026-03`.
+    // RENAME: partition_name
+    pub fn name(&self, start: Timestamp) -> String {
+        let format = match self.grain {
+            Grain::Hour => "%Y-%m-%dT%H:%M%:z",
+            Grain::Day => "%Y-%m-%d",
+            Grain::Month => "%Y-%m",
+        };
+        self.zone.format(start, format)
+    }
+
+    /// Returns what a query gets as `:execution_date` for the partition with this start. That is
+    /// the local date, or for an hour the local time.
+    pub fn execution_date(&self, start: Timestamp) -> String {
+        let format = match self.grain {
+            Grain::Hour => "%Y-%m-%dT%H:%M:%S%:z",
+            Grain::Day | Grain::Month => "%Y-%m-%d",
+        };
+        self.zone.format(start, format)
+    }
+}
+
+impl fmt::Display for Calendar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {}", self.grain, self.zone)
+    }
+}
+
+/// The length of a partition. Grains are ordered from finest to coarsest, and display in lower
+/// case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Grain {
-    /// An hour of elapsed time, from when the local clock shows a whole one.
+    /// An hour of elapsed time, which starts when the local clock shows a whole hour.
     Hour,
     /// A local day.
     Day,
@@ -21,179 +209,27 @@ pub enum Grain {
     Month,
 }
 
-/// Cuts time into partitions.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Calendar {
-    grain: Grain,
-    zone: Zone,
+impl fmt::Display for Grain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Hour => "hour",
+            Self::Day => "day",
+            Self::Month => "month",
+        })
+    }
 }
 
-/// Which of an input's partitions a partition reads.
+/// Which of an input's partitions the job of one partition reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+// RENAME: PartitionRange
 pub enum Reach {
-    /// All of them.
+    /// Every partition of the input.
     All,
-    /// Those that overlap the reader's partitions from one offset through another. `Range(0, 0)` is the same one.
-    Range(i16, i16),
-}
-
-impl Calendar {
-    /// A calendar.
-    pub fn new(grain: Grain, zone: Zone) -> Self {
-        Self { grain, zone }
-    }
-
-    /// Its grain.
-    pub fn grain(&self) -> Grain {
-        self.grain
-    }
-
-    /// Its zone.
-    pub fn zone(&self) -> &Zone {
-        &self.zone
-    }
-
-    /// The partition that a time falls in. `None` only at the very ends of time.
-    pub fn at(&self, time: Timestamp) -> Option<Window> {
-        self.shifted(time, 0)
-    }
-
-    /// The partition that a cell puts its row in. A month may be written `2026-03`.
-    pub fn of_cell(&self, cell: &str) -> Option<Window> {
-        let month = || {
-            self.zone
-                .instant(&format!("{}-01", cell.trim()))
-                .filter(|_| self.grain == Grain::Month && cell.trim().len() == 7)
-        };
-        self.at(self.zone.instant(cell).or_else(month)?)
-    }
-
-    /// The partition so many after the one that a time falls in.
-    pub fn shifted(&self, time: Timestamp, count: i16) -> Option<Window> {
-        let (first, unit) = match self.grain {
-            Grain::Hour => return self.hour(time.checked_add(HOUR * i32::from(count)).ok()?),
-            Grain::Day => (self.zone.local(time).date(), Span::new().days(1)),
-            Grain::Month => (
-                self.zone.local(time).date().first_of_month(),
-                Span::new().months(1),
-            ),
-        };
-        let start = |count: i64| {
-            self.zone.first_at(
-                first
-                    .checked_add(unit.checked_mul(count).ok()?)
-                    .ok()?
-                    .into(),
-            )
-        };
-        let window = Window::new(start(count.into())?, start(i64::from(count) + 1)?);
-        // Where the clocks go back over midnight, the repeated time belongs to the day that has begun.
-        if count == 0 && time >= window.to {
-            self.at(window.to)
-        } else {
-            Some(window)
-        }
-    }
-
-    /// It is cut short where the clocks change by less than an hour.
-    fn hour(&self, time: Timestamp) -> Option<Window> {
-        let local = self.zone.local(time);
-        let from = time
-            .checked_sub(SignedDuration::new(
-                i64::from(local.minute()) * 60 + i64::from(local.second()),
-                local.subsec_nanosecond(),
-            ))
-            .ok()?;
-        let mut window = Window::new(from, from.checked_add(HOUR).ok()?);
-        match self
-            .zone
-            .0
-            .following(from)
-            .next()
-            .map(|change| change.timestamp())
-            .filter(|&change| change < window.to)
-        {
-            Some(change) if change <= time => window.from = change,
-            Some(change) => window.to = change,
-            None => {}
-        }
-        Some(window)
-    }
-
-    /// The time whose partitions this one reads, or `None` for all.
-    pub fn reach(&self, partition: Window, reach: Reach) -> Option<Window> {
-        let Reach::Range(first, last) = reach else {
-            return None;
-        };
-        let shifted = |count| {
-            if count == 0 {
-                Some(partition)
-            } else {
-                self.shifted(partition.from, count)
-            }
-        };
-        Some(Window::new(
-            shifted(first).map_or(Timestamp::MIN, |own| own.from),
-            shifted(last).map_or(Timestamp::MAX, |own| own.to),
-        ))
-    }
-
-    /// Whether the two cut time at the same places around `time`, so that the partitions of one nest in the other's.
-    pub fn nests_with(&self, other: &Self, time: Timestamp) -> bool {
-        let hours = |zone: &Zone| Self::new(Grain::Hour, zone.clone()).at(time);
-        self.zone.to_string() == other.zone.to_string()
-            || [self.grain, other.grain].contains(&Grain::Hour)
-                && hours(&self.zone) == hours(&other.zone)
-    }
-
-    /// Of the partition that starts then: `2026-03-29T01:00+01:00`, `2026-03-29` or `2026-03`.
-    pub fn name(&self, start: Timestamp) -> String {
-        let format = match self.grain {
-            Grain::Hour => "%Y-%m-%dT%H:%M%:z",
-            Grain::Day => "%Y-%m-%d",
-            Grain::Month => "%Y-%m",
-        };
-        start
-            .to_zoned_datetime(self.zone.0.clone())
-            .strftime(format)
-            .to_string()
-    }
-
-    /// The partition that a name, a date or a time falls in.
+    /// Those that overlap the reader's partitions from the first offset through the second.
     ///
-    /// # Errors
-    /// If the text is none of those.
-    pub fn parse(&self, text: &str) -> Result<Window, String> {
-        let time = self
-            .zone
-            .start_of(text)
-            .or_else(|error| self.zone.start_of(&format!("{text}-01")).map_err(|_| error))?;
-        self.at(time)
-            .ok_or_else(|| format!("`{text}` is out of range"))
-    }
-
-    /// The local date on which a partition starts, or for an hour its name with seconds.
-    pub fn execution_date(&self, start: Timestamp) -> String {
-        let format = if self.grain == Grain::Hour {
-            "%Y-%m-%dT%H:%M:%S%:z"
-        } else {
-            "%Y-%m-%d"
-        };
-        start
-            .to_zoned_datetime(self.zone.0.clone())
-            .strftime(format)
-            .to_string()
-    }
-}
-
-impl fmt::Display for Calendar {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} in {}",
-            format!("{:?}", self.grain).to_lowercase(),
-            self.zone
-        )
-    }
+    /// Offsets count from the partition that is being built. For a daily reader, `(0, 0)` is the
+    /// same day, and `(-6, 0)` is the week that ends with it.
+    // RENAME: Offsets
+    Range(i16, i16),
 }

@@ -1,11 +1,16 @@
 #![doc = include_str!("../README.md")]
 
 mod calendar;
+#[cfg(feature = "schema")]
+mod json_schema;
 mod policy;
+mod policy_syntax;
 mod schedule;
+mod step;
 mod zone;
 
 pub use calendar::{Calendar, Grain, Reach};
-pub use policy::{Policy, Rule, Ruling};
-pub use schedule::Schedule;
-pub use zone::{Step, Zone};
+pub use policy::{AppliedRule, Policy, PolicyDecision};
+pub use schedule::{Schedule, ScheduleError};
+pub use step::{ParseStepError, Step};
+pub use zone::{ParseTimeError, ParseZoneError, Zone};

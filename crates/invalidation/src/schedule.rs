@@ -1,3 +1,6 @@
+//! Schedules: the times, called *ticks*, at which a node is due whatever its inputs do.
+
+use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,114 +11,199 @@ use plimsoll_contract::Period;
 
 use crate::Zone;
 
-/// Up to here an interval is elapsed time. A longer one follows the local clock.
-const ELAPSED: Period = Period::seconds(3600);
+/// An interval up to this long is elapsed time. A longer one follows the local clock, so that a
+/// daily job keeps its time of day when the clocks change.
+const LONGEST_ELAPSED_INTERVAL: Period = Period::seconds(3600);
+
+const SHORTEST_INTERVAL: Period = Period::seconds(1);
 
 /// The times at which a node ticks.
 ///
-/// A local time that the clocks skip ticks once, as they jump. One that they repeat ticks the first time.
+/// A local time that the clocks skip ticks once, as they jump. One that they repeat ticks only the
+/// first time.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    rule: Rule,
+    recurrence: Recurrence,
     zone: Zone,
 }
 
 #[derive(Clone, Debug)]
-enum Rule {
-    Every(Period, Option<Timestamp>),
+enum Recurrence {
+    Every {
+        interval: Period,
+        anchor: Option<Timestamp>,
+    },
     Cron(Arc<Cron>),
 }
 
 impl Schedule {
-    /// Ticks at whole intervals from `anchor`, or without one from the anchor that each question brings.
+    /// Creates a schedule that ticks at whole intervals before and after `anchor`.
+    ///
+    /// Without an anchor, it counts from the one that is passed to
+    /// [`next_after`](Self::next_after).
     ///
     /// # Errors
-    /// If the interval is shorter than a second.
-    pub fn every(interval: Period, anchor: Option<Timestamp>, zone: Zone) -> Result<Self, String> {
-        if interval < Period::seconds(1) {
-            return Err("the interval must be at least 1 second".into());
+    /// Fails if the interval is shorter than a second.
+    pub fn every(
+        interval: Period,
+        anchor: Option<Timestamp>,
+        zone: Zone,
+    ) -> Result<Self, ScheduleError> {
+        if interval < SHORTEST_INTERVAL {
+            return Err(ScheduleError::IntervalTooShort);
         }
         Ok(Self {
-            rule: Rule::Every(interval, anchor),
+            recurrence: Recurrence::Every { interval, anchor },
             zone,
         })
     }
 
-    /// Five fields, or six with the seconds first.
+    /// Creates a schedule from a cron pattern of five fields, or of six with the seconds first.
     ///
     /// # Errors
-    /// If the pattern is malformed, or names no time that exists.
-    pub fn cron(pattern: &str, zone: Zone) -> Result<Self, String> {
-        let cron: Cron = pattern
-            .parse()
-            .map_err(|error| format!("`{pattern}` is no cron pattern: {error}"))?;
+    /// Fails if the pattern is malformed, or names no time that exists.
+    pub fn cron(pattern: &str, zone: Zone) -> Result<Self, ScheduleError> {
+        let cron = pattern
+            .parse::<Cron>()
+            .map_err(|error| ScheduleError::MalformedPattern {
+                pattern: pattern.into(),
+                source: Box::new(error),
+            })?;
         let schedule = Self {
-            rule: Rule::Cron(Arc::new(cron)),
+            recurrence: Recurrence::Cron(Arc::new(cron)),
             zone,
         };
-        match schedule.next_after(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH) {
-            Some(_) => Ok(schedule),
-            None => Err(format!("`{pattern}` never fires")),
+
+        let first_tick = schedule.next_after(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH);
+        if first_tick.is_none() {
+            return Err(ScheduleError::NeverFires {
+                pattern: pattern.into(),
+            });
         }
+        Ok(schedule)
     }
 
-    /// The first tick after `time`, if there is one.
-    pub fn next_after(&self, time: Timestamp, anchor: Timestamp) -> Option<Timestamp> {
-        let local = self.zone.local(time);
-        match &self.rule {
-            Rule::Every(interval, own) => {
-                let (anchor, length) = (
-                    own.unwrap_or(anchor),
-                    SignedDuration::try_from(interval.duration()).ok()?,
-                );
-                let steps_within = |elapsed: SignedDuration| {
-                    let whole =
-                        elapsed.as_nanos() - elapsed.as_nanos().rem_euclid(length.as_nanos());
-                    SignedDuration::from_nanos_i128(whole)
-                };
-                if *interval <= ELAPSED {
-                    return anchor
-                        .checked_add(steps_within(time.duration_since(anchor)) + length)
-                        .ok();
+    /// Returns the first tick after `time`, or `None` if there are no more.
+    ///
+    /// `default_anchor` matters only to an interval that was created without an anchor.
+    pub fn next_after(&self, time: Timestamp, default_anchor: Timestamp) -> Option<Timestamp> {
+        match &self.recurrence {
+            Recurrence::Every { interval, anchor } => {
+                let anchor = anchor.unwrap_or(default_anchor);
+                let length = SignedDuration::try_from(interval.duration()).ok()?;
+                if *interval <= LONGEST_ELAPSED_INTERVAL {
+                    next_elapsed_tick(time, anchor, length)
+                } else {
+                    self.next_local_tick(time, anchor, length)
                 }
-                let origin = self.zone.local(anchor);
-                let before = origin
-                    .checked_add(steps_within(local.duration_since(origin)))
-                    .ok()?;
-                self.first_after(time, before, |tick| tick.checked_add(length).ok())
             }
-            Rule::Cron(cron) => {
-                let second = local.with().subsec_nanosecond(0).build().ok()?;
-                self.first_after(time, second, |tick| {
-                    cron.find_next_occurrence(tick, false).ok()
-                })
-            }
+            Recurrence::Cron(cron) => self.next_cron_tick(time, cron),
         }
     }
 
-    fn first_after(
+    /// Returns the next tick of an interval that is counted on the local clock.
+    fn next_local_tick(
+        &self,
+        time: Timestamp,
+        anchor: Timestamp,
+        interval: SignedDuration,
+    ) -> Option<Timestamp> {
+        let local_anchor = self.zone.local(anchor);
+        let since_anchor = self.zone.local(time).duration_since(local_anchor);
+        let previous_tick = local_anchor
+            .checked_add(round_down(since_anchor, interval))
+            .ok()?;
+        self.first_tick_after(time, previous_tick, |tick| tick.checked_add(interval).ok())
+    }
+
+    fn next_cron_tick(&self, time: Timestamp, cron: &Cron) -> Option<Timestamp> {
+        let whole_second = self
+            .zone
+            .local(time)
+            .with()
+            .subsec_nanosecond(0)
+            .build()
+            .ok()?;
+        let include_start = false;
+        self.first_tick_after(time, whole_second, |tick| {
+            cron.find_next_occurrence(tick, include_start).ok()
+        })
+    }
+
+    /// Steps through the local ticks that follow `start`, until one is later than `time`.
+    ///
+    /// That takes more than one step while the clocks repeat an hour, since a repeated local time
+    /// stands for its first occurrence.
+    fn first_tick_after(
         &self,
         time: Timestamp,
         start: DateTime,
-        next: impl Fn(&DateTime) -> Option<DateTime>,
+        next_tick: impl Fn(&DateTime) -> Option<DateTime>,
     ) -> Option<Timestamp> {
-        let ticks = std::iter::successors(next(&start), &next);
-        ticks
-            .map_while(|tick| self.zone.first_at(tick))
-            .find(|&tick| tick > time)
+        let mut local_tick = start;
+        loop {
+            local_tick = next_tick(&local_tick)?;
+            let tick = self.zone.first_instant_at(local_tick)?;
+            if tick > time {
+                return Some(tick);
+            }
+        }
     }
+}
+
+/// Returns the next tick of an interval that is counted in elapsed time.
+fn next_elapsed_tick(
+    time: Timestamp,
+    anchor: Timestamp,
+    interval: SignedDuration,
+) -> Option<Timestamp> {
+    let whole_intervals = round_down(time.duration_since(anchor), interval);
+    anchor.checked_add(whole_intervals + interval).ok()
+}
+
+/// Rounds a duration, which may be negative, down to a multiple of `interval`.
+fn round_down(duration: SignedDuration, interval: SignedDuration) -> SignedDuration {
+    debug_assert!(
+        interval.is_positive(),
+        "a schedule's interval is at least a second"
+    );
+    let nanoseconds = duration.as_nanos();
+    let remainder = nanoseconds.rem_euclid(interval.as_nanos());
+    SignedDuration::from_nanos_i128(nanoseconds - remainder)
 }
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.rule {
-            Rule::Every(interval, _) => write!(f, "every {interval}")?,
-            Rule::Cron(cron) => write!(f, "cron {cron}")?,
+        match &self.recurrence {
+            Recurrence::Every { interval, .. } => write!(f, "every {interval}")?,
+            Recurrence::Cron(cron) => write!(f, "cron {cron}")?,
         }
-        if self.zone == Zone::default() {
-            Ok(())
-        } else {
-            write!(f, " in {}", self.zone)
+        if self.zone != Zone::default() {
+            write!(f, " in {}", self.zone)?;
         }
+        Ok(())
     }
+}
+
+/// Why a [`Schedule`] cannot be created.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ScheduleError {
+    /// The interval is shorter than a second.
+    #[error("the interval must be at least 1 second")]
+    IntervalTooShort,
+    /// The cron pattern cannot be parsed.
+    #[error("`{pattern}` is no cron pattern: {source}")]
+    MalformedPattern {
+        /// The pattern that was given.
+        pattern: String,
+        /// The parser's error.
+        source: Box<dyn Error + Send + Sync>,
+    },
+    /// The cron pattern names no time that exists, such as 30 February.
+    #[error("`{pattern}` never fires")]
+    NeverFires {
+        /// The pattern that was given.
+        pattern: String,
+    },
 }

@@ -1,20 +1,19 @@
+//! Nodes that are paused, because they cannot be connected or because someone said so.
+
 use plimsoll_contract::{Control, JobId, JobStatus};
-use plimsoll_graph::{Action, Input, plan};
+use plimsoll_graph::{Action, Dag, Input};
 
 use crate::{World, node};
 
-fn codes(world: &World) -> Vec<String> {
-    let code = |action| {
-        if let Action::Paused(pause) = action {
-            Some(pause)
-        } else {
-            None
+/// Returns `NODE CODE` for each paused node.
+fn pauses(world: &World) -> Vec<String> {
+    let mut pauses = Vec::new();
+    for decision in world.plan() {
+        if let Action::Paused(pause) = decision.action {
+            pauses.push(format!("{} {pause}", decision.node));
         }
-    };
-    plan(&world.dag, &world.state, world.time())
-        .into_iter()
-        .filter_map(|own| Some(format!("{} {}", own.node, code(own.action)?)))
-        .collect()
+    }
+    pauses
 }
 
 #[test]
@@ -39,49 +38,40 @@ fn a_node_that_cannot_be_connected_is_paused_with_a_code_while_the_rest_runs() {
         "twice duplicate_producer",
         "ungated unknown_input",
     ];
-    assert_eq!(
-        (codes(&world), world.settle()),
-        (expected.map(String::from).into(), vec!["fine".into()])
-    );
-    assert_eq!(
-        (world.reason("a").as_str(), world.why("below").0.as_str()),
-        ("these nodes depend on each other: a, b", "below a")
-    );
+    assert_eq!(pauses(&world), expected);
+    assert_eq!(world.settle(), ["fine"]);
+
+    assert_eq!(world.reason("a"), "these nodes depend on each other: a, b");
+    assert_eq!(world.why("below").chain, "below a");
 }
 
 #[test]
 fn a_node_comes_back_when_the_cause_is_gone() {
     let mut world = World::settled([node("a", &[]), node("b", &["a", "c"]), node("c", &["b"])]);
-    world.dag =
-        plimsoll_graph::Dag::new(vec![node("a", &[]), node("b", &["a"]), node("c", &["b"])]);
+
+    world.dag = Dag::new(vec![node("a", &[]), node("b", &["a"]), node("c", &["b"])]);
     assert_eq!(world.settle(), ["b", "c"]);
-    assert_eq!(
-        codes(world.edit("a", |node| node.inputs.push(Input::new("c", None)))).len(),
-        3
-    );
+
+    world.edit("a", |node| node.inputs.push(Input::new("c", None)));
+    assert_eq!(pauses(&world).len(), 3);
 }
 
 #[test]
-fn pausing_a_node_pauses_those_below_it_and_takes_back_a_job_that_has_not_started() {
+fn pausing_a_node_pauses_those_below_it_and_withdraws_a_job_that_has_not_started() {
     let mut world = World::settled([node("a", &[]), node("b", &["a"]), node("c", &["b"])]);
-    world
-        .deliver("a")
-        .run("a")
-        .start("b")
-        .control("b", &Control::Pause);
-    assert_eq!(
-        (world.decision("b").action, codes(&world)),
-        (Action::Running, vec!["c missing_input_producer".into()])
-    );
-    world.own("b").last.as_mut().unwrap().status = JobStatus::Queued;
-    assert_eq!(world.decision("b").action, Action::Withdraw(JobId(5)));
-    assert_eq!(world.finish("b").deliver("a").settle(), ["a"]);
-    assert_eq!(
-        (codes(&world), world.why("c").1),
-        (
-            vec!["b paused".into(), "c missing_input_producer".into()],
-            "plimsoll resume b".into()
-        )
-    );
-    assert_eq!(world.control("b", &Control::Resume).settle(), ["b", "c"]);
+    world.change_files("a").run("a");
+    world.start("b").control("b", &Control::Pause);
+    assert_eq!(world.action("b"), Action::Running);
+    assert_eq!(pauses(&world), ["c missing_input_producer"]);
+
+    world.last_job("b").status = JobStatus::Queued;
+    assert_eq!(world.action("b"), Action::Withdraw(JobId(5)));
+
+    world.finish("b").change_files("a");
+    assert_eq!(world.settle(), ["a"]);
+    assert_eq!(pauses(&world), ["b paused", "c missing_input_producer"]);
+    assert_eq!(world.why("c").remedy, "plimsoll resume b");
+
+    world.control("b", &Control::Resume);
+    assert_eq!(world.settle(), ["b", "c"]);
 }
