@@ -12,10 +12,17 @@ fn force_scan(scratch: &Scratch) {
     enqueue(&project, &*store, &["quality".into()], true).unwrap();
 }
 
+/// Returns a shop whose check last succeeded in a sync. A scan's job could not be committed again.
+fn synced_shop() -> Scratch {
+    let shop = shop("quarantine");
+    shop.edit("orders.csv", "1.50", "1.75").run();
+    shop.edit("orders.csv", "1.75", "1.50").run();
+    shop
+}
+
 #[test]
 fn a_damaged_sync_cursor_keeps_the_gate_closed_until_a_new_scan() {
-    let shop = shop("quarantine");
-    shop.run();
+    let shop = synced_shop();
     let mut cursor = shop.cursor("quality");
     cursor["inputs"] = json!("orders");
     shop.set_cursor("quality", cursor);
@@ -33,8 +40,7 @@ fn a_damaged_sync_cursor_keeps_the_gate_closed_until_a_new_scan() {
 
 #[test]
 fn a_sync_does_not_start_afresh_on_the_cursor_of_another_handler() {
-    let shop = shop("quarantine");
-    shop.run();
+    let shop = synced_shop();
     shop.set_cursor("quality", shop.cursor("orders"));
 
     let error = shop.edit("orders.csv", "1.50", "2.50").error();
