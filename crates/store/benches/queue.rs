@@ -1,4 +1,5 @@
-//! Prints how many empty jobs a second go through the queue at the URL in `PLIMSOLL_ADMIN_URL`.
+//! Prints how many empty jobs a second go through the queue of a store in PostgreSQL, at the URL in
+//! the variable `PLIMSOLL_ADMIN_URL`.
 #![allow(
     clippy::print_stdout,
     clippy::unwrap_used,
@@ -6,48 +7,40 @@
 )]
 
 use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
 
-use plimsoll_contract::{Digest, JobSpec, Outcome, Queue, Timestamp};
+use plimsoll_contract::{Digest, JobSpec, Outcome, Queue, Revision, Timestamp};
 use plimsoll_store::{Claim, PostgresUrl, SqlStore};
 
 const WORKERS: usize = 4;
-const JOBS: usize = 1000;
+const JOBS_PER_WORKER: usize = 1000;
 
 fn main() {
-    let url = PostgresUrl::new(
-        &std::env::var("PLIMSOLL_ADMIN_URL").unwrap(),
-        None,
-        |path| path.into(),
-    )
-    .unwrap();
-    let work = |worker: usize| {
-        let store = SqlStore::postgres(&url, "bench", Arc::new(|| Timestamp::UNIX_EPOCH)).unwrap();
-        for n in 0..JOBS {
-            store
-                .enqueue(
-                    &JobSpec::new(format!("{worker}-{n}"), Digest::default(), [].into(), ""),
-                    Default::default(),
-                )
-                .unwrap()
-                .unwrap();
-            let lease = store
-                .claim(Claim::Next(Queue::Routine))
-                .unwrap()
-                .unwrap()
-                .lease();
-            store
-                .begin(lease)
-                .and_then(|_| store.commit(lease, Outcome::default()))
-                .unwrap();
-        }
-    };
+    let url = std::env::var("PLIMSOLL_ADMIN_URL").unwrap();
+    let url = &PostgresUrl::new(&url, None, |path| path.into()).unwrap();
+
     let start = Instant::now();
-    std::thread::scope(|scope| {
-        (0..WORKERS).for_each(|worker| drop(scope.spawn(move || work(worker))))
+    thread::scope(|scope| {
+        for worker in 0..WORKERS {
+            scope.spawn(move || run_jobs(url, worker));
+        }
     });
-    println!(
-        "{}",
-        (WORKERS * JOBS) as f64 / start.elapsed().as_secs_f64()
-    );
+
+    let job_count = WORKERS * JOBS_PER_WORKER;
+    println!("{}", job_count as f64 / start.elapsed().as_secs_f64());
+}
+
+/// Queues a job for a new node and then runs the next job, which may be another worker's, in turn.
+fn run_jobs(url: &PostgresUrl, worker: usize) {
+    let store = SqlStore::postgres(url, "bench", Arc::new(|| Timestamp::UNIX_EPOCH)).unwrap();
+    for index in 0..JOBS_PER_WORKER {
+        let node = format!("{worker}-{index}");
+        let spec = JobSpec::new(node, Digest::default(), [].into(), "");
+        store.enqueue(&spec, Revision::default()).unwrap().unwrap();
+
+        let job = store.claim(Claim::Next(Queue::Routine)).unwrap().unwrap();
+        store.begin(job.lease()).unwrap();
+        store.commit(job.lease(), Outcome::default()).unwrap();
+    }
 }

@@ -77,13 +77,13 @@ impl From<StoreError> for JobError {
 
 /// A failure of the database beneath a store: a message for the user, and the error that caused it.
 ///
-/// The message already says what the cause says. So the cause is offered by
-/// [`get_ref`](Self::get_ref), as in [`std::io::Error`], and not as the error's `source`, which
-/// would make a report of the whole chain repeat it.
+/// The message is complete by itself. The error's `source`, if it has one, is the error of the
+/// database's driver or of the decoder.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct DatabaseError {
     message: String,
+    #[source]
     cause: Option<Box<dyn Error + Send + Sync>>,
 }
 
@@ -94,11 +94,6 @@ impl DatabaseError {
             message: message.into(),
             cause: Some(cause.into()),
         }
-    }
-
-    /// Returns the underlying error, such as the database driver's, if there is one.
-    pub fn get_ref(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
-        self.cause.as_deref()
     }
 
     /// Starts the message with the name of the store.

@@ -1,22 +1,24 @@
 #![doc = include_str!("../README.md")]
 
-mod client;
 mod db;
 mod engine;
 mod error;
+mod mutex;
+mod permissions;
 mod postgres;
-mod private;
+mod records_client;
 mod retention;
+mod sql;
 mod sqlite;
 mod store;
 
-pub use client::StoreRecords;
 #[doc(hidden)]
 pub use engine::Step;
 pub use engine::{CopyMode, SqlStore};
 pub use error::{DatabaseError, StoreError};
+pub use permissions::create_private_folder;
 pub use postgres::{PostgresUrl, PostgresUrlError};
-pub use private::create_private_folder;
+pub use records_client::StoreRecords;
 pub use retention::Retention;
 pub use store::Store;
 pub use store::dataset_reader::{Dataset, DatasetReader, Location, Position};

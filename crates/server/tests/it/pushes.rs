@@ -61,7 +61,7 @@ fn what_is_answered_is_stored_once_and_applied_in_order_though_the_server_goes()
     );
     assert_eq!(push(&served, "[]", &key).0, 422);
     assert_eq!(
-        (rows(&site), site.store.pushed("events", 0).unwrap()),
+        (rows(&site), site.store.next_push("events", 0).unwrap()),
         (vec!["a,3".into()], None)
     );
     site.wait(7 * 86_400);

@@ -1,169 +1,224 @@
-//! Verifies what must hold of any store, whatever has happened to its processes.
+//! Verifies the invariants that hold in any store, whatever has happened to its processes.
+//!
+//! Each problem is a sentence about a node, such as "orders of shop has 1 rows, and its version
+//! says 2". The functions here return what follows the node's name and account.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Cause, Verdict, Version};
+use plimsoll_contract::{Cause, JobId, Verdict, Version};
 
-use super::{Fault, Result, SqlStore, Transaction, values};
+use super::SqlStore;
+use super::transaction::Transaction;
+use crate::db::{DbError, Result, values};
+use crate::sql::{Dialect, audit as sql};
 use crate::{JobQuery, RecordQuery, StoreError};
 
-/// Each finds the nodes of which that can be said. An active job is one that has not ended.
-const RULES: [(&str, &str); 10] = [
-    ("has rows in a partition that is gone", "EXISTS (SELECT 1 FROM entities WHERE node = nodes.id AND part IS NOT NULL AND NOT EXISTS (SELECT 1 FROM partitions WHERE id = part))"),
-    ("has lost all the records of a commit", "EXISTS (SELECT 1 FROM batches WHERE node = nodes.id AND NOT EXISTS (SELECT 1 FROM records WHERE job = batches.job))"),
-    ("has the same record twice in one commit",
-     "coalesce(id IN (SELECT node FROM records WHERE NOT owns_id GROUP BY node, job, stream, space, external_id, subject, properties HAVING count(*) > 1), false)"),
-    ("has rows that no commit has published and no job is writing",
-     "EXISTS (SELECT 1 FROM entities WHERE node = nodes.id AND version > nodes.version + (SELECT count(*) FROM jobs WHERE id = last_job AND ended_at IS NULL))"),
-    ("lacks some of the versions that it should keep",
-     "(SELECT count(*) FROM versions WHERE node = nodes.id AND version BETWEEN oldest AND nodes.version) <> version - CASE WHEN oldest > 0 THEN oldest - 1 ELSE 0 END"),
-    ("has lost a version that a job reads", "EXISTS (SELECT 1 FROM pins WHERE dataset = nodes.id AND pins.version > 0 AND pins.version NOT BETWEEN oldest AND nodes.version)"),
-    ("has an active job that does not hold its lock",
-     "EXISTS (SELECT 1 FROM jobs WHERE node = nodes.id AND ended_at IS NULL AND id NOT IN (coalesce(last_job, 0), coalesce(scan_job, 0)))"),
-    ("has a last success that is none", "last_success IS NOT NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = last_success AND status IN ('completed', 'warning'))"),
-    ("has a version of a job that did not succeed",
-     "EXISTS (SELECT 1 FROM versions CROSS JOIN jobs ON jobs.id = job WHERE versions.node = nodes.id AND status NOT IN ('completed', 'warning'))"),
-    ("has records that no commit has published and no job is writing",
-     "coalesce(id IN (SELECT DISTINCT node FROM records WHERE NOT EXISTS (SELECT 1 FROM batches WHERE job = records.job)
-      AND NOT EXISTS (SELECT 1 FROM jobs WHERE id = records.job AND ended_at IS NULL)), false)"),
-];
+/// How many rows or records are read at a time.
+const PAGE_LEN: u32 = 10_000;
 
 impl SqlStore {
-    /// What is wrong with any account of the store, as of one moment. It reads every row, and changes nothing.
+    /// Returns a description of each problem in any account of the store, from one snapshot. It
+    /// reads every row, and changes nothing.
     ///
     /// # Errors
-    /// If the store cannot be read.
+    /// Fails if the store cannot be read at all. A node that cannot be read is only a problem.
     pub fn audit(&self) -> Result<Vec<String>, StoreError> {
-        self.read(|own| {
-            let mut faults = own.db.damage()?;
-            for (fault, condition) in RULES {
-                let nodes = own.all::<(String, String)>(
-                    &format!("SELECT account, name FROM nodes WHERE {condition}"),
-                    values![],
-                )?;
-                faults.extend(
-                    nodes
-                        .into_iter()
-                        .map(|(account, name)| format!("{name} of {account} {fault}")),
-                );
+        self.read(|tx| {
+            let mut problems = tx.db.check_integrity()?;
+
+            for rule in rules(tx.dialect()) {
+                let nodes: Vec<(String, String)> = tx.query_all(rule.violators, values![])?;
+                for (account, name) in nodes {
+                    problems.push(format!("{name} of {account} {}", rule.problem));
+                }
             }
-            for (account, name) in own
-                .all::<(String, String)>("SELECT account, name FROM nodes ORDER BY id", values![])?
-            {
-                let own = Transaction {
-                    account: &account,
-                    ..*own
+
+            let nodes: Vec<(String, String)> = tx.query_all(sql::SELECT_ALL_NODES, values![])?;
+            for (account, name) in nodes {
+                let found = match tx.in_account(&account).audit_node(&name) {
+                    Ok(found) => found,
+                    Err(error) => vec![format!("cannot be read: {}", error.in_store(&self.label))],
                 };
-                let found = own.audit_rows(&name).and_then(|rows| {
-                    Ok([rows, own.audit_jobs(&name)?, own.audit_inputs(&name)?].concat())
-                });
-                let found = found.unwrap_or_else(|fault| {
-                    vec![format!("cannot be read: {}", fault.in_store(&self.label))]
-                });
-                faults.extend(
-                    found
-                        .into_iter()
-                        .map(|fault| format!("{name} of {account} {fault}")),
-                );
+                for problem in found {
+                    problems.push(format!("{name} of {account} {problem}"));
+                }
             }
-            Ok(faults)
+            Ok(problems)
         })
     }
 }
 
+/// An invariant that one query can verify.
+struct Rule {
+    /// The query for the account and name of each node that breaks the invariant.
+    violators: &'static str,
+    problem: &'static str,
+}
+
+fn rules(dialect: &Dialect) -> [Rule; 10] {
+    [
+        Rule {
+            violators: sql::NODES_WITH_ROWS_IN_MISSING_PARTITION,
+            problem: "has rows in a partition that is gone",
+        },
+        Rule {
+            violators: sql::NODES_WITH_EMPTY_BATCH,
+            problem: "has lost all the records of a commit",
+        },
+        Rule {
+            violators: sql::NODES_WITH_DUPLICATE_RECORD,
+            problem: "has the same record twice in one commit",
+        },
+        Rule {
+            violators: sql::NODES_WITH_ORPHANED_ROWS,
+            problem: "has rows that no commit has published and no job is writing",
+        },
+        Rule {
+            violators: sql::NODES_WITH_MISSING_VERSION,
+            problem: "lacks some of the versions that it should keep",
+        },
+        Rule {
+            violators: sql::NODES_WITH_MISSING_PINNED_VERSION,
+            problem: "has lost a version that a job reads",
+        },
+        Rule {
+            violators: sql::NODES_WITH_ACTIVE_JOB_WITHOUT_LOCK,
+            problem: "has an active job that does not hold its lock",
+        },
+        Rule {
+            violators: sql::NODES_WITH_FALSE_LAST_SUCCESS,
+            problem: "has a last success that is none: that job is missing or has failed",
+        },
+        Rule {
+            violators: dialect.select_nodes_with_failed_version,
+            problem: "has a version of a job that did not succeed",
+        },
+        Rule {
+            violators: sql::NODES_WITH_ORPHANED_RECORDS,
+            problem: "has records that no commit has published and no job is writing",
+        },
+    ]
+}
+
 impl Transaction<'_> {
+    /// Returns the problems that show only when a node's data is decoded. It fails if any of that
+    /// is damaged.
+    fn audit_node(&self, name: &str) -> Result<Vec<String>> {
+        let mut problems = self.audit_rows(name)?;
+        problems.extend(self.audit_jobs(name)?);
+        self.read_all_records(name)?;
+        problems.extend(self.audit_inputs(name)?);
+        Ok(problems)
+    }
+
+    /// Reads the rows of a node's newest version, and compares their number with the stored counts.
     fn audit_rows(&self, name: &str) -> Result<Vec<String>> {
-        let (state, mut count, mut after) = (self.state(name)?, 0, None);
-        let (at, is_check) = (
-            self.published(name, state.version)?,
-            state
-                .last_success
-                .as_ref()
-                .is_some_and(|job| job.outcome.tally.is_some()),
-        );
-        while let page @ [.., last] = &self.db.scan(at, after.take(), 10_000)?[..] {
-            if is_check {
-                page.iter()
-                    .try_for_each(|own| Verdict::from_row(&own.row).map(drop))
-                    .map_err(|error| Fault::Other(error.to_string()))?;
+        let state = self.node_state(name)?;
+        let newest = self.readable_version(name, state.version)?;
+        let last_success = state.last_success.as_ref();
+        let holds_verdicts = last_success.is_some_and(|job| job.outcome.tally.is_some());
+
+        let mut count = 0;
+        let mut after = None;
+        loop {
+            let page = self.db.scan(newest, after, PAGE_LEN)?;
+            let Some(last) = page.last() else {
+                break;
+            };
+            if holds_verdicts {
+                for entity in &page {
+                    Verdict::from_row(&entity.row).map_err(DbError::caused_by)?;
+                }
             }
-            (count, after) = (count + page.len() as u64, Some(last.key.clone()));
+            count += page.len() as u64;
+            after = Some(last.key.clone());
         }
-        let (said, placed) = (
-            self.dataset(at)?.len,
-            state.filled.iter().map(|own| own.len).sum::<u64>(),
-        );
-        let faults = [
-            (count != said).then(|| format!("has {count} rows, and its version says {said}")),
-            (placed > count).then(|| format!("has {count} rows, and its partitions say {placed}")),
-        ];
-        Ok(faults.into_iter().flatten().collect())
+
+        let mut problems = Vec::new();
+        let in_version = self.dataset_info(newest)?.len;
+        if count != in_version {
+            problems.push(format!(
+                "has {count} rows, and its version says {in_version}"
+            ));
+        }
+        let in_partitions: u64 = state.filled.iter().map(|partition| partition.len).sum();
+        if in_partitions > count {
+            problems.push(format!(
+                "has {count} rows, and its partitions say {in_partitions}"
+            ));
+        }
+        Ok(problems)
     }
 
-    /// It also reads the node's cursor and its records, and so fails if any is damaged.
-    fn audit_inputs(&self, name: &str) -> Result<Vec<String>> {
-        let mut query = RecordQuery {
-            node: Some(name.into()),
-            history: true,
-            limit: 10_000,
-            ..RecordQuery::default()
-        };
-        while let Some(last) = self.records(&query)?.pop() {
-            query.after = last.position;
-        }
-        let (cursor, mut faults) = (self.cursor(name)?.unwrap_or_default(), Vec::new());
-        for (input, version) in cursor["inputs"].as_object().into_iter().flatten() {
-            if version.as_u64() > Some(self.state(input)?.version.0.into()) {
-                faults.push(format!("has a cursor that is ahead of {input}"));
-            }
-        }
-        if let Some(job) = self
-            .state(name)?
-            .last_success
-            .filter(|job| job.spec.inputs.values().any(|own| own.0 > 0))
-            && !self.one(
-                "SELECT EXISTS (SELECT 1 FROM pins WHERE job = ?)",
-                values![job.id.0],
-            )?
-        {
-            faults.push("no longer keeps the versions that its last success read".into());
-        }
-        Ok(faults)
-    }
-
+    /// Verifies that no two of a node's successful jobs did the same work, and that each built its
+    /// version on the one before.
     fn audit_jobs(&self, name: &str) -> Result<Vec<String>> {
-        let jobs = self.jobs(&JobQuery {
+        let jobs = self.list_jobs(&JobQuery {
             node: Some(name.into()),
             ..JobQuery::default()
         })?;
-        let made = BTreeMap::<i64, Version>::from_iter(self.all(
-            "SELECT job, version FROM versions WHERE node = ?",
-            values![self.id_of(name)?],
-        )?);
-        let (mut faults, mut done) = (Vec::new(), BTreeSet::new());
+        let published =
+            self.query_all(sql::SELECT_VERSIONS_BY_JOB, values![self.node_id(name)?])?;
+        let published: BTreeMap<JobId, Version> = published.into_iter().collect();
+
+        let mut problems = Vec::new();
+        let mut work_done = BTreeSet::new();
         for job in jobs.iter().filter(|job| job.status.is_success()) {
+            let id = job.id;
             let spec = &job.spec;
-            // Other causes may come again on the same inputs.
-            if matches!(spec.cause, Cause::Upstream | Cause::Schedule(_))
-                && !done.insert(serde_json::to_string(&(
-                    &spec.logic,
-                    &spec.inputs,
-                    &spec.scope,
-                    spec.cause,
-                ))?)
-            {
-                faults.push(format!("has done the work of job {} twice", job.id));
+            // Any other cause, such as a request, may rightly come again on the same inputs.
+            if matches!(spec.cause, Cause::Upstream | Cause::Schedule(_)) {
+                let work = (&spec.logic, &spec.inputs, &spec.scope, spec.cause);
+                if !work_done.insert(serde_json::to_string(&work)?) {
+                    problems.push(format!("has done the work of job {id} twice"));
+                }
             }
-            if made
-                .get(&job.id.0)
-                .is_some_and(|version| version.0 != job.base.0 + 1)
+            if let Some(version) = published.get(&id)
+                && version.0 != job.base.0 + 1
             {
-                faults.push(format!(
-                    "has a version that job {} did not build on the one before",
-                    job.id
+                problems.push(format!(
+                    "has a version that job {id} did not build on the one before"
                 ));
             }
         }
-        Ok(faults)
+        Ok(problems)
+    }
+
+    /// Decodes every version of a node's records, and so fails if any is damaged.
+    fn read_all_records(&self, name: &str) -> Result<()> {
+        let mut query = RecordQuery {
+            node: Some(name.into()),
+            history: true,
+            limit: PAGE_LEN,
+            ..RecordQuery::default()
+        };
+        while let Some(last) = self.query_records(&query)?.pop() {
+            query.after = last.position;
+        }
+        Ok(())
+    }
+
+    /// Verifies that a node's cursor is not ahead of its inputs, and that what it read is pinned.
+    fn audit_inputs(&self, name: &str) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+
+        // A cursor that follows other datasets has their versions in its field `inputs`.
+        let cursor = self.cursor(name)?.unwrap_or_default();
+        for (input, version) in cursor["inputs"].as_object().into_iter().flatten() {
+            let newest = u64::from(self.node_state(input)?.version.0);
+            if version.as_u64().is_some_and(|version| version > newest) {
+                problems.push(format!("has a cursor that is ahead of {input}"));
+            }
+        }
+
+        if let Some(job) = self.node_state(name)?.last_success
+            && job.spec.inputs.values().any(|version| version.0 > 0)
+        {
+            let has_pins: bool = self.query_one(sql::HAS_PINS, values![job.id])?;
+            if !has_pins {
+                problems.push("no longer keeps the versions that its last success read".into());
+            }
+        }
+        Ok(problems)
     }
 }

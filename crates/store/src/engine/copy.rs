@@ -1,50 +1,22 @@
-//! Copies a whole store, as of one moment, into another of either kind.
+//! Copies a whole store, from one snapshot, into another on either kind of database. That serves
+//! for a backup, a restore and a move between databases.
 
-mod aftermath;
+mod carryover;
 
-use aftermath::Aftermath;
+use carryover::Carryover;
 use plimsoll_contract::{JobError, JobId};
 
-use super::{Access, Cells, Fault, Result, SqlStore, Transaction, Value, values};
+use super::SqlStore;
+use super::transaction::Transaction;
 use crate::StoreError;
+use crate::db::{Access, DbError, Durability, FromRow, Result, ResultRow, Value, values};
+use crate::sql::copy as sql;
+use crate::sql::tables::{ColumnKind, TABLES, Table};
 
-/// Each column is an integer, unless its name ends with its kind. Indexes are left out, and built again when they are needed.
-const TABLES: [(&str, &str); 18] = [
-    (
-        "nodes",
-        "id account:text name:text revision version oldest cursor:text last_job last_success scan_job sync:text deployed:text agenda:text",
-    ),
-    ("versions", "node version job as_of len schema:text"),
-    ("entities", "id node version key:key row:blob part"),
-    ("partitions", "id node starts ends len since build:text"),
-    (
-        "watches",
-        "node part job dataset input:text starts ends since changed version",
-    ),
-    (
-        "jobs",
-        "id node status:text queue:text not_before ended_at changed growth record:text",
-    ),
-    ("logs", "job line at text:text"),
-    ("pins", "job dataset version"),
-    ("reads", "node fact reader:key job"),
-    ("rereads", "node reader:key job"),
-    ("scans", "id node job running:bool waiting:bool record:text"),
-    ("staged", "scan key:key row:blob"),
-    ("batches", "id node job at compacted:bool"),
-    (
-        "records",
-        "id node job subject:key stream:key space:key external_id:key container:key closes:bool owns_id:bool properties:text",
-    ),
-    ("streams", "account:text stream:key container:key"),
-    ("pushes", "node place at complete body:blob"),
-    (
-        "documents",
-        "account:text shelf:text key:key value:text expires",
-    ),
-    ("indexes", ""),
-];
+/// The most rows that are loaded at a time.
 const BATCH_ROWS: usize = 10_000;
+
+/// A batch is loaded early once it has this many bytes.
 const BATCH_BYTES: usize = 16 << 20;
 
 /// What [`SqlStore::import`] does if the store already holds something.
@@ -57,121 +29,147 @@ pub enum CopyMode {
 }
 
 impl SqlStore {
-    /// Makes this store a copy of another.
-    #[deprecated(note = "use `import` with a `CopyMode`")]
-    pub fn copy_from(&self, source: &Self, replaces: bool) -> Result<u64, StoreError> {
-        let mode = if replaces {
-            CopyMode::Replace
-        } else {
-            CopyMode::IntoEmpty
-        };
-        self.import(source, mode)
-    }
-
-    /// Whether no account has anything in it.
+    /// Returns whether no account has anything in the store.
     ///
     /// # Errors
-    /// If it cannot be read.
+    /// Fails if the store cannot be read.
     pub fn is_empty(&self) -> Result<bool, StoreError> {
-        self.read(|own| own.is_empty())
+        self.read(|tx| tx.is_store_empty())
     }
 
-    /// Makes this store, with all its accounts, a copy of another, in one transaction. Both may be in use meanwhile.
-    /// The jobs that were active in either can commit nothing here, and are planned again. Returns how many entities it has copied.
+    /// Makes this store, with all its accounts, a copy of `source`, in one transaction. Returns how
+    /// many rows of datasets it has copied.
     ///
-    /// An account that this store already has keeps its own tokens, and its destinations remember what they have sent.
+    /// Both stores may be in use meanwhile. The jobs that were active in either can commit nothing
+    /// here, and are planned again. An account that this store already has keeps its tokens and
+    /// notifications, and its destinations remember what they have sent.
     ///
     /// # Errors
-    /// If either fails, or this one has been used and may not be replaced. It is then as it was.
+    /// Fails if either store does, or if this one is not empty and `mode` forbids replacing it.
+    /// This store is then unchanged.
     pub fn import(&self, source: &Self, mode: CopyMode) -> Result<u64, StoreError> {
-        self.transact(Access::Everything, true, |target| {
-            let before = target.all::<(String, String, i64)>("SELECT account, name, revision FROM nodes", values![])?;
-            if mode == CopyMode::IntoEmpty && !target.is_empty()? {
+        self.transact(Access::Everything, Durability::Durable, |target| {
+            let previous_nodes = target.query_all(sql::SELECT_NODE_REVISIONS, values![])?;
+            if mode == CopyMode::IntoEmpty && !target.is_store_empty()? {
                 return Err(StoreError::NotEmpty(self.label.clone()).into());
             }
-            let aftermath = Aftermath::read(target)?;
-            target.execute("DELETE FROM postings", values![])?;
-            let copy = |source: &Transaction<'_>| TABLES.into_iter().try_fold(0, |entities, (table, columns)| {
-                let count = target.copy_table(source, table, columns)?;
-                Ok(if table == "entities" { count } else { entities })
-            });
-            let entities = source.read(copy)?;
-            aftermath.write(target)?;
-            // A running process reads only the nodes that have changed since it last looked.
-            for (account, name, _) in &before {
-                Transaction { account, ..*target }.node_named(name)?;
-            }
-            target.execute("UPDATE nodes SET revision = revision + ?", values![before.iter().map(|own| own.2 + 1).max().unwrap_or(0)])?;
-            for (account, id) in target.all::<(String, _)>("SELECT account, jobs.id FROM jobs CROSS JOIN nodes ON nodes.id = node WHERE ended_at IS NULL", values![])? {
-                let own = Transaction { account: &account, ..*target };
-                own.fail(own.job(JobId(id))?, JobError::interrupted("interrupted: the store was copied while it was active"))?;
-            }
-            Ok(entities)
+            let carryover = Carryover::read(target)?;
+
+            target.execute(sql::DELETE_ALL_POSTINGS, values![])?;
+            target.execute(sql::DELETE_ALL_INDEXES, values![])?;
+            let entity_count = source.read(|source| target.copy_tables(source))?;
+
+            carryover.write(target)?;
+            target.mark_all_nodes_changed(&previous_nodes)?;
+            target.interrupt_active_jobs()?;
+            Ok(entity_count)
+        })
+    }
+}
+
+/// A node of the store that is being replaced.
+struct PreviousNode {
+    account: String,
+    name: String,
+    revision: i64,
+}
+
+impl FromRow for PreviousNode {
+    fn from_row(mut row: ResultRow) -> Result<Self> {
+        Ok(Self {
+            account: row.read()?,
+            name: row.read()?,
+            revision: row.read()?,
         })
     }
 }
 
 impl Transaction<'_> {
-    fn is_empty(&self) -> Result<bool> {
-        self.one(
-            "SELECT NOT EXISTS (SELECT 1 FROM nodes) AND NOT EXISTS (SELECT 1 FROM documents)",
-            values![],
-        )
+    fn is_store_empty(&self) -> Result<bool> {
+        self.query_one(sql::IS_STORE_EMPTY, values![])
     }
 
-    fn copy_table(&self, source: &Transaction<'_>, table: &str, columns: &str) -> Result<u64> {
-        // It runs within the source's transaction, which would otherwise get the blame.
-        let here = |fault: Fault| Fault::from(fault.in_store(&self.store.label));
-        self.execute(&format!("DELETE FROM {table}"), values![])
-            .map_err(here)?;
-        let (names, kinds): (Vec<_>, Vec<_>) = columns
-            .split_whitespace()
-            .map(|own| own.split_once(':').unwrap_or((own, "")))
-            .unzip();
-        let (list, mut rows, mut bytes, mut count) = (names.join(", "), Vec::new(), 0, 0);
-        let flush = |rows: &mut Vec<Vec<Value<'static>>>| {
-            self.db
-                .insert(&format!("{table} ({list})"), "", &mut rows.drain(..))
-                .map_err(here)
-        };
-        let mut take = |cells: Vec<crate::db::Cell>| {
-            bytes += cells
-                .iter()
-                .map(|cell| {
-                    if let crate::db::Cell::Bytes(own) = cell {
-                        own.len()
-                    } else {
-                        0
-                    }
-                })
-                .sum::<usize>();
-            let mut cells = Cells(cells.into_iter());
-            let value = |kind: &&str| {
-                Ok(match *kind {
-                    "text" => cells.take::<Option<String>>()?.into(),
-                    "key" => Value::Key(cells.take::<String>()?.into()),
-                    "blob" => Value::Blob(cells.take::<Option<Vec<u8>>>()?.map(Into::into)),
-                    "bool" => Value::Bool(cells.take()?),
-                    _ => Value::Int(cells.take()?),
-                })
-            };
-            rows.push(kinds.iter().map(value).collect::<Result<_, Fault>>()?);
-            count += 1;
-            if rows.len() < BATCH_ROWS && bytes < BATCH_BYTES {
-                return Ok(());
+    /// Replaces the content of each table with that in `source`. Returns the size of `entities`.
+    fn copy_tables(&self, source: &Transaction<'_>) -> Result<u64> {
+        let mut entity_count = 0;
+        for table in TABLES {
+            let row_count = self.copy_table(source, table)?;
+            if table.name == "entities" {
+                entity_count = row_count;
             }
-            bytes = 0;
-            flush(&mut rows)
-        };
-        if !names.is_empty() {
-            source
-                .db
-                .each(&format!("SELECT {list} FROM {table}"), &mut take)?;
-            flush(&mut rows)?;
         }
-        if names.first() == Some(&"id") {
-            self.db.skip_ids(table).map_err(here)?;
-        }
-        Ok(count)
+        Ok(entity_count)
     }
+
+    /// Replaces the content of one table with that in `source`, and returns its number of rows.
+    fn copy_table(&self, source: &Transaction<'_>, table: &Table) -> Result<u64> {
+        // This runs in the source's transaction, which would put its name on this store's errors.
+        let in_target = |error: DbError| DbError::Store(error.in_store(&self.store.label));
+        let load = |batch: &mut Vec<Vec<Value<'static>>>| {
+            let loaded = self.db.load_table(table, &mut batch.drain(..));
+            loaded.map_err(in_target)
+        };
+
+        self.execute(table.delete_all, values![])
+            .map_err(in_target)?;
+
+        let mut row_count = 0;
+        let mut batch = Vec::new();
+        let mut batch_bytes = 0;
+        source.db.dump_table(table, &mut |row| {
+            row_count += 1;
+            batch_bytes += row.byte_count();
+            batch.push(into_values(table, row)?);
+            if batch.len() >= BATCH_ROWS || batch_bytes >= BATCH_BYTES {
+                load(&mut batch)?;
+                batch_bytes = 0;
+            }
+            Ok(())
+        })?;
+        load(&mut batch)?;
+
+        if table.has_generated_ids() {
+            self.db.skip_used_ids(table).map_err(in_target)?;
+        }
+        Ok(row_count)
+    }
+
+    /// Makes running processes read every node again, including those that the copy lacks. They
+    /// read only nodes whose revision is above the last one that they saw.
+    fn mark_all_nodes_changed(&self, previous_nodes: &[PreviousNode]) -> Result<()> {
+        let mut increase = 0;
+        for node in previous_nodes {
+            let account = self.in_account(&node.account);
+            account.find_or_create_node(&node.name)?;
+            increase = increase.max(node.revision + 1);
+        }
+        self.execute(sql::RAISE_ALL_REVISIONS, values![increase])
+    }
+
+    fn interrupt_active_jobs(&self) -> Result<()> {
+        let jobs: Vec<(String, JobId)> =
+            self.query_all(self.dialect().select_active_jobs, values![])?;
+        for (account, id) in jobs {
+            let account = self.in_account(&account);
+            let error =
+                JobError::interrupted("interrupted: the store was copied while it was active");
+            account.end_as_failed(account.job_row(id)?, error)?;
+        }
+        Ok(())
+    }
+}
+
+/// Converts a dumped row of a table to the parameters that load it.
+fn into_values(table: &Table, mut row: ResultRow) -> Result<Vec<Value<'static>>> {
+    let mut values = Vec::with_capacity(table.columns.len());
+    for column in table.columns {
+        values.push(match column.kind {
+            ColumnKind::Int => Value::Int(row.read()?),
+            ColumnKind::Bool => Value::Bool(row.read()?),
+            ColumnKind::Text => Value::Text(row.read::<Option<String>>()?.map(Into::into)),
+            ColumnKind::Key => Value::Key(Some(row.read::<String>()?.into())),
+            ColumnKind::Blob => Value::Blob(row.read::<Option<Vec<u8>>>()?.map(Into::into)),
+        });
+    }
+    Ok(values)
 }

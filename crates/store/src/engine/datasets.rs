@@ -1,66 +1,248 @@
-//! Which versions may be read, and what a job writes.
+//! Decides which versions of a dataset may be read, and passes reads and writes on to the
+//! database's storage of rows.
 
-use plimsoll_contract::{Change, Version};
+use std::ops::RangeInclusive;
 
-use super::jobs::Stored;
-use super::{Result, Transaction, values};
-use crate::db::At;
-use crate::{Dataset, StoreError};
+use plimsoll_contract::{Change, Entity, Lease, Row, Version, Window};
 
-impl Transaction<'_> {
-    /// The node's id, if it has published that version and not pruned it. No read may see further.
-    pub(super) fn published(&self, name: &str, version: Version) -> Result<At> {
-        self.kept(name, version, 0)
+use super::SqlStore;
+use super::jobs::JobRow;
+use super::slices::NodeLock;
+use super::transaction::Transaction;
+use crate::db::{DatasetVersion, NodeId, Result, ResultRow, values};
+use crate::sql::datasets as sql;
+use crate::{Dataset, DatasetReader, DatasetWriter, Location, Position, StoreError};
+
+impl DatasetReader for SqlStore {
+    fn dataset(&self, name: &str, version: Version) -> Result<Dataset, StoreError> {
+        self.read(|tx| tx.dataset_info(tx.readable_version(name, version)?))
     }
 
-    /// As [`published`](Self::published), if the version's changes are whole too.
-    pub(super) fn with_feed(&self, name: &str, version: Version) -> Result<At> {
-        self.kept(name, version, 1)
-    }
-
-    fn kept(&self, name: &str, version: Version, margin: u32) -> Result<At> {
-        let found = self.first(
-            "SELECT id, oldest, version FROM nodes WHERE account = ? AND name = ?",
-            values![self.account, name],
-        )?;
-        // No node has the id 0, and every dataset is empty at version 0.
-        let (id, Version(oldest), Version(newest)) = found.unwrap_or_default();
-        let is_kept = version.0 == 0 || (oldest + margin..=newest).contains(&version.0);
-        Ok(is_kept
-            .then_some((id, version))
-            .ok_or_else(|| StoreError::NoSuchVersion(name.into(), version))?)
-    }
-
-    pub(super) fn id_of(&self, name: &str) -> Result<i64> {
-        Ok(self.published(name, Version(0))?.0)
-    }
-
-    pub(super) fn dataset(&self, (node, version): At) -> Result<Dataset> {
-        if version == Version(0) {
-            return Ok(Dataset::default());
-        }
-        let (schema, len): (String, i64) = self.one(
-            "SELECT schema, len FROM versions WHERE node = ? AND version = ?",
-            values![node, version],
-        )?;
-        Ok(Dataset {
-            schema: serde_json::from_str(&schema)?,
-            len: len.unsigned_abs(),
+    fn scan(
+        &self,
+        name: &str,
+        version: Version,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError> {
+        self.read(|tx| {
+            let at = tx.readable_version(name, version)?;
+            tx.db.scan(at, after, limit)
         })
     }
 
-    pub(super) fn write(&self, stored: &Stored, changes: &[Change]) -> Result<()> {
-        let parts = self.part_ids(
-            stored.node,
-            changes
-                .iter()
-                .filter(|own| own.row.is_some())
-                .filter_map(|own| own.partition),
-        )?;
-        let (changed, growth) = self.db.write(stored.pending(), changes, &parts)?;
+    fn skip(
+        &self,
+        name: &str,
+        version: Version,
+        after: Option<String>,
+        count: u32,
+    ) -> Result<Option<String>, StoreError> {
+        self.read(|tx| {
+            let at = tx.readable_version(name, version)?;
+            tx.db.nth_key_after(at, after, count)
+        })
+    }
+
+    fn get(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Row>>, StoreError> {
+        self.read(|tx| tx.db.get(tx.readable_version(name, version)?, keys))
+    }
+
+    fn locate(
+        &self,
+        name: &str,
+        version: Version,
+        keys: &[String],
+    ) -> Result<Vec<Option<Location>>, StoreError> {
+        self.read(|tx| tx.db.locate(tx.readable_version(name, version)?, keys))
+    }
+
+    fn changes(
+        &self,
+        name: &str,
+        version: Version,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError> {
+        self.read(|tx| {
+            let at = tx.version_with_change_feed(name, version)?;
+            tx.db.changes(at, after, limit)
+        })
+    }
+
+    fn partitions(&self, name: &str, range: Window) -> Result<Vec<Window>, StoreError> {
+        self.read(|tx| tx.overlapping_partitions(tx.node_id(name)?, range))
+    }
+
+    fn scan_partition(
+        &self,
+        name: &str,
+        version: Version,
+        partition: Window,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<Entity>, StoreError> {
+        self.read(|tx| {
+            let at = tx.readable_version(name, version)?;
+            match tx.find_partition(at.node, partition)? {
+                Some(partition) => tx.db.scan_partition(at, partition, after, limit),
+                None => Ok(Vec::new()),
+            }
+        })
+    }
+
+    fn index(&self, name: &str, version: Version, column: usize) -> Result<bool, StoreError> {
+        // An index is usually ready, and a read finds that out without taking a lock.
+        let ready = self.read(|tx| tx.ready_index(tx.readable_version(name, version)?, column))?;
+        if ready.is_some() {
+            return Ok(true);
+        }
+        self.change_rows(|tx| tx.extend_index(tx.readable_version(name, version)?, column))
+    }
+
+    fn find(
+        &self,
+        name: &str,
+        version: Version,
+        column: usize,
+        values: &[String],
+        limit: usize,
+    ) -> Result<Vec<Vec<Entity>>, StoreError> {
+        self.read(|tx| {
+            let at = tx.readable_version(name, version)?;
+            tx.find_by_values(at, column, values, limit)
+        })
+    }
+}
+
+impl DatasetWriter for SqlStore {
+    fn write(&self, lease: Lease, changes: &[Change]) -> Result<(), StoreError> {
+        self.write_in_slices(lease, NodeLock::Required, changes, |tx, row, slice| {
+            tx.write_changes(row, slice)
+        })
+    }
+
+    fn assign(&self, lease: Lease, keys: &[(String, Option<Window>)]) -> Result<(), StoreError> {
+        self.write_in_slices(lease, NodeLock::Required, keys, |tx, row, slice| {
+            tx.assign_partitions(row, slice)
+        })
+    }
+
+    fn pending(
+        &self,
+        lease: Lease,
+        after: Position,
+        limit: u32,
+    ) -> Result<Vec<(Position, Change)>, StoreError> {
+        self.read(|tx| match tx.find_job(lease.job)? {
+            Some(row) if row.has_lease(lease) => tx.db.changes(row.pending_version(), after, limit),
+            _ => Err(StoreError::LeaseLost(lease.job).into()),
+        })
+    }
+}
+
+/// The published versions of a dataset that have not been pruned. The default stands for a node
+/// that the store does not know.
+#[derive(Default)]
+struct KeptVersions {
+    node: NodeId,
+    oldest: Version,
+    newest: Version,
+}
+
+impl Transaction<'_> {
+    /// Returns a node's id, or 0 if the store does not know it. No row belongs to the id 0.
+    pub(super) fn node_id(&self, name: &str) -> Result<NodeId> {
+        Ok(self.kept_versions(name)?.node)
+    }
+
+    /// Resolves a version of a dataset, if it has been published and not pruned. Every read of rows
+    /// starts here, so none can see a pending version.
+    pub(super) fn readable_version(&self, name: &str, version: Version) -> Result<DatasetVersion> {
+        let kept = self.kept_versions(name)?;
+        require_version(name, version, kept.oldest..=kept.newest)?;
+        Ok(DatasetVersion {
+            node: kept.node,
+            version,
+        })
+    }
+
+    /// Resolves a version whose change feed can be read too. That of the oldest version cannot,
+    /// because pruning has deleted its tombstones.
+    fn version_with_change_feed(&self, name: &str, version: Version) -> Result<DatasetVersion> {
+        let kept = self.kept_versions(name)?;
+        require_version(name, version, Version(kept.oldest.0 + 1)..=kept.newest)?;
+        Ok(DatasetVersion {
+            node: kept.node,
+            version,
+        })
+    }
+
+    fn kept_versions(&self, name: &str) -> Result<KeptVersions> {
+        let found: Option<ResultRow> =
+            self.query_optional(sql::SELECT_KEPT_VERSIONS, values![self.account, name])?;
+        let Some(mut row) = found else {
+            return Ok(KeptVersions::default());
+        };
+        Ok(KeptVersions {
+            node: row.read()?,
+            oldest: row.read()?,
+            newest: row.read()?,
+        })
+    }
+
+    pub(super) fn dataset_info(&self, at: DatasetVersion) -> Result<Dataset> {
+        if at.version == Version(0) {
+            return Ok(Dataset::default());
+        }
+        let mut row: ResultRow =
+            self.query_one(sql::SELECT_VERSION, values![at.node, at.version])?;
+        Ok(Dataset {
+            schema: row.read_json()?,
+            len: row.read::<i64>()?.unsigned_abs(),
+        })
+    }
+
+    fn write_changes(&self, row: &JobRow, changes: &[Change]) -> Result<()> {
+        let windows = changes
+            .iter()
+            .filter(|change| change.row.is_some())
+            .filter_map(|change| change.partition);
+        let partitions = self.find_or_create_partitions(row.node, windows)?;
+
+        let counts = self.db.write(row.pending_version(), changes, &partitions)?;
         self.execute(
-            "UPDATE jobs SET changed = changed + ?, growth = growth + ? WHERE id = ?",
-            values![changed, growth, stored.job.id.0],
+            sql::ADD_WRITE_COUNTS,
+            values![counts.changed, counts.growth, row.job.id],
         )
     }
+
+    fn assign_partitions(&self, row: &JobRow, keys: &[(String, Option<Window>)]) -> Result<()> {
+        let windows = keys.iter().filter_map(|(_, window)| *window);
+        let partitions = self.find_or_create_partitions(row.node, windows)?;
+        let assignments: Vec<_> = keys
+            .iter()
+            .map(|(key, window)| {
+                let partition = window.and_then(|window| partitions.get(&window).copied());
+                (key.as_str(), partition)
+            })
+            .collect();
+
+        let pending = row.pending_version();
+        let added_changes = self.db.assign_partitions(pending, &assignments)?;
+        self.execute(sql::ADD_CHANGE_COUNT, values![added_changes, row.job.id])
+    }
+}
+
+/// Fails unless a version is among the `kept` ones, or is 0, at which every dataset is empty.
+fn require_version(name: &str, version: Version, kept: RangeInclusive<Version>) -> Result<()> {
+    if version != Version(0) && !kept.contains(&version) {
+        return Err(StoreError::NoSuchVersion(name.into(), version).into());
+    }
+    Ok(())
 }

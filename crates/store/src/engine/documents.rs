@@ -1,73 +1,80 @@
-//! Documents, which change only by compare and swap.
+//! Reads documents, and changes them by compare-and-swap.
 
 use plimsoll_contract::Timestamp;
 
-use super::{Result, Transaction, Value, values};
-use crate::Edit;
+use super::SqlStore;
+use super::transaction::Transaction;
+use crate::db::{Result, ResultRow, Value, values};
+use crate::sql::documents as sql;
+use crate::{DocumentStore, Edit, StoreError};
+
+impl DocumentStore for SqlStore {
+    fn documents(
+        &self,
+        collection: &str,
+        from: &str,
+        limit: u32,
+    ) -> Result<Vec<(String, serde_json::Value)>, StoreError> {
+        self.read(|tx| tx.documents(collection, from, limit))
+    }
+
+    fn edit(&self, edits: &[Edit]) -> Result<bool, StoreError> {
+        self.change_durably(|tx| tx.edit_documents(edits))
+    }
+}
 
 impl Transaction<'_> {
-    pub(super) fn documents(
+    fn documents(
         &self,
-        shelf: &str,
+        collection: &str,
         from: &str,
         limit: u32,
     ) -> Result<Vec<(String, serde_json::Value)>> {
-        let sql = "SELECT key, value FROM documents WHERE account = ? AND shelf = ? AND key >= ? AND (expires IS NULL OR expires > ?) ORDER BY key LIMIT ?";
-        let found = self.all::<(String, String)>(
-            sql,
-            values![self.account, shelf, Value::key(from), self.now(), limit],
-        )?;
-        found
+        let from = Value::key(from);
+        let values = values![self.account, collection, from, self.now_ms(), limit];
+        self.query_all::<ResultRow>(sql::SELECT_PAGE, values)?
             .into_iter()
-            .map(|(key, value)| Ok((key, serde_json::from_str(&value)?)))
+            .map(|mut row| Ok((row.read()?, row.read_json()?)))
             .collect()
     }
 
-    pub(super) fn edit(&self, edits: &[Edit]) -> Result<bool> {
-        for Edit {
-            collection: shelf,
-            key,
-            expected: seen,
-            ..
-        } in edits
-        {
-            if self
-                .documents(shelf, key, 1)?
-                .pop()
-                .filter(|(own, _)| own == key)
-                .map(|(_, value)| value)
-                != *seen
-            {
+    /// Makes all of the edits if each finds the value that it expects, and returns whether it did.
+    /// It also deletes the account's expired documents.
+    pub(super) fn edit_documents(&self, edits: &[Edit]) -> Result<bool> {
+        for edit in edits {
+            if self.current_value(edit)? != edit.expected {
                 return Ok(false);
             }
         }
-        self.execute(
-            "DELETE FROM documents WHERE account = ? AND expires <= ?",
-            values![self.account, self.now()],
-        )?;
-        for Edit {
-            collection: shelf,
-            key,
-            value,
-            expires_at,
-            ..
-        } in edits
-        {
-            self.execute(
-                "DELETE FROM documents WHERE account = ? AND shelf = ? AND key = ?",
-                values![self.account, shelf, Value::key(key)],
-            )?;
-            if let Some(value) = value {
-                let row = values![
-                    self.account,
-                    shelf,
-                    Value::key(key),
-                    value.to_string(),
-                    expires_at.map(Timestamp::as_millisecond)
-                ];
-                self.execute("INSERT INTO documents VALUES (?, ?, ?, ?, ?)", row)?;
-            }
+
+        self.execute(sql::DELETE_EXPIRED, values![self.account, self.now_ms()])?;
+        for edit in edits {
+            self.apply_edit(edit)?;
         }
         Ok(true)
+    }
+
+    fn current_value(&self, edit: &Edit) -> Result<Option<serde_json::Value>> {
+        match self.documents(&edit.collection, &edit.key, 1)?.pop() {
+            Some((key, value)) if key == edit.key => Ok(Some(value)),
+            _ => Ok(None),
+        }
+    }
+
+    fn apply_edit(&self, edit: &Edit) -> Result<()> {
+        let document = values![self.account, &edit.collection, Value::key(&edit.key)];
+        self.execute(sql::DELETE, document)?;
+
+        let Some(value) = &edit.value else {
+            return Ok(());
+        };
+        let row = values![
+            self.account,
+            &edit.collection,
+            Value::key(&edit.key),
+            value.to_string(),
+            edit.expires_at.map(Timestamp::as_millisecond),
+        ];
+        self.execute(sql::INSERT, row)
     }
 }

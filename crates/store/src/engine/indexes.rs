@@ -1,126 +1,135 @@
-//! Finds entities by the value in a column. An index is built when first asked for, and follows the change feed.
+//! Finds entities by the value in a column.
+//!
+//! An index is a set of *postings*, each of which pairs the hash of a cell with the id of a stored
+//! row that has it. An index is built when it is first asked for, by reading the change feed from
+//! the start, and later catches up from where it stopped.
 
 use plimsoll_contract::{ColumnType, DependencyKey, Entity, Row, Version};
 
-use super::{Fault, Result, Transaction, values};
+use super::transaction::Transaction;
 use crate::Position;
-use crate::db::At;
+use crate::db::{DatasetVersion, DbError, IndexId, NodeId, Result, ResultRow, values};
+use crate::sql::datasets as sql;
 
-/// Postings land all over their index, so a larger batch rewrites fewer pages.
-const BATCH: u32 = 250_000;
-const PAGE: u32 = 10_000;
+/// How many changes one transaction indexes. Postings land all over their table, so a larger batch
+/// rewrites fewer pages in all.
+const CHANGES_PER_BATCH: usize = 250_000;
 
-fn hash(cell: &str) -> i64 {
-    DependencyKey::of(&[&ColumnType::common_form(cell)]).0
+/// How many changes are read from the feed at a time.
+const CHANGES_PER_PAGE: u32 = 10_000;
+
+/// One of a dataset's indexes.
+pub(super) struct ColumnIndex {
+    id: IndexId,
+    column: usize,
 }
 
 impl Transaction<'_> {
-    /// The index's id, if it covers that version.
-    pub(super) fn ready_index(&self, (node, version): At, place: usize) -> Result<Option<i64>> {
-        self.first(
-            "SELECT id FROM indexes WHERE node = ? AND place = ? AND version > ?",
-            values![node, place as i64, version],
-        )
+    /// Returns the index of a column, if it covers the version.
+    pub(super) fn ready_index(&self, at: DatasetVersion, column: usize) -> Result<Option<IndexId>> {
+        let values = values![at.node, column as i64, at.version];
+        self.query_optional(sql::SELECT_READY_INDEX, values)
     }
 
-    pub(super) fn extend_index(&self, (node, goal): At, place: usize) -> Result<bool> {
-        let sql = "INSERT INTO indexes (node, place) VALUES (?, ?) ON CONFLICT (node, place) DO UPDATE SET place = excluded.place RETURNING id, version, entity";
-        let (index, mut version, mut after): (i64, Version, i64) =
-            self.one(sql, values![node, place as i64])?;
-        let (mut postings, mut read) = (Vec::new(), 0);
-        while version <= goal && read < BATCH {
-            let page = self.db.changes((node, version), Position(after), PAGE)?;
-            for (Position(id), change) in &page {
-                postings.extend(
-                    change
-                        .row
-                        .iter()
-                        .flat_map(|row| row.indexed(place))
-                        .map(|cell| (hash(cell), *id)),
-                );
-                (after, read) = (*id, read + 1);
+    /// Indexes one more batch of changes, and returns whether the index then covers `goal`.
+    pub(super) fn extend_index(&self, goal: DatasetVersion, column: usize) -> Result<bool> {
+        let node = goal.node;
+        let mut row: ResultRow = self.query_one(sql::OPEN_INDEX, values![node, column as i64])?;
+        let index: IndexId = row.read()?;
+        // The index covers all versions before this one, and this one up to the position.
+        let mut version: Version = row.read()?;
+        let mut position = Position(row.read()?);
+
+        let mut postings = Vec::new();
+        let mut change_count = 0;
+        while version <= goal.version && change_count < CHANGES_PER_BATCH {
+            let at = DatasetVersion { node, version };
+            let page = self.db.changes(at, position, CHANGES_PER_PAGE)?;
+            change_count += page.len();
+            for (change_position, change) in &page {
+                position = *change_position;
+                // A change's position in the feed is the id of its stored row.
+                if let Some(row) = &change.row {
+                    postings.extend(row.indexed(column).map(|cell| (hash(cell), position.0)));
+                }
             }
-            if page.len() < PAGE as usize {
-                (version, after) = (Version(version.0 + 1), 0);
+            if page.len() < CHANGES_PER_PAGE as usize {
+                version = Version(version.0 + 1);
+                position = Position::default();
             }
         }
+
         postings.sort_unstable();
         postings.dedup();
-        self.db.insert(
-            "postings (idx, value, entity)",
-            "",
-            &mut postings
-                .into_iter()
-                .map(|(value, entity)| values![index, value, entity]),
-        )?;
-        self.execute(
-            "UPDATE indexes SET version = ?, entity = ? WHERE id = ?",
-            values![version, after, index],
-        )?;
-        Ok(version > goal)
+        let rows = postings
+            .into_iter()
+            .map(|(hash, row_id)| values![index, hash, row_id]);
+        self.insert_rows(self.dialect().insert_postings, rows)?;
+        self.execute(sql::SET_INDEX_PROGRESS, values![version, position.0, index])?;
+        Ok(version > goal.version)
     }
 
-    pub(super) fn find(
+    /// Returns, for each value, up to `limit` entities that have it in the column.
+    pub(super) fn find_by_values(
         &self,
-        at: At,
-        place: usize,
+        at: DatasetVersion,
+        column: usize,
         values: &[String],
         limit: usize,
     ) -> Result<Vec<Vec<Entity>>> {
-        let index = self
-            .ready_index(at, place)?
-            .ok_or_else(|| Fault::Other("a column was searched before it was indexed".into()))?;
-        let mut found = self.db.posted(
-            at,
-            index,
-            &Vec::from_iter(values.iter().map(|value| hash(value))),
-            limit,
-        )?;
+        let Some(index) = self.ready_index(at, column)? else {
+            return Err(DbError::message(
+                "a column was searched before it was indexed",
+            ));
+        };
+        let hashes: Vec<i64> = values.iter().map(|value| hash(value)).collect();
+        let mut found = self.db.find_by_hash(at, index, &hashes, limit)?;
+
         for (value, entities) in values.iter().zip(&mut found) {
-            let form = ColumnType::common_form(value);
-            let has_it = |own: &Entity| {
-                own.row
-                    .indexed(place)
-                    .any(|cell| ColumnType::common_form(cell) == form)
+            let wanted = ColumnType::common_form(value);
+            let has_value = |entity: &Entity| {
+                let mut cells = entity.row.indexed(column);
+                cells.any(|cell| ColumnType::common_form(cell) == wanted)
             };
-            // Another value has the same hash.
-            if !entities.iter().all(has_it) {
-                *entities = self
-                    .db
-                    .posted(at, index, &[hash(value)], usize::MAX)?
-                    .concat()
-                    .into_iter()
-                    .filter(has_it)
-                    .take(limit)
-                    .collect();
+            if entities.iter().all(has_value) {
+                continue;
             }
+            // Another value has the same hash, and its entities may have used up the limit.
+            let candidates = self
+                .db
+                .find_by_hash(at, index, &[hash(value)], usize::MAX)?;
+            let matches = candidates.into_iter().flatten().filter(has_value);
+            *entities = matches.take(limit).collect();
         }
         Ok(found)
     }
 
-    /// The node's indexes, each with its column.
-    pub(super) fn indexes(&self, node: i64) -> Result<Vec<(i64, i64)>> {
-        self.all(
-            "SELECT id, place FROM indexes WHERE node = ?",
-            values![node],
-        )
+    pub(super) fn column_indexes(&self, node: NodeId) -> Result<Vec<ColumnIndex>> {
+        let rows: Vec<(IndexId, i64)> = self.query_all(sql::SELECT_INDEXES, values![node])?;
+        let indexes = rows.into_iter().map(|(id, column)| ColumnIndex {
+            id,
+            column: column as usize,
+        });
+        Ok(indexes.collect())
     }
 
-    /// For an entity that is pruned, since its id may be used again.
-    pub(super) fn drop_postings(
+    /// Deletes the postings of a stored row that has been pruned, since its id may be used again.
+    pub(super) fn delete_postings(
         &self,
-        indexes: &[(i64, i64)],
-        entity: i64,
+        indexes: &[ColumnIndex],
+        row_id: i64,
         row: &Row,
     ) -> Result<()> {
-        let mut cells = indexes
-            .iter()
-            .flat_map(|&(index, place)| row.indexed(place as usize).map(move |cell| (index, cell)));
-        cells.try_for_each(|(index, cell)| {
-            self.execute(
-                "DELETE FROM postings WHERE idx = ? AND value = ? AND entity = ?",
-                values![index, hash(cell), entity],
-            )
-        })
+        for index in indexes {
+            for cell in row.indexed(index.column) {
+                self.execute(sql::DELETE_POSTING, values![index.id, hash(cell), row_id])?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// Hashes a cell so that different spellings of one value, such as `1` and `1.0`, agree.
+fn hash(cell: &str) -> i64 {
+    DependencyKey::of(&[&ColumnType::common_form(cell)]).0
 }

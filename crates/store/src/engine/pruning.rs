@@ -1,154 +1,162 @@
-//! Drops the old versions, jobs and records that nothing needs.
+//! Deletes the old versions, jobs, scans and records of a node that nothing needs any more.
+//!
+//! A job *pins* the versions that it reads, while it is active and while it is its node's last
+//! success. A pinned version and all later ones are kept, whatever the retention says.
 
 use plimsoll_contract::{Job, JobId, Version};
 
-use super::{Result, Transaction, values};
+use super::SqlStore;
+use super::transaction::Transaction;
+use crate::db::{DatasetVersion, NodeId, Result, ResultRow, values};
+use crate::sql::pruning as sql;
 
-/// However young they are, a node keeps no more jobs than this, unless its retention counts more.
-const MOST_JOBS: u32 = 1000;
-/// Beyond those the last of each day is kept, so that a busy check has a history too.
-const DAY_MS: i64 = 86_400_000;
+/// The most jobs that a node keeps just because they are recent. Of the recent jobs before those,
+/// it keeps the last of each day, so that a busy check has a history too.
+const MAX_RECENT_JOBS: u32 = 1000;
 
-/// What a node has beyond its retention.
-struct Past {
-    node: i64,
-    runs: u32,
-    before: i64,
-    has_jobs: bool,
+const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+
+/// What may be pruned of one node.
+struct Prunable {
+    node: NodeId,
+    /// How many versions, jobs, scans and batches of records are always kept.
+    kept_runs: u32,
+    /// Jobs and records after this time are recent, and are kept too.
+    cutoff_ms: i64,
+    has_surplus_jobs: bool,
     has_scans: bool,
-    /// The version that can become its oldest.
-    next: Option<Version>,
-    may_compact: bool,
+    /// The version that can become the oldest, by pruning the one before it.
+    next_oldest: Option<Version>,
+    may_compact_records: bool,
+}
+
+impl SqlStore {
+    /// Prunes all that a node no longer needs, in many short transactions.
+    ///
+    /// An error only stops it. The caller's work has been committed, and the node's next job prunes
+    /// again.
+    pub(super) fn prune(&self, node: &str) {
+        while let Ok(true) = self.change(|tx| tx.prune_one_step(node)) {}
+    }
 }
 
 impl Transaction<'_> {
-    /// Keeps the versions that the job reads, while it runs and while it is its node's last success.
-    pub(super) fn pin(&self, job: &Job) -> Result<()> {
-        let sql = "INSERT INTO pins (job, dataset, version) SELECT ?, id, ? FROM nodes WHERE account = ? AND name = ?";
+    pub(super) fn pin_inputs(&self, job: &Job) -> Result<()> {
         for (dataset, &version) in &job.spec.inputs {
-            let views = job
-                .spec
-                .scope
-                .sent
-                .iter()
-                .flat_map(|view| [&view.inputs, &view.horizons])
-                .chain([&job.spec.scope.horizons]);
-            let version = views
-                .filter_map(|versions| versions.get(dataset).copied())
-                .fold(version, Ord::min);
-            self.execute(sql, values![job.id.0, version, self.account, dataset])?;
+            let oldest = oldest_version_read(job, dataset, version);
+            let values = values![job.id, oldest, self.account, dataset];
+            self.execute(sql::INSERT_PIN, values)?;
         }
         Ok(())
     }
 
-    pub(super) fn unpin(&self, job: JobId) -> Result<()> {
-        self.execute("DELETE FROM pins WHERE job = ?", values![job.0])
+    pub(super) fn unpin_inputs(&self, job: JobId) -> Result<()> {
+        self.execute(sql::DELETE_PINS, values![job])
     }
 
-    /// Drops the node's old jobs and scans, which is quick. Returns whether it may have versions or records to drop.
-    pub(super) fn prune_jobs(&self, name: &str) -> Result<bool> {
-        let past = self.past(name)?;
-        self.drop_jobs(&past)
-            .map(|()| past.next.is_some() || past.may_compact)
+    pub(super) fn unpin_inputs_of_last_success(&self, node: NodeId) -> Result<()> {
+        self.execute(sql::DELETE_PINS_OF_LAST_SUCCESS, values![node])
     }
 
-    /// As [`prune_jobs`](Self::prune_jobs), with one version and one batch of records. Returns whether more may be left.
-    pub(super) fn prune(&self, name: &str) -> Result<bool> {
-        let past = self.past(name)?;
-        self.drop_jobs(&past)?;
-        past.next
-            .map_or(Ok(()), |next| self.prune_version(past.node, next))?;
-        Ok(
-            past.may_compact && self.compact(past.node, past.runs, past.before)?
-                || past.next.is_some(),
-        )
+    /// Deletes a node's old jobs and scans, which is quick enough to be part of a commit. Returns
+    /// whether the node may also have versions or records to prune.
+    pub(super) fn prune_jobs_and_scans(&self, name: &str) -> Result<bool> {
+        let prunable = self.find_prunable(name)?;
+        self.delete_old_jobs_and_scans(&prunable)?;
+        Ok(prunable.next_oldest.is_some() || prunable.may_compact_records)
     }
 
-    fn past(&self, name: &str) -> Result<Past> {
-        let sql = "SELECT id, oldest, version, coalesce((SELECT min(version) FROM pins WHERE dataset = id), version),
-            EXISTS (SELECT 1 FROM jobs WHERE node = nodes.id LIMIT 1 OFFSET ?3), EXISTS (SELECT 1 FROM scans WHERE node = nodes.id),
-            EXISTS (SELECT 1 FROM batches WHERE node = nodes.id AND NOT compacted) FROM nodes WHERE account = ?1 AND name = ?2";
-        let (retention, runs) = (
-            self.store.retention,
-            u32::from(self.store.retention.runs.get()),
-        );
-        let (
+    /// Deletes a node's old jobs and scans, prunes one version, and compacts one batch of records.
+    /// Returns whether more may be left.
+    fn prune_one_step(&self, name: &str) -> Result<bool> {
+        let prunable = self.find_prunable(name)?;
+        let node = prunable.node;
+        self.delete_old_jobs_and_scans(&prunable)?;
+        if let Some(version) = prunable.next_oldest {
+            self.prune_before(DatasetVersion { node, version })?;
+        }
+        let has_compacted = prunable.may_compact_records
+            && self.compact_oldest_batch(node, prunable.kept_runs, prunable.cutoff_ms)?;
+        Ok(has_compacted || prunable.next_oldest.is_some())
+    }
+
+    fn find_prunable(&self, name: &str) -> Result<Prunable> {
+        let retention = self.store.retention;
+        let kept_runs = u32::from(retention.runs.get());
+
+        let mut row: ResultRow =
+            self.query_one(sql::SELECT_HISTORY, values![kept_runs, self.account, name])?;
+        let node = row.read()?;
+        let Version(oldest) = row.read()?;
+        let Version(newest) = row.read()?;
+        let Version(oldest_pinned) = row.read()?;
+        let has_surplus_jobs = row.read()?;
+        let has_scans = row.read()?;
+        let has_uncompacted_records: bool = row.read()?;
+
+        let oldest_retained = (newest + 1).saturating_sub(kept_runs);
+        let oldest_needed = oldest_retained.min(oldest_pinned);
+        // A reader that is far behind may have yet to see the oldest records.
+        let is_a_reader_far_behind = newest > oldest_pinned + kept_runs;
+        Ok(Prunable {
             node,
-            Version(oldest),
-            Version(newest),
-            Version(pinned),
-            has_jobs,
+            kept_runs,
+            cutoff_ms: retention.time.before(self.now()).as_millisecond(),
+            has_surplus_jobs,
             has_scans,
-            has_records,
-        ): (_, _, _, _, _, _, bool) = self.one(sql, values![self.account, name, runs])?;
-        Ok(Past {
-            node,
-            runs,
-            before: retention
-                .time
-                .before(self.store.clock.now())
-                .as_millisecond(),
-            has_jobs,
-            has_scans,
-            next: (oldest < (newest + 1).saturating_sub(runs).min(pinned))
-                .then_some(Version(oldest + 1)),
-            // A reader that is far behind may have yet to see the oldest.
-            may_compact: has_records && newest <= pinned + runs,
+            next_oldest: (oldest < oldest_needed).then_some(Version(oldest + 1)),
+            may_compact_records: has_uncompacted_records && !is_a_reader_far_behind,
         })
     }
 
-    fn drop_jobs(
-        &self,
-        &Past {
-            node,
-            runs,
-            before,
-            has_jobs,
-            has_scans,
-            ..
-        }: &Past,
-    ) -> Result<()> {
-        let sql = "DELETE FROM jobs WHERE node = ?1 AND ended_at IS NOT NULL
-             AND id <= (SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
-             AND id < coalesce((SELECT id FROM jobs WHERE node = ?1 AND ended_at > ?3
-                 AND id > coalesce((SELECT id FROM jobs WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?4), 0)
-                 ORDER BY id LIMIT 1), ?6)
-             AND (ended_at <= ?3 OR ended_at / ?5 = (SELECT ended_at / ?5 FROM jobs AS next WHERE node = ?1 AND id > jobs.id ORDER BY id LIMIT 1))
-             AND NOT EXISTS (SELECT 1 FROM nodes WHERE nodes.id = ?1 AND jobs.id IN (last_job, last_success, scan_job))
-             RETURNING id";
-        let dropped = has_jobs
-            .then(|| {
-                self.all::<i64>(
-                    sql,
-                    values![node, runs, before, MOST_JOBS, DAY_MS, i64::MAX],
-                )
-            })
-            .transpose()?;
-        for job in dropped.into_iter().flatten() {
-            self.execute("DELETE FROM logs WHERE job = ?", values![job])?;
+    fn delete_old_jobs_and_scans(&self, prunable: &Prunable) -> Result<()> {
+        if prunable.has_surplus_jobs {
+            let values = values![
+                prunable.node,
+                prunable.kept_runs,
+                prunable.cutoff_ms,
+                MAX_RECENT_JOBS,
+                i64::MAX,
+                DAY_MS,
+            ];
+            for job in self.query_all::<JobId>(sql::DELETE_OLD_JOBS, values)? {
+                self.execute(sql::DELETE_LOG, values![job])?;
+            }
         }
-        if has_scans {
-            self.execute(
-                "DELETE FROM scans WHERE node = ?1 AND id <= (SELECT id FROM scans WHERE node = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
-                 AND id IS DISTINCT FROM (SELECT max(id) FROM scans WHERE node = ?1 AND job IS NOT NULL)",
-                values![node, runs],
-            )?;
+        if prunable.has_scans {
+            let values = values![prunable.node, prunable.kept_runs];
+            self.execute(sql::DELETE_OLD_SCANS, values)?;
         }
         Ok(())
     }
 
-    fn prune_version(&self, node: i64, next: Version) -> Result<()> {
-        let indexes = self.indexes(node)?;
-        for (entity, row) in self.db.prune((node, next), !indexes.is_empty())? {
-            self.drop_postings(&indexes, entity, &row)?;
+    /// Makes a version the oldest of its dataset, by deleting what only the one before it needs.
+    fn prune_before(&self, oldest: DatasetVersion) -> Result<()> {
+        let DatasetVersion { node, version } = oldest;
+        let indexes = self.column_indexes(node)?;
+        let needs_deleted_rows = !indexes.is_empty();
+        for (row_id, row) in self.db.prune(oldest, needs_deleted_rows)? {
+            self.delete_postings(&indexes, row_id, &row)?;
         }
-        self.execute(
-            "DELETE FROM versions WHERE node = ? AND version < ?",
-            values![node, next],
-        )?;
-        self.execute(
-            "UPDATE nodes SET oldest = ?2 WHERE id = ?1",
-            values![node, next],
-        )
+        self.execute(sql::DELETE_VERSIONS_BEFORE, values![node, version])?;
+        self.execute(sql::SET_OLDEST_VERSION, values![version, node])
     }
+}
+
+/// Returns the oldest version of an input that a job reads. That is before the input's `current`
+/// version if entities are held back, now or in what earlier jobs have sent.
+fn oldest_version_read(job: &Job, dataset: &str, current: Version) -> Version {
+    let scope = &job.spec.scope;
+    let earlier_views = scope
+        .sent
+        .iter()
+        .flat_map(|view| [&view.inputs, &view.horizons]);
+
+    let mut oldest = current;
+    for versions in earlier_views.chain([&scope.horizons]) {
+        if let Some(&version) = versions.get(dataset) {
+            oldest = oldest.min(version);
+        }
+    }
+    oldest
 }

@@ -1,72 +1,87 @@
-//! What has been pushed to a node, on its way to the node's next job.
+//! Keeps what has been pushed to a node, until a job of that node has taken it.
+//!
+//! A push's position is the number of bytes up to its end, counted from when the node's inbox was
+//! last empty. So the size of the inbox follows from its first and last positions.
 
 use plimsoll_contract::Timestamp;
 
-use super::{Result, Transaction, time, values};
-use crate::{Edit, MAX_INBOX_BYTES, Push, StoreError};
+use super::SqlStore;
+use super::transaction::Transaction;
+use crate::db::{FromRow, NodeId, Result, ResultRow, timestamp_from_millis, values};
+use crate::sql::pushes as sql;
+use crate::{Edit, MAX_INBOX_BYTES, Push, PushInbox, StoreError, StoredPush};
+
+impl PushInbox for SqlStore {
+    fn push(&self, node: &str, push: &Push, edits: &[Edit]) -> Result<bool, StoreError> {
+        self.change_durably(|tx| {
+            if !tx.edit_documents(edits)? {
+                return Ok(false);
+            }
+            tx.add_push(node, push)?;
+            Ok(true)
+        })
+    }
+
+    fn next_push(&self, node: &str, after: u64) -> Result<Option<StoredPush>, StoreError> {
+        self.read(|tx| {
+            let values = values![tx.node_id(node)?, after.cast_signed()];
+            tx.query_optional(sql::SELECT_NEXT, values)
+        })
+    }
+}
 
 impl Transaction<'_> {
-    pub(super) fn push(&self, name: &str, push: &Push, edits: &[Edit]) -> Result<bool> {
-        if !self.edit(edits)? {
-            return Ok(false);
-        }
-        let (node, now) = (self.node_named(name)?, self.now());
-        let sql = "SELECT (SELECT coalesce(min(place), 0) FROM pushes WHERE node = ?1), (SELECT coalesce(max(place), 0) FROM pushes WHERE node = ?1)";
-        let (first, last): (i64, i64) = self.one(sql, values![node.id])?;
+    fn add_push(&self, name: &str, push: &Push) -> Result<()> {
+        let node = self.find_or_create_node(name)?;
+        let now_ms = self.now_ms();
+        let (first, last): (i64, i64) = self.query_one(sql::SELECT_EXTENT, values![node.id])?;
         if last.abs_diff(first) >= MAX_INBOX_BYTES {
             return Err(StoreError::InboxFull(name.into()).into());
         }
-        let place = last + push.body.len().max(1) as i64;
+
+        // Even an empty push needs a position that no other has.
+        let position = last + push.body.len().max(1) as i64;
+        let complete_through = push.complete_through.as_microsecond();
+        let body = push.body.as_slice();
         self.execute(
-            "INSERT INTO pushes VALUES (?, ?, ?, ?, ?)",
-            values![
-                node.id,
-                place,
-                now,
-                push.complete_through.as_microsecond(),
-                &push.body[..]
-            ],
+            sql::INSERT,
+            values![node.id, position, now_ms, complete_through, body],
         )?;
-        let is_again = node.last_job != node.last_success;
-        if last == 0 || is_again {
-            self.amend_agenda(node.id, |agenda| {
-                (agenda.pushed, agenda.pushed_again) = (
-                    agenda.pushed.or(Some(time(now))),
-                    is_again.then(|| time(now)),
-                )
+
+        // The plan needs to hear only of the first push, and of one that arrives while the node's
+        // latest job has not succeeded. Any other would bump the revision for nothing.
+        let was_empty = last == 0;
+        let is_last_job_unsuccessful = node.last_job != node.last_success;
+        if was_empty || is_last_job_unsuccessful {
+            let now = timestamp_from_millis(now_ms);
+            self.update_agenda(node.id, |agenda| {
+                agenda.pushed.get_or_insert(now);
+                agenda.pushed_again = is_last_job_unsuccessful.then_some(now);
             })?;
-            self.touch(node.id)?;
+            self.bump_revision(node.id)?;
         }
-        Ok(true)
+        Ok(())
     }
 
-    pub(super) fn pushed(&self, name: &str, after: u64) -> Result<Option<(u64, Timestamp, Push)>> {
-        let sql = "SELECT place, at, complete, body FROM pushes WHERE node = ? AND place > ? ORDER BY place LIMIT 1";
-        Ok(self
-            .first::<(i64, _, _, _)>(sql, values![self.id_of(name)?, after.cast_signed()])?
-            .map(|(place, at, complete, body)| {
-                (
-                    place.unsigned_abs(),
-                    time(at),
-                    Push::new(
-                        body,
-                        Timestamp::from_microsecond(complete).unwrap_or_default(),
-                    ),
-                )
-            }))
+    /// Deletes the pushes that a committing job has taken.
+    pub(super) fn delete_pushes_through(&self, node: NodeId, position: u64) -> Result<()> {
+        self.execute(sql::DELETE_THROUGH, values![node, position.cast_signed()])?;
+        let oldest_left = self.query_optional(sql::SELECT_OLDEST_TIME, values![node])?;
+        self.update_agenda(node, |agenda| agenda.pushed = oldest_left)
     }
+}
 
-    pub(super) fn take_pushes(&self, node: i64, through: u64) -> Result<()> {
-        self.execute(
-            "DELETE FROM pushes WHERE node = ? AND place <= ?",
-            values![node, through.cast_signed()],
-        )?;
-        let oldest = self
-            .first(
-                "SELECT at FROM pushes WHERE node = ? ORDER BY place LIMIT 1",
-                values![node],
-            )?
-            .map(time);
-        self.amend_agenda(node, |agenda| agenda.pushed = oldest)
+impl FromRow for StoredPush {
+    fn from_row(mut row: ResultRow) -> Result<Self> {
+        let position = row.read::<i64>()?.unsigned_abs();
+        let received_at = row.read()?;
+        // It was stored from a valid time. Were it damaged, 1970 would promise no completeness.
+        let complete_through = Timestamp::from_microsecond(row.read()?).unwrap_or_default();
+        let body = row.read()?;
+        Ok(Self {
+            position,
+            received_at,
+            push: Push::new(body, complete_through),
+        })
     }
 }

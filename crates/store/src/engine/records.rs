@@ -1,285 +1,210 @@
-//! Streams of records. They are logs, compacted in time to the latest version of each record.
+//! Writes, publishes and compacts records. The `record_queries` module reads them.
+//!
+//! A job's records are stored as it writes them, but readers find records only through *batches*,
+//! and the job's commit adds its batch. Records that no job has written get a batch too, under a
+//! negative number in place of a job's id.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{Record, Timestamp};
+use plimsoll_contract::{JobId, Lease, Record, Timestamp};
 
-use super::jobs::Stored;
-use super::{Cells, Result, Transaction, Value, time, values};
-use crate::{RecordPosition, RecordQuery, StoredRecord, Stream};
+use super::SqlStore;
+use super::slices::NodeLock;
+use super::transaction::Transaction;
+use crate::db::{NodeId, Result, ResultRow, Value, values};
+use crate::sql::records as sql;
+use crate::{RecordPosition, RecordQuery, RecordStore, StoreError, StoredRecord, Stream};
 
-/// Joins the versions `old` and `new` of one record.
-const SAME: &str = "old.external_id = new.external_id AND old.id < new.id AND (old.stream, old.space) = (new.stream, new.space)
-    AND CASE WHEN old.node = new.node THEN new.owns_id OR old.subject = new.subject
-        ELSE new.owns_id AND (SELECT count(DISTINCT account) FROM nodes WHERE id IN (old.node, new.node)) = 1 END";
-const COLUMNS: &str =
-    "old.id, subject, stream, space, external_id, container, closes, properties, owns_id";
+/// The name of the node that holds the records which are put outside any job.
+const EXTERNAL_WRITER: &str = "";
 
-impl Transaction<'_> {
-    pub(super) fn append(&self, stored: &Stored, records: &[Record]) -> Result<()> {
-        self.insert_records(stored.node, stored.job.id.0, records)
-    }
-
-    pub(super) fn put_records(&self, records: &[Record]) -> Result<()> {
-        let (node, mut latest, mut ids, mut new) = (
-            self.node_named("")?.id,
-            BTreeMap::new(),
-            BTreeSet::new(),
-            Vec::new(),
-        );
-        let sql = "SELECT stream, space, external_id, container, properties, id FROM records INDEXED BY records_by_id
-                   WHERE external_id IN (SELECT value FROM json_each(?)) AND node = ? ORDER BY id + 0";
-        for (stream, space, id, container, properties) in
-            self.all::<(String, String, String, String, String)>(
-                sql,
-                values![
-                    Value::Keys(records.iter().map(|own| own.external_id.clone()).collect()),
-                    node
-                ],
-            )?
-        {
-            latest.insert([stream, space, id], [container, properties]);
-        }
-        for own in records
-            .iter()
-            .rev()
-            .filter(|own| ids.insert((&own.stream, &own.space, &own.external_id)))
-        {
-            if latest.get(&[&own.stream, &own.space, &own.external_id].map(String::clone))
-                != Some(&[
-                    own.container.clone(),
-                    serde_json::to_string(&own.properties)?,
-                ])
-            {
-                let mut record = own.clone();
-                record.subject.clone_from(&own.external_id);
-                new.push(record);
-            }
-        }
-        new.reverse();
-        self.publish_without_job(node, &new)
-    }
-
-    /// Publishes records in a batch of their own, which has a negative number in place of a job's.
-    pub(super) fn publish_without_job(&self, node: i64, records: &[Record]) -> Result<()> {
-        self.db.take_turn()?;
-        let job = self
-            .one::<i64>("SELECT coalesce(min(job), 0) FROM batches", values![])?
-            .min(0)
-            - 1;
-        self.insert_records(node, job, records)
-            .and_then(|()| self.publish_records(node, job))
-    }
-
-    pub(super) fn stream(&self, name: &str, since: Timestamp) -> Result<Stream> {
-        let sql = "SELECT coalesce((SELECT id FROM batches WHERE at < ? ORDER BY at DESC LIMIT 1), 0), (SELECT coalesce(max(id), 0) FROM batches)";
-        let (before, last) = self.one(sql, values![since.as_millisecond()])?;
-        let containers = self.all(
-            "SELECT container FROM streams WHERE account = ? AND stream = ?",
-            values![self.account, Value::key(name)],
-        )?;
-        Ok(Stream {
-            containers,
-            start: RecordPosition(before, i64::MAX),
-            end: RecordPosition(last, i64::MAX),
+impl RecordStore for SqlStore {
+    fn append(&self, lease: Lease, records: &[Record]) -> Result<(), StoreError> {
+        self.write_in_slices(lease, NodeLock::Required, records, |tx, row, slice| {
+            tx.insert_records(row.node, row.job.id, slice)
         })
     }
 
-    fn insert_records(&self, node: i64, job: i64, records: &[Record]) -> Result<()> {
-        for (stream, container) in
-            BTreeSet::from_iter(records.iter().map(|own| (&own.stream, &own.container)))
-        {
-            self.execute(
-                "INSERT INTO streams VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-                values![self.account, Value::key(stream), Value::key(container)],
-            )?;
-        }
-        let rows = records.iter().map(
-            |Record {
-                 subject,
-                 stream,
-                 space,
-                 external_id,
-                 container,
-                 closes,
-                 properties,
-                 owns_id,
-                 ..
-             }| {
-                let [subject, stream, space, external_id, container] =
-                    [subject, stream, space, external_id, container]
-                        .map(|text: &String| Value::key(text));
-                Ok(values![
-                    node,
-                    job,
-                    subject,
-                    stream,
-                    space,
-                    external_id,
-                    container,
-                    *closes,
-                    Value::json(properties)?,
-                    *owns_id
-                ])
-            },
-        );
-        let rows = rows.collect::<Result<Vec<_>>>()?;
-        self.db.insert("records (node, job, subject, stream, space, external_id, container, closes, properties, owns_id)", "", &mut rows.into_iter())
+    fn put_records(&self, records: &[Record]) -> Result<(), StoreError> {
+        self.change_durably(|tx| tx.put_records(records))?;
+        self.prune(EXTERNAL_WRITER);
+        Ok(())
     }
 
-    /// A reader's cursor is a batch, so none may appear after a later one has, in any account.
-    pub(super) fn publish_records(&self, node: i64, job: i64) -> Result<()> {
-        if !self.one(
-            "SELECT EXISTS (SELECT 1 FROM records WHERE job = ?)",
-            values![job],
-        )? {
-            return Ok(());
-        }
-        self.db.take_turn()?;
-        let next: Option<i64> = self.one("SELECT max(at) + 1 FROM batches", values![])?;
-        self.execute(
-            "INSERT INTO batches (node, job, at) VALUES (?, ?, ?)",
-            values![node, job, next.max(Some(self.now()))],
-        )
+    fn stream(&self, name: &str, since: Timestamp) -> Result<Stream, StoreError> {
+        self.read(|tx| tx.stream_info(name, since))
     }
 
-    pub(super) fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>> {
-        const BATCHES: u32 = 100;
-        let RecordQuery {
-            after,
-            limit,
-            node,
-            history,
-            stream,
-            container,
-            external_ids,
-            hint,
-        } = query;
-        let named = |column, number, wanted: &Option<String>| {
-            format!("AND ({column} = ?{number} OR {})", wanted.is_none())
-        };
-        let wanted = format!(
-            "{} {} AND (?3 OR NOT EXISTS (SELECT 1 FROM records AS new INDEXED BY records_by_id CROSS JOIN batches AS seen ON seen.job = new.job WHERE {SAME} LIMIT 1 OFFSET 0))",
-            named("stream", 1, stream),
-            named("container", 2, container)
-        );
-        let given = |more| {
-            let [stream, container] =
-                [stream, container].map(|own| Value::key(own.as_deref().unwrap_or_default()));
-            [values![stream, container, *history], more].concat()
-        };
-        if !external_ids.is_empty() {
-            let sql = format!(
-                "SELECT batches.id, name, at, {COLUMNS} FROM records AS old INDEXED BY records_by_id CROSS JOIN batches ON old.job = batches.job
-                 CROSS JOIN nodes ON nodes.id = batches.node WHERE external_id IN (SELECT value FROM json_each(?4)) AND (batches.id, old.id) > (?5, ?6)
-                 AND account = ?7 AND name = coalesce(?8, name) {wanted} ORDER BY batches.id, old.id LIMIT ?9"
-            );
-            let found = self.all(
-                &sql,
-                given(values![
-                    Value::Keys(external_ids.clone()),
-                    after.0,
-                    after.1,
-                    self.account,
-                    node.clone(),
-                    *limit
-                ]),
-            )?;
-            return found
-                .into_iter()
-                .map(|mut cells: Cells| {
-                    stored(&(cells.take()?, cells.take()?, cells.take()?), cells)
-                })
-                .collect();
-        }
-        let batches = "SELECT batches.id, name, at, job FROM batches CROSS JOIN nodes ON nodes.id = node
-                       WHERE batches.id >= ? AND account = ? AND name = coalesce(?, name) ORDER BY batches.id LIMIT ?";
-        let sql = format!(
-            "SELECT {COLUMNS} FROM records AS old INDEXED BY records_by_job WHERE job = ?4 AND old.id > ?5
-             AND (?7 = '' OR old.properties LIKE ?7) {wanted} ORDER BY old.id LIMIT ?6"
-        );
-        let pattern = hint.as_deref().map(pattern_for).unwrap_or_default();
-        let (mut found, mut next) = (Vec::new(), Some(after.0));
-        while let Some(first) = next {
-            let page = self.all::<(i64, String, i64, i64)>(
-                batches,
-                values![first, self.account, node.clone(), BATCHES],
-            )?;
-            next = page.get(BATCHES as usize - 1).map(|last| last.0 + 1);
-            for (id, name, at, job) in page {
-                let (batch, room) = ((id, name, at), limit - found.len() as u32);
-                for cells in self.all(
-                    &sql,
-                    given(values![
-                        job,
-                        if id == after.0 { after.1 } else { 0 },
-                        room,
-                        &pattern
-                    ]),
-                )? {
-                    found.push(stored(&batch, cells)?);
-                }
-                if found.len() >= *limit as usize {
-                    return Ok(found);
-                }
+    fn records(&self, query: &RecordQuery) -> Result<Vec<StoredRecord>, StoreError> {
+        self.read(|tx| tx.query_records(query))
+    }
+}
+
+/// What the versions of a record that is put outside any job have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RecordId {
+    stream: String,
+    space: String,
+    external_id: String,
+}
+
+/// What can differ between the versions of such a record.
+#[derive(PartialEq, Eq)]
+struct RecordContent {
+    container: String,
+    properties_json: String,
+}
+
+impl Transaction<'_> {
+    fn stream_info(&self, name: &str, since: Timestamp) -> Result<Stream> {
+        let (last_older_batch, last_batch) =
+            self.query_one(sql::SELECT_BATCH_BOUNDS, values![since.as_millisecond()])?;
+        let stream = values![self.account, Value::key(name)];
+        Ok(Stream {
+            containers: self.query_all(sql::SELECT_CONTAINERS, stream)?,
+            start: RecordPosition(last_older_batch, i64::MAX),
+            end: RecordPosition(last_batch, i64::MAX),
+        })
+    }
+
+    /// Publishes those of the records that differ from their latest stored version.
+    fn put_records(&self, records: &[Record]) -> Result<()> {
+        let node = self.find_or_create_node(EXTERNAL_WRITER)?.id;
+        let stored = self.latest_contents(node, records)?;
+
+        // If several records have one id, the last counts. So they are visited backwards.
+        let mut seen = BTreeSet::new();
+        let mut changed = Vec::new();
+        for record in records.iter().rev() {
+            if !seen.insert((&record.stream, &record.space, &record.external_id)) {
+                continue;
+            }
+            let id = RecordId {
+                stream: record.stream.clone(),
+                space: record.space.clone(),
+                external_id: record.external_id.clone(),
+            };
+            let content = RecordContent {
+                container: record.container.clone(),
+                properties_json: serde_json::to_string(&record.properties)?,
+            };
+            if stored.get(&id) != Some(&content) {
+                let mut record = record.clone();
+                record.subject = id.external_id;
+                changed.push(record);
             }
         }
-        Ok(found)
+        changed.reverse();
+
+        self.publish_without_job(node, &changed)
     }
 
-    /// Drops what the node's oldest batch past the retention has made needless. Returns whether there was one.
-    pub(super) fn compact(&self, node: i64, runs: u32, before: i64) -> Result<bool> {
-        let sql = "SELECT job FROM (SELECT job, at FROM batches WHERE node = ?1 AND NOT compacted ORDER BY id LIMIT 1) AS oldest
-                   WHERE at / 1000 <= ?3 / 1000 AND EXISTS (SELECT 1 FROM batches WHERE node = ?1 AND NOT compacted LIMIT 1 OFFSET ?2)";
-        let Some(job) = self.first::<i64>(sql, values![node, runs, before])? else {
+    /// Returns the latest content of each of a node's records that has the external id of one of
+    /// `records`.
+    fn latest_contents(
+        &self,
+        node: NodeId,
+        records: &[Record],
+    ) -> Result<BTreeMap<RecordId, RecordContent>> {
+        let external_ids = records.iter().map(|record| record.external_id.clone());
+        let values = values![Value::Keys(external_ids.collect()), node];
+
+        let mut latest = BTreeMap::new();
+        for mut row in self.query_all::<ResultRow>(self.dialect().select_record_versions, values)? {
+            let id = RecordId {
+                stream: row.read()?,
+                space: row.read()?,
+                external_id: row.read()?,
+            };
+            let content = RecordContent {
+                container: row.read()?,
+                properties_json: row.read()?,
+            };
+            latest.insert(id, content);
+        }
+        Ok(latest)
+    }
+
+    /// Publishes records as a batch that belongs to no job.
+    pub(super) fn publish_without_job(&self, node: NodeId, records: &[Record]) -> Result<()> {
+        // Otherwise another account might choose the same number.
+        self.db.serialize_commit()?;
+        let lowest: i64 = self.query_one(sql::SELECT_LOWEST_JOB, values![])?;
+        let placeholder = JobId(lowest.min(0) - 1);
+
+        self.insert_records(node, placeholder, records)?;
+        self.publish_records(node, placeholder)
+    }
+
+    fn insert_records(&self, node: NodeId, job: JobId, records: &[Record]) -> Result<()> {
+        let containers: BTreeSet<_> = records
+            .iter()
+            .map(|record| (&record.stream, &record.container))
+            .collect();
+        for (stream, container) in containers {
+            let values = values![self.account, Value::key(stream), Value::key(container)];
+            self.execute(sql::INSERT_CONTAINER, values)?;
+        }
+
+        let mut rows = Vec::with_capacity(records.len());
+        for record in records {
+            rows.push(values![
+                node,
+                job,
+                Value::key(&record.subject),
+                Value::key(&record.stream),
+                Value::key(&record.space),
+                Value::key(&record.external_id),
+                Value::key(&record.container),
+                record.closes,
+                Value::json(&record.properties)?,
+                record.owns_id,
+            ]);
+        }
+        self.insert_rows(self.dialect().insert_records, rows)
+    }
+
+    /// Makes a job's records visible, by adding their batch.
+    pub(super) fn publish_records(&self, node: NodeId, job: JobId) -> Result<()> {
+        let has_records: bool = self.query_one(sql::HAS_RECORDS, values![job])?;
+        if !has_records {
+            return Ok(());
+        }
+
+        // A reader's cursor is a batch's id. It would miss a batch that appeared after one with a
+        // higher id, even one of another account.
+        self.db.serialize_commit()?;
+        // A reader may also go by time, so that rises with each batch even if the clock does not.
+        let earliest_ms: Option<i64> = self.query_one(sql::SELECT_NEXT_BATCH_TIME, values![])?;
+        let time_ms = self.now_ms().max(earliest_ms.unwrap_or(i64::MIN));
+        self.execute(sql::INSERT_BATCH, values![node, job, time_ms])
+    }
+
+    /// Takes a node's oldest uncompacted batch that is past the retention, and deletes the records
+    /// that it has made obsolete. Returns whether there was such a batch.
+    pub(super) fn compact_oldest_batch(
+        &self,
+        node: NodeId,
+        kept_batches: u32,
+        cutoff_ms: i64,
+    ) -> Result<bool> {
+        let values = values![node, cutoff_ms, kept_batches];
+        let Some(job) = self.query_optional::<JobId>(sql::SELECT_BATCH_TO_COMPACT, values)? else {
             return Ok(false);
         };
-        let sql = format!(
-            "SELECT old.job, old.id FROM records AS new INDEXED BY records_by_job CROSS JOIN records AS old INDEXED BY records_by_id ON {SAME}
-             WHERE new.job = ?1 UNION ALL SELECT job, id FROM records WHERE job = ?1 AND closes"
-        );
-        let mut thinned = BTreeMap::<i64, Vec<i64>>::new();
-        self.all(&sql, values![job])?
-            .into_iter()
-            .for_each(|(job, id)| thinned.entry(job).or_default().push(id));
-        for (job, ids) in thinned {
-            self.execute(
-                "DELETE FROM records WHERE job = ? AND id IN (SELECT value FROM json_each(?))",
-                values![job, Value::Ints(ids)],
-            )?;
-            self.execute(
-                "DELETE FROM batches WHERE job = ?1 AND NOT EXISTS (SELECT 1 FROM records WHERE job = ?1)",
-                values![job],
-            )?;
+
+        let obsolete = self.query_all(self.dialect().select_obsolete_records, values![job])?;
+        let mut ids_by_job = BTreeMap::<JobId, Vec<i64>>::new();
+        for (writer, id) in obsolete {
+            ids_by_job.entry(writer).or_default().push(id);
         }
-        self.execute(
-            "UPDATE batches SET compacted = true WHERE job = ?",
-            values![job],
-        )
-        .map(|()| true)
+        for (writer, ids) in ids_by_job {
+            let values = values![writer, Value::Ints(ids)];
+            self.execute(self.dialect().delete_records, values)?;
+            self.execute(sql::DELETE_BATCH_IF_EMPTY, values![writer])?;
+        }
+
+        self.execute(sql::MARK_COMPACTED, values![job])?;
+        Ok(true)
     }
-}
-
-/// From its batch's id, node and time, and its [`COLUMNS`].
-fn stored((batch, node, at): &(i64, String, i64), mut cells: Cells) -> Result<StoredRecord> {
-    let (position, mut record) = (RecordPosition(*batch, cells.take()?), Record::default());
-    (record.subject, record.stream, record.space) = (cells.take()?, cells.take()?, cells.take()?);
-    (record.external_id, record.container, record.closes) =
-        (cells.take()?, cells.take()?, cells.take()?);
-    (record.properties, record.owns_id) = (
-        serde_json::from_str(&cells.take::<String>()?)?,
-        cells.take()?,
-    );
-    Ok(StoredRecord {
-        position,
-        node: node.clone(),
-        at: time(*at),
-        record,
-    })
-}
-
-/// Matches any JSON that has the text in it, and more. Only PostgreSQL takes a backslash for an escape.
-fn pattern_for(text: &str) -> String {
-    let json = serde_json::Value::from(text).to_string().replace('\\', "_");
-    format!("%{}%", &json[..json.floor_char_boundary(200)])
 }

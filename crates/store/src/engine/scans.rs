@@ -1,270 +1,306 @@
-//! The historic queue, and a scan's way from its first job to its node's lock.
+//! Takes a historic scan from its queue, through one or more jobs, to its node's lock.
+//!
+//! Only a node's newest scan can be *active*, which means queued or running. Only one scan of an
+//! account runs at a time.
 
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{
-    Deployment, Job, JobError, JobId, Row, Scan, ScanId, ScanStart, ScanStatus, ScanTarget,
+    Deployment, Job, JobError, JobId, Lease, Row, Scan, ScanId, ScanStart, ScanStatus, ScanTarget,
     SyncPayload, Task,
 };
 
-use super::jobs::Stored;
-use super::nodes::{NodeRow, parsed};
-use super::{Fault, Result, Transaction, Value, values};
-use crate::Admission;
-use crate::db::decode;
+use super::SqlStore;
+use super::jobs::JobRow;
+use super::nodes::NodeRow;
+use super::slices::NodeLock;
+use super::transaction::Transaction;
+use crate::db::{DbError, NodeId, Result, ResultRow, Value, decode_row, parse_json, values};
+use crate::sql::scans as sql;
+use crate::{Admission, ScanQueue, StoreError};
+
+impl ScanQueue for SqlStore {
+    fn enqueue_scan(&self, node: &str, target: &ScanTarget) -> Result<Admission, StoreError> {
+        self.change_durably(|tx| tx.enqueue_scan(node, target))
+    }
+
+    fn scans(&self) -> Result<Vec<(String, Scan)>, StoreError> {
+        self.read(|tx| {
+            tx.query_all::<ResultRow>(sql::SELECT_ALL, values![tx.account])?
+                .into_iter()
+                .map(|mut row| Ok((row.read()?, row.read_json()?)))
+                .collect()
+        })
+    }
+
+    fn set_up_sync(&self, lease: Lease, payload: &SyncPayload) -> Result<(), StoreError> {
+        self.change(|tx| {
+            let row = tx.renew_lease(lease)?;
+            if row.job.spec.task != Task::Scan(payload.scan) {
+                return Err(DbError::message("only a scan can set up its sync"));
+            }
+            tx.execute(sql::SET_UP_SYNC, values![Value::json(payload)?, row.node])?;
+            tx.bump_revision(row.node)
+        })
+    }
+
+    fn stage(
+        &self,
+        lease: Lease,
+        rows: &[(String, Row)],
+        checkpoint: &serde_json::Value,
+    ) -> Result<(), StoreError> {
+        // If the process dies before the checkpoint, the next job merely stages these rows again.
+        self.write_in_slices(lease, NodeLock::NotRequired, rows, |tx, row, slice| {
+            tx.stage_rows(&row.job, slice)
+        })?;
+        if checkpoint.is_null() {
+            return Ok(());
+        }
+
+        self.change(|tx| {
+            let job = tx.renew_lease(lease)?.job;
+            let mut scan = tx.scan_of_job(&job)?;
+            scan.checkpoint = Some(checkpoint.clone());
+            tx.save_scan(&scan)
+        })
+    }
+
+    fn staged(
+        &self,
+        lease: Lease,
+        after: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<(String, Row)>, StoreError> {
+        self.read(|tx| tx.staged_rows(lease.job, after, limit))
+    }
+
+    fn take_lock(&self, lease: Lease) -> Result<Option<Job>, StoreError> {
+        self.change(|tx| tx.take_node_lock(tx.renew_lease(lease)?))
+    }
+}
 
 impl Transaction<'_> {
-    pub(super) fn scans(&self) -> Result<Vec<(String, Scan)>> {
-        let sql = "SELECT name, record FROM scans JOIN nodes ON nodes.id = node WHERE account = ? ORDER BY scans.id";
-        self.all::<(_, String)>(sql, values![self.account])?
-            .into_iter()
-            .map(|(name, record)| Ok((name, serde_json::from_str(&record)?)))
-            .collect()
-    }
+    fn enqueue_scan(&self, name: &str, target: &ScanTarget) -> Result<Admission> {
+        let node = self.find_or_create_node(name)?.id;
 
-    pub(super) fn active_scan(&self, node: i64) -> Result<Option<Scan>> {
-        Ok(self
-            .scan_where("node = ? ORDER BY id DESC", node)?
-            .filter(Scan::is_active))
-    }
-
-    pub(super) fn latest_scan(&self, node: i64) -> Result<Option<Scan>> {
-        self.scan_where("node = ? AND job IS NOT NULL ORDER BY id DESC", node)
-    }
-
-    fn scan_where(&self, condition: &str, value: i64) -> Result<Option<Scan>> {
-        parsed(self.first(
-            &format!("SELECT record FROM scans WHERE {condition} LIMIT 1"),
-            values![value],
-        )?)
-    }
-
-    fn scan_of(&self, job: &Job) -> Result<Scan> {
-        let Task::Scan(id) = job.spec.task else {
-            return Err(Fault::Other(format!("job {} is no scan", job.id)));
-        };
-        self.scan_where("id = ?", id.0)?
-            .ok_or_else(|| Fault::Other(format!("job {} has lost its scan", job.id)))
-    }
-
-    fn save_scan(&self, scan: &Scan) -> Result<()> {
-        let values = values![
-            serde_json::to_string(scan)?,
-            scan.status == ScanStatus::Running,
-            scan.id.0
-        ];
-        self.execute(
-            "UPDATE scans SET record = ?, running = ?, waiting = false WHERE id = ?",
-            values,
-        )
-    }
-
-    fn latest_job_of(&self, scan: ScanId) -> Result<Option<JobId>> {
-        Ok(self
-            .one::<Option<i64>>("SELECT job FROM scans WHERE id = ?", values![scan.0])?
-            .map(JobId))
-    }
-
-    pub(super) fn enqueue_scan(&self, name: &str, target: &ScanTarget) -> Result<Admission> {
-        let node = self.node_named(name)?.id;
-        let mut superseded = self.active_scan(node)?;
-        if let Some(active) = &superseded {
-            // A scan whose process has gone is not running.
-            self.is_alive(
-                self.latest_job_of(active.id)?
-                    .filter(|_| active.status == ScanStatus::Running),
-            )?;
-            superseded = self.active_scan(node)?;
-        }
-        if let Some(scan) = superseded.take_if(|scan| scan.target.logic == target.logic) {
-            return Ok(Admission {
-                scan,
-                is_new: false,
-                superseded: None,
-            });
-        }
-        if let Some(scan) = &mut superseded {
-            if let Some(job) = self
-                .latest_job_of(scan.id)?
-                .filter(|_| scan.status == ScanStatus::Running)
-            {
-                self.cancel_now(
-                    self.job(job)?,
-                    JobError::interrupted(format!("superseded by version {}", target.version)),
-                )?;
+        let superseded = match self.active_scan_after_reaping(node)? {
+            Some(scan) if scan.target.logic == target.logic => {
+                return Ok(Admission {
+                    scan,
+                    is_new: false,
+                    superseded: None,
+                });
             }
-            self.close(scan, ScanStatus::Superseded)?;
-        }
-        let id = self.one(
-            "INSERT INTO scans (node, record) VALUES (?, '') RETURNING id",
-            values![node],
-        )?;
-        let scan = Scan::queued(ScanId(id), target.clone(), self.store.clock.now());
+            Some(scan) => Some(self.supersede_scan(scan, target)?),
+            None => None,
+        };
+
+        let id = ScanId(self.query_one(sql::INSERT, values![node])?);
+        let scan = Scan::queued(id, target.clone(), self.now());
         self.save_scan(&scan)?;
-        self.touch(node).map(|()| Admission {
+        self.bump_revision(node)?;
+        Ok(Admission {
             scan,
             is_new: true,
             superseded,
         })
     }
 
-    /// Whether none of the account's scans is running.
-    pub(super) fn is_queue_free(&self) -> Result<bool> {
-        let sql = "SELECT job FROM scans CROSS JOIN nodes ON nodes.id = node WHERE running AND account = ?";
-        let running = self.first(sql, values![self.account])?;
-        Ok(!self.is_alive(running.map(JobId))?)
-    }
-
-    pub(super) fn scan_wants_lock(&self, node: &NodeRow) -> Result<bool> {
-        Ok(node.scan_job.is_some()
-            && self.one(
-                "SELECT EXISTS (SELECT 1 FROM scans WHERE node = ? AND waiting)",
-                values![node.id],
-            )?
-            && self.is_alive(node.scan_job)?)
-    }
-
-    pub(super) fn start_scan(&self, node: i64, id: ScanId, job: &Job) -> Result<()> {
-        let is_right = |scan: &Scan| {
-            scan.id == id
-                && scan.target.logic == job.spec.logic
-                && scan
-                    .start
-                    .as_ref()
-                    .is_none_or(|start| start.inputs == job.spec.inputs)
+    /// Returns a node's active scan, after reaping its job if that is lost.
+    fn active_scan_after_reaping(&self, node: NodeId) -> Result<Option<Scan>> {
+        let Some(scan) = self.active_scan(node)? else {
+            return Ok(None);
         };
-        let mut scan = self.active_scan(node)?.filter(is_right).ok_or_else(|| {
-            Fault::Other(format!(
-                "{} has no queued scan of this logic and these versions",
-                job.spec.node
-            ))
-        })?;
-        self.latest_job_of(id)?
-            .map_or(Ok(()), |earlier| self.unpin(earlier))?;
-        scan.start.get_or_insert_with(|| ScanStart::by(job));
-        (scan.status, scan.error) = (ScanStatus::Running, None);
-        self.save_scan(&scan)?;
-        self.execute(
-            "UPDATE scans SET job = ? WHERE id = ?",
-            values![job.id.0, id.0],
-        )?;
-        let mut deployed = parsed::<Deployment>(
-            self.one("SELECT deployed FROM nodes WHERE id = ?", values![node])?,
-        )?;
-        deployed
-            .iter_mut()
-            .for_each(|own| own.forced = Default::default());
-        let deployed = deployed.as_ref().map(serde_json::to_string).transpose()?;
-        self.execute(
-            "UPDATE nodes SET scan_job = ?, deployed = ? WHERE id = ?",
-            values![job.id.0, deployed, node],
-        )
+        let Some(job) = self.running_job_of_scan(&scan)? else {
+            return Ok(Some(scan));
+        };
+        self.reap_if_lost(job)?;
+        self.active_scan(node)
     }
 
-    pub(super) fn end_scan(&self, job: &Job) -> Result<()> {
-        let mut scan = self.scan_of(job)?;
-        scan.error.clone_from(&job.error);
-        match &job.error {
-            None => self.close(&mut scan, ScanStatus::Completed),
-            Some(error) if error.is_temporary() => {
-                scan.status = ScanStatus::Queued;
-                self.save_scan(&scan)
+    fn supersede_scan(&self, mut scan: Scan, new_target: &ScanTarget) -> Result<Scan> {
+        if let Some(job) = self.running_job_of_scan(&scan)? {
+            let reason = format!("superseded by version {}", new_target.version);
+            self.end_as_canceled(self.job_row(job)?, JobError::interrupted(reason))?;
+        }
+        self.close_scan(&mut scan, ScanStatus::Superseded)?;
+        Ok(scan)
+    }
+
+    /// Returns whether any scan of the account is running. A lost job of one is reaped first.
+    pub(super) fn is_any_scan_running(&self) -> Result<bool> {
+        let sql = self.dialect().select_running_scan_job;
+        let job = self.query_optional(sql, values![self.account])?;
+        self.is_active_after_reaping(job)
+    }
+
+    /// Returns whether a scan's job has asked for the node's lock and is still there to take it.
+    pub(super) fn is_scan_waiting_for_lock(&self, node: &NodeRow) -> Result<bool> {
+        if node.scan_job.is_none() {
+            return Ok(false);
+        }
+        let has_asked: bool = self.query_one(sql::IS_WAITING_FOR_LOCK, values![node.id])?;
+        Ok(has_asked && self.is_active_after_reaping(node.scan_job)?)
+    }
+
+    /// Makes a job that is being queued the one that runs a scan, or resumes it.
+    pub(super) fn start_scan(&self, node: NodeId, id: ScanId, job: &Job) -> Result<()> {
+        let mut scan = match self.active_scan(node)? {
+            Some(scan) if scan.id == id && can_run(job, &scan) => scan,
+            _ => {
+                return Err(DbError::message(format!(
+                    "{} has no queued scan of this logic and these versions",
+                    job.spec.node
+                )));
             }
-            Some(_) => self.close(&mut scan, ScanStatus::Failed),
+        };
+        // The new job has pinned the same versions.
+        if let Some(earlier_job) = self.latest_job_of_scan(id)? {
+            self.unpin_inputs(earlier_job)?;
         }
+
+        scan.start.get_or_insert_with(|| ScanStart::by(job));
+        scan.status = ScanStatus::Running;
+        scan.error = None;
+        self.save_scan(&scan)?;
+        self.execute(sql::SET_JOB, values![job.id, id.0])?;
+
+        // Logic that was forced into use without a scan counts as forced only until the next one.
+        let deployment = self.query_one(sql::SELECT_DEPLOYMENT, values![node])?;
+        let deployment = match parse_json::<Deployment>(deployment)? {
+            Some(mut deployment) => {
+                deployment.forced = None;
+                Some(serde_json::to_string(&deployment)?)
+            }
+            None => None,
+        };
+        self.execute(sql::SET_NODE_SCAN_JOB, values![job.id, deployment, node])
     }
 
-    fn close(&self, scan: &mut Scan, status: ScanStatus) -> Result<()> {
-        (scan.status, scan.ended_at) = (status, Some(self.store.clock.now()));
-        self.execute("DELETE FROM staged WHERE scan = ?", values![scan.id.0])?;
-        if let Some(job) = self
-            .latest_job_of(scan.id)?
-            .filter(|_| status != ScanStatus::Completed)
-        {
-            self.unpin(job)?;
-        }
-        self.save_scan(scan)
-    }
-
-    pub(super) fn set_up_sync(&self, stored: &Stored, payload: &SyncPayload) -> Result<()> {
-        if stored.job.spec.task != Task::Scan(payload.scan) {
-            return Err(Fault::Other("only a scan can set up its sync".into()));
-        }
-        let values = values![serde_json::to_string(payload)?, stored.node];
-        self.execute(
-            "UPDATE nodes SET sync = ?, cursor = NULL WHERE id = ?",
-            values,
-        )?;
-        self.touch(stored.node)
-    }
-
-    pub(super) fn stage(&self, stored: &Stored, rows: &[(String, Row)]) -> Result<()> {
-        let scan = self.scan_of(&stored.job)?.id;
-        let mut rows = BTreeMap::from_iter(rows.iter().map(|(key, row)| (key, row)))
+    fn stage_rows(&self, job: &Job, rows: &[(String, Row)]) -> Result<()> {
+        let scan = self.scan_of_job(job)?.id;
+        let last_by_key: BTreeMap<&String, &Row> =
+            rows.iter().map(|(key, row)| (key, row)).collect();
+        let rows = last_by_key
             .into_iter()
             .map(|(key, row)| values![scan.0, Value::key(key), row.as_bytes()]);
-        self.db.insert(
-            "staged (scan, key, row)",
-            "ON CONFLICT (scan, key) DO UPDATE SET row = excluded.row",
-            &mut rows,
-        )
+        self.insert_rows(self.dialect().upsert_staged_rows, rows)
     }
 
-    pub(super) fn set_checkpoint(
-        &self,
-        stored: &Stored,
-        checkpoint: &serde_json::Value,
-    ) -> Result<()> {
-        let mut scan = self.scan_of(&stored.job)?;
-        scan.checkpoint = Some(checkpoint.clone());
-        self.save_scan(&scan)
-    }
-
-    pub(super) fn staged(
+    fn staged_rows(
         &self,
         job: JobId,
         after: Option<String>,
         limit: u32,
     ) -> Result<Vec<(String, Row)>> {
-        let scan = self.scan_of(&self.job(job)?.job)?;
-        let from = after.map(|key| key + "\0").unwrap_or_default();
-        let rows = self.all(
-            "SELECT key, row FROM staged WHERE scan = ? AND key >= ? ORDER BY key LIMIT ?",
-            values![scan.id.0, Value::key(&from), limit],
-        )?;
-        rows.into_iter()
-            .map(|(key, row)| Ok((key, decode(row)?.unwrap_or_default())))
+        let scan = self.scan_of_job(&self.job_row(job)?.job)?;
+        // The least key after another is that key followed by a null character.
+        let first_key = after.map(|key| key + "\0").unwrap_or_default();
+        let values = values![scan.id.0, Value::key(&first_key), limit];
+        self.query_all(sql::SELECT_STAGED, values)?
+            .into_iter()
+            .map(|(key, bytes)| Ok((key, decode_row(bytes)?.unwrap_or_default())))
             .collect()
     }
 
-    pub(super) fn take_lock(&self, stored: Stored) -> Result<Option<Job>> {
-        let (node, scan, mut job) = (
-            self.node(stored.node)?,
-            self.scan_of(&stored.job)?,
-            stored.job,
-        );
+    fn take_node_lock(&self, row: JobRow) -> Result<Option<Job>> {
+        let node = self.node_row(row.node)?;
+        let mut job = row.job;
+        let scan = self.scan_of_job(&job)?;
         if node.last_job == Some(job.id) {
             return Ok(Some(job));
         }
-        if self.is_alive(node.last_job)? {
-            return self
-                .execute(
-                    "UPDATE scans SET waiting = true WHERE id = ?",
-                    values![scan.id.0],
-                )
-                .map(|()| None);
+        if self.is_active_after_reaping(node.last_job)? {
+            self.execute(sql::MARK_WAITING_FOR_LOCK, values![scan.id.0])?;
+            return Ok(None);
         }
-        if let Some(sync) = node
-            .last_success
-            .filter(|&id| scan.start.as_ref().is_some_and(|start| id > start.job))
+
+        // If the sync has succeeded since the scan started, the job catches up with what that read.
+        if let Some(sync_job) = node.last_success
+            && let Some(start) = &scan.start
+            && sync_job > start.job
         {
-            job.spec.inputs = self.job(sync)?.job.spec.inputs;
+            job.spec.inputs = self.job_row(sync_job)?.job.spec.inputs;
         }
         job.base = node.version;
-        self.execute(
-            "UPDATE nodes SET last_job = ?, scan_job = NULL WHERE id = ?",
-            values![job.id.0, node.id],
-        )?;
-        self.save(node.id, &job).map(|()| Some(job))
+        self.execute(sql::TAKE_NODE_LOCK, values![job.id, node.id])?;
+        self.save_job(node.id, &job)?;
+        Ok(Some(job))
     }
+
+    /// Ends a scan with its job, or queues it again if the job's error is temporary.
+    pub(super) fn update_scan_after_job(&self, job: &Job) -> Result<()> {
+        let mut scan = self.scan_of_job(job)?;
+        scan.error.clone_from(&job.error);
+        match &job.error {
+            None => self.close_scan(&mut scan, ScanStatus::Completed),
+            Some(error) if error.is_temporary() => {
+                scan.status = ScanStatus::Queued;
+                self.save_scan(&scan)
+            }
+            Some(_) => self.close_scan(&mut scan, ScanStatus::Failed),
+        }
+    }
+
+    /// Gives a scan its final status, and deletes what it has staged.
+    fn close_scan(&self, scan: &mut Scan, status: ScanStatus) -> Result<()> {
+        scan.status = status;
+        scan.ended_at = Some(self.now());
+        self.execute(sql::DELETE_STAGED, values![scan.id.0])?;
+
+        // The job of a completed scan is its node's last success, and so keeps its pins.
+        if status != ScanStatus::Completed
+            && let Some(job) = self.latest_job_of_scan(scan.id)?
+        {
+            self.unpin_inputs(job)?;
+        }
+        self.save_scan(scan)
+    }
+
+    fn save_scan(&self, scan: &Scan) -> Result<()> {
+        let is_running = scan.status == ScanStatus::Running;
+        self.execute(
+            sql::SAVE,
+            values![Value::json(scan)?, is_running, scan.id.0],
+        )
+    }
+
+    pub(super) fn active_scan(&self, node: NodeId) -> Result<Option<Scan>> {
+        let newest = parse_json(self.query_optional(sql::SELECT_NEWEST, values![node])?)?;
+        Ok(newest.filter(Scan::is_active))
+    }
+
+    /// Returns a node's newest scan that has had a job, whether or not it is active.
+    pub(super) fn newest_started_scan(&self, node: NodeId) -> Result<Option<Scan>> {
+        parse_json(self.query_optional(sql::SELECT_NEWEST_STARTED, values![node])?)
+    }
+
+    fn scan_of_job(&self, job: &Job) -> Result<Scan> {
+        let Task::Scan(id) = job.spec.task else {
+            return Err(DbError::message(format!("job {} is not a scan", job.id)));
+        };
+        let scan = parse_json(self.query_optional(sql::SELECT_BY_ID, values![id.0])?)?;
+        scan.ok_or_else(|| DbError::message(format!("job {} has lost its scan", job.id)))
+    }
+
+    fn latest_job_of_scan(&self, scan: ScanId) -> Result<Option<JobId>> {
+        self.query_one(sql::SELECT_JOB, values![scan.0])
+    }
+
+    fn running_job_of_scan(&self, scan: &Scan) -> Result<Option<JobId>> {
+        if scan.status != ScanStatus::Running {
+            return Ok(None);
+        }
+        self.latest_job_of_scan(scan.id)
+    }
+}
+
+/// Returns whether a job has a scan's logic and, if it resumes the scan, the same input versions.
+fn can_run(job: &Job, scan: &Scan) -> bool {
+    let has_same_inputs = match &scan.start {
+        Some(start) => start.inputs == job.spec.inputs,
+        None => true,
+    };
+    scan.target.logic == job.spec.logic && has_same_inputs
 }

@@ -1,113 +1,105 @@
-//! Brings a schema to the current format.
+//! Creates a store in a PostgreSQL schema, or upgrades it to the current format.
+//!
+//! The one row of the table `format` holds the store's format version.
 
-use super::session::{Session, quoted};
+use super::session::{Session, quote_name};
 use super::{Postgres, PostgresUrl};
 use crate::StoreError;
-use crate::db::{Access, Cell, Db, Fault, Result, values};
+use crate::db::{Access, Db, DbError, Result, Value, values};
 
-/// Each makes the next format from the one before. A released one never changes.
+/// The script at index N upgrades a store from format N. A released script never changes.
 const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 
-impl PostgresUrl {
-    /// Whether its schema holds a store. It makes none.
-    ///
-    /// # Errors
-    /// If the server cannot be reached, or the schema holds something else.
-    pub fn has_store(&self) -> Result<bool, StoreError> {
-        let version =
-            Session::connect_unshared(self).and_then(|session| read_version(&session, self));
-        version
-            .map(|own| own > 0)
-            .map_err(|fault| fault.in_store(&Postgres::label(self)))
-    }
-}
+const CURRENT_FORMAT: u32 = MIGRATIONS.len() as u32;
 
+const CAN_HOLD_ANY_CHARACTER: &str =
+    "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')";
+
+const COUNT_SCHEMAS_NAMED: &str = "SELECT count(*) FROM pg_namespace WHERE nspname = $1";
+
+/// Selects [`EMPTY_SCHEMA`], [`FOREIGN_SCHEMA`], or 2 for a schema that has a store's main index.
+const CLASSIFY_SCHEMA: &str = "
+    SELECT coalesce(max(CASE WHEN relname = 'entities_by_key' THEN 2 ELSE 1 END), 0)::bigint
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE nspname = $1";
+const EMPTY_SCHEMA: i64 = 0;
+const FOREIGN_SCHEMA: i64 = 1;
+
+/// Brings the URL's schema to the current format, creating it if it is missing.
 pub(super) fn migrate(session: &Session, url: &PostgresUrl) -> Result<()> {
-    if read_version(session, url)? == MIGRATIONS.len() {
+    if read_format_in_new_transaction(session, url)? == CURRENT_FORMAT {
         return Ok(());
     }
-    if number(
-        session,
-        "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')",
-        url,
-    )? == 0
-    {
-        return Err(Fault::Other(
-            "its database cannot hold every character; use one with the encoding UTF8".into(),
+    if query_number(session, CAN_HOLD_ANY_CHARACTER, values![])? == 0 {
+        return Err(DbError::message(
+            "its database cannot hold every character; use one with the encoding UTF8",
         ));
     }
+
     session.begin(Access::Everything)?;
-    // A role that may not make schemas can be given one.
-    if number(
-        session,
-        "SELECT count(*) FROM pg_namespace WHERE nspname = ?",
-        url,
-    )? == 0
-    {
-        session.script(&format!("CREATE SCHEMA {}", quoted(url.schema())))?;
+    // `IF NOT EXISTS` would fail for a role that may not create schemas and has been given one.
+    if query_number(session, COUNT_SCHEMAS_NAMED, values![url.schema()])? == 0 {
+        session.run_script(&format!("CREATE SCHEMA {}", quote_name(url.schema())))?;
     }
-    // Another process may have got there first.
-    for migration in &MIGRATIONS[format_version(session, url)?..] {
-        session.script(migration)?;
+    // Another process may have upgraded the store while this one waited for the lock.
+    let format = read_format(session, url)?;
+    for migration in &MIGRATIONS[format as usize..] {
+        session.run_script(migration)?;
     }
-    session.execute(
-        "UPDATE format SET version = ?",
-        values![MIGRATIONS.len() as i64],
-    )?;
-    session.end("COMMIT")
+    session.execute("UPDATE format SET version = $1", values![CURRENT_FORMAT])?;
+    session.commit()
 }
 
-fn number(session: &Session, sql: &str, url: &PostgresUrl) -> Result<i64> {
-    let rows = session.query(
-        sql,
-        if sql.contains('?') {
-            values![url.schema()]
-        } else {
-            values![]
-        },
-    )?;
-    Ok(
-        if let Some(Cell::Int(own)) = rows.first().and_then(|row| row.first()) {
-            *own
-        } else {
-            0
-        },
-    )
+impl PostgresUrl {
+    /// Returns whether the URL's schema holds a store, without creating one.
+    ///
+    /// # Errors
+    /// Fails if the server cannot be reached, or if the schema holds something else.
+    pub fn has_store(&self) -> Result<bool, StoreError> {
+        let format = Session::connect_unshared(self)
+            .and_then(|session| read_format_in_new_transaction(&session, self))
+            .map_err(|error| error.in_store(&Postgres::label(self)))?;
+        Ok(format > 0)
+    }
 }
 
-/// As [`format_version`], in a transaction of its own.
-fn read_version(session: &Session, url: &PostgresUrl) -> Result<usize> {
+fn read_format_in_new_transaction(session: &Session, url: &PostgresUrl) -> Result<u32> {
     session.begin(Access::Read)?;
-    let version = format_version(session, url)?;
-    session.end("COMMIT")?;
-    Ok(version)
+    let format = read_format(session, url)?;
+    session.commit()?;
+    Ok(format)
 }
 
-/// 0 for an empty schema.
-fn format_version(session: &Session, url: &PostgresUrl) -> Result<usize> {
-    // 0 if it is empty, 1 if it is another program's, and 2 if it is a store.
-    let kind = "SELECT coalesce(max(CASE WHEN relname = 'entities_by_key' THEN 2 ELSE 1 END), 0)::bigint
-                FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE nspname = ?";
-    let (supported, found) = match number(session, kind, url)? {
-        0 => return Ok(0),
-        1 => {
-            return Err(Fault::Other(
-                "it has some other program's tables; name another `schema` in the URL".into(),
-            ));
-        }
-        _ => (
-            MIGRATIONS.len() as u32,
-            number(session, "SELECT version FROM format", url)? as u32,
-        ),
-    };
-    if found > supported {
-        Err(StoreError::NewerFormat {
+/// Returns the store's format version, which is 0 if the schema is empty or missing.
+///
+/// # Errors
+/// Fails if the schema is not a store, or if its format is newer than this release's.
+fn read_format(session: &Session, url: &PostgresUrl) -> Result<u32> {
+    let content = query_number(session, CLASSIFY_SCHEMA, values![url.schema()])?;
+    if content == EMPTY_SCHEMA {
+        return Ok(0);
+    }
+    if content == FOREIGN_SCHEMA {
+        return Err(DbError::message(
+            "it has some other program's tables; name another `schema` in the URL",
+        ));
+    }
+
+    let format = query_number(session, "SELECT version FROM format", values![])? as u32;
+    if format > CURRENT_FORMAT {
+        return Err(DbError::Store(StoreError::NewerFormat {
             store: format!("the store {}", Postgres::label(url)),
-            found,
-            supported,
-        }
-        .into())
-    } else {
-        Ok(found as usize)
+            found: format,
+            supported: CURRENT_FORMAT,
+        }));
+    }
+    Ok(format)
+}
+
+/// Returns the integer or Boolean in a query's first row, or 0 if it has no row.
+fn query_number(session: &Session, sql: &'static str, values: Vec<Value<'_>>) -> Result<i64> {
+    match session.query(sql, values)?.first_mut() {
+        Some(row) => row.read(),
+        None => Ok(0),
     }
 }

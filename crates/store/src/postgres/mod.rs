@@ -1,118 +1,121 @@
-//! PostgreSQL, which any number of machines may share.
+//! A store in a PostgreSQL schema, which any number of machines can share.
 //!
-//! Every commit waits for the disk as the server's settings say: a process outlives the server's crash, and must not
-//! go on from what that has lost.
+//! Advisory locks give each transaction the [`Access`] that it asks for. Every commit waits for the
+//! disk as the server's settings say, whatever [`Durability`] it asks for: a process outlives a
+//! crash of the server, and must not go on from a commit that the server has lost.
 
+mod db;
 mod entities;
 mod format;
+mod pool;
 mod session;
 mod statements;
 mod tls;
 mod url;
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use plimsoll_contract::Lease;
+use pool::Pool;
 use session::Session;
 pub use url::{PostgresUrl, PostgresUrlError};
 
-use crate::db::{Access, Backend, Cell, Db, Fault, Result, Work, values};
-
-/// One store of one process has no more transactions at a time.
-const MAX_SESSIONS: usize = 8;
-/// Those beyond are closed when they are done.
-const IDLE_SESSIONS: usize = 4;
+use crate::db::{Access, Backend, Db, DbError, Durability, Result, Work, values};
+use crate::mutex::lock;
 
 pub(crate) struct Postgres {
     url: PostgresUrl,
-    /// Those that are idle, and how many are in use.
-    pool: Mutex<(Vec<Session>, usize)>,
-    freed: Condvar,
-    /// Only one session waits for the account's lock. Were the process frozen, each would hold it in turn.
-    turn: Mutex<()>,
-    /// The connection whose lock shows that this process is alive, and the lock's key.
-    presence: Mutex<Option<(Session, i64)>>,
+    pool: Pool<Session>,
+    /// Lets only one of this store's sessions wait for the account's lock. If several waited and
+    /// the process were then frozen, each in turn would hold the lock until its timeout.
+    account_lock_queue: Mutex<()>,
+    /// It is taken at the first claim, and serves all of this store's leases.
+    liveness_lock: Mutex<Option<LivenessLock>>,
 }
 
-/// A place in the pool.
-struct Place<'a>(&'a Postgres);
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.pool).1 -= 1;
-        self.0.freed.notify_one();
-    }
+/// An advisory lock that shows that this process is alive, since the server frees it when its
+/// session ends. The row of each job that this process claims holds the lock's key.
+struct LivenessLock {
+    key: i64,
+    /// The session is outside the pool, and is used for nothing else.
+    _session: Session,
 }
 
 impl Postgres {
+    /// Connects to a store, creating its schema or upgrading its format if necessary.
     pub(crate) fn open(url: &PostgresUrl) -> Result<Self> {
         let session = Session::connect_unshared(url)?;
         format::migrate(&session, url)?;
         Ok(Self {
             url: url.clone(),
-            pool: Mutex::new((vec![session], 0)),
-            freed: Condvar::new(),
-            turn: Mutex::default(),
-            presence: Mutex::default(),
+            pool: Pool::with_connection(session),
+            account_lock_queue: Mutex::default(),
+            liveness_lock: Mutex::default(),
         })
     }
 
+    /// Returns how messages name the store at a URL. It has no secret.
     pub(crate) fn label(url: &PostgresUrl) -> String {
         format!("`{}` in PostgreSQL", url.schema())
-    }
-
-    fn session(&self) -> Result<(Session, Place<'_>)> {
-        let mut pool = self
-            .freed
-            .wait_while(lock(&self.pool), |(_, busy)| *busy >= MAX_SESSIONS)
-            .unwrap_or_else(PoisonError::into_inner);
-        pool.1 += 1;
-        let idle = std::iter::from_fn(|| pool.0.pop()).find(Session::is_open);
-        let place = (drop(pool), Place(self)).1;
-        Ok((idle.map_or_else(|| Session::connect(&self.url), Ok)?, place))
     }
 }
 
 impl Backend for Postgres {
-    fn transact(&self, access: Access<'_>, _: bool, work: Work<'_>) -> Result<()> {
-        let _turn = matches!(access, Access::Account(_)).then(|| lock(&self.turn));
-        let (session, _place) = self.session()?;
+    fn transact(&self, access: Access<'_>, _: Durability, work: Work<'_>) -> Result<()> {
+        let _queue_guard = match access {
+            Access::Account(_) => Some(lock(&self.account_lock_queue)),
+            _ => None,
+        };
+        let checkout = self.pool.check_out(|| Session::connect(&self.url))?;
+        let session = checkout.connection();
+
         session.begin(access)?;
-        let outcome = work(&session).and_then(|()| session.end("COMMIT"));
-        if outcome.is_ok() || session.end("ROLLBACK").is_ok() {
-            let idle = &mut lock(&self.pool).0;
-            idle.extend((idle.len() < IDLE_SESSIONS).then_some(session));
+        let result = work(session).and_then(|()| session.commit());
+
+        // A session that cannot even roll back is closed instead.
+        if result.is_ok() || session.roll_back().is_ok() {
+            self.pool.check_in(checkout);
         }
-        outcome
+        result
     }
 
     fn has_one_writer(&self) -> bool {
         false
     }
 
-    fn hold(&self, db: &dyn Db, _: Lease) -> Result<Option<i64>> {
-        let mut presence = lock(&self.presence);
-        if let Some((_, key)) = &*presence
-            && matches!(
-                db.query("SELECT is_gone(?)", values![*key])?
-                    .first()
-                    .and_then(|row| row.first()),
-                Some(Cell::Int(0))
-            )
+    fn acquire_liveness_lock(&self, db: &dyn Db, _lease: Lease) -> Result<Option<i64>> {
+        let mut liveness_lock = lock(&self.liveness_lock);
+        if let Some(known) = &*liveness_lock
+            && known.is_held(db)?
         {
-            return Ok(Some(*key));
+            return Ok(Some(known.key));
         }
-        let (session, key) = (
-            Session::connect(&self.url)?,
-            getrandom::u64()
-                .map_err(|error| Fault::Other(error.to_string()))?
-                .cast_signed(),
-        );
-        session.show_presence(key)?;
-        Ok(Some(presence.insert((session, key)).1))
+
+        let new = LivenessLock::acquire(&self.url)?;
+        let key = new.key;
+        *liveness_lock = Some(new);
+        Ok(Some(key))
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+impl LivenessLock {
+    /// Takes a lock with a random key, in a new session.
+    fn acquire(url: &PostgresUrl) -> Result<Self> {
+        let session = Session::connect(url)?;
+        let key = getrandom::u64().map_err(DbError::caused_by)?.cast_signed();
+        session.hold_advisory_lock(key)?;
+        Ok(Self {
+            key,
+            _session: session,
+        })
+    }
+
+    /// Asks the server whether the lock is still held. It is not after a restart, for example.
+    fn is_held(&self, db: &dyn Db) -> Result<bool> {
+        let is_gone = match db.query("SELECT is_gone($1)", values![self.key])?.pop() {
+            Some(mut row) => row.read()?,
+            None => true,
+        };
+        Ok(!is_gone)
+    }
 }

@@ -1,201 +1,314 @@
-//! Runs the engine's statements.
+//! PostgreSQL's text of the statements that differ between databases. [`Dialect`] describes each.
+//!
+//! Statistics are never fresh just after a load, so each statement is written for one plan. The
+//! settings in `session.rs` leave the planner only index scans and nested loops, joined in the
+//! order that they are written in. A list is passed as an array. A bulk insert takes one array for
+//! each column, and is run once for all rows.
 
-use std::error::Error;
+use crate::sql::Dialect;
+use crate::sql::jobs::job_columns;
+use crate::sql::nodes::select_node_states;
+use crate::sql::records::{new_replaces_old, record_columns};
+use crate::sql::tables::{ColumnKind, Table};
 
-use bytes::BytesMut;
-use tokio_postgres::Row;
-use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-
-use super::session::Session;
-use crate::db::{Cell, Db, Result, Value, values};
-
-type Coded<T> = std::result::Result<T, Box<dyn Error + Sync + Send>>;
-
-/// From SQLite's spelling. Its hints of which index to use, and in which order to join, are the session's settings here.
-pub(super) fn translate(sql: &str) -> String {
-    // Else the planner may start from the nodes, and walk them all to find one job's.
-    const OWN_NODE: &str =
-        "JOIN LATERAL (SELECT * FROM nodes WHERE nodes.id = node OFFSET 0) AS nodes ON true";
-    let sql = sql
-        .replace("CROSS JOIN nodes ON nodes.id = node", OWN_NODE)
-        .replace("CROSS JOIN", "JOIN")
-        .replace("COLLATE BINARY", "COLLATE \"C\"")
-        .replace("IN (SELECT value FROM json_each(", "= ANY((");
-    let unhinted = sql.split("INDEXED BY ").enumerate().map(|(n, part)| {
-        part.trim_start_matches(|c: char| n > 0 && (c == '_' || c.is_ascii_lowercase()))
-    });
-    let numbered = |(n, part): (usize, &str)| match n {
-        0 => part.into(),
-        _ if part.starts_with(|c: char| c.is_ascii_digit()) => format!("${part}"),
-        _ => format!("${n}{part}"),
+/// Joins a table that has a column `node` with `nodes`. In a plain join the planner may start from
+/// the nodes, and walk them all to find the one that it needs. `OFFSET 0` prevents that.
+macro_rules! join_node {
+    () => {
+        " JOIN LATERAL (SELECT * FROM nodes WHERE nodes.id = node OFFSET 0) AS nodes ON true "
     };
-    String::from_iter(unhinted)
-        .split('?')
-        .enumerate()
-        .map(numbered)
-        .collect()
 }
 
-impl Value<'_> {
-    /// Its type, and that of a list of such.
-    fn types(&self) -> (Type, Type) {
-        match self {
-            Self::Int(_) => (Type::INT8, Type::INT8_ARRAY),
-            Self::Bool(_) => (Type::BOOL, Type::BOOL_ARRAY),
-            Self::Text(_) => (Type::TEXT, Type::TEXT_ARRAY),
-            Self::Key(_) | Self::Blob(_) => (Type::BYTEA, Type::BYTEA_ARRAY),
-            Self::Ints(_) => (Type::INT8_ARRAY, Type::ANYARRAY),
-            Self::Keys(_) => (Type::BYTEA_ARRAY, Type::ANYARRAY),
-        }
-    }
-
-    fn into_owned(self) -> Value<'static> {
-        match self {
-            Self::Int(own) => Value::Int(own),
-            Self::Bool(own) => Value::Bool(own),
-            Self::Text(own) => Value::Text(own.map(|own| own.into_owned().into())),
-            Self::Key(own) => Value::Key(own.into_owned().into()),
-            Self::Blob(own) => Value::Blob(own.map(|own| own.into_owned().into())),
-            Self::Ints(own) => Value::Ints(own),
-            Self::Keys(own) => Value::Keys(own),
-        }
-    }
+/// A query for jobs, up to its `WHERE`.
+macro_rules! select_jobs {
+    () => {
+        concat!("SELECT ", job_columns!(), " FROM jobs", join_node!())
+    };
 }
 
-impl ToSql for Value<'_> {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Coded<IsNull> {
-        match self {
-            Self::Int(own) => own.to_sql(kind, out),
-            Self::Bool(own) => own.to_sql(kind, out),
-            Self::Text(own) => own.to_sql(kind, out),
-            Self::Key(own) => own.as_bytes().to_sql(kind, out),
-            Self::Blob(own) => own.to_sql(kind, out),
-            Self::Ints(all) => all.to_sql(kind, out),
-            Self::Keys(all) => Vec::from_iter(all.iter().map(String::as_bytes)).to_sql(kind, out),
-        }
-    }
-
-    /// Each statement is prepared with the types of its values.
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-
-    to_sql_checked!();
-}
-
-impl FromSql<'_> for Cell {
-    fn from_sql(kind: &Type, raw: &[u8]) -> Coded<Self> {
-        Ok(match *kind {
-            Type::INT8 => Self::Int(i64::from_sql(kind, raw)?),
-            Type::BOOL => Self::Int(bool::from_sql(kind, raw)?.into()),
-            _ => Self::Bytes(raw.into()),
-        })
-    }
-
-    fn from_sql_null(_: &Type) -> Coded<Self> {
-        Ok(Self::Null)
-    }
-
-    fn accepts(kind: &Type) -> bool {
-        matches!(*kind, Type::INT8 | Type::BOOL | Type::TEXT | Type::BYTEA)
-    }
-}
-
-fn cells(row: &Row) -> Result<Vec<Cell>> {
-    Ok((0..row.len())
-        .map(|place| row.try_get(place))
-        .collect::<Result<_, _>>()?)
-}
-
-fn types(values: &[Value<'_>]) -> Vec<Type> {
-    values.iter().map(|value| value.types().0).collect()
-}
-
-fn borrowed<T: ToSql + Sync>(values: &[T]) -> Vec<&(dyn ToSql + Sync)> {
-    values.iter().map(|value| value as _).collect()
-}
-
-impl Db for Session {
-    fn execute(&self, sql: &str, values: Vec<Value<'_>>) -> Result<()> {
-        let types = types(&values);
-        self.defer(
-            sql,
-            values.into_iter().map(Value::into_owned).collect(),
-            types,
+/// The condition that the record `old` is of the stream `$1` and the container `$2`, and that it is
+/// the latest published version unless history `$3` is wanted.
+macro_rules! is_wanted_record {
+    () => {
+        concat!(
+            "(stream = $1 OR $1 IS NULL)
+            AND (container = $2 OR $2 IS NULL)
+            AND ($3 OR NOT EXISTS (
+                SELECT 1
+                FROM records AS new
+                JOIN batches AS seen ON seen.job = new.job
+                WHERE ",
+            new_replaces_old!(),
+            " LIMIT 1 OFFSET 0))"
         )
-    }
+    };
+}
 
-    fn each(&self, sql: &str, take: &mut dyn FnMut(Vec<Cell>) -> Result<()>) -> Result<()> {
-        // A statement that fetches keeps the columns of its cursor, so each query has a cursor of its own.
-        let name = format!("c{}", plimsoll_contract::Digest::of([sql]).as_str());
-        let fetch = format!(
-            "FETCH {} FROM {name}",
-            if sql.ends_with("pushes") { 4 } else { 1000 }
-        );
-        self.script(&format!(
-            "SET LOCAL idle_in_transaction_session_timeout = 0; DECLARE {name} NO SCROLL CURSOR FOR {sql}"
-        ))?;
-        while let page @ [_, ..] = &self.rows(&fetch, &[], Vec::new)?[..] {
-            page.iter().try_for_each(|row| take(cells(row)?))?;
-        }
-        self.script(&format!("CLOSE {name}"))
-    }
+pub(super) static DIALECT: Dialect = Dialect {
+    // Nodes. The collation "C" selects the index `nodes_by_revision`.
+    select_revision: r#"
+        SELECT coalesce(max(revision), 0) FROM nodes WHERE account COLLATE "C" = $1"#,
 
-    fn query(&self, sql: &str, values: Vec<Value<'_>>) -> Result<Vec<Vec<Cell>>> {
-        self.rows(sql, &borrowed(&values), || types(&values))?
-            .iter()
-            .map(cells)
-            .collect()
-    }
+    select_changed_nodes: concat!(
+        select_node_states!(),
+        r#"WHERE account COLLATE "C" = $1 AND revision > $2"#
+    ),
 
-    fn insert<'v>(
-        &self,
-        table: &str,
-        on_conflict: &str,
-        rows: &mut dyn Iterator<Item = Vec<Value<'v>>>,
-    ) -> Result<()> {
-        let mut columns = vec![Vec::new(); table.split(',').count()];
-        for row in rows {
-            columns
-                .iter_mut()
-                .zip(row)
-                .for_each(|(column, value)| column.push(value));
-        }
-        let Some(types) = columns
-            .iter()
-            .map(|column| Some(column.first()?.types().1))
-            .collect::<Option<Vec<_>>>()
-        else {
-            return Ok(());
-        };
-        let sql = format!(
-            "INSERT INTO {table} SELECT * FROM unnest({}?) {on_conflict}",
-            "?, ".repeat(columns.len() - 1)
-        );
-        self.rows(&sql, &borrowed(&columns), || types).map(drop)
-    }
-
-    fn locking(&self) -> &'static str {
-        if self.is_reading.get() {
-            ""
-        } else {
-            "FOR UPDATE OF jobs"
-        }
-    }
-
-    fn take_turn(&self) -> Result<()> {
-        self.execute(
-            "SELECT pg_advisory_xact_lock(hashtext(?), 1)",
-            values![&self.schema],
+    bump_revision: r#"
+        UPDATE nodes
+        SET revision = (
+            SELECT revision + 1
+            FROM nodes
+            WHERE account COLLATE "C" = $1
+            ORDER BY revision DESC
+            LIMIT 1
         )
-    }
+        WHERE id = $2"#,
 
-    fn skip_ids(&self, table: &str) -> Result<()> {
-        self.script(&format!("SELECT setval(name, greatest(nextval(name), (SELECT max(id) FROM {table}))) FROM pg_get_serial_sequence('{table}', 'id') AS name"))
-    }
+    // Jobs
+    select_job: concat!(select_jobs!(), "WHERE jobs.id = $1 AND account = $2"),
 
-    /// The server finds that as it reads.
-    fn damage(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    lock_job: concat!(
+        select_jobs!(),
+        "WHERE jobs.id = $1 AND account = $2
+        FOR UPDATE OF jobs"
+    ),
+
+    select_next_ready_job: concat!(
+        select_jobs!(),
+        "WHERE queue = $1 AND not_before IS NOT NULL AND not_before <= $2 AND account = $3
+        ORDER BY jobs.id
+        LIMIT 1"
+    ),
+
+    select_job_if_ready: concat!(
+        select_jobs!(),
+        "WHERE jobs.id = $1 AND not_before IS NOT NULL AND not_before <= $2 AND account = $3
+        ORDER BY jobs.id
+        LIMIT 1"
+    ),
+
+    select_leased_jobs: concat!(
+        select_jobs!(),
+        "WHERE jobs.id IN (SELECT id FROM jobs WHERE lease_until IS NOT NULL)
+          AND account = $1"
+    ),
+
+    list_jobs: concat!(
+        select_jobs!(),
+        "WHERE jobs.id > $1 AND jobs.id < $2 AND account = $3
+          AND ($4 = '' OR $4 LIKE '%' || status || '%' OR lease_until IS NOT NULL)
+        ORDER BY jobs.id DESC
+        LIMIT $5"
+    ),
+
+    list_jobs_of_node: concat!(
+        select_jobs!(),
+        "WHERE jobs.id > $1 AND jobs.id < $2 AND account = $3 AND node = $6
+          AND ($4 = '' OR $4 LIKE '%' || status || '%' OR lease_until IS NOT NULL)
+        ORDER BY jobs.id DESC
+        LIMIT $5"
+    ),
+
+    insert_log_lines: "
+        INSERT INTO logs (job, line, at, text)
+        SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::text[])",
+
+    // Datasets and partitions
+    insert_postings: "
+        INSERT INTO postings (idx, value, entity)
+        SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[])",
+
+    stamp_watches_on_range: "
+        UPDATE watches
+        SET since = $1, changed = $4, version = $2
+        WHERE dataset = $3 AND since IS NULL AND ends > $4 AND starts < $5
+        RETURNING node",
+
+    stamp_watches_on_whole_dataset: "
+        UPDATE watches
+        SET since = $1, version = $2
+        WHERE dataset = $3 AND since IS NULL AND ends IS NULL
+        RETURNING node",
+
+    stamp_all_watches: "
+        UPDATE watches
+        SET since = $1, version = $2
+        WHERE dataset = $3 AND since IS NULL
+        RETURNING node",
+
+    select_stamped_watches: "
+        SELECT part, input, since, changed,
+               CASE WHEN input = (SELECT name FROM nodes WHERE id = dataset) THEN version END
+        FROM watches
+        WHERE node = $1 AND since IS NOT NULL AND job <= $2",
+
+    // Dependencies
+    upsert_dependencies: "
+        INSERT INTO reads (node, fact, reader, job)
+        SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])
+        ON CONFLICT (node, fact, reader) DO UPDATE SET job = excluded.job",
+
+    insert_missing_dependencies: "
+        INSERT INTO reads (node, fact, reader, job)
+        SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])
+        ON CONFLICT DO NOTHING",
+
+    upsert_recomputed_rows: "
+        INSERT INTO rereads (node, reader, job)
+        SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[])
+        ON CONFLICT (node, reader) DO UPDATE SET job = excluded.job",
+
+    select_dependants: "SELECT fact, reader FROM reads WHERE node = $1 AND fact = ANY($2)",
+
+    delete_dependencies_on_keys: "
+        DELETE FROM reads WHERE node = $1 AND fact = ANY($2) AND job < $3",
+
+    // Scans
+    select_running_scan_job: concat!(
+        "SELECT job FROM scans",
+        join_node!(),
+        "WHERE running AND account = $1"
+    ),
+
+    upsert_staged_rows: "
+        INSERT INTO staged (scan, key, row)
+        SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bytea[])
+        ON CONFLICT (scan, key) DO UPDATE SET row = excluded.row",
+
+    // Records
+    insert_records: "
+        INSERT INTO records (
+            node, job, subject, stream, space, external_id, container, closes, properties, owns_id
+        )
+        SELECT * FROM unnest(
+            $1::bigint[], $2::bigint[], $3::bytea[], $4::bytea[], $5::bytea[], $6::bytea[],
+            $7::bytea[], $8::boolean[], $9::text[], $10::boolean[]
+        )",
+
+    select_record_versions: "
+        SELECT stream, space, external_id, container, properties, id
+        FROM records
+        WHERE external_id = ANY($1) AND node = $2
+        ORDER BY id + 0",
+
+    select_batches: concat!(
+        "SELECT batches.id, name, at, job FROM batches",
+        join_node!(),
+        "WHERE batches.id >= $1 AND account = $2 AND name = coalesce($3, name)
+        ORDER BY batches.id
+        LIMIT $4"
+    ),
+
+    select_records_in_batch: concat!(
+        "SELECT ",
+        record_columns!(),
+        "
+        FROM records AS old
+        WHERE job = $4
+          AND old.id > $5
+          AND ($7 = '' OR old.properties LIKE $7)
+          AND ",
+        is_wanted_record!(),
+        "
+        ORDER BY old.id
+        LIMIT $6"
+    ),
+
+    select_records_by_external_id: concat!(
+        "SELECT batches.id, name, at, ",
+        record_columns!(),
+        "
+        FROM records AS old
+        JOIN batches ON old.job = batches.job
+        JOIN nodes ON nodes.id = batches.node
+        WHERE external_id = ANY($4)
+          AND (batches.id, old.id) > ($5, $6)
+          AND account = $7
+          AND name = coalesce($8, name)
+          AND ",
+        is_wanted_record!(),
+        "
+        ORDER BY batches.id, old.id
+        LIMIT $9"
+    ),
+
+    select_obsolete_records: concat!(
+        "SELECT old.job, old.id
+        FROM records AS new
+        JOIN records AS old ON ",
+        new_replaces_old!(),
+        "
+        WHERE new.job = $1
+        UNION ALL
+        SELECT job, id FROM records WHERE job = $1 AND closes"
+    ),
+
+    delete_records: "DELETE FROM records WHERE job = $1 AND id = ANY($2)",
+
+    // The whole store
+    select_active_jobs: concat!(
+        "SELECT account, jobs.id FROM jobs",
+        join_node!(),
+        "WHERE ended_at IS NULL"
+    ),
+
+    select_nodes_with_failed_version: "
+        SELECT account, name FROM nodes
+        WHERE EXISTS (
+            SELECT 1
+            FROM versions JOIN jobs ON jobs.id = job
+            WHERE versions.node = nodes.id AND status NOT IN ('completed', 'warning')
+        )",
+};
+
+/// Returns the bulk insert of a table's copied columns.
+pub(super) fn load_table(table: &Table) -> String {
+    let arrays: Vec<String> = (1..)
+        .zip(table.columns)
+        .map(|(number, column)| format!("${number}::{}[]", type_name(column.kind)))
+        .collect();
+    format!(
+        "INSERT INTO {} ({}) SELECT * FROM unnest({})",
+        table.name,
+        table.column_list(),
+        arrays.join(", ")
+    )
+}
+
+fn type_name(kind: ColumnKind) -> &'static str {
+    match kind {
+        ColumnKind::Int => "bigint",
+        ColumnKind::Bool => "boolean",
+        ColumnKind::Text => "text",
+        ColumnKind::Key | ColumnKind::Blob => "bytea",
+    }
+}
+
+#[cfg(all(test, feature = "postgres-tests"))]
+mod tests {
+    use super::{DIALECT, load_table};
+    use crate::PostgresUrl;
+    use crate::db::Access;
+    use crate::postgres::format;
+    use crate::postgres::session::Session;
+    use crate::sql::all_statements;
+    use crate::sql::tables::TABLES;
+
+    #[test]
+    fn every_statement_is_valid() {
+        let server = std::env::var("PLIMSOLL_ADMIN_URL").unwrap();
+        let url = format!("{server}&schema=every_statement");
+        let url = PostgresUrl::new(&url, None, |path| path.into()).unwrap();
+        let session = Session::connect(&url).unwrap();
+        format::migrate(&session, &url).unwrap();
+        session.begin(Access::Read).unwrap();
+
+        let statements = all_statements(&DIALECT).into_iter().map(String::from);
+        for sql in statements.chain(TABLES.iter().map(load_table)) {
+            if let Err(error) = session.prepare(&sql, Vec::new) {
+                panic!("{error:?}: {sql}");
+            }
+        }
     }
 }

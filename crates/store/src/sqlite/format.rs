@@ -1,4 +1,6 @@
-//! Opens the file, and brings it to the current format.
+//! Opens a store's SQLite file, and upgrades it to the current format.
+//!
+//! The file's `application_id` marks it as a store, and its `user_version` is its format version.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,130 +10,122 @@ use std::thread;
 use std::time::Duration;
 
 use plimsoll_contract::Clock;
-use rusqlite::config::DbConfig;
-use rusqlite::functions::FunctionFlags;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{Fault, Result};
-use crate::private::{self, Outsiders};
+use super::connection::{LOCK_TIMEOUT, connect};
+use crate::db::{DbError, Result};
+use crate::permissions::{self, Audience};
 use crate::{SqlStore, StoreError};
 
-/// "PLIM".
-const APPLICATION_ID: u32 = 0x504C_494D;
-/// Each makes the next format from the one before. A released one never changes.
+const APPLICATION_ID: u32 = u32::from_be_bytes(*b"PLIM");
+
+/// The script at index N upgrades a store from format N. A released script never changes.
 const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
-/// A write holds the lock for one batch, so a longer wait means that its process has stopped.
-const LOCK_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) fn connect(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
-        | OpenFlags::SQLITE_OPEN_CREATE
-        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
-    connection.busy_handler(Some(wait_for_lock))?;
-    connection.pragma_update(None, "cache_size", -32 * 1024)?;
-    // Each checkpoint waits for the disk twice, and copies the same pages of an index again.
-    connection.pragma_update(None, "wal_autocheckpoint", 8192)?;
-    // Otherwise SQLite plans a statement again whenever a value that it compares with a range changes.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    connection.set_prepared_statement_cache_capacity(128);
-    let clock = Arc::clone(clock);
-    connection.create_scalar_function("lease_clock", 0, FunctionFlags::SQLITE_UTF8, move |_| {
-        Ok(clock.now().as_millisecond())
-    })?;
-    connection.create_scalar_function("is_gone", 1, FunctionFlags::SQLITE_UTF8, |_| Ok(false))?;
-    Ok(connection)
-}
+const CURRENT_FORMAT: u32 = MIGRATIONS.len() as u32;
 
-/// SQLite's own waits soon grow to 100 ms, which would miss every gap that a bulk writer leaves.
-fn wait_for_lock(tries: i32) -> bool {
-    const QUICK: (u32, Duration) = (2000, Duration::from_micros(100));
-    const SLOW: Duration = Duration::from_millis(1);
-    let slow_tries = tries.unsigned_abs().checked_sub(QUICK.0);
-    thread::sleep(slow_tries.map_or(QUICK.1, |_| SLOW));
-    slow_tries.is_none_or(|tries| SLOW * tries < LOCK_WAIT)
-}
-
+/// Opens the connection that writes. The file is created or upgraded if necessary.
 pub(super) fn open(path: &Path, clock: &Arc<dyn Clock>) -> Result<Connection> {
-    private::create_database(path)?;
+    permissions::create_database_file(path)?;
     let mut connection = connect(path, clock)?;
-    let version = format_version(&connection, path)?;
-    // Format 1 left the permissions to the umask, so a group's access to such a store is nobody's choice.
-    let outsiders = if version <= 1 {
-        Outsiders::AllButOwner
+    let format = read_format(&connection, path)?;
+
+    // Format 1 left the permissions to the umask, so nobody chose to give a group access to it.
+    let audience = if format <= 1 {
+        Audience::Owner
     } else {
-        Outsiders::AllButGroup
+        Audience::OwnerAndGroup
     };
-    private::close_database(path, outsiders)?;
-    if version < MIGRATIONS.len() {
-        use_write_ahead_log(&connection)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        // Another process may have got there first.
-        for migration in &MIGRATIONS[format_version(&transaction, path)?..] {
-            transaction.execute_batch(migration)?;
-        }
-        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-        transaction.commit()?;
+    permissions::restrict_database(path, audience)?;
+
+    if format < CURRENT_FORMAT {
+        migrate(&mut connection, path)?;
     }
     Ok(connection)
+}
+
+fn migrate(connection: &mut Connection, path: &Path) -> Result<()> {
+    enable_write_ahead_log(connection)?;
+
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have upgraded the file while this one waited for the lock.
+    let format = read_format(&transaction, path)?;
+    for migration in &MIGRATIONS[format as usize..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", CURRENT_FORMAT)?;
+    Ok(transaction.commit()?)
+}
+
+/// Returns the file's format version, which is 0 for an empty database.
+///
+/// # Errors
+/// Fails if the database is not a store, or if its format is newer than this release's.
+fn read_format(connection: &Connection, path: &Path) -> Result<u32> {
+    let sql = "
+        SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+        FROM pragma_application_id, pragma_user_version";
+    let (application_id, format, object_count): (u32, u32, u32) =
+        connection.query_row(sql, [], |row| row.try_into())?;
+
+    if application_id == 0 && format == 0 && object_count == 0 {
+        return Ok(0);
+    }
+    if application_id != APPLICATION_ID {
+        return Err(DbError::message("it is some other program's database"));
+    }
+    if format > CURRENT_FORMAT {
+        return Err(DbError::Store(StoreError::NewerFormat {
+            store: path.display().to_string(),
+            found: format,
+            supported: CURRENT_FORMAT,
+        }));
+    }
+    Ok(format)
+}
+
+/// Switches the file to the write-ahead log, trying again while it is locked. SQLite does not call
+/// the busy handler for this lock, and two first runs may race for it.
+fn enable_write_ahead_log(connection: &Connection) -> Result<()> {
+    const PAUSE: Duration = Duration::from_millis(10);
+
+    let mut waited = Duration::ZERO;
+    loop {
+        let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") else {
+            return Ok(());
+        };
+        let is_locked = error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        if !is_locked || waited >= LOCK_TIMEOUT {
+            return Err(error.into());
+        }
+        thread::sleep(PAUSE);
+        waited += PAUSE;
+    }
 }
 
 impl SqlStore {
-    /// Whether a file that nothing has open is a store that would be upgraded by opening it. It reads only the header.
+    /// Returns whether a file is a store that would be upgraded by opening it.
+    ///
+    /// It reads only the file's header, so nothing may have the file open. A file that cannot be
+    /// read is not such a store.
     pub fn has_older_format(path: &Path) -> bool {
-        const USER_VERSION_AT: usize = 60;
-        const APPLICATION_ID_AT: usize = 68;
+        // These are fixed by SQLite's file format.
+        const HEADER_BYTES: usize = 100;
+        const USER_VERSION_OFFSET: usize = 60;
+        const APPLICATION_ID_OFFSET: usize = 68;
 
-        let mut header = [0; 100];
-        if File::open(path)
-            .and_then(|mut file| file.read_exact(&mut header))
-            .is_err()
-        {
+        let mut header = [0; HEADER_BYTES];
+        let read = File::open(path).and_then(|mut file| file.read_exact(&mut header));
+        if read.is_err() {
             return false;
         }
-        let number = |at: usize| {
-            header[at..]
-                .first_chunk()
-                .copied()
-                .map_or(0, u32::from_be_bytes)
+
+        let number_at = |offset: usize| {
+            let bytes = std::array::from_fn(|index| header[offset + index]);
+            u32::from_be_bytes(bytes)
         };
-        number(APPLICATION_ID_AT) == APPLICATION_ID
-            && (number(USER_VERSION_AT) as usize) < MIGRATIONS.len()
-    }
-}
-
-/// 0 for an empty database.
-fn format_version(connection: &Connection, path: &Path) -> Result<usize> {
-    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    let supported = MIGRATIONS.len() as u32;
-    match connection.query_row(sql, [], |row| <(u32, u32, u32)>::try_from(row))? {
-        (0, 0, 0) => Ok(0),
-        (APPLICATION_ID, found, _) if found <= supported => Ok(found as usize),
-        (APPLICATION_ID, found, _) => Err(StoreError::NewerFormat {
-            store: path.display().to_string(),
-            found,
-            supported,
-        }
-        .into()),
-        _ => Err(Fault::Other("it is some other program's database".into())),
-    }
-}
-
-/// SQLite does not wait for the lock that this needs, and two first runs may race for it.
-fn use_write_ahead_log(connection: &Connection) -> Result<()> {
-    const PAUSE: Duration = Duration::from_millis(10);
-    let mut waited = Duration::ZERO;
-    loop {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && waited < LOCK_WAIT =>
-            {
-                thread::sleep(PAUSE)
-            }
-            other => return Ok(other?),
-        }
-        waited += PAUSE;
+        number_at(APPLICATION_ID_OFFSET) == APPLICATION_ID
+            && number_at(USER_VERSION_OFFSET) < CURRENT_FORMAT
     }
 }

@@ -1,175 +1,119 @@
-//! Embedded SQLite. It has one writer at a time, so every change keeps all others out.
+//! A store in an embedded SQLite file, which processes on one machine can share.
+//!
+//! SQLite has one writer at a time, so every transaction that writes excludes all others, whatever
+//! [`Access`] it asks for. Readers see a snapshot through the write-ahead log, and never wait.
 
+mod connection;
 mod entities;
 mod format;
-mod holders;
+mod lock_files;
+mod statements;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use holders::Holders;
+use lock_files::LockFiles;
 use plimsoll_contract::{Clock, Lease};
-use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, ToSql, TransactionBehavior, params_from_iter};
+use rusqlite::{Connection, TransactionBehavior};
 
-use crate::db::{Access, Backend, Cell, Db, Fault, Result, Value, Work};
+use crate::db::{Access, Backend, Db, Durability, Result, Work, values};
+use crate::mutex::lock;
 
-/// Rewriting a larger store could keep other writers waiting until they give up. Its free pages are used
-/// again instead.
-const MOST_REWRITTEN_BYTES: i64 = 1 << 30;
+/// The most live data that a store may hold for its file to be rewritten to free space. Rewriting
+/// more could keep other writers waiting until they give up, so free pages are reused instead.
+const MAX_VACUUM_BYTES: i64 = 1 << 30;
+
+const SELECT_LIVE_BYTES: &str = "
+    SELECT (page_count - freelist_count) * page_size
+    FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
 
 pub(crate) struct Sqlite {
     path: PathBuf,
     clock: Arc<dyn Clock>,
     writer: Mutex<Connection>,
+    /// The reading connections that no thread is using. A thread that finds none opens another, so
+    /// there is no limit to enforce and no reader ever waits.
     idle_readers: Mutex<Vec<Connection>>,
-    holders: Holders,
-}
-
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Other(error.to_string())
-    }
+    lock_files: LockFiles,
 }
 
 impl Sqlite {
+    /// Opens a store's file, creating it or upgrading its format if necessary.
     pub(crate) fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
-        let writer = Mutex::new(format::open(path, &clock)?);
-        // Processes that reach the file by different links must find the same lock files.
+        let writer = format::open(path, &clock)?;
+        // Processes that reach the file through different links must find the same lock files.
+        let lock_files = LockFiles::beside(&path.canonicalize()?);
         Ok(Self {
             path: path.into(),
             clock,
-            writer,
+            writer: Mutex::new(writer),
             idle_readers: Mutex::default(),
-            holders: Holders::beside(&path.canonicalize()?),
+            lock_files,
         })
+    }
+
+    fn read(&self, work: Work<'_>) -> Result<()> {
+        let idle = lock(&self.idle_readers).pop();
+        let reader = match idle {
+            Some(reader) => reader,
+            None => connection::connect(&self.path, &self.clock)?,
+        };
+
+        // After an error the connection is dropped, which ends the transaction.
+        Db::execute(&reader, "BEGIN", values![])?;
+        work(&reader)?;
+        Db::execute(&reader, "COMMIT", values![])?;
+
+        lock(&self.idle_readers).push(reader);
+        Ok(())
+    }
+
+    fn write(&self, durability: Durability, work: Work<'_>) -> Result<()> {
+        let synchronous = match durability {
+            Durability::Durable => "FULL",
+            Durability::Relaxed => "NORMAL",
+        };
+        let mut writer = lock(&self.writer);
+        writer.pragma_update(None, "synchronous", synchronous)?;
+
+        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        work(&*transaction)?;
+        Ok(transaction.commit()?)
     }
 }
 
 impl Backend for Sqlite {
-    fn transact(&self, access: Access<'_>, durable: bool, work: Work<'_>) -> Result<()> {
+    fn transact(&self, access: Access<'_>, durability: Durability, work: Work<'_>) -> Result<()> {
         if access == Access::Read {
-            let idle = lock(&self.idle_readers).pop();
-            // After an error the connection is dropped, which ends the transaction.
-            let connection = idle.map_or_else(|| format::connect(&self.path, &self.clock), Ok)?;
-            Db::execute(&connection, "BEGIN", Vec::new()).and_then(|()| work(&connection))?;
-            return Db::execute(&connection, "COMMIT", Vec::new())
-                .map(|()| lock(&self.idle_readers).push(connection));
+            self.read(work)
+        } else {
+            self.write(durability, work)
         }
-        let connection = &mut *lock(&self.writer);
-        connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        work(&*transaction)?;
-        Ok(transaction.commit()?)
     }
 
     fn has_one_writer(&self) -> bool {
         true
     }
 
-    fn hold(&self, _: &dyn Db, lease: Lease) -> Result<Option<i64>> {
-        Ok(self.holders.acquire(lease).map(|()| None)?)
+    fn acquire_liveness_lock(&self, _db: &dyn Db, lease: Lease) -> Result<Option<i64>> {
+        self.lock_files.acquire(lease)?;
+        Ok(None)
     }
 
-    fn release(&self, lease: Lease) {
-        self.holders.release(lease);
+    fn release_liveness_lock(&self, lease: Lease) {
+        self.lock_files.release(lease);
+    }
+
+    fn is_holder_gone(&self, lease: Lease) -> bool {
+        self.lock_files.is_holder_gone(lease)
     }
 
     fn reclaim_space(&self) -> Result<()> {
-        let connection = lock(&self.writer);
-        let sql = "SELECT (page_count - freelist_count) * page_size
-                   FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-        if connection.query_row(sql, [], |row| row.get::<_, i64>(0))? <= MOST_REWRITTEN_BYTES {
-            connection.execute_batch("VACUUM")?;
+        let writer = lock(&self.writer);
+        let live_bytes: i64 = writer.query_row(SELECT_LIVE_BYTES, [], |row| row.get(0))?;
+        if live_bytes <= MAX_VACUUM_BYTES {
+            writer.execute_batch("VACUUM")?;
         }
         Ok(())
     }
-
-    fn is_gone(&self, lease: Lease) -> bool {
-        self.holders.is_gone(lease)
-    }
-}
-
-impl ToSql for Value<'_> {
-    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
-        match self {
-            Self::Int(own) => own.to_sql(to),
-            Self::Bool(own) => own.to_sql(to),
-            Self::Text(own) => own.to_sql(to),
-            Self::Key(own) => own.to_sql(to),
-            Self::Blob(own) => own.to_sql(to),
-            Self::Ints(all) => serde_json::json!(all).to_string().to_sql(to),
-            Self::Keys(all) => serde_json::json!(all).to_string().to_sql(to),
-        }
-    }
-}
-
-fn cells(row: &rusqlite::Row<'_>) -> Result<Vec<Cell>> {
-    let cell = |place| match row.get_ref(place)? {
-        ValueRef::Integer(own) => Ok(Cell::Int(own)),
-        ValueRef::Text(own) | ValueRef::Blob(own) => Ok(Cell::Bytes(own.into())),
-        ValueRef::Null | ValueRef::Real(_) => Ok(Cell::Null),
-    };
-    (0..row.as_ref().column_count()).map(cell).collect()
-}
-
-impl Db for Connection {
-    fn execute(&self, sql: &str, values: Vec<Value<'_>>) -> Result<()> {
-        Ok(self
-            .prepare_cached(sql)?
-            .execute(params_from_iter(values))
-            .map(drop)?)
-    }
-
-    fn each(&self, sql: &str, take: &mut dyn FnMut(Vec<Cell>) -> Result<()>) -> Result<()> {
-        self.prepare(sql)?
-            .query_and_then([], cells)?
-            .try_for_each(|row| take(row?))
-    }
-
-    fn query(&self, sql: &str, values: Vec<Value<'_>>) -> Result<Vec<Vec<Cell>>> {
-        self.prepare_cached(sql)?
-            .query_and_then(params_from_iter(values), cells)?
-            .collect()
-    }
-
-    fn insert<'v>(
-        &self,
-        table: &str,
-        on_conflict: &str,
-        rows: &mut dyn Iterator<Item = Vec<Value<'v>>>,
-    ) -> Result<()> {
-        let mut insert = self.prepare_cached(&format!(
-            "INSERT INTO {table} VALUES ({}?) {on_conflict}",
-            "?, ".repeat(table.matches(',').count())
-        ))?;
-        for row in rows {
-            insert.execute(params_from_iter(row))?;
-        }
-        Ok(())
-    }
-
-    fn locking(&self) -> &'static str {
-        ""
-    }
-
-    fn take_turn(&self) -> Result<()> {
-        Ok(())
-    }
-
-    fn skip_ids(&self, _: &str) -> Result<()> {
-        Ok(())
-    }
-
-    fn damage(&self) -> Result<Vec<String>> {
-        let mut check = self
-            .prepare_cached("SELECT * FROM pragma_integrity_check WHERE integrity_check <> 'ok'")?;
-        Ok(check
-            .query_map([], |row| row.get(0))?
-            .collect::<Result<_, _>>()?)
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

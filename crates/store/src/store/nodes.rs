@@ -35,18 +35,6 @@ pub trait NodeStore: Send + Sync {
     /// An update is skipped if its node has changed since it was planned.
     fn advance_completeness(&self, updates: &[CompletenessUpdate]) -> Result<(), StoreError>;
 
-    /// Stores the completeness of nodes, each with the revision that it was planned on.
-    #[deprecated(note = "use `advance_completeness`")]
-    fn advance(&self, nodes: &[(String, Revision, Completeness)]) -> Result<(), StoreError> {
-        let updates: Vec<_> = nodes
-            .iter()
-            .map(|(node, seen, completeness)| {
-                CompletenessUpdate::new(node, *seen, completeness.clone())
-            })
-            .collect();
-        self.advance_completeness(&updates)
-    }
-
     /// Moves all of a node's state to another name. If that name has state too, the two are
     /// exchanged.
     ///

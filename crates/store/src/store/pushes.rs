@@ -21,13 +21,6 @@ pub trait PushInbox: Send + Sync {
 
     /// Returns the first push in a node's inbox after the position `after`. The start is 0.
     fn next_push(&self, node: &str, after: u64) -> Result<Option<StoredPush>, StoreError>;
-
-    /// Returns the position, time and content of the first push after the position `after`.
-    #[deprecated(note = "use `next_push`")]
-    fn pushed(&self, node: &str, after: u64) -> Result<Option<(u64, Timestamp, Push)>, StoreError> {
-        let next = self.next_push(node, after)?;
-        Ok(next.map(|stored| (stored.position, stored.received_at, stored.push)))
-    }
 }
 
 /// Entities that were pushed to a node, exactly as they arrived.

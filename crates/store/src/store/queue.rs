@@ -35,6 +35,7 @@ pub trait JobQueue: Send + Sync {
     /// - The node is still at the revision `seen`, or has just completed the job that this one
     ///   [follows](JobSpec::follows).
     /// - No other job holds the node's lock or waits for it.
+    /// - Each dataset that the job watches is still at the version that the job is to read.
     /// - If the job is a scan's, no other scan of the account is running.
     fn enqueue(&self, spec: &JobSpec, seen: Revision) -> Result<Option<Job>, StoreError>;
 

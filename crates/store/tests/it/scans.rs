@@ -1,24 +1,30 @@
+//! Historic scans: their queue, their staged rows, and their node's lock.
+
 use plimsoll_contract::{
     Digest, Job, JobError, JobSpec, JobStatus, Outcome, Row, ScanStatus, ScanTarget, Task, Version,
 };
 use plimsoll_store::{SqlStore, StoreError};
 
-use crate::{Place, change, start, start_job};
+use crate::database::TestDatabase;
+use crate::support::{change, start, start_job};
 
+/// Returns the target of a scan under one version of a node's rules.
 fn target(version: &str) -> ScanTarget {
     ScanTarget::new(version, Digest::of([version]), Digest::default())
 }
 
+/// Queues a scan and starts a job for it. Returns `None` if the store refuses the job.
 fn start_scan(store: &SqlStore, node: &str, version: &str) -> Option<Job> {
+    let scan = store.enqueue_scan(node, &target(version)).unwrap().scan;
     let mut spec = JobSpec::new(node, Digest::of([version]), [].into(), "test");
-    spec.task = Task::Scan(store.enqueue_scan(node, &target(version)).unwrap().scan.id);
+    spec.task = Task::Scan(scan.id);
     start_job(store, &spec)
 }
 
+/// Returns the node, version and status of each scan.
 fn statuses(store: &SqlStore) -> Vec<String> {
-    store
-        .scans()
-        .unwrap()
+    let scans = store.scans().unwrap();
+    scans
         .iter()
         .map(|(node, scan)| format!("{node} {} {}", scan.target.version, scan.status))
         .collect()
@@ -26,33 +32,20 @@ fn statuses(store: &SqlStore) -> Vec<String> {
 
 #[test]
 fn one_scan_runs_at_a_time_and_another_version_supersedes_it() {
-    let folder = Place::new();
-    let store = folder.open("shop");
+    let database = TestDatabase::new();
+    let store = database.open("shop");
     let first = start_scan(&store, "a", "1").unwrap();
-    assert_eq!(
-        [start_scan(&store, "a", "1"), start_scan(&store, "b", "1")],
-        [None, None]
-    );
-    assert!(start_scan(&folder.open("other"), "b", "1").is_some());
+    assert_eq!(start_scan(&store, "a", "1"), None);
+    assert_eq!(start_scan(&store, "b", "1"), None);
+    assert!(start_scan(&database.open("other"), "b", "1").is_some());
 
-    assert_eq!(
-        store
-            .enqueue_scan("a", &target("2"))
-            .unwrap()
-            .superseded
-            .unwrap()
-            .target
-            .version,
-        "1"
-    );
-    assert!(matches!(
-        store.stage(first.lease(), &[], &0.into()),
-        Err(StoreError::LeaseLost(_))
-    ));
-    assert_eq!(
-        store.node("a").unwrap().scan_job.unwrap().status,
-        JobStatus::Canceled
-    );
+    let admission = store.enqueue_scan("a", &target("2")).unwrap();
+    assert_eq!(admission.superseded.unwrap().target.version, "1");
+    let staged = store.stage(first.lease(), &[], &0.into());
+    assert!(matches!(staged, Err(StoreError::LeaseLost(_))));
+    let superseded_job = store.node("a").unwrap().scan_job.unwrap();
+    assert_eq!(superseded_job.status, JobStatus::Canceled);
+
     start_scan(&store, "b", "1").unwrap();
     assert_eq!(
         statuses(&store),
@@ -62,68 +55,47 @@ fn one_scan_runs_at_a_time_and_another_version_supersedes_it() {
 
 #[test]
 fn what_a_scan_has_staged_outlasts_its_process_and_not_a_permanent_error() {
-    let folder = Place::new();
-    let store = folder.open("shop");
-    store
-        .stage(
-            start_scan(&store, "a", "1").unwrap().lease(),
-            &[("".into(), Row::default())],
-            &7.into(),
-        )
-        .unwrap();
-    folder.kill(store);
-    let store = folder.open("shop");
-    let resumed = start_scan(&store, "a", "1").unwrap();
-    assert_eq!(
-        store.node("a").unwrap().history.active.unwrap().checkpoint,
-        Some(7.into())
-    );
-    assert_eq!(
-        [None, Some("".into())].map(|after| store.staged(resumed.lease(), after, 9).unwrap().len()),
-        [1, 0]
-    );
-    store
-        .fail(resumed.lease(), JobError::permanent("test"))
-        .unwrap();
-    assert!(
-        store
-            .staged(start_scan(&store, "a", "1").unwrap().lease(), None, 9)
-            .unwrap()
-            .is_empty()
-    );
+    let database = TestDatabase::new();
+    let dying = database.open("shop");
+    let lease = start_scan(&dying, "a", "1").unwrap().lease();
+    let rows = [("".into(), Row::default())];
+    dying.stage(lease, &rows, &7.into()).unwrap();
+    database.kill(dying);
+
+    let store = database.open("shop");
+    let resumed = start_scan(&store, "a", "1").unwrap().lease();
+    let scan = store.node("a").unwrap().history.active.unwrap();
+    assert_eq!(scan.checkpoint, Some(7.into()));
+    assert_eq!(store.staged(resumed, None, 9).unwrap().len(), 1);
+    assert_eq!(store.staged(resumed, Some("".into()), 9).unwrap().len(), 0);
+
+    store.fail(resumed, JobError::permanent("test")).unwrap();
+    let restarted = start_scan(&store, "a", "1").unwrap().lease();
+    assert!(store.staged(restarted, None, 9).unwrap().is_empty());
     assert_eq!(statuses(&store), ["a 1 failed", "a 1 running"]);
 }
 
 #[test]
 fn a_scan_writes_only_under_the_lock_and_the_sync_cannot_keep_that_from_it() {
-    let folder = Place::new();
-    let store = folder.open("shop");
-    let (scan, sync) = (
-        start_scan(&store, "orders", "1").unwrap(),
-        start(&store).unwrap(),
-    );
-    store
-        .write(sync.lease(), &[change("a", Some("1"))])
-        .unwrap();
-    assert!(matches!(
-        store.write(scan.lease(), &[]),
-        Err(StoreError::NotLocked(_))
-    ));
-    assert!(matches!(
-        store.commit(scan.lease(), Outcome::default()),
-        Err(StoreError::NotLocked(_))
-    ));
-    assert_eq!(store.take_lock(scan.lease()).unwrap(), None);
-    store.commit(sync.lease(), Outcome::default()).unwrap();
+    let database = TestDatabase::new();
+    let store = database.open("shop");
+    let scan = start_scan(&store, "orders", "1").unwrap().lease();
+    let sync = start(&store).unwrap().lease();
+    store.write(sync, &[change("a", Some("1"))]).unwrap();
+
+    let written = store.write(scan, &[]);
+    assert!(matches!(written, Err(StoreError::NotLocked(_))));
+    let committed = store.commit(scan, Outcome::default());
+    assert!(matches!(committed, Err(StoreError::NotLocked(_))));
+
+    // Once the scan has asked for the lock, the sync gets no further job.
+    assert_eq!(store.take_lock(scan).unwrap(), None);
+    store.commit(sync, Outcome::default()).unwrap();
     assert_eq!(start(&store), None);
-    assert_eq!(
-        store.take_lock(scan.lease()).unwrap().unwrap().base,
-        Version(1)
-    );
-    store.commit(scan.lease(), Outcome::default()).unwrap();
-    assert_eq!(
-        store.node("orders").unwrap().history.latest.unwrap().status,
-        ScanStatus::Completed
-    );
+
+    assert_eq!(store.take_lock(scan).unwrap().unwrap().base, Version(1));
+    store.commit(scan, Outcome::default()).unwrap();
+    let completed = store.node("orders").unwrap().history.latest.unwrap();
+    assert_eq!(completed.status, ScanStatus::Completed);
     assert!(start(&store).is_some());
 }

@@ -1,0 +1,128 @@
+//! What the engine asks of a database. The `sqlite` and `postgres` modules each implement it.
+//!
+//! A [`Backend`] opens transactions, and a [`Db`] runs statements within one. The statements are
+//! described in the `sql` module. The rows of datasets go through [`EntityStorage`] instead, so
+//! that each database can handle them in the way that is fastest there.
+
+mod entities;
+mod error;
+mod result_row;
+mod value;
+
+pub(crate) use entities::{DatasetVersion, EntityStorage, WriteCounts, decode_row};
+pub(crate) use error::{DbError, Result};
+use plimsoll_contract::Lease;
+pub(crate) use result_row::{Cell, FromRow, ResultRow, parse_json, timestamp_from_millis};
+pub(crate) use value::{Value, values};
+
+use crate::sql::Dialect;
+use crate::sql::tables::Table;
+
+/// The id of a row in the table `nodes`. No node has the id 0.
+pub(crate) type NodeId = i64;
+
+/// The id of a row in the table `partitions`.
+pub(crate) type PartitionId = i64;
+
+/// The id of a row in the table `indexes`.
+pub(crate) type IndexId = i64;
+
+/// A database that holds a store.
+pub(crate) trait Backend: Send + Sync {
+    /// Calls `work` once within a transaction, which is committed if `work` succeeds.
+    fn transact(&self, access: Access<'_>, durability: Durability, work: Work<'_>) -> Result<()>;
+
+    /// Returns whether all writers wait for each other, so that a bulk writer should leave gaps.
+    fn has_one_writer(&self) -> bool;
+
+    /// Takes a lock that is freed when this process dies, so that others can tell whether the
+    /// lease's holder is alive. Returns the value for the column `jobs.holder`.
+    ///
+    /// It is called within the transaction of the claim, so nobody sees a claim without its lock.
+    fn acquire_liveness_lock(&self, db: &dyn Db, lease: Lease) -> Result<Option<i64>>;
+
+    /// Frees a lease's liveness lock, if the database has one for each lease.
+    fn release_liveness_lock(&self, _lease: Lease) {}
+
+    /// Returns whether a lease's process has died, for a database whose SQL function `is_gone`
+    /// cannot tell. When in doubt, the answer is `false`.
+    fn is_holder_gone(&self, _lease: Lease) -> bool {
+        false
+    }
+
+    /// Gives the space of deleted rows back to the file system, if the database does not do that
+    /// by itself.
+    fn reclaim_space(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The body of a transaction.
+pub(crate) type Work<'a> = &'a mut dyn FnMut(&dyn Db) -> Result<()>;
+
+/// Which other transactions a transaction excludes. A database may exclude more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access<'a> {
+    /// The transaction only reads, from one snapshot, and excludes nothing.
+    Read,
+    /// The transaction excludes only those that want the rows that it locks, such as its job's.
+    Rows,
+    /// The transaction excludes every other change to this account's state. So such changes are
+    /// committed in the order of their revisions.
+    Account(&'a str),
+    /// The transaction excludes every other change to the store.
+    Everything,
+}
+
+/// Whether a commit must have reached the disk before it returns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Durability {
+    /// The commit waits for the disk, which makes all earlier commits durable too.
+    Durable,
+    /// The commit may be lost if the machine crashes.
+    Relaxed,
+}
+
+/// An open transaction.
+pub(crate) trait Db: EntityStorage {
+    /// Returns this database's text of the statements that differ between databases.
+    fn dialect(&self) -> &'static Dialect;
+
+    /// Runs a statement for its effect. A later call, or the commit, may report its error.
+    fn execute(&self, sql: &'static str, values: Vec<Value<'_>>) -> Result<()>;
+
+    /// Runs a statement and returns all of its rows.
+    fn query(&self, sql: &'static str, values: Vec<Value<'_>>) -> Result<Vec<ResultRow>>;
+
+    /// Inserts many rows with one of the dialect's bulk inserts. No two of the rows may conflict
+    /// with each other.
+    fn insert_rows<'v>(
+        &self,
+        sql: &'static str,
+        rows: &mut dyn Iterator<Item = Vec<Value<'v>>>,
+    ) -> Result<()>;
+
+    /// Makes all transactions that call this, in any account, commit in the order of their calls.
+    fn serialize_commit(&self) -> Result<()>;
+
+    /// Calls `visit` with each row of a table, without holding them all in memory.
+    fn dump_table(
+        &self,
+        table: &Table,
+        visit: &mut dyn FnMut(ResultRow) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Inserts rows that [`dump_table`](Self::dump_table) has read from another store.
+    fn load_table<'v>(
+        &self,
+        table: &Table,
+        rows: &mut dyn Iterator<Item = Vec<Value<'v>>>,
+    ) -> Result<()>;
+
+    /// Makes sure that a table's new ids are above those that were loaded into it, and above those
+    /// that it has ever had.
+    fn skip_used_ids(&self, table: &Table) -> Result<()>;
+
+    /// Returns a description of each corruption that the database finds in its files.
+    fn check_integrity(&self) -> Result<Vec<String>>;
+}

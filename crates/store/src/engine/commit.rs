@@ -1,0 +1,130 @@
+//! Commits a job: the one small transaction that makes all of its output visible.
+//!
+//! The job has already written its rows under the pending version, and its records without a batch.
+//! The commit only has to publish them, and copies nothing.
+
+use std::mem;
+
+use plimsoll_contract::{
+    FlippedPartitions, Flips, Job, Lease, Outcome, Schema, Timestamp, Version,
+};
+
+use super::jobs::JobRow;
+use super::transaction::Transaction;
+use crate::Dataset;
+use crate::db::{DatasetVersion, Result, Value, values};
+use crate::sql;
+
+impl Transaction<'_> {
+    /// Publishes a job's output and ends the job.
+    ///
+    /// The parts of `outcome` that are stored elsewhere, such as the schema and the cursor, are
+    /// taken out of it. The rest is kept with the job.
+    pub(super) fn commit_job(&self, lease: Lease, mut outcome: Outcome) -> Result<Job> {
+        let row = self.verify_lease(lease)?;
+        row.require_node_lock()?;
+        let node = row.node;
+
+        let works_outside_store = mem::take(&mut outcome.is_news);
+        let previous = self.dataset_info(DatasetVersion {
+            node,
+            version: row.job.base,
+        })?;
+        let new_schema = outcome.schema.take();
+        let schema = new_schema.as_ref().unwrap_or(&previous.schema);
+        if works_outside_store || row.written.changed > 0 || *schema != previous.schema {
+            self.publish_version(&row, &previous, schema, outcome.as_of)?;
+        }
+
+        self.record_flips(&row, outcome.flipped.take())?;
+        if schema.partitioning != previous.schema.partitioning {
+            self.forget_builds(&row)?;
+        }
+        self.record_build(&row, &outcome)?;
+        self.publish_records(node, lease.job)?;
+        if let Some(position) = outcome.taken.take() {
+            self.delete_pushes_through(node, position)?;
+        }
+
+        self.unpin_inputs_of_last_success(node)?;
+        self.delete_outdated_dependencies(&row, &mem::take(&mut outcome.outdated))?;
+        let cursor = outcome.cursor.take().map(|cursor| cursor.to_string());
+        self.execute(
+            sql::jobs::SET_LAST_SUCCESS,
+            values![lease.job, cursor, node],
+        )?;
+        if let Some(lineage) = outcome.lineage.take() {
+            self.update_agenda(node, |agenda| agenda.lineage = Some(lineage))?;
+        }
+
+        // A job that works outside the store has counted what it delivered. Its dataset only
+        // mirrors that.
+        if !works_outside_store {
+            outcome.written += row.written.changed.unsigned_abs();
+        }
+        let mut job = row.job;
+        job.status = outcome.status();
+        job.outcome = outcome;
+        job.error = None;
+        self.end_job(node, job)
+    }
+
+    /// Makes the job's pending version the newest one that readers can see.
+    fn publish_version(
+        &self,
+        row: &JobRow,
+        previous: &Dataset,
+        schema: &Schema,
+        reported_as_of: Option<Timestamp>,
+    ) -> Result<()> {
+        let DatasetVersion { node, version } = row.pending_version();
+        let len = previous.len.cast_signed() + row.written.growth;
+        let as_of = self.as_of_ms(&row.job, reported_as_of)?;
+
+        self.announce_version(row, &previous.schema, schema)?;
+        self.execute(
+            sql::datasets::INSERT_VERSION,
+            values![node, version, row.job.id, as_of, len, Value::json(schema)?],
+        )?;
+        self.execute(sql::datasets::PUBLISH_VERSION, values![version, node])
+    }
+
+    /// Returns the time that the entities of a job's version are as of.
+    ///
+    /// A source reports that time. For any other node it is the newest time among the versions that
+    /// the job has read. It is never before the time of the node's previous version.
+    fn as_of_ms(&self, job: &Job, reported: Option<Timestamp>) -> Result<i64> {
+        let mut newest = reported.map(Timestamp::as_millisecond);
+        if reported.is_none() {
+            for (name, version) in &job.spec.inputs {
+                // An input that holds entities back has been read only up to its horizon.
+                let version = job.spec.scope.horizons.get(name).unwrap_or(version);
+                newest = newest.max(self.stored_as_of_ms(name, *version)?);
+            }
+        }
+        newest = newest.max(self.stored_as_of_ms(&job.spec.node, job.base)?);
+        Ok(newest.unwrap_or(0))
+    }
+
+    fn stored_as_of_ms(&self, name: &str, version: Version) -> Result<Option<i64>> {
+        let values = values![self.account, name, version];
+        self.query_optional(sql::datasets::SELECT_AS_OF, values)
+    }
+
+    /// Stores in which partitions a check's verdicts have flipped between pass and fail.
+    ///
+    /// If a job changes rows and does not say where verdicts flipped, that becomes unknown for all
+    /// versions so far.
+    fn record_flips(&self, row: &JobRow, flipped: Option<FlippedPartitions>) -> Result<()> {
+        if row.written.changed == 0 {
+            return Ok(());
+        }
+        self.update_agenda(row.node, |agenda| match &flipped {
+            Some(partitions) => {
+                let flips = agenda.flips.get_or_insert(Flips::known_after(row.job.base));
+                flips.record(row.pending_version().version, partitions);
+            }
+            None => agenda.flips = None,
+        })
+    }
+}

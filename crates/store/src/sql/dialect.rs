@@ -1,0 +1,125 @@
+//! The statements whose text differs between databases.
+//!
+//! They differ in how they steer the query planner, lock a row, take a list as a parameter, or
+//! insert many rows. A statement's results and parameters are the same in every dialect.
+
+/// Declares the struct, with a method that lists its fields for the tests.
+macro_rules! dialect {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// One database's text of each statement that cannot be shared.
+        pub(crate) struct Dialect {
+            $($(#[$doc])* pub(crate) $name: &'static str,)*
+        }
+
+        #[cfg(test)]
+        impl Dialect {
+            pub(super) fn statements(&self) -> Vec<&'static str> {
+                vec![$(self.$name),*]
+            }
+        }
+    };
+}
+
+dialect! {
+    // Nodes
+
+    /// Selects the revision of the account (1).
+    select_revision,
+    /// Selects the state of each node of the account (1) that has changed after a revision (2).
+    select_changed_nodes,
+    /// Gives the next revision of the account (1) to a node (2).
+    bump_revision,
+
+    // Jobs. Each query selects `job_columns!`.
+
+    /// Selects a job (1) of the account (2).
+    select_job,
+    /// Selects a job (1) of the account (2), and locks its row until the transaction ends.
+    lock_job,
+    /// Selects the oldest job of a queue (1) that is ready at a time (2), in the account (3).
+    select_next_ready_job,
+    /// Selects a job (1) if it is queued and ready at a time (2), in the account (3).
+    select_job_if_ready,
+    /// Selects the jobs of the account (1) that have a lease.
+    select_leased_jobs,
+    /// Selects the jobs between two ids (1, 2) in the account (3), newest first, up to a limit (5).
+    ///
+    /// Parameter 4 is the wanted statuses joined into one text, or empty for any status. A job with
+    /// a lease is selected whatever its status, since it may turn out to be lost.
+    list_jobs,
+    /// Works like `list_jobs`, for one node (6).
+    list_jobs_of_node,
+    /// Inserts in bulk: job, line, at, text.
+    insert_log_lines,
+
+    // Datasets and partitions
+
+    /// Inserts in bulk: index, hash, entity.
+    insert_postings,
+    /// Stamps, with a time (1) and a version (2), the unstamped watches on a dataset (3) that
+    /// overlap a partition's start (4) and end (5). Returns the watching nodes.
+    stamp_watches_on_range,
+    /// Stamps, with a time (1) and a version (2), the unstamped watches on the whole of a
+    /// dataset (3). Returns the watching nodes.
+    stamp_watches_on_whole_dataset,
+    /// Works like `stamp_watches_on_whole_dataset`, for the watches on its ranges too.
+    stamp_all_watches,
+    /// Selects the stamped watches of a node (1) that jobs up to an id (2) have left: partition,
+    /// input, time of the change, start of the changed partition, and version. The version is null
+    /// unless the watched dataset is the input itself.
+    select_stamped_watches,
+
+    // Dependencies
+
+    /// Inserts in bulk, updating a known dependency's job: node, dependency key, row key, job.
+    upsert_dependencies,
+    /// Works like `upsert_dependencies`, but leaves a known dependency as it is.
+    insert_missing_dependencies,
+    /// Inserts in bulk, replacing the job of a known row: node, row key, job.
+    upsert_recomputed_rows,
+    /// Selects the dependency key and row key of a node's (1) dependencies on a list of keys (2).
+    select_dependants,
+    /// Deletes a node's (1) dependencies on a list of keys (2) that are older than a job (3).
+    delete_dependencies_on_keys,
+
+    // Scans
+
+    /// Selects the job of the running scan of the account (1).
+    select_running_scan_job,
+    /// Inserts in bulk, replacing the row of a known key: scan, key, row.
+    upsert_staged_rows,
+
+    // Records
+
+    /// Inserts in bulk: node, job, subject, stream, space, external id, container, closes,
+    /// properties, owns id.
+    insert_records,
+    /// Selects every version of the records with a list of external ids (1) that a node (2) wrote,
+    /// oldest first: stream, space, external id, container, properties.
+    select_record_versions,
+    /// Selects the batches from an id (1) on in the account (2), of one node unless its name (3) is
+    /// null, up to a limit (4): id, node's name, time, job.
+    select_batches,
+    /// Selects `record_columns!` from the batch of a job (4), after a record's id (5), up to a
+    /// limit (6). The properties must match a `LIKE` pattern (7), unless that is empty.
+    ///
+    /// The records must be of a stream (1) and a container (2), unless those are null. Versions
+    /// that a later one has replaced are left out, unless history (3) is true.
+    select_records_in_batch,
+    /// Selects the batch's id, node's name, time and `record_columns!` of the records with a list
+    /// of external ids (4), after a position (5, 6), in the account (7), of one node unless its
+    /// name (8) is null, up to a limit (9). Parameters 1 to 3 are as in `select_records_in_batch`.
+    select_records_by_external_id,
+    /// Selects the job and id of each record that the batch of a job (1) makes obsolete: the
+    /// earlier versions of its records, and those of its records that only close another.
+    select_obsolete_records,
+    /// Deletes the records of a job (1) with a list of ids (2).
+    delete_records,
+
+    // The whole store
+
+    /// Selects the account and id of every job that has not ended.
+    select_active_jobs,
+    /// Selects the account and name of each node with a version whose job did not succeed.
+    select_nodes_with_failed_version,
+}

@@ -1,0 +1,44 @@
+//! The statements on partitions, and on the watches of their builds, that all databases share.
+
+statements! {
+    SELECT_ID = "SELECT id FROM partitions WHERE node = $1 AND starts = $2 AND ends = $3";
+
+    INSERT = "INSERT INTO partitions (node, starts, ends) VALUES ($1, $2, $3) RETURNING id";
+
+    HAS_PARTITIONS = "SELECT EXISTS (SELECT 1 FROM partitions WHERE node = $1)";
+
+    /// Selects the partitions that overlap a range, given as its end and then its start.
+    SELECT_OVERLAPPING = "
+        SELECT starts, ends
+        FROM partitions
+        WHERE node = $1 AND starts < $2 AND ends > $3
+        ORDER BY starts";
+
+    SELECT_STATES = "
+        SELECT starts, ends, len, coalesce(since, 0), build, id
+        FROM partitions
+        WHERE node = $1
+        ORDER BY starts";
+
+    /// Adds to a partition's size. `$2` is stored if the partition has never had entities.
+    GROW = "
+        UPDATE partitions SET len = len + $1, since = coalesce(since, $2) WHERE id = $3
+        RETURNING starts, ends";
+
+    SET_BUILD = "UPDATE partitions SET build = $1 WHERE id = $2";
+
+    CLEAR_BUILD = "UPDATE partitions SET build = NULL WHERE id = $1";
+
+    CLEAR_ALL_BUILDS = "UPDATE partitions SET build = NULL WHERE node = $1";
+
+    INSERT_WATCH = "
+        INSERT INTO watches (node, part, job, dataset, input, starts, ends)
+        VALUES ($1, $2, $3, $4, $5, $6, $7)";
+
+    DELETE_WATCHES_OF_JOB = "DELETE FROM watches WHERE node = $1 AND part = $2 AND job = $3";
+
+    DELETE_EARLIER_WATCHES_OF_PARTITION = "
+        DELETE FROM watches WHERE node = $1 AND part = $2 AND job < $3";
+
+    DELETE_EARLIER_WATCHES_OF_NODE = "DELETE FROM watches WHERE node = $1 AND job < $2";
+}
