@@ -1,42 +1,44 @@
 #![doc = include_str!("../README.md")]
 
+// The crate is built in layers. Each imports only from those before it, which a test enforces.
+//
+// 1. `spec`: what a check is. Its options, shapes and expectations, as plain data.
+// 2. `row_graph`: stored rows, shown to the SHACL engine as a graph.
+// 3. `validation`: the verdicts of rows, and which rows a change affects.
+// 4. `acceptance`: which accepted violations stay accepted when a row is validated again.
+// 5. `output`: writing verdicts, their tally and their records.
+// 6. `jobs`: the sync, historic scans and orders.
+// 7. `handler`: the `check` handler, which the runtime calls.
+// 8. `listener`, `historic`, `products` and `status`: what is built on checks.
+
 mod acceptance;
-pub mod binding;
-mod check;
-mod doubts;
-mod findings;
+mod handler;
 pub mod historic;
-mod journal;
-mod judge;
-mod ledger;
-mod lines;
+mod jobs;
+#[cfg(test)]
+mod layers;
 pub mod listener;
-mod orders;
+mod output;
 pub mod products;
-mod reads;
-mod records;
-mod results;
-mod retract;
-mod revalidate;
+mod row_graph;
+mod spec;
 pub mod status;
-mod sync;
-mod tables;
-mod vanished;
-mod window;
+mod validation;
 
 use plimsoll_runtime::Registry;
 
-pub use check::generated_shapes;
-pub use orders::{Order, Selection};
-pub use records::CONTAINER;
-pub use results::{RESULTS, is_retraction};
-pub use retract::retractions;
+pub use handler::generated_shapes;
+pub use jobs::orders::{Order, Selection};
+pub use output::{CONTAINER, retractions};
+pub use spec::{RESULTS, binding};
+pub use validation::is_retraction;
 
-/// Registers the handlers `check` and `listener`, the section `data_products`, and the folder `listeners`.
+/// Registers the handlers `check` and `listener`, the section `data_products`, and the folder
+/// `listeners`.
 pub fn register(registry: &mut Registry) {
     registry
-        .register("check", check::Check::new)
+        .register("check", spec::Check::new)
         .register("listener", listener::Listener::new)
         .register_folder("listeners", "listener")
-        .register_section::<products::DataProducts>(products::SECTION);
+        .register_section::<spec::DataProducts>(spec::SECTION);
 }

@@ -13,9 +13,9 @@ use plimsoll_store::Store;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::check::Check;
 use crate::historic::Progress;
-use crate::sync::older_verdicts;
+use crate::jobs::sync::older_verdicts;
+use crate::spec::{Check, DeclaredRule};
 
 /// How a check stands.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -108,15 +108,6 @@ pub enum WholeDataset {
     Passes,
 }
 
-/// What the project declares about one rule.
-pub(crate) struct RuleFacts {
-    pub(crate) name: String,
-    pub(crate) dimension: Option<String>,
-    pub(crate) severity: String,
-    /// Whether it is only ever about the dataset as a whole.
-    pub(crate) is_whole: bool,
-}
-
 /// The rules of a check that are only about its dataset as a whole, each with its dimension.
 pub fn whole_dataset_rules(project: &Project, check: &str) -> BTreeMap<String, Option<String>> {
     let Some(check) = project.handler_as::<Check>(check) else {
@@ -133,20 +124,20 @@ pub fn whole_dataset_rules(project: &Project, check: &str) -> BTreeMap<String, O
         .collect()
 }
 
-fn declared_rules(project: &Project, check: &Check) -> Vec<RuleFacts> {
+fn declared_rules(project: &Project, check: &Check) -> Vec<DeclaredRule> {
     let class = check.class_iri(project.tables());
     let shapes = check
         .shapes
         .rules_for(class.as_deref())
         .into_iter()
-        .map(|rule| RuleFacts {
+        .map(|rule| DeclaredRule {
             name: check.rule_name(rule),
             dimension: rule.dimension().map(String::from),
             severity: rule.severity().to_string(),
             is_whole: false,
         });
     shapes
-        .chain(check.lines.iter().flat_map(|lines| lines.rules()))
+        .chain(check.expectations.iter().flat_map(|lines| lines.rules()))
         .collect()
 }
 
@@ -239,7 +230,7 @@ pub fn of(
 /// Works out pass rates from a check's standing verdicts.
 struct Rates<'a> {
     tally: &'a Tally,
-    rules: Vec<RuleFacts>,
+    rules: Vec<DeclaredRule>,
     /// The findings about the dataset as a whole. The tally counts their verdict as if it were a row's.
     whole_findings: Vec<Finding>,
     /// Whether every declared rule has run on every row. One that has not has no findings, and no pass rate.
@@ -308,7 +299,7 @@ impl Rates<'_> {
     fn grouped(
         &self,
         counts: &BTreeMap<String, u64>,
-        group_of_rule: impl Fn(&RuleFacts) -> Option<&String>,
+        group_of_rule: impl Fn(&DeclaredRule) -> Option<&String>,
         group_of_finding: impl Fn(&Finding) -> Option<&String>,
     ) -> Vec<PassRate> {
         let mut groups = BTreeMap::from_iter(counts.keys().map(|name| (name, Vec::new())));

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::joins::QueryReads;
 use super::recording::{Reads, RecordingGraph};
-use super::strictness::{Strictness, short_digest};
-use crate::check::Check;
-use crate::tables::Tables;
-use crate::window::Window;
+use crate::row_graph::RowGraph;
+use crate::row_graph::Tables;
+use crate::spec::Check;
+use crate::spec::analysis::strictness::{Strictness, short_digest};
 
 /// What a violation rests on, as digests.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ pub(super) struct Investigator<'a> {
 impl<'a> Investigator<'a> {
     pub(super) fn new(check: &'a Check, job: &'a JobContext, tables: &'a Tables<'a>) -> Self {
         let mut rules = HashMap::<_, Vec<_>>::default();
-        for rule in check.written.rules_for(tables.class()) {
+        for rule in check.written_shapes.rules_for(tables.class()) {
             rules
                 .entry([check.rule_name(rule), format!("{:x}", rule.fingerprint())])
                 .or_default()
@@ -113,8 +113,8 @@ impl<'a> Investigator<'a> {
     /// What the rule of a finding asks, unless the check no longer has that rule.
     pub(super) fn strictness(&self, finding: &Finding) -> Option<Strictness> {
         match self.rules_of(finding).first() {
-            Some(rule) => Some(Strictness::of_rule(&self.check.written, rule)),
-            None => self.check.lines.as_ref()?.strictness(finding),
+            Some(rule) => Some(Strictness::of_rule(&self.check.written_shapes, rule)),
+            None => self.check.expectations.as_ref()?.strictness(finding),
         }
     }
 
@@ -141,8 +141,8 @@ impl<'a> Investigator<'a> {
         let check = self.check;
         let tables = self.tables;
         let input = tables.checked().input;
-        let window = Window::new(tables);
-        let validation = NodeValidation::new(&*check.written).now(self.job.started_at());
+        let window = RowGraph::new(tables);
+        let validation = NodeValidation::new(&*check.written_shapes).now(self.job.started_at());
         let inferred = (check.rules.count > 0).then(|| validation.with_rules(&window));
         let inferred = inferred.transpose().map_err(JobError::permanent)?;
         let inferred = inferred.as_ref().map(RuleGraph::start);
@@ -161,8 +161,11 @@ impl<'a> Investigator<'a> {
             // A finding without a row, as of the whole dataset, says all that it rests on in its value.
             if let Some(row) = row.filter(|_| finding.component != MalformedRow::COMPONENT) {
                 let entity = Entity::new(key.into(), row, input.version());
-                let node =
-                    window.admit(tables.own, std::slice::from_ref(&entity), &BTreeSet::new())?[0];
+                let node = window.load_page(
+                    tables.checked_index,
+                    std::slice::from_ref(&entity),
+                    &BTreeSet::new(),
+                )?[0];
                 let mut gathered = Gathered::default();
                 self.gather_from_shapes(finding, node, &graph, &mut validator, &mut gathered)?;
                 self.gather_from_lines(finding, &entity.row, &mut gathered)?;
@@ -178,7 +181,7 @@ impl<'a> Investigator<'a> {
             }
             all.push(evidence);
         }
-        window.failure().map_or(Ok(all), Err)
+        window.first_error().map_or(Ok(all), Err)
     }
 
     fn gather_from_shapes(
@@ -219,7 +222,7 @@ impl<'a> Investigator<'a> {
         let table = self.tables.checked();
         let term = |id| graph.terms().term(id);
         let is_column = |predicate| {
-            table.graph.is_none()
+            !table.is_graph()
                 && table
                     .columns
                     .iter()
@@ -230,7 +233,7 @@ impl<'a> Investigator<'a> {
             .iter()
             .filter(|[subject, _]| *subject == row)
         {
-            if table.graph.is_none() && term(predicate).text().starts_with(namespace.as_str()) {
+            if !table.is_graph() && term(predicate).text().starts_with(namespace.as_str()) {
                 gathered
                     .columns
                     .insert(namespace.text(term(predicate)).into());
@@ -265,7 +268,7 @@ impl<'a> Investigator<'a> {
         row: &Row,
         gathered: &mut Gathered,
     ) -> Result<(), JobError> {
-        let Some(lines) = &self.check.lines else {
+        let Some(lines) = &self.check.expectations else {
             return Ok(());
         };
         let input = self.tables.checked().input;

@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_contract::{Digester, JobError, Row, Schema};
 use plimsoll_runtime::{InputReader, JobContext};
 
-use super::reach::reads_sibling_rows;
-use super::strictness::short_digest;
-use super::tokens::{Language, Token, tokens};
-use crate::tables::Tables;
+use crate::row_graph::Tables;
+use crate::spec::analysis::reach::reads_sibling_rows;
+use crate::spec::analysis::strictness::short_digest;
+use crate::spec::analysis::tokens::{Language, Token, tokens};
 
 /// A join that finds more rows counts as reading the whole dataset, whose digest is worked out only once.
 const MAX_JOINED: usize = 1000;

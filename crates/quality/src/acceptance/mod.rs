@@ -4,10 +4,7 @@
 
 mod evidence;
 mod joins;
-mod reach;
 mod recording;
-mod strictness;
-mod tokens;
 mod upgrade;
 
 use foldhash::HashMap;
@@ -17,14 +14,11 @@ use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
 use self::evidence::{Evidence, Investigator};
-pub(crate) use self::reach::reads_sibling_rows;
-use self::strictness::FormerNames;
-pub(crate) use self::strictness::{Bound, Strictness};
-pub(crate) use self::tokens::Language;
 use self::upgrade::OldRules;
 pub(crate) use self::upgrade::take_stock;
-use crate::check::Check;
-use crate::tables::Tables;
+use crate::row_graph::Tables;
+use crate::spec::Check;
+use crate::spec::analysis::strictness::{FormerNames, Strictness};
 
 /// What an acceptance was given for. It is stored as [`Finding::accepted_for`].
 #[derive(Serialize, Deserialize)]
@@ -196,12 +190,12 @@ impl<'a> Acceptances<'a> {
             .inputs()
             .zip(&earlier)
             .map(|(now, earlier)| earlier.as_ref().unwrap_or(now));
-        let tables = Tables::over(
+        let tables = Tables::with_inputs(
             self.check,
             self.job,
             inputs,
             self.tables.scope,
-            self.tables.pulse,
+            self.tables.heartbeat,
         )?;
         Investigator::new(self.check, self.job, &tables).investigate(violations)
     }
@@ -300,7 +294,7 @@ impl<'a> Acceptances<'a> {
         }
         // An acceptance of format 1 knows its line only by a fingerprint, which a zone or a new name changes.
         let renamed_inputs = Vec::from_iter(self.former_names.keys().copied());
-        let is_rewritten = self.check.lines.as_ref().is_some_and(|lines| {
+        let is_rewritten = self.check.expectations.as_ref().is_some_and(|lines| {
             lines.uses_zone_for(new) || lines.names_dataset_for(new, &renamed_inputs)
         });
         Ok(old.accepted.is_some() && old.rule == new.rule && is_rewritten)

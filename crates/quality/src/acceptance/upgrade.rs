@@ -9,10 +9,10 @@ use plimsoll_contract::{Finding, JobError, Tally, Verdict};
 use plimsoll_runtime::JobContext;
 use serde::{Deserialize, Serialize};
 
-use super::Strictness;
 use super::evidence::Investigator;
-use crate::check::Check;
-use crate::tables::Tables;
+use crate::row_graph::Tables;
+use crate::spec::Check;
+use crate::spec::analysis::strictness::Strictness;
 
 /// By the name of a rule, and then by its fingerprint. It is stored as [`Tally::accepted_under`].
 #[derive(Default, Serialize, Deserialize)]

@@ -16,12 +16,12 @@ use plimsoll_runtime::{JobContext, Output};
 use super::Listener;
 use super::known::{State, States, results_fact};
 use super::materialize::{Materializer, record_fact};
-use crate::check::schemas;
-use crate::journal::ResultChangelog;
-use crate::results::{is_retraction, text};
-use crate::revalidate::{Affected, affected};
-use crate::tables::Tables;
-use crate::vanished::refuse_vanished_columns;
+use crate::jobs::refuse_vanished_columns;
+use crate::output::ResultChangelog;
+use crate::row_graph::Tables;
+use crate::spec::input_schemas;
+use crate::validation::{Affected, find_affected};
+use crate::validation::{is_retraction, text_property};
 
 /// A chain that feeds itself through other projects ends here.
 const MAX_RESULTS_PER_FOCUS: usize = 10_000;
@@ -51,7 +51,12 @@ pub(super) fn run(listener: &Listener, job: &JobContext) -> Result<Outcome, JobE
         .warnings
         .extend(listener.unproduced(&published.clone().unwrap_or_default()));
     let mut checkpoint = resumed.unwrap_or_else(|| listener.options.start(now).0);
-    refuse_vanished_columns(&listener.shapes, &listener.namespace, None, &schemas(job))?;
+    refuse_vanished_columns(
+        &listener.shapes,
+        &listener.namespace,
+        None,
+        &input_schemas(job),
+    )?;
     if listener.shapes.reads_clock() {
         job.depends_on_clock(ClockReading::new(now, None));
     }
@@ -191,8 +196,8 @@ fn take_in(
             news.entry(focus).or_default().insert(id.clone(), None);
         }
         if is_deleted {
-        } else if let Some(focus) = text(&record, "ruleId")
-            .and(text(&record, "focusNode"))
+        } else if let Some(focus) = text_property(&record, "ruleId")
+            .and(text_property(&record, "focusNode"))
             .map(String::from)
         {
             foci.insert(id.clone(), focus.clone());
@@ -239,12 +244,16 @@ fn derive(
         listener.options.url.is_some(),
         DependencyKey::of(&["unconfirmed"]),
     );
-    let tables = Tables::unchecked(&listener.namespace, &listener.shapes, job, &pulse);
+    let tables = Tables::for_listener(&listener.namespace, &listener.shapes, job, &pulse);
     let mut changes = match before.filter(|own| own.is_tracked && own.logic == cursor.logic) {
-        Some(own) => affected(job, &tables, &own.inputs)?,
+        Some(own) => find_affected(job, &tables, &own.inputs)?,
         None => None,
     };
-    if let Some(Affected { keys, facts }) = &mut changes {
+    if let Some(Affected {
+        keys,
+        dependencies: facts,
+    }) = &mut changes
+    {
         let news = Vec::from_iter(states.changed.keys().map(|focus| results_fact(focus)));
         *keys = BTreeSet::from_iter(
             keys.drain(..)
@@ -276,7 +285,7 @@ fn derive(
         .into_iter()
         .filter_map(|note| serde_json::from_str::<(u64, Record)>(&note).ok());
     sent.filter(|(run, _)| *run == cursor.runs)
-        .for_each(|(_, record)| journal.doubt(record));
+        .for_each(|(_, record)| journal.mark_unconfirmed(record));
     let (mut work, mut outgoing) = (
         Materializer {
             listener,
@@ -309,7 +318,7 @@ fn derive(
         )?;
         let rest = work
             .journal
-            .close(job, |row| Ok(State::of(Some(row))?.derived))?;
+            .finish(job, |row| Ok(State::of(Some(row))?.derived))?;
         rest.into_iter().try_for_each(|record| emit(output, record))
     })?;
     for batch in outgoing.chunks(10 * plimsoll_records::MAX_PAGE as usize) {
@@ -320,7 +329,7 @@ fn derive(
     outcome.outdated = changes.map_or(Outdated::ReadsBefore(job.id()), |mut own| {
         own.keys
             .retain(|focus| !states.changed.get(focus).is_some_and(|state| state.is_new));
-        own.outdated(&mut cursor.unswept, job.previous().size())
+        own.into_obsolete(&mut cursor.unswept, job.previous().size())
     });
     outcome.warnings.extend(work.untargeted.map(|(count, first)| {
         format!("no rule's shape targets {count} of the focus nodes, such as {first}; see that their rows are in the project, or narrow the `filter`")

@@ -12,7 +12,7 @@ use plimsoll_rdf::{Graph, Pattern, Term, TermId, TermPool, Triple};
 use plimsoll_runtime::InputReader;
 use serde_json::{Value, json};
 
-use crate::window::Window;
+use crate::row_graph::RowGraph;
 
 const DQS: &str = "http://purl.org/cognite/dqs#";
 const INSTANCES: &str = "http://purl.org/cognite/";
@@ -112,7 +112,7 @@ impl States<'_> {
 }
 
 pub(super) struct Known<'a> {
-    window: &'a Window<'a>,
+    window: &'a RowGraph<'a>,
     states: &'a States<'a>,
     /// `rdf:type`, its class, `dqs:focusNode` and `dqs:causedBy`.
     terms: [TermId; 4],
@@ -131,7 +131,7 @@ struct Loaded {
 }
 
 impl<'a> Known<'a> {
-    pub(super) fn new(window: &'a Window<'a>, states: &'a States<'a>) -> Self {
+    pub(super) fn new(window: &'a RowGraph<'a>, states: &'a States<'a>) -> Self {
         let dqs = |name| window.terms().iri(&format!("{DQS}{name}"));
         let terms = [
             window.terms().iri(rdf::TYPE),
@@ -241,7 +241,7 @@ impl<'a> Known<'a> {
     fn load(&self, focus: TermId) {
         let iri = self.terms().term(focus).text();
         if self.current.get() != Some(focus) {
-            self.window.note(|| results_fact(iri), 0);
+            self.window.track(|| results_fact(iri), 0);
         }
         if !self.loaded.borrow().foci.contains(&focus) {
             self.or_fault(self.states.get(&[iri.into()]))
@@ -251,7 +251,7 @@ impl<'a> Known<'a> {
     }
 
     fn load_all(&self) {
-        self.window.start_noting(None);
+        self.window.start_tracking(None);
         if !std::mem::replace(&mut self.loaded.borrow_mut().is_whole, true) {
             self.or_fault(self.states.keys())
                 .iter()

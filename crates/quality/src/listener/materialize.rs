@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::Listener;
 use super::known::{Known, States};
-use crate::journal::{ResultChangelog, identity};
-use crate::results::{external_id, text};
-use crate::tables::Tables;
-use crate::window::{Limit, Window};
+use crate::output::ResultChangelog;
+use crate::row_graph::Tables;
+use crate::row_graph::{GraphLimit, RowGraph};
+use crate::validation::result_key;
+use crate::validation::{external_id, text_property};
 
 const BATCH: usize = 1024;
 
@@ -44,7 +45,7 @@ impl Materializer<'_> {
         let validation = NodeValidation::new(shapes).now(self.job.started_at());
         let followed = shapes.vocabulary().map(String::from).collect();
         loop {
-            let (window, mut limit) = (&Window::new(tables), Limit::default());
+            let (window, mut limit) = (&RowGraph::new(tables), GraphLimit::default());
             let known = &Known::new(window, states);
             let rules = validation.with_rules(known).map_err(JobError::permanent)?;
             let rules = rules.start();
@@ -52,24 +53,24 @@ impl Materializer<'_> {
                 let Some(batch) = batches.next() else {
                     return Ok(());
                 };
-                window.foresee(batch, &followed)?;
+                window.prefetch(batch, &followed)?;
                 let (before, mut after) = (states.get(batch)?, Vec::new());
                 for (focus, state) in batch.iter().zip(&before) {
                     let derived = self.derive(window, known, rules, focus, &state.consumed)?;
-                    let noted = window.noted();
+                    let noted = window.finish_tracking();
                     self.is_tracked &= noted.is_some();
                     let facts = noted
                         .into_iter()
-                        .flat_map(|(facts, _)| facts)
-                        .chain(derived.iter().map(identity))
+                        .flat_map(|reads| reads.dependencies)
+                        .chain(derived.iter().map(result_key))
                         .chain(state.consumed.iter().map(record_fact));
                     output.note_reads(facts.map(|fact| (fact, focus.clone())).collect())?;
                     after.push(derived);
                 }
-                self.journal.foresee(self.job, after.iter().flatten())?;
+                self.journal.prefetch(self.job, after.iter().flatten())?;
                 for ((focus, state), derived) in batch.iter().zip(before).zip(after) {
                     self.journal
-                        .settle(self.job, (focus, focus), &state.derived, &derived)?
+                        .settle(self.job, focus, focus, &state.derived, &derived)?
                         .into_iter()
                         .try_for_each(|record| emit(output, record))?;
                     output.put(focus.clone(), state.row_with(&derived)?)?;
@@ -81,7 +82,7 @@ impl Materializer<'_> {
     /// The window is left with the notes of what that read.
     fn derive(
         &mut self,
-        window: &Window<'_>,
+        window: &RowGraph<'_>,
         known: &Known<'_>,
         rules: &RuleGraph<'_>,
         focus: &str,
@@ -90,7 +91,7 @@ impl Materializer<'_> {
         self.is_tracked = self.is_tracked && rules.forget();
         self.is_tracked.then(|| known.forget());
         // Its own row is noted too, so the window's focus is something else.
-        window.start_noting(self.is_tracked.then(|| known.terms().iri("")));
+        window.start_tracking(self.is_tracked.then(|| known.terms().iri("")));
         let nodes = if consumed.is_empty() {
             Vec::new()
         } else {
@@ -101,7 +102,7 @@ impl Materializer<'_> {
             .map(|&node| rules.results(node))
             .collect::<Result<Vec<_>, _>>();
         let results = window
-            .failure()
+            .first_error()
             .map_or(results.map_err(JobError::permanent), Err)?;
         let results = Vec::from_iter(results.into_iter().flatten());
         if results.is_empty() && !nodes.is_empty() && !nodes.iter().any(|&node| rules.targets(node))
@@ -118,8 +119,8 @@ impl Materializer<'_> {
         // A rule may spell out the IRI that the earlier stage gave its result.
         let named = |iri: &str| {
             let is_it = |own: &&Record| {
-                text(own, "ruleSetId")
-                    .zip(text(own, "ruleId"))
+                text_property(own, "ruleSetId")
+                    .zip(text_property(own, "ruleId"))
                     .is_some_and(|(set, rule)| external_id(set, rule, iri) == own.external_id)
             };
             consumed

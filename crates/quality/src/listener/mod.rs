@@ -22,8 +22,8 @@ use plimsoll_runtime::{
 use plimsoll_shacl::{RuleInfo, Shapes};
 use plimsoll_store::StoreRecords;
 
-use crate::check::{digest, load_shapes};
-use crate::results::{Author, channel, topic};
+use crate::spec::{load_shapes, shapes_digest};
+use crate::validation::{ResultBuilder, channel, topic};
 
 pub(crate) struct Listener {
     id: String,
@@ -31,7 +31,7 @@ pub(crate) struct Listener {
     namespace: Namespace,
     shapes: Shapes,
     rules: RuleInfo,
-    author: Author,
+    author: ResultBuilder,
     connection: Option<Connection>,
 }
 
@@ -72,7 +72,7 @@ impl Listener {
                 format!("{place}, which is none of these rules, and which `rule_ids` leaves out"),
             ));
         }
-        let author = Author {
+        let author = ResultBuilder {
             target: options.target(),
             rule_set: options.rule_set_id.clone().unwrap_or(id.clone()),
             version: options.rule_set_version.clone().unwrap_or("1.0".into()),
@@ -116,7 +116,7 @@ impl Handler for Listener {
             .subscribes(subscription)
             .publishes(topic(&self.author.target, &self.rules))
             .with_logic(Digest::of([
-                digest(&self.shapes, []).as_str(),
+                shapes_digest(&self.shapes, []).as_str(),
                 env!("CARGO_PKG_VERSION"),
             ]))
             .may_read_clock(self.shapes.reads_clock())

@@ -12,7 +12,7 @@ use plimsoll_runtime::OneOrMany;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::results::{RESULTS, SPACE, STREAM};
+use crate::spec::{RESULTS, SPACE, STREAM};
 
 /// Changing these reads nothing again.
 pub(super) const TUNING: [&str; 6] = [

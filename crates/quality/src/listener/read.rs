@@ -6,7 +6,7 @@ use plimsoll_runtime::{Topic, suggestion};
 use serde_json::{Value, json};
 
 use super::Listener;
-use crate::results::text;
+use crate::validation::text_property;
 
 impl Listener {
     /// `published` is what the project's other nodes write to the stream, which until then does not exist in the store.
@@ -59,8 +59,8 @@ impl Listener {
 
     /// Whether the record is a result of one of its rules, under this rule set.
     pub(super) fn has_written(&self, Item { record, .. }: &Item, rule_set: &str) -> bool {
-        text(record, "ruleSetId") == Some(rule_set)
-            && text(record, "ruleId")
+        text_property(record, "ruleSetId") == Some(rule_set)
+            && text_property(record, "ruleId")
                 .is_some_and(|id| self.rules.computes_ids || self.rules.results.contains(id))
     }
 
