@@ -4,6 +4,7 @@ mod access;
 mod account;
 mod api;
 mod console;
+mod invoker;
 mod listen;
 mod notify;
 mod problem;
@@ -11,6 +12,7 @@ mod process;
 mod routes;
 
 pub use account::Account;
+pub use invoker::{InvokeError, register_invoker};
 pub use listen::Api;
 pub use notify::{notify, notify_once};
 pub use process::{DEFAULT_ADDRESS, Listen, serve};

@@ -64,8 +64,10 @@ pub(crate) fn job_subject(job: &Job) -> String {
 
 /// Writes how long a job's latest attempt took. It is empty until that attempt has ended.
 pub(crate) fn job_duration(job: &Job) -> String {
-    let (Some(start), Some(end)) = (job.started_at, job.ended_at) else {
-        return String::new();
-    };
-    format!("{:.1} s", end.duration_since(start).as_secs_f64())
+    if let Some(start) = job.started_at
+        && let Some(end) = job.ended_at
+    {
+        return format!("{:.1} s", end.duration_since(start).as_secs_f64());
+    }
+    String::new()
 }

@@ -8,6 +8,7 @@
 //! 4. It writes a source and a check for each table, with starter checks that fit the data.
 
 mod checks;
+#[cfg(feature = "postgres")]
 mod database;
 mod dbt;
 mod files;
@@ -134,6 +135,9 @@ pub enum InitError {
     /// it.
     #[error("name the database as a URL, such as postgres://user@host/database")]
     NotAUrl,
+    /// A database was named, and the feature `postgres` is off.
+    #[error("this program was built without the cargo feature `postgres`")]
+    NoDatabaseSupport,
     /// This file has no columns.
     #[error("{}: it has no columns", .0.display())]
     NoColumns(PathBuf),
@@ -189,7 +193,10 @@ fn read_tables(
     for location in locations {
         let path = Path::new(location);
         if location.contains("://") {
+            #[cfg(feature = "postgres")]
             database::add_tables(location, &mut tables, host)?;
+            #[cfg(not(feature = "postgres"))]
+            return Err(InitError::NoDatabaseSupport);
         } else if path.is_dir() {
             files::add_folder(path, project_folder, &mut tables, host)?;
         } else if !path.exists() && location.contains("password=") {

@@ -1,10 +1,11 @@
-//! The payloads of `cognite-data-quality`.
+//! The route that runs a payload, with the function that the program has
+//! [registered](crate::register_invoker).
 
 use axum::http::StatusCode;
-use plimsoll_cdf::InvokeError;
 use serde_json::{Map, Value};
 
 use crate::api::{Call, Nothing, Route, Routes};
+use crate::invoker::{self, InvokeError};
 use crate::problem::{Problem, Result};
 
 pub(super) fn declare(routes: &mut Routes) {
@@ -19,13 +20,13 @@ pub(super) fn declare(routes: &mut Routes) {
 }
 
 fn invoke(call: &Call, _: Nothing, payload: Map<String, Value>) -> Result<Value> {
-    plimsoll_cdf::invoke(
+    invoker::invoke(
         &payload.into(),
         &call.account().project,
         &call.account().clock,
     )
     .map_err(|error| match error {
-        InvokeError::Refused(_) => Problem::invalid(error),
-        _ => Problem::new(StatusCode::BAD_GATEWAY, error),
+        InvokeError::Rejected(_) => Problem::invalid(error),
+        InvokeError::Failed(_) => Problem::new(StatusCode::BAD_GATEWAY, error),
     })
 }

@@ -54,7 +54,9 @@ fn write_ignored_changes(ignored: &[PlanEntry], out: &mut Output) -> io::Result<
         let first_partition = &entries[0].partition;
         let last_partition = &entries[entries.len() - 1].partition;
 
-        if let (Some(first), Some(last)) = (first_partition, last_partition) {
+        if let Some(first) = first_partition
+            && let Some(last) = last_partition
+        {
             let partitions = counted(entries.len() as u64, "partition");
             writeln!(
                 out,
