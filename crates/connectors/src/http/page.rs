@@ -1,4 +1,7 @@
-//! One reply of a listing: its records, and what it says about the other pages.
+//! One page of an API's listing: its records, and what the reply says about the other pages.
+//!
+//! APIs share no standard for totals and cursors, so this file knows their usual names. The names
+//! of JSON members are compared after [`fold_name`], so `total_count` matches `totalCount`.
 
 use percent_encoding::{CONTROLS, percent_encode};
 use plimsoll_contract::{Digest, JobError, fold_name};
@@ -10,8 +13,8 @@ use serde_json::value::RawValue;
 use super::client::TextReply;
 use super::links;
 
-/// The folded names under which APIs count all the records of a listing.
-const TOTALS: [&str; 9] = [
+/// Members that count all the records of a listing.
+const TOTAL_MEMBERS: [&str; 9] = [
     "total",
     "totalcount",
     "totalresults",
@@ -22,20 +25,12 @@ const TOTALS: [&str; 9] = [
     "totalsize",
     "@odata.count",
 ];
-/// The folded names under which they count its pages.
-const PAGE_COUNTS: [&str; 4] = ["pages", "totalpages", "pagecount", "lastpage"];
-/// The headers in which they count its records.
-const TOTAL_HEADERS: [&str; 4] = ["X-Total-Count", "X-Total", "X-Total-Results", "X-WP-Total"];
-/// The headers other than `Link` that lead to the next page.
-const NEXT_HEADERS: [&str; 5] = [
-    "X-Next-Page",
-    "X-Next-Cursor",
-    "X-Next-Page-Token",
-    "X-Continuation-Token",
-    "X-Ms-Continuation",
-];
-/// The folded names of cursors that some APIs give on the last page too.
-const CURSORS: [&str; 6] = [
+
+/// Members that count the pages of a listing.
+const PAGE_COUNT_MEMBERS: [&str; 4] = ["pages", "totalpages", "pagecount", "lastpage"];
+
+/// Members that hold a cursor, which some APIs return on the last page too.
+const CURSOR_MEMBERS: [&str; 6] = [
     "after",
     "endcursor",
     "marker",
@@ -43,22 +38,50 @@ const CURSORS: [&str; 6] = [
     "continuation",
     "scrollid",
 ];
-/// The folded names of the flags by which a search admits that it has left out records.
-const INCOMPLETE: [&str; 3] = ["incompleteresults", "incompletesearch", "timedout"];
-/// How many objects deep such members are looked for.
-const MAX_DEPTH: usize = 3;
 
+/// Members that are true if another page follows.
+const HAS_MORE_MEMBERS: [&str; 3] = ["hasmore", "hasnext", "hasnextpage"];
+
+/// Members that are true if a search has left out records.
+const INCOMPLETE_MEMBERS: [&str; 3] = ["incompleteresults", "incompletesearch", "timedout"];
+
+/// Headers that count all the records of a listing.
+const TOTAL_HEADERS: [&str; 4] = ["X-Total-Count", "X-Total", "X-Total-Results", "X-WP-Total"];
+
+/// Headers other than `Link` that point to the next page.
+const NEXT_PAGE_HEADERS: [&str; 5] = [
+    "X-Next-Page",
+    "X-Next-Cursor",
+    "X-Next-Page-Token",
+    "X-Continuation-Token",
+    "X-Ms-Continuation",
+];
+
+/// How many levels of nested objects are searched for the members above.
+const MAX_SEARCH_DEPTH: usize = 3;
+
+/// A reply whose records have been found.
 pub(super) struct Page<'a> {
     reply: &'a TextReply,
     body: &'a RawValue,
     pub(super) records: Vec<&'a RawValue>,
 }
 
+/// Whether the totals in a reply are believed to count its listing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Totals {
+    Trusted,
+    Ignored,
+}
+
 impl<'a> Page<'a> {
-    /// `path` is where the reply has its records.
-    pub(super) fn parse(reply: &'a TextReply, path: Option<&str>) -> Result<Self, JobError> {
+    /// Finds the records at `records_path`, or by default the reply itself or its only list.
+    pub(super) fn parse(
+        reply: &'a TextReply,
+        records_path: Option<&str>,
+    ) -> Result<Self, JobError> {
         let body = serde_json::from_str(&reply.body).map_err(JobError::temporary)?;
-        let records = find_records(body, path)
+        let records = find_records(body, records_path)
             .map_err(|cause| JobError::permanent(format!("the reply has no records: {cause}")))?;
         Ok(Self {
             reply,
@@ -67,153 +90,251 @@ impl<'a> Page<'a> {
         })
     }
 
-    /// The errors that a reply with a status of success reports, as JSON.
-    pub(super) fn complaint(&self) -> Option<&'a str> {
-        let complaint = ["errors", "error"]
-            .into_iter()
-            .find_map(|name| member(self.body, name).filter(|value| has_content(value.get())))?;
-        let Some(first_record) = self.records.first() else {
-            return Some(complaint.get());
-        };
-        // Beside records only a list of errors counts, and the records may be that list.
-        let listed = serde_json::from_str::<Vec<&RawValue>>(complaint.get()).unwrap_or_default();
-        listed
-            .first()
-            .filter(|error| error.get() != first_record.get())
-            .map(|_| complaint.get())
+    pub(super) fn is_empty(&self) -> bool {
+        self.records.is_empty()
     }
 
-    /// The flag by which the reply admits that it lacks records.
-    pub(super) fn incomplete_flag(&self) -> Option<String> {
-        let is_raised =
-            |name: &str, value: &str| (INCOMPLETE.contains(&name) && value == "true").then_some(());
-        find(self.body, 0, is_about_paging, &is_raised).map(|(name, ())| name)
+    pub(super) fn record_count(&self) -> u64 {
+        self.records.len() as u64
     }
 
-    /// The name of a member that looks like a cursor, and does not merely repeat a parameter of the request.
-    pub(super) fn apparent_cursor(&self, asked: &Url) -> Option<String> {
-        let is_cursor = |name: &str, value: &str| {
-            let is_echo = || {
-                asked
-                    .query_pairs()
-                    .any(|(_, sent)| sent == value.trim_matches('"'))
-            };
-            (CURSORS.contains(&name) && has_content(value) && !is_echo()).then_some(())
-        };
-        find(self.body, 0, |_| true, &is_cursor).map(|(name, ())| name)
-    }
-
+    /// Returns a digest of the records, by which a repeated page is recognised.
     pub(super) fn digest(&self) -> Digest {
         Digest::of(self.records.iter().map(|record| record.get()))
     }
 
-    pub(super) fn has(&self, path: &str) -> bool {
+    /// Returns whether the reply has a member at this path, even a null one.
+    pub(super) fn has_member(&self, path: &str) -> bool {
         member(self.body, path).is_some()
     }
 
-    /// The value at a path, unless it is null or empty.
+    /// Returns the value at a path, unless it is null or empty.
     pub(super) fn text_at(&self, path: &str) -> Option<String> {
-        member(self.body, path)
-            .and_then(scalar)
-            .filter(|text| !text.is_empty())
+        let text = scalar(member(self.body, path)?)?;
+        (!text.is_empty()).then_some(text)
     }
 
-    /// The next page according to the `Link` header, whose bytes may be in any encoding.
-    pub(super) fn link(&self) -> Option<String> {
-        self.reply.headers.get_all("link").iter().find_map(|value| {
-            let bytes = value
+    /// Returns the JSON of the errors that the reply reports, although its status is a success.
+    pub(super) fn reported_errors(&self) -> Option<&'a str> {
+        let errors = ["errors", "error"]
+            .into_iter()
+            .filter_map(|name| member(self.body, name))
+            .map(RawValue::get)
+            .find(|json| has_content(json))?;
+        let Some(first_record) = self.records.first() else {
+            return Some(errors);
+        };
+
+        // Beside records, only a list of errors counts. The records may be that very list.
+        let Ok(error_list) = serde_json::from_str::<Vec<&RawValue>>(errors) else {
+            return None;
+        };
+        let is_the_records = error_list.first()?.get() == first_record.get();
+        (!is_the_records).then_some(errors)
+    }
+
+    /// Returns the name of the flag by which the reply admits that it lacks records.
+    pub(super) fn incomplete_flag(&self) -> Option<String> {
+        self.find_true_flag(&INCOMPLETE_MEMBERS)
+    }
+
+    /// Returns whether the reply has a flag such as `has_more` that is true.
+    pub(super) fn has_more_flag(&self) -> bool {
+        self.find_true_flag(&HAS_MORE_MEMBERS).is_some()
+    }
+
+    /// Returns the name of a member that looks like a cursor, and does not merely repeat a
+    /// parameter of the request.
+    pub(super) fn apparent_cursor(&self, request_url: &Url) -> Option<String> {
+        let was_sent = |json: &str| {
+            let mut parameters = request_url.query_pairs();
+            parameters.any(|(_, value)| value == json.trim_matches('"'))
+        };
+        let cursor = self.find_member(Search::AllObjects, &|name, json| {
+            CURSOR_MEMBERS.contains(&name) && has_content(json) && !was_sent(json)
+        })?;
+        Some(cursor.name)
+    }
+
+    /// Returns the URL of the next page according to the `Link` headers.
+    pub(super) fn next_link(&self) -> Option<String> {
+        for header in self.reply.headers.get_all("link") {
+            // A header's bytes may be in any encoding, so all but printable ASCII are escaped.
+            let bytes: Vec<u8> = header
                 .as_bytes()
                 .iter()
-                .map(|&byte| if byte == b'\t' { b' ' } else { byte });
-            let ascii = percent_encode(&Vec::from_iter(bytes), CONTROLS).to_string();
-            links::next(&ascii).map(String::from)
+                .map(|&byte| if byte == b'\t' { b' ' } else { byte })
+                .collect();
+            let ascii = percent_encode(&bytes, CONTROLS).to_string();
+            if let Some(target) = links::next(&ascii) {
+                return Some(target.to_owned());
+            }
+        }
+        None
+    }
+
+    /// Returns how many records the listing has, if the reply says so under a usual name.
+    pub(super) fn apparent_total(&self) -> Option<u64> {
+        if let Some((_, total)) = self.total_header() {
+            return Some(total);
+        }
+        // `count` is tried last, because it may count only this page.
+        self.find_count(&TOTAL_MEMBERS)
+            .or_else(|| self.find_count(&["count"]))
+    }
+
+    /// Returns how many pages the listing has, if the reply says so under a usual name.
+    pub(super) fn apparent_page_count(&self) -> Option<u64> {
+        self.find_count(&PAGE_COUNT_MEMBERS)
+    }
+
+    /// Describes, for a message, the member of a first page that shows that more pages follow.
+    pub(super) fn sign_of_more_in_body(&self, totals: Totals) -> Option<String> {
+        let sign = self.find_member(Search::AllObjects, &|name, json| {
+            self.is_sign_of_more(name, json, totals)
+        })?;
+        Some(format!("`{}`", sign.name))
+    }
+
+    /// Describes, for a message, the header or status of a first page that shows that more pages
+    /// follow.
+    pub(super) fn sign_of_more_in_headers(&self) -> Option<String> {
+        if let Some(header) = self.describe_next_page_header() {
+            return Some(header);
+        }
+        if self.reply.status == StatusCode::PARTIAL_CONTENT {
+            return Some("the status 206".into());
+        }
+        let (name, total) = self.total_header()?;
+        (total > self.record_count()).then(|| format!("an `{name}` header"))
+    }
+
+    /// Describes, for a message, the header that points to a next page.
+    pub(super) fn describe_next_page_header(&self) -> Option<String> {
+        if self.next_link().is_some() {
+            return Some("a `Link` header".into());
+        }
+        let name = NEXT_PAGE_HEADERS.into_iter().find(|name| {
+            let value = self.header(name).unwrap_or_default();
+            !value.is_empty() && has_content(value)
+        })?;
+        Some(format!("an `{name}` header"))
+    }
+
+    fn is_sign_of_more(&self, folded_name: &str, json: &str, totals: Totals) -> bool {
+        let exceeds = |limit: u64| {
+            totals == Totals::Trusted && parse_count(json).is_some_and(|count| count > limit)
+        };
+        if TOTAL_MEMBERS.contains(&folded_name) {
+            return exceeds(self.record_count());
+        }
+        if PAGE_COUNT_MEMBERS.contains(&folded_name) {
+            return exceeds(1);
+        }
+        let points_onwards = folded_name.contains("next")
+            || matches!(
+                folded_name,
+                "more" | "hasmore" | "cursor" | "continuationtoken"
+            );
+        points_onwards && has_content(json)
+    }
+
+    /// Returns the name and value of the header that counts the listing's records.
+    fn total_header(&self) -> Option<(&'static str, u64)> {
+        TOTAL_HEADERS.into_iter().find_map(|name| {
+            let total = parse_count(self.header(name)?)?;
+            Some((name, total))
         })
     }
 
-    /// How many records the listing has, if the reply says so under a usual name.
-    pub(super) fn apparent_total(&self) -> Option<u64> {
-        // `count` comes last, since it may count only this page.
-        self.total_in_header()
-            .map(|(_, total)| total)
-            .or_else(|| self.number_named(&TOTALS))
-            .or_else(|| self.number_named(&["count"]))
-    }
-
-    /// How many pages the listing has, if the reply says so under a usual name.
-    pub(super) fn apparent_page_count(&self) -> Option<u64> {
-        self.number_named(&PAGE_COUNTS)
-    }
-
-    pub(super) fn says_more(&self) -> bool {
-        let says = |name: &str, value: &str| {
-            (matches!(name, "hasmore" | "hasnext" | "hasnextpage") && value == "true").then_some(())
-        };
-        find(self.body, 0, is_about_paging, &says).is_some()
-    }
-
-    /// What in a first page shows that more follow, in words. Totals are a sign only if it `heeds_totals`.
-    pub(super) fn sign_of_more(&self, heeds_totals: bool) -> Option<String> {
-        let count = self.records.len() as u64;
-        let leads_on = |name: &str, value: &str| {
-            let exceeds =
-                |least| heeds_totals && number(value).is_some_and(|number| number > least);
-            let is_sign = match name {
-                _ if TOTALS.contains(&name) => exceeds(count),
-                _ if PAGE_COUNTS.contains(&name) => exceeds(1),
-                "more" | "hasmore" | "cursor" | "continuationtoken" => has_content(value),
-                other => other.contains("next") && has_content(value),
-            };
-            is_sign.then_some(())
-        };
-        find(self.body, 0, |_| true, &leads_on).map(|(name, ())| format!("`{name}`"))
-    }
-
-    /// The same of its status and headers.
-    pub(super) fn header_sign_of_more(&self) -> Option<String> {
-        let is_partial = self.reply.status == StatusCode::PARTIAL_CONTENT;
-        let larger_total = self
-            .total_in_header()
-            .filter(|&(_, total)| total > self.records.len() as u64);
-        self.header_that_leads_on()
-            .or_else(|| is_partial.then(|| "the status 206".into()))
-            .or_else(|| larger_total.map(|(name, _)| format!("an `{name}` header")))
-    }
-
-    /// The header that points to a next page, in words.
-    pub(super) fn header_that_leads_on(&self) -> Option<String> {
-        if self.link().is_some() {
-            return Some("a `Link` header".into());
-        }
-        let is_set = |name: &&str| {
-            self.header(name)
-                .is_some_and(|text| !text.is_empty() && has_content(text))
-        };
-        NEXT_HEADERS
-            .into_iter()
-            .find(is_set)
-            .map(|name| format!("an `{name}` header"))
-    }
-
-    fn total_in_header(&self) -> Option<(&'static str, u64)> {
-        TOTAL_HEADERS
-            .into_iter()
-            .find_map(|name| Some((name, number(self.header(name)?)?)))
-    }
-
+    /// Returns the value of a header, if it has one that is printable ASCII.
     fn header(&self, name: &str) -> Option<&str> {
         self.reply.headers.get(name)?.to_str().ok()
     }
 
-    fn number_named(&self, names: &[&str]) -> Option<u64> {
-        let judge =
-            |name: &str, value: &str| names.contains(&name).then(|| number(value)).flatten();
-        find(self.body, 0, is_about_paging, &judge).map(|(_, number)| number)
+    /// Returns the name of the first member that has one of these folded names and is true.
+    fn find_true_flag(&self, names: &[&str]) -> Option<String> {
+        let flag = self.find_member(Search::PagingObjects, &|name, json| {
+            names.contains(&name) && json == "true"
+        })?;
+        Some(flag.name)
+    }
+
+    /// Returns the value of the first member that has one of these folded names and is a count.
+    fn find_count(&self, names: &[&str]) -> Option<u64> {
+        let count = self.find_member(Search::PagingObjects, &|name, json| {
+            names.contains(&name) && parse_count(json).is_some()
+        })?;
+        parse_count(count.json)
+    }
+
+    fn find_member(&self, search: Search, is_match: Predicate<'_>) -> Option<Member<'a>> {
+        search.find(self.body, 0, is_match)
     }
 }
 
-/// A count, which some APIs put in quotes, and search engines in an object.
-fn number(json: &str) -> Option<u64> {
-    /// An object with other members, such as a currency, counts no records.
+/// A member of a JSON object.
+struct Member<'a> {
+    /// The name as the reply has it.
+    name: String,
+    json: &'a str,
+}
+
+/// A test of a member's folded name and its JSON.
+type Predicate<'a> = &'a dyn Fn(&str, &str) -> bool;
+
+/// The nested objects that a search for a member looks into.
+#[derive(Clone, Copy)]
+enum Search {
+    AllObjects,
+    /// Only objects with a name such as `meta` or `pagination`.
+    PagingObjects,
+}
+
+impl Search {
+    /// Returns the first matching member of `value`, depth first.
+    fn find<'a>(
+        self,
+        value: &'a RawValue,
+        depth: usize,
+        is_match: Predicate<'_>,
+    ) -> Option<Member<'a>> {
+        if depth >= MAX_SEARCH_DEPTH {
+            return None;
+        }
+        for (name, value) in Object::parse(value)?.0 {
+            let folded_name = fold_name(&name);
+            if is_match(&folded_name, value.get()) {
+                return Some(Member {
+                    name: name.into_owned(),
+                    json: value.get(),
+                });
+            }
+            if self.enters(&folded_name)
+                && let Some(found) = self.find(value, depth + 1, is_match)
+            {
+                return Some(found);
+            }
+        }
+        None
+    }
+
+    fn enters(self, folded_name: &str) -> bool {
+        match self {
+            Self::AllObjects => true,
+            Self::PagingObjects => {
+                folded_name.contains("meta")
+                    || folded_name.starts_with("pag")
+                    || folded_name == "hits"
+            }
+        }
+    }
+}
+
+/// Parses a count, which some APIs put in quotes, and search engines in an object. Returns `None`
+/// for any other value.
+fn parse_count(json: &str) -> Option<u64> {
+    /// A search engine's count. An object with other members, such as a currency, is no count.
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Hits {
@@ -223,36 +344,13 @@ fn number(json: &str) -> Option<u64> {
     }
 
     if json.starts_with('{') {
-        return serde_json::from_str::<Hits>(json)
-            .ok()
-            .map(|hits| hits.value);
+        let hits: Hits = serde_json::from_str(json).ok()?;
+        return Some(hits.value);
     }
     json.trim_matches('"').parse().ok()
 }
 
+/// Returns whether a JSON value is anything but null, false, zero or empty.
 fn has_content(json: &str) -> bool {
     !matches!(json, "null" | "false" | "\"\"" | "0" | "{}" | "[]")
-}
-
-fn is_about_paging(name: &str) -> bool {
-    name.contains("meta") || name.starts_with("pag") || name == "hits"
-}
-
-/// The first member near the top of a reply that `judge` makes something of, given its folded name and its
-/// JSON. It looks into the members whose folded names it `enters`.
-fn find<T>(
-    value: &RawValue,
-    depth: usize,
-    enters: fn(&str) -> bool,
-    judge: &dyn Fn(&str, &str) -> Option<T>,
-) -> Option<(String, T)> {
-    Object::parse(value)
-        .filter(|_| depth < MAX_DEPTH)?
-        .0
-        .into_iter()
-        .find_map(|(name, value)| {
-            let folded = fold_name(&name);
-            let found = judge(&folded, value.get()).map(|judged| (name.into_owned(), judged));
-            found.or_else(|| enters(&folded).then(|| find(value, depth + 1, enters, judge))?)
-        })
 }

@@ -1,366 +1,245 @@
-//! The source of a paged JSON API.
+//! The handler of a source that loads a paged JSON API.
+//!
+//! The shared logic of pull sources decides which streams and windows of time a job loads. This
+//! file fetches the records for each of them.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use jiff::tz::Offset;
-use plimsoll_contract::{Digest, JobError, Outcome, Period, Timestamp, Window};
+use plimsoll_contract::{Digest, JobError, Outcome};
 use plimsoll_formats::json::RecordReader;
+use plimsoll_handler::{Description, Handler, JobContext, ProjectError, Setup};
 use plimsoll_net::Url;
-use plimsoll_runtime::{Description, Handler, JobContext, ProjectError, Setup, async_trait};
-use serde::Deserialize;
 
 use super::listing::Listing;
-use super::pager::Pager;
-use super::paging::{Paging, with_query};
-use super::{Client, Endpoint, EndpointOptions, is_credential};
-use crate::tables::{IncrementalOptions, Mode, Options, Turn, Turns};
+use super::options::{FROM_PLACEHOLDER, SourceOptions, TO_PLACEHOLDER};
+use super::page_reader::PageReader;
+use super::{Client, Endpoint, is_credential, pager};
+use crate::tables::{Mode, Options, Turn, Turns};
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SourceOptions {
-    url: String,
-    token: Option<String>,
-    #[serde(default)]
-    headers: BTreeMap<String, String>,
-    #[serde(default)]
-    query: BTreeMap<String, String>,
-    records: Option<String>,
-    paging: Option<Paging>,
-    streams: Option<BTreeMap<String, StreamOptions>>,
-    incremental: Option<IncrementalOptions>,
-    #[serde(default)]
-    time_format: TimeFormat,
-    retries: Option<u8>,
-    timeout: Option<Period>,
-}
+/// The options of `source` that apply to an HTTP source.
+const ALLOWED_OPTIONS: [&str; 4] = ["http", "key", "records", "on_malformed"];
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-struct StreamOptions {
-    path: Option<String>,
-    query: BTreeMap<String, String>,
-    records: Option<String>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum TimeFormat {
-    #[default]
-    Rfc3339,
-    Date,
-    Seconds,
-    Milliseconds,
-}
-
-impl TimeFormat {
-    fn write(self, window: Window) -> [String; 2] {
-        let date = |time: Timestamp| Offset::UTC.to_datetime(time).date().to_string();
-        let times = [window.from, window.to];
-        match self {
-            Self::Rfc3339 => times.map(|time| time.to_string()),
-            // Whole days that cover the window.
-            Self::Date => [window.from, Period::seconds(86_399).after(window.to)].map(date),
-            Self::Seconds => times.map(|time| time.as_second().to_string()),
-            Self::Milliseconds => times.map(|time| time.as_millisecond().to_string()),
-        }
-    }
-}
-
-impl SourceOptions {
-    fn stream(&self, name: Option<&str>) -> Option<&StreamOptions> {
-        self.streams.as_ref()?.get(name?)
-    }
-
-    fn url(
-        &self,
-        base: &Url,
-        name: Option<&str>,
-        window: Option<Window>,
-    ) -> Result<Url, &'static str> {
-        let stream = self.stream(name);
-        let mut url = base.clone();
-        if let Some(path) = stream.and_then(|own| own.path.as_ref()) {
-            let mut segments = url
-                .path_segments_mut()
-                .ok()
-                .filter(|_| !path.contains(['?', '#']) && !path.contains("://"))
-                .ok_or("a `path` is only that: what follows the `url`")?;
-            segments
-                .pop_if_empty()
-                .extend(path.trim_start_matches('/').split('/'));
-        }
-        let given = self
-            .query
-            .iter()
-            .chain(stream.into_iter().flat_map(|own| &own.query));
-        let url = given.fold(url, |url, (name, value)| with_query(&url, name, value));
-        let times = window.map(|window| self.time_format.write(window));
-        let slots = Vec::from_iter(
-            ["{from}", "{to}"]
-                .into_iter()
-                .zip(times.into_iter().flatten())
-                .chain(name.map(|name| ("{stream}", name.into()))),
-        );
-        let pairs = url.query_pairs().map(|(name, value)| {
-            (
-                name,
-                slots
-                    .iter()
-                    .fold(value.into_owned(), |value, (slot, text)| {
-                        value.replace(slot, text)
-                    }),
-            )
-        });
-        let mut filled = url.clone();
-        if url.query().is_some() {
-            filled.query_pairs_mut().clear().extend_pairs(pairs);
-        }
-        Ok(filled)
-    }
-
-    /// Where a stream's replies have their records.
-    fn records(&self, stream: Option<&str>) -> Option<&str> {
-        self.stream(stream)
-            .and_then(|stream| stream.records.as_deref())
-            .or(self.records.as_deref())
-    }
-
-    /// The same options, with the names of the variables that hold credentials in place of their values.
-    fn without_credentials(&self, setup: &Setup<'_>) -> Self {
-        let mask = |keys: &[&str], value: &mut String| {
-            if let Some(masked) = setup.without_credentials(&[&["http"], keys].concat()) {
-                *value = masked;
-            }
-        };
-        let mut masked = self.clone();
-        mask(&["url"], &mut masked.url);
-        masked
-            .headers
-            .iter_mut()
-            .for_each(|(name, value)| mask(&["headers", name], value));
-        masked
-            .query
-            .iter_mut()
-            .for_each(|(name, value)| mask(&["query", name], value));
-        for (stream, options) in masked.streams.iter_mut().flatten() {
-            options
-                .path
-                .iter_mut()
-                .for_each(|path| mask(&["streams", stream, "path"], path));
-            for (name, value) in &mut options.query {
-                mask(&["streams", stream, "query", name], value);
-            }
-        }
-        masked
-    }
-}
-
+/// A source with the option `http`.
 pub(crate) struct Source {
     options: SourceOptions,
-    /// The options as they stay when a credential is renewed.
-    public_options: SourceOptions,
+    /// The options with credentials masked, which stay the same when a credential is renewed.
+    masked_options: SourceOptions,
     endpoint: Endpoint,
-    turns: Turns,
+    pull: Turns,
+}
+
+impl Handler for Source {
+    fn describe(&self) -> Description {
+        let description = Description::new().as_source().tuned_by(&["max_deletions"]);
+        self.pull.describe(description)
+    }
+
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        let client = Client::new(&self.endpoint, job)?;
+        let request_digest = |stream: Option<&str>| self.request_digest(stream);
+        let fetch = |request: Turn<'_, '_>| self.fetch(job, &client, request);
+        self.pull.run(job, &request_digest, &fetch)
+    }
 }
 
 impl Source {
+    /// Validates the options under `http`, and the `table_options` that are beside it.
     pub(crate) fn new(
         setup: &Setup<'_>,
         mut options: SourceOptions,
-        rows: Options,
+        table_options: Options,
     ) -> Result<Self, ProjectError> {
-        let refuse = |option: &str, cause: &str| setup.error(&format!("http.{option}"), cause);
-        rows.only(
-            "an HTTP source",
-            &["http", "key", "records", "on_malformed"],
-        )
-        .map_err(|(option, cause)| setup.error(option, cause))?;
-        options.records = options.records.or(rows.records.clone());
-        let endpoint = Endpoint::new(&EndpointOptions {
-            url: &options.url,
-            token: options.token.as_deref(),
-            headers: &options.headers,
-            retries: options.retries,
-            timeout: options.timeout,
-        })
-        .map_err(|error| refuse(error.option(), &error.to_string()))?;
-        options
-            .paging
-            .iter()
-            .try_for_each(Paging::check)
-            .map_err(|cause| refuse("paging", cause))?;
-        let streams = options
-            .streams
-            .as_ref()
-            .map(|streams| streams.keys().cloned().collect());
-        let turns = Turns::new(
-            Some(rows),
-            streams,
-            options.incremental.clone(),
-            setup.zone(),
-            table_name,
-        )
-        .map_err(|(option, cause)| {
-            if matches!(option, "streams" | "incremental") {
-                refuse(option, &cause)
-            } else {
-                setup.error(option, cause)
-            }
-        })?;
-        let public_options = options.without_credentials(setup);
-        let source = Self {
-            options,
-            public_options,
-            endpoint,
-            turns,
-        };
-        let names = source.turns.streams.as_ref().map_or(vec![None], |names| {
-            names.iter().map(|name| Some(name.as_str())).collect()
-        });
-        let urls = names
-            .iter()
-            .map(|&name| source.options.url(&source.endpoint.url, name, None))
-            .collect::<Result<BTreeSet<_>, _>>()
-            .map_err(|cause| refuse("streams", cause))?;
-        let has = |url: &Url, slot: &str| url.query_pairs().any(|(_, value)| value.contains(slot));
-        match source.turns.incremental {
-            _ if urls.len() < names.len() => Err(refuse(
-                "streams",
-                "two streams ask for the same; give each its own `path` or `query`",
-            )),
-            Some(_) if !urls.iter().all(|url| has(url, "{from}")) => Err(refuse(
-                "incremental",
-                "no `query` has `{from}`, so the server would not learn the window",
-            )),
-            None if urls
-                .iter()
-                .any(|url| has(url, "{from}") || has(url, "{to}")) =>
-            {
-                Err(refuse(
-                    "query",
-                    "`{from}` and `{to}` need the option `incremental`",
-                ))
-            }
-            _ => Ok(source),
+        table_options
+            .only("an HTTP source", &ALLOWED_OPTIONS)
+            .map_err(|(option, cause)| setup.error(option, cause))?;
+        if options.records.is_none() {
+            options.records.clone_from(&table_options.records);
         }
+
+        let endpoint = Endpoint::new(&options.endpoint())
+            .map_err(|error| http_option_error(setup, error.option(), &error))?;
+        if let Some(paging) = &options.paging {
+            paging
+                .validate()
+                .map_err(|error| http_option_error(setup, "paging", error))?;
+        }
+
+        let source = Self {
+            pull: new_pull_source(setup, &options, table_options)?,
+            masked_options: options.without_credentials(setup),
+            options,
+            endpoint,
+        };
+        source.validate_urls(setup)?;
+        Ok(source)
     }
 
-    /// Stands for the records that a stream asks for. A renewed credential asks for no others.
-    fn request(&self, stream: Option<&str>) -> Digest {
-        let options = &self.public_options;
-        // It is no URL if a variable with a credential's name holds all of it.
-        let base = Url::parse(&options.url).unwrap_or_else(|_| self.endpoint.url.clone());
-        // Each stream's URL was found sound when the source was set up.
-        let Ok(url) = options.url(&base, stream, None) else {
+    /// Checks that each stream has a URL of its own, with a window if and only if it needs one.
+    fn validate_urls(&self, setup: &Setup<'_>) -> Result<(), ProjectError> {
+        let streams: Vec<Option<&str>> = match &self.pull.streams {
+            Some(names) => names.iter().map(|name| Some(name.as_str())).collect(),
+            None => vec![None],
+        };
+        let mut urls = BTreeSet::new();
+        for &stream in &streams {
+            let url = self.options.request_url(&self.endpoint.url, stream, None);
+            urls.insert(url.map_err(|error| http_option_error(setup, "streams", error))?);
+        }
+        if urls.len() < streams.len() {
+            let message = "two streams ask for the same; give each its own `path` or `query`";
+            return Err(http_option_error(setup, "streams", message));
+        }
+
+        let is_incremental = self.pull.incremental.is_some();
+        for url in &urls {
+            let has_from = has_placeholder(url, FROM_PLACEHOLDER);
+            if is_incremental && !has_from {
+                let message = "no `query` has `{from}`, so the server would not learn the window";
+                return Err(http_option_error(setup, "incremental", message));
+            }
+            if !is_incremental && (has_from || has_placeholder(url, TO_PLACEHOLDER)) {
+                let message = "`{from}` and `{to}` need the option `incremental`";
+                return Err(http_option_error(setup, "query", message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns a digest of what a stream asks for. Renewing a credential does not change it.
+    ///
+    /// The digest is stored in the cursor, and another one makes the stream load afresh.
+    fn request_digest(&self, stream: Option<&str>) -> Digest {
+        let options = &self.masked_options;
+        // The masked URL does not parse if a variable with a credential's name holds all of it.
+        let base_url = Url::parse(&options.url).unwrap_or_else(|_| self.endpoint.url.clone());
+        // Each stream's URL was validated when the source was set up.
+        let Ok(url) = options.request_url(&base_url, stream, None) else {
             return Digest::default();
         };
-        let parameters = url
-            .query_pairs()
-            .filter(|(name, value)| !is_credential(name, value));
-        let headers = options
-            .headers
-            .iter()
-            .filter(|(name, value)| !is_credential(name, value));
-        let mut filters =
-            BTreeSet::from_iter(parameters.map(|(name, value)| format!("?{name}={value}")));
-        filters.extend(headers.map(|(name, value)| format!("{}: {value}", name.to_lowercase())));
+
+        let mut filters = BTreeSet::new();
+        for (name, value) in url.query_pairs() {
+            if !is_credential(&name, &value) {
+                filters.insert(format!("?{name}={value}"));
+            }
+        }
+        for (name, value) in &options.headers {
+            if !is_credential(name, value) {
+                filters.insert(format!("{}: {value}", name.to_lowercase()));
+            }
+        }
+
         let port = url.port().map(|port| port.to_string());
-        let place = [
-            url.host_str(),
-            port.as_deref(),
-            Some(url.path()),
-            options.records(stream),
+        let mut parts = vec![
+            url.host_str().unwrap_or_default(),
+            port.as_deref().unwrap_or_default(),
+            url.path(),
+            options.records_path(stream).unwrap_or_default(),
         ];
-        let place = place.map(Option::unwrap_or_default);
-        Digest::of(place.into_iter().chain(filters.iter().map(String::as_str)))
+        parts.extend(filters.iter().map(String::as_str));
+        Digest::of(parts)
     }
 
+    /// Reads the whole listing of one stream and window, and then loads its records as rows.
     fn fetch(
         &self,
         job: &JobContext,
         client: &Client<'_>,
-        turn: Turn<'_, '_>,
+        request: Turn<'_, '_>,
     ) -> Result<(), JobError> {
-        let Some((layout, rows)) = self.turns.layout.as_ref().zip(turn.rows) else {
+        let Some((layout, rows)) = self.pull.layout.as_ref().zip(request.rows) else {
             return Ok(());
         };
         let url = self
             .options
-            .url(&self.endpoint.url, turn.stream, turn.window)
+            .request_url(&self.endpoint.url, request.stream, request.window)
             .map_err(JobError::permanent)?;
-        let pager = Pager {
+        let reader = PageReader {
             client,
-            records: self.options.records(turn.stream),
+            records_path: self.options.records_path(request.stream),
         };
-        let scratch = job.scratch()?;
-        let mut listing = Listing::new(&layout.options.key.0, scratch.path())?;
-        let would_delete = |listing: &Listing<'_>| match layout.mode {
-            Mode::Snapshot if job.tracks_deletions() => lacks_stored_row(job, turn.stream, listing),
-            _ => Ok(false),
-        };
-        match &self.options.paging {
-            Some(paging) => rows.outcome.warnings.extend(pager.list(
-                &url,
-                paging,
-                &mut listing,
-                would_delete,
-            )?),
-            None => pager.list_one(&url, &mut listing)?,
+
+        let scratch_folder = job.env().scratch_folder()?;
+        let mut listing = Listing::new(&layout.options.key.0, scratch_folder.path())?;
+        if let Some(paging) = &self.options.paging {
+            let deletes_rows = layout.mode == Mode::Snapshot && job.deletions().are_tracked();
+            let would_delete = |listing: &Listing<'_>| {
+                Ok(deletes_rows && lacks_stored_row(job, request.stream, listing)?)
+            };
+            let warning = pager::read_all_pages(&reader, &url, paging, &mut listing, would_delete)?;
+            rows.outcome.warnings.extend(warning);
+        } else {
+            pager::read_only_page(&reader, &url, &mut listing)?;
         }
-        let mut records = RecordReader::default();
-        let mut number = 0;
-        rows.stream(turn.table_name, turn.put, |intake| {
-            listing.replay(|text| {
-                number += 1;
-                records.read(number, text, intake)
+
+        let mut record_reader = RecordReader::default();
+        let mut record_number = 0;
+        rows.stream(request.table_name, request.put, |row_builder| {
+            listing.for_each_record(|json| {
+                record_number += 1;
+                record_reader.read(record_number, json, row_builder)
             })
         })
     }
 }
 
+/// Validates the options that all pull sources share.
+fn new_pull_source(
+    setup: &Setup<'_>,
+    options: &SourceOptions,
+    table_options: Options,
+) -> Result<Turns, ProjectError> {
+    let streams = options.streams.as_ref();
+    let stream_names = streams.map(|streams| streams.keys().cloned().collect());
+    let pull = Turns::new(
+        Some(table_options),
+        stream_names,
+        options.incremental.clone(),
+        setup.zone(),
+        table_name,
+    );
+    pull.map_err(|(option, cause)| match option {
+        "streams" | "incremental" => http_option_error(setup, option, cause),
+        _ => setup.error(option, cause),
+    })
+}
+
+/// Returns the error for an invalid option under `http`.
+fn http_option_error(setup: &Setup<'_>, option: &str, cause: impl ToString) -> ProjectError {
+    setup.error(&format!("http.{option}"), cause.to_string())
+}
+
+fn has_placeholder(url: &Url, placeholder: &str) -> bool {
+    url.query_pairs()
+        .any(|(_, value)| value.contains(placeholder))
+}
+
+/// Returns whether the dataset has a row of this stream whose key is not in the listing.
 fn lacks_stored_row(
     job: &JobContext,
     stream: Option<&str>,
     listing: &Listing<'_>,
 ) -> Result<bool, JobError> {
-    let prefix = stream.map(|name| format!("{name}/"));
-    // `0` follows `/`.
-    for page in job
-        .previous()
-        .pages_between(prefix.clone(), stream.map(|name| format!("{name}0")))
-    {
-        let page = page?;
-        let mut keys = page
-            .iter()
-            .filter_map(|entity| entity.key.strip_prefix(prefix.as_deref().unwrap_or("")));
-        if keys.any(|key| !listing.has_key(key)) {
-            return Ok(true);
+    // A stream's keys start with `NAME/`. They sort before `NAME0`, because `0` follows `/`.
+    let range_start = stream.map(|name| format!("{name}/"));
+    let range_end = stream.map(|name| format!("{name}0"));
+    let prefix = range_start.clone().unwrap_or_default();
+
+    for page in job.previous().pages_between(range_start, range_end) {
+        for entity in page? {
+            let key = entity.key.strip_prefix(&prefix);
+            if key.is_some_and(|key| !listing.has_key(key)) {
+                return Ok(true);
+            }
         }
     }
     Ok(false)
 }
 
-/// What errors and findings call a listing, before the number of a record.
+/// Returns what errors and findings put before a record's number, such as `north record`.
 fn table_name(stream: Option<&str>) -> String {
-    stream.map_or("record".into(), |name| format!("{name} record"))
-}
-
-#[async_trait]
-impl Handler for Source {
-    fn describe(&self) -> Description {
-        self.turns
-            .describe(Description::new().as_source().tuned_by(&["max_deletions"]))
-    }
-
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| {
-            let client = Client::new(&self.endpoint, job)?;
-            self.turns
-                .run(job, &|stream| self.request(stream), &|turn| {
-                    self.fetch(job, &client, turn)
-                })
-        })
-        .await
+    match stream {
+        Some(name) => format!("{name} record"),
+        None => "record".into(),
     }
 }

@@ -1,80 +1,87 @@
-//! A replication slot.
+//! Finds, creates, advances and drops PostgreSQL's logical replication slots.
+//!
+//! A *slot* makes the server keep the changes after a position in its write-ahead log.
 
 use std::time::Duration;
 
 use plimsoll_contract::JobError;
+use plimsoll_cursor::postgres::SlotState;
 use postgres::Client;
 use postgres::error::SqlState;
 use postgres::types::PgLsn;
 
-use super::connection::{failed, read, read_rows};
+use super::connection::{job_error, query, read_transaction};
 
-/// The session of a job that was killed keeps the slot until it notices.
-const PATIENCE: (u32, Duration) = (100, Duration::from_millis(100));
+/// How often, and how far apart, a slot that is in use is polled. The session of a job that was
+/// killed holds on to its slot until the server notices.
+const MAX_POLLS: u32 = 100;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) struct Slot {
-    /// Up to where its changes have been given up.
-    pub(super) confirmed: u64,
-    pub(super) is_lost: bool,
-    /// Whether it is of another database or plugin.
-    pub(super) is_foreign: bool,
+const FIND_SQL: &str = "
+    SELECT
+        confirmed_flush_lsn,
+        coalesce(wal_status, 'lost') = 'lost' AS is_lost,
+        active,
+        NOT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS is_foreign
+    FROM pg_replication_slots
+    WHERE slot_name::text = $1";
+
+/// Returns the state of a slot, if it exists.
+///
+/// It waits for any other session to let go of the slot, unless that belongs to another database or
+/// plugin.
+pub(super) fn find(client: &mut Client, name: &str) -> Result<Option<SlotState>, JobError> {
+    for _ in 0..MAX_POLLS {
+        let Some(row) = query(client, FIND_SQL, &[&name])?.pop() else {
+            return Ok(None);
+        };
+        let is_foreign: bool = row.get("is_foreign");
+        let is_active: bool = row.get("active");
+        if is_foreign || !is_active {
+            let confirmed: Option<PgLsn> = row.get("confirmed_flush_lsn");
+            return Ok(Some(SlotState {
+                is_lost: row.get("is_lost"),
+                is_foreign,
+                confirmed: confirmed.map_or(0, u64::from),
+            }));
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    Err(JobError::temporary(format!(
+        "the slot `{name}` is in use by another session"
+    )))
 }
 
-impl Slot {
-    /// It waits for any other session to let go of it.
-    pub(super) fn find(client: &mut Client, name: &str) -> Result<Option<Self>, JobError> {
-        let sql = "SELECT confirmed_flush_lsn, coalesce(wal_status, 'lost') = 'lost' AS is_lost, active,
-                     NOT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS is_foreign
-                   FROM pg_replication_slots WHERE slot_name::text = $1";
-        for _ in 0..PATIENCE.0 {
-            let Some(row) = read_rows(client, sql, &[&name])?.pop() else {
-                return Ok(None);
-            };
-            let is_foreign = row.get("is_foreign");
-            if is_foreign || !row.get::<_, bool>("active") {
-                let confirmed = row
-                    .get::<_, Option<PgLsn>>("confirmed_flush_lsn")
-                    .map_or(0, u64::from);
-                return Ok(Some(Self {
-                    confirmed,
-                    is_lost: row.get("is_lost"),
-                    is_foreign,
-                }));
-            }
-            std::thread::sleep(PATIENCE.1);
-        }
-        Err(JobError::temporary(format!(
-            "the slot `{name}` is in use by another session"
-        )))
-    }
+/// Creates a slot, and returns the position at which its changes start. Any later statement sees
+/// all that was committed before that position.
+pub(super) fn create(client: &mut Client, name: &str) -> Result<u64, JobError> {
+    let sql = "SELECT lsn FROM pg_create_logical_replication_slot($1::text::name, 'pgoutput')";
+    read_transaction(client, |transaction| {
+        let row = transaction.query_one(sql, &[&name]).map_err(create_error)?;
+        let position: PgLsn = row.get(0);
+        Ok(position.into())
+    })
+}
 
-    /// Returns where its changes start. Whatever was committed before that is seen by any later statement.
-    pub(super) fn create(client: &mut Client, name: &str) -> Result<u64, JobError> {
-        let sql = "SELECT lsn FROM pg_create_logical_replication_slot($1::text::name, 'pgoutput')";
-        read(client, |transaction| {
-            match transaction.query_one(sql, &[&name]) {
-                Ok(row) => Ok(row.get::<_, PgLsn>(0).into()),
-                Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
-                    Err(failed(error)
-                        .reworded(|cause| format!("{cause}; run `ALTER ROLE ROLE REPLICATION`")))
-                }
-                Err(error) => Err(failed(error)),
-            }
-        })
-    }
+/// Lets the server discard the slot's changes before `position`.
+pub(super) fn advance(client: &mut Client, name: &str, position: u64) -> Result<(), JobError> {
+    let sql = "SELECT FROM pg_replication_slot_advance($1::text::name, $2)";
+    query(client, sql, &[&name, &PgLsn::from(position)])?;
+    Ok(())
+}
 
-    /// Gives up the changes before a position.
-    pub(super) fn advance(client: &mut Client, name: &str, position: u64) -> Result<(), JobError> {
-        let sql = "SELECT FROM pg_replication_slot_advance($1::text::name, $2)";
-        read_rows(client, sql, &[&name, &PgLsn::from(position)]).map(drop)
-    }
+/// Drops a slot, which must exist.
+pub(super) fn remove(client: &mut Client, name: &str) -> Result<(), JobError> {
+    let sql = "SELECT FROM pg_drop_replication_slot($1::text::name)";
+    query(client, sql, &[&name])?;
+    Ok(())
+}
 
-    pub(super) fn remove(client: &mut Client, name: &str) -> Result<(), JobError> {
-        read_rows(
-            client,
-            "SELECT FROM pg_drop_replication_slot($1::text::name)",
-            &[&name],
-        )
-        .map(drop)
+fn create_error(error: postgres::Error) -> JobError {
+    let lacks_privilege = error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE);
+    let error = job_error(error);
+    if lacks_privilege {
+        return error.reworded(|cause| format!("{cause}; run `ALTER ROLE ROLE REPLICATION`"));
     }
+    error
 }

@@ -1,329 +1,62 @@
-//! The source of a table: what its three modes share.
+//! The handler of a source that loads a PostgreSQL table.
+//!
+//! The source has three modes. A *snapshot* reads the whole table in each job. The option `cursor`
+//! follows a [column](super::column_cursor), and `publication` uses logical
+//! [replication](super::replication).
 
-use std::io::BufRead;
-use std::sync::Arc;
-
-use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Period, fold_name};
-use plimsoll_formats::{Cells, Field, Shape, Sink};
-use plimsoll_runtime::{
-    Description, Handler, JobContext, Origin, Product, ProjectError, Setup, async_trait,
-};
+use plimsoll_contract::{Digest, JobError, Outcome, Period};
+use plimsoll_handler::{Description, Handler, JobContext, Origin, Product, ProjectError, Setup};
+use plimsoll_store::PostgresUrl;
 use postgres::Client;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::catalog::Relation;
-use super::connection::{Database, copy_failed, failed, read, read_row};
+use super::connection::{connect, parse_url_option, read_transaction};
+use super::quoting::quote_identifier;
 use super::release::Address;
-use super::{copy, cursor, identifier, list, replication};
-use crate::tables::{Columns, Layout, Mode, Options, Rows};
+use super::table_reader::TableReader;
+use super::{column_cursor, replication};
+use crate::tables::{Layout, Mode, Options};
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct SourceOptions {
-    url: String,
-    password: Option<String>,
-    table: Option<String>,
-    pub(super) cursor: Option<String>,
-    pub(super) lookback: Option<Period>,
-    pub(super) publication: Option<String>,
-    pub(super) slot: Option<String>,
-}
+/// The options of `source` that apply to a PostgreSQL source.
+const ALLOWED_OPTIONS: [&str; 3] = ["postgres", "key", "on_malformed"];
 
+/// A source with the option `postgres`.
 pub(crate) struct Source {
     options: SourceOptions,
-    pub(super) database: Database,
+    pub(super) database: PostgresUrl,
     pub(super) address: Address,
+    /// The table's name as SQL would write it.
     table: String,
-    /// The name of its slot, unless the options or its cursor have another.
-    default_slot: String,
+    /// The name of the replication slot, unless the options or the cursor have another.
+    default_slot_name: String,
     layout: Layout,
 }
 
-/// The table as one job finds it.
-pub(super) struct Reading<'a> {
-    pub(super) job: &'a JobContext,
-    pub(super) options: &'a SourceOptions,
-    pub(super) relation: Relation,
-    /// With its key.
-    pub(super) layout: Layout,
-    pub(super) kinds: Vec<ColumnType>,
-    fields: Vec<Field>,
-    /// While it is the same, rows that were read before need not be again.
-    pub(super) shape: Digest,
+/// Loads a PostgreSQL table or view. Without `cursor` or `publication`, each run reads all of it.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "PostgresSource")]
+pub(crate) struct SourceOptions {
+    /// The database, such as `postgres://reader@db.example.org/shop`.
+    url: String,
+    /// The password, in place of one in the `url`. It needs no percent-encoding.
+    password: Option<String>,
+    /// The table or view as SQL writes it, such as `sales.orders`. The default is the node's name.
+    table: Option<String>,
+    /// A timestamp, date or integer column that grows with each change. Each run reads only the
+    /// rows from where the last one stopped.
+    pub(super) cursor: Option<String>,
+    /// How far before the `cursor` to read again. Set it if other clocks than the server's set the
+    /// column, and when reading from a standby.
+    pub(super) lookback: Option<Period>,
+    /// Follows the table by logical replication, through this publication.
+    pub(super) publication: Option<String>,
+    /// The replication slot, which Plimsoll creates. The default is `plimsoll_{node}_{hash}`.
+    pub(super) slot: Option<String>,
 }
 
-impl Source {
-    pub(crate) fn new(
-        setup: &Setup<'_>,
-        options: SourceOptions,
-        rows: Options,
-    ) -> Result<Self, ProjectError> {
-        let refuse =
-            |option: &str, cause: &str| Err(setup.error(&format!("postgres.{option}"), cause));
-        let implied = match (&options.cursor, &options.publication) {
-            (Some(_), Some(_)) => {
-                return refuse(
-                    "cursor",
-                    "a table is followed by either a `cursor` or a `publication`",
-                );
-            }
-            (Some(_), _) => Mode::Cursor,
-            (_, Some(_)) => Mode::Replication,
-            _ => Mode::Snapshot,
-        };
-        let layout = rows
-            .only("a PostgreSQL source", &["postgres", "key", "on_malformed"])
-            .and_then(|()| Layout::keyless(rows, implied))
-            .map_err(|(option, cause)| setup.error(option, cause))?;
-        let name = setup
-            .name()
-            .to_ascii_lowercase()
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let default_slot = format!(
-            "plimsoll_{name:.40}_{:.8}",
-            Digest::of([setup.namespace(), setup.name()]).as_str()
-        );
-        match layout.mode {
-            mode if mode != implied => return Err(setup.error("mode", "the mode of a table is `cursor` with a `cursor` column, `replication` with a `publication`, and else `snapshot`")),
-            Mode::Snapshot | Mode::Replication if options.lookback.is_some() => return refuse("lookback", "`lookback` goes with a `cursor`"),
-            Mode::Snapshot | Mode::Cursor if options.slot.is_some() => return refuse("slot", "`slot` goes with a `publication`"),
-            _ => {}
-        }
-        let database = Database::new(&options.url, options.password.as_deref(), |file| {
-            setup.path(file)
-        })
-        .map_err(|cause| setup.error("postgres.url", cause))?;
-        Ok(Self {
-            table: options
-                .table
-                .clone()
-                .unwrap_or_else(|| identifier(setup.name())),
-            options,
-            database,
-            address: Address::of(setup),
-            default_slot,
-            layout,
-        })
-    }
-
-    fn load(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let client = &mut super::connection::connect(&self.database)?;
-        let reading = self.reading(job, client)?;
-        let outcome = match self.layout.mode {
-            Mode::Cursor => cursor::load(&reading, client),
-            Mode::Replication => {
-                replication::load(&reading, client, &self.default_slot, &self.address)
-            }
-            _ => reading.select(client, None).map(|mut outcome| {
-                // The cursor of another mode would no longer describe the dataset.
-                outcome.cursor = Some(serde_json::Value::Null);
-                outcome
-            }),
-        }?;
-        if self.relation(client)?.shape() != reading.relation.shape() {
-            return Err(JobError::temporary(format!(
-                "{} was altered while it was read",
-                reading.relation.name
-            )));
-        }
-        Ok(outcome)
-    }
-
-    fn relation(&self, client: &mut Client) -> Result<Relation, JobError> {
-        read(client, |transaction| {
-            Relation::require(transaction, &self.table)
-        })
-    }
-
-    fn reading<'a>(
-        &'a self,
-        job: &'a JobContext,
-        client: &mut Client,
-    ) -> Result<Reading<'a>, JobError> {
-        let (relation, mut layout) = (self.relation(client)?, self.layout.clone());
-        if layout.options.key.0.is_empty() {
-            layout.options.key.0.clone_from(&relation.primary_key);
-        }
-        if layout.options.key.0.is_empty() {
-            return Err(JobError::permanent(format!(
-                "{} has no primary key, so name the columns that identify a row with `key`",
-                relation.name
-            )));
-        }
-        layout
-            .options
-            .key
-            .0
-            .iter()
-            .chain(layout.options.columns.keys())
-            .try_for_each(|name| relation.column(name).map(drop))?;
-        let mut fields = Vec::from_iter(relation.columns.iter().map(|own| Field {
-            name: own.name.clone(),
-            kind: Some(own.kind()),
-        }));
-        let kin = job
-            .tables()
-            .iter()
-            .filter_map(|(name, table)| Some((name, table.origin.as_ref()?)))
-            .filter(|(_, origin)| origin.system == self.database.identity());
-        // Of several datasets of one table, the first by name wins.
-        for (dataset, origin) in kin
-            .rev()
-            .filter(|_| relation.columns.iter().any(|own| own.target.is_some()))
-        {
-            // Its own job reports what is wrong with it.
-            let Some(other) = read(client, |transaction| {
-                Relation::find(transaction, &origin.name)
-            })
-            .or_else(|error| {
-                if error.is_temporary() {
-                    Err(error)
-                } else {
-                    Ok(None)
-                }
-            })?
-            else {
-                continue;
-            };
-            let key = if origin.key.is_empty() {
-                &other.primary_key
-            } else {
-                &origin.key
-            };
-            for (field, (oid, column)) in fields
-                .iter_mut()
-                .zip(&relation.columns)
-                .filter_map(|(field, own)| Some((field, own.target.as_ref()?)))
-            {
-                if *oid == other.oid
-                    && matches!(&key[..], [only] if fold_name(only) == fold_name(column))
-                {
-                    field.kind = Some(ColumnType::Ref(dataset.clone()));
-                }
-            }
-        }
-        let shape = Digest::of(
-            [
-                self.database.identity(),
-                relation.shape(),
-                layout.reading(),
-                layout.dialect(),
-            ]
-            .iter()
-            .map(Digest::as_str),
-        );
-        Ok(Reading {
-            job,
-            options: &self.options,
-            kinds: relation.columns.iter().map(|own| own.kind()).collect(),
-            relation,
-            layout,
-            fields,
-            shape,
-        })
-    }
-}
-
-impl Reading<'_> {
-    pub(super) fn rows(&self, replaces: bool) -> Rows<'_> {
-        Rows::new(
-            &self.layout,
-            Columns::new(
-                self.job.previous().schema(),
-                &self.layout.options.columns,
-                replaces,
-            ),
-        )
-    }
-
-    pub(super) fn announce(&self, sink: &mut impl Sink<Error = JobError>) -> Result<(), JobError> {
-        sink.fields(0, &self.fields, Shape::Fixed)
-    }
-
-    /// Loads the rows that meet a condition, or with none makes the dataset equal to the table.
-    pub(super) fn select(
-        &self,
-        client: &mut Client,
-        condition: Option<&str>,
-    ) -> Result<Outcome, JobError> {
-        let mut rows = self.rows(condition.is_none());
-        // A stream of changes cannot follow a row that has no key.
-        rows.reports_malformed =
-            self.layout.mode != Mode::Replication && self.layout.reports_malformed(self.job);
-        self.job.write(|output| {
-            let put = &mut |key, row| output.put(key, row);
-            rows.stream(&self.relation.name, put, |intake| {
-                self.announce(intake)
-                    .and_then(|()| self.copy(client, condition.unwrap_or("true"), intake))
-            })?;
-            if condition.is_none() {
-                rows.sweep(self.job, "", put)
-            } else {
-                Ok(())
-            }
-        })?;
-        rows.conclude(false)
-    }
-
-    /// A condition that also finds the rows that share a key with those that meet this one, if any can.
-    pub(super) fn with_same_keys(
-        &self,
-        client: &mut Client,
-        condition: &str,
-    ) -> Result<String, JobError> {
-        const IS_UNIQUE: &str = "
-            SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisunique AND indisvalid
-              AND indpred IS NULL AND indexprs IS NULL
-              AND $2 @> ARRAY(SELECT attname::text FROM pg_attribute
-                WHERE attrelid = $1 AND attnum = ANY (indkey[0:indnkeyatts - 1])))";
-        let mut names = Vec::new();
-        for name in &self.layout.options.key.0 {
-            names.push(&self.relation.column(name)?.name);
-        }
-        if read_row(client, IS_UNIQUE, &[&self.relation.oid, &names])?.get(0) {
-            return Ok(condition.into());
-        }
-        let key = list(names.iter().map(|name| identifier(name)));
-        Ok(format!(
-            "{condition} OR ({key}) IN (SELECT {key} FROM {} WHERE {condition})",
-            self.relation.name
-        ))
-    }
-
-    /// The rows stream in from one statement, so they are of one moment.
-    pub(super) fn copy(
-        &self,
-        client: &mut Client,
-        condition: &str,
-        sink: &mut impl Sink<Error = JobError>,
-    ) -> Result<(), JobError> {
-        let columns = list(
-            self.relation
-                .columns
-                .iter()
-                .map(|own| identifier(&own.name)),
-        );
-        let sql = format!(
-            "COPY (SELECT {columns} FROM {} WHERE {condition}) TO STDOUT",
-            self.relation.name
-        );
-        read(client, |transaction| {
-            let mut reader = transaction.copy_out(&sql).map_err(failed)?;
-            let mut line = String::new();
-            let mut cells = Cells::default();
-            let mut count = 0;
-            while reader.read_line(&mut line).map_err(copy_failed)? > 0 {
-                count += 1;
-                copy::read_row(line.trim_end_matches('\n'), &self.kinds, &mut cells);
-                sink.row(count, &mut cells)?;
-                line.clear();
-            }
-            Ok(())
-        })
-    }
-}
-
-#[async_trait]
 impl Handler for Source {
     fn describe(&self) -> Description {
         let mut product = self.layout.product();
@@ -341,7 +74,113 @@ impl Handler for Source {
             .reproducible(self.layout.mode == Mode::Snapshot)
     }
 
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| self.load(job)).await
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        let client = &mut connect(&self.database)?;
+        let relation = self.find_table(client)?;
+        let reader = TableReader::new(
+            job,
+            client,
+            &self.database,
+            &self.options,
+            &self.layout,
+            relation,
+        )?;
+
+        let outcome = match self.layout.mode {
+            Mode::Cursor => column_cursor::load(&reader, client)?,
+            Mode::Replication => {
+                replication::load(&reader, client, &self.default_slot_name, &self.address)?
+            }
+            Mode::Snapshot | Mode::Changes => {
+                let mut outcome = reader.load_snapshot(client)?;
+                // A cursor that another mode has left would not describe the dataset any more.
+                outcome.cursor = Some(serde_json::Value::Null);
+                outcome
+            }
+        };
+
+        if self.find_table(client)?.shape() != reader.relation.shape() {
+            return Err(JobError::temporary(format!(
+                "{} was altered while it was read",
+                reader.relation.name
+            )));
+        }
+        Ok(outcome)
     }
+}
+
+impl Source {
+    /// Validates the options under `postgres`, and the `table_options` that are beside it.
+    pub(crate) fn new(
+        setup: &Setup<'_>,
+        options: SourceOptions,
+        table_options: Options,
+    ) -> Result<Self, ProjectError> {
+        let mode = options.implied_mode(setup)?;
+        table_options
+            .only("a PostgreSQL source", &ALLOWED_OPTIONS)
+            .map_err(|(option, cause)| setup.error(option, cause))?;
+        let layout = Layout::keyless(table_options, mode)
+            .map_err(|(option, cause)| setup.error(option, cause))?;
+
+        if layout.mode != mode {
+            return Err(setup.error(
+                "mode",
+                "the mode of a table is `cursor` with a `cursor` column, \
+                 `replication` with a `publication`, and else `snapshot`",
+            ));
+        }
+        if options.lookback.is_some() && mode != Mode::Cursor {
+            return Err(setup.error("postgres.lookback", "`lookback` goes with a `cursor`"));
+        }
+        if options.slot.is_some() && mode != Mode::Replication {
+            return Err(setup.error("postgres.slot", "`slot` goes with a `publication`"));
+        }
+
+        let database = parse_url_option(setup, &options.url, options.password.as_deref())?;
+        let table = match &options.table {
+            Some(table) => table.clone(),
+            None => quote_identifier(setup.name()),
+        };
+        Ok(Self {
+            options,
+            database,
+            address: Address::from_options(setup),
+            table,
+            default_slot_name: default_slot_name(setup),
+            layout,
+        })
+    }
+
+    fn find_table(&self, client: &mut Client) -> Result<Relation, JobError> {
+        read_transaction(client, |transaction| {
+            Relation::require(transaction, &self.table)
+        })
+    }
+}
+
+impl SourceOptions {
+    /// Returns the mode that `cursor` or `publication` asks for.
+    fn implied_mode(&self, setup: &Setup<'_>) -> Result<Mode, ProjectError> {
+        match (&self.cursor, &self.publication) {
+            (None, None) => Ok(Mode::Snapshot),
+            (Some(_), None) => Ok(Mode::Cursor),
+            (None, Some(_)) => Ok(Mode::Replication),
+            (Some(_), Some(_)) => Err(setup.error(
+                "postgres.cursor",
+                "a table is followed by either a `cursor` or a `publication`",
+            )),
+        }
+    }
+}
+
+/// Returns `plimsoll_{node}_{hash}`, within the length and characters that a slot's name may have.
+/// The hash tells apart projects that share a server, and nodes whose names are cut to the same.
+fn default_slot_name(setup: &Setup<'_>) -> String {
+    let node = setup
+        .name()
+        .to_ascii_lowercase()
+        .replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    let hash = Digest::of([setup.namespace(), setup.name()]);
+    format!("plimsoll_{node:.40}_{:.8}", hash.as_str())
 }

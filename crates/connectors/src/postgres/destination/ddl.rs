@@ -1,0 +1,206 @@
+//! Creates a destination's PostgreSQL table, and keeps its columns in step with the dataset's.
+//!
+//! A table that someone else has created is never altered.
+
+use plimsoll_contract::{ColumnType, JobError};
+use postgres::Transaction;
+
+use super::{KEY_COLUMN, TableTarget};
+use crate::destination::Feed;
+use crate::postgres::catalog::{Attribute, Relation};
+use crate::postgres::connection::{error_class, job_error};
+use crate::postgres::quoting::{comma_list, identifier_list, quote_identifier, quote_literal};
+
+/// The comment by which a table that Plimsoll has created is recognised. Existing tables have this
+/// text, so it must stay the same.
+const MANAGED_TABLE_COMMENT: &str =
+    "Made by Plimsoll, which keeps its columns as those of its dataset.";
+
+/// PostgreSQL truncates a longer name.
+const MAX_NAME_BYTES: usize = 63;
+
+/// The classes of SQLSTATE with which a column's values refuse a new type.
+const UNFIT_VALUE_CLASSES: [&str; 2] = [
+    "22", // A value does not convert.
+    "23", // Two old keys convert to the same value.
+];
+
+/// A table that is ready to be written to.
+pub(super) struct PreparedTable {
+    pub(super) relation: Relation,
+    /// Statements to run once the rows are written. They give columns the types that the table's
+    /// old rows did not fit.
+    pub(super) deferred_sql: String,
+}
+
+/// Creates the table if it is missing, or adds and retypes columns if Plimsoll has created it.
+pub(super) fn prepare_table(
+    transaction: &mut Transaction<'_>,
+    target: &TableTarget,
+    feed: &Feed<'_>,
+) -> Result<PreparedTable, JobError> {
+    validate_column_names(feed)?;
+
+    let deferred_sql = match Relation::find(transaction, &target.table)? {
+        Some(relation) if relation.comment.as_deref() != Some(MANAGED_TABLE_COMMENT) => {
+            return Ok(PreparedTable {
+                relation,
+                deferred_sql: String::new(),
+            });
+        }
+        Some(relation) => alter_table(transaction, &relation, feed)?,
+        None => {
+            create_table(transaction, target, feed)?;
+            String::new()
+        }
+    };
+    Ok(PreparedTable {
+        relation: Relation::require(transaction, &target.table)?,
+        deferred_sql,
+    })
+}
+
+fn validate_column_names(feed: &Feed<'_>) -> Result<(), JobError> {
+    for (_, name, _) in feed.columns() {
+        if name.len() > MAX_NAME_BYTES {
+            return Err(JobError::permanent(format!(
+                "PostgreSQL's names have at most {MAX_NAME_BYTES} bytes; rename `{name}` in a model"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn create_table(
+    transaction: &mut Transaction<'_>,
+    target: &TableTarget,
+    feed: &Feed<'_>,
+) -> Result<(), JobError> {
+    let table = quote_table_name(transaction, &target.table)?;
+    let schema = &feed.schema;
+    let key = if !target.key.is_empty() {
+        target.key.clone()
+    } else if !schema.key.is_empty() {
+        schema.key.clone()
+    } else {
+        vec![KEY_COLUMN.into()]
+    };
+
+    let mut definitions = Vec::new();
+    let has_key_column = schema
+        .columns
+        .iter()
+        .any(|column| column.name == KEY_COLUMN);
+    if key == [KEY_COLUMN] && !has_key_column {
+        definitions.push(format!("{KEY_COLUMN} text"));
+    }
+    for (_, name, column_type) in feed.columns() {
+        definitions.push(column_definition(name, column_type));
+    }
+
+    // The key may name a column in another case than the dataset does.
+    let primary_key = identifier_list(key.iter().map(|name| match schema.place(name) {
+        Some(index) => &schema.columns[index].name,
+        None => name,
+    }));
+    let definitions = comma_list(definitions);
+    let comment = quote_literal(MANAGED_TABLE_COMMENT);
+    let sql = format!(
+        "CREATE TABLE {table} ({definitions}, PRIMARY KEY ({primary_key}));
+         COMMENT ON TABLE {table} IS {comment}"
+    );
+    transaction.batch_execute(&sql).map_err(job_error)
+}
+
+/// Has the server split a name such as `Reports."Orders"`, and quotes each of its parts.
+fn quote_table_name(transaction: &mut Transaction<'_>, name: &str) -> Result<String, JobError> {
+    let row = transaction
+        .query_one("SELECT parse_ident($1)", &[&name])
+        .map_err(job_error)?;
+    let parts: Vec<String> = row.get(0);
+    let quoted_parts: Vec<String> = parts.iter().map(|part| quote_identifier(part)).collect();
+    Ok(quoted_parts.join("."))
+}
+
+/// Adds the columns that the table lacks, and retypes those that differ. Returns the statements
+/// that must wait until the rows are written.
+fn alter_table(
+    transaction: &mut Transaction<'_>,
+    table: &Relation,
+    feed: &Feed<'_>,
+) -> Result<String, JobError> {
+    let mut additions_sql = String::new();
+    let mut deferred_sql = String::new();
+    for (_, name, column_type) in feed.columns() {
+        let Some(column) = table.find_column(name) else {
+            let definition = column_definition(name, column_type);
+            additions_sql.push_str(&format!("ALTER TABLE {} ADD {definition};", table.name));
+            continue;
+        };
+        if needs_new_type(column, column_type) {
+            let deferred = change_type(transaction, table, column, sql_type(column_type))?;
+            deferred_sql.extend(deferred);
+        }
+    }
+    transaction
+        .batch_execute(&additions_sql)
+        .map_err(job_error)?;
+    Ok(deferred_sql)
+}
+
+fn needs_new_type(column: &Attribute, column_type: &ColumnType) -> bool {
+    // Amounts may just happen to be whole today, and a new type rewrites the table.
+    let holds_integers_too = column.sql_type == "numeric" && *column_type == ColumnType::Integer;
+    column.sql_type != sql_type(column_type) && !holds_integers_too
+}
+
+/// Changes a column's type. If its old values do not fit, it becomes text for the time being, and
+/// the result is the statement that finishes the change.
+fn change_type(
+    transaction: &mut Transaction<'_>,
+    table: &Relation,
+    column: &Attribute,
+    new_type: &str,
+) -> Result<Option<String>, JobError> {
+    let sql = change_type_sql(table, column, new_type);
+    let mut savepoint = transaction.transaction().map_err(job_error)?;
+    let Err(error) = savepoint.batch_execute(&sql) else {
+        savepoint.commit().map_err(job_error)?;
+        return Ok(None);
+    };
+
+    let class = error.code().map(error_class);
+    let has_unfit_values = class.is_some_and(|class| UNFIT_VALUE_CLASSES.contains(&class));
+    if !has_unfit_values {
+        return Err(job_error(error));
+    }
+    savepoint.rollback().map_err(job_error)?;
+
+    let to_text_sql = change_type_sql(table, column, "text");
+    transaction.batch_execute(&to_text_sql).map_err(job_error)?;
+    Ok(Some(sql))
+}
+
+fn change_type_sql(table: &Relation, column: &Attribute, new_type: &str) -> String {
+    let table = &table.name;
+    let column = quote_identifier(&column.name);
+    format!("ALTER TABLE {table} ALTER {column} TYPE {new_type} USING {column}::text::{new_type};")
+}
+
+fn column_definition(name: &str, column_type: &ColumnType) -> String {
+    format!("{} {}", quote_identifier(name), sql_type(column_type))
+}
+
+/// Returns the PostgreSQL type for a dataset's column, written as the catalog writes it.
+fn sql_type(column_type: &ColumnType) -> &'static str {
+    match column_type {
+        ColumnType::Integer => "bigint",
+        ColumnType::Decimal => "numeric",
+        ColumnType::Float => "double precision",
+        ColumnType::Boolean => "boolean",
+        ColumnType::Date => "date",
+        ColumnType::Timestamp => "timestamp with time zone",
+        ColumnType::Json => "jsonb",
+        _ => "text",
+    }
+}

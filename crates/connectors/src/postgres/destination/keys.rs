@@ -1,0 +1,120 @@
+//! Checks that each row of a dataset gets a row of its own in a PostgreSQL table.
+//!
+//! A dataset compares its keys as text, and the table compares them as typed values. So the keys
+//! `1.0` and `1.00` are two rows in the dataset, but would be one in a `numeric` column.
+
+use std::collections::HashMap;
+
+use plimsoll_contract::{ColumnType, JobError, join_key, split_key};
+
+use super::KEY_COLUMN;
+use super::mapping::Mapping;
+use crate::destination::Feed;
+use crate::postgres::quoting::comma_list;
+
+/// Checks that the table's key columns hold exactly the row's key. Otherwise two rows could be one
+/// in the table, and a deletion could not find its row.
+pub(super) fn validate_row_key(
+    mapping: &Mapping<'_>,
+    key: &str,
+    cells: &[Option<&str>],
+) -> Result<(), JobError> {
+    let key_values = mapping.key.iter().map(|column| column.value(key, cells));
+    if join_key(key_values.map(Option::unwrap_or_default)) != key {
+        let names = comma_list(
+            mapping
+                .key
+                .iter()
+                .map(|column| format!("`{}`", column.name())),
+        );
+        return Err(JobError::permanent(format!(
+            "the table's key, {names}, is not the dataset's, as in the row `{key}`; \
+             make them alike, or key the table by a text column `{KEY_COLUMN}`"
+        )));
+    }
+
+    for column in &mapping.key {
+        let is_integer = column.attribute.column_type() == ColumnType::Integer;
+        if is_integer
+            && column
+                .value(key, cells)
+                .is_some_and(is_unnormalized_integer)
+        {
+            return Err(JobError::permanent(format!(
+                "as an integer, the key `{key}` could be another row's too; \
+                 make the table's `{}` text",
+                column.name()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether two keys that pass [`validate_row_key`] can still be equal in the table.
+pub(super) fn can_differ_only_in_text(mapping: &Mapping<'_>) -> bool {
+    let mut key_columns = mapping.key.iter();
+    key_columns.any(|column| has_several_forms(&column.attribute.column_type()))
+}
+
+/// Reads the whole dataset, and fails if two of its keys are the same value in the table.
+pub(super) fn ensure_distinct_values(
+    feed: &Feed<'_>,
+    mapping: &Mapping<'_>,
+) -> Result<(), JobError> {
+    let key_types: Vec<ColumnType> = mapping
+        .key
+        .iter()
+        .map(|column| column.attribute.column_type())
+        .collect();
+
+    let mut keys_by_value = HashMap::new();
+    feed.pages(|page| {
+        for (key, _) in page {
+            let value = comparable_key(&key, &key_types);
+            if let Some(other_key) = keys_by_value.insert(value, key.clone()) {
+                return Err(JobError::permanent(format!(
+                    "the keys `{other_key}` and `{key}` would be one row in the table; \
+                     mend one, or make the key's columns text"
+                )));
+            }
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Returns the parts of a key in a form in which equal values have equal text.
+fn comparable_key(key: &str, key_types: &[ColumnType]) -> Vec<String> {
+    let parts = split_key(key, key_types.len());
+    parts
+        .iter()
+        .zip(key_types)
+        .map(|(part, column_type)| comparable_value(part, column_type))
+        .collect()
+}
+
+fn comparable_value(text: &str, column_type: &ColumnType) -> String {
+    if *column_type == ColumnType::Float
+        && let Ok(number) = text.parse::<f64>()
+    {
+        return number.to_string();
+    }
+    if has_several_forms(column_type) {
+        return ColumnType::common_form(text).into();
+    }
+    text.to_owned()
+}
+
+/// Returns whether a dataset may write one value of this type in several ways.
+fn has_several_forms(column_type: &ColumnType) -> bool {
+    matches!(
+        column_type,
+        ColumnType::Decimal | ColumnType::Float | ColumnType::Boolean | ColumnType::Timestamp
+    )
+}
+
+/// Returns whether the text is an integer in an unusual form, such as `007` or `+7`.
+fn is_unnormalized_integer(text: &str) -> bool {
+    let number = text.trim().parse::<i64>();
+    number.is_ok_and(|number| number.to_string() != text)
+}

@@ -1,0 +1,254 @@
+//! Reads the rows of a PostgreSQL table into a source's dataset. All modes of the source use it.
+
+use std::io::BufRead;
+
+use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, fold_name};
+use plimsoll_formats::{Cells, Field, Shape, Sink};
+use plimsoll_handler::JobContext;
+use plimsoll_store::PostgresUrl;
+use postgres::Client;
+
+use super::catalog::Relation;
+use super::connection::{copy_error, job_error, read_transaction};
+use super::copy;
+use super::source::SourceOptions;
+use crate::tables::{Columns, Layout, Mode, Rows};
+
+/// The SQL condition that every row meets.
+pub(super) const ALL_ROWS: &str = "true";
+
+/// A source's table as one job finds it.
+pub(super) struct TableReader<'a> {
+    pub(super) job: &'a JobContext,
+    pub(super) options: &'a SourceOptions,
+    pub(super) relation: Relation,
+    /// The source's layout. If the options name no key, this has the table's primary key.
+    pub(super) layout: Layout,
+    /// The names of the key's columns, exactly as the table has them.
+    pub(super) key_columns: Vec<String>,
+    /// The type by which each column's values are normalized.
+    pub(super) column_types: Vec<ColumnType>,
+    /// The columns as the dataset gets them, where a foreign key may be a reference.
+    fields: Vec<Field>,
+    /// A digest of the database, the table's [shape](Relation::shape) and the options that decide
+    /// what its rows become. While it stays the same, rows need not be read again.
+    pub(super) shape: Digest,
+}
+
+/// How much of the table a job reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// The rows that are read replace the dataset.
+    WholeTable,
+    /// The dataset keeps the rows that are not read.
+    SomeRows,
+}
+
+impl<'a> TableReader<'a> {
+    /// Checks that the table has a key, and every column that the options name.
+    pub(super) fn new(
+        job: &'a JobContext,
+        client: &mut Client,
+        database: &PostgresUrl,
+        options: &'a SourceOptions,
+        layout: &Layout,
+        relation: Relation,
+    ) -> Result<Self, JobError> {
+        let layout = with_default_key(layout, &relation)?;
+        let mut key_columns = Vec::new();
+        for name in &layout.options.key.0 {
+            key_columns.push(relation.require_column(name)?.name.clone());
+        }
+        for name in layout.options.columns.keys() {
+            relation.require_column(name)?;
+        }
+
+        let database_id = database.identity();
+        let fields = dataset_fields(job, client, &database_id, &relation)?;
+        let shape = Digest::of([
+            database_id.as_str(),
+            relation.shape().as_str(),
+            layout.reading().as_str(),
+            layout.dialect().as_str(),
+        ]);
+        Ok(Self {
+            job,
+            options,
+            column_types: relation.column_types(),
+            relation,
+            layout,
+            key_columns,
+            fields,
+            shape,
+        })
+    }
+
+    /// Makes the dataset equal to the table.
+    pub(super) fn load_snapshot(&self, client: &mut Client) -> Result<Outcome, JobError> {
+        self.load(client, ALL_ROWS, Extent::WholeTable)
+    }
+
+    /// Loads the rows that meet an SQL condition, and leaves the dataset's other rows as they are.
+    pub(super) fn load_matching(
+        &self,
+        client: &mut Client,
+        condition: &str,
+    ) -> Result<Outcome, JobError> {
+        self.load(client, condition, Extent::SomeRows)
+    }
+
+    /// Starts the collection of the job's rows.
+    pub(super) fn new_rows(&self, extent: Extent) -> Rows<'_> {
+        let stored_schema = self.job.previous().schema();
+        let replaces_dataset = extent == Extent::WholeTable;
+        let columns = Columns::new(
+            stored_schema,
+            &self.layout.options.columns,
+            replaces_dataset,
+        );
+        Rows::new(&self.layout, columns)
+    }
+
+    /// Tells `sink` which columns the rows will have.
+    pub(super) fn declare_fields(
+        &self,
+        sink: &mut impl Sink<Error = JobError>,
+    ) -> Result<(), JobError> {
+        sink.fields(0, &self.fields, Shape::Fixed)
+    }
+
+    /// Streams the rows that meet an SQL condition into `sink`. They come from one statement, so
+    /// they show the table at one moment.
+    pub(super) fn copy_rows(
+        &self,
+        client: &mut Client,
+        condition: &str,
+        sink: &mut impl Sink<Error = JobError>,
+    ) -> Result<(), JobError> {
+        let columns = self.relation.select_list();
+        let table = &self.relation.name;
+        let sql = format!("COPY (SELECT {columns} FROM {table} WHERE {condition}) TO STDOUT");
+
+        read_transaction(client, |transaction| {
+            let mut lines = transaction.copy_out(&sql).map_err(job_error)?;
+            let mut line = String::new();
+            let mut cells = Cells::default();
+            let mut row_number = 0;
+            while lines.read_line(&mut line).map_err(copy_error)? > 0 {
+                row_number += 1;
+                copy::read_row(line.trim_end_matches('\n'), &self.column_types, &mut cells);
+                sink.row(row_number, &mut cells)?;
+                line.clear();
+            }
+            Ok(())
+        })
+    }
+
+    /// Ends the collection of the job's rows, and returns the outcome with the dataset's schema.
+    pub(super) fn finish(&self, rows: Rows<'_>) -> Result<Outcome, JobError> {
+        let keys_have_stream_prefix = false;
+        rows.conclude(keys_have_stream_prefix)
+    }
+
+    fn load(
+        &self,
+        client: &mut Client,
+        condition: &str,
+        extent: Extent,
+    ) -> Result<Outcome, JobError> {
+        let mut rows = self.new_rows(extent);
+        // Replication cannot follow a row that has no key, so there such a row fails the job.
+        rows.reports_malformed =
+            self.layout.mode != Mode::Replication && self.layout.reports_malformed(self.job);
+
+        self.job.write(|output| {
+            let mut put = |key, row| output.put(key, row);
+            rows.stream(&self.relation.name, &mut put, |row_builder| {
+                self.declare_fields(row_builder)?;
+                self.copy_rows(client, condition, row_builder)
+            })?;
+            if extent == Extent::WholeTable {
+                let key_prefix = "";
+                rows.sweep(self.job, key_prefix, &mut put)?;
+            }
+            Ok(())
+        })?;
+        self.finish(rows)
+    }
+}
+
+/// Returns the layout, with the table's primary key if it has no key.
+fn with_default_key(layout: &Layout, relation: &Relation) -> Result<Layout, JobError> {
+    let mut layout = layout.clone();
+    let key = &mut layout.options.key.0;
+    if key.is_empty() {
+        key.clone_from(&relation.primary_key);
+    }
+    if key.is_empty() {
+        return Err(JobError::permanent(format!(
+            "{} has no primary key, so name the columns that identify a row with `key`",
+            relation.name
+        )));
+    }
+    Ok(layout)
+}
+
+/// Returns the table's columns for its dataset.
+///
+/// A foreign key becomes a reference to another dataset, if the project loads the key's target from
+/// the same database, keyed by the target column.
+fn dataset_fields(
+    job: &JobContext,
+    client: &mut Client,
+    database_id: &Digest,
+    relation: &Relation,
+) -> Result<Vec<Field>, JobError> {
+    let columns = &relation.columns;
+    let mut fields = Vec::new();
+    for column in columns {
+        fields.push(Field {
+            name: column.name.clone(),
+            kind: Some(column.column_type()),
+        });
+    }
+    if columns.iter().all(|column| column.foreign_key.is_none()) {
+        return Ok(fields);
+    }
+
+    // The order is reversed so that, of several datasets of one table, the first by name wins.
+    for (dataset, table) in job.env().tables().iter().rev() {
+        let origin = match &table.origin {
+            Some(origin) if origin.system == *database_id => origin,
+            _ => continue,
+        };
+        let Some(target) = find_other_table(client, &origin.name)? else {
+            continue;
+        };
+        let target_key = if origin.key.is_empty() {
+            &target.primary_key
+        } else {
+            &origin.key
+        };
+        let [target_column] = target_key.as_slice() else {
+            continue;
+        };
+
+        for (field, column) in fields.iter_mut().zip(columns) {
+            if let Some(foreign_key) = &column.foreign_key
+                && foreign_key.table == target.oid
+                && fold_name(&foreign_key.column) == fold_name(target_column)
+            {
+                field.kind = Some(ColumnType::Ref(dataset.clone()));
+            }
+        }
+    }
+    Ok(fields)
+}
+
+/// Looks up the table of another source. A permanent error is left for that source's job to report.
+fn find_other_table(client: &mut Client, name: &str) -> Result<Option<Relation>, JobError> {
+    match read_transaction(client, |transaction| Relation::find(transaction, name)) {
+        Err(error) if !error.is_temporary() => Ok(None),
+        result => result,
+    }
+}
