@@ -1,4 +1,4 @@
-# Two orchestrators and three workers on one PostgreSQL store. docs/deployment.md says how to start it.
+# Two orchestrators and three workers on one PostgreSQL store. docs/guides/deploy.md says how to start it.
 x-plimsoll: &plimsoll
   build: { context: .., dockerfile: deploy/Dockerfile }
   image: plimsoll

@@ -85,3 +85,8 @@ fn execute(cli: &Cli, registry: &Registry, clock: Arc<dyn Clock>) -> Result<Exit
     context.out.flush()?;
     Ok(exit)
 }
+
+/// Compiles the program that the manual's embedding guide shows.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guides/embedding.md")]
+struct EmbeddingGuide;

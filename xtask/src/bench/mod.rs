@@ -1,5 +1,5 @@
 //! The benchmarks. Each times whole processes, checks their results, and compares its figures
-//! with their targets. `docs/benchmarks.md` has the method and the latest figures.
+//! with their targets. `docs/reference/benchmarks.md` has the method and the figures.
 
 mod chains;
 mod cognite;
