@@ -8,23 +8,29 @@ use plimsoll_runtime::{RunReport, Runner};
 
 const DAY: i64 = 24 * 3600;
 
-/// A node `work` that runs the script, and an export of its rows.
+/// Creates a project with a node `work` that runs the script, and an export of its rows.
 fn scripted(options: &str, script: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
-        "work: {{ command: {{ run: [sh, work.sh], {options} }} }}\nexport: {{ destination: {{ dataset: work, file: out.csv }} }}"
+        "work: {{ command: {{ run: [sh, work.sh], {options} }} }}
+         export: {{ destination: {{ dataset: work, file: out.csv }} }}"
     ));
     scratch.write("work.sh", script);
     scratch
 }
 
-fn with_node(shop: &Scratch, node: &str) {
-    shop.write(
-        "plimsoll.yaml",
-        format!("{}  {node}\n", shop.read("plimsoll.yaml")),
-    );
+fn add_node(scratch: &Scratch, node: &str) {
+    scratch.append("plimsoll.yaml", &format!("  {node}"));
 }
 
-fn control(scratch: &Scratch, control: &Control) -> RunReport {
+/// Returns the window of one day. Day 0 is 1 January 1970.
+fn day_window(day: i64) -> Window {
+    let start = Timestamp::constant(day * DAY, 0);
+    let end = Timestamp::constant((day + 1) * DAY, 0);
+    Window::new(start, end)
+}
+
+/// Gives the node `work` an order, and runs only what that makes due.
+fn run_order(scratch: &Scratch, control: &Control) -> RunReport {
     let Opened {
         project,
         store,
@@ -41,42 +47,39 @@ fn a_program_gets_its_inputs_as_files_behind_their_gates_and_its_output_is_a_dat
         "shell: 'cat \"$PLIMSOLL_INPUTS/orders.csv\"'",
     ] {
         let shop = shop("warn");
-        with_node(
+        add_node(
             &shop,
             &format!(
-                "work: {{ command: {{ {line}, output: {{ key: id }} }}, inputs: {{ orders: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
+                "work: {{ command: {{ {line}, output: {{ key: id }} }}, \
+                 inputs: {{ orders: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
             ),
         );
-        with_node(
+        add_node(
             &shop,
             "copy: { destination: { dataset: work, file: copy.csv } }",
         );
         assert!(shop.report().is_fine());
-        assert_eq!(
-            (shop.read("copy.csv").as_str(), shop.run().len()),
-            (GOOD_ORDERS, 0)
-        );
+        assert_eq!(shop.read("copy.csv"), GOOD_ORDERS);
+        assert_eq!(shop.run().len(), 0);
         shop.edit("orders.csv", "o3,c1,999\n", "").run();
         assert_eq!(shop.read("copy.csv"), "id,customer,total\no1,c1,1.50\n");
-        let scratch = std::fs::read_dir(shop.path(".plimsoll/state.db-scratch")).unwrap();
-        assert!(
-            scratch
-                .flatten()
-                .all(|node| node.path().read_dir().unwrap().next().is_none())
-        );
+        let scratch_folders = std::fs::read_dir(shop.path(".plimsoll/state.db-scratch")).unwrap();
+        for folder in scratch_folders.flatten() {
+            assert!(folder.path().read_dir().unwrap().next().is_none());
+        }
     }
 }
 
 #[test]
 fn there_is_no_shell_unless_it_is_asked_for() {
     let scratch = Scratch::new(
-        "work: { command: { run: [printf, 'id\\n%s\\n', '$(touch x); {a} *'], output: { key: id } } }\nexport: { destination: { dataset: work, file: out.csv } }",
+        "work: { command: { run: [printf, 'id\\n%s\\n', '$(touch x); {a} *'], \
+           output: { key: id } } }
+         export: { destination: { dataset: work, file: out.csv } }",
     );
     scratch.run();
-    assert_eq!(
-        (scratch.read("out.csv").as_str(), scratch.path("x").exists()),
-        ("id\n$(touch x); {a} *\n", false)
-    );
+    assert_eq!(scratch.read("out.csv"), "id\n$(touch x); {a} *\n");
+    assert!(!scratch.path("x").exists());
 }
 
 #[test]
@@ -95,25 +98,14 @@ fn a_program_that_fails_leaves_its_log_and_the_last_good_rows() {
         ),
     ];
     for (script, expected) in cases {
-        assert_eq!(
-            (
-                scratch.write("work.sh", script).error().as_str(),
-                scratch.read("out.csv").as_str()
-            ),
-            (expected, "id\na\n")
-        );
+        assert_eq!(scratch.write("work.sh", script).error(), expected);
+        assert_eq!(scratch.read("out.csv"), "id\na\n");
     }
     let log = scratch.store().logs(plimsoll_contract::JobId(3)).unwrap();
-    assert_eq!(
-        Vec::from_iter(log.into_iter().map(|line| line.text)),
-        ["starting", "no such table"]
-    );
-    assert!(
-        scratch
-            .edit("plimsoll.yaml", "[sh,", "[./gone,")
-            .error()
-            .starts_with("`gone` cannot be started")
-    );
+    let lines: Vec<String> = log.into_iter().map(|line| line.text).collect();
+    assert_eq!(lines, ["starting", "no such table"]);
+    let error = scratch.edit("plimsoll.yaml", "[sh,", "[./gone,").error();
+    assert!(error.starts_with("`gone` cannot be started"), "{error}");
 }
 
 #[test]
@@ -131,19 +123,17 @@ fn a_node_without_a_dataset_starts_those_that_list_it_and_a_named_file_is_logic(
             .len(),
         3
     );
+    assert_eq!(scratch.run().len(), 0);
     assert_eq!(
-        (
-            scratch.run().len(),
-            scratch.write("work.sh", ": again").run()
-        ),
-        (0, vec!["first completed".into(), "second completed".into()])
+        scratch.write("work.sh", ": again").run(),
+        ["first completed", "second completed"]
     );
 }
 
 #[test]
 fn recorded_lineage_rewires_the_graph_until_the_nodes_logic_changes() {
     let shop = shop("warn");
-    with_node(
+    add_node(
         &shop,
         "work: { command: { run: [sh, work.sh], files: work.sh }, inputs: { customers: {} } }",
     );
@@ -163,12 +153,9 @@ fn recorded_lineage_rewires_the_graph_until_the_nodes_logic_changes() {
         shop.write("work.sh", reporting("gone")).report().unsettled[0].action,
         Action::Paused(Pause::UnknownInput)
     );
-    assert_eq!(control(&shop, &Control::ForgetLineage).unsettled.len(), 0);
-    assert!(
-        shop.write("work.sh", reporting("other/orders"))
-            .error()
-            .ends_with("accounts share nothing")
-    );
+    assert_eq!(run_order(&shop, &Control::ForgetLineage).unsettled.len(), 0);
+    let error = shop.write("work.sh", reporting("other/orders")).error();
+    assert!(error.ends_with("accounts share nothing"), "{error}");
     assert!(shop.write("work.sh", "true").report().unsettled.is_empty());
 }
 
@@ -191,25 +178,17 @@ fn a_temporary_error_is_tried_three_more_times_with_growing_waits_or_the_one_ask
     for (script, status, attempts, waited) in cases {
         let shop = shop("warn");
         shop.run();
-        with_node(
+        add_node(
             &shop,
             "work: { command: { run: [sh, work.sh] }, inputs: { orders: {} } }",
         );
         let [job] = &shop.write("work.sh", &script).report().jobs[..] else {
             panic!("{script}")
         };
-        assert_eq!(
-            (
-                job.status,
-                job.attempt,
-                job.ended_at
-                    .unwrap()
-                    .duration_since(job.queued_at)
-                    .as_secs()
-            ),
-            (status, attempts, waited),
-            "{script}"
-        );
+        let elapsed = job.ended_at.unwrap().duration_since(job.queued_at);
+        assert_eq!(job.status, status, "{script}");
+        assert_eq!(job.attempt, attempts, "{script}");
+        assert_eq!(elapsed.as_secs(), waited, "{script}");
     }
 }
 
@@ -219,7 +198,8 @@ fn a_source_is_not_tried_again_within_its_job() {
         .report()
         .jobs
         .remove(0);
-    assert_eq!((job.status, job.attempt), (JobStatus::Failed, 1));
+    assert_eq!(job.status, JobStatus::Failed);
+    assert_eq!(job.attempt, 1);
 }
 
 #[test]
@@ -242,17 +222,15 @@ fn a_stream_that_fails_fifteen_times_is_stopped_tried_about_daily_and_reset_by_r
             "{job:?}"
         );
     }
-    assert_eq!(
-        (calls(), scratch.read("out.csv").as_str()),
-        (16, "id,v\nk,new\nk,old\n")
-    );
+    assert_eq!(calls(), 16);
+    assert_eq!(scratch.read("out.csv"), "id,v\nk,new\nk,old\n");
     scratch.wait(DAY).run();
     scratch.run();
     assert_eq!(calls(), 17);
 
-    control(&scratch, &Control::Reactivate(None));
+    run_order(&scratch, &Control::Reactivate(None));
     assert!(scratch.report().jobs[0].outcome.warnings[0].contains("(1 of 15"));
-    std::fs::remove_file(scratch.path("broken")).unwrap();
+    scratch.remove_file("broken");
     assert_eq!(scratch.run(), ["export completed", "work completed"]);
     assert!(
         scratch
@@ -263,17 +241,22 @@ fn a_stream_that_fails_fifteen_times_is_stopped_tried_about_daily_and_reset_by_r
             .streams
             .is_empty()
     );
+    let error = scratch.write("work.sh", "exit 1").error();
     assert!(
-        scratch
-            .write("work.sh", "exit 1")
-            .error()
-            .starts_with("stream `a` failed (1 of 15 in a row): `sh` ended")
+        error.starts_with("stream `a` failed (1 of 15 in a row): `sh` ended"),
+        "{error}"
     );
 }
 
-const WINDOWS: &str = r#"echo "$PLIMSOLL_FROM $PLIMSOLL_TO" >> windows; [ ! -e "broken-$PLIMSOLL_FROM" ] || exit 1; echo id; echo "$PLIMSOLL_FROM""#;
+/// A script that logs its window to the file `windows`, and prints the window's start as a row. It
+/// fails if a file `broken-START` exists.
+const WINDOWS: &str = r#"echo "$PLIMSOLL_FROM $PLIMSOLL_TO" >> windows
+[ ! -e "broken-$PLIMSOLL_FROM" ] || exit 1
+echo id
+echo "$PLIMSOLL_FROM""#;
 
-fn windows(scratch: &Scratch) -> Vec<String> {
+/// Returns the windows that the script has logged since the last call, as `01T00:00 01T00:50`.
+fn take_logged_windows(scratch: &Scratch) -> Vec<String> {
     let text = scratch
         .read("windows")
         .replace("1970-01-", "")
@@ -288,13 +271,11 @@ fn an_incremental_source_starts_where_it_stopped_and_leaves_out_the_last_ten_min
         "incremental: { start: 1970-01-01 }, output: { key: id }",
         WINDOWS,
     );
-    assert_eq!(
-        (scratch.run().len(), scratch.path("windows").exists()),
-        (2, false)
-    );
+    assert_eq!(scratch.run().len(), 2);
+    assert!(!scratch.path("windows").exists());
     scratch.wait(3600 - 120).run();
     scratch.write("broken-1970-01-01T00:50:00Z", "").run();
-    std::fs::remove_file(scratch.path("broken-1970-01-01T00:50:00Z")).unwrap();
+    scratch.remove_file("broken-1970-01-01T00:50:00Z");
     scratch.run();
     scratch
         .edit(
@@ -304,7 +285,7 @@ fn an_incremental_source_starts_where_it_stopped_and_leaves_out_the_last_ten_min
         )
         .run();
     assert_eq!(
-        windows(&scratch),
+        take_logged_windows(&scratch),
         [
             "01T00:00 01T00:50",
             "01T00:50 01T00:51",
@@ -323,31 +304,32 @@ fn a_partition_is_not_final_while_a_stopped_backfill_has_left_out_part_of_it() {
             "incremental: { start: 1970-02-10 }, output: { key: id }",
             script,
         );
-        scratch.append("plimsoll.yaml", &format!(
-            "  timed: {{ model: {{ sql: 'SELECT * FROM work', key: id }}, partition: {{ by: day, column: id }} }}
-  months: {{ model: {{ sql: 'SELECT :execution_date m, count(*) n FROM timed', key: m }}, partition: {{ by: month }}, inputs: {{ timed: {{ open_period: {period} }} }} }}"
-        ));
+        add_node(
+            &scratch,
+            "timed: { model: { sql: 'SELECT * FROM work', key: id }, \
+             partition: { by: day, column: id } }",
+        );
+        add_node(
+            &scratch,
+            &format!(
+                "months: {{ \
+                 model: {{ sql: 'SELECT :execution_date m, count(*) n FROM timed', key: m }}, \
+                 partition: {{ by: month }}, \
+                 inputs: {{ timed: {{ open_period: {period} }} }} }}"
+            ),
+        );
         let january = || {
-            Vec::from_iter(
-                scratch
-                    .rows("months")
-                    .into_iter()
-                    .filter(|row| row.starts_with("1970-01")),
-            )
+            let mut rows = scratch.rows("months");
+            rows.retain(|row| row.starts_with("1970-01"));
+            rows
         };
-        let day = |day: i64| {
-            Window::new(
-                Timestamp::constant(day * DAY, 0),
-                Timestamp::constant((day + 1) * DAY, 0),
-            )
-        };
-        let backfill = Control::Backfill((0..3).map(day).collect());
+        let backfill = Control::Backfill((0..3).map(day_window).collect());
         scratch.wait(45 * DAY).run();
-        control(scratch.write("broken-1970-01-02T00:00:00Z", ""), &backfill);
+        run_order(scratch.write("broken-1970-01-02T00:00:00Z", ""), &backfill);
         scratch.run();
         assert_eq!(january(), meanwhile);
-        std::fs::remove_file(scratch.path("broken-1970-01-02T00:00:00Z")).unwrap();
-        control(&scratch, &backfill);
+        scratch.remove_file("broken-1970-01-02T00:00:00Z");
+        run_order(&scratch, &backfill);
         assert_eq!(january(), ["1970-01-01,3"]);
     }
 }
@@ -360,26 +342,14 @@ fn a_backfill_goes_oldest_first_stops_at_a_failure_skips_what_is_loaded_and_star
         WINDOWS,
     );
     scratch.wait(10 * DAY).run();
-    windows(&scratch);
-    let backfill = Control::Backfill(
-        (0..4)
-            .map(|day| {
-                Window::new(
-                    Timestamp::constant(day * DAY, 0),
-                    Timestamp::constant((day + 1) * DAY, 0),
-                )
-            })
-            .collect(),
-    );
-    let jobs = |report: RunReport| {
-        Vec::from_iter(
-            report
-                .jobs
-                .iter()
-                .map(|job| format!("{} {} {}", job.spec.node, job.spec.queue(), job.status)),
-        )
+    take_logged_windows(&scratch);
+    let backfill = Control::Backfill((0..4).map(day_window).collect());
+    let jobs = |report: RunReport| -> Vec<String> {
+        let jobs = report.jobs.iter();
+        jobs.map(|job| format!("{} {} {}", job.spec.node, job.spec.queue(), job.status))
+            .collect()
     };
-    let failed = control(scratch.write("broken-1970-01-03T00:00:00Z", ""), &backfill);
+    let failed = run_order(scratch.write("broken-1970-01-03T00:00:00Z", ""), &backfill);
     assert_eq!(
         jobs(failed),
         [
@@ -389,7 +359,7 @@ fn a_backfill_goes_oldest_first_stops_at_a_failure_skips_what_is_loaded_and_star
         ]
     );
     assert_eq!(
-        windows(&scratch),
+        take_logged_windows(&scratch),
         [
             "01T00:00 02T00:00",
             "02T00:00 03T00:00",
@@ -397,27 +367,20 @@ fn a_backfill_goes_oldest_first_stops_at_a_failure_skips_what_is_loaded_and_star
         ]
     );
 
-    std::fs::remove_file(scratch.path("broken-1970-01-03T00:00:00Z")).unwrap();
+    scratch.remove_file("broken-1970-01-03T00:00:00Z");
     assert_eq!(
-        jobs(control(&scratch, &backfill)),
+        jobs(run_order(&scratch, &backfill)),
         [
             "work backfill completed",
             "work backfill completed",
             "export routine completed"
         ]
     );
-    assert_eq!(
-        (
-            windows(&scratch).len(),
-            scratch.read("out.csv").lines().count(),
-            control(&scratch, &backfill).jobs.len()
-        ),
-        (2, 6, 0)
-    );
+    assert_eq!(take_logged_windows(&scratch).len(), 2);
+    assert_eq!(scratch.read("out.csv").lines().count(), 6);
+    assert_eq!(run_order(&scratch, &backfill).jobs.len(), 0);
     // The watermark has not moved.
     scratch.run();
-    assert_eq!(
-        (windows(&scratch), scratch.clock().now().as_second()),
-        (vec!["10T23:51 10T23:52".into()], 10 * DAY + 120)
-    );
+    assert_eq!(take_logged_windows(&scratch), ["10T23:51 10T23:52"]);
+    assert_eq!(scratch.clock().now().as_second(), 10 * DAY + 120);
 }

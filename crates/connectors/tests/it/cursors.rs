@@ -14,6 +14,7 @@ const MODEL_NODE: &str = "rows: { model: { sql: \"SELECT 'm' AS id\", key: id } 
 /// Notes the start of each window that it is asked for, and prints one row.
 const FETCH: &str = "echo $PLIMSOLL_FROM >> asked; echo id; echo a";
 
+/// Returns a cursor as it was stored before cursors had a kind and a version.
 fn without_tags(mut cursor: Value) -> Value {
     let fields = cursor.as_object_mut().unwrap();
     fields.remove("$kind").unwrap();
@@ -26,6 +27,7 @@ fn with_field_renamed(mut cursor: Value, name: &str) -> Value {
     cursor
 }
 
+/// Creates a project with an incremental source that runs [`FETCH`].
 fn incremental(options: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
         "rows: {{ command: {{ run: [sh, fetch.sh], output: {{ key: id }}, \
@@ -49,8 +51,8 @@ fn a_damaged_ledger_fails_the_job_and_keeps_the_rows_of_removed_files() {
     scratch.write("in-1.csv", "id\na\n").settled_copy();
     scratch.remove_file("in-1.csv").write("in-2.csv", "id\nb\n");
 
-    let sound = scratch.cursor("rows");
-    let renamed = with_field_renamed(sound.clone(), "stamps");
+    let intact = scratch.cursor("rows");
+    let renamed = with_field_renamed(intact.clone(), "stamps");
     for damaged in [renamed.clone(), without_tags(renamed), json!(7)] {
         scratch.set_cursor("rows", damaged.clone());
         assert_fails_for_damage(&scratch, "rows");
@@ -58,7 +60,7 @@ fn a_damaged_ledger_fails_the_job_and_keeps_the_rows_of_removed_files() {
         assert_eq!(scratch.cursor("rows"), damaged);
     }
 
-    scratch.set_cursor("rows", sound);
+    scratch.set_cursor("rows", intact);
     assert_eq!(scratch.settled_copy(), "id\na\nb\n");
 }
 

@@ -7,7 +7,7 @@ use parquet::file::writer::SerializedFileWriter;
 use plimsoll_harness::{GOOD_ORDERS, copying, shop};
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
-use crate::sources::gzip;
+use crate::support::gzip;
 
 #[test]
 fn json_gives_the_same_rows_in_any_layout_and_keeps_its_digits() {
@@ -15,10 +15,8 @@ fn json_gives_the_same_rows_in_any_layout_and_keeps_its_digits() {
         r#"{"id": "007", "n": 12345678901234567890.10, "code": "12", "tags": [1, {"a b": "\""}]}"#,
         r#"{"ID": "é", "n": null, "code": "", "day": "2026-03-01"}"#,
     ];
-    let (list, lines) = (
-        format!("[\r\n{}\r\n]", records.join(",\r\n")),
-        records.join("\n\n"),
-    );
+    let list = format!("[\r\n{}\r\n]", records.join(",\r\n"));
+    let lines = records.join("\n\n");
     for (name, options, bytes) in [
         ("in.json", "", list.clone().into_bytes()),
         ("in.json", "", list.chars().map(|c| c as u8).collect()),
@@ -94,10 +92,8 @@ fn json_gives_the_same_rows_in_any_layout_and_keeps_its_digits() {
 
 #[test]
 fn a_workbook_gives_its_values_from_the_sheet_that_has_the_table() {
-    let (mut workbook, as_date) = (
-        Workbook::new(),
-        Format::new().set_num_format("dd/mm/yyyy hh:mm"),
-    );
+    let mut workbook = Workbook::new();
+    let as_date = Format::new().set_num_format("dd/mm/yyyy hh:mm");
     workbook.add_worksheet().write(0, 0, "Read me").unwrap();
     let sheet = workbook.add_worksheet().set_name("Orders").unwrap();
     sheet
@@ -128,10 +124,8 @@ fn a_workbook_gives_its_values_from_the_sheet_that_has_the_table() {
         }
     }
     sheet.write(1_000_000, 16_000, " ").unwrap();
-    let (bytes, scratch) = (
-        workbook.save_to_buffer().unwrap(),
-        copying("file: in.xlsx, key: id"),
-    );
+    let bytes = workbook.save_to_buffer().unwrap();
+    let scratch = copying("file: in.xlsx, key: id");
     assert_eq!(scratch.write("in.xlsx", &bytes).warnings(), "");
     assert_eq!(
         scratch.columns("rows"),
@@ -145,11 +139,10 @@ fn a_workbook_gives_its_values_from_the_sheet_that_has_the_table() {
         ]
     );
 
+    let error = scratch.write("in.xlsx", &bytes[..bytes.len() / 2]).error();
     assert!(
-        scratch
-            .write("in.xlsx", &bytes[..bytes.len() / 2])
-            .error()
-            .starts_with("in.xlsx: it is no workbook, or is cut off")
+        error.starts_with("in.xlsx: it is no workbook, or is cut off"),
+        "{error}"
     );
     workbook
         .add_worksheet()
@@ -164,24 +157,27 @@ fn a_workbook_gives_its_values_from_the_sheet_that_has_the_table() {
         error,
         "in.xlsx: the table could be on any of the sheets `Orders`, `Old`; name one with `sheet`"
     );
-    assert!(
-        scratch
-            .edit("plimsoll.yaml", "key: id", "key: id, sheet: orders")
-            .report()
-            .is_fine()
-    );
+    scratch.edit("plimsoll.yaml", "key: id", "key: id, sheet: orders");
+    assert!(scratch.report().is_fine());
 }
 
 #[test]
 fn parquet_keeps_its_types_to_the_last_digit() {
-    let schema = "message m { required int64 id; optional int32 price (DECIMAL(9, 2)); required int64 local (TIMESTAMP(NANOS, false)); required int96 old;
-                  optional group tags (LIST) { repeated group list { optional binary element (STRING); } } }";
-    let (mut bytes, schema) = (
-        Vec::new(),
-        Arc::new(parquet::schema::parser::parse_message_type(schema).unwrap()),
-    );
+    let schema = "
+        message m {
+            required int64 id;
+            optional int32 price (DECIMAL(9, 2));
+            required int64 local (TIMESTAMP(NANOS, false));
+            required int96 old;
+            optional group tags (LIST) {
+                repeated group list { optional binary element (STRING); }
+            }
+        }";
+    let schema = Arc::new(parquet::schema::parser::parse_message_type(schema).unwrap());
+    let mut bytes = Vec::new();
     let mut writer = SerializedFileWriter::new(&mut bytes, schema, Arc::default()).unwrap();
     let mut group = writer.next_row_group().unwrap();
+    // Writes the next column from its values, its definition levels and its repetition levels.
     macro_rules! column {
         ($kind:ty, $values:expr, $defined:expr, $repeated:expr) => {
             let mut column = group.next_column().unwrap().unwrap();
@@ -207,7 +203,9 @@ fn parquet_keeps_its_types_to_the_last_digit() {
         Some(&[3, 2, 0]),
         Some(&[0, 1, 0])
     );
-    group.close().and_then(|_| writer.close()).unwrap();
+    group.close().unwrap();
+    writer.close().unwrap();
+
     let scratch = copying("file: in.parquet, key: id");
     assert_eq!(scratch.write("in.parquet", &bytes).warnings(), "");
     assert_eq!(
@@ -218,14 +216,16 @@ fn parquet_keeps_its_types_to_the_last_digit() {
         scratch.rows("rows"),
         [
             r#"1,,1970-01-01T00:00:00.000000001,1970-01-02T00:00:00.000001001Z,["1",null]"#,
-            "9223372036854775807,-0.05,1969-12-31T23:59:59.999999999,1970-01-02T00:00:00.000001001Z,"
+            "9223372036854775807,-0.05,1969-12-31T23:59:59.999999999,\
+             1970-01-02T00:00:00.000001001Z,"
         ]
     );
+    let error = scratch
+        .write("in.parquet", &bytes[..bytes.len() - 9])
+        .error();
     assert!(
-        scratch
-            .write("in.parquet", &bytes[..bytes.len() - 9])
-            .error()
-            .starts_with("in.parquet: it is not Parquet, or is cut off")
+        error.starts_with("in.parquet: it is not Parquet, or is cut off"),
+        "{error}"
     );
 }
 
@@ -234,11 +234,10 @@ fn a_malformed_row_is_a_finding_that_shuts_a_gate_and_costs_no_other_row() {
     let scratch = shop("block");
     assert!(scratch.write("orders.csv", GOOD_ORDERS).report().is_fine());
     let dirty = "id,customer,total\no1,\"c1,1.50\no4,c1,4\no5,c1,5,5\n\"o6\",\"c1\",6\n";
+    let warnings = scratch.write("orders.csv", dirty).warnings();
     assert!(
-        scratch
-            .write("orders.csv", dirty)
-            .warnings()
-            .starts_with("orders.csv:2: a quote opens here")
+        warnings.starts_with("orders.csv:2: a quote opens here"),
+        "{warnings}"
     );
     assert_eq!(
         scratch.finding_lines("quality"),
@@ -252,15 +251,8 @@ fn a_malformed_row_is_a_finding_that_shuts_a_gate_and_costs_no_other_row() {
         "orders.csv:4: the header has 3 cells, and this row has 4"
     );
     // The last good state of `o1` stays, and `o3` has really gone.
-    assert_eq!(
-        (scratch.rows("orders"), scratch.read("out.csv")),
-        (
-            ["o1,c1,1.50", "o4,c1,4", "o6,c1,6"]
-                .map(String::from)
-                .into(),
-            GOOD_ORDERS.into()
-        )
-    );
+    assert_eq!(scratch.rows("orders"), ["o1,c1,1.50", "o4,c1,4", "o6,c1,6"]);
+    assert_eq!(scratch.read("out.csv"), GOOD_ORDERS);
     assert!(scratch.write("orders.csv", GOOD_ORDERS).report().is_fine());
     assert_eq!(
         scratch.finding_lines("quality"),
@@ -268,11 +260,10 @@ fn a_malformed_row_is_a_finding_that_shuts_a_gate_and_costs_no_other_row() {
     );
 
     let endless = format!("{GOOD_ORDERS}{}", "x\n".repeat(1001));
+    let error = scratch.write("orders.csv", endless).error();
     assert!(
-        scratch
-            .write("orders.csv", endless)
-            .error()
-            .ends_with("more than 1000 rows are malformed")
+        error.ends_with("more than 1000 rows are malformed"),
+        "{error}"
     );
 }
 
@@ -294,12 +285,8 @@ fn a_malformed_change_stands_until_its_row_comes_again() {
         scratch.finding_lines("quality"),
         ["orders.csv:3 malformed row o2,c1"]
     );
-    assert!(
-        scratch
-            .write("orders3.csv", "id,customer,total\no2,c1,1\n")
-            .report()
-            .is_fine()
-    );
+    scratch.write("orders3.csv", "id,customer,total\no2,c1,1\n");
+    assert!(scratch.report().is_fine());
 }
 
 #[test]
@@ -342,13 +329,15 @@ fn a_header_that_comes_again_is_no_row_and_a_surplus_cell_is_never_dropped() {
         .warnings();
     assert_eq!(
         warnings,
-        "in.jsonl:2: `N` is loaded as a column beside `n`; if they are one, declare one of them in `columns`"
+        "in.jsonl:2: `N` is loaded as a column beside `n`; \
+         if they are one, declare one of them in `columns`"
     );
 }
 
 #[test]
 fn a_formula_that_was_never_calculated_is_no_empty_cell() {
-    let (mut workbook, scratch) = (Workbook::new(), copying("file: in.xlsx, key: id"));
+    let mut workbook = Workbook::new();
+    let scratch = copying("file: in.xlsx, key: id");
     let sheet = workbook.add_worksheet();
     sheet
         .write_row(0, 0, ["id", "n"])
@@ -362,7 +351,7 @@ fn a_formula_that_was_never_calculated_is_no_empty_cell() {
         .write("in.xlsx", workbook.save_to_buffer().unwrap())
         .report();
     assert_eq!(scratch.rows("rows"), ["a,"]);
-    // Its B2 has a formula with an empty value of no type, which this library cannot write.
+    // The fixture's B2 has a formula with an empty, untyped value, which the writer cannot make.
     let error = scratch
         .write("in.xlsx", include_bytes!("uncalculated.xlsx"))
         .error();

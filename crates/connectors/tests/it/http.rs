@@ -1,46 +1,60 @@
-//! HTTP sources and webhooks, against a server that misbehaves.
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+//! HTTP sources, against a server that misbehaves.
 
 use plimsoll_contract::{Control, ErrorCode, ErrorKind, Window};
 use plimsoll_harness::http::{Request, response, serve};
-use plimsoll_harness::{Scratch, copying, shop};
-use serde_json::{Value, json};
+use plimsoll_harness::{Scratch, copying};
+use serde_json::json;
 
-fn ids(range: std::ops::Range<usize>) -> Vec<String> {
-    range.map(|n| format!("k{n:02}")).collect()
-}
+use crate::support::{ids, query_number};
 
-/// Five of the records, in a reply that suits every way of paging.
+const PAGE_SIZE: usize = 5;
+
+/// Returns the requested page of the records, in a reply that suits every way of paging.
 fn page(all: &[String], request: &Request) -> String {
-    let number = |name: &str| {
-        request
-            .query
-            .get(name)
-            .map(|own| own.parse::<usize>().unwrap())
+    let page_offset = query_number(request, "page").map(|page| (page - 1) * PAGE_SIZE);
+    let offset = query_number(request, "cursor")
+        .or(query_number(request, "offset"))
+        .or(page_offset);
+    let start = offset.unwrap_or(0).min(all.len());
+    let end = all.len().min(start + PAGE_SIZE);
+
+    let items: Vec<_> = all[start..end]
+        .iter()
+        .map(|id| json!({ "id": id }))
+        .collect();
+    let next = (end < all.len()).then_some(end);
+    let link = match next {
+        Some(cursor) => format!("link: </list?cursor={cursor}>; rel=\"next\""),
+        None => String::new(),
     };
-    let from = number("cursor")
-        .or(number("offset"))
-        .or(number("page").map(|page| (page - 1) * 5))
-        .unwrap_or(0)
-        .min(all.len());
-    let (to, items) = (
-        all.len().min(from + 5),
-        all.iter().skip(from).take(5).map(|id| json!({ "id": id })),
-    );
-    let link = if to < all.len() {
-        format!("link: </list?cursor={to}>; rel=\"next\"")
-    } else {
-        String::new()
-    };
-    response(
-        200,
-        &link,
-        json!({ "items": Vec::from_iter(items), "meta": { "next": (to < all.len()).then_some(to), "total": all.len() } }),
-    )
+    let body = json!({ "items": items, "meta": { "next": next, "total": all.len() } });
+    response(200, &link, body)
 }
 
+/// Serves 42 records, and gets every second reply wrong. It goes through six kinds of failure, and
+/// `shift` says where in that cycle it starts.
+fn serve_unreliably(shift: usize) -> String {
+    let mut request_count = 0;
+    let mut previous_reply = String::new();
+    serve(move |request| {
+        let correct_reply = page(&ids(0..42), &request);
+        request_count += 1;
+        if request_count % 2 == 1 {
+            previous_reply.clone_from(&correct_reply);
+            return correct_reply;
+        }
+        match (request_count / 2 + shift) % 6 {
+            0 => String::new(),
+            1 => correct_reply[..correct_reply.len() - 5].into(),
+            2 => response(429, "retry-after: 0", ""),
+            3 => response(500, "", "<html>"),
+            4 => previous_reply.clone(),
+            _ => response(200, "", json!({ "items": [], "meta": { "total": 42 } })),
+        }
+    })
+}
+
+/// Creates a project that loads `{url}/list` with these `http` options, and exports it.
 fn source(url: &str, options: &str) -> Scratch {
     copying(&format!(
         "key: id, http: {{ url: '{url}/list', {options} }}"
@@ -58,34 +72,12 @@ fn no_record_is_lost_or_counted_twice_whatever_the_server_does() {
         ] {
             for shift in [0, 3] {
                 scope.spawn(move || {
-                    let (mut count, mut last) = (0, String::new());
-                    let url = serve(move |request| {
-                        let right = page(&ids(0..42), &request);
-                        count += 1;
-                        match if count % 2 == 0 {
-                            (count / 2 + shift) % 6
-                        } else {
-                            6
-                        } {
-                            0 => String::new(),
-                            1 => right[..right.len() - 5].into(),
-                            2 => response(429, "retry-after: 0", ""),
-                            3 => response(500, "", "<html>"),
-                            4 => last.clone(),
-                            5 => response(200, "", json!({ "items": [], "meta": { "total": 42 } })),
-                            _ => {
-                                last.clone_from(&right);
-                                right
-                            }
-                        }
-                    });
+                    let url = serve_unreliably(shift);
                     let scratch = source(&url, &format!("paging: {{ {paging} }}"));
                     let job = &scratch.report().jobs[0];
-                    assert_eq!(
-                        (&job.error, job.outcome.read, scratch.rows("rows")),
-                        (&None, 42, ids(0..42)),
-                        "{paging}"
-                    );
+                    assert_eq!(job.error, None, "{paging}");
+                    assert_eq!(job.outcome.read, 42, "{paging}");
+                    assert_eq!(scratch.rows("rows"), ids(0..42), "{paging}");
                 });
             }
         }
@@ -97,7 +89,8 @@ fn records_that_move_up_between_two_offsets_are_fetched() {
     let mut count = 0;
     let url = serve(move |request| {
         count += 1;
-        page(&ids(if count > 2 { 3 } else { 0 }..20), &request)
+        let first_id = if count > 2 { 3 } else { 0 };
+        page(&ids(first_id..20), &request)
     });
     let scratch = source(&url, "paging: { by: offset }");
     scratch.report();
@@ -187,11 +180,8 @@ fn a_listing_that_could_be_incomplete_is_an_error() {
             json!([{ "id": 1 }]),
         )
     });
-    assert!(
-        source(&url, "paging: { by: link }")
-            .error()
-            .contains("leads to another server")
-    );
+    let error = source(&url, "paging: { by: link }").error();
+    assert!(error.contains("leads to another server"), "{error}");
 }
 
 #[test]
@@ -210,10 +200,8 @@ fn a_listing_that_only_seems_incomplete_gets_a_warning() {
         ),
     ] {
         let scratch = source(&serve(move |_| response(200, "", &reply)), options);
-        assert_eq!(
-            (scratch.warnings().as_str(), scratch.rows("rows").len()),
-            (expected, 1)
-        );
+        assert_eq!(scratch.warnings(), expected);
+        assert_eq!(scratch.rows("rows").len(), 1);
     }
 }
 
@@ -257,10 +245,8 @@ fn expired_credentials_are_a_permanent_error_of_their_own_and_are_not_shown() {
         .remove(0)
         .error
         .unwrap();
-    assert_eq!(
-        (error.kind(), error.code()),
-        (ErrorKind::Permanent, Some(ErrorCode::Credentials))
-    );
+    assert_eq!(error.kind(), ErrorKind::Permanent);
+    assert_eq!(error.code(), Some(ErrorCode::Credentials));
     assert!(
         error
             .to_string()
@@ -273,21 +259,25 @@ fn expired_credentials_are_a_permanent_error_of_their_own_and_are_not_shown() {
 fn streams_fail_apart_and_each_is_asked_for_its_window() {
     let url = serve(|request| match request.path.as_str() {
         "/list/south" => response(404, "", ""),
-        path => response(
-            200,
-            "",
-            json!([{ "id": request.query["since"], "until": request.query["until"], "path": path }]),
-        ),
+        path => {
+            let record = json!({
+                "id": request.query["since"],
+                "until": request.query["until"],
+                "path": path,
+            });
+            response(200, "", json!([record]))
+        }
     });
     let scratch = source(
         &url,
-        "query: { since: '{from}', until: '{to}' }, time_format: date, incremental: { start: 2026-01-01 }, streams: { north: { path: north }, south: { path: south } }",
+        "query: { since: '{from}', until: '{to}' }, time_format: date, \
+         incremental: { start: 2026-01-01 }, \
+         streams: { north: { path: north }, south: { path: south } }",
     );
+    let warnings = scratch.set_clock("2026-01-03T12:00Z").warnings();
     assert!(
-        scratch
-            .set_clock("2026-01-03T12:00Z")
-            .warnings()
-            .starts_with("stream `south` failed (1 of")
+        warnings.starts_with("stream `south` failed (1 of"),
+        "{warnings}"
     );
     scratch
         .set_clock("2026-01-05T12:00Z")
@@ -315,184 +305,5 @@ fn streams_fail_apart_and_each_is_asked_for_its_window() {
             "2025-06-01,/list/west,2025-06-02",
             "2026-01-01,/list/west,2026-01-06"
         ]
-    );
-}
-
-/// It applies each idempotency key once.
-#[derive(Default)]
-struct Receiver {
-    rows: BTreeMap<String, Value>,
-    keys: BTreeSet<String>,
-    applied: Vec<String>,
-    /// For the next requests: whether each is applied, and its response.
-    faults: Vec<(bool, String)>,
-}
-
-fn hooked(gate: &str) -> (Scratch, Arc<Mutex<Receiver>>) {
-    let (scratch, receiver) = (shop(gate), Arc::<Mutex<Receiver>>::default());
-    let shared = Arc::clone(&receiver);
-    let url = serve(move |request| {
-        let own = &mut *shared.lock().unwrap();
-        let (applies, reply) = if own.faults.is_empty() {
-            (true, response(204, "", ""))
-        } else {
-            own.faults.remove(0)
-        };
-        if applies && own.keys.insert(request.headers["idempotency-key"].clone()) {
-            for change in serde_json::from_str::<Value>(&request.body).unwrap()["changes"]
-                .as_array()
-                .unwrap()
-            {
-                let key = change["key"].as_str().unwrap().to_owned();
-                own.applied.push(key.clone());
-                if change["deleted"] == true {
-                    own.rows.remove(&key)
-                } else {
-                    own.rows.insert(key, change["row"]["total"].clone())
-                };
-            }
-        }
-        reply
-    });
-    scratch.edit(
-        "plimsoll.yaml",
-        "file: out.csv",
-        &format!("webhook: {{ url: '{url}', batch: 1 }}"),
-    );
-    (scratch, receiver)
-}
-
-/// Runs, and returns the keys that were applied and the rows that then stand.
-fn deliver(
-    scratch: &Scratch,
-    receiver: &Mutex<Receiver>,
-    faults: &[(bool, String)],
-) -> (String, Value) {
-    receiver.lock().unwrap().faults = faults.into();
-    scratch.report();
-    let own = &mut *receiver.lock().unwrap();
-    (std::mem::take(&mut own.applied).join(" "), json!(own.rows))
-}
-
-#[test]
-fn a_webhook_gets_each_change_once_and_nothing_else() {
-    let (scratch, receiver) = hooked("quarantine");
-    // The last asks for so long a wait that the job is queued again.
-    let faults = [
-        (true, String::new()),
-        (false, response(500, "", "")),
-        (true, response(200, "", "")),
-        (true, response(429, "retry-after: 600", "")),
-    ];
-    assert_eq!(
-        deliver(&scratch, &receiver, &faults),
-        ("o1 o3".into(), json!({ "o1": 1.5, "o3": 999 }))
-    );
-    assert!(scratch.clock().now().as_second() >= 660);
-    scratch
-        .write("customers.csv", "id\nc1\nc2\n")
-        .edit("orders.csv", "o3,c1", "o3,c9");
-    assert_eq!(
-        deliver(&scratch, &receiver, &[]),
-        ("o2 o3".into(), json!({ "o1": 1.5, "o2": 2 }))
-    );
-    assert_eq!(
-        deliver(
-            scratch.edit("plimsoll.yaml", "batch: 1", "batch: 2"),
-            &receiver,
-            &[]
-        )
-        .0,
-        ""
-    );
-}
-
-#[test]
-fn what_a_failed_job_has_sent_is_put_right_even_if_the_rows_change_back() {
-    let (scratch, receiver) = hooked("warn");
-    let (before, rows) = (
-        scratch.read("orders.csv"),
-        deliver(&scratch, &receiver, &[]).1,
-    );
-    let faults = [(true, response(200, "", "")), (true, response(400, "", ""))];
-    assert_eq!(
-        deliver(
-            scratch
-                .edit("orders.csv", "1.50", "7")
-                .append("orders.csv", "o4,c1,4"),
-            &receiver,
-            &faults
-        )
-        .0,
-        "o1 o4"
-    );
-    assert_eq!(
-        deliver(scratch.write("orders.csv", before), &receiver, &[]),
-        ("o1 o4".into(), rows)
-    );
-    assert_eq!(
-        deliver(scratch.edit("orders.csv", "999", "9"), &receiver, &[]).0,
-        "o3"
-    );
-}
-
-#[test]
-fn a_row_that_turns_bad_stays_as_it_was_sent_if_the_gate_keeps_the_last_good() {
-    let (scratch, receiver) = hooked("quarantine, keep_last_good: true");
-    let rows = deliver(&scratch, &receiver, &[]).1;
-    assert_eq!(
-        deliver(
-            scratch.edit("orders.csv", "o1,c1,1.50", "o1,c9,7"),
-            &receiver,
-            &[]
-        ),
-        (String::new(), rows)
-    );
-    assert_eq!(
-        deliver(scratch.edit("orders.csv", "o1,c9,7\n", ""), &receiver, &[]),
-        ("o1".into(), json!({ "o3": 999 }))
-    );
-}
-
-#[test]
-fn after_an_order_to_resend_every_row_goes_again_under_a_new_key() {
-    let (scratch, receiver) = hooked("quarantine");
-    let first = deliver(&scratch, &receiver, &[]);
-    for _ in 0..2 {
-        receiver.lock().unwrap().rows.clear();
-        scratch
-            .control("export", Control::Resend)
-            .control("export", Control::Request);
-        assert!(deliver(&scratch, &receiver, &[]) == first && !first.0.is_empty());
-    }
-}
-
-#[test]
-fn another_query_gets_every_row_and_the_deletions_but_a_renewed_token_gets_nothing() {
-    let (scratch, receiver) = hooked("warn");
-    deliver(
-        scratch.edit(
-            "plimsoll.yaml",
-            "', batch",
-            "?area_code=a&token=old', batch",
-        ),
-        &receiver,
-        &[],
-    );
-    assert_eq!(
-        deliver(
-            scratch.edit("plimsoll.yaml", "=old", "=new"),
-            &receiver,
-            &[]
-        )
-        .0,
-        ""
-    );
-    scratch
-        .edit("plimsoll.yaml", "code=a", "code=b")
-        .edit("orders.csv", "o2,c2,2\n", "");
-    assert_eq!(
-        deliver(&scratch, &receiver, &[]),
-        ("o1 o3 o2".into(), json!({ "o1": 1.5, "o3": 999 }))
     );
 }

@@ -1,9 +1,12 @@
-//! Missing and repeated keys.
+//! Rows whose keys are missing or repeated, and malformed rows beside them.
 
 use plimsoll_harness::{Scratch, copying};
 
+use crate::support::table_text;
+
 const CHANGES: &str = "file: 'in*.csv', mode: changes";
 
+/// Creates a project with a source `rows`, a check `quality`, and an export behind its gate.
 fn gated(source: &str, on_failure: &str) -> Scratch {
     Scratch::new(&format!(
         "rows: {{ source: {{ {source}, key: id }} }}
@@ -93,23 +96,15 @@ fn records_on_one_line_each_have_their_finding() {
         r#"[{"id":1,"v":1},{"id":1,"v":2},{"v":3},{"id":2,"v":4}]"#,
     );
     assert_eq!(scratch.settled_copy(), "id,v\n2,4\n");
-    let places = Vec::from_iter(
-        scratch
-            .findings("quality")
-            .into_iter()
-            .map(|(place, _)| place),
-    );
-    assert_eq!(places, ["in.json:1", "in.json:1#2", "in.json:1#3"]);
+    let findings = scratch.findings("quality").into_iter();
+    let locations: Vec<String> = findings.map(|(location, _)| location).collect();
+    assert_eq!(locations, ["in.json:1", "in.json:1#2", "in.json:1#3"]);
 }
 
 #[test]
 fn no_number_of_other_malformed_rows_evicts_a_finding() {
     let scratch = gated(CHANGES, "block");
-    let numbered = |rest: &str| {
-        (0..1000).fold("id,v\n".to_owned(), |text, n| {
-            text + &format!("b{n}{rest}\n")
-        })
-    };
+    let numbered = |rest: &str| table_text("id,v", (0..1000).map(|n| format!("b{n}{rest}")));
     scratch.write("in-a.csv", "id,v\na0,a\na1,a,x\n").report();
     scratch.write("in-b.csv", numbered("")).report();
     assert_eq!(scratch.findings("quality").len(), 1001);
@@ -237,8 +232,8 @@ fn a_hold_says_how_many_rows_have_a_bad_key() {
          quality: { check: { dataset: rows, checks: [ required: v ] } }",
     );
     let table = |key: fn(u32) -> String| {
-        let lines = (1..=40).map(|number| format!("{},{number}\n", key(number)));
-        format!("id,v\n{}", String::from_iter(lines))
+        let rows = (1..=40).map(|number| format!("{},{number}", key(number)));
+        table_text("id,v", rows)
     };
     scratch
         .write("in.csv", table(|number| number.to_string()))
@@ -260,7 +255,7 @@ fn a_hold_says_how_many_rows_have_a_bad_key() {
 }
 
 #[test]
-fn why_names_the_flaw_that_kept_a_row_out() {
+fn why_names_the_malformed_row_that_kept_a_row_out() {
     let scratch = gated("file: in.csv", "quarantine");
     scratch.write("in.csv", "id,v\n1,10\n2,5\n2,7\n").run();
     let cause = scratch.operations().why_row("out", "2").unwrap().cause;

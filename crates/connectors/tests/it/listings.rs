@@ -1,32 +1,26 @@
-//! A listing or a program's output is taken whole, or the job fails.
+//! An API's listing, or a program's output, is loaded whole or the job fails.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use plimsoll_harness::http::{Request, response, serve};
+use plimsoll_harness::http::{response, serve};
 use plimsoll_harness::{Scratch, copying};
 use serde_json::{Value, json};
 
-const PAGE: usize = 10;
+use crate::support::{failed_rules, ids, query_number};
 
-fn ids(range: Range<usize>) -> Vec<String> {
-    range.map(|number| format!("k{number:02}")).collect()
-}
+const PAGE_SIZE: usize = 10;
 
-/// A page of records, from this offset on.
+/// Returns one page of records, from this offset on.
 fn records(ids: &[String], offset: usize) -> Value {
     ids.iter()
         .skip(offset)
-        .take(PAGE)
+        .take(PAGE_SIZE)
         .map(|id| json!({ "id": id }))
         .collect()
 }
 
-fn number(request: &Request, name: &str) -> Option<usize> {
-    request.query.get(name).map(|text| text.parse().unwrap())
-}
-
+/// Creates a project that loads `{url}/list` with these `http` options and no retries.
 fn source(url: &str, options: &str) -> Scratch {
     copying(&format!(
         "key: id, http: {{ url: '{url}/list', retries: 0, {options} }}"
@@ -36,29 +30,30 @@ fn source(url: &str, options: &str) -> Scratch {
 /// Runs without an error or a warning, and returns the rows.
 fn loaded(scratch: &Scratch) -> Vec<String> {
     for job in scratch.report().jobs {
-        assert_eq!((job.error, job.outcome.warnings), (None, Vec::new()));
+        assert_eq!(job.error, None);
+        assert_eq!(job.outcome.warnings, [""; 0]);
     }
     scratch.rows("rows")
 }
 
-/// Serves the ids in every way of paging by position. `change` is told the number of each request once it is
-/// answered.
-fn live(
+/// Serves the ids in every way of paging by position. After each reply it calls `change` with the
+/// number of requests so far, and the ids to edit.
+fn serve_changing_listing(
     mut all: Vec<String>,
     mut change: impl FnMut(usize, &mut Vec<String>) + Send + 'static,
 ) -> String {
     let mut requests = 0;
     serve(move |request| {
-        let page = number(&request, "page").unwrap_or(1).max(1);
+        let page = query_number(&request, "page").unwrap_or(1).max(1);
         let cursor = request.query.get("cursor").map(|cursor| cursor.len());
-        let offset = number(&request, "offset")
+        let offset = query_number(&request, "offset")
             .or(cursor)
-            .unwrap_or((page - 1) * PAGE);
-        let next = (offset + PAGE < all.len()).then_some(page + 1);
+            .unwrap_or((page - 1) * PAGE_SIZE);
+        let next = (offset + PAGE_SIZE < all.len()).then_some(page + 1);
         let link = next
             .map(|page| format!("link: </list?page={page}>; rel=next"))
             .unwrap_or_default();
-        let token = next.map(|_| "x".repeat(offset + PAGE));
+        let token = next.map(|_| "x".repeat(offset + PAGE_SIZE));
         let reply = response(
             200,
             &link,
@@ -76,11 +71,11 @@ fn pages_that_count_from_zero_lose_no_record() {
         [(30, true, false), (30, false, true), (4, false, false)]
     {
         let url = serve(move |request| {
-            let page = number(&request, "page");
+            let page = query_number(&request, "page");
             if page.is_none() && needs_number {
                 return response(400, "", "");
             }
-            let content = records(&ids(0..count), page.unwrap_or(0) * PAGE);
+            let content = records(&ids(0..count), page.unwrap_or(0) * PAGE_SIZE);
             let total = has_totals.then_some(count);
             response(
                 200,
@@ -97,12 +92,14 @@ fn pages_that_count_from_zero_lose_no_record() {
 #[test]
 fn pages_that_count_from_one_load_whatever_page_zero_is() {
     for page_zero in [Err(400), Ok(0), Ok(20), Ok(99)] {
-        let url = serve(move |request| match (number(&request, "page"), page_zero) {
-            (None, _) => response(400, "", ""),
-            (Some(0), Err(status)) => response(status, "", ""),
-            (Some(0), Ok(offset)) => response(200, "", records(&ids(0..25), offset)),
-            (Some(page), _) => response(200, "", records(&ids(0..25), (page - 1) * PAGE)),
-        });
+        let url = serve(
+            move |request| match (query_number(&request, "page"), page_zero) {
+                (None, _) => response(400, "", ""),
+                (Some(0), Err(status)) => response(status, "", ""),
+                (Some(0), Ok(offset)) => response(200, "", records(&ids(0..25), offset)),
+                (Some(page), _) => response(200, "", records(&ids(0..25), (page - 1) * PAGE_SIZE)),
+            },
+        );
         assert_eq!(
             loaded(&source(&url, "paging: { by: page }")),
             ids(0..25),
@@ -128,32 +125,34 @@ fn a_record_that_is_there_throughout_is_loaded_however_the_pages_shift() {
         "by: cursor, next: next, param: page",
     ];
     std::thread::scope(|scope| {
-        for (paging, (case, change)) in styles.into_iter().flat_map(|paging| {
-            changes
-                .into_iter()
-                .enumerate()
-                .map(move |numbered| (paging, numbered))
-        }) {
-            scope.spawn(move || {
-                for moment in 1..=3 {
-                    let mut lasting = ids(0..31);
-                    change(&mut lasting);
-                    lasting.retain(|id| id != "new");
-                    let url = live(ids(0..31), move |request, all| {
-                        if request == moment {
-                            change(all);
-                        }
-                    });
-                    let rows = loaded(&source(&url, &format!("paging: {{ {paging} }}")));
-                    let lost = Vec::from_iter(lasting.iter().filter(|id| !rows.contains(id)));
-                    assert!(
-                        lost.is_empty(),
-                        "{paging}, change {case} after request {moment}: {lost:?}"
-                    );
-                }
-            });
+        for paging in styles {
+            for (case, change) in changes.into_iter().enumerate() {
+                scope.spawn(move || assert_no_record_is_lost(paging, case, change));
+            }
         }
     });
+}
+
+/// Applies `change` to the listing after the first, second or third request, and asserts each time
+/// that every record that survives it is loaded.
+fn assert_no_record_is_lost(paging: &str, case: usize, change: fn(&mut Vec<String>)) {
+    let mut lasting = ids(0..31);
+    change(&mut lasting);
+    lasting.retain(|id| id != "new");
+
+    for moment in 1..=3 {
+        let url = serve_changing_listing(ids(0..31), move |request, all| {
+            if request == moment {
+                change(all);
+            }
+        });
+        let rows = loaded(&source(&url, &format!("paging: {{ {paging} }}")));
+        let lost: Vec<_> = lasting.iter().filter(|id| !rows.contains(id)).collect();
+        assert!(
+            lost.is_empty(),
+            "{paging}, change {case} after request {moment}: {lost:?}"
+        );
+    }
 }
 
 #[test]
@@ -161,7 +160,7 @@ fn a_deletion_between_two_pages_deletes_no_other_row() {
     for paging in ["by: page, first: 1", "by: cursor, next: token"] {
         let deletes = Arc::new(AtomicBool::new(false));
         let is_armed = Arc::clone(&deletes);
-        let url = live(ids(0..30), move |_, all| {
+        let url = serve_changing_listing(ids(0..30), move |_, all| {
             if is_armed.swap(false, Ordering::SeqCst) {
                 all.remove(0);
             }
@@ -176,7 +175,7 @@ fn a_deletion_between_two_pages_deletes_no_other_row() {
 
 #[test]
 fn a_listing_that_keeps_growing_at_its_start_loads() {
-    let url = live(ids(0..25), |request, all| {
+    let url = serve_changing_listing(ids(0..25), |request, all| {
         all.insert(0, format!("new{request}"))
     });
     assert_eq!(
@@ -187,7 +186,7 @@ fn a_listing_that_keeps_growing_at_its_start_loads() {
 
 #[test]
 fn pages_that_never_hold_still_fail_the_job() {
-    let url = live(ids(0..25), |request, all| {
+    let url = serve_changing_listing(ids(0..25), |request, all| {
         all[5] = format!("other{request}")
     });
     let error = source(&url, "paging: { by: page }").error();
@@ -215,7 +214,7 @@ fn a_listing_that_ends_before_its_total_fails_and_deletes_nothing() {
         let served = Arc::new(Mutex::new(ids(0..30)));
         let all = Arc::clone(&served);
         let url = serve(move |request| {
-            let offset = (number(&request, "page").unwrap_or(1) - 1) * PAGE;
+            let offset = (query_number(&request, "page").unwrap_or(1) - 1) * PAGE_SIZE;
             response(
                 200,
                 "",
@@ -239,7 +238,7 @@ fn a_listing_that_ends_before_its_total_fails_and_deletes_nothing() {
 fn one_empty_page_does_not_end_a_listing() {
     let url = serve(|request| {
         let offset = [0, 99, 10]
-            .get(number(&request, "page").unwrap_or(1) - 1)
+            .get(query_number(&request, "page").unwrap_or(1) - 1)
             .unwrap_or(&99);
         response(200, "", records(&ids(0..20), *offset))
     });
@@ -250,13 +249,13 @@ fn one_empty_page_does_not_end_a_listing() {
 fn offsets_go_on_past_records_that_the_server_hides_after_paging() {
     for hidden in [10..20, 6..10, 0..10, 10..30] {
         let mut shown = ids(0..45);
-        let hidden_ids = Vec::from_iter(shown.drain(hidden.clone()));
+        let hidden_ids: Vec<String> = shown.drain(hidden.clone()).collect();
         let url = serve(move |request| {
-            let mut page = ids(0..45);
-            page = page
+            let offset = query_number(&request, "offset").unwrap();
+            let mut page: Vec<String> = ids(0..45)
                 .into_iter()
-                .skip(number(&request, "offset").unwrap())
-                .take(PAGE)
+                .skip(offset)
+                .take(PAGE_SIZE)
                 .collect();
             page.retain(|id| !hidden_ids.contains(id));
             response(200, "", records(&page, 0))
@@ -271,12 +270,14 @@ fn offsets_go_on_past_records_that_the_server_hides_after_paging() {
 #[test]
 fn offsets_end_whatever_the_server_gives_past_the_end() {
     for past_the_end in [Err(416), Ok(0), Ok(15), Ok(99)] {
-        let url = serve(
-            move |request| match (number(&request, "offset").unwrap(), past_the_end) {
-                (25.., Err(status)) => response(status, "", ""),
-                (25.., Ok(offset)) | (offset, _) => response(200, "", records(&ids(0..25), offset)),
-            },
-        );
+        let url = serve(move |request| {
+            let offset = query_number(&request, "offset").unwrap();
+            match past_the_end {
+                _ if offset < 25 => response(200, "", records(&ids(0..25), offset)),
+                Ok(other_offset) => response(200, "", records(&ids(0..25), other_offset)),
+                Err(status) => response(status, "", ""),
+            }
+        });
         assert_eq!(
             loaded(&source(&url, "paging: { by: offset }")),
             ids(0..25),
@@ -288,12 +289,12 @@ fn offsets_end_whatever_the_server_gives_past_the_end() {
 #[test]
 fn a_record_that_takes_the_place_of_another_on_the_next_page_fails_the_job() {
     let url = serve(|request| {
-        let page = number(&request, "page").unwrap();
+        let page = query_number(&request, "page").unwrap();
         let mut all = ids(0..25);
         if page == 2 {
             all.swap(9, 10);
         }
-        response(200, "", records(&all, (page - 1) * PAGE))
+        response(200, "", records(&all, (page - 1) * PAGE_SIZE))
     });
     let error = source(&url, "paging: { by: page, first: 1 }").error();
     assert!(
@@ -385,7 +386,7 @@ fn an_only_page_needs_no_member_for_the_next() {
 
 #[test]
 fn a_link_is_followed_whatever_its_title_and_keeps_the_password() {
-    let url = serve(|request| match number(&request, "after") {
+    let url = serve(|request| match query_number(&request, "after") {
         _ if !request.headers.contains_key("authorization") => response(401, "", ""),
         Some(offset) => response(200, "", records(&ids(0..15), offset)),
         None => {
@@ -403,7 +404,7 @@ fn a_link_is_followed_whatever_its_title_and_keeps_the_password() {
 fn a_cursor_that_is_looked_for_in_the_wrong_place_fails_the_job() {
     let serving = |count: usize| {
         serve(move |request| {
-            let size = number(&request, "limit").unwrap();
+            let size = query_number(&request, "limit").unwrap();
             let mut reply = json!({ "items": records(&ids(0..count.min(size)), 0) });
             if size < count {
                 reply["after"] = "x".into();
@@ -432,9 +433,10 @@ fn a_record_that_is_updated_between_two_pages_is_no_repeated_key() {
         let reply = match request.query.get("cursor") {
             Some(_) => json!({ "items": [{ "id": "a", "v": "new" }], "next": null }),
             None if is_updated => json!({ "items": [{ "id": "b", "v": "old" }], "next": "x" }),
-            None => {
-                json!({ "items": [{ "id": "a", "v": "old" }, { "id": "b", "v": "old" }], "next": "x" })
-            }
+            None => json!({
+                "items": [{ "id": "a", "v": "old" }, { "id": "b", "v": "old" }],
+                "next": "x",
+            }),
         };
         is_updated = true;
         response(200, "", reply)
@@ -453,7 +455,7 @@ fn records_that_share_a_key_and_differ_fail_a_source_without_a_check() {
             json!({ "id": 2, "line": 1 }),
             json!({ "id": 1, "line": 2 }),
         ];
-        let page = match number(&request, "page") {
+        let page = match query_number(&request, "page") {
             Some(page) => all.chunks(2).nth(page - 1).unwrap_or_default(),
             None => &all,
         };
@@ -487,43 +489,30 @@ fn with_a_check_bad_keys_in_a_listing_are_findings_and_the_other_records_flow() 
         let shared = Arc::clone(&all);
         let url = serve(move |request| {
             let all = shared.lock().unwrap();
-            let offset =
-                number(&request, "offset").or(number(&request, "page").map(|page| (page - 1) * 3));
-            let page = all
-                .iter()
-                .skip(offset.unwrap_or(0))
-                .take(offset.map_or(all.len(), |_| 3));
-            response(
-                200,
-                "",
-                json!({ "items": Vec::from_iter(page), "total": all.len() }),
-            )
+            let page_offset = query_number(&request, "page").map(|page| (page - 1) * 3);
+            let page: Vec<&Value> = match query_number(&request, "offset").or(page_offset) {
+                Some(offset) => all.iter().skip(offset).take(3).collect(),
+                None => all.iter().collect(),
+            };
+            response(200, "", json!({ "items": page, "total": all.len() }))
         });
         let scratch = source(&url, paging);
         scratch.append(
             "plimsoll.yaml",
             "  quality: { check: { dataset: rows, checks: [{ required: v }] } }",
         );
-        let rules = || {
-            Vec::from_iter(
-                scratch
-                    .findings("quality")
-                    .into_iter()
-                    .map(|(_, finding)| finding.rule),
-            )
-        };
         for _ in 0..2 {
             scratch.report();
             assert_eq!(scratch.rows("rows"), ["2,b", "3,e"], "{paging}");
             assert_eq!(
-                rules(),
+                failed_rules(&scratch),
                 ["repeated key", "repeated key", "missing key"],
                 "{paging}"
             );
         }
         all.lock().unwrap().drain(3..5);
         assert_eq!(loaded(&scratch), ["1,a", "2,b", "3,e"]);
-        assert!(rules().is_empty());
+        assert!(failed_rules(&scratch).is_empty());
     }
 }
 

@@ -3,18 +3,20 @@
 //! Each test runs a [`plimsoll_harness::Scratch`] project on real files and a real store.
 #![cfg(test)]
 
+mod change_files;
 mod commands;
 mod cursors;
-mod deliveries;
+mod destination_breaker;
 mod destinations;
-mod drops;
+mod file_arrival;
 mod formats;
-mod held_deliveries;
 mod http;
+mod incremental;
 mod keys;
 mod listings;
+mod normalization;
 mod sources;
-mod spelling;
+mod support;
 mod types;
 mod upgraded_files;
-mod windows;
+mod webhooks;

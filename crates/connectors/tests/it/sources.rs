@@ -1,17 +1,14 @@
-use std::io::Write;
+//! Sources of CSV files: the ways in which a file may be saved or damaged, snapshots, and changes.
 
 use plimsoll_harness::{Scratch, copying};
 
-fn copy(scratch: &Scratch) -> String {
+use crate::support::{gzip, table_text};
+
+/// Runs until no node is due, and returns the export.
+fn run_and_export(scratch: &Scratch) -> String {
     let report = scratch.report();
     assert!(report.unsettled.is_empty(), "{:?}", report.unsettled);
     scratch.read("out/copy.csv")
-}
-
-pub(crate) fn gzip(text: &str) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text.as_bytes()).unwrap();
-    encoder.finish().unwrap()
 }
 
 const CLEAN: &str = "id,name,n\n007,\"a \"\"b\"\"\",1.50\nb,é,\n";
@@ -49,7 +46,7 @@ fn a_file_gives_the_same_rows_however_it_was_saved() {
         .chain(others)
     {
         assert_eq!(
-            copy(copying("file: in.csv, key: id, nulls: NA").write("in.csv", &bytes)),
+            run_and_export(copying("file: in.csv, key: id, nulls: NA").write("in.csv", &bytes)),
             CLEAN,
             "{bytes:?}"
         );
@@ -58,9 +55,8 @@ fn a_file_gives_the_same_rows_however_it_was_saved() {
 
 #[test]
 fn a_bad_file_is_named_with_its_line_and_changes_nothing() {
-    let whole = gzip(&(0..30_000).fold("id,name,n\n".into(), |text: String, n| {
-        text + &format!("{n},x,1\n")
-    }));
+    let rows = (0..30_000).map(|number| format!("{number},x,1"));
+    let whole = gzip(&table_text("id,name,n", rows));
     let cases: &[(&[u8], &str)] = &[
         (b"", "in.csv: the file is empty: it has no header"),
         (
@@ -126,7 +122,7 @@ fn a_bad_file_is_named_with_its_line_and_changes_nothing() {
         ),
     ];
     let scratch = copying("file: in.csv, key: id, columns: { n: decimal }");
-    copy(scratch.write("in.csv", CLEAN));
+    run_and_export(scratch.write("in.csv", CLEAN));
     for (bytes, expected) in cases {
         let error = scratch.write("in.csv", bytes).error();
         assert!(error.starts_with(expected), "{error}");
@@ -143,15 +139,13 @@ fn a_snapshot_is_all_of_its_files_together() {
     scratch
         .write("in-1.csv", "a,b,v\nx/y,z,1\n")
         .write("in-2.csv", "v,b,a\n2,y/z,x\n");
-    assert_eq!(copy(&scratch), "a,b,v\nx/y,z,1\nx,y/z,2\n");
+    assert_eq!(run_and_export(&scratch), "a,b,v\nx/y,z,1\nx,y/z,2\n");
     assert_eq!(
         scratch.write("in-3.csv", "a,b,v\nx,y/z,3\n").error(),
         "in-3.csv:2: the key `x/y%2Fz` is repeated; it is on line 2 of in-2.csv too"
     );
-    ["in-1.csv", "in-2.csv"]
-        .iter()
-        .for_each(|name| std::fs::remove_file(scratch.path(name)).unwrap());
-    assert_eq!(copy(&scratch), "a,b,v\nx,y/z,3\n");
+    scratch.remove_file("in-1.csv").remove_file("in-2.csv");
+    assert_eq!(run_and_export(&scratch), "a,b,v\nx,y/z,3\n");
     assert_eq!(
         scratch.write("in-3.csv", "a,b,w\nx,y,4\n").report().jobs[0]
             .outcome
@@ -167,7 +161,7 @@ fn changes_apply_in_the_order_of_their_names() {
     scratch
         .write("in_2.csv", "id,v,_deleted\na,2,\nb,,true\n")
         .write("in.csv", "id,v\na,1\nb,1\nc,-\n");
-    assert_eq!(copy(&scratch), "id,v\na,2\nc,-\n");
+    assert_eq!(run_and_export(&scratch), "id,v\na,2\nc,-\n");
     assert_eq!(
         scratch.write("in_2b.csv", "id,v\na,3\n").report().jobs[0]
             .outcome
@@ -178,37 +172,38 @@ fn changes_apply_in_the_order_of_their_names() {
         scratch.write("in_3.csv", "id,_deleted\na,maybe\n").error(),
         "in_3.csv:2: `_deleted` must be true, false or empty, not `maybe`"
     );
-    std::fs::remove_file(scratch.path("in_3.csv")).unwrap();
+    scratch.remove_file("in_3.csv");
 
     // New options read every file again.
     assert_eq!(
-        copy(scratch.copy_with("file: 'in*.csv', mode: changes, key: id, nulls: ['-']")),
+        run_and_export(scratch.copy_with("file: 'in*.csv', mode: changes, key: id, nulls: ['-']")),
         "id,v\na,3\nc,\n"
     );
-    std::fs::remove_file(scratch.path("in.csv")).unwrap();
+    scratch.remove_file("in.csv");
     assert!(scratch.run().is_empty());
+    let error = scratch
+        .copy_with("file: 'in*.csv', mode: changes, key: id")
+        .error();
     assert!(
-        scratch
-            .copy_with("file: 'in*.csv', mode: changes, key: id")
-            .error()
-            .starts_with("in.csv: `key` or `nulls` changed")
+        error.starts_with("in.csv: `key` or `nulls` changed"),
+        "{error}"
     );
 }
 
 #[test]
 fn pointing_a_changes_source_at_other_files_keeps_only_the_rows_of_those_that_are_gone() {
     let scratch = copying("file: a.csv, mode: changes, key: id");
-    copy(
+    run_and_export(
         scratch
             .write("a.csv", "id\na\n")
             .write("z.csv", "id\nz\n")
             .write("c.csv", "id\nc\n"),
     );
     assert_eq!(
-        copy(scratch.copy_with("file: z.csv, mode: changes, key: id")),
+        run_and_export(scratch.copy_with("file: z.csv, mode: changes, key: id")),
         "id\nz\n"
     );
-    std::fs::remove_file(scratch.path("z.csv")).unwrap();
+    scratch.remove_file("z.csv");
     let warnings = scratch
         .copy_with("file: c.csv, mode: changes, key: id")
         .warnings();
@@ -242,7 +237,7 @@ fn an_edit_is_seen_even_if_it_keeps_the_size_and_the_time_of_modification() {
     let scratch = copying("file: in.csv, key: id");
     // Far enough ahead that the file counts as settled, and its stamp is trusted.
     scratch.wait(100 * 365 * 24 * 3600);
-    copy(scratch.write("in.csv", "id\na\n"));
+    run_and_export(scratch.write("in.csv", "id\na\n"));
     assert!(scratch.run().is_empty());
     let modified = scratch
         .path("in.csv")
@@ -257,5 +252,5 @@ fn an_edit_is_seen_even_if_it_keeps_the_size_and_the_time_of_modification() {
         .unwrap()
         .set_modified(modified)
         .unwrap();
-    assert_eq!(copy(&scratch), "id\nb\n");
+    assert_eq!(run_and_export(&scratch), "id\nb\n");
 }

@@ -1,8 +1,8 @@
-//! Types that do not depend on earlier loads.
+//! A column's inferred type follows today's rows, and does not depend on earlier loads.
 
 use plimsoll_harness::{Scratch, copying};
 
-const CHANGES: &str = "file: 'in*.csv', mode: changes, key: id";
+use crate::support::CHANGES;
 
 #[test]
 fn codes_and_fractions_in_a_later_load_mean_what_they_would_in_the_first() {
@@ -32,7 +32,7 @@ fn codes_and_fractions_in_a_later_load_mean_what_they_would_in_the_first() {
             "id text, zip text, phone text, n decimal"
         );
         assert_eq!(
-            Vec::from_iter(scratch.read("out.jsonl").lines()),
+            scratch.read("out.jsonl").lines().collect::<Vec<_>>(),
             [
                 r#"{"id":"a","zip":"12345","phone":"91234567","n":1}"#,
                 r#"{"id":"b","zip":"01234","phone":"+4791234567","n":0.5}"#,
@@ -118,12 +118,8 @@ fn a_computed_column_has_the_type_of_todays_values() {
          out: { destination: { dataset: zips, file: out.jsonl } }",
     );
     for (zip, expected) in [("5000", "5000"), ("01234", "\"01234\""), ("5000", "5000")] {
-        assert!(
-            scratch
-                .write("in.csv", format!("id,zip\na,{zip}\n"))
-                .report()
-                .is_fine()
-        );
+        scratch.write("in.csv", format!("id,zip\na,{zip}\n"));
+        assert!(scratch.report().is_fine());
         assert_eq!(
             scratch.read("out.jsonl"),
             format!("{{\"id\":\"a\",\"zip\":{expected}}}\n")

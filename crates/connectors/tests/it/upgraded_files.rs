@@ -4,44 +4,50 @@ use plimsoll_contract::{Change, Row};
 use plimsoll_harness::{Scratch, copying, start_job};
 use serde_json::{Map, json};
 
-use crate::drops::HeldSource;
+use crate::support::{CHANGES, HeldSource};
 
-const CHANGES: &str = "file: 'in*.csv', mode: changes, key: id";
-
-/// Leaves the source as format 1 would have: with its cursor, and with these rows of `id` and `v` as well.
+/// Leaves the source as store format 1 would have, with that format's cursor.
+///
+/// `overwritten` names a file that was edited after it was applied. `rows` are further rows of `id`
+/// and `v` to store.
 fn downgrade(scratch: &Scratch, overwritten: Option<&str>, rows: &[[&str; 2]]) {
     let store = scratch.store();
     let cursor = store.cursor("rows").unwrap().unwrap();
-    let applied = cursor["applied"].as_object().unwrap().iter().zip(1..);
-    let files = Map::from_iter(
-        applied.map(|((name, file), turn)| (name.clone(), json!([turn, file["digest"]]))),
-    );
+    let mut files = Map::new();
+    for (index, (name, file)) in cursor["applied"].as_object().unwrap().iter().enumerate() {
+        files.insert(name.clone(), json!([index + 1, file["digest"]]));
+    }
+
     let last = store.node("rows").unwrap().last_success.unwrap();
     let mut outcome = last.outcome;
     outcome.cursor = Some(json!({
-        "reading": cursor["reading"], "dialect": cursor["dialect"], "pattern": cursor["pattern"],
-        "turns": files.len(), "files": files, "overwritten": overwritten, "stamps": {},
+        "reading": cursor["reading"],
+        "dialect": cursor["dialect"],
+        "pattern": cursor["pattern"],
+        "turns": files.len(),
+        "files": files,
+        "overwritten": overwritten,
+        "stamps": {},
     }));
-    let changes = rows
-        .iter()
-        .map(|cells| Change::new(cells[0].to_owned(), Some(Row::from_iter(cells.map(Some)))));
+
+    let mut changes = Vec::new();
+    for &[id, value] in rows {
+        let row: Row = [Some(id), Some(value)].into_iter().collect();
+        changes.push(Change::new(id.to_owned(), Some(row)));
+    }
     let lease = start_job(&*store, &last.spec).lease();
     store.begin(lease).unwrap();
-    store.write(lease, &Vec::from_iter(changes)).unwrap();
+    store.write(lease, &changes).unwrap();
     store.commit(lease, outcome).unwrap();
 }
 
 #[track_caller]
 fn assert_only_the_source_runs_once(scratch: &Scratch) {
     let jobs = scratch.report().jobs;
-    let done = jobs.iter().map(|job| {
-        (
-            job.spec.node.as_str(),
-            job.error.clone(),
-            job.outcome.written,
-        )
-    });
-    assert_eq!(Vec::from_iter(done), [("rows", None, 0)]);
+    assert_eq!(jobs.len(), 1, "{jobs:?}");
+    assert_eq!(jobs[0].spec.node, "rows");
+    assert_eq!(jobs[0].error, None);
+    assert_eq!(jobs[0].outcome.written, 0);
     assert_eq!(scratch.run(), [""; 0]);
 }
 

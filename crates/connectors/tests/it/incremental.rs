@@ -1,4 +1,5 @@
-//! Incremental sources and streams end as if every window had come in order, under today's project.
+//! Incremental sources and streams end with the rows that they would have if every window of time
+//! had been loaded in order, under today's project.
 #![cfg(unix)]
 
 use std::collections::BTreeMap;
@@ -6,10 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use plimsoll_contract::{Control, ErrorCode, Timestamp, Window};
-use plimsoll_harness::http::{response, serve};
+use plimsoll_harness::http::{Request, response, serve};
 use plimsoll_harness::{Opened, Scratch, block_on, copying, start_job};
 use plimsoll_runtime::{Project, Runner};
-use serde_json::json;
+use serde_json::{Value, json};
+
+use crate::support::{failed_rules, table_text};
 
 const DAY: i64 = 24 * 3600;
 
@@ -21,12 +24,13 @@ sort events | awk -v from="$PLIMSOLL_FROM" -v to="$PLIMSOLL_TO" -v latest="$LATE
     $1 >= from && $1 < to { split($2, cells, ","); rows[latest ? cells[1] : NR] = $2 }
     END { for (key in rows) print rows[key] }' | sort"#;
 
-/// Days count from 1 January 1970, which is day 0.
+/// Returns the start of a day. Days count from 1 January 1970, which is day 0.
 fn day(number: i64) -> Timestamp {
     Timestamp::constant(number * DAY, 0)
 }
 
-/// An incremental source on day 30. Each event is a day, and a row as `id,v,_deleted`.
+/// Creates an incremental source, with the clock on day 30. Each event is a day, and a row as
+/// `id,v,_deleted`.
 fn source(start: i64, options: &str, events: &[(i64, &str)]) -> Scratch {
     let scratch = Scratch::new("");
     configure(&scratch, start, options)
@@ -34,7 +38,7 @@ fn source(start: i64, options: &str, events: &[(i64, &str)]) -> Scratch {
         .write("events", "")
         .wait(30 * DAY);
     for (number, row) in events {
-        happen(&scratch, *number, row);
+        add_event(&scratch, *number, row);
     }
     scratch
 }
@@ -47,8 +51,17 @@ fn configure<'a>(scratch: &'a Scratch, start: i64, options: &str) -> &'a Scratch
     ))
 }
 
-fn happen(scratch: &Scratch, number: i64, row: &str) {
+fn add_event(scratch: &Scratch, number: i64, row: &str) {
     scratch.append("events", &format!("{} {row}", day(number)));
+}
+
+/// Replies with the record if the request is for the window from day 0, and otherwise with none.
+fn reply_in_first_window(request: &Request, record: Value) -> String {
+    if request.query["since"] == day(0).to_string() {
+        response(200, "", json!([record]))
+    } else {
+        response(200, "", json!([]))
+    }
 }
 
 /// Runs without an error, and returns the rows.
@@ -70,8 +83,9 @@ fn backfill(scratch: &Scratch, days: Range<i64>) -> Vec<String> {
     settled(scratch.control("rows", Control::Backfill(parts.collect())))
 }
 
-/// The starts of the windows that were fetched since the last call, if they are before day 30.
-fn old_windows(scratch: &Scratch) -> Vec<i64> {
+/// Returns the first day of each old window that was fetched since the last call. Old windows are
+/// told from routine ones by starting at midnight.
+fn take_old_windows(scratch: &Scratch) -> Vec<i64> {
     let asked = scratch.read("asked");
     scratch.write("asked", "");
     let starts = asked
@@ -83,7 +97,8 @@ fn old_windows(scratch: &Scratch) -> Vec<i64> {
         .collect()
 }
 
-fn held(scratch: &Scratch) -> String {
+/// Runs until the source is held, confirms the hold, and returns its message.
+fn run_and_confirm_hold(scratch: &Scratch) -> String {
     let error = scratch
         .report()
         .jobs
@@ -109,9 +124,9 @@ fn an_earlier_start_loads_what_it_adds_and_undoes_nothing() {
     let scratch = source(10, "", &events);
     assert_eq!(settled(&scratch), ["b,shipped"]);
     assert_eq!(settled(configure(&scratch, 0, "")), ["a,open", "b,shipped"]);
-    old_windows(&scratch);
+    take_old_windows(&scratch);
     assert_eq!(settled(&scratch), ["a,open", "b,shipped"]);
-    assert_eq!(old_windows(&scratch), [0; 0]);
+    assert_eq!(take_old_windows(&scratch), [0; 0]);
 }
 
 #[test]
@@ -119,7 +134,7 @@ fn a_later_start_deletes_the_earlier_rows_only_once_that_is_confirmed() {
     let scratch = source(5, "", &[(1, "z,old,"), (6, "a,1,"), (12, "b,1,")]);
     settled(&scratch);
     assert_eq!(backfill(&scratch, 1..2), ["a,1", "b,1", "z,old"]);
-    let error = held(configure(&scratch, 10, ""));
+    let error = run_and_confirm_hold(configure(&scratch, 10, ""));
     assert!(
         error
             .starts_with("its `start` is later than before, and loading it afresh would delete 1 "),
@@ -146,9 +161,9 @@ fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
     backfill(&scratch, 1..2);
     scratch.edit("fetch.sh", "sort events", "sed s/low/LOW/ events | sort");
     assert_eq!(settled(&scratch), ["a,LOW", "b,LOW", "c,high"]);
-    old_windows(&scratch);
+    take_old_windows(&scratch);
 
-    let error = held(scratch.edit("fetch.sh", "s/low/LOW/", "/high/d"));
+    let error = run_and_confirm_hold(scratch.edit("fetch.sh", "s/low/LOW/", "/high/d"));
     assert!(
         error.starts_with("its request or program has changed, and loading it afresh"),
         "{error}"
@@ -160,26 +175,21 @@ fn an_edited_program_loads_every_window_again_unless_rows_are_to_be_kept() {
         "} }\n",
         "}, deletion_tracking: false }\n",
     );
-    old_windows(&scratch);
+    take_old_windows(&scratch);
     assert_eq!(settled(&scratch), ["a,low", "b,low"]);
     assert_eq!(
         settled(scratch.edit("plimsoll.yaml", ", deletion_tracking: false", "")),
         ["a,low", "b,low"]
     );
-    assert_eq!(old_windows(&scratch), [0; 0]);
+    assert_eq!(take_old_windows(&scratch), [0; 0]);
 }
 
 #[test]
 fn another_query_loads_every_window_again_but_a_renewed_token_does_not() {
     let url = serve(|request| {
-        let is_first_window = request.query["since"] == day(0).to_string();
         let record =
             json!({ "id": "a", "view": request.query["view"], "by": request.query["token"] });
-        response(
-            200,
-            "",
-            json!(Vec::from_iter(is_first_window.then_some(record))),
-        )
+        reply_in_first_window(&request, record)
     });
     let scratch = copying(&format!(
         "key: id, http: {{ url: '{url}', query: {{ since: '{{from}}', view: short, token: old }}, \
@@ -200,7 +210,6 @@ fn another_query_loads_every_window_again_but_a_renewed_token_does_not() {
 fn another_header_port_or_code_loads_every_window_again() {
     let serving = |server: &'static str| {
         serve(move |request| {
-            let is_first_window = request.query["since"] == day(0).to_string();
             let asked = [
                 &request.query["code"],
                 &request.query["key"],
@@ -208,11 +217,7 @@ fn another_header_port_or_code_loads_every_window_again() {
             ];
             let view = format!("{server} {}", asked.map(String::as_str).join(" "));
             let record = json!({ "id": "a", "view": view });
-            response(
-                200,
-                "",
-                json!(Vec::from_iter(is_first_window.then_some(record))),
-            )
+            reply_in_first_window(&request, record)
         })
     };
     let url = serving("one");
@@ -234,13 +239,8 @@ fn another_header_port_or_code_loads_every_window_again() {
 #[test]
 fn a_renewed_credential_in_a_variable_or_a_header_loads_nothing_again() {
     let url = serve(|request| {
-        let is_first_window = request.query["since"] == day(0).to_string();
         let record = json!({ "id": "a", "view": request.query["code"] });
-        response(
-            200,
-            "",
-            json!(Vec::from_iter(is_first_window.then_some(record))),
-        )
+        reply_in_first_window(&request, record)
     });
     let scratch = copying(&format!(
         "key: id, http: {{ url: '{url}/{key}', query: {{ since: '{{from}}', code: '{key}' }}, \
@@ -277,9 +277,9 @@ fn a_backfill_overwrites_no_newer_row_and_asks_only_for_its_parts() {
         &[(1, "a,1,"), (1, "b,open,"), (2, "a,2,"), (12, "b,shipped,")],
     );
     settled(&scratch);
-    old_windows(&scratch);
+    take_old_windows(&scratch);
     assert_eq!(backfill(&scratch, 1..4), ["a,2", "b,shipped"]);
-    assert_eq!(old_windows(&scratch), [1, 2, 3]);
+    assert_eq!(take_old_windows(&scratch), [1, 2, 3]);
 }
 
 #[test]
@@ -318,7 +318,7 @@ fn any_order_of_backfills_and_starts_gives_the_windows_in_order() {
             let deletes = seed % 2 == 0 && random(4) == 0;
             let key = format!("k{}", random(9));
             let value = random(3);
-            happen(&scratch, number, &format!("{key},{value},{deletes}"));
+            add_event(&scratch, number, &format!("{key},{value},{deletes}"));
             events.push((number, key, (!deletes).then_some(value)));
         }
         let mut backfilled = Vec::new();
@@ -337,10 +337,11 @@ fn any_order_of_backfills_and_starts_gives_the_windows_in_order() {
                 |number: &i64| (start..=today).contains(number) || backfilled.contains(number);
             let loaded = events.iter().filter(|(number, ..)| is_loaded(number));
             let latest: BTreeMap<_, _> = loaded.map(|(_, key, value)| (key, value)).collect();
-            let expected = latest
+            let expected: Vec<String> = latest
                 .into_iter()
-                .filter_map(|(key, value)| Some(format!("{key},{}", (*value)?)));
-            assert_eq!(rows, Vec::from_iter(expected), "seed {seed}, day {today}");
+                .filter_map(|(key, value)| Some(format!("{key},{}", (*value)?)))
+                .collect();
+            assert_eq!(rows, expected, "seed {seed}, day {today}");
         }
     }
 }
@@ -363,30 +364,25 @@ fn bad_keys_of_a_window_stand_until_the_key_or_the_window_comes_again() {
         "plimsoll.yaml",
         "  quality: { check: { dataset: rows, checks: [{ required: v }] } }",
     );
-    let rules = || {
-        Vec::from_iter(
-            scratch
-                .findings("quality")
-                .into_iter()
-                .map(|(_, finding)| finding.rule),
-        )
-    };
     for _ in 0..2 {
         assert_eq!(settled(&scratch), ["b,4"]);
-        assert_eq!(rules(), ["missing key", "repeated key", "repeated key"]);
+        assert_eq!(
+            failed_rules(&scratch),
+            ["missing key", "repeated key", "repeated key"]
+        );
     }
     assert_eq!(backfill(&scratch, 1..2), ["b,4"]);
-    assert_eq!(rules().len(), 3);
+    assert_eq!(failed_rules(&scratch).len(), 3);
 
-    happen(scratch.wait(2 * DAY), 31, "a,5,");
+    add_event(scratch.wait(2 * DAY), 31, "a,5,");
     assert_eq!(settled(&scratch), ["a,5", "b,4"]);
     backfill(&scratch, 10..14);
-    assert_eq!(rules(), ["missing key"]);
+    assert_eq!(failed_rules(&scratch), ["missing key"]);
     assert_eq!(
         backfill(scratch.edit("events", " ,3,", " c,3,"), 12..13),
         ["a,5", "b,4", "c,3"]
     );
-    assert!(rules().is_empty());
+    assert!(failed_rules(&scratch).is_empty());
 }
 
 #[test]
@@ -424,10 +420,11 @@ fn a_renamed_stream_keeps_its_rows_until_it_loads_under_its_new_name() {
         "{error}"
     );
     assert_eq!(scratch.rows("rows"), ["a,1", "a,1"]);
-    std::fs::remove_file(scratch.path("broken-coast")).unwrap();
+    scratch.remove_file("broken-coast");
     assert_eq!(settled(&scratch), ["a,1", "a,1"]);
 }
 
+/// Returns the nodes of a project whose streams each print the file of their name.
 fn snapshots(streams: &str, options: &str) -> String {
     format!(
         "rows: {{ command: {{ run: [cat, '{{stream}}.csv'], streams: [{streams}], \
@@ -456,18 +453,12 @@ fn a_removed_stream_takes_its_rows_columns_and_findings_with_it() {
 #[test]
 fn removing_a_stream_with_most_of_the_rows_is_held() {
     let scratch = Scratch::new(&snapshots("north, south", ""));
-    let many = String::from_iter((0..20).map(|number| format!("{number}\n")));
+    scratch.write("north.csv", "id\n1\n");
+    let many_rows = (0..20).map(|number| number.to_string());
+    scratch.write("south.csv", table_text("id", many_rows));
+    assert_eq!(settled(&scratch).len(), 21);
     assert_eq!(
-        settled(
-            scratch
-                .write("north.csv", "id\n1\n")
-                .write("south.csv", format!("id\n{many}"))
-        )
-        .len(),
-        21
-    );
-    assert_eq!(
-        held(scratch.nodes(&snapshots("north", ""))),
+        run_and_confirm_hold(scratch.nodes(&snapshots("north", ""))),
         "deleting the rows of the former stream `south` would take 20 of 21 rows, so it is held; \
          if it is right, run `plimsoll confirm rows`"
     );
@@ -488,9 +479,9 @@ fn a_cursor_that_has_only_a_watermark_carries_on_and_is_safe_from_backfills() {
         let scratch = source(10, streams, &events);
         settled(&scratch);
         forget_history(&scratch);
-        old_windows(&scratch);
+        take_old_windows(&scratch);
         assert_eq!(settled(&scratch), ["b,shipped"]);
-        assert_eq!(old_windows(&scratch), [0; 0]);
+        assert_eq!(take_old_windows(&scratch), [0; 0]);
         assert_eq!(backfill(&scratch, 1..2), ["a,open", "b,shipped"]);
 
         let scratch = source(10, streams, &events);
@@ -507,12 +498,12 @@ fn a_cursor_that_has_only_a_watermark_carries_on_and_is_safe_from_backfills() {
 fn forget_history(scratch: &Scratch) {
     let store = scratch.store();
     let mut cursor = store.cursor("rows").unwrap().unwrap();
-    let of_stream = if cursor["north"].is_null() {
+    let stream_cursor = if cursor["north"].is_null() {
         &mut cursor
     } else {
         &mut cursor["north"]
     };
-    of_stream
+    stream_cursor
         .as_object_mut()
         .unwrap()
         .remove("history")

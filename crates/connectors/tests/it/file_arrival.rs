@@ -2,18 +2,14 @@
 
 use std::io::Write;
 
-use plimsoll_contract::{Control, ErrorCode};
-use plimsoll_harness::{Scratch, copying};
+use plimsoll_contract::ErrorCode;
+use plimsoll_harness::copying;
 
+use crate::support::{HeldSource, table_text};
+
+/// Returns a file with this many rows.
 fn numbered(count: usize) -> String {
-    (0..count).fold("id\n".into(), |text: String, n| {
-        text + &format!("k{n:03}\n")
-    })
-}
-
-fn confirm(scratch: &Scratch) -> &Scratch {
-    let held = scratch.store().node("rows").unwrap().held().unwrap();
-    scratch.control("rows", Control::Confirm(held))
+    table_text("id", (0..count).map(|number| format!("k{number:03}")))
 }
 
 #[test]
@@ -21,31 +17,29 @@ fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
     let scratch = copying("file: in.csv, key: id");
     scratch.write("in.csv", numbered(100)).report();
     assert!(scratch.write("in.csv", numbered(50)).report().is_fine());
-    let complete = || {
-        scratch
-            .store()
-            .node("rows")
-            .unwrap()
-            .agenda
-            .completeness
-            .time()
+    let complete_through = || {
+        let state = scratch.store().node("rows").unwrap();
+        state.agenda.completeness.time()
     };
-    let (before, report) = (complete(), scratch.write("in.csv", numbered(20)).report());
+    let before = complete_through();
+    let report = scratch.write("in.csv", numbered(20)).report();
     assert_eq!(
         report.jobs[0].error.as_ref().unwrap().code(),
         Some(ErrorCode::Held(30))
     );
-    assert_eq!(
-        (scratch.read("out/copy.csv"), complete()),
-        (numbered(50), before)
-    );
+    assert_eq!(scratch.read("out/copy.csv"), numbered(50));
+    assert_eq!(complete_through(), before);
 
-    let error = confirm(&scratch).write("in.csv", numbered(0)).error();
+    let error = scratch
+        .confirm_source()
+        .write("in.csv", numbered(0))
+        .error();
     assert_eq!(
         error,
-        "the snapshot is empty, and would delete all 50 rows, so it is held; if it is right, run `plimsoll confirm rows`"
+        "the snapshot is empty, and would delete all 50 rows, so it is held; \
+         if it is right, run `plimsoll confirm rows`"
     );
-    assert!(confirm(&scratch).report().is_fine());
+    assert!(scratch.confirm_source().report().is_fine());
     assert_eq!(scratch.read("out/copy.csv"), "id\n");
 
     // A confirmation is spent, and a limit that is set counts at any size.
@@ -54,19 +48,15 @@ fn a_snapshot_that_deletes_too_much_is_held_until_that_much_is_confirmed() {
         .write("in.csv", numbered(4))
         .report();
     assert!(scratch.write("in.csv", numbered(3)).report().is_fine());
+    let error = scratch.write("in.csv", numbered(2)).error();
     assert!(
-        scratch
-            .write("in.csv", numbered(2))
-            .error()
-            .starts_with("the snapshot would delete 1 of 3 rows")
+        error.starts_with("the snapshot would delete 1 of 3 rows"),
+        "{error}"
     );
-    assert!(
-        scratch
-            .edit("plimsoll.yaml", "25%", "100%")
-            .write("in.csv", numbered(0))
-            .report()
-            .is_fine()
-    );
+    scratch
+        .edit("plimsoll.yaml", "25%", "100%")
+        .write("in.csv", numbered(0));
+    assert!(scratch.report().is_fine());
 }
 
 #[test]
@@ -104,11 +94,10 @@ fn a_file_is_not_taken_while_it_is_open_for_writing() {
             scratch.warnings(),
             format!("{name} is open for writing, so it is not taken yet")
         );
-        assert_eq!(
-            (scratch.run().len(), scratch.read("out/copy.csv").as_str()),
-            (0, "id\na\n")
-        );
-        file.write_all(b"c\n").map(|()| drop(file)).unwrap();
+        assert_eq!(scratch.run().len(), 0);
+        assert_eq!(scratch.read("out/copy.csv"), "id\na\n");
+        file.write_all(b"c\n").unwrap();
+        drop(file);
         scratch.report();
         assert_eq!(scratch.read("out/copy.csv"), after);
     }
@@ -117,21 +106,15 @@ fn a_file_is_not_taken_while_it_is_open_for_writing() {
 #[test]
 fn a_file_is_not_taken_before_it_has_settled() {
     let scratch = copying("file: in.csv, key: id, settle: 10 minutes");
-    let written = scratch
-        .write("in.csv", "id\na\n")
+    scratch.write("in.csv", "id\na\n");
+    let modified = scratch
         .path("in.csv")
         .metadata()
         .unwrap()
         .modified()
         .unwrap();
-    let error = scratch
-        .wait(
-            written
-                .duration_since(std::time::UNIX_EPOCH)
-                .unwrap()
-                .as_secs() as i64,
-        )
-        .error();
+    let since_epoch = modified.duration_since(std::time::UNIX_EPOCH).unwrap();
+    let error = scratch.wait(since_epoch.as_secs() as i64).error();
     assert_eq!(
         error,
         "in.csv changed less than 10 minutes ago, so it is not taken yet"
@@ -151,12 +134,10 @@ fn a_copy_of_an_applied_file_changes_nothing() {
         .write("in-1 (1).csv", "id,v\na,1\n")
         .warnings();
     assert_eq!(
-        (warnings.as_str(), scratch.rows("rows")),
-        (
-            "in-1 (1).csv is a copy of in-1.csv, so it is not applied again",
-            vec!["a,2".into()]
-        )
+        warnings,
+        "in-1 (1).csv is a copy of in-1.csv, so it is not applied again"
     );
+    assert_eq!(scratch.rows("rows"), ["a,2"]);
     assert!(scratch.run().is_empty());
     // Under a name of its own, the same content is a change back.
     scratch.write("in-10.csv", "id,v\na,1\n").report();

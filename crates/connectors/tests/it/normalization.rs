@@ -1,34 +1,33 @@
-//! Numbers, dates and names as people write them.
+//! Sources normalize numbers, dates and column names, however people write them.
 
 use plimsoll_harness::{Scratch, copying};
 
+use crate::support::table_text;
+
 /// Loads cells, which `|` separates, as the column `v` of a file with this delimiter.
-fn read(delimiter: char, options: &str, cells: &str) -> String {
+///
+/// Returns the column's type and cells, as in `decimal: 1.5|2`. If the job fails, it returns the
+/// error from after the file's name, as in `:3: ...`.
+fn load_cells(delimiter: char, options: &str, cells: &str) -> String {
+    let rows = cells
+        .split('|')
+        .enumerate()
+        .map(|(index, cell)| format!("k{index}{delimiter}\"{cell}\""));
     let scratch = copying(&format!("file: in.csv, key: id, {options}"));
-    let rows = String::from_iter(
-        cells
-            .split('|')
-            .enumerate()
-            .map(|(n, cell)| format!("k{n}{delimiter}\"{cell}\"\n")),
-    );
-    match scratch
-        .write("in.csv", format!("id{delimiter}v\n{rows}"))
-        .report()
-        .jobs[0]
-        .error
-        .as_ref()
-    {
-        Some(error) => error.to_string().split_once("in.csv").unwrap().1.into(),
-        None => format!(
-            "{}: {}",
-            &scratch.columns("rows")[11..],
-            Vec::from_iter(scratch.rows("rows").iter().map(|row| &row[3..])).join("|")
-        ),
+    scratch.write("in.csv", table_text(&format!("id{delimiter}v"), rows));
+
+    if let Some(error) = &scratch.report().jobs[0].error {
+        return error.to_string().split_once("in.csv").unwrap().1.into();
     }
+    let columns = scratch.columns("rows");
+    let column_type = columns.strip_prefix("id text, v ").unwrap();
+    let rows = scratch.rows("rows");
+    let cells: Vec<&str> = rows.iter().map(|row| &row["k0,".len()..]).collect();
+    format!("{column_type}: {}", cells.join("|"))
 }
 
 #[test]
-fn numbers_get_their_standard_spelling_and_what_is_no_number_stays() {
+fn numbers_get_their_normal_form_and_what_is_no_number_stays() {
     let decimal = "columns: { v: decimal }";
     for (delimiter, options, cells, expected) in [
         (
@@ -72,7 +71,7 @@ fn numbers_get_their_standard_spelling_and_what_is_no_number_stays() {
         (';', "", "1,2|3,4|1,2,3", "text: 1,2|3,4|1,2,3"),
         (';', "columns: { v: text }", "1,5", "text: 1,5"),
     ] {
-        assert_eq!(read(delimiter, options, cells), expected);
+        assert_eq!(load_cells(delimiter, options, cells), expected);
     }
     for (delimiter, options, cells) in [
         (';', "", "7|1.234"),
@@ -80,7 +79,7 @@ fn numbers_get_their_standard_spelling_and_what_is_no_number_stays() {
         (',', "", "7|100,200,300"),
         (',', decimal, "2,5|1.234"),
     ] {
-        let error = read(delimiter, options, cells);
+        let error = load_cells(delimiter, options, cells);
         assert!(
             error.starts_with(":3: in `v`, `1")
                 && error.contains("set `decimal_mark: point` or `decimal_mark: comma`"),
@@ -90,7 +89,7 @@ fn numbers_get_their_standard_spelling_and_what_is_no_number_stays() {
 }
 
 #[test]
-fn dates_get_their_standard_spelling_unless_they_are_ambiguous() {
+fn dates_get_their_normal_form_unless_they_are_ambiguous() {
     let date = "columns: { v: date }";
     for (options, cells, expected) in [
         ("", "03/04/2025|31/12/2025", "date: 2025-04-03|2025-12-31"),
@@ -138,7 +137,8 @@ fn dates_get_their_standard_spelling_unless_they_are_ambiguous() {
         (
             "",
             "03/04/2025",
-            ":2: in `v`, `03/04/2025` is ambiguous: the day or the month could come first; set `date_order: dmy` or `date_order: mdy`",
+            ":2: in `v`, `03/04/2025` is ambiguous: the day or the month could come first; \
+             set `date_order: dmy` or `date_order: mdy`",
         ),
         (
             date,
@@ -151,7 +151,7 @@ fn dates_get_their_standard_spelling_unless_they_are_ambiguous() {
             ":2: in `v`, `31/12/25` is ambiguous: its year has two digits",
         ),
     ] {
-        let found = read(',', options, cells);
+        let found = load_cells(',', options, cells);
         assert!(
             found == expected || expected.starts_with(':') && found.starts_with(expected),
             "{cells}: {found}"
@@ -178,10 +178,14 @@ fn one_column_settles_another_and_a_corrected_option_reads_the_files_again() {
 #[test]
 fn shapes_and_queries_find_a_column_however_the_header_spells_it() {
     let scratch = Scratch::new(
-        "rows: { source: { file: in.csv, key: id, class: Order } }\nquality: { check: { dataset: rows, shapes: rules.ttl } }",
+        "rows: { source: { file: in.csv, key: id, class: Order } }
+         quality: { check: { dataset: rows, shapes: rules.ttl } }",
     );
-    scratch.write("in.csv", "ID,Unit Price,STATUS\na,-1,open\nb,1,lost\n").rules(
-        "[] sh:targetClass :Order ; sh:property [ sh:path :unit_price ; sh:minInclusive 0 ] ; sh:sparql [ sh:select \"SELECT $this { $this :status 'lost' }\" ] .",
+    scratch.write("in.csv", "ID,Unit Price,STATUS\na,-1,open\nb,1,lost\n");
+    scratch.rules(
+        r#"[] sh:targetClass :Order ;
+            sh:property [ sh:path :unit_price ; sh:minInclusive 0 ] ;
+            sh:sparql [ sh:select "SELECT $this { $this :status 'lost' }" ] ."#,
     );
     assert_eq!(scratch.warnings(), "");
     assert_eq!(
@@ -204,14 +208,12 @@ fn a_mixed_column_is_read_the_same_in_every_load() {
         "90210|10115|SW1A 1AA|560 001",
         "1,5|n/a|1.500",
     ] {
-        let rows = String::from_iter(
-            cells
-                .split('|')
-                .enumerate()
-                .map(|(n, cell)| format!("k{n};{cell}\n")),
-        );
+        let rows = cells
+            .split('|')
+            .enumerate()
+            .map(|(index, cell)| format!("k{index};{cell}"));
         let scratch = copying("file: in.csv, key: id");
-        scratch.write("in.csv", format!("id;v\n{rows}")).report();
+        scratch.write("in.csv", table_text("id;v", rows)).report();
         assert_eq!(
             scratch.append("in.csv", "").run(),
             ["rows completed"],

@@ -1,35 +1,8 @@
-//! Files of changes, as suppliers send them.
+//! Sources that apply files of changes, which arrive late, corrected, renamed or twice.
 
 use plimsoll_harness::{Scratch, copying, start_job};
 
-const CHANGES: &str = "file: 'in*.csv', mode: changes, key: id";
-
-/// Steps for a project from [`copying`] whose source is held.
-pub(crate) trait HeldSource {
-    /// Runs twice, and returns why the source is held. The export stays as it was.
-    fn source_hold(&self) -> String;
-
-    fn confirm_source(&self) -> &Self;
-}
-
-impl HeldSource for Scratch {
-    #[track_caller]
-    fn source_hold(&self) -> String {
-        let before = self.read("out/copy.csv");
-        let reason = self.error();
-        assert_eq!(self.error(), reason);
-        assert!(
-            self.store().node("rows").unwrap().held().is_some(),
-            "{reason}"
-        );
-        assert_eq!(self.read("out/copy.csv"), before);
-        reason
-    }
-
-    fn confirm_source(&self) -> &Self {
-        self.confirm("rows")
-    }
-}
+use crate::support::{CHANGES, HeldSource, table_text};
 
 #[test]
 fn numbered_files_apply_in_the_order_of_their_numbers() {
@@ -114,15 +87,11 @@ fn a_correction_that_deletes_most_rows_meets_the_breaker() {
     scratch
         .write(
             "in.csv",
-            (0..30).fold("id\n".to_owned(), |text, n| text + &format!("{n}\n")),
+            table_text("id", (0..30).map(|number| number.to_string())),
         )
         .settled_copy();
-    assert!(
-        scratch
-            .write("in.csv", "id\nx\n")
-            .source_hold()
-            .contains("would delete 30 of 30 rows")
-    );
+    let reason = scratch.write("in.csv", "id\nx\n").source_hold();
+    assert!(reason.contains("would delete 30 of 30 rows"), "{reason}");
     assert_eq!(scratch.confirm_source().settled_copy(), "id\nx\n");
 }
 
@@ -181,10 +150,10 @@ fn a_file_that_is_being_rewritten_is_not_taken_for_gone() {
     scratch
         .write("in-1.csv", "id,v\nb,1\n")
         .set_clock(&written("in-1.csv"));
+    let warnings = scratch.warnings();
     assert!(
-        scratch
-            .warnings()
-            .starts_with("in-1.csv changed less than 10 minutes ago")
+        warnings.starts_with("in-1.csv changed less than 10 minutes ago"),
+        "{warnings}"
     );
     assert_eq!(scratch.read("out/copy.csv"), "id,v\na,2\n");
     assert_eq!(scratch.wait(700).settled_copy(), "id,v\na,2\nb,1\n");
@@ -264,13 +233,11 @@ fn a_confirmation_passes_only_the_hold_that_it_was_given_for() {
         .confirm_source()
         .edit("plimsoll.yaml", ", nulls: [NA]", "");
     assert!(scratch.source_hold().contains("in-3.csv is new"));
-    assert!(
-        scratch
-            .confirm_source()
-            .write("in-2.csv", "id,v\nd,4\n")
-            .source_hold()
-            .contains("in-2.csv is new")
-    );
+    let reason = scratch
+        .confirm_source()
+        .write("in-2.csv", "id,v\nd,4\n")
+        .source_hold();
+    assert!(reason.contains("in-2.csv is new"), "{reason}");
     assert_eq!(
         scratch.confirm_source().settled_copy(),
         "id,v\na,1\nb,2\nc,3\nd,4\n"
@@ -332,9 +299,16 @@ fn a_cursor_of_store_format_1_keeps_the_rows_of_gone_files_and_mends_the_order()
         let cursor = store.cursor("rows").unwrap().unwrap();
         let digest = |name: &str| &cursor["applied"][name]["digest"];
         let format_1 = serde_json::json!({
-            "reading": cursor["reading"], "dialect": cursor["dialect"], "pattern": cursor["pattern"],
-            "files": { "in-1.csv": [2, digest("in-2.csv")], "in-2.csv": [1, digest("in-1.csv")] },
-            "overwritten": null, "stamps": {}, "turns": 2,
+            "reading": cursor["reading"],
+            "dialect": cursor["dialect"],
+            "pattern": cursor["pattern"],
+            "files": {
+                "in-1.csv": [2, digest("in-2.csv")],
+                "in-2.csv": [1, digest("in-1.csv")],
+            },
+            "overwritten": null,
+            "stamps": {},
+            "turns": 2,
         });
         let job = start_job(
             &*store,
@@ -363,7 +337,7 @@ fn whatever_files_come_and_however_they_are_edited_the_dataset_is_that_of_a_new_
     const CELLS: [&str; 9] = ["1", "2", "3", "", "0.5", "007", "x", "2026-03-01", "1,1"];
     for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let lived = Scratch::new(NODES);
+        let edited = Scratch::new(NODES);
         let mut names: Vec<String> = Vec::new();
         for step in 0..8 {
             let header = random
@@ -378,43 +352,54 @@ fn whatever_files_come_and_however_they_are_edited_the_dataset_is_that_of_a_new_
             let name = format!("in-{}.csv", random.u8(7..13));
             match (random.u8(..6), random.choice(names.clone())) {
                 (0, Some(old)) if !names.contains(&name) => {
-                    lived.rename_file(&old, &name);
+                    edited.rename_file(&old, &name);
                     names.retain(|other| *other != old);
                     names.push(name);
                 }
                 (1, Some(old)) => {
                     let copy = old.replace(".csv", &format!(" ({step}).csv"));
-                    lived.write(&copy, lived.read(&old));
+                    edited.write(&copy, edited.read(&old));
                     names.push(copy);
                 }
-                (2, Some(old)) => drop(lived.append(&old, text.lines().last().unwrap())),
+                (2, Some(old)) => {
+                    edited.append(&old, text.lines().last().unwrap());
+                }
                 _ => {
-                    lived.write(&name, text);
+                    edited.write(&name, text);
                     names.retain(|other| *other != name);
                     names.push(name);
                 }
             }
             let fresh = Scratch::new(NODES);
             for name in &names {
-                fresh.write(name, lived.read(name));
+                fresh.write(name, edited.read(name));
             }
-            let [lived, fresh] = [&lived, &fresh].map(|scratch| {
-                let errors = Vec::from_iter(
-                    scratch
-                        .report()
-                        .jobs
-                        .into_iter()
-                        .filter_map(|job| job.error),
-                );
-                assert_eq!(errors, [], "seed {seed}, step {step}");
-                (
-                    scratch.columns("rows"),
-                    scratch.rows("rows"),
-                    scratch.finding_lines("quality"),
-                )
-            });
-            assert_eq!(lived, fresh, "seed {seed}, step {step}");
+            let case = format!("seed {seed}, step {step}");
+            assert_eq!(
+                run_and_observe(&edited, &case),
+                run_and_observe(&fresh, &case),
+                "{case}"
+            );
         }
+    }
+}
+
+/// All that a user sees of the source `rows` and its check.
+#[derive(Debug, PartialEq)]
+struct Observation {
+    columns: String,
+    rows: Vec<String>,
+    findings: Vec<String>,
+}
+
+fn run_and_observe(scratch: &Scratch, case: &str) -> Observation {
+    for job in scratch.report().jobs {
+        assert_eq!(job.error, None, "{case}");
+    }
+    Observation {
+        columns: scratch.columns("rows"),
+        rows: scratch.rows("rows"),
+        findings: scratch.finding_lines("quality"),
     }
 }
 
@@ -429,6 +414,7 @@ mod unreadable {
 
     const ALL: &str = "id\nnorth\nsouth\n";
 
+    /// Creates a source of one file in each of two folders, and runs it once.
     fn regions(pattern: &str) -> Scratch {
         let scratch = copying(&format!("file: '{pattern}', key: id"));
         for region in ["north", "south"] {
@@ -484,10 +470,10 @@ mod unreadable {
         write(b"caf\xe9.txt").unwrap();
         assert_eq!(scratch.run(), [""; 0]);
         write(b"caf\xe9.csv").unwrap();
+        let error = scratch.error();
         assert!(
-            scratch
-                .error()
-                .ends_with(".csv: its name is not UTF-8; rename it")
+            error.ends_with(".csv: its name is not UTF-8; rename it"),
+            "{error}"
         );
     }
 }
