@@ -1,65 +1,83 @@
-//! What a rule says, for a caller who compares it with another version of itself.
+//! Shows a rule as it is written in the shapes graph.
+//!
+//! A caller can use this to compare two versions of a rule, for instance to tell whether an edit
+//! made the rule stricter.
 
 use plimsoll_rdf::TermRef;
 
-use crate::compile::Reader;
+use crate::compile::ShapesReader;
 use crate::model::{Constraint, Nesting, ShapeId};
 use crate::{Rule, Shapes};
 
-/// A rule's parameter, as the shapes give it.
+/// The parameter that declares a rule, with its values.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Declaration<'a> {
-    /// The parameter's local name, such as `minInclusive`. It is `None` outside SHACL's namespace.
+    /// The parameter's local name, such as `minInclusive`, or `None` if the parameter is not in
+    /// SHACL's namespace.
     pub parameter: Option<&'a str>,
-    /// Its value, or the members of its list. For `sh:sparql` this is the text of the query.
+    /// The parameter's value, or the members if the value is a list. For `sh:sparql` this is the
+    /// text of the query.
     pub values: Vec<TermRef<'a>>,
-    /// The rules of each shape that it names, with those of their property shapes. It is `None` if one of
-    /// those shapes is recursive, or has property shapes below a path.
+    /// For each shape that the constraint refers to, the rules of that shape and of its property
+    /// shapes. This is `None` if one of those shapes is recursive, or has both a path and property
+    /// shapes, since a flat list of rules cannot describe such a shape.
     pub shapes: Option<Vec<Vec<&'a Rule>>>,
 }
 
 impl Shapes {
-    /// The declaration of one of their rules.
+    /// Returns the declaration of `rule`, which must be a rule of these shapes.
+    ///
+    /// Returns `None` if there is no such rule, or if its value is an ill-formed list.
     pub fn declaration(&self, rule: &Rule) -> Option<Declaration<'_>> {
-        let (_, constraint) = self.constraint(rule)?;
-        let reader = Reader::new(&self.source);
+        let (_, constraint) = self.find_constraint(rule)?;
+        let reader = ShapesReader::new(&self.shapes_graph);
         let [_, predicate, object] = constraint.origin;
-        let parameter = reader.local(predicate);
-        let values = match parameter {
-            Some("sparql") => reader.objects(object, "select"),
-            _ if reader.is_list(object) => reader.list(constraint.origin).ok()?,
-            _ => vec![object],
+
+        let parameter = reader.sh_name(predicate);
+        let values = if parameter == Some("sparql") {
+            reader.objects(object, "select")
+        } else {
+            reader.one_or_list(constraint.origin).ok()?
         };
-        let named = constraint.test.references().into_iter();
+        let references = constraint.kind.shape_references();
+        let shapes = references
+            .iter()
+            .map(|reference| self.flattened_rules(reference.shape))
+            .collect();
+
         Some(Declaration {
             parameter,
             values: values.into_iter().map(|value| reader.term(value)).collect(),
-            shapes: named.map(|(shape, _)| self.flat_rules(shape)).collect(),
+            shapes,
         })
     }
 
-    /// A rule's constraint, and the shape that has it.
-    pub(crate) fn constraint(&self, rule: &Rule) -> Option<(ShapeId, &Constraint)> {
-        self.shapes.iter().enumerate().find_map(|(id, shape)| {
-            let constraint = shape
-                .constraints
-                .iter()
-                .find(|other| other.rule.number == rule.number)?;
-            Some((ShapeId(id), constraint))
-        })
+    /// Returns the constraint that `rule` describes, and the shape that has the constraint.
+    pub(crate) fn find_constraint(&self, rule: &Rule) -> Option<(ShapeId, &Constraint)> {
+        for (index, shape) in self.shapes.iter().enumerate() {
+            for constraint in &shape.constraints {
+                if constraint.rule.number == rule.number {
+                    return Some((ShapeId(index), constraint));
+                }
+            }
+        }
+        None
     }
 
-    fn flat_rules(&self, id: ShapeId) -> Option<Vec<&Rule>> {
+    /// Returns the rules of a shape and of its property shapes, or `None` if a flat list would
+    /// lose part of the shape's meaning.
+    fn flattened_rules(&self, id: ShapeId) -> Option<Vec<&Rule>> {
         let shape = self.shape(id);
-        let is_nested = shape.route.is_some() && !shape.properties.is_empty();
-        if is_nested || matches!(shape.nesting, Nesting::Recursive { .. }) {
+        let has_properties_below_path = shape.path.is_some() && !shape.properties.is_empty();
+        let is_recursive = matches!(shape.nesting, Nesting::Recursive { .. });
+        if has_properties_below_path || is_recursive {
             return None;
         }
-        let mut rules =
-            Vec::from_iter(shape.constraints.iter().map(|constraint| &*constraint.rule));
+
+        let mut rules: Vec<&Rule> = shape.rules().collect();
         for &property in &shape.properties {
-            rules.extend(self.flat_rules(property)?);
+            rules.extend(self.flattened_rules(property)?);
         }
         Some(rules)
     }

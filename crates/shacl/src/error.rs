@@ -1,8 +1,10 @@
+//! The errors and warnings of compiling and evaluating shapes.
+
 use std::fmt;
 
 use plimsoll_rdf::ReadError;
 
-/// Why there is no verdict. None of these is ever a pass.
+/// The reason that a validation has no verdict. An error never means that the data conforms.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -12,25 +14,29 @@ pub enum Error {
     /// The shapes are ill-formed, or ask for something that is not supported.
     #[error("{0}")]
     Shapes(Box<Diagnostic>),
-    /// A constraint, target or rule could not be evaluated on this data.
+    /// A constraint, a target or an inference rule could not be evaluated on this data.
     #[error("{0}")]
     Evaluation(Box<Diagnostic>),
-    /// The data graph failed to answer.
+    /// A lookup in the data graph failed.
     #[error("cannot read the data: {0}")]
     Graph(String),
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A remark about one place in the shapes.
+/// The error of a function that is registered with
+/// [`ShapesBuilder::function`](crate::ShapesBuilder::function).
+pub type FunctionError = Box<dyn std::error::Error + Send + Sync>;
+
+/// An error or warning message, with the location in the shapes that it is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
-    /// The document's name. It is empty if the remark is about none in particular.
+    /// The name of the document. It is empty if the message is not about one document.
     pub file: String,
-    /// The line, from 1, where the format tells it.
+    /// The line, counted from 1, if the document's format gives lines.
     pub line: Option<u32>,
-    /// The remark.
+    /// What is wrong.
     pub message: String,
 }
 

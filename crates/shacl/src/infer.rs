@@ -5,8 +5,8 @@ use plimsoll_rdf::{MemoryGraph, Term, TermId, Triple};
 use crate::error::Result;
 use crate::eval::{Evaluator, Settings};
 use crate::model::{Inference, InferenceRule};
+use crate::parallel::{CHUNK_SIZE, split_off_thread_local};
 use crate::sparql::{Anchor, Stop, Template};
-use crate::validate::CHUNK;
 use crate::{Error, Options, Shapes};
 
 const MAX_INFERRED: usize = 10_000_000;
@@ -21,7 +21,7 @@ impl Shapes {
     /// # Errors
     /// If a rule is ill-formed or cannot be evaluated, or the rules do not settle. `data` may have grown by then.
     pub fn infer(&self, data: &mut MemoryGraph, options: &Options) -> Result<Vec<Triple>, Error> {
-        let rules = self.rules()?;
+        let rules = self.inference_rules()?;
         let (mut inferred, mut passes, size) = (Vec::new(), 0, data.len());
         loop {
             let mut last_fired = None;
@@ -52,7 +52,7 @@ impl Shapes {
                 }
             }
             passes += 1;
-            match (last_fired, options.passes) {
+            match (last_fired, options.max_passes) {
                 (None, _) | (_, None) => return Ok(inferred),
                 (Some(rule), Some(limit)) if passes >= limit.get() => {
                     return Err(self.unsettled(
@@ -65,15 +65,15 @@ impl Shapes {
         }
     }
 
-    pub(crate) fn rules(&self) -> Result<&[InferenceRule]> {
-        self.rules
+    pub(crate) fn inference_rules(&self) -> Result<&[InferenceRule]> {
+        self.inference_rules
             .as_deref()
             .map_err(|ill_formed| Error::Shapes(ill_formed.clone()))
     }
 
     fn unsettled(&self, rule: &InferenceRule, cause: &str) -> Error {
         Error::Evaluation(Box::new(
-            self.source
+            self.shapes_graph
                 .diagnostic(rule.origin, format!("sh:rule does not settle: {cause}")),
         ))
     }
@@ -100,16 +100,13 @@ impl Shapes {
             });
             nodes = first.transpose()?.into_iter().collect();
         }
-        // A node that is not in the data has an id on this thread only.
-        for node in
-            nodes.split_off(nodes.partition_point(|node| node.index() < data.dictionary().len()))
-        {
+        for node in split_off_thread_local(&mut nodes, data) {
             evaluator.apply(number, node, &mut triples)?;
         }
-        let found = self.in_parallel(
+        let found = self.map_in_parallel(
             data,
             &mut evaluator,
-            &Vec::from_iter(nodes.chunks(CHUNK)),
+            &Vec::from_iter(nodes.chunks(CHUNK_SIZE)),
             threads,
             |evaluator, nodes| {
                 let mut triples = Vec::new();
@@ -140,7 +137,7 @@ impl<'a> Evaluator<'a> {
 
     fn apply(&mut self, rule: usize, focus: TermId, out: &mut Vec<[Term; 3]>) -> Result<()> {
         self.construct(
-            &self.shapes.rules()?[rule],
+            &self.shapes.inference_rules()?[rule],
             focus,
             false,
             &mut |this, triple| {
@@ -172,8 +169,8 @@ impl<'a> Evaluator<'a> {
                 let (mut pre_bound, mut query) = (
                     [
                         focus,
-                        self.data.id(constants[0]),
-                        self.data.id(constants[1]),
+                        self.data.constant_id(constants[0]),
+                        self.data.constant_id(constants[1]),
                     ]
                     .map(Some)
                     .to_vec(),

@@ -1,281 +1,214 @@
-//! What can be told about a validation from the shapes alone.
+//! Works out, from the shapes alone, which predicates the validation of a node may read.
+//!
+//! The analysis starts at the shapes that may target the node, and follows their paths and their
+//! references to other shapes. It does not look inside SPARQL queries, as a
+//! [`Footprint`](crate::Footprint) does.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use plimsoll_rdf::TermRef;
 
-use crate::compile::Reader;
-use crate::model::{Const, Shape, ShapeId, Target, Test};
-use crate::path::{Route, Step};
+use crate::Shapes;
+use crate::compiled_path::{CompiledPath, Step};
+use crate::model::{Const, ConstraintKind, InferenceRule, Shape, ShapeId, Target};
 use crate::rules::About;
-use crate::{Diagnostic, Rule, Shapes};
 
-/// How far validation may read from a focus node that is not a literal. It errs on the side of more.
+/// What the validation of a focus node may read, given that the node is not a literal.
+///
+/// Where it is in doubt, a reach overstates what is read. Predicates and classes are IRIs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Reach {
-    /// The predicates that it may follow from subject to object.
+    /// The predicates that may be followed from subject to object.
     pub forward: BTreeSet<String>,
-    /// Those of them that it reads from the focus node itself.
+    /// The forward predicates that are read from the focus node itself.
     pub direct: BTreeSet<String>,
-    /// Those of them that it may read from a node other than the focus, or as part of a longer path.
+    /// The forward predicates that may be read from another node, or as part of a longer path.
     pub indirect: BTreeSet<String>,
-    /// The predicates that `sh:targetSubjectsOf` selects focus nodes by.
+    /// The predicates by which `sh:targetSubjectsOf` selects focus nodes.
+    // RENAME: target_predicates
     pub selecting: BTreeSet<String>,
-    /// Those of the forward ones whose values it compares with other values.
+    /// The forward predicates whose values `sh:lessThan` or `sh:lessThanOrEquals` compares with
+    /// other values.
     pub compared: BTreeSet<String>,
-    /// The predicates that it may follow from object to subject, where the object is no literal.
+    /// The predicates that may be followed from object to subject, where the object is not a
+    /// literal.
     pub backward: BTreeSet<String>,
-    /// The classes among whose instances it may look for duplicates.
+    /// The classes whose instances a uniqueness constraint may search for duplicates.
+    // RENAME: unique_classes
     pub twins: BTreeSet<String>,
-    /// The types of the edges that it may count.
+    /// The types of the edges that may be counted.
     pub edge_types: BTreeSet<String>,
-    /// Whether it may read anything at all: through a query, or backwards from what may be a literal.
+    /// Whether anything at all may be read, for instance by a query, or by following a predicate
+    /// backwards from a node that may be a literal.
+    // RENAME: is_unbounded
     pub anything: bool,
 }
 
-/// What a shape is applied to.
+impl Shapes {
+    /// Returns what validation may read for a node whose only class is `class`, in data without
+    /// subclasses. If `class` is `None`, the node may have any class.
+    pub fn reach(&self, class: Option<&str>) -> Reach {
+        let mut analysis = ReachAnalysis {
+            shapes: self,
+            reach: Reach::default(),
+            pending: Vec::new(),
+        };
+        for (shape, target) in self.targets() {
+            if self.may_select(target, class) {
+                analysis.add_target(shape, target);
+            }
+        }
+
+        // Ill-formed inference rules never run, so they read nothing.
+        let inference_rules = self.inference_rules().unwrap_or_default();
+        analysis.reach.anything |= inference_rules
+            .iter()
+            .any(|rule| self.may_affect(rule, class));
+
+        let mut seen = HashSet::default();
+        while let Some((shape, focus)) = analysis.pending.pop() {
+            if seen.insert((shape, focus)) {
+                analysis.add_shape(self.shape(shape), focus);
+            }
+        }
+        analysis.reach
+    }
+
+    /// Returns whether an inference rule may run for a node of `class`, or may infer triples that
+    /// the node's validation reads. Triples about a `dqs:RuleEngineResult` are not of that kind.
+    fn may_affect(&self, rule: &InferenceRule, class: Option<&str>) -> bool {
+        let targets = &self.shape(rule.shape).targets;
+        if targets.iter().any(|target| self.may_select(target, class)) {
+            return true;
+        }
+        let outputs = self.outputs(rule);
+        outputs.iter().any(|output| output.about != About::Result)
+    }
+}
+
+/// What is known about the nodes that a shape or a path is applied to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Subject {
-    Focus,
-    /// The subject of some triple, and so no literal.
+enum NodeRole {
+    /// The node at which validation started.
+    Start,
+    /// The subject of some triple, and therefore not a literal.
     Resource,
+    /// Any term, including a literal.
     Any,
 }
 
-impl Shapes {
-    /// How far validation may read from a node whose only class is `class`, in data without subclasses.
-    /// `None` stands for a node of any class.
-    pub fn reach(&self, class: Option<&str>) -> Reach {
-        let (mut reach, mut seen, mut waiting) = (Reach::default(), HashSet::default(), Vec::new());
-        for (root, target) in self.targets() {
-            match target {
-                Target::Class(own) if class.is_some_and(|class| self.iri(own) != class) => continue,
-                Target::ObjectsOf(predicate) => {
-                    reach.forward.insert(self.iri(predicate));
-                    reach.backward.insert(self.iri(predicate));
-                    waiting.push((root, Subject::Any));
-                    continue;
+struct ReachAnalysis<'a> {
+    shapes: &'a Shapes,
+    reach: Reach,
+    /// The shapes that are still to be visited, each with the role of its focus nodes.
+    pending: Vec<(ShapeId, NodeRole)>,
+}
+
+impl ReachAnalysis<'_> {
+    fn add_target(&mut self, shape: ShapeId, target: &Target) {
+        let mut focus = NodeRole::Start;
+        match *target {
+            Target::ObjectsOf(predicate) => {
+                // A node's values are validated with it, and may be literals.
+                self.reach.forward.insert(self.iri(predicate));
+                self.reach.backward.insert(self.iri(predicate));
+                focus = NodeRole::Any;
+            }
+            Target::SubjectsOf(predicate) => {
+                self.reach.selecting.insert(self.iri(predicate));
+            }
+            Target::Query(_) => self.reach.anything = true,
+            Target::Where(condition) => self.pending.push((condition, NodeRole::Start)),
+            Target::Nodes(_) | Target::Class(_) => {}
+        }
+        self.pending.push((shape, focus));
+    }
+
+    fn add_shape(&mut self, shape: &Shape, focus: NodeRole) {
+        let values = match &shape.path {
+            Some(path) => self.add_path(path, focus),
+            None => focus,
+        };
+        for &property in &shape.properties {
+            self.pending.push((property, values));
+        }
+        for constraint in &shape.constraints {
+            for reference in constraint.kind.shape_references() {
+                self.pending.push((reference.shape, values));
+            }
+            self.add_constraint(shape, &constraint.kind, focus);
+        }
+    }
+
+    fn add_constraint(&mut self, shape: &Shape, kind: &ConstraintKind, focus: NodeRole) {
+        match kind {
+            ConstraintKind::Equals(other) | ConstraintKind::Disjoint(other) => {
+                self.add_path(other, focus);
+            }
+            ConstraintKind::LessThan { other, .. } => {
+                self.add_path(other, focus);
+                if let Some(CompiledPath::Step(Step::Forward(predicate))) = shape.path {
+                    self.reach.compared.insert(self.iri(predicate));
                 }
-                Target::Query(_) => reach.anything = true,
-                Target::Where(condition) => waiting.push((*condition, Subject::Focus)),
-                Target::SubjectsOf(predicate) => reach.selecting.extend([self.iri(predicate)]),
-                Target::Nodes(_) | Target::Class(_) => {}
             }
-            waiting.push((root, Subject::Focus));
-        }
-        reach.anything |= self.rules().unwrap_or_default().iter().any(|rule| {
-            let applies = |target: &Target| !matches!(target, Target::Class(own) if class.is_some_and(|class| self.iri(own) != class));
-            self.shape(rule.shape).targets.iter().any(applies) || self.outputs(rule).iter().any(|output| output.about != About::Result)
-        });
-        while let Some((id, subject)) = waiting.pop() {
-            if seen.insert((id, subject)) {
-                self.add_shape(self.shape(id), subject, &mut reach, &mut waiting);
+            ConstraintKind::UniqueValuesFor(properties) => self.add_uniqueness(shape, properties),
+            ConstraintKind::Unique(property) => self.add_uniqueness(shape, &[*property]),
+            ConstraintKind::Edges(edges) => {
+                self.reach.edge_types.insert(edges.edge_type.clone());
             }
-        }
-        reach
-    }
-
-    /// The rules that a node of `class` may be reported for, as [`reach`](Self::reach) understands `class`.
-    pub fn rules_for(&self, class: Option<&str>) -> Vec<&Rule> {
-        let applies = |target: &Target| !matches!(target, Target::Class(own) if class.is_some_and(|class| self.iri(own) != class));
-        let mut waiting: Vec<_> = self
-            .targets()
-            .filter(|(_, target)| applies(target))
-            .map(|(root, _)| root)
-            .collect();
-        let (mut rules, mut seen) = (Vec::new(), HashSet::default());
-        while let Some(id) = waiting.pop() {
-            if seen.insert(id) {
-                rules.extend(
-                    self.shape(id)
-                        .constraints
-                        .iter()
-                        .map(|constraint| &*constraint.rule),
-                );
-                waiting.extend(&self.shape(id).properties);
-            }
-        }
-        rules.sort_by_key(|rule| rule.number);
-        rules
-    }
-
-    /// Whether a constraint or a rule asks for `NOW()`, so that its results may change as time passes.
-    pub fn reads_clock(&self) -> bool {
-        self.constants.reads_clock
-    }
-
-    /// The IRIs that the shapes and their queries name, other than as the class of a target.
-    pub fn vocabulary(&self) -> impl Iterator<Item = &str> {
-        let (terms, classes) = (&self.constants.terms, self.target_classes());
-        terms
-            .ids()
-            .map(|id| terms.term(id))
-            .filter(TermRef::is_iri)
-            .map(TermRef::text)
-            .filter(move |&iri| !classes.contains(iri))
-    }
-
-    /// Whether any shape could target a node whose only class is `class`.
-    pub fn may_target(&self, class: &str) -> bool {
-        self.targets()
-            .any(|(_, target)| !matches!(target, Target::Class(own) if self.iri(own) != class))
-    }
-
-    /// The classes whose instances are targets.
-    pub fn target_classes(&self) -> BTreeSet<String> {
-        self.targets()
-            .filter_map(|(_, target)| {
-                if let Target::Class(class) = target {
-                    Some(self.iri(class))
-                } else {
-                    None
-                }
-            })
-            .collect()
-    }
-
-    /// The nodes that `sh:targetNode` names.
-    pub fn target_nodes(&self) -> impl Iterator<Item = TermRef<'_>> {
-        let sets = self.targets().filter_map(|(_, target)| {
-            if let Target::Nodes(set) = target {
-                Some(&self.constants.sets[set.0])
-            } else {
-                None
-            }
-        });
-        sets.flatten().map(|&node| self.constants.term(node))
-    }
-
-    /// A warning for each shape that can never apply, in data that has only these classes.
-    pub fn idle(&self, classes: &BTreeSet<String>) -> Vec<Diagnostic> {
-        let reader = Reader::new(&self.source);
-        let absent = reader
-            .uses("targetClass")
-            .into_iter()
-            .filter(|triple| !classes.contains(reader.term(triple[2]).text()));
-        let absent = absent.map(|triple| {
-            reader.remark(
-                triple,
-                &format!(
-                    "names {}, which nothing is an instance of",
-                    reader.show(triple[2])
-                ),
-            )
-        });
-        let declared = ["NodeShape", "PropertyShape"]
-            .into_iter()
-            .flat_map(|class| reader.instances(class));
-        let targeted: HashSet<_> = self
-            .roots
-            .iter()
-            .map(|&root| self.shape(root).node.as_ref().as_ref())
-            .collect();
-        let unused = declared.filter(|&[node, ..]| {
-            let is_named = !reader.graph.triples([None, None, Some(node)]).is_empty();
-            !is_named
-                && !targeted.contains(&reader.term(node))
-                && !reader.flag(node, "deactivated").unwrap_or(false)
-        });
-        let unused = unused.map(|triple| {
-            self.source.diagnostic(
-                triple,
-                format!(
-                    "{} has no target, and no shape names it",
-                    reader.show(triple[0])
-                ),
-            )
-        });
-        absent.chain(unused).collect()
-    }
-
-    fn targets(&self) -> impl Iterator<Item = (ShapeId, &Target)> {
-        self.roots.iter().flat_map(|&root| {
-            self.shape(root)
-                .targets
-                .iter()
-                .map(move |target| (root, target))
-        })
-    }
-
-    fn iri(&self, constant: &Const) -> String {
-        self.constants.term(*constant).text().into()
-    }
-
-    fn add_shape(
-        &self,
-        shape: &Shape,
-        subject: Subject,
-        reach: &mut Reach,
-        named: &mut Vec<(ShapeId, Subject)>,
-    ) {
-        let values = shape
-            .route
-            .as_ref()
-            .map_or(subject, |route| self.add_route(route, subject, reach));
-        named.extend(shape.properties.iter().map(|&property| (property, values)));
-        for test in shape.constraints.iter().map(|constraint| &constraint.test) {
-            named.extend(
-                test.references()
-                    .into_iter()
-                    .map(|(other, _)| (other, values)),
-            );
-            match test {
-                Test::Equals(other) | Test::Disjoint(other) | Test::LessThan { other, .. } => {
-                    self.add_route(other, subject, reach);
-                }
-                Test::UniqueValuesFor(properties) => self.add_unique(shape, properties, reach),
-                Test::Unique(property) => self.add_unique(shape, &[*property], reach),
-                Test::Edges { edge_type, .. } => reach.edge_types.extend([edge_type.clone()]),
-                Test::Query(_) | Test::Expression(_) => reach.anything = true,
-                _ => {}
-            }
-            if let (Test::LessThan { .. }, Some(Route::Step(Step::Forward(predicate)))) =
-                (test, &shape.route)
-            {
-                reach.compared.insert(self.iri(predicate));
-            }
+            ConstraintKind::Sparql(_) | ConstraintKind::Expression(_) => self.reach.anything = true,
+            _ => {}
         }
     }
 
-    fn add_unique(&self, shape: &Shape, properties: &[Const], reach: &mut Reach) {
-        reach
-            .forward
-            .extend(properties.iter().map(|property| self.iri(property)));
+    /// Adds a constraint that compares `properties` across all targets of `shape`.
+    fn add_uniqueness(&mut self, shape: &Shape, properties: &[Const]) {
+        for &property in properties {
+            self.reach.forward.insert(self.iri(property));
+        }
         for target in &shape.targets {
-            match target {
-                Target::Class(class) => reach.twins.extend([self.iri(class)]),
-                _ => reach.anything = true,
+            if let Target::Class(class) = *target {
+                self.reach.twins.insert(self.iri(class));
+            } else {
+                self.reach.anything = true;
             }
         }
     }
 
-    /// Returns what the route leads to.
-    fn add_route(&self, route: &Route, from: Subject, reach: &mut Reach) -> Subject {
-        let steps = route.steps();
-        let meets_no_literal =
-            from != Subject::Any && steps.iter().all(|step| matches!(step, Step::Backward(_)));
+    /// Adds the predicates of `path`, and returns the role of the nodes that the path leads to.
+    fn add_path(&mut self, path: &CompiledPath, from: NodeRole) -> NodeRole {
+        let steps = path.steps();
+        let is_direct = from == NodeRole::Start && matches!(path, CompiledPath::Step(_));
+        let only_goes_backward = steps.iter().all(|step| matches!(step, Step::Backward(_)));
+        let avoids_literals = from != NodeRole::Any && only_goes_backward;
+
         for step in steps {
-            match step {
+            match *step {
                 Step::Forward(predicate) => {
-                    reach.forward.insert(self.iri(predicate));
-                    if from == Subject::Focus && matches!(route, Route::Step(_)) {
-                        reach.direct.insert(self.iri(predicate));
+                    let iri = self.iri(predicate);
+                    self.reach.forward.insert(iri.clone());
+                    if is_direct {
+                        self.reach.direct.insert(iri);
                     } else {
-                        reach.indirect.insert(self.iri(predicate));
+                        self.reach.indirect.insert(iri);
                     }
                 }
-                Step::Backward(predicate) if meets_no_literal => {
-                    reach.backward.extend([self.iri(predicate)])
+                Step::Backward(predicate) if avoids_literals => {
+                    self.reach.backward.insert(self.iri(predicate));
                 }
-                Step::Backward(_) | Step::Except { .. } => reach.anything = true,
+                Step::Backward(_) | Step::Except { .. } => self.reach.anything = true,
             }
         }
-        if meets_no_literal {
-            Subject::Resource
+
+        if avoids_literals {
+            NodeRole::Resource
         } else {
-            Subject::Any
+            NodeRole::Any
         }
+    }
+
+    fn iri(&self, constant: Const) -> String {
+        self.shapes.constants.text(constant).into()
     }
 }

@@ -1,20 +1,20 @@
-//! SHACL-SPARQL: `sh:sparql` constraints, and components with validators of their own.
+//! Compiles the constraints of SHACL-SPARQL.
+//!
+//! There are two kinds. A shape may hold a query directly, with `sh:sparql`. Or the shapes graph
+//! may declare a constraint component, with parameters and a validator that holds the query. Any
+//! shape that has values for those parameters then has a constraint of that component.
 
-use std::sync::Arc;
+use plimsoll_rdf::{TermId, Triple};
 
-use plimsoll_rdf::{Term, TermId, Triple};
-
-use super::queries::{Parameter, Purpose};
-use super::{Compiler, Draft};
+use super::parameters::{Argument, Parameter, argument_combinations, read_parameters};
+use super::queries::QueryPurpose;
+use super::shape::ShapeDraft;
+use super::{Compiler, ShapesReader};
 use crate::error::Result;
-use crate::model::{Annotation, Const, Constraint, QueryTest, Test};
-use crate::report::{local_name, preferred};
+use crate::model::{ConstraintKind, ResultAnnotation, SparqlConstraint};
 use crate::sparql::SHAPES_GRAPH;
-use crate::vocab::SH;
-use crate::{Rule, Severity};
-
-/// A shape with several values for several parameters declares a constraint for each combination.
-const MAX_COMBINATIONS: usize = 10_000;
+use crate::triple::TripleExt;
+use crate::vocab::{SH, local_name};
 
 /// A constraint component that the shapes graph declares.
 #[derive(Clone)]
@@ -23,232 +23,199 @@ pub(super) struct Component<'g> {
     pub(super) parameters: Vec<Parameter<'g>>,
 }
 
-/// A value for each parameter that has one.
-pub(super) type Arguments<'g> = Vec<(&'g str, Triple)>;
+/// Returns the constraint components that the shapes graph declares. Those in SHACL's namespace
+/// are built in, so their declarations are ignored.
+pub(super) fn read_components<'g>(reader: &ShapesReader<'g>) -> Result<Vec<Component<'g>>> {
+    let mut components: Vec<Component<'g>> = Vec::new();
+    for typing in reader.instance_triples("ConstraintComponent") {
+        let node = typing.subject();
+        let is_built_in = reader.sh_name(node).is_some();
+        if is_built_in || components.iter().any(|other| other.node == node) {
+            continue;
+        }
+
+        let parameters = read_parameters(reader, node)?;
+        if parameters.iter().all(|parameter| parameter.is_optional) {
+            let problem = "makes it a component, which needs a sh:parameter that is not optional";
+            return Err(reader.ill_formed(typing, problem));
+        }
+        for Parameter { name, .. } in &parameters {
+            if matches!(*name, "value" | "path") {
+                let problem =
+                    format!("makes it a component, which may not name a parameter ${name}");
+                return Err(reader.ill_formed(typing, &problem));
+            }
+        }
+        components.push(Component { node, parameters });
+    }
+    Ok(components)
+}
 
 impl<'g> Compiler<'_, 'g> {
-    /// The standard ones are built in, whatever the graph says of them.
-    pub(super) fn find_components(&self) -> Result<Vec<Component<'g>>> {
+    /// Adds the constraint that the `sh:sparql` triple `origin` declares.
+    pub(super) fn add_sparql_constraint(
+        &mut self,
+        draft: &mut ShapeDraft,
+        origin: Triple,
+    ) -> Result<()> {
         let reader = self.reader;
-        let mut components: Vec<Component<'_>> = Vec::new();
-        for typing in reader
-            .instances("ConstraintComponent")
-            .into_iter()
-            .filter(|typing| reader.local(typing[0]).is_none())
-        {
-            let parameters = self.parameters(typing[0])?;
-            if parameters.iter().all(|parameter| parameter.optional) {
-                return Err(reader.ill_formed(
-                    typing,
-                    "makes it a component, which needs a sh:parameter that is not optional",
-                ));
-            }
-            if let Some(parameter) = parameters
-                .iter()
-                .find(|parameter| ["value", "path"].contains(&parameter.name))
-            {
-                return Err(reader.ill_formed(
-                    typing,
-                    &format!(
-                        "makes it a component, which may not name a parameter ${}",
-                        parameter.name
-                    ),
-                ));
-            }
-            if components.iter().all(|other| other.node != typing[0]) {
-                components.push(Component {
-                    node: typing[0],
-                    parameters,
-                });
-            }
-        }
-        Ok(components)
-    }
-
-    pub(super) fn sparql_constraint(&mut self, draft: &mut Draft, triple: Triple) -> Result<()> {
-        let (reader, node) = (self.reader, triple[2]);
-        if reader.flag(node, "deactivated")? {
+        let node = origin.object();
+        if reader.is_deactivated(node)? {
             return Ok(());
         }
+
         let component = format!("{SH}SPARQLConstraintComponent");
-        let mut rule = self.rule(
-            draft,
-            triple,
-            component,
-            "must satisfy its SPARQL constraint".into(),
-        )?;
-        rule.constraint = Some(reader.term(node).into_owned());
-        rule.name = preferred(&reader.texts(node, "name"))
-            .map(String::from)
-            .or(rule.name);
-        rule.messages = Some(reader.texts(node, "message"))
-            .filter(|own| !own.is_empty())
-            .unwrap_or(rule.messages);
-        if let Some(severity) = reader.optional(node, "severity")? {
-            rule.severity = Severity::from_iri(reader.iri(severity)?);
+        let description = "must satisfy its SPARQL constraint".into();
+        let mut rule = self.new_rule(draft, origin, component, description)?;
+        rule.source_constraint = Some(reader.term(node).into_owned());
+        if let Some(name) = reader.preferred_text(node, "name") {
+            rule.name = Some(name);
         }
-        self.add_query_test(
-            draft,
-            rule,
-            triple,
-            self.executable(node, &["select"], triple)?,
-            &[],
-        )
+        self.override_severity_and_messages(&mut rule, node)?;
+
+        let query = self.find_query(node, &["select"], origin)?;
+        let kind = self.compile_query_constraint(draft, query, &[])?;
+        draft.add_constraint(kind, rule, origin);
+        Ok(())
     }
 
-    pub(super) fn custom_constraints(
+    /// Adds a constraint of `component` for each combination of the shape's values for the
+    /// component's parameters.
+    pub(super) fn add_custom_constraints(
         &mut self,
-        draft: &mut Draft,
+        draft: &mut ShapeDraft,
         component: &Component<'g>,
     ) -> Result<()> {
-        let (reader, node) = (self.reader, component.node);
-        for arguments in self.arguments(draft.node, &component.parameters)? {
-            let Some(&(_, origin)) = arguments.first() else {
+        let reader = self.reader;
+        for arguments in argument_combinations(reader, draft.node, &component.parameters)? {
+            let Some(first_argument) = arguments.first() else {
                 continue;
             };
-            let [own, other] = if draft.path.is_some() {
-                ["propertyValidator", "nodeValidator"]
-            } else {
-                ["nodeValidator", "propertyValidator"]
-            };
-            let is_sparql = |validator: &Triple| {
-                ["select", "ask"]
-                    .iter()
-                    .any(|form| !reader.all(validator[2], form).is_empty())
-            };
-            let Some(validator) = [own, "validator"]
-                .into_iter()
-                .flat_map(|kind| reader.all(node, kind))
-                .find(is_sparql)
-            else {
-                if !reader.all(node, other).iter().any(is_sparql) {
-                    return Err(reader.ill_formed(
-                        origin,
-                        &format!(
-                            "cannot be evaluated: {} has no SPARQL validator",
-                            reader.show(node)
-                        ),
-                    ));
-                }
-                self.warnings.push(reader.remark(
-                    origin,
-                    &format!("has no effect here: {} has no sh:{own}", reader.show(node)),
-                ));
+            let origin = first_argument.triple;
+            let Some(validator) = self.choose_validator(draft, component.node, origin)? else {
                 continue;
             };
-            let iri = reader.term(node).text();
-            let mut rule = self.rule(
-                draft,
-                origin,
-                iri.into(),
-                format!("must satisfy {}", local_name(iri)),
-            )?;
-            for holder in [validator[2], node] {
+
+            let iri = reader.term(component.node).text();
+            let description = format!("must satisfy {}", local_name(iri));
+            let mut rule = self.new_rule(draft, origin, iri.into(), description)?;
+            // The shape's messages come first, then the validator's, and then the component's.
+            for fallback in [validator.object(), component.node] {
                 if rule.messages.is_empty() {
-                    rule.messages = reader.texts(holder, "message");
+                    rule.messages = reader.sorted_values(fallback, "message");
                 }
             }
-            self.add_query_test(
-                draft,
-                rule,
-                origin,
-                self.executable(validator[2], &["select", "ask"], validator)?,
-                &arguments,
-            )?;
+
+            let query = self.find_query(validator.object(), &["select", "ask"], validator)?;
+            let kind = self.compile_query_constraint(draft, query, &arguments)?;
+            draft.add_constraint(kind, rule, origin);
         }
         Ok(())
     }
 
-    /// Each combination of the node's values for the parameters. There is none if it lacks one that is required.
-    pub(super) fn arguments(
-        &self,
-        node: TermId,
-        parameters: &[Parameter<'g>],
-    ) -> Result<Vec<Arguments<'g>>> {
-        let mut combinations = vec![Vec::new()];
-        for parameter in parameters {
-            let values = self.reader.all(node, parameter.property);
-            if values.len() * combinations.len() > MAX_COMBINATIONS {
-                return Err(self.reader.ill_formed(
-                    values[0],
-                    &format!("makes more than {MAX_COMBINATIONS} combinations of parameters"),
-                ));
-            }
-            if !values.is_empty() || !parameter.optional {
-                let extend = |so_far: &Arguments<'g>| {
-                    Vec::from_iter(
-                        values
-                            .iter()
-                            .map(|&value| [&so_far[..], &[(parameter.name, value)]].concat()),
-                    )
-                };
-                combinations = combinations.iter().flat_map(extend).collect();
+    /// Returns the triple that links `component` to its validator for this kind of shape.
+    ///
+    /// If the component has a validator only for the other kind of shape, the constraint has no
+    /// effect. This then warns and returns `None`.
+    fn choose_validator(
+        &mut self,
+        draft: &ShapeDraft,
+        component: TermId,
+        origin: Triple,
+    ) -> Result<Option<Triple>> {
+        let reader = self.reader;
+        let (this_kind, other_kind) = match draft.path {
+            Some(_) => ("propertyValidator", "nodeValidator"),
+            None => ("nodeValidator", "propertyValidator"),
+        };
+        for property in [this_kind, "validator"] {
+            if let Some(validator) = find_sparql_validator(reader, component, property) {
+                return Ok(Some(validator));
             }
         }
-        Ok(combinations)
+
+        let name = reader.shorten(component);
+        if find_sparql_validator(reader, component, other_kind).is_none() {
+            let problem = format!("cannot be evaluated: {name} has no SPARQL validator");
+            return Err(reader.ill_formed(origin, &problem));
+        }
+        let problem = format!("has no effect here: {name} has no sh:{this_kind}");
+        self.warn(origin, &problem);
+        Ok(None)
     }
 
-    fn add_query_test(
+    /// Compiles the `sh:select` or `sh:ask` triple `query_triple` into a constraint.
+    fn compile_query_constraint(
         &mut self,
-        draft: &mut Draft,
-        rule: Rule,
-        origin: Triple,
-        query: Triple,
-        arguments: &[(&str, Triple)],
-    ) -> Result<()> {
-        let is_ask = self.reader.local(query[1]) == Some("ask");
-        let mut names = if is_ask {
-            vec!["this", "value"]
-        } else {
-            vec!["this"]
-        };
-        names.extend(
-            ["shapesGraph", "currentShape"]
-                .into_iter()
-                .chain(arguments.iter().map(|(name, _)| *name)),
-        );
-        let mut constants: Vec<Const> = vec![
-            self.constants.add(Term::Iri(SHAPES_GRAPH)),
+        draft: &ShapeDraft,
+        query_triple: Triple,
+        arguments: &[Argument<'_>],
+    ) -> Result<ConstraintKind> {
+        let reader = self.reader;
+        let is_ask = reader.sh_name(query_triple.predicate()) == Some("ask");
+
+        // The evaluator supplies the values in this same order.
+        let mut pre_bound = vec!["this"];
+        if is_ask {
+            pre_bound.push("value");
+        }
+        pre_bound.extend(["shapesGraph", "currentShape"]);
+        let mut constants = vec![
+            self.constants.add_iri(SHAPES_GRAPH),
             self.constant(draft.node),
         ];
-        constants.extend(arguments.iter().map(|(_, value)| self.constant(value[2])));
-        let annotations = self.result_annotations(query[0])?;
-        let query = self.query(query, &names, Purpose::Constraint(draft.path.as_ref()))?;
-        let test = Test::Query(Box::new(QueryTest {
-            failure: query.slot("failure"),
+        for argument in arguments {
+            pre_bound.push(argument.name);
+            constants.push(self.constant(argument.value()));
+        }
+
+        let annotations = read_result_annotations(reader, query_triple.subject())?;
+        let purpose = QueryPurpose::Constraint {
+            path: draft.path.as_ref(),
+        };
+        let query = self.compile_query(query_triple, &pre_bound, purpose)?;
+        Ok(ConstraintKind::Sparql(Box::new(SparqlConstraint {
+            failure_slot: query.slot("failure"),
             query,
             is_ask,
             constants,
             annotations,
-        }));
-        draft.constraints.push(Constraint {
-            test,
-            rule: Arc::new(rule),
-            origin,
-        });
-        Ok(())
+        })))
     }
+}
 
-    fn result_annotations(&self, executable: TermId) -> Result<Vec<Annotation>> {
-        let reader = self.reader;
-        let annotation = |triple: Triple| {
-            let property = reader
-                .optional(triple[2], "annotationProperty")?
-                .ok_or_else(|| reader.ill_formed(triple, "needs a sh:annotationProperty"))?;
-            let property = reader.iri(property)?;
-            let variable = reader
-                .optional(triple[2], "annotationVarName")?
-                .map_or(Ok(local_name(property)), |name| reader.string(name))?;
-            Ok(Annotation {
-                property: property.into(),
-                variable: variable.into(),
-                defaults: reader.texts(triple[2], "annotationValue"),
-            })
+/// Returns the first triple that links `component`, by `property`, to a validator with a query.
+fn find_sparql_validator(
+    reader: &ShapesReader<'_>,
+    component: TermId,
+    property: &str,
+) -> Option<Triple> {
+    let has_query = |validator| reader.has(validator, "select") || reader.has(validator, "ask");
+    let triples = reader.triples(component, property);
+    triples
+        .into_iter()
+        .find(|triple| has_query(triple.object()))
+}
+
+/// Reads the `sh:resultAnnotation`s of the node that holds a query.
+fn read_result_annotations(
+    reader: &ShapesReader<'_>,
+    query_node: TermId,
+) -> Result<Vec<ResultAnnotation>> {
+    let mut annotations = Vec::new();
+    for triple in reader.triples(query_node, "resultAnnotation") {
+        let node = triple.object();
+        let Some(property) = reader.optional(node, "annotationProperty")? else {
+            return Err(reader.ill_formed(triple, "needs a sh:annotationProperty"));
         };
-        reader
-            .all(executable, "resultAnnotation")
-            .into_iter()
-            .map(annotation)
-            .collect()
+        let property = reader.iri(property)?;
+        let variable = reader.optional_string(node, "annotationVarName")?;
+
+        annotations.push(ResultAnnotation {
+            property: property.into(),
+            variable: variable.unwrap_or(local_name(property)).into(),
+            defaults: reader.sorted_values(node, "annotationValue"),
+        });
     }
+    Ok(annotations)
 }

@@ -1,19 +1,22 @@
-//! The constraint components of SHACL Core.
-
-use std::cmp::Ordering::{Greater, Less};
+//! Compiles the constraint components of SHACL Core, and the supported ones of SHACL 1.2.
+//!
+//! This file has the components that look at all value nodes together, and `value_constraints` has
+//! those that look at one at a time. Each function takes the triple that declares a constraint:
+//! its subject is the shape, its predicate is the parameter, and its object is the value.
 
 use plimsoll_rdf::vocab::{rdf, rdfs};
-use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{TermId, Triple};
 
-use super::{Compiler, Described, Draft, closure};
+use super::Compiler;
+use super::shape::ShapeDraft;
 use crate::Path;
+use crate::closure::transitive_closure;
 use crate::error::Result;
-use crate::model::{Const, ShapeId, Test, ValueTest};
-use crate::path::Route;
-use crate::pattern::Pattern;
+use crate::model::{Const, ConstraintKind, QualifiedCount, ReifierConstraint, ShapeId};
+use crate::triple::TripleExt;
 
-/// The properties that each declare a constraint.
+/// The local names of the `sh:` properties that each declare a constraint. A property that only
+/// modifies another's constraint, such as `sh:flags`, is not among them.
 pub(super) const PARAMETERS: &[&str] = &[
     "property",
     "class",
@@ -56,14 +59,18 @@ pub(super) const PARAMETERS: &[&str] = &[
     "expression",
 ];
 
-const NEED_A_PATH: &[&str] = &[
+/// The parameters that a node shape may not have.
+const PROPERTY_SHAPE_PARAMETERS: &[&str] = &[
     "minCount",
     "maxCount",
     "uniqueLang",
     "lessThan",
     "lessThanOrEquals",
 ];
-const SINGLE_VALUED: &[&str] = &[
+
+/// The parameters for which the specification allows a shape one value. If a shape has several,
+/// all of them apply, with a warning.
+const SINGLE_VALUED_PARAMETERS: &[&str] = &[
     "datatype",
     "nodeKind",
     "minCount",
@@ -74,475 +81,332 @@ const SINGLE_VALUED: &[&str] = &[
     "languageIn",
 ];
 
+/// A compiled constraint, with what it requires in words.
+pub(super) struct Described<T = ConstraintKind> {
+    pub(super) constraint: T,
+    /// The message of the constraint's results, unless the shape has a `sh:message`.
+    pub(super) description: String,
+}
+
+impl<T> Described<T> {
+    pub(super) fn new(constraint: T, description: impl Into<String>) -> Self {
+        Self {
+            constraint,
+            description: description.into(),
+        }
+    }
+}
+
 impl Compiler<'_, '_> {
-    /// `None` where the parameter asks for nothing, as `sh:closed false` does.
-    pub(super) fn core_test(
+    /// Compiles the constraint that `triple` declares with `parameter`. Returns `None` if the
+    /// triple requires nothing, as `sh:closed false` does.
+    pub(super) fn compile_core_constraint(
         &mut self,
         parameter: &str,
         triple: Triple,
-        draft: &Draft,
+        draft: &ShapeDraft,
     ) -> Result<Option<Described>> {
         let reader = self.reader;
-        if draft.path.is_none() && NEED_A_PATH.contains(&parameter) {
-            return Err(reader.ill_formed(triple, "needs a sh:path on the same shape"));
+        self.check_parameter_use(parameter, triple, draft)?;
+
+        let is_switch = matches!(
+            parameter,
+            "uniqueLang" | "singleLine" | "reificationRequired"
+        );
+        if is_switch && !reader.boolean(triple)? {
+            return Ok(None);
         }
-        if SINGLE_VALUED.contains(&parameter)
-            && reader.all(draft.node, parameter).get(1) == Some(&triple)
-        {
-            self.warnings
-                .push(reader.remark(triple, "should have only one value; all of them apply"));
-        }
-        let values = |count: usize| format!("{count} value{}", if count == 1 { "" } else { "s" });
-        Ok(Some(match parameter {
-            "uniqueLang" | "singleLine" | "reificationRequired" if !reader.boolean(triple)? => {
-                return Ok(None);
-            }
-            "minCount" => match reader.count(triple)? {
-                1 => (Test::MinCount(1), "must have a value".into()),
-                min => (
-                    Test::MinCount(min),
-                    format!("must have at least {}", values(min)),
-                ),
-            },
-            "maxCount" => reader.count(triple).map(|max| {
-                (
-                    Test::MaxCount(max),
-                    format!("must have at most {}", values(max)),
-                )
-            })?,
-            "uniqueLang" => (
-                Test::UniqueLang,
-                "must have one value in each language at most".into(),
+
+        let compiled = match parameter {
+            "minCount" => compile_min_count(reader.count(triple)?),
+            "maxCount" => compile_max_count(reader.count(triple)?),
+            "uniqueLang" => Described::new(
+                ConstraintKind::UniqueLang,
+                "must have one value in each language at most",
             ),
-            "hasValue" => (
-                Test::HasValue(self.constant(triple[2])),
-                format!("must have the value {}", reader.show(triple[2])),
+            "hasValue" => Described::new(
+                ConstraintKind::HasValue(self.constant(triple.object())),
+                format!("must have the value {}", reader.shorten(triple.object())),
             ),
             "equals" | "disjoint" | "lessThan" | "lessThanOrEquals" => {
-                self.pair(parameter, triple)?
+                self.compile_property_pair(parameter, triple)?
             }
-            "qualifiedMinCount" | "qualifiedMaxCount" => return self.qualified(parameter, triple),
-            "someValue" => {
-                let test = Test::Qualified {
-                    shape: self.mention(triple[2], triple)?,
-                    siblings: Vec::new(),
-                    min: 1,
-                    max: None,
-                };
-                (
-                    test,
-                    format!(
-                        "must have a value that conforms to {}",
-                        self.shape_name(triple[2])
-                    ),
-                )
+            "qualifiedMinCount" | "qualifiedMaxCount" => {
+                return self.compile_qualified_count(parameter, triple);
             }
-            "closed" => return self.closed(triple),
-            "uniqueValuesFor" => {
-                let (properties, names) = self.iris(triple, " and ")?;
-                (
-                    Test::UniqueValuesFor(properties),
-                    format!("must not share its {names} with another node"),
-                )
-            }
-            "reificationRequired" if !reader.all(draft.node, "reifierShape").is_empty() => {
-                return Ok(None);
-            }
+            "someValue" => self.compile_some_value(triple)?,
+            "closed" => return self.compile_closed(triple),
+            "uniqueValuesFor" => self.compile_unique_values_for(triple)?,
+            // Beside a `sh:reifierShape`, this parameter is part of that constraint.
+            "reificationRequired" if reader.has(draft.node, "reifierShape") => return Ok(None),
             "reifierShape" | "reificationRequired" => {
-                let Some(Path::Predicate(predicate)) = &draft.path else {
-                    return Err(reader.ill_formed(triple, "needs a sh:path that is one IRI"));
-                };
-                let shape = (parameter == "reifierShape")
-                    .then(|| self.mention(triple[2], triple))
-                    .transpose()?;
-                let required = reader.flag(draft.node, "reificationRequired")?;
-                (
-                    Test::Reifier {
-                        predicate: self.constants.iri(predicate),
-                        shape,
-                        required,
-                    },
-                    "must have conforming annotations".into(),
-                )
+                self.compile_reifier(parameter, triple, draft)?
             }
-            "expression" => (
-                Test::Expression(self.node_expression(triple)?),
-                "must make its expression true".into(),
-            ),
-            _ => self
-                .value_test(parameter, triple)
-                .map(|(test, description)| (Test::Each(test), description))?,
-        }))
-    }
-
-    fn value_test(&mut self, parameter: &str, triple: Triple) -> Result<(ValueTest, String)> {
-        let reader = self.reader;
-        let [shape, _, object] = triple;
-        Ok(match parameter {
-            "class" => self.iris(triple, " or ").map(|(classes, names)| {
-                (
-                    ValueTest::Class(classes),
-                    format!("must be an instance of {names}"),
-                )
-            })?,
-            "rootClass" => self.iris(triple, " or ").map(|(roots, names)| {
-                (
-                    ValueTest::RootClass(roots),
-                    format!("must be {names}, or a subclass"),
-                )
-            })?,
-            "datatype" => {
-                let (datatypes, names) = self.iris(triple, " or ")?;
-                let iris = datatypes
-                    .into_iter()
-                    .map(|datatype| self.constants.term(datatype).text().into());
-                (
-                    ValueTest::Datatype(iris.collect()),
-                    format!("must be a valid {names}"),
-                )
-            }
-            "nodeKind" => self.node_kind(triple)?,
-            "minExclusive" | "minInclusive" | "maxExclusive" | "maxInclusive" => {
-                if Value::of(reader.term(object))
-                    .is_none_or(|bound| bound.compare(&bound).is_none())
-                {
-                    return Err(reader.must_be(
-                        triple,
-                        "a valid number, date, time, duration, string or boolean",
-                    ));
-                }
-                let (side, inclusive, words) = match parameter {
-                    "minExclusive" => (Greater, false, "greater than"),
-                    "minInclusive" => (Greater, true, "at least"),
-                    "maxExclusive" => (Less, false, "less than"),
-                    _ => (Less, true, "at most"),
-                };
-                (
-                    ValueTest::Range {
-                        bound: self.constant(object),
-                        side,
-                        inclusive,
-                    },
-                    format!("must be {words} {}", reader.show(object)),
-                )
-            }
-            "minLength" => reader.count(triple).map(|n| {
-                (
-                    ValueTest::MinLength(n),
-                    format!("must have a length of at least {n}"),
-                )
-            })?,
-            "maxLength" => reader.count(triple).map(|n| {
-                (
-                    ValueTest::MaxLength(n),
-                    format!("must have a length of at most {n}"),
-                )
-            })?,
-            "pattern" => {
-                let text = reader.string(triple)?;
-                let flags = reader
-                    .optional(shape, "flags")?
-                    .map_or(Ok(""), |flags| reader.string(flags))?;
-                let pattern = Pattern::new(text, flags).map_err(|cause| {
-                    reader.ill_formed(triple, &format!("is not valid: {cause}"))
-                })?;
-                (ValueTest::Pattern(pattern), format!("must match {text}"))
-            }
-            "singleLine" => (ValueTest::SingleLine, "must be a single line".into()),
-            "languageIn" => {
-                let members = reader.list(triple)?;
-                if !members
-                    .iter()
-                    .all(|&member| reader.term(member).is_literal())
-                {
-                    return Err(reader.must_be(triple, "a list of strings"));
-                }
-                let ranges = members
-                    .iter()
-                    .map(|&member| reader.term(member).text().to_ascii_lowercase());
-                (
-                    ValueTest::LanguageIn(ranges.collect()),
-                    format!(
-                        "must be in one of the languages {}",
-                        self.listing(&members, ", ")
-                    ),
-                )
-            }
-            "in" => {
-                let members = reader.list(triple)?;
-                let set = members
-                    .iter()
-                    .map(|&member| self.constant(member))
-                    .collect();
-                (
-                    ValueTest::In(self.constants.set(set)),
-                    format!("must be one of {}", self.listing(&members, ", ")),
-                )
-            }
-            "and" => (
-                ValueTest::And(self.shapes(triple)?),
-                "must conform to all of the listed shapes".into(),
-            ),
-            "or" => (
-                ValueTest::Or(self.shapes(triple)?),
-                "must conform to at least one of the listed shapes".into(),
-            ),
-            "xone" => (
-                ValueTest::Xone(self.shapes(triple)?),
-                "must conform to exactly one of the listed shapes".into(),
-            ),
-            "not" => (
-                ValueTest::Not(self.mention(object, triple)?),
-                format!("must not conform to {}", self.shape_name(object)),
-            ),
-            "memberShape" => (
-                ValueTest::Members(self.mention(object, triple)?),
-                format!(
-                    "must be a list whose members conform to {}",
-                    self.shape_name(object)
-                ),
+            "expression" => Described::new(
+                ConstraintKind::Expression(self.compile_node_expression(triple)?),
+                "must make its expression true",
             ),
             _ => {
-                if parameter == "nodeByExpression" && reader.local(object) == Some("this")
-                    || parameter != "node" && reader.term(object).is_blank()
-                {
-                    return Err(reader.must_be(triple, "the IRI of a shape"));
-                }
-                (
-                    ValueTest::And(vec![self.mention(object, triple)?]),
-                    format!("must conform to {}", self.shape_name(object)),
+                let compiled = self.compile_value_constraint(parameter, triple)?;
+                let kind = ConstraintKind::EachValue(compiled.constraint);
+                Described::new(kind, compiled.description)
+            }
+        };
+        Ok(Some(compiled))
+    }
+
+    /// Rejects a parameter that needs a path on a shape without one, and warns of a repeated
+    /// parameter that should have one value.
+    fn check_parameter_use(
+        &mut self,
+        parameter: &str,
+        triple: Triple,
+        draft: &ShapeDraft,
+    ) -> Result<()> {
+        let reader = self.reader;
+        if draft.path.is_none() && PROPERTY_SHAPE_PARAMETERS.contains(&parameter) {
+            return Err(reader.ill_formed(triple, "needs a sh:path on the same shape"));
+        }
+        if SINGLE_VALUED_PARAMETERS.contains(&parameter) {
+            // Warning only at the second value gives one warning, however many values there are.
+            let is_second_value = reader.triples(draft.node, parameter).get(1) == Some(&triple);
+            if is_second_value {
+                self.warn(triple, "should have only one value; all of them apply");
+            }
+        }
+        Ok(())
+    }
+
+    /// Compiles a constraint that compares the value nodes with the values of another path.
+    fn compile_property_pair(&mut self, parameter: &str, triple: Triple) -> Result<Described> {
+        let path = self.reader.path(triple)?;
+        let other = self.compile_path(&path);
+        let name = path.shorten(&self.reader.shapes_graph.prefixes);
+
+        Ok(match parameter {
+            "equals" => Described::new(
+                ConstraintKind::Equals(other),
+                format!("must have the same values as {name}"),
+            ),
+            "disjoint" => Described::new(
+                ConstraintKind::Disjoint(other),
+                format!("must share no value with {name}"),
+            ),
+            _ => {
+                let or_equal = parameter == "lessThanOrEquals";
+                let relation = if or_equal { "at most" } else { "less than" };
+                Described::new(
+                    ConstraintKind::LessThan { other, or_equal },
+                    format!("must be {relation} {name}"),
                 )
             }
         })
     }
 
-    fn node_kind(&self, triple: Triple) -> Result<(ValueTest, String)> {
+    fn compile_qualified_count(
+        &mut self,
+        parameter: &str,
+        triple: Triple,
+    ) -> Result<Option<Described>> {
         let reader = self.reader;
-        let mut kinds = String::new();
-        for member in reader.one_or_list(triple)? {
-            let known = [
-                "IRI",
-                "BlankNode",
-                "Literal",
-                "BlankNodeOrIRI",
-                "BlankNodeOrLiteral",
-                "IRIOrLiteral",
-            ];
-            let kind = reader.local(member).filter(|kind| known.contains(kind));
-            kinds += kind.ok_or_else(|| {
-                reader.must_be(triple, &format!("one of sh:{}", known.join(", sh:")))
-            })?;
-        }
-        let [iri, blank, literal] =
-            ["IRI", "BlankNode", "Literal"].map(|kind| kinds.contains(kind));
-        let words = [
-            (iri, "an IRI"),
-            (blank, "a blank node"),
-            (literal, "a literal"),
-        ];
-        let words: Vec<_> = words
-            .into_iter()
-            .filter_map(|(allowed, words)| allowed.then_some(words))
-            .collect();
-        Ok((
-            ValueTest::NodeKind {
-                iri,
-                blank,
-                literal,
-            },
-            format!("must be {}", words.join(" or ")),
-        ))
-    }
-
-    fn pair(&mut self, parameter: &str, triple: Triple) -> Result<Described> {
-        let path = self.reader.path(triple)?;
-        let (other, name) = (
-            Route::new(&path, true, &mut self.constants),
-            path.shorten(&self.reader.source.prefixes),
-        );
-        Ok(match parameter {
-            "equals" => (
-                Test::Equals(other),
-                format!("must have the same values as {name}"),
-            ),
-            "disjoint" => (
-                Test::Disjoint(other),
-                format!("must share no value with {name}"),
-            ),
-            "lessThan" => (
-                Test::LessThan {
-                    other,
-                    or_equal: false,
-                },
-                format!("must be less than {name}"),
-            ),
-            _ => (
-                Test::LessThan {
-                    other,
-                    or_equal: true,
-                },
-                format!("must be at most {name}"),
-            ),
-        })
-    }
-
-    fn qualified(&mut self, parameter: &str, triple: Triple) -> Result<Option<Described>> {
-        let reader = self.reader;
-        let (node, count) = (triple[0], reader.count(triple)?);
-        let Some(qualifier) = reader.optional(node, "qualifiedValueShape")? else {
-            self.warnings
-                .push(reader.remark(triple, "has no effect without a sh:qualifiedValueShape"));
+        let count = reader.count(triple)?;
+        let Some(qualifier) = reader.optional(triple.subject(), "qualifiedValueShape")? else {
+            self.warn(triple, "has no effect without a sh:qualifiedValueShape");
             return Ok(None);
         };
-        let mut siblings = Vec::new();
-        if reader.flag(node, "qualifiedValueShapesDisjoint")? {
-            let beside = reader
-                .subjects("property", node)
-                .into_iter()
-                .flat_map(|parent| reader.objects(parent, "property"));
-            for other in beside
-                .flat_map(|sibling| reader.all(sibling, "qualifiedValueShape"))
-                .filter(|other| other[2] != qualifier[2])
-            {
-                siblings.push(self.mention(other[2], other)?);
-            }
-        }
-        let (min, max, words) = if parameter == "qualifiedMinCount" {
-            (count, None, "least")
-        } else {
-            (0, Some(count), "most")
-        };
-        let test = Test::Qualified {
-            shape: self.mention(qualifier[2], qualifier)?,
+
+        let siblings = self.sibling_shapes(qualifier)?;
+        let is_minimum = parameter == "qualifiedMinCount";
+        let qualified = QualifiedCount {
+            shape: self.shape_id(qualifier.object(), qualifier)?,
             siblings,
-            min,
-            max,
+            min: if is_minimum { count } else { 0 },
+            max: if is_minimum { None } else { Some(count) },
         };
-        Ok(Some((
-            test,
-            format!(
-                "must have at {words} {count} of its values conform to {}",
-                self.shape_name(qualifier[2])
-            ),
+
+        let limit = if is_minimum { "at least" } else { "at most" };
+        let name = self.shape_name(qualifier.object());
+        Ok(Some(Described::new(
+            ConstraintKind::Qualified(qualified),
+            format!("must have {limit} {count} of its values conform to {name}"),
         )))
     }
 
-    fn closed(&mut self, triple: Triple) -> Result<Option<Described>> {
+    /// Returns the sibling shapes for the `sh:qualifiedValueShape` triple `qualifier`. These are
+    /// the other qualified value shapes under the same parent shapes. There are none unless
+    /// `sh:qualifiedValueShapesDisjoint` is true.
+    fn sibling_shapes(&mut self, qualifier: Triple) -> Result<Vec<ShapeId>> {
         let reader = self.reader;
-        let by_types = reader.local(triple[2]) == Some("ByTypes");
+        let mut siblings = Vec::new();
+        if !reader.is_true(qualifier.subject(), "qualifiedValueShapesDisjoint")? {
+            return Ok(siblings);
+        }
+
+        let qualifiers_under_parents = reader
+            .subjects("property", qualifier.subject())
+            .into_iter()
+            .flat_map(|parent| reader.objects(parent, "property"))
+            .flat_map(|property_shape| reader.triples(property_shape, "qualifiedValueShape"));
+        for other in qualifiers_under_parents {
+            if other.object() != qualifier.object() {
+                siblings.push(self.shape_id(other.object(), other)?);
+            }
+        }
+        Ok(siblings)
+    }
+
+    fn compile_some_value(&mut self, triple: Triple) -> Result<Described> {
+        let at_least_one = QualifiedCount {
+            shape: self.shape_id(triple.object(), triple)?,
+            siblings: Vec::new(),
+            min: 1,
+            max: None,
+        };
+        let name = self.shape_name(triple.object());
+        Ok(Described::new(
+            ConstraintKind::Qualified(at_least_one),
+            format!("must have a value that conforms to {name}"),
+        ))
+    }
+
+    fn compile_unique_values_for(&mut self, triple: Triple) -> Result<Described> {
+        let properties = self.reader.iris(triple)?;
+        let names = self.list_names(&properties, " and ");
+        Ok(Described::new(
+            ConstraintKind::UniqueValuesFor(self.constants_for(&properties)),
+            format!("must not share its {names} with another node"),
+        ))
+    }
+
+    fn compile_reifier(
+        &mut self,
+        parameter: &str,
+        triple: Triple,
+        draft: &ShapeDraft,
+    ) -> Result<Described> {
+        let reader = self.reader;
+        let Some(Path::Predicate(predicate)) = &draft.path else {
+            return Err(reader.ill_formed(triple, "needs a sh:path that is one IRI"));
+        };
+        let shape = if parameter == "reifierShape" {
+            Some(self.shape_id(triple.object(), triple)?)
+        } else {
+            None
+        };
+        let reifier = ReifierConstraint {
+            shape,
+            is_required: reader.is_true(draft.node, "reificationRequired")?,
+            predicate: self.constants.add_iri(predicate),
+        };
+        Ok(Described::new(
+            ConstraintKind::Reifier(reifier),
+            "must have conforming annotations",
+        ))
+    }
+
+    fn compile_closed(&mut self, triple: Triple) -> Result<Option<Described>> {
+        let reader = self.reader;
+        let shape = triple.subject();
+        let by_types = reader.sh_name(triple.object()) == Some("ByTypes");
         if !by_types && !reader.boolean(triple)? {
             return Ok(None);
         }
+
         let mut allowed = if by_types {
-            vec![self.constants.iri(rdf::TYPE)]
+            vec![self.constants.add_iri(rdf::TYPE)]
         } else {
-            self.own_properties(triple[0])
+            self.declared_properties(shape)
         };
-        for ignored in reader.all(triple[0], "ignoredProperties") {
-            allowed.extend(
-                reader
-                    .list(ignored)?
-                    .into_iter()
-                    .map(|property| self.constant(property)),
-            );
+        for ignored in reader.triples(shape, "ignoredProperties") {
+            allowed.extend(self.constants_for(&reader.list(ignored)?));
         }
         if by_types && self.properties_by_class.is_empty() {
             self.collect_properties_by_class();
         }
-        Ok(Some((
-            Test::Closed {
-                allowed: self.constants.set(allowed),
-                by_types,
-            },
-            "is not a property that the shape allows".into(),
+
+        let allowed = self.constants.add_set(allowed);
+        Ok(Some(Described::new(
+            ConstraintKind::Closed { allowed, by_types },
+            "is not a property that the shape allows",
         )))
     }
 
-    fn own_properties(&mut self, shape: TermId) -> Vec<Const> {
+    /// Returns the paths of the shape's property shapes, where those paths are single predicates.
+    fn declared_properties(&mut self, shape: TermId) -> Vec<Const> {
         let reader = self.reader;
-        let paths = reader
+        reader
             .objects(shape, "property")
             .into_iter()
-            .flat_map(|property| reader.objects(property, "path"));
-        paths
+            .flat_map(|property_shape| reader.objects(property_shape, "path"))
             .filter(|&path| reader.term(path).is_iri())
             .map(|path| self.constant(path))
             .collect()
     }
 
+    /// Finds the properties that each class allows under `sh:closed sh:ByTypes`. They are those
+    /// declared by the class, its superclasses, the shapes that target any of these, and the shapes
+    /// that any of those refer to with `sh:node`.
     fn collect_properties_by_class(&mut self) {
         let reader = self.reader;
-        let mut classes: Vec<_> = self
-            .classes
-            .iter()
-            .copied()
-            .chain(reader.uses("targetClass").iter().map(|t| t[2]))
-            .collect();
+        let mut classes: Vec<TermId> = self.classes.iter().copied().collect();
+        for triple in reader.triples_with_property("targetClass") {
+            classes.push(triple.object());
+        }
         classes.sort_unstable();
+
+        let inherits_from = |node| {
+            let mut shapes = reader.objects(node, rdfs::SUB_CLASS_OF);
+            shapes.extend(reader.subjects("targetClass", node));
+            shapes.extend(reader.objects(node, "node"));
+            shapes
+        };
         for class in classes {
-            let related = |node| {
-                [
-                    reader.objects(node, rdfs::SUB_CLASS_OF),
-                    reader.subjects("targetClass", node),
-                    reader.objects(node, "node"),
-                ]
-                .concat()
-            };
-            let properties = closure(class, related)
-                .into_iter()
-                .flat_map(|shape| self.own_properties(shape))
-                .collect();
+            let mut properties = Vec::new();
+            for shape in transitive_closure(class, inherits_from) {
+                properties.extend(self.declared_properties(shape));
+            }
             let class = self.constant(class);
             self.properties_by_class.insert(class, properties);
         }
     }
 
-    /// One IRI or a list of them, and their names.
-    fn iris(&mut self, triple: Triple, separator: &str) -> Result<(Vec<Const>, String)> {
-        let members = self.reader.one_or_list(triple)?;
-        if !members
-            .iter()
-            .all(|&member| self.reader.term(member).is_iri())
-        {
-            return Err(self.reader.must_be(triple, "an IRI, or a list of IRIs"));
-        }
-        Ok((
-            members
-                .iter()
-                .map(|&member| self.constant(member))
-                .collect(),
-            self.listing(&members, separator),
-        ))
-    }
-
-    fn shapes(&mut self, triple: Triple) -> Result<Vec<ShapeId>> {
-        self.reader
-            .list(triple)?
-            .into_iter()
-            .map(|member| self.mention(member, triple))
-            .collect()
-    }
-
-    fn shape_name(&self, shape: TermId) -> String {
+    /// Returns what a description calls `shape`.
+    pub(super) fn shape_name(&self, shape: TermId) -> String {
         if self.reader.term(shape).is_iri() {
-            self.reader.show(shape)
+            self.reader.shorten(shape)
         } else {
             "the nested shape".into()
         }
     }
 
-    fn listing(&self, members: &[TermId], separator: &str) -> String {
-        const SHOWN: usize = 10;
-        let shown = members
+    /// Lists `terms` for a description. A long list is cut short.
+    pub(super) fn list_names(&self, terms: &[TermId], separator: &str) -> String {
+        const MAX_LISTED: usize = 10;
+
+        let names: Vec<String> = terms
             .iter()
-            .take(SHOWN)
-            .map(|&member| self.reader.show(member))
-            .collect::<Vec<_>>()
-            .join(separator);
-        if members.len() > SHOWN {
-            format!("{shown} and {} more", members.len() - SHOWN)
+            .take(MAX_LISTED)
+            .map(|&term| self.reader.shorten(term))
+            .collect();
+        let listed = names.join(separator);
+        if terms.len() > MAX_LISTED {
+            format!("{listed} and {} more", terms.len() - MAX_LISTED)
         } else {
-            shown
+            listed
         }
     }
+}
+
+fn compile_min_count(min: usize) -> Described {
+    let description = match min {
+        1 => "must have a value".into(),
+        _ => format!("must have at least {min} values"),
+    };
+    Described::new(ConstraintKind::MinCount(min), description)
+}
+
+fn compile_max_count(max: usize) -> Described {
+    let noun = if max == 1 { "value" } else { "values" };
+    let description = format!("must have at most {max} {noun}");
+    Described::new(ConstraintKind::MaxCount(max), description)
 }

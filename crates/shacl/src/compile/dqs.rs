@@ -1,27 +1,41 @@
-//! The constraints of Cognite's data-quality vocabulary.
+//! Compiles the constraints of Cognite's data-quality vocabulary (`dqs:`).
+//!
+//! A shape links to a *block*, usually a blank node, whose properties configure the constraint:
+//!
+//! ```turtle
+//! :Pumps sh:targetClass :Pump ;
+//!     dqs:uniquenessConstraint [ dqs:property :tag ] ;
+//!     dqs:edgeExistenceConstraint [
+//!         dqs:connectionProperty :feeds ; dqs:edgeType "plant/feeds" ; dqs:minCount 1
+//!     ] .
+//! ```
+//!
+//! In this file, `origin` is always the triple that links the shape to the block.
 
-use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
-
-use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Term, TermId, Triple};
 
-use super::{Compiler, Draft};
+use super::Compiler;
+use super::shape::ShapeDraft;
 use crate::error::Result;
-use crate::model::{Constraint, Test};
-use crate::report::{local_name, preferred};
-use crate::vocab::DQS;
-use crate::{Dialect, Path, Rule, Severity};
+use crate::model::{ConstraintKind, EdgeCount};
+use crate::triple::TripleExt;
+use crate::vocab::{DQS, RULE_ID, local_name};
+use crate::{Dialect, Path, Rule};
 
+/// The property that names the data-quality dimension, such as completeness, that a rule measures.
 const DIMENSION: &str = "http://purl.org/cognite/cdf_dq/DataQuality/dimension";
-const UNIQUENESS: &[&str] = &[
+
+/// The `dqs:` properties that the block of a uniqueness constraint may have.
+const UNIQUENESS_FIELDS: &[&str] = &[
     "property",
     "ruleId",
     "schedule",
     "aggregateLimit",
     "detailLimit",
 ];
-const EDGES: &[&str] = &[
+
+/// The `dqs:` properties that the block of an edge existence constraint may have.
+const EDGE_FIELDS: &[&str] = &[
     "connectionProperty",
     "edgeType",
     "direction",
@@ -30,236 +44,253 @@ const EDGES: &[&str] = &[
     "ruleId",
 ];
 
-/// The one rewrite of [`Dialect::Cognite`]. It keeps the query's lines.
-pub(super) fn require_referrer(query: &str) -> Cow<'_, str> {
-    static CHECK: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
-        let (name, is_a) = (
-            r"(?:[\w.-]*:[\w.-]+|<[^>]+>)",
-            format!("(?:a|rdf:type|<{}>)", rdf::TYPE),
-        );
-        regex::Regex::new(&format!(r"(?i)\?(\w+)\s+({name})\s+\$this\s*\.\s*FILTER\s+NOT\s+EXISTS\s*\{{\s*\?(\w+)\s+{is_a}\s+{name}\s*\.?\s*\}}")).ok()
-    });
-    CHECK.as_ref().map_or(query.into(), |check| {
-        check.replace_all(query, |found: &regex::Captures<'_>| {
-            match found[1] == found[3] {
-                true => format!(
-                    "{{ {} }} UNION {{ FILTER NOT EXISTS {{ ?{} {} $this }} }}",
-                    &found[0], &found[1], &found[2]
-                ),
-                false => found[0].into(),
-            }
-        })
-    })
-}
-
-impl Compiler<'_, '_> {
-    /// Adds the constraint that the triple declares, if it is one of these.
-    pub(super) fn dqs_constraint(&mut self, draft: &mut Draft, origin: Triple) -> Result<()> {
-        let (test, rule) = match self.reader.term(origin[1]).text().strip_prefix(DQS) {
-            _ if self.dialect == Dialect::CogniteBatch => return Ok(()),
-            Some("uniquenessConstraint" | "unique") => self.uniqueness(draft, origin)?,
-            Some("edgeExistenceConstraint") => self.edge_existence(draft, origin)?,
-            // A misspelt constraint would pass everything.
-            Some(_) if !self.reader.term(origin[2]).is_literal() => {
-                let complaint = "is not a constraint; expected dqs:uniquenessConstraint or dqs:edgeExistenceConstraint";
-                return Err(self.reader.ill_formed(origin, complaint));
-            }
-            _ => return Ok(()),
+impl<'g> Compiler<'_, 'g> {
+    /// Adds the constraint that `origin` declares, if its property is a `dqs:` constraint.
+    pub(super) fn add_dqs_constraint(
+        &mut self,
+        draft: &mut ShapeDraft,
+        origin: Triple,
+    ) -> Result<()> {
+        let reader = self.reader;
+        if self.dialect == Dialect::CogniteBatch {
+            return Ok(());
+        }
+        let Some(name) = reader.term(origin.predicate()).text().strip_prefix(DQS) else {
+            return Ok(());
         };
-        if !self.reader.flag(origin[2], "deactivated")? {
-            draft.constraints.push(Constraint {
-                test,
-                rule: Arc::new(rule),
-                origin,
-            });
+
+        let block = origin.object();
+        let (kind, rule) = match name {
+            "uniquenessConstraint" | "unique" => self.compile_uniqueness(draft, origin)?,
+            "edgeExistenceConstraint" => self.compile_edge_existence(draft, origin)?,
+            // A literal cannot be a block, so this is not an attempt at a constraint.
+            _ if reader.term(block).is_literal() => return Ok(()),
+            // Ignoring a misspelt constraint would let every node pass.
+            _ => {
+                let problem = "is not a constraint; expected dqs:uniquenessConstraint or \
+                    dqs:edgeExistenceConstraint";
+                return Err(reader.ill_formed(origin, problem));
+            }
+        };
+        if !reader.is_deactivated(block)? {
+            draft.add_constraint(kind, rule, origin);
         }
         Ok(())
     }
 
-    /// Of the constraint that the triple declares.
-    pub(super) fn dimension(&self, draft: &Draft, origin: Triple) -> Option<String> {
-        let is_block = self
-            .reader
-            .local(origin[1])
-            .is_none_or(|parameter| parameter == "sparql");
-        let parent = <[TermId; 1]>::try_from(self.reader.subjects("property", draft.node)).ok();
-        let mut holders = is_block
-            .then_some(origin[2])
+    /// Returns the dimension of any constraint, as [`Rule::dimension`] describes it. `declaration`
+    /// is the triple that declares the constraint.
+    pub(super) fn constraint_dimension(
+        &self,
+        draft: &ShapeDraft,
+        declaration: Triple,
+    ) -> Option<String> {
+        let reader = self.reader;
+        let mut candidates = Vec::new();
+
+        // The value of a core parameter, such as a class, does not describe the constraint.
+        let parameter = reader.sh_name(declaration.predicate());
+        if matches!(parameter, None | Some("sparql")) {
+            candidates.push(declaration.object());
+        }
+        candidates.push(draft.node);
+        if let [only_parent] = reader.subjects("property", draft.node)[..] {
+            candidates.push(only_parent);
+        }
+
+        candidates
             .into_iter()
-            .chain([draft.node])
-            .chain(parent.into_iter().flatten());
-        holders.find_map(|node| self.dimension_of(node))
+            .find_map(|node| reader.preferred_text(node, DIMENSION))
     }
 
-    fn dimension_of(&self, node: TermId) -> Option<String> {
-        preferred(&self.reader.texts(node, DIMENSION)).map(String::from)
-    }
+    fn compile_uniqueness(
+        &mut self,
+        draft: &ShapeDraft,
+        origin: Triple,
+    ) -> Result<(ConstraintKind, Rule)> {
+        let reader = self.reader;
+        self.reject_unknown_fields(origin.object(), UNIQUENESS_FIELDS)?;
+        let property = self.constrained_property(draft, origin, "property")?;
 
-    fn uniqueness(&mut self, draft: &Draft, origin: Triple) -> Result<(Test, Rule)> {
-        let property = self.property_of(draft, origin, "property", UNIQUENESS)?;
-        let unnamed = match self.reader.term(origin[2]) {
-            Term::Iri(own) => local_name(own).into(),
+        let description = "must be unique".into();
+        let mut rule = self.new_dqs_rule(draft, origin, "UniquenessConstraint", description)?;
+        let default_name = match reader.term(origin.object()) {
+            Term::Iri(block) => local_name(block).into(),
             _ => format!("unique_{}", local_name(&property)),
         };
-        let mut rule = self.dqs_rule(
-            draft,
-            origin,
-            "UniquenessConstraint",
-            unnamed,
-            "must be unique".into(),
-        )?;
-        rule.dimension = self
-            .dimension_of(draft.node)
-            .or(rule.dimension)
-            .or(Some("Uniqueness".into()));
-        let test = Test::Unique(self.constants.iri(&property));
+        rule.name.get_or_insert(default_name);
+        // For this constraint alone, the shape's dimension wins over the block's.
+        if let Some(dimension) = reader.preferred_text(draft.node, DIMENSION) {
+            rule.dimension = Some(dimension);
+        }
+        rule.dimension.get_or_insert_with(|| "Uniqueness".into());
+
+        let kind = ConstraintKind::Unique(self.constants.add_iri(&property));
         rule.path = Some(Path::Predicate(property));
-        Ok((test, rule))
+        Ok((kind, rule))
     }
 
-    fn edge_existence(&mut self, draft: &Draft, origin: Triple) -> Result<(Test, Rule)> {
-        let reader = self.reader;
-        let property = self.property_of(draft, origin, "connectionProperty", EDGES)?;
-        let field = |name: &str| reader.optional(origin[2], &format!("{DQS}{name}"));
-        let typing =
-            field("edgeType")?.ok_or_else(|| reader.ill_formed(origin, "needs a dqs:edgeType"))?;
-        let edge_type = reader.string(typing)?;
-        if edge_type
-            .split_once('/')
-            .is_none_or(|(space, id)| space.is_empty() || id.is_empty())
-        {
-            return Err(reader.must_be(typing, "`space/externalId`"));
+    fn compile_edge_existence(
+        &mut self,
+        draft: &ShapeDraft,
+        origin: Triple,
+    ) -> Result<(ConstraintKind, Rule)> {
+        let block = origin.object();
+        self.reject_unknown_fields(block, EDGE_FIELDS)?;
+        let property = self.constrained_property(draft, origin, "connectionProperty")?;
+        let edge_type = self.edge_type(origin)?;
+        let inwards = self.is_inwards(block)?;
+
+        let min = self.edge_limit(block, "minCount")?.unwrap_or(0);
+        let max = self.edge_limit(block, "maxCount")?;
+        if max.is_some_and(|max| max < min) {
+            let problem = "has a maxCount below its minCount";
+            return Err(self.reader.ill_formed(origin, problem));
         }
-        let inwards = match field("direction")? {
-            None => false,
-            Some(triple) => match reader.string(triple)? {
-                "outwards" => false,
-                "inwards" => true,
-                _ => return Err(reader.must_be(triple, "`outwards` or `inwards`")),
-            },
-        };
-        let [min, max] = ["minCount", "maxCount"].map(|name| {
-            match (field(name)?, reader.optional(origin[2], name)?) {
-                (Some(_), Some(twice)) => {
-                    Err(reader.ill_formed(twice, &format!("repeats dqs:{name}")))
-                }
-                (own, standard) => own
-                    .or(standard)
-                    .map(|triple| reader.count(triple))
-                    .transpose(),
-            }
-        });
-        let (min, max) = (min?.unwrap_or(0), max?);
-        let amount = match max {
-            Some(max) if max < min => {
-                return Err(reader.ill_formed(origin, "has a maxCount below its minCount"));
-            }
-            Some(max) if max == min => format!("exactly {max}"),
-            Some(max) if min == 0 => format!("at most {max}"),
-            Some(max) => format!("{min} to {max}"),
-            None => format!("at least {min}"),
-        };
         if min == 0 && max.is_none() {
-            self.warnings.push(reader.remark(
-                origin,
-                "has no minCount or maxCount, so every node passes it",
-            ));
+            let problem = "has no minCount or maxCount, so every node passes it";
+            self.warn(origin, problem);
         }
-        let description = format!(
-            "must have {amount} {} {} of type {edge_type}",
-            if inwards { "incoming" } else { "outgoing" },
-            if max.unwrap_or(min) == 1 {
-                "edge"
-            } else {
-                "edges"
-            },
-        );
-        let unnamed = format!("edge_exists_{}", local_name(&property));
-        let mut rule = self.dqs_rule(
-            draft,
-            origin,
-            "EdgeExistenceConstraint",
-            unnamed,
-            description,
-        )?;
+
+        let amount = describe_amount(min, max);
+        let direction = if inwards { "incoming" } else { "outgoing" };
+        let is_singular = max.unwrap_or(min) == 1;
+        let noun = if is_singular { "edge" } else { "edges" };
+        let description = format!("must have {amount} {direction} {noun} of type {edge_type}");
+
+        let mut rule = self.new_dqs_rule(draft, origin, "EdgeExistenceConstraint", description)?;
+        let default_name = format!("edge_exists_{}", local_name(&property));
+        rule.name.get_or_insert(default_name);
         rule.path = Some(Path::Predicate(property));
-        Ok((
-            Test::Edges {
-                edge_type: edge_type.into(),
-                inwards,
-                count: min..=max.unwrap_or(usize::MAX),
-            },
-            rule,
-        ))
+
+        let edges = EdgeCount {
+            edge_type: edge_type.into(),
+            inwards,
+            allowed: min..=max.unwrap_or(usize::MAX),
+        };
+        Ok((ConstraintKind::Edges(edges), rule))
     }
 
-    /// Checks the block's place and terms, and returns the IRI that its `field` names.
-    fn property_of(
+    fn edge_type(&self, origin: Triple) -> Result<&'g str> {
+        let triple = self.required_field(origin, "edgeType")?;
+        let edge_type = self.reader.string(triple)?;
+        match edge_type.split_once('/') {
+            Some((space, id)) if !space.is_empty() && !id.is_empty() => Ok(edge_type),
+            _ => Err(self.reader.must_be(triple, "`space/externalId`")),
+        }
+    }
+
+    /// Returns whether the block's `dqs:direction` is `inwards`. The default is `outwards`.
+    fn is_inwards(&self, block: TermId) -> Result<bool> {
+        let Some(triple) = self.optional_field(block, "direction")? else {
+            return Ok(false);
+        };
+        match self.reader.string(triple)? {
+            "outwards" => Ok(false),
+            "inwards" => Ok(true),
+            _ => Err(self.reader.must_be(triple, "`outwards` or `inwards`")),
+        }
+    }
+
+    /// Reads the block's `minCount` or `maxCount`, which may have the prefix `dqs:` or `sh:`.
+    fn edge_limit(&self, block: TermId, name: &str) -> Result<Option<usize>> {
+        let reader = self.reader;
+        let dqs_limit = self.optional_field(block, name)?;
+        let sh_limit = reader.optional(block, name)?;
+        match (dqs_limit, sh_limit) {
+            (Some(_), Some(repeat)) => {
+                Err(reader.ill_formed(repeat, &format!("repeats dqs:{name}")))
+            }
+            (Some(triple), None) | (None, Some(triple)) => Ok(Some(reader.count(triple)?)),
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Returns the IRI of the property that the block's `field` names. Fails unless the block is
+    /// on a node shape that targets a class.
+    fn constrained_property(
         &self,
-        draft: &Draft,
+        draft: &ShapeDraft,
         origin: Triple,
         field: &str,
-        terms: &[&str],
     ) -> Result<String> {
         let reader = self.reader;
-        for triple in reader.graph.triples([Some(origin[2]), None, None]) {
-            if reader
-                .term(triple[1])
-                .text()
-                .strip_prefix(DQS)
-                .is_some_and(|term| !terms.contains(&term))
-            {
-                return Err(reader.ill_formed(
-                    triple,
-                    &format!("is unknown here; expected dqs:{}", terms.join(", dqs:")),
-                ));
-            }
-        }
-        let property = reader.optional(origin[2], &format!("{DQS}{field}"))?;
-        let property =
-            property.ok_or_else(|| reader.ill_formed(origin, &format!("needs a dqs:{field}")))?;
-        let classes = reader.objects(draft.node, "targetClass");
-        if classes.is_empty() && !self.classes.contains(&draft.node) || draft.path.is_some() {
+        let triple = self.required_field(origin, field)?;
+
+        let target_classes = reader.objects(draft.node, "targetClass");
+        let targets_class = !target_classes.is_empty() || self.classes.contains(&draft.node);
+        if !targets_class || draft.path.is_some() {
             return Err(reader.ill_formed(origin, "must be on a node shape that targets a class"));
         }
-        let name = match reader.term(property[2]) {
+
+        let name = match reader.term(triple.object()) {
             Term::Iri(iri) if self.dialect == Dialect::Standard => return Ok(iri.into()),
             Term::Iri(iri) => local_name(iri),
-            _ => reader.string(property)?,
+            _ => reader.string(triple)?,
         };
-        // A bare name is in the namespace of the class.
-        let class = reader
-            .term(classes.first().copied().unwrap_or(draft.node))
-            .text();
-        Ok(format!(
-            "{}{name}",
-            class.strip_suffix(local_name(class)).unwrap_or(class)
-        ))
+        // A bare name is in the namespace of the target class.
+        let class = target_classes.first().copied().unwrap_or(draft.node);
+        let class_iri = reader.term(class).text();
+        let namespace = class_iri
+            .strip_suffix(local_name(class_iri))
+            .unwrap_or(class_iri);
+        Ok(format!("{namespace}{name}"))
     }
 
-    /// The block's own id, severity and messages win over its shape's.
-    fn dqs_rule(
+    /// Creates the rule for a block. Its name is the block's `dqs:ruleId`, or `None` if there is
+    /// none. The block's severity and messages win over those of the shape.
+    fn new_dqs_rule(
         &mut self,
-        draft: &Draft,
+        draft: &ShapeDraft,
         origin: Triple,
-        component: &str,
-        unnamed: String,
+        component_name: &str,
         description: String,
     ) -> Result<Rule> {
-        let (reader, block) = (self.reader, origin[2]);
-        let mut rule = self.rule(draft, origin, format!("{DQS}{component}"), description)?;
-        let id = reader
-            .optional(block, &format!("{DQS}ruleId"))?
-            .map(|id| reader.string(id))
-            .transpose()?;
-        rule.name = Some(id.map_or(unnamed, String::from));
-        if let Some(severity) = reader.optional(block, "severity")? {
-            rule.severity = Severity::from_iri(reader.iri(severity)?);
-        }
-        let messages = reader.texts(block, "message");
-        if !messages.is_empty() {
-            rule.messages = messages;
-        }
+        let block = origin.object();
+        let component = format!("{DQS}{component_name}");
+        let mut rule = self.new_rule(draft, origin, component, description)?;
+        rule.name = self
+            .reader
+            .optional_string(block, RULE_ID)?
+            .map(String::from);
+        self.override_severity_and_messages(&mut rule, block)?;
         Ok(rule)
+    }
+
+    fn reject_unknown_fields(&self, block: TermId, known_fields: &[&str]) -> Result<()> {
+        let reader = self.reader;
+        for triple in reader.triples_about(block) {
+            if let Some(field) = reader.term(triple.predicate()).text().strip_prefix(DQS)
+                && !known_fields.contains(&field)
+            {
+                let expected = known_fields.join(", dqs:");
+                let problem = format!("is unknown here; expected dqs:{expected}");
+                return Err(reader.ill_formed(triple, &problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn optional_field(&self, block: TermId, field: &str) -> Result<Option<Triple>> {
+        self.reader.optional(block, &format!("{DQS}{field}"))
+    }
+
+    fn required_field(&self, origin: Triple, field: &str) -> Result<Triple> {
+        match self.optional_field(origin.object(), field)? {
+            Some(triple) => Ok(triple),
+            None => Err(self
+                .reader
+                .ill_formed(origin, &format!("needs a dqs:{field}"))),
+        }
+    }
+}
+
+/// Describes a range of counts in words, such as "at most 3".
+fn describe_amount(min: usize, max: Option<usize>) -> String {
+    match max {
+        Some(max) if max == min => format!("exactly {max}"),
+        Some(max) if min == 0 => format!("at most {max}"),
+        Some(max) => format!("{min} to {max}"),
+        None => format!("at least {min}"),
     }
 }

@@ -1,4 +1,13 @@
-//! Tells constraints apart by what they say, since a blank node's label changes when its file is edited.
+//! Computes the fingerprint of a constraint: a hash of what the constraint says.
+//!
+//! Most shapes are blank nodes, whose labels change when their file is edited. So a constraint is
+//! identified by its content instead. **Users store fingerprints, so any change to what is hashed
+//! here, including the constants, breaks their stored findings and acceptances.**
+//!
+//! The computation walks from the triple that declares the constraint through blank nodes, until
+//! it reaches IRIs and literals. Each of those is hashed together with the predicates that led to
+//! it. The fingerprint is the sum of those hashes, so it does not depend on the order of triples.
+//! An IRI that names a nested shape also contributes a hash of that shape's content.
 
 use std::collections::VecDeque;
 
@@ -6,16 +15,26 @@ use foldhash::{HashMap, HashSet};
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{TermId, Triple};
 
-use super::Reader;
+use super::ShapesReader;
+use crate::triple::TripleExt;
 
-/// A constraint, or a named shape, is told by its first so many triples.
+/// The number of triples after which the walk of one constraint or named shape stops.
 const MAX_TRIPLES: usize = 10_000;
-/// Named shapes are followed so far, which also ends a cycle.
+
+/// The number of levels to which named shapes are followed. This limit also ends any cycle.
 const MAX_DEPTH: u8 = 8;
-const START: u64 = 0xCBF2_9CE4_8422_2325;
-const WORDING: [&str; 3] = ["message", "name", "description"];
-/// The parameters whose values are part of the constraint, even where they have names.
-const NESTING: [&str; 9] = [
+
+const FNV_OFFSET_BASIS: u64 = 0xCBF2_9CE4_8422_2325;
+const FNV_PRIME: u64 = 0x0100_0000_01B3;
+
+/// The byte that is hashed after each text, to keep texts apart. It never occurs in UTF-8.
+const TEXT_TERMINATOR: u8 = 0xFF;
+
+/// The properties that only word a constraint for people, and so are not hashed.
+const WORDING_PROPERTIES: [&str; 3] = ["message", "name", "description"];
+
+/// The parameters whose values are part of the constraint, even if those values have IRIs.
+const NESTING_PARAMETERS: [&str; 9] = [
     "and",
     "memberShape",
     "node",
@@ -26,102 +45,137 @@ const NESTING: [&str; 9] = [
     "sparql",
     "xone",
 ];
-/// The parameters that others beside them complete.
-const COMPANIONS: [(&str, &[&str]); 4] = [
-    ("closed", &["ignoredProperties"]),
-    ("pattern", &["flags"]),
-    (
-        "qualifiedMaxCount",
-        &["qualifiedValueShape", "qualifiedValueShapesDisjoint"],
-    ),
-    (
-        "qualifiedMinCount",
-        &["qualifiedValueShape", "qualifiedValueShapesDisjoint"],
-    ),
-];
 
-/// FNV-1a, from `seed`.
-fn mix(seed: u64, text: &str) -> u64 {
-    text.bytes().chain([0xFF]).fold(seed, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3)
-    })
+/// Computes fingerprints, and caches the hashes of named shapes between them.
+#[derive(Default)]
+pub(super) struct Fingerprinter {
+    /// The hash of each named shape, keyed by the shape and the depth that was left for it.
+    named_shapes: HashMap<(TermId, u8), u64>,
 }
 
-/// Keeps those of the named shapes, by how much further each was followed.
-#[derive(Default)]
-pub(super) struct Fingerprints(HashMap<(TermId, u8), u64>);
+/// A triple that the walk has reached, and has not hashed yet.
+struct PendingTriple {
+    triple: Triple,
+    /// The hash of the predicates that led to the triple's subject.
+    prefix_hash: u64,
+    /// Whether the triple belongs to an RDF list whose members are nested shapes.
+    is_in_shape_list: bool,
+}
 
-impl Fingerprints {
-    pub(super) fn of(&mut self, reader: &Reader<'_>, origin: Triple, component: &str) -> u64 {
-        let companions = COMPANIONS
-            .iter()
-            .filter(|(name, _)| reader.local(origin[1]) == Some(name));
-        let companions = companions
-            .flat_map(|(_, names)| *names)
-            .flat_map(|name| reader.all(origin[0], name));
-        self.sum(
-            reader,
-            mix(START, component),
-            [origin].into_iter().chain(companions),
-            MAX_DEPTH,
-        )
-    }
-
-    fn named(&mut self, reader: &Reader<'_>, shape: TermId, depth: u8) -> u64 {
-        if let Some(&known) = self.0.get(&(shape, depth)) {
-            return known;
-        }
-        // Its labels and its axioms say nothing of what conforms.
-        let said = said(reader, shape)
-            .filter(|triple| reader.local(triple[1]).is_some() || is_cell(reader, triple));
-        let sum = self.sum(reader, START, said, depth);
-        *self.0.entry((shape, depth)).or_insert(sum)
-    }
-
-    /// Over each triple that leads on through blank nodes and shapes, of a hash of the way there.
-    fn sum(
+impl Fingerprinter {
+    /// Returns the fingerprint of the constraint of `component` that the triple `origin` declares.
+    pub(super) fn fingerprint(
         &mut self,
-        reader: &Reader<'_>,
-        start: u64,
-        first: impl Iterator<Item = Triple>,
+        reader: &ShapesReader<'_>,
+        origin: Triple,
+        component: &str,
+    ) -> u64 {
+        let mut triples = vec![origin];
+        for companion in companion_parameters(reader.sh_name(origin.predicate())) {
+            triples.extend(reader.triples(origin.subject(), companion));
+        }
+        let seed = hash_text(FNV_OFFSET_BASIS, component);
+        self.hash_triples(reader, seed, triples, MAX_DEPTH)
+    }
+
+    fn hash_named_shape(&mut self, reader: &ShapesReader<'_>, shape: TermId, depth: u8) -> u64 {
+        if let Some(&hash) = self.named_shapes.get(&(shape, depth)) {
+            return hash;
+        }
+        // Other triples, such as labels and OWL axioms, do not affect what conforms to the shape.
+        let mut triples = content_triples(reader, shape);
+        triples.retain(|&triple| {
+            reader.sh_name(triple.predicate()).is_some() || is_list_triple(reader, triple)
+        });
+
+        let hash = self.hash_triples(reader, FNV_OFFSET_BASIS, triples, depth);
+        self.named_shapes.insert((shape, depth), hash);
+        hash
+    }
+
+    /// Walks breadth-first from `triples`, and sums the hashes of the IRIs and literals that it
+    /// reaches. Named shapes are followed for `depth` more levels.
+    fn hash_triples(
+        &mut self,
+        reader: &ShapesReader<'_>,
+        seed: u64,
+        triples: Vec<Triple>,
         depth: u8,
     ) -> u64 {
-        let (mut sum, mut seen) = (0_u64, HashSet::default());
-        let mut waiting = VecDeque::from_iter(first.map(|own| (start, own, is_cell(reader, &own))));
+        let mut queue = VecDeque::new();
+        for triple in triples {
+            queue.push_back(PendingTriple {
+                triple,
+                prefix_hash: seed,
+                is_in_shape_list: is_list_triple(reader, triple),
+            });
+        }
+
+        let mut sum = 0_u64;
+        let mut seen = HashSet::default();
         for _ in 0..MAX_TRIPLES {
-            let Some((way, [_, predicate, object], lists_shapes)) = waiting.pop_front() else {
+            let Some(pending) = queue.pop_front() else {
                 break;
             };
-            let (way, term) = (mix(way, reader.term(predicate).text()), reader.term(object));
-            let nests = reader
-                .local(predicate)
-                .map_or(lists_shapes, |name| NESTING.contains(&name));
+            let [_, predicate, object] = pending.triple;
+            let mut hash = hash_text(pending.prefix_hash, reader.term(predicate).text());
+            let leads_to_shape = match reader.sh_name(predicate) {
+                Some(parameter) => NESTING_PARAMETERS.contains(&parameter),
+                None => pending.is_in_shape_list,
+            };
+
+            let term = reader.term(object);
             if term.is_iri() || term.is_literal() {
-                let inner = if nests && depth > 0 {
-                    self.named(reader, object, depth - 1)
-                } else {
-                    0
-                };
-                sum = sum.wrapping_add(mix(way ^ inner, &term.to_string()));
+                if leads_to_shape && depth > 0 {
+                    hash ^= self.hash_named_shape(reader, object, depth - 1);
+                }
+                sum = sum.wrapping_add(hash_text(hash, &term.to_string()));
             } else if seen.insert(object) {
-                waiting.extend(
-                    said(reader, object).map(|own| (way, own, nests && is_cell(reader, &own))),
-                );
+                for triple in content_triples(reader, object) {
+                    queue.push_back(PendingTriple {
+                        triple,
+                        prefix_hash: hash,
+                        is_in_shape_list: leads_to_shape && is_list_triple(reader, triple),
+                    });
+                }
             }
         }
         sum
     }
 }
 
-fn said(reader: &Reader<'_>, node: TermId) -> impl Iterator<Item = Triple> {
-    let all = reader.graph.triples([Some(node), None, None]).into_iter();
-    all.filter(|triple| {
-        reader
-            .local(triple[1])
-            .is_none_or(|name| !WORDING.contains(&name))
-    })
+/// Returns the other parameters of a shape that are part of the constraint of `parameter`.
+fn companion_parameters(parameter: Option<&str>) -> &'static [&'static str] {
+    match parameter {
+        Some("closed") => &["ignoredProperties"],
+        Some("pattern") => &["flags"],
+        Some("qualifiedMaxCount" | "qualifiedMinCount") => {
+            &["qualifiedValueShape", "qualifiedValueShapesDisjoint"]
+        }
+        _ => &[],
+    }
 }
 
-fn is_cell(reader: &Reader<'_>, triple: &Triple) -> bool {
-    [rdf::FIRST, rdf::REST].contains(&reader.term(triple[1]).text())
+/// Returns the triples about `node`, except for those that only give its wording.
+fn content_triples(reader: &ShapesReader<'_>, node: TermId) -> Vec<Triple> {
+    let mut triples = reader.triples_about(node);
+    triples.retain(|triple| match reader.sh_name(triple.predicate()) {
+        Some(name) => !WORDING_PROPERTIES.contains(&name),
+        None => true,
+    });
+    triples
+}
+
+fn is_list_triple(reader: &ShapesReader<'_>, triple: Triple) -> bool {
+    let predicate = reader.term(triple.predicate()).text();
+    predicate == rdf::FIRST || predicate == rdf::REST
+}
+
+/// Continues the 64-bit FNV-1a hash `seed` over `text`.
+fn hash_text(seed: u64, text: &str) -> u64 {
+    let mut hash = seed;
+    for byte in text.bytes().chain([TEXT_TERMINATOR]) {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME);
+    }
+    hash
 }

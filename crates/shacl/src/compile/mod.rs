@@ -1,366 +1,238 @@
-//! Turns a shapes graph into [`Shapes`].
+//! Compiles a shapes graph into [`Shapes`].
+//!
+//! Compilation has these steps:
+//!
+//! 1. Look for misspelt SHACL terms ([`typos`]).
+//! 2. Queue every node that the graph declares to be a shape.
+//! 3. Compile the inference rules, and then each queued shape ([`shape`]). A reference to another
+//!    shape only adds that shape to the queue, so deep or recursive shapes use no stack.
+//! 4. Compile the SPARQL functions that were called ([`functions`]).
+//! 5. Find the shapes that refer to each other ([`nesting`]).
+//!
+//! The submodules add methods to one [`Compiler`], and read the graph through a [`ShapesReader`].
 
-mod advanced;
 mod components;
 mod constraints;
 mod dqs;
+mod expressions;
 mod fingerprint;
+mod functions;
+mod inference_rules;
 mod nesting;
+mod parameters;
+mod paths;
 mod queries;
 mod reader;
-mod spelling;
-
-use std::sync::Arc;
+mod shape;
+mod targets;
+mod typos;
+mod value_constraints;
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_rdf::vocab::{owl, rdfs};
-use plimsoll_rdf::{Term, TermId, Triple};
+use plimsoll_rdf::{TermId, Triple};
 
-pub(crate) use reader::{Reader, closure};
+use components::Component;
+use fingerprint::Fingerprinter;
+pub(crate) use reader::ShapesReader;
 
 use crate::error::Result;
 use crate::load::ShapesGraph;
-use crate::model::{Const, Constants, Constraint, Nesting, Shape, ShapeId, Target, Test};
-use crate::path::Route;
-use crate::report::preferred;
+use crate::model::{Const, Constants, Shape, ShapeId};
 use crate::sparql::NativeFunction;
-use crate::vocab::SH;
-use crate::{Diagnostic, Dialect, Error, Path, Rule, Severity, Shapes};
+use crate::triple::TripleExt;
+use crate::{Diagnostic, Dialect, Error, Shapes};
 
-const TARGETS: [&str; 6] = [
-    "targetNode",
-    "targetClass",
-    "targetSubjectsOf",
-    "targetObjectsOf",
-    "targetWhere",
-    "target",
-];
-
+/// Compiles `shapes_graph`. The warnings of compilation are added after the given `warnings`.
 pub(crate) fn compile(
-    source: ShapesGraph,
-    natives: &HashMap<String, NativeFunction>,
+    shapes_graph: ShapesGraph,
+    native_functions: &HashMap<String, NativeFunction>,
     dialect: Dialect,
     mut warnings: Vec<Diagnostic>,
 ) -> Result<Shapes> {
-    let reader = &Reader::new(&source);
-    warnings.extend(spelling::check(reader)?);
-    let class_types = [rdfs::CLASS, owl::CLASS, "ShapeClass"];
-    let mut compiler = Compiler {
-        reader,
-        classes: class_types
-            .iter()
-            .flat_map(|class| reader.instances(class))
-            .map(|triple| triple[0])
-            .collect(),
-        constants: Constants::default(),
-        ids: HashMap::default(),
-        mentions: Vec::new(),
-        rules: 0,
-        fingerprints: Default::default(),
-        properties_by_class: HashMap::default(),
-        components: Vec::new(),
-        natives,
-        dialect,
-        functions: Vec::new(),
-        query_targets: 0,
-        warnings,
+    let reader = ShapesReader::new(&shapes_graph);
+    warnings.extend(typos::check_vocabulary(&reader)?);
+
+    let mut compiler = Compiler::new(&reader, native_functions, dialect, warnings)?;
+    for declaration in compiler.shape_declarations() {
+        compiler.shape_id(declaration.subject(), declaration)?;
+    }
+
+    // An ill-formed inference rule is only a warning, until someone asks for inference.
+    let inference_rules = match compiler.compile_inference_rules() {
+        Ok(rules) => Ok(rules),
+        Err(Error::Shapes(diagnostic)) => {
+            compiler.warnings.push(Diagnostic::clone(&diagnostic));
+            Err(diagnostic)
+        }
+        Err(other) => return Err(other),
     };
-    compiler.components = compiler.find_components()?;
-    for triple in compiler.declarations() {
-        compiler.mention(triple[0], triple)?;
-    }
-    let rules = match compiler.inference_rules() {
-        Err(Error::Shapes(ill_formed)) => Err(ill_formed),
-        other => Ok(other?),
-    };
-    compiler.warnings.extend(
-        rules
-            .as_ref()
-            .err()
-            .map(|ill_formed| Diagnostic::clone(ill_formed)),
-    );
-    let (mut shapes, mut functions) = (Vec::new(), Vec::new());
-    while let Some(&(node, _)) = compiler.mentions.get(shapes.len()) {
-        shapes.push(compiler.shape(node)?);
-    }
-    while let Some(&typing) = compiler.functions.get(functions.len()) {
-        functions.push(compiler.declared_function(typing)?);
-    }
-    nesting::classify(&mut shapes)
-        .map_err(|(id, complaint)| reader.ill_formed(compiler.mentions[id.0].1, &complaint))?;
-    let roots = (0..shapes.len())
-        .filter(|&id| !shapes[id].targets.is_empty())
+    let mut shapes = compiler.compile_queued_shapes()?;
+    let functions = compiler.compile_called_functions()?;
+
+    nesting::classify(&mut shapes).map_err(|error| {
+        let first_mention = compiler.shape_queue[error.shape.0].first_mention;
+        reader.ill_formed(first_mention, &error.to_string())
+    })?;
+    let root_shapes = (0..shapes.len())
+        .filter(|&index| !shapes[index].targets.is_empty())
         .map(ShapeId)
         .collect();
-    let Compiler {
-        constants,
-        properties_by_class,
-        query_targets,
-        warnings,
-        ..
-    } = compiler;
+
     Ok(Shapes {
-        source,
-        constants,
+        constants: compiler.constants,
+        properties_by_class: compiler.properties_by_class,
+        query_target_count: compiler.query_target_count,
+        warnings: compiler.warnings,
+        shapes_graph,
         shapes,
-        roots,
-        properties_by_class,
+        root_shapes,
         functions,
-        query_targets,
-        rules,
-        warnings,
+        inference_rules,
     })
 }
 
-pub(crate) struct Compiler<'r, 'g> {
-    pub(crate) reader: &'r Reader<'g>,
-    /// The nodes that target their own instances, if they are shapes.
-    classes: HashSet<TermId>,
-    pub(crate) constants: Constants,
-    ids: HashMap<TermId, ShapeId>,
-    /// By shape id: its node, and where it was first mentioned. Shapes are compiled in this order, without recursion.
-    mentions: Vec<(TermId, Triple)>,
-    rules: usize,
-    fingerprints: fingerprint::Fingerprints,
-    properties_by_class: HashMap<Const, Vec<Const>>,
-    components: Vec<components::Component<'g>>,
-    natives: &'r HashMap<String, NativeFunction>,
+/// The state of one compilation. `'g` is the lifetime of the shapes graph.
+struct Compiler<'r, 'g> {
+    reader: &'r ShapesReader<'g>,
+    /// The functions written in Rust, keyed by IRI.
+    native_functions: &'r HashMap<String, NativeFunction>,
     dialect: Dialect,
-    /// The typing triple of each declared function that has been called. Only those are compiled.
-    functions: Vec<Triple>,
-    query_targets: usize,
-    pub(crate) warnings: Vec<Diagnostic>,
+    /// The nodes that are classes. A shape that is a class implicitly targets its instances.
+    classes: HashSet<TermId>,
+    /// The constraint components that the shapes graph declares.
+    components: Vec<Component<'g>>,
+
+    /// Every shape that has been mentioned so far, indexed by [`ShapeId`].
+    shape_queue: Vec<QueuedShape>,
+    shape_ids: HashMap<TermId, ShapeId>,
+    /// The `rdf:type` triple of each `sh:SPARQLFunction` that has been called so far.
+    called_functions: Vec<Triple>,
+
+    constants: Constants,
+    fingerprinter: Fingerprinter,
+    /// The properties that each class allows. This stays empty unless a shape has
+    /// `sh:closed sh:ByTypes`.
+    properties_by_class: HashMap<Const, Vec<Const>>,
+    rule_count: usize,
+    query_target_count: usize,
+    warnings: Vec<Diagnostic>,
 }
 
-/// A shape that is being compiled.
-pub(crate) struct Draft {
-    pub(crate) node: TermId,
-    pub(crate) path: Option<Path>,
-    pub(crate) constraints: Vec<Constraint>,
+#[derive(Clone, Copy)]
+struct QueuedShape {
+    node: TermId,
+    /// The triple that first declared the shape or referred to it.
+    first_mention: Triple,
 }
 
-impl Compiler<'_, '_> {
-    /// The triples that make their subjects shapes, in the order written.
-    fn declarations(&self) -> Vec<Triple> {
-        let reader = self.reader;
-        let typed = ["NodeShape", "PropertyShape", "ShapeClass"]
+impl<'r, 'g> Compiler<'r, 'g> {
+    fn new(
+        reader: &'r ShapesReader<'g>,
+        native_functions: &'r HashMap<String, NativeFunction>,
+        dialect: Dialect,
+        warnings: Vec<Diagnostic>,
+    ) -> Result<Self> {
+        let classes = [rdfs::CLASS, owl::CLASS, "ShapeClass"]
             .into_iter()
-            .flat_map(|class| reader.instances(class));
-        let targeted = TARGETS.into_iter().flat_map(|target| reader.uses(target));
-        let mut triples: Vec<_> = typed.chain(targeted).collect();
-        // A class with constraints is a shape, whether or not it says so.
-        let custom = self
+            .flat_map(|metaclass| reader.instance_triples(metaclass))
+            .map(Triple::subject)
+            .collect();
+        Ok(Self {
+            reader,
+            native_functions,
+            dialect,
+            classes,
+            components: components::read_components(reader)?,
+            shape_queue: Vec::new(),
+            shape_ids: HashMap::default(),
+            called_functions: Vec::new(),
+            constants: Constants::default(),
+            fingerprinter: Fingerprinter::default(),
+            properties_by_class: HashMap::default(),
+            rule_count: 0,
+            query_target_count: 0,
+            warnings,
+        })
+    }
+
+    /// Returns the triples that make their subjects shapes, in the order in which they are written.
+    fn shape_declarations(&self) -> Vec<Triple> {
+        let reader = self.reader;
+        let mut triples = Vec::new();
+        for class in ["NodeShape", "PropertyShape", "ShapeClass"] {
+            triples.extend(reader.instance_triples(class));
+        }
+        for property in targets::TARGET_PROPERTIES {
+            triples.extend(reader.triples_with_property(property));
+        }
+
+        // A class that has constraints is a shape, whether or not it is declared to be one.
+        let custom_parameters = self
             .components
             .iter()
             .flat_map(|component| &component.parameters)
             .map(|parameter| &parameter.property);
-        let constraining = constraints::PARAMETERS
-            .iter()
-            .chain(custom)
-            .flat_map(|parameter| reader.uses(parameter));
-        triples.extend(constraining.filter(|triple| self.classes.contains(&triple[0])));
-        triples.sort_by_cached_key(|&triple| (reader.source.place(triple), triple));
+        for parameter in constraints::PARAMETERS.iter().chain(custom_parameters) {
+            for triple in reader.triples_with_property(parameter) {
+                if self.classes.contains(&triple.subject()) {
+                    triples.push(triple);
+                }
+            }
+        }
+
+        triples.sort_by_cached_key(|&triple| (reader.shapes_graph.location(triple), triple));
         triples
     }
 
-    /// The id of a shape, which will be compiled in its turn.
-    pub(crate) fn mention(&mut self, node: TermId, at: Triple) -> Result<ShapeId> {
-        if self.reader.term(node).is_literal() {
-            return Err(self.reader.ill_formed(
-                at,
-                &format!("must name shapes, not {}", self.reader.show(node)),
-            ));
-        }
-        Ok(*self.ids.entry(node).or_insert_with(|| {
-            if self.reader.term(node).is_iri()
-                && self
-                    .reader
-                    .graph
-                    .triples([Some(node), None, None])
-                    .is_empty()
-            {
-                let complaint = format!(
-                    "names {}, which is defined nowhere, so everything conforms to it",
-                    self.reader.show(node)
-                );
-                self.warnings.push(self.reader.remark(at, &complaint));
-            }
-            self.mentions.push((node, at));
-            ShapeId(self.mentions.len() - 1)
-        }))
-    }
-
-    pub(crate) fn constant(&mut self, id: TermId) -> Const {
-        self.constants.add(self.reader.term(id))
-    }
-
-    fn shape(&mut self, node: TermId) -> Result<Shape> {
+    /// Returns the id of the shape at `node`, and queues the shape if it is new. `mention` is the
+    /// triple that declares the shape or refers to it.
+    fn shape_id(&mut self, node: TermId, mention: Triple) -> Result<ShapeId> {
         let reader = self.reader;
-        let mut shape = Shape {
-            node: Arc::new(reader.term(node).into_owned()),
-            route: None,
-            targets: Vec::new(),
-            constraints: Vec::new(),
-            properties: Vec::new(),
-            nesting: Nesting::Leaf,
-        };
-        if reader.flag(node, "deactivated")? {
-            return Ok(shape);
+        if reader.term(node).is_literal() {
+            let problem = format!("must name shapes, not {}", reader.shorten(node));
+            return Err(reader.ill_formed(mention, &problem));
         }
-        let path = reader
-            .optional(node, "path")?
-            .map(|triple| reader.path(triple))
-            .transpose()?;
-        shape.route = path
-            .as_ref()
-            .map(|path| Route::new(path, true, &mut self.constants));
-        shape.targets = self.targets(node)?;
-        let mut draft = Draft {
+        if let Some(&id) = self.shape_ids.get(&node) {
+            return Ok(id);
+        }
+
+        if reader.term(node).is_iri() && !reader.is_described(node) {
+            let name = reader.shorten(node);
+            let problem =
+                format!("names {name}, which is defined nowhere, so everything conforms to it");
+            self.warn(mention, &problem);
+        }
+        let id = ShapeId(self.shape_queue.len());
+        self.shape_ids.insert(node, id);
+        self.shape_queue.push(QueuedShape {
             node,
-            path,
-            constraints: Vec::new(),
-        };
-        for triple in reader.graph.triples([Some(node), None, None]) {
-            self.warnings.extend(spelling::wrong_prefix(reader, triple));
-            self.dqs_constraint(&mut draft, triple)?;
-            let Some(parameter) = reader
-                .local(triple[1])
-                .filter(|name| constraints::PARAMETERS.contains(name))
-            else {
-                continue;
-            };
-            if reader
-                .annotations(triple)
-                .map_or(Ok(false), |notes| reader.flag(notes, "deactivated"))?
-            {
-                continue;
-            }
-            if parameter == "property" {
-                shape.properties.push(self.property(triple)?);
-            } else if parameter == "sparql" {
-                self.sparql_constraint(&mut draft, triple)?;
-            } else if let Some((test, description)) = self.core_test(parameter, triple, &draft)? {
-                let rule = self.rule(&draft, triple, component(parameter), description)?;
-                draft.constraints.push(Constraint {
-                    test,
-                    rule: Arc::new(rule),
-                    origin: triple,
-                });
-            }
-        }
-        for component in self.components.clone() {
-            self.custom_constraints(&mut draft, &component)?;
-        }
-        shape.constraints = draft.constraints;
-        Ok(shape)
+            first_mention: mention,
+        });
+        Ok(id)
     }
 
-    fn property(&mut self, triple: Triple) -> Result<ShapeId> {
-        let reader = self.reader;
-        if reader.all(triple[2], "path").is_empty() && !reader.flag(triple[2], "deactivated")? {
-            return Err(reader.ill_formed(triple, "names a shape that has no sh:path"));
+    /// Compiles every shape in the queue, including those that join it meanwhile.
+    fn compile_queued_shapes(&mut self) -> Result<Vec<Shape>> {
+        let mut shapes = Vec::new();
+        while let Some(&queued) = self.shape_queue.get(shapes.len()) {
+            shapes.push(self.compile_shape(queued.node)?);
         }
-        self.mention(triple[2], triple)
+        Ok(shapes)
     }
 
-    fn targets(&mut self, node: TermId) -> Result<Vec<Target>> {
-        let reader = self.reader;
-        let mut targets = Vec::new();
-        if self.classes.contains(&node) {
-            targets.push(Target::Class(self.constant(node)));
-        }
-        let nodes: Vec<_> = reader
-            .objects(node, "targetNode")
-            .into_iter()
-            .map(|id| self.constant(id))
-            .collect();
-        if !nodes.is_empty() {
-            targets.push(Target::Nodes(self.constants.set(nodes)));
-        }
-        for &kind in &TARGETS[1..] {
-            for triple in reader.all(node, kind) {
-                let target = match kind {
-                    "targetClass" => Target::Class(self.constants.iri(reader.iri(triple)?)),
-                    "targetSubjectsOf" => {
-                        Target::SubjectsOf(self.constants.iri(reader.iri(triple)?))
-                    }
-                    "targetObjectsOf" => Target::ObjectsOf(self.constants.iri(reader.iri(triple)?)),
-                    "targetWhere" => Target::Where(self.mention(triple[2], triple)?),
-                    _ => {
-                        targets.extend(
-                            self.query_targets(triple)?
-                                .into_iter()
-                                .map(|target| Target::Query(Box::new(target))),
-                        );
-                        continue;
-                    }
-                };
-                targets.push(target);
-            }
-        }
-        Ok(targets)
+    /// Returns the constant for a term of the shapes graph.
+    fn constant(&mut self, term: TermId) -> Const {
+        self.constants.add(self.reader.term(term))
     }
 
-    /// What results of the constraint that `triple` declares will say. Its annotations win over its shape.
-    pub(crate) fn rule(
-        &mut self,
-        draft: &Draft,
-        triple: Triple,
-        component: String,
-        description: String,
-    ) -> Result<Rule> {
-        let reader = self.reader;
-        let notes = reader.annotations(triple);
-        let expression = (reader.local(triple[1]) == Some("expression")).then_some(triple[2]);
-        let holder = |property| {
-            notes
-                .into_iter()
-                .chain(expression)
-                .find(|&node| !reader.all(node, property).is_empty())
-                .unwrap_or(draft.node)
-        };
-        let severity = reader
-            .optional(holder("severity"), "severity")?
-            .map(|triple| reader.iri(triple))
-            .transpose()?;
-        self.rules += 1;
-        Ok(Rule {
-            number: self.rules,
-            fingerprint: self.fingerprints.of(reader, triple, &component),
-            shape: reader.term(draft.node).into_owned(),
-            name: preferred(&reader.texts(draft.node, "name")).map(String::from),
-            dimension: self.dimension(draft, triple),
-            component,
-            constraint: matches!(
-                reader.local(triple[1]),
-                Some("nodeByExpression" | "expression")
-            )
-            .then(|| reader.term(triple[2]).into_owned()),
-            path: draft.path.clone(),
-            severity: severity.map_or(Severity::Violation, Severity::from_iri),
-            messages: reader
-                .texts(holder("message"), "message")
-                .into_iter()
-                .filter(Term::is_literal)
-                .collect(),
-            description,
-        })
+    /// Returns the constants for several terms of the shapes graph.
+    fn constants_for(&mut self, terms: &[TermId]) -> Vec<Const> {
+        terms.iter().map(|&term| self.constant(term)).collect()
+    }
+
+    /// Adds a warning about `triple`, worded as [`ShapesReader::diagnostic`] describes.
+    fn warn(&mut self, triple: Triple, problem: &str) {
+        self.warnings.push(self.reader.diagnostic(triple, problem));
     }
 }
-
-/// The IRI of the standard component that a parameter belongs to.
-fn component(parameter: &str) -> String {
-    let parameter = if parameter == "reificationRequired" {
-        "reifierShape"
-    } else {
-        parameter
-    };
-    format!(
-        "{SH}{}{}ConstraintComponent",
-        parameter[..1].to_uppercase(),
-        &parameter[1..]
-    )
-}
-
-/// A test, and what it asks for in words.
-pub(crate) type Described = (Test, String);

@@ -1,261 +1,203 @@
-//! The queries in a shapes graph: their prefixes, their parameters, and the functions that they call.
+//! Finds a SPARQL query in the shapes graph, prepares its text and its prefixes, and hands it to
+//! the `sparql` module to be compiled.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use plimsoll_rdf::vocab::owl;
-use plimsoll_rdf::{Term, TermId, Triple};
+use plimsoll_rdf::vocab::{owl, rdf};
+use plimsoll_rdf::{TermId, Triple};
+use regex::{Captures, Regex};
 
-use super::dqs::require_referrer;
-use super::{Compiler, closure};
+use super::Compiler;
+use crate::closure::transitive_closure;
 use crate::error::Result;
-use crate::model::Constants;
-use crate::report::local_name;
-use crate::sparql::{Callee, Environment, Form, Function, Query, Request, with_path};
+use crate::sparql::{Form, Query, Refusal, Request, with_path};
+use crate::triple::TripleExt;
 use crate::{Dialect, Error, Path};
 
-/// A parameter of a component, a target type or a function.
-#[derive(Clone)]
-pub(super) struct Parameter<'g> {
-    pub(super) property: &'g str,
-    pub(super) name: &'g str,
-    pub(super) optional: bool,
-}
-
-/// What a query is for.
+/// What a query is used for.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
-    /// With the shape's path, for `$PATH`.
-    Constraint(Option<&'a Path>),
-    /// With the classes that the shape targets.
-    Rule(&'a [&'a str]),
-    Other,
+pub(super) enum QueryPurpose<'a> {
+    Constraint {
+        /// The path of the constraint's shape, which replaces `$PATH` in the query.
+        path: Option<&'a Path>,
+    },
+    InferenceRule {
+        /// The IRIs of the classes that the rule's shape targets.
+        target_classes: &'a [&'a str],
+    },
+    TargetOrFunction,
 }
 
 impl<'g> Compiler<'_, 'g> {
-    /// The query that `triple` holds, as `sh:select`, `sh:ask` or `sh:construct`.
-    pub(super) fn query(
-        &mut self,
-        triple: Triple,
-        pre_bound: &[&str],
-        purpose: Purpose<'_>,
-    ) -> Result<Query> {
-        let reader = self.reader;
-        let form = match reader.local(triple[1]) {
-            Some("select") => Form::Select,
-            Some("ask") => Form::Ask,
-            _ => Form::Construct,
-        };
-        let path = if let Purpose::Constraint(path) = purpose {
-            path
-        } else {
-            None
-        };
-        let text = with_path(reader.string(triple)?, path)
-            .ok_or_else(|| reader.ill_formed(triple, "has $PATH, and its shape has no sh:path"))?;
-        let is_rewritten = self.dialect != Dialect::Standard && matches!(form, Form::Select);
-        let text = if is_rewritten {
-            require_referrer(&text)
-        } else {
-            Cow::from(&*text)
-        };
-        let prefixes = self.query_prefixes(triple)?;
-        let request = Request {
-            text: &text,
-            form,
-            prefixes: &prefixes,
-            pre_bound,
-            is_constraint: matches!(purpose, Purpose::Constraint(_)),
-            classes: if let Purpose::Rule(classes) = purpose {
-                classes
-            } else {
-                &[]
-            },
-        };
-        Query::compile(&request, self).map_err(|refusal| {
-            let mut remark = reader.remark(triple, &format!("cannot be used: {}", refusal.cause));
-            // The triple's line is the query's last.
-            let below = text
-                .split('\n')
-                .count()
-                .saturating_sub(refusal.line.unwrap_or(1));
-            remark.line = remark
-                .line
-                .map(|last| last.saturating_sub(below as u32).max(1));
-            Error::Shapes(Box::new(remark))
-        })
-    }
-
-    /// The triple that holds the node's one query.
-    pub(super) fn executable(
+    /// Returns the triple that holds the one query of `node`. `forms` are the properties that may
+    /// hold it, such as `select`. An error is reported at `mention`, which refers to the node.
+    pub(super) fn find_query(
         &self,
         node: TermId,
         forms: &[&str],
         mention: Triple,
     ) -> Result<Triple> {
-        match Vec::from_iter(forms.iter().flat_map(|form| self.reader.all(node, form)))[..] {
-            [triple] => Ok(triple),
-            _ => Err(self.reader.ill_formed(
-                mention,
-                &format!("must lead to exactly one sh:{}", forms.join(" or sh:")),
-            )),
-        }
+        let queries: Vec<Triple> = forms
+            .iter()
+            .flat_map(|form| self.reader.triples(node, form))
+            .collect();
+        let [query] = queries[..] else {
+            let problem = format!("must lead to exactly one sh:{}", forms.join(" or sh:"));
+            return Err(self.reader.ill_formed(mention, &problem));
+        };
+        Ok(query)
     }
 
-    /// Weakest first: those of any document, of the query's own, and those declared for it.
-    fn query_prefixes(&self, query: Triple) -> Result<Vec<(&'g str, &'g str)>> {
-        let reader = self.reader;
-        let own = reader
-            .source
-            .document_of(query)
-            .into_iter()
-            .flat_map(|document| &document.prefixes);
-        let fallback = reader
-            .source
-            .prefixes
-            .iter()
-            .chain(own.map(|(prefix, namespace)| (prefix.as_str(), namespace.as_str())));
-        let imported = |node| {
-            [
-                reader.objects(node, owl::IMPORTS),
-                reader.subjects(owl::VERSION_IRI, node),
-            ]
-            .concat()
+    /// Compiles the query of a `sh:select`, `sh:ask` or `sh:construct` triple. `pre_bound` names
+    /// the variables that are given values before the query runs.
+    pub(super) fn compile_query(
+        &mut self,
+        triple: Triple,
+        pre_bound: &[&str],
+        purpose: QueryPurpose<'_>,
+    ) -> Result<Query> {
+        let form = match self.reader.sh_name(triple.predicate()) {
+            Some("select") => Form::Select,
+            Some("ask") => Form::Ask,
+            _ => Form::Construct,
         };
-        let holders = reader
-            .objects(query[0], "prefixes")
+        let text = self.query_text(triple, form, purpose)?;
+        let prefixes = self.query_prefixes(triple)?;
+        let classes = match purpose {
+            QueryPurpose::InferenceRule { target_classes } => target_classes,
+            _ => &[],
+        };
+
+        let request = Request {
+            text: &text,
+            form,
+            prefixes: &prefixes,
+            pre_bound,
+            is_constraint: matches!(purpose, QueryPurpose::Constraint { .. }),
+            classes,
+        };
+        Query::compile(&request, self).map_err(|error| self.query_error(triple, &text, &error))
+    }
+
+    /// Returns the text of a query, with `$PATH` replaced and the dialect's rewrite applied.
+    fn query_text(&self, triple: Triple, form: Form, purpose: QueryPurpose<'_>) -> Result<String> {
+        let reader = self.reader;
+        let path = match purpose {
+            QueryPurpose::Constraint { path } => path,
+            _ => None,
+        };
+        let Some(text) = with_path(reader.string(triple)?, path) else {
+            return Err(reader.ill_formed(triple, "has $PATH, and its shape has no sh:path"));
+        };
+
+        if self.dialect != Dialect::Standard && form == Form::Select {
+            return Ok(also_match_missing_referrer(&text).into_owned());
+        }
+        Ok(text)
+    }
+
+    /// Turns an error in a query into an error at the right line of the shapes file.
+    fn query_error(&self, triple: Triple, text: &str, error: &Refusal) -> Error {
+        let problem = format!("cannot be used: {}", error.cause);
+        let mut diagnostic = self.reader.diagnostic(triple, &problem);
+
+        // The line of the triple is the last line of the query, so count back from there.
+        if let Some(last_line) = diagnostic.line {
+            let line_count = text.split('\n').count();
+            let lines_after_error = line_count.saturating_sub(error.line.unwrap_or(1));
+            diagnostic.line = Some(last_line.saturating_sub(lines_after_error as u32).max(1));
+        }
+        Error::Shapes(Box::new(diagnostic))
+    }
+
+    /// Returns the prefixes that a query may use, each with its namespace.
+    ///
+    /// A later entry wins over an earlier one. The prefixes of all documents come first, then those
+    /// of the query's document, and then those declared for the query with `sh:prefixes`.
+    fn query_prefixes(&self, query: Triple) -> Result<Vec<(&'g str, &'g str)>> {
+        let shapes_graph = self.reader.shapes_graph;
+        let mut prefixes: Vec<_> = shapes_graph.prefixes.iter().collect();
+        if let Some(document) = shapes_graph.document_containing(query) {
+            for (prefix, namespace) in &document.prefixes {
+                prefixes.push((prefix.as_str(), namespace.as_str()));
+            }
+        }
+        prefixes.extend(self.declared_prefixes(query.subject())?);
+        Ok(prefixes)
+    }
+
+    /// Returns each `sh:declare` of the ontologies that the `sh:prefixes` of `query_node` names,
+    /// and of the ontologies that those import.
+    fn declared_prefixes(&self, query_node: TermId) -> Result<Vec<(&'g str, &'g str)>> {
+        let reader = self.reader;
+        // An import may name a version of an ontology, which stands for the ontology itself.
+        let imports = |ontology| {
+            let mut imported = reader.objects(ontology, owl::IMPORTS);
+            imported.extend(reader.subjects(owl::VERSION_IRI, ontology));
+            imported
+        };
+        let declarations = reader
+            .objects(query_node, "prefixes")
             .into_iter()
-            .flat_map(|node| closure(node, imported));
-        let mut declared: Vec<(&str, &str)> = Vec::new();
-        for declaration in holders.flat_map(|holder| reader.all(holder, "declare")) {
-            let part = |name| {
-                let missing =
-                    || reader.ill_formed(declaration, "needs a sh:prefix and a sh:namespace");
-                reader
-                    .optional(declaration[2], name)?
-                    .map(|triple| reader.term(triple[2]).text())
-                    .ok_or_else(missing)
-            };
-            let (prefix, namespace) = (part("prefix")?, part("namespace")?);
-            if declared
-                .iter()
-                .any(|other| other.0 == prefix && other.1 != namespace)
-            {
-                return Err(reader.ill_formed(
-                    declaration,
-                    &format!("gives the prefix `{prefix}` a second namespace"),
-                ));
+            .flat_map(|ontology| transitive_closure(ontology, imports))
+            .flat_map(|ontology| reader.triples(ontology, "declare"));
+
+        let mut declared = Vec::new();
+        for declaration in declarations {
+            let prefix = self.prefix_declaration_part(declaration, "prefix")?;
+            let namespace = self.prefix_declaration_part(declaration, "namespace")?;
+            let conflicts = declared.iter().any(|&(other_prefix, other_namespace)| {
+                other_prefix == prefix && other_namespace != namespace
+            });
+            if conflicts {
+                let problem = format!("gives the prefix `{prefix}` a second namespace");
+                return Err(reader.ill_formed(declaration, &problem));
             }
             declared.push((prefix, namespace));
         }
-        Ok(fallback.chain(declared).collect())
+        Ok(declared)
     }
 
-    /// By `sh:order` if any has one, and otherwise by name.
-    pub(super) fn parameters(&self, owner: TermId) -> Result<Vec<Parameter<'g>>> {
+    /// Returns the `sh:prefix` or the `sh:namespace` of the value of a `sh:declare` triple.
+    fn prefix_declaration_part(&self, declaration: Triple, part: &str) -> Result<&'g str> {
         let reader = self.reader;
-        let mut parameters = Vec::new();
-        for triple in reader.all(owner, "parameter") {
-            let path = reader
-                .optional(triple[2], "path")?
-                .ok_or_else(|| reader.ill_formed(triple, "needs a sh:path"))?;
-            let (property, optional) = (reader.iri(path)?, reader.flag(triple[2], "optional")?);
-            let name = local_name(property);
-            if ["this", "shapesGraph", "currentShape", "PATH"].contains(&name)
-                || parameters
-                    .iter()
-                    .any(|(_, other): &(_, Parameter<'_>)| other.name == name)
-            {
-                return Err(
-                    reader.ill_formed(path, &format!("would make a second variable named ${name}"))
-                );
-            }
-            parameters.push((
-                reader.order(triple[2])?,
-                Parameter {
-                    property,
-                    name,
-                    optional,
-                },
-            ));
+        match reader.optional(declaration.object(), part)? {
+            Some(triple) => Ok(reader.term(triple.object()).text()),
+            None => Err(reader.ill_formed(declaration, "needs a sh:prefix and a sh:namespace")),
         }
-        parameters.sort_by(|(a, x), (b, y)| a.total_cmp(b).then(x.name.cmp(y.name)));
-        Ok(parameters
-            .into_iter()
-            .map(|(_, parameter)| parameter)
-            .collect())
-    }
-
-    /// Compiles a `sh:SPARQLFunction` that a query has named.
-    pub(super) fn declared_function(&mut self, typing: Triple) -> Result<Function> {
-        let (parameters, triple) = (
-            self.parameters(typing[0])?,
-            self.executable(typing[0], &["select", "ask"], typing)?,
-        );
-        let query = self.query(
-            triple,
-            &Vec::from_iter(parameters.iter().map(|parameter| parameter.name)),
-            Purpose::Other,
-        )?;
-        let result = match Vec::from_iter(query.returned())[..] {
-            _ if self.reader.local(triple[1]) == Some("ask") => None,
-            [slot] => Some(slot),
-            _ => {
-                return Err(self
-                    .reader
-                    .ill_formed(triple, "must return exactly one variable"));
-            }
-        };
-        Ok(Function {
-            query,
-            result,
-            required: parameters
-                .iter()
-                .map(|parameter| !parameter.optional)
-                .collect(),
-        })
     }
 }
 
-impl Environment for Compiler<'_, '_> {
-    fn constants(&mut self) -> &mut Constants {
-        &mut self.constants
-    }
+/// Applies the query rewrite of [`Dialect::Cognite`].
+///
+/// `?v p:x $this . FILTER NOT EXISTS { ?v a T }` matches a referrer `?v` of the wrong type. The
+/// rewrite makes it also match where there is no referrer at all. It adds no line breaks, so
+/// errors keep their line numbers.
+fn also_match_missing_referrer(query: &str) -> Cow<'_, str> {
+    static REFERRER_CHECK: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        let iri = r"(?:[\w.-]*:[\w.-]+|<[^>]+>)";
+        let rdf_type = format!("(?:a|rdf:type|<{}>)", rdf::TYPE);
+        let reference = format!(r"\?(?<referrer>\w+)\s+(?<predicate>{iri})\s+\$this\s*\.");
+        let typing = format!(r"\?(?<typed>\w+)\s+{rdf_type}\s+{iri}\s*\.?");
+        Regex::new(&format!(
+            r"(?i){reference}\s*FILTER\s+NOT\s+EXISTS\s*\{{\s*{typing}\s*\}}"
+        ))
+    });
 
-    fn function(&mut self, iri: &str, arguments: usize) -> Result<Callee, String> {
-        if let Some(callee) = self
-            .natives
-            .get(iri)
-            .cloned()
-            .map(Callee::Native)
-            .or_else(|| Callee::cast(iri, arguments))
-        {
-            return Ok(callee);
-        }
-        let reader = self.reader;
-        let name = reader.source.prefixes.shorten(Term::Iri(iri));
-        let typing = reader
-            .instances("SPARQLFunction")
-            .into_iter()
-            .find(|typing| reader.term(typing[0]) == Term::Iri(iri));
-        let typing = typing.ok_or_else(|| match iri.starts_with("https://cognite.com/cdf/") {
-            true => format!("the time-series function {name} is not supported"),
-            false => format!("the function {name} is not defined"),
-        })?;
-        let parameters = self
-            .parameters(typing[0])
-            .map_err(|error| error.to_string())?;
-        if arguments > parameters.len()
-            || parameters[arguments..]
-                .iter()
-                .any(|parameter| !parameter.optional)
-        {
-            return Err(format!(
-                "the function {name} has {} parameters, and is given {arguments}",
-                parameters.len()
-            ));
-        }
-        let known = self.functions.iter().position(|&other| other == typing);
-        self.functions.extend(known.is_none().then_some(typing));
-        Ok(Callee::Declared(known.unwrap_or(self.functions.len() - 1)))
+    debug_assert!(REFERRER_CHECK.is_ok(), "the fixed pattern is valid");
+    match &*REFERRER_CHECK {
+        Ok(regex) => regex.replace_all(query, rewrite_referrer_check),
+        Err(_) => query.into(),
     }
+}
+
+fn rewrite_referrer_check(captures: &Captures<'_>) -> String {
+    let original = &captures[0];
+    let referrer = &captures["referrer"];
+    let predicate = &captures["predicate"];
+    if referrer != &captures["typed"] {
+        return original.into();
+    }
+    format!("{{ {original} }} UNION {{ FILTER NOT EXISTS {{ ?{referrer} {predicate} $this }} }}")
 }

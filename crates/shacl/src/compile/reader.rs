@@ -1,36 +1,49 @@
-//! Typed access to the shapes graph. Values come as whole triples, so that an error can name their place.
+//! Typed access to the shapes graph, with errors that point at the offending triple.
+//!
+//! Two conventions hold throughout:
+//!
+//! - A property or class is given either as a full IRI, or as the local name of a SHACL term. So
+//!   `"minCount"` means `sh:minCount`.
+//! - Lookups return whole triples, and methods such as [`ShapesReader::count`] then read the
+//!   triple's object. That way an error can name the triple's property, file and line.
 
 use foldhash::{HashMap, HashSet};
 use plimsoll_rdf::vocab::{rdf, rdfs, xsd};
 use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{MemoryGraph, Term, TermId, TermRef, Triple, annotation_node};
 
+use crate::closure::transitive_closure;
 use crate::error::Result;
 use crate::load::ShapesGraph;
+use crate::report::preferred_text;
+use crate::triple::TripleExt;
 use crate::vocab::SH;
-use crate::{Diagnostic, Error, Path};
+use crate::{Diagnostic, Error, Severity};
 
-const MAX_PATH_DEPTH: usize = 64;
-const MAX_PATH_PARTS: usize = 1000;
-
-pub(crate) struct Reader<'g> {
-    pub(crate) source: &'g ShapesGraph,
+/// Reads a shapes graph.
+pub(crate) struct ShapesReader<'g> {
+    pub(crate) shapes_graph: &'g ShapesGraph,
     pub(crate) graph: &'g MemoryGraph,
-    /// The `sh:` terms in use, by local name.
-    pub(crate) sh: HashMap<&'g str, TermId>,
+    /// The `sh:` terms that occur in the graph, keyed by local name.
+    pub(super) sh_terms: HashMap<&'g str, TermId>,
 }
 
-impl<'g> Reader<'g> {
-    pub(crate) fn new(source: &'g ShapesGraph) -> Self {
-        let terms = source.graph.dictionary();
-        let iris = terms.ids().filter(|&id| terms.term(id).is_iri());
-        let sh = iris
-            .filter_map(|id| Some((terms.term(id).text().strip_prefix(SH)?, id)))
-            .collect();
+/// These methods look up terms and triples.
+impl<'g> ShapesReader<'g> {
+    pub(crate) fn new(shapes_graph: &'g ShapesGraph) -> Self {
+        let dictionary = shapes_graph.graph.dictionary();
+        let mut sh_terms = HashMap::default();
+        for id in dictionary.ids() {
+            if let Term::Iri(iri) = dictionary.term(id)
+                && let Some(name) = iri.strip_prefix(SH)
+            {
+                sh_terms.insert(name, id);
+            }
+        }
         Self {
-            source,
-            graph: &source.graph,
-            sh,
+            shapes_graph,
+            graph: &shapes_graph.graph,
+            sh_terms,
         }
     }
 
@@ -38,85 +51,112 @@ impl<'g> Reader<'g> {
         self.graph.dictionary().term(id)
     }
 
-    pub(crate) fn show(&self, id: TermId) -> String {
-        self.source.prefixes.shorten(self.term(id))
+    /// Returns a term as messages show it, with a prefix where possible.
+    pub(crate) fn shorten(&self, id: TermId) -> String {
+        self.shapes_graph.prefixes.shorten(self.term(id))
     }
 
-    /// The local name of a `sh:` term.
-    pub(crate) fn local(&self, id: TermId) -> Option<&'g str> {
-        Some(self.term(id))
-            .filter(Term::is_iri)?
-            .text()
-            .strip_prefix(SH)
-    }
-
-    /// The id of an IRI, or of a `sh:` term by its local name.
-    pub(crate) fn id(&self, name: &str) -> Option<TermId> {
-        if name.contains(':') {
-            self.graph.dictionary().get(Term::Iri(name))
-        } else {
-            self.sh.get(name).copied()
+    /// Returns the local name of a term in SHACL's namespace, or `None` for any other term.
+    pub(crate) fn sh_name(&self, id: TermId) -> Option<&'g str> {
+        match self.term(id) {
+            Term::Iri(iri) => iri.strip_prefix(SH),
+            _ => None,
         }
     }
 
-    pub(crate) fn all(&self, node: TermId, property: &str) -> Vec<Triple> {
-        self.id(property).map_or_else(Vec::new, |p| {
-            self.graph.triples([Some(node), Some(p), None])
-        })
+    /// Returns the id of a property or class, or `None` if it does not occur in the graph.
+    fn id(&self, name: &str) -> Option<TermId> {
+        let is_full_iri = name.contains(':');
+        if is_full_iri {
+            self.graph.dictionary().get(Term::Iri(name))
+        } else {
+            self.sh_terms.get(name).copied()
+        }
     }
 
-    pub(crate) fn objects(&self, node: TermId, property: &str) -> Vec<TermId> {
-        self.id(property)
-            .map_or_else(Vec::new, |p| self.graph.objects(node, p).collect())
+    /// Returns the triples that give `node` a value for `property`.
+    pub(crate) fn triples(&self, node: TermId, property: &str) -> Vec<Triple> {
+        match self.id(property) {
+            Some(predicate) => self.graph.triples([Some(node), Some(predicate), None]),
+            None => Vec::new(),
+        }
     }
 
-    pub(crate) fn subjects(&self, property: &str, object: TermId) -> Vec<TermId> {
-        self.id(property)
-            .map_or_else(Vec::new, |p| self.graph.subjects(p, object).collect())
-    }
-
-    /// Every use of a property.
-    pub(crate) fn uses(&self, property: &str) -> Vec<Triple> {
-        self.id(property)
-            .map_or_else(Vec::new, |p| self.graph.triples([None, Some(p), None]))
-    }
-
+    /// Returns the one triple that gives `node` a value for `property`, if there is any. Fails if
+    /// there are several.
     pub(crate) fn optional(&self, node: TermId, property: &str) -> Result<Option<Triple>> {
-        match self.all(node, property)[..] {
+        match self.triples(node, property)[..] {
             [] => Ok(None),
-            [one] => Ok(Some(one)),
+            [only] => Ok(Some(only)),
             [_, second, ..] => Err(self.ill_formed(second, "may have only one value")),
         }
     }
 
-    /// The typing triples of the instances of a class, and of its subclasses.
-    pub(crate) fn instances(&self, class: &str) -> Vec<Triple> {
-        let (Some(class), Some(a)) = (self.id(class), self.id(rdf::TYPE)) else {
+    /// Returns whether `node` has a value for `property`.
+    pub(super) fn has(&self, node: TermId, property: &str) -> bool {
+        !self.triples(node, property).is_empty()
+    }
+
+    /// Returns the triples whose subject is `node`.
+    pub(super) fn triples_about(&self, node: TermId) -> Vec<Triple> {
+        self.graph.triples([Some(node), None, None])
+    }
+
+    /// Returns whether `node` is the subject of any triple.
+    pub(super) fn is_described(&self, node: TermId) -> bool {
+        !self.triples_about(node).is_empty()
+    }
+
+    pub(crate) fn triples_with_property(&self, property: &str) -> Vec<Triple> {
+        match self.id(property) {
+            Some(predicate) => self.graph.triples([None, Some(predicate), None]),
+            None => Vec::new(),
+        }
+    }
+
+    pub(crate) fn objects(&self, node: TermId, property: &str) -> Vec<TermId> {
+        match self.id(property) {
+            Some(predicate) => self.graph.objects(node, predicate).collect(),
+            None => Vec::new(),
+        }
+    }
+
+    pub(super) fn subjects(&self, property: &str, object: TermId) -> Vec<TermId> {
+        match self.id(property) {
+            Some(predicate) => self.graph.subjects(predicate, object).collect(),
+            None => Vec::new(),
+        }
+    }
+
+    /// Returns the `rdf:type` triples of the instances of `class` and of its subclasses.
+    pub(crate) fn instance_triples(&self, class: &str) -> Vec<Triple> {
+        let Some(class) = self.id(class) else {
             return Vec::new();
         };
-        let classes = closure(class, |class| self.subjects(rdfs::SUB_CLASS_OF, class));
-        classes
+        let Some(rdf_type) = self.id(rdf::TYPE) else {
+            return Vec::new();
+        };
+        transitive_closure(class, |class| self.subjects(rdfs::SUB_CLASS_OF, class))
             .into_iter()
-            .flat_map(|class| self.graph.triples([None, Some(a), Some(class)]))
+            .flat_map(|class| self.graph.triples([None, Some(rdf_type), Some(class)]))
             .collect()
     }
 
-    /// The node that holds the triple's annotations, if it has any.
-    pub(crate) fn annotations(&self, triple: Triple) -> Option<TermId> {
-        self.graph
-            .dictionary()
-            .get(annotation_node(triple.map(|id| self.term(id))).as_ref())
+    /// Returns the node that holds the annotations of `triple` (`{| ... |}` in Turtle), if any.
+    pub(super) fn annotation_node(&self, triple: Triple) -> Option<TermId> {
+        let node = annotation_node(triple.map(|id| self.term(id)));
+        self.graph.dictionary().get(node.as_ref())
     }
+}
 
-    /// Whether the property is `true`. The specification names that very term, so `"1"^^xsd:boolean` is not.
-    pub(crate) fn flag(&self, node: TermId, property: &str) -> Result<bool> {
-        self.optional(node, property)?
-            .map_or(Ok(false), |triple| self.boolean(triple))
-    }
-
-    pub(crate) fn boolean(&self, triple: Triple) -> Result<bool> {
-        match self.term(triple[2]) {
-            term @ Term::Literal {
+/// These methods read the object of a triple as a value of some type.
+impl<'g> ShapesReader<'g> {
+    /// Reads a boolean. The specification speaks of the exact term `true`, so `"1"^^xsd:boolean`
+    /// counts as false.
+    pub(super) fn boolean(&self, triple: Triple) -> Result<bool> {
+        let term = self.term(triple.object());
+        match term {
+            Term::Literal {
                 lexical,
                 datatype: xsd::BOOLEAN,
                 ..
@@ -125,187 +165,200 @@ impl<'g> Reader<'g> {
         }
     }
 
-    pub(crate) fn count(&self, triple: Triple) -> Result<usize> {
-        let term = self.term(triple[2]);
-        let is_number = Value::of(term)
-            .zip(Value::of(Term::typed("0", xsd::INTEGER)))
-            .and_then(|(n, zero)| n.compare(&zero));
+    /// Reads a whole number that is not negative.
+    pub(super) fn count(&self, triple: Triple) -> Result<usize> {
+        let term = self.term(triple.object());
         let digits = term.text().trim_start_matches('+');
-        if is_number.is_none() || !digits.bytes().all(|b| b.is_ascii_digit()) {
+        if !is_number(term) || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return Err(self.must_be(triple, "a whole number that is not negative"));
         }
+        // Parsing fails only for a number that is too large, and so beyond any real count.
         Ok(digits.parse().unwrap_or(usize::MAX))
     }
 
-    /// The node's `sh:order`, which is 0 by default.
-    pub(crate) fn order(&self, node: TermId) -> Result<f64> {
-        let Some(triple) = self.optional(node, "order")? else {
-            return Ok(0.0);
-        };
-        self.string(triple)?
-            .parse()
-            .map_err(|_| self.must_be(triple, "a number"))
-    }
-
+    /// Reads the lexical form of a literal of any datatype.
     pub(crate) fn string(&self, triple: Triple) -> Result<&'g str> {
-        Some(self.term(triple[2]))
-            .filter(Term::is_literal)
-            .map(Term::text)
-            .ok_or_else(|| self.must_be(triple, "a string"))
+        match self.term(triple.object()) {
+            Term::Literal { lexical, .. } => Ok(lexical),
+            _ => Err(self.must_be(triple, "a string")),
+        }
     }
 
-    pub(crate) fn iri(&self, triple: Triple) -> Result<&'g str> {
-        Some(self.term(triple[2]))
-            .filter(Term::is_iri)
-            .map(Term::text)
-            .ok_or_else(|| self.must_be(triple, "an IRI"))
+    pub(super) fn iri(&self, triple: Triple) -> Result<&'g str> {
+        match self.term(triple.object()) {
+            Term::Iri(iri) => Ok(iri),
+            _ => Err(self.must_be(triple, "an IRI")),
+        }
     }
 
-    /// The property's values, sorted.
-    pub(crate) fn texts(&self, node: TermId, property: &str) -> Vec<Term> {
-        let mut texts: Vec<_> = self
-            .objects(node, property)
-            .into_iter()
-            .map(|id| self.term(id).into_owned())
-            .collect();
-        texts.sort();
-        texts
-    }
-
-    pub(crate) fn is_list(&self, node: TermId) -> bool {
-        self.term(node) == Term::Iri(rdf::NIL) || !self.all(node, rdf::FIRST).is_empty()
-    }
-
-    pub(crate) fn list(&self, triple: Triple) -> Result<Vec<TermId>> {
-        let (mut members, mut seen, mut cell) = (Vec::new(), HashSet::default(), triple[2]);
-        while self.term(cell) != Term::Iri(rdf::NIL) {
-            if !seen.insert(cell) {
-                return Err(self.ill_formed(triple, "is a list that never ends"));
-            }
-            let (&[first], &[rest]) = (
-                &self.objects(cell, rdf::FIRST)[..],
-                &self.objects(cell, rdf::REST)[..],
-            ) else {
-                return Err(self.must_be(triple, "a well-formed list, such as ( a b )"));
-            };
-            members.push(first);
-            cell = rest;
+    /// Reads one IRI, or a list of IRIs.
+    pub(super) fn iris(&self, triple: Triple) -> Result<Vec<TermId>> {
+        let members = self.one_or_list(triple)?;
+        if !members.iter().all(|&member| self.term(member).is_iri()) {
+            return Err(self.must_be(triple, "an IRI, or a list of IRIs"));
         }
         Ok(members)
     }
 
-    /// The members of a list, or else the one value.
+    pub(super) fn is_list(&self, node: TermId) -> bool {
+        self.term(node) == Term::Iri(rdf::NIL) || self.has(node, rdf::FIRST)
+    }
+
+    /// Reads the members of an RDF list.
+    pub(super) fn list(&self, triple: Triple) -> Result<Vec<TermId>> {
+        let mut members = Vec::new();
+        let mut seen = HashSet::default();
+        let mut cell = triple.object();
+        while self.term(cell) != Term::Iri(rdf::NIL) {
+            if !seen.insert(cell) {
+                return Err(self.ill_formed(triple, "is a list that never ends"));
+            }
+            let firsts = self.objects(cell, rdf::FIRST);
+            let rests = self.objects(cell, rdf::REST);
+            if firsts.len() != 1 || rests.len() != 1 {
+                return Err(self.must_be(triple, "a well-formed list, such as ( a b )"));
+            }
+            members.push(firsts[0]);
+            cell = rests[0];
+        }
+        Ok(members)
+    }
+
+    /// Reads the members of a list. Any other object is read as a list of one.
     pub(crate) fn one_or_list(&self, triple: Triple) -> Result<Vec<TermId>> {
-        if self.is_list(triple[2]) {
+        if self.is_list(triple.object()) {
             self.list(triple)
         } else {
-            Ok(vec![triple[2]])
+            Ok(vec![triple.object()])
         }
-    }
-
-    pub(crate) fn path(&self, triple: Triple) -> Result<Path> {
-        self.path_at(triple, triple[2], 0, &mut 0)
-    }
-
-    fn path_at(
-        &self,
-        origin: Triple,
-        node: TermId,
-        depth: usize,
-        parts: &mut usize,
-    ) -> Result<Path> {
-        *parts += 1;
-        if depth > MAX_PATH_DEPTH || *parts > MAX_PATH_PARTS {
-            let limits = format!(
-                "contains itself, is nested more than {MAX_PATH_DEPTH} deep, or has more than {MAX_PATH_PARTS} parts"
-            );
-            return Err(self.ill_formed(origin, &limits));
-        }
-        let mut members = |list: TermId| {
-            let members = self
-                .list([origin[0], origin[1], list])
-                .map_err(|_| self.ill_formed(origin, "holds an ill-formed list"))?;
-            if members.is_empty() {
-                return Err(self.ill_formed(origin, "holds an empty list"));
-            }
-            members
-                .into_iter()
-                .map(|member| self.path_at(origin, member, depth + 1, parts))
-                .collect()
-        };
-        if self.is_list(node) {
-            return members(node).map(Path::Sequence);
-        }
-        if let Term::Iri(iri) = self.term(node) {
-            return Ok(Path::Predicate(iri.into()));
-        }
-        let kinds = [
-            "alternativePath",
-            "inversePath",
-            "zeroOrMorePath",
-            "oneOrMorePath",
-            "zeroOrOnePath",
-        ];
-        let found: Vec<_> = kinds
-            .iter()
-            .flat_map(|&kind| {
-                self.objects(node, kind)
-                    .into_iter()
-                    .map(move |inner| (kind, inner))
-            })
-            .collect();
-        let (wrap, inner): (fn(Box<Path>) -> Path, _) = match found[..] {
-            [("alternativePath", list)] => return members(list).map(Path::Alternative),
-            [("inversePath", inner)] => (Path::Inverse, inner),
-            [("zeroOrMorePath", inner)] => (Path::ZeroOrMore, inner),
-            [("oneOrMorePath", inner)] => (Path::OneOrMore, inner),
-            [("zeroOrOnePath", inner)] => (Path::ZeroOrOne, inner),
-            _ => {
-                return Err(self.must_be(
-                    origin,
-                    "an IRI, a list, or a node with exactly one of sh:inversePath and its kin",
-                ));
-            }
-        };
-        Ok(wrap(Box::new(self.path_at(
-            origin,
-            inner,
-            depth + 1,
-            parts,
-        )?)))
-    }
-
-    pub(crate) fn must_be(&self, triple: Triple, expected: &str) -> Error {
-        let found = if self.term(triple[2]).is_blank() {
-            String::new()
-        } else {
-            format!(", not {}", self.show(triple[2]))
-        };
-        self.ill_formed(triple, &format!("must be {expected}{found}"))
-    }
-
-    pub(crate) fn ill_formed(&self, triple: Triple, complaint: &str) -> Error {
-        Error::Shapes(Box::new(self.remark(triple, complaint)))
-    }
-
-    /// `complaint` follows the name of the triple's property.
-    pub(crate) fn remark(&self, triple: Triple, complaint: &str) -> Diagnostic {
-        let of = if self.term(triple[0]).is_iri() {
-            format!(" of {}", self.show(triple[0]))
-        } else {
-            String::new()
-        };
-        self.source
-            .diagnostic(triple, format!("{}{of} {complaint}", self.show(triple[1])))
     }
 }
 
-/// `start` and all that `next` leads to from it, each once.
-pub(crate) fn closure(start: TermId, mut next: impl FnMut(TermId) -> Vec<TermId>) -> Vec<TermId> {
-    let (mut found, mut seen, mut at) = (vec![start], HashSet::from_iter([start]), 0);
-    while let Some(&node) = found.get(at) {
-        found.extend(next(node).into_iter().filter(|&other| seen.insert(other)));
-        at += 1;
+/// These methods read a property of a node as a value of some type.
+impl<'g> ShapesReader<'g> {
+    /// Returns whether `node` has the value `true` for `property`.
+    pub(super) fn is_true(&self, node: TermId, property: &str) -> Result<bool> {
+        match self.optional(node, property)? {
+            Some(triple) => self.boolean(triple),
+            None => Ok(false),
+        }
     }
-    found
+
+    pub(crate) fn is_deactivated(&self, node: TermId) -> Result<bool> {
+        self.is_true(node, "deactivated")
+    }
+
+    pub(crate) fn optional_string(&self, node: TermId, property: &str) -> Result<Option<&'g str>> {
+        match self.optional(node, property)? {
+            Some(triple) => Ok(Some(self.string(triple)?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Returns the `sh:order` of `node`, which is 0 by default.
+    pub(super) fn order(&self, node: TermId) -> Result<f64> {
+        let Some(triple) = self.optional(node, "order")? else {
+            return Ok(0.0);
+        };
+        let text = self.string(triple)?;
+        text.parse().map_err(|_| self.must_be(triple, "a number"))
+    }
+
+    /// Returns the `sh:severity` of `node`, if it has one.
+    pub(super) fn severity(&self, node: TermId) -> Result<Option<Severity>> {
+        match self.optional(node, "severity")? {
+            Some(triple) => Ok(Some(Severity::from_iri(self.iri(triple)?))),
+            None => Ok(None),
+        }
+    }
+
+    /// Returns the values of `property`, sorted so that the order of triples does not matter.
+    pub(super) fn sorted_values(&self, node: TermId, property: &str) -> Vec<Term> {
+        let mut values: Vec<Term> = self
+            .objects(node, property)
+            .into_iter()
+            .map(|id| self.term(id).into_owned())
+            .collect();
+        values.sort();
+        values
+    }
+
+    /// Returns one value of `property`, which [`preferred_text`] chooses by its language.
+    pub(super) fn preferred_text(&self, node: TermId, property: &str) -> Option<String> {
+        preferred_text(&self.sorted_values(node, property)).map(String::from)
+    }
+}
+
+/// These methods word errors and warnings.
+impl ShapesReader<'_> {
+    /// Returns a message about `triple`. The message starts with the triple's property and subject,
+    /// and `problem` completes the sentence, as in "sh:minCount of :S" + "needs a sh:path".
+    pub(crate) fn diagnostic(&self, triple: Triple, problem: &str) -> Diagnostic {
+        let property = self.shorten(triple.predicate());
+        let message = if self.term(triple.subject()).is_iri() {
+            let subject = self.shorten(triple.subject());
+            format!("{property} of {subject} {problem}")
+        } else {
+            format!("{property} {problem}")
+        };
+        self.shapes_graph.diagnostic(triple, message)
+    }
+
+    /// Returns an error about `triple`, worded as [`diagnostic`](Self::diagnostic) describes.
+    pub(crate) fn ill_formed(&self, triple: Triple, problem: &str) -> Error {
+        Error::Shapes(Box::new(self.diagnostic(triple, problem)))
+    }
+
+    /// Returns the error for a triple whose object is not of the `expected` kind.
+    pub(super) fn must_be(&self, triple: Triple, expected: &str) -> Error {
+        let problem = if self.term(triple.object()).is_blank() {
+            format!("must be {expected}")
+        } else {
+            format!("must be {expected}, not {}", self.shorten(triple.object()))
+        };
+        self.ill_formed(triple, &problem)
+    }
+}
+
+/// Returns whether `term` is a literal that can be compared with a number.
+fn is_number(term: TermRef<'_>) -> bool {
+    let zero = Term::typed("0", xsd::INTEGER);
+    match (Value::of(term), Value::of(zero)) {
+        (Some(value), Some(zero)) => value.compare(&zero).is_some(),
+        _ => false,
+    }
+}
+
+/// Limits the size of one path or node expression while it is read.
+///
+/// These are trees, but they are written as a graph. So one can contain itself, or share its parts
+/// in a way that makes the tree exponentially larger than the text.
+#[derive(Default)]
+pub(super) struct SizeLimit {
+    part_count: usize,
+}
+
+impl SizeLimit {
+    const MAX_DEPTH: usize = 64;
+    const MAX_PARTS: usize = 1000;
+
+    /// Counts a part that is `depth` levels inside the object of `origin`. Fails if the part is too
+    /// deep, or one too many.
+    pub(super) fn count_part(
+        &mut self,
+        reader: &ShapesReader<'_>,
+        origin: Triple,
+        depth: usize,
+    ) -> Result<()> {
+        self.part_count += 1;
+        if depth <= Self::MAX_DEPTH && self.part_count <= Self::MAX_PARTS {
+            return Ok(());
+        }
+        let problem = format!(
+            "contains itself, is nested more than {} deep, or has more than {} parts",
+            Self::MAX_DEPTH,
+            Self::MAX_PARTS
+        );
+        Err(reader.ill_formed(origin, &problem))
+    }
 }

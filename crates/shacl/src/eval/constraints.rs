@@ -1,130 +1,97 @@
-//! The tests that judge a focus node's values together.
+//! Evaluates one constraint for one focus node.
+//!
+//! This file dispatches on the kind of constraint, and has the constraint components that look at
+//! all value nodes together. In every function, `values` are the value nodes of the focus node.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use plimsoll_rdf::vocab::xsd;
 use plimsoll_rdf::xsd::Value;
-use plimsoll_rdf::{Term, TermId, annotation_node};
+use plimsoll_rdf::{Term, TermId, Triple, annotation_node};
 
-use super::{Check, Evaluator, Sink, sorted};
+use super::{ConstraintCheck, Evaluator, Goal, ResultSink, sorted_unique};
 use crate::Path;
+use crate::compiled_path::CompiledPath;
 use crate::error::Result;
-use crate::model::{Const, SetId, ShapeId, Test};
-use crate::path::Route;
-use crate::report::Particulars;
+use crate::model::{Const, ConstraintKind, EdgeCount, QualifiedCount, ReifierConstraint, SetId};
+use crate::report::ResultExtras;
 
 impl<'a> Evaluator<'a> {
+    /// Evaluates a constraint, and sends its failures to `sink`.
+    ///
+    /// This is inlined into the loop over a shape's constraints, because the common ones, such as
+    /// `sh:minCount`, cost less than a call.
     #[inline]
-    pub(super) fn check(
+    pub(super) fn check_constraint(
         &mut self,
-        check: Check<'a>,
+        check: ConstraintCheck<'a>,
         values: &[TermId],
-        sink: &mut Sink<'_>,
+        sink: &mut ResultSink<'_>,
     ) -> Result<()> {
-        match &check.constraint.test {
-            Test::Each(test) => {
+        match &check.constraint.kind {
+            ConstraintKind::EachValue(constraint) => {
                 for &value in values {
-                    self.check_value(check, test, value, sink)?;
-                    if self.is_settled(sink) {
+                    self.check_value(check, constraint, value, sink)?;
+                    if self.can_stop_early(sink) {
                         break;
                     }
                 }
             }
-            Test::MinCount(min) => self.require(values.len() >= *min, check, sink),
-            Test::MaxCount(max) => self.require(values.len() <= *max, check, sink),
-            Test::HasValue(wanted) => {
-                let wanted = self.data.id(*wanted);
-                self.require(values.contains(&wanted), check, sink);
+            ConstraintKind::MinCount(min) => self.require(values.len() >= *min, check, sink),
+            ConstraintKind::MaxCount(max) => self.require(values.len() <= *max, check, sink),
+            ConstraintKind::HasValue(expected) => {
+                let expected = self.data.constant_id(*expected);
+                self.require(values.contains(&expected), check, sink);
             }
-            Test::UniqueLang => self.check_languages(check, values, sink),
-            Test::Equals(other) => self.check_overlap(check, other, true, values, sink),
-            Test::Disjoint(other) => self.check_overlap(check, other, false, values, sink),
-            Test::LessThan { other, or_equal } => {
-                self.check_order(check, other, *or_equal, values, sink)
+            ConstraintKind::UniqueLang => self.check_unique_lang(check, values, sink),
+            ConstraintKind::Equals(other) => self.check_equals(check, other, values, sink),
+            ConstraintKind::Disjoint(other) => self.check_disjoint(check, other, values, sink),
+            ConstraintKind::LessThan { other, or_equal } => {
+                self.check_less_than(check, other, *or_equal, values, sink);
             }
-            Test::Qualified {
-                shape,
-                siblings,
-                min,
-                max,
-            } => {
-                let count = self.count_qualified(*shape, siblings, values)?;
-                if count < *min {
-                    self.fail_because(
-                        check,
-                        None,
-                        values.iter().map(|&value| (*shape, value)),
-                        sink,
-                    )?;
-                }
-                self.require(max.is_none_or(|max| count <= max), check, sink);
+            ConstraintKind::Qualified(qualified) => {
+                self.check_qualified_count(check, qualified, values, sink)?;
             }
-            Test::Closed { allowed, by_types } => {
-                values
-                    .iter()
-                    .for_each(|&value| self.check_closed(check, *allowed, *by_types, value, sink));
-            }
-            Test::UniqueValuesFor(properties) => {
+            ConstraintKind::Closed { allowed, by_types } => {
                 for &value in values {
-                    self.check_unique(check, properties, value, sink)?;
+                    self.check_closed(check, *allowed, *by_types, value, sink);
                 }
             }
-            Test::Unique(property) => {
-                let property = self.data.id(*property);
-                for value in self.data.objects(check.focus, property) {
-                    if self.is_shared(check.shape, property, value)? {
-                        self.fail(check, Some(value), sink);
-                    }
-                }
-            }
-            Test::Edges {
-                edge_type,
-                inwards,
-                count,
-            } => {
-                let edges =
-                    self.data.graph.count_edges(check.focus, edge_type, *inwards).ok_or_else(|| {
-                        let cause = "only a project's source with `edge` holds edges, and the data has none";
-                        self.cannot_evaluate(check.constraint.origin, None, cause)
-                    })?;
-                if !count.contains(&edges) {
-                    let found = self
-                        .data
-                        .terms
-                        .intern(Term::typed(edges.to_string().as_str(), xsd::INTEGER));
-                    self.fail(check, Some(found), sink);
-                }
-            }
-            Test::Query(test) => self.check_query(check, test, values, sink)?,
-            Test::Expression(expression) => {
+            ConstraintKind::UniqueValuesFor(properties) => {
                 for &value in values {
-                    if self.nodes(expression, value, check.constraint.origin)?
-                        != [self.boolean(true)]
-                    {
-                        self.fail(check, Some(value), sink);
-                    }
+                    self.check_unique_values_for(check, properties, value, sink)?;
                 }
             }
-            Test::Reifier {
-                predicate,
-                shape,
-                required,
-            } => {
+            ConstraintKind::Unique(property) => self.check_unique(check, *property, sink)?,
+            ConstraintKind::Edges(edges) => self.check_edge_count(check, edges, sink)?,
+            ConstraintKind::Sparql(sparql) => self.check_sparql(check, sparql, values, sink)?,
+            ConstraintKind::Expression(expression) => {
+                self.check_expression(check, expression, values, sink)?;
+            }
+            ConstraintKind::Reifier(reifier) => {
                 for &value in values {
-                    self.check_annotations(check, (*predicate, value), *shape, *required, sink)?;
+                    self.check_reifier(check, reifier, value, sink)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn require(&mut self, holds: bool, check: Check<'_>, sink: &mut Sink<'_>) {
-        if !holds {
+    /// Records a failure without a value, unless `condition` holds.
+    fn require(&mut self, condition: bool, check: ConstraintCheck<'_>, sink: &mut ResultSink<'_>) {
+        if !condition {
             self.fail(check, None, sink);
         }
     }
 
-    fn check_languages(&mut self, check: Check<'_>, values: &[TermId], sink: &mut Sink<'_>) {
+    /// Fails once for each language tag that several values have.
+    fn check_unique_lang(
+        &mut self,
+        check: ConstraintCheck<'_>,
+        values: &[TermId],
+        sink: &mut ResultSink<'_>,
+    ) {
         let mut counts = BTreeMap::<&str, usize>::new();
         for &value in values {
             if let Term::Literal {
@@ -135,57 +102,88 @@ impl<'a> Evaluator<'a> {
                 *counts.entry(language).or_default() += 1;
             }
         }
-        counts
-            .into_values()
-            .for_each(|count| self.require(count == 1, check, sink));
+        for count in counts.into_values() {
+            self.require(count == 1, check, sink);
+        }
     }
 
-    fn check_overlap(
+    /// Fails for each node that is a value of one of the two paths, but not of both.
+    fn check_equals(
         &mut self,
-        check: Check<'_>,
-        other: &Route,
-        equal: bool,
+        check: ConstraintCheck<'_>,
+        other_path: &CompiledPath,
         values: &[TermId],
-        sink: &mut Sink<'_>,
+        sink: &mut ResultSink<'_>,
     ) {
-        let mut others = self.data.buffer();
-        self.data.follow(other, check.focus, &mut others);
-        others.sort_unstable();
-        for &value in values
-            .iter()
-            .filter(|value| others.binary_search(value).is_ok() != equal)
-        {
-            self.fail(check, Some(value), sink);
+        let others = self.sorted_values_of(other_path, check.focus);
+        for &value in values {
+            if others.binary_search(&value).is_err() {
+                self.fail(check, Some(value), sink);
+            }
         }
-        if equal && values != others {
-            let values = sorted(values.to_vec());
-            for &missing in others
-                .iter()
-                .filter(|other| values.binary_search(other).is_err())
-            {
-                self.fail(check, Some(missing), sink);
+
+        // The lists are usually identical, which saves copying and sorting the values.
+        if values != others {
+            let sorted_values = sorted_unique(values.to_vec());
+            for &other in &others {
+                if sorted_values.binary_search(&other).is_err() {
+                    self.fail(check, Some(other), sink);
+                }
             }
         }
         self.data.recycle(others);
     }
 
-    fn check_order(
+    /// Fails for each node that is a value of both paths.
+    fn check_disjoint(
         &mut self,
-        check: Check<'_>,
-        other: &Route,
+        check: ConstraintCheck<'_>,
+        other_path: &CompiledPath,
+        values: &[TermId],
+        sink: &mut ResultSink<'_>,
+    ) {
+        let others = self.sorted_values_of(other_path, check.focus);
+        for &value in values {
+            if others.binary_search(&value).is_ok() {
+                self.fail(check, Some(value), sink);
+            }
+        }
+        self.data.recycle(others);
+    }
+
+    /// Returns the nodes that `path` leads to from `focus`, sorted by id, in a buffer to recycle.
+    fn sorted_values_of(&mut self, path: &CompiledPath, focus: TermId) -> Vec<TermId> {
+        let mut values = self.data.take_buffer();
+        self.data.follow(path, focus, &mut values);
+        values.sort_unstable();
+        values
+    }
+
+    /// Fails for each pair of a value and a value of the other path that is out of order, or that
+    /// cannot be compared.
+    fn check_less_than(
+        &mut self,
+        check: ConstraintCheck<'_>,
+        other_path: &CompiledPath,
         or_equal: bool,
         values: &[TermId],
-        sink: &mut Sink<'_>,
+        sink: &mut ResultSink<'_>,
     ) {
-        let mut others = self.data.buffer();
-        self.data.follow(other, check.focus, &mut others);
+        let mut others = self.data.take_buffer();
+        self.data.follow(other_path, check.focus, &mut others);
         for &value in values {
-            let own = Value::of(self.data.term(value));
+            let left = Value::of(self.data.term(value));
             for &other in &others {
-                let order = own
-                    .zip(Value::of(self.data.term(other)))
-                    .and_then(|(own, other)| own.compare(&other));
-                if !order.is_some_and(|order| order.is_lt() || or_equal && order.is_eq()) {
+                let order = match (left, Value::of(self.data.term(other))) {
+                    (Some(left), Some(right)) => left.compare(&right),
+                    _ => None,
+                };
+                let is_in_order = match order {
+                    Some(Ordering::Less) => true,
+                    Some(Ordering::Equal) => or_equal,
+                    Some(Ordering::Greater) | None => false,
+                };
+                if !is_in_order {
                     self.fail(check, Some(value), sink);
                 }
             }
@@ -193,151 +191,136 @@ impl<'a> Evaluator<'a> {
         self.data.recycle(others);
     }
 
-    fn count_qualified(
+    fn check_qualified_count(
         &mut self,
-        shape: ShapeId,
-        siblings: &[ShapeId],
+        check: ConstraintCheck<'_>,
+        qualified: &QualifiedCount,
         values: &[TermId],
-    ) -> Result<usize> {
+        sink: &mut ResultSink<'_>,
+    ) -> Result<()> {
         let mut count = 0;
         for &value in values {
-            let mut qualifies = self.conforms(shape, value)?;
-            for &sibling in siblings {
-                if qualifies || self.solver.is_exhaustive() {
-                    qualifies &= !self.conforms(sibling, value)?;
+            let mut qualifies = self.conforms(qualified.shape, value)?;
+            for &sibling in &qualified.siblings {
+                if !qualifies && self.solver.allows_short_circuit() {
+                    break;
                 }
+                qualifies &= !self.conforms(sibling, value)?;
             }
             count += usize::from(qualifies);
         }
-        Ok(count)
-    }
 
-    fn check_closed(
-        &mut self,
-        check: Check<'_>,
-        allowed: SetId,
-        by_types: bool,
-        node: TermId,
-        sink: &mut Sink<'_>,
-    ) {
-        let (allowed, triples) = (
-            self.data.set(allowed),
-            self.data.triples([Some(node), None, None]),
-        );
-        let (shapes, rdf_type, mut of_types) = (self.shapes, self.data.rdf_type, Vec::new());
-        for typing in triples
-            .iter()
-            .filter(|triple| by_types && triple[1] == rdf_type)
-        {
-            let class = shapes.constants.terms.get(self.data.term(typing[2]));
-            let properties = class.and_then(|class| shapes.properties_by_class.get(&Const(class)));
-            of_types.extend(
-                properties
-                    .into_iter()
-                    .flatten()
-                    .map(|&property| self.data.id(property)),
-            );
+        if count < qualified.min {
+            let causes = values
+                .iter()
+                .map(|&value| Goal::new(qualified.shape, value));
+            self.fail_with_details(check, None, causes, sink)?;
         }
-        for [_, predicate, object] in triples {
-            if allowed.binary_search(&predicate).is_err() && !of_types.contains(&predicate) {
-                self.fail_with(check, Some(object), sink, |this| {
-                    let path = Some(Path::Predicate(this.data.term(predicate).text().into()));
-                    Some(Particulars {
-                        path,
-                        ..Particulars::default()
-                    })
-                });
-            }
-        }
-    }
-
-    /// Fails once for each other target of the shape that has the same values for all of the properties.
-    fn check_unique(
-        &mut self,
-        check: Check<'_>,
-        properties: &[Const],
-        node: TermId,
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        let properties: Vec<_> = properties
-            .iter()
-            .map(|&property| self.data.id(property))
-            .collect();
-        let key = |this: &mut Self, node| {
-            Vec::from_iter(
-                properties
-                    .iter()
-                    .map(|&p| sorted(this.data.objects(node, p))),
-            )
-        };
-        let own = key(self, node);
-        let shared = properties
-            .iter()
-            .zip(&own)
-            .filter_map(|(&p, values)| Some((p, *values.first()?)));
-        let Some((property, value)) =
-            shared.min_by_key(|&(p, value)| self.data.graph.count_subjects(p, value))
-        else {
-            return Ok(());
-        };
-        for other in self.data.subjects(property, value) {
-            if other != node && key(self, other) == own && self.is_target(check.shape, other)? {
-                self.fail(check, Some(other), sink);
-            }
+        if qualified.max.is_some_and(|max| count > max) {
+            self.fail(check, None, sink);
         }
         Ok(())
     }
 
-    /// Whether several targets of the shape have the value. Those that are get remembered, or many twins would be quadratic.
-    fn is_shared(&mut self, shape: ShapeId, property: TermId, value: TermId) -> Result<bool> {
-        if self.shared.contains(&(shape, property, value)) {
-            return Ok(true);
-        }
-        let mut count = 0;
-        // A few nearly always settle it, however many twins there are.
-        for enough in [2, 64, usize::MAX] {
-            let mut holders = self.data.buffer();
-            self.data
-                .graph
-                .some_subjects(property, value, enough, &mut holders);
-            count = 0;
-            for &holder in &holders {
-                count +=
-                    usize::from(holders.len() > 1 && count < 2 && self.is_target(shape, holder)?);
+    /// Fails for each triple about `node` whose predicate is not allowed. The result has that
+    /// predicate as its path.
+    fn check_closed(
+        &mut self,
+        check: ConstraintCheck<'_>,
+        allowed: SetId,
+        by_types: bool,
+        node: TermId,
+        sink: &mut ResultSink<'_>,
+    ) {
+        let allowed = self.data.set_members(allowed);
+        let triples = self.data.triples([Some(node), None, None]);
+        let allowed_by_types = if by_types {
+            self.properties_of_types(&triples)
+        } else {
+            Vec::new()
+        };
+
+        for [_, predicate, object] in triples {
+            if allowed.binary_search(&predicate).is_ok() || allowed_by_types.contains(&predicate) {
+                continue;
             }
-            let is_settled = count > 1 || holders.len() < enough;
-            self.data.recycle(holders);
-            if is_settled {
-                break;
-            }
+            self.fail_with_extras(check, Some(object), sink, |evaluator| {
+                let iri = evaluator.data.term(predicate).text();
+                Some(ResultExtras {
+                    path: Some(Path::Predicate(iri.into())),
+                    ..ResultExtras::default()
+                })
+            });
         }
-        self.shared
-            .extend((count > 1).then_some((shape, property, value)));
-        Ok(count > 1)
     }
 
-    fn check_annotations(
+    /// Returns the properties that `sh:ByTypes` allows for a node, given the triples about it.
+    fn properties_of_types(&mut self, triples: &[Triple]) -> Vec<TermId> {
+        let shapes = self.shapes;
+        let mut properties = Vec::new();
+        for &[_, predicate, class] in triples {
+            if predicate == self.data.rdf_type
+                && let Some(class) = shapes.constants.terms.get(self.data.term(class))
+                && let Some(declared) = shapes.properties_by_class.get(&Const(class))
+            {
+                for &property in declared {
+                    properties.push(self.data.constant_id(property));
+                }
+            }
+        }
+        properties
+    }
+
+    /// Fails if the focus node has too few or too many edges. The result's value is their number.
+    fn check_edge_count(
         &mut self,
-        check: Check<'_>,
-        (predicate, value): (Const, TermId),
-        shape: Option<ShapeId>,
-        required: bool,
-        sink: &mut Sink<'_>,
+        check: ConstraintCheck<'_>,
+        edges: &EdgeCount,
+        sink: &mut ResultSink<'_>,
+    ) -> Result<()> {
+        let graph = self.data.graph;
+        let Some(count) = graph.count_edges(check.focus, &edges.edge_type, edges.inwards) else {
+            let cause = "only a project's source with `edge` holds edges, and the data has none";
+            return Err(self.cannot_evaluate(check.constraint.origin, None, &cause));
+        };
+        if !edges.allowed.contains(&count) {
+            let lexical = count.to_string();
+            let value = self.data.terms.intern(Term::typed(&lexical, xsd::INTEGER));
+            self.fail(check, Some(value), sink);
+        }
+        Ok(())
+    }
+
+    /// Validates the annotations of the triple that links the focus node to `value`.
+    fn check_reifier(
+        &mut self,
+        check: ConstraintCheck<'_>,
+        reifier: &ReifierConstraint,
+        value: TermId,
+        sink: &mut ResultSink<'_>,
     ) -> Result<()> {
         let triple = [
             self.data.term(check.focus),
-            self.shapes.constants.term(predicate),
+            self.shapes.constants.term(reifier.predicate),
             self.data.term(value),
         ];
-        let notes = self.data.terms.intern(annotation_node(triple).as_ref());
-        if self.data.triples([Some(notes), None, None]).is_empty() {
-            if required {
+        let annotations = self.data.terms.intern(annotation_node(triple).as_ref());
+
+        let is_annotated = !self
+            .data
+            .triples([Some(annotations), None, None])
+            .is_empty();
+        if !is_annotated {
+            if reifier.is_required {
                 self.fail(check, Some(value), sink);
             }
-        } else if let Some(shape) = shape
-            && !self.conforms(shape, notes)?
+            return Ok(());
+        }
+        if let Some(shape) = reifier.shape
+            && !self.conforms(shape, annotations)?
         {
-            self.fail_because(check, Some(value), [(shape, notes)], sink)?;
+            let cause = Goal::new(shape, annotations);
+            self.fail_with_details(check, Some(value), [cause], sink)?;
         }
         Ok(())
     }

@@ -1,55 +1,62 @@
-//! The data graph, as the shapes see it: their constants found in it, paths followed, classes resolved.
+//! One evaluator's access to the data graph.
+//!
+//! On top of the [`Graph`] trait, this finds the shapes' constants in the data, follows property
+//! paths, and keeps a pool of buffers so that lookups need not allocate. The methods that run once
+//! for each value node are `#[inline]`. Classes are handled in the sibling module `classes`.
 
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
-use plimsoll_rdf::vocab::{rdf, rdfs};
+use foldhash::HashSet;
+use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, MemoryGraph, Pattern, Term, TermId, TermPool, TermRef, Triple};
 
+use super::classes::ClassCache;
 use crate::Shapes;
-use crate::compile::closure;
+use crate::compiled_path::{CompiledPath, Direction, Step, Transition};
 use crate::model::{Const, Constants, SetId};
-use crate::path::{Route, Step};
+use crate::triple::TripleExt;
 
-pub(crate) struct Data<'a> {
+/// The data graph, with one thread's caches.
+pub(crate) struct DataGraph<'a> {
     pub(crate) graph: &'a dyn Graph,
+    /// The terms of the graph. Terms that are not in the graph can be added, for this thread only.
     pub(crate) terms: &'a TermPool<'a>,
+    /// The id of `rdf:type`.
     pub(crate) rdf_type: TermId,
-    /// Whether lookups go to the shapes graph, as inside `GRAPH $shapesGraph`.
+    /// Whether lookups go to the shapes graph instead, as they do inside `GRAPH $shapesGraph`.
     pub(crate) in_shapes: bool,
-    shapes: &'a MemoryGraph,
+    pub(super) classes: ClassCache,
+    shapes_graph: &'a MemoryGraph,
     constants: &'a Constants,
-    ids: Vec<Option<TermId>>,
+    /// The id of each [`Const`] in this graph, filled in on first use.
+    constant_ids: Vec<Option<TermId>>,
+    /// The sorted ids of the members of each [`SetId`], filled in on first use.
     sets: Vec<Option<Rc<[TermId]>>>,
-    subclasses: HashMap<TermId, Rc<[TermId]>>,
-    /// By constant.
-    classes: Vec<Membership>,
-    buffers: Vec<Vec<TermId>>,
+    /// Empty vectors that have kept their capacity.
+    free_buffers: Vec<Vec<TermId>>,
 }
 
-/// Asking for a node's types misses the cache, so a class that is asked about often becomes a bit for each term.
-#[derive(Clone)]
-enum Membership {
-    Asked(usize),
-    Known(Rc<[u64]>),
-}
-
-impl<'a> Data<'a> {
-    pub(crate) fn new(shapes: &'a Shapes, graph: &'a dyn Graph) -> Self {
-        let (constants, terms) = (&shapes.constants, graph.terms());
+impl<'a> DataGraph<'a> {
+    pub(super) fn new(shapes: &'a Shapes, graph: &'a dyn Graph) -> Self {
+        let constants = &shapes.constants;
+        let terms = graph.terms();
         Self {
             graph,
             terms,
             rdf_type: terms.iri(rdf::TYPE),
             in_shapes: false,
-            shapes: shapes.graph(),
+            classes: ClassCache::default(),
+            shapes_graph: shapes.graph(),
             constants,
-            ids: vec![None; constants.terms.len()],
+            constant_ids: vec![None; constants.terms.len()],
             sets: vec![None; constants.sets.len()],
-            subclasses: HashMap::default(),
-            classes: Vec::new(),
-            buffers: Vec::new(),
+            free_buffers: Vec::new(),
         }
+    }
+
+    /// Drops what was learnt from the triples of the graph. The ids of constants stay valid.
+    pub(super) fn clear_caches(&mut self) {
+        self.classes.clear();
     }
 
     #[inline]
@@ -57,60 +64,68 @@ impl<'a> Data<'a> {
         self.terms.term(id)
     }
 
+    /// Returns the id that a constant of the shapes has in this graph.
     #[inline]
-    pub(crate) fn id(&mut self, constant: Const) -> TermId {
-        *self.ids[constant.0.index()]
-            .get_or_insert_with(|| self.terms.intern(self.constants.term(constant)))
+    pub(crate) fn constant_id(&mut self, constant: Const) -> TermId {
+        let cached_id = &mut self.constant_ids[constant.0.index()];
+        *cached_id.get_or_insert_with(|| self.terms.intern(self.constants.term(constant)))
     }
 
-    pub(crate) fn forget(&mut self) {
-        self.subclasses.clear();
-        self.classes.clear();
-    }
-
-    /// The members, sorted.
-    pub(crate) fn set(&mut self, set: SetId) -> Rc<[TermId]> {
+    /// Returns the ids of the members of a set of constants, sorted for binary search.
+    pub(super) fn set_members(&mut self, set: SetId) -> Rc<[TermId]> {
         if let Some(members) = &self.sets[set.0] {
             return Rc::clone(members);
         }
-        let members = self.constants.sets[set.0]
+        let ids = self.constants.sets[set.0]
             .iter()
-            .map(|&member| self.id(member))
+            .map(|&member| self.constant_id(member))
             .collect();
-        Rc::clone(self.sets[set.0].insert(sorted(members).into()))
+        let members: Rc<[TermId]> = sorted_unique(ids).into();
+        self.sets[set.0] = Some(Rc::clone(&members));
+        members
     }
 
-    /// An empty vector, used before if possible.
+    /// Returns an empty vector, from the pool if it has one.
     #[inline]
-    pub(crate) fn buffer(&mut self) -> Vec<TermId> {
-        self.buffers.pop().unwrap_or_default()
+    pub(crate) fn take_buffer(&mut self) -> Vec<TermId> {
+        self.free_buffers.pop().unwrap_or_default()
     }
 
+    /// Returns a vector to the pool. Dropping it instead is correct, but costs an allocation later.
     #[inline]
     pub(crate) fn recycle(&mut self, mut buffer: Vec<TermId>) {
         buffer.clear();
-        self.buffers.push(buffer);
+        self.free_buffers.push(buffer);
     }
 
+    /// Returns the triples that match `pattern`, in which `None` matches any term.
     pub(crate) fn triples(&self, pattern: Pattern) -> Vec<Triple> {
         if self.in_shapes {
-            return self.shapes_triples(pattern);
+            return self.shapes_graph_triples(pattern);
         }
         let mut triples = Vec::new();
         self.graph.triples(pattern, &mut triples);
         triples
     }
 
-    /// The shapes graph has ids of its own, so terms are translated on the way in and out.
+    /// Matches `pattern` in the shapes graph. That graph has different ids, so terms are translated
+    /// on the way in and on the way out.
     #[cold]
-    fn shapes_triples(&self, pattern: Pattern) -> Vec<Triple> {
-        let dictionary = self.shapes.dictionary();
-        let own = pattern.map(|id| id.map(|id| dictionary.get(self.term(id))));
-        if own.contains(&Some(None)) {
-            return Vec::new();
+    fn shapes_graph_triples(&self, pattern: Pattern) -> Vec<Triple> {
+        let dictionary = self.shapes_graph.dictionary();
+        let mut translated: Pattern = [None; 3];
+        for (position, id) in pattern.into_iter().enumerate() {
+            let Some(id) = id else {
+                continue;
+            };
+            let Some(id_in_shapes) = dictionary.get(self.term(id)) else {
+                return Vec::new();
+            };
+            translated[position] = Some(id_in_shapes);
         }
-        self.shapes
-            .triples(own.map(Option::flatten))
+
+        self.shapes_graph
+            .triples(translated)
             .into_iter()
             .map(|triple| triple.map(|id| self.terms.intern(dictionary.term(id))))
             .collect()
@@ -118,20 +133,31 @@ impl<'a> Data<'a> {
 
     pub(crate) fn contains(&self, triple: Triple) -> bool {
         if self.in_shapes {
-            !self.shapes_triples(triple.map(Some)).is_empty()
+            !self.shapes_graph_triples(triple.map(Some)).is_empty()
         } else {
             self.graph.contains(triple)
         }
     }
 
+    /// Returns the objects of a subject and predicate, in a buffer to recycle.
+    pub(crate) fn objects(&mut self, subject: TermId, predicate: TermId) -> Vec<TermId> {
+        let mut objects = self.take_buffer();
+        self.append_objects(subject, predicate, &mut objects);
+        objects
+    }
+
+    /// Returns the subjects of a predicate and object, in a buffer to recycle.
+    pub(crate) fn subjects(&mut self, predicate: TermId, object: TermId) -> Vec<TermId> {
+        let mut subjects = self.take_buffer();
+        self.append_subjects(predicate, object, &mut subjects);
+        subjects
+    }
+
     #[inline]
     fn append_objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
         if self.in_shapes {
-            out.extend(
-                self.shapes_triples([Some(subject), Some(predicate), None])
-                    .iter()
-                    .map(|triple| triple[2]),
-            );
+            let triples = self.shapes_graph_triples([Some(subject), Some(predicate), None]);
+            out.extend(triples.into_iter().map(Triple::object));
         } else {
             self.graph.objects(subject, predicate, out);
         }
@@ -139,193 +165,116 @@ impl<'a> Data<'a> {
 
     fn append_subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
         if self.in_shapes {
-            out.extend(
-                self.shapes_triples([None, Some(predicate), Some(object)])
-                    .iter()
-                    .map(|triple| triple[0]),
-            );
+            let triples = self.shapes_graph_triples([None, Some(predicate), Some(object)]);
+            out.extend(triples.into_iter().map(Triple::subject));
         } else {
             self.graph.subjects(predicate, object, out);
         }
     }
 
-    pub(crate) fn subjects(&mut self, predicate: TermId, object: TermId) -> Vec<TermId> {
-        let mut subjects = self.buffer();
-        self.append_subjects(predicate, object, &mut subjects);
-        subjects
-    }
-
-    pub(crate) fn objects(&mut self, subject: TermId, predicate: TermId) -> Vec<TermId> {
-        let mut objects = self.buffer();
-        self.append_objects(subject, predicate, &mut objects);
-        objects
-    }
-
-    /// Appends each node that the route leads to, once.
+    /// Appends each node that `path` leads to from `start`, once.
     #[inline]
-    pub(crate) fn follow(&mut self, route: &Route, from: TermId, out: &mut Vec<TermId>) {
-        match route {
-            Route::Step(step) => self.step(step, from, out),
-            Route::Automaton(states) => self.search(states, from, out),
+    pub(crate) fn follow(&mut self, path: &CompiledPath, start: TermId, out: &mut Vec<TermId>) {
+        match path {
+            CompiledPath::Step(step) => self.follow_step(step, start, out),
+            CompiledPath::Automaton(states) => self.run_automaton(states, start, out),
         }
     }
 
-    fn search(
-        &mut self,
-        states: &[Vec<(Option<Step>, usize)>],
-        from: TermId,
-        out: &mut Vec<TermId>,
-    ) {
-        let (mut waiting, mut seen) = (vec![(from, Route::START)], HashSet::default());
-        let mut reached = self.buffer();
-        while let Some((node, state)) = waiting.pop() {
-            if state == Route::END {
+    /// Searches the pairs of a node and a state, and appends the nodes that reach the end state.
+    /// Each pair is visited once, so cycles in the data or in the path do no harm.
+    fn run_automaton(&mut self, states: &[Vec<Transition>], start: TermId, out: &mut Vec<TermId>) {
+        let mut pending = vec![(start, CompiledPath::START)];
+        let mut seen = HashSet::default();
+        let mut reached = self.take_buffer();
+
+        while let Some((node, state)) = pending.pop() {
+            if state == CompiledPath::END {
                 out.push(node);
             }
-            for (step, next) in &states[state] {
-                match step {
-                    Some(step) => self.step(step, node, &mut reached),
+            for transition in &states[state] {
+                match &transition.step {
+                    Some(step) => self.follow_step(step, node, &mut reached),
                     None => reached.push(node),
                 }
-                waiting.extend(
-                    reached
-                        .drain(..)
-                        .map(|node| (node, *next))
-                        .filter(|&pair| seen.insert(pair)),
-                );
+                for next_node in reached.drain(..) {
+                    let next = (next_node, transition.next_state);
+                    if seen.insert(next) {
+                        pending.push(next);
+                    }
+                }
             }
         }
         self.recycle(reached);
     }
 
     #[inline]
-    pub(crate) fn step(&mut self, step: &Step, from: TermId, out: &mut Vec<TermId>) {
+    fn follow_step(&mut self, step: &Step, start: TermId, out: &mut Vec<TermId>) {
         match step {
             Step::Forward(predicate) => {
-                let predicate = self.id(*predicate);
-                self.append_objects(from, predicate, out);
+                let predicate = self.constant_id(*predicate);
+                self.append_objects(start, predicate, out);
             }
             Step::Backward(predicate) => {
-                let predicate = self.id(*predicate);
-                self.append_subjects(predicate, from, out);
+                let predicate = self.constant_id(*predicate);
+                self.append_subjects(predicate, start, out);
             }
             Step::Except {
                 predicates,
-                forward,
-            } => {
-                let excluded: Vec<_> = predicates
-                    .iter()
-                    .map(|&predicate| self.id(predicate))
-                    .collect();
-                let triples = self.triples(if *forward {
-                    [Some(from), None, None]
-                } else {
-                    [None, None, Some(from)]
-                });
-                out.extend(
-                    triples
-                        .iter()
-                        .filter(|t| !excluded.contains(&t[1]))
-                        .map(|t| t[if *forward { 2 } else { 0 }]),
-                );
-            }
+                direction,
+            } => self.follow_other_predicates(predicates, *direction, start, out),
         }
     }
 
-    /// The class and all below it, sorted.
-    pub(crate) fn subclasses(&mut self, class: TermId) -> Rc<[TermId]> {
-        let below = self.subclasses.entry(class).or_insert_with(|| {
-            let subclass_of = self.terms.iri(rdfs::SUB_CLASS_OF);
-            let classes = closure(class, |class| {
-                let mut direct = Vec::new();
-                self.graph.subjects(subclass_of, class, &mut direct);
-                direct
-            });
-            sorted(classes).into()
-        });
-        Rc::clone(below)
-    }
-
-    pub(crate) fn is_instance(&mut self, node: TermId, class: Const) -> bool {
-        const OFTEN: usize = 64;
-        let at = class.0.index();
-        if self.classes.len() <= at {
-            self.classes.resize(at + 1, Membership::Asked(0));
-        }
-        match &mut self.classes[at] {
-            Membership::Known(bits) => {
-                return bits
-                    .get(node.index() / 64)
-                    .is_some_and(|word| word >> (node.index() % 64) & 1 == 1);
-            }
-            Membership::Asked(times) => {
-                *times += 1;
-                if *times >= OFTEN && times.is_power_of_two() {
-                    let times = *times;
-                    self.classes[at] = self
-                        .instances(class, times)
-                        .map_or(Membership::Asked(times), Membership::Known);
-                }
-            }
-        }
-        self.has_type(node, class)
-    }
-
-    /// The bits of the class's instances, unless they would cost more than the questions so far.
-    fn instances(&mut self, class: Const, asked: usize) -> Option<Rc<[u64]>> {
-        let (class, budget) = (self.id(class), asked * 16);
-        let classes = self.subclasses(class);
-        let count = classes.iter().fold(0_usize, |sum, &class| {
-            sum.saturating_add(self.graph.count_subjects(self.rdf_type, class))
-        });
-        let mut nodes = (count <= budget).then(Vec::new)?;
-        classes
+    /// Appends the neighbours of `start` along every predicate that is not `excluded`.
+    fn follow_other_predicates(
+        &mut self,
+        excluded: &[Const],
+        direction: Direction,
+        start: TermId,
+        out: &mut Vec<TermId>,
+    ) {
+        let excluded: Vec<TermId> = excluded
             .iter()
-            .for_each(|&class| self.graph.subjects(self.rdf_type, class, &mut nodes));
-        let words = nodes.iter().max().map_or(0, |last| last.index() / 64 + 1);
-        let mut bits = (words <= budget).then(|| vec![0; words])?;
-        nodes
-            .iter()
-            .for_each(|node| bits[node.index() / 64] |= 1 << (node.index() % 64));
-        Some(bits.into())
-    }
-
-    fn has_type(&mut self, node: TermId, class: Const) -> bool {
-        let class = self.id(class);
-        // The narrower the question, the less a verdict rests on.
-        if self.graph.contains([node, self.rdf_type, class]) {
-            return true;
-        }
-        let types = self.objects(node, self.rdf_type);
-        let found = !types.is_empty() && {
-            let below = self.subclasses(class);
-            types.iter().any(|own| below.binary_search(own).is_ok())
+            .map(|&predicate| self.constant_id(predicate))
+            .collect();
+        let pattern = match direction {
+            Direction::Forward => [Some(start), None, None],
+            Direction::Backward => [None, None, Some(start)],
         };
-        self.recycle(types);
-        found
+        for [subject, predicate, object] in self.triples(pattern) {
+            if !excluded.contains(&predicate) {
+                out.push(match direction {
+                    Direction::Forward => object,
+                    Direction::Backward => subject,
+                });
+            }
+        }
     }
 
-    /// The members of an RDF list, or `None` if it is ill-formed or never ends.
-    pub(crate) fn list(&mut self, mut cell: TermId) -> Option<Vec<TermId>> {
-        let (first, rest) = (self.terms.iri(rdf::FIRST), self.terms.iri(rdf::REST));
-        let (mut members, mut seen) = (Vec::new(), HashSet::default());
+    /// Returns the members of an RDF list, or `None` if the list is ill-formed or never ends.
+    pub(super) fn list_members(&mut self, list: TermId) -> Option<Vec<TermId>> {
+        let rdf_first = self.terms.iri(rdf::FIRST);
+        let rdf_rest = self.terms.iri(rdf::REST);
+
+        let mut members = Vec::new();
+        let mut seen = HashSet::default();
+        let mut cell = list;
         while self.term(cell) != Term::Iri(rdf::NIL) {
-            let (&[member], &[next]) = (
-                &self.objects(cell, first)[..],
-                &self.objects(cell, rest)[..],
-            ) else {
+            let firsts = self.objects(cell, rdf_first);
+            let rests = self.objects(cell, rdf_rest);
+            if firsts.len() != 1 || rests.len() != 1 || !seen.insert(cell) {
                 return None;
-            };
-            seen.insert(cell).then_some(())?;
-            members.push(member);
-            cell = next;
+            }
+            members.push(firsts[0]);
+            cell = rests[0];
         }
         Some(members)
     }
 }
 
-/// Sorted, without repeats.
-pub(crate) fn sorted(mut ids: Vec<TermId>) -> Vec<TermId> {
+/// Sorts `ids` and removes repeats, without allocating.
+pub(crate) fn sorted_unique(mut ids: Vec<TermId>) -> Vec<TermId> {
     ids.sort_unstable();
     ids.dedup();
     ids

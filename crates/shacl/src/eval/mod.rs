@@ -1,87 +1,95 @@
-//! One thread's evaluation of shapes against a graph.
+//! Evaluates compiled shapes against a data graph, on one thread.
+//!
+//! An [`Evaluator`] answers two questions with the same constraint code:
+//!
+//! - [`Evaluator::validate`] reports every way in which a node fails a shape.
+//! - [`Evaluator::conforms`] gives only the verdict, which is all that a constraint such as `sh:or`
+//!   needs. It builds no results, and stops at the first failure.
+//!
+//! A [`ResultSink`] tells the constraint code which of the two is wanted.
+//!
+//! This is the engine's hot loop, and is written so that a conforming node usually allocates
+//! nothing. Terms are compared by id, value nodes go into [recycled](DataGraph::recycle) buffers,
+//! and the code that builds a result is kept out of line.
 
+mod classes;
 mod constraints;
 mod data;
 mod expressions;
 mod queries;
 mod recursion;
+mod results;
 mod targets;
+mod uniqueness;
 mod values;
 
-use std::sync::{Arc, OnceLock};
+use std::fmt::Display;
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_rdf::{Graph, Term, TermId, Triple};
+use plimsoll_rdf::{Graph, TermId, Triple};
 
-pub(crate) use data::{Data, sorted};
-use recursion::Solver;
+pub(crate) use data::{DataGraph, sorted_unique};
+use recursion::RecursionSolver;
+use results::ResultSink;
+pub(crate) use targets::QueryTargetCache;
+use uniqueness::KeyValue;
 
 use crate::error::Result;
-use crate::model::{Constraint, Nesting, ShapeId};
-use crate::report::Particulars;
+use crate::model::{Constraint, Nesting, Shape, ShapeId};
 use crate::sparql::QueryState;
-use crate::{Error, Shapes, ValidationResult};
+use crate::triple::TripleExt;
+use crate::{Diagnostic, Error, Shapes, ValidationResult};
 
-/// Details explain a result; they are not the verdict. So they are cut short, or recursion would multiply them.
-const MAX_DETAIL_DEPTH: usize = 4;
-const MAX_DETAILS: usize = 50;
-/// Remembered verdicts on non-recursive shapes are only a cache, and are dropped past this many.
-const MAX_REMEMBERED: usize = 1 << 20;
+/// The number of cached verdicts above which the cache is emptied, to bound its memory.
+const MAX_CACHED_VERDICTS: usize = 1 << 20;
 
-/// A node, and a shape that it should conform to.
-type Goal = (ShapeId, TermId);
-
+/// The state of one thread's evaluation. The `sparql` and `infer` modules add methods to it too.
 pub(crate) struct Evaluator<'a> {
     pub(crate) shapes: &'a Shapes,
-    pub(crate) data: Data<'a>,
+    pub(crate) data: DataGraph<'a>,
     pub(crate) settings: Settings<'a>,
     pub(crate) queries: QueryState<'a>,
-    /// By number, the nodes that each query target selects. Evaluators of the same data may share them.
-    pub(crate) selections: Arc<[Selection]>,
-    /// How many triples its rules have given.
+    pub(crate) query_targets: QueryTargetCache,
+    /// The number of triples that inference rules have produced, which is limited.
     pub(crate) emitted: usize,
-    remembered: HashMap<Goal, bool>,
-    /// The values that are known not to be unique, with their shape and property.
-    shared: HashSet<(ShapeId, TermId, TermId)>,
-    solver: Solver,
-    /// How many more details the current result may have.
+    /// The verdicts for [`Nesting::Branch`] shapes. Without them, shapes that share sub-shapes
+    /// could take exponential time.
+    cached_verdicts: HashMap<Goal, bool>,
+    /// The values that are known to break a uniqueness constraint.
+    known_duplicates: HashSet<KeyValue>,
+    solver: RecursionSolver,
+    /// The number of details that may still be added below the current top-level result.
     details_left: usize,
 }
 
-pub(crate) type Selection = OnceLock<Result<Vec<Term>, String>>;
-
+/// The options of an [`Evaluator`].
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Settings<'a> {
-    /// What `NOW()` gives.
+    /// The value of `NOW()`.
     pub(crate) now: Option<&'a str>,
-    /// Sets new blank nodes apart from those of other rounds.
+    /// A number that goes into the labels of new blank nodes, to keep them apart from those that
+    /// other runs of inference rules make.
     pub(crate) round: usize,
+    /// Whether background triples, such as those of an ontology, select focus nodes too.
     pub(crate) targets_background: bool,
 }
 
-/// Where failures go.
-pub(crate) struct Sink<'s> {
-    /// `None` when only the verdict is wanted.
-    results: Option<&'s mut Vec<ValidationResult>>,
-    root: ShapeId,
-    depth: usize,
-    failed: bool,
+/// The question whether a node conforms to a shape.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Goal {
+    shape: ShapeId,
+    node: TermId,
 }
 
-impl Sink<'_> {
-    fn verdict(root: ShapeId) -> Self {
-        Self {
-            results: None,
-            root,
-            depth: 0,
-            failed: false,
-        }
+impl Goal {
+    fn new(shape: ShapeId, node: TermId) -> Self {
+        Self { shape, node }
     }
 }
 
-/// A constraint applied to one focus node.
+/// One constraint of a shape, applied to one focus node.
 #[derive(Clone, Copy)]
-pub(crate) struct Check<'a> {
+pub(crate) struct ConstraintCheck<'a> {
     pub(crate) shape: ShapeId,
     pub(crate) constraint: &'a Constraint,
     pub(crate) focus: TermId,
@@ -91,258 +99,193 @@ impl<'a> Evaluator<'a> {
     pub(crate) fn new(shapes: &'a Shapes, graph: &'a dyn Graph, settings: Settings<'a>) -> Self {
         Self {
             shapes,
-            data: Data::new(shapes, graph),
+            data: DataGraph::new(shapes, graph),
             settings,
             queries: QueryState::default(),
-            selections: shapes.new_selections(),
+            query_targets: QueryTargetCache::new(shapes),
             emitted: 0,
-            remembered: HashMap::default(),
-            shared: HashSet::default(),
-            solver: Solver::default(),
+            cached_verdicts: HashMap::default(),
+            known_duplicates: HashSet::default(),
+            solver: RecursionSolver::default(),
             details_left: 0,
         }
     }
 
-    /// Appends the results of validating a focus node against a shape.
+    /// Validates a focus node against a shape, and appends the results.
     pub(crate) fn validate(
         &mut self,
         shape: ShapeId,
         focus: TermId,
         results: &mut Vec<ValidationResult>,
     ) -> Result<()> {
-        if self.remembered.len() > MAX_REMEMBERED {
-            self.remembered.clear();
+        if self.cached_verdicts.len() > MAX_CACHED_VERDICTS {
+            self.cached_verdicts.clear();
         }
-        self.report(
-            (shape, focus),
-            &mut Sink {
-                results: Some(results),
-                root: shape,
-                depth: 0,
-                failed: false,
-            },
-        )
+        let mut sink = ResultSink::collecting(shape, results);
+        self.report(Goal::new(shape, focus), &mut sink)
     }
 
-    /// Appends the results of one constraint of a shape.
+    /// Validates a focus node against one constraint, and appends the results.
     pub(crate) fn validate_constraint(
         &mut self,
-        check: Check<'a>,
+        check: ConstraintCheck<'a>,
         results: &mut Vec<ValidationResult>,
     ) -> Result<()> {
-        let mut values = Vec::new();
-        match &self.shapes.shape(check.shape).route {
-            Some(route) => self.data.follow(route, check.focus, &mut values),
-            None => values.push(check.focus),
-        }
-        let mut sink = Sink {
-            results: Some(results),
-            root: check.shape,
-            depth: 0,
-            failed: false,
-        };
-        self.check(check, &values, &mut sink)
+        let values = self.value_nodes(self.shapes.shape(check.shape), check.focus);
+        let mut sink = ResultSink::collecting(check.shape, results);
+        self.check_constraint(check, &values, &mut sink)?;
+        self.data.recycle(values);
+        Ok(())
     }
 
-    /// Drops every cache that rests on the data.
-    pub(crate) fn forget(&mut self) {
-        self.remembered = HashMap::default();
-        self.solver = Solver::default();
-        self.shared.clear();
-        self.queries.forget();
-        self.data.forget();
-    }
-
-    /// Whether the node conforms to the shape.
+    /// Returns whether `node` conforms to `shape`.
     pub(crate) fn conforms(&mut self, shape: ShapeId, node: TermId) -> Result<bool> {
+        let goal = Goal::new(shape, node);
         match self.shapes.shape(shape).nesting {
-            Nesting::Leaf => self.decide((shape, node)),
-            Nesting::Recursive { group, negated } => self.solve((shape, node), group, negated),
+            Nesting::Leaf => self.compute_verdict(goal),
             Nesting::Branch => {
-                if let Some(&known) = self.remembered.get(&(shape, node)) {
-                    return Ok(known);
+                if let Some(&verdict) = self.cached_verdicts.get(&goal) {
+                    return Ok(verdict);
                 }
-                let conforms = self.decide((shape, node))?;
-                self.remembered.insert((shape, node), conforms);
-                Ok(conforms)
+                let verdict = self.compute_verdict(goal)?;
+                self.cached_verdicts.insert(goal, verdict);
+                Ok(verdict)
             }
+            Nesting::Recursive {
+                group,
+                has_negation,
+            } => self.solve_recursive(goal, group, has_negation),
         }
     }
 
-    /// Works out a verdict from the shape's own constraints and the verdicts on the shapes that it names.
-    fn decide(&mut self, (id, focus): Goal) -> Result<bool> {
-        let mut sink = Sink::verdict(id);
-        let values = self.check_constraints((id, focus), &mut sink)?;
-        'properties: for &property in &self.shapes.shape(id).properties {
+    /// Drops every cache that depends on the data.
+    pub(crate) fn clear_caches(&mut self) {
+        self.cached_verdicts = HashMap::default();
+        self.solver = RecursionSolver::default();
+        self.known_duplicates.clear();
+        self.queries.forget();
+        self.data.clear_caches();
+    }
+
+    /// Evaluates the constraints and the property shapes of the goal's shape, for a verdict only.
+    fn compute_verdict(&mut self, goal: Goal) -> Result<bool> {
+        let mut sink = ResultSink::verdict_only(goal.shape);
+        let values = self.check_constraints(goal, &mut sink)?;
+        'properties: for &property in &self.shapes.shape(goal.shape).properties {
             for &value in &values {
-                if self.is_settled(&sink) {
+                if self.can_stop_early(&sink) {
                     break 'properties;
                 }
-                sink.failed |= !self.conforms(property, value)?;
+                sink.has_failed |= !self.conforms(property, value)?;
             }
         }
         self.data.recycle(values);
-        Ok(!sink.failed)
+        Ok(!sink.has_failed)
     }
 
-    /// Reports on a shape and its property shapes. Those may be recursive, so they wait in a list, not on the stack.
-    fn report(&mut self, start: Goal, sink: &mut Sink<'_>) -> Result<()> {
-        let (mut next, mut waiting, mut seen) = (Some(start), Vec::new(), HashSet::default());
-        while let Some(goal) = next.filter(|_| !self.is_settled(sink)) {
+    /// Sends the results of a shape and of its property shapes to `sink`.
+    ///
+    /// Property shapes can be recursive, and then nest as deeply as the data does. So the ones that
+    /// have property shapes themselves wait in a list, and not on the stack.
+    fn report(&mut self, start: Goal, sink: &mut ResultSink<'_>) -> Result<()> {
+        // The first goal is kept out of `pending`, which then usually needs no allocation.
+        let mut next = Some(start);
+        let mut pending = Vec::new();
+        let mut seen = HashSet::default();
+
+        while let Some(goal) = next
+            && !self.can_stop_early(sink)
+        {
             let values = self.check_constraints(goal, sink)?;
-            for &property in &self.shapes.shape(goal.0).properties {
-                let shape = self.shapes.shape(property);
+            for &property_id in &self.shapes.shape(goal.shape).properties {
+                let property = self.shapes.shape(property_id);
                 for &value in &values {
-                    if shape.properties.is_empty() {
-                        let inner = self.check_constraints((property, value), sink)?;
-                        self.data.recycle(inner);
-                    } else if !self.conforms(property, value)?
-                        && (shape.nesting == Nesting::Branch
-                            || (property, value) != start && seen.insert((property, value)))
-                    {
-                        waiting.push((property, value));
+                    let nested = Goal::new(property_id, value);
+                    if property.properties.is_empty() {
+                        let nested_values = self.check_constraints(nested, sink)?;
+                        self.data.recycle(nested_values);
+                    } else if !self.conforms(property_id, value)? {
+                        // A recursive shape is reported once for each node, or it would never end.
+                        let is_recursive = property.nesting != Nesting::Branch;
+                        if !is_recursive || (nested != start && seen.insert(nested)) {
+                            pending.push(nested);
+                        }
                     }
                 }
             }
             self.data.recycle(values);
-            next = waiting.pop();
+            next = pending.pop();
         }
         Ok(())
     }
 
-    /// Returns the value nodes, in a buffer to recycle.
-    fn check_constraints(&mut self, (id, focus): Goal, sink: &mut Sink<'_>) -> Result<Vec<TermId>> {
-        let shape = self.shapes.shape(id);
-        let mut values = self.data.buffer();
-        match &shape.route {
-            Some(route) => self.data.follow(route, focus, &mut values),
-            None => values.push(focus),
-        }
+    /// Evaluates the constraints of the goal's shape, but not its property shapes. Returns the
+    /// value nodes, in a buffer to recycle.
+    fn check_constraints(&mut self, goal: Goal, sink: &mut ResultSink<'_>) -> Result<Vec<TermId>> {
+        let shape = self.shapes.shape(goal.shape);
+        let values = self.value_nodes(shape, goal.node);
         for constraint in &shape.constraints {
-            if self.is_settled(sink) {
+            if self.can_stop_early(sink) {
                 break;
             }
-            self.check(
-                Check {
-                    shape: id,
-                    constraint,
-                    focus,
-                },
-                &values,
-                sink,
-            )?;
+            let check = ConstraintCheck {
+                shape: goal.shape,
+                constraint,
+                focus: goal.node,
+            };
+            self.check_constraint(check, &values, sink)?;
         }
         Ok(values)
     }
 
-    /// Whether further failures would add nothing.
-    pub(crate) fn is_settled(&self, sink: &Sink<'_>) -> bool {
-        match sink.results {
-            None => sink.failed && !self.solver.is_exhaustive(),
-            Some(_) => sink.depth > 0 && self.details_left == 0,
+    /// Returns the value nodes of `shape` for `focus`, in a buffer to recycle.
+    #[inline]
+    fn value_nodes(&mut self, shape: &Shape, focus: TermId) -> Vec<TermId> {
+        let mut values = self.data.take_buffer();
+        match &shape.path {
+            Some(path) => self.data.follow(path, focus, &mut values),
+            None => values.push(focus),
         }
+        values
     }
 
-    pub(crate) fn fail(&mut self, check: Check<'_>, value: Option<TermId>, sink: &mut Sink<'_>) {
-        self.fail_with(check, value, sink, |_| None);
-    }
-
+    /// Returns the error for a failure to evaluate what the triple `origin` declares in the shapes.
+    /// `node` is the node that was being validated, if the failure is about one.
     #[cold]
-    pub(crate) fn fail_with(
-        &mut self,
-        check: Check<'_>,
-        value: Option<TermId>,
-        sink: &mut Sink<'_>,
-        particulars: impl FnOnce(&Self) -> Option<Particulars>,
-    ) {
-        sink.failed = true;
-        if !self.is_settled(sink)
-            && let Some(results) = &mut sink.results
-        {
-            self.details_left -= usize::from(sink.depth > 0);
-            results.push(ValidationResult {
-                rule: Arc::clone(&check.constraint.rule),
-                root: Arc::clone(&self.shapes.shape(sink.root).node),
-                focus_node: self.data.term(check.focus).into_owned(),
-                value: value.map(|value| self.data.term(value).into_owned()),
-                own: particulars(self).map(Box::new),
-            });
-        }
-    }
-
-    /// Fails, with the results of `causes` as details.
-    fn fail_because(
-        &mut self,
-        check: Check<'_>,
-        value: Option<TermId>,
-        causes: impl IntoIterator<Item = Goal>,
-        sink: &mut Sink<'_>,
-    ) -> Result<()> {
-        let before = sink.results.as_ref().map(|results| results.len());
-        self.fail(check, value, sink);
-        let result = sink
-            .results
-            .as_mut()
-            .zip(before)
-            .and_then(|(results, at)| results.get_mut(at));
-        let Some(result) = result.filter(|_| sink.depth < MAX_DETAIL_DEPTH) else {
-            return Ok(());
-        };
-        if sink.depth == 0 {
-            self.details_left = MAX_DETAILS;
-        }
-        let mut details = Vec::new();
-        for goal in causes {
-            self.report(
-                goal,
-                &mut Sink {
-                    results: Some(&mut details),
-                    root: sink.root,
-                    depth: sink.depth + 1,
-                    failed: false,
-                },
-            )?;
-        }
-        details.sort_by(ValidationResult::order);
-        result.own = (!details.is_empty()).then(|| {
-            Box::new(Particulars {
-                details,
-                ..Particulars::default()
-            })
-        });
-        Ok(())
-    }
-
-    /// `origin` is the triple in the shapes that could not be evaluated.
     pub(crate) fn cannot_evaluate(
         &self,
         origin: Triple,
         node: Option<TermId>,
-        cause: &str,
+        cause: &dyn Display,
     ) -> Error {
-        let source = &self.shapes.source;
-        let what = source
-            .prefixes
-            .shorten(source.graph.dictionary().term(origin[1]));
-        let on = node
-            .map(|node| format!(" on {}", source.prefixes.shorten(self.data.term(node))))
-            .unwrap_or_default();
-        Error::Evaluation(Box::new(
-            source.diagnostic(origin, format!("{what} cannot be evaluated{on}: {cause}")),
-        ))
+        Error::Evaluation(self.evaluation_diagnostic(origin, node, cause))
     }
 
-    /// Withholds an outcome that rests on a lookup that failed.
-    pub(crate) fn unless_faulted<T>(&self, outcome: Result<T>) -> Result<T> {
-        self.data
-            .graph
-            .fault()
-            .map_or(outcome, |fault| Err(Error::Graph(fault)))
+    fn evaluation_diagnostic(
+        &self,
+        origin: Triple,
+        node: Option<TermId>,
+        cause: &dyn Display,
+    ) -> Box<Diagnostic> {
+        let shapes_graph = &self.shapes.shapes_graph;
+        let property = shapes_graph.graph.dictionary().term(origin.predicate());
+        let property = shapes_graph.prefixes.shorten(property);
+        let message = match node {
+            Some(node) => {
+                let node = shapes_graph.prefixes.shorten(self.data.term(node));
+                format!("{property} cannot be evaluated on {node}: {cause}")
+            }
+            None => format!("{property} cannot be evaluated: {cause}"),
+        };
+        Box::new(shapes_graph.diagnostic(origin, message))
     }
-}
 
-impl Shapes {
-    pub(crate) fn new_selections(&self) -> Arc<[Selection]> {
-        (0..self.query_targets).map(|_| Selection::new()).collect()
+    /// Returns `outcome`, unless a lookup in the data graph has failed. The graph's answers were
+    /// then incomplete, so the outcome cannot be trusted.
+    pub(crate) fn unless_graph_failed<T>(&self, outcome: Result<T>) -> Result<T> {
+        match self.data.graph.fault() {
+            Some(cause) => Err(Error::Graph(cause)),
+            None => outcome,
+        }
     }
 }

@@ -1,148 +1,208 @@
-//! Conformance to shapes that name each other, without recursion on the stack.
+//! Decides conformance to recursive shapes, without recursion on the stack.
 //!
-//! Without negation, a node conforms unless some chain of constraints shows that it does not (the greatest fixed
-//! point). With negation there may be no such answer, so the data must not lead a goal back to itself.
-//! Either way the verdict does not depend on where validation started.
+//! A *group* is a set of shapes that refer to each other, and a [`Goal`] asks whether one node
+//! conforms to one shape. The solver makes *attempts* at goals. During an attempt, any unsolved
+//! goal of the same group is assumed to conform and is noted, instead of being evaluated. The noted
+//! goals then go on a work list. So a chain of any length in the data needs no more stack.
+//!
+//! - Without negation, a node conforms unless some chain of constraints shows that it does not.
+//!   This is the greatest fixed point.
+//! - With negation there may be no consistent answer. So the data must not lead a goal back to
+//!   itself, and it is an error if it does.
+//!
+//! Either way, a verdict does not depend on the node at which validation started.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::mem;
 
 use foldhash::{HashMap, HashSet};
 
 use super::{Evaluator, Goal};
 use crate::Error;
 use crate::error::Result;
+use crate::model::{Constraint, Nesting};
 
+/// An evaluator's state for recursive shapes.
 #[derive(Default)]
-pub(super) struct Solver {
-    settled: HashMap<Goal, bool>,
-    /// The groups being solved, innermost last. A group only ever asks about those below it.
-    active: Vec<Active>,
+pub(super) struct RecursionSolver {
+    /// The final verdict of each goal that has been solved.
+    verdicts: HashMap<Goal, bool>,
+    /// The groups that are being solved, innermost last. A group never refers back to one that
+    /// is further out, so only the last one needs to be looked at.
+    active_groups: Vec<ActiveGroup>,
 }
 
-struct Active {
+struct ActiveGroup {
     group: usize,
-    negated: bool,
-    /// The unsettled goals that the current attempt has taken to conform.
-    assumed: Vec<Goal>,
+    has_negation: bool,
+    /// The unsolved goals that the current attempt has assumed to conform.
+    assumptions: Vec<Goal>,
 }
 
-impl Solver {
-    /// Whether no test may be cut short, so that what a goal asks about does not depend on the answers.
+/// The outcome of evaluating a goal on the assumption that all unsolved goals conform.
+struct Attempt {
+    conforms: bool,
+    /// The goals for which that assumption was used.
+    assumptions: Vec<Goal>,
+}
+
+impl RecursionSolver {
+    /// Returns whether a constraint may stop as soon as its outcome is known.
+    ///
+    /// Inside a group with negation it may not. The goals that an attempt asks about would then
+    /// depend on the answers, and a cycle could be found from one starting node but not another.
     #[inline]
-    pub(super) fn is_exhaustive(&self) -> bool {
-        self.active.last().is_some_and(|active| active.negated)
+    pub(super) fn allows_short_circuit(&self) -> bool {
+        let innermost = self.active_groups.last();
+        innermost.is_none_or(|active| !active.has_negation)
     }
 }
 
 impl Evaluator<'_> {
-    pub(super) fn solve(&mut self, goal: Goal, group: usize, negated: bool) -> Result<bool> {
-        if let Some(&known) = self.solver.settled.get(&goal) {
-            return Ok(known);
+    /// Returns whether `goal` holds, where its shape belongs to the recursive `group`. Inside an
+    /// attempt at that group, the answer may be an assumption.
+    pub(super) fn solve_recursive(
+        &mut self,
+        goal: Goal,
+        group: usize,
+        has_negation: bool,
+    ) -> Result<bool> {
+        if let Some(&verdict) = self.solver.verdicts.get(&goal) {
+            return Ok(verdict);
         }
-        if let Some(active) = self
-            .solver
-            .active
-            .last_mut()
-            .filter(|active| active.group == group)
+        if let Some(active) = self.solver.active_groups.last_mut()
+            && active.group == group
         {
-            active.assumed.push(goal);
+            active.assumptions.push(goal);
             return Ok(true);
         }
-        self.solver.active.push(Active {
+
+        self.solver.active_groups.push(ActiveGroup {
             group,
-            negated,
-            assumed: Vec::new(),
+            has_negation,
+            assumptions: Vec::new(),
         });
-        let outcome = if negated {
+        let outcome = if has_negation {
             self.solve_bottom_up(goal)
         } else {
             self.solve_by_refutation(goal)
         };
-        self.solver.active.pop();
-        outcome.map(|()| self.solver.settled.get(&goal) == Some(&true))
+        self.solver.active_groups.pop();
+        outcome?;
+
+        let verdict = self.solver.verdicts.get(&goal);
+        debug_assert!(verdict.is_some(), "solving a goal gives it a verdict");
+        Ok(verdict == Some(&true))
     }
 
-    /// The goal's verdict if all that is unsettled conforms, and the goals for which that was assumed.
-    fn attempt(&mut self, goal: Goal) -> Result<(bool, Vec<Goal>)> {
-        let conforms = self.decide(goal)?;
-        Ok((
+    fn attempt(&mut self, goal: Goal) -> Result<Attempt> {
+        let conforms = self.compute_verdict(goal)?;
+        let assumptions = match self.solver.active_groups.last_mut() {
+            Some(active) => mem::take(&mut active.assumptions),
+            None => Vec::new(),
+        };
+        Ok(Attempt {
             conforms,
-            self.solver
-                .active
-                .last_mut()
-                .map(|active| std::mem::take(&mut active.assumed))
-                .unwrap_or_default(),
-        ))
+            assumptions,
+        })
     }
 
+    /// Solves a group without negation.
+    ///
+    /// A goal that fails even on the best assumptions is refuted for good, and the goals that
+    /// assumed it are attempted again. When nothing is left to attempt, the rest conform.
     fn solve_by_refutation(&mut self, start: Goal) -> Result<()> {
-        // Each goal that still stands, with those that rely on it.
-        let mut standing: HashMap<Goal, Vec<Goal>> = HashMap::from_iter([(start, Vec::new())]);
-        let (mut queue, mut queued) = (VecDeque::from([start]), HashSet::from_iter([start]));
+        // Each goal that has not been refuted, with the goals that have assumed it.
+        let mut unrefuted: HashMap<Goal, Vec<Goal>> = HashMap::default();
+        unrefuted.insert(start, Vec::new());
+        let mut queue = VecDeque::from([start]);
+        let mut queued = HashSet::default();
+
         while let Some(goal) = queue.pop_front() {
             queued.remove(&goal);
-            let (conforms, assumed) = self.attempt(goal)?;
-            let mut due = Vec::new();
-            if conforms {
-                for other in assumed {
-                    let reliant = standing.entry(other).or_insert_with(|| {
-                        due.push(other);
-                        Vec::new()
-                    });
-                    reliant.push(goal);
+            let attempt = self.attempt(goal)?;
+
+            let mut goals_to_attempt = Vec::new();
+            if attempt.conforms {
+                for assumed in attempt.assumptions {
+                    let entry = unrefuted.entry(assumed);
+                    if matches!(entry, Entry::Vacant(_)) {
+                        goals_to_attempt.push(assumed);
+                    }
+                    entry.or_default().push(goal);
                 }
             } else {
-                self.solver.settled.insert(goal, false);
-                due = standing.remove(&goal).unwrap_or_default();
+                self.solver.verdicts.insert(goal, false);
+                goals_to_attempt = unrefuted.remove(&goal).unwrap_or_default();
             }
-            queue.extend(
-                due.into_iter()
-                    .filter(|other| standing.contains_key(other) && queued.insert(*other)),
-            );
+
+            for other in goals_to_attempt {
+                if unrefuted.contains_key(&other) && queued.insert(other) {
+                    queue.push_back(other);
+                }
+            }
         }
-        self.solver
-            .settled
-            .extend(standing.into_keys().map(|goal| (goal, true)));
+
+        let conforming = unrefuted.into_keys().map(|goal| (goal, true));
+        self.solver.verdicts.extend(conforming);
         Ok(())
     }
 
+    /// Solves a group with negation.
+    ///
+    /// An attempt counts only if it needed no assumptions. Otherwise the assumed goals are solved
+    /// first, depth first, and the goal is attempted again.
     fn solve_bottom_up(&mut self, start: Goal) -> Result<()> {
-        let (mut stack, mut waiting) = (vec![start], HashSet::default());
+        let mut stack = vec![start];
+        // The goals that have had to wait for others. A solved goal is never assumed again, so
+        // assuming one of these means that the data has a cycle.
+        let mut waiting = HashSet::default();
+
         while let Some(&goal) = stack.last() {
-            if self.solver.settled.contains_key(&goal) {
+            if self.solver.verdicts.contains_key(&goal) {
                 stack.pop();
                 continue;
             }
-            let (conforms, assumed) = self.attempt(goal)?;
-            if assumed.is_empty() {
-                self.solver.settled.insert(goal, conforms);
+            let attempt = self.attempt(goal)?;
+            if attempt.assumptions.is_empty() {
+                self.solver.verdicts.insert(goal, attempt.conforms);
                 continue;
             }
+
             waiting.insert(goal);
-            if assumed.iter().any(|other| waiting.contains(other)) {
-                return Err(self.paradox(start));
+            if attempt
+                .assumptions
+                .iter()
+                .any(|other| waiting.contains(other))
+            {
+                return Err(self.negation_cycle_error(start));
             }
-            stack.extend(assumed);
+            stack.extend(attempt.assumptions);
         }
         Ok(())
     }
 
-    fn paradox(&self, (shape, node): Goal) -> Error {
-        let nesting = self.shapes.shape(shape).nesting;
-        let group = self
-            .shapes
-            .shapes
-            .iter()
-            .filter(|other| other.nesting == nesting);
-        let negates =
-            |&(other, negated): &(_, bool)| negated && self.shapes.shape(other).nesting == nesting;
-        let negation = group
-            .flat_map(|other| &other.constraints)
-            .find(|constraint| constraint.test.references().iter().any(negates));
+    fn negation_cycle_error(&self, goal: Goal) -> Error {
         let cause = "the shape is recursive through a negation, and the data leads in a circle";
-        negation.map_or_else(
-            || Error::Graph(cause.into()),
-            |negation| self.cannot_evaluate(negation.origin, Some(node), cause),
-        )
+        match self.find_negation(self.shapes.shape(goal.shape).nesting) {
+            Some(negation) => self.cannot_evaluate(negation.origin, Some(goal.node), &cause),
+            // A group with negation has such a constraint, so this is only a fallback.
+            None => Error::Graph(cause.into()),
+        }
+    }
+
+    /// Returns a constraint by which a shape of a recursive group negates a shape of that group.
+    fn find_negation(&self, group: Nesting) -> Option<&Constraint> {
+        let shapes = self.shapes;
+        let members = shapes.shapes.iter().filter(|shape| shape.nesting == group);
+        for constraint in members.flat_map(|shape| &shape.constraints) {
+            for reference in constraint.kind.shape_references() {
+                if reference.is_negated && shapes.shape(reference.shape).nesting == group {
+                    return Some(constraint);
+                }
+            }
+        }
+        None
     }
 }

@@ -1,77 +1,81 @@
-//! The tests that judge one value at a time.
+//! Evaluates the constraint components that look at one value node at a time.
+
+use std::cmp::Ordering;
+use std::ops::RangeInclusive;
 
 use plimsoll_rdf::xsd::Value;
-use plimsoll_rdf::{Term, TermId};
+use plimsoll_rdf::{Term, TermId, TermRef};
 
-use super::{Check, Evaluator, Sink};
+use super::{ConstraintCheck, Evaluator, Goal, ResultSink};
 use crate::error::Result;
-use crate::model::{ShapeId, ValueTest};
+use crate::model::{Const, ShapeId, ValueConstraint};
+use crate::pattern::Pattern;
+
+/// The characters that `sh:singleLine` forbids: line feed, carriage return, vertical tab and form
+/// feed.
+const LINE_BREAKS: [char; 4] = ['\n', '\r', '\x0b', '\x0c'];
 
 impl Evaluator<'_> {
+    /// Evaluates `constraint` for one value node, and sends a failure to `sink`.
+    ///
+    /// This is inlined into the loop over the value nodes. A value's term is looked up only in the
+    /// arms that need it, since the others work on ids alone.
     #[inline]
     pub(super) fn check_value(
         &mut self,
-        check: Check<'_>,
-        test: &ValueTest,
+        check: ConstraintCheck<'_>,
+        constraint: &ValueConstraint,
         value: TermId,
-        sink: &mut Sink<'_>,
+        sink: &mut ResultSink<'_>,
     ) -> Result<()> {
-        let term = || self.data.term(value);
-        let text = || Some(term()).filter(|term| !term.is_blank()).map(Term::text);
-        let passes = match test {
-            ValueTest::Class(classes) => classes
+        let passes = match constraint {
+            ValueConstraint::Class(classes) => classes
                 .iter()
                 .any(|&class| self.data.is_instance(value, class)),
-            ValueTest::RootClass(roots) => roots.iter().any(|&root| {
-                let root = self.data.id(root);
-                self.data.subclasses(root).binary_search(&value).is_ok()
-            }),
-            ValueTest::Datatype(allowed) => {
-                let term = term();
-                matches!(term, Term::Literal { datatype, .. } if allowed.iter().any(|iri| iri == datatype))
-                    && Value::of(term).is_some()
+            ValueConstraint::RootClass(roots) => {
+                roots.iter().any(|&root| self.data.is_subclass(value, root))
             }
-            ValueTest::NodeKind {
+            ValueConstraint::Datatype(allowed) => has_datatype(self.data.term(value), allowed),
+            ValueConstraint::NodeKind {
                 iri,
                 blank,
                 literal,
             } => {
-                let term = term();
-                *iri && term.is_iri() || *blank && term.is_blank() || *literal && term.is_literal()
+                let term = self.data.term(value);
+                (*iri && term.is_iri())
+                    || (*blank && term.is_blank())
+                    || (*literal && term.is_literal())
             }
-            ValueTest::Range {
+            ValueConstraint::Range {
                 bound,
                 side,
                 inclusive,
-            } => Value::of(term())
-                .zip(Value::of(self.shapes.constants.term(*bound)))
-                .and_then(|(value, bound)| value.compare(&bound))
-                .is_some_and(|order| order == *side || *inclusive && order.is_eq()),
-            ValueTest::MinLength(min) => text().is_some_and(|text| text.chars().count() >= *min),
-            ValueTest::MaxLength(max) => {
-                text().is_some_and(|text| text.len() <= *max || text.chars().count() <= *max)
+            } => match self.compare_with_bound(value, *bound) {
+                Some(Ordering::Equal) => *inclusive,
+                order => order == Some(*side),
+            },
+            ValueConstraint::MinLength(min) => has_min_length(self.data.term(value), *min),
+            ValueConstraint::MaxLength(max) => has_max_length(self.data.term(value), *max),
+            ValueConstraint::Pattern(pattern) => self.matches_pattern(check, pattern, value)?,
+            ValueConstraint::SingleLine => is_single_line(self.data.term(value)),
+            ValueConstraint::LanguageIn(ranges) => has_language(self.data.term(value), ranges),
+            ValueConstraint::In(set) => self.data.set_members(*set).binary_search(&value).is_ok(),
+            ValueConstraint::Not(shape) => !self.conforms(*shape, value)?,
+
+            // The remaining constraints record their failures themselves, with details.
+            ValueConstraint::And(shapes) => {
+                let all = shapes.len()..=usize::MAX;
+                return self.check_conforming_count(check, shapes, all, value, sink);
             }
-            ValueTest::Pattern(pattern) => text()
-                .map_or(Ok(false), |text| pattern.is_match(text))
-                .map_err(|cause| {
-                    self.cannot_evaluate(check.constraint.origin, Some(check.focus), &cause)
-                })?,
-            ValueTest::SingleLine => {
-                !(term().is_literal() && term().text().contains(['\n', '\r', '\x0b', '\x0c']))
+            ValueConstraint::Or(shapes) => {
+                return self.check_conforming_count(check, shapes, 1..=usize::MAX, value, sink);
             }
-            ValueTest::LanguageIn(ranges) => {
-                matches!(term(), Term::Literal { language: Some(tag), .. } if ranges.iter().any(|range| language_matches(tag, range)))
+            ValueConstraint::Xone(shapes) => {
+                return self.check_conforming_count(check, shapes, 1..=1, value, sink);
             }
-            ValueTest::In(set) => self.data.set(*set).binary_search(&value).is_ok(),
-            ValueTest::Not(shape) => !self.conforms(*shape, value)?,
-            ValueTest::And(shapes) => {
-                return self.check_count(check, shapes, shapes.len(), usize::MAX, value, sink);
+            ValueConstraint::Members(shape) => {
+                return self.check_list_members(check, *shape, value, sink);
             }
-            ValueTest::Or(shapes) => {
-                return self.check_count(check, shapes, 1, usize::MAX, value, sink);
-            }
-            ValueTest::Xone(shapes) => return self.check_count(check, shapes, 1, 1, value, sink),
-            ValueTest::Members(shape) => return self.check_members(check, *shape, value, sink),
         };
         if !passes {
             self.fail(check, Some(value), sink);
@@ -79,64 +83,136 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// The value must conform to between `min` and `max` of the shapes.
-    fn check_count(
-        &mut self,
-        check: Check<'_>,
-        shapes: &[ShapeId],
-        min: usize,
-        max: usize,
+    /// Compares a value with a bound. Returns `None` if the two cannot be compared.
+    #[inline]
+    fn compare_with_bound(&self, value: TermId, bound: Const) -> Option<Ordering> {
+        let value = Value::of(self.data.term(value))?;
+        let bound = Value::of(self.shapes.constants.term(bound))?;
+        value.compare(&bound)
+    }
+
+    #[inline]
+    fn matches_pattern(
+        &self,
+        check: ConstraintCheck<'_>,
+        pattern: &Pattern,
         value: TermId,
-        sink: &mut Sink<'_>,
+    ) -> Result<bool> {
+        let Some(text) = string_form(self.data.term(value)) else {
+            return Ok(false);
+        };
+        let origin = check.constraint.origin;
+        pattern
+            .is_match(text)
+            .map_err(|error| self.cannot_evaluate(origin, Some(check.focus), &error))
+    }
+
+    /// Fails unless the number of `shapes` that `value` conforms to is in the `allowed` range.
+    fn check_conforming_count(
+        &mut self,
+        check: ConstraintCheck<'_>,
+        shapes: &[ShapeId],
+        allowed: RangeInclusive<usize>,
+        value: TermId,
+        sink: &mut ResultSink<'_>,
     ) -> Result<()> {
+        let (min, max) = allowed.into_inner();
         let mut count = 0;
-        for (done, &shape) in shapes.iter().enumerate() {
-            let most = count + shapes.len() - done;
-            if (most < min || count > max || count >= min && most <= max)
-                && !self.solver.is_exhaustive()
-            {
+        for (index, &shape) in shapes.iter().enumerate() {
+            let highest_possible = count + shapes.len() - index;
+            let must_fail = highest_possible < min || count > max;
+            let must_pass = count >= min && highest_possible <= max;
+            if (must_fail || must_pass) && self.solver.allows_short_circuit() {
                 break;
             }
             count += usize::from(self.conforms(shape, value)?);
         }
+
         if count > max {
             self.fail(check, Some(value), sink);
         } else if count < min {
-            self.fail_because(
-                check,
-                Some(value),
-                shapes.iter().map(|&shape| (shape, value)),
-                sink,
-            )?;
+            let causes = shapes.iter().map(|&shape| Goal::new(shape, value));
+            self.fail_with_details(check, Some(value), causes, sink)?;
         }
         Ok(())
     }
 
-    fn check_members(
+    /// Fails unless `list` is a well-formed RDF list whose members all conform to `shape`.
+    fn check_list_members(
         &mut self,
-        check: Check<'_>,
+        check: ConstraintCheck<'_>,
         shape: ShapeId,
         list: TermId,
-        sink: &mut Sink<'_>,
+        sink: &mut ResultSink<'_>,
     ) -> Result<()> {
-        let members = self.data.list(list);
-        let mut failing = Vec::new();
-        for &member in members.iter().flatten() {
+        let Some(members) = self.data.list_members(list) else {
+            self.fail(check, Some(list), sink);
+            return Ok(());
+        };
+        let mut causes = Vec::new();
+        for member in members {
             if !self.conforms(shape, member)? {
-                failing.push((shape, member));
+                causes.push(Goal::new(shape, member));
             }
         }
-        if members.is_none() || !failing.is_empty() {
-            self.fail_because(check, Some(list), failing, sink)?;
+        if !causes.is_empty() {
+            self.fail_with_details(check, Some(list), causes, sink)?;
         }
         Ok(())
     }
 }
 
-/// Both are in lower case.
+/// Returns whether `term` has one of the `allowed` datatypes, and is valid for that datatype.
+#[inline]
+fn has_datatype(term: TermRef<'_>, allowed: &[String]) -> bool {
+    let Term::Literal { datatype, .. } = term else {
+        return false;
+    };
+    allowed.iter().any(|iri| iri == datatype) && Value::of(term).is_some()
+}
+
+/// Returns the text that the string-based constraints apply to. A blank node has none, and fails
+/// all of them.
+#[inline]
+fn string_form(term: TermRef<'_>) -> Option<&str> {
+    if term.is_blank() {
+        None
+    } else {
+        Some(term.text())
+    }
+}
+
+#[inline]
+fn has_min_length(term: TermRef<'_>, min: usize) -> bool {
+    string_form(term).is_some_and(|text| text.chars().count() >= min)
+}
+
+#[inline]
+fn has_max_length(term: TermRef<'_>, max: usize) -> bool {
+    // A text has no more characters than bytes, so most texts need no counting.
+    string_form(term).is_some_and(|text| text.len() <= max || text.chars().count() <= max)
+}
+
+fn is_single_line(term: TermRef<'_>) -> bool {
+    !term.is_literal() || !term.text().contains(LINE_BREAKS)
+}
+
+/// Returns whether the language tag of `term` matches one of the language `ranges`.
+fn has_language(term: TermRef<'_>, ranges: &[String]) -> bool {
+    match term {
+        Term::Literal {
+            language: Some(tag),
+            ..
+        } => ranges.iter().any(|range| language_matches(tag, range)),
+        _ => false,
+    }
+}
+
+/// Matches as SPARQL's `langMatches` does. Both arguments must be in lower case.
 fn language_matches(tag: &str, range: &str) -> bool {
-    range == "*"
-        || tag
-            .strip_prefix(range)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    if range == "*" {
+        return true;
+    }
+    tag.strip_prefix(range)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }

@@ -67,7 +67,7 @@ impl<'a> RuleGraph<'a> {
                 facts: RefCell::default(),
             }
         };
-        let layers = Vec::from_iter(shapes.rules()?.iter().map(layer));
+        let layers = Vec::from_iter(shapes.inference_rules()?.iter().map(layer));
         Ok(Self {
             base,
             shapes,
@@ -100,7 +100,7 @@ impl<'a> RuleGraph<'a> {
 
     /// As [`NodeValidator::forget`](crate::NodeValidator::forget).
     pub fn forget(&self) -> bool {
-        let can = self.shapes.query_targets == 0 && !self.shapes.constants.is_volatile;
+        let can = self.shapes.query_target_count == 0 && !self.shapes.constants.is_volatile;
         for layer in self
             .layers
             .iter()
@@ -114,7 +114,7 @@ impl<'a> RuleGraph<'a> {
             layer
                 .evaluator
                 .get()
-                .inspect(|evaluator| evaluator.borrow_mut().forget());
+                .inspect(|evaluator| evaluator.borrow_mut().clear_caches());
         }
         can
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use plimsoll_rdf::vocab::rdf;
 
 use super::About;
-use crate::compile::Reader;
+use crate::compile::ShapesReader;
 use crate::error::Result;
 use crate::model::{Inference, InferenceRule};
 use crate::sparql::{Anchor, Template};
@@ -36,7 +36,11 @@ impl Shapes {
     /// # Errors
     /// If one is ill-formed, constructs a result that lacks a part, or does not run after those that it depends on.
     pub fn rule_info(&self) -> Result<RuleInfo, Error> {
-        let (rules, reader, mut names) = (self.rules()?, Reader::new(&self.source), Vec::new());
+        let (rules, reader, mut names) = (
+            self.inference_rules()?,
+            ShapesReader::new(&self.shapes_graph),
+            Vec::new(),
+        );
         let mut info = RuleInfo {
             count: rules.len(),
             ..RuleInfo::default()
@@ -64,18 +68,19 @@ impl Shapes {
             |id: &str| Vec::from_iter((0..rules.len()).filter(|&at| names[at].contains(id)));
         let mut edges = Vec::new();
         for (at, rule) in rules.iter().enumerate() {
-            for triple in reader.all(rule.origin[2], &format!("{DQS}dependsOn")) {
+            for triple in reader.triples(rule.origin[2], &format!("{DQS}dependsOn")) {
                 for id in reader
                     .one_or_list(triple)?
                     .into_iter()
                     .map(|id| reader.term(id).text())
                 {
                     let others = named(id);
-                    info.needs.extend(
-                        others
-                            .is_empty()
-                            .then(|| (id.into(), reader.remark(triple, &format!("names `{id}`")))),
-                    );
+                    info.needs.extend(others.is_empty().then(|| {
+                        (
+                            id.into(),
+                            reader.diagnostic(triple, &format!("names `{id}`")),
+                        )
+                    }));
                     edges.extend(others.into_iter().map(|other| (at, other, id, triple)));
                 }
             }
@@ -106,7 +111,7 @@ impl Shapes {
     fn result_ids(
         &self,
         rule: &InferenceRule,
-        reader: &Reader<'_>,
+        reader: &ShapesReader<'_>,
         computes_ids: &mut bool,
     ) -> Result<BTreeSet<&str>> {
         let (Inference::Construct(query, _), mut ids) = (&rule.body, BTreeSet::new()) else {

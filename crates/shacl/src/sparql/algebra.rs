@@ -7,8 +7,8 @@ use std::sync::Arc;
 use spargebra::algebra::AggregateFunction;
 
 use super::Callee;
+use crate::compiled_path::CompiledPath;
 use crate::model::Const;
-use crate::path::Route;
 
 pub(super) type Vars = BTreeSet<usize>;
 
@@ -33,7 +33,7 @@ impl At {
 pub(super) enum Algebra {
     Triple([At; 3]),
     /// The routes are from the first end, and from the second.
-    Path([At; 2], Arc<[Route; 2]>),
+    Path([At; 2], Arc<[CompiledPath; 2]>),
     Join(Vec<Algebra>),
     Union(Vec<Algebra>),
     /// The right side may be a filter, which then sees the left's variables.

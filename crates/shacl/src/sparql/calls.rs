@@ -15,6 +15,7 @@ use sparopt::algebra::Expression;
 
 use super::Query;
 use super::run::{Flow, Row, Stop};
+use crate::FunctionError;
 use crate::eval::Evaluator;
 use crate::pattern::Pattern;
 
@@ -45,7 +46,7 @@ const CASTS: &[&str] = &[
     "gDay",
 ];
 
-type Native = dyn Fn(&[TermRef<'_>]) -> Result<Option<Term>, String> + Send + Sync;
+type Native = dyn Fn(&[TermRef<'_>]) -> Result<Option<Term>, FunctionError> + Send + Sync;
 
 /// A function written in Rust.
 #[derive(Clone)]
@@ -316,7 +317,9 @@ impl<'a> Evaluator<'a> {
                 }
                 _ => None,
             },
-            (Callee::Native(function), Some(terms)) => function.0(&terms).map_err(Stop::Failed)?,
+            (Callee::Native(function), Some(terms)) => {
+                function.0(&terms).map_err(|error| Stop::Failed(error.to_string()))?
+            }
         };
         result
             .map(|term| {
@@ -404,7 +407,7 @@ impl<'a> Evaluator<'a> {
                 let matches = self
                     .pattern(ids[1], ids.get(2))?
                     .is_match(text.text())
-                    .map_err(Stop::Failed)?;
+                    .map_err(|error| Stop::Failed(error.to_string()))?;
                 Some(self.boolean(matches))
             }
             (
@@ -431,7 +434,7 @@ impl<'a> Evaluator<'a> {
                 let replaced = self
                     .pattern(ids[1], ids.get(3))?
                     .replace(lexical, &with, MAX_TEXT_BYTES)
-                    .map_err(Stop::Failed)?;
+                    .map_err(|error| Stop::Failed(error.to_string()))?;
                 self.check_length(replaced.len())?;
                 Some(terms.intern(Term::Literal {
                     lexical: &replaced,

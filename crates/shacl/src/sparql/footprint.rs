@@ -4,8 +4,8 @@ use plimsoll_rdf::vocab::rdf;
 
 use super::algebra::{Algebra, At, Expr, Vars};
 use crate::Footprint;
+use crate::compiled_path::Step;
 use crate::model::Constants;
-use crate::path::Step;
 
 pub(super) struct Walk<'a> {
     pub(super) exists: &'a [Algebra],
@@ -32,7 +32,7 @@ impl Walk<'_> {
             }
             Algebra::Path(ends, routes) => {
                 let from = self.join(*ends, known);
-                self.footprint.follow(&routes[from], self.constants);
+                self.footprint.add_path(&routes[from], self.constants);
                 for step in routes[from].steps() {
                     if let Step::Forward(predicate) | Step::Backward(predicate) = step {
                         self.footprint

@@ -16,8 +16,8 @@ use super::calls::{Arithmetic, from_oxrdf};
 use super::text::RESPELT;
 use super::{Callee, Form, Refusal, Request, Template};
 use crate::Path;
+use crate::compiled_path::{CompiledPath, Direction};
 use crate::model::{Const, Constants};
-use crate::path::Route;
 use crate::pattern::Pattern;
 
 /// Running a query takes a few stack frames for each part, and each level of an expression.
@@ -29,7 +29,7 @@ pub(crate) trait Environment {
     fn constants(&mut self) -> &mut Constants;
 
     /// The function of that IRI, if it takes so many arguments.
-    fn function(&mut self, iri: &str, arguments: usize) -> Result<Callee, String>;
+    fn function(&mut self, iri: &str, arguments: usize) -> Result<Callee, Refusal>;
 }
 
 pub(super) struct Lowered {
@@ -363,9 +363,11 @@ impl Lowering<'_> {
     fn path(&mut self, [from, to]: [At; 2], path: &Path) -> Result<Algebra> {
         self.count(1)?;
         Ok(match path {
-            Path::Predicate(iri) => {
-                Algebra::Triple([from, At::Const(self.environment.constants().iri(iri)), to])
-            }
+            Path::Predicate(iri) => Algebra::Triple([
+                from,
+                At::Const(self.environment.constants().add_iri(iri)),
+                to,
+            ]),
             Path::Inverse(inner) => self.path([to, from], inner)?,
             Path::Alternative(paths) => Algebra::Union(
                 paths
@@ -389,10 +391,9 @@ impl Lowering<'_> {
             }
             _ => Algebra::Path(
                 [from, to],
-                Arc::new(
-                    [true, false]
-                        .map(|forward| Route::new(path, forward, self.environment.constants())),
-                ),
+                Arc::new([Direction::Forward, Direction::Backward].map(|direction| {
+                    CompiledPath::new(path, direction, self.environment.constants())
+                })),
             ),
         })
     }
@@ -523,7 +524,7 @@ impl Lowering<'_> {
                     (Some(name), count) => {
                         Err(format!("{name} does not take {count} arguments").into())
                     }
-                    (None, count) => Ok(self.environment.function(iri.as_str(), count)?),
+                    (None, count) => self.environment.function(iri.as_str(), count),
                 };
             }
             Function::Iri => return Ok(Callee::Iri(self.base.cloned().map(Arc::new))),

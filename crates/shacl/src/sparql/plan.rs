@@ -7,15 +7,15 @@
 use std::sync::Arc;
 
 use super::algebra::{Aggregate, Algebra, At, Expr, Modifiers, Operator, Vars, used_by};
+use crate::compiled_path::CompiledPath;
 use crate::model::{Const, Constants};
-use crate::path::Route;
 
 #[derive(Debug)]
 pub(super) enum Op {
     Triple([At; 3]),
     /// Patterns that each lead back to the same subject. The one with the fewest matches goes first.
     Star(Vec<[At; 3]>),
-    Path([At; 2], Arc<[Route; 2]>),
+    Path([At; 2], Arc<[CompiledPath; 2]>),
     Sequence(Vec<Op>),
     Union(Vec<Op>),
     Optional(Box<Op>),
@@ -218,8 +218,8 @@ impl<'a> Planner<'a> {
     }
 
     fn table(&mut self, source: Source, columns: Vec<usize>, inputs: Vars) -> Box<Table> {
-        self.constants.tables += 1;
-        let kept = inputs.is_empty().then_some(self.constants.tables);
+        self.constants.table_count += 1;
+        let kept = inputs.is_empty().then_some(self.constants.table_count);
         Box::new(Table {
             source,
             columns,

@@ -8,8 +8,8 @@ use plimsoll_rdf::TermId;
 use super::plan::Op;
 use super::tables::Solutions;
 use super::{At, Query};
-use crate::eval::{Evaluator, sorted};
-use crate::path::Route;
+use crate::compiled_path::CompiledPath;
+use crate::eval::{Evaluator, sorted_unique};
 use crate::pattern::Pattern;
 
 /// The most work for one focus node, with the functions that it calls. A step is about one triple or one row.
@@ -116,7 +116,7 @@ impl<'a> Evaluator<'a> {
     #[inline]
     pub(crate) fn value_at(&mut self, at: At, row: &Row) -> Option<TermId> {
         match at {
-            At::Const(constant) => Some(self.data.id(constant)),
+            At::Const(constant) => Some(self.data.constant_id(constant)),
             At::Var(var) => row[var],
         }
     }
@@ -302,7 +302,7 @@ impl<'a> Evaluator<'a> {
     fn match_path(
         &mut self,
         ends: [At; 2],
-        routes: &'a [Route; 2],
+        routes: &'a [CompiledPath; 2],
         row: &mut Row,
         next: Next<'_, 'a>,
     ) -> Flow {
@@ -310,7 +310,7 @@ impl<'a> Evaluator<'a> {
             [Some(from), wanted] => (0, from, wanted),
             [None, Some(from)] => (1, from, None),
             [None, None] => {
-                let nodes = sorted(
+                let nodes = sorted_unique(
                     self.data
                         .triples([None; 3])
                         .into_iter()
@@ -322,7 +322,7 @@ impl<'a> Evaluator<'a> {
                 });
             }
         };
-        let mut reached = self.data.buffer();
+        let mut reached = self.data.take_buffer();
         self.data.follow(&routes[start], from, &mut reached);
         let Some(wanted) = wanted else {
             return self.bind_each(ends[1 - start], reached, row, next);

@@ -222,7 +222,7 @@ impl<'a> Evaluator<'a> {
                 .map(|cells| {
                     cells
                         .iter()
-                        .map(|cell| cell.map(|constant| self.data.id(constant)))
+                        .map(|cell| cell.map(|constant| self.data.constant_id(constant)))
                         .collect()
                 })
                 .collect()),
