@@ -1,33 +1,27 @@
 #![doc = include_str!("../README.md")]
 
-mod departures;
 pub mod dispatch;
+mod error;
 mod job;
-mod launcher;
-mod os;
-mod planner;
+mod plan;
 mod project;
-mod push;
-mod resources;
 mod runner;
 pub mod service;
-mod supervisor;
 pub mod testing;
-mod trace;
 
-pub use departures::Departure;
-pub use launcher::{InProcess, Launcher, Observer, Silent};
-pub use planner::{Plan, RunError};
+pub use error::RunError;
+pub use job::{InProcess, Launcher, Observer, Silent};
+pub use plan::{Departure, Fate, Passage, Plan};
 #[doc(no_inline)]
 pub use plimsoll_handler::{
     Description, Handler, JobContext, OneOrMany, Product, ProjectError, Registry, Review, Setup,
     Table, async_trait, suggestion,
 };
-pub use project::{Home, LiveProject, Project, is_node_name, read_yaml};
-pub use push::{PushError, Receipt};
-pub use resources::Releases;
+pub use project::{
+    Home, LiveProject, Project, PushError, Receipt, Releases, ReloadError, StoreLocationError,
+    is_node_name, project_schema, read_yaml,
+};
 pub use runner::{RunReport, Runner};
-pub use trace::{Fate, Passage};
 
 // TEMPORARY: import these from `plimsoll_handler` or `plimsoll_contract`.
 #[doc(hidden)]

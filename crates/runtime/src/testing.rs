@@ -1,62 +1,30 @@
-//! Runs handlers in tests: in process, on a real store in a temporary folder, and on a clock that the test moves.
+//! The test kit for handlers. It runs them in this process, on a real store in a temporary folder,
+//! and on a clock that the test moves.
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use plimsoll_contract::{Clock, Control, Entity, Job, Period, Timestamp};
+use plimsoll_contract::{Clock, Control, Job, Period, Timestamp};
 use plimsoll_handler::InputReader;
 use plimsoll_store::Store;
+use tempfile::TempDir;
 
 use crate::{Observer, Project, Registry, Runner};
 
-/// Whatever has gone wrong, for a test to return.
+/// A result with any error, for a test to return.
 pub type Result<T, E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
 
-/// A project in a temporary folder. Its methods block, so use it outside any async runtime.
+/// A project in a temporary folder, which is removed when this is dropped.
+///
+/// Its methods block, so use it outside any async runtime. They load the project file afresh each
+/// time, so a test may [write](Self::write) another.
 pub struct TestProject {
-    folder: tempfile::TempDir,
+    folder: TempDir,
     registry: Registry,
-    clock: Arc<Manual>,
-}
-
-struct Manual(Mutex<Timestamp>);
-
-impl Manual {
-    fn time(&self) -> MutexGuard<'_, Timestamp> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Clock for Manual {
-    fn now(&self) -> Timestamp {
-        *self.time()
-    }
-
-    fn idle_until(&self, time: Timestamp) {
-        let mut own = self.time();
-        *own = time.max(*own);
-    }
-}
-
-/// Cancels a node's job once that has said that it has come so far.
-struct Canceler {
-    store: Arc<dyn Store>,
-    at: Option<(String, u64)>,
-}
-
-impl Observer for Canceler {
-    fn progressed(&self, job: &Job, done: u64, _total: u64) {
-        if self
-            .at
-            .as_ref()
-            .is_some_and(|(node, at)| *node == job.spec.node && done >= *at)
-        {
-            // The test sees a job that was not canceled.
-            let _ = self.store.cancel(job.id);
-        }
-    }
+    clock: Arc<ManualClock>,
 }
 
 #[allow(
@@ -64,30 +32,34 @@ impl Observer for Canceler {
     reason = "each fails if the project cannot be used, or the disk fails"
 )]
 impl TestProject {
-    /// `yaml` is its project file. Its clock stands at the start of 2026.
+    /// Creates a project whose file has the text `yaml`. Its clock stands at the start of 2026.
     pub fn new(registry: Registry, yaml: &str) -> Result<Self> {
-        let own = Self {
+        let start = "2026-01-01T00:00Z".parse()?;
+        let project = Self {
             folder: tempfile::tempdir()?,
             registry,
-            clock: Arc::new(Manual(Mutex::new("2026-01-01T00:00Z".parse()?))),
+            clock: Arc::new(ManualClock(Mutex::new(start))),
         };
-        own.write("plimsoll.yaml", yaml)?;
-        Ok(own)
+        project.write("plimsoll.yaml", yaml)?;
+        Ok(project)
     }
 
-    /// Its folder.
+    /// Returns the project's folder.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Writes a file there.
+    /// Writes a file in the project's folder, and makes any folders that it needs.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<&Self> {
         let path = self.path().join(name);
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        Ok(std::fs::write(path, content).map(|()| self)?)
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(path, content)?;
+        Ok(self)
     }
 
-    /// Moves its clock on.
+    /// Moves the project's clock on.
     pub fn wait(&self, period: Period) -> &Self {
         self.clock.idle_until(period.after(self.clock.now()));
         self
@@ -95,41 +67,43 @@ impl TestProject {
 
     /// Asks for a node to be run by the next [`run`](Self::run), whatever its trigger.
     pub fn request(&self, node: &str) -> Result<&Self> {
-        Ok(self
-            .open()?
-            .1
-            .control(node, &Control::Request)
-            .map(|_| self)?)
+        let (_, store) = self.open()?;
+        store.control(node, &Control::Request)?;
+        Ok(self)
     }
 
-    /// A second later, runs what is due, with no wait between tries. Returns the jobs, failed ones included.
+    /// Moves the clock on by a second, and runs what is due with no wait between attempts. Returns
+    /// the jobs, failed ones included.
     pub fn run(&self) -> Result<Vec<Job>> {
         self.run_with(None)
     }
 
-    /// As [`run`](Self::run), but cancels the node's job once its [progress](crate::JobContext::progress) reaches `done`.
+    /// Like [`run`](Self::run), but cancels the node's job once its
+    /// [progress](crate::JobContext::progress) reaches `done`.
     pub fn run_and_cancel(&self, node: &str, done: u64) -> Result<Vec<Job>> {
-        self.run_with(Some((node.into(), done)))
+        let node = node.into();
+        self.run_with(Some(CancelPoint { node, done }))
     }
 
-    /// A dataset's rows by key, each with its values by column.
+    /// Returns a dataset's rows by key. Each row has its cells by column name, without the nulls.
     pub fn rows(&self, dataset: &str) -> Result<BTreeMap<String, BTreeMap<String, String>>> {
-        let store = self.open()?.1;
-        let reader = InputReader::open(Arc::clone(&store), dataset, store.node(dataset)?.version)?;
-        let named = |Entity { key, row, .. }| {
-            let cells = reader
-                .schema()
-                .current_columns()
-                .filter_map(|(place, column)| Some((column.name.clone(), row.cell(place)?.into())));
-            (key, cells.collect())
-        };
-        Ok(reader
-            .pages()
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter()
-            .flatten()
-            .map(named)
-            .collect())
+        let (_, store) = self.open()?;
+        let version = store.node(dataset)?.version;
+        let reader = InputReader::open(store, dataset, version)?;
+
+        let mut rows = BTreeMap::new();
+        for page in reader.pages() {
+            for entity in page? {
+                let mut cells = BTreeMap::new();
+                for (index, column) in reader.schema().current_columns() {
+                    if let Some(cell) = entity.row.cell(index) {
+                        cells.insert(column.name.clone(), cell.into());
+                    }
+                }
+                rows.insert(entity.key, cells);
+            }
+        }
+        Ok(rows)
     }
 
     fn open(&self) -> Result<(Arc<Project>, Arc<dyn Store>)> {
@@ -138,14 +112,58 @@ impl TestProject {
         Ok((Arc::new(project), store))
     }
 
-    fn run_with(&self, at: Option<(String, u64)>) -> Result<Vec<Job>> {
-        let (project, store) = self.wait(Period::seconds(1)).open()?;
-        let runner = Runner::new(project, Arc::clone(&store), self.clock.clone())
-            .with_observer(Arc::new(Canceler { store, at }));
-        Ok(tokio::runtime::Builder::new_current_thread()
+    fn run_with(&self, cancel_point: Option<CancelPoint>) -> Result<Vec<Job>> {
+        self.wait(Period::seconds(1));
+        let (project, store) = self.open()?;
+        let mut runner = Runner::new(project, Arc::clone(&store), self.clock.clone());
+        if let Some(point) = cancel_point {
+            runner = runner.with_observer(Arc::new(Canceler { store, point }));
+        }
+
+        let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .build()?
-            .block_on(runner.run())?
-            .jobs)
+            .build()?;
+        Ok(runtime.block_on(runner.run())?.jobs)
+    }
+}
+
+/// A clock that stands still, and jumps ahead when someone would wait for a time.
+struct ManualClock(Mutex<Timestamp>);
+
+impl ManualClock {
+    fn time(&self) -> MutexGuard<'_, Timestamp> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clock for ManualClock {
+    fn now(&self) -> Timestamp {
+        *self.time()
+    }
+
+    fn idle_until(&self, time: Timestamp) {
+        let mut current = self.time();
+        *current = time.max(*current);
+    }
+}
+
+/// The progress at which a node's job is to be canceled.
+struct CancelPoint {
+    node: String,
+    done: u64,
+}
+
+/// Cancels a job when it reaches a [`CancelPoint`].
+struct Canceler {
+    store: Arc<dyn Store>,
+    point: CancelPoint,
+}
+
+impl Observer for Canceler {
+    fn progressed(&self, job: &Job, done: u64, _total: u64) {
+        if job.spec.node == self.point.node && done >= self.point.done {
+            // If this fails, the test sees a job that was not canceled.
+            let _ = self.store.cancel(job.id);
+        }
     }
 }

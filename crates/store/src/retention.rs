@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 /// How much of each node's history is kept, in addition to what its readers still need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Retention {

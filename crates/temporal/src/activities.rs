@@ -1,11 +1,18 @@
-//! Each errand as a standalone activity.
+//! The dispatcher that carries each work item as a *standalone activity*: one that belongs to no
+//! workflow.
+//!
+//! An activity's id is made from its work item, so sending an item twice starts one activity. The
+//! worker that receives it sends heartbeats until the work is over, so that whoever waits for the
+//! activity learns if that worker is lost.
 
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, process};
 
 use plimsoll_contract::JobError;
-use plimsoll_runtime::async_trait;
-use plimsoll_runtime::dispatch::{Dispatcher, Lane, Ticket, WorkItem};
+use plimsoll_handler::async_trait;
+use plimsoll_runtime::dispatch::{DispatchQueue, Dispatcher, WorkClaim, WorkItem};
+use serde_json::json;
 use temporalio_protos::temporal::api::common::v1::{ActivityType, Payload, Payloads, RetryPolicy};
 use temporalio_protos::temporal::api::enums::v1::ActivityIdConflictPolicy;
 use temporalio_protos::temporal::api::failure::v1::failure::FailureInfo;
@@ -21,240 +28,256 @@ use crate::settings::Settings;
 
 type Client = api::workflow_service_client::WorkflowServiceClient<Channel>;
 
-const CALL: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// The server answers a long poll within a minute.
-const LONG_POLL: Duration = Duration::from_secs(70);
-const HEARTBEAT: Duration = Duration::from_secs(2);
-/// A worker that is silent for so long is lost.
-const SILENCE: Duration = Duration::from_secs(8);
-/// Temporal wants some limit. A job's own is its `timeout`.
-const LONGEST: Duration = Duration::from_secs(365 * 86_400);
-/// An errand that nobody takes ends, and is sent again if it is still wanted.
-const UNTAKEN: Duration = Duration::from_secs(3600);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(70);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+/// A worker that sends no heartbeat for this long counts as lost.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(8);
+/// Temporal requires a limit on an activity's length. The real one is its node's `timeout`.
+const MAX_ACTIVITY_DURATION: Duration = Duration::from_secs(365 * 86_400);
+/// An activity that no worker takes ends after this long, and is sent again if it is still wanted.
+const MAX_QUEUED_DURATION: Duration = Duration::from_secs(3600);
 
+/// One account's connection to Temporal. Its clones share that connection.
 #[derive(Clone)]
-pub(crate) struct Activities {
+pub(crate) struct TemporalDispatcher {
     settings: Arc<Settings>,
-    /// It starts the names of its task queues and of its activities.
+    /// The start of the names of the account's task queues, and of its activities' ids.
     prefix: String,
+    /// The name under which Temporal shows this process.
     identity: String,
+    /// The client is made on first use, since that needs an async runtime.
     client: Arc<OnceCell<Client>>,
 }
 
-fn failed(status: Status) -> JobError {
-    let hint = if status.code() == Code::Unimplemented {
-        "; it needs server 1.31 or later, with `activity.enableStandalone`"
-    } else {
-        ""
-    };
-    JobError::temporary(format!("Temporal: {}{hint}", status.message()))
+#[async_trait]
+impl Dispatcher for TemporalDispatcher {
+    async fn send(&self, queue: DispatchQueue, item: &WorkItem) -> Result<(), JobError> {
+        let start = self.start_message(queue, item)?;
+        let request = self.settings.request(start, CALL_TIMEOUT);
+        let mut client = self.client().await?;
+        client
+            .start_activity_execution(request)
+            .await
+            .map_err(to_job_error)?;
+        Ok(())
+    }
+
+    async fn wait_for_end(&self, item: &WorkItem) -> Result<(), JobError> {
+        let poll = api::PollActivityExecutionRequest {
+            namespace: self.namespace(),
+            activity_id: self.activity_id(item),
+            ..Default::default()
+        };
+        let mut client = self.client().await?;
+        loop {
+            let request = self.settings.request(poll.clone(), LONG_POLL_TIMEOUT);
+            let response = client.poll_activity_execution(request).await;
+            if response.map_err(to_job_error)?.get_ref().outcome.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn receive(
+        &self,
+        queue: DispatchQueue,
+    ) -> Result<Option<(WorkItem, Box<dyn WorkClaim>)>, JobError> {
+        let poll = api::PollActivityTaskQueueRequest {
+            namespace: self.namespace(),
+            task_queue: Some(self.task_queue(queue)),
+            identity: self.identity.clone(),
+            ..Default::default()
+        };
+        let request = self.settings.request(poll, LONG_POLL_TIMEOUT);
+        let response = self.client().await?.poll_activity_task_queue(request).await;
+        let task = response.map_err(to_job_error)?.into_inner();
+
+        // A poll that finds no activity in time is answered with an empty task.
+        let Some(payload) = task.input.as_ref().and_then(|input| input.payloads.first()) else {
+            return Ok(None);
+        };
+        let item = serde_json::from_slice(&payload.data).map_err(|_| {
+            let id = &task.activity_id;
+            JobError::permanent(format!("the activity `{id}` is none of this release's"))
+        })?;
+        let claim = ActivityClaim::start(self.clone(), task.task_token);
+        Ok(Some((item, Box::new(claim))))
+    }
 }
 
-impl Activities {
+impl TemporalDispatcher {
     pub(crate) fn new(settings: Settings, account: &str) -> Self {
-        let prefix = format!(
-            "{}-{account}",
-            settings.task_queue.as_deref().unwrap_or("plimsoll")
-        );
-        let identity = format!(
-            "{}@{}",
-            std::process::id(),
-            std::env::var("HOSTNAME").unwrap_or_default()
-        );
+        let host = env::var("HOSTNAME").unwrap_or_default();
         Self {
+            prefix: format!("{}-{account}", settings.task_queue_prefix()),
+            identity: format!("{}@{host}", process::id()),
             settings: Arc::new(settings),
-            prefix,
-            identity,
             client: Arc::default(),
         }
     }
 
     async fn client(&self) -> Result<Client, JobError> {
-        self.client
-            .get_or_try_init(async || self.settings.channel().map(Client::new))
-            .await
-            .cloned()
+        let connect = async || self.settings.channel().map(Client::new);
+        self.client.get_or_try_init(connect).await.cloned()
     }
 
-    fn queue(&self, lane: Lane) -> Option<TaskQueue> {
-        Some(TaskQueue {
-            name: format!("{}-{lane}", self.prefix),
+    fn namespace(&self) -> String {
+        self.settings.namespace().into()
+    }
+
+    fn task_queue(&self, queue: DispatchQueue) -> TaskQueue {
+        TaskQueue {
+            name: format!("{}-{queue}", self.prefix),
             ..TaskQueue::default()
-        })
-    }
-
-    fn id(&self, errand: &WorkItem) -> String {
-        format!("{}-{errand}", self.prefix)
-    }
-
-    async fn beat(self, task_token: Vec<u8>) {
-        loop {
-            tokio::time::sleep(HEARTBEAT).await;
-            let beat = api::RecordActivityTaskHeartbeatRequest {
-                task_token: task_token.clone(),
-                namespace: self.settings.namespace(),
-                ..Default::default()
-            };
-            // The work goes on whatever Temporal thinks of it.
-            if let Ok(mut client) = self.client().await {
-                let _ = client
-                    .record_activity_task_heartbeat(self.settings.request(beat, HEARTBEAT))
-                    .await;
-            }
         }
     }
-}
 
-#[async_trait]
-impl Dispatcher for Activities {
-    async fn send(&self, lane: Lane, errand: &WorkItem) -> Result<(), JobError> {
+    fn activity_id(&self, item: &WorkItem) -> String {
+        format!("{}-{item}", self.prefix)
+    }
+
+    /// Returns the message that starts a work item's activity, unless that is running already.
+    fn start_message(
+        &self,
+        queue: DispatchQueue,
+        item: &WorkItem,
+    ) -> Result<api::StartActivityExecutionRequest, JobError> {
+        let activity_type = match queue {
+            DispatchQueue::Parts => "plimsoll.part",
+            _ => "plimsoll.job",
+        };
         let payload = Payload {
             metadata: [("encoding".into(), "json/plain".into())].into(),
-            data: serde_json::json!(errand).to_string().into(),
+            data: json!(item).to_string().into(),
             ..Payload::default()
         };
-        let start = api::StartActivityExecutionRequest {
-            namespace: self.settings.namespace(),
+        // The store decides about further attempts.
+        let try_once = RetryPolicy {
+            maximum_attempts: 1,
+            ..RetryPolicy::default()
+        };
+
+        Ok(api::StartActivityExecutionRequest {
+            namespace: self.namespace(),
             identity: self.identity.clone(),
             request_id: getrandom::u64().map_err(JobError::temporary)?.to_string(),
-            activity_id: self.id(errand),
+            activity_id: self.activity_id(item),
             activity_type: Some(ActivityType {
-                name: if lane == Lane::Parts {
-                    "plimsoll.part"
-                } else {
-                    "plimsoll.job"
-                }
-                .into(),
+                name: activity_type.into(),
             }),
-            task_queue: self.queue(lane),
-            schedule_to_start_timeout: UNTAKEN.try_into().ok(),
-            start_to_close_timeout: LONGEST.try_into().ok(),
-            heartbeat_timeout: SILENCE.try_into().ok(),
-            retry_policy: Some(RetryPolicy {
-                maximum_attempts: 1,
-                ..RetryPolicy::default()
-            }),
+            task_queue: Some(self.task_queue(queue)),
+            // These conversions fail only for durations far longer than the constants.
+            schedule_to_start_timeout: MAX_QUEUED_DURATION.try_into().ok(),
+            start_to_close_timeout: MAX_ACTIVITY_DURATION.try_into().ok(),
+            heartbeat_timeout: HEARTBEAT_TIMEOUT.try_into().ok(),
+            retry_policy: Some(try_once),
             input: Some(Payloads {
                 payloads: vec![payload],
             }),
             id_conflict_policy: ActivityIdConflictPolicy::UseExisting.into(),
             ..Default::default()
-        };
-        self.client()
-            .await?
-            .start_activity_execution(self.settings.request(start, CALL))
-            .await
-            .map(drop)
-            .map_err(failed)
+        })
     }
 
-    async fn ended(&self, errand: &WorkItem) -> Result<(), JobError> {
-        let poll = api::PollActivityExecutionRequest {
-            namespace: self.settings.namespace(),
-            activity_id: self.id(errand),
+    /// Sends heartbeats for an activity until the future is dropped.
+    async fn send_heartbeats(self, task_token: Vec<u8>) {
+        loop {
+            tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            let heartbeat = api::RecordActivityTaskHeartbeatRequest {
+                task_token: task_token.clone(),
+                namespace: self.namespace(),
+                ..Default::default()
+            };
+            let request = self.settings.request(heartbeat, HEARTBEAT_INTERVAL);
+            // Failures are ignored, since the store decides whether the work goes on.
+            if let Ok(mut client) = self.client().await {
+                let _ = client.record_activity_task_heartbeat(request).await;
+            }
+        }
+    }
+}
+
+/// An activity that this worker has received.
+struct ActivityClaim {
+    dispatcher: TemporalDispatcher,
+    /// The token by which Temporal knows this attempt at the activity.
+    task_token: Vec<u8>,
+    /// The task that sends heartbeats, which stops when the claim is dropped.
+    _heartbeats: JoinSet<()>,
+}
+
+impl ActivityClaim {
+    fn start(dispatcher: TemporalDispatcher, task_token: Vec<u8>) -> Self {
+        let mut heartbeats = JoinSet::new();
+        heartbeats.spawn(dispatcher.clone().send_heartbeats(task_token.clone()));
+        Self {
+            dispatcher,
+            task_token,
+            _heartbeats: heartbeats,
+        }
+    }
+
+    async fn report_success(&self, mut client: Client) -> Result<(), Status> {
+        let message = api::RespondActivityTaskCompletedRequest {
+            task_token: self.task_token.clone(),
+            namespace: self.dispatcher.namespace(),
             ..Default::default()
         };
-        let mut client = self.client().await?;
-        while client
-            .poll_activity_execution(self.settings.request(poll.clone(), LONG_POLL))
-            .await
-            .map_err(failed)?
-            .get_ref()
-            .outcome
-            .is_none()
-        {}
+        let request = self.dispatcher.settings.request(message, CALL_TIMEOUT);
+        client.respond_activity_task_completed(request).await?;
         Ok(())
     }
 
-    async fn take(&self, lane: Lane) -> Result<Option<(WorkItem, Box<dyn Ticket>)>, JobError> {
-        let poll = api::PollActivityTaskQueueRequest {
-            namespace: self.settings.namespace(),
-            task_queue: self.queue(lane),
-            identity: self.identity.clone(),
+    /// Fails the activity. The job's error may quote data, so it stays in the store.
+    async fn report_failure(&self, mut client: Client) -> Result<(), Status> {
+        let details = ApplicationFailureInfo {
+            non_retryable: true,
             ..Default::default()
         };
-        let task = self
-            .client()
-            .await?
-            .poll_activity_task_queue(self.settings.request(poll, LONG_POLL))
-            .await
-            .map_err(failed)?
-            .into_inner();
-        let Some(payload) = task.input.as_ref().and_then(|input| input.payloads.first()) else {
-            return Ok(None);
+        let failure = Failure {
+            message: "see `plimsoll jobs`".into(),
+            failure_info: Some(FailureInfo::ApplicationFailureInfo(details)),
+            ..Failure::default()
         };
-        let errand = serde_json::from_slice(&payload.data).map_err(|_| {
-            JobError::permanent(format!(
-                "the activity `{}` is none of this release's",
-                task.activity_id
-            ))
-        })?;
-        let mut heart = JoinSet::new();
-        heart.spawn(self.clone().beat(task.task_token.clone()));
-        Ok(Some((
-            errand,
-            Box::new(Taken {
-                activities: self.clone(),
-                task_token: task.task_token,
-                _heart: heart,
-            }),
-        )))
+        let message = api::RespondActivityTaskFailedRequest {
+            task_token: self.task_token.clone(),
+            namespace: self.dispatcher.namespace(),
+            failure: Some(failure),
+            ..Default::default()
+        };
+        let request = self.dispatcher.settings.request(message, CALL_TIMEOUT);
+        client.respond_activity_task_failed(request).await?;
+        Ok(())
     }
 }
 
-struct Taken {
-    activities: Activities,
-    task_token: Vec<u8>,
-    /// It stops when this is dropped.
-    _heart: JoinSet<()>,
-}
-
 #[async_trait]
-impl Ticket for Taken {
+impl WorkClaim for ActivityClaim {
     async fn close(self: Box<Self>, has_succeeded: bool) {
-        let (Activities { settings, .. }, task_token) = (&self.activities, self.task_token.clone());
-        let (Ok(mut client), namespace) = (self.activities.client().await, settings.namespace())
-        else {
+        // The activity was received through this client, so it has been made already.
+        let Ok(client) = self.dispatcher.client().await else {
             return;
         };
-        let closed = if has_succeeded {
-            let done = api::RespondActivityTaskCompletedRequest {
-                task_token,
-                namespace,
-                ..Default::default()
-            };
-            client
-                .respond_activity_task_completed(settings.request(done, CALL))
-                .await
-                .map(drop)
+        let result = if has_succeeded {
+            self.report_success(client).await
         } else {
-            let failure_info = Some(FailureInfo::ApplicationFailureInfo(
-                ApplicationFailureInfo {
-                    non_retryable: true,
-                    ..Default::default()
-                },
-            ));
-            let failure = Some(Failure {
-                message: "see `plimsoll jobs`".into(),
-                failure_info,
-                ..Failure::default()
-            });
-            let done = api::RespondActivityTaskFailedRequest {
-                task_token,
-                namespace,
-                failure,
-                ..Default::default()
-            };
-            client
-                .respond_activity_task_failed(settings.request(done, CALL))
-                .await
-                .map(drop)
+            self.report_failure(client).await
         };
-        if let Err(status) = closed {
+        if let Err(status) = result {
             tracing::debug!(
                 error = status.message(),
                 "an activity could not be closed, and will time out"
             );
         }
     }
+}
+
+fn to_job_error(status: Status) -> JobError {
+    let hint = match status.code() {
+        Code::Unimplemented => "; it needs server 1.31 or later, with `activity.enableStandalone`",
+        _ => "",
+    };
+    JobError::temporary(format!("Temporal: {}{hint}", status.message()))
 }

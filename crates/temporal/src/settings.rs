@@ -1,96 +1,110 @@
-//! The section `temporal`, and the connection that it describes.
+//! The project file's section `temporal`, and the gRPC connection that it describes.
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use plimsoll_contract::{JobError, Parsed};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tonic::metadata::errors::InvalidMetadataValue;
+use tonic::transport::{self, Channel, ClientTlsConfig, Endpoint};
 
-const CONNECTING: Duration = Duration::from_secs(5);
-/// A server takes a ping every ten seconds at most.
-const PING: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often the connection is pinged. A server allows at most one ping in ten seconds.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Deserialize)]
+/// Sends jobs to workers through Temporal. This needs the cargo feature `temporal`.
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "temporal")]
 pub(crate) struct Settings {
+    /// The server's address, such as `https://HOST:7233`, or with `http://` for no TLS.
     address: Parsed<Address>,
+    /// The Temporal namespace. The default is `default`.
     namespace: Option<String>,
-    api_key: Option<Parsed<Key>>,
-    pub(crate) task_queue: Option<String>,
-}
-
-#[derive(Clone)]
-struct Address(Endpoint);
-
-impl FromStr for Address {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let endpoint = Endpoint::from_str(text)
-            .ok()
-            .filter(|own| matches!(own.uri().scheme_str(), Some("http" | "https")));
-        endpoint.map(Self).ok_or_else(|| {
-            "the `address` must be like https://HOST:7233, or http:// without TLS".into()
-        })
-    }
-}
-
-#[derive(Clone)]
-struct Key(AsciiMetadataValue);
-
-impl FromStr for Key {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut value: AsciiMetadataValue = format!("Bearer {}", text.trim())
-            .parse()
-            .map_err(|_| "the `api_key` has characters that no header can")?;
-        value.set_sensitive(true);
-        Ok(Self(value))
-    }
+    /// An API key, such as `${TEMPORAL_API_KEY}`.
+    api_key: Option<Parsed<Authorization>>,
+    /// The start of each task queue's name. The default is `plimsoll`.
+    task_queue: Option<String>,
 }
 
 impl Settings {
-    pub(crate) fn namespace(&self) -> String {
-        self.namespace.clone().unwrap_or_else(|| "default".into())
+    pub(crate) fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
     }
 
-    /// It connects when it is used, and again after a failure.
+    pub(crate) fn task_queue_prefix(&self) -> &str {
+        self.task_queue.as_deref().unwrap_or("plimsoll")
+    }
+
+    /// Returns a channel that connects when it is first used, and again after a failure.
     pub(crate) fn channel(&self) -> Result<Channel, JobError> {
-        let endpoint = self
-            .address
-            .0
-            .0
+        let Parsed(Address(endpoint)) = &self.address;
+        let mut endpoint = endpoint
             .clone()
-            .connect_timeout(CONNECTING)
-            .http2_keep_alive_interval(PING);
-        let has_tls = endpoint.uri().scheme_str() == Some("https");
-        let endpoint = if has_tls {
-            endpoint
-                .tls_config(ClientTlsConfig::new().with_native_roots())
-                .map_err(JobError::permanent)?
-        } else {
-            endpoint
-        };
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL);
+        if endpoint.uri().scheme_str() == Some("https") {
+            let tls = ClientTlsConfig::new().with_native_roots();
+            endpoint = endpoint.tls_config(tls).map_err(JobError::permanent)?;
+        }
         Ok(endpoint.connect_lazy())
     }
 
-    pub(crate) fn request<T>(&self, message: T, time: Duration) -> Request<T> {
+    /// Wraps a message in a request that has a timeout, the API key and the namespace.
+    pub(crate) fn request<T>(&self, message: T, timeout: Duration) -> Request<T> {
         let mut request = Request::new(message);
-        request.set_timeout(time);
-        let headers = [
-            ("authorization", self.api_key.clone().map(|key| key.0.0)),
-            ("temporal-namespace", self.namespace().parse().ok()),
-        ];
-        for (name, value) in headers
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-        {
-            request.metadata_mut().insert(name, value);
+        request.set_timeout(timeout);
+
+        let headers = request.metadata_mut();
+        if let Some(Parsed(Authorization(value))) = &self.api_key {
+            headers.insert("authorization", value.clone());
+        }
+        // The message names the namespace too, so a name that no header can hold is left out here.
+        if let Ok(namespace) = self.namespace().parse() {
+            headers.insert("temporal-namespace", namespace);
         }
         request
+    }
+}
+
+/// The address of a Temporal server.
+#[derive(Clone)]
+struct Address(Endpoint);
+
+/// The address is not a URL, which has a cause, or is not one for HTTP.
+#[derive(Debug, thiserror::Error)]
+#[error("the `address` must be like https://HOST:7233, or http:// without TLS")]
+struct AddressError(#[source] Option<transport::Error>);
+
+impl FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        let endpoint = Endpoint::from_str(text).map_err(|cause| AddressError(Some(cause)))?;
+        match endpoint.uri().scheme_str() {
+            Some("http" | "https") => Ok(Self(endpoint)),
+            _ => Err(AddressError(None)),
+        }
+    }
+}
+
+/// The value of the `authorization` header, which is parsed from an API key.
+#[derive(Clone)]
+struct Authorization(AsciiMetadataValue);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the `api_key` has characters that no header can")]
+struct ApiKeyError(#[from] InvalidMetadataValue);
+
+impl FromStr for Authorization {
+    type Err = ApiKeyError;
+
+    fn from_str(api_key: &str) -> Result<Self, ApiKeyError> {
+        let mut value: AsciiMetadataValue = format!("Bearer {}", api_key.trim()).parse()?;
+        value.set_sensitive(true);
+        Ok(Self(value))
     }
 }

@@ -1,57 +1,40 @@
-//! The runtime's side of a job: the services that it gives to the handler, and the work that it
-//! does on the handler's output so that no handler has to.
+//! The runtime's side of a job, from its claim to its end.
+//!
+//! A [`Supervisor`] makes sure that the job ends, whatever happens to it. It hands the job to a
+//! [`Launcher`], which gets it done somewhere. In the end that is always [`in_process`], perhaps in
+//! a child process: it runs the handler, keeps the job's [`lease`], and commits.
+//!
+//! [`partitions`] and [`flips`] do the work on a handler's output that no handler should have to.
 
+mod env;
 mod flips;
+mod in_process;
+mod launcher;
+mod lease;
 mod partitions;
+mod supervisor;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) use flips::flipped_partitions;
-pub(crate) use partitions::{assign_partitions, clear_partition};
-use plimsoll_contract::{Clock, Job, JobError};
-use plimsoll_handler::host::{JobHost, ProjectView, RunningJob};
+pub(crate) use env::{JobEnv, RemoteWorkers};
+pub use in_process::InProcess;
+pub use launcher::{Launcher, Observer, Silent};
+use plimsoll_contract::JobId;
 use plimsoll_store::Store;
-use serde_json::Value;
+pub(crate) use supervisor::Supervisor;
 
-use crate::dispatch::{self, Dispatcher};
-use crate::{Observer, Project};
+use crate::error::on_store;
 
-/// What all jobs of a process share.
-#[derive(Clone)]
-pub(crate) struct JobEnv {
-    pub(crate) project: Arc<Project>,
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) clock: Arc<dyn Clock>,
-    pub(crate) observer: Arc<dyn Observer>,
-    /// The way to other workers, with the async runtime that it works on. Only a worker has one.
-    pub(crate) dispatcher: Option<(Arc<dyn Dispatcher>, tokio::runtime::Handle)>,
-}
+/// How often a running job's lease, log, memory and deadline are looked after.
+pub(crate) const MONITOR_INTERVAL: Duration = Duration::from_millis(100);
 
-impl JobHost for JobEnv {
-    fn project(&self) -> &dyn ProjectView {
-        &*self.project
+/// Adds lines to a job's log. A failure only causes a warning, since the job is worth more.
+pub(crate) async fn append_log(store: &Arc<dyn Store>, job: JobId, lines: Vec<String>) {
+    if lines.is_empty() {
+        return;
     }
-
-    fn store(&self) -> &Arc<dyn Store> {
-        &self.store
-    }
-
-    fn clock(&self) -> &Arc<dyn Clock> {
-        &self.clock
-    }
-
-    fn progressed(&self, job: &Job, done: u64, total: u64) {
-        self.observer.progressed(job, done, total);
-    }
-
-    fn can_dispatch(&self) -> bool {
-        self.dispatcher.is_some()
-    }
-
-    fn dispatch(&self, job: &RunningJob, number: u64, request: Value) -> Result<Value, JobError> {
-        let Some((dispatcher, runtime)) = &self.dispatcher else {
-            return Err(JobError::permanent("no other worker can be reached"));
-        };
-        dispatch::run_part_elsewhere(dispatcher, runtime, job, number, request)
+    if let Err(error) = on_store(store, move |store| store.log(job, &lines)).await {
+        tracing::warn!(%job, %error, "part of the log is lost");
     }
 }

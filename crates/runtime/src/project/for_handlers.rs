@@ -50,7 +50,7 @@ impl ProjectView for Project {
     }
 
     fn scratch_root(&self, node: &str) -> PathBuf {
-        self.scratch(node)
+        Project::scratch_root(self, node)
     }
 
     fn published(&self, node: &str) -> Option<Topic> {
@@ -62,7 +62,7 @@ impl ProjectView for Project {
     }
 
     fn expand_variables(&self, text: &str) -> Option<String> {
-        // A variable that only a dropped node used is no longer among the project's.
+        // A variable that only a dropped node used is not among the project's.
         expand_variables(text, &|name| match self.snapshot.variables.get(name) {
             Some(value) => Some(value.clone()),
             None => std::env::var(name).ok(),

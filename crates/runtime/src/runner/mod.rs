@@ -1,4 +1,7 @@
-//! Runs what is due until nothing is.
+//! The [`Runner`], which runs a project once, as `plimsoll run` does.
+//!
+//! A run first has each node *observe* the outside world, such as a source's files. It then does
+//! what the plan says is due, until nothing is. The loop for that is in [`run`].
 
 mod run;
 
@@ -6,62 +9,68 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_contract::{Cause, Change, Clock, Job, JobError, JobId, JobSpec, Task, Version};
+use plimsoll_contract::{
+    Cause, Change, Clock, Job, JobError, JobId, JobSpec, NodeState, Task, Version,
+};
 use plimsoll_graph::{Action, Decision, Pace};
-use plimsoll_handler::Look;
 use plimsoll_handler::host::RunMode;
+use plimsoll_handler::{Look, Product};
 use plimsoll_store::{Claim, Store};
+use serde_json::Value;
 
-use crate::planner::{Goal, Planner, observe, on_store};
-use crate::supervisor::Supervisor;
-use crate::{Departure, InProcess, Launcher, Observer, Plan, Product, Project, RunError, Silent};
+use crate::error::on_store;
+use crate::job::Supervisor;
+use crate::plan::{Planner, Selection, observe};
+use crate::{Departure, InProcess, Launcher, Observer, Plan, Project, RunError, Silent};
 
 /// How often to look again at a job that another process holds.
-const POLL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Runs a project once.
+///
+/// It follows the same plan as a [server](crate::service), and may share its store with one.
+pub struct Runner {
+    project: Arc<Project>,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    observer: Arc<dyn Observer>,
+    /// Without a launcher, jobs run in this process.
+    launcher: Option<Arc<dyn Launcher>>,
+    selection: Selection,
+    observes_outside: bool,
+}
 
 /// What a run did.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RunReport {
-    /// The jobs that it did, in the order in which they were queued.
+    /// The jobs that the run did, in the order in which they were queued.
     pub jobs: Vec<Job>,
-    /// The nodes that it left other than up to date.
+    /// The decisions about the nodes that the run left other than up to date.
     pub unsettled: Vec<Decision>,
     /// The nodes that have left the project, and still have state.
     pub departed: Vec<Departure>,
 }
 
 impl RunReport {
-    /// Whether no job failed, no gate is shut, every node could be connected, and none has left a resource behind.
-    /// A node may still be paused, or not due.
+    /// Returns whether no job failed, no gate is shut, every node could be connected, and no
+    /// departed node has left a resource behind. A node may still be paused, or not due.
     // RENAME: is_success
     pub fn is_fine(&self) -> bool {
-        let is_trouble = |decision: &Decision| match decision.action {
+        let has_failed_job = self.jobs.iter().any(|job| !job.status.is_success());
+        let has_stuck_node = self.unsettled.iter().any(|decision| match decision.action {
+            Action::Failed | Action::Blocked => true,
             Action::Paused(pause) => pause.is_fault(),
-            _ => matches!(decision.action, Action::Failed | Action::Blocked),
-        };
-        self.jobs.iter().all(|job| job.status.is_success())
-            && !self.unsettled.iter().any(is_trouble)
-            && self
-                .departed
-                .iter()
-                .all(|departure| departure.resources.is_empty())
+            _ => false,
+        });
+        let has_stray_resource = self.departed.iter().any(|node| !node.resources.is_empty());
+        !has_failed_job && !has_stuck_node && !has_stray_resource
     }
 }
 
-/// Runs a project once. It follows the same plan as a [server](crate::service), and may share its store with one.
-pub struct Runner {
-    project: Arc<Project>,
-    store: Arc<dyn Store>,
-    clock: Arc<dyn Clock>,
-    observer: Arc<dyn Observer>,
-    launcher: Option<Arc<dyn Launcher>>,
-    goal: Option<Goal>,
-    looks: bool,
-}
-
+/// # Setting up
 impl Runner {
-    /// A runner that does its jobs in this process.
+    /// Creates a runner that does the jobs of every node, in this process.
     pub fn new(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
         Self {
             project,
@@ -69,89 +78,180 @@ impl Runner {
             clock,
             observer: Arc::new(Silent),
             launcher: None,
-            goal: None,
-            looks: true,
+            selection: Selection::All,
+            observes_outside: true,
         }
     }
 
     /// Tells `observer` how the run goes.
-    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
-        Self { observer, ..self }
+    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observer = observer;
+        self
     }
 
     /// Starts jobs through `launcher`.
-    pub fn with_launcher(self, launcher: Arc<dyn Launcher>) -> Self {
-        Self {
-            launcher: Some(launcher),
-            ..self
-        }
+    pub fn with_launcher(mut self, launcher: Arc<dyn Launcher>) -> Self {
+        self.launcher = Some(launcher);
+        self
     }
 
     /// Runs only these nodes, and those that they depend on.
-    pub fn only_for(self, nodes: &[String]) -> Self {
-        Self {
-            goal: Some(Goal {
-                nodes: nodes.into(),
-                with_downstream: false,
-            }),
-            ..self
-        }
+    pub fn only_for(mut self, nodes: &[String]) -> Self {
+        self.selection = Selection::Only(nodes.into());
+        self
     }
 
-    /// Runs only these nodes, those below them, and those that any of them depends on.
+    /// Runs only these nodes, those downstream of them, and those that any of them depends on.
     // RENAME: with_downstream_of
-    pub fn onwards_from(self, nodes: &[String]) -> Self {
-        Self {
-            goal: Some(Goal {
-                nodes: nodes.into(),
-                with_downstream: true,
-            }),
-            ..self
-        }
+    pub fn onwards_from(mut self, nodes: &[String]) -> Self {
+        self.selection = Selection::WithDownstream(nodes.into());
+        self
     }
 
-    /// Does only what the stored state makes due: it looks at no source, and tries no earlier failure again.
+    /// Does only what the stored state makes due. The run then observes no source, and tries no
+    /// earlier failure again.
     // RENAME: without_observing
-    pub fn without_looking(self) -> Self {
-        Self {
-            looks: false,
-            ..self
+    pub fn without_looking(mut self) -> Self {
+        self.observes_outside = false;
+        self
+    }
+}
+
+/// # Running
+impl Runner {
+    /// Observes every source, and runs what is due until nothing is.
+    ///
+    /// It waits for the jobs that other processes hold, and for those that are to be tried again.
+    ///
+    /// # Errors
+    /// Fails if the store does, or if a node keeps falling due. A failed job is not an error, and
+    /// is in the report.
+    pub async fn run(&self) -> Result<RunReport, RunError> {
+        run::run(self, self.new_planner().await?).await
+    }
+
+    /// Does one job for each of these nodes that is due, and none for any other node. It waits for
+    /// no other process.
+    ///
+    /// # Errors
+    /// Fails if the store does.
+    pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
+        on_store(&self.store, |store| store.reap()).await?;
+        let mut planner = self.new_planner().await?;
+        planner.state.pace = Pace::Serve;
+        let mut report = RunReport {
+            jobs: Vec::new(),
+            unsettled: Vec::new(),
+            departed: planner.departed().await?,
+        };
+
+        for decision in planner.decide(self.clock.now()) {
+            if !nodes.contains(&decision.node) {
+                continue;
+            }
+            planner.prepare(&decision).await?;
+            let queued = queue_or_find_job(&planner, &decision).await?;
+            if let Some(job) = self.claim(queued).await? {
+                report
+                    .jobs
+                    .push(self.supervisor().run_job(job, pending()).await?);
+            } else if decision.action != Action::UpToDate {
+                report.unsettled.push(decision);
+            }
+        }
+        Ok(report)
+    }
+
+    /// Has a node carry out an *order*: a request that its handler understands, such as to accept
+    /// some findings. Returns the job once it has ended.
+    ///
+    /// The job reads the same versions as the node's last success. It waits for any job that the
+    /// node has already.
+    ///
+    /// # Errors
+    /// Fails if the store does, or if the node has not succeeded under its present options and
+    /// rules.
+    pub async fn order(&self, node: &str, order: Value, reason: &str) -> Result<Job, RunError> {
+        let mut order_job = None;
+        loop {
+            let name = node.to_owned();
+            let state = on_store(&self.store, move |store| {
+                store.reap()?;
+                store.node(&name)
+            })
+            .await?;
+
+            if let Some(id) = order_job {
+                let stored = on_store(&self.store, move |store| store.job(id)).await?;
+                if let Some(ended) = stored.filter(|job| !job.status.is_active()) {
+                    return Ok(ended);
+                }
+            } else if state.lock_holder().is_none() {
+                order_job = self.enqueue_order(node, &state, &order, reason).await?;
+            }
+
+            // There may be no worker, either for the order or for the job that is in its way.
+            let next = order_job.or(state.last.map(|job| job.id));
+            if let Some(job) = self.claim(next).await? {
+                self.supervisor().run_job(job, pending()).await?;
+            } else {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
         }
     }
 
-    /// What a run would start with. It changes nothing.
+    /// Queues the job for an order. Returns `None` if the node has changed since `state` was read.
+    async fn enqueue_order(
+        &self,
+        node: &str,
+        state: &NodeState,
+        order: &Value,
+        reason: &str,
+    ) -> Result<Option<JobId>, RunError> {
+        let current_logic = self.project.dag().node(node).map(|node| &node.logic);
+        let last_spec = state.last_success.as_ref().map(|job| &job.spec);
+        let Some(last_spec) = last_spec.filter(|spec| Some(&spec.logic) == current_logic) else {
+            return Err(RunError::NotCurrent(node.into()));
+        };
+
+        let logic = last_spec.logic.clone();
+        let mut spec = JobSpec::new(node, logic, last_spec.inputs.clone(), reason);
+        spec.task = Task::Order(order.clone());
+        spec.cause = Cause::Request(self.clock.now());
+
+        let revision = state.revision;
+        let job = on_store(&self.store, move |store| store.enqueue(&spec, revision)).await?;
+        Ok(job.map(|job| job.id))
+    }
+}
+
+/// # Looking without changing anything
+impl Runner {
+    /// Returns the plan that a run would start with.
     ///
     /// # Errors
-    /// If the store fails.
+    /// Fails if the store does.
     pub async fn plan(&self) -> Result<Plan, RunError> {
-        self.plan_from(self.begin().await?).await
+        self.observe_and_plan(self.new_planner().await?).await
     }
 
-    /// How the nodes stand. Unlike the [plan](Self::plan) of a run, it has a failure stand and a schedule hold.
+    /// Returns how the nodes stand.
+    ///
+    /// A run tries each failed node again, and runs each source ahead of its schedule. So this
+    /// differs from the [plan](Self::plan) of a run in showing those as failed and as not due.
     ///
     /// # Errors
-    /// If the store fails.
+    /// Fails if the store does.
     pub async fn survey(&self) -> Result<Plan, RunError> {
-        let mut planner = self.begin().await?;
+        let mut planner = self.new_planner().await?;
         planner.state.pace = Pace::Settle;
-        self.plan_from(planner).await
+        self.observe_and_plan(planner).await
     }
 
-    async fn plan_from(&self, mut planner: Planner) -> Result<Plan, RunError> {
-        self.look(&mut planner).await?;
-        let decisions = planner.plan(self.clock.now());
-        Ok(Plan {
-            decisions,
-            departed: planner.departed().await?,
-            dag: planner.dag,
-            state: planner.state,
-        })
-    }
-
-    /// What a check would write for these input versions if it had never run. It changes nothing.
+    /// Returns what a check would write for the job's input versions, if it had never run.
     ///
     /// # Errors
-    /// If the node is no check, or its job would fail.
+    /// Fails if the node is not a check, or if its job would fail.
     // RENAME: dry_run
     pub async fn rehearse(&self, spec: JobSpec) -> Result<Vec<Change>, JobError> {
         // Any other node may have effects outside the store.
@@ -159,134 +259,31 @@ impl Runner {
             return Err(JobError::permanent(format!("{} is not a check", spec.node)));
         }
         let job = Job::queued(JobId(0), spec, Version(0), self.clock.now());
-        let launcher = self.in_process();
-        let (job, _) = launcher
-            .perform(job, Arc::default(), RunMode::DryRun)
+        let launcher = self.in_process_launcher();
+        let (running, _) = launcher
+            .run_handler(job, Arc::default(), RunMode::DryRun)
             .await?;
-        Ok(job.take_dry_run_changes())
+        Ok(running.take_dry_run_changes())
     }
 
-    /// Has a node carry out an order, on the versions that its last success read. It waits for the node's lock.
-    ///
-    /// # Errors
-    /// If the store fails, or the node has not succeeded under its present options and rules.
-    pub async fn order(
-        &self,
-        node: &str,
-        order: serde_json::Value,
-        reason: &str,
-    ) -> Result<Job, RunError> {
-        let (logic, mut queued) = (self.project.dag().node(node).map(|node| &node.logic), None);
-        loop {
-            let name = node.to_owned();
-            let state = on_store(&self.store, move |store| {
-                store.reap().and_then(|_| store.node(&name))
-            })
-            .await?;
-            if let Some(id) = queued {
-                if let Some(job) = on_store(&self.store, move |store| store.job(id))
-                    .await?
-                    .filter(|job| !job.status.is_active())
-                {
-                    return Ok(job);
-                }
-            } else if state.lock_holder().is_none() {
-                let success = state
-                    .last_success
-                    .filter(|job| Some(&job.spec.logic) == logic);
-                let success = success
-                    .ok_or_else(|| RunError::NotCurrent(node.into()))?
-                    .spec;
-                let mut spec = JobSpec::new(node, success.logic, success.inputs, reason);
-                (spec.task, spec.cause) =
-                    (Task::Order(order.clone()), Cause::Request(self.clock.now()));
-                queued = on_store(&self.store, move |store| {
-                    store.enqueue(&spec, state.revision)
-                })
-                .await?
-                .map(|job| job.id);
-            }
-            // There may be no worker for the job in its way, or for its own.
-            let next = queued.or(state.last.map(|job| job.id));
-            match on_store(&self.store, move |store| {
-                next.map_or(Ok(None), |id| store.claim(Claim::Job(id)))
-            })
-            .await?
-            {
-                Some(job) => drop(self.supervisor().see_through(job, pending()).await?),
-                None => tokio::time::sleep(POLL).await,
-            }
-        }
+    async fn observe_and_plan(&self, mut planner: Planner) -> Result<Plan, RunError> {
+        self.observe_nodes(&mut planner).await?;
+        planner.into_plan(self.clock.now()).await
     }
+}
 
-    /// Looks at every source, and runs what is due until nothing is. It waits for jobs that other processes hold, and
-    /// for those that are to be tried again.
-    ///
-    /// # Errors
-    /// If the store fails.
-    pub async fn run(&self) -> Result<RunReport, RunError> {
-        run::run(self, self.begin().await?).await
-    }
-
-    /// Does one job for each of these nodes that is due, and none for any other node. It waits for no other process.
-    ///
-    /// # Errors
-    /// If the store fails.
-    pub async fn step(&self, nodes: &[String]) -> Result<RunReport, RunError> {
-        on_store(&self.store, |store| store.reap()).await?;
-        let mut planner = self.begin().await?;
-        let mut report = RunReport {
-            jobs: Vec::new(),
-            unsettled: Vec::new(),
-            departed: planner.departed().await?,
-        };
-        planner.state.pace = Pace::Serve;
-        for decision in planner
-            .plan(self.clock.now())
-            .into_iter()
-            .filter(|own| nodes.contains(&own.node))
-        {
-            planner.prepare(&decision).await?;
-            let id = match &decision.action {
-                Action::Run(spec) => planner.enqueue((**spec).clone()).await?.map(|job| job.id),
-                Action::Running => planner
-                    .state
-                    .nodes
-                    .get(&decision.node)
-                    .and_then(|own| Some(own.lock_holder()?.id)),
-                _ => None,
-            };
-            match on_store(&self.store, move |store| {
-                id.map_or(Ok(None), |id| store.claim(Claim::Job(id)))
-            })
-            .await?
-            {
-                Some(job) => report
-                    .jobs
-                    .push(self.supervisor().see_through(job, pending()).await?),
-                None => report
-                    .unsettled
-                    .extend((decision.action != Action::UpToDate).then_some(decision)),
-            }
-        }
-        Ok(report)
-    }
-
-    async fn begin(&self) -> Result<Planner, RunError> {
-        let mut planner = Planner::new(
-            Arc::clone(&self.project),
-            Arc::clone(&self.store),
-            self.goal.clone(),
-        );
+impl Runner {
+    /// Returns a planner that has read the store, for a run that starts at this moment.
+    async fn new_planner(&self) -> Result<Planner, RunError> {
+        let project = Arc::clone(&self.project);
+        let mut planner = Planner::new(project, Arc::clone(&self.store), self.selection.clone());
         planner.refresh().await?;
-        let jobs = planner
-            .state
-            .nodes
-            .values()
-            .flat_map(|node| node.last.iter().chain(&node.scan_job));
-        let latest = jobs.map(|job| job.id).max().unwrap_or(JobId(0));
-        planner.state.pace = if self.looks {
-            Pace::Run(latest)
+
+        let nodes = planner.state.nodes.values();
+        let jobs = nodes.flat_map(|node| node.last.iter().chain(&node.scan_job));
+        let last_job_before_run = jobs.map(|job| job.id).max().unwrap_or(JobId(0));
+        planner.state.pace = if self.observes_outside {
+            Pace::Run(last_job_before_run)
         } else {
             Pace::Settle
         };
@@ -294,65 +291,93 @@ impl Runner {
         Ok(planner)
     }
 
-    /// Has each node look outside that has not since its last job.
-    async fn look(&self, planner: &mut Planner) -> Result<(), RunError> {
-        for node in Arc::clone(&planner.dag)
-            .nodes()
-            .iter()
-            .filter(|_| self.looks)
-        {
-            let job = planner
-                .ended_job(&node.name)
-                .filter(|job| job.status.is_success() && !planner.looked.contains_key(&node.name));
-            let Some(((after, observes), handler)) = job
-                .map(|job| (job.id, job.outcome.observed.is_some()))
-                .zip(self.project.handler(&node.name))
-            else {
-                continue;
-            };
-            let (name, now) = (node.name.clone(), self.clock.now());
-            let seen = if observes {
-                let cursor =
-                    Arc::new(on_store(&self.store, move |store| store.cursor(&name)).await?);
-                let is_checked = self
-                    .project
-                    .tables()
-                    .get(&node.name)
-                    .is_some_and(|table| !table.checks.is_empty());
-                observe(handler, Look::new(cursor, now, is_checked)).await
-            } else {
-                None
-            };
-            // A survey tells how complete the data is, not how complete a run would make it.
-            planner.note_look(
-                &node.name,
-                after,
-                seen,
-                (planner.state.pace != Pace::Settle).then_some(now),
-            );
+    /// Has each node observe the outside world, if it has not done so since its last success.
+    async fn observe_nodes(&self, planner: &mut Planner) -> Result<(), RunError> {
+        if !self.observes_outside {
+            return Ok(());
+        }
+        let dag = Arc::clone(&planner.dag);
+        for node in dag.nodes() {
+            if !planner.is_observed(&node.name) {
+                self.observe_node(planner, &node.name).await?;
+            }
         }
         Ok(())
     }
 
-    fn in_process(&self) -> InProcess {
+    async fn observe_node(&self, planner: &mut Planner, node: &str) -> Result<(), RunError> {
+        let Some(last_job) = planner
+            .ended_job(node)
+            .filter(|job| job.status.is_success())
+        else {
+            return Ok(());
+        };
+        let Some(handler) = self.project.handler(node) else {
+            return Ok(());
+        };
+
+        let now = self.clock.now();
+        let mut digest = None;
+        // If the job left no digest, there is nothing to compare another with.
+        if last_job.outcome.observed.is_some() {
+            let name = node.to_owned();
+            let cursor = on_store(&self.store, move |store| store.cursor(&name)).await?;
+            let context = Look::new(Arc::new(cursor), now, self.project.is_checked(node));
+            digest = observe(handler, context).await;
+        }
+
+        // A survey tells how complete the data is, and not how complete a run would make it.
+        let advances_completeness = planner.state.pace != Pace::Settle;
+        let after = last_job.id;
+        planner.record_observation(node, after, digest, advances_completeness.then_some(now));
+        Ok(())
+    }
+
+    /// Claims a job for this process. Returns `None` if there is none, or it is not in the queue.
+    async fn claim(&self, job: Option<JobId>) -> Result<Option<Job>, RunError> {
+        let Some(id) = job else {
+            return Ok(None);
+        };
+        on_store(&self.store, move |store| store.claim(Claim::Job(id))).await
+    }
+
+    fn in_process_launcher(&self) -> InProcess {
         InProcess::new(
-            self.project.clone(),
-            self.store.clone(),
-            self.clock.clone(),
-            self.observer.clone(),
+            Arc::clone(&self.project),
+            Arc::clone(&self.store),
+            Arc::clone(&self.clock),
+            Arc::clone(&self.observer),
         )
     }
 
     fn supervisor(&self) -> Supervisor {
-        let launcher = self
-            .launcher
-            .clone()
-            .unwrap_or_else(|| Arc::new(self.in_process()));
+        let launcher = match &self.launcher {
+            Some(launcher) => Arc::clone(launcher),
+            None => Arc::new(self.in_process_launcher()),
+        };
         Supervisor {
-            project: self.project.clone(),
-            store: self.store.clone(),
-            clock: self.clock.clone(),
+            project: Arc::clone(&self.project),
+            store: Arc::clone(&self.store),
+            clock: Arc::clone(&self.clock),
             launcher,
         }
+    }
+}
+
+/// Queues the job that a decision asks for, or else returns the active job that the node has.
+async fn queue_or_find_job(
+    planner: &Planner,
+    decision: &Decision,
+) -> Result<Option<JobId>, RunError> {
+    match &decision.action {
+        Action::Run(spec) => {
+            let queued = planner.enqueue(JobSpec::clone(spec)).await?;
+            Ok(queued.map(|job| job.id))
+        }
+        Action::Running => {
+            let state = planner.state.nodes.get(&decision.node);
+            Ok(state.and_then(NodeState::lock_holder).map(|job| job.id))
+        }
+        _ => Ok(None),
     }
 }

@@ -1,108 +1,127 @@
-//! The child's side: it does the jobs that its parent sends, one at a time, and dies with it.
+//! A worker's child process, which does the jobs that its parent sends, one at a time.
+//!
+//! The parent writes each [`JobRequest`] to the child's standard input as a line of JSON. The child
+//! answers on standard output, with a line that starts with [`ANSWER_PREFIX`]. All else that it
+//! prints is the job's log. When its input ends, the parent has died, and the child exits too.
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::thread;
 
 use plimsoll_contract::{Clock, Job, JobError};
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 
-use super::process::{Signals, runtime};
-use crate::job::JobEnv;
+use super::os::{self, Signals};
+use super::process::new_runtime;
+use crate::job::{JobEnv, RemoteWorkers};
 use crate::project::Snapshot;
-use crate::{InProcess, Launcher, Project, Registry, Silent, os};
+use crate::{InProcess, Launcher, Project, Registry, Silent, dispatch};
 
-/// The argument with which a worker starts a child.
+/// The last argument with which a worker starts a child process.
 pub const CHILD_COMMAND: &str = "do-jobs";
-/// Starts the line with a job's answer.
-pub(super) const ANSWER: &str = "\u{1e}plimsoll-answer ";
 
+/// Starts the line that has a job's result, as the JSON of a `Result<(), JobError>`.
+pub(super) const ANSWER_PREFIX: &str = "\u{1e}plimsoll-answer ";
+
+/// What a worker sends to its child for each job.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
-    /// It comes with the first job.
+pub(super) struct JobRequest {
+    /// The project, which is sent only with the child's first job.
     pub(super) project: Option<Snapshot>,
     pub(super) job: Job,
-    /// Set if it is to do only this part of the job.
+    /// The number of the part to do, if the child is not to do the whole job.
     pub(super) part: Option<u64>,
 }
 
-/// Does the jobs that come on standard input, and ends the process when that does.
+/// Does the jobs that come on standard input, and ends the process when that input ends.
+///
+/// A program that serves must call this when its last argument is [`CHILD_COMMAND`].
 ///
 /// # Errors
-/// If it cannot start, or cannot answer.
+/// Fails if the child cannot start, or cannot write an answer.
 pub fn do_jobs(registry: &Registry, clock: &Arc<dyn Clock>) -> io::Result<()> {
-    let (sender, mut orders) = mpsc::unbounded_channel();
-    std::thread::Builder::new().spawn(move || {
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    thread::Builder::new().spawn(move || {
         for line in io::stdin().lines().map_while(Result::ok) {
-            // Nobody listens only if the process is ending.
+            // This fails only if the process is ending anyway.
             let _ = sender.send(line);
         }
         os::exit_with_group()
     })?;
-    runtime()?.block_on(async {
-        // A service manager signals every process, and it is for the parent to drain.
-        let (_ignored, mut launcher) = (Signals::new()?, None);
-        while let Some(line) = orders.recv().await {
-            let answer = do_job(&line, &mut launcher, registry, clock).await;
-            // The answer may follow half a line.
-            writeln!(
-                io::stdout(),
-                "\n{ANSWER}{}",
-                serde_json::to_string(&answer)?
-            )?;
+
+    new_runtime()?.block_on(async {
+        // A service manager signals every process, but it is for the parent to decide when a job
+        // stops.
+        let _ignored_signals = Signals::new()?;
+        let mut launcher = None;
+        while let Some(line) = requests.recv().await {
+            let result = do_job(&line, &mut launcher, registry, clock).await;
+            let answer = serde_json::to_string(&result)?;
+            // The job may have printed half a line, so the answer starts a new one.
+            writeln!(io::stdout(), "\n{ANSWER_PREFIX}{answer}")?;
         }
         Ok(())
     })
 }
 
+/// Does the job in one line of input. `launcher` is made from the first, and kept for the rest.
 async fn do_job(
     line: &str,
-    kept: &mut Option<Arc<InProcess>>,
+    launcher: &mut Option<Arc<InProcess>>,
     registry: &Registry,
     clock: &Arc<dyn Clock>,
 ) -> Result<(), JobError> {
-    // The cause could quote a secret.
-    let order: Order = serde_json::from_str(line)
+    // The parser's error is dropped, since it could quote a secret.
+    let request: JobRequest = serde_json::from_str(line)
         .map_err(|_| JobError::permanent("the worker and its child are different releases"))?;
-    if let Some(snapshot) = order.project {
-        let (registry, clock, runtime) = (
-            registry.clone(),
-            Arc::clone(clock),
-            tokio::runtime::Handle::current(),
-        );
-        let open = move || {
-            let project = Project::restore(&snapshot, &registry).map_err(JobError::temporary)?;
-            let store = project.open_store(Arc::clone(&clock))?;
-            let dispatcher =
-                crate::dispatch::connect(&registry, &project).map(|own| (own, runtime));
-            Ok::<_, JobError>(InProcess(JobEnv {
-                project: Arc::new(project),
-                store,
-                clock,
-                observer: Arc::new(Silent),
-                dispatcher,
-            }))
-        };
-        *kept = Some(Arc::new(
-            tokio::task::spawn_blocking(open)
-                .await
-                .map_err(JobError::permanent)??,
-        ));
+
+    if let Some(snapshot) = request.project {
+        let registry = registry.clone();
+        let clock = Arc::clone(clock);
+        let runtime = Handle::current();
+        let opened = spawn_blocking(move || open_launcher(&snapshot, &registry, clock, runtime))
+            .await
+            .map_err(JobError::permanent)??;
+        *launcher = Some(Arc::new(opened));
     }
-    let launcher = kept
-        .clone()
-        .ok_or_else(|| JobError::interrupted("the child was sent no project"))?;
-    let project = Arc::clone(&launcher.0.project);
-    let launched = tokio::spawn(async move {
-        match order.part {
-            Some(number) => launcher.perform_part(order.job, number).await,
-            None => launcher.launch(order.job).await,
+    let Some(launcher) = launcher.clone() else {
+        return Err(JobError::interrupted("the child was sent no project"));
+    };
+
+    // A separate task contains a panic.
+    let project = Arc::clone(&launcher.env.project);
+    let task = tokio::spawn(async move {
+        match request.part {
+            Some(number) => launcher.run_part(request.job, number).await,
+            None => launcher.launch(request.job).await,
         }
-    })
-    .await;
-    launched.unwrap_or_else(|panic| {
-        Err(JobError::permanent(
-            project.snapshot.redact(&panic.to_string()),
-        ))
-    })
+    });
+    task.await
+        .map_err(|panic| JobError::permanent(project.redact(&panic.to_string())))?
+}
+
+/// Loads the parent's project from its snapshot, and opens its store. It blocks.
+fn open_launcher(
+    snapshot: &Snapshot,
+    registry: &Registry,
+    clock: Arc<dyn Clock>,
+    runtime: Handle,
+) -> Result<InProcess, JobError> {
+    let project = Project::restore(snapshot, registry).map_err(JobError::temporary)?;
+    let store = project.open_store(Arc::clone(&clock))?;
+    let remote_workers = dispatch::connect(registry, &project).map(|dispatcher| RemoteWorkers {
+        dispatcher,
+        runtime,
+    });
+    let env = JobEnv {
+        project: Arc::new(project),
+        store,
+        clock,
+        observer: Arc::new(Silent),
+        remote_workers,
+    };
+    Ok(InProcess { env: Arc::new(env) })
 }

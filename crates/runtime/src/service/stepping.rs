@@ -1,6 +1,7 @@
-//! A service that does one thing when it is told to, for the simulation. It is no part of the stable interface.
-#![allow(missing_docs, clippy::missing_errors_doc, reason = "it is hidden")]
+//! A service that takes one step each time that it is told to, so that a simulation can choose how
+//! the steps of several processes interleave. It is not part of the stable interface.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use plimsoll_contract::Job;
@@ -8,45 +9,59 @@ use plimsoll_store::Claim;
 
 use super::Service;
 use super::orchestrator::Orchestrator;
-use crate::planner::on_store;
-use crate::supervisor::Supervisor;
+use crate::error::on_store;
+use crate::job::Supervisor;
 use crate::{InProcess, RunError, Silent};
 
-pub struct Stepper(Orchestrator, Service);
+/// An orchestrator and a worker, without their loops and timers.
+pub struct Stepper {
+    orchestrator: Orchestrator,
+    service: Service,
+}
 
 impl Stepper {
+    /// Wraps a service that is not running.
     pub fn new(service: Service) -> Self {
-        Self(Orchestrator::new(&service), service)
+        Self {
+            orchestrator: Orchestrator::new(&service),
+            service,
+        }
     }
 
+    /// Fails the jobs that are lost, and queues those that are due.
+    ///
+    /// # Errors
+    /// Fails if the store does.
     pub async fn orchestrate(&mut self) -> Result<(), RunError> {
-        on_store(&self.1.store, |store| store.reap()).await?;
-        self.0.step(&self.1).await.map(drop)
+        on_store(&self.service.store, |store| store.reap()).await?;
+        self.orchestrator.step(&self.service).await?;
+        Ok(())
     }
 
+    /// Claims a job and does it in this process. Returns `None` if there is no such job to claim.
+    ///
+    /// # Errors
+    /// Fails if the store does.
     pub async fn work(&mut self, claim: Claim) -> Result<Option<Job>, RunError> {
-        let (project, store, clock) = (
-            self.1.project.current(),
-            Arc::clone(&self.1.store),
-            Arc::clone(&self.1.clock),
-        );
+        let project = self.service.project.current();
+        let store = Arc::clone(&self.service.store);
+        let clock = Arc::clone(&self.service.clock);
         let Some(job) = on_store(&store, move |store| store.claim(claim)).await? else {
             return Ok(None);
         };
-        let launcher = Arc::new(InProcess::new(
+
+        let launcher = InProcess::new(
             Arc::clone(&project),
             Arc::clone(&store),
             Arc::clone(&clock),
             Arc::new(Silent),
-        ));
-        Supervisor {
+        );
+        let supervisor = Supervisor {
             project,
             store,
             clock,
-            launcher,
-        }
-        .see_through(job, std::future::pending())
-        .await
-        .map(Some)
+            launcher: Arc::new(launcher),
+        };
+        supervisor.run_job(job, pending()).await.map(Some)
     }
 }

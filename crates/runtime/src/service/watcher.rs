@@ -1,45 +1,63 @@
-//! Has the sources without a schedule look at the outside world, without holding up the plan.
+//! Watches the sources that have no schedule, so that each runs when its data changes.
+//!
+//! The watcher alternates between a *round*, in which each such source observes the outside world
+//! and returns a digest of it, and a *rest*. Both run as a separate task, so that a slow source
+//! never holds up the plan.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_contract::{Clock, Digest, JobId, Timestamp};
+use plimsoll_graph::Node;
 use plimsoll_handler::{Handler, Look};
 use plimsoll_store::Store;
+use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::Service;
-use crate::planner::{Planner, observe, on_store};
+use crate::error::on_store;
+use crate::plan::{Planner, observe};
 
-const SHORTEST_REST: Duration = Duration::from_millis(500);
-const LONGEST_REST: Duration = Duration::from_secs(60);
-/// The rest is so many times as long as a round of looks, so that very many sources still leave a server idle.
-const REST_PER_LOOK: u32 = 400;
+const MIN_REST: Duration = Duration::from_millis(500);
+const MAX_REST: Duration = Duration::from_secs(60);
+/// A rest is this many times as long as a round, so that a server with very many sources is still
+/// idle most of the time.
+const REST_TO_ROUND_RATIO: u32 = 400;
 
-/// One source, since its last job.
-#[derive(Clone)]
+/// Observes a service's sources, and tells its planner what they have seen.
+pub(super) struct Watcher<'a> {
+    service: &'a Service,
+    /// The watches as the last round left them, by node. They are moved into the next round.
+    watches: HashMap<String, Watch>,
+    /// The round or the rest that is under way.
+    task: JoinSet<Ended>,
+    previous_round_duration: Duration,
+}
+
+/// What is known about one source since its last job.
 struct Watch {
-    after: JobId,
+    last_job: JobId,
     handler: Arc<dyn Handler>,
-    cursor: Option<Arc<Option<serde_json::Value>>>,
+    /// The cursor that the source has stored, if any. The outer option is `None` until it is read.
+    cursor: Option<Arc<Option<Value>>>,
     is_checked: bool,
-    seen: Option<Digest>,
-    /// Whether the last two looks agreed. A file that is still being written differs each time.
+    /// The digest from the last observation.
+    digest: Option<Digest>,
+    /// Whether the last two observations agreed. A file that is being written differs each time.
     is_steady: bool,
 }
 
-enum Stage {
-    Rested,
-    Looked(HashMap<String, Watch>, Timestamp, Duration),
+/// What the watcher's task has finished.
+enum Ended {
+    Rest,
+    Round(Round),
 }
 
-pub(super) struct Watcher<'a> {
-    service: &'a Service,
+struct Round {
     watches: HashMap<String, Watch>,
-    stage: JoinSet<Stage>,
-    /// What the round before took. One round may be slow only because it had a new file to read.
-    cost: Duration,
+    started_at: Timestamp,
+    duration: Duration,
 }
 
 impl<'a> Watcher<'a> {
@@ -47,102 +65,127 @@ impl<'a> Watcher<'a> {
         Self {
             service,
             watches: HashMap::new(),
-            stage: JoinSet::new(),
-            cost: Duration::ZERO,
+            task: JoinSet::new(),
+            previous_round_duration: Duration::ZERO,
         }
     }
 
-    /// Waits for the end of a rest or of a round, and starts the other. Returns whether there is news for the plan.
+    /// Waits for the end of a rest or of a round, and starts the other. Returns whether a source
+    /// has seen something new.
+    ///
     /// Nothing is lost if the future is dropped.
-    pub(super) async fn turn(&mut self, planner: &mut Planner) -> bool {
-        let Some(Ok(Stage::Looked(watches, start, cost))) = self.stage.join_next().await else {
-            let round = look(
-                self.targets(planner),
-                Arc::clone(&self.service.store),
-                Arc::clone(&self.service.clock),
-            );
-            self.stage.spawn(round);
+    pub(super) async fn advance(&mut self, planner: &mut Planner) -> bool {
+        let Some(Ok(Ended::Round(round))) = self.task.join_next().await else {
+            self.start_round(planner);
             return false;
         };
-        let mut has_news = false;
-        for (node, watch) in watches.iter().filter(|(_, watch)| watch.is_steady) {
-            // The project may have been edited meanwhile.
-            let is_current = planner
-                .project
-                .handler(node)
-                .is_some_and(|handler| Arc::ptr_eq(&handler, &watch.handler));
-            has_news |=
-                is_current && planner.note_look(node, watch.after, watch.seen.clone(), Some(start));
-        }
-        let rest = (cost.min(self.cost) * REST_PER_LOOK).clamp(SHORTEST_REST, LONGEST_REST);
-        (self.watches, self.cost) = (watches, cost);
-        self.stage.spawn(async move {
+        let has_changed = report_to_planner(&round, planner);
+
+        // One round may be slow only because it had a new file to read, so the faster of two
+        // counts.
+        let usual_duration = round.duration.min(self.previous_round_duration);
+        let rest = (usual_duration * REST_TO_ROUND_RATIO).clamp(MIN_REST, MAX_REST);
+        self.previous_round_duration = round.duration;
+        self.watches = round.watches;
+        self.task.spawn(async move {
             tokio::time::sleep(rest).await;
-            Stage::Rested
+            Ended::Rest
         });
-        has_news
+        has_changed
     }
 
-    fn targets(&mut self, planner: &Planner) -> Vec<(String, Watch)> {
-        let sources = planner.dag.nodes().iter().filter(|node| {
-            node.is_source && node.trigger.follows_upstream() && node.paused.is_none()
-        });
-        let targets = sources.filter_map(|node| {
-            let (job, handler) = (
-                planner.ended_job(&node.name)?,
-                planner.project.handler(&node.name)?,
-            );
-            let earlier = self
-                .watches
-                .remove(&node.name)
-                .filter(|watch| watch.after == job.id && Arc::ptr_eq(&watch.handler, &handler));
-            let watch = earlier.unwrap_or(Watch {
-                after: job.id,
-                handler,
-                cursor: None,
-                is_checked: planner
-                    .project
-                    .tables()
-                    .get(&node.name)
-                    .is_some_and(|table| !table.checks.is_empty()),
-                seen: None,
-                is_steady: false,
-            });
-            (!job.status.is_success() || job.outcome.observed.is_some())
-                .then(|| (node.name.clone(), watch))
-        });
-        targets.collect()
+    fn start_round(&mut self, planner: &Planner) {
+        let mut watches = Vec::new();
+        for node in planner.dag.nodes() {
+            if let Some(watch) = self.take_watch(node, planner) {
+                watches.push((node.name.clone(), watch));
+            }
+        }
+        let store = Arc::clone(&self.service.store);
+        let clock = Arc::clone(&self.service.clock);
+        self.task.spawn(run_round(watches, store, clock));
+    }
+
+    /// Returns a node's watch for the next round, or `None` if the node is not to be observed.
+    fn take_watch(&mut self, node: &Node, planner: &Planner) -> Option<Watch> {
+        if !node.is_source || !node.trigger.follows_upstream() || node.paused.is_some() {
+            return None;
+        }
+        let last_job = planner.ended_job(&node.name)?;
+        let handler = planner.project.handler(&node.name)?;
+        let previous = self.watches.remove(&node.name);
+
+        // A success that left no digest shows that the handler observes nothing.
+        if last_job.status.is_success() && last_job.outcome.observed.is_none() {
+            return None;
+        }
+        if let Some(watch) = previous
+            && watch.last_job == last_job.id
+            && Arc::ptr_eq(&watch.handler, &handler)
+        {
+            return Some(watch);
+        }
+        Some(Watch {
+            last_job: last_job.id,
+            handler,
+            cursor: None,
+            is_checked: planner.project.is_checked(&node.name),
+            digest: None,
+            is_steady: false,
+        })
     }
 }
 
-async fn look(
-    targets: Vec<(String, Watch)>,
+/// Has each source observe the outside world, one after another.
+async fn run_round(
+    watches: Vec<(String, Watch)>,
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
-) -> Stage {
-    let (start, mut watches) = (clock.now(), HashMap::new());
-    for (node, mut watch) in targets {
-        if watch.cursor.is_none() {
-            let name = node.clone();
-            watch.cursor = on_store(&store, move |store| store.cursor(&name))
-                .await
-                .ok()
-                .map(Arc::new);
-        }
-        if let Some(cursor) = watch.cursor.clone() {
-            let look = Look::new(cursor, clock.now(), watch.is_checked);
-            let seen = observe(Arc::clone(&watch.handler), look).await;
-            (watch.is_steady, watch.seen) = (seen == watch.seen, seen);
-            watches.insert(node, watch);
+) -> Ended {
+    let started_at = clock.now();
+    let mut observed = HashMap::new();
+    for (node, mut watch) in watches {
+        let cursor = match &watch.cursor {
+            Some(cursor) => Arc::clone(cursor),
+            None => {
+                let name = node.clone();
+                // The orchestrator logs a failing store, and the next round tries again.
+                let Ok(cursor) = on_store(&store, move |store| store.cursor(&name)).await else {
+                    continue;
+                };
+                Arc::new(cursor)
+            }
+        };
+        watch.cursor = Some(Arc::clone(&cursor));
+
+        let context = Look::new(cursor, clock.now(), watch.is_checked);
+        let digest = observe(Arc::clone(&watch.handler), context).await;
+        watch.is_steady = digest == watch.digest;
+        watch.digest = digest;
+        observed.insert(node, watch);
+    }
+
+    // The time is negative if the clock was set back, and then counts as none.
+    let elapsed = clock.now().duration_since(started_at);
+    Ended::Round(Round {
+        watches: observed,
+        started_at,
+        duration: elapsed.try_into().unwrap_or_default(),
+    })
+}
+
+/// Records a round's steady observations. Returns whether any of them is new to the planner.
+fn report_to_planner(round: &Round, planner: &mut Planner) -> bool {
+    let started_at = Some(round.started_at);
+    let mut has_changed = false;
+    for (node, watch) in &round.watches {
+        // The project may have been edited during the round.
+        let handler = planner.project.handler(node);
+        let is_current = handler.is_some_and(|handler| Arc::ptr_eq(&handler, &watch.handler));
+        if watch.is_steady && is_current {
+            let digest = watch.digest.clone();
+            has_changed |= planner.record_observation(node, watch.last_job, digest, started_at);
         }
     }
-    Stage::Looked(
-        watches,
-        start,
-        clock
-            .now()
-            .duration_since(start)
-            .try_into()
-            .unwrap_or_default(),
-    )
+    has_changed
 }

@@ -1,16 +1,18 @@
 //! How far datasets are complete, and what that holds back.
 
-use plimsoll_contract::{Control, Timestamp};
+use plimsoll_contract::{Completeness, Control, Timestamp};
 use plimsoll_harness::Scratch;
+use plimsoll_runtime::Plan;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
-/// `slow` runs only when it is asked to. `options` are the model's, and `hold` those of the export's input.
+/// Returns a project that joins two sources and exports the result. `slow` runs only when it is
+/// asked to. `options` are the model's, and `hold` those of the export's input.
 fn joined(options: &str, hold: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
         "fast: {{ source: {{ file: fast.csv, key: id }} }}
         slow: {{ source: {{ file: slow.csv, key: id }}, trigger: manual }}
-        all: {{ model: {{ sql: 'SELECT * FROM fast UNION ALL SELECT * FROM slow', key: id }}, {options} }}
+        all: {{ model: {{ sql: 'SELECT * FROM fast UNION ALL SELECT * FROM slow', key: id }}, \
+            {options} }}
         out: {{ destination: {{ dataset: all, file: out.csv }}, inputs: {{ all: {{ {hold} }} }} }}"
     ));
     scratch
@@ -24,8 +26,10 @@ fn joined(options: &str, hold: &str) -> Scratch {
 
 /// Shorthands for the tests in this file.
 trait CompletenessSteps {
+    /// Returns the second through which a node is complete.
     fn complete(&self, node: &str) -> Option<i64>;
 
+    /// Runs the project, and returns the exported rows, joined by spaces.
     fn sent(&self) -> String;
 }
 
@@ -41,7 +45,9 @@ impl CompletenessSteps for Scratch {
 
     fn sent(&self) -> String {
         self.report();
-        Vec::from_iter(self.read("out.csv").lines().skip(1)).join(" ")
+        let export = self.read("out.csv");
+        let rows: Vec<_> = export.lines().skip(1).collect();
+        rows.join(" ")
     }
 }
 
@@ -159,7 +165,9 @@ fn options_choose_what_counts() {
 #[test]
 fn excluding_one_way_to_an_origin_leaves_the_others() {
     let scratch = joined("", "");
-    scratch.append("plimsoll.yaml", "  m: { model: { sql: 'SELECT id FROM slow JOIN \"all\" USING (id)', key: id }, exclude_completeness: [all] }").report();
+    let model = "  m: { model: { sql: 'SELECT id FROM slow JOIN \"all\" USING (id)', key: id }, \
+                 exclude_completeness: [all] }";
+    scratch.append("plimsoll.yaml", model).report();
     assert_eq!(scratch.complete("m"), scratch.complete("slow"));
 }
 
@@ -195,7 +203,8 @@ fn a_held_row_is_withdrawn_only_if_it_fails_new_rules() {
 fn initial_completeness_yields_nothing_until_there_is_a_value() {
     let scratch = Scratch::new(
         "api: { command: { run: [cat, '{stream}.csv'], streams: [a, b], output: { key: id } } }
-        out: { destination: { dataset: api, file: out.csv }, inputs: { api: { initial_completeness: [api] } } }",
+        out: { destination: { dataset: api, file: out.csv }, \
+            inputs: { api: { initial_completeness: [api] } } }",
     );
     assert_eq!(
         (
@@ -219,7 +228,8 @@ fn a_query_can_ask_how_complete_its_inputs_are() {
     scratch
         .append(
             "plimsoll.yaml",
-            "  m: { model: { sql: \"SELECT completeness('all') k, completeness('all', 'fast')\", key: k } }",
+            "  m: { model: { sql: \"SELECT completeness('all') k, completeness('all', 'fast')\", \
+                 key: k } }",
         )
         .report();
     assert_eq!(
@@ -237,48 +247,108 @@ fn a_query_can_ask_how_complete_its_inputs_are() {
 const CHAIN: &str = "
     a: { source: { file: a.csv, key: id }, partition: { by: hour, column: at } }
     b: { source: { file: b.csv, key: id }, trigger: manual, settling_lag: 2 minutes }
-    hours: { model: { sql: 'SELECT id FROM a', key: id }, partition: { by: hour }, inputs: { a: { invalidate: { cooldown: 10 minutes } } } }
-    both: { model: { sql: 'SELECT id FROM hours UNION SELECT id FROM b', key: id }, inputs: { b: { invalidate: { cooldown: 5 minutes } } } }
+    hours: { model: { sql: 'SELECT id FROM a', key: id }, partition: { by: hour }, \
+        inputs: { a: { invalidate: { cooldown: 10 minutes } } } }
+    both: { model: { sql: 'SELECT id FROM hours UNION SELECT id FROM b', key: id }, \
+        inputs: { b: { invalidate: { cooldown: 5 minutes } } } }
     only_a: { model: { sql: 'SELECT id FROM both', key: id }, exclude_completeness: [b] }
-    held: { model: { sql: 'SELECT id FROM both', key: id }, inputs: { both: { completeness: true } } }";
+    held: { model: { sql: 'SELECT id FROM both', key: id }, \
+        inputs: { both: { completeness: true } } }";
+
+/// A row that the test has added to a source's file.
+struct WrittenRow {
+    origin: &'static str,
+    written_at: Timestamp,
+    id: String,
+}
+
+/// Does one of eight things to [`CHAIN`]. Returns the row that it has added, if it has added one.
+fn apply_step(scratch: &Scratch, step: u8, id: String) -> Option<WrittenRow> {
+    let now = scratch.clock().now();
+    let (origin, event_time) = match step {
+        0 => ("a", Timestamp::UNIX_EPOCH),
+        1 | 2 => ("a", now),
+        3 => ("b", now),
+        _ => {
+            match step {
+                4 | 5 => scratch.control("b", Control::Request),
+                6 => scratch.control("hours", Control::Pause),
+                _ => scratch.control("hours", Control::Resume),
+            };
+            return None;
+        }
+    };
+    scratch.append(&format!("{origin}.csv"), &format!("{id},{event_time}"));
+    Some(WrittenRow {
+        origin,
+        written_at: now,
+        id,
+    })
+}
+
+fn completeness<'a>(plan: &'a Plan, node: &str) -> &'a Completeness {
+    plan.decision(node).unwrap().completeness.as_ref().unwrap()
+}
+
+fn assert_no_node_is_ahead_of_its_inputs(plan: &Plan) {
+    for node in plan.dag.nodes() {
+        let name = node.name.as_str();
+        for input in &node.inputs {
+            let dataset = &input.dataset;
+            for (origin, time) in completeness(plan, dataset).origins() {
+                let is_excluded = name == "only_a" && origin == "b";
+                let is_ahead = completeness(plan, name).time() > time;
+                assert!(
+                    is_excluded || !is_ahead,
+                    "{name} is past {origin} of {dataset}"
+                );
+            }
+        }
+    }
+}
+
+fn assert_no_row_is_missing(scratch: &Scratch, plan: &Plan, written: &[WrittenRow]) {
+    for node in plan.dag.nodes() {
+        let name = node.name.as_str();
+        let rows = scratch.rows(name);
+        // A held row counts from its `as_of`, which may be later than when it was written.
+        if name == "held" {
+            let input_time = completeness(plan, "both").time();
+            let mut origins = completeness(plan, name).origins();
+            assert!(rows == scratch.rows("both") || origins.all(|(_, time)| time <= input_time));
+            continue;
+        }
+        for row in written {
+            if Some(row.written_at) < completeness(plan, name).time_of(row.origin) {
+                let id = row.id.as_str();
+                let has_row = rows.iter().any(|cells| cells.split(',').next() == Some(id));
+                assert!(has_row, "{name} lacks {id}");
+            }
+        }
+    }
+}
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(6), failure_persistence: None, max_shrink_iters: 60, ..ProptestConfig::default() })]
+    #![proptest_config(crate::slow_property_config())]
 
     #[test]
-    fn completeness_never_exceeds_that_of_a_counted_input_or_passes_a_missing_row(steps in prop::collection::vec((0..8_u8, 0..1500_i64), 8..20)) {
-        let (scratch, mut written) = (Scratch::new(CHAIN), Vec::new());
-        scratch.write("a.csv", "id,at\nfirst,1970-01-01\n").write("b.csv", "id,at\n").control("b", Control::Request).report();
-        for (n, (step, pause)) in steps.into_iter().enumerate() {
-            let now = scratch.wait(pause).clock().now();
-            match step {
-                0..=3 => {
-                    let origin = if step == 3 { "b" } else { "a" };
-                    scratch.append(&format!("{origin}.csv"), &format!("r{n},{}", if step == 0 { Timestamp::UNIX_EPOCH } else { now }));
-                    written.push((origin, now, format!("r{n}")));
-                }
-                4 | 5 => drop(scratch.control("b", Control::Request)),
-                _ => drop(scratch.control("hours", if step == 6 { Control::Pause } else { Control::Resume })),
-            }
+    fn completeness_never_exceeds_that_of_a_counted_input_or_passes_a_missing_row(
+        steps in prop::collection::vec((0..8_u8, 0..1500_i64), 8..20),
+    ) {
+        let scratch = Scratch::new(CHAIN);
+        scratch.write("a.csv", "id,at\nfirst,1970-01-01\n");
+        scratch.write("b.csv", "id,at\n");
+        scratch.control("b", Control::Request).report();
+
+        let mut written = Vec::new();
+        for (index, (step, pause)) in steps.into_iter().enumerate() {
+            scratch.wait(pause);
+            written.extend(apply_step(&scratch, step, format!("r{index}")));
             scratch.report();
+
             let plan = scratch.survey();
-            let of = |node: &str| plan.decision(node).unwrap().completeness.clone().unwrap();
-            for node in plan.dag.nodes() {
-                for input in &node.inputs {
-                    for (origin, time) in of(&input.dataset).origins().filter(|(origin, _)| (node.name.as_str(), *origin) != ("only_a", "b")) {
-                        prop_assert!(of(&node.name).time() <= time, "{} is past {} of {}", node.name, origin, input.dataset);
-                    }
-                }
-                let rows = scratch.rows(&node.name);
-                // A held row counts from its `as_of`, which may be later than when it was written.
-                if node.name == "held" {
-                    prop_assert!(rows == scratch.rows("both") || of("held").origins().all(|(_, time)| time <= of("both").time()));
-                    continue;
-                }
-for (_, _, id) in written.iter().filter(|(origin, at, _)| Some(*at) < of(&node.name).time_of(origin)) {
-                    prop_assert!(rows.iter().any(|row| row.split(',').next() == Some(id)), "{} lacks {}", node.name, id);
-                }
-            }
+            assert_no_node_is_ahead_of_its_inputs(&plan);
+            assert_no_row_is_missing(&scratch, &plan, &written);
         }
     }
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use plimsoll_contract::{Job, JobError, JobStatus, Outcome, Row, Version};
+use plimsoll_handler::{Description, Handler, JobContext, async_trait};
 use plimsoll_harness::{ALL_ORDERS, GOOD_ORDERS, Opened, block_on, shop};
-use plimsoll_runtime::{Description, Handler, JobContext, Launcher, Project, Runner, async_trait};
+use plimsoll_runtime::{Launcher, Project, Runner};
 
 mockall::mock! {
     Cluster {}
@@ -20,9 +21,10 @@ fn whichever_call_to_the_store_fails_no_bad_row_goes_out_and_the_next_run_finish
     const BEFORE: &str = "id,customer,total\no1,c1,1\n";
     // With `sh:not`, a lookup that fails in silence would look like a pass.
     const RULES: &str = "[] sh:targetClass :Order ;
-        sh:not [ sh:path (:customer [ sh:inversePath :customer ] :total) ; sh:hasValue '2'^^xsd:decimal ] .";
+        sh:not [ sh:path (:customer [ sh:inversePath :customer ] :total) ;
+                 sh:hasValue '2'^^xsd:decimal ] .";
     for (work, earlier_rules) in [("sync", RULES), ("scan", "[] sh:targetClass :Order .")] {
-        for failing in 0.. {
+        for failing_call in 0.. {
             let shop = shop("quarantine");
             shop.rules(earlier_rules).write("orders.csv", BEFORE).run();
             shop.rules(RULES)
@@ -31,18 +33,21 @@ fn whichever_call_to_the_store_fails_no_bad_row_goes_out_and_the_next_run_finish
             let calls = Arc::new(AtomicUsize::new(0));
             let count = Arc::clone(&calls);
             let outcome =
-                shop.run_watched(move |_| count.fetch_add(1, Ordering::SeqCst) != failing);
+                shop.run_watched(move |_| count.fetch_add(1, Ordering::SeqCst) != failing_call);
 
             let exported = shop.read("out.csv");
             let is_green = outcome.is_ok_and(|report| report.unsettled.is_empty());
             assert!(
                 exported == GOOD_ORDERS || exported == BEFORE && !is_green,
-                "{work}, call {failing}: {exported}"
+                "{work}, call {failing_call}: {exported}"
             );
-            assert!(shop.report().unsettled.is_empty(), "{work}, call {failing}");
+            assert!(
+                shop.report().unsettled.is_empty(),
+                "{work}, call {failing_call}"
+            );
             assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
-            if calls.load(Ordering::SeqCst) <= failing {
-                assert!(is_green && failing > 20);
+            if calls.load(Ordering::SeqCst) <= failing_call {
+                assert!(is_green && failing_call > 20);
                 break;
             }
         }

@@ -1,3 +1,5 @@
+//! What gates let through, and the wiring around a gate that is refused.
+
 use plimsoll_graph::Action;
 use plimsoll_harness::{ALL_ORDERS, GOOD_ORDERS, SHOP_RULES, Scratch, shop};
 
@@ -111,7 +113,8 @@ fn with_second_path(tables: &str, inputs: &str) -> Scratch {
          quality: {{ check: {{ dataset: orders, checks: [ {{ column: total, min: 0 }} ] }} }}
          taxed: {{ model: {{ key: id, sql: 'SELECT id, total * 2 AS gross FROM orders' }} }}
          clean: {{ model: {{ key: id, sql: SELECT * FROM orders }}, inputs: {{ {GATED_ORDERS} }} }}
-         report: {{ model: {{ key: id, sql: 'SELECT id FROM {tables} USING (id)' }}, inputs: {{ {inputs} }} }}"
+         report: {{ model: {{ key: id, sql: 'SELECT id FROM {tables} USING (id)' }}, \
+             inputs: {{ {inputs} }} }}"
     ));
     scratch.write("orders.csv", "id,total\no1,5\no2,-5\n");
     scratch
@@ -121,16 +124,13 @@ const GATED_ORDERS: &str = "orders: { gate: { check: quality, on_failure: quaran
 
 #[test]
 fn a_second_path_around_a_gate_is_refused_unless_it_is_meant() {
-    let refusal = with_second_path("taxed LEFT JOIN orders", GATED_ORDERS).load_error();
+    let error = with_second_path("taxed LEFT JOIN orders", GATED_ORDERS).load_error();
     assert!(
-        refusal.starts_with("8: `report` reads `orders` through a gate, and also through `taxed`"),
-        "{refusal}"
+        error.starts_with("8: `report` reads `orders` through a gate, and also through `taxed`"),
+        "{error}"
     );
-    let refusal = with_second_path("orders LEFT JOIN clean", "").load_error();
-    assert!(
-        refusal.contains("and also directly with no gate"),
-        "{refusal}"
-    );
+    let error = with_second_path("orders LEFT JOIN clean", "").load_error();
+    assert!(error.contains("and also directly with no gate"), "{error}");
 
     let meant = with_second_path(
         "taxed LEFT JOIN orders",

@@ -10,3 +10,16 @@ mod kit;
 mod partitions;
 mod project_file;
 mod serving;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Returns the settings for a property test whose every case runs a whole project many times.
+fn slow_property_config() -> Config {
+    Config {
+        cases: 12,
+        rng_seed: RngSeed::Fixed(6),
+        failure_persistence: None,
+        max_shrink_iters: 60,
+        ..Config::default()
+    }
+}

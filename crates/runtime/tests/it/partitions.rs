@@ -7,13 +7,14 @@ use plimsoll_graph::Action;
 use plimsoll_harness::Scratch;
 use plimsoll_runtime::Fate;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
-/// `options` are those of the model's input.
+/// Returns a project whose model `daily` sums `orders` by day. `options` are those of that input.
 fn daily(options: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
-        "orders: {{ source: {{ file: orders.csv, key: id, class: Order }}, partition: {{ by: day, column: at }} }}
-        daily: {{ model: {{ sql: 'SELECT :execution_date d, sum(n) n FROM orders', key: d }}, partition: {{ by: day }}, inputs: {{ orders: {{ {options} }} }} }}
+        "orders: {{ source: {{ file: orders.csv, key: id, class: Order }}, \
+             partition: {{ by: day, column: at }} }}
+        daily: {{ model: {{ sql: 'SELECT :execution_date d, sum(n) n FROM orders', key: d }}, \
+            partition: {{ by: day }}, inputs: {{ orders: {{ {options} }} }} }}
         quality: {{ check: {{ dataset: orders, shapes: rules.ttl }} }}"
     ));
     scratch
@@ -305,7 +306,8 @@ fn a_partition_that_waits_for_its_period_does_not_hold_up_those_before_it() {
     let scratch = daily("open_period: wait");
     scratch.append("orders.csv", "e,2026-03-10,1").append(
         "plimsoll.yaml",
-        "  last: { model: { sql: 'SELECT * FROM daily', key: d }, partition: { by: day }, inputs: { daily: { open_period: wait } } }",
+        "  last: { model: { sql: 'SELECT * FROM daily', key: d }, partition: { by: day }, \
+             inputs: { daily: { open_period: wait } } }",
     );
     assert_eq!(
         scratch.built("last"),
@@ -419,7 +421,8 @@ fn a_sparse_input_is_waited_for_only_if_its_late_rows_would_be_ignored() {
         let scratch = daily(&format!("}}, refunds: {{ invalidate: {policy}"));
         scratch.append(
             "plimsoll.yaml",
-            "  refunds: { source: { file: refunds.csv, key: id }, partition: { by: day, column: at } }",
+            "  refunds: { source: { file: refunds.csv, key: id }, \
+                 partition: { by: day, column: at } }",
         );
         assert_eq!(
             scratch
@@ -440,8 +443,10 @@ fn a_partition_reruns_when_its_held_rows_are_released() {
     scratch.nodes(
         "orders: { source: { file: orders.csv, key: id } }
         slow: { source: { file: orders.csv, key: id }, trigger: manual }
-        both: { model: { sql: SELECT * FROM orders, key: id }, partition: { by: day, column: at }, inputs: { slow: } }
-        daily: { model: { sql: 'SELECT :execution_date d, sum(n) n FROM both', key: d }, partition: { by: day }, inputs: { both: { completeness: true, invalidate: always } } }",
+        both: { model: { sql: SELECT * FROM orders, key: id }, \
+            partition: { by: day, column: at }, inputs: { slow: } }
+        daily: { model: { sql: 'SELECT :execution_date d, sum(n) n FROM both', key: d }, \
+            partition: { by: day }, inputs: { both: { completeness: true, invalidate: always } } }",
     );
     scratch.control("slow", Control::Request).report();
     assert!(
@@ -454,7 +459,7 @@ fn a_partition_reruns_when_its_held_rows_are_released() {
     scratch
         .control(
             "daily",
-            Control::Backfill(builds.iter().map(|own| own.window).collect()),
+            Control::Backfill(builds.iter().map(|build| build.window).collect()),
         )
         .report();
     assert_eq!(
@@ -520,12 +525,22 @@ fn options_that_cannot_be_honoured_are_errors_of_the_file() {
 }
 
 const ESTATE: &str = "
-    a: { source: { file: a.csv, key: id, class: A, columns: { n: decimal, at: timestamp } }, partition: { by: hour, column: at } }
-    b: { source: { file: b.csv, key: id, columns: { n: decimal, at: timestamp } }, partition: { by: day, column: at, timezone: Europe/Oslo } }
+    a: { source: { file: a.csv, key: id, class: A, columns: { n: decimal, at: timestamp } }, \
+        partition: { by: hour, column: at } }
+    b: { source: { file: b.csv, key: id, columns: { n: decimal, at: timestamp } }, \
+        partition: { by: day, column: at, timezone: Europe/Oslo } }
     quality: { check: { dataset: a, shapes: rules.ttl } }
-    rows: { model: { sql: 'SELECT id, n FROM a', key: id }, partition: { by: day, timezone: Europe/Oslo }, inputs: { a: { invalidate: always, gate: { check: quality, on_failure: quarantine } } } }
-    both: { model: { sql: 'SELECT :execution_date d, sum(n) r, (SELECT sum(n) FROM b) b FROM rows', key: d }, partition: { by: day, timezone: Europe/Oslo }, inputs: { rows: { invalidate: always, partitions: { from: -1, to: 0 } }, b: { invalidate: always } } }
-    months: { model: { sql: 'SELECT :execution_date m, count(*), sum(r), sum(b) FROM both', key: m }, partition: { by: month, timezone: Europe/Oslo }, inputs: { both: { invalidate: always } } }
+    rows: { model: { sql: 'SELECT id, n FROM a', key: id }, \
+        partition: { by: day, timezone: Europe/Oslo }, \
+        inputs: { a: { invalidate: always, gate: { check: quality, on_failure: quarantine } } } }
+    both: { model: { sql: 'SELECT :execution_date d, sum(n) r, \
+        (SELECT sum(n) FROM b) b FROM rows', key: d }, \
+        partition: { by: day, timezone: Europe/Oslo }, \
+        inputs: { rows: { invalidate: always, partitions: { from: -1, to: 0 } }, \
+        b: { invalidate: always } } }
+    months: { model: { sql: 'SELECT :execution_date m, count(*), sum(r), sum(b) FROM both', \
+        key: m }, partition: { by: month, timezone: Europe/Oslo }, \
+        inputs: { both: { invalidate: always } } }
     total: { model: { sql: 'SELECT 1 k, count(*) FROM months, rows', key: k } }";
 const TIMES: [&str; 7] = [
     "2026-03-28T22:59:00Z",
@@ -537,32 +552,57 @@ const TIMES: [&str; 7] = [
     "",
 ];
 
+/// The rows of one source by id, each with an index into [`TIMES`] and a number.
+type Rows = BTreeMap<u8, (usize, i8)>;
+
+/// Generates the index of a source, a row's id, and the row's new content or its deletion.
+fn row_change() -> impl Strategy<Value = (usize, u8, Option<(usize, i8)>)> {
+    let content = (0..TIMES.len(), -1..4_i8);
+    (0..2_usize, 0..3_u8, prop::option::weighted(0.8, content))
+}
+
+/// Writes both sources of [`ESTATE`], and runs it this many hours after a fixed start.
+fn run_estate(scratch: &Scratch, sources: &[Rows; 2], hours: i64) {
+    for (file, rows) in ["a.csv", "b.csv"].into_iter().zip(sources) {
+        let mut text = "id,at,n\nfirst,2026-03-01T00:00:00Z,1\n".to_owned();
+        for (id, &(time_index, number)) in rows {
+            text += &format!("{id},{},{number}.1\n", TIMES[time_index]);
+        }
+        scratch.write(file, text);
+    }
+    scratch.rules("[] sh:targetClass :A ; sh:property [ sh:path :n ; sh:minInclusive 0 ] .");
+    scratch.set_clock("2026-03-30T12:00Z").wait(hours * 3600);
+    scratch.built("both");
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(6), failure_persistence: None, max_shrink_iters: 60, ..ProptestConfig::default() })]
+    #![proptest_config(crate::slow_property_config())]
 
     #[test]
     fn with_always_any_history_ends_as_a_rebuild_does(
-        rounds in prop::collection::vec((prop::collection::vec((0..2_usize, 0..3_u8, prop::option::weighted(0.8, (0..TIMES.len(), -1..4_i8))), 1..6), 0..40_i64), 2..6),
+        rounds in prop::collection::vec(
+            (prop::collection::vec(row_change(), 1..6), 0..40_i64),
+            2..6,
+        ),
     ) {
-        let (mut tables, [lived, fresh]) = ([BTreeMap::new(), BTreeMap::new()], [(); 2].map(|()| Scratch::new(ESTATE)));
-        let (mut hours, start) = (0, "2026-03-30T12:00Z");
-        let show = |scratch: &Scratch, tables: &[BTreeMap<u8, (usize, i8)>; 2], hours: i64| {
-            for (name, table) in ["a.csv", "b.csv"].into_iter().zip(tables) {
-                scratch.write(name, table.iter().fold("id,at,n\nfirst,2026-03-01T00:00:00Z,1\n".to_owned(), |text, (id, (at, n))| text + &format!("{id},{},{n}.1\n", TIMES[*at])));
-            }
-            scratch.rules("[] sh:targetClass :A ; sh:property [ sh:path :n ; sh:minInclusive 0 ] .").set_clock(start).wait(hours * 3600).built("both");
-        };
+        let with_history = Scratch::new(ESTATE);
+        let mut sources = [Rows::new(), Rows::new()];
+        let mut hours = 0;
         for (changes, pause) in rounds {
-            for (table, id, row) in changes {
-                tables[table].remove(&id);
-                tables[table].extend(row.map(|row| (id, row)));
+            for (source, id, content) in changes {
+                match content {
+                    Some(content) => sources[source].insert(id, content),
+                    None => sources[source].remove(&id),
+                };
             }
             hours += pause + 1;
-            show(&lived, &tables, hours);
+            run_estate(&with_history, &sources, hours);
         }
-        show(&fresh, &tables, hours);
+
+        let fresh = Scratch::new(ESTATE);
+        run_estate(&fresh, &sources, hours);
         for dataset in ["rows", "both", "months", "total"] {
-            prop_assert_eq!(lived.rows(dataset), fresh.rows(dataset), "{}", dataset);
+            prop_assert_eq!(with_history.rows(dataset), fresh.rows(dataset), "{}", dataset);
         }
     }
 }

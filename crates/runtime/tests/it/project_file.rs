@@ -1,10 +1,12 @@
+//! How a project file is read, and what is said about the mistakes in one.
+
 use std::path::Path;
 
 use plimsoll_graph::{Action, Pause};
 use plimsoll_harness::shop;
-use plimsoll_runtime::Project;
+use plimsoll_runtime::{Project, ProjectError};
 
-fn parse(text: &str) -> Result<Project, String> {
+fn parse(text: &str) -> Result<Project, ProjectError> {
     let variables =
         |name: &str| (name == "SECRET").then(|| "postgres://me:hunter2@db/x".to_owned());
     Project::parse(
@@ -13,7 +15,6 @@ fn parse(text: &str) -> Result<Project, String> {
         &plimsoll_harness::registry(),
         &variables,
     )
-    .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -50,7 +51,8 @@ fn a_mistake_is_named_with_its_line() {
         ),
         (
             "name: x\nnodes:\n  a: {}",
-            "p.yaml:3: `a` needs one of `check`, `command`, `destination`, `listener`, `model`, `source`",
+            "p.yaml:3: `a` needs one of `check`, `command`, `destination`, `listener`, `model`, \
+             `source`",
         ),
         (
             "name: x\nnamespace: http://e.org/x\nnodes:",
@@ -79,7 +81,8 @@ fn a_mistake_is_named_with_its_line() {
         (&format!("a0: &a0 x\n{bomb}"), "aliases expand past"),
         (
             &common("trigger: hourly"),
-            "p.yaml:5: unknown value `hourly`; expected `any_upstream`, `all_upstreams`, `manual` or a schedule",
+            "p.yaml:5: unknown value `hourly`; expected `any_upstream`, `all_upstreams`, \
+             `manual` or a schedule",
         ),
         (
             &common("trigger: { every: often }"),
@@ -121,7 +124,7 @@ fn a_mistake_is_named_with_its_line() {
         (&"[".repeat(100), "p.yaml:1: "),
     ];
     for (text, expected) in cases {
-        let error = parse(text).err().unwrap();
+        let error = parse(text).err().unwrap().to_string();
         assert!(
             error.contains(expected) && !error.contains("hunter2"),
             "{error}"
@@ -131,7 +134,11 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn scalars_stay_as_written_and_anchors_and_defaults_expand() {
-    let text = "name: ${UNSET:-007}\nnodes:\n  no: { source: &s { file: ${UNSET:-f.csv}, key: 1, nulls: [null] } }\n  b: { source: { <<: *s, key: k } }";
+    let text = "
+name: ${UNSET:-007}
+nodes:
+  no: { source: &s { file: ${UNSET:-f.csv}, key: 1, nulls: [null] } }
+  b: { source: { <<: *s, key: k } }";
     let project = parse(text).unwrap();
     assert_eq!(
         (project.name(), project.kind("no"), project.kind("b")),
@@ -146,16 +153,49 @@ fn wiring_that_could_pass_bad_rows_or_lose_data_is_refused() {
     };
     let cases = [
         (export("orders: { gate: }"), "the key `check` is missing"),
-        (export("quality: {}"), "`quality` is a check, not a dataset of rows"),
-        (export("customers: { gate: { check: quality } }"), "`quality` judges `orders`, so it cannot gate `customers`"),
-        (export("orders: { gate: { check: quality, on_failure: quarantine } }").replace("dataset: orders", "dataset: customers"), "would hold nothing back"),
-        (export("").replace("o.csv", "sub/../orders.csv"), "`x` would replace a file that `orders` reads"),
-        ("x: { source: { file: 'o*.csv', key: id } }".into(), "`export` would replace a file that `x` reads"),
-        ("x: { source: { file: x.csv, key: id, columns: { c: { ref: nope } } } }".into(), "there is no dataset `nope`"),
-        ("x: { check: { dataset: orders, shapes: rules.ttl }, inputs: { orders: { gate: { check: quality, on_failure: quarantine } } } }".into(), "must judge every row"),
-        (export("other/orders: {}"), "`other/orders` names another account's data"),
-        ("other/x: { source: { file: x.csv, key: id } }".into(), "would write another account's data"),
-        ("x: { check: { dataset: orders, shapes: orders.csv } }".into(), "orders.csv:1: "),
+        (
+            export("quality: {}"),
+            "`quality` is a check, not a dataset of rows",
+        ),
+        (
+            export("customers: { gate: { check: quality } }"),
+            "`quality` judges `orders`, so it cannot gate `customers`",
+        ),
+        (
+            export("orders: { gate: { check: quality, on_failure: quarantine } }")
+                .replace("dataset: orders", "dataset: customers"),
+            "would hold nothing back",
+        ),
+        (
+            export("").replace("o.csv", "sub/../orders.csv"),
+            "`x` would replace a file that `orders` reads",
+        ),
+        (
+            "x: { source: { file: 'o*.csv', key: id } }".into(),
+            "`export` would replace a file that `x` reads",
+        ),
+        (
+            "x: { source: { file: x.csv, key: id, columns: { c: { ref: nope } } } }".into(),
+            "there is no dataset `nope`",
+        ),
+        (
+            "x: { check: { dataset: orders, shapes: rules.ttl }, \
+             inputs: { orders: { gate: { check: quality, on_failure: quarantine } } } }"
+                .into(),
+            "must judge every row",
+        ),
+        (
+            export("other/orders: {}"),
+            "`other/orders` names another account's data",
+        ),
+        (
+            "other/x: { source: { file: x.csv, key: id } }".into(),
+            "would write another account's data",
+        ),
+        (
+            "x: { check: { dataset: orders, shapes: orders.csv } }".into(),
+            "orders.csv:1: ",
+        ),
     ];
     let shop = shop("warn");
     let good = shop.read("plimsoll.yaml");

@@ -8,17 +8,17 @@ use std::time::Duration;
 use plimsoll_contract::{
     Clock, Control, Job, JobError, JobStatus, Outcome, Task, Timestamp, Window,
 };
+use plimsoll_handler::{Description, Handler, JobContext, async_trait};
 use plimsoll_harness::{GOOD_ORDERS, PREFIXES, SHOP_RULES, Scratch, block_on, shop};
 use plimsoll_runtime::service::{Role, Service, Shutdown};
-use plimsoll_runtime::{
-    Description, Handler, InProcess, JobContext, Launcher, LiveProject, Silent, async_trait,
-};
+use plimsoll_runtime::{InProcess, Launcher, LiveProject, Silent};
 use plimsoll_store::{JobQuery, Store};
 
 /// What the test has told its `probe` nodes, each as `node order`.
 type Orders = Arc<Mutex<HashSet<String>>>;
 
-/// It works for as long as it is told to, and hangs likewise.
+/// A handler whose job lasts while its node has an order. Under `work` it shows signs of life, and
+/// under `hang` it shows none.
 struct Probe(Orders);
 
 #[async_trait]
@@ -44,23 +44,24 @@ impl Handler for Probe {
     }
 }
 
-/// Runs each job under the project as it then is.
-struct Current(Arc<LiveProject>, Arc<dyn Store>, Arc<dyn Clock>);
+/// Runs each job in this process, under the latest version of the project.
+struct LiveLauncher {
+    project: Arc<LiveProject>,
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+}
 
 #[async_trait]
-impl Launcher for Current {
+impl Launcher for LiveLauncher {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
-        InProcess::new(
-            self.0.current(),
-            self.1.clone(),
-            self.2.clone(),
-            Arc::new(Silent),
-        )
-        .launch(job)
-        .await
+        let store = Arc::clone(&self.store);
+        let clock = Arc::clone(&self.clock);
+        let launcher = InProcess::new(self.project.current(), store, clock, Arc::new(Silent));
+        launcher.launch(job).await
     }
 }
 
+/// A project, and the services that the test has started for it.
 struct Site {
     scratch: Scratch,
     project: Arc<LiveProject>,
@@ -72,12 +73,9 @@ struct Site {
 
 impl Site {
     fn new(scratch: Scratch, orders: &[&str]) -> Self {
-        let (orders, mut registry): (Orders, _) = (
-            Arc::new(Mutex::new(
-                orders.iter().map(|&order| order.into()).collect(),
-            )),
-            plimsoll_harness::registry(),
-        );
+        let orders = orders.iter().map(|&order| order.into()).collect();
+        let orders: Orders = Arc::new(Mutex::new(orders));
+        let mut registry = plimsoll_harness::registry();
         let told = Arc::clone(&orders);
         registry.register("probe", move |_| Ok(Probe(Arc::clone(&told))));
         let project = Arc::new(LiveProject::load(scratch.path(""), registry).unwrap());
@@ -98,16 +96,17 @@ impl Site {
         site
     }
 
-    /// Each has a connection of its own, as another process would.
+    /// Starts a service with a separate connection to the store, as another process would have.
     fn start(&mut self, role: Role) {
-        let (project, shutdown) = (Arc::clone(&self.project), self.shutdown.clone());
+        let project = Arc::clone(&self.project);
+        let shutdown = self.shutdown.clone();
         let clock = self.scratch.clock();
         let store = project.current().open_store(clock.clone()).unwrap();
-        let launcher = Arc::new(Current(
-            Arc::clone(&project),
-            Arc::clone(&store),
-            Arc::clone(&clock),
-        ));
+        let launcher = Arc::new(LiveLauncher {
+            project: Arc::clone(&project),
+            store: Arc::clone(&store),
+            clock: Arc::clone(&clock),
+        });
         self.services.push(thread::spawn(move || {
             block_on(
                 Service::new(project, store, clock)
@@ -117,13 +116,14 @@ impl Site {
         }));
     }
 
-    /// Oldest first.
+    /// Returns a node's jobs, oldest first.
     fn jobs(&self, node: &str) -> Vec<Job> {
         let mut query = JobQuery::default();
         query.node = Some(node.into());
         self.store.jobs(&query).unwrap().into_iter().rev().collect()
     }
 
+    /// Waits for a condition to hold, and fails the test after two minutes.
     #[track_caller]
     fn until(&self, holds: impl Fn() -> bool) {
         let has_held = (0..24_000).any(|_| {
@@ -137,12 +137,14 @@ impl Site {
     #[track_caller]
     fn expect(&self, node: &str, statuses: &str) -> Job {
         self.until(|| {
-            Vec::from_iter(self.jobs(node).iter().map(|job| job.status.to_string())).join(" ")
-                == statuses
+            let jobs = self.jobs(node);
+            let actual: Vec<_> = jobs.iter().map(|job| job.status.to_string()).collect();
+            actual.join(" ") == statuses
         });
         self.jobs(node).pop().unwrap()
     }
 
+    /// Takes an order back, so that the probe's job can end.
     fn release(&self, order: &str) {
         assert!(self.orders.lock().unwrap().remove(order));
     }
@@ -165,7 +167,7 @@ impl Site {
 
 /// Edits of files that a server is watching.
 trait AtomicEdits {
-    /// Replaces a file in one step, so that a server that watches it never sees it empty or half written.
+    /// Replaces a file in one step, so that a server never sees it empty or half written.
     fn replace_file(&self, name: &str, text: String);
 
     /// As [`replace_file`](Self::replace_file), with one part of the text changed.
@@ -199,11 +201,11 @@ impl Drop for Site {
 fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
     let mut site = Site::new(shop("quarantine"), &[]);
     site.start(Role::Both);
-    let (shop, exports) = (&site.scratch, |text: &str| {
-        site.until(|| {
-            std::fs::read_to_string(site.scratch.path("out.csv")).is_ok_and(|own| own == text)
-        })
-    });
+    let shop = &site.scratch;
+    let exports = |expected: &str| {
+        let path = shop.path("out.csv");
+        site.until(|| std::fs::read_to_string(&path).is_ok_and(|text| text == expected));
+    };
     exports(GOOD_ORDERS);
     shop.replace_file(
         "rules.ttl",
@@ -212,7 +214,7 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
     site.until(|| {
         site.project
             .fault()
-            .is_some_and(|fault| fault.contains("rules.ttl:2: sh:minCont"))
+            .is_some_and(|error| error.contains("rules.ttl:2: sh:minCont"))
     });
     shop.edit_file("orders.csv", "1.50", "1.75");
     exports(&GOOD_ORDERS.replace("1.50", "1.75"));
@@ -247,14 +249,15 @@ fn a_server_follows_its_files_and_its_rules_and_keeps_the_last_good_graph() {
     site.until(|| {
         site.project
             .fault()
-            .is_some_and(|fault| fault.ends_with("needs a restart"))
+            .is_some_and(|error| error.ends_with("needs a restart"))
     });
 }
 
 #[test]
 fn a_cron_trigger_ticks_in_its_zone() {
     let site = Site::serving(
-        "a: { probe: {}, trigger: { cron: 0 6 * * *, timezone: Asia/Kolkata } }\nb: { probe: {}, inputs: { a: {} } }",
+        "a: { probe: {}, trigger: { cron: 0 6 * * *, timezone: Asia/Kolkata } }\n\
+         b: { probe: {}, inputs: { a: {} } }",
         &[],
     );
     site.expect("b", "completed");
@@ -274,17 +277,16 @@ fn a_repeated_signal_makes_no_second_run_even_under_two_orchestrators() {
         ),
         &[],
     );
-    [Role::Orchestrator, Role::Both, Role::Worker]
-        .into_iter()
-        .for_each(|role| site.start(role));
+    for role in [Role::Orchestrator, Role::Both, Role::Worker] {
+        site.start(role);
+    }
     for round in 1..=8 {
         site.expect("b", &["completed"; 8][..round].join(" "));
         site.scratch.wait(if round < 8 { 10 } else { 0 });
     }
-    assert_eq!(
-        HashSet::<_>::from_iter(site.jobs("b").into_iter().map(|job| job.spec.inputs)).len(),
-        8
-    );
+    let jobs = site.jobs("b").into_iter();
+    let distinct_inputs: HashSet<_> = jobs.map(|job| job.spec.inputs).collect();
+    assert_eq!(distinct_inputs.len(), 8);
     assert_eq!(site.jobs("a").len(), 8);
 }
 
@@ -312,7 +314,10 @@ fn a_second_sync_joins_the_first() {
 #[test]
 fn each_queue_has_its_own_capacity_so_neither_starves_the_other() {
     let scratch = Scratch::new(
-        "a: { probe: {} }\nb: { probe: {} }\nx: { probe: {}, trigger: manual }\ny: { probe: {}, trigger: manual }",
+        "a: { probe: {} }\n\
+         b: { probe: {} }\n\
+         x: { probe: {}, trigger: manual }\n\
+         y: { probe: {}, trigger: manual }",
     );
     scratch.write(
         "plimsoll.yaml",
@@ -364,7 +369,9 @@ fn cancel_is_cooperative_and_then_forced_and_nothing_below_starts() {
 #[test]
 fn a_hang_or_a_passed_deadline_fails_a_job_and_a_long_healthy_one_is_left_alone() {
     let scratch = Scratch::new(
-        "hung: { probe: {}, stall_timeout: 2m }\nlate: { probe: {}, timeout: 3m }\nlong: { probe: {}, stall_timeout: 2m }",
+        "hung: { probe: {}, stall_timeout: 2m }\n\
+         late: { probe: {}, timeout: 3m }\n\
+         long: { probe: {}, stall_timeout: 2m }",
     );
     scratch.write(
         "plimsoll.yaml",

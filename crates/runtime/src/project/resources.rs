@@ -19,7 +19,8 @@ pub struct Releases {
 }
 
 impl Project {
-    /// Releases all that a node keeps. It blocks. What cannot be released is kept for another call.
+    /// Releases all of a node's resources. It blocks. What cannot be released stays listed, so
+    /// that a later call can try again.
     ///
     /// # Errors
     /// Fails if the store does.
