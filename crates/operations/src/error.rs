@@ -3,7 +3,8 @@
 use std::io;
 
 use plimsoll_contract::JobError;
-use plimsoll_runtime::{ProjectError, RunError};
+use plimsoll_handler::ProjectError;
+use plimsoll_runtime::RunError;
 use plimsoll_store::StoreError;
 
 /// Why an operation gave no answer, or was not carried out.

@@ -1,9 +1,12 @@
-//! The JSON Schemas of other crates' types.
+//! Stand-ins that describe other crates' types in the OpenAPI document.
+//!
+//! A field names one with `#[schemars(with = "...")]`. No value of these types is ever made.
 
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
+/// Stands for a `Timestamp`, which is written as an RFC 3339 string.
 pub(crate) struct Time;
 
 impl JsonSchema for Time {
@@ -20,10 +23,12 @@ impl JsonSchema for Time {
     }
 }
 
-/// From a time, up to another.
+/// A range of time.
 #[derive(JsonSchema)]
 #[allow(dead_code, reason = "only its schema is used")]
 pub(crate) struct Span {
+    /// The start of the range, which is included.
     from: Time,
+    /// The end of the range, which is not included.
     to: Time,
 }

@@ -8,13 +8,15 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use plimsoll_contract::{Clock, Job};
+use plimsoll_contract::{Clock, Job, suggestion};
 use plimsoll_graph::{Action, Node, State};
-use plimsoll_runtime::{Plan, Project, Registry, RunError, Runner, suggestion};
+use plimsoll_handler::Registry;
+use plimsoll_runtime::{Plan, Project, RunError, Runner};
 use plimsoll_store::Store;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::error::Result;
+use crate::survey::require_check;
 use crate::{Host, OperationError, Survey};
 
 /// A loaded project, with its store, its clock and the [`Host`] that calls it.
@@ -183,7 +185,7 @@ impl Workspace {
 
     /// Returns the name of the dataset that a check validates, or an error if it is not a check.
     pub(crate) fn checked_dataset(&self, check: &str) -> Result<&str> {
-        Survey::judged_by(&self.project, check)
+        require_check(&self.project, check)
     }
 
     /// Returns a node's last successful job, and warns if the node is not up to date.

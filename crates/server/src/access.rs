@@ -1,39 +1,54 @@
-//! Who may do what, from where, and how often.
+//! Decides who may use the API, from where, and how often.
+//!
+//! A server is *open* until one of its accounts has had a token. An open server treats every
+//! caller as an operator, so it answers only on loopback. From the first token on it is *locked*,
+//! and a caller sees only the account that its token belongs to.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use plimsoll_contract::Timestamp;
-
-use crate::Account;
-use crate::problem::{Problem, Result};
 use plimsoll_operations::tokens::{self, Access};
 
-/// The requests of one token in a second, or without tokens of all.
-const RATE: u32 = 1000;
-/// The refused tokens of one address in a second.
-const REFUSALS: u32 = 20;
+use crate::Account;
+use crate::error::{ApiError, Result};
 
-pub(crate) struct Door {
+/// The limit for each token. On an open server it is the limit for all callers together.
+const MAX_REQUESTS_PER_SECOND: u32 = 1000;
+/// The limit on requests with a wrong token, for each IP address.
+const MAX_WRONG_TOKENS_PER_SECOND: u32 = 20;
+
+/// Finds out which accounts a request may use.
+pub(crate) struct Authenticator {
     accounts: Vec<Arc<Account>>,
-    /// Once set it stays so, since revoking the last token must not let everyone in.
+    /// This is never unset, because revoking the last token must not let everyone in.
     is_locked: AtomicBool,
-    /// The current second, and how often each caller has come in it.
-    counts: Mutex<(i64, HashMap<String, u32>)>,
+    request_counts: Mutex<RequestCounts>,
 }
 
-/// The accounts that a caller may see.
-pub(crate) type Grant = Vec<(Arc<Account>, Access)>;
+/// An account that a caller may use, and what the caller may do there.
+pub(crate) struct Grant {
+    pub(crate) account: Arc<Account>,
+    pub(crate) access: Access,
+}
 
-impl Door {
+/// The number of requests that each caller has made in one second.
+#[derive(Default)]
+struct RequestCounts {
+    /// That second, counted from 1970.
+    second: i64,
+    by_caller: HashMap<String, u32>,
+}
+
+impl Authenticator {
     pub(crate) fn new(accounts: Vec<Arc<Account>>, is_locked: bool) -> Self {
         Self {
             accounts,
             is_locked: is_locked.into(),
-            counts: Mutex::default(),
+            request_counts: Mutex::default(),
         }
     }
 
@@ -41,99 +56,132 @@ impl Door {
         &self.accounts
     }
 
-    /// It blocks.
-    pub(crate) fn admit(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Grant> {
-        let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
-        let host = text("host").unwrap_or_default();
-        let is_own_page = match (text("sec-fetch-site"), text("origin")) {
-            (Some(site), _) => matches!(site, "same-origin" | "none"),
-            (None, origin) => origin.is_none_or(|origin| {
-                origin
-                    .split_once("://")
-                    .is_some_and(|(_, own)| own.eq_ignore_ascii_case(host))
-            }),
-        };
-        if !is_own_page {
-            return Err(Problem::new(
-                StatusCode::FORBIDDEN,
+    /// Returns the accounts that a request may use. It blocks, because it reads their stores.
+    pub(crate) fn authenticate(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Vec<Grant>> {
+        if is_from_other_site(headers) {
+            return Err(ApiError::forbidden(
                 "the pages of other sites may not use this server",
             ));
         }
-        for account in self
-            .accounts
-            .iter()
-            .take_while(|_| !self.is_locked.load(Ordering::Relaxed))
-        {
-            self.is_locked
-                .fetch_or(tokens::is_locked(&*account.store)?, Ordering::Relaxed);
+        if self.is_locked()? {
+            self.admit_token(headers, peer)
+        } else {
+            self.admit_local_caller(headers)
         }
-        if !self.is_locked.load(Ordering::Relaxed) {
-            // Another site can have its own name lead here.
-            if !is_loopback(host) {
-                return Err(Problem::new(
-                    StatusCode::FORBIDDEN,
-                    "without tokens this server answers only as localhost; see `plimsoll token`",
-                ));
+    }
+
+    /// Asks the stores for as long as the server is open, since another process may create a
+    /// token at any time.
+    fn is_locked(&self) -> Result<bool> {
+        for account in &self.accounts {
+            if self.is_locked.load(Ordering::Relaxed) {
+                break;
             }
-            return self.count("", RATE).map(|()| {
-                self.accounts
-                    .iter()
-                    .map(|own| (Arc::clone(own), Access::Operator))
-                    .collect()
-            });
+            if tokens::is_locked(&*account.store)? {
+                self.is_locked.store(true, Ordering::Relaxed);
+            }
         }
-        let secret = text(header::AUTHORIZATION.as_str())
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let Some(secret) = secret.map(|(_, secret)| secret.trim()) else {
-            return Err(Problem::new(
+        Ok(self.is_locked.load(Ordering::Relaxed))
+    }
+
+    fn admit_local_caller(&self, headers: &HeaderMap) -> Result<Vec<Grant>> {
+        // Another site can make its name resolve to loopback, which is called DNS rebinding.
+        if !is_loopback(header_text(headers, "host").unwrap_or_default()) {
+            return Err(ApiError::forbidden(
+                "without tokens this server answers only as localhost; see `plimsoll token`",
+            ));
+        }
+        self.count_request("", MAX_REQUESTS_PER_SECOND)?;
+
+        let grants = self.accounts.iter().map(|account| Grant {
+            account: Arc::clone(account),
+            access: Access::Operator,
+        });
+        Ok(grants.collect())
+    }
+
+    fn admit_token(&self, headers: &HeaderMap, peer: SocketAddr) -> Result<Vec<Grant>> {
+        let Some(secret) = bearer_token(headers) else {
+            return Err(ApiError::new(
                 StatusCode::UNAUTHORIZED,
                 "send a token as `Authorization: Bearer TOKEN`",
             ));
         };
         for account in &self.accounts {
             if let Some(access) = tokens::authenticate(&*account.store, secret)? {
-                return self
-                    .count(tokens::hash(secret).as_str(), RATE)
-                    .map(|()| vec![(Arc::clone(account), access)]);
+                self.count_request(tokens::hash(secret).as_str(), MAX_REQUESTS_PER_SECOND)?;
+                let account = Arc::clone(account);
+                return Ok(vec![Grant { account, access }]);
             }
         }
-        self.count(&peer.ip().to_string(), REFUSALS)
-            .and(Err(Problem::new(
-                StatusCode::UNAUTHORIZED,
-                "the token is unknown, or has been revoked",
-            )))
+
+        self.count_request(&peer.ip().to_string(), MAX_WRONG_TOKENS_PER_SECOND)?;
+        Err(ApiError::new(
+            StatusCode::UNAUTHORIZED,
+            "the token is unknown, or has been revoked",
+        ))
     }
 
-    fn count(&self, caller: &str, limit: u32) -> Result<()> {
-        let second = self
-            .accounts
-            .first()
-            .map_or(Timestamp::UNIX_EPOCH, |own| own.clock.now())
-            .as_second();
-        let (current, counts) = &mut *self.counts.lock().unwrap_or_else(PoisonError::into_inner);
-        if std::mem::replace(current, second) != second {
-            counts.clear();
+    /// Counts a request, and fails if `caller` has made more than `limit` in this second.
+    fn count_request(&self, caller: &str, limit: u32) -> Result<()> {
+        let now = match self.accounts.first() {
+            Some(account) => account.clock.now(),
+            None => Timestamp::UNIX_EPOCH,
+        };
+        let counts = self.request_counts.lock();
+        let mut counts = counts.unwrap_or_else(PoisonError::into_inner);
+        if counts.second != now.as_second() {
+            counts.second = now.as_second();
+            counts.by_caller.clear();
         }
-        let count = counts.entry(caller.into()).or_default();
+
+        let count = counts.by_caller.entry(caller.into()).or_default();
         *count = count.saturating_add(1);
-        (*count <= limit).then_some(()).ok_or_else(|| {
-            Problem::new(
+        if *count > limit {
+            return Err(ApiError::new(
                 StatusCode::TOO_MANY_REQUESTS,
                 format!("more than {limit} requests in a second"),
-            )
-        })
+            ));
+        }
+        Ok(())
     }
 }
 
+/// Whether a browser has sent the request for a page that this server did not serve.
+fn is_from_other_site(headers: &HeaderMap) -> bool {
+    if let Some(site) = header_text(headers, "sec-fetch-site") {
+        return !matches!(site, "same-origin" | "none");
+    }
+    let Some(origin) = header_text(headers, "origin") else {
+        return false;
+    };
+    let host = header_text(headers, "host").unwrap_or_default();
+    match origin.split_once("://") {
+        Some((_, origin_host)) => !origin_host.eq_ignore_ascii_case(host),
+        None => true,
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = header_text(headers, "authorization")?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
+    Some(secret.trim())
+}
+
+/// Returns a header's value. One that is not ASCII becomes `?`, so it does not pass for absent.
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let value = headers.get(name)?;
+    Some(value.to_str().unwrap_or("?"))
+}
+
+/// Whether the value of a `Host` header names this machine.
 fn is_loopback(host: &str) -> bool {
-    let name = host
-        .rsplit_once(':')
-        .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(host, |(name, _)| name);
-    name.eq_ignore_ascii_case("localhost")
-        || name
-            .trim_matches(['[', ']'])
-            .parse::<IpAddr>()
-            .is_ok_and(|address| address.is_loopback())
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if port.parse::<u16>().is_ok() => name,
+        _ => host,
+    };
+    let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
+    name.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

@@ -1,63 +1,85 @@
+//! One project that a server serves, with a short-lived cache of how its nodes stand.
+
 use std::sync::{Arc, Mutex, PoisonError};
 
-use plimsoll_contract::{Clock, Period, Revision};
+use plimsoll_contract::{Clock, Period, Revision, Timestamp};
 use plimsoll_operations::Survey;
-use plimsoll_runtime::{LiveProject, RunError, Runner};
+use plimsoll_runtime::{LiveProject, Project, RunError, Runner};
 use plimsoll_store::Store;
+use tokio::runtime::Handle;
 
-/// Time alone can change a survey, so it is used for no longer.
-const FRESH: Period = Period::seconds(1);
+/// How long a survey is reused while nothing is stored. Time alone can change what it says.
+const SURVEY_LIFETIME: Period = Period::seconds(1);
 
-/// A project that is served, with its store.
+/// A project that is served, with its store and its clock.
 pub struct Account {
     pub(crate) name: String,
     pub(crate) project: Arc<LiveProject>,
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
-    latest: Mutex<Option<(Revision, Arc<Survey>)>>,
+    cached_survey: Mutex<Option<CachedSurvey>>,
+}
+
+struct CachedSurvey {
+    survey: Arc<Survey>,
+    /// The store's revision just before the survey was made.
+    revision: Revision,
 }
 
 impl Account {
-    /// An account.
+    /// Creates the account, under the name that the project gives it.
     pub fn new(project: Arc<LiveProject>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Self {
         Self {
             name: project.current().account().into(),
             project,
             store,
             clock,
-            latest: Mutex::default(),
+            cached_survey: Mutex::default(),
         }
     }
 
-    /// How it stands. It blocks, on a blocking thread of the runtime. Looking at the sources is the orchestrator's work.
+    /// Returns how the nodes stand. It must be called on a blocking thread of the async runtime.
     pub(crate) fn survey(&self) -> Result<Arc<Survey>, RunError> {
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
-        let (project, revision, now) = (
-            self.project.current(),
-            self.store.revision()?,
-            self.clock.now(),
-        );
-        if let Some((seen, survey)) = &*latest
-            && *seen == revision
-            && Arc::ptr_eq(&survey.project, &project)
-            && (survey.now..FRESH.after(survey.now)).contains(&now)
+        // The lock is held throughout, so that concurrent requests share one new survey.
+        let cache = self.cached_survey.lock();
+        let mut cache = cache.unwrap_or_else(PoisonError::into_inner);
+        let project = self.project.current();
+        let revision = self.store.revision()?;
+        let now = self.clock.now();
+        if let Some(cached) = &*cache
+            && cached.is_current(&project, revision, now)
         {
-            return Ok(Arc::clone(survey));
+            return Ok(Arc::clone(&cached.survey));
         }
-        let runner = Runner::new(
-            Arc::clone(&project),
-            Arc::clone(&self.store),
-            Arc::clone(&self.clock),
-        )
-        .without_looking();
-        let plan = tokio::runtime::Handle::current().block_on(runner.survey())?;
-        let survey = Arc::new(Survey::new(
-            project,
-            Some(Arc::clone(&self.store)),
-            plan,
-            now,
-        ));
-        *latest = Some((revision, Arc::clone(&survey)));
+
+        let survey = survey_stored_state(project, &self.store, &self.clock, now)?;
+        *cache = Some(CachedSurvey {
+            survey: Arc::clone(&survey),
+            revision,
+        });
         Ok(survey)
     }
+}
+
+impl CachedSurvey {
+    fn is_current(&self, project: &Arc<Project>, revision: Revision, now: Timestamp) -> bool {
+        let made_at = self.survey.now;
+        self.revision == revision
+            && Arc::ptr_eq(&self.survey.project, project)
+            && (made_at..SURVEY_LIFETIME.after(made_at)).contains(&now)
+    }
+}
+
+/// Surveys a project from its store alone, since looking at sources is the orchestrator's work.
+/// It must be called on a blocking thread of the async runtime.
+pub(crate) fn survey_stored_state(
+    project: Arc<Project>,
+    store: &Arc<dyn Store>,
+    clock: &Arc<dyn Clock>,
+    now: Timestamp,
+) -> Result<Arc<Survey>, RunError> {
+    let runner = Runner::new(Arc::clone(&project), Arc::clone(store), Arc::clone(clock));
+    let plan = Handle::current().block_on(runner.without_looking().survey())?;
+    let survey = Survey::new(project, Some(Arc::clone(store)), plan, now);
+    Ok(Arc::new(survey))
 }

@@ -7,7 +7,8 @@ use std::error::Error;
 use std::sync::Arc;
 
 use plimsoll_contract::Clock;
-use plimsoll_runtime::{LiveProject, Registry};
+use plimsoll_handler::Registry;
+use plimsoll_runtime::LiveProject;
 use serde_json::Value;
 
 type InvokeFn =

@@ -4,12 +4,14 @@ mod access;
 mod account;
 mod api;
 mod console;
+mod error;
 mod invoker;
 mod listen;
 mod notify;
-mod problem;
 mod process;
 mod routes;
+
+use plimsoll_handler::Registry;
 
 pub use account::Account;
 pub use invoker::{InvokeError, register_invoker};
@@ -17,7 +19,8 @@ pub use listen::Api;
 pub use notify::{notify, notify_once};
 pub use process::{DEFAULT_ADDRESS, Listen, serve};
 
-/// Registers the section `notifications`.
-pub fn register(registry: &mut plimsoll_runtime::Registry) {
+/// Lets a project file have the section `notifications`.
+pub fn register(registry: &mut Registry) {
     registry.register_section::<notify::Settings>(notify::SECTION);
+    registry.register_section_schema::<notify::Settings>(notify::SECTION);
 }

@@ -1,4 +1,4 @@
-//! A whole process that serves projects, with their API and their notifications.
+//! A whole server process: the runtime's orchestrator and worker, with the API and notifications.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -6,30 +6,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use plimsoll_contract::Clock;
-use plimsoll_runtime::Registry;
+use plimsoll_handler::Registry;
 use plimsoll_runtime::service::{self, Role, ServeError};
 
 use crate::{Account, Api, notify};
 
-/// Where a server listens unless it is told otherwise.
+/// The address at which a server listens unless it is given another.
 pub const DEFAULT_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7566);
 
-/// Where a process takes HTTP requests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Listen {
-    /// Nowhere.
-    Never,
-    /// At [`DEFAULT_ADDRESS`], or at a free port there if that is taken.
-    Loopback,
-    /// Exactly here.
-    At(SocketAddr),
-}
-
-/// As [`service::serve`], with the API and the console. Whoever orchestrates also notifies.
+/// Keeps projects running as [`service::serve`] does, and also serves the API and the console.
+///
+/// A process that orchestrates also sends the notifications.
 ///
 /// # Errors
-/// As that, or as [`Api::bind`].
+/// Fails in the same cases as [`service::serve`] and [`Api::bind`].
 pub fn serve(
     projects: &[PathBuf],
     registry: &Registry,
@@ -38,31 +28,52 @@ pub fn serve(
     listen: Listen,
 ) -> Result<(), ServeError> {
     service::serve_beside(projects, registry, clock, role, async |served| {
-        let accounts = Vec::from_iter(
-            served
-                .into_iter()
-                .map(|(project, store)| Arc::new(Account::new(project, store, Arc::clone(clock)))),
-        );
-        let bind = |address| Api::bind(accounts.clone(), address);
-        let api = match listen {
-            Listen::Never => None,
-            Listen::At(address) => Some(bind(address)?),
-            Listen::Loopback => Some(match bind(DEFAULT_ADDRESS) {
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
-                    bind(SocketAddr::new(DEFAULT_ADDRESS.ip(), 0))?
-                }
-                bound => bound?,
-            }),
-        };
-        for account in accounts.into_iter().filter(|_| role != Role::Worker) {
-            tokio::spawn(notify(account));
+        let mut accounts = Vec::new();
+        for (project, store) in served {
+            accounts.push(Arc::new(Account::new(project, store, Arc::clone(clock))));
         }
-        Ok(async {
-            let Some(api) = api else {
-                return std::future::pending().await;
-            };
-            tracing::info!("the console is at http://{}", api.address());
-            api.run().await
-        })
+
+        let api = bind(&accounts, listen)?;
+        if role != Role::Worker {
+            for account in accounts {
+                tokio::spawn(notify(account));
+            }
+        }
+        Ok(run_api(api))
     })
+}
+
+/// Where a process accepts HTTP requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Listen {
+    /// The process serves no HTTP.
+    Never,
+    /// At [`DEFAULT_ADDRESS`], or at a free loopback port if that is taken.
+    Loopback,
+    /// At exactly this address.
+    At(SocketAddr),
+}
+
+fn bind(accounts: &[Arc<Account>], listen: Listen) -> io::Result<Option<Api>> {
+    let bind_at = |address| Api::bind(accounts.to_vec(), address).map(Some);
+    match listen {
+        Listen::Never => Ok(None),
+        Listen::At(address) => bind_at(address),
+        Listen::Loopback => match bind_at(DEFAULT_ADDRESS) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                bind_at(SocketAddr::new(DEFAULT_ADDRESS.ip(), 0))
+            }
+            result => result,
+        },
+    }
+}
+
+/// Returns only if the API cannot start. Without an API it never returns.
+async fn run_api(api: Option<Api>) -> io::Error {
+    let Some(api) = api else {
+        return std::future::pending().await;
+    };
+    tracing::info!("the console is at http://{}", api.address());
+    api.run().await
 }

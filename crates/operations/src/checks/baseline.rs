@@ -4,9 +4,8 @@
 //! row for them. A change to the baseline runs as a job of the check, so it is committed together
 //! with the check's verdicts.
 
-use plimsoll_contract::{Acceptance, Period, Tally, Timestamp};
+use plimsoll_contract::{Acceptance, Period, Tally, Timestamp, suggestion};
 use plimsoll_quality::{Order, Selection};
-use plimsoll_runtime::suggestion;
 use serde::Serialize;
 
 use crate::error::Result;

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use plimsoll_contract::{Finding, JobSpec, Row, Task, Verdict, Version};
 use plimsoll_graph::State;
+use plimsoll_handler::InputReader;
 use plimsoll_quality::Order;
-use plimsoll_runtime::InputReader;
 
 use crate::error::Result;
 use crate::workspace::LastSuccess;

@@ -5,9 +5,9 @@
 
 use plimsoll_contract::{Scan, ScanStatus, Timestamp};
 use plimsoll_graph::State;
+use plimsoll_handler::Product;
 use plimsoll_quality::historic::{self, Enqueued, Progress};
 use plimsoll_quality::products::{self, Synced};
-use plimsoll_runtime::Product;
 use serde::Serialize;
 
 use crate::error::Result;

@@ -4,7 +4,7 @@ pub(crate) mod baseline;
 pub(crate) mod compare;
 pub(crate) mod findings;
 pub(crate) mod historic;
-mod quarantine;
+pub(crate) mod quarantine;
 pub(crate) mod quarantined_rows;
 pub(crate) mod rates;
 pub(crate) mod violations;

@@ -1,4 +1,4 @@
-//! What a node's gates keep from it, over all of its partitions.
+//! Counts the rows that a node's quarantine gates keep from it, over all of its partitions.
 
 use plimsoll_contract::{Tally, Timestamp};
 use plimsoll_graph::{Input, Node, OnFailure};
@@ -6,71 +6,65 @@ use plimsoll_graph::{Input, Node, OnFailure};
 use crate::Survey;
 
 impl Survey {
-    /// How many rows a node's quarantine gates hold back.
+    /// Returns the number of rows that a node's quarantine gates hold back.
     ///
-    /// They are counted from the checks' standing verdicts. A job sees only its own partition, and a sum over
-    /// jobs would count a row once for each partition that reads it.
-    pub fn quarantined(&self, name: &str) -> u64 {
-        let Some((node, success)) = self
-            .plan
-            .dag
-            .node(name)
-            .zip(self.state(name).last_success.as_ref())
-        else {
+    /// The count comes from the checks' current verdicts. A job sees only one partition, and a
+    /// sum over jobs would count a row once for each partition that reads it.
+    pub(crate) fn quarantined_count(&self, name: &str) -> u64 {
+        let Some(node) = self.plan.dag.node(name) else {
             return 0;
         };
+        let Some(last_success) = &self.state(name).last_success else {
+            return 0;
+        };
+        // Such a node reads exactly the rows that fail, so none of those is kept from it.
         if self.project.reads_quarantine(name) {
             return 0;
         }
+
         let mut count = 0;
         for input in &node.inputs {
-            let Some(gate) = input
-                .gate
-                .as_ref()
-                .filter(|gate| gate.on_failure == OnFailure::Quarantine)
-            else {
+            let Some(check) = quarantine_check(input) else {
                 continue;
             };
-            let check = self.state(&gate.check);
-            // It has not taken in the latest verdicts, so its output lacks what its last job held back.
-            if node.builds().is_none()
-                && success.spec.inputs.get(&gate.check) != Some(&check.version)
-            {
-                return success.outcome.quarantined;
+            // Until the node has read the latest verdicts, it lacks what its last job held back.
+            let read_version = last_success.spec.inputs.get(check);
+            if node.builds().is_none() && read_version != Some(&self.state(check).version) {
+                return last_success.outcome.quarantined;
             }
-            let tally = check
-                .last_success
-                .as_ref()
-                .and_then(|job| job.outcome.tally.as_ref());
-            count += tally.map_or(0, |tally| {
-                withheld_from(tally, self.first_read(node, input))
-            });
+            if let Some(tally) = self.tally(check) {
+                count += count_withheld_rows(tally, self.first_read(node, input));
+            }
         }
         count
     }
 
-    /// When the first partition of an input that a node reads begins, if its `start` leaves some out.
-    pub fn first_read(&self, node: &Node, input: &Input) -> Option<Timestamp> {
+    /// Returns the start of the first partition of `input` that a node reads, if the node's
+    /// `start` option leaves earlier ones out.
+    pub(crate) fn first_read(&self, node: &Node, input: &Input) -> Option<Timestamp> {
         let partitioning = node.builds()?;
-        let first = partitioning.calendar.at(partitioning.start?)?;
-        let range = partitioning.calendar.reach(first, input.reach)?;
-        let calendar = &self
-            .plan
-            .dag
-            .node(&input.dataset)?
-            .partitioning
-            .as_ref()?
-            .calendar;
-        calendar.at(range.from).map(|window| window.from)
+        let first_partition = partitioning.calendar.at(partitioning.start?)?;
+        let read_range = partitioning.calendar.reach(first_partition, input.reach)?;
+
+        let producer = self.plan.dag.node(&input.dataset)?;
+        let input_calendar = &producer.partitioning.as_ref()?.calendar;
+        Some(input_calendar.at(read_range.from)?.from)
     }
 }
 
-/// The rows that do not pass, less those in the partitions before `first_read`.
-fn withheld_from(tally: &Tally, first_read: Option<Timestamp>) -> u64 {
-    let end = first_read.unwrap_or(Timestamp::MIN);
-    let unread = tally
-        .failing_in
-        .range(..end)
-        .chain(tally.unchecked_in.range(..end));
-    (tally.failing + tally.unchecked).saturating_sub(unread.map(|(_, count)| count).sum())
+/// Returns the check of an input's gate, if that gate quarantines the rows that fail.
+pub(crate) fn quarantine_check(input: &Input) -> Option<&str> {
+    match &input.gate {
+        Some(gate) if gate.on_failure == OnFailure::Quarantine => Some(&gate.check),
+        _ => None,
+    }
+}
+
+/// Counts the rows that do not pass, apart from those in the partitions before `first_read`.
+fn count_withheld_rows(tally: &Tally, first_read: Option<Timestamp>) -> u64 {
+    let unread = ..first_read.unwrap_or(Timestamp::MIN);
+    let failing = tally.failing_in.range(unread);
+    let unchecked = tally.unchecked_in.range(unread);
+    let unread_count = failing.chain(unchecked).map(|(_, count)| count).sum();
+    (tally.failing + tally.unchecked).saturating_sub(unread_count)
 }

@@ -6,7 +6,7 @@
 
 use plimsoll_contract::{Entity, Finding, Job, Row, Standing, Timestamp, Verdict};
 use plimsoll_graph::{Node, OnFailure};
-use plimsoll_runtime::InputReader;
+use plimsoll_handler::InputReader;
 use serde::Serialize;
 use serde_json::{Map, Value};
 

@@ -4,7 +4,7 @@
 //! findings no longer hold, and are read from the history of the check's records.
 
 use plimsoll_contract::{Record, Timestamp, Verdict};
-use plimsoll_runtime::InputReader;
+use plimsoll_handler::InputReader;
 use plimsoll_store::RecordQuery;
 use serde::Serialize;
 use serde_json::Value;

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use plimsoll_connectors::{FileTable, TableRequest, is_table};
 use plimsoll_contract::JobError;
-use plimsoll_runtime::resolve;
+use plimsoll_handler::resolve;
 
 use super::header::{self, FirstRow};
 use super::profile::{ColumnProfile, TableProfile, profile_columns};

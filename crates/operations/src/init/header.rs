@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use plimsoll_contract::ColumnType;
-use plimsoll_runtime::fits;
+use plimsoll_handler::fits;
 
 use super::profile::ColumnProfile;
 

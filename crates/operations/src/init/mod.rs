@@ -25,7 +25,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use plimsoll_contract::JobError;
-use plimsoll_runtime::{Project, ProjectError, Registry, resolve};
+use plimsoll_handler::{ProjectError, Registry, resolve};
+use plimsoll_runtime::Project;
 use serde::Serialize;
 
 use self::profile::TableProfile;

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use plimsoll_contract::{ColumnType, Row, Schema};
-use plimsoll_runtime::{fits, is_code};
+use plimsoll_handler::{fits, is_code};
 
 /// A text column is taken to be of another type if this percentage of its cells fits that type.
 const INTENDED_TYPE_MIN_PERCENT: usize = 90;

@@ -4,10 +4,10 @@ use std::thread;
 use std::time::Duration;
 
 use plimsoll_contract::{Job, JobId, JobStatus};
-use plimsoll_store::JobQuery;
+use plimsoll_store::{JobQuery, Store};
 
 use crate::error::Result;
-use crate::{JobDetail, JobReport, Workspace};
+use crate::{JobDetail, OperationError, Workspace};
 
 /// How often to ask the store whether a canceled job has stopped.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -71,12 +71,12 @@ impl Workspace {
 
     /// Returns the job with this id.
     pub fn job(&self, id: JobId) -> Result<Job> {
-        JobReport::find(self.existing_store()?.as_deref(), id)
+        find_job(self.existing_store()?.as_deref(), id)
     }
 
     /// Reads a job's parts and its log.
     pub fn job_detail(&self, job: &Job) -> Result<JobDetail> {
-        JobDetail::of(&*self.store()?, job)
+        JobDetail::read(&*self.store()?, job)
     }
 
     /// Cancels a job, and returns it as it then stands. It may still have succeeded, if it
@@ -84,7 +84,7 @@ impl Workspace {
     pub fn cancel_job(&self, id: JobId, mode: CancelMode) -> Result<Job> {
         // Looking the job up first keeps a wrong id from creating a store.
         self.job(id)?;
-        let mut job = JobReport::cancel(&*self.store()?, id)?;
+        let mut job = cancel_job(&*self.store()?, id)?;
 
         // The wait is bounded: after a grace period the store counts the job as canceled,
         // whatever its worker does.
@@ -94,4 +94,29 @@ impl Workspace {
         }
         Ok(job)
     }
+}
+
+/// Returns the job with this id, unless it has been pruned. For a project that has never run,
+/// `store` is `None`.
+pub fn find_job(store: Option<&dyn Store>, id: JobId) -> Result<Job> {
+    if let Some(store) = store
+        && let Some(job) = store.job(id)?
+    {
+        return Ok(job);
+    }
+    Err(OperationError::NotFound(format!(
+        "there is no job {id}, or it has been pruned; try `plimsoll jobs`"
+    )))
+}
+
+/// Ends a job that has not started, or asks a running one to stop. It returns the job at once.
+pub fn cancel_job(store: &dyn Store, id: JobId) -> Result<Job> {
+    let status = find_job(Some(store), id)?.status;
+    if !status.is_active() {
+        return Err(OperationError::Conflict(format!(
+            "job {id} has ended already, as {status}"
+        )));
+    }
+    store.cancel(id)?;
+    find_job(Some(store), id)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use plimsoll_contract::Clock;
-use plimsoll_runtime::{Registry, Review};
+use plimsoll_handler::{Registry, Review};
 use serde::Serialize;
 
 use crate::error::Result;

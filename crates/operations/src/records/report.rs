@@ -1,4 +1,4 @@
-//! Records, and what caused them.
+//! A record as it is shown, and its lineage: the records that caused it, at any distance.
 
 use std::collections::BTreeSet;
 
@@ -12,64 +12,89 @@ use serde_json::{Map, Value};
 use crate::OperationError;
 use crate::error::Result;
 
-/// A lineage has no more records than this.
-const MAX_CAUSES: usize = 100_000;
+/// A lineage is followed no further once it has this many records.
+const MAX_LINEAGE_RECORDS: usize = 100_000;
 
-/// A record.
+/// A record, such as a row's validation result or the result of a rule.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RecordReport {
-    /// The space that its id is in.
+    /// The space within which the record's id is unique.
     pub space: String,
-    /// Its id.
+    /// The record's id.
     pub external_id: String,
-    /// Its stream.
+    /// The stream that the record is in.
     pub stream: String,
-    /// What kind of record it is.
+    /// The container that defines the record's properties, such as `RuleEngineResult`.
     pub container: String,
-    /// When it was committed, in milliseconds since 1970.
+    /// When the record was committed, in milliseconds since 1970.
     pub last_updated_time: i64,
-    /// What it comes to.
+    /// A summary of what the record says.
     pub state: RecordState,
-    /// Its properties.
+    /// The record's properties, by name.
     pub properties: Map<String, Value>,
 }
 
-/// What a record comes to.
+impl RecordReport {
+    /// Returns the ids of the records that directly caused this one.
+    pub fn causes(&self) -> impl DoubleEndedIterator<Item = &str> {
+        let causes = self.properties.get("causedBy").and_then(Value::as_array);
+        let causes = causes.into_iter().flatten();
+        causes.filter_map(|cause| cause["externalId"].as_str())
+    }
+}
+
+impl From<StoredRecord> for RecordReport {
+    fn from(stored: StoredRecord) -> Self {
+        let record = stored.record;
+        let state = RecordState::classify(&record);
+        Self {
+            space: record.space,
+            external_id: record.external_id,
+            stream: record.stream,
+            container: record.container,
+            last_updated_time: stored.at.as_millisecond(),
+            state,
+            properties: record.properties,
+        }
+    }
+}
+
+/// A summary of what a record says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RecordState {
-    /// It is a rule's result, or some other record, that holds.
+    /// The record is a rule's result that still holds, or any record that is not about validation.
     Live,
-    /// The result of its id does not hold any more.
+    /// The record withdraws an earlier result with the same id.
     Retracted,
-    /// Its row has no finding.
+    /// The record's row has no finding.
     Passed,
-    /// Its row has findings, none of which is a violation.
+    /// The record's row has findings, none of which is a violation.
     Warning,
-    /// Its row has a violation.
+    /// The record's row has a violation.
     Failed,
-    /// Its row is deleted.
+    /// The record's row has been deleted.
     Deleted,
-    /// Its row is outside what the check validates.
+    /// The record's row is outside what the check validates.
     NotChecked,
 }
 
 impl RecordState {
-    fn of(record: &Record) -> Self {
+    fn classify(record: &Record) -> Self {
         if is_retraction(record) {
             return Self::Retracted;
         }
+
         let property = |name: &str| record.properties.get(name).unwrap_or(&Value::Null);
-        let has_findings = property("resultSeverity")
-            .as_array()
-            .is_some_and(|all| !all.is_empty());
-        match (
-            property("passedValidation").as_bool(),
-            property("validationReport")["summary"].as_str(),
-        ) {
+        let severities = property("resultSeverity").as_array();
+        let has_findings = severities.is_some_and(|severities| !severities.is_empty());
+        let has_passed = property("passedValidation").as_bool();
+        let summary = property("validationReport")["summary"].as_str();
+
+        match (has_passed, summary) {
             (Some(false), _) => Self::Failed,
             (Some(true), _) if has_findings => Self::Warning,
             (_, Some("Deleted")) => Self::Deleted,
@@ -80,82 +105,55 @@ impl RecordState {
     }
 }
 
-impl RecordReport {
-    /// The report of a record.
-    pub fn of(StoredRecord { record, at, .. }: StoredRecord) -> Self {
-        let state = RecordState::of(&record);
-        let Record {
-            space,
-            external_id,
-            stream,
-            container,
-            properties,
-            ..
-        } = record;
-        Self {
-            space,
-            external_id,
-            stream,
-            container,
-            last_updated_time: at.as_millisecond(),
-            state,
-            properties,
-        }
-    }
-
-    /// The ids of the records that caused it.
-    pub fn causes(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.properties
-            .get("causedBy")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(|own| own["externalId"].as_str())
-    }
-}
-
-/// A record, and all that caused it.
+/// A record, with all records that caused it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Lineage {
-    /// The record first, and then its causes, nearest first.
+    /// The record itself, and then its causes, nearest first.
     pub items: Vec<RecordReport>,
-    /// The ids of the causes that are not here.
+    /// The ids of the causes that are not in `items`, such as those that another system stores.
     pub missing: Vec<String>,
 }
 
 impl Lineage {
-    /// Of the record with an id.
-    pub fn of(store: Option<&dyn Store>, id: &str) -> Result<Self> {
-        let (mut items, mut asked, mut query) = (
-            Vec::new(),
-            BTreeSet::from([id.to_owned()]),
-            RecordQuery::default(),
-        );
-        (query.external_ids, query.limit) = (vec![id.into()], MAX_CAUSES as u32);
-        while let Some(store) =
-            store.filter(|_| !query.external_ids.is_empty() && items.len() < MAX_CAUSES)
-        {
-            let level = Vec::from_iter(store.records(&query)?.into_iter().map(RecordReport::of));
-            query.external_ids = level
-                .iter()
-                .flat_map(RecordReport::causes)
-                .map(String::from)
-                .filter(|id| asked.insert(id.clone()))
-                .collect();
-            items.extend(level);
+    /// Follows the causes of the record with this id, breadth first. For a project that has never
+    /// run, `store` is `None`.
+    pub fn trace(store: Option<&dyn Store>, id: &str) -> Result<Self> {
+        let not_found = || {
+            OperationError::NotFound(format!(
+                "there is no record `{id}`; `plimsoll records` lists them"
+            ))
+        };
+        let store = store.ok_or_else(not_found)?;
+
+        let mut items = Vec::new();
+        let mut wanted_ids = BTreeSet::from([id.to_owned()]);
+        let mut query = RecordQuery::default();
+        query.external_ids = vec![id.into()];
+        query.limit = MAX_LINEAGE_RECORDS as u32;
+        while !query.external_ids.is_empty() && items.len() < MAX_LINEAGE_RECORDS {
+            let records = store.records(&query)?;
+            query.external_ids.clear();
+            for stored in records {
+                let record = RecordReport::from(stored);
+                for cause in record.causes() {
+                    if wanted_ids.insert(cause.into()) {
+                        query.external_ids.push(cause.into());
+                    }
+                }
+                items.push(record);
+            }
         }
         if items.is_empty() {
-            return Err(OperationError::NotFound(format!(
-                "there is no record `{id}`; `plimsoll records` lists them"
-            )));
+            return Err(not_found());
         }
-        items
-            .iter()
-            .for_each(|item| _ = asked.remove(&item.external_id));
+
+        for item in &items {
+            wanted_ids.remove(&item.external_id);
+        }
         Ok(Self {
             items,
-            missing: asked.into_iter().collect(),
+            missing: wanted_ids.into_iter().collect(),
         })
     }
 }

@@ -102,7 +102,7 @@ impl Workspace {
 
     /// Returns the record with this id, and all records that caused it.
     pub fn lineage(&self, id: &str) -> Result<Lineage> {
-        Lineage::of(self.existing_store()?.as_deref(), id)
+        Lineage::trace(self.existing_store()?.as_deref(), id)
     }
 
     /// Calls `visit` with each record that `query` selects, over all pages.
@@ -160,7 +160,7 @@ impl RecordSearch<'_> {
             visit(FoundRecord {
                 rules: rules.into_iter().map(String::from).collect(),
                 committed_at: stored.at,
-                report: RecordReport::of(stored),
+                report: RecordReport::from(stored),
             })
         })?;
         Ok(most_met.and_then(|count| criteria.get(count).copied()))

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use plimsoll_contract::{Clock, JobError};
+use plimsoll_handler::Registry;
 use plimsoll_quality::listener;
-use plimsoll_runtime::{LiveProject, Project, Registry, Runner};
+use plimsoll_runtime::{LiveProject, Project, Runner};
 use plimsoll_store::Store;
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};

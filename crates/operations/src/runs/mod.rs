@@ -1,6 +1,7 @@
-//! Making nodes run: whole runs, requests for one node, and listeners.
+//! Making nodes run: whole runs, requests for one node, backfills, and listeners.
 
+pub(crate) mod backfill;
+pub(crate) mod controls;
 pub(crate) mod listeners;
-pub(crate) mod orders;
 pub(crate) mod requests;
 pub(crate) mod run;

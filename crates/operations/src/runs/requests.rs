@@ -9,7 +9,7 @@ use plimsoll_runtime::Runner;
 use plimsoll_store::JobQuery;
 
 use crate::error::Result;
-use crate::{Backfill, Backfilled, FinishedRun, Paused, Requested, Survey, Workspace};
+use crate::{Backfill, BackfillReport, FinishedRun, PausedNodes, Requested, Survey, Workspace};
 
 /// How far [`Workspace::sync`] goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum SyncScope {
 #[derive(Clone, Debug)]
 pub struct QueuedBackfill {
     /// How many parts are to be loaded, and how many were loaded already.
-    pub report: Backfilled,
+    pub report: BackfillReport,
     /// The newest job from before the request.
     previous_job: JobId,
 }
@@ -34,7 +34,7 @@ pub struct QueuedBackfill {
 #[non_exhaustive]
 pub struct PauseState {
     /// The nodes that are paused now, each with its reason.
-    pub report: Paused,
+    pub report: PausedNodes,
     /// Whether a pause is stored for the node. It takes effect when a running job has ended.
     pub is_requested: bool,
     /// The failing streams that this operation reactivated.

@@ -13,7 +13,7 @@ use plimsoll_runtime::{RunReport, Runner};
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::{DecisionReport, Departed, JobReport, PlanEntry, Survey, Workspace};
+use crate::{DecisionReport, DepartedReport, JobReport, PlanEntry, Survey, Workspace};
 
 impl Workspace {
     /// Runs jobs until nothing is due, and then sends the project's notifications.
@@ -68,7 +68,7 @@ pub struct RunSummary {
     /// The nodes and partitions with changes that the invalidation rule `never` ignores.
     pub ignored: Vec<PlanEntry>,
     /// The nodes that have left the project file, and whose state is still stored.
-    pub departed: Vec<Departed>,
+    pub departed: Vec<DepartedReport>,
 }
 
 /// Something that the user may want to look at after a run.
@@ -102,12 +102,12 @@ impl FinishedRun {
 
     /// Returns the whole outcome as one serializable value.
     pub fn summary(&self) -> RunSummary {
-        let mut waiting: Vec<_> = self.stopped_nodes().map(DecisionReport::of).collect();
+        let mut waiting: Vec<_> = self.stopped_nodes().map(DecisionReport::from).collect();
         waiting.extend(self.earlier_failures());
         RunSummary {
             jobs: self.report.jobs.iter().map(JobReport::of).collect(),
             waiting,
-            ignored: self.survey.report().ignored,
+            ignored: self.survey.plan_report().ignored,
             departed: self.survey.departed(),
         }
     }
@@ -139,7 +139,7 @@ impl FinishedRun {
             }
             let has_held_stream = self.survey.stream_hold(&decision.node).is_some();
             if has_held_stream || self.has_earlier_failure(decision) {
-                failures.push(self.survey.step(decision));
+                failures.push(self.survey.effective_decision(decision));
             }
         }
         failures
@@ -171,7 +171,7 @@ impl FinishedRun {
 
     /// Returns the nodes that have left the project file with state, except those that the
     /// reason of an unsettled node already explains.
-    pub fn unexplained_departures(&self) -> Vec<Departed> {
+    pub fn unexplained_departures(&self) -> Vec<DepartedReport> {
         let mut departures = self.survey.departed();
         departures.retain(|departed| {
             let mut unsettled = self.report.unsettled.iter();
@@ -200,7 +200,7 @@ impl FinishedRun {
             Some(FollowUp::Findings(node))
         } else if job.error.is_some() {
             Some(FollowUp::Log(job.id))
-        } else if self.survey.quarantined(node) > 0 {
+        } else if self.survey.quarantined_count(node) > 0 {
             Some(FollowUp::Quarantine(node))
         } else {
             None

@@ -1,140 +1,160 @@
-//! A node's partitions, each with its state.
+//! Lists a node's partitions, each with its state.
 
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Build, JobId, Timestamp, Work};
-use plimsoll_graph::{Need, Node, Pending};
+use plimsoll_graph::{Decision, Need, Node, Pending};
+use plimsoll_invalidation::Calendar;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::words::ignored_change;
-use crate::{FailureReport, OperationError, Survey};
+use crate::{FailureReport, OperationError, Survey, phrases};
 
 /// A page of a node's partitions.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CalendarPage {
-    /// `hour`, `day` or `month`.
+    /// The length of a partition: `hour`, `day` or `month`.
     pub by: String,
-    /// Newest first.
+    /// The partitions, newest first.
     pub partitions: Vec<PartitionState>,
     /// The cursor of the next page, unless this is the last.
     pub next: Option<String>,
 }
 
-/// How a partition stands.
+/// The state of one partition.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PartitionState {
-    /// Its name.
+    /// The partition's name, such as `2026-03-29`.
     pub name: String,
     /// `current`, `provisional`, `outdated`, `due`, `waiting`, `blocked`, `running` or `failed`.
     pub state: &'static str,
-    /// Why it is not current.
+    /// Why the partition is not current.
     pub reason: Option<String>,
-    /// The job that builds it, or that failed to.
+    /// The job that is building the partition, or that failed to.
     #[schemars(with = "Option<i64>")]
     pub job: Option<JobId>,
-    /// How many it has.
+    /// The number of rows in the partition.
     pub rows: u64,
-    /// When it was last built.
+    /// When the partition was last built.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub built_at: Option<Timestamp>,
 }
 
-/// All that is known of one partition.
+/// All that the store and the plan say about one partition.
 #[derive(Default)]
-struct Facts<'a> {
-    rows: u64,
+struct PartitionInfo<'a> {
+    row_count: u64,
     build: Option<&'a Build>,
     pending: Option<&'a Pending>,
     failure: Option<&'a FailureReport>,
     active_job: Option<JobId>,
-    /// Why it lacks a change to an input.
-    ignored: Option<String>,
+    /// A phrase about a change to an input that the rule `never` keeps from the partition.
+    ignored_change: Option<String>,
 }
 
 impl Survey {
-    /// Up to `limit` of a node's partitions, from a cursor or from the newest.
+    /// Returns up to `limit` of a node's partitions, from a cursor or from the newest.
     pub fn calendar(&self, name: &str, cursor: Option<&str>, limit: usize) -> Result<CalendarPage> {
-        let ((node, decision), state) = (self.node(name)?, self.state(name));
-        let calendar = &node
-            .partitioning
-            .as_ref()
-            .ok_or_else(|| OperationError::NotFound(format!("{name} has no partitions")))?
-            .calendar;
-        let newest = cursor
-            .map(|text| calendar.parse(text))
-            .transpose()
-            .map_err(|error| OperationError::Invalid(error.to_string()))?
-            .map_or(Timestamp::MAX, |own| own.from);
-        let failures = self.failures(name);
-        let mut all = BTreeMap::<Timestamp, Facts<'_>>::new();
-        for filled in &state.filled {
-            all.entry(filled.window.from).or_default().rows = filled.len;
-        }
-        for build in &state.builds {
-            all.entry(build.window.from).or_default().build = Some(build);
-        }
-        for pending in &decision.partitions {
-            all.entry(pending.window.from).or_default().pending = Some(pending);
-        }
-        for (build, change) in self.ignored_changes(node, decision) {
-            if let Some(build) = build {
-                all.entry(build.window.from).or_default().ignored = Some(ignored_change(change));
-            }
-        }
-        let start_of = |work| match work {
-            Work::Partition(window) | Work::Backfill(window) => {
-                calendar.at(window.from).map(|found| found.from)
-            }
-            _ => None,
+        let (node, decision) = self.node(name)?;
+        let Some(partitioning) = &node.partitioning else {
+            let message = format!("{name} has no partitions");
+            return Err(OperationError::NotFound(message));
         };
-        for failure in &failures {
-            if let Some(start) = start_of(failure.work) {
-                all.entry(start).or_default().failure = Some(failure);
-            }
-        }
-        if let Some(job) = state.lock_holder()
-            && let Some(start) = Work::of(job).and_then(start_of)
-        {
-            all.entry(start).or_default().active_job = Some(job.id);
-        }
-        let mut each = all.range(..=newest).rev().map(|(&start, facts)| {
-            let (state, reason) = self.partition_state(node, facts);
-            PartitionState {
+        let calendar = &partitioning.calendar;
+        // The cursor is the name of the page's first partition.
+        let newest = match cursor.map(|text| calendar.parse(text)) {
+            Some(Ok(window)) => window.from,
+            Some(Err(error)) => return Err(OperationError::Invalid(error.to_string())),
+            None => Timestamp::MAX,
+        };
+
+        let failures = self.failures(name);
+        let by_start = self.gather_partitions(node, decision, calendar, &failures);
+        let mut newest_first = by_start.range(..=newest).rev();
+
+        let mut partitions = Vec::new();
+        for (&start, info) in newest_first.by_ref().take(limit) {
+            let (state, reason) = self.state_and_reason(node, info);
+            let failed_job = info.failure.map(|failure| failure.job);
+            partitions.push(PartitionState {
                 name: calendar.name(start),
                 state,
                 reason,
-                job: facts
-                    .active_job
-                    .or(facts.failure.map(|failure| failure.job)),
-                rows: facts.rows,
-                built_at: facts.build.map(|build| build.at),
-            }
-        });
+                job: info.active_job.or(failed_job),
+                rows: info.row_count,
+                built_at: info.build.map(|build| build.at),
+            });
+        }
         Ok(CalendarPage {
             by: format!("{:?}", calendar.grain()).to_lowercase(),
-            partitions: each.by_ref().take(limit).collect(),
-            next: each.next().map(|own| own.name),
+            partitions,
+            next: newest_first.next().map(|(&start, _)| calendar.name(start)),
         })
     }
 
-    fn partition_state(&self, node: &Node, facts: &Facts<'_>) -> (&'static str, Option<String>) {
-        let failure = facts
+    /// Collects what is known about each of a node's partitions, keyed by the partition's start.
+    fn gather_partitions<'a>(
+        &'a self,
+        node: &Node,
+        decision: &'a Decision,
+        calendar: &Calendar,
+        failures: &'a [FailureReport],
+    ) -> BTreeMap<Timestamp, PartitionInfo<'a>> {
+        let state = self.state(&node.name);
+        let mut by_start = BTreeMap::<Timestamp, PartitionInfo<'a>>::new();
+
+        for size in &state.filled {
+            by_start.entry(size.window.from).or_default().row_count = size.len;
+        }
+        for build in &state.builds {
+            by_start.entry(build.window.from).or_default().build = Some(build);
+        }
+        for pending in &decision.partitions {
+            by_start.entry(pending.window.from).or_default().pending = Some(pending);
+        }
+        for ignored in self.ignored_changes(node, decision) {
+            if let Some(build) = ignored.build {
+                let info = by_start.entry(build.window.from).or_default();
+                info.ignored_change = Some(phrases::ignored_change(ignored.change));
+            }
+        }
+        for failure in failures {
+            if let Some(start) = partition_start(calendar, failure.work) {
+                by_start.entry(start).or_default().failure = Some(failure);
+            }
+        }
+        if let Some(job) = state.lock_holder()
+            && let Some(work) = Work::of(job)
+            && let Some(start) = partition_start(calendar, work)
+        {
+            by_start.entry(start).or_default().active_job = Some(job.id);
+        }
+        by_start
+    }
+
+    fn state_and_reason(
+        &self,
+        node: &Node,
+        info: &PartitionInfo<'_>,
+    ) -> (&'static str, Option<String>) {
+        let failure = info
             .failure
             .map(|failure| format!("job {} failed: {}", failure.job, failure.error));
-        if let Some(job) = facts.active_job {
-            let earlier = failure
-                .map(|failure| format!(", after {failure}"))
-                .unwrap_or_default();
-            return ("running", Some(format!("job {job} has it{earlier}")));
+        if let Some(job) = info.active_job {
+            let reason = match failure {
+                Some(failure) => format!("job {job} has it, after {failure}"),
+                None => format!("job {job} has it"),
+            };
+            return ("running", Some(reason));
         }
         if failure.is_some() {
             return ("failed", failure);
         }
-        if let Some(pending) = facts.pending {
+
+        if let Some(pending) = info.pending {
             let state = match pending.need {
                 _ if pending.is_due => "due",
                 Need::Gate(_) => "blocked",
@@ -144,25 +164,35 @@ impl Survey {
             };
             return (state, Some(pending.reason(&self.plan.dag, node)));
         }
-        // The plan lists nothing for a node that the project pauses, so its builds have to tell.
-        let change = facts
-            .build
-            .filter(|_| node.paused.is_some())
-            .and_then(|build| build.stale.first());
-        let reason = if facts.build.is_some_and(|build| build.logic != node.logic) {
-            Some("older logic made it".into())
-        } else {
-            let changed =
-                change.map(|change| format!("{} changed at {:.0}", change.input, change.since));
-            facts.ignored.clone().or(changed)
-        };
-        (
-            if reason.is_some() {
-                "outdated"
-            } else {
-                "current"
-            },
-            reason,
-        )
+        match why_outdated(node, info) {
+            Some(reason) => ("outdated", Some(reason)),
+            None => ("current", None),
+        }
+    }
+}
+
+/// Says why a partition that the plan does not list is out of date all the same, if it is.
+fn why_outdated(node: &Node, info: &PartitionInfo<'_>) -> Option<String> {
+    let build = info.build?;
+    if build.logic != node.logic {
+        return Some("older logic made it".into());
+    }
+    if info.ignored_change.is_some() {
+        return info.ignored_change.clone();
+    }
+    // The plan lists no partitions of a node that the project pauses, so only its builds can tell.
+    if node.paused.is_some()
+        && let Some(change) = build.stale.first()
+    {
+        return Some(format!("{} changed at {:.0}", change.input, change.since));
+    }
+    None
+}
+
+/// Returns the start of the partition in which a unit of work begins.
+fn partition_start(calendar: &Calendar, work: Work) -> Option<Timestamp> {
+    match work {
+        Work::Partition(window) | Work::Backfill(window) => Some(calendar.at(window.from)?.from),
+        _ => None,
     }
 }

@@ -1,49 +1,53 @@
-//! What is wrong with a node, and whether the cause is its own.
+//! Works out what is wrong with a node, and whether the cause is at that node or upstream.
+//!
+//! An *issue* is anything about a node that needs attention. The serious ones are *incidents*,
+//! which make the node `failing`, and which the server sends notifications about.
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{ErrorCode, JobError, JobId, JobStatus, Period, Work};
-use plimsoll_graph::{Action, Decision, Need, Pause};
+use plimsoll_contract::{ErrorCode, Job, JobError, JobId, JobStatus, Period, Tally, Work};
+use plimsoll_graph::{Action, Decision, Input, Need, Node, Pause};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::words::{findings, holdings, quarantined};
-use crate::{Survey, counted, reason};
+use crate::survey::checked_dataset;
+use crate::{Survey, counted, phrases, reason};
 
-/// A job that is queued for longer has no worker.
-const UNCLAIMED: Period = Period::seconds(300);
+/// A job that is queued for longer than this probably has no worker to claim it.
+const MAX_QUEUE_TIME: Period = Period::seconds(300);
 
-/// How a node is. The worst is the least.
+/// A node's health. The values are in order, from the worst to the best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Health {
-    /// It is the root cause of a trouble.
+    /// The node has an incident, such as a failed job or failing rows.
     Failing,
-    /// It is held up by another, or has something to look at.
+    /// The node is held up by another, or has something that needs a look.
     Warning,
-    /// It starts no job.
+    /// The node starts no jobs.
     Paused,
-    /// It has not succeeded yet.
+    /// The node has not succeeded yet.
     New,
     /// Nothing is wrong.
     Healthy,
 }
 
-/// What is wrong at the root of an incident.
+/// The kind of an incident.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "Trouble")]
 #[non_exhaustive]
-pub enum Trouble {
-    /// The other side does not take the node's credentials.
+pub enum IncidentKind {
+    /// The system that the node connects to refuses its credentials.
     CredentialsExpired,
     /// A destination cannot deliver.
     DestinationFailing,
     /// Any other node cannot do its work.
     NodeUnhealthy,
-    /// A check fails some rows.
+    /// A check has rows that fail it, or its dataset fails as a whole.
     CheckFailing,
 }
 
@@ -51,25 +55,26 @@ pub enum Trouble {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Issue {
-    /// What it is.
+    /// What is wrong.
     pub text: String,
-    /// Set if it is an incident. Without a `cause`, this node is its root.
-    pub trouble: Option<Trouble>,
-    /// The job whose log tells more. It may be that of the cause.
+    /// The kind of incident, if the issue is one. Without a `cause`, this node is its root cause.
+    #[serde(rename = "trouble")]
+    pub incident: Option<IncidentKind>,
+    /// The job whose log has the details. It may belong to the node in `cause`.
     #[schemars(with = "Option<i64>")]
     pub job: Option<JobId>,
-    /// The node above where the matter starts.
+    /// The upstream node where the issue starts.
     pub cause: Option<String>,
     /// For a failure, the work that fails, such as `partition 2026-03-29` or `stream orders`.
     pub work: Option<String>,
 }
 
 impl Issue {
-    fn new(text: impl ToString, trouble: Option<Trouble>, job: Option<JobId>) -> Self {
+    fn new(text: impl Into<String>) -> Self {
         Self {
-            text: text.to_string(),
-            trouble,
-            job,
+            text: text.into(),
+            incident: None,
+            job: None,
             cause: None,
             work: None,
         }
@@ -77,269 +82,284 @@ impl Issue {
 }
 
 impl Survey {
-    /// A node's health and its issues, the worst first.
-    pub fn health(&self, decision: &Decision) -> (Health, Vec<Issue>) {
-        let name = &decision.node;
-        let mut issues = self.job_issues(decision);
-        issues.extend(self.plan_issues(decision));
-        let is_stopped = !issues.is_empty() && decision.action != Action::UpToDate
-            || matches!(decision.action, Action::Paused(_));
-        issues.extend(self.data_issues(decision, is_stopped));
-        issues.sort_by_key(|issue| issue.trouble.is_none());
-
-        let is_view = self.plan.dag.node(name).is_some_and(|node| node.is_view);
-        let health = match (issues.first(), &decision.action) {
-            (
-                Some(Issue {
-                    trouble: Some(_), ..
-                }),
-                _,
-            ) => Health::Failing,
-            (_, Action::Paused(_)) => Health::Paused,
-            (Some(_), _) => Health::Warning,
-            _ if self.state(name).last_success.is_none() && !is_view => Health::New,
-            _ => Health::Healthy,
-        };
-        (health, issues)
-    }
-
-    fn trouble(&self, name: &str, error: Option<&JobError>) -> Trouble {
-        if error.and_then(JobError::code) == Some(ErrorCode::Credentials) {
-            Trouble::CredentialsExpired
-        } else if self.project.target(name).is_some() {
-            Trouble::DestinationFailing
+    /// Rates the health of a node that has these `issues`.
+    pub(crate) fn health(&self, node: &Node, decision: &Decision, issues: &[Issue]) -> Health {
+        if issues.iter().any(|issue| issue.incident.is_some()) {
+            Health::Failing
+        } else if matches!(decision.action, Action::Paused(_)) {
+            Health::Paused
+        } else if !issues.is_empty() {
+            Health::Warning
+        } else if self.state(&node.name).last_success.is_none() && !node.is_view {
+            Health::New
         } else {
-            Trouble::NodeUnhealthy
+            Health::Healthy
         }
     }
 
-    /// Its standing failures, and what is amiss with its latest job.
+    /// Returns a node's issues, with the incidents first.
+    pub(crate) fn issues(&self, node: &Node, decision: &Decision) -> Vec<Issue> {
+        let mut issues = self.job_issues(decision);
+        issues.extend(self.plan_issues(decision));
+
+        let is_stuck = !issues.is_empty() && decision.action != Action::UpToDate;
+        let is_stopped = is_stuck || matches!(decision.action, Action::Paused(_));
+        if let Some(job) = &self.state(&node.name).last_success {
+            issues.extend(self.findings_issue(&node.name, job, is_stopped));
+            issues.extend(self.output_issues(node, job));
+        }
+        issues.extend(self.missing_data_issues(decision));
+
+        issues.sort_by_key(|issue| issue.incident.is_none());
+        issues
+    }
+
+    fn incident_kind(&self, name: &str, error: Option<&JobError>) -> IncidentKind {
+        if error.and_then(JobError::code) == Some(ErrorCode::Credentials) {
+            IncidentKind::CredentialsExpired
+        } else if self.project.target(name).is_some() {
+            IncidentKind::DestinationFailing
+        } else {
+            IncidentKind::NodeUnhealthy
+        }
+    }
+
+    /// Lists a node's unresolved failures, any problem with its latest job, and failing streams.
     fn job_issues(&self, decision: &Decision) -> Vec<Issue> {
         let name = &decision.node;
         let state = self.state(name);
-        let mut issues = Vec::from_iter(self.failures(name).into_iter().map(|failure| {
+        let mut issues = Vec::new();
+
+        for failure in self.failures(name) {
             let work = match (&failure.partition, failure.work) {
                 (Some(partition), _) => format!("partition {partition}"),
                 (None, Work::Backfill(window)) => format!("backfill {window}"),
                 (None, _) => "routine job".into(),
             };
-            let trouble = self.trouble(name, Some(&failure.error));
-            Issue {
-                work: Some(work),
-                ..Issue::new(failure.reason, Some(trouble), Some(failure.job))
-            }
-        }));
-        if let Some(job) = state.latest() {
-            let text = match (&job.error, job.status) {
-                (Some(error), JobStatus::Canceled) if decision.action == Action::Failed => {
-                    Some(format!("job {} was canceled: {error}", job.id))
-                }
-                (Some(_), JobStatus::Queued) => Some(decision.reason.clone()),
-                (None, JobStatus::Queued) if UNCLAIMED.after(job.queued_at) < self.now => {
-                    Some(format!(
-                        "job {} has waited for a worker since {:.0}",
-                        job.id, job.queued_at
-                    ))
-                }
-                (_, JobStatus::Pending | JobStatus::Running) if job.attempt > 1 => Some(format!(
-                    "job {} is being tried again, as attempt {}",
-                    job.id, job.attempt
-                )),
-                _ => None,
-            };
-            issues.extend(text.map(|text| Issue::new(text, None, Some(job.id))));
-        }
-        for (stream, health) in &state.agenda.streams {
-            let issue = Issue::new(
-                format!("the stream `{stream}` is failing: {}", health.error),
-                Some(self.trouble(name, Some(&health.error))),
-                state.latest().map(|job| job.id),
-            );
             issues.push(Issue {
+                incident: Some(self.incident_kind(name, Some(&failure.error))),
+                job: Some(failure.job),
+                work: Some(work),
+                ..Issue::new(failure.reason)
+            });
+        }
+
+        if let Some(job) = state.latest()
+            && let Some(text) = self.latest_job_problem(job, decision)
+        {
+            issues.push(Issue {
+                job: Some(job.id),
+                ..Issue::new(text)
+            });
+        }
+
+        for (stream, health) in &state.agenda.streams {
+            let error = &health.error;
+            issues.push(Issue {
+                incident: Some(self.incident_kind(name, Some(error))),
+                job: state.latest().map(|job| job.id),
                 work: Some(format!("stream {stream}")),
-                ..issue
+                ..Issue::new(format!("the stream `{stream}` is failing: {error}"))
             });
         }
         issues
     }
 
-    /// What keeps it from running.
+    /// Describes a job that was canceled, waits for a retry or a worker, or is being retried.
+    fn latest_job_problem(&self, job: &Job, decision: &Decision) -> Option<String> {
+        let id = job.id;
+        let text = match (job.status, &job.error) {
+            (JobStatus::Canceled, Some(error)) if decision.action == Action::Failed => {
+                format!("job {id} was canceled: {error}")
+            }
+            (JobStatus::Queued, Some(_)) => decision.reason.clone(),
+            (JobStatus::Queued, None) if MAX_QUEUE_TIME.after(job.queued_at) < self.now => {
+                format!(
+                    "job {id} has waited for a worker since {:.0}",
+                    job.queued_at
+                )
+            }
+            (JobStatus::Pending | JobStatus::Running, _) if job.attempt > 1 => {
+                format!("job {id} is being tried again, as attempt {}", job.attempt)
+            }
+            _ => return None,
+        };
+        Some(text)
+    }
+
+    /// Lists what keeps a node from running.
     fn plan_issues(&self, decision: &Decision) -> Vec<Issue> {
         let name = &decision.node;
-        let has_readers = || {
-            self.plan
-                .dag
-                .nodes()
-                .iter()
-                .any(|node| node.upstream().contains(name.as_str()))
-        };
         match decision.action {
-            Action::Paused(pause) if pause.is_fault() => {
-                vec![Issue::new(
-                    reason(decision),
-                    Some(self.trouble(name, None)),
-                    None,
-                )]
+            Action::Paused(pause) if pause.is_fault() => vec![Issue {
+                incident: Some(self.incident_kind(name, None)),
+                ..Issue::new(reason(decision))
+            }],
+            // A deliberate pause is an issue only if it holds up another node.
+            Action::Paused(Pause::Ordered | Pause::Declared)
+                if self.first_reader(name).is_some() =>
+            {
+                vec![Issue::new(&decision.reason)]
             }
-            Action::Paused(Pause::Ordered | Pause::Declared) if has_readers() => {
-                vec![Issue::new(&decision.reason, None, None)]
-            }
-            Action::Blocked if decision.waits_for.is_none() => {
-                vec![Issue::new(&decision.reason, None, None)]
-            }
+            Action::Blocked if decision.waits_for.is_none() => vec![Issue::new(&decision.reason)],
             Action::Blocked | Action::Wait | Action::Paused(Pause::MissingInputProducer) => {
                 self.waiting_issues(decision)
             }
-            Action::NotDue
-                if decision
-                    .partitions
-                    .iter()
-                    .any(|pending| pending.need == Need::OlderLogic) =>
-            {
-                let kept = decision
-                    .partitions
-                    .iter()
-                    .filter(|pending| pending.need == Need::OlderLogic);
-                let text = format!(
-                    "older logic made {}",
-                    counted(kept.count() as u64, "partition")
-                );
-                vec![Issue::new(text, None, None)]
-            }
+            Action::NotDue => older_logic_issue(decision).into_iter().collect(),
             _ => Vec::new(),
         }
     }
 
-    /// What is wrong with its rows, or missing from them. A check that `is_stopped` has only old findings.
-    fn data_issues(&self, decision: &Decision, is_stopped: bool) -> Vec<Issue> {
-        let name = &decision.node;
-        let state = self.state(name);
-        let mut issues = Vec::new();
-        if let Some((job, node)) = state.last_success.as_ref().zip(self.plan.dag.node(name)) {
-            if let Some(tally) = &job.outcome.tally {
-                let fails = tally.failing + tally.whole > 0;
-                if fails || tally.unchecked > 0 || tally.by_severity.contains_key("Warning") {
-                    let age = if is_stopped {
-                        format!(" (old, from job {})", job.id)
-                    } else {
-                        String::new()
-                    };
-                    issues.push(Issue {
-                        cause: fails.then(|| self.failing_above(name)).flatten(),
-                        ..Issue::new(
-                            findings(tally) + &age,
-                            fails.then_some(Trouble::CheckFailing),
-                            None,
-                        )
-                    });
-                }
-            }
-            issues.extend(
-                quarantined(self.quarantined(name)).map(|text| Issue::new(text, None, None)),
-            );
-            let warned_job = Some(job.id).filter(|_| node.builds().is_none());
-            issues.extend(
-                self.warnings(node)
-                    .iter()
-                    .map(|warning| Issue::new(warning, None, warned_job)),
-            );
-        }
-        if let Some(gap) = state.agenda.gap() {
-            issues.push(Issue::new(
-                format!("a backfill stopped, with {gap} not loaded"),
-                None,
-                None,
-            ));
-        }
-        issues.extend(
-            self.ignored(name)
-                .iter()
-                .map(|ignored| Issue::new(ignored, None, None)),
+    /// Lists one issue for each upstream node that a node is stuck behind.
+    fn waiting_issues(&self, decision: &Decision) -> Vec<Issue> {
+        // Waiting is an issue only if what is waited for will not come by itself.
+        let root = self.end_of_wait_chain(decision);
+        let will_root_stay = matches!(
+            root.action,
+            Action::Failed
+                | Action::Blocked
+                | Action::Paused(_)
+                | Action::NotDue
+                | Action::UpToDate
         );
-        issues.extend(holdings(&self.plan, decision).map(|text| Issue {
-            cause: self.plan.laggard(name).map(String::from),
-            ..Issue::new(text, None, None)
-        }));
+        if decision.action != Action::Blocked && !will_root_stay {
+            return Vec::new();
+        }
+
+        let mut issues = vec![self.issue_caused_by(&root.node, decision.reason.clone())];
+        let mut reported_roots = BTreeSet::from([&root.node]);
+        for blocker in self.blockers(&decision.node) {
+            let root = &self.plan.dag.nodes()[blocker.root()].name;
+            if reported_roots.insert(root) {
+                let text = self.describe_blocker(&decision.node, blocker);
+                issues.push(self.issue_caused_by(root, text));
+            }
+        }
         issues
     }
 
-    /// The first check above a check's dataset that fails every rule that this one does.
-    fn failing_above(&self, check: &str) -> Option<String> {
-        let tally = |name: &str| {
-            self.state(name)
-                .last_success
-                .as_ref()?
-                .outcome
-                .tally
-                .as_ref()
-                .filter(|own| own.failing > 0)
-        };
-        let (own, dataset) = (tally(check)?, Self::judged_by(&self.project, check).ok()?);
-        if self.plan.dag.node(dataset)?.inputs.iter().all(|input| {
-            input
-                .gate
-                .as_ref()
-                .is_some_and(|gate| !gate.passes_failures())
-        }) {
+    /// Follows `waits_for` from a decision to the node that waits for no other.
+    fn end_of_wait_chain<'a>(&'a self, mut decision: &'a Decision) -> &'a Decision {
+        // The bound keeps a cycle from looping for ever.
+        for _ in 1..self.plan.decisions.len() {
+            let awaited = decision.waits_for.as_ref();
+            match awaited.and_then(|name| self.plan.decision(name)) {
+                Some(next) => decision = next,
+                None => break,
+            }
+        }
+        decision
+    }
+
+    fn issue_caused_by(&self, root: &str, text: String) -> Issue {
+        let mut issue = Issue::new(text);
+        issue.cause = Some(root.into());
+        if self.has_latest_job_failed(root) {
+            issue.job = self.state(root).latest().map(|job| job.id);
+        }
+        issue
+    }
+
+    /// Reports the findings of a check's last success. They are marked as old if the check
+    /// `is_stopped`.
+    fn findings_issue(&self, check: &str, last_success: &Job, is_stopped: bool) -> Option<Issue> {
+        let tally = last_success.outcome.tally.as_ref()?;
+        let is_failing = tally.failing + tally.whole > 0;
+        let needs_a_look = tally.unchecked > 0 || tally.by_severity.contains_key("Warning");
+        if !is_failing && !needs_a_look {
             return None;
         }
-        let above = self.plan.dag.leading_to(&[dataset.into()]);
-        let mut checks = above
-            .nodes()
-            .iter()
-            .filter(|node| node.name != dataset)
-            .filter_map(|node| self.project.tables().get(&node.name))
-            .flat_map(|table| &table.checks);
-        checks
-            .find(|other| {
-                tally(other).is_some_and(|theirs| {
-                    own.by_rule
-                        .keys()
-                        .all(|rule| theirs.by_rule.contains_key(rule))
-                })
-            })
-            .cloned()
+
+        let mut issue = Issue::new(phrases::findings(tally));
+        if is_stopped {
+            issue.text += &format!(" (old, from job {})", last_success.id);
+        }
+        if is_failing {
+            issue.incident = Some(IncidentKind::CheckFailing);
+            issue.cause = self.upstream_check_failing_alike(check).map(String::from);
+        }
+        Some(issue)
     }
 
-    /// One for each cause. Waiting is an issue only if what is waited for will not come by itself.
-    fn waiting_issues(&self, decision: &Decision) -> Vec<Issue> {
-        let issue = |root: &str, text: String| {
-            let job = self
-                .state(root)
-                .latest()
-                .filter(|job| job.failure().is_some())
-                .map(|job| job.id);
-            Issue {
-                cause: Some(root.into()),
-                ..Issue::new(text, None, job)
-            }
-        };
-        let chain = std::iter::successors(Some(decision), |step| {
-            self.plan.decision(step.waits_for.as_ref()?)
-        });
-        let first = chain.take(self.plan.decisions.len()).last().filter(|root| {
-            decision.action == Action::Blocked
-                || matches!(
-                    root.action,
-                    Action::Failed
-                        | Action::Blocked
-                        | Action::Paused(_)
-                        | Action::NotDue
-                        | Action::UpToDate
-                )
-        });
-        let Some(first) = first else {
-            return Vec::new();
-        };
+    /// Finds the first check upstream of a check's dataset that fails every rule that this one
+    /// does. The failing rows have then probably come from there.
+    fn upstream_check_failing_alike(&self, check: &str) -> Option<&str> {
+        let tally = self.tally_with_failing_rows(check)?;
+        let dataset = checked_dataset(&self.project, check)?;
+        let inputs = &self.plan.dag.node(dataset)?.inputs;
+        if inputs.iter().all(stops_failing_rows) {
+            return None;
+        }
 
-        let mut issues = vec![issue(&first.node, decision.reason.clone())];
-        let mut named = BTreeSet::from([&first.node]);
-        for holdup in self.holdups(&decision.node) {
-            let root = &self.plan.dag.nodes()[holdup.root()].name;
-            if named.insert(root) {
-                issues.push(issue(root, self.describe_holdup(&decision.node, holdup)));
+        let upstream = self.plan.dag.leading_to(&[dataset.into()]);
+        for node in upstream.nodes().iter().filter(|node| node.name != dataset) {
+            for other_check in self.checks_on(&node.name) {
+                let mut rules = tally.by_rule.keys();
+                if let Some(other) = self.tally_with_failing_rows(other_check)
+                    && rules.all(|rule| other.by_rule.contains_key(rule))
+                {
+                    return Some(other_check);
+                }
             }
+        }
+        None
+    }
+
+    fn tally_with_failing_rows(&self, check: &str) -> Option<&Tally> {
+        self.tally(check).filter(|tally| tally.failing > 0)
+    }
+
+    /// Lists a node's quarantined rows, and the warnings of the jobs that made its output.
+    fn output_issues(&self, node: &Node, last_success: &Job) -> Vec<Issue> {
+        let mut issues = Vec::new();
+        if let Some(text) = phrases::quarantined_rows(self.quarantined_count(&node.name)) {
+            issues.push(Issue::new(text));
+        }
+        for warning in self.warnings(node) {
+            let mut issue = Issue::new(warning);
+            // The warnings of a partitioned node may come from any of its jobs.
+            if node.builds().is_none() {
+                issue.job = Some(last_success.id);
+            }
+            issues.push(issue);
         }
         issues
     }
+
+    /// Lists what a node lacks: the rest of a backfill, ignored changes, and rows that are held.
+    fn missing_data_issues(&self, decision: &Decision) -> Vec<Issue> {
+        let name = &decision.node;
+        let mut issues = Vec::new();
+        if let Some(gap) = self.state(name).agenda.gap() {
+            issues.push(Issue::new(phrases::stopped_backfill(gap)));
+        }
+        for ignored in self.ignored_by_input(name) {
+            issues.push(Issue::new(ignored.to_string()));
+        }
+        if let Some(text) = phrases::held_inputs(&self.plan, decision) {
+            issues.push(Issue {
+                cause: self.plan.laggard(name).map(String::from),
+                ..Issue::new(text)
+            });
+        }
+        issues
+    }
+}
+
+/// Reports the partitions that are kept although the node's logic has changed since their build.
+fn older_logic_issue(decision: &Decision) -> Option<Issue> {
+    let pending = decision.partitions.iter();
+    let count = pending
+        .filter(|pending| pending.need == Need::OlderLogic)
+        .count();
+    if count == 0 {
+        return None;
+    }
+    let partitions = counted(count as u64, "partition");
+    Some(Issue::new(format!("older logic made {partitions}")))
+}
+
+fn stops_failing_rows(input: &Input) -> bool {
+    let gate = input.gate.as_ref();
+    gate.is_some_and(|gate| !gate.passes_failures())
 }

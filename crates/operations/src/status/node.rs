@@ -1,136 +1,133 @@
-//! How one node stands.
+//! The full status of one node, as `plimsoll status` and the API give it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use plimsoll_contract::{Completeness, NodeState, Timestamp, Version, Window};
+use plimsoll_contract::{Completeness, Job, NodeState, Timestamp, Version, Window};
 use plimsoll_graph::{Action, Decision, Node};
+use plimsoll_handler::Product;
 use plimsoll_quality::status::CheckStatus;
-use plimsoll_runtime::Product;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::words::{code, findings, quarantined};
-use crate::{FailureReport, IgnoredChanges, JobReport, Survey, counted, reason};
+use crate::{FailureReport, IgnoredChanges, JobReport, Survey, counted, phrases, reason};
 
-/// How a node stands.
+/// The status of a node.
 #[derive(Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NodeStatus {
-    /// Its name.
+    /// The node's name.
     pub node: String,
-    /// The key that names its handler.
+    /// The key that names the node's handler, such as `source`.
     pub kind: String,
-    /// As a decision's.
+    /// `current`, `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed` or `outdated`.
     pub state: &'static str,
-    /// Why.
+    /// Why the node is in that state.
     pub reason: String,
-    /// Why it is paused, as a code.
+    /// For a paused node, a code that says why.
     pub code: Option<String>,
-    /// What else there is to say.
+    /// Short notes for people, such as failures, findings, warnings and the time of the next run.
     pub remarks: Vec<String>,
-    /// What makes it due.
+    /// What makes the node due, such as a schedule.
     pub trigger: String,
-    /// When time alone changes its state.
+    /// When the node's state will change, if nothing happens but that time passes.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub due_at: Option<Timestamp>,
-    /// How far it is complete.
+    /// The time through which the node's data is complete.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub complete_through: Option<Timestamp>,
-    /// The origin that it is least complete in.
+    /// The least complete of the origins that the node's data comes from.
     pub held_back_by: Option<String>,
-    /// How far it is complete in each origin.
+    /// For each origin of the node's data, the time through which it is complete.
     #[schemars(with = "std::collections::BTreeMap<String, Option<crate::schema::Time>>")]
     pub completeness: Completeness,
-    /// Set if it has any.
-    pub partitions: Option<Partitions>,
+    /// For a partitioned node, the counts of its partitions.
+    pub partitions: Option<PartitionCounts>,
     /// The work that has failed, and has not succeeded since.
     pub failures: Vec<FailureReport>,
-    /// The changes to its inputs that the rule `never` keeps from it.
+    /// The changes to the node's inputs that the invalidation rule `never` keeps from it.
     pub ignored: Vec<IgnoredChanges>,
-    /// The rows that its gates hold back, over all partitions.
+    /// The number of rows that the node's gates hold back, over all partitions.
     pub quarantined: u64,
-    /// By name.
+    /// For a source, the streams that are failing, by name.
     pub failing_streams: BTreeMap<String, FailingStream>,
-    /// Whether a range of the past can be loaded or built.
+    /// Whether the node can be backfilled.
     pub backfills: bool,
-    /// What a stopped backfill has left.
+    /// The range that a stopped backfill has not loaded.
     #[schemars(with = "Option<crate::schema::Span>")]
     pub backfill_gap: Option<Window>,
-    /// Of its dataset.
+    /// The version of the node's dataset.
     #[schemars(with = "u32")]
     pub version: Version,
-    /// Those that it has, judges or has delivered.
+    /// The number of rows that the node has, has validated or has delivered.
     pub rows: Option<u64>,
-    /// Its latest job.
+    /// The node's latest job.
     pub last_job: Option<JobReport>,
-    /// Its latest success.
+    /// The node's latest successful job.
     pub last_success: Option<JobReport>,
-    /// Set if it is a check.
+    /// For a check, its results.
     pub check: Option<CheckStatus>,
 }
 
-/// A stream of a source that is failing.
+/// A failing stream of a source.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FailingStream {
-    /// How often in a row.
+    /// The number of times in a row that the stream has failed.
     pub failures: u32,
     /// The latest error.
     pub error: String,
-    /// Set if it is stopped.
+    /// If the stream has been stopped for failing too often, when it is tried again.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub stopped_until: Option<Timestamp>,
 }
 
-/// A node's partitions, counted.
+/// The counts of a node's partitions.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Partitions")]
 #[non_exhaustive]
-pub struct Partitions {
-    /// Those that are built or have rows.
+pub struct PartitionCounts {
+    /// The number of partitions that are built, or have rows.
     pub count: u64,
-    /// Those that are due or waiting.
+    /// The number of partitions that are due or waiting.
     pub pending: usize,
-    /// Those that older logic made.
+    /// The names of the partitions that were built before the node's logic last changed.
     pub older_logic: Vec<String>,
-    /// The rows with no usable partition value.
+    /// The number of rows that are in no partition, because they have no usable date or time.
     pub unplaced_rows: u64,
 }
 
 impl Survey {
-    /// How a node stands.
+    /// Returns the status of a node.
     pub fn status(&self, name: &str) -> Result<NodeStatus> {
-        let ((node, decision), state) = (self.node(name)?, self.state(name));
-        let success = state.last_success.as_ref();
-        let step = self.step(decision);
-        let failures = self.failures(name);
-        let is_due_again = matches!(decision.action, Action::Run(_) | Action::Enqueue)
-            && (!failures.is_empty() || state.latest().is_some_and(|job| job.failure().is_some()));
+        let (node, decision) = self.node(name)?;
+        let state = self.state(name);
+        let effective = self.effective_decision(decision);
         let completeness = decision.completeness.clone().unwrap_or_default();
-        let partitions = Partitions::of(node, state, decision);
-        let mut remarks = self.remarks(node, decision, &failures);
-        remarks.extend(partitions.as_ref().map(Partitions::to_string));
-        let mut check = plimsoll_quality::status::of(&self.project, self.store.as_deref(), name)?;
-        if let Some(check) = check.as_mut().filter(|check| check.overall.is_some()) {
-            check.outdated = self.outdated(decision);
+
+        // A node whose retry is due has still failed.
+        let failures = self.failures(name);
+        let has_failed = !failures.is_empty() || self.has_latest_job_failed(name);
+        let is_retry_due = has_failed && is_due(decision);
+
+        let mut notes = self.notes(node, decision, &failures);
+        let partitions = PartitionCounts::new(node, state, decision);
+        if let Some(partitions) = &partitions {
+            notes.push(partitions.to_string());
         }
-        let streams = state.agenda.streams.iter().map(|(stream, own)| {
-            (
-                stream.clone(),
-                FailingStream {
-                    failures: own.failures,
-                    error: own.error.to_string(),
-                    stopped_until: own.stopped_until(),
-                },
-            )
-        });
+
         Ok(NodeStatus {
             node: name.into(),
             kind: self.project.kind(name).unwrap_or_default().into(),
-            state: if is_due_again { "failed" } else { step.state },
-            reason: step.reason,
-            code: code(&decision.action),
-            remarks,
+            state: if is_retry_due {
+                "failed"
+            } else {
+                effective.state
+            },
+            reason: effective.reason,
+            code: phrases::pause_code(&decision.action),
+            remarks: notes,
             trigger: node.trigger.to_string(),
             due_at: decision.due_at,
             complete_through: completeness.time(),
@@ -138,102 +135,138 @@ impl Survey {
             completeness,
             partitions,
             failures,
-            ignored: self.ignored(name),
-            quarantined: self.quarantined(name),
-            failing_streams: streams.collect(),
+            ignored: self.ignored_by_input(name),
+            quarantined: self.quarantined_count(name),
+            failing_streams: failing_streams(state),
             backfills: node.builds().is_some() || self.project.backfills(name),
             backfill_gap: state.agenda.gap(),
             version: state.version,
-            rows: self.rows(name),
+            rows: self.row_count(name),
             last_job: state.latest().map(JobReport::of),
-            last_success: success.map(JobReport::of),
-            check,
+            last_success: state.last_success.as_ref().map(JobReport::of),
+            check: self.check_status(decision)?,
         })
     }
 
-    fn remarks(&self, node: &Node, decision: &Decision, failures: &[FailureReport]) -> Vec<String> {
-        let state = self.state(&node.name);
-        let mut remarks = Vec::from_iter(failures.iter().map(|failure| failure.reason.clone()));
-        let is_said_by_failures = match decision.action {
-            Action::Failed => {
-                failures.last().map(|failure| failure.job) == state.latest().map(|job| job.id)
-            }
-            Action::Run(_) | Action::Enqueue => !failures.is_empty(),
-            _ => false,
-        };
-        let is_current = decision.action == Action::UpToDate;
-        if !is_current && !is_said_by_failures {
-            remarks.push(reason(decision));
-        }
-        if let Some(success) = &state.last_success {
-            remarks.extend(
-                success
-                    .outcome
-                    .tally
-                    .as_ref()
-                    .filter(|_| is_current)
-                    .map(findings),
-            );
-            remarks.extend(quarantined(self.quarantined(&node.name)));
-            // A partition's job counts only the rows of that partition.
-            let held = success
-                .outcome
-                .held
-                .iter()
-                .filter(|_| is_current && node.builds().is_none());
-            remarks.extend(held.map(|(input, &count)| {
-                format!("{} of {input} held for completeness", counted(count, "row"))
-            }));
-            if matches!(decision.action, Action::UpToDate | Action::NotDue) {
-                remarks.extend(self.warnings(node));
-            }
-        }
-        remarks.extend(self.shortfalls(decision));
-        remarks.extend(
-            decision
-                .due_at
-                .filter(|_| is_current)
-                .map(|time| format!("next at {time:.0}")),
-        );
-        remarks
-    }
-
-    pub(crate) fn rows(&self, name: &str) -> Option<u64> {
-        let (state, job) = (self.state(name), self.state(name).last_success.as_ref()?);
+    /// Returns the number of rows that a node has, has validated or has delivered. It is `None`
+    /// until the node has succeeded.
+    pub(crate) fn row_count(&self, name: &str) -> Option<u64> {
+        let state = self.state(name);
+        let last_success = state.last_success.as_ref()?;
         match self.project.product(name) {
             Some(Product::Table(_)) => Some(state.len),
-            Some(Product::Verdicts(_)) => job.outcome.tally.as_ref().map(|tally| tally.rows),
+            Some(Product::Verdicts(_)) => Some(self.tally(name)?.rows),
             // A destination that sends only changes keeps a copy of all that it has sent.
             _ if state.len > 0 && self.project.target(name).is_some() => Some(state.len),
-            _ => Some(job.outcome.written),
+            _ => Some(last_success.outcome.written),
         }
+    }
+
+    /// Returns the results of a check, or `None` for any other node.
+    fn check_status(&self, decision: &Decision) -> Result<Option<CheckStatus>> {
+        let store = self.store.as_deref();
+        let mut status = plimsoll_quality::status::of(&self.project, store, &decision.node)?;
+        if let Some(status) = &mut status
+            && status.overall.is_some()
+        {
+            status.outdated = self.outdated_reason(decision);
+        }
+        Ok(status)
+    }
+
+    /// Returns the notes for people about a node, starting with its `failures`.
+    fn notes(&self, node: &Node, decision: &Decision, failures: &[FailureReport]) -> Vec<String> {
+        let state = self.state(&node.name);
+        let is_current = decision.action == Action::UpToDate;
+        let mut notes = Vec::new();
+        for failure in failures {
+            notes.push(failure.reason.clone());
+        }
+
+        let is_explained_by_failures = if decision.action == Action::Failed {
+            failures.last().map(|failure| failure.job) == state.latest().map(|job| job.id)
+        } else {
+            is_due(decision) && !failures.is_empty()
+        };
+        if !is_current && !is_explained_by_failures {
+            notes.push(reason(decision));
+        }
+
+        if let Some(last_success) = &state.last_success {
+            notes.extend(self.output_notes(node, decision, last_success));
+        }
+        notes.extend(self.shortfalls(decision));
+        if is_current && let Some(time) = decision.due_at {
+            notes.push(format!("next at {time:.0}"));
+        }
+        notes
+    }
+
+    /// Returns the notes on a node's output: findings, rows that are held back, and warnings.
+    fn output_notes(&self, node: &Node, decision: &Decision, last_success: &Job) -> Vec<String> {
+        let is_current = decision.action == Action::UpToDate;
+        let mut notes = Vec::new();
+        if is_current && let Some(tally) = &last_success.outcome.tally {
+            notes.push(phrases::findings(tally));
+        }
+        notes.extend(phrases::quarantined_rows(
+            self.quarantined_count(&node.name),
+        ));
+
+        // The job of a partitioned node counts only the rows of one partition.
+        if is_current && node.builds().is_none() {
+            for (input, &count) in &last_success.outcome.held {
+                notes.push(phrases::held_rows(input, count));
+            }
+        }
+        if is_current || decision.action == Action::NotDue {
+            notes.extend(self.warnings(node));
+        }
+        notes
     }
 }
 
-impl Partitions {
-    fn of(node: &Node, state: &NodeState, decision: &Decision) -> Option<Self> {
-        let (calendar, older) = (
-            &node.partitioning.as_ref()?.calendar,
-            state
-                .builds
-                .iter()
-                .filter(|build| build.logic != node.logic),
-        );
+/// Whether the plan has a job for the node now.
+fn is_due(decision: &Decision) -> bool {
+    matches!(decision.action, Action::Run(_) | Action::Enqueue)
+}
+
+fn failing_streams(state: &NodeState) -> BTreeMap<String, FailingStream> {
+    let mut streams = BTreeMap::new();
+    for (name, health) in &state.agenda.streams {
+        let stream = FailingStream {
+            failures: health.failures,
+            error: health.error.to_string(),
+            stopped_until: health.stopped_until(),
+        };
+        streams.insert(name.clone(), stream);
+    }
+    streams
+}
+
+impl PartitionCounts {
+    /// Returns `None` if the node is not partitioned.
+    fn new(node: &Node, state: &NodeState, decision: &Decision) -> Option<Self> {
+        let calendar = &node.partitioning.as_ref()?.calendar;
+        let mut older_logic = Vec::new();
+        for build in &state.builds {
+            if build.logic != node.logic {
+                older_logic.push(calendar.name(build.window.from));
+            }
+        }
+
+        let rows_in_partitions = state.filled.iter().map(|size| size.len).sum();
         Some(Self {
             count: state.builds.len().max(state.filled.len()) as u64,
             pending: decision.partitions.len(),
-            older_logic: older
-                .map(|build| calendar.name(build.window.from))
-                .collect(),
-            unplaced_rows: state
-                .len
-                .saturating_sub(state.filled.iter().map(|own| own.len).sum()),
+            older_logic,
+            unplaced_rows: state.len.saturating_sub(rows_in_partitions),
         })
     }
 }
 
-impl std::fmt::Display for Partitions {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for PartitionCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&counted(self.count, "partition"))?;
         if self.pending > 0 {
             write!(f, ", {} due or waiting", self.pending)?;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::{Departed, NodeStatus, PlanReport, Workspace};
+use crate::{DepartedReport, NodeStatus, PlanReport, Workspace};
 
 /// The status of a project's nodes.
 #[derive(Debug, Serialize)]
@@ -12,7 +12,7 @@ pub struct ProjectStatus {
     /// The nodes that were asked about, in dependency order.
     pub nodes: Vec<NodeStatus>,
     /// The nodes that have left the project file, and whose state is still stored.
-    pub departed: Vec<Departed>,
+    pub departed: Vec<DepartedReport>,
 }
 
 /// What a run would do now.
@@ -48,7 +48,7 @@ impl Workspace {
     /// Works out what a run would do, and runs nothing.
     pub fn plan(&self) -> Result<PlanOverview> {
         let survey = self.survey_with(async |runner| runner.plan().await)?;
-        let report = survey.report();
+        let report = survey.plan_report();
         for departed in survey.departed() {
             self.host.warn(&departed.advice);
         }

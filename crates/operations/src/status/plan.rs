@@ -1,257 +1,266 @@
-//! What is due and what waits.
+//! Lists what is due, what waits and what is ignored, with one entry for each partition.
 
 use plimsoll_contract::{Timestamp, Work};
-use plimsoll_graph::{Action, Decision, Need, Node};
+use plimsoll_graph::{Action, Decision, Need, Node, Pending};
+use plimsoll_invalidation::Calendar;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::words::{code, holdings, ignored_change};
-use crate::{Survey, standing};
+use crate::{FailureReport, Survey, phrases, standing};
 
-const IGNORED: &str = "ignored";
-
-/// What the plan says of a node.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+/// The work that is due, waits or is ignored.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
-pub struct DecisionReport {
-    /// The node.
-    pub node: String,
-    /// The partition, if it is said of only one.
-    pub partition: Option<String>,
-    /// `current`, `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed`, `outdated` or
-    /// `ignored`.
-    pub state: &'static str,
-    /// Why.
-    pub reason: String,
-    /// Why it is paused, as a code.
-    pub code: Option<String>,
-    /// The node that holds it up.
-    pub waits_for: Option<String>,
-    /// When time alone changes that.
-    #[schemars(with = "Option<crate::schema::Time>")]
-    pub due_at: Option<Timestamp>,
-}
-
-impl DecisionReport {
-    /// The report of a decision.
-    pub fn of(decision: &Decision) -> Self {
-        let Decision {
-            node,
-            action,
-            reason,
-            waits_for,
-            due_at,
-            ..
-        } = decision;
-        Self {
-            node: node.clone(),
-            partition: None,
-            state: standing(action),
-            reason: reason.clone(),
-            code: code(action),
-            waits_for: waits_for.clone(),
-            due_at: *due_at,
-        }
-    }
+pub struct PlanReport {
+    /// The nodes and partitions that are due.
+    pub runs: Vec<PlanEntry>,
+    /// The nodes and partitions that are not up to date, and cannot run now.
+    pub waiting: Vec<PlanEntry>,
+    /// The nodes and partitions that lack changes which the invalidation rule `never` ignores.
+    pub ignored: Vec<PlanEntry>,
 }
 
 /// A node, or one of its partitions, that is not up to date.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PlanEntry {
-    /// The node.
+    /// The node's name.
     pub node: String,
-    /// The partition.
+    /// The partition's name, if the entry is about one.
     pub partition: Option<String>,
-    /// As a decision's.
+    /// `due`, `idle`, `waiting`, `running`, `blocked`, `paused`, `failed` or `ignored`.
     pub state: &'static str,
-    /// Why.
+    /// Why the node or partition is in that state.
     pub reason: String,
-    /// Why it is paused, as a code.
+    /// For a paused node, a code that says why.
     pub code: Option<String>,
-    /// The node that holds it up.
+    /// The node that this one waits for.
     pub waits_for: Option<String>,
-    /// When it falls due.
+    /// When the node or partition becomes due.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub due_at: Option<Timestamp>,
-    /// When it last succeeded.
+    /// When the node last succeeded, or the partition was last built.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub last_processed_at: Option<Timestamp>,
-    /// The upstream change behind it.
-    pub change: Option<Change>,
-    /// The invalidation rule that was applied.
+    /// The upstream change that has made it out of date.
+    pub change: Option<InputChange>,
+    /// The invalidation rule that was applied to the change.
     pub rule: Option<String>,
 }
 
-/// A change to an input.
+/// A change to one of a node's inputs.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Change")]
 #[non_exhaustive]
-pub struct Change {
-    /// The input.
+pub struct InputChange {
+    /// The name of the input.
     pub dataset: String,
-    /// Its partition.
+    /// The name of the input's partition that changed.
     pub partition: Option<String>,
-    /// When it was committed.
+    /// When the change was committed.
     #[schemars(with = "crate::schema::Time")]
     pub at: Timestamp,
 }
 
-/// What is due and what waits.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct PlanReport {
-    /// What is due.
-    pub runs: Vec<PlanEntry>,
-    /// What waits.
-    pub waiting: Vec<PlanEntry>,
-    /// What has changes that the rule `never` ignores.
-    pub ignored: Vec<PlanEntry>,
-}
-
 impl Survey {
-    /// The plan, partition by partition.
-    pub fn report(&self) -> PlanReport {
-        let each = self.plan.dag.nodes().iter().zip(&self.plan.decisions);
-        let all = each.flat_map(|(node, decision)| entries(self, node, decision));
-        let (runs, rest): (Vec<_>, Vec<_>) = all.partition(|entry| entry.state == "due");
-        let (ignored, waiting) = rest.into_iter().partition(|entry| entry.state == IGNORED);
-        PlanReport {
-            runs,
-            waiting,
-            ignored,
+    /// Returns the plan, partition by partition.
+    pub fn plan_report(&self) -> PlanReport {
+        let mut report = PlanReport::default();
+        for (node, decision) in self.nodes_with_decisions() {
+            let node_plan = NodePlan {
+                survey: self,
+                node,
+                decision,
+                failures: self.failures(&node.name),
+            };
+            for entry in node_plan.planned_entries() {
+                if entry.state == "due" {
+                    report.runs.push(entry);
+                } else {
+                    report.waiting.push(entry);
+                }
+            }
+            report.waiting.extend(node_plan.failure_entries());
+            report.ignored.extend(node_plan.ignored_entries());
         }
+        report
     }
 }
 
-fn entries(survey: &Survey, node: &Node, decision: &Decision) -> Vec<PlanEntry> {
-    let plan = &survey.plan;
-    let state = survey.state(&node.name);
-    let failures = survey.failures(&node.name);
-    let change = |dataset: &str, partition: Option<Timestamp>, at| {
-        let calendar = plan
-            .dag
-            .node(dataset)
-            .and_then(|own| own.partitioning.as_ref())
-            .map(|own| &own.calendar);
-        Change {
-            dataset: dataset.into(),
-            partition: calendar
-                .zip(partition)
-                .map(|(calendar, start)| calendar.name(start)),
-            at,
+/// Builds the entries of one node.
+struct NodePlan<'a> {
+    survey: &'a Survey,
+    node: &'a Node,
+    decision: &'a Decision,
+    failures: Vec<FailureReport>,
+}
+
+impl NodePlan<'_> {
+    /// Returns the entries for the work that the planner knows of, whether or not it is due.
+    fn planned_entries(&self) -> Vec<PlanEntry> {
+        let Some(partitioning) = self.node.builds() else {
+            return self.unpartitioned_entry().into_iter().collect();
+        };
+
+        let mut entries = Vec::new();
+        if !self.is_explained_by_partitions() {
+            entries.push(self.node_entry());
         }
-    };
-    let next = if let Action::Run(spec) = &decision.action {
-        spec.scope.partition.as_ref()
-    } else {
-        None
-    };
-    let whole = PlanEntry {
-        node: node.name.clone(),
-        partition: next.map(|own| own.name.clone()),
-        state: standing(&decision.action),
-        reason: decision.reason.clone(),
-        code: code(&decision.action),
-        waits_for: decision.waits_for.clone(),
-        due_at: decision.due_at,
-        last_processed_at: state.last_success.as_ref().and_then(|job| job.ended_at),
-        change: state
-            .stale
-            .first()
-            .map(|stale| change(&stale.input, None, stale.since)),
-        rule: None,
-    };
-    let mut changes = survey.ignored_changes(node, decision);
-    changes.dedup_by_key(|(build, _)| build.map(|build| build.window));
-    let ignored = changes.into_iter().map(|(build, stale)| PlanEntry {
-        partition: node
-            .builds()
-            .zip(build)
-            .map(|(cut, build)| cut.calendar.name(build.window.from)),
-        last_processed_at: build.map(|build| build.at).or(whole.last_processed_at),
-        state: IGNORED,
-        reason: ignored_change(stale),
-        change: Some(change(&stale.input, stale.partition, stale.since)),
-        rule: Some("never".into()),
-        due_at: None,
-        ..whole.clone()
-    });
-    // Nothing is due for these, so the plan itself does not mention them.
-    let failed = failures
-        .iter()
-        .filter(|_| decision.action == Action::UpToDate)
-        .map(|failure| PlanEntry {
-            partition: failure.partition.clone(),
-            state: standing(&Action::Failed),
-            reason: failure.reason.clone(),
-            ..whole.clone()
-        });
-    let Some(calendar) = node.builds().map(|own| &own.calendar) else {
-        let entry = match decision.action {
-            Action::UpToDate => holdings(plan, decision).map(|reason| PlanEntry {
-                state: "waiting",
-                reason,
-                ..whole.clone()
+        for pending in &self.decision.partitions {
+            entries.push(self.partition_entry(pending, &partitioning.calendar));
+        }
+        entries
+    }
+
+    fn unpartitioned_entry(&self) -> Option<PlanEntry> {
+        if self.decision.action != Action::UpToDate {
+            return Some(self.node_entry());
+        }
+        let reason = phrases::held_inputs(&self.survey.plan, self.decision)?;
+        Some(PlanEntry {
+            state: "waiting",
+            reason,
+            ..self.node_entry()
+        })
+    }
+
+    /// Whether an entry for the whole node would add nothing to those of its pending partitions.
+    fn is_explained_by_partitions(&self) -> bool {
+        let pending = &self.decision.partitions;
+        match &self.decision.action {
+            Action::Run(spec) => spec.scope.partition.as_ref().is_some_and(|next| {
+                let found = pending.binary_search_by_key(&next.window, |pending| pending.window);
+                found.is_ok()
             }),
-            _ => Some(whole.clone()),
+            Action::NotDue | Action::Wait => !pending.is_empty(),
+            Action::UpToDate => true,
+            _ => false,
+        }
+    }
+
+    /// Returns the entry for the node as a whole, on which all of its other entries are based.
+    fn node_entry(&self) -> PlanEntry {
+        let decision = self.decision;
+        let state = self.survey.state(&self.node.name);
+        let first_change = state.stale.first();
+        let next_partition = match &decision.action {
+            Action::Run(spec) => spec.scope.partition.as_ref(),
+            _ => None,
         };
-        return entry.into_iter().chain(failed).chain(ignored).collect();
-    };
-    let is_pending = |window| {
-        decision
-            .partitions
-            .binary_search_by_key(&window, |own| own.window)
-            .is_ok()
-    };
-    let is_told = match decision.action {
-        Action::Run(_) => next.is_some_and(|own| is_pending(own.window)),
-        Action::NotDue | Action::Wait => !decision.partitions.is_empty(),
-        _ => decision.action == Action::UpToDate,
-    };
-    let pending = decision.partitions.iter().map(|own| {
+        PlanEntry {
+            node: self.node.name.clone(),
+            partition: next_partition.map(|partition| partition.name.clone()),
+            state: standing(&decision.action),
+            reason: decision.reason.clone(),
+            code: phrases::pause_code(&decision.action),
+            waits_for: decision.waits_for.clone(),
+            due_at: decision.due_at,
+            last_processed_at: state.last_success.as_ref().and_then(|job| job.ended_at),
+            change: first_change.map(|change| self.input_change(&change.input, None, change.since)),
+            rule: None,
+        }
+    }
+
+    fn partition_entry(&self, pending: &Pending, calendar: &Calendar) -> PlanEntry {
+        let state = if pending.is_due && matches!(self.decision.action, Action::Run(_)) {
+            "due"
+        } else if !pending.is_due && matches!(pending.need, Need::Gate(_)) {
+            "blocked"
+        } else {
+            "waiting"
+        };
         let mut entry = PlanEntry {
-            partition: Some(calendar.name(own.window.from)),
-            reason: own.reason(&plan.dag, node),
+            partition: Some(calendar.name(pending.window.from)),
+            state,
+            reason: pending.reason(&self.survey.plan.dag, self.node),
             code: None,
-            ..whole.clone()
+            due_at: pending.due_at,
+            last_processed_at: pending.built_at,
+            ..self.node_entry()
         };
-        (entry.due_at, entry.last_processed_at) = (own.due_at, own.built_at);
+
         if let Need::Changed {
             input,
             partition,
             since,
             rule,
-        } = own.need
+        } = pending.need
         {
-            (entry.change, entry.rule) = (
-                Some(change(&node.inputs[input].dataset, partition, since)),
-                Some(rule.to_string()),
-            );
+            let dataset = &self.node.inputs[input].dataset;
+            entry.change = Some(self.input_change(dataset, partition, since));
+            entry.rule = Some(rule.to_string());
         }
-        entry.state = match (own.is_due, &decision.action) {
-            (true, Action::Run(_)) => "due",
-            (false, _) if matches!(own.need, Need::Gate(_)) => "blocked",
-            _ => "waiting",
-        };
-        if let Some(failure) = failures
-            .iter()
-            .find(|failure| failure.work == Work::Partition(own.window))
-        {
-            entry.reason = format!("{}; its last job failed: {}", entry.reason, failure.error);
+
+        let work = Work::Partition(pending.window);
+        if let Some(failure) = self.failures.iter().find(|failure| failure.work == work) {
+            entry.reason += &format!("; its last job failed: {}", failure.error);
             if entry.state == "waiting" {
-                entry.state = standing(&Action::Failed);
+                entry.state = "failed";
             }
         }
-        if decision.action == Action::Wait {
-            entry.reason = format!("{}; it {}", entry.reason, decision.reason);
+        if self.decision.action == Action::Wait {
+            entry.reason += &format!("; it {}", self.decision.reason);
         }
         entry
-    });
-    (!is_told)
-        .then(|| whole.clone())
-        .into_iter()
-        .chain(pending)
-        .chain(failed)
-        .chain(ignored)
-        .collect()
+    }
+
+    /// Returns entries for the failures of a node that has nothing due, since the planner does not
+    /// mention those.
+    fn failure_entries(&self) -> Vec<PlanEntry> {
+        if self.decision.action != Action::UpToDate {
+            return Vec::new();
+        }
+        let entries = self.failures.iter().map(|failure| PlanEntry {
+            partition: failure.partition.clone(),
+            state: "failed",
+            reason: failure.reason.clone(),
+            ..self.node_entry()
+        });
+        entries.collect()
+    }
+
+    /// Returns an entry for the first ignored change of each partition, or of the whole node.
+    fn ignored_entries(&self) -> Vec<PlanEntry> {
+        let mut changes = self.survey.ignored_changes(self.node, self.decision);
+        changes.dedup_by_key(|ignored| ignored.build.map(|build| build.window));
+
+        let mut entries = Vec::new();
+        for ignored in changes {
+            let change = ignored.change;
+            let mut entry = PlanEntry {
+                partition: ignored.partition_name(self.node),
+                state: "ignored",
+                reason: phrases::ignored_change(change),
+                due_at: None,
+                change: Some(self.input_change(&change.input, change.partition, change.since)),
+                rule: Some("never".into()),
+                ..self.node_entry()
+            };
+            if let Some(build) = ignored.build {
+                entry.last_processed_at = Some(build.at);
+            }
+            entries.push(entry);
+        }
+        entries
+    }
+
+    fn input_change(
+        &self,
+        dataset: &str,
+        partition_start: Option<Timestamp>,
+        changed_at: Timestamp,
+    ) -> InputChange {
+        let mut partition = None;
+        if let Some(start) = partition_start
+            && let Some(producer) = self.survey.plan.dag.node(dataset)
+            && let Some(partitioning) = &producer.partitioning
+        {
+            partition = Some(partitioning.calendar.name(start));
+        }
+        InputChange {
+            dataset: dataset.into(),
+            partition,
+            at: changed_at,
+        }
+    }
 }

@@ -1,188 +1,227 @@
-//! Whether someone outside may go on with a dataset.
+//! Tells an outside consumer whether a dataset is complete through a time, and has passed its
+//! checks.
+//!
+//! Like a gate, the answer fails closed. A check that is behind is not a pass, and neither is
+//! having no check at all.
 
 use std::collections::BTreeSet;
 
-use plimsoll_contract::{Build, Timestamp};
-use plimsoll_graph::{Action, Node, OnFailure};
-use plimsoll_runtime::Product;
+use plimsoll_contract::{Build, Completeness, Timestamp};
+use plimsoll_graph::{Action, Node};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::checks::quarantine::quarantine_check;
 use crate::error::Result;
+use crate::survey::checked_dataset;
 use crate::{OperationError, Survey, counted};
 
-/// Whether a dataset is complete and clean through a time.
+/// Whether a dataset is ready to be used.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Readiness {
-    /// Whether it is.
+    /// Whether the dataset meets every condition that was asked for.
     pub ready: bool,
-    /// How far it is complete.
+    /// The time through which the dataset is complete.
     #[schemars(with = "Option<crate::schema::Time>")]
     pub complete_through: Option<Timestamp>,
-    /// The checks that must pass.
+    /// The names of the checks that the answer depends on.
     pub checks: Vec<String>,
-    /// What it is not ready for.
+    /// Why the dataset is not ready. It is empty if it is.
     pub reasons: Vec<String>,
 }
 
+/// What a dataset must be, to count as ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadyCondition {
+    /// The dataset is complete through the time. Its checks are ignored.
+    Complete,
+    /// The dataset is complete through the time, and no row that fails a check can have reached it.
+    CompleteAndClean,
+}
+
+/// The checks that decide whether a dataset is clean.
+#[derive(Default)]
+struct RelevantChecks<'a> {
+    /// The checks whose failing rows would reach the dataset, so that they must have none.
+    must_pass: BTreeSet<&'a str>,
+    /// The checks whose failing rows a quarantine gate keeps from the dataset.
+    quarantining: BTreeSet<&'a str>,
+}
+
+impl<'a> RelevantChecks<'a> {
+    fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.must_pass.union(&self.quarantining).copied()
+    }
+}
+
 impl Survey {
-    /// Like a gate, it fails closed: a check that is behind is no pass, and neither is having no check.
+    /// Says whether a node's dataset meets `condition` through a time, and if not, why.
     pub fn readiness(
         &self,
         name: &str,
         through: Timestamp,
-        must_be_clean: bool,
+        condition: ReadyCondition,
     ) -> Result<Readiness> {
-        let ((node, decision), mut reasons) = (self.node(name)?, Vec::new());
+        let (node, decision) = self.node(name)?;
         if node.is_view {
             return Err(OperationError::Invalid(format!(
                 "{name} is a view; ask about what it reads, or what reads it"
             )));
         }
-        let complete_through = decision.completeness.as_ref().and_then(|own| own.time());
-        if complete_through < Some(through) {
-            let (origin, reached) = (
-                self.plan.laggard(name).unwrap_or(name),
-                complete_through.map_or("no time yet".into(), |time| time.to_string()),
-            );
+
+        let mut reasons = Vec::new();
+        let complete_through = decision.completeness.as_ref().and_then(Completeness::time);
+        if complete_through.is_none_or(|time| time < through) {
+            let origin = self.plan.laggard(name).unwrap_or(name);
+            let reached = match complete_through {
+                Some(time) => time.to_string(),
+                None => "no time yet".into(),
+            };
             reasons.push(format!(
                 "{name} is complete through {reached}, held back by {origin}"
             ));
         }
-        let (checks, gates) = if must_be_clean {
-            self.guards(name)
-        } else {
-            Default::default()
-        };
-        if must_be_clean && checks.is_empty() && gates.is_empty() {
-            reasons.push(format!(
-                "no check judges {name} or what it reads; ask with `clean=false` for completeness alone"
-            ));
-        }
-        if must_be_clean {
-            reasons.extend(
-                self.plan
-                    .dag
-                    .leading_to(&[name.into()])
-                    .nodes()
-                    .iter()
-                    .find_map(|own| self.unvouched(own, through)),
-            );
-        }
-        for &check in checks.union(&gates) {
-            let (decision, tally) = (
-                self.node(check)?.1,
-                self.state(check)
-                    .last_success
-                    .as_ref()
-                    .and_then(|job| job.outcome.tally.as_ref()),
-            );
-            reasons.extend(
-                match tally.filter(|_| decision.action == Action::UpToDate) {
-                    None => Some(format!(
-                        "{check} has not judged the latest rows: {}",
-                        decision.reason
-                    )),
-                    Some(tally) if tally.whole > 0 => {
-                        Some(format!("{check} fails its dataset as a whole"))
-                    }
-                    Some(_) if !checks.contains(check) => None,
-                    Some(tally) if tally.failing > 0 => {
-                        Some(format!("{check} fails {}", counted(tally.failing, "row")))
-                    }
-                    Some(tally) => (tally.unchecked > 0).then(|| {
-                        format!(
-                            "{check} has no verdict on {}",
-                            counted(tally.unchecked, "row")
-                        )
-                    }),
-                },
-            );
+
+        let mut checks = RelevantChecks::default();
+        if condition == ReadyCondition::CompleteAndClean {
+            checks = self.relevant_checks(name);
+            reasons.extend(self.why_not_clean(name, through, &checks)?);
         }
         Ok(Readiness {
             ready: reasons.is_empty(),
             complete_through,
-            checks: checks.union(&gates).map(|&own| own.into()).collect(),
+            checks: checks.names().map(String::from).collect(),
             reasons,
         })
     }
 
-    /// Verdicts are on the data as it is now, so they say nothing of what was made from older data, or is yet to be loaded.
-    fn unvouched(&self, node: &Node, through: Timestamp) -> Option<String> {
-        let (name, state, decision) = (
-            &node.name,
-            self.state(&node.name),
-            self.plan.decision(&node.name)?,
-        );
-        let is_judged = self
-            .project
-            .tables()
-            .get(name)
-            .is_some_and(|own| !own.checks.is_empty());
+    fn why_not_clean(
+        &self,
+        name: &str,
+        through: Timestamp,
+        checks: &RelevantChecks<'_>,
+    ) -> Result<Vec<String>> {
+        let mut reasons = Vec::new();
+        if checks.names().next().is_none() {
+            reasons.push(format!(
+                "no check judges {name} or what it reads; ask with `clean=false` for \
+                 completeness alone"
+            ));
+        }
+
+        let upstream = self.plan.dag.leading_to(&[name.into()]);
+        let mut nodes = upstream.nodes().iter();
+        reasons.extend(nodes.find_map(|node| self.why_verdicts_do_not_cover(node, through)));
+
+        for check in checks.names() {
+            reasons.extend(self.why_check_objects(check, checks)?);
+        }
+        Ok(reasons)
+    }
+
+    /// Says why one of the relevant `checks` keeps the dataset from being clean, if it does.
+    fn why_check_objects(
+        &self,
+        check: &str,
+        checks: &RelevantChecks<'_>,
+    ) -> Result<Option<String>> {
+        let (_, decision) = self.node(check)?;
+        let tally = match self.tally(check) {
+            Some(tally) if decision.action == Action::UpToDate => tally,
+            _ => {
+                let why = &decision.reason;
+                return Ok(Some(format!(
+                    "{check} has not judged the latest rows: {why}"
+                )));
+            }
+        };
+
+        let must_pass = checks.must_pass.contains(check);
+        let reason = if tally.whole > 0 {
+            format!("{check} fails its dataset as a whole")
+        } else if must_pass && tally.failing > 0 {
+            format!("{check} fails {}", counted(tally.failing, "row"))
+        } else if must_pass && tally.unchecked > 0 {
+            let rows = counted(tally.unchecked, "row");
+            format!("{check} has no verdict on {rows}")
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(reason))
+    }
+
+    /// Says why the current verdicts do not speak for all of a node's data, if they do not.
+    ///
+    /// Verdicts are on the data as it is now. They say nothing of what was made from older data,
+    /// or of what is yet to be loaded.
+    fn why_verdicts_do_not_cover(&self, node: &Node, through: Timestamp) -> Option<String> {
+        let name = &node.name;
+        let state = self.state(name);
+        let decision = self.plan.decision(name)?;
+
+        let is_check = node.scans.is_some();
+        if node.is_source || is_check {
+            if state.agenda.pushed.is_some() {
+                return Some(format!("{name} has pushes that it has not loaded"));
+            }
+            return None;
+        }
+        if decision.action != Action::UpToDate {
+            return Some(format!("{name} is not up to date: {}", decision.reason));
+        }
+
         let is_outdated = |build: &Build| {
             build.window.from < through && (!build.stale.is_empty() || build.logic != node.logic)
         };
-        if node.is_source || node.scans.is_some() {
-            state
-                .agenda
-                .pushed
-                .map(|_| format!("{name} has pushes that it has not loaded"))
-        } else if decision.action != Action::UpToDate {
-            Some(format!("{name} is not up to date: {}", decision.reason))
-        } else if !state.stale.is_empty() || state.builds.iter().any(is_outdated) {
-            Some(format!(
+        if !state.stale.is_empty() || state.builds.iter().any(is_outdated) {
+            return Some(format!(
                 "some of {name} was made from older data or logic; see `plimsoll run --plan`"
-            ))
-        } else {
-            (!self.project.tracks_deletions(name) && !is_judged)
-                .then(|| format!("{name} keeps rows that have gone, and no check judges it"))
+            ));
         }
+
+        let has_check = self.checks_on(name).next().is_some();
+        if !self.project.tracks_deletions(name) && !has_check {
+            return Some(format!(
+                "{name} keeps rows that have gone, and no check judges it"
+            ));
+        }
+        None
     }
 
-    /// The checks whose failing rows would reach a node, and those whose failing rows a quarantine keeps from it.
-    fn guards<'s>(&'s self, name: &'s str) -> (BTreeSet<&'s str>, BTreeSet<&'s str>) {
-        let judges = |dataset: &str| {
-            self.project
-                .tables()
-                .get(dataset)
-                .into_iter()
-                .flat_map(|own| &own.checks)
-                .map(String::as_str)
-        };
-        if let Some(Product::Verdicts(_)) = self.project.product(name) {
-            return ([name].into(), BTreeSet::new());
+    /// Finds the checks on a node's dataset and on all that is upstream of it. For a check, the
+    /// only relevant one is itself.
+    fn relevant_checks<'s>(&'s self, name: &'s str) -> RelevantChecks<'s> {
+        let mut checks = RelevantChecks::default();
+        if checked_dataset(&self.project, name).is_some() {
+            checks.must_pass.insert(name);
+            return checks;
         }
-        let (mut checks, mut gates, mut seen, mut waiting) = (
-            BTreeSet::from_iter(judges(name)),
-            BTreeSet::new(),
-            BTreeSet::new(),
-            vec![name],
-        );
-        while let Some(node) = waiting.pop() {
-            for input in self
-                .plan
-                .dag
-                .node(node)
-                .into_iter()
-                .flat_map(|own| &own.inputs)
-            {
-                let quarantine = input
-                    .gate
-                    .as_ref()
-                    .filter(|gate| {
-                        gate.on_failure == OnFailure::Quarantine
-                            && !self.project.reads_quarantine(node)
-                    })
-                    .map(|gate| gate.check.as_str());
-                checks.extend(judges(&input.dataset).filter(|&check| Some(check) != quarantine));
-                gates.extend(quarantine);
-                waiting.extend(
-                    seen.insert(&input.dataset)
-                        .then_some(input.dataset.as_str()),
-                );
+
+        checks.must_pass.extend(self.checks_on(name));
+        let mut visited = BTreeSet::new();
+        let mut to_visit = vec![name];
+        while let Some(reader) = to_visit.pop() {
+            let Some(node) = self.plan.dag.node(reader) else {
+                continue;
+            };
+            for input in &node.inputs {
+                // A node that reads a quarantine gets exactly the rows that fail.
+                let mut quarantining = None;
+                if !self.project.reads_quarantine(reader) {
+                    quarantining = quarantine_check(input);
+                }
+                checks.quarantining.extend(quarantining);
+                for check in self.checks_on(&input.dataset) {
+                    if Some(check) != quarantining {
+                        checks.must_pass.insert(check);
+                    }
+                }
+                if visited.insert(&input.dataset) {
+                    to_visit.push(&input.dataset);
+                }
             }
         }
-        (checks, gates)
+        checks
     }
 }

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use plimsoll_contract::ColumnType;
+use plimsoll_handler::{Namespace, datatype};
 use plimsoll_rdf::Term;
-use plimsoll_runtime::{Namespace, datatype};
 use plimsoll_shacl::{Path, Rule, Shapes};
 
 /// The namespace of SHACL.

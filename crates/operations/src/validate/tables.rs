@@ -10,9 +10,9 @@ use std::path::Path;
 
 use plimsoll_connectors::{FileTable, TableRequest};
 use plimsoll_contract::{ColumnType, MalformedRow};
+use plimsoll_handler::Namespace;
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Format, GraphBuilder, Term};
-use plimsoll_runtime::Namespace;
 use plimsoll_shacl::Shapes;
 
 use super::ValidateError;

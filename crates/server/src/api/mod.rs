@@ -1,37 +1,43 @@
-//! Mounts each route and describes it, from one declaration. So none can lack its guard or its documentation.
+//! Builds the router.
+//!
+//! Each route is declared once, with its types and the access that it needs. That declaration
+//! both mounts it and describes it in the OpenAPI document, so no route can lack its guard or its
+//! documentation. The routes themselves are in `crate::routes`.
 
-mod call;
 mod openapi;
+mod params;
+mod request;
+mod route;
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use axum::extract::rejection::RawPathParamsRejection;
-use axum::extract::{RawPathParams, Request};
-use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodFilter, get, on};
+use axum::routing::get;
 use axum::{Json, Router, middleware};
-pub(crate) use call::{Call, Limit, Nothing, blocking};
-use openapi::Document;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::access::{Door, Grant};
-use crate::problem::{Problem, Result};
+pub(crate) use self::params::{Empty, PageSize, Paging};
+pub(crate) use self::request::ApiRequest;
+use self::request::run_blocking;
+pub(crate) use self::route::{JSON, Route, Routes};
+use crate::access::Authenticator;
+use crate::error::{ApiError, Result};
 use crate::{console, routes};
-use plimsoll_operations::tokens::Access;
 
-/// So many bodies are held, or answers worked out, at a time. Others wait.
-const AT_ONCE: usize = 16;
+/// The number of request bodies in memory, and of answers being worked out. Other requests wait.
+const MAX_CONCURRENT_REQUESTS: usize = 16;
 
-const HEADERS: [(&str, &str); 5] = [
+/// The headers of every response. They keep other sites from framing or reading the console.
+const SECURITY_HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
-        "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; \
+         frame-ancestors 'none'",
     ),
     ("cross-origin-resource-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
@@ -39,234 +45,97 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-pub(crate) struct Shared {
-    pub(crate) door: Door,
-    /// The answers so far, by status.
-    pub(crate) answers: Mutex<BTreeMap<u16, u64>>,
-    bodies: Semaphore,
-    threads: Semaphore,
+/// Returns the router for the API and the console. A request must have its peer's `SocketAddr`
+/// as an extension.
+pub(crate) fn router(authenticator: Authenticator) -> Router {
+    let state = Arc::new(ServerState {
+        authenticator,
+        response_counts: Mutex::default(),
+        body_permits: Semaphore::new(MAX_CONCURRENT_REQUESTS),
+        thread_permits: Semaphore::new(MAX_CONCURRENT_REQUESTS),
+    });
+    let mut routes = Routes::new(Arc::clone(&state));
+    routes::declare(&mut routes);
+    let Routes {
+        router,
+        mut document,
+        ..
+    } = routes;
+
+    document.add_public::<Health>(&Route::get("/healthz", "Check that every store answers"));
+    document.add_public::<Value>(&Route::get("/openapi.json", "Get this document"));
+    let document = Arc::new(document.finish());
+    let serve_document = async move || Json(&*document).into_response();
+    let health_state = Arc::clone(&state);
+
+    console::mount(router)
+        .route("/healthz", get(move || check_health(health_state)))
+        .route("/openapi.json", get(serve_document))
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::map_response(move |response| {
+            std::future::ready(state.finish_response(response))
+        }))
 }
 
-/// One route. Unless its path starts with `/`, it is under an account.
-#[derive(Clone)]
-pub(crate) struct Route {
-    method: Method,
-    path: &'static str,
-    summary: &'static str,
-    access: Access,
-    headers: &'static [(&'static str, &'static str)],
-    /// The most that a body may have.
-    max_bytes: usize,
+/// What all requests share.
+pub(crate) struct ServerState {
+    authenticator: Authenticator,
+    response_counts: Mutex<BTreeMap<u16, u64>>,
+    /// A permit is held for each request body that is in memory.
+    body_permits: Semaphore,
+    /// A permit is held for each blocking thread that works on an answer.
+    thread_permits: Semaphore,
 }
 
-impl Route {
-    pub(crate) fn get(path: &'static str, summary: &'static str) -> Self {
-        Self {
-            method: Method::GET,
-            path,
-            summary,
-            access: Access::ReadOnly,
-            headers: &[],
-            max_bytes: 0,
+impl ServerState {
+    /// Returns the number of responses so far, by HTTP status.
+    pub(crate) fn response_counts(&self) -> MutexGuard<'_, BTreeMap<u16, u64>> {
+        let counts = self.response_counts.lock();
+        counts.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts a response, and adds the security headers.
+    fn finish_response(&self, mut response: Response) -> Response {
+        let status = response.status().as_u16();
+        *self.response_counts().entry(status).or_default() += 1;
+        for (name, value) in SECURITY_HEADERS {
+            let name = HeaderName::from_static(name);
+            let value = HeaderValue::from_static(value);
+            response.headers_mut().insert(name, value);
         }
-    }
-
-    /// A post that changes nothing.
-    pub(crate) fn ask(path: &'static str, summary: &'static str) -> Self {
-        Self {
-            method: Method::POST,
-            max_bytes: 1 << 20,
-            ..Self::get(path, summary)
-        }
-    }
-
-    pub(crate) fn order(path: &'static str, summary: &'static str) -> Self {
-        Self {
-            access: Access::Operator,
-            ..Self::ask(path, summary)
-        }
-    }
-
-    pub(crate) fn upload(
-        path: &'static str,
-        summary: &'static str,
-        headers: &'static [(&'static str, &'static str)],
-    ) -> Self {
-        Self {
-            max_bytes: 16 << 20,
-            headers,
-            ..Self::order(path, summary)
-        }
-    }
-
-    fn full_path(&self) -> String {
-        if self.path.starts_with('/') {
-            self.path.into()
-        } else {
-            format!("/api/v1/accounts/{{account}}/{}", self.path)
-        }
+        response
     }
 }
 
-pub(crate) struct Routes {
-    router: Router,
-    document: Document,
-    shared: Arc<Shared>,
-}
-
-impl Routes {
-    /// A route that blocks, and answers in JSON. `Q` is its query, and `B` its body.
-    pub(crate) fn add<Q, B, R>(&mut self, route: Route, answer: fn(&Call, Q, B) -> Result<R>)
-    where
-        Q: DeserializeOwned + JsonSchema + 'static,
-        B: DeserializeOwned + JsonSchema + 'static,
-        R: Serialize + JsonSchema + 'static,
-    {
-        self.add_async::<Q, B, R, _>(route, "application/json", move |call| async move {
-            call.work(move |call| {
-                Ok(Json(answer(call, call.query()?, call.json()?)?).into_response())
-            })
-            .await
-        });
-    }
-
-    /// Any other route. The types only describe it.
-    pub(crate) fn add_async<
-        Q: JsonSchema,
-        B: JsonSchema,
-        R: JsonSchema,
-        F: Future<Output = Result<Response>> + Send + 'static,
-    >(
-        &mut self,
-        route: Route,
-        media: &str,
-        answer: impl Fn(Arc<Call>) -> F + Clone + Send + Sync + 'static,
-    ) {
-        let path = route.full_path();
-        self.document.add::<Q, B, R>(&route, media, true);
-        let (shared, filter) = (
-            Arc::clone(&self.shared),
-            if route.method == Method::GET {
-                MethodFilter::GET
-            } else {
-                MethodFilter::POST
-            },
-        );
-        let handle =
-            async move |params: std::result::Result<RawPathParams, RawPathParamsRejection>,
-                        request: Request| {
-                let grant = admit(&shared, &request).await?;
-                let has_body = route.method != Method::GET;
-                let call = Call::open(
-                    &shared,
-                    &route,
-                    grant,
-                    &params.map_err(Problem::invalid)?,
-                    request.uri(),
-                    request.headers(),
-                )?;
-                let _held = if has_body {
-                    shared.bodies.acquire().await.ok()
-                } else {
-                    None
-                };
-                answer(Arc::new(
-                    call.with_body(request.into_body(), route.max_bytes).await?,
-                ))
-                .await
-            };
-        self.router = std::mem::take(&mut self.router).route(&path, on(filter, handle));
-    }
-}
-
-fn admit(shared: &Arc<Shared>, request: &Request) -> impl Future<Output = Result<Grant>> + use<> {
-    let (shared, headers, peer) = (
-        Arc::clone(shared),
-        request.headers().clone(),
-        request.extensions().get::<SocketAddr>().copied(),
-    );
-    blocking(move || {
-        shared.door.admit(
-            &headers,
-            peer.ok_or_else(|| Problem::failure("the request has no peer"))?,
-        )
-    })
-}
-
-/// The server is up.
+/// The server is up, and every store answers.
 #[derive(Serialize, JsonSchema)]
-struct Alive {
+#[schemars(rename = "Alive")]
+struct Health {
     /// Always `ok`.
     status: &'static str,
 }
 
-pub(crate) fn router(door: Door) -> Router {
-    let shared = Arc::new(Shared {
-        door,
-        answers: Mutex::default(),
-        bodies: Semaphore::new(AT_ONCE),
-        threads: Semaphore::new(AT_ONCE),
-    });
-    let mut all = Routes {
-        router: Router::new(),
-        document: Document::new(),
-        shared: Arc::clone(&shared),
-    };
-    routes::declare(&mut all);
-    all.document.add::<Nothing, Nothing, Alive>(
-        &Route::get("/healthz", "Whether every store answers"),
-        "application/json",
-        false,
-    );
-    all.document.add::<Nothing, Nothing, serde_json::Value>(
-        &Route::get("/openapi.json", "This document"),
-        "application/json",
-        false,
-    );
-    let (document, own) = (Arc::new(all.document.finish()), Arc::clone(&shared));
-    let health = async move || {
-        let stores = move || {
-            own.door
-                .accounts()
-                .iter()
-                .try_for_each(|account| Ok(account.store.revision().map(drop)?))
-        };
-        blocking(stores)
-            .await
-            .map(|()| Json(Alive { status: "ok" }))
-    };
-    let finish = move |mut response: Response| {
-        *shared
-            .answers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(response.status().as_u16())
-            .or_default() += 1;
-        response.headers_mut().extend(HEADERS.map(|(name, value)| {
-            (
-                HeaderName::from_static(name),
-                HeaderValue::from_static(value),
-            )
-        }));
-        std::future::ready(response)
-    };
-    console::mount(all.router)
-        .route("/healthz", get(health))
-        .route(
-            "/openapi.json",
-            get(async move || Json(&*document).into_response()),
-        )
-        .fallback(async || {
-            Problem::new(
-                StatusCode::NOT_FOUND,
-                "there is no such route; /openapi.json lists them",
-            )
-        })
-        .method_not_allowed_fallback(async || {
-            Problem::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "this route takes another method",
-            )
-        })
-        .layer(middleware::map_response(finish))
+async fn check_health(state: Arc<ServerState>) -> Result<Json<Health>> {
+    run_blocking(move || {
+        for account in state.authenticator.accounts() {
+            account.store.revision()?;
+        }
+        Ok(Json(Health { status: "ok" }))
+    })
+    .await
+}
+
+async fn unknown_route() -> ApiError {
+    ApiError::new(
+        StatusCode::NOT_FOUND,
+        "there is no such route; /openapi.json lists them",
+    )
+}
+
+async fn wrong_method() -> ApiError {
+    ApiError::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "this route takes another method",
+    )
 }

@@ -15,8 +15,9 @@ use lettre::transport::smtp::{self, SMTP_PORT, SUBMISSION_PORT, SUBMISSIONS_PORT
 use lettre::{SmtpTransport, Transport};
 use percent_encoding::percent_decode_str;
 use plimsoll_contract::Parsed;
+use plimsoll_handler::OneOrMany;
 use plimsoll_net::{Client, ClientOptions, HttpError, Request, StatusCode, Url};
-use plimsoll_runtime::OneOrMany;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -30,11 +31,11 @@ pub(super) trait Channel: Sync {
     fn kinds(&self) -> Option<&[Kind]>;
 
     /// Sends one notification. It blocks.
-    fn send(&self, letter: &Letter) -> Result<(), SendError>;
+    fn send(&self, message: &OutgoingMessage) -> Result<(), SendError>;
 }
 
 /// A notification as it is sent.
-pub(super) struct Letter {
+pub(super) struct OutgoingMessage {
     /// The same on every try, so that a mail server can drop a repeat.
     pub(super) id: String,
     pub(super) subject: String,
@@ -54,33 +55,38 @@ pub(super) enum SendError {
     SlackRefused(StatusCode),
 }
 
-/// The settings of a channel that sends email.
-#[derive(Clone, Deserialize)]
+/// Sends notifications by email.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[schemars(rename = "EmailChannel")]
 #[serde(deny_unknown_fields)]
 pub(super) struct Email {
+    /// The mail server, as `smtp://user@host` or `smtps://user@host`, with an optional port.
     server: Parsed<SmtpUrl>,
     /// The password, in place of any in the server's URL.
     password: Option<String>,
     /// Whether an `smtp://` server must offer STARTTLS. By default it must, unless it is on this
     /// machine.
     tls: Option<bool>,
+    /// The sender's address.
     from: Parsed<Mailbox>,
+    /// The recipient's address, or a list of them.
     to: OneOrMany<Parsed<Mailbox>>,
+    /// The kinds of notification to send. By default all are sent.
     on: Option<Vec<Kind>>,
 }
 
 impl Email {
-    fn message(&self, letter: &Letter) -> Result<Message, lettre::error::Error> {
+    fn build_email(&self, message: &OutgoingMessage) -> Result<Message, lettre::error::Error> {
         let Parsed(from) = &self.from;
         let mut builder = Message::builder()
             .from(from.clone())
-            .subject(letter.subject.replace(char::is_control, " "))
-            .message_id(Some(format!("<{}@{}>", letter.id, from.email.domain())))
+            .subject(message.subject.replace(char::is_control, " "))
+            .message_id(Some(format!("<{}@{}>", message.id, from.email.domain())))
             .header(ContentType::TEXT_PLAIN);
         for Parsed(recipient) in &self.to.0 {
             builder = builder.to(recipient.clone());
         }
-        builder.body(letter.text.clone())
+        builder.body(message.text.clone())
     }
 
     fn transport(&self) -> Result<SmtpTransport, smtp::Error> {
@@ -119,9 +125,9 @@ impl Channel for Email {
         self.on.as_deref()
     }
 
-    fn send(&self, letter: &Letter) -> Result<(), SendError> {
-        let message = self.message(letter)?;
-        self.transport()?.send(&message)?;
+    fn send(&self, message: &OutgoingMessage) -> Result<(), SendError> {
+        let email = self.build_email(message)?;
+        self.transport()?.send(&email)?;
         Ok(())
     }
 }
@@ -135,11 +141,14 @@ fn percent_decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-/// The settings of a channel that posts to an incoming webhook of Slack.
-#[derive(Clone, Deserialize)]
+/// Posts notifications to Slack.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[schemars(rename = "SlackChannel")]
 #[serde(deny_unknown_fields)]
 pub(super) struct Slack {
+    /// The URL of an incoming webhook.
     webhook: Parsed<HttpUrl>,
+    /// The kinds of notification to send. By default all are sent.
     on: Option<Vec<Kind>>,
 }
 
@@ -148,9 +157,9 @@ impl Channel for Slack {
         self.on.as_deref()
     }
 
-    fn send(&self, letter: &Letter) -> Result<(), SendError> {
+    fn send(&self, message: &OutgoingMessage) -> Result<(), SendError> {
         // Unescaped, a cell's text such as `<!channel>` would be a mention or a link.
-        let text = format!("{}\n{}", letter.subject, letter.text)
+        let text = format!("{}\n{}", message.subject, message.text)
             .replace('&', "&amp;")
             .replace('<', "&lt;")
             .replace('>', "&gt;");

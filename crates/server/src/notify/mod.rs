@@ -1,203 +1,170 @@
-//! Notifications: one for each incident, at its root cause.
+//! Notifications: one when an incident starts, at its root cause, and one when it ends.
 //!
-//! They follow from the stored state and never from a job, so no delivery can fail one. Any number of processes may look,
-//! since the incidents, their notices and their deliveries change in one compare and swap.
+//! An *incident* is a serious problem at one node, such as a failing check. Notifications follow
+//! from the stored state and never from a job, so a failed delivery cannot fail a job. There are
+//! two independent steps:
+//!
+//! 1. `incidents` compares how the nodes stand with the incidents that are open. It stores the
+//!    changes, their notifications and their deliveries in one compare-and-swap, so any number of
+//!    processes may do this, and each notification is still created once.
+//! 2. `outbox` sends the stored deliveries to the channels, which are email and Slack.
 
 mod channels;
 mod incidents;
+mod messages;
+mod notification;
 mod outbox;
+mod route;
 mod settings;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_contract::{Clock, JobId, Period, Timestamp};
-use plimsoll_operations::Survey;
-use plimsoll_runtime::{Project, Runner};
-use plimsoll_store::Store;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-pub(crate) use settings::{SECTION, Settings};
+use plimsoll_contract::{Clock, Period, Revision, Timestamp};
+use plimsoll_runtime::{Project, RunError};
+use plimsoll_store::{Store, StoreError};
 
-use self::incidents::ProjectFile;
-use self::outbox::Courier;
+use self::incidents::{ProjectFileState, Update};
+use self::notification::Kind;
+use self::outbox::Outbox;
+pub(crate) use self::route::declare;
+pub(crate) use self::settings::{SECTION, Settings};
 use crate::Account;
-use crate::api::{Call, Nothing, Route, Routes};
-use crate::problem::Result;
-use crate::routes::Paging;
+use crate::account::survey_stored_state;
 
-/// Its keys put the newest first.
-const NOTICES: &str = "notices";
-const TURN: Duration = Duration::from_secs(1);
-/// How often to look though nothing is stored, for what time alone brings.
-const IDLE_LOOK: Period = Period::seconds(60);
-/// How often a single pass looks again after another process has changed the incidents.
-const MAX_LOOKS: usize = 5;
+/// How often a server looks for changes, and for deliveries that are due.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How often incidents are updated although nothing has changed, since time alone can start one.
+const IDLE_UPDATE_INTERVAL: Period = Period::seconds(60);
+/// How often [`notify_once`] tries to update the incidents while other processes change them.
+const MAX_UPDATE_ATTEMPTS: usize = 5;
 
-/// What a notification is about.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    CredentialsExpired,
-    NodeUnhealthy,
-    NodeRecovered,
-    CheckFailing,
-    DestinationFailing,
-    DailySummary,
-}
-
-/// A notification.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-struct Notice {
-    /// Later ones have larger ids.
-    id: u64,
-    kind: Kind,
-    #[schemars(with = "String")]
-    at: Timestamp,
-    /// The node at the root of it.
-    node: Option<String>,
-    /// The job whose log tells more.
-    #[schemars(with = "Option<i64>")]
-    job: Option<JobId>,
-    title: String,
-    text: String,
-}
-
-/// Notices incidents and delivers their notifications, until it is dropped.
+/// Watches an account for incidents and delivers its notifications, until the future is dropped.
 pub async fn notify(account: Arc<Account>) {
-    let watch = async {
-        let mut looked = None;
-        loop {
-            let own = Arc::clone(&account);
-            looked = off_thread(move || {
-                let (seen, now) = (
-                    (
-                        own.store.revision()?,
-                        Arc::as_ptr(&own.project.current()).addr(),
-                        own.project.fault(),
-                    ),
-                    own.clock.now(),
-                );
-                match looked {
-                    Some((before, at))
-                        if before == seen && (at..IDLE_LOOK.after(at)).contains(&now) =>
-                    {
-                        Ok(Some((before, at)))
-                    }
-                    _ => Ok(look_at_served(&own)?.then_some((seen, now))),
-                }
-            })
-            .await
-            .flatten();
-            tokio::time::sleep(TURN).await;
-        }
-    };
-    let deliver = async {
-        loop {
-            let own = Arc::clone(&account);
-            off_thread(move || Courier::of(&own).deliver()).await;
-            tokio::time::sleep(TURN).await;
-        }
-    };
-    tokio::join!(watch, deliver);
+    tokio::join!(watch_incidents(&account), keep_delivering(&account));
 }
 
-fn look_at_served(account: &Account) -> Attempt<bool> {
-    let file = account
-        .project
-        .fault()
-        .map_or(ProjectFile::Sound, ProjectFile::Broken);
-    incidents::look(&*account.store, file, || Ok(account.survey()?))
-}
-
-/// Notices incidents once, and tries each delivery that is due. It is for a process that ends after a run.
+/// Updates the incidents once, and tries each delivery that is due. It is for a process that ends
+/// after a run.
 ///
-/// It shares its incidents with any server on the same store, so each is told once. It does nothing for a
-/// project that has no channel. What goes wrong is logged, and what is undelivered waits for the next call.
+/// It shares its incidents with any server on the same store, so each is reported once. It does
+/// nothing for a project that has no channel. Errors are logged, and what is not delivered waits
+/// for the next call.
 pub async fn notify_once(project: Arc<Project>, store: Arc<dyn Store>, clock: Arc<dyn Clock>) {
-    if Settings::of(&project).channels().next().is_none() {
+    if !Settings::from_project(&project).has_channels() {
         return;
     }
-    let courier = Courier {
-        project,
-        store,
-        clock,
-    };
-    off_thread(move || {
-        let Courier {
-            project,
-            store,
-            clock,
-        } = &courier;
-        let survey = || -> Attempt<Arc<Survey>> {
-            let runner = Runner::new(Arc::clone(project), Arc::clone(store), Arc::clone(clock));
-            let plan =
-                tokio::runtime::Handle::current().block_on(runner.without_looking().survey())?;
-            Ok(Arc::new(Survey::new(
-                Arc::clone(project),
-                Some(Arc::clone(store)),
-                plan,
-                clock.now(),
-            )))
-        };
-        // A look only loses to a process that has just noted the incidents itself.
-        for _ in 0..MAX_LOOKS {
-            if incidents::look(&**store, ProjectFile::Unwatched, survey)? {
+    run_and_log_errors(move || {
+        let survey = || survey_stored_state(Arc::clone(&project), &store, &clock, clock.now());
+        // Giving up is safe, because a conflict means that another process has just done this.
+        for _ in 0..MAX_UPDATE_ATTEMPTS {
+            let update = incidents::update(&*store, ProjectFileState::Unwatched, survey)?;
+            if update == Update::Done {
                 break;
             }
         }
-        courier.deliver()
+        let outbox = Outbox {
+            project,
+            store,
+            clock,
+        };
+        outbox.deliver()
     })
     .await;
 }
 
-type Attempt<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+/// Why notifications could not be created or delivered. A channel's failure is not one of these:
+/// it is stored with the delivery.
+#[derive(Debug, thiserror::Error)]
+enum NotifyError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Survey(#[from] RunError),
+    /// A stored document cannot be decoded.
+    #[error(transparent)]
+    Decode(#[from] serde_json::Error),
+    #[error(transparent)]
+    TaskPanicked(#[from] tokio::task::JoinError),
+    #[error("a delivery panicked")]
+    DeliveryPanicked,
+}
 
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Attempt<T> + Send + 'static,
+/// All that an account's incidents depend on, apart from the time.
+#[derive(PartialEq)]
+struct WatchedState {
+    revision: Revision,
+    /// The address of the loaded project, which changes when the project is reloaded.
+    project_address: usize,
+    project_error: Option<String>,
+}
+
+/// The last successful update of an account's incidents.
+struct LastUpdate {
+    state: WatchedState,
+    time: Timestamp,
+}
+
+async fn watch_incidents(account: &Arc<Account>) {
+    let mut last_update = None;
+    loop {
+        let account = Arc::clone(account);
+        let result = run_and_log_errors(move || update_if_needed(&account, last_update)).await;
+        last_update = result.flatten();
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Updates the incidents, unless `last_update` is recent and nothing has changed since. Returns
+/// the update that now holds, or `None` if another process got in the way.
+fn update_if_needed(
+    account: &Account,
+    last_update: Option<LastUpdate>,
+) -> Result<Option<LastUpdate>, NotifyError> {
+    let state = WatchedState {
+        revision: account.store.revision()?,
+        project_address: Arc::as_ptr(&account.project.current()).addr(),
+        project_error: account.project.fault(),
+    };
+    let now = account.clock.now();
+    if let Some(last) = last_update
+        && last.state == state
+        && (last.time..IDLE_UPDATE_INTERVAL.after(last.time)).contains(&now)
+    {
+        return Ok(Some(last));
+    }
+
+    let project_file = match account.project.fault() {
+        Some(error) => ProjectFileState::Broken(error),
+        None => ProjectFileState::Valid,
+    };
+    match incidents::update(&*account.store, project_file, || account.survey())? {
+        Update::Done => Ok(Some(LastUpdate { state, time: now })),
+        Update::Conflict => Ok(None),
+    }
+}
+
+async fn keep_delivering(account: &Account) {
+    loop {
+        let outbox = Outbox {
+            project: account.project.current(),
+            store: Arc::clone(&account.store),
+            clock: Arc::clone(&account.clock),
+        };
+        run_and_log_errors(move || outbox.deliver()).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Runs `work` on a blocking thread. If it fails or panics, this logs that and returns `None`.
+async fn run_and_log_errors<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, NotifyError> + Send + 'static,
 ) -> Option<T> {
-    let outcome = tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|panic| Err(panic.into()));
-    outcome
-        .inspect_err(|error| tracing::error!(%error, "notifications are held up"))
-        .ok()
-}
-
-pub(crate) fn declare(routes: &mut Routes) {
-    routes.add(
-        Route::get(
-            "notifications",
-            "The notifications of the last 30 days, newest first",
-        ),
-        list,
-    );
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Notifications {
-    notifications: Vec<Notice>,
-    /// The cursor of the next page, unless this is the last.
-    next: Option<String>,
-    /// The deliveries that have failed, and will be tried again.
-    undelivered: Vec<outbox::Undelivered>,
-}
-
-fn list(call: &Call, Paging { cursor, limit }: Paging, _: Nothing) -> Result<Notifications> {
-    let store = &*call.account().store;
-    let mut found = store
-        .documents(NOTICES, &cursor.unwrap_or_default(), limit.0 + 1)?
-        .into_iter();
-    let notifications = found
-        .by_ref()
-        .take(limit.0 as usize)
-        .filter_map(|(_, own)| Notice::deserialize(own).ok())
-        .collect();
-    Ok(Notifications {
-        notifications,
-        next: found.next().map(|(key, _)| key),
-        undelivered: outbox::undelivered(store)?,
-    })
+    let error = match tokio::task::spawn_blocking(work).await {
+        Ok(Ok(value)) => return Some(value),
+        Ok(Err(error)) => error,
+        Err(panic) => panic.into(),
+    };
+    tracing::error!(%error, "notifications are held up");
+    None
 }

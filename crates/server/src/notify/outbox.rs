@@ -1,179 +1,237 @@
-//! Delivers each notification to each channel at least once, and in order.
+//! Delivers each notification to each channel, at least once and in order.
+//!
+//! A *delivery* is a stored document for one notification and one channel. A process *claims* it
+//! by moving its `not_before` forward with a compare-and-swap, and deletes it once it is sent. If
+//! the process dies, the claim runs out and another process takes over.
 
 use std::sync::Arc;
+use std::thread;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use plimsoll_contract::{Clock, Digest, Period, Timestamp};
 use plimsoll_runtime::Project;
 use plimsoll_store::{Edit, Store, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::channels::{Channel, Letter};
-use super::{Attempt, Notice, Settings};
-use crate::Account;
+use super::channels::{OutgoingMessage, SendError};
+use super::notification::Notification;
+use super::settings::NamedChannel;
+use super::{NotifyError, Settings};
 
-/// By channel, and then oldest first.
-const OUTBOX: &str = "outbox";
-/// After so long a notification is no longer worth sending.
-const LIFE: Period = Period::days(3);
-/// Another process takes over a delivery that has not ended by then.
-const CLAIM: Period = Period::seconds(120);
-const FIRST_WAIT_SECONDS: u32 = 5;
-const LONGEST_WAIT_SECONDS: u32 = 900;
+/// The collection of the deliveries. A key is `CHANNEL/ID`, so a channel's oldest comes first.
+const COLLECTION: &str = "outbox";
+/// After this long, a notification is no longer worth sending.
+const RETENTION: Period = Period::days(3);
+const CLAIM_DURATION: Period = Period::seconds(120);
 
-#[derive(Serialize, Deserialize)]
-struct Delivery {
-    notice: Notice,
-    not_before: Timestamp,
-    failures: u32,
-    error: Option<String>,
-}
+/// The wait after a delivery's first failure. It doubles with each further one.
+const FIRST_RETRY_SECONDS: u32 = 5;
+const MAX_RETRY_SECONDS: u32 = 900;
+/// The API looks for failures among this many deliveries.
+const MAX_LISTED_DELIVERIES: u32 = 1000;
 
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Undelivered {
-    /// Such as `email 1`.
-    channel: String,
-    /// The notification's title.
-    title: String,
-    error: String,
-    #[schemars(with = "String")]
-    retry_at: Timestamp,
-}
-
-impl Delivery {
-    fn edit(&self, key: &str, seen: Option<serde_json::Value>) -> Edit {
-        Edit::new(OUTBOX, key, seen, Some(json!(self))).until(LIFE.after(self.notice.at))
-    }
-}
-
-pub(super) fn queue(settings: &Settings, notice: &Notice) -> Vec<Edit> {
-    let delivery = Delivery {
-        notice: notice.clone(),
-        not_before: notice.at,
-        failures: 0,
-        error: None,
-    };
-    let wanting = settings
-        .channels()
-        .filter(|(_, own)| own.kinds().is_none_or(|kinds| kinds.contains(&notice.kind)));
-    wanting
-        .map(|(name, _)| delivery.edit(&format!("{name}/{:020}", notice.id), None))
-        .collect()
-}
-
-pub(super) fn undelivered(store: &dyn Store) -> Result<Vec<Undelivered>, StoreError> {
-    let failed = store
-        .documents(OUTBOX, "", 1000)?
-        .into_iter()
-        .filter_map(|(key, own)| {
-            let own = Delivery::deserialize(own).ok()?;
-            Some(Undelivered {
-                channel: key.split('/').next()?.into(),
-                title: own.notice.title,
-                error: own.error?,
-                retry_at: own.not_before,
-            })
-        });
-    Ok(failed.collect())
-}
-
-/// Delivers what is in one account's outbox.
-pub(super) struct Courier {
+/// The outbox of one account.
+pub(super) struct Outbox {
     pub(super) project: Arc<Project>,
     pub(super) store: Arc<dyn Store>,
     pub(super) clock: Arc<dyn Clock>,
 }
 
-impl Courier {
-    pub(super) fn of(account: &Account) -> Self {
-        Self {
-            project: account.project.current(),
-            store: Arc::clone(&account.store),
-            clock: Arc::clone(&account.clock),
-        }
-    }
-
-    /// It blocks. A channel that hangs holds up no other's turn.
-    pub(super) fn deliver(&self) -> Attempt<()> {
-        let settings = &Settings::of(&self.project);
-        if settings.channels().next().is_none() || self.store.documents(OUTBOX, "", 1)?.is_empty() {
+impl Outbox {
+    /// Sends every delivery that is due. It blocks.
+    pub(super) fn deliver(&self) -> Result<(), NotifyError> {
+        let settings = &Settings::from_project(&self.project);
+        if !settings.has_channels() || self.store.documents(COLLECTION, "", 1)?.is_empty() {
             return Ok(());
         }
-        std::thread::scope(|scope| {
-            let threads =
-                Vec::from_iter(settings.channels().map(|(name, channel)| {
-                    scope.spawn(move || self.drain(settings, &name, channel))
-                }));
-            threads.into_iter().try_for_each(|thread| {
-                thread
-                    .join()
-                    .unwrap_or_else(|_| Err("a delivery panicked".into()))
-            })
+
+        // Each channel gets a thread, so that one which hangs does not delay the others.
+        thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for channel in settings.channels() {
+                threads.push(scope.spawn(move || self.drain_channel(settings, &channel)));
+            }
+            for thread in threads {
+                thread.join().map_err(|_| NotifyError::DeliveryPanicked)??;
+            }
+            Ok(())
         })
     }
 
-    /// Sends one channel's messages in order, up to the first that is not due or that fails.
-    fn drain(&self, settings: &Settings, name: &str, channel: &dyn Channel) -> Attempt<()> {
-        let account = self.project.account();
-        let prefix = format!("{name}/");
-        while let Some((key, seen)) = self
-            .store
-            .documents(OUTBOX, &prefix, 1)?
-            .pop()
-            .filter(|(key, _)| key.starts_with(&prefix))
-        {
-            let mut delivery = Delivery::deserialize(&seen)?;
-            let now = self.clock.now();
-            if delivery.not_before > now {
-                break;
+    /// Sends one channel's deliveries in order, up to the first that is not due or that fails.
+    fn drain_channel(
+        &self,
+        settings: &Settings,
+        channel: &NamedChannel<'_>,
+    ) -> Result<(), NotifyError> {
+        while let Some((key, delivery)) = self.claim_oldest(&channel.name)? {
+            let message = compose(self.project.account(), settings, &delivery.notification);
+            match channel.sender.send(&message) {
+                Ok(()) => {
+                    let deletion = Edit::new(COLLECTION, &key, Some(json!(delivery)), None);
+                    self.store.edit(&[deletion])?;
+                }
+                Err(error) => self.postpone(&key, delivery, &channel.name, &error)?,
             }
-            delivery.not_before = CLAIM.after(now);
-            if !self.store.edit(&[delivery.edit(&key, Some(seen))])? {
-                break;
-            }
-            let claimed = Some(json!(delivery));
-            let Err(error) = channel.send(&letter(account, settings, &delivery.notice)) else {
-                self.store.edit(&[Edit::new(OUTBOX, &key, claimed, None)])?;
-                continue;
-            };
-            let error = self.project.redact(&error.to_string());
-            let wait = (FIRST_WAIT_SECONDS << delivery.failures.min(16)).min(LONGEST_WAIT_SECONDS);
-            tracing::warn!(
-                account,
-                channel = name,
-                error,
-                "a notification was not delivered; a server or a run tries it again after {wait} s"
-            );
-            delivery.not_before = Period::seconds(wait).after(self.clock.now());
-            delivery.failures += 1;
-            delivery.error = Some(error);
-            self.store.edit(&[delivery.edit(&key, claimed)])?;
         }
+        Ok(())
+    }
+
+    /// Claims a channel's oldest delivery, and returns it with its key. It returns `None` if there
+    /// is none, if it is not due, or if another process claims it first.
+    fn claim_oldest(&self, channel: &str) -> Result<Option<(String, Delivery)>, NotifyError> {
+        let prefix = format!("{channel}/");
+        let Some((key, document)) = self.store.documents(COLLECTION, &prefix, 1)?.pop() else {
+            return Ok(None);
+        };
+        if !key.starts_with(&prefix) {
+            return Ok(None);
+        }
+
+        let mut delivery = Delivery::deserialize(&document)?;
+        let now = self.clock.now();
+        if delivery.not_before > now {
+            return Ok(None);
+        }
+        delivery.not_before = CLAIM_DURATION.after(now);
+        if !self
+            .store
+            .edit(&[delivery.replacing(&key, Some(document))])?
+        {
+            return Ok(None);
+        }
+        Ok(Some((key, delivery)))
+    }
+
+    /// Records the failure of a claimed delivery, and when to try it again.
+    fn postpone(
+        &self,
+        key: &str,
+        mut delivery: Delivery,
+        channel: &str,
+        error: &SendError,
+    ) -> Result<(), StoreError> {
+        let claimed_document = json!(delivery);
+        let error = self.project.redact(&error.to_string());
+        let backoff = 2_u32.saturating_pow(delivery.failure_count);
+        let wait = backoff
+            .saturating_mul(FIRST_RETRY_SECONDS)
+            .min(MAX_RETRY_SECONDS);
+        tracing::warn!(
+            account = self.project.account(),
+            channel,
+            error,
+            "a notification was not delivered; a server or a run tries it again after {wait} s"
+        );
+
+        delivery.not_before = Period::seconds(wait).after(self.clock.now());
+        delivery.failure_count += 1;
+        delivery.error = Some(error);
+        let edit = delivery.replacing(key, Some(claimed_document));
+        self.store.edit(&[edit])?;
         Ok(())
     }
 }
 
-fn letter(account: &str, settings: &Settings, notice: &Notice) -> Letter {
-    let encoded =
-        |text| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC);
-    let page = match (notice.job, &notice.node) {
-        (Some(job), _) => format!("jobs/{job}"),
-        (_, Some(node)) => format!("nodes/{}", encoded(node)),
-        _ => String::new(),
-    };
-    let link = settings.console_url.as_ref().map(|url| {
-        format!(
-            "\n\n{}/#/{}/{page}",
-            url.trim_end_matches('/'),
-            encoded(account)
-        )
-    });
-    Letter {
-        id: Digest::of([account, &notice.id.to_string(), &notice.at.to_string()])
-            .as_str()
-            .into(),
-        subject: format!("[{account}] {}", notice.title),
-        text: format!("{}{}", notice.text, link.unwrap_or_default()),
+/// A notification that is yet to be sent to one channel.
+#[derive(Serialize, Deserialize)]
+struct Delivery {
+    #[serde(rename = "notice")]
+    notification: Notification,
+    /// When a claim runs out, or a retry is due.
+    not_before: Timestamp,
+    #[serde(rename = "failures")]
+    failure_count: u32,
+    /// Why the last try failed.
+    error: Option<String>,
+}
+
+impl Delivery {
+    /// Returns the edit that stores this delivery, if the document at `key` is still `expected`.
+    fn replacing(&self, key: &str, expected: Option<Value>) -> Edit {
+        let edit = Edit::new(COLLECTION, key, expected, Some(json!(self)));
+        edit.until(RETENTION.after(self.notification.created_at))
     }
+}
+
+/// Returns the edits that store a delivery for each channel that wants `notification`.
+pub(super) fn enqueue(settings: &Settings, notification: &Notification) -> Vec<Edit> {
+    let delivery = Delivery {
+        notification: notification.clone(),
+        not_before: notification.created_at,
+        failure_count: 0,
+        error: None,
+    };
+    let mut edits = Vec::new();
+    for channel in settings.channels() {
+        let wanted_kinds = channel.sender.kinds();
+        if wanted_kinds.is_none_or(|kinds| kinds.contains(&notification.kind)) {
+            let key = format!("{}/{:020}", channel.name, notification.id);
+            edits.push(delivery.replacing(&key, None));
+        }
+    }
+    edits
+}
+
+/// A delivery that has failed, and will be tried again.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Undelivered {
+    /// The channel's kind and number, such as `email 1`.
+    channel: String,
+    /// The notification's title.
+    title: String,
+    /// Why the last try failed.
+    error: String,
+    /// When the next try is due.
+    #[schemars(with = "String")]
+    retry_at: Timestamp,
+}
+
+pub(super) fn list_undelivered(store: &dyn Store) -> Result<Vec<Undelivered>, StoreError> {
+    let mut undelivered = Vec::new();
+    for (key, document) in store.documents(COLLECTION, "", MAX_LISTED_DELIVERIES)? {
+        // A delivery that cannot be decoded is logged each time that its turn comes.
+        if let Ok(delivery) = Delivery::deserialize(document)
+            && let Some(error) = delivery.error
+        {
+            undelivered.push(Undelivered {
+                channel: key.split('/').next().unwrap_or_default().into(),
+                title: delivery.notification.title,
+                error,
+                retry_at: delivery.not_before,
+            });
+        }
+    }
+    Ok(undelivered)
+}
+
+/// Writes a notification as it is sent, with a link to the console if its address is known.
+fn compose(account: &str, settings: &Settings, notification: &Notification) -> OutgoingMessage {
+    let mut text = notification.text.clone();
+    if let Some(console_url) = &settings.console_url {
+        text += "\n\n";
+        text += &console_link(console_url, account, notification);
+    }
+    let id = Digest::of([
+        account,
+        &notification.id.to_string(),
+        &notification.created_at.to_string(),
+    ]);
+    OutgoingMessage {
+        id: id.as_str().into(),
+        subject: format!("[{account}] {}", notification.title),
+        text,
+    }
+}
+
+fn console_link(console_url: &str, account: &str, notification: &Notification) -> String {
+    let page = match (notification.job, &notification.node) {
+        (Some(job), _) => format!("jobs/{job}"),
+        (None, Some(node)) => format!("nodes/{}", utf8_percent_encode(node, NON_ALPHANUMERIC)),
+        (None, None) => String::new(),
+    };
+    let account = utf8_percent_encode(account, NON_ALPHANUMERIC);
+    format!("{}/#/{account}/{page}", console_url.trim_end_matches('/'))
 }

@@ -1,5 +1,6 @@
-//! A check's findings, and its pass rates.
+//! The routes for a check's findings, as pages or as a CSV download, and for its pass rates.
 
+use std::io;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -7,149 +8,166 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, StreamExt};
 use plimsoll_contract::spreadsheet_text;
-use plimsoll_operations::{Sample, Search, Survey};
+use plimsoll_operations::{FindingPage, FindingReport, FindingSearch, RateSample, Survey};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Call, Limit, Nothing, Route, Routes};
-use crate::problem::{Problem, Result};
+use crate::api::{ApiRequest, Empty, PageSize, Route, Routes};
+use crate::error::{ApiError, Result};
+
+const CSV_HEADER: [&str; 7] = [
+    "key",
+    "rule",
+    "value",
+    "severity",
+    "first_seen",
+    "message",
+    "accepted",
+];
 
 pub(super) fn declare(routes: &mut Routes) {
-    routes.add(
-        Route::get("nodes/{node}/violations", "A check's standing findings"),
-        |call, asked: Asked, Nothing {}| {
-            Ok(call.survey()?.violations(
-                call.param("node"),
-                &asked.search(),
-                asked.cursor.as_deref(),
-                asked.limit.0 as usize,
-            )?)
-        },
-    );
-    routes.add_async::<Search, Nothing, String, _>(
-        Route::get(
-            "nodes/{node}/violations.csv",
-            "All of them, for a spreadsheet",
-        ),
-        "text/csv",
-        download,
-    );
-    routes.add(
-        Route::get(
-            "nodes/{node}/rates",
-            "A check's findings over time, counted",
-        ),
-        |call, Nothing {}, Nothing {}| {
-            Ok(Rates {
-                samples: call.survey()?.rates(call.param("node"))?,
-            })
-        },
-    );
+    let summary = "List a check's current findings";
+    routes.add(Route::get("nodes/{node}/violations", summary), list);
+
+    let summary = "Download a check's current findings as CSV";
+    let route = Route::get("nodes/{node}/violations.csv", summary);
+    routes.add_async::<FindingSearch, Empty, String, _>(route, "text/csv", download);
+
+    let summary = "Get the counts of a check's findings over time";
+    routes.add(Route::get("nodes/{node}/rates", summary), rates);
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Asked {
-    /// Only those whose key, value, rule or message has this text, in any letter case.
+struct FindingsQuery {
+    /// Only the findings whose key, value, rule or message has this text, in any message case.
     search: Option<String>,
-    /// Only those of this rule.
+    /// Only the findings of this rule.
     rule: Option<String>,
-    /// Only those of this severity.
+    /// Only the findings of this severity.
     severity: Option<String>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     cursor: Option<String>,
     #[serde(default)]
-    limit: Limit,
+    limit: PageSize,
 }
 
-impl Asked {
-    fn search(&self) -> Search {
-        let mut search = Search::default();
-        (search.search, search.rule, search.severity) = (
-            self.search.clone(),
-            self.rule.clone(),
-            self.severity.clone(),
-        );
+impl FindingsQuery {
+    fn to_search(&self) -> FindingSearch {
+        let mut search = FindingSearch::default();
+        search.search = self.search.clone();
+        search.rule = self.rule.clone();
+        search.severity = self.severity.clone();
         search
     }
 }
 
+fn list(request: &ApiRequest, query: FindingsQuery, _: Empty) -> Result<FindingPage> {
+    let survey = request.survey()?;
+    let cursor = query.cursor.as_deref();
+    Ok(survey.violations(
+        request.node(),
+        &query.to_search(),
+        cursor,
+        query.limit.get(),
+    )?)
+}
+
 #[derive(Serialize, JsonSchema)]
 struct Rates {
-    /// Oldest first.
-    samples: Vec<Sample>,
+    /// What the check found at each time, oldest first.
+    samples: Vec<RateSample>,
 }
 
-/// Every page is of one version. If that is pruned meanwhile, the download breaks off rather than seem whole.
-async fn download(call: Arc<Call>) -> Result<Response> {
-    let (search, survey) = (
-        call.query::<Asked>()?.search(),
-        call.work(Call::survey).await?,
-    );
-    let page = move |cursor: Option<String>| {
-        let (call, survey, search) = (Arc::clone(&call), Arc::clone(&survey), search.clone());
-        async move {
-            call.work(move |call| rows(&survey, call.param("node"), &search, cursor.as_deref()))
-                .await
-        }
+fn rates(request: &ApiRequest, _: Empty, _: Empty) -> Result<Rates> {
+    let samples = request.survey()?.rates(request.node())?;
+    Ok(Rates { samples })
+}
+
+/// Streams all findings as CSV, a page at a time.
+async fn download(request: Arc<ApiRequest>) -> Result<Response> {
+    let download = Download {
+        search: request.query::<FindingsQuery>()?.to_search(),
+        survey: request.run_blocking(ApiRequest::survey).await?,
+        request,
     };
-    let (first, next) = page(None).await?;
-    let rest = stream::try_unfold(next, move |cursor| {
-        let rows = cursor.map(|cursor| page(Some(cursor)));
-        async move {
-            let Some(rows) = rows else { return Ok(None) };
-            rows.await
-                .map(Some)
-                .map_err(|_| std::io::Error::other("a page of the download failed"))
-        }
+    // The first page is read before the response starts, so that an error still gets its status.
+    let first_page = download.clone().read_page(None).await?;
+    let later_pages = stream::try_unfold(first_page.next_cursor, move |cursor| {
+        download.clone().read_later_page(cursor)
     });
-    Ok((
-        [(CONTENT_TYPE, "text/csv; charset=utf-8")],
-        Body::from_stream(stream::iter([Ok(first)]).chain(rest)),
-    )
-        .into_response())
+
+    let body = Body::from_stream(stream::iter([Ok(first_page.csv)]).chain(later_pages));
+    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], body).into_response())
 }
 
-fn rows(
-    survey: &Survey,
-    check: &str,
-    search: &Search,
-    cursor: Option<&str>,
-) -> Result<(Vec<u8>, Option<String>)> {
-    let (page, mut writer) = (
-        survey.violations(check, search, cursor, Limit::MAX.0 as usize)?,
-        csv::Writer::from_writer(Vec::new()),
-    );
-    if cursor.is_none() {
-        writer
-            .write_record([
-                "key",
-                "rule",
-                "value",
-                "severity",
-                "first_seen",
-                "message",
-                "accepted",
-            ])
-            .map_err(Problem::failure)?;
+/// A CSV download in progress.
+///
+/// All pages come from one survey, and so from one version of the verdicts. If that version is
+/// pruned meanwhile, the response breaks off, so that it cannot be taken for complete.
+#[derive(Clone)]
+struct Download {
+    request: Arc<ApiRequest>,
+    survey: Arc<Survey>,
+    search: FindingSearch,
+}
+
+struct CsvPage {
+    csv: Vec<u8>,
+    next_cursor: Option<String>,
+}
+
+impl Download {
+    /// Reads the page at `cursor`, or without one the first page, which has the header.
+    async fn read_page(self, cursor: Option<String>) -> Result<CsvPage> {
+        let request = Arc::clone(&self.request);
+        let read = move |request: &ApiRequest| {
+            let cursor = cursor.as_deref();
+            let limit = PageSize::MAX.get();
+            let survey = &self.survey;
+            let page = survey.violations(request.node(), &self.search, cursor, limit)?;
+
+            let mut csv = Vec::new();
+            if cursor.is_none() {
+                csv.extend(format!("{}\n", CSV_HEADER.join(",")).bytes());
+            }
+            write_csv_rows(&page.results, &mut csv).map_err(ApiError::internal)?;
+            let next_cursor = page.next;
+            Ok(CsvPage { csv, next_cursor })
+        };
+        request.run_blocking(read).await
     }
-    for own in &page.results {
-        let (value, accepted) = (
-            own.value_text.as_deref().unwrap_or_default(),
-            own.accepted.as_ref().map_or("", |own| &own.reason),
-        );
+
+    /// Returns the next chunk of the body with the cursor after it, or `None` at the end.
+    async fn read_later_page(
+        self,
+        cursor: Option<String>,
+    ) -> io::Result<Option<(Vec<u8>, Option<String>)>> {
+        if cursor.is_none() {
+            return Ok(None);
+        }
+        match self.read_page(cursor).await {
+            Ok(page) => Ok(Some((page.csv, page.next_cursor))),
+            // The status has been sent, so the error cannot be. It has been logged.
+            Err(_) => Err(io::Error::other("a page of the download failed")),
+        }
+    }
+}
+
+fn write_csv_rows(findings: &[FindingReport], csv: &mut Vec<u8>) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(csv);
+    for finding in findings {
+        let acceptance = finding.accepted.as_ref();
         let cells = [
-            &own.key,
-            &own.rule,
-            value,
-            &own.severity,
-            &format!("{:.0}", own.first_seen),
-            &own.message,
-            accepted,
+            finding.key.as_str(),
+            &finding.rule,
+            finding.value_text.as_deref().unwrap_or_default(),
+            &finding.severity,
+            &format!("{:.0}", finding.first_seen),
+            &finding.message,
+            acceptance.map_or("", |acceptance| &acceptance.reason),
         ];
-        writer
-            .write_record(cells.map(|cell| spreadsheet_text(cell).into_owned()))
-            .map_err(Problem::failure)?;
+        writer.write_record(cells.map(|cell| spreadsheet_text(cell).into_owned()))?;
     }
-    Ok((writer.into_inner().map_err(Problem::failure)?, page.next))
+    writer.flush()
 }

@@ -1,58 +1,36 @@
-//! Jobs.
+//! The routes that list, show and cancel jobs.
 
 use plimsoll_contract::{JobId, JobStatus};
-use plimsoll_operations::{JobDetail, JobReport};
+use plimsoll_operations::{JobDetail, JobReport, cancel_job, find_job};
 use plimsoll_store::JobQuery;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{Call, Limit, Nothing, Route, Routes};
-use crate::problem::{Problem, Result};
+use crate::api::{ApiRequest, Empty, PageSize, Route, Routes};
+use crate::error::{ApiError, Result};
 
 pub(super) fn declare(routes: &mut Routes) {
-    routes.add(Route::get("jobs", "Jobs, newest first"), list);
-    routes.add(
-        Route::get("jobs/{job}", "A job, with its parts and its log"),
-        |call, Nothing {}, Nothing {}| {
-            let store = &*call.account().store;
-            Ok(JobDetail::of(
-                store,
-                &JobReport::find(Some(store), id(call.param("job"))?)?,
-            )?)
-        },
-    );
-    routes.add(
-        Route::order(
-            "jobs/{job}/cancel",
-            "End a job, or ask a running one to stop",
-        ),
-        |call, Nothing {}, Nothing {}| {
-            Ok(JobReport::of(&JobReport::cancel(
-                &*call.account().store,
-                id(call.param("job"))?,
-            )?))
-        },
-    );
-}
+    routes.add(Route::get("jobs", "List jobs, newest first"), list);
 
-fn id(text: &str) -> Result<JobId> {
-    text.parse()
-        .map(JobId)
-        .map_err(|_| Problem::invalid(format!("`{text}` is no job's id")))
+    let summary = "Get a job, with its parts and its log";
+    routes.add(Route::get("jobs/{job}", summary), show);
+
+    let summary = "Cancel a queued job, or ask a running one to stop";
+    routes.add(Route::command("jobs/{job}/cancel", summary), cancel);
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Asked {
-    /// Only those with one of these statuses, with commas between.
+struct JobsQuery {
+    /// Only the jobs with one of these statuses, separated by commas.
     status: Option<String>,
-    /// Only those of this node.
+    /// Only the jobs of this node.
     node: Option<String>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     cursor: Option<String>,
     #[serde(default)]
-    limit: Limit,
+    limit: PageSize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -62,37 +40,55 @@ struct Jobs {
     next: Option<String>,
 }
 
-fn list(
-    call: &Call,
-    Asked {
-        status,
-        node,
-        cursor,
-        limit: Limit(limit),
-    }: Asked,
-    _: Nothing,
-) -> Result<Jobs> {
-    let (mut query, names) = (
-        JobQuery::default(),
-        status.iter().flat_map(|all| all.split(',')),
-    );
-    query.statuses = names
-        .map(|name| {
-            JobStatus::deserialize(Value::from(name.to_lowercase())).map_err(Problem::invalid)
-        })
-        .collect::<Result<_>>()?;
-    (query.node, query.before, query.limit) = (
-        node,
-        cursor.as_deref().map(id).transpose()?,
-        Some(limit + 1),
-    );
-    let found = call.account().store.jobs(&query)?;
-    let jobs = Vec::from_iter(found.iter().take(limit as usize).map(JobReport::of));
+fn list(request: &ApiRequest, query: JobsQuery, _: Empty) -> Result<Jobs> {
+    let mut store_query = JobQuery::default();
+    if let Some(names) = &query.status {
+        store_query.statuses = parse_statuses(names)?;
+    }
+    // The cursor is the id of the last job on the previous page.
+    if let Some(cursor) = &query.cursor {
+        store_query.before = Some(parse_job_id(cursor)?);
+    }
+    store_query.node = query.node;
+    store_query.limit = Some(query.limit.plus_one());
+
+    let mut jobs = request.account().store.jobs(&store_query)?;
+    let mut next = None;
+    if jobs.len() > query.limit.get() {
+        jobs.truncate(query.limit.get());
+        next = jobs.last().map(|job| job.id.to_string());
+    }
     Ok(Jobs {
-        next: jobs
-            .last()
-            .filter(|_| found.len() > jobs.len())
-            .map(|job| job.id.to_string()),
-        jobs,
+        jobs: jobs.iter().map(JobReport::of).collect(),
+        next,
     })
+}
+
+fn show(request: &ApiRequest, _: Empty, _: Empty) -> Result<JobDetail> {
+    let store = &*request.account().store;
+    let id = parse_job_id(request.path_param("job"))?;
+    let job = find_job(Some(store), id)?;
+    Ok(JobDetail::read(store, &job)?)
+}
+
+fn cancel(request: &ApiRequest, _: Empty, _: Empty) -> Result<JobReport> {
+    let id = parse_job_id(request.path_param("job"))?;
+    let job = cancel_job(&*request.account().store, id)?;
+    Ok(JobReport::of(&job))
+}
+
+fn parse_job_id(text: &str) -> Result<JobId> {
+    match text.parse() {
+        Ok(number) => Ok(JobId(number)),
+        Err(_) => Err(ApiError::bad_request(format!("`{text}` is no job's id"))),
+    }
+}
+
+fn parse_statuses(names: &str) -> Result<Vec<JobStatus>> {
+    let mut statuses = Vec::new();
+    for name in names.split(',') {
+        let status = JobStatus::deserialize(Value::from(name.to_lowercase()));
+        statuses.push(status.map_err(ApiError::bad_request)?);
+    }
+    Ok(statuses)
 }

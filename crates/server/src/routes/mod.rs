@@ -1,6 +1,9 @@
-//! Every route that needs a token.
+//! Every route that needs a token, grouped by subject.
+//!
+//! The doc comments on the types of queries, bodies and replies are also their descriptions in
+//! the OpenAPI document.
 
-mod filter;
+mod commands;
 mod findings;
 mod invoke;
 mod jobs;
@@ -9,35 +12,24 @@ mod nodes;
 mod push;
 mod ready;
 mod records;
+mod stream_filter;
+mod stream_reads;
 mod streams;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use crate::api::{Limit, Routes};
+use crate::api::Routes;
+use crate::notify;
 
 pub(crate) fn declare(routes: &mut Routes) {
-    for declare in [
-        nodes::declare,
-        ready::declare,
-        push::declare,
-        findings::declare,
-        jobs::declare,
-        records::declare,
-        streams::declare,
-        invoke::declare,
-        metrics::declare,
-        crate::notify::declare,
-    ] {
-        declare(routes);
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Paging {
-    /// The `next` of the page before.
-    pub(crate) cursor: Option<String>,
-    #[serde(default)]
-    pub(crate) limit: Limit,
+    nodes::declare(routes);
+    commands::declare(routes);
+    ready::declare(routes);
+    push::declare(routes);
+    findings::declare(routes);
+    jobs::declare(routes);
+    records::declare(routes);
+    streams::declare(routes);
+    stream_reads::declare(routes);
+    invoke::declare(routes);
+    metrics::declare(routes);
+    notify::declare(routes);
 }

@@ -1,139 +1,77 @@
-//! The graph and its nodes, and orders to them.
+//! The routes that show the accounts, the graph, and how each node stands.
 
-use plimsoll_operations::{Backfill, Departed, Flow, NodeStatus, Paused, Why, WhyRow};
+use plimsoll_operations::tokens::Access;
+use plimsoll_operations::{
+    CalendarPage, DepartedReport, HealthGraph, NodeStatus, PlanReport, Why, WhyRow,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Paging;
-use crate::api::{Call, Nothing, Route, Routes};
-use crate::problem::Result;
-use plimsoll_operations::tokens::Access;
+use crate::api::{ApiRequest, Empty, Paging, Route, Routes};
+use crate::error::Result;
 
 pub(super) fn declare(routes: &mut Routes) {
-    routes.add(
-        Route::get("/api/v1/accounts", "The accounts that the caller may see"),
-        accounts,
-    );
-    routes.add(
-        Route::get("graph", "The graph, with each node's health"),
-        graph,
-    );
-    routes.add(Route::get("status", "How every node stands"), status);
-    routes.add(
-        Route::get("plan", "What is due and what waits, and why"),
-        |call, Nothing {}, Nothing {}| Ok(call.survey()?.report()),
-    );
-    routes.add(
-        Route::get("nodes/{node}", "How a node stands"),
-        |call, Nothing {}, Nothing {}| Ok(call.survey()?.status(call.param("node"))?),
-    );
-    routes.add(
-        Route::get(
-            "nodes/{node}/why",
-            "Why a node is late, or why one row has not reached it",
-        ),
-        why,
-    );
-    routes.add(
-        Route::get(
-            "nodes/{node}/partitions",
-            "A node's partitions, newest first",
-        ),
-        |call, page: Paging, Nothing {}| {
-            Ok(call.survey()?.calendar(
-                call.param("node"),
-                page.cursor.as_deref(),
-                page.limit.0 as usize,
-            )?)
-        },
-    );
-    routes.add(
-        Route::order("nodes/{node}/sync", "Run a node now"),
-        |call, Nothing {}, Nothing {}| Ok(call.survey()?.request(call.param("node"))?),
-    );
-    routes.add(
-        Route::order(
-            "nodes/{node}/confirm",
-            "Let a node do what its circuit breaker has held",
-        ),
-        |call, Nothing {}, Nothing {}| {
-            let (survey, node) = (call.survey()?, call.param("node"));
-            Ok(survey.confirm(node).and_then(|()| survey.request(node))?)
-        },
-    );
-    routes.add(
-        Route::order(
-            "nodes/{node}/pause",
-            "Let a node, and those below it, start no job",
-        ),
-        |call, Nothing {}, Nothing {}| {
-            call.survey()?.pause(call.param("node"))?;
-            paused(call)
-        },
-    );
-    routes.add(
-        Route::order(
-            "nodes/{node}/resume",
-            "Undo a pause, and reactivate stopped streams",
-        ),
-        |call, Nothing {}, order: Resume| {
-            call.survey()?
-                .resume(call.param("node"), order.stream.as_deref())?;
-            paused(call)
-        },
-    );
-    routes.add(
-        Route::order(
-            "nodes/{node}/backfill",
-            "Load a range of the past, or build a range of partitions again",
-        ),
-        |call, Nothing {}, order: Backfill| {
-            Ok(call.survey()?.backfill(call.param("node"), &order)?)
-        },
-    );
+    let summary = "List the accounts that the caller may use";
+    routes.add(Route::get("/api/v1/accounts", summary), accounts);
+
+    let summary = "Get the graph, with each node's health";
+    routes.add(Route::get("graph", summary), graph);
+
+    let summary = "Get the status of every node";
+    routes.add(Route::get("status", summary), project_status);
+
+    let summary = "List what is due and what waits, and why";
+    routes.add(Route::get("plan", summary), plan);
+
+    let summary = "Get the status of a node";
+    routes.add(Route::get("nodes/{node}", summary), node_status);
+
+    let summary = "Explain why a node is late, or why one row has not reached it";
+    routes.add(Route::get("nodes/{node}/why", summary), why);
+
+    let summary = "List a node's partitions, newest first";
+    routes.add(Route::get("nodes/{node}/partitions", summary), partitions);
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Accounts {
-    accounts: Vec<Granted>,
+    accounts: Vec<AccountAccess>,
 }
 
+/// An account, and what the caller may do in it.
 #[derive(Serialize, JsonSchema)]
-struct Granted {
+#[schemars(rename = "Granted")]
+struct AccountAccess {
     name: String,
     access: Access,
 }
 
-fn accounts(call: &Call, _: Nothing, _: Nothing) -> Result<Accounts> {
+fn accounts(request: &ApiRequest, _: Empty, _: Empty) -> Result<Accounts> {
+    let accounts = request.grants.iter().map(|grant| AccountAccess {
+        name: grant.account.name.clone(),
+        access: grant.access,
+    });
     Ok(Accounts {
-        accounts: call
-            .grant
-            .iter()
-            .map(|(own, access)| Granted {
-                name: own.name.clone(),
-                access: *access,
-            })
-            .collect(),
+        accounts: accounts.collect(),
     })
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Graph {
     #[serde(flatten)]
-    flow: Flow,
-    /// What is wrong with the project's files, if the last edit is broken. The last good graph is then in use.
-    fault: Option<String>,
+    graph: HealthGraph,
+    /// What is wrong with the project's files, if the last edit broke them. The last good graph is
+    /// then in use.
+    #[serde(rename = "fault")]
+    project_error: Option<String>,
 }
 
-fn graph(call: &Call, _: Nothing, _: Nothing) -> Result<Graph> {
-    let survey = call.survey()?;
+fn graph(request: &ApiRequest, _: Empty, _: Empty) -> Result<Graph> {
+    let survey = request.survey()?;
+    let project_error = request.account().project.fault();
     Ok(Graph {
-        flow: survey.flow(),
-        fault: call
-            .account()
-            .project
-            .fault()
-            .map(|fault| survey.project.redact(&fault)),
+        graph: survey.health_graph(),
+        project_error: project_error.map(|error| survey.project.redact(&error)),
     })
 }
 
@@ -141,24 +79,33 @@ fn graph(call: &Call, _: Nothing, _: Nothing) -> Result<Graph> {
 struct Status {
     nodes: Vec<NodeStatus>,
     /// The nodes that have left the project, and whose state is still stored.
-    departed: Vec<Departed>,
+    departed: Vec<DepartedReport>,
 }
 
-fn status(call: &Call, _: Nothing, _: Nothing) -> Result<Status> {
-    let survey = call.survey()?;
+fn project_status(request: &ApiRequest, _: Empty, _: Empty) -> Result<Status> {
+    let survey = request.survey()?;
+    let mut nodes = Vec::new();
+    for name in survey.names() {
+        nodes.push(survey.status(name)?);
+    }
     Ok(Status {
-        nodes: survey
-            .names()
-            .map(|name| Ok(survey.status(name)?))
-            .collect::<Result<_>>()?,
+        nodes,
         departed: survey.departed(),
     })
 }
 
+fn plan(request: &ApiRequest, _: Empty, _: Empty) -> Result<PlanReport> {
+    Ok(request.survey()?.plan_report())
+}
+
+fn node_status(request: &ApiRequest, _: Empty, _: Empty) -> Result<NodeStatus> {
+    Ok(request.survey()?.status(request.node())?)
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct About {
-    /// Ask about the row with this key.
+struct WhyQuery {
+    /// Explain what happened to the row with this key.
     key: Option<String>,
 }
 
@@ -169,21 +116,16 @@ enum Explanation {
     Row(WhyRow),
 }
 
-fn why(call: &Call, about: About, _: Nothing) -> Result<Explanation> {
-    let (survey, node) = (call.survey()?, call.param("node"));
-    Ok(match about.key {
-        Some(key) => Explanation::Row(survey.why_row(node, &key)?),
-        None => Explanation::Node(survey.why(node)?),
+fn why(request: &ApiRequest, query: WhyQuery, _: Empty) -> Result<Explanation> {
+    let survey = request.survey()?;
+    Ok(match query.key {
+        Some(key) => Explanation::Row(survey.why_row(request.node(), &key)?),
+        None => Explanation::Node(survey.why(request.node())?),
     })
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Resume {
-    /// Only reactivate this stream.
-    stream: Option<String>,
-}
-
-fn paused(call: &Call) -> Result<Paused> {
-    Ok(call.survey()?.paused(call.param("node")))
+fn partitions(request: &ApiRequest, paging: Paging, _: Empty) -> Result<CalendarPage> {
+    let survey = request.survey()?;
+    let cursor = paging.cursor.as_deref();
+    Ok(survey.calendar(request.node(), cursor, paging.limit.get())?)
 }

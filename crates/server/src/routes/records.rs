@@ -1,44 +1,35 @@
-//! Records of any stream, for people.
+//! The routes that let people browse the records of all streams. Programs use the records
+//! protocol, under `streams/`.
 
 use plimsoll_operations::{Lineage, RecordReport};
 use plimsoll_store::{RecordPosition, RecordQuery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Call, Limit, Nothing, Route, Routes};
-use crate::problem::{Problem, Result};
+use crate::api::{ApiRequest, Empty, PageSize, Route, Routes};
+use crate::error::{ApiError, Result};
 
 pub(super) fn declare(routes: &mut Routes) {
-    routes.add(
-        Route::get("records", "The latest version of each record, oldest first"),
-        list,
-    );
-    routes.add(
-        Route::get("records/lineage", "A record, and all that caused it"),
-        |call, asked: Named, Nothing {}| Ok(Lineage::of(Some(&*call.account().store), &asked.id)?),
-    );
+    let summary = "List the latest version of each record, oldest first";
+    routes.add(Route::get("records", summary), list);
+
+    let summary = "Get a record, and all records that caused it";
+    routes.add(Route::get("records/lineage", summary), lineage);
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Named {
-    /// The record's `externalId`.
-    id: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Asked {
-    /// Only those that this node wrote.
+struct RecordsQuery {
+    /// Only the records that this node wrote.
     node: Option<String>,
-    /// Only those of this stream.
+    /// Only the records in this stream.
     stream: Option<String>,
-    /// Only those of this container, such as `RuleEngineResult`.
+    /// Only the records of this container, such as `RuleEngineResult`.
     container: Option<String>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page.
     cursor: Option<String>,
     #[serde(default)]
-    limit: Limit,
+    limit: PageSize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -48,31 +39,37 @@ struct Records {
     next: Option<String>,
 }
 
-fn list(
-    call: &Call,
-    Asked {
-        node,
-        stream,
-        container,
-        cursor,
-        limit: Limit(limit),
-    }: Asked,
-    _: Nothing,
-) -> Result<Records> {
-    let mut query = RecordQuery::default();
-    (query.node, query.stream, query.container, query.limit) = (node, stream, container, limit + 1);
-    query.after = cursor
-        .map_or(Some(RecordPosition::default()), |text| {
-            RecordPosition::parse(&text)
-        })
-        .ok_or_else(|| Problem::invalid("the cursor is not one of this list's"))?;
-    let mut found = call.account().store.records(&query)?;
-    let has_more = found.drain(found.len().min(limit as usize)..).count() > 0;
+fn list(request: &ApiRequest, query: RecordsQuery, _: Empty) -> Result<Records> {
+    let mut store_query = RecordQuery::default();
+    store_query.node = query.node;
+    store_query.stream = query.stream;
+    store_query.container = query.container;
+    store_query.limit = query.limit.plus_one();
+    if let Some(cursor) = &query.cursor {
+        store_query.after = RecordPosition::parse(cursor)
+            .ok_or_else(|| ApiError::bad_request("the cursor is not one of this list's"))?;
+    }
+
+    let mut records = request.account().store.records(&store_query)?;
+    let mut next = None;
+    if records.len() > query.limit.get() {
+        records.truncate(query.limit.get());
+        next = records.last().map(|last| last.position.to_string());
+    }
     Ok(Records {
-        next: found
-            .last()
-            .filter(|_| has_more)
-            .map(|last| last.position.to_string()),
-        items: found.into_iter().map(RecordReport::of).collect(),
+        items: records.into_iter().map(RecordReport::from).collect(),
+        next,
     })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LineageQuery {
+    /// The record's `externalId`.
+    id: String,
+}
+
+fn lineage(request: &ApiRequest, query: LineageQuery, _: Empty) -> Result<Lineage> {
+    let store = &*request.account().store;
+    Ok(Lineage::trace(Some(store), &query.id)?)
 }

@@ -1,160 +1,191 @@
-//! Notifications, against real SMTP and HTTP servers.
+//! Notifications, sent to an SMTP server and an HTTP server that the tests run on loopback.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
 
-use plimsoll_server::notify;
+use plimsoll_server::{notify, notify_once};
 use serde_json::Value;
 
-use crate::{Background, Served, Site, each};
+use crate::support::{Background, TestProject, TestServer, pluck, runtime};
 
 type Inbox = Arc<Mutex<Vec<String>>>;
 
-/// Returns its port. Each message is all that the client said.
-fn mail_server(inbox: Inbox) -> u16 {
+/// Starts a mail server, and returns its port. Each message is all that the client has said.
+fn start_mail_server(inbox: Inbox) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let (mut said, mut is_data) = (String::new(), false);
-            write!(stream, "220 test\r\n").unwrap();
-            for line in BufReader::new(stream.try_clone().unwrap())
-                .lines()
-                .map_while(Result::ok)
-            {
-                said += &format!("{line}\n");
-                let reply = match line.split(' ').next().unwrap() {
-                    "." if std::mem::take(&mut is_data) => {
-                        (
-                            inbox.lock().unwrap().push(said.replace("=\n", "")),
-                            "250 taken",
-                        )
-                            .1
-                    }
-                    _ if is_data => continue,
-                    "EHLO" => "250-test\r\n250 AUTH PLAIN",
-                    "AUTH" => "235 welcome",
-                    "DATA" => (is_data = true, "354 go on").1,
-                    _ => "250 fine",
-                };
-                drop(write!(stream, "{reply}\r\n"));
-            }
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            receive_mail(stream, &inbox);
         }
     });
     port
 }
 
-struct World {
-    site: Site,
-    served: Served,
-    mail: Inbox,
-    slack: Inbox,
-    /// What the HTTP server answers Slack's messages with.
-    status: Arc<AtomicU16>,
+fn receive_mail(mut stream: TcpStream, inbox: &Inbox) {
+    let mut transcript = String::new();
+    let mut is_in_message = false;
+    write!(stream, "220 test\r\n").unwrap();
+
+    let lines = BufReader::new(stream.try_clone().unwrap()).lines();
+    for line in lines.map_while(Result::ok) {
+        transcript += &format!("{line}\n");
+        let reply = match line.split(' ').next().unwrap() {
+            "." if is_in_message => {
+                is_in_message = false;
+                // Quoted-printable text breaks a long line with `=`.
+                inbox.lock().unwrap().push(transcript.replace("=\n", ""));
+                "250 taken"
+            }
+            _ if is_in_message => continue,
+            "EHLO" => "250-test\r\n250 AUTH PLAIN",
+            "AUTH" => "235 welcome",
+            "DATA" => {
+                is_in_message = true;
+                "354 go on"
+            }
+            _ => "250 fine",
+        };
+        // The client may hang up without waiting for the last reply.
+        let _ = write!(stream, "{reply}\r\n");
+    }
 }
 
-impl World {
-    fn new(nodes: &str, files: &[(&str, &str)]) -> Self {
-        let (mail, slack, status) = (
-            Inbox::default(),
-            Inbox::default(),
-            Arc::new(AtomicU16::new(200)),
-        );
-        let (http, inbox, own) = (
-            tiny_http::Server::http("127.0.0.1:0").unwrap(),
-            Arc::clone(&slack),
-            Arc::clone(&status),
-        );
-        let url = format!("http://{}", http.server_addr());
-        std::thread::spawn(move || {
-            for mut request in http.incoming_requests() {
-                let status = if request.url() == "/hook-secret" {
-                    own.load(Ordering::SeqCst)
-                } else {
-                    401
-                };
-                let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
-                inbox.lock().unwrap().extend(
-                    body["text"]
-                        .as_str()
-                        .filter(|_| status == 200 && body["mrkdwn"] == false)
-                        .map(String::from),
-                );
-                drop(request.respond(tiny_http::Response::empty(status)));
+/// Starts an HTTP server, and returns its URL. It stands in for Slack at `/hook-secret`, where it
+/// answers with `slack_status`. Every other path gets 401.
+fn start_http_server(inbox: Inbox, slack_status: Arc<AtomicU16>) -> String {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.server_addr());
+    thread::spawn(move || {
+        for mut request in server.incoming_requests() {
+            let status = if request.url() == "/hook-secret" {
+                slack_status.load(Ordering::SeqCst)
+            } else {
+                401
+            };
+            let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
+            if status == 200
+                && body["mrkdwn"] == false
+                && let Some(text) = body["text"].as_str()
+            {
+                inbox.lock().unwrap().push(text.into());
             }
-        });
-        let header = format!(
-            "name: shop\nnotifications:
+            // The notifier may have been stopped meanwhile.
+            let _ = request.respond(tiny_http::Response::empty(status));
+        }
+    });
+    url
+}
+
+/// A project that has run once, with its channels and what they have received.
+struct Fixture {
+    project: TestProject,
+    server: TestServer,
+    mail: Inbox,
+    slack: Inbox,
+    slack_status: Arc<AtomicU16>,
+}
+
+impl Fixture {
+    /// `nodes` is that section of the project file. In it, `URL` stands for the HTTP server.
+    fn new(nodes: &str, files: &[(&str, &str)]) -> Self {
+        let mail = Inbox::default();
+        let slack = Inbox::default();
+        let slack_status = Arc::new(AtomicU16::new(200));
+        let mail_port = start_mail_server(Arc::clone(&mail));
+        let url = start_http_server(Arc::clone(&slack), Arc::clone(&slack_status));
+
+        let nodes = nodes.replace("URL", &url);
+        let project_file = format!(
+            "
+name: shop
+notifications:
   console_url: https://console.example.org/
   daily_summary: '07:30'
   timezone: Europe/Oslo
-  email: [{{ server: 'smtp://ana@127.0.0.1:{}', password: pw, from: p@example.org, to: [a@example.org, b@example.org], on: [node_unhealthy, daily_summary] }}]
-  slack: [{{ webhook: '{url}/hook-secret' }}]",
-            mail_server(Arc::clone(&mail))
+  email:
+    - server: 'smtp://ana@127.0.0.1:{mail_port}'
+      password: pw
+      from: p@example.org
+      to: [a@example.org, b@example.org]
+      on: [node_unhealthy, daily_summary]
+  slack:
+    - webhook: '{url}/hook-secret'
+{nodes}"
         );
-        let site = Site::new(&header, &nodes.replace("URL", &url), files).ran();
+        let project = TestProject::after_run(&project_file, files);
         Self {
-            served: Served::new(&[&site]),
-            site,
+            server: TestServer::start(&[&project]),
+            project,
             mail,
             slack,
-            status,
+            slack_status,
         }
     }
 
-    /// Has two new notifiers run until something holds.
+    /// Runs two new notifiers, as two servers would, until `is_done` holds.
     #[track_caller]
-    fn until(&self, holds: impl Fn() -> bool) {
-        let _running = [(); 2].map(|()| Background::start(notify(self.site.account())));
-        assert!(
-            (0..600).any(|_| (std::thread::sleep(Duration::from_millis(50)), holds()).1),
-            "{}",
-            self.served.ok("GET notifications")
-        );
+    fn notify_until(&self, is_done: impl Fn() -> bool) {
+        let _first = Background::start(notify(self.project.account()));
+        let _second = Background::start(notify(self.project.account()));
+        for _ in 0..600 {
+            thread::sleep(Duration::from_millis(50));
+            if is_done() {
+                return;
+            }
+        }
+        panic!("timed out: {}", self.listed());
     }
 
-    /// The first line of each message, once there are so many.
+    /// Waits until Slack has `count` messages and the outbox is empty. It takes the messages, and
+    /// returns their titles.
     #[track_caller]
-    fn told(&self, count: usize) -> Vec<String> {
-        self.until(|| {
-            self.slack.lock().unwrap().len() >= count
-                && self
-                    .site
-                    .store
-                    .documents("outbox", "", 1)
-                    .unwrap()
-                    .is_empty()
+    fn take_slack_titles(&self, count: usize) -> Vec<String> {
+        let store = &self.project.store;
+        self.notify_until(|| {
+            let received_count = self.slack.lock().unwrap().len();
+            received_count >= count && store.documents("outbox", "", 1).unwrap().is_empty()
         });
-        self.slack
-            .lock()
-            .unwrap()
-            .drain(..)
-            .map(|text| text.lines().next().unwrap().replace("[shop] ", ""))
-            .collect()
+
+        let mut titles = Vec::new();
+        for text in self.slack.lock().unwrap().drain(..) {
+            titles.push(text.lines().next().unwrap().replace("[shop] ", ""));
+        }
+        titles
+    }
+
+    fn listed(&self) -> Value {
+        self.server.ok("GET notifications")
     }
 }
 
-const CHAIN: &str = "rows: { source: { file: in.csv, key: id } }
-    quality: { check: { dataset: rows, checks: [required: n] } }
-    export: { destination: { dataset: rows, file: out.csv }, inputs: { rows: { gate: { check: quality, on_failure: block } } } }";
-
 #[test]
-fn each_incident_is_told_once_at_its_root_through_restarts() {
-    let world = World::new(CHAIN, &[("in.csv", "<!channel>,n\n1,1\n")]);
-    world.until(|| !world.slack.lock().unwrap().is_empty());
-    let text = world.slack.lock().unwrap()[0].clone();
-    assert!(
-        text.contains("`&lt;!channel&gt;`")
-            && text.ends_with(
-                "It holds up quality, export.\n\nhttps://console.example.org/#/shop/jobs/1"
-            ),
-        "{text}"
-    );
-    assert_eq!(world.told(1), ["rows is unhealthy"]);
-    let mail = world.mail.lock().unwrap().remove(0);
+fn each_incident_is_reported_once_at_its_root_through_restarts() {
+    let nodes = "
+nodes:
+  rows:
+    source: { file: in.csv, key: id }
+  quality:
+    check: { dataset: rows, checks: [required: n] }
+  export:
+    destination: { dataset: rows, file: out.csv }
+    inputs: { rows: { gate: { check: quality, on_failure: block } } }
+";
+    let fixture = Fixture::new(nodes, &[("in.csv", "<!channel>,n\n1,1\n")]);
+    let project = &fixture.project;
+
+    fixture.notify_until(|| !fixture.slack.lock().unwrap().is_empty());
+    let text = fixture.slack.lock().unwrap()[0].clone();
+    let ending = "It holds up quality, export.\n\nhttps://console.example.org/#/shop/jobs/1";
+    assert!(text.contains("`&lt;!channel&gt;`"), "{text}");
+    assert!(text.ends_with(ending), "{text}");
+    assert_eq!(fixture.take_slack_titles(1), ["rows is unhealthy"]);
+
+    let mail = fixture.mail.lock().unwrap().remove(0);
     for part in [
         "AUTH PLAIN AGFuYQBwdw",
         "RCPT TO:<b@example.org>",
@@ -164,24 +195,26 @@ fn each_incident_is_told_once_at_its_root_through_restarts() {
     ] {
         assert!(mail.contains(part), "{part}: {mail}");
     }
-    world.site.run().write("in.csv", "id,n\n1,\n2,2\n").run();
+
+    project.run();
+    project.write("in.csv", "id,n\n1,\n2,2\n").run();
     assert_eq!(
-        world.told(2),
+        fixture.take_slack_titles(2),
         ["rows has recovered", "The check quality is failing"]
     );
-    world
-        .site
-        .write("in.csv", "id,n\n1,\n2,\n")
-        .run()
-        .wait(18 * 3600 + 1800);
-    assert_eq!(world.told(1), ["Daily summary: 2 of 3 nodes with issues"]);
-    world.site.write("in.csv", "id,n\n1,1\n2,2\n").run();
-    assert_eq!(world.told(1), ["quality passes again"]);
+
+    project.write("in.csv", "id,n\n1,\n2,\n").run();
+    // This is 07:30 in Oslo on the next day.
+    project.advance_clock(18 * 3600 + 1800);
     assert_eq!(
-        each(
-            &world.served.ok("GET notifications")["notifications"],
-            "kind"
-        ),
+        fixture.take_slack_titles(1),
+        ["Daily summary: 2 of 3 nodes with issues"]
+    );
+
+    project.write("in.csv", "id,n\n1,1\n2,2\n").run();
+    assert_eq!(fixture.take_slack_titles(1), ["quality passes again"]);
+    assert_eq!(
+        pluck(&fixture.listed()["notifications"], "kind"),
         [
             "node_recovered",
             "daily_summary",
@@ -190,49 +223,77 @@ fn each_incident_is_told_once_at_its_root_through_restarts() {
             "node_unhealthy"
         ]
     );
-    assert_eq!(world.mail.lock().unwrap().len(), 1);
+    assert_eq!(fixture.mail.lock().unwrap().len(), 1);
 }
 
 #[test]
-fn a_failed_delivery_shows_fails_no_job_and_is_made_later_in_order() {
-    let nodes = "api: { source: { http: { url: 'URL/rows' }, key: id } }
-        rows: { source: { file: in.csv, key: id } }
-        export: { destination: { dataset: rows, file: in.csv/out.csv } }";
-    let world = World::new(nodes, &[("in.csv", "id\n1\n")]);
-    world.status.store(500, Ordering::SeqCst);
-    world.until(|| {
-        each(
-            &world.served.ok("GET notifications")["undelivered"],
-            "error",
-        ) == ["Slack answered 500 Internal Server Error"]
+fn a_failed_delivery_is_listed_fails_no_job_and_is_made_later_in_order() {
+    let nodes = "
+nodes:
+  api:
+    source: { http: { url: 'URL/rows' }, key: id }
+  rows:
+    source: { file: in.csv, key: id }
+  export:
+    destination: { dataset: rows, file: in.csv/out.csv }
+";
+    let fixture = Fixture::new(nodes, &[("in.csv", "id\n1\n")]);
+    let project = &fixture.project;
+
+    fixture.slack_status.store(500, Ordering::SeqCst);
+    fixture.notify_until(|| {
+        let errors = pluck(&fixture.listed()["undelivered"], "error");
+        errors == ["Slack answered 500 Internal Server Error"]
     });
-    assert!(
-        !world
-            .served
-            .ok("GET notifications")
-            .to_string()
-            .contains("hook-secret")
-    );
-    assert!(
-        world
-            .site
-            .write("in.csv", "id\n1\n2\n")
-            .run()
-            .store
-            .node("rows")
-            .unwrap()
-            .last
-            .unwrap()
-            .status
-            .is_success()
-    );
-    world.status.store(200, Ordering::SeqCst);
-    world.site.wait(5);
+    assert!(!fixture.listed().to_string().contains("hook-secret"));
+
+    project.write("in.csv", "id\n1\n2\n").run();
+    let last_job = project.store.node("rows").unwrap().last.unwrap();
+    assert!(last_job.status.is_success());
+
+    fixture.slack_status.store(200, Ordering::SeqCst);
+    project.advance_clock(5);
     assert_eq!(
-        world.told(2),
+        fixture.take_slack_titles(2),
         [
             "The credentials of api have expired",
             "The destination export is failing"
         ]
     );
+}
+
+#[test]
+fn a_run_and_a_server_report_an_incident_once_between_them() {
+    let webhook = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let project_file = format!(
+        "
+name: shop
+notifications:
+  slack:
+    - webhook: 'http://{}/'
+nodes:
+  rows:
+    source: {{ file: missing.csv, key: id }}
+",
+        webhook.server_addr()
+    );
+    let project = TestProject::after_run(&project_file, &[]);
+    let server = TestServer::start(&[&project]);
+    let notify_after_run = || {
+        let store = Arc::clone(&project.store);
+        notify_once(project.live.current(), store, Arc::clone(&project.clock))
+    };
+
+    let _notifier = Background::start(notify(project.account()));
+    let _run = Background::start(notify_after_run());
+    let request = webhook.recv().unwrap();
+    request.respond(tiny_http::Response::empty(200)).unwrap();
+
+    runtime().block_on(notify_after_run());
+    let listed = server.ok("GET notifications");
+    assert_eq!(
+        pluck(&listed["notifications"], "title"),
+        ["rows is unhealthy"]
+    );
+    assert!(webhook.try_recv().unwrap().is_none());
 }

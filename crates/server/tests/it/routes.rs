@@ -1,300 +1,243 @@
-//! What the routes say and do.
+//! What the routes answer and do: pages, commands, readiness and the records protocol.
 
 use plimsoll_contract::Record;
 use plimsoll_records::{Checkpoint, HttpRecords, Records, RecordsError, Selection, Source};
 use serde_json::{Value, json};
 
-use crate::{START, Served, Site, answer, each};
+use crate::support::{START, TestProject, TestServer, pluck};
 
-/// One field of every item, a page of one at a time.
-fn paged(served: &Served, path: &str, list: &str, field: &str) -> Vec<String> {
-    let page = |cursor: Option<&str>| {
-        served.ok(&format!(
-            "GET {path}&limit=1{}",
-            cursor
-                .map(|own| format!("&cursor={own}"))
-                .unwrap_or_default()
-        ))
-    };
-    std::iter::successors(Some(page(None)), |last| {
-        Some(page(Some(last["next"].as_str()?)))
-    })
-    .flat_map(|own| each(&own[list], field))
-    .collect()
+/// Reads a `list` in pages of one item, and returns a `field` of each. `path` has a query.
+fn read_all_pages(server: &TestServer, path: &str, list: &str, field: &str) -> Vec<String> {
+    let mut values = Vec::new();
+    let mut page = server.ok(&format!("GET {path}&limit=1"));
+    loop {
+        values.extend(pluck(&page[list], field));
+        let Some(cursor) = page["next"].as_str() else {
+            return values;
+        };
+        page = server.ok(&format!("GET {path}&limit=1&cursor={cursor}"));
+    }
+}
+
+/// Whether a node is ready through the start of the test. `more_query` is added to the query.
+fn is_ready(server: &TestServer, node: &str, more_query: &str) -> bool {
+    let line = format!("GET nodes/{node}/ready?through={START}{more_query}");
+    server.ok(&line)["ready"] == true
+}
+
+fn ready_among<'a>(server: &TestServer, nodes: &[&'a str]) -> Vec<&'a str> {
+    let nodes = nodes.iter().copied();
+    nodes.filter(|node| is_ready(server, node, "")).collect()
 }
 
 #[test]
 fn pages_have_everything_once_and_a_download_is_safe_to_open() {
-    let site = Site::shop("shop");
-    let served = Served::new(&[&site]);
+    let shop = TestProject::shop();
+    let server = TestServer::start(&[&shop]);
+    let findings = |query: &str, field: &str| {
+        let path = format!("nodes/quality/violations?{query}");
+        read_all_pages(&server, &path, "results", field)
+    };
+    assert_eq!(findings("", "key"), ["=a", "=a", "c", "c"]);
+    assert_eq!(findings("search=-2", "rule"), ["total range"]);
+    assert_eq!(findings("rule=note+required", "key"), ["=a", "c"]);
+
+    let days = ["2026-03-03", "2026-03-02", "2026-03-01"];
     assert_eq!(
-        paged(&served, "nodes/quality/violations?", "results", "key"),
-        ["=a", "=a", "c", "c"]
+        read_all_pages(&server, "nodes/daily/partitions?", "partitions", "name"),
+        days
     );
     assert_eq!(
-        paged(
-            &served,
-            "nodes/quality/violations?search=-2",
-            "results",
-            "rule"
-        ),
-        ["total range"]
+        read_all_pages(&server, "jobs?node=daily", "jobs", "partition"),
+        days
     );
     assert_eq!(
-        paged(
-            &served,
-            "nodes/quality/violations?rule=note+required",
-            "results",
-            "key"
-        ),
-        ["=a", "c"]
-    );
-    assert_eq!(
-        paged(&served, "nodes/daily/partitions?", "partitions", "name"),
-        ["2026-03-03", "2026-03-02", "2026-03-01"]
-    );
-    assert_eq!(
-        paged(&served, "jobs?node=daily", "jobs", "partition"),
-        ["2026-03-03", "2026-03-02", "2026-03-01"]
-    );
-    assert_eq!(
-        paged(&served, "records?node=quality", "items", "externalId"),
-        each(&served.ok("GET records")["items"], "externalId")
-    );
-    let expected = format!(
-        "key,rule,value,severity,first_seen,message,accepted\n'=a,total range,-1,Violation,{START},must be at least 0,\n"
-    );
-    assert_eq!(
-        served.ok("GET nodes/quality/violations.csv?search=-1"),
-        expected
+        read_all_pages(&server, "records?node=quality", "items", "externalId"),
+        pluck(&server.ok("GET records")["items"], "externalId")
     );
 
-    let rows = String::from_iter((0..12_000).map(|n| format!("k{n:05},2026-03-01,-1,x\n")));
-    site.wait(60)
-        .write(
-            "orders.csv",
-            &format!(
-                "id,day,total,note\n=a,2026-03-01,1,x\nb,2026-03-02,5,x\nc,2026-03-03,2,x\n{rows}"
-            ),
-        )
-        .run();
-    assert_eq!(
-        served
-            .ok("GET nodes/quality/violations.csv")
-            .as_str()
-            .unwrap()
-            .lines()
-            .count(),
-        12_001
+    let expected_csv = format!(
+        "key,rule,value,severity,first_seen,message,accepted\n\
+         '=a,total range,-1,Violation,{START},must be at least 0,\n"
     );
     assert_eq!(
-        paged(
-            &served,
-            "nodes/quality/violations?search=K11999",
-            "results",
-            "key"
-        ),
-        ["k11999"]
+        server.ok("GET nodes/quality/violations.csv?search=-1"),
+        expected_csv
     );
-    assert_eq!(
-        each(&served.ok("GET nodes/quality/rates")["samples"], "failing"),
-        ["2", "12000"]
-    );
-    assert!(served.ok("GET /metrics").as_str().unwrap().contains(
+
+    // These are more failing rows than one page searches.
+    let mut orders =
+        "id,day,total,note\n=a,2026-03-01,1,x\nb,2026-03-02,5,x\nc,2026-03-03,2,x\n".to_owned();
+    for number in 0..12_000 {
+        orders += &format!("k{number:05},2026-03-01,-1,x\n");
+    }
+    shop.advance_clock(60).write("orders.csv", &orders).run();
+
+    let csv = server.ok("GET nodes/quality/violations.csv");
+    assert_eq!(csv.as_str().unwrap().lines().count(), 12_001);
+    assert_eq!(findings("search=K11999", "key"), ["k11999"]);
+    let rates = server.ok("GET nodes/quality/rates");
+    assert_eq!(pluck(&rates["samples"], "failing"), ["2", "12000"]);
+    let metrics = server.ok("GET /metrics");
+    assert!(metrics.as_str().unwrap().contains(
         "plimsoll_check_rule_rows{account=\"shop\",node=\"quality\",rule=\"total range\"} 12000\n"
     ));
 }
 
 #[test]
-fn orders_take_effect_and_the_graph_leads_to_the_cause() {
-    let site = Site::shop("shop");
-    let served = Served::new(&[&site]);
-    assert_eq!(
-        each(&served.ok("POST nodes/quality/pause")["paused"], "node"),
-        ["quality", "daily"]
-    );
-    assert_eq!(answer(served.to("POST nodes/daily/sync")).0, 409);
-    assert_eq!(served.ok("POST nodes/quality/resume")["paused"], json!([]));
-    let asked = answer(
-        served
-            .to("POST nodes/daily/backfill")
-            .body(r#"{"from": "2026-03-02", "to": "2026-03-09"}"#),
-    );
-    assert_eq!(
-        (
-            &asked.1["parts"],
-            each(&served.ok("GET plan")["runs"], "node")
-        ),
-        (&json!(2), vec!["daily".into()])
-    );
+fn commands_take_effect_and_the_graph_leads_to_the_cause() {
+    let shop = TestProject::shop();
+    let server = TestServer::start(&[&shop]);
+    let paused = server.ok("POST nodes/quality/pause");
+    assert_eq!(pluck(&paused["paused"], "node"), ["quality", "daily"]);
+    assert_eq!(server.send("POST nodes/daily/sync", "").status, 409);
+    assert_eq!(server.ok("POST nodes/quality/resume")["paused"], json!([]));
 
-    site.write("orders.csv", "day\n1\n").run();
-    let card = |name: &str| {
-        served.ok("GET graph")["nodes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|own| own["node"] == name)
-            .unwrap()
-            .clone()
-    };
-    let (root, below) = (card("orders"), card("export"));
-    assert_eq!(
-        [
-            &root["health"],
-            &below["health"],
-            &below["target"],
-            &below["issues"][0]["cause"]
-        ],
-        ["failing", "warning", "out/", "orders"]
-    );
-    assert!(
-        served.ok(&format!("GET jobs/{}", below["issues"][0]["job"]))["error"]
-            .as_str()
-            .unwrap()
-            .contains("no column `id`")
-    );
-    assert_eq!(served.ok("GET nodes/export/why")["root"], "orders");
+    let range = r#"{"from": "2026-03-02", "to": "2026-03-09"}"#;
+    let backfill = server.send("POST nodes/daily/backfill", range);
+    assert_eq!(backfill.body["parts"], 2);
+    assert_eq!(pluck(&server.ok("GET plan")["runs"], "node"), ["daily"]);
+
+    shop.write("orders.csv", "day\n1\n").run();
+    assert_eq!(server.node_summary("orders")["health"], "failing");
+    let export = server.node_summary("export");
+    assert_eq!(export["health"], "warning");
+    assert_eq!(export["target"], "out/");
+
+    let issue = &export["issues"][0];
+    assert_eq!(issue["cause"], "orders");
+    let job = server.ok(&format!("GET jobs/{}", issue["job"]));
+    assert!(job["error"].as_str().unwrap().contains("no column `id`"));
+    assert_eq!(server.ok("GET nodes/export/why")["root"], "orders");
 }
 
 #[test]
 fn a_dataset_is_ready_only_when_it_is_complete_and_its_checks_have_passed_it() {
-    let nodes = "rows: { source: { push: true, key: id } }
-        bare: { source: { push: true, key: id } }
-        quality: { check: { dataset: rows, checks: [required: n] } }
-        open: { model: { key: id, sql: SELECT id FROM rows } }
-        gated: { model: { key: id, sql: SELECT id FROM rows }, inputs: { rows: { gate: { check: quality, on_failure: quarantine } } } }";
-    let site = Site::new("name: shop", nodes, &[]);
-    let served = Served::new(&[&site]);
+    let project_file = "
+name: shop
+nodes:
+  rows:
+    source: { push: true, key: id }
+  bare:
+    source: { push: true, key: id }
+  quality:
+    check: { dataset: rows, checks: [required: n] }
+  open:
+    model: { key: id, sql: SELECT id FROM rows }
+  gated:
+    model: { key: id, sql: SELECT id FROM rows }
+    inputs: { rows: { gate: { check: quality, on_failure: quarantine } } }
+";
+    let project = TestProject::new(project_file, &[]);
+    let server = TestServer::start(&[&project]);
     let push = |node: &str, rows: Value| {
-        assert_eq!(
-            answer(
-                served
-                    .to(&format!("POST nodes/{node}/entities"))
-                    .body(rows.to_string())
-            )
-            .0,
-            200
-        )
+        let reply = server.send(&format!("POST nodes/{node}/entities"), &rows.to_string());
+        assert_eq!(reply.status, 200);
     };
-    let ask = |node: &str, more: &str| {
-        served.ok(&format!("GET nodes/{node}/ready?through={START}{more}"))["ready"] == true
-    };
-    let ready = || {
-        Vec::from_iter(
-            ["rows", "bare", "open", "gated"]
-                .into_iter()
-                .filter(|node| ask(node, "")),
-        )
-        .join(" ")
-    };
-    ["rows", "bare"]
-        .into_iter()
-        .for_each(|node| push(node, json!([{ "id": 1, "n": 1 }, { "id": 2 }])));
-    assert_eq!(ready(), "");
-    site.run();
-    assert_eq!(
-        (ready().as_str(), ask("bare", "&clean=false")),
-        ("gated", true)
-    );
+    let ready_nodes = || ready_among(&server, &["rows", "bare", "open", "gated"]);
+
+    for node in ["rows", "bare"] {
+        push(node, json!([{ "id": 1, "n": 1 }, { "id": 2 }]));
+    }
+    assert_eq!(ready_nodes(), [""; 0]);
+    project.run();
+    assert_eq!(ready_nodes(), ["gated"]);
+    assert!(is_ready(&server, "bare", "&clean=false"));
+
     std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| ask("open", "&wait=60"));
+        let waiting = scope.spawn(|| is_ready(&server, "open", "&wait=60"));
         push("rows", json!({ "id": 2, "n": 2 }));
-        site.run();
+        project.run();
         assert!(waiting.join().unwrap());
     });
-    assert_eq!(ready(), "rows open gated");
-    assert_eq!(
-        served.ok("GET nodes/rows/ready?through=2026-03-10T13:00:01+01:00")["ready"],
-        false
-    );
+    assert_eq!(ready_nodes(), ["rows", "open", "gated"]);
+    let a_second_later = server.ok("GET nodes/rows/ready?through=2026-03-10T13:00:01+01:00");
+    assert_eq!(a_second_later["ready"], false);
+
     push("rows", json!({ "id": 3 }));
-    assert_eq!(ready(), "");
-    served.ok("POST nodes/quality/pause");
-    site.run();
-    assert_eq!(ready(), "");
+    assert_eq!(ready_nodes(), [""; 0]);
+    server.ok("POST nodes/quality/pause");
+    project.run();
+    assert_eq!(ready_nodes(), [""; 0]);
+}
+
+#[test]
+fn what_was_made_from_rows_that_have_since_been_corrected_is_not_ready() {
+    let project_file = "
+name: shop
+nodes:
+  rows:
+    source: { file: in.csv, key: id }
+    partition: { by: day, column: day }
+  quality:
+    check: { dataset: rows, checks: [{ column: n, min: 0 }] }
+  daily:
+    model: { key: id, sql: SELECT * FROM rows }
+    partition: { by: day }
+    inputs: { rows: { invalidate: never } }
+  kept:
+    model: { key: id, sql: SELECT * FROM rows }
+    deletion_tracking: false
+";
+    let files = [("in.csv", "id,day,n\n1,2026-03-01,-9\n")];
+    let project = TestProject::after_run(project_file, &files);
+    project.write("in.csv", "id,day,n\n1,2026-03-01,9\n");
+    project.advance_clock(1).run();
+
+    let server = TestServer::start(&[&project]);
+    let ready_nodes = || ready_among(&server, &["rows", "daily", "kept"]);
+    assert_eq!(ready_nodes(), ["rows"]);
+
+    let range = r#"{"from": "2026-03-01", "to": "2026-03-01"}"#;
+    server.send("POST nodes/daily/backfill", range);
+    project.run();
+    assert_eq!(ready_nodes(), ["rows", "daily"]);
+}
+
+/// Returns a record of one of three rules, which the record with half its number has caused.
+fn numbered_record(number: u32) -> Record {
+    let rule = format!("rule{}", number % 3);
+    let causes = json!([{ "externalId": format!("r{}", number / 2) }]);
+
+    let mut record = Record::default();
+    record.space = format!("s{}", number % 2);
+    record.external_id = format!("r{number}");
+    record.properties.insert("ruleId".into(), rule.into());
+    record.properties.insert("causedBy".into(), causes);
+    record
 }
 
 #[test]
 fn the_records_client_reads_what_it_wrote_once_in_both_modes() {
-    let site = Site::new("name: shop", "a: { command: { run: 'true' } }", &[]);
-    let served = Served::new(&[&site]);
-    let (client, mut selection) = (
-        HttpRecords::new(&format!("{}/api/v1/accounts/shop", served.url), None).unwrap(),
-        Selection::new(Source::new("s", "dq", "Result")),
-    );
-    let record = |n: u32| {
-        let mut record = Record::default();
-        (record.space, record.external_id) = (format!("s{}", n % 2), format!("r{n}"));
-        record.properties.extend([
-            ("ruleId".into(), json!(format!("rule{}", n % 3))),
-            (
-                "causedBy".into(),
-                json!([{ "externalId": format!("r{}", n / 2) }]),
-            ),
-        ]);
-        record
-    };
+    let project_file = "name: shop\nnodes: { a: { command: { run: 'true' } } }";
+    let project = TestProject::new(project_file, &[]);
+    let server = TestServer::start(&[&project]);
+    let client = HttpRecords::new(&format!("{}/api/v1/accounts/shop", server.url), None).unwrap();
+
+    let mut selection = Selection::new(Source::new("s", "dq", "Result"));
     selection.filter.rule_ids.push("rule0".into());
-    let read = |checkpoint: &mut Checkpoint| {
-        checkpoint
-            .read(&client, &selection, 70, 5000, site.clock.now())
-            .map(|own| own.items.len())
+    let count_new = |checkpoint: &mut Checkpoint| {
+        let read = checkpoint.read(&client, &selection, 70, 5000, project.clock.now());
+        read.map(|page| page.items.len())
     };
-    let mut checkpoints = [
-        Checkpoint::sync("1d-ago".parse().unwrap()),
-        Checkpoint::filter(0),
-    ];
+    let mut by_sync = Checkpoint::sync("1d-ago".parse().unwrap());
+    let mut by_filter = Checkpoint::filter(0);
     assert_eq!(
-        read(&mut checkpoints[0]),
+        count_new(&mut by_sync),
         Err(RecordsError::UnknownStream("s".into()))
     );
-    for (ids, expected) in [(0..1500, 500), (1497..1503, 1), (0..0, 0)] {
-        client
-            .write(&selection.source, &Vec::from_iter(ids.map(record)))
-            .unwrap();
-        assert_eq!(
-            checkpoints.each_mut().map(|own| read(own).unwrap()),
-            [expected; 2]
-        );
-        site.wait(1);
+
+    for (numbers, expected_count) in [(0..1500, 500), (1497..1503, 1), (0..0, 0)] {
+        let records: Vec<Record> = numbers.map(numbered_record).collect();
+        client.write(&selection.source, &records).unwrap();
+        assert_eq!(count_new(&mut by_sync), Ok(expected_count));
+        assert_eq!(count_new(&mut by_filter), Ok(expected_count));
+        project.advance_clock(1);
     }
+
+    let lineage = server.ok("GET records/lineage?id=r5");
     assert_eq!(
-        each(
-            &served.ok("GET records/lineage?id=r5")["items"],
-            "externalId"
-        ),
+        pluck(&lineage["items"], "externalId"),
         ["r5", "r2", "r1", "r0"]
     );
-}
-
-#[test]
-fn what_was_made_from_rows_that_have_since_been_mended_is_not_ready() {
-    let nodes = "rows: { source: { file: in.csv, key: id }, partition: { by: day, column: day } }
-        quality: { check: { dataset: rows, checks: [{ column: n, min: 0 }] } }
-        daily: { model: { key: id, sql: SELECT * FROM rows }, partition: { by: day }, \
-            inputs: { rows: { invalidate: never } } }
-        kept: { model: { key: id, sql: SELECT * FROM rows }, deletion_tracking: false }";
-    let site = Site::new(
-        "name: shop",
-        nodes,
-        &[("in.csv", "id,day,n\n1,2026-03-01,-9\n")],
-    )
-    .ran();
-    let served = Served::new(&[site
-        .write("in.csv", "id,day,n\n1,2026-03-01,9\n")
-        .wait(1)
-        .run()]);
-    let ready = || {
-        ["rows", "daily", "kept"].map(|node| {
-            served.ok(&format!("GET nodes/{node}/ready?through={START}"))["ready"] == true
-        })
-    };
-    assert_eq!(ready(), [true, false, false]);
-    answer(
-        served
-            .to("POST nodes/daily/backfill")
-            .body(r#"{"from": "2026-03-01", "to": "2026-03-01"}"#),
-    );
-    assert_eq!((site.run(), ready()).1, [true, true, false]);
 }

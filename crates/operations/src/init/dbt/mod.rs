@@ -8,7 +8,8 @@ mod translate;
 use std::path::Path;
 
 use plimsoll_contract::fold_name;
-use plimsoll_runtime::{ProjectError, read_yaml};
+use plimsoll_handler::ProjectError;
+use plimsoll_runtime::read_yaml;
 use serde_json::Value;
 
 use self::translate::DbtTest;
