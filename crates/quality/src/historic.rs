@@ -1,4 +1,8 @@
-//! The queue of historic scans, and their progress.
+//! Queues historic scans, and shows how far one has come.
+//!
+//! A *historic scan* validates every row of a check's dataset under one version of its rules. Each
+//! check has at most one active scan, and a scan of a newer version supersedes it. Use [`enqueue`]
+//! to ask for scans, and [`Progress::from_scan`] to read a scan's checkpoint.
 
 use plimsoll_contract::{History, ScanStatus, ScanTarget};
 pub use plimsoll_cursor::scan::{Baseline, Partition, Progress};
@@ -13,23 +17,24 @@ use crate::spec::Check;
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Enqueued {
-    /// One for each check.
+    /// One entry for each check.
     pub scans: Vec<Entry>,
-    /// What went wrong without stopping it.
+    /// What went wrong without stopping the request.
     pub warnings: Vec<String>,
 }
 
-/// What became of the request for one check.
+/// What became of the request to scan one check.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
+// RENAME: EnqueuedScan
 pub struct Entry {
-    /// The check.
+    /// The name of the check.
     pub check: String,
-    /// The version of its rules.
+    /// The version of the check's rules.
     pub version: String,
-    /// Why nothing was queued.
+    /// Why no scan was queued, or `None` if one was.
     pub skipped: Option<Skip>,
-    /// The version whose active scan it replaced.
+    /// The version whose active scan the new one replaced.
     pub superseded: Option<String>,
 }
 
@@ -37,94 +42,111 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+// RENAME: ScanSkipReason
 pub enum Skip {
-    /// One of this version is queued.
+    /// A scan of this version is queued.
     AlreadyQueued,
-    /// One of this version is running.
+    /// A scan of this version is running.
     AlreadyRunning,
-    /// The standing verdicts come from one of this version.
+    /// The standing verdicts come from a scan of this version.
     AlreadyCompleted,
-    /// The check has verdicts, and `historic_reprocess_on_update: false`.
+    /// The check has verdicts, and the option `historic_reprocess_on_update: false`.
     OptedOut,
 }
 
-/// Queues a scan for each of the checks that needs one, or with `force` for each that has none active.
+/// Queues a scan for each of the checks that needs one, or with `force` for each that has no active
+/// scan of its current version. Names that are not those of checks are ignored.
 ///
-/// If the queue cannot be read, that is a warning, and the scans are queued: one too many only costs time.
+/// If a check's queue cannot be read, that is a warning, and its scan is queued: one scan too many
+/// only costs time.
 ///
 /// # Errors
-/// If the store cannot be written.
+/// Fails if the store cannot be written.
 pub fn enqueue(
     project: &Project,
     store: &dyn Store,
     checks: &[String],
     force: bool,
 ) -> Result<Enqueued, StoreError> {
-    let mut result = Enqueued::default();
-    for (node, target) in checks
-        .iter()
-        .filter_map(|name| project.dag().node(name))
-        .filter_map(|node| Some((node, node.scan_target()?)))
-    {
-        let history = store
-            .node(&node.name)
-            .map(|state| state.history)
-            .unwrap_or_else(|error| {
-                result.warnings.push(format!(
-                "the queue of {} could not be read, so its version may be scanned twice: {error}",
-                node.name
-            ));
-                History::default()
-            });
-        let skipped = needless(node, &target, &history).filter(|_| !force);
+    let mut enqueued = Enqueued::default();
+    for name in checks {
+        let Some(node) = project.dag().node(name) else {
+            continue;
+        };
+        let Some(target) = node.scan_target() else {
+            continue;
+        };
+        let scans = read_scans(store, name, &mut enqueued.warnings);
+
         let mut entry = Entry {
             check: node.name.clone(),
             version: node.version().into(),
-            skipped,
+            skipped: None,
             superseded: None,
         };
-        if skipped.is_none() {
+        if !force {
+            entry.skipped = reason_to_skip(node, &target, &scans);
+        }
+        if entry.skipped.is_none() {
             let admission = store.enqueue_scan(&node.name, &target)?;
-            let active = if admission.scan.status == ScanStatus::Running {
-                Skip::AlreadyRunning
-            } else {
-                Skip::AlreadyQueued
-            };
-            entry.skipped = (!admission.is_new).then_some(active);
+            if !admission.is_new {
+                entry.skipped = Some(match admission.scan.status {
+                    ScanStatus::Running => Skip::AlreadyRunning,
+                    _ => Skip::AlreadyQueued,
+                });
+            }
             entry.superseded = admission.superseded.map(|scan| scan.target.version);
         }
-        result.scans.push(entry);
+        enqueued.scans.push(entry);
     }
-    Ok(result)
+    Ok(enqueued)
 }
 
-fn needless(node: &Node, target: &ScanTarget, history: &History) -> Option<Skip> {
-    let completed = history
-        .completed()
-        .filter(|_| history.active.is_none() && history.current_sync().is_some())?;
-    (completed.target.subject == target.subject).then_some(())?;
-    let is_forced = history
-        .deployed
-        .as_ref()
-        .is_some_and(|deployed| deployed.forced.as_ref() == Some(&target.logic));
-    if completed.target.logic == target.logic || is_forced {
+/// Returns a check's scans. If they cannot be read, it adds a warning and returns none.
+fn read_scans(store: &dyn Store, check: &str, warnings: &mut Vec<String>) -> History {
+    match store.node(check) {
+        Ok(state) => state.history,
+        Err(error) => {
+            warnings.push(format!(
+                "the queue of {check} could not be read, \
+                 so its version may be scanned twice: {error}"
+            ));
+            History::default()
+        }
+    }
+}
+
+/// Returns why the check's standing verdicts make a scan of `target` unnecessary, if they do.
+fn reason_to_skip(node: &Node, target: &ScanTarget, scans: &History) -> Option<Skip> {
+    let completed = scans.completed()?;
+    let is_settled = scans.active.is_none() && scans.current_sync().is_some();
+    let covers_same_data = completed.target.subject == target.subject;
+    if !is_settled || !covers_same_data {
+        return None;
+    }
+
+    // A forced deployment declares that the standing verdicts count for its rules.
+    let deployed = scans.deployed.as_ref();
+    let forced_logic = deployed.and_then(|deployed| deployed.forced.as_ref());
+    if completed.target.logic == target.logic || forced_logic == Some(&target.logic) {
         return Some(Skip::AlreadyCompleted);
     }
-    node.scans
-        .as_ref()
-        .is_some_and(|scans| !scans.reprocess_on_update)
-        .then_some(Skip::OptedOut)
+    match &node.scans {
+        Some(policy) if !policy.reprocess_on_update => Some(Skip::OptedOut),
+        _ => None,
+    }
 }
 
-/// The name of a scan's entry in the queue: `hq_{view}_{version}`. It is no job run id.
+/// Returns the name of a scan's entry in the queue: `hq_{view}_{version}`. It is not a job run id.
 pub fn queue_id(project: &Project, check: &str, version: &str) -> String {
-    format!("hq_{}_{version}", view(project, check))
-        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+    let id = format!("hq_{}_{version}", view(project, check));
+    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
-/// The name that a check goes by in ids: its view, its class, or its dataset.
+/// Returns the name that a check goes by in ids: its view, or else its class, or else its dataset.
 pub fn view<'a>(project: &'a Project, check: &'a str) -> &'a str {
-    project
-        .handler_as::<Check>(check)
-        .map_or(check, |check| check.view(project.tables()))
+    match project.handler_as::<Check>(check) {
+        Some(handler) => handler.view(project.tables()),
+        None => check,
+    }
 }

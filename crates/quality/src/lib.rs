@@ -38,7 +38,9 @@ pub use validation::is_retraction;
 pub fn register(registry: &mut Registry) {
     registry
         .register("check", spec::Check::new)
+        .register_options_schema::<spec::Options>("check")
         .register("listener", listener::Listener::new)
         .register_folder("listeners", "listener")
-        .register_section::<spec::DataProducts>(spec::SECTION);
+        .register_section::<spec::DataProducts>(spec::SECTION)
+        .register_section_schema::<spec::DataProducts>(spec::SECTION);
 }

@@ -1,102 +1,115 @@
-//! Validates rows on every core, and writes their verdicts.
+//! Validates keys on every core, and writes their verdicts.
+//!
+//! The threads take batches from one shared iterator, and take turns at the one writer.
 
 use std::collections::BTreeSet;
+use std::iter;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use plimsoll_contract::JobError;
-use plimsoll_runtime::{InputReader, JobContext};
+use plimsoll_contract::{Entity, JobError};
+use plimsoll_handler::{InputReader, JobContext};
 
+use super::join;
 use crate::output::VerdictWriter;
 use crate::row_graph::Tables;
-use crate::validation::{Batch, Judged, RowValidator, batch_of};
+use crate::validation::{Batch, RowValidator, ValidatedBatch};
 
-const PAGE: usize = 4096;
+/// How many keys a thread takes at a time.
+const BATCH_SIZE: usize = 4096;
 
 type Batches<'a> = Box<dyn Iterator<Item = Result<Batch, JobError>> + Send + 'a>;
 
-/// Judges and settles the keys, or with `None` every row and every standing verdict.
-pub(crate) fn revalidate(
+/// Validates the keys, and writes their verdicts and dependencies.
+///
+/// With `None` for the keys, it validates every row and replaces every standing verdict.
+pub(super) fn revalidate(
     job: &JobContext,
-    judge: &RowValidator,
+    validator: &RowValidator,
     tables: &Tables<'_>,
     keys: Option<&[String]>,
-    ledger: &mut VerdictWriter<'_, '_>,
+    writer: &mut VerdictWriter<'_, '_>,
 ) -> Result<(), JobError> {
     let input = tables.checked().input;
-    judge.extras.remember(&mut ledger.tally);
-    let size = keys.map_or(input.size(), |keys| keys.len() as u64);
-    let batches: Mutex<Batches<'_>> = Mutex::new(match keys {
+    validator.extras.remember(&mut writer.tally);
+    let key_count = keys.map_or(input.size(), |keys| keys.len() as u64);
+    let batches: Batches<'_> = match keys {
         Some([]) => return Ok(()),
-        Some(keys) => Box::new(keys.chunks(PAGE).map(|keys| batch_of(input, keys))),
-        None => Box::new(everything(input, job.previous(), &judge.named)),
-    });
-    let ledger = Mutex::new(ledger);
-    let settle = |judged: Judged| {
-        let ledger = &mut *lock(&ledger);
-        ledger.validated += judged.validated;
-        job.progress(ledger.validated, size);
-        ledger.output.note_reads(judged.reads)?;
-        ledger.settle(judged.verdicts)
+        Some(keys) => {
+            let chunks = keys.chunks(BATCH_SIZE);
+            Box::new(chunks.map(|keys| Batch::fetch(input, keys)))
+        }
+        None => {
+            let extra_keys = &validator.keys_without_rows;
+            Box::new(all_batches(input, job.previous(), extra_keys))
+        }
+    };
+
+    let batches = Mutex::new(batches);
+    let writer = Mutex::new(writer);
+    let write = |validated: ValidatedBatch| {
+        let mut writer = lock(&writer);
+        writer.read_count += validated.validated_count;
+        job.progress(writer.read_count, key_count);
+        writer.write_dependencies(validated.dependencies)?;
+        writer.write(validated.verdicts)
     };
     let work = || {
-        let outcome = judge.work(tables, std::iter::from_fn(|| lock(&batches).next()), settle);
-        // The job has failed, so the other threads can stop.
-        outcome.inspect_err(|_| *lock(&batches) = Box::new(std::iter::empty()))
+        let shared_batches = iter::from_fn(|| lock(&batches).next());
+        let result = validator.validate_batches(tables, shared_batches, write);
+        if result.is_err() {
+            // The job has failed, so the other threads can stop.
+            *lock(&batches) = Box::new(iter::empty());
+        }
+        result
     };
+
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    run_on_threads(cores.min(key_count as usize / BATCH_SIZE + 1), work)
+}
+
+/// Runs `work` on several threads with the stack that validation needs, and returns the error of
+/// the first that failed.
+fn run_on_threads(
+    thread_count: usize,
+    work: impl Fn() -> Result<(), JobError> + Sync,
+) -> Result<(), JobError> {
     thread::scope(|scope| {
-        let cores = thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(size as usize / PAGE + 1);
-        let spawn = |_| {
-            thread::Builder::new()
-                .stack_size(plimsoll_shacl::STACK_BYTES)
-                .spawn_scoped(scope, work)
-        };
-        let workers = (0..cores)
-            .map(spawn)
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(JobError::temporary)?;
-        workers.into_iter().try_for_each(|worker| {
-            worker
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        let mut threads = Vec::new();
+        for _ in 0..thread_count {
+            let builder = thread::Builder::new().stack_size(plimsoll_shacl::STACK_BYTES);
+            let thread = builder.spawn_scoped(scope, &work);
+            threads.push(thread.map_err(JobError::temporary)?);
+        }
+        threads.into_iter().try_for_each(join)
     })
 }
 
-/// Every row, and then each key without one that has a verdict or is to get one.
-fn everything<'a>(
+/// Returns every row, then each key that has a standing verdict but no row, and then each of
+/// `extra_keys` that has no row.
+fn all_batches<'a>(
     input: &'a InputReader,
-    verdicts: &'a InputReader,
-    named: &'a BTreeSet<String>,
+    standing_verdicts: &'a InputReader,
+    extra_keys: &'a BTreeSet<String>,
 ) -> impl Iterator<Item = Result<Batch, JobError>> + Send {
-    let judged = verdicts.pages().map(|page| {
-        Ok(page?
-            .into_iter()
-            .map(|entity| entity.key)
-            .filter(|key| !named.contains(key))
-            .collect())
+    let rows = input.pages().map(|page| page.map(Batch::from_rows));
+    let deleted = standing_verdicts.pages().map(|page| {
+        let keys = page?.into_iter().map(|Entity { key, .. }| key);
+        absent_keys(input, keys.filter(|key| !extra_keys.contains(key)))
     });
-    let absent = judged.chain([Ok(named.iter().cloned().collect())]).map(
-        |keys: Result<Vec<_>, JobError>| {
-            Ok(Batch {
-                rows: Vec::new(),
-                ..batch_of(input, &keys?)?
-            })
-        },
-    );
-    input
-        .pages()
-        .map(|page| {
-            Ok(Batch {
-                rows: page?,
-                absent: Vec::new(),
-            })
-        })
-        .chain(absent)
+    let extra = iter::once_with(|| absent_keys(input, extra_keys.iter().cloned()));
+    rows.chain(deleted).chain(extra)
 }
 
+/// Returns a batch of those of the keys that have no row.
+fn absent_keys(input: &InputReader, keys: impl Iterator<Item = String>) -> Result<Batch, JobError> {
+    let keys: Vec<String> = keys.collect();
+    let mut batch = Batch::fetch(input, &keys)?;
+    batch.rows.clear();
+    Ok(batch)
+}
+
+/// Locks a mutex even if it is poisoned. The panic that poisoned it fails the job anyway.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,32 +1,154 @@
-//! The sync: forward from the scan's cutoff, it validates only what each change affects.
+//! The sync: the job that keeps a check's verdicts current as its inputs change.
+//!
+//! It starts from the *cutoff*, the input versions that the historic scan read. Each job validates
+//! only what the changes since its cursor affect, and commits the new cursor with the verdicts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use plimsoll_contract::{Digest, JobError, JobRunId, Outcome, Outdated, Scan, Timestamp, Version};
+use plimsoll_contract::{
+    Digest, JobError, JobRunId, Outcome, Outdated, Scan, Tally, Timestamp, Version,
+};
 use plimsoll_cursor::check::SyncCursor;
-use plimsoll_cursor::{decode_strict, encode};
-use plimsoll_runtime::JobContext;
+use plimsoll_cursor::decode_strict;
+use plimsoll_handler::{JobContext, WithCursor};
 
+use super::lint::lint_job;
+use super::revalidate::revalidate;
 use crate::acceptance::{drop_expired, take_stock};
-use crate::jobs::lint::doubts;
-use crate::jobs::revalidate::revalidate;
-use crate::output::Recorder;
-use crate::output::VerdictWriter;
+use crate::output::{Recorder, VerdictWriter};
 use crate::row_graph::Tables;
 use crate::spec::Check;
-use crate::validation::RowValidator;
-use crate::validation::{Affected, find_affected};
+use crate::validation::{RowValidator, find_affected};
 
-/// Returns a cursor at these versions, for the project's tables as the job sees them.
-pub(crate) fn new_cursor(
+/// Runs one job of the sync.
+pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
+    let details = job.details();
+    let now = details.started_at();
+    let state = details.node_state()?;
+    let Some(sync) = state.history.current_sync() else {
+        return Err(JobError::temporary("the check has no sync"));
+    };
+    let completed_scan = state.history.completed();
+    // While the scan runs, the sync only gives early news. The scan catches up for itself.
+    let is_beside_scan = completed_scan.is_none();
+
+    let previous = match stored_cursor(job)? {
+        Some(cursor) => cursor,
+        None => new_cursor(job, None, &sync.initial_sync_cutoff, now),
+    };
+    let job_run_id = JobRunId::for_sync(previous.job_run_id.as_ref(), sync.job_run_id.as_ref())?;
+    let mut cursor = new_cursor(job, Some(job_run_id.clone()), details.input_versions(), now);
+
+    let heartbeat = AtomicU64::new(0);
+    let tables = Tables::new(check, job, sync.instance_spaces.as_deref(), &heartbeat)?;
+    let mut warnings = lint_job(check, job, &tables)?;
+    if let Some(scan) = completed_scan
+        && scan.target.logic != *details.logic()
+    {
+        warnings.push(older_verdicts_warning(job.node(), scan));
+    }
+
+    // `None` means that every row is validated.
+    let mut affected = if is_beside_scan {
+        Some(find_affected(job, &tables, &previous.inputs)?.unwrap_or_default())
+    } else if previous.can_follow_changes_to(&cursor) {
+        find_affected(job, &tables, &previous.inputs)?
+    } else {
+        None
+    };
+    let validator = RowValidator::new(check, job, now).with_extras(job)?;
+    let mut tally = state.last_success.and_then(|last| last.outcome.tally);
+    if let Some(affected) = &mut affected {
+        add_keys_without_changes(job, &validator, &tables, tally.as_mut(), &mut affected.keys)?;
+    }
+
+    let mut recorder = Recorder::new(check, job, &tables, &job_run_id);
+    if check.shapes.reads_clock() && previous.inputs == cursor.inputs {
+        // Otherwise the mere passing of time would add a record for every row.
+        recorder.skip_unchanged();
+    }
+    let keys = affected.as_ref().map(|affected| affected.keys.as_slice());
+    let mut outcome = write_verdicts(job, &validator, &tables, recorder, keys, tally, warnings)?;
+
+    cursor.processed_count = previous.processed_count + outcome.read;
+    cursor.is_tracked = validator.is_tracked();
+    outcome.outdated = match affected {
+        _ if is_beside_scan => Outdated::Nothing,
+        None => Outdated::ReadsBefore(details.id()),
+        Some(affected) => {
+            cursor.unswept = previous.unswept;
+            affected.into_obsolete(&mut cursor.unswept, tables.checked().input.size())
+        }
+    };
+    outcome.with_cursor(&cursor)
+}
+
+/// Adds to the sorted `keys` those that must be validated although no tracked dependency changed.
+///
+/// Those are the keys for which queries and whole-dataset rules find something else than before,
+/// and those with an acceptance from a store of format 1 that cannot be upgraded in place.
+fn add_keys_without_changes(
+    job: &JobContext,
+    validator: &RowValidator,
+    tables: &Tables<'_>,
+    tally: Option<&mut Tally>,
+    keys: &mut Vec<String>,
+) -> Result<(), JobError> {
+    let check = &validator.check;
+    if check.expectations.is_some() {
+        validator.extras.add_changed(job.previous(), keys)?;
+    }
+    if let Some(tally) = tally
+        && tally.has_old_acceptances
+    {
+        keys.extend(take_stock(check, job, tables, tally)?);
+        keys.sort_unstable();
+        keys.dedup();
+    }
+    Ok(())
+}
+
+/// Validates the keys, or with `None` every row, and ends the acceptances that have expired.
+fn write_verdicts(
+    job: &JobContext,
+    validator: &RowValidator,
+    tables: &Tables<'_>,
+    recorder: Recorder<'_>,
+    keys: Option<&[String]>,
+    standing_tally: Option<Tally>,
+    warnings: Vec<String>,
+) -> Result<Outcome, JobError> {
+    let now = validator.now;
+    let has_expired_acceptances = standing_tally
+        .as_ref()
+        .is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
+    // Validating every row counts all verdicts afresh.
+    let tally = if keys.is_some() { standing_tally } else { None };
+
+    job.write(|output| {
+        let check = &validator.check;
+        let mut writer = VerdictWriter::new(check, job, tables, output, Some(recorder), tally)?;
+        revalidate(job, validator, tables, keys, &mut writer)?;
+        if has_expired_acceptances && let Some(validated_keys) = keys {
+            writer.edit_standing(validated_keys, |_, finding| drop_expired(finding, now))?;
+        }
+        writer.finish(warnings)
+    })
+}
+
+/// Returns a cursor at these input versions.
+///
+/// It holds a digest of the project's tables, since a change to one of their classes or references
+/// may change any verdict without changing a row.
+pub(super) fn new_cursor(
     job: &JobContext,
     job_run_id: Option<JobRunId>,
     inputs: &BTreeMap<String, Version>,
     validated_at: Timestamp,
 ) -> SyncCursor {
-    let tables = Digest::of(job.tables().iter().map(|(name, table)| {
+    let descriptions = job.env().tables().iter().map(|(name, table)| {
         format!(
             "{name} {:?} {:?} {:?} {:?}",
             table.class,
@@ -34,109 +156,24 @@ pub(crate) fn new_cursor(
             table.edges,
             (table.is_graph, &table.origin)
         )
-    }));
-    SyncCursor::new(job_run_id, inputs.clone(), tables, validated_at)
+    });
+    let tables_digest = Digest::of(descriptions);
+    SyncCursor::new(job_run_id, inputs.clone(), tables_digest, validated_at)
 }
 
 /// Returns the cursor of a check that has a sync.
 ///
 /// Setting up the sync cleared the cursor. One of another kind therefore means that another handler
 /// has written to the dataset since, and that the verdicts cannot be trusted. So it is an error.
-pub(crate) fn stored_cursor(job: &JobContext) -> Result<Option<SyncCursor>, JobError> {
+pub(super) fn stored_cursor(job: &JobContext) -> Result<Option<SyncCursor>, JobError> {
     Ok(decode_strict(job.cursor()?)?)
 }
 
-pub(crate) fn run(check: &Arc<Check>, job: &JobContext) -> Result<Outcome, JobError> {
-    let state = job.state()?;
-    let payload = state
-        .history
-        .current_sync()
-        .ok_or_else(|| JobError::temporary("the check has no sync"))?;
-    // Beside a scan this only gives early news. The scan catches up for itself, on the reads that it has noted.
-    let is_beside_scan = state.history.completed().is_none();
-    let before = stored_cursor(job)?
-        .unwrap_or_else(|| new_cursor(job, None, &payload.initial_sync_cutoff, job.started_at()));
-    let job_run_id = JobRunId::for_sync(before.job_run_id.as_ref(), payload.job_run_id.as_ref())?;
-    let mut cursor = new_cursor(
-        job,
-        Some(job_run_id.clone()),
-        job.versions(),
-        job.started_at(),
-    );
-
-    let pulse = AtomicU64::new(0);
-    let tables = Tables::new(check, job, payload.instance_spaces.as_deref(), &pulse)?;
-    let mut warnings = doubts(check, job, &tables)?;
-    warnings.extend(
-        state
-            .history
-            .completed()
-            .filter(|scan| scan.target.logic != *job.logic())
-            .map(|scan| older_verdicts(job.node(), scan)),
-    );
-    let can_follow = before.can_follow_changes_to(&cursor) || is_beside_scan;
-    let changes = if can_follow {
-        find_affected(job, &tables, &before.inputs)?
-    } else {
-        None
-    };
-    let mut changes = changes.or_else(|| is_beside_scan.then(Affected::default));
-    let (judge, now) = (
-        RowValidator::new(check, job, job.started_at()).with_extras(job)?,
-        job.started_at(),
-    );
-    changes
-        .iter_mut()
-        .filter(|_| check.expectations.is_some())
-        .try_for_each(|own| judge.extras.add_changed(job.previous(), &mut own.keys))?;
-    let mut standing = state.last_success.and_then(|job| job.outcome.tally);
-    if let Some(tally) = standing.as_mut().filter(|tally| tally.has_old_acceptances)
-        && let Some(changes) = &mut changes
-    {
-        changes.keys.extend(take_stock(check, job, &tables, tally)?);
-        changes.keys.sort_unstable();
-        changes.keys.dedup();
-    }
-    let keys = changes.as_ref().map(|changes| &changes.keys[..]);
-    let has_expired = standing
-        .as_ref()
-        .is_some_and(|tally| tally.expiring.range(..=now).next().is_some());
-    let mut outcome = job.write(|output| {
-        let mut recorder = Recorder::new(check, job, &tables, &job_run_id);
-        // Otherwise the mere passing of time would add a record for every row.
-        recorder.records_unchanged &= !check.shapes.reads_clock() || before.inputs != cursor.inputs;
-        let mut ledger = VerdictWriter::new(
-            check,
-            job,
-            &tables,
-            output,
-            Some(recorder),
-            keys.and(standing),
-        )?;
-        revalidate(job, &judge, &tables, keys, &mut ledger)?;
-        if let Some(keys) = keys.filter(|_| has_expired) {
-            ledger.amend(keys, |_, finding| drop_expired(finding, now))?;
-        }
-        ledger.finish(warnings)
-    })?;
-
-    cursor.processed_count = before.processed_count + outcome.read;
-    cursor.is_tracked = judge.is_tracked();
-    outcome.outdated = match changes {
-        _ if is_beside_scan => Outdated::Nothing,
-        None => Outdated::ReadsBefore(job.id()),
-        Some(changes) => {
-            cursor.unswept = before.unswept;
-            changes.into_obsolete(&mut cursor.unswept, tables.checked().input.size())
-        }
-    };
-    outcome.cursor = Some(encode(&cursor)?);
-    Ok(outcome)
-}
-
-pub(crate) fn older_verdicts(check: &str, scan: &Scan) -> String {
+/// Returns the warning for a check whose rules have changed since its last completed scan.
+pub(crate) fn older_verdicts_warning(check: &str, scan: &Scan) -> String {
     let version = &scan.target.version;
     format!(
-        "rows that have not changed keep their verdicts from the scan of version {version}; `plimsoll historic run {check}` renews them"
+        "rows that have not changed keep their verdicts from the scan of version {version}; \
+         `plimsoll historic run {check}` renews them"
     )
 }

@@ -1,66 +1,84 @@
-//! Turns changes in what each key derives into records: one for each result that is new, has changed, or has gone.
+//! Turns changes in what each key derives into records: one for each rule result that is new, has
+//! changed, or has gone.
+//!
+//! Several keys may derive the same result, and it stands for as long as any of them does. So what
+//! to write cannot always be told from one key. Such a result is *deferred* to the end of the job,
+//! when all of the job's keys are known. Any other is *decided* at once.
 
 use std::collections::BTreeMap;
+use std::{mem, slice};
 
 use foldhash::HashMap;
 use plimsoll_contract::{DependencyKey, JobError, Record, Row, Timestamp};
-use plimsoll_runtime::JobContext;
+use plimsoll_handler::JobContext;
 
 use crate::validation::{result_key, retraction};
 
+/// The changes to the rule results of one job. Its maps are keyed by [`result_key`].
 pub(crate) struct ResultChangelog {
     run_id: String,
     produced_at: Timestamp,
-    /// Whether several keys may derive one result. It stands while any does, as the first of them has it.
+    /// Whether the rules let several keys derive one result. If so, every result is deferred.
     may_share: bool,
-    /// Those that can only be decided at the end.
-    open: BTreeMap<DependencyKey, Holders>,
-    /// Those that have been found to stand, each with what stands for its focus.
+    deferred: BTreeMap<DependencyKey, DeferredResult>,
+    /// The results that were decided to stand, each with a hash of its focus node's IRI.
     decided: HashMap<DependencyKey, DependencyKey>,
-    /// The keys that were noted to derive those that are about to be settled.
-    foreseen: BTreeMap<DependencyKey, Vec<String>>,
+    /// For the results that are about to be settled, the keys that derived them before the job.
+    prefetched: BTreeMap<DependencyKey, Vec<String>>,
 }
 
-/// Of the keys that the job has settled.
+/// What the job has seen of one deferred result. Where keys disagree, the first key's record holds.
 #[derive(Default)]
-struct Holders {
+struct DeferredResult {
+    /// The record as each key derived it before the job.
     before: BTreeMap<String, Record>,
+    /// The record as each key derives it after the job.
     after: BTreeMap<String, Record>,
-    /// Set if its readers may have been told something other than what stands.
-    doubted: Option<Record>,
+    /// What a failed job may have sent, so that readers may believe other than what stands.
+    unconfirmed: Option<Record>,
+}
+
+/// One result of one key, before and after the job.
+#[derive(Clone, Copy, Default)]
+struct ResultChange<'r> {
+    old: Option<&'r Record>,
+    new: Option<&'r Record>,
 }
 
 impl ResultChangelog {
+    /// Creates a changelog whose records carry this run id and time.
     pub(crate) fn new(run_id: String, produced_at: Timestamp, may_share: bool) -> Self {
         Self {
             run_id,
             produced_at,
             may_share,
-            open: BTreeMap::new(),
+            deferred: BTreeMap::new(),
             decided: HashMap::default(),
-            foreseen: BTreeMap::new(),
+            prefetched: BTreeMap::new(),
         }
     }
 
-    /// Has a result stated again, whatever becomes of it. Call it before any key is settled.
+    /// Has a result written again, whatever becomes of it. Call it before any key is settled.
     pub(crate) fn mark_unconfirmed(&mut self, record: Record) {
-        let holders = self.open.entry(result_key(&record)).or_default();
-        holders.doubted = Some(record);
+        let deferred = self.deferred.entry(result_key(&record)).or_default();
+        deferred.unconfirmed = Some(record);
     }
 
-    /// Asks the store at once what settling these would ask it one by one.
+    /// Asks the store at once what settling these results would ask it one by one.
     pub(crate) fn prefetch<'r>(
         &mut self,
         job: &JobContext,
-        after: impl Iterator<Item = &'r Record>,
+        results: impl Iterator<Item = &'r Record>,
     ) -> Result<(), JobError> {
         if !self.may_share && job.previous().size() > 0 {
-            self.foreseen = job.readers_of_each(&Vec::from_iter(after.map(result_key)))?;
+            let ids: Vec<DependencyKey> = results.map(result_key).collect();
+            self.prefetched = job.dependencies().dependents_of_each(&ids)?;
         }
         Ok(())
     }
 
-    /// Returns the records that are certain now. `iri` is the key's own.
+    /// Compares the results that a key derived `before` the job with those that it derives `after`.
+    /// Returns the records that are certain already. `iri` is that of the key's node.
     pub(crate) fn settle(
         &mut self,
         job: &JobContext,
@@ -69,132 +87,174 @@ impl ResultChangelog {
         before: &[Record],
         after: &[Record],
     ) -> Result<Vec<Record>, JobError> {
-        let mut pairs = BTreeMap::<DependencyKey, [Option<&Record>; 2]>::new();
-        for (side, record) in before
-            .iter()
-            .map(|own| (0, own))
-            .chain(after.iter().map(|own| (1, own)))
-        {
-            if pairs.entry(result_key(record)).or_default()[side]
-                .replace(record)
-                .is_some_and(|twin| side == 1 && twin.subject != record.subject)
-            {
-                return Err(two_foci(record));
-            }
-        }
         let mut records = Vec::new();
-        for (id, [old, new]) in pairs {
-            // Another key may have it, or be about to.
-            if self.may_share
-                || new.is_none_or(|own| own.subject != iri)
-                || self.open.get(&id).is_some_and(|own| own.doubted.is_some())
-                || old.is_none()
-                    && job.previous().size() > 0
-                    && self
-                        .foreseen
-                        .remove(&id)
-                        .map_or_else(|| job.readers(&[id]), Ok)?
-                        .iter()
-                        .any(|other| other != key)
+        for (id, change) in pair_results(before, after)? {
+            // A result that has gone, or is about another node, may be another key's as well.
+            if let Some(new) = change.new
+                && new.subject == iri
+                && !self.must_defer(job, key, id, change)?
             {
-                let holders = self.open.entry(id).or_default();
-                holders
-                    .before
-                    .extend(old.map(|own| (key.into(), own.clone())));
-                holders
-                    .after
-                    .extend(new.map(|own| (key.into(), own.clone())));
-            } else if let Some(record) =
-                new.filter(|_| self.decided.insert(id, DependencyKey::of(&[iri])).is_some())
-            {
-                return Err(two_foci(record));
+                let earlier_focus = self.decided.insert(id, DependencyKey::of(&[iri]));
+                if earlier_focus.is_some() {
+                    return Err(two_focus_nodes_error(new));
+                }
+                if change.old != change.new {
+                    records.push(self.stamp(new.clone()));
+                }
             } else {
-                records.extend(self.news(old, new).filter(|_| old != new));
+                self.defer(key, id, change);
             }
         }
         Ok(records)
     }
 
-    /// The rest. `results` reads those of one of the node's rows.
+    /// Returns whether a result that a key derives about its node has to wait for the end.
+    fn must_defer(
+        &mut self,
+        job: &JobContext,
+        key: &str,
+        id: DependencyKey,
+        change: ResultChange<'_>,
+    ) -> Result<bool, JobError> {
+        let deferred = self.deferred.get(&id);
+        if self.may_share || deferred.is_some_and(|result| result.unconfirmed.is_some()) {
+            return Ok(true);
+        }
+        if change.old.is_some() || job.previous().size() == 0 {
+            return Ok(false);
+        }
+        // The result is new to this key, but another key may have derived it before.
+        let earlier_keys = match self.prefetched.remove(&id) {
+            Some(keys) => keys,
+            None => job.dependencies().dependents(&[id])?,
+        };
+        Ok(earlier_keys.iter().any(|other| other != key))
+    }
+
+    fn defer(&mut self, key: &str, id: DependencyKey, change: ResultChange<'_>) {
+        let deferred = self.deferred.entry(id).or_default();
+        if let Some(old) = change.old {
+            deferred.before.insert(key.into(), old.clone());
+        }
+        if let Some(new) = change.new {
+            deferred.after.insert(key.into(), new.clone());
+        }
+    }
+
+    /// Decides the deferred results, and returns their records.
+    ///
+    /// `stored_results` reads the results out of one of the node's stored rows.
     pub(crate) fn finish(
         &mut self,
         job: &JobContext,
-        results: impl Fn(&Row) -> Result<Vec<Record>, JobError>,
+        stored_results: impl Fn(&Row) -> Result<Vec<Record>, JobError>,
     ) -> Result<Vec<Record>, JobError> {
-        let (mut records, mut noted) = (
-            Vec::new(),
-            job.readers_of_each(&Vec::from_iter(self.open.keys().copied()))?,
-        );
-        for (
-            id,
-            Holders {
-                mut before,
-                mut after,
-                doubted,
-            },
-        ) in std::mem::take(&mut self.open)
-        {
+        let ids: Vec<DependencyKey> = self.deferred.keys().copied().collect();
+        let mut earlier_keys = job.dependencies().dependents_of_each(&ids)?;
+
+        let mut records = Vec::new();
+        for (id, mut result) in mem::take(&mut self.deferred) {
             if let Some(&focus) = self.decided.get(&id) {
-                after
-                    .values()
-                    .find(|own| DependencyKey::of(&[&own.subject]) != focus)
-                    .map_or(Ok(()), |own| Err(two_foci(own)))?;
+                result.require_one_focus(|iri| DependencyKey::of(&[iri]) == focus)?;
                 continue;
             }
-            let mut others = noted.remove(&id).unwrap_or_default();
-            others.extend(doubted.as_ref().map(|own| own.subject.clone()));
-            others.retain(|key| !before.contains_key(key) && !after.contains_key(key));
-            others.sort_unstable();
-            for key in others {
-                let standing = job
-                    .previous()
-                    .get(std::slice::from_ref(&key))?
-                    .pop()
-                    .flatten()
-                    .as_ref()
-                    .map(&results)
-                    .transpose()?;
-                if let Some(record) = standing
-                    .into_iter()
-                    .flatten()
-                    .find(|own| result_key(own) == id)
-                {
-                    before.insert(key.clone(), record.clone());
-                    after.insert(key, record);
-                    break;
-                }
+            let keys = earlier_keys.remove(&id).unwrap_or_default();
+            result.add_untouched_key(job, id, keys, &stored_results)?;
+            if let Some(first) = result.after.values().next() {
+                result.require_one_focus(|iri| iri == first.subject)?;
             }
-            let [old, new] = [&before, &after].map(|holders| holders.values().next());
-            if let Some(own) = after
-                .values()
-                .find(|own| new.is_some_and(|first| first.subject != own.subject))
-            {
-                return Err(two_foci(own));
+            if let Some(record) = result.record_to_write() {
+                records.push(self.stamp(record));
             }
-            records.extend(
-                self.news(old.or(doubted.as_ref()), new)
-                    .filter(|_| old != new || doubted.is_some()),
-            );
         }
         Ok(records)
     }
 
-    fn news(&self, old: Option<&Record>, new: Option<&Record>) -> Option<Record> {
-        let mut record = new.cloned().or_else(|| old.cloned().map(retraction))?;
-        record.properties.extend([
-            ("runId".into(), self.run_id.as_str().into()),
-            (
-                "producedAt".into(),
-                format!("{:.3}", self.produced_at).into(),
-            ),
-        ]);
-        Some(record)
+    /// Adds the job's run id and time to a record.
+    fn stamp(&self, mut record: Record) -> Record {
+        let produced_at = format!("{:.3}", self.produced_at);
+        let properties = &mut record.properties;
+        properties.insert("runId".into(), self.run_id.as_str().into());
+        properties.insert("producedAt".into(), produced_at.into());
+        record
     }
 }
 
-fn two_foci(record: &Record) -> JobError {
+impl DeferredResult {
+    /// Adds the first of `candidates` that the job has not settled and that still has the result.
+    fn add_untouched_key(
+        &mut self,
+        job: &JobContext,
+        id: DependencyKey,
+        mut candidates: Vec<String>,
+        stored_results: impl Fn(&Row) -> Result<Vec<Record>, JobError>,
+    ) -> Result<(), JobError> {
+        if let Some(unconfirmed) = &self.unconfirmed {
+            candidates.push(unconfirmed.subject.clone());
+        }
+        candidates.retain(|key| !self.before.contains_key(key) && !self.after.contains_key(key));
+        candidates.sort_unstable();
+
+        for key in candidates {
+            let Some(row) = job.previous().get(slice::from_ref(&key))?.pop().flatten() else {
+                continue;
+            };
+            let mut results = stored_results(&row)?.into_iter();
+            if let Some(record) = results.find(|record| result_key(record) == id) {
+                self.before.insert(key.clone(), record.clone());
+                self.after.insert(key, record);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if any key derives the result about a node for which `is_focus` is false.
+    fn require_one_focus(&self, is_focus: impl Fn(&str) -> bool) -> Result<(), JobError> {
+        let mut records = self.after.values();
+        match records.find(|record| !is_focus(&record.subject)) {
+            Some(record) => Err(two_focus_nodes_error(record)),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the result or its retraction, unless its readers are known to be up to date.
+    fn record_to_write(&self) -> Option<Record> {
+        let old = self.before.values().next();
+        let new = self.after.values().next();
+        if old == new && self.unconfirmed.is_none() {
+            return None;
+        }
+        match new {
+            Some(new) => Some(new.clone()),
+            None => old.or(self.unconfirmed.as_ref()).cloned().map(retraction),
+        }
+    }
+}
+
+/// Pairs a key's old results with its new ones, by [`result_key`].
+fn pair_results<'r>(
+    before: &'r [Record],
+    after: &'r [Record],
+) -> Result<BTreeMap<DependencyKey, ResultChange<'r>>, JobError> {
+    let mut changes: BTreeMap<DependencyKey, ResultChange<'r>> = BTreeMap::new();
+    for record in before {
+        changes.entry(result_key(record)).or_default().old = Some(record);
+    }
+    for record in after {
+        let change = changes.entry(result_key(record)).or_default();
+        let replaced = change.new.replace(record);
+        if replaced.is_some_and(|other| other.subject != record.subject) {
+            return Err(two_focus_nodes_error(record));
+        }
+    }
+    Ok(changes)
+}
+
+fn two_focus_nodes_error(record: &Record) -> JobError {
     JobError::permanent(format!(
-        "the result `{}` is about {} and about another node too; build its IRI from its focus, with ENCODE_FOR_URI",
+        "the result `{}` is about {} and about another node too; \
+         build its IRI from its focus, with ENCODE_FOR_URI",
         record.external_id, record.subject
     ))
 }

@@ -1,4 +1,11 @@
-//! Writes a job's verdicts and records.
+//! Writes what a job has found: verdicts, their tally, and records of what changed.
+//!
+//! A check's output is a dataset of verdicts, which gates read. Its *records* are for people and
+//! other systems, and are committed together with the verdicts.
+//!
+//! - [`VerdictWriter`] replaces the standing verdicts, and keeps the tally.
+//! - [`Recorder`] makes the validation records for each replaced verdict.
+//! - [`ResultChangelog`] does the same for the results of inference rules.
 
 mod changelog;
 mod records;

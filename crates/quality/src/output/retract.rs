@@ -6,28 +6,32 @@ use serde_json::json;
 
 use crate::validation::{is_retraction, retraction};
 
-const PAGE: u32 = 10_000;
-/// The properties of a validation record that hold its verdict.
-const VERDICT: [&str; 4] = [
+/// How many records are read from the store at a time.
+const PAGE_SIZE: u32 = 10_000;
+/// The properties of a validation record that state its verdict. A closing record has none.
+const VERDICT_PROPERTIES: [&str; 4] = [
     "passedValidation",
     "groupViolationType",
     "sourceShape",
     "dimensions",
 ];
-const FINDINGS: [&str; 3] = [
+/// The properties of a validation record that list its findings. A closing record has them empty.
+const FINDING_LISTS: [&str; 3] = [
     "resultSeverity",
     "failedConstraints",
     "failedConstraintNames",
 ];
 
-/// For each standing record of a node, the record that ends it: a retraction of a rule's result, or a
-/// validation record that says "Not checked". It needs only the store, so the node may be gone from the
-/// project.
+/// Returns, for each standing record of a node, the record that ends it.
 ///
-/// Publish them as records of that same node, since a validation record replaces only those of its own node.
+/// That is the retraction of a rule result, or a validation record that says "Not checked". Only
+/// the store is read, so the node may be gone from the project.
+///
+/// Publish them as records of that same node, since a validation record replaces only those that
+/// its node wrote.
 ///
 /// # Errors
-/// If the store fails.
+/// Fails if the store does.
 pub fn retractions(
     store: &dyn Store,
     node: &str,
@@ -35,7 +39,8 @@ pub fn retractions(
 ) -> Result<Vec<Record>, StoreError> {
     let mut query = RecordQuery::default();
     query.node = Some(node.into());
-    query.limit = PAGE;
+    query.limit = PAGE_SIZE;
+
     let mut endings = Vec::new();
     loop {
         let page = store.records(&query)?;
@@ -43,28 +48,30 @@ pub fn retractions(
             return Ok(endings);
         };
         query.after = last.position;
-        let records = page.into_iter().map(|stored| stored.record);
-        let standing = records.filter(|record| !record.closes && !is_retraction(record));
-        endings.extend(standing.map(|record| ending(record, now)));
+        for stored in page {
+            let record = stored.record;
+            let has_ended = record.closes || is_retraction(&record);
+            if !has_ended {
+                endings.push(ending_record(record, now));
+            }
+        }
     }
 }
 
-fn ending(mut record: Record, now: Timestamp) -> Record {
+fn ending_record(mut record: Record, now: Timestamp) -> Record {
     let is_rule_result = record.owns_id;
+    let properties = &mut record.properties;
     if is_rule_result {
-        record
-            .properties
-            .insert("producedAt".into(), format!("{now:.3}").into());
+        properties.insert("producedAt".into(), format!("{now:.3}").into());
         return retraction(record);
     }
-    record.closes = true;
-    record
-        .properties
-        .retain(|name, _| !VERDICT.contains(&name.as_str()));
-    record
-        .properties
-        .extend(FINDINGS.map(|name| (name.to_owned(), json!([]))));
+
+    properties.retain(|name, _| !VERDICT_PROPERTIES.contains(&name.as_str()));
+    for name in FINDING_LISTS {
+        properties.insert(name.into(), json!([]));
+    }
     let report = json!({ "violationCount": 0, "violations": [], "summary": "Not checked" });
-    record.properties.insert("validationReport".into(), report);
+    properties.insert("validationReport".into(), report);
+    record.closes = true;
     record
 }

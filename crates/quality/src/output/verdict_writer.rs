@@ -1,249 +1,297 @@
-//! Turns new verdicts into a job's output: the rows that stand, their tally, and the records of what changed.
+//! Turns new verdicts into a job's output: the stored verdicts, their tally, and records.
+//!
+//! The *standing* verdict of a key is the one that the check's last successful job left. The
+//! *tally* counts all verdicts, so that nobody has to read them for a pass rate.
 
-use plimsoll_contract::{Finding, JobError, Outcome, Record, Row, Tally, Verdict};
-use plimsoll_runtime::{JobContext, Output};
+use plimsoll_contract::{DependencyKey, Finding, JobError, Outcome, Record, Row, Tally, Verdict};
+use plimsoll_handler::{JobContext, Output};
 
 use super::records::{Recorder, Transition};
 use crate::acceptance::{Acceptances, Succession};
 use crate::row_graph::Tables;
 use crate::spec::Check;
+use crate::validation::KeyedVerdict;
 
-/// A job settles each key at most once.
+/// The severities that SHACL defines.
+const STANDARD_SEVERITIES: [&str; 5] = ["Violation", "Warning", "Info", "Debug", "Trace"];
+
+/// Writes the verdicts of one job. The job must write each key at most once.
 pub(crate) struct VerdictWriter<'a, 'o> {
+    pub(crate) tally: Tally,
+    /// What the job reports as its number of rows read.
+    pub(crate) read_count: u64,
     job: &'a JobContext,
     tables: &'a Tables<'a>,
-    pub(crate) output: &'a mut Output<'o>,
+    output: &'a mut Output<'o>,
+    /// It is `None` for a job that leaves no records.
     recorder: Option<Recorder<'a>>,
     acceptances: Acceptances<'a>,
-    pub(crate) tally: Tally,
-    /// Whether the tally counts the standing verdicts. If not, every one of those must be settled.
-    continues: bool,
-    /// Whether the standing rows are verdicts. The node may have been something other than a check.
+    /// Whether the tally already counts the standing verdicts.
+    tally_counts_standing: bool,
+    /// Whether the node's standing rows are verdicts. It may have been something else than a check.
     was_check: bool,
-    pub(crate) validated: u64,
-    recorded: u64,
+    record_count: u64,
 }
 
 impl<'a, 'o> VerdictWriter<'a, 'o> {
-    /// `standing` is the tally to go on from.
+    /// Creates a writer that goes on from `standing_tally`.
+    ///
+    /// Without one, the tally starts empty, and the job must replace every standing verdict.
     pub(crate) fn new(
         check: &'a Check,
         job: &'a JobContext,
         tables: &'a Tables<'a>,
         output: &'a mut Output<'o>,
         recorder: Option<Recorder<'a>>,
-        standing: Option<Tally>,
+        standing_tally: Option<Tally>,
     ) -> Result<Self, JobError> {
+        let acceptances = Acceptances::new(check, job, tables)?;
+        let last_success = job.details().node_state()?.last_success;
         Ok(Self {
-            acceptances: Acceptances::new(check, job, tables)?,
+            tally_counts_standing: standing_tally.is_some(),
+            tally: standing_tally.unwrap_or_default(),
+            read_count: 0,
             job,
             tables,
             output,
             recorder,
-            continues: standing.is_some(),
-            tally: standing.unwrap_or_default(),
-            was_check: job
-                .state()?
-                .last_success
-                .is_some_and(|last| last.outcome.tally.is_some()),
-            validated: 0,
-            recorded: 0,
+            acceptances,
+            was_check: last_success.is_some_and(|last| last.outcome.tally.is_some()),
+            record_count: 0,
         })
     }
 
-    /// Replaces the verdicts of these keys. A finding that stands on keeps its age and its acceptance.
-    pub(crate) fn settle(
+    /// Stores what verdicts depend on. Each dependency comes with the key of its verdict.
+    pub(crate) fn write_dependencies(
         &mut self,
-        mut verdicts: Vec<(String, Option<Verdict>)>,
+        dependencies: Vec<(DependencyKey, String)>,
     ) -> Result<(), JobError> {
-        let keys: Vec<_> = verdicts.iter().map(|(key, _)| key.clone()).collect();
-        let previous = self.job.previous();
-        let standing = if previous.size() == 0 {
-            vec![None; keys.len()]
-        } else {
-            previous.get(&keys)?
-        };
-        let cleared = verdicts
-            .iter()
-            .zip(&standing)
-            .filter(|((_, after), before)| after.is_none() && before.is_some());
-        let cleared: Vec<_> = cleared.map(|((key, _), _)| key.clone()).collect();
-        let mut rows = self.tables.checked().input.get(&cleared)?.into_iter();
+        self.output.note_reads(dependencies)
+    }
+
+    /// Replaces the verdicts of these keys. A finding that persists keeps its age and acceptance.
+    pub(crate) fn write(&mut self, mut verdicts: Vec<KeyedVerdict>) -> Result<(), JobError> {
+        let standing_rows = self.standing_rows(&verdicts)?;
+        let mut cleared_rows = self.cleared_rows(&verdicts, &standing_rows)?.into_iter();
         if let Some(recorder) = &mut self.recorder {
-            let results = verdicts
-                .iter()
-                .flat_map(|(_, after)| after)
-                .flat_map(|own| &own.results);
-            recorder.journal.prefetch(self.job, results)?;
+            let new_verdicts = verdicts.iter().flat_map(|(_, verdict)| verdict);
+            recorder.prefetch(new_verdicts)?;
         }
-        let earlier = keys
-            .iter()
-            .zip(&standing)
-            .map(|(key, row)| self.standing_verdict(key, row.as_ref()));
-        let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
-        let successions = verdicts
-            .iter_mut()
-            .zip(&earlier)
-            .filter_map(|((key, after), before)| {
-                Some(Succession {
-                    key,
-                    before: before.as_ref()?,
-                    after: after.as_mut()?,
-                })
-            });
-        self.acceptances.carry_over(successions.collect())?;
-        for (((key, after), before), row) in verdicts.into_iter().zip(earlier).zip(standing) {
-            if after.is_none() && row.is_none() {
+
+        let mut standing = Vec::with_capacity(verdicts.len());
+        for ((key, _), row) in verdicts.iter().zip(&standing_rows) {
+            standing.push(self.decode_standing(key, row.as_ref())?);
+        }
+        self.carry_over_acceptances(&standing, &mut verdicts)?;
+
+        let standing = standing.into_iter().zip(standing_rows);
+        for ((key, after), (before, standing_row)) in verdicts.into_iter().zip(standing) {
+            if after.is_none() && standing_row.is_none() {
                 continue;
             }
-            let is_deleted = after.is_none() && rows.next().flatten().is_none();
+            let is_cleared = after.is_none();
+            let is_deleted = is_cleared && cleared_rows.next().flatten().is_none();
             if let Some(recorder) = &mut self.recorder {
-                let transition = Transition {
+                let records = recorder.records(&Transition {
                     key: &key,
                     before: before.as_ref(),
                     after: after.as_ref(),
                     is_deleted,
-                };
-                let records = recorder.records(&transition)?;
-                self.append(records)?;
+                })?;
+                self.append_records(records)?;
             }
             self.replace(key, before.as_ref(), after)?;
         }
         Ok(())
     }
 
-    fn standing_verdict(&self, key: &str, row: Option<&Row>) -> Result<Option<Verdict>, JobError> {
-        match row.map(Verdict::from_row).transpose() {
+    /// Returns the stored form of each key's standing verdict.
+    fn standing_rows(&self, verdicts: &[KeyedVerdict]) -> Result<Vec<Option<Row>>, JobError> {
+        let previous = self.job.previous();
+        if previous.size() == 0 {
+            return Ok(vec![None; verdicts.len()]);
+        }
+        let keys: Vec<String> = verdicts.iter().map(|(key, _)| key.clone()).collect();
+        previous.get(&keys)
+    }
+
+    /// For each key whose standing verdict is cleared, returns its row in the checked dataset.
+    /// That tells a row that was corrected from one that was deleted.
+    fn cleared_rows(
+        &self,
+        verdicts: &[KeyedVerdict],
+        standing_rows: &[Option<Row>],
+    ) -> Result<Vec<Option<Row>>, JobError> {
+        let mut keys = Vec::new();
+        for ((key, verdict), standing) in verdicts.iter().zip(standing_rows) {
+            if verdict.is_none() && standing.is_some() {
+                keys.push(key.clone());
+            }
+        }
+        self.tables.checked().input.get(&keys)
+    }
+
+    fn decode_standing(&self, key: &str, row: Option<&Row>) -> Result<Option<Verdict>, JobError> {
+        let Some(row) = row else {
+            return Ok(None);
+        };
+        match Verdict::from_row(row) {
+            Ok(verdict) => Ok(Some(verdict)),
             Err(_) if !self.was_check => Ok(None),
             Err(error) => Err(JobError::permanent(format!(
                 "for the key `{key}`, {error}; restore the store from a backup, \
                  or give the check a new name to start afresh without its acceptances"
             ))),
-            decoded => decoded,
         }
     }
 
-    /// Edits the standing findings, other than those of the sorted keys `except`. It leaves no records, since nothing
-    /// new is known about the data. Returns how many findings changed.
-    pub(crate) fn amend(
+    fn carry_over_acceptances(
+        &mut self,
+        standing: &[Option<Verdict>],
+        verdicts: &mut [KeyedVerdict],
+    ) -> Result<(), JobError> {
+        let mut successions = Vec::new();
+        for ((key, after), before) in verdicts.iter_mut().zip(standing) {
+            if let Some(before) = before
+                && let Some(after) = after
+            {
+                successions.push(Succession { key, before, after });
+            }
+        }
+        self.acceptances.carry_over(successions)
+    }
+
+    /// Applies `edit` to each standing finding, other than those of the sorted keys in `except`.
+    /// Returns how many findings changed.
+    ///
+    /// It leaves no records, since nothing new is known about the data.
+    pub(crate) fn edit_standing(
         &mut self,
         except: &[String],
         edit: impl Fn(&str, &mut Finding),
     ) -> Result<u64, JobError> {
-        let mut changed = 0;
+        debug_assert!(except.is_sorted(), "the keys to skip must be sorted");
+        let mut changed_count = 0;
         for page in self.job.previous().pages() {
-            let mut edited = Vec::new();
-            for entity in page?
-                .into_iter()
-                .filter(|entity| except.binary_search(&entity.key).is_err())
-            {
+            let mut edits = Vec::new();
+            for entity in page? {
+                if except.binary_search(&entity.key).is_ok() {
+                    continue;
+                }
                 let before = Verdict::from_row(&entity.row)?;
                 let mut after = before.clone();
-                after
-                    .findings
-                    .iter_mut()
-                    .for_each(|finding| edit(&entity.key, finding));
+                for finding in &mut after.findings {
+                    edit(&entity.key, finding);
+                }
                 if after != before {
-                    changed += before
-                        .findings
-                        .iter()
-                        .zip(&after.findings)
-                        .filter(|(old, new)| old != new)
-                        .count() as u64;
-                    edited.push((entity.key, before, after));
+                    let pairs = before.findings.iter().zip(&after.findings);
+                    changed_count += pairs.filter(|(old, new)| old != new).count() as u64;
+                    let key = entity.key;
+                    edits.push(EditedVerdict { key, before, after });
                 }
             }
-            self.acceptances.note_bases(
-                edited
-                    .iter_mut()
-                    .map(|(key, _, after)| (key.as_str(), after)),
-            )?;
-            for (key, before, after) in edited {
-                self.replace(key, Some(&before), Some(after))?;
-            }
+            self.write_edits(edits)?;
         }
-        Ok(changed)
+        Ok(changed_count)
     }
 
-    fn append(&mut self, records: Vec<Record>) -> Result<(), JobError> {
-        self.recorded += records.len() as u64;
-        records
-            .into_iter()
-            .try_for_each(|record| self.output.append(record))
+    fn write_edits(&mut self, mut edits: Vec<EditedVerdict>) -> Result<(), JobError> {
+        let edited = edits
+            .iter_mut()
+            .map(|edit| (edit.key.as_str(), &mut edit.after));
+        self.acceptances.note_bases(edited)?;
+        for edit in edits {
+            self.replace(edit.key, Some(&edit.before), Some(edit.after))?;
+        }
+        Ok(())
     }
 
-    /// A verdict is in its row's partition, so that a gate's reader is touched only there.
+    fn append_records(&mut self, records: Vec<Record>) -> Result<(), JobError> {
+        self.record_count += records.len() as u64;
+        for record in records {
+            self.output.append(record)?;
+        }
+        Ok(())
+    }
+
+    /// Stores or removes one verdict, and updates the tally.
     fn replace(
         &mut self,
         key: String,
         before: Option<&Verdict>,
         after: Option<Verdict>,
     ) -> Result<(), JobError> {
-        before
-            .filter(|_| self.continues)
-            .inspect(|before| self.tally.remove(before));
+        if self.tally_counts_standing
+            && let Some(before) = before
+        {
+            self.tally.remove(before);
+        }
         let Some(mut after) = after else {
             return self.output.put(key, None);
         };
+        // A verdict goes in its row's partition, so that a gated reader reruns only that one.
         let partition = self.tables.checked().input.partition_of(&key)?;
         after.partition = partition.map(|window| window.from);
         self.tally.add(&after);
         self.output.put_in(partition, key, after.to_row()?)
     }
 
+    /// Writes the records that had to wait for the last verdict, and returns the job's outcome.
     pub(crate) fn finish(mut self, mut warnings: Vec<String>) -> Result<Outcome, JobError> {
         if let Some(recorder) = &mut self.recorder {
-            let mut records = recorder
-                .journal
-                .finish(self.job, |row| Ok(Verdict::from_row(row)?.results))?;
-            records.extend(recorder.groups(&self.tally)?);
-            self.append(records)?;
+            let records = recorder.finish(&self.tally)?;
+            self.append_records(records)?;
         }
-        let (input, standard) = (
-            self.tables.checked().input,
-            ["Violation", "Warning", "Info", "Debug", "Trace"],
-        );
+        let input = self.tables.checked().input;
         self.tally.malformed_rows = input.schema().flaws.len() as u64;
         self.tally.rows = input.size() + self.tally.malformed_rows;
-        let custom = self
-            .tally
-            .by_severity
-            .keys()
-            .filter(|name| !standard.contains(&name.as_str()));
-        warnings.extend(custom.map(|name| {
-            format!("findings of severity {name} hold no row back; only sh:Violation does")
-        }));
-        if let Some(spaces) = self
-            .tables
-            .scope
-            .filter(|_| input.size() > 0 && self.tally.unchecked == input.size())
-        {
+        self.add_warnings(&mut warnings);
+
+        let mut outcome = Outcome::default();
+        // Another node sends a view's records on, so it must run even if no verdict has changed.
+        if self.tables.binding.is_some() && self.record_count > 0 {
+            outcome.is_news = true;
+            outcome.written = self.record_count;
+        }
+        let acceptance_expiries = self.tally.expiring.keys().copied();
+        outcome.expires_at = acceptance_expiries.chain(self.tally.fresh_until).min();
+        outcome.read = self.read_count;
+        outcome.tally = Some(self.tally);
+        outcome.warnings = warnings;
+        Ok(outcome)
+    }
+
+    /// Warns of the ways in which the check may stop fewer rows than its author thinks.
+    fn add_warnings(&self, warnings: &mut Vec<String>) {
+        for severity in self.tally.by_severity.keys() {
+            if !STANDARD_SEVERITIES.contains(&severity.as_str()) {
+                warnings.push(format!(
+                    "findings of severity {severity} hold no row back; only sh:Violation does"
+                ));
+            }
+        }
+
+        let input = self.tables.checked().input;
+        let dataset = input.name();
+        let is_all_unchecked = input.size() > 0 && self.tally.unchecked == input.size();
+        if is_all_unchecked && let Some(spaces) = self.tables.scope {
+            let spaces = spaces.join("`, `");
             warnings.push(format!(
-                "no row of {} is in the instance spaces `{}`, so none is checked",
-                input.name(),
-                spaces.join("`, `")
+                "no row of {dataset} is in the instance spaces `{spaces}`, so none is checked"
             ));
         }
         if self.tables.binding.is_some() && self.tally.rows == 0 {
             warnings.push(format!(
-                "{} has no instance, so nothing is checked; see that its instance spaces are right",
-                input.name()
+                "{dataset} has no instance, so nothing is checked; \
+                 see that its instance spaces are right"
             ));
         }
-        let mut outcome = Outcome::default();
-        // A view's records are sent on, even those of verdicts that stay the same.
-        if self.tables.binding.is_some() && self.recorded > 0 {
-            (outcome.is_news, outcome.written) = (true, self.recorded);
-        }
-        outcome.expires_at = self
-            .tally
-            .expiring
-            .keys()
-            .copied()
-            .chain(self.tally.fresh_until)
-            .min();
-        (outcome.read, outcome.tally, outcome.warnings) =
-            (self.validated, Some(self.tally), warnings);
-        Ok(outcome)
     }
+}
+
+/// A standing verdict, before and after its findings were edited.
+struct EditedVerdict {
+    key: String,
+    before: Verdict,
+    after: Verdict,
 }

@@ -1,109 +1,78 @@
-//! The datasets of a job, as sources of triples.
+//! The inputs of a job, with the class of each table and the predicate and type of each column.
+//!
+//! [`Tables`] holds no rows, so a job's threads share one.
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use plimsoll_contract::{ColumnType, EdgeType, Entity, JobError, Row};
+use plimsoll_contract::{ColumnType, EdgeType, JobError, Row};
+use plimsoll_handler::{InputReader, JobContext, Namespace, fits};
 use plimsoll_invalidation::Zone;
 use plimsoll_rdf::{Term, TermRef};
-use plimsoll_runtime::{InputReader, JobContext, Namespace, fits};
 use plimsoll_shacl::Shapes;
+use serde_json::{Value, json};
 
 use crate::spec::binding::{Binding, instance_of};
-use crate::spec::expectations::{Manner, Reading, local_form, value_form};
+use crate::spec::expectations::{Manner, Reading, value_form};
 use crate::spec::{Check, PredicateNames, class_of};
 
-/// The datasets of one job.
+/// The [`Tables::checked_index`] of a listener, which checks no dataset.
+const NO_CHECKED_TABLE: usize = usize::MAX;
+
+/// The inputs of one job.
 pub(crate) struct Tables<'a> {
     pub(crate) namespace: Namespace,
+    /// One table for each input, in the job's order.
     pub(crate) all: Vec<Table<'a>>,
-    /// The checked dataset's place among them.
+    /// The index of the checked dataset in [`Self::all`].
     pub(crate) checked_index: usize,
     /// The instance spaces that are checked, or `None` for all.
     pub(crate) scope: Option<&'a [String]>,
+    /// The view in Cognite Data Fusion, if the check is of one.
     pub(crate) binding: Option<&'a Binding>,
-    /// Grows while work goes on.
+    /// A counter that grows while work goes on, by which a scan tells that a partition has stalled.
     pub(crate) heartbeat: &'a AtomicU64,
 }
 
+/// One input of a job.
 pub(crate) struct Table<'a> {
     pub(crate) input: &'a InputReader,
+    /// The IRI of the class of its rows.
     pub(crate) class: Option<String>,
     pub(crate) columns: Vec<Column<'a>>,
-    /// The place of the column that holds each row's instance space.
-    space: Option<usize>,
-    /// If it is a graph, whether its objects are indexed.
-    pub(crate) graph: Option<AtomicBool>,
-    /// How the IRIs of a graph's classes and properties start. `None` if it has no triples.
-    pub(crate) vocabulary: Option<&'a str>,
+    /// For an RDF dataset, the start of the IRIs of its classes and properties, which is empty if
+    /// they may be any. It is `None` for a table that holds no triples.
+    pub(super) vocabulary: Option<&'a str>,
+    /// For an RDF dataset, whether the store is known to have indexed its objects.
+    pub(super) are_objects_indexed: Option<AtomicBool>,
+    /// The index of the cell that holds each row's instance space.
+    space_cell_index: Option<usize>,
 }
 
+/// One predicate of a table. A stored column has several if expectations read it as other types.
 pub(crate) struct Column<'a> {
-    pub(crate) place: usize,
+    /// The index of the column's cell in a stored row.
+    pub(crate) cell_index: usize,
     pub(crate) predicate: String,
-    pub(crate) kind: &'a ColumnType,
-    /// Whether only a question that names its predicate sees it.
-    pub(crate) is_hidden: bool,
+    pub(super) kind: &'a ColumnType,
+    /// Whether only a question that names the predicate sees the column.
+    pub(super) is_hidden: bool,
+    /// The zone of times that have no offset. See [`Reading::zone`].
+    pub(super) zone: Option<&'a Zone>,
+    /// Whether the store is known to have indexed the column.
+    pub(super) is_indexed: AtomicBool,
     manner: Manner,
-    /// See [`Reading::zone`].
-    zone: Option<&'a Zone>,
-    is_indexed: AtomicBool,
 }
 
-impl Table<'_> {
-    pub(crate) fn is_graph(&self) -> bool {
-        self.graph.is_some()
-    }
-
-    /// Empty if the row has no value for it.
-    pub(crate) fn space<'r>(&'r self, row: &'r Row) -> &'r str {
-        self.space.map_or(self.input.name(), |place| {
-            row.cell(place).unwrap_or_default()
-        })
-    }
-
-    /// A row's `focusNodeInstance`. An edge has none.
-    pub(crate) fn instance(&self, space: &str, key: &str) -> Option<serde_json::Value> {
-        self.input
-            .schema()
-            .edges
-            .is_none()
-            .then(|| serde_json::json!({ "space": space, "externalId": key }))
-    }
-
-    /// The column, by its order among the table's, where its edges start or end.
-    pub(crate) fn edge_column(&self, inwards: bool) -> Option<usize> {
-        let schema = self.input.schema();
-        let place = schema.place(
-            schema
-                .edges
-                .as_ref()
-                .map(|edges| if inwards { &edges.end } else { &edges.start })?,
-        )?;
-        self.columns.iter().position(|column| column.place == place)
-    }
-
-    /// The type of all its edges, unless a column holds each one's.
-    pub(crate) fn fixed_edge_type(&self) -> Option<&str> {
-        if let EdgeType::Fixed(name) = &self.input.schema().edges.as_ref()?.kind {
-            Some(name)
-        } else {
-            None
-        }
-    }
-
-    /// The place of the column that holds each edge's type.
-    pub(crate) fn edge_type_place(&self) -> Option<usize> {
-        let schema = self.input.schema();
-        if let EdgeType::Column(name) = &schema.edges.as_ref()?.kind {
-            schema.place(name)
-        } else {
-            None
-        }
-    }
+/// One of the two ends of an edge.
+#[derive(Clone, Copy)]
+pub(crate) enum EdgeEnd {
+    Start,
+    End,
 }
 
 impl<'a> Tables<'a> {
+    /// Describes the inputs of a check's job.
     pub(crate) fn new(
         check: &'a Check,
         job: &'a JobContext,
@@ -113,7 +82,7 @@ impl<'a> Tables<'a> {
         Self::with_inputs(check, job, job.inputs(), scope, heartbeat)
     }
 
-    /// `inputs` are those of the job, in its order, at any versions.
+    /// As [`Self::new`], but reads `inputs`: those of the job, in its order, at any versions.
     pub(crate) fn with_inputs(
         check: &'a Check,
         job: &JobContext,
@@ -121,204 +90,132 @@ impl<'a> Tables<'a> {
         scope: Option<&'a [String]>,
         heartbeat: &'a AtomicU64,
     ) -> Result<Self, JobError> {
-        let own = job
+        let checked_index = job
             .inputs()
-            .position(|input| input.name() == check.options.dataset);
-        let own =
-            own.ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
-        let binding = check.binding.as_deref();
-        let mut tables = Self {
-            checked_index: own,
-            scope,
-            binding,
-            ..Self::of_inputs(
-                &check.namespace,
-                &check.written_shapes,
-                job,
-                inputs,
-                heartbeat,
-            )
-        };
-        for (place, (_, vocabulary)) in Vec::from_iter(
-            binding
-                .iter()
-                .flat_map(|own| &own.datasets)
-                .filter_map(|own| Some((tables.position(&own.0)?, own))),
-        ) {
-            tables.all[place].vocabulary = vocabulary.as_deref();
+            .position(|input| input.name() == check.options.dataset)
+            .ok_or_else(|| JobError::permanent("the check's dataset is not among its inputs"))?;
+        let namespace = &check.namespace;
+        let mut tables = Self::describe(namespace, &check.written_shapes, job, inputs, heartbeat);
+        tables.checked_index = checked_index;
+        tables.scope = scope;
+        tables.binding = check.binding.as_deref();
+
+        if let Some(binding) = tables.binding {
+            for (dataset, vocabulary) in &binding.datasets {
+                if let Some(index) = tables.position(dataset) {
+                    tables.all[index].vocabulary = vocabulary.as_deref();
+                }
+            }
         }
-        for table in tables
-            .all
-            .iter_mut()
-            .filter(|table| check.expectations.is_some() && table.graph.is_none())
-        {
-            table.class = Some(
-                check
-                    .namespace
-                    .iri(class_of(table.input.name(), table.input.schema())),
-            );
+        if check.expectations.is_some() {
+            for table in tables.all.iter_mut().filter(|table| !table.is_graph()) {
+                let class = class_of(table.input.name(), table.input.schema());
+                table.class = Some(namespace.iri(class));
+            }
         }
-        tables.all[own]
-            .columns
-            .extend(check.generated.readings.iter().map(
-                |(
-                    predicate,
-                    Reading {
-                        place,
-                        kind,
-                        manner,
-                        zone,
-                    },
-                )| Column {
-                    zone: zone.as_ref(),
-                    manner: *manner,
-                    place: *place,
-                    predicate: predicate.clone(),
-                    kind,
-                    is_hidden: true,
-                    is_indexed: AtomicBool::new(false),
-                },
-            ));
+        for (predicate, reading) in &check.generated.readings {
+            let column = Column::from_reading(predicate, reading);
+            tables.all[checked_index].columns.push(column);
+        }
         Ok(tables)
     }
 
-    /// None of them is [checked](Self::checked).
+    /// Describes the inputs of a listener's job. None of them is [checked](Self::checked).
     pub(crate) fn for_listener(
         namespace: &Namespace,
         shapes: &Shapes,
         job: &'a JobContext,
         heartbeat: &'a AtomicU64,
     ) -> Self {
-        Self::of_inputs(namespace, shapes, job, job.inputs(), heartbeat)
+        Self::describe(namespace, shapes, job, job.inputs(), heartbeat)
     }
 
-    fn of_inputs(
+    fn describe(
         namespace: &Namespace,
         shapes: &Shapes,
         job: &JobContext,
         inputs: impl Iterator<Item = &'a InputReader>,
         heartbeat: &'a AtomicU64,
     ) -> Self {
-        let spellings = PredicateNames::new(namespace, shapes, job.tables());
-        let table = |input: &'a InputReader| {
-            let schema = input.schema();
-            let columns = schema
-                .current_columns()
-                .filter(|(_, own)| !schema.is_graph || matches!(own.kind, Some(ColumnType::Ref(_))))
-                .map(|(place, column)| Column {
-                    place,
-                    predicate: spellings.predicate(namespace, schema, place),
-                    is_hidden: schema.is_graph,
-                    manner: Manner::Strict,
-                    zone: None,
-                    kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
-                    is_indexed: AtomicBool::new(false),
-                });
-            Table {
-                input,
-                class: schema.class.as_deref().map(|class| namespace.iri(class)),
-                columns: columns.collect(),
-                space: schema.space.as_deref().and_then(|name| schema.place(name)),
-                graph: schema.is_graph.then(AtomicBool::default),
-                vocabulary: (schema.is_graph && schema.edges.is_none()).then_some(""),
-            }
-        };
+        let project_tables = job.env().tables();
+        let names = PredicateNames::new(namespace, shapes, project_tables);
+        let all = inputs.map(|input| Table::new(input, namespace, &names));
         Self {
-            namespace: namespace.among(job.tables()),
-            all: inputs.map(table).collect(),
-            checked_index: usize::MAX,
+            namespace: namespace.among(project_tables),
+            all: all.collect(),
+            checked_index: NO_CHECKED_TABLE,
             scope: None,
             binding: None,
             heartbeat,
         }
     }
 
-    /// The checked dataset.
+    /// Returns the checked dataset. Only a check has one.
     pub(crate) fn checked(&self) -> &Table<'a> {
+        debug_assert_ne!(
+            self.checked_index, NO_CHECKED_TABLE,
+            "a listener has no checked dataset"
+        );
         &self.all[self.checked_index]
     }
 
-    /// One of these datasets, or else a view that the job can read.
+    /// Returns the index of a dataset in [`Self::all`].
+    pub(super) fn position(&self, dataset: &str) -> Option<usize> {
+        let mut tables = self.all.iter();
+        tables.position(|table| table.input.name() == dataset)
+    }
+
+    /// Returns the reader of one of these datasets, or else of a view that the job can read.
     pub(crate) fn input<'s>(
         &'s self,
         job: &'s JobContext,
         name: &str,
     ) -> Result<&'s InputReader, JobError> {
-        self.position(name)
-            .map_or_else(|| job.input(name), |place| Ok(self.all[place].input))
+        match self.position(name) {
+            Some(index) => Ok(self.all[index].input),
+            None => job.input(name),
+        }
     }
 
-    /// The IRI of the checked dataset's class.
+    /// Returns the IRI of the checked class.
     pub(crate) fn class(&self) -> Option<&str> {
-        self.binding
-            .map_or(&self.checked().class, |own| &own.class)
-            .as_deref()
+        match self.binding {
+            Some(binding) => binding.class.as_deref(),
+            None => self.checked().class.as_deref(),
+        }
     }
 
-    /// The `focusNodeInstance` of one of its rows.
-    pub(crate) fn instance(&self, space: &str, key: &str) -> Option<serde_json::Value> {
+    /// Returns the term that stands for a key of the checked dataset.
+    pub(crate) fn checked_entity(&self, key: &str) -> Term {
+        self.namespace.entity(self.checked().input.name(), key)
+    }
+
+    /// Returns the `focusNodeInstance` that records give for a checked row. An edge has none.
+    pub(crate) fn instance(&self, space: &str, key: &str) -> Option<Value> {
         match self.binding {
-            Some(binding) => instance_of(key)
-                .filter(|_| !binding.is_edge)
-                .map(|own| serde_json::json!(own)),
+            Some(binding) if binding.is_edge => None,
+            Some(_) => instance_of(key).map(|instance| json!(instance)),
             None => self.checked().instance(space, key),
         }
     }
 
+    /// Returns whether a row is in one of the instance spaces that are checked.
     pub(crate) fn is_in_scope(&self, table: &Table<'_>, row: &Row) -> bool {
         self.scope
             .is_none_or(|spaces| spaces.iter().any(|space| space == table.space(row)))
     }
 
+    /// Signals that work is going on.
     pub(crate) fn beat(&self) {
         self.heartbeat.fetch_add(1, Ordering::Relaxed);
     }
 
-    pub(crate) fn position(&self, dataset: &str) -> Option<usize> {
-        self.all
-            .iter()
-            .position(|table| table.input.name() == dataset)
-    }
-
-    pub(crate) fn has_graphs(&self) -> bool {
-        self.all.iter().any(|table| table.graph.is_some())
-    }
-
-    /// At least `enough` of a graph's entities that have the object, for one predicate or for any. Both are in N-Triples syntax.
-    pub(crate) fn referrers(
-        &self,
-        table: &Table<'_>,
-        predicate: Option<&str>,
-        object: &str,
-        enough: usize,
-    ) -> Result<Vec<Entity>, JobError> {
-        let Some(is_indexed) = &table.graph else {
-            return Ok(Vec::new());
-        };
-        while !is_indexed.load(Ordering::Relaxed) {
-            is_indexed.fetch_or(table.input.index(Row::OBJECTS)?, Ordering::Relaxed);
-            self.beat();
-        }
-        let value = predicate.map_or(object.into(), |predicate| format!("{predicate} {object}"));
-        Ok(table.input.find(Row::OBJECTS, &[value], enough)?.concat())
-    }
-
-    /// Has the store index the column, if it has not.
-    pub(crate) fn index(&self, table: &Table<'_>, column: &Column<'_>) -> Result<(), JobError> {
-        while !column.is_indexed.load(Ordering::Relaxed) {
-            column
-                .is_indexed
-                .fetch_or(table.input.index(column.place)?, Ordering::Relaxed);
-            self.beat();
-        }
-        Ok(())
-    }
-
-    pub(crate) fn with_term<T>(
+    /// Calls `use_term` with the term that a cell of the column stands for.
+    pub(super) fn with_term<T>(
         &self,
         column: &Column<'_>,
         cell: &str,
-        take: impl FnOnce(TermRef<'_>) -> T,
+        use_term: impl FnOnce(TermRef<'_>) -> T,
     ) -> T {
         let cell = if column.manner == Manner::ByValue {
             value_form(cell, column.zone)
@@ -331,15 +228,15 @@ impl<'a> Tables<'a> {
             && fits(kind, &cell)
             && let Some(instant) = zone.instant(&cell)
         {
-            return self
-                .namespace
-                .with_term(&ColumnType::Timestamp, &instant.to_string(), take);
+            let instant = instant.to_string();
+            let kind = &ColumnType::Timestamp;
+            return self.namespace.with_term(kind, &instant, use_term);
         }
-        self.namespace.with_term(kind, &cell, take)
+        self.namespace.with_term(kind, &cell, use_term)
     }
 
-    /// The cell that stands for a term in the column, if any can.
-    pub(crate) fn cell_for<'t>(
+    /// Returns the cell that would stand for the term in this column, if any could.
+    pub(super) fn cell_for_term<'t>(
         &self,
         column: &Column<'_>,
         term: TermRef<'t>,
@@ -349,40 +246,105 @@ impl<'a> Tables<'a> {
             (_, Term::Literal { lexical, .. }) => lexical.into(),
             _ => return None,
         };
-        self.with_term(column, &cell, |own| own == term)
-            .then_some(cell)
+        let reads_back = self.with_term(column, &cell, |read| read == term);
+        reads_back.then_some(cell)
+    }
+}
+
+impl<'a> Table<'a> {
+    fn new(input: &'a InputReader, namespace: &Namespace, names: &PredicateNames) -> Self {
+        let schema = input.schema();
+        let mut columns = Vec::new();
+        for (cell_index, column) in schema.current_columns() {
+            // An RDF dataset's triples are served apart. Its `ref` columns are the ends of edges.
+            if schema.is_graph && !matches!(column.kind, Some(ColumnType::Ref(_))) {
+                continue;
+            }
+            columns.push(Column {
+                cell_index,
+                predicate: names.predicate(namespace, schema, cell_index),
+                kind: column.kind.as_ref().unwrap_or(&ColumnType::Text),
+                is_hidden: schema.is_graph,
+                zone: None,
+                is_indexed: AtomicBool::new(false),
+                manner: Manner::Strict,
+            });
+        }
+        let holds_triples = schema.is_graph && schema.edges.is_none();
+        Self {
+            input,
+            class: schema.class.as_deref().map(|class| namespace.iri(class)),
+            columns,
+            vocabulary: holds_triples.then_some(""),
+            are_objects_indexed: schema.is_graph.then(AtomicBool::default),
+            space_cell_index: schema.space.as_deref().and_then(|name| schema.place(name)),
+        }
     }
 
-    /// For each cell, the rows whose cell in the column is the same term: at least `enough` of them, or else all.
-    pub(crate) fn holders(
-        &self,
-        table: &Table<'_>,
-        column: &Column<'_>,
-        cells: &[String],
-        enough: usize,
-    ) -> Result<Vec<Vec<Entity>>, JobError> {
-        self.index(table, column)?;
-        self.beat();
-        let mut found = table.input.find(column.place, cells, enough)?;
-        for (cell, entities) in cells.iter().zip(&mut found) {
-            let is_same = |own: &str| {
-                own == cell
-                    || self.with_term(column, own, |a| self.with_term(column, cell, |b| a == b))
-            };
-            let mut may_be_more = entities.len() >= enough;
-            // The index takes a time without an offset to be in UTC, so the local spelling is looked up as well.
-            if let Some(local) = column.zone.and_then(|zone| local_form(cell, zone)) {
-                let spelt_locally = table.input.find(column.place, &[local], enough)?.concat();
-                may_be_more |= spelt_locally.len() >= enough;
-                entities.extend(spelt_locally);
-            }
-            entities.retain(|entity| entity.row.cell(column.place).is_some_and(is_same));
-            if may_be_more && entities.len() < enough {
-                *entities = self
-                    .holders(table, column, std::slice::from_ref(cell), usize::MAX)?
-                    .concat();
-            }
+    /// Returns whether the dataset holds RDF rather than columns.
+    pub(crate) fn is_graph(&self) -> bool {
+        self.are_objects_indexed.is_some()
+    }
+
+    /// Returns a row's instance space, which is empty if that cell is. In a table without a space
+    /// column, it is the table's name.
+    pub(crate) fn space<'r>(&'r self, row: &'r Row) -> &'r str {
+        match self.space_cell_index {
+            Some(index) => row.cell(index).unwrap_or_default(),
+            None => self.input.name(),
         }
-        Ok(found)
+    }
+
+    /// Returns the `focusNodeInstance` that records give for a row. An edge has none.
+    pub(super) fn instance(&self, space: &str, key: &str) -> Option<Value> {
+        if self.input.schema().edges.is_some() {
+            return None;
+        }
+        Some(json!({ "space": space, "externalId": key }))
+    }
+
+    /// For a table of edges, returns the index in [`Self::columns`] of the column with this end.
+    pub(crate) fn edge_column(&self, end: EdgeEnd) -> Option<usize> {
+        let schema = self.input.schema();
+        let edges = schema.edges.as_ref()?;
+        let name = match end {
+            EdgeEnd::Start => &edges.start,
+            EdgeEnd::End => &edges.end,
+        };
+        let cell_index = schema.place(name)?;
+        let mut columns = self.columns.iter();
+        columns.position(|column| column.cell_index == cell_index)
+    }
+
+    /// Returns the type of all the table's edges, unless a column holds the type of each.
+    pub(crate) fn fixed_edge_type(&self) -> Option<&str> {
+        match &self.input.schema().edges.as_ref()?.kind {
+            EdgeType::Fixed(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Returns the index of the cell that holds each edge's type.
+    pub(crate) fn edge_type_cell_index(&self) -> Option<usize> {
+        let schema = self.input.schema();
+        match &schema.edges.as_ref()?.kind {
+            EdgeType::Column(name) => schema.place(name),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Column<'a> {
+    /// Creates the hidden column through which an expectation reads a column as another type.
+    fn from_reading(predicate: &str, reading: &'a Reading) -> Self {
+        Self {
+            cell_index: reading.place,
+            predicate: predicate.into(),
+            kind: &reading.kind,
+            is_hidden: true,
+            zone: reading.zone.as_ref(),
+            is_indexed: AtomicBool::new(false),
+            manner: reading.manner,
+        }
     }
 }

@@ -1,4 +1,7 @@
-//! A check of one view's instances in Cognite Data Fusion.
+//! Binds shapes to a view in Cognite Data Fusion, to make a check of the view's instances.
+//!
+//! Such a check is not declared in the project file. The `cdf` crate fills in a [`Binding`], and
+//! calls [`Binding::into_handler`].
 
 use std::collections::BTreeMap;
 
@@ -7,87 +10,84 @@ use plimsoll_contract::JobRunId;
 use plimsoll_records::Instance;
 use serde::Serialize;
 
-/// How the IRI of every instance, class and property starts.
+/// The start of the IRI of every instance, class and property.
 pub const BASE: &str = "http://purl.org/cognite/";
+
+/// The characters that are percent-encoded in the IRI of an instance.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'.')
     .remove(b'~')
     .remove(b'-');
 
-/// The IRI of a node or an edge.
-pub fn instance_iri(space: &str, external_id: &str) -> String {
-    format!(
-        "{BASE}{}/{}",
-        utf8_percent_encode(space, ESCAPED),
-        utf8_percent_encode(external_id, ESCAPED)
-    )
-}
-
-/// Undoes [`instance_iri`].
-pub fn instance_of(iri: &str) -> Option<Instance> {
-    let (space, id) = iri
-        .strip_prefix(BASE)?
-        .split_once('/')
-        .filter(|(_, id)| !id.contains('/'))?;
-    Some(Instance {
-        space: space.into(),
-        external_id: percent_decode_str(id).decode_utf8().ok()?.into(),
-    })
-}
-
-/// Binds shapes to a view. The datasets are graphs, whose keys are [instances](instance_iri).
+/// All that a check of one view needs, other than its shapes.
+///
+/// Its datasets are RDF graphs, whose keys are [the IRIs of instances](instance_iri). Its JSON is
+/// part of the check's logic, so a change to a serialised field has every instance validated again.
 #[derive(Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Binding {
     /// The view's name.
     pub view: String,
-    /// Its class. It is `None` for a batch of instances from several views.
+    /// The IRI of the view's class. It is `None` for a batch of instances from several views.
     pub class: Option<String>,
-    /// Whether its instances are edges.
+    /// Whether the instances are edges.
     pub is_edge: bool,
-    /// The dataset to check, and then those that the shapes may read. Each has how the IRIs of its classes and
-    /// properties start, unless it has only edges. Those that start alike share no instance.
+    /// The dataset to check, followed by those that the shapes may read.
+    ///
+    /// Each comes with its vocabulary: the start of the IRIs of its classes and properties. One
+    /// that holds only edges has none. Datasets with the same vocabulary share no instance.
     pub datasets: Vec<(String, Option<String>)>,
     /// For each reverse relation, the property that it is the inverse of.
     pub inverses: BTreeMap<String, String>,
-    /// The id and version of its data product.
+    /// The id and the version of the view's data product.
     pub product: Option<(String, String)>,
-    /// What its records say, and where they go.
+    /// What the check's records say, and where they go.
     pub recording: Recording,
-    /// The id of its next scan, where that is not to be made from the time.
+    /// The run id of the next scan. By default, one is made from the time.
     #[serde(skip)]
     pub job_run_id: Option<JobRunId>,
     /// How many partitions a scan has.
     #[serde(skip)]
     pub partitions: Option<u32>,
-    /// How often each is restarted.
+    /// How many times in a row a partition may be restarted.
     #[serde(skip)]
     pub max_retries: Option<u32>,
-    /// Whether new rules need no scan.
+    /// Whether verdicts under older rules still count, so that new rules need no scan.
     #[serde(skip)]
     pub keeps_older_verdicts: bool,
-    /// Why it cannot run.
+    /// Why the check cannot run, if it cannot.
+    #[serde(rename = "fault")]
+    // RENAME: setup_error
     pub fault: Option<String>,
 }
 
-/// What a view's records say, and where they go. Each field that is `None` has its usual default.
+/// What a view's records say, and where they go.
+///
+/// The fields are the keys of the same names in Cognite's configuration. Each that is `None` has
+/// its usual default.
 #[derive(Clone, Default, Serialize)]
 #[non_exhaustive]
-#[allow(
-    missing_docs,
-    reason = "they are the keys of the same names in Cognite's configuration"
-)]
 pub struct Recording {
+    /// The rule set that the records name.
     pub rule_set_id: Option<String>,
+    /// The version of that rule set.
     pub rule_set_version: Option<String>,
+    /// The data domain that the records name.
     pub data_domain_external_id: Option<String>,
+    /// The stream of the validation records.
     pub stream_id: Option<String>,
+    /// The space of the containers, and by default of the records.
     pub records_space: Option<String>,
+    /// The container of the validation records.
     pub records_container: Option<String>,
+    /// The space of the validation records, where that is not `records_space`.
     pub record_space: Option<String>,
+    /// Whether each validation record goes to the space of its instance.
     pub use_instance_space: bool,
+    /// The stream of the results of inference rules.
     pub rule_engine_stream_id: Option<String>,
+    /// The container of the results of inference rules.
     pub rule_engine_container: Option<String>,
 }
 
@@ -107,4 +107,24 @@ pub enum BindingError {
     /// [`Binding::datasets`] is empty.
     #[error("it has no dataset")]
     NoDataset,
+}
+
+/// Returns the IRI of a node or an edge.
+pub fn instance_iri(space: &str, external_id: &str) -> String {
+    let space = utf8_percent_encode(space, ESCAPED);
+    let external_id = utf8_percent_encode(external_id, ESCAPED);
+    format!("{BASE}{space}/{external_id}")
+}
+
+/// Undoes [`instance_iri`]. Returns `None` if the IRI is not that of an instance.
+pub fn instance_of(iri: &str) -> Option<Instance> {
+    let (space, encoded_id) = iri.strip_prefix(BASE)?.split_once('/')?;
+    if encoded_id.contains('/') {
+        return None;
+    }
+    let external_id = percent_decode_str(encoded_id).decode_utf8().ok()?;
+    Some(Instance {
+        space: space.into(),
+        external_id: external_id.into(),
+    })
 }

@@ -1,81 +1,128 @@
-//! Validation results, as a check stores them.
+//! Names a check's rules, and turns the SHACL engine's results into the findings that are stored.
+
+use std::collections::BTreeMap;
 
 use plimsoll_contract::{Finding, MalformedRow, Timestamp};
+use plimsoll_handler::Table;
 use plimsoll_rdf::Term;
 use plimsoll_shacl::{Path, Rule, Severity, ValidationResult};
 
-use crate::spec::Check;
+use super::Check;
+
+/// The constraint component of a rule that no two rows share a value.
+pub(crate) const UNIQUENESS: &str = "http://purl.org/cognite/dqs#UniquenessConstraint";
+/// The constraint component of a rule on how many edges a row has.
+pub(crate) const EDGE_EXISTENCE: &str = "http://purl.org/cognite/dqs#EdgeExistenceConstraint";
+
+/// What the project declares about one rule.
+pub(crate) struct DeclaredRule {
+    pub(crate) name: String,
+    pub(crate) dimension: Option<String>,
+    pub(crate) severity: String,
+    /// Whether the rule is only ever about the dataset as a whole, as a row count is.
+    pub(crate) is_whole: bool,
+}
 
 impl Check {
-    /// Its `sh:name`, or else what it is about and its component.
-    pub(crate) fn rule_name(&self, rule: &Rule) -> String {
-        let unnamed = || {
-            let about = match rule.path() {
-                Some(Path::Predicate(iri)) => self.namespace.text(Term::Iri(iri)).into_owned(),
-                Some(path) => path.shorten(self.shapes.prefixes()),
-                None if rule.shape().is_iri() => self.namespace.text(rule.shape()).into_owned(),
-                None => "row".into(),
-            };
-            format!(
-                "{about} {}",
-                rule.component_name()
-                    .trim_end_matches("ConstraintComponent")
-            )
-        };
-        rule.name().map_or_else(unnamed, String::from)
+    /// Returns the rules that apply to the checked rows: those of shapes, and then expectations.
+    pub(crate) fn declared_rules(&self, tables: &BTreeMap<String, Table>) -> Vec<DeclaredRule> {
+        let class = self.class_iri(tables);
+        let mut declared = Vec::new();
+        for rule in self.shapes.rules_for(class.as_deref()) {
+            declared.push(DeclaredRule {
+                name: self.rule_name(rule),
+                dimension: rule.dimension().map(String::from),
+                severity: rule.severity().to_string(),
+                is_whole: false,
+            });
+        }
+        if let Some(expectations) = &self.expectations {
+            declared.extend(expectations.rules());
+        }
+        declared
     }
 
+    /// Returns the rule's `sh:name`, or else its subject and component, as in `rating MaxCount`.
+    pub(crate) fn rule_name(&self, rule: &Rule) -> String {
+        if let Some(name) = rule.name() {
+            return name.into();
+        }
+        let subject = match rule.path() {
+            Some(Path::Predicate(iri)) => self.namespace.text(Term::Iri(iri)).into_owned(),
+            Some(path) => path.shorten(self.shapes.prefixes()),
+            None if rule.shape().is_iri() => self.namespace.text(rule.shape()).into_owned(),
+            None => "row".into(),
+        };
+        let component = rule.component_name();
+        let component = component.trim_end_matches("ConstraintComponent");
+        format!("{subject} {component}")
+    }
+
+    /// Returns a validation result as a finding that was first seen `now`.
     pub(crate) fn finding(&self, result: &ValidationResult, now: Timestamp) -> Finding {
-        let (rule, mut finding) = (result.rule(), Finding::default());
+        let rule = result.rule();
+        let mut finding = Finding::default();
         finding.rule = self.rule_name(rule);
-        finding.fingerprint = format!("{:x}", rule.fingerprint());
+        finding.fingerprint = fingerprint_text(rule);
         finding.dimension = rule.dimension().map(String::from);
-        finding.focus_node = result.focus_node().to_string();
         finding.component = rule.component().into();
         finding.severity = rule.severity().to_string();
         finding.is_violation = *rule.severity() == Severity::Violation;
-        // A column that a line reads as another type is still that column.
-        let predicate = if let Some(Path::Predicate(iri)) = result.path() {
-            iri.split('?')
-                .next()
-                .filter(|own| own.starts_with(self.namespace.as_str()))
-        } else {
-            None
-        };
-        let is_reading = matches!(result.path(), Some(Path::Predicate(iri)) if self.generated.readings.contains_key(iri));
-        finding.path = predicate
-            .filter(|_| is_reading)
-            .map(|own| Term::Iri(own).to_string())
-            .or_else(|| result.path().map(Path::to_string));
-        finding.column = predicate.map(|own| self.namespace.text(Term::Iri(own)).into());
-        finding.value = result.value().map(|value| value.to_string());
-        finding.value_text = result
-            .value()
-            .map(|value| self.namespace.text(value).into());
+
+        finding.focus_node = result.focus_node().to_string();
+        if let Some(path) = result.path() {
+            self.set_path(&mut finding, path);
+        }
+        if let Some(value) = result.value() {
+            finding.value = Some(value.to_string());
+            finding.value_text = Some(self.namespace.text(value).into());
+        }
+
+        let shapes = [rule.shape(), result.targeting_shape()];
+        let named_shape = shapes.into_iter().find(Term::is_iri);
         finding.shape = rule.shape().to_string();
-        let named = [rule.shape(), result.targeting_shape()]
-            .into_iter()
-            .find(Term::is_iri);
-        finding.named_shape = named.map(|shape| shape.text().into());
+        finding.named_shape = named_shape.map(|shape| shape.text().into());
         finding.message = result.message().into();
         finding.first_seen = now;
         finding
     }
+
+    /// Sets the path of a finding and, if the path is one column, its column.
+    ///
+    /// An expectation may read a column as another type, under a predicate with a suffix such as
+    /// `?as=decimal`. Its findings name the column itself.
+    fn set_path(&self, finding: &mut Finding, path: &Path) {
+        if let Path::Predicate(iri) = path
+            && let Some(column_iri) = iri.split('?').next()
+            && column_iri.starts_with(self.namespace.as_str())
+        {
+            finding.column = Some(self.namespace.text(Term::Iri(column_iri)).into());
+            if self.generated.readings.contains_key(iri) {
+                finding.path = Some(Term::Iri(column_iri).to_string());
+                return;
+            }
+        }
+        finding.path = Some(path.to_string());
+    }
 }
 
-pub(crate) fn malformed(flaw: &MalformedRow, focus: &Term, now: Timestamp) -> Finding {
+/// Returns the rule's fingerprint as its findings store it.
+pub(crate) fn fingerprint_text(rule: &Rule) -> String {
+    format!("{:x}", rule.fingerprint())
+}
+
+/// Returns the violation that reports a row which its source could not read.
+pub(crate) fn malformed_row_finding(row: &MalformedRow, focus: &Term, now: Timestamp) -> Finding {
     let mut finding = Finding::default();
-    finding.rule = flaw.rule().into();
+    finding.rule = row.rule().into();
     finding.component = MalformedRow::COMPONENT.into();
-    (finding.focus_node, finding.shape) = (
-        focus.to_string(),
-        Term::Iri(MalformedRow::COMPONENT).to_string(),
-    );
-    (finding.severity, finding.is_violation) = (Severity::Violation.to_string(), true);
-    (finding.value, finding.value_text) = (
-        Some(Term::string(&flaw.text).to_string()),
-        Some(flaw.text.clone()),
-    );
-    (finding.message, finding.first_seen) = (format!("{}: {}", flaw.place(), flaw.cause), now);
+    finding.focus_node = focus.to_string();
+    finding.shape = Term::Iri(MalformedRow::COMPONENT).to_string();
+    finding.severity = Severity::Violation.to_string();
+    finding.is_violation = true;
+    finding.value = Some(Term::string(&row.text).to_string());
+    finding.value_text = Some(row.text.clone());
+    finding.message = format!("{}: {}", row.place(), row.cause);
+    finding.first_seen = now;
     finding
 }

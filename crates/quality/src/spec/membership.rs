@@ -1,31 +1,52 @@
-//! What a check takes from its data product.
+//! The `data_products` section of the project file, and what a check takes from its product.
+//!
+//! A *data product* is a versioned group of checks. It has *rule sets*, each a named and versioned
+//! list of files of shapes. A check that names a product validates with all of its files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use plimsoll_rdf::{MemoryGraph, Term};
-use plimsoll_runtime::{OneOrMany, Setup, suggestion};
+use plimsoll_handler::{OneOrMany, Setup, suggestion};
+use plimsoll_rdf::vocab::rdf;
+use plimsoll_rdf::{MemoryGraph, ReadError, Term, TermId};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::check::source;
+use super::options::allow_singular_instance_space;
+use super::shapes::rdf_source;
 
+/// The top-level key under which the project file declares data products.
 pub(crate) const SECTION: &str = "data_products";
 
+const TARGET_CLASS: &str = "http://www.w3.org/ns/shacl#targetClass";
+/// The endings of the predicates that only describe a shape, and constrain nothing.
+const DESCRIPTIVE_PREDICATES: [&str; 4] = ["#name", "#description", "#label", "#comment"];
+
+/// The project's data products, keyed by id.
 pub(crate) type DataProducts = BTreeMap<String, DataProduct>;
 
-#[derive(Deserialize)]
+/// A versioned group of checks that share their shapes and instance spaces.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "product", transform = allow_singular_instance_space)]
 pub(crate) struct DataProduct {
+    /// The product's version. Deploying a new version starts a scan for each of its checks.
     pub(crate) version: String,
+    /// The instance spaces whose rows are checked. The default is all.
     #[serde(alias = "instance_space")]
     instance_spaces: Option<OneOrMany<String>>,
+    /// The product's rule sets, keyed by id.
     rule_sets: BTreeMap<String, RuleSetOptions>,
 }
 
-#[derive(Deserialize)]
+/// A versioned list of files of shapes.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 struct RuleSetOptions {
+    /// The version that records name.
     version: String,
+    /// Files of SHACL shapes.
     shapes: OneOrMany<PathBuf>,
 }
 
@@ -35,50 +56,61 @@ pub(crate) struct Membership {
     pub(crate) id: String,
     pub(crate) version: String,
     pub(crate) instance_spaces: Option<Vec<String>>,
+    /// The files of all the rule sets, each once.
     pub(crate) files: Vec<PathBuf>,
     rule_sets: Vec<RuleSet>,
 }
 
+/// One of a product's rule sets.
 #[derive(Clone)]
-pub(crate) struct RuleSet {
-    pub(crate) id: String,
-    pub(crate) version: String,
+pub(super) struct RuleSet {
+    pub(super) id: String,
+    pub(super) version: String,
     /// The classes that its shapes target with some constraint.
     classes: BTreeSet<String>,
 }
 
+/// Why a check cannot use the data product that it names.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum MembershipError {
+    #[error("there is no data product `{id}`; {hint}")]
+    Unknown { id: String, hint: String },
+    #[error("`{id}` must have a rule set, and no empty list of instance spaces")]
+    Empty { id: String },
+    #[error(transparent)]
+    Read(#[from] ReadError),
+}
+
 impl Membership {
-    pub(crate) fn of(setup: &Setup<'_>, id: &str) -> Result<Self, String> {
+    /// Looks up a product of the project file, and reads its rule sets.
+    pub(super) fn load(setup: &Setup<'_>, id: &str) -> Result<Self, MembershipError> {
         let products = setup.section::<DataProducts>(SECTION);
-        let product = products
-            .and_then(|products| products.get(id))
-            .ok_or_else(|| {
-                let known = products
-                    .into_iter()
-                    .flat_map(BTreeMap::keys)
-                    .map(String::as_str);
-                format!("there is no data product `{id}`; {}", suggestion(id, known))
-            })?;
-        let instance_spaces = product
-            .instance_spaces
-            .as_ref()
-            .map(|spaces| spaces.0.clone());
+        let Some(product) = products.and_then(|products| products.get(id)) else {
+            let known = products.into_iter().flat_map(BTreeMap::keys);
+            return Err(MembershipError::Unknown {
+                id: id.into(),
+                hint: suggestion(id, known.map(String::as_str)),
+            });
+        };
+        let instance_spaces = product.instance_spaces.clone().map(|spaces| spaces.0);
         if product.rule_sets.is_empty() || instance_spaces.as_ref().is_some_and(Vec::is_empty) {
-            return Err(format!(
-                "`{id}` must have a rule set, and no empty list of instance spaces"
-            ));
+            return Err(MembershipError::Empty { id: id.into() });
         }
-        let (mut files, mut rule_sets) = (Vec::new(), Vec::new());
-        for (id, options) in &product.rule_sets {
+
+        let mut files = Vec::new();
+        let mut rule_sets = Vec::new();
+        for (rule_set_id, options) in &product.rule_sets {
             let mut classes = BTreeSet::new();
-            for file in options.shapes.0.iter().map(|file| setup.path(file)) {
-                classes.extend(targeted(
-                    &MemoryGraph::read(source(setup, &file)).map_err(|error| error.to_string())?,
-                ));
-                files.extend((!files.contains(&file)).then_some(file));
+            for file in &options.shapes.0 {
+                let path = setup.path(file);
+                let graph = MemoryGraph::read(rdf_source(setup, &path))?;
+                classes.extend(targeted(&graph));
+                if !files.contains(&path) {
+                    files.push(path);
+                }
             }
             rule_sets.push(RuleSet {
-                id: id.clone(),
+                id: rule_set_id.clone(),
                 version: options.version.clone(),
                 classes,
             });
@@ -92,8 +124,9 @@ impl Membership {
         })
     }
 
-    /// Of a product that is published elsewhere, and has given the check its rules.
-    pub(crate) fn published(id: String, version: String) -> Self {
+    /// Creates the membership of a product that is published outside the project file. The check
+    /// has been given that product's shapes already.
+    pub(super) fn published(id: String, version: String) -> Self {
         Self {
             id,
             version,
@@ -103,16 +136,16 @@ impl Membership {
         }
     }
 
-    /// The one that targets just this class, or else the first that targets it, or else the first.
-    pub(crate) fn rule_set(&self, class: Option<&str>) -> Option<&RuleSet> {
-        self.rule_sets.iter().min_by_key(|set| {
-            match class.is_some_and(|class| set.classes.contains(class)) {
-                true => u8::from(set.classes.len() > 1),
-                false => 2,
-            }
-        })
+    /// Returns the rule set that the records of a class name: the first that targets only this
+    /// class, or else the first that targets it among others, or else the first of all.
+    pub(super) fn rule_set(&self, class: Option<&str>) -> Option<&RuleSet> {
+        let has_class = |set: &&RuleSet| class.is_some_and(|class| set.classes.contains(class));
+        let mut targeting = self.rule_sets.iter().filter(has_class);
+        let dedicated = targeting.clone().find(|set| set.classes.len() == 1);
+        dedicated.or(targeting.next()).or(self.rule_sets.first())
     }
 
+    /// Returns the id and then the version of each rule set, for a digest.
     pub(crate) fn rule_set_names(&self) -> impl Iterator<Item = String> {
         self.rule_sets
             .iter()
@@ -120,33 +153,39 @@ impl Membership {
     }
 }
 
-/// The classes that a rule set's shapes target. A stub, which has a target and nothing else or is named as one, does not
-/// count: it only lets other shapes refer to a class.
+/// Returns the classes that a graph of shapes targets.
+///
+/// A stub does not count, since it only lets other shapes refer to a class. A stub is a shape that
+/// has a target and no constraint, or whose name ends in `ExistenceShape`.
+// RENAME: targeted_classes
 pub fn targeted(graph: &MemoryGraph) -> Vec<String> {
     let terms = graph.dictionary();
-    let Some(target) = terms.get(Term::Iri("http://www.w3.org/ns/shacl#targetClass")) else {
+    let Some(target_class) = terms.get(Term::Iri(TARGET_CLASS)) else {
         return Vec::new();
     };
-    let is_stub = |shape| {
-        let is_said = |predicate| {
-            let iri = terms.term(predicate).text();
-            predicate == target
-                || iri == plimsoll_rdf::vocab::rdf::TYPE
-                || ["#name", "#description", "#label", "#comment"]
-                    .iter()
-                    .any(|end| iri.ends_with(end))
-        };
-        terms.term(shape).text().ends_with("ExistenceShape")
-            || graph
-                .triples([Some(shape), None, None])
-                .iter()
-                .all(|triple| is_said(triple[1]))
-    };
-    let targets = graph
-        .triples([None, Some(target), None])
-        .into_iter()
-        .filter(|triple| !is_stub(triple[0]));
-    targets
-        .map(|triple| terms.term(triple[2]).text().into())
-        .collect()
+    let mut classes = Vec::new();
+    for [shape, _, class] in graph.triples([None, Some(target_class), None]) {
+        if !is_stub(graph, shape) {
+            classes.push(terms.term(class).text().into());
+        }
+    }
+    classes
+}
+
+fn is_stub(graph: &MemoryGraph, shape: TermId) -> bool {
+    let text = |id| graph.dictionary().term(id).text();
+    if text(shape).ends_with("ExistenceShape") {
+        return true;
+    }
+    let triples = graph.triples([Some(shape), None, None]);
+    triples
+        .iter()
+        .all(|&[_, predicate, _]| constrains_nothing(text(predicate)))
+}
+
+fn constrains_nothing(predicate: &str) -> bool {
+    let mut endings = DESCRIPTIVE_PREDICATES.iter();
+    predicate == TARGET_CLASS
+        || predicate == rdf::TYPE
+        || endings.any(|ending| predicate.ends_with(ending))
 }

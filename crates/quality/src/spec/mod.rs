@@ -1,4 +1,6 @@
-//! What a check is, as the project file declares it.
+//! What a check is: its options, shapes and expectations, as the project file declares them.
+//!
+//! This is the lowest layer of the crate. Its main type is [`Check`].
 
 pub(crate) mod analysis;
 pub mod binding;
@@ -6,27 +8,19 @@ mod check;
 pub(crate) mod expectations;
 mod findings;
 mod membership;
+mod options;
 mod predicates;
+mod record_names;
+mod shapes;
 
-pub(crate) use self::check::{
-    Check, Recording, UsedFor, input_schemas, load_shapes, shapes_digest,
+pub(crate) use self::check::{Check, input_schemas};
+pub(crate) use self::findings::{
+    DeclaredRule, EDGE_EXISTENCE, UNIQUENESS, fingerprint_text, malformed_row_finding,
 };
-pub(crate) use self::findings::malformed;
 pub use self::membership::targeted;
 pub(crate) use self::membership::{DataProducts, Membership, SECTION};
+pub(crate) use self::options::{Options, RecordMode, UsedFor};
 pub(crate) use self::predicates::{PredicateNames, class_of};
-
-/// The container of rule results.
-pub const RESULTS: &str = "RuleEngineResult";
-pub(crate) const STREAM: &str = "dq_validation_stream";
-pub(crate) const SPACE: &str = "dataQuality";
-pub(crate) const UNIQUENESS: &str = "http://purl.org/cognite/dqs#UniquenessConstraint";
-
-/// What the project declares about one rule.
-pub(crate) struct DeclaredRule {
-    pub(crate) name: String,
-    pub(crate) dimension: Option<String>,
-    pub(crate) severity: String,
-    /// Whether it is only ever about the dataset as a whole.
-    pub(crate) is_whole: bool,
-}
+pub use self::record_names::RESULTS;
+pub(crate) use self::record_names::{SPACE, STREAM};
+pub(crate) use self::shapes::{load_shapes, shapes_digest};

@@ -1,26 +1,36 @@
-//! What the changes between two sets of versions affect, and its validation on every core.
+//! Finds the keys whose verdicts may differ after the inputs have changed.
+//!
+//! Those are the changed keys of the checked dataset, and each key whose verdict depends on a
+//! changed row of any input. The store knows the latter from the dependencies that earlier jobs
+//! tracked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_contract::{DependencyKey, Entity, JobError, MalformedRow, Outdated, Version};
+use plimsoll_contract::{DependencyKey, JobError, MalformedRow, Outdated, Version};
 use plimsoll_cursor::check::SweepCounter;
-use plimsoll_runtime::{InputReader, JobContext};
+use plimsoll_handler::{InputReader, JobContext};
 
-use super::Batch;
-use crate::row_graph::Tables;
-use crate::row_graph::dependencies;
+use crate::row_graph::{RowChange, Tables};
 
+/// So many changed rows are always followed one by one, however small the checked dataset is.
+const MIN_FOLLOWED_CHANGES: u64 = 10_000;
+
+/// What the changes between two sets of input versions affect.
 #[derive(Default)]
 pub(crate) struct Affected {
-    /// The keys whose verdicts may differ, deleted ones included, in order.
+    /// The keys whose verdicts may differ, deleted ones included, sorted.
     pub(crate) keys: Vec<String>,
+    /// The dependencies that the changes have invalidated.
     pub(crate) dependencies: Vec<DependencyKey>,
 }
 
 impl Affected {
-    /// `unswept` counts the keys settled since the last sweep, among `size`.
-    pub(crate) fn into_obsolete(self, unswept: &mut SweepCounter, size: u64) -> Outdated {
-        let sweep = unswept.add(self.keys.len() as u64, size);
+    /// Returns the stored dependencies that validating these keys again makes obsolete.
+    ///
+    /// `unswept` counts the keys validated since the store last swept out obsolete dependencies,
+    /// and `row_count` is the size of the dataset that they are among.
+    pub(crate) fn into_obsolete(self, unswept: &mut SweepCounter, row_count: u64) -> Outdated {
+        let sweep = unswept.add(self.keys.len() as u64, row_count);
         Outdated::Reads {
             facts: self.dependencies,
             readers: self.keys,
@@ -29,75 +39,101 @@ impl Affected {
     }
 }
 
-/// Given that every verdict's reads are noted. `None` if every row is affected, or if validating all is the lesser work.
+/// Finds what the changes since these input versions affect.
+///
+/// The dependencies of every standing verdict must have been tracked. Returns `None` if every row
+/// is affected, or if validating every row is less work than following the changes.
 pub(crate) fn find_affected(
     job: &JobContext,
     tables: &Tables<'_>,
     since: &BTreeMap<String, Version>,
 ) -> Result<Option<Affected>, JobError> {
-    let mut allowance = tables
-        .all
-        .get(tables.checked_index)
-        .map_or(job.previous(), |own| own.input)
-        .size()
-        .max(10_000);
-    let (mut keys, mut facts) = (BTreeSet::new(), BTreeSet::new());
-    // No standing verdict rests on an input that only newer rules have brought in.
-    for (place, table) in tables
-        .all
-        .iter()
-        .enumerate()
-        .filter(|(_, table)| since.contains_key(table.input.name()))
-    {
-        let Some(earlier) = table
-            .input
-            .earlier(since)?
-            .filter(|earlier| earlier.schema().reads_alike(table.input.schema()))
-        else {
+    let row_count = match tables.all.get(tables.checked_index) {
+        Some(checked) => checked.input.size(),
+        // A listener checks no dataset, and has one row for each of its focus nodes.
+        None => job.previous().size(),
+    };
+    let mut collector = ChangeCollector {
+        tables,
+        keys: BTreeSet::new(),
+        dependencies: BTreeSet::new(),
+        remaining_changes: row_count.max(MIN_FOLLOWED_CHANGES),
+    };
+
+    for (index, table) in tables.all.iter().enumerate() {
+        // No standing verdict depends on an input that only newer rules have brought in.
+        if !since.contains_key(table.input.name()) {
+            continue;
+        }
+        let Some(earlier) = table.input.earlier(since)? else {
             return Ok(None);
         };
-        let [old, new] = [&earlier, table.input].map(|input| &input.schema().flaws);
-        if place == tables.checked_index && old != new {
-            keys.extend(old.iter().chain(new).map(MalformedRow::place));
+        if !earlier.schema().reads_alike(table.input.schema()) {
+            return Ok(None);
         }
-        for changed in table.input.keys_changed_since(&earlier) {
-            let changed = changed?;
-            let (old, new) = (earlier.get(&changed)?, table.input.get(&changed)?);
-            for (key, (old, new)) in changed
-                .into_iter()
-                .zip(old.iter().zip(&new))
-                .filter(|(_, (old, new))| old != new)
-            {
-                let Some(left) = allowance.checked_sub(1) else {
-                    return Ok(None);
-                };
-                allowance = left;
-                dependencies::add_changed(
-                    tables,
-                    table,
-                    &key,
-                    [old.as_ref(), new.as_ref()],
-                    &mut facts,
-                );
-                keys.extend((place == tables.checked_index).then_some(key));
-            }
+        let has_all_changes = collector.add_changes(index, &earlier)?;
+        if !has_all_changes {
+            return Ok(None);
         }
     }
-    let facts = Vec::from_iter(facts);
-    keys.extend(job.readers(&facts)?);
+
+    let mut keys = collector.keys;
+    let dependencies: Vec<DependencyKey> = collector.dependencies.into_iter().collect();
+    keys.extend(job.dependencies().dependents(&dependencies)?);
     Ok(Some(Affected {
         keys: keys.into_iter().collect(),
-        dependencies: facts,
+        dependencies,
     }))
 }
 
-pub(crate) fn batch_of(input: &InputReader, keys: &[String]) -> Result<Batch, JobError> {
-    let mut batch = Batch::default();
-    for (key, row) in keys.iter().cloned().zip(input.get(keys)?) {
-        match row {
-            Some(row) => batch.rows.push(Entity::new(key, row, input.version())),
-            None => batch.absent.push(key),
+/// Gathers the changes of one input after another.
+struct ChangeCollector<'a> {
+    tables: &'a Tables<'a>,
+    /// The changed keys of the checked dataset.
+    keys: BTreeSet<String>,
+    dependencies: BTreeSet<DependencyKey>,
+    /// How many more changed rows are worth following.
+    remaining_changes: u64,
+}
+
+impl ChangeCollector<'_> {
+    /// Adds the changes to the table at `index` since `earlier`. Returns `false` if it gave up,
+    /// because there are too many.
+    fn add_changes(&mut self, index: usize, earlier: &InputReader) -> Result<bool, JobError> {
+        let table = &self.tables.all[index];
+        let is_checked = index == self.tables.checked_index;
+        let old_malformed = &earlier.schema().flaws;
+        let new_malformed = &table.input.schema().flaws;
+        if is_checked && old_malformed != new_malformed {
+            let rows = old_malformed.iter().chain(new_malformed);
+            self.keys.extend(rows.map(MalformedRow::place));
         }
+
+        for page in table.input.keys_changed_since(earlier) {
+            let keys = page?;
+            let old_rows = earlier.get(&keys)?;
+            let new_rows = table.input.get(&keys)?;
+            for (key, (old, new)) in keys.into_iter().zip(old_rows.iter().zip(&new_rows)) {
+                if old == new {
+                    continue;
+                }
+                if self.remaining_changes == 0 {
+                    return Ok(false);
+                }
+                self.remaining_changes -= 1;
+
+                let change = RowChange {
+                    table,
+                    key: &key,
+                    old: old.as_ref(),
+                    new: new.as_ref(),
+                };
+                change.add_invalidated(self.tables, &mut self.dependencies);
+                if is_checked {
+                    self.keys.insert(key);
+                }
+            }
+        }
+        Ok(true)
     }
-    Ok(batch)
 }

@@ -1,14 +1,24 @@
 //! Validates rows, and works out which rows a change affects.
+//!
+//! A *verdict* is all that a check knows about one key: its findings, and the results that
+//! inference rules derive from it. This layer only computes verdicts, and writes nothing.
+//!
+//! - [`RowValidator`] turns batches of keys into verdicts, and tracks what each depends on.
+//! - [`find_affected`] uses those dependencies to find the keys that must be validated again.
+//! - [`ResultBuilder`] turns the results of inference rules into records.
 
 mod affected;
+mod batch;
 mod record_ids;
 mod rule_results;
+mod thread_validator;
 mod validator;
 
-pub(crate) use self::affected::{Affected, batch_of, find_affected};
+pub(crate) use self::affected::{Affected, find_affected};
+pub(crate) use self::batch::{Batch, KeyedVerdict, ValidatedBatch};
 pub use self::rule_results::is_retraction;
 pub(crate) use self::rule_results::{
-    ResultBuilder, channel, external_id, present, result_key, retraction, shortened, text_property,
-    topic,
+    ResultBuilder, channel, external_id, non_null_fields, result_key, retraction, shorten_id,
+    text_property, topic,
 };
-pub(crate) use self::validator::{Batch, Judged, RowValidator};
+pub(crate) use self::validator::RowValidator;

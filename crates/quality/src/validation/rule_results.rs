@@ -1,211 +1,170 @@
-//! `RuleEngineResult`s, with the ids and fields of Cognite's container of that name.
+//! Turns the results of inference rules into `RuleEngineResult` records.
+//!
+//! The ids and fields are those of Cognite's container of that name. A result that stops holding
+//! is replaced by a *retraction*: a record with the same id, and the type `Retraction`.
 
 use plimsoll_contract::{DependencyKey, Digest, Finding, JobError, Record};
+use plimsoll_handler::Topic;
 use plimsoll_records::Source;
-use plimsoll_runtime::Topic;
 use plimsoll_shacl::{Cause, RuleInfo, RuleResult};
 use serde_json::{Map, Value, json};
 use sha1::{Digest as _, Sha1};
 
+/// The `resultType` of a retraction.
 const RETRACTION: &str = "Retraction";
-const MAX_ID: usize = 256;
+/// The properties that say what a result found, which a retraction leaves out.
+const RESULT_CONTENT: [&str; 3] = ["resultValue", "resultPayload", "causedBy"];
+/// The most characters that an external id may have.
+const MAX_ID_LENGTH: usize = 256;
+/// How many hexadecimal digits of its hash a shortened id ends in.
 const HASH_DIGITS: usize = 16;
 
-/// Whether the record says that the result of its id no longer holds.
-pub fn is_retraction(record: &Record) -> bool {
-    text_property(record, "resultType") == Some(RETRACTION)
-}
-
-pub(crate) fn text_property<'r>(record: &'r Record, property: &str) -> Option<&'r str> {
-    record.properties.get(property)?.as_str()
-}
-
-/// It keeps what listeners filter by, so that it reaches all who read the result.
-pub(crate) fn retraction(mut record: Record) -> Record {
-    record
-        .properties
-        .retain(|name, _| !["resultValue", "resultPayload", "causedBy"].contains(&name.as_str()));
-    record
-        .properties
-        .insert("resultType".into(), RETRACTION.into());
-    record
-}
-
-pub(crate) fn channel(source: &Source) -> String {
-    format!("{}/{}", source.stream, source.container)
-}
-
-pub(crate) fn topic(target: &Source, rules: &RuleInfo) -> Topic {
-    Topic::new(channel(target), rules.results.clone(), rules.computes_ids)
-}
-
-pub(crate) fn external_id(rule_set: &str, rule: &str, iri: &str) -> String {
-    shortened(format!("re_{rule_set}_{rule}_{iri}").replace(['#', '/', ' '], "_"))
-}
-
-/// An id that is too long ends in its hash.
-pub(crate) fn shortened(id: String) -> String {
-    if id.chars().count() <= MAX_ID {
-        return id;
-    }
-    let hash = String::from_iter(
-        Sha1::digest(&id)
-            .iter()
-            .take(HASH_DIGITS / 2)
-            .map(|byte| format!("{byte:02x}")),
-    );
-    format!(
-        "{}_{hash}",
-        String::from_iter(id.chars().take(MAX_ID - HASH_DIGITS - 1))
-    )
-}
-
-/// Whose results these are, and where they go.
+/// Builds the result records of one check or listener.
 pub(crate) struct ResultBuilder {
+    /// Where the records go.
     pub(crate) target: Source,
     pub(crate) rule_set: String,
+    /// The version of the rule set.
     pub(crate) version: String,
+    /// The records' `dataDomainExternalId`.
     pub(crate) domain: Option<String>,
 }
 
+/// A rule's result, with the external id of its record.
+struct IdentifiedResult<'a> {
+    id: String,
+    result: &'a RuleResult,
+}
+
+impl IdentifiedResult<'_> {
+    fn sort_key(&self) -> (&str, &str, Option<&str>) {
+        let result = self.result;
+        (&self.id, &result.focus_node, result.iri.as_deref())
+    }
+
+    fn shares_record_with(&self, other: &Self) -> bool {
+        self.id == other.id && self.result.focus_node == other.result.focus_node
+    }
+}
+
 impl ResultBuilder {
-    /// In order, and without a run or a time. `instance` gives a focus node's, and `consumed` the record that another
-    /// stage's result stands for.
+    /// Returns the records of these results, sorted by id, and as yet without a run id or a time.
+    ///
+    /// `instance_of` gives the `focusNodeInstance` of a focus node. `consumed_record` takes the IRI
+    /// of an earlier stage's result, and gives a reference to its record.
     pub(crate) fn records(
         &self,
         results: &[RuleResult],
-        instance: impl Fn(&str) -> Option<Value>,
-        consumed: impl Fn(&str) -> Option<Value>,
+        instance_of: impl Fn(&str) -> Option<Value>,
+        consumed_record: impl Fn(&str) -> Option<Value>,
     ) -> Result<Vec<Record>, JobError> {
-        let mut named = Vec::from_iter(results.iter().map(|result| (self.id(result), result)));
-        named.sort_by(|(a, first), (b, second)| {
-            (a, &first.focus_node, &first.iri).cmp(&(b, &second.focus_node, &second.iri))
-        });
-        let record = |twins: &[(String, &RuleResult)]| {
-            let (id, result) = &twins[0];
-            let refused = |cause: String| {
-                JobError::permanent(format!(
-                    "the result of `{}` for {} {cause}",
-                    result.rule_id, result.focus_node
-                ))
-            };
-            if result.result_type.as_deref() == Some(RETRACTION) {
-                return Err(refused(format!(
-                    "has the type `{RETRACTION}`, which is reserved; give it another"
-                )));
-            }
-            if let Some(other) = twins
-                .iter()
-                .find_map(|(_, twin)| twin.iri.as_ref().filter(|_| twin.iri != result.iri))
-            {
-                return Err(refused(format!(
-                    "has the same id as <{other}>, since `#`, `/` and spaces become `_`; build its IRI with ENCODE_FOR_URI"
-                )));
-            }
-            let cause = |cause: &Cause| {
-                match cause {
-                Cause::Result(own) => Ok(json!({ "space": self.target.space, "externalId": self.id(own) })),
-                Cause::Other(iri) => consumed(iri).ok_or_else(|| refused(format!("is caused by `{iri}`, which is no result; match the cause with `a dqs:RuleEngineResult`"))),
-            }
-            };
-            let mut causes = twins
-                .iter()
-                .flat_map(|(_, twin)| &twin.causes)
-                .map(cause)
-                .collect::<Result<Vec<_>, _>>()?;
-            causes.sort_by_cached_key(Value::to_string);
-            causes.dedup();
-            let mut record = self.record(
-                id.clone(),
-                &result.rule_id,
-                &result.focus_node,
-                instance(&result.focus_node),
-            );
-            record.properties.extend(present(json!({
+        let mut identified = Vec::with_capacity(results.len());
+        for result in results {
+            let id = self.result_id(result);
+            identified.push(IdentifiedResult { id, result });
+        }
+        identified.sort_by(|left, right| left.sort_key().cmp(&right.sort_key()));
+
+        let mut records = Vec::new();
+        // A result that was derived in several ways gets one record, with all of its causes.
+        for derivations in identified.chunk_by(IdentifiedResult::shares_record_with) {
+            validate_derivations(derivations)?;
+            let causes = self.causes(derivations, &consumed_record)?;
+
+            let IdentifiedResult { id, result } = &derivations[0];
+            let instance = instance_of(&result.focus_node);
+            let mut record = self.record(id.clone(), &result.rule_id, &result.focus_node, instance);
+            record.properties.extend(non_null_fields(json!({
                 "resultType": result.result_type.as_deref().unwrap_or("Inference"),
                 "resultValue": result.value,
-                "resultPayload": result.payload.as_deref().map(|text| serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))),
-                "causedBy": Some(causes).filter(|all| !all.is_empty()),
+                "resultPayload": result.payload.as_deref().map(json_or_text),
+                "causedBy": (!causes.is_empty()).then_some(causes),
             })));
-            Ok(record)
-        };
-        named
-            .chunk_by(|a, b| a.0 == b.0 && a.1.focus_node == b.1.focus_node)
-            .map(record)
-            .collect()
+            records.push(record);
+        }
+        Ok(records)
     }
 
-    /// For a row that shares a value which should be unique.
-    pub(crate) fn duplicate(
+    /// Returns references to the records that caused a result, sorted and each once.
+    fn causes(
+        &self,
+        derivations: &[IdentifiedResult<'_>],
+        consumed_record: impl Fn(&str) -> Option<Value>,
+    ) -> Result<Vec<Value>, JobError> {
+        let mut references = Vec::new();
+        for cause in derivations.iter().flat_map(|found| &found.result.causes) {
+            let reference = match cause {
+                Cause::Result(result) => {
+                    json!({ "space": self.target.space, "externalId": self.result_id(result) })
+                }
+                Cause::Other(iri) => consumed_record(iri).ok_or_else(|| {
+                    let problem = format!(
+                        "is caused by `{iri}`, which is no result; \
+                         match the cause with `a dqs:RuleEngineResult`"
+                    );
+                    result_error(derivations[0].result, &problem)
+                })?,
+            };
+            references.push(reference);
+        }
+        references.sort_by_cached_key(Value::to_string);
+        references.dedup();
+        Ok(references)
+    }
+
+    /// Returns the result record for a row that shares a value which should be unique.
+    pub(super) fn duplicate(
         &self,
         finding: &Finding,
-        (key, focus): (&str, &str),
+        key: &str,
+        focus_iri: &str,
         instance: Option<Value>,
     ) -> Record {
-        // In an id, `a/b` is `a_b` too.
+        // The keys `a/b` and `a_b` would have the same id, so the first gets a suffix.
         let name = if key.contains(['/', '#']) {
-            format!("{focus}_{:.8}", Digest::of([key]).as_str())
+            format!("{focus_iri}_{:.8}", Digest::of([key]).as_str())
         } else {
-            focus.into()
+            focus_iri.into()
         };
-        let mut record = self.record(
-            external_id(&self.rule_set, &finding.rule, &name),
-            &finding.rule,
-            focus,
-            instance,
-        );
-        record.properties.extend(present(
-            json!({ "resultType": "Uniqueness", "resultValue": finding.value_text }),
-        ));
+        let id = external_id(&self.rule_set, &finding.rule, &name);
+        let mut record = self.record(id, &finding.rule, focus_iri, instance);
+        record.properties.extend(non_null_fields(json!({
+            "resultType": "Uniqueness",
+            "resultValue": finding.value_text,
+        })));
         record
     }
 
-    /// A blank result is named after what it says.
-    fn id(&self, result: &RuleResult) -> String {
-        let unnamed = || {
-            format!(
-                "{}_{:.8}",
-                result.focus_node,
-                Digest::of([json!([
-                    result.focus_node,
-                    result.result_type,
-                    result.value,
-                    result.payload
-                ])
-                .to_string()])
-                .as_str()
-            )
-        };
-        external_id(
-            &self.rule_set,
-            &result.rule_id,
-            &result.iri.clone().unwrap_or_else(unnamed),
-        )
+    /// Returns the external id of a result. One without an IRI is named after its content.
+    fn result_id(&self, result: &RuleResult) -> String {
+        if let Some(iri) = &result.iri {
+            return external_id(&self.rule_set, &result.rule_id, iri);
+        }
+        let content = json!([
+            result.focus_node,
+            result.result_type,
+            result.value,
+            result.payload,
+        ]);
+        let digest = Digest::of([content.to_string()]);
+        let name = format!("{}_{:.8}", result.focus_node, digest.as_str());
+        external_id(&self.rule_set, &result.rule_id, &name)
     }
 
-    fn record(&self, id: String, rule: &str, focus: &str, instance: Option<Value>) -> Record {
-        let (
-            mut record,
-            Source {
-                stream,
-                space,
-                container,
-                ..
-            },
-        ) = (Record::default(), self.target.clone());
-        (
-            record.stream,
-            record.space,
-            record.container,
-            record.external_id,
-            record.subject,
-        ) = (stream, space, container, id, focus.into());
+    /// Returns a record with the properties that every result has.
+    fn record(&self, id: String, rule: &str, focus_iri: &str, instance: Option<Value>) -> Record {
+        let mut record = Record::default();
+        record.stream = self.target.stream.clone();
+        record.space = self.target.space.clone();
+        record.container = self.target.container.clone();
+        record.external_id = id;
+        record.subject = focus_iri.into();
         record.owns_id = true;
-        record.properties = present(json!({
+        record.properties = non_null_fields(json!({
             "ruleSetId": self.rule_set,
             "ruleSetVersion": self.version,
             "ruleId": rule,
-            "focusNode": focus,
+            "focusNode": focus_iri,
             "focusNodeInstance": instance,
             "dataDomainExternalId": self.domain,
         }));
@@ -213,16 +172,100 @@ impl ResultBuilder {
     }
 }
 
-/// An object's fields that are not null.
-pub(crate) fn present(object: Value) -> Map<String, Value> {
+/// Fails unless the results, which share an id and a focus node, can be one record.
+fn validate_derivations(derivations: &[IdentifiedResult<'_>]) -> Result<(), JobError> {
+    let first = derivations[0].result;
+    if first.result_type.as_deref() == Some(RETRACTION) {
+        let problem = format!("has the type `{RETRACTION}`, which is reserved; give it another");
+        return Err(result_error(first, &problem));
+    }
+    for IdentifiedResult { result, .. } in derivations {
+        if let Some(other_iri) = &result.iri
+            && result.iri != first.iri
+        {
+            let problem = format!(
+                "has the same id as <{other_iri}>, since `#`, `/` and spaces become `_`; \
+                 build its IRI with ENCODE_FOR_URI"
+            );
+            return Err(result_error(first, &problem));
+        }
+    }
+    Ok(())
+}
+
+fn result_error(result: &RuleResult, problem: &str) -> JobError {
+    JobError::permanent(format!(
+        "the result of `{}` for {} {problem}",
+        result.rule_id, result.focus_node
+    ))
+}
+
+/// Parses the text as JSON, or keeps it as a string if it is not JSON.
+fn json_or_text(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| Value::from(text))
+}
+
+/// Returns whether the record says that the rule result with its id has stopped holding.
+pub fn is_retraction(record: &Record) -> bool {
+    text_property(record, "resultType") == Some(RETRACTION)
+}
+
+/// Turns a result into its retraction.
+///
+/// It keeps the properties that listeners filter by, so that it reaches all who read the result.
+pub(crate) fn retraction(mut record: Record) -> Record {
+    let properties = &mut record.properties;
+    properties.retain(|name, _| !RESULT_CONTENT.contains(&name.as_str()));
+    properties.insert("resultType".into(), RETRACTION.into());
+    record
+}
+
+/// Returns the dependency key that stands for one result. It is tracked for each key that derives
+/// the result, so the store can say which keys do.
+pub(crate) fn result_key(record: &Record) -> DependencyKey {
+    DependencyKey::of(&["result", &record.stream, &record.space, &record.external_id])
+}
+
+/// Returns a property of a record, if it is a string.
+pub(crate) fn text_property<'r>(record: &'r Record, property: &str) -> Option<&'r str> {
+    record.properties.get(property)?.as_str()
+}
+
+/// Returns the name by which the project matches the writers of records with their readers.
+pub(crate) fn channel(source: &Source) -> String {
+    format!("{}/{}", source.stream, source.container)
+}
+
+/// Returns what a node with these inference rules publishes to `target`.
+pub(crate) fn topic(target: &Source, rules: &RuleInfo) -> Topic {
+    Topic::new(channel(target), rules.results.clone(), rules.computes_ids)
+}
+
+/// Returns the external id of the result with this IRI.
+pub(crate) fn external_id(rule_set: &str, rule: &str, iri: &str) -> String {
+    let id = format!("re_{rule_set}_{rule}_{iri}");
+    shorten_id(id.replace(['#', '/', ' '], "_"))
+}
+
+/// Cuts an id that is too long, and ends it in its hash so that it stays distinct.
+pub(crate) fn shorten_id(id: String) -> String {
+    if id.chars().count() <= MAX_ID_LENGTH {
+        return id;
+    }
+    let start: String = id.chars().take(MAX_ID_LENGTH - HASH_DIGITS - 1).collect();
+    let hash: String = Sha1::digest(&id)
+        .iter()
+        .take(HASH_DIGITS / 2)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    format!("{start}_{hash}")
+}
+
+/// Returns the fields of a JSON object that are not null.
+pub(crate) fn non_null_fields(object: Value) -> Map<String, Value> {
     let Value::Object(mut fields) = object else {
         return Map::new();
     };
     fields.retain(|_, value| !value.is_null());
     fields
-}
-
-/// Stands for one result, and is noted for each key that derives it.
-pub(crate) fn result_key(record: &Record) -> DependencyKey {
-    DependencyKey::of(&["result", &record.stream, &record.space, &record.external_id])
 }

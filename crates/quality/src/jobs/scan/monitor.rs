@@ -1,390 +1,310 @@
-//! Runs a scan's parts side by side, keeps their cursors, and restarts those that stall.
+//! Runs the parts of a scan side by side, saves their progress, and restarts those that stall.
 //!
-//! A thread cannot be stopped, so a stalled attempt is disowned: whatever it still sends is dropped.
+//! A *part* is a partition of the keys, or the *baseline*, which indexes edges. Each runs as an
+//! [`Attempt`] on a separate thread. The monitor gathers their verdicts, and stages them together
+//! with a checkpoint, so a part's cursor is never ahead of its stored verdicts.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::thread;
 use std::time::Duration;
+use std::{fmt, mem, thread};
 
 use plimsoll_contract::{DependencyKey, JobError, Period, Row, Timestamp};
 use plimsoll_cursor::encode;
-use plimsoll_runtime::JobContext;
+use plimsoll_cursor::scan::Progress;
+use plimsoll_handler::JobContext;
 
-use serde::{Deserialize, Serialize};
+use super::attempt::{Attempt, KeyRange, Report};
+use super::page::Page;
+use crate::validation::RowValidator;
 
-use super::Progress;
-use super::slice::{Slice, Sliced};
-use crate::row_graph::Tables;
-use crate::validation::{Batch, Judged, RowValidator};
-
-const STALL_AFTER: Period = Period::seconds(300);
-const MAX_RETRIES: u32 = 3;
-/// So many partitions are with other workers at a time.
+const DEFAULT_STALL_AFTER: Period = Period::seconds(300);
+const DEFAULT_MAX_RETRIES: u32 = 3;
+/// The most partitions that are with other workers at a time.
 const MAX_DISPATCHED: usize = 64;
-const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// A checkpoint is due after this long, or this much. Reads land all over their index, so large batches pay.
-const SAVE_EVERY: Period = Period::seconds(5);
-const SAVE_READS: usize = 250_000;
-/// While the index is small they need not be large, and are stored while the partitions work.
-const SAVE_READS_AT_FIRST: usize = 30_000;
+/// How many reports each attempt may queue, so that it works on while a checkpoint is written.
+const QUEUED_REPORTS_PER_ATTEMPT: usize = 16;
+/// How long the monitor waits for a report before it looks for stalls anyway.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// A checkpoint is due after this long.
+const SAVE_INTERVAL: Period = Period::seconds(5);
+/// A checkpoint is due once the unsaved verdicts take this much memory.
 const SAVE_BYTES: usize = 16 << 20;
+/// An estimate of the memory that a verdict takes beyond its key and its row.
+const VERDICT_OVERHEAD_BYTES: usize = 64;
+/// A checkpoint is due once the unsaved dependencies are half as many as the saved ones, within
+/// these bounds. They land all over their index, so large batches pay once that index is large.
+const MIN_SAVE_DEPENDENCIES: usize = 30_000;
+const MAX_SAVE_DEPENDENCIES: usize = 250_000;
 
-#[derive(Clone, Copy)]
-enum Part {
-    Baseline,
-    Partition(usize),
+/// Runs every part that is not complete yet, and returns how many rows were validated.
+pub(super) fn run_parts(
+    job: &JobContext,
+    validator: Arc<RowValidator>,
+    progress: &mut Progress,
+) -> Result<u64, JobError> {
+    let mut monitor = Monitor {
+        job,
+        validator,
+        waiting: incomplete_parts(progress),
+        progress,
+        running: BTreeMap::new(),
+        next_attempt_id: 0,
+        unsaved: Unsaved::default(),
+        saved_dependency_count: 0,
+        saved_at: job.now(),
+        validated_count: 0,
+    };
+    monitor.run()?;
+    Ok(monitor.validated_count)
 }
 
-enum News {
-    Page(Page),
-    Ended(Result<(), JobError>),
-}
-
-/// Some rows of a partition, judged.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Page {
-    #[serde(skip)]
-    pub(super) verdicts: Vec<(String, Row)>,
-    #[serde(skip)]
-    pub(super) reads: Vec<(DependencyKey, String)>,
-    last_key: Option<String>,
-    rows: u64,
-    validated: u64,
-    /// Whether another worker has stopped noting reads.
-    pub(super) is_untracked: bool,
-}
-
-struct Attempt {
-    part: Part,
-    /// Restarts since the part last got further.
-    failures: u32,
-    pulse: Arc<AtomicU64>,
-    /// The pulse, and since when it has stood there.
-    seen: (u64, Timestamp),
+fn incomplete_parts(progress: &Progress) -> VecDeque<WaitingPart> {
+    let mut parts = Vec::new();
+    if let Some(baseline) = &progress.baseline
+        && !baseline.completed
+    {
+        parts.push(Part::Baseline);
+    }
+    for (index, partition) in progress.partitions.iter().enumerate() {
+        if !partition.completed {
+            parts.push(Part::Partition(index));
+        }
+    }
+    let parts = parts.into_iter();
+    parts.map(|part| WaitingPart { part, retries: 0 }).collect()
 }
 
 struct Monitor<'a> {
     job: &'a JobContext,
-    judge: &'a Arc<RowValidator>,
+    validator: Arc<RowValidator>,
     progress: &'a mut Progress,
-    waiting: VecDeque<(Part, u32)>,
-    attempts: BTreeMap<u64, Attempt>,
-    verdicts: Vec<(String, Row)>,
-    reads: Vec<(DependencyKey, String)>,
-    saved_reads: usize,
-    bytes: usize,
+    waiting: VecDeque<WaitingPart>,
+    /// The attempts that are running and have not been disowned, keyed by id.
+    running: BTreeMap<u64, RunningPart>,
+    next_attempt_id: u64,
+    unsaved: Unsaved,
+    saved_dependency_count: usize,
     saved_at: Timestamp,
-    validated: u64,
+    validated_count: u64,
 }
 
-/// Returns how many rows it validated, once every part is complete.
-pub(super) fn run_parts(
-    job: &JobContext,
-    judge: &Arc<RowValidator>,
-    progress: &mut Progress,
-) -> Result<u64, JobError> {
-    let baseline = progress
-        .baseline
-        .iter()
-        .filter(|baseline| !baseline.completed)
-        .map(|_| Part::Baseline);
-    let partitions = progress
-        .partitions
-        .iter()
-        .enumerate()
-        .filter(|(_, partition)| !partition.completed);
-    let waiting = baseline
-        .chain(partitions.map(|(number, _)| Part::Partition(number)))
-        .map(|part| (part, 0))
-        .collect();
-    let mut monitor = Monitor {
-        job,
-        judge,
-        progress,
-        waiting,
-        attempts: BTreeMap::new(),
-        verdicts: Vec::new(),
-        reads: Vec::new(),
-        saved_reads: 0,
-        bytes: 0,
-        saved_at: job.now(),
-        validated: 0,
-    };
-    monitor.run().map(|()| monitor.validated)
+#[derive(Clone, Copy)]
+enum Part {
+    Baseline,
+    /// The partition at this index of [`Progress::partitions`].
+    Partition(usize),
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Baseline => formatter.write_str("the baseline"),
+            Self::Partition(index) => write!(formatter, "partition {}", index + 1),
+        }
+    }
+}
+
+struct WaitingPart {
+    part: Part,
+    /// How many times the part has been restarted since it last got further.
+    retries: u32,
+}
+
+struct RunningPart {
+    part: Part,
+    /// See [`WaitingPart::retries`].
+    retries: u32,
+    heartbeat: Arc<AtomicU64>,
+    /// The heartbeat's count when the monitor last looked.
+    last_beat: u64,
+    /// When the monitor first saw that count.
+    last_beat_at: Timestamp,
+}
+
+/// What the attempts have reported since the last checkpoint.
+#[derive(Default)]
+struct Unsaved {
+    verdicts: Vec<(String, Row)>,
+    dependencies: Vec<(DependencyKey, String)>,
+    verdict_bytes: usize,
 }
 
 impl Monitor<'_> {
     fn run(&mut self) -> Result<(), JobError> {
-        let cores = if self.job.can_dispatch() {
+        let max_running = if self.job.parts().can_dispatch() {
             MAX_DISPATCHED
         } else {
             thread::available_parallelism().map_or(1, usize::from)
         };
-        // Deep enough that the threads work on while a checkpoint is written.
-        let (sender, news) = sync_channel(16 * cores);
-        let mut ids = 0..;
-        while !self.waiting.is_empty() || !self.attempts.is_empty() {
-            while self.attempts.len() < cores
-                && let Some((part, failures)) = self.waiting.pop_front()
+        let (sender, reports) = sync_channel(QUEUED_REPORTS_PER_ATTEMPT * max_running);
+
+        while !self.waiting.is_empty() || !self.running.is_empty() {
+            while self.running.len() < max_running
+                && let Some(waiting) = self.waiting.pop_front()
             {
-                self.launch(
-                    ids.next().unwrap_or_default(),
-                    part,
-                    failures,
-                    sender.clone(),
-                )?;
+                self.start(waiting, sender.clone())?;
             }
-            match news.recv_timeout(LOOK_EVERY) {
-                Ok((id, News::Page(page))) => self.take(id, page),
-                Ok((id, News::Ended(outcome))) => self.end(id, outcome)?,
+            match reports.recv_timeout(POLL_INTERVAL) {
+                Ok(Report::Page { attempt, page }) => self.add_page(attempt, page),
+                Ok(Report::Ended { attempt, result }) => self.end_attempt(attempt, result)?,
+                // The monitor holds a sender, so this can only be the timeout.
                 Err(_) => {}
             }
-            self.look_for_stalls()?;
-            if self.reads.len() >= (self.saved_reads / 2).clamp(SAVE_READS_AT_FIRST, SAVE_READS)
-                || self.bytes >= SAVE_BYTES
-                || SAVE_EVERY.after(self.saved_at) <= self.job.now()
-            {
-                self.save()?;
+            self.end_stalled_attempts()?;
+            if self.is_checkpoint_due() {
+                self.save_checkpoint()?;
             }
         }
-        self.save()
+        self.save_checkpoint()
     }
 
-    fn launch(
-        &mut self,
-        id: u64,
-        part: Part,
-        failures: u32,
-        sender: SyncSender<(u64, News)>,
-    ) -> Result<(), JobError> {
-        let (job, judge, pulse) = (
-            self.job.clone(),
-            Arc::clone(self.judge),
-            Arc::new(AtomicU64::new(0)),
-        );
-        self.attempts.insert(
-            id,
-            Attempt {
-                part,
-                failures,
-                pulse: Arc::clone(&pulse),
-                seen: (0, job.now()),
-            },
-        );
-        let scope = self.progress.instance_spaces.clone();
-        let range = match part {
+    /// Starts an attempt at a part, from the part's cursor.
+    fn start(&mut self, waiting: WaitingPart, sender: SyncSender<Report>) -> Result<(), JobError> {
+        let id = self.next_attempt_id;
+        self.next_attempt_id += 1;
+        let heartbeat = Arc::new(AtomicU64::new(0));
+        let running = RunningPart {
+            part: waiting.part,
+            retries: waiting.retries,
+            heartbeat: Arc::clone(&heartbeat),
+            last_beat: 0,
+            last_beat_at: self.job.now(),
+        };
+        self.running.insert(id, running);
+
+        let range = match waiting.part {
             Part::Baseline => None,
-            Part::Partition(number) => self
-                .progress
-                .partitions
-                .get(number)
-                .map(|own| (own.cursor.clone(), own.through.clone())),
+            Part::Partition(index) => {
+                let partition = &self.progress.partitions[index];
+                Some(KeyRange {
+                    after: partition.cursor.clone(),
+                    through: partition.through.clone(),
+                })
+            }
         };
-        let attempt = move || {
-            let work = || {
-                let tables = Tables::new(&judge.check, &job, scope.as_deref(), &pulse)?;
-                let Some((after, through)) = range else {
-                    return index_edges(&tables);
-                };
-                let send = |page| {
-                    let is_wanted = Arc::strong_count(&pulse) > 1
-                        && sender.send((id, News::Page(page))).is_ok();
-                    is_wanted
-                        .then_some(())
-                        .ok_or_else(|| JobError::temporary("the attempt was disowned"))
-                };
-                if !job.can_dispatch() {
-                    let pages = tables.checked().input.pages_between(after, through);
-                    return judge.work(
-                        &tables,
-                        pages.map(|page| {
-                            Ok(Batch {
-                                rows: page?,
-                                absent: Vec::new(),
-                            })
-                        }),
-                        |judged| send(Page::of(judged)?),
-                    );
-                }
-                let (mut slice, mut number) = (
-                    Slice {
-                        after,
-                        through,
-                        scope: scope.clone(),
-                        now: judge.now,
-                    },
-                    id << 32,
-                );
-                loop {
-                    let Sliced { page, has_more } = job.dispatch(number, &slice)?;
-                    (slice.after, number) = (page.last_key.clone(), number + 1);
-                    tables.beat();
-                    send(page)?;
-                    if !has_more {
-                        return Ok(());
-                    }
-                }
-            };
-            let outcome = catch_unwind(AssertUnwindSafe(work))
-                .unwrap_or_else(|_| Err(JobError::permanent("a partition panicked")));
-            // The store is free as soon as the job has ended.
-            drop((job, judge));
-            // Nobody listens once the job has failed.
-            let _ = sender.send((id, News::Ended(outcome)));
+        let attempt = Attempt {
+            id,
+            range,
+            scope: self.progress.instance_spaces.clone(),
+            job: self.job.clone(),
+            validator: Arc::clone(&self.validator),
+            heartbeat,
+            sender,
         };
-        thread::Builder::new()
-            .stack_size(plimsoll_shacl::STACK_BYTES)
-            .spawn(attempt)
-            .map(drop)
-            .map_err(JobError::temporary)
+        attempt.spawn()
     }
 
-    fn take(&mut self, id: u64, page: Page) {
-        let Some(Attempt {
-            part: Part::Partition(number),
-            failures,
-            ..
-        }) = self.attempts.get_mut(&id)
-        else {
+    /// Advances a partition by a page, unless the attempt that sent it has been disowned.
+    fn add_page(&mut self, attempt: u64, page: Page) {
+        let Some(running) = self.running.get_mut(&attempt) else {
+            return;
+        };
+        let Part::Partition(index) = running.part else {
             return;
         };
         if page.last_key.is_some() {
-            *failures = 0;
+            running.retries = 0;
         }
-        self.progress.partitions[*number].advance(page.last_key, page.rows);
+        self.progress.partitions[index].advance(page.last_key, page.row_count);
         self.progress.is_tracked &= !page.is_untracked;
-        self.validated += page.validated;
-        self.bytes += page
-            .verdicts
-            .iter()
-            .map(|(key, row)| key.len() + row.as_bytes().len() + 64)
-            .sum::<usize>();
-        self.verdicts.extend(page.verdicts);
-        self.reads.extend(page.reads);
+        self.validated_count += page.validated_count;
+
+        for (key, row) in &page.verdicts {
+            self.unsaved.verdict_bytes += key.len() + row.as_bytes().len() + VERDICT_OVERHEAD_BYTES;
+        }
+        self.unsaved.verdicts.extend(page.verdicts);
+        self.unsaved.dependencies.extend(page.dependencies);
+
         let (done, total) = self.progress.rows();
         self.job.progress(done, total);
     }
 
-    fn end(&mut self, id: u64, outcome: Result<(), JobError>) -> Result<(), JobError> {
-        let Some(Attempt { part, failures, .. }) = self.attempts.remove(&id) else {
+    /// Completes the attempt's part, queues it again, or fails the job. It does nothing for an
+    /// attempt that has been disowned.
+    fn end_attempt(&mut self, attempt: u64, result: Result<(), JobError>) -> Result<(), JobError> {
+        let Some(RunningPart { part, retries, .. }) = self.running.remove(&attempt) else {
             return Ok(());
         };
-        let (name, completed, restarts) = match part {
-            Part::Baseline => {
-                let own = self.progress.baseline.get_or_insert_default();
-                ("the baseline".into(), &mut own.completed, &mut own.restarts)
-            }
-            Part::Partition(number) => {
-                let own = &mut self.progress.partitions[number];
-                (
-                    format!("partition {}", number + 1),
-                    &mut own.completed,
-                    &mut own.restarts,
-                )
-            }
+        let Err(error) = result else {
+            self.mark_completed(part);
+            return Ok(());
         };
-        match outcome {
-            Ok(()) => *completed = true,
-            Err(error) if !error.is_temporary() => return Err(error),
-            Err(error)
-                if failures < self.judge.check.options.max_retries.unwrap_or(MAX_RETRIES) =>
-            {
-                tracing::warn!(check = self.job.node(), %error, "{name} restarts from its cursor");
-                *restarts += 1;
-                self.waiting.push_back((part, failures + 1));
-            }
-            Err(error) => {
-                self.save()?;
-                return Err(JobError::temporary(format!(
-                    "{name}: {error}; the next run carries on from there"
-                )));
-            }
+        if !error.is_temporary() {
+            return Err(error);
         }
+
+        let max_retries = self.validator.check.options.max_retries;
+        if retries >= max_retries.unwrap_or(DEFAULT_MAX_RETRIES) {
+            self.save_checkpoint()?;
+            return Err(JobError::temporary(format!(
+                "{part}: {error}; the next run carries on from there"
+            )));
+        }
+        tracing::warn!(check = self.job.node(), %error, "{part} restarts from its cursor");
+        self.count_restart(part);
+        let retries = retries + 1;
+        self.waiting.push_back(WaitingPart { part, retries });
         Ok(())
     }
 
-    fn look_for_stalls(&mut self) -> Result<(), JobError> {
-        let (now, patience) = (
-            self.job.now(),
-            self.judge.check.options.stall_after.unwrap_or(STALL_AFTER),
-        );
+    fn mark_completed(&mut self, part: Part) {
+        match part {
+            Part::Baseline => self.progress.baseline.get_or_insert_default().completed = true,
+            Part::Partition(index) => self.progress.partitions[index].completed = true,
+        }
+    }
+
+    fn count_restart(&mut self, part: Part) {
+        match part {
+            Part::Baseline => self.progress.baseline.get_or_insert_default().restarts += 1,
+            Part::Partition(index) => self.progress.partitions[index].restarts += 1,
+        }
+    }
+
+    /// Disowns each attempt whose heartbeat has stood still for too long, as if it had failed.
+    fn end_stalled_attempts(&mut self) -> Result<(), JobError> {
+        let now = self.job.now();
+        let stall_after = self.validator.check.options.stall_after;
+        let stall_after = stall_after.unwrap_or(DEFAULT_STALL_AFTER);
+
         let mut stalled = Vec::new();
-        for (&id, attempt) in &mut self.attempts {
-            match attempt.pulse.load(Ordering::Relaxed) {
-                pulse if pulse != attempt.seen.0 => attempt.seen = (pulse, now),
-                _ => stalled.extend((patience.after(attempt.seen.1) <= now).then_some(id)),
+        for (&attempt, running) in &mut self.running {
+            let beat = running.heartbeat.load(Ordering::Relaxed);
+            if beat != running.last_beat {
+                running.last_beat = beat;
+                running.last_beat_at = now;
+            } else if stall_after.after(running.last_beat_at) <= now {
+                stalled.push(attempt);
             }
         }
-        stalled.into_iter().try_for_each(|id| {
-            self.end(
-                id,
-                Err(JobError::temporary(format!(
-                    "it made no progress for {patience}"
-                ))),
-            )
-        })
-    }
-
-    fn save(&mut self) -> Result<(), JobError> {
-        self.progress.is_tracked &= self.judge.is_tracked();
-        self.saved_reads += self.reads.len();
-        self.job.stage(
-            std::mem::take(&mut self.verdicts),
-            std::mem::take(&mut self.reads),
-            &encode(self.progress)?,
-        )?;
-        (self.bytes, self.saved_at) = (0, self.job.now());
+        for attempt in stalled {
+            let error = JobError::temporary(format!("it made no progress for {stall_after}"));
+            self.end_attempt(attempt, Err(error))?;
+        }
         Ok(())
     }
-}
 
-impl Page {
-    pub(super) fn add(&mut self, next: Self) {
-        self.verdicts.extend(next.verdicts);
-        self.reads.extend(next.reads);
-        (self.last_key, self.rows, self.validated) = (
-            next.last_key.or(self.last_key.take()),
-            self.rows + next.rows,
-            self.validated + next.validated,
-        );
+    fn is_checkpoint_due(&self) -> bool {
+        let half_of_saved = self.saved_dependency_count / 2;
+        let enough_dependencies = half_of_saved.clamp(MIN_SAVE_DEPENDENCIES, MAX_SAVE_DEPENDENCIES);
+        self.unsaved.dependencies.len() >= enough_dependencies
+            || self.unsaved.verdict_bytes >= SAVE_BYTES
+            || SAVE_INTERVAL.after(self.saved_at) <= self.job.now()
     }
 
-    pub(super) fn of(judged: Judged) -> Result<Self, JobError> {
-        let Judged {
-            verdicts,
-            reads,
-            validated,
-        } = judged;
-        let (rows, last_key) = (
-            verdicts.len() as u64,
-            verdicts.last().map(|(key, _)| key.clone()),
-        );
-        let kept = verdicts
-            .into_iter()
-            .filter_map(|(key, verdict)| Some(verdict?.to_row().map(|row| (key, row))));
-        Ok(Self {
-            verdicts: kept.collect::<Result<_, _>>()?,
-            reads,
-            last_key,
-            rows,
-            validated,
-            is_untracked: false,
-        })
+    /// Stages the unsaved verdicts and dependencies, together with the progress that they bring.
+    fn save_checkpoint(&mut self) -> Result<(), JobError> {
+        self.progress.is_tracked &= self.validator.is_tracked();
+        let unsaved = mem::take(&mut self.unsaved);
+        self.saved_dependency_count += unsaved.dependencies.len();
+        let checkpoint = encode(self.progress)?;
+        let scan = self.job.scan();
+        scan.stage(unsaved.verdicts, unsaved.dependencies, &checkpoint)?;
+        self.saved_at = self.job.now();
+        Ok(())
     }
-}
-
-fn index_edges(tables: &Tables<'_>) -> Result<(), JobError> {
-    for table in &tables.all {
-        for column in [false, true]
-            .into_iter()
-            .filter_map(|inwards| table.edge_column(inwards))
-        {
-            tables.index(table, &table.columns[column])?;
-        }
-    }
-    Ok(())
 }

@@ -2,29 +2,35 @@
 
 use plimsoll_contract::JobError;
 use plimsoll_cursor::scan::Partition;
-use plimsoll_runtime::InputReader;
+use plimsoll_handler::InputReader;
 
-/// Up to `wanted` ranges that cover every key, and differ by at most one row.
-pub(super) fn discover(input: &InputReader, wanted: u32) -> Result<Vec<Partition>, JobError> {
-    let (size, mut partitions) = (input.size(), Vec::<Partition>::new());
-    let count = u64::from(wanted).min(size).max(1);
+/// Returns up to `wanted` ranges that cover every key, and differ in size by at most one row.
+pub(super) fn split_into_partitions(
+    input: &InputReader,
+    wanted: u32,
+) -> Result<Vec<Partition>, JobError> {
+    let row_count = input.size();
+    let count = u64::from(wanted).min(row_count).max(1);
+    let mut partitions = Vec::new();
+    let mut after = None;
     for number in 0..count {
-        let rows = size / count + u64::from(number < size % count);
-        let cursor = partitions.last().and_then(|before| before.through.clone());
+        // The first partitions take one each of the rows that do not divide evenly.
+        let rows = row_count / count + u64::from(number < row_count % count);
+        // The last partition has no upper bound.
         let through = match u32::try_from(rows) {
-            Ok(rows) if number + 1 < count => input.skip(cursor.clone(), rows)?,
+            Ok(rows) if number + 1 < count => input.skip(after.clone(), rows)?,
             _ => None,
         };
-        let is_last = through.is_none();
         partitions.push(Partition {
             rows,
-            cursor,
-            through,
+            cursor: after,
+            through: through.clone(),
             ..Partition::default()
         });
-        if is_last {
+        if through.is_none() {
             break;
         }
+        after = through;
     }
     Ok(partitions)
 }

@@ -1,73 +1,79 @@
-//! Some rows of a partition, judged by another worker. It stages their verdicts itself, and the scan keeps the cursor.
+//! The piece of a partition that a scan hands to another worker.
+//!
+//! The worker validates the rows and stages their verdicts itself. The scan keeps the cursor, and
+//! hands out the next slice when this one has come back.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::{iter, mem};
 
 use plimsoll_contract::{JobError, Timestamp};
-use plimsoll_runtime::JobContext;
+use plimsoll_handler::JobContext;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::monitor::Page;
+use super::page::Page;
 use crate::row_graph::Tables;
 use crate::spec::Check;
 use crate::validation::{Batch, RowValidator};
 
-/// Enough to be worth sending, and little to lose with a worker.
-const ROWS: usize = 25_000;
+/// A slice ends with the page that brings it to this many rows. That is enough to be worth sending,
+/// and little to lose with a worker.
+const SLICE_ROWS: usize = 25_000;
 
+/// A request to validate the first rows of a range of keys.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Slice {
+    /// The key before the range, or `None` to start at the first key.
     pub(super) after: Option<String>,
+    /// The last key of the range, or `None` to go on to the end.
     pub(super) through: Option<String>,
+    /// The instance spaces that are checked, or `None` for all.
     pub(super) scope: Option<Vec<String>>,
+    /// The time that the whole scan validates at.
     pub(super) now: Timestamp,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Sliced {
-    /// Without any verdicts or reads.
+/// A worker's reply to a [`Slice`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SliceReply {
     pub(super) page: Page,
+    /// Whether the range may have more rows.
     pub(super) has_more: bool,
 }
 
 impl Slice {
-    pub(crate) fn judge(self, check: &Arc<Check>, job: &JobContext) -> Result<Sliced, JobError> {
-        let (judge, pulse, mut all, mut taken) = (
-            RowValidator::new(check, job, self.now),
-            AtomicU64::new(0),
-            Page::default(),
-            0,
-        );
-        let tables = Tables::new(check, job, self.scope.as_deref(), &pulse)?;
-        let mut pages = tables
-            .checked()
-            .input
-            .pages_between(self.after, self.through);
-        let batches = std::iter::from_fn(|| {
-            (taken < ROWS)
-                .then(|| pages.next())
-                .flatten()
-                .inspect(|page| taken += page.as_ref().map_or(0, Vec::len))
+    /// Validates the slice and stages its verdicts.
+    pub(crate) fn run(self, check: &Arc<Check>, job: &JobContext) -> Result<SliceReply, JobError> {
+        let validator = RowValidator::new(check, job, self.now);
+        let heartbeat = AtomicU64::new(0);
+        let tables = Tables::new(check, job, self.scope.as_deref(), &heartbeat)?;
+
+        let input = tables.checked().input;
+        let mut pages = input.pages_between(self.after, self.through);
+        let mut rows_read = 0;
+        let batches = iter::from_fn(|| {
+            if rows_read >= SLICE_ROWS {
+                return None;
+            }
+            let rows = pages.next()?;
+            rows_read += rows.as_ref().map_or(0, Vec::len);
+            Some(rows.map(Batch::from_rows))
         });
-        judge.work(
-            &tables,
-            batches.map(|page| {
-                Ok(Batch {
-                    rows: page?,
-                    absent: Vec::new(),
-                })
-            }),
-            |judged| Page::of(judged).map(|page| all.add(page)),
-        )?;
-        job.stage(
-            std::mem::take(&mut all.verdicts),
-            std::mem::take(&mut all.reads),
-            &serde_json::Value::Null,
-        )?;
-        all.is_untracked = !judge.is_tracked();
-        Ok(Sliced {
-            page: all,
-            has_more: taken >= ROWS,
+        let mut page = Page::default();
+        validator.validate_batches(&tables, batches, |batch| {
+            page.append(Page::from_batch(batch)?);
+            Ok(())
+        })?;
+
+        let verdicts = mem::take(&mut page.verdicts);
+        let dependencies = mem::take(&mut page.dependencies);
+        // Only the scan itself saves checkpoints.
+        job.scan().stage(verdicts, dependencies, &Value::Null)?;
+        page.is_untracked = !validator.is_tracked();
+        Ok(SliceReply {
+            page,
+            has_more: rows_read >= SLICE_ROWS,
         })
     }
 }

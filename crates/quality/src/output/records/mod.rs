@@ -1,67 +1,85 @@
-//! `DataQualityValidationRecord`s, with the ids and fields of Cognite's container of that name.
+//! Decides which `DataQualityValidationRecord`s a changed verdict calls for.
+//!
+//! The ids and fields are those of Cognite's container of that name. A row may have several
+//! records: one for each edge rule, in a view one for each uniqueness rule, and one for all other
+//! findings. Each of those is a [`Slot`], and a new record for a slot replaces the one before.
+//!
+//! - [`row_record`] builds the record of one slot.
+//! - [`violations`] describes the findings within it.
+//! - [`views`] holds what differs for a view in Cognite Data Fusion.
 
+mod row_record;
 mod views;
+mod violations;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use plimsoll_contract::{Filing, Finding, JobError, JobRunId, Record, Task, Timestamp, Verdict};
-use plimsoll_rdf::Term;
-use plimsoll_runtime::JobContext;
-use plimsoll_shacl::Path;
-use serde_json::{Map, Value, json};
+use plimsoll_contract::{Finding, JobError, JobRunId, Record, Tally, Task, Timestamp, Verdict};
+use plimsoll_handler::JobContext;
+use plimsoll_shacl::Rule;
+use serde_json::{Map, Value};
 
-use crate::output::ResultChangelog;
-use crate::row_graph::{Table, Tables};
-use crate::spec::UNIQUENESS;
-use crate::spec::binding::{BASE, instance_of};
-use crate::spec::{Check, Recording};
-use crate::spec::{SPACE, STREAM};
-use crate::validation::present;
+use self::views::ViewStyle;
+use self::violations::property_name;
+use super::ResultChangelog;
+use crate::row_graph::Tables;
+use crate::spec::{Check, EDGE_EXISTENCE, RecordMode, UNIQUENESS};
 
-/// The container of a check's records.
+/// The container of a check's validation records.
+// RENAME: VALIDATION_CONTAINER
 pub const CONTAINER: &str = "DataQualityValidationRecord";
-const EDGES: &str = "http://purl.org/cognite/dqs#EdgeExistenceConstraint";
 
-/// One key's verdict, before and after a job.
-pub(crate) struct Transition<'a> {
-    pub(crate) key: &'a str,
-    pub(crate) before: Option<&'a Verdict>,
-    pub(crate) after: Option<&'a Verdict>,
-    pub(crate) is_deleted: bool,
-}
-
-/// Which of an entity's records: its rule set, its space, how its id ends, and what it reports on.
-type Slot<'a> = (&'a str, &'a str, Option<&'a str>, Subject);
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
-    /// All that has no record of its own.
-    Shapes,
-    /// The edge rule of a connection property.
-    Edges(String),
-    /// The uniqueness of a view's property.
-    Unique(String),
-}
-
+/// Makes the records of one job.
 pub(crate) struct Recorder<'a> {
     check: &'a Check,
     job: &'a JobContext,
     tables: &'a Tables<'a>,
     job_run_id: &'a JobRunId,
-    version: &'a str,
+    rule_set_version: &'a str,
     now: Timestamp,
-    /// Whether findings that stand on get a record too: a scan's verdicts are new ones, under its own run id.
-    restates: bool,
-    /// Whether a row that is validated gets its records even if its findings are the same.
-    pub(crate) records_unchanged: bool,
-    /// What a row that passes has records of, with `records: all`.
-    passes: Vec<Subject>,
-    /// Set for a view's check.
-    style: Option<views::Style<'a>>,
-    /// By predicate and value.
-    duplicates: HashMap<(String, String), usize>,
-    pub(crate) journal: ResultChangelog,
+    /// Whether the job is a scan. Its verdicts are new ones under a new run id, so findings that
+    /// persist get a record too.
+    is_scan: bool,
+    /// Whether a validated row gets its records even if its findings are the same.
+    records_unchanged: bool,
+    /// With `records: all`, the subjects that a row has a record for even without findings.
+    standard_subjects: Vec<Subject>,
+    /// It is set for the check of a view.
+    view_style: Option<ViewStyle<'a>>,
+    /// How many rows share a value, keyed by predicate and value. Only large groups are kept.
+    duplicate_counts: HashMap<(String, String), usize>,
+    changelog: ResultChangelog,
+}
+
+/// One key's verdict, before and after a job.
+pub(super) struct Transition<'a> {
+    pub(super) key: &'a str,
+    pub(super) before: Option<&'a Verdict>,
+    pub(super) after: Option<&'a Verdict>,
+    /// Whether the verdict has gone because the row has.
+    pub(super) is_deleted: bool,
+}
+
+/// Identifies one of a row's records. Together with the row's key, it makes up the record's id.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Slot<'a> {
+    rule_set: &'a str,
+    space: &'a str,
+    /// What the id ends in, if it could otherwise be that of another row.
+    suffix: Option<&'a str>,
+    subject: Subject,
+}
+
+/// Which of a row's findings a record reports.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    /// All findings that have no separate record.
+    Shapes,
+    /// Those of the edge rule on this property.
+    Edges(String),
+    /// Those of the uniqueness rule on this property of a view.
+    Unique(String),
 }
 
 impl<'a> Recorder<'a> {
@@ -72,407 +90,159 @@ impl<'a> Recorder<'a> {
         job_run_id: &'a JobRunId,
     ) -> Self {
         let rules = check.shapes.rules_for(tables.class());
-        let paths = rules
-            .iter()
-            .filter(|rule| rule.component() == EDGES)
-            .filter_map(|rule| rule.path().map(Path::to_string));
-        let style = tables
+        let view_style = tables
             .binding
-            .map(|binding| views::Style::new(check, binding, &rules, job_run_id));
-        let shapes = style
-            .as_ref()
-            .is_none_or(|own| own.has_shapes)
-            .then_some(Subject::Shapes);
-        let passes = paths
-            .map(|path| Subject::Edges(property_name(check, &path)))
-            .chain(shapes)
-            .collect();
-        let version = check.rule_set(job).1;
+            .map(|binding| ViewStyle::new(check, binding, &rules, job_run_id));
+        let now = job.details().started_at();
         Self {
-            job,
             check,
+            job,
             tables,
             job_run_id,
-            version,
-            now: job.started_at(),
-            restates: matches!(job.task(), Task::Scan(_)),
-            records_unchanged: check.options.records == Recording::All,
-            passes,
-            style,
-            duplicates: HashMap::default(),
-            journal: ResultChangelog::new(
-                job_run_id.to_string(),
-                job.started_at(),
-                check.rules.may_share,
-            ),
+            rule_set_version: check.rule_set(job).version,
+            now,
+            is_scan: matches!(job.details().task(), Task::Scan(_)),
+            records_unchanged: check.options.records == RecordMode::All,
+            standard_subjects: standard_subjects(check, &rules, view_style.as_ref()),
+            view_style,
+            duplicate_counts: HashMap::default(),
+            changelog: ResultChangelog::new(job_run_id.to_string(), now, check.rules.may_share),
         }
     }
 
-    /// One for each of the entity's records whose findings changed, or with `records: all` for each that it has.
-    pub(crate) fn records(&mut self, change: &Transition<'_>) -> Result<Vec<Record>, JobError> {
-        let [before, after] = [change.before, change.after].map(|verdict| self.slots(verdict));
-        let mut records = Vec::new();
-        for slot in BTreeSet::from_iter(before.keys().chain(after.keys())) {
-            let [old, new] =
-                [&before, &after].map(|slots| slots.get(slot).map_or(&[][..], Vec::as_slice));
-            let [earlier, standing] = [old, new]
-                .map(|all| HashSet::from_iter(all.iter().map(|finding| finding.identity())));
-            let resolved: Vec<_> = old
-                .iter()
-                .copied()
-                .filter(|finding| !standing.contains(&finding.identity()))
-                .collect();
-            let is_same = old.len() == new.len() && earlier == standing;
-            if !is_same || self.restates && !new.is_empty() || self.records_unchanged {
-                records.push(self.record(
-                    change,
-                    slot,
-                    after.get(slot).map(Vec::as_slice),
-                    &resolved,
-                )?);
-            }
-        }
-        let [old, new] = [change.before, change.after]
-            .map(|verdict| verdict.map_or(&[][..], |own| &own.results));
-        if !old.is_empty() || !new.is_empty() {
-            let focus = self
-                .tables
-                .namespace
-                .entity(self.tables.checked().input.name(), change.key);
-            records.extend(self.journal.settle(
-                self.job,
-                change.key,
-                focus.as_ref().text(),
-                old,
-                new,
-            )?);
+    /// Writes no record for a row whose findings are the same, even with `records: all`.
+    pub(crate) fn skip_unchanged(&mut self) {
+        self.records_unchanged = false;
+    }
+
+    /// Reads from the store at once what recording these verdicts would read one by one.
+    pub(super) fn prefetch<'v>(
+        &mut self,
+        verdicts: impl Iterator<Item = &'v Verdict>,
+    ) -> Result<(), JobError> {
+        let results = verdicts.flat_map(|verdict| &verdict.results);
+        self.changelog.prefetch(self.job, results)
+    }
+
+    /// Returns the records for one replaced verdict: validation records, and then rule results.
+    pub(super) fn records(&mut self, transition: &Transition<'_>) -> Result<Vec<Record>, JobError> {
+        let mut records = self.validation_records(transition)?;
+
+        let old_results = rule_results(transition.before);
+        let new_results = rule_results(transition.after);
+        if !old_results.is_empty() || !new_results.is_empty() {
+            let key = transition.key;
+            let focus = self.tables.checked_entity(key);
+            let iri = focus.as_ref().text();
+            let changelog = &mut self.changelog;
+            records.extend(changelog.settle(self.job, key, iri, old_results, new_results)?);
         }
         Ok(records)
     }
 
-    fn slots<'v>(&self, verdict: Option<&'v Verdict>) -> BTreeMap<Slot<'v>, Vec<&'v Finding>> {
-        let Some(Verdict {
-            findings,
-            filing:
-                Filing {
-                    rule_set,
-                    space,
-                    suffix,
-                    ..
-                },
-            unchecked: false,
-            ..
-        }) = verdict
-        else {
-            return BTreeMap::new();
-        };
-        let slot = |subject| {
-            (
-                rule_set.as_str(),
-                space.as_str(),
-                suffix.as_deref(),
-                subject,
-            )
-        };
-        let mut slots = BTreeMap::<_, Vec<_>>::new();
-        if self.check.options.records == Recording::All {
-            slots.extend(
-                self.passes
-                    .iter()
-                    .cloned()
-                    .map(|own| (slot(own), Vec::new())),
-            );
+    /// Returns the records that can be made only once all verdicts are in the tally.
+    pub(super) fn finish(&mut self, tally: &Tally) -> Result<Vec<Record>, JobError> {
+        let stored_results = |row: &_| Ok(Verdict::from_row(row)?.results);
+        let mut records = self.changelog.finish(self.job, stored_results)?;
+        records.extend(self.uniqueness_summaries(tally)?);
+        Ok(records)
+    }
+
+    /// Returns a record for each slot whose findings changed, or with `records: all` for each slot.
+    fn validation_records(&mut self, transition: &Transition<'_>) -> Result<Vec<Record>, JobError> {
+        let before = self.findings_by_slot(transition.before);
+        let after = self.findings_by_slot(transition.after);
+        let slots: BTreeSet<&Slot<'_>> = before.keys().chain(after.keys()).collect();
+
+        let mut records = Vec::new();
+        for slot in slots {
+            let old = before.get(slot).map(Vec::as_slice).unwrap_or_default();
+            let findings = after.get(slot).map(Vec::as_slice);
+            let new = findings.unwrap_or_default();
+            let old_ids: HashSet<_> = old.iter().map(|finding| finding.identity()).collect();
+            let new_ids: HashSet<_> = new.iter().map(|finding| finding.identity()).collect();
+
+            let has_changed = old.len() != new.len() || old_ids != new_ids;
+            let is_restated = self.is_scan && !new.is_empty();
+            if has_changed || is_restated || self.records_unchanged {
+                let mut resolved = old.to_vec();
+                resolved.retain(|finding| !new_ids.contains(&finding.identity()));
+                records.push(self.row_record(transition, slot, findings, &resolved)?);
+            }
         }
-        for finding in findings {
+        Ok(records)
+    }
+
+    /// Returns the slots that a verdict has records in, each with its findings.
+    fn findings_by_slot<'v>(
+        &self,
+        verdict: Option<&'v Verdict>,
+    ) -> BTreeMap<Slot<'v>, Vec<&'v Finding>> {
+        let mut slots: BTreeMap<Slot<'v>, Vec<&'v Finding>> = BTreeMap::new();
+        let Some(verdict) = verdict else {
+            return slots;
+        };
+        if verdict.unchecked {
+            return slots;
+        }
+        let id_parts = &verdict.filing;
+        let slot_for = |subject| Slot {
+            rule_set: &id_parts.rule_set,
+            space: &id_parts.space,
+            suffix: id_parts.suffix.as_deref(),
+            subject,
+        };
+
+        if self.check.options.records == RecordMode::All {
+            for subject in &self.standard_subjects {
+                slots.insert(slot_for(subject.clone()), Vec::new());
+            }
+        }
+        for finding in &verdict.findings {
             let subject = match finding.component.as_str() {
-                EDGES => Subject::Edges(self.property(finding)),
-                UNIQUENESS if self.style.is_some() => Subject::Unique(self.property(finding)),
+                EDGE_EXISTENCE => Subject::Edges(self.property(finding)),
+                UNIQUENESS if self.view_style.is_some() => Subject::Unique(self.property(finding)),
                 _ => Subject::Shapes,
             };
-            slots.entry(slot(subject)).or_default().push(finding);
+            slots.entry(slot_for(subject)).or_default().push(finding);
         }
         slots
     }
+}
 
-    /// `findings` is `None` if the record no longer applies.
-    fn record(
-        &mut self,
-        change: &Transition<'_>,
-        slot: &Slot<'_>,
-        findings: Option<&[&Finding]>,
-        resolved: &[&Finding],
-    ) -> Result<Record, JobError> {
-        let ((rule_set, space, suffix, subject), key, options) =
-            (slot, change.key, &self.check.options);
-        let mut record = Record::default();
-        record.stream = options.stream_id.as_deref().unwrap_or(STREAM).into();
-        record.space = if options.use_instance_space {
-            space
-        } else {
-            options.records_space.as_deref().unwrap_or(SPACE)
+/// Returns the subjects that a passing row has records for.
+fn standard_subjects(
+    check: &Check,
+    rules: &[&Rule],
+    view_style: Option<&ViewStyle<'_>>,
+) -> Vec<Subject> {
+    let mut subjects = Vec::new();
+    for rule in rules {
+        if rule.component() == EDGE_EXISTENCE
+            && let Some(path) = rule.path()
+        {
+            subjects.push(Subject::Edges(property_name(check, &path.to_string())));
         }
-        .into();
-        let (kind, usual_rule) = match subject {
-            Subject::Shapes => (String::new(), None),
-            Subject::Edges(property) => (
-                format!("edge_{property}_"),
-                Some(format!("edge_exists_{property}")),
-            ),
-            Subject::Unique(property) => (
-                format!("unique_{property}_"),
-                resolved.first().map(|own| own.rule.clone()),
-            ),
-        };
-        let instance = self.style.as_ref().and_then(|_| instance_of(key));
-        record.external_id = format!(
-            "dq_{rule_set}_{kind}{space}_{}",
-            instance.as_ref().map_or(key, |own| &own.external_id)
-        );
-        record
-            .external_id
-            .extend(suffix.map(|suffix| format!("_{suffix}")));
-        (record.subject, record.container, record.closes) =
-            (key.into(), CONTAINER.into(), findings.is_none());
-
-        let is_unchecked = change.after.is_some_and(|verdict| verdict.unchecked);
-        // The row's findings go on under another id, so this record must not say that it passes.
-        let has_moved = findings.is_none()
-            && change
-                .before
-                .zip(change.after)
-                .is_some_and(|(before, after)| {
-                    before.filing != after.filing && !after.findings.is_empty()
-                });
-        let resolved = if has_moved { &[] } else { resolved };
-        // Nothing is claimed for a row that was not validated, unless its deletion resolves something.
-        let is_judged = findings.is_some() || !is_unchecked && !resolved.is_empty();
-        let findings = findings.unwrap_or_default();
-        let summary = match findings.len() {
-            0 if change.is_deleted => "Deleted".into(),
-            0 if has_moved => "Moved to another record".into(),
-            0 if !is_judged => "Not checked".into(),
-            0 => "Passed all constraints".into(),
-            count => format!("{count} violation(s)"),
-        };
-        let violations = findings
-            .iter()
-            .map(|finding| self.violation(finding))
-            .collect::<Result<Vec<_>, _>>()?;
-        let resolved = resolved.iter().map(|finding| {
-            let mut described = describe(finding);
-            described.insert("resolvedAt".into(), json!(self.now));
-            described
-        });
-        let resolved = Some(Vec::from_iter(resolved)).filter(|all| !all.is_empty());
-        let distinct = |field: &dyn Fn(&Finding) -> Option<String>| {
-            Vec::from_iter(BTreeSet::from_iter(
-                findings.iter().filter_map(|finding| field(finding)),
-            ))
-        };
-        let focus = match instance.filter(|_| !matches!(subject, Subject::Unique(_))) {
-            Some(own) => format!("{BASE}{}/{}", own.space, own.external_id),
-            None => self
-                .tables
-                .namespace
-                .entity(self.tables.checked().input.name(), key)
-                .as_ref()
-                .text()
-                .into(),
-        };
-        let name = |finding: &Finding| {
-            self.style
-                .as_ref()
-                .map_or_else(|| Some(finding.rule.clone()), |own| own.name(finding))
-        };
-        let special = findings
-            .iter()
-            .find(|finding| [UNIQUENESS, EDGES].contains(&finding.component.as_str()));
-        let filled = |all: Vec<String>| Some(all).filter(|all| !all.is_empty());
-        let report = [
-            ("violationCount", findings.len().into()),
-            ("violations", violations.into()),
-            ("summary", Value::String(summary)),
-            ("resolved", resolved.into()),
-        ];
-        record.properties = object([
-            ("ruleSetId", (*rule_set).into()),
-            ("ruleSetVersion", self.version.into()),
-            ("jobRunId", self.job_run_id.to_string().into()),
-            ("dataDomainExternalId", self.check.domain().cloned().into()),
-            ("validationType", "single_violation".into()),
-            (
-                "ruleId",
-                special
-                    .map(|finding| finding.rule.clone())
-                    .or(usual_rule)
-                    .into(),
-            ),
-            ("focusNode", Value::String(focus)),
-            ("focusNodeInstance", self.tables.instance(space, key).into()),
-            (
-                "passedValidation",
-                is_judged
-                    .then(|| !findings.iter().any(|finding| finding.is_violation))
-                    .into(),
-            ),
-            (
-                "resultSeverity",
-                findings
-                    .iter()
-                    .map(|finding| finding.severity.as_str())
-                    .collect(),
-            ),
-            (
-                "failedConstraints",
-                findings
-                    .iter()
-                    .map(|finding| self.token(finding).unwrap_or_else(|| constraint(finding)))
-                    .collect(),
-            ),
-            (
-                "failedConstraintNames",
-                distinct(&|finding| self.token(finding).or_else(|| name(finding))).into(),
-            ),
-            (
-                "sourceShape",
-                filled(distinct(&|finding| finding.named_shape.clone())).into(),
-            ),
-            (
-                "dimensions",
-                filled(distinct(&|finding| finding.dimension.clone())).into(),
-            ),
-            ("validationReport", object(report).into()),
-        ]);
-        self.style
-            .iter()
-            .for_each(|style| style.restyle(&mut record, subject));
-        Ok(record)
     }
-
-    fn violation(&mut self, finding: &Finding) -> Result<Map<String, Value>, JobError> {
-        let mut described = describe(finding);
-        if let (UNIQUENESS, Some(path), Some(value)) = (
-            finding.component.as_str(),
-            &finding.path,
-            &finding.value_text,
-        ) {
-            described.extend(present(json!({
-                "propertyName": self.property(finding),
-                "duplicateValue": value,
-                "duplicateCount": self.count_duplicates(bare(path), value, finding.value.as_deref().unwrap_or_default())?,
-                "ruleId": finding.rule,
-            })));
-        }
-        self.style
-            .iter()
-            .for_each(|style| style.redescribe(&mut described, finding, self.token(finding)));
-        Ok(described)
+    if view_style.is_none_or(|style| style.has_shapes) {
+        subjects.push(Subject::Shapes);
     }
+    subjects
+}
 
-    /// Among the rows of the class that are in the instance spaces.
-    fn count_duplicates(
-        &mut self,
-        predicate: &str,
-        cell: &str,
-        term: &str,
-    ) -> Result<usize, JobError> {
-        let (tables, asked, mut count) = (self.tables, (predicate.to_owned(), cell.to_owned()), 0);
-        if let Some(&count) = self.duplicates.get(&asked) {
-            return Ok(count);
-        }
-        let is_peer = |table: &&Table<'_>| {
-            table.class == tables.checked().class
-                && (tables.binding.is_none() || std::ptr::eq(*table, tables.checked()))
-        };
-        for table in tables.all.iter().filter(is_peer) {
-            count += tables
-                .referrers(
-                    table,
-                    Some(&Term::Iri(predicate).to_string()),
-                    term,
-                    usize::MAX,
-                )?
-                .len();
-            for column in table
-                .columns
-                .iter()
-                .filter(|column| column.predicate == predicate)
-            {
-                let holders = tables.holders(table, column, &[cell.into()], usize::MAX)?;
-                count += holders
-                    .iter()
-                    .flatten()
-                    .filter(|entity| tables.is_in_scope(table, &entity.row))
-                    .count();
-            }
-        }
-        // Counting a small group again costs less than remembering every one.
-        self.duplicates
-            .extend((count > 8).then_some((asked, count)));
-        Ok(count)
-    }
-
-    fn property(&self, finding: &Finding) -> String {
-        property_name(self.check, finding.path.as_deref().unwrap_or_default())
-    }
-
-    /// What stands for a `dqs:` constraint, as its name too.
-    fn token(&self, finding: &Finding) -> Option<String> {
-        match finding.component.as_str() {
-            UNIQUENESS => Some(format!(
-                "dqs:UniquenessConstraint::{}",
-                self.property(finding)
-            )),
-            EDGES => Some(format!("dqs:edge_existence::{}", self.property(finding))),
-            _ => None,
-        }
+fn rule_results(verdict: Option<&Verdict>) -> &[Record] {
+    match verdict {
+        Some(verdict) => &verdict.results,
+        None => &[],
     }
 }
 
-fn property_name(check: &Check, path: &str) -> String {
-    let iri = bare(path);
-    if iri.starts_with(check.namespace.as_str()) {
-        check.namespace.text(Term::Iri(iri)).into()
-    } else {
-        iri.rsplit(['#', '/', ':']).next().unwrap_or(iri).into()
-    }
+/// Returns whether a constraint component is one of Cognite's two, which records treat specially.
+fn is_dqs_constraint(component: &str) -> bool {
+    component == UNIQUENESS || component == EDGE_EXISTENCE
 }
 
-/// A path that is one IRI, without its brackets.
-fn bare(path: &str) -> &str {
-    path.strip_prefix('<')
-        .and_then(|rest| rest.strip_suffix('>'))
-        .filter(|iri| !iri.contains('<'))
-        .unwrap_or(path)
-}
-
-fn constraint(finding: &Finding) -> String {
-    finding
-        .path
-        .as_deref()
-        .map_or(finding.component.clone(), |path| {
-            format!("{}::{}", finding.component, bare(path))
-        })
-}
-
-fn describe(finding: &Finding) -> Map<String, Value> {
-    object([
-        (
-            "sourceConstraintComponent",
-            finding.component.as_str().into(),
-        ),
-        ("resultMessage", finding.message.as_str().into()),
-        ("resultSeverity", finding.severity.as_str().into()),
-        ("resultPath", finding.path.as_deref().map(bare).into()),
-        ("value", finding.value_text.as_deref().into()),
-        ("dimension", finding.dimension.as_deref().into()),
-        ("shaclName", finding.rule.as_str().into()),
-        ("sourceShape", finding.named_shape.as_deref().into()),
-        ("firstSeen", finding.first_seen.to_string().into()),
-    ])
-}
-
-/// Of the fields that are not null. Unlike `json!`, it copies no value.
+/// Returns a JSON object of the fields that are not null. Unlike `json!`, it copies no value.
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Map<String, Value> {
     fields
         .into_iter()

@@ -1,0 +1,112 @@
+//! Describes a check to the planner: what it reads and publishes, and when it must run again.
+//!
+//! The digests here are stored. Changing what goes into one, or its order, has every check in every
+//! project scanned again.
+
+use plimsoll_contract::{Deployment, Digest};
+use plimsoll_graph::Scans;
+use plimsoll_handler::{Description, Product, Topic};
+use serde_json::json;
+
+use crate::spec::{Check, UNIQUENESS, shapes_digest};
+use crate::validation::topic;
+
+/// The options that change how a scan runs, and no verdict.
+const TUNING_OPTIONS: [&str; 3] = ["partitions", "max_retries", "stall_after"];
+
+pub(super) fn describe(check: &Check) -> Description {
+    let mut description = Description::new();
+    if let Some(expectations) = &check.expectations {
+        for dataset in expectations.reads() {
+            description = description.reads(&dataset);
+        }
+    }
+    if let Some(binding) = &check.binding {
+        if let Some(error) = &binding.fault {
+            description = description.faulty(error);
+        }
+        // The first dataset is the checked one, which is added below.
+        for (dataset, _) in binding.datasets.iter().skip(1) {
+            description = description.reads(dataset);
+        }
+    }
+
+    let rules = rules_digest(check);
+    let dataset = &check.options.dataset;
+    description
+        .publishes(published_results(check))
+        .reads(dataset)
+        .makes(Product::Verdicts(dataset.clone()))
+        .with_logic(logic_digest(check, &rules))
+        .may_read_clock(may_read_clock(check))
+        .tuned_by(&TUNING_OPTIONS)
+        .scans(scan_policy(check, rules))
+}
+
+/// Returns a digest of the check's rules, as far as they are not in its options.
+fn rules_digest(check: &Check) -> Digest {
+    let mut parts = Vec::new();
+    if let Some(product) = &check.product {
+        parts.extend(product.rule_set_names());
+    }
+    if let Some(expectations) = &check.expectations {
+        parts.extend(expectations.logic());
+    }
+    shapes_digest(&check.shapes, parts)
+}
+
+/// Returns a digest of all that the verdicts depend on, other than the options and the inputs.
+fn logic_digest(check: &Check, rules: &Digest) -> Digest {
+    let product = check.product.as_ref();
+    let product_version = product.map_or("", |product| &product.version);
+    // Another release of Plimsoll may validate differently.
+    let mut parts = vec![rules.as_str(), product_version, env!("CARGO_PKG_VERSION")];
+
+    let binding = check.binding.as_deref();
+    let binding_json = binding.map(|binding| json!(binding).to_string());
+    parts.extend(binding_json.as_deref());
+
+    // Verdicts in a store of format 1 read every time in UTC, so another zone must renew them.
+    if let Some(expectations) = &check.expectations
+        && expectations.local_zone().is_some()
+    {
+        parts.push("local times");
+    }
+    Digest::of(parts)
+}
+
+fn may_read_clock(check: &Check) -> bool {
+    let expectations = check.expectations.as_ref();
+    check.shapes.reads_clock() || expectations.is_some_and(|all| all.may_read_clock())
+}
+
+/// Returns when the check needs a historic scan.
+fn scan_policy(check: &Check, rules: Digest) -> Scans {
+    let options = &check.options;
+    let product = check.product.as_ref();
+    let deployment = product.map(|product| Deployment::new(&product.version, rules));
+
+    // Other data always needs a scan, even where new rules do not.
+    let mut data_selection = vec![options.dataset.as_str(), check.namespace.as_str()];
+    if let Some(spaces) = &options.instance_spaces {
+        data_selection.extend(spaces.0.iter().map(String::as_str));
+    }
+    let reprocess_on_update = options.historic_reprocess_on_update.unwrap_or(true);
+    Scans::new(reprocess_on_update, deployment, Digest::of(data_selection))
+}
+
+/// Returns the rule results that the check may write, for listeners to read.
+fn published_results(check: &Check) -> Topic {
+    let mut results = topic(&check.results_target(), &check.rules);
+    if !check.options.uniqueness_results {
+        return results;
+    }
+    let rules = check.shapes.rules_for(None).into_iter();
+    let uniqueness_rules = rules.filter(|rule| rule.component() == UNIQUENESS);
+    let names = uniqueness_rules.map(|rule| check.rule_name(rule));
+    results.rule_ids.extend(names);
+    if let Some(expectations) = &check.expectations {
+        results.rule_ids.extend(expectations.unique_rules());
+    }
+    results
+}
