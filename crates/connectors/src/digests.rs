@@ -1,13 +1,19 @@
-//! Digests of files, taken as their bytes go by, so that a digest is always of what was really read or written.
+//! Digests of files, and errors that name a file.
+//!
+//! A digest is computed while the bytes pass through, so it always describes what was really read
+//! or written.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
 use plimsoll_contract::{Digest, Digester, JobError};
 
-pub(crate) const BUFFER: usize = 1 << 16;
+/// The size of the buffer for reading or writing a whole file.
+pub(crate) const BUFFER_BYTES: usize = 64 * 1024;
 
+/// A reader or a writer that digests every byte that passes through it.
 pub(crate) struct Digesting<T> {
     pub(crate) inner: T,
     pub(crate) digester: Digester,
@@ -23,18 +29,18 @@ impl<T> Digesting<T> {
 }
 
 impl<R: Read> Read for Digesting<R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.inner
-            .read(out)
-            .inspect(|&len| self.digester.update(&out[..len]))
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        self.digester.update(&buffer[..length]);
+        Ok(length)
     }
 }
 
 impl<W: Write> Write for Digesting<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.inner
-            .write(bytes)
-            .inspect(|&len| self.digester.update(&bytes[..len]))
+        let length = self.inner.write(bytes)?;
+        self.digester.update(&bytes[..length]);
+        Ok(length)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -42,30 +48,31 @@ impl<W: Write> Write for Digesting<W> {
     }
 }
 
-pub(crate) fn digest_of(path: &Path) -> Result<Digest, JobError> {
+/// Reads a file, and returns the digest of its content.
+pub(crate) fn file_digest(path: &Path) -> Result<Digest, JobError> {
+    let file = File::open(path).map_err(file_error(path))?;
+    let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
     let mut digester = Digester::default();
-    File::open(path)
-        .and_then(|file| io::copy(&mut BufReader::with_capacity(BUFFER, file), &mut digester))
-        .map_err(about(path))?;
+    io::copy(&mut reader, &mut digester).map_err(file_error(path))?;
     Ok(digester.finish())
 }
 
-/// Whether a file's first `size` bytes are whole lines, and have this digest.
+/// Returns whether a file's first `size` bytes end with a line break, and have this digest.
 pub(crate) fn starts_with_lines(path: &Path, size: u64, digest: &Digest) -> Result<bool, JobError> {
-    let compare = || -> io::Result<bool> {
-        let mut file = Digesting::new(File::open(path)?.take(size));
-        io::copy(
-            &mut file.by_ref().take(size.saturating_sub(1)),
-            &mut io::sink(),
-        )?;
-        let mut last = Vec::new();
-        file.read_to_end(&mut last)?;
-        Ok(last == b"\n" && file.digester.finish() == *digest)
-    };
-    compare().map_err(about(path))
+    let file = File::open(path).map_err(file_error(path))?;
+    let mut prefix = Digesting::new(file.take(size));
+
+    let mut all_but_last_byte = prefix.by_ref().take(size.saturating_sub(1));
+    io::copy(&mut all_but_last_byte, &mut io::sink()).map_err(file_error(path))?;
+    let mut last_byte = Vec::new();
+    prefix
+        .read_to_end(&mut last_byte)
+        .map_err(file_error(path))?;
+
+    Ok(last_byte == b"\n" && prefix.digester.finish() == *digest)
 }
 
-/// Names the file in an error.
-pub(crate) fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> JobError {
+/// Returns a function for `map_err` that makes the permanent error `PATH: CAUSE`.
+pub(crate) fn file_error<E: Display>(path: &Path) -> impl Fn(E) -> JobError {
     move |cause| JobError::permanent(format!("{}: {cause}", path.display()))
 }

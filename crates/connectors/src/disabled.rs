@@ -19,6 +19,21 @@ macro_rules! refused_options {
                 )))
             }
         }
+
+        impl schemars::JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                concat!($feature, "::", stringify!($name)).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                // No value is valid.
+                false.into()
+            }
+        }
     };
 }
 
@@ -32,7 +47,7 @@ pub(crate) mod webhook {
     use plimsoll_contract::{JobError, Outcome};
     use plimsoll_handler::{ProjectError, Setup};
 
-    use crate::destination::Feed;
+    use crate::destination::OutgoingRows;
 
     refused_options!(Options, "http");
 
@@ -47,7 +62,7 @@ pub(crate) mod webhook {
             match *self {}
         }
 
-        pub(crate) fn send(&self, _: &Feed<'_>) -> Result<Outcome, JobError> {
+        pub(crate) fn send(&self, _: &OutgoingRows<'_>) -> Result<Outcome, JobError> {
             match *self {}
         }
     }
@@ -58,7 +73,7 @@ pub(crate) mod postgres {
     use plimsoll_contract::{JobError, Outcome};
     use plimsoll_handler::{ProjectError, Setup};
 
-    use crate::destination::Feed;
+    use crate::destination::OutgoingRows;
 
     refused_options!(SourceOptions, "postgres");
     refused_options!(TableOptions, "postgres");
@@ -74,7 +89,7 @@ pub(crate) mod postgres {
             match *self {}
         }
 
-        pub(crate) fn update(&self, _: &Feed<'_>) -> Result<Outcome, JobError> {
+        pub(crate) fn update(&self, _: &OutgoingRows<'_>) -> Result<Outcome, JobError> {
             match *self {}
         }
     }

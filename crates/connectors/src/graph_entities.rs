@@ -53,6 +53,7 @@ pub(crate) fn for_each_entity(
     Ok(())
 }
 
+/// Labels the blank nodes of one graph, and writes its entities.
 struct Cutter<'a> {
     terms: &'a Dictionary,
     /// The graph's triples, sorted and without duplicates.

@@ -30,7 +30,7 @@ use std::sync::Arc;
 use disabled::http;
 #[cfg(not(feature = "postgres"))]
 use disabled::postgres;
-use plimsoll_runtime::{Handler, ProjectError, Registry, Setup};
+use plimsoll_handler::{Handler, ProjectError, Registry, Setup};
 #[cfg(feature = "postgres")]
 pub use postgres::{DatabaseTable, survey_database};
 pub use tables::{FileTable, INFERABLE_TYPES, TableRequest, is_table};
@@ -39,15 +39,18 @@ pub use tables::{FileTable, INFERABLE_TYPES, TableRequest, is_table};
 pub fn register(registry: &mut Registry) {
     registry
         .register_any("source", new_source)
+        .register_options_schema::<tables::RowOptions>("source")
         .register("destination", destination::Destination::new)
-        .register("command", command::Command::new);
+        .register_options_schema::<destination::DestinationOptions>("destination")
+        .register("command", command::Command::new)
+        .register_options_schema::<command::CommandOptions>("command");
     #[cfg(feature = "postgres")]
     registry.register_release(postgres::SLOT_KIND, postgres::release_slot);
 }
 
 /// Returns the handler of the kind of source that a node's options ask for.
 fn new_source(setup: &Setup<'_>) -> Result<Arc<dyn Handler>, ProjectError> {
-    let options: tables::Options = setup.options()?;
+    let options: tables::RowOptions = setup.options()?;
     if options.push {
         return Ok(Arc::new(push::PushSource::new(setup, options)?));
     }

@@ -1,56 +1,104 @@
-//! One run of a program. What it prints goes to files, so that nothing it leaves behind can hold the job up.
+//! Runs a command's program once, and turns its exit status into a result.
+//!
+//! What the program prints goes to files and not to pipes, so a process that it leaves running
+//! cannot block the job by holding a pipe open.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use plimsoll_contract::{JobError, Period};
-use plimsoll_runtime::{JobContext, describe_exit};
+use plimsoll_handler::{JobContext, describe_exit};
 use serde::Deserialize;
 
-use super::group::Group;
-use crate::digests::about;
+use super::log_tail::LogTail;
+use super::process_group::ProcessGroup;
+use crate::digests::file_error;
 
-/// `EX_TEMPFAIL` of sysexits.h.
-const TEMPORARY: i32 = 75;
-const LONGEST_POLL: Duration = Duration::from_millis(20);
-const MAX_LINE_BYTES: u64 = 64 << 10;
-const MAX_REPORT_BYTES: u64 = 1 << 20;
+/// The exit code with which a program asks to be tried again: `EX_TEMPFAIL` in `sysexits.h`.
+const TEMPORARY_FAILURE_CODE: i32 = 75;
+const FIRST_POLL_INTERVAL: Duration = Duration::from_micros(200);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_REPORT_BYTES: u64 = 1024 * 1024;
+/// How many characters of a failed program's last line its error quotes.
+const MAX_QUOTED_CHARS: usize = 500;
 
-/// What a program may say, as JSON in the file `$PLIMSOLL_REPORT`.
+/// Runs the program to its end, and returns its report if it succeeds.
+pub(super) fn run(
+    mut command: Command,
+    files: &RunFiles,
+    stdout_use: StdoutUse,
+    job: &JobContext,
+) -> Result<Report, JobError> {
+    let name = program_name(&command);
+    redirect(&mut command, files, stdout_use)?;
+    let mut log = LogTail::open(&files.log)?;
+
+    // The program may have effects outside the store.
+    job.lease().confirm()?;
+    let mut process = ProcessGroup::start(&mut command)
+        .map_err(|error| JobError::permanent(format!("`{name}` cannot be started: {error}")))?;
+    let status = wait(&mut process, files, &mut log, job);
+    drop(process);
+
+    // If the program wrote its table to the output file, then what it printed is a log too.
+    if stdout_use == StdoutUse::Table && files.output.exists() {
+        LogTail::open(&files.stdout)?.log_remainder(job);
+    }
+    log.log_remainder(job);
+
+    let status = status?;
+    let report = read_report(&files.report);
+    if status.success() {
+        return report;
+    }
+    // The program's failure matters more than an invalid report, which it may have left half done.
+    let error = exit_error(&name, status, &report.unwrap_or_default());
+    Err(quote_last_line(error, log.last_line(), job))
+}
+
+/// What a program's standard output is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StdoutUse {
+    /// It is logged together with the standard error.
+    Log,
+    /// It is the node's table, unless the program writes the output file.
+    Table,
+}
+
+/// What a program may tell Plimsoll, as JSON in the file `$PLIMSOLL_REPORT`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Report {
-    /// The datasets that it depends on.
+    /// The datasets that the program depends on.
     pub(super) reads: Option<Vec<String>>,
-    /// Seconds.
+    /// How many seconds to wait after a temporary failure.
     retry_after: Option<u32>,
 }
 
-/// The files of one run.
-pub(super) struct Files {
+/// The files that one run of a program may write.
+pub(super) struct RunFiles {
+    /// The file that `{output}` stands for.
     pub(super) output: PathBuf,
     stdout: PathBuf,
     log: PathBuf,
     report: PathBuf,
 }
 
-impl Files {
-    pub(super) fn within(folder: &Path) -> Self {
-        let [output, stdout, log, report] =
-            ["output.csv", "stdout", "log", "report.json"].map(|name| folder.join(name));
+impl RunFiles {
+    pub(super) fn in_folder(folder: &Path) -> Self {
         Self {
-            output,
-            stdout,
-            log,
-            report,
+            output: folder.join("output.csv"),
+            stdout: folder.join("stdout"),
+            log: folder.join("log"),
+            report: folder.join("report.json"),
         }
     }
 
-    /// The file that the program wrote for its output, or else what it printed.
+    /// Returns the output file if the program wrote it, or else the file with what it printed.
     pub(super) fn table(&self) -> &Path {
         if self.output.exists() {
             &self.output
@@ -58,156 +106,105 @@ impl Files {
             &self.stdout
         }
     }
+
+    /// Returns the sizes of the files whose growth shows that the program is alive.
+    fn sizes(&self) -> [u64; 3] {
+        // A file that does not exist yet counts as empty.
+        let size = |path| fs::metadata(path).map_or(0, |metadata| metadata.len());
+        [size(&self.output), size(&self.stdout), size(&self.log)]
+    }
 }
 
-/// With `prints_table`, its standard output is kept apart from its log.
-pub(super) fn run(
-    mut command: Command,
-    files: &Files,
-    prints_table: bool,
+fn program_name(command: &Command) -> String {
+    let file_name = Path::new(command.get_program()).file_name();
+    file_name.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Points the program's report and standard streams at the run's files.
+fn redirect(
+    command: &mut Command,
+    files: &RunFiles,
+    stdout_use: StdoutUse,
+) -> Result<(), JobError> {
+    let stdout_path = match stdout_use {
+        StdoutUse::Log => &files.log,
+        StdoutUse::Table => &files.stdout,
+    };
+    command.env("PLIMSOLL_REPORT", &files.report);
+    command.stdin(Stdio::null());
+    command.stderr(open_for_appending(&files.log)?);
+    command.stdout(open_for_appending(stdout_path)?);
+    Ok(())
+}
+
+fn open_for_appending(path: &Path) -> Result<File, JobError> {
+    let opened = File::options().create(true).append(true).open(path);
+    opened.map_err(file_error(path))
+}
+
+/// Waits for the program to exit, and logs its lines meanwhile.
+///
+/// It enforces the stall timeout itself, so that a stalled program fails only its stream. The
+/// runtime's watchdog would fail the whole job.
+fn wait(
+    process: &mut ProcessGroup,
+    files: &RunFiles,
+    log: &mut LogTail,
     job: &JobContext,
-) -> Result<Report, JobError> {
-    let name = Path::new(command.get_program())
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
-    let append = |path: &Path| {
-        File::options()
-            .create(true)
-            .append(true)
-            .open(path)
-            .map_err(about(path))
-    };
-    command
-        .env("PLIMSOLL_REPORT", &files.report)
-        .stdin(Stdio::null())
-        .stderr(append(&files.log)?);
-    command.stdout(append(if prints_table {
-        &files.stdout
-    } else {
-        &files.log
-    })?);
-    let mut log = Tail::of(&files.log).map_err(about(&files.log))?;
-    // The program may have effects outside the store.
-    job.confirm_lease()?;
-    let mut program = Group::start(&mut command)
-        .map_err(|error| JobError::permanent(format!("`{name}` cannot be started: {error}")))?;
-    let status = wait(&mut program, files, &mut log, job);
-    drop(program);
-    if prints_table && files.output.exists() {
-        Tail::of(&files.stdout)
-            .map_err(about(&files.stdout))?
-            .pass_on(job, true);
-    }
-    log.pass_on(job, true);
-    let (status, report) = (status?, read_report(&files.report));
-    if status.success() {
-        return report;
-    }
-    let error = describe_exit(&format!("`{name}`"), status);
-    let error = match (
-        status.code(),
-        report.ok().and_then(|report| report.retry_after),
-    ) {
-        (Some(TEMPORARY), Some(seconds)) => {
-            JobError::temporary(error).with_retry_after(Period::seconds(seconds))
+) -> Result<ExitStatus, JobError> {
+    let stall_timeout = job.lease().stall_timeout();
+    let mut poll_interval = FIRST_POLL_INTERVAL;
+    let mut last_sizes = [0; 3];
+    let mut last_write_at = job.now();
+    loop {
+        if let Some(status) = process.try_wait().map_err(JobError::temporary)? {
+            return Ok(status);
         }
-        (Some(TEMPORARY), None) => JobError::temporary(error),
-        _ => error,
-    };
-    Err(error.reworded(|how| {
-        if log.last.is_empty() {
-            how.into()
-        } else {
-            format!(
-                "{how}: {}",
-                job.redact(&log.last).chars().take(500).collect::<String>()
-            )
+        job.carry_on()?;
+        log.log_complete_lines(job);
+
+        let sizes = files.sizes();
+        if sizes != last_sizes {
+            last_sizes = sizes;
+            last_write_at = job.now();
+        } else if stall_timeout.after(last_write_at) <= job.now() {
+            return Err(JobError::permanent(format!(
+                "the program wrote nothing for {stall_timeout}; if that is normal, raise the \
+                 `stall_timeout`"
+            )));
         }
-    }))
+
+        thread::sleep(poll_interval);
+        poll_interval = (poll_interval * 5 / 4).min(MAX_POLL_INTERVAL);
+    }
 }
 
 fn read_report(path: &Path) -> Result<Report, JobError> {
+    // A report is optional.
     let Ok(file) = File::open(path) else {
         return Ok(Report::default());
     };
     serde_json::from_reader(BufReader::new(file.take(MAX_REPORT_BYTES)))
-        .map_err(about(Path::new("its report")))
+        .map_err(|error| JobError::permanent(format!("its report: {error}")))
 }
 
-/// It keeps the watch for a stall itself, so that one stream's program cannot fail the whole job.
-fn wait(
-    program: &mut Group,
-    files: &Files,
-    log: &mut Tail,
-    job: &JobContext,
-) -> Result<ExitStatus, JobError> {
-    let (mut poll, mut written, patience) = (
-        Duration::from_micros(200),
-        ([0; 3], job.now()),
-        job.stall_timeout(),
-    );
-    loop {
-        if let Some(status) = program.status().map_err(JobError::temporary)? {
-            return Ok(status);
-        }
-        job.carry_on()?;
-        log.pass_on(job, false);
-        let sizes = [&files.output, &files.stdout, &files.log]
-            .map(|path| fs::metadata(path).map_or(0, |file| file.len()));
-        if sizes != written.0 {
-            written = (sizes, job.now());
-        } else if patience.after(written.1) <= job.now() {
-            return Err(JobError::permanent(format!(
-                "the program wrote nothing for {patience}; if that is normal, raise the `stall_timeout`"
-            )));
-        }
-        thread::sleep(poll);
-        poll = (poll * 5 / 4).min(LONGEST_POLL);
+/// Returns the error for a program that has failed.
+fn exit_error(name: &str, status: ExitStatus, report: &Report) -> JobError {
+    let error = describe_exit(&format!("`{name}`"), status);
+    if status.code() != Some(TEMPORARY_FAILURE_CODE) {
+        return error;
+    }
+    let error = JobError::temporary(error);
+    match report.retry_after {
+        Some(seconds) => error.with_retry_after(Period::seconds(seconds)),
+        None => error,
     }
 }
 
-/// Follows a file as it grows.
-struct Tail {
-    file: BufReader<File>,
-    line: Vec<u8>,
-    last: String,
-}
-
-impl Tail {
-    fn of(path: &Path) -> io::Result<Self> {
-        Ok(Self {
-            file: BufReader::new(File::open(path)?),
-            line: Vec::new(),
-            last: String::new(),
-        })
+fn quote_last_line(error: JobError, last_line: &str, job: &JobContext) -> JobError {
+    if last_line.is_empty() {
+        return error;
     }
-
-    /// Logs the lines that are there now. Half a line waits for its other half, unless the program `has_ended`.
-    fn pass_on(&mut self, job: &JobContext, has_ended: bool) {
-        let size = self.file.get_ref().metadata().map_or(0, |file| file.len());
-        while io::Seek::stream_position(&mut self.file).is_ok_and(|at| at < size)
-            || has_ended && !self.line.is_empty()
-        {
-            let room = MAX_LINE_BYTES - self.line.len() as u64;
-            let read = self
-                .file
-                .by_ref()
-                .take(room)
-                .read_until(b'\n', &mut self.line)
-                .unwrap_or_default();
-            if has_ended || self.line.ends_with(b"\n") || read as u64 == room {
-                let line = String::from_utf8_lossy(&self.line).trim_end().to_owned();
-                self.line.clear();
-                if !line.is_empty() {
-                    job.log(&line);
-                    self.last = line;
-                }
-            }
-            if read == 0 {
-                break;
-            }
-        }
-    }
+    let line = job.env().redact(last_line);
+    error.reworded(|message| format!("{message}: {line:.MAX_QUOTED_CHARS$}"))
 }

@@ -1,7 +1,11 @@
-//! What a destination has not been sent.
+//! Works out which rows a destination's target has not been sent.
 //!
-//! The node's own dataset is a copy of what its last success left there. A job that then failed may have sent more, so
-//! each key is noted before it is sent, and is sent again by the next job even if its row has changed back.
+//! The destination's dataset is a *copy* of what its last success left at the target, so the
+//! changes are the differences between that copy and the outgoing rows.
+//!
+//! A job that failed since may have sent more, and its writes to the copy were dropped. So each
+//! key is recorded in the store before it is sent. Such a key is *in doubt* until a job succeeds,
+//! and the next job sends it again even if its row is the same as in the copy.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,242 +13,296 @@ use plimsoll_contract::{
     Change, DependencyKey, Digest, JobError, Outcome, Outdated, Row, Timestamp,
 };
 use plimsoll_cursor::destination::{Generation, SentChanges, SentDataset};
-use plimsoll_cursor::{decode_for_node, encode};
-use plimsoll_runtime::JobContext;
+use plimsoll_handler::{InputReader, WithCursor};
 
-use super::Feed;
-use super::breaker::{Loss, Sent};
+use super::breaker::{Loss, SentRows};
+use super::outgoing::{KEYS_PER_LOOKUP, OutgoingRows};
 
-const PAGE: usize = 4096;
+/// Keys, each with its outgoing row, or with `None` if the target should not have it.
+type Candidates = Vec<(String, Option<Row>)>;
 
-/// Returns what the node's last success sent, if it kept a copy of that.
-pub(super) fn last_sent(job: &JobContext) -> Result<Option<SentChanges>, JobError> {
-    decode_for_node(job.cursor()?, job.logic(), || job.state())
-}
-
-/// Whether the feed has the rows that were sent, under this name of their dataset or a former one.
-pub(super) fn is_same_feed(sent: &SentChanges, feed: &Feed<'_>) -> Result<bool, JobError> {
-    let sent_name = &sent.dataset.name;
-    let name = feed.input.name();
-    let is_same_dataset = sent_name == name || feed.job.former_names(name)?.contains(sent_name);
-    Ok(is_same_dataset && sent.dataset.is_quarantine == feed.is_quarantine)
-}
-
-pub(crate) struct Changes<'a> {
-    feed: &'a Feed<'a>,
+/// Finds the changes of one delivery, and keeps the copy and the cursor up to date.
+pub(crate) struct ChangeSender<'a> {
+    outgoing: &'a OutgoingRows<'a>,
     target: Digest,
     address: Digest,
     generation: Generation,
-    /// Unless it was of another target.
-    before: Option<SentChanges>,
-    resend: Option<Timestamp>,
-    /// Whether even a row that is as it was sent must be sent.
-    pub(crate) resends: bool,
-    /// Whether a job that fails can have changed the target.
-    pub(super) may_be_partial: bool,
+    /// The cursor of the last success, unless that delivered to another target.
+    previous: Option<SentChanges>,
+    /// When a person last asked for everything to be sent again.
+    resend_requested_at: Option<Timestamp>,
+    /// Whether even the rows that are the same as in the copy must be sent.
+    pub(crate) resends_all: bool,
+    /// Whether a failed job leaves the target as it was, so that no key is ever in doubt.
+    pub(super) is_atomic: bool,
 }
 
-impl<'a> Changes<'a> {
-    /// `target` stands for where they go. Another `address` may lead to the same place or to a new one, so it gets
-    /// the deletions as well as every row.
+impl<'a> ChangeSender<'a> {
+    /// Prepares a delivery. `target` identifies where the rows go, and `address` how that is
+    /// reached. A new address may lead to the same rows or to none, so it is sent the deletions as
+    /// well as every row.
     pub(crate) fn new(
-        feed: &'a Feed<'a>,
+        outgoing: &'a OutgoingRows<'a>,
         target: Digest,
         address: Digest,
     ) -> Result<Self, JobError> {
-        let agenda = feed.job.state()?.agenda;
-        let before = last_sent(feed.job)?.filter(|sent| sent.target == target);
-        let resends = match &before {
+        let agenda = outgoing.job.details().node_state()?.agenda;
+        let cursor: Option<SentChanges> = outgoing.job.load_cursor()?;
+        let previous = cursor.filter(|sent| sent.target == target);
+
+        let resends_all = match &previous {
             Some(sent) => {
-                !is_same_feed(sent, feed)?
-                    || sent.must_resend(&address, &feed.schema, agenda.resend)
+                !outgoing.is_same_selection_as(sent)?
+                    || sent.must_resend(&address, &outgoing.schema, agenda.resend)
             }
             None => true,
         };
-        let generation = match &before {
+        let generation = match &previous {
             Some(sent) => sent.generation_under(agenda.resend),
             None => Generation::first(&target, agenda.resend.or(agenda.anchor)),
         };
         Ok(Self {
-            feed,
+            outgoing,
             target,
             address,
             generation,
-            before,
-            resend: agenda.resend,
-            resends,
-            may_be_partial: true,
+            previous,
+            resend_requested_at: agenda.resend,
+            resends_all,
+            is_atomic: false,
         })
     }
 
-    /// It is the same for each job that sends the same changes after the same success, and for no other.
-    pub(super) fn round(&self) -> Digest {
-        Digest::of([
-            self.generation.as_str(),
-            self.feed.job.node(),
-            &format!("{:?}", self.feed.job.versions()),
-        ])
+    /// Identifies this delivery. Two jobs have the same id only if they send the same changes after
+    /// the same success.
+    pub(super) fn delivery_id(&self) -> Digest {
+        let job = self.outgoing.job;
+        let versions = format!("{:?}", job.details().input_versions());
+        Digest::of([self.generation.as_str(), job.node(), &versions])
     }
 
-    /// Hands `send` each change, a page at a time.
+    /// Passes the changes to `send`, a page at a time, and returns the job's outcome.
+    ///
+    /// # Errors
+    /// Fails if `send` or the store does. If the circuit breaker holds the delivery, it fails
+    /// before anything is sent.
     pub(crate) fn deliver(
         &self,
-        mut send: impl FnMut(&[Change]) -> Result<(), JobError>,
+        send: impl FnMut(&[Change]) -> Result<(), JobError>,
     ) -> Result<Outcome, JobError> {
-        let (job, input, mut outcome) = (self.feed.job, self.feed.input, Outcome::default());
-        let fact = DependencyKey::of(&["sent", self.generation.as_str()]);
-        let doubtful =
-            BTreeSet::from_iter(job.readers(&[fact, DependencyKey::sent_before_restore()])?);
-        let touched = self.touched(&doubtful)?;
-        self.check_loss(touched.as_deref())?;
-        let mut offer = |page: Vec<(String, Option<Row>)>| {
-            outcome.read += page.iter().filter(|(_, row)| row.is_some()).count() as u64;
-            let (sent, mut changes) = (
-                job.previous()
-                    .get(&Vec::from_iter(page.iter().map(|(key, _)| key.clone())))?,
-                Vec::new(),
-            );
-            job.write(|output| {
-                for ((key, row), sent) in page.into_iter().zip(sent) {
-                    if row != sent {
-                        output.put(key.clone(), row.clone())?;
-                    }
-                    let is_news = if row.is_some() {
-                        self.resends || row != sent
-                    } else {
-                        sent.is_some() && self.before.is_some()
-                    };
-                    changes.extend(
-                        (is_news || doubtful.contains(&key)).then(|| Change::new(key, row)),
-                    );
-                }
-                output.note_reads(
-                    changes
-                        .iter()
-                        .filter(|_| self.may_be_partial)
-                        .map(|change| (fact, change.key.clone()))
-                        .collect(),
-                )
-            })?;
-            outcome.written += changes.len() as u64;
-            if changes.is_empty() {
-                Ok(())
-            } else {
-                send(&changes)
-            }
+        let job = self.outgoing.job;
+        let sent_marker = DependencyKey::of(&["sent", self.generation.as_str()]);
+        let markers = [sent_marker, DependencyKey::sent_before_restore()];
+        let keys_in_doubt: BTreeSet<String> = job
+            .dependencies()
+            .dependents(&markers)?
+            .into_iter()
+            .collect();
+
+        let changed_keys = self.changed_keys(&keys_in_doubt)?;
+        self.hold_if_too_much_is_lost(changed_keys.as_deref())?;
+
+        let mut delivery = Delivery {
+            sender: self,
+            sent_marker,
+            keys_in_doubt: &keys_in_doubt,
+            send,
+            outcome: Outcome::default(),
         };
-        match touched {
-            Some(keys) => {
-                input.take_stock()?;
-                keys.chunks(PAGE).try_for_each(|keys| {
-                    offer(keys.iter().cloned().zip(self.feed.get(keys)?).collect())
-                })?;
-            }
-            None => self.offer_all(&doubtful, &mut offer)?,
+        match changed_keys {
+            Some(keys) => delivery.send_keys(&keys)?,
+            None => delivery.send_all()?,
         }
-        let cursor = SentChanges {
+
+        let mut outcome = delivery.outcome.with_cursor(&self.next_cursor()?)?;
+        // Once this job has succeeded, the keys that earlier jobs marked are not in doubt.
+        outcome.outdated = Outdated::ReadsBefore(job.details().id());
+        Ok(outcome)
+    }
+
+    /// Returns the keys that may need sending, in order, or `None` if all rows must be compared.
+    fn changed_keys(
+        &self,
+        keys_in_doubt: &BTreeSet<String>,
+    ) -> Result<Option<Vec<String>>, JobError> {
+        let Some(last_input) = self.input_as_last_sent()? else {
+            return Ok(None);
+        };
+        let mut keys = self.outgoing.keys_changed_since(&last_input)?;
+        keys.extend(keys_in_doubt.iter().cloned());
+        Ok(Some(keys.into_iter().collect()))
+    }
+
+    /// Returns the input as the last success read it, if its changes since are all that differ.
+    fn input_as_last_sent(&self) -> Result<Option<InputReader>, JobError> {
+        let details = self.outgoing.job.details();
+        let last_success = details.node_state()?.last_success;
+        let Some(previous) = &self.previous else {
+            return Ok(None);
+        };
+        if self.resends_all || self.outgoing.is_quarantine || previous.logic != *details.logic() {
+            return Ok(None);
+        }
+        // After a node has been renamed, the cursor's versions may be those of another dataset.
+        if last_success.is_none_or(|last| last.spec.logic != previous.logic) {
+            return Ok(None);
+        }
+        match &previous.inputs {
+            Some(versions) => self.outgoing.input.earlier(versions),
+            None => Ok(None),
+        }
+    }
+
+    fn hold_if_too_much_is_lost(&self, changed_keys: Option<&[String]>) -> Result<(), JobError> {
+        // It is good news when rows leave a quarantine.
+        let previous = self.previous.as_ref();
+        let was_quarantine = previous.is_some_and(|sent| sent.dataset.is_quarantine);
+        if was_quarantine || self.outgoing.is_quarantine {
+            return Ok(());
+        }
+
+        let mut loss = Loss::default();
+        if let Some(previous) = previous {
+            let copy = self.outgoing.job.previous();
+            let sent = SentRows {
+                rows: copy,
+                schema: &previous.schema,
+                count: copy.size(),
+            };
+            loss = Loss::measure(self.outgoing, &sent, changed_keys)?;
+        }
+        loss.add_sent_before_restore(self.outgoing)?;
+        loss.hold_if_too_large(self.outgoing)
+    }
+
+    /// Returns whether the target needs a key's `current` state, given its row in the copy.
+    fn must_send(&self, current: Option<&Row>, copied: Option<&Row>) -> bool {
+        if current.is_some() {
+            return self.resends_all || current != copied;
+        }
+        // A new target has no rows to delete.
+        copied.is_some() && self.previous.is_some()
+    }
+
+    fn next_cursor(&self) -> Result<SentChanges, JobError> {
+        let input = self.outgoing.input;
+        let details = self.outgoing.job.details();
+        let versions = details.input_versions();
+        let can_reread_input = input.earlier(versions)?.is_some();
+        Ok(SentChanges {
             target: self.target.clone(),
             address: self.address.clone(),
             dataset: SentDataset {
                 name: input.name().into(),
-                is_quarantine: self.feed.is_quarantine,
+                is_quarantine: self.outgoing.is_quarantine,
             },
-            schema: self.feed.schema.clone(),
-            resent: self.resend,
-            logic: job.logic().clone(),
-            inputs: input
-                .earlier(job.versions())?
-                .map(|_| job.versions().clone()),
-            generation: self.generation.next(job.started_at()),
-        };
-        outcome.cursor = Some(encode(&cursor)?);
-        outcome.outdated = Outdated::ReadsBefore(job.id());
-        Ok(outcome)
+            schema: self.outgoing.schema.clone(),
+            resent: self.resend_requested_at,
+            logic: details.logic().clone(),
+            inputs: can_reread_input.then(|| versions.clone()),
+            generation: self.generation.next(details.started_at()),
+        })
     }
+}
 
-    /// Holds the delivery, before any of it is sent, if it would take away too much.
-    fn check_loss(&self, touched: Option<&[String]>) -> Result<(), JobError> {
-        let was_quarantine = self
-            .before
-            .as_ref()
-            .is_some_and(|cursor| cursor.dataset.is_quarantine);
-        if was_quarantine || self.feed.is_quarantine {
-            return Ok(());
+/// A delivery that is under way.
+struct Delivery<'a, F> {
+    sender: &'a ChangeSender<'a>,
+    /// The dependency key under which the store records each key that is about to be sent.
+    sent_marker: DependencyKey,
+    keys_in_doubt: &'a BTreeSet<String>,
+    send: F,
+    outcome: Outcome,
+}
+
+impl<F: FnMut(&[Change]) -> Result<(), JobError>> Delivery<'_, F> {
+    /// Sends what has changed among these keys.
+    fn send_keys(&mut self, changed_keys: &[String]) -> Result<(), JobError> {
+        let outgoing = self.sender.outgoing;
+        // The job reports how many rows its gate holds back, though it does not read them all.
+        outgoing.input.take_stock()?;
+        for keys in changed_keys.chunks(KEYS_PER_LOOKUP) {
+            let rows = outgoing.get(keys)?;
+            self.send_page(keys.iter().cloned().zip(rows).collect())?;
         }
-        let rows = self.feed.job.previous();
-        let mut loss = match &self.before {
-            Some(SentChanges { schema, .. }) => Loss::measure(
-                self.feed,
-                &Sent {
-                    rows,
-                    schema,
-                    count: rows.size(),
-                },
-                touched,
-            )?,
-            None => Loss::default(),
-        };
-        loss.add_sent_before_restore(self.feed)?;
-        loss.check(self.feed)
+        Ok(())
     }
 
-    /// The keys that may have changed, in order, if the change feeds can tell.
-    fn touched(&self, doubtful: &BTreeSet<String>) -> Result<Option<Vec<String>>, JobError> {
-        let before = self.before.as_ref().filter(|own| {
-            !self.resends && !self.feed.is_quarantine && own.logic == *self.feed.job.logic()
-        });
-        // After a rename, the cursor's versions may be those of another dataset.
-        let last_logic = self
-            .feed
-            .job
-            .state()?
-            .last_success
-            .map(|job| job.spec.logic);
-        let versions = before.filter(|cursor| last_logic.as_ref() == Some(&cursor.logic));
-        let versions = versions.and_then(|cursor| cursor.inputs.as_ref());
-        let earlier = versions.map(|versions| self.feed.input.earlier(versions));
-        let Some(earlier) = earlier.transpose()?.flatten() else {
-            return Ok(None);
-        };
-        let mut keys = self.feed.keys_changed_since(&earlier)?;
-        keys.extend(doubtful.iter().cloned());
-        Ok(Some(keys.into_iter().collect()))
-    }
+    /// Compares every outgoing row with the copy, and then sends the deletions.
+    fn send_all(&mut self) -> Result<(), JobError> {
+        let outgoing = self.sender.outgoing;
+        let copy = outgoing.job.previous();
+        let may_have_deletions = copy.size() > 0 || !self.keys_in_doubt.is_empty();
 
-    fn offer_all(
-        &self,
-        doubtful: &BTreeSet<String>,
-        mut offer: impl FnMut(Vec<(String, Option<Row>)>) -> Result<(), JobError>,
-    ) -> Result<(), JobError> {
-        let (sent, mut present) = (self.feed.job.previous(), HashSet::new());
-        self.feed.pages(|page| {
-            present.extend(
-                page.iter()
-                    .filter(|_| sent.size() > 0 || !doubtful.is_empty())
-                    .map(|(key, _)| key.clone()),
-            );
-            offer(
+        let mut present_keys = HashSet::new();
+        outgoing.pages(|page| {
+            if may_have_deletions {
+                present_keys.extend(page.iter().map(|(key, _)| key.clone()));
+            }
+            self.send_page(
                 page.into_iter()
                     .map(|(key, row)| (key, Some(row)))
                     .collect(),
             )
         })?;
-        let mut gone = BTreeSet::from_iter(
-            doubtful
-                .iter()
-                .filter(|&key| !present.contains(key))
-                .cloned(),
-        );
-        for page in sent.pages() {
-            gone.extend(
-                page?
-                    .into_iter()
-                    .map(|entity| entity.key)
-                    .filter(|key| !present.contains(key)),
-            );
+
+        let mut deleted_keys = self.keys_in_doubt.clone();
+        deleted_keys.retain(|key| !present_keys.contains(key));
+        for page in copy.pages() {
+            for entity in page? {
+                if !present_keys.contains(&entity.key) {
+                    deleted_keys.insert(entity.key);
+                }
+            }
         }
-        Vec::from_iter(gone)
-            .chunks(PAGE)
-            .try_for_each(|keys| offer(keys.iter().map(|key| (key.clone(), None)).collect()))
+        let deleted_keys: Vec<String> = deleted_keys.into_iter().collect();
+        for keys in deleted_keys.chunks(KEYS_PER_LOOKUP) {
+            self.send_page(keys.iter().map(|key| (key.clone(), None)).collect())?;
+        }
+        Ok(())
+    }
+
+    fn send_page(&mut self, candidates: Candidates) -> Result<(), JobError> {
+        let row_count = candidates.iter().filter(|(_, row)| row.is_some()).count();
+        self.outcome.read += row_count as u64;
+
+        let changes = self.update_copy(candidates)?;
+        self.outcome.written += changes.len() as u64;
+        if changes.is_empty() {
+            return Ok(());
+        }
+        (self.send)(&changes)
+    }
+
+    /// Writes the candidates to the copy. Returns those that must be sent, after marking them.
+    fn update_copy(&self, candidates: Candidates) -> Result<Vec<Change>, JobError> {
+        let job = self.sender.outgoing.job;
+        let keys: Vec<String> = candidates.iter().map(|(key, _)| key.clone()).collect();
+        let copied_rows = job.previous().get(&keys)?;
+
+        job.write(|output| {
+            let mut changes = Vec::new();
+            for ((key, row), copied) in candidates.into_iter().zip(copied_rows) {
+                if row != copied {
+                    output.put(key.clone(), row.clone())?;
+                }
+                if self.sender.must_send(row.as_ref(), copied.as_ref())
+                    || self.keys_in_doubt.contains(&key)
+                {
+                    changes.push(Change::new(key, row));
+                }
+            }
+
+            let mut marks = Vec::new();
+            if !self.sender.is_atomic {
+                marks.extend(
+                    changes
+                        .iter()
+                        .map(|change| (self.sent_marker, change.key.clone())),
+                );
+            }
+            output.note_reads(marks)?;
+            Ok(changes)
+        })
     }
 }

@@ -1,40 +1,66 @@
-//! A file, which readers see whole or not at all.
+//! A destination that writes a whole file, which readers see either complete or not at all.
+//!
+//! The circuit breaker compares the new rows with those in the old file. It usually gets those from
+//! the input's earlier versions. Where they cannot be read again, the node keeps a *copy* of the
+//! delivered rows as its dataset, as a destination that sends changes does.
 
-use std::io::{self, BufWriter, Write};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use plimsoll_contract::{Digest, JobError, Outcome};
-use plimsoll_cursor::destination::WrittenFile;
-use plimsoll_cursor::{decode_for_node, encode};
-use plimsoll_runtime::{Namespace, ProjectError, Setup, resolve};
+use plimsoll_cursor::decode_for_node;
+use plimsoll_cursor::destination::{SentChanges, WrittenFile};
+use plimsoll_handler::{JobContext, Namespace, ProjectError, Setup, WithCursor, resolve};
 
-use super::breaker::{Loss, Sent};
-use super::changes::last_sent;
+use super::breaker::{Loss, SentRows};
 use super::draft::Draft;
-use super::{Changes, Feed, parquet, text};
-use crate::digests::{BUFFER, Digesting, about};
+use super::{ChangeSender, CsvStyle, OutgoingRows, parquet, text};
+use crate::digests::{BUFFER_BYTES, Digesting, file_error};
+
+const GZIP_SUFFIX: &str = ".gz";
+
+/// The file of a destination.
+pub(super) struct FileTarget {
+    pub(super) path: PathBuf,
+    /// The path as the project file writes it.
+    written_path: PathBuf,
+    /// The folder that a relative path starts from.
+    project_folder: PathBuf,
+    format: FileFormat,
+    is_gzipped: bool,
+    /// The namespace of the IRIs in an RDF file.
+    namespace: Namespace,
+}
 
 #[derive(Clone, Copy)]
-enum Syntax {
-    Delimited(u8),
+enum FileFormat {
+    Csv(CsvStyle),
     JsonLines,
     Parquet,
-    /// They are Turtle too.
+    /// N-Triples, which is valid Turtle too.
     NTriples,
 }
 
-pub(super) struct FileTarget {
-    pub(super) path: PathBuf,
-    /// The path as the project names it.
-    name: PathBuf,
-    /// The folder that the name starts from.
-    folder: PathBuf,
-    syntax: Syntax,
-    is_zipped: bool,
-    for_spreadsheet: bool,
-    namespace: Namespace,
+impl FileFormat {
+    fn from_extension(extension: &str, for_spreadsheet: bool) -> Option<Self> {
+        let csv = |delimiter| {
+            Self::Csv(CsvStyle {
+                delimiter,
+                for_spreadsheet,
+            })
+        };
+        match extension {
+            "csv" => Some(csv(b',')),
+            "tsv" => Some(csv(b'\t')),
+            "jsonl" | "ndjson" => Some(Self::JsonLines),
+            "parquet" => Some(Self::Parquet),
+            "nt" | "ttl" => Some(Self::NTriples),
+            _ => None,
+        }
+    }
 }
 
 impl FileTarget {
@@ -43,141 +69,183 @@ impl FileTarget {
         file: &Path,
         for_spreadsheet: bool,
     ) -> Result<Self, ProjectError> {
-        let name = file
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
-        let syntax = match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.').unwrap_or_default().1 {
-            "csv" => Syntax::Delimited(b','),
-            "tsv" => Syntax::Delimited(b'\t'),
-            "jsonl" | "ndjson" => Syntax::JsonLines,
-            "parquet" => Syntax::Parquet,
-            "nt" | "ttl" => Syntax::NTriples,
-            _ => return Err(setup.error("file", "a destination's file must end with .csv, .tsv, .jsonl, .parquet, .nt or .ttl, and then .gz if you wish")),
+        let name = file.file_name().unwrap_or_default();
+        let name = name.to_string_lossy().to_lowercase();
+        let unzipped_name = name.strip_suffix(GZIP_SUFFIX).unwrap_or(&name);
+        let (_, extension) = unzipped_name.rsplit_once('.').unwrap_or_default();
+        let Some(format) = FileFormat::from_extension(extension, for_spreadsheet) else {
+            let message = "a destination's file must end with .csv, .tsv, .jsonl, .parquet, .nt \
+                           or .ttl, and then .gz if you wish";
+            return Err(setup.error("file", message));
         };
         Ok(Self {
             path: setup.path(file),
-            name: file.into(),
-            folder: setup.path(""),
-            syntax,
-            is_zipped: name.ends_with(".gz"),
-            for_spreadsheet,
+            written_path: file.into(),
+            project_folder: setup.path(""),
+            format,
+            is_gzipped: name.ends_with(GZIP_SUFFIX),
             namespace: Namespace::new(setup.namespace()),
         })
     }
 
+    /// Returns whether the file is CSV or TSV.
     pub(super) fn is_csv(&self) -> bool {
-        matches!(self.syntax, Syntax::Delimited(_))
+        matches!(self.format, FileFormat::Csv(_))
     }
 
-    pub(super) fn replace(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
-        let (failed, mut outcome) = (about::<io::Error>(&self.path), Outcome::default());
-        // What was delivered can be read again from the input's versions, unless it is a view or holds rows back.
-        let can_reread = feed.is_quarantine || feed.input.earlier(feed.job.versions())?.is_some();
-        let keeps_copy = feed.input.keeps_last_good() || !can_reread;
-        let had_copy = last_sent(feed.job)?.is_some();
+    /// Returns the file's folder as the project file writes it, with a slash at the end.
+    pub(super) fn written_folder(&self) -> String {
+        match self.written_path.parent() {
+            Some(folder) if folder != Path::new("") => format!("{}/", folder.display()),
+            _ => "./".into(),
+        }
+    }
+
+    /// Replaces the file with one that has the outgoing rows, unless the breaker holds that.
+    pub(super) fn replace(&self, outgoing: &OutgoingRows<'_>) -> Result<Outcome, JobError> {
+        let job = outgoing.job;
+        let keeps_copy = needs_copy(outgoing)?;
+        let had_copy = job.load_cursor::<SentChanges>()?.is_some();
+
+        let mut outcome = Outcome::default();
         if keeps_copy || had_copy {
-            let mut changes = Changes::new(feed, Digest::default(), Digest::default())?;
-            changes.may_be_partial = false;
-            outcome = changes.deliver(|_| Ok(()))?;
+            outcome = update_copy(outgoing)?;
         }
         if !keeps_copy {
-            let columns = feed
-                .columns()
-                .into_iter()
-                .map(|(_, name, _)| name.into())
-                .collect();
-            let written = WrittenFile {
-                file: self.name.clone(),
-                is_quarantine: feed.is_quarantine,
-                columns,
-            };
-            outcome.cursor = Some(encode(&written)?);
+            outcome = outcome.with_cursor(&self.cursor_without_copy(outgoing))?;
         }
-        let (draft, file) = Draft::beside(&resolve(&self.path)).map_err(&failed)?;
-        let mut out = Digesting::new(file);
-        if self.is_zipped {
-            let mut zipped = GzEncoder::new(&mut out, Compression::default());
-            self.write(feed, &mut zipped, &mut outcome)?;
-            zipped.finish().map_err(&failed)?;
-        } else {
-            self.write(feed, &mut out, &mut outcome)?;
+
+        let (draft, file) =
+            Draft::create_beside(&resolve(&self.path)).map_err(file_error(&self.path))?;
+        let mut file = Digesting::new(file);
+        outcome.written = self.write_file(outgoing, &mut file, &mut outcome.warnings)?;
+
+        // If there was a copy, the breaker has already run while the copy was updated.
+        if !had_copy && !outgoing.is_quarantine {
+            let mut loss = self.loss_without_copy(outgoing)?;
+            loss.note_remaining_rows(outcome.written);
+            loss.hold_if_too_large(outgoing)?;
         }
-        if !had_copy && !feed.is_quarantine {
-            self.loss(feed)?.leaving(outcome.written).check(feed)?;
-        }
-        out.inner.sync_all().map_err(&failed)?;
-        feed.job.confirm_lease()?;
-        draft.publish().map_err(&failed)?;
-        (outcome.read, outcome.observed) = (feed.input.size(), Some(out.digester.finish()));
+
+        file.inner.sync_all().map_err(file_error(&self.path))?;
+        job.lease().confirm()?;
+        draft.publish().map_err(file_error(&self.path))?;
+
+        outcome.read = outgoing.input.size();
+        outcome.observed = Some(file.digester.finish());
         Ok(outcome)
     }
 
-    fn is_named(&self, name: &Path) -> bool {
-        resolve(&self.folder.join(name)) == resolve(&self.path)
+    fn cursor_without_copy(&self, outgoing: &OutgoingRows<'_>) -> WrittenFile {
+        let columns = outgoing.columns();
+        WrittenFile {
+            file: self.written_path.clone(),
+            is_quarantine: outgoing.is_quarantine,
+            columns: columns.iter().map(|column| column.name.into()).collect(),
+        }
     }
 
-    /// What the feed lacks of the rows that the node's last success wrote to this file.
-    fn loss(&self, feed: &Feed<'_>) -> Result<Loss, JobError> {
-        let Some(last) = feed.job.state()?.last_success else {
+    /// Returns what the outgoing rows lack of those that the last success wrote to this file.
+    fn loss_without_copy(&self, outgoing: &OutgoingRows<'_>) -> Result<Loss, JobError> {
+        let Some(last) = outgoing.job.details().node_state()?.last_success else {
             return Ok(Loss::default());
         };
-        // Of the nodes that are no sources, only a file's destination observes anything.
-        if last.outcome.observed.is_none() || last.outcome.as_of.is_some() {
+        // The node may have been of another kind. Only sources and file destinations observe
+        // anything, and only sources have an `as_of`.
+        let wrote_a_file = last.outcome.observed.is_some() && last.outcome.as_of.is_none();
+        if !wrote_a_file {
             return Ok(Loss::default());
         }
-        let stored = feed.job.cursor()?.filter(|cursor| !cursor.is_null());
-        let has_cursor = stored.is_some();
-        let written: Option<WrittenFile> =
-            decode_for_node(stored, feed.job.logic(), || feed.job.state())?;
-        let columns = match written {
-            Some(written) if written.is_quarantine || !self.is_named(&written.file) => {
-                return Ok(Loss::default());
-            }
-            Some(written) => written.columns,
-            // The last success was that of another kind of node.
-            None if has_cursor => return Ok(Loss::default()),
-            // In a store of format 1 the cursor of a file is null.
-            None => Vec::new(),
+        let Some(sent_columns) = self.last_written_columns(outgoing.job)? else {
+            return Ok(Loss::default());
         };
-        let count = last.outcome.written;
-        let Some(earlier) = feed
-            .input
-            .earlier(&last.spec.inputs)?
-            .filter(|earlier| earlier.size() > 0)
-        else {
-            return Ok(Loss::of_columns(feed, count, &columns));
+
+        let sent_count = last.outcome.written;
+        let last_input = outgoing.input.earlier(&last.spec.inputs)?;
+        let Some(last_input) = last_input.filter(|input| input.size() > 0) else {
+            return Ok(Loss::from_column_names(outgoing, sent_count, &sent_columns));
         };
-        let changed = Vec::from_iter(feed.keys_changed_since(&earlier)?);
-        Loss::measure(
-            feed,
-            &Sent {
-                rows: &earlier,
-                schema: earlier.schema(),
-                count,
-            },
-            Some(&changed),
-        )
+        let changed_keys = outgoing.keys_changed_since(&last_input)?;
+        let changed_keys: Vec<String> = changed_keys.into_iter().collect();
+        let sent = SentRows {
+            rows: &last_input,
+            schema: last_input.schema(),
+            count: sent_count,
+        };
+        Loss::measure(outgoing, &sent, Some(&changed_keys))
     }
 
-    fn write(
-        &self,
-        feed: &Feed<'_>,
-        out: &mut (dyn Write + Send),
-        outcome: &mut Outcome,
-    ) -> Result<(), JobError> {
-        let (path, out) = (&self.path, &mut BufWriter::with_capacity(BUFFER, out));
-        outcome.written = match self.syntax {
-            Syntax::Delimited(delimiter) => {
-                text::write_csv(feed, path, out, delimiter, self.for_spreadsheet)
+    /// Returns the columns that the cursor records, or `None` if the last success did not write
+    /// passed rows to this file.
+    fn last_written_columns(&self, job: &JobContext) -> Result<Option<Vec<String>>, JobError> {
+        let Some(stored) = job.cursor()?.filter(|cursor| !cursor.is_null()) else {
+            // Under store format 1, a file destination stored a null cursor.
+            return Ok(Some(Vec::new()));
+        };
+        let details = job.details();
+        let written: Option<WrittenFile> =
+            decode_for_node(Some(stored), details.logic(), || details.node_state())?;
+        match written {
+            Some(written) if !written.is_quarantine && self.is_same_file(&written.file) => {
+                Ok(Some(written.columns))
             }
-            Syntax::JsonLines => text::write_json_lines(feed, path, out),
-            Syntax::Parquet => parquet::write(feed, path, &mut *out, &mut outcome.warnings),
-            Syntax::NTriples => {
-                text::write_triples(feed, path, out, &self.namespace.among(feed.job.tables()))
-            }
-        }?;
-        out.flush().map_err(about(path))
+            _ => Ok(None),
+        }
     }
+
+    fn is_same_file(&self, written_path: &Path) -> bool {
+        resolve(&self.project_folder.join(written_path)) == resolve(&self.path)
+    }
+
+    /// Writes the rows, compressed if the file's name asks for that, and returns their count.
+    fn write_file(
+        &self,
+        outgoing: &OutgoingRows<'_>,
+        file: &mut Digesting<File>,
+        warnings: &mut Vec<String>,
+    ) -> Result<u64, JobError> {
+        if !self.is_gzipped {
+            return self.write_rows(outgoing, file, warnings);
+        }
+        let mut encoder = GzEncoder::new(file, Compression::default());
+        let row_count = self.write_rows(outgoing, &mut encoder, warnings)?;
+        encoder.finish().map_err(file_error(&self.path))?;
+        Ok(row_count)
+    }
+
+    fn write_rows(
+        &self,
+        outgoing: &OutgoingRows<'_>,
+        out: &mut (dyn Write + Send),
+        warnings: &mut Vec<String>,
+    ) -> Result<u64, JobError> {
+        let path = &self.path;
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+        let row_count = match self.format {
+            FileFormat::Csv(style) => text::write_csv(outgoing, path, &mut out, style)?,
+            FileFormat::JsonLines => text::write_json_lines(outgoing, path, &mut out)?,
+            FileFormat::Parquet => parquet::write(outgoing, path, &mut out, warnings)?,
+            FileFormat::NTriples => {
+                let namespace = self.namespace.among(outgoing.job.env().tables());
+                text::write_triples(outgoing, path, &mut out, &namespace)?
+            }
+        };
+        out.flush().map_err(file_error(path))?;
+        Ok(row_count)
+    }
+}
+
+/// Returns whether a later job could not tell the delivered rows from the input's versions. That is
+/// so if the input is a view, holds rows until they are complete, or keeps last good rows.
+fn needs_copy(outgoing: &OutgoingRows<'_>) -> Result<bool, JobError> {
+    let versions = outgoing.job.details().input_versions();
+    let can_reread = outgoing.is_quarantine || outgoing.input.earlier(versions)?.is_some();
+    Ok(outgoing.input.keeps_last_good() || !can_reread)
+}
+
+/// Brings the copy up to date, by way of a delivery that sends its changes nowhere.
+fn update_copy(outgoing: &OutgoingRows<'_>) -> Result<Outcome, JobError> {
+    let mut sender = ChangeSender::new(outgoing, Digest::default(), Digest::default())?;
+    sender.is_atomic = true;
+    sender.deliver(|_| Ok(()))
 }

@@ -1,177 +1,183 @@
-//! Delivers a dataset, or what its gate holds back: to a file, a PostgreSQL table or a webhook.
+//! The `destination` handler, which delivers a dataset to a file, a PostgreSQL table or a webhook.
+//!
+//! It delivers either the rows that pass the input's gate, or the *quarantine*: the rows that the
+//! gate holds back.
+//!
+//! | Module | Its part |
+//! |---|---|
+//! | `outgoing` | The rows that the target should have |
+//! | `changes` | Works out which of them the target has not been sent |
+//! | `breaker` | Holds a delivery that would delete or blank too much |
+//! | `file`, `draft`, `text`, `parquet` | Writes a file, and replaces the old one atomically |
+//! | `webhook` | Posts changes to a URL |
+//!
+//! The PostgreSQL target is in `crate::postgres`.
 
 mod breaker;
 mod changes;
 mod draft;
-mod feed;
 mod file;
+mod outgoing;
 mod parquet;
 mod text;
 #[cfg(feature = "http")]
 mod webhook;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-pub(crate) use changes::Changes;
-pub(crate) use feed::Feed;
-use file::FileTarget;
 use plimsoll_contract::{Digest, JobError, Outcome, Parsed};
 use plimsoll_graph::Tolerance;
-use plimsoll_runtime::{Description, Handler, JobContext, Look, ProjectError, Setup, async_trait};
+use plimsoll_handler::{Description, Handler, JobContext, Look, ProjectError, Setup};
+use schemars::JsonSchema;
 use serde::Deserialize;
-pub(crate) use text::write_csv;
-use webhook::Webhook;
 
-use crate::digests::digest_of;
+pub(crate) use self::changes::ChangeSender;
+use self::file::FileTarget;
+pub(crate) use self::outgoing::{OutgoingColumn, OutgoingRows};
+pub(crate) use self::text::{CsvStyle, write_csv};
+use self::webhook::Webhook;
+use crate::digests::file_digest;
 #[cfg(not(feature = "http"))]
 use crate::disabled::webhook;
 use crate::postgres::{TableOptions, TableTarget};
 
-#[derive(Deserialize)]
+/// Delivers a dataset. Give exactly one of `file`, `postgres` and `webhook`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+#[schemars(rename = "Destination")]
+pub(crate) struct DestinationOptions {
+    /// The dataset to deliver.
     dataset: String,
+    /// Which of its rows to deliver. The default is `passed`.
     #[serde(default)]
-    rows: Selection,
+    rows: RowSelection,
+    /// The file to write. Its name ends with .csv, .tsv, .jsonl, .parquet, .nt or .ttl, and then
+    /// with .gz to compress it.
     file: Option<PathBuf>,
+    /// Keeps formulas as text when a CSV or TSV file is opened as a spreadsheet. By default it is
+    /// on only for quarantined rows.
     spreadsheet: Option<bool>,
+    /// A delivery that would delete or blank more rows is held: a count, or a share such as 10%.
     max_deletions: Option<Parsed<Tolerance>>,
+    /// The PostgreSQL table to keep up to date.
     postgres: Option<TableOptions>,
+    /// The URL to post changed rows to.
     webhook: Option<webhook::Options>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+/// Which rows of a dataset to deliver.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Selection {
+enum RowSelection {
+    /// The rows that pass the gate.
     #[default]
     Passed,
+    /// The rows that the gate holds back, each with the reasons.
     Quarantined,
 }
 
+/// The handler of a `destination` node.
+pub(crate) struct Destination {
+    dataset: String,
+    selection: RowSelection,
+    target: Target,
+    max_deletions: Option<Tolerance>,
+}
+
+/// Where a destination delivers to.
 enum Target {
     File(FileTarget),
     Table(Box<TableTarget>),
-    Webhook(Webhook),
+    Webhook(Box<Webhook>),
 }
 
-pub(crate) struct Destination {
-    dataset: String,
-    rows: Selection,
-    target: Target,
-    max_deletions: Option<Tolerance>,
-    /// Its folder or its host.
-    place: String,
+impl Handler for Destination {
+    fn describe(&self) -> Description {
+        let description = match self.selection {
+            RowSelection::Passed => Description::new().reads(&self.dataset).keeps_last_good(),
+            RowSelection::Quarantined => Description::new().reads_quarantine(&self.dataset),
+        };
+        let description = description
+            .delivers_to(self.target.location())
+            .tuned_by(&["max_deletions"]);
+        let Target::File(file) = &self.target else {
+            return description;
+        };
+        description
+            .writes_file(file.path.clone())
+            .reproducible(true)
+    }
+
+    /// Digests the file, so that the node is due if someone edits or deletes it.
+    fn observe_blocking(&self, _context: &Look) -> Result<Option<Digest>, JobError> {
+        let Target::File(file) = &self.target else {
+            return Ok(None);
+        };
+        file_digest(&file.path).map(Some)
+    }
+
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        let input = job.input(&self.dataset)?;
+        let mut outgoing = match self.selection {
+            RowSelection::Passed => OutgoingRows::passed_or_last_good(job, input)?,
+            RowSelection::Quarantined => OutgoingRows::quarantined(job, input),
+        };
+        outgoing.max_deletions = self.max_deletions;
+
+        match &self.target {
+            Target::File(file) => file.replace(&outgoing),
+            Target::Table(table) => table.update(&outgoing),
+            Target::Webhook(webhook) => webhook.send(&outgoing),
+        }
+    }
 }
 
 impl Destination {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
-        let Options {
-            dataset,
-            rows,
-            file,
-            spreadsheet,
-            max_deletions,
-            postgres,
-            webhook,
-        } = setup.options()?;
-        let folder = file
-            .as_ref()
-            .and_then(|file| file.parent())
-            .map(|own| own.to_string_lossy().into_owned())
-            .filter(|own| !own.is_empty());
-        let target = match (file, postgres, webhook) {
-            // Those who read a quarantine are people.
-            (Some(file), None, None) => Target::File(FileTarget::new(
-                setup,
-                &file,
-                spreadsheet.unwrap_or(rows == Selection::Quarantined),
-            )?),
-            (None, Some(options), None) => {
-                Target::Table(Box::new(TableTarget::new(setup, options)?))
-            }
-            (None, None, Some(options)) => Target::Webhook(Webhook::new(setup, options)?),
-            _ => {
-                return Err(setup.error(
-                    "file",
-                    "a destination needs exactly one of `file`, `postgres` and `webhook`",
-                ));
-            }
-        };
-        if spreadsheet.is_some() && !matches!(&target, Target::File(file) if file.is_csv()) {
-            return Err(setup.error(
-                "spreadsheet",
-                "only a CSV or TSV file is opened as a spreadsheet",
-            ));
-        }
-        if max_deletions.is_some() && rows == Selection::Quarantined {
-            let cause =
-                "rows leave a quarantine when they are mended, so its delivery is never held";
-            return Err(setup.error("max_deletions", cause));
-        }
-        let place = match &target {
-            Target::File(_) => folder.unwrap_or_else(|| ".".into()) + "/",
-            Target::Table(table) => table.host(),
-            Target::Webhook(webhook) => webhook.host(),
-        };
-        Ok(Self {
-            dataset,
-            rows,
-            target,
-            max_deletions: max_deletions.map(|limit| limit.0),
-            place,
-        })
-    }
+        let options: DestinationOptions = setup.options()?;
+        let is_quarantine = options.rows == RowSelection::Quarantined;
 
-    fn deliver(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let input = job.input(&self.dataset)?;
-        let mut feed = if self.rows == Selection::Passed {
-            Feed::with_last_good(job, input)?
-        } else {
-            Feed::quarantine(job, input)
+        let target = match (options.file, options.postgres, options.webhook) {
+            (Some(file), None, None) => {
+                // A quarantine is usually read by people, in a spreadsheet.
+                let for_spreadsheet = options.spreadsheet.unwrap_or(is_quarantine);
+                Target::File(FileTarget::new(setup, &file, for_spreadsheet)?)
+            }
+            (None, Some(table), None) => Target::Table(Box::new(TableTarget::new(setup, table)?)),
+            (None, None, Some(webhook)) => Target::Webhook(Box::new(Webhook::new(setup, webhook)?)),
+            _ => {
+                let message = "a destination needs exactly one of `file`, `postgres` and `webhook`";
+                return Err(setup.error("file", message));
+            }
         };
-        feed.max_deletions = self.max_deletions;
-        match &self.target {
-            Target::File(file) => file.replace(&feed),
-            Target::Table(table) => table.update(&feed),
-            Target::Webhook(webhook) => webhook.send(&feed),
+
+        let is_csv = matches!(&target, Target::File(file) if file.is_csv());
+        if options.spreadsheet.is_some() && !is_csv {
+            let message = "only a CSV or TSV file is opened as a spreadsheet";
+            return Err(setup.error("spreadsheet", message));
         }
+        if options.max_deletions.is_some() && is_quarantine {
+            let message =
+                "rows leave a quarantine when they are mended, so its delivery is never held";
+            return Err(setup.error("max_deletions", message));
+        }
+
+        Ok(Self {
+            dataset: options.dataset,
+            selection: options.rows,
+            target,
+            max_deletions: options.max_deletions.map(|limit| limit.0),
+        })
     }
 }
 
-#[async_trait]
-impl Handler for Destination {
-    fn describe(&self) -> Description {
-        let description = match self.rows {
-            Selection::Passed => Description::new().reads(&self.dataset).keeps_last_good(),
-            Selection::Quarantined => Description::new().reads_quarantine(&self.dataset),
-        };
-        let description = description
-            .delivers_to(&self.place)
-            .tuned_by(&["max_deletions"]);
-        if let Target::File(file) = &self.target {
-            description
-                .writes_file(file.path.clone())
-                .reproducible(true)
-        } else {
-            description
+impl Target {
+    /// Returns the folder or the host, as it is shown to users.
+    fn location(&self) -> String {
+        match self {
+            Self::File(file) => file.written_folder(),
+            Self::Table(table) => table.host(),
+            Self::Webhook(webhook) => webhook.host(),
         }
-    }
-
-    async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
-        let look = move || {
-            if let Target::File(file) = &self.target {
-                digest_of(&file.path).map(Some)
-            } else {
-                Ok(None)
-            }
-        };
-        tokio::task::spawn_blocking(look)
-            .await
-            .map_err(JobError::permanent)?
-    }
-
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| self.deliver(job)).await
     }
 }

@@ -5,43 +5,44 @@ use std::path::Path;
 
 use plimsoll_contract::JobError;
 
-use super::Feed;
-use crate::digests::about;
+use super::OutgoingRows;
+use crate::digests::file_error;
 
 /// Writes the rows to `out`, and returns how many there were. `path` names the file in errors.
 ///
 /// The rows are read twice: first to find a type for each column, and then to write them.
 #[cfg(feature = "parquet")]
 pub(super) fn write(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     path: &Path,
     out: impl Write + Send,
     warnings: &mut Vec<String>,
 ) -> Result<u64, JobError> {
     use plimsoll_formats::{ParquetSchema, ParquetWriter};
 
-    let fields = super::text::fields(feed);
+    let fields = super::text::fields(outgoing);
     let mut schema = ParquetSchema::new(&fields);
-    feed.rows(|_, cells| {
+    outgoing.for_each_row(|_, cells| {
         schema.add_row(cells);
         Ok(())
     })?;
     warnings.extend_from_slice(schema.warnings());
 
-    let mut writer = ParquetWriter::new(out, &schema).map_err(about(path))?;
-    let row_count = feed.rows(|_, cells| writer.write_row(cells).map_err(about(path)))?;
-    writer.finish().map_err(about(path))?;
+    let mut writer = ParquetWriter::new(out, &schema).map_err(file_error(path))?;
+    let row_count =
+        outgoing.for_each_row(|_, cells| writer.write_row(cells).map_err(file_error(path)))?;
+    writer.finish().map_err(file_error(path))?;
     Ok(row_count)
 }
 
 /// Fails, since the writer was left out of this build.
 #[cfg(not(feature = "parquet"))]
 pub(super) fn write(
-    _feed: &Feed<'_>,
+    _outgoing: &OutgoingRows<'_>,
     path: &Path,
     _out: impl Write + Send,
     _warnings: &mut Vec<String>,
 ) -> Result<u64, JobError> {
     let message = "this build cannot write Parquet; build it with the Cargo feature `parquet`";
-    Err(about(path)(message))
+    Err(file_error(path)(message))
 }

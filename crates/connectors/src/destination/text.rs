@@ -11,79 +11,96 @@ use plimsoll_handler::Namespace;
 use plimsoll_rdf::Term;
 use plimsoll_rdf::vocab::rdf;
 
-use super::Feed;
-use crate::digests::about;
+use super::OutgoingRows;
+use crate::digests::file_error;
 
 /// In a dataset that is a graph, the index of the cell that holds an entity's N-Triples.
 const TRIPLES_CELL: usize = 1;
 
-/// Writes a header and the rows. `for_spreadsheet` escapes cells that would run as formulas.
+/// How a CSV file is written.
+#[derive(Clone, Copy)]
+pub(crate) struct CsvStyle {
+    pub(super) delimiter: u8,
+    /// Whether to escape the cells that a spreadsheet would run as formulas.
+    pub(super) for_spreadsheet: bool,
+}
+
+impl CsvStyle {
+    /// Commas between the cells, which are written as they are.
+    pub(crate) const PLAIN: Self = Self {
+        delimiter: b',',
+        for_spreadsheet: false,
+    };
+}
+
+/// Writes a header and the rows.
 pub(crate) fn write_csv(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     path: &Path,
     out: &mut dyn Write,
-    delimiter: u8,
-    for_spreadsheet: bool,
+    style: CsvStyle,
 ) -> Result<u64, JobError> {
-    let mut writer = CsvWriter::new(out, delimiter).escape_formulas(for_spreadsheet);
-    let fields = fields(feed);
+    let mut writer = CsvWriter::new(out, style.delimiter).escape_formulas(style.for_spreadsheet);
+    let fields = fields(outgoing);
     let names = fields.iter().map(|field| field.name.as_str());
-    writer.write_row(names).map_err(about(path))?;
+    writer.write_row(names).map_err(file_error(path))?;
 
-    let row_count = feed.rows(|_, cells| {
+    let row_count = outgoing.for_each_row(|_, cells| {
         let texts = cells.iter().map(|cell| cell.unwrap_or_default());
-        writer.write_row(texts).map_err(about(path))
+        writer.write_row(texts).map_err(file_error(path))
     })?;
-    writer.finish().map_err(about(path))?;
+    writer.finish().map_err(file_error(path))?;
     Ok(row_count)
 }
 
 /// Writes each row as a JSON object on a line.
 pub(super) fn write_json_lines(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     path: &Path,
     out: &mut dyn Write,
 ) -> Result<u64, JobError> {
-    let fields = fields(feed);
-    feed.rows(|_, cells| {
+    let fields = fields(outgoing);
+    outgoing.for_each_row(|_, cells| {
         let object = json_object(&fields, cells.iter().copied());
-        writeln!(out, "{object}").map_err(about(path))
+        writeln!(out, "{object}").map_err(file_error(path))
     })
 }
 
 /// Writes the triples that a check sees for each row.
 pub(super) fn write_triples(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     path: &Path,
     out: &mut dyn Write,
     namespace: &Namespace,
 ) -> Result<u64, JobError> {
-    if feed.schema.is_graph {
-        return feed.rows(|_, cells| {
+    if outgoing.schema.is_graph {
+        return outgoing.for_each_row(|_, cells| {
             let triples = cells.get(TRIPLES_CELL).copied().flatten();
             out.write_all(triples.unwrap_or_default().as_bytes())
-                .map_err(about(path))
+                .map_err(file_error(path))
         });
     }
 
     let iri = |name: &str| Term::Iri(namespace.iri(name));
-    let columns = feed.columns().into_iter();
+    let columns = outgoing.columns().into_iter();
     let mapping = TripleMapping {
         namespace,
-        dataset: feed.input.name(),
-        class: feed.schema.class.as_deref().map(iri),
-        predicates: columns.map(|(_, name, kind)| (iri(name), kind)).collect(),
+        dataset: outgoing.input.name(),
+        class: outgoing.schema.class.as_deref().map(iri),
+        predicates: columns
+            .map(|column| (iri(column.name), column.kind))
+            .collect(),
     };
-    feed.rows(|key, cells| mapping.write_row(out, key, cells).map_err(about(path)))
+    outgoing.for_each_row(|key, cells| mapping.write_row(out, key, cells).map_err(file_error(path)))
 }
 
 /// Returns the name and the type of each column that is delivered.
-pub(super) fn fields(feed: &Feed<'_>) -> Vec<Field> {
-    let columns = feed.columns().into_iter();
+pub(super) fn fields(outgoing: &OutgoingRows<'_>) -> Vec<Field> {
+    let columns = outgoing.columns().into_iter();
     columns
-        .map(|(_, name, kind)| Field {
-            name: name.into(),
-            kind: Some(kind.clone()),
+        .map(|column| Field {
+            name: column.name.into(),
+            kind: Some(column.kind.clone()),
         })
         .collect()
 }

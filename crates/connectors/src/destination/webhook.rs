@@ -10,29 +10,38 @@ use plimsoll_contract::{Change, Digest, JobError, Outcome, Period};
 use plimsoll_formats::{Field, json_object};
 use plimsoll_handler::{ProjectError, Setup};
 use plimsoll_net::Url;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Changes, Feed, text};
+use super::{ChangeSender, OutgoingRows, text};
 use crate::http::{Client, Endpoint, EndpointOptions, is_credential};
 
 const DEFAULT_BATCH_ROWS: usize = 500;
 /// The most bytes of changes in a batch, unless it has only one. Many servers refuse more.
 const MAX_BATCH_BYTES: usize = 1_000_000;
 
-/// The `webhook` option of a destination.
-#[derive(Deserialize)]
+/// Posts the rows that have changed to a URL, as JSON in batches.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Webhook")]
 pub(super) struct Options {
+    /// The URL to post to.
     url: String,
+    /// A bearer token to send with each request.
     token: Option<String>,
+    /// Further headers to send with each request.
     #[serde(default)]
     headers: BTreeMap<String, String>,
+    /// The most changes in one request. The default is 500.
     batch: Option<NonZeroU16>,
+    /// How many more times to try a request after a temporary failure. The default is 8.
     retries: Option<u8>,
+    /// How long one request may take.
     timeout: Option<Period>,
 }
 
+/// The URL of a destination, with how to post to it.
 pub(super) struct Webhook {
     endpoint: Endpoint,
     /// The URL, with the names of the variables that hold credentials in place of their values.
@@ -72,19 +81,19 @@ impl Webhook {
     }
 
     /// Posts what has changed since the last delivery, one batch at a time.
-    pub(super) fn send(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
-        let changes = Changes::new(feed, self.path_digest(), self.query_digest())?;
+    pub(super) fn send(&self, outgoing: &OutgoingRows<'_>) -> Result<Outcome, JobError> {
+        let sender = ChangeSender::new(outgoing, self.path_digest(), self.query_digest())?;
         let mut batch = Batch {
-            client: Client::new(&self.endpoint, feed.job)?,
-            dataset: feed.input.name(),
-            round: changes.round(),
+            client: Client::new(&self.endpoint, outgoing.job)?,
+            dataset: outgoing.input.name(),
+            delivery_id: sender.delivery_id(),
             max_rows: self.max_batch_rows,
             items: Vec::new(),
             bytes: 0,
         };
-        let encoder = ChangeEncoder::new(feed);
+        let encoder = ChangeEncoder::new(outgoing);
 
-        let outcome = changes.deliver(|page| {
+        let outcome = sender.deliver(|page| {
             for change in page {
                 batch.push(encoder.to_json(change))?;
             }
@@ -120,10 +129,14 @@ struct ChangeEncoder {
 }
 
 impl ChangeEncoder {
-    fn new(feed: &Feed<'_>) -> Self {
+    fn new(outgoing: &OutgoingRows<'_>) -> Self {
         Self {
-            fields: text::fields(feed),
-            cell_indexes: feed.columns().iter().map(|(index, ..)| *index).collect(),
+            fields: text::fields(outgoing),
+            cell_indexes: outgoing
+                .columns()
+                .iter()
+                .map(|column| column.index)
+                .collect(),
         }
     }
 
@@ -146,7 +159,7 @@ struct Batch<'a> {
     dataset: &'a str,
     /// Identifies the delivery. It is part of each idempotency key, so that a receiver does not
     /// take the same change in a later delivery for a repeat.
-    round: Digest,
+    delivery_id: Digest,
     max_rows: usize,
     /// The JSON of each change.
     items: Vec<String>,
@@ -178,7 +191,7 @@ impl Batch<'_> {
         self.items.clear();
         self.bytes = 0;
 
-        let idempotency_key = Digest::of([self.round.as_str(), &body]);
+        let idempotency_key = Digest::of([self.delivery_id.as_str(), &body]);
         self.client.post_json(idempotency_key.as_str(), &body)
     }
 }

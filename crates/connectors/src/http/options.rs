@@ -43,7 +43,6 @@ pub(crate) struct SourceOptions {
     #[schemars(with = "Option<BTreeMap<String, Option<StreamOptions>>>")]
     pub(super) streams: Option<BTreeMap<String, StreamOptions>>,
     /// Loads a window of time in each run, by filling in `{from}` and `{to}` in `query`.
-    #[schemars(with = "Option<serde_json::Value>")]
     pub(super) incremental: Option<IncrementalOptions>,
     /// How `{from}` and `{to}` are written. The default is `rfc3339`.
     #[serde(default)]

@@ -14,7 +14,7 @@ use super::listing::Listing;
 use super::options::{FROM_PLACEHOLDER, SourceOptions, TO_PLACEHOLDER};
 use super::page_reader::PageReader;
 use super::{Client, Endpoint, is_credential, pager};
-use crate::tables::{Mode, Options, Turn, Turns};
+use crate::tables::{FetchRequest, Mode, PullSource, RowOptions};
 
 /// The options of `source` that apply to an HTTP source.
 const ALLOWED_OPTIONS: [&str; 4] = ["http", "key", "records", "on_malformed"];
@@ -25,7 +25,7 @@ pub(crate) struct Source {
     /// The options with credentials masked, which stay the same when a credential is renewed.
     masked_options: SourceOptions,
     endpoint: Endpoint,
-    pull: Turns,
+    pull: PullSource,
 }
 
 impl Handler for Source {
@@ -37,7 +37,7 @@ impl Handler for Source {
     fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
         let client = Client::new(&self.endpoint, job)?;
         let request_digest = |stream: Option<&str>| self.request_digest(stream);
-        let fetch = |request: Turn<'_, '_>| self.fetch(job, &client, request);
+        let fetch = |request: FetchRequest<'_, '_>| self.fetch(job, &client, request);
         self.pull.run(job, &request_digest, &fetch)
     }
 }
@@ -47,11 +47,11 @@ impl Source {
     pub(crate) fn new(
         setup: &Setup<'_>,
         mut options: SourceOptions,
-        table_options: Options,
+        table_options: RowOptions,
     ) -> Result<Self, ProjectError> {
         table_options
-            .only("an HTTP source", &ALLOWED_OPTIONS)
-            .map_err(|(option, cause)| setup.error(option, cause))?;
+            .allow_only("an HTTP source", &ALLOWED_OPTIONS)
+            .map_err(|error| setup.error(error.option(), error))?;
         if options.records.is_none() {
             options.records.clone_from(&table_options.records);
         }
@@ -145,9 +145,9 @@ impl Source {
         &self,
         job: &JobContext,
         client: &Client<'_>,
-        request: Turn<'_, '_>,
+        request: FetchRequest<'_, '_>,
     ) -> Result<(), JobError> {
-        let Some((layout, rows)) = self.pull.layout.as_ref().zip(request.rows) else {
+        let Some((spec, rows)) = self.pull.spec.as_ref().zip(request.rows) else {
             return Ok(());
         };
         let url = self
@@ -160,9 +160,9 @@ impl Source {
         };
 
         let scratch_folder = job.env().scratch_folder()?;
-        let mut listing = Listing::new(&layout.options.key.0, scratch_folder.path())?;
+        let mut listing = Listing::new(&spec.options.key.0, scratch_folder.path())?;
         if let Some(paging) = &self.options.paging {
-            let deletes_rows = layout.mode == Mode::Snapshot && job.deletions().are_tracked();
+            let deletes_rows = spec.mode == Mode::Snapshot && job.deletions().are_tracked();
             let would_delete = |listing: &Listing<'_>| {
                 Ok(deletes_rows && lacks_stored_row(job, request.stream, listing)?)
             };
@@ -187,20 +187,20 @@ impl Source {
 fn new_pull_source(
     setup: &Setup<'_>,
     options: &SourceOptions,
-    table_options: Options,
-) -> Result<Turns, ProjectError> {
+    table_options: RowOptions,
+) -> Result<PullSource, ProjectError> {
     let streams = options.streams.as_ref();
     let stream_names = streams.map(|streams| streams.keys().cloned().collect());
-    let pull = Turns::new(
+    let pull = PullSource::new(
         Some(table_options),
         stream_names,
         options.incremental.clone(),
         setup.zone(),
         table_name,
     );
-    pull.map_err(|(option, cause)| match option {
-        "streams" | "incremental" => http_option_error(setup, option, cause),
-        _ => setup.error(option, cause),
+    pull.map_err(|error| match error.option() {
+        option @ ("streams" | "incremental") => http_option_error(setup, option, error),
+        option => setup.error(option, error),
     })
 }
 

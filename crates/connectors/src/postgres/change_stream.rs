@@ -117,7 +117,7 @@ impl<'a, 'job> ChangeWriter<'a, 'job> {
         let written_keys = self.written_keys.take();
         let key_prefix = "";
         self.job.deletions().delete_missing(
-            reader.layout.max_deletions(),
+            reader.spec.max_deletions(),
             key_prefix,
             written_keys.len() as u64,
             |key| written_keys.contains(key),

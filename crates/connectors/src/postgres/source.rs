@@ -17,7 +17,7 @@ use super::quoting::quote_identifier;
 use super::release::Address;
 use super::table_reader::TableReader;
 use super::{column_cursor, replication};
-use crate::tables::{Layout, Mode, Options};
+use crate::tables::{Mode, RowOptions, TableSpec};
 
 /// The options of `source` that apply to a PostgreSQL source.
 const ALLOWED_OPTIONS: [&str; 3] = ["postgres", "key", "on_malformed"];
@@ -31,7 +31,7 @@ pub(crate) struct Source {
     table: String,
     /// The name of the replication slot, unless the options or the cursor have another.
     default_slot_name: String,
-    layout: Layout,
+    spec: TableSpec,
 }
 
 /// Loads a PostgreSQL table or view. Without `cursor` or `publication`, each run reads all of it.
@@ -59,19 +59,19 @@ pub(crate) struct SourceOptions {
 
 impl Handler for Source {
     fn describe(&self) -> Description {
-        let mut product = self.layout.product();
+        let mut product = self.spec.product();
         if let Product::Table(table) = &mut product {
             table.origin = Some(Origin::new(
                 self.database.identity(),
                 self.table.clone(),
-                self.layout.options.key.0.clone(),
+                self.spec.options.key.0.clone(),
             ));
         }
         Description::new()
             .as_source()
             .makes(product)
             .tuned_by(&["max_deletions"])
-            .reproducible(self.layout.mode == Mode::Snapshot)
+            .reproducible(self.spec.mode == Mode::Snapshot)
     }
 
     fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
@@ -82,11 +82,11 @@ impl Handler for Source {
             client,
             &self.database,
             &self.options,
-            &self.layout,
+            &self.spec,
             relation,
         )?;
 
-        let outcome = match self.layout.mode {
+        let outcome = match self.spec.mode {
             Mode::Cursor => column_cursor::load(&reader, client)?,
             Mode::Replication => {
                 replication::load(&reader, client, &self.default_slot_name, &self.address)?
@@ -114,16 +114,16 @@ impl Source {
     pub(crate) fn new(
         setup: &Setup<'_>,
         options: SourceOptions,
-        table_options: Options,
+        table_options: RowOptions,
     ) -> Result<Self, ProjectError> {
         let mode = options.implied_mode(setup)?;
         table_options
-            .only("a PostgreSQL source", &ALLOWED_OPTIONS)
-            .map_err(|(option, cause)| setup.error(option, cause))?;
-        let layout = Layout::keyless(table_options, mode)
-            .map_err(|(option, cause)| setup.error(option, cause))?;
+            .allow_only("a PostgreSQL source", &ALLOWED_OPTIONS)
+            .map_err(|error| setup.error(error.option(), error))?;
+        let spec = TableSpec::with_optional_key(table_options, mode)
+            .map_err(|error| setup.error(error.option(), error))?;
 
-        if layout.mode != mode {
+        if spec.mode != mode {
             return Err(setup.error(
                 "mode",
                 "the mode of a table is `cursor` with a `cursor` column, \
@@ -148,7 +148,7 @@ impl Source {
             address: Address::from_options(setup),
             table,
             default_slot_name: default_slot_name(setup),
-            layout,
+            spec,
         })
     }
 

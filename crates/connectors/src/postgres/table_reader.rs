@@ -12,7 +12,7 @@ use super::catalog::Relation;
 use super::connection::{copy_error, job_error, read_transaction};
 use super::copy;
 use super::source::SourceOptions;
-use crate::tables::{Columns, Layout, Mode, Rows};
+use crate::tables::{Columns, Mode, Rows, TableSpec};
 
 /// The SQL condition that every row meets.
 pub(super) const ALL_ROWS: &str = "true";
@@ -22,8 +22,8 @@ pub(super) struct TableReader<'a> {
     pub(super) job: &'a JobContext,
     pub(super) options: &'a SourceOptions,
     pub(super) relation: Relation,
-    /// The source's layout. If the options name no key, this has the table's primary key.
-    pub(super) layout: Layout,
+    /// The source's options. If the options name no key, this has the table's primary key.
+    pub(super) spec: TableSpec,
     /// The names of the key's columns, exactly as the table has them.
     pub(super) key_columns: Vec<String>,
     /// The type by which each column's values are normalized.
@@ -51,15 +51,15 @@ impl<'a> TableReader<'a> {
         client: &mut Client,
         database: &PostgresUrl,
         options: &'a SourceOptions,
-        layout: &Layout,
+        spec: &TableSpec,
         relation: Relation,
     ) -> Result<Self, JobError> {
-        let layout = with_default_key(layout, &relation)?;
+        let spec = with_default_key(spec, &relation)?;
         let mut key_columns = Vec::new();
-        for name in &layout.options.key.0 {
+        for name in &spec.options.key.0 {
             key_columns.push(relation.require_column(name)?.name.clone());
         }
-        for name in layout.options.columns.keys() {
+        for name in spec.options.columns.keys() {
             relation.require_column(name)?;
         }
 
@@ -68,15 +68,15 @@ impl<'a> TableReader<'a> {
         let shape = Digest::of([
             database_id.as_str(),
             relation.shape().as_str(),
-            layout.reading().as_str(),
-            layout.dialect().as_str(),
+            spec.row_options_digest().as_str(),
+            spec.dialect_digest().as_str(),
         ]);
         Ok(Self {
             job,
             options,
             column_types: relation.column_types(),
             relation,
-            layout,
+            spec,
             key_columns,
             fields,
             shape,
@@ -101,12 +101,8 @@ impl<'a> TableReader<'a> {
     pub(super) fn new_rows(&self, extent: Extent) -> Rows<'_> {
         let stored_schema = self.job.previous().schema();
         let replaces_dataset = extent == Extent::WholeTable;
-        let columns = Columns::new(
-            stored_schema,
-            &self.layout.options.columns,
-            replaces_dataset,
-        );
-        Rows::new(&self.layout, columns)
+        let columns = Columns::new(stored_schema, &self.spec.options.columns, replaces_dataset);
+        Rows::new(&self.spec, columns)
     }
 
     /// Tells `sink` which columns the rows will have.
@@ -159,7 +155,7 @@ impl<'a> TableReader<'a> {
         let mut rows = self.new_rows(extent);
         // Replication cannot follow a row that has no key, so there such a row fails the job.
         rows.reports_malformed =
-            self.layout.mode != Mode::Replication && self.layout.reports_malformed(self.job);
+            self.spec.mode != Mode::Replication && self.spec.reports_malformed(self.job);
 
         self.job.write(|output| {
             let mut put = |key, row| output.put(key, row);
@@ -177,10 +173,10 @@ impl<'a> TableReader<'a> {
     }
 }
 
-/// Returns the layout, with the table's primary key if it has no key.
-fn with_default_key(layout: &Layout, relation: &Relation) -> Result<Layout, JobError> {
-    let mut layout = layout.clone();
-    let key = &mut layout.options.key.0;
+/// Returns the spec, with the table's primary key if it has no key.
+fn with_default_key(spec: &TableSpec, relation: &Relation) -> Result<TableSpec, JobError> {
+    let mut spec = spec.clone();
+    let key = &mut spec.options.key.0;
     if key.is_empty() {
         key.clone_from(&relation.primary_key);
     }
@@ -190,7 +186,7 @@ fn with_default_key(layout: &Layout, relation: &Relation) -> Result<Layout, JobE
             relation.name
         )));
     }
-    Ok(layout)
+    Ok(spec)
 }
 
 /// Returns the table's columns for its dataset.

@@ -1,171 +1,57 @@
-//! Loads files into a dataset.
+//! A source that loads one file, or all files that match a pattern, into a dataset.
+//!
+//! In *snapshot* mode the files are the whole dataset. In *changes* mode each file sets or deletes
+//! some rows, and the files apply in the order of their names. The node's cursor is a *ledger* of
+//! the files that have been applied.
+//!
+//! | Module | Its part in a job |
+//! |---|---|
+//! | `files`, `walk` | Lists the files, and digests their content |
+//! | `listing`, `unfinished` | Leaves out files that someone is still writing |
+//! | `plan` | Decides which files to read, and whether a person must confirm that |
+//! | `load` | Carries the plan out, with `load_tables` or `load_graphs` |
+//! | `replay` | Compares files that are read again with the stored rows |
 
 mod files;
+mod listing;
 mod load;
+mod load_graphs;
+mod load_tables;
 mod plan;
 mod replay;
+mod unfinished;
 mod walk;
-mod writing;
 
 use std::path::Path;
-use std::sync::Arc;
 
-use files::Files;
-use plimsoll_contract::{Digest, JobError, Outcome, Timestamp};
-use plimsoll_cursor::decode;
-use plimsoll_cursor::files::{
-    AppliedFile, AppliedFiles, Arrivals, FileLedger, FileName, digest_of_files,
-};
+use plimsoll_contract::{Digest, JobError, Outcome};
+use plimsoll_cursor::files::{Arrivals, FileLedger};
 use plimsoll_formats::Format;
-use plimsoll_runtime::{
+use plimsoll_handler::{
     Description, Handler, JobContext, Look, Product, ProjectError, Review, Setup, Stamp,
-    async_trait,
 };
+use plimsoll_rdf::{GraphBuilder, Source};
 
-use crate::tables::{Census, Layout, Mode, Options};
+use self::files::SourceFiles;
+use self::listing::FileListing;
+use crate::tables::{Census, Mode, OptionError, RowOptions, TableSpec};
 
 /// The cursor of a source of files.
 type Ledger = FileLedger<Stamp, Census>;
 
+/// The handler of a `source` with a `file`.
 pub(crate) struct FileSource {
-    layout: Layout,
-    files: Files,
+    spec: TableSpec,
+    files: SourceFiles,
+    /// Whether the files hold RDF, rather than tables.
     is_graph: bool,
-    /// What relative IRIs are resolved against.
-    base: String,
+    /// The IRI that relative IRIs in RDF files are resolved against.
+    base_iri: String,
 }
 
-/// The files as they are now.
-struct Delivery {
-    /// All of them, in order.
-    listed: Vec<FileName>,
-    /// Those that are whole, in order, each with its digest.
-    ready: Vec<(FileName, Digest)>,
-    /// The first that is not, and how that shows. No later one is ready, unless it has been applied as it is.
-    unfinished: Option<String>,
-}
-
-impl Delivery {
-    /// The ready files, as a snapshot's cursor has them.
-    fn as_snapshot(&self) -> AppliedFiles {
-        self.ready
-            .iter()
-            .map(|(name, digest)| (name.clone(), AppliedFile::new(digest.clone())))
-            .collect()
-    }
-
-    /// What a job observes, if these are the applied files once it has ended.
-    fn observed(&self, applied: &AppliedFiles) -> Digest {
-        let digest = digest_of_files(applied);
-        if self.unfinished.is_some() {
-            Digest::of([digest.as_str(), "unfinished"])
-        } else {
-            digest
-        }
-    }
-}
-
-impl FileSource {
-    pub(crate) fn new(setup: &Setup<'_>, options: Options) -> Result<Self, ProjectError> {
-        let refuse = |(option, cause)| setup.error(option, cause);
-        let file = options.file.clone().ok_or_else(|| {
-            setup.error(
-                "file",
-                "a source needs one of `file`, `postgres`, `http` and `push`",
-            )
-        })?;
-        let is_graph = options.format.or(Format::from_path(Path::new(&file))) == Some(Format::Rdf);
-        let layout = match is_graph {
-            true => options
-                .only("an RDF source", &["file", "format", "settle"])
-                .and_then(|()| Layout::keyless(options, Mode::Snapshot)),
-            false => options
-                .only("a source of files", &["file", "key", "sheet", "settle"])
-                .and_then(|()| Layout::new(options, Mode::Snapshot)),
-        };
-        Ok(Self {
-            files: Files::new(setup.path(""), &file).map_err(|cause| setup.error("file", cause))?,
-            layout: layout.map_err(refuse)?,
-            is_graph,
-            base: setup.namespace().into(),
-        })
-    }
-
-    fn delivery(
-        &self,
-        ledger: &Ledger,
-        listed: Vec<FileName>,
-        now: Timestamp,
-    ) -> Result<Delivery, JobError> {
-        self.files.forget_all_but(&listed);
-        let mut ready = Vec::new();
-        for name in &listed {
-            ready.push((name.clone(), self.files.digest(name, ledger, now)?));
-        }
-        let changed = ready
-            .iter()
-            .filter(|(name, digest)| !ledger.has(name, digest));
-        let changed = Vec::from_iter(changed.map(|(name, _)| self.files.path(name)));
-        let Some((path, sign)) =
-            writing::first_unfinished(&changed, self.layout.options.settle, now)
-        else {
-            return Ok(Delivery {
-                listed,
-                ready,
-                unfinished: None,
-            });
-        };
-        let mut is_reached = false;
-        ready.retain(|(name, digest)| {
-            is_reached |= self.files.path(name) == *path;
-            !is_reached || ledger.has(name, digest)
-        });
-        let unfinished = Some(format!("{} {sign}, so it is not taken yet", path.display()));
-        Ok(Delivery {
-            listed,
-            ready,
-            unfinished,
-        })
-    }
-
-    /// What a job would observe of the files.
-    fn observed(&self, ledger: &Ledger, delivery: &Delivery, reports_flaws: bool) -> Digest {
-        let marked = |digest: Digest, mark: &str| Digest::of([digest.as_str(), mark]);
-        let is_outdated = ledger.is_outdated(reports_flaws) && delivery.unfinished.is_none();
-        if self.layout.mode == Mode::Snapshot {
-            let digest = match delivery.unfinished {
-                Some(_) => delivery.observed(&ledger.applied),
-                None => delivery.observed(&delivery.as_snapshot()),
-            };
-            return if is_outdated {
-                marked(digest, "outdated")
-            } else {
-                digest
-            };
-        }
-        let arrivals = Arrivals::find(&ledger.applied, &delivery.listed, &delivery.ready);
-        let digest = delivery.observed(&arrivals.applied);
-        let lost = arrivals
-            .gone
-            .last()
-            .or(ledger.forgotten.as_ref())
-            .or(ledger.overwritten.as_ref());
-        match lost {
-            None if is_outdated => marked(digest, "outdated"),
-            // A job that is held for a file that is gone is due again once that is back.
-            Some(name) if arrivals.first_changed().is_some() => marked(digest, &name.0),
-            Some(name) if is_outdated && ledger.newly_found_overwritten().is_some() => {
-                marked(digest, &name.0)
-            }
-            _ => digest,
-        }
-    }
-}
-
-#[async_trait]
 impl Handler for FileSource {
     fn describe(&self) -> Description {
-        let mut product = self.layout.product();
+        let mut product = self.spec.product();
         if let Product::Table(table) = &mut product {
             table.is_graph = self.is_graph;
         }
@@ -173,57 +59,150 @@ impl Handler for FileSource {
             .as_source()
             .makes(product)
             .tuned_by(&["max_deletions", "settle"])
-            .reproducible(self.layout.mode == Mode::Snapshot)
+            .reproducible(self.is_snapshot())
     }
 
     fn reads_file(&self, path: &Path) -> bool {
         self.files.would_match(path)
     }
 
+    /// Samples the last file, to report the columns that a job would find.
     fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
-        let names = self.files.list(self.layout.mode == Mode::Changes)?;
-        let Some(path) = names.last().map(|name| self.files.path(name)) else {
+        let may_be_empty = !self.is_snapshot();
+        let names = self.files.list(may_be_empty)?;
+        let Some(last_name) = names.last() else {
             return Ok(());
         };
+        let path = self.files.path(last_name);
+
         if self.is_graph {
-            plimsoll_rdf::GraphBuilder::new()
-                .read(plimsoll_rdf::Source::file(path))
+            GraphBuilder::new()
+                .read(Source::file(path))
                 .map_err(JobError::permanent)?;
-            review.makes(load::graph_schema());
+            review.makes(load_graphs::graph_schema());
             return Ok(());
         }
-        let before = review.schema(review.node()).cloned().unwrap_or_default();
-        let mut outcome = self.layout.sample(
-            &path,
-            &before,
-            names.len() == 1 && self.layout.mode == Mode::Snapshot,
-        )?;
-        outcome
-            .warnings
-            .drain(..)
-            .for_each(|warning| review.warn(warning));
+
+        let previous_schema = review.schema(review.node()).cloned().unwrap_or_default();
+        let is_whole_dataset = names.len() == 1 && self.is_snapshot();
+        let outcome = self
+            .spec
+            .sample(&path, &previous_schema, is_whole_dataset)?;
+        for warning in outcome.warnings {
+            review.warn(warning);
+        }
         review.makes(outcome.schema.unwrap_or_default());
         Ok(())
     }
 
-    async fn observe(self: Arc<Self>, look: Look) -> Result<Option<Digest>, JobError> {
-        let look = move || {
-            let stored = Option::clone(&look.cursor);
-            let ledger = decode(stored)?.unwrap_or_else(Ledger::empty);
-            let listed = self.files.list(self.layout.mode == Mode::Changes)?;
-            let delivery = self.delivery(&ledger, listed, look.now)?;
-            Ok(Some(self.observed(
-                &ledger,
-                &delivery,
-                self.layout.reports_flaws(look.is_checked),
-            )))
-        };
-        tokio::task::spawn_blocking(look)
-            .await
-            .map_err(JobError::permanent)?
+    fn observe_blocking(&self, context: &Look) -> Result<Option<Digest>, JobError> {
+        let ledger = context.load_cursor()?.unwrap_or_else(Ledger::empty);
+        let may_be_empty = !self.is_snapshot();
+        let names = self.files.list(may_be_empty)?;
+        let listing = FileListing::inspect(self, &ledger, names, context.now)?;
+        let reports_malformed = self.spec.reports_malformed_given(context.is_checked);
+        Ok(Some(self.observation(&ledger, &listing, reports_malformed)))
     }
 
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| load::load(&self, job)).await
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        load::run(self, job)
     }
+}
+
+impl FileSource {
+    pub(crate) fn new(setup: &Setup<'_>, options: RowOptions) -> Result<Self, ProjectError> {
+        let Some(file) = &options.file else {
+            let message = "a source needs one of `file`, `postgres`, `http` and `push`";
+            return Err(setup.error("file", message));
+        };
+        let files =
+            SourceFiles::new(setup.path(""), file).map_err(|error| setup.error("file", error))?;
+
+        let format = options.format.or(Format::from_path(Path::new(file)));
+        let is_graph = format == Some(Format::Rdf);
+        let spec = if is_graph {
+            graph_spec(options)
+        } else {
+            table_spec(options)
+        };
+        Ok(Self {
+            spec: spec.map_err(|error| setup.error(error.option(), error))?,
+            files,
+            is_graph,
+            base_iri: setup.namespace().into(),
+        })
+    }
+
+    fn is_snapshot(&self) -> bool {
+        self.spec.mode == Mode::Snapshot
+    }
+
+    /// Returns a digest of the files' state. The node is due if this differs from the digest that
+    /// its last success recorded, so each other reason to run is mixed into it as a tag.
+    fn observation(
+        &self,
+        ledger: &Ledger,
+        listing: &FileListing,
+        reports_malformed: bool,
+    ) -> Digest {
+        let is_outdated = ledger.is_outdated(reports_malformed) && listing.unfinished.is_none();
+        if self.is_snapshot() {
+            snapshot_observation(ledger, listing, is_outdated)
+        } else {
+            changes_observation(ledger, listing, is_outdated)
+        }
+    }
+}
+
+fn graph_spec(options: RowOptions) -> Result<TableSpec, OptionError> {
+    options.allow_only("an RDF source", &["file", "format", "settle"])?;
+    TableSpec::with_optional_key(options, Mode::Snapshot)
+}
+
+fn table_spec(options: RowOptions) -> Result<TableSpec, OptionError> {
+    options.allow_only("a source of files", &["file", "key", "sheet", "settle"])?;
+    TableSpec::new(options, Mode::Snapshot)
+}
+
+fn snapshot_observation(ledger: &Ledger, listing: &FileListing, is_outdated: bool) -> Digest {
+    // No part of a snapshot is loaded while one of its files is unfinished.
+    let digest = if listing.unfinished.is_some() {
+        listing.digest_after(&ledger.applied)
+    } else {
+        listing.digest_after(&listing.as_snapshot())
+    };
+    if is_outdated {
+        return tagged(&digest, "outdated");
+    }
+    digest
+}
+
+fn changes_observation(ledger: &Ledger, listing: &FileListing, is_outdated: bool) -> Digest {
+    let arrivals = Arrivals::find(&ledger.applied, &listing.names, &listing.ready);
+    let digest = listing.digest_after(&arrivals.applied);
+
+    let lost_file = arrivals
+        .gone
+        .last()
+        .or(ledger.forgotten.as_ref())
+        .or(ledger.overwritten.as_ref());
+    let Some(lost_file) = lost_file else {
+        return if is_outdated {
+            tagged(&digest, "outdated")
+        } else {
+            digest
+        };
+    };
+
+    // A job may be held because the file is lost. The tag makes it due again once the file is back.
+    let may_be_held = arrivals.first_changed().is_some()
+        || (is_outdated && ledger.newly_found_overwritten().is_some());
+    if may_be_held {
+        return tagged(&digest, &lost_file.0);
+    }
+    digest
+}
+
+fn tagged(digest: &Digest, tag: &str) -> Digest {
+    Digest::of([digest.as_str(), tag])
 }

@@ -1,26 +1,47 @@
-//! Decides which files a job reads, so that the dataset is what applying all files in order would give.
+//! Decides which files a job reads, so that the dataset ends up as if all files had been applied
+//! in order.
 //!
-//! The store does not know which file a row came from. So rows are taken back only by reading every file
-//! again, and a late file is put in its place only by applying the later ones again. If a file that this
-//! needs is gone, the job is held.
+//! The store does not know which file a row came from. So the rows of a corrected file can be
+//! retracted only by a *rebuild*, which reads every file again. Likewise a late file takes its
+//! position only if all later files are applied again. If a file that this needs is gone, the job
+//! is *held*: it fails until a person puts the file back or runs `plimsoll confirm`.
+//!
+//! The content of an applied file can be lost in three ways:
+//!
+//! - A *gone* file has been removed from its folder.
+//! - A *forgotten* file was removed, and the option `file` has since stopped matching it.
+//! - An *overwritten* file was edited under store format 1, which kept its earlier rows.
 
 use std::collections::BTreeSet;
 
 use plimsoll_contract::{Digest, ErrorCode, JobError};
-use plimsoll_cursor::files::{AppliedFile, Arrivals, FileName, Settings};
-use plimsoll_runtime::JobContext;
+use plimsoll_cursor::files::{Arrivals, FileName, Settings};
 
-use super::{Delivery, FileSource, Ledger};
+use super::Ledger;
+use super::load::FileLoad;
 use crate::digests::starts_with_lines;
-use crate::tables::Mode;
 
-/// Which of today's files a job reads.
+/// What one job of a source of files is to do.
+pub(super) struct Plan {
+    pub(super) scope: Scope,
+    /// How the current files differ from the applied ones.
+    pub(super) arrivals: Arrivals,
+    /// The ledger to commit. Reading the files adds their sizes, stamps and columns to it.
+    pub(super) ledger: Ledger,
+    /// The error that the job fails with, unless a person has confirmed it.
+    pub(super) hold: Option<JobError>,
+    /// A hold that applies only if the applied files, read again, do not give the stored rows.
+    pub(super) hold_if_rows_differ: Option<JobError>,
+}
+
+/// Which of the current files a job reads.
 #[derive(PartialEq, Eq)]
 pub(super) enum Scope {
-    /// All of them, and the dataset is then theirs alone.
+    /// The job reads every file, and deletes the stored rows that none of them has.
     Rebuild,
-    /// This one and the later ones, over the stored rows.
+    /// The job applies this file and all later ones on top of the stored rows.
     From(FileName),
+    /// The job reads no file.
     Nothing,
 }
 
@@ -34,275 +55,322 @@ impl Scope {
     }
 }
 
-pub(super) struct Plan {
-    pub(super) scope: Scope,
-    pub(super) arrivals: Arrivals,
-    /// The cursor to commit, but for what reading the files adds.
-    pub(super) ledger: Ledger,
-    /// Why the job must wait for someone to confirm it.
-    pub(super) hold: Option<JobError>,
-    /// The same, but only if the files that were applied before do not give the stored rows.
-    pub(super) hold_if_rows_differ: Option<JobError>,
+impl Plan {
+    pub(super) fn new(load: FileLoad<'_>) -> Result<Self, JobError> {
+        let mut plan = Self {
+            scope: Scope::Rebuild,
+            arrivals: Arrivals::default(),
+            ledger: ledger_with_current_options(load),
+            hold: None,
+            hold_if_rows_differ: None,
+        };
+        if load.source.is_snapshot() {
+            plan.arrivals.applied = load.listing.as_snapshot();
+        } else {
+            let mut planner = ChangesPlanner {
+                load,
+                plan: &mut plan,
+            };
+            planner.run()?;
+        }
+
+        plan.ledger.applied = plan.arrivals.applied.clone();
+        if plan.scope == Scope::Rebuild {
+            plan.ledger.record_rebuild(&plan.arrivals.gone);
+        }
+        Ok(plan)
+    }
 }
 
-struct Planner<'a> {
-    source: &'a FileSource,
-    job: &'a JobContext,
-    before: &'a Ledger,
-    delivery: &'a Delivery,
-    plan: Plan,
-}
-
-pub(super) fn plan(
-    source: &FileSource,
-    job: &JobContext,
-    before: &Ledger,
-    delivery: &Delivery,
-) -> Result<Plan, JobError> {
-    let layout = &source.layout;
+fn ledger_with_current_options(load: FileLoad<'_>) -> Ledger {
+    let source = load.source;
     let settings = Settings {
         folder: source.files.written_folder.clone(),
-        is_snapshot: layout.mode == Mode::Snapshot,
-        declared: layout.options.columns.clone(),
+        is_snapshot: source.is_snapshot(),
+        declared: source.spec.options.columns.clone(),
     };
-    let ledger = Ledger {
-        reading: layout.reading(),
-        dialect: layout.dialect(),
-        pattern: Digest::of(&layout.options.file),
+    Ledger {
+        reading: source.spec.row_options_digest(),
+        dialect: source.spec.dialect_digest(),
+        pattern: Digest::of(&source.spec.options.file),
         settings: Some(settings),
-        ..before.clone()
-    };
-    let plan = Plan {
-        scope: Scope::Rebuild,
-        arrivals: Arrivals::default(),
-        ledger,
-        hold: None,
-        hold_if_rows_differ: None,
-    };
-    let mut planner = Planner {
-        source,
-        job,
-        before,
-        delivery,
-        plan,
-    };
-    if layout.mode == Mode::Changes {
-        planner.plan_changes()?;
-    } else {
-        planner.plan.arrivals.applied = delivery.as_snapshot();
+        ..load.previous.clone()
     }
-
-    let mut plan = planner.plan;
-    plan.ledger.applied = plan.arrivals.applied.clone();
-    if plan.scope == Scope::Rebuild {
-        plan.ledger.record_rebuild(&plan.arrivals.gone);
-    }
-    Ok(plan)
 }
 
-impl Planner<'_> {
-    fn plan_changes(&mut self) -> Result<(), JobError> {
-        let Delivery { listed, ready, .. } = self.delivery;
-        self.plan.arrivals = Arrivals::find(&self.before.applied, listed, ready);
-        let excluded = self.leave_old_pattern();
-        let corrected = self.first_corrected()?;
-        let Plan {
-            arrivals, ledger, ..
-        } = &self.plan;
-        let lost = arrivals.gone.last().or(ledger.forgotten.as_ref()).cloned();
-        let overwritten = ledger.overwritten.clone();
+/// Plans a job for files of changes. The plan starts as a rebuild with no hold.
+struct ChangesPlanner<'a> {
+    load: FileLoad<'a>,
+    plan: &'a mut Plan,
+}
 
-        if self.before.reading != ledger.reading {
-            if let Some(lost) = lost.or(overwritten) {
-                self.hold_rebuild(format!(
-                    "{}: `key` or `nulls` changed, so every file must be read again, and what this one \
-                     held is gone; undo the change",
-                    self.source.files.path(&lost).display()
-                ));
-            }
+impl ChangesPlanner<'_> {
+    fn run(&mut self) -> Result<(), JobError> {
+        let previous = self.load.previous;
+        let listing = self.load.listing;
+        self.plan.arrivals = Arrivals::find(&previous.applied, &listing.names, &listing.ready);
+        let excluded_file = self.drop_files_of_old_pattern();
+        let corrected_file = self.first_corrected_file()?;
+
+        if previous.reading != self.plan.ledger.reading {
+            self.plan.hold = self.hold_for_new_row_options();
             return Ok(());
         }
 
-        let take_back = match (corrected, excluded) {
-            _ if !self.job.tracks_deletions() => None,
-            (Some(name), _) => Some(format!("{name} was edited")),
-            (None, name) => name.map(|name| format!("`file` no longer matches {name}")),
-        };
-        let has_new_options =
-            self.before.dialect != ledger.dialect || self.before.settings != ledger.settings;
-        let is_outdated = self
-            .before
-            .is_outdated(self.source.layout.reports_malformed(self.job));
-        let needs_rebuild =
-            take_back.is_some() || has_new_options || is_outdated || arrivals.is_out_of_order();
+        let retraction = self.reason_to_retract(corrected_file, excluded_file);
+        let needs_rebuild = retraction.is_some() || self.has_other_reason_to_rebuild();
         self.plan.ledger.awaits_rebuild = needs_rebuild;
-        match (lost, overwritten, take_back) {
-            (None, None, _) if needs_rebuild => {}
-            (None, Some(overwritten), Some(cause)) => self.hold_rebuild(format!(
-                "{cause}, so its old rows must go, and with them go the rows that {overwritten} had \
-                 before an earlier edit; to keep all of those, set `deletion_tracking: false`"
-            )),
-            (None, Some(overwritten), None) if self.job.tracks_deletions() => {
-                self.plan.hold_if_rows_differ = Some(self.rebuild_hold(format!(
-                    "{overwritten} was edited under an earlier release, which kept its old rows, and the \
-                     dataset differs from what the files give; to keep those rows, set \
-                     `deletion_tracking: false`"
-                )));
-            }
-            (lost, _, take_back) => self.plan_over_stored_rows(lost.zip(take_back)),
+
+        if self.missing_file().is_some() {
+            self.plan_over_stored_rows(retraction);
+        } else if let Some(overwritten) = self.plan.ledger.overwritten.clone() {
+            self.plan_with_overwritten_file(&overwritten, retraction);
+        } else if !needs_rebuild {
+            self.plan_over_stored_rows(None);
         }
         Ok(())
     }
 
-    /// `take_back` has a file that is gone, and the reason why some stored rows should go.
-    fn plan_over_stored_rows(&mut self, take_back: Option<(FileName, String)>) {
-        let arrivals = &self.plan.arrivals;
-        let last_gone = arrivals.gone.last();
-        let first_changed = arrivals.first_changed();
-        let was_applied = |name: &&FileName| !arrivals.new.contains(name);
-        let present = || {
-            self.delivery
-                .ready
-                .iter()
-                .map(|(name, _)| name)
-                .filter(was_applied)
-        };
-        let may_respell_keys = self.may_respell_keys();
-        let first_reread = present()
-            .find(|name| last_gone.is_none_or(|gone| gone < *name))
-            .filter(|_| may_respell_keys || self.has_other_types(|_| true));
+    /// Returns a gone or forgotten file. A rebuild would lose its rows.
+    fn missing_file(&self) -> Option<&FileName> {
+        let last_gone = self.plan.arrivals.gone.last();
+        last_gone.or(self.plan.ledger.forgotten.as_ref())
+    }
 
-        let doubt = if let Some((late, gone)) = first_changed
-            .zip(last_gone)
-            .filter(|(late, gone)| late < gone)
-        {
-            Some(format!(
-                "{late} is new or edited and comes before {gone}, which is gone, so it could undo newer \
-                 changes"
-            ))
-        } else if let Some((lost, cause)) = take_back {
-            Some(format!(
-                "{cause}, and its old rows cannot be taken back without {lost}, which is gone"
-            ))
-        } else if let Some((edited, gone)) = self
-            .before
-            .newly_found_overwritten()
-            .zip(last_gone)
-            .filter(|_| self.job.tracks_deletions())
-        {
-            Some(format!(
-                "{edited} was edited under an earlier release, and its old rows cannot be taken back \
-                 without {gone}, which is gone (to keep them, set `deletion_tracking: false`)"
-            ))
+    /// A new `key` or `nulls` always needs a rebuild. That is held if any content is lost.
+    fn hold_for_new_row_options(&self) -> Option<JobError> {
+        let overwritten = self.plan.ledger.overwritten.as_ref();
+        let lost_file = self.missing_file().or(overwritten)?;
+        Some(self.rebuild_hold(&format!(
+            "{}: `key` or `nulls` changed, so every file must be read again, and what this one \
+             held is gone; undo the change",
+            self.load.source.files.path(lost_file).display()
+        )))
+    }
+
+    /// Returns why some stored rows should be retracted, as the start of a message.
+    fn reason_to_retract(
+        &self,
+        corrected_file: Option<FileName>,
+        excluded_file: Option<FileName>,
+    ) -> Option<String> {
+        if !self.tracks_deletions() {
+            return None;
+        }
+        if let Some(name) = corrected_file {
+            return Some(format!("{name} was edited"));
+        }
+        excluded_file.map(|name| format!("`file` no longer matches {name}"))
+    }
+
+    fn has_other_reason_to_rebuild(&self) -> bool {
+        let previous = self.load.previous;
+        let current = &self.plan.ledger;
+        let has_new_options =
+            previous.dialect != current.dialect || previous.settings != current.settings;
+        let reports_malformed = self.load.source.spec.reports_malformed(self.load.job);
+        has_new_options
+            || previous.is_outdated(reports_malformed)
+            || self.plan.arrivals.is_out_of_order()
+    }
+
+    /// Plans for when every file is there, but a rebuild may lose the earlier rows of one.
+    fn plan_with_overwritten_file(&mut self, overwritten: &FileName, retraction: Option<String>) {
+        if let Some(retraction) = retraction {
+            self.plan.hold = Some(self.rebuild_hold(&format!(
+                "{retraction}, so its old rows must go, and with them go the rows that \
+                 {overwritten} had before an earlier edit; to keep all of those, set \
+                 `deletion_tracking: false`"
+            )));
+        } else if self.tracks_deletions() {
+            self.plan.hold_if_rows_differ = Some(self.rebuild_hold(&format!(
+                "{overwritten} was edited under an earlier release, which kept its old rows, and \
+                 the dataset differs from what the files give; to keep those rows, set \
+                 `deletion_tracking: false`"
+            )));
         } else {
-            let lost = last_gone
-                .or(self.plan.ledger.forgotten.as_ref())
-                .or(self.before.overwritten.as_ref());
-            lost.filter(|_| may_respell_keys && present().next().is_some()).map(|lost| {
-                format!(
-                    "the options for reading the files changed, and what {lost} held cannot be read again"
-                )
-            })
+            self.plan_over_stored_rows(None);
+        }
+    }
+
+    /// Plans to apply files on top of the stored rows, and holds that if a rebuild could differ.
+    fn plan_over_stored_rows(&mut self, retraction: Option<String>) {
+        let first_changed = self.plan.arrivals.first_changed();
+        let first_to_read = first_changed
+            .into_iter()
+            .chain(self.first_to_reread())
+            .min();
+        self.plan.scope = match first_to_read {
+            Some(name) => Scope::From(name.clone()),
+            None => Scope::Nothing,
         };
-        let first_read = first_changed.into_iter().chain(first_reread).min();
-        self.plan.scope = first_read.cloned().map_or(Scope::Nothing, Scope::From);
-        self.plan.hold = doubt.map(|doubt| {
-            let reason = format!(
-                "{doubt}; the job is held: put the removed files back, or run `plimsoll confirm {}` to apply \
-                 today's files over the rows that are there",
-                self.job.node()
+
+        if let Some(risk) = self.risk_without_rebuild(retraction) {
+            let message = format!(
+                "{risk}; the job is held: put the removed files back, or run `plimsoll confirm {}` \
+                 to apply today's files over the rows that are there",
+                self.load.job.node()
             );
-            JobError::permanent(reason).with_code(ErrorCode::Held(0))
-        });
+            self.plan.hold = Some(JobError::permanent(message).with_code(ErrorCode::Held(0)));
+        }
     }
 
-    fn hold_rebuild(&mut self, reason: String) {
-        self.plan.hold = Some(self.rebuild_hold(reason));
+    /// If new options change what the files give, returns the first applied file to read again.
+    /// It comes after every gone file, whose changes an earlier file could undo.
+    fn first_to_reread(&self) -> Option<&FileName> {
+        if !self.may_change_keys() && !self.has_new_declared_type(|_| true) {
+            return None;
+        }
+        let last_gone = self.plan.arrivals.gone.last();
+        self.present_applied_files()
+            .find(|name| last_gone.is_none_or(|gone| gone < *name))
     }
 
-    /// The hold allows any number of deletions, so that one confirmation is enough.
-    fn rebuild_hold(&self, reason: String) -> JobError {
-        let reason = format!(
-            "{reason}, or run `plimsoll confirm {}` to keep only the rows of today's files; the job is held",
-            self.job.node()
+    /// Returns why applying files on top of the stored rows could give other rows than a rebuild.
+    fn risk_without_rebuild(&self, retraction: Option<String>) -> Option<String> {
+        let previous = self.load.previous;
+        let last_gone = self.plan.arrivals.gone.last();
+
+        if let Some(late) = self.plan.arrivals.first_changed()
+            && let Some(gone) = last_gone
+            && late < gone
+        {
+            return Some(format!(
+                "{late} is new or edited and comes before {gone}, which is gone, so it could undo \
+                 newer changes"
+            ));
+        }
+        if let Some(retraction) = retraction
+            && let Some(missing) = self.missing_file()
+        {
+            return Some(format!(
+                "{retraction}, and its old rows cannot be taken back without {missing}, which is \
+                 gone"
+            ));
+        }
+        if let Some(edited) = previous.newly_found_overwritten()
+            && let Some(gone) = last_gone
+            && self.tracks_deletions()
+        {
+            return Some(format!(
+                "{edited} was edited under an earlier release, and its old rows cannot be taken \
+                 back without {gone}, which is gone (to keep them, set `deletion_tracking: false`)"
+            ));
+        }
+        if let Some(lost) = self.missing_file().or(previous.overwritten.as_ref())
+            && self.may_change_keys()
+            && self.present_applied_files().next().is_some()
+        {
+            return Some(format!(
+                "the options for reading the files changed, and what {lost} held cannot be read \
+                 again"
+            ));
+        }
+        None
+    }
+
+    /// Returns the ready files that an earlier job has applied, in order.
+    fn present_applied_files(&self) -> impl Iterator<Item = &FileName> {
+        let ready_names = self.load.listing.ready.iter().map(|(name, _)| name);
+        ready_names.filter(|name| !self.plan.arrivals.new.contains(name))
+    }
+
+    /// Returns the hold for a rebuild. It covers the deletion of every stored row, so that the
+    /// circuit breaker does not ask for a second confirmation.
+    fn rebuild_hold(&self, reason: &str) -> JobError {
+        let job = self.load.job;
+        let message = format!(
+            "{reason}, or run `plimsoll confirm {}` to keep only the rows of today's files; the \
+             job is held",
+            job.node()
         );
-        JobError::permanent(reason).with_code(ErrorCode::Held(self.job.previous().size()))
+        JobError::permanent(message).with_code(ErrorCode::Held(job.previous().size()))
     }
 
-    /// Whether a file that is read again could give other keys than it did.
-    fn may_respell_keys(&self) -> bool {
-        let key = &self.source.layout.options.key.0;
-        self.before.dialect != self.plan.ledger.dialect
-            || self.has_other_types(|name| key.contains(name))
+    fn tracks_deletions(&self) -> bool {
+        self.load.job.deletions().are_tracked()
     }
 
-    /// Whether the declared type of any of these columns has changed.
-    fn has_other_types(&self, is_asked: impl Fn(&String) -> bool) -> bool {
-        let Some(before) = self
-            .before
-            .settings
-            .as_ref()
-            .map(|settings| &settings.declared)
-        else {
+    /// Returns whether a file that is read again could give other keys than it did before.
+    fn may_change_keys(&self) -> bool {
+        let key_columns = &self.load.source.spec.options.key.0;
+        self.load.previous.dialect != self.plan.ledger.dialect
+            || self.has_new_declared_type(|column| key_columns.contains(column))
+    }
+
+    /// Returns whether the declared type of any selected column has changed since the last job.
+    fn has_new_declared_type(&self, is_selected: impl Fn(&String) -> bool) -> bool {
+        let Some(settings) = &self.load.previous.settings else {
             return false;
         };
-        let now = &self.source.layout.options.columns;
-        before
-            .keys()
-            .chain(now.keys())
-            .any(|name| is_asked(name) && before.get(name) != now.get(name))
+        let previous = &settings.declared;
+        let current = &self.load.source.spec.options.columns;
+        let mut columns = previous.keys().chain(current.keys());
+        columns.any(|column| is_selected(column) && previous.get(column) != current.get(column))
     }
 
-    /// The first edited file that has done more than gain lines at its end.
-    fn first_corrected(&self) -> Result<Option<FileName>, JobError> {
+    /// Returns the first edited file that has done more than gain lines at its end.
+    fn first_corrected_file(&self) -> Result<Option<FileName>, JobError> {
         for name in &self.plan.arrivals.edited {
-            let is_copy = self.plan.arrivals.applied[name].is_copy;
-            let has_only_grown = match self.before.applied.get(name) {
-                Some(AppliedFile {
-                    digest,
-                    size: Some(size),
-                    ..
-                }) if !is_copy => starts_with_lines(&self.source.files.path(name), *size, digest)?,
-                _ => false,
-            };
-            if !has_only_grown {
+            if !self.has_only_grown(name)? {
                 return Ok(Some(name.clone()));
             }
         }
         Ok(None)
     }
 
-    /// Lets go of the applied files that a new `file` does not match. Returns one that still exists: a new
-    /// store would not have its rows. The rows of those that were removed stay, as they do under an unchanged
-    /// `file`.
-    fn leave_old_pattern(&mut self) -> Option<FileName> {
-        if self.before.pattern == self.plan.ledger.pattern {
+    fn has_only_grown(&self, name: &FileName) -> Result<bool, JobError> {
+        if self.plan.arrivals.applied[name].is_copy {
+            return Ok(false);
+        }
+        let Some(applied) = self.load.previous.applied.get(name) else {
+            return Ok(false);
+        };
+        let Some(size) = applied.size else {
+            return Ok(false);
+        };
+        starts_with_lines(&self.load.source.files.path(name), size, &applied.digest)
+    }
+
+    /// If the option `file` has changed, drops the applied files that it does not match.
+    ///
+    /// Returns one of them that still exists, whose rows a new store would not have. The rows of
+    /// removed files stay, as they do when the option is unchanged.
+    fn drop_files_of_old_pattern(&mut self) -> Option<FileName> {
+        let previous = self.load.previous;
+        if previous.pattern == self.plan.ledger.pattern {
             return None;
         }
-        let files = &self.source.files;
-        let old_folder = self
-            .before
-            .settings
-            .as_ref()
-            .map_or(&files.written_folder, |old| &old.folder);
-        let mut excluded = None;
-        let mut still_matched = BTreeSet::new();
+        let files = &self.load.source.files;
+        let old_folder = match &previous.settings {
+            Some(settings) => &settings.folder,
+            None => &files.written_folder,
+        };
+
+        let mut first_excluded = None;
+        let mut still_gone = BTreeSet::new();
         for name in std::mem::take(&mut self.plan.arrivals.gone) {
-            if files.project.join(old_folder).join(&name.0).exists() {
+            if files.project_folder.join(old_folder).join(&name.0).exists() {
                 self.plan.arrivals.applied.remove(&name);
-                excluded.get_or_insert(name);
+                first_excluded.get_or_insert(name);
             } else if *old_folder == files.written_folder && files.matches(&name) {
-                still_matched.insert(name);
+                still_gone.insert(name);
             } else {
-                self.plan.arrivals.applied.remove(&name);
-                let warning =
-                    format!("`file` changed, and the rows of earlier files such as {name} stay");
-                if self.plan.ledger.forgotten.replace(name).is_none() {
-                    self.plan.arrivals.warnings.push(warning);
-                }
+                self.forget(name);
             }
         }
-        self.plan.arrivals.gone = still_matched;
-        excluded
+        self.plan.arrivals.gone = still_gone;
+        first_excluded
+    }
+
+    /// Drops a file from the ledger while its rows stay. The first such file is warned about.
+    fn forget(&mut self, name: FileName) {
+        self.plan.arrivals.applied.remove(&name);
+        if self.plan.ledger.forgotten.is_none() {
+            let warning =
+                format!("`file` changed, and the rows of earlier files such as {name} stay");
+            self.plan.arrivals.warnings.push(warning);
+        }
+        self.plan.ledger.forgotten = Some(name);
     }
 }

@@ -1,17 +1,18 @@
-//! Tells whether files that are read again give the rows that are stored.
+//! Tells whether files that are read again give exactly the rows that are stored.
 //!
-//! A file that was edited under store format 1 may have been a correction, or the next day's changes under
-//! the same name. Only if the stored rows are just those of the files does that make no difference.
+//! Store format 1 kept the old rows of an edited file. The edit may have been a correction, whose
+//! old rows should go, or the next day's changes under the same name, whose old rows should stay.
+//! Nobody needs to be asked which it was if the files alone give the stored rows.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use plimsoll_contract::{JobError, Row};
-use plimsoll_runtime::InputReader;
+use plimsoll_handler::InputReader;
 
-/// The rows that the files have given so far.
+/// A hash of each row that the files have given so far.
 pub(super) struct Replay {
-    /// What the job fails with if they are not the stored ones.
+    /// The error that the job fails with if these are not the stored rows.
     hold: JobError,
     hasher: RandomState,
     hashes_by_key: HashMap<String, u64>,
@@ -26,7 +27,7 @@ impl Replay {
         }
     }
 
-    /// Takes note of a row, or with `None` of its deletion.
+    /// Notes a key's row, or its deletion if `row` is `None`.
     pub(super) fn note(&mut self, key: &str, row: Option<&Row>) {
         match row {
             Some(row) => self.hashes_by_key.insert(key.into(), self.hash(row)),
@@ -34,23 +35,23 @@ impl Replay {
         };
     }
 
-    /// Holds the job unless the rows are exactly those that are `stored`.
-    pub(super) fn compare(self, stored: &InputReader) -> Result<(), JobError> {
+    /// Fails with the hold, unless the noted rows are exactly the `stored` ones.
+    pub(super) fn require_same_as(self, stored: &InputReader) -> Result<(), JobError> {
         if self.hashes_by_key.len() as u64 != stored.size() {
             return Err(self.hold);
         }
         for page in stored.pages() {
-            if page?
-                .iter()
-                .any(|entity| self.hashes_by_key.get(&entity.key) != Some(&self.hash(&entity.row)))
-            {
-                return Err(self.hold);
+            for entity in page? {
+                if self.hashes_by_key.get(&entity.key) != Some(&self.hash(&entity.row)) {
+                    return Err(self.hold);
+                }
             }
         }
         Ok(())
     }
 
     fn hash(&self, row: &Row) -> u64 {
-        self.hasher.hash_one(Vec::from_iter(row.cells()))
+        let cells: Vec<_> = row.cells().collect();
+        self.hasher.hash_one(cells)
     }
 }

@@ -1,11 +1,15 @@
-//! A dataset's columns as a job meets them: their places, and the types of those that nobody declared.
+//! Tracks a dataset's columns during a job: the index of each in a stored row, and the inferred
+//! type of each that nobody declared.
+//!
+//! A column keeps its index for good. One that the tables stop having is marked as dropped, and the
+//! others are *in use*.
 
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema};
 use plimsoll_formats::Form;
 use plimsoll_formats::normalize::ExpectedType;
-use plimsoll_runtime::{InputReader, fits};
+use plimsoll_handler::{InputReader, fits};
 
 use super::gaps::Gaps;
 use super::inference::{Census, allows, narrowest, widen};
@@ -15,10 +19,10 @@ pub(crate) struct Columns<'a> {
     declared: &'a BTreeMap<String, ColumnType>,
     columns: Vec<Column>,
     notes: Vec<Notes>,
-    places: foldhash::HashMap<String, usize>,
-    /// The places of the columns in use, in the order in which they came.
+    indexes: foldhash::HashMap<String, usize>,
+    /// The indexes of the columns in use, in the order in which they came.
     order: Vec<usize>,
-    /// Those in use before the job, in their order, with their places.
+    /// The columns that were in use before the job, in their order, with their indexes.
     before: Vec<(usize, Column)>,
     pub(super) gaps: Gaps,
 }
@@ -36,8 +40,8 @@ struct Notes {
 }
 
 impl<'a> Columns<'a> {
-    /// If the job `replaces` every row, the columns and their types are those of its tables alone. Otherwise
-    /// its tables add columns and widen types.
+    /// If the job `replaces` every row, the columns and their types are those of its tables alone.
+    /// Otherwise its tables add columns and widen types.
     pub(crate) fn new(
         before: &Schema,
         declared: &'a BTreeMap<String, ColumnType>,
@@ -53,29 +57,30 @@ impl<'a> Columns<'a> {
         }
         let in_use = before
             .current_columns()
-            .map(|(place, _)| place)
+            .map(|(index, _)| index)
             .filter(|_| !replaces);
         Self {
             declared,
             gaps: Gaps::new(&before.gaps, replaces),
             notes: vec![Notes::default(); columns.len()],
-            places: columns
+            indexes: columns
                 .iter()
                 .enumerate()
-                .map(|(place, column)| (column.name.clone(), place))
+                .map(|(index, column)| (column.name.clone(), index))
                 .collect(),
             order: in_use.collect(),
             before: before
                 .current_columns()
-                .map(|(place, column)| (place, column.clone()))
+                .map(|(index, column)| (index, column.clone()))
                 .collect(),
             columns,
         }
     }
 
-    /// Where in a row the column goes. A type that its source `gives` counts unless one is declared.
-    pub(super) fn place(&mut self, name: &str, gives: Option<&ColumnType>) -> usize {
-        let place = *self.places.entry(name.into()).or_insert_with(|| {
+    /// Where in a row the column goes. A type that its source `gives` counts unless one is
+    /// declared.
+    pub(super) fn index_or_add(&mut self, name: &str, gives: Option<&ColumnType>) -> usize {
+        let index = *self.indexes.entry(name.into()).or_insert_with(|| {
             let mut column = Column::new(name, self.declared.get(name).cloned());
             column.inferred = column.kind.is_none();
             column.dropped = true;
@@ -83,34 +88,35 @@ impl<'a> Columns<'a> {
             self.notes.push(Notes::default());
             self.columns.len() - 1
         });
-        self.put_in_use(place);
-        let column = &mut self.columns[place];
+        self.put_in_use(index);
+        let column = &mut self.columns[index];
         let given = gives.filter(|_| column.inferred);
-        self.notes[place].is_given = given.is_some();
+        self.notes[index].is_given = given.is_some();
         if let Some(given) = given {
             column.kind = Some(widen(column.kind.as_ref(), given.clone()));
         }
-        place
+        index
     }
 
-    fn put_in_use(&mut self, place: usize) {
-        if std::mem::take(&mut self.columns[place].dropped) {
-            self.order.push(place);
+    fn put_in_use(&mut self, index: usize) {
+        if std::mem::take(&mut self.columns[index].dropped) {
+            self.order.push(index);
         }
     }
 
     /// Takes a column out of use, unless a table of this job turns out to have it.
     pub(crate) fn withdraw(&mut self, name: &str) {
-        let Some(&place) = self.places.get(name) else {
+        let Some(&index) = self.indexes.get(name) else {
             return;
         };
-        self.order.retain(|&other| other != place);
-        self.notes[place] = Notes::default();
-        self.columns[place].dropped = true;
-        self.columns[place].kind = self.declared.get(name).cloned();
+        self.order.retain(|&other| other != index);
+        self.notes[index] = Notes::default();
+        self.columns[index].dropped = true;
+        self.columns[index].kind = self.declared.get(name).cloned();
     }
 
-    /// Keeps the stored columns, with types that hold their values, since some stored rows stay after all.
+    /// Keeps the stored columns, with types that hold their values, since some stored rows stay
+    /// after all.
     pub(crate) fn keep_stored(&mut self) {
         self.gaps.keep_stored(
             self.before
@@ -122,11 +128,11 @@ impl<'a> Columns<'a> {
         for column in &mut self.columns {
             column.dropped = true;
         }
-        for (place, stored) in self.before.clone() {
-            self.put_in_use(place);
-            let column = &mut self.columns[place];
+        for (index, stored) in self.before.clone() {
+            self.put_in_use(index);
+            let column = &mut self.columns[index];
             if column.inferred && column.kind.is_none() {
-                self.notes[place].census = Census::estimate(&stored, 1);
+                self.notes[index].census = Census::estimate(&stored, 1);
                 column.kind = stored.kind;
             } else if column.inferred {
                 column.kind = column
@@ -135,29 +141,30 @@ impl<'a> Columns<'a> {
                     .map(|kind| widen(stored.kind.as_ref(), kind));
             }
         }
-        for place in arrivals {
-            self.put_in_use(place);
+        for index in arrivals {
+            self.put_in_use(index);
         }
     }
 
-    /// Takes account of the stored rows, to which the job adds. A column whose type is no longer declared
-    /// gets one from them, and if `doubts_types` so does every inferred column.
+    /// Takes account of the stored rows, to which the job adds. A column whose type is no longer
+    /// declared gets one from them, and if `distrusts_types` so does every inferred column.
     pub(crate) fn add_to(
         &mut self,
         stored: &InputReader,
-        doubts_types: bool,
+        distrusts_types: bool,
     ) -> Result<(), JobError> {
         let mut is_scanned = vec![false; self.columns.len()];
-        for (place, column) in stored.schema().current_columns() {
-            is_scanned[place] = self.columns[place].inferred && (doubts_types || !column.inferred);
-            if !is_scanned[place] {
-                self.notes[place].census = Census::estimate(column, stored.size());
+        for (index, column) in stored.schema().current_columns() {
+            is_scanned[index] =
+                self.columns[index].inferred && (distrusts_types || !column.inferred);
+            if !is_scanned[index] {
+                self.notes[index].census = Census::estimate(column, stored.size());
             }
         }
         if is_scanned.contains(&true) {
             for page in stored.pages() {
                 for entity in page? {
-                    self.notice_stored(&entity.row, |place| is_scanned[place]);
+                    self.notice_stored(&entity.row, |index| is_scanned[index]);
                 }
             }
         }
@@ -166,17 +173,17 @@ impl<'a> Columns<'a> {
 
     /// Widens the types of some of the columns in use, so that they hold a stored row.
     pub(super) fn notice_stored(&mut self, row: &Row, is_wanted: impl Fn(usize) -> bool) {
-        for (place, cell) in row.cells().enumerate() {
-            let Some((cell, column)) = cell.zip(self.columns.get(place)) else {
+        for (index, cell) in row.cells().enumerate() {
+            let Some((cell, column)) = cell.zip(self.columns.get(index)) else {
                 continue;
             };
-            if column.inferred && !column.dropped && is_wanted(place) {
+            if column.inferred && !column.dropped && is_wanted(index) {
                 let form = if column.kind == Some(ColumnType::Json) {
                     Form::Nested
                 } else {
                     Form::Written
                 };
-                self.notice(place, cell, form);
+                self.notice(index, cell, form);
             }
         }
     }
@@ -186,12 +193,12 @@ impl<'a> Columns<'a> {
         let inferred = self
             .order
             .iter()
-            .filter(|&&place| self.columns[place].inferred);
+            .filter(|&&index| self.columns[index].inferred);
         inferred
-            .map(|&place| {
+            .map(|&index| {
                 (
-                    self.columns[place].name.clone(),
-                    self.notes[place].census.clone(),
+                    self.columns[index].name.clone(),
+                    self.notes[index].census.clone(),
                 )
             })
             .collect()
@@ -199,8 +206,8 @@ impl<'a> Columns<'a> {
 
     pub(crate) fn carry_on_from(&mut self, censuses: &BTreeMap<String, Census>) {
         for (name, census) in censuses {
-            if let Some(&place) = self.places.get(name) {
-                self.notes[place].census = census.clone();
+            if let Some(&index) = self.indexes.get(name) {
+                self.notes[index].census = census.clone();
             }
         }
     }
@@ -210,13 +217,13 @@ impl<'a> Columns<'a> {
     }
 
     pub(crate) fn names_in_use(&self) -> impl Iterator<Item = &String> {
-        self.order.iter().map(|&place| &self.columns[place].name)
+        self.order.iter().map(|&index| &self.columns[index].name)
     }
 
-    /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it would
-    /// alone.
-    pub(super) fn wanted(&self, place: usize, gives: Option<&ColumnType>) -> ExpectedType {
-        let column = &self.columns[place];
+    /// What a table's cells are expected to be. An inferred type has no say, so a table reads as it
+    /// would alone.
+    pub(super) fn wanted(&self, index: usize, gives: Option<&ColumnType>) -> ExpectedType {
+        let column = &self.columns[index];
         let kind = if column.inferred {
             gives
         } else {
@@ -226,9 +233,9 @@ impl<'a> Columns<'a> {
             .map_or(ExpectedType::Anything, ExpectedType::Kind)
     }
 
-    pub(super) fn notice(&mut self, place: usize, cell: &str, form: Form) {
-        let column = &mut self.columns[place];
-        let notes = &mut self.notes[place];
+    pub(super) fn notice(&mut self, index: usize, cell: &str, form: Form) {
+        let column = &mut self.columns[index];
+        let notes = &mut self.notes[index];
         match &column.kind {
             _ if notes.is_given => {}
             // Values that do not fit a declared type are a check's business, unless none does.
@@ -250,19 +257,22 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// The schema of the columns. Adds a warning for each that has appeared, vanished or changed its type.
+    /// The schema of the columns. Adds a warning for each that has appeared, vanished or changed
+    /// its type.
     pub(super) fn finish(mut self, warnings: &mut Vec<String>) -> Schema {
         // A table without rows may have no way to say that it still has its columns.
         if self.order.is_empty() {
             self.keep_stored();
         }
-        let before = foldhash::HashMap::from_iter(
-            self.before.iter().map(|(place, column)| (*place, column)),
-        );
-        for (place, (column, notes)) in self.columns.iter_mut().zip(&self.notes).enumerate() {
+        let before: foldhash::HashMap<_, _> = self
+            .before
+            .iter()
+            .map(|(index, column)| (*index, column))
+            .collect();
+        for (index, (column, notes)) in self.columns.iter_mut().zip(&self.notes).enumerate() {
             let is_inferred_text = column.inferred && column.kind == Some(ColumnType::Text);
             column.is_mixed = is_inferred_text && notes.census.is_mixed();
-            let stored = before.get(&place).copied();
+            let stored = before.get(&index).copied();
             if stored.is_none() && !column.dropped && !before.is_empty() {
                 warnings.push(format!("the column `{}` has appeared", column.name));
             } else {
@@ -296,8 +306,8 @@ fn drift(stored: Option<&Column>, column: &Column, notes: &Notes) -> Option<Stri
         .as_ref()
         .filter(|(count, _)| !notes.has_fit && *count > 1)?;
     Some(format!(
-        "the column `{name}` may have changed type: it is {kind}, and {count} of its values are not, such as \
-         `{example}`; they are kept as written, so mend them or declare another type"
+        "the column `{name}` may have changed type: it is {kind}, and {count} of its values are \
+         not, such as `{example}`; they are kept as written, so mend them or declare another type"
     ))
 }
 
@@ -322,10 +332,10 @@ fn the_narrowest_type_that_fits_every_value_is_inferred() {
     for (cells, expected) in cases {
         let declared = BTreeMap::new();
         let mut columns = Columns::new(&Schema::default(), &declared, true);
-        let place = columns.place("c", None);
+        let index = columns.index_or_add("c", None);
         cells
             .iter()
-            .for_each(|cell| columns.notice(place, cell, Form::Written));
+            .for_each(|cell| columns.notice(index, cell, Form::Written));
         assert_eq!(
             &columns.finish(&mut Vec::new()).columns[0].kind,
             expected,

@@ -1,7 +1,9 @@
-//! Finds the [gaps](Gap) of a dataset: columns that it still has, and that some of its tables have lost.
+//! Finds the [gaps](Gap) of a dataset: columns that it still has, and that some of its tables have
+//! lost.
 //!
-//! A table with a header has lost each column of the earlier tables that the header lacks. Records leave out
-//! what they have no value for, so they have lost a column only if an undeclared field stands in for it.
+//! A table with a header has lost each column of the earlier tables that the header lacks. Records
+//! leave out what they have no value for, so they have lost a column only if an undeclared field
+//! stands in for it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -75,9 +77,9 @@ impl Coverage {
                 !self.earlier_columns.contains(*name) || is_known_stand_in(name, column, gaps)
             };
             let stand_ins = self
-                .undeclared(&rows.layout.options.columns)
+                .undeclared(&rows.spec.options.columns)
                 .filter(is_stand_in);
-            let stand_ins = Names::from_iter(stand_ins.cloned());
+            let stand_ins: Names = stand_ins.cloned().collect();
             if !self.is_sparse || !stand_ins.is_empty() {
                 lost.insert(column, stand_ins);
             }
@@ -121,11 +123,11 @@ impl Coverage {
         let known = gaps
             .iter()
             .position(|gap| gap.column == column && self.shares_keys_with(gap));
-        let at = known.unwrap_or_else(|| {
+        let index = known.unwrap_or_else(|| {
             gaps.push(Gap::default());
             gaps.len() - 1
         });
-        let gap = &mut gaps[at];
+        let gap = &mut gaps[index];
         if gap.keys.is_empty() {
             gap.column = column.into();
             gap.table.clone_from(&self.table);
@@ -230,7 +232,7 @@ impl Gaps {
                 .collect(),
             (None, _) => return,
         };
-        for (at, table) in self
+        for (index, table) in self
             .snapshot
             .iter()
             .enumerate()
@@ -239,8 +241,8 @@ impl Gaps {
             let stand_ins = table
                 .undeclared(declared)
                 .filter(|name| !companions.contains(name));
-            let stand_ins = Names::from_iter(stand_ins.cloned());
-            let is_after_holder = first_holder.is_none_or(|first| first < at);
+            let stand_ins: Names = stand_ins.cloned().collect();
+            let is_after_holder = first_holder.is_none_or(|first| first < index);
             // Streams have no order, so the one that has renamed a column may come first.
             let is_renamed = !stand_ins.is_empty() && (is_after_holder || !table.is_in_sequence);
             if is_renamed || is_after_holder && !table.is_sparse {

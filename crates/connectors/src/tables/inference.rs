@@ -1,7 +1,7 @@
 //! Infers the type of a column that nobody declared.
 //!
-//! A type only widens as cells are added, so the result is the same in whatever order and however many loads
-//! they come.
+//! A type only widens as cells are added, so the result is the same in whatever order and however
+//! many loads they come.
 
 use plimsoll_contract::{Column, ColumnType};
 use plimsoll_formats::normalize::{is_placeholder, looks_numeric};

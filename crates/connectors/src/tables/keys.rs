@@ -30,34 +30,34 @@ pub(super) enum Occurrence {
 pub(super) struct Keys {
     key_hashers: [RandomState; 2],
     row_hasher: foldhash::quality::RandomState,
-    /// The first row of each key, and the hash of its cells. A 128-bit hash stands for the key, to bound the
-    /// memory.
+    /// The first row of each key, and the hash of its cells. A 128-bit hash stands for the key, to
+    /// bound the memory.
     firsts: HashMap<[u64; 2], (Position, u64)>,
     /// For each key whose rows differ, the hashes of the later ones.
     contested: HashMap<String, HashSet<u64>>,
 }
 
 impl Keys {
-    /// Notes a row, or with `None` a deletion. Rows of the tables before `since_table` are replaced, not
-    /// repeated.
+    /// Notes a row, or with `None` a deletion. Rows of the tables before `since_table` are
+    /// replaced, not repeated.
     pub(super) fn note(
         &mut self,
         key: &str,
         row: Option<&Row>,
-        at: Position,
+        position: Position,
         since_table: u32,
     ) -> Occurrence {
         let content = self.row_hasher.hash_one(row.map(Row::as_bytes));
         let mut is_new = false;
         let (first, first_content) = self.firsts.entry(self.hash(key)).or_insert_with(|| {
             is_new = true;
-            (at, content)
+            (position, content)
         });
         if is_new {
             return Occurrence::First;
         }
         if first.table < since_table {
-            *first = at;
+            *first = position;
             *first_content = content;
             self.contested.remove(key);
             return Occurrence::First;
@@ -77,9 +77,9 @@ impl Keys {
     }
 
     /// Notes a row that replaces any earlier one. Returns whether its key is new to its table.
-    pub(super) fn replace(&mut self, key: &str, at: Position) -> bool {
-        let earlier = self.firsts.insert(self.hash(key), (at, 0));
-        earlier.is_none_or(|(earlier, _)| earlier.table != at.table)
+    pub(super) fn replace(&mut self, key: &str, position: Position) -> bool {
+        let earlier = self.firsts.insert(self.hash(key), (position, 0));
+        earlier.is_none_or(|(earlier, _)| earlier.table != position.table)
     }
 
     /// The table that the key's row is from.

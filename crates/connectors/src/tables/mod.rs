@@ -1,22 +1,38 @@
-//! Turns what any source reads into the keyed, typed rows of a dataset.
+//! Turns the tables that any source reads into the keyed, typed rows of a dataset.
+//!
+//! A *table* is one file, one query result, one push or one response. A job may read many.
+//!
+//! | Module | Its part |
+//! |---|---|
+//! | `options`, `spec`, `option_error` | A source's options, as written and once validated |
+//! | `rows` | Gathers the tables of one job, and returns its schema and warnings |
+//! | `row_builder` | Reads one table: matches its fields to columns, and keys its rows |
+//! | `columns`, `inference`, `gaps` | Tracks the columns, their types, and tables that lack one |
+//! | `keys`, `texts`, `malformed` | Finds repeated keys, and keeps the list of malformed rows |
+//! | `pull_source` | Runs a job of a source that is asked for streams and windows of time |
+//! | `standalone` | Reads one file outside any job |
 
 mod columns;
-mod flaws;
 mod gaps;
 mod inference;
-mod intake;
 mod keys;
+mod malformed;
+mod option_error;
 mod options;
+mod pull_source;
+mod row_builder;
 mod rows;
+mod spec;
 mod standalone;
 mod texts;
-mod turns;
 
 pub(crate) use columns::Columns;
 pub use inference::INFERABLE_TYPES;
 pub(crate) use inference::{Census, widened_for};
-pub(crate) use intake::RowBuilder;
-pub(crate) use options::{Layout, Mode, Options};
+pub(crate) use option_error::OptionError;
+pub(crate) use options::{Mode, RowOptions, command_output_schema};
+pub(crate) use pull_source::{FetchRequest, IncrementalOptions, PullSource};
+pub(crate) use row_builder::RowBuilder;
 pub(crate) use rows::{Put, Rows};
+pub(crate) use spec::TableSpec;
 pub use standalone::{FileTable, TableRequest, is_table};
-pub(crate) use turns::{IncrementalOptions, Turn, Turns, check_reading};

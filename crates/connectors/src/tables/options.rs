@@ -1,69 +1,165 @@
-//! What a table's rows are to become.
+//! The options of a `source`, as the project file writes them. A command's `output` has them too.
+//!
+//! All kinds of source share one struct, and each kind rejects the options that it cannot use. The
+//! doc comments of the fields are what an editor shows to the author of a project file.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use plimsoll_contract::{ColumnType, Digest, EdgeType, Edges, Parsed, Period};
-use plimsoll_formats::normalize::{Conventions, DateOrder, DecimalMark};
-use plimsoll_formats::{Encoding, Format, KnownNames, TableFile};
+use plimsoll_contract::{ColumnType, Parsed, Period};
+use plimsoll_formats::Format;
+use plimsoll_formats::normalize::{DateOrder, DecimalMark};
 use plimsoll_graph::Tolerance;
-use plimsoll_runtime::{JobContext, OneOrMany, Product, Table};
+use plimsoll_handler::OneOrMany;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
+use super::OptionError;
 use crate::{http, postgres};
 
-#[derive(Clone, Default, Deserialize)]
+/// The options that a source may use if it may use `key`.
+const ROW_OPTIONS: [&str; 7] = [
+    "class",
+    "nulls",
+    "columns",
+    "space_column",
+    "edge",
+    "decimal_mark",
+    "date_order",
+];
+/// The options that a source may use if it may use `sheet`.
+const FILE_OPTIONS: [&str; 5] = ["format", "records", "encoding", "delimiter", "on_malformed"];
+/// The options that a command's `output` may not use.
+const SOURCE_ONLY_OPTIONS: [&str; 5] = ["file", "postgres", "http", "push", "settle"];
+
+/// Loads rows into a dataset. Give exactly one of `file`, `postgres`, `http` and `push`.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub(crate) struct Options {
-    /// A source has one of these four.
+#[schemars(rename = "Source")]
+pub(crate) struct RowOptions {
+    /// The path of a file, or a glob such as `drops/*.csv`.
     pub(crate) file: Option<String>,
+    /// The PostgreSQL table to load.
     pub(crate) postgres: Option<postgres::SourceOptions>,
+    /// The HTTP API to load from.
     pub(crate) http: Option<http::SourceOptions>,
+    /// Takes rows that are posted to the server.
     pub(crate) push: bool,
+
+    /// The column or columns that identify a row. In a snapshot of one file, `_line` stands for the
+    /// row's line number.
     pub(crate) key: OneOrMany<String>,
+    /// The rows' class, for shapes to target.
     pub(crate) class: Option<String>,
+    /// Whether what is read is the whole dataset, or changes to it.
     pub(crate) mode: Option<Mode>,
+    /// Cells that mean no value, such as `N/A`.
     pub(crate) nulls: OneOrMany<String>,
+    /// The types of columns. The type of any other column is inferred.
     pub(crate) columns: BTreeMap<String, ColumnType>,
+    /// The column that holds each row's instance space.
     pub(super) space_column: Option<String>,
-    edge: Option<EdgeOptions>,
+    /// Makes each row an edge between two other rows.
+    pub(super) edge: Option<EdgeOptions>,
+    /// A snapshot that would delete more rows is held: a count, or a share such as 10%.
     pub(super) max_deletions: Option<Parsed<Tolerance>>,
-    on_malformed: Option<OnMalformed>,
+    /// What a malformed row does, or one whose key is missing or repeated. The default is `report`
+    /// if the dataset has a check, and otherwise `fail`.
+    pub(super) on_malformed: Option<OnMalformed>,
+    /// What comes before the decimals of a number.
+    #[schemars(schema_with = "decimal_mark_schema")]
     pub(super) decimal_mark: Option<DecimalMark>,
+    /// The order of day, month and year in a date.
+    #[schemars(schema_with = "date_order_schema")]
     pub(super) date_order: Option<DateOrder>,
+
+    /// The file's format, if its extension does not tell it.
+    #[schemars(schema_with = "format_schema")]
     pub(crate) format: Option<Format>,
+    /// The sheet of a workbook.
     pub(super) sheet: Option<String>,
+    /// Where a JSON document has its records, such as `data.items`.
     pub(crate) records: Option<String>,
+    /// The text's encoding, such as `windows-1250`.
     pub(super) encoding: Option<String>,
-    delimiter: Option<String>,
+    /// What separates the cells of a CSV file: one character, or `tab`.
+    pub(super) delimiter: Option<String>,
+    /// How long a file must stay unchanged before it is loaded.
     pub(crate) settle: Option<Period>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// How the rows that a source reads relate to its dataset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "SourceMode")]
 pub(crate) enum Mode {
-    /// What is read is the whole dataset.
+    /// What is read is the whole dataset, so stored rows that it lacks are deleted.
     Snapshot,
-    /// What is read sets or deletes the rows that it names.
+    /// What is read sets or deletes only the rows that it names.
     Changes,
+    /// For PostgreSQL: reads the rows whose `cursor` column has advanced.
     Cursor,
+    /// For PostgreSQL: reads the changes of a `publication` through logical replication.
     Replication,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+/// What a malformed row does.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum OnMalformed {
+pub(super) enum OnMalformed {
+    /// The row is left out, and is reported as a finding.
     Report,
+    /// The job fails, and loads nothing.
     Fail,
 }
 
-/// An option at fault, and why.
-pub(crate) type Objection = (&'static str, String);
+/// Makes each row an edge. Give either `type` or `type_column`.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Edge")]
+pub(super) struct EdgeOptions {
+    /// The type of every edge, written `space/externalId`.
+    pub(super) r#type: Option<String>,
+    /// The column that holds each edge's type.
+    pub(super) type_column: Option<String>,
+    /// The column that refers to the row where the edge starts. Declare it as a `ref`.
+    pub(super) start: String,
+    /// The column that refers to the row where the edge ends. Declare it as a `ref`.
+    pub(super) end: String,
+}
 
-impl Options {
-    /// Refuses those that the kind of source, which is `what`, has no use for.
-    pub(crate) fn only(&self, what: &str, allowed: &[&str]) -> Result<(), Objection> {
-        let given = [
+impl RowOptions {
+    /// Rejects the options that a kind of source cannot use. `source_kind` names it in the error.
+    ///
+    /// `mode` and `max_deletions` are always allowed. Allowing `key` allows the [`ROW_OPTIONS`]
+    /// too, and allowing `sheet` allows the [`FILE_OPTIONS`].
+    pub(crate) fn allow_only(
+        &self,
+        source_kind: &'static str,
+        allowed: &[&str],
+    ) -> Result<(), OptionError> {
+        for option in self.given_options() {
+            let is_allowed = allowed.contains(&option)
+                || (allowed.contains(&"key") && ROW_OPTIONS.contains(&option))
+                || (allowed.contains(&"sheet") && FILE_OPTIONS.contains(&option));
+            if !is_allowed {
+                return Err(OptionError::NotAllowed {
+                    source_kind,
+                    option,
+                });
+            }
+        }
+
+        let has_postgres_mode = matches!(self.mode, Some(Mode::Cursor | Mode::Replication));
+        if has_postgres_mode && self.postgres.is_none() {
+            return Err(OptionError::PostgresOnlyMode { source_kind });
+        }
+        Ok(())
+    }
+
+    /// Returns the names of the options that are given, among those that not every source takes.
+    fn given_options(&self) -> impl Iterator<Item = &'static str> {
+        let options = [
             ("file", self.file.is_some()),
             ("postgres", self.postgres.is_some()),
             ("http", self.http.is_some()),
@@ -84,256 +180,35 @@ impl Options {
             ("delimiter", self.delimiter.is_some()),
             ("settle", self.settle.is_some()),
         ];
-        let is_allowed = |name| {
-            allowed.contains(&name)
-                || allowed.contains(&"key") && Self::OF_ROWS.contains(&name)
-                || allowed.contains(&"sheet") && Self::OF_FILES.contains(&name)
-        };
-        match given
+        options
             .into_iter()
-            .find(|&(name, is_given)| is_given && !is_allowed(name))
-        {
-            Some((name, _)) => Err((name, format!("{what} has no use for `{name}`"))),
-            None if matches!(self.mode, Some(Mode::Cursor | Mode::Replication))
-                && self.postgres.is_none() =>
-            {
-                Err((
-                    "mode",
-                    format!("the mode of {what} is `snapshot` or `changes`"),
-                ))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// They go with `key`.
-    const OF_ROWS: [&str; 7] = [
-        "class",
-        "nulls",
-        "columns",
-        "space_column",
-        "edge",
-        "decimal_mark",
-        "date_order",
-    ];
-    /// They go with `sheet`.
-    const OF_FILES: [&str; 5] = ["format", "records", "encoding", "delimiter", "on_malformed"];
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct EdgeOptions {
-    r#type: Option<String>,
-    type_column: Option<String>,
-    start: String,
-    end: String,
-}
-
-impl EdgeOptions {
-    fn resolve(&self, columns: &BTreeMap<String, ColumnType>) -> Result<Edges, String> {
-        if let Some(column) = [&self.start, &self.end]
-            .into_iter()
-            .find(|&name| !matches!(columns.get(name), Some(ColumnType::Ref(_))))
-        {
-            return Err(format!(
-                "an edge joins two rows, so `columns` must declare `{column}` as `{{ ref: DATASET }}`"
-            ));
-        }
-        let kind = match (&self.r#type, &self.type_column) {
-            (Some(name), None) if name.contains('/') => EdgeType::Fixed(name.clone()),
-            (Some(name), None) => {
-                return Err(format!(
-                    "the type `{name}` must be written `space/externalId`"
-                ));
-            }
-            (None, Some(column)) => EdgeType::Column(column.clone()),
-            _ => return Err("an edge needs either `type` or `type_column`".into()),
-        };
-        Ok(Edges::new(kind, self.start.clone(), self.end.clone()))
+            .filter(|&(_, is_given)| is_given)
+            .map(|(name, _)| name)
     }
 }
 
-/// Options that have been found sound.
-#[derive(Clone)]
-pub(crate) struct Layout {
-    pub(crate) options: Options,
-    pub(crate) mode: Mode,
-    pub(super) edges: Option<Edges>,
-    encoding: Option<&'static Encoding>,
-    delimiter: Option<u8>,
+/// Returns the JSON Schema of a command's `output`. It is that of a source, without the options
+/// that say where rows come from.
+pub(crate) fn command_output_schema(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = RowOptions::json_schema(generator);
+    schema.remove("description");
+    schema.insert("required".into(), json!(["key"]));
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|name, _| !SOURCE_ONLY_OPTIONS.contains(&name.as_str()));
+    }
+    schema
 }
 
-impl Layout {
-    pub(crate) fn max_deletions(&self) -> Option<plimsoll_graph::Tolerance> {
-        self.options.max_deletions.map(|limit| limit.0)
-    }
+// The next three types belong to `plimsoll-formats`, which does not depend on `schemars`.
 
-    pub(crate) fn new(mut options: Options, default: Mode) -> Result<Self, Objection> {
-        if options.key.0 == ["_line"] {
-            options.key.0.clear();
-            if options.mode.unwrap_or(default) != Mode::Snapshot || options.http.is_some() {
-                return Err((
-                    "key",
-                    "only in one file, as a snapshot, does a line identify a row".into(),
-                ));
-            }
-        } else if options.key.0.is_empty() {
-            return Err((
-                "key",
-                "the key `key` is missing: name the column or columns that identify a row".into(),
-            ));
-        }
-        Self::keyless(options, default)
-    }
+fn decimal_mark_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "enum": ["point", "comma", ".", ","] })
+}
 
-    /// Its key may come from elsewhere.
-    pub(crate) fn keyless(options: Options, default: Mode) -> Result<Self, Objection> {
-        if options.key.0.contains(&String::new()) {
-            return Err(("key", "the key must name at least one column".into()));
-        }
-        let edges = options
-            .edge
-            .as_ref()
-            .map(|edge| edge.resolve(&options.columns))
-            .transpose()
-            .map_err(|cause| ("edge", cause))?;
-        let encoding = options.encoding.as_ref().map(|label| {
-            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-                (
-                    "encoding",
-                    format!(
-                        "`{label}` is no encoding; write one such as `utf-8`, `windows-1250` or `shift_jis`"
-                    ),
-                )
-            })
-        });
-        let delimiter = options
-            .delimiter
-            .as_ref()
-            .map(|text| match text.as_bytes() {
-                b"tab" | b"\\t" => Ok(b'\t'),
-                &[byte] if !b"\" \r\n".contains(&byte) => Ok(byte),
-                _ => Err((
-                    "delimiter",
-                    "a delimiter is one ASCII character, or `tab`".into(),
-                )),
-            });
-        Ok(Self {
-            mode: options.mode.unwrap_or(default),
-            edges,
-            encoding: encoding.transpose()?,
-            delimiter: delimiter.transpose()?,
-            options,
-        })
-    }
+fn date_order_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "enum": ["dmy", "mdy", "ymd"] })
+}
 
-    pub(crate) fn file<'a>(
-        &'a self,
-        path: &'a Path,
-        label: &'a str,
-        expected: &'a KnownNames,
-    ) -> TableFile<'a> {
-        let Options {
-            format,
-            sheet,
-            records,
-            ..
-        } = &self.options;
-        TableFile {
-            path,
-            label,
-            format: *format,
-            sheet: sheet.as_deref(),
-            records: records.as_deref(),
-            encoding: self.encoding,
-            delimiter: self.delimiter,
-            known_names: expected,
-            progress: &|_| {},
-        }
-    }
-
-    pub(super) fn conventions(&self) -> Conventions {
-        Conventions {
-            mark: self.options.decimal_mark,
-            order: self.options.date_order,
-        }
-    }
-
-    /// Whether a row that is malformed or has a bad key is a finding. By default it is if a check would
-    /// report it.
-    pub(crate) fn reports_flaws(&self, is_checked: bool) -> bool {
-        self.options
-            .on_malformed
-            .map_or(is_checked, |choice| choice == OnMalformed::Report)
-    }
-
-    /// As [`reports_flaws`](Self::reports_flaws), for a job's dataset.
-    pub(crate) fn reports_malformed(&self, job: &JobContext) -> bool {
-        self.reports_flaws(
-            job.tables()
-                .get(job.node())
-                .is_some_and(|table| !table.checks.is_empty()),
-        )
-    }
-
-    /// Of the options that settle how a file is written.
-    pub(crate) fn dialect(&self) -> Digest {
-        let Options {
-            decimal_mark,
-            date_order,
-            format,
-            sheet,
-            records,
-            encoding,
-            ..
-        } = &self.options;
-        Digest::of([format!(
-            "{:?}",
-            (
-                decimal_mark,
-                date_order,
-                format,
-                sheet,
-                records,
-                encoding,
-                self.delimiter
-            )
-        )])
-    }
-
-    pub(crate) fn product(&self) -> Product {
-        let references = self
-            .options
-            .columns
-            .iter()
-            .filter_map(|(column, kind)| match kind {
-                ColumnType::Ref(dataset) => Some((column.clone(), dataset.clone())),
-                _ => None,
-            });
-        let mut table = Table::new(self.options.class.clone(), references.collect());
-        table.edges.clone_from(&self.edges);
-        Product::Table(table)
-    }
-
-    /// Of the options that decide what a file's rows become.
-    pub(crate) fn reading(&self) -> Digest {
-        Digest::of(
-            [&self.options.key, &self.options.nulls]
-                .map(|list| Digest::of(&list.0).as_str().to_owned()),
-        )
-    }
-
-    /// The columns that options other than the key name.
-    pub(super) fn named_columns(&self) -> impl Iterator<Item = &String> {
-        let Options {
-            columns,
-            space_column,
-            edge,
-            ..
-        } = &self.options;
-        columns
-            .keys()
-            .chain(space_column)
-            .chain(edge.iter().flat_map(|edge| &edge.type_column))
-    }
+fn format_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "enum": ["csv", "tsv", "json", "jsonl", "parquet", "excel", "rdf"] })
 }

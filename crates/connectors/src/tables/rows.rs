@@ -1,51 +1,54 @@
-//! The rows of one job, from however many tables.
+//! Gathers the rows of one job from any number of tables, and returns the schema and the warnings
+//! that they add up to.
 
 use foldhash::HashSet;
 use plimsoll_contract::{JobError, MalformedRow, Outcome, Row, Window};
 use plimsoll_formats::{KnownNames, TableFile};
-use plimsoll_runtime::{InputReader, JobContext, suggestion};
+use plimsoll_handler::{InputReader, JobContext, suggestion};
 
-use super::intake::RowBuilder;
 use super::keys::Keys;
+use super::row_builder::RowBuilder;
 use super::texts::Texts;
-use super::{Columns, Layout, Mode, flaws};
+use super::{Columns, Mode, TableSpec, malformed};
 
+/// Receives a key with its row, or with `None` if the row is deleted.
 pub(crate) type Put<'a> = &'a mut dyn FnMut(String, Option<Row>) -> Result<(), JobError>;
 
+/// What a job has learned from the tables that it has read so far.
 pub(crate) struct Rows<'a> {
-    pub(super) layout: &'a Layout,
+    pub(super) spec: &'a TableSpec,
     pub(crate) columns: Columns<'a>,
-    /// Of the tables so far.
+    /// The names of the tables so far.
     pub(super) names: Vec<String>,
     pub(super) keys: Keys,
     pub(super) texts: Texts,
     /// Columns that only came after the next table was written, so that it has not lost them.
     pub(crate) newer_columns: Vec<String>,
-    /// Whether a row of one table replaces that of another, as in files of changes. Each stream has keys of
-    /// its own.
+    /// Whether a row of one table replaces that of another, as in files of changes. Streams have
+    /// separate keys.
     pub(crate) tables_share_keys: bool,
     /// The time that the job's tables are fetched for, if they are.
     pub(crate) window: Option<Window>,
     /// Whether a key may come again in one table, and then replaces its row.
     pub(crate) allows_repeats: bool,
-    /// Whether a malformed row, or one with a bad key, is a flaw and no error.
+    /// Whether a malformed row, or one with a bad key, is a finding, rather than an error.
     pub(crate) reports_malformed: bool,
     /// Whether a declared column may be missing.
     pub(crate) is_lenient: bool,
     /// Names that a header may spell otherwise, beside those of the options and of the dataset.
     pub(super) vocabulary: &'a [String],
-    /// Those of earlier jobs that still stand.
-    pub(crate) old_flaws: Vec<MalformedRow>,
-    pub(super) flaws: Vec<MalformedRow>,
+    /// The malformed rows of earlier jobs that nothing has fixed yet.
+    pub(crate) old_malformed_rows: Vec<MalformedRow>,
+    pub(super) malformed_rows: Vec<MalformedRow>,
     /// What may be the keys of malformed rows. Their last good states stay.
     pub(super) spared: HashSet<String>,
     pub(crate) outcome: Outcome,
 }
 
 impl<'a> Rows<'a> {
-    pub(crate) fn new(layout: &'a Layout, columns: Columns<'a>) -> Self {
+    pub(crate) fn new(spec: &'a TableSpec, columns: Columns<'a>) -> Self {
         Self {
-            layout,
+            spec,
             columns,
             names: Vec::new(),
             keys: Keys::default(),
@@ -57,8 +60,8 @@ impl<'a> Rows<'a> {
             reports_malformed: false,
             is_lenient: false,
             vocabulary: &[],
-            old_flaws: Vec::new(),
-            flaws: Vec::new(),
+            old_malformed_rows: Vec::new(),
+            malformed_rows: Vec::new(),
             spared: HashSet::default(),
             outcome: Outcome::default(),
         }
@@ -75,23 +78,25 @@ impl<'a> Rows<'a> {
         self.vocabulary
             .iter()
             .chain(stored)
-            .chain(self.layout.named_columns())
-            .chain(&self.layout.options.key.0)
+            .chain(self.spec.named_columns())
+            .chain(&self.spec.options.key.0)
     }
 
+    /// Returns the names by which a reader can recognize a header.
     pub(crate) fn expected(&self) -> KnownNames {
-        KnownNames::new(&self.layout.options.key.0, self.known())
+        KnownNames::new(&self.spec.options.key.0, self.known())
     }
 
-    /// `name` is what flaws, and the errors of later files, call it.
+    /// Reads a file into `put`. `name` is what malformed rows, and the errors of later files, call
+    /// it.
     pub(crate) fn file(
         &mut self,
         file: TableFile<'_>,
         name: &str,
         put: Put<'_>,
     ) -> Result<(), JobError> {
-        let mut intake = RowBuilder::new(self, [file.label, name], Some(file), put);
-        file.read(&mut intake).and_then(|()| intake.finish())
+        let mut builder = RowBuilder::new(self, file.label, name, Some(file), put);
+        file.read(&mut builder).and_then(|()| builder.finish())
     }
 
     /// As [`file`](Self::file), of a table that can be read only once.
@@ -101,8 +106,8 @@ impl<'a> Rows<'a> {
         put: Put<'_>,
         read: impl FnOnce(&mut RowBuilder<'_, 'a>) -> Result<(), JobError>,
     ) -> Result<(), JobError> {
-        let mut intake = RowBuilder::new(self, [label, label], None, put);
-        read(&mut intake).and_then(|()| intake.finish())
+        let mut builder = RowBuilder::new(self, label, label, None, put);
+        read(&mut builder).and_then(|()| builder.finish())
     }
 
     /// Deletes the rows under `prefix` that no table has named, unless they are too many.
@@ -113,9 +118,9 @@ impl<'a> Rows<'a> {
         put: Put<'_>,
     ) -> Result<(), JobError> {
         let stored_key = |key: &String| format!("{prefix}{key}");
-        if !job.tracks_deletions() {
+        if !job.deletions().are_tracked() {
             self.columns.keep_stored();
-            let contested = Vec::from_iter(self.keys.contested().map(stored_key));
+            let contested: Vec<_> = self.keys.contested().map(stored_key).collect();
             let stored = job.previous().get(&contested)?;
             return contested
                 .into_iter()
@@ -127,42 +132,41 @@ impl<'a> Rows<'a> {
             .iter()
             .filter(|key| self.keys.table_of(key).is_none());
         // A store in PostgreSQL cannot be asked for a key with a NUL, and has none.
-        let unseen = Vec::from_iter(unseen.filter(|key| !key.contains('\0')).map(stored_key));
+        let unseen: Vec<_> = unseen
+            .filter(|key| !key.contains('\0'))
+            .map(stored_key)
+            .collect();
         for row in job.previous().get(&unseen)?.iter().flatten() {
             self.columns.notice_stored(row, |_| true);
         }
         let is_kept = |key: &str| self.keys.is_settled(key) || self.spared.contains(key);
-        job.sweep(
-            self.layout.max_deletions(),
-            prefix,
-            self.outcome.read,
-            is_kept,
-            put,
-        )
-        .map_err(|error| flaws::explain_hold(error, &self.flaws))
+        job.deletions()
+            .delete_missing(
+                self.spec.max_deletions(),
+                prefix,
+                self.outcome.read,
+                is_kept,
+                put,
+            )
+            .map_err(|error| malformed::explain_hold(error, &self.malformed_rows))
     }
 
-    /// The outcome, with its schema. `is_prefixed` says that the keys have more than their columns.
+    /// Returns the outcome with its schema. `is_prefixed` says that keys start with a stream's
+    /// name.
     pub(crate) fn conclude(mut self, is_prefixed: bool) -> Result<Outcome, JobError> {
-        let layout = self.layout;
-        let standing = self.take_flaws();
-        flaws::check_count(&standing)?;
+        let spec = self.spec;
+        let standing = self.take_malformed_rows();
+        malformed::check_count(&standing)?;
         let mut schema = self.columns.finish(&mut self.outcome.warnings);
-        schema.class.clone_from(&layout.options.class);
-        schema.space.clone_from(&layout.options.space_column);
-        schema.edges.clone_from(&layout.edges);
+        schema.class.clone_from(&spec.options.class);
+        schema.space.clone_from(&spec.options.space_column);
+        schema.edges.clone_from(&spec.edges);
         schema.flaws = standing;
-        schema.key.extend(
-            layout
-                .options
-                .key
-                .0
-                .iter()
-                .filter(|_| !is_prefixed)
-                .cloned(),
-        );
+        schema
+            .key
+            .extend(spec.options.key.0.iter().filter(|_| !is_prefixed).cloned());
         // Without any column no table has come yet.
-        if let Some(name) = layout.named_columns().find(|name| {
+        if let Some(name) = spec.named_columns().find(|name| {
             !self.is_lenient && schema.place(name).is_none() && !schema.columns.is_empty()
         }) {
             let known = schema
@@ -178,6 +182,6 @@ impl<'a> Rows<'a> {
     }
 
     pub(super) fn is_snapshot(&self) -> bool {
-        self.layout.mode == Mode::Snapshot
+        self.spec.mode == Mode::Snapshot
     }
 }

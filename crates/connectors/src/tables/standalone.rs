@@ -5,10 +5,11 @@ use std::path::Path;
 
 use plimsoll_contract::{ColumnType, JobError, Outcome, Row, Schema};
 use plimsoll_formats::Format;
+use plimsoll_handler::OneOrMany;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::{Columns, Layout, Mode, Options, Rows};
+use super::{Columns, Mode, RowOptions, Rows, TableSpec};
 
 /// How to read a table. The options mean what those of a `source` do.
 #[derive(Clone, Debug, Default)]
@@ -51,7 +52,8 @@ pub fn is_table(path: &Path) -> bool {
     Format::from_path(path).is_some_and(|format| format != Format::Rdf)
 }
 
-fn choice<T: for<'de> Deserialize<'de>>(text: Option<&str>) -> Result<Option<T>, JobError> {
+/// Parses the name of an enum's variant, as the project file would write it.
+fn parse_choice<T: for<'de> Deserialize<'de>>(text: Option<&str>) -> Result<Option<T>, JobError> {
     text.map(|text| T::deserialize(text.into_deserializer()))
         .transpose()
         .map_err(|error: serde::de::value::Error| JobError::permanent(error))
@@ -61,40 +63,38 @@ impl TableRequest {
     /// Reads a whole table into memory.
     ///
     /// # Errors
-    /// If an option is wrong, or the file cannot be read or is ambiguous.
+    /// Fails if an option is invalid, or if the file cannot be read or is ambiguous.
     pub fn read(&self, path: &Path) -> Result<FileTable, JobError> {
-        let mut options = Options::default();
-        (options.key.0, options.columns, options.nulls.0) =
-            (self.key.clone(), self.columns.clone(), self.nulls.clone());
-        (options.decimal_mark, options.date_order) = (
-            choice(self.decimal_mark.as_deref())?,
-            choice(self.date_order.as_deref())?,
-        );
-        (options.sheet, options.records, options.encoding) = (
-            self.sheet.clone(),
-            self.records.clone(),
-            self.encoding.clone(),
-        );
-        let layout = Layout::keyless(options, Mode::Snapshot)
-            .map_err(|(_, cause)| JobError::permanent(cause))?;
-        let (mut rows, mut all) = (
-            Rows::new(
-                &layout,
-                Columns::new(&Schema::default(), &self.columns, true),
-            ),
-            Vec::new(),
-        );
-        (rows.reports_malformed, rows.is_lenient, rows.vocabulary) = (true, true, &self.names);
-        let (label, expected) = (path.display().to_string(), rows.expected());
-        rows.file(
-            layout.file(path, &label, &expected),
-            &label,
-            &mut |key, row| {
-                all.extend(row.map(|row| (key, row)));
-                Ok(())
-            },
-        )?;
-        let contested = HashSet::<&String>::from_iter(rows.keys.contested());
+        let options = RowOptions {
+            key: OneOrMany(self.key.clone()),
+            columns: self.columns.clone(),
+            nulls: OneOrMany(self.nulls.clone()),
+            decimal_mark: parse_choice(self.decimal_mark.as_deref())?,
+            date_order: parse_choice(self.date_order.as_deref())?,
+            sheet: self.sheet.clone(),
+            records: self.records.clone(),
+            encoding: self.encoding.clone(),
+            ..RowOptions::default()
+        };
+        let spec =
+            TableSpec::with_optional_key(options, Mode::Snapshot).map_err(JobError::permanent)?;
+
+        let mut rows = Rows::new(&spec, Columns::new(&Schema::default(), &self.columns, true));
+        rows.reports_malformed = true;
+        rows.is_lenient = true;
+        rows.vocabulary = &self.names;
+
+        let label = path.display().to_string();
+        let known_names = rows.expected();
+        let file = spec.table_file(path, &label, &known_names);
+        let mut all = Vec::new();
+        rows.file(file, &label, &mut |key, row| {
+            all.extend(row.map(|row| (key, row)));
+            Ok(())
+        })?;
+
+        // A key with differing rows has none, since nothing says which is right.
+        let contested: HashSet<&String> = rows.keys.contested().collect();
         all.retain(|(key, _)| !contested.contains(key));
         let outcome = rows.conclude(false)?;
         Ok(FileTable {
@@ -105,37 +105,41 @@ impl TableRequest {
     }
 }
 
-/// Enough to tell the types of most columns.
-const SAMPLE: usize = 10_000;
+/// A sample of this many rows is enough to tell the types of most columns.
+const SAMPLE_ROWS: usize = 10_000;
 
-impl Layout {
-    /// What a job would make of the start of one file. If that `is_all`, the columns that it lacks have vanished.
+impl TableSpec {
+    /// Returns the schema and the warnings that a job would get from the start of one file.
+    ///
+    /// If the file `is_whole_dataset`, the previous columns that it lacks have vanished.
     pub(crate) fn sample(
         &self,
         path: &Path,
-        before: &Schema,
-        is_all: bool,
+        previous: &Schema,
+        is_whole_dataset: bool,
     ) -> Result<Outcome, JobError> {
-        let (mut rows, mut count) = (
-            Rows::new(self, Columns::new(before, &self.options.columns, is_all)),
-            0,
-        );
-        (rows.reports_malformed, rows.is_lenient) = (true, !is_all);
-        let (label, expected) = (path.display().to_string(), rows.expected());
-        let read = rows.file(self.file(path, &label, &expected), &label, &mut |_, _| {
-            count += 1;
-            if count < SAMPLE {
-                Ok(())
-            } else {
-                Err(JobError::interrupted("the sample is complete"))
+        let columns = Columns::new(previous, &self.options.columns, is_whole_dataset);
+        let mut rows = Rows::new(self, columns);
+        rows.reports_malformed = true;
+        rows.is_lenient = !is_whole_dataset;
+
+        let label = path.display().to_string();
+        let known_names = rows.expected();
+        let file = self.table_file(path, &label, &known_names);
+        let mut row_count = 0;
+        let result = rows.file(file, &label, &mut |_, _| {
+            row_count += 1;
+            if row_count >= SAMPLE_ROWS {
+                return Err(JobError::interrupted("the sample is complete"));
             }
+            Ok(())
         });
-        // A column may first come in a later record.
-        rows.is_lenient |= count == SAMPLE;
-        if count < SAMPLE {
-            read.and_then(|()| rows.conclude(false))
-        } else {
-            rows.conclude(false)
+
+        if row_count < SAMPLE_ROWS {
+            result?;
         }
+        // A declared column may first come in a record after the sample.
+        rows.is_lenient |= row_count == SAMPLE_ROWS;
+        rows.conclude(false)
     }
 }

@@ -18,7 +18,8 @@ pub(super) struct Texts {
     /// Where `latest` starts among all the texts.
     latest_offset: u64,
     latest: Vec<u8>,
-    /// Whether the file could not be written. That costs findings their detail, and does not fail a load.
+    /// Whether the file could not be written. That costs findings their detail, and does not fail a
+    /// load.
     is_file_lost: bool,
 }
 
@@ -31,8 +32,8 @@ impl Texts {
             self.latest.clear();
         }
         let start = self.latest.len();
-        for (at, text) in cells.texts().enumerate() {
-            self.latest.extend((at > 0).then_some(b','));
+        for (index, text) in cells.texts().enumerate() {
+            self.latest.extend((index > 0).then_some(b','));
             self.latest
                 .extend_from_slice(&text.as_bytes()[..text.len().min(MAX_TEXT_BYTES)]);
         }
@@ -50,6 +51,7 @@ impl Texts {
         file.write_all(&self.latest)
     }
 
+    /// Returns `None` if the text cannot be read back, which only costs a finding its detail.
     pub(super) fn get(&self, offset: u64) -> Option<String> {
         let mut read = Vec::new();
         let bytes = match offset.checked_sub(self.latest_offset) {
@@ -71,11 +73,13 @@ impl Texts {
 fn a_text_is_found_in_memory_or_in_the_file() {
     let text = |number: usize| format!("{number:01000}");
     let mut texts = Texts::default();
-    let offsets = Vec::from_iter((0..10_000).map(|number| {
-        let mut cells = Cells::default();
-        cells.push(Some(&text(number)), plimsoll_formats::Form::Written);
-        texts.add(&cells)
-    }));
+    let offsets: Vec<_> = (0..10_000)
+        .map(|number| {
+            let mut cells = Cells::default();
+            cells.push(Some(&text(number)), plimsoll_formats::Form::Written);
+            texts.add(&cells)
+        })
+        .collect();
     assert!(texts.file.is_some());
     for number in [0, 5000, 9999] {
         assert_eq!(texts.get(offsets[number]), Some(text(number)));

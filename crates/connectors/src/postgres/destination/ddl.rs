@@ -6,7 +6,7 @@ use plimsoll_contract::{ColumnType, JobError};
 use postgres::Transaction;
 
 use super::{KEY_COLUMN, TableTarget};
-use crate::destination::Feed;
+use crate::destination::{OutgoingColumn, OutgoingRows};
 use crate::postgres::catalog::{Attribute, Relation};
 use crate::postgres::connection::{error_class, job_error};
 use crate::postgres::quoting::{comma_list, identifier_list, quote_identifier, quote_literal};
@@ -37,9 +37,9 @@ pub(super) struct PreparedTable {
 pub(super) fn prepare_table(
     transaction: &mut Transaction<'_>,
     target: &TableTarget,
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
 ) -> Result<PreparedTable, JobError> {
-    validate_column_names(feed)?;
+    validate_column_names(outgoing)?;
 
     let deferred_sql = match Relation::find(transaction, &target.table)? {
         Some(relation) if relation.comment.as_deref() != Some(MANAGED_TABLE_COMMENT) => {
@@ -48,9 +48,9 @@ pub(super) fn prepare_table(
                 deferred_sql: String::new(),
             });
         }
-        Some(relation) => alter_table(transaction, &relation, feed)?,
+        Some(relation) => alter_table(transaction, &relation, outgoing)?,
         None => {
-            create_table(transaction, target, feed)?;
+            create_table(transaction, target, outgoing)?;
             String::new()
         }
     };
@@ -60,8 +60,8 @@ pub(super) fn prepare_table(
     })
 }
 
-fn validate_column_names(feed: &Feed<'_>) -> Result<(), JobError> {
-    for (_, name, _) in feed.columns() {
+fn validate_column_names(outgoing: &OutgoingRows<'_>) -> Result<(), JobError> {
+    for OutgoingColumn { name, .. } in outgoing.columns() {
         if name.len() > MAX_NAME_BYTES {
             return Err(JobError::permanent(format!(
                 "PostgreSQL's names have at most {MAX_NAME_BYTES} bytes; rename `{name}` in a model"
@@ -74,10 +74,10 @@ fn validate_column_names(feed: &Feed<'_>) -> Result<(), JobError> {
 fn create_table(
     transaction: &mut Transaction<'_>,
     target: &TableTarget,
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
 ) -> Result<(), JobError> {
     let table = quote_table_name(transaction, &target.table)?;
-    let schema = &feed.schema;
+    let schema = &outgoing.schema;
     let key = if !target.key.is_empty() {
         target.key.clone()
     } else if !schema.key.is_empty() {
@@ -94,7 +94,12 @@ fn create_table(
     if key == [KEY_COLUMN] && !has_key_column {
         definitions.push(format!("{KEY_COLUMN} text"));
     }
-    for (_, name, column_type) in feed.columns() {
+    for OutgoingColumn {
+        name,
+        kind: column_type,
+        ..
+    } in outgoing.columns()
+    {
         definitions.push(column_definition(name, column_type));
     }
 
@@ -127,11 +132,16 @@ fn quote_table_name(transaction: &mut Transaction<'_>, name: &str) -> Result<Str
 fn alter_table(
     transaction: &mut Transaction<'_>,
     table: &Relation,
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
 ) -> Result<String, JobError> {
     let mut additions_sql = String::new();
     let mut deferred_sql = String::new();
-    for (_, name, column_type) in feed.columns() {
+    for OutgoingColumn {
+        name,
+        kind: column_type,
+        ..
+    } in outgoing.columns()
+    {
         let Some(column) = table.find_column(name) else {
             let definition = column_definition(name, column_type);
             additions_sql.push_str(&format!("ALTER TABLE {} ADD {definition};", table.name));

@@ -9,7 +9,7 @@ use plimsoll_contract::{ColumnType, JobError, join_key, split_key};
 
 use super::KEY_COLUMN;
 use super::mapping::Mapping;
-use crate::destination::Feed;
+use crate::destination::OutgoingRows;
 use crate::postgres::quoting::comma_list;
 
 /// Checks that the table's key columns hold exactly the row's key. Otherwise two rows could be one
@@ -58,7 +58,7 @@ pub(super) fn can_differ_only_in_text(mapping: &Mapping<'_>) -> bool {
 
 /// Reads the whole dataset, and fails if two of its keys are the same value in the table.
 pub(super) fn ensure_distinct_values(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     mapping: &Mapping<'_>,
 ) -> Result<(), JobError> {
     let key_types: Vec<ColumnType> = mapping
@@ -68,7 +68,7 @@ pub(super) fn ensure_distinct_values(
         .collect();
 
     let mut keys_by_value = HashMap::new();
-    feed.pages(|page| {
+    outgoing.pages(|page| {
         for (key, _) in page {
             let value = comparable_key(&key, &key_types);
             if let Some(other_key) = keys_by_value.insert(value, key.clone()) {

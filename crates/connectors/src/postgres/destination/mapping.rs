@@ -3,7 +3,7 @@
 use plimsoll_contract::{ColumnType, JobError};
 
 use super::KEY_COLUMN;
-use crate::destination::Feed;
+use crate::destination::{OutgoingColumn, OutgoingRows};
 use crate::postgres::catalog::{Attribute, Relation};
 
 /// The columns of a table that a destination writes, each with the source of its values.
@@ -31,20 +31,20 @@ enum ValueSource {
 }
 
 impl<'a> Mapping<'a> {
-    /// Maps the feed's columns to the table's. `key_option` is the destination's option `key`.
+    /// Maps the outgoing columns to the table's. `key_option` is the destination's option `key`.
     pub(super) fn new(
-        feed: &Feed<'_>,
+        outgoing: &OutgoingRows<'_>,
         table: &'a Relation,
         key_option: &[String],
     ) -> Result<Self, JobError> {
         let mut mapping = Self {
             table,
-            columns: map_current_columns(feed, table)?,
+            columns: map_current_columns(outgoing, table)?,
             key: Vec::new(),
         };
 
         // A column that has vanished from the dataset must not keep its old values in the table.
-        for (index, column) in feed.schema.columns.iter().enumerate() {
+        for (index, column) in outgoing.schema.columns.iter().enumerate() {
             if column.dropped
                 && let Some(attribute) = table.find_column(&column.name)
             {
@@ -59,7 +59,7 @@ impl<'a> Mapping<'a> {
             mapping.add_unless_mapped(attribute, ValueSource::Key);
         }
 
-        for name in key_names(feed, table, key_option)? {
+        for name in key_names(outgoing, table, key_option)? {
             let column = mapping.require_key_column(&name)?;
             mapping.key.push(column);
         }
@@ -117,11 +117,16 @@ impl<'a> MappedColumn<'a> {
 
 /// Finds each column that the dataset has in the table.
 fn map_current_columns<'a>(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     table: &'a Relation,
 ) -> Result<Vec<MappedColumn<'a>>, JobError> {
     let mut columns = Vec::new();
-    for (index, name, column_type) in feed.columns() {
+    for column in outgoing.columns() {
+        let OutgoingColumn {
+            index,
+            name,
+            kind: column_type,
+        } = column;
         let attribute = table.require_column(name)?;
         if *column_type == ColumnType::Timestamp && attribute.column_type() == ColumnType::Date {
             return Err(JobError::permanent(format!(
@@ -140,11 +145,11 @@ fn map_current_columns<'a>(
 /// Returns the names of the columns that identify a row in the table, in the order of the dataset's
 /// key. They are those of the option, or else the primary key, or else the dataset's key.
 fn key_names(
-    feed: &Feed<'_>,
+    outgoing: &OutgoingRows<'_>,
     table: &Relation,
     key_option: &[String],
 ) -> Result<Vec<String>, JobError> {
-    let schema = &feed.schema;
+    let schema = &outgoing.schema;
     let candidates = [key_option, &table.primary_key, &schema.key];
     let Some(names) = candidates.into_iter().find(|names| !names.is_empty()) else {
         return Err(JobError::permanent(format!(

@@ -20,7 +20,7 @@ use serde::Deserialize;
 use self::mapping::Mapping;
 use super::catalog::Relation;
 use super::connection::{begin_write, connect, job_error, parse_url_option};
-use crate::destination::{Changes, Feed};
+use crate::destination::{ChangeSender, OutgoingRows};
 
 /// The name of a text column that holds the dataset's key, where no columns of the dataset do.
 const KEY_COLUMN: &str = "_key";
@@ -66,20 +66,20 @@ impl TableTarget {
     }
 
     /// Sends the changes since the last delivery. The table gets all of them or none.
-    pub(crate) fn update(&self, feed: &Feed<'_>) -> Result<Outcome, JobError> {
+    pub(crate) fn update(&self, outgoing: &OutgoingRows<'_>) -> Result<Outcome, JobError> {
         let mut client = connect(&self.database)?;
         let mut transaction = begin_write(&mut client)?;
         self.lock_table(&mut transaction)?;
 
-        let prepared = ddl::prepare_table(&mut transaction, self, feed)?;
+        let prepared = ddl::prepare_table(&mut transaction, self, outgoing)?;
         let table = &prepared.relation;
-        let mapping = Mapping::new(feed, table, &self.key)?;
+        let mapping = Mapping::new(outgoing, table, &self.key)?;
 
         let target = target_digest(&mut transaction, &mapping)?;
-        let mut changes = Changes::new(feed, target, self.database.identity())?;
+        let mut changes = ChangeSender::new(outgoing, target, self.database.identity())?;
         // An empty table gets every row again, since someone may have truncated it.
         if is_empty(&mut transaction, table)? {
-            changes.resends = true;
+            changes.resends_all = true;
         }
 
         staging::create_tables(&mut transaction, &mapping)?;
@@ -90,14 +90,14 @@ impl TableTarget {
         if keys::can_differ_only_in_text(&mapping)
             && staging::has_key_collision(&mut transaction, &mapping)?
         {
-            keys::ensure_distinct_values(feed, &mapping)?;
+            keys::ensure_distinct_values(outgoing, &mapping)?;
         }
 
         let mut sql = staging::merge_sql(&mapping);
         sql.push_str(&prepared.deferred_sql);
         transaction.batch_execute(&sql).map_err(job_error)?;
 
-        feed.job.lease().confirm()?;
+        outgoing.job.lease().confirm()?;
         transaction.commit().map_err(job_error)?;
         Ok(outcome)
     }
