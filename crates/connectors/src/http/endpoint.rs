@@ -33,9 +33,9 @@ pub(crate) struct EndpointOptions<'a> {
 pub(crate) enum EndpointError {
     #[error("the `url` must start with https:// or http://")]
     Url,
-    #[error("a header has characters that none can")]
+    #[error("a header's name or value has characters that HTTP does not allow")]
     Header(#[source] InvalidHeader),
-    #[error("the `token` has characters that no header can")]
+    #[error("the `token` has characters that an HTTP header does not allow")]
     Token(#[source] InvalidHeader),
 }
 

@@ -260,5 +260,7 @@ fn key_part(record: &Object<'_>, column: &str) -> Option<String> {
 }
 
 fn spool_error(error: io::Error) -> JobError {
-    JobError::temporary(format!("the records could not be set aside: {error}"))
+    JobError::temporary(format!(
+        "the records could not be kept in a temporary file: {error}"
+    ))
 }

@@ -84,7 +84,7 @@ enum TimeFormat {
 
 /// A stream's `path` has a scheme, a query or a fragment.
 #[derive(Debug, thiserror::Error)]
-#[error("a `path` is only that: what follows the `url`")]
+#[error("a stream's `path` is appended to the `url`, so it cannot contain `?`, `#` or `://`")]
 pub(super) struct InvalidStreamPath;
 
 impl SourceOptions {

@@ -63,7 +63,7 @@ pub(super) enum Style {
 pub(super) enum PagingError {
     #[error("paging by cursor needs `next`: where a reply has the next cursor")]
     MissingNext,
-    #[error("paging by number has no use for `next`")]
+    #[error("paging by page number or offset does not use `next`; remove it")]
     UnusedNext,
 }
 

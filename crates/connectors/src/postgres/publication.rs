@@ -75,7 +75,10 @@ pub(super) fn validate_publication(
         Some(publication) if is_published && !changes_identity => {
             return Ok(Digest::of([publication.stamp]));
         }
-        Some(_) if is_published => format!("a delete from {} would not say its key", table.name),
+        Some(_) if is_published => format!(
+            "a delete from {} would be published without its key",
+            table.name
+        ),
         Some(publication) if publication.only_lacks_table(table_kind) => {
             let quoted_name = quote_unless_plain(name);
             statements.push(format!(
@@ -171,7 +174,8 @@ fn validate_table(reader: &TableReader<'_>, client: &mut Client) -> Result<Table
         "p" if is_logged => TableKind::Partitioned,
         _ => {
             return Err(JobError::permanent(format!(
-                "{table} is no logged table, so it cannot be published; use another mode"
+                "{table} is not an ordinary logged table, so it cannot be published; \
+                 use another mode"
             )));
         }
     };

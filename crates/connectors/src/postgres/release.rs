@@ -41,7 +41,7 @@ pub(crate) fn release_slot(project: &ReleaseContext<'_>, slot: &Resource) -> Res
 
     Err(error.reworded(|cause| {
         format!(
-            "{cause}; its server keeps its log until you run \
+            "{cause}; its server keeps write-ahead log for it until you run \
              `SELECT pg_drop_replication_slot('{}')` there",
             slot.name
         )

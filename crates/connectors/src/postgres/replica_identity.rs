@@ -148,13 +148,13 @@ impl ReplicaIdentity {
     /// Returns the statement that gives the table a suitable identity, if one is safe.
     fn fix(&self, publication: &str) -> Result<String, JobError> {
         if self.is_filtered {
-            let reason = "a publication with a column list or a row filter rests on it";
+            let reason = "a publication with a column list or a row filter depends on it";
             return Err(self.unsafe_change_error(reason));
         }
         let has_identity = self.is_full || !self.index_columns.is_empty();
         let has_other_publication = self.publications.iter().any(|name| name != publication);
         if has_identity && has_other_publication {
-            let reason = "the subscribers of another publication rest on it";
+            let reason = "the subscribers of another publication depend on it";
             return Err(self.unsafe_change_error(reason));
         }
 

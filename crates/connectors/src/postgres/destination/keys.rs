@@ -29,7 +29,7 @@ pub(super) fn validate_row_key(
         );
         return Err(JobError::permanent(format!(
             "the table's key, {names}, is not the dataset's, as in the row `{key}`; \
-             make them alike, or key the table by a text column `{KEY_COLUMN}`"
+             use the same key for both, or key the table by a text column `{KEY_COLUMN}`"
         )));
     }
 
@@ -74,7 +74,7 @@ pub(super) fn ensure_distinct_values(
             if let Some(other_key) = keys_by_value.insert(value, key.clone()) {
                 return Err(JobError::permanent(format!(
                     "the keys `{other_key}` and `{key}` would be one row in the table; \
-                     mend one, or make the key's columns text"
+                     correct one, or make the key's columns text"
                 )));
             }
         }
