@@ -1,49 +1,63 @@
+//! Interns terms: stores each distinct term once, and names it by a small id.
+//!
+//! A term is split into its *text* (the IRI, label or lexical form) and its *kind*, which is all
+//! the rest: whether it is an IRI, a blank node or a literal, and a literal's datatype and
+//! language. Texts lie end to end in one buffer. Kinds are few, so terms share them.
+
 use std::hint::black_box;
 
-use crate::table::{Table, hash_of};
+use crate::table::{IndexTable, hash_of};
 use crate::vocab::xsd;
 use crate::{Term, TermRef};
 
-/// A term's number in one [`Dictionary`] or [`TermPool`](crate::TermPool). Equal ids are equal terms.
+/// A set of interned terms. A term costs the length of its text and about 25 bytes.
+#[derive(Clone, Debug)]
+pub struct Dictionary {
+    /// The texts of all terms, in the order of their ids.
+    text: String,
+    /// A sentinel that ends at 0, and then one entry for each term.
+    entries: Vec<Entry>,
+    /// Finds a term's id by its hash.
+    table: IndexTable,
+    kinds: Vec<Kind>,
+    /// Finds a kind's id by its hash.
+    kind_table: IndexTable,
+}
+
+/// A term's number in one [`Dictionary`] or [`TermPool`](crate::TermPool). Within one of those,
+/// two ids are equal exactly if their terms are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TermId(pub(crate) u32);
 
 impl TermId {
-    /// The id as an index into a table. Ids count up from zero.
+    /// Returns the id as an index into a table. Ids count up from zero.
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
-/// Interns terms. All text lies in one buffer, so a term costs its length and about 25 bytes.
-#[derive(Clone, Debug)]
-pub struct Dictionary {
-    text: String,
-    /// One before the first term, and then one for each.
-    entries: Vec<Entry>,
-    table: Table,
-    kinds: Vec<Kind>,
-    kind_table: Table,
-}
-
-/// A term's text runs from the end of the one before.
+/// One term. It is packed so that it takes 12 bytes rather than 16.
 #[derive(Clone, Copy, Debug)]
 #[repr(C, packed(4))]
 struct Entry {
+    /// Where the term's text ends. It starts where the text of the previous entry ends.
     end: usize,
     kind: KindId,
 }
 
-/// What a term has besides its text. There are few, so terms share them.
+/// What a term has besides its text.
 #[derive(Clone, Debug)]
 struct Kind {
+    /// A term of this kind with empty text.
     template: Term<Box<str>>,
     hash: u32,
 }
 
+/// A kind's number in one dictionary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct KindId(u32);
 
+/// Every dictionary starts with these kinds, in this order.
 impl KindId {
     pub(crate) const IRI: Self = Self(0);
     pub(crate) const BLANK: Self = Self(1);
@@ -58,9 +72,9 @@ impl Default for Dictionary {
                 end: 0,
                 kind: KindId::IRI,
             }],
-            table: Table::default(),
+            table: IndexTable::default(),
             kinds: Vec::new(),
-            kind_table: Table::default(),
+            kind_table: IndexTable::default(),
         };
         for template in [Term::Iri(""), Term::Blank(""), Term::string("")] {
             dictionary.add_kind(template);
@@ -70,48 +84,50 @@ impl Default for Dictionary {
 }
 
 impl Dictionary {
-    /// The number of terms.
+    /// Returns the number of terms.
     pub fn len(&self) -> usize {
         self.entries.len() - 1
     }
 
-    /// Whether there are no terms.
+    /// Returns whether there are no terms.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The term's id, which is new if the term is.
+    /// Returns the term's id, and adds the term first if it is new.
     pub fn intern(&mut self, term: TermRef<'_>) -> TermId {
         let kind = self.intern_kind(term);
         self.intern_text(term.text(), kind)
     }
 
-    /// The term's id, if it has one.
+    /// Returns the term's id, if the dictionary has the term.
     pub fn get(&self, term: TermRef<'_>) -> Option<TermId> {
         let kind = self.find_kind(term)?;
         self.find(term.text(), kind, self.hash(term.text(), kind))
     }
 
-    /// The term behind an id.
+    /// Returns the term behind an id.
     ///
     /// # Panics
-    /// If the id is not from this dictionary.
+    /// Panics if the id is not from this dictionary.
     #[inline]
     pub fn term(&self, id: TermId) -> TermRef<'_> {
         let (text, kind) = self.parts(id);
         with_text(self.kinds[kind.0 as usize].template.as_ref(), text)
     }
 
-    /// Every id, in the order given out.
+    /// Returns every id, in the order in which the terms were added.
     pub fn ids(&self) -> impl Iterator<Item = TermId> + use<> {
         (0..self.len() as u32).map(TermId)
     }
 
+    /// Returns the id of the term's kind, and adds the kind first if it is new.
     pub(crate) fn intern_kind(&mut self, term: TermRef<'_>) -> KindId {
         self.find_kind(term)
             .unwrap_or_else(|| self.add_kind(with_text(term, "")))
     }
 
+    /// Interns a term whose kind is already known, which saves looking the kind up.
     #[inline]
     pub(crate) fn intern_text(&mut self, text: &str, kind: KindId) -> TermId {
         self.intern_hashed(text, kind, self.hash(text, kind))
@@ -119,19 +135,20 @@ impl Dictionary {
 
     #[inline]
     fn intern_hashed(&mut self, text: &str, kind: KindId, hash: u32) -> TermId {
-        self.find(text, kind, hash).unwrap_or_else(|| {
-            let id = self.len() as u32;
-            self.text.push_str(text);
-            self.entries.push(Entry {
-                end: self.text.len(),
-                kind,
-            });
-            self.table.insert(hash, id);
-            TermId(id)
-        })
+        if let Some(id) = self.find(text, kind, hash) {
+            return id;
+        }
+        let id = self.len() as u32;
+        self.text.push_str(text);
+        self.entries.push(Entry {
+            end: self.text.len(),
+            kind,
+        });
+        self.table.insert(hash, id);
+        TermId(id)
     }
 
-    /// Each term's hash, which is the same in every dictionary.
+    /// Returns the hash of each term. A term has the same hash in every dictionary.
     pub(crate) fn hashes(&self) -> Vec<u32> {
         self.ids()
             .map(|id| self.parts(id))
@@ -139,53 +156,68 @@ impl Dictionary {
             .collect()
     }
 
-    /// Interns all of `other`, given its [`hashes`](Self::hashes), and returns the id here of each id there.
-    pub(crate) fn absorb(&mut self, other: &Dictionary, hashes: &[u32]) -> Vec<TermId> {
-        const BATCH: usize = 128;
+    /// Interns every term of `other`, and returns their new ids, indexed by their ids in `other`.
+    ///
+    /// `hashes` are the [`hashes`](Self::hashes) of `other`. They are an argument so that they can
+    /// be computed before the lock on this dictionary is taken.
+    pub(crate) fn merge(&mut self, other: &Dictionary, hashes: &[u32]) -> Vec<TermId> {
+        /// How many lookups wait for memory together.
+        const PREFETCH_COUNT: usize = 128;
+        debug_assert_eq!(hashes.len(), other.len(), "each term needs its hash");
+
         let kinds: Vec<_> = other
             .kinds
             .iter()
             .map(|kind| self.intern_kind(kind.template.as_ref()))
             .collect();
         let mut ids = Vec::with_capacity(hashes.len());
-        for batch in hashes.chunks(BATCH) {
-            self.warm(batch);
-            for &hash in batch {
-                let (text, kind) = other.parts(TermId(ids.len() as u32));
-                ids.push(self.intern_hashed(text, kinds[kind.0 as usize], hash));
+        for chunk in hashes.chunks(PREFETCH_COUNT) {
+            self.prefetch(chunk);
+            for &hash in chunk {
+                let other_id = TermId(ids.len() as u32);
+                let (text, other_kind) = other.parts(other_id);
+                ids.push(self.intern_hashed(text, kinds[other_kind.0 as usize], hash));
             }
         }
         ids
     }
 
-    /// Reads what these lookups will, one level at a time, so that their cache misses overlap.
-    fn warm(&self, hashes: &[u32]) {
-        black_box(
-            hashes
-                .iter()
-                .fold(0, |sum, &hash| sum ^ self.table.touch(hash)),
-        );
-        let likely: Vec<_> = hashes
+    /// Loads into the cache what looking up these hashes will read.
+    ///
+    /// A lookup reads a slot, then an entry, then text, and each address depends on the previous
+    /// read. Doing one level for all hashes before the next lets the cache misses overlap.
+    /// `black_box` keeps the reads from being optimised away.
+    fn prefetch(&self, hashes: &[u32]) {
+        let mut checksum = 0;
+        for &hash in hashes {
+            checksum ^= self.table.touch(hash);
+        }
+        black_box(checksum);
+
+        let likely_ids: Vec<_> = hashes
             .iter()
             .filter_map(|&hash| self.table.find(hash, |_| true))
             .collect();
-        let starts: Vec<_> = likely
+        let text_starts: Vec<_> = likely_ids
             .iter()
             .map(|&id| self.entries[id as usize].end)
             .collect();
-        black_box(starts.iter().fold(0, |sum, &start| {
-            sum ^ self.text.as_bytes().get(start).copied().unwrap_or(0)
-        }));
+
+        let mut checksum = 0;
+        for start in text_starts {
+            checksum ^= self.text.as_bytes().get(start).copied().unwrap_or(0);
+        }
+        black_box(checksum);
     }
 
-    /// Makes room for `factor` times as much as it holds, if the system allows. Room that stays unused costs nothing.
-    pub(crate) fn expect(&mut self, factor: usize) {
-        let _ = self
-            .text
-            .try_reserve(self.text.len().saturating_mul(factor));
-        let _ = self
-            .entries
-            .try_reserve(self.entries.len().saturating_mul(factor));
+    /// Reserves room for `factor` times as much as the dictionary holds. Pages that stay unused
+    /// cost no physical memory.
+    pub(crate) fn reserve_multiple(&mut self, factor: usize) {
+        let text_bytes = self.text.len().saturating_mul(factor);
+        let entry_count = self.entries.len().saturating_mul(factor);
+        // If the system refuses, the buffers grow as they are filled.
+        let _ = self.text.try_reserve(text_bytes);
+        let _ = self.entries.try_reserve(entry_count);
     }
 
     /// Forgets the terms and keeps the memory.
@@ -195,10 +227,12 @@ impl Dictionary {
         self.table.clear();
     }
 
+    /// Returns a term's text and kind.
     #[inline]
     fn parts(&self, id: TermId) -> (&str, KindId) {
-        let (before, own) = (self.entries[id.index()], self.entries[id.index() + 1]);
-        (&self.text[before.end..own.end], own.kind)
+        let previous = self.entries[id.index()];
+        let entry = self.entries[id.index() + 1];
+        (&self.text[previous.end..entry.end], entry.kind)
     }
 
     #[inline]
@@ -231,7 +265,8 @@ impl Dictionary {
     }
 
     fn add_kind(&mut self, template: TermRef<'_>) -> KindId {
-        let (id, hash) = (self.kinds.len() as u32, hash_of(template));
+        let id = self.kinds.len() as u32;
+        let hash = hash_of(template);
         self.kinds.push(Kind {
             template: template.copied(),
             hash,
@@ -241,6 +276,7 @@ impl Dictionary {
     }
 }
 
+/// Returns a term of the same kind as `template`, with this text.
 #[inline]
 pub(crate) fn with_text<'a>(template: TermRef<'a>, text: &'a str) -> TermRef<'a> {
     match template {

@@ -1,36 +1,33 @@
+//! The interface through which validation and queries read triples, wherever those are kept.
+
 use crate::{TermId, TermPool};
-
-/// Subject, predicate and object.
-pub type Triple = [TermId; 3];
-
-/// A [`Triple`] in which `None` matches any term.
-pub type Pattern = [Option<TermId>; 3];
 
 /// One thread's read access to a set of triples, in memory or fetched on demand.
 ///
-/// Lookups append to `out`, and give each match once.
+/// Only [`terms`](Self::terms) and [`triples`](Self::triples) must be implemented. Override the
+/// other lookups to make them faster. Lookups append to `out`, and give each match once.
 pub trait Graph {
-    /// The terms that this graph's ids stand for.
+    /// Returns the terms that this graph's ids stand for.
     fn terms(&self) -> &TermPool<'_>;
 
-    /// The triples that match.
+    /// Appends the triples that match a pattern.
     fn triples(&self, pattern: Pattern, out: &mut Vec<Triple>);
 
-    /// The objects of a subject and predicate.
+    /// Appends the objects of a subject and predicate.
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
         let mut triples = Vec::new();
         self.triples([Some(subject), Some(predicate), None], &mut triples);
-        out.extend(triples.iter().map(|triple| triple[2]));
+        out.extend(triples.iter().map(|&[_, _, object]| object));
     }
 
-    /// The subjects of a predicate and object.
+    /// Appends the subjects of a predicate and object.
     fn subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
         let mut triples = Vec::new();
         self.triples([None, Some(predicate), Some(object)], &mut triples);
-        out.extend(triples.iter().map(|triple| triple[0]));
+        out.extend(triples.iter().map(|&[subject, _, _]| subject));
     }
 
-    /// At least `enough` of the subjects of a predicate and object, or else all of them.
+    /// Appends the subjects of a predicate and object, but may stop once it has given `enough`.
     fn some_subjects(
         &self,
         predicate: TermId,
@@ -41,33 +38,44 @@ pub trait Graph {
         self.subjects(predicate, object, out);
     }
 
-    /// How many edges of a type start at a node, or with `inwards` end there. An edge is an entity of its own, and
-    /// no triple. `None` if the data has no such things.
+    /// Counts the edges of a type that start at a node or, with `inwards`, end there.
+    ///
+    /// An edge here is an entity, as in a property graph, and not a triple. Returns `None` if the
+    /// data has no such entities.
     fn count_edges(&self, _node: TermId, _edge_type: &str, _inwards: bool) -> Option<usize> {
         None
     }
 
-    /// How many subjects [`subjects`](Self::subjects) would give. An estimate will do: it only chooses among lookups.
+    /// Counts what [`subjects`](Self::subjects) would give. An estimate will do, since the count
+    /// is only used to choose the cheapest of several lookups.
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
         let mut subjects = Vec::new();
         self.subjects(predicate, object, &mut subjects);
         subjects.len()
     }
 
-    /// Whether it has the triple.
+    /// Returns whether the graph has the triple.
     fn contains(&self, triple: Triple) -> bool {
         let mut triples = Vec::new();
         self.triples(triple.map(Some), &mut triples);
         !triples.is_empty()
     }
 
-    /// Whether the triple is there only as background, such as an ontology: it is read, but selects no target.
+    /// Returns whether the triple is only background knowledge, such as part of an ontology.
+    /// Lookups find such a triple, but it makes no node a target of validation.
     fn is_background(&self, _triple: Triple) -> bool {
         false
     }
 
-    /// Why a lookup failed, if any has. Answers given since are incomplete, and nothing may be concluded from them.
+    /// Returns the error of a failed lookup, if any has failed. The answers given since then are
+    /// incomplete, and nothing may be concluded from them.
     fn fault(&self) -> Option<String> {
         None
     }
 }
+
+/// The ids of a subject, a predicate and an object, in that order.
+pub type Triple = [TermId; 3];
+
+/// A [`Triple`] in which `None` matches any term.
+pub type Pattern = [Option<TermId>; 3];

@@ -1,7 +1,9 @@
 #![doc = include_str!("../README.md")]
 
+mod builder;
 mod dictionary;
 mod graph;
+mod index;
 mod memory;
 mod pool;
 mod read;
@@ -10,9 +12,10 @@ mod term;
 pub mod vocab;
 pub mod xsd;
 
+pub use builder::GraphBuilder;
 pub use dictionary::{Dictionary, TermId};
 pub use graph::{Graph, Pattern, Triple};
-pub use memory::{GraphBuilder, GraphView, MemoryGraph};
+pub use memory::{GraphView, MemoryGraph};
 pub use pool::TermPool;
 pub use read::{Document, Format, Imports, ReadError, Source, annotation_node, decode, file_iri};
 pub use term::{Term, TermRef};

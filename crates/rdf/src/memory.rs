@@ -1,222 +1,71 @@
-use std::sync::{Mutex, OnceLock, PoisonError};
+//! A graph that is held in memory.
+//!
+//! Nearly all triples are in the immutable indexes that [`GraphBuilder::build`] makes. The few
+//! that are inserted later, such as inferred ones, are kept in hash tables beside them, and every
+//! lookup reads both.
 
 use foldhash::{HashMap, HashSet};
 
-use crate::read::{self, Batch};
+use crate::index::{PredicateIndex, SubjectIndex, starting_with};
 use crate::{
-    Dictionary, Document, Graph, Pattern, ReadError, Source, TermId, TermPool, TermRef, Triple,
+    Dictionary, Graph, GraphBuilder, Pattern, ReadError, Source, TermId, TermPool, TermRef, Triple,
 };
 
-/// Collects triples for a [`MemoryGraph`].
-#[derive(Debug, Default)]
-pub struct GraphBuilder {
-    batch: Batch,
-    background: Vec<Triple>,
-    documents: usize,
-}
-
-impl GraphBuilder {
-    /// An empty builder.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds one triple.
-    pub fn insert(&mut self, triple: [TermRef<'_>; 3]) {
-        let triple = triple.map(|term| self.batch.dictionary.intern(term));
-        self.batch.triples.push(triple);
-    }
-
-    /// Adds a document's triples, from all of its graphs, using every core for a large one.
-    ///
-    /// # Errors
-    /// If it cannot be read or parsed. None of its triples is added then.
-    pub fn read(&mut self, source: Source<'_>) -> Result<Document, ReadError> {
-        self.documents += 1;
-        let (start, background) = (self.batch.triples.len(), source.is_background());
-        let document = read::read(source, self.documents, &mut self.batch);
-        if document.is_err() {
-            self.batch.triples.truncate(start);
-        } else if background {
-            self.background.extend(self.batch.triples.drain(start..));
-        }
-        document
-    }
-
-    /// The terms so far.
-    pub fn dictionary(&self) -> &Dictionary {
-        &self.batch.dictionary
-    }
-
-    /// The triples so far, background apart, in the order read and with any repeats.
-    pub fn triples(&self) -> &[Triple] {
-        &self.batch.triples
-    }
-
-    /// Indexes the triples.
-    pub fn build(self) -> MemoryGraph {
-        let Batch {
-            dictionary,
-            mut triples,
-            ..
-        } = self.batch;
-        let mut background: HashSet<Triple> = self.background.iter().copied().collect();
-        if !background.is_empty() {
-            for triple in &triples {
-                background.remove(triple);
-            }
-        }
-        triples.extend(self.background);
-        let (starts, edges) = by_subject(dictionary.len(), triples);
-        let predicates = by_predicate(&starts, &edges);
-        MemoryGraph {
-            dictionary,
-            starts,
-            edges,
-            predicates,
-            background,
-            added: Added::default(),
-        }
-    }
-}
-
-type Pair = [TermId; 2];
-
-/// A counting sort by subject, then each subject's few edges sorted and freed of repeats.
-fn by_subject(terms: usize, triples: Vec<Triple>) -> (Vec<u32>, Vec<Pair>) {
-    let mut starts = vec![0_u32; terms + 1];
-    for triple in &triples {
-        starts[triple[0].index()] += 1;
-    }
-    let mut total = 0;
-    for start in &mut starts {
-        total += *start;
-        *start = total;
-    }
-    let mut edges = vec![[TermId(0); 2]; triples.len()];
-    for [subject, predicate, object] in triples {
-        starts[subject.index()] -= 1;
-        edges[starts[subject.index()] as usize] = [predicate, object];
-    }
-    let mut kept = 0;
-    for subject in 0..terms {
-        let (from, to) = (starts[subject] as usize, starts[subject + 1] as usize);
-        starts[subject] = kept as u32;
-        edges[from..to].sort_unstable();
-        let mut last = None;
-        for at in from..to {
-            if last.replace(edges[at]) != Some(edges[at]) {
-                edges[kept] = edges[at];
-                kept += 1;
-            }
-        }
-    }
-    starts[terms] = kept as u32;
-    edges.truncate(kept);
-    (starts, edges)
-}
-
-fn by_predicate(starts: &[u32], edges: &[Pair]) -> Vec<(TermId, Inverse)> {
-    let mut counts: HashMap<TermId, usize> = HashMap::default();
-    for [predicate, _] in edges {
-        *counts.entry(*predicate).or_default() += 1;
-    }
-    let mut pairs: HashMap<TermId, Vec<Pair>> = counts
-        .into_iter()
-        .map(|(p, n)| (p, Vec::with_capacity(n)))
-        .collect();
-    for (subject, range) in starts.windows(2).enumerate() {
-        for &[predicate, object] in &edges[range[0] as usize..range[1] as usize] {
-            pairs
-                .entry(predicate)
-                .or_default()
-                .push([object, TermId(subject as u32)]);
-        }
-    }
-    let mut predicates: Vec<_> = pairs
-        .into_iter()
-        .map(|(p, pairs)| {
-            (
-                p,
-                Inverse {
-                    unsorted: Mutex::new(pairs),
-                    sorted: OnceLock::new(),
-                },
-            )
-        })
-        .collect();
-    predicates.sort_unstable_by_key(|(predicate, _)| *predicate);
-    predicates
-}
-
-/// One predicate's objects and subjects. Most predicates are never followed backwards, so the sort waits.
-#[derive(Debug)]
-struct Inverse {
-    unsorted: Mutex<Vec<Pair>>,
-    sorted: OnceLock<Vec<Pair>>,
-}
-
-impl Inverse {
-    fn pairs(&self) -> &[Pair] {
-        self.sorted.get_or_init(|| {
-            let mut pairs =
-                std::mem::take(&mut *self.unsorted.lock().unwrap_or_else(PoisonError::into_inner));
-            pairs.sort_unstable_by_key(|[object, subject]| {
-                u64::from(object.0) << 32 | u64::from(subject.0)
-            });
-            pairs
-        })
-    }
-}
-
-/// Triples inserted after the indexes were built.
-#[derive(Debug, Default)]
-struct Added {
-    all: HashSet<Triple>,
-    in_order: Vec<Triple>,
-    /// Under each pattern with one or two terms that they match.
-    matching: HashMap<Pattern, Vec<Triple>>,
-}
-
-/// An indexed set of triples that threads share, each through its own [`view`](Self::view).
+/// An indexed set of triples. Threads can share it, each through a [`view`](Self::view).
 #[derive(Debug)]
 pub struct MemoryGraph {
     dictionary: Dictionary,
-    /// By subject id, where its predicates and objects start in `edges`.
-    starts: Vec<u32>,
-    edges: Vec<Pair>,
-    predicates: Vec<(TermId, Inverse)>,
+    by_subject: SubjectIndex,
+    by_predicate: PredicateIndex,
+    /// The triples that are only [background](Graph::is_background). Lookups find them too.
     background: HashSet<Triple>,
-    added: Added,
+    added: AddedTriples,
 }
 
 impl MemoryGraph {
     /// Reads one document.
     ///
     /// # Errors
-    /// If it cannot be read or parsed.
+    /// Fails if the document cannot be read or parsed.
     pub fn read(source: Source<'_>) -> Result<Self, ReadError> {
         let mut builder = GraphBuilder::new();
         builder.read(source)?;
         Ok(builder.build())
     }
 
-    /// The number of triples.
-    pub fn len(&self) -> usize {
-        self.edges.len() + self.added.in_order.len()
+    /// Indexes `triples`, which include those of `background`.
+    pub(crate) fn new(
+        dictionary: Dictionary,
+        triples: Vec<Triple>,
+        background: HashSet<Triple>,
+    ) -> Self {
+        let by_subject = SubjectIndex::new(dictionary.len(), triples);
+        let by_predicate = PredicateIndex::new(&by_subject);
+        Self {
+            dictionary,
+            by_subject,
+            by_predicate,
+            background,
+            added: AddedTriples::default(),
+        }
     }
 
-    /// Whether there are no triples.
+    /// Returns the number of triples.
+    pub fn len(&self) -> usize {
+        self.by_subject.triple_count() + self.added.in_order.len()
+    }
+
+    /// Returns whether there are no triples.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The graph's terms.
+    /// Returns the graph's terms.
     pub fn dictionary(&self) -> &Dictionary {
         &self.dictionary
     }
 
-    /// Read access for one thread. It costs nothing to make.
+    /// Returns read access for one thread. A view costs nothing to make.
     pub fn view(&self) -> GraphView<'_> {
         GraphView {
             graph: self,
@@ -224,78 +73,52 @@ impl MemoryGraph {
         }
     }
 
-    /// Adds a triple, and returns it if it is new. For many triples, a [`GraphBuilder`] is much leaner.
+    /// Adds a triple, and returns its ids if it is new. For many triples, a [`GraphBuilder`] needs
+    /// much less memory.
     pub fn insert(&mut self, triple: [TermRef<'_>; 3]) -> Option<Triple> {
         let triple = triple.map(|term| self.dictionary.intern(term));
-        let [s, p, o] = triple;
-        if self.outgoing(s).binary_search(&[p, o]).is_ok() || !self.added.all.insert(triple) {
-            return None;
-        }
-        self.added.in_order.push(triple);
-        let [s, p, o] = triple.map(Some);
-        for pattern in [
-            [s, p, None],
-            [None, p, o],
-            [s, None, None],
-            [None, p, None],
-            [None, None, o],
-        ] {
-            self.added.matching.entry(pattern).or_default().push(triple);
-        }
+        let is_new = !self.is_indexed(triple) && self.added.insert(triple);
+        is_new.then_some(triple)
+    }
+
+    /// Adds a triple as [background](Graph::is_background), and returns its ids if it is new.
+    pub fn insert_background(&mut self, triple: [TermRef<'_>; 3]) -> Option<Triple> {
+        let triple = self.insert(triple)?;
+        self.background.insert(triple);
         Some(triple)
     }
 
-    /// Adds a triple as [background](Graph::is_background), and returns it if it is new.
-    pub fn insert_background(&mut self, triple: [TermRef<'_>; 3]) -> Option<Triple> {
-        self.insert(triple)
-            .inspect(|&new| self.background.extend([new]))
-    }
-
-    /// Whether the node is the subject of background triples, and of no others.
+    /// Returns whether the node is the subject of background triples, and of no others.
     pub fn is_only_background(&self, subject: TermId) -> bool {
-        let built = self
-            .outgoing(subject)
-            .iter()
-            .map(|&[predicate, object]| [subject, predicate, object]);
-        let mut all = built
-            .chain(
-                self.added_matching([Some(subject), None, None])
-                    .iter()
-                    .copied(),
-            )
-            .peekable();
-        all.peek().is_some() && all.all(|triple| self.background.contains(&triple))
+        let mut triples = self.triples_with_subject(subject).peekable();
+        triples.peek().is_some() && triples.all(|triple| self.background.contains(&triple))
     }
 
-    /// Whether it has the triple.
+    /// Returns whether the graph has the triple.
     pub fn contains(&self, triple: Triple) -> bool {
-        let [subject, predicate, object] = triple;
-        self.outgoing(subject)
-            .binary_search(&[predicate, object])
-            .is_ok()
-            || self.added.all.contains(&triple)
+        self.is_indexed(triple) || self.added.all.contains(&triple)
     }
 
-    /// The objects of a subject and predicate.
+    /// Returns the objects of a subject and predicate.
     #[inline]
     pub fn objects(&self, subject: TermId, predicate: TermId) -> impl Iterator<Item = TermId> {
-        let added = self.added_matching([Some(subject), Some(predicate), None]);
-        starting_with(self.outgoing(subject), predicate)
+        let added = self.added.matching([Some(subject), Some(predicate), None]);
+        starting_with(self.by_subject.pairs(subject), predicate)
             .iter()
-            .map(|pair| pair[1])
-            .chain(added.iter().map(|t| t[2]))
+            .map(|&[_, object]| object)
+            .chain(added.iter().map(|&[_, _, object]| object))
     }
 
-    /// The subjects of a predicate and object.
+    /// Returns the subjects of a predicate and object.
     pub fn subjects(&self, predicate: TermId, object: TermId) -> impl Iterator<Item = TermId> {
-        let added = self.added_matching([None, Some(predicate), Some(object)]);
-        starting_with(self.incoming(predicate), object)
+        let added = self.added.matching([None, Some(predicate), Some(object)]);
+        starting_with(self.by_predicate.pairs(predicate), object)
             .iter()
-            .map(|pair| pair[1])
-            .chain(added.iter().map(|t| t[0]))
+            .map(|&[_, subject]| subject)
+            .chain(added.iter().map(|&[subject, _, _]| subject))
     }
 
-    /// The triples that match.
+    /// Returns the triples that match a pattern.
     pub fn triples(&self, pattern: Pattern) -> Vec<Triple> {
         let mut triples = Vec::new();
         self.append_triples(pattern, &mut triples);
@@ -304,72 +127,104 @@ impl MemoryGraph {
 
     fn append_triples(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         match pattern {
-            [Some(s), Some(p), Some(o)] => {
-                out.extend(self.contains([s, p, o]).then_some([s, p, o]))
-            }
-            [Some(s), Some(p), None] => out.extend(self.objects(s, p).map(|o| [s, p, o])),
-            [None, Some(p), Some(o)] => out.extend(self.subjects(p, o).map(|s| [s, p, o])),
-            [Some(s), None, object] => {
-                let built = self.outgoing(s).iter().map(|&[p, o]| [s, p, o]);
-                let all = built.chain(self.added_matching([Some(s), None, None]).iter().copied());
-                out.extend(all.filter(|triple| object.is_none_or(|o| triple[2] == o)));
-            }
-            [None, Some(p), None] => {
-                out.extend(self.incoming(p).iter().map(|&[o, s]| [s, p, o]));
-                out.extend(self.added_matching(pattern));
-            }
-            [None, None, Some(o)] => {
-                for (p, inverse) in &self.predicates {
-                    out.extend(
-                        starting_with(inverse.pairs(), o)
-                            .iter()
-                            .map(|&[_, s]| [s, *p, o]),
-                    );
+            [Some(subject), Some(predicate), Some(object)] => {
+                let triple = [subject, predicate, object];
+                if self.contains(triple) {
+                    out.push(triple);
                 }
-                out.extend(self.added_matching(pattern));
+            }
+            [Some(subject), Some(predicate), None] => {
+                let objects = self.objects(subject, predicate);
+                out.extend(objects.map(|object| [subject, predicate, object]));
+            }
+            [None, Some(predicate), Some(object)] => {
+                let subjects = self.subjects(predicate, object);
+                out.extend(subjects.map(|subject| [subject, predicate, object]));
+            }
+            [Some(subject), None, None] => out.extend(self.triples_with_subject(subject)),
+            [Some(subject), None, Some(object)] => {
+                let triples = self.triples_with_subject(subject);
+                out.extend(triples.filter(|triple| triple[2] == object));
+            }
+            [None, Some(predicate), None] => {
+                let pairs = self.by_predicate.pairs(predicate).iter();
+                out.extend(pairs.map(|&[object, subject]| [subject, predicate, object]));
+                out.extend(self.added.matching(pattern));
+            }
+            [None, None, Some(object)] => {
+                for (predicate, pairs) in self.by_predicate.iter() {
+                    let pairs = starting_with(pairs, object).iter();
+                    out.extend(pairs.map(|&[_, subject]| [subject, predicate, object]));
+                }
+                out.extend(self.added.matching(pattern));
             }
             [None, None, None] => {
-                for s in self.dictionary.ids() {
-                    out.extend(self.outgoing(s).iter().map(|&[p, o]| [s, p, o]));
+                for subject in self.dictionary.ids() {
+                    out.extend(self.indexed_triples(subject));
                 }
                 out.extend(&self.added.in_order);
             }
         }
     }
 
-    #[inline]
-    fn outgoing(&self, subject: TermId) -> &[Pair] {
-        match self.starts.get(subject.index()..subject.index() + 2) {
-            Some(&[from, to]) => &self.edges[from as usize..to as usize],
-            _ => &[],
-        }
+    fn triples_with_subject(&self, subject: TermId) -> impl Iterator<Item = Triple> {
+        let added = self.added.matching([Some(subject), None, None]);
+        self.indexed_triples(subject).chain(added.iter().copied())
     }
 
-    fn incoming(&self, predicate: TermId) -> &[Pair] {
-        self.predicates
-            .binary_search_by_key(&predicate, |(p, _)| *p)
-            .map_or(&[], |at| self.predicates[at].1.pairs())
+    /// Returns a subject's triples, without those that were added after indexing.
+    fn indexed_triples(&self, subject: TermId) -> impl Iterator<Item = Triple> {
+        let pairs = self.by_subject.pairs(subject).iter();
+        pairs.map(move |&[predicate, object]| [subject, predicate, object])
     }
 
     #[inline]
-    fn added_matching(&self, pattern: Pattern) -> &[Triple] {
-        if self.added.in_order.is_empty() {
-            &[]
-        } else {
-            self.added.matching.get(&pattern).map_or(&[], Vec::as_slice)
-        }
+    fn is_indexed(&self, [subject, predicate, object]: Triple) -> bool {
+        let pairs = self.by_subject.pairs(subject);
+        pairs.binary_search(&[predicate, object]).is_ok()
     }
 }
 
-#[inline]
-fn starting_with(sorted: &[Pair], first: TermId) -> &[Pair] {
-    let rest = &sorted[sorted.partition_point(|pair| pair[0] < first)..];
-    // Most runs are short, and a few are most of the slice.
-    let mut bound = 1;
-    while rest.get(bound).is_some_and(|pair| pair[0] == first) {
-        bound *= 2;
+/// The triples that were inserted after the indexes were built.
+#[derive(Debug, Default)]
+struct AddedTriples {
+    all: HashSet<Triple>,
+    in_order: Vec<Triple>,
+    /// The triples under each partial pattern that a lookup may ask for.
+    by_pattern: HashMap<Pattern, Vec<Triple>>,
+}
+
+impl AddedTriples {
+    /// Adds a triple, and returns whether it is new.
+    fn insert(&mut self, triple: Triple) -> bool {
+        if !self.all.insert(triple) {
+            return false;
+        }
+        self.in_order.push(triple);
+
+        let [subject, predicate, object] = triple;
+        let patterns = [
+            [Some(subject), Some(predicate), None],
+            [None, Some(predicate), Some(object)],
+            [Some(subject), None, None],
+            [None, Some(predicate), None],
+            [None, None, Some(object)],
+        ];
+        for pattern in patterns {
+            self.by_pattern.entry(pattern).or_default().push(triple);
+        }
+        true
     }
-    &rest[..rest[..bound.min(rest.len())].partition_point(|pair| pair[0] == first)]
+
+    /// Returns the triples that match one of the patterns listed in [`Self::insert`].
+    #[inline]
+    fn matching(&self, pattern: Pattern) -> &[Triple] {
+        // Most graphs have no added triples, and should not pay for hashing the pattern.
+        if self.in_order.is_empty() {
+            return &[];
+        }
+        self.by_pattern.get(&pattern).map_or(&[], Vec::as_slice)
+    }
 }
 
 /// One thread's access to a [`MemoryGraph`].
@@ -388,19 +243,19 @@ impl Graph for GraphView<'_> {
     }
 
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
-        self.graph
-            .objects(subject, predicate)
-            .for_each(|object| out.push(object));
+        let objects = self.graph.objects(subject, predicate);
+        objects.for_each(|object| out.push(object));
     }
 
     fn subjects(&self, predicate: TermId, object: TermId, out: &mut Vec<TermId>) {
-        self.graph
-            .subjects(predicate, object)
-            .for_each(|subject| out.push(subject));
+        let subjects = self.graph.subjects(predicate, object);
+        subjects.for_each(|subject| out.push(subject));
     }
 
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
-        self.graph.subjects(predicate, object).size_hint().0
+        // The iterator chains two slices, so its size hint is exact.
+        let (count, _) = self.graph.subjects(predicate, object).size_hint();
+        count
     }
 
     fn contains(&self, triple: Triple) -> bool {

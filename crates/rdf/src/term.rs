@@ -1,3 +1,5 @@
+//! RDF terms (IRIs, blank nodes and literals), and their N-Triples syntax.
+
 use std::fmt::{self, Write};
 
 use crate::vocab::{rdf, xsd};
@@ -57,11 +59,12 @@ impl<'a> TermRef<'a> {
         }
     }
 
-    /// Copies the term's text.
+    /// Copies the term into one that owns its text.
     pub fn into_owned(self) -> Term {
         self.copied()
     }
 
+    /// Copies the term into one that holds its text in any string type.
     pub(crate) fn copied<S: From<&'a str>>(self) -> Term<S> {
         match self {
             Term::Iri(iri) => Term::Iri(iri.into()),
@@ -80,48 +83,56 @@ impl<'a> TermRef<'a> {
 }
 
 impl Term {
-    /// The term that displays as this.
+    /// Parses a term as `Display` writes it. Returns `None` if the text is not such a term.
     pub fn from_ntriples(text: &str) -> Option<Self> {
-        let iri = |text: &str| unescape(text.strip_prefix('<')?.strip_suffix('>')?);
+        if let Some(label) = text.strip_prefix("_:") {
+            return Some(Term::Blank(label.into()));
+        }
         let Some(quoted) = text.strip_prefix('"') else {
-            return text
-                .strip_prefix("_:")
-                .map(|label| Term::Blank(label.into()))
-                .or_else(|| iri(text).map(Term::Iri));
+            return parse_iri(text).map(Term::Iri);
         };
-        let (lexical, rest) = quoted.rsplit_once('"')?;
-        let (datatype, language) = match rest.strip_prefix('@') {
-            Some(language) => (rdf::LANG_STRING.into(), Some(language.into())),
-            None if rest.is_empty() => (xsd::STRING.into(), None),
-            None => (iri(rest.strip_prefix("^^")?)?, None),
+
+        let (lexical, suffix) = quoted.rsplit_once('"')?;
+        let language = suffix.strip_prefix('@');
+        let datatype = if language.is_some() {
+            rdf::LANG_STRING.into()
+        } else if suffix.is_empty() {
+            xsd::STRING.into()
+        } else {
+            parse_iri(suffix.strip_prefix("^^")?)?
         };
         Some(Term::Literal {
             lexical: unescape(lexical)?,
             datatype,
-            language,
+            language: language.map(String::from),
         })
     }
 }
 
+fn parse_iri(text: &str) -> Option<String> {
+    unescape(text.strip_prefix('<')?.strip_suffix('>')?)
+}
+
+/// Undoes the escapes that [`write_iri`] and [`write_quoted`] write.
 fn unescape(mut text: &str) -> Option<String> {
-    let mut plain = String::with_capacity(text.len());
-    while let Some((before, after)) = text.split_once('\\') {
-        let (escaped, length) = match after.bytes().next()? {
-            b'u' => (
-                char::from_u32(u32::from_str_radix(after.get(1..5)?, 16).ok()?)?,
-                5,
-            ),
+    let mut unescaped = String::with_capacity(text.len());
+    while let Some((before, escape)) = text.split_once('\\') {
+        let (character, escape_len) = match escape.bytes().next()? {
+            b'u' => {
+                let code_point = u32::from_str_radix(escape.get(1..5)?, 16).ok()?;
+                (char::from_u32(code_point)?, "uXXXX".len())
+            }
             b'n' => ('\n', 1),
             b'r' => ('\r', 1),
             b't' => ('\t', 1),
             byte @ (b'"' | b'\\') => (byte.into(), 1),
             _ => return None,
         };
-        plain.push_str(before);
-        plain.push(escaped);
-        text = &after[length..];
+        unescaped.push_str(before);
+        unescaped.push(character);
+        text = &escape[escape_len..];
     }
-    Some(plain + text)
+    Some(unescaped + text)
 }
 
 impl<S: AsRef<str>> Term<S> {
@@ -172,7 +183,10 @@ impl<S: AsRef<str>> fmt::Display for Term<S> {
                 match language {
                     Some(language) => write!(f, "@{language}"),
                     None if datatype == xsd::STRING => Ok(()),
-                    None => f.write_str("^^").and_then(|()| write_iri(datatype, f)),
+                    None => {
+                        f.write_str("^^")?;
+                        write_iri(datatype, f)
+                    }
                 }
             }
         }
@@ -180,44 +194,48 @@ impl<S: AsRef<str>> fmt::Display for Term<S> {
 }
 
 fn write_iri(iri: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let needs_escape =
+        |c: char| c <= ' ' || matches!(c, '<' | '>' | '"' | '{' | '}' | '|' | '^' | '`' | '\\');
     f.write_char('<')?;
-    write_escaped(
-        iri,
-        f,
-        |c| c <= ' ' || matches!(c, '<' | '>' | '"' | '{' | '}' | '|' | '^' | '`' | '\\'),
-        |c, f| write!(f, "\\u{:04X}", u32::from(c)),
-    )?;
+    write_escaped(iri, f, needs_escape, write_unicode_escape)?;
     f.write_char('>')
 }
 
 fn write_quoted(text: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let needs_escape = |c: char| c.is_control() || c == '"' || c == '\\';
     f.write_char('"')?;
-    write_escaped(
-        text,
-        f,
-        |c| c.is_control() || c == '"' || c == '\\',
-        |c, f| match c {
-            '"' | '\\' => write!(f, "\\{c}"),
-            '\n' => f.write_str("\\n"),
-            '\r' => f.write_str("\\r"),
-            '\t' => f.write_str("\\t"),
-            _ => write!(f, "\\u{:04X}", u32::from(c)),
-        },
-    )?;
+    write_escaped(text, f, needs_escape, write_string_escape)?;
     f.write_char('"')
 }
 
+fn write_string_escape(character: char, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    match character {
+        '"' | '\\' => write!(f, "\\{character}"),
+        '\n' => f.write_str("\\n"),
+        '\r' => f.write_str("\\r"),
+        '\t' => f.write_str("\\t"),
+        _ => write_unicode_escape(character, f),
+    }
+}
+
+fn write_unicode_escape(character: char, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(f, "\\u{:04X}", u32::from(character))
+}
+
+/// Writes text with escapes. Each run of characters that need none is written in one piece.
 fn write_escaped(
     text: &str,
     f: &mut fmt::Formatter<'_>,
-    is_special: impl Fn(char) -> bool,
-    escape: impl Fn(char, &mut fmt::Formatter<'_>) -> fmt::Result,
+    needs_escape: impl Fn(char) -> bool,
+    write_escape: impl Fn(char, &mut fmt::Formatter<'_>) -> fmt::Result,
 ) -> fmt::Result {
-    let mut start = 0;
-    for (at, c) in text.char_indices().filter(|&(_, c)| is_special(c)) {
-        f.write_str(&text[start..at])?;
-        escape(c, f)?;
-        start = at + c.len_utf8();
+    let mut run_start = 0;
+    for (index, character) in text.char_indices() {
+        if needs_escape(character) {
+            f.write_str(&text[run_start..index])?;
+            write_escape(character, f)?;
+            run_start = index + character.len_utf8();
+        }
     }
-    f.write_str(&text[start..])
+    f.write_str(&text[run_start..])
 }

@@ -1,5 +1,6 @@
 //! IRIs of the standard vocabularies.
 
+/// Defines a module with a constant for the full IRI of each local name in a namespace.
 macro_rules! vocabulary {
     ($module:ident = $namespace:literal { $($name:ident = $local:literal),* $(,)? }) => {
         #[doc = concat!("`", $namespace, "`")]
@@ -15,18 +16,36 @@ macro_rules! vocabulary {
 }
 
 vocabulary!(rdf = "http://www.w3.org/1999/02/22-rdf-syntax-ns#" {
-    TYPE = "type", FIRST = "first", REST = "rest", NIL = "nil", LANG_STRING = "langString", JSON = "JSON",
-});
-vocabulary!(rdfs = "http://www.w3.org/2000/01/rdf-schema#" {
-    CLASS = "Class", SUB_CLASS_OF = "subClassOf",
-});
-vocabulary!(owl = "http://www.w3.org/2002/07/owl#" {
-    CLASS = "Class", IMPORTS = "imports", ONTOLOGY = "Ontology", VERSION_IRI = "versionIRI",
-});
-vocabulary!(xsd = "http://www.w3.org/2001/XMLSchema#" {
-    STRING = "string", BOOLEAN = "boolean", INTEGER = "integer", DECIMAL = "decimal", DOUBLE = "double",
-    DATE = "date", DATE_TIME = "dateTime",
+    TYPE = "type",
+    FIRST = "first",
+    REST = "rest",
+    NIL = "nil",
+    LANG_STRING = "langString",
+    JSON = "JSON",
 });
 
-/// The datatype of text that stands for a value of no datatype. Functions read it as a string, and `sh:datatype` does not.
+vocabulary!(rdfs = "http://www.w3.org/2000/01/rdf-schema#" {
+    CLASS = "Class",
+    SUB_CLASS_OF = "subClassOf",
+});
+
+vocabulary!(owl = "http://www.w3.org/2002/07/owl#" {
+    CLASS = "Class",
+    IMPORTS = "imports",
+    ONTOLOGY = "Ontology",
+    VERSION_IRI = "versionIRI",
+});
+
+vocabulary!(xsd = "http://www.w3.org/2001/XMLSchema#" {
+    STRING = "string",
+    BOOLEAN = "boolean",
+    INTEGER = "integer",
+    DECIMAL = "decimal",
+    DOUBLE = "double",
+    DATE = "date",
+    DATE_TIME = "dateTime",
+});
+
+/// The datatype of text whose real type is unknown. SPARQL functions read such a literal as a
+/// string, but it does not satisfy `sh:datatype xsd:string`.
 pub const UNTYPED: &str = "urn:plimsoll:untyped";

@@ -1,215 +1,125 @@
-//! Reads RDF documents into a [`Batch`].
+//! Reads RDF documents into a [`Batch`] of interned triples.
+//!
+//! [`read`] is the entry point. It opens a [`Source`], whose bytes [`encoding`] turns into UTF-8,
+//! and hands the text to one of two readers:
+//!
+//! - [`blocks`] reads Turtle, N-Triples, TriG and N-Quads in parallel. It gives each block to the
+//!   fast [`scanner`], and whatever that leaves to the complete parser in [`turtle`].
+//! - [`xml_json`] reads RDF/XML and JSON-LD, once [`guards`] has found them safe to parse.
 
+mod batch;
 mod blocks;
+mod encoding;
+mod error;
 mod guards;
 mod imports;
-mod plain;
+mod labels;
+mod scanner;
 mod source;
-mod text;
-mod tree;
 mod turtle;
+mod xml_json;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+pub(crate) use batch::Batch;
+pub use encoding::decode;
+use error::DocumentError;
+pub use error::ReadError;
 pub use imports::Imports;
+use labels::BlankLabels;
+pub use labels::annotation_node;
 pub use source::{Format, Source, file_iri};
-pub use text::decode;
 
 use crate::vocab::{owl, rdf};
-use crate::{Dictionary, Term, TermRef, Triple};
+use crate::{Dictionary, Term, Triple};
 
-/// The most terms, and the most triples, in one graph. It leaves ids for the terms that queries compute.
-const MAX_ITEMS: usize = 1 << 31;
+/// The namespace IRI of each prefix.
+type Prefixes = BTreeMap<String, String>;
 
-/// What a document says about itself.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Document {
-    /// The namespace of each prefix that it declares.
-    pub prefixes: BTreeMap<String, String>,
-    /// The line of each triple, in the order read, if the source asked [`with_lines`](Source::with_lines).
-    /// It is 0 where the format cannot tell.
-    pub lines: Vec<u32>,
-    /// The ontologies that it declares, and their version IRIs.
-    pub ontologies: Vec<String>,
-    /// The IRIs of its `owl:imports`.
-    pub imports: Vec<String>,
-}
-
-/// A document that could not be read.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub struct ReadError {
-    /// The file, or the name given to the source.
-    pub name: String,
-    /// The line, from 1, if the fault has one.
-    pub line: Option<u64>,
-    /// What is wrong.
-    pub cause: String,
-}
-
-impl fmt::Display for ReadError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}:{line}: {}", self.name, self.cause),
-            None => write!(f, "{}: {}", self.name, self.cause),
-        }
-    }
-}
-
-/// A [`ReadError`] that does not know its document yet.
-#[derive(Debug)]
-struct Fault {
-    line: Option<u64>,
-    cause: String,
-}
-
-impl Fault {
-    fn new(cause: impl ToString) -> Self {
-        Self {
-            line: None,
-            cause: cause.to_string(),
-        }
-    }
-}
-
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Self::new(error)
-    }
-}
-
-/// Triples and their terms.
-#[derive(Debug, Default)]
-pub(crate) struct Batch {
-    pub(crate) dictionary: Dictionary,
-    pub(crate) triples: Vec<Triple>,
-    lines: Vec<u32>,
-}
-
-impl Batch {
-    fn clear(&mut self) {
-        self.dictionary.clear();
-        self.triples.clear();
-        self.lines.clear();
-    }
-
-    fn absorb(&mut self, other: &Batch, hashes: &[u32]) -> Result<(), Fault> {
-        let ids = self.dictionary.absorb(&other.dictionary, hashes);
-        self.triples.extend(
-            other
-                .triples
-                .iter()
-                .map(|triple| triple.map(|id| ids[id.index()])),
-        );
-        self.check_size()
-    }
-
-    /// Growing by doubling would copy a large graph several times, and hold it twice at the last.
-    fn expect(&mut self, factor: usize) {
-        self.dictionary.expect(factor);
-        let _ = self
-            .triples
-            .try_reserve(self.triples.len().saturating_mul(factor));
-    }
-
-    fn check_size(&self) -> Result<(), Fault> {
-        if self.triples.len().max(self.dictionary.len()) > MAX_ITEMS {
-            return Err(Fault::new(format!(
-                "a graph holds at most {MAX_ITEMS} triples and as many terms"
-            )));
-        }
-        Ok(())
-    }
-}
-
-/// Keeps one document's blank nodes apart from every other's.
+/// Appends a document's triples to `batch`. After an error, some of them may have been appended.
 ///
-/// Generated labels all hold a `-`, so the first document's own labels can stay as written unless they hold one.
-#[derive(Clone, Debug)]
-struct Labels {
-    scope: String,
-}
-
-impl Labels {
-    fn named<'a>(&self, label: &'a str, buffer: &'a mut String) -> &'a str {
-        if self.scope == "d1" && !label.contains('-') {
-            return label;
-        }
-        buffer.clear();
-        buffer.extend([&self.scope, "-", label]);
-        buffer
-    }
-
-    fn anonymous(&self, block: usize, number: &str) -> String {
-        format!("{}a{block}-{number}", self.scope)
-    }
-}
-
-/// The blank node that stands for a quoted triple, and so carries its annotations (`{| ... |}`).
-pub fn annotation_node([subject, predicate, object]: [TermRef<'_>; 3]) -> Term {
-    // FNV-1a, since the label must be the same in every process.
-    let hash = format!("{subject} {predicate} {object}")
-        .bytes()
-        .fold(0x6c62272e07bb014262b821756295c58d, |hash, byte| {
-            (hash ^ u128::from(byte)).wrapping_mul(0x0000000001000000000000000000013B)
-        });
-    Term::Blank(format!("quoted-{hash:032x}"))
-}
-
+/// `document_number` counts the documents of one graph from 1, to keep their blank nodes apart.
 pub(crate) fn read(
     source: Source<'_>,
-    number: usize,
+    document_number: usize,
     batch: &mut Batch,
 ) -> Result<Document, ReadError> {
     let name = source.name().to_owned();
+    let wants_lines = source.wants_lines();
     let start = batch.triples.len();
     batch.lines.clear();
-    let with_lines = source.wants_lines();
-    let prefixes = source.open(number).and_then(|opened| match opened.format {
-        Format::RdfXml | Format::JsonLd => tree::read(opened, batch),
-        _ => blocks::read(opened, batch),
-    });
-    let prefixes = prefixes.map_err(|Fault { line, cause }| ReadError { name, line, cause })?;
+
+    let prefixes =
+        parse(source, document_number, batch).map_err(|error| error.in_document(name))?;
+    let triples = &batch.triples[start..];
+
+    // JSON-LD gives no lines, so its triples get line 0.
     let mut lines = std::mem::take(&mut batch.lines);
-    lines.resize(
-        if with_lines {
-            batch.triples.len() - start
-        } else {
-            0
-        },
-        0,
-    );
+    let line_count = if wants_lines { triples.len() } else { 0 };
+    lines.resize(line_count, 0);
+
     let mut document = Document {
         prefixes,
         lines,
         ..Document::default()
     };
-    note_ontologies(&batch.dictionary, &batch.triples[start..], &mut document);
+    document.collect_ontologies_and_imports(&batch.dictionary, triples);
     Ok(document)
 }
 
-fn note_ontologies(terms: &Dictionary, triples: &[Triple], document: &mut Document) {
-    let [a, ontology, version, imports] =
-        [rdf::TYPE, owl::ONTOLOGY, owl::VERSION_IRI, owl::IMPORTS]
-            .map(|iri| terms.get(Term::Iri(iri)));
-    if ontology.or(imports).is_none() {
-        return;
+fn parse(
+    source: Source<'_>,
+    document_number: usize,
+    batch: &mut Batch,
+) -> Result<Prefixes, DocumentError> {
+    let source = source.open(document_number)?;
+    match source.format {
+        Format::RdfXml => xml_json::read_rdf_xml(source, batch),
+        Format::JsonLd => xml_json::read_json_ld(source, batch),
+        Format::Turtle | Format::NTriples | Format::TriG | Format::NQuads => {
+            blocks::read(source, batch)
+        }
     }
-    let iri = |id| {
-        Some(terms.term(id))
-            .filter(Term::is_iri)
-            .map(|term| term.text().to_owned())
-    };
-    for &[subject, predicate, object] in triples {
-        match Some(predicate) {
-            found if found == a && Some(object) == ontology => {
-                document.ontologies.extend(iri(subject))
+}
+
+/// What was learnt about a document while reading it, apart from its triples.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Document {
+    /// The namespace of each prefix that the document declares.
+    pub prefixes: BTreeMap<String, String>,
+    /// The line of each triple, in the order read, if [`Source::with_lines`] asked for them.
+    /// A line is 0 where the format cannot tell.
+    pub lines: Vec<u32>,
+    /// The ontologies that the document declares, and their version IRIs.
+    pub ontologies: Vec<String>,
+    /// The IRIs of the document's `owl:imports`.
+    pub imports: Vec<String>,
+}
+
+impl Document {
+    fn collect_ontologies_and_imports(&mut self, terms: &Dictionary, triples: &[Triple]) {
+        let rdf_type = terms.get(Term::Iri(rdf::TYPE));
+        let owl_ontology = terms.get(Term::Iri(owl::ONTOLOGY));
+        let owl_version_iri = terms.get(Term::Iri(owl::VERSION_IRI));
+        let owl_imports = terms.get(Term::Iri(owl::IMPORTS));
+        // Bulk data mentions neither term, and is spared the pass over its triples.
+        if owl_ontology.is_none() && owl_imports.is_none() {
+            return;
+        }
+
+        let as_iri = |id| match terms.term(id) {
+            Term::Iri(iri) => Some(iri.to_owned()),
+            _ => None,
+        };
+        for &[subject, predicate, object] in triples {
+            if Some(predicate) == rdf_type && Some(object) == owl_ontology {
+                self.ontologies.extend(as_iri(subject));
+            } else if Some(predicate) == owl_version_iri {
+                self.ontologies.extend(as_iri(object));
+            } else if Some(predicate) == owl_imports {
+                self.imports.extend(as_iri(object));
             }
-            found if found == version => document.ontologies.extend(iri(object)),
-            found if found == imports => document.imports.extend(iri(object)),
-            _ => {}
         }
     }
 }

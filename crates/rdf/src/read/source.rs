@@ -1,11 +1,16 @@
+//! Describes a document to read: where its bytes are, its syntax, and the options for reading it.
+
 use std::fmt::Write;
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::text::{CUT_OFF, decode, peek};
-use super::{Fault, Labels};
+use super::encoding::{GZIP_CUT_OFF, GZIP_MAGIC, Stream, decode, peek};
+use super::{BlankLabels, DocumentError, turtle};
+
+/// How much of a document is looked at to guess its format.
+const SNIFF_BYTES: usize = 64 << 10;
 
 /// An RDF syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,62 +44,79 @@ impl Format {
         })
     }
 
-    /// The format that a file's name stands for, under any `.gz`.
+    /// The format that a file's extension stands for. A final `.gz` is ignored.
     pub fn from_path(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
-        Self::from_name(name.trim_end_matches(".gz").rsplit_once('.')?.1)
+        let (_, extension) = name.trim_end_matches(".gz").rsplit_once('.')?;
+        Self::from_name(extension)
     }
 
-    /// TriG holds Turtle and N-Triples, so it is the answer unless the text starts like another format.
+    /// Returns whether the format has one statement on each line, and no prefixes.
+    pub(super) fn is_line_based(self) -> bool {
+        matches!(self, Self::NTriples | Self::NQuads)
+    }
+
+    /// Guesses the format from the start of a document.
     fn sniff(head: &[u8]) -> Self {
         let head = String::from_utf8_lossy(head);
         let head = head.trim_start();
-        let inside = head.trim_start_matches(|c: char| c == '[' || c.is_whitespace());
-        let first_tag = head.split('>').next().unwrap_or_default();
-        if head.starts_with("<?xml")
-            || head.starts_with("<!")
-            || head.starts_with('<') && first_tag.contains("xmlns")
-        {
+        if looks_like_xml(head) {
             Self::RdfXml
-        } else if inside
-            .strip_prefix('{')
-            .is_some_and(|rest| rest.trim_start().starts_with('"'))
-        {
+        } else if looks_like_json(head) {
             Self::JsonLd
-        } else if super::turtle::has_quads(head) {
+        } else if turtle::has_quads(head) {
             Self::NQuads
         } else {
+            // TriG is a superset of Turtle and N-Triples.
             Self::TriG
         }
     }
 }
 
-/// A document to read. Gzip and a byte order mark are noticed by themselves.
+fn looks_like_xml(head: &str) -> bool {
+    // Turtle can start with an angle bracket too, so a tag must declare a namespace to count.
+    let first_tag = head.split('>').next().unwrap_or_default();
+    let declares_namespace = first_tag.starts_with('<') && first_tag.contains("xmlns");
+    head.starts_with("<?xml") || head.starts_with("<!") || declares_namespace
+}
+
+fn looks_like_json(head: &str) -> bool {
+    // TriG can start with either bracket too, but never has a string straight after a brace.
+    let first_item = head.trim_start_matches(|c: char| c == '[' || c.is_whitespace());
+    first_item
+        .strip_prefix('{')
+        .is_some_and(|rest| rest.trim_start().starts_with('"'))
+}
+
+/// A document to read. Gzip and byte order marks are detected automatically.
 pub struct Source<'a> {
     name: String,
     input: Input<'a>,
     format: Option<Format>,
     base: Option<String>,
+    /// The prefix of the document's blank node labels, if the caller chose one.
     scope: Option<String>,
-    background: bool,
-    lines: bool,
+    is_background: bool,
+    wants_lines: bool,
 }
 
 enum Input<'a> {
     File(PathBuf),
-    /// A file, with its content as someone read it earlier.
-    Copy(PathBuf, Arc<[u8]>),
-    Reader(Box<dyn Read + Send + 'a>),
+    /// A file, with the content that it had when the caller read it.
+    Snapshot(PathBuf, Arc<[u8]>),
+    Reader(Stream<'a>),
 }
 
-pub(super) struct Opened<'a> {
-    pub(super) reader: Box<dyn Read + Send + 'a>,
+/// A source that is ready to parse, with every default filled in.
+pub(super) struct OpenSource<'a> {
+    /// The text, as UTF-8.
+    pub(super) reader: Stream<'a>,
     pub(super) format: Format,
     pub(super) base: String,
-    pub(super) labels: Labels,
-    pub(super) lines: bool,
-    /// The size of its file, or 0.
-    pub(super) size: u64,
+    pub(super) labels: BlankLabels,
+    pub(super) wants_lines: bool,
+    /// The size of the file in bytes, or 0 if it is unknown.
+    pub(super) file_size: u64,
 }
 
 impl<'a> Source<'a> {
@@ -126,21 +148,21 @@ impl<'a> Source<'a> {
             format: None,
             base: None,
             scope: None,
-            background: false,
-            lines: false,
+            is_background: false,
+            wants_lines: false,
         }
     }
 
-    /// Takes this for a file's content, whatever the file now holds.
+    /// Reads these bytes in place of the file's content. The name, format and base are kept.
     pub fn with_content(self, content: Arc<[u8]>) -> Self {
         let input = match self.input {
-            Input::File(path) | Input::Copy(path, _) => Input::Copy(path, content),
+            Input::File(path) | Input::Snapshot(path, _) => Input::Snapshot(path, content),
             Input::Reader(_) => Input::Reader(Box::new(Cursor::new(content))),
         };
         Self { input, ..self }
     }
 
-    /// Reads it as this format.
+    /// Reads the document in this format, whatever its name or first lines suggest.
     pub fn with_format(self, format: Format) -> Self {
         Self {
             format: Some(format),
@@ -148,7 +170,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Resolves relative IRIs against this one. The default is the file's own `file:` IRI, or `file:///`.
+    /// Resolves relative IRIs against this one. The default is a file's `file:` IRI, and for a
+    /// stream `file:///`.
     pub fn with_base(self, base: impl Into<String>) -> Self {
         Self {
             base: Some(base.into()),
@@ -156,8 +179,9 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Names its blank nodes by this number. Read twice under one number, even into different graphs, a
-    /// document gives the same blank nodes. Otherwise each document in a graph has its own.
+    /// Labels the document's blank nodes with this number. A document that is read twice under one
+    /// number, even into different graphs, gives the same blank nodes. By default, no two
+    /// documents in a graph share a blank node.
     pub fn with_blank_scope(self, scope: usize) -> Self {
         Self {
             scope: Some(format!("s{scope}")),
@@ -168,15 +192,16 @@ impl<'a> Source<'a> {
     /// Marks its triples as [background](crate::Graph::is_background).
     pub fn as_background(self) -> Self {
         Self {
-            background: true,
+            is_background: true,
             ..self
         }
     }
 
-    /// Notes each triple's line in [`Document::lines`](crate::Document::lines). This reads on one core.
+    /// Records each triple's line in [`Document::lines`](crate::Document::lines). The document is
+    /// then read on one core.
     pub fn with_lines(self) -> Self {
         Self {
-            lines: true,
+            wants_lines: true,
             ..self
         }
     }
@@ -186,70 +211,68 @@ impl<'a> Source<'a> {
         &self.name
     }
 
-    /// The file, if it is one.
+    /// The path of the document, if it is a file.
     pub fn path(&self) -> Option<&Path> {
         match &self.input {
-            Input::File(path) | Input::Copy(path, _) => Some(path),
+            Input::File(path) | Input::Snapshot(path, _) => Some(path),
             Input::Reader(_) => None,
         }
     }
 
     pub(crate) fn is_background(&self) -> bool {
-        self.background
+        self.is_background
     }
 
     pub(super) fn wants_lines(&self) -> bool {
-        self.lines
+        self.wants_lines
     }
 
-    pub(super) fn open(self, number: usize) -> Result<Opened<'a>, Fault> {
-        let size = self
-            .path()
-            .and_then(|path| path.metadata().ok())
-            .map_or(0, |metadata| metadata.len());
-        let mut reader = match self.input {
-            Input::File(path) | Input::Copy(path, _)
-                if path.extension().is_some_and(|extension| extension == "gz")
-                    && size < 2
-                    && path.is_file() =>
-            {
-                return Err(Fault::new(CUT_OFF));
+    /// Opens the source as the document with this number in its graph, counted from 1.
+    pub(super) fn open(self, document_number: usize) -> Result<OpenSource<'a>, DocumentError> {
+        let mut file_size = 0;
+        // If there is no metadata, opening the file reports why.
+        if let Some(path) = self.path()
+            && let Ok(metadata) = path.metadata()
+        {
+            file_size = metadata.len();
+            // A gzip file that is too short to be recognised would pass for an empty document.
+            let is_gzip = path.extension().is_some_and(|extension| extension == "gz");
+            if is_gzip && metadata.is_file() && file_size < GZIP_MAGIC.len() as u64 {
+                return Err(DocumentError::new(GZIP_CUT_OFF));
             }
+        }
+
+        let mut reader = match self.input {
             Input::File(path) => decode(File::open(path)?)?,
-            Input::Copy(_, content) => decode(Cursor::new(content))?,
+            Input::Snapshot(_, content) => decode(Cursor::new(content))?,
             Input::Reader(reader) => decode(reader)?,
         };
         let format = match self.format {
             Some(format) => format,
-            None => Format::sniff(&peek(&mut reader, 1 << 16)?),
+            None => Format::sniff(&peek(&mut reader, SNIFF_BYTES)?),
         };
-        let labels = Labels {
-            scope: self.scope.unwrap_or_else(|| format!("d{number}")),
-        };
-        Ok(Opened {
+        let scope = self.scope.unwrap_or_else(|| format!("d{document_number}"));
+        Ok(OpenSource {
             reader,
             format,
             base: self.base.unwrap_or_else(|| "file:///".into()),
-            labels,
-            lines: self.lines,
-            size,
+            labels: BlankLabels { scope },
+            wants_lines: self.wants_lines,
+            file_size,
         })
     }
 }
 
-/// The `file:` IRI of a path.
+/// Returns the `file:` IRI of a path, which need not exist.
 pub fn file_iri(path: &Path) -> String {
-    let path = path
+    let absolute = path
         .canonicalize()
         .or_else(|_| std::path::absolute(path))
         .unwrap_or_else(|_| path.into());
+    let with_slashes = absolute.to_string_lossy().replace('\\', "/");
+
     let mut iri = String::from("file:///");
-    for byte in path
-        .to_string_lossy()
-        .replace('\\', "/")
-        .trim_start_matches('/')
-        .bytes()
-    {
+    for byte in with_slashes.trim_start_matches('/').bytes() {
         if byte.is_ascii_alphanumeric() || b"/-._~:".contains(&byte) {
             iri.push(byte.into());
         } else {
@@ -260,13 +283,15 @@ pub fn file_iri(path: &Path) -> String {
     iri
 }
 
-/// The path of a `file:` IRI.
-pub(super) fn path_of(iri: &str) -> Option<PathBuf> {
+/// Returns the path that a `file:` IRI names, or `None` for any other IRI.
+pub(super) fn file_path(iri: &str) -> Option<PathBuf> {
     let mut parts = iri.strip_prefix("file://")?.split('%');
     let mut bytes = parts.next()?.as_bytes().to_vec();
+    // Each further part starts with the two hex digits of a percent-encoded byte.
     for part in parts {
-        bytes.push(u8::from_str_radix(part.get(..2)?, 16).ok()?);
-        bytes.extend(part[2..].bytes());
+        let (hex, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(hex, 16).ok()?);
+        bytes.extend(rest.bytes());
     }
     Some(String::from_utf8(bytes).ok()?.into())
 }

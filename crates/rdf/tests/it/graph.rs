@@ -1,3 +1,5 @@
+//! Tests of lookups in a graph in memory.
+
 use std::collections::BTreeSet;
 
 use plimsoll_rdf::{Graph, GraphBuilder, Source, Term};
@@ -6,8 +8,22 @@ use proptest::test_runner::RngSeed;
 
 const NAMES: [&str; 5] = ["urn:a", "urn:b", "urn:c", "urn:d", "urn:e"];
 
+/// Returns the triple that has these indexes into [`NAMES`].
+fn named_triple(indexes: [usize; 3]) -> [Term<&'static str>; 3] {
+    indexes.map(|index| Term::Iri(NAMES[index]))
+}
+
+fn matches_pattern(triple: [usize; 3], pattern: [Option<usize>; 3]) -> bool {
+    let mut pairs = triple.into_iter().zip(pattern);
+    pairs.all(|(term, wanted)| wanted.is_none_or(|wanted| wanted == term))
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn every_index_agrees_with_a_scan(
@@ -16,19 +32,32 @@ proptest! {
         pattern in prop::array::uniform3(prop::option::of(0..5_usize)),
     ) {
         let mut builder = GraphBuilder::new();
-        built.iter().for_each(|triple| builder.insert(triple.map(|n| Term::Iri(NAMES[n]))));
-        let mut graph = builder.build();
-        for triple in &inserted {
-            graph.insert(triple.map(|n| Term::Iri(NAMES[n])));
+        for &triple in &built {
+            builder.insert(named_triple(triple));
         }
+        let mut graph = builder.build();
+        for &triple in &inserted {
+            graph.insert(named_triple(triple));
+        }
+
         let view = graph.view();
-        let mut found = Vec::new();
-        view.triples(pattern.map(|n| n.map(|n| view.terms().iri(NAMES[n]))), &mut found);
-        let mut found: Vec<_> = found.iter().map(|triple| triple.map(|id| view.terms().term(id).text())).collect();
+        let terms = view.terms();
+        let id_pattern = pattern.map(|index| index.map(|index| terms.iri(NAMES[index])));
+        let mut found_ids = Vec::new();
+        view.triples(id_pattern, &mut found_ids);
+        let mut found: Vec<_> = found_ids
+            .iter()
+            .map(|triple| triple.map(|id| terms.term(id).text()))
+            .collect();
         found.sort_unstable();
-        let matching = built.iter().chain(&inserted).filter(|triple| (0..3).all(|at| pattern[at].is_none_or(|n| n == triple[at])));
-        let expected: BTreeSet<_> = matching.map(|triple| triple.map(|n| NAMES[n])).collect();
-        prop_assert_eq!(found, Vec::from_iter(expected));
+
+        let expected: BTreeSet<_> = built
+            .iter()
+            .chain(&inserted)
+            .filter(|&&triple| matches_pattern(triple, pattern))
+            .map(|triple| triple.map(|index| NAMES[index]))
+            .collect();
+        prop_assert_eq!(found, expected.into_iter().collect::<Vec<_>>());
     }
 }
 

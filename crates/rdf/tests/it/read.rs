@@ -1,7 +1,9 @@
+//! Tests of reading documents: formats, encodings, line numbers and bad input.
+
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use plimsoll_rdf::{Format, GraphBuilder, MemoryGraph, Source};
+use plimsoll_rdf::{Format, GraphBuilder, MemoryGraph, ReadError, Source};
 
 fn triples(graph: &MemoryGraph) -> Vec<String> {
     let show = |triple: [_; 3]| {
@@ -12,10 +14,15 @@ fn triples(graph: &MemoryGraph) -> Vec<String> {
     graph.triples([None; 3]).into_iter().map(show).collect()
 }
 
-fn read(bytes: &[u8]) -> Result<Vec<String>, String> {
-    MemoryGraph::read(Source::reader("in", bytes))
-        .map(|graph| triples(&graph))
-        .map_err(|error| error.to_string())
+fn read(bytes: &[u8]) -> Result<Vec<String>, ReadError> {
+    let graph = MemoryGraph::read(Source::reader("in", bytes))?;
+    Ok(triples(&graph))
+}
+
+#[track_caller]
+fn assert_rejected(document: impl AsRef<[u8]>, expected: &str) {
+    let message = read(document.as_ref()).unwrap_err().to_string();
+    assert!(message.contains(expected), "{message}");
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -24,9 +31,12 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-const XML: &str = r#"<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:e="urn:">
-<rdf:Description rdf:about="urn:a"><e:p>é</e:p></rdf:Description>
-</rdf:RDF>"#;
+const XML: &str = concat!(
+    r#"<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:e="urn:">"#,
+    "\n",
+    r#"<rdf:Description rdf:about="urn:a"><e:p>é</e:p></rdf:Description>"#,
+    "\n</rdf:RDF>",
+);
 
 #[test]
 fn every_format_and_encoding_gives_the_same_triple() {
@@ -62,116 +72,104 @@ fn carriage_returns_alone_end_lines() {
 }
 
 #[test]
-fn an_error_deep_in_a_large_file_has_its_own_line() {
+fn an_error_deep_in_a_large_file_reports_its_line() {
     let mut text = "@prefix e: <urn:> .\n".to_owned()
         + &"e:a e:p \"some text to fill the blocks\" .\n".repeat(70_000);
     text += "e:a no:p 1 .\n";
     assert_eq!(
-        read(text.as_bytes()).unwrap_err(),
+        read(text.as_bytes()).unwrap_err().to_string(),
         "in:70002: unknown prefix 'no' (column 8)"
     );
 }
 
 #[test]
-fn bad_input_is_refused_with_its_cause() {
-    let whole = gzip("<urn:a> <urn:p> 1 .\n".repeat(1000).as_bytes());
+fn bad_turtle_is_rejected_with_its_cause() {
+    let compressed = gzip("<urn:a> <urn:p> 1 .\n".repeat(1000).as_bytes());
+    assert_rejected(
+        &compressed[..compressed.len() - 4],
+        "in: the compressed file is cut off",
+    );
+    assert_rejected(
+        "<urn:a> <urn:p> 1 .\n<urn:a> <urn:p>",
+        "in:2: premature end of file",
+    );
+    assert_rejected(b"<urn:a> <urn:p> \"\xe9t\" .", "in:1: ");
+
     let deep = format!("<urn:a> <urn:p> {} .", "[ <urn:p> ".repeat(10_000));
-    let deep_json = "{\"urn:p\":".repeat(10_000);
+    assert_rejected(deep, "in:1: brackets are nested more than 128 deep");
+}
+
+#[test]
+fn bad_rdf_xml_is_rejected_with_its_cause() {
+    // Each entity is nine copies of the one before.
     let entities: String = (1..12)
         .map(|n| format!("<!ENTITY e{n} \"{}\">", format!("&e{};", n - 1).repeat(9)))
         .collect();
-    let bomb = format!("<!DOCTYPE x [<!ENTITY e0 \"ha\">{entities}]>{XML}");
-    let crowded = XML.replace(
-        "rdf:about",
-        &((0..2000)
-            .map(|n| format!("e:a{n}='1' "))
-            .collect::<String>()
-            + "rdf:about"),
+    let expanding = format!("<!DOCTYPE x [<!ENTITY e0 \"ha\">{entities}]>{XML}");
+    assert_rejected(&expanding, "expands to more than 4096 bytes");
+    assert_rejected(
+        expanding.replace("ENTITY", "ENTITY %"),
+        "expands to more than 4096 bytes",
     );
-    let chain: String = (0..30_000)
+
+    let attributes: String = (0..2000).map(|n| format!("e:a{n}='1' ")).collect();
+    let crowded = XML.replace("rdf:about", &format!("{attributes}rdf:about"));
+    assert_rejected(crowded, "in:2: an element has more than 1000 attributes");
+
+    let cut_off = XML.strip_suffix("</rdf:RDF>").unwrap();
+    assert_rejected(cut_off, "in:3: the file is cut off");
+    assert_rejected(
+        format!("<!-- <a xmlns='x'></a> -->{cut_off}"),
+        "<rdf:RDF> is never closed",
+    );
+}
+
+#[test]
+fn bad_json_ld_is_rejected_with_its_cause() {
+    // Each term is defined by the next.
+    let terms: String = (0..30_000)
         .map(|n| format!("\"t{n}\": \"t{}:x\", ", n + 1))
         .collect();
-    let chain = format!(r#"{{"@context": {{ {chain} "z": "urn:z" }} }}"#);
-    let (marked_bomb, commented) = (
-        bomb.replace("ENTITY", "ENTITY %"),
-        format!("<!-- <a xmlns='x'></a> -->{}", &XML[..XML.len() - 10]),
+    let chained = format!(r#"{{"@context": {{ {terms} "z": "urn:z" }} }}"#);
+    assert_rejected(chained, "a context has more than 20000 keys");
+
+    assert_rejected(
+        "{\"urn:p\":".repeat(10_000),
+        "in:1: JSON is nested more than 128 deep",
     );
-    let cases: &[(&[u8], &str)] = &[
-        (chain.as_bytes(), "a context has more than 20000 keys"),
-        (marked_bomb.as_bytes(), "expands to more than 4096 bytes"),
-        (commented.as_bytes(), "<rdf:RDF> is never closed"),
-        (
-            br#"{"@id": "http://e.org/a b", "urn:p": 1}"#,
-            "is not a valid IRI",
-        ),
-        (
-            br#"{"urn:p": {"@value": "x", "@language": "en_US"}}"#,
-            "is not a valid language tag",
-        ),
-        (
-            &whole[..whole.len() - 4],
-            "in: the compressed file is cut off",
-        ),
-        (
-            b"<urn:a> <urn:p> 1 .\n<urn:a> <urn:p>",
-            "in:2: premature end of file",
-        ),
-        (b"<urn:a> <urn:p> \"\xe9t\" .", "in:1: "),
-        (
-            deep.as_bytes(),
-            "in:1: brackets are nested more than 128 deep",
-        ),
-        (
-            deep_json.as_bytes(),
-            "in:1: JSON is nested more than 128 deep",
-        ),
-        (bomb.as_bytes(), "expands to more than 4096 bytes"),
-        (
-            crowded.as_bytes(),
-            "in:2: an element has more than 1000 attributes",
-        ),
-        (
-            XML.strip_suffix("</rdf:RDF>").unwrap().as_bytes(),
-            "in:3: the file is cut off",
-        ),
-        (
-            br#"{"@context": "https://context.invalid/c", "@id": "urn:a"}"#,
-            "contexts are never fetched",
-        ),
-    ];
-    for (bytes, expected) in cases {
-        let error = read(bytes).unwrap_err();
-        assert!(error.contains(expected), "{error}");
-    }
+    assert_rejected(
+        r#"{"@id": "http://e.org/a b", "urn:p": 1}"#,
+        "is not a valid IRI",
+    );
+    assert_rejected(
+        r#"{"urn:p": {"@value": "x", "@language": "en_US"}}"#,
+        "is not a valid language tag",
+    );
+    assert_rejected(
+        r#"{"@context": "https://context.invalid/c", "@id": "urn:a"}"#,
+        "contexts are never fetched",
+    );
 }
 
 #[test]
 fn a_json_ld_context_may_be_a_local_file() {
-    let dir = tempfile::Builder::new()
+    let folder = tempfile::Builder::new()
         .prefix("with space")
         .tempdir()
         .unwrap();
+    let context = folder.path().join("context.json");
+    let document = folder.path().join("a.jsonld");
+    std::fs::write(&context, r#"{"@context": {"p": "urn:p"}}"#).unwrap();
     std::fs::write(
-        dir.path().join("context.json"),
-        r#"{"@context": {"p": "urn:p"}}"#,
-    )
-    .unwrap();
-    std::fs::write(
-        dir.path().join("a.jsonld"),
+        &document,
         r#"{"@context": "context.json", "@id": "urn:a", "p": "x"}"#,
     )
     .unwrap();
-    assert_eq!(
-        triples(&MemoryGraph::read(Source::file(dir.path().join("a.jsonld"))).unwrap()),
-        ["<urn:a> <urn:p> \"x\""]
-    );
+    let graph = MemoryGraph::read(Source::file(&document)).unwrap();
+    assert_eq!(triples(&graph), ["<urn:a> <urn:p> \"x\""]);
 
-    std::fs::write(
-        dir.path().join("context.json"),
-        r#"{"@context": [{}, "context.json"]}"#,
-    )
-    .unwrap();
-    let error = MemoryGraph::read(Source::file(dir.path().join("a.jsonld"))).unwrap_err();
+    std::fs::write(&context, r#"{"@context": [{}, "context.json"]}"#).unwrap();
+    let error = MemoryGraph::read(Source::file(&document)).unwrap_err();
     assert!(
         error.cause.contains("a context file may not name another"),
         "{error}"

@@ -1,3 +1,5 @@
+//! Tests of which XML Schema literals are valid, and how their values compare.
+
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use plimsoll_rdf::Term;
@@ -6,6 +8,7 @@ use plimsoll_rdf::xsd::Value;
 
 #[test]
 fn lexical_forms_follow_xml_schema() {
+    // Each case is a datatype, its valid forms, and its invalid forms.
     let cases: &[(&str, &[&str], &[&str])] = &[
         (
             "integer",
@@ -137,15 +140,22 @@ fn values_compare_exactly_or_not_at_all() {
         ("duration P1M", "duration P30D", None),
         ("duration P1M", "dayTimeDuration P32D", Some(Less)),
     ];
-    for (a, b, order) in cases {
-        let [a, b] = [a, b].map(|text| {
-            text.split_once(' ')
-                .map(|(local, lexical)| (lexical, format!("{NAMESPACE}{local}")))
-                .unwrap()
-        });
-        let [x, y] =
-            [&a, &b].map(|(lexical, datatype)| Value::of(Term::typed(lexical, datatype)).unwrap());
-        assert_eq!(x.compare(&y), *order, "{a:?} against {b:?}");
-        assert_eq!(y.compare(&x), order.map(Ordering::reverse));
+    for &(left, right, order) in cases {
+        assert_eq!(compare(left, right), order, "{left} against {right}");
+        assert_eq!(compare(right, left), order.map(Ordering::reverse));
     }
+}
+
+fn compare(left: &str, right: &str) -> Option<Ordering> {
+    let left = literal(left);
+    let right = literal(right);
+    let left_value = Value::of(left.as_ref()).unwrap();
+    let right_value = Value::of(right.as_ref()).unwrap();
+    left_value.compare(&right_value)
+}
+
+/// Makes a literal from the local name of its datatype and its text, as in `integer 1`.
+fn literal(text: &str) -> Term {
+    let (local_name, lexical) = text.split_once(' ').unwrap();
+    Term::typed(lexical, &format!("{NAMESPACE}{local_name}")).into_owned()
 }
