@@ -1,19 +1,43 @@
 #![doc = include_str!("../README.md")]
 
+// What CDF has: views, instances and rule sets.
 mod catalog;
-mod estate;
+mod identifier;
 mod instances;
-mod invoke;
-mod needs;
+mod rules;
+mod selection;
+mod view;
+
+// The nodes that check a view, and their handlers.
 mod nodes;
+mod read_set;
 mod records;
 mod source;
-mod view;
+
+// The two ways in: the project file's `cdf` section, and payloads.
+mod estate;
+mod invoke;
+
+use std::thread::ScopedJoinHandle;
+
+use plimsoll_handler::Registry;
 
 pub use estate::refresh;
 pub use invoke::{InvokeError, invoke};
 
-/// Registers the section `cdf`. Its listeners need the handler `listener`.
-pub fn register(registry: &mut plimsoll_runtime::Registry) {
-    registry.register_expansion(estate::SECTION, estate::expand);
+/// Lets a project file have the section `cdf`.
+///
+/// An estate with listeners also needs the kind `listener`, which `plimsoll-quality` registers.
+pub fn register(registry: &mut Registry) {
+    registry
+        .register_expansion(estate::SECTION, estate::expand)
+        .register_section_schema::<estate::Options>(estate::SECTION);
+}
+
+/// Waits for a thread and returns its result. If the thread panicked, so does the caller.
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    match thread.join() {
+        Ok(value) => value,
+        Err(panic) => std::panic::resume_unwind(panic),
+    }
 }

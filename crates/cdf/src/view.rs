@@ -1,46 +1,101 @@
-//! Views, and what their definitions say.
+//! The definitions of CDF's views.
+//!
+//! In CDF an *instance* is a node or an edge, and lives in a *space*. Its properties are stored in
+//! *containers*, and a *view* is a versioned set of properties that are mapped from containers.
+//! A *direct relation* is a property whose value is another instance. A *reverse relation* follows
+//! a direct relation of some view backwards.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use plimsoll_quality::binding::BASE;
-use plimsoll_records::Instance;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::identifier::{InvalidIdentifier, validate_identifier};
+
+/// The definition of one version of a view.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct View {
+    #[serde(flatten)]
+    pub(crate) id: ViewId,
+    /// When this version was created, in milliseconds since the epoch.
+    #[serde(default)]
+    pub(crate) created_time: i64,
+    used_for: Option<String>,
+    #[serde(default)]
+    pub(crate) properties: BTreeMap<String, Property>,
+}
+
+impl View {
+    pub(crate) fn instance_kind(&self) -> InstanceKind {
+        match self.used_for.as_deref() {
+            Some("edge") => InstanceKind::Edge,
+            _ => InstanceKind::Node,
+        }
+    }
+
+    /// Returns this view's name for the direct relation that a reverse relation goes through.
+    pub(crate) fn relation_name<'a>(&'a self, through: &'a Through) -> &'a str {
+        for (name, property) in &self.properties {
+            if property.container.as_ref() == Some(&through.source)
+                && property.container_property_identifier.as_ref() == Some(&through.identifier)
+            {
+                return name;
+            }
+        }
+        &through.identifier
+    }
+}
+
+/// Identifies a version of a view, or a container.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ViewId {
     pub(crate) space: String,
     #[serde(alias = "external_id")]
     pub(crate) external_id: String,
-    /// A container has none.
+    /// The version is empty for a container.
     #[serde(default)]
     pub(crate) version: String,
 }
 
 impl ViewId {
-    /// How the IRIs of its class and its properties start.
-    pub(crate) fn vocabulary(&self) -> String {
+    /// Returns the prefix of the IRIs of the view's class and properties. It has no version.
+    pub(crate) fn iri_prefix(&self) -> String {
         format!("{BASE}{}/{}/", self.space, self.external_id)
     }
 
+    /// Returns the IRI of the class that the view's instances have.
     pub(crate) fn class(&self) -> String {
-        self.vocabulary() + &self.external_id
+        self.property_iri(&self.external_id)
     }
 
+    pub(crate) fn property_iri(&self, property: &str) -> String {
+        self.iri_prefix() + property
+    }
+
+    /// Returns the JSON by which a request to CDF refers to the view.
     pub(crate) fn reference(&self) -> Value {
-        json!({ "type": "view", "space": self.space, "externalId": self.external_id, "version": self.version })
+        json!({
+            "type": "view",
+            "space": self.space,
+            "externalId": self.external_id,
+            "version": self.version,
+        })
     }
 
-    pub(crate) fn verify(&self) -> Result<(), String> {
-        [
-            ("space", &self.space),
-            ("view", &self.external_id),
-            ("version", &self.version),
-        ]
-        .into_iter()
-        .try_for_each(|(what, name)| verify(what, name))
+    /// Returns the JSON by which a filter refers to one of the view's properties.
+    pub(crate) fn property_reference(&self, property: &str) -> Value {
+        let view = format!("{}/{}", self.external_id, self.version);
+        json!([self.space, view, property])
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), InvalidIdentifier> {
+        validate_identifier("space", &self.space)?;
+        validate_identifier("view", &self.external_id)?;
+        validate_identifier("version", &self.version)
     }
 }
 
@@ -50,192 +105,64 @@ impl fmt::Display for ViewId {
     }
 }
 
-/// Such names go into IRIs and paths as they are.
-pub(crate) fn verify(what: &str, name: &str) -> Result<(), String> {
-    let is_sound = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    match name.starts_with("${") {
-        _ if is_sound => Ok(()),
-        true => Err(format!(
-            "the {what} is `{name}`, and that variable is not set"
-        )),
-        false => Err(format!(
-            "`{name:.80}` cannot name a {what}: use letters, digits, `_` and `-`"
-        )),
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum InstanceKind {
+    Node,
+    Edge,
+}
+
+impl InstanceKind {
+    /// Returns CDF's word for the kind.
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Edge => "edge",
+        }
     }
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct View {
-    #[serde(flatten)]
-    pub(crate) id: ViewId,
-    #[serde(default)]
-    pub(crate) created_time: i64,
-    used_for: Option<String>,
-    #[serde(default)]
-    pub(crate) properties: BTreeMap<String, Property>,
-}
-
+/// The definition of a view's property.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Property {
-    /// Of a mapped property's values, or of a connection's edges.
+    /// The type of a mapped property's values, or of a connection's edges.
     #[serde(default, rename = "type")]
-    kind: Value,
+    value_type: Value,
     container: Option<ViewId>,
     container_property_identifier: Option<String>,
     source: Option<ViewId>,
+    /// For a reverse relation, the direct relation that it follows backwards.
     pub(crate) through: Option<Through>,
 }
 
-#[derive(Clone, Deserialize)]
-pub(crate) struct Through {
-    source: ViewId,
-    identifier: String,
-}
-
-impl View {
-    pub(crate) fn is_for_edges(&self) -> bool {
-        self.used_for.as_deref() == Some("edge")
-    }
-
-    /// Its name for the property that a reverse relation goes through.
-    pub(crate) fn name_of<'a>(&'a self, through: &'a Through) -> &'a str {
-        let is_it = |own: &Property| {
-            own.container.as_ref() == Some(&through.source)
-                && own.container_property_identifier.as_ref() == Some(&through.identifier)
-        };
-        self.properties
-            .iter()
-            .find(|(_, own)| is_it(own))
-            .map_or(&through.identifier, |(name, _)| name)
-    }
-}
-
 impl Property {
+    /// Returns CDF's name for the type of the values, such as `timestamp`.
     pub(crate) fn type_name(&self) -> &str {
-        self.kind["type"].as_str().unwrap_or_default()
+        self.value_type["type"].as_str().unwrap_or_default()
     }
 
-    pub(crate) fn is_direct(&self) -> bool {
+    pub(crate) fn is_direct_relation(&self) -> bool {
         self.type_name() == "direct"
     }
 
     pub(crate) fn is_list(&self) -> bool {
-        self.kind["list"] == true
+        self.value_type["list"] == true
     }
 
-    /// The view at its other end, if it says.
+    /// Returns the view at the other end of a relation, if the definition names one.
     pub(crate) fn target(&self) -> Option<ViewId> {
-        self.source
-            .clone()
-            .or_else(|| ViewId::deserialize(&self.kind["source"]).ok())
+        if self.source.is_some() {
+            return self.source.clone();
+        }
+        // A type need not have a `source`, so one that cannot be read is no error.
+        ViewId::deserialize(&self.value_type["source"]).ok()
     }
 }
 
-/// Some of a project's instances.
-#[derive(Clone, PartialEq, Serialize)]
-pub(crate) enum Selection {
-    /// Those with data in a view.
-    View {
-        view: ViewId,
-        is_edge: bool,
-        spaces: Spaces,
-        filter: Option<Value>,
-    },
-    /// The edges of a type.
-    Edges(Instance),
-}
-
-#[derive(Clone, PartialEq, Serialize)]
-pub(crate) enum Spaces {
-    All,
-    Only(Vec<String>),
-    Except(Vec<String>),
-}
-
-impl Spaces {
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        !matches!((self, other), (Self::Only(own), Self::Only(other)) if own.iter().all(|name| !other.contains(name)))
-    }
-
-    /// None stand for all.
-    pub(crate) fn of(mut names: Vec<String>) -> Result<Self, String> {
-        const MOST: usize = 1000;
-        names.iter().try_for_each(|name| verify("space", name))?;
-        names.sort_unstable();
-        names.dedup();
-        match names.len() {
-            0 => Ok(Self::All),
-            1..=MOST => Ok(Self::Only(names)),
-            _ => Err(format!("a view has at most {MOST} instance spaces")),
-        }
-    }
-}
-
-impl Selection {
-    pub(crate) fn of(view: &ViewId, is_edge: bool, spaces: Spaces) -> Self {
-        Self::View {
-            view: view.clone(),
-            is_edge,
-            spaces,
-            filter: None,
-        }
-    }
-
-    pub(crate) fn view(&self) -> Option<&ViewId> {
-        if let Self::View { view, .. } = self {
-            Some(view)
-        } else {
-            None
-        }
-    }
-
-    /// `node` or `edge`.
-    pub(crate) fn kind(&self) -> &'static str {
-        if let Self::View { is_edge: false, .. } = self {
-            "node"
-        } else {
-            "edge"
-        }
-    }
-
-    /// What it has of the same view outside its spaces, if there can be any.
-    pub(crate) fn elsewhere(&self) -> Option<Self> {
-        let Self::View {
-            view,
-            is_edge,
-            spaces: Spaces::Only(names),
-            ..
-        } = self
-        else {
-            return None;
-        };
-        Some(Self::of(view, *is_edge, Spaces::Except(names.clone())))
-    }
-
-    pub(crate) fn filter(&self) -> Value {
-        let (view, spaces, filter) = match self {
-            Self::Edges(kind) => {
-                return json!({ "equals": { "property": ["edge", "type"], "value": kind } });
-            }
-            Self::View {
-                view,
-                spaces,
-                filter,
-                ..
-            } => (view, spaces, filter),
-        };
-        let within =
-            |names| json!({ "in": { "property": [self.kind(), "space"], "values": names } });
-        let spaces = match spaces {
-            Spaces::All => None,
-            Spaces::Only(names) => Some(within(names)),
-            Spaces::Except(names) => Some(json!({ "not": within(names) })),
-        };
-        json!({ "and": Vec::from_iter([json!({ "hasData": [view.reference()] })].into_iter().chain(spaces).chain(filter.clone())) })
-    }
+/// Names a direct relation by its container or view, and its identifier there.
+#[derive(Clone, Deserialize)]
+pub(crate) struct Through {
+    source: ViewId,
+    identifier: String,
 }

@@ -40,6 +40,7 @@ pub fn register(registry: &mut Registry) {
         .register("check", spec::Check::new)
         .register_options_schema::<spec::Options>("check")
         .register("listener", listener::Listener::new)
+        .register_options_schema::<listener::Options>("listener")
         .register_folder("listeners", "listener")
         .register_section::<spec::DataProducts>(spec::SECTION)
         .register_section_schema::<spec::DataProducts>(spec::SECTION);

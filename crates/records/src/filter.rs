@@ -10,6 +10,8 @@ use crate::Instance;
 ///
 /// A record passes if, for each list that is not empty, its property has one of the list's values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(rename = "RecordFilter"))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Filter {
@@ -21,7 +23,9 @@ pub struct Filter {
     pub rule_set_versions: Vec<String>,
     /// The allowed values of `focusNode`.
     pub focus_nodes: Vec<String>,
-    /// The allowed values of `focusNodeInstance`.
+    /// The allowed values of `focusNodeInstance`. Each is the text `space:id`, or an object with
+    /// `space` and `externalId`.
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<Value>"))]
     pub focus_node_instances: Vec<Instance>,
     /// The allowed values of `dataDomainExternalId`.
     pub data_domain_external_ids: Vec<String>,

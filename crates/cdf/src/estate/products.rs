@@ -1,21 +1,220 @@
-//! The views and rule sets of published data products.
+//! Finds the views of published data products, and the rule sets that apply to each.
+//!
+//! A version of a *data product* in CDF lists views and rule sets, but does not pair them. A rule
+//! set applies to a view if one of its shapes targets the view's class.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use plimsoll_contract::JobError;
 use plimsoll_quality::products::targeted;
 use plimsoll_rdf::{MemoryGraph, Source};
 use serde::Deserialize;
 
-use crate::catalog::{Catalog, Question, Reference};
-use crate::view::{ViewId, verify};
+use crate::catalog::{Catalog, Query};
+use crate::identifier::validate_identifier;
+use crate::rules::{CheckError, RuleSetId};
+use crate::view::ViewId;
 
-/// Stands for every data product.
-const ALL: &str = "*";
+/// This id stands for every data product.
+const ALL_PRODUCTS: &str = "*";
 
+/// What the followed data products give to check.
+#[derive(Default)]
+pub(super) struct Products {
+    pub(super) views: Vec<PublishedView>,
+    pub(super) skipped: Vec<SkippedProduct>,
+    /// A warning for each view that gets no check, in a product that has some checks.
+    pub(super) warnings: Vec<String>,
+}
+
+/// A view of a data product.
+pub(super) struct PublishedView {
+    pub(super) view: ViewId,
+    pub(super) product_id: String,
+    pub(super) product_version: String,
+    pub(super) spaces: Vec<String>,
+    /// The rule sets that target the view. Its records name the first.
+    pub(super) rule_sets: Vec<RuleSetId>,
+    /// Why a rule set of the product cannot be read. That rule set may be about this view.
+    pub(super) rules_error: Option<CheckError>,
+}
+
+/// A data product that gives no check. It is displayed as a warning.
+pub(crate) struct SkippedProduct {
+    pub(crate) id: String,
+    pub(crate) version: Option<String>,
+    pub(crate) reason: SkipReason,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SkipReason {
+    NotPublished,
+    NoRuleSets,
+    NoViewTargeted,
+}
+
+impl SkipReason {
+    /// Returns the word that `cognite-data-quality` has for this reason.
+    pub(crate) fn code(self) -> &'static str {
+        match self {
+            Self::NotPublished => "no_released_version",
+            Self::NoRuleSets => "no_quality_rules",
+            Self::NoViewTargeted => "no_workflows",
+        }
+    }
+}
+
+impl fmt::Display for SkippedProduct {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cause = match self.reason {
+            SkipReason::NotPublished => "CDF has no such published version of it",
+            SkipReason::NoRuleSets => "it has no rule sets",
+            SkipReason::NoViewTargeted => "its rule sets target none of its views",
+        };
+        write!(f, "the data product `{}` gives no check: {cause}", self.id)
+    }
+}
+
+/// Reads data products from the catalog.
+///
+/// `followed` maps each id to a version, or to `None` for the highest version that is published.
+pub(super) fn resolve(
+    mut followed: BTreeMap<String, Option<String>>,
+    catalog: &mut Catalog,
+) -> Result<Products, JobError> {
+    if followed.remove(ALL_PRODUCTS).is_some() {
+        let all_ids: Vec<String> = catalog.get(Query::Products)?.unwrap_or_default();
+        for id in all_ids {
+            followed.entry(id).or_default();
+        }
+    }
+
+    let mut products = Products::default();
+    for (id, pinned) in followed {
+        validate_identifier("data product", &id).map_err(JobError::permanent)?;
+        let versions = catalog.get(Query::Product(id.clone()))?.unwrap_or_default();
+        match choose_version(versions, pinned.as_deref()) {
+            Some(version) => products.add(id, version, catalog)?,
+            None => products.skipped.push(SkippedProduct {
+                id,
+                version: pinned,
+                reason: SkipReason::NotPublished,
+            }),
+        }
+    }
+    Ok(products)
+}
+
+fn choose_version(versions: Vec<ProductVersion>, pinned: Option<&str>) -> Option<ProductVersion> {
+    let is_candidate = |candidate: &ProductVersion| match pinned {
+        Some(pinned) => candidate.version == pinned,
+        None => candidate.status.as_deref() == Some("published"),
+    };
+    versions
+        .into_iter()
+        .filter(is_candidate)
+        .max_by_key(ProductVersion::numbers)
+}
+
+impl Products {
+    fn add(
+        &mut self,
+        id: String,
+        product: ProductVersion,
+        catalog: &mut Catalog,
+    ) -> Result<(), JobError> {
+        let rule_sets = product
+            .quality
+            .map(|quality| quality.rules)
+            .unwrap_or_default();
+        let targets = Targets::read(&rule_sets, catalog)?;
+
+        let mut views = Vec::new();
+        let mut warnings = Vec::new();
+        for member in product.views {
+            let view_rule_sets = targets.rule_sets_for(&member.view);
+            if view_rule_sets.is_empty() && targets.error.is_none() {
+                warnings.push(format!(
+                    "no rule set of the data product `{id}` targets {}, so that is not checked",
+                    member.view
+                ));
+                continue;
+            }
+            views.push(PublishedView {
+                spaces: member.spaces(),
+                view: member.view,
+                product_id: id.clone(),
+                product_version: product.version.clone(),
+                rule_sets: view_rule_sets,
+                rules_error: targets.error.clone(),
+            });
+        }
+
+        if !views.is_empty() {
+            self.views.append(&mut views);
+            self.warnings.append(&mut warnings);
+            return Ok(());
+        }
+        let reason = if rule_sets.is_empty() {
+            SkipReason::NoRuleSets
+        } else {
+            SkipReason::NoViewTargeted
+        };
+        self.skipped.push(SkippedProduct {
+            id,
+            version: Some(product.version),
+            reason,
+        });
+        Ok(())
+    }
+}
+
+/// The classes that each rule set of a data product targets.
+#[derive(Default)]
+struct Targets {
+    /// Rule sets that are about a single view come first.
+    classes: Vec<(RuleSetId, BTreeSet<String>)>,
+    /// The error of the last rule set that cannot be read.
+    error: Option<CheckError>,
+}
+
+impl Targets {
+    fn read(rule_sets: &[RuleSetId], catalog: &mut Catalog) -> Result<Self, JobError> {
+        let mut targets = Self::default();
+        for rule_set in rule_sets {
+            let turtle = catalog.turtle(std::slice::from_ref(rule_set))?;
+            match turtle.and_then(|text| targeted_classes(rule_set, &text)) {
+                Ok(classes) => targets.classes.push((rule_set.clone(), classes)),
+                Err(error) => targets.error = Some(error),
+            }
+        }
+        targets
+            .classes
+            .sort_by_key(|(_, classes)| classes.len() > 1);
+        Ok(targets)
+    }
+
+    fn rule_sets_for(&self, view: &ViewId) -> Vec<RuleSetId> {
+        let class = view.class();
+        self.classes
+            .iter()
+            .filter(|(_, classes)| classes.contains(&class))
+            .map(|(rule_set, _)| rule_set.clone())
+            .collect()
+    }
+}
+
+fn targeted_classes(rule_set: &RuleSetId, turtle: &str) -> Result<BTreeSet<String>, CheckError> {
+    let name = format!("the rule set {} {}", rule_set.external_id, rule_set.version);
+    let graph = MemoryGraph::read(Source::turtle(name, turtle)).map_err(Arc::new)?;
+    Ok(targeted(&graph).into_iter().collect())
+}
+
+/// A version of a data product, as CDF's API gives it.
 #[derive(Deserialize)]
-struct Version {
+struct ProductVersion {
     version: String,
     status: Option<String>,
     #[serde(default)]
@@ -23,12 +222,33 @@ struct Version {
     quality: Option<Quality>,
 }
 
+impl ProductVersion {
+    /// Returns the parts of the version, for sorting. A part that is no number sorts first.
+    fn numbers(&self) -> Vec<Option<u32>> {
+        self.version
+            .split('.')
+            .map(|part| part.parse().ok())
+            .collect()
+    }
+}
+
+/// A view that a data product lists.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Member {
     #[serde(flatten)]
     view: ViewId,
     instance_spaces: Option<InstanceSpaces>,
+}
+
+impl Member {
+    /// Returns the spaces of the instances to check. The default is the view's space.
+    fn spaces(&self) -> Vec<String> {
+        match &self.instance_spaces {
+            Some(spaces) if !spaces.read.is_empty() => spaces.read.clone(),
+            _ => vec![self.view.space.clone()],
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -40,155 +260,5 @@ struct InstanceSpaces {
 #[derive(Deserialize)]
 struct Quality {
     #[serde(default)]
-    rules: Vec<Reference>,
-}
-
-/// A view, as a data product has it.
-pub(super) struct Published {
-    pub(super) view: ViewId,
-    pub(super) product: (String, String),
-    pub(super) spaces: Vec<String>,
-    /// Those that are bound to it. Its records name the first.
-    pub(super) rule_sets: Vec<Reference>,
-    /// Why a rule set that may be about it cannot be read.
-    pub(super) fault: Option<String>,
-}
-
-pub(crate) struct Skipped {
-    pub(crate) id: String,
-    pub(crate) version: Option<String>,
-    pub(crate) reason: &'static str,
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cause = match self.reason {
-            "no_released_version" => "CDF has no such published version of it",
-            "no_quality_rules" => "it has no rule sets",
-            _ => "its rule sets target none of its views",
-        };
-        write!(f, "the data product `{}` gives no check: {cause}", self.id)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Products {
-    pub(super) views: Vec<Published>,
-    pub(super) skipped: Vec<Skipped>,
-    /// A warning for each view that gets no check, of a product that has some.
-    pub(super) unchecked: Vec<String>,
-}
-
-/// `followed` has each product's version, or `None` for its highest that is published.
-pub(super) fn gather(
-    followed: &BTreeMap<String, Option<String>>,
-    catalog: &mut Catalog,
-) -> Result<Products, JobError> {
-    let (mut followed, mut products) = (followed.clone(), Products::default());
-    if followed.remove(ALL).is_some() {
-        for id in catalog
-            .get::<Vec<String>>(Question::Products)?
-            .into_iter()
-            .flatten()
-        {
-            followed.entry(id).or_default();
-        }
-    }
-    for (id, pinned) in followed {
-        verify("data product", &id).map_err(JobError::permanent)?;
-        let versions = catalog
-            .get::<Vec<Version>>(Question::Product(id.clone()))?
-            .into_iter()
-            .flatten();
-        let is_wanted = |own: &Version| {
-            pinned
-                .as_ref()
-                .map_or(own.status.as_deref() == Some("published"), |pinned| {
-                    *pinned == own.version
-                })
-        };
-        let numbers = |own: &Version| {
-            Vec::from_iter(own.version.split('.').map(|part| part.parse::<u32>().ok()))
-        };
-        let Some(Version {
-            version,
-            views,
-            quality,
-            ..
-        }) = versions.filter(is_wanted).max_by_key(numbers)
-        else {
-            products.skipped.push(Skipped {
-                id,
-                version: pinned,
-                reason: "no_released_version",
-            });
-            continue;
-        };
-        let (references, mut sets, mut fault) = (
-            quality.map(|own| own.rules).unwrap_or_default(),
-            Vec::new(),
-            None,
-        );
-        for reference in &references {
-            let name = format!(
-                "the rule set {} {}",
-                reference.external_id, reference.version
-            );
-            let graph = catalog
-                .rules(std::slice::from_ref(reference))?
-                .and_then(|text| {
-                    MemoryGraph::read(Source::turtle(name, &text))
-                        .map_err(|error| error.to_string())
-                });
-            match graph {
-                Ok(graph) => sets.push((reference, BTreeSet::from_iter(targeted(&graph)))),
-                Err(cause) => fault = Some(cause),
-            }
-        }
-        // One that is about a single view goes first.
-        sets.sort_by_key(|(_, classes)| classes.len() > 1);
-        let (before, mut unbound) = (products.views.len(), Vec::new());
-        for Member {
-            view,
-            instance_spaces,
-        } in views
-        {
-            let rule_sets = Vec::from_iter(
-                sets.iter()
-                    .filter(|(_, classes)| classes.contains(&view.class()))
-                    .map(|own| own.0.clone()),
-            );
-            let spaces = instance_spaces
-                .map(|own| own.read)
-                .filter(|own| !own.is_empty())
-                .unwrap_or_else(|| vec![view.space.clone()]);
-            if rule_sets.is_empty() && fault.is_none() {
-                unbound.push(format!(
-                    "no rule set of the data product `{id}` targets {view}, so that is not checked"
-                ));
-            } else {
-                products.views.push(Published {
-                    view,
-                    product: (id.clone(), version.clone()),
-                    spaces,
-                    rule_sets,
-                    fault: fault.clone(),
-                });
-            }
-        }
-        if products.views.len() > before {
-            products.unchecked.append(&mut unbound);
-        } else {
-            products.skipped.push(Skipped {
-                id,
-                version: Some(version),
-                reason: if references.is_empty() {
-                    "no_quality_rules"
-                } else {
-                    "no_workflows"
-                },
-            });
-        }
-    }
-    Ok(products)
+    rules: Vec<RuleSetId>,
 }

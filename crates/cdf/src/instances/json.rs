@@ -1,4 +1,6 @@
-//! JSON that keeps the order of its members and borrows its text.
+//! A JSON value that keeps the order of its members and borrows its text from the input.
+//!
+//! `serde_json::Value` sorts an object's members, and the text that rules see has them in order.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -19,18 +21,17 @@ pub(crate) enum Json<'a> {
 
 impl<'a> Json<'a> {
     pub(crate) fn text(&self) -> Option<&str> {
-        if let Self::Text(text) = self {
-            Some(text)
-        } else {
-            None
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
         }
     }
 
+    /// Returns an object's members in order. Any other value has none.
     pub(crate) fn members(&self) -> impl Iterator<Item = (&str, &Json<'a>)> {
-        let members = if let Self::Object(members) = self {
-            &members[..]
-        } else {
-            &[]
+        let members = match self {
+            Self::Object(members) => &members[..],
+            _ => &[],
         };
         members
             .iter()
@@ -39,20 +40,20 @@ impl<'a> Json<'a> {
 
     pub(crate) fn get(&self, name: &str) -> Option<&Json<'a>> {
         self.members()
-            .find(|(own, _)| *own == name)
+            .find(|(key, _)| *key == name)
             .map(|(_, value)| value)
     }
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Any)
+        deserializer.deserialize_any(JsonVisitor)
     }
 }
 
-struct Any;
+struct JsonVisitor;
 
-impl<'de> Visitor<'de> for Any {
+impl<'de> Visitor<'de> for JsonVisitor {
     type Value = Json<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,28 +89,32 @@ impl<'de> Visitor<'de> for Any {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json<'de>, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Json::List)
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element()? {
+            list.push(item);
+        }
+        Ok(Json::List(list))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Json<'de>, A::Error> {
-        std::iter::from_fn(|| members.next_entry().transpose())
-            .collect::<Result<_, _>>()
-            .map(Json::Object)
+        let mut object = Vec::new();
+        while let Some(member) = members.next_entry()? {
+            object.push(member);
+        }
+        Ok(Json::Object(object))
     }
 }
 
 impl serde::Serialize for Json<'_> {
-    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
-            Self::Null => to.serialize_unit(),
-            Self::Bool(value) => to.serialize_bool(*value),
-            Self::Integer(value) => to.serialize_i128(*value),
-            Self::Float(value) => to.serialize_f64(*value),
-            Self::Text(text) => to.serialize_str(text),
-            Self::List(items) => to.collect_seq(items),
-            Self::Object(_) => to.collect_map(self.members()),
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            Self::Integer(value) => serializer.serialize_i128(*value),
+            Self::Float(value) => serializer.serialize_f64(*value),
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::List(items) => serializer.collect_seq(items),
+            Self::Object(_) => serializer.collect_map(self.members()),
         }
     }
 }

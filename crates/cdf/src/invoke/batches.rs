@@ -1,332 +1,206 @@
-//! The payloads about some instances. They are checked in a store of their own, which goes with the call.
+//! The payloads that validate a batch of instances: `instance`, `shacl` and `partitioned`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use plimsoll_contract::{JobError, Timestamp};
-use plimsoll_quality::binding::BASE;
-use plimsoll_records::Api;
-use plimsoll_shacl::{Dialect, Shapes};
-use plimsoll_store::{SqlStore, Store};
-use serde::Deserialize;
+use plimsoll_contract::Timestamp;
+use plimsoll_shacl::Dialect;
 use serde_json::{Value, json};
 
-use super::constraints::{EdgeRule, extensions};
-use super::gather::{Gatherer, Rows};
-use super::{Call, Done, NAMESPACE, Payload, Result, refused};
-use crate::catalog::{Catalog, Question};
-use crate::instances::{End, Item};
-use crate::needs::Needs;
-use crate::nodes::{Node, Nodes};
-use crate::source::Given;
-use crate::view::{Selection, Spaces, View, ViewId};
+use super::batch_check::{Batch, parse_instances, require_view};
+use super::constraints::{self, run_extensions};
+use super::fetcher::{Fetcher, Rows};
+use super::{Call, Payload, Result, refused};
+use crate::catalog::Catalog;
+use crate::instances::{RawInstance, Typing};
+use crate::selection::Selection;
+use crate::view::{InstanceKind, View, ViewId};
 
-const CHECK: &str = "check";
-
-struct Batch {
-    views: Vec<View>,
-    is_edge: bool,
-    rows: Rows,
-}
-
-fn definition(catalog: &mut Catalog, id: &ViewId) -> Result<View> {
-    id.verify().map_err(refused)?;
-    catalog
-        .get(Question::View(id.clone()))?
-        .ok_or_else(|| refused(format!("CDF has no view {id}")))
-}
-
-fn parse<'a>(items: &[&'a Value]) -> Result<Vec<Item<'a>>> {
-    let parse = |(n, item): (usize, &&'a Value)| {
-        Item::deserialize(*item).map_err(|error| refused(format!("instance {}: {error}", n + 1)))
-    };
-    items.iter().enumerate().map(parse).collect()
-}
-
-impl Call<'_> {
-    fn gatherer(&self) -> Result<Gatherer> {
-        Ok(Gatherer {
-            api: Api::new(&self.estate.reading.connection).map_err(JobError::from)?,
-            typing: self.estate.reading.typing,
-            count: 0,
-        })
-    }
-
-    /// `edges` are those that the shapes count.
-    fn judge(
-        &self,
-        payload: Payload<'_>,
-        batch: Batch,
-        shapes: Arc<Shapes>,
-        edges: Option<(Selection, Rows)>,
-        catalog: &mut Catalog,
-    ) -> Result<Done> {
-        let ((mut binding, streams), mut nodes) = (
-            payload.binding(self.estate.stream_type.as_deref())?,
-            Nodes::default(),
-        );
-        let Some(first) = batch.views.first().filter(|_| !batch.rows.is_empty()) else {
-            return Ok(Done::default());
-        };
-        let needs = Needs::of(&shapes, &batch.views, &self.estate.views, catalog)?;
-        let neighbours =
-            self.gatherer()?
-                .neighbours(&batch.rows, (&batch.views, &payload.spaces()?), &needs)?;
-        let own = (
-            Selection::of(&first.id, batch.is_edge, Spaces::All),
-            batch.rows,
-        );
-        for (n, (selection, rows)) in [own].into_iter().chain(neighbours).chain(edges).enumerate() {
-            let name = if n == 0 {
-                "batch".into()
-            } else {
-                format!("neighbours_{n}")
-            };
-            binding.datasets.push((
-                name.clone(),
-                if n == 0 {
-                    Some(BASE.into())
-                } else {
-                    selection.view().map(ViewId::vocabulary)
-                },
-            ));
-            nodes.all.push(Node {
-                name,
-                kind: "source",
-                handler: Arc::new(Given {
-                    selection,
-                    rows: rows.into_iter().collect(),
-                }),
-                keys: json!({}),
-            });
-        }
-        (binding.view, binding.class) = (
-            first.id.external_id.clone(),
-            (batch.views.len() == 1).then(|| first.id.class()),
-        );
-        (binding.is_edge, binding.inverses, binding.partitions) =
-            (batch.is_edge, needs.inverses, None);
-        (nodes.are_transient, nodes.warnings) = (true, needs.warnings);
-        nodes
-            .check(
-                CHECK,
-                binding,
-                Ok(shapes),
-                streams.map(|own| (own, &self.estate.reading.connection)),
-                NAMESPACE,
-            )
-            .map_err(refused)?;
-        let folder = tempfile::tempdir().map_err(JobError::temporary)?;
-        let store: Arc<dyn Store> = Arc::new(SqlStore::sqlite(
-            folder.path().join("batch.db"),
-            "batch",
-            Arc::clone(self.clock),
-        )?);
-        self.run(
-            &Self::project_of(move |expansion| nodes.add_to(expansion))?,
-            &store,
-            CHECK,
-        )
-    }
-}
-
-pub(super) fn validate_given(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let (model, given, catalog) = (payload.view()?, payload.items(None)?, &mut call.catalog());
-    let (shapes, items) = (
-        payload.shapes(catalog, Dialect::CogniteBatch)?,
-        parse(&given)?,
-    );
-    let views_of = |item: &Item<'_>| {
-        Some(item.views())
-            .filter(|own| !own.is_empty())
-            .unwrap_or_else(|| [model.clone()].into())
-    };
-    let ids = BTreeSet::from_iter(
-        items
-            .iter()
-            .filter(|own| own.deleted_time.is_none())
-            .flat_map(views_of),
-    );
-    let views = ids
-        .iter()
-        .map(|id| definition(catalog, id))
-        .collect::<Result<Vec<_>>>()?;
-    let mut batch = Batch {
-        is_edge: items.iter().any(|own| own.start_node.is_some()),
-        views,
-        rows: Rows::new(),
-    };
-    for item in &items {
-        let (key, ids) = (item.key(), views_of(item));
-        let views = Vec::from_iter(batch.views.iter().filter(|view| ids.contains(&view.id)));
-        // Of several states of an instance, the last counts.
-        match item
-            .row(&key, &views, call.estate.reading.typing)
-            .map_err(refused)?
-        {
-            Some(row) => batch.rows.insert(key, row),
-            None => batch.rows.remove(&key),
-        };
-    }
-    let done = call.judge(payload, batch, shapes, None, catalog)?;
-    Ok(json!({
-        "conforms": done.violations() == 0,
-        "violation_count": done.violations(),
-        "instance_count": done.validated,
-        "records_posted": done.records,
-        "records_error_count": 0,
-        "rule_engine_results_posted": done.results,
-        "rule_engine_inference_count": done.results,
-        "warnings": done.warnings,
-    }))
-}
-
+/// Validates the instances that the payload carries, and runs its `extensions`.
 pub(super) fn instance(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let mut response = validate_given(call, payload)?;
-    response["globalRuleResults"] = extensions(call, payload, false)?;
+    let mut response = validate_carried_instances(call, payload)?;
+    let extensions = constraints::listed_extensions(payload)?;
+    response["globalRuleResults"] = run_extensions(call, payload, &extensions)?;
     Ok(response)
 }
 
-/// The filter for a partition's range. The first also takes the instances that have no value to be in any.
-fn range(payload: Payload<'_>, view: &ViewId, kind: &str) -> Result<Option<Value>> {
-    let Some(range) = payload.raw("partition_range").map(Payload) else {
-        return Ok(None);
-    };
-    let field = payload
-        .get("partition_field")?
-        .unwrap_or("lastUpdatedTime".to_owned());
-    let is_built_in = ["lastUpdatedTime", "createdTime"].contains(&field.as_str());
-    let property = if is_built_in {
-        json!([kind, field])
-    } else {
-        json!([
-            view.space,
-            format!("{}/{}", view.external_id, view.version),
-            field
-        ])
-    };
-    let bound = |name| {
-        let value: Value = range.need(name)?;
-        let time = value
-            .as_i64()
-            .filter(|_| is_built_in)
-            .and_then(|ms| Timestamp::from_millisecond(ms).ok());
-        Ok::<_, super::InvokeError>(time.map_or(value, |time| format!("{time:.3}").into()))
-    };
-    let upper = if range.get("inclusive_max")? == Some(true) {
-        "lte"
-    } else {
-        "lt"
-    };
-    let within = json!({ "range": { "property": property, "gte": bound("min_value")?, upper: bound("max_value")? } });
-    let takes_the_rest = !is_built_in && payload.get::<u32>("partition_id")?.unwrap_or(0) == 0;
-    Ok(Some(if takes_the_rest {
-        json!({ "or": [within, { "not": { "exists": { "property": property } } }] })
-    } else {
-        within
+/// Like [`instance`], but the instances are optional, and without `extensions` it runs the
+/// uniqueness constraints of the payload's rules.
+pub(super) fn shacl(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
+    let mut base_validation = None;
+    if payload.raw("instances").is_some() {
+        base_validation = Some(validate_carried_instances(call, payload)?);
+    }
+
+    let mut extensions = constraints::listed_extensions(payload)?;
+    if extensions.is_empty() && payload.has_rules() {
+        extensions = constraints::extensions_from_rules(call, payload)?;
+    }
+    if base_validation.is_none() && extensions.is_empty() {
+        return Err(refused(
+            "there is nothing to do: give `instances`, `extensions`, or rules with a \
+             dqs:uniquenessConstraint on the view",
+        ));
+    }
+
+    let results = run_extensions(call, payload, &extensions)?;
+    Ok(json!({
+        "status": "success",
+        "validationType": "shacl",
+        "baseValidation": base_validation,
+        "globalRuleResults": results,
     }))
 }
 
+/// Fetches and validates the instances of a view that are in the payload's `partition_range`.
 pub(super) fn partitioned(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let catalog = &mut call.catalog();
-    let (shapes, view) = (
-        payload.shapes(catalog, Dialect::CogniteBatch)?,
-        definition(catalog, &payload.view()?)?,
-    );
-    let is_edge = payload.is_edge()?.unwrap_or(view.is_for_edges());
-    let selection = Selection::of(&view.id, is_edge, payload.spaces()?);
-    let rows = call.gatherer()?.list(
-        &selection,
-        Some(&view),
-        range(payload, &view.id, selection.kind())?,
-    )?;
-    let done = call.judge(
-        payload,
-        Batch {
-            views: vec![view],
-            is_edge,
-            rows,
-        },
-        shapes,
-        None,
-        catalog,
-    )?;
+    let catalog = &mut call.new_catalog();
+    let shapes = payload.shapes(catalog, Dialect::CogniteBatch)?;
+    let view = require_view(catalog, &payload.view()?)?;
+    let kind = payload.instance_kind()?.unwrap_or(view.instance_kind());
+    let selection = Selection::for_view(&view.id, kind, payload.spaces()?);
+
+    let mut fetcher = Fetcher::new(&call.estate.source_settings)?;
+    let filter = partition_filter(payload, &view.id, kind)?;
+    let batch = Batch {
+        rows: fetcher.list(&selection, Some(&view), filter)?,
+        views: vec![view],
+        kind,
+        edges: None,
+    };
+    let report = batch.check(call, payload, shapes, catalog)?;
     Ok(json!({
         "status": "completed",
         "partition_id": payload.raw("partition_id").unwrap_or(&json!(0)),
-        "instances_validated": done.validated,
-        "cumulative_validated": done.validated,
-        "total_violations": done.violations(),
-        "records_posted": done.records,
-        "rule_engine_results_posted": done.results,
+        "instances_validated": report.validated,
+        "cumulative_validated": report.validated,
+        "total_violations": report.violations(),
+        "records_posted": report.records_sent,
+        "rule_engine_results_posted": report.results_sent,
         "cursor_saved": false,
-        "elapsed_seconds": call.seconds(),
-        "warnings": done.warnings,
+        "elapsed_seconds": call.elapsed_seconds(),
+        "warnings": report.warnings,
     }))
 }
 
-pub(super) fn edge_event(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let (rule, kind, catalog) = (
-        EdgeRule::of(payload)?,
-        payload.get("sync_kind")?.unwrap_or("node".to_owned()),
-        &mut call.catalog(),
-    );
-    let (side, view) = (
-        if rule.inwards { "endNode" } else { "startNode" },
-        definition(catalog, &payload.view()?)?,
-    );
-    let focus = |item: &Item<'_>| match if rule.inwards {
-        &item.end_node
-    } else {
-        &item.start_node
-    } {
-        _ if kind == "node" => item.deleted_time.is_none().then(|| Some(item.key())),
-        end => Some(end.as_ref().map(End::iri)),
+fn validate_carried_instances(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
+    let default_view = payload.view()?;
+    let values = payload.instances(None)?;
+    let catalog = &mut call.new_catalog();
+    let shapes = payload.shapes(catalog, Dialect::CogniteBatch)?;
+    let instances = parse_instances(&values)?;
+
+    let typing = call.estate.source_settings.typing;
+    let batch = to_batch(&instances, &default_view, typing, catalog)?;
+    let report = batch.check(call, payload, shapes, catalog)?;
+    Ok(json!({
+        "conforms": report.violations() == 0,
+        "violation_count": report.violations(),
+        "instance_count": report.validated,
+        "records_posted": report.records_sent,
+        "records_error_count": 0,
+        "rule_engine_results_posted": report.results_sent,
+        "rule_engine_inference_count": report.results_sent,
+        "warnings": report.warnings,
+    }))
+}
+
+/// Each instance is in the views that it has properties of, or else in `default_view`.
+fn to_batch(
+    instances: &[RawInstance<'_>],
+    default_view: &ViewId,
+    typing: Typing,
+    catalog: &mut Catalog,
+) -> Result<Batch> {
+    let view_ids = |instance: &RawInstance<'_>| {
+        let mut ids = instance.views();
+        if ids.is_empty() {
+            ids.insert(default_view.clone());
+        }
+        ids
     };
-    let set = [("node", "n"), ("edge", "e")]
-        .into_iter()
-        .find(|own| own.0 == kind)
-        .ok_or_else(|| refused("`sync_kind` is `node` or `edge`"))?
-        .1;
-    let (named, mut gatherer) = (
-        Vec::from_iter(parse(&payload.items(Some(set))?)?.iter().filter_map(focus)),
-        call.gatherer()?,
-    );
-    let (unknown, nodes) = (
-        named.iter().filter(|own| own.is_none()).count(),
-        BTreeSet::from_iter(named.into_iter().flatten()),
-    );
-    let rows = gatherer.list_by(
-        &Selection::of(&view.id, false, payload.spaces()?),
-        Some(&view),
-        &nodes,
-        |ids| json!({ "instanceReferences": ids }),
-    )?;
-    let selection = Selection::Edges(rule.edge_type.clone());
-    let edges = gatherer.list_by(
-        &selection,
-        None,
-        &rows.keys().cloned().collect(),
-        |ids| json!({ "in": { "property": ["edge", side], "values": ids } }),
-    )?;
-    let mut done = call.judge(
-        payload,
-        Batch {
-            views: vec![view],
-            is_edge: false,
-            rows,
-        },
-        Arc::clone(&rule.shapes),
-        Some((selection, edges)),
-        catalog,
-    )?;
-    done.warnings.extend((unknown > 0).then(|| format!("{unknown} of the edges have no `{side}`, so their nodes are not checked; `edge_existence_baseline` finds them")));
-    let mut response = rule.response(&done);
-    (response["sync_kind"], response["skipped"]) = (
-        kind.into(),
-        ((nodes.len() + unknown) as u64)
-            .saturating_sub(done.validated)
-            .into(),
-    );
-    Ok(response)
+
+    let existing = instances.iter().filter(|instance| !instance.is_deleted());
+    let all_ids: BTreeSet<ViewId> = existing.flat_map(view_ids).collect();
+    let mut views = Vec::new();
+    for id in &all_ids {
+        views.push(require_view(catalog, id)?);
+    }
+
+    let mut rows = Rows::new();
+    for instance in instances {
+        let key = instance.key();
+        let ids = view_ids(instance);
+        let instance_views: Vec<&View> =
+            views.iter().filter(|view| ids.contains(&view.id)).collect();
+        // If an instance is given several times, its last state counts.
+        match instance
+            .to_row(&key, &instance_views, typing)
+            .map_err(refused)?
+        {
+            Some(row) => rows.insert(key, row),
+            None => rows.remove(&key),
+        };
+    }
+
+    let has_edges = instances
+        .iter()
+        .any(|instance| instance.start_node.is_some());
+    let kind = if has_edges {
+        InstanceKind::Edge
+    } else {
+        InstanceKind::Node
+    };
+    Ok(Batch {
+        views,
+        kind,
+        rows,
+        edges: None,
+    })
+}
+
+/// Returns the filter for the payload's `partition_range`, if it has one.
+fn partition_filter(
+    payload: Payload<'_>,
+    view: &ViewId,
+    kind: InstanceKind,
+) -> Result<Option<Value>> {
+    let Some(range) = payload.raw("partition_range").map(Payload) else {
+        return Ok(None);
+    };
+    let field: Option<String> = payload.get("partition_field")?;
+    let field = field.as_deref().unwrap_or("lastUpdatedTime");
+    let is_built_in_time = matches!(field, "lastUpdatedTime" | "createdTime");
+
+    let includes_max = range.flag("inclusive_max")?;
+    let max_operator = if includes_max { "lte" } else { "lt" };
+    let min_value: Value = range.require("min_value")?;
+    let max_value: Value = range.require("max_value")?;
+    if is_built_in_time {
+        return Ok(Some(json!({
+            "range": {
+                "property": [kind.as_str(), field],
+                "gte": to_timestamp(min_value),
+                max_operator: to_timestamp(max_value),
+            },
+        })));
+    }
+
+    let property = view.property_reference(field);
+    let in_range =
+        json!({ "range": { "property": property, "gte": min_value, max_operator: max_value } });
+    let partition_id: u32 = payload.get("partition_id")?.unwrap_or(0);
+    if partition_id != 0 {
+        return Ok(Some(in_range));
+    }
+    // An instance without a value is in no range, so the first partition takes it.
+    let has_no_value = json!({ "not": { "exists": { "property": property } } });
+    Ok(Some(json!({ "or": [in_range, has_no_value] })))
+}
+
+/// Converts milliseconds since the epoch to CDF's form of a time. Any other value is kept.
+fn to_timestamp(value: Value) -> Value {
+    match value.as_i64().map(Timestamp::from_millisecond) {
+        Some(Ok(time)) => format!("{time:.3}").into(),
+        _ => value,
+    }
 }

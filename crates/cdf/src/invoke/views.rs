@@ -1,235 +1,174 @@
-//! The payloads about a whole view. Those that name the same view, spaces, rule set and stream share one check.
+//! The payloads that validate a whole view against rules.
+//!
+//! `orchestrator` runs a historic scan of all instances, and `instance_sync_cursor` validates what
+//! has changed since. What `cognite-data-quality` calls an *orchestration* is a scan here.
 
 use std::sync::Arc;
 
 use plimsoll_contract::{JobRunId, Scan, ScanStatus};
-use plimsoll_quality::historic::{self, Progress};
+use plimsoll_quality::historic::Progress;
 use plimsoll_quality::status;
-use plimsoll_runtime::Project;
-use plimsoll_shacl::{Dialect, Shapes};
-use plimsoll_store::Store;
+use plimsoll_shacl::Dialect;
 use serde_json::{Value, json};
 
-use super::constraints::extensions;
-use super::{Call, Done, NAMESPACE, Payload, Result, refused};
-use crate::catalog::{Catalog, Question};
-use crate::nodes::{Nodes, Validation};
-use crate::view::View;
+use super::call::CheckReport;
+use super::constraints::{listed_extensions, run_extensions};
+use super::stored_check::{Purpose, StoredCheck};
+use super::{Call, Payload, Result, refused};
 
-/// A check that outlasts the call.
-pub(super) struct Standing {
-    pub(super) project: Arc<Project>,
-    pub(super) store: Arc<dyn Store>,
-    pub(super) check: String,
+/// Scans the view to the end. If the payload has an `orchestration_id`, it reports on that scan.
+pub(super) fn orchestrator(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
+    if let Some(id) = payload.get::<String>("orchestration_id")? {
+        return scan_status(call, &id);
+    }
+    payload.records_config().require::<String>("stream_id")?;
+    let catalog = &mut call.new_catalog();
+    let shapes = payload.shapes(catalog, Dialect::Cognite)?;
+    let check = StoredCheck::open(call, payload, shapes, Purpose::Rules, catalog)?;
+
+    // If the store cannot say whether the check is busy, running it below reports the error.
+    if let Some(scan) = check.latest_scan()?
+        && scan.is_active()
+        && check.is_busy().unwrap_or(false)
+    {
+        let id = orchestration_id(&scan);
+        return Ok(json!({ "status": "already_running", "orchestration_id": id }));
+    }
+
+    check.enqueue_scan()?;
+    let report = check.run(call)?;
+    scan_response(call, &check, &report)
 }
 
-impl Call<'_> {
-    /// `purpose` tells it from the view's other checks.
-    pub(super) fn standing(
-        &self,
-        payload: Payload<'_>,
-        shapes: Arc<Shapes>,
-        purpose: &str,
-        catalog: &mut Catalog,
-    ) -> Result<Standing> {
-        let ((binding, streams), view, mut nodes) = (
-            payload.binding(self.estate.stream_type.as_deref())?,
-            payload.view()?,
-            Nodes::default(),
-        );
-        catalog
-            .get::<View>(Question::View(view.clone()))?
-            .ok_or_else(|| refused(format!("CDF has no view {view}")))?;
-        let filter = payload
-            .raw("filter")
-            .filter(|_| purpose.starts_with("unique"))
-            .cloned();
-        let validation = Validation {
-            view,
-            is_edge: payload.is_edge()?,
-            spaces: payload.spaces()?,
-            filter,
-            shapes: Ok(shapes),
-            binding,
-            streams,
-        };
-        (nodes.are_transient, nodes.views) = (true, self.estate.views.clone());
-        let check = nodes
-            .validate(
-                &self.estate.reading,
-                vec![validation],
-                purpose,
-                catalog,
-                NAMESPACE,
-            )?
-            .concat();
-        Ok(Standing {
-            project: Self::project_of(move |expansion| nodes.add_to(expansion))?,
-            store: self.store()?,
-            check,
-        })
-    }
-}
+/// Validates the instances that have changed since the last call, and runs the `extensions`.
+pub(super) fn instance_sync_cursor(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
+    let catalog = &mut call.new_catalog();
+    let shapes = payload.shapes(catalog, Dialect::Cognite)?;
+    let mut check = StoredCheck::open(call, payload, Arc::clone(&shapes), Purpose::Rules, catalog)?;
 
-impl Standing {
-    pub(super) fn run(&self, call: &Call<'_>) -> Result<Done> {
-        call.run(&self.project, &self.store, &self.check)
+    let given_id = payload.job_run_id()?;
+    let Ok(run_id) = JobRunId::for_sync(check.job_run_id()?.as_ref(), given_id.as_ref()) else {
+        return Err(refused(
+            "the payload needs `job_run_id`, since none is stored",
+        ));
+    };
+    if given_id.as_ref() != Some(&run_id) {
+        let amended = with_job_run_id(payload, &run_id);
+        check = StoredCheck::open(call, Payload(&amended), shapes, Purpose::Rules, catalog)?;
+    }
+    if check.is_busy()? {
+        return Ok(json!({
+            "status": "skipped",
+            "reason": "concurrent_execution",
+            "instances_validated": 0,
+        }));
     }
 
-    /// Unless one is under way.
-    pub(super) fn rescan(&self) -> Result<()> {
-        Ok(historic::enqueue(
-            &self.project,
-            &*self.store,
-            std::slice::from_ref(&self.check),
-            true,
-        )
-        .map(drop)?)
-    }
-
-    pub(super) fn job_run_id(&self) -> Result<Option<JobRunId>> {
-        Ok(self
-            .store
-            .node(&self.check)?
-            .history
-            .sync
-            .and_then(|own| own.job_run_id))
-    }
-
-    /// Whether a live process is at work on it. One that was killed is not.
-    fn is_busy(&self) -> Result<bool> {
-        self.store.reap()?;
-        let mut states = self
-            .project
-            .dag()
-            .nodes()
-            .iter()
-            .filter(|node| node.name.starts_with(&self.check))
-            .map(|node| self.store.node(&node.name));
-        Ok(states.try_fold(false, |any, state| {
-            state.map(|own| any || own.active_jobs().any(|job| job.lease_until.is_some()))
-        })?)
-    }
+    let report = check.run(call)?;
+    let check_status = status::of(&check.project, Some(&*check.store), &check.name)?;
+    let sync_status = check_status.and_then(|status| status.sync);
+    let processed_count = sync_status.map_or(0, |sync| sync.processed_count);
+    let extension_results = run_extensions(call, payload, &listed_extensions(payload)?)?;
+    Ok(json!({
+        "status": "completed",
+        "job_run_id": run_id,
+        "instances_validated": report.validated,
+        "cumulative_validated": processed_count.max(report.validated),
+        "total_violations": report.violations(),
+        "records_posted": report.records_sent,
+        "cursor_saved": true,
+        "globalRuleResults": extension_results,
+        "elapsed_seconds": call.elapsed_seconds(),
+        "warnings": report.warnings,
+    }))
 }
 
 pub(super) fn orchestration_id(scan: &Scan) -> String {
     format!("orch_{}", scan.id.0)
 }
 
-fn monitor(call: &Call<'_>, id: &str) -> Result<Value> {
-    let mut scans = call
-        .store()?
-        .scans()?
-        .into_iter()
-        .chain(call.project.open_store(Arc::clone(call.clock))?.scans()?);
-    let (_, scan) = scans
-        .find(|(_, scan)| orchestration_id(scan) == id)
-        .ok_or_else(|| refused(format!("there is no orchestration `{id:.80}`")))?;
-    let partitions = Progress::from_scan(&scan)?
-        .map(|own| own.partitions)
-        .unwrap_or_default();
-    let completed = partitions.iter().filter(|own| own.completed).count();
-    let (status, in_progress, failed) = match scan.status {
-        ScanStatus::Completed => ("completed", 0, 0),
-        _ if scan.is_active() => ("in_progress", partitions.len() - completed, 0),
-        _ => ("failed", 0, partitions.len() - completed),
-    };
-    let error = scan
-        .error
-        .filter(|_| status != "completed")
-        .map(|own| own.to_string());
-    Ok(
-        json!({ "status": status, "orchestration_id": id, "completed": completed, "in_progress": in_progress, "failed": failed, "total": partitions.len(), "error": error }),
-    )
+fn with_job_run_id(payload: Payload<'_>, run_id: &JobRunId) -> Value {
+    let mut amended = payload.0.clone();
+    if let Some(fields) = amended.as_object_mut() {
+        fields.remove("jobRunId");
+    }
+    amended["job_run_id"] = json!(run_id);
+    amended
 }
 
-pub(super) fn orchestrator(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    if let Some(id) = payload.get::<String>("orchestration_id")? {
-        return monitor(call, &id);
-    }
-    let catalog = &mut call.catalog();
-    payload
-        .raw("records_config")
-        .map_or(payload, Payload)
-        .need::<String>("stream_id")?;
-    let standing = call.standing(
-        payload,
-        payload.shapes(catalog, Dialect::Cognite)?,
-        "",
-        catalog,
-    )?;
-    let latest =
-        || Ok::<_, super::InvokeError>(standing.store.node(&standing.check)?.history.latest);
-    if let Some(scan) = latest()?
-        .filter(Scan::is_active)
-        .filter(|_| standing.is_busy().unwrap_or(false))
-    {
-        return Ok(
-            json!({ "status": "already_running", "orchestration_id": orchestration_id(&scan) }),
-        );
-    }
-    let done = standing.rescan().and_then(|()| standing.run(call))?;
+/// Returns the response to an `orchestrator` payload whose scan has run.
+fn scan_response(call: &Call<'_>, check: &StoredCheck, report: &CheckReport) -> Result<Value> {
     let replaced = || refused("its scan has been replaced");
-    let scan = latest()?.ok_or_else(replaced)?;
+    let scan = check.latest_scan()?.ok_or_else(replaced)?;
     let progress = Progress::from_scan(&scan)?.ok_or_else(replaced)?;
-    let (field, start) = ("externalId", scan.start.as_ref().map(|own| own.at));
+
+    let is_empty = report.tally.rows == 0;
+    let has_sync_failed = progress.sync_trigger_error.is_some();
+    let cutoff = scan.start.as_ref().map(|start| start.at);
     Ok(json!({
-        "status": if done.tally.rows == 0 { "failed" } else { "started" },
-        "error": (done.tally.rows == 0).then_some("the view has no instance in those spaces"),
+        "status": if is_empty { "failed" } else { "started" },
+        "error": is_empty.then_some("the view has no instance in those spaces"),
         "orchestration_id": orchestration_id(&scan),
         "job_run_id": progress.job_run_id,
-        "sync_trigger_external_id": standing.check,
-        "sync_trigger_status": if progress.sync_trigger_error.is_some() { "failed" } else { "created" },
+        "sync_trigger_external_id": check.name,
+        "sync_trigger_status": if has_sync_failed { "failed" } else { "created" },
         "sync_trigger_error": progress.sync_trigger_error,
         "monitor_schedule_name": null,
-        "historic_cutoff_date": start,
-        "partition_field": field,
+        "historic_cutoff_date": cutoff,
+        "partition_field": "externalId",
         "partition_field_max": null,
         "partition_count": progress.partitions.len(),
         "partitions_triggered": progress.partitions.len(),
-        "distribution": { "total_count": done.tally.rows, "min_value": null, "max_value": null, "field_type": "text" },
-        "total_violations": done.violations(),
-        "records_posted": done.records,
-        "runtime": call.seconds(),
-        "warnings": done.warnings,
+        "distribution": {
+            "total_count": report.tally.rows,
+            "min_value": null,
+            "max_value": null,
+            "field_type": "text",
+        },
+        "total_violations": report.violations(),
+        "records_posted": report.records_sent,
+        "runtime": call.elapsed_seconds(),
+        "warnings": report.warnings,
     }))
 }
 
-pub(super) fn sync(call: &Call<'_>, payload: Payload<'_>) -> Result<Value> {
-    let catalog = &mut call.catalog();
-    let shapes = payload.shapes(catalog, Dialect::Cognite)?;
-    let mut standing = call.standing(payload, Arc::clone(&shapes), "", catalog)?;
-    let given = payload
-        .get::<String>("job_run_id")?
-        .map(|id| JobRunId::given(&id));
-    let run = JobRunId::for_sync(standing.job_run_id()?.as_ref(), given.as_ref())
-        .map_err(|_| refused("the payload needs `job_run_id`, since none is stored"))?;
-    if given.as_ref() != Some(&run) {
-        let mut own = payload.0.clone();
-        own.as_object_mut()
-            .into_iter()
-            .for_each(|own| own.retain(|name, _| name != "jobRunId"));
-        own["job_run_id"] = json!(run);
-        standing = call.standing(Payload(&own), shapes, "", catalog)?;
-    }
-    if standing.is_busy()? {
-        return Ok(
-            json!({ "status": "skipped", "reason": "concurrent_execution", "instances_validated": 0 }),
-        );
-    }
-    let done = standing.run(call)?;
-    let sync = status::of(&standing.project, Some(&*standing.store), &standing.check)?
-        .and_then(|own| own.sync);
-    Ok(json!({
+/// Reports on a scan, whether a payload or the project has started it.
+fn scan_status(call: &Call<'_>, id: &str) -> Result<Value> {
+    let mut scans = call.payload_store()?.scans()?;
+    scans.extend(call.project_store()?.scans()?);
+    let Some((_, scan)) = scans.iter().find(|(_, scan)| orchestration_id(scan) == id) else {
+        return Err(refused(format!("there is no orchestration `{id:.80}`")));
+    };
+
+    let progress = Progress::from_scan(scan)?;
+    let partitions = progress
+        .map(|progress| progress.partitions)
+        .unwrap_or_default();
+    let completed = partitions
+        .iter()
+        .filter(|partition| partition.completed)
+        .count();
+    let unfinished = partitions.len() - completed;
+    let mut response = json!({
         "status": "completed",
-        "job_run_id": run,
-        "instances_validated": done.validated,
-        "cumulative_validated": sync.map_or(0, |own| own.processed_count).max(done.validated),
-        "total_violations": done.violations(),
-        "records_posted": done.records,
-        "cursor_saved": true,
-        "globalRuleResults": extensions(call, payload, false)?,
-        "elapsed_seconds": call.seconds(),
-        "warnings": done.warnings,
-    }))
+        "orchestration_id": id,
+        "completed": completed,
+        "in_progress": 0,
+        "failed": 0,
+        "total": partitions.len(),
+        "error": null,
+    });
+
+    if scan.status != ScanStatus::Completed {
+        // The count of the unfinished partitions goes in the field that is named like the status.
+        let status = if scan.is_active() {
+            "in_progress"
+        } else {
+            "failed"
+        };
+        response["status"] = status.into();
+        response[status] = unfinished.into();
+        response["error"] = json!(scan.error.as_ref().map(ToString::to_string));
+    }
+    Ok(response)
 }

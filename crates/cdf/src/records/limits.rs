@@ -1,118 +1,172 @@
-//! Cuts a record down to what CDF takes. One that it refused would hold up all behind it.
+//! Cuts a record down to CDF's size limits, since a refused record would hold up all behind it.
 
 use plimsoll_contract::Record;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-const TEXT_BYTES: usize = 128_000;
-const LIST: usize = 1000;
-const RELATIONS: usize = 100;
-const JSON_BYTES: usize = 40_960;
-const JSON_VALUE_BYTES: usize = 10_240;
-const JSON_KEYS: usize = 256;
-/// Of a report that is too large, each text keeps so much.
+const MAX_TEXT_BYTES: usize = 128_000;
+const MAX_LIST_ITEMS: usize = 1000;
+const MAX_RELATIONS: usize = 100;
+/// The limit for a whole JSON property.
+const MAX_JSON_BYTES: usize = 40_960;
+/// The limit for each top-level member of a JSON property.
+const MAX_JSON_MEMBER_BYTES: usize = 10_240;
+/// The limit for the keys of a JSON property, at all depths together.
+const MAX_JSON_KEYS: usize = 256;
+/// In a JSON property that is too large, each text is cut to this length.
 const SHORT_TEXT_BYTES: usize = 500;
 
+/// Returns the record with each property truncated to what CDF accepts.
 pub(super) fn fit(mut record: Record) -> Record {
     for (name, value) in &mut record.properties {
         match (name.as_str(), value) {
             ("validationReport" | "resultPayload", json) => fit_json(json),
-            (_, Value::Array(items)) => {
-                items.truncate(if name == "causedBy" { RELATIONS } else { LIST })
-            }
-            (_, text) => shorten(text, TEXT_BYTES),
+            ("causedBy", Value::Array(items)) => items.truncate(MAX_RELATIONS),
+            (_, Value::Array(items)) => items.truncate(MAX_LIST_ITEMS),
+            (_, value) => truncate_texts(value, MAX_TEXT_BYTES),
         }
     }
     record
 }
 
-fn shorten(value: &mut Value, bytes: usize) {
+/// Shrinks a JSON property. A report keeps its counts, and as many entries as there is room for.
+fn fit_json(json: &mut Value) {
+    if surely_fits(json) || fits(json) {
+        return;
+    }
+    truncate_texts(json, SHORT_TEXT_BYTES);
+
+    if json.is_object() {
+        json["truncated"] = true.into();
+        loop {
+            if fits(json) {
+                return;
+            }
+            let longest = top_level_lists(json)
+                .map(|list| list.len())
+                .max()
+                .unwrap_or(0);
+            if longest == 0 {
+                break;
+            }
+            for list in top_level_lists(json) {
+                list.truncate(longest * 3 / 4);
+            }
+        }
+    }
+    *json = json!({ "truncated": true });
+}
+
+fn top_level_lists(json: &mut Value) -> impl Iterator<Item = &mut Vec<Value>> {
+    json.as_object_mut()
+        .into_iter()
+        .flat_map(|members| members.values_mut())
+        .filter_map(Value::as_array_mut)
+}
+
+/// Cuts every text in `value`, at any depth, to at most `max_bytes`.
+fn truncate_texts(value: &mut Value, max_bytes: usize) {
     match value {
-        Value::String(text) => text.truncate(text.floor_char_boundary(bytes)),
-        Value::Array(items) => items.iter_mut().for_each(|own| shorten(own, bytes)),
-        Value::Object(members) => members.values_mut().for_each(|own| shorten(own, bytes)),
+        Value::String(text) => text.truncate(text.floor_char_boundary(max_bytes)),
+        Value::Array(items) => {
+            for item in items {
+                truncate_texts(item, max_bytes);
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                truncate_texts(member, max_bytes);
+            }
+        }
         _ => {}
     }
 }
 
-fn keys(value: &Value) -> usize {
+/// Returns whether a JSON property is within CDF's limits, by writing it out.
+fn fits(json: &Value) -> bool {
+    if count_keys(json) > MAX_JSON_KEYS {
+        return false;
+    }
+    let size = exact_size(json);
+    if size <= MAX_JSON_MEMBER_BYTES {
+        return true;
+    }
+    let Value::Object(members) = json else {
+        return false;
+    };
+    size <= MAX_JSON_BYTES
+        && members
+            .values()
+            .all(|member| exact_size(member) <= MAX_JSON_MEMBER_BYTES)
+}
+
+fn exact_size(value: &Value) -> usize {
+    serde_json::to_vec(value).map_or(usize::MAX, |bytes| bytes.len())
+}
+
+fn count_keys(value: &Value) -> usize {
     match value {
-        Value::Array(items) => items.iter().map(keys).sum(),
-        Value::Object(members) => members.len() + members.values().map(keys).sum::<usize>(),
+        Value::Array(items) => items.iter().map(count_keys).sum(),
+        Value::Object(members) => members.len() + members.values().map(count_keys).sum::<usize>(),
         _ => 0,
     }
 }
 
-/// Whether it surely fits in the bytes and keys that are left, which is told without writing it out.
-fn is_small(json: &Value, left: &mut (usize, usize)) -> bool {
-    let mut take = |bytes: usize, keys: usize| {
-        left.0
-            .checked_sub(bytes)
-            .zip(left.1.checked_sub(keys))
-            .map(|rest| *left = rest)
-            .is_some()
+/// A fast path for [`fits`], which overestimates the size in place of writing the JSON out.
+fn surely_fits(json: &Value) -> bool {
+    let mut budget = Budget {
+        bytes: MAX_JSON_MEMBER_BYTES,
+        keys: MAX_JSON_KEYS,
     };
-    let written = |text: &str| {
-        text.len()
-            + 4
-            + 5 * text
-                .bytes()
-                .filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
-                .count()
-    };
-    match json {
-        Value::String(text) => take(written(text), 0),
-        Value::Array(items) => take(3, 0) && items.iter().all(|own| is_small(own, left)),
-        Value::Object(members) => {
-            take(
-                3 + members.keys().map(|own| written(own)).sum::<usize>(),
-                members.len(),
-            ) && members.values().all(|own| is_small(own, left))
+    budget.spend_on(json)
+}
+
+/// The bytes and keys that a JSON property may still use.
+struct Budget {
+    bytes: usize,
+    keys: usize,
+}
+
+impl Budget {
+    /// Two brackets and a comma.
+    const COLLECTION_BYTES: usize = 3;
+    /// The longest number, boolean or null, and a comma.
+    const SCALAR_BYTES: usize = 25;
+
+    /// Deducts an upper bound of the value's size. Returns `false` once the budget is exceeded.
+    fn spend_on(&mut self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => self.spend(max_text_size(text), 0),
+            Value::Array(items) => {
+                self.spend(Self::COLLECTION_BYTES, 0)
+                    && items.iter().all(|item| self.spend_on(item))
+            }
+            Value::Object(members) => {
+                let key_bytes: usize = members.keys().map(|key| max_text_size(key)).sum();
+                self.spend(Self::COLLECTION_BYTES + key_bytes, members.len())
+                    && members.values().all(|member| self.spend_on(member))
+            }
+            _ => self.spend(Self::SCALAR_BYTES, 0),
         }
-        _ => take(25, 0),
+    }
+
+    fn spend(&mut self, bytes: usize, keys: usize) -> bool {
+        if bytes > self.bytes || keys > self.keys {
+            return false;
+        }
+        self.bytes -= bytes;
+        self.keys -= keys;
+        true
     }
 }
 
-fn fits(json: &Value) -> bool {
-    let size = |value: &Value| serde_json::to_vec(value).map_or(usize::MAX, |text| text.len());
-    let (whole, mut members) = (
-        size(json),
-        json.as_object().into_iter().flat_map(|own| own.values()),
-    );
-    keys(json) <= JSON_KEYS
-        && (whole <= JSON_VALUE_BYTES
-            || whole <= JSON_BYTES
-                && json.is_object()
-                && members.all(|own| size(own) <= JSON_VALUE_BYTES))
-}
+/// Returns an upper bound of the size of a text in JSON.
+fn max_text_size(text: &str) -> usize {
+    /// Two quotes, a colon and a comma.
+    const PUNCTUATION_BYTES: usize = 4;
+    /// The longest escape, `\u0000`, adds five bytes.
+    const ESCAPE_BYTES: usize = 5;
 
-/// A report keeps its counts, and as many of its entries as there is room for.
-fn fit_json(json: &mut Value) {
-    if is_small(json, &mut (JSON_VALUE_BYTES, JSON_KEYS)) || fits(json) {
-        return;
-    }
-    shorten(json, SHORT_TEXT_BYTES);
-    while let Value::Object(members) = json {
-        members.insert("truncated".into(), true.into());
-        let Some(longest) = members
-            .values_mut()
-            .filter_map(Value::as_array_mut)
-            .filter(|own| !own.is_empty())
-            .max_by_key(|own| own.len())
-        else {
-            break;
-        };
-        let length = longest.len();
-        if fits(json) {
-            return;
-        }
-        let lists = json
-            .as_object_mut()
-            .into_iter()
-            .flat_map(|own| own.values_mut())
-            .filter_map(Value::as_array_mut);
-        lists.for_each(|own| own.truncate(length * 3 / 4));
-    }
-    if !json.is_object() || !fits(json) {
-        *json = serde_json::json!({ "truncated": true });
-    }
+    let needs_escape = |byte: &u8| matches!(byte, ..b' ' | b'"' | b'\\');
+    let escape_count = text.bytes().filter(needs_escape).count();
+    text.len() + PUNCTUATION_BYTES + ESCAPE_BYTES * escape_count
 }

@@ -1,239 +1,267 @@
-//! Sends a check's records from the store to their streams, in order and at least once.
+//! The destination that sends a check's records from the store to CDF's streams.
+//!
+//! The check commits its records to the store together with its verdicts, so the store is an
+//! outbox. This node sends them on, in order and at least once. One thread reads pages from the
+//! store, and each page is split into *lanes* that are sent side by side.
 
 mod limits;
-mod setup;
+mod streams;
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use plimsoll_contract::{Digest, ErrorCode, JobError, Outcome, Record};
 use plimsoll_cursor::cdf::SenderCursor;
-use plimsoll_cursor::{decode_for_node, encode};
+use plimsoll_handler::{Description, Handler, JobContext, WithCursor};
 use plimsoll_records::{Api, Connection, HttpRecords, MAX_PAGE, Records, RecordsError, Source};
-use plimsoll_runtime::{Description, Handler, JobContext, async_trait};
 use plimsoll_store::{RecordPosition, StoredRecord};
-pub(crate) use setup::Streams;
 
-use crate::nodes::sender_of;
+pub(crate) use self::streams::Streams;
 
 /// So many requests go side by side, as in Cognite's own client.
 const LANES: usize = 2;
-/// Each lane's share nearly always fits one request.
-const PAGE: u32 = LANES as u32 * MAX_PAGE * 9 / 10;
-/// A job commits after so many, so that a kill repeats no more.
+/// A page is a little less than the lanes can take, so that a lane nearly always fits one request.
+const PAGE_SIZE: u32 = LANES as u32 * MAX_PAGE * 9 / 10;
+/// So many pages may be read from the store and wait to be sent.
+const PAGES_AHEAD: usize = 2;
+/// A job commits after so many pages, so that no more are sent again if its process is killed.
 const PAGES_PER_JOB: usize = 100;
 
-struct Page {
-    /// The versions of a record are in one lane, in order.
-    lanes: [Vec<Record>; LANES],
-    end: RecordPosition,
+/// Returns the name of the node that sends a check's records.
+pub(crate) fn sender_name(check: &str) -> String {
+    format!("{check}_records")
 }
 
-impl Page {
-    fn of(stored: Vec<StoredRecord>, streams: &Streams) -> Option<Self> {
-        let mut page = Self {
-            end: stored.last()?.position,
-            lanes: Default::default(),
-        };
-        // A few are not worth a second request.
-        let lanes = if stored.len() > MAX_PAGE as usize {
-            LANES
-        } else {
-            1
-        };
-        for record in stored
-            .into_iter()
-            .map(|own| own.record)
-            .filter(|own| streams.takes(own))
-        {
-            page.lanes[record.external_id.bytes().map(usize::from).sum::<usize>() % lanes]
-                .push(limits::fit(record));
-        }
-        page.lanes.iter_mut().for_each(|own| {
-            own.sort_by(|a, b| (&a.stream, &a.container).cmp(&(&b.stream, &b.container)))
-        });
-        Some(page)
-    }
-}
-
-pub(crate) struct Sender {
+pub(crate) struct RecordSender {
     pub(crate) connection: Connection,
+    /// The name of the check whose records are sent.
     pub(crate) check: String,
     pub(crate) streams: Streams,
 }
 
-impl Sender {
-    fn target(&self) -> Digest {
+impl Handler for RecordSender {
+    fn describe(&self) -> Description {
+        let streams = format!("{:?}", self.streams);
+        Description::new()
+            .follows(&self.check)
+            .delivers_to(&self.streams.records.stream)
+            .with_logic(Digest::of([self.target_digest().as_str(), &streams]))
+    }
+
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        let api = Api::new(&self.connection)?;
+        let state = job.details().node_state()?;
+        let mut outcome = Outcome::default();
+
+        // An order to resend changes the target, which voids the cursor.
+        let resend = format!("{:?}", state.agenda.resend);
+        let target = Digest::of([self.target_digest().as_str(), &resend]);
+        let previous = job.load_cursor::<SenderCursor>()?;
+        let previous = previous.filter(|cursor| cursor.target == target);
+        let has_new_logic = state
+            .last_success
+            .is_some_and(|success| success.spec.logic != *job.details().logic());
+        if previous.is_none() || has_new_logic {
+            outcome.warnings = self.streams.create_missing(&api)?;
+        }
+
+        let previous = previous.unwrap_or_else(|| SenderCursor::new(target));
+        let writer = Writer {
+            sender: self,
+            client: HttpRecords::through(api),
+            may_drop_refused: state.agenda.confirmed.is_some(),
+        };
+        let mut cursor = previous.clone();
+        let mut dropped_ids = Vec::new();
+        let has_more = match writer.send_pages(job, &mut cursor, &mut dropped_ids) {
+            Ok(has_more) => has_more,
+            Err(error) if cursor.after == previous.after => return Err(error),
+            // What has been sent is committed, and the next job meets the failure for itself.
+            Err(error) => {
+                outcome
+                    .warnings
+                    .push(format!("some records are still to be sent: {error}"));
+                true
+            }
+        };
+
+        if has_more {
+            outcome.expires_at = Some(job.details().started_at());
+        }
+        if let Some(first) = dropped_ids.first() {
+            outcome.warnings.push(format!(
+                "{} of the records were refused and left out, such as `{first}`",
+                dropped_ids.len()
+            ));
+        }
+        outcome.read = cursor.sent_count() - previous.sent_count();
+        outcome.written = outcome.read.saturating_sub(dropped_ids.len() as u64);
+        outcome.with_cursor(&cursor)
+    }
+}
+
+impl RecordSender {
+    fn target_digest(&self) -> Digest {
         Digest::of([self.connection.url(), &self.check])
     }
 
-    /// A request that is refused is halved, to find the record at fault. With `may_drop` those are left out, and returned.
-    fn write(
+    /// Reads one job's pages from the store into `pages`. Returns whether more may follow.
+    fn read_pages(
         &self,
-        client: &HttpRecords,
-        records: &[Record],
-        may_drop: bool,
-    ) -> Result<Vec<String>, JobError> {
-        let mut waiting = Vec::from_iter(
-            records
-                .chunk_by(|a, b| (&a.stream, &a.container) == (&b.stream, &b.container))
-                .rev(),
-        );
-        let mut dropped = Vec::new();
-        while let Some(same @ [first, ..]) = waiting.pop() {
-            let target = Source::new(&first.stream, &self.streams.space, &first.container);
-            let written = match client.write(&target, same) {
-                Err(RecordsError::UnknownStream(_) | RecordsError::UnknownContainer(_)) => {
-                    self.streams.ensure(&Api::new(&self.connection)?)?;
-                    client.write(&target, same)
-                }
-                written => written,
+        job: &JobContext,
+        mut after: RecordPosition,
+        pages: &SyncSender<Page>,
+    ) -> Result<bool, JobError> {
+        for _ in 0..PAGES_PER_JOB {
+            let stored = job.records().written_by(&self.check, after, PAGE_SIZE)?;
+            let Some(page) = Page::split(stored, &self.streams) else {
+                return Ok(false);
             };
+            after = page.end;
+            if pages.send(page).is_err() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Records from the store that are ready to send.
+struct Page {
+    /// All versions of a record are in one lane, in order. A lane is sorted by destination.
+    lanes: [Vec<Record>; LANES],
+    /// The position in the store of the page's last record.
+    end: RecordPosition,
+}
+
+impl Page {
+    /// Splits records into lanes. Returns `None` if there are no records.
+    fn split(stored: Vec<StoredRecord>, streams: &Streams) -> Option<Self> {
+        let end = stored.last()?.position;
+        let fits_one_request = stored.len() <= MAX_PAGE as usize;
+        let lane_count = if fits_one_request { 1 } else { LANES };
+
+        let mut lanes: [Vec<Record>; LANES] = Default::default();
+        for StoredRecord { record, .. } in stored {
+            if streams.accepts(&record) {
+                let hash: usize = record.external_id.bytes().map(usize::from).sum();
+                lanes[hash % lane_count].push(limits::fit(record));
+            }
+        }
+        for lane in &mut lanes {
+            // The sort is stable, which keeps the versions of a record in order.
+            lane.sort_by(|left, right| destination(left).cmp(&destination(right)));
+        }
+        Some(Self { lanes, end })
+    }
+}
+
+/// Returns a record's stream and container. One request has a single destination.
+fn destination(record: &Record) -> (&str, &str) {
+    (&record.stream, &record.container)
+}
+
+/// Writes records to CDF during one job.
+struct Writer<'a> {
+    sender: &'a RecordSender,
+    client: HttpRecords,
+    /// Whether an operator has confirmed that records which CDF refuses may be left out.
+    may_drop_refused: bool,
+}
+
+impl Writer<'_> {
+    /// Sends the pages after `cursor`, and returns whether more may follow.
+    ///
+    /// Even after an error, `cursor` and `dropped_ids` cover the pages that have been sent.
+    fn send_pages(
+        &self,
+        job: &JobContext,
+        cursor: &mut SenderCursor,
+        dropped_ids: &mut Vec<String>,
+    ) -> Result<bool, JobError> {
+        let start = RecordPosition(cursor.after.0, cursor.after.1);
+        let (page_sender, pages) = mpsc::sync_channel(PAGES_AHEAD);
+        thread::scope(|scope| {
+            let reader = scope.spawn(move || self.sender.read_pages(job, start, &page_sender));
+            let sent = pages.into_iter().try_for_each(|page| {
+                job.carry_on()?;
+                // A job that has lost its lease could put an old record over a newer one.
+                job.lease().confirm()?;
+                dropped_ids.extend(self.send_page(page, cursor)?);
+                Ok::<(), JobError>(())
+            });
+            let has_more = crate::join(reader);
+            sent?;
+            has_more
+        })
+    }
+
+    /// Sends a page and advances the cursor. Returns the ids of the records that were left out.
+    fn send_page(&self, page: Page, cursor: &mut SenderCursor) -> Result<Vec<String>, JobError> {
+        let results_container = &self.sender.streams.results.container;
+        let mut record_count = 0;
+        let mut result_count = 0;
+        for record in page.lanes.iter().flatten() {
+            if record.container == *results_container {
+                result_count += 1;
+            } else {
+                record_count += 1;
+            }
+        }
+
+        let dropped_by_lane: Result<Vec<_>, _> = thread::scope(|scope| {
+            let threads = page
+                .lanes
+                .map(|lane| scope.spawn(move || self.send_lane(&lane)));
+            threads.into_iter().map(crate::join).collect()
+        });
+        let dropped_ids = dropped_by_lane?.concat();
+        cursor.advance((page.end.0, page.end.1), record_count, result_count);
+        Ok(dropped_ids)
+    }
+
+    /// Sends records in order, and returns the ids of those that were left out.
+    ///
+    /// A batch that CDF refuses is halved until the record that it objects to is found.
+    fn send_lane(&self, records: &[Record]) -> Result<Vec<String>, JobError> {
+        // This is a stack, so the batch to send next is the last.
+        let mut batches: Vec<&[Record]> = records
+            .chunk_by(|left, right| destination(left) == destination(right))
+            .rev()
+            .collect();
+
+        let streams = &self.sender.streams;
+        let mut dropped_ids = Vec::new();
+        while let Some(batch @ [first, ..]) = batches.pop() {
+            let target = Source::new(&first.stream, &streams.space, &first.container);
+            let mut written = self.client.write(&target, batch);
+            if let Err(RecordsError::UnknownStream(_) | RecordsError::UnknownContainer(_)) = written
+            {
+                streams.create_missing(&Api::new(&self.sender.connection)?)?;
+                written = self.client.write(&target, batch);
+            }
+
             match written {
-                Err(RecordsError::Refused(_)) if same.len() > 1 => {
-                    waiting.extend([&same[same.len() / 2..], &same[..same.len() / 2]])
+                Err(RecordsError::Refused(_)) if batch.len() > 1 => {
+                    let (first_half, second_half) = batch.split_at(batch.len() / 2);
+                    batches.push(second_half);
+                    batches.push(first_half);
                 }
-                Err(RecordsError::Refused(_)) if may_drop => {
-                    dropped.push(first.external_id.clone())
+                Err(RecordsError::Refused(_)) if self.may_drop_refused => {
+                    dropped_ids.push(first.external_id.clone());
                 }
                 Err(RecordsError::Refused(cause)) => {
-                    let cause = format!(
-                        "the record `{}` is refused, and holds up those behind it: {cause}; mend that, or leave out what is refused with `plimsoll confirm {}`",
+                    let message = format!(
+                        "the record `{}` is refused, and holds up those behind it: {cause}; mend \
+                         that, or leave out what is refused with `plimsoll confirm {}`",
                         first.external_id,
-                        sender_of(&self.check)
+                        sender_name(&self.sender.check)
                     );
-                    return Err(JobError::permanent(cause).with_code(ErrorCode::Held(1)));
+                    return Err(JobError::permanent(message).with_code(ErrorCode::Held(1)));
                 }
                 written => written?,
             }
         }
-        Ok(dropped)
-    }
-
-    /// Returns the ids of the records that it has left out.
-    fn post(
-        &self,
-        client: &HttpRecords,
-        Page { lanes, end }: Page,
-        may_drop: bool,
-        cursor: &mut SenderCursor,
-    ) -> Result<Vec<String>, JobError> {
-        let all = || lanes.iter().flatten();
-        let (count, results) = (
-            all().count() as u64,
-            all()
-                .filter(|own| own.container == self.streams.results.container)
-                .count() as u64,
-        );
-        let dropped = thread::scope(|scope| {
-            let writers = lanes.map(|own| scope.spawn(move || self.write(client, &own, may_drop)));
-            writers
-                .into_iter()
-                .map(|own| {
-                    own.join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .collect::<Result<Vec<_>, _>>()
-        })?;
-        cursor.advance((end.0, end.1), count - results, results);
-        Ok(dropped.concat())
-    }
-
-    fn send(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let (api, agenda, mut outcome, mut dropped) = (
-            Api::new(&self.connection)?,
-            job.state()?.agenda,
-            Outcome::default(),
-            Vec::new(),
-        );
-        let target = Digest::of([self.target().as_str(), &format!("{:?}", agenda.resend)]);
-        let before: Option<SenderCursor> =
-            decode_for_node(job.cursor()?, job.logic(), || job.state())?;
-        let before = before.filter(|cursor| cursor.target == target);
-        if before.is_none()
-            || job
-                .state()?
-                .last_success
-                .is_some_and(|own| own.spec.logic != *job.logic())
-        {
-            outcome.warnings = self.streams.ensure(&api)?;
-        }
-        let before = before.unwrap_or_else(|| SenderCursor::new(target));
-        let (client, mut cursor, (reader, pages)) = (
-            HttpRecords::through(api),
-            before.clone(),
-            mpsc::sync_channel(2),
-        );
-        let read = move || {
-            let mut after = RecordPosition(before.after.0, before.after.1);
-            for _ in 0..PAGES_PER_JOB {
-                let Some(page) = Page::of(job.records_of(&self.check, after, PAGE)?, &self.streams)
-                else {
-                    return Ok(false);
-                };
-                after = page.end;
-                if reader.send(page).is_err() {
-                    break;
-                }
-            }
-            Ok::<_, JobError>(true)
-        };
-        let (posted, has_more) = thread::scope(|scope| {
-            let reader = scope.spawn(read);
-            // A holder that has lost its lease could put an old record over a newer one.
-            let posted = pages.into_iter().try_for_each(|page| {
-                job.carry_on()
-                    .and_then(|()| job.confirm_lease())
-                    .and_then(|()| {
-                        self.post(&client, page, agenda.confirmed.is_some(), &mut cursor)
-                    })
-                    .map(|own| dropped.extend(own))
-            });
-            (
-                posted,
-                reader
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            )
-        });
-        outcome.read = cursor.sent_count() - before.sent_count();
-        // What has been sent is committed, and the next job meets the failure for itself.
-        let failure = posted.and(has_more.clone().map(drop)).err();
-        failure
-            .clone()
-            .filter(|_| cursor.after == before.after)
-            .map_or(Ok(()), Err)?;
-        outcome.expires_at = (failure.is_some() || has_more?).then_some(job.started_at());
-        outcome
-            .warnings
-            .extend(failure.map(|error| format!("some records are still to be sent: {error}")));
-        outcome.warnings.extend(dropped.first().map(|first| {
-            format!(
-                "{} of the records were refused and left out, such as `{first}`",
-                dropped.len()
-            )
-        }));
-        (outcome.written, outcome.cursor) = (
-            outcome.read.saturating_sub(dropped.len() as u64),
-            Some(encode(&cursor)?),
-        );
-        Ok(outcome)
-    }
-}
-
-#[async_trait]
-impl Handler for Sender {
-    fn describe(&self) -> Description {
-        Description::new()
-            .follows(&self.check)
-            .delivers_to(&self.streams.records.stream)
-            .with_logic(Digest::of([
-                self.target().as_str(),
-                &format!("{:?}", self.streams),
-            ]))
-    }
-
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| self.send(job)).await
+        Ok(dropped_ids)
     }
 }

@@ -1,26 +1,40 @@
-//! Their files, and their data products.
+//! Tests how the files of `cognite-data-quality` and published data products become nodes.
 
 use plimsoll_standin::estate::view;
 
 use super::*;
 
+/// Publishes a version of the data product `plant`, and its rule sets as pairs of id and Turtle.
 fn publish(plant: &Plant, version: &str, status: &str, rule_sets: &[(&str, &str)]) {
     let products = &mut plant.cdf().products;
-    for (id, text) in rule_sets {
+    let mut references = Vec::new();
+    for (id, turtle) in rule_sets {
+        let parts: Vec<_> = turtle.split_inclusive('\n').collect();
         products.publish(
             "rulesets",
             id,
-            json!({ "version": version, "rules": Vec::from_iter(text.split_inclusive('\n')) }),
+            json!({ "version": version, "rules": parts }),
         );
+        references.push(json!({ "externalId": id, "version": version }));
     }
-    let [mut valve, line] = ["Valve", "Line"].map(view);
+
+    let mut valve = view("Valve");
     valve["instanceSpaces"] = json!({ "read": ["site"] });
-    let references = Vec::from_iter(
-        rule_sets
-            .iter()
-            .map(|own| json!({ "externalId": own.0, "version": version })),
-    );
-    products.publish("dataproducts", "plant", json!({ "version": version, "status": status, "views": [valve, line], "quality": { "rules": references } }));
+    let product = json!({
+        "version": version,
+        "status": status,
+        "views": [valve, view("Line")],
+        "quality": { "rules": references },
+    });
+    products.publish("dataproducts", "plant", product);
+}
+
+/// Removes the temporary folder, whose name has a `]`, from the start of a warning.
+fn without_folder(warning: &str) -> &str {
+    match warning.rsplit_once(']') {
+        Some((_, rest)) => rest.split_once('/').unwrap().1,
+        None => warning,
+    }
 }
 
 #[test]
@@ -28,7 +42,12 @@ fn each_key_without_an_effect_is_named_with_its_line() {
     let plant = Plant::new(
         "sh:property [ sh:path v:tga ; sh:class <http://purl.org/cognite/plant/Lien/Lien> ]",
     );
-    plant.append("settings.yaml", "runtime_credentials: { client_secret: '${UNSET_SECRET}' }\nshacl_rules:\n  source_dir: ${UNSET_FOLDER:-shacl_rules}\n  colour: red");
+    let settings = "\
+runtime_credentials: { client_secret: '${UNSET_SECRET}' }
+shacl_rules:
+  source_dir: ${UNSET_FOLDER:-shacl_rules}
+  colour: red";
+    plant.append("settings.yaml", settings);
     plant
         .append(
             "views/valve.yaml",
@@ -40,11 +59,10 @@ fn each_key_without_an_effect_is_named_with_its_line() {
         "name: a b\nlimit: 5\nstream_id: null\nschedule: { cron: '0 7 * * *' }\nsurprise: 1",
     );
     let project = plant.sync().project();
+    let warnings = project.warnings().iter();
+    let warnings: Vec<_> = warnings.map(|warning| without_folder(warning)).collect();
     assert_eq!(
-        Vec::from_iter(project.warnings().iter().map(|own| {
-            own.rsplit_once("]")
-                .map_or(own.as_str(), |own| own.1.split_once('/').unwrap().1)
-        })),
+        warnings,
         [
             "settings.yaml:2: `runtime_credentials` has no effect",
             "settings.yaml:5: `shacl_rules.colour` has no effect",
@@ -52,7 +70,8 @@ fn each_key_without_an_effect_is_named_with_its_line() {
             "views/valve.yaml:5: `uniqueness_cron` has no effect",
             "rule_engine_result_sync/a.yaml:5: `surprise` has no effect",
             "Valve_quality: the shapes name `plant/Lien`, which is no view",
-            "Valve_quality: the shapes name `tga`, which is no property of plant/Valve/v1; did you mean `tag`?",
+            "Valve_quality: the shapes name `tga`, which is no property of plant/Valve/v1; \
+             did you mean `tag`?",
         ]
     );
     assert_eq!(project.kind("a_b"), Some("listener"));
@@ -115,25 +134,26 @@ fn the_highest_published_version_of_a_data_product_feeds_the_historic_queue() {
         .valve("a", json!({ "tag": "t" }))
         .valve("shared:b", json!({}))
         .append("plimsoll.yaml", "  data_products: '*'");
-    ["a", "b", "c"].iter().for_each(|id| {
+    for id in ["a", "b", "c"] {
         plant.cdf().products.publish(
             "dataproducts",
             id,
-            json!({ "version": "1.0.0", "status": if *id == "a" { "draft" } else { "published" } }),
-        )
-    });
+            json!({ "version": "1.0.0", "status": if id == "a" { "draft" } else { "published" } }),
+        );
+    }
     let stub = rules(TAGGED) + "\nl:ExistenceShape sh:targetClass l:Line ; sh:nodeKind sh:IRI .";
     publish(&plant, "1.9.0", "published", &[("rs", &stub)]);
     let sync = |force| {
         let results = plant.invoke("data_product_sync", json!({ "force": force }), "results");
-        Vec::from_iter(results[0].as_array().unwrap().iter().take(3).map(|own| {
-            format!(
-                "{} {} {}",
-                own["dataProduct"], own["version"], own["reason"]
-            )
-            .replace('"', "")
-        }))
-        .join(", ")
+        let mut summaries = Vec::new();
+        for result in results[0].as_array().unwrap().iter().take(3) {
+            let product = &result["dataProduct"];
+            summaries.push(format!(
+                "{product} {} {}",
+                result["version"], result["reason"]
+            ));
+        }
+        summaries.join(", ").replace('"', "")
     };
     let manage = || {
         plant.invoke(
@@ -197,7 +217,7 @@ fn the_highest_published_version_of_a_data_product_feeds_the_historic_queue() {
             .report()
             .unsettled
             .iter()
-            .any(|own| own.node == CHECK && own.reason.contains("the rule set broken 3.0.0"))
+            .any(|stuck| stuck.node == CHECK && stuck.reason.contains("the rule set broken 3.0.0"))
     );
 }
 
@@ -217,7 +237,7 @@ fn a_views_file_stands_in_until_its_data_product_is_published() {
         "published",
         &[("rs", &rules("sh:nodeKind sh:IRI"))],
     );
-    // The run's own node asks again, and the next load takes that up.
+    // The catalog's node asks CDF again, and the next load takes that up.
     assert!(plant.sync().sync().failing().is_empty());
     assert!(plant.project().warnings()[0].contains("`shacl_rules` has no effect"));
 }

@@ -1,8 +1,26 @@
-//! A server that fails at random, while its instances change.
+//! Tests against a server that fails at random, while its instances change.
 
 use plimsoll_standin::Fault;
 
 use super::*;
+
+/// Runs the project, and returns the stream's verdicts by record id.
+///
+/// Records that only resolve an earlier one are left out, since a new stream would not have them.
+fn settled_verdicts(plant: &Plant) -> BTreeMap<String, Value> {
+    let mut verdicts = BTreeMap::new();
+    for (id, record) in plant.sync().sent() {
+        let is_deleted = record["validationReport"]["summary"] == "Deleted";
+        let is_resolved_duplicate = id.contains("_unique_") && record["passedValidation"] == true;
+        if !is_deleted && !is_resolved_duplicate {
+            verdicts.insert(
+                id,
+                json!([record["passedValidation"], record["failedConstraints"]]),
+            );
+        }
+    }
+    verdicts
+}
 
 #[test]
 fn no_change_goes_unvalidated_and_no_record_is_lost() {
@@ -19,10 +37,12 @@ fn no_change_goes_unvalidated_and_no_record_is_lost() {
         Fault::Expired,
     ];
     let constraints = format!(
-        "{TAGGED} ; {ON_A_LINE} ; {UNIQUE} ; {FEEDS} ; sh:property [ sh:path v:tests ; sh:maxCount 1 ]"
+        "{TAGGED} ; {ON_A_LINE} ; {UNIQUE} ; {FEEDS} ; \
+         sh:property [ sh:path v:tests ; sh:maxCount 1 ]"
     );
     for seed in 0..6 {
-        let (plant, mut random) = (Plant::new(&constraints), fastrand::Rng::with_seed(seed));
+        let plant = Plant::new(&constraints);
+        let mut random = fastrand::Rng::with_seed(seed);
         if seed % 2 == 1 {
             plant.edit("settings.yaml", "mutable", "immutable");
         }
@@ -30,7 +50,8 @@ fn no_change_goes_unvalidated_and_no_record_is_lost() {
         plant.open();
         plant.cdf().instances.slow_above = Some(10);
         plant.cdf().hook = Some(Box::new(move |cdf, _, _| {
-            let [valve, other] = [0; 2].map(|_| format!("valve-{}", random.u32(..28)));
+            let valve = format!("valve-{}", random.u32(..28));
+            let other = format!("valve-{}", random.u32(..28));
             match random.u32(..40) {
                 0..3 => cdf.node(
                     &valve,
@@ -59,25 +80,17 @@ fn no_change_goes_unvalidated_and_no_record_is_lost() {
                 _ => {}
             }
         }));
-        (0..6).for_each(|_| drop(plant.report()));
+        for _ in 0..6 {
+            plant.report();
+        }
         plant.cdf().hook = None;
-        let verdicts = |plant: &Plant| {
-            let live = plant.sync().sent().into_iter().filter(|(id, own)| {
-                own["validationReport"]["summary"] != "Deleted"
-                    && !(id.contains("_unique_") && own["passedValidation"] == true)
-            });
-            BTreeMap::from_iter(live.map(|(id, own)| {
-                (
-                    id,
-                    json!([own["passedValidation"], own["failedConstraints"]]),
-                )
-            }))
-        };
-        let endured = verdicts(&plant);
-        assert!(plant.cdf().tokens > 8 && endured.len() > 20);
+        let after_faults = settled_verdicts(&plant);
+        assert!(plant.cdf().tokens > 8 && after_faults.len() > 20);
+
+        // A new store and stream, which have met no fault, must come to the same verdicts.
         fs::remove_dir_all(plant.path(".plimsoll")).unwrap();
         plant.cdf().streams.create("quality", "BasicLiveData");
-        assert_eq!(endured, verdicts(&plant), "{seed}");
+        assert_eq!(after_faults, settled_verdicts(&plant), "{seed}");
     }
 }
 

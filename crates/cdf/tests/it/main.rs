@@ -1,4 +1,7 @@
-//! An estate in the stand-in for Cognite Data Fusion.
+//! Runs an estate against the stand-in for Cognite Data Fusion.
+//!
+//! The stand-in's data model has valves, the lines that they are on, their tests, and flows as the
+//! edges between them. [`Plant`] is the project that all tests start from.
 #![cfg(test)]
 
 mod configuration;
@@ -20,12 +23,20 @@ use plimsoll_standin::{SECRET, StandIn, State};
 use serde_json::{Value, json};
 
 const CHECK: &str = "Valve_quality";
-const VIEW: &str = "view: { space: plant, external_id: Valve, version: v1 }\ninstance_spaces: [site]\nshacl_rules: { file: rules.ttl }\nrecords: { rule_set_id: rs }\n";
+const VIEW: &str = "\
+view: { space: plant, external_id: Valve, version: v1 }
+instance_spaces: [site]
+shacl_rules: { file: rules.ttl }
+records: { rule_set_id: rs }
+";
+
+// Constraints for `rules`.
 const TAGGED: &str = "sh:property [ sh:path v:tag ; sh:minCount 1 ]";
 const ON_A_LINE: &str =
     "sh:property [ sh:path v:line ; sh:node [ sh:property [ sh:path l:name ; sh:minCount 1 ] ] ]";
 const UNIQUE: &str = "dqs:uniquenessConstraint [ dqs:property v:tag ]";
-const FEEDS: &str = "dqs:edgeExistenceConstraint [ dqs:connectionProperty 'feeds' ; dqs:edgeType 'plant/flowsTo' ; dqs:minCount 1 ]";
+const FEEDS: &str = "dqs:edgeExistenceConstraint [ dqs:connectionProperty 'feeds' ; \
+    dqs:edgeType 'plant/flowsTo' ; dqs:minCount 1 ]";
 
 /// The built-in handlers, and those of this crate.
 fn registry() -> Registry {
@@ -36,15 +47,19 @@ fn registry() -> Registry {
 
 /// A shape for valves with these constraints.
 fn rules(constraints: &str) -> String {
-    let views =
-        [("v", "Valve"), ("l", "Line"), ("t", "Test"), ("f", "Flow")].map(|(prefix, name)| {
-            format!("@prefix {prefix}: <http://purl.org/cognite/plant/{name}/> .")
-        });
-    format!(
-        "{}{}\nv:Shape a sh:NodeShape ; sh:targetClass v:Valve ; {constraints} .",
-        PREFIXES,
-        views.concat()
-    )
+    let mut prefixes = PREFIXES.to_owned();
+    for (prefix, view) in [("v", "Valve"), ("l", "Line"), ("t", "Test"), ("f", "Flow")] {
+        prefixes += &format!("@prefix {prefix}: <http://purl.org/cognite/plant/{view}/> .");
+    }
+    format!("{prefixes}\nv:Shape a sh:NodeShape ; sh:targetClass v:Valve ; {constraints} .")
+}
+
+/// Returns the JSON object `base` with the members of `overrides`.
+fn merge(mut base: Value, overrides: &Value) -> Value {
+    for (name, value) in overrides.as_object().unwrap() {
+        base[name] = value.clone();
+    }
+    base
 }
 
 /// Valves in `site` are checked, and their records go to the mutable stream `quality`.
@@ -68,9 +83,9 @@ impl Plant {
             server: StandIn::empty().unwrap(),
         };
         plant.cdf().model();
-        ["views", "shacl_rules", "rule_engine_result_sync"]
-            .iter()
-            .for_each(|name| fs::create_dir(plant.path(name)).unwrap());
+        for name in ["views", "shacl_rules", "rule_engine_result_sync"] {
+            fs::create_dir(plant.path(name)).unwrap();
+        }
         let oauth = format!(
             "{{ token_url: '{}', client_id: plimsoll, client_secret: '{SECRET}' }}",
             plant.server.token_url()
@@ -106,38 +121,23 @@ impl Plant {
         self
     }
 
-    /// A run in which no job fails.
+    /// Runs the project, and asserts that no job fails.
     fn sync(&self) -> &Self {
         let report = self.report();
-        assert!(
-            report.is_fine(),
-            "{:?} {:?}",
-            Vec::from_iter(report.jobs.iter().flat_map(|job| &job.error)),
-            report.unsettled
-        );
+        let errors: Vec<_> = report.jobs.iter().flat_map(|job| &job.error).collect();
+        assert!(report.is_fine(), "{errors:?} {:?}", report.unsettled);
         self
     }
 
     /// The properties of the latest of each of the stream's records, by id.
     fn sent(&self) -> BTreeMap<String, Value> {
-        let flat = |record: Value| {
-            (
-                record["externalId"].as_str().unwrap().into(),
-                record["properties"]["dataQuality"]
-                    .as_object()
-                    .unwrap()
-                    .values()
-                    .next()
-                    .unwrap()
-                    .clone(),
-            )
-        };
-        self.cdf()
-            .streams
-            .records("quality")
-            .into_iter()
-            .map(flat)
-            .collect()
+        let mut sent = BTreeMap::new();
+        for record in self.cdf().streams.records("quality") {
+            let id = record["externalId"].as_str().unwrap();
+            let containers = record["properties"]["dataQuality"].as_object().unwrap();
+            sent.insert(id.to_owned(), containers.values().next().unwrap().clone());
+        }
+        sent
     }
 
     /// The ids of the records that fail, without `dq_rs_` and `site_`.
@@ -145,33 +145,34 @@ impl Plant {
         let failing = self
             .sent()
             .into_iter()
-            .filter(|(_, own)| own["passedValidation"] == false);
+            .filter(|(_, record)| record["passedValidation"] == false);
         failing
             .map(|(id, _)| id.replace("dq_rs_", "").replace("site_", ""))
             .collect()
     }
 
+    /// Runs a payload about the valves, with `fields` in place of the defaults.
     fn try_invoke(&self, kind: &str, fields: Value) -> Result<Value, InvokeError> {
-        let mut payload = json!({
+        let defaults = json!({
             "validation_type": kind,
             "datamodel_space": "plant",
             "datamodel_external_id": "Valve",
             "datamodel_version": "v1",
             "instance_spaces": ["site"],
-            "records_config": { "stream_id": "quality", "rule_set_id": "rs", "rule_set_version": "1.0" },
+            "records_config": {
+                "stream_id": "quality",
+                "rule_set_id": "rs",
+                "rule_set_version": "1.0",
+            },
         });
-        payload
-            .as_object_mut()
-            .unwrap()
-            .extend(fields.as_object().unwrap().clone());
         cdf::invoke(
-            &payload,
+            &merge(defaults, &fields),
             &LiveProject::load(self.folder(), registry()).unwrap(),
             &self.wait(60).clock(),
         )
     }
 
-    /// The named fields of a payload's response.
+    /// Runs a payload, and lists the response's fields that `wanted` names, separated by spaces.
     fn invoke(&self, kind: &str, fields: Value, wanted: &str) -> Value {
         let response = self.try_invoke(kind, fields).unwrap();
         wanted

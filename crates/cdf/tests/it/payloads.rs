@@ -1,9 +1,15 @@
-//! `invoke`.
+//! Tests the payloads that `invoke` takes, and their responses.
 
 use super::*;
 
+/// Returns a valve as a payload carries it.
 fn item(name: &str, properties: Value) -> Value {
-    json!({ "instanceType": "node", "space": "site", "externalId": name, "properties": { "plant": { "Valve/v1": properties } } })
+    json!({
+        "instanceType": "node",
+        "space": "site",
+        "externalId": name,
+        "properties": { "plant": { "Valve/v1": properties } },
+    })
 }
 
 #[test]
@@ -16,11 +22,18 @@ fn instances_count_as_they_are_given_and_their_neighbours_as_cdf_has_them() {
         .node("l", "Line", json!({ "name": "${HOME}" }));
     plant.cdf().node("t", "Test", json!({ "valve": id("a") }));
     let constraints = format!(
-        "{FEEDS} ; sh:property [ sh:path v:tag ; sh:maxCount 1 ], [ sh:path v:tests ; sh:minCount 1 ], [ sh:path ( v:spare v:line l:name ) ; sh:hasValue '${{HOME}}' ]"
+        "{FEEDS} ; sh:property [ sh:path v:tag ; sh:maxCount 1 ], \
+         [ sh:path v:tests ; sh:minCount 1 ], \
+         [ sh:path ( v:spare v:line l:name ) ; sh:hasValue '${{HOME}}' ]"
     );
     let mut gone = item("gone", json!({}));
     gone["deletedTime"] = 1.into();
-    let items = json!({ "items": { "n": [item("a", json!({ "tag": "new", "spare": id("s") })), item("b", json!({ "spare": id("a") })), gone] } });
+    let nodes = [
+        item("a", json!({ "tag": "new", "spare": id("s") })),
+        item("b", json!({ "spare": id("a") })),
+        gone,
+    ];
+    let items = json!({ "items": { "n": nodes } });
     let payload =
         json!({ "shacl_rules": rules(&constraints), "instances": items, "job_run_id": "mine" });
     assert_eq!(
@@ -45,7 +58,12 @@ fn a_sync_goes_on_from_its_orchestration_under_the_stored_run_id() {
         "rs",
         json!({ "version": "1.0.0", "rules": [rules(TAGGED)] }),
     );
-    let payload = |run: Value| json!({ "ruleset_references": [{ "externalId": "rs", "version": "1.0.0" }], "job_run_id": run });
+    let payload = |run: Value| {
+        json!({
+            "ruleset_references": [{ "externalId": "rs", "version": "1.0.0" }],
+            "job_run_id": run,
+        })
+    };
     assert!(
         plant
             .try_invoke("instance_sync_cursor", payload(json!("hq_Valve_1")))
@@ -95,11 +113,14 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         .cdf()
         .flow("e", "a", "b", json!({}));
     let rule = |more: Value| {
-        let mut own = json!({ "relation_property": "fed", "edge_type": id("plant:flowsTo"), "direction": "inwards", "min_count": "1", "max_count": "null" });
-        own.as_object_mut()
-            .unwrap()
-            .extend(more.as_object().unwrap().clone());
-        own
+        let defaults = json!({
+            "relation_property": "fed",
+            "edge_type": id("plant:flowsTo"),
+            "direction": "inwards",
+            "min_count": "1",
+            "max_count": "null",
+        });
+        merge(defaults, &more)
     };
     let counts = "status evaluated skipped violations records_posted";
     assert_eq!(
@@ -114,12 +135,17 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         ),
         json!([3, 3])
     );
-    let edges = ["b", "none"].map(|end| json!({ "space": "site", "externalId": "e", "startNode": id("a"), "endNode": id(end), "deletedTime": 1 }));
-    let edges = [
-        &edges[..],
-        &[json!({ "space": "site", "externalId": "bare", "deletedTime": 1 })],
-    ]
-    .concat();
+    let deleted_edge = |end| {
+        json!({
+            "space": "site",
+            "externalId": "e",
+            "startNode": id("a"),
+            "endNode": id(end),
+            "deletedTime": 1,
+        })
+    };
+    let edge_without_ends = json!({ "space": "site", "externalId": "bare", "deletedTime": 1 });
+    let edges = [deleted_edge("b"), deleted_edge("none"), edge_without_ends];
     let event = rule(json!({ "sync_kind": "edge", "instances": { "items": { "e": edges } } }));
     assert_eq!(
         plant
@@ -128,7 +154,12 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
         json!(["success", 1, 2, 1, 1])
     );
 
-    let unique = json!({ "view": { "space": "plant", "externalId": "Valve", "version": "v1" }, "property": "tag", "jobRunId": "u1", "ruleId": "one \"tag\"" });
+    let unique = json!({
+        "view": { "space": "plant", "externalId": "Valve", "version": "v1" },
+        "property": "tag",
+        "jobRunId": "u1",
+        "ruleId": "one \"tag\"",
+    });
     assert_eq!(
         plant.invoke(
             "aggregate_uniqueness",
@@ -144,7 +175,13 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
     assert_eq!(plant.sent()["dq_rs_unique_tag_site_a"]["jobRunId"], "u1");
     let results = plant.valve("b", json!({ "tag": "u" })).invoke(
         "shacl",
-        json!({ "shacl_rules": rules(UNIQUE), "records_config": null, "stream_id": "quality", "rule_set_id": "rs", "rule_set_version": "1.0" }),
+        json!({
+            "shacl_rules": rules(UNIQUE),
+            "records_config": null,
+            "stream_id": "quality",
+            "rule_set_id": "rs",
+            "rule_set_version": "1.0",
+        }),
         "globalRuleResults",
     );
     assert_eq!(results[0][0]["result"]["violatingBuckets"], 0);
@@ -157,11 +194,18 @@ fn the_edge_and_uniqueness_payloads_leave_the_shapes_records_alone() {
 #[test]
 fn a_listener_payload_reads_each_result_once_in_either_mode() {
     let plant = Plant::new(
-        r#"sh:rule [ a sh:SPARQLRule ; sh:construct 'CONSTRUCT { [] a dqs:RuleEngineResult ; dqs:focusNode $this ; dqs:ruleId "R" } WHERE {}' ]"#,
+        "sh:rule [ a sh:SPARQLRule ; sh:construct 'CONSTRUCT { \
+         [] a dqs:RuleEngineResult ; dqs:focusNode $this ; dqs:ruleId \"R\" } WHERE {}' ]",
     );
     plant.valve("a", json!({})).valve("b", json!({})).sync();
     for mode in ["sync", "filter"] {
-        let payload = json!({ "listener_id": mode, "stream_id": "quality", "source_mode": mode, "filter": { "focus_node_instances": ["site:b"] }, "url": "http://127.0.0.1:1" });
+        let payload = json!({
+            "listener_id": mode,
+            "stream_id": "quality",
+            "source_mode": mode,
+            "filter": { "focus_node_instances": ["site:b"] },
+            "url": "http://127.0.0.1:1",
+        });
         let read = || {
             plant.invoke(
                 "rule_engine_result_sync",
@@ -180,7 +224,8 @@ fn a_listener_payload_reads_each_result_once_in_either_mode() {
 fn what_is_not_supported_is_refused_by_name() {
     let plant = Plant::new(TAGGED);
     let series = rules(
-        "sh:sparql [ sh:select 'PREFIX cdf_indsl: <https://cognite.com/cdf/indsl/> SELECT $this WHERE { FILTER (cdf_indsl:low_density($this) > 0) }' ]",
+        "sh:sparql [ sh:select 'PREFIX cdf_indsl: <https://cognite.com/cdf/indsl/> \
+         SELECT $this WHERE { FILTER (cdf_indsl:low_density($this) > 0) }' ]",
     );
     for (kind, fields, named) in [
         ("timeseries", json!({}), "`timeseries` is not supported"),
@@ -240,19 +285,20 @@ fn a_scan_and_a_batch_both_see_all_that_a_rule_reads_however_it_is_written() {
         "{ $this v:line ?l } UNION { ?l t:passed false } FILTER EXISTS { ?l t:valve [] }",
     ];
     let shapes = [
-        "sh:property v:line . v:line sh:path v:line ; sh:node [ sh:property [ sh:path l:rating ; sh:maxCount 0 ] ]",
+        "sh:property v:line . v:line sh:path v:line ; \
+         sh:node [ sh:property [ sh:path l:rating ; sh:maxCount 0 ] ]",
         "sh:property v:tests . v:tests sh:path v:tests ; sh:maxCount 0",
         "sh:property [ sh:path v:line ; sh:node [ sh:closed true ] ]",
     ];
-    for constraints in queries
-        .map(|own| format!("sh:sparql [ sh:select 'SELECT DISTINCT $this WHERE {{ {own} }}' ]"))
+    let query_constraints = queries.map(|pattern| {
+        format!("sh:sparql [ sh:select 'SELECT DISTINCT $this WHERE {{ {pattern} }}' ]")
+    });
+    for constraints in query_constraints
         .into_iter()
         .chain(shapes.map(String::from))
     {
-        let (plant, values) = (
-            Plant::new(&constraints),
-            json!({ "size": 5, "line": id("l") }),
-        );
+        let plant = Plant::new(&constraints);
+        let values = json!({ "size": 5, "line": id("l") });
         plant
             .valve("a", values.clone())
             .valve("b", json!({ "size": 5 }))
@@ -261,7 +307,12 @@ fn a_scan_and_a_batch_both_see_all_that_a_rule_reads_however_it_is_written() {
         plant
             .cdf()
             .node("t", "Test", json!({ "valve": id("a"), "passed": false }));
-        let batch = plant.invoke("instance", json!({ "shacl_rules": rules(&constraints), "instances": [item("a", values)], "records_config": {} }), "conforms");
+        let payload = json!({
+            "shacl_rules": rules(&constraints),
+            "instances": [item("a", values)],
+            "records_config": {},
+        });
+        let batch = plant.invoke("instance", payload, "conforms");
         assert_eq!(
             (batch, plant.sync().failing().first()),
             (json!([false]), Some(&"a".into())),
@@ -272,16 +323,23 @@ fn a_scan_and_a_batch_both_see_all_that_a_rule_reads_however_it_is_written() {
 
 #[test]
 fn a_batch_whose_query_follows_relations_lists_no_whole_view() {
-    let (plant, (sender, filters)) = (Plant::new(TAGGED), std::sync::mpsc::channel());
+    let plant = Plant::new(TAGGED);
+    // A list of a whole view has one condition, and a list of some of its instances has two.
+    let (sender, condition_counts) = std::sync::mpsc::channel();
     plant.cdf().hook = Some(Box::new(move |_, path, body| {
-        _ = path
-            .ends_with("/list")
-            .then(|| sender.send(body["filter"]["and"].as_array().unwrap().len()))
+        if path.ends_with("/list") {
+            sender
+                .send(body["filter"]["and"].as_array().unwrap().len())
+                .unwrap();
+        }
     }));
-    let query = "SELECT $this WHERE { ?l l:rating ?r . $this v:line ?l FILTER NOT EXISTS { ?t t:valve $this ; t:passed true } }";
-    plant.invoke("instance", json!({ "shacl_rules": rules(&format!("sh:sparql [ sh:select '{query}' ]")), "instances": [item("a", json!({ "line": id("l") }))] }), "conforms");
-    assert_eq!(
-        std::collections::BTreeSet::from_iter(filters.try_iter()),
-        [2].into()
-    );
+    let query = "SELECT $this WHERE { ?l l:rating ?r . $this v:line ?l \
+        FILTER NOT EXISTS { ?t t:valve $this ; t:passed true } }";
+    let payload = json!({
+        "shacl_rules": rules(&format!("sh:sparql [ sh:select '{query}' ]")),
+        "instances": [item("a", json!({ "line": id("l") }))],
+    });
+    plant.invoke("instance", payload, "conforms");
+    let condition_counts: std::collections::BTreeSet<_> = condition_counts.try_iter().collect();
+    assert_eq!(condition_counts, [2].into());
 }

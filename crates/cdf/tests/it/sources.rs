@@ -1,4 +1,4 @@
-//! Reading instances, and the triples that they become.
+//! Tests how instances are read, and the triples that they become.
 
 use plimsoll_contract::ErrorCode;
 
@@ -12,24 +12,33 @@ fn triples(plant: &Plant) -> Vec<String> {
         .remove(0)
         .replace("http://www.w3.org/2001/XMLSchema#", "")
         .replace("http://purl.org/cognite/", "");
-    assert!(row.starts_with("site/a%20%2F%C3%A5~,<site/a%20%2F%C3%A5~> <http://www.w3.org/1999/02/22-rdf-syntax-ns#type> <plant/Valve/Valve> ."), "{row}");
+    let expected_start = "site/a%20%2F%C3%A5~,<site/a%20%2F%C3%A5~> \
+        <http://www.w3.org/1999/02/22-rdf-syntax-ns#type> <plant/Valve/Valve> .";
+    assert!(row.starts_with(expected_start), "{row}");
     row.lines()
-        .filter_map(|line| {
-            Some(
-                line.split_once("> <plant/Valve/")?
-                    .1
-                    .strip_suffix(" .")?
-                    .replacen('>', "", 1),
-            )
-        })
+        .filter_map(property_and_object)
         .skip(1)
         .collect()
+}
+
+fn property_and_object(triple: &str) -> Option<String> {
+    let (_, rest) = triple.split_once("> <plant/Valve/")?;
+    Some(rest.strip_suffix(" .")?.replacen('>', "", 1))
 }
 
 #[test]
 fn a_value_is_typed_by_its_json_or_on_request_by_its_view() {
     let plant = Plant::new(TAGGED);
-    let values = json!({ "tag": "", "size": 2, "pressure": 2, "open": true, "installed": "2020-01-01T00:00:00Z", "notes": ["b", "a", "b"], "data": { "a": [1.0, null] }, "line": id("x y") });
+    let values = json!({
+        "tag": "",
+        "size": 2,
+        "pressure": 2,
+        "open": true,
+        "installed": "2020-01-01T00:00:00Z",
+        "notes": ["b", "a", "b"],
+        "data": { "a": [1.0, null] },
+        "line": id("x y"),
+    });
     plant.valve("a /å~", values);
     let same = [
         r#"line <site/x%20y>"#,
@@ -41,10 +50,12 @@ fn a_value_is_typed_by_its_json_or_on_request_by_its_view() {
     ];
     let differing = |all: Vec<String>| {
         assert!(
-            same.iter().all(|own| all.contains(&own.to_string())),
+            same.iter().all(|triple| all.contains(&triple.to_string())),
             "{all:?}"
         );
-        Vec::from_iter(all.into_iter().filter(|own| !same.contains(&own.as_str())))
+        all.into_iter()
+            .filter(|triple| !same.contains(&triple.as_str()))
+            .collect::<Vec<_>>()
     };
     assert_eq!(
         differing(triples(&plant)),
@@ -69,8 +80,9 @@ fn a_value_is_typed_by_its_json_or_on_request_by_its_view() {
 #[test]
 fn pages_shrink_after_a_timeout_and_an_expired_cursor_is_answered_by_a_reload() {
     let plant = Plant::new(TAGGED);
-    (0..30)
-        .for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "tag": (n > 0).then_some("t") })));
+    for n in 0..30 {
+        plant.valve(&format!("v{n}"), json!({ "tag": (n > 0).then_some("t") }));
+    }
     plant
         .valve("shared:out", json!({}))
         .cdf()
@@ -92,7 +104,9 @@ fn pages_shrink_after_a_timeout_and_an_expired_cursor_is_answered_by_a_reload() 
         (29, vec!["v1".into()])
     );
 
-    (1..30).for_each(|n| _ = plant.delete("node", &format!("v{n}")));
+    for n in 1..30 {
+        plant.delete("node", &format!("v{n}"));
+    }
     plant.cdf().instances.epoch += 1;
     assert_eq!(
         plant
@@ -130,9 +144,9 @@ fn an_edge_view_is_checked_within_its_spaces_and_edges_are_counted_in_any() {
         "shacl_rules/rules.ttl",
         "[] sh:targetClass f:Flow ; sh:property [ sh:path f:rate ; sh:minCount 1 ] .",
     );
-    ["a", "b", "c"]
-        .iter()
-        .for_each(|name| _ = plant.valve(name, json!({})));
+    for name in ["a", "b", "c"] {
+        plant.valve(name, json!({}));
+    }
     plant.cdf().flow("ab", "a", "b", json!({}));
     plant.cdf().flow("shared:bc", "b", "c", json!({}));
     assert_eq!(plant.sync().failing(), ["edge_feeds_c", "ab"]);
@@ -148,7 +162,8 @@ fn an_edge_view_is_checked_within_its_spaces_and_edges_are_counted_in_any() {
 #[test]
 fn neighbours_in_other_spaces_are_read_and_are_nobodys_twins() {
     let plant = Plant::new(&format!(
-        "{UNIQUE} ; sh:property [ sh:path v:spare ; sh:class v:Valve ] ; sh:closed true ; sh:ignoredProperties ( v:tag v:line <{}> ) ; {ON_A_LINE}",
+        "{UNIQUE} ; sh:property [ sh:path v:spare ; sh:class v:Valve ] ; sh:closed true ; \
+         sh:ignoredProperties ( v:tag v:line <{}> ) ; {ON_A_LINE}",
         plimsoll_rdf::vocab::rdf::TYPE
     ));
     plant
@@ -170,11 +185,10 @@ fn neighbours_in_other_spaces_are_read_and_are_nobodys_twins() {
 
 #[test]
 fn a_record_that_is_too_large_is_cut_down_and_still_fails() {
-    let (plant, long) = (
-        Plant::new("sh:property [ sh:path v:notes ; sh:maxLength 1 ; sh:pattern 'x' ]"),
-        "å".repeat(256),
-    );
-    plant.valve(&long, json!({ "notes": Vec::from_iter((0..1000).map(|n| format!("{n}{}", "é".repeat(if n == 0 { 30_000 } else { 3 })))) }));
+    let plant = Plant::new("sh:property [ sh:path v:notes ; sh:maxLength 1 ; sh:pattern 'x' ]");
+    let mut notes: Vec<_> = (0..1000).map(|n| format!("{n}ééé")).collect();
+    notes[0] = format!("0{}", "é".repeat(30_000));
+    plant.valve(&"å".repeat(256), json!({ "notes": notes }));
     let (id, record) = plant.sync().sent().pop_first().unwrap();
     let report = &record["validationReport"];
     assert_eq!(
@@ -192,7 +206,12 @@ fn a_record_that_is_too_large_is_cut_down_and_still_fails() {
 #[test]
 fn a_gate_passes_only_the_instances_that_conform() {
     let plant = Plant::new(TAGGED);
-    plant.append("plimsoll.yaml", "nodes:\n  out:\n    destination: { dataset: Valve, file: out.nt }\n    inputs: { Valve: { gate: { check: Valve_quality, on_failure: quarantine } } }");
+    let nodes = "\
+nodes:
+  out:
+    destination: { dataset: Valve, file: out.nt }
+    inputs: { Valve: { gate: { check: Valve_quality, on_failure: quarantine } } }";
+    plant.append("plimsoll.yaml", nodes);
     plant
         .valve("good", json!({ "tag": "t" }))
         .valve("bad", json!({}))

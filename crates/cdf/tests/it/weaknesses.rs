@@ -1,25 +1,29 @@
-//! The known weaknesses of `cognite-data-quality`, none of which we may have.
+//! Each test, from `w1` to `w9`, shows that a known weakness of `cognite-data-quality` is absent.
 
 use super::*;
 
 const LEAK: &str = r#"sh:rule [ a sh:SPARQLRule ; sh:order 1 ; dqs:ruleId "Leak" ; sh:construct """
     CONSTRUCT { ?r a dqs:RuleEngineResult ; dqs:focusNode $this ; dqs:ruleId "Leak" }
-    WHERE { $this v:open true . BIND (IRI(CONCAT("urn:leak:", ENCODE_FOR_URI(STR($this)))) AS ?r) }""" ]"#;
+    WHERE { $this v:open true .
+        BIND (IRI(CONCAT("urn:leak:", ENCODE_FOR_URI(STR($this)))) AS ?r) }""" ]"#;
 
 #[test]
 fn w1_no_change_falls_between_the_first_load_and_the_tail() {
-    // Whichever request it comes before, and whether or not the load ends on a full page.
+    // The change comes before each request in turn, in loads that do and do not end on a full page.
     for (moment, count) in (1..=5).flat_map(|moment| [(moment, 20), (moment, 21)]) {
-        let (plant, mut requests) = (Plant::new(TAGGED), 0);
-        (0..count).for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "tag": "t" })));
+        let plant = Plant::new(TAGGED);
+        let mut requests = 0;
+        for n in 0..count {
+            plant.valve(&format!("v{n}"), json!({ "tag": "t" }));
+        }
         plant.cdf().instances.slow_above = Some(10);
         plant.cdf().hook = Some(Box::new(move |cdf, path, body| {
             let is_page = path.ends_with("instances/sync") && body["with"]["all"]["limit"] == 10;
             requests += u32::from(is_page);
             if is_page && requests == moment {
-                ["v0", "v19", "new"]
-                    .iter()
-                    .for_each(|name| cdf.node(name, "Valve", json!({ "tag": null })));
+                for name in ["v0", "v19", "new"] {
+                    cdf.node(name, "Valve", json!({ "tag": null }));
+                }
                 cdf.instances.delete("node", "site", "v1");
             }
         }));
@@ -39,9 +43,9 @@ fn w1_no_change_falls_between_the_first_load_and_the_tail() {
 #[test]
 fn w2_a_changed_or_deleted_neighbour_revalidates_just_those_that_refer_to_it() {
     let plant = Plant::new(ON_A_LINE);
-    ["l1", "l2"]
-        .iter()
-        .for_each(|name| plant.cdf().node(name, "Line", json!({ "name": "n" })));
+    for name in ["l1", "l2"] {
+        plant.cdf().node(name, "Line", json!({ "name": "n" }));
+    }
     plant
         .valve("a", json!({ "line": id("l1") }))
         .valve("b", json!({ "line": id("l2") }))
@@ -58,8 +62,9 @@ fn w2_a_changed_or_deleted_neighbour_revalidates_just_those_that_refer_to_it() {
 #[test]
 fn w3_a_deletion_resolves_its_record_passes_nothing_else_and_hides_no_later_change() {
     let plant = Plant::new(TAGGED);
-    (0..12)
-        .for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "tag": (n > 0).then_some("t") })));
+    for n in 0..12 {
+        plant.valve(&format!("v{n}"), json!({ "tag": (n > 0).then_some("t") }));
+    }
     plant
         .valve("early", json!({}))
         .delete("node", "early")
@@ -67,7 +72,9 @@ fn w3_a_deletion_resolves_its_record_passes_nothing_else_and_hides_no_later_chan
         .cdf()
         .instances
         .slow_above = Some(10);
-    (0..11).for_each(|n| _ = plant.delete("node", &format!("v{n}")));
+    for n in 0..11 {
+        plant.delete("node", &format!("v{n}"));
+    }
     assert_eq!(
         plant.valve("v11", json!({ "tag": null })).sync().failing(),
         ["v11"]
@@ -86,14 +93,15 @@ fn w3_a_deletion_resolves_its_record_passes_nothing_else_and_hides_no_later_chan
 #[test]
 fn w4_every_referrer_is_seen_by_any_path_and_a_failed_fetch_fails_no_instance() {
     let plant = Plant::new(
-        "sh:property [ sh:path v:tests ; sh:minCount 1100 ], [ sh:path [ sh:inversePath t:valve ] ; sh:minCount 1100 ; sh:class t:Test ]",
+        "sh:property [ sh:path v:tests ; sh:minCount 1100 ], \
+         [ sh:path [ sh:inversePath t:valve ] ; sh:minCount 1100 ; sh:class t:Test ]",
     );
     plant.valve("a", json!({}));
-    (0..1100).for_each(|n| {
+    for n in 0..1100 {
         plant
             .cdf()
-            .node(&format!("shared:t{n}"), "Test", json!({ "valve": id("a") }))
-    });
+            .node(&format!("shared:t{n}"), "Test", json!({ "valve": id("a") }));
+    }
     let refuse_tests = |cdf: &mut State, path: &str, body: &Value| {
         cdf.faults.extend(
             (path.ends_with("/sync") && body.to_string().contains("Test"))
@@ -124,15 +132,12 @@ fn w5_an_id_that_needs_encoding_fails_and_is_named_as_it_is() {
             .failing(),
         ["a b/å"]
     );
-    assert_eq!(
-        Vec::from_iter(
-            plant
-                .sent()
-                .into_values()
-                .map(|own| own["focusNodeInstance"].clone())
-        ),
-        [id("a b/å"), id("a b/å")]
-    );
+    let sent = plant.sent();
+    let instances: Vec<_> = sent
+        .values()
+        .map(|record| record["focusNodeInstance"].clone())
+        .collect();
+    assert_eq!(instances, [id("a b/å"), id("a b/å")]);
 }
 
 #[test]
@@ -140,12 +145,13 @@ fn w6_every_duplicate_is_found_keeps_its_own_record_and_passes_once_mended() {
     let plant = Plant::new(&format!(
         "{UNIQUE} ; sh:property [ sh:path v:size ; sh:minCount 1 ]"
     ));
-    (0..450).for_each(|n| {
-        _ = plant.valve(
+    for n in 0..450 {
+        let tag = if n < 300 { n / 2 } else { 999 };
+        plant.valve(
             &format!("v{n}"),
-            json!({ "tag": if n < 300 { n / 2 } else { 999 }.to_string(), "size": (n > 0).then_some(1) }),
-        )
-    });
+            json!({ "tag": tag.to_string(), "size": (n > 0).then_some(1) }),
+        );
+    }
     assert_eq!(plant.sync().failing().len(), 450 + 2);
     let sent = plant.sent();
     assert_eq!(
@@ -156,7 +162,9 @@ fn w6_every_duplicate_is_found_keeps_its_own_record_and_passes_once_mended() {
         sent["dq_rs_unique_tag_site_v0"]["jobRunId"],
         sent["dq_rs_site_v0"]["jobRunId"]
     );
-    (1..450).for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "tag": format!("own {n}") })));
+    for n in 1..450 {
+        plant.valve(&format!("v{n}"), json!({ "tag": format!("unique {n}") }));
+    }
     assert_eq!(plant.sync().failing(), ["v0"]);
     assert_eq!(
         plant.sent()["dq_rs_group_tag_pass"]["groupViolationType"],
@@ -168,8 +176,10 @@ fn w6_every_duplicate_is_found_keeps_its_own_record_and_passes_once_mended() {
 fn w7_a_listener_runs_further_rules_on_what_cdf_has_and_a_failed_write_is_made_good() {
     for mode in ["sync", "filter"] {
         let plant = Plant::new(LEAK);
-        let escalate = r#"sh:rule [ a sh:SPARQLRule ; dqs:ruleId "Call" ; dqs:dependsOn "Leak" ; sh:construct """
-            CONSTRUCT { <urn:call> a dqs:RuleEngineResult ; dqs:focusNode $this ; dqs:ruleId "Call" ; dqs:causedBy ?up }
+        let escalate = r#"sh:rule [ a sh:SPARQLRule ; dqs:ruleId "Call" ; dqs:dependsOn "Leak" ;
+            sh:construct """
+            CONSTRUCT { <urn:call> a dqs:RuleEngineResult ; dqs:focusNode $this ;
+                dqs:ruleId "Call" ; dqs:causedBy ?up }
             WHERE { ?up dqs:ruleId "Leak" ; dqs:focusNode $this . $this v:size 9 }""" ]"#;
         let server = format!(
             "url: '{}', token: {}",
@@ -177,16 +187,21 @@ fn w7_a_listener_runs_further_rules_on_what_cdf_has_and_a_failed_write_is_made_g
             plimsoll_standin::TOKEN
         );
         let listener = format!(
-            "{{ {server}, stream_id: quality, source_mode: {mode}, filter: {{ rule_ids: [Leak] }}, shapes: call.ttl }}"
+            "{{ {server}, stream_id: quality, source_mode: {mode}, \
+             filter: {{ rule_ids: [Leak] }}, shapes: call.ttl }}"
         );
         plant.write("call.ttl", rules(escalate)).append(
             "plimsoll.yaml",
             &format!(
-                "nodes:\n  calls: {{ listener: {listener}, inputs: {{ Valve_quality_records: {{}} }} }}"
+                "nodes:
+  calls:
+    listener: {listener}
+    inputs: {{ Valve_quality_records: {{}} }}"
             ),
         );
-        (0..300)
-            .for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "open": true, "size": n })));
+        for n in 0..300 {
+            plant.valve(&format!("v{n}"), json!({ "open": true, "size": n }));
+        }
         let refuse_results = |cdf: &mut State, _: &str, body: &Value| {
             cdf.faults.extend(
                 (body["items"][0]["sources"][0]["source"]["externalId"] == "RuleEngineResult")
@@ -198,7 +213,9 @@ fn w7_a_listener_runs_further_rules_on_what_cdf_has_and_a_failed_write_is_made_g
         plant.cdf().hook = None;
         let sent = plant.sync().sent();
         assert_eq!(
-            sent.values().filter(|own| own["ruleId"] == "Leak").count(),
+            sent.values()
+                .filter(|record| record["ruleId"] == "Leak")
+                .count(),
             300
         );
         assert_eq!(
@@ -213,11 +230,15 @@ fn w7_a_listener_runs_further_rules_on_what_cdf_has_and_a_failed_write_is_made_g
 #[test]
 fn w8_edges_are_read_in_bulk_a_maximum_of_none_counts_and_a_deleted_edge_is_news() {
     let plant = Plant::new(&FEEDS.replace("minCount 1", "maxCount 0"));
-    (0..200).for_each(|n| _ = plant.valve(&format!("v{n}"), json!({})));
+    for n in 0..200 {
+        plant.valve(&format!("v{n}"), json!({}));
+    }
     plant.cdf().flow("e", "v7", "v8", json!({}));
     let (sender, requests) = std::sync::mpsc::channel();
     plant.cdf().hook = Some(Box::new(move |_, path, _| {
-        _ = path.contains("/instances").then(|| sender.send(()))
+        if path.contains("/instances") {
+            sender.send(()).unwrap();
+        }
     }));
     assert_eq!(plant.sync().failing(), ["edge_feeds_v7"]);
     assert!(requests.try_iter().count() < 10);
@@ -232,9 +253,11 @@ fn w8_edges_are_read_in_bulk_a_maximum_of_none_counts_and_a_deleted_edge_is_news
 
 #[test]
 fn w9_a_run_is_complete_only_with_every_partition_and_counts_them_all() {
-    let (plant, rules) = (Plant::new(TAGGED), rules(TAGGED));
-    (0..50)
-        .for_each(|n| _ = plant.valve(&format!("v{n}"), json!({ "size": (n > 0).then_some(n) })));
+    let plant = Plant::new(TAGGED);
+    let rules = rules(TAGGED);
+    for n in 0..50 {
+        plant.valve(&format!("v{n}"), json!({ "size": (n > 0).then_some(n) }));
+    }
     let start = json!({ "shacl_rules": rules, "partition_count": 7, "partition_field": "size" });
     plant.cdf().hook = Some(Box::new(|cdf, path, _| {
         cdf.faults.extend(
@@ -265,11 +288,22 @@ fn w9_a_run_is_complete_only_with_every_partition_and_counts_them_all() {
         json!(["completed", 7, 7])
     );
 
-    let part = |id, min, max| json!({ "shacl_rules": rules, "partition_id": id, "partition_field": "size", "partition_range": { "min_value": min, "max_value": max, "inclusive_max": id == 1 } });
+    let part = |id, min, max| {
+        json!({
+            "shacl_rules": rules,
+            "partition_id": id,
+            "partition_field": "size",
+            "partition_range": {
+                "min_value": min,
+                "max_value": max,
+                "inclusive_max": id == 1,
+            },
+        })
+    };
     assert_eq!(
-        [part(0, 1, 20), part(1, 20, 49)].map(|own| plant.invoke(
+        [part(0, 1, 20), part(1, 20, 49)].map(|payload| plant.invoke(
             "partitioned",
-            own,
+            payload,
             "instances_validated"
         )),
         [json!([20]), json!([30])]

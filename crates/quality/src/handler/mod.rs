@@ -152,14 +152,4 @@ impl Binding {
     ) -> Result<Arc<dyn Handler>, BindingError> {
         Ok(Arc::new(Check::from_binding(self, shapes, namespace)?))
     }
-
-    /// As [`Self::into_handler`], with the error as text.
-    ///
-    /// # Errors
-    /// Fails if [`Self::into_handler`] does.
-    #[deprecated(note = "use `into_handler`")]
-    pub fn check(self, shapes: Arc<Shapes>, namespace: &str) -> Result<Arc<dyn Handler>, String> {
-        self.into_handler(shapes, namespace)
-            .map_err(|error| error.to_string())
-    }
 }

@@ -1,81 +1,78 @@
-//! The `listener` handler: it reads new rule results, and runs further rules on them.
+//! The `listener` handler, which reads new rule results and runs further rules on them.
+//!
+//! A *rule result* is a record that a SHACL inference rule has produced about a *focus node*, such
+//! as a row. A listener *consumes* the results that pass its filter, and shows them to its rules
+//! together with the project's data. What those rules *derive* is written as further results, which
+//! another listener may consume in turn. A listener without rules only reports what it has read.
+//!
+//! A listener runs like any other node. [`execute`] runs one on demand, and [`probe`] shows what it
+//! would read.
 
+mod consume;
+mod derive;
 mod execute;
 mod job;
-mod known;
 mod materialize;
 mod options;
 mod read;
+mod result_graph;
+mod state;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
-pub use execute::{execute, names, probe, response};
-use options::{Options, TUNING};
 use plimsoll_contract::{Digest, JobError, Outcome};
-use plimsoll_records::{Api, Connection, HttpRecords, Records};
-use plimsoll_runtime::{
+use plimsoll_handler::{
     Description, Handler, JobContext, Namespace, ProjectError, Publisher, Setup, Table, Topic,
-    async_trait,
 };
+use plimsoll_records::{Api, Connection, HttpRecords, Records};
 use plimsoll_shacl::{RuleInfo, Shapes};
 use plimsoll_store::StoreRecords;
 
+pub use self::execute::{execute, names, probe, response};
+pub(crate) use self::options::Options;
+use self::options::TUNING_OPTIONS;
 use crate::spec::{load_shapes, shapes_digest};
 use crate::validation::{ResultBuilder, channel, topic};
 
+const DEFAULT_RULE_SET_VERSION: &str = "1.0";
+
 pub(crate) struct Listener {
+    /// The `listener_id`, which defaults to the node's name.
     id: String,
     options: Options,
     namespace: Namespace,
     shapes: Shapes,
     rules: RuleInfo,
-    author: ResultBuilder,
+    /// Turns what the rules derive into records.
+    result_builder: ResultBuilder,
+    /// The server that has the records. With `None`, they are in the project's store.
     connection: Option<Connection>,
 }
 
 impl Listener {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
         let options: Options = setup.options()?;
-        options
-            .objection()
-            .map_or(Ok(()), |(option, cause)| Err(setup.error(option, cause)))?;
-        let (shapes, rules) = load_shapes(
-            setup,
-            "shapes",
-            &Vec::from_iter(options.shapes.0.iter().map(|file| setup.path(file))),
-        )?;
-        let (id, wanted) = (
-            options.listener_id.clone().unwrap_or(setup.name().into()),
-            &options.filter.rule_ids,
-        );
-        if rules.count == 0 && !options.shapes.0.is_empty() {
-            return Err(setup.error(
-                "shapes",
-                "a listener runs rules, and these shapes have no sh:rule",
-            ));
-        }
-        if let Some(own) = wanted.iter().find(|&id| {
-            rules.results.contains(id)
-                && channel(&options.target()) == channel(&options.selection().source)
-        }) {
-            return Err(setup.error("filter", format!("its own rules produce `{own}`, so the chain would feed itself; within one file, order them with sh:order instead")));
-        }
-        if let Some((_, place)) = rules
-            .needs
+        options.validate(setup)?;
+        let files: Vec<_> = options
+            .shapes
+            .0
             .iter()
-            .find(|(id, _)| !wanted.is_empty() && !wanted.contains(id))
-        {
-            return Err(setup.error(
-                "filter",
-                format!("{place}, which is none of these rules, and which `rule_ids` leaves out"),
-            ));
-        }
-        let author = ResultBuilder {
+            .map(|file| setup.path(file))
+            .collect();
+        let (shapes, rules) = load_shapes(setup, "shapes", &files)?;
+        validate_rules(setup, &options, &rules)?;
+
+        let id = options
+            .listener_id
+            .as_deref()
+            .unwrap_or(setup.name())
+            .to_owned();
+        let version = options.rule_set_version.as_deref();
+        let result_builder = ResultBuilder {
             target: options.target(),
-            rule_set: options.rule_set_id.clone().unwrap_or(id.clone()),
-            version: options.rule_set_version.clone().unwrap_or("1.0".into()),
+            rule_set: options.rule_set_id.clone().unwrap_or_else(|| id.clone()),
+            version: version.unwrap_or(DEFAULT_RULE_SET_VERSION).into(),
             domain: options.data_domain_external_id.clone(),
         };
         let connection = options
@@ -87,68 +84,114 @@ impl Listener {
             namespace: Namespace::new(setup.namespace()),
             shapes,
             rules,
-            author,
+            result_builder,
             connection,
         })
     }
 
-    fn client(&self, store: StoreRecords) -> Result<Box<dyn Records>, JobError> {
-        Ok(match &self.connection {
-            Some(connection) => Box::new(HttpRecords::through(Api::new(connection)?)),
-            None => Box::new(store),
-        })
+    fn has_rules(&self) -> bool {
+        self.rules.count > 0
     }
-}
 
-#[async_trait]
-impl Handler for Listener {
-    fn describe(&self) -> Description {
-        let wanted = &self.options.filter.rule_ids;
-        let channel = channel(&self.options.selection().source);
-        let mut subscription =
-            Topic::new(channel, wanted.iter().cloned().collect(), wanted.is_empty());
-        subscription
-            .rule_set_ids
-            .extend(self.options.filter.rule_set_ids.iter().cloned());
-        let own = Description::new()
-            .reads_all_inputs()
-            .claims("listener_id", &self.id)
-            .subscribes(subscription)
-            .publishes(topic(&self.author.target, &self.rules))
-            .with_logic(Digest::of([
-                shapes_digest(&self.shapes, []).as_str(),
-                env!("CARGO_PKG_VERSION"),
-            ]))
-            .may_read_clock(self.shapes.reads_clock())
-            .tuned_by(&TUNING);
-        // Anyone may write to a server's stream.
-        if self.options.url.is_some() {
-            own.as_source()
-        } else {
-            self.rules
-                .needs
-                .iter()
-                .fold(own, |own, (id, place)| own.expects(id, place))
+    /// Returns whether the records are on a server, and not in the project's store.
+    fn is_remote(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    /// Returns the client of the listener's server, or else `store`.
+    fn client(&self, store: StoreRecords) -> Result<Box<dyn Records>, JobError> {
+        match &self.connection {
+            Some(connection) => Ok(Box::new(HttpRecords::through(Api::new(connection)?))),
+            None => Ok(Box::new(store)),
         }
     }
 
+    /// Describes the results that the listener reads, so that it runs after their producers.
+    fn subscription(&self) -> Topic {
+        let filter = &self.options.filter;
+        let rule_ids = filter.rule_ids.iter().cloned().collect();
+        let reads_any_rule = filter.rule_ids.is_empty();
+        let mut topic = Topic::new(channel(&self.options.source()), rule_ids, reads_any_rule);
+        topic
+            .rule_set_ids
+            .extend(filter.rule_set_ids.iter().cloned());
+        topic
+    }
+}
+
+/// Refuses rules that do not fit the results which the listener's filter lets through.
+fn validate_rules(
+    setup: &Setup<'_>,
+    options: &Options,
+    rules: &RuleInfo,
+) -> Result<(), ProjectError> {
+    if rules.count == 0 && options.has_shapes() {
+        let message = "a listener runs rules, and these shapes have no sh:rule";
+        return Err(setup.error("shapes", message));
+    }
+
+    let wanted_ids = &options.filter.rule_ids;
+    let writes_where_it_reads = channel(&options.target()) == channel(&options.source());
+    for id in wanted_ids {
+        if writes_where_it_reads && rules.results.contains(id) {
+            let message = format!(
+                "its own rules produce `{id}`, so the chain would feed itself; within one file, \
+                 order them with sh:order instead"
+            );
+            return Err(setup.error("filter", message));
+        }
+    }
+
+    for (id, dependency) in &rules.needs {
+        if !wanted_ids.is_empty() && !wanted_ids.contains(id) {
+            let message = format!(
+                "{dependency}, which is none of these rules, and which `rule_ids` leaves out"
+            );
+            return Err(setup.error("filter", message));
+        }
+    }
+    Ok(())
+}
+
+impl Handler for Listener {
+    fn describe(&self) -> Description {
+        let shapes = shapes_digest(&self.shapes, []);
+        let mut description = Description::new()
+            .reads_all_inputs()
+            .claims("listener_id", &self.id)
+            .subscribes(self.subscription())
+            .publishes(topic(&self.result_builder.target, &self.rules))
+            .with_logic(Digest::of([shapes.as_str(), env!("CARGO_PKG_VERSION")]))
+            .may_read_clock(self.shapes.reads_clock())
+            .tuned_by(&TUNING_OPTIONS);
+
+        // Anyone may write to a server's stream, so the project need not produce what it reads.
+        if self.is_remote() {
+            return description.as_source();
+        }
+        for (rule_id, dependency) in &self.rules.needs {
+            description = description.expects(rule_id, dependency);
+        }
+        description
+    }
+
+    /// Rules may read any table of the project.
     fn context(&self, tables: &BTreeMap<String, Table>) -> Vec<String> {
-        tables
-            .keys()
-            .filter(|_| self.rules.count > 0)
-            .cloned()
-            .collect()
+        if !self.has_rules() {
+            return Vec::new();
+        }
+        tables.keys().cloned().collect()
     }
 
     fn publisher(&self, _node: &str, _tables: &BTreeMap<String, Table>) -> Option<Publisher> {
-        Some(Publisher::new(self.author.rule_set.clone(), None))
+        Some(Publisher::new(self.result_builder.rule_set.clone(), None))
     }
 
     fn reads_file(&self, path: &Path) -> bool {
         self.shapes.files().any(|file| file == path)
     }
 
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| job::run(&self, job)).await
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        job::run(self, job)
     }
 }

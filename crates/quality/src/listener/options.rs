@@ -1,21 +1,22 @@
-//! A listener's options.
+//! The options of a listener in the project file, and their defaults.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use plimsoll_contract::{Digest, Period, Timestamp};
 use plimsoll_cursor::listener::OptionDigests;
+use plimsoll_handler::{OneOrMany, ProjectError, Setup};
 use plimsoll_records::{
     Ago, Checkpoint, Connection, Filter, MAX_PAGE, OAuth, RecordsError, Selection, Source,
 };
-use plimsoll_runtime::OneOrMany;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::spec::{RESULTS, SPACE, STREAM};
 
-/// Changing these reads nothing again.
-pub(super) const TUNING: [&str; 6] = [
+/// The options that are no part of a listener's logic. Changing them reads nothing again.
+pub(super) const TUNING_OPTIONS: [&str; 6] = [
     "page_limit",
     "max_records",
     "limit",
@@ -23,75 +24,122 @@ pub(super) const TUNING: [&str; 6] = [
     "token",
     "oauth",
 ];
-const MAX_RECORDS: usize = 10_000;
-/// The longest period that there is.
+const DEFAULT_MAX_RECORDS: usize = 10_000;
+/// The longest period that a project file can state.
 const ALL_HISTORY: Period = Period::days(36_500);
+/// How far back each mode starts, unless the listener needs all history.
+const DEFAULT_SYNC_LOOKBACK: Period = Period::days(7);
+const DEFAULT_FILTER_LOOKBACK: Period = Period::days(6);
 
-#[derive(Deserialize)]
+/// Reads new rule results from a stream of records, and may run further rules on them.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Options {
+#[schemars(rename = "Listener", transform = add_limit_alias)]
+pub(crate) struct Options {
+    /// The id that the listener's state is kept under. The default is the node's name.
     pub(super) listener_id: Option<String>,
+    /// The stream to read. The default is `dq_validation_stream`.
     stream_id: Option<String>,
+    /// The space of the container to read. The default is `dataQuality`.
     records_space: Option<String>,
+    /// The container to read. The default is `RuleEngineResult`.
     records_container: Option<String>,
+    /// How the listener remembers what it has read. The default is `sync`.
     #[serde(default)]
     pub(super) source_mode: Mode,
+    /// How far back the mode `sync` starts, such as `7d-ago`.
+    #[schemars(with = "Option<String>")]
     initialize_cursor: Option<Ago>,
+    /// Where the mode `filter` starts, in milliseconds since 1970.
     initial_watermark_ms: Option<i64>,
+    /// Which results to read. The default is all of them.
     #[serde(default)]
     pub(super) filter: Filter,
+    /// The most records in one request. The default, 1000, is also the maximum.
     page_limit: Option<u32>,
+    /// The most records in one job. The default is 10,000.
     #[serde(alias = "limit")]
     max_records: Option<NonZeroUsize>,
+    /// Whether the response has the records that were read, as well as their ids.
     #[serde(default)]
     pub(super) include_items: bool,
+    /// SHACL files with the rules to run on the results that are read.
     #[serde(default)]
     pub(super) shapes: OneOrMany<PathBuf>,
+    /// The `ruleSetId` of the results that the rules derive. The default is the listener's id.
     pub(super) rule_set_id: Option<String>,
+    /// The `ruleSetVersion` of the derived results. The default is `1.0`.
     pub(super) rule_set_version: Option<String>,
+    /// The `dataDomainExternalId` of the derived results.
     pub(super) data_domain_external_id: Option<String>,
+    /// The stream that derived results go to. The default is the stream that is read.
     rule_engine_stream_id: Option<String>,
+    /// The container that derived results go to. The default is `RuleEngineResult`.
     rule_engine_container: Option<String>,
-    pub(super) url: Option<String>,
+    /// A Plimsoll server or a CDF project that has the stream. The default is the project's store.
+    url: Option<String>,
+    /// A bearer token for `url`.
     token: Option<String>,
+    /// OAuth client credentials for `url`, in place of a `token`.
     oauth: Option<OAuth>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// Adds `limit` to the schema, since `schemars` leaves out serde's aliases.
+fn add_limit_alias(schema: &mut schemars::Schema) {
+    if let Some(properties) = schema.get_mut("properties") {
+        let mut alias = properties["max_records"].clone();
+        alias["description"] = "Another name for `max_records`.".into();
+        properties["limit"] = alias;
+    }
+}
+
+/// How a listener remembers what it has read.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "ListenerMode")]
 pub(super) enum Mode {
+    /// It keeps a cursor that the stream gives it.
     #[default]
     Sync,
+    /// It keeps a watermark, which is the time of the last record that it has read.
     Filter,
 }
 
+/// Where a listener that has no checkpoint starts to read.
+pub(super) struct StartingPoint {
+    pub(super) checkpoint: Checkpoint,
+    /// Records from before this time, in milliseconds since 1970, are not read.
+    pub(super) time_ms: i64,
+    /// The name of the option that moves the starting point.
+    pub(super) option: &'static str,
+}
+
 impl Options {
-    /// The option at fault, and why.
-    pub(super) fn objection(&self) -> Option<(&'static str, String)> {
+    pub(super) fn validate(&self, setup: &Setup<'_>) -> Result<(), ProjectError> {
         if !(1..=MAX_PAGE).contains(&self.page_limit()) {
-            Some(("page_limit", format!("a page has 1 to {MAX_PAGE} records")))
-        } else if self.url.is_none() {
-            let given = self
-                .token
-                .as_ref()
-                .map(|_| "token")
-                .or(self.oauth.as_ref().map(|_| "oauth"));
-            given.map(|key| {
-                (
-                    key,
-                    format!("a `{key}` is for a server, and there is no `url`"),
-                )
-            })
-        } else {
-            None
+            return Err(setup.error("page_limit", format!("a page has 1 to {MAX_PAGE} records")));
         }
+        for (key, is_set) in [
+            ("token", self.token.is_some()),
+            ("oauth", self.oauth.is_some()),
+        ] {
+            if is_set && self.url.is_none() {
+                let message = format!("a `{key}` is for a server, and there is no `url`");
+                return Err(setup.error(key, message));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn connection(&self) -> Result<Option<Connection>, RecordsError> {
-        self.url
-            .as_ref()
-            .map(|url| Connection::new(url, self.token.as_deref(), self.oauth.as_ref()))
-            .transpose()
+        let Some(url) = &self.url else {
+            return Ok(None);
+        };
+        Connection::new(url, self.token.as_deref(), self.oauth.as_ref()).map(Some)
+    }
+
+    pub(super) fn has_shapes(&self) -> bool {
+        !self.shapes.0.is_empty()
     }
 
     pub(super) fn page_limit(&self) -> u32 {
@@ -99,71 +147,81 @@ impl Options {
     }
 
     pub(super) fn max_records(&self) -> usize {
-        self.max_records.map_or(MAX_RECORDS, usize::from)
+        self.max_records.map_or(DEFAULT_MAX_RECORDS, usize::from)
     }
 
+    /// Returns the stream and container that the listener reads.
+    pub(super) fn source(&self) -> Source {
+        Source::new(
+            self.stream_id.as_deref().unwrap_or(STREAM),
+            self.records_space.as_deref().unwrap_or(SPACE),
+            self.records_container.as_deref().unwrap_or(RESULTS),
+        )
+    }
+
+    /// Returns the source together with the filter.
     pub(super) fn selection(&self) -> Selection {
-        let or = |own: &Option<String>, usual: &str| own.clone().unwrap_or(usual.into());
-        let mut selection = Selection::new(Source::new(
-            or(&self.stream_id, STREAM),
-            or(&self.records_space, SPACE),
-            or(&self.records_container, RESULTS),
-        ));
-        selection.filter.clone_from(&self.filter);
+        let mut selection = Selection::new(self.source());
+        selection.filter = self.filter.clone();
         selection
     }
 
-    /// Where its own results go.
+    /// Returns the stream and container that derived results go to.
     pub(super) fn target(&self) -> Source {
-        let Source { stream, space, .. } = self.selection().source;
+        let source = self.source();
         Source::new(
-            self.rule_engine_stream_id.clone().unwrap_or(stream),
-            space,
+            self.rule_engine_stream_id.clone().unwrap_or(source.stream),
+            source.space,
             self.rule_engine_container.as_deref().unwrap_or(RESULTS),
         )
     }
 
-    /// The checkpoint to begin with, the time that it starts from, and the option that says so.
-    pub(super) fn start(&self, now: Timestamp) -> (Checkpoint, i64, &'static str) {
-        // A result is written only when it changes, so rules must see the old ones too. A server limits how far back.
-        let reads_all = self.url.is_none() && !self.shapes.0.is_empty();
-        let (usual_ago, usual_watermark) = match reads_all {
-            true => (ALL_HISTORY, 0),
-            false => (
-                Period::days(7),
-                Period::days(6).before(now).as_millisecond(),
-            ),
-        };
-        let ago = self.initialize_cursor.unwrap_or(Ago(usual_ago));
-        let watermark = self.initial_watermark_ms.unwrap_or(usual_watermark);
+    pub(super) fn starting_point(&self, now: Timestamp) -> StartingPoint {
+        // A result is written only when it changes, so rules must see the old results too. But a
+        // server limits how far back a reader may start.
+        let needs_all_history = self.has_shapes() && self.url.is_none();
         match self.source_mode {
-            Mode::Sync => (
-                Checkpoint::sync(ago),
-                ago.0.before(now).as_millisecond(),
-                "initialize_cursor",
-            ),
-            Mode::Filter => (
-                Checkpoint::filter(watermark),
-                watermark,
-                "initial_watermark_ms",
-            ),
+            Mode::Sync => {
+                let lookback = match self.initialize_cursor {
+                    Some(Ago(period)) => period,
+                    None if needs_all_history => ALL_HISTORY,
+                    None => DEFAULT_SYNC_LOOKBACK,
+                };
+                StartingPoint {
+                    checkpoint: Checkpoint::sync(Ago(lookback)),
+                    time_ms: lookback.before(now).as_millisecond(),
+                    option: "initialize_cursor",
+                }
+            }
+            Mode::Filter => {
+                let time_ms = match self.initial_watermark_ms {
+                    Some(time_ms) => time_ms,
+                    None if needs_all_history => 0,
+                    None => DEFAULT_FILTER_LOOKBACK.before(now).as_millisecond(),
+                };
+                StartingPoint {
+                    checkpoint: Checkpoint::filter(time_ms),
+                    time_ms,
+                    option: "initial_watermark_ms",
+                }
+            }
         }
     }
 
-    /// Of where the records come from, and of all that a checkpoint rests on.
+    /// Returns digests of where the records come from, and of all that a checkpoint depends on.
     pub(super) fn digests(&self) -> OptionDigests {
-        let origin = json!([self.url, self.selection().source]);
-        let reading = json!([
+        let origin = json!([self.url, self.source()]);
+        let selection = json!([
             origin,
             self.filter,
             self.source_mode,
             self.initialize_cursor,
             self.initial_watermark_ms,
-            self.shapes.0.is_empty()
+            !self.has_shapes(),
         ]);
         OptionDigests {
             origin: Digest::of([origin.to_string()]),
-            selection: Digest::of([reading.to_string()]),
+            selection: Digest::of([selection.to_string()]),
         }
     }
 }

@@ -73,6 +73,7 @@ impl Connection {
 
 /// OAuth client credentials. They need either a `token_url` or a `tenant_id`.
 #[derive(Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct OAuth {
