@@ -42,5 +42,5 @@ pub use plimsoll_rdf as rdf;
 pub use prefixes::Prefixes;
 pub use reach::Reach;
 pub use report::{Report, Rule, Severity, ValidationResult};
-pub use rules::{Cause, RuleGraph, RuleInfo, RuleResult};
+pub use rules::{Cause, RuleGraph, RuleInfo, RuleResult, RuleResultError};
 pub use shapes::Shapes;

@@ -10,7 +10,7 @@ use super::parameters::read_parameters;
 use super::queries::QueryPurpose;
 use crate::error::Result;
 use crate::model::Constants;
-use crate::sparql::{Callee, Environment, Function, Refusal};
+use crate::sparql::{Callee, CompileError, Environment, Function};
 use crate::triple::TripleExt;
 
 /// The start of the IRIs of Cognite's time-series functions, which this engine does not have.
@@ -21,7 +21,7 @@ impl Environment for Compiler<'_, '_> {
         &mut self.constants
     }
 
-    fn function(&mut self, iri: &str, argument_count: usize) -> Result<Callee, Refusal> {
+    fn function(&mut self, iri: &str, argument_count: usize) -> Result<Callee, CompileError> {
         if let Some(native) = self.native_functions.get(iri) {
             return Ok(Callee::Native(native.clone()));
         }
@@ -36,7 +36,11 @@ impl Environment for Compiler<'_, '_> {
 impl Compiler<'_, '_> {
     /// Returns the `rdf:type` triple of the `sh:SPARQLFunction` named `iri`, if there is one and it
     /// accepts `argument_count` arguments.
-    fn find_declared_function(&self, iri: &str, argument_count: usize) -> Result<Triple, Refusal> {
+    fn find_declared_function(
+        &self,
+        iri: &str,
+        argument_count: usize,
+    ) -> Result<Triple, CompileError> {
         let reader = self.reader;
         let name = reader.shapes_graph.prefixes.shorten(Term::Iri(iri));
         let typing = reader
@@ -51,7 +55,7 @@ impl Compiler<'_, '_> {
         };
 
         let parameters = read_parameters(reader, typing.subject())
-            .map_err(|error| Refusal::from(error.to_string()))?;
+            .map_err(|error| CompileError::from(error.to_string()))?;
         let accepts_arguments = match parameters.get(argument_count..) {
             Some(omitted) => omitted.iter().all(|parameter| parameter.is_optional),
             None => false,

@@ -11,7 +11,7 @@ use regex::{Captures, Regex};
 use super::Compiler;
 use crate::closure::transitive_closure;
 use crate::error::Result;
-use crate::sparql::{Form, Query, Refusal, Request, with_path};
+use crate::sparql::{CompileError, Form, Query, Request, with_path};
 use crate::triple::TripleExt;
 use crate::{Dialect, Error, Path};
 
@@ -98,7 +98,7 @@ impl<'g> Compiler<'_, 'g> {
     }
 
     /// Turns an error in a query into an error at the right line of the shapes file.
-    fn query_error(&self, triple: Triple, text: &str, error: &Refusal) -> Error {
+    fn query_error(&self, triple: Triple, text: &str, error: &CompileError) -> Error {
         let problem = format!("cannot be used: {}", error.cause);
         let mut diagnostic = self.reader.diagnostic(triple, &problem);
 

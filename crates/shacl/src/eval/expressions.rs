@@ -93,7 +93,7 @@ impl<'a> Evaluator<'a> {
         focus: TermId,
         origin: Triple,
     ) -> Result<Option<TermId>> {
-        self.queries.start_afresh();
+        self.queries.reset_step_budget();
         match self.call(callee, arguments) {
             Ok(result) => Ok(result),
             Err(Stop::Enough) => Ok(None),

@@ -163,7 +163,7 @@ impl<'a> Evaluator<'a> {
         self.cached_verdicts = HashMap::default();
         self.solver = RecursionSolver::default();
         self.known_duplicates.clear();
-        self.queries.forget();
+        self.queries.clear_cached_tables();
         self.data.clear_caches();
     }
 

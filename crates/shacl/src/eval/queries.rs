@@ -11,7 +11,7 @@ use crate::Path;
 use crate::error::Result;
 use crate::model::{ResultAnnotation, SparqlConstraint};
 use crate::report::ResultExtras;
-use crate::sparql::{Query, Row, Stop};
+use crate::sparql::{Query, QueryError, Row, Stop};
 
 /// The limit on the results of one query for one focus node. All of them stay in memory until the
 /// report is written.
@@ -40,7 +40,7 @@ impl<'a> Evaluator<'a> {
         }
 
         // New blank nodes are numbered for each focus node, so labels do not depend on the thread.
-        self.queries.blank_nodes = (Some(check.focus), 0);
+        self.queries.start_focus_node(check.focus);
         if constraint.is_ask {
             self.check_ask(check, constraint, &mut pre_bound, values, sink)
         } else {
@@ -85,8 +85,7 @@ impl<'a> Evaluator<'a> {
         let outcome = self.query(&constraint.query, pre_bound, &mut |evaluator, row| {
             solution_count += 1;
             if solution_count > MAX_RESULTS {
-                let cause = format!("the query has more than {MAX_RESULTS} results for one node");
-                return Err(Stop::Failed(cause));
+                return Err(QueryError::TooManyResults { limit: MAX_RESULTS }.into());
             }
             evaluator.report_select_solution(check, constraint, row, sink)
         });
@@ -108,7 +107,7 @@ impl<'a> Evaluator<'a> {
             && let Some(failure) = Value::of(self.data.term(failure))
             && failure.truth() == Some(true)
         {
-            return Err(Stop::Failed("the query reported a ?failure".into()));
+            return Err(QueryError::ReportedFailure.into());
         }
 
         let mut value = constraint.query.slot("value").and_then(|slot| row[slot]);

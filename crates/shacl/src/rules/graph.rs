@@ -1,50 +1,42 @@
-//! A graph with its inferences, which are made only when something asks about them.
+//! A graph together with its inferences, which are made only when a lookup asks about them.
+//!
+//! Each rule is a [`Layer`] over the base graph and the rules before it. A running rule reads
+//! through the same [`RuleGraph`], which meanwhile hides that rule and all later ones. So lookups
+//! recurse only towards earlier rules, and always end.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::ops::Range;
 
-use foldhash::HashMap;
 use plimsoll_rdf::{Graph, Pattern, TermId, TermPool, Triple};
 
 use super::About;
+use super::layer::Layer;
 use crate::Shapes;
 use crate::error::Result;
 use crate::eval::{Evaluator, Settings};
-use crate::model::{Inference, InferenceRule};
-use crate::sparql::Anchor;
+use crate::infer::Extent;
+use crate::model::InferenceRule;
 use crate::vocab::FOCUS_NODE;
 
-/// A graph, and what the rules infer from it in one pass in order.
+/// A graph, and what the rules infer from it in one pass, in order.
 ///
-/// A rule is run for a node when a lookup could match what it would construct there, and sees only the rules before it.
-/// So all that an answer rests on is asked of the graph beneath. A lookup that names no such node runs the rule for all
-/// of its targets. Call [`start`](Self::start) before using it.
+/// A rule is run for a node when a lookup could match what it would construct there, and it sees
+/// only the rules before it. So everything that an answer rests on is read from the base graph. A
+/// lookup that names no such node runs the rule for all of its targets.
+///
+/// Call [`start`](Self::start) before using it.
 pub struct RuleGraph<'a> {
     base: &'a dyn Graph,
     shapes: &'a Shapes,
+    /// The value of `NOW()`.
     now: Option<&'a str>,
-    focus_node: TermId,
+    /// The id of `dqs:focusNode`.
+    focus_predicate: TermId,
     pub(super) layers: Vec<Layer<'a>>,
-    /// How many rules a lookup sees.
-    level: Cell<usize>,
-    fault: OnceCell<String>,
-}
-
-pub(super) struct Layer<'a> {
-    rule: &'a InferenceRule,
-    outputs: Vec<(About, [Option<TermId>; 2])>,
-    evaluator: OnceCell<RefCell<Evaluator<'a>>>,
-    pub(super) facts: RefCell<Facts>,
-}
-
-#[derive(Default)]
-pub(super) struct Facts {
-    pub(super) triples: Vec<Triple>,
-    /// The nodes that the rule has been run for, each with what it gave.
-    pub(super) runs: HashMap<TermId, Range<usize>>,
-    /// By subject, and by object.
-    pub(super) places: [HashMap<TermId, Vec<usize>>; 2],
-    is_whole: bool,
+    /// How many layers a lookup sees: all, or while a rule runs, those before it.
+    visible_count: Cell<usize>,
+    /// The message of the first rule that failed. Lookups cannot return errors, so it is kept for
+    /// [`Graph::fault`].
+    first_error: OnceCell<String>,
 }
 
 impl<'a> RuleGraph<'a> {
@@ -53,197 +45,170 @@ impl<'a> RuleGraph<'a> {
         base: &'a dyn Graph,
         now: Option<&'a str>,
     ) -> Result<Self> {
-        let id = |constant| base.terms().intern(shapes.constants.term(constant));
-        let layer = |rule| {
-            let outputs = shapes
-                .outputs(rule)
-                .iter()
-                .map(|output| (output.about, output.constants.map(|own| own.map(id))))
-                .collect();
-            Layer {
-                rule,
-                outputs,
-                evaluator: OnceCell::new(),
-                facts: RefCell::default(),
-            }
-        };
-        let layers = Vec::from_iter(shapes.inference_rules()?.iter().map(layer));
+        let rules = shapes.inference_rules()?;
+        let layers = rules
+            .iter()
+            .map(|rule| Layer::new(rule, shapes, base.terms()))
+            .collect();
         Ok(Self {
             base,
             shapes,
             now,
-            focus_node: base.terms().iri(FOCUS_NODE),
-            level: Cell::new(layers.len()),
+            focus_predicate: base.terms().iri(FOCUS_NODE),
             layers,
-            fault: OnceCell::new(),
+            visible_count: Cell::new(rules.len()),
+            first_error: OnceCell::new(),
         })
     }
 
-    /// Makes it ready. It cannot be moved from then on, since its rules read from it.
+    /// Makes the graph ready for lookups. It cannot be moved afterwards, as its rules borrow it.
     pub fn start(&'a self) -> &'a Self {
-        for (round, layer) in self.layers.iter().enumerate() {
-            layer.evaluator.get_or_init(|| {
-                Evaluator::new(
-                    self.shapes,
-                    self,
-                    Settings {
-                        now: self.now,
-                        round,
-                        targets_background: false,
-                    },
-                )
-                .into()
-            });
+        for (index, layer) in self.layers.iter().enumerate() {
+            let settings = Settings {
+                now: self.now,
+                round: index,
+                targets_background: false,
+            };
+            layer
+                .evaluator
+                .get_or_init(|| RefCell::new(Evaluator::new(self.shapes, self, settings)));
         }
         self
     }
 
-    /// As [`NodeValidator::forget`](crate::NodeValidator::forget).
+    /// Forgets all inferences, so that later lookups read the base graph again.
+    ///
+    /// Returns `false`, and forgets nothing, if the shapes select targets by query or depend on
+    /// time or chance. See [`NodeValidator::forget`](crate::NodeValidator::forget).
     pub fn forget(&self) -> bool {
-        let can = self.shapes.query_target_count == 0 && !self.shapes.constants.is_volatile;
-        for layer in self
-            .layers
-            .iter()
-            .filter(|layer| can && !layer.facts.borrow().runs.is_empty())
-        {
-            let facts = &mut *layer.facts.borrow_mut();
-            facts.triples.clear();
-            facts.runs.clear();
-            facts.places.iter_mut().for_each(HashMap::clear);
-            facts.is_whole = false;
-            layer
-                .evaluator
-                .get()
-                .inspect(|evaluator| evaluator.borrow_mut().clear_caches());
+        if self.shapes.query_target_count > 0 || self.shapes.constants.is_volatile {
+            return false;
         }
-        can
+        for layer in &self.layers {
+            layer.clear();
+        }
+        true
     }
 
-    /// Whether some rule's shape targets the node.
+    /// Returns whether the shape of some rule targets the node.
     pub fn targets(&self, node: TermId) -> bool {
-        (0..self.layers.len()).any(|at| {
-            self.evaluate(at, |evaluator, rule| evaluator.is_target(rule.shape, node)) == Some(true)
+        (0..self.layers.len()).any(|index| {
+            self.evaluate(index, |evaluator, rule| {
+                evaluator.is_target(rule.shape, node)
+            }) == Some(true)
         })
     }
 
-    /// Runs every rule for the node, other than those that are about no node.
-    pub(super) fn run_all(&self, node: TermId) {
-        (0..self.layers.len())
-            .filter(|&at| !self.layers[at].is_global())
-            .for_each(|at| self.run(at, node));
+    /// Runs every rule for the node, other than those that are about no node in particular.
+    pub(super) fn run_all_rules(&self, node: TermId) {
+        for (index, layer) in self.layers.iter().enumerate() {
+            if !layer.is_global() {
+                self.run_rule(index, node);
+            }
+        }
     }
 
+    /// Calls `work` with a layer's evaluator, while lookups see only the earlier layers. If it
+    /// fails, this records the error and returns `None`.
     fn evaluate<T>(
         &self,
-        at: usize,
+        index: usize,
         work: impl FnOnce(&mut Evaluator<'a>, &'a InferenceRule) -> Result<T>,
     ) -> Option<T> {
-        let (layer, level) = (&self.layers[at], self.level.replace(at));
-        let outcome = layer.evaluator.get().map(|evaluator| {
-            work(&mut evaluator.borrow_mut(), layer.rule).map_err(|error| error.to_string())
-        });
-        self.level.set(level);
-        outcome
-            .unwrap_or_else(|| Err("the rules were not started".into()))
-            .inspect_err(|cause| drop(self.fault.set(cause.clone())))
-            .ok()
+        let layer = &self.layers[index];
+        let Some(evaluator) = layer.evaluator.get() else {
+            self.first_error
+                .get_or_init(|| "the rules were not started".into());
+            return None;
+        };
+
+        let previous_count = self.visible_count.replace(index);
+        let outcome = work(&mut evaluator.borrow_mut(), layer.rule);
+        self.visible_count.set(previous_count);
+        match outcome {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.first_error.get_or_init(|| error.to_string());
+                None
+            }
+        }
     }
 
-    fn run(&self, at: usize, node: TermId) {
-        if self.layers[at].facts.borrow().runs.contains_key(&node) {
+    /// Runs a rule for a node, unless that has been done.
+    fn run_rule(&self, index: usize, node: TermId) {
+        let layer = &self.layers[index];
+        if layer.inferred.borrow().has_run_for(node) {
             return;
         }
         // The rule may compute the name of an earlier result, rather than look it up by its focus.
-        (0..at)
-            .filter(|&earlier| {
-                self.layers[earlier]
-                    .outputs
-                    .iter()
-                    .any(|(about, _)| *about == About::Result)
-            })
-            .for_each(|earlier| self.run(earlier, node));
+        for earlier in 0..index {
+            if self.layers[earlier].constructs_results() {
+                self.run_rule(earlier, node);
+            }
+        }
+
         let mut triples = Vec::new();
-        self.evaluate(at, |evaluator, rule| {
+        self.evaluate(index, |evaluator, rule| {
             evaluator.emitted = 0;
-            let mut keep = |evaluator: &mut Evaluator<'a>, triple| {
+            if !evaluator.is_target(rule.shape, node)? {
+                return Ok(());
+            }
+            evaluator.construct(rule, node, Extent::FocusNode, &mut |evaluator, triple| {
                 evaluator.emitted += 1;
                 triples.push(triple);
-            };
-            if evaluator.is_target(rule.shape, node)? {
-                evaluator.construct(rule, node, true, &mut keep)
-            } else {
-                Ok(())
-            }
+            })
         });
         triples.sort_unstable();
         triples.dedup();
-        let facts = &mut *self.layers[at].facts.borrow_mut();
-        facts.runs.insert(
-            node,
-            facts.triples.len()..facts.triples.len() + triples.len(),
-        );
-        for triple in triples {
-            facts
-                .places
-                .iter_mut()
-                .zip([triple[0], triple[2]])
-                .for_each(|(places, term)| {
-                    places.entry(term).or_default().push(facts.triples.len())
-                });
-            facts.triples.push(triple);
-        }
+        layer.inferred.borrow_mut().add_run(node, triples);
     }
 
-    fn run_everywhere(&self, at: usize) {
-        let layer = &self.layers[at];
-        if layer.facts.borrow().is_whole {
+    fn run_rule_for_all_targets(&self, index: usize) {
+        let layer = &self.layers[index];
+        if layer.inferred.borrow().is_complete {
             return;
         }
-        for node in self
-            .evaluate(at, |evaluator, rule| evaluator.focus_nodes(rule.shape))
-            .unwrap_or_default()
-        {
-            // Every node would give the same.
-            if layer.is_global()
-                && self.evaluate(at, |evaluator, rule| evaluator.meets_conditions(rule, node))
-                    == Some(true)
-            {
-                self.run(at, node);
+        let targets = self.evaluate(index, |evaluator, rule| evaluator.focus_nodes(rule.shape));
+        for node in targets.unwrap_or_default() {
+            // A global rule gives the same for every node that meets its conditions.
+            let gives_everything = layer.is_global()
+                && self.evaluate(index, |evaluator, rule| {
+                    evaluator.meets_conditions(rule, node)
+                }) == Some(true);
+            self.run_rule(index, node);
+            if gives_everything {
                 break;
             }
-            self.run(at, node);
         }
-        layer.facts.borrow_mut().is_whole = true;
+        layer.inferred.borrow_mut().is_complete = true;
     }
 
-    /// The rules in sight that could construct a match.
-    fn concerned(&self, pattern: Pattern) -> impl Iterator<Item = (usize, &Layer<'a>)> {
-        self.layers[..self.level.get()]
+    /// Runs a rule for every node that could make it construct a match for the pattern.
+    fn run_rule_for_pattern(&self, index: usize, pattern: Pattern) {
+        for about in self.layers[index].matching_outputs(pattern) {
+            match (about, pattern) {
+                (About::Focus, [Some(node), ..]) => self.run_rule(index, node),
+                // Whoever names a result has come to it through its focus, which ran the rule.
+                (About::Result, [Some(_), ..]) => {}
+                (About::Result, [None, Some(predicate), Some(node)])
+                    if predicate == self.focus_predicate =>
+                {
+                    self.run_rule(index, node);
+                }
+                _ => self.run_rule_for_all_targets(index),
+            }
+        }
+    }
+
+    fn visible_layers(&self) -> &[Layer<'a>] {
+        &self.layers[..self.visible_count.get()]
+    }
+
+    /// Returns whether some visible rule could construct a match for the pattern.
+    fn may_infer(&self, pattern: Pattern) -> bool {
+        self.visible_layers()
             .iter()
-            .enumerate()
-            .filter(move |(_, layer)| layer.fitting(pattern).next().is_some())
-    }
-
-    fn is_untouched(&self, pattern: Pattern) -> bool {
-        self.concerned(pattern).next().is_none()
-    }
-}
-
-impl Layer<'_> {
-    fn is_global(&self) -> bool {
-        matches!(&self.rule.body, Inference::Construct(query, _) if matches!(query.anchor, Anchor::None))
-    }
-
-    fn fitting(&self, [_, predicate, object]: Pattern) -> impl Iterator<Item = About> {
-        let fits = move |own: &[Option<TermId>; 2]| {
-            own.iter()
-                .zip([predicate, object])
-                .all(|(own, wanted)| own.zip(wanted).is_none_or(|(a, b)| a == b))
-        };
-        self.outputs
-            .iter()
-            .filter(move |(_, own)| fits(own))
-            .map(|(about, _)| *about)
+            .any(|layer| layer.may_construct(pattern))
     }
 }
 
@@ -255,43 +220,17 @@ impl Graph for RuleGraph<'_> {
     fn triples(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         let start = out.len();
         self.base.triples(pattern, out);
-        let stored = out.len();
-        for (at, layer) in self.concerned(pattern) {
-            for about in layer.fitting(pattern) {
-                match (about, pattern) {
-                    (About::Focus, [Some(node), ..]) => self.run(at, node),
-                    // Whoever names a result has come to it through its focus.
-                    (About::Result, [Some(_), ..]) => {}
-                    (About::Result, [None, Some(predicate), Some(node)])
-                        if predicate == self.focus_node =>
-                    {
-                        self.run(at, node)
-                    }
-                    _ => self.run_everywhere(at),
-                }
-            }
-            let facts = layer.facts.borrow();
-            let matches = |triple: &Triple| {
-                pattern
-                    .iter()
-                    .zip(triple)
-                    .all(|(wanted, own)| wanted.is_none_or(|wanted| wanted == *own))
-            };
-            match pattern[0]
-                .map(|subject| facts.places[0].get(&subject))
-                .or_else(|| pattern[2].map(|object| facts.places[1].get(&object)))
-            {
-                Some(places) => out.extend(
-                    places
-                        .into_iter()
-                        .flatten()
-                        .map(|&place| facts.triples[place])
-                        .filter(matches),
-                ),
-                None => out.extend(facts.triples.iter().copied().filter(matches)),
+        let base_end = out.len();
+        for (index, layer) in self.visible_layers().iter().enumerate() {
+            if layer.may_construct(pattern) {
+                self.run_rule_for_pattern(index, pattern);
+                layer.inferred.borrow().append_matching(pattern, out);
             }
         }
-        if out.len() > stored && out.len() > start + 1 {
+
+        // An inferred triple may repeat a stored one, or another inferred one.
+        let may_have_repeats = out.len() > base_end && out.len() > start + 1;
+        if may_have_repeats {
             let mut found = out.split_off(start);
             found.sort_unstable();
             found.dedup();
@@ -300,13 +239,13 @@ impl Graph for RuleGraph<'_> {
     }
 
     fn objects(&self, subject: TermId, predicate: TermId, out: &mut Vec<TermId>) {
-        let (pattern, mut triples) = ([Some(subject), Some(predicate), None], Vec::new());
-        if self.is_untouched(pattern) {
-            self.base.objects(subject, predicate, out)
-        } else {
-            self.triples(pattern, &mut triples)
+        let pattern = [Some(subject), Some(predicate), None];
+        if !self.may_infer(pattern) {
+            return self.base.objects(subject, predicate, out);
         }
-        out.extend(triples.iter().map(|triple| triple[2]));
+        let mut triples = Vec::new();
+        self.triples(pattern, &mut triples);
+        out.extend(triples.iter().map(|&[_, _, object]| object));
     }
 
     fn some_subjects(
@@ -316,10 +255,10 @@ impl Graph for RuleGraph<'_> {
         enough: usize,
         out: &mut Vec<TermId>,
     ) {
-        if self.is_untouched([None, Some(predicate), Some(object)]) {
-            self.base.some_subjects(predicate, object, enough, out)
+        if self.may_infer([None, Some(predicate), Some(object)]) {
+            self.subjects(predicate, object, out);
         } else {
-            self.subjects(predicate, object, out)
+            self.base.some_subjects(predicate, object, enough, out);
         }
     }
 
@@ -328,19 +267,25 @@ impl Graph for RuleGraph<'_> {
     }
 
     fn count_subjects(&self, predicate: TermId, object: TermId) -> usize {
-        match self.is_untouched([None, Some(predicate), Some(object)]) {
-            true => self.base.count_subjects(predicate, object),
-            false if predicate == self.focus_node => 1,
-            false => usize::MAX,
+        if !self.may_infer([None, Some(predicate), Some(object)]) {
+            return self.base.count_subjects(predicate, object);
+        }
+        // Finding a node's results runs rules for that node alone. Any other lookup runs them for
+        // every target, so a query should try it last.
+        if predicate == self.focus_predicate {
+            1
+        } else {
+            usize::MAX
         }
     }
 
     fn contains(&self, triple: Triple) -> bool {
-        let mut found = Vec::new();
-        if self.is_untouched(triple.map(Some)) {
+        let pattern = triple.map(Some);
+        if !self.may_infer(pattern) {
             return self.base.contains(triple);
         }
-        self.triples(triple.map(Some), &mut found);
+        let mut found = Vec::new();
+        self.triples(pattern, &mut found);
         !found.is_empty()
     }
 
@@ -349,6 +294,8 @@ impl Graph for RuleGraph<'_> {
     }
 
     fn fault(&self) -> Option<String> {
-        self.base.fault().or_else(|| self.fault.get().cloned())
+        self.base
+            .fault()
+            .or_else(|| self.first_error.get().cloned())
     }
 }

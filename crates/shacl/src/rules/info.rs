@@ -1,151 +1,212 @@
-//! What the rules say of themselves: their ids, their results and what they depend on.
+//! Validates and summarises rules before they run: their ids, their results and their dependencies.
+//!
+//! A rule is known by its `dqs:ruleId`, and by the `dqs:ruleId` of each result in its template.
+//! Another rule can name any of those in `dqs:dependsOn`, and must then run later.
 
 use std::collections::BTreeSet;
 
+use plimsoll_rdf::Triple;
 use plimsoll_rdf::vocab::rdf;
 
 use super::About;
 use crate::compile::ShapesReader;
 use crate::error::Result;
 use crate::model::{Inference, InferenceRule};
-use crate::sparql::{Anchor, Template};
+use crate::sparql::{Anchor, Query, Template};
+use crate::triple::TripleExt;
 use crate::vocab::{DQS, FOCUS_NODE, RESULT, RULE_ID};
 use crate::{Diagnostic, Error, Shapes};
 
-/// The rules of some shapes, as other rules see them.
+/// A summary of the inference rules of some shapes.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RuleInfo {
-    /// How many are active.
+    /// The number of active rules.
     pub count: usize,
-    /// The `dqs:ruleId`s of their results.
+    /// The constant `dqs:ruleId`s of the results that the rules construct.
     pub results: BTreeSet<String>,
-    /// Whether a result may have another, since its id is computed.
+    /// Whether some result's `dqs:ruleId` is computed, and so may not be in `results`.
     pub computes_ids: bool,
-    /// Whether two nodes may give the same result, since it need not be about the node that its rule is run for.
+    /// Whether two nodes may give the same result, because a result need not be about the node
+    /// that its rule is run for.
     pub may_share: bool,
-    /// The predicates that they infer.
+    /// The constant predicates of the triples that the rules infer.
     pub predicates: BTreeSet<String>,
-    /// Each `dqs:dependsOn` that names none of them, with where it does.
+    /// Each id in a `dqs:dependsOn` that none of these rules has, with where it is named.
     pub needs: Vec<(String, Diagnostic)>,
 }
 
+/// A `dqs:dependsOn` between two rules, which are given by their indexes.
+struct Dependency<'a> {
+    dependent: usize,
+    prerequisite: usize,
+    /// The id by which the prerequisite is named.
+    id: &'a str,
+    origin: Triple,
+}
+
 impl Shapes {
-    /// Verifies the rules for use in a [`RuleGraph`](crate::RuleGraph).
+    /// Validates the rules for use in a [`RuleGraph`](crate::RuleGraph), and summarises them.
     ///
     /// # Errors
-    /// If one is ill-formed, constructs a result that lacks a part, or does not run after those that it depends on.
+    /// Fails if a rule is ill-formed, constructs a result that lacks a part, or does not run after
+    /// the rules that it depends on.
     pub fn rule_info(&self) -> Result<RuleInfo, Error> {
-        let (rules, reader, mut names) = (
-            self.inference_rules()?,
-            ShapesReader::new(&self.shapes_graph),
-            Vec::new(),
-        );
+        let rules = self.inference_rules()?;
+        let reader = ShapesReader::new(&self.shapes_graph);
         let mut info = RuleInfo {
             count: rules.len(),
             ..RuleInfo::default()
         };
+
+        let mut ids_by_rule = Vec::new();
         for rule in rules {
-            let mut own = self.result_ids(rule, &reader, &mut info.computes_ids)?;
-            info.may_share |= self
-                .outputs(rule)
-                .iter()
-                .any(|output| output.about == About::Anything);
-            info.results.extend(own.iter().map(|&id| id.into()));
-            info.predicates
-                .extend(self.outputs(rule).iter().filter_map(|output| {
-                    Some(self.constants.term(output.constants[0]?).text().into())
-                }));
-            own.extend(
-                reader
-                    .optional(rule.origin[2], RULE_ID)?
-                    .map(|id| reader.string(id))
-                    .transpose()?,
-            );
-            names.push(own);
-        }
-        let named =
-            |id: &str| Vec::from_iter((0..rules.len()).filter(|&at| names[at].contains(id)));
-        let mut edges = Vec::new();
-        for (at, rule) in rules.iter().enumerate() {
-            for triple in reader.triples(rule.origin[2], &format!("{DQS}dependsOn")) {
-                for id in reader
-                    .one_or_list(triple)?
-                    .into_iter()
-                    .map(|id| reader.term(id).text())
-                {
-                    let others = named(id);
-                    info.needs.extend(others.is_empty().then(|| {
-                        (
-                            id.into(),
-                            reader.diagnostic(triple, &format!("names `{id}`")),
-                        )
-                    }));
-                    edges.extend(others.into_iter().map(|other| (at, other, id, triple)));
+            let mut ids = BTreeSet::new();
+            for result_id in self.result_ids(rule, &reader)? {
+                info.computes_ids |= result_id.is_none();
+                ids.extend(result_id);
+            }
+            info.results.extend(ids.iter().map(|&id| id.into()));
+            if let Some(triple) = reader.optional(rule.origin.object(), RULE_ID)? {
+                ids.insert(reader.string(triple)?);
+            }
+            ids_by_rule.push(ids);
+
+            for output in self.outputs(rule) {
+                info.may_share |= output.about == About::Anything;
+                if let Some(predicate) = output.predicate {
+                    info.predicates
+                        .insert(self.constants.term(predicate).text().into());
                 }
             }
         }
-        let Some(&(at, other, id, triple)) = edges
-            .iter()
-            .find(|&&(at, other, ..)| rules[other].order >= rules[at].order)
-        else {
-            return Ok(info);
-        };
-        let mut reached = BTreeSet::from([other]);
-        while let Some(edge) = edges
-            .iter()
-            .find(|edge| reached.contains(&edge.0) && !reached.contains(&edge.1))
-        {
-            reached.insert(edge.1);
-        }
-        let complaint = if reached.contains(&at) {
-            format!("names `{id}`, which makes a cycle; a rule can only depend on earlier ones")
-        } else {
-            format!(
-                "names `{id}`, which does not run first; give that rule a lower sh:order than this one's"
-            )
-        };
-        Err(reader.ill_formed(triple, &complaint))
+
+        let dependencies = read_dependencies(rules, &ids_by_rule, &reader, &mut info.needs)?;
+        validate_order(rules, &dependencies, &reader)?;
+        Ok(info)
     }
 
+    /// Returns the `dqs:ruleId` of each result in a rule's template, or `None` if it is computed.
     fn result_ids(
         &self,
         rule: &InferenceRule,
         reader: &ShapesReader<'_>,
-        computes_ids: &mut bool,
-    ) -> Result<BTreeSet<&str>> {
-        let (Inference::Construct(query, _), mut ids) = (&rule.body, BTreeSet::new()) else {
-            return Ok(BTreeSet::new());
+    ) -> Result<Vec<Option<&str>>> {
+        let Inference::Construct(query, _) = &rule.body else {
+            return Ok(Vec::new());
         };
-        let is_typing = |triple: &&[Template; 3]| {
-            (self.text(triple[1]), self.text(triple[2])) == (Some(rdf::TYPE), Some(RESULT))
-        };
-        for [result, ..] in query.template.iter().filter(is_typing) {
-            let part = |predicate: &str| {
-                let found = query
-                    .template
-                    .iter()
-                    .find(|own| own[0] == *result && self.text(own[1]) == Some(predicate));
-                let name = predicate.trim_start_matches(DQS);
-                found.ok_or_else(|| {
-                    reader.ill_formed(
-                        rule.origin,
-                        &format!(
-                            "constructs a result without a dqs:{name}; add one to its template"
-                        ),
-                    )
-                })
-            };
-            let id = part(FOCUS_NODE)
-                .and(part(RULE_ID))
-                .map(|triple| self.text(triple[2]))?;
-            if matches!(query.anchor, Anchor::None) {
-                let complaint = "does not say which variable is its shape's target; call that $this, or give it the target class, as in `?o a ex:Order`";
-                return Err(reader.ill_formed(rule.origin, complaint));
+        let mut ids = Vec::new();
+        for &[subject, predicate, object] in &query.template {
+            let is_result = self.template_text(predicate) == Some(rdf::TYPE)
+                && self.template_text(object) == Some(RESULT);
+            if !is_result {
+                continue;
             }
-            *computes_ids |= id.is_none();
-            ids.extend(id);
+            let required_part = |predicate: &str| {
+                self.template_object(query, subject, predicate)
+                    .ok_or_else(|| {
+                        let name = predicate.trim_start_matches(DQS);
+                        let problem = format!(
+                            "constructs a result without a dqs:{name}; add one to its template"
+                        );
+                        reader.ill_formed(rule.origin, &problem)
+                    })
+            };
+            required_part(FOCUS_NODE)?;
+            let id = required_part(RULE_ID)?;
+            if matches!(query.anchor, Anchor::None) {
+                let problem = "does not say which variable is its shape's target; \
+                    call that $this, or give it the target class, as in `?o a ex:Order`";
+                return Err(reader.ill_formed(rule.origin, problem));
+            }
+            ids.push(self.template_text(id));
         }
         Ok(ids)
     }
+
+    /// Returns the first object that a query's template gives a subject and predicate.
+    fn template_object(
+        &self,
+        query: &Query,
+        subject: Template,
+        predicate: &str,
+    ) -> Option<Template> {
+        let is_match = |triple: &&[Template; 3]| {
+            triple[0] == subject && self.template_text(triple[1]) == Some(predicate)
+        };
+        let &[_, _, object] = query.template.iter().find(is_match)?;
+        Some(object)
+    }
+}
+
+/// Returns the dependencies among the rules, and adds each id that no rule has to `unknown`.
+fn read_dependencies<'g>(
+    rules: &[InferenceRule],
+    ids_by_rule: &[BTreeSet<&str>],
+    reader: &ShapesReader<'g>,
+    unknown: &mut Vec<(String, Diagnostic)>,
+) -> Result<Vec<Dependency<'g>>> {
+    let depends_on = format!("{DQS}dependsOn");
+    let mut dependencies = Vec::new();
+    for (dependent, rule) in rules.iter().enumerate() {
+        for origin in reader.triples(rule.origin.object(), &depends_on) {
+            for term in reader.one_or_list(origin)? {
+                let id = reader.term(term).text();
+                let prerequisites: Vec<usize> = (0..rules.len())
+                    .filter(|&index| ids_by_rule[index].contains(id))
+                    .collect();
+                if prerequisites.is_empty() {
+                    unknown.push((
+                        id.into(),
+                        reader.diagnostic(origin, &format!("names `{id}`")),
+                    ));
+                }
+                for prerequisite in prerequisites {
+                    dependencies.push(Dependency {
+                        dependent,
+                        prerequisite,
+                        id,
+                        origin,
+                    });
+                }
+            }
+        }
+    }
+    Ok(dependencies)
+}
+
+/// Fails if a rule does not run after one that it depends on.
+fn validate_order(
+    rules: &[InferenceRule],
+    dependencies: &[Dependency<'_>],
+    reader: &ShapesReader<'_>,
+) -> Result<()> {
+    let is_out_of_order = |dependency: &&Dependency<'_>| {
+        rules[dependency.prerequisite].order >= rules[dependency.dependent].order
+    };
+    let Some(dependency) = dependencies.iter().find(is_out_of_order) else {
+        return Ok(());
+    };
+
+    let id = dependency.id;
+    let problem = if is_in_cycle(dependency, dependencies) {
+        format!("names `{id}`, which makes a cycle; a rule can only depend on earlier ones")
+    } else {
+        format!(
+            "names `{id}`, which does not run first; \
+             give that rule a lower sh:order than this one's"
+        )
+    };
+    Err(reader.ill_formed(dependency.origin, &problem))
+}
+
+fn is_in_cycle(dependency: &Dependency<'_>, all: &[Dependency<'_>]) -> bool {
+    let mut reached = BTreeSet::from([dependency.prerequisite]);
+    while let Some(next) = all
+        .iter()
+        .find(|next| reached.contains(&next.dependent) && !reached.contains(&next.prerequisite))
+    {
+        reached.insert(next.prerequisite);
+    }
+    reached.contains(&dependency.dependent)
 }

@@ -1,91 +1,112 @@
-//! Rules, run for one node at a time, and the `dqs:RuleEngineResult`s that they construct.
+//! Runs inference rules on demand, for one node at a time.
+//!
+//! [`RuleGraph`] is a graph together with its inferences, and [`RuleResult`] is a
+//! `dqs:RuleEngineResult` among them. [`RuleInfo`] validates and summarises the rules beforehand.
+//! They rest on the analysis in this file: which triples a rule can construct, and about what.
 
 mod graph;
 mod info;
+mod layer;
 mod results;
 
 pub use graph::RuleGraph;
 pub use info::RuleInfo;
-pub use results::{Cause, RuleResult};
+pub use results::{Cause, RuleResult, RuleResultError};
 
 use crate::Shapes;
 use crate::model::{Const, Inference, InferenceRule, NodeExpression};
-use crate::sparql::{Anchor, At, Template};
+use crate::sparql::{Anchor, Operand, Query, THIS_SLOT, Template};
 use crate::vocab::FOCUS_NODE;
 
 /// One triple of a rule's template.
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
     pub(crate) about: About,
-    /// Its predicate and object, where they are constant.
-    constants: [Option<Const>; 2],
+    /// The predicate, if it is a constant.
+    predicate: Option<Const>,
+    /// The object, if it is a constant.
+    object: Option<Const>,
 }
 
-/// What a constructed triple's subject is, which says how to find the nodes that could construct it.
+/// What the subject of a constructed triple is. It tells which nodes could construct the triple.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum About {
-    /// The node that the rule is run for.
+    /// The subject is the node that the rule is run for.
     Focus,
-    /// Something whose `dqs:focusNode` is that node.
+    /// The subject has that node as its `dqs:focusNode`.
     Result,
     Anything,
 }
 
 impl Shapes {
+    /// Describes each triple that a rule constructs.
     pub(crate) fn outputs(&self, rule: &InferenceRule) -> Vec<Output> {
-        let query = match &rule.body {
-            Inference::Construct(query, _) => query,
-            Inference::Triple([subject, predicate, object]) => {
-                let constants = [predicate, object].map(|part| {
-                    if let NodeExpression::Constant(own) = part {
-                        Some(*own)
-                    } else {
-                        None
-                    }
-                });
-                return vec![Output {
-                    about: if matches!(subject, NodeExpression::Focus) {
-                        About::Focus
-                    } else {
-                        About::Anything
-                    },
-                    constants,
-                }];
+        match &rule.body {
+            Inference::Triple(expressions) => vec![triple_rule_output(expressions)],
+            Inference::Construct(query, _) => {
+                let describe = |&[subject, predicate, object]: &[Template; 3]| Output {
+                    about: self.classify_subject(subject, query),
+                    predicate: template_constant(predicate),
+                    object: template_constant(object),
+                };
+                query.template.iter().map(describe).collect()
             }
-        };
-        let focus = match query.anchor {
-            Anchor::This => Some(Template::Term(At::Var(0))),
-            Anchor::Var(var, _) => Some(Template::Term(At::Var(var))),
-            Anchor::None => None,
-        };
-        let output = |&[subject, predicate, object]: &[Template; 3]| {
-            let is_link = |own: &[Template; 3]| {
-                own[0] == subject && self.text(own[1]) == Some(FOCUS_NODE) && Some(own[2]) == focus
-            };
-            let about = match Some(subject) == focus {
-                true => About::Focus,
-                false if query.template.iter().any(is_link) && constant(subject).is_none() => {
-                    About::Result
-                }
-                false => About::Anything,
-            };
-            Output {
-                about,
-                constants: [predicate, object].map(constant),
-            }
-        };
-        query.template.iter().map(output).collect()
+        }
     }
 
-    fn text(&self, part: Template) -> Option<&str> {
-        constant(part).map(|own| self.constants.term(own).text())
+    fn classify_subject(&self, subject: Template, query: &Query) -> About {
+        let focus_slot = match query.anchor {
+            Anchor::This => THIS_SLOT,
+            Anchor::Var(slot, _) => slot,
+            Anchor::None => return About::Anything,
+        };
+        let focus = Template::Term(Operand::Var(focus_slot));
+        if subject == focus {
+            return About::Focus;
+        }
+
+        let names_focus = query
+            .template
+            .iter()
+            .any(|&[other_subject, predicate, object]| {
+                other_subject == subject
+                    && self.template_text(predicate) == Some(FOCUS_NODE)
+                    && object == focus
+            });
+        // A constant subject is shared by all focus nodes.
+        if names_focus && template_constant(subject).is_none() {
+            About::Result
+        } else {
+            About::Anything
+        }
+    }
+
+    /// Returns the text of a part of a template, if it is a constant.
+    fn template_text(&self, part: Template) -> Option<&str> {
+        let constant = template_constant(part)?;
+        Some(self.constants.term(constant).text())
     }
 }
 
-fn constant(part: Template) -> Option<Const> {
-    if let Template::Term(At::Const(own)) = part {
-        Some(own)
-    } else {
-        None
+fn triple_rule_output([subject, predicate, object]: &[NodeExpression; 3]) -> Output {
+    let constant = |expression: &NodeExpression| match expression {
+        NodeExpression::Constant(constant) => Some(*constant),
+        _ => None,
+    };
+    let about = match subject {
+        NodeExpression::Focus => About::Focus,
+        _ => About::Anything,
+    };
+    Output {
+        about,
+        predicate: constant(predicate),
+        object: constant(object),
+    }
+}
+
+fn template_constant(part: Template) -> Option<Const> {
+    match part {
+        Template::Term(Operand::Const(constant)) => Some(constant),
+        _ => None,
     }
 }

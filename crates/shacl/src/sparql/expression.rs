@@ -1,116 +1,149 @@
-//! Evaluates expressions. `None` is SPARQL's error, which makes a filter false; a [`Stop`](super::Stop) ends the query.
+//! Evaluates expressions on a row.
+//!
+//! `None` is SPARQL's error value, which makes a filter false and leaves a `BIND` unbound. A
+//! [`Stop`] ends the whole query.
+
+use std::cmp::Ordering;
 
 use plimsoll_rdf::vocab::xsd;
 use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{Term, TermId, TermRef};
 
 use super::algebra::{Expr, Operator};
-use super::run::{Flow, Row, Stop};
-use super::tables::was_enough;
+use super::run::{Flow, Row, Stop, was_enough};
 use crate::eval::Evaluator;
 
 impl<'a> Evaluator<'a> {
+    /// Returns the value of an expression. Operators that give a boolean are in [`Self::truth`].
     pub(super) fn value(&mut self, expression: &'a Expr, row: &mut Row) -> Flow<Option<TermId>> {
         match expression {
-            Expr::Term(at) => Ok(self.value_at(*at, row)),
-            Expr::Apply(Operator::If, parts) => match self.truth(&parts[0], row)? {
-                Some(condition) => self.value(&parts[if condition { 1 } else { 2 }], row),
+            Expr::Term(operand) => Ok(self.operand_value(*operand, row)),
+            Expr::Apply(Operator::If, operands) => match self.truth(&operands[0], row)? {
+                Some(true) => self.value(&operands[1], row),
+                Some(false) => self.value(&operands[2], row),
                 None => Ok(None),
             },
-            Expr::Apply(Operator::Afresh, parts) => self.value(&parts[0], row),
-            Expr::Apply(Operator::Coalesce, parts) => parts
-                .iter()
-                .find_map(|part| self.value(part, row).transpose())
-                .transpose(),
-            Expr::Apply(Operator::Call(callee), parts) => {
-                let arguments = parts
-                    .iter()
-                    .map(|part| self.value(part, row))
-                    .collect::<Flow<Vec<_>>>()?;
+            Expr::Apply(Operator::Volatile, operands) => self.value(&operands[0], row),
+            Expr::Apply(Operator::Coalesce, operands) => {
+                for operand in operands {
+                    if let Some(value) = self.value(operand, row)? {
+                        return Ok(Some(value));
+                    }
+                }
+                Ok(None)
+            }
+            Expr::Apply(Operator::Call(callee), operands) => {
+                let mut arguments = Vec::with_capacity(operands.len());
+                for operand in operands {
+                    arguments.push(self.value(operand, row)?);
+                }
                 self.call(callee, &arguments)
             }
-            _ => Ok(self
-                .truth(expression, row)?
-                .map(|truth| self.boolean(truth))),
+            _ => {
+                let truth = self.truth(expression, row)?;
+                Ok(truth.map(|truth| self.boolean(truth)))
+            }
         }
     }
 
+    /// Returns the id of the literal `true` or `false`.
     pub(crate) fn boolean(&mut self, truth: bool) -> TermId {
-        self.data.terms.intern(Term::typed(
-            if truth { "true" } else { "false" },
-            xsd::BOOLEAN,
-        ))
+        let lexical = if truth { "true" } else { "false" };
+        self.data.terms.intern(Term::typed(lexical, xsd::BOOLEAN))
     }
 
-    /// The effective boolean value.
+    /// Returns the effective boolean value of an expression.
     pub(super) fn truth(&mut self, expression: &'a Expr, row: &mut Row) -> Flow<Option<bool>> {
         self.spend(1)?;
-        Ok(match expression {
-            Expr::Exists(number) => {
+        match expression {
+            Expr::Exists(index) => {
                 let Some(query) = self.queries.running.last().copied() else {
                     return Ok(None);
                 };
-                Some(was_enough(self.run(
-                    &query.exists[*number],
-                    row,
-                    &mut |_, _| Err(Stop::Enough),
-                ))?)
+                let outcome = self.run(&query.plan.exists[*index], row, &mut |_, _| {
+                    Err(Stop::Enough)
+                });
+                was_enough(outcome).map(Some)
             }
-            Expr::Apply(Operator::Or, parts) => any(parts, |part| self.truth(part, row))?,
-            Expr::Apply(Operator::And, parts) => {
-                any(parts, |part| Ok(self.truth(part, row)?.map(|truth| !truth)))?
-                    .map(|failed| !failed)
+            Expr::Apply(Operator::Or, operands) => {
+                any(operands, |operand| self.truth(operand, row))
             }
-            Expr::Apply(Operator::Not, parts) => self.truth(&parts[0], row)?.map(|truth| !truth),
-            Expr::Apply(Operator::Bound, parts) => Some(self.value(&parts[0], row)?.is_some()),
-            Expr::Apply(Operator::Equal | Operator::In, parts) => {
-                let own = self.value(&parts[0], row)?;
-                any(&parts[1..], |part| {
-                    Ok(own
-                        .zip(self.value(part, row)?)
-                        .and_then(|(a, b)| self.are_equal(a, b)))
-                })?
+            Expr::Apply(Operator::And, operands) => {
+                let is_any_false = any(operands, |operand| Ok(not(self.truth(operand, row)?)))?;
+                Ok(not(is_any_false))
             }
-            Expr::Apply(Operator::SameTerm, parts) => self
-                .value(&parts[0], row)?
-                .zip(self.value(&parts[1], row)?)
-                .map(|(a, b)| a == b),
-            Expr::Apply(Operator::Compare { side, inclusive }, parts) => {
-                let [a, b] = [self.value(&parts[0], row)?, self.value(&parts[1], row)?]
-                    .map(|id| Value::of(self.data.term(id?)));
-                a.zip(b).and_then(|(a, b)| match a.compare_in_utc(&b) {
-                    Some(order) => Some(order == *side || *inclusive && order.is_eq()),
-                    // Not a number is less than nothing, and that is no error.
-                    None => (a.is_numeric() && b.is_numeric()).then_some(false),
+            Expr::Apply(Operator::Not, operands) => Ok(not(self.truth(&operands[0], row)?)),
+            Expr::Apply(Operator::Bound, operands) => {
+                Ok(Some(self.value(&operands[0], row)?.is_some()))
+            }
+            Expr::Apply(Operator::Equal | Operator::In, operands) => {
+                let left = self.value(&operands[0], row)?;
+                any(&operands[1..], |operand| {
+                    let right = self.value(operand, row)?;
+                    Ok(self.are_equal(left, right))
                 })
+            }
+            Expr::Apply(Operator::SameTerm, operands) => {
+                let left = self.value(&operands[0], row)?;
+                let right = self.value(&operands[1], row)?;
+                Ok(left.zip(right).map(|(left, right)| left == right))
+            }
+            Expr::Apply(Operator::Compare { order, inclusive }, operands) => {
+                let left = self.value(&operands[0], row)?;
+                let right = self.value(&operands[1], row)?;
+                Ok(self.have_order(left, right, *order, *inclusive))
             }
             Expr::Term(_)
             | Expr::Apply(
-                Operator::If | Operator::Afresh | Operator::Coalesce | Operator::Call(_),
+                Operator::If | Operator::Volatile | Operator::Coalesce | Operator::Call(_),
                 _,
-            ) => self
-                .value(expression, row)?
-                .and_then(|id| effective_truth(self.data.term(id))),
-        })
+            ) => {
+                let value = self.value(expression, row)?;
+                Ok(value.and_then(|id| effective_boolean_value(self.data.term(id))))
+            }
+        }
     }
 
-    fn are_equal(&self, a: TermId, b: TermId) -> Option<bool> {
-        let terms = [a, b].map(|id| self.data.term(id));
-        if terms
-            .iter()
-            .any(|term| !matches!(term, Term::Literal { language: None, .. }))
-        {
-            return Some(a == b);
+    /// Evaluates [`Operator::Compare`].
+    fn have_order(
+        &self,
+        left: Option<TermId>,
+        right: Option<TermId>,
+        wanted: Ordering,
+        inclusive: bool,
+    ) -> Option<bool> {
+        let left = Value::of(self.data.term(left?))?;
+        let right = Value::of(self.data.term(right?))?;
+        match left.compare_in_utc(&right) {
+            Some(order) => Some(order == wanted || (inclusive && order.is_eq())),
+            // A comparison with NaN is false, and not an error.
+            None if left.is_numeric() && right.is_numeric() => Some(false),
+            None => None,
         }
-        match terms.map(|term| Value::of(term).filter(Value::is_ordered)) {
-            [Some(x), Some(y)] => Some(x.compare_in_utc(&y).is_some_and(|order| order.is_eq())),
+    }
+
+    /// Evaluates `=`, which compares literals by value and all other terms by identity.
+    fn are_equal(&self, left: Option<TermId>, right: Option<TermId>) -> Option<bool> {
+        let left_term = self.data.term(left?);
+        let right_term = self.data.term(right?);
+        let is_same_term = left == right;
+        let is_typed = |term: TermRef<'_>| matches!(term, Term::Literal { language: None, .. });
+        if !is_typed(left_term) || !is_typed(right_term) {
+            return Some(is_same_term);
+        }
+
+        let left_value = Value::of(left_term).filter(Value::is_ordered);
+        let right_value = Value::of(right_term).filter(Value::is_ordered);
+        match (left_value, right_value) {
+            (Some(left), Some(right)) => Some(left.compare_in_utc(&right) == Some(Ordering::Equal)),
+            _ if is_same_term => Some(true),
             // Different forms of an unknown datatype may be the same value.
-            _ => (a == b).then_some(true),
+            _ => None,
         }
     }
 }
 
-fn effective_truth(term: TermRef<'_>) -> Option<bool> {
+fn effective_boolean_value(term: TermRef<'_>) -> Option<bool> {
     let Term::Literal {
         lexical,
         datatype,
@@ -119,31 +152,37 @@ fn effective_truth(term: TermRef<'_>) -> Option<bool> {
     else {
         return None;
     };
-    // An ill-typed number or boolean is false, where any other ill-typed literal is an error.
-    let has_truth = || {
-        ["1", "-1"].into_iter().any(|sample| {
-            Value::of(Term::typed(sample, datatype)).is_some_and(|value| value.truth().is_some())
-        })
-    };
     if language.is_some() {
-        Some(!lexical.is_empty())
-    } else {
-        Value::of(term).map_or_else(|| has_truth().then_some(false), |value| value.truth())
+        return Some(!lexical.is_empty());
     }
+    if let Some(value) = Value::of(term) {
+        return value.truth();
+    }
+
+    // An ill-typed number or boolean is false, while any other ill-typed literal is an error.
+    // Every numeric and boolean datatype accepts one of these samples.
+    let is_number_or_boolean = ["1", "-1"].into_iter().any(|sample| {
+        Value::of(Term::typed(sample, datatype)).is_some_and(|value| value.truth().is_some())
+    });
+    is_number_or_boolean.then_some(false)
 }
 
-/// True if any part is, even where others are errors.
+fn not(truth: Option<bool>) -> Option<bool> {
+    truth.map(|truth| !truth)
+}
+
+/// SPARQL's three-valued "or": true if any test is, even where others are errors.
 fn any<'e>(
-    parts: &'e [Expr],
+    operands: &'e [Expr],
     mut test: impl FnMut(&'e Expr) -> Flow<Option<bool>>,
 ) -> Flow<Option<bool>> {
-    let mut verdict = Some(false);
-    for part in parts {
-        match test(part)? {
+    let mut result = Some(false);
+    for operand in operands {
+        match test(operand)? {
             Some(true) => return Ok(Some(true)),
             Some(false) => {}
-            None => verdict = None,
+            None => result = None,
         }
     }
-    Ok(verdict)
+    Ok(result)
 }

@@ -1,135 +1,172 @@
-//! Whether a query reaches all that it reads from its pre-bound variables.
+//! Works out what a query reads, for the shapes' [`Footprint`].
+//!
+//! A variable is *reached* if a chain of triple patterns and paths connects it to a pre-bound
+//! variable. A pattern with no reached end can match anywhere in the graph, which makes the
+//! footprint *unanchored*.
 
 use plimsoll_rdf::vocab::rdf;
 
-use super::algebra::{Algebra, At, Expr, Vars};
+use super::algebra::{Algebra, Expr, Operand, Vars, aggregate_arguments};
+use super::lower::Lowered;
 use crate::Footprint;
-use crate::compiled_path::Step;
-use crate::model::Constants;
+use crate::compiled_path::{CompiledPath, Step};
+use crate::model::{Const, Constants};
 
-pub(super) struct Walk<'a> {
-    pub(super) exists: &'a [Algebra],
-    pub(super) pre_bound: usize,
-    pub(super) constants: &'a Constants,
-    pub(super) footprint: Footprint,
+/// The indexes of the two ends of a triple pattern or a path.
+const SUBJECT: usize = 0;
+const OBJECT: usize = 1;
+
+/// Adds what the query reads to the footprint in `constants`.
+pub(super) fn record(query: &Lowered, constants: &mut Constants) {
+    let footprint = std::mem::take(&mut constants.footprint);
+    let mut walker = Walker {
+        query,
+        constants,
+        footprint,
+    };
+    walker.visit(&query.pattern, &mut query.pre_bound_vars());
+    constants.footprint = walker.footprint;
 }
 
-impl Walk<'_> {
-    /// Adds to `known` the variables that every solution binds to what has been reached.
-    pub(super) fn pattern(&mut self, algebra: &Algebra, known: &mut Vars) {
+struct Walker<'a> {
+    query: &'a Lowered,
+    constants: &'a Constants,
+    footprint: Footprint,
+}
+
+impl Walker<'_> {
+    /// Records what a pattern reads, and adds to `reached` what every solution of it reaches.
+    fn visit(&mut self, algebra: &Algebra, reached: &mut Vars) {
         match algebra {
-            Algebra::Triple([subject, At::Const(predicate), object]) => {
-                let predicate = self.constants.term(*predicate).text();
-                self.footprint.queried.insert(predicate.into());
-                self.footprint.has_wildcard |= predicate == rdf::TYPE && object.var().is_some();
-                if self.join([*subject, *object], known) == 1 {
-                    self.footprint.is_unanchored |= predicate == rdf::TYPE;
-                    self.footprint.backward.insert(predicate.into());
-                }
+            Algebra::Triple([subject, Operand::Const(predicate), object]) => {
+                self.visit_triple(*subject, *predicate, *object, reached);
             }
-            Algebra::Triple(_) => {
-                (self.footprint.is_unanchored, self.footprint.has_wildcard) = (true, true)
+            Algebra::Triple([_, Operand::Var(_), _]) => {
+                self.footprint.is_unanchored = true;
+                self.footprint.has_wildcard = true;
             }
-            Algebra::Path(ends, routes) => {
-                let from = self.join(*ends, known);
-                self.footprint.add_path(&routes[from], self.constants);
-                for step in routes[from].steps() {
-                    if let Step::Forward(predicate) | Step::Backward(predicate) = step {
-                        self.footprint
-                            .queried
-                            .insert(self.constants.term(*predicate).text().into());
-                    }
-                }
+            Algebra::Path(ends, paths) => {
+                let start = self.connect(*ends, reached);
+                self.record_path(&paths[start]);
             }
-            Algebra::Join(parts) => {
-                let mut waiting = Vec::from_iter(parts);
-                while !waiting.is_empty() {
-                    let next = [0, 1]
-                        .into_iter()
-                        .find_map(|end| waiting.iter().position(|own| starts_at(own, end, known)));
-                    self.pattern(waiting.remove(next.unwrap_or(0)), known);
-                }
-            }
+            Algebra::Join(parts) => self.visit_join(parts, reached),
             Algebra::Union(branches) => {
-                let each =
-                    Vec::from_iter(branches.iter().map(|own| self.aside(own, known.clone())));
-                *known = each
-                    .into_iter()
-                    .reduce(|all, own| &all & &own)
+                *reached = branches
+                    .iter()
+                    .map(|branch| self.visit_separately(branch, reached))
+                    .reduce(|common, branch| &common & &branch)
                     .unwrap_or_default();
             }
             Algebra::Optional(left, right, conditions) => {
-                self.pattern(left, known);
-                let inner = self.aside(right, known.clone());
-                conditions
-                    .iter()
-                    .for_each(|own| self.expression(own, &inner));
+                self.visit(left, reached);
+                let reached_inside = self.visit_separately(right, reached);
+                self.visit_expressions(conditions, &reached_inside);
             }
             Algebra::Minus(left, right) => {
-                self.pattern(left, known);
-                self.aside(right, known.clone());
+                self.visit(left, reached);
+                self.visit_separately(right, reached);
             }
             Algebra::Filter(inner, conditions) => {
-                self.pattern(inner, known);
-                conditions
-                    .iter()
-                    .for_each(|own| self.expression(own, known));
+                self.visit(inner, reached);
+                self.visit_expressions(conditions, reached);
             }
             Algebra::Extend(inner, _, value) => {
-                self.pattern(inner, known);
-                self.expression(value, known);
+                self.visit(inner, reached);
+                self.visit_expression(value, reached);
             }
             Algebra::Select(inner, returned, modifiers) => {
-                let inner = self.aside(inner, (0..self.pre_bound).collect());
-                modifiers
-                    .order
-                    .iter()
-                    .for_each(|(own, _)| self.expression(own, &inner));
-                known.extend(returned.iter().filter(|var| inner.contains(var)));
+                // A nested query sees only the pre-bound variables.
+                let reached_inside = self.visit_separately(inner, &self.query.pre_bound_vars());
+                self.visit_expressions(modifiers.sort_expressions(), &reached_inside);
+                reached.extend(returned.iter().filter(|var| reached_inside.contains(var)));
             }
             Algebra::Group(inner, _, aggregates) => {
-                self.pattern(inner, known);
-                aggregates
-                    .iter()
-                    .flat_map(|own| &own.argument)
-                    .for_each(|own| self.expression(own, known));
+                self.visit(inner, reached);
+                self.visit_expressions(aggregate_arguments(aggregates), reached);
             }
             Algebra::Values(..) | Algebra::InShapes(_) => {}
         }
     }
 
-    fn aside(&mut self, algebra: &Algebra, mut known: Vars) -> Vars {
-        self.pattern(algebra, &mut known);
-        known
+    /// Like [`Self::visit`], but returns what is reached inside the pattern as a new set.
+    fn visit_separately(&mut self, algebra: &Algebra, reached: &Vars) -> Vars {
+        let mut reached = reached.clone();
+        self.visit(algebra, &mut reached);
+        reached
     }
 
-    /// Returns the end that it is followed from.
-    fn join(&mut self, ends: [At; 2], known: &mut Vars) -> usize {
-        let from = ends
-            .iter()
-            .position(|end| end.var().is_some_and(|var| known.contains(&var)));
-        self.footprint.is_unanchored |= from.is_none();
-        known.extend(ends.into_iter().filter_map(At::var));
-        from.unwrap_or(0)
+    fn visit_triple(
+        &mut self,
+        subject: Operand,
+        predicate: Const,
+        object: Operand,
+        reached: &mut Vars,
+    ) {
+        let predicate = self.constants.term(predicate).text();
+        let is_typing = predicate == rdf::TYPE;
+        self.footprint.queried.insert(predicate.into());
+        self.footprint.has_wildcard |= is_typing && object.var().is_some();
+        if self.connect([subject, object], reached) == OBJECT {
+            // The instances of a class can be anywhere.
+            self.footprint.is_unanchored |= is_typing;
+            self.footprint.backward.insert(predicate.into());
+        }
     }
 
-    fn expression(&mut self, expression: &Expr, known: &Vars) {
-        match expression {
-            Expr::Term(_) => {}
-            Expr::Exists(number) => drop(self.aside(&self.exists[*number], known.clone())),
-            Expr::Apply(_, arguments) => {
-                arguments.iter().for_each(|own| self.expression(own, known))
+    fn record_path(&mut self, path: &CompiledPath) {
+        self.footprint.add_path(path, self.constants);
+        for step in path.steps() {
+            if let Step::Forward(predicate) | Step::Backward(predicate) = step {
+                let predicate = self.constants.term(*predicate).text();
+                self.footprint.queried.insert(predicate.into());
             }
+        }
+    }
+
+    /// Visits first the parts that can be followed forwards, and then backwards.
+    fn visit_join(&mut self, parts: &[Algebra], reached: &mut Vars) {
+        let mut waiting: Vec<&Algebra> = parts.iter().collect();
+        while !waiting.is_empty() {
+            let find = |end| {
+                waiting
+                    .iter()
+                    .position(|part| has_reached_end(part, end, reached))
+            };
+            let next = find(SUBJECT).or_else(|| find(OBJECT)).unwrap_or(0);
+            self.visit(waiting.remove(next), reached);
+        }
+    }
+
+    /// Marks both ends as reached, and returns the one from which the other is looked up.
+    fn connect(&mut self, ends: [Operand; 2], reached: &mut Vars) -> usize {
+        let start = ends.iter().position(|end| end.is_in(reached));
+        self.footprint.is_unanchored |= start.is_none();
+        reached.extend(ends.into_iter().filter_map(Operand::var));
+        start.unwrap_or(SUBJECT)
+    }
+
+    fn visit_expressions<'e>(
+        &mut self,
+        expressions: impl IntoIterator<Item = &'e Expr>,
+        reached: &Vars,
+    ) {
+        for expression in expressions {
+            self.visit_expression(expression, reached);
+        }
+    }
+
+    fn visit_expression(&mut self, expression: &Expr, reached: &Vars) {
+        for index in expression.exists_indexes() {
+            self.visit_separately(&self.query.exists[index], reached);
         }
     }
 }
 
-fn starts_at(algebra: &Algebra, end: usize, known: &Vars) -> bool {
-    let (Algebra::Triple([subject, _, object]) | Algebra::Path([subject, object], _)) = algebra
-    else {
-        return false;
+fn has_reached_end(algebra: &Algebra, end: usize, reached: &Vars) -> bool {
+    let ends = match algebra {
+        Algebra::Triple([subject, _, object]) => [*subject, *object],
+        Algebra::Path(ends, _) => *ends,
+        _ => return false,
     };
-    [subject, object][end]
-        .var()
-        .is_some_and(|var| known.contains(&var))
+    ends[end].is_in(reached)
 }

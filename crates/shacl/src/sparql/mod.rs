@@ -1,33 +1,71 @@
-//! SPARQL, compiled once into a plan over term ids.
+//! The SPARQL engine: a query is compiled once into a plan over term ids, and then run many times.
 //!
-//! A query is parsed ([`text`]), given numbered variables ([`lower`]), planned ([`plan`]) and then run any number of
-//! times ([`run`]). A pre-bound variable is a constant for the whole query, however deep it stands.
+//! | Step | Module |
+//! |---|---|
+//! | Check the text's size, work around the parser's quirks, and parse | [`text`] |
+//! | Number the variables, and reject what SHACL forbids | [`lower`], giving [`algebra`] |
+//! | Find out what the query reads, and which node a rule is about | [`footprint`], [`anchor`] |
+//! | Order the parts so that each is an index lookup | [`planner`], giving a [`plan`] |
+//! | Run the plan | [`run`], with [`tables`], [`select`], [`group`] and [`expression`] |
+//!
+//! Each variable is a number, which is its *slot* in a [`Row`] of values. A *pre-bound* variable,
+//! such as `$this`, has a value before the query starts, and is a constant for the whole query,
+//! however deeply it is nested. The pre-bound variables have the first slots.
 
 mod algebra;
 mod anchor;
+mod callee;
 mod calls;
+mod error;
 mod expression;
 mod footprint;
+mod group;
+mod library;
 mod lower;
 mod plan;
+mod planner;
 mod run;
+mod select;
 mod tables;
 mod text;
 
 use spargebra::SparqlParser;
 
-pub(crate) use algebra::At;
+pub(crate) use algebra::Operand;
 pub(crate) use anchor::Anchor;
-pub(crate) use calls::{Callee, Function, NativeFunction};
+pub(crate) use callee::{Callee, Function, NativeFunction};
+pub(crate) use error::{CompileError, QueryError};
 pub(crate) use lower::Environment;
 pub(crate) use run::{QueryState, Row, Stop};
 pub(crate) use text::with_path;
 
-use plan::Op;
+use crate::model::Constants;
+use lower::Lowered;
+use plan::Plan;
 
-/// The name by which `$shapesGraph` knows the shapes.
+/// The value of `$shapesGraph`.
 pub(crate) const SHAPES_GRAPH: &str = "urn:x-shacl:shapesGraph";
 
+/// The slot of `$this`, which constraints and rules name as their first pre-bound variable.
+pub(crate) const THIS_SLOT: usize = 0;
+
+/// A compiled query.
+#[derive(Debug)]
+pub(crate) struct Query {
+    plan: Plan,
+    /// The number of slots in a row.
+    width: usize,
+    /// The name and slot of each pre-bound variable, and then of each that the query returns.
+    variables: Vec<(String, usize)>,
+    pre_bound_count: usize,
+    /// The triples of a `CONSTRUCT` query's template.
+    pub(crate) template: Vec<[Template; 3]>,
+    /// Whether running the query for another `$this` can give anything new.
+    pub(crate) depends_on_this: bool,
+    pub(crate) anchor: Anchor,
+}
+
+/// The form of a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Select,
@@ -35,135 +73,107 @@ pub(crate) enum Form {
     Construct,
 }
 
-#[derive(Debug)]
-pub(crate) struct Query {
-    root: Op,
-    exists: Vec<Op>,
-    /// How many variables a row has. The pre-bound ones come first, in the order given.
-    width: usize,
-    /// The pre-bound variables, then those that it returns.
-    variables: Vec<(String, usize)>,
-    pre_bound: usize,
-    pub(crate) template: Vec<[Template; 3]>,
-    /// Whether the first pre-bound variable makes any difference.
-    pub(crate) uses_first: bool,
-    pub(crate) anchor: Anchor,
+impl Form {
+    fn keyword(self) -> &'static str {
+        match self {
+            Self::Select => "SELECT",
+            Self::Ask => "ASK",
+            Self::Construct => "CONSTRUCT",
+        }
+    }
 }
 
+/// One position of a triple in a `CONSTRUCT` template.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Template {
-    Term(At),
+    Term(Operand),
     /// The template's nth blank node, which is new for each solution.
     Blank(usize),
 }
 
-/// What to compile.
+/// A query to compile, and what it will be used for.
 pub(crate) struct Request<'a> {
     pub(crate) text: &'a str,
+    /// The form that the query must have.
     pub(crate) form: Form,
-    /// Later ones win, and the query's own win over all.
+    /// Prefixes and their namespaces. A later one wins, and one in the query wins over all.
     pub(crate) prefixes: &'a [(&'a str, &'a str)],
+    /// The names of the pre-bound variables, in the order of their slots.
     pub(crate) pre_bound: &'a [&'a str],
-    /// Whether to refuse the forms that SHACL forbids in constraints.
+    /// Whether to reject the features that SHACL forbids in constraints.
     pub(crate) is_constraint: bool,
     /// For a rule, the classes that its shape targets.
     pub(crate) classes: &'a [&'a str],
-}
-
-/// Why a query does not compile.
-pub(crate) struct Refusal {
-    /// In the query's text, from 1.
-    pub(crate) line: Option<usize>,
-    pub(crate) cause: String,
-}
-
-impl<T: Into<String>> From<T> for Refusal {
-    fn from(cause: T) -> Self {
-        Self {
-            line: None,
-            cause: cause.into(),
-        }
-    }
 }
 
 impl Query {
     pub(crate) fn compile(
         request: &Request<'_>,
         environment: &mut dyn Environment,
-    ) -> Result<Self, Refusal> {
-        text::check_size(request.text)?;
-        let mut parser = SparqlParser::new();
-        // Checking a namespace is slow, and real files declare dozens.
-        for (prefix, namespace) in request
-            .prefixes
-            .iter()
-            .filter(|(prefix, _)| request.text.contains(&format!("{prefix}:")))
-        {
-            parser = parser
-                .with_prefix(*prefix, *namespace)
-                .map_err(|error| format!("the namespace of `{prefix}:` is not an IRI: {error}"))?;
-        }
-        let parsed = parser
-            .parse_query(&text::respell(request.text))
-            .map_err(|error| text::explain(request.text, &error.to_string()))?;
+    ) -> Result<Self, CompileError> {
+        let parsed = parse(request)?;
         let lowered = lower::lower(&parsed, request, environment)?;
-        let (constants, pre_bound) = (environment.constants(), request.pre_bound.len());
-        let mut walk = footprint::Walk {
-            exists: &lowered.exists,
-            pre_bound,
-            footprint: std::mem::take(&mut constants.footprint),
-            constants,
-        };
-        walk.pattern(&lowered.pattern, &mut (0..pre_bound).collect());
-        let footprint = walk.footprint;
-        environment.constants().footprint = footprint;
-        let has_blanks = lowered
-            .template
-            .iter()
-            .flatten()
-            .any(|part| matches!(part, Template::Blank(_)));
-        let uses_first = has_blanks || lowered.mentions_first();
-        let var = lowered.anchor(request.classes, environment.constants());
-        let mut planned = |given| {
-            let (root, exists) = plan::plan(
-                &lowered.pattern,
-                &lowered.exists,
-                (request.pre_bound.len(), given),
-                environment.constants(),
-            );
-            let (variables, template) = (lowered.variables.clone(), lowered.template.clone());
-            Self {
-                root,
-                exists,
-                width: lowered.width,
-                variables,
-                pre_bound: request.pre_bound.len(),
-                template,
-                uses_first,
-                anchor: Anchor::This,
-            }
-        };
-        let mut query = planned(None);
-        if request.form == Form::Construct && !lowered.mentions_first() {
-            query.anchor = var.map_or(Anchor::None, |var| {
-                Anchor::Var(var, Box::new(planned(Some(var))))
-            });
+        let constants = environment.constants();
+        footprint::record(&lowered, constants);
+
+        let mut query = Self::planned(&lowered, None, constants);
+        if request.form == Form::Construct && !lowered.mentions_this() {
+            query.anchor = match anchor::find(&lowered, request.classes, constants) {
+                Some(var) => {
+                    Anchor::Var(var, Box::new(Self::planned(&lowered, Some(var), constants)))
+                }
+                None => Anchor::None,
+            };
         }
         Ok(query)
     }
 
-    /// Where a solution has the variable, if it is pre-bound or returned.
-    pub(crate) fn slot(&self, name: &str) -> Option<usize> {
-        self.variables
-            .iter()
-            .find(|(own, _)| own == name)
-            .map(|&(_, slot)| slot)
+    /// Plans a query for a row that starts with the pre-bound variables and the `given` one.
+    fn planned(lowered: &Lowered, given: Option<usize>, constants: &mut Constants) -> Self {
+        let mut template_parts = lowered.template.iter().flatten();
+        let makes_blank_nodes = template_parts.any(|part| matches!(part, Template::Blank(_)));
+        Self {
+            plan: planner::plan(lowered, given, constants),
+            width: lowered.width,
+            variables: lowered.variables.clone(),
+            pre_bound_count: lowered.pre_bound_count,
+            template: lowered.template.clone(),
+            depends_on_this: makes_blank_nodes || lowered.mentions_this(),
+            anchor: Anchor::This,
+        }
     }
 
-    /// Where a solution has each variable that the query returns.
+    /// Returns the slot of a variable, if it is pre-bound or returned.
+    pub(crate) fn slot(&self, name: &str) -> Option<usize> {
+        let &(_, slot) = self
+            .variables
+            .iter()
+            .find(|(variable, _)| variable == name)?;
+        Some(slot)
+    }
+
+    /// Returns the slot of each variable that the query returns.
     pub(crate) fn returned(&self) -> impl Iterator<Item = usize> {
-        self.variables[self.pre_bound..]
+        self.variables[self.pre_bound_count..]
             .iter()
             .map(|&(_, slot)| slot)
     }
+}
+
+fn parse(request: &Request<'_>) -> Result<spargebra::Query, CompileError> {
+    text::check_size(request.text)?;
+
+    let mut parser = SparqlParser::new();
+    for &(prefix, namespace) in request.prefixes {
+        // Checking a namespace is slow, and real files declare dozens that a query does not use.
+        if !request.text.contains(&format!("{prefix}:")) {
+            continue;
+        }
+        parser = parser
+            .with_prefix(prefix, namespace)
+            .map_err(|error| format!("the namespace of `{prefix}:` is not an IRI: {error}"))?;
+    }
+    parser
+        .parse_query(&text::normalize(request.text))
+        .map_err(|error| text::explain_syntax_error(request.text, &error.to_string()))
 }

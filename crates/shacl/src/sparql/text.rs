@@ -1,174 +1,228 @@
-//! The little that must be done on a query's text, before it is parsed.
+//! Works on a query's text: limits its size, rewrites what the parser mishandles, substitutes
+//! `$PATH`, and explains syntax errors.
+//!
+//! All of this rests on a rough tokenizer, which only needs to keep strings, IRIs, comments and
+//! names whole.
 
-use super::Refusal;
+use super::CompileError;
 use crate::Path;
 
-/// The parser recurses on brackets, and builds a chain of operators as deep as it is long.
+/// The parser recurses on brackets.
 const MAX_NESTING: usize = 32;
+/// The parser builds a chain of operators as deep as it is long.
 const MAX_TOKENS: usize = 10_000;
 /// The parser reads what follows a `!` or a `GROUP_CONCAT` twice, so each level doubles its time.
-const MAX_REREAD: usize = 10;
+const MAX_REPARSED_NESTING: usize = 10;
+/// How many characters of the query an error message quotes.
+const EXCERPT_CHARS: usize = 60;
 
-/// It would read the arguments of `REGEX`, `REPLACE` and `SUBSTR` twice too, so it is given them under these IRIs.
-pub(super) const RESPELT: &str = "urn:x-plimsoll:function:";
+/// The parser would also read the arguments of `REGEX`, `REPLACE` and `SUBSTR` twice, so it is
+/// given those functions as IRIs in this namespace.
+pub(super) const ALIAS_NAMESPACE: &str = "urn:x-plimsoll:function:";
 
-/// Splits the text into pieces that join up to it again. A string, an IRI, a comment or a name is one piece.
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
-    let mut rest = text;
-    std::iter::from_fn(move || {
-        let first = rest.chars().next()?;
-        let until = |is_end: fn(char) -> bool| {
-            rest.char_indices()
-                .skip(1)
-                .find(|&(_, c)| is_end(c))
-                .map_or(rest.len(), |(at, _)| at)
-        };
-        let len = match first {
-            '#' => until(|c| c == '\n' || c == '\r'),
-            '"' | '\'' => string_len(rest),
-            '<' => Some(until(|c| c <= ' ' || "<>\"{}|^`".contains(c)))
-                .filter(|&end| rest[end..].starts_with('>'))
-                .map_or(1, |end| end + 1),
-            '\\' => until(|_| true) + rest[1..].chars().next().map_or(0, char::len_utf8),
-            c if c.is_alphanumeric() || "$?_:".contains(c) => {
-                let word = until(|c| !c.is_alphanumeric() && c != '_' && c != ':');
-                let name = || {
-                    rest[..until(|c| !c.is_alphanumeric() && !"_:-.%".contains(c))]
-                        .trim_end_matches('.')
-                        .len()
-                };
-                if rest[..word].contains(':')
-                    || rest[word..].starts_with('-')
-                        && !"$?".contains(c)
-                        && rest[..name()].contains(':')
-                {
-                    name()
-                } else {
-                    word
-                }
-            }
-            c => c.len_utf8(),
-        };
-        let piece;
-        (piece, rest) = rest.split_at(len);
-        Some(piece)
-    })
-}
+/// Fails if the parser would overflow the stack on this text, or take exponential time.
+pub(super) fn check_size(text: &str) -> Result<(), CompileError> {
+    // For each open bracket, whether the parser reads its content twice.
+    let mut open_brackets = Vec::new();
+    let mut is_next_reparsed = false;
+    let visible_tokens = tokens(text).filter(|token| !token.trim().is_empty());
+    for (index, token) in visible_tokens.enumerate() {
+        if token == "!" || token.eq_ignore_ascii_case("GROUP_CONCAT") {
+            is_next_reparsed = true;
+        } else if token.starts_with(['=', '?', '$']) {
+            // The `!` was part of `!=`, or only negated a variable.
+            is_next_reparsed = false;
+        }
 
-fn string_len(text: &str) -> usize {
-    let quote = &text[..if text.starts_with("\"\"\"") || text.starts_with("'''") {
-        3
-    } else {
-        1
-    }];
-    let mut escaped = false;
-    let is_end = |&(at, c): &(usize, char)| {
-        let was_escaped = std::mem::take(&mut escaped);
-        escaped = c == '\\' && !was_escaped;
-        !was_escaped && text[at..].starts_with(quote)
-    };
-    text.char_indices()
-        .skip(quote.len())
-        .find(is_end)
-        .map_or(text.len(), |(at, _)| at + quote.len())
-}
-
-pub(super) fn check_size(text: &str) -> Result<(), Refusal> {
-    // For each open bracket, whether it is read twice.
-    let (mut open, mut is_reread) = (Vec::new(), false);
-    for (count, piece) in pieces(text)
-        .filter(|piece| !piece.trim().is_empty())
-        .enumerate()
-    {
-        is_reread = piece == "!"
-            || piece.eq_ignore_ascii_case("GROUP_CONCAT")
-            || is_reread && !piece.starts_with(['=', '?', '$']);
-        // What looks like an IRI may be a comparison, so its brackets count too.
-        for c in piece
-            .chars()
-            .filter(|_| !piece.starts_with(['"', '\'', '#', '\\']))
-        {
-            match c {
-                '{' | '(' | '[' => open.push(std::mem::take(&mut is_reread) || piece.contains('!')),
-                '}' | ')' | ']' => open.truncate(open.len().saturating_sub(1)),
-                _ => continue,
-            }
-            if open.len() > MAX_NESTING {
-                return Err(format!("its brackets are nested more than {MAX_NESTING} deep").into());
-            }
-            if open.iter().filter(|&&is_reread| is_reread).count() > MAX_REREAD {
-                return Err(format!("`!` is nested more than {MAX_REREAD} deep").into());
+        // What looks like an IRI may be two comparisons, so its brackets count too.
+        let is_quoted_or_comment = token.starts_with(['"', '\'', '#', '\\']);
+        let code = if is_quoted_or_comment { "" } else { token };
+        for character in code.chars() {
+            if matches!(character, '{' | '(' | '[') {
+                open_brackets.push(is_next_reparsed || token.contains('!'));
+                is_next_reparsed = false;
+                check_nesting(&open_brackets)?;
+            } else if matches!(character, '}' | ')' | ']') {
+                open_brackets.pop();
             }
         }
-        if count >= MAX_TOKENS {
+        if index >= MAX_TOKENS {
             return Err(format!("it has more than {MAX_TOKENS} words and symbols").into());
         }
     }
     Ok(())
 }
 
-/// The same query, on the same lines, without the spellings that the parser is slow at or wrong about.
-pub(super) fn respell(text: &str) -> String {
-    let respelt = pieces(text).map(|piece| {
-        match (piece.to_ascii_uppercase().as_str(), piece.split_once(':')) {
-            (name @ ("REGEX" | "REPLACE" | "SUBSTR"), _) => format!("<{RESPELT}{name}>"),
-            ("TRUE" | "FALSE", _) => piece.to_ascii_lowercase(),
-            (_, Some((prefix, local)))
-                if piece.starts_with(|c: char| c == ':' || c.is_alphabetic()) =>
-            {
-                format!("{prefix}:{}", local.replace('.', "\\."))
-            }
-            _ => piece.into(),
-        }
-    });
-    respelt.collect()
+fn check_nesting(open_brackets: &[bool]) -> Result<(), CompileError> {
+    if open_brackets.len() > MAX_NESTING {
+        return Err(format!("its brackets are nested more than {MAX_NESTING} deep").into());
+    }
+    let reparsed_count = open_brackets
+        .iter()
+        .filter(|&&is_reparsed| is_reparsed)
+        .count();
+    if reparsed_count > MAX_REPARSED_NESTING {
+        return Err(format!("`!` is nested more than {MAX_REPARSED_NESTING} deep").into());
+    }
+    Ok(())
 }
 
-/// The query with a path in place of `$PATH`. `None` if it has `$PATH`, and there is no path.
+/// Returns the same query, on the same lines, without the forms that the parser is slow at or
+/// wrong about.
+pub(super) fn normalize(text: &str) -> String {
+    tokens(text).map(normalize_token).collect()
+}
+
+fn normalize_token(token: &str) -> String {
+    let upper_case = token.to_ascii_uppercase();
+    if matches!(upper_case.as_str(), "REGEX" | "REPLACE" | "SUBSTR") {
+        return format!("<{ALIAS_NAMESPACE}{upper_case}>");
+    }
+    if matches!(upper_case.as_str(), "TRUE" | "FALSE") {
+        return token.to_ascii_lowercase();
+    }
+    // The parser misreads some dots in a prefixed name unless they are escaped.
+    if token.starts_with(|c: char| c == ':' || c.is_alphabetic())
+        && let Some((prefix, local_name)) = token.split_once(':')
+    {
+        return format!("{prefix}:{}", local_name.replace('.', "\\."));
+    }
+    token.into()
+}
+
+/// Puts a path in place of `$PATH`. Returns `None` if the query has `$PATH` and there is no path.
 pub(crate) fn with_path(text: &str, path: Option<&Path>) -> Option<String> {
-    pieces(text)
-        .map(|piece| {
-            if piece == "$PATH" {
-                path.map(|path| format!("({path})"))
-            } else {
-                Some(piece.into())
-            }
-        })
-        .collect()
+    let mut query = String::with_capacity(text.len());
+    for token in tokens(text) {
+        if token == "$PATH" {
+            query.push_str(&format!("({})", path?));
+        } else {
+            query.push_str(token);
+        }
+    }
+    Some(query)
 }
 
-/// The parser's message lists every token that it could have taken, so it is replaced by the one that it found.
-pub(super) fn explain(text: &str, message: &str) -> Refusal {
-    let located = || {
-        let (place, expected) = message.strip_prefix("error at ")?.split_once(": ")?;
-        let (line, column) = place.split_once(':')?;
-        let (line, column): (usize, usize) = (line.parse().ok()?, column.parse().ok()?);
-        let source = text.split('\n').nth(line.checked_sub(1)?)?;
-        // Respelling may have moved the column.
-        let near: String = source
-            .chars()
-            .skip(column.min(source.chars().count()).saturating_sub(30))
-            .take(60)
-            .collect();
-        // Its own remarks are sentences, where tokens are quoted or bracketed.
-        let remark = expected.split(", ").map(|item| {
+/// Rewrites the parser's message, which lists every token that it could have accepted, to quote
+/// the text that it found.
+pub(super) fn explain_syntax_error(text: &str, message: &str) -> CompileError {
+    locate_syntax_error(text, message).unwrap_or_else(|| message.into())
+}
+
+/// Returns `None` unless the message has the form `error at LINE:COLUMN: EXPECTED`.
+fn locate_syntax_error(text: &str, message: &str) -> Option<CompileError> {
+    let (position, expected) = message.strip_prefix("error at ")?.split_once(": ")?;
+    let (line, column) = position.split_once(':')?;
+    let line: usize = line.parse().ok()?;
+    let column: usize = column.parse().ok()?;
+    let source_line = text.split('\n').nth(line.checked_sub(1)?)?;
+
+    // Normalizing may have moved the column, so the excerpt covers both sides of it.
+    let column = column.min(source_line.chars().count());
+    let start = column.saturating_sub(EXCERPT_CHARS / 2);
+    let excerpt: String = source_line
+        .chars()
+        .skip(start)
+        .take(EXCERPT_CHARS)
+        .collect();
+    Some(CompileError {
+        line: Some(line),
+        cause: format!("{} near `{}`", describe_problem(expected), excerpt.trim()),
+    })
+}
+
+/// Picks the parser's explanations out of its list of what it expected. They are sentences, while
+/// tokens are quoted or bracketed.
+fn describe_problem(expected: &str) -> String {
+    let is_sentence = |item: &&str| {
+        item.starts_with(char::is_uppercase)
+            && item.contains(char::is_lowercase)
+            && item.contains(' ')
+    };
+    let sentences: Vec<&str> = expected
+        .split(", ")
+        .map(|item| {
             item.trim_start_matches("expected ")
                 .trim_start_matches("one of ")
-        });
-        let remark = remark.filter(|item| {
-            item.starts_with(char::is_uppercase)
-                && item.contains(char::is_lowercase)
-                && item.contains(' ')
-        });
-        let cause = match remark.collect::<Vec<_>>().join("; ") {
-            remark if remark.contains("Prefix not found") => "a prefix is not declared".into(),
-            remark if remark.is_empty() => "a syntax error".into(),
-            remark => remark,
-        };
-        Some(Refusal {
-            line: Some(line),
-            cause: format!("{cause} near `{}`", near.trim()),
         })
+        .filter(is_sentence)
+        .collect();
+    let problem = sentences.join("; ");
+    if problem.contains("Prefix not found") {
+        "a prefix is not declared".into()
+    } else if problem.is_empty() {
+        "a syntax error".into()
+    } else {
+        problem
+    }
+}
+
+/// Splits text into tokens that join up to it again. A string, an IRI, a comment or a name is one
+/// token, and so is each other character.
+fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let (token, after) = rest.split_at(token_len(rest)?);
+        rest = after;
+        Some(token)
+    })
+}
+
+fn token_len(text: &str) -> Option<usize> {
+    let first = text.chars().next()?;
+    let len = match first {
+        '#' => len_until(text, |c| c == '\n' || c == '\r'),
+        '"' | '\'' => string_len(text),
+        '<' => {
+            let end = len_until(text, |c| c <= ' ' || "<>\"{}|^`".contains(c));
+            let is_iri = text[end..].starts_with('>');
+            if is_iri { end + 1 } else { 1 }
+        }
+        // A backslash and the character that it escapes are one token.
+        '\\' => text.chars().take(2).map(char::len_utf8).sum(),
+        _ if first.is_alphanumeric() || "$?_:".contains(first) => name_len(text),
+        _ => first.len_utf8(),
     };
-    located().unwrap_or_else(|| message.into())
+    Some(len)
+}
+
+/// Returns the offset of the first character that ends a token. The token's first never does.
+fn len_until(text: &str, is_end: fn(char) -> bool) -> usize {
+    let end = text.char_indices().skip(1).find(|&(_, c)| is_end(c));
+    end.map_or(text.len(), |(offset, _)| offset)
+}
+
+/// Returns the length of a keyword, a number, a variable or a prefixed name.
+fn name_len(text: &str) -> usize {
+    let word_len = len_until(text, |c| !c.is_alphanumeric() && c != '_' && c != ':');
+    let (word, rest) = text.split_at(word_len);
+    let may_be_hyphenated_prefix = rest.starts_with('-') && !word.starts_with(['$', '?']);
+    if !word.contains(':') && !may_be_hyphenated_prefix {
+        return word_len;
+    }
+
+    // Only a prefixed name goes on past `-`, `.` and `%`, and it does not end with a dot.
+    let longest_len = len_until(text, |c| !c.is_alphanumeric() && !"_:-.%".contains(c));
+    let name = text[..longest_len].trim_end_matches('.');
+    if name.contains(':') {
+        name.len()
+    } else {
+        word_len
+    }
+}
+
+/// Returns the length of the string that starts the text, or of the text if it is never closed.
+fn string_len(text: &str) -> usize {
+    let is_long = text.starts_with("\"\"\"") || text.starts_with("'''");
+    let quote = if is_long { &text[..3] } else { &text[..1] };
+
+    let mut characters = text.char_indices().skip(quote.len());
+    while let Some((offset, character)) = characters.next() {
+        if character == '\\' {
+            characters.next();
+        } else if text[offset..].starts_with(quote) {
+            return offset + quote.len();
+        }
+    }
+    text.len()
 }

@@ -1,30 +1,32 @@
+//! Tests of SHACL's advanced features: node expressions, functions, query targets and rules.
+
 use std::num::NonZeroUsize;
 
 use plimsoll_shacl::rdf::vocab::xsd;
 use plimsoll_shacl::rdf::{GraphBuilder, Source, Term};
-use plimsoll_shacl::{Options, ShapesBuilder};
+use plimsoll_shacl::{Error, Options, ShapesBuilder};
 
-use crate::{PREFIXES, brief, check, check_error, data, shapes};
+use crate::{PREFIXES, check, check_error, data, shapes, summarize};
 
-fn infer(rules: &str, triples: &str, options: &Options) -> Result<Vec<String>, String> {
-    let (shapes, mut graph) = (shapes(rules).unwrap(), data(triples));
-    let inferred = shapes
-        .infer(&mut graph, options)
-        .map_err(|error| error.to_string())?;
+/// Runs the rules on the triples, and returns what they infer, in order.
+fn infer(rules: &str, triples: &str, options: &Options) -> Result<Vec<String>, Error> {
+    let shapes = shapes(rules).unwrap();
+    let mut graph = data(triples);
+    let inferred = shapes.infer(&mut graph, options)?;
+    let shorten = |id| shapes.prefixes().shorten(graph.dictionary().term(id));
     Ok(inferred
-        .into_iter()
-        .map(|triple| {
-            triple
-                .map(|id| shapes.prefixes().shorten(graph.dictionary().term(id)))
-                .join(" ")
-        })
+        .iter()
+        .map(|triple| triple.map(shorten).join(" "))
         .collect())
 }
 
 const FUNCTIONS: &str = "
-    :minus a sh:SPARQLFunction ; sh:parameter [ sh:path :x ; sh:order 2 ; sh:optional true ], [ sh:path :y ; sh:order 1 ] ;
+    :minus a sh:SPARQLFunction ;
+        sh:parameter [ sh:path :x ; sh:order 2 ; sh:optional true ], [ sh:path :y ; sh:order 1 ] ;
         sh:select 'SELECT ($y - COALESCE($x, 1) AS ?result) {}' .
-    :isBig a sh:SPARQLFunction ; sh:parameter [ sh:path :node ] ; sh:ask 'ASK { $node :n ?n . FILTER (:minus(?n) > 5) }' .
+    :isBig a sh:SPARQLFunction ;
+        sh:parameter [ sh:path :node ] ;
+        sh:ask 'ASK { $node :n ?n . FILTER (:minus(?n) > 5) }' .
     :forever a sh:SPARQLFunction ; sh:select 'SELECT (:forever() AS ?result) {}' .
     :unused a sh:SPARQLFunction ; sh:select 'not a query' .";
 
@@ -45,23 +47,22 @@ fn node_expressions_give_their_nodes() {
     ];
     for (expression, expected) in cases {
         let rule = format!(
-            "{FUNCTIONS} [] sh:targetNode :a ; sh:rule [ sh:subject sh:this ; sh:predicate :out ; sh:object {expression} ] ."
+            "{FUNCTIONS} [] sh:targetNode :a ; \
+             sh:rule [ sh:subject sh:this ; sh:predicate :out ; sh:object {expression} ] ."
         );
         let inferred = infer(&rule, ":a :p :b, :c . :b :n 3 . :c :n 9 .", &Options::new()).unwrap();
-        assert_eq!(
-            inferred,
-            Vec::from_iter(expected.iter().map(|object| format!(":a :out {object}"))),
-            "{expression}"
-        );
+        let expected: Vec<_> = expected
+            .iter()
+            .map(|object| format!(":a :out {object}"))
+            .collect();
+        assert_eq!(inferred, expected, "{expression}");
     }
 }
 
 #[test]
 fn functions_serve_expression_constraints_and_queries() {
-    let (graph, targets) = (
-        ":b :n 3 . :c :n 9 .",
-        format!("{FUNCTIONS} [] sh:targetSubjectsOf :n ;"),
-    );
+    let graph = ":b :n 3 . :c :n 9 .";
+    let targets = format!("{FUNCTIONS} [] sh:targetSubjectsOf :n ;");
     check(
         &format!("{targets} sh:expression [ :isBig (sh:this) ] ."),
         graph,
@@ -92,7 +93,8 @@ fn functions_serve_expression_constraints_and_queries() {
 #[test]
 fn a_function_may_be_written_in_rust() {
     let text = format!(
-        "{PREFIXES} [] sh:targetObjectsOf :code ; sh:sparql [ sh:select 'SELECT $this {{ FILTER (!:even($this)) }}' ] ."
+        "{PREFIXES} [] sh:targetObjectsOf :code ; \
+         sh:sparql [ sh:select 'SELECT $this {{ FILTER (!:even($this)) }}' ] ."
     );
     let mut builder = ShapesBuilder::new();
     builder
@@ -106,7 +108,7 @@ fn a_function_may_be_written_in_rust() {
         });
     let shapes = builder.build().unwrap();
     assert_eq!(
-        brief(&shapes, &shapes.validate(&data(":a :code 1, 2 .")).unwrap()),
+        summarize(&shapes, &shapes.validate(&data(":a :code 1, 2 .")).unwrap()),
         ["1 SPARQL 1"]
     );
     assert!(
@@ -122,11 +124,13 @@ fn a_function_may_be_written_in_rust() {
 fn queries_select_targets() {
     let graph = ":a :n 1 . :b :n 5 .";
     check(
-        "[] sh:target [ sh:select 'SELECT ?this { ?this :n ?n } ORDER BY ?n LIMIT 1' ] ; sh:in () .",
+        "[] sh:target [ sh:select 'SELECT ?this { ?this :n ?n } ORDER BY ?n LIMIT 1' ] ; \
+         sh:in () .",
         graph,
         &[":a In :a"],
     );
-    let above = ":Above a sh:SPARQLTargetType ; sh:parameter [ sh:path :least ] ; sh:select 'SELECT ?this { ?this :n ?n . FILTER (?n >= $least) }' .";
+    let above = ":Above a sh:SPARQLTargetType ; sh:parameter [ sh:path :least ] ; \
+                 sh:select 'SELECT ?this { ?this :n ?n . FILTER (?n >= $least) }' .";
     check(
         &format!("{above} [] sh:target [ a :Above ; :least 2 ] ; sh:in () ."),
         graph,
@@ -148,7 +152,8 @@ fn queries_select_targets() {
 fn rules_run_once_in_order_or_until_nothing_is_new() {
     let rule = |order: u8, from: &str, to: &str| {
         format!(
-            "[] sh:targetSubjectsOf :{from} ; sh:rule [ sh:order {order} ; sh:construct 'CONSTRUCT {{ $this :{to} ?o }} {{ $this :{from} ?o }}' ] ."
+            "[] sh:targetSubjectsOf :{from} ; sh:rule [ sh:order {order} ; \
+             sh:construct 'CONSTRUCT {{ $this :{to} ?o }} {{ $this :{from} ?o }}' ] ."
         )
     };
     let rules = [rule(2, "q", "r"), rule(1, "p", "q"), rule(0, "r", "s")].concat();
@@ -164,7 +169,7 @@ fn rules_run_once_in_order_or_until_nothing_is_new() {
 
     let endless = "[] sh:targetNode :a ; sh:rule [ sh:construct 'CONSTRUCT { $this :p [] } {}' ] .";
     assert_eq!(
-        infer(endless, "", &iterate(5)).unwrap_err(),
+        infer(endless, "", &iterate(5)).unwrap_err().to_string(),
         "shapes.ttl:1: sh:rule does not settle: it still infers new triples after 5 passes"
     );
 }
@@ -196,7 +201,7 @@ fn an_ill_formed_rule_stops_inference_and_only_warns_validation() {
     let rule = ":S sh:targetNode :a ; sh:in () ; sh:rule [ sh:subject sh:this ] .";
     check(rule, "", &[":a In :a"]);
     assert_eq!(
-        infer(rule, "", &Options::new()).unwrap_err(),
+        infer(rule, "", &Options::new()).unwrap_err().to_string(),
         shapes(rule).unwrap().warnings()[0].to_string()
     );
 }
@@ -205,7 +210,8 @@ fn an_ill_formed_rule_stops_inference_and_only_warns_validation() {
 fn an_ontology_is_read_and_reasoned_from_but_not_validated() {
     let shapes = shapes(
         "[] sh:targetClass :C ; sh:target [ sh:select 'SELECT ?this { ?this a :C }' ] ; sh:in () .
-         [] sh:targetSubjectsOf :same ; sh:rule [ sh:construct 'CONSTRUCT { ?x a ?other } { $this :same ?other . ?x a $this }' ] .",
+         [] sh:targetSubjectsOf :same ; sh:rule [
+             sh:construct 'CONSTRUCT { ?x a ?other } { $this :same ?other . ?x a $this }' ] .",
     )
     .unwrap();
     let mut builder = GraphBuilder::new();
@@ -224,7 +230,7 @@ fn an_ontology_is_read_and_reasoned_from_but_not_validated() {
     let mut graph = builder.build();
     assert_eq!(shapes.infer(&mut graph, &Options::new()).unwrap().len(), 1);
     assert_eq!(
-        brief(&shapes, &shapes.validate(&graph).unwrap()),
+        summarize(&shapes, &shapes.validate(&graph).unwrap()),
         [":a In :a", ":b In :b"]
     );
 }

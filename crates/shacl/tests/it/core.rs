@@ -1,12 +1,15 @@
+//! Tests of SHACL Core: constraint components, targets, reports and options.
+
 use std::num::NonZeroUsize;
 
 use plimsoll_shacl::rdf::{Graph, Pattern, Term, TermPool, Triple};
 use plimsoll_shacl::{Error, NodeValidation, Options};
 
-use crate::{brief, check, check_error, data, shapes};
+use crate::{check, check_error, data, shapes, summarize, validate};
 
 #[test]
-fn each_component_finds_its_own_fault() {
+fn each_component_finds_its_violations() {
+    // Each case is the constraints, the values of the path, and the expected results.
     let cases: &[(&str, &str, &[&str])] = &[
         ("sh:class :C", ":c, :sub, :x, 1", &["Class 1", "Class :x"]),
         ("sh:class (:C :Other)", ":c, :x", &["Class :x"]),
@@ -99,19 +102,19 @@ fn each_component_finds_its_own_fault() {
             .iter()
             .map(|result| format!(":a {result}"))
             .collect();
-        check(
-            &format!("[] sh:targetNode :a ; sh:path :p ; {constraints} ."),
-            &format!(
-                ":a :p {values} ; :q 5, 6 . :c a :C . :sub a :Sub . :Sub rdfs:subClassOf :C . :C rdfs:subClassOf :Sub ."
-            ),
-            &Vec::from_iter(expected.iter().map(String::as_str)),
+        let shape = format!("[] sh:targetNode :a ; sh:path :p ; {constraints} .");
+        let graph = format!(
+            ":a :p {values} ; :q 5, 6 . :c a :C . :sub a :Sub . \
+             :Sub rdfs:subClassOf :C . :C rdfs:subClassOf :Sub ."
         );
+        assert_eq!(validate(&shape, &graph).unwrap(), expected, "{shape}");
     }
 }
 
 #[test]
 fn each_target_selects_its_nodes_once() {
-    let graph = ":a a :Sub, :C ; :p :b . :Sub rdfs:subClassOf :C . :d a :S ; :id 1 . :e a :S ; :id 1 . :f :id 1 .";
+    let graph = ":a a :Sub, :C ; :p :b . :Sub rdfs:subClassOf :C . \
+                 :d a :S ; :id 1 . :e a :S ; :id 1 . :f :id 1 .";
     let cases: &[(&str, &[&str])] = &[
         (
             "sh:targetClass :C ; sh:targetNode :a, :absent",
@@ -125,9 +128,9 @@ fn each_target_selects_its_nodes_once() {
             &[":a In :a"],
         ),
     ];
-    cases.iter().for_each(|(target, expected)| {
-        check(&format!(":S {target} ; sh:in () ."), graph, expected)
-    });
+    for (target, expected) in cases {
+        check(&format!(":S {target} ; sh:in () ."), graph, expected);
+    }
     check(
         ":S a rdfs:Class ; sh:uniqueValuesFor :id .",
         graph,
@@ -137,13 +140,13 @@ fn each_target_selects_its_nodes_once() {
 
 #[test]
 fn details_say_why_a_nested_shape_failed() {
-    let shapes =
-        shapes("[] sh:targetNode :a ; sh:or ([ sh:class :C ] [ sh:node [ sh:path :p ; sh:minCount 1 ] ]) .")
-            .unwrap();
-    let report = shapes.validate(&data("")).unwrap();
+    let text = "[] sh:targetNode :a ; \
+                sh:or ([ sh:class :C ] [ sh:node [ sh:path :p ; sh:minCount 1 ] ]) .";
+    let report = shapes(text).unwrap().validate(&data("")).unwrap();
     let details = report.results()[0].details();
+    let messages: Vec<_> = details.iter().map(|detail| detail.message()).collect();
     assert_eq!(
-        Vec::from_iter(details.iter().map(|detail| detail.message())),
+        messages,
         [
             "must be an instance of :C",
             "must conform to the nested shape"
@@ -162,19 +165,15 @@ fn the_report_is_the_same_on_any_number_of_threads() {
             .map(|n| format!(":n{n} :p {n} .\n"))
             .collect::<String>(),
     );
-    let [one, many] = [1, 4].map(|threads| {
-        let report = shapes
-            .validate_with(
-                &graph,
-                &Options::new().threads(NonZeroUsize::new(threads).unwrap()),
-            )
-            .unwrap();
+    let report_text = |threads| {
+        let options = Options::new().threads(NonZeroUsize::new(threads).unwrap());
+        let report = shapes.validate_with(&graph, &options).unwrap();
         assert_eq!(report.results().len(), 1000);
         let mut text = Vec::new();
         report.write_turtle(&mut text).unwrap();
         text
-    });
-    assert_eq!(one, many);
+    };
+    assert_eq!(report_text(1), report_text(4));
 }
 
 #[test]
@@ -185,7 +184,7 @@ fn options_choose_focus_nodes_and_shapes() {
     let run = |options: Options| {
         shapes
             .validate_with(&data(""), &options)
-            .map(|report| brief(&shapes, &report))
+            .map(|report| summarize(&shapes, &report))
     };
     assert_eq!(
         run(Options::new().focus_node(iri("b"))).unwrap(),
@@ -232,10 +231,8 @@ fn a_graph_that_fails_to_answer_gives_no_verdict() {
             Some("disk gone".into())
         }
     }
-    let (shapes, graph) = (
-        shapes("[] sh:targetNode :a ; sh:path :p ; sh:maxCount 0 .").unwrap(),
-        Broken(TermPool::default()),
-    );
+    let shapes = shapes("[] sh:targetNode :a ; sh:path :p ; sh:maxCount 0 .").unwrap();
+    let graph = Broken(TermPool::default());
     let outcome = NodeValidation::new(&shapes)
         .on(&graph)
         .validate(graph.0.iri("urn:a"), |_| false);
@@ -261,7 +258,7 @@ fn uniqueness_finds_every_twin_among_the_targets() {
         .map(|n| format!(":n{n} a :C ; :tag 1 ."))
         .collect();
     assert_eq!(
-        crate::validate(&shape("dqs:unique [ dqs:property :tag ]"), &twins)
+        validate(&shape("dqs:unique [ dqs:property :tag ]"), &twins)
             .unwrap()
             .len(),
         30_000
@@ -271,6 +268,7 @@ fn uniqueness_finds_every_twin_among_the_targets() {
         graph,
         "needs a dqs:property",
     );
-    let edges = "dqs:edgeExistenceConstraint [ dqs:connectionProperty :p ; dqs:edgeType 'a/b' ; dqs:maxCount 1 ]";
+    let edges = "dqs:edgeExistenceConstraint [ dqs:connectionProperty :p ; \
+                 dqs:edgeType 'a/b' ; dqs:maxCount 1 ]";
     check_error(&shape(edges), graph, "cannot be evaluated");
 }

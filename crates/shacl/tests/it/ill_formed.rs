@@ -1,7 +1,9 @@
+//! Tests of shapes that are ill-formed, suspicious or very large.
+
 use crate::{check, check_error, shapes};
 
 #[test]
-fn an_ill_formed_shape_is_refused_with_its_place() {
+fn an_ill_formed_shape_is_rejected_with_its_line() {
     let cases = [
         (
             "sh:path :p ; sh:minCount '1'",
@@ -71,7 +73,8 @@ fn what_only_looks_wrong_gets_a_warning() {
         warnings,
         [
             "shapes.ttl:2: sh:shape is not a SHACL term, and has no effect",
-            "shapes.ttl:3: sh:node of :S names :Nowhere, which is defined nowhere, so everything conforms to it",
+            "shapes.ttl:3: sh:node of :S names :Nowhere, which is defined nowhere, \
+             so everything conforms to it",
         ]
     );
 }

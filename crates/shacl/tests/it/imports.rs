@@ -1,9 +1,11 @@
+//! Tests of how shapes follow `owl:imports`.
+
 use std::fs;
 
 use plimsoll_shacl::ShapesBuilder;
 use plimsoll_shacl::rdf::Source;
 
-use crate::{PREFIXES, brief, data};
+use crate::{PREFIXES, data, summarize};
 
 #[test]
 fn imports_come_from_local_files_and_a_missing_one_gets_a_warning() {
@@ -14,7 +16,8 @@ fn imports_come_from_local_files_and_a_missing_one_gets_a_warning() {
     };
     write(
         "main.ttl",
-        ":main a owl:Ontology ; owl:imports <relative.ttl>, :beside, :library, <https://imports.invalid/gone> .",
+        ":main a owl:Ontology ; owl:imports <relative.ttl>, :beside, :library, \
+         <https://imports.invalid/gone> .",
     );
     write(
         "relative.ttl",
@@ -42,7 +45,7 @@ fn imports_come_from_local_files_and_a_missing_one_gets_a_warning() {
     };
     let shapes = build().unwrap();
     assert_eq!(
-        brief(&shapes, &shapes.validate(&data("")).unwrap()),
+        summarize(&shapes, &shapes.validate(&data("")).unwrap()),
         ["1 In 1", "2 In 2", "3 In 3"]
     );
     let warnings: Vec<_> = shapes

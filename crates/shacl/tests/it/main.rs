@@ -1,4 +1,4 @@
-//! Tests of the public API.
+//! Tests of the public API, and the helpers that they share.
 #![cfg(test)]
 
 mod advanced;
@@ -6,18 +6,22 @@ mod core;
 mod ill_formed;
 mod imports;
 mod oracle;
-mod plain;
 mod recursion;
+mod reference;
 mod sparql;
 
 use plimsoll_shacl::rdf::{MemoryGraph, Source};
 use plimsoll_shacl::{Error, Report, Shapes};
 use proptest::test_runner::{Config, RngSeed};
 
-/// On one line, so that a test's own lines keep their numbers.
-const PREFIXES: &str = "@prefix : <urn:> . @prefix sh: <http://www.w3.org/ns/shacl#> . \
-    @prefix xsd: <http://www.w3.org/2001/XMLSchema#> . @prefix rdf: <http://www.w3.org/1999/02/22-rdf-syntax-ns#> . \
-    @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . @prefix owl: <http://www.w3.org/2002/07/owl#> . ";
+/// The prefixes that every test may use. They are on one line, so that a test's text keeps its
+/// line numbers.
+const PREFIXES: &str = "@prefix : <urn:> . \
+    @prefix sh: <http://www.w3.org/ns/shacl#> . \
+    @prefix xsd: <http://www.w3.org/2001/XMLSchema#> . \
+    @prefix rdf: <http://www.w3.org/1999/02/22-rdf-syntax-ns#> . \
+    @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . \
+    @prefix owl: <http://www.w3.org/2002/07/owl#> . ";
 
 fn shapes(text: &str) -> Result<Shapes, Error> {
     Shapes::read(Source::turtle("shapes.ttl", &format!("{PREFIXES}{text}")))
@@ -27,35 +31,32 @@ fn data(text: &str) -> MemoryGraph {
     MemoryGraph::read(Source::turtle("data.ttl", &format!("{PREFIXES}{text}"))).unwrap()
 }
 
-/// Each result as `focus Component value`, sorted.
-fn brief(shapes: &Shapes, report: &Report) -> Vec<String> {
-    let results = report.results().iter().map(|result| {
-        let value = result
-            .value()
-            .map(|value| format!(" {}", shapes.prefixes().shorten(value)))
-            .unwrap_or_default();
+/// Returns each result as `focus Component value`, sorted.
+fn summarize(shapes: &Shapes, report: &Report) -> Vec<String> {
+    let prefixes = shapes.prefixes();
+    let mut lines = Vec::new();
+    for result in report.results() {
+        let focus = prefixes.shorten(result.focus_node());
         let component = result
             .rule()
             .component_name()
             .trim_end_matches("ConstraintComponent");
-        format!(
-            "{} {component}{value}",
-            shapes.prefixes().shorten(result.focus_node())
-        )
-    });
-    let mut results: Vec<_> = results.collect();
-    results.sort();
-    results
+        lines.push(match result.value() {
+            Some(value) => format!("{focus} {component} {}", prefixes.shorten(value)),
+            None => format!("{focus} {component}"),
+        });
+    }
+    lines.sort();
+    lines
 }
 
-fn validate(shapes_text: &str, data_text: &str) -> Result<Vec<String>, String> {
-    let shapes = shapes(shapes_text).map_err(|error| error.to_string())?;
-    shapes
-        .validate(&data(data_text))
-        .map(|report| brief(&shapes, &report))
-        .map_err(|error| error.to_string())
+fn validate(shapes_text: &str, data_text: &str) -> Result<Vec<String>, Error> {
+    let shapes = shapes(shapes_text)?;
+    let report = shapes.validate(&data(data_text))?;
+    Ok(summarize(&shapes, &report))
 }
 
+/// Asserts that validation gives these results, in the form of [`summarize`].
 #[track_caller]
 fn check(shapes_text: &str, data_text: &str, expected: &[&str]) {
     assert_eq!(
@@ -65,15 +66,17 @@ fn check(shapes_text: &str, data_text: &str, expected: &[&str]) {
     );
 }
 
+/// Asserts that compiling or validating fails with a message that contains `expected`.
 #[track_caller]
 fn check_error(shapes_text: &str, data_text: &str, expected: &str) {
-    let error = validate(shapes_text, data_text).unwrap_err();
+    let error = validate(shapes_text, data_text).unwrap_err().to_string();
     assert!(
         error.contains(expected),
         "expected {expected:?} in {error:?}"
     );
 }
 
+/// Configures a property test to run the same cases every time.
 fn seeded(cases: u32) -> Config {
     Config {
         cases,

@@ -1,3 +1,5 @@
+//! Tests of shapes that refer to themselves, on cyclic data and on very long chains.
+
 use crate::{check, check_error, validate};
 
 const NAMED_CHAIN: &str =

@@ -1,8 +1,11 @@
+//! Tests of SPARQL-based constraints and components: results, errors, and limits on work.
+
 use plimsoll_shacl::Options;
 use plimsoll_shacl::rdf::Term;
 
 use crate::{check, check_error, data, shapes, validate};
 
+/// Returns a shape that targets `:a` and has this `SELECT` query as its constraint.
 fn constraint(query: &str) -> String {
     format!(":S sh:targetNode :a ; sh:sparql [ sh:select '''{query}''' ] .")
 }
@@ -57,7 +60,8 @@ fn expressions_see_literals_as_written_and_patterns_as_xpath() {
 
 #[test]
 fn aggregates_of_nothing_and_of_something() {
-    let query = "SELECT (CONCAT(STR(COUNT(?n)), ' ', STR(SUM(?n)), ' ', STR(AVG(?n)), ' ', GROUP_CONCAT(?n ; separator = '+')) AS ?value) { $this :p ?n }";
+    let query = "SELECT (CONCAT(STR(COUNT(?n)), ' ', STR(SUM(?n)), ' ', STR(AVG(?n)), ' ', \
+                 GROUP_CONCAT(?n ; separator = '+')) AS ?value) { $this :p ?n }";
     check(
         &constraint(query),
         ":a :p 1, 2 .",
@@ -125,18 +129,19 @@ fn forbidden_forms_are_found_in_the_parsed_query_not_its_text() {
             "beyond the range of exact arithmetic",
         ),
     ];
-    cases
-        .iter()
-        .for_each(|(query, expected)| check_error(&constraint(query), "", expected));
+    for (query, expected) in cases {
+        check_error(&constraint(query), "", expected);
+    }
 }
 
 #[test]
-fn declared_prefixes_win_over_the_files_and_the_querys_own_over_both() {
+fn declared_prefixes_win_over_those_of_the_file_and_lose_to_those_in_the_query() {
     let declared =
         ":A owl:imports :B . :B sh:declare [ sh:prefix 'xsd' ; sh:namespace 'urn:declared:' ] .";
     let shape = |head: &str| {
         format!(
-            "{declared} [] sh:targetNode :a ; sh:sparql [ sh:prefixes :A ; sh:select '{head} SELECT (xsd:x AS ?value) {{}}' ] ."
+            "{declared} [] sh:targetNode :a ; \
+             sh:sparql [ sh:prefixes :A ; sh:select '{head} SELECT (xsd:x AS ?value) {{}}' ] ."
         )
     };
     check(
@@ -146,9 +151,9 @@ fn declared_prefixes_win_over_the_files_and_the_querys_own_over_both() {
     );
     check(&shape(""), "", &[":a SPARQL <urn:declared:x>"]);
     check(
-        &shape("PREFIX xsd: <urn:own:>"),
+        &shape("PREFIX xsd: <urn:query:>"),
         "",
-        &[":a SPARQL <urn:own:x>"],
+        &[":a SPARQL <urn:query:x>"],
     );
     check_error(
         &(shape("") + ":A sh:declare [ sh:prefix 'xsd' ; sh:namespace 'urn:other:' ] ."),
@@ -158,11 +163,20 @@ fn declared_prefixes_win_over_the_files_and_the_querys_own_over_both() {
 }
 
 const COMPONENTS: &str = "
-    :Below a sh:ConstraintComponent ; sh:parameter [ sh:path :below ], [ sh:path :except ; sh:optional true ] ;
-        sh:validator [ sh:ask 'ASK { FILTER ($value < $below || BOUND($except) && $value = $except) }' ; sh:message '{$value} is not below {?below} {?other}' ] .
-    :Lacks a sh:ConstraintComponent ; sh:parameter [ sh:path :lacks ] ;
-        sh:propertyValidator [ sh:select 'SELECT $this ?value ?note { $this $PATH ?value . FILTER (?value = $lacks) BIND (1 AS ?note) }' ;
-            sh:resultAnnotation [ sh:annotationProperty :note ] ] .
+    :Below a sh:ConstraintComponent ;
+        sh:parameter [ sh:path :below ], [ sh:path :except ; sh:optional true ] ;
+        sh:validator [
+            sh:ask 'ASK { FILTER ($value < $below || BOUND($except) && $value = $except) }' ;
+            sh:message '{$value} is not below {?below} {?other}'
+        ] .
+    :Lacks a sh:ConstraintComponent ;
+        sh:parameter [ sh:path :lacks ] ;
+        sh:propertyValidator [
+            sh:select '''SELECT $this ?value ?note {
+                $this $PATH ?value . FILTER (?value = $lacks) BIND (1 AS ?note)
+            }''' ;
+            sh:resultAnnotation [ sh:annotationProperty :note ]
+        ] .
     :Bare a sh:ConstraintComponent ; sh:parameter [ sh:path :bare ] .";
 
 #[test]
@@ -170,7 +184,8 @@ fn custom_components_take_parameters_and_any_path() {
     let graph = ":a :p :b . :c :q :b ; :n 1, 5, 9 .";
     let shape = |constraints: &str| {
         format!(
-            "{COMPONENTS} [] sh:targetNode :a ; sh:path ([ sh:oneOrMorePath :p ] [ sh:inversePath :q ] :n) ; {constraints} ."
+            "{COMPONENTS} [] sh:targetNode :a ; \
+             sh:path ([ sh:oneOrMorePath :p ] [ sh:inversePath :q ] :n) ; {constraints} ."
         )
     };
     check(&shape(":below 5"), graph, &[":a Below 5", ":a Below 9"]);
@@ -202,10 +217,8 @@ fn custom_components_take_parameters_and_any_path() {
 
 #[test]
 fn the_time_is_the_callers() {
-    let (shapes, graph) = (
-        shapes(&constraint("SELECT (YEAR(NOW()) AS ?value) {}")).unwrap(),
-        data(""),
-    );
+    let shapes = shapes(&constraint("SELECT (YEAR(NOW()) AS ?value) {}")).unwrap();
+    let graph = data("");
     let report = shapes
         .validate_with(&graph, &Options::new().now("1999-01-01T00:00:00Z"))
         .unwrap();
@@ -234,8 +247,10 @@ fn joins_by_value_or_through_a_common_value_are_not_quadratic() {
     for body in [
         "$this :site ?s ; :tag ?t . ?o :site ?s ; :tag ?t . FILTER (?o != $this)",
         "$this :id ?a . ?o :id ?b . FILTER (?a = ?b && ?o != $this)",
-        "$this :tag ?a . FILTER EXISTS { ?o :tag ?b . FILTER (UCASE(?a) = UCASE(?b) && ?o != $this) }",
-        "$this :id ?id . { SELECT $this ?id { ?o :id ?id } GROUP BY $this ?id HAVING (COUNT(*) > 1) }",
+        "$this :tag ?a . \
+         FILTER EXISTS { ?o :tag ?b . FILTER (UCASE(?a) = UCASE(?b) && ?o != $this) }",
+        "$this :id ?id . \
+         { SELECT $this ?id { ?o :id ?id } GROUP BY $this ?id HAVING (COUNT(*) > 1) }",
     ] {
         let results = validate(
             &format!(
@@ -298,7 +313,7 @@ fn a_runaway_query_ends_in_an_error() {
             )
         })
         .collect();
-    cases
-        .iter()
-        .for_each(|(query, expected)| check_error(&constraint(query), &graph, expected));
+    for (query, expected) in cases {
+        check_error(&constraint(&query), &graph, expected);
+    }
 }
