@@ -1,4 +1,5 @@
-//! What a query reads, and the same query with exact arithmetic.
+//! Parses a query to find the tables that it reads, and rewrites its `+`, `-` and `*` as calls to
+//! the exact functions of [`crate::exact`].
 
 use std::ops::ControlFlow;
 
@@ -11,59 +12,82 @@ use sqlparser::parser::{Parser, ParserOptions};
 
 use crate::exact::{ADD, MULTIPLY, SUBTRACT};
 
-/// SQLite has bounded the depth of the tree at 1,000 before it comes here, and each level takes large frames.
+/// The size of the parser's stack. SQLite has already limited the depth of the syntax tree to
+/// 1,000, but each level takes large frames.
 const STACK_BYTES: usize = 256 << 20;
 const MAX_NESTING: usize = 200;
 
+/// What parsing has found out about a query.
 #[derive(Default)]
 pub(crate) struct Analysis {
-    /// Each name with its qualifiers, in order.
+    /// The tables that the query reads, in order. Each is a list of its qualifiers and its name.
     pub(crate) tables: Vec<Vec<String>>,
-    /// The datasets that it names in `completeness()`.
-    pub(crate) asked: Vec<String>,
+    /// The datasets that the query names in calls to `completeness()`.
+    pub(crate) completeness_datasets: Vec<String>,
+    /// Whether the text is anything other than one query that only reads.
     pub(crate) writes: bool,
-    /// The query as it is printed from its tree, and the same with exact arithmetic, if it has any.
-    pub(crate) rewritten: Option<(String, String)>,
-    /// Whether it has no arithmetic to make exact.
+    /// The rewritten query, if it has arithmetic and the parser can be trusted with it.
+    pub(crate) rewrite: Option<Rewrite>,
+    /// Whether the query has no arithmetic to make exact.
     pub(crate) is_exact: bool,
-    /// The names of the common tables in scope, for each open query.
+    /// The names of the common table expressions in scope, for each open query.
     scopes: Vec<Vec<String>>,
-    /// The parser binds `||` and `->` less tightly than SQLite, so arithmetic beside them may be misread.
+    /// Whether arithmetic stands beside `||` or `->`. The parser binds those less tightly than
+    /// SQLite does, so it may misread such arithmetic.
     is_misread: bool,
 }
 
-/// `None` if the parser does not know all of its syntax.
+/// A query as it is printed from its syntax tree, before and after its arithmetic is made exact.
+pub(crate) struct Rewrite {
+    pub(crate) plain: String,
+    pub(crate) exact: String,
+}
+
+/// Analyses a query on a thread with a large stack.
+///
+/// Returns `None` if the parser cannot handle the query, which SQLite may still be able to run.
 pub(crate) fn analyse(sql: &str) -> Option<Analysis> {
-    let work = || {
-        let parser = Parser::new(&SQLiteDialect {})
-            .with_recursion_limit(MAX_NESTING)
-            .with_options(ParserOptions::new().with_unescape(false));
-        let (statements, mut analysis) = (
-            parser.try_with_sql(sql).ok()?.parse_statements().ok()?,
-            Analysis::default(),
-        );
-        let Ok([Statement::Query(mut query)]) = <[Statement; 1]>::try_from(statements) else {
-            return Some(Analysis {
-                writes: true,
-                ..analysis
-            });
-        };
-        let (_, plain) = (query.visit(&mut analysis), query.to_string());
-        let _ = ast::visit_expressions_mut(&mut query, make_exact);
-        let exact = query.to_string();
-        analysis.is_exact = plain == exact;
-        analysis.rewritten =
-            Some((plain, exact)).filter(|_| !analysis.is_exact && !analysis.is_misread);
-        Some(analysis)
-    };
     std::thread::scope(|scope| {
-        std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, work)
-            .ok()?
-            .join()
-            .ok()?
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let thread = builder.spawn_scoped(scope, || parse_and_visit(sql)).ok()?;
+        thread.join().ok()?
     })
+}
+
+fn parse_and_visit(sql: &str) -> Option<Analysis> {
+    let parser = Parser::new(&SQLiteDialect {})
+        .with_recursion_limit(MAX_NESTING)
+        .with_options(ParserOptions::new().with_unescape(false));
+    let statements = parser.try_with_sql(sql).ok()?.parse_statements().ok()?;
+
+    let mut analysis = Analysis::default();
+    let Ok([Statement::Query(mut query)]) = <[Statement; 1]>::try_from(statements) else {
+        analysis.writes = true;
+        return Some(analysis);
+    };
+
+    // Neither visit ever breaks off, so their results say nothing.
+    let _ = query.visit(&mut analysis);
+    let plain = query.to_string();
+    let _ = ast::visit_expressions_mut(&mut query, make_exact);
+    let exact = query.to_string();
+
+    analysis.is_exact = plain == exact;
+    if !analysis.is_exact && !analysis.is_misread {
+        analysis.rewrite = Some(Rewrite { plain, exact });
+    }
+    Some(analysis)
+}
+
+impl Analysis {
+    /// Returns whether a table's name is that of a common table expression in scope.
+    fn is_common_table(&self, name_parts: &[String]) -> bool {
+        let [name] = name_parts else {
+            return false;
+        };
+        let mut in_scope = self.scopes.iter().flatten();
+        in_scope.any(|common| common.eq_ignore_ascii_case(name))
+    }
 }
 
 impl Visitor for Analysis {
@@ -96,13 +120,14 @@ impl Visitor for Analysis {
             name, args: None, ..
         } = factor
         {
-            let parts = Vec::from_iter(
-                name.0
-                    .iter()
-                    .filter_map(|part| Some(part.as_ident()?.value.clone())),
-            );
-            let is_common = matches!(&parts[..], [name] if self.scopes.iter().flatten().any(|own| own.eq_ignore_ascii_case(name)));
-            self.tables.extend((!is_common).then_some(parts));
+            let parts: Vec<String> = name
+                .0
+                .iter()
+                .filter_map(|part| Some(part.as_ident()?.value.clone()))
+                .collect();
+            if !self.is_common_table(&parts) {
+                self.tables.push(parts);
+            }
         }
         ControlFlow::Continue(())
     }
@@ -137,7 +162,8 @@ impl Visitor for Analysis {
                 if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value)))) =
                     list.args.first()
                 {
-                    self.asked.extend(value.clone().into_string());
+                    self.completeness_datasets
+                        .extend(value.clone().into_string());
                 }
             }
             _ => {}
@@ -146,10 +172,16 @@ impl Visitor for Analysis {
     }
 }
 
-fn make_exact(expr: &mut Expr) -> ControlFlow<()> {
-    let is_long = |number: &str| {
-        number.len() > 15 && number.parse::<i64>().is_err() && !number.contains(['e', 'E'])
+/// Returns whether a value is a decimal literal that SQLite would round as it reads it.
+fn is_long_decimal(value: &ast::Value) -> bool {
+    let ast::Value::Number(number, _) = value else {
+        return false;
     };
+    number.len() > 15 && number.parse::<i64>().is_err() && !number.contains(['e', 'E'])
+}
+
+/// Rewrites one expression, whose operands have already been rewritten.
+fn make_exact(expr: &mut Expr) -> ControlFlow<()> {
     let from_zero = |op, right| Expr::BinaryOp {
         left: Box::new(Expr::value(ast::Value::Number("0".into(), false))),
         op,
@@ -165,9 +197,7 @@ fn make_exact(expr: &mut Expr) -> ControlFlow<()> {
                 std::mem::replace(&mut **inner, Expr::value(ast::Value::Null)),
             );
         }
-        // SQLite would round it as it reads it.
-        Expr::Value(value) if matches!(&value.value, ast::Value::Number(number, _) if is_long(number)) =>
-        {
+        Expr::Value(value) if is_long_decimal(&value.value) => {
             *expr = from_zero(
                 Operator::Plus,
                 Expr::value(ast::Value::SingleQuotedString(value.to_string())),

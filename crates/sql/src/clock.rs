@@ -1,19 +1,19 @@
-//! Gives a query its job's time in place of the machine's, and notes that the query has asked for it.
+//! Gives a query its job's time in place of the machine's, and notes that the query asked for it.
 //!
-//! SQLite reads the clock inside its date functions. So these are replaced by ones that put the job's time
-//! where `'now'` stands, and leave the rest to SQLite's originals in a second connection.
+//! SQLite reads the clock inside its date functions. They are replaced by functions that put the
+//! job's time where `'now'` stands, and leave the rest to the originals in a second connection.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::tz::Offset;
 use plimsoll_contract::{ClockReading, Timestamp};
-use plimsoll_runtime::JobContext;
+use plimsoll_handler::JobContext;
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::Value;
 use rusqlite::{Connection, Result, params_from_iter};
 
 const ANY_ARITY: i32 = -1;
-/// Each date function, with the place of its time among its arguments.
+/// Each date function, with the index of the argument that holds its time.
 const FUNCTIONS: [(&str, usize); 6] = [
     ("date", 0),
     ("time", 0),
@@ -31,7 +31,7 @@ const KEYWORDS: [(&str, &str); 3] = [
 
 /// Whether the text of a query asks for the present.
 pub(crate) fn may_be_read_by(sql: &str) -> bool {
-    let sql = String::from_iter(sql.to_lowercase().split_whitespace());
+    let sql: String = sql.to_lowercase().split_whitespace().collect();
     let lacks_time = |after_name: &str| {
         after_name
             .split_once('\'')
@@ -53,24 +53,24 @@ fn names_the_present(lowercase_sql: &str) -> bool {
 pub(crate) fn register(db: &Connection, sql: &str, job: &JobContext) -> Result<()> {
     let names_the_present = names_the_present(&sql.to_lowercase());
     let originals = Arc::new(Mutex::new(Connection::open_in_memory()?));
-    let replace = |name: &str, arity: i32, original: &'static str, time_at: usize| {
+    let replace = |name: &str, arity: i32, original: &'static str, time_index: usize| {
         let function = DateFunction {
             original,
-            time_at,
+            time_index,
             job: job.clone(),
             originals: Arc::clone(&originals),
         };
         let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
         db.create_scalar_function(name, arity, flags, move |call| function.call(call))
     };
-    for (name, time_at) in FUNCTIONS {
+    for (name, time_index) in FUNCTIONS {
         // A call that leaves its time out means the present.
         let arity = if names_the_present {
             ANY_ARITY
         } else {
-            time_at as i32
+            time_index as i32
         };
-        replace(name, arity, name, time_at)?;
+        replace(name, arity, name, time_index)?;
     }
     for (keyword, original) in KEYWORDS {
         replace(keyword, 0, original, 0)?;
@@ -83,7 +83,7 @@ pub(crate) fn register(db: &Connection, sql: &str, job: &JobContext) -> Result<(
 
 struct DateFunction {
     original: &'static str,
-    time_at: usize,
+    time_index: usize,
     job: JobContext,
     originals: Arc<Mutex<Connection>>,
 }
@@ -91,26 +91,26 @@ struct DateFunction {
 impl DateFunction {
     fn call(&self, call: &Context<'_>) -> Result<Value> {
         let mut arguments = (0..call.len())
-            .map(|at| call.get::<Value>(at))
+            .map(|index| call.get::<Value>(index))
             .collect::<Result<Vec<_>>>()?;
-        if arguments.len() == self.time_at {
+        if arguments.len() == self.time_index {
             arguments.push(Value::Text("now".into()));
         }
-        if is_one_of(arguments.get(self.time_at), &["subsec", "subsecond"]) {
-            arguments.insert(self.time_at, Value::Text("now".into()));
+        if is_one_of(arguments.get(self.time_index), &["subsec", "subsecond"]) {
+            arguments.insert(self.time_index, Value::Text("now".into()));
         }
         let times = if self.original == "timediff" { 2 } else { 1 };
-        for at in self.time_at..self.time_at + times {
-            if is_one_of(arguments.get(at), &["now"]) {
-                let now = self.job.started_at();
+        for index in self.time_index..self.time_index + times {
+            if is_one_of(arguments.get(index), &["now"]) {
+                let now = self.job.details().started_at();
                 let holds_until = if self.uses_only_the_date(&arguments) {
                     next_midnight(now)
                 } else {
                     None
                 };
-                self.job
-                    .depends_on_clock(ClockReading::new(now, holds_until));
-                arguments[at] = Value::Text(format!("{now:.3}"));
+                let reading = ClockReading::new(now, holds_until);
+                self.job.dependencies().note_clock(reading);
+                arguments[index] = Value::Text(format!("{now:.3}"));
             }
         }
         let sql = format!(
@@ -148,10 +148,13 @@ impl DateFunction {
 }
 
 fn is_one_of(argument: Option<&Value>, words: &[&str]) -> bool {
-    matches!(argument, Some(Value::Text(text)) if words.iter().any(|word| text.eq_ignore_ascii_case(word)))
+    let Some(Value::Text(text)) = argument else {
+        return false;
+    };
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
-/// SQLite's dates are in UTC.
+/// Returns the next midnight in UTC, which is the zone of SQLite's dates.
 fn next_midnight(now: Timestamp) -> Option<Timestamp> {
     let tomorrow = Offset::UTC.to_datetime(now).date().tomorrow().ok()?;
     Offset::UTC.to_timestamp(tomorrow.into()).ok()

@@ -1,4 +1,7 @@
-//! Sums, differences and products that are exact on decimals.
+//! SQL functions for sums, differences and products that are exact on decimals.
+//!
+//! They take the place of SQLite's `abs`, `sum`, `total` and `avg`, and [`crate::analysis`]
+//! rewrites the operators to call them. [`crate::numbers`] says how a decimal travels as a double.
 
 use bigdecimal::BigDecimal;
 use rusqlite::Connection;
@@ -12,37 +15,48 @@ pub(crate) const ADD: &str = "decimal_add";
 pub(crate) const SUBTRACT: &str = "decimal_sub";
 pub(crate) const MULTIPLY: &str = "decimal_mul";
 
-type Operation = (
-    &'static str,
-    fn(i64, i64) -> Option<i64>,
-    fn(BigDecimal, BigDecimal) -> BigDecimal,
-    fn(f64, f64) -> f64,
-);
+/// An arithmetic operator, with its implementation for each kind of number.
+#[derive(Clone, Copy)]
+struct Operation {
+    function_name: &'static str,
+    /// Returns `None` on overflow.
+    on_integers: fn(i64, i64) -> Option<i64>,
+    on_decimals: fn(BigDecimal, BigDecimal) -> BigDecimal,
+    on_doubles: fn(f64, f64) -> f64,
+}
 
-const OPERATIONS: [Operation; 3] = [
-    (ADD, i64::checked_add, |a, b| a + b, |a, b| a + b),
-    (SUBTRACT, i64::checked_sub, |a, b| a - b, |a, b| a - b),
-    (MULTIPLY, i64::checked_mul, |a, b| a * b, |a, b| a * b),
-];
+const ADDITION: Operation = Operation {
+    function_name: ADD,
+    on_integers: i64::checked_add,
+    on_decimals: |a, b| a + b,
+    on_doubles: |a, b| a + b,
+};
+const SUBTRACTION: Operation = Operation {
+    function_name: SUBTRACT,
+    on_integers: i64::checked_sub,
+    on_decimals: |a, b| a - b,
+    on_doubles: |a, b| a - b,
+};
+const MULTIPLICATION: Operation = Operation {
+    function_name: MULTIPLY,
+    on_integers: i64::checked_mul,
+    on_decimals: |a, b| a * b,
+    on_doubles: |a, b| a * b,
+};
 
 pub(crate) fn register(db: &Connection, numbers: &Numbers) -> rusqlite::Result<()> {
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
-    for operation in OPERATIONS {
+    for operation in [ADDITION, SUBTRACTION, MULTIPLICATION] {
         let numbers = numbers.clone();
-        db.create_scalar_function(operation.0, 2, flags, move |call| {
+        db.create_scalar_function(operation.function_name, 2, flags, move |call| {
             let operands = operand(&numbers, call, 0)?.zip(operand(&numbers, call, 1)?);
             Ok(operands.map(|(a, b)| apply(&numbers, operation, a, b)))
         })?;
     }
-    let own = numbers.clone();
+    let abs_numbers = numbers.clone();
     db.create_scalar_function("abs", 1, flags, move |call| {
-        let sign = |number: &Number| match number {
-            Number::Integer(integer) => integer.signum(),
-            Number::Decimal(decimal) => decimal.cmp(&BigDecimal::default()) as i64,
-            Number::Double(double) => double.signum() as i64,
-        };
-        Ok(operand(&own, call, 0)?
-            .map(|number| apply(&own, OPERATIONS[2], Number::Integer(sign(&number)), number)))
+        let number = operand(&abs_numbers, call, 0)?;
+        Ok(number.map(|number| absolute(&abs_numbers, number)))
     })?;
     let aggregates = [
         ("sum", Kind::Sum),
@@ -54,38 +68,46 @@ pub(crate) fn register(db: &Connection, numbers: &Numbers) -> rusqlite::Result<(
     })
 }
 
+/// Reads an argument of a call as a number. Returns `None` for `NULL`.
 fn operand(
     numbers: &Numbers,
     call: &Context<'_>,
-    place: usize,
+    index: usize,
 ) -> rusqlite::Result<Option<Number>> {
     numbers
-        .operand(call.get_raw(place))
+        .operand(call.get_raw(index))
         .map_err(|cause| rusqlite::Error::UserFunctionError(cause.into()))
 }
 
-fn apply(
-    numbers: &Numbers,
-    (_, on_integers, on_decimals, on_doubles): Operation,
-    a: Number,
-    b: Number,
-) -> Value {
-    if let (Number::Integer(a), Number::Integer(b)) = (&a, &b)
-        && let Some(result) = on_integers(*a, *b)
+fn absolute(numbers: &Numbers, number: Number) -> Value {
+    let sign = match &number {
+        Number::Integer(integer) => integer.signum(),
+        Number::Decimal(decimal) => decimal.cmp(&BigDecimal::default()) as i64,
+        Number::Double(double) => double.signum() as i64,
+    };
+    apply(numbers, MULTIPLICATION, Number::Integer(sign), number)
+}
+
+/// Applies an operation. The result is exact unless an operand is a double.
+fn apply(numbers: &Numbers, operation: Operation, a: Number, b: Number) -> Value {
+    if let Number::Integer(a) = &a
+        && let Number::Integer(b) = &b
+        && let Some(result) = (operation.on_integers)(*a, *b)
     {
         return Value::Integer(result);
     }
-    let [a, b] = [a, b].map(|number| match number {
+    let to_decimal = |number| match number {
         Number::Integer(integer) => Ok(integer.into()),
         Number::Decimal(decimal) => Ok(decimal),
         Number::Double(double) => Err(double),
-    });
-    let double = |number: Result<BigDecimal, f64>| {
-        number.map_or_else(|double| double, |decimal| nearest(&decimal))
     };
-    Value::Real(match (a, b) {
-        (Ok(a), Ok(b)) => numbers.encode(&on_decimals(a, b)),
-        (a, b) => on_doubles(double(a), double(b)),
+    let to_double = |number: Result<BigDecimal, f64>| match number {
+        Ok(decimal) => nearest(&decimal),
+        Err(double) => double,
+    };
+    Value::Real(match (to_decimal(a), to_decimal(b)) {
+        (Ok(a), Ok(b)) => numbers.encode(&(operation.on_decimals)(a, b)),
+        (a, b) => (operation.on_doubles)(to_double(a), to_double(b)),
     })
 }
 
@@ -98,7 +120,7 @@ enum Kind {
 
 struct Summing(Kind, Numbers);
 
-/// Doubles are added exactly too, so that the order of the rows cannot change the result.
+/// A running sum. Doubles are added exactly too, so that the order of the rows cannot change it.
 #[derive(Default)]
 struct Sum {
     integers: i128,
@@ -106,7 +128,7 @@ struct Sum {
     count: i64,
     fractions: i64,
     doubles: i64,
-    /// Negative, and positive.
+    /// How many negative infinities have been added, and how many positive ones.
     infinities: [i64; 2],
 }
 

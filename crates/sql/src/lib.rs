@@ -2,6 +2,7 @@
 
 mod analysis;
 mod clock;
+mod error;
 mod exact;
 mod model;
 mod numbers;
@@ -11,9 +12,10 @@ mod session;
 mod tables;
 
 /// Registers the handler `model`, and makes it the engine for the queries of other handlers.
-pub fn register(registry: &mut plimsoll_runtime::Registry) {
+pub fn register(registry: &mut plimsoll_handler::Registry) {
     registry
         .register("model", model::Model::new)
+        .register_options_schema::<model::Options>("model")
         .register_query_engine(
             "model",
             |sql| serde_json::json!({ "sql": sql, "view": true }),

@@ -1,38 +1,53 @@
-//! The handler.
+//! The handler `model`, which runs a query and stores its result as a dataset.
+//!
+//! A job copies the query's inputs into a private SQLite database, seals it, runs the query, and
+//! writes each result under its key. A model that is a *view* has no jobs: the job of each node
+//! that reads it runs the query.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use plimsoll_contract::{ColumnType, Digest, JobError, Outcome, Row, Schema};
 use plimsoll_cursor::model::ModelCursor;
-use plimsoll_cursor::{decode_for_node, encode};
-use plimsoll_invalidation::Zone;
-use plimsoll_runtime::{
+use plimsoll_handler::{
     Description, Handler, JobContext, Look, OneOrMany, Product, ProjectError, Review, Setup, Table,
-    async_trait, suggestion,
+    WithCursor, suggestion,
 };
+use plimsoll_invalidation::Zone;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::error::{Problem, QueryError, QuerySource};
 use crate::query::Query;
 use crate::results::{Results, narrow_to_partitions};
 use crate::session::Session;
 use crate::{clock, tables};
 
-/// A recursive query may never end.
-const MAX_ROWS: u64 = 50_000_000;
+/// The most rows that a query may give. Without a limit, a recursive query might never end.
+pub(crate) const MAX_ROWS: u64 = 50_000_000;
 
-#[derive(Deserialize)]
+const INEXACT_WARNING: &str = "in this query `+`, `-` and `*` have only double precision; \
+    for exact ones call decimal_add, decimal_sub and decimal_mul";
+
+/// A dataset that is the result of an SQL query over other datasets.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Options {
+#[schemars(rename = "model")]
+pub(crate) struct Options {
+    /// A query in SQLite's dialect, or the name of a `.sql` file that holds one.
     sql: Option<String>,
+    /// A file that holds the query. Give either this or `sql`.
     file: Option<PathBuf>,
+    /// The column or columns that identify a row. Only a view may go without.
     #[serde(default)]
     key: OneOrMany<String>,
+    /// The class that the rows have in SHACL shapes.
     class: Option<String>,
+    /// The types of result columns, by name. The types of the others are inferred.
     #[serde(default)]
     columns: BTreeMap<String, ColumnType>,
+    /// Store nothing, and run the query in the job of each node that reads this one.
     #[serde(default)]
     view: bool,
 }
@@ -41,44 +56,17 @@ pub(crate) struct Model {
     options: Options,
     query: Query,
     zone: Zone,
-    fault: Option<String>,
+    /// Why the query cannot run. This pauses the model alone, and the project still loads.
+    query_error: Option<QueryError>,
 }
 
+/// Receives each row of a query's result, with its key.
 type Put<'a> = &'a mut dyn FnMut(String, Row) -> Result<(), JobError>;
 
 impl Model {
     pub(crate) fn new(setup: &Setup<'_>) -> Result<Self, ProjectError> {
         let options: Options = setup.options()?;
-        let of_file = |option, path: PathBuf| {
-            Ok(Query::new(
-                setup
-                    .read_text(option, &path)?
-                    .replace("\r\n", "\n")
-                    .replace('\r', "\n"),
-                path.display().to_string(),
-                false,
-            ))
-        };
-        let mut query = match (&options.sql, &options.file) {
-            (None, Some(file)) => of_file("file", setup.path(file))?,
-            (Some(file), None) if file.ends_with(".sql") && !file.contains(char::is_whitespace) => {
-                of_file("sql", setup.path(file))?
-            }
-            (Some(sql), None) => Query::new(
-                sql.clone(),
-                setup
-                    .error("sql", "")
-                    .to_string()
-                    .trim_end_matches([':', ' '])
-                    .into(),
-                true,
-            ),
-            _ => {
-                return Err(
-                    setup.error("sql", "a model has either `sql`, or a `file` that holds it")
-                );
-            }
-        };
+        let mut query = read_query(setup, &options)?;
         if options.key.0.is_empty() && !options.view {
             return Err(setup.error(
                 "key",
@@ -86,160 +74,150 @@ impl Model {
             ));
         }
         Ok(Self {
-            fault: query.examine(setup).err(),
+            query_error: query.examine(setup).err(),
             options,
             query,
             zone: setup.zone().clone(),
         })
     }
 
-    /// Runs the query, and returns an outcome with the schema.
+    /// Opens a sealed session that holds the query's inputs. Also returns how many rows the first
+    /// input has.
+    fn load_inputs(&self, job: &JobContext) -> Result<(Session, u64), JobError> {
+        let failed = |error| self.query.failure(error, job);
+        let zone = match job.partition() {
+            Some((_, calendar)) => calendar.zone(),
+            None => &self.zone,
+        };
+        let mut session = Session::open(zone, Some(job)).map_err(failed)?;
+
+        let mut first_row_count = None;
+        for name in &self.query.tables {
+            let row_count = tables::load(&session, job, job.input(name)?)?;
+            first_row_count.get_or_insert(row_count);
+        }
+
+        clock::register(&session.db, &self.query.text, job).map_err(failed)?;
+        session.seal().map_err(failed)?;
+        Ok((session, first_row_count.unwrap_or_default()))
+    }
+
+    fn reads_decimals(&self, job: &JobContext) -> bool {
+        self.query.tables.iter().any(|name| {
+            job.input(name).is_ok_and(|input| {
+                let mut columns = input.schema().current_columns();
+                columns.any(|(_, column)| column.kind == Some(ColumnType::Decimal))
+            })
+        })
+    }
+
+    /// Runs the query, gives each row to `put`, and returns an outcome with the schema.
     fn evaluate(
         &self,
         job: &JobContext,
-        before: &Schema,
+        previous_schema: &Schema,
         is_same_logic: bool,
         put: Put<'_>,
     ) -> Result<Outcome, JobError> {
-        let (failed, refused) = (
-            |error| self.query.failure(&error, job),
-            |cause| JobError::permanent(self.query.fault(None, cause)),
-        );
-        let zone = job
-            .partition()
-            .map_or(&self.zone, |(_, calendar)| calendar.zone());
-        let (mut session, mut outcome) = (
-            Session::open(zone, Some(job)).map_err(failed)?,
-            Outcome::default(),
-        );
-        let sizes = self
-            .query
-            .tables
-            .iter()
-            .map(|name| tables::load(&session, job, job.input(name)?));
-        outcome.read = sizes
-            .collect::<Result<Vec<_>, _>>()?
-            .first()
-            .copied()
-            .unwrap_or_default();
-        clock::register(&session.db, &self.query.text, job).map_err(failed)?;
-        session.seal().map_err(failed)?;
+        let (session, rows_read) = self.load_inputs(job)?;
+        let mut outcome = Outcome::default();
+        outcome.read = rows_read;
+
         let (written, exact) = self.query.prepare(&session, job)?;
-        let is_decimal = |name: &String| {
-            job.input(name).is_ok_and(|input| {
-                input
-                    .schema()
-                    .current_columns()
-                    .any(|(_, own)| own.kind == Some(ColumnType::Decimal))
-            })
-        };
         if exact.is_none()
-            && self.query.tables.iter().any(is_decimal)
-            && self.query.reckons(&session)
+            && self.reads_decimals(job)
+            && self.query.has_inexact_arithmetic(&session)
         {
-            outcome.warnings.push("in this query `+`, `-` and `*` have only double precision; for exact ones call decimal_add, decimal_sub and decimal_mul".into());
+            outcome.warnings.push(INEXACT_WARNING.into());
         }
+
+        let failed = |error| self.query.failure(error, job);
+        let locate = |problem| self.query.error(problem);
         let mut results = Results::new(
             &written,
             &session.numbers,
-            before,
+            previous_schema,
             &self.options.key.0,
             &self.options.columns,
         )
-        .map_err(refused)?;
-        let (mut statement, mut count) = (exact.unwrap_or(written), 0);
+        .map_err(locate)?;
+
+        let mut statement = exact.unwrap_or(written);
         let mut rows = statement.raw_query();
+        let mut count = 0;
         while let Some(result) = rows.next().map_err(failed)? {
             count += 1;
             if count > MAX_ROWS {
-                return Err(refused(format!("a query gives at most {MAX_ROWS} rows")));
+                return Err(locate(Problem::TooManyRows).into());
             }
-            let (key, row) = results.row(result).map_err(refused)?;
-            put(
-                if self.options.key.0.is_empty() {
-                    format!("{count:08}")
-                } else {
-                    key
-                },
-                row,
-            )?;
+            let (mut key, row) = results.row(result).map_err(locate)?;
+            if self.options.key.0.is_empty() {
+                key = format!("{count:08}");
+            }
+            put(key, row)?;
         }
-        let keeps_other_rows = job.partition().is_some() || !job.tracks_deletions();
-        let places = results.places();
+
         outcome.inferred_types = results.inferred_types();
-        let mut columns = results.finish(is_same_logic && keeps_other_rows);
-        if is_same_logic && job.tracks_deletions() {
-            narrow_to_partitions(&mut columns, &outcome.inferred_types, job)?;
-        }
-        let mut schema = Schema::new(self.options.class.clone(), columns);
-        schema.arrange(places);
-        // A partition's keys may get its name in front.
-        schema.key.extend(
-            self.options
-                .key
-                .0
-                .iter()
-                .filter(|_| job.partition().is_none())
-                .cloned(),
-        );
+        let schema = self.result_schema(job, results, &outcome.inferred_types, is_same_logic)?;
         outcome.schema = Some(schema);
         Ok(outcome)
     }
 
-    fn build(&self, job: &JobContext) -> Result<Outcome, JobError> {
-        let cursor = ModelCursor {
-            logic: job.logic().clone(),
-        };
-        let previous: Option<ModelCursor> =
-            decode_for_node(job.cursor()?, job.logic(), || job.state())?;
-        let is_same_logic = previous.as_ref() == Some(&cursor);
-        let mut keys = Keys::default();
-        let mut outcome = job.write(|output| {
-            let outcome = self.evaluate(
-                job,
-                job.previous().schema(),
-                is_same_logic,
-                &mut |key, row| {
-                    let key = job.stored_key(key);
-                    keys.insert(&key)
-                        .map_err(|cause| JobError::permanent(self.query.fault(None, cause)))?;
-                    output.put(key, Some(row))
-                },
-            )?;
-            output.retain(|key| keys.contains(key)).map(|()| outcome)
-        })?;
-        outcome.cursor = Some(encode(&cursor)?);
-        // A model of constants is a source that never has news.
-        outcome.observed = job.versions().is_empty().then(|| Digest::of([""]));
-        Ok(outcome)
-    }
-}
-
-/// Keys by 128 bits of keyed hash, which takes less memory than their text.
-#[derive(Default)]
-struct Keys(HashSet<[u64; 2], foldhash::fast::RandomState>, RandomState);
-
-impl Keys {
-    fn hash(&self, key: &str) -> [u64; 2] {
-        [false, true].map(|half| self.1.hash_one((half, key)))
-    }
-
-    fn insert(&mut self, key: &str) -> Result<(), String> {
-        if self.0.insert(self.hash(key)) {
-            Ok(())
-        } else {
-            Err(format!(
-                "two rows have the key `{key}`; add a column to `key`, or group by it"
-            ))
+    fn result_schema(
+        &self,
+        job: &JobContext,
+        results: Results<'_>,
+        inferred_types: &[(usize, ColumnType)],
+        is_same_logic: bool,
+    ) -> Result<Schema, JobError> {
+        let tracks_deletions = job.deletions().are_tracked();
+        let keeps_other_rows = job.partition().is_some() || !tracks_deletions;
+        let order = results.indexes();
+        let mut columns = results.finish(is_same_logic && keeps_other_rows);
+        if is_same_logic && tracks_deletions {
+            narrow_to_partitions(&mut columns, inferred_types, job)?;
         }
-    }
 
-    fn contains(&self, key: &str) -> bool {
-        self.0.contains(&self.hash(key))
+        let mut schema = Schema::new(self.options.class.clone(), columns);
+        schema.arrange(order);
+        // A stored key may start with its partition's name, so these columns alone do not give it.
+        if job.partition().is_none() {
+            schema.key.extend(self.options.key.0.iter().cloned());
+        }
+        Ok(schema)
     }
 }
 
-#[async_trait]
+/// Reads the query from the option `sql`, or from the file that `sql` or `file` names.
+fn read_query(setup: &Setup<'_>, options: &Options) -> Result<Query, ProjectError> {
+    let from_file = |option, path: PathBuf| {
+        let text = setup.read_text(option, &path)?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Ok(Query::new(
+            text,
+            QuerySource::File(path.display().to_string()),
+        ))
+    };
+    match (&options.sql, &options.file) {
+        (None, Some(file)) => from_file("file", setup.path(file)),
+        (Some(file), None) if file.ends_with(".sql") && !file.contains(char::is_whitespace) => {
+            from_file("sql", setup.path(file))
+        }
+        (Some(sql), None) => {
+            // An error without a message shows only the option's `FILE:LINE: `.
+            let prefix = setup.error("sql", "").to_string();
+            let origin = prefix.trim_end_matches([':', ' ']);
+            Ok(Query::new(sql.clone(), QuerySource::Inline(origin.into())))
+        }
+        _ => Err(setup.error("sql", "a model has either `sql`, or a `file` that holds it")),
+    }
+}
+
+/// Returns what a model without inputs observes. Such a model is a source that never changes.
+fn constant_observation() -> Digest {
+    Digest::of([""])
+}
+
 impl Handler for Model {
     fn describe(&self) -> Description {
         let references = self.options.columns.iter().filter_map(|(column, kind)| {
@@ -250,65 +228,85 @@ impl Handler for Model {
             }
         });
         let table = Product::Table(Table::new(self.options.class.clone(), references.collect()));
-        let own = Description::new()
+        let mut description = Description::new()
             .makes(table)
             .builds_partitions()
             .reproducible(true)
             .may_read_clock(clock::may_be_read_by(&self.query.text))
             .with_logic(Digest::of([&self.query.text, &self.zone.to_string()]))
             .tuned_by(&["sql", "file"]);
-        let own = self
+        for dataset in self
             .query
             .tables
             .iter()
-            .chain(&self.query.asked)
-            .fold(own, |own, dataset| own.reads(dataset));
-        let own = if self.options.view {
-            own.as_view()
-        } else {
-            own
-        };
-        let own = if self.query.text.to_lowercase().contains("completeness") {
-            own.asks_completeness()
-        } else {
-            own
-        };
-        self.fault.iter().fold(own, Description::faulty)
+            .chain(&self.query.completeness_datasets)
+        {
+            description = description.reads(dataset);
+        }
+        if self.options.view {
+            description = description.as_view();
+        }
+        if self.query.text.to_lowercase().contains("completeness") {
+            description = description.asks_completeness();
+        }
+        if let Some(error) = &self.query_error {
+            description = description.faulty(error);
+        }
+        description
     }
 
-    async fn observe(self: Arc<Self>, _look: Look) -> Result<Option<Digest>, JobError> {
-        Ok(self.query.tables.is_empty().then(|| Digest::of([""])))
+    fn run_blocking(&self, job: &JobContext) -> Result<Outcome, JobError> {
+        let cursor = ModelCursor {
+            logic: job.details().logic().clone(),
+        };
+        let previous: Option<ModelCursor> = job.load_cursor()?;
+        let is_same_logic = previous.as_ref() == Some(&cursor);
+
+        let mut keys = Keys::default();
+        let mut outcome = job.write(|output| {
+            let mut put = |key, row| {
+                let key = output.stored_key(key);
+                keys.insert(&key)
+                    .map_err(|problem| self.query.error(problem))?;
+                output.put(key, Some(row))
+            };
+            let outcome = self.evaluate(job, job.previous().schema(), is_same_logic, &mut put)?;
+            output.retain(|key| keys.contains(key))?;
+            Ok(outcome)
+        })?;
+
+        let has_no_inputs = job.details().input_versions().is_empty();
+        outcome.observed = has_no_inputs.then(constant_observation);
+        outcome.with_cursor(&cursor)
+    }
+
+    fn observe_blocking(&self, _context: &Look) -> Result<Option<Digest>, JobError> {
+        Ok(self.query.tables.is_empty().then(constant_observation))
     }
 
     fn review(&self, review: &mut Review<'_>) -> Result<(), JobError> {
         let mut schemas = Vec::new();
         for name in &self.query.tables {
-            match review.schema(name) {
-                Some(schema) => schemas.push((name.as_str(), schema)),
-                None => {
-                    review.skip(name);
-                    return Ok(());
-                }
-            }
+            let Some(schema) = review.schema(name) else {
+                review.skip(name);
+                return Ok(());
+            };
+            schemas.push((name.as_str(), schema));
         }
-        let mut schema = Schema::new(
-            self.options.class.clone(),
-            self.query.outline(&schemas).map_err(JobError::permanent)?,
-        );
+
+        let mut schema = Schema::new(self.options.class.clone(), self.query.outline(&schemas)?);
         for name in self.options.key.0.iter().chain(self.options.columns.keys()) {
-            let known = || suggestion(name, schema.columns.iter().map(|own| own.name.as_str()));
-            let place = schema.place(name).ok_or_else(|| {
-                JobError::permanent(self.query.fault(
-                    None,
-                    format!("the query gives no column `{name}`; {}", known()),
-                ))
-            })?;
-            schema.columns[place].kind = self
-                .options
-                .columns
-                .get(name)
-                .cloned()
-                .or(schema.columns[place].kind.take());
+            let Some(index) = schema.place(name) else {
+                let known = schema.columns.iter().map(|column| column.name.as_str());
+                let problem = Problem::UnknownPlannedColumn {
+                    name: name.clone(),
+                    hint: suggestion(name, known),
+                };
+                return Err(self.query.error(problem).into());
+            };
+            if let Some(kind) = self.options.columns.get(name) {
+                schema.columns[index].kind = Some(kind.clone());
+            }
         }
         schema.key.clone_from(&self.options.key.0);
         review.makes(schema);
@@ -316,7 +314,8 @@ impl Handler for Model {
     }
 
     fn view(&self, job: &JobContext) -> Result<(Schema, Vec<(String, Row)>), JobError> {
-        let (mut rows, mut keys) = (Vec::new(), Keys::default());
+        let mut rows = Vec::new();
+        let mut keys = Keys::default();
         let outcome = self.evaluate(job, &Schema::default(), false, &mut |key, row| {
             keys.insert(&key).map_err(JobError::permanent)?;
             rows.push((key, row));
@@ -324,8 +323,32 @@ impl Handler for Model {
         })?;
         Ok((outcome.schema.unwrap_or_default(), rows))
     }
+}
 
-    async fn run(self: Arc<Self>, job: JobContext) -> Result<Outcome, JobError> {
-        job.blocking(move |job| self.build(job)).await
+/// A set of keys. It keeps 128 bits of a keyed hash of each, which takes less memory than the text.
+#[derive(Default)]
+struct Keys {
+    hashes: HashSet<[u64; 2], foldhash::fast::RandomState>,
+    hasher: RandomState,
+}
+
+impl Keys {
+    fn hash(&self, key: &str) -> [u64; 2] {
+        [
+            self.hasher.hash_one((false, key)),
+            self.hasher.hash_one((true, key)),
+        ]
+    }
+
+    fn insert(&mut self, key: &str) -> Result<(), Problem> {
+        if self.hashes.insert(self.hash(key)) {
+            Ok(())
+        } else {
+            Err(Problem::DuplicateKey(key.into()))
+        }
+    }
+
+    fn contains(&self, key: &str) -> bool {
+        self.hashes.contains(&self.hash(key))
     }
 }

@@ -1,7 +1,7 @@
 //! Carries exact numbers through SQLite, which has only 64-bit integers and doubles.
 //!
-//! A double stands for the decimal of up to 15 digits that it is nearest to, since that survives the trip. A longer
-//! decimal gets a double beside it as its handle.
+//! A double stands for the decimal of up to 15 digits that it is nearest to, since such a decimal
+//! survives the round trip. A longer decimal is given an unused double close to it, its *handle*.
 
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,13 +10,15 @@ use bigdecimal::BigDecimal;
 use foldhash::HashMap;
 use rusqlite::types::{Value, ValueRef};
 
+use crate::error::NotANumber;
+
 const SURVIVING_DIGITS: u64 = 15;
 const MAX_DIGITS: usize = 300;
 
 pub(crate) enum Number {
     Integer(i64),
     Decimal(BigDecimal),
-    /// Stands for no decimal, such as a third.
+    /// A double that stands for no decimal, such as a third.
     Double(f64),
 }
 
@@ -50,11 +52,10 @@ impl Numbers {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A number as a table writes it.
+    /// Parses the text of a cell as a number. Returns `None` if it is not one.
     pub(crate) fn parse(&self, text: &str) -> Option<Value> {
-        let (text, is_part) = (text.trim(), |byte: u8| {
-            byte.is_ascii_digit() || b"+-.".contains(&byte)
-        });
+        let text = text.trim();
+        let is_part = |byte: u8| byte.is_ascii_digit() || b"+-.".contains(&byte);
         if let Ok(integer) = text.parse() {
             return Some(Value::Integer(integer));
         }
@@ -70,6 +71,7 @@ impl Numbers {
         }))
     }
 
+    /// Returns the double that stands for a decimal, and gives out a handle if it needs one.
     pub(crate) fn encode(&self, decimal: &BigDecimal) -> f64 {
         let decimal = decimal.normalized();
         let near = nearest(&decimal);
@@ -79,26 +81,26 @@ impl Numbers {
         {
             return near;
         }
-        let mut own = self.lock();
-        if let Some(&handle) = own.handles.get(&decimal) {
+        let mut state = self.lock();
+        if let Some(&handle) = state.handles.get(&decimal) {
             return handle;
         }
         let goes_up = shortest(near).is_some_and(|near| near <= decimal);
-        let mut handle = own
+        let mut handle = state
             .last
             .get(&(near.to_bits(), goes_up))
             .copied()
             .unwrap_or(near);
-        while is_short(handle) || own.values.contains_key(&handle.to_bits()) {
+        while is_short(handle) || state.values.contains_key(&handle.to_bits()) {
             handle = if goes_up {
                 handle.next_up()
             } else {
                 handle.next_down()
             };
-            own.last.insert((near.to_bits(), goes_up), handle);
+            state.last.insert((near.to_bits(), goes_up), handle);
         }
-        own.values.insert(handle.to_bits(), decimal.clone());
-        own.handles.insert(decimal, handle);
+        state.values.insert(handle.to_bits(), decimal.clone());
+        state.handles.insert(decimal, handle);
         handle
     }
 
@@ -109,20 +111,21 @@ impl Numbers {
             .map_or(Number::Double(double), Number::Decimal)
     }
 
-    /// SQLite would count text that is no number as 0, and give a wrong total without a word.
-    pub(crate) fn operand(&self, value: ValueRef<'_>) -> Result<Option<Number>, String> {
+    /// Reads a value for arithmetic. Returns `None` for `NULL`.
+    ///
+    /// Text that is not a number is an error. SQLite would count it as 0, and so give a wrong
+    /// total without a warning.
+    pub(crate) fn operand(&self, value: ValueRef<'_>) -> Result<Option<Number>, NotANumber> {
         match value {
             ValueRef::Null => Ok(None),
             ValueRef::Integer(integer) => Ok(Some(Number::Integer(integer))),
             ValueRef::Real(double) => Ok(Some(self.decode(double))),
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
                 let text = String::from_utf8_lossy(bytes);
-                let refused = || {
-                    format!(
-                        "`{text:.60}` is no number to reckon with; gate such rows out, or CAST them"
-                    )
+                let Some(number) = self.parse(&text) else {
+                    return Err(NotANumber(text.into_owned()));
                 };
-                self.operand((&self.parse(&text).ok_or_else(refused)?).into())
+                self.operand((&number).into())
             }
         }
     }

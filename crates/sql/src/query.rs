@@ -1,97 +1,93 @@
 //! A model's query: what it reads, how it is prepared, and where in it an error is.
 
 use plimsoll_contract::{Column, JobError, Schema};
+use plimsoll_handler::{JobContext, Setup, suggestion};
 use plimsoll_invalidation::Zone;
-use plimsoll_runtime::{JobContext, Setup, suggestion};
 use rusqlite::types::Value;
 use rusqlite::{Error, ErrorCode, Statement};
 
-use crate::analysis::analyse;
+use crate::analysis::{Rewrite, analyse};
+use crate::error::{Location, Position, Problem, QueryError, QuerySource, sqlite_message};
 use crate::session::{Session, quoted};
 use crate::tables::{declared, type_named};
 
-const MAX_BYTES: usize = 1 << 20;
-const ONLY_READS: &str = "a model is one query, which can only read";
+pub(crate) const MAX_MEBIBYTES: usize = 1;
 const PARAMETERS: [&str; 3] = [":execution_date", ":partition_start", ":partition_end"];
+/// The opcodes with which SQLite adds, subtracts and multiplies in double precision.
+const ARITHMETIC_OPCODES: [&str; 3] = ["Add", "Subtract", "Multiply"];
 
+/// The text of a query, and what [`Query::examine`] has found out about it.
 pub(crate) struct Query {
     pub(crate) text: String,
-    /// Its file, or the project file with the line.
-    origin: String,
-    is_inline: bool,
-    /// The datasets that it reads rows of, in order.
+    source: QuerySource,
+    /// The datasets whose rows the query reads, in order.
     pub(crate) tables: Vec<String>,
-    /// Those whose completeness it asks for.
-    pub(crate) asked: Vec<String>,
-    rewritten: Option<(String, String)>,
-    /// Whether it was parsed, and has nothing to make exact.
-    is_understood: bool,
+    /// The datasets whose completeness the query asks for.
+    pub(crate) completeness_datasets: Vec<String>,
+    rewrite: Option<Rewrite>,
+    /// Whether the query was parsed, and has no arithmetic to make exact.
+    is_known_exact: bool,
 }
 
 impl Query {
-    pub(crate) fn new(text: String, origin: String, is_inline: bool) -> Self {
+    pub(crate) fn new(text: String, source: QuerySource) -> Self {
         Self {
             text,
-            origin,
-            is_inline,
+            source,
             tables: Vec::new(),
-            asked: Vec::new(),
-            rewritten: None,
-            is_understood: false,
+            completeness_datasets: Vec::new(),
+            rewrite: None,
+            is_known_exact: false,
         }
     }
 
-    /// Finds what it reads, or says why it cannot run whatever its tables hold.
-    pub(crate) fn examine(&mut self, setup: &Setup<'_>) -> Result<(), String> {
-        if self.text.len() > MAX_BYTES || self.text.contains('\0') {
-            return Err(self.fault(
-                None,
-                format!("a query is text of at most {} MiB", MAX_BYTES >> 20),
-            ));
+    /// Finds what the query reads. Fails if the query cannot run, whatever its tables hold.
+    pub(crate) fn examine(&mut self, setup: &Setup<'_>) -> Result<(), QueryError> {
+        if self.text.len() > MAX_MEBIBYTES << 20 || self.text.contains('\0') {
+            return Err(self.error(Problem::TooLongOrBinary));
         }
-        let missed = self
+        let named_by_sqlite = self
             .missing_tables()
-            .map_err(|error| self.explain(&error, []))?;
+            .map_err(|error| self.explain(error, &[]))?;
         let analysis = analyse(&self.text).unwrap_or_default();
         if analysis.writes {
-            return Err(self.fault(None, ONLY_READS));
+            return Err(self.error(Problem::NotOneReadOnlyQuery));
         }
-        for parts in analysis
-            .tables
-            .into_iter()
-            .chain(missed.into_iter().map(|name| vec![name]))
-        {
-            let name = Some(parts.join("."))
-                .filter(|name| !name.contains(['.', '/']))
-                .ok_or_else(|| {
-                    let cause = format!(
-                        "`{}` is not one of this account's datasets, which go by their names alone",
-                        parts.join(".")
-                    );
-                    self.fault(parts.first().and_then(|first| self.text.find(first)), cause)
-                })?;
+
+        let mut tables = analysis.tables;
+        tables.extend(named_by_sqlite.into_iter().map(|name| vec![name]));
+        for parts in tables {
+            let name = parts.join(".");
+            if name.contains(['.', '/']) {
+                let offset = parts.first().and_then(|first| self.text.find(first));
+                return Err(self.error_at(offset, Problem::QualifiedTable(name)));
+            }
             let name = setup.node_named(&name).map_or(name, String::from);
             if !self.tables.contains(&name) {
                 self.tables.push(name);
             }
         }
-        (self.asked, self.rewritten, self.is_understood) =
-            (analysis.asked, analysis.rewritten, analysis.is_exact);
+
+        self.completeness_datasets = analysis.completeness_datasets;
+        self.rewrite = analysis.rewrite;
+        self.is_known_exact = analysis.is_exact;
         Ok(())
     }
 
-    /// SQLite judges the syntax. It also names tables, until it needs their columns, for syntax that only it knows.
+    /// Has SQLite validate the syntax, and returns the tables that it reports as missing.
+    ///
+    /// This finds tables in syntax that only SQLite knows. Each is created without real columns,
+    /// so the search ends when SQLite needs one of those.
     fn missing_tables(&self) -> rusqlite::Result<Vec<String>> {
-        let (mut session, mut tables) = (Session::open(&Zone::default(), None)?, Vec::new());
+        let mut session = Session::open(&Zone::default(), None)?;
+        let mut tables = Vec::new();
         loop {
             session.seal()?;
             let Err(error) = session.db.prepare(&self.text).map(drop) else {
                 return Ok(tables);
             };
-            let Some(name) = message(&error)
-                .strip_prefix("no such table: ")
-                .map(String::from)
-            else {
+            let message = sqlite_message(&error);
+            let Some(name) = message.strip_prefix("no such table: ") else {
                 return if tables.is_empty() {
                     Err(error)
                 } else {
@@ -99,191 +95,204 @@ impl Query {
                 };
             };
             session.unseal()?;
-            let made = session
+            let created = session
                 .db
-                .execute_batch(&format!("CREATE TABLE {} (_)", quoted(&name)));
-            tables.push(name);
-            if made.is_err() {
+                .execute_batch(&format!("CREATE TABLE {} (_)", quoted(name)));
+            tables.push(name.to_owned());
+            if created.is_err() {
                 return Ok(tables);
             }
         }
     }
 
-    /// The columns that it would give from tables like these, with the types that need no rows to tell.
-    pub(crate) fn outline(&self, tables: &[(&str, &Schema)]) -> Result<Vec<Column>, String> {
-        let names = || {
-            tables
-                .iter()
-                .flat_map(|(_, schema)| schema.current_columns())
-                .map(|(_, column)| column.name.as_str())
-        };
-        let columns = || {
-            let mut session = Session::open(&Zone::default(), None)?;
-            for (name, schema) in tables {
-                let columns = schema.current_columns().map(|(_, own)| {
-                    format!("{} {}", quoted(&own.name), declared(own.kind.as_ref()))
-                });
-                session.db.execute_batch(&format!(
-                    "CREATE TABLE {} ({})",
-                    quoted(name),
-                    Vec::from_iter(columns).join(", ")
-                ))?;
-            }
-            session.seal()?;
-            let statement = session.db.prepare(&self.text)?;
-            Ok(statement
-                .columns()
-                .map(|own| Column::new(own.name(), own.decl_type().and_then(type_named)))
-                .collect())
-        };
-        columns().map_err(|error| self.explain(&error, names()))
+    /// Returns the columns that the query would give from tables with these schemas. A column has
+    /// a type only if that can be told without any rows.
+    pub(crate) fn outline(&self, tables: &[(&str, &Schema)]) -> Result<Vec<Column>, QueryError> {
+        self.columns_from_empty_tables(tables).map_err(|error| {
+            let schemas = tables.iter().map(|(_, schema)| *schema);
+            self.explain(error, &column_names(schemas))
+        })
     }
 
-    /// The statement as written, which names the columns, and the one to run if that is another.
+    fn columns_from_empty_tables(
+        &self,
+        tables: &[(&str, &Schema)],
+    ) -> rusqlite::Result<Vec<Column>> {
+        let mut session = Session::open(&Zone::default(), None)?;
+        for (name, schema) in tables {
+            let mut definitions = Vec::new();
+            for (_, column) in schema.current_columns() {
+                let kind = declared(column.kind.as_ref());
+                definitions.push(format!("{} {kind}", quoted(&column.name)));
+            }
+            let create = format!("CREATE TABLE {} ({})", quoted(name), definitions.join(", "));
+            session.db.execute_batch(&create)?;
+        }
+        session.seal()?;
+
+        let statement = session.db.prepare(&self.text)?;
+        let columns = statement
+            .columns()
+            .map(|column| Column::new(column.name(), column.decl_type().and_then(type_named)))
+            .collect();
+        Ok(columns)
+    }
+
+    /// Returns the statement as it is written, which names the columns, and then the statement
+    /// with exact arithmetic, if there is one to run in its place.
     pub(crate) fn prepare<'s>(
         &self,
         session: &'s Session,
         job: &JobContext,
     ) -> Result<(Statement<'s>, Option<Statement<'s>>), JobError> {
-        let failed = |error| self.failure(&error, job);
+        let failed = |error| self.failure(error, job);
         let mut written = session.db.prepare(&self.text).map_err(failed)?;
         if !written.readonly() || written.is_explain() > 0 || written.column_count() == 0 {
-            return Err(JobError::permanent(self.fault(None, ONLY_READS)));
+            return Err(self.error(Problem::NotOneReadOnlyQuery).into());
         }
-        // The same program proves that printing the tree has lost nothing.
-        let is_faithful = |plain: &str| {
-            program(session, plain)
-                .is_ok_and(|own| program(session, &self.text).is_ok_and(|written| own == written))
-        };
-        let mut exact = self
-            .rewritten
-            .as_ref()
-            .filter(|(plain, _)| is_faithful(plain))
-            .and_then(|(_, exact)| session.db.prepare(exact).ok());
+        let mut exact = self.prepare_exact(session);
         self.bind(exact.as_mut().unwrap_or(&mut written), job)?;
         Ok((written, exact))
     }
 
-    /// Whether the query as written has arithmetic, which would be in double precision.
-    pub(crate) fn reckons(&self, session: &Session) -> bool {
-        let is_arithmetic = |step: &Vec<Value>| matches!(&step[1], Value::Text(code) if ["Add", "Subtract", "Multiply"].contains(&code.as_str()));
-        !self.is_understood
+    /// Prepares the rewritten query. Returns `None` if there is none, or if it cannot be trusted
+    /// or prepared. The query then runs as it is written.
+    fn prepare_exact<'s>(&self, session: &'s Session) -> Option<Statement<'s>> {
+        let rewrite = self.rewrite.as_ref()?;
+        // If SQLite compiles both to the same program, printing the syntax tree has lost nothing.
+        let printed = program(session, &rewrite.plain).ok()?;
+        let written = program(session, &self.text).ok()?;
+        if printed != written {
+            return None;
+        }
+        session.db.prepare(&rewrite.exact).ok()
+    }
+
+    /// Returns whether the query as it is written has arithmetic in double precision.
+    pub(crate) fn has_inexact_arithmetic(&self, session: &Session) -> bool {
+        let is_arithmetic = |step: &Vec<Value>| match &step[1] {
+            Value::Text(opcode) => ARITHMETIC_OPCODES.contains(&opcode.as_str()),
+            _ => false,
+        };
+        !self.is_known_exact
             && program(session, &self.text).is_ok_and(|steps| steps.iter().any(is_arithmetic))
     }
 
+    /// Binds the statement's parameters to the times of the job's partition.
     fn bind(&self, statement: &mut Statement<'_>, job: &JobContext) -> Result<(), JobError> {
-        let values = job.partition().map(|(own, calendar)| {
+        // These are in the order of `PARAMETERS`.
+        let values = job.partition().map(|(partition, calendar)| {
             [
-                calendar.execution_date(own.window.from),
-                own.window.from.to_string(),
-                own.window.to.to_string(),
+                calendar.execution_date(partition.window.from),
+                partition.window.from.to_string(),
+                partition.window.to.to_string(),
             ]
         });
-        for place in 1..=statement.parameter_count() {
-            let name = statement.parameter_name(place).unwrap_or("?").to_owned();
-            let cause = match (PARAMETERS.iter().position(|own| *own == name), &values) {
-                (Some(known), Some(values)) => {
-                    statement
-                        .raw_bind_parameter(place, &values[known])
-                        .map_err(|error| self.failure(&error, job))?;
-                    continue;
-                }
-                (Some(_), None) => {
-                    format!(
-                        "`{name}` has a value only in a node with a `partition` that names no column"
-                    )
-                }
-                (None, _) => format!(
-                    "there is no parameter `{name}`; {}",
-                    suggestion(&name, PARAMETERS)
-                ),
+        for parameter in 1..=statement.parameter_count() {
+            let name = statement
+                .parameter_name(parameter)
+                .unwrap_or("?")
+                .to_owned();
+            let error_at_name = |problem| self.error_at(self.text.find(&name), problem);
+            let Some(index) = PARAMETERS.iter().position(|known| *known == name) else {
+                let problem = Problem::UnknownParameter {
+                    name: name.clone(),
+                    hint: suggestion(&name, PARAMETERS),
+                };
+                return Err(error_at_name(problem).into());
             };
-            return Err(JobError::permanent(
-                self.fault(self.text.find(&name), cause),
-            ));
+            let Some(values) = &values else {
+                let problem = Problem::ParameterWithoutPartition(name.clone());
+                return Err(error_at_name(problem).into());
+            };
+            statement
+                .raw_bind_parameter(parameter, &values[index])
+                .map_err(|error| self.failure(error, job))?;
         }
         Ok(())
     }
 
-    pub(crate) fn failure(&self, error: &Error, job: &JobContext) -> JobError {
-        let tables = self.tables.iter().filter_map(|name| job.input(name).ok());
-        let cause = self.explain(
-            error,
-            tables
-                .flat_map(|input| input.schema().current_columns())
-                .map(|(_, column)| column.name.as_str()),
+    /// Turns an error of SQLite into the error with which the job fails.
+    pub(crate) fn failure(&self, error: Error, job: &JobContext) -> JobError {
+        let is_temporary = matches!(
+            error.sqlite_error_code(),
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory)
         );
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::OutOfMemory) => {
-                JobError::temporary(cause)
-            }
-            _ => job
-                .carry_on()
-                .err()
-                .unwrap_or_else(|| JobError::permanent(cause)),
+        // The inputs serve only to suggest a column, so one that is missing is left out.
+        let inputs = self.tables.iter().filter_map(|name| job.input(name).ok());
+        let error = self.explain(error, &column_names(inputs.map(|input| input.schema())));
+        if is_temporary {
+            return JobError::temporary(error);
+        }
+        // A job that must stop interrupts its query, and the reason for that is the real error.
+        match job.carry_on() {
+            Err(stopped) => stopped,
+            Ok(()) => error.into(),
         }
     }
 
-    fn explain<'a>(&self, error: &Error, columns: impl IntoIterator<Item = &'a str>) -> String {
-        let (cause, columns) = (message(error), Vec::from_iter(columns));
-        let offset = if let Error::SqlInputError { offset, sql, .. } = error {
-            usize::try_from(*offset).ok().filter(|_| *sql == self.text)
-        } else {
-            None
+    /// Locates and rewords an error of SQLite. `columns` are the names that it may suggest.
+    fn explain(&self, error: Error, columns: &[&str]) -> QueryError {
+        let message = sqlite_message(&error);
+        let offset = match &error {
+            // SQLite gives a negative offset if it knows none.
+            Error::SqlInputError { offset, sql, .. } if *sql == self.text => {
+                usize::try_from(*offset).ok()
+            }
+            _ => None,
         };
-        match cause
+
+        let unknown_column = message
             .strip_prefix("no such column: ")
-            .and_then(|name| name.split(" - ").next()?.rsplit('.').next())
+            .and_then(|name| name.split(" - ").next()?.rsplit('.').next());
+        if let Some(name) = unknown_column
+            && !columns.is_empty()
         {
-            Some(name) if !columns.is_empty() => self.fault(
-                offset,
-                format!(
-                    "no such column: {name}; {}",
-                    suggestion(name.trim_matches('"'), columns)
-                ),
-            ),
-            _ if cause == "incomplete input" => {
-                self.fault(Some(self.text.trim_end().len()), "the query ends too soon")
-            }
-            _ if cause == "not authorized" || matches!(error, Error::MultipleStatement) => {
-                self.fault(offset, ONLY_READS)
-            }
-            _ => self.fault(offset, cause),
+            let problem = Problem::UnknownInputColumn {
+                name: name.into(),
+                hint: suggestion(name.trim_matches('"'), columns.iter().copied()),
+            };
+            return self.error_at(offset, problem);
         }
+        if message == "incomplete input" {
+            return self.error_at(Some(self.text.trim_end().len()), Problem::Incomplete);
+        }
+        if message == "not authorized" || matches!(error, Error::MultipleStatement) {
+            return self.error_at(offset, Problem::NotOneReadOnlyQuery);
+        }
+        self.error_at(offset, Problem::Sqlite(error))
     }
 
-    /// `offset` is in bytes.
-    pub(crate) fn fault(&self, offset: Option<usize>, cause: impl AsRef<str>) -> String {
-        let (origin, cause) = (&self.origin, cause.as_ref());
-        let Some(before) = offset.and_then(|offset| self.text.get(..offset)) else {
-            return format!("{origin}: {cause}");
+    /// Returns an error about the query as a whole.
+    pub(crate) fn error(&self, problem: Problem) -> QueryError {
+        self.error_at(None, problem)
+    }
+
+    /// Returns an error at a byte offset in the query's text.
+    fn error_at(&self, offset: Option<usize>, problem: Problem) -> QueryError {
+        let text_before = offset.and_then(|offset| self.text.get(..offset));
+        let location = Location {
+            source: self.source.clone(),
+            position: text_before.map(Position::after),
         };
-        let (line, column) = (
-            before.split('\n').count(),
-            before.chars().rev().take_while(|&c| c != '\n').count() + 1,
-        );
-        if self.is_inline {
-            format!("{origin}: line {line}, column {column} of the query: {cause}")
-        } else {
-            format!("{origin}:{line}:{column}: {cause}")
-        }
+        QueryError { location, problem }
     }
 }
 
-fn message(error: &Error) -> String {
-    if let Error::SqlInputError { msg, .. } = error {
-        msg.clone()
-    } else {
-        error.to_string()
-    }
+fn column_names<'a>(schemas: impl Iterator<Item = &'a Schema>) -> Vec<&'a str> {
+    schemas
+        .flat_map(Schema::current_columns)
+        .map(|(_, column)| column.name.as_str())
+        .collect()
 }
 
+/// Returns the steps of the bytecode program to which SQLite compiles `sql`.
 fn program(session: &Session, sql: &str) -> rusqlite::Result<Vec<Vec<Value>>> {
-    // The eighth column is a comment.
+    // The eighth column is a comment, and is left out.
     session
         .db
         .prepare(&format!("EXPLAIN {sql}"))?
         .raw_query()
-        .mapped(|row| (0..7).map(|place| row.get(place)).collect())
+        .mapped(|row| (0..7).map(|index| row.get(index)).collect())
         .collect()
 }

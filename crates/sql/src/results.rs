@@ -1,12 +1,13 @@
-//! Turns a query's results into rows, and finds their types.
+//! Turns a query's results into the rows of a dataset, and infers the types of their columns.
 
 use std::collections::BTreeMap;
 
 use plimsoll_contract::{Column, ColumnType, JobError, Row, Schema, join_key};
-use plimsoll_runtime::{JobContext, suggestion};
+use plimsoll_handler::{JobContext, suggestion};
 use rusqlite::Statement;
 use rusqlite::types::ValueRef;
 
+use crate::error::Problem;
 use crate::numbers::{Number, Numbers};
 use crate::tables::type_named;
 
@@ -14,82 +15,79 @@ pub(crate) struct Results<'a> {
     numbers: &'a Numbers,
     columns: Vec<Column>,
     fields: Vec<Field>,
-    /// The places of the key's columns.
+    /// The indexes of the key's columns in a stored row.
     key: Vec<usize>,
 }
 
 /// One column of the query.
 struct Field {
-    place: usize,
-    /// Declared, or that of the input's column which it is.
+    /// The index of the column in a stored row.
+    index: usize,
+    /// The type that the options declare, or else that of the input column which this one copies.
     given: Option<ColumnType>,
     /// The narrowest type of its values so far.
     seen: Option<ColumnType>,
 }
 
 impl<'a> Results<'a> {
-    /// A column keeps the place that it had `before`.
+    /// Prepares for the results of `statement`. A column keeps the index that it had `before`.
     pub(crate) fn new(
         statement: &Statement<'_>,
         numbers: &'a Numbers,
         before: &Schema,
         key: &[String],
         declared: &BTreeMap<String, ColumnType>,
-    ) -> Result<Self, String> {
-        let (mut columns, mut fields) = (before.columns.clone(), Vec::new());
-        columns.iter_mut().for_each(|column| column.dropped = true);
-        for own in statement.columns() {
-            let place = columns
+    ) -> Result<Self, Problem> {
+        let mut columns = before.columns.clone();
+        for column in &mut columns {
+            column.dropped = true;
+        }
+
+        let mut fields = Vec::new();
+        for result_column in statement.columns() {
+            let name = result_column.name();
+            let index = columns
                 .iter()
-                .position(|column| column.name == own.name())
+                .position(|column| column.name == name)
                 .unwrap_or(columns.len());
-            match columns.get_mut(place) {
+            match columns.get_mut(index) {
                 Some(column) if column.dropped => column.dropped = false,
-                Some(_) => {
-                    return Err(format!(
-                        "two columns are called `{}`; name one with AS",
-                        own.name()
-                    ));
-                }
-                None => columns.push(Column::new(own.name(), None)),
+                Some(_) => return Err(Problem::DuplicateColumn(name.into())),
+                None => columns.push(Column::new(name, None)),
             }
-            columns[place].inferred = !declared.contains_key(own.name());
+            columns[index].inferred = !declared.contains_key(name);
+            let input_type = result_column.decl_type().and_then(type_named);
             fields.push(Field {
-                place,
-                given: declared
-                    .get(own.name())
-                    .cloned()
-                    .or(own.decl_type().and_then(type_named)),
+                index,
+                given: declared.get(name).cloned().or(input_type),
                 seen: None,
             });
         }
-        let place = |name: &String| {
+        let index = |name: &String| {
             let found = fields
                 .iter()
-                .map(|field| field.place)
-                .find(|&place| columns[place].name == *name);
-            found.ok_or_else(|| {
-                format!(
-                    "the query has no column `{name}`; {}",
-                    suggestion(name, statement.column_names())
-                )
+                .map(|field| field.index)
+                .find(|&index| columns[index].name == *name);
+            found.ok_or_else(|| Problem::UnknownResultColumn {
+                name: name.clone(),
+                hint: suggestion(name, statement.column_names()),
             })
         };
-        declared.keys().try_for_each(|name| place(name).map(drop))?;
+        declared.keys().try_for_each(|name| index(name).map(drop))?;
         Ok(Self {
             numbers,
-            key: key.iter().map(place).collect::<Result<_, _>>()?,
+            key: key.iter().map(index).collect::<Result<_, _>>()?,
             columns,
             fields,
         })
     }
 
-    /// With its key.
-    pub(crate) fn row(&mut self, result: &rusqlite::Row<'_>) -> Result<(String, Row), String> {
+    /// Converts one result, and returns its key and its row.
+    pub(crate) fn row(&mut self, result: &rusqlite::Row<'_>) -> Result<(String, Row), Problem> {
         let mut cells = vec![None; self.columns.len()];
-        for (at, field) in self.fields.iter_mut().enumerate() {
-            let name = &self.columns[field.place].name;
-            let (cell, kind) = match result.get_ref(at).map_err(|error| error.to_string())? {
+        for (position, field) in self.fields.iter_mut().enumerate() {
+            let name = &self.columns[field.index].name;
+            let (cell, kind) = match result.get_ref(position)? {
                 ValueRef::Null => continue,
                 ValueRef::Integer(flag @ (0 | 1)) if field.given == Some(ColumnType::Boolean) => {
                     ((flag == 1).to_string(), ColumnType::Boolean)
@@ -103,8 +101,10 @@ impl<'a> Results<'a> {
                     ),
                 },
                 ValueRef::Text(bytes) => {
-                    let text = str::from_utf8(bytes)
-                        .map_err(|_| format!("`{name}` has text that is not UTF-8"))?;
+                    let text = str::from_utf8(bytes).map_err(|source| Problem::InvalidUtf8 {
+                        column: name.clone(),
+                        source,
+                    })?;
                     (
                         text.into(),
                         if field.given.is_some() || field.seen == Some(ColumnType::Text) {
@@ -114,33 +114,20 @@ impl<'a> Results<'a> {
                         },
                     )
                 }
-                ValueRef::Blob(_) => {
-                    return Err(format!(
-                        "`{name}` has bytes, which no dataset holds; use hex()"
-                    ));
-                }
+                ValueRef::Blob(_) => return Err(Problem::Blob(name.clone())),
             };
-            (cells[field.place], field.seen) = (
-                Some(cell),
-                Some(
-                    field
-                        .seen
-                        .take()
-                        .map_or(kind.clone(), |seen| wider(seen, kind)),
-                ),
-            );
+            cells[field.index] = Some(cell);
+            field.seen = Some(match field.seen.take() {
+                Some(seen) => wider(seen, kind),
+                None => kind,
+            });
         }
-        let missing = |place: usize| {
-            format!(
-                "a row has no value in the key column `{}`; filter it out, or use coalesce()",
-                self.columns[place].name
-            )
-        };
-        let parts = self.key.iter().map(|&place| {
-            cells[place]
+        let missing = |index: usize| Problem::EmptyKey(self.columns[index].name.clone());
+        let parts = self.key.iter().map(|&index| {
+            cells[index]
                 .as_deref()
                 .filter(|cell| !cell.is_empty())
-                .ok_or_else(|| missing(place))
+                .ok_or_else(|| missing(index))
         });
         Ok((
             join_key(parts.collect::<Result<Vec<_>, _>>()?.into_iter()),
@@ -148,23 +135,24 @@ impl<'a> Results<'a> {
         ))
     }
 
-    /// The place of each of the query's columns, in the query's order.
-    pub(crate) fn places(&self) -> Vec<usize> {
-        self.fields.iter().map(|field| field.place).collect()
+    /// The index of each of the query's columns, in the query's order.
+    pub(crate) fn indexes(&self) -> Vec<usize> {
+        self.fields.iter().map(|field| field.index).collect()
     }
 
-    /// The type of each computed column that has had a value, with its place.
+    /// The type of each computed column that has had a value, with its index.
     pub(crate) fn inferred_types(&self) -> Vec<(usize, ColumnType)> {
         let computed = self.fields.iter().filter(|field| field.given.is_none());
         computed
-            .filter_map(|field| Some((field.place, field.seen.clone()?)))
+            .filter_map(|field| Some((field.index, field.seen.clone()?)))
             .collect()
     }
 
-    /// A type is inferred from this job's values. If earlier results stay beside them, it holds those too.
+    /// Returns the columns, with types inferred from this job's values. If earlier rows stay
+    /// beside this job's, the types hold those too.
     pub(crate) fn finish(mut self, adds_to_earlier: bool) -> Vec<Column> {
-        for Field { place, given, seen } in self.fields {
-            let column = &mut self.columns[place];
+        for Field { index, given, seen } in self.fields {
+            let column = &mut self.columns[index];
             let inferred = match (column.kind.take(), seen) {
                 (Some(before), Some(seen)) if adds_to_earlier => Some(wider(before, seen)),
                 (before, seen) => seen.or(before),
@@ -175,7 +163,8 @@ impl<'a> Results<'a> {
     }
 }
 
-/// Narrows each computed column to what today's partitions need, since the one that widened it may have been mended.
+/// Narrows each computed column to what the current partitions need, since the partition that
+/// widened it may have been corrected.
 pub(crate) fn narrow_to_partitions(
     columns: &mut [Column],
     inferred: &[(usize, ColumnType)],
@@ -184,19 +173,21 @@ pub(crate) fn narrow_to_partitions(
     let Some((partition, _)) = job.partition() else {
         return Ok(());
     };
-    // Whole and fractional sums mix in most models, and a decimal holds both. That is worth no look at every build.
-    let may_narrow = |(place, kind): &&(usize, ColumnType)| {
-        columns[*place]
+    // Most models mix whole and fractional sums, and a decimal holds both. Narrowing a decimal is
+    // not worth reading every build.
+    let may_narrow = |(index, kind): &&(usize, ColumnType)| {
+        columns[*index]
             .kind
             .as_ref()
             .is_some_and(|stored| stored != kind && *stored != ColumnType::Decimal)
     };
-    let mut narrowed = BTreeMap::from_iter(inferred.iter().filter(may_narrow).cloned());
+    let mut narrowed: BTreeMap<_, _> = inferred.iter().filter(may_narrow).cloned().collect();
     if narrowed.is_empty() {
         return Ok(());
     }
     for build in job
-        .state()?
+        .details()
+        .node_state()?
         .builds
         .into_iter()
         .filter(|build| build.window != partition.window)
@@ -204,14 +195,14 @@ pub(crate) fn narrow_to_partitions(
         let Some(types) = build.inferred_types else {
             return Ok(());
         };
-        for (place, kind) in types {
+        for (index, kind) in types {
             narrowed
-                .entry(place)
+                .entry(index)
                 .and_modify(|so_far| *so_far = wider(so_far.clone(), kind));
         }
     }
-    for (place, kind) in narrowed {
-        columns[place].kind = Some(kind);
+    for (index, kind) in narrowed {
+        columns[index].kind = Some(kind);
     }
     Ok(())
 }
@@ -227,26 +218,18 @@ fn text_type(text: &str) -> ColumnType {
     }
 }
 
+/// Returns the narrowest type that holds the values of both types.
 fn wider(a: ColumnType, b: ColumnType) -> ColumnType {
-    let rank = |kind| {
-        [ColumnType::Integer, ColumnType::Decimal, ColumnType::Float]
-            .iter()
-            .position(|own| own == kind)
+    let rank = |kind: &ColumnType| match kind {
+        ColumnType::Integer => Some(0),
+        ColumnType::Decimal => Some(1),
+        ColumnType::Float => Some(2),
+        _ => None,
     };
-    match rank(&a).zip(rank(&b)) {
-        Some((first, second)) => {
-            if first < second {
-                b
-            } else {
-                a
-            }
-        }
-        None => {
-            if a == b {
-                a
-            } else {
-                ColumnType::Text
-            }
-        }
+    match (rank(&a), rank(&b)) {
+        (Some(first), Some(second)) if first < second => b,
+        (Some(_), Some(_)) => a,
+        _ if a == b => a,
+        _ => ColumnType::Text,
     }
 }

@@ -1,11 +1,11 @@
-//! A private database, in which a query can only read.
+//! The private SQLite database of one job, which is sealed so that a query can only read from it.
 
 use std::cmp::Ordering;
 
+use plimsoll_handler::JobContext;
 use plimsoll_invalidation::Zone;
-use plimsoll_runtime::JobContext;
 use rusqlite::config::DbConfig;
-use rusqlite::functions::FunctionFlags;
+use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, Error, Result};
@@ -18,7 +18,7 @@ pub(crate) const INSTANT: &str = "instant";
 const MAX_VALUE_BYTES: i32 = 16 << 20;
 /// Past so many KiB the tables go to a temporary file.
 const CACHE_KIB: u32 = 64 << 10;
-/// How many of SQLite's steps pass between looks at whether the job is to stop.
+/// How many steps SQLite takes between two checks of whether the job must stop.
 const STEPS: i32 = 100_000;
 
 pub(crate) struct Session {
@@ -27,9 +27,11 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// A time without an offset is in `zone`.
+    /// Opens an empty database. A time without an offset is taken to be in `zone`.
     pub(crate) fn open(zone: &Zone, job: Option<&JobContext>) -> Result<Self> {
-        let (mut db, numbers, zone) = (Connection::open("")?, Numbers::default(), zone.clone());
+        let mut db = Connection::open("")?;
+        let numbers = Numbers::default();
+        let zone = zone.clone();
         db.execute_batch(&format!(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -{CACHE_KIB}"
         ))?;
@@ -45,26 +47,16 @@ impl Session {
                 "completeness",
                 arity,
                 FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC,
-                move |call| {
-                    let (dataset, upstream) = (
-                        call.get::<String>(0)?,
-                        (arity == 2).then(|| call.get::<String>(1)).transpose()?,
-                    );
-                    let time = job.as_ref().map_or(Ok(None), |job| {
-                        job.completeness(&dataset, upstream.as_deref())
-                    });
-                    Ok(time
-                        .map_err(|error| Error::UserFunctionError(error.into()))?
-                        .map(|time| time.to_string()))
-                },
+                move |call| completeness(job.as_ref(), call),
             )?;
         }
-        // A query at work is no sign of life: it may never end.
-        db.progress_handler(STEPS, job.cloned().map(|job| move || job.must_stop()))?;
+        // A running query sends no heartbeat, because it may never end.
+        let must_stop = job.cloned().map(|job| move || job.lease().must_stop());
+        db.progress_handler(STEPS, must_stop)?;
         Ok(Self { db, numbers })
     }
 
-    /// From now on, statements can only read.
+    /// Refuses all later statements that do more than read.
     pub(crate) fn seal(&mut self) -> Result<()> {
         self.db
             .authorizer(Some(|context: AuthContext<'_>| match context.action {
@@ -82,11 +74,31 @@ impl Session {
     }
 }
 
+/// Implements the SQL function `completeness(dataset [, upstream])`. Outside a job it is `NULL`.
+fn completeness(job: Option<&JobContext>, call: &Context<'_>) -> Result<Option<String>> {
+    let dataset: String = call.get(0)?;
+    let upstream: Option<String> = if call.len() == 2 {
+        Some(call.get::<String>(1)?)
+    } else {
+        None
+    };
+    let Some(job) = job else {
+        return Ok(None);
+    };
+    let time = job
+        .details()
+        .completeness(&dataset, upstream.as_deref())
+        .map_err(|error| Error::UserFunctionError(error.into()))?;
+    Ok(time.map(|time| time.to_string()))
+}
+
+/// Quotes a name as an SQL identifier.
 pub(crate) fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// Times compare as instants, and a year or a month as its start. Other text goes before or after them all.
+/// Compares times as instants, and a year or a month as its start. Other text sorts before or
+/// after all times.
 fn compare_times(zone: &Zone, a: &str, b: &str) -> Ordering {
     let rank = |text| {
         let padding = "-01-01"

@@ -1,12 +1,13 @@
-//! Copies a job's inputs into its session.
+//! Copies a job's inputs into tables of its session, and maps column types to SQLite's.
 
 use plimsoll_contract::{ColumnType, JobError};
-use plimsoll_runtime::{InputReader, JobContext, fits};
+use plimsoll_handler::{InputReader, JobContext, fits};
 use rusqlite::types::{Value, ValueRef};
 
 use crate::session::{INSTANT, Session, quoted};
 
-/// Each name gives its column the right affinity, and comes back as the type of a result that is just that column.
+/// The name under which each type is declared in SQLite. The name gives a column the right
+/// affinity, and SQLite reports it as the type of a result that is just that column.
 const DECLARED: [(ColumnType, &str); 8] = [
     (ColumnType::Text, "TEXT"),
     (ColumnType::Integer, "INTEGER"),
@@ -21,7 +22,7 @@ const DECLARED: [(ColumnType, &str); 8] = [
 pub(crate) fn declared(kind: Option<&ColumnType>) -> &'static str {
     DECLARED
         .iter()
-        .find(|(own, _)| Some(own) == kind)
+        .find(|(candidate, _)| Some(candidate) == kind)
         .map_or("", |(_, name)| name)
 }
 
@@ -32,21 +33,22 @@ pub(crate) fn type_named(declared: &str) -> Option<ColumnType> {
         .map(|(kind, _)| kind)
 }
 
-/// Returns how many rows it has.
-pub(crate) fn load(
-    session: &Session,
-    job: &JobContext,
-    input: &InputReader,
-) -> Result<u64, JobError> {
-    let failed = |error: rusqlite::Error| {
-        JobError::permanent(format!("{} cannot be read in SQL: {error}", input.name()))
-    };
-    let (mut columns, mut definitions) = (Vec::new(), Vec::new());
-    for (place, column) in input.schema().current_columns() {
+/// A column of an input, with the type that it has in SQL.
+struct SqlColumn {
+    /// The index of the column's cell in a row of the input.
+    index: usize,
+    kind: ColumnType,
+    /// The column's part of the `CREATE TABLE` statement.
+    definition: String,
+}
+
+fn sql_columns(job: &JobContext, input: &InputReader) -> Result<Vec<SqlColumn>, JobError> {
+    let mut columns = Vec::new();
+    for (index, column) in input.schema().current_columns() {
         let kind = match &column.kind {
             Some(ColumnType::Ref(target)) => Some(key_type(job, target)?),
             Some(ColumnType::Text) if column.inferred && is_check(job) => {
-                Some(usual_type(input, place)?)
+                Some(usual_type(input, index)?)
             }
             kind => kind.clone(),
         };
@@ -56,19 +58,34 @@ pub(crate) fn load(
         } else {
             "BINARY"
         };
-        definitions.push(format!(
-            "{} {declared} COLLATE {collation}",
-            quoted(&column.name)
-        ));
-        columns.push((place, kind.unwrap_or(ColumnType::Text)));
+        columns.push(SqlColumn {
+            index,
+            kind: kind.unwrap_or(ColumnType::Text),
+            definition: format!("{} {declared} COLLATE {collation}", quoted(&column.name)),
+        });
     }
+    Ok(columns)
+}
+
+/// Copies an input into a table of the same name, and returns how many rows it has.
+pub(crate) fn load(
+    session: &Session,
+    job: &JobContext,
+    input: &InputReader,
+) -> Result<u64, JobError> {
+    let failed = |error: rusqlite::Error| {
+        JobError::permanent(format!("{} cannot be read in SQL: {error}", input.name()))
+    };
+    let columns = sql_columns(job, input)?;
     if columns.is_empty() {
         return Err(JobError::permanent(format!(
             "{} has no columns yet, since no table has come",
             input.name()
         )));
     }
-    let (table, mut count) = (quoted(input.name()), 0);
+
+    let table = quoted(input.name());
+    let definitions: Vec<&str> = columns.iter().map(|column| &*column.definition).collect();
     session
         .db
         .execute_batch(&format!(
@@ -83,17 +100,17 @@ pub(crate) fn load(
             vec!["?"; columns.len()].join(",")
         ))
         .map_err(failed)?;
+
+    let mut count = 0;
     for page in input.pages() {
         for entity in page? {
-            let cells = Vec::from_iter(entity.row.cells());
-            let cells = columns
-                .iter()
-                .map(|(place, kind)| (kind, cells.get(*place).copied().flatten()));
-            for (at, (kind, cell)) in (1..).zip(cells) {
-                let value = cell.and_then(|cell| converted(session, kind, cell));
+            let cells: Vec<_> = entity.row.cells().collect();
+            for (parameter, column) in (1..).zip(&columns) {
+                let cell = cells.get(column.index).copied().flatten();
+                let value = cell.and_then(|cell| converted(session, &column.kind, cell));
                 insert
                     .raw_bind_parameter(
-                        at,
+                        parameter,
                         value.as_ref().map_or(ValueRef::from(cell), ValueRef::from),
                     )
                     .map_err(failed)?;
@@ -101,33 +118,31 @@ pub(crate) fn load(
             count += insert.raw_execute().map_err(failed)? as u64;
         }
     }
-    session
-        .db
-        .execute_batch("COMMIT")
-        .map(|()| count)
-        .map_err(failed)
+    session.db.execute_batch("COMMIT").map_err(failed)?;
+    Ok(count)
 }
 
 fn is_check(job: &JobContext) -> bool {
-    job.tables()
+    job.env()
+        .tables()
         .values()
         .any(|table| table.checks.iter().any(|check| check == job.node()))
 }
 
-/// One bad cell makes a column text, and a check's `a > 900` would then pass 2000. So it goes by most cells.
-fn usual_type(input: &InputReader, place: usize) -> Result<ColumnType, JobError> {
-    let (mut counts, mut all) = (
-        [
-            ColumnType::Integer,
-            ColumnType::Decimal,
-            ColumnType::Boolean,
-            ColumnType::Timestamp,
-        ]
-        .map(|kind| (kind, 0)),
-        0_u64,
-    );
+/// Returns the type that most of a column's cells fit.
+///
+/// One bad cell makes an inferred column text, and a check would then compare its numbers as text:
+/// `a > 900` would miss 2000.
+fn usual_type(input: &InputReader, index: usize) -> Result<ColumnType, JobError> {
+    let mut counts = [
+        (ColumnType::Integer, 0),
+        (ColumnType::Decimal, 0),
+        (ColumnType::Boolean, 0),
+        (ColumnType::Timestamp, 0),
+    ];
+    let mut all = 0_u64;
     for page in input.pages() {
-        for cell in page?.iter().filter_map(|entity| entity.row.cell(place)) {
+        for cell in page?.iter().filter_map(|entity| entity.row.cell(index)) {
             if matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..])
                 && fits(&ColumnType::Integer, cell)
             {
@@ -139,14 +154,15 @@ fn usual_type(input: &InputReader, place: usize) -> Result<ColumnType, JobError>
                 .for_each(|(kind, count)| *count += u64::from(fits(kind, cell)));
         }
     }
-    // Of equals, the first.
+    // In a tie, the first type in the list wins.
     let best = counts.into_iter().rev().max_by_key(|(_, count)| *count);
     Ok(best
         .filter(|(_, count)| count * 2 >= all.max(1))
         .map_or(ColumnType::Text, |(kind, _)| kind))
 }
 
-/// `None` for a cell that stays the text that it is, as one does that does not fit its type.
+/// Converts a cell to its value in SQL. Returns `None` if the cell's text is to be used as it is,
+/// which is also so when it does not fit its type.
 fn converted(session: &Session, kind: &ColumnType, cell: &str) -> Option<Value> {
     let standard = kind.standard_form(cell);
     match kind {
@@ -168,7 +184,8 @@ fn converted(session: &Session, kind: &ColumnType, cell: &str) -> Option<Value> 
     }
 }
 
-/// SQLite cannot index text for a join with numbers, so a reference to whole numbers is one too.
+/// Returns the SQL type of a reference to the dataset `target`. SQLite cannot index text for a
+/// join with numbers, so a reference to integer keys is an integer too.
 fn key_type(job: &JobContext, target: &str) -> Result<ColumnType, JobError> {
     let Some(target) = job.inputs().find(|input| input.name() == target) else {
         return Ok(ColumnType::Text);
@@ -182,13 +199,13 @@ fn key_type(job: &JobContext, target: &str) -> Result<ColumnType, JobError> {
         .schema()
         .current_columns()
         .filter(|(_, column)| column.kind == Some(ColumnType::Integer));
-    let is_key = |place| {
+    let is_key = |index| {
         !sample.is_empty()
             && sample
                 .iter()
-                .all(|entity| entity.row.cell(place) == Some(&entity.key))
+                .all(|entity| entity.row.cell(index) == Some(&entity.key))
     };
-    Ok(if integers.any(|(place, _)| is_key(place)) {
+    Ok(if integers.any(|(index, _)| is_key(index)) {
         ColumnType::Integer
     } else {
         ColumnType::Text

@@ -1,4 +1,4 @@
-//! SQL models.
+//! SQL models: their results, their errors, and their part in a project.
 
 use plimsoll_contract::ColumnType;
 use plimsoll_graph::{Action, Pause};
@@ -12,7 +12,8 @@ const ORDERS: &str = "id,customer,price,count,rate,paid,at
 
 fn model(sql: &str) -> Scratch {
     let scratch = Scratch::new(
-        "orders: { source: { file: orders.csv, key: id, columns: { customer: { ref: customers } } } }
+        "orders: { source: { file: orders.csv, key: id, \
+            columns: { customer: { ref: customers } } } }
         customers: { source: { file: customers.csv, key: id } }
         m: { model: { file: m.sql, key: k } }",
     );
@@ -42,7 +43,8 @@ fn queries_give_exact_results() {
             &["1,0", "2,0.2", "3,12345678901234567890.22"],
         ),
         (
-            "SELECT 1 k, sum(v), 9223372036854775807 + min(v) FROM (SELECT 9223372036854775807 v UNION SELECT 1)",
+            "SELECT 1 k, sum(v), 9223372036854775807 + min(v) \
+             FROM (SELECT 9223372036854775807 v UNION SELECT 1)",
             &["1,9223372036854775808,9223372036854775808"],
         ),
         (
@@ -50,15 +52,18 @@ fn queries_give_exact_results() {
             &["1,0.30000000000000004,true,1,0.025", "2,1000,false,0,0.05"],
         ),
         (
-            "SELECT id k FROM orders WHERE at < '2026-03-28T23:40:00Z' OR at >= '2026-03-29' AND at < '2026-04'",
+            "SELECT id k FROM orders \
+             WHERE at < '2026-03-28T23:40:00Z' OR at >= '2026-03-29' AND at < '2026-04'",
             &["1", "3"],
         ),
         (
-            "SELECT name k, count(o.id) FROM customers c LEFT JOIN orders o ON o.customer = c.id GROUP BY 1;",
+            "SELECT name k, count(o.id) \
+             FROM customers c LEFT JOIN orders o ON o.customer = c.id GROUP BY 1;",
             &["b,0", "it's,2"],
         ),
         (
-            "SELECT 1 k, sum(-price), abs(-max(price)), abs(-3), max(price) - 12345678901234567890.1 FROM orders",
+            "SELECT 1 k, sum(-price), abs(-max(price)), abs(-3), \
+             max(price) - 12345678901234567890.1 FROM orders",
             &["1,-12345678901234567890.42,12345678901234567890.12,3,0.02"],
         ),
         // The parser would misread or misprint these, and does not know the last.
@@ -81,15 +86,9 @@ fn queries_give_exact_results() {
             "plimsoll.yaml",
             &format!("  m{n}: {{ model: {{ sql: {n}.sql, key: k }} }}"),
         );
-        assert_eq!(
-            scratch
-                .report()
-                .jobs
-                .iter()
-                .find_map(|job| job.error.as_ref()),
-            None,
-            "{sql}"
-        );
+        let report = scratch.report();
+        let error = report.jobs.iter().find_map(|job| job.error.as_ref());
+        assert_eq!(error, None, "{sql}");
         assert_eq!(scratch.rows(&format!("m{n}")), *expected, "{sql}");
     }
 }
@@ -98,12 +97,13 @@ fn queries_give_exact_results() {
 fn edges_come_from_the_tables_that_a_query_reads() {
     let scratch = model(
         "WITH orders AS (SELECT 1 k), big(k) AS (SELECT * FROM (SELECT * FROM orders))
-        SELECT k FROM big JOIN big USING (k) WHERE EXISTS (SELECT 1 FROM \"Customers\") -- FROM nothing",
+        SELECT k FROM big JOIN big USING (k)
+        WHERE EXISTS (SELECT 1 FROM \"Customers\") -- FROM nothing",
     );
-    assert_eq!(
-        Vec::from_iter(scratch.project().dag().node("m").unwrap().upstream()),
-        ["customers"]
-    );
+    let project = scratch.project();
+    let node = project.dag().node("m").unwrap();
+    let upstream: Vec<_> = node.upstream().into_iter().collect();
+    assert_eq!(upstream, ["customers"]);
 }
 
 #[test]
@@ -201,11 +201,18 @@ fn a_query_that_fails_says_where_and_keeps_the_last_rows() {
 #[test]
 fn a_model_is_a_dataset_like_any_other() {
     let scratch = shop("quarantine");
-    scratch
-        .append("plimsoll.yaml", "  spent: { model: { sql: 'SELECT customer, sum(total) total, date(0, ''unixepoch'') day FROM orders GROUP BY 1', key: customer, class: Order, columns: { customer: { ref: customers } } } }")
-        .append("plimsoll.yaml", "  sound: { check: { dataset: spent, shapes: rules.ttl } }")
-        .append("plimsoll.yaml", "  copy: { destination: { dataset: spent, file: spent.csv }, inputs: { spent: { gate: { check: sound, on_failure: quarantine } } } }")
-        .report();
+    let nodes = r"
+  spent:
+    model:
+      sql: SELECT customer, sum(total) total, date(0, 'unixepoch') day FROM orders GROUP BY 1
+      key: customer
+      class: Order
+      columns: { customer: { ref: customers } }
+  sound: { check: { dataset: spent, shapes: rules.ttl } }
+  copy:
+    destination: { dataset: spent, file: spent.csv }
+    inputs: { spent: { gate: { check: sound, on_failure: quarantine } } }";
+    scratch.append("plimsoll.yaml", nodes).report();
     assert_eq!(
         scratch.read("spent.csv"),
         "customer,total,day\nc1,1000.5,1970-01-01\n"
@@ -215,10 +222,8 @@ fn a_model_is_a_dataset_like_any_other() {
         .dataset("spent", store.node("spent").unwrap().version)
         .unwrap()
         .schema;
-    assert_eq!(
-        [1, 2].map(|place| schema.columns[place].kind.clone()),
-        [ColumnType::Decimal, ColumnType::Date].map(Some)
-    );
+    assert_eq!(schema.columns[1].kind, Some(ColumnType::Decimal));
+    assert_eq!(schema.columns[2].kind, Some(ColumnType::Date));
     assert_eq!(
         scratch.edit("orders.csv", "o1,", "o9,").run(),
         [
@@ -259,10 +264,8 @@ fn a_view_never_runs_and_its_readers_follow_what_it_reads() {
         scratch.edit("orders.csv", "false", "true").run(),
         ["m completed", "orders completed", "out completed"]
     );
-    assert_eq!(
-        (scratch.read("out.csv").as_str(), scratch.rows("m")),
-        ("id\n1\n2\n", vec!["2".into()])
-    );
+    assert_eq!(scratch.read("out.csv"), "id\n1\n2\n");
+    assert_eq!(scratch.rows("m"), ["2"]);
     assert_eq!(
         scratch
             .edit("plimsoll.yaml", "WHERE paid", "WHERE id = 2")
