@@ -3,10 +3,11 @@
 //! No method here runs a job or moves the clock.
 
 use plimsoll_contract::{Entity, Finding, Record, Verdict};
+use plimsoll_handler::InputReader;
 use plimsoll_operations::Survey;
 use plimsoll_quality::status::{self, CheckStatus};
 use plimsoll_quality::{RESULTS, is_retraction};
-use plimsoll_runtime::{Fate, InputReader, Plan};
+use plimsoll_runtime::{Fate, Plan};
 use plimsoll_store::RecordQuery;
 use serde_json::Value;
 

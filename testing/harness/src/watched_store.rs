@@ -6,6 +6,24 @@ use std::sync::Arc;
 use plimsoll_contract::*;
 use plimsoll_store::*;
 
+/// Sets each of the mock's expectations to ask `before`, and then to call the real store's method.
+macro_rules! forward {
+    (
+        $mock:ident, $real:ident, $before:ident;
+        $($expect:ident => $method:ident($($argument:ident),*);)*
+    ) => {$(
+        let store = Arc::clone(&$real);
+        let may_proceed = Arc::clone(&$before);
+        $mock.$expect().returning(move |$($argument),*| {
+            if may_proceed(stringify!($method)) {
+                store.$method($($argument),*)
+            } else {
+                Err(StoreError::Database("injected".into()))
+            }
+        });
+    )*};
+}
+
 /// Wraps the store `real`, and calls `before` with the method's name ahead of each call.
 ///
 /// If `before` returns `false`, the call fails with the message "injected". While `before` blocks,
@@ -16,23 +34,8 @@ pub fn watched(
 ) -> Arc<dyn Store> {
     let mut mock = MockWatchedStore::new();
     let before = Arc::new(before);
-
-    /// Sets each expectation to ask `before`, and then to call the real store's method.
-    macro_rules! forward {
-        ($($expect:ident => $method:ident($($argument:ident),*);)*) => {$(
-            let store = Arc::clone(&real);
-            let may_proceed = Arc::clone(&before);
-            mock.$expect().returning(move |$($argument),*| {
-                if may_proceed(stringify!($method)) {
-                    store.$method($($argument),*)
-                } else {
-                    Err(StoreError::Database("injected".into()))
-                }
-            });
-        )*};
-    }
-
     forward! {
+        mock, real, before;
         expect_revision => revision();
         expect_nodes => nodes(since);
         expect_node => node(name);

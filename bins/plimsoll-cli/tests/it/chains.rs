@@ -1,10 +1,11 @@
-//! The example chain, through the real binary.
+//! The chain of listeners in `fixtures/chain`: its lineage, its filters, and being killed.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 use std::time::Instant;
 
-use crate::{command, edit, example, plimsoll};
+use crate::{assert_has, command, edit, example, plimsoll};
 
 #[test]
 fn lineage_is_drawn_and_a_probe_names_the_filter_that_leaves_nothing() {
@@ -19,77 +20,79 @@ fn lineage_is_drawn_and_a_probe_names_the_filter_that_leaves_nothing() {
          └─ re_escalations_Escalate_urn:escalate:o1  Escalate  Inference  call  orders/o1\n   \
          └─ re_Order_Late_urn:late:o1  Late  Inference  3  orders/o1\n"
     );
-    assert_eq!(
-        run("records --rule-id AtRisk --format json").json()["items"][0]["properties"]["resultPayload"]
-            ["order"],
-        "o1"
-    );
-    assert_eq!(
-        (
-            run("records --lineage nope").status,
-            run("listen orders").status
-        ),
-        (2, 2)
-    );
+    let records = run("records --rule-id AtRisk --format json").json();
+    let payload = &records["items"][0]["properties"]["resultPayload"];
+    assert_eq!(payload["order"], "o1");
+    assert_eq!(run("records --lineage nope").status, 2);
+    assert_eq!(run("listen orders").status, 2);
     edit(
         &folder.path().join("plimsoll.yaml"),
         "[Escalate]",
         "[Escalate], rule_set_ids: [x]",
     );
-    assert!(
-        run("listen accounts --probe")
-            .err
-            .contains("no node writes that rule set")
+    assert_has(
+        &run("listen accounts --probe").err,
+        "no node writes that rule set",
     );
     // This rule set exists, and has no `Escalate`.
     edit(&folder.path().join("plimsoll.yaml"), "[x]", "[Order]");
-    assert!(
-        run("listen accounts --probe")
-            .err
-            .contains("`rule_set_ids` ruled out")
+    assert_has(
+        &run("listen accounts --probe").err,
+        "`rule_set_ids` ruled out",
     );
     assert_eq!(
         run("listen accounts --format json").json()["records_written"],
         1
     );
-    assert!(
-        run("records --rule-id AtRisk")
-            .err
-            .contains("--rule-id ruled out")
-    );
+    assert_has(&run("records --rule-id AtRisk").err, "--rule-id ruled out");
+}
+
+/// How many of the orders in [`many_orders`] are late. Every tenth of them is large, too.
+const LATE_ORDERS: usize = 5000;
+
+fn many_orders() -> String {
+    let mut text = String::from("id,customer,total,days_late\n");
+    for n in 0..LATE_ORDERS + 50 {
+        let total = if n.is_multiple_of(10) { 500 } else { 5 };
+        let days_late = if n < LATE_ORDERS { 1 } else { -1 };
+        text += &format!("o{n},c1,{total},{days_late}\n");
+    }
+    text
+}
+
+/// Returns the id of each record that the listeners wrote, with the id of its first cause.
+fn causal_links(folder: &Path) -> Vec<(String, String)> {
+    let args = "records --history --rule-id Escalate --rule-id AtRisk --format json";
+    let records = plimsoll(folder, args).json();
+    let mut links = Vec::new();
+    for record in records["items"].as_array().unwrap() {
+        let id = record["externalId"].as_str().unwrap();
+        let cause = &record["properties"]["causedBy"][0];
+        let cause_id = cause["externalId"].as_str().unwrap();
+        links.push((id.to_owned(), cause_id.to_owned()));
+    }
+    links
 }
 
 #[test]
 fn a_chain_that_is_killed_consumes_each_record_once() {
-    const ORDERS: usize = 5000;
     for mode in ["sync", "filter"] {
         let copy = example("chain");
-        let (folder, row) = (copy.path(), |n: usize| {
-            format!(
-                "o{n},c1,{},{}\n",
-                if n.is_multiple_of(10) { 500 } else { 5 },
-                if n < ORDERS { 1 } else { -1 }
-            )
-        });
+        let folder = copy.path();
         edit(
             &folder.join("plimsoll.yaml"),
             "mode: sync",
             &format!("mode: {mode}, max_records: 450, page_limit: 200"),
         );
-        fs::write(
-            folder.join("orders.csv"),
-            (0..ORDERS + 50)
-                .map(row)
-                .fold("id,customer,total,days_late\n".to_owned(), |text, row| {
-                    text + &row
-                }),
-        )
-        .unwrap();
-        // The check's results have one timestamp. Its time only spreads the kills, however fast the machine is.
+        fs::write(folder.join("orders.csv"), many_orders()).unwrap();
+
+        // One job of the check gives all its results the same timestamp. It is timed only to
+        // spread the kills over a run, however fast the machine is.
         let start = Instant::now();
         assert_eq!(plimsoll(folder, "sync late --only").status, 0);
         let length = start.elapsed();
-        // That time may say little on a busy machine, so the first kill waits until it sees a job at work.
+
+        // That time may say little on a busy machine, so the first kill waits for a running job.
         let mut first = command(folder, "run").spawn().unwrap();
         let is_at_work = || {
             !plimsoll(folder, "jobs --status running --format json")
@@ -103,42 +106,29 @@ fn a_chain_that_is_killed_consumes_each_record_once() {
             std::thread::sleep(length * (round * 7 % 11 + 2) / 40);
             child.kill().and_then(|()| child.wait()).unwrap();
         }
+
         assert_eq!(plimsoll(folder, "run").status, 0);
         let jobs = plimsoll(folder, "jobs --limit 1000 --format json");
         let read = |node: &str| {
             jobs.fields("jobs", &["node", "read"])
                 .iter()
-                .filter_map(|own| own.strip_prefix(node)?.trim().parse::<usize>().ok())
+                .filter_map(|line| line.strip_prefix(node)?.trim().parse::<usize>().ok())
                 .sum::<usize>()
         };
-        assert_eq!(
-            [read("escalations"), read("accounts")],
-            [ORDERS, ORDERS / 10]
-        );
+        assert_eq!(read("escalations"), LATE_ORDERS);
+        assert_eq!(read("accounts"), LATE_ORDERS / 10);
         assert!(
             jobs.out.contains("interrupted"),
             "no kill landed inside a job"
         );
-        let records = plimsoll(
-            folder,
-            "records --history --rule-id Escalate --rule-id AtRisk --format json",
-        )
-        .json();
-        let links = Vec::from_iter(records["items"].as_array().unwrap().iter().map(|own| {
-            [
-                &own["externalId"],
-                &own["properties"]["causedBy"][0]["externalId"],
-            ]
-            .map(|id| id.as_str().unwrap())
-        }));
-        assert_eq!(
-            (links.len(), BTreeSet::from_iter(&links).len()),
-            (ORDERS / 5, ORDERS / 5)
-        );
-        assert!(
-            links
-                .iter()
-                .all(|[own, cause]| own.rsplit(':').next() == cause.rsplit(':').next())
-        );
+
+        let links = causal_links(folder);
+        let distinct_links: BTreeSet<_> = links.iter().collect();
+        assert_eq!(links.len(), LATE_ORDERS / 5);
+        assert_eq!(distinct_links.len(), LATE_ORDERS / 5);
+        for (id, cause_id) in &links {
+            // Both ids end with the key of the order.
+            assert_eq!(id.rsplit(':').next(), cause_id.rsplit(':').next());
+        }
     }
 }

@@ -9,38 +9,35 @@ use crate::{command, plimsoll, shop};
 /// Writes the orders of one generation, and returns the export that they should give.
 pub(crate) fn deliver(folder: &Path, generation: u32, rows: u32) -> String {
     let header = "id,customer,total,placed,shipped,status\n";
-    let is_bad = |n: &u32| (n + generation).is_multiple_of(97);
-    let row = |n| {
-        format!(
-            "o{n:06},c{},{},2026-01-01,,open\n",
-            if is_bad(&n) { 9 } else { 1 },
-            generation + 1
-        )
-    };
-    fs::write(
-        folder.join("draft"),
-        (0..rows)
-            .map(row)
-            .fold(header.to_owned(), |text, row| text + &row),
-    )
-    .unwrap();
+    let mut orders = String::from(header);
+    let mut export = String::from(header);
+    for n in 0..rows {
+        let is_bad = (n + generation).is_multiple_of(97);
+        let customer = if is_bad { "c9" } else { "c1" };
+        let total = generation + 1;
+        let row = format!("o{n:06},{customer},{total},2026-01-01,,open\n");
+        orders += &row;
+        if !is_bad {
+            export += &row;
+        }
+    }
+    fs::write(folder.join("draft"), orders).unwrap();
     fs::rename(folder.join("draft"), folder.join("orders.csv")).unwrap();
-    (0..rows)
-        .filter(|n| !is_bad(n))
-        .map(row)
-        .fold(header.to_owned(), |text, row| text + &row)
+    export
 }
 
 #[test]
 fn a_run_killed_at_any_moment_leaves_a_whole_export_and_the_next_carries_on() {
     const ROUNDS: u32 = 10;
     let copy = shop();
-    let (folder, export) = (copy.path(), copy.path().join("out/orders.csv"));
+    let folder = copy.path();
+    let export = folder.join("out/orders.csv");
     let mut last = deliver(folder, 0, 8000);
     let start = Instant::now();
     assert_eq!(plimsoll(folder, "run").status, 0);
-    // Only to spread the kills over a run, however fast the machine is.
-    let (length, mut interrupted) = (start.elapsed(), 0);
+    // The run is timed only to spread the kills over it, however fast the machine is.
+    let length = start.elapsed();
+    let mut interrupted = 0;
     // A machine whose load varies may need more rounds before a kill lands inside a job.
     for round in 1..=10 * ROUNDS {
         if round > ROUNDS && interrupted > 0 {
@@ -57,7 +54,8 @@ fn a_run_killed_at_any_moment_leaves_a_whole_export_and_the_next_carries_on() {
         );
 
         let run = plimsoll(folder, "run --format json");
-        assert_eq!((run.status, run.err.as_str()), (0, ""));
+        assert_eq!(run.status, 0);
+        assert_eq!(run.err, "");
         interrupted += run.out.matches("was interrupted").count();
         assert!(
             fs::read_to_string(&export).unwrap() == next,

@@ -2,16 +2,15 @@
 
 use std::fs;
 
-use crate::{command, edit, plimsoll, shop};
+use crate::{assert_has, command, edit, plimsoll, shop};
 
 #[test]
 fn the_demo_shows_what_it_says_and_each_command_that_it_suggests_works() {
     let folder = tempfile::tempdir().unwrap();
-    let (demo, path) = (
-        plimsoll(folder.path(), "demo"),
-        &folder.path().join("plimsoll-demo"),
-    );
-    assert_eq!((demo.status, demo.err.as_str()), (0, ""));
+    let demo = plimsoll(folder.path(), "demo");
+    let path = &folder.path().join("plimsoll-demo");
+    assert_eq!(demo.status, 0);
+    assert_eq!(demo.err, "");
     let read = |name: &str| fs::read_to_string(path.join("out").join(name)).unwrap();
     assert_eq!(
         read("daily_cost.csv"),
@@ -42,46 +41,37 @@ fn the_demo_shows_what_it_says_and_each_command_that_it_suggests_works() {
     }
     assert!(read("billing.csv").contains("W7"));
     assert_eq!(plimsoll(path, "lint --strict").status, 0);
-    assert!(plimsoll(folder.path(), "demo").err.contains("is not empty"));
+    assert_has(&plimsoll(folder.path(), "demo").err, "is not empty");
 }
 
+/// Makes a folder of three tables, with an unknown customer, two odd totals and a repeated key.
 fn data() -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    let orders = (1..=60).map(|n| {
-        format!(
-            "{n};{};{};{}\n",
-            if n == 7 { 99 } else { n % 3 + 1 },
-            ["open", "${paid}"][n % 2],
-            match n {
-                8 => "NA",
-                9 => "ten",
-                _ => "10",
-            }
-        )
-    });
-    for (name, text) in [
-        (
-            "Orders 2026.csv",
-            format!("id;customer_id;status;total\n{}", String::from_iter(orders)),
-        ),
-        (
-            "customers.jsonl",
-            String::from_iter([1, 2, 3, 3].map(|id| format!("{{\"id\": {id}}}\n"))),
-        ),
-        (
-            "lines.csv",
-            "order_id,line,price\n1,1,1.5\n1,2,2.5\n2,1,3.5\n".into(),
-        ),
-    ] {
-        fs::write(folder.path().join(name), text).unwrap();
+    let mut orders = String::from("id;customer_id;status;total\n");
+    for n in 1..=60 {
+        let customer = if n == 7 { 99 } else { n % 3 + 1 };
+        let status = ["open", "${paid}"][n % 2];
+        let total = match n {
+            8 => "NA",
+            9 => "ten",
+            _ => "10",
+        };
+        orders += &format!("{n};{customer};{status};{total}\n");
     }
+    let customers = "{\"id\": 1}\n{\"id\": 2}\n{\"id\": 3}\n{\"id\": 3}\n";
+    let lines = "order_id,line,price\n1,1,1.5\n1,2,2.5\n2,1,3.5\n";
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("Orders 2026.csv"), orders).unwrap();
+    fs::write(folder.path().join("customers.jsonl"), customers).unwrap();
+    fs::write(folder.path().join("lines.csv"), lines).unwrap();
     folder
 }
 
 #[test]
 fn init_finds_keys_and_references_and_its_checks_find_what_is_wrong() {
     let folder = data();
-    let (path, found) = (folder.path(), plimsoll(folder.path(), "init --format json"));
+    let path = folder.path();
+    let found = plimsoll(path, "init --format json");
     assert_eq!(
         found.fields("sources", &["node", "key", "references"]),
         [
@@ -90,13 +80,8 @@ fn init_finds_keys_and_references_and_its_checks_find_what_is_wrong() {
             r#"lines ["order_id","line"] []"#
         ]
     );
-    assert_eq!(
-        [
-            plimsoll(path, "lint --strict").status,
-            plimsoll(path, "run").status
-        ],
-        [0, 0]
-    );
+    assert_eq!(plimsoll(path, "lint --strict").status, 0);
+    assert_eq!(plimsoll(path, "run").status, 0);
     let violations = |check: &str| {
         plimsoll(path, &format!("violations {check}_quality --format json"))
             .fields("results", &["key", "rule"])
@@ -106,19 +91,14 @@ fn init_finds_keys_and_references_and_its_checks_find_what_is_wrong() {
         ["7 customer_id reference", "9 total type"]
     );
     assert_eq!(violations("customers"), ["3 id unique", "4 id unique"]);
-    assert!(
-        plimsoll(path, "init")
-            .err
-            .contains("plimsoll.yaml exists; --force replaces it")
+    assert_has(
+        &plimsoll(path, "init").err,
+        "plimsoll.yaml exists; --force replaces it",
     );
 
     fs::write(path.join("days.csv"), "day\n03/04/2026\n").unwrap();
-    assert!(
-        plimsoll(path, "init days.csv --force")
-            .err
-            .contains("is ambiguous")
-            && plimsoll(path, "run").status == 1
-    );
+    assert_has(&plimsoll(path, "init days.csv --force").err, "is ambiguous");
+    assert_eq!(plimsoll(path, "run").status, 1);
     edit(&path.join("plimsoll.yaml"), "# date_order", "date_order");
     assert_eq!(plimsoll(path, "run").status, 0);
 }
@@ -130,22 +110,24 @@ fn init_takes_the_tests_of_dbt_and_names_those_that_it_cannot() {
 version: 2
 models:
   - name: orders_2026
-    tests: [{ dbt_utils.expression_is_true: { expression: "id <> 3", config: { where: "status <> 'open'" } } }, my_own]
+    tests:
+      - dbt_utils.expression_is_true:
+          expression: "id <> 3"
+          config: { where: "status <> 'open'" }
+      - my_own
     columns:
       - { name: ID, tests: [unique, not_null, { dbt_utils.accepted_range: { max_value: 59 } }] }
       - { name: total, data_tests: [{ not_null: { config: { severity: warn } } }] }
-      - { name: status, tests: [{ accepted_values: { arguments: { values: [open] }, config: { where: "id < 2" } } }] }
+      - name: status
+        tests:
+          - accepted_values: { arguments: { values: [open] }, config: { where: "id < 2" } }
       - { name: customer_id, tests: [{ relationships: { to: "ref('customers')", field: id } }] }
   - name: absent
 "#;
     fs::write(folder.path().join("schema.yml"), schema).unwrap();
     let init = plimsoll(folder.path(), "init");
-    assert!(
-        init.err.contains("there is no table for `absent`")
-            && init.err.contains("dbt's `my_own` is not taken over"),
-        "{}",
-        init.err
-    );
+    assert_has(&init.err, "there is no table for `absent`");
+    assert_has(&init.err, "dbt's `my_own` is not taken over");
     plimsoll(folder.path(), "run");
     assert_eq!(
         plimsoll(
@@ -167,18 +149,26 @@ models:
 #[test]
 fn lint_finds_faults_in_the_project_its_shapes_and_its_sql_and_runs_nothing() {
     let copy = shop();
-    let (path, problems) = (copy.path(), || {
-        plimsoll(copy.path(), "lint --format json")
+    let path = copy.path();
+    let problems = || {
+        plimsoll(path, "lint --format json")
             .fields("problems", &["level", "message"])
             .join("\n")
-    });
+    };
     assert_eq!(
         plimsoll(path, "lint --strict").out,
         "0 errors, 0 warnings.\n"
     );
-    let more = "  a: { model: { key: id, sql: SELECT id FROM orders } }\n  b: { model: { key: id, sql: 'SELECT id, total FROM a' } }\n  c: { check: { dataset: orders, checks: [required: totl] } }\n  clean_orders:";
+    let more = "  a: { model: { key: id, sql: SELECT id FROM orders } }
+  b: { model: { key: id, sql: 'SELECT id, total FROM a' } }
+  c: { check: { dataset: orders, checks: [required: totl] } }
+  clean_orders:";
     edit(&path.join("plimsoll.yaml"), "  clean_orders:", more);
-    fs::write(path.join("rules.ttl"), fs::read_to_string(path.join("rules.ttl")).unwrap() + "@prefix ex: <http://example.org/shop/> . ex:A sh:targetClass ex:Invoice . ex:B sh:targetClass ex:Order ; sh:path ex:colour ; sh:minLength 1 .").unwrap();
+    let mut rules = fs::read_to_string(path.join("rules.ttl")).unwrap();
+    rules += "@prefix ex: <http://example.org/shop/> . \
+        ex:A sh:targetClass ex:Invoice . \
+        ex:B sh:targetClass ex:Order ; sh:path ex:colour ; sh:minLength 1 .";
+    fs::write(path.join("rules.ttl"), rules).unwrap();
     for expected in [
         "no such column: total",
         "orders has no column `totl`",
@@ -189,13 +179,8 @@ fn lint_finds_faults_in_the_project_its_shapes_and_its_sql_and_runs_nothing() {
     }
     edit(&path.join("plimsoll.yaml"), "class: Order", "clas: Order");
     assert!(problems().starts_with("error plimsoll.yaml:11: unknown key `clas`"));
-    assert_eq!(
-        (
-            plimsoll(path, "lint").status,
-            path.join(".plimsoll").exists()
-        ),
-        (1, false)
-    );
+    assert_eq!(plimsoll(path, "lint").status, 1);
+    assert!(!path.join(".plimsoll").exists());
 }
 
 #[test]
@@ -212,65 +197,57 @@ fn generated_shapes_give_the_same_verdicts_on_their_own() {
     )
     .unwrap();
     plimsoll(copy.path(), "run");
-    let [alone, standing] = [
-        "validate orders.csv --shapes own.ttl",
-        "violations order_quality",
-    ]
-    .map(|words| {
-        plimsoll(copy.path(), &format!("{words} --format json"))
+    let results = |args: &str| {
+        plimsoll(copy.path(), &format!("{args} --format json"))
             .fields("results", &["focus_node", "message"])
-    });
-    assert_eq!((alone.len(), alone), (2, standing));
+    };
+    let alone = results("validate orders.csv --shapes own.ttl");
+    let standing = results("violations order_quality");
+    assert_eq!(alone.len(), 2);
+    assert_eq!(alone, standing);
 }
 
 #[test]
 fn output_suits_pipes_and_programs() {
     let copy = shop();
     let path = copy.path();
-    assert!(
-        plimsoll(path, "graph")
-            .out
-            .contains("n2 -. quarantine .-> n3")
+    assert_has(&plimsoll(path, "graph").out, "n2 -. quarantine .-> n3");
+    assert_has(
+        &plimsoll(path, "graph --format dot").out,
+        "\"order_quality\" -> \"clean_orders\" [style=dashed, label=\"quarantine\"]",
     );
-    assert!(
-        plimsoll(path, "graph --format dot")
-            .out
-            .contains("\"order_quality\" -> \"clean_orders\" [style=dashed, label=\"quarantine\"]")
-    );
-    assert!(plimsoll(path, "completions zsh").out.contains("violations"));
+    assert_has(&plimsoll(path, "completions zsh").out, "violations");
     let logged = command(path, "run --log-json")
         .env("PLIMSOLL_LOG", "debug")
         .output()
         .unwrap()
         .stderr;
-    for line in [
-        String::from_utf8(logged).unwrap(),
-        plimsoll(path, "why nobody --log-json").err,
-    ]
-    .iter()
-    .map(|text| text.lines().next().unwrap())
-    {
-        assert!(serde_json::from_str::<serde_json::Value>(line).unwrap()["level"].is_string());
+    let run_log = String::from_utf8(logged).unwrap();
+    let error_log = plimsoll(path, "why nobody --log-json").err;
+    for log in [run_log, error_log] {
+        let first_line = log.lines().next().unwrap();
+        let entry: serde_json::Value = serde_json::from_str(first_line).unwrap();
+        assert!(entry["level"].is_string());
     }
-    let help = |plain: &str| {
-        command(path, "--help")
+
+    let help_has_colour = |no_color: &str| {
+        let help = command(path, "--help")
             .env("CLICOLOR_FORCE", "1")
-            .env("NO_COLOR", plain)
+            .env("NO_COLOR", no_color)
             .output()
-            .unwrap()
-            .stdout
-            .contains(&0x1b)
+            .unwrap();
+        help.stdout.contains(&b'\x1b')
     };
-    assert_eq!([help(""), help("1")], [true, false]);
+    assert!(help_has_colour(""));
+    assert!(!help_has_colour("1"));
+
+    // A closed pipe is not an error.
     for words in ["completions bash", "schema", "status"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ended = command(path, words).stdout(writer).output().unwrap();
-        assert_eq!(
-            (ended.status.code(), ended.stderr.len()),
-            (Some(0), 0),
-            "{words}"
-        );
+        assert_eq!(ended.status.code(), Some(0), "{words}");
+        assert_eq!(ended.stderr.len(), 0, "{words}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! The real binary, in scratch folders.
+//! Tests that run the real `plimsoll` binary in temporary folders, and the helpers that they share.
 #![cfg(test)]
 
 mod chains;
@@ -30,6 +30,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+/// What a finished command has printed, and its exit status.
 struct Ran {
     status: i32,
     out: String,
@@ -37,33 +38,37 @@ struct Ran {
 }
 
 impl Ran {
+    /// Parses the standard output as JSON.
     fn json(&self) -> Value {
         serde_json::from_str(&self.out)
             .unwrap_or_else(|error| panic!("{error}: {}{}", self.out, self.err))
     }
 
-    /// The given fields of each item of a list, as text.
+    /// Returns a line for each item of the JSON array `list`: its `fields`, joined by spaces.
     fn fields(&self, list: &str, fields: &[&str]) -> Vec<String> {
-        let text = |value: &Value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), String::from)
-        };
-        self.json()[list]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|item| {
-                fields
-                    .iter()
-                    .map(|&field| text(&item[field]))
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            })
-            .collect()
+        let mut lines = Vec::new();
+        for item in self.json()[list].as_array().unwrap() {
+            let values: Vec<_> = fields.iter().map(|&field| unquoted(&item[field])).collect();
+            lines.push(values.join(" "));
+        }
+        lines
     }
 }
 
+/// Returns a string as it is, and any other value as JSON.
+fn unquoted(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in: {text}");
+}
+
+/// Prepares to run `plimsoll` in a folder. `args` is split at whitespace.
 fn command(folder: &Path, args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_plimsoll"));
     command
@@ -75,18 +80,19 @@ fn command(folder: &Path, args: &str) -> Command {
     command
 }
 
+/// Runs `plimsoll` to its end, with `input` on its standard input.
 fn pipe(folder: &Path, args: &str, input: &[u8]) -> Ran {
     let mut child = command(folder, args).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Ran {
         status: output.status.code().unwrap(),
-        out,
-        err,
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
     }
 }
 
+/// Runs `plimsoll` to its end.
 fn plimsoll(folder: &Path, args: &str) -> Ran {
     pipe(folder, args, b"")
 }
@@ -95,15 +101,14 @@ fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")
 }
 
-/// A copy of an example project, as it is before any run.
+/// Copies the example project `fixtures/{name}`, as it is before any run.
 fn example(name: &str) -> tempfile::TempDir {
     let copy = tempfile::tempdir().unwrap();
-    for file in fs::read_dir(fixtures().join(name))
-        .unwrap()
-        .flatten()
-        .filter(|file| file.path().is_file())
-    {
-        fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    for entry in fs::read_dir(fixtures().join(name)).unwrap() {
+        let entry = entry.unwrap();
+        if entry.path().is_file() {
+            fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+        }
     }
     copy
 }
@@ -112,20 +117,18 @@ fn shop() -> tempfile::TempDir {
     example("shop")
 }
 
-/// A project of these nodes, each on a line of its own. `header` has any other top-level keys.
+/// Makes a project with one node for each line of `nodes`. `header` has any other top-level keys.
 fn project(header: &str, nodes: &str) -> tempfile::TempDir {
-    let (folder, nodes) = (
-        tempfile::tempdir().unwrap(),
-        String::from_iter(nodes.lines().map(|line| format!("  {}\n", line.trim()))),
-    );
-    fs::write(
-        folder.path().join("plimsoll.yaml"),
-        format!("name: t\n{header}\nnodes:\n{nodes}"),
-    )
-    .unwrap();
+    let mut text = format!("name: t\n{header}\nnodes:\n");
+    for line in nodes.lines() {
+        text += &format!("  {}\n", line.trim());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("plimsoll.yaml"), text).unwrap();
     folder
 }
 
+/// Replaces every `from` in a file, which must have at least one.
 fn edit(path: &Path, from: &str, to: &str) {
     let text = fs::read_to_string(path).unwrap();
     assert!(text.contains(from));

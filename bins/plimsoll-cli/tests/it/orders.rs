@@ -1,9 +1,10 @@
-//! `sync`, `backfill`, `pause`, `resume`, `jobs` and `why`.
+//! The orders that an operator gives: `sync`, `backfill`, `pause`, `resume` and `confirm`, and
+//! what `jobs` and `why` then say.
 #![cfg(unix)]
 
 use std::fs;
 
-use crate::{command, edit, plimsoll, project, shop};
+use crate::{assert_has, command, edit, plimsoll, project, shop};
 
 #[test]
 fn sync_runs_a_node_now_with_or_without_what_follows() {
@@ -15,9 +16,10 @@ fn sync_runs_a_node_now_with_or_without_what_follows() {
         "  orders:\n    trigger: manual\n    source",
     );
     let run = ask("run --format json");
+    assert_eq!(run.status, 0);
     assert_eq!(
-        (run.status, run.fields("waiting", &["state"])),
-        (0, ["idle", "waiting", "waiting"].map(String::from).into())
+        run.fields("waiting", &["state"]),
+        ["idle", "waiting", "waiting"]
     );
     assert_eq!(
         ask("why clean_orders --format json").json()["fix"],
@@ -52,33 +54,24 @@ fn pause_holds_a_node_and_those_below_it_until_resume() {
         codes
     );
     let run = ask("run --format json");
-    assert_eq!(
-        (
-            run.status,
-            run.fields("jobs", &["node"]),
-            ask("sync orders").status
-        ),
-        (0, vec!["customers".into()], 2)
-    );
+    assert_eq!(run.status, 0);
+    assert_eq!(run.fields("jobs", &["node"]), ["customers"]);
+    assert_eq!(ask("sync orders").status, 2);
     assert!(
         ask("why clean_orders")
             .out
             .ends_with("Cause: orders is paused\nFix:   plimsoll resume orders\n")
     );
-    assert_eq!(
-        (
-            ask("resume orders").out.as_str(),
-            ask("run --format json").fields("jobs", &[]).len()
-        ),
-        ("orders is not paused.\n", 3)
-    );
+    assert_eq!(ask("resume orders").out, "orders is not paused.\n");
+    assert_eq!(ask("run --format json").fields("jobs", &[]).len(), 3);
 }
 
 #[test]
 fn jobs_filters_and_shows_one_in_full_without_the_projects_secrets() {
     let folder = project(
         "",
-        "good: { command: { run: ['true'] } }\nbad: { command: { shell: 'echo using $TOKEN; false', env: { TOKEN: '${SECRET}' } } }",
+        "good: { command: { run: ['true'] } }
+         bad: { command: { shell: 'echo using $TOKEN; false', env: { TOKEN: '${SECRET}' } } }",
     );
     let ask = |args| {
         let output = command(folder.path(), args)
@@ -88,22 +81,16 @@ fn jobs_filters_and_shows_one_in_full_without_the_projects_secrets() {
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
     assert!(ask("run").ends_with("error: bad: `sh` ended with exit status: 1: using ${SECRET}\n"));
-    let nodes = |args| {
-        Vec::from_iter(
-            ask(args)
-                .lines()
-                .skip(1)
-                .map(|line| line.split_whitespace().nth(1).unwrap().to_owned()),
-        )
+    let nodes = |args| -> Vec<String> {
+        ask(args)
+            .lines()
+            .skip(1)
+            .map(|line| line.split_whitespace().nth(1).unwrap().to_owned())
+            .collect()
     };
-    assert_eq!(
-        [
-            nodes("jobs"),
-            nodes("jobs --status failed,canceled"),
-            nodes("jobs --node good")
-        ],
-        [&["bad", "good"][..], &["bad"], &["good"]]
-    );
+    assert_eq!(nodes("jobs"), ["bad", "good"]);
+    assert_eq!(nodes("jobs --status failed,canceled"), ["bad"]);
+    assert_eq!(nodes("jobs --node good"), ["good"]);
     let full = ask("jobs 2");
     assert!(
         full.contains("trigger   logic: first run") && full.ends_with("  using ${SECRET}\n"),
@@ -121,7 +108,9 @@ fn jobs_filters_and_shows_one_in_full_without_the_projects_secrets() {
 fn backfill_cuts_a_range_into_the_nodes_own_days() {
     let folder = project(
         "",
-        "events: { command: { run: [printf, 'id\\n%s\\n', '{from}'], incremental: { start: 2026-06-01 }, output: { key: id } }, timezone: Europe/Oslo, trigger: manual }
+        "events: { command: { run: [printf, 'id\\n%s\\n', '{from}'], \
+             incremental: { start: 2026-06-01 }, output: { key: id } }, \
+             timezone: Europe/Oslo, trigger: manual }
          export: { destination: { dataset: events, file: out.csv } }",
     );
     let ask = |args: &str| plimsoll(folder.path(), args);
@@ -141,7 +130,8 @@ fn backfill_cuts_a_range_into_the_nodes_own_days() {
         let ran = ask(&format!(
             "backfill events --from 2024-03-31 --to 2024-04-02 {flags}"
         ));
-        assert_eq!((ran.status, ran.err.as_str()), (0, expected));
+        assert_eq!(ran.status, 0);
+        assert_eq!(ran.err, expected);
     }
     for refused in [
         "export --from 2024-01-01 --to 2024-01-02",
@@ -160,39 +150,35 @@ fn a_stream_that_hangs_or_is_killed_fails_alone() {
     let folder = project(
         "",
         &format!(
-            "a: {{ command: {{ shell: '{script}', streams: [hung, killed, good], output: {{ key: id }} }}, stall_timeout: 5s }}"
+            "a: {{ command: {{ shell: '{script}', streams: [hung, killed, good], \
+             output: {{ key: id }} }}, stall_timeout: 5s }}"
         ),
     );
     let run = plimsoll(folder.path(), "run --format json");
-    assert_eq!(
-        (run.status, run.fields("jobs", &["status", "written"])),
-        (0, vec!["warning 1".into()])
+    assert_eq!(run.status, 0);
+    assert_eq!(run.fields("jobs", &["status", "written"]), ["warning 1"]);
+    assert_has(
+        &run.err,
+        "`hung` failed (1 of 15 in a row): the program wrote nothing",
     );
-    assert!(
-        run.err
-            .contains("`hung` failed (1 of 15 in a row): the program wrote nothing")
-            && run.err.contains("`killed` failed (1 of"),
-        "{}",
-        run.err
-    );
+    assert_has(&run.err, "`killed` failed (1 of");
 }
 
 #[test]
 fn confirm_lets_a_held_snapshot_through_and_nothing_else() {
-    let folder = crate::project(
+    let folder = project(
         "",
-        "rows: { source: { file: in.csv, key: id } }\nexport: { destination: { dataset: rows, file: out.csv } }",
+        "rows: { source: { file: in.csv, key: id } }
+         export: { destination: { dataset: rows, file: out.csv } }",
     );
     let deliver = |text| {
-        std::fs::write(folder.path().join("in.csv"), text)
-            .map(|()| plimsoll(folder.path(), "run --format json"))
-            .unwrap()
+        fs::write(folder.path().join("in.csv"), text).unwrap();
+        plimsoll(folder.path(), "run --format json")
     };
     deliver("id\na\n");
-    assert!(
-        plimsoll(folder.path(), "confirm rows")
-            .err
-            .contains("rows holds nothing to confirm")
+    assert_has(
+        &plimsoll(folder.path(), "confirm rows").err,
+        "rows holds nothing to confirm",
     );
     assert_eq!(
         deliver("id\n").fields("jobs", &["status", "error_code"]),

@@ -1,6 +1,6 @@
 //! What the commands say of partitions and completeness.
 
-use crate::{edit, example, plimsoll};
+use crate::{assert_has, edit, example, plimsoll};
 
 #[test]
 fn the_plan_says_why_not_yet_and_a_backfill_takes_in_new_logic() {
@@ -18,14 +18,10 @@ fn the_plan_says_why_not_yet_and_a_backfill_takes_in_new_logic() {
     run("run");
     let plan = run("run --plan").json();
     let waiting = &plan["waiting"][0];
-    assert_eq!(
-        [&waiting["partition"], &waiting["change"]["partition"]],
-        ["2026-03-29", "2026-03-29T22:00+00:00"]
-    );
-    assert!(
-        waiting["rule"].as_str().unwrap().starts_with("at ")
-            && waiting["last_processed_at"].is_string()
-    );
+    assert_eq!(waiting["partition"], "2026-03-29");
+    assert_eq!(waiting["change"]["partition"], "2026-03-29T22:00+00:00");
+    assert!(waiting["rule"].as_str().unwrap().starts_with("at "));
+    assert!(waiting["last_processed_at"].is_string());
     let later = run(&format!(
         "run --plan --now {}",
         waiting["due_at"].as_str().unwrap()
@@ -72,13 +68,10 @@ fn status_and_why_name_the_origin_that_holds_a_row_back() {
         ["payments"]
     );
     let why = run("why export o2").json();
-    assert!(
-        why["fate"] == "held"
-            && why["cause"]
-                .as_str()
-                .unwrap()
-                .contains("payments is complete only through"),
-        "{why}"
+    assert_eq!(why["fate"], "held", "{why}");
+    assert_has(
+        why["cause"].as_str().unwrap(),
+        "payments is complete only through",
     );
     run("sync payments");
     assert_eq!(run("why export o2").json()["cause"], "the row has gone out");

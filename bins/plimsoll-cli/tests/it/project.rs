@@ -1,6 +1,8 @@
+//! The project in `fixtures/shop`, through the commands that run it and that show its findings.
+
 use std::fs;
 
-use crate::{edit, plimsoll, shop};
+use crate::{assert_has, edit, plimsoll, shop};
 
 #[test]
 fn the_example_loads_checks_gates_and_exports() {
@@ -24,30 +26,24 @@ fn the_example_loads_checks_gates_and_exports() {
         "order_quality warning 8 4",
         "clean_orders completed 8 5",
     ];
+    assert_eq!(run.status, 0);
     assert_eq!(
-        (
-            run.status,
-            run.fields("jobs", &["node", "status", "read", "written"])
-        ),
-        (0, jobs.map(String::from).into())
+        run.fields("jobs", &["node", "status", "read", "written"]),
+        jobs
     );
     let exported = fs::read_to_string(copy.path().join("out/orders.csv")).unwrap();
-    assert_eq!(
-        Vec::from_iter(exported.lines().map(|line| &line[..2])),
-        ["id", "o1", "o2", "o6", "o7", "o8"]
-    );
+    let keys: Vec<_> = exported.lines().map(|line| &line[..2]).collect();
+    assert_eq!(keys, ["id", "o1", "o2", "o6", "o7", "o8"]);
     assert_eq!(ask("run").out, "Nothing to do: every node is up to date.\n");
 
     let results = ask("violations order_quality --format json").fields(
         "results",
         &["dataset", "key", "component", "severity", "value"],
     );
+    assert_eq!(results.len(), 4);
     assert_eq!(
-        (results.len(), results[0].as_str()),
-        (
-            4,
-            "orders o3 ClassConstraintComponent Violation <http://example.org/shop/customers/c9>"
-        )
+        results[0],
+        "orders o3 ClassConstraintComponent Violation <http://example.org/shop/customers/c9>"
     );
     let csv = ask("violations order_quality --format csv --severity warning").out;
     assert!(
@@ -60,10 +56,9 @@ fn the_example_loads_checks_gates_and_exports() {
         ask("quarantine clean_orders --format json").fields("rows", &["key"]),
         ["o3", "o4", "o5"]
     );
-    assert!(
-        ask("quarantine clean_orders --format csv").out.contains(
-            "orders,o4,Positive total: must be greater than 0 (found -40.00),o4,c3,-40.00,"
-        )
+    assert_has(
+        &ask("quarantine clean_orders --format csv").out,
+        "orders,o4,Positive total: must be greater than 0 (found -40.00),o4,c3,-40.00,",
     );
     assert_eq!(
         ask("status --format json").fields("nodes", &["state", "rows"]),
@@ -76,15 +71,11 @@ fn stale_findings_say_so_and_users_text_stays_text() {
     let copy = shop();
     let ask = |args| plimsoll(copy.path(), args);
     edit(&copy.path().join("orders.csv"), "cancelled", "=cmd\x1b[2J");
-    assert!(ask("run").out.contains("4 violations in 4 rows, 1 warning"));
-    assert!(
-        ask("violations order_quality --format csv")
-            .out
-            .contains(",'=cmd")
-    );
+    assert_has(&ask("run").out, "4 violations in 4 rows, 1 warning");
+    assert_has(&ask("violations order_quality --format csv").out, ",'=cmd");
     edit(&copy.path().join("orders.csv"), "c9", "c1");
     let stale = ask("violations order_quality");
-    assert!(stale.out.contains("=cmd\\u{1b}[2J"), "{}", stale.out);
+    assert_has(&stale.out, "=cmd\\u{1b}[2J");
     assert_eq!(
         stale.err,
         "warning: this is from job 3, and order_quality is not up to date: waits for orders\n"
@@ -98,12 +89,10 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
     edit(&copy.path().join("plimsoll.yaml"), "quarantine", "block");
     for _ in 0..2 {
         let run = ask("run --format json");
+        assert_eq!(run.status, 1);
         assert_eq!(
-            (run.status, run.fields("waiting", &["state", "reason"])),
-            (
-                1,
-                vec!["blocked order_quality fails 3 rows of orders".into()]
-            )
+            run.fields("waiting", &["state", "reason"]),
+            ["blocked order_quality fails 3 rows of orders"]
         );
     }
     edit(&copy.path().join("orders.csv"), "o8", "o1");
@@ -113,12 +102,10 @@ fn the_exit_status_tells_a_closed_gate_or_a_failed_job_from_a_broken_project() {
         "file: orders.csv\n      on_malformed: fail",
     );
     let run = ask("run");
+    assert_eq!(run.status, 1);
     assert_eq!(
-        (run.status, run.err.as_str()),
-        (
-            1,
-            "error: orders: orders.csv:9: the key `o1` is repeated; it is on line 2 too\n"
-        )
+        run.err,
+        "error: orders: orders.csv:9: the key `o1` is repeated; it is on line 2 too\n"
     );
     assert_eq!(
         ask("status --format json").fields("nodes", &["state"]),
@@ -153,43 +140,30 @@ fn preview_changes_nothing_and_verify_finds_a_wrong_verdict() {
         "sh:maxExclusive 300",
     );
     let preview = ask("preview order_quality --format json");
-    assert_eq!(
-        [
-            preview.fields("new", &["key"]),
-            preview.fields("cleared", &["key"])
-        ],
-        [&["o5", "o6"][..], &["o4"]]
-    );
-    assert_eq!(
-        (
-            ask("verify order_quality").status,
-            ask("violations order_quality --format json")
-                .fields("results", &["key"])
-                .len()
-        ),
-        (2, 4)
-    );
+    assert_eq!(preview.fields("new", &["key"]), ["o5", "o6"]);
+    assert_eq!(preview.fields("cleared", &["key"]), ["o4"]);
+    assert_eq!(ask("verify order_quality").status, 2);
+    let standing = ask("violations order_quality --format json");
+    assert_eq!(standing.fields("results", &["key"]).len(), 4);
 
     ask("run");
     let verified = ask("verify order_quality --format json");
-    assert_eq!(
-        (verified.status, verified.out.trim()),
-        (0, r#"{"extra":0,"missing":0}"#)
-    );
+    assert_eq!(verified.status, 0);
+    assert_eq!(verified.out.trim(), r#"{"extra":0,"missing":0}"#);
     let store = rusqlite::Connection::open(copy.path().join(".plimsoll/state.db")).unwrap();
-    store.execute("UPDATE entities SET key = 'o1' WHERE key = 'o3' AND node = (SELECT id FROM nodes WHERE name = 'order_quality')", []).unwrap();
+    let move_verdict = "UPDATE entities SET key = 'o1' \
+        WHERE key = 'o3' AND node = (SELECT id FROM nodes WHERE name = 'order_quality')";
+    store.execute(move_verdict, []).unwrap();
     let verified = ask("verify order_quality --format json");
-    assert_eq!(
-        (verified.status, verified.out.trim()),
-        (1, r#"{"extra":1,"missing":1}"#)
-    );
+    assert_eq!(verified.status, 1);
+    assert_eq!(verified.out.trim(), r#"{"extra":1,"missing":1}"#);
 }
 
 #[test]
 fn historic_queues_lists_and_runs_scans_and_status_has_the_checklist() {
     let copy = shop();
     let ask = |args| plimsoll(copy.path(), args);
-    assert!(ask("status").out.contains("note        it has no sync"));
+    assert_has(&ask("status").out, "note        it has no sync");
     assert!(ask("historic enqueue").out.ends_with(": queued\n"));
     assert_eq!(
         ask("historic enqueue --format json").fields("scans", &["check", "skipped"]),
@@ -238,10 +212,8 @@ fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
             .out
             .starts_with("Accepted 3 violations until 2")
     );
-    assert_eq!(
-        (ask("run").status, ask("verify order_quality").status),
-        (0, 0)
-    );
+    assert_eq!(ask("run").status, 0);
+    assert_eq!(ask("verify order_quality").status, 0);
     assert_eq!(
         ask("violations order_quality --new --format json").fields("results", &["key"]),
         ["o6"]
@@ -265,11 +237,11 @@ fn accept_opens_a_gate_and_records_tell_what_was_resolved() {
         2
     );
     let legacy = ask("records --rule-set-id Order --job-run-id hq_Order_1 --format json");
+    assert!(legacy.fields("items", &[]).is_empty());
     assert!(
-        legacy.fields("items", &[]).is_empty()
-            && legacy
-                .err
-                .ends_with("--job-run-id ruled out the last of them\n")
+        legacy
+            .err
+            .ends_with("--job-run-id ruled out the last of them\n")
     );
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{edit, plimsoll, project};
+use crate::{assert_has, edit, plimsoll, project};
 
 #[test]
 fn a_held_run_names_the_command_that_lets_it_go_on() {
@@ -19,15 +19,10 @@ fn a_held_run_names_the_command_that_lets_it_go_on() {
 
     let held = plimsoll(folder, "run");
     assert_eq!(held.status, 1);
-    assert!(
-        held.err.contains("`plimsoll rename events sales`"),
-        "{}",
-        held.err
-    );
-    assert!(
-        plimsoll(folder, "why out")
-            .out
-            .contains("plimsoll rename events sales")
+    assert_has(&held.err, "`plimsoll rename events sales`");
+    assert_has(
+        &plimsoll(folder, "why out").out,
+        "plimsoll rename events sales",
     );
     assert_eq!(
         plimsoll(folder, "rename events sales --format json").json()["new"],
@@ -63,12 +58,14 @@ fn a_removed_node_is_named_until_drop_takes_its_rows_out_of_backups() {
         assert_eq!(ran.status, 0, "{}", ran.err);
         (ran.out + &ran.err).contains("plimsoll drop patients")
     };
-    assert!(names_it("run") && names_it("status"));
+    assert!(names_it("run"));
+    assert!(names_it("status"));
     assert_eq!(
         plimsoll(folder, "drop patients").out,
         "Dropped patients, with 1 stored row.\n"
     );
-    assert!(!names_it("run") && !names_it("status"));
+    assert!(!names_it("run"));
+    assert!(!names_it("status"));
     assert_eq!(plimsoll(folder, "store backup copy.db").status, 0);
     assert!(
         !String::from_utf8_lossy(&fs::read(folder.join("copy.db")).unwrap())

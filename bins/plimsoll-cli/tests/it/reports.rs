@@ -1,4 +1,4 @@
-//! What the commands say is true.
+//! What `run`, `status`, `why` and notifications say must be true of the project's standing state.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -7,8 +7,9 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-use crate::{Ran, edit, plimsoll, project};
+use crate::{Ran, assert_has, edit, plimsoll, project};
 
+/// A project in a temporary folder.
 struct Shop(tempfile::TempDir);
 
 impl Shop {
@@ -18,7 +19,9 @@ impl Shop {
 
     fn with_header(header: &str, nodes: &str, files: &[(&str, &str)]) -> Self {
         let shop = Self(project(header, nodes));
-        files.iter().for_each(|(name, text)| shop.write(name, text));
+        for (name, text) in files {
+            shop.write(name, text);
+        }
         shop
     }
 
@@ -38,7 +41,7 @@ impl Shop {
         plimsoll(self.0.path(), args)
     }
 
-    /// What a command prints, given that it ends with this status.
+    /// Runs a command, asserts its exit status, and returns its standard output.
     #[track_caller]
     fn ends(&self, status: i32, args: &str) -> String {
         let ran = self.ask(args);
@@ -62,12 +65,9 @@ impl Shop {
     }
 }
 
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "`{part}` is not in: {text}");
-}
-
-/// A webhook's URL, and the messages that it gets. Each is passed on before it is answered.
+/// Starts a mock of a Slack webhook, and returns its URL and the messages that it gets.
+///
+/// Each message is passed on before it is answered, so it has arrived when a command ends.
 fn slack() -> (String, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/slack", listener.local_addr().unwrap());
@@ -101,10 +101,12 @@ fn slack() -> (String, Receiver<String>) {
     (url, messages)
 }
 
+/// Returns the project file's section that sends notifications to `url`.
 fn notifying(url: &str) -> String {
     format!("notifications: {{ daily_summary: never, slack: [{{ webhook: '{url}' }}] }}")
 }
 
+/// Takes the messages that have arrived, and returns the first line of each.
 fn titles(messages: &Receiver<String>) -> Vec<String> {
     messages
         .try_iter()
@@ -125,6 +127,7 @@ const DAILY_PAYMENTS: (&str, &str) = (
     "id,day,amount\na,2025-03-01,-1\nb,2025-03-02,-2\nc,2025-03-03,3\n",
 );
 
+/// Returns the nodes of [`DAYS`] and the daily model `daily`, which also has the node keys `keys`.
 fn daily(sql: &str, keys: &str) -> String {
     format!(
         "{DAYS}\ndaily: {{ model: {{ key: id, sql: '{sql}' }}, partition: {{ by: day }}, {keys} }}"
@@ -211,7 +214,7 @@ fn a_rule_about_the_whole_dataset_passes_or_fails_and_has_no_share() {
             .lines()
             .find(|line| line.contains("enough rows"))
             .unwrap();
-        Vec::from_iter(line.split_whitespace()).join(" ")
+        line.split_whitespace().collect::<Vec<_>>().join(" ")
     };
     assert_eq!(line(), "enough rows fails whole dataset violation");
     shop.write("a.csv", "id\n1\n2\n3\n");
@@ -243,7 +246,8 @@ fn why_knows_which_side_of_a_gate_an_export_takes() {
     let nodes = format!(
         "{CHECKED}
         clean: {{ destination: {{ dataset: pay, file: clean.csv }}, {QUARANTINE} }}
-        rejects: {{ destination: {{ dataset: pay, file: rejects.csv, rows: quarantined }}, {QUARANTINE} }}"
+        rejects: {{ destination: {{ dataset: pay, file: rejects.csv, rows: quarantined }}, \
+            {QUARANTINE} }}"
     );
     let shop = Shop::new(&nodes, &[PAYMENTS]);
     shop.ends(0, "run");
@@ -330,10 +334,8 @@ fn a_backfill_of_other_days_does_not_mend_a_failed_routine_job() {
     assert!(!backfill.contains("is up to date"), "{backfill}");
     assert_eq!(shop.status("events")["state"], "failed");
     let why = shop.json("why export");
-    assert_eq!(
-        [&why["root"], &why["fix"]],
-        ["events", "plimsoll sync events"]
-    );
+    assert_eq!(why["root"], "events");
+    assert_eq!(why["fix"], "plimsoll sync events");
     assert_eq!(titles(&messages), ["events is unhealthy"]);
 
     shop.remove("outage");
@@ -437,7 +439,8 @@ fn why_names_every_cause() {
     let nodes = "a: { source: { file: a.csv, key: id } }
         b: { source: { file: b.csv, key: id } }
         c: { source: { file: c.csv, key: id } }
-        joined: { model: { key: id, sql: SELECT * FROM a UNION SELECT * FROM b UNION SELECT * FROM c } }
+        joined: { model: { key: id, \
+            sql: SELECT * FROM a UNION SELECT * FROM b UNION SELECT * FROM c } }
         export: { destination: { dataset: joined, file: out.csv } }";
     let shop = Shop::new(
         nodes,
@@ -467,9 +470,13 @@ fn why_names_every_cause() {
 
 #[test]
 fn run_status_and_why_say_what_never_ignores_until_it_is_taken_in() {
-    let nodes = daily("SELECT id, amount FROM pay", "inputs: { pay: { invalidate: never } }")
-        + "\nwhole: { model: { key: id, sql: SELECT * FROM pay }, inputs: { pay: { invalidate: never } } }
-        export: { destination: { dataset: daily, file: out.csv } }";
+    let never = "inputs: { pay: { invalidate: never } }";
+    let nodes = format!(
+        "{}
+        whole: {{ model: {{ key: id, sql: SELECT * FROM pay }}, {never} }}
+        export: {{ destination: {{ dataset: daily, file: out.csv }} }}",
+        daily("SELECT id, amount FROM pay", never)
+    );
     let shop = Shop::new(&nodes, &[DAILY_PAYMENTS]);
     assert_has(&shop.ends(0, "run"), "Every node is up to date");
     shop.edit("pay.csv", ",-2", ",2");

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::{edit, example, plimsoll, project};
+use crate::{assert_has, edit, example, plimsoll, project};
 
 /// The other end of a webhook. It applies a batch unless it has seen that batch's idempotency key.
 #[derive(Default)]
@@ -21,28 +21,27 @@ struct Receiver {
 }
 
 impl Receiver {
+    /// Starts a receiver on a free port of loopback, and returns it with its URL.
     fn start() -> (Arc<Mutex<Self>>, String) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/hook", listener.local_addr().unwrap());
         let receiver = Arc::new(Mutex::new(Self::default()));
         let shared = Arc::clone(&receiver);
         std::thread::spawn(move || {
-            listener
-                .incoming()
-                .flatten()
-                .for_each(|stream| shared.lock().unwrap().answer(&stream));
+            for stream in listener.incoming().flatten() {
+                shared.lock().unwrap().answer(&stream);
+            }
         });
         (receiver, url)
     }
 
     fn answer(&mut self, mut stream: &TcpStream) {
         let mut reader = BufReader::new(stream);
-        let head = Vec::from_iter(
-            (&mut reader)
-                .lines()
-                .map(Result::unwrap)
-                .take_while(|line| !line.is_empty()),
-        );
+        let head: Vec<String> = (&mut reader)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let header = |name: &str| {
             head.iter()
                 .find_map(|line| line.strip_prefix(name))
@@ -87,6 +86,7 @@ impl Receiver {
     }
 }
 
+/// Makes a project that sends the rows of `in.csv` to the webhook at `url`.
 fn hooked(url: &str) -> tempfile::TempDir {
     let nodes = format!(
         "rows: {{ source: {{ file: in.csv, key: id }} }}
@@ -120,7 +120,9 @@ fn what_was_sent_since_the_backup_is_taken_back_under_new_keys() {
         assert_eq!(run(folder, "a,y\nb,x\nc,x\nd,x\ne,x\n"), 1);
         receiver.lock().unwrap().pretends_to_fail = false;
 
-        (0..restores).for_each(|_| restore(folder));
+        for _ in 0..restores {
+            restore(folder);
+        }
         assert_eq!(run(folder, after), 0);
         assert_eq!(receiver.lock().unwrap().lines(), after);
         let batches = receiver.lock().unwrap().bodies.len();
@@ -152,14 +154,13 @@ fn taking_back_most_of_what_was_sent_is_held_until_it_is_confirmed() {
     let folder = folder.path();
     assert_eq!(run(folder, "a,x\n"), 0);
     assert_eq!(plimsoll(folder, "store backup copy.db").status, 0);
-    let many = String::from_iter((0..300).map(|n| format!("k{n},x\n")));
+    let many: String = (0..300).map(|n| format!("k{n},x\n")).collect();
     assert_eq!(run(folder, &format!("a,x\n{many}")), 0);
     restore(folder);
     assert_eq!(run(folder, "a,x\n"), 1);
-    assert!(
-        plimsoll(folder, "jobs --node hook --format json")
-            .out
-            .contains("delete 300 of the 301 rows")
+    assert_has(
+        &plimsoll(folder, "jobs --node hook --format json").out,
+        "delete 300 of the 301 rows",
     );
     assert_eq!(receiver.lock().unwrap().rows.len(), 301);
     assert_eq!(plimsoll(folder, "confirm hook").status, 0);
@@ -174,5 +175,5 @@ fn a_backup_of_an_older_format_is_restored_and_left_as_it_was() {
     let backup = fs::read(folder.join("copy.db")).unwrap();
     restore(folder);
     assert!(fs::read(folder.join("copy.db")).unwrap() == backup);
-    crate::stores::is_whole_and_goes_on(folder);
+    crate::stores::assert_intact_and_usable(folder);
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Child;
 
-use crate::{command, example, plimsoll, project};
+use crate::{assert_has, command, example, plimsoll, project};
 
 const SOURCE: &str = "pay: { source: { file: pay.csv, key: id } }";
 
@@ -20,7 +20,7 @@ fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
-/// What a command prints, which must succeed.
+/// Runs a command that must succeed, and returns its standard output, trimmed.
 #[track_caller]
 fn succeed(folder: &Path, line: &str) -> String {
     let ran = plimsoll(folder, line);
@@ -57,7 +57,7 @@ impl Server {
         }
     }
 
-    /// The status of a request for the caller's accounts.
+    /// Requests the caller's accounts, and returns the HTTP status.
     fn status(&self, token: Option<&str>) -> u16 {
         let header = token
             .map(|token| format!("authorization: Bearer {token}\r\n"))
@@ -125,16 +125,12 @@ fn an_older_store_is_closed_when_it_is_opened_and_the_users_own_folder_is_left_a
     set_mode(&state.join("state.db"), 0o644);
 
     succeed(folder, "jobs");
-    assert_eq!(
-        [mode(folder), mode(&folder.join("state.db"))],
-        [0o755, 0o600]
-    );
+    assert_eq!(mode(folder), 0o755);
+    assert_eq!(mode(&folder.join("state.db")), 0o600);
     crate::edit(&folder.join("plimsoll.yaml"), "store: state.db", "");
     succeed(folder, "jobs");
-    assert_eq!(
-        [mode(&state), mode(&state.join("state.db"))],
-        [0o700, 0o600]
-    );
+    assert_eq!(mode(&state), 0o700);
+    assert_eq!(mode(&state.join("state.db")), 0o600);
 
     // From then on a group has access only because the owner has given it.
     set_mode(&state.join("state.db"), 0o666);
@@ -149,17 +145,15 @@ fn the_rows_of_a_dropped_node_leave_the_file() {
         &format!("{SOURCE}\nbonus: {{ source: {{ file: bonus.csv, key: id }} }}"),
     );
     let folder = folder.path();
-    let rows = String::from_iter((0..5000).map(|id| format!("{id},confidential\n")));
+    let rows: String = (0..5000).map(|id| format!("{id},confidential\n")).collect();
     fs::write(folder.join("bonus.csv"), format!("id,note\n{rows}")).unwrap();
     succeed(folder, "run");
     let before = fs::read(folder.join(".plimsoll/state.db")).unwrap();
     crate::edit(&folder.join("plimsoll.yaml"), "bonus:", "#bonus:");
     succeed(folder, "drop bonus");
     let after = fs::read(folder.join(".plimsoll/state.db")).unwrap();
-    assert_eq!(
-        [&before, &after].map(|file| String::from_utf8_lossy(file).contains("confidential")),
-        [true, false]
-    );
+    assert!(String::from_utf8_lossy(&before).contains("confidential"));
+    assert!(!String::from_utf8_lossy(&after).contains("confidential"));
     assert!(after.len() < before.len());
     assert_eq!(mode(&folder.join(".plimsoll/state.db")), 0o600);
     succeed(folder, "store check");
@@ -170,8 +164,8 @@ fn a_restore_revives_no_token_and_ends_none() {
     let folder = payroll("", SOURCE);
     let folder = folder.path();
     succeed(folder, "run");
-    let [admin, leaked] =
-        ["admin", "leaked"].map(|name| succeed(folder, &format!("token create {name}")));
+    let admin = succeed(folder, "token create admin");
+    let leaked = succeed(folder, "token create leaked");
     succeed(folder, "store backup copy.db");
     succeed(folder, "token revoke leaked");
     let newer = succeed(folder, "token create newer");
@@ -183,10 +177,9 @@ fn a_restore_revives_no_token_and_ends_none() {
             "{}",
             restored.err
         );
-        assert_eq!(
-            [&admin, &leaked, &newer].map(|token| server.status(Some(token))),
-            [200, 401, 200]
-        );
+        assert_eq!(server.status(Some(&admin)), 200);
+        assert_eq!(server.status(Some(&leaked)), 401);
+        assert_eq!(server.status(Some(&newer)), 200);
     }
 }
 
@@ -197,10 +190,9 @@ fn with_its_last_token_revoked_an_account_stays_shut_until_it_is_opened() {
     succeed(folder, "run");
     succeed(folder, "store backup open.db");
     let token = succeed(folder, "token create only --operator");
-    assert!(
-        plimsoll(folder, "token open")
-            .err
-            .contains("still has the token `only`")
+    assert_has(
+        &plimsoll(folder, "token open").err,
+        "still has the token `only`",
     );
     succeed(folder, "store backup locked.db");
     succeed(folder, "token revoke only");
@@ -211,11 +203,8 @@ fn with_its_last_token_revoked_an_account_stays_shut_until_it_is_opened() {
     ] {
         succeed(folder, line);
         let server = Server::start(folder);
-        assert_eq!(
-            [server.status(None), server.status(Some(&token))],
-            [401, 401],
-            "{line}"
-        );
+        assert_eq!(server.status(None), 401, "{line}");
+        assert_eq!(server.status(Some(&token)), 401, "{line}");
     }
     succeed(folder, "token open");
     assert_eq!(Server::start(folder).status(None), 200);
@@ -228,8 +217,8 @@ fn an_older_store_stays_shut_when_its_last_token_is_revoked() {
     assert_eq!(Server::start(folder.path()).status(None), 401);
 }
 
-/// Runs the commands with a variable set, and fails if any of them, or the store, shows the telltale part of
-/// it.
+/// Runs the commands with a variable set. Asserts that they print its name, and that neither they
+/// nor the store show the `telltale` part of its value.
 #[track_caller]
 fn assert_hidden(folder: &Path, (name, value): (&str, &str), telltale: &str, lines: &[&str]) {
     let mut printed = String::new();
@@ -261,7 +250,7 @@ fn a_secret_that_a_server_echoes_in_json_reaches_no_error_and_no_store() {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             let echo = head.iter().find(|line| line.starts_with("x-api")).unwrap();
             let body = format!(
                 r#"{{"refused":"{}"}}"#,
@@ -294,7 +283,10 @@ fn a_key_that_a_program_prints_among_its_rows_reaches_no_finding() {
     let nodes = "rows: { command: { run: [sh, rows.sh, '${API_KEY}'], output: { key: id } } }
         quality: { check: { dataset: rows, checks: [required: n] } }";
     let folder = project("", nodes);
-    let script = r#"echo id,n; echo 1,1; echo "using $1"; echo "$1,x,y"; printf '3,%0290d,%s\n' 0 "$1"; echo 2,2"#;
+    let script = concat!(
+        r#"echo id,n; echo 1,1; echo "using $1"; echo "$1,x,y"; "#,
+        r#"printf '3,%0290d,%s\n' 0 "$1"; echo 2,2"#,
+    );
     fs::write(folder.path().join("rows.sh"), script).unwrap();
     let lines = [
         "run",

@@ -13,9 +13,9 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::crashes::deliver;
-use crate::{command, plimsoll, project, shop};
+use crate::{assert_has, command, plimsoll, project, shop};
 
-/// It is killed when dropped.
+/// A `plimsoll serve` that logs to `server.log`. It is killed when dropped.
 struct Server(Child);
 
 impl Server {
@@ -34,15 +34,15 @@ impl Server {
         )
     }
 
-    /// The ids of the processes that it has started.
+    /// Returns the ids of the processes that the server has started.
     fn children(&self) -> Vec<Pid> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))
             .unwrap()
             .flatten();
-        let ids =
-            String::from_iter(threads.map(|thread| {
-                fs::read_to_string(thread.path().join("children")).unwrap_or_default()
-            }));
+        // A thread may end while it is being listed, and then has no children.
+        let ids: String = threads
+            .map(|thread| fs::read_to_string(thread.path().join("children")).unwrap_or_default())
+            .collect();
         ids.split_whitespace()
             .filter_map(|id| Pid::from_raw(id.parse().ok()?))
             .collect()
@@ -55,17 +55,16 @@ impl Drop for Server {
     }
 }
 
+/// Waits up to two minutes for a condition, and fails with the server's log if it never holds.
 #[track_caller]
 fn until(folder: &Path, holds: impl Fn() -> bool) {
-    let has_held = (0..3000).any(|_| {
+    for _ in 0..3000 {
         sleep(Duration::from_millis(40));
-        holds()
-    });
-    assert!(
-        has_held,
-        "{}",
-        fs::read_to_string(folder.join("server.log")).unwrap()
-    );
+        if holds() {
+            return;
+        }
+    }
+    panic!("{}", fs::read_to_string(folder.join("server.log")).unwrap());
 }
 
 fn jobs(folder: &Path, flags: &str) -> Vec<Value> {
@@ -83,7 +82,7 @@ fn job(folder: &Path, node: &str, status: &str) -> Value {
     jobs(folder, &flags).remove(0)
 }
 
-/// Of the process whose id a script has written to that file.
+/// Returns whether the process is alive whose id a script has written to `file`.
 fn is_alive(file: &Path) -> bool {
     let status = fs::read_to_string(format!(
         "/proc/{}/status",
@@ -92,15 +91,15 @@ fn is_alive(file: &Path) -> bool {
     status.is_ok_and(|status| !status.contains("(zombie)"))
 }
 
-/// Replaces a file in one step, so that a server that watches it never sees it empty or half written.
+/// Replaces a file in one step, so that a server that watches it never sees it half written.
 fn replace(path: &Path, text: &str) {
     let draft = path.with_extension("draft");
     fs::write(&draft, text).unwrap();
     fs::rename(draft, path).unwrap();
 }
 
-/// Delivers orders while no job reads them. Such a job would rightly fail, as the file changed while it was
-/// read.
+/// Delivers orders while no job reads them. A job whose file changed while it was being read would
+/// rightly fail.
 fn deliver_between_jobs(folder: &Path, generation: u32) -> String {
     assert_eq!(plimsoll(folder, "pause orders").status, 0);
     until(folder, || {
@@ -121,7 +120,8 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
     ];
     const ROUNDS: u32 = 40;
     let copy = shop();
-    let (folder, export) = (copy.path(), copy.path().join("out/orders.csv"));
+    let folder = copy.path();
+    let export = folder.join("out/orders.csv");
     let mut exports = vec![deliver(folder, 0, 3000)];
     let mut servers = ROLES.map(|role| Server::start(folder, role));
     let has_interrupted = || {
@@ -158,7 +158,14 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
     assert!(fs::read_to_string(&export).ok().as_ref() == exports.last());
     assert_eq!(plimsoll(folder, "verify order_quality").status, 0);
 
-    let (all, mut committed) = (jobs(folder, ""), HashSet::new());
+    assert_each_job_committed_once(folder);
+    assert_eq!(plimsoll(folder, "store check").status, 0);
+}
+
+/// Asserts that some job was interrupted, that no other failed or is stuck, and that no work was
+/// committed twice.
+fn assert_each_job_committed_once(folder: &Path) {
+    let all = jobs(folder, "");
     assert!(jobs(folder, "--status queued,pending,running").is_empty());
     assert!(
         all.iter().any(|job| job["error_kind"] == "interrupted"),
@@ -169,13 +176,17 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
             .all(|job| job["error"].is_null() || job["error_kind"] == "interrupted"),
         "{all:?}"
     );
-    for job in all.iter().filter(|job| {
-        job["error"].is_null()
-            && job["inputs"]
-                .as_object()
-                .is_some_and(|inputs| !inputs.is_empty())
-    }) {
-        // A check's sync runs beside its first scan, and a slow scan ends on versions that the sync has had.
+
+    let mut committed = HashSet::new();
+    for job in &all {
+        let has_inputs = job["inputs"]
+            .as_object()
+            .is_some_and(|inputs| !inputs.is_empty());
+        if !job["error"].is_null() || !has_inputs {
+            continue;
+        }
+        // The queue is part of the work's identity: a check's sync runs beside its first scan, and
+        // a slow scan ends on versions that the sync has had.
         let work = format!("{} {} {}", job["node"], job["queue"], job["inputs"]);
         assert!(committed.insert(work), "{job} repeats one of {all:?}");
     }
@@ -183,7 +194,6 @@ fn whichever_processes_are_killed_no_job_is_lost_stuck_or_committed_twice() {
         .iter()
         .filter(|job| job["queue"] == "backfill" && job["error"].is_null());
     assert_eq!(scans.count(), 1, "{all:?}");
-    assert_eq!(plimsoll(folder, "store check").status, 0);
 }
 
 #[test]
@@ -193,7 +203,9 @@ fn a_crash_a_hang_or_too_much_memory_fails_that_job_alone() {
         "steady: { command: { shell: 'until [ -e go ]; do sleep 0.05; done' } }
          crash: { command: { shell: 'kill -ABRT $PPID; sleep 600' } }
          hang: { command: { shell: 'sleep 600 & echo $! > pid; wait' }, stall_timeout: 5s }
-         greedy: { command: { shell: 'head -c 400000000 /dev/zero | (tail -n 1; true) | sleep 600' }, memory: 100 MB }",
+         greedy: { command: { \
+             shell: 'head -c 400000000 /dev/zero | (tail -n 1; true) | sleep 600' }, \
+             memory: 100 MB }",
     );
     let folder = folder.path();
     let _server = Server::start(folder, "");
@@ -218,9 +230,9 @@ fn children_are_pooled_and_started_by_the_configured_command() {
     );
     let folder = project(
         &wrapper,
-        &String::from_iter(["a", "b", "c"].map(|name| {
-            format!("{name}: {{ command: {{ shell: 'echo $BOXED $PPID >> seen' }} }}\n")
-        })),
+        "a: { command: { shell: 'echo $BOXED $PPID >> seen' } }
+         b: { command: { shell: 'echo $BOXED $PPID >> seen' } }
+         c: { command: { shell: 'echo $BOXED $PPID >> seen' } }",
     );
     let server = Server::start(folder.path(), "");
     for node in ["a", "b", "c"] {
@@ -235,7 +247,8 @@ fn children_are_pooled_and_started_by_the_configured_command() {
 #[test]
 fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
     let copy = shop();
-    let (folder, server) = (copy.path(), Server::start(copy.path(), ""));
+    let folder = copy.path();
+    let server = Server::start(folder, "");
     job(folder, "clean_orders", "completed");
     replace(&folder.join("rules.ttl"), "broken");
     until(folder, || {
@@ -244,10 +257,9 @@ fn a_new_child_runs_the_last_good_project_while_the_files_are_broken() {
             .contains("the last good graph stays")
     });
     assert_eq!(jobs(folder, "").len(), 4);
-    server
-        .children()
-        .into_iter()
-        .for_each(|child| kill_process(child, Signal::KILL).unwrap());
+    for child in server.children() {
+        kill_process(child, Signal::KILL).unwrap();
+    }
     let orders = folder.join("orders.csv");
     replace(
         &orders,
@@ -266,13 +278,13 @@ fn cancel_stops_a_program_and_a_killed_worker_takes_its_programs_along() {
         "",
         "slow: { command: { shell: 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' } }",
     );
-    let (folder, pid) = (folder.path(), folder.path().join("pid"));
+    let folder = folder.path();
+    let pid = folder.join("pid");
     let server = Server::start(folder, "");
     until(folder, || pid.exists());
-    assert_eq!(
-        (plimsoll(folder, "cancel 1").out.as_str(), is_alive(&pid)),
-        ("Job 1 of slow ended as canceled.\n", false)
-    );
+    let canceled = plimsoll(folder, "cancel 1");
+    assert_eq!(canceled.out, "Job 1 of slow ended as canceled.\n");
+    assert!(!is_alive(&pid));
 
     fs::remove_file(&pid).unwrap();
     plimsoll(folder, "sync slow --detach");
@@ -289,17 +301,17 @@ fn cancel_stops_a_program_and_a_killed_worker_takes_its_programs_along() {
 fn sigterm_drains_cleanly() {
     let folder = project(
         "",
-        "slow: { command: { shell: 'until [ -e go ]; do sleep 0.05; done' } }\nnext: { command: { run: ['true'] }, inputs: { slow: {} } }",
+        "slow: { command: { shell: 'until [ -e go ]; do sleep 0.05; done' } }
+         next: { command: { run: ['true'] }, inputs: { slow: {} } }",
     );
     let folder = folder.path();
     let mut server = Server::start(folder, "");
     job(folder, "slow", "running");
-    // As a service manager does.
-    server
-        .children()
-        .into_iter()
-        .chain([Pid::from_child(&server.0)])
-        .for_each(|process| kill_process(process, Signal::TERM).unwrap());
+    // A service manager signals every process of the service.
+    for child in server.children() {
+        kill_process(child, Signal::TERM).unwrap();
+    }
+    kill_process(Pid::from_child(&server.0), Signal::TERM).unwrap();
     until(folder, || {
         fs::read_to_string(folder.join("server.log"))
             .unwrap()
@@ -324,10 +336,9 @@ fn one_server_keeps_a_graph_for_each_account() {
             .replace("name: t", "name: other"),
     )
     .unwrap();
-    assert!(
-        plimsoll(folder, "serve --project . --project plimsoll.yaml")
-            .err
-            .contains("an account has one graph")
+    assert_has(
+        &plimsoll(folder, "serve --project . --project plimsoll.yaml").err,
+        "an account has one graph",
     );
     let _server = Server::start(folder, "--project . --project other.yaml");
     until(folder, || {
@@ -341,15 +352,15 @@ fn one_server_keeps_a_graph_for_each_account() {
 fn what_a_program_has_started_is_asked_to_stop_however_its_job_ends() {
     for (line, first_limit, kills) in [("run", 3600, true), ("run", 2, false), ("serve", 2, false)]
     {
-        // On a busy machine the time may be up before the program is ready to be asked. It then gets more.
+        // On a busy machine the time may be up before the program is ready, so it is doubled.
         let was_asked =
             (0..6).any(|doublings| is_asked_to_stop(line, first_limit << doublings, kills));
         assert!(was_asked, "the program never started under `{line}`");
     }
 }
 
-/// Fails unless a program that got ready is asked to stop. Returns false if its job ended before it was
-/// ready.
+/// Asserts that a program that got ready is asked to stop. Returns `false` if its job ended before
+/// it was ready.
 fn is_asked_to_stop(line: &str, seconds: u32, kills: bool) -> bool {
     let folder = project(
         "",

@@ -5,27 +5,25 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{edit, example, plimsoll};
+use crate::{assert_has, edit, example, plimsoll};
 
-/// Whatever `expected` has, `found` has too. A later release may add fields.
+/// Returns whether `found` has all that `expected` has. A later release may add fields.
 fn covers(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
         (Value::Object(found), Value::Object(expected)) => expected
             .iter()
-            .all(|(name, own)| found.get(name).is_some_and(|found| covers(found, own))),
+            .all(|(name, expected)| found.get(name).is_some_and(|found| covers(found, expected))),
         (Value::Array(found), Value::Array(expected)) => {
-            found.len() == expected.len()
-                && found
-                    .iter()
-                    .zip(expected)
-                    .all(|(found, own)| covers(found, own))
+            let mut pairs = found.iter().zip(expected);
+            found.len() == expected.len() && pairs.all(|(found, expected)| covers(found, expected))
         }
         _ => found == expected,
     }
 }
 
-/// The project in `fixtures/stores/format-1` answers as it did when it was written, and goes on from there.
-pub(crate) fn is_whole_and_goes_on(folder: &Path) {
+/// Asserts that a copy of `fixtures/stores/format-1` answers as it did when it was written, and
+/// that it takes in a change.
+pub(crate) fn assert_intact_and_usable(folder: &Path) {
     let answers: Value =
         serde_json::from_slice(&fs::read(folder.join("answers.json")).unwrap()).unwrap();
     for (command, expected) in answers.as_object().unwrap() {
@@ -46,14 +44,13 @@ pub(crate) fn is_whole_and_goes_on(folder: &Path) {
             .unwrap()
             .contains("o3,c1")
     );
-    assert_eq!(
-        ["verify quality", "store check"].map(|line| plimsoll(folder, line).status),
-        [0, 0]
-    );
+    assert_eq!(plimsoll(folder, "verify quality").status, 0);
+    assert_eq!(plimsoll(folder, "store check").status, 0);
 }
 
-/// A store of format 1 that was up to date stays so: the upgrade alone changes no row and sends none again.
-pub(crate) fn is_upgraded_without_new_work(folder: &Path) {
+/// Asserts that a store of format 1 that was up to date stays so: the upgrade alone changes no row
+/// and sends none again.
+pub(crate) fn assert_upgraded_without_new_work(folder: &Path) {
     let exported = fs::read_to_string(folder.join("out.csv")).unwrap();
     for _ in 0..2 {
         let ran = plimsoll(folder, "run --format json");
@@ -72,7 +69,7 @@ pub(crate) fn is_upgraded_without_new_work(folder: &Path) {
 
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    is_whole_and_goes_on(example("stores/format-1").path());
+    assert_intact_and_usable(example("stores/format-1").path());
 }
 
 #[test]
@@ -83,7 +80,7 @@ fn an_upgrade_loads_and_sends_nothing_again() {
         folder.path().join("out.csv"),
     )
     .unwrap();
-    is_upgraded_without_new_work(folder.path());
+    assert_upgraded_without_new_work(folder.path());
 }
 
 #[test]
@@ -93,7 +90,7 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     assert_eq!(run("store backup copy.db").status, 0);
     let orders = fs::read(folder.path().join("orders.csv")).unwrap();
     edit(&folder.path().join("orders.csv"), "o1,c1", "o1,c7");
-    assert!(run("run").out.contains("quality"));
+    assert_has(&run("run").out, "quality");
     let backup = fs::read(folder.path().join("copy.db")).unwrap();
     fs::write(folder.path().join("cut.db"), &backup[..backup.len() - 1]).unwrap();
     fs::write(folder.path().join("damaged.db"), &backup).unwrap();
@@ -126,7 +123,7 @@ fn a_backup_restores_what_was_there_and_overwrites_nothing_unasked() {
     }
     assert_eq!(run("store restore copy.db --replace").status, 0);
     fs::write(folder.path().join("orders.csv"), orders).unwrap();
-    is_whole_and_goes_on(folder.path());
+    assert_intact_and_usable(folder.path());
     let jobs = run("jobs --format json").fields("jobs", &["node", "reason"]);
     assert!(jobs.contains(&"export it was asked to".into()), "{jobs:?}");
 }

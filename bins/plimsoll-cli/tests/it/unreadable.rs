@@ -36,14 +36,8 @@ fn a_folder_or_a_file_that_cannot_be_read_fails_the_job() {
     let binary = tools.path().join("plimsoll");
     if fs::hard_link(built, &binary).is_err() {
         // A file that this process had written could be busy in another test's child.
-        assert!(
-            Command::new("cp")
-                .arg(built)
-                .arg(&binary)
-                .status()
-                .unwrap()
-                .success()
-        );
+        let copied = Command::new("cp").arg(built).arg(&binary).status().unwrap();
+        assert!(copied.success());
     }
     for pattern in ["in/*/orders.csv", "in/*/*.csv", "in/**/orders.csv"] {
         let nodes = format!(

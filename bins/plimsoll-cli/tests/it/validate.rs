@@ -1,18 +1,24 @@
+//! `validate` and `infer`, which work on files and need no project.
+
 use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{command, fixtures, pipe, plimsoll};
+use crate::{assert_has, command, fixtures, pipe, plimsoll};
 
-const PREFIXES: &str = "@prefix : <urn:> . @prefix sh: <http://www.w3.org/ns/shacl#> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . \
+const PREFIXES: &str = "@prefix : <urn:> . \
+    @prefix sh: <http://www.w3.org/ns/shacl#> . \
+    @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . \
     @prefix owl: <http://www.w3.org/2002/07/owl#> .\n";
-const RATED: &str = ":Rated sh:targetClass :Pump ; sh:property :Rating . :Rating sh:path :rating ; sh:maxInclusive 10 ; sh:name 'Rating' .";
+const RATED: &str = ":Rated sh:targetClass :Pump ; sh:property :Rating . \
+    :Rating sh:path :rating ; sh:maxInclusive 10 ; sh:name 'Rating' .";
 
+/// Makes a folder of Turtle files. Each starts with [`PREFIXES`], which take one line.
 fn folder(files: &[(&str, &str)]) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| {
-        fs::write(folder.path().join(name), format!("{PREFIXES}{text}")).unwrap()
-    });
+    for (name, text) in files {
+        fs::write(folder.path().join(name), format!("{PREFIXES}{text}")).unwrap();
+    }
     folder
 }
 
@@ -37,22 +43,15 @@ fn the_cases_that_other_engines_got_wrong() {
                 result[1].as_str().unwrap()
             )
         };
-        let mut results = [
-            ran.fields("results", &["focus_node", "component"]),
-            expected["results"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(pair)
-                .collect(),
-        ];
-        results.iter_mut().for_each(|results| results.sort());
-        assert_eq!(
-            (&ran.json()["conforms"], &results[0]),
-            (&expected["conforms"], &results[1]),
-            "{}",
-            case.display()
-        );
+        let mut found_results = ran.fields("results", &["focus_node", "component"]);
+        found_results.sort();
+        let listed = expected["results"].as_array().unwrap();
+        let mut expected_results: Vec<_> = listed.iter().map(pair).collect();
+        expected_results.sort();
+
+        let case = case.display();
+        assert_eq!(ran.json()["conforms"], expected["conforms"], "{case}");
+        assert_eq!(found_results, expected_results, "{case}");
     }
 }
 
@@ -70,15 +69,20 @@ fn each_format_tells_the_same_result() {
         )
     };
     let text = ask("");
-    let summary = "Violation: Rating: :rating must be at most 10 (MaxInclusive, 1 result)\n    :p1  12\n\n\
+    let summary = "Violation: Rating: :rating must be at most 10 (MaxInclusive, 1 result)\n    \
+        :p1  12\n\n\
         Does not conform: 1 result under 1 rule. Checked 2 focus nodes in 4 triples.\n";
-    assert_eq!(
-        (text.status, text.out.as_str(), text.err.as_str()),
-        (1, summary, "")
-    );
+    assert_eq!(text.status, 1);
+    assert_eq!(text.out, summary);
+    assert_eq!(text.err, "");
     let result = json!({
-        "focus_node": "<urn:p1>", "component": "MaxInclusiveConstraintComponent", "severity": "Violation", "path": "<urn:rating>",
-        "value": "\"12\"^^<http://www.w3.org/2001/XMLSchema#integer>", "shape": "<urn:Rating>", "message": "must be at most 10",
+        "focus_node": "<urn:p1>",
+        "component": "MaxInclusiveConstraintComponent",
+        "severity": "Violation",
+        "path": "<urn:rating>",
+        "value": "\"12\"^^<http://www.w3.org/2001/XMLSchema#integer>",
+        "shape": "<urn:Rating>",
+        "message": "must be at most 10",
     });
     assert_eq!(
         ask("--format json").json(),
@@ -86,13 +90,18 @@ fn each_format_tells_the_same_result() {
     );
 
     // The W3C report is data too.
-    fs::write(folder.path().join("r.ttl"), format!("{PREFIXES} [] sh:targetClass sh:ValidationReport ; sh:path (sh:result sh:value) ; sh:hasValue 12 .")).unwrap();
+    let report_shapes = format!(
+        "{PREFIXES} [] sh:targetClass sh:ValidationReport ; \
+         sh:path (sh:result sh:value) ; sh:hasValue 12 ."
+    );
+    fs::write(folder.path().join("r.ttl"), report_shapes).unwrap();
     let again = pipe(
         folder.path(),
         "validate --shapes r.ttl",
         ask("--format turtle").out.as_bytes(),
     );
-    assert_eq!((again.status, again.err.as_str()), (0, ""));
+    assert_eq!(again.status, 0);
+    assert_eq!(again.err, "");
 }
 
 #[test]
@@ -147,10 +156,8 @@ fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
         .unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
-    assert_eq!(
-        (output.status.code(), &output.stderr[..]),
-        (Some(1), &b""[..])
-    );
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(output.stderr, b"");
 }
 
 #[test]
@@ -220,7 +227,8 @@ Violation: :rating must be at most 10: :a  &quot;&lt;/failure&gt;&amp;&quot;
 
 #[test]
 fn infer_prints_only_what_is_new() {
-    let rule = "[] sh:targetSubjectsOf :in ; sh:rule [ sh:subject sh:this ; sh:predicate :in ; sh:object [ sh:path (:in :in) ] ] .";
+    let rule = "[] sh:targetSubjectsOf :in ; \
+        sh:rule [ sh:subject sh:this ; sh:predicate :in ; sh:object [ sh:path (:in :in) ] ] .";
     let folder = folder(&[
         ("s.ttl", rule),
         ("d.ttl", ":a :in :b . :b :in :c . :c :in :d ."),
@@ -252,32 +260,30 @@ fn tables_are_validated_with_the_types_and_references_that_the_shapes_give_them(
     };
     plimsoll(folder.path(), "run");
     let fields = ["focus_node", "component", "value"];
-    let [mut alone, mut standing] = [
-        run(""),
-        plimsoll(folder.path(), "violations order_quality --format json"),
-    ]
-    .map(|ran| ran.fields("results", &fields));
+    let mut alone = run("").fields("results", &fields);
+    let violations = plimsoll(folder.path(), "violations order_quality --format json");
+    let mut standing = violations.fields("results", &fields);
     alone.sort();
     standing.sort();
-    assert_eq!((alone.len(), alone), (4, standing));
+    assert_eq!(alone.len(), 4);
+    assert_eq!(alone, standing);
 
     std::fs::write(folder.path().join("orders.csv"), "o1,-5\no2,5\n").unwrap();
-    assert!(
-        run("")
-            .err
-            .contains("the shapes name none of its columns, `o1`, `-5`")
+    assert_has(
+        &run("").err,
+        "the shapes name none of its columns, `o1`, `-5`",
     );
     std::fs::write(
         folder.path().join("orders.csv"),
         "Orders\n\nID;Customer;Total;Placed;Status\no1;c1;2,5;03/04/2026;open\no2;c1\n",
     )
     .unwrap();
-    assert!(
-        run("")
-            .err
-            .contains("orders.csv:4: in `placed`, `03/04/2026` is ambiguous")
-            && run("").err.contains("set `--date-order dmy`")
+    let error = run("").err;
+    assert_has(
+        &error,
+        "orders.csv:4: in `placed`, `03/04/2026` is ambiguous",
     );
+    assert_has(&error, "set `--date-order dmy`");
     assert_eq!(
         run("--date-order dmy").fields("results", &["value"]),
         ["\"orders.csv:5: the header has 5 cells, and this row has 2\""]

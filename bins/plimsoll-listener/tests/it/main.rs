@@ -1,4 +1,4 @@
-//! The real binary, on records that the test writes.
+//! Runs the real `plimsoll-listener` binary on records that the test writes.
 #![cfg(test)]
 
 use std::io::{BufRead, BufReader};
@@ -9,14 +9,21 @@ use plimsoll::contract::{Record, Timestamp};
 use plimsoll::runtime::Project;
 use serde_json::Value;
 
+const LISTENER: &str = "\
+name: tap
+stream_id: s
+source_mode: filter
+initial_watermark_ms: 0
+max_records: 1
+schedule: { every: 1 second }";
+
 #[test]
 fn it_probes_runs_once_and_follows_a_schedule() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("taps")).unwrap();
-    let tap = "name: tap\nstream_id: s\nsource_mode: filter\ninitial_watermark_ms: 0\nmax_records: 1\nschedule: { every: 1 second }";
     for (name, content) in [
         ("plimsoll.yaml", "name: t\nlisteners: taps"),
-        ("taps/tap.yaml", tap),
+        ("taps/tap.yaml", LISTENER),
     ] {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
@@ -26,8 +33,9 @@ fn it_probes_runs_once_and_follows_a_schedule() {
         .unwrap();
     let write = |id: &str| {
         let mut record = Record::default();
-        (record.stream, record.container, record.external_id) =
-            ("s".into(), "RuleEngineResult".into(), id.into());
+        record.stream = "s".into();
+        record.container = "RuleEngineResult".into();
+        record.external_id = id.into();
         store.put_records(&[record]).unwrap();
     };
     let command = |args: &[&str]| {
@@ -41,11 +49,14 @@ fn it_probes_runs_once_and_follows_a_schedule() {
     let id = |response: &[u8]| {
         serde_json::from_slice::<Value>(response).unwrap()["record_external_ids"][0].clone()
     };
+
+    // A probe consumes nothing, so the run after it reads the same record.
     write("a");
-    assert_eq!(
-        ["--probe", "--once"].map(|flag| id(&command(&[flag]).wait_with_output().unwrap().stdout)),
-        ["a", "a"]
-    );
+    for flag in ["--probe", "--once"] {
+        let output = command(&[flag]).wait_with_output().unwrap();
+        assert_eq!(id(&output.stdout), "a", "{flag}");
+    }
+
     write("b");
     let mut process = command(&[]);
     let first = BufReader::new(process.stdout.take().unwrap())

@@ -1,4 +1,4 @@
-//! The real binary, with the test in the other role.
+//! Runs the real `plimsoll-orchestrator` binary with no worker, and watches the store.
 #![cfg(test)]
 
 use std::process::Command;
@@ -8,11 +8,16 @@ use std::time::Duration;
 use plimsoll::contract::{JobStatus, Timestamp};
 use plimsoll::runtime::Project;
 
+const PROJECT: &str = "\
+name: t
+nodes:
+  a: { source: { file: a.csv, key: id } }
+  b: { destination: { dataset: a, file: b.csv } }";
+
 #[test]
 fn it_queues_what_is_due_and_does_none_of_it() {
     let folder = tempfile::tempdir().unwrap();
-    let nodes = "name: t\nnodes:\n  a: { source: { file: a.csv, key: id } }\n  b: { destination: { dataset: a, file: b.csv } }";
-    for (name, content) in [("plimsoll.yaml", nodes), ("a.csv", "id\n1\n")] {
+    for (name, content) in [("plimsoll.yaml", PROJECT), ("a.csv", "id\n1\n")] {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
     let project = Project::load(folder.path(), &plimsoll::registry()).unwrap();
@@ -24,14 +29,12 @@ fn it_queues_what_is_due_and_does_none_of_it() {
         .arg(folder.path())
         .spawn()
         .unwrap();
-    let has_happened = (0..3000).any(|_| {
+    let was_queued = (0..3000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
-        store
-            .node("a")
-            .unwrap()
-            .last
-            .is_some_and(|job| job.status == JobStatus::Queued)
+        let last_job = store.node("a").unwrap().last;
+        last_job.is_some_and(|job| job.status == JobStatus::Queued)
     });
     process.kill().and_then(|()| process.wait()).unwrap();
-    assert!(has_happened && store.node("b").unwrap().last.is_none());
+    assert!(was_queued);
+    assert!(store.node("b").unwrap().last.is_none());
 }

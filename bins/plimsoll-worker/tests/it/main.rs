@@ -1,4 +1,4 @@
-//! The real binary, with the test in the other role.
+//! Runs the real `plimsoll-worker` binary. The test queues a job in an orchestrator's place.
 #![cfg(test)]
 
 use std::process::Command;
@@ -8,11 +8,16 @@ use std::time::Duration;
 use plimsoll::contract::{JobSpec, JobStatus, Revision, Timestamp};
 use plimsoll::runtime::Project;
 
+const PROJECT: &str = "\
+name: t
+nodes:
+  a: { source: { file: a.csv, key: id } }
+  b: { destination: { dataset: a, file: b.csv } }";
+
 #[test]
 fn it_does_a_queued_job_in_a_child_and_queues_none() {
     let folder = tempfile::tempdir().unwrap();
-    let nodes = "name: t\nnodes:\n  a: { source: { file: a.csv, key: id } }\n  b: { destination: { dataset: a, file: b.csv } }";
-    for (name, content) in [("plimsoll.yaml", nodes), ("a.csv", "id\n1\n")] {
+    for (name, content) in [("plimsoll.yaml", PROJECT), ("a.csv", "id\n1\n")] {
         std::fs::write(folder.path().join(name), content).unwrap();
     }
     let project = Project::load(folder.path(), &plimsoll::registry()).unwrap();
@@ -31,14 +36,12 @@ fn it_does_a_queued_job_in_a_child_and_queues_none() {
         .arg(folder.path())
         .spawn()
         .unwrap();
-    let has_happened = (0..3000).any(|_| {
+    let has_completed = (0..3000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
-        store
-            .node("a")
-            .unwrap()
-            .last
-            .is_some_and(|job| job.status == JobStatus::Completed)
+        let last_job = store.node("a").unwrap().last;
+        last_job.is_some_and(|job| job.status == JobStatus::Completed)
     });
     process.kill().and_then(|()| process.wait()).unwrap();
-    assert!(has_happened && store.node("b").unwrap().last.is_none());
+    assert!(has_completed);
+    assert!(store.node("b").unwrap().last.is_none());
 }

@@ -4,6 +4,7 @@ use plimsoll::contract::{Control, Timestamp};
 use plimsoll::runtime::Fate;
 use plimsoll_harness::{Scratch, example};
 
+/// Returns when each of a node's waiting partitions will be due.
 fn due_times(scratch: &Scratch, node: &str) -> Vec<Option<Timestamp>> {
     scratch
         .survey()
@@ -11,7 +12,7 @@ fn due_times(scratch: &Scratch, node: &str) -> Vec<Option<Timestamp>> {
         .unwrap()
         .partitions
         .iter()
-        .map(|own| own.due_at)
+        .map(|partition| partition.due_at)
         .collect()
 }
 
@@ -38,10 +39,9 @@ fn recent_days_are_fresh_and_old_ones_stable() {
         due_times(&scratch, "revenue"),
         ["2026-03-29T15:00Z".parse().ok()]
     );
-    assert_eq!(
-        ["o1", "o5", "o6"].map(|key| scratch.fates("revenue", key)[0]),
-        [Fate::Read, Fate::Ignored, Fate::Waiting]
-    );
+    assert_eq!(scratch.fates("revenue", "o1")[0], Fate::Read);
+    assert_eq!(scratch.fates("revenue", "o5")[0], Fate::Ignored);
+    assert_eq!(scratch.fates("revenue", "o6")[0], Fate::Waiting);
     let complete = |node| {
         scratch
             .survey()
@@ -134,21 +134,16 @@ fn each_finished_row_of_a_join_is_sent_once() {
     scratch
         .write("orders.csv", "id,total\no1,25\no2,7\n")
         .report();
-    assert_eq!(
-        (sent().as_str(), scratch.fates("export", "o2")[0]),
-        ("o1,20.5,20.5\n", Fate::Held)
-    );
+    assert_eq!(sent(), "o1,20.5,20.5\n");
+    assert_eq!(scratch.fates("export", "o2")[0], Fate::Held);
     scratch.append("payments.csv", "p2,o2,7");
     sync();
     assert_eq!(sent(), "o1,25,20.5\no2,7,7\n");
     // With no payment to come, an order goes out on the advance alone.
     scratch.append("orders.csv", "o3,1").report();
-    assert_eq!(
-        Vec::from_iter(sync().jobs.iter().map(|job| &job.spec.node)),
-        ["payments", "export"]
-    );
-    assert_eq!(
-        (sent().as_str(), sync().jobs.len()),
-        ("o1,25,20.5\no2,7,7\no3,1,\n", 1)
-    );
+    let jobs = sync().jobs;
+    let nodes: Vec<_> = jobs.iter().map(|job| &job.spec.node).collect();
+    assert_eq!(nodes, ["payments", "export"]);
+    assert_eq!(sent(), "o1,25,20.5\no2,7,7\no3,1,\n");
+    assert_eq!(sync().jobs.len(), 1);
 }

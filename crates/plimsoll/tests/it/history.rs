@@ -1,4 +1,7 @@
-//! History does not matter: after any edits of its files and its project, a store delivers what a new one would.
+//! A property test of the invariant that history does not matter.
+//!
+//! One store lives through rounds of random edits to its files and its project. After each round
+//! it must deliver what a new store delivers from the same files and project.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -33,7 +36,7 @@ const TOTALS: [&str; 3] = [
 ];
 const EXPORTS: [&str; 3] = ["all.csv", "days.csv", "rejects.csv"];
 
-/// A row's day, amount and code, as places in the lists above.
+/// A row's day, amount and code, as indexes into [`DAYS`], [`AMOUNTS`] and [`CODES`].
 type Cells = (usize, usize, usize);
 
 #[derive(Clone, Debug)]
@@ -42,6 +45,7 @@ struct File {
     has_note_column: bool,
 }
 
+/// A node that an edit may rename.
 #[derive(Clone, Copy, Debug)]
 enum Named {
     Source,
@@ -115,31 +119,28 @@ impl Today {
             "{source}: {{ source: {{ {files} }}, partition: {{ by: day, column: day }} }}
              {check}: {{ check: {{ dataset: {source}, checks: [ {rule} ] }} }}
              {model}: {{ model: {{ sql: '{query}', key: day }}, partition: {{ by: day }}, {gate} }}
-             {webhook}: {{ destination: {{ dataset: {source}, webhook: {{ url: '{url}' }} }}, {gate} }}
+             {webhook}: {{ destination: {{ dataset: {source}, webhook: {{ url: '{url}' }} }}, \
+                 {gate} }}
              all: {{ destination: {{ dataset: {source}, file: all.csv }}, {gate} }}
              days: {{ destination: {{ dataset: {model}, file: days.csv }} }}
-             rejects: {{ destination: {{ dataset: {source}, file: rejects.csv, rows: quarantined }}, {quarantine} }}"
+             rejects: {{ destination: {{ dataset: {source}, file: rejects.csv, \
+                 rows: quarantined }}, {quarantine} }}"
         )
     }
 }
 
 impl File {
     fn text(&self) -> String {
-        let [heading, note] = if self.has_note_column {
-            [",note", ",urgent"]
-        } else {
-            ["", ""]
-        };
-        let line = |(id, &(day, amount, code)): (&u8, &Cells)| {
-            format!(
+        let heading = if self.has_note_column { ",note" } else { "" };
+        let note = if self.has_note_column { ",urgent" } else { "" };
+        let mut text = format!("id,day,amount,code{heading}\n");
+        for (id, &(day, amount, code)) in &self.rows {
+            text += &format!(
                 "k{id},{},{},{}{note}\n",
                 DAYS[day], AMOUNTS[amount], CODES[code]
-            )
-        };
-        format!(
-            "id,day,amount,code{heading}\n{}",
-            String::from_iter(self.rows.iter().map(line))
-        )
+            );
+        }
+        text
     }
 }
 
@@ -185,7 +186,8 @@ impl Site {
         }
     }
 
-    /// Runs on today's files, and does what each hold asks for. Returns whether all is then up to date.
+    /// Runs on today's files, and does what each hold asks for. Returns whether every node is then
+    /// up to date.
     fn catch_up(&mut self, today: &Today) -> bool {
         let scratch = self.scratch.nodes(&today.project(&self.url));
         for (number, file) in &today.files {
@@ -233,7 +235,7 @@ impl Site {
         report.is_fine()
     }
 
-    /// The text of each export, and the webhook's table.
+    /// Returns the text of each export, and the webhook's table.
     fn delivered(&self) -> ([String; 3], BTreeMap<String, Value>) {
         let export = |name| std::fs::read_to_string(self.scratch.path(name)).unwrap_or_default();
         (EXPORTS.map(export), self.received.lock().unwrap().clone())
@@ -270,7 +272,7 @@ fn edit() -> impl Strategy<Value = Edit> {
     ]
 }
 
-/// `HISTORIES` sets how many are tried.
+/// The environment variable `HISTORIES` sets how many histories are tried.
 fn config() -> ProptestConfig {
     ProptestConfig {
         cases: std::env::var("HISTORIES").map_or(10, |count| count.parse().unwrap()),
@@ -289,11 +291,19 @@ proptest! {
         first in file(),
         rounds in prop::collection::vec(prop::collection::vec(edit(), 1..3), 4..7),
     ) {
-        let mut today = Today { files: [(9, first)].into(), gate: 0, rule: 1, total: 0, renames: [0; 4] };
+        let mut today = Today {
+            files: [(9, first)].into(),
+            gate: 0,
+            rule: 1,
+            total: 0,
+            renames: [0; 4],
+        };
         let mut lived = Site::new();
         lived.catch_up(&today);
         for edits in rounds {
-            edits.into_iter().for_each(|edit| today.apply(edit));
+            for edit in edits {
+                today.apply(edit);
+            }
             let mut fresh = Site::new();
             let is_fine = lived.catch_up(&today);
             prop_assert_eq!(is_fine, fresh.catch_up(&today));

@@ -3,16 +3,19 @@
 use super::Database;
 use crate::plimsoll;
 
-const WRITES: &str = "INSERT INTO things (id, code) VALUES (7, 7); UPDATE things SET v = 1; DELETE FROM things WHERE id = 7";
+const WRITES: &str = "INSERT INTO things (id, code) VALUES (7, 7);
+    UPDATE things SET v = 1;
+    DELETE FROM things WHERE id = 7";
 
 fn source(name: &'static str, sql: &str) -> Database {
-    let nodes = "rows: { source: { postgres: { url: READER, table: things, publication: Ours }, key: code } }";
+    let nodes = "rows: { source: { \
+        postgres: { url: READER, table: things, publication: Ours }, key: code } }";
     let mut db = Database::new(name, sql, nodes);
     db.sql("INSERT INTO things (id, code) VALUES (1, 1)");
     db
 }
 
-/// The statements that an error quotes, in order.
+/// Returns the statements that an error quotes, in order.
 fn statements(error: &str) -> Vec<&str> {
     let line = error
         .lines()
@@ -30,22 +33,33 @@ fn the_advice_keeps_the_table_writable_at_each_step_and_then_the_source_runs() {
     const FULL: &str = "ALTER TABLE things REPLICA IDENTITY FULL";
     const CREATE: &str = r#"CREATE PUBLICATION "Ours" FOR TABLE public.things"#;
     let cases: [(_, _, &[_]); 5] = [
-        ("no_primary_key", "CREATE TABLE things (id int, code int NOT NULL UNIQUE, v int)", &[INDEX, CREATE]),
-        ("nullable_key", "CREATE TABLE things (id int, code int UNIQUE, v int)", &[FULL, CREATE]),
+        (
+            "no_primary_key",
+            "CREATE TABLE things (id int, code int NOT NULL UNIQUE, v int)",
+            &[INDEX, CREATE],
+        ),
+        (
+            "nullable_key",
+            "CREATE TABLE things (id int, code int UNIQUE, v int)",
+            &[FULL, CREATE],
+        ),
         (
             "generated",
             r#"CREATE TABLE things (id int PRIMARY KEY, code int NOT NULL UNIQUE, v int,
-               twice int GENERATED ALWAYS AS (v * 2) STORED); CREATE PUBLICATION "Ours" FOR TABLE things"#,
+               twice int GENERATED ALWAYS AS (v * 2) STORED);
+               CREATE PUBLICATION "Ours" FOR TABLE things"#,
             &[INDEX],
         ),
         (
             "not_a_member",
-            r#"CREATE TABLE things (id int, code int NOT NULL UNIQUE, v int); CREATE PUBLICATION "Ours""#,
+            r#"CREATE TABLE things (id int, code int NOT NULL UNIQUE, v int);
+               CREATE PUBLICATION "Ours""#,
             &[INDEX, r#"ALTER PUBLICATION "Ours" ADD TABLE public.things"#],
         ),
         (
             "partitioned",
-            "CREATE TABLE things (id int, code int NOT NULL UNIQUE, v int) PARTITION BY RANGE (code);
+            "CREATE TABLE things (id int, code int NOT NULL UNIQUE, v int)
+                 PARTITION BY RANGE (code);
              CREATE TABLE rest PARTITION OF things DEFAULT",
             &[
                 "ALTER TABLE rest REPLICA IDENTITY USING INDEX rest_code_key",

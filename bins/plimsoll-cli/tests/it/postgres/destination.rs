@@ -1,7 +1,12 @@
+//! A PostgreSQL table as a destination.
+
 use super::Database;
+use crate::assert_has;
 
-const NODES: &str = "rows: { source: { file: in.csv, key: [shop, n] } }\nexport: { destination: { dataset: rows, postgres: { url: ADMIN, table: '\"Out\"' } } }";
+const NODES: &str = r#"rows: { source: { file: in.csv, key: [shop, n] } }
+    export: { destination: { dataset: rows, postgres: { url: ADMIN, table: '"Out"' } } }"#;
 
+/// Runs, and returns the last job as `NODE ROWS_WRITTEN`.
 fn written(db: &Database) -> String {
     db.run().fields("jobs", &["node", "written"]).pop().unwrap()
 }
@@ -30,7 +35,7 @@ fn a_table_is_made_and_gets_only_what_changed() {
     );
     let expected = "(a/b,1,1.51,\"\t\\\\N\",2026-03-01)\n(c,1,3,,)\n";
     assert_eq!(
-        db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"),
+        db.lines("SELECT t::text FROM \"Out\" t ORDER BY shop"),
         expected
     );
     for loss in ["TRUNCATE \"Out\"", "DROP TABLE \"Out\""] {
@@ -39,7 +44,7 @@ fn a_table_is_made_and_gets_only_what_changed() {
             0
         );
         assert_eq!(
-            db.lines("SELECT own::text FROM \"Out\" own ORDER BY shop"),
+            db.lines("SELECT t::text FROM \"Out\" t ORDER BY shop"),
             expected
         );
     }
@@ -47,36 +52,38 @@ fn a_table_is_made_and_gets_only_what_changed() {
 
 #[test]
 fn a_table_of_the_users_keeps_its_other_rows_and_takes_all_changes_or_none() {
-    let table = "CREATE TABLE \"Out\" (n int, \"Shop\" text, note varchar(3), at timestamp, own int DEFAULT 7, PRIMARY KEY (n, \"Shop\")); INSERT INTO \"Out\" VALUES (0, 'z')";
+    let table = r#"
+        CREATE TABLE "Out" (
+            n int, "Shop" text, note varchar(3), at timestamp, theirs int DEFAULT 7,
+            PRIMARY KEY (n, "Shop")
+        );
+        INSERT INTO "Out" VALUES (0, 'z')"#;
     let mut db = Database::new("theirs", table, NODES);
     db.write(
         "in.csv",
         "shop,n,note,at\na,1,x,2026-03-01T12:00:00+02:00\na,2,y,\n",
     )
     .run();
-    assert!(
-        db.write("in.csv", "shop,n,note,at\na,3,ok,\na,4,too long,\n")
-            .error()
-            .contains("the row `a/4`, column note")
+    assert_has(
+        &db.write("in.csv", "shop,n,note,at\na,3,ok,\na,4,too long,\n")
+            .error(),
+        "the row `a/4`, column note",
     );
     assert_eq!(
         db.lines("SELECT t::text FROM \"Out\" t ORDER BY n"),
         "(0,z,,,7)\n(1,a,x,\"2026-03-01 10:00:00\",7)\n(2,a,y,,7)\n"
     );
-    assert!(
-        db.write("in.csv", "shop,n,notes\na,2,y\n")
-            .error()
-            .contains("has no column `notes`; did you mean `note`?")
+    assert_has(
+        &db.write("in.csv", "shop,n,notes\na,2,y\n").error(),
+        "has no column `notes`; did you mean `note`?",
     );
-    assert!(
-        db.write("in.csv", "shop,n\na,01\n")
-            .error()
-            .contains("the key `a/01` could be another row's too")
+    assert_has(
+        &db.write("in.csv", "shop,n\na,01\n").error(),
+        "the key `a/01` could be another row's too",
     );
-    assert!(
-        db.write("in.csv", "shop,n\na,1\n")
-            .error()
-            .contains("it would blank `note`")
+    assert_has(
+        &db.write("in.csv", "shop,n\na,1\n").error(),
+        "it would blank `note`",
     );
     assert_eq!(crate::plimsoll(db.path(), "confirm export").status, 0);
     assert_eq!(

@@ -1,4 +1,4 @@
-//! Against the server that `cargo xtask postgres` starts.
+//! Tests against the PostgreSQL server and the PgBouncer that `cargo xtask postgres` starts.
 
 mod advice;
 mod destination;
@@ -14,13 +14,14 @@ use postgres::{Client, NoTls};
 
 use crate::{Ran, plimsoll, project};
 
-/// A database of one test's own, and a project that reads it as `reader`, which can change nothing.
+/// A database for one test, and a project that reads it as `reader`, a role that cannot write.
 struct Database {
     name: &'static str,
     admin: Client,
     folder: tempfile::TempDir,
 }
 
+/// Returns the URL in an environment variable, with its database replaced.
 fn url(variable: &str, database: &str) -> String {
     std::env::var(variable)
         .expect("run this under `cargo xtask postgres`")
@@ -32,7 +33,8 @@ fn connect(database: &str) -> Client {
 }
 
 impl Database {
-    /// In the nodes, `READER`, `ADMIN` and `POOLER` stand for the URLs.
+    /// Creates the database and runs `sql` in it. In `nodes`, the words `READER`, `ADMIN` and
+    /// `POOLER` stand for its URLs.
     fn new(name: &'static str, sql: &str, nodes: &str) -> Self {
         connect("postgres")
             .batch_execute(&format!("CREATE DATABASE {name}"))
@@ -42,14 +44,14 @@ impl Database {
             .replace("READER", &quoted("PLIMSOLL_READER_URL"))
             .replace("ADMIN", &quoted("PLIMSOLL_ADMIN_URL"))
             .replace("POOLER", &quoted("PLIMSOLL_POOLER_URL"));
-        let mut own = Self {
+        let mut database = Self {
             name,
             admin: connect(name),
             folder: project(&format!("namespace: 'urn:{name}:'"), &nodes),
         };
-        own.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader")
-            .sql(sql);
-        own
+        database.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader");
+        database.sql(sql);
+        database
     }
 
     fn sql(&mut self, sql: &str) -> &mut Self {
@@ -57,7 +59,7 @@ impl Database {
         self
     }
 
-    /// The one column of a query, a line for each row.
+    /// Runs a query of one text column, and returns a line for each row.
     fn lines(&mut self, sql: &str) -> String {
         self.admin
             .query(sql, &[])

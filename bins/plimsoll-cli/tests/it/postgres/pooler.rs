@@ -1,9 +1,10 @@
-//! Through PgBouncer, whose one connection to the server the user's application has next.
+//! Plimsoll behind PgBouncer. The pool has one connection to the server, so whatever Plimsoll
+//! leaves in that session would reach the user's application.
 
 use postgres::{Client, NoTls, SimpleQueryMessage};
 
 use super::{Database, url};
-use crate::plimsoll;
+use crate::{assert_has, plimsoll};
 
 const TABLE: &str =
     "CREATE TABLE things (id int PRIMARY KEY, span interval, at timestamptz DEFAULT now());
@@ -17,7 +18,8 @@ fn session_of_application(database: &str) -> Vec<String> {
         SELECT pg_backend_pid()::text
         UNION ALL SELECT name || '=' || setting FROM pg_settings
         UNION ALL SELECT name FROM pg_prepared_statements
-        UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
+        UNION ALL SELECT locktype FROM pg_locks
+            WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
     let messages = client.simple_query(sql).unwrap().into_iter();
     let rows = messages.filter_map(|message| match message {
         SimpleQueryMessage::Row(row) => row.get(0).map(String::from),
@@ -29,10 +31,8 @@ fn session_of_application(database: &str) -> Vec<String> {
 #[track_caller]
 fn assert_unchanged(before: &[String], database: &str) {
     let after = session_of_application(database);
-    assert_eq!(
-        Vec::from_iter(after.iter().filter(|line| !before.contains(line))),
-        [""; 0]
-    );
+    let changed: Vec<_> = after.iter().filter(|line| !before.contains(line)).collect();
+    assert_eq!(changed, [""; 0]);
 }
 
 #[test]
@@ -53,10 +53,9 @@ fn sources_destinations_and_init_leave_nothing_in_the_session() {
         assert_eq!(db.read("out.csv").matches("P1DT2H").count(), id);
         assert_eq!(db.lines("SELECT span FROM copy"), "P1DT2H\n".repeat(id));
     }
-    assert!(
-        db.edit("table: things } }", "table: missing } }")
-            .error()
-            .contains("there is no table")
+    assert_has(
+        &db.edit("table: things } }", "table: missing } }").error(),
+        "there is no table",
     );
     assert_unchanged(&before, "pooled");
     let init = plimsoll(

@@ -1,4 +1,4 @@
-//! A replication slot follows its node, and goes when that no longer needs it.
+//! A replication slot follows its node, and is released when the node stops needing it.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use ::plimsoll::runtime::Project;
 use ::plimsoll::store::Claim;
 
 use super::{Database, connect, url};
-use crate::{command, plimsoll};
+use crate::{assert_has, command, plimsoll};
 
 const TABLES: &str =
     "CREATE TABLE things (id int PRIMARY KEY); CREATE TABLE others (id int PRIMARY KEY);
@@ -18,7 +18,8 @@ const NODE: &str =
 
 impl Database {
     fn slots(&mut self) -> Vec<String> {
-        let sql = "SELECT slot_name::text FROM pg_replication_slots WHERE database = current_database() ORDER BY 1";
+        let sql = "SELECT slot_name::text FROM pg_replication_slots \
+            WHERE database = current_database() ORDER BY 1";
         self.lines(sql).lines().map(String::from).collect()
     }
 
@@ -93,11 +94,13 @@ fn a_slot_goes_when_its_source_changes_its_mode_name_database_or_kind() {
     );
 
     db.edit("/edited?", "/edited_too?").run();
-    assert_eq!([db.slots().len(), elsewhere.slots().len()], [0, 1]);
+    assert_eq!(db.slots().len(), 0);
+    assert_eq!(elsewhere.slots().len(), 1);
     db.edit("/edited_too?", "/edited?")
         .edit(", publication: everything, slot: chosen", " ")
         .run();
-    assert_eq!([db.slots().len(), elsewhere.slots().len()], [0, 0]);
+    assert_eq!(db.slots().len(), 0);
+    assert_eq!(elsewhere.slots().len(), 0);
 
     db.edit("others ", "others, publication: everything").run();
     assert_eq!(db.slots().len(), 1);
@@ -180,10 +183,9 @@ fn a_second_drop_releases_the_slot_that_the_first_could_not() {
 
     assert!(run(&db, "drop rows").status.success());
     assert_eq!(db.slots().len(), 0);
-    assert!(
-        plimsoll(db.path(), "drop rows")
-            .err
-            .contains("has no state of `rows`")
+    assert_has(
+        &plimsoll(db.path(), "drop rows").err,
+        "has no state of `rows`",
     );
 }
 

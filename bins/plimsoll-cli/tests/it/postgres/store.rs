@@ -3,8 +3,8 @@
 use std::fs;
 
 use super::{Database, url};
-use crate::stores::{is_upgraded_without_new_work, is_whole_and_goes_on};
-use crate::{edit, example, fixtures, plimsoll};
+use crate::stores::{assert_intact_and_usable, assert_upgraded_without_new_work};
+use crate::{assert_has, edit, example, fixtures, plimsoll};
 
 /// The project of `fixtures/stores/format-1`, with its store as the release of format 1 left it in
 /// PostgreSQL.
@@ -34,24 +34,23 @@ fn format_1(database: &'static str) -> (Database, tempfile::TempDir) {
 #[test]
 fn a_store_of_format_1_opens_whole_and_a_newer_one_is_refused() {
     let (mut db, folder) = format_1("format_one");
-    is_whole_and_goes_on(folder.path());
+    assert_intact_and_usable(folder.path());
     assert_eq!(db.lines("SELECT version::text FROM format_1.format"), "2\n");
     assert_eq!(
         db.lines("SELECT account FROM format_1.documents WHERE shelf = 'access'"),
         "kept\n"
     );
     db.sql("UPDATE format_1.format SET version = 3");
-    assert!(
-        plimsoll(folder.path(), "run")
-            .err
-            .contains("has format version 3, and this release reads up to 2")
+    assert_has(
+        &plimsoll(folder.path(), "run").err,
+        "has format version 3, and this release reads up to 2",
     );
 }
 
 #[test]
 fn an_upgrade_loads_and_sends_nothing_again() {
     let (_db, folder) = format_1("upgraded");
-    is_upgraded_without_new_work(folder.path());
+    assert_upgraded_without_new_work(folder.path());
 }
 
 #[test]
@@ -85,7 +84,8 @@ fn a_restore_keeps_a_token_revoked_and_deletes_the_rows_that_were_sent_since() {
 
 #[test]
 fn a_store_moves_from_sqlite_and_its_backup_is_whole() {
-    let [moved, restored] = [(); 2].map(|()| example("stores/format-1"));
+    let moved = example("stores/format-1");
+    let restored = example("stores/format-1");
     let store = format!(
         "store: '{}&schema=moved'",
         url("PLIMSOLL_ADMIN_URL", "postgres")
@@ -95,11 +95,9 @@ fn a_store_moves_from_sqlite_and_its_backup_is_whole() {
         "store: state.db",
         &store,
     );
-    assert!(
-        ["store check", "store backup copy.db"]
-            .iter()
-            .all(|line| plimsoll(moved.path(), line).err.contains("no store there"))
-    );
+    for line in ["store check", "store backup copy.db"] {
+        assert_has(&plimsoll(moved.path(), line).err, "no store there");
+    }
     for line in ["store restore state.db", "store backup copy.db"] {
         let ran = plimsoll(moved.path(), line);
         assert_eq!(ran.status, 0, "{}", ran.err);
@@ -109,7 +107,6 @@ fn a_store_moves_from_sqlite_and_its_backup_is_whole() {
         restored.path().join("state.db"),
     )
     .unwrap();
-    [moved, restored]
-        .iter()
-        .for_each(|folder| is_whole_and_goes_on(folder.path()));
+    assert_intact_and_usable(moved.path());
+    assert_intact_and_usable(restored.path());
 }
