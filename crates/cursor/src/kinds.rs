@@ -63,13 +63,15 @@ const DIGEST_LENGTH: usize = 32;
 /// Returns the built-in kind that an untagged object has the fields of.
 pub(crate) fn recognize(value: &Value) -> Option<&'static str> {
     let fields = value.as_object()?;
+    let kind = kind_with_fields(fields);
 
-    // Streams come first, because they may have any names. One stream's cursor is evidence
-    // enough: release 0.1.0 left the fields of the node's earlier cursor beside the streams.
-    if fields.values().any(is_pull_cursor) {
+    // Streams may have any names, so they win over a match by field names. One stream's cursor is
+    // evidence enough: release 0.1.0 left the fields of the node's earlier cursor beside the
+    // streams. A file ledger is the exception, because its maps are keyed by column names.
+    if kind != Some(FILES) && fields.values().any(is_pull_cursor) {
         return Some(STREAMS);
     }
-    kind_with_fields(fields)
+    kind
 }
 
 /// Whether an untagged value is a bare digest, which is what a SQL model stored.

@@ -1,200 +1,217 @@
-//! The design's invariants, against an oracle that shares no code with the product.
+//! Checks the design's invariants, against an oracle that shares no code with the product.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use plimsoll_contract::{Job, JobId, JobStatus, Revision, Version};
+use plimsoll_contract::{Job, JobId, JobStatus, NodeState, Revision, Version};
 use plimsoll_cursor::decode;
 use plimsoll_store::SqlStore;
 
 use crate::Result;
-use crate::estate::{EventsRead, World};
+use crate::handlers::EventsRead;
+use crate::world::{Rows, World};
 
-type Rows = BTreeMap<String, Vec<String>>;
+/// The indexes of an order's cells.
+const PERSON: usize = 0;
+const NUMBER: usize = 1;
 
+/// Looks at the store from outside, through connections that no fault reaches.
 pub(crate) struct Inspector {
     world: Arc<World>,
+    /// One for each account.
     pub(crate) stores: [SqlStore; 2],
-    /// Each job's attempt and status, as last seen.
-    jobs: BTreeMap<JobId, (u32, JobStatus)>,
-    /// The people whose pushes were answered.
+    /// The people who should exist, by the pushes that were answered.
     pub(crate) people: BTreeSet<String>,
+    /// The attempt and the status of each job when it was last seen.
+    seen_jobs: BTreeMap<JobId, (u32, JobStatus)>,
+    /// The accounts' revisions at the last audit.
     audited: [Revision; 2],
-}
-
-fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { Err(fault().into()) }
-}
-
-fn rows(store: &SqlStore, name: &str, version: Version) -> Result<Rows> {
-    Ok(store
-        .scan(name, version, None, u32::MAX)?
-        .into_iter()
-        .map(|own| {
-            (
-                own.key,
-                own.row.cells().flatten().map(String::from).collect(),
-            )
-        })
-        .collect())
 }
 
 impl Inspector {
     pub(crate) fn new(world: &Arc<World>) -> Result<Self> {
         Ok(Self {
             world: Arc::clone(world),
-            stores: [world.store(0)?, world.store(1)?],
-            jobs: BTreeMap::new(),
+            stores: [world.open_store(0)?, world.open_store(1)?],
             people: BTreeSet::new(),
+            seen_jobs: BTreeMap::new(),
             audited: Default::default(),
         })
     }
 
+    /// Fails if the store breaks any invariant.
     pub(crate) fn inspect(&mut self) -> Result<()> {
-        for (account, store) in self.stores.iter().enumerate() {
-            let nodes = store.nodes(Revision::default())?;
-            // A commit is whole, and accounts share nothing.
-            let EventsRead(read) = decode(store.cursor("orders")?)?.unwrap_or_default();
-            let version = nodes
-                .get("orders")
-                .map(|node| node.version)
-                .unwrap_or_default();
-            let (found, expected) = (
-                rows(store, "orders", version)?,
-                Rows::from_iter(
-                    self.world
-                        .rows(account, read)
-                        .into_iter()
-                        .map(|(key, cells)| (key, cells.into())),
-                ),
-            );
-            ensure(found == expected, || {
-                format!("orders has {found:?}, and its cursor says {expected:?}")
-            })?;
-            for job in nodes.values().flat_map(|node| {
-                node.last
-                    .iter()
-                    .chain(&node.scan_job)
-                    .chain(&node.last_success)
-            }) {
-                let before = self.jobs.insert(job.id, (job.attempt, job.status));
-                let is_revived = before.is_some_and(|(attempt, status)| {
-                    attempt == job.attempt
-                        && matches!(status, JobStatus::Failed | JobStatus::Canceled)
-                }) && job.status.is_success();
-                ensure(!is_revived, || {
-                    format!("job {} was committed, though its lease had lapsed", job.id)
-                })?;
+        for account in 0..self.stores.len() {
+            let nodes = self.stores[account].nodes(Revision::default())?;
+            self.check_rows_match_cursor(account, nodes.get("orders"))?;
+            for node in nodes.values() {
+                self.check_no_ended_job_commits(node)?;
             }
-            if let Some((check, job)) = nodes
-                .get("quality")
-                .and_then(|own| Some((own, own.last_success.as_ref()?)))
-                .filter(|(own, _)| own.history.completed().is_some())
-            {
-                // Incremental equals full, with no gap.
-                let (found, expected) = (
-                    BTreeSet::from_iter(rows(store, "quality", check.version)?.into_keys()),
-                    failing(store, job)?,
-                );
-                ensure(found == expected, || {
-                    format!("quality fails {found:?}, and a fresh validation fails {expected:?}")
-                })?;
+            if let Some(check) = nodes.get("quality") {
+                check_verdicts(&self.stores[account], check)?;
             }
         }
-        let revisions = [self.stores[0].revision()?, self.stores[1].revision()?];
-        if std::mem::replace(&mut self.audited, revisions) != revisions {
-            let faults = self.stores[0].audit()?;
-            ensure(faults.is_empty(), || faults.join("; "))?;
-        }
-        self.gate()
+        self.audit_if_changed()?;
+        check_gate(&self.stores[0])
     }
 
-    /// A clock that goes back may revive a lapsed job that nobody has ended yet, which does no harm.
+    /// Call this when the clock goes back. That may revive a lapsed job which nobody has ended
+    /// yet, and does no harm.
     pub(crate) fn forget_lapses(&mut self) {
-        self.jobs.clear();
+        self.seen_jobs.clear();
     }
 
-    /// A gate fails closed: what has passed it was judged as it was read, and nothing else was kept back.
-    fn gate(&self) -> Result<()> {
-        let (store, clean) = (&self.stores[0], self.stores[0].node("clean")?);
-        let Some(job) = clean.last_success else {
-            return Ok(());
-        };
-        let (mut expected, found) = (
-            rows(store, "orders", job.spec.inputs["orders"])?,
-            rows(store, "clean", clean.version)?,
-        );
-        let (verdicts, twins) = (
-            rows(store, "quality", job.spec.inputs["quality"])?,
-            twins(&expected),
-        );
-        expected.retain(|key, _| !verdicts.contains_key(key));
-        ensure(
-            found == expected && !found.keys().any(|key| twins.contains(key)),
-            || format!("the gate let {found:?} through, and not {expected:?}"),
-        )
-    }
-
-    /// Whether every event and every push has come all the way.
-    pub(crate) fn has_finished(&self) -> Result<bool> {
-        let (store, lengths) = (
-            &self.stores[0],
-            self.world.events().each_ref().map(Vec::len),
-        );
-        let [orders, people, quality, clean] =
-            ["orders", "people", "quality", "clean"].map(|name| store.node(name));
-        let (orders, people, quality, clean) = (orders?, people?, quality?, clean?);
-        let has_read = |job: &Option<Job>, inputs: [(&str, Version); 2]| {
-            job.as_ref().is_some_and(|job| {
-                inputs
-                    .iter()
-                    .all(|(name, version)| job.spec.inputs.get(*name) == Some(version))
-            })
-        };
-        let mut has_read_every_event = true;
-        for (store, length) in self.stores.iter().zip(lengths) {
-            let cursor: Option<EventsRead> = decode(store.cursor("orders")?)?;
-            has_read_every_event &= cursor.is_some_and(|read| read.0 == length);
+    /// A commit is whole, and accounts share nothing.
+    fn check_rows_match_cursor(&self, account: usize, orders: Option<&NodeState>) -> Result<()> {
+        let store = &self.stores[account];
+        let version = orders.map(|node| node.version).unwrap_or_default();
+        let found = rows(store, "orders", version)?;
+        let expected = self
+            .world
+            .orders_after(account, events_read(store)?.unwrap_or(0));
+        if found != expected {
+            return Err(format!("orders has {found:?}, and its cursor says {expected:?}").into());
         }
-        Ok(has_read_every_event
-            && BTreeSet::from_iter(rows(store, "people", people.version)?.into_keys())
-                == self.people
-            && quality.history.completed().is_some()
-            && has_read(
-                &quality.last_success,
-                [("orders", orders.version), ("people", people.version)],
-            )
-            && has_read(
-                &clean.last_success,
-                [("orders", orders.version), ("quality", quality.version)],
-            ))
+        Ok(())
+    }
+
+    /// An attempt that was once seen as failed or canceled must never succeed.
+    fn check_no_ended_job_commits(&mut self, node: &NodeState) -> Result<()> {
+        for job in [&node.last, &node.scan_job, &node.last_success]
+            .into_iter()
+            .flatten()
+        {
+            let seen = self.seen_jobs.insert(job.id, (job.attempt, job.status));
+            let had_ended = matches!(
+                seen,
+                Some((attempt, JobStatus::Failed | JobStatus::Canceled)) if attempt == job.attempt
+            );
+            if had_ended && job.status.is_success() {
+                let id = job.id;
+                return Err(format!("job {id} was committed, though its lease had lapsed").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the store's own audit, which covers both accounts.
+    fn audit_if_changed(&mut self) -> Result<()> {
+        let revisions = [self.stores[0].revision()?, self.stores[1].revision()?];
+        if revisions == self.audited {
+            return Ok(());
+        }
+        self.audited = revisions;
+        let faults = self.stores[0].audit()?;
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(faults.join("; ").into())
+        }
+    }
+
+    /// Whether every event and every push has come all the way through the project.
+    pub(crate) fn has_finished(&self) -> Result<bool> {
+        for (account, store) in self.stores.iter().enumerate() {
+            let event_count = self.world.events()[account].len();
+            if events_read(store)? != Some(event_count) {
+                return Ok(false);
+            }
+        }
+
+        let store = &self.stores[0];
+        let people = rows(store, "people", store.node("people")?.version)?;
+        Ok(people.keys().eq(&self.people)
+            && store.node("quality")?.history.completed().is_some()
+            && has_read_latest(store, "quality", ["orders", "people"])?
+            && has_read_latest(store, "clean", ["orders", "quality"])?)
     }
 }
 
-fn twins(orders: &Rows) -> BTreeSet<String> {
-    orders
-        .iter()
-        .filter(|(key, cells)| {
-            orders
-                .iter()
-                .any(|(other, theirs)| other != *key && theirs[1] == cells[1])
-        })
-        .map(|(key, _)| key.clone())
-        .collect()
+/// Incremental validation equals a full one, with no gap.
+fn check_verdicts(store: &SqlStore, check: &NodeState) -> Result<()> {
+    let Some(job) = &check.last_success else {
+        return Ok(());
+    };
+    if check.history.completed().is_none() {
+        return Ok(());
+    }
+
+    let orders = input_rows(store, job, "orders")?;
+    let people = input_rows(store, job, "people")?;
+    let mut expected = keys_with_repeated_number(&orders);
+    for (key, cells) in orders {
+        if !people.contains_key(&cells[PERSON]) {
+            expected.insert(key);
+        }
+    }
+    let found: BTreeSet<String> = rows(store, "quality", check.version)?.into_keys().collect();
+    if found != expected {
+        let message = format!("quality fails {found:?}, and a fresh validation fails {expected:?}");
+        return Err(message.into());
+    }
+    Ok(())
 }
 
-fn failing(store: &SqlStore, job: &Job) -> Result<BTreeSet<String>> {
-    let (orders, people) = (
-        rows(store, "orders", job.spec.inputs["orders"])?,
-        rows(store, "people", job.spec.inputs["people"])?,
-    );
-    Ok(twins(&orders)
-        .into_iter()
-        .chain(
-            orders
-                .into_iter()
-                .filter(|(_, cells)| !people.contains_key(&cells[0]))
-                .map(|(key, _)| key),
-        )
-        .collect())
+/// A gate fails closed: it passes exactly the rows that had no finding as they were read.
+fn check_gate(store: &SqlStore) -> Result<()> {
+    let clean = store.node("clean")?;
+    let Some(job) = &clean.last_success else {
+        return Ok(());
+    };
+    let mut expected = input_rows(store, job, "orders")?;
+    // These fail whatever the verdicts say, which catches verdicts of another version.
+    let duplicates = keys_with_repeated_number(&expected);
+    let verdicts = input_rows(store, job, "quality")?;
+    expected.retain(|key, _| !verdicts.contains_key(key));
+
+    let found = rows(store, "clean", clean.version)?;
+    if found != expected || found.keys().any(|key| duplicates.contains(key)) {
+        return Err(format!("the gate let {found:?} through, and not {expected:?}").into());
+    }
+    Ok(())
+}
+
+fn keys_with_repeated_number(orders: &Rows) -> BTreeSet<String> {
+    let mut keys = BTreeSet::new();
+    for (key, cells) in orders {
+        let with_same_number = orders
+            .values()
+            .filter(|other| other[NUMBER] == cells[NUMBER]);
+        if with_same_number.count() > 1 {
+            keys.insert(key.clone());
+        }
+    }
+    keys
+}
+
+/// Whether a node's last success read the current version of these inputs.
+fn has_read_latest(store: &SqlStore, node: &str, inputs: [&str; 2]) -> Result<bool> {
+    let Some(job) = store.node(node)?.last_success else {
+        return Ok(false);
+    };
+    for input in inputs {
+        if job.spec.inputs.get(input) != Some(&store.node(input)?.version) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn events_read(store: &SqlStore) -> Result<Option<usize>> {
+    let cursor: Option<EventsRead> = decode(store.cursor("orders")?)?;
+    Ok(cursor.map(|EventsRead(count)| count))
+}
+
+/// Reads a dataset at the version that a job read.
+fn input_rows(store: &SqlStore, job: &Job, dataset: &str) -> Result<Rows> {
+    rows(store, dataset, job.spec.inputs[dataset])
+}
+
+fn rows(store: &SqlStore, dataset: &str, version: Version) -> Result<Rows> {
+    let mut rows = Rows::new();
+    for entity in store.scan(dataset, version, None, u32::MAX)? {
+        let cells = entity.row.cells().flatten().map(String::from).collect();
+        rows.insert(entity.key, cells);
+    }
+    Ok(rows)
 }

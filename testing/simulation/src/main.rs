@@ -1,121 +1,135 @@
-//! Runs the real planner, runtime and store on an injected clock, through a seeded schedule of faults.
+//! Runs the real planner, runtime and store on an injected clock, through seeded faults.
 //!
 //! One process acts at a time, and no timer ever fires by itself, so a seed replays exactly.
+//! `world` is what is simulated, `schedule` decides what happens, and `invariants` checks the
+//! store after every step.
 #![allow(clippy::print_stdout, reason = "it is for a terminal")]
 
-mod estate;
+mod handlers;
 mod invariants;
 mod process;
 mod schedule;
+mod world;
 
+use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
 
 use clap::Parser;
-use estate::Defect;
 use schedule::simulate;
+use world::Defect;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 #[derive(Parser)]
 struct Cli {
     /// How many seeds to run
     #[arg(long, default_value_t = 300)]
     seeds: u64,
-    /// The first of them
+    /// The first seed to run
     #[arg(long, default_value_t = 0)]
     from: u64,
-    /// Replay this one, and print each step
+    /// Replay only this seed, and print each step
     #[arg(long)]
     seed: Option<u64>,
-    /// Plant a defect, to see it caught
+    /// Plant a defect, to see that it is caught
     #[arg(long)]
     defect: Option<Defect>,
 }
 
-/// The first seed that fails, and how.
-fn first_failure(seeds: std::ops::Range<u64>, defect: Option<Defect>) -> Option<(u64, String)> {
-    let next = AtomicU64::new(seeds.start);
-    let work = || {
-        let own = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-            .take_while(|seed| seeds.contains(seed));
-        let failure = own.into_iter().find_map(|seed| {
-            Some((
-                seed,
-                simulate(seed, defect, &mut Vec::new()).err()?.to_string(),
-            ))
-        });
-        failure.inspect(|_| next.store(seeds.end, Ordering::Relaxed))
+/// A seed whose run broke an invariant.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Failure {
+    seed: u64,
+    error: String,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let failure = match cli.seed {
+        Some(seed) => {
+            let mut trace = Vec::new();
+            let failure = run_seed(seed, cli.defect, &mut trace);
+            println!("{}", trace.join("\n"));
+            failure
+        }
+        None => first_failure(cli.from..cli.from.saturating_add(cli.seeds), cli.defect),
     };
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter(
-            (0..std::thread::available_parallelism().map_or(1, usize::from))
-                .map(|_| scope.spawn(work)),
-        );
+
+    if let Some(Failure { seed, error }) = failure {
+        println!("Seed {seed} failed: {error}");
+        println!("Replay it with `cargo xtask simulate --seed {seed}`.");
+        return ExitCode::FAILURE;
+    }
+    match cli.seed {
+        Some(seed) => println!("Seed {seed} passed."),
+        None => println!("{} seeds passed.", cli.seeds),
+    }
+    ExitCode::SUCCESS
+}
+
+fn run_seed(seed: u64, defect: Option<Defect>, trace: &mut Vec<String>) -> Option<Failure> {
+    let error = simulate(seed, defect, trace).err()?.to_string();
+    Some(Failure { seed, error })
+}
+
+/// Runs seeds on every core until one fails, and returns the lowest that did.
+fn first_failure(seeds: Range<u64>, defect: Option<Defect>) -> Option<Failure> {
+    let next_seed = AtomicU64::new(seeds.start);
+    let thread_count = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..thread_count)
+            .map(|_| scope.spawn(|| run_until_failure(&next_seed, seeds.end, defect)))
+            .collect();
+        let panicked = |_| {
+            Some(Failure {
+                seed: seeds.end,
+                error: "a panic".into(),
+            })
+        };
         threads
             .into_iter()
-            .filter_map(|own| {
-                own.join()
-                    .unwrap_or_else(|_| Some((seeds.end, "a panic".into())))
-            })
+            .filter_map(|thread| thread.join().unwrap_or_else(panicked))
             .min()
     })
 }
 
-fn main() -> ExitCode {
-    let (cli, mut trace) = (Cli::parse(), Vec::new());
-    let failure = match cli.seed {
-        Some(seed) => simulate(seed, cli.defect, &mut trace)
-            .err()
-            .map(|error| (seed, error.to_string())),
-        None => first_failure(cli.from..cli.from.saturating_add(cli.seeds), cli.defect),
-    };
-    trace.iter().for_each(|line| println!("{line}"));
-    match &failure {
-        Some((seed, error)) => {
-            println!(
-                "Seed {seed} failed: {error}\nReplay it with `cargo xtask simulate --seed {seed}`."
-            )
+/// Takes seeds from a shared counter. After a failure it makes the other threads stop too.
+fn run_until_failure(next_seed: &AtomicU64, end: u64, defect: Option<Defect>) -> Option<Failure> {
+    loop {
+        let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+        if seed >= end {
+            return None;
         }
-        None => println!(
-            "{} passed.",
-            cli.seed
-                .map_or(format!("{} seeds", cli.seeds), |seed| format!(
-                    "Seed {seed}"
-                ))
-        ),
+        if let Some(failure) = run_seed(seed, defect, &mut Vec::new()) {
+            next_seed.store(end, Ordering::Relaxed);
+            return Some(failure);
+        }
     }
-    u8::from(failure.is_some()).into()
 }
 
 #[test]
 fn the_invariants_hold_and_all_work_finishes() {
-    assert_eq!(
-        first_failure(
-            0..std::env::var("SEEDS").map_or(20, |count| count.parse().unwrap()),
-            None
-        ),
-        None
-    );
+    let seed_count = std::env::var("SEEDS").map_or(20, |count| count.parse().unwrap());
+    assert_eq!(first_failure(0..seed_count, None), None);
 }
 
 #[test]
 fn a_planted_defect_is_caught_and_its_seed_replays() {
-    for (defect, expected) in [
+    let cases = [
         (Defect::NoFence, "its lease had lapsed"),
         (Defect::CursorApart, "its cursor"),
-    ] {
-        let (seed, error) = first_failure(0..200, Some(defect)).unwrap();
-        assert!(error.contains(expected), "{error}");
-        let [first, second] = [(); 2].map(|()| {
-            let mut trace = Vec::new();
-            (
-                simulate(seed, Some(defect), &mut trace)
-                    .unwrap_err()
-                    .to_string(),
-                trace,
-            )
-        });
-        assert_eq!((&first.0, &first.1), (&error, &second.1));
+    ];
+    for (defect, expected) in cases {
+        let failure = first_failure(0..200, Some(defect)).unwrap();
+        assert!(failure.error.contains(expected), "{failure:?}");
+
+        let mut first_trace = Vec::new();
+        let mut second_trace = Vec::new();
+        let replayed = run_seed(failure.seed, Some(defect), &mut first_trace);
+        run_seed(failure.seed, Some(defect), &mut second_trace).unwrap();
+        assert_eq!(replayed, Some(failure));
+        assert_eq!(first_trace, second_trace);
     }
 }

@@ -1,4 +1,7 @@
-//! A simulated process: a store and a service of its own, whose changes can be stopped at any step.
+//! A simulated process: a thread with its own store connection and service.
+//!
+//! The store calls a probe before each transaction, at each statement and after each commit. The
+//! probe is where the process crashes, gets an error, or freezes until the simulation wakes it.
 
 use std::io;
 use std::sync::atomic::Ordering;
@@ -10,84 +13,52 @@ use plimsoll_runtime::LiveProject;
 use plimsoll_runtime::service::Service;
 use plimsoll_runtime::service::stepping::Stepper;
 use plimsoll_store::{Claim, Step};
+use tokio::runtime::Runtime;
 
 use crate::Result;
-use crate::estate::World;
+use crate::world::World;
 
+/// A task pauses at each transaction from this one on. Otherwise a scan that keeps asking for its
+/// node's lock would never let the holder act.
+const TRANSACTIONS_BEFORE_YIELDING: u32 = 14;
+
+/// What a process is told to do next.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Task {
     Orchestrate,
     Work(Claim),
 }
 
+/// What goes wrong during a task. The number says how many probes pass first.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
-    /// It dies at that step of its changes: before a transaction, within one, or just after its commit.
+    /// The process dies: before a transaction, within one, or just after its commit.
     Crash(u32),
-    /// That one step fails. After a commit, the answer is lost.
+    /// One step fails. If that is after a commit, the answer is lost.
     Error(u32),
-    /// It freezes before that transaction.
+    /// The process freezes. Only the starts of transactions count here.
     Pause(u32),
 }
 
-enum News {
+/// What a process tells the simulation when it stops acting.
+enum Report {
     Paused,
+    /// The task has ended, as described for the trace.
     Done(String),
 }
 
-struct Switch {
-    fault: Option<Fault>,
-    is_dead: bool,
-    /// Of the current task.
-    transactions: u32,
-    news: Sender<News>,
-    wake: Receiver<()>,
-}
-
-/// A scan that asks for its node's lock so often lets others act.
-const PATIENCE: u32 = 14;
-
-impl Switch {
-    fn pass(&mut self, step: Step) -> io::Result<()> {
-        self.transactions += u32::from(step == Step::Begin);
-        let has_come = match &mut self.fault {
-            Some(Fault::Pause(_)) if step != Step::Begin => false,
-            Some(Fault::Crash(left) | Fault::Error(left) | Fault::Pause(left)) => {
-                std::mem::replace(left, left.saturating_sub(1)) == 0
-            }
-            None => false,
-        };
-        match self.fault.take_if(|_| has_come) {
-            Some(Fault::Crash(_)) => self.is_dead = true,
-            Some(Fault::Error(_)) => return Err(io::Error::other("an injected error")),
-            fault
-                if fault.is_some()
-                    || !self.is_dead && step == Step::Begin && self.transactions >= PATIENCE =>
-            {
-                self.transactions = PATIENCE - 1;
-                self.is_dead |= self.news.send(News::Paused).is_err() || self.wake.recv().is_err();
-            }
-            _ => {}
-        }
-        if self.is_dead {
-            Err(io::Error::other("its process has died"))
-        } else {
-            Ok(())
-        }
-    }
-}
-
 pub(crate) struct Process {
-    switch: Arc<Mutex<Switch>>,
-    news: Receiver<News>,
-    /// Dropping them ends it.
-    orders: Option<(Sender<Task>, Sender<()>)>,
+    injector: Arc<Mutex<Injector>>,
+    reports: Receiver<Report>,
+    /// Dropping these ends the thread.
+    controls: Option<Controls>,
     thread: Option<JoinHandle<()>>,
     pub(crate) is_paused: bool,
 }
 
-fn lock(switch: &Mutex<Switch>) -> MutexGuard<'_, Switch> {
-    switch.lock().unwrap_or_else(PoisonError::into_inner)
+struct Controls {
+    tasks: Sender<Task>,
+    wake: Sender<()>,
 }
 
 impl Process {
@@ -96,84 +67,153 @@ impl Process {
         project: &Arc<LiveProject>,
         account: usize,
     ) -> Result<Self> {
-        let ((tell, news), (waker, wake), (order, tasks)) = (channel(), channel(), channel());
-        let switch = Arc::new(Mutex::new(Switch {
+        let (report_sender, reports) = channel();
+        let (wake, wake_receiver) = channel();
+        let (tasks, task_receiver) = channel();
+        let injector = Arc::new(Mutex::new(Injector {
             fault: None,
             is_dead: false,
-            transactions: 0,
-            news: tell.clone(),
-            wake,
+            transaction_count: 0,
+            reports: report_sender.clone(),
+            wake: wake_receiver,
         }));
-        let (own, disk) = (Arc::clone(&switch), Arc::clone(world));
-        let store = world.store(account)?.with_probe(move |step| {
-            lock(&own).pass(step)?;
-            if step == Step::Statement && disk.is_disk_full.load(Ordering::SeqCst) {
-                Err(io::Error::other("database or disk is full"))
-            } else {
-                Ok(())
+
+        let probe_injector = Arc::clone(&injector);
+        let probe_world = Arc::clone(world);
+        let store = world.open_store(account)?.with_probe(move |step| {
+            lock(&probe_injector).probe(step)?;
+            if step == Step::Statement && probe_world.is_disk_full.load(Ordering::SeqCst) {
+                return Err(io::Error::other("database or disk is full"));
             }
+            Ok(())
         });
-        let mut stepper = Stepper::new(Service::new(
-            Arc::clone(project),
-            Arc::new(store),
-            Arc::clone(world) as _,
-        ));
-        // Its timers stand still while any of its threads is at work.
+        let service = Service::new(Arc::clone(project), Arc::new(store), world.clock());
+        let mut stepper = Stepper::new(service);
+
+        // A paused runtime's timers stand still while any of its threads is at work.
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .start_paused(true)
             .build()?;
-        let serve = move || {
-            for task in tasks {
-                let ended = match task {
-                    Task::Orchestrate => runtime.block_on(stepper.orchestrate()).map(|()| None),
-                    Task::Work(claim) => runtime.block_on(stepper.work(claim)),
-                };
-                let words = match &ended {
-                    Ok(job) => job.as_ref().map_or("done".into(), |job| {
-                        format!("job {} of {} is {}", job.id, job.spec.node, job.status)
-                    }),
-                    Err(_) => "the store failed".into(),
-                };
+        let thread = std::thread::Builder::new().spawn(move || {
+            for task in task_receiver {
+                let description = perform(task, &mut stepper, &runtime);
                 // Nobody listens once the simulation is over.
-                let _ = tell.send(News::Done(words));
+                let _ = report_sender.send(Report::Done(description));
             }
-        };
+        })?;
         Ok(Self {
-            switch,
-            news,
-            orders: Some((order, waker)),
-            thread: Some(std::thread::Builder::new().spawn(serve)?),
+            injector,
+            reports,
+            controls: Some(Controls { tasks, wake }),
+            thread: Some(thread),
             is_paused: false,
         })
     }
 
-    /// Has it do a task, or if it is paused go on with its last, until that ends or it pauses. Returns which, in words.
+    /// Starts a task, or wakes the process to go on with its last one if it is paused. Waits
+    /// until it has finished or pauses, and describes that for the trace.
     pub(crate) fn act(&mut self, task: Task, fault: Option<Fault>) -> Result<String> {
-        let (order, waker) = self.orders.as_ref().ok_or("it has ended")?;
+        let controls = self.controls.as_ref().ok_or("the process has ended")?;
         if self.is_paused {
-            waker.send(())?;
+            controls.wake.send(())?;
         } else {
-            let switch = &mut *lock(&self.switch);
-            (switch.fault, switch.transactions) = (fault, 0);
-            order.send(task)?;
+            let mut injector = lock(&self.injector);
+            injector.fault = fault;
+            injector.transaction_count = 0;
+            controls.tasks.send(task)?;
         }
-        let news = self.news.recv()?;
-        self.is_paused = matches!(news, News::Paused);
-        let News::Done(words) = news else {
-            return Ok("paused".into());
-        };
-        Ok(words)
+
+        let report = self.reports.recv()?;
+        self.is_paused = matches!(report, Report::Paused);
+        match report {
+            Report::Paused => Ok("paused".into()),
+            Report::Done(description) => Ok(description),
+        }
     }
 
     pub(crate) fn is_dead(&self) -> bool {
-        !self.is_paused && lock(&self.switch).is_dead
+        // A paused process holds the injector's lock.
+        !self.is_paused && lock(&self.injector).is_dead
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.orders.take();
-        self.thread.take().map(JoinHandle::join);
+        self.controls = None;
+        if let Some(thread) = self.thread.take() {
+            // A thread that has panicked has already printed why.
+            let _ = thread.join();
+        }
     }
+}
+
+/// Does one task, and describes how it ended.
+fn perform(task: Task, stepper: &mut Stepper, runtime: &Runtime) -> String {
+    let ended_job = match task {
+        Task::Orchestrate => runtime.block_on(stepper.orchestrate()).map(|()| None),
+        Task::Work(claim) => runtime.block_on(stepper.work(claim)),
+    };
+    match ended_job {
+        Ok(Some(job)) => format!("job {} of {} is {}", job.id, job.spec.node, job.status),
+        Ok(None) => "done".into(),
+        Err(_) => "the store failed".into(),
+    }
+}
+
+/// Decides at each probe whether a process goes on.
+struct Injector {
+    fault: Option<Fault>,
+    is_dead: bool,
+    /// How many transactions the current task has begun.
+    transaction_count: u32,
+    reports: Sender<Report>,
+    wake: Receiver<()>,
+}
+
+impl Injector {
+    fn probe(&mut self, step: Step) -> io::Result<()> {
+        let is_begin = step == Step::Begin;
+        if is_begin {
+            self.transaction_count += 1;
+        }
+        let must_yield = is_begin && self.transaction_count >= TRANSACTIONS_BEFORE_YIELDING;
+        match self.take_due_fault(is_begin) {
+            Some(Fault::Crash(_)) => self.is_dead = true,
+            Some(Fault::Error(_)) => return Err(io::Error::other("an injected error")),
+            Some(Fault::Pause(_)) => self.pause(),
+            None if must_yield && !self.is_dead => self.pause(),
+            None => {}
+        }
+        if self.is_dead {
+            return Err(io::Error::other("its process has died"));
+        }
+        Ok(())
+    }
+
+    /// Counts one probe off the pending fault, and returns the fault when its turn has come.
+    fn take_due_fault(&mut self, is_begin: bool) -> Option<Fault> {
+        let remaining = match self.fault.as_mut()? {
+            Fault::Pause(_) if !is_begin => return None,
+            Fault::Crash(remaining) | Fault::Error(remaining) | Fault::Pause(remaining) => {
+                remaining
+            }
+        };
+        if *remaining > 0 {
+            *remaining -= 1;
+            return None;
+        }
+        self.fault.take()
+    }
+
+    /// Blocks until the simulation wakes the process. It then pauses at its next transaction again.
+    fn pause(&mut self) {
+        self.transaction_count = TRANSACTIONS_BEFORE_YIELDING - 1;
+        let is_woken = self.reports.send(Report::Paused).is_ok() && self.wake.recv().is_ok();
+        self.is_dead |= !is_woken;
+    }
+}
+
+fn lock(injector: &Mutex<Injector>) -> MutexGuard<'_, Injector> {
+    injector.lock().unwrap_or_else(PoisonError::into_inner)
 }

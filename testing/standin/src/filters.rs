@@ -1,51 +1,94 @@
-//! The filter language, for instances and for records.
+//! CDF's filter language, for instances and for records.
+//!
+//! A filter is an object with one member, such as `{"equals": {"property": [...], "value": 1}}`.
 
 use std::cmp::Ordering;
 
 use serde_json::Value;
 
-use crate::{Refusal, list, require, text};
+use crate::protocol::{ApiError, Result, list, members, require, text};
 
-fn parts(filter: &Value) -> Option<(&str, &Value)> {
-    filter
-        .as_object()
-        .filter(|own| own.len() == 1)?
-        .iter()
-        .next()
-        .map(|(name, own)| (name.as_str(), own))
+const MAX_DEPTH: usize = 10;
+
+/// Splits a filter into its operator and its operand.
+fn split(filter: &Value) -> Option<(&str, &Value)> {
+    let object = filter.as_object().filter(|object| object.len() == 1)?;
+    let (operator, operand) = object.iter().next()?;
+    Some((operator, operand))
 }
 
-pub(crate) fn property<'a>(item: &'a Value, path: &Value) -> &'a Value {
-    let start = if list(path).len() == 3 {
-        &item["properties"]
-    } else {
-        item
+/// Refuses a filter that CDF would refuse, and returns how many operators it has.
+/// `max_values` limits each list of values.
+pub(crate) fn validate(filter: &Value, max_values: usize) -> Result<usize> {
+    validate_at_depth(filter, max_values, 0)
+}
+
+fn validate_at_depth(filter: &Value, max_values: usize, depth: usize) -> Result<usize> {
+    require(depth < MAX_DEPTH, "The filter is too deep")?;
+    if filter.is_null() {
+        return Ok(0);
+    }
+    let invalid = || ApiError::bad_request(format!("Invalid filter: {:.300}", filter.to_string()));
+    let (operator, operand) = split(filter).ok_or_else(invalid)?;
+
+    let has_property = (1..=3).contains(&list(&operand["property"]).len());
+    let is_allowed_list = |values| (1..=max_values).contains(&list(values).len());
+    let nested: &[Value] = match operator {
+        "and" | "or" if !list(operand).is_empty() => list(operand),
+        "not" => std::slice::from_ref(operand),
+        "in" | "containsAny" if has_property && is_allowed_list(&operand["values"]) => &[],
+        "hasData" | "instanceReferences" if is_allowed_list(operand) => &[],
+        "equals" | "range" | "exists" | "prefix" if has_property => &[],
+        "matchAll" => &[],
+        _ => return Err(invalid()),
     };
-    match list(path) {
-        [kind, name] if item["instanceType"] == *kind => &item[text(name)],
-        // A container holds what the view of its name does.
-        [space, source, name]
-            if item["instanceType"].is_string() && !text(source).contains('/') =>
-        {
-            &start[text(space)][format!("{}/v1", text(source))][text(name)]
+    let mut operator_count = 1;
+    for inner in nested {
+        operator_count += validate_at_depth(inner, max_values, depth + 1)?;
+    }
+    Ok(operator_count)
+}
+
+/// Whether an instance or a record passes a filter. Everything passes a null filter.
+pub(crate) fn passes(filter: &Value, item: &Value) -> bool {
+    let Some((operator, operand)) = split(filter) else {
+        return true;
+    };
+    let value = || property(item, &operand["property"]);
+    match operator {
+        "and" => list(operand).iter().all(|inner| passes(inner, item)),
+        "or" => list(operand).iter().any(|inner| passes(inner, item)),
+        "not" => !passes(operand, item),
+        "in" | "containsAny" => {
+            let wanted = list(&operand["values"]);
+            wanted.contains(value()) || list(value()).iter().any(|element| wanted.contains(element))
         }
-        all => all.iter().fold(start, |value, name| &value[text(name)]),
+        "equals" => operand["value"] == *value(),
+        "prefix" => text(value()).starts_with(text(&operand["value"])),
+        "exists" => !value().is_null(),
+        "range" => is_in_range(value(), operand),
+        "instanceReferences" => list(operand).iter().any(|id| is_same_instance(id, item)),
+        "hasData" => list(operand).iter().all(|source| has_data(item, source)),
+        _ => true,
     }
 }
 
-/// A time may be given in ISO 8601, in UTC.
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| {
-        Some(
-            value
-                .as_str()?
-                .parse::<jiff::Timestamp>()
-                .ok()?
-                .as_millisecond() as f64,
-        )
-    })
+fn is_in_range(value: &Value, range: &Value) -> bool {
+    let is_within = |bound: &str, is_allowed: fn(Ordering) -> bool| {
+        range[bound].is_null() || is_allowed(compare(value, &range[bound]))
+    };
+    !value.is_null()
+        && is_within("gt", Ordering::is_gt)
+        && is_within("gte", Ordering::is_ge)
+        && is_within("lt", Ordering::is_lt)
+        && is_within("lte", Ordering::is_le)
 }
 
+pub(crate) fn is_same_instance(a: &Value, b: &Value) -> bool {
+    a["space"] == b["space"] && a["externalId"] == b["externalId"]
+}
+
+/// Orders two strings by their text, and any other pair as numbers.
 pub(crate) fn compare(a: &Value, b: &Value) -> Ordering {
     match (a.as_str(), b.as_str()) {
         (Some(a), Some(b)) => a.cmp(b),
@@ -53,83 +96,45 @@ pub(crate) fn compare(a: &Value, b: &Value) -> Ordering {
     }
 }
 
-/// Returns how many nodes it has.
-pub(crate) fn verify(filter: &Value, most_values: usize, levels: usize) -> Result<usize, Refusal> {
-    require(levels > 0, "The filter is too deep")?;
-    let inner = |own| verify(own, most_values, levels - 1);
-    let has_path = |own: &Value| (1..=3).contains(&list(&own["property"]).len());
-    let nodes = match parts(filter) {
-        _ if filter.is_null() => 0,
-        Some(("and" | "or", parts)) if !list(parts).is_empty() => {
-            1 + list(parts).iter().map(inner).sum::<Result<usize, _>>()?
-        }
-        Some(("not", own)) => 1 + inner(own)?,
-        Some(("in" | "containsAny", own))
-            if has_path(own) && (1..=most_values).contains(&list(&own["values"]).len()) =>
-        {
-            1
-        }
-        Some(("hasData" | "instanceReferences", own))
-            if (1..=most_values).contains(&list(own).len()) =>
-        {
-            1
-        }
-        Some(("equals" | "range" | "exists" | "prefix", own)) if has_path(own) => 1,
-        Some(("matchAll", _)) => 1,
-        _ => return Err((400, format!("Invalid filter: {:.300}", filter.to_string()))),
+/// Reads a number, or a time in ISO 8601 as its milliseconds.
+fn number(value: &Value) -> Option<f64> {
+    let Some(time) = value.as_str() else {
+        return value.as_f64();
     };
-    Ok(nodes)
+    let time: jiff::Timestamp = time.parse().ok()?;
+    Some(time.as_millisecond() as f64)
 }
 
-/// An item's properties in a view or a container.
-pub(crate) fn data<'a>(item: &'a Value, source: &Value) -> &'a Value {
-    let (all, name) = (
-        &item["properties"][text(&source["space"])],
-        text(&source["externalId"]),
-    );
-    let is_it = |key: &str| {
-        key.split_once('/')
-            .map_or(key == name, |own| own == (name, text(&source["version"])))
-    };
-    all.as_object()
-        .and_then(|own| own.iter().find(|(key, _)| is_it(key)))
-        .map_or(&Value::Null, |(_, own)| own)
-}
-
-pub(crate) fn passes(filter: &Value, item: &Value) -> bool {
-    let Some((name, own)) = parts(filter) else {
-        return true;
-    };
-    let value = || property(item, &own["property"]);
-    match name {
-        "and" => list(own).iter().all(|part| passes(part, item)),
-        "or" => list(own).iter().any(|part| passes(part, item)),
-        "not" => !passes(own, item),
-        "in" | "containsAny" => list(value())
-            .iter()
-            .chain([value()])
-            .any(|value| list(&own["values"]).contains(value)),
-        "equals" => own["value"] == *value(),
-        "prefix" => text(value()).starts_with(text(&own["value"])),
-        "exists" => !value().is_null(),
-        "range" => {
-            let bounds = [
-                ("gt", Ordering::is_gt as fn(_) -> _),
-                ("gte", Ordering::is_ge),
-                ("lt", Ordering::is_lt),
-                ("lte", Ordering::is_le),
-            ];
-            !value().is_null()
-                && bounds
-                    .iter()
-                    .all(|(name, holds)| own[name].is_null() || holds(compare(value(), &own[name])))
+/// Looks up a property by its path, such as `["node", "space"]` or `[space, "View/v1", name]`.
+pub(crate) fn property<'a>(item: &'a Value, path: &Value) -> &'a Value {
+    let is_instance = item["instanceType"].is_string();
+    match list(path) {
+        [instance_type, name] if item["instanceType"] == *instance_type => &item[text(name)],
+        // Here a container holds what the view of its name does.
+        [space, container, name] if is_instance && !text(container).contains('/') => {
+            let view = format!("{}/v1", text(container));
+            &item["properties"][text(space)][view][text(name)]
         }
-        "instanceReferences" => list(own)
-            .iter()
-            .any(|id| id["externalId"] == item["externalId"] && id["space"] == item["space"]),
-        "hasData" => list(own)
-            .iter()
-            .all(|source| data(item, source).is_object()),
-        _ => true,
+        [space, source, name] => &item["properties"][text(space)][text(source)][text(name)],
+        names => names.iter().fold(item, |value, name| &value[text(name)]),
     }
+}
+
+/// Returns an item's properties in a view or a container, or null if it has none there.
+pub(crate) fn properties_in<'a>(item: &'a Value, source: &Value) -> &'a Value {
+    let name = text(&source["externalId"]);
+    for (key, properties) in members(&item["properties"][text(&source["space"])]) {
+        let is_source = match key.split_once('/') {
+            Some((view, version)) => view == name && version == text(&source["version"]),
+            None => key == name,
+        };
+        if is_source {
+            return properties;
+        }
+    }
+    &Value::Null
+}
+
+pub(crate) fn has_data(item: &Value, source: &Value) -> bool {
+    properties_in(item, source).is_object()
 }

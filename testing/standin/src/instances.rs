@@ -1,180 +1,201 @@
-//! Nodes and edges. Each view has its own copy of an instance's properties.
+//! Stores nodes and edges, and has the routes that write them.
+//!
+//! Each view keeps its own copy of an instance's properties. A deleted instance stays as a
+//! *tombstone*, which has a `deletedTime`, so that a sync can report it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{Reply, Schema, items, list, ok, require, text};
+use crate::protocol::{
+    ApiError, Reply, Result, has_valid_external_id, items, list, members, require, text, view_key,
+};
+use crate::schema::{Schema, validate_properties};
 
-/// The time of the first write. Each is a millisecond after the last.
+/// The time of the first write. Each later write is one millisecond after the last.
 const START_MS: u64 = 1_700_000_000_000;
+pub(crate) const MAX_ITEMS: usize = 1000;
+const IDENTITY_FIELDS: [&str; 3] = ["instanceType", "space", "externalId"];
+const EDGE_FIELDS: [&str; 3] = ["type", "startNode", "endNode"];
+const VERSION_FIELDS: [&str; 3] = ["version", "createdTime", "lastUpdatedTime"];
 
-/// The latest state of each instance, in the order of those writes.
+/// An instance's type, space and external id. Lists are in this order.
+pub(crate) type InstanceKey = [String; 3];
+
+/// The latest state of every node and edge.
 #[derive(Default)]
 pub struct Instances {
-    /// Raising it expires every cursor.
+    /// Raising this expires every cursor.
     pub epoch: u32,
-    /// A page larger than this times out.
+    /// A request for a page larger than this times out.
     pub slow_above: Option<usize>,
+    /// The instances, by the number of the write that last changed each.
     pub(crate) log: BTreeMap<u64, Value>,
-    /// By kind, space and id. A list goes by this order.
-    pub(crate) places: BTreeMap<[String; 3], u64>,
-    pub(crate) written: u64,
+    /// Where each instance is in the log.
+    pub(crate) positions: BTreeMap<InstanceKey, u64>,
+    pub(crate) write_count: u64,
 }
 
-pub(crate) fn key(item: &Value) -> [String; 3] {
-    ["instanceType", "space", "externalId"].map(|name| text(&item[name]).into())
+pub(crate) fn key(item: &Value) -> InstanceKey {
+    IDENTITY_FIELDS.map(|name| text(&item[name]).into())
+}
+
+/// Whether an instance is not a tombstone.
+pub(crate) fn is_live(instance: &Value) -> bool {
+    instance["deletedTime"].is_null()
 }
 
 impl Instances {
-    pub(crate) fn live(&self, id: &Value) -> Option<&Value> {
-        self.places
-            .get(&key(id))
-            .map(|place| &self.log[place])
-            .filter(|own| own["deletedTime"].is_null())
-    }
-
-    fn store(&mut self, mut item: Value) {
-        self.written += 1;
-        (item["lastUpdatedTime"], item["version"]) = (
-            (START_MS + self.written).into(),
-            (item["version"].as_u64().unwrap_or(0) + 1).into(),
-        );
-        item["createdTime"] = item
-            .get("createdTime")
-            .unwrap_or(&item["lastUpdatedTime"])
-            .clone();
-        self.places
-            .insert(key(&item), self.written)
-            .and_then(|before| self.log.remove(&before));
-        self.log.insert(self.written, item);
-    }
-
-    /// Patches an instance, as an item of an apply does. Returns whether that changed it.
+    /// Patches an instance, as one item of a write does. Returns whether that changed it.
     pub fn put(&mut self, item: &Value) -> bool {
-        let mut after = self
-            .live(item)
+        let current = self.get_live(item);
+        let mut patched = current
             .cloned()
             .unwrap_or_else(|| json!({ "properties": {} }));
-        for name in [
-            "instanceType",
-            "space",
-            "externalId",
-            "type",
-            "startNode",
-            "endNode",
-        ]
-        .into_iter()
-        .filter(|name| !item[name].is_null())
-        {
-            after[name] = item[name].clone();
+        for name in IDENTITY_FIELDS.into_iter().chain(EDGE_FIELDS) {
+            if !item[name].is_null() {
+                patched[name] = item[name].clone();
+            }
         }
-        for own in list(&item["sources"]) {
-            let view = format!(
-                "{}/{}",
-                text(&own["source"]["externalId"]),
-                text(&own["source"]["version"])
-            );
-            let slot = &mut after["properties"][text(&own["source"]["space"])][view];
-            let mut values = slot.as_object().cloned().unwrap_or_default();
-            values.extend(own["properties"].as_object().cloned().unwrap_or_default());
+        for source in list(&item["sources"]) {
+            let view = &source["source"];
+            let properties = &mut patched["properties"][text(&view["space"])][view_key(view)];
+            let mut values = properties.as_object().cloned().unwrap_or_default();
+            for (name, value) in members(&source["properties"]) {
+                values.insert(name.clone(), value.clone());
+            }
             values.retain(|_, value| !value.is_null());
-            *slot = values.into();
+            *properties = values.into();
         }
-        let is_new = self.live(item) != Some(&after);
-        is_new.then(|| self.store(after)).is_some()
+
+        let is_changed = current != Some(&patched);
+        if is_changed {
+            self.store(patched);
+        }
+        is_changed
     }
 
-    /// Deletes an instance, and with a node its edges. Returns whether it was there.
-    pub fn delete(&mut self, kind: &str, space: &str, id: &str) -> bool {
-        let (own, node) = (
-            self.live(&json!({ "instanceType": kind, "space": space, "externalId": id })),
-            json!({ "space": space, "externalId": id }),
-        );
-        let edges = self
-            .places
-            .iter()
-            .take_while(|(key, _)| kind == "node" && key[0] == "edge")
-            .map(|(_, place)| &self.log[place]);
-        let edges = edges.filter(|edge| {
-            edge["deletedTime"].is_null() && (edge["startNode"] == node || edge["endNode"] == node)
-        });
-        let gone = own.map(|own| Vec::from_iter(edges.chain([own]).cloned()));
-        for mut item in gone.clone().into_iter().flatten() {
-            item["deletedTime"] = (START_MS + self.written + 1).into();
-            self.store(item);
-        }
-        gone.is_some()
-    }
-
-    /// Takes a node out of every view, which no cursor is told of.
-    pub fn strip(&mut self, space: &str, id: &str) {
-        if let Some(mut item) = self
-            .live(&json!({ "instanceType": "node", "space": space, "externalId": id }))
-            .cloned()
-        {
-            item["properties"] = json!({});
-            self.store(item);
-        }
-    }
-
-    fn apply(&mut self, body: &Value, schema: &Schema) -> Reply {
-        let mut wanted = Vec::new();
-        for item in items(body, 1000)? {
-            schema.need_space(&item["space"])?;
-            require(
-                (1..=256).contains(&text(&item["externalId"]).chars().count()),
-                "Invalid externalId",
-            )?;
-            list(&item["sources"]).iter().try_for_each(|own| {
-                Schema::verify(schema.source(&own["source"])?, &own["properties"])
-            })?;
-            match item["existingVersion"].as_u64().is_some_and(|seen| {
-                self.live(item).and_then(|own| own["version"].as_u64()) > Some(seen)
-            }) {
-                true if body["skipOnVersionConflict"] == true => {}
-                true => return Err((409, "A version conflict caused the ingest to fail".into())),
-                false => wanted.push(item),
-            }
-        }
-        let receipt = |item| {
-            let mut receipt = HashMap::from([("wasModified", json!(self.put(item)))]);
-            let names = [
-                "instanceType",
-                "space",
-                "externalId",
-                "version",
-                "createdTime",
-                "lastUpdatedTime",
-            ];
-            receipt.extend(names.map(|name| (name, json!(self.live(item).map(|own| &own[name])))));
-            receipt
+    /// Deletes a `node` with its edges, or an `edge`. Returns whether it existed.
+    pub fn delete(&mut self, instance_type: &str, space: &str, id: &str) -> bool {
+        let reference = json!({ "instanceType": instance_type, "space": space, "externalId": id });
+        let Some(instance) = self.get_live(&reference) else {
+            return false;
         };
-        ok(&json!({ "items": Vec::from_iter(wanted.into_iter().map(receipt)), "deleted": [] }))
+        let mut deleted = Vec::new();
+        if instance_type == "node" {
+            let node = json!({ "space": space, "externalId": id });
+            let touches_node = |edge: &&Value| edge["startNode"] == node || edge["endNode"] == node;
+            deleted.extend(
+                self.matching("edge", &Value::Null, None)
+                    .filter(touches_node)
+                    .cloned(),
+            );
+        }
+        deleted.push(instance.clone());
+
+        for mut tombstone in deleted {
+            tombstone["deletedTime"] = json!(START_MS + self.write_count + 1);
+            self.store(tombstone);
+        }
+        true
     }
 
-    pub(crate) fn call(&mut self, rest: &[&str], body: &Value, schema: &Schema) -> Reply {
-        match rest {
-            [] => self.apply(body, schema),
-            ["delete"] => {
-                items(body, 1000)?
-                    .iter()
-                    .try_for_each(|item| schema.need_space(&item["space"]))?;
-                let gone = list(&body["items"]).iter().filter(|item| {
-                    self.delete(
-                        text(&item["instanceType"]),
-                        text(&item["space"]),
-                        text(&item["externalId"]),
-                    )
-                });
-                ok(&json!({ "items": Vec::from_iter(gone) }))
-            }
+    /// Takes a node out of every view. CDF reports that to no sync cursor of those views.
+    pub fn strip(&mut self, space: &str, id: &str) {
+        let reference = json!({ "instanceType": "node", "space": space, "externalId": id });
+        if let Some(mut node) = self.get_live(&reference).cloned() {
+            node["properties"] = json!({});
+            self.store(node);
+        }
+    }
+
+    pub(crate) fn get_live(&self, reference: &Value) -> Option<&Value> {
+        let position = self.positions.get(&key(reference))?;
+        Some(&self.log[position]).filter(|instance| is_live(instance))
+    }
+
+    /// Gives an instance its next version, and moves it to the end of the log.
+    fn store(&mut self, mut instance: Value) {
+        self.write_count += 1;
+        let now = START_MS + self.write_count;
+        instance["lastUpdatedTime"] = json!(now);
+        instance["version"] = json!(instance["version"].as_u64().unwrap_or(0) + 1);
+        if instance["createdTime"].is_null() {
+            instance["createdTime"] = json!(now);
+        }
+        if let Some(previous) = self.positions.insert(key(&instance), self.write_count) {
+            self.log.remove(&previous);
+        }
+        self.log.insert(self.write_count, instance);
+    }
+
+    /// Answers a request below `models/instances`.
+    pub(crate) fn route(&mut self, path: &[&str], body: &Value, schema: &Schema) -> Result<Reply> {
+        match path {
+            [] => self.write(body, schema),
+            ["delete"] => self.delete_items(body, schema),
             ["list"] => self.list(body, schema),
             ["byids"] => self.by_ids(body, schema),
             ["sync"] => self.sync(body, schema),
             ["query"] => self.query(body, schema),
             ["aggregate"] => self.aggregate(body, schema),
-            _ => Err((404, "No such route".into())),
+            _ => Err(ApiError::no_route()),
         }
+    }
+
+    /// Writes all of a request's items, or none if one of them is refused.
+    fn write(&mut self, body: &Value, schema: &Schema) -> Result<Reply> {
+        let mut accepted = Vec::new();
+        for item in items(body, MAX_ITEMS)? {
+            schema.require_space(&item["space"])?;
+            require(has_valid_external_id(item), "Invalid externalId")?;
+            for source in list(&item["sources"]) {
+                validate_properties(schema.source(&source["source"])?, &source["properties"])?;
+            }
+            if !self.has_version_conflict(item) {
+                accepted.push(item);
+            } else if body["skipOnVersionConflict"] != true {
+                return Err(ApiError::new(
+                    409,
+                    "A version conflict caused the ingest to fail",
+                ));
+            }
+        }
+
+        let mut receipts = Vec::new();
+        for item in accepted {
+            let mut receipt = json!({ "wasModified": self.put(item) });
+            let stored = self.get_live(item).unwrap_or(&Value::Null);
+            for name in IDENTITY_FIELDS.into_iter().chain(VERSION_FIELDS) {
+                receipt[name] = stored[name].clone();
+            }
+            receipts.push(receipt);
+        }
+        Ok(Reply::ok(json!({ "items": receipts, "deleted": [] })))
+    }
+
+    fn has_version_conflict(&self, item: &Value) -> bool {
+        let Some(expected) = item["existingVersion"].as_u64() else {
+            return false;
+        };
+        let stored = self
+            .get_live(item)
+            .and_then(|instance| instance["version"].as_u64());
+        stored.is_some_and(|version| version > expected)
+    }
+
+    fn delete_items(&mut self, body: &Value, schema: &Schema) -> Result<Reply> {
+        let references = items(body, MAX_ITEMS)?;
+        for reference in references {
+            schema.require_space(&reference["space"])?;
+        }
+        let mut deleted = Vec::new();
+        for reference in references {
+            let [instance_type, space, id] = key(reference);
+            if self.delete(&instance_type, &space, &id) {
+                deleted.push(reference);
+            }
+        }
+        Ok(Reply::ok(json!({ "items": deleted })))
     }
 }

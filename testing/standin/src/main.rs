@@ -1,25 +1,31 @@
-//! `plimsoll-standin VALVES [--valves-only]` serves a generated estate until its standard input ends. It prints its URL.
+//! `plimsoll-standin VALVES [--valves-only]` serves a generated estate, and prints its URL.
+//!
+//! It runs until its standard input ends.
 #![allow(
     clippy::print_stdout,
     clippy::disallowed_methods,
     reason = "it is a program's `main`"
 )]
 
+use std::io;
+
+use plimsoll_standin::StandIn;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (server, args) = (
-        plimsoll_standin::StandIn::empty()?,
-        Vec::from_iter(std::env::args().skip(1)),
-    );
-    server.state().estate(
-        args.first().map_or(Ok(1000), |count| count.parse())?,
-        args.len() < 2,
-    );
+    let mut args = std::env::args().skip(1);
+    let valve_count = args.next().map_or(Ok(1000), |count| count.parse())?;
+    let has_neighbours = args.next().is_none();
+
+    let server = StandIn::empty()?;
+    server.state().estate(valve_count, has_neighbours);
     server.state().hook = Some(Box::new(|state, _, _| {
-        state.streams.now_ms = jiff::Timestamp::now().as_millisecond()
+        state.streams.now_ms = jiff::Timestamp::now().as_millisecond();
     }));
     println!("{}", server.url());
-    Ok(std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).map(drop)?)
+
+    io::copy(&mut io::stdin(), &mut io::sink())?;
+    Ok(())
 }

@@ -1,51 +1,304 @@
-//! Streams, and the routes under them.
+//! Streams of records, and the routes that write, sync and filter them.
+//!
+//! A mutable stream keeps only the latest version of each record. An immutable one keeps every
+//! version, and can be filtered only some days back.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use crate::filters::{compare, passes, property, verify};
-use crate::{Refusal, Reply, Schema, items, limit, list, ok, require, text};
+use crate::filters::{self, compare, passes, property};
+use crate::protocol::{
+    ApiError, Reply, Result, has_valid_external_id, items, limit, list, require, text,
+};
+use crate::schema::{Schema, validate_properties};
 
 const MAX_ITEMS: usize = 1000;
+/// The most operators in a filter, and the most values in each of its lists.
+const MAX_FILTER_SIZE: usize = 100;
 const DAY_MS: i64 = 86_400_000;
-/// Each with how many days back it can be filtered, which for a mutable stream has no end.
-const TEMPLATES: [(&str, Option<i64>); 3] = [
-    ("BasicArchive", Some(365)),
-    ("BasicLiveData", None),
-    ("ImmutableTestStream", Some(7)),
-];
 
-/// The streams, by id.
+/// Every stream of the project.
 #[derive(Default)]
 pub struct Streams {
     /// The time that a write gets.
     pub now_ms: i64,
-    /// Raising it expires every cursor.
+    /// Raising this expires every cursor.
     pub epoch: u32,
-    all: BTreeMap<String, Stream>,
+    by_name: BTreeMap<String, Stream>,
 }
 
 #[derive(Default)]
 struct Stream {
-    template: &'static str,
-    window_days: Option<i64>,
-    /// As text, which takes far less memory.
-    log: BTreeMap<u64, Stored>,
-    /// By space and id.
-    places: HashMap<String, Vec<u64>>,
-    written: u64,
+    template: String,
+    /// How many days back an immutable stream can be filtered. A mutable one has no limit.
+    filter_days: Option<i64>,
+    /// The records, by the number of the write that made each.
+    log: BTreeMap<u64, StoredRecord>,
+    /// Where the versions of each record are in the log, by [`record_id`].
+    positions: HashMap<String, Vec<u64>>,
+    write_count: u64,
 }
 
-struct Stored {
-    /// Without its properties.
+/// A record as JSON text, which takes far less memory than a tree.
+struct StoredRecord {
+    /// The record without its properties.
     head: String,
-    /// Empty in a tombstone.
+    /// Empty if the record is deleted.
     properties: String,
 }
 
-impl Stored {
-    fn record(&self) -> Value {
+/// What a write does with a record that a mutable stream already has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OnConflict {
+    Refuse,
+    Replace,
+}
+
+impl Streams {
+    /// Makes a stream from one of CDF's templates. Returns whether there is such a template.
+    pub fn create(&mut self, name: &str, template: &str) -> bool {
+        let filter_days = match template {
+            "BasicLiveData" => None,
+            "BasicArchive" => Some(365),
+            "ImmutableTestStream" => Some(7),
+            _ => return false,
+        };
+        let stream = Stream {
+            template: template.into(),
+            filter_days,
+            ..Stream::default()
+        };
+        self.by_name.insert(name.into(), stream);
+        true
+    }
+
+    /// Returns a stream's records, in the order in which they were written.
+    pub fn records(&self, name: &str) -> Vec<Value> {
+        match self.by_name.get(name) {
+            Some(stream) => stream.log.values().map(StoredRecord::to_json).collect(),
+            None => Vec::new(),
+        }
+    }
+
+    /// Deletes a record of the stream `live`. A sync then reports it as deleted.
+    pub fn delete(&mut self, space: &str, external_id: &str) {
+        let tombstone = json!({
+            "space": space,
+            "externalId": external_id,
+            "lastUpdatedTime": self.now_ms,
+            "status": "deleted",
+        });
+        if let Some(stream) = self.by_name.get_mut("live") {
+            let record = StoredRecord {
+                head: tombstone.to_string(),
+                properties: String::new(),
+            };
+            stream.append(record_id(&tombstone), record);
+        }
+    }
+
+    /// Answers a request below `streams`.
+    pub(crate) fn route(&mut self, path: &[&str], body: &Value, schema: &Schema) -> Result<Reply> {
+        let [name, rest @ ..] = path else {
+            return self.create_from_request(body);
+        };
+        let Some(stream) = self.by_name.get_mut(*name) else {
+            return Err(ApiError::not_found(&format!("Stream {name}")));
+        };
+        let now_ms = self.now_ms;
+        match rest {
+            [] => Ok(Reply::ok(stream.describe(name))),
+            ["records"] => stream.write(body, OnConflict::Refuse, schema, now_ms),
+            ["records", "upsert"] if !stream.is_mutable() => {
+                Err(ApiError::new(422, "The stream is immutable"))
+            }
+            ["records", "upsert"] => stream.write(body, OnConflict::Replace, schema, now_ms),
+            ["records", "sync"] => {
+                stream.sync(body, validate_read(body, schema)?, self.epoch, now_ms)
+            }
+            ["records", "filter"] => stream.filter(body, validate_read(body, schema)?, now_ms),
+            _ => Err(ApiError::no_route()),
+        }
+    }
+
+    fn create_from_request(&mut self, body: &Value) -> Result<Reply> {
+        let item = &items(body, 1)?[0];
+        let name = text(&item["externalId"]);
+        let is_valid_name = name.starts_with(|first: char| first.is_ascii_lowercase())
+            && !name.contains(char::is_uppercase)
+            && !name.starts_with("cdf_");
+        require(is_valid_name, "Invalid externalId")?;
+        if self.by_name.contains_key(name) {
+            return Err(ApiError::new(409, format!("Stream {name} already exists")));
+        }
+
+        let template = text(&item["settings"]["template"]["name"]);
+        require(self.create(name, template), "Unknown template")?;
+        Ok(Reply::new(
+            201,
+            json!({ "items": [self.by_name[name].describe(name)] }),
+        ))
+    }
+}
+
+impl Stream {
+    fn is_mutable(&self) -> bool {
+        self.filter_days.is_none()
+    }
+
+    fn describe(&self, name: &str) -> Value {
+        let filter_interval = self.filter_days.map(|days| format!("PT{}H", days * 24));
+        json!({
+            "externalId": name,
+            "createdTime": 1,
+            "createdFromTemplate": self.template,
+            "type": if self.is_mutable() { "Mutable" } else { "Immutable" },
+            "settings": {
+                "lifecycle": { "retainedAfterSoftDelete": "PT1008H" },
+                "limits": {
+                    "maxRecordsTotal": { "provisioned": 5_000_000 },
+                    "maxGigaBytesTotal": { "provisioned": 15 },
+                    "maxFilteringInterval": filter_interval,
+                },
+            },
+        })
+    }
+
+    /// Writes all of a request's records, or none if one of them is refused.
+    fn write(
+        &mut self,
+        body: &Value,
+        on_conflict: OnConflict,
+        schema: &Schema,
+        now_ms: i64,
+    ) -> Result<Reply> {
+        let records = items(body, MAX_ITEMS)?;
+        validate_records(records, schema)?;
+        if self.is_mutable() {
+            let ids: HashSet<String> = records.iter().map(record_id).collect();
+            if ids.len() < records.len() {
+                return Err(ApiError::new(422, "Duplicated ids"));
+            }
+            let is_stored = |id| self.positions.contains_key(id);
+            if on_conflict == OnConflict::Refuse && ids.iter().any(is_stored) {
+                return Err(ApiError::new(409, "Duplicated ids"));
+            }
+        }
+        for record in records {
+            self.append(record_id(record), StoredRecord::new(record, now_ms));
+        }
+        Ok(Reply::new(202, "{}"))
+    }
+
+    /// Adds a version of a record, unless one with the same properties is stored.
+    fn append(&mut self, id: String, record: StoredRecord) {
+        let is_mutable = self.is_mutable();
+        let positions = self.positions.entry(id).or_default();
+        if positions
+            .iter()
+            .any(|position| self.log[position].properties == record.properties)
+        {
+            return;
+        }
+        if is_mutable {
+            for position in positions.drain(..) {
+                self.log.remove(&position);
+            }
+        }
+        positions.push(self.write_count);
+        self.log.insert(self.write_count, record);
+        self.write_count += 1;
+    }
+
+    /// A cursor is `EPOCH:POSITION`, with the position of the next record to read.
+    fn sync(&self, body: &Value, size: usize, epoch: u32, now_ms: i64) -> Result<Reply> {
+        let start = match body["cursor"].as_str() {
+            Some(cursor) => cursor
+                .strip_prefix(&format!("{epoch}:"))
+                .and_then(|position| position.parse().ok())
+                .ok_or_else(|| ApiError::bad_request("Cursor has expired"))?,
+            None => {
+                let age_ms = parse_age_ms(text(&body["initializeCursor"]))
+                    .ok_or_else(|| ApiError::bad_request("Invalid initializeCursor"))?;
+                self.first_position_since(now_ms - age_ms)
+            }
+        };
+
+        let mut records = Vec::new();
+        let mut next_position = None;
+        for (&position, stored) in self.log.range(start..) {
+            let record = stored.to_json();
+            if record["status"] != "deleted" && !passes(&body["filter"], &record) {
+                continue;
+            }
+            if records.len() == size {
+                next_position = Some(position);
+                break;
+            }
+            records.push(record);
+        }
+        Ok(Reply::ok(json!({
+            "items": records,
+            "nextCursor": format!("{epoch}:{}", next_position.unwrap_or(self.write_count)),
+            "hasNext": next_position.is_some(),
+        })))
+    }
+
+    fn first_position_since(&self, time_ms: i64) -> u64 {
+        for (&position, stored) in &self.log {
+            if stored.to_json()["lastUpdatedTime"].as_i64() >= Some(time_ms) {
+                return position;
+            }
+        }
+        self.write_count
+    }
+
+    /// Without a `sort`, the newest records come first.
+    fn filter(&self, body: &Value, size: usize, now_ms: i64) -> Result<Reply> {
+        let since = body["lastUpdatedTime"]["gte"].as_i64();
+        require(
+            self.filter_days
+                .is_none_or(|days| since >= Some(now_ms - days * DAY_MS)),
+            "lastUpdatedTime is needed, and must be within maxFilteringInterval",
+        )?;
+
+        let mut records: Vec<Value> = self.log.values().rev().map(StoredRecord::to_json).collect();
+        records.retain(|record| {
+            record["lastUpdatedTime"].as_i64() >= since && passes(&body["filter"], record)
+        });
+        // The sort is stable, so the key that is applied last counts most.
+        for sort_key in list(&body["sort"]).iter().rev() {
+            let path = &sort_key["property"];
+            records.sort_by(|a, b| compare(property(a, path), property(b, path)));
+        }
+        records.truncate(size);
+        Ok(Reply::ok(json!({ "items": records })))
+    }
+}
+
+impl StoredRecord {
+    /// Takes one item of a write.
+    fn new(item: &Value, now_ms: i64) -> Self {
+        let head = json!({
+            "space": item["space"],
+            "externalId": item["externalId"],
+            "createdTime": now_ms,
+            "lastUpdatedTime": now_ms,
+            "status": "created",
+        });
+        let source = &item["sources"][0];
+        let space = &source["source"]["space"];
+        let container = &source["source"]["externalId"];
+        // A JSON value can always be written.
+        let values = serde_json::to_string(&source["properties"]).unwrap_or_default();
+        Self {
+            head: head.to_string(),
+            properties: format!("{{{space}:{{{container}:{values}}}}}"),
+        }
+    }
+
+    fn to_json(&self) -> Value {
         let mut record: Value = serde_json::from_str(&self.head).unwrap_or_default();
         if let Ok(properties) = serde_json::from_str(&self.properties) {
             record["properties"] = properties;
@@ -54,260 +307,61 @@ impl Stored {
     }
 }
 
-impl Streams {
-    /// Makes a stream from a template. Returns whether there is such a template.
-    pub fn create(&mut self, name: &str, template: &str) -> bool {
-        let found = TEMPLATES.into_iter().find(|own| own.0 == template);
-        self.all.extend(found.map(|(template, window_days)| {
-            (
-                name.into(),
-                Stream {
-                    template,
-                    window_days,
-                    ..Stream::default()
-                },
-            )
-        }));
-        found.is_some()
-    }
-
-    /// A stream's records, in order.
-    pub fn records(&self, name: &str) -> Vec<Value> {
-        self.all
-            .get(name)
-            .into_iter()
-            .flat_map(|own| own.log.values().map(Stored::record))
-            .collect()
-    }
-
-    /// Leaves a tombstone in `live`.
-    pub fn delete(&mut self, space: &str, name: &str) {
-        let tombstone = json!({ "space": space, "externalId": name, "lastUpdatedTime": self.now_ms, "status": "deleted" });
-        self.all.get_mut("live").into_iter().for_each(|own| {
-            own.add(
-                id(&tombstone),
-                Stored {
-                    head: tombstone.to_string(),
-                    properties: String::new(),
-                },
-            )
-        });
-    }
-
-    pub(crate) fn call(&mut self, path: &[&str], body: &Value, schema: &Schema) -> Reply {
-        let [name, route @ ..] = path else {
-            let item = &items(body, 1)?[0];
-            let name = text(&item["externalId"]);
-            require(
-                name.starts_with(|c: char| c.is_ascii_lowercase())
-                    && !name.contains(char::is_uppercase)
-                    && !name.starts_with("cdf_"),
-                "Invalid externalId",
-            )?;
-            if self.all.contains_key(name) {
-                return Err((409, format!("Stream {name} already exists")));
-            }
-            require(
-                self.create(name, text(&item["settings"]["template"]["name"])),
-                "Unknown template",
-            )?;
-            return Ok((
-                201,
-                json!({ "items": [self.all[name].describe(name)] }).to_string(),
-            ));
-        };
-        let stream = self
-            .all
-            .get_mut(*name)
-            .ok_or((404, format!("Stream {name} not found")))?;
-        match route {
-            [] => ok(&stream.describe(name)),
-            ["records", "upsert"] if !stream.is_mutable() => {
-                Err((422, "The stream is immutable".into()))
-            }
-            ["records"] | ["records", "upsert"] => {
-                stream.write(route.len() == 1, body, schema, self.now_ms)
-            }
-            ["records", "sync"] => {
-                stream.sync(body, page_size(body, schema)?, self.epoch, self.now_ms)
-            }
-            ["records", "filter"] => stream.filter(body, page_size(body, schema)?, self.now_ms),
-            _ => Err((404, "No such route".into())),
-        }
-    }
+fn record_id(record: &Value) -> String {
+    format!("{}.{}", text(&record["space"]), text(&record["externalId"]))
 }
 
-impl Stream {
-    fn is_mutable(&self) -> bool {
-        self.window_days.is_none()
-    }
-
-    fn describe(&self, name: &str) -> Value {
-        let limits = json!({ "maxRecordsTotal": { "provisioned": 5_000_000 }, "maxGigaBytesTotal": { "provisioned": 15 }, "maxFilteringInterval": self.window_days.map(|days| format!("PT{}H", days * 24)) });
-        json!({
-            "externalId": name,
-            "createdTime": 1,
-            "createdFromTemplate": self.template,
-            "type": if self.is_mutable() { "Mutable" } else { "Immutable" },
-            "settings": { "lifecycle": { "retainedAfterSoftDelete": "PT1008H" }, "limits": limits },
-        })
-    }
-
-    fn write(&mut self, is_ingest: bool, body: &Value, schema: &Schema, now_ms: i64) -> Reply {
-        let (given, mut checked) = (items(body, MAX_ITEMS)?, None);
-        for item in given {
-            require(
-                (1..=256).contains(&text(&item["externalId"]).chars().count())
-                    && list(&item["sources"]).len() == 1,
-                "Invalid items",
-            )?;
-            let place = (&item["space"], &item["sources"][0]["source"]);
-            let container = match checked {
-                Some((before, container)) if before == place => container,
-                _ => {
-                    let container = schema.source(place.1)?;
-                    container
-                        .get("properties")
-                        .map_or(Ok(()), |_| schema.need_space(place.0))?;
-                    require(
-                        container["usedFor"] == "record",
-                        "The container is not for records",
-                    )
-                    .map(|()| container)?
-                }
-            };
-            checked = Some((place, container));
-            Schema::verify(container, &item["sources"][0]["properties"])?;
-        }
-        let ids = HashSet::<String>::from_iter(given.iter().filter(|_| self.is_mutable()).map(id));
-        if self.is_mutable()
-            && (ids.len() < given.len()
-                || is_ingest && ids.iter().any(|id| self.places.contains_key(id)))
-        {
-            return Err((
-                if ids.len() < given.len() { 422 } else { 409 },
-                "Duplicated ids".into(),
-            ));
-        }
-        for item in given {
-            let (own, json) = (&item["sources"][0], |value: &Value| {
-                serde_json::to_string(value).unwrap_or_default()
-            });
-            let [space, name, home, container, values] = [
-                &item["space"],
-                &item["externalId"],
-                &own["source"]["space"],
-                &own["source"]["externalId"],
-                &own["properties"],
-            ]
-            .map(json);
-            let head = format!(
-                r#"{{"space":{space},"externalId":{name},"createdTime":{now_ms},"lastUpdatedTime":{now_ms},"status":"created"}}"#
-            );
-            self.add(
-                id(item),
-                Stored {
-                    head,
-                    properties: format!("{{{home}:{{{container}:{values}}}}}"),
-                },
-            );
-        }
-        Ok((202, "{}".into()))
-    }
-
-    fn add(&mut self, id: String, record: Stored) {
-        let (is_mutable, places) = (self.is_mutable(), self.places.entry(id).or_default());
-        if places
-            .iter()
-            .any(|place| self.log[place].properties == record.properties)
-        {
-            return;
-        }
-        places
-            .extract_if(.., |_| is_mutable)
-            .for_each(|place| drop(self.log.remove(&place)));
-        places.push(self.written);
-        self.log.insert(self.written, record);
-        self.written += 1;
-    }
-
-    fn sync(&self, body: &Value, size: usize, epoch: u32, now_ms: i64) -> Reply {
-        let first = match (
-            body["cursor"].as_str(),
-            body["initializeCursor"]
-                .as_str()
-                .and_then(|ago| ago.strip_suffix("-ago")),
-        ) {
-            (Some(cursor), _) => cursor
-                .strip_prefix(&format!("{epoch}:"))
-                .and_then(|next| next.parse().ok())
-                .ok_or((400, "Cursor has expired".to_owned()))?,
-            (None, ago) => {
-                let length = |(unit, ms)| Some(ago?.strip_suffix(unit)?.parse::<i64>().ok()? * ms);
-                let length = [("d", DAY_MS), ("h", 3_600_000), ("m", 60_000), ("s", 1000)]
-                    .into_iter()
-                    .find_map(length)
-                    .ok_or((400, "Invalid initializeCursor".to_owned()))?;
-                self.log
-                    .iter()
-                    .find(|(_, own)| {
-                        own.record()["lastUpdatedTime"].as_i64() >= Some(now_ms - length)
-                    })
-                    .map_or(self.written, |(place, _)| *place)
-            }
-        };
-        let mut found = self
-            .log
-            .range(first..)
-            .map(|(place, own)| (place, own.record()))
-            .filter(|(_, own)| own["status"] == "deleted" || passes(&body["filter"], own));
-        let (items, next) = (
-            Vec::from_iter(found.by_ref().take(size).map(|(_, own)| own)),
-            found.next().map(|(place, _)| *place),
-        );
-        ok(
-            &json!({ "items": items, "nextCursor": format!("{epoch}:{}", next.unwrap_or(self.written)), "hasNext": next.is_some() }),
-        )
-    }
-
-    fn filter(&self, body: &Value, size: usize, now_ms: i64) -> Reply {
-        let since = body["lastUpdatedTime"]["gte"].as_i64();
+fn validate_records(records: &[Value], schema: &Schema) -> Result<()> {
+    // The records of a write mostly share their space and container, which are looked up once.
+    let shares_container = |a: &Value, b: &Value| {
+        a["space"] == b["space"] && a["sources"][0]["source"] == b["sources"][0]["source"]
+    };
+    for record in records {
+        let has_one_source = list(&record["sources"]).len() == 1;
         require(
-            self.window_days
-                .is_none_or(|days| since >= Some(now_ms - days * DAY_MS)),
-            "lastUpdatedTime is needed, and must be within maxFilteringInterval",
+            has_valid_external_id(record) && has_one_source,
+            "Invalid items",
         )?;
-        let mut items = Vec::from_iter(self.log.values().rev().map(Stored::record).filter(|own| {
-            own["lastUpdatedTime"].as_i64() >= since && passes(&body["filter"], own)
-        }));
-        for key in list(&body["sort"]).iter().rev() {
-            items.sort_by(|a, b| {
-                compare(property(a, &key["property"]), property(b, &key["property"]))
-            });
-        }
-        items.truncate(size);
-        ok(&json!({ "items": items }))
     }
-}
-
-fn id(item: &Value) -> String {
-    format!("{}.{}", text(&item["space"]), text(&item["externalId"]))
-}
-
-/// A read that names a container in `sources` must do so in a `hasData` filter too.
-fn page_size(body: &Value, schema: &Schema) -> Result<usize, Refusal> {
-    require(
-        verify(&body["filter"], 100, 10)? <= 100,
-        "The filter is too large",
-    )?;
-    for named in list(&body["sources"]).iter().map(|own| &own["source"]) {
-        schema.source(named)?;
+    for group in records.chunk_by(shares_container) {
+        let container = schema.source(&group[0]["sources"][0]["source"])?;
+        if container.get("properties").is_some() {
+            schema.require_space(&group[0]["space"])?;
+        }
         require(
-            list(&body["filter"]["and"])
-                .iter()
-                .any(|part| part["hasData"][0] == *named),
-            "The filter has no hasData",
+            container["usedFor"] == "record",
+            "The container is not for records",
         )?;
+        for record in group {
+            validate_properties(container, &record["sources"][0]["properties"])?;
+        }
+    }
+    Ok(())
+}
+
+/// Validates the body of a sync or a filter, and returns the size of its page.
+fn validate_read(body: &Value, schema: &Schema) -> Result<usize> {
+    let operator_count = filters::validate(&body["filter"], MAX_FILTER_SIZE)?;
+    require(operator_count <= MAX_FILTER_SIZE, "The filter is too large")?;
+
+    // A read that names a container in `sources` must name it in a `hasData` filter too.
+    for source in list(&body["sources"]) {
+        let container = &source["source"];
+        schema.source(container)?;
+        let mut conditions = list(&body["filter"]["and"]).iter();
+        let is_filtered = conditions.any(|condition| condition["hasData"][0] == *container);
+        require(is_filtered, "The filter has no hasData")?;
     }
     limit(&body["limit"], 10, MAX_ITEMS)
+}
+
+/// Reads an age such as `7d-ago`.
+fn parse_age_ms(text: &str) -> Option<i64> {
+    let length = text.strip_suffix("-ago")?;
+    for (unit, unit_ms) in [('d', DAY_MS), ('h', 3_600_000), ('m', 60_000), ('s', 1000)] {
+        if let Some(count) = length.strip_suffix(unit) {
+            return Some(count.parse::<i64>().ok()? * unit_ms);
+        }
+    }
+    None
 }
