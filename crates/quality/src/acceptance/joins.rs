@@ -1,224 +1,191 @@
-//! The cells that a `sql` line reads for one row: its own, and those of the rows that the query joins to it.
+//! Finds the cells that a `sql` expectation reads for one row: in that row, and in the rows that
+//! the query joins to it.
 //!
-//! SQLite does not say which rows a result came from, so the joins are taken from the equalities in the
-//! query's text. A dataset that no equality leads to counts as read in full. So does every dataset of a query
-//! that reads other rows of the checked one.
+//! SQLite does not say which rows a result came from, so the joins are followed along the
+//! equalities in the query's text. Where that is not possible, more counts as read and never less:
+//!
+//! - A dataset that no equality leads to counts as read in full.
+//! - If the query relates rows of the checked dataset to each other, all its datasets do.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{Digester, JobError, Row, Schema};
-use plimsoll_runtime::{InputReader, JobContext};
+use plimsoll_handler::{InputReader, JobContext};
 
+use super::query_outline::QueryOutline;
 use crate::row_graph::Tables;
 use crate::spec::analysis::reach::reads_sibling_rows;
 use crate::spec::analysis::strictness::short_digest;
-use crate::spec::analysis::tokens::{Language, Token, tokens};
 
-/// A join that finds more rows counts as reading the whole dataset, whose digest is worked out only once.
-const MAX_JOINED: usize = 1000;
+/// A join that finds more rows counts as reading the whole dataset, which is digested only once.
+const MAX_JOINED_ROWS: usize = 1000;
 
+/// Works out what one query reads for each row.
 pub(super) struct QueryReads {
-    /// Every name in the query.
-    names: BTreeSet<String>,
-    /// Whether it selects `*`.
-    has_wildcard: bool,
-    /// The names that it equates, each pair in both orders.
-    equalities: Vec<[String; 2]>,
-    /// The datasets that it reads beside the checked one.
-    others: Vec<String>,
-    /// Whether it may read other rows of the checked dataset to judge one.
+    outline: QueryOutline,
+    /// The datasets that the query reads, other than the checked one.
+    other_datasets: Vec<String>,
+    /// Whether the query may read other rows of the checked dataset to validate one.
     reads_siblings: bool,
-    /// By dataset, the digest of all the cells that the query may read.
-    whole_digests: BTreeMap<String, String>,
+    /// The digests of all the cells that the query may read in a dataset, by the dataset's name.
+    dataset_digests: BTreeMap<String, String>,
 }
 
 impl QueryReads {
-    pub(super) fn new(query: &str, datasets: Vec<String>, checked: &InputReader) -> Self {
-        let (checked_if_read, others): (Vec<_>, Vec<_>) = datasets
-            .into_iter()
-            .partition(|dataset| dataset == checked.name());
-        let reads_siblings = !checked_if_read.is_empty()
-            && reads_sibling_rows(query, checked.name(), &checked.schema().key);
-        let all = tokens(query, Language::Sql);
-        let has_wildcard = all.windows(2).any(|pair| {
-            pair[1].is("*")
-                && ["select", "distinct", ",", "."]
-                    .iter()
-                    .any(|before| pair[0].is(before))
-        });
-        let is_dot = |at: usize| all.get(at).is_some_and(|token| token.is("."));
-        // `orders.id` becomes `id`.
-        let unqualified = all
-            .iter()
-            .enumerate()
-            .filter(|&(at, _)| !is_dot(at) && !is_dot(at + 1));
-        let tokens = Vec::from_iter(unqualified.map(|(_, token)| token));
-        let names = tokens.iter().filter_map(|token| name(token)).collect();
-        let pairs = (0..tokens.len()).flat_map(|at| equalities_at(&tokens[at..]));
-        let equalities = pairs
-            .flat_map(|[a, b]| [[a.clone(), b.clone()], [b, a]])
-            .collect();
+    /// Analyses `sql`, which reads `datasets`.
+    pub(super) fn new(sql: &str, mut datasets: Vec<String>, checked: &InputReader) -> Self {
+        let reads_checked = datasets.iter().any(|dataset| dataset == checked.name());
+        let reads_siblings =
+            reads_checked && reads_sibling_rows(sql, checked.name(), &checked.schema().key);
+        datasets.retain(|dataset| dataset != checked.name());
         Self {
-            names,
-            has_wildcard,
-            equalities,
-            others,
+            outline: QueryOutline::parse(sql),
+            other_datasets: datasets,
             reads_siblings,
-            whole_digests: BTreeMap::new(),
+            dataset_digests: BTreeMap::new(),
         }
     }
 
-    /// The places of the columns that the query reads from a dataset.
-    pub(super) fn columns(&self, schema: &Schema) -> Vec<usize> {
-        let is_read = |name: &str| self.has_wildcard || self.names.contains(&name.to_lowercase());
-        let read = schema
+    /// Returns the indexes of the columns that the query may read from a dataset.
+    pub(super) fn column_indexes(&self, schema: &Schema) -> Vec<usize> {
+        schema
             .current_columns()
-            .filter(|(_, column)| is_read(&column.name));
-        read.map(|(place, _)| place).collect()
+            .filter(|(_, column)| self.outline.may_read(&column.name))
+            .map(|(index, _)| index)
+            .collect()
     }
 
-    /// A digest for each dataset, of the cells that the query reads in other rows to judge this one.
-    pub(super) fn joined_cells(
+    /// Returns, for each dataset, a digest of the cells that the query reads to validate `row`.
+    pub(super) fn other_row_digests(
         &mut self,
         job: &JobContext,
         tables: &Tables<'_>,
         checked: &InputReader,
         row: &Row,
     ) -> Result<Vec<String>, JobError> {
+        let mut digests = Vec::new();
+        let mut joined_digests = BTreeMap::new();
         if self.reads_siblings {
-            let mut digests = vec![self.whole_digest(checked)?];
-            for dataset in self.others.clone() {
-                digests.push(self.whole_digest(tables.input(job, &dataset)?)?);
-            }
-            return Ok(digests);
+            digests.push(self.dataset_digest(checked)?);
+        } else {
+            joined_digests = self.follow_joins(job, tables, checked, row)?;
         }
+
+        for dataset in self.other_datasets.clone() {
+            let digest = match joined_digests.remove(&dataset) {
+                Some(digest) => digest,
+                None => self.dataset_digest(tables.input(job, &dataset)?)?,
+            };
+            digests.push(digest);
+        }
+        Ok(digests)
+    }
+
+    /// Follows the equalities from `row`, from one dataset to the next. Returns the digest of the
+    /// rows that they lead to in each dataset that is reached, by its name.
+    fn follow_joins(
+        &self,
+        job: &JobContext,
+        tables: &Tables<'_>,
+        checked: &InputReader,
+        row: &Row,
+    ) -> Result<BTreeMap<String, String>, JobError> {
         let mut digests = BTreeMap::new();
-        let mut reached = vec![(checked, vec![row.clone()])];
-        while let Some((from, rows)) = reached.pop() {
-            for dataset in &self.others {
+        let mut pending = vec![(checked, vec![row.clone()])];
+        while let Some((source, rows)) = pending.pop() {
+            for dataset in &self.other_datasets {
                 if digests.contains_key(dataset) {
                     continue;
                 }
-                let to = tables.input(job, dataset)?;
-                if let Some(joined) = self.join(from.schema(), &rows, to)? {
-                    let columns = self.columns(to.schema());
-                    let cells = joined
-                        .iter()
-                        .map(|(key, row)| cells_text(key, row, &columns));
-                    digests.insert(dataset.clone(), short_digest(cells));
-                    reached.push((to, joined.into_values().collect()));
-                }
+                let target = tables.input(job, dataset)?;
+                let Some(joined) = self.join(source.schema(), &rows, target)? else {
+                    continue;
+                };
+                let columns = self.column_indexes(target.schema());
+                let texts = joined.iter().map(|(key, row)| row_text(key, row, &columns));
+                digests.insert(dataset.clone(), short_digest(texts));
+                pending.push((target, joined.into_values().collect()));
             }
         }
-        let others = self.others.clone();
-        let digest = |dataset: String| match digests.remove(&dataset) {
-            Some(digest) => Ok(digest),
-            None => self.whole_digest(tables.input(job, &dataset)?),
-        };
-        others.into_iter().map(digest).collect()
+        Ok(digests)
     }
 
-    /// By key, the rows that the equalities lead to. `None` if none leads there, or they find too many.
+    /// Returns the rows of `target` that any equality relates to `rows`, by their keys.
+    ///
+    /// Returns `None` if no equality leads to that dataset, or if they find too many rows.
     fn join(
         &self,
-        from: &Schema,
+        source: &Schema,
         rows: &[Row],
-        to: &InputReader,
+        target: &InputReader,
     ) -> Result<Option<BTreeMap<String, Row>>, JobError> {
-        let mut joined = None::<BTreeMap<_, _>>;
-        for [left, right] in &self.equalities {
-            let Some((left, right)) = from.place(left).zip(to.schema().place(right)) else {
-                continue;
-            };
-            let values = BTreeSet::from_iter(
-                rows.iter()
-                    .filter_map(|row| row.cell(left))
-                    .map(String::from),
-            );
-            let values = Vec::from_iter(values);
-            let joined = joined.get_or_insert_default();
-            if matches!(&to.schema().key[..], [key] if to.schema().place(key) == Some(right)) {
-                let found = to.get(&values)?;
-                joined.extend(
-                    values
-                        .into_iter()
-                        .zip(found)
-                        .filter_map(|(key, row)| Some((key, row?))),
-                );
-            } else {
-                while !to.index(right)? {}
-                let found = to
-                    .find(right, &values, MAX_JOINED + 1)?
-                    .into_iter()
-                    .flatten();
-                joined.extend(found.map(|entity| (entity.key, entity.row)));
+        let mut is_joined = false;
+        let mut joined = BTreeMap::new();
+        for equality in &self.outline.equalities {
+            if let Some(source_index) = source.place(&equality.left)
+                && let Some(target_index) = target.schema().place(&equality.right)
+            {
+                let values = distinct_values(rows, source_index);
+                joined.extend(find_rows(target, target_index, values)?);
+                is_joined = true;
             }
         }
-        Ok(joined.filter(|joined| joined.len() <= MAX_JOINED))
+        if !is_joined || joined.len() > MAX_JOINED_ROWS {
+            return Ok(None);
+        }
+        Ok(Some(joined))
     }
 
-    fn whole_digest(&mut self, input: &InputReader) -> Result<String, JobError> {
-        if let Some(digest) = self.whole_digests.get(input.name()) {
+    /// Returns the digest of all the cells that the query may read in a dataset.
+    fn dataset_digest(&mut self, input: &InputReader) -> Result<String, JobError> {
+        if let Some(digest) = self.dataset_digests.get(input.name()) {
             return Ok(digest.clone());
         }
-        let columns = self.columns(input.schema());
+        let columns = self.column_indexes(input.schema());
         let mut digester = Digester::default();
         for page in input.pages() {
             for entity in page? {
-                digester.update(cells_text(&entity.key, &entity.row, &columns).as_bytes());
+                digester.update(row_text(&entity.key, &entity.row, &columns).as_bytes());
             }
         }
         let digest = String::from(digester.finish().as_str());
-        self.whole_digests
+        self.dataset_digests
             .insert(input.name().into(), digest.clone());
         Ok(digest)
     }
 }
 
-fn cells_text(key: &str, row: &Row, columns: &[usize]) -> String {
-    serde_json::json!([
-        key,
-        Vec::from_iter(columns.iter().map(|&place| row.cell(place)))
-    ])
-    .to_string()
+fn distinct_values(rows: &[Row], column_index: usize) -> Vec<String> {
+    let values: BTreeSet<&str> = rows
+        .iter()
+        .filter_map(|row| row.cell(column_index))
+        .collect();
+    values.into_iter().map(String::from).collect()
 }
 
-fn name(token: &Token) -> Option<String> {
-    matches!(token, Token::Word(_)).then(|| token.normal_form())
-}
-
-/// The pairs of names that `a = b`, `a IN (SELECT b` or `USING (a, b)` equates, if the tokens start so.
-fn equalities_at(tokens: &[&Token]) -> Vec<[String; 2]> {
-    let [first, rest @ ..] = tokens else {
-        return Vec::new();
-    };
-    if first.is("using") {
-        let listed = rest
-            .iter()
-            .take_while(|token| !token.is(")"))
-            .filter_map(|token| name(token));
-        return listed.map(|name| [name.clone(), name]).collect();
+/// Returns the rows that have one of the values in a column, each with its key.
+fn find_rows(
+    input: &InputReader,
+    column_index: usize,
+    values: Vec<String>,
+) -> Result<Vec<(String, Row)>, JobError> {
+    let schema = input.schema();
+    let is_key = matches!(&schema.key[..], [key] if schema.place(key) == Some(column_index));
+    if is_key {
+        let rows = input.get(&values)?;
+        let found = values.into_iter().zip(rows);
+        return Ok(found.filter_map(|(key, row)| Some((key, row?))).collect());
     }
-    let right = match rest {
-        [operator, right, ..] if operator.is("=") || operator.is("==") => Some(right),
-        _ => {
-            let is_filler = |token: &Token| {
-                ["not", "in", "(", "select", "distinct"]
-                    .iter()
-                    .any(|word| token.is(word))
-            };
-            let (fillers, after) =
-                rest.split_at(rest.iter().take_while(|token| is_filler(token)).count());
-            after.first().filter(|_| {
-                ["in", "select"]
-                    .iter()
-                    .all(|word| fillers.iter().any(|t| t.is(word)))
-            })
-        }
-    };
-    Vec::from_iter(
-        name(first)
-            .zip(right.and_then(|right| name(right)))
-            .map(Into::into),
-    )
+
+    // Each call builds one more part of the column's index, and returns whether it is complete.
+    while !input.index(column_index)? {}
+    let found = input.find(column_index, &values, MAX_JOINED_ROWS + 1)?;
+    let entities = found.into_iter().flatten();
+    Ok(entities.map(|entity| (entity.key, entity.row)).collect())
+}
+
+/// Returns a row's key and some of its cells as JSON, to be digested.
+fn row_text(key: &str, row: &Row, columns: &[usize]) -> String {
+    let cells: Vec<Option<&str>> = columns.iter().map(|&index| row.cell(index)).collect();
+    serde_json::json!([key, cells]).to_string()
 }

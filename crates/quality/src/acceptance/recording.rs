@@ -1,4 +1,4 @@
-//! A graph that notes what is read through it.
+//! A graph that records what is read through it, to find the data that a rule depends on.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -6,24 +6,32 @@ use std::collections::BTreeSet;
 use plimsoll_rdf::vocab::rdf;
 use plimsoll_rdf::{Graph, Pattern, TermId, TermPool, Triple};
 
-/// More triples than this count as a whole dataset.
+/// Reading more triples than this counts as reading a whole dataset.
 const MAX_TRIPLES: usize = 10_000;
 
-/// What has been asked of a graph.
-#[derive(Default)]
-pub(super) struct Reads {
-    /// Each subject and predicate whose values were asked for, whether or not it has any.
-    pub(super) questions: BTreeSet<[TermId; 2]>,
-    /// The triples that were found.
-    pub(super) triples: BTreeSet<Triple>,
-    /// Whether a whole dataset was read. `triples` is then incomplete.
-    pub(super) is_scan: bool,
-}
-
+/// Passes every call on to another graph, and records the lookups and the triples that they find.
 pub(super) struct RecordingGraph<'a> {
     graph: &'a dyn Graph,
     rdf_type: TermId,
     reads: RefCell<Reads>,
+}
+
+/// What has been read from a graph.
+#[derive(Default)]
+pub(super) struct Reads {
+    /// Every lookup of a subject's values, whether or not it found any.
+    pub(super) lookups: BTreeSet<Lookup>,
+    /// The triples that were found.
+    pub(super) triples: BTreeSet<Triple>,
+    /// Whether a whole dataset was read. If so, `triples` is incomplete.
+    pub(super) is_whole_dataset: bool,
+}
+
+/// A request for the values that a subject has for a predicate.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Lookup {
+    pub(super) subject: TermId,
+    pub(super) predicate: TermId,
 }
 
 impl<'a> RecordingGraph<'a> {
@@ -35,9 +43,34 @@ impl<'a> RecordingGraph<'a> {
         }
     }
 
-    /// The reads since the last call.
-    pub(super) fn take(&self) -> Reads {
+    /// Returns what has been read since the last call.
+    pub(super) fn take_reads(&self) -> Reads {
         self.reads.take()
+    }
+
+    fn record(&self, pattern: Pattern, found: &[Triple]) {
+        let mut reads = self.reads.borrow_mut();
+        match pattern {
+            [Some(subject), Some(predicate), _] => {
+                reads.lookups.insert(Lookup { subject, predicate });
+            }
+            [Some(_), None, _] => {
+                for &[subject, predicate, _] in found {
+                    reads.lookups.insert(Lookup { subject, predicate });
+                }
+            }
+            [None, predicate, object] => {
+                let lists_class = predicate == Some(self.rdf_type);
+                reads.is_whole_dataset |= object.is_none() || lists_class;
+            }
+        }
+
+        if reads.triples.len() + found.len() > MAX_TRIPLES {
+            reads.is_whole_dataset = true;
+        }
+        if !reads.is_whole_dataset {
+            reads.triples.extend(found);
+        }
     }
 }
 
@@ -49,24 +82,10 @@ impl Graph for RecordingGraph<'_> {
     fn triples(&self, pattern: Pattern, out: &mut Vec<Triple>) {
         let start = out.len();
         self.graph.triples(pattern, out);
-        let found = &out[start..];
-        let mut reads = self.reads.borrow_mut();
-        match pattern {
-            [Some(subject), Some(predicate), _] => reads.questions.extend([[subject, predicate]]),
-            [Some(_), None, _] => reads
-                .questions
-                .extend(found.iter().map(|triple| [triple[0], triple[1]])),
-            [None, predicate, object] => {
-                reads.is_scan |= object.is_none() || predicate == Some(self.rdf_type)
-            }
-        }
-        reads.is_scan |= reads.triples.len() + found.len() > MAX_TRIPLES;
-        if !reads.is_scan {
-            reads.triples.extend(found);
-        }
+        self.record(pattern, &out[start..]);
     }
 
-    /// Which of the subjects come back is arbitrary, so they are not noted.
+    /// Which of the subjects come back is arbitrary, so they are not recorded.
     fn some_subjects(
         &self,
         predicate: TermId,

@@ -25,7 +25,6 @@ pub(crate) struct Options {
     pub(crate) dataset: String,
     /// Checks of one line each, such as `{ column: rating, max: 10 }`.
     #[serde(default)]
-    #[schemars(with = "Vec<Value>")]
     pub(crate) checks: Vec<Expectation>,
     /// Files of SHACL shapes.
     pub(crate) shapes: Option<OneOrMany<PathBuf>>,

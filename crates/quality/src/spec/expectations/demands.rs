@@ -1,149 +1,175 @@
-//! What a line asks and reads, for the acceptances of its findings.
+//! What the expectation behind a finding demands and reads. Acceptances depend on both.
 //!
-//! A finding names its rule and no line, so lines that share a name are taken together.
+//! A finding names its rule and not its expectation. So where several assertions share a rule
+//! name, all of them are taken together.
+
+use std::fmt::Display;
 
 use plimsoll_contract::{ColumnType, Finding, fold_name};
 use plimsoll_graph::Tolerance;
 
-use super::options::{Test, ValueTest};
-use super::{Entry, Expectations};
+use super::assertion::{Assertion, Bounds, Comparison, Operator, ValueTest};
+use super::{Expectations, ParsedExpectation};
 use crate::spec::analysis::strictness::{Bound, Strictness};
 use crate::spec::analysis::tokens::Language;
 
 impl Expectations {
-    fn tests_of<'a>(&'a self, finding: &Finding) -> Vec<(&'a Entry, &'a Test)> {
-        self.tests()
-            .filter(|(entry, test)| entry.name(test) == finding.rule)
-            .collect()
-    }
-
-    /// `None` if the finding is not of a line.
+    /// Returns how much the finding's rule demands, or `None` if that is not known.
     pub(crate) fn strictness(&self, finding: &Finding) -> Option<Strictness> {
-        let tests = self.tests_of(finding);
-        // Without the rows that it returned, nothing would tell a later finding of the query from this one.
-        let lacks_rows = finding.query_rows.is_none()
-            && tests.iter().any(|(_, test)| matches!(test, Test::Query));
-        let each = tests.iter().map(|(entry, test)| strictness(entry, test));
-        (!tests.is_empty() && !lacks_rows).then(|| Strictness::All(each.collect()))
-    }
-
-    /// The columns of its own row that a finding rests on, other than through a query.
-    pub(crate) fn columns_read(&self, finding: &Finding) -> Vec<String> {
-        let mut columns = Vec::new();
-        for (entry, test) in self.tests_of(finding) {
-            match test {
-                Test::Required(column) | Test::Value(column, _) => columns.push(column.clone()),
-                Test::Unique(names) => columns.extend_from_slice(names),
-                Test::Compare(names, _) => columns.extend_from_slice(names),
-                Test::RowCount(_) | Test::VolumeChange(_) | Test::Freshness(..) | Test::Query => {}
+        let mut demands = Vec::new();
+        for (expectation, assertion) in self.assertions_behind(finding) {
+            // Only the rows that a query returned tell one of its findings from a later one.
+            if matches!(assertion, Assertion::Query) && finding.query_rows.is_none() {
+                return None;
             }
-            columns.extend(entry.line.when.keys().cloned());
+            demands.push(assertion_strictness(expectation, assertion));
         }
-        columns
+        if demands.is_empty() {
+            return None;
+        }
+        Some(Strictness::All(demands))
     }
 
-    /// The queries that a finding may come from, each with the datasets that it reads.
-    pub(crate) fn queries_of(&self, finding: &Finding) -> Vec<(&str, Vec<String>)> {
-        let queries = self
-            .tests_of(finding)
-            .into_iter()
-            .filter(|(_, test)| matches!(test, Test::Query));
+    /// Returns the columns of the finding's row that its rule reads, other than through a query.
+    pub(crate) fn columns_read(&self, finding: &Finding) -> Vec<String> {
+        let mut read = Vec::new();
+        for (expectation, assertion) in self.assertions_behind(finding) {
+            match assertion {
+                Assertion::Required { column } | Assertion::Value { column, .. } => {
+                    read.push(column.clone());
+                }
+                Assertion::Unique { columns } => read.extend_from_slice(columns),
+                Assertion::Compare(comparison) => {
+                    read.push(comparison.left.clone());
+                    read.push(comparison.right.clone());
+                }
+                Assertion::RowCount(_)
+                | Assertion::VolumeChange(_)
+                | Assertion::Freshness { .. }
+                | Assertion::Query => {}
+            }
+            read.extend(expectation.options.when.keys().cloned());
+        }
+        read
+    }
+
+    /// Returns each query that the finding may come from, with the datasets that it reads.
+    pub(crate) fn queries_behind(&self, finding: &Finding) -> Vec<(&str, Vec<String>)> {
+        let mut queries = Vec::new();
+        for (expectation, assertion) in self.assertions_behind(finding) {
+            if matches!(assertion, Assertion::Query)
+                && let Some(sql) = expectation.options.sql.as_deref()
+            {
+                queries.push((sql, expectation.queried_datasets()));
+            }
+        }
         queries
-            .filter_map(|(entry, _)| Some((entry.line.sql.as_deref()?, entry.queried())))
-            .collect()
     }
 
-    /// Whether the SHACL of a finding's line depends on the node's zone.
-    pub(crate) fn uses_zone_for(&self, finding: &Finding) -> bool {
-        let orders_values = |test: &Test| {
-            matches!(
-                test,
-                Test::Compare(..) | Test::Value(_, ValueTest::Range(..))
-            )
-        };
-        self.local_zone().is_some()
-            && self
-                .tests_of(finding)
-                .iter()
-                .any(|(_, test)| orders_values(test))
+    /// Returns whether the SHACL of the finding's rule may depend on the node's time zone.
+    pub(crate) fn rule_uses_zone(&self, finding: &Finding) -> bool {
+        if self.local_zone().is_none() {
+            return false;
+        }
+        self.assertions_behind(finding)
+            .any(|(_, assertion)| match assertion {
+                Assertion::Compare(_) => true,
+                Assertion::Value { test, .. } => matches!(test, ValueTest::Range { .. }),
+                _ => false,
+            })
     }
 
-    /// Whether the SHACL or the query of a finding's line names one of these datasets.
-    pub(crate) fn names_dataset_for(&self, finding: &Finding, datasets: &[&str]) -> bool {
-        self.tests_of(finding).iter().any(|(entry, test)| {
-            let mut named = entry
-                .queried()
-                .into_iter()
-                .chain(test.referred().map(String::from));
-            named.any(|dataset| datasets.contains(&dataset.as_str()))
-        })
+    /// Returns whether the SHACL or the query of the finding's rule names any of `datasets`.
+    pub(crate) fn rule_names_any(&self, finding: &Finding, datasets: &[&str]) -> bool {
+        for (expectation, assertion) in self.assertions_behind(finding) {
+            let queried = expectation.queried_datasets();
+            let referenced = assertion.referenced_dataset();
+            let mut named = queried.iter().map(String::as_str).chain(referenced);
+            if named.any(|dataset| datasets.contains(&dataset)) {
+                return true;
+            }
+        }
+        false
     }
-}
 
-impl Entry {
-    /// The datasets that its query reads.
-    pub(super) fn queried(&self) -> Vec<String> {
-        self.query
-            .iter()
-            .flat_map(|query| query.describe().datasets().to_vec())
-            .collect()
+    /// Returns the assertions whose rule has the name that the finding gives.
+    fn assertions_behind(
+        &self,
+        finding: &Finding,
+    ) -> impl Iterator<Item = (&ParsedExpectation, &Assertion)> {
+        self.assertions()
+            .filter(|(expectation, assertion)| expectation.rule_name(assertion) == finding.rule)
     }
 }
 
-fn strictness(entry: &Entry, test: &Test) -> Strictness {
-    match test {
-        Test::Required(column) => Strictness::exactly("required").on(fold_name(column)),
-        // Rows that differ in some columns differ in any more of them too.
-        Test::Unique(columns) => {
+/// Returns how much one assertion demands. The labels are stored with acceptances, so they are
+/// part of the store's format.
+fn assertion_strictness(expectation: &ParsedExpectation, assertion: &Assertion) -> Strictness {
+    match assertion {
+        Assertion::Required { column } => Strictness::exactly("required").on(fold_name(column)),
+        // Rows that differ in some columns also differ in any larger set, so more is looser.
+        Assertion::Unique { columns } => {
             Strictness::one_of(columns.iter().map(|name| fold_name(name))).on("unique")
         }
-        Test::Value(column, test) => value_strictness(test).on(fold_name(column)),
-        Test::Compare([left, right], operator) => {
-            let orders = if *operator == "!=" { "<>" } else { operator };
-            Strictness::one_of(orders.chars().map(String::from))
-                .on(fold_name(left))
-                .on(fold_name(right))
+        Assertion::Value { column, test } => value_strictness(test).on(fold_name(column)),
+        Assertion::Compare(comparison) => comparison_strictness(comparison),
+        Assertion::RowCount(bounds) => range_strictness(bounds).on("row count"),
+        Assertion::VolumeChange(limit) => volume_strictness(limit),
+        Assertion::Freshness { column, within } => {
+            let max_age = Bound::inclusive(within.duration().as_secs());
+            Strictness::AtMost(max_age).on("age").on(fold_name(column))
         }
-        Test::RowCount(count) => Strictness::between(&[count.min, count.max]).on("row count"),
-        Test::VolumeChange(limit) => {
-            let unit = if matches!(limit, Tolerance::Count(_)) {
-                "rows"
-            } else {
-                "share"
-            };
-            Strictness::AtMost(Bound::inclusive(limit.to_string().trim_end_matches('%')))
-                .on(unit)
-                .on("volume")
+        Assertion::Query => {
+            let sql = expectation.options.sql.as_deref().unwrap_or_default();
+            Strictness::of_query(sql, Language::Sql, &expectation.queried_datasets())
         }
-        Test::Freshness(column, within) => {
-            Strictness::AtMost(Bound::inclusive(within.duration().as_secs()))
-                .on("age")
-                .on(fold_name(column))
-        }
-        Test::Query => Strictness::of_query(
-            entry.line.sql.as_deref().unwrap_or_default(),
-            Language::Sql,
-            &entry.queried(),
-        ),
     }
 }
 
 fn value_strictness(test: &ValueTest) -> Strictness {
     match test {
-        ValueTest::Type(kind) => {
-            let numbers = [ColumnType::Integer, ColumnType::Decimal, ColumnType::Float];
-            let narrower = numbers
-                .iter()
-                .position(|number| number == kind)
-                .map_or(&[][..], |at| &numbers[..at]);
-            Strictness::one_of(narrower.iter().chain([kind]).map(ToString::to_string)).on("type")
-        }
-        ValueTest::Range(bounds, _) => Strictness::between(bounds).on("value"),
-        ValueTest::Length(bounds) => Strictness::between(bounds).on("length"),
+        ValueTest::Type(column_type) => type_strictness(column_type).on("type"),
+        ValueTest::Range { bounds, .. } => range_strictness(bounds).on("value"),
+        ValueTest::Length(bounds) => range_strictness(bounds).on("length"),
         ValueTest::Pattern(pattern) => Strictness::of_pattern(pattern).on("pattern"),
         ValueTest::Values(values) => Strictness::one_of(values).on("values"),
-        ValueTest::Reference(dataset, column) => Strictness::Dataset(dataset.clone())
+        ValueTest::Reference { dataset, column } => Strictness::Dataset(dataset.clone())
             .on(column.as_deref().unwrap_or_default())
             .on("reference"),
     }
+}
+
+/// A type of numbers also allows the narrower types of numbers.
+fn type_strictness(column_type: &ColumnType) -> Strictness {
+    let narrower: &[ColumnType] = match column_type {
+        ColumnType::Decimal => &[ColumnType::Integer],
+        ColumnType::Float => &[ColumnType::Integer, ColumnType::Decimal],
+        _ => &[],
+    };
+    let allowed = narrower.iter().chain([column_type]);
+    Strictness::one_of(allowed.map(ToString::to_string))
+}
+
+fn range_strictness<T: Display>(bounds: &Bounds<T>) -> Strictness {
+    Strictness::between(&[bounds.min.as_ref(), bounds.max.as_ref()])
+}
+
+/// An operator stands for the set of orderings that it allows, so `<=` is looser than `<`.
+fn comparison_strictness(comparison: &Comparison) -> Strictness {
+    let orderings = match comparison.operator {
+        Operator::NotEqual => "<>",
+        operator => operator.symbol(),
+    };
+    Strictness::one_of(orderings.chars().map(String::from))
+        .on(fold_name(&comparison.left))
+        .on(fold_name(&comparison.right))
+}
+
+fn volume_strictness(limit: &Tolerance) -> Strictness {
+    let unit = match limit {
+        Tolerance::Count(_) => "rows",
+        _ => "share",
+    };
+    let amount = Bound::inclusive(limit.to_string().trim_end_matches('%'));
+    Strictness::AtMost(amount).on(unit).on("volume")
 }

@@ -1,46 +1,89 @@
-//! One line, as the project file has it.
+//! An expectation as it is written in the project file. [`super::parse`] validates it.
+//!
+//! The doc comments on the types and fields become the descriptions that an editor shows.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use plimsoll_contract::json_schema::{Text, Texts};
 use plimsoll_contract::{ColumnType, Parsed, Period};
 use plimsoll_graph::Tolerance;
-use plimsoll_runtime::{OneOrMany, fits};
+use plimsoll_handler::OneOrMany;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// The longer first.
-const OPERATORS: [&str; 6] = ["<=", ">=", "!=", "<", ">", "="];
-
-#[derive(Clone, Default, Deserialize)]
+/// A check of one line, such as `{ column: rating, max: 10 }`.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
+#[schemars(rename = "line")]
 pub(crate) struct Expectation {
-    required: OneOrMany<String>,
-    unique: OneOrMany<String>,
-    column: OneOrMany<String>,
-    r#type: Option<ColumnType>,
-    min: Option<String>,
-    max: Option<String>,
-    min_length: Option<u32>,
-    max_length: Option<u32>,
-    pattern: Option<String>,
-    values: Option<Vec<String>>,
-    references: Option<String>,
-    compare: Option<String>,
-    pub(super) when: BTreeMap<String, Condition>,
-    row_count: Option<Count>,
-    volume_change: Option<Parsed<Tolerance>>,
-    freshness: Option<String>,
-    within: Option<Period>,
+    /// The columns in which every row must have a value.
+    #[schemars(with = "Texts")]
+    pub(super) required: OneOrMany<String>,
+    /// The columns whose values, taken together, no two rows may share.
+    #[schemars(with = "Texts")]
+    pub(super) unique: OneOrMany<String>,
+    /// The columns that `type`, `min`, `max`, `min_length`, `max_length`, `pattern`, `values` and
+    /// `references` apply to.
+    #[schemars(with = "Texts")]
+    pub(super) column: OneOrMany<String>,
+    /// The type that each value must have.
+    #[serde(rename = "type")]
+    pub(super) column_type: Option<ColumnType>,
+    /// The least value allowed: a number, a date or a timestamp.
+    #[schemars(with = "Option<Text>")]
+    pub(super) min: Option<String>,
+    /// The greatest value allowed: a number, a date or a timestamp.
+    #[schemars(with = "Option<Text>")]
+    pub(super) max: Option<String>,
+    /// The fewest characters that a value may have.
+    pub(super) min_length: Option<u32>,
+    /// The most characters that a value may have.
+    pub(super) max_length: Option<u32>,
+    /// A regular expression that each value must match.
+    #[schemars(with = "Option<Text>")]
+    pub(super) pattern: Option<String>,
+    /// The allowed values.
+    #[schemars(with = "Option<Vec<Text>>")]
+    pub(super) values: Option<Vec<String>>,
+    /// Where each value must be found: `DATASET` for its keys, or `DATASET.COLUMN`.
+    #[schemars(with = "Option<Text>")]
+    pub(super) references: Option<String>,
+    /// A comparison of two columns that each row must meet, such as `placed <= shipped`.
+    #[schemars(with = "Option<Text>")]
+    pub(super) compare: Option<String>,
+    /// Limits the check to the rows that meet a condition on each of these columns.
+    pub(super) when: BTreeMap<String, ConditionOrValues>,
+    /// How many rows the dataset must have.
+    pub(super) row_count: Option<RowCount>,
+    /// How much the number of rows may change: a count, or a share such as `20%`.
+    pub(super) volume_change: Option<Parsed<Tolerance>>,
+    /// A column in which some row must have a recent time. `within` says how recent.
+    #[schemars(with = "Option<Text>")]
+    pub(super) freshness: Option<String>,
+    /// How old the newest time in the `freshness` column may be.
+    pub(super) within: Option<Period>,
+    /// A query that returns the bad rows.
+    #[schemars(with = "Option<Text>")]
     pub(super) sql: Option<String>,
+    /// The name of the rule in findings. The default is made from the column and the test.
+    #[schemars(with = "Option<Text>")]
     pub(super) name: Option<String>,
+    /// How serious a finding is. The default is `violation`, which fails the row.
     pub(super) severity: Severity,
+    /// The quality dimension that findings count under, such as `Completeness`.
+    #[schemars(with = "Option<Text>")]
     pub(super) dimension: Option<String>,
+    /// The message of each finding, in place of the default one.
+    #[schemars(with = "Option<Text>")]
     pub(super) message: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+/// How serious the findings of an expectation are.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Severity {
     #[default]
@@ -51,262 +94,126 @@ pub(super) enum Severity {
     Info,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+impl Severity {
+    /// Returns the name that SHACL gives the severity, which findings also store.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Violation => "Violation",
+            Self::Warning => "Warning",
+            Self::Info => "Info",
+        }
+    }
+}
+
+// This is not derived, since schemars leaves serde's aliases out.
+impl JsonSchema for Severity {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "severity".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "enum": ["violation", "error", "warning", "warn", "info"] })
+    }
+}
+
+/// How many rows a dataset must have. At least one of the bounds is needed.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Count {
+#[schemars(inline)]
+pub(super) struct RowCount {
+    /// The fewest rows allowed.
     pub(super) min: Option<u64>,
+    /// The most rows allowed.
     pub(super) max: Option<u64>,
 }
 
-/// What a column must hold for a line to apply to the row.
-#[derive(Clone, Default, Deserialize)]
-#[serde(remote = "Self", deny_unknown_fields, default)]
+/// What a row must have in a column for the check to apply to it.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(rename = "condition")]
 pub(super) struct Condition {
+    /// With `false`, selects the rows that have no value. Otherwise a row must have one.
     pub(super) present: Option<bool>,
-    values: Option<Vec<String>>,
+    /// The value is one of these.
+    #[schemars(with = "Option<Vec<Text>>")]
+    pub(super) values: Option<Vec<String>>,
+    /// The value is none of these.
+    #[schemars(with = "Texts")]
     pub(super) not: OneOrMany<String>,
-    min: Option<String>,
-    max: Option<String>,
-    pattern: Option<String>,
+    /// The value is at least this number, date or timestamp.
+    #[schemars(with = "Option<Text>")]
+    pub(super) min: Option<String>,
+    /// The value is at most this number, date or timestamp.
+    #[schemars(with = "Option<Text>")]
+    pub(super) max: Option<String>,
+    /// The value matches this regular expression.
+    #[schemars(with = "Option<Text>")]
+    pub(super) pattern: Option<String>,
 }
 
-/// A value, or a list of them, stands for `values`.
-impl<'de> Deserialize<'de> for Condition {
+/// A [`Condition`] that may be written as a value or a list, which are short for `{ values: .. }`.
+#[derive(Clone)]
+pub(super) struct ConditionOrValues(pub(super) Condition);
+
+impl ConditionOrValues {
+    fn from_values(values: Vec<String>) -> Self {
+        Self(Condition {
+            values: Some(values),
+            ..Condition::default()
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for ConditionOrValues {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Any;
-
-        impl<'de> Visitor<'de> for Any {
-            type Value = Condition;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a value, a list of values, or a test such as `{ min: 100 }`")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Condition, E> {
-                match text {
-                    "" => Err(E::custom(
-                        "for a column with no value, write `{ present: false }`",
-                    )),
-                    _ => Ok(Condition {
-                        values: Some(vec![text.into()]),
-                        ..Condition::default()
-                    }),
-                }
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Condition, A::Error> {
-                Ok(Condition {
-                    values: Some(Vec::deserialize(SeqAccessDeserializer::new(items))?),
-                    ..Condition::default()
-                })
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Condition, A::Error> {
-                Condition::deserialize(MapAccessDeserializer::new(map))
-            }
-        }
-
-        deserializer.deserialize_any(Any)
+        deserializer.deserialize_any(ConditionVisitor)
     }
 }
 
-impl Condition {
-    pub(super) fn tests(&self) -> Result<Vec<ValueTest>, String> {
-        let Self {
-            min,
-            max,
-            pattern,
-            values,
-            ..
-        } = self.clone();
-        let tests = Expectation {
-            min,
-            max,
-            pattern,
-            values,
-            ..Expectation::default()
-        }
-        .value_tests()?;
-        match self.present {
-            Some(false) if !tests.is_empty() || !self.not.0.is_empty() => {
-                Err("a column that is not present has no value to test".into())
-            }
-            _ => Ok(tests),
-        }
+impl JsonSchema for ConditionOrValues {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "condition_or_values".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let values = generator.subschema_for::<Texts>();
+        let condition = generator.subschema_for::<Condition>();
+        json_schema!({ "anyOf": [values, condition] })
     }
 }
 
-/// Of one value, where the row has one.
-#[derive(Clone)]
-pub(super) enum ValueTest {
-    Type(ColumnType),
-    /// With the type of its bounds.
-    Range([Option<String>; 2], ColumnType),
-    Length([Option<u32>; 2]),
-    Pattern(String),
-    Values(Vec<String>),
-    /// A dataset, and its column unless that is the key.
-    Reference(String, Option<String>),
-}
+struct ConditionVisitor;
 
-#[derive(Clone)]
-pub(super) enum Test {
-    Required(String),
-    Unique(Vec<String>),
-    Value(String, ValueTest),
-    Compare([String; 2], &'static str),
-    RowCount(Count),
-    VolumeChange(Tolerance),
-    Freshness(String, Period),
-    Query,
-}
+impl<'de> Visitor<'de> for ConditionVisitor {
+    type Value = ConditionOrValues;
 
-impl Test {
-    pub(super) fn referred(&self) -> Option<&str> {
-        if let Self::Value(_, ValueTest::Reference(dataset, _)) = self {
-            Some(dataset)
-        } else {
-            None
-        }
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value, a list of values, or a test such as `{ min: 100 }`")
     }
 
-    /// Its name and its dimension, unless its line gives them.
-    pub(super) fn labels(&self) -> (String, &'static str) {
-        match self {
-            Self::Required(column) => (format!("{column} required"), "Completeness"),
-            Self::Unique(columns) => (format!("{} unique", columns.join(", ")), "Uniqueness"),
-            Self::Value(column, ValueTest::Reference(..)) => {
-                (format!("{column} reference"), "Consistency")
-            }
-            Self::Value(column, ValueTest::Type(_)) => (format!("{column} type"), "Validity"),
-            Self::Value(column, ValueTest::Range(..)) => (format!("{column} range"), "Validity"),
-            Self::Value(column, ValueTest::Length(_)) => (format!("{column} length"), "Validity"),
-            Self::Value(column, ValueTest::Pattern(_)) => (format!("{column} pattern"), "Validity"),
-            Self::Value(column, ValueTest::Values(_)) => (format!("{column} values"), "Validity"),
-            Self::Compare([left, right], operator) => {
-                (format!("{left} {operator} {right}"), "Consistency")
-            }
-            Self::RowCount(_) => ("row count".into(), "Completeness"),
-            Self::VolumeChange(_) => ("volume change".into(), "Completeness"),
-            Self::Freshness(column, _) => (format!("{column} freshness"), "Timeliness"),
-            Self::Query => ("query".into(), "Validity"),
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        if text.is_empty() {
+            let message = "for a column with no value, write `{ present: false }`";
+            return Err(E::custom(message));
         }
-    }
-}
-
-impl Expectation {
-    pub(super) fn tests(&self) -> Result<Vec<Test>, String> {
-        let values = self.value_tests()?;
-        if [&self.required, &self.unique, &self.column]
-            .iter()
-            .any(|names| names.0.contains(&String::new()))
-        {
-            return Err("`required`, `unique` and `column` each need the name of a column".into());
-        }
-        if values.is_empty() != self.column.0.is_empty() {
-            return Err("`column` goes with `type`, `min`, `max`, `min_length`, `max_length`, `pattern`, `values` or `references`".into());
-        }
-        let mut tests = Vec::from_iter(self.required.0.iter().cloned().map(Test::Required));
-        tests.extend((!self.unique.0.is_empty()).then(|| Test::Unique(self.unique.0.clone())));
-        tests.extend(self.column.0.iter().flat_map(|column| {
-            values
-                .iter()
-                .map(|test| Test::Value(column.clone(), test.clone()))
-        }));
-        if let Some(text) = &self.compare {
-            let parts = OPERATORS.into_iter().find_map(|operator| {
-                text.split_once(operator)
-                    .map(|(left, right)| ([left, right].map(str::trim), operator))
-            });
-            let parts = parts.filter(|(sides, _)| {
-                sides
-                    .iter()
-                    .all(|side| !side.is_empty() && !side.contains(['<', '>', '=']))
-            });
-            let (sides, operator) = parts.ok_or("`compare` has two columns around `<`, `<=`, `=`, `!=`, `>=` or `>`, such as `placed <= shipped`")?;
-            tests.push(Test::Compare(sides.map(String::from), operator));
-        }
-        let about_rows = tests.len();
-        tests.extend(
-            self.row_count
-                .map(Test::RowCount)
-                .into_iter()
-                .chain(self.volume_change.map(|limit| Test::VolumeChange(limit.0))),
-        );
-        tests.extend(
-            self.freshness
-                .clone()
-                .zip(self.within)
-                .map(|(column, within)| Test::Freshness(column, within))
-                .into_iter()
-                .chain(self.sql.as_ref().map(|_| Test::Query)),
-        );
-        self.when
-            .values()
-            .try_for_each(|condition| condition.tests().map(drop))?;
-        let cause = match self.row_count {
-            _ if self.freshness.is_some() != self.within.is_some() => {
-                "`freshness` and `within` go together, as in `{ freshness: placed, within: 1 day }`"
-            }
-            _ if tests.is_empty() => {
-                "this checks nothing; give it one of `required`, `unique`, `column`, `compare`, `row_count`, `volume_change`, `freshness` and `sql`"
-            }
-            _ if tests.len() > about_rows && !self.when.is_empty() => {
-                "`when` picks rows, so it does not go with a check on the whole dataset"
-            }
-            Some(Count {
-                min: None,
-                max: None,
-            }) => "`row_count` needs a `min` or a `max`",
-            _ => return Ok(tests),
-        };
-        Err(cause.into())
+        Ok(ConditionOrValues::from_values(vec![text.into()]))
     }
 
-    fn value_tests(&self) -> Result<Vec<ValueTest>, String> {
-        if matches!(self.r#type, Some(ColumnType::Ref(_))) {
-            return Err("to check a reference, write `references: DATASET`".into());
-        }
-        let mut tests = Vec::from_iter(self.r#type.clone().map(ValueTest::Type));
-        let bounds = [self.min.clone(), self.max.clone()];
-        if bounds != [None, None] {
-            let kind = [
-                ColumnType::Decimal,
-                ColumnType::Float,
-                ColumnType::Date,
-                ColumnType::Timestamp,
-            ]
-            .into_iter()
-            .find(|kind| bounds.iter().flatten().all(|own| fits(kind, own)));
-            tests.push(ValueTest::Range(
-                bounds,
-                kind.ok_or(
-                    "`min` and `max` are both numbers, dates such as 2026-01-31, or timestamps",
-                )?,
-            ));
-        }
-        tests.extend(
-            self.min_length
-                .or(self.max_length)
-                .map(|_| ValueTest::Length([self.min_length, self.max_length])),
-        );
-        tests.extend(
-            self.pattern
-                .clone()
-                .map(ValueTest::Pattern)
-                .into_iter()
-                .chain(self.values.clone().map(ValueTest::Values)),
-        );
-        tests.extend(
-            self.references
-                .as_ref()
-                .map(|target| match target.split_once('.') {
-                    Some((dataset, column)) => {
-                        ValueTest::Reference(dataset.into(), Some(column.into()))
-                    }
-                    None => ValueTest::Reference(target.clone(), None),
-                }),
-        );
-        Ok(tests)
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
+        let values = Vec::deserialize(SeqAccessDeserializer::new(items))?;
+        Ok(ConditionOrValues::from_values(values))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+        let condition = Condition::deserialize(MapAccessDeserializer::new(map))?;
+        Ok(ConditionOrValues(condition))
     }
 }

@@ -1,87 +1,101 @@
-//! How a line reads a column whose own type does not serve it.
+//! Readings: how an expectation sees a column whose stored type does not suit it.
+//!
+//! One bad cell makes an undeclared column text, and every cell would then fail a numeric range.
+//! So the row graph offers the column a second time, under a predicate such as `total?as=decimal`.
+//! Only the generated SHACL uses such predicates. A [`Reading`] says what one of them yields.
 
 use std::borrow::Cow;
 
 use plimsoll_contract::{ColumnType, Timestamp};
+use plimsoll_handler::{fits, is_code};
 use plimsoll_invalidation::Zone;
-use plimsoll_runtime::{fits, is_code};
 
-/// The narrowest first.
-static ORDERED: [ColumnType; 4] = [
+/// The types whose values can be bounds of a range, with the narrower of two kin types first.
+pub(super) static ORDERED_TYPES: [ColumnType; 4] = [
     ColumnType::Decimal,
     ColumnType::Float,
     ColumnType::Date,
     ColumnType::Timestamp,
 ];
 
-/// A column of the checked dataset, read as another type than its own.
+/// A column of the checked dataset, read as another type than the one in its schema.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Reading {
+    /// The index of the column's cell in a stored row.
+    // RENAME: cell_index
     pub(crate) place: usize,
+    /// The type to read the cells as.
     pub(crate) kind: ColumnType,
+    // RENAME: mode
     pub(crate) manner: Manner,
-    /// If set, a time without an offset is in this zone. A column of dates or times then gives instants.
+    /// The zone of times that have no offset. If it is set, dates and times are read as instants.
     pub(crate) zone: Option<Zone>,
 }
 
-impl Reading {
-    pub(crate) fn new(place: usize, kind: ColumnType, manner: Manner) -> Self {
-        Self {
-            place,
-            kind,
-            manner,
-            zone: None,
-        }
-    }
-}
-
+/// How closely the cells of a [`Reading`] are held to its type.
 #[derive(Clone, Copy, PartialEq, Eq)]
+// RENAME: ReadingMode
 pub(crate) enum Manner {
-    /// Every cell has the type.
+    /// Every cell is given the type, even one that does not fit it.
     Strict,
-    /// `1.0` is `1`, and a time the same in any zone.
+    /// Cells are normalized, so that `1.0` equals `1`, and an instant is the same in any zone.
     ByValue,
-    /// A number or a time that the type does not cover has a type of its own.
+    /// A number or a time that does not fit the type is given a type that it does fit.
     Loose,
 }
 
 impl Manner {
-    /// The type that a cell is read as.
+    /// Returns the type that a cell is read as, in a reading of type `kind`.
     pub(crate) fn type_of<'a>(self, kind: &'a ColumnType, cell: &str) -> &'a ColumnType {
-        let is_text = *kind == ColumnType::Text;
-        if self != Self::Loose
-            || if is_text {
-                is_code(cell)
-            } else {
-                fits(kind, cell)
-            }
-        {
+        if self != Self::Loose {
             return kind;
         }
-        // Among text, `12e345` may be a hash. Anywhere, `nan` may be a word.
+        let is_text = *kind == ColumnType::Text;
+        let keeps_type = if is_text {
+            is_code(cell)
+        } else {
+            fits(kind, cell)
+        };
+        if keeps_type {
+            return kind;
+        }
+
+        // In a column of text, `12e345` may be a hash. In any column, `nan` may be a word.
         let may_be_float = !is_text && cell.bytes().any(|byte| byte.is_ascii_digit());
-        ORDERED
-            .iter()
-            .find(|&own| (may_be_float || *own != ColumnType::Float) && fits(own, cell))
-            .unwrap_or(kind)
+        for candidate in &ORDERED_TYPES {
+            let is_allowed = may_be_float || *candidate != ColumnType::Float;
+            if is_allowed && fits(candidate, cell) {
+                return candidate;
+            }
+        }
+        kind
     }
 }
 
-fn instant_in(zone: &Zone, cell: &str) -> Option<Timestamp> {
-    zone.instant(cell)
-        .filter(|_| fits(&ColumnType::Timestamp, cell))
-}
-
-/// The spelling that equal values share. A time without an offset is in `zone`, or else in UTC.
+/// Returns the text that all equal values share.
+///
+/// A time without an offset is taken to be in `zone`, or else in UTC.
 pub(crate) fn value_form<'a>(cell: &'a str, zone: Option<&Zone>) -> Cow<'a, str> {
-    match zone.and_then(|zone| instant_in(zone, cell)) {
+    match zone.and_then(|zone| parse_timestamp(cell, zone)) {
         Some(instant) => instant.to_string().into(),
         None => ColumnType::common_form(cell),
     }
 }
 
-/// A time as the zone's clocks show it, unless the cell is no time or a store's index would find that by the cell.
+/// Returns a timestamp as the zone's clocks show it, to look for it in a column's index.
+///
+/// Returns `None` if the cell is no timestamp, or if a lookup of the cell itself finds the same.
 pub(crate) fn local_form(cell: &str, zone: &Zone) -> Option<String> {
-    let local = zone.local(instant_in(zone, cell)?).to_string();
-    (ColumnType::common_form(&local) != ColumnType::common_form(cell)).then_some(local)
+    let instant = parse_timestamp(cell, zone)?;
+    let local = zone.local(instant).to_string();
+    if ColumnType::common_form(&local) == ColumnType::common_form(cell) {
+        return None;
+    }
+    Some(local)
+}
+
+/// Parses a cell that is a timestamp. Unlike the zone's parser, this does not take a date for one.
+fn parse_timestamp(cell: &str, zone: &Zone) -> Option<Timestamp> {
+    let instant = zone.instant(cell)?;
+    fits(&ColumnType::Timestamp, cell).then_some(instant)
 }

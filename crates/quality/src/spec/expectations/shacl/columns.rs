@@ -1,0 +1,191 @@
+//! Finds the columns that expectations name, and chooses the SHACL path that reads each.
+//!
+//! A path is the column's predicate, with a suffix if the cells must be read in another way than
+//! they are stored. Each path with a suffix is registered as a [`Reading`].
+//!
+//! | Suffix | The cells are read |
+//! |---|---|
+//! | `?as=TYPE`, `?ref=DATASET` | as that type |
+//! | `?like=TYPE` | as that type, or else as whichever number or time they are |
+//! | `?as=value` | as normalized text |
+//! | `&in=ZONE`, after a type | with dates and times as instants in that zone |
+
+use plimsoll_contract::{ColumnType, JobError};
+use plimsoll_rdf::Term;
+
+use super::ShapeWriter;
+use crate::spec::expectations::assertion::{Assertion, ValueTest};
+use crate::spec::expectations::{Manner, ParsedExpectation, Reading};
+
+/// A column of the checked dataset, as expectations see it.
+pub(super) struct ResolvedColumn {
+    /// The index of the column's cell in a stored row.
+    pub(super) index: usize,
+    /// The column's type. If it was only inferred to be text, a `type` expectation overrides that.
+    pub(super) kind: ColumnType,
+    /// Whether the source guessed the column's type, which then says nothing about later cells.
+    pub(super) is_inferred: bool,
+}
+
+impl ResolvedColumn {
+    /// Returns the mode in which to read the cells in order to compare them.
+    pub(super) fn ordering_mode(&self) -> Manner {
+        if self.is_inferred {
+            Manner::Loose
+        } else {
+            Manner::Strict
+        }
+    }
+}
+
+impl ShapeWriter<'_> {
+    /// Returns the index of a column of the checked dataset.
+    pub(super) fn column_index(
+        &self,
+        expectation: &ParsedExpectation,
+        name: &str,
+    ) -> Result<usize, JobError> {
+        expectation.column_index(&self.expectations.dataset, self.schema, name)
+    }
+
+    /// Finds a column of the checked dataset, and settles its type.
+    pub(super) fn resolve_column(
+        &self,
+        expectation: &ParsedExpectation,
+        name: &str,
+    ) -> Result<ResolvedColumn, JobError> {
+        let index = self.column_index(expectation, name)?;
+        let is_inferred = self.schema.columns[index].inferred;
+        let mut kind = self.stored_type(index);
+        if is_inferred
+            && *kind == ColumnType::Text
+            && let Some(expected) = self.expected_type(index)
+        {
+            kind = expected;
+        }
+        Ok(ResolvedColumn {
+            index,
+            kind: kind.clone(),
+            is_inferred,
+        })
+    }
+
+    /// Returns the path that reads a column as its stored type.
+    pub(super) fn stored_path(&self, index: usize) -> String {
+        Term::Iri(self.predicate(index)).to_string()
+    }
+
+    /// Returns the path that reads every cell of a column as `kind`.
+    pub(super) fn typed_path(&mut self, index: usize, kind: &ColumnType) -> String {
+        if kind == self.stored_type(index) {
+            return self.stored_path(index);
+        }
+        let suffix = match kind {
+            ColumnType::Ref(dataset) => format!("?ref={dataset}"),
+            _ => format!("?as={kind}"),
+        };
+        let reading = Reading {
+            place: index,
+            kind: kind.clone(),
+            manner: Manner::Strict,
+            zone: None,
+        };
+        self.add_reading(&suffix, reading)
+    }
+
+    /// Returns the path that reads a column as text which all equal values share.
+    pub(super) fn normalized_path(&mut self, index: usize) -> String {
+        let reading = Reading {
+            place: index,
+            kind: ColumnType::Text,
+            manner: Manner::ByValue,
+            zone: self.expectations.local_zone().cloned(),
+        };
+        self.add_reading("?as=value", reading)
+    }
+
+    /// Returns the path that reads a column as `kind` in order to compare its cells.
+    ///
+    /// If the column's type was inferred, a number or a time of another type is compared too.
+    pub(super) fn ordered_path(&mut self, column: &ResolvedColumn, kind: &ColumnType) -> String {
+        if !column.is_inferred {
+            return self.typed_path(column.index, kind);
+        }
+        let reading = Reading {
+            place: column.index,
+            kind: kind.clone(),
+            manner: Manner::Loose,
+            zone: None,
+        };
+        self.add_reading(&format!("?like={kind}"), reading)
+    }
+
+    /// Returns the path that reads a column's dates and times as instants in the node's time zone,
+    /// or `None` if that zone is UTC.
+    ///
+    /// It is for use inside a query. The shape keeps another path, so that a finding shows the cell
+    /// as it is written.
+    pub(super) fn zoned_path(
+        &mut self,
+        index: usize,
+        kind: &ColumnType,
+        mode: Manner,
+    ) -> Option<String> {
+        let zone = self.expectations.local_zone()?.clone();
+        let keyword = if mode == Manner::Loose { "like" } else { "as" };
+        let suffix = format!("?{keyword}={kind}&in={zone}");
+        let reading = Reading {
+            place: index,
+            kind: kind.clone(),
+            manner: mode,
+            zone: Some(zone),
+        };
+        Some(self.add_reading(&suffix, reading))
+    }
+
+    /// Registers a reading under its column's predicate with `suffix`, and returns that path.
+    fn add_reading(&mut self, suffix: &str, reading: Reading) -> String {
+        let predicate = self.predicate(reading.place) + suffix;
+        self.readings.insert(predicate.clone(), reading);
+        Term::Iri(predicate).to_string()
+    }
+
+    fn predicate(&self, index: usize) -> String {
+        self.predicate_names
+            .predicate(self.namespace, self.schema, index)
+    }
+
+    fn stored_type(&self, index: usize) -> &ColumnType {
+        let kind = self.schema.columns[index].kind.as_ref();
+        kind.unwrap_or(&ColumnType::Text)
+    }
+
+    /// Returns the type that the first `type` expectation on a column asks for.
+    fn expected_type(&self, index: usize) -> Option<&ColumnType> {
+        for (_, assertion) in self.expectations.assertions() {
+            if let Assertion::Value { column, test } = assertion
+                && let ValueTest::Type(kind) = test
+                && self.schema.place(column) == Some(index)
+            {
+                return Some(kind);
+            }
+        }
+        None
+    }
+}
+
+pub(super) fn is_number(kind: &ColumnType) -> bool {
+    matches!(
+        kind,
+        ColumnType::Integer | ColumnType::Decimal | ColumnType::Float
+    )
+}
+
+pub(super) fn is_time(kind: &ColumnType) -> bool {
+    matches!(kind, ColumnType::Date | ColumnType::Timestamp)
+}
+
+/// Returns whether both types are numbers, or both are dates or timestamps.
+pub(super) fn are_same_family(left: &ColumnType, right: &ColumnType) -> bool {
+    (is_number(left) && is_number(right)) || (is_time(left) && is_time(right))
+}

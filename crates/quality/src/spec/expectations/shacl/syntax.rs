@@ -1,0 +1,83 @@
+//! Small pieces of Turtle and SPARQL that the generated shapes are put together from.
+
+use plimsoll_contract::ColumnType;
+use plimsoll_handler::datatype;
+use plimsoll_rdf::Term;
+
+/// The prefixes that the generated shapes use.
+pub(super) const PREFIXES: &str = "\
+@prefix sh:  <http://www.w3.org/ns/shacl#> .
+@prefix xsd: <http://www.w3.org/2001/XMLSchema#> .
+@prefix dqs: <http://purl.org/cognite/dqs#> .
+@prefix dq:  <http://purl.org/cognite/cdf_dq/DataQuality/> .
+";
+
+/// Returns text as a quoted and escaped literal.
+pub(super) fn string_literal(text: &str) -> String {
+    Term::string(text).to_string()
+}
+
+/// Returns a value as a literal of the given type, such as `"1.5"^^xsd:decimal`.
+pub(super) fn typed_literal(kind: &ColumnType, value: &str) -> String {
+    let lexical_form = string_literal(&kind.standard_form(value));
+    let local_name = datatype(kind).rsplit('#').next().unwrap_or_default();
+    format!("{lexical_form}^^xsd:{local_name}")
+}
+
+/// Returns a SPARQL expression that is the value of `variable`, with a date as its first instant.
+pub(super) fn as_instant(variable: &str) -> String {
+    let day = format!("SUBSTR(STR({variable}), 1, 10)");
+    let offset = format!("SUBSTR(STR({variable}), 11)");
+    let midnight = format!("STRDT(CONCAT({day}, 'T00:00:00', {offset}), xsd:dateTime)");
+    format!("IF(DATATYPE({variable}) = xsd:date, {midnight}, {variable})")
+}
+
+/// Another cell of the same row, which a SPARQL constraint reads into a variable.
+pub(super) struct ExtraCell<'a> {
+    pub(super) path: &'a str,
+    pub(super) variable: &'a str,
+}
+
+/// Returns a SPARQL constraint that each `?value` on the shape's path meets `condition`.
+///
+/// A value for which the condition cannot be evaluated fails. A row that lacks one of the
+/// `extra_cells` passes.
+pub(super) fn sparql_constraint(extra_cells: &[ExtraCell<'_>], condition: &str) -> String {
+    let mut pattern = String::from("$this $PATH ?value ");
+    for ExtraCell { path, variable } in extra_cells {
+        pattern += &format!("; {path} {variable} ");
+    }
+    let query =
+        format!("SELECT $this ?value {{ {pattern}FILTER (!COALESCE({condition}, false)) }}");
+    format!("sh:sparql [ sh:select {} ]", string_literal(&query))
+}
+
+/// Rewrites a regular expression for XPath, which SHACL uses, so that `\w` has its usual meaning.
+///
+/// In XPath, `\w` matches symbols such as `+`, and does not match `_`.
+pub(super) fn to_xpath_pattern(pattern: &str) -> String {
+    let mut rewritten = String::new();
+    let mut open_classes = 0_usize;
+    let mut chars = pattern.chars();
+    while let Some(character) = chars.next() {
+        if character == '\\' {
+            match chars.next() {
+                Some('w') if open_classes > 0 => rewritten += r"\p{L}\p{N}_",
+                Some('w') => rewritten += r"[\p{L}\p{N}_]",
+                Some('W') if open_classes == 0 => rewritten += r"[^\p{L}\p{N}_]",
+                escaped => {
+                    rewritten.push('\\');
+                    rewritten.extend(escaped);
+                }
+            }
+            continue;
+        }
+        match character {
+            '[' => open_classes += 1,
+            ']' => open_classes = open_classes.saturating_sub(1),
+            _ => {}
+        }
+        rewritten.push(character);
+    }
+    rewritten
+}

@@ -1,0 +1,193 @@
+//! The SHACL for tests of one value: its type, a pattern, a list of values, or a reference.
+
+use plimsoll_contract::{ColumnType, JobError, Schema, fold_name};
+use plimsoll_handler::{datatype, fits};
+use plimsoll_rdf::{Source, Term};
+use plimsoll_shacl::Shapes;
+
+use super::columns::{ResolvedColumn, is_number};
+use super::syntax::{PREFIXES, sparql_constraint, string_literal, to_xpath_pattern, typed_literal};
+use super::{PropertyShape, ShapeWriter, find_schema};
+use crate::spec::expectations::assertion::ValueTest;
+use crate::spec::expectations::{ParsedExpectation, value_form};
+
+/// The most allowed values that a message lists.
+const MAX_VALUES_IN_MESSAGE: usize = 8;
+
+impl ShapeWriter<'_> {
+    /// Returns the shape that applies `test` to the column called `name`.
+    pub(super) fn value_shape(
+        &mut self,
+        expectation: &ParsedExpectation,
+        name: &str,
+        test: &ValueTest,
+    ) -> Result<PropertyShape, JobError> {
+        let column = self.resolve_column(expectation, name)?;
+        let index = column.index;
+        match test {
+            ValueTest::Type(kind) => Ok(PropertyShape {
+                path: self.typed_path(index, kind),
+                constraints: format!("sh:datatype <{}>", datatype(kind)),
+                message: format!("must be of the type {kind}"),
+            }),
+            ValueTest::Range { bounds, bound_type } => {
+                Ok(self.range_shape(&column, bounds, bound_type))
+            }
+            ValueTest::Length(bounds) => Ok(self.length_shape(index, bounds)),
+            ValueTest::Pattern(pattern) => self.pattern_shape(expectation, index, pattern),
+            ValueTest::Values(values) => Ok(self.allowed_values_shape(&column, values)),
+            ValueTest::Reference { dataset, column } => {
+                self.reference_shape(expectation, index, dataset, column.as_deref())
+            }
+        }
+    }
+
+    fn pattern_shape(
+        &mut self,
+        expectation: &ParsedExpectation,
+        index: usize,
+        pattern: &str,
+    ) -> Result<PropertyShape, JobError> {
+        let constraints = format!("sh:pattern {}", string_literal(&to_xpath_pattern(pattern)));
+
+        // The pattern is first compiled alone, so that an error points at the expectation's line
+        // and not into the generated shapes.
+        let trial = format!("{PREFIXES}[] sh:targetNode 1 ; {constraints} .");
+        if let Err(error) = Shapes::read(Source::turtle("", &trial)) {
+            let error = error.to_string();
+            let cause = error.rsplit(": ").next().unwrap_or_default();
+            return Err(expectation.error(format!("`pattern` is no regular expression: {cause}")));
+        }
+        Ok(PropertyShape {
+            path: self.typed_path(index, &ColumnType::Text),
+            constraints,
+            message: format!("must match {pattern}"),
+        })
+    }
+
+    /// Returns the shape for `values`. It compares by value where the column's type allows that,
+    /// and otherwise by text.
+    fn allowed_values_shape(
+        &mut self,
+        column: &ResolvedColumn,
+        values: &[String],
+    ) -> PropertyShape {
+        let kind = &column.kind;
+        let message = allowed_values_message(values);
+
+        // `sh:in` would tell 1.0 from 1, so each number becomes a range of one value.
+        if is_number(kind) && all_fit(&ColumnType::Decimal, values) {
+            return PropertyShape {
+                path: self.ordered_path(column, kind),
+                constraints: format!("sh:or {}", turtle_list(values, equal_to_number)),
+                message,
+            };
+        }
+        if *kind == ColumnType::Boolean && all_fit(kind, values) {
+            let list = turtle_list(values, |value| typed_literal(kind, value));
+            return PropertyShape {
+                path: self.typed_path(column.index, kind),
+                constraints: format!("sh:in {list}"),
+                message,
+            };
+        }
+
+        let may_hold_any_type = *kind == ColumnType::Text && column.is_inferred;
+        let compares_by_value =
+            may_hold_any_type || is_number(kind) || *kind == ColumnType::Timestamp;
+        if compares_by_value && values.iter().any(|value| has_several_forms(value)) {
+            let zone = self.expectations.local_zone();
+            let list = turtle_list(values, |value| string_literal(&value_form(value, zone)));
+            return PropertyShape {
+                path: self.normalized_path(column.index),
+                constraints: format!("sh:in {list}"),
+                message,
+            };
+        }
+        PropertyShape {
+            path: self.typed_path(column.index, &ColumnType::Text),
+            constraints: format!("sh:in {}", turtle_list(values, string_literal)),
+            message,
+        }
+    }
+
+    /// Returns the shape for `references`: each value is in `target_column` of `dataset`, or else
+    /// is a key there.
+    fn reference_shape(
+        &mut self,
+        expectation: &ParsedExpectation,
+        index: usize,
+        dataset: &str,
+        target_column: Option<&str>,
+    ) -> Result<PropertyShape, JobError> {
+        let Some(target) = find_schema(self.schemas, dataset) else {
+            let message = format!("`{dataset}` is a view, which nothing can refer to");
+            return Err(expectation.error(message));
+        };
+        let class = self.class(dataset, target);
+
+        let name = match target_column {
+            Some(name) if !is_found_by_key(target, name) => name,
+            _ => {
+                return Ok(PropertyShape {
+                    path: self.typed_path(index, &ColumnType::Ref(dataset.into())),
+                    constraints: format!("sh:class {class}"),
+                    message: format!("must be a key of {dataset}"),
+                });
+            }
+        };
+
+        let target_index = expectation.column_index(dataset, target, name)?;
+        let target_type = target.columns[target_index].kind.as_ref();
+        let names = self.predicate_names;
+        let predicate = Term::Iri(names.predicate(self.namespace, target, target_index));
+        let exists = format!("EXISTS {{ ?other {predicate} ?value ; a {class} }}");
+        Ok(PropertyShape {
+            path: self.typed_path(index, target_type.unwrap_or(&ColumnType::Text)),
+            constraints: sparql_constraint(&[], &exists),
+            message: format!("must be the {name} of a row of {dataset}"),
+        })
+    }
+}
+
+/// Returns whether a reference to the column `name` can be checked as one to the dataset's key.
+fn is_found_by_key(target: &Schema, name: &str) -> bool {
+    let is_whole_key = matches!(&target.key[..], [key] if fold_name(key) == fold_name(name));
+    // A dataset without columns has no rows yet, so every reference fails either way.
+    is_whole_key || target.columns.is_empty()
+}
+
+/// Returns whether all the values are of a type. One with a leading zero, such as `007`, is a code.
+fn all_fit(kind: &ColumnType, values: &[String]) -> bool {
+    values.iter().all(|value| {
+        let has_leading_zero = matches!(value.as_bytes(), [b'0', b'0'..=b'9', ..]);
+        fits(kind, value) && !has_leading_zero
+    })
+}
+
+/// Returns whether a value can be written in more than one way, unlike a plain word.
+fn has_several_forms(value: &str) -> bool {
+    fits(&ColumnType::Decimal, value)
+        || fits(&ColumnType::Boolean, value)
+        || fits(&ColumnType::Timestamp, value)
+}
+
+/// Returns a shape that only numbers equal to `value` conform to.
+fn equal_to_number(value: &str) -> String {
+    let number = typed_literal(&ColumnType::Decimal, value);
+    format!("[ sh:minInclusive {number} ; sh:maxInclusive {number} ]")
+}
+
+fn turtle_list(values: &[String], to_turtle: impl Fn(&str) -> String) -> String {
+    let items: Vec<String> = values.iter().map(|value| to_turtle(value)).collect();
+    format!("( {} )", items.join(" "))
+}
+
+fn allowed_values_message(values: &[String]) -> String {
+    let (listed, omitted) = values.split_at(values.len().min(MAX_VALUES_IN_MESSAGE));
+    let mut message = format!("must be one of {}", listed.join(", "));
+    if !omitted.is_empty() {
+        message += &format!(" and {} more", omitted.len());
+    }
+    message
+}
