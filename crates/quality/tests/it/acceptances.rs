@@ -1,15 +1,16 @@
-//! What an acceptance covers.
+//! What an acceptance covers: which edits to the data, the rules and the project it survives.
 
 use plimsoll_contract::{Acceptance, Change, Row, Verdict};
-use plimsoll_harness::{Opened, Scratch, block_on, start_job};
+use plimsoll_handler::InputReader;
+use plimsoll_harness::{Scratch, block_on, start_job};
 use plimsoll_quality::{Order, Selection};
-use plimsoll_runtime::{InputReader, Runner};
 
 const ORDERS: &str = "id,customer,paid,total,status,note\no1,c1,101,100,open,a\no2,c2,1,2,shut,b\n";
 const CUSTOMERS: &str = "id,credit,city\nc1,50,Oslo\nc2,50,Bergen\n";
 
-/// A project in which `o1` fails, and that has been accepted. `rules` is a line, or the constraints of a
-/// shape.
+/// Returns a project in which `o1` fails and has been accepted.
+///
+/// `rules` is an expectation, or else the constraints of a shape.
 fn accepted(rules: &str) -> Scratch {
     let is_shape = rules.starts_with("sh:");
     let options = if is_shape {
@@ -36,13 +37,8 @@ fn accepted(rules: &str) -> Scratch {
 }
 
 fn accept(scratch: &Scratch, check: &str) {
-    let Opened {
-        project,
-        store,
-        clock,
-    } = scratch.open();
     let order = Order::Accept(Selection::default(), Acceptance::new("known", None));
-    let runner = Runner::new(project, store, clock);
+    let runner = scratch.runner();
     let job = block_on(runner.order(check, serde_json::to_value(order).unwrap(), "test")).unwrap();
     assert_eq!(job.error, None);
 }
@@ -64,28 +60,30 @@ fn failing(scratch: &Scratch) -> usize {
     failing_in(scratch, "quality")
 }
 
-fn edit_rules<'a>(scratch: &'a Scratch, from: &str, to: &str) -> &'a Scratch {
+fn edit_rules(scratch: &Scratch, from: &str, to: &str) {
     let file = if scratch.path("rules.ttl").exists() {
         "rules.ttl"
     } else {
         "plimsoll.yaml"
     };
-    scratch.edit(file, from, to)
+    scratch.edit(file, from, to);
 }
 
-/// Takes from the stored verdicts what a store of format 1 lacks.
+/// Removes from the stored verdicts and the tally what a store of format 1 lacks.
 fn downgrade(scratch: &Scratch) {
     let store = scratch.store();
     let state = store.node("quality").unwrap();
     let verdicts = InputReader::open(store.clone(), "quality", state.version).unwrap();
-    let changes = Vec::from_iter(verdicts.pages().flat_map(Result::unwrap).map(|entity| {
+    let mut changes = Vec::new();
+    for entity in verdicts.pages().flat_map(Result::unwrap) {
         let mut verdict = Verdict::from_row(&entity.row).unwrap();
         for finding in &mut verdict.findings {
             finding.accepted_for = None;
             finding.query_rows = None;
         }
-        Change::new(entity.key, Some(verdict.to_row().unwrap()))
-    }));
+        changes.push(Change::new(entity.key, Some(verdict.to_row().unwrap())));
+    }
+
     let last = state.last_success.unwrap();
     let lease = start_job(&*store, &last.spec).lease();
     store.begin(lease).unwrap();
@@ -101,39 +99,30 @@ fn downgrade(scratch: &Scratch) {
     store.commit(lease, outcome).unwrap();
 }
 
+/// Rules of every kind that read the column `total` of the failing row.
 const READING_TOTAL: [&str; 6] = [
     "compare: paid <= total",
     "{ column: paid, max: 50, when: { total: { max: 1000 } } }",
     "sql: SELECT id FROM orders WHERE paid > total",
     "sh:property [ sh:path :paid ; sh:lessThanOrEquals :total ]",
-    "sh:node [ sh:property [ sh:path :paid ; sh:maxInclusive 50 ], [ sh:path :total ; sh:minInclusive 0 ] ]",
-    "sh:sparql [ sh:select 'SELECT $this { $this :paid ?paid ; :total ?total FILTER (?paid > ?total) }' ]",
+    "sh:node [ sh:property [ sh:path :paid ; sh:maxInclusive 50 ], [ sh:path :total ; \
+     sh:minInclusive 0 ] ]",
+    "sh:sparql [ sh:select 'SELECT $this { $this :paid ?paid ; :total ?total \
+     FILTER (?paid > ?total) }' ]",
 ];
 
 #[test]
 fn an_acceptance_ends_when_a_cell_that_its_rule_read_changes_and_outlasts_other_edits() {
     for rules in READING_TOTAL {
         let scratch = accepted(rules);
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "open,a", "open,edited")),
-            0,
-            "{rules}"
-        );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "1,2,shut", "1,2.5,shut")),
-            0,
-            "{rules}"
-        );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "101,100", "101,-9000")),
-            1,
-            "{rules}"
-        );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "101,-9000", "101,100")),
-            1,
-            "{rules}"
-        );
+        scratch.edit("orders.csv", "open,a", "open,edited");
+        assert_eq!(failing(&scratch), 0, "{rules}");
+        scratch.edit("orders.csv", "1,2,shut", "1,2.5,shut");
+        assert_eq!(failing(&scratch), 0, "{rules}");
+        scratch.edit("orders.csv", "101,100", "101,-9000");
+        assert_eq!(failing(&scratch), 1, "{rules}");
+        scratch.edit("orders.csv", "101,-9000", "101,100");
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -142,24 +131,16 @@ fn an_acceptance_ends_when_a_cell_that_its_rule_read_in_another_row_changes() {
     for rules in [
         "sql: SELECT o.id FROM orders o JOIN customers c ON o.customer = c.id WHERE total > credit",
         "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]",
-        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t ; :customer/:credit ?c FILTER (?t > ?c) }' ]",
+        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t ; :customer/:credit ?c \
+         FILTER (?t > ?c) }' ]",
     ] {
         let scratch = accepted(rules);
-        assert_eq!(
-            failing(scratch.edit("customers.csv", "Oslo", "Moss")),
-            0,
-            "{rules}"
-        );
-        assert_eq!(
-            failing(scratch.edit("customers.csv", "c2,50", "c2,60")),
-            0,
-            "{rules}"
-        );
-        assert_eq!(
-            failing(scratch.edit("customers.csv", "c1,50", "c1,5")),
-            1,
-            "{rules}"
-        );
+        scratch.edit("customers.csv", "Oslo", "Moss");
+        assert_eq!(failing(&scratch), 0, "{rules}");
+        scratch.edit("customers.csv", "c2,50", "c2,60");
+        assert_eq!(failing(&scratch), 0, "{rules}");
+        scratch.edit("customers.csv", "c1,50", "c1,5");
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -171,11 +152,8 @@ fn an_acceptance_that_rests_on_a_whole_dataset_ends_when_that_changes() {
          FILTER NOT EXISTS { ?any :credit ?c FILTER (?c > ?t) } }' ]",
     ] {
         let scratch = accepted(rules);
-        assert_eq!(
-            failing(scratch.edit("customers.csv", "c2,50", "c2,60")),
-            1,
-            "{rules}"
-        );
+        scratch.edit("customers.csv", "c2,50", "c2,60");
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -209,10 +187,8 @@ fn an_acceptance_does_not_pass_to_another_row_when_the_key_changes() {
         .run();
     accept(&scratch, "quality");
     scratch.write("people.csv", "id,badge,email\n1,2,a@example.org\n2,1,\n");
-    assert_eq!(
-        failing(scratch.edit("plimsoll.yaml", "key: id", "key: badge")),
-        1
-    );
+    scratch.edit("plimsoll.yaml", "key: id", "key: badge");
+    assert_eq!(failing(&scratch), 1);
 }
 
 #[test]
@@ -289,8 +265,10 @@ fn an_acceptance_survives_a_loosening_of_its_rule_and_no_tightening() {
     ];
     for (rules, first, looser, tighter) in cases {
         let scratch = accepted(rules);
-        assert_eq!(failing(edit_rules(&scratch, first, looser)), 0, "{rules}");
-        assert_eq!(failing(edit_rules(&scratch, looser, tighter)), 1, "{rules}");
+        edit_rules(&scratch, first, looser);
+        assert_eq!(failing(&scratch), 0, "{rules}");
+        edit_rules(&scratch, looser, tighter);
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -298,20 +276,16 @@ fn an_acceptance_survives_a_loosening_of_its_rule_and_no_tightening() {
 fn a_looser_rule_takes_no_acceptance_over_for_other_cells_or_beside_the_accepted_rule() {
     let scratch = accepted("compare: paid < total");
     scratch.edit("orders.csv", "101,100", "101,99");
-    assert_eq!(
-        failing(edit_rules(&scratch, "paid < total", "paid <= total")),
-        1
-    );
+    edit_rules(&scratch, "paid < total", "paid <= total");
+    assert_eq!(failing(&scratch), 1);
 
     let scratch = accepted("{ column: paid, max: 50 }");
-    assert_eq!(
-        failing(edit_rules(
-            &scratch,
-            "max: 50 }",
-            "max: 50 }, { column: paid, max: 60 }"
-        )),
-        1
+    edit_rules(
+        &scratch,
+        "max: 50 }",
+        "max: 50 }, { column: paid, max: 60 }",
     );
+    assert_eq!(failing(&scratch), 1);
 }
 
 #[test]
@@ -319,17 +293,11 @@ fn an_acceptance_of_format_1_holds_until_a_cell_that_its_rule_read_changes() {
     for rules in READING_TOTAL {
         let scratch = accepted(rules);
         downgrade(&scratch);
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "open,a", "open,edited")),
-            0,
-            "{rules}"
-        );
+        scratch.edit("orders.csv", "open,a", "open,edited");
+        assert_eq!(failing(&scratch), 0, "{rules}");
         downgrade(&scratch);
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "101,100", "101,-9000")),
-            1,
-            "{rules}"
-        );
+        scratch.edit("orders.csv", "101,100", "101,-9000");
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -345,28 +313,28 @@ fn an_acceptance_of_format_1_is_renewed_once_and_survives_a_loosening() {
         // Another order must not pass for the renewal.
         accept(&scratch, "quality");
         let jobs = scratch.report().jobs;
-        let written = Vec::from_iter(
-            jobs.iter()
-                .map(|job| (job.spec.node.as_str(), job.outcome.written)),
-        );
+        let written: Vec<_> = jobs
+            .iter()
+            .map(|job| (job.spec.node.as_str(), job.outcome.written))
+            .collect();
         assert_eq!(
             written,
             [("quality", u64::from(rules.starts_with("sql")))],
             "{rules}"
         );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "shut,b", "shut,edited")),
-            0,
-            "{rules}"
-        );
+        scratch.edit("orders.csv", "shut,b", "shut,edited");
+        assert_eq!(failing(&scratch), 0, "{rules}");
         assert_eq!(scratch.run(), [""; 0], "{rules}");
-        assert_eq!(failing(edit_rules(&scratch, " 50", " 60")), 0, "{rules}");
-        assert_eq!(failing(edit_rules(&scratch, " 60", " 55")), 1, "{rules}");
+        edit_rules(&scratch, " 50", " 60");
+        assert_eq!(failing(&scratch), 0, "{rules}");
+        edit_rules(&scratch, " 60", " 55");
+        assert_eq!(failing(&scratch), 1, "{rules}");
 
         let scratch = accepted(rules);
         downgrade(&scratch);
         scratch.run();
-        assert_eq!(failing(edit_rules(&scratch, " 50", " 40")), 1, "{rules}");
+        edit_rules(&scratch, " 50", " 40");
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -375,27 +343,23 @@ fn an_acceptance_of_format_1_ends_when_a_cell_that_its_rule_read_in_another_row_
     for rules in [
         "sql: SELECT o.id FROM orders o JOIN customers c ON o.customer = c.id WHERE total > credit",
         "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]",
-        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t ; :customer/:credit ?c FILTER (?t > ?c) }' ]",
+        "sh:sparql [ sh:select 'SELECT $this { $this :total ?t ; :customer/:credit ?c \
+         FILTER (?t > ?c) }' ]",
     ] {
         let scratch = accepted(rules);
         downgrade(&scratch);
-        assert_eq!(
-            failing(scratch.edit("customers.csv", "c2,50", "c2,60")),
-            0,
-            "{rules}"
-        );
+        scratch.edit("customers.csv", "c2,50", "c2,60");
+        assert_eq!(failing(&scratch), 0, "{rules}");
         downgrade(&scratch);
-        assert_eq!(
-            failing(scratch.edit("customers.csv", "c1,50", "c1,5")),
-            1,
-            "{rules}"
-        );
+        scratch.edit("customers.csv", "c1,50", "c1,5");
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
 #[test]
 fn acceptances_outlast_the_renaming_of_their_check_and_of_its_inputs() {
-    let joined = "sql: SELECT orders.id FROM orders JOIN customers ON customer = customers.id WHERE total > credit";
+    let joined = "sql: SELECT orders.id FROM orders JOIN customers ON customer = customers.id \
+        WHERE total > credit";
     let averaging = "sql: SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders)";
     let following = "sh:property [ sh:path :total ; sh:lessThan ( :customer :credit ) ]";
     for rules in READING_TOTAL
@@ -422,11 +386,8 @@ fn acceptances_outlast_the_renaming_of_their_check_and_of_its_inputs() {
             );
         }
         assert_eq!(scratch.findings("audit")[0].1.first_seen, first_seen);
-        assert_eq!(
-            failing_in(scratch.edit("orders.csv", "101,100", "101,70"), "audit"),
-            1,
-            "{rules}"
-        );
+        scratch.edit("orders.csv", "101,100", "101,70");
+        assert_eq!(failing_in(&scratch, "audit"), 1, "{rules}");
     }
 }
 
@@ -437,21 +398,21 @@ fn an_acceptance_does_not_follow_its_check_to_another_dataset() {
         "plimsoll.yaml",
         "  copies: { source: { file: orders.csv, key: id, class: Order } }",
     );
-    assert_eq!(
-        failing(scratch.edit("plimsoll.yaml", "dataset: orders", "dataset: copies")),
-        1
-    );
+    scratch.edit("plimsoll.yaml", "dataset: orders", "dataset: copies");
+    assert_eq!(failing(&scratch), 1);
 }
 
 #[test]
-fn an_acceptance_of_a_query_ends_when_a_cell_that_it_read_in_its_own_dataset_changes() {
+fn an_acceptance_of_a_query_ends_when_a_cell_that_it_read_in_the_checked_dataset_changes() {
     for query in [
         "SELECT x.id FROM orders x JOIN orders y ON x.id < y.id WHERE x.total > y.total",
         "SELECT x.id FROM orders x, /* it's another */ orders y WHERE x.total > y.total",
         "SELECT id FROM orders x WHERE total > (SELECT total FROM orders y WHERE y.id > x.id)",
         "SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders)",
-        "SELECT id FROM (SELECT id, total - avg(total) OVER () AS excess FROM orders) WHERE excess > 0",
-        "WITH o AS (SELECT id, total FROM orders) SELECT x.id FROM o x, o y WHERE x.total > y.total",
+        "SELECT id FROM (SELECT id, total - avg(total) OVER () AS excess FROM orders) \
+         WHERE excess > 0",
+        "WITH o AS (SELECT id, total FROM orders) SELECT x.id FROM o x, o y \
+         WHERE x.total > y.total",
         "SELECT id FROM orders ORDER BY total DESC LIMIT 1",
         "SELECT id, max(total) FROM orders",
         "SELECT min(id) AS id FROM orders HAVING sum(total) > 50",
@@ -459,26 +420,17 @@ fn an_acceptance_of_a_query_ends_when_a_cell_that_it_read_in_its_own_dataset_cha
         "SELECT 'o1' AS id FROM orders WHERE total < 50",
     ] {
         let scratch = accepted(&format!("sql: \"{query}\""));
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "shut,b", "shut,edited")),
-            0,
-            "{query}"
-        );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "1,2,shut", "1,3,shut")),
-            1,
-            "{query}"
-        );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "1,3,shut", "1,2,shut")),
-            1,
-            "{query}"
-        );
+        scratch.edit("orders.csv", "shut,b", "shut,edited");
+        assert_eq!(failing(&scratch), 0, "{query}");
+        scratch.edit("orders.csv", "1,2,shut", "1,3,shut");
+        assert_eq!(failing(&scratch), 1, "{query}");
+        scratch.edit("orders.csv", "1,3,shut", "1,2,shut");
+        assert_eq!(failing(&scratch), 1, "{query}");
     }
 }
 
 #[test]
-fn an_acceptance_of_a_query_that_judges_each_row_alone_outlasts_changes_to_other_rows() {
+fn an_acceptance_of_a_query_that_validates_each_row_alone_outlasts_changes_to_other_rows() {
     for query in [
         "SELECT * FROM orders WHERE total > 50",
         "SELECT DISTINCT orders.id AS id FROM orders WHERE max(orders.total, paid) > 50",
@@ -489,27 +441,17 @@ fn an_acceptance_of_a_query_that_judges_each_row_alone_outlasts_changes_to_other
          GROUP BY o.id HAVING total > sum(credit)",
     ] {
         let scratch = accepted(&format!("sql: \"{query}\""));
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "1,2,shut", "1,3,shut")),
-            0,
-            "{query}"
-        );
-        assert_eq!(
-            failing(scratch.append("orders.csv", "o3,c2,1,2,shut,c")),
-            0,
-            "{query}"
-        );
-        assert_eq!(
-            failing(scratch.edit("orders.csv", "101,100", "101,99")),
-            1,
-            "{query}"
-        );
+        scratch.edit("orders.csv", "1,2,shut", "1,3,shut");
+        assert_eq!(failing(&scratch), 0, "{query}");
+        scratch.append("orders.csv", "o3,c2,1,2,shut,c");
+        assert_eq!(failing(&scratch), 0, "{query}");
+        scratch.edit("orders.csv", "101,100", "101,99");
+        assert_eq!(failing(&scratch), 1, "{query}");
     }
 }
 
 #[test]
-fn an_acceptance_follows_a_dataset_that_its_rule_names_through_a_rename_but_not_to_another_dataset()
-{
+fn an_acceptance_follows_a_renamed_dataset_in_its_rule_but_not_to_another_dataset() {
     for rule in [
         "{ column: customer, references: known }",
         "sql: SELECT id FROM orders WHERE customer NOT IN (SELECT id FROM known)",
@@ -533,15 +475,8 @@ fn an_acceptance_follows_a_dataset_that_its_rule_names_through_a_rename_but_not_
         );
         assert_eq!(failing(&scratch), 0, "{rule}");
         let renamed = rule.replace("known", "vetted");
-        assert_eq!(
-            failing(edit_rules(
-                &scratch,
-                &renamed,
-                &rule.replace("known", "others")
-            )),
-            1,
-            "{rule}"
-        );
+        edit_rules(&scratch, &renamed, &rule.replace("known", "others"));
+        assert_eq!(failing(&scratch), 1, "{rule}");
     }
 }
 
@@ -553,11 +488,9 @@ fn an_acceptance_ends_with_an_edit_that_only_looks_like_a_loosening() {
         ("{ column: status, pattern: '^[^o|x]' }", "o|x", "o|c|x"),
         (sparql, "lost", "LOST"),
     ] {
-        assert_eq!(
-            failing(edit_rules(&accepted(rules), from, to)),
-            1,
-            "{rules}"
-        );
+        let scratch = accepted(rules);
+        edit_rules(&scratch, from, to);
+        assert_eq!(failing(&scratch), 1, "{rules}");
     }
 }
 
@@ -568,7 +501,7 @@ fn a_damaged_verdict_fails_the_job_and_is_not_overwritten() {
     let last = store.node("quality").unwrap().last_success.unwrap();
     let lease = start_job(&*store, &last.spec).lease();
     store.begin(lease).unwrap();
-    let damaged = Row::from_iter([Some("passes"), Some("[{")]);
+    let damaged: Row = [Some("passes"), Some("[{")].into_iter().collect();
     store
         .write(lease, &[Change::new(String::from("o1"), Some(damaged))])
         .unwrap();
@@ -601,5 +534,6 @@ fn a_check_does_not_take_the_rows_of_an_earlier_node_of_its_name_for_damaged_ver
     ));
     scratch.write("orders.csv", ORDERS).run();
     let check = "quality: { check: { dataset: orders, checks: [ compare: paid <= total ] } }";
-    assert_eq!(failing(scratch.nodes(&format!("{orders}\n{check}"))), 1);
+    scratch.nodes(&format!("{orders}\n{check}"));
+    assert_eq!(failing(&scratch), 1);
 }

@@ -1,4 +1,4 @@
-//! Living with dirty data: acceptances and tolerances.
+//! Living with dirty data: accepting the violations that stand, and gates that tolerate some.
 
 use plimsoll_contract::{Acceptance, Timestamp};
 use plimsoll_graph::Action;
@@ -6,70 +6,44 @@ use plimsoll_harness::{ALL_ORDERS, GOOD_ORDERS, SHOP_RULES, Scratch, block_on, s
 use plimsoll_quality::{Order, Selection};
 use plimsoll_runtime::RunError;
 
-/// Returns how many violations it changed.
+/// Gives the check an order, and returns how many violations that changed.
 fn order(shop: &Scratch, order: &Order) -> Result<u64, RunError> {
-    let job = block_on(shop.runner().order(
-        "quality",
-        serde_json::to_value(order).unwrap(),
-        "test",
-    ))?;
+    let order = serde_json::to_value(order).unwrap();
+    let job = block_on(shop.runner().order("quality", order, "test"))?;
     assert_eq!(job.error, None);
     Ok(job.outcome.read)
 }
 
-fn accept(expires_at: Option<i64>) -> Order {
-    Order::Accept(
-        Selection::default(),
-        Acceptance::new(
-            "legacy",
-            expires_at.map(|second| Timestamp::constant(second, 0)),
-        ),
-    )
+/// Returns the order to accept every violation, until the given second if there is one.
+fn accept(expiry_second: Option<i64>) -> Order {
+    let expires_at = expiry_second.map(|second| Timestamp::constant(second, 0));
+    Order::Accept(Selection::default(), Acceptance::new("legacy", expires_at))
 }
 
 #[test]
 fn gates_stop_only_violations_that_came_after_the_baseline() {
     let shop = shop("block");
     shop.run();
-    // Loaded, and not yet judged: nobody has seen this one.
+    // This violation is loaded but not yet validated, so the order does not cover it.
     shop.edit("orders.csv", "o1,c1", "o1,c7").step("quality");
     assert_eq!(order(&shop, &accept(None)).unwrap(), 1);
     assert_eq!(
         shop.report().unsettled[0].reason,
         "quality fails 1 row of orders"
     );
-    assert!(
-        shop.write("orders.csv", ALL_ORDERS)
-            .report()
-            .unsettled
-            .is_empty()
-    );
-    assert_eq!(
-        (
-            shop.read("out.csv").as_str(),
-            shop.finding_lines("quality").len()
-        ),
-        (ALL_ORDERS, 2)
-    );
+    shop.write("orders.csv", ALL_ORDERS);
+    assert!(shop.report().unsettled.is_empty());
+    assert_eq!(shop.read("out.csv"), ALL_ORDERS);
+    assert_eq!(shop.finding_lines("quality").len(), 2);
 
-    // It outlasts an edit to its row and a new scan, and ends with the violation.
-    assert!(
-        shop.edit("orders.csv", "c2,2", "c2,3")
-            .rules(&format!("[] sh:targetClass :Order . {SHOP_RULES}"))
-            .report()
-            .unsettled
-            .is_empty()
-    );
-    assert!(
-        shop.edit("orders.csv", "c2", "c1")
-            .report()
-            .unsettled
-            .is_empty()
-    );
-    assert_eq!(
-        shop.write("orders.csv", ALL_ORDERS).report().unsettled[0].action,
-        Action::Blocked
-    );
+    // The acceptance outlasts an edit to its row and a new scan, and ends with the violation.
+    shop.edit("orders.csv", "c2,2", "c2,3")
+        .rules(&format!("[] sh:targetClass :Order . {SHOP_RULES}"));
+    assert!(shop.report().unsettled.is_empty());
+    shop.edit("orders.csv", "c2", "c1");
+    assert!(shop.report().unsettled.is_empty());
+    shop.write("orders.csv", ALL_ORDERS);
+    assert_eq!(shop.report().unsettled[0].action, Action::Blocked);
 }
 
 #[test]
@@ -79,21 +53,14 @@ fn an_acceptance_ends_at_its_expiry_though_no_row_changes() {
         shop.run();
         order(&shop, &accept(Some(1000))).unwrap();
         shop.run();
-        assert_eq!(
-            (shop.read("out.csv").as_str(), shop.run().len()),
-            (ALL_ORDERS, 0)
-        );
+        assert_eq!(shop.read("out.csv"), ALL_ORDERS);
+        assert_eq!(shop.run().len(), 0);
         shop.wait(1000)
             .edit("orders.csv", "c2,2", &format!("c2,{edit}"))
             .run();
-        assert_eq!(
-            (
-                shop.read("out.csv").as_str(),
-                shop.status("quality").accepted,
-                shop.run().len()
-            ),
-            (GOOD_ORDERS, 0, 0)
-        );
+        assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
+        assert_eq!(shop.status("quality").accepted, 0);
+        assert_eq!(shop.run().len(), 0);
     }
 }
 
@@ -107,13 +74,8 @@ fn an_acceptance_may_be_partial_or_taken_back_and_needs_current_rules() {
     shop.edit("orders.csv", "o1,c1", "o1,c7").run();
     let mut selection = Selection::default();
     selection.keys = vec!["o1".into()];
-    assert_eq!(
-        (
-            order(&shop, &accept(None)).unwrap(),
-            order(&shop, &Order::Revoke(selection)).unwrap()
-        ),
-        (2, 1)
-    );
+    assert_eq!(order(&shop, &accept(None)).unwrap(), 2);
+    assert_eq!(order(&shop, &Order::Revoke(selection)).unwrap(), 1);
     shop.run();
     assert_eq!(
         shop.read("out.csv"),
@@ -146,13 +108,14 @@ fn a_block_gate_may_tolerate_a_count_or_a_share_and_says_so() {
 fn an_acceptance_never_moves_to_another_rule_of_the_same_name() {
     let query = |total| {
         format!(
-            "sh:sparql [ sh:select 'SELECT $this {{ $this :total ?total FILTER (?total = {total}) }}' ]"
+            "sh:sparql [ sh:select 'SELECT $this {{ $this :total ?total \
+             FILTER (?total = {total}) }}' ]"
         )
     };
     let negation = |total| {
         format!("sh:not [ sh:path :total ; sh:minInclusive {total} ; sh:maxInclusive {total} ]")
     };
-    for rules in [[2, 3].map(query), [2, 3].map(negation)] {
+    for rules in [[query(2), query(3)], [negation(2), negation(3)]] {
         let shop = shop("block");
         shop.rules(&format!(
             "[] sh:targetClass :Order ; {} .",
@@ -160,19 +123,13 @@ fn an_acceptance_never_moves_to_another_rule_of_the_same_name() {
         ))
         .run();
         order(&shop, &accept(None)).unwrap();
-        assert!(
-            shop.rules(&format!(
-                "[] sh:targetClass :Order ; {} ; {} .",
-                rules[1], rules[0]
-            ))
-            .report()
-            .unsettled
-            .is_empty()
-        );
-        assert_eq!(
-            shop.edit("orders.csv", "c2,2", "c2,3").report().unsettled[0].action,
-            Action::Blocked
-        );
+        shop.rules(&format!(
+            "[] sh:targetClass :Order ; {} ; {} .",
+            rules[1], rules[0]
+        ));
+        assert!(shop.report().unsettled.is_empty());
+        shop.edit("orders.csv", "c2,2", "c2,3");
+        assert_eq!(shop.report().unsettled[0].action, Action::Blocked);
     }
 }
 
@@ -200,7 +157,8 @@ fn an_acceptance_ends_when_any_part_of_its_constraint_is_edited() {
             "'s'",
         ),
         (
-            "sh:property [ sh:path :total ; sh:qualifiedMinCount 1 ; sh:qualifiedValueShape [ sh:minInclusive 5 ] ]",
+            "sh:property [ sh:path :total ; sh:qualifiedMinCount 1 ; \
+             sh:qualifiedValueShape [ sh:minInclusive 5 ] ]",
             "Inclusive 5",
             "Inclusive 6",
         ),
@@ -209,17 +167,9 @@ fn an_acceptance_ends_when_any_part_of_its_constraint_is_edited() {
         shop.rules(&format!("[] sh:targetClass :Order ; {rules} ."))
             .run();
         order(&shop, &accept(None)).unwrap();
-        assert!(
-            shop.append("rules.ttl", ":Q sh:message 'reworded' .")
-                .report()
-                .unsettled
-                .is_empty(),
-            "{rules}"
-        );
-        assert_eq!(
-            shop.edit("rules.ttl", from, to).report().unsettled.len(),
-            1,
-            "{rules}"
-        );
+        shop.append("rules.ttl", ":Q sh:message 'reworded' .");
+        assert!(shop.report().unsettled.is_empty(), "{rules}");
+        shop.edit("rules.ttl", from, to);
+        assert_eq!(shop.report().unsettled.len(), 1, "{rules}");
     }
 }

@@ -1,24 +1,24 @@
+//! Checks with shapes: their findings, their warnings, and which rows a change revalidates.
+
 use plimsoll_harness::{PREFIXES, Scratch, shop};
 
-const ONE_TABLE: &str = "rows: { source: { file: in.csv, key: id, class: Row } }\nquality: { check: { dataset: rows, shapes: rules.ttl } }";
+const ONE_TABLE: &str = "rows: { source: { file: in.csv, key: id, class: Row } }
+    quality: { check: { dataset: rows, shapes: rules.ttl } }";
 
 #[test]
 fn a_cell_that_does_not_fit_the_type_of_its_shape_is_a_finding() {
     let scratch = Scratch::new(ONE_TABLE);
     scratch.rules(
-        "[] sh:targetClass :Row ; sh:property [ sh:path :unit%20count ; sh:datatype xsd:integer ], [ sh:path :zip ; sh:datatype xsd:string ],
+        "[] sh:targetClass :Row ; sh:property [ sh:path :unit%20count ; \
+         sh:datatype xsd:integer ], [ sh:path :zip ; sh:datatype xsd:string ],
          [ sh:path :at ; sh:datatype xsd:dateTime ], [ sh:path :ok ; sh:hasValue true ] .",
     );
     let header = "id,unit count,zip,at,ok\n";
-    assert_eq!(
-        scratch
-            .write(
-                "in.csv",
-                format!("{header}a 1,1,0150,2026-01-01 10:00,TRUE\n")
-            )
-            .run(),
-        ["quality completed", "rows completed"]
+    scratch.write(
+        "in.csv",
+        format!("{header}a 1,1,0150,2026-01-01 10:00,TRUE\n"),
     );
+    assert_eq!(scratch.run(), ["quality completed", "rows completed"]);
     scratch
         .write(
             "in.csv",
@@ -49,7 +49,10 @@ fn a_type_is_inferred_again_when_its_declaration_goes_or_nulls_change() {
             ("nulls: []", "nulls: NA"),
         ] {
             let scratch = Scratch::new(&nodes(before));
-            scratch.rules("[] sh:targetClass :Row ; sh:name 'sign' ; sh:sparql [ sh:select 'SELECT $this { $this :v ?v FILTER (?v < 0) }' ] .");
+            scratch.rules(
+                "[] sh:targetClass :Row ; sh:name 'sign' ; \
+                 sh:sparql [ sh:select 'SELECT $this { $this :v ?v FILTER (?v < 0) }' ] .",
+            );
             scratch.write("in.csv", "id,v\na,NA\nb,-5\n").run();
             scratch.nodes(&nodes(after)).run();
             assert_eq!(
@@ -144,9 +147,9 @@ fn rules_that_could_pass_rows_by_accident_get_a_warning() {
 fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
     let scratch = Scratch::new(ONE_TABLE);
     scratch.write("in.csv", "id,Status\na,open\nb,\n");
+    scratch.rules("[] sh:targetSubjectsOf :Status .");
     assert!(
         scratch
-            .rules("[] sh:targetSubjectsOf :Status .")
             .error()
             .starts_with("rows has rows that no shape targets, such as `b`")
     );
@@ -169,19 +172,23 @@ fn a_row_without_a_target_or_a_rule_that_lost_its_column_fails_the_check() {
             "{error}"
         );
     }
-    let refusal = scratch
+    let error = scratch
         .rules("[] sh:targetClass :Row ; <https://purl.org/cognite/dqs#uniquenessConstraint> [] .")
         .load_error();
     assert!(
-        refusal.ends_with("is not a dqs term: the namespace is <http://purl.org/cognite/dqs#>"),
-        "{refusal}"
+        error.ends_with("is not a dqs term: the namespace is <http://purl.org/cognite/dqs#>"),
+        "{error}"
     );
 }
 
 #[test]
 fn a_target_node_that_is_missing_is_validated_too() {
     let shop = shop("block");
-    shop.rules("[] sh:targetClass :Order . [] sh:targetNode <urn:t:orders/o1>, <urn:t:orders/o9> ; sh:class :Order ; sh:name 'exists' .").run();
+    shop.rules(
+        "[] sh:targetClass :Order . [] sh:targetNode <urn:t:orders/o1>, \
+         <urn:t:orders/o9> ; sh:class :Order ; sh:name 'exists' .",
+    )
+    .run();
     assert_eq!(shop.finding_lines("quality"), ["o9 exists o9"]);
     assert!(!shop.path("out.csv").exists());
 }
@@ -196,7 +203,12 @@ fn going_back_from_a_value_reaches_every_dataset_whatever_others_declare() {
     scratch
         .write("in.csv", "id,email\na,bad\nb,good\n")
         .write("banned.csv", "email\nbad\n");
-    scratch.rules("[] sh:targetClass :Row ; sh:path (:email [ sh:inversePath :email ]) ; sh:maxCount 1 ; sh:name 'banned' .").run();
+    scratch
+        .rules(
+            "[] sh:targetClass :Row ; sh:path (:email [ sh:inversePath :email ]) ; \
+             sh:maxCount 1 ; sh:name 'banned' .",
+        )
+        .run();
     assert_eq!(scratch.finding_lines("quality"), ["a banned"]);
 }
 
@@ -236,7 +248,8 @@ fn a_change_revalidates_only_the_rows_that_asked_about_it() {
 fn a_verdict_that_flips_behind_a_quarantine_reaches_a_check_that_reads_through_it() {
     let shop = shop("warn");
     let vetted = "\n  vetting: { check: { dataset: customers, shapes: vetting.ttl } }\n  export:";
-    let gated = "shapes: rules.ttl }, inputs: { customers: { gate: { check: vetting, on_failure: quarantine } } }";
+    let gated = "shapes: rules.ttl }, inputs: { customers: { gate: { check: vetting, \
+        on_failure: quarantine } } }";
     shop.write(
         "plimsoll.yaml",
         shop.read("plimsoll.yaml")
@@ -266,22 +279,19 @@ fn fixing_one_duplicate_clears_its_twin_and_touches_no_other_row() {
         scratch.finding_lines("quality"),
         ["a unique_tag x", "b unique_tag x"]
     );
-    assert_eq!(
-        scratch
-            .write("in.csv", "id,tag\na,x\nb,z\nc,y\n")
-            .report()
-            .jobs[1]
-            .outcome
-            .read,
-        2
-    );
+    scratch.write("in.csv", "id,tag\na,x\nb,z\nc,y\n");
+    assert_eq!(scratch.report().jobs[1].outcome.read, 2);
     assert!(scratch.finding_lines("quality").is_empty());
 }
 
 #[test]
-fn shapes_that_ask_the_time_judge_every_row_at_one_time() {
+fn shapes_that_ask_the_time_validate_every_row_at_one_time() {
     let scratch = Scratch::new(ONE_TABLE);
-    scratch.rules("[] sh:targetClass :Row ; sh:name 'late' ; sh:sparql [ sh:select 'SELECT $this { $this :due ?due FILTER (MINUTES(NOW()) > ?due) }' ] .");
+    scratch.rules(
+        "[] sh:targetClass :Row ; sh:name 'late' ; \
+         sh:sparql [ sh:select 'SELECT $this { $this :due ?due \
+         FILTER (MINUTES(NOW()) > ?due) }' ] .",
+    );
     scratch.write("in.csv", "id,due\na,1\n").run();
     scratch.write("in.csv", "id,due\na,1\nb,9\n").run();
     assert_eq!(scratch.finding_lines("quality"), ["a late a"]);
@@ -291,20 +301,14 @@ fn shapes_that_ask_the_time_judge_every_row_at_one_time() {
 fn context_is_what_the_shapes_can_reach() {
     let shop = shop("warn");
     let inputs = |rules: &str| {
-        Vec::from_iter(
-            shop.rules(rules)
-                .project()
-                .dag()
-                .node("quality")
-                .unwrap()
-                .upstream()
-                .into_iter()
-                .map(String::from),
-        )
+        let project = shop.rules(rules).project();
+        let upstream = project.dag().node("quality").unwrap().upstream();
+        upstream.into_iter().map(String::from).collect::<Vec<_>>()
     };
     assert_eq!(
         inputs(
-            "[] sh:targetClass :Order ; sh:path :total . [] sh:targetClass :Other ; sh:path :customer ."
+            "[] sh:targetClass :Order ; sh:path :total . \
+             [] sh:targetClass :Other ; sh:path :customer ."
         ),
         ["orders"]
     );
@@ -325,20 +329,17 @@ fn context_is_what_the_shapes_can_reach() {
 #[test]
 fn a_value_that_very_many_rows_share_leaves_uniqueness_incremental() {
     let scratch = Scratch::new(ONE_TABLE);
-    let rows = (0..3000).fold("id,tag\nz,own\n".to_owned(), |text, n| {
-        text + &format!("r{n},unknown\n")
-    });
+    let mut rows = String::from("id,tag\nz,rare\n");
+    for number in 0..3000 {
+        rows += &format!("r{number},unknown\n");
+    }
     scratch
         .rules("[] sh:targetClass :Row ; dqs:unique [ dqs:property :tag ] .")
         .write("in.csv", rows)
         .run();
     assert_eq!(scratch.findings("quality").len(), 3000);
-    assert_eq!(
-        scratch
-            .edit("in.csv", "z,own", "z,other")
-            .validated("quality"),
-        1
-    );
+    scratch.edit("in.csv", "z,rare", "z,other");
+    assert_eq!(scratch.validated("quality"), 1);
 }
 
 #[test]
@@ -355,13 +356,13 @@ fn duplicates_are_the_same_term_however_it_is_spelt() {
             "id,at,text\na,2026-01-01 10:00,TRUE\nb,2026-01-01T10:00:00,True\nc,,true\nd,,true\n",
         )
         .run();
+    let failed_rules: Vec<_> = scratch
+        .findings("quality")
+        .iter()
+        .map(|(key, finding)| format!("{key} {}", finding.rule))
+        .collect();
     assert_eq!(
-        Vec::from_iter(
-            scratch
-                .findings("quality")
-                .iter()
-                .map(|(key, own)| format!("{key} {}", own.rule))
-        ),
+        failed_rules,
         [
             "a unique_at",
             "b unique_at",
@@ -379,7 +380,10 @@ fn a_column_that_comes_later_reaches_the_rows_that_looked_for_it() {
         "?other :replaces []",
     ] {
         let scratch = Scratch::new(ONE_TABLE);
-        scratch.rules(&format!("[] sh:targetClass :Row ; sh:name 'old' ; sh:sparql [ sh:select 'SELECT $this {{ $this :id ?id . {pattern} }}' ] ."));
+        scratch.rules(&format!(
+            "[] sh:targetClass :Row ; sh:name 'old' ; \
+             sh:sparql [ sh:select 'SELECT $this {{ $this :id ?id . {pattern} }}' ] ."
+        ));
         scratch.write("in.csv", "id\na\nb\n").run();
         scratch.write("in.csv", "id,replaces\na,\nb,a\n").run();
         assert_eq!(scratch.finding_lines("quality")[0], "a old a", "{pattern}");

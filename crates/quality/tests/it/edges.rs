@@ -1,12 +1,18 @@
+//! Rules on how many edges a row has, and checks of datasets that hold edges.
+
 use plimsoll_harness::Scratch;
 use plimsoll_runtime::Project;
 
-const FEEDS: &str = "dqs:connectionProperty :feeds ; dqs:edgeType 'plant/flowsTo' ; dqs:minCount 1 ; dqs:maxCount 1";
+const FEEDS: &str = "dqs:connectionProperty :feeds ; dqs:edgeType 'plant/flowsTo' ; \
+    dqs:minCount 1 ; dqs:maxCount 1";
 
-fn plant(block: &str) -> Scratch {
+/// Returns a project of three valves in a row, with an edge rule that has these parameters.
+fn plant(parameters: &str) -> Scratch {
     let scratch = Scratch::new(
         "valves: { source: { file: valves.csv, key: id, class: Valve } }
-         flows: { source: { file: flows.csv, key: id, class: Flow, columns: { from: { ref: valves }, to: { ref: valves } }, edge: { type: plant/flowsTo, start: from, end: to } } }
+         flows: { source: { file: flows.csv, key: id, class: Flow, \
+             columns: { from: { ref: valves }, to: { ref: valves } }, \
+             edge: { type: plant/flowsTo, start: from, end: to } } }
          quality: { check: { dataset: valves, shapes: rules.ttl } }
          flow_quality: { check: { dataset: flows, shapes: rules.ttl, used_for: edge } }",
     );
@@ -14,7 +20,7 @@ fn plant(block: &str) -> Scratch {
         .write("valves.csv", "id\nv1\nv2\nv3\n")
         .write("flows.csv", "id,from,to\nf1,v1,v2\nf2,v2,v3\n")
         .rules(&format!(
-            "[] sh:targetClass :Valve ; dqs:edgeExistenceConstraint [ {block} ] .
+            "[] sh:targetClass :Valve ; dqs:edgeExistenceConstraint [ {parameters} ] .
          [] sh:targetClass :Flow ; sh:property [ sh:path :to ; sh:class :Valve ] ."
         ));
     scratch
@@ -36,7 +42,8 @@ fn edge_existence_follows_changes_to_nodes_and_to_edges() {
         .unwrap()
         .baseline
         .unwrap();
-    assert_eq!((baseline.completed, baseline.edges), (true, 2));
+    assert!(baseline.completed);
+    assert_eq!(baseline.edges, 2);
     for (file, from, to, validated, failing) in [
         ("flows.csv", "f2,v2", "f2,v3", 2, "v2"),
         ("valves.csv", "v3\n", "v3\nv4\n", 1, "v2 v4"),
@@ -50,15 +57,14 @@ fn edge_existence_follows_changes_to_nodes_and_to_edges() {
         ("flows.csv", "f1,v1,v2\n", "", 1, "v2 v4"),
         ("valves.csv", "v2\n", "", 0, "v4"),
     ] {
-        assert_eq!(
-            plant.edit(file, from, to).validated("quality"),
-            validated,
-            "{to}"
-        );
-        assert_eq!(
-            Vec::from_iter(plant.findings("quality").into_iter().map(|(key, _)| key)).join(" "),
-            failing
-        );
+        plant.edit(file, from, to);
+        assert_eq!(plant.validated("quality"), validated, "{to}");
+        let keys: Vec<_> = plant
+            .findings("quality")
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
+        assert_eq!(keys.join(" "), failing);
     }
 }
 
@@ -81,9 +87,10 @@ fn a_scan_is_not_complete_without_its_baseline() {
 }
 
 #[test]
-fn a_most_of_none_counts_and_so_does_the_direction() {
+fn a_max_count_of_zero_and_the_direction_are_both_applied() {
     let plant = plant(
-        "dqs:connectionProperty 'fedBy' ; dqs:edgeType 'plant/flowsTo' ; dqs:direction 'inwards' ; sh:maxCount 0",
+        "dqs:connectionProperty 'fedBy' ; dqs:edgeType 'plant/flowsTo' ; \
+         dqs:direction 'inwards' ; sh:maxCount 0",
     );
     plant.run();
     assert_eq!(
@@ -93,11 +100,11 @@ fn a_most_of_none_counts_and_so_does_the_direction() {
 }
 
 #[test]
-fn records_of_an_edge_have_no_instance_and_an_edge_rule_has_its_own() {
+fn records_of_an_edge_have_no_instance_and_an_edge_rule_has_a_separate_record() {
     let plant = plant(FEEDS);
     plant.edit("flows.csv", "v2,v3", "v2,v9").run();
     let [node, edge] = &plant.records()[..] else {
-        panic!()
+        panic!("expected two records")
     };
     assert_eq!(
         [&node.external_id, &edge.external_id],

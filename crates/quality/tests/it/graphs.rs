@@ -1,4 +1,4 @@
-//! RDF sources.
+//! Checks of RDF sources, in which each subject and its blank nodes are one row.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +8,13 @@ use plimsoll_shacl::Shapes;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+/// Returns a project that checks `data.ttl` with these shapes, and exports what passes.
 fn graph(rules: &str) -> Scratch {
     let scratch = Scratch::new(
-        "things: { source: { file: data.ttl, max_deletions: 100% } }\nquality: { check: { dataset: things, shapes: rules.ttl } }
-         export: { destination: { dataset: things, file: out.nt }, inputs: { things: { gate: { check: quality, on_failure: quarantine } } } }",
+        "things: { source: { file: data.ttl, max_deletions: 100% } }
+         quality: { check: { dataset: things, shapes: rules.ttl } }
+         export: { destination: { dataset: things, file: out.nt }, \
+             inputs: { things: { gate: { check: quality, on_failure: quarantine } } } }",
     );
     scratch.rules(rules);
     scratch
@@ -32,11 +35,17 @@ impl GraphSteps for Scratch {
 fn a_subject_goes_with_its_blank_nodes_and_their_labels_do_not_matter() {
     let scratch =
         graph("[] sh:targetClass :Address ; sh:property [ sh:path :zip ; sh:minCount 1 ] .");
-    scratch.data(":a :at [ a :Address ; :zip 1 ; :lines ('x\\n\"' 'y'@en) ] . :b :at [ a :Address ] . :about :version 1 .").report();
+    scratch
+        .data(
+            ":a :at [ a :Address ; :zip 1 ; :lines ('x\\n\"' 'y'@en) ] . \
+             :b :at [ a :Address ] . :about :version 1 .",
+        )
+        .report();
     assert_eq!(scratch.finding_lines("quality"), ["urn:t:b zip MinCount"]);
     let out = MemoryGraph::read(Source::file(scratch.path("out.nt"))).unwrap();
     assert_eq!(out.len(), 9);
-    let again = ":about :version 1 . :b :at _:p . _:p a :Address . :a :at _:q . _:q :lines ('x\\n\"' 'y'@en) ; :zip 1 ; a :Address .";
+    let again = ":about :version 1 . :b :at _:p . _:p a :Address . :a :at _:q . \
+        _:q :lines ('x\\n\"' 'y'@en) ; :zip 1 ; a :Address .";
     assert_eq!(scratch.data(again).run(), ["things completed"]);
     assert_eq!(
         scratch
@@ -56,7 +65,8 @@ fn a_subject_goes_with_its_blank_nodes_and_their_labels_do_not_matter() {
 fn a_table_may_refer_to_subjects() {
     let scratch = Scratch::new(
         "things: { source: { file: data.ttl } }
-         rows: { source: { file: in.csv, key: id, class: Row, columns: { thing: { ref: things } } } }
+         rows: { source: { file: in.csv, key: id, class: Row, \
+             columns: { thing: { ref: things } } } }
          quality: { check: { dataset: rows, shapes: rules.ttl } }",
     );
     scratch
@@ -70,34 +80,87 @@ fn a_table_may_refer_to_subjects() {
     assert!(scratch.finding_lines("quality").is_empty());
 }
 
-const RULES: &str = "[] sh:targetClass :C ; sh:property [ sh:path :p ; sh:class :C ], [ sh:path [ sh:inversePath :q ] ; sh:maxCount 1 ], [ sh:path ( :p [ sh:oneOrMorePath :q ] ) ; sh:nodeKind sh:IRI ] ;
-      sh:sparql [ sh:select 'SELECT $this { $this :q ?v . ?other ?any ?v FILTER (?other != $this) }' ] .
+const RULES: &str = "[] sh:targetClass :C ; sh:property [ sh:path :p ; sh:class :C ], \
+    [ sh:path [ sh:inversePath :q ] ; sh:maxCount 1 ], \
+    [ sh:path ( :p [ sh:oneOrMorePath :q ] ) ; sh:nodeKind sh:IRI ] ;
+      sh:sparql [ sh:select 'SELECT $this { $this :q ?v . ?other ?any ?v \
+          FILTER (?other != $this) }' ] .
     [] sh:targetSubjectsOf :q ; sh:property [ sh:path :p ; sh:minCount 1 ] .
     [] sh:targetNode :n2 ; sh:class :C .";
 
+/// The terms of random triples. The last is a literal, so it is never a subject.
+const TERMS: [&str; 7] = [":n0", ":n1", ":n2", "_:a", "_:b", "_:c", "'text'"];
+
+fn random_triple() -> impl Strategy<Value = String> {
+    (0..6_usize, 0..3_usize, 0..7_usize).prop_map(|(subject, predicate, object)| {
+        let subject = TERMS[subject];
+        let object = TERMS[object];
+        match predicate {
+            0 => format!("{subject} :p {object} ."),
+            1 => format!("{subject} :q {object} ."),
+            _ => format!("{subject} a :C ."),
+        }
+    })
+}
+
+/// Describes a finding without the label of a blank focus node, which is arbitrary.
+fn describe(focus_node: &str, component: &str) -> String {
+    if focus_node.starts_with('_') {
+        return format!("_ {component}");
+    }
+    format!("{focus_node} {component}")
+}
+
+/// Returns the findings of validating the data file in memory, sorted.
+fn fresh_findings(scratch: &Scratch, shapes: &Shapes) -> Vec<String> {
+    let data = MemoryGraph::read(Source::file(scratch.path("data.ttl"))).unwrap();
+    let report = shapes.validate(&data).unwrap();
+    let mut findings = Vec::new();
+    for result in report.results() {
+        let focus_node = result.focus_node().to_string();
+        findings.push(describe(&focus_node, result.rule().component()));
+    }
+    findings.sort();
+    findings
+}
+
+/// Returns the findings that the check has stored, sorted.
+fn stored_findings(scratch: &Scratch) -> Vec<String> {
+    let mut findings = Vec::new();
+    for (_, finding) in scratch.findings("quality") {
+        findings.push(describe(&finding.focus_node, &finding.component));
+    }
+    findings.sort();
+    findings
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 20, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 20,
+        rng_seed: RngSeed::Fixed(8),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn standing_findings_are_those_of_the_file_validated_whole(rounds in prop::collection::vec(prop::collection::vec((0..6_usize, 0..3_usize, 0..7_usize), 1..6), 4)) {
-        const NODES: [&str; 7] = [":n0", ":n1", ":n2", "_:a", "_:b", "_:c", "'text'"];
-        let (scratch, mut triples) = (graph(RULES), BTreeSet::from([":always a :C .".to_owned()]));
+    fn standing_findings_are_those_of_the_file_validated_whole(
+        rounds in prop::collection::vec(prop::collection::vec(random_triple(), 1..6), 4),
+    ) {
+        let scratch = graph(RULES);
         let shapes = Shapes::read(Source::file(scratch.path("rules.ttl"))).unwrap();
-        for flips in rounds {
-            for (s, p, o) in flips {
-                let triple = if p == 2 { format!("{} a :C .", NODES[s]) } else { format!("{} {} {} .", NODES[s], [":p", ":q"][p], NODES[o]) };
+        let mut triples = BTreeSet::from([":always a :C .".to_owned()]);
+        for toggled in rounds {
+            for triple in toggled {
                 if !triples.remove(&triple) {
                     triples.insert(triple);
                 }
             }
-            prop_assert!(scratch.data(&Vec::from_iter(triples.iter().cloned()).join(" ")).report().is_fine());
-            let show = |focus: String, component: &str| format!("{} {component}", if focus.starts_with('_') { "_" } else { &focus });
-            let whole = shapes.validate(&MemoryGraph::read(Source::file(scratch.path("data.ttl"))).unwrap()).unwrap();
-            let mut expected = Vec::from_iter(whole.results().iter().map(|own| show(own.focus_node().to_string(), own.rule().component())));
-            let mut standing = Vec::from_iter(scratch.findings("quality").into_iter().map(|(_, own)| show(own.focus_node, &own.component)));
-            expected.sort();
-            standing.sort();
-            prop_assert_eq!(standing, expected, "{:?}", triples);
+            let statements: Vec<&str> = triples.iter().map(String::as_str).collect();
+            scratch.data(&statements.join(" "));
+            prop_assert!(scratch.report().is_fine());
+
+            let expected = fresh_findings(&scratch, &shapes);
+            prop_assert_eq!(stored_findings(&scratch), expected, "{:?}", triples);
         }
     }
 }

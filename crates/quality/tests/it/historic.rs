@@ -1,4 +1,4 @@
-//! Scans, their queue, and the handoff to the sync.
+//! Historic scans: their partitions, their queue, and the handoff to the sync.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -12,19 +12,18 @@ use plimsoll_harness::{
 use plimsoll_quality::historic::{Progress, Skip, enqueue};
 use plimsoll_runtime::Runner;
 
-/// Every seventh of its rows fails.
-fn estate(rows: u32, options: &str) -> Scratch {
+/// Returns a project in which every seventh row fails. Its keys are spread unevenly.
+fn numbered_rows(rows: u32, options: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
         "rows: {{ source: {{ file: in.csv, key: id, class: Row, max_deletions: 100% }} }}
          quality: {{ check: {{ dataset: rows, shapes: rules.ttl, {options} }} }}"
     ));
     scratch.rules("[] sh:targetClass :Row ; sh:path :n ; sh:minInclusive 1 .");
-    scratch.write(
-        "in.csv",
-        (0..rows).fold("id,n\n".to_owned(), |text, n| {
-            text + &format!("{},{}\n", n * n, n % 7)
-        }),
-    );
+    let mut csv = String::from("id,n\n");
+    for number in 0..rows {
+        csv += &format!("{},{}\n", number * number, number % 7);
+    }
+    scratch.write("in.csv", csv);
     scratch
 }
 
@@ -32,6 +31,7 @@ fn progress(scratch: &Scratch) -> Progress {
     scratch.status("quality").scan.unwrap().progress.unwrap()
 }
 
+/// Asks for a scan, and returns why it was skipped, if it was.
 fn request(scratch: &Scratch, force: bool) -> Option<Skip> {
     let Opened { project, store, .. } = scratch.open();
     enqueue(&project, &*store, &["quality".into()], force)
@@ -47,10 +47,8 @@ fn only_a_scan_makes_a_sync_and_they_share_one_run_id() {
     let status = shop.status("quality");
     assert!(status.sync.is_none() && status.notes[0].starts_with("it has no sync"));
     assert_eq!(shop.validated("quality"), 3);
-    assert_eq!(
-        shop.edit("orders.csv", "1.50", "1.75").validated("quality"),
-        1
-    );
+    shop.edit("orders.csv", "1.50", "1.75");
+    assert_eq!(shop.validated("quality"), 1);
 
     let sync = shop.status("quality").sync.unwrap();
     assert_eq!(
@@ -60,74 +58,52 @@ fn only_a_scan_makes_a_sync_and_they_share_one_run_id() {
         ],
         ["job_order_60"; 2]
     );
-    assert_eq!(
-        (
-            sync.initial_sync_cutoff["orders"].0,
-            sync.cursor.unwrap()["orders"].0,
-            sync.processed_count
-        ),
-        (1, 2, 1)
-    );
+    assert_eq!(sync.initial_sync_cutoff["orders"].0, 1);
+    assert_eq!(sync.cursor.unwrap()["orders"].0, 2);
+    assert_eq!(sync.processed_count, 1);
     assert_eq!(shop.scans(), ["quality completed"]);
 
     // A new scan resets the cursor.
-    assert_eq!(
-        shop.rules("[] sh:targetClass :Order .")
-            .validated("quality"),
-        3
-    );
+    shop.rules("[] sh:targetClass :Order .");
+    assert_eq!(shop.validated("quality"), 3);
     let sync = shop.status("quality").sync.unwrap();
-    assert_eq!(
-        (sync.job_run_id.unwrap().to_string(), sync.processed_count),
-        ("job_order_180".into(), 0)
-    );
+    assert_eq!(sync.job_run_id.unwrap().to_string(), "job_order_180");
+    assert_eq!(sync.processed_count, 0);
 }
 
 #[test]
 fn partitions_are_balanced_whatever_the_keys_and_their_number_is_no_new_version() {
-    let scratch = estate(103, "partitions: 4");
+    let scratch = numbered_rows(103, "partitions: 4");
     scratch.run();
     let sizes = |scratch: &Scratch| {
-        Vec::from_iter(
-            progress(scratch)
-                .partitions
-                .iter()
-                .map(|own| own.processed_count),
-        )
+        let partitions = progress(scratch).partitions;
+        partitions
+            .iter()
+            .map(|partition| partition.processed_count)
+            .collect::<Vec<_>>()
     };
     assert_eq!(sizes(&scratch), [26, 26, 26, 25]);
-    assert!(
-        scratch
-            .edit("plimsoll.yaml", "partitions: 4", "partitions: 3")
-            .run()
-            .is_empty()
-    );
-    scratch
-        .write(
-            "in.csv",
-            String::from_iter(scratch.read("in.csv").split_inclusive('\n').take(10)),
-        )
-        .run();
+    scratch.edit("plimsoll.yaml", "partitions: 4", "partitions: 3");
+    assert!(scratch.run().is_empty());
+    let first_lines: String = scratch
+        .read("in.csv")
+        .split_inclusive('\n')
+        .take(10)
+        .collect();
+    scratch.write("in.csv", first_lines).run();
     request(&scratch, true);
     scratch.run();
     assert_eq!(sizes(&scratch), [3, 3, 3]);
     request(scratch.write("in.csv", "id,n\n"), true);
-    assert_eq!(
-        (
-            scratch.run().len(),
-            sizes(&scratch),
-            scratch.findings("quality").len()
-        ),
-        (2, vec![0], 0)
-    );
+    assert_eq!(scratch.run().len(), 2);
+    assert_eq!(sizes(&scratch), [0]);
+    assert_eq!(scratch.findings("quality").len(), 0);
 }
 
 #[test]
-fn a_partition_resumes_from_its_own_cursor_and_the_scan_is_not_complete_without_it() {
-    let (scratch, pages) = (
-        estate(9000, "partitions: 1, max_retries: 1"),
-        AtomicUsize::new(0),
-    );
+fn a_partition_resumes_from_its_cursor_and_the_scan_is_not_complete_without_it() {
+    let scratch = numbered_rows(9000, "partitions: 1, max_retries: 1");
+    let pages = AtomicUsize::new(0);
     scratch.step("");
     let run = scratch
         .run_watched(move |call| call != "scan" || pages.fetch_add(1, Ordering::SeqCst) < 2)
@@ -137,34 +113,26 @@ fn a_partition_resumes_from_its_own_cursor_and_the_scan_is_not_complete_without_
         "partition 1: injected; the next run carries on from there"
     );
     let partition = &progress(&scratch).partitions[0];
-    assert_eq!(
-        (
-            partition.processed_count,
-            partition.restarts,
-            partition.completed
-        ),
-        (8192, 1, false)
-    );
-    assert_eq!(
-        (scratch.scans(), scratch.findings("quality").len()),
-        (vec!["quality queued".into()], 0)
-    );
+    assert_eq!(partition.processed_count, 8192);
+    assert_eq!(partition.restarts, 1);
+    assert!(!partition.completed);
+    assert_eq!(scratch.scans(), ["quality queued"]);
+    assert_eq!(scratch.findings("quality").len(), 0);
 
     assert_eq!(scratch.validated("quality"), 9000 - 8192);
-    assert_eq!(
-        (scratch.scans(), scratch.findings("quality").len()),
-        (vec!["quality completed".into()], 1286)
-    );
+    assert_eq!(scratch.scans(), ["quality completed"]);
+    assert_eq!(scratch.findings("quality").len(), 1286);
     assert_eq!(progress(&scratch).job_run_id.to_string(), "job_row_60");
 }
 
 #[test]
 fn the_monitor_restarts_a_stalled_partition_and_drops_what_it_sends_late() {
-    let scratch = Arc::new(estate(
+    let scratch = Arc::new(numbered_rows(
         20,
         "partitions: 1, stall_after: 10 seconds, max_retries: 100",
     ));
-    let (shared, is_first) = (Arc::clone(&scratch), AtomicBool::new(true));
+    let shared = Arc::clone(&scratch);
+    let is_first = AtomicBool::new(true);
     scratch.step("");
     let run = scratch.run_watched(move |call| {
         if call == "scan" && is_first.swap(false, Ordering::SeqCst) {
@@ -175,31 +143,29 @@ fn the_monitor_restarts_a_stalled_partition_and_drops_what_it_sends_late() {
         }
         true
     });
-    assert_eq!(
-        (run.unwrap().jobs[0].outcome.read, progress(&scratch).rows()),
-        (20, (20, 20))
-    );
+    assert_eq!(run.unwrap().jobs[0].outcome.read, 20);
+    assert_eq!(progress(&scratch).rows(), (20, 20));
     assert_eq!(scratch.findings("quality").len(), 3);
 }
 
 #[test]
 fn the_sync_runs_beside_a_scan_while_gates_wait_and_a_later_verdict_wins() {
     let shop = Arc::new(shop("quarantine"));
-    let (shared, notes) = (Arc::clone(&shop), AtomicUsize::new(0));
-    // The partitions have judged the orders, and not yet noted that they asked about the customers.
+    let shared = Arc::clone(&shop);
+    let notes = AtomicUsize::new(0);
+    // The change comes after the partitions have validated the orders, and before they have
+    // recorded that they depend on the customers.
     let run = shop.run_watched(move |call| {
         if call == "note_reads" && notes.fetch_add(1, Ordering::SeqCst) == 1 {
             let jobs = shared
                 .write("customers.csv", "id\nc2\n")
                 .edit("orders.csv", "999", "1")
                 .step("");
-            assert_eq!(
-                Vec::from_iter(
-                    jobs.iter()
-                        .map(|job| (job.spec.node.as_str(), job.outcome.read))
-                ),
-                [("customers", 1), ("orders", 3), ("quality", 1)]
-            );
+            let rows_read: Vec<_> = jobs
+                .iter()
+                .map(|job| (job.spec.node.as_str(), job.outcome.read))
+                .collect();
+            assert_eq!(rows_read, [("customers", 1), ("orders", 3), ("quality", 1)]);
             assert_eq!(shared.finding_lines("quality"), ["o3 customer Class c1"]);
         }
         true
@@ -216,15 +182,11 @@ fn the_sync_runs_beside_a_scan_while_gates_wait_and_a_later_verdict_wins() {
 fn without_its_sync_a_scan_goes_on_and_gates_stay_closed_until_the_repair() {
     let shop = shop("warn");
     let run = shop.run_watched(|call| call != "set_up_sync").unwrap();
-    let warning = "the sync could not be set up: injected; gates stay closed until `plimsoll historic run quality`";
+    let warning = "the sync could not be set up: injected; gates stay closed until `plimsoll \
+        historic run quality`";
     assert_eq!(run.jobs[2].outcome.warnings, [warning]);
-    assert_eq!(
-        (
-            shop.finding_lines("quality").len(),
-            progress(&shop).sync_trigger_error
-        ),
-        (2, Some("injected".into()))
-    );
+    assert_eq!(shop.finding_lines("quality").len(), 2);
+    assert_eq!(progress(&shop).sync_trigger_error, Some("injected".into()));
     assert!(
         shop.status("quality").notes[0].ends_with("repair it with `plimsoll historic run quality`")
     );
@@ -233,13 +195,8 @@ fn without_its_sync_a_scan_goes_on_and_gates_stay_closed_until_the_repair() {
 
     assert_eq!(request(&shop, false), None);
     shop.run();
-    assert_eq!(
-        (
-            shop.read("out.csv").as_str(),
-            progress(&shop).sync_trigger_error
-        ),
-        (ALL_ORDERS, None)
-    );
+    assert_eq!(shop.read("out.csv"), ALL_ORDERS);
+    assert_eq!(progress(&shop).sync_trigger_error, None);
 }
 
 #[test]
@@ -259,7 +216,8 @@ fn a_sync_with_no_run_id_or_a_legacy_one_fails() {
         let Action::Run(spec) = &decisions[2].action else {
             panic!("{decisions:?}")
         };
-        let (job, Task::Scan(scan)) = (start_job(&*store, spec), &spec.task) else {
+        let job = start_job(&*store, spec);
+        let Task::Scan(scan) = &spec.task else {
             panic!("{spec:?}")
         };
         let mut payload =
@@ -274,17 +232,14 @@ fn a_sync_with_no_run_id_or_a_legacy_one_fails() {
                 outcome,
             )
             .unwrap();
-        assert!(
-            shop.edit("orders.csv", "1.50", "2")
-                .error()
-                .starts_with("the sync has no job_run_id")
-        );
+        shop.edit("orders.csv", "1.50", "2");
+        assert!(shop.error().starts_with("the sync has no job_run_id"));
     }
 }
 
 #[test]
 fn the_queue_takes_one_scan_at_a_time_oldest_first() {
-    let scratch = estate(10, "");
+    let scratch = numbered_rows(10, "");
     scratch
         .write(
             "plimsoll.yaml",
@@ -311,32 +266,29 @@ fn the_queue_takes_one_scan_at_a_time_oldest_first() {
         [&decisions[1].reason, &decisions[2].reason],
         ["waits in the historic queue, behind early", "first run"]
     );
-    assert_eq!(
-        Vec::from_iter(scratch.report().jobs.into_iter().map(|job| job.spec.node)),
-        ["early", "quality"]
-    );
+    let nodes: Vec<_> = scratch
+        .report()
+        .jobs
+        .into_iter()
+        .map(|job| job.spec.node)
+        .collect();
+    assert_eq!(nodes, ["early", "quality"]);
 }
 
 #[test]
 fn enqueue_skips_a_version_that_is_known_and_supersedes_any_other() {
     let shop = Arc::new(shop("warn"));
-    assert_eq!(
-        [request(&shop, false), request(&shop, true)],
-        [None, Some(Skip::AlreadyQueued)]
-    );
-    assert_eq!(
-        request(shop.rules("[] sh:targetClass :Order ."), false),
-        None
-    );
+    assert_eq!(request(&shop, false), None);
+    assert_eq!(request(&shop, true), Some(Skip::AlreadyQueued));
+    shop.rules("[] sh:targetClass :Order .");
+    assert_eq!(request(&shop, false), None);
     let shared = Arc::clone(&shop);
     shop.run_watched(move |call| {
         call != "take_lock" || request(&shared, true) == Some(Skip::AlreadyRunning)
     })
     .unwrap();
-    assert_eq!(
-        [request(&shop, false), request(&shop, true)],
-        [Some(Skip::AlreadyCompleted), None]
-    );
+    assert_eq!(request(&shop, false), Some(Skip::AlreadyCompleted));
+    assert_eq!(request(&shop, true), None);
     assert_eq!(
         shop.scans(),
         ["quality superseded", "quality completed", "quality queued"]
@@ -344,11 +296,8 @@ fn enqueue_skips_a_version_that_is_known_and_supersedes_any_other() {
 
     // Rules that come back need a scan again: the verdicts are no longer theirs.
     shop.rules(SHOP_RULES).run();
-    assert_eq!(
-        shop.rules("[] sh:targetClass :Order .")
-            .validated("quality"),
-        3
-    );
+    shop.rules("[] sh:targetClass :Order .");
+    assert_eq!(shop.validated("quality"), 3);
 }
 
 #[test]
@@ -373,34 +322,25 @@ fn a_failed_lookup_of_the_queue_is_a_warning() {
 #[test]
 fn without_reprocessing_older_verdicts_count_until_a_scan_is_forced() {
     let shop = shop("quarantine");
-    assert_eq!(
-        shop.edit(
-            "plimsoll.yaml",
-            "rules.ttl",
-            "rules.ttl, historic_reprocess_on_update: false"
-        )
-        .validated("quality"),
-        3
+    shop.edit(
+        "plimsoll.yaml",
+        "rules.ttl",
+        "rules.ttl, historic_reprocess_on_update: false",
     );
-    assert_eq!(
-        shop.rules("[] sh:targetClass :Order ; sh:path :total ; sh:maxInclusive 1 .")
-            .validated("quality"),
-        0
-    );
-    assert_eq!(
-        (shop.read("out.csv").as_str(), request(&shop, false)),
-        (GOOD_ORDERS, Some(Skip::OptedOut))
-    );
+    assert_eq!(shop.validated("quality"), 3);
+    shop.rules("[] sh:targetClass :Order ; sh:path :total ; sh:maxInclusive 1 .");
+    assert_eq!(shop.validated("quality"), 0);
+    assert_eq!(shop.read("out.csv"), GOOD_ORDERS);
+    assert_eq!(request(&shop, false), Some(Skip::OptedOut));
     assert!(
         shop.status("quality").notes[0]
             .starts_with("rows that have not changed keep their verdicts")
     );
-    assert_eq!(
-        shop.edit("orders.csv", "1.50", "1.75").validated("quality"),
-        1
-    );
+    shop.edit("orders.csv", "1.50", "1.75");
+    assert_eq!(shop.validated("quality"), 1);
     assert_eq!(shop.read("out.csv"), "id,customer,total\no3,c1,999\n");
-    assert_eq!((request(&shop, true), shop.validated("quality")), (None, 3));
+    assert_eq!(request(&shop, true), None);
+    assert_eq!(shop.validated("quality"), 3);
     shop.confirm("export").report();
     assert_eq!(shop.read("out.csv"), "id,customer,total\n");
 }
@@ -421,9 +361,12 @@ fn verdicts_on_other_data_never_count() {
         ),
     ];
     for (from, to, expected) in cases {
-        let scratch = estate(7, "historic_reprocess_on_update: false");
+        let scratch = numbered_rows(7, "historic_reprocess_on_update: false");
         let other = "  other: { source: { file: other.csv, key: id, class: Other } }\n";
-        scratch.rules("[] sh:targetClass :Row, :Lone ; dqs:unique [ dqs:property :n ] . [] sh:targetClass :Row, :Other ; sh:path :n ; sh:minInclusive 1 .");
+        scratch.rules(
+            "[] sh:targetClass :Row, :Lone ; dqs:unique [ dqs:property :n ] . \
+             [] sh:targetClass :Row, :Other ; sh:path :n ; sh:minInclusive 1 .",
+        );
         scratch
             .write("other.csv", "id,n\nx,0\n")
             .write("plimsoll.yaml", scratch.read("plimsoll.yaml") + other)

@@ -1,4 +1,4 @@
-//! Listeners, in the store and over HTTP.
+//! Listeners, which read rule results from the store or over HTTP, and derive more from them.
 
 use plimsoll_contract::Record;
 use plimsoll_graph::{Action, Pause};
@@ -8,6 +8,7 @@ use plimsoll_records::{HttpRecords, Records, Source};
 use plimsoll_standin::{Fault, StandIn, TOKEN};
 use serde_json::{Value, json};
 
+/// Returns the example in which a check feeds two listeners in turn, with this `source_mode`.
 fn chain(mode: &str) -> Scratch {
     let scratch = example("chain", "2026-03-01T00:00Z");
     scratch.edit("plimsoll.yaml", "mode: sync", &format!("mode: {mode}"));
@@ -48,7 +49,8 @@ impl ListenerSteps for Scratch {
 fn a_chain_consumes_each_matching_record_once_and_retracts_all_that_a_premise_caused() {
     for mode in ["sync", "filter"] {
         let scratch = chain(mode);
-        assert_eq!([scratch.consumed(), scratch.consumed()], [[3, 2], [0, 0]]);
+        assert_eq!(scratch.consumed(), [3, 2]);
+        assert_eq!(scratch.consumed(), [0, 0]);
         let at_risk = "AtRisk c1 < re_escalations_Escalate_urn:escalate:o1";
         let rest = [
             "Early o5",
@@ -59,25 +61,22 @@ fn a_chain_consumes_each_matching_record_once_and_retracts_all_that_a_premise_ca
             "Late o3 1",
         ];
         assert_eq!(scratch.results(), [&[at_risk][..], &rest].concat());
-        // A premise of the last stage alone.
-        assert_eq!(
-            (
-                scratch
-                    .edit("customers.csv", "c1,gold", "c1,basic")
-                    .consumed(),
-                scratch.results()
-            ),
-            ([0, 0], rest.map(String::from).into())
-        );
+        // Only the last stage depends on this cell.
+        scratch.edit("customers.csv", "c1,gold", "c1,basic");
+        assert_eq!(scratch.consumed(), [0, 0]);
+        assert_eq!(scratch.results(), rest);
         scratch
             .edit("customers.csv", "c1,basic", "c1,gold")
             .report();
         assert_eq!(scratch.results()[0], at_risk);
-        assert_eq!(
-            scratch.edit("orders.csv", "o1,c1,250,3\n", "").consumed(),
-            [1, 1]
+        scratch.edit("orders.csv", "o1,c1,250,3\n", "");
+        assert_eq!(scratch.consumed(), [1, 1]);
+        assert!(
+            scratch
+                .results()
+                .iter()
+                .all(|result| !result.contains("o1"))
         );
-        assert!(scratch.results().iter().all(|own| !own.contains("o1")));
     }
 }
 
@@ -85,10 +84,8 @@ fn a_chain_consumes_each_matching_record_once_and_retracts_all_that_a_premise_ca
 fn new_rules_and_filters_apply_to_what_was_consumed() {
     let scratch = chain("sync");
     scratch.report();
-    assert_eq!(
-        scratch.edit("escalate.ttl", ">= 100", ">= 10").consumed(),
-        [0, 1]
-    );
+    scratch.edit("escalate.ttl", ">= 100", ">= 10");
+    assert_eq!(scratch.consumed(), [0, 1]);
     scratch
         .edit(
             "plimsoll.yaml",
@@ -111,7 +108,11 @@ fn new_rules_and_filters_apply_to_what_was_consumed() {
 fn a_probe_moves_nothing_and_a_response_stops_at_its_limit() {
     let scratch = chain("sync");
     scratch.report();
-    scratch.append("plimsoll.yaml", "  tap: { listener: { filter: { rule_ids: [Late] }, max_records: 2, page_limit: 1, include_items: true }, trigger: manual }");
+    scratch.append(
+        "plimsoll.yaml",
+        "  tap: { listener: { filter: { rule_ids: [Late] }, \
+         max_records: 2, page_limit: 1, include_items: true }, trigger: manual }",
+    );
     let listen = || {
         let Opened {
             project,
@@ -120,27 +121,20 @@ fn a_probe_moves_nothing_and_a_response_stops_at_its_limit() {
         } = scratch.wait(1).open();
         block_on(listener::execute(&project, &store, &clock, "tap")).unwrap()
     };
-    let (probed, first) = (scratch.probe("tap"), listen());
-    assert_eq!(
-        (
-            &probed["record_external_ids"],
-            &first["items"][1]["properties"]["resultValue"]
-        ),
-        (&first["record_external_ids"], &json!("5"))
-    );
-    assert_eq!(
-        [first, listen(), listen()].map(|own| own["records_read"].clone()),
-        [2, 1, 0]
-    );
+    let probed = scratch.probe("tap");
+    let first = listen();
+    assert_eq!(probed["record_external_ids"], first["record_external_ids"]);
+    assert_eq!(first["items"][1]["properties"]["resultValue"], "5");
+    assert_eq!(first["records_read"], 2);
+    assert_eq!(listen()["records_read"], 1);
+    assert_eq!(listen()["records_read"], 0);
     scratch.edit(
         "plimsoll.yaml",
         "}, max_records: 2, page_limit: 1, include_items: true",
         ", rule_set_versions: ['2'], focus_nodes: [x] }",
     );
-    assert_eq!(
-        (&scratch.probe("tap")["ruled_out_by"], listen().get("items")),
-        (&json!("rule_set_versions"), None)
-    );
+    assert_eq!(scratch.probe("tap")["ruled_out_by"], "rule_set_versions");
+    assert_eq!(listen().get("items"), None);
 }
 
 #[test]
@@ -169,48 +163,46 @@ fn nothing_is_skipped_silently() {
             .error()
             .starts_with("there is no stream `nope`")
     );
-    assert!(
-        scratch
-            .edit(
-                "plimsoll.yaml",
-                "stream_id: nope",
-                "records_container: Nope"
-            )
-            .error()
-            .starts_with("there is no container `Nope`")
+    scratch.edit(
+        "plimsoll.yaml",
+        "stream_id: nope",
+        "records_container: Nope",
     );
+    assert!(scratch.error().starts_with("there is no container `Nope`"));
 }
 
 #[test]
 fn chains_that_cannot_work_are_refused() {
-    let refusal = |file, from, to| chain("sync").edit(file, from, to).load_error();
+    let error_after_edit = |file, from, to| chain("sync").edit(file, from, to).load_error();
     assert!(
-        refusal("plimsoll.yaml", "[Late]", "[Late, Escalate]")
+        error_after_edit("plimsoll.yaml", "[Late]", "[Late, Escalate]")
             .starts_with("15: its own rules produce `Escalate`")
     );
     assert!(
-        refusal("plimsoll.yaml", "[Late]", "[Early]")
+        error_after_edit("plimsoll.yaml", "[Late]", "[Early]")
             .contains("names `Late`, which is none of these rules")
     );
     assert!(
-        refusal("late.ttl", "\"Late\"", "\"Later\"")
+        error_after_edit("late.ttl", "\"Late\"", "\"Later\"")
             .contains("which no earlier rule or stage produces; did you mean `Later`?")
     );
     assert!(
-        refusal("plimsoll.yaml", "source_mode: sync", "listener_id: one")
+        error_after_edit("plimsoll.yaml", "source_mode: sync", "listener_id: one")
             .starts_with("18: `escalations` has the listener_id `one` too")
     );
     assert!(
-        refusal("plimsoll.yaml", "source_mode: sync", "page_limit: 1001")
+        error_after_edit("plimsoll.yaml", "source_mode: sync", "page_limit: 1001")
             .starts_with("15: a page has 1 to 1000")
     );
     let report = chain("sync")
         .edit("plimsoll.yaml", "[Late]", "[Late, AtRisk]")
         .report();
-    assert_eq!(
-        Vec::from_iter(report.unsettled.iter().map(|own| &own.action)),
-        [&Action::Paused(Pause::Cycle); 2]
-    );
+    let actions: Vec<_> = report
+        .unsettled
+        .iter()
+        .map(|decision| &decision.action)
+        .collect();
+    assert_eq!(actions, [&Action::Paused(Pause::Cycle); 2]);
 }
 
 #[test]
@@ -220,7 +212,11 @@ fn each_file_of_a_folder_is_a_scheduled_listener() {
     scratch
         .append("plimsoll.yaml", "listeners: taps")
         .write("taps/notes.txt", "?");
-    scratch.write("taps/a.yaml", "\u{feff}name: Late orders\r\ndescription: All of them\r\nlistener_id: late\r\nlimit: 2\r\nfilter:\r\n  rule_ids: [Late]\r\n");
+    scratch.write(
+        "taps/a.yaml",
+        "\u{feff}name: Late orders\r\ndescription: All of them\r\n\
+         listener_id: late\r\nlimit: 2\r\nfilter:\r\n  rule_ids: [Late]\r\n",
+    );
     let read = || {
         scratch
             .report()
@@ -232,22 +228,18 @@ fn each_file_of_a_folder_is_a_scheduled_listener() {
     };
     assert_eq!(read(), [2, 1]);
     scratch.edit("orders.csv", "400,0", "400,1");
-    assert_eq!(
-        (
-            read(),
-            scratch.set_clock("2026-03-01T06:00Z").report().jobs.len()
-        ),
-        (vec![], 1)
-    );
+    assert_eq!(read(), [0_u64; 0]);
+    scratch.set_clock("2026-03-01T06:00Z");
+    assert_eq!(scratch.report().jobs.len(), 1);
+    scratch.write("taps/b.yml", "name: b\n\nlistener_id: late");
     assert!(
         scratch
-            .write("taps/b.yml", "name: b\n\nlistener_id: late")
             .load_error()
             .starts_with("3: `Late_orders` has the listener_id")
     );
 }
 
-/// The chain's listeners on a server's stream, to which the test writes the first stage.
+/// Returns the chain with its listeners on a server's stream. The test writes the first stage.
 fn remote(server: &StandIn, stream: &str, mode: &str) -> Scratch {
     let scratch = chain(&format!(
         "{mode}, url: '{}', token: {TOKEN}, stream_id: {stream}",
@@ -257,13 +249,12 @@ fn remote(server: &StandIn, stream: &str, mode: &str) -> Scratch {
     scratch
 }
 
+/// Writes a result about an order to the server, as the first stage would.
 fn post(server: &StandIn, stream: &str, order: &str, properties: Value) {
     let mut record = Record::default();
-    (record.space, record.external_id, record.properties) = (
-        "dataQuality".into(),
-        format!("late {order}"),
-        serde_json::from_value(properties).unwrap(),
-    );
+    record.space = "dataQuality".into();
+    record.external_id = format!("late {order}");
+    record.properties = serde_json::from_value(properties).unwrap();
     record.properties.insert(
         "focusNode".into(),
         format!("http://example.org/shop/orders/{order}").into(),
@@ -275,15 +266,18 @@ fn post(server: &StandIn, stream: &str, order: &str, properties: Value) {
         .unwrap();
 }
 
-/// Each record that the listeners have written there, as `rule type`.
+/// Returns each record that the listeners have written to the server, as `rule type`.
 fn written(server: &StandIn, stream: &str) -> Vec<String> {
-    let all = server.state().streams.records(stream);
-    let own = all
-        .iter()
-        .map(|own| &own["properties"]["dataQuality"][RESULTS])
-        .filter(|own| own["runId"].is_string());
-    own.map(|own| format!("{} {}", own["ruleId"], own["resultType"]).replace('"', ""))
-        .collect()
+    let mut lines = Vec::new();
+    let records = server.state().streams.records(stream);
+    for record in &records {
+        let fields = &record["properties"]["dataQuality"][RESULTS];
+        if fields["runId"].is_string() {
+            let line = format!("{} {}", fields["ruleId"], fields["resultType"]);
+            lines.push(line.replace('"', ""));
+        }
+    }
+    lines
 }
 
 #[test]
@@ -297,18 +291,18 @@ fn over_http_the_checkpoint_follows_a_write_that_may_be_repeated() {
         let server = StandIn::start().unwrap();
         let scratch = remote(&server, stream, mode);
         post(&server, stream, "o1", json!({ "ruleId": "Late" }));
-        // The reads, the stream's type, and a write that is stored but not confirmed.
+        // The reads and the request for the stream's type succeed. The write is then stored, but
+        // not confirmed.
         let reads = if mode == "sync" { 1 } else { 2 };
         server.state().faults.extend(
             vec![Fault::None; reads + 1]
                 .into_iter()
                 .chain([Fault::After(500)]),
         );
-        assert_eq!(
-            (scratch.error().as_str(), written(&server, stream).len()),
-            ("the records server answered 500: injected", 1)
-        );
-        assert_eq!([scratch.consumed(), scratch.consumed()], [[1, 1], [0, 0]]);
+        assert_eq!(scratch.error(), "the records server answered 500: injected");
+        assert_eq!(written(&server, stream).len(), 1);
+        assert_eq!(scratch.consumed(), [1, 1]);
+        assert_eq!(scratch.consumed(), [0, 0]);
         assert_eq!(
             written(&server, stream),
             ["Escalate Inference", "AtRisk Inference"]
@@ -360,28 +354,21 @@ fn an_unconfirmed_result_is_retracted_if_its_premise_goes_meanwhile() {
     );
     server.state().streams.epoch += 1;
     assert!(scratch.error().ends_with("change `initialize_cursor`"));
-    assert!(
-        scratch
-            .edit(
-                "plimsoll.yaml",
-                "mode: sync",
-                "mode: sync, initialize_cursor: 1d-ago"
-            )
-            .report()
-            .is_fine()
+    scratch.edit(
+        "plimsoll.yaml",
+        "mode: sync",
+        "mode: sync, initialize_cursor: 1d-ago",
     );
+    assert!(scratch.report().is_fine());
 }
 
 #[test]
 fn a_result_is_known_by_its_id_whatever_becomes_of_its_focus_its_node_or_its_version() {
     let scratch = chain("sync");
     let at_risk = || {
-        Vec::from_iter(
-            scratch
-                .results()
-                .into_iter()
-                .filter(|own| own.starts_with("AtRisk")),
-        )
+        let mut results = scratch.results();
+        results.retain(|result| result.starts_with("AtRisk"));
+        results
     };
     scratch
         .append("customers.csv", "c3,gold\nc4,gold")
@@ -400,7 +387,7 @@ fn a_result_is_known_by_its_id_whatever_becomes_of_its_focus_its_node_or_its_ver
             scratch
                 .records()
                 .iter()
-                .filter(|own| own.external_id.contains("AtRisk"))
+                .filter(|record| record.external_id.contains("AtRisk"))
                 .count(),
             1
         );
@@ -422,16 +409,12 @@ fn a_result_is_known_by_its_id_whatever_becomes_of_its_focus_its_node_or_its_ver
         )
         .consumed();
     assert_eq!(scratch.results(), before);
-    assert_eq!(
-        scratch
-            .edit(
-                "plimsoll.yaml",
-                "late.ttl",
-                "late.ttl, rule_set_version: '2'"
-            )
-            .consumed()[0],
-        0
+    scratch.edit(
+        "plimsoll.yaml",
+        "late.ttl",
+        "late.ttl, rule_set_version: '2'",
     );
+    assert_eq!(scratch.consumed()[0], 0);
     assert!(at_risk().is_empty());
 }
 
@@ -440,15 +423,12 @@ fn removing_a_rule_retracts_all_that_it_caused() {
     let scratch = chain("sync");
     scratch.consumed();
     let shapes = scratch.read("late.ttl");
+    let last_prefix = shapes.rfind("@prefix").unwrap();
+    let prefixes_end = last_prefix + shapes[last_prefix..].find('\n').unwrap();
+    let prefixes = &shapes[..prefixes_end];
     scratch.write(
         "late.ttl",
-        format!(
-            "{}[] sh:targetClass ex:Order .",
-            &shapes[..shapes
-                .rfind("@prefix")
-                .map(|at| at + shapes[at..].find('\n').unwrap())
-                .unwrap()]
-        ),
+        format!("{prefixes}[] sh:targetClass ex:Order ."),
     );
     scratch
         .edit("escalate.ttl", "dqs:dependsOn \"Late\" ;", "")
@@ -460,10 +440,13 @@ fn removing_a_rule_retracts_all_that_it_caused() {
 fn one_id_for_two_focus_nodes_fails_the_job_whenever_the_second_comes() {
     for comes_later in [false, true] {
         let scratch = Scratch::new(
-            "orders: { source: { file: orders.csv, key: id, class: Order } }\nlate: { check: { dataset: orders, shapes: rules.ttl } }",
+            "orders: { source: { file: orders.csv, key: id, class: Order } }
+             late: { check: { dataset: orders, shapes: rules.ttl } }",
         );
         scratch.write("orders.csv", "id,customer\no1,c1\n").rules(
-            "[] sh:targetClass :Order ; sh:rule [ a sh:SPARQLRule ; sh:construct \"\"\"CONSTRUCT { ?r a dqs:RuleEngineResult ; dqs:focusNode $this ; dqs:ruleId 'Late' }
+            "[] sh:targetClass :Order ; sh:rule [ a sh:SPARQLRule ; \
+             sh:construct \"\"\"CONSTRUCT { ?r a dqs:RuleEngineResult ; dqs:focusNode $this ; \
+             dqs:ruleId 'Late' }
              WHERE { $this :customer ?c BIND(IRI(CONCAT('urn:late:', ?c)) AS ?r) }\"\"\" ] .",
         );
         assert!(!comes_later || scratch.report().is_fine());
@@ -495,12 +478,8 @@ fn a_renamed_check_is_held_and_then_retracts_what_it_published_under_its_old_nam
             "file: orders.csv",
             "file: orders.csv, max_deletions: 100%",
         );
-        assert!(
-            !scratch
-                .write("orders.csv", header + "\n")
-                .report()
-                .is_fine()
-        );
+        scratch.write("orders.csv", header + "\n");
+        assert!(!scratch.report().is_fine());
         assert_eq!(scratch.results(), before);
 
         if is_carried_over {

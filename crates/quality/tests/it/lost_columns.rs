@@ -1,4 +1,4 @@
-//! Columns that shapes read and that vanish from their source.
+//! A column that a rule reads vanishes from its source. The check must fail, and not pass the rows.
 
 use plimsoll_harness::http::{response, serve};
 use plimsoll_harness::{Scratch, example};
@@ -6,6 +6,7 @@ use plimsoll_harness::{Scratch, example};
 const ORDERS: &str = "id,customer,total,name\no1,c1,5,a\n";
 const CUSTOMERS: &str = "id,credit,name\nc1,9,b\n";
 
+/// Returns a settled project whose export is gated by a shape with these constraints.
 fn gated(rules: &str) -> Scratch {
     let scratch = Scratch::new(
         "customers: { source: { file: customers.csv, key: id } }
@@ -66,13 +67,8 @@ fn a_constrained_column_that_vanishes_fails_the_check_until_it_is_back() {
             .edit(&file, column, "unrelated");
         for more in ["", "1", "2"] {
             if !more.is_empty() {
-                scratch.append(
-                    &file,
-                    &format!(
-                        "x{more},{}{more},z",
-                        if dataset == "orders" { "c1," } else { "" }
-                    ),
-                );
+                let customer = if dataset == "orders" { "c1," } else { "" };
+                scratch.append(&file, &format!("x{more},{customer}{more},z"));
             }
             let error = scratch.error();
             assert!(
@@ -81,11 +77,8 @@ fn a_constrained_column_that_vanishes_fails_the_check_until_it_is_back() {
             );
             assert_eq!(scratch.read("out.csv"), ORDERS);
         }
-        assert_eq!(
-            scratch.edit(&file, "unrelated", column).report().unsettled,
-            [],
-            "{rules}"
-        );
+        scratch.edit(&file, "unrelated", column);
+        assert_eq!(scratch.report().unsettled, [], "{rules}");
         assert!(scratch.read("out.csv").contains("7,a"));
     }
 }
@@ -147,6 +140,7 @@ fn a_listener_fails_and_retracts_nothing_when_a_column_that_its_rules_read_vanis
     assert_eq!(scratch.results(), results);
 }
 
+/// Returns a project that exports the rows of this source in which `v` is at most 100.
 fn capped(source: &str) -> Scratch {
     Scratch::new(&format!(
         "rows: {{ source: {{ {source}, key: id }} }}
@@ -177,12 +171,8 @@ fn a_file_of_changes_that_lacks_a_checked_column_fails_the_check_until_its_rows_
         }
         assert_v_is_lost(scratch.write("in-3.csv", "id,val\n1,5000\n3,9000\n"));
         assert_v_is_lost(scratch.write("in-4.csv", "id,v\n1,4\n"));
-        assert!(
-            scratch
-                .write("in-5.csv", "id,_deleted\n3,true\n")
-                .report()
-                .is_fine()
-        );
+        scratch.write("in-5.csv", "id,_deleted\n3,true\n");
+        assert!(scratch.report().is_fine());
         assert!(scratch.read("out/copy.csv").contains("1,4"));
     }
 }
@@ -196,10 +186,8 @@ fn correcting_the_file_that_lacks_a_checked_column_mends_the_check() {
             .write("in-1.csv", "id,v\n1,1\n")
             .settled_copy();
         assert_v_is_lost(scratch.write("in-2.csv", "id\n2\n"));
-        assert_eq!(
-            scratch.write("in-2.csv", "id,v\n2,2\n").settled_copy(),
-            "id,v\n0,\n1,1\n2,2\n"
-        );
+        scratch.write("in-2.csv", "id,v\n2,2\n");
+        assert_eq!(scratch.settled_copy(), "id,v\n0,\n1,1\n2,2\n");
     }
 }
 
@@ -209,10 +197,8 @@ fn records_may_leave_out_a_checked_field_unless_an_undeclared_one_stands_in() {
     scratch
         .write("in-1.jsonl", "{\"id\":1,\"v\":1}\n")
         .settled_copy();
-    assert_eq!(
-        scratch.write("in-2.jsonl", "{\"id\":2}\n").settled_copy(),
-        "id,v\n1,1\n2,\n"
-    );
+    scratch.write("in-2.jsonl", "{\"id\":2}\n");
+    assert_eq!(scratch.settled_copy(), "id,v\n1,1\n2,\n");
     assert_v_is_lost(scratch.write("in-3.jsonl", "{\"id\":3,\"note\":\"x\"}\n"));
     scratch.edit(
         "plimsoll.yaml",
@@ -222,7 +208,7 @@ fn records_may_leave_out_a_checked_field_unless_an_undeclared_one_stands_in() {
     assert_eq!(scratch.settled_copy(), "id,v,note\n1,1,\n2,,\n3,,x\n");
 }
 
-/// A source whose server answers `/a` and `/b` with the files `a.json` and `b.json`.
+/// Returns a project whose server answers `/a` and `/b` with `a.json` and `b.json`.
 fn served(http: &str) -> Scratch {
     let scratch = capped("http: { url: URL }");
     let folder = scratch.path("");
@@ -254,23 +240,21 @@ fn a_stream_that_renames_a_checked_field_fails_the_check_in_a_new_store_too() {
             assert!(scratch.report().is_fine());
         }
         assert_v_is_lost(scratch.write(stream, r#"[{"id":1,"val":5000}]"#));
-        assert!(scratch.write(stream, r#"[{"id":1}]"#).report().is_fine());
+        scratch.write(stream, r#"[{"id":1}]"#);
+        assert!(scratch.report().is_fine());
     }
 }
 
 #[test]
 fn an_incremental_source_that_renames_a_checked_field_fails_the_check() {
     let scratch = served(
-        "url: 'URL/a', query: { f: '{from}', t: '{to}' }, incremental: { start: 1970-01-01, lag: 0 seconds }",
+        "url: 'URL/a', query: { f: '{from}', t: '{to}' }, \
+         incremental: { start: 1970-01-01, lag: 0 seconds }",
     );
     assert!(scratch.report().is_fine());
     assert_v_is_lost(scratch.write("a.json", r#"[{"id":1,"val":5000}]"#));
     assert_v_is_lost(scratch.write("a.json", r#"[{"id":1,"val":6000}]"#));
     assert_v_is_lost(scratch.write("a.json", r#"[{"id":2,"v":2}]"#));
-    assert!(
-        scratch
-            .write("a.json", r#"[{"id":1,"v":3}]"#)
-            .report()
-            .is_fine()
-    );
+    scratch.write("a.json", r#"[{"id":1,"v":3}]"#);
+    assert!(scratch.report().is_fine());
 }

@@ -1,4 +1,4 @@
-//! Data products and instance spaces.
+//! Data products, which version the rules of checks, and the instance spaces that limit them.
 
 use plimsoll_graph::Action;
 use plimsoll_harness::{Opened, PREFIXES, Scratch};
@@ -9,7 +9,8 @@ fn plant() -> Scratch {
     let scratch = Scratch::new(
         "valves: { source: { file: valves.csv, key: id, class: Valve, space_column: site } }
          quality: { check: { dataset: valves, data_product: plant } }
-         export: { destination: { dataset: valves, file: out.csv }, inputs: { valves: { gate: { check: quality, on_failure: warn } } } }",
+         export: { destination: { dataset: valves, file: out.csv }, \
+             inputs: { valves: { gate: { check: quality, on_failure: warn } } } }",
     );
     let product = "data_products:
   plant:
@@ -20,13 +21,25 @@ fn plant() -> Scratch {
       valve_rules: { version: 3.1.0, shapes: rules.ttl }\n";
     scratch
         .write("plimsoll.yaml", scratch.read("plimsoll.yaml") + product)
-        .write("valves.csv", "id,site,tag\nv1,north,a\nv2,north,\nv3,south,a\nv4,,b\n")
-        .write("general.ttl", format!("{PREFIXES} :ValveExistenceShape sh:targetClass :Valve ; sh:nodeKind sh:IRI ."))
-        .rules("[] sh:targetClass :Valve ; sh:property [ sh:path :tag ; sh:minCount 1 ] ; dqs:unique [ dqs:property :tag ] .");
+        .write(
+            "valves.csv",
+            "id,site,tag\nv1,north,a\nv2,north,\nv3,south,a\nv4,,b\n",
+        )
+        .write(
+            "general.ttl",
+            format!(
+                "{PREFIXES} :ValveExistenceShape sh:targetClass :Valve ; \
+                 sh:nodeKind sh:IRI ."
+            ),
+        )
+        .rules(
+            "[] sh:targetClass :Valve ; sh:property [ sh:path :tag ; sh:minCount 1 ] ; \
+             dqs:unique [ dqs:property :tag ] .",
+        );
     scratch
 }
 
-/// The reason, and how many scans it asked for.
+/// Syncs the data product. Returns the sync's reason, and how many scans it asked for.
 fn sync(scratch: &Scratch, force: bool) -> (&'static str, usize) {
     let Opened { project, store, .. } = scratch.open();
     let result = products::sync(&project, &*store, force).unwrap().remove(0);
@@ -36,29 +49,16 @@ fn sync(scratch: &Scratch, force: bool) -> (&'static str, usize) {
 #[test]
 fn a_sync_deploys_and_enqueues_only_for_a_new_version() {
     let plant = plant();
-    assert_eq!(
-        [sync(&plant, false), sync(&plant, false)],
-        [("new_version", 1), ("up_to_date", 0)]
-    );
-    assert_eq!(
-        (
-            plant.validated("quality"),
-            sync(&plant, true),
-            plant.validated("quality")
-        ),
-        (2, ("forced", 0), 0)
-    );
+    assert_eq!(sync(&plant, false), ("new_version", 1));
+    assert_eq!(sync(&plant, false), ("up_to_date", 0));
+    assert_eq!(plant.validated("quality"), 2);
+    assert_eq!(sync(&plant, true), ("forced", 0));
+    assert_eq!(plant.validated("quality"), 0);
     // A run syncs too.
-    assert_eq!(
-        plant
-            .edit("plimsoll.yaml", "1.0.0", "1.1.0")
-            .validated("quality"),
-        2
-    );
-    assert_eq!(
-        (sync(&plant, false), plant.scans().len()),
-        (("up_to_date", 0), 2)
-    );
+    plant.edit("plimsoll.yaml", "1.0.0", "1.1.0");
+    assert_eq!(plant.validated("quality"), 2);
+    assert_eq!(sync(&plant, false), ("up_to_date", 0));
+    assert_eq!(plant.scans().len(), 2);
 }
 
 #[test]
@@ -69,16 +69,12 @@ fn rules_that_change_under_one_version_close_the_gate_until_they_are_forced() {
         .edit("rules.ttl", "sh:minCount 1", "sh:in ('z')")
         .edit("valves.csv", "v1,north,a", "v1,north,c")
         .report();
-    assert_eq!(
-        (&run.unsettled[0].action, sync(&plant, false)),
-        (&Action::Blocked, ("changed_without_new_version", 0))
-    );
+    assert_eq!(&run.unsettled[0].action, &Action::Blocked);
+    assert_eq!(sync(&plant, false), ("changed_without_new_version", 0));
     assert!(plant.read("out.csv").contains("v1,north,a"));
 
-    assert_eq!(
-        (sync(&plant, true), plant.validated("quality")),
-        (("forced", 0), 1)
-    );
+    assert_eq!(sync(&plant, true), ("forced", 0));
+    assert_eq!(plant.validated("quality"), 1);
     assert_eq!(
         plant.finding_lines("quality"),
         ["v1 tag In c", "v2 tag MinCount"]
@@ -87,44 +83,27 @@ fn rules_that_change_under_one_version_close_the_gate_until_they_are_forced() {
 }
 
 #[test]
-fn the_scope_is_read_when_the_scan_starts_and_the_checks_own_wins() {
+fn the_scope_is_read_when_the_scan_starts_and_that_of_the_check_wins() {
     let plant = plant();
     sync(&plant, false);
-    assert_eq!(
-        plant
-            .edit("plimsoll.yaml", "[north]", "[north, south]")
-            .validated("quality"),
-        3
-    );
+    plant.edit("plimsoll.yaml", "[north]", "[north, south]");
+    assert_eq!(plant.validated("quality"), 3);
     assert_eq!(
         plant.finding_lines("quality"),
         ["v1 unique_tag a", "v2 tag MinCount", "v3 unique_tag a"]
     );
 
-    assert_eq!(
-        plant
-            .edit("plimsoll.yaml", "[north, south]", "[north]")
-            .validated("quality"),
-        0
-    );
+    plant.edit("plimsoll.yaml", "[north, south]", "[north]");
+    assert_eq!(plant.validated("quality"), 0);
     assert!(plant.status("quality").notes[0].starts_with("its instance spaces have changed"));
-    assert_eq!(
-        plant
-            .edit(
-                "plimsoll.yaml",
-                "data_product: plant",
-                "data_product: plant, instance_space: south"
-            )
-            .validated("quality"),
-        1
+    plant.edit(
+        "plimsoll.yaml",
+        "data_product: plant",
+        "data_product: plant, instance_space: south",
     );
-    assert_eq!(
-        (
-            plant.finding_lines("quality").len(),
-            plant.read("out.csv").as_str()
-        ),
-        (0, "id,site,tag\nv3,south,a\n")
-    );
+    assert_eq!(plant.validated("quality"), 1);
+    assert_eq!(plant.finding_lines("quality").len(), 0);
+    assert_eq!(plant.read("out.csv"), "id,site,tag\nv3,south,a\n");
 }
 
 #[test]
@@ -169,15 +148,10 @@ fn records_name_the_product_and_the_rule_set_that_targets_the_view() {
     let plant = plant();
     plant.run();
     let record = plant.records().remove(0);
-    let fields = ["dataDomainExternalId", "ruleSetId", "ruleSetVersion"]
-        .map(|name| &record.properties[name]);
-    assert_eq!(
-        (record.external_id.as_str(), fields),
-        (
-            "dq_valve_rules_north_v2",
-            ["plant", "valve_rules", "3.1.0"].map(Into::into).each_ref()
-        )
-    );
+    assert_eq!(record.external_id, "dq_valve_rules_north_v2");
+    assert_eq!(record.properties["dataDomainExternalId"], "plant");
+    assert_eq!(record.properties["ruleSetId"], "valve_rules");
+    assert_eq!(record.properties["ruleSetVersion"], "3.1.0");
 }
 
 #[test]

@@ -1,12 +1,10 @@
-//! Whose records are whose: ids, rule sets, and what becomes of them when nodes are renamed or leave.
-
-use std::collections::BTreeSet;
+//! The ids and rule sets of records, and what becomes of them when nodes are renamed or dropped.
 
 use plimsoll_contract::{Record, Timestamp};
 use plimsoll_harness::{Scratch, example};
 use plimsoll_quality::{CONTAINER, is_retraction, retractions};
 
-/// The ids of the standing records of rows that fail, sorted.
+/// Runs, and returns the ids of the standing records of rows that fail, sorted.
 fn failing_ids(scratch: &Scratch) -> Vec<String> {
     assert_eq!(scratch.report().unsettled, []);
     let fails = |record: &Record| {
@@ -15,13 +13,12 @@ fn failing_ids(scratch: &Scratch) -> Vec<String> {
             .get("passedValidation")
             .is_some_and(|passed| passed == false)
     };
-    let mut ids = Vec::from_iter(
-        scratch
-            .records()
-            .into_iter()
-            .filter(fails)
-            .map(|record| record.external_id),
-    );
+    let mut ids: Vec<_> = scratch
+        .records()
+        .into_iter()
+        .filter(fails)
+        .map(|record| record.external_id)
+        .collect();
     ids.sort();
     ids
 }
@@ -40,16 +37,16 @@ fn rows_of_two_datasets_with_one_class_space_and_key_get_different_ids() {
     let both = format!("{first}\n{second}");
     let valves = "id,site,tag\n1,north,\n2,north,x\n";
     let ids = failing_ids(Scratch::new(&both).write("valves.csv", valves));
-    assert_eq!((ids.len(), ids[0].as_str()), (2, "dq_Valve_north_1"));
+    assert_eq!(ids.len(), 2);
+    assert_eq!(ids[0], "dq_Valve_north_1");
     assert_ne!(ids[0], ids[1]);
 
     // The order in which the checks came makes no difference.
     let scratch = Scratch::new(second);
-    assert_eq!(
-        failing_ids(scratch.write("valves.csv", valves)),
-        ["dq_Valve_north_1"]
-    );
-    assert_eq!(failing_ids(scratch.nodes(&both)), ids);
+    scratch.write("valves.csv", valves);
+    assert_eq!(failing_ids(&scratch), ["dq_Valve_north_1"]);
+    scratch.nodes(&both);
+    assert_eq!(failing_ids(&scratch), ids);
     assert!(scratch.run().is_empty());
 }
 
@@ -59,16 +56,13 @@ fn rows_whose_space_and_key_read_alike_get_different_ids() {
         "valves: { source: { file: valves.csv, key: id, class: Valve, space_column: site } }
          quality: { check: { dataset: valves, checks: [ required: tag ] } }",
     );
-    assert_eq!(
-        failing_ids(scratch.write("valves.csv", "id,site,tag\n1,north_a,\n")),
-        ["dq_Valve_north_a_1"]
-    );
+    scratch.write("valves.csv", "id,site,tag\n1,north_a,\n");
+    assert_eq!(failing_ids(&scratch), ["dq_Valve_north_a_1"]);
     let ids = failing_ids(scratch.append("valves.csv", "a_1,north,"));
-    assert_eq!((ids.len(), BTreeSet::from_iter(&ids).len()), (2, 2));
-    assert_eq!(
-        failing_ids(scratch.edit("valves.csv", "a_1,north,\n", "")),
-        ["dq_Valve_north_a_1"]
-    );
+    assert_eq!(ids.len(), 2);
+    assert_ne!(ids[0], ids[1]);
+    scratch.edit("valves.csv", "a_1,north,\n", "");
+    assert_eq!(failing_ids(&scratch), ["dq_Valve_north_a_1"]);
 }
 
 #[test]
@@ -100,10 +94,8 @@ fn a_renamed_check_keeps_its_volume_baseline_and_doubles_no_record() {
          first: { check: { dataset: orders, checks: [ required: id ] } }
          second: { check: { dataset: orders, checks: [ required: tag, volume_change: 50% ] } }",
     );
-    assert_eq!(
-        failing_ids(scratch.write("orders.csv", "id,tag\n1,\n")),
-        ["dq_second_orders_1"]
-    );
+    scratch.write("orders.csv", "id,tag\n1,\n");
+    assert_eq!(failing_ids(&scratch), ["dq_second_orders_1"]);
     rename(&scratch, "second", "tags");
     scratch.append("orders.csv", "2,x\n3,x");
     assert_eq!(
@@ -125,19 +117,15 @@ fn a_renamed_check_or_dataset_later_retracts_what_was_published_under_the_old_na
     scratch.report();
     let results = scratch.results();
     rename(&scratch, "late", "timing");
-    assert_eq!(
-        (scratch.report().unsettled, scratch.results()),
-        (vec![], results.clone())
-    );
+    assert_eq!(scratch.report().unsettled, []);
+    assert_eq!(scratch.results(), results);
     rename(&scratch, "orders", "sales");
     scratch.edit("plimsoll.yaml", "dataset: orders", "dataset: sales");
     for rules in ["late.ttl", "escalate.ttl", "accounts.ttl"] {
         scratch.edit(rules, "orders/", "sales/");
     }
-    assert_eq!(
-        (scratch.report().unsettled, scratch.results().len()),
-        (vec![], results.len())
-    );
+    assert_eq!(scratch.report().unsettled, []);
+    assert_eq!(scratch.results().len(), results.len());
     scratch.edit("orders.csv", "o1,c1,250,3\n", "").report();
     assert!(
         scratch
@@ -159,13 +147,8 @@ fn a_listener_that_keeps_its_id_under_a_new_name_loses_and_repeats_nothing() {
     );
     scratch.report();
     let written = scratch.record_history().len();
-    assert_eq!(
-        scratch
-            .edit("plimsoll.yaml", "escalations:", "alerts:")
-            .report()
-            .unsettled,
-        []
-    );
+    scratch.edit("plimsoll.yaml", "escalations:", "alerts:");
+    assert_eq!(scratch.report().unsettled, []);
     assert_eq!(scratch.record_history().len(), written);
     scratch.edit("orders.csv", "o1,c1,250,3\n", "").report();
     assert!(
@@ -180,26 +163,25 @@ fn a_listener_that_keeps_its_id_under_a_new_name_loses_and_repeats_nothing() {
 
 #[test]
 fn a_renamed_listener_without_an_id_gives_what_it_would_have_under_that_name_from_the_start() {
-    let [renamed, fresh] = [(); 2].map(|()| example("chain", "2026-03-01T00:00Z"));
+    let renamed = example("chain", "2026-03-01T00:00Z");
+    let fresh = example("chain", "2026-03-01T00:00Z");
     renamed.report();
     rename(&renamed, "escalations", "calls");
     fresh.edit("plimsoll.yaml", "escalations:", "calls:");
-    assert_eq!(
-        [renamed.report().unsettled, fresh.report().unsettled],
-        [[], []]
-    );
+    assert_eq!(renamed.report().unsettled, []);
+    assert_eq!(fresh.report().unsettled, []);
     assert_eq!(renamed.results(), fresh.results());
 }
 
 #[test]
 fn a_filter_that_names_an_unknown_rule_set_is_refused() {
     let scratch = example("chain", "2026-03-01T00:00Z");
-    let refusal = scratch
+    let error = scratch
         .edit("plimsoll.yaml", "[Late]", "[Late], rule_set_ids: [Ordr]")
         .load_error();
     assert!(
-        refusal.contains("`rule_set_ids` names `Ordr`") && refusal.contains("`Order`"),
-        "{refusal}"
+        error.contains("`rule_set_ids` names `Ordr`") && error.contains("`Order`"),
+        "{error}"
     );
     scratch.edit("plimsoll.yaml", "Ordr", "Order").report();
     assert!(
@@ -214,7 +196,8 @@ fn a_filter_that_names_an_unknown_rule_set_is_refused() {
 fn each_standing_record_of_a_node_has_an_ending_that_claims_no_pass() {
     let scratch = Scratch::new(
         "orders: { source: { file: orders.csv, key: id } }
-         quality: { check: { dataset: orders, checks: [ unique: tag ], uniqueness_results: true } }",
+         quality: { check: { dataset: orders, checks: [ unique: tag ], \
+             uniqueness_results: true } }",
     );
     scratch.write("orders.csv", "id,tag\n1,a\n2,a\n3,a\n").run();
     scratch.edit("orders.csv", "3,a\n", "").run();
@@ -222,7 +205,8 @@ fn each_standing_record_of_a_node_has_an_ending_that_claims_no_pass() {
     let (verdicts, results): (Vec<_>, Vec<_>) = endings
         .iter()
         .partition(|record| record.container == CONTAINER);
-    assert_eq!((verdicts.len(), results.len()), (2, 2));
+    assert_eq!(verdicts.len(), 2);
+    assert_eq!(results.len(), 2);
     assert!(results.into_iter().all(is_retraction));
     assert!(
         verdicts
@@ -262,19 +246,16 @@ fn the_records_of_bad_keys_end_when_those_are_mended() {
         "orders: { source: { file: orders.csv, key: id } }
          quality: { check: { dataset: orders, checks: [ required: tag ] } }",
     );
-    assert_eq!(
-        failing_ids(scratch.write("orders.csv", "id,tag\n1,a\n1,b\n,c\n2,d\n")).len(),
-        3
-    );
+    scratch.write("orders.csv", "id,tag\n1,a\n1,b\n,c\n2,d\n");
+    assert_eq!(failing_ids(&scratch).len(), 3);
     assert_eq!(
         scratch.status("quality").overall.unwrap().pass_rate,
         Some(0.25)
     );
-    assert_eq!(
-        failing_ids(scratch.edit("orders.csv", "1,b", "3,b")).len(),
-        1
-    );
-    assert!(failing_ids(scratch.edit("orders.csv", ",c", "4,c")).is_empty());
+    scratch.edit("orders.csv", "1,b", "3,b");
+    assert_eq!(failing_ids(&scratch).len(), 1);
+    scratch.edit("orders.csv", ",c", "4,c");
+    assert!(failing_ids(&scratch).is_empty());
     assert_eq!(
         scratch.status("quality").overall.unwrap().pass_rate,
         Some(1.0)

@@ -1,3 +1,5 @@
+//! The validation records that a check writes, and the pass rates in its status.
+
 use plimsoll_harness::{Scratch, shop};
 use serde_json::{Value, json};
 
@@ -6,7 +8,7 @@ const RULES: &str = ":OrderShape sh:targetClass :Order ; dq:dimension 'Validity'
     [ sh:path :customer ; sh:minCount 1 ; sh:name 'Named' ; dq:dimension 'Completeness' ],
     [ sh:path :total ; sh:maxInclusive 100 ; sh:severity sh:Warning ] .";
 
-/// Every version of every record, as `id passed summary`.
+/// Returns every version of every record, as `id passed summary`.
 fn log(shop: &Scratch) -> Vec<String> {
     let line = |record: plimsoll_contract::Record| {
         let fields = Value::from(record.properties);
@@ -48,7 +50,9 @@ fn a_record_has_the_fields_of_its_container() {
         "focusNodeInstance": { "space": "orders", "externalId": "o2" },
         "passedValidation": false,
         "resultSeverity": ["Violation"],
-        "failedConstraints": ["http://www.w3.org/ns/shacl#ClassConstraintComponent::urn:t:customer"],
+        "failedConstraints": [
+            "http://www.w3.org/ns/shacl#ClassConstraintComponent::urn:t:customer",
+        ],
         "failedConstraintNames": ["Known"],
         "sourceShape": ["urn:t:OrderShape"],
         "dimensions": ["Consistency"],
@@ -110,7 +114,7 @@ fn there_is_one_record_for_each_changed_verdict_and_it_says_what_was_resolved() 
 #[test]
 fn with_records_all_each_validated_row_has_one_and_a_deleted_row_never_passes() {
     let shop = shop("warn");
-    // Else the type of every total would change with the only fraction.
+    // Without this, deleting the only fraction would change the type of every total.
     shop.edit(
         "plimsoll.yaml",
         "columns: { ",
@@ -122,10 +126,8 @@ fn with_records_all_each_validated_row_has_one_and_a_deleted_row_never_passes() 
         "rules.ttl, records: all, rule_set_id: rs, use_instance_space: true",
     )
     .run();
-    assert_eq!(
-        (log(&shop).len(), shop.records()[0].space.as_str()),
-        (3, "orders")
-    );
+    assert_eq!(log(&shop).len(), 3);
+    assert_eq!(shop.records()[0].space, "orders");
     shop.edit("orders.csv", "1.50", "1.75").run();
     shop.edit("orders.csv", "o1,c1,1.75\n", "").run();
     assert_eq!(
@@ -141,7 +143,8 @@ fn with_records_all_each_validated_row_has_one_and_a_deleted_row_never_passes() 
 fn a_duplicate_shares_its_rows_record_and_its_twin_gets_a_pass() {
     let shop = shop("warn");
     shop.rules(&format!(
-        "{RULES} [] sh:targetClass :Order ; dqs:unique [ dqs:property :customer ; dqs:ruleId 'one' ] ."
+        "{RULES} [] sh:targetClass :Order ; dqs:unique [ dqs:property :customer ; \
+         dqs:ruleId 'one' ] ."
     ))
     .run();
     let both = shop.records().remove(2).properties;
@@ -149,15 +152,11 @@ fn a_duplicate_shares_its_rows_record_and_its_twin_gets_a_pass() {
         both["failedConstraintNames"],
         json!(["dqs:UniquenessConstraint::customer", "total MaxInclusive"])
     );
-    assert_eq!(
-        (&both["dimensions"], &both["ruleId"]),
-        (&json!(["Uniqueness", "Validity"]), &json!("one"))
-    );
+    assert_eq!(&both["dimensions"], &json!(["Uniqueness", "Validity"]));
+    assert_eq!(&both["ruleId"], &json!("one"));
     let duplicate = &shop.records()[0].properties["validationReport"]["violations"][0];
-    assert_eq!(
-        (&duplicate["duplicateValue"], &duplicate["duplicateCount"]),
-        (&json!("c1"), &json!(2))
-    );
+    assert_eq!(&duplicate["duplicateValue"], &json!("c1"));
+    assert_eq!(&duplicate["duplicateCount"], &json!(2));
     shop.edit("orders.csv", "o3,c1,999\n", "").run();
     assert_eq!(
         log(&shop)[3],
@@ -172,12 +171,14 @@ fn pass_rates_count_rows_by_rule_and_by_dimension() {
     shop.edit("orders.csv", "o1,c1,1.50", "o1,c7,1.50\no4,c1,1")
         .run();
     let status = shop.status("quality");
-    let [rules, dimensions] = [status.rules, status.dimensions].map(|all| {
-        Vec::from_iter(
-            all.iter()
-                .map(|rate| format!("{} {}", rate.name, rate.pass_rate.unwrap())),
-        )
-    });
+    let mut rules = Vec::new();
+    for rate in &status.rules {
+        rules.push(format!("{} {}", rate.name, rate.pass_rate.unwrap()));
+    }
+    let mut dimensions = Vec::new();
+    for rate in &status.dimensions {
+        dimensions.push(format!("{} {}", rate.name, rate.pass_rate.unwrap()));
+    }
     assert_eq!(rules, ["Known 0.5", "total MaxInclusive 0.75", "Named 1"]);
     assert_eq!(
         dimensions,
@@ -186,7 +187,7 @@ fn pass_rates_count_rows_by_rule_and_by_dimension() {
 }
 
 #[test]
-fn a_scan_restates_the_standing_findings_under_its_own_run_and_a_second_check_has_its_own_ids() {
+fn a_scan_restates_the_standing_findings_under_its_run_and_a_second_check_has_other_ids() {
     let shop = shop("warn");
     shop.run();
     let second = "  strict: { check: { dataset: orders, shapes: rules.ttl } }\n";
@@ -203,12 +204,12 @@ fn a_scan_restates_the_standing_findings_under_its_own_run_and_a_second_check_ha
             record.external_id, record.properties["ruleSetVersion"], record.properties["jobRunId"]
         )
     };
-    let lines = Vec::from_iter(
-        shop.records()
-            .into_iter()
-            .filter(|record| record.subject == "o2")
-            .map(line),
-    );
+    let lines: Vec<_> = shop
+        .records()
+        .into_iter()
+        .filter(|record| record.subject == "o2")
+        .map(line)
+        .collect();
     assert_eq!(
         lines,
         [

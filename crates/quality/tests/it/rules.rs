@@ -1,4 +1,4 @@
-//! The rules of a check.
+//! Inference rules (`sh:rule`) in a check: their results, their causes and their retraction.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,23 @@ use plimsoll_harness::{PREFIXES, Scratch};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-const NODES: &str = "customers: { source: { file: customers.csv, key: id, class: Customer, columns: { vip: integer } } }
-    orders: { source: { file: orders.csv, key: id, class: Order, columns: { customer: { ref: customers }, late: integer } } }
+const NODES: &str = "customers: { source: { file: customers.csv, key: id, class: Customer, \
+    columns: { vip: integer } } }
+    orders: { source: { file: orders.csv, key: id, class: Order, \
+        columns: { customer: { ref: customers }, late: integer } } }
     q: { check: { dataset: orders, shapes: rules.ttl, rule_set_id: s } }";
 
-/// A rule on orders. `about` is its result's focus, and `more` the rest of its template.
-pub(crate) fn rule(id: &str, options: &str, about: &str, more: &str, pattern: &str) -> String {
+/// Returns a SPARQL rule on orders, in Turtle.
+///
+/// `about` is the focus node of its result, and `more` is the rest of its template.
+fn rule(id: &str, options: &str, about: &str, more: &str, pattern: &str) -> String {
     format!(
-        "[] sh:targetClass :Order ; sh:rule [ a sh:SPARQLRule ; dqs:ruleId '{id}' ; {options} ; sh:construct \"\"\"
-        CONSTRUCT {{ ?r a dqs:RuleEngineResult ; dqs:focusNode {about} ; dqs:ruleId '{id}' ; {more} }}
-        WHERE {{ {pattern} BIND(IRI(CONCAT('urn:{id}:', STRAFTER(STR({about}), '/'))) AS ?r) }}\"\"\" ] .\n"
+        "[] sh:targetClass :Order ; sh:rule [ a sh:SPARQLRule ; dqs:ruleId '{id}' ; \
+         {options} ; sh:construct \"\"\"
+        CONSTRUCT {{ ?r a dqs:RuleEngineResult ; dqs:focusNode {about} ; dqs:ruleId '{id}' ; \
+            {more} }}
+        WHERE {{ {pattern} BIND(IRI(CONCAT('urn:{id}:', STRAFTER(STR({about}), \
+            '/'))) AS ?r) }}\"\"\" ] .\n"
     )
 }
 
@@ -71,28 +78,20 @@ fn results_are_recorded_once_with_their_causes_and_retracted_with_their_premise(
         )
         .report();
     assert_eq!(scratch.record_history().len(), 4);
-    assert_eq!(
-        scratch
-            .edit("orders.csv", "o1,c1,2", "o1,c1,0")
-            .validated("q"),
-        1
-    );
+    scratch.edit("orders.csv", "o1,c1,2", "o1,c1,0");
+    assert_eq!(scratch.validated("q"), 1);
     scratch.edit("orders.csv", "o3,c2,1", "o3,c2,4").report();
     assert_eq!(
-        (scratch.results(), scratch.record_history().len()),
-        (
-            vec![
-                "Escalate o3 < re_s_Late_urn:Late:o3".into(),
-                "Late o3 4".into()
-            ],
-            7
-        )
+        scratch.results(),
+        ["Escalate o3 < re_s_Late_urn:Late:o3", "Late o3 4"]
     );
+    assert_eq!(scratch.record_history().len(), 7);
 }
 
 #[test]
 fn a_rule_without_this_follows_changes_through_groups_and_minus() {
-    let count = "{ SELECT ?o (COUNT(?other) AS ?n) { ?o a :Order ; :customer ?c . ?other :customer ?c } GROUP BY ?o } MINUS { ?o :late 0 }";
+    let count = "{ SELECT ?o (COUNT(?other) AS ?n) { ?o a :Order ; \
+        :customer ?c . ?other :customer ?c } GROUP BY ?o } MINUS { ?o :late 0 }";
     let scratch = shop(&rule(
         "Peers",
         "sh:order 1",
@@ -101,7 +100,8 @@ fn a_rule_without_this_follows_changes_through_groups_and_minus() {
         count,
     ));
     scratch.report();
-    assert_eq!(scratch.append("orders.csv", "o4,c2,1").validated("q"), 2);
+    scratch.append("orders.csv", "o4,c2,1");
+    assert_eq!(scratch.validated("q"), 2);
     assert_eq!(
         scratch.results(),
         ["Peers o1 2", "Peers o3 2", "Peers o4 2"]
@@ -111,20 +111,20 @@ fn a_rule_without_this_follows_changes_through_groups_and_minus() {
 #[test]
 fn constraints_see_what_rules_infer() {
     let scratch = shop(
-        "[] sh:targetClass :Customer ; sh:rule [ a sh:TripleRule ; sh:subject sh:this ; sh:predicate rdf:type ; sh:object :Vip ; sh:condition [ sh:path :vip ; sh:hasValue 1 ] ] .
+        "[] sh:targetClass :Customer ; sh:rule [ a sh:TripleRule ; sh:subject sh:this ; \
+         sh:predicate rdf:type ; sh:object :Vip ; sh:condition [ sh:path :vip ; sh:hasValue 1 ] ] .
         [] sh:targetClass :Order ; sh:property [ sh:path :customer ; sh:class :Vip ] ."
-            .replace("rdf:type", "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>")
+            .replace(
+                "rdf:type",
+                "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>",
+            )
             .as_str(),
     );
     scratch.report();
     assert_eq!(scratch.finding_lines("q"), ["o3 customer Class c2"]);
-    assert_eq!(
-        (
-            scratch.edit("customers.csv", "c2,0", "c2,1").validated("q"),
-            scratch.finding_lines("q").len()
-        ),
-        (1, 0)
-    );
+    scratch.edit("customers.csv", "c2,0", "c2,1");
+    assert_eq!(scratch.validated("q"), 1);
+    assert_eq!(scratch.finding_lines("q").len(), 0);
 }
 
 #[test]
@@ -140,13 +140,12 @@ fn uniqueness_writes_results_if_asked_and_a_long_id_is_hashed() {
         )
         .edit("orders.csv", "o2", &"x".repeat(300))
         .report();
-    let ids = Vec::from_iter(
-        scratch
-            .records()
-            .into_iter()
-            .map(|own| own.external_id)
-            .filter(|id| id.starts_with("re_")),
-    );
+    let ids: Vec<_> = scratch
+        .records()
+        .into_iter()
+        .map(|record| record.external_id)
+        .filter(|id| id.starts_with("re_"))
+        .collect();
     assert_eq!(
         ids,
         [
@@ -159,7 +158,7 @@ fn uniqueness_writes_results_if_asked_and_a_long_id_is_hashed() {
 }
 
 #[test]
-fn rules_that_cannot_work_are_refused_with_their_place() {
+fn rules_that_cannot_work_are_refused_with_their_location() {
     let cases = [
         (
             escalate(),
@@ -187,11 +186,8 @@ fn rules_that_cannot_work_are_refused_with_their_place() {
         ),
     ];
     for (rules, expected) in cases {
-        assert!(
-            shop(&rules).load_error().contains(expected),
-            "{}",
-            shop(&rules).load_error()
-        );
+        let error = shop(&rules).load_error();
+        assert!(error.contains(expected), "{error}");
     }
     // Of two rows that fail, either partition may be first.
     let late = || late().replace("?n > 0", "?n > 1");
@@ -210,17 +206,16 @@ fn rules_that_cannot_work_are_refused_with_their_place() {
         ),
     ];
     for (rules, expected) in cases {
-        assert!(
-            shop(&rules).error().contains(expected),
-            "{}",
-            shop(&rules).error()
-        );
+        let error = shop(&rules).error();
+        assert!(error.contains(expected), "{error}");
     }
 }
 
-/// Results about a neighbour that several rows give, and rules that read other rows' results, within a stage and across two.
+/// Returns a project whose rules depend on each other in every way. Several rows give results
+/// about one neighbour, and rules read other rows' results, within a stage and across two.
 fn tangle() -> Scratch {
-    let sibling = "$this :customer ?c . ?other :customer ?c . ?up dqs:focusNode ?other ; dqs:ruleId 'Late' FILTER(?other != $this)";
+    let sibling = "$this :customer ?c . ?other :customer ?c . ?up dqs:focusNode ?other ; \
+        dqs:ruleId 'Late' FILTER(?other != $this)";
     let scratch = shop(
         &(late()
             + &rule(
@@ -243,7 +238,8 @@ fn tangle() -> Scratch {
         "sh:order 1",
         "$this",
         "dqs:causedBy ?a, ?b",
-        "?a dqs:focusNode $this ; dqs:ruleId 'Sibling' . $this :customer ?c . ?c :vip 1 . ?b dqs:focusNode ?c .",
+        "?a dqs:focusNode $this ; dqs:ruleId 'Sibling' . $this :customer ?c . ?c :vip 1 . \
+         ?b dqs:focusNode ?c .",
     ) + &rule(
         "Any",
         "sh:order 2",
@@ -260,26 +256,75 @@ fn tangle() -> Scratch {
     scratch
 }
 
+/// The cells of an order, other than its key.
+#[derive(Clone, Copy, Debug)]
+struct OrderRow {
+    customer: u8,
+    days_late: u8,
+}
+
+/// The changes between two runs.
+#[derive(Clone, Debug)]
+struct Round {
+    /// The keys of orders, each with its new row, or `None` to delete it.
+    changes: Vec<(u8, Option<OrderRow>)>,
+    /// Whether each of the two customers is a VIP.
+    vips: [bool; 2],
+}
+
+fn random_round() -> impl Strategy<Value = Round> {
+    let row = (0..2_u8, 0..4_u8).prop_map(|(customer, days_late)| OrderRow {
+        customer,
+        days_late,
+    });
+    let change = (0..5_u8, prop::option::weighted(0.8, row));
+    let changes = prop::collection::vec(change, 1..5);
+    (changes, any::<[bool; 2]>()).prop_map(|(changes, vips)| Round { changes, vips })
+}
+
+fn write_tables(scratch: &Scratch, orders: &BTreeMap<u8, OrderRow>, vips: [bool; 2]) {
+    let mut csv = String::from("id,customer,late\n");
+    for (id, row) in orders {
+        csv += &format!("o{id},c{},{}\n", row.customer, row.days_late);
+    }
+    scratch.write("orders.csv", csv);
+
+    let mut csv = String::from("id,vip\n");
+    for (id, is_vip) in vips.into_iter().enumerate() {
+        csv += &format!("c{id},{}\n", u8::from(is_vip));
+    }
+    scratch.write("customers.csv", csv);
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 60, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 16,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 60,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn any_history_ends_with_the_results_of_a_fresh_run(
-        rounds in prop::collection::vec((prop::collection::vec((0..5_u8, prop::option::weighted(0.8, (0..2_u8, 0..4_u8))), 1..5), any::<[bool; 2]>()), 2..7),
+        rounds in prop::collection::vec(random_round(), 2..7),
     ) {
-        let (mut orders, [lived, fresh]) = (BTreeMap::new(), [(); 2].map(|()| tangle()));
-        for (changes, vips) in rounds {
-            for (id, row) in changes {
-                orders.remove(&id);
-                orders.extend(row.map(|row| (id, row)));
+        let incremental = tangle();
+        let fresh = tangle();
+        let mut orders = BTreeMap::new();
+        for round in rounds {
+            for (id, row) in round.changes {
+                match row {
+                    Some(row) => orders.insert(id, row),
+                    None => orders.remove(&id),
+                };
             }
-            for scratch in [&lived, &fresh] {
-                scratch.write("orders.csv", orders.iter().fold("id,customer,late\n".to_owned(), |text, (id, (customer, late))| text + &format!("o{id},c{customer},{late}\n")));
-                scratch.write("customers.csv", format!("id,vip\nc0,{}\nc1,{}\n", u8::from(vips[0]), u8::from(vips[1])));
-            }
-            prop_assert_eq!(lived.report().jobs.into_iter().find_map(|job| job.error), None);
+            write_tables(&incremental, &orders, round.vips);
+            write_tables(&fresh, &orders, round.vips);
+            let jobs = incremental.report().jobs;
+            prop_assert_eq!(jobs.into_iter().find_map(|job| job.error), None);
         }
         fresh.report();
-        prop_assert_eq!(lived.results(), fresh.results());
+        prop_assert_eq!(incremental.results(), fresh.results());
     }
 }

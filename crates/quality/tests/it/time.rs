@@ -24,7 +24,7 @@ fn is_due(scratch: &Scratch, node: &str) -> bool {
 }
 
 #[test]
-fn a_check_that_reads_the_time_is_judged_again_by_each_run() {
+fn a_check_that_reads_the_time_is_validated_again_by_each_run() {
     let query = |now: &str| {
         format!("checks: [ sql: \"SELECT id FROM permits WHERE datetime(expires) < {now}\" ]")
     };
@@ -42,7 +42,8 @@ fn a_check_that_reads_the_time_is_judged_again_by_each_run() {
         ));
         scratch.rules(
             "[] sh:targetClass :Permit ;
-             sh:sparql [ sh:select 'SELECT $this { $this :expires ?time FILTER (?time < NOW()) }' ] .",
+             sh:sparql [ sh:select 'SELECT $this { $this :expires ?time \
+                 FILTER (?time < NOW()) }' ] .",
         );
         scratch.run();
         assert_eq!(scratch.read("out.csv"), PERMITS, "{options}");
@@ -65,10 +66,13 @@ fn a_server_runs_a_node_that_reads_the_time_once_a_minute_unless_it_has_a_schedu
         "valid: {{ {model} }}\nhourly: {{ {model}, trigger: {{ every: 1 hour }} }}"
     ));
     scratch.run();
-    assert!(!is_due(scratch.wait(59), "valid"));
-    assert!(is_due(scratch.wait(1), "valid"));
+    scratch.wait(59);
+    assert!(!is_due(&scratch, "valid"));
+    scratch.wait(1);
+    assert!(is_due(&scratch, "valid"));
     assert!(!is_due(&scratch, "hourly"));
-    assert_eq!(scratch.set_clock("2026-03-01T12:00:00Z").step("").len(), 2);
+    scratch.set_clock("2026-03-01T12:00:00Z");
+    assert_eq!(scratch.step("").len(), 2);
     assert_eq!(
         [scratch.rows("valid"), scratch.rows("hourly")],
         [["p2"], ["p2"]]
@@ -87,10 +91,8 @@ fn a_model_that_reads_only_the_date_falls_due_at_midnight() {
         ));
         scratch.run();
         assert_eq!(scratch.rows("today"), ["2026-03-01"]);
-        assert!(
-            scratch.set_clock("2026-03-01T23:58:00Z").run().is_empty(),
-            "{today}"
-        );
+        scratch.set_clock("2026-03-01T23:58:00Z");
+        assert!(scratch.run().is_empty(), "{today}");
         assert_eq!(scratch.run(), ["today completed"]);
         assert_eq!(scratch.rows("today"), ["2026-03-02"]);
     }
@@ -99,7 +101,8 @@ fn a_model_that_reads_only_the_date_falls_due_at_midnight() {
 #[test]
 fn the_reader_of_a_view_that_reads_the_time_falls_due() {
     let scratch = permits(
-        "valid: { model: { view: true, sql: \"SELECT id FROM permits WHERE expires > datetime('now')\" } }
+        "valid: { model: { view: true, sql: \"SELECT id FROM permits \
+         WHERE expires > datetime('now')\" } }
          count: { model: { key: n, sql: SELECT count(*) AS n FROM valid } }",
     );
     scratch.run();
@@ -119,13 +122,15 @@ fn date_functions_on_cells_make_no_node_due() {
         scratch.rows("years"),
         ["p1,2026,2026-03-01,now", "p2,2999,2999-01-01,now"]
     );
-    assert!(scratch.set_clock("2027-01-01T00:00:00Z").run().is_empty());
+    scratch.set_clock("2027-01-01T00:00:00Z");
+    assert!(scratch.run().is_empty());
 }
 
 #[test]
 fn a_time_far_ahead_makes_data_fresh_once_it_has_come_near() {
     let scratch = permits(
-        "quality: { check: { dataset: permits, checks: [ { freshness: expires, within: 1 day } ] } }",
+        "quality: { check: { dataset: permits, checks: [ { freshness: expires, \
+         within: 1 day } ] } }",
     );
     scratch.set_clock("2026-02-01T00:00:00Z").run();
     assert_eq!(
@@ -137,7 +142,7 @@ fn a_time_far_ahead_makes_data_fresh_once_it_has_come_near() {
 }
 
 #[test]
-fn lines_read_a_time_without_an_offset_in_the_nodes_zone() {
+fn expectations_read_a_time_without_an_offset_in_the_nodes_zone() {
     for columns in ["{}", "{ placed: timestamp, shipped: timestamp }"] {
         let scratch = Scratch::new(&format!(
             "orders: {{ source: {{ file: orders.csv, key: id, columns: {columns} }} }}
@@ -177,12 +182,11 @@ fn equal_instants_are_the_same_value_in_the_nodes_zone() {
     );
     let failing = || {
         scratch.run();
-        Vec::from_iter(
-            scratch
-                .findings("quality")
-                .into_iter()
-                .map(|(key, found)| format!("{key} {}", found.rule)),
-        )
+        let findings = scratch.findings("quality");
+        findings
+            .iter()
+            .map(|(key, finding)| format!("{key} {}", finding.rule))
+            .collect::<Vec<_>>()
     };
     scratch.write(
         "visits.csv",
@@ -197,7 +201,8 @@ fn equal_instants_are_the_same_value_in_the_nodes_zone() {
 fn partitions_that_read_the_clock_fall_due_unless_they_are_never_built_again() {
     for (inputs, expected) in [("{}", "1"), ("{ visits: { invalidate: never } }", "0")] {
         let scratch = Scratch::new(&format!(
-            "visits: {{ source: {{ file: visits.csv, key: id }}, partition: {{ by: day, column: day }} }}
+            "visits: {{ source: {{ file: visits.csv, key: id }}, partition: {{ by: day, \
+             column: day }} }}
              ages: {{ partition: {{ by: day }}, inputs: {inputs}, model: {{ key: id, \
                 sql: \"SELECT id, datetime('now') > '2026-04-01' AS is_old FROM visits\" }} }}"
         ));
@@ -211,6 +216,7 @@ fn partitions_that_read_the_clock_fall_due_unless_they_are_never_built_again() {
             scratch.rows("ages"),
             [format!("a,{expected}"), format!("b,{expected}")]
         );
-        assert!(!is_due(scratch.wait(30), "ages"));
+        scratch.wait(30);
+        assert!(!is_due(&scratch, "ages"));
     }
 }

@@ -1,22 +1,49 @@
-//! Checks of one line each.
+//! Expectations, which are the one-line checks under `checks` in the project file.
 
 use plimsoll_contract::Acceptance;
 use plimsoll_graph::Action;
 use plimsoll_harness::{Scratch, block_on};
 use plimsoll_quality::{Order, Selection};
 
-/// The lines are on line 6.
-fn checking(lines: &str, rows: &str) -> Scratch {
+/// Returns a project that checks these rows. The expectations are on line 6 of its file.
+fn checking(expectations: &str, rows: &str) -> Scratch {
     let scratch = Scratch::new(&format!(
         "people: {{ source: {{ file: people.csv, key: id }} }}
          rows: {{ source: {{ file: in.csv, key: id, max_deletions: 100% }} }}
-         quality: {{ check: {{ dataset: rows, checks: [{lines}] }} }}
-         export: {{ destination: {{ dataset: rows, file: out.csv }}, inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
+         quality: {{ check: {{ dataset: rows, checks: [{expectations}] }} }}
+         export: {{ destination: {{ dataset: rows, file: out.csv }}, \
+             inputs: {{ rows: {{ gate: {{ check: quality, on_failure: quarantine }} }} }} }}"
     ));
     scratch
         .write("people.csv", "id,mail,number\n1,a@x,10\n2,b@x,20\n")
         .write("in.csv", rows);
     scratch
+}
+
+/// Returns a CSV file with the columns `id`, `x` and `y`. The ids are `a`, `b` and so on.
+///
+/// `rows` has the other two cells of each row, with `|` between rows.
+fn table(delimiter: char, rows: &str) -> String {
+    let mut csv = format!("id{delimiter}x{delimiter}y\n");
+    for (id, row) in ('a'..).zip(rows.split('|')) {
+        csv += &format!("{id}{delimiter}{row}\n");
+    }
+    csv
+}
+
+/// Returns a CSV file of `count` rows that have only a key.
+fn rows(count: usize) -> String {
+    let mut csv = String::from("id\n");
+    for number in 0..count {
+        csv += &format!("k{number}\n");
+    }
+    csv
+}
+
+fn accept_all(scratch: &Scratch, reason: &str) {
+    let order = Order::Accept(Selection::default(), Acceptance::new(reason, None));
+    let runner = scratch.runner();
+    block_on(runner.order("quality", serde_json::json!(order), "")).unwrap();
 }
 
 /// Shorthands for the tests in this file.
@@ -33,7 +60,12 @@ impl ExpectationSteps for Scratch {
             self.report().jobs.iter().find_map(|job| job.error.as_ref()),
             None
         );
-        Vec::from_iter(self.findings("quality").into_iter().map(|(key, _)| key)).join(" ")
+        let keys: Vec<_> = self
+            .findings("quality")
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
+        keys.join(" ")
     }
 
     fn is_blocked(&self) -> bool {
@@ -42,8 +74,8 @@ impl ExpectationSteps for Scratch {
 }
 
 #[test]
-fn each_line_finds_exactly_its_bad_rows() {
-    for (line, rows, expected) in [
+fn each_expectation_finds_exactly_its_bad_rows() {
+    for (expectation, rows, expected) in [
         ("required: [x, y]", "1,2|,2|,", "b c c"),
         ("unique: x", "1,|2,|1,|,|,", "a c"),
         ("unique: x", "1.0,|1.00,|10,|1,", "a b d"),
@@ -157,30 +189,19 @@ fn each_line_finds_exactly_its_bad_rows() {
         ("row_count: { min: 3 }", "1,|2,", "(dataset)"),
         ("row_count: { min: 2, max: 2 }", "1,|2,", ""),
     ] {
-        let rows = String::from_iter(
-            ('a'..)
-                .zip(rows.split('|'))
-                .map(|(id, row)| format!("{id},{row}\n")),
-        );
-        let scratch = checking(line, &format!("id,x,y\n{rows}"));
+        let scratch = checking(expectation, &table(',', rows));
+        assert_eq!(scratch.flagged(), expected, "{expectation}");
         assert_eq!(
-            (scratch.flagged().as_str(), scratch.is_blocked()),
-            (expected, expected == "(dataset)"),
-            "{line}"
+            scratch.is_blocked(),
+            expected == "(dataset)",
+            "{expectation}"
         );
     }
 }
 
 #[test]
 fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
-    let table = |rows: &str| {
-        ('a'..)
-            .zip(rows.split('|'))
-            .fold("id;x;y\n".to_owned(), |all, (id, row)| {
-                all + &format!("{id};{row}\n")
-            })
-    };
-    for (line, earlier, rows, expected) in [
+    for (expectation, earlier, rows, expected) in [
         (
             "{ column: x, max: 1000 }",
             "2,5;|n/a;",
@@ -245,13 +266,10 @@ fn a_bad_cell_or_an_earlier_load_does_not_change_the_verdict_on_other_rows() {
         ("unique: x", "5;", "5.5;|5.50;|n/a;", "a b"),
     ] {
         for first in [earlier, rows] {
-            let scratch = checking(line, &table(first));
+            let scratch = checking(expectation, &table(';', first));
             scratch.flagged();
-            assert_eq!(
-                scratch.write("in.csv", table(rows)).flagged(),
-                expected,
-                "{line} after {first}"
-            );
+            scratch.write("in.csv", table(';', rows));
+            assert_eq!(scratch.flagged(), expected, "{expectation} after {first}");
         }
     }
 }
@@ -263,16 +281,12 @@ fn beside_a_column_that_is_declared_as_text_another_is_compared_as_written() {
             &format!("compare: x {operator} y"),
             "id,x,y\na,123,123\nb,1,1.0\nc,z,z\n",
         );
-        assert_eq!(
-            scratch
-                .edit(
-                    "plimsoll.yaml",
-                    "max_deletions",
-                    "columns: { y: text }, max_deletions"
-                )
-                .flagged(),
-            expected
+        scratch.edit(
+            "plimsoll.yaml",
+            "max_deletions",
+            "columns: { y: text }, max_deletions",
         );
+        assert_eq!(scratch.flagged(), expected);
     }
 }
 
@@ -284,21 +298,11 @@ fn an_acceptance_of_a_query_covers_only_what_it_returned() {
             "id,x\na,5\nb,1\n",
         );
         scratch.flagged();
-        let order = Order::Accept(Selection::default(), Acceptance::new("old", None));
-        block_on(
-            scratch
-                .runner()
-                .order("quality", serde_json::json!(order), ""),
-        )
-        .unwrap();
+        accept_all(&scratch, "old");
         scratch.append("in.csv", "c,0").flagged();
         assert!(!scratch.findings("quality")[0].1.holds_back());
-        assert_eq!(
-            scratch
-                .write("in.csv", format!("id,x\n{worse}\n"))
-                .flagged(),
-            key
-        );
+        scratch.write("in.csv", format!("id,x\n{worse}\n"));
+        assert_eq!(scratch.flagged(), key);
         assert!(scratch.findings("quality")[0].1.holds_back());
     }
 }
@@ -306,24 +310,36 @@ fn an_acceptance_of_a_query_covers_only_what_it_returned() {
 #[test]
 fn a_finding_speaks_of_rows_and_columns_beside_those_of_shapes() {
     let scratch = checking(
-        "{ column: who, references: people }, { column: n, min: 0, name: Cost, severity: warning, dimension: Money }",
+        "{ column: who, references: people }, { column: n, min: 0, name: Cost, \
+         severity: warning, dimension: Money }",
         "id,who,n\na,7,-1\nb,1,x\n",
     );
-    scratch.edit("plimsoll.yaml", "checks:", "shapes: rules.ttl, checks:").rules("[] sh:targetClass :rows ; sh:closed true ; sh:ignoredProperties (:id :who :n <http://www.w3.org/1999/02/22-rdf-syntax-ns#type>) .").flagged();
-    let shown = |(key, own): (String, plimsoll_contract::Finding)| {
-        [
-            Some(key),
-            Some(own.rule),
-            own.column,
-            own.value_text,
-            Some(own.message),
-            Some(own.severity),
-            own.dimension,
-        ]
-        .map(Option::unwrap)
-        .join("; ")
-    };
-    let mut found = Vec::from_iter(scratch.findings("quality").into_iter().map(shown));
+    scratch
+        .edit(
+            "plimsoll.yaml",
+            "checks:",
+            "shapes: rules.ttl, \
+             checks:",
+        )
+        .rules(
+            "[] sh:targetClass :rows ; sh:closed true ; \
+             sh:ignoredProperties (:id :who :n <http://www.w3.org/1999/02/22-rdf-syntax-ns#type>) \
+             .",
+        )
+        .flagged();
+    let mut found = Vec::new();
+    for (key, finding) in scratch.findings("quality") {
+        let fields = [
+            key,
+            finding.rule,
+            finding.column.unwrap(),
+            finding.value_text.unwrap(),
+            finding.message,
+            finding.severity,
+            finding.dimension.unwrap(),
+        ];
+        found.push(fields.join("; "));
+    }
     found.sort();
     assert_eq!(
         found,
@@ -334,9 +350,9 @@ fn a_finding_speaks_of_rows_and_columns_beside_those_of_shapes() {
         ]
     );
     assert_eq!(scratch.status("quality").rules.len(), 3);
+    scratch.rules("[] sh:targetClass :Misspelt ; sh:closed true .");
     assert!(
         scratch
-            .rules("[] sh:targetClass :Misspelt ; sh:closed true .")
             .error()
             .starts_with("none of its `shapes` targets the rows of rows")
     );
@@ -344,8 +360,10 @@ fn a_finding_speaks_of_rows_and_columns_beside_those_of_shapes() {
 
 #[test]
 fn a_change_elsewhere_validates_only_the_rows_that_it_affects() {
-    let lines = "{ column: x, references: people }, { column: y, references: people.mail }, sql: 'SELECT rows.id FROM rows JOIN people ON x = people.id WHERE number > 99'";
-    let scratch = checking(lines, "id,x,y\na,1,\nb,3,\nc,,c@x\nd,,\n");
+    let expectations = "{ column: x, references: people }, \
+        { column: y, references: people.mail }, sql: 'SELECT rows.id FROM rows JOIN people ON \
+        x = people.id WHERE number > 99'";
+    let scratch = checking(expectations, "id,x,y\na,1,\nb,3,\nc,,c@x\nd,,\n");
     assert_eq!(scratch.flagged(), "b c");
     for (from, to, validated, expected) in [
         ("2,b@x", "3,b@x", 1, "c"),
@@ -353,20 +371,14 @@ fn a_change_elsewhere_validates_only_the_rows_that_it_affects() {
         ("a@x,10", "a@x,100", 1, "a"),
         ("a@x,100", "a@x,1", 1, ""),
     ] {
-        assert_eq!(
-            (
-                scratch.edit("people.csv", from, to).validated("quality"),
-                scratch.flagged().as_str()
-            ),
-            (validated, expected)
-        );
+        scratch.edit("people.csv", from, to);
+        assert_eq!(scratch.validated("quality"), validated);
+        assert_eq!(scratch.flagged(), expected);
     }
 }
 
 #[test]
 fn a_change_in_volume_stands_until_it_is_undone_or_accepted() {
-    let rows =
-        |count: usize| (0..count).fold("id\n".to_owned(), |text, n| text + &format!("k{n}\n"));
     let scratch = checking("volume_change: 20%", &rows(10));
     for (count, is_blocked) in [
         (10, false),
@@ -384,15 +396,10 @@ fn a_change_in_volume_stands_until_it_is_undone_or_accepted() {
         scratch.findings("quality")[0].1.message,
         "must not differ by more than 20% from 13 rows"
     );
-    let order = Order::Accept(Selection::default(), Acceptance::new("growth", None));
-    block_on(
-        scratch
-            .runner()
-            .order("quality", serde_json::json!(order), ""),
-    )
-    .unwrap();
+    accept_all(&scratch, "growth");
     assert!(!scratch.is_blocked());
-    assert_eq!(scratch.write("in.csv", rows(31)).flagged(), "");
+    scratch.write("in.csv", rows(31));
+    assert_eq!(scratch.flagged(), "");
 }
 
 #[test]
@@ -401,38 +408,32 @@ fn data_goes_stale_with_time_alone() {
         "{ freshness: at, within: 1 day }",
         "id,at\na,2026-03-01T12:00:00Z\nb,2999-01-01T00:00:00Z\n",
     );
-    assert_eq!(scratch.set_clock("2026-03-02T10:00Z").flagged(), "");
-    assert_eq!(
-        scratch.append("in.csv", "c,2026-03-01T18:00:00Z").flagged(),
-        ""
-    );
-    assert_eq!(scratch.set_clock("2026-03-02T17:00Z").flagged(), "");
-    assert_eq!(
-        (
-            scratch.set_clock("2026-03-02T18:00Z").flagged().as_str(),
-            scratch.is_blocked()
-        ),
-        ("(dataset)", true)
-    );
+    scratch.set_clock("2026-03-02T10:00Z");
+    assert_eq!(scratch.flagged(), "");
+    scratch.append("in.csv", "c,2026-03-01T18:00:00Z");
+    assert_eq!(scratch.flagged(), "");
+    scratch.set_clock("2026-03-02T17:00Z");
+    assert_eq!(scratch.flagged(), "");
+    scratch.set_clock("2026-03-02T18:00Z");
+    assert_eq!(scratch.flagged(), "(dataset)");
+    assert!(scratch.is_blocked());
     assert_eq!(
         scratch.finding_lines("quality"),
         ["(dataset) at freshness 2026-03-01T18:00:00Z"]
     );
+    scratch.edit("plimsoll.yaml", "quarantine", "warn");
     assert!(
         scratch
-            .edit("plimsoll.yaml", "quarantine", "warn")
             .warnings()
             .starts_with("passed on rows although quality finds: at freshness")
     );
-    assert_eq!(
-        scratch.append("in.csv", "d,2026-03-02T18:00:00Z").flagged(),
-        ""
-    );
+    scratch.append("in.csv", "d,2026-03-02T18:00:00Z");
+    assert_eq!(scratch.flagged(), "");
 }
 
 #[test]
-fn a_line_that_is_wrong_is_named_and_passes_nothing() {
-    for (line, expected) in [
+fn an_expectation_that_is_wrong_is_named_and_passes_nothing() {
+    for (expectation, expected) in [
         (
             "requird: x",
             "6: unknown key `requird`; did you mean `required`?",
@@ -450,10 +451,10 @@ fn a_line_that_is_wrong_is_named_and_passes_nothing() {
         ),
         ("sql: SELEKT", "6: line 1, column 1 of the query"),
     ] {
-        let refusal = checking(line, "").load_error();
-        assert!(refusal.starts_with(expected), "{refusal}");
+        let error = checking(expectation, "").load_error();
+        assert!(error.starts_with(expected), "{error}");
     }
-    for (line, expected) in [
+    for (expectation, expected) in [
         (
             "required: totl",
             "plimsoll.yaml:6: rows has no column `totl`; did you mean `total`?",
@@ -467,7 +468,7 @@ fn a_line_that_is_wrong_is_named_and_passes_nothing() {
             "plimsoll.yaml:6: `pattern` is no regular expression",
         ),
     ] {
-        let scratch = checking(line, "id,total,day\na,1,2026-01-01\n");
+        let scratch = checking(expectation, "id,total,day\na,1,2026-01-01\n");
         let error = scratch.error();
         assert!(
             error.starts_with(expected) && !scratch.path("out.csv").exists(),
@@ -478,26 +479,12 @@ fn a_line_that_is_wrong_is_named_and_passes_nothing() {
 
 #[test]
 fn renaming_a_failing_change_in_volume_does_not_pass_it() {
-    let rows = |count: u32| {
-        String::from_iter(
-            ["id\n".into()]
-                .into_iter()
-                .chain((0..count).map(|n| format!("{n}\n"))),
-        )
-    };
     let scratch = checking("{ volume_change: 20%, name: old }", &rows(10));
-    assert_eq!(
-        [
-            scratch.flagged(),
-            scratch.write("in.csv", rows(100)).flagged()
-        ],
-        ["", "(dataset)"]
-    );
-    assert_eq!(
-        scratch
-            .edit("plimsoll.yaml", "name: old", "name: new")
-            .write("in.csv", rows(101))
-            .flagged(),
-        "(dataset)"
-    );
+    assert_eq!(scratch.flagged(), "");
+    scratch.write("in.csv", rows(100));
+    assert_eq!(scratch.flagged(), "(dataset)");
+    scratch
+        .edit("plimsoll.yaml", "name: old", "name: new")
+        .write("in.csv", rows(101));
+    assert_eq!(scratch.flagged(), "(dataset)");
 }
