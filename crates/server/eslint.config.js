@@ -1,3 +1,5 @@
+// Lint rules for the console and its browser tests.
+
 import js from "@eslint/js";
 import globals from "globals";
 
@@ -7,7 +9,12 @@ export default [
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },
-    rules: { "no-restricted-syntax": ["error", { selector: `[property.name=${MARKUP}]`, message: "Users' text stays text: use dom.js." }] },
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        { selector: `[property.name=${MARKUP}]`, message: "Users' text stays text: use dom.js." },
+      ],
+    },
   },
   { files: ["browser/**"], languageOptions: { globals: globals.node } },
 ];

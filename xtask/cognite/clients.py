@@ -1,4 +1,4 @@
-"""Clients of the stand-in, which reach nothing else."""
+"""Connects Cognite's SDK to the stand-in, the local server that imitates Cognite Data Fusion."""
 
 import warnings
 from typing import Any
@@ -8,30 +8,46 @@ from cognite.client.credentials import OAuthClientCredentials, Token
 
 Json = dict[str, Any]
 
+PROJECT_PATH = "/api/v1/projects/test"
+
+# The SDK must contact nothing but the stand-in, and a retry would hide a failure.
 global_config.disable_pypi_version_check = True
 global_config.max_retries = 0
 warnings.filterwarnings("ignore", ".* is in alpha")
 
 
-def connect(url: str, oauth: bool = False) -> Any:
+def connect(url: str, *, oauth: bool = False) -> Any:
+    """Returns a client for the project at `url`, which must be on the loopback address."""
     origin, project = url.split("/api/v1/projects/")
     if not origin.startswith("http://127.0.0.1:"):
         raise SystemExit(f"{url} is not on loopback")
-    credentials = Token("a-secret-token")
+
     if oauth:
-        credentials = OAuthClientCredentials(f"{origin}/token", "plimsoll", "a secret&more", [f"{origin}/.default"])
-    return CogniteClient(ClientConfig(client_name="peer", project=project, base_url=origin, credentials=credentials))
+        scopes = [f"{origin}/.default"]
+        credentials = OAuthClientCredentials(f"{origin}/token", "plimsoll", "a secret&more", scopes)
+    else:
+        credentials = Token("a-secret-token")
+    config = ClientConfig(
+        client_name="peer", project=project, base_url=origin, credentials=credentials
+    )
+    return CogniteClient(config)
 
 
-def records(client: Any, stream: str) -> dict[str, Json]:
-    """The latest of each record, by id, with its properties flat."""
-    found: dict[str, Json] = {}
-    start = {"initializeCursor": "1d-ago"}
+def read_records(client: Any, stream: str) -> dict[str, Json]:
+    """Returns the latest version of each record in a stream, by id, with flattened properties."""
+    path = f"{PROJECT_PATH}/streams/{stream}/records/sync"
+    records: dict[str, Json] = {}
+    position = {"initializeCursor": "1d-ago"}
     while True:
-        page = client.post(f"/api/v1/projects/test/streams/{stream}/records/sync", json={"limit": 1000, **start}).json()
+        page = client.post(path, json={"limit": 1000, **position}).json()
         for item in page["items"]:
-            ((container, properties),) = item["properties"]["dataQuality"].items()
-            found[item["externalId"]] = {"space": item["space"], "container": container, **properties}
+            records[item["externalId"]] = flatten_record(item)
         if not page["hasNext"]:
-            return found
-        start = {"cursor": page["nextCursor"]}
+            return records
+        position = {"cursor": page["nextCursor"]}
+
+
+def flatten_record(item: Json) -> Json:
+    """Lifts the properties out of a record, which must have exactly one container."""
+    [(container, properties)] = item["properties"]["dataQuality"].items()
+    return {"space": item["space"], "container": container, **properties}

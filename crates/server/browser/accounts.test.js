@@ -1,11 +1,14 @@
-// Two accounts: one that is empty, and one with much to page through.
+// Tests the console with two accounts: one that is empty, and one with much to page through.
 
 import { after, before, test } from "node:test";
 
-import { Site, becomes } from "./harness.js";
+import { Site, eventuallyEquals, pageHelpers } from "./harness.js";
 
 const site = new Site();
-const days = Array.from({ length: 400 }, (_, n) => new Date(Date.UTC(2024, 0, n + 1)).toISOString().slice(0, 10));
+const days = Array.from({ length: 400 }, (_, index) => {
+  const date = new Date(Date.UTC(2024, 0, index + 1));
+  return date.toISOString().slice(0, "YYYY-MM-DD".length);
+});
 
 before(async () => {
   site.write("plimsoll.yaml", "name: bare\nnodes: {}");
@@ -23,47 +26,49 @@ nodes:
 });
 after(() => site.stop());
 
-test("empty pages say what to do, long ones turn, and a broken edit or a lost server shows", async () => {
+test("empty pages advise, long ones turn, and a broken edit or lost server shows", async () => {
   const page = await site.open();
-  const [shows, press] = [
-    (text) => page.getByText(text).first().waitFor(),
-    (name) => page.locator("a, button").getByText(name, { exact: true }).first().click(),
-  ];
-  for (const [tab, advice] of Object.entries({
+  const { waitForText } = pageHelpers(() => page);
+  const press = (name) =>
+    page.locator("a, button").getByText(name, { exact: true }).first().click();
+
+  const adviceByTab = {
     Home: "plimsoll init",
     Jobs: "press Sync Now",
     Graph: "plimsoll init",
     Records: "Checks write them",
     Notifications: "email or Slack",
-  })) {
+  };
+  for (const [tab, advice] of Object.entries(adviceByTab)) {
     await press(tab);
-    await shows(advice);
+    await waitForText(advice);
   }
   site.write("plimsoll.yaml", "name: bare\nnode: {}");
-  await shows("unknown key `node`");
+  await waitForText("unknown key `node`");
 
   await page.getByLabel("Account").selectOption("<b>long</b>");
   await press("Failing rows");
   await press("days");
-  for (const [turn, count] of [
-    ["Earlier", 34],
-    ["Later", 366],
-  ]) {
-    await press(turn);
-    await becomes(() => page.locator("button.cell").count(), count);
-  }
-  await site.picture(page, "calendar");
+  const partitionCount = () => page.locator("button.cell").count();
+  await press("Earlier");
+  await eventuallyEquals(partitionCount, 34);
+  await press("Later");
+  await eventuallyEquals(partitionCount, 366);
+  await site.screenshot(page, "calendar");
+
   await press("Records");
   await press("Validation");
   await press("Later records");
   await press("Back to the start");
-  await shows("2024-01-01");
+  await waitForText("2024-01-01");
 
+  // Deleting nearly every row holds the job until it is confirmed.
   site.write("days.csv", "day,n\n2024-01-01,1\n");
   await press("Graph");
   await page.locator('.card[data-key="days"]').click();
   await press("Confirm");
-  await becomes(() => page.locator(".card.healthy").count(), 3);
+  await eventuallyEquals(() => page.locator(".card.healthy").count(), 3);
+
   site.server.kill("SIGKILL");
-  await shows("The server does not answer");
+  await waitForText("The server does not answer");
 });

@@ -1,22 +1,24 @@
-// What the pages say is true, also when the data, the check or the server is in a bad way.
+// Tests that the pages stay truthful when the data, a check or the server has a problem.
 
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
 
-import { Site, becomes } from "./harness.js";
+import { Site, eventuallyEquals, pageHelpers } from "./harness.js";
 
 const site = new Site();
 let page;
 
-const shows = (text) => page.getByText(text).first().waitFor();
-const button = (name) => page.getByRole("button", { name, exact: true });
-const sheet = (title) => page.locator("section", { has: page.getByRole("heading", { name: title }) });
+const { button, section, waitForText } = pageHelpers(() => page);
 
-/** Thirty payments, of which the first `failing` have a negative amount. The last has no note. */
-function writePayments(failing) {
-  const rows = Array.from({ length: 30 }, (_, n) => `p${n + 10},${n < failing ? -1 : 1},${n < 29 ? "x" : ""}`);
+/** Writes 30 payments. The first `failingCount` are negative, and the last has no note. */
+function writePayments(failingCount) {
+  const rows = Array.from({ length: 30 }, (_, index) => {
+    const amount = index < failingCount ? -1 : 1;
+    const note = index < 29 ? "x" : "";
+    return `p${index + 10},${amount},${note}`;
+  });
   site.write("pay.csv", ["id,amount,note", ...rows].join("\n"));
 }
 
@@ -31,12 +33,17 @@ before(async () => {
 nodes:
   pay: { source: { file: pay.csv, key: id } }
   quality: { check: { dataset: pay, checks: [{ column: amount, min: 0 }] } }
-  size: { check: { dataset: pay, checks: [{ row_count: { min: 31 } }, { required: note, severity: warning }] } }
+  size:
+    check:
+      dataset: pay
+      checks: [{ row_count: { min: 31 } }, { required: note, severity: warning }]
   left: { source: { file: left.csv, key: id } }
   right: { source: { file: right.csv, key: id } }
   both: { model: { key: id, sql: SELECT * FROM "left" UNION SELECT * FROM "right" } }
   days: { source: { file: days.csv, key: id }, partition: { by: day, column: day } }
-  daily: { model: { key: id, sql: "SELECT id, json(doc) AS doc FROM days" }, partition: { by: day } }`,
+  daily:
+    model: { key: id, sql: "SELECT id, json(doc) AS doc FROM days" }
+    partition: { by: day }`,
   );
   assert.throws(() => site.plimsoll("run"), /daily 2025-03-02/);
   await site.start();
@@ -44,63 +51,74 @@ nodes:
 afterEach(() => page.close());
 after(() => site.stop());
 
-test("a check's page follows its rows as they are mended, accepted and left behind", async () => {
+test("a check's page follows its rows as they are corrected, accepted and outdated", async () => {
   page = await site.open("shop/nodes/quality");
-  const keys = () => sheet("Failing rows").locator("td:first-child").allTextContents();
+  const keys = () => section("Failing rows").locator("td:first-child").allTextContents();
   await page.getByLabel("A row's key").fill("p36");
   await button("Where is this row?").click();
-  await shows("it fails quality: amount range");
+  await waitForText("it fails quality: amount range");
   await button("Next").click();
-  await becomes(keys, ["p35", "p36", "p37"]);
+  await eventuallyEquals(keys, ["p35", "p36", "p37"]);
 
   writePayments(2);
-  await becomes(keys, ["p10", "p11"]);
-  await shows("it passes every rule of quality");
+  await eventuallyEquals(keys, ["p10", "p11"]);
+  await waitForText("it passes every rule of quality");
 
   site.plimsoll("accept", "quality", "--reason", "refunds");
-  await shows("2 violations are accepted, not mended.");
-  await shows("of rows have no open violation");
+  await waitForText("2 violations are accepted, not mended.");
+  await waitForText("of rows have no open violation");
 
   await button("Pause").click();
-  await shows("These figures are old: someone paused it");
+  await waitForText("These figures are old: someone paused it");
   await button("Resume").click();
   await page.getByText("These figures are old").waitFor({ state: "detached" });
 });
 
-test("a rule about the whole dataset fails with no share, and a warning is called one", async () => {
+test("a whole-dataset rule fails without a pass rate, and a warning is called one", async () => {
   page = await site.open("shop/nodes/size");
-  await shows("The dataset fails as a whole.");
-  const cells = (rule) => sheet("By rule").locator("tr", { hasText: rule }).locator("td").allTextContents();
-  assert.deepEqual(await cells("row count"), ["row count", "Violation", "", "Whole dataset", "Fails"]);
+  await waitForText("The dataset fails as a whole.");
+  const cells = (rule) =>
+    section("By rule").locator("tr", { hasText: rule }).locator("td").allTextContents();
+  assert.deepEqual(await cells("row count"), [
+    "row count",
+    "Violation",
+    "",
+    "Whole dataset",
+    "Fails",
+  ]);
   assert.deepEqual(await cells("note required"), ["note required", "Warning", "", "1", "96.66%"]);
-  await site.picture(page, "check-whole");
+  await site.screenshot(page, "check-whole");
 
   await page.goto(`${site.url}/#/shop/records?container=DataQualityValidationRecord`);
-  assert.equal(await page.locator("tr", { hasText: "p39" }).locator(".badge").textContent(), "Warning");
+  const badge = page.locator("tr", { hasText: "p39" }).locator(".badge");
+  assert.equal(await badge.textContent(), "Warning");
 });
 
 test("a failed partition leads to its job", async () => {
   page = await site.open("shop/nodes/daily");
   await page.locator("button.cell.failed").click();
-  await sheet("Partitions").getByText("2025-03-02: failed").waitFor();
-  await sheet("Partitions").getByRole("link", { name: "Log of job" }).click();
-  await shows("malformed JSON");
+  await section("Partitions").getByText("2025-03-02: failed").waitFor();
+  await section("Partitions").getByRole("link", { name: "Log of job" }).click();
+  await waitForText("malformed JSON");
 });
 
-test("home lists every cause of a holdup", async () => {
+test("home lists every cause of a delay", async () => {
   page = await site.open("shop/");
-  const holders = () =>
-    page.locator(".attention > li", { hasText: "It holds up both" }).locator("h3").allTextContents();
+  const causes = () =>
+    page
+      .locator(".attention > li", { hasText: "It holds up both" })
+      .locator("h3")
+      .allTextContents();
   rmSync(join(site.folder, "left.csv"));
   site.plimsoll("pause", "right");
-  await becomes(holders, ["left", "right"]);
+  await eventuallyEquals(causes, ["left", "right"]);
 });
 
 test("an unknown account is not found", async () => {
   page = await site.open("other/nodes/pay");
-  await shows("Not found");
+  await waitForText("Not found");
   await page.getByRole("link", { name: "Go to the start page" }).click();
-  await shows("Needs attention");
+  await waitForText("Needs attention");
 });
 
 test("a frozen server shows a banner, also in fullscreen", async () => {

@@ -1,6 +1,9 @@
-// What the console uses of the API's answers, and what its pages share.
+// The console's global types: first the fields that it reads from the API's responses, then what
+// its pages and the drawing of the data flow share.
 
 type Health = "failing" | "warning" | "paused" | "new" | "healthy";
+
+/** What an element can contain. `false`, `null`, `undefined` and empty text show nothing. */
 type Child = Node | string | number | false | null | undefined | Child[];
 type Query = Record<string, string | number | null | undefined>;
 
@@ -27,21 +30,29 @@ interface Job {
   ended_at: string | null;
 }
 
+interface JobPart {
+  name: string;
+  state: string;
+  rows: [done: number, total: number] | null;
+}
+
 interface JobDetail extends Job {
-  parts: { name: string; state: string; rows: [number, number] | null }[];
+  parts: JobPart[];
   log: { line: number; at: string; text: string }[];
 }
 
-interface Card {
+/** A node, as the graph lists it. */
+interface NodeSummary {
   node: string;
   kind: string;
   lane: string;
+  /** Where a destination writes to. Destinations with the same target share a card. */
   target: string | null;
   trigger: string;
   state: string;
   reason: string;
   health: Health;
-  issues: { text: string; trouble: string | null; job: number | null; cause: string | null }[];
+  issues: Issue[];
   syncing: boolean;
   resumable: boolean;
   rows: number | null;
@@ -49,20 +60,35 @@ interface Card {
   last_job: Job | null;
 }
 
+/** Something about a node that needs attention. */
+interface Issue {
+  text: string;
+  /** The kind of problem, such as `check_failing`. An issue without one is only a note. */
+  trouble: string | null;
+  job: number | null;
+  /** The name of the node that causes the issue. */
+  cause: string | null;
+}
+
 interface Edge {
   from: string;
   to: string;
+  /** What the edge's gate does with failing rows, such as `quarantine`. */
   gate: string | null;
+  /** The name of the check that the gate relies on. */
   check: string | null;
 }
 
 interface Graph {
-  nodes: Card[];
+  nodes: NodeSummary[];
   edges: Edge[];
+  /** The nodes that have left the project but still have state. */
   departed: { node: string; holds: string[]; advice: string }[];
+  /** The error in the project file, if its last edit could not be loaded. */
   fault: string | null;
 }
 
+/** How many rows pass one rule, one dimension or a whole check. */
 interface PassRate {
   name: string;
   severity: string | null;
@@ -78,6 +104,7 @@ interface Check {
     partitions?: { rows: number; processed_count: number; completed: boolean }[];
   } | null;
   sync: { processed_count: number } | null;
+  /** Why the figures are out of date, if they are. */
   outdated: string | null;
   overall: PassRate | null;
   accepted: number;
@@ -87,15 +114,18 @@ interface Check {
   notes: string[];
 }
 
-interface Status {
+/** The details of one node, beyond its summary. */
+interface NodeStatus {
   due_at: string | null;
   held_back_by: string | null;
+  /** The time through which each origin is complete, by the origin's name. */
   completeness: Record<string, string | null>;
   partitions: { count: number } | null;
   backfills: boolean;
   check: Check | null;
 }
 
+/** Why a node waits: the chain of nodes that leads to the cause, and the command that fixes it. */
 interface Why {
   chain: { node: string; state: string; reason: string }[];
   cause: string;
@@ -112,7 +142,8 @@ interface Partition {
   built_at: string | null;
 }
 
-interface Sample {
+/** A check's counts of failing rows at one time. */
+interface RateSample {
   at: string;
   rows: number;
   failing: number;
@@ -137,7 +168,7 @@ interface StoredRecord {
   properties: Record<string, unknown>;
 }
 
-interface Notice {
+interface NotificationEntry {
   id: number;
   kind: string;
   at: string;
@@ -148,55 +179,77 @@ interface Notice {
 }
 
 interface Notifications {
-  notifications: Notice[];
+  notifications: NotificationEntry[];
   next: string | null;
   undelivered: { channel: string; title: string; error: string; retry_at: string }[];
 }
 
+/** What the application gives to a page. All paths are relative to the account. */
 interface Context {
   account: string;
-  mayOrder: boolean;
-  /** The last part of the page's path. */
+  /** Whether the user may change things, such as by syncing a node or canceling a job. */
+  canOperate: boolean;
+  /** The last part of the page's path: a node's name, or the id of a job or a record. */
   subject: string;
   query: URLSearchParams;
   graph: Graph;
-  cards: Map<string, Card>;
-  /** The orders that are on their way, by path. */
-  ordered: Set<string>;
+  nodesByName: Map<string, NodeSummary>;
+  /** The paths of the calls to `post` that have not finished. */
+  pendingActions: Set<string>;
   get<T>(path: string, query?: Query): Promise<T>;
-  order(path: string, body?: object): Promise<void>;
-  download(path: string, query: Query, name: string): Promise<void>;
+  /** Posts an action and reloads the page's data. A failure is shown in a banner. */
+  post(path: string, body?: object): Promise<void>;
+  /** Saves a response as a file. A failure is shown in a banner. */
+  download(path: string, query: Query, fileName: string): Promise<void>;
+  /** Returns the address of a page of the console. */
   link(path: string, query?: Query): string;
-  /** Draws what the page has. */
+  /** Draws the page again from the data that it already has. */
   redraw(): void;
-  /** Loads first. */
+  /** Loads the page's data again, and then draws it. */
   refresh(): Promise<void>;
 }
 
+/** One page of the console. It keeps its state until the user navigates away. */
 interface Page {
   title: string;
+  /** Fetches the page's data. It is called on every poll. */
   load?(): Promise<void>;
+  /** Builds the page's elements. It is called only after a load has succeeded. */
   render(): Child;
-  /** After each drawing. */
-  drawn?(): void;
+  /** Runs each time that the rendered elements have been applied to the document. */
+  afterDraw?(): void;
 }
 
-/** A card, of one node or of the exports to one target. */
-interface Box {
-  members: Card[];
+/** A rectangle in the drawing of the data flow: one node, or all the exports to one target. */
+interface Card {
+  members: NodeSummary[];
   column: number;
   x: number;
   y: number;
   height: number;
 }
 
-type Point = [number, number];
+type Point = [x: number, y: number];
 
+/** The points that an edge passes through, from its start to its arrowhead. */
+interface Route {
+  edge: Edge;
+  points: Point[];
+}
+
+/** A vertical band of the drawing that holds one group of nodes, such as the sources. */
+interface Lane {
+  title: string;
+  x: number;
+  width: number;
+}
+
+/** The position of everything in the drawing of the data flow. */
 interface Layout {
-  boxes: Box[];
-  boxOf: Map<string, Box>;
-  routes: { edge: Edge; points: Point[] }[];
-  lanes: { title: string; x: number; width: number }[];
+  cards: Card[];
+  cardsByNode: Map<string, Card>;
+  routes: Route[];
+  lanes: Lane[];
   width: number;
   height: number;
 }

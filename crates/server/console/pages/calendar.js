@@ -1,11 +1,17 @@
-// A node's partitions, as a calendar.
+// The part of a node's page that shows its partitions as a calendar.
+//
+// A partition's name is its start in the node's time zone, such as `2026-03` or `2026-03-29`. Names
+// are only taken apart, and never parsed as times, so the browser's time zone plays no part.
 
+import { emptyState, logLink, section } from "../components.js";
 import { h } from "../dom.js";
-import { empty, section } from "../parts.js";
-import { ago, capital, counted } from "../words.js";
+import { humanize, pluralize, relativeTime } from "../format.js";
 
-/** @type {Record<string, string>} */
-const SIGNS = {
+/**
+ * The symbol for each state of a partition.
+ * @type {Record<string, string>}
+ */
+const STATE_SYMBOLS = {
   current: "✓",
   provisional: "~",
   outdated: "↺",
@@ -16,109 +22,179 @@ const SIGNS = {
   failed: "!",
 };
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const WEEKDAYS = ["M", "T", "W", "T", "F", "S", "S"];
 
-/** @param {Context} context @param {string} path */
-export function calendarPart(context, path) {
-  /** @type {{ by: string, partitions: Partition[], next: string | null }} */
-  let page;
-  /** @type {(string | null)[]} */
-  const cursors = [];
-  let chosen = "";
+/** One page holds a year of daily partitions. */
+const PAGE_SIZE = 366;
 
-  /** @param {Partition} own */
-  const describe = (own) =>
-    [`${own.name}: ${own.state}`, counted(own.rows, "row"), own.built_at && `built ${ago(own.built_at)}`, own.reason]
-      .filter(Boolean)
-      .join(", ");
+export class PartitionCalendar {
+  /**
+   * The loaded partitions, newest first.
+   * @type {{ by: string, partitions: Partition[], next: string | null }}
+   */
+  #page = { by: "", partitions: [], next: null };
+  /**
+   * The cursor of each page that the user has turned to. The last is that of the current page.
+   * @type {(string | null)[]}
+   */
+  #cursors = [];
+  #selectedName = "";
 
-  /** @param {Partition | undefined} own @param {string | number} label */
-  function cell(own, label) {
-    if (!own) return h("span", { class: "cell" }, label);
-    const choose = () => ((chosen = own.name), context.redraw());
-    return h(
-      "button",
-      {
-        class: `cell ${own.state}`,
-        title: describe(own),
-        "aria-label": describe(own),
-        "aria-pressed": String(own.name === chosen),
-        onclick: choose,
-      },
-      label,
-      h("i", {}, SIGNS[own.state]),
-    );
+  /**
+   * @param {Context} context
+   * @param {string} path The node's path in the API.
+   */
+  constructor(context, path) {
+    this.context = context;
+    this.path = path;
   }
 
-  /** Names are local dates already, so they are only taken apart. @param {string} month @param {Partition[]} days */
-  function monthOf(month, days) {
-    const [year, number] = month.split("-").map(Number);
-    const [blanks, length] = [
-      (new Date(Date.UTC(year, number - 1)).getUTCDay() + 6) % 7,
-      new Date(Date.UTC(year, number, 0)).getUTCDate(),
-    ];
-    const cells = Array.from({ length }, (_, day) =>
-      cell(
-        days.find((own) => Number(own.name.slice(8)) === day + 1),
-        day + 1,
-      ),
-    );
-    const before = [..."MTWTFSS", ...Array(blanks).fill("")].map((letter) => h("span", { class: "soft" }, letter));
-    return h("div", {}, h("h3", {}, `${MONTHS[number - 1]} ${year}`), h("div", { class: "month" }, before, cells));
+  async load() {
+    const query = { cursor: this.#cursors.at(-1), limit: PAGE_SIZE };
+    this.#page = await this.context.get(`${this.path}/partitions`, query);
   }
 
-  /** @param {string} title @param {Child} cells */
-  const strip = (title, cells) => h("div", { class: "strip" }, h("h3", {}, title), cells);
+  render() {
+    const { partitions } = this.#page;
+    if (partitions.length === 0) {
+      const advice = "They appear once it, or what it reads, has rows.";
+      return section("Partitions", emptyState("No partitions yet", advice));
+    }
 
-  function render() {
-    const oldestFirst = page.partitions.toReversed();
-    const groups = (/** @type {number} */ length) => [...Map.groupBy(oldestFirst, (own) => own.name.slice(0, length))];
-    const calendar = {
-      day: () => groups(7).map(([month, days]) => monthOf(month, days)),
-      hour: () =>
-        groups(10).map(([day, hours]) =>
-          strip(
-            day,
-            hours.map((own) => cell(own, own.name.slice(11, 13))),
-          ),
-        ),
-      month: () =>
-        groups(4).map(([year, months]) =>
-          strip(
-            year,
-            MONTHS.map((label, place) =>
-              cell(
-                months.find((own) => Number(own.name.slice(5)) === place + 1),
-                label,
-              ),
-            ),
-          ),
-        ),
-    }[page.by];
-    const own = page.partitions.find(({ name }) => name === chosen);
-    const key = Object.entries(SIGNS).map(([state, sign]) =>
-      h("span", { class: "badge soft" }, h("span", { class: `cell sign ${state}` }, sign), capital(state)),
-    );
-    const turning = [
-      page.next && h("button", { onclick: () => (cursors.push(page.next), context.refresh()) }, "Earlier"),
-      cursors.length > 0 && h("button", { onclick: () => (cursors.pop(), context.refresh()) }, "Later"),
+    const selected = partitions.find(({ name }) => name === this.#selectedName);
+    const details = selected && [
+      describe(selected),
+      selected.job && [" ", logLink(this.context, selected.job)],
     ];
-    if (!oldestFirst.length)
-      return section("Partitions", empty("No partitions yet", "They appear once it, or what it reads, has rows."));
     return section(
       "Partitions",
-      h("div", { class: "calendar" }, calendar?.()),
-      h("p", { class: "row" }, key, turning),
-      h(
-        "p",
-        { role: "status" },
-        own && describe(own),
-        own?.job && [" ", h("a", { href: context.link(`jobs/${own.job}`) }, `Log of job ${own.job}`)],
-      ),
+      h("div", { class: "calendar" }, this.#grids()),
+      h("p", { class: "row" }, legend(), this.#pageButtons()),
+      h("p", { role: "status" }, details),
     );
   }
 
-  return {
-    load: async () => void (page = await context.get(`${path}/partitions`, { cursor: cursors.at(-1), limit: 366 })),
-    render,
-  };
+  #grids() {
+    const oldestFirst = this.#page.partitions.toReversed();
+    /** @param {string} pattern What the names in one group have in common, such as `YYYY`. */
+    const groupBy = (pattern) => [
+      ...Map.groupBy(oldestFirst, ({ name }) => name.slice(0, pattern.length)),
+    ];
+    switch (this.#page.by) {
+      case "hour":
+        return groupBy("YYYY-MM-DD").map(([day, hours]) => this.#dayStrip(day, hours));
+      case "day":
+        return groupBy("YYYY-MM").map(([month, days]) => this.#monthGrid(month, days));
+      case "month":
+        return groupBy("YYYY").map(([year, months]) => this.#yearStrip(year, months));
+      default:
+        return null;
+    }
+  }
+
+  /**
+   * @param {string} day
+   * @param {Partition[]} hours
+   */
+  #dayStrip(day, hours) {
+    const cells = hours.map((partition) => {
+      const hour = partition.name.slice("YYYY-MM-DDT".length, "YYYY-MM-DDTHH".length);
+      return this.#cell(partition, hour);
+    });
+    return strip(day, cells);
+  }
+
+  /**
+   * @param {string} yearAndMonth
+   * @param {Partition[]} days
+   */
+  #monthGrid(yearAndMonth, days) {
+    const [year, month] = yearAndMonth.split("-").map(Number);
+    // `Date` counts months from 0 and weekdays from Sunday. Day 0 is the end of the month before.
+    const firstDay = new Date(Date.UTC(year, month - 1));
+    const lastDay = new Date(Date.UTC(year, month, 0));
+    const daysSinceMonday = (firstDay.getUTCDay() + 6) % 7;
+
+    const leadingLabels = [...WEEKDAYS, ...Array(daysSinceMonday).fill("")];
+    const cells = leadingLabels.map((label) => h("span", { class: "soft" }, label));
+    for (let day = 1; day <= lastDay.getUTCDate(); day++) {
+      const partition = days.find(({ name }) => Number(name.slice("YYYY-MM-".length)) === day);
+      cells.push(this.#cell(partition, day));
+    }
+
+    const heading = h("h3", {}, `${MONTHS[month - 1]} ${year}`);
+    return h("div", {}, heading, h("div", { class: "month" }, cells));
+  }
+
+  /**
+   * @param {string} year
+   * @param {Partition[]} months
+   */
+  #yearStrip(year, months) {
+    const cells = MONTHS.map((label, index) => {
+      const partition = months.find(({ name }) => Number(name.slice("YYYY-".length)) === index + 1);
+      return this.#cell(partition, label);
+    });
+    return strip(year, cells);
+  }
+
+  /**
+   * @param {Partition | undefined} partition
+   * @param {string | number} label
+   */
+  #cell(partition, label) {
+    if (!partition) return h("span", { class: "cell" }, label);
+
+    const description = describe(partition);
+    const attributes = {
+      class: `cell ${partition.state}`,
+      title: description,
+      "aria-label": description,
+      "aria-pressed": String(partition.name === this.#selectedName),
+      onclick: () => {
+        this.#selectedName = partition.name;
+        this.context.redraw();
+      },
+    };
+    return h("button", attributes, label, h("i", {}, STATE_SYMBOLS[partition.state]));
+  }
+
+  #pageButtons() {
+    const showEarlier = () => {
+      this.#cursors.push(this.#page.next);
+      this.context.refresh();
+    };
+    const showLater = () => {
+      this.#cursors.pop();
+      this.context.refresh();
+    };
+    return [
+      this.#page.next && h("button", { onclick: showEarlier }, "Earlier"),
+      this.#cursors.length > 0 && h("button", { onclick: showLater }, "Later"),
+    ];
+  }
+}
+
+/** @param {Partition} partition */
+function describe({ name, state, rows, built_at: builtAt, reason }) {
+  const phrases = [`${name}: ${state}`, pluralize(rows, "row")];
+  if (builtAt) phrases.push(`built ${relativeTime(builtAt)}`);
+  if (reason) phrases.push(reason);
+  return phrases.join(", ");
+}
+
+/**
+ * Shows cells in one row, under a title.
+ * @param {string} title
+ * @param {Child} cells
+ */
+function strip(title, cells) {
+  return h("div", { class: "strip" }, h("h3", {}, title), cells);
+}
+
+function legend() {
+  return Object.entries(STATE_SYMBOLS).map(([state, symbol]) => {
+    const sample = h("span", { class: `cell sign ${state}` }, symbol);
+    return h("span", { class: "badge soft" }, sample, humanize(state));
+  });
 }

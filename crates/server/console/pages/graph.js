@@ -1,178 +1,226 @@
-// The whole flow, and one card's panel.
+// The Graph page: the whole data flow, with a toolbar and a side panel for the selected card.
 
-import { h, s } from "../dom.js";
-import { drawFlow, legend } from "../flow/draw.js";
+import {
+  definitionList,
+  emptyProject,
+  emptyState,
+  healthBadge,
+  issueList,
+  jobLink,
+  jobProgress,
+  nodePath,
+  statusBadge,
+  statusIcon,
+  syncButtons,
+  timestamp,
+} from "../components.js";
+import { h, svg } from "../dom.js";
+import { drawFlow } from "../flow/draw.js";
 import { layOut, lineage } from "../flow/layout.js";
 import { savePicture } from "../flow/picture.js";
-import { Viewport } from "../flow/viewport.js";
-import { badge, code, dot, empty, facts, healthBadge, issues, nodePath, progress, syncButton, when } from "../parts.js";
-import { HEALTH, byHealth, capital, took } from "../words.js";
+import { Viewport, ZOOM_IN_FACTOR, ZOOM_OUT_FACTOR } from "../flow/viewport.js";
+import { HEALTH_LABELS, compareHealth, humanize, jobDuration } from "../format.js";
 
-/** Below this no card can be read. */
-const FIRST_ZOOM = 0.5;
+/** The page opens at no less than this zoom, since smaller cards cannot be read. */
+const MIN_READABLE_ZOOM = 0.5;
 
-export const noNodes = () =>
-  empty(
-    "This project has no nodes",
-    "Add some to ",
-    code("plimsoll.yaml"),
-    ", or let ",
-    code("plimsoll init"),
-    " write it. They appear here as you save.",
-  );
-
-/** @param {Context} context @returns {Page} */
+/**
+ * @param {Context} context
+ * @returns {Page}
+ */
 export function graphPage(context) {
-  const viewport = new Viewport();
-  let [chosen, search, issuesOnly, mustFit, mustReveal] = [
-    context.query.get("node"),
-    "",
-    context.query.has("issues"),
-    true,
-    true,
-  ];
-  let layout = layOut([], []);
+  return new GraphPage(context);
+}
 
-  /** @param {string | null} name */
-  function choose(name) {
-    [chosen, mustReveal] = [name, true];
-    history.replaceState(null, "", context.link("graph", { node: chosen, issues: issuesOnly ? "only" : null }));
-    context.redraw();
+class GraphPage {
+  title = "Graph";
+  #viewport = new Viewport();
+  #layout = layOut([], []);
+  /** The text in the search box, in lower case. */
+  #search = "";
+  /** @type {string | null} */
+  #selectedName;
+  #issuesOnly;
+  /** Whether to fit the drawing to the canvas after the next draw. */
+  #needsFit = true;
+  /** Whether to pan to the selected card after the next draw. */
+  #needsReveal = true;
+
+  /** @param {Context} context */
+  constructor(context) {
+    this.context = context;
+    this.#selectedName = context.query.get("node");
+    this.#issuesOnly = context.query.has("issues");
   }
 
-  function shown() {
-    const { nodes, edges } = context.graph;
-    const ailing = new Set(nodes.filter((card) => card.issues.length).map((card) => card.node));
-    const near = edges.flatMap(({ from, to, check }) =>
-      ailing.has(from) || ailing.has(to) || ailing.has(check ?? "") ? [from, to, check] : [],
+  render() {
+    const { graph } = this.context;
+    if (graph.nodes.length === 0) return emptyProject();
+
+    const withIssues = graph.nodes.filter((summary) => summary.issues.length > 0);
+    const shown = this.#issuesOnly ? this.#withNeighbours(withIssues) : graph.nodes;
+    this.#layout = layOut(shown, graph.edges);
+    const selectedCard = this.#selectedCard();
+
+    const view = h(
+      "div",
+      { class: "view" },
+      this.#canvas(selectedCard),
+      this.#viewport.drawMinimap(this.#layout),
+      legend(),
+      shown.length === 0 &&
+        emptyState("Nothing needs attention", "Turn off Issues only to see every node."),
     );
-    const wanted = new Set([...ailing, ...near, chosen]);
-    return { count: ailing.size, nodes: issuesOnly ? nodes.filter((card) => wanted.has(card.node)) : nodes };
+    /** @param {KeyboardEvent} event */
+    const onkeydown = (event) => {
+      if (event.key === "Escape") this.#select(null);
+    };
+    const panel = selectedCard && this.#panel(selectedCard);
+    return [this.#toolbar(withIssues.length), h("div", { class: "stage", onkeydown }, view, panel)];
   }
 
-  const matches = () => [...layout.boxOf.keys()].filter((name) => name.toLowerCase().includes(search));
+  /** Positions the viewport, which needs the canvas to be in the document to know its size. */
+  afterDraw() {
+    const [canvas, minimap] = document.querySelectorAll("svg.canvas, svg.minimap");
+    if (!(canvas instanceof SVGSVGElement && minimap instanceof SVGSVGElement)) return;
 
-  /** @param {number} count */
-  function toolbar(count) {
-    const oninput = (/** @type {{ target: HTMLInputElement }} */ event) => (
-      (search = event.target.value.trim().toLowerCase()),
-      context.redraw()
-    );
-    const onkeydown = (/** @type {KeyboardEvent} */ event) =>
-      event.key === "Enter" &&
-      search &&
-      choose(matches()[(matches().indexOf(chosen ?? "") + 1) % matches().length] ?? null);
-    const fullscreen = () =>
-      document.fullscreenElement ? document.exitFullscreen() : document.querySelector("main")?.requestFullscreen();
+    const viewport = this.#viewport;
+    if (canvas !== viewport.canvas) viewport.attach(canvas, minimap);
+
+    const selectedCard = this.#selectedCard();
+    if (this.#needsFit) viewport.fit(this.#layout, MIN_READABLE_ZOOM);
+    if (this.#needsReveal && selectedCard) viewport.reveal(selectedCard);
+    this.#needsFit = false;
+    this.#needsReveal = false;
+
+    document.onfullscreenchange = () => {
+      this.#needsFit = true;
+      this.context.redraw();
+    };
+  }
+
+  #selectedCard() {
+    return this.#layout.cardsByNode.get(this.#selectedName ?? "");
+  }
+
+  /**
+   * Selects a node, or none, and records that in the address without reloading the page.
+   * @param {string | null} name
+   */
+  #select(name) {
+    this.#selectedName = name;
+    this.#needsReveal = true;
+    const query = { node: name, issues: this.#issuesOnly ? "only" : null };
+    history.replaceState(null, "", this.context.link("graph", query));
+    this.context.redraw();
+  }
+
+  /**
+   * Returns the given nodes, their direct neighbours and the selected node, in the graph's order.
+   * @param {NodeSummary[]} summaries
+   */
+  #withNeighbours(summaries) {
+    const { nodes, edges } = this.context.graph;
+    /** @type {Set<string | null>} */
+    const given = new Set(summaries.map((summary) => summary.node));
+    const wanted = new Set([...given, this.#selectedName]);
+    for (const { from, to, check } of edges) {
+      const ends = [from, to, check];
+      if (!ends.some((name) => given.has(name))) continue;
+      for (const name of ends) wanted.add(name);
+    }
+    return nodes.filter((summary) => wanted.has(summary.node));
+  }
+
+  /** @param {number} issueCount The number of nodes that have issues. */
+  #toolbar(issueCount) {
+    const viewport = this.#viewport;
+    const zoomOut = () => viewport.zoomBy(ZOOM_OUT_FACTOR);
+    const zoomIn = () => viewport.zoomBy(ZOOM_IN_FACTOR);
+    const fullscreenLabel = document.fullscreenElement ? "Exit fullscreen" : "Fullscreen";
     return h(
       "div",
       { class: "toolbar" },
-      h("input", { type: "search", placeholder: "Find a node", "aria-label": "Find a node", oninput, onkeydown }),
+      this.#searchBox(),
       h(
         "button",
-        {
-          "aria-pressed": String(issuesOnly),
-          onclick: () => (([issuesOnly, mustFit] = [!issuesOnly, true]), choose(null)),
-        },
+        { "aria-pressed": String(this.#issuesOnly), onclick: () => this.#toggleIssuesOnly() },
         "Issues only",
-        h("span", { class: "count" }, count),
+        h("span", { class: "count" }, issueCount),
       ),
-      h(
-        "span",
-        { class: "soft grow", role: "status" },
-        search && (matches().length ? `${matches().length} found. Enter goes to the next.` : "No node has that name."),
-      ),
-      h("button", { "aria-label": "Zoom out", onclick: () => viewport.scale(0.8) }, "−"),
-      h("button", { "aria-label": "Zoom in", onclick: () => viewport.scale(1.25) }, "+"),
-      h("button", { onclick: () => viewport.fit(layout) }, "Fit"),
-      h("button", { onclick: fullscreen }, document.fullscreenElement ? "Exit fullscreen" : "Fullscreen"),
-      h("button", { onclick: () => savePicture(layout, context) }, "Download PNG"),
+      h("span", { class: "soft grow", role: "status" }, this.#searchStatus()),
+      h("button", { "aria-label": "Zoom out", onclick: zoomOut }, "−"),
+      h("button", { "aria-label": "Zoom in", onclick: zoomIn }, "+"),
+      h("button", { onclick: () => viewport.fit(this.#layout) }, "Fit"),
+      h("button", { onclick: toggleFullscreen }, fullscreenLabel),
+      h("button", { onclick: () => savePicture(this.#layout, this.context) }, "Download PNG"),
     );
   }
 
-  /** @param {string} title @param {[string, string | null][]} all Each with a remark. */
-  function neighbours(title, all) {
-    const each = all.map(([name, remark]) => {
-      const [health, onclick] = [
-        context.cards.get(name)?.health ?? "new",
-        (/** @type {Event} */ event) => (event.preventDefault(), choose(name)),
-      ];
-      return h(
-        "li",
-        {},
-        dot(health, HEALTH[health]),
-        h("a", { href: context.link("graph", { node: name }), onclick }, name),
-        h("span", { class: "soft" }, remark),
-      );
+  #toggleIssuesOnly() {
+    this.#issuesOnly = !this.#issuesOnly;
+    this.#needsFit = true;
+    this.#select(null);
+  }
+
+  #searchBox() {
+    return h("input", {
+      type: "search",
+      placeholder: "Find a node",
+      "aria-label": "Find a node",
+      oninput: (event) => {
+        this.#search = event.target.value.trim().toLowerCase();
+        this.context.redraw();
+      },
+      onkeydown: (event) => {
+        if (event.key === "Enter" && this.#search) this.#selectNextMatch();
+      },
     });
-    return (
-      all.length > 0 &&
-      h("section", { "aria-label": title }, h("h3", {}, title), h("ul", { class: "neighbours" }, each))
-    );
   }
 
-  /** @param {Card} card */
-  function about(card) {
-    const [{ edges }, job] = [context.graph, card.last_job];
-    const gate = (/** @type {Edge} */ edge) => edge.gate && `${edge.gate} gate on ${edge.check}`;
-    const run = {
-      "Last run": job
-        ? h("a", { href: context.link(`jobs/${job.id}`) }, when(job.started_at ?? job.queued_at))
-        : "Never",
-      Result: job && [badge(job.status), progress(job)],
-      Took: job && took(job),
-      Trigger: capital(card.trigger),
-      State: card.state === "current" ? "Up to date" : capital(card.state),
+  #searchMatches() {
+    const names = [...this.#layout.cardsByNode.keys()];
+    return names.filter((name) => name.toLowerCase().includes(this.#search));
+  }
+
+  #searchStatus() {
+    if (!this.#search) return null;
+    const count = this.#searchMatches().length;
+    return count > 0 ? `${count} found. Enter goes to the next.` : "No node has that name.";
+  }
+
+  #selectNextMatch() {
+    const matches = this.#searchMatches();
+    const currentIndex = matches.indexOf(this.#selectedName ?? "");
+    this.#select(matches[currentIndex + 1] ?? matches[0] ?? null);
+  }
+
+  /**
+   * Returns the names to highlight: the search's matches, or else the selected card's lineage.
+   * @param {Card | undefined} selectedCard
+   */
+  #highlightedNames(selectedCard) {
+    if (this.#search) return new Set(this.#searchMatches());
+    if (!selectedCard) return null;
+    const names = selectedCard.members.map((member) => member.node);
+    return lineage(names, this.context.graph.edges);
+  }
+
+  /** @param {Card | undefined} selectedCard */
+  #canvas(selectedCard) {
+    const viewport = this.#viewport;
+    const flow = drawFlow(this.#layout, this.context.nodesByName, {
+      highlighted: this.#highlightedNames(selectedCard),
+      selected: selectedCard,
+      onSelect: (name) => this.#select(name),
+      onKeyboardFocus: (card) => viewport.reveal(card),
+    });
+    /** @param {{ target: Element }} event */
+    const onclick = (event) => {
+      const isBackgroundClick = !viewport.wasDragged && !event.target.closest(".card");
+      if (isBackgroundClick) this.#select(null);
     };
-    return h(
-      "article",
-      { "data-key": card.node },
-      h("h2", {}, card.node),
-      h("p", { class: "soft row" }, healthBadge(card.health), capital(card.kind), card.target && ` to ${card.target}`),
-      h(
-        "p",
-        { class: "row" },
-        syncButton(context, card),
-        h("a", { class: "button", href: context.link(nodePath(card.node)) }, "Open details"),
-      ),
-      h(
-        "section",
-        { "aria-label": "Needs attention" },
-        h("h3", {}, "Needs attention"),
-        card.issues.length ? issues(context, card) : h("p", { class: "soft" }, "Nothing."),
-      ),
-      h("section", { "aria-label": "Run" }, h("h3", {}, "Run"), facts(run)),
-      neighbours(
-        "Reads from",
-        edges.filter((edge) => edge.to === card.node).map((edge) => [edge.from, gate(edge)]),
-      ),
-      neighbours(
-        "Feeds",
-        edges
-          .filter((edge) => edge.from === card.node || edge.check === card.node)
-          .map((edge) => [edge.to, gate(edge)]),
-      ),
-    );
-  }
-
-  function render() {
-    if (!context.graph.nodes.length) return noNodes();
-    const { count, nodes } = shown();
-    layout = layOut(nodes, context.graph.edges);
-    const selected = layout.boxOf.get(chosen ?? "");
-    const members = selected?.members.toSorted(
-      (a, b) => Number(b.node === chosen) - Number(a.node === chosen) || byHealth(a, b),
-    );
-    const lit = search
-      ? new Set(matches())
-      : members &&
-        lineage(
-          members.map((card) => card.node),
-          context.graph.edges,
-        );
-    const onclick = (/** @type {{ target: Element }} */ event) =>
-      viewport.wasDragged || event.target.closest(".card") || choose(null);
-    const canvas = s(
+    return svg(
       "svg",
       {
         class: "flow canvas",
@@ -180,53 +228,124 @@ export function graphPage(context) {
         role: "group",
         "aria-label": "Data flow. The arrow keys pan, and + and - zoom.",
         onclick,
-        onkeydown: (event) => viewport.steer(event),
+        onkeydown: (event) => viewport.onKeyDown(event),
       },
-      s(
-        "g",
-        { transform: viewport.transform },
-        drawFlow(layout, context.cards, { lit, selected, choose, reveal: (box) => viewport.reveal(box) }),
-      ),
+      svg("g", { transform: viewport.transform }, flow),
     );
-    const key = h(
-      "ul",
-      { class: "legend" },
-      legend().map((entry) => h("li", {}, entry)),
-    );
-    return [
-      toolbar(count),
-      h(
-        "div",
-        { class: "stage", onkeydown: (event) => event.key === "Escape" && choose(null) },
-        h(
-          "div",
-          { class: "view" },
-          canvas,
-          viewport.minimap(layout),
-          key,
-          !nodes.length && empty("Nothing needs attention", "Turn off Issues only to see every node."),
-        ),
-        members &&
-          h(
-            "aside",
-            { "aria-label": "Node" },
-            h("button", { class: "close", "aria-label": "Close", onclick: () => choose(null) }, "×"),
-            members.map(about),
-          ),
-      ),
-    ];
   }
 
-  function drawn() {
-    const [canvas, minimap] = document.querySelectorAll("svg.canvas, svg.minimap");
-    if (!(canvas instanceof SVGSVGElement && minimap instanceof SVGSVGElement)) return;
-    if (canvas !== viewport.canvas) viewport.attach(canvas, minimap);
-    const selected = layout.boxOf.get(chosen ?? "");
-    if (mustFit) viewport.fit(layout, FIRST_ZOOM);
-    if (mustReveal && selected) viewport.reveal(selected);
-    mustFit = mustReveal = false;
-    document.onfullscreenchange = () => ((mustFit = true), context.redraw());
+  /**
+   * Describes each node of a card: the selected one first, then the others from the least healthy.
+   * @param {Card} card
+   */
+  #panel(card) {
+    /** @param {NodeSummary} member */
+    const rank = (member) => (member.node === this.#selectedName ? 0 : 1);
+    const members = card.members.toSorted((a, b) => rank(a) - rank(b) || compareHealth(a, b));
+    const close = () => this.#select(null);
+    return h(
+      "aside",
+      { "aria-label": "Node" },
+      h("button", { class: "close", "aria-label": "Close", onclick: close }, "×"),
+      members.map((member) => this.#nodeDetails(member)),
+    );
   }
 
-  return { title: "Graph", render, drawn };
+  /** @param {NodeSummary} summary */
+  #nodeDetails(summary) {
+    const { context } = this;
+    const name = summary.node;
+    const { edges } = context.graph;
+    const inputs = edges
+      .filter((edge) => edge.to === name)
+      .map((edge) => this.#neighbour(edge.from, edge));
+    const readers = edges
+      .filter((edge) => edge.from === name || edge.check === name)
+      .map((edge) => this.#neighbour(edge.to, edge));
+
+    const target = summary.target && ` to ${summary.target}`;
+    const detailsAddress = context.link(nodePath(name));
+    const detailsLink = h("a", { class: "button", href: detailsAddress }, "Open details");
+    const hasIssues = summary.issues.length > 0;
+    const issues = hasIssues ? issueList(context, summary) : h("p", { class: "soft" }, "Nothing.");
+    return h(
+      "article",
+      { "data-key": name },
+      h("h2", {}, name),
+      h("p", { class: "soft row" }, healthBadge(summary.health), humanize(summary.kind), target),
+      h("p", { class: "row" }, syncButtons(context, summary), detailsLink),
+      panelSection("Needs attention", issues),
+      panelSection("Run", runDetails(context, summary)),
+      neighbourSection("Reads from", inputs),
+      neighbourSection("Feeds", readers),
+    );
+  }
+
+  /**
+   * Creates a list item that selects a neighbouring node.
+   * @param {string} name
+   * @param {Edge} edge The edge that makes it a neighbour.
+   */
+  #neighbour(name, edge) {
+    const health = this.context.nodesByName.get(name)?.health ?? "new";
+    /** @param {Event} event */
+    const onclick = (event) => {
+      event.preventDefault();
+      this.#select(name);
+    };
+    return h(
+      "li",
+      {},
+      statusIcon(health, HEALTH_LABELS[health]),
+      h("a", { href: this.context.link("graph", { node: name }), onclick }, name),
+      h("span", { class: "soft" }, edge.gate && `${edge.gate} gate on ${edge.check}`),
+    );
+  }
+}
+
+function toggleFullscreen() {
+  if (document.fullscreenElement) {
+    document.exitFullscreen();
+  } else {
+    document.querySelector("main")?.requestFullscreen();
+  }
+}
+
+function legend() {
+  const entries = Object.entries(HEALTH_LABELS).map(([health, label]) =>
+    h("li", {}, statusIcon(health), label),
+  );
+  return h("ul", { class: "legend" }, entries);
+}
+
+/**
+ * @param {string} title
+ * @param {Child} content
+ */
+function panelSection(title, content) {
+  return h("section", { "aria-label": title }, h("h3", {}, title), content);
+}
+
+/**
+ * @param {string} title
+ * @param {HTMLElement[]} items
+ */
+function neighbourSection(title, items) {
+  if (items.length === 0) return null;
+  return panelSection(title, h("ul", { class: "neighbours" }, items));
+}
+
+/**
+ * @param {Context} context
+ * @param {NodeSummary} summary
+ */
+function runDetails(context, { last_job: job, trigger, state }) {
+  const lastRun = job && jobLink(context, job.id, timestamp(job.started_at ?? job.queued_at));
+  return definitionList({
+    "Last run": lastRun ?? "Never",
+    Result: job && [statusBadge(job.status), jobProgress(job)],
+    Took: job && jobDuration(job),
+    Trigger: humanize(trigger),
+    State: state === "current" ? "Up to date" : humanize(state),
+  });
 }
