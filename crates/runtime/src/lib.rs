@@ -22,14 +22,3 @@ pub use project::{
     is_node_name, project_schema, read_yaml,
 };
 pub use runner::{RunReport, Runner};
-
-// TEMPORARY: import these from `plimsoll_handler` or `plimsoll_contract`.
-#[doc(hidden)]
-pub use {
-    plimsoll_contract::{CredentialName, mask_secret},
-    plimsoll_handler::{
-        Document, Expansion, InputReader, Look, Namespace, Origin, Output, Publisher, RecordIds,
-        Remark, Resource, Stamp, Stream, Topic, Withheld, datatype, decode, describe_exit,
-        exceeds_limit, fits, is_code, resolve,
-    },
-};

@@ -38,7 +38,8 @@ impl Account {
         }
     }
 
-    /// Returns how the nodes stand. It must be called on a blocking thread of the async runtime.
+    /// Returns how the nodes stand. It must be called on a blocking thread of the async runtime. `surveyed_at` is asked once the
+    /// store has been read.
     pub(crate) fn survey(&self) -> Result<Arc<Survey>, RunError> {
         // The lock is held throughout, so that concurrent requests share one new survey.
         let cache = self.cached_survey.lock();
@@ -52,7 +53,7 @@ impl Account {
             return Ok(Arc::clone(&cached.survey));
         }
 
-        let survey = survey_stored_state(project, &self.store, &self.clock, now)?;
+        let survey = survey_stored_state(project, &self.store, &self.clock, || now)?;
         *cache = Some(CachedSurvey {
             survey: Arc::clone(&survey),
             revision,
@@ -76,10 +77,10 @@ pub(crate) fn survey_stored_state(
     project: Arc<Project>,
     store: &Arc<dyn Store>,
     clock: &Arc<dyn Clock>,
-    now: Timestamp,
+    surveyed_at: impl FnOnce() -> Timestamp,
 ) -> Result<Arc<Survey>, RunError> {
     let runner = Runner::new(Arc::clone(&project), Arc::clone(store), Arc::clone(clock));
     let plan = Handle::current().block_on(runner.without_looking().survey())?;
-    let survey = Survey::new(project, Some(Arc::clone(store)), plan, now);
+    let survey = Survey::new(project, Some(Arc::clone(store)), plan, surveyed_at());
     Ok(Arc::new(survey))
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use plimsoll_contract::Clock;
 use plimsoll_handler::Registry;
 use plimsoll_runtime::service::{self, Role, ServeError};
+use tokio::task::spawn_blocking;
 
 use crate::{Account, Api, notify};
 
@@ -33,7 +34,9 @@ pub fn serve(
             accounts.push(Arc::new(Account::new(project, store, Arc::clone(clock))));
         }
 
-        let api = bind(&accounts, listen)?;
+        // Binding asks the stores whether they have tokens.
+        let bound_accounts = accounts.clone();
+        let api = spawn_blocking(move || bind(&bound_accounts, listen)).await??;
         if role != Role::Worker {
             for account in accounts {
                 tokio::spawn(notify(account));

@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
+use plimsoll::runtime::project_schema;
 
 use super::Exit;
 use crate::context::Context;
 
-const PROJECT_SCHEMA: &[u8] = include_bytes!("../../plimsoll.schema.json");
-
 pub(super) fn execute(context: &mut Context<'_>) -> Result<Exit> {
-    context.out.write_all(PROJECT_SCHEMA)?;
+    let schema = project_schema(context.registry);
+    writeln!(context.out, "{schema:#}")?;
     Ok(Exit::Success)
 }

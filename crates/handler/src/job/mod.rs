@@ -8,7 +8,6 @@ pub(crate) mod context;
 pub(crate) mod cursors;
 pub(crate) mod deletions;
 mod dependencies;
-mod deprecated;
 mod details;
 mod env;
 mod lease;

@@ -14,7 +14,7 @@ use plimsoll_contract::{Job, JobError, JobId, Queue};
 use plimsoll_handler::describe_exit;
 use plimsoll_store::{LOG_LINES, Store};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 
 use super::child::{ANSWER_PREFIX, CHILD_COMMAND, JobRequest};
 use super::logging;
@@ -43,7 +43,7 @@ pub(super) struct ChildLauncher {
 #[async_trait]
 impl Launcher for ChildLauncher {
     async fn launch(&self, job: Job) -> Result<(), JobError> {
-        let child = self.pool.take_or_start(&self.project, job.spec.queue());
+        let child = self.acquire_child(job.spec.queue()).await;
         let mut child = child.map_err(|error| {
             JobError::temporary(format!("no process could be started for it: {error}"))
         })?;
@@ -61,18 +61,34 @@ impl Launcher for ChildLauncher {
 
         let mut log = Vec::new();
         let answer = self.wait_for_answer(&mut child, &job, &mut log).await;
-        // After a failure, threads or programs that the job started may still be at work.
-        if answer.is_ok() && child.is_reusable() {
-            self.pool.lock_idle().push(child);
-        } else {
-            drop(child);
-        }
+        self.release_child(child, &answer).await;
         append_log(&self.store, job.id, log).await;
         answer
     }
 }
 
 impl ChildLauncher {
+    /// Takes a child from the pool on a blocking thread, since that may start or kill processes.
+    async fn acquire_child(&self, queue: Queue) -> io::Result<Child> {
+        let pool = Arc::clone(&self.pool);
+        let project = Arc::clone(&self.project);
+        spawn_blocking(move || pool.take_or_start(&project, queue)).await?
+    }
+
+    /// Returns a child to the pool, or kills it and waits for its end.
+    async fn release_child(&self, child: Child, answer: &Result<(), JobError>) {
+        let pool = Arc::clone(&self.pool);
+        // After a failure, threads or programs that the job started may still be at work.
+        let has_succeeded = answer.is_ok();
+        let release = spawn_blocking(move || {
+            if has_succeeded && child.is_reusable() {
+                pool.lock_idle().push(child);
+            }
+        });
+        // Even if the task is lost, dropping it kills the child.
+        let _ = release.await;
+    }
+
     /// Reads the child's output up to its answer, and watches its memory meanwhile.
     ///
     /// `log` is left with the lines that have not been stored.
@@ -94,7 +110,7 @@ impl ChildLauncher {
             let line = tokio::select! {
                 line = child.output.recv() => line,
                 _ = ticks.tick() => {
-                    if child.resident_bytes() > memory_limit.0 {
+                    if child.measure_memory().await > memory_limit.0 {
                         let message = format!("it used more than its `memory` of {memory_limit}");
                         return Err(JobError::permanent(message));
                     }
@@ -230,6 +246,16 @@ impl Child {
 
     fn is_reusable(&self) -> bool {
         self.job_count < MAX_JOBS_PER_CHILD && self.resident_bytes() < MAX_IDLE_BYTES
+    }
+
+    /// Measures on a blocking thread, since that reads a file for each descendant process.
+    async fn measure_memory(&self) -> u64 {
+        let Some(id) = self.process.as_ref().map(process::Child::id) else {
+            return 0;
+        };
+        // The task is lost only when the runtime shuts down.
+        let measured = spawn_blocking(move || os::resident_bytes(id)).await;
+        measured.unwrap_or(0)
     }
 
     fn resident_bytes(&self) -> u64 {

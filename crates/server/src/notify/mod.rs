@@ -55,7 +55,7 @@ pub async fn notify_once(project: Arc<Project>, store: Arc<dyn Store>, clock: Ar
         return;
     }
     run_and_log_errors(move || {
-        let survey = || survey_stored_state(Arc::clone(&project), &store, &clock, clock.now());
+        let survey = || survey_stored_state(Arc::clone(&project), &store, &clock, || clock.now());
         // Giving up is safe, because a conflict means that another process has just done this.
         for _ in 0..MAX_UPDATE_ATTEMPTS {
             let update = incidents::update(&*store, ProjectFileState::Unwatched, survey)?;

@@ -78,6 +78,27 @@ fn every_example_project_fits_the_schema_and_a_misspelt_key_does_not() {
     assert!(validator.first_error(misspelt.path()).is_some());
 }
 
+/// The file is for editors, so it has every feature's keys. `UPDATE_GOLDEN=1` rewrites it.
+#[test]
+fn the_schema_file_is_what_the_command_prints() {
+    let path = repository().join("bins/plimsoll-cli/plimsoll.schema.json");
+    if cfg!(feature = "temporal") && std::env::var_os("UPDATE_GOLDEN").is_some() {
+        fs::write(&path, printed_schema()).unwrap();
+    }
+
+    let mut in_file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let mut printed = schema();
+    if !cfg!(feature = "temporal") {
+        for schema in [&mut in_file, &mut printed] {
+            schema["properties"]["temporal"].take();
+        }
+    }
+    assert!(
+        in_file == printed,
+        "{path:?} is out of date; run this test with UPDATE_GOLDEN=1 and `--features temporal`"
+    );
+}
+
 /// An object of the schema, with a project that has an unknown key in that object.
 struct Probe {
     keys: Vec<String>,

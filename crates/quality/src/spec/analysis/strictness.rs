@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_contract::{ColumnType, Digest};
+use plimsoll_handler::datatype;
 use plimsoll_rdf::xsd::Value;
 use plimsoll_rdf::{Term, TermRef};
-use plimsoll_runtime::datatype;
 use plimsoll_shacl::{Rule, Shapes};
 use serde::{Deserialize, Serialize};
 

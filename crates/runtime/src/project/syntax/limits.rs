@@ -3,6 +3,7 @@
 
 use std::num::NonZeroU16;
 use std::str::FromStr;
+use std::sync::LazyLock;
 use std::{fmt, thread};
 
 use plimsoll_contract::{Parsed, Period, Queue};
@@ -34,6 +35,10 @@ pub(crate) struct Workers {
     pub(crate) command: Vec<String>,
 }
 
+/// Counting the cores reads files, so it is done only once.
+static CORE_COUNT: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
 impl Workers {
     /// Returns how many of a queue's jobs one process runs at a time.
     pub(crate) fn capacity(&self, queue: Queue) -> usize {
@@ -45,10 +50,7 @@ impl Workers {
             return count.get().into();
         }
         match queue {
-            Queue::Routine => {
-                let cores = thread::available_parallelism().map_or(1, usize::from);
-                cores.max(MIN_DEFAULT_ROUTINE_JOBS)
-            }
+            Queue::Routine => MIN_DEFAULT_ROUTINE_JOBS.max(*CORE_COUNT),
             Queue::Backfill => DEFAULT_BACKFILL_JOBS,
         }
     }
