@@ -55,7 +55,6 @@ impl Table {
 /// A table in another database, which a dataset mirrors.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-// RENAME: MirroredTable
 pub struct Origin {
     /// A digest that identifies the database.
     pub system: Digest,

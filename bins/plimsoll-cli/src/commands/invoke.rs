@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use plimsoll::cdf::InvokeError;
-use plimsoll::runtime::{LiveProject, decode};
+use plimsoll::handler::decode;
+use plimsoll::runtime::LiveProject;
 use serde_json::{Value, json};
 
 use super::Exit;
